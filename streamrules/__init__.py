@@ -1,0 +1,40 @@
+"""Readable decision rules from drifting data streams.
+
+Names are imported on first use, so that `import streamrules` loads nothing heavy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CREA": "learners.idra.crea",
+    "DataWarning": "core.errors",
+    "IDRA": "learners.idra.idra",
+    "InputError": "core.errors",
+    "RuleLearner": "core.learner",
+    "RuleSet": "rules",
+    "Stream": "core.stream",
+    "read": "readers.read",
+}
+
+if TYPE_CHECKING:
+    from streamrules.core.errors import DataWarning as DataWarning
+    from streamrules.core.errors import InputError as InputError
+    from streamrules.core.learner import RuleLearner as RuleLearner
+    from streamrules.core.stream import Stream as Stream
+    from streamrules.learners.idra.crea import CREA as CREA
+    from streamrules.learners.idra.idra import IDRA as IDRA
+    from streamrules.readers.read import read as read
+    from streamrules.rules import RuleSet as RuleSet
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'streamrules' has no attribute {name!r}")
+        return getattr(import_module(f"streamrules.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,43 @@
+"""Rules as data, and their rendering."""
+
+from streamrules.rules.combinations import (
+    Combination,
+    FirstHit,
+    MostConfident,
+    OrderedPoints,
+    SumOfPoints,
+    Vote,
+)
+from streamrules.rules.conditions import Condition, Operator
+from streamrules.rules.explanation import Explanation, Reason
+from streamrules.rules.outcomes import (
+    Distribution,
+    Frequencies,
+    Gaussian,
+    NaiveBayes,
+    Points,
+    Slope,
+)
+from streamrules.rules.rule import Rule
+from streamrules.rules.ruleset import RuleSet
+
+__all__ = [
+    "Combination",
+    "Condition",
+    "Distribution",
+    "Explanation",
+    "FirstHit",
+    "Frequencies",
+    "Gaussian",
+    "MostConfident",
+    "NaiveBayes",
+    "Operator",
+    "OrderedPoints",
+    "Points",
+    "Reason",
+    "Rule",
+    "RuleSet",
+    "Slope",
+    "SumOfPoints",
+    "Vote",
+]

@@ -1,0 +1,57 @@
+"""The rules behind one prediction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from streamrules.rules.rule import Rule
+from streamrules.rules.values import Label, spell
+
+_CLASSES_SHOWN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """One rule and what it said of a row: `points` on a card, otherwise `probabilities`."""
+
+    rule: Rule
+    probabilities: dict[Label, float] | None = None
+    points: dict[Label, float] | None = None
+
+    def __str__(self) -> str:
+        if self.points is None:
+            then = " THEN" if self.rule.conditions else ""
+            return f"{self.rule}{then} {shares(self.probabilities or {})}"
+        awards = ", ".join([f"{spell(name)} {value:+.2f}" for name, value in self.points.items()])
+        return f"{self.rule}: {awards}"
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """A prediction with its reasons. Iterating gives the reasons."""
+
+    prediction: Label
+    probabilities: dict[Label, float]
+    reasons: tuple[Reason, ...]
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(reason.rule for reason in self.reasons)
+
+    def __iter__(self) -> Iterator[Reason]:
+        return iter(self.reasons)
+
+    def __len__(self) -> int:
+        return len(self.reasons)
+
+    def __str__(self) -> str:
+        if not self.probabilities:
+            return "No prediction: nothing has been learned yet."
+        verdict = f"Prediction: {spell(self.prediction)} ({shares(self.probabilities)})"
+        return "\n".join([*map(str, self.reasons), verdict])
+
+
+def shares(probabilities: dict[Label, float]) -> str:
+    """Name the likeliest classes with their probabilities, the predicted one first."""
+    ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+    likely = [f"{spell(label)} {share:.0%}" for label, share in ranked if share > 0]
+    return ", ".join(likely[:_CLASSES_SHOWN]) + (", ..." if len(likely) > _CLASSES_SHOWN else "")
