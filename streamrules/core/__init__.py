@@ -1,0 +1,1 @@
+"""What all learners share: encoding, the learner and stream bases, model files, plugins."""

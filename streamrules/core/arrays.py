@@ -1,0 +1,33 @@
+"""The array types that kernels see."""
+
+import array
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[np.void]
+
+Doubles: TypeAlias = "array.array[float]"
+"""One row, on the row route: it is built in a third of the time of a NumPy array."""
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def enlarged(small: _Array, shape: tuple[int, ...], fill: float = 0) -> _Array:
+    """Return the array padded to `shape`, with what it held in the leading corner."""
+    if small.shape == shape:
+        return small
+    larger = np.full(shape, fill, small.dtype) if fill else np.zeros(shape, small.dtype)
+    larger[tuple(map(slice, small.shape))] = small
+    return cast("_Array", larger)
+
+
+def owned(state: Any) -> Any:
+    """Return a named tuple of arrays, or of such tuples, with each array fit for a kernel."""
+    if isinstance(state, np.ndarray):
+        return np.require(state, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
+    return state._make(map(owned, state))

@@ -1,0 +1,182 @@
+"""Rows held by column."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrules.core.arrays import Flags, Floats, Ints
+from streamrules.core.errors import InputError
+from streamrules.rules.values import FeatureName, Label, is_missing
+
+Example: TypeAlias = tuple[Any, ...]
+"""`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as positions in a table of distinct values. -1 stands for a missing value."""
+
+    codes: Ints
+    values: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Coded:
+        seen: dict[Any, int] = {}
+        try:
+            codes = [-1 if is_missing(c) else seen.setdefault(c, len(seen)) for c in cells]
+        except TypeError as error:
+            raise InputError(f"a value must be text, a boolean or a number: {error}") from None
+        return cls(np.array(codes, np.int64), tuple(seen))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Coded:
+        return Coded(self.codes[rows], self.values)
+
+    def tolist(self) -> list[Any]:
+        table = [*self.values, None]
+        return [table[code] for code in self.codes.tolist()]
+
+    def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
+        """Return an array that has `images[i]` wherever this column has `values[i]`."""
+        return np.array([*images, missing], dtype).take(self.codes)
+
+    def first_rows(self, among: Flags | None = None) -> list[tuple[int, Any]]:
+        """Return each value that occurs with the row where it first does, earliest first."""
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        first = np.full(len(self.values) + 1, len(self))
+        np.minimum.at(first, self.codes[rows], rows)
+        found = zip(first[:-1].tolist(), self.values, strict=True)
+        return sorted(pair for pair in found if pair[0] < len(self))
+
+
+Column: TypeAlias = NDArray[Any] | Coded
+"""An array of numbers, with NaN for a missing one, or coded values of any kind."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a stream, by column. A row without a label is only predicted."""
+
+    columns: dict[FeatureName, Column]
+    labels: Coded
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Block:
+        names = dict.fromkeys(name for example in examples for name in example[0])
+        columns = {name: _column([example[0].get(name) for example in examples]) for name in names}
+        return cls(columns, Coded.of(example[1] for example in examples), weights_of(examples))
+
+    @classmethod
+    def join(cls, blocks: Sequence[Block]) -> Block:
+        names = dict.fromkeys(name for block in blocks for name in block.columns)
+        columns = {name: _join([block._column(name) for block in blocks]) for name in names}
+        weighted = any(block.weights is not None for block in blocks)
+        weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
+        return cls(columns, _join_coded([block.labels for block in blocks]), weights)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Ints) -> Block:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(columns, self.labels[rows], weights)
+
+    def __iter__(self) -> Iterator[Example]:
+        if self.weights is None:
+            return zip(self.features(), self.labels.tolist(), strict=True)
+        options = ({"w": weight} for weight in self.weights.tolist())
+        return zip(self.features(), self.labels.tolist(), options, strict=True)
+
+    def features(self) -> Iterator[dict[FeatureName, Any]]:
+        """Yield each row's features. As is usual in River, a missing value is an absent key."""
+        cells = [column.tolist() for column in self.columns.values()]
+        rows = zip(*cells, strict=True) if cells else itertools.repeat((), len(self))
+        complete = all(present(column).all() for column in self.columns.values())
+        for row in rows:
+            pairs = zip(self.columns, row, strict=True)
+            yield dict(pairs) if complete else {k: v for k, v in pairs if v is not None and v == v}
+
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def _column(self, name: FeatureName) -> Column:
+        return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A learner's answers for consecutive rows.
+
+    `choices` holds positions in `classes`, or -1 where there was no answer. `probabilities` has
+    a column per class, with 0 for a class that was not yet known.
+    """
+
+    classes: tuple[Label, ...]
+    choices: Ints
+    probabilities: Floats
+
+    @property
+    def predictions(self) -> list[Label]:
+        return Coded(self.choices, self.classes).tolist()
+
+
+def present(column: Column) -> Flags:
+    return column.codes >= 0 if isinstance(column, Coded) else column == column
+
+
+def coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    known = values[values == values]
+    return Coded(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
+
+
+def weights_of(examples: Sequence[Example]) -> Floats | None:
+    if all(len(example) == 2 for example in examples):
+        return None
+    return checked_weights([e[2].get("w", 1.0) if len(e) > 2 else 1.0 for e in examples])
+
+
+def checked_weights(weights: Any) -> Floats:
+    try:
+        array = np.array(weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a weight must be a number: {error}") from None
+    wrong = array[~(np.isfinite(array) & (array >= 0))]
+    if len(wrong):
+        raise InputError(f"a weight must be a finite number of at least 0, not {wrong[0]}")
+    return array
+
+
+def _column(cells: list[Any]) -> Column:
+    kinds = set(map(type, cells))
+    if kinds <= {float, type(None)}:
+        return np.array(cells, np.float64)
+    return Coded.of(cells)
+
+
+def _join(parts: Sequence[Column]) -> Column:
+    arrays = [part for part in parts if not isinstance(part, Coded)]
+    if len(arrays) == len(parts):
+        return np.concatenate(arrays)
+    return _join_coded([coded(part) for part in parts])
+
+
+def _join_coded(parts: Sequence[Coded]) -> Coded:
+    seen: dict[Any, int] = {}
+    codes = [
+        part.mapped([seen.setdefault(value, len(seen)) for value in part.values], -1, np.int64)
+        for part in parts
+    ]
+    return Coded(np.concatenate(codes), tuple(seen))

@@ -1,0 +1,97 @@
+"""Features and classes as numbers: the block route.
+
+It leaves a schema exactly as teaching it the same rows one by one would.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrules.core.arrays import Flags, Floats, Ints
+from streamrules.core.block import Block, Coded, Column, coded, present
+from streamrules.core.schema import Schema, as_number, name_key, plain
+from streamrules.rules.values import FeatureName
+
+
+class Novelty(NamedTuple):
+    """What a block of lessons adds to a schema, each with the row that brings it, in order."""
+
+    features: list[tuple[int, FeatureName, bool]]
+    classes: list[tuple[int, Any]]
+
+
+def learnable(block: Block) -> Flags:
+    labelled = block.labels.codes >= 0
+    return labelled if block.weights is None else labelled & (block.weights > 0)
+
+
+def find_novelty(schema: Schema, lessons: Block) -> Novelty:
+    learned = learnable(lessons)
+    features = []
+    for name, column in lessons.columns.items():
+        if name not in schema.names and (rows := present(column) & learned).any():
+            row = int(rows.argmax())
+            (value,) = column[row : row + 1].tolist()
+            features.append((row, name, schema.starts_categorical(name, value)))
+    features.sort(key=lambda feature: (feature[0], name_key(feature[1])))
+    familiar = all(label in schema.classes for label in lessons.labels.values)
+    labels = [] if familiar else lessons.labels.first_rows(learned)
+    schema.check_room(len(features), [label for _, label in labels])
+    return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes])
+
+
+def check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
+    """Refuse a block that could not be encoded once the novelty is admitted."""
+    categorical = {name: column in schema.categories for name, column in schema.names.items()}
+    categorical.update((name, kind) for _, name, kind in novelty.features)
+    for name, column in block.columns.items():
+        if name not in categorical:
+            continue
+        if isinstance(column, Coded):
+            check = plain if categorical[name] else as_number
+            if not (categorical[name] and set(map(type, column.values)) <= {str, bool, int}):
+                for _, value in column.first_rows():
+                    check(value, f"feature {name!r}")
+        elif np.isinf(column).any():
+            as_number(np.inf, f"feature {name!r}")
+
+
+def admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
+    for _, name, categorical in novelty.features:
+        schema.add_feature(name, categorical)
+    for _, label in novelty.classes:
+        schema.classes.add(plain(label, "a label"))
+    for column, vocabulary in schema.categories.items():
+        if (name := schema.names.by_code[column]) not in lessons.columns:
+            continue
+        cells = coded(lessons.columns[name])
+        if not all(value in vocabulary for value in cells.values):
+            for _, value in cells.first_rows(learnable(lessons)):
+                schema.add_category(column, value)
+
+
+def encode_features(schema: Schema, block: Block) -> Floats:
+    """Encode a block that `check_values` has passed."""
+    rows = np.empty((len(block), len(schema.names)))
+    for name, column in schema.names.items():
+        cells = block.columns.get(name)
+        rows[:, column] = np.nan if cells is None else _encode_column(schema, column, cells)
+    return rows
+
+
+def encode_labels(schema: Schema, block: Block) -> Ints:
+    """Return each row's class, or -1 if the row is not to be learned."""
+    codes = [schema.classes.get(label, -1) for label in block.labels.values]
+    labels = block.labels.mapped(codes, -1, np.int64)
+    return labels if block.weights is None else np.where(block.weights > 0, labels, -1)
+
+
+def _encode_column(schema: Schema, column: int, cells: Column) -> Floats:
+    if column not in schema.categories and not isinstance(cells, Coded):
+        return cells
+    cells = coded(cells)
+    # A slice keeps the values of rows outside it, which were not checked.
+    used = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1:].tolist()
+    pairs = zip(cells.values, used, strict=True)
+    codes = [schema.encode_value(column, value) if count else np.nan for value, count in pairs]
+    return cells.mapped(codes, np.nan, np.float64)

@@ -1,0 +1,34 @@
+"""What the library raises and warns of when the fault lies in its input."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+_NAMES_LISTED = 20
+
+
+class InputError(ValueError):
+    """An argument, row or file cannot be used. The message names the cause."""
+
+
+class DataWarning(UserWarning):
+    """The data can be used, but may not mean what it seems to."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def listing(names: Iterable[object]) -> str:
+    """Join names for a message, cutting a long list short."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - _NAMES_LISTED:,} more" if len(quoted) > _NAMES_LISTED else ""
+    return ", ".join(quoted[:_NAMES_LISTED]) + more
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
+    """Build the error for a name that is not among the known ones."""
+    known = list(known)
+    close = difflib.get_close_matches(str(name), [str(other) for other in known], n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {listing(known)}"
+    return InputError(f"unknown {what} {name!r}; {hint}")

@@ -1,0 +1,202 @@
+"""The base of the rule learners."""
+
+from __future__ import annotations
+
+import abc
+import bisect
+import math
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from streamrules.core import arguments, encoding
+from streamrules.core.arrays import Doubles, Ints, owned
+from streamrules.core.block import Answers, Block, checked_weights
+from streamrules.core.blockwise import BlockClassifier
+from streamrules.core.compiled import direct
+from streamrules.core.protocol import Kernels, Lessons
+from streamrules.core.schema import Schema
+from streamrules.rules import Explanation, RuleSet
+from streamrules.rules.values import FeatureName, Label, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = TypeVar("State", bound=tuple[Any, ...])
+_ZERO = array("d", [0.0])
+
+
+class RuleLearner(BlockClassifier, Generic[State]):
+    """A learner made of array state and compiled kernels.
+
+    This class encodes rows and blocks and feeds both to the same kernels, so that every route
+    gives the same results. A subclass supplies `_kernels`, a `_state` that is a named tuple of
+    arrays, and the four abstract members.
+    """
+
+    _kernels: ClassVar[Kernels]
+    _state: State
+
+    def __init__(
+        self,
+        nominal_attributes: Iterable[FeatureName] | None = None,
+        class_order: Iterable[Label] | None = None,
+    ) -> None:
+        self.nominal_attributes = arguments.names("nominal_attributes", nominal_attributes)
+        self._schema = Schema(self.nominal_attributes, class_order)
+        # Within a block the schema runs ahead of what the state has met, which these count.
+        self._n_features = 0
+        self._n_classes = 0
+
+    @abc.abstractmethod
+    def _grow(self) -> None:
+        """Make room in the state for `_n_features` features and `_n_classes` classes."""
+
+    @abc.abstractmethod
+    def _upkeep(self) -> None:
+        """Do the occasional work that the `learn` kernel asked for."""
+
+    @abc.abstractmethod
+    def _describe(self, row: Doubles | None) -> RuleSet:
+        """Return the rules. Given an encoded row, those that do not cover it may be left out."""
+
+    @property
+    @abc.abstractmethod
+    def n_rules(self) -> int:
+        """The length of `rules()`, without building them."""
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes met so far, in the order in which they win ties."""
+        return tuple(self._schema.classes.by_code[: self._n_classes])
+
+    def rules(self) -> RuleSet:
+        """Return the model as it is now."""
+        return self._describe(None) if self._n_classes else RuleSet()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rules as a table."""
+        return self.rules().to_frame()
+
+    def explain_one(self, x: Row) -> Explanation:
+        """Return the prediction for `x` with the rules behind it."""
+        row = self._encode(x)
+        return (self._describe(row) if self._n_classes else RuleSet()).explain_one(x)
+
+    def debug_one(self, x: Row) -> str:
+        """Return `explain_one` as text."""
+        return str(self.explain_one(x))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        row = self._schema.encode_familiar(x) or self._schema.encode(x)
+        choice = direct[self._kernels.predict](self._state, row, _ZERO * self._n_classes)
+        return self._schema.classes.by_code[choice] if choice >= 0 else None
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        probabilities = _ZERO * self._n_classes
+        direct[self._kernels.predict](self._state, self._encode(x), probabilities)
+        return dict(zip(self._schema.classes, probabilities, strict=False))
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        if type(w) is not float or not 0 < w < math.inf:
+            (w,) = checked_weights([w]).tolist()
+            if w == 0:
+                return
+        row = self._schema.encode_familiar(x)
+        label = self._schema.classes.get(y) if type(y) in (str, bool, int) else None
+        if row is None or label is None or not self._n_classes:
+            self._check_lesson(x.items() if hasattr(x, "items") else (), [y])
+            row, label = self._schema.admit(x, y)
+            self._meet(len(self._schema.names), len(self._schema.classes))
+        if direct[self._kernels.learn](self._state, row, label, w):
+            self._upkeep()
+
+    def run_block(
+        self,
+        asked: Block,
+        taught: Block,
+        pauses: Sequence[int] = (),
+        on_pause: Callable[[], None] | None = None,
+    ) -> Answers:
+        novelty = encoding.find_novelty(self._schema, taught)
+        lessons = self._encode_block(asked, taught, novelty)
+        events = _growth(self._n_features, self._n_classes, self._schema, novelty, lessons)
+        steps = sorted([*events, *(2 * rows for rows in pauses)])
+        step = 0
+        try:
+            for stop in steps:
+                step = self._run(lessons, step, stop)
+                if stop in events:
+                    self._meet(*events[stop])
+                elif on_pause:
+                    on_pause()
+            self._run(lessons, step, 2 * max(len(asked), len(taught)))
+        finally:
+            if events:
+                self._meet(len(self._schema.names), len(self._schema.classes))
+        return Answers(self.classes, lessons.choices, lessons.probabilities[:, : self._n_classes])
+
+    def _check_lesson(self, cells: Iterable[tuple[FeatureName, Any]], labels: list[Label]) -> None:
+        """Refuse features or labels that this learner cannot take, before anything changes."""
+
+    def _encode(self, x: Row) -> Doubles:
+        return self._schema.encode_familiar(x) or self._schema.encode(x)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib, for one, hands its workers read-only arrays.
+        super().__setstate__({**state, "_state": owned(state["_state"])})
+
+    def _meet(self, n_features: int, n_classes: int) -> None:
+        if (n_features, n_classes) != (self._n_features, self._n_classes):
+            self._n_features, self._n_classes = n_features, n_classes
+            self._grow()
+
+    def _encode_block(self, asked: Block, taught: Block, novelty: encoding.Novelty) -> Lessons:
+        schema = self._schema
+        firsts = [
+            (n, taught.columns[n][row : row + 1].tolist()[0]) for row, n, _ in novelty.features
+        ]
+        self._check_lesson(firsts, [label for _, label in novelty.classes])
+        encoding.check_values(schema, novelty, asked)
+        if taught is not asked:
+            encoding.check_values(schema, novelty, taught)
+        encoding.admit(schema, novelty, taught)
+        rows = encoding.encode_features(schema, asked)
+        return Lessons(
+            asked=rows,
+            choices=np.empty(len(asked), np.int64),
+            probabilities=np.zeros((len(asked), len(schema.classes))),
+            taught=rows if taught is asked else encoding.encode_features(schema, taught),
+            labels=encoding.encode_labels(schema, taught),
+            weights=np.array(taught.row_weights(), np.float64),
+            lead=max(len(asked) - len(taught), 0),
+            same=taught is asked,
+        )
+
+    def _run(self, lessons: Lessons, step: int, stop: int) -> int:
+        while step < stop:
+            step, due = direct[self._kernels.run](self._state, lessons, step, stop)
+            if due:
+                self._upkeep()
+        return step
+
+
+def _growth(
+    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, lessons: Lessons
+) -> dict[int, tuple[int, int]]:
+    """Map each step that learns something new to the numbers of features and classes it needs."""
+    feature_rows = [row for row, *_ in novelty.features]
+    class_rows = [row for row, _ in novelty.classes]
+    if schema.closed and not n_classes:  # Declared classes all arrive with the first lesson.
+        learned: Ints = np.flatnonzero(lessons.labels >= 0)
+        class_rows = learned[:1].tolist() * len(schema.classes)
+    return {
+        2 * (row + lessons.lead) + 1: (
+            n_features + bisect.bisect(feature_rows, row),
+            n_classes + bisect.bisect(class_rows, row),
+        )
+        for row in {*feature_rows, *class_rows}
+    }

@@ -1,0 +1,115 @@
+"""Finding learners, generators and evaluators by name, and building them from text."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from typing import Any, Literal, NamedTuple
+
+from streamrules.core.errors import InputError, unknown
+
+Kind = Literal["learner", "generator", "evaluator"]
+
+RIVER = "river:"
+_TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)""")
+
+
+class Spec(NamedTuple):
+    """A plugin's name and arguments."""
+
+    name: str
+    arguments: Mapping[str, Any]
+
+    @classmethod
+    def parse(cls, text: str) -> Spec:
+        """Read `name` or `name:key=value,key=value`. Values are TOML; a bare word is text.
+
+        >>> Spec.parse("idra:bins=5,binning=uniform,features=[age,job]")
+        Spec(name='idra', arguments={'bins': 5, 'binning': 'uniform', 'features': ['age', 'job']})
+        """
+        prefix = RIVER if text.startswith(RIVER) else ""
+        name, _, settings = text.removeprefix(prefix).partition(":")
+        try:
+            arguments = tomllib.loads(f"table = {{{_TOKEN.sub(_quoted, settings)}}}")["table"]
+        except tomllib.TOMLDecodeError:
+            raise InputError(f"cannot read {text!r}; write name:key=value,key=value") from None
+        return cls(prefix + name.strip(), arguments)
+
+
+def _quoted(token: re.Match[str]) -> str:
+    string, word, equals = token.groups()
+    if string or not word.strip():
+        return token[0]
+    if not equals:
+        try:
+            tomllib.loads(f"value = {word}")
+        except tomllib.TOMLDecodeError:
+            pass
+        else:
+            return token[0]
+    return json.dumps(word.strip(), ensure_ascii=False) + equals
+
+
+@functools.cache
+def registered(kind: Kind) -> dict[str, metadata.EntryPoint]:
+    points = metadata.entry_points(group=f"streamrules.{kind}s")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
+
+def find(kind: Kind, name: str) -> Callable[..., Any]:
+    """Return the class or function with this name."""
+    if name.startswith(RIVER) and kind != "evaluator":
+        return _river_class(kind, name.removeprefix(RIVER))
+    if name not in registered(kind):
+        raise unknown(kind, name, registered(kind))
+    plugin: Callable[..., Any] = registered(kind)[name].load()
+    return plugin
+
+
+def build(kind: Kind, spec: Spec) -> Any:
+    factory = find(kind, spec.name)
+    check_arguments(factory, spec)
+    try:
+        return factory(**spec.arguments)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{spec.name}: {error}") from error
+
+
+def check_arguments(function: Callable[..., Any], spec: Spec) -> None:
+    parameters = inspect.signature(function).parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        for key in spec.arguments:
+            if key not in parameters:
+                raise unknown(f"{spec.name} argument", key, parameters)
+
+
+def _river_class(kind: Kind, path: str) -> Callable[..., Any]:
+    from river import base, datasets
+
+    wanted: type
+    if kind == "generator":
+        modules, wanted = [datasets.synth, datasets], datasets.base.Dataset
+        name = path.removeprefix("synth.")
+    else:
+        package, _, name = path.rpartition(".")
+        try:
+            modules, wanted = [importlib.import_module(f"river.{package}")], base.Classifier
+        except ImportError:
+            raise InputError(
+                f"unknown River learner {path!r}; write it like river:tree.HoeffdingTreeClassifier"
+            ) from None
+    classes = {
+        key: value
+        for module in modules
+        for key, value in inspect.getmembers(module, inspect.isclass)
+        if issubclass(value, wanted)
+    }
+    if name not in classes:
+        raise unknown("River data set" if kind == "generator" else "River learner", name, classes)
+    return classes[name]

@@ -1,0 +1,190 @@
+"""Features and classes as numbers: the row route.
+
+A row is an array of doubles with a column per feature. A category is its position in the
+feature's vocabulary, and a missing value is NaN.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from array import array
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.arrays import Doubles, Flags, Ints
+from streamrules.core.errors import InputError, listing, warn
+from streamrules.rules.values import FeatureName, Label, Row, is_missing
+
+MAX_FEATURES = 20_000
+MAX_CLASSES = 1_000
+MAX_CATEGORIES = 1_000
+POOLED = MAX_CATEGORIES
+"""The code of every category outside the vocabulary. It is not missing, and equals nothing."""
+
+
+class Vocabulary(dict[Any, int]):
+    """Values numbered in order of arrival."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        self.by_code = list(values)
+        super().__init__((value, code) for code, value in enumerate(self.by_code))
+
+    def add(self, value: Any) -> int:
+        if value not in self:
+            self[value] = len(self)
+            self.by_code.append(value)
+        return self[value]
+
+
+def plain(value: Any, what: str) -> str | bool | int | float:
+    """Return a label or category as a built-in value. A whole number becomes an int."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    result = as_number(value, what, "text, a boolean or a number")
+    return int(result) if result.is_integer() and abs(result) <= 2**53 else result
+
+
+def as_number(value: Any, what: str, expected: str = "a number, as it was before") -> float:
+    if not isinstance(value, float | numbers.Real | Decimal | np.bool_):
+        raise InputError(f"{what} must be {expected}, not {value!r}")
+    if abs(value) > 1.7976931348623157e308:  # type: ignore[operator]
+        raise InputError(f"{what} is infinite; give a finite number or a missing value")
+    return float(value)
+
+
+def name_key(name: FeatureName) -> tuple[str, str]:
+    return str(name), type(name).__name__
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"more than {MAX_CLASSES:,} classes; is the target a measurement?")
+
+
+class Schema:
+    """The features, categories and classes that a learner has been taught.
+
+    A feature is categorical if its first value is text or a boolean, or if it is in `nominal`.
+    With `class_order`, those are the only classes.
+    """
+
+    def __init__(
+        self,
+        nominal: Iterable[FeatureName] | None = None,
+        class_order: Iterable[Label] | None = None,
+    ) -> None:
+        self.nominal = tuple(nominal or ())
+        self.names = Vocabulary()
+        self.categories: dict[int, Vocabulary] = {}
+        self.classes = Vocabulary(plain(label, "a label") for label in class_order or ())
+        self.closed = class_order is not None
+        self.overflowed: list[int] = []
+        self._pick: Callable[[Row], Any] | None = None
+
+    def is_categorical(self, count: int) -> Flags:
+        return np.array([column in self.categories for column in range(count)], np.bool_)
+
+    def columns_by_name(self, count: int) -> Ints:
+        """Return the first `count` columns in the order in which they win ties."""
+        return np.array(sorted(range(count), key=lambda i: name_key(self.names.by_code[i])), int)
+
+    def encode_familiar(self, x: Row) -> Doubles | None:
+        """Encode a complete row that brings nothing new, at a third of the usual cost."""
+        if type(x) is not dict or len(x) != len(self.names) or self._pick is None:
+            return None
+        try:
+            values = self._pick(x)
+            if self.categories:
+                values = list(values)
+                for column, vocabulary in self.categories.items():
+                    values[column] = vocabulary[values[column]]
+            row = array("d", values)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+        return row if math.isfinite(sum(row)) else None
+
+    def encode(self, x: Row) -> Doubles:
+        """Encode any row. Features that were never taught are ignored."""
+        row = array("d", [math.nan]) * len(self.names)
+        for name, value in _cells(x):
+            if (column := self.names.get(name)) is not None:
+                row[column] = self.encode_value(column, value)
+        return row
+
+    def encode_value(self, column: int, value: Any) -> float:
+        vocabulary = self.categories.get(column)
+        if vocabulary is None and type(value) in (float, int) and -1e308 < value < 1e308:
+            return float(value)
+        if vocabulary is not None and type(value) is str:
+            return vocabulary.get(value, POOLED)
+        what = f"feature {self.names.by_code[column]!r}"
+        if vocabulary is None:
+            return as_number(value, what)
+        return vocabulary.get(plain(value, what), POOLED)
+
+    def admit(self, x: Row, y: Label) -> tuple[Doubles, int]:
+        """Encode a row to be learned, taking in what is new. A refused row changes nothing."""
+        cells = list(_cells(x))
+        new = {
+            name: self.starts_categorical(name, v) for name, v in cells if name not in self.names
+        }
+        self.check_room(len(new), [y])
+        row = self.encode(x)
+        for name in sorted(new, key=name_key):
+            self.add_feature(name, new[name])
+        pooled = [c for c in self.categories if c >= len(row) or row[c] == POOLED]
+        for column in pooled:
+            self.add_category(column, x[self.names.by_code[column]])
+        return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
+
+    def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
+        value = plain(first_value, f"feature {name!r}")
+        return name in self.nominal or isinstance(value, str | bool)
+
+    def check_room(self, new_features: int, labels: Iterable[Label]) -> None:
+        if len(self.names) + new_features > MAX_FEATURES:
+            raise InputError(f"more than {MAX_FEATURES:,} features")
+        new_classes = []
+        for label in labels:
+            if is_missing(label):
+                raise InputError("a row cannot be learned without a label")
+            if plain(label, "a label") not in self.classes:
+                new_classes.append(label)
+        if new_classes and self.closed:
+            raise InputError(
+                f"label {new_classes[0]!r} is not in class_order: {listing(self.classes)}"
+            )
+        check_class_count(len(self.classes) + len(new_classes))
+
+    def add_feature(self, name: FeatureName, categorical: bool) -> None:
+        column = self.names.add(name.item() if isinstance(name, np.generic) else name)
+        if categorical:
+            self.categories[column] = Vocabulary()
+        if column > 0:  # With one name, the getter would not return a tuple.
+            self._pick = operator.itemgetter(*self.names)
+
+    def add_category(self, column: int, value: Any) -> None:
+        vocabulary = self.categories[column]
+        if len(vocabulary) < MAX_CATEGORIES:
+            vocabulary.add(plain(value, "a category"))
+        elif column not in self.overflowed and value not in vocabulary:
+            self.overflowed.append(column)
+            warn(
+                f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
+                "categories; the rest are pooled, and no rule tests them"
+            )
+
+
+def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:
+    if not isinstance(x, Mapping):
+        raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
+    return ((name, value) for name, value in x.items() if not is_missing(value))

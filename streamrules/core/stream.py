@@ -1,0 +1,113 @@
+"""The base of streams that can be read in blocks."""
+
+from __future__ import annotations
+
+import abc
+import inspect
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from river.datasets import base
+
+from streamrules.core import arguments
+from streamrules.core.block import Block, Example
+
+ROWS_PER_BATCH = 1024
+"""How many rows are gathered at a time from a stream that has no blocks."""
+
+
+class Stream(base.Dataset):
+    """A River data set that also yields its rows in blocks. A subclass implements `blocks`.
+
+    Attributes
+    ----------
+    n_samples
+        The number of rows, if it is known.
+    drifts, drift_widths
+        For each known change of concept, the number of rows before its middle, and how many
+        rows it lasts.
+
+    Examples
+    --------
+    >>> class Parity(Stream):
+    ...     def blocks(self):
+    ...         yield Block.of([({"n": n}, n % 2 == 0) for n in range(100)])
+    >>> list(Parity().take(2))
+    [({'n': 0}, True), ({'n': 1}, False)]
+    """
+
+    drifts: tuple[int, ...] = ()
+    drift_widths: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        *,
+        n_samples: int | None = None,
+        n_features: int | None = None,
+        n_classes: int | None = None,
+    ) -> None:
+        task = base.BINARY_CLF if n_classes == 2 else base.MULTI_CLF
+        super().__init__(task, n_features, n_samples, n_classes)  # type: ignore[no-untyped-call]
+
+    @abc.abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows from the start, the same each time."""
+
+    def __iter__(self) -> Iterator[Example]:
+        return itertools.chain.from_iterable(self.blocks())
+
+    def take(self, k: int) -> Stream:
+        """Return the first `k` rows, as a stream."""
+        return _Head(self, arguments.whole("the number of rows to take", k))
+
+    def __repr__(self) -> str:
+        names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({settings})"
+
+    def _inherit(self, source: object) -> None:
+        """Take over what is known about the stream that this one is made from."""
+        self.drifts = getattr(source, "drifts", ())
+        self.drift_widths = getattr(source, "drift_widths", ())
+
+
+class _Head(Stream):
+    def __init__(self, stream: Stream, k: int) -> None:
+        super().__init__(
+            n_samples=None if stream.n_samples is None else min(k, stream.n_samples),
+            n_features=stream.n_features,
+            n_classes=stream.n_classes,
+        )
+        self._inherit(stream)
+        self.drifts = tuple(row for row in self.drifts if row < k)
+        self.drift_widths = self.drift_widths[: len(self.drifts)]
+        self.stream = stream
+        self.k = k
+
+    def blocks(self) -> Iterator[Block]:
+        left = self.k
+        for block in self.stream.blocks() if left else ():
+            yield block if len(block) <= left else block[:left]
+            left -= len(block)
+            if left <= 0:
+                return
+
+    def __repr__(self) -> str:
+        return f"{self.stream!r}.take({self.k})"
+
+
+def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:
+    """Gather rows into lists. Dicts are copied, since some sources reuse one."""
+    rows = ((dict(x) if isinstance(x, dict) else x, *rest) for x, *rest in examples)
+    while batch := list(itertools.islice(rows, ROWS_PER_BATCH)):
+        yield batch
+
+
+def blocks_of(source: Iterable[Any]) -> Iterator[Block]:
+    """Read any stream of dicts in blocks."""
+    return source.blocks() if isinstance(source, Stream) else map(Block.of, batched(source))
+
+
+def is_endless(source: object) -> bool:
+    return isinstance(source, base.SyntheticDataset) and source.n_samples is None

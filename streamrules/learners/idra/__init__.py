@@ -1,0 +1,1 @@
+"""CREA, and its incremental form IDRA."""

@@ -1,0 +1,211 @@
+"""What CREA and IDRA share: the warm-up, and the table that it leads to."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamrules.core import arguments
+from streamrules.core.arrays import Doubles, Floats, Ints, enlarged
+from streamrules.core.binning import bin_edges, checked_binning, checked_bins, range_conditions
+from streamrules.core.compiled import direct
+from streamrules.core.errors import listing, warn
+from streamrules.core.learner import RuleLearner
+from streamrules.core.schema import Vocabulary
+from streamrules.learners.idra import induction, kernels
+from streamrules.learners.idra.table import ANY, CLOCK, MISSING, NONE, RULE, Table, reindex
+from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
+from streamrules.rules.values import FeatureName
+
+MAX_WARMUP = 1_000_000
+
+
+class TableLearner(RuleLearner[Table]):
+    """Holds `warmup` rows, then fixes the features and their bins and extracts the first rules."""
+
+    _kernels = kernels.KERNELS
+
+    def __init__(
+        self,
+        warmup: int,
+        bins: int,
+        binning: str,
+        max_features: int,
+        features: Iterable[FeatureName] | None,
+        nominal_attributes: Iterable[FeatureName] | None,
+    ) -> None:
+        super().__init__(nominal_attributes)
+        self.warmup = arguments.whole("warmup", warmup, 1, MAX_WARMUP)
+        self.bins = checked_bins(bins)
+        self.binning = checked_binning(binning)
+        self.max_features = arguments.whole("max_features", max_features, 1)
+        self.features = arguments.names("features", features)
+        self._begin_warmup(np.zeros(0))
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+        yield {"warmup": 20}
+
+    @abc.abstractmethod
+    def _start(self) -> None:
+        """Decide which of the freshly extracted rules answer."""
+
+    @property
+    def n_rules(self) -> int:
+        return int(self._state.clock["deciding"][0])
+
+    @property
+    def _size(self) -> int:
+        return int(self._state.clock["size"][0])
+
+    def _begin_warmup(self, class_counts: Floats) -> None:
+        self._state = self._empty_table(class_counts, [], self.warmup)
+
+    def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> Table:
+        width = len(columns)
+        return Table(
+            clock=np.zeros(1, CLOCK),
+            class_counts=class_counts,
+            columns=np.array(columns, np.int64),
+            edges=np.full((width, 2 ** (self.bins - 1).bit_length() - 1), np.inf),
+            seen=np.zeros((width, MISSING + 1), np.bool_),
+            keys=np.zeros((0, width), np.int64),
+            counts=np.zeros((0, len(class_counts))),
+            rules=np.zeros(0, RULE),
+            masks=np.ones((1, width), np.bool_),
+            mask_users=np.zeros(1, np.int64),
+            slots=np.full(1, NONE),
+            key=np.zeros(width, np.int64),
+            found=np.zeros(2, np.int64),
+            buffer=np.full((buffer_rows, self._n_features + 2), np.nan),
+        )
+
+    def _grow(self) -> None:
+        table = self._state
+        held = enlarged(table.buffer[:, :-2], (len(table.buffer), self._n_features), np.nan)
+        self._state = table._replace(
+            class_counts=enlarged(table.class_counts, (self._n_classes,)),
+            counts=enlarged(table.counts, (len(table.counts), self._n_classes)),
+            buffer=np.hstack([held, table.buffer[:, -2:]]),
+        )
+
+    def _reserve(self, capacity: int) -> None:
+        table = self._state
+        self._state = table._replace(
+            keys=enlarged(table.keys, (capacity, len(table.columns))),
+            counts=enlarged(table.counts, (capacity, self._n_classes)),
+            rules=enlarged(table.rules, (capacity,)),
+            slots=np.empty(1 << (3 * capacity).bit_length(), np.int64),
+        )
+        direct[reindex](self._state)
+
+    def _upkeep(self) -> None:
+        """End the warm-up."""
+        buffer = self._state.buffer
+        labels = induction.Labels(
+            buffer[:, -2].astype(np.int64), buffer[:, -1].copy(), self._n_classes
+        )
+        candidates = self._candidates(buffer)
+        edges = {column: self._edges(column, buffer[:, column]) for column in candidates}
+        codes = np.empty((len(buffer), len(candidates)), np.int64)
+        for position, column in enumerate(candidates):
+            codes[:, position] = induction.value_codes(buffer[:, column], edges[column])
+        ranking = np.argsort(-induction.gain_ratios(codes, labels), kind="stable")
+        chosen = np.sort(ranking if self.features else ranking[: self.max_features])
+
+        table = self._empty_table(self._state.class_counts, [candidates[i] for i in chosen], 0)
+        for feature, column in enumerate(table.columns.tolist()):
+            if (own := edges[column]) is None:
+                table.edges[feature] = np.nan
+            else:
+                table.edges[feature, : len(own)] = own
+            table.seen[feature, codes[:, chosen[feature]]] = True
+        self._install(table, *induction.extract_rules(codes.take(chosen, axis=1), labels))
+        self._start()
+
+    def _edges(self, column: int, values: Floats) -> Floats | None:
+        categorical = column in self._schema.categories
+        return None if categorical else bin_edges(values, self.bins, self.binning)
+
+    def _candidates(self, buffer: Floats) -> list[int]:
+        """Return the columns that rules may test, by name, and warn of those left out."""
+        names, categories = self._schema.names.by_code, self._schema.categories
+        columns = self._schema.columns_by_name(self._n_features).tolist()
+        if self.features:
+            if absent := [name for name in self.features if name not in names[: self._n_features]]:
+                warn(f"{self} saw no value of {listing(absent)} during its warm-up")
+            columns = [column for column in columns if names[column] in self.features]
+        constant = {c for c in columns if len(np.unique(buffer[:, c])) == 1}
+        if constant:
+            warn(
+                f"{self} found {listing(names[c] for c in sorted(constant))} constant during its "
+                f"warm-up of {self.warmup:,} rows; a longer warmup may give better rules"
+            )
+        if self.features:
+            return list(columns)
+        columns = [column for column in columns if column not in constant]
+        unique = {
+            c for c in columns if induction.looks_like_identifier(buffer[:, c], c in categories)
+        }
+        if len(unique) == len(columns):  # A lone rising number is better than nothing.
+            unique &= set(categories)
+        if unique:
+            warn(
+                f"{self} left out {listing(names[c] for c in sorted(unique))} as an identifier or "
+                "time stamp; name the columns in features= to use it"
+            )
+        return [column for column in columns if column not in unique]
+
+    def _install(self, table: Table, keys: Ints, counts: Floats) -> None:
+        records = np.zeros(len(keys), RULE)
+        masks = Vocabulary([(True,) * len(table.columns)])
+        records["parent"] = NONE
+        records["mask"] = [masks.add(tuple(tested)) for tested in (keys != ANY).tolist()]
+        users = np.bincount(records["mask"], minlength=1)
+        users[0] = 0
+        table.clock["size"] = len(keys)
+        self._state = table._replace(
+            keys=keys,
+            counts=counts,
+            rules=records,
+            masks=np.array(masks.by_code, np.bool_),
+            mask_users=users,
+        )
+        self._reserve(len(keys) + 1)
+
+    def _describe(self, row: Doubles | None) -> RuleSet:
+        table = self._state
+        if row is None:
+            deciding = np.flatnonzero(table.rules["decides"][: self._size])
+            shown = deciding[np.argsort(-table.counts[deciding].sum(1), kind="stable")].tolist()
+        else:
+            index = direct[kernels.covering_rule](table, row)
+            shown = [index] if index != NONE and table.rules["decides"][index] else []
+        overall = table.class_counts.tolist()
+        rules = []
+        for index in shown:
+            counts = table.counts[index].tolist()
+            conditions = tuple(self._conditions(table.keys[index].tolist()))
+            support = sum(counts) / max(sum(overall), sum(counts))
+            rules.append(Rule(conditions, Distribution.of(counts), support))
+        return RuleSet(tuple(rules), Rule((), Distribution.of(overall)), self.classes)
+
+    def _conditions(self, key: list[int]) -> Iterator[Condition]:
+        for feature, (column, code) in enumerate(
+            zip(self._state.columns.tolist(), key, strict=True)
+        ):
+            name = self._schema.names.by_code[column]
+            if code == ANY:
+                continue
+            if code == MISSING:
+                yield Condition(name, Operator.MISSING)
+            elif column in self._schema.categories:
+                yield Condition(
+                    name, Operator.EQUALS, self._schema.categories[column].by_code[code]
+                )
+            else:
+                yield from range_conditions(name, self._state.edges[feature], code)

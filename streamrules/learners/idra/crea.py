@@ -1,0 +1,108 @@
+"""CREA: rules extracted once."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamrules.core import arguments
+from streamrules.core.arrays import Flags, Floats
+from streamrules.core.compiled import direct
+from streamrules.learners.idra.base import TableLearner
+from streamrules.learners.idra.kernels import ROUNDING, even_support
+from streamrules.rules.values import FeatureName
+
+
+class CREA(TableLearner):
+    """Rules extracted once, from the warm-up rows, in the manner of ID3.
+
+    CREA never learns again, which makes it the static baseline of a drift study. During the
+    warm-up, and for a row that no rule covers, it predicts the class frequencies.
+
+    Parameters
+    ----------
+    warmup
+        The number of rows to learn from.
+    bins, binning
+        Numbers are cut into `bins` ranges of equal frequency (`"quantile"`) or width (`"uniform"`).
+    max_features
+        Rules use this many features: those with the highest gain ratio.
+    significance
+        Which rules to keep: those at or above the lower support axis (`"support"`), those in a
+        region of significance (`"regions"`), or all (`"none"`).
+    features
+        The features to use, instead of choosing them.
+    nominal_attributes
+        Features whose numbers are codes.
+
+    References
+    ----------
+    Section 2.3 of "Incremental Decision Rules Algorithm: A Probabilistic and Dynamic Approach to
+    Decisional Data Stream Problems" (Mollá, Rabasa, Rodríguez-Sala, Sánchez-Soriano and Ferrándiz,
+    Mathematics, 2022).
+
+    Examples
+    --------
+    >>> model = CREA(warmup=4)
+    >>> for sky, play in [("sun", "yes"), ("rain", "no"), ("sun", "yes"), ("sun", "yes")]:
+    ...     model.learn_one({"sky": sky}, play)
+    >>> print(model.rules())
+    IF sky = sun THEN yes 100%  [support 75.0%]
+    IF sky = rain THEN no 100%  [support 25.0%]
+    OTHERWISE yes 75%, no 25%
+    """
+
+    def __init__(
+        self,
+        *,
+        warmup: int = 600,
+        bins: int = 10,
+        binning: str = "quantile",
+        max_features: int = 5,
+        significance: str = "support",
+        features: Iterable[FeatureName] | None = None,
+        nominal_attributes: Iterable[FeatureName] | None = None,
+    ) -> None:
+        super().__init__(warmup, bins, binning, max_features, features, nominal_attributes)
+        self.significance = arguments.one_of(
+            "significance", significance, "support", "regions", "none"
+        )
+
+    def _start(self) -> None:
+        table = self._state
+        counts = table.counts[: self._size]
+        support = counts.sum(axis=1) / table.class_counts.sum()
+        confidence = counts.max(axis=1) / counts.sum(axis=1)
+        even = direct[even_support](table)
+        kept = significant(support, confidence, even, 1 / self._n_classes, self.significance)
+        table.rules["decides"][: self._size] = kept
+        table.clock["deciding"] = kept.sum()
+
+
+def significant(
+    support: Floats, confidence: Floats, even_support: float, even_confidence: float, method: str
+) -> Flags:
+    """Apply the filter of Rules Based on Significance (RBS)."""
+    if method == "none":
+        return np.ones(len(support), np.bool_)
+    low_support, high_support = _axes(support, even_support)
+    if method == "support":
+        return _at_least(support, low_support)
+    low_confidence, high_confidence = _axes(confidence, even_confidence)
+    extreme = _at_most(confidence, low_confidence) | _at_least(confidence, high_confidence)
+    return (_at_least(support, high_support) & extreme) | _at_most(support, low_support)
+
+
+def _axes(values: Floats, even: float) -> tuple[float, float]:
+    low = _at_most(values, even)
+    lower, upper = (
+        float(side.mean()) if len(side) else 0.0 for side in (values[low], values[~low])
+    )
+    return lower, upper
+
+
+def _at_least(values: Floats, axis: float) -> Flags:
+    return values >= axis * (1 - ROUNDING)
+
+
+def _at_most(values: Floats, axis: float) -> Flags:
+    return values <= axis * (1 + ROUNDING)

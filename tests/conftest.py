@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+from streamrules.cli.app import main
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which is not part of the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+class Program:
+    def __init__(self, capsys):
+        self._capsys = capsys
+
+    def __call__(self, *arguments):
+        """Run a command that must succeed, and return what it printed."""
+        status = main([str(argument) for argument in arguments])
+        self.out, self.err = self._capsys.readouterr()
+        assert status == 0, self.err
+        return self.out
+
+    def refuses(self, *arguments):
+        """Run a command that must be refused, and return its one line of complaint."""
+        assert main([str(argument) for argument in arguments]) == 2
+        self.out, self.err = self._capsys.readouterr()
+        assert self.out == ""
+        (line,) = [line for line in self.err.splitlines() if not line.startswith("warning:")]
+        return line
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Program(capsys)

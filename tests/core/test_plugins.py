@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from streamrules import InputError
+from streamrules.core import plugins
+from streamrules.core.plugins import Spec
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "arguments"),
+    [
+        ("idra", "idra", {}),
+        ("sea:noise=0.1,thresholds=[9,15.5]", "sea", {"noise": 0.1, "thresholds": [9, 15.5]}),
+        ('x:a=true, b="1,=2", c=two words', "x", {"a": True, "b": "1,=2", "c": "two words"}),
+        ("x:m={net pay=1,debt=-1}", "x", {"m": {"net pay": 1, "debt": -1}}),
+        ("river:Agrawal:seed=1_000", "river:Agrawal", {"seed": 1000}),
+    ],
+)
+def test_specs(text, name, arguments):
+    assert Spec.parse(text) == (name, arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("idra:bins", "name:key=value"),
+        ("idra:bins=[1", "name:key=value"),
+        ("irda", "did you mean 'idra'"),
+        ("idra:bin=3", "did you mean 'bins'"),
+        ("idra:bins=many", "bins must be a whole number"),
+        ("river:tree.Nothing", "unknown River learner"),
+        ("river:nowhere.Nothing", "unknown River learner"),
+    ],
+)
+def test_mistakes_in_specs(text, message):
+    with pytest.raises(InputError, match=message):
+        plugins.build("learner", Spec.parse(text))
+
+
+def test_another_package_can_add_a_learner(tmp_path):
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
+        "[streamrules.learners]\nmine = river.dummy:PriorClassifier\n"
+    )
+    command = [sys.executable, "-m", "streamrules", "run", "sea", "--limit=99", "--learner=mine"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    assert "\nmine " in subprocess.check_output(command, env=environment, text=True)

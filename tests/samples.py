@@ -1,0 +1,61 @@
+"""Streams and learners that many tests use."""
+
+import random
+
+import pandas as pd
+
+from streamrules import CREA, IDRA
+
+EAGER_LEARNERS = {
+    "crea": lambda: CREA(warmup=40, bins=3),
+    "idra": lambda: IDRA(warmup=20, check_every=25, bins=3, max_rules=60, fading=0.9),
+}
+"""Every rule learner, set to have rules within a few dozen rows."""
+
+
+def messy_rows(n, seed=0):
+    """Ties, gaps, a constant, a drift, and a feature, categories and a class that come late."""
+    draw = random.Random(seed)
+    rows = []
+    for t in range(n):
+        late = t > n // 3
+        x = {
+            "size": round(draw.uniform(0, 10), 1),
+            "count": draw.randrange(4),
+            "colour": draw.choice(["red", "green", "blue", "teal"][: 4 if late else 2]),
+            "flag": draw.random() < 0.5,
+            "constant": 1.0,
+        }
+        if late:
+            x["added"] = draw.gauss(0, 1)
+        y = "big" if (x["size"] > 5) != (t > 2 * n // 3) else "small"
+        if late and x["colour"] == "blue":
+            y = "blue"
+        if draw.random() < 0.05:
+            y = draw.choice(["big", "small"])
+        for name in list(x):
+            if draw.random() < 0.05:
+                x[name] = draw.choice([None, float("nan")])
+            elif draw.random() < 0.03:
+                del x[name]
+        rows.append((x, y))
+    return rows
+
+
+def as_frame(rows):
+    return pd.DataFrame([x for x, *_ in rows]), pd.Series([row[1] for row in rows])
+
+
+def trained(model, rows):
+    for x, y in rows:
+        model.learn_one(x, y)
+    return model
+
+
+def answers_by_row(model, rows):
+    """Test then train, and return every row's probabilities."""
+    answers = []
+    for x, y in rows:
+        answers.append(model.predict_proba_one(x))
+        model.learn_one(x, y)
+    return answers
