@@ -1,0 +1,74 @@
+"""One learner's passage through a stream."""
+
+import math
+from typing import Any
+
+from evaluators.batches import Batch
+from evaluators.routes import Route
+from evaluators.tally import Tally
+from streamrules.core.arrays import Records
+from streamrules.core.block import Answers
+from streamrules.core.compiled import Stopwatch
+from streamrules.core.schema import Vocabulary
+
+
+class Contestant:
+    """Runs a learner, times it, and closes its windows."""
+
+    def __init__(self, learner: Any, tally: Tally, clock: Stopwatch) -> None:
+        self._route = Route(learner)
+        self._tally = tally
+        self._clock = clock
+        self._seconds = 0.0
+        self._seconds_reported = 0.0
+        self._row = 0
+        self._row_reported = 0
+        self._by_block = False
+
+    def take(
+        self, asked: Batch, taught: Batch, outcomes: Records, classes: Vocabulary, ends: range
+    ) -> Answers:
+        """Answer and score a batch. Windows close after each number of its rows in `ends`."""
+        marks: list[tuple[float, float]] = []
+        started = self._clock.now()
+        answers = self._route.run(
+            asked, taught, [0, *ends], lambda: marks.append((self._clock.now(), self._n_rules()))
+        )
+        finished = self._clock.now()
+        ready, _ = marks.pop(0)
+        self._by_block = self._route.by_block(asked)
+        self._tally.begin(outcomes, classes, answers)
+        start = 0
+        for end, (time, rules) in zip(ends, marks, strict=True):
+            self._tally.score(start, end)
+            # The batch was encoded all at once; each window bears its share of that.
+            spent = time - ready + (ready - started) * end / len(asked)
+            self._close_window(self._row + end, self._seconds + spent, rules)
+            start = end
+        self._tally.score(start, len(asked))
+        self._seconds += finished - started
+        self._row += len(asked)
+        return answers
+
+    def finish(self, waiting: list[Batch]) -> dict[str, Any]:
+        """Close the last window, teach the labels still on their way, and sum up."""
+        if self._row > self._row_reported:
+            self._close_window(self._row, self._seconds, self._n_rules(), short=True)
+        started = self._clock.now()
+        for batch in waiting:
+            self._route.run(batch[:0], batch, (), lambda: None)
+        rules = self._n_rules()
+        return {
+            **self._tally.summary(self._route.has_probabilities),
+            "seconds": self._seconds + self._clock.now() - started,
+            "rules": None if math.isnan(rules) else int(rules),
+            "route": "blocks" if self._by_block else "rows",
+        }
+
+    def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:
+        self._tally.close_window(row, rules, seconds - self._seconds_reported, short=short)
+        self._row_reported, self._seconds_reported = row, seconds
+
+    def _n_rules(self) -> float:
+        count = getattr(self._route.learner, "n_rules", None)
+        return math.nan if count is None else float(count)

@@ -1,0 +1,84 @@
+"""Figures. Nothing here changes matplotlib's global settings."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+from streamrules.core.errors import unknown
+
+SIZE = (7.5, 3.8)
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+"""Okabe and Ito's palette, which stays distinct under colour blindness."""
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
+"""Curves differ in dashes too, for print in grey."""
+_GREY = "#777777"
+_TITLES = {"accuracy": "Windowed accuracy", "mae": "MAE", "nmi": "NMI"}
+
+
+def blank_axes(size: tuple[float, float] = SIZE) -> Axes:
+    """Return axes that are meant for a file, and need no display."""
+    return Figure(figsize=size, dpi=160, layout="constrained").subplots()
+
+
+def save(ax: Axes, path: Path) -> None:
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(path)
+
+
+def styles() -> Iterator[dict[str, Any]]:
+    for colour, dashes in zip(itertools.cycle(_COLOURS), itertools.cycle(_DASHES)):
+        yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
+
+
+def curves(
+    windows: Mapping[str, pd.DataFrame],
+    measure: str,
+    drifts: Sequence[int],
+    ax: Axes | None,
+    baselines: bool = False,
+) -> Axes:
+    first = next(iter(windows.values()))
+    if measure not in first:
+        raise unknown("measure", measure, first.columns.drop("row"))
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=SIZE, layout="constrained").subplots()
+    marker = "o" if len(first) == 1 else None
+    for (name, frame), style in zip(windows.items(), styles(), strict=False):
+        ax.plot(frame["row"], frame[measure], label=literal(name), marker=marker, **style)
+    if baselines and measure == "accuracy":
+        for name, dashes in (("majority", "-"), ("no_change", ":")):
+            label = name.replace("_", " ")
+            ax.plot(first["row"], first[name], dashes, color=_GREY, lw=0.8, label=label, zorder=1)
+    for position, row in enumerate(drifts):
+        label = "_drift" if position else "drift"
+        ax.axvline(row, color=_GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
+    ax.set_xlim(left=0)
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    if measure.endswith("accuracy"):
+        ax.yaxis.set_major_formatter(PercentFormatter(1.0))
+    finish(ax, "Rows", _TITLES.get(measure, measure.replace("_", " ").capitalize()))
+    return ax
+
+
+def finish(ax: Axes, x_title: str, y_title: str) -> None:
+    ax.set(xlabel=x_title, ylabel=y_title)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis="y", color="#E6E6E6", linewidth=0.6)
+    ax.set_axisbelow(True)
+    labels = ax.get_legend_handles_labels()[1]
+    columns = max(1, min(5, 80 // (max(map(len, labels), default=0) + 6)))
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9)
+
+
+def literal(text: str) -> str:
+    """Keep matplotlib from reading a name as mathematics, or hiding it for its underscore."""
+    return (" " if str(text).startswith("_") else "") + str(text).replace("$", r"\$")

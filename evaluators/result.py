@@ -1,0 +1,200 @@
+"""What an evaluation found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import InitVar, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evaluators.measures import Counts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TABLE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
+_DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Result:
+    """One learner's measures. Rates run from 0 to 1, and an undefined measure is NaN.
+
+    docs/evaluation.md defines each attribute.
+    """
+
+    name: str
+    rows: int
+    rows_read: int
+    unlabelled: int
+    unanswered: int
+    auc: float
+    rules: int | None
+    seconds: float
+    route: str
+    metrics: dict[str, float]
+    drifts: tuple[int, ...]
+    counts: InitVar[Counts]
+
+    def __post_init__(self, counts: Counts) -> None:
+        self._counts = counts
+        overall = counts.overall()
+        self.accuracy = overall["accuracy"]
+        self.fading_accuracy = overall["fading_accuracy"]
+        self.balanced_accuracy = overall["balanced_accuracy"]
+        self.kappa = overall["kappa"]
+        self.kappa_t = overall["kappa_t"]
+        self.kappa_m = overall["kappa_m"]
+        self.log_loss = overall["log_loss"]
+        self.calibration_error = overall["calibration_error"]
+        self.baselines = {name: overall[name] for name in ("majority", "no_change")}
+
+    # Tables are built on demand: that takes longer than learning 10,000 rows.
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        """The measures of each window, with the row at which it ends."""
+        return self._counts.window_frame()
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """True classes down, predictions across. Rows without an answer are left out."""
+        return self._counts.confusion_frame()
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        """Each class's precision, recall and support."""
+        return self._counts.per_class_frame()
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """Mean confidence against accuracy, in ten bins of confidence."""
+        return self._counts.calibration_frame()
+
+    def table(self) -> pd.DataFrame:
+        """Return the main measures as a table of one row."""
+        return pd.DataFrame([self._headline()], pd.Index([self.name], name="learner"))
+
+    def plot(self, measure: str = "accuracy", *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
+        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every measure but the windows, ready for JSON: undefined ones are None."""
+        fields = {
+            "name": self.name,
+            **self._headline(),
+            **{name: getattr(self, name) for name in _DETAILS},
+            "per_class": self.per_class.reset_index().to_dict("records"),
+            "confusion": {
+                "classes": self.confusion.index.tolist(),
+                "counts": self.confusion.to_numpy().tolist(),
+            },
+        }
+        return {name: _without_nan(value) for name, value in fields.items()}
+
+    def _headline(self) -> dict[str, Any]:
+        measures = {name: getattr(self, name) for name in _TABLE}
+        return {**measures, **self.metrics, "rules": self.rules, "seconds": self.seconds}
+
+    def __repr__(self) -> str:
+        return format_table(self.table())
+
+    def _repr_html_(self) -> str:
+        return html_table(self.table())
+
+
+class Comparison(Mapping[str, Result]):
+    """The results of several learners on one stream, by name."""
+
+    def __init__(self, results: Mapping[str, Result]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """The accuracy of guessing the commonest label so far, and of repeating the last."""
+        return next(iter(self.values())).baselines
+
+    def table(self, *, baselines: bool = False) -> pd.DataFrame:
+        """Return the main measures with a row per learner, and per baseline if asked."""
+        rows = [(name, result._headline()) for name, result in self.items()]
+        if baselines:
+            rows += [
+                (f"({name.replace('_', ' ')})", {"accuracy": accuracy})
+                for name, accuracy in self.baselines.items()
+            ]
+        names = pd.Index([name for name, _ in rows], name="learner")
+        return pd.DataFrame([row for _, row in rows], names).astype(float)
+
+    def plot(
+        self,
+        measure: str = "accuracy",
+        *,
+        ax: Axes | None = None,
+        cumulative: bool = False,
+        baselines: bool = False,
+    ) -> Axes:
+        """Draw one curve per learner, with known drifts marked, and return the axes.
+
+        `measure` is a column of `Result.windows`; `cumulative` picks the cumulative accuracy.
+        """
+        from evaluators import plots
+
+        curves = {name: result.windows for name, result in self.items()}
+        drifts = next(iter(self.values())).drifts
+        measure = "cumulative_accuracy" if cumulative else measure
+        return plots.curves(curves, measure, drifts, ax, baselines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `streamrules run --json` prints."""
+        first = next(iter(self.values()))
+        return {
+            "rows": first.rows,
+            "unlabelled": first.unlabelled,
+            "baselines": _without_nan(self.baselines),
+            "learners": [result.to_dict() for result in self.values()],
+        }
+
+    def __repr__(self) -> str:
+        return format_table(self.table(baselines=True))
+
+    def _repr_html_(self) -> str:
+        return html_table(self.table(baselines=True))
+
+
+def format_table(table: pd.DataFrame) -> str:
+    lines = _as_text(table).to_string().splitlines()
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def html_table(table: pd.DataFrame) -> str:
+    return _as_text(table).to_html(border=0)
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    formats = {"rules": ",.0f", "seconds": ".2f"}
+    columns = {
+        name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]
+        for name, values in table.dropna(axis="columns", how="all").items()
+    }
+    return pd.DataFrame(columns, table.index.rename(None))
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,164 @@
+"""Test-then-train evaluation."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from evaluators.baselines import Baselines
+from evaluators.batches import Batch, batches, join
+from evaluators.contestant import Contestant
+from evaluators.progress import progress_bar
+from evaluators.result import Comparison, Result
+from evaluators.tally import Tally
+from streamrules.core import arguments
+from streamrules.core.backlog import Backlog
+from streamrules.core.block import Answers
+from streamrules.core.compiled import Stopwatch
+from streamrules.core.errors import InputError
+
+OnAnswers = Callable[[Batch, Mapping[str, Answers]], None]
+
+
+def prequential(
+    learner: Any,
+    stream: Iterable[Any],
+    *,
+    window: int = 1000,
+    warmup: int = 0,
+    delay: int = 0,
+    limit: int | None = None,
+    metrics: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> Result:
+    """Predict, score, then learn each row of a stream. This trains the learner that it is given.
+
+    The arguments are those of `compare`.
+
+    Examples
+    --------
+    >>> from generators import SEA
+    >>> from streamrules import IDRA
+    >>> result = prequential(IDRA(), SEA(seed=1), warmup=600)
+    >>> result.rows, round(result.accuracy, 2), round(result.baselines["majority"], 2)
+    (59400, 0.92, 0.65)
+    """
+    name = str(learner) if hasattr(learner, "_get_params") else type(learner).__name__
+    return compare(
+        {name: learner},
+        stream,
+        window=window,
+        warmup=warmup,
+        delay=delay,
+        limit=limit,
+        metrics=metrics,
+        progress=progress,
+        **options,
+    )[name]
+
+
+def compare(
+    learners: Mapping[str, Any],
+    stream: Iterable[Any],
+    *,
+    window: int = 1000,
+    warmup: int = 0,
+    delay: int = 0,
+    limit: int | None = None,
+    metrics: Any = None,
+    progress: bool = False,
+    fading: float = 0.999,
+    on_answers: OnAnswers | None = None,
+) -> Comparison:
+    """Evaluate and train several learners in one pass over a stream.
+
+    Having no answer counts as wrong. A row without a label is predicted, but neither scored nor
+    learned. Row weights weigh the measures as well as the lessons.
+
+    Parameters
+    ----------
+    learners
+        River classifiers, by name.
+    stream
+        Any iterable of `(x, y)` or `(x, y, {"w": weight})`.
+    window
+        The number of rows behind each line of `Result.windows`.
+    warmup
+        This many leading rows are learned but not scored.
+    delay
+        A label is learned, by the baselines too, after this many further rows have been predicted,
+        or when the stream ends. River's and MOA's delay is this plus one.
+    limit
+        The most rows to read, the warm-up included.
+    metrics
+        A River metric, or a list or dict of them. Several learners each get a copy.
+    progress
+        Whether to show a progress bar on a terminal.
+    fading
+        How much of its weight the past keeps at each row, in the fading accuracy.
+    on_answers
+        Called with each batch of rows and every learner's answers to it.
+
+    Examples
+    --------
+    >>> from generators import SEA
+    >>> from streamrules import CREA, IDRA
+    >>> results = compare({"IDRA": IDRA(fading=0.7), "CREA": CREA()}, SEA(seed=1))
+    >>> results["IDRA"].accuracy > results["CREA"].accuracy
+    True
+    """
+    _check_learners(learners)
+    window = arguments.whole("window", window, 1)
+    warmup, delay = arguments.whole("warmup", warmup), arguments.whole("delay", delay)
+    limit = arguments.optional_whole("limit", limit, 1)
+    fading = arguments.number("fading", fading, 0, 1, above=True)
+    clock = Stopwatch()
+    contestants = {
+        name: Contestant(
+            learner,
+            Tally(window, fading, metrics if len(learners) == 1 else copy.deepcopy(metrics)),
+            clock,
+        )
+        for name, learner in learners.items()
+    }
+    baselines = Baselines(window, delay)
+    waiting: Backlog[Any] = Backlog(delay, join)
+    total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
+    row = 0
+    with clock.running(), progress_bar(progress, total, "rows") as advance:
+        for batch in batches(stream, limit):
+            outcomes = baselines.mark(batch)
+            outcomes["weight"][: max(warmup - row, 0)] = 0
+            taught = waiting.push(batch)
+            ends = _window_ends(row, len(batch), window, warmup)
+            answers = {
+                name: contestant.take(batch, taught, outcomes, baselines.classes, ends)
+                for name, contestant in contestants.items()
+            }
+            if on_answers:
+                on_answers(batch, answers)
+            row += len(batch)
+            advance(len(batch))
+        if row <= warmup:
+            raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
+        summaries = {name: each.finish(waiting.held()) for name, each in contestants.items()}
+    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < row)
+    shared: dict[str, Any] = {
+        "rows_read": row,
+        "unlabelled": baselines.unlabelled,
+        "drifts": drifts,
+    }
+    return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
+
+
+def _check_learners(learners: Mapping[str, Any]) -> None:
+    if not isinstance(learners, Mapping) or not learners:
+        raise InputError("learners must be a dict from names to learners, with at least one")
+    if len(set(map(id, learners.values()))) < len(learners):
+        raise InputError("one learner appears under two names, and would learn each row twice")
+
+
+def _window_ends(row: int, size: int, window: int, warmup: int) -> range:
+    """Return after how many rows of a batch each window closes. Windows follow the warm-up."""
+    closed = max(row - warmup, 0) // window
+    return range(warmup + (closed + 1) * window - row, size + 1, window)

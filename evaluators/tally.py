@@ -1,0 +1,121 @@
+"""One learner's score, kept in memory that does not grow with the rows."""
+
+import array
+import math
+from typing import Any
+
+import numpy as np
+
+from evaluators import kernels
+from evaluators.extras import ExtraMetrics
+from evaluators.measures import LINE, Counts, area_under_curve, ratio
+from streamrules.core.arrays import Records, enlarged
+from streamrules.core.backlog import Backlog
+from streamrules.core.block import Answers
+from streamrules.core.compiled import direct
+from streamrules.core.schema import Vocabulary
+
+
+class Tally:
+    """Takes answers a stretch at a time, and writes a line at the end of each window."""
+
+    def __init__(self, window: int, fading: float, metrics: Any) -> None:
+        self.rows = 0
+        self.unanswered = 0
+        self.extras = ExtraMetrics(metrics)
+        self._fading = fading
+        self._classes = Vocabulary()
+        self._recent: Backlog[Records] = Backlog(window, np.concatenate)
+        self._lines = array.array("d")
+        self._overall = np.zeros(len(kernels.SUMS))
+        self._sums = np.zeros(len(kernels.SUMS))
+        self._margins = np.zeros((2, 0))
+        self._totals = kernels.Totals(
+            confusion=np.zeros((0, 1)),
+            ranking=np.zeros((2, kernels.AUC_BINS)),
+            calibration=np.zeros((kernels.CALIBRATION_BINS, 3)),
+            fading=np.zeros(2),
+        )
+
+    def begin(self, outcomes: Records, true_classes: Vocabulary, answers: Answers) -> None:
+        """Take a batch, which `score` then works through."""
+        truths = [self._classes.add(label) for label in true_classes]
+        positions = [self._classes.add(label) for label in answers.classes]
+        self._grow()
+        columns = np.full(len(self._classes), -1)
+        columns[positions] = np.arange(len(positions))
+        self._answers = answers
+        self._replies = kernels.Replies(
+            choices=np.array(answers.choices, np.int64),
+            probabilities=np.require(answers.probabilities, np.float64, ["C", "W"]),
+            of_choice=np.array([*positions, -1], np.int64),
+            of_truth=np.array(truths, np.int64),
+            column_of=columns,
+        )
+        self._outcomes = outcomes.view(np.uint8).copy().view(kernels.OUTCOME)  # Ten times faster.
+        self._recent.add(self._outcomes)
+
+    def score(self, start: int, stop: int) -> None:
+        scored, unanswered = direct[kernels.mark_answers](
+            self._totals, self._replies, self._fading, self._outcomes, start, stop
+        )
+        self.rows += scored
+        self.unanswered += unanswered
+        direct[kernels.add_up](self._outcomes, start, stop, self._margins, self._sums)
+        if self.extras.by_name:
+            outcomes, answers = self._outcomes[start:stop], self._answers
+            truths = [self._classes.by_code[code] for code in outcomes["truth"].tolist()]
+            part = Answers(
+                answers.classes, answers.choices[start:stop], answers.probabilities[start:stop]
+            )
+            self.extras.update(truths, outcomes["weight"].tolist(), part)
+
+    def close_window(self, row: int, rules: float, seconds: float, *, short: bool = False) -> None:
+        """Write a LINE. A short last window reaches back, to cover as many rows as the others."""
+        self._overall += self._sums
+        if short:
+            self._clear_window()
+            for part in self._recent.held():
+                direct[kernels.add_up](part, 0, len(part), self._margins, self._sums)
+        sums, overall = self._sums.tolist(), self._overall.tolist()
+        truths, choices = self._margins.tolist()
+        chance = sum(ratio(truth, sums[0]) * n for truth, n in zip(truths, choices, strict=True))
+        running = (ratio(overall[1], overall[0]), ratio(*self._totals.fading.tolist()))
+        self._lines.extend([row, *sums, chance, *running, rules, seconds])
+        self._lines.extend(self.extras.values().values())
+        self._clear_window()
+
+    def summary(self, has_probabilities: bool) -> dict[str, Any]:
+        """Return those fields of a `Result` that come from the answers."""
+        names = [*LINE, *self.extras.by_name]
+        columns = np.frombuffer(self._lines).reshape(-1, len(names)).T
+        lines = dict(zip(names, columns, strict=True))
+        sums = dict(zip(kernels.SUMS, self._overall.tolist(), strict=True))
+        if not has_probabilities:
+            sums["loss"], lines["loss"] = math.nan, np.full(columns.shape[1], math.nan)
+        ranked = has_probabilities and len(self._classes) == 2
+        return {
+            "rows": self.rows,
+            "unanswered": self.unanswered,
+            "auc": area_under_curve(self._totals.ranking) if ranked else math.nan,
+            "metrics": self.extras.values(),
+            "counts": Counts(
+                classes=tuple(self._classes),
+                confusion=self._totals.confusion,
+                calibration=self._totals.calibration * has_probabilities,
+                sums=sums,
+                lines=lines,
+            ),
+        }
+
+    def _clear_window(self) -> None:
+        self._sums.fill(0)
+        self._margins.fill(0)
+
+    def _grow(self) -> None:
+        old, size = self._totals.confusion, len(self._classes)
+        if size > len(old):
+            answered, unanswered = enlarged(old[:, :-1], (size, size)), old[:, -1:]
+            confusion = np.hstack([answered, enlarged(unanswered, (size, 1))])
+            self._totals = self._totals._replace(confusion=confusion)
+            self._margins = enlarged(self._margins, (2, size))

@@ -1,0 +1,5 @@
+"""Synthetic streams."""
+
+from generators.sea import SEA
+
+__all__ = ["SEA"]

@@ -1,0 +1,74 @@
+"""The SEA concepts."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from generators.concepts import ConceptStream
+from generators.randomness import exact_share, independent
+from streamrules.core import arguments
+from streamrules.core.block import Block, Coded
+from streamrules.core.errors import InputError
+
+_RANGE = 10.0
+
+
+class SEA(ConceptStream):
+    """Three features uniform on [0, 10), labelled True when `x1 + x2` exceeds a threshold.
+
+    Parameters
+    ----------
+    thresholds
+        One per concept.
+    concept_length
+        The number of rows in each concept.
+    noise
+        Adds an error to `x1 + x2` before the comparison, uniform within this share of the range:
+        0.1 means ±1. This is the IDRA paper's noise. What River and MOA call noise is `mislabel`.
+    mislabel
+        Exactly this share of the labels is flipped.
+    transition
+        The threshold moves to its next value over this many rows. 0 is an abrupt drift.
+    seed
+        The features depend on the seed alone.
+
+    References
+    ----------
+    Street and Kim, "A Streaming Ensemble Algorithm (SEA) for Large-Scale Classification", 2001.
+
+    Examples
+    --------
+    >>> stream = SEA(thresholds=(9, 15), concept_length=1000, seed=1)
+    >>> stream.n_samples, stream.drifts
+    (2000, (1000,))
+    >>> all(y == (x["x1"] + x["x2"] > 9) for x, y in stream.take(1000))
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        thresholds: Iterable[float] = (9, 8, 7, 9.5),
+        concept_length: int = 15_000,
+        noise: float = 0.0,
+        mislabel: float = 0.0,
+        transition: int = 0,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(thresholds, Iterable) or not (thresholds := tuple(thresholds)):
+            raise InputError(f"thresholds must be a list of numbers, not {thresholds!r}")
+        self.thresholds = tuple(arguments.number("thresholds", value) for value in thresholds)
+        self.noise = arguments.number("noise", noise, 0, 1)
+        self.mislabel = arguments.number("mislabel", mislabel, 0, 1)
+        super().__init__(len(self.thresholds), concept_length, transition, seed, 3, 2)
+
+    def blocks(self) -> Iterator[Block]:
+        features, errors, flips = (independent(self._seed, use) for use in ("x", "noise", "flips"))
+        for rows in self._spans():
+            x1, x2, x3 = features.random((3, len(rows))) * _RANGE
+            total = x1 + x2
+            if self.noise:
+                total += (errors.random(len(rows)) - 0.5) * (2 * self.noise * _RANGE)
+            labels = (total > self._along(rows, np.array(self.thresholds))).astype(np.int64)
+            labels[exact_share(flips, self.mislabel, rows.start, len(rows))] ^= 1
+            yield Block({"x1": x1, "x2": x2, "x3": x3}, Coded(labels, (False, True)))
