@@ -1,0 +1,53 @@
+"""The `streamrules` program: its commands, and how it reports a user's mistake."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import streamrules
+from streamrules.cli import catalogue, generate, run
+from streamrules.core.errors import InputError
+
+USAGE_ERROR = 2
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("run")(run.run)
+app.command("generate")(generate.generate)
+app.command("list")(catalogue.catalogue)
+
+
+@app.callback(invoke_without_command=True)
+def _program(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn readable decision rules from drifting data streams."""
+    if version or context.invoked_subcommand is None:
+        print(streamrules.__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(app(arguments, "streamrules", standalone_mode=False) or 0)
+    except BrokenPipeError:  # The reader has left, as `head` does; spare it the final flush too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except typer.TyperException as error:
+        message = error.format_message()
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return USAGE_ERROR
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print("warning:", message, file=sys.stderr)

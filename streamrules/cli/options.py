@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamrules.core.errors import InputError
+
+if TYPE_CHECKING:
+    from streamrules.readers.options import ReadOptions
+
+_Column = str | None
+_Columns = list[str] | None
+
+Target = Annotated[
+    _Column, typer.Option(metavar="COLUMN", help="The column to predict; by default the last.")
+]
+Drop = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
+Weight = Annotated[_Column, typer.Option(metavar="COLUMN", help="A column of row weights.")]
+Nominal = Annotated[
+    _Columns, typer.Option(metavar="COLUMN", help="A column of codes, kept as text. Repeatable.")
+]
+Missing = Annotated[
+    _Columns, typer.Option(metavar="TEXT", help="A spelling of a missing value. Repeatable.")
+]
+Format = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The file's format, if its name does not tell.")
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHAR", help="Between cells; by default found in the header.")
+]
+Decimal = Annotated[str, typer.Option(metavar="CHAR", help="The decimal mark.")]
+Thousands = Annotated[str | None, typer.Option(metavar="CHAR", help="The thousands separator.")]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The file's text encoding.")]
+Skip = Annotated[int, typer.Option(metavar="N", help="Pass over the first N lines.")]
+SkipLines = Annotated[
+    list[int] | None, typer.Option(metavar="N", help="Pass over line N. Repeatable.")
+]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")
+]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
+
+
+def read_options(context: typer.Context) -> ReadOptions:
+    """Gather whichever options for reading a file the command has."""
+    from streamrules.readers.options import ReadOptions
+
+    names = {field.name for field in dataclasses.fields(ReadOptions)}
+    given = {name: value for name, value in context.params.items() if name in names}
+    return ReadOptions(**{name: value for name, value in given.items() if value not in ((), [])})
+
+
+def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot or must not be written."""
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, paths):
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: this command uses that file for something else")
+        taken.add(path.resolve())

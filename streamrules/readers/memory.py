@@ -1,0 +1,36 @@
+"""DataFrames as tables."""
+
+from collections.abc import Collection, Iterator
+
+import pandas as pd
+
+from streamrules.core.frames import column_from, holds_numbers
+from streamrules.readers.table import Chunk, Kind, Table
+from streamrules.rules.values import FeatureName
+
+
+class Frames(Table):
+    """Consecutive DataFrames with the same columns."""
+
+    typed = True
+    unit = "row"
+
+    def __init__(self, head: pd.DataFrame, frames: Iterator[pd.DataFrame] | None = None) -> None:
+        super().__init__(list(head.columns))
+        self._frames = self._slices(head) if frames is None else frames
+        for name, series in head.items():
+            if isinstance(series.dtype, pd.CategoricalDtype):
+                self.declared[name] = Kind.CATEGORY
+            elif holds_numbers(series):
+                self.declared[name] = Kind.NUMBER
+
+    def _slices(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(frame), self.chunk_rows):
+            yield frame.iloc[start : start + self.chunk_rows]
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+        start = 1
+        for frame in self._frames:
+            columns = {n: column_from(cells) for n, cells in frame.items() if n not in self.ignored}
+            yield Chunk(columns, range(start, start + len(frame)))
+            start += len(frame)

@@ -1,0 +1,146 @@
+"""A file or DataFrame as a stream."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from streamrules.core.block import Block
+from streamrules.core.errors import DataWarning, InputError
+from streamrules.core.stream import Stream
+from streamrules.readers.formats import Source, open_table, source_name
+from streamrules.readers.lines import STDIN
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.reading import Reading
+from streamrules.readers.table import Kind
+from streamrules.rules.values import FeatureName
+
+
+class TableStream(Stream):
+    """The rows of a file or DataFrame. Its leading rows are read, and checked, at once."""
+
+    def __init__(
+        self, source: Source, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
+    ) -> None:
+        self._source, self._options, self._kinds = source, options, kinds
+        self._once = isinstance(source, Path) and (source == STDIN or source.is_fifo())
+        blocks = self._read()
+        first = next(blocks)
+        self._unread = itertools.chain([first], blocks) if self._once else None
+        self.target = self._latest.target
+        n_samples = len(source) if isinstance(source, pd.DataFrame) else None
+        super().__init__(n_samples=n_samples, n_features=len(first.columns))
+
+    def blocks(self) -> Iterator[Block]:
+        if self._once:
+            unread, self._unread = self._unread, None
+            if unread is None:
+                raise InputError(f"{source_name(self._source)} can be read only once")
+            yield from unread
+            return
+        blocks = self._read()
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
+            first = next(blocks)
+        yield first
+        yield from blocks
+
+    def account(self, rows: int | None = None) -> str:
+        """Say in one line what the latest pass has read. `rows` is how many of them were used."""
+        reading = self._latest
+        kinds = [reader.kind for reader in reading.features.values()]
+        numeric, empty = kinds.count(Kind.NUMBER), kinds.count(None)
+        return (
+            f"{source_name(self._source)}: {reading.rows if rows is None else rows:,} rows, "
+            f"{numeric:,} numeric and {len(kinds) - numeric - empty:,} categorical columns"
+            f"{f', {empty:,} empty' if empty else ''}, "
+            f"{len(reading.classes):,} classes in {self.target!r}"
+        )
+
+    def _read(self) -> Iterator[Block]:
+        with open_table(self._source, self._options) as table:
+            self._latest = Reading(table, self._options, self._kinds)
+            yield from self._latest.blocks()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_latest": None}  # A pass holds an open file.
+
+    def __repr__(self) -> str:
+        return f"read({source_name(self._source)!r}, target={self.target!r})"
+
+
+def read(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    target: FeatureName = None,
+    *,
+    drop: Iterable[FeatureName] | None = None,
+    weight: FeatureName = None,
+    nominal: Iterable[FeatureName] | None = None,
+    missing: Iterable[str] | None = None,
+    format: str | None = None,
+    separator: str | None = None,
+    decimal: str = ".",
+    thousands: str | None = None,
+    encoding: str = "utf-8",
+    skip: int = 0,
+    skip_lines: Iterable[int] | None = None,
+    header: bool | None = None,
+) -> TableStream:
+    """Read a file, standard input (`"-"`) or a DataFrame as a stream, a chunk at a time.
+
+    Parameters
+    ----------
+    target
+        The column to predict; by default the last.
+    drop
+        Columns to leave out.
+    weight
+        A column of row weights.
+    nominal
+        Columns to read as categories whatever they look like, so that `007` stays `007`.
+    missing
+        The spellings of a missing value, in any column. An empty cell always is one. By default
+        `?`, `NA`, `null` and the like are missing among numbers, and are text among text.
+    format
+        The file's format, if its name does not tell.
+    separator
+        By default, whichever of comma, semicolon, tab and bar the header has most of.
+    decimal, thousands
+        The marks within numbers.
+    encoding
+        The text encoding.
+    skip, skip_lines
+        How many leading lines to pass over, and the numbers (from 1) of any others.
+    header
+        Whether the first row holds names. Without, columns are `column1`, `column2` and so on.
+        By default it must, and a first row that looks like data is refused.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"age": [31, None], "job": ["cook", "nurse"], "y": ["no", "yes"]})
+    >>> list(read(frame))
+    [({'age': 31.0, 'job': 'cook'}, 'no'), ({'job': 'nurse'}, 'yes')]
+    """
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}")
+    options = ReadOptions(
+        target=target,
+        drop=drop,
+        weight=weight,
+        nominal=nominal,
+        missing=missing,
+        format=format,
+        separator=separator,
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        skip=skip,
+        skip_lines=skip_lines,
+        header=header,
+    )
+    # A shallow copy is enough to replay the same rows: pandas copies on write.
+    table = source.copy(deep=False) if isinstance(source, pd.DataFrame) else Path(source)
+    return TableStream(table, options)

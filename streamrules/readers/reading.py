@@ -1,0 +1,113 @@
+"""One pass over a table: from chunks of cells to blocks of features, labels and weights."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.arrays import Floats
+from streamrules.core.block import Block, Coded, Column
+from streamrules.core.errors import InputError, unknown
+from streamrules.core.schema import Vocabulary, check_class_count
+from streamrules.readers import settling
+from streamrules.readers.cells import Cells
+from streamrules.readers.columns import ColumnReader, LabelReader, Place
+from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.table import Chunk, Kind, Table, check_width
+from streamrules.rules.values import FeatureName
+
+
+class Reading:
+    """Gives each column its role and its reader. `kinds` fixes the kinds of some columns."""
+
+    def __init__(
+        self, table: Table, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
+    ) -> None:
+        self.table = table
+        self.target = table.default_target
+        if options.target is not None:
+            self.target = self._column("target column", options.target)
+        self.rows = 0
+        self.classes = Vocabulary()
+        self.features: dict[FeatureName, ColumnReader] = {}
+        self._cells = Cells(options)
+        self._warn_of_blanks = options.missing is None and not table.typed
+        self._weight = None if options.weight is None else self._column("weight", options.weight)
+        dropped = [self._column("column to drop", name) for name in options.drop]
+        if self.target in (*dropped, self._weight):
+            raise InputError(
+                f"{self.target!r} is the target, so it cannot also be dropped or be the weight; "
+                "name another with --target"
+            )
+        table.ignored += [name for name in dropped if name != self._weight]
+        nominal = {self._column("nominal column", name): Kind.CATEGORY for name in options.nominal}
+        self._kinds = {**table.declared, **(kinds or {}), **nominal}
+        label_kind = nominal.get(self.target)
+        self._labels = LabelReader(self.target, label_kind, self._cells, table.typed)
+        self._lookalikes_found = False
+
+    def blocks(self) -> Iterator[Block]:
+        numeric: set[FeatureName] = set()
+        for chunk in self.table.chunks(numeric):
+            place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
+            columns = self._features(chunk, place)
+            numeric.update(name for name in columns if self.features[name].kind is Kind.NUMBER)
+            labels = self._labels.read(chunk.columns[self.target], place)
+            if place.at_start:
+                self._review(columns, labels, numeric)
+            self._note_classes(labels)
+            self.rows += len(labels)
+            yield Block(columns, labels, self._weights(chunk, place))
+        if self.rows == 0:
+            raise InputError("there is a header, but no rows")
+
+    def _column(self, role: str, name: Any) -> FeatureName:
+        if name not in self.table.names:
+            raise unknown(role, name, self.table.names)
+        return name  # type: ignore[no-any-return]
+
+    def _features(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
+        others = {self.target, self._weight, *self.table.ignored}
+        names = [name for name in chunk.columns if name not in others]
+        for name in names:
+            if name not in self.features:
+                kind = self._kinds.get(name)
+                self.features[name] = ColumnReader(name, kind, self._cells, self.table.typed)
+        check_width(len(self.features))
+        if not self.features:
+            raise InputError("no column is left to learn from")
+        return {name: self.features[name].read(chunk.columns[name], place) for name in names}
+
+    def _weights(self, chunk: Chunk, place: Place) -> Floats | None:
+        if self._weight is None:
+            return chunk.weights
+        reader = ColumnReader(self._weight, Kind.NUMBER, self._cells, self.table.typed)
+        weights = np.asarray(reader.read(chunk.columns[self._weight], place))
+        if (wrong := ~(weights >= 0)).any():
+            raise InputError(
+                f"{place.of(int(wrong.argmax()))}, column {self._weight!r}: "
+                "a weight cannot be missing or negative"
+            )
+        return weights
+
+    def _review(
+        self, columns: dict[FeatureName, Column], labels: Coded, numeric: set[FeatureName]
+    ) -> None:
+        self.table.check_header(numeric)
+        for name, column in columns.items():
+            settling.warn_of_feature(name, column[:LEADING_ROWS], self._cells)
+        for name, column in {**columns, self.target: labels}.items():
+            if self._warn_of_blanks and isinstance(column, Coded):
+                settling.warn_of_kept_blanks(name, column.values)
+        leading = labels[:LEADING_ROWS]
+        values = [value for _, value in leading.first_rows()]
+        settling.warn_of_measured_target(self.target, values, len(leading))
+
+    def _note_classes(self, labels: Coded) -> None:
+        if all(label in self.classes for label in labels.values):
+            return
+        for _, label in labels.first_rows():
+            self.classes.add(label)
+        check_class_count(len(self.classes))
+        if not self._lookalikes_found:
+            self._lookalikes_found = settling.warn_of_lookalikes("labels", self.classes)

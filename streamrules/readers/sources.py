@@ -1,0 +1,28 @@
+"""A source as the command line names it: a file, a generator, or a River data set."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from streamrules.core import plugins
+from streamrules.core.errors import InputError, listing
+from streamrules.readers.lines import STDIN
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.read import TableStream
+from streamrules.readers.table import Kind
+from streamrules.rules.values import FeatureName
+
+
+def open_source(
+    text: str, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
+) -> Iterable[Any]:
+    generators = plugins.registered("generator")
+    if text.partition(":")[0] in generators or text.startswith(plugins.RIVER):
+        if changed := [k for k, value in vars(options).items() if value != vars(ReadOptions())[k]]:
+            raise InputError(f"--{changed[0].replace('_', '-')} applies to files, not to {text!r}")
+        stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
+        return stream
+    path = Path(text)
+    if path != STDIN and not path.exists():
+        raise InputError(f"no such file: {text} (the generators are {listing(generators)})")
+    return TableStream(path, options, kinds)

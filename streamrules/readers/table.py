@@ -1,0 +1,81 @@
+"""What every file format provides: named columns, a chunk at a time."""
+
+import abc
+import enum
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from streamrules.core.arrays import Floats
+from streamrules.core.block import Column
+from streamrules.core.errors import InputError, listing
+from streamrules.core.schema import MAX_FEATURES
+from streamrules.readers.options import LEADING_ROWS
+from streamrules.rules.values import FeatureName
+
+_CELLS_PER_CHUNK = 250_000
+_MOST_ROWS_PER_CHUNK = 16_384
+
+
+class Kind(enum.Enum):
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    CATEGORY = "category"
+
+
+class Chunk(NamedTuple):
+    """Cells as the format holds them, with the line or row number of each row."""
+
+    columns: dict[FeatureName, Column]
+    lines: Sequence[int]
+    weights: Floats | None = None
+
+
+class Table(abc.ABC):
+    """One pass over a source.
+
+    Attributes
+    ----------
+    typed
+        Whether cells have types of their own, or are all text.
+    declared
+        The kinds of column that the source states.
+    unit
+        What `Chunk.lines` counts.
+    """
+
+    typed = False
+    unit = "line"
+
+    def __init__(self, names: Sequence[FeatureName]) -> None:
+        check_width(len(names) - 1)
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"duplicate column names: {listing(repeated)}")
+        self.names = list(names)
+        self.default_target: Any = self.names[-1] if names else None
+        self.declared: dict[FeatureName, Kind] = {}
+        self.ignored: list[FeatureName] = []
+
+    @abc.abstractmethod
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+        """Yield the rows, the first chunk holding at least the leading ones.
+
+        The caller adds to `numeric` the columns that may be parsed as numbers from then on.
+        """
+
+    def check_header(self, numeric: Collection[FeatureName]) -> None:  # noqa: B027
+        """Refuse names that look like a row of data, given which columns hold numbers."""
+
+    @property
+    def chunk_rows(self) -> int:
+        return min(max(_CELLS_PER_CHUNK // len(self.names), LEADING_ROWS), _MOST_ROWS_PER_CHUNK)
+
+    def chunk_sizes(self) -> Iterator[int]:
+        yield LEADING_ROWS
+        while True:
+            yield self.chunk_rows
+
+
+def check_width(features: int) -> None:
+    if features > MAX_FEATURES:
+        raise InputError(f"more than {MAX_FEATURES:,} columns besides the target")
