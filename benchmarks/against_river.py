@@ -7,16 +7,20 @@ Rows: `progressive_val_score` over a ready list, on both sides.
 from pathlib import Path
 
 from common import best_seconds, parser, table
-from river import base, evaluate, metrics, tree
+from river import base, evaluate, forest, metrics, tree
 
 import streamrules
 from evaluators import prequential
 from generators import SEA
 
 TREE = tree.HoeffdingTreeClassifier()
+FOREST = forest.ARFClassifier(seed=1)
 CONTESTS = [
     # ours, theirs, stream, least ratio for blocks, least ratio for rows
     (streamrules.IDRA(), TREE, "SEA", 10, 0.5),
+    (streamrules.VFDR(), TREE, "SEA", 3, None),
+    (streamrules.Scorecard(), FOREST, "SEA", 20, 8),
+    (streamrules.Scorecard(), FOREST, "electricity", 20, 8),
 ]
 
 

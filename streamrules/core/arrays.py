@@ -1,7 +1,7 @@
 """The array types that kernels see."""
 
 import array
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,10 @@ Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = NDArray[np.void]
 
-Doubles: TypeAlias = "array.array[float]"
+if TYPE_CHECKING:
+    Doubles: TypeAlias = array.array[float]
+else:
+    Doubles = array.array
 """One row, on the row route: it is built in a third of the time of a NumPy array."""
 
 _Array = TypeVar("_Array", bound=NDArray[Any])

@@ -20,8 +20,10 @@ import numpy as np
 from numba.core import event
 
 from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.linking import PartCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_PART: dict[str, Any] = {"pipeline_class": PartCompiler, "no_cpython_wrapper": True, "cache": False}
 
 
 def kernel(function: _Function) -> _Function:
@@ -30,8 +32,13 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a small or very hot function into the kernels that call it."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True, cache=False)
+    """Compile a function into the kernels that call it."""
+    return _compile(function, **_PART, forceinline=True)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a function for kernels to call, where copies of it would cost more than calls."""
+    return _compile(function, **_PART)
 
 
 def template(function: _Function) -> _Function:
@@ -55,7 +62,10 @@ def _compile(function: _Function, cache: bool = True, **options: Any) -> _Functi
 @functools.cache
 def _sources_digest(folder: Path) -> str:
     core = Path(__file__).parent
-    shared = [core / "compiled.py", core / "protocol.py", core / "numeric.py"]
+    shared = [
+        core / f"{name}.py"
+        for name in ("compiled", "lanes", "literals", "numeric", "protocol", "references", "schema")
+    ]
     sources = b"".join(path.read_bytes() for path in [*shared, *sorted(folder.glob("*.py"))])
     return hashlib.sha256(sources).hexdigest()[:8]
 

@@ -43,6 +43,16 @@ def first_largest(values: Floats) -> int:
 
 
 @inlined
+def count_below(edges: Floats, value: float) -> int:
+    """Search 2^n - 1 rising edges without branches, which random rows would mispredict."""
+    position, step = 0, (len(edges) + 1) >> 1
+    while step > 0:
+        position += step * int(edges[position + step - 1] < value)
+        step >>= 1
+    return position
+
+
+@inlined
 def normalise(counts: Floats, out: Floats) -> None:
     """Write the shares of the counts, which are equal if there are none."""
     size = total(counts)

@@ -4,6 +4,7 @@ from streamrules.core.arrays import Doubles, Flags, Floats
 from streamrules.core.compiled import as_array, inlined, kernel
 from streamrules.core.numeric import copy, entropy, first_largest, normalise, total
 from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.references import by_reference
 from streamrules.core.schema import POOLED
 from streamrules.learners.idra.table import NONE, Table, add, clear_scratch, locate
 
@@ -76,6 +77,7 @@ def _update(table: Table, row: Floats, label: int, weight: float) -> bool:
 
 @kernel
 def covering_rule(table: Table, row: Doubles) -> int:
+    table = by_reference(table)
     locate(table, as_array(row))
     rule: int = table.found[0]
     clear_scratch(table)
@@ -84,6 +86,7 @@ def covering_rule(table: Table, row: Doubles) -> int:
 
 @kernel
 def predict(table: Table, row: Doubles, out: Doubles) -> int:
+    table = by_reference(table)
     locate(table, as_array(row))
     choice = _answer(table, as_array(row), as_array(out))
     clear_scratch(table)
@@ -92,6 +95,7 @@ def predict(table: Table, row: Doubles, out: Doubles) -> int:
 
 @kernel
 def learn(table: Table, row: Doubles, label: int, weight: float) -> bool:
+    table = by_reference(table)
     locate(table, as_array(row))
     due = _update(table, as_array(row), label, weight)
     clear_scratch(table)
@@ -100,6 +104,7 @@ def learn(table: Table, row: Doubles, label: int, weight: float) -> bool:
 
 @kernel
 def run(table: Table, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
+    table = by_reference(table)
     outcome = interleave(locate, _answer, _update, table, lessons, start, stop)
     clear_scratch(table)
     return outcome

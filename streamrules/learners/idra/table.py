@@ -11,6 +11,7 @@ import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records
 from streamrules.core.compiled import inlined, kernel
+from streamrules.core.numeric import count_below
 from streamrules.core.schema import POOLED
 
 ANY = -1
@@ -59,12 +60,7 @@ def _value_code(edges: Floats, value: float) -> int:
         return MISSING
     if np.isnan(edges[0]):
         return int(value)
-    # A binary search without branches, which random rows would mispredict.
-    position, step = 0, (len(edges) + 1) >> 1
-    while step > 0:
-        position += step * int(edges[position + step - 1] < value)
-        step >>= 1
-    return position
+    return count_below(edges, value)
 
 
 @inlined

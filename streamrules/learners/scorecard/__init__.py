@@ -1,0 +1,1 @@
+"""Scorecard: terms (what is tested), filters (their points) and search (which terms)."""

@@ -1,0 +1,97 @@
+"""Making room on a card for classes as they arrive."""
+
+import math
+
+import numpy as np
+
+from streamrules.core.arrays import enlarged
+from streamrules.core.compiled import direct
+from streamrules.core.lanes import padded
+from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
+from streamrules.learners.scorecard.links import refresh_moments
+from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms, empty_scratch
+
+_BEYOND = 2.0
+"""How far outside the others the cut-off of a new lowest or highest class starts."""
+
+
+def with_classes(card: Card, count: int) -> Card:
+    """Give each class a score once there are more than two. A new one starts at the mean, 0."""
+    card.clock["classes"] = count
+    if count <= 2:
+        return card
+    weights, logits = card.filters.weights, card.recent.logits
+    if weights.shape[1] == 1:
+        weights = np.concatenate([-weights / 2, weights / 2], axis=1)
+        logits = np.concatenate([-logits / 2, logits / 2], axis=1)
+    card.clock["link"] = SOFTMAX
+    n_filters, _, slots = weights.shape
+    card = card._replace(
+        filters=card.filters._replace(weights=enlarged(weights, (n_filters, count, slots))),
+        scratch=empty_scratch(slots, count),
+        recent=card.recent._replace(
+            logits=enlarged(logits, (WINDOW, count)), moments=np.zeros((WINDOW, padded(2 * count)))
+        ),
+    )
+    direct[refresh_moments](card)
+    return card
+
+
+def with_grades(card: Card, ranked: list[int]) -> Card:
+    """Put a cut-off between each two ordered classes. `ranked` lists the classes, lowest first."""
+    known = card.ranked.tolist()
+    if not known:
+        for grade in range(1, len(ranked)):
+            card = _with_cutoff(card, grade)
+            card.filters.weights[:, 0, grade] = math.log(grade / (len(ranked) - grade))
+    for grade, label in enumerate(ranked):
+        if known and label not in known:
+            card = _with_late_cutoff(card, grade)
+            known.insert(grade, label)
+    card.clock["classes"] = len(ranked)
+    scratch = empty_scratch(len(card.terms.info), len(ranked))
+    card = card._replace(ranked=np.array(ranked, np.int64), scratch=scratch)
+    direct[refresh_moments](card)
+    return card
+
+
+def _with_late_cutoff(card: Card, grade: int) -> Card:
+    """A class between two others starts with no room between its cut-offs."""
+    count = int(card.clock["cutoffs"][0])
+    slot = min(grade, count) + 1
+    card = _with_cutoff(card, slot)
+    if count:
+        neighbour = slot + 1 if grade == 0 else slot - 1
+        offset = -_BEYOND if grade == 0 else _BEYOND if grade > count else 0.0
+        card.filters.weights[:, 0, slot] = card.filters.weights[:, 0, neighbour] + offset
+        card.recent.logits[:, slot - 1] = card.recent.logits[:, neighbour - 1] - offset
+    return card
+
+
+def _with_cutoff(card: Card, slot: int) -> Card:
+    card.clock["used"] += 1
+    card.clock["cutoffs"] += 1
+    # Room is added a lane at a time; that wastes a little, but the arrays stay padded.
+    count = int(card.clock["cutoffs"][0])
+    extra = padded(count) - padded(count - 1)
+
+    def opened(array: np.ndarray, *axes: int) -> np.ndarray:
+        for axis in axes:
+            size = array.shape[axis] + extra
+            array = np.insert(array, slot, np.zeros((), array.dtype), axis)
+            array = enlarged(array, (*array.shape[:axis], size + 1, *array.shape[axis + 1 :]))
+            array = array.take(range(size), axis)
+        return array
+
+    terms = Terms(opened(card.terms.info, 0), opened(card.terms.tests, 0))
+    terms.info["kind"][slot] = CUTOFF
+    filters = card.filters._replace(
+        weights=opened(card.filters.weights, 2), covariance=opened(card.filters.covariance, 1, 2)
+    )
+    filters.covariance[:, slot, slot] = FIRST_VARIANCE
+    logits = card.recent.logits
+    recent = card.recent._replace(
+        covered=opened(card.recent.covered, 1),
+        logits=logits if count == 1 else np.insert(logits, slot - 1, 0.0, axis=1),
+    )
+    return card._replace(terms=terms, filters=filters, recent=recent)

@@ -1,0 +1,111 @@
+"""Binning the recent rows, so that a search can work on histograms."""
+
+import numpy as np
+
+from streamrules.core.arrays import Floats
+from streamrules.core.compiled import direct, inlined, kernel
+from streamrules.core.numeric import count_below, fill, roundest
+from streamrules.core.schema import POOLED
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, Bins, State
+
+_USABLE_SPANS = (1e-290, 1e290)
+"""A slope's scale and unit must both be ordinary numbers."""
+
+
+def refresh(state: State) -> bool:
+    """Bin the rows that came since the last search, or all of them if new cuts are due.
+
+    Return whether they were.
+    """
+    clock, rows, bins = state.card.clock[0], state.card.recent.rows, state.bins
+    seen = int(clock["rows"])
+    first = max(int(clock["binned"]), seen - len(rows))
+    due = bool(seen >= clock["next_cut"])
+    if due:
+        columns = rows[:seen].T.copy()
+        columns.sort()  # NumPy's vectorised sort is many times faster than a compiled one.
+        direct[cut_numbers](bins, columns)
+        for column in np.flatnonzero(bins.features["categorical"]).tolist():
+            _cut_categories(bins, column, columns[column])
+        clock["next_cut"] = seen + min(seen, len(rows))
+        first = max(seen - len(rows), 0)
+    direct[assign_bins](bins, rows, first, seen)
+    clock["binned"] = seen
+    return due
+
+
+def _cut_categories(bins: Bins, column: int, codes: Floats) -> None:
+    counts = np.bincount(codes[codes < POOLED].astype(np.int64))
+    commonest = np.argsort(-counts, kind="stable")[: min(c.CUTS, np.count_nonzero(counts))]
+    bins.cuts[column] = np.inf
+    bins.cuts[column, : len(commonest)] = np.sort(commonest)
+    bins.features["bins"][column] = len(commonest)
+
+
+@inlined
+def _place_cuts(ordered: Floats, cuts: Floats) -> int:
+    """Cut after each distinct value if there is room, else at quantiles. Return the count."""
+    distinct = 1
+    for i in range(1, len(ordered)):
+        distinct += int(ordered[i] > ordered[i - 1])
+    count = 0
+    for i in range(len(ordered)):
+        if i + 1 < len(ordered) and ordered[i + 1] == ordered[i]:
+            continue
+        due = distinct <= len(cuts) or (i + 1) * (len(cuts) + 1) >= (count + 1) * len(ordered)
+        if due and count < len(cuts):
+            # A cut after the largest value lets a larger one stand out before the next cuts.
+            last = i + 1 == len(ordered)
+            cuts[count] = ordered[i] if last else roundest(ordered[i], ordered[i + 1])
+            count += 1
+    return count
+
+
+@inlined
+def _near(value: float, slack: float) -> float:
+    return roundest(value - slack, value + slack)
+
+
+@inlined
+def _shape_slope(bins: Bins, column: int, ordered: Floats) -> None:
+    tail = int(c.SLOPE_TAIL * len(ordered))
+    low, high = ordered[tail], ordered[len(ordered) - 1 - tail]
+    if not _USABLE_SPANS[0] < high - low < _USABLE_SPANS[1]:
+        return
+    slack = c.SLOPE_ROUNDING * (high - low)
+    rise = 0.0
+    for i in range(len(ordered)):
+        rise += min(max(ordered[i], low), high) - low
+    feature = bins.features[column]
+    feature["low"], feature["high"] = _near(low, slack), _near(high, slack)
+    feature["centre"] = _near(low + rise / len(ordered), slack)
+    feature["centre"] = min(max(feature["centre"], feature["low"]), feature["high"])
+    if feature["high"] > feature["low"]:
+        feature["scale"] = c.SLOPE_SPAN / (feature["high"] - feature["low"])
+
+
+@kernel
+def cut_numbers(bins: Bins, columns: Floats) -> None:
+    """`columns` has each feature's recent values, sorted, with the missing ones last."""
+    for column in range(len(columns)):
+        feature, present = bins.features[column], columns.shape[1]
+        while present > 0 and np.isnan(columns[column, present - 1]):
+            present -= 1
+        fill(bins.cuts[column], np.inf)
+        feature["bins"], feature["scale"] = 0, 0.0
+        if present > 0 and not feature["categorical"]:
+            feature["bins"] = _place_cuts(columns[column, :present], bins.cuts[column])
+            _shape_slope(bins, column, columns[column, :present])
+
+
+@kernel
+def assign_bins(bins: Bins, rows: Floats, first: int, stop: int) -> None:
+    for row in range(first, stop):
+        place = row % len(rows)
+        for column in range(rows.shape[1]):
+            value, cuts = rows[place, column], bins.cuts[column]
+            code = count_below(cuts, value)
+            if bins.features[column]["categorical"] and (code == OTHER_BIN or cuts[code] != value):
+                code = OTHER_BIN
+            bins.codes[place, column] = MISSING_BIN if np.isnan(value) else code

@@ -1,0 +1,230 @@
+"""Trying a candidate in the spare slot, and putting terms on the card or taking them off."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrules.core.arrays import Floats, Records
+from streamrules.core.compiled import inlined, kernel, subroutine
+from streamrules.core.numeric import copy, fill
+from streamrules.core.references import by_reference
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
+from streamrules.learners.scorecard.links import held_rows, set_moments
+from streamrules.learners.scorecard.state import ORDINAL, RULE, SLOPE, Card, State, Terms
+from streamrules.learners.scorecard.terms import term_value
+
+
+class Trial(NamedTuple):
+    values: Floats  # the candidate on each recent row
+    sums: Floats  # [power of that value, moment], over the parent's rows
+    means: Floats  # [score]
+    steps: Floats
+    information: Floats
+
+
+def empty_trial(card: Card) -> Trial:
+    n_rows, width = card.recent.moments.shape
+    per_score = np.empty((3, card.filters.weights.shape[1]))
+    return Trial(np.empty(n_rows), np.empty((3, width)), *per_score)
+
+
+@inlined
+def _set_test(terms: Terms, slot: int, place: int, column: int, low: float, high: float) -> None:
+    test = terms.tests[slot, place]
+    test["column"], test["low"], test["high"] = column, low, high
+
+
+@inlined
+def _copy_term(terms: Terms, source: int, target: int) -> None:
+    terms.info[target] = terms.info[source]
+    for place in range(terms.tests.shape[1]):
+        terms.tests[target, place] = terms.tests[source, place]
+
+
+@inlined
+def _draft(state: State, candidates: Records, slot: int) -> None:
+    """Write out a candidate. A tighter bound takes the place of its parent's looser one."""
+    terms, candidate = state.card.terms, candidates[0]
+    column, low, high = candidate["column"], candidate["low"], candidate["high"]
+    _copy_term(terms, candidate["parent"], slot)
+    term, feature = terms.info[slot], state.bins.features[column]
+    place = term["size"]
+    for i in range(term["size"]):
+        test = terms.tests[slot, i]
+        same_side = test["low"] == low == -np.inf or test["high"] == high == np.inf
+        if test["column"] == column and same_side:
+            place, low, high = i, max(low, test["low"]), min(high, test["high"])
+    _set_test(terms, slot, place, column, low, high)
+    term["size"] = max(term["size"], place + 1)
+    term["kind"], term["sign"] = candidate["kind"], candidate["sign"]
+    term["born"] = state.card.clock[0]["rows"]
+    term["centre"], term["scale"] = feature["centre"], feature["scale"]
+
+
+@inlined
+def _repeats(card: Card, values: Floats) -> bool:
+    """Tell whether the base or a rule already covers exactly the same recent rows."""
+    n_rows = held_rows(card)
+    for slot in range(card.clock[0]["used"]):
+        row = 0
+        while row < n_rows and card.recent.covered[row, slot] == (values[row] != 0):
+            row += 1
+        if row == n_rows and card.terms.info[slot]["kind"] != SLOPE:
+            return True
+    return False
+
+
+@kernel
+def assess(state: State, candidates: Records, trial: Trial) -> float:
+    """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
+    state = by_reference(state)
+    trial = by_reference(trial)
+    card, candidate = state.card, candidates[0]
+    spare, width = card.clock[0]["used"], trial.sums.shape[1]
+    _draft(state, candidates, spare)
+    for power in range(3):
+        fill(trial.sums[power], 0.0)
+    for row in range(held_rows(card)):
+        value = 0.0
+        if card.recent.covered[row, candidate["parent"]]:
+            value = term_value(card.terms, spare, card.recent.rows[row])
+            add_scaled(trial.sums[0], 1.0, card.recent.moments[row], width)
+            add_scaled(trial.sums[1], value, card.recent.moments[row], width)
+            add_scaled(trial.sums[2], value * value, card.recent.moments[row], width)
+        trial.values[row] = value
+    gain = 0.0
+    for score in range(len(trial.steps)):
+        g, h = 2 * score, 2 * score + 1
+        mean = trial.sums[1, h] / max(trial.sums[0, h], 1e-300)
+        information = trial.sums[2, h] - mean * trial.sums[1, h] + c.RIDGE
+        step = (trial.sums[1, g] - mean * trial.sums[0, g]) / information
+        trial.means[score], trial.steps[score], trial.information[score] = mean, step, information
+        gain += step * step * information
+    if trial.steps[0] * candidate["sign"] < 0:
+        return 0.0
+    return 0.0 if candidate["kind"] == RULE and _repeats(card, trial.values) else gain
+
+
+@inlined
+def _seat(card: Card, slot: int, parent: int, trial: Trial) -> None:
+    """Give a new term its points, taking from its parent so that the mean score stays."""
+    mean = variance = 0.0
+    for score in range(len(trial.steps)):
+        mean += trial.means[score] / len(trial.steps)
+        variance += min(2.0, 8 / trial.information[score] + 0.1) / len(trial.steps)
+    if card.terms.info[slot]["kind"] == SLOPE:
+        variance = c.SLOPE_VARIANCE
+    for f in range(len(card.filters.info)):
+        weights, covariance = card.filters.weights[f], card.filters.covariance[f]
+        for score in range(len(trial.steps)):
+            points = min(max(c.STEP_SHARE * trial.steps[score], -c.LARGEST_STEP), c.LARGEST_STEP)
+            weights[score, slot] = points
+            weights[score, parent] -= trial.means[score] * points
+        covariance[slot, slot] = variance
+        covariance[slot, parent] = covariance[parent, slot] = -mean * variance
+        covariance[parent, parent] += mean * mean * variance
+
+
+@inlined
+def _rescore(card: Card, slot: int, parent: int, trial: Trial) -> None:
+    """Credit the recent rows with the new term, so that it is not found a second time."""
+    recent = card.recent
+    for row in range(held_rows(card)):
+        recent.covered[row, slot] = trial.values[row] != 0
+        if recent.covered[row, parent]:
+            for logit in range(recent.logits.shape[1]):
+                score = min(logit, len(trial.steps) - 1)
+                change = trial.steps[score] * (trial.values[row] - trial.means[score])
+                recent.logits[row, logit] += change
+            set_moments(card, row)
+    fill(card.scratch.shares, 0.0)
+
+
+@subroutine
+def _erase(card: Card, slot: int) -> None:
+    """Condition every filter on a term's having no points, which leaves its slot blank."""
+    used, column = card.clock[0]["used"], card.scratch.gain
+    for f in range(len(card.filters.info)):
+        covariance = card.filters.covariance[f]
+        zero_weight(card, f, slot)
+        copy(covariance[slot], column)
+        for i in range(used):
+            for j in range(used if column[slot] > 0 else 0):
+                covariance[i, j] -= column[i] * column[j] / column[slot]
+        for i in range(used):
+            covariance[i, slot] = covariance[slot, i] = 0.0
+    fill(column, 0.0)
+
+
+@inlined
+def _keep_order(card: Card) -> None:
+    for f in range(len(card.filters.info) if card.clock[0]["link"] == ORDINAL else 0):
+        restore_order(card, f)
+
+
+@kernel
+def adopt(card: Card, slot: int, parent: int, trial: Trial, gain: float) -> None:
+    """Put the assessed candidate in a slot: the spare one, or that of the term it replaces."""
+    card = by_reference(card)
+    trial = by_reference(trial)
+    spare = card.clock[0]["used"]
+    if slot == spare:
+        card.clock[0]["used"] += 1
+    else:
+        _erase(card, slot)
+        _copy_term(card.terms, spare, slot)
+    card.terms.info[slot]["importance"] = gain / 2
+    _seat(card, slot, parent, trial)
+    _rescore(card, slot, parent, trial)
+    _keep_order(card)
+
+
+@kernel
+def drop(card: Card, slot: int) -> None:
+    """Take a term off the card, and move the last one into its slot."""
+    card = by_reference(card)
+    _erase(card, slot)
+    last = card.clock[0]["used"] - 1
+    for f in range(len(card.filters.info)):
+        weights, covariance = card.filters.weights[f], card.filters.covariance[f]
+        for score in range(len(weights)):
+            weights[score, slot], weights[score, last] = weights[score, last], 0.0
+        for i in range(last + 1):
+            covariance[slot, i], covariance[last, i] = covariance[last, i], 0.0
+        for i in range(last + 1):
+            covariance[i, slot], covariance[i, last] = covariance[i, last], 0.0
+    for row in range(held_rows(card)):
+        card.recent.covered[row, slot] = card.recent.covered[row, last]
+    _copy_term(card.terms, last, slot)
+    card.clock[0]["used"] = last
+    _keep_order(card)
+
+
+@kernel
+def weigh_terms(card: Card) -> None:
+    """Move each term's importance towards the square of its points in standard deviations."""
+    card = by_reference(card)
+    leader = card.clock[0]["leader"]
+    weights, covariance = card.filters.weights[leader], card.filters.covariance[leader]
+    for slot in range(card.clock[0]["used"]):
+        mean = squares = 0.0
+        for score in range(len(weights) if len(weights) > 1 else 0):
+            mean += weights[score, slot] / len(weights)
+        for score in range(len(weights)):
+            squares += (weights[score, slot] - mean) ** 2
+        term = card.terms.info[slot]
+        latest = squares / max(covariance[slot, slot], 1e-12)
+        term["importance"] += c.IMPORTANCE_RATE * (latest - term["importance"])
+
+
+@kernel
+def weakest(card: Card, least_age: int, below: float) -> int:
+    """Return the least important term of that age if it is under `below`, or else 0."""
+    card = by_reference(card)
+    found = 0
+    for slot in range(1 + card.clock[0]["cutoffs"], card.clock[0]["used"]):
+        term = card.terms.info[slot]
+        if card.clock[0]["rows"] - term["born"] > least_age and term["importance"] < below:
+            found, below = slot, term["importance"]
+    return found

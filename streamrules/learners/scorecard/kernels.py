@@ -1,0 +1,128 @@
+"""What Scorecard does with each row."""
+
+from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.compiled import as_array, inlined, kernel, subroutine
+from streamrules.core.numeric import copy, fill, first_largest, softmax
+from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.references import by_reference
+from streamrules.learners.scorecard.constants import LEAST_TRUST
+from streamrules.learners.scorecard.filters import follow_leader, update_filter
+from streamrules.learners.scorecard.links import logistic, set_moments
+from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, Card, State
+from streamrules.learners.scorecard.terms import dot_active, list_active
+
+
+@inlined
+def _locate(state: State, row: Floats) -> None:
+    list_active(state.card, row)
+
+
+@inlined
+def _answer_ordered(card: Card, weights: Floats, out: Floats) -> int:
+    """Predict the median class, which cannot fall as the score rises."""
+    score, median, below = dot_active(card, weights), 0, 0.0
+    for grade in range(len(card.ranked) - 1):
+        at_most = max(logistic(weights[grade + 1] - score), below)
+        out[card.ranked[grade]] = at_most - below
+        median += int(weights[grade + 1] < score)
+        below = at_most
+    out[card.ranked[-1]] = 1 - below
+    return int(card.ranked[median])
+
+
+@inlined
+def _answer(state: State, row: Floats, out: Floats) -> int:
+    card = state.card
+    clock = card.clock[0]
+    weights, shares = card.filters.weights[clock["leader"]], out[: clock["classes"]]
+    if len(shares) <= 1:
+        fill(shares, 1.0)
+        return len(shares) - 1
+    if clock["link"] == ORDINAL:
+        return _answer_ordered(card, weights[0], shares)
+    if clock["link"] == LOGISTIC:
+        shares[1] = logistic(dot_active(card, weights[0]))
+        shares[0] = 1 - shares[1]
+    else:
+        for score in range(len(shares)):
+            shares[score] = dot_active(card, weights[score])
+        softmax(shares)
+    return first_largest(shares)
+
+
+@inlined
+def _remember(card: Card, place: int, row: Floats, label: int) -> None:
+    """Keep a row for the search, with the leader's opinion of it."""
+    recent, clock = card.recent, card.clock[0]
+    weights, logits = card.filters.weights[clock["leader"]], recent.logits[place]
+    copy(row, recent.rows[place])
+    recent.labels[place] = label
+    for score in range(len(weights)):
+        logits[score] = dot_active(card, weights[score])
+    for cutoff in range(clock["cutoffs"], 0, -1):
+        logits[cutoff - 1] = logits[0] - weights[0, cutoff]
+    for slot in range(clock["used"]):
+        recent.covered[place, slot] = False
+    for i in range(card.scratch.active[-1]):
+        recent.covered[place, card.scratch.active[i]] = True
+
+
+@subroutine
+def _teach(card: Card, row: Floats, label: int, weight: float) -> bool:
+    clock, window = card.clock[0], len(card.recent.labels)
+    place = clock["rows"] % window
+    clock["rows"] += 1
+    # Weights are relative: taken as counts, survey weights would make noise look significant.
+    clock["mean_weight"] += (weight - clock["mean_weight"]) / min(clock["rows"], window)
+    weight /= clock["mean_weight"]
+    _remember(card, place, row, label)
+    for f in range(len(card.filters.info)):
+        trusted = update_filter(card, f, label, weight)
+        if f == clock["leader"]:
+            card.recent.weights[place] = max(trusted, LEAST_TRUST * weight)
+    set_moments(card, place)
+    follow_leader(card)
+    return bool(clock["rows"] >= clock["next_search"])
+
+
+@inlined
+def _update(state: State, row: Floats, label: int, weight: float) -> bool:
+    return _teach(state.card, row, label, weight)
+
+
+@inlined
+def clear_scratch(card: Card) -> None:
+    for i in range(len(card.scratch.active)):
+        card.scratch.active[i] = 0
+    fill(card.scratch.values, 0.0)
+    fill(card.scratch.gain, 0.0)
+    fill(card.scratch.shares, 0.0)
+
+
+@kernel
+def predict(state: State, row: Doubles, out: Doubles) -> int:
+    state = by_reference(state)
+    _locate(state, as_array(row))
+    choice = _answer(state, as_array(row), as_array(out))
+    clear_scratch(state.card)
+    return choice
+
+
+@kernel
+def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
+    state = by_reference(state)
+    _locate(state, as_array(row))
+    due = _update(state, as_array(row), label, weight)
+    clear_scratch(state.card)
+    return due
+
+
+@kernel
+def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
+    state = by_reference(state)
+    outcome = interleave(_locate, _answer, _update, state, lessons, start, stop)
+    clear_scratch(state.card)
+    return outcome
+
+
+KERNELS = Kernels(predict, learn, run)

@@ -1,0 +1,55 @@
+"""Revising the terms of a card, every so many rows."""
+
+import numpy as np
+
+from streamrules.core.compiled import direct
+from streamrules.learners.scorecard import candidates, cuts, editing, slopes
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.state import State
+
+
+def search(state: State, max_rules: int) -> None:
+    card = state.card
+    clock = card.clock[0]
+    rows = int(clock["rows"])
+    clock["next_search"] = rows + min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, rows // 8))
+    if clock["classes"] < 2:
+        return
+    if cuts.refresh(state):
+        slopes.follow_features(state)
+    direct[editing.weigh_terms](card)
+    n_scores = card.filters.weights.shape[1]
+    if clock["leader"] == 0:  # The faster filters are too unsure of every term to judge one idle.
+        while idle := direct[editing.weakest](card, c.IDLE_AGE, c.IDLE_IMPORTANCE * n_scores):
+            direct[editing.drop](card, idle)
+    found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
+    direct[candidates.propose](state, candidates.workspace(state), found)
+    least = c.LEAST_GAIN + c.GAIN_PER_SCORE * (n_scores - 1)
+    gains = found["gain"].tolist()
+    gains[0] *= c.BASE_BONUS
+    gains[-1] *= c.SLOPE_BONUS
+    ranking = sorted((i for i, g in enumerate(gains) if g >= least), key=lambda i: -gains[i])
+    if ranking:
+        _add_best(state, found, ranking, c.CONFIRMATION * least, max_rules)
+
+
+def _add_best(
+    state: State, found: np.ndarray, ranking: list[int], least: float, max_rules: int
+) -> None:
+    card, trial = state.card, editing.empty_trial(state.card)
+    clock, parents = card.clock[0], found["parent"].tolist()
+    filled: list[int] = []
+    for i in ranking:
+        if parents[i] in filled:  # That term has just been replaced.
+            continue
+        gain = direct[editing.assess](state, found[i:], trial)
+        if gain * (c.SLOPE_BONUS if i == len(found) - 1 else 1) < least:
+            continue
+        slot = int(clock["used"])
+        if slot - 1 - clock["cutoffs"] == max_rules:
+            slot = direct[editing.weakest](card, c.YOUTH, c.REPLACEMENT * gain)
+        if slot not in (0, parents[i]):
+            direct[editing.adopt](card, slot, parents[i], trial, gain)
+            filled.append(slot)
+        if len(filled) == c.ADDITIONS:
+            return

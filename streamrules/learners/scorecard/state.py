@@ -1,0 +1,144 @@
+"""The arrays of a Scorecard.
+
+Terms occupy slots: the base first, then any cut-offs between ordered classes, then rules and
+slopes. The slots in use are contiguous, and there are a whole number of vector lanes of them, with
+at least one spare for the candidate under trial.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.core.lanes import padded
+from streamrules.core.literals import TEST
+from streamrules.learners.scorecard.constants import (
+    CUTS,
+    FIRST_NOISE,
+    FIRST_SEARCH,
+    FIRST_VARIANCE,
+    WINDOW,
+    Speed,
+)
+
+BASE, CUTOFF, RULE, SLOPE = range(4)
+LOGISTIC, SOFTMAX, ORDINAL = range(3)
+OTHER_BIN = CUTS
+MISSING_BIN = CUTS + 1
+
+CLOCK = np.dtype(
+    [
+        *((name, "i8") for name in ("rows", "used", "classes", "cutoffs", "link", "leader")),
+        *((name, "i8") for name in ("next_search", "next_cut", "binned")),
+        ("mean_weight", "f8"),
+    ]
+)
+TERM = np.dtype(
+    [
+        *((name, "i8") for name in ("kind", "size", "sign", "born")),  # sign: what w must keep to
+        *((name, "f8") for name in ("importance", "centre", "scale")),
+    ]
+)
+FILTER = np.dtype([(name, "f8") for name in (*Speed._fields, "loss", "noise")])
+FEATURE = np.dtype(
+    [
+        *((name, "i8") for name in ("categorical", "direction", "bins")),
+        *((name, "f8") for name in ("low", "high", "centre", "scale")),  # its slope, if scale > 0
+    ]
+)
+
+
+class Terms(NamedTuple):
+    info: Records  # TERM
+    tests: Records  # [slot, condition]; a slope has one, which says where it is clipped
+
+
+class Filters(NamedTuple):
+    info: Records  # FILTER
+    weights: Floats  # [filter, score, slot]
+    covariance: Floats  # [filter, slot, slot]
+
+
+class Scratch(NamedTuple):
+    """Left at 0 between calls."""
+
+    active: Ints  # the slots whose term fires, and in the last place how many
+    values: Floats  # their values
+    gain: Floats  # [slot]
+    shares: Floats  # [class]
+
+
+class Recent(NamedTuple):
+    """A ring of the latest rows."""
+
+    rows: Floats
+    labels: Ints
+    weights: Floats  # scaled down where the leader doubted the label
+    logits: Floats  # [row, score or cut-off], as the leader gave them
+    moments: Floats  # [row, (residual, curvature) of each score], padded
+    covered: Flags  # [row, slot]
+
+
+class Bins(NamedTuple):
+    features: Records  # FEATURE
+    by_name: Ints
+    cuts: Floats  # [feature, cut]: thresholds or category codes, rising, padded with infinity
+    codes: NDArray[np.uint8]  # [row, feature]
+
+
+class Card(NamedTuple):
+    clock: Records
+    ranked: Ints  # for ordered classes, the class at each grade
+    terms: Terms
+    filters: Filters
+    scratch: Scratch
+    recent: Recent
+
+
+class State(NamedTuple):
+    card: Card
+    bins: Bins
+
+
+def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], link: int) -> State:
+    slots = padded(max_rules + 2)
+    clock = np.zeros(1, CLOCK)
+    clock["used"], clock["link"] = 1, link
+    clock["next_search"] = clock["next_cut"] = FIRST_SEARCH
+    info = np.array([(*s, 0.0, FIRST_NOISE if s.most_noise else 0.0) for s in speeds], FILTER)
+    filters = Filters(
+        info, np.zeros((len(speeds), 1, slots)), np.zeros((len(speeds), slots, slots))
+    )
+    filters.covariance[:, 0, 0] = FIRST_VARIANCE
+    terms = Terms(np.zeros(slots, TERM), np.zeros((slots, max_conditions), TEST))
+    recent = Recent(
+        rows=np.zeros((WINDOW, 0)),
+        labels=np.zeros(WINDOW, np.int64),
+        weights=np.zeros(WINDOW),
+        logits=np.zeros((WINDOW, 1)),
+        moments=np.zeros((WINDOW, padded(2))),
+        covered=np.zeros((WINDOW, slots), np.bool_),
+    )
+    none = np.zeros(0, np.int64)
+    return State(
+        Card(clock, none, terms, filters, empty_scratch(slots, 0), recent),
+        Bins(np.zeros(0, FEATURE), none, np.zeros((0, CUTS)), np.zeros((WINDOW, 0), np.uint8)),
+    )
+
+
+def empty_scratch(slots: int, n_classes: int) -> Scratch:
+    shares = np.zeros(max(n_classes, 2))
+    return Scratch(np.zeros(slots + 1, np.int64), np.zeros(slots), np.zeros(slots), shares)
+
+
+def with_features(state: State, categorical: Flags, directions: Ints, by_name: Ints) -> State:
+    """Make room for more features, which were missing from the rows so far."""
+    count, card, bins = len(categorical), state.card, state.bins
+    features = enlarged(bins.features, (count,))
+    features["categorical"], features["direction"] = categorical, directions
+    cuts = enlarged(bins.cuts, (count, CUTS), np.inf)
+    codes = enlarged(bins.codes, (WINDOW, count), MISSING_BIN)
+    recent = card.recent._replace(rows=enlarged(card.recent.rows, (WINDOW, count), np.nan))
+    card.clock["next_cut"] = 0
+    return State(card._replace(recent=recent), Bins(features, by_name, cuts, codes))

@@ -1,0 +1,42 @@
+"""What a term is worth on a row: 0 or 1 for a rule, a clipped and centred number for a slope."""
+
+import numpy as np
+
+from streamrules.core.arrays import Floats
+from streamrules.core.compiled import inlined
+from streamrules.core.literals import passes
+from streamrules.learners.scorecard.state import SLOPE, Card, Terms
+
+
+@inlined
+def term_value(terms: Terms, slot: int, row: Floats) -> float:
+    term = terms.info[slot]
+    if term["kind"] == SLOPE:
+        ends = terms.tests[slot, 0]
+        value = row[ends["column"]]
+        if np.isnan(value):
+            return 0.0
+        return float((min(max(value, ends["low"]), ends["high"]) - term["centre"]) * term["scale"])
+    return 1.0 if passes(terms.tests[slot], term["size"], row) else 0.0
+
+
+@inlined
+def list_active(card: Card, row: Floats) -> None:
+    """List in the scratch space the base and the terms that are not 0 on this row."""
+    active, values = card.scratch.active, card.scratch.values
+    active[0], values[0] = 0, 1.0
+    count = 1
+    for slot in range(1 + card.clock[0]["cutoffs"], card.clock[0]["used"]):
+        value = term_value(card.terms, slot, row)
+        active[count], values[count] = slot, value
+        count += int(value != 0)
+    active[-1] = count
+
+
+@inlined
+def dot_active(card: Card, by_slot: Floats) -> float:
+    """Multiply a vector by the values of the listed terms."""
+    result = 0.0
+    for i in range(card.scratch.active[-1]):
+        result += by_slot[card.scratch.active[i]] * card.scratch.values[i]
+    return result
