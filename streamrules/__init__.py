@@ -15,7 +15,10 @@ _HOMES = {
     "InputError": "core.errors",
     "RuleLearner": "core.learner",
     "RuleSet": "rules",
+    "Scorecard": "learners.scorecard.scorecard",
     "Stream": "core.stream",
+    "VFDR": "learners.vfdr.vfdr",
+    "Discretizer": "wrappers.discretizer",
     "read": "readers.read",
 }
 
@@ -26,8 +29,11 @@ if TYPE_CHECKING:
     from streamrules.core.stream import Stream as Stream
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
+    from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
+    from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
+    from streamrules.wrappers.discretizer import Discretizer as Discretizer
 else:
     __all__ = sorted(_HOMES)
 

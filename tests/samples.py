@@ -4,11 +4,14 @@ import random
 
 import pandas as pd
 
-from streamrules import CREA, IDRA
+from streamrules import CREA, IDRA, VFDR, Scorecard
 
 EAGER_LEARNERS = {
     "crea": lambda: CREA(warmup=40, bins=3),
     "idra": lambda: IDRA(warmup=20, check_every=25, bins=3, max_rules=60, fading=0.9),
+    "scorecard": lambda: Scorecard(max_rules=8),
+    "vfdr": lambda: VFDR(grace_period=30, tie_threshold=1, combination="weighted_sum", max_rules=9),
+    "avfdr": lambda: VFDR(grace_period=30, tie_threshold=1, ordered=True, adaptive=True),
 }
 """Every rule learner, set to have rules within a few dozen rows."""
 

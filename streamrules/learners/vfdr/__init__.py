@@ -1,0 +1,1 @@
+"""Very Fast Decision Rules."""

@@ -1,0 +1,128 @@
+"""What VFDR does with each row."""
+
+import math
+
+from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.compiled import as_array, inlined, kernel, subroutine
+from streamrules.core.literals import passes
+from streamrules.core.numeric import copy, fill, first_largest
+from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.references import by_reference
+from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
+from streamrules.learners.vfdr.statistics import distribution, observe
+
+MONITOR_FROM = 30
+WARNING_LEVEL = 2.0
+DRIFT_LEVEL = 3.0
+
+
+@inlined
+def _locate(state: State, row: Floats) -> None:
+    covering, count = state.covering, 0
+    for rule in range(1, state.clock[0]["used"]):
+        covering[count] = rule
+        count += int(passes(state.rules.tests[rule], state.rules.info[rule]["size"], row))
+        if count and state.clock[0]["ordered"]:
+            break
+    if count == 0:
+        covering[0] = 0
+    covering[-1] = max(count, 1)
+
+
+@subroutine
+def _answer(state: State, row: Floats, out: Floats) -> int:
+    shares, combination = state.shares, state.clock[0]["combination"]
+    if len(shares) == 0:
+        return -1
+    result = out[: len(shares)]
+    distribution(state, state.covering[0], row, result)
+    count = 1 if combination == FIRST_HIT else state.covering[-1]
+    for i in range(1, count):
+        distribution(state, state.covering[i], row, shares)
+        if combination == WEIGHTED_SUM:
+            for label in range(len(shares)):
+                result[label] += shares[label]
+        elif shares[first_largest(shares)] >= result[first_largest(result)]:
+            copy(shares, result)
+    for label in range(len(shares) if combination == WEIGHTED_SUM else 0):
+        result[label] /= count
+    return first_largest(result)
+
+
+@inlined
+def _monitor(state: State, rule: int, row: Floats, label: int) -> bool:
+    """Track a rule's error rate as DDM does. Return whether the rule may learn the row."""
+    info = state.rules.info[rule]
+    distribution(state, rule, row, state.shares)
+    info["trials"] += 1
+    info["errors"] += int(first_largest(state.shares) != label)
+    if info["trials"] < MONITOR_FROM:
+        return True
+    # Smoothed, or the first mistake after a perfect start would count as drift.
+    rate = (info["errors"] + 1) / (info["trials"] + 2)
+    spread = math.sqrt(rate * (1 - rate) / info["trials"])
+    if info["best_spread"] == 0 or rate + spread < info["best_rate"] + info["best_spread"]:
+        info["best_rate"], info["best_spread"] = rate, spread
+    excess = (rate + spread - info["best_rate"]) / info["best_spread"]
+    info["drifted"] = int(excess > DRIFT_LEVEL)
+    return bool(excess <= WARNING_LEVEL)
+
+
+@subroutine
+def _update(state: State, row: Floats, label: int, weight: float) -> bool:
+    clock, due = state.clock[0], False
+    clock["weight"] += weight
+    for i in range(state.covering[-1]):
+        rule = state.covering[i]
+        info = state.rules.info[rule]
+        info["covered"] += weight
+        if not clock["adaptive"] or _monitor(state, rule, row, label):
+            observe(state, rule, row, label, weight)
+            info["rows"] += 1
+            info["due"] = int(info["rows"] == clock["grace"])
+        due |= info["due"] + info["drifted"] > 0
+    return due
+
+
+@inlined
+def _clear_scratch(state: State) -> None:
+    for i in range(len(state.covering)):
+        state.covering[i] = 0
+    fill(state.shares, 0.0)
+
+
+@kernel
+def predict(state: State, row: Doubles, out: Doubles) -> int:
+    state = by_reference(state)
+    _locate(state, as_array(row))
+    choice = _answer(state, as_array(row), as_array(out))
+    _clear_scratch(state)
+    return choice
+
+
+@kernel
+def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
+    state = by_reference(state)
+    _locate(state, as_array(row))
+    due = _update(state, as_array(row), label, weight)
+    _clear_scratch(state)
+    return due
+
+
+@kernel
+def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
+    state = by_reference(state)
+    outcome = interleave(_locate, _answer, _update, state, lessons, start, stop)
+    _clear_scratch(state)
+    return outcome
+
+
+@kernel
+def list_covering(state: State, row: Doubles) -> int:
+    """Leave the covering rules in the scratch space, and return how many there are."""
+    state = by_reference(state)
+    _locate(state, as_array(row))
+    return int(state.covering[-1])
+
+
+KERNELS = Kernels(predict, learn, run)

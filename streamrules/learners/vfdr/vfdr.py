@@ -1,0 +1,204 @@
+"""The VFDR learner."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamrules.core import arguments
+from streamrules.core.arrays import Doubles
+from streamrules.core.compiled import direct
+from streamrules.core.errors import InputError
+from streamrules.core.learner import RuleLearner
+from streamrules.learners.vfdr import expansion, kernels
+from streamrules.learners.vfdr.describing import describe_rule
+from streamrules.learners.vfdr.state import State, empty_state, forget, resized
+from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
+from streamrules.rules.values import FeatureName
+
+_COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
+_BOUNDS = {"hoeffding": expansion.hoeffding_bound, "mcdiarmid": expansion.mcdiarmid_bound}
+
+
+class VFDR(RuleLearner[State]):
+    """Very Fast Decision Rules: each rule gains a condition once its rows clearly favour one.
+
+    Parameters
+    ----------
+    ordered
+        Whether only the first covering rule learns a row, or all of them do.
+    rule_prediction
+        A rule predicts by naive Bayes (`"nb"`) or by its class frequencies (`"majority"`).
+    combination
+        How covering rules answer: `"first_hit"`, `"weighted_sum"` (their mean) or
+        `"weighted_max"` (the most confident). An ordered set always uses the first hit.
+    adaptive
+        Watch each rule's error rate, and delete the rule when it rises (AVFDR).
+    bound
+        `"hoeffding"`, or `"mcdiarmid"`, which is valid for entropy but needs far more rows.
+    delta
+        The accepted chance of choosing the wrong feature.
+    tie_threshold
+        Once the bound is below this, the best feature is taken however close the second is.
+    grace_period
+        The number of rows that a rule learns between attempts to expand.
+    min_branch_share
+        A cut must leave more than this share of a rule's rows on each side.
+    nb_threshold
+        Naive Bayes waits until a rule has this much weight.
+    max_rules, max_conditions
+        At these limits no further rule, or condition, is added.
+    nominal_attributes
+        Features whose numbers are codes.
+
+    References
+    ----------
+    Gama and Kosina, "Learning Decision Rules from Data Streams", IJCAI 2011.
+    Kosina and Gama, "Very Fast Decision Rules for Classification in Data Streams", 2015.
+
+    Examples
+    --------
+    >>> model = VFDR(rule_prediction="majority")
+    >>> for age in [25, 35, 45, 65, 75] * 50:
+    ...     model.learn_one({"age": age}, "call" if age > 60 else "skip")
+    >>> print(model.rules())
+    IF age <= 45 THEN skip 100%  [support 60.0%]
+    OTHERWISE call 100%
+    """
+
+    _kernels = kernels.KERNELS
+
+    def __init__(
+        self,
+        *,
+        ordered: bool = False,
+        rule_prediction: str = "nb",
+        combination: str = "first_hit",
+        adaptive: bool = False,
+        bound: str = "hoeffding",
+        delta: float = 1e-6,
+        tie_threshold: float = 0.05,
+        grace_period: int = 200,
+        min_branch_share: float = 0.1,
+        nb_threshold: float = 0.0,
+        max_rules: int = 100,
+        max_conditions: int = 16,
+        nominal_attributes: Iterable[FeatureName] | None = None,
+    ) -> None:
+        super().__init__(nominal_attributes)
+        self.ordered = arguments.flag("ordered", ordered)
+        self.rule_prediction = arguments.one_of(
+            "rule_prediction", rule_prediction, "nb", "majority"
+        )
+        self.combination = arguments.one_of("combination", combination, *_COMBINATIONS)
+        self.adaptive = arguments.flag("adaptive", adaptive)
+        self.bound = arguments.one_of("bound", bound, *_BOUNDS)
+        self.delta = arguments.number("delta", delta, 0, 1, above=True)
+        self.tie_threshold = arguments.number("tie_threshold", tie_threshold, 0)
+        self.grace_period = arguments.whole("grace_period", grace_period, 1)
+        self.min_branch_share = arguments.number("min_branch_share", min_branch_share, 0, 0.5)
+        self.nb_threshold = arguments.number("nb_threshold", nb_threshold, 0)
+        self.max_rules = arguments.whole("max_rules", max_rules, 1)
+        self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, 1000)
+        if ordered and combination != "first_hit":
+            raise InputError(f"an ordered rule set cannot use combination={combination!r}")
+        self._state = empty_state(self.max_conditions)
+        clock = self._state.clock
+        clock["ordered"], clock["adaptive"], clock["grace"] = ordered, adaptive, grace_period
+        clock["combination"] = list(_COMBINATIONS).index(combination)
+        clock["bayes_from"] = nb_threshold if rule_prediction == "nb" else np.inf
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+        yield {"grace_period": 20, "tie_threshold": 1.0, "adaptive": True}
+
+    @property
+    def n_rules(self) -> int:
+        return int(self._state.clock["used"][0]) - 1
+
+    def _grow(self) -> None:
+        count = self._n_features
+        self._state = resized(self._state, len(self._state.rules.info), count, self._n_classes)
+        self._state = self._state._replace(
+            categorical=self._schema.is_categorical(count),
+            by_name=self._schema.columns_by_name(count),
+        )
+
+    def _upkeep(self) -> None:
+        if self.adaptive:
+            for slot in self._flagged("drifted")[::-1]:
+                self._delete(slot)
+        for slot in self._flagged("due"):
+            info = self._state.rules.info[slot]
+            info["due"] = info["rows"] = 0
+            if literal := self._clear_winner(slot):
+                self._expand(slot, literal)
+
+    def _flagged(self, flag: str) -> list[int]:
+        slots: list[int] = self._state.rules.info[flag][: self.n_rules + 1].nonzero()[0].tolist()
+        return slots
+
+    def _clear_winner(self, slot: int) -> expansion.Literal | None:
+        own, best, second, literal = expansion.rank(self._state, slot, self.min_branch_share)
+        if best >= own:
+            return None
+        weight = sum(self._state.rules.counts[slot].tolist())
+        margin = _BOUNDS[self.bound](self._n_classes, self.delta, weight)
+        return literal if second - best > margin or margin < self.tie_threshold else None
+
+    def _tests(self, slot: int) -> list[tuple[int, float, float]]:
+        rules = self._state.rules
+        return list(rules.tests[slot, : rules.info["size"][slot]].tolist())
+
+    def _expand(self, slot: int, literal: expansion.Literal) -> None:
+        tests = expansion.extended(self._tests(slot), literal.test)
+        if len(tests) > self.max_conditions or (slot == 0 and self.n_rules == self.max_rules):
+            return
+        same_size = np.flatnonzero(self._state.rules.info["size"][: self.n_rules + 1] == len(tests))
+        if any(set(tests) == set(self._tests(other)) for other in same_size.tolist()):
+            return
+        parent, counts = self._state.rules.info[slot].copy(), self._state.rules.counts[slot].copy()
+        if slot == 0:
+            self._restart_default(np.maximum(counts - literal.counts, 0))
+            slot = self._new_slot()
+        rules = self._state.rules
+        forget(rules, slot, literal.counts)
+        rules.tests[slot, : len(tests)] = tests
+        info = rules.info[slot]
+        info["size"], info["since"] = len(tests), parent["since"]
+        info["covered"] = parent["covered"] * (literal.counts.sum() / counts.sum())
+
+    def _restart_default(self, inherited: np.ndarray) -> None:
+        forget(self._state.rules, 0, inherited)
+        info = self._state.rules.info[0]
+        info["covered"], info["since"] = 0, self._state.clock["weight"][0]
+
+    def _new_slot(self) -> int:
+        slot = self.n_rules + 1
+        if slot == len(self._state.rules.info):
+            slots = min(2 * slot, self.max_rules + 1)
+            self._state = resized(self._state, slots, self._n_features, self._n_classes)
+        self._state.clock["used"] += 1
+        return slot
+
+    def _delete(self, slot: int) -> None:
+        """The default rule cannot go, and starts afresh instead."""
+        if slot == 0:
+            self._restart_default(self._state.rules.counts[0].copy())
+            return
+        last = self.n_rules
+        for array in self._state.rules:
+            array[slot:last] = array[slot + 1 : last + 1]
+        self._state.clock["used"] -= 1
+
+    def _describe(self, row: Doubles | None) -> RuleSet:
+        state, slots = self._state, list(range(self.n_rules + 1))
+        if row is not None:
+            count = direct[kernels.list_covering](state, row)
+            slots = state.covering[: 1 if self.combination == "first_hit" else count].tolist()
+            state.covering.fill(0)
+        described = [describe_rule(state, self._schema, slot) for slot in slots]
+        rules = tuple(rule for rule in described if rule.conditions)
+        # If some rule covers the row, the fallback is not consulted and any will do.
+        return RuleSet(rules, described[0], self.classes, _COMBINATIONS[self.combination])
