@@ -51,6 +51,8 @@ Batch: TypeAlias = Block | Rows
 
 
 def batches(stream: Iterable[Any], limit: int | None) -> Iterator[Batch]:
+    if limit is None and is_endless(stream):
+        raise InputError(f"{type(stream).__name__} never ends; give a limit")
     if isinstance(stream, Stream):
         return filter(len, (stream if limit is None else stream.take(limit)).blocks())
     if isinstance(stream, str) or hasattr(stream, "iloc") or not isinstance(stream, Iterable):
@@ -58,8 +60,6 @@ def batches(stream: Iterable[Any], limit: int | None) -> Iterator[Batch]:
             f"a stream must yield (x, y) pairs, which a {type(stream).__name__} does not; "
             "streamrules.read makes one from a file or DataFrame"
         )
-    if limit is None and is_endless(stream):
-        raise InputError(f"{type(stream).__name__} never ends; give a limit")
     return map(Rows, batched(itertools.islice(stream, limit)))
 
 

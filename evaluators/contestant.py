@@ -10,6 +10,7 @@ from streamrules.core.arrays import Records
 from streamrules.core.block import Answers
 from streamrules.core.compiled import Stopwatch
 from streamrules.core.schema import Vocabulary
+from streamrules.core.unwrapping import innermost
 
 
 class Contestant:
@@ -70,5 +71,5 @@ class Contestant:
         self._row_reported, self._seconds_reported = row, seconds
 
     def _n_rules(self) -> float:
-        count = getattr(self._route.learner, "n_rules", None)
+        count = getattr(innermost(self._route.learner), "n_rules", None)
         return math.nan if count is None else float(count)

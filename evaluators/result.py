@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluators.measures import Counts
+from evaluators.recovery import recovery_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TABLE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
+HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
 _DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
 
 
@@ -37,6 +38,7 @@ class Result:
     route: str
     metrics: dict[str, float]
     drifts: tuple[int, ...]
+    drift_widths: tuple[int, ...]
     counts: InitVar[Counts]
 
     def __post_init__(self, counts: Counts) -> None:
@@ -74,6 +76,11 @@ class Result:
         """Mean confidence against accuracy, in ten bins of confidence."""
         return self._counts.calibration_frame()
 
+    @cached_property
+    def recovery(self) -> pd.DataFrame:
+        """For each known drift, the drop in accuracy and the rows needed to recover."""
+        return recovery_frame(self.windows, self.drifts, self.drift_widths)
+
     def table(self) -> pd.DataFrame:
         """Return the main measures as a table of one row."""
         return pd.DataFrame([self._headline()], pd.Index([self.name], name="learner"))
@@ -89,6 +96,7 @@ class Result:
             **self._headline(),
             **{name: getattr(self, name) for name in _DETAILS},
             "per_class": self.per_class.reset_index().to_dict("records"),
+            "recovery": self.recovery.to_dict("records"),
             "confusion": {
                 "classes": self.confusion.index.tolist(),
                 "counts": self.confusion.to_numpy().tolist(),
@@ -97,7 +105,7 @@ class Result:
         return {name: _without_nan(value) for name, value in fields.items()}
 
     def _headline(self) -> dict[str, Any]:
-        measures = {name: getattr(self, name) for name in _TABLE}
+        measures = {name: getattr(self, name) for name in HEADLINE}
         return {**measures, **self.metrics, "rules": self.rules, "seconds": self.seconds}
 
     def __repr__(self) -> str:

@@ -31,7 +31,8 @@ class Route:
         self._picks_likeliest = type(learner).predict_one is base.Classifier.predict_one
 
     def by_block(self, batch: Batch) -> bool:
-        return isinstance(self.learner, BlockClassifier) and isinstance(batch, Block)
+        # To isinstance, a River pipeline passes for its last step.
+        return issubclass(type(self.learner), BlockClassifier) and isinstance(batch, Block)
 
     def run(
         self, asked: Batch, taught: Batch, pauses: Sequence[int], on_pause: Callable[[], None]

@@ -1,6 +1,7 @@
 """Test-then-train evaluation."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,13 +9,13 @@ from evaluators.baselines import Baselines
 from evaluators.batches import Batch, batches, join
 from evaluators.contestant import Contestant
 from evaluators.progress import progress_bar
-from evaluators.result import Comparison, Result
+from evaluators.result import HEADLINE, Comparison, Result
 from evaluators.tally import Tally
 from streamrules.core import arguments
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
 from streamrules.core.compiled import Stopwatch
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, unknown
 
 OnAnswers = Callable[[Batch, Mapping[str, Answers]], None]
 
@@ -108,10 +109,7 @@ def compare(
     True
     """
     _check_learners(learners)
-    window = arguments.whole("window", window, 1)
-    warmup, delay = arguments.whole("warmup", warmup), arguments.whole("delay", delay)
-    limit = arguments.optional_whole("limit", limit, 1)
-    fading = arguments.number("fading", fading, 0, 1, above=True)
+    _check_settings(window=window, warmup=warmup, delay=delay, limit=limit, fading=fading)
     clock = Stopwatch()
     contestants = {
         name: Contestant(
@@ -143,12 +141,33 @@ def compare(
             raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
         summaries = {name: each.finish(waiting.held()) for name, each in contestants.items()}
     drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < row)
+    widths = tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[: len(drifts)]
     shared: dict[str, Any] = {
         "rows_read": row,
         "unlabelled": baselines.unlabelled,
         "drifts": drifts,
+        "drift_widths": widths,
     }
     return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
+
+
+def _check_settings(**settings: Any) -> None:
+    for name, value in settings.items():
+        if name not in (known := list(inspect.signature(compare).parameters)[2:]):
+            raise unknown("key", name, known)
+        if name in ("warmup", "delay"):
+            arguments.whole(name, value)
+        elif name == "window" or (name == "limit" and value is not None):
+            arguments.whole(name, value, 1)
+        elif name == "fading":
+            arguments.number(name, value, 0, 1, above=True)
+
+
+# What an experiment uses to check its file before it runs anything.
+vars(prequential).update(
+    check_settings=_check_settings,
+    measures=(*HEADLINE, "rules", "seconds", "mean_cumulative_accuracy", "cumulative_range"),
+)
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:

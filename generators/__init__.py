@@ -1,5 +1,7 @@
 """Synthetic streams."""
 
+from generators.drift import Drift
+from generators.mislabel import Mislabel
 from generators.sea import SEA
 
-__all__ = ["SEA"]
+__all__ = ["SEA", "Drift", "Mislabel"]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import catalogue, generate, run
+from streamrules.cli import catalogue, experiment, generate, run
 from streamrules.core.errors import InputError
 
 USAGE_ERROR = 2
@@ -16,6 +16,7 @@ USAGE_ERROR = 2
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
 app.command("generate")(generate.generate)
+app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)
 
 

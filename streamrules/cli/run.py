@@ -11,7 +11,7 @@ from streamrules.cli import options
 from streamrules.core import plugins
 from streamrules.core.errors import InputError, unknown
 
-DEFAULT_LEARNER = "idra"
+DEFAULT_LEARNER = "scorecard"
 _LEADING_RULES = 10
 
 
@@ -64,6 +64,8 @@ def run(
         unlabelled = f", {first.unlabelled:,} without a label" if first.unlabelled else ""
         print(f"{first.rows:,} rows scored{unlabelled}\n\n{results}")
         for name, model in learners.items():
+            if len(recovery := results[name].recovery):
+                print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")
             _print_rules(name, model, first.rows_read)
     if plot:
         from evaluators import plots

@@ -81,6 +81,13 @@ def build(kind: Kind, spec: Spec) -> Any:
         raise InputError(f"{spec.name}: {error}") from error
 
 
+def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
+    """Give a seed to a plugin that takes one and has none."""
+    parameters = inspect.signature(find(kind, spec.name)).parameters
+    seeds = {name: seed for name in ("seed", "random_state") if name in parameters}
+    return Spec(spec.name, {**seeds, **spec.arguments})
+
+
 def check_arguments(function: Callable[..., Any], spec: Spec) -> None:
     parameters = inspect.signature(function).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):

@@ -24,6 +24,8 @@ class Stream(base.Dataset):
     ----------
     n_samples
         The number of rows, if it is known.
+    endless
+        Whether the stream is known never to end.
     drifts, drift_widths
         For each known change of concept, the number of rows before its middle, and how many
         rows it lasts.
@@ -39,6 +41,7 @@ class Stream(base.Dataset):
 
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
+    endless = False
 
     def __init__(
         self,
@@ -110,4 +113,6 @@ def blocks_of(source: Iterable[Any]) -> Iterator[Block]:
 
 
 def is_endless(source: object) -> bool:
+    if isinstance(source, Stream):
+        return source.endless
     return isinstance(source, base.SyntheticDataset) and source.n_samples is None

@@ -1,0 +1,1 @@
+"""Studies: learners by streams by seeds, described in a TOML file."""

@@ -1,0 +1,98 @@
+"""One learner on one stream with one seed."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import json
+import warnings
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evaluators.experiments.data import DataFile
+from streamrules.core import plugins
+from streamrules.core.errors import DataWarning
+from streamrules.core.plugins import Spec
+
+Record = dict[str, Any]
+"""What is kept of a cell: its names, then `measures`, `curve` and `recovery`, or an `error`."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    learner_name: str
+    stream_name: str
+    seed: int
+    learner: Spec
+    discretize: dict[str, Any] | None
+    stream: Spec | DataFile
+    evaluator: Spec
+
+    @property
+    def names(self) -> Record:
+        return {"learner": self.learner_name, "stream": self.stream_name, "seed": self.seed}
+
+    def build_learner(self) -> Any:
+        learner = plugins.build("learner", plugins.seeded("learner", self.learner, self.seed))
+        if self.discretize is None:
+            return learner
+        from streamrules.wrappers.discretizer import Discretizer
+
+        plugins.check_arguments(Discretizer, Spec("discretize", self.discretize))
+        return Discretizer(**self.discretize) | learner
+
+    def build_stream(self) -> Any:
+        if isinstance(self.stream, DataFile):
+            return self.stream.open(self.seed)
+        return plugins.build("generator", plugins.seeded("generator", self.stream, self.seed))
+
+    def fingerprint(self) -> str:
+        """Digest all that the result depends on: the settings, the data and the code."""
+        specs = [("learner", self.learner), ("evaluator", self.evaluator)]
+        if isinstance(self.stream, Spec):
+            specs.append(("generator", self.stream))
+        data = self.stream if isinstance(self.stream, Spec) else self.stream.fingerprint
+        code = [_code_digest(kind, spec.name) for kind, spec in specs]
+        parts = [self.seed, self.learner, self.discretize, data, self.evaluator, code]
+        return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
+
+    def run(self) -> Record:
+        """Evaluate the cell. A failure becomes part of the record, so that others can go on."""
+        try:
+            evaluate = plugins.find("evaluator", self.evaluator.name)
+            options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                return _record(evaluate(self.build_learner(), self.build_stream(), **options))
+        except Exception as error:
+            return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _record(result: Any) -> Record:
+    record: Record = {"measures": result.table().mean(numeric_only=True).dropna().to_dict()}
+    if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
+        cumulative = windows["cumulative_accuracy"]
+        record["measures"]["mean_cumulative_accuracy"] = float(cumulative.mean())
+        record["measures"]["cumulative_range"] = float(cumulative.max() - cumulative.min())
+        record["curve"] = windows[["row", "accuracy", "cumulative_accuracy"]].to_dict("list")
+    if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
+        record["recovery"] = recovery.to_dict("list")
+    return record
+
+
+@functools.cache
+def _code_digest(kind: plugins.Kind, name: str) -> str:
+    homes = [
+        importlib.import_module(p).__path__[0] for p in ("streamrules", "generators", "evaluators")
+    ]
+    files = sorted(path for home in homes for path in Path(home).rglob("*.py"))
+    files.append(Path(inspect.getfile(plugins.find(kind, name))))
+    point = plugins.registered(kind).get(name)
+    versions = [metadata.version(package) for package in ("river", "numpy", "scikit-learn")]
+    versions.append(point.dist.version if point and point.dist else "")
+    return hashlib.sha256(
+        b"".join(map(Path.read_bytes, files)) + str(versions).encode()
+    ).hexdigest()

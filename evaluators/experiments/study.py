@@ -1,0 +1,189 @@
+"""The results of an experiment, and the files that hold them."""
+
+import dataclasses
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evaluators.experiments.cell import Record
+from evaluators.ranks import Ranks, friedman
+from streamrules.core.errors import InputError, unknown
+from streamrules.core.files import replacing
+from streamrules.rules.spreadsheet import to_csv
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMAT_VERSION = 1
+_NAMES = ["learner", "stream", "seed"]
+_LOWER_IS_BETTER = {
+    "log_loss",
+    "seconds",
+    "rules",
+    "cumulative_range",
+    "mae",
+    "mmae",
+    "nmi",
+    "cost",
+}
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """The `[report]` table: which measures to show (the first is ranked), and which curve."""
+
+    tables: list[str] | None = None
+    curve: str = "accuracy"
+    control: str | None = None
+
+
+class Study:
+    """Every cell of an experiment.
+
+    Attributes
+    ----------
+    results
+        A tidy table with the columns learner, stream, seed, measure and value.
+    curves, recovery
+        The windows and the drifts of each cell.
+    failures
+        The cells that failed, with their errors.
+    """
+
+    def __init__(self, records: list[Record], presentation: Presentation) -> None:
+        self._records, self._presentation = records, presentation
+        lines = [
+            [*(record[name] for name in _NAMES), measure, value]
+            for record in records
+            for measure, value in record.get("measures", {}).items()
+        ]
+        self.results = pd.DataFrame(lines, columns=[*_NAMES, "measure", "value"])
+        self.curves, self.recovery = self._stacked("curve"), self._stacked("recovery")
+        failed = [record for record in records if "error" in record]
+        self.failures = pd.DataFrame(failed, columns=[*_NAMES, "error"])
+
+    @property
+    def measures(self) -> list[str]:
+        return list(self.results["measure"].unique())
+
+    def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
+        """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds."""
+        measure = measure or self._shown[0]
+        if measure not in self.measures:
+            raise unknown("measure", measure, self.measures)
+        values = self.results[self.results["measure"] == measure]
+        table = values.groupby(["stream", "learner"])["value"].agg(statistic).unstack()
+        streams, learners = (
+            list(dict.fromkeys(r[n] for r in self._records)) for n in _NAMES[1::-1]
+        )
+        return table.reindex(index=streams, columns=learners)
+
+    def ranks(self, measure: str | None = None) -> Ranks:
+        """Rank the learners over the streams by their means."""
+        measure = measure or self._shown[0]
+        return friedman(
+            self.table(measure).dropna(axis="columns", how="all"),
+            higher_is_better=measure not in _LOWER_IS_BETTER,
+            control=self._presentation.control,
+        )
+
+    def plot(self, stream: str, measure: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw each learner's curve on one stream, averaged over the seeds."""
+        from evaluators import plots
+
+        if stream not in (streams := list(self.curves["stream"].unique())):
+            raise unknown("stream with curves", stream, streams)
+        own = self.curves[self.curves["stream"] == stream]
+        means = {
+            str(name): curves.groupby("row", as_index=False).mean(numeric_only=True)
+            for name, curves in own.groupby("learner", sort=False)
+        }
+        drifts: Any = self.recovery[self.recovery["stream"] == stream].get("drift", [])
+        return plots.curves(means, measure or self._presentation.curve, sorted(set(drifts)), ax)
+
+    def __str__(self) -> str:
+        parts = []
+        for measure in self._shown:
+            cells = self.table(measure).map("{:.4f}".format)
+            if self.results["seed"].nunique() > 1:
+                cells += " ±" + self.table(measure, "std").map("{:.4f}".format)
+            parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
+        if ranks := self._ranks_if_any():
+            parts.append(f"Ranks by {self._shown[0]}\n{ranks}")
+        return "\n\n".join(parts)
+
+    def save(self, folder: Path) -> None:
+        """Write study.json, which `load_study` reads, and tables and figures for people."""
+        document = {
+            "format": FORMAT_VERSION,
+            "report": dataclasses.asdict(self._presentation),
+            "cells": self._records,
+        }
+        write_text(folder / "study.json", json.dumps(document))
+        summary = self.results.groupby(["measure", "stream", "learner"], sort=False)["value"]
+        ranks = self._ranks_if_any()
+        tables = {
+            "results": self.results,
+            "summary": summary.agg(["mean", "std", "count"]).reset_index(),
+            "curves": self.curves,
+            "recovery": self.recovery,
+            "failures": self.failures,
+            "ranks": ranks.table.reset_index(names="learner") if ranks else pd.DataFrame(),
+        }
+        for name, table in tables.items():
+            write_text(folder / f"{name}.csv", to_csv(table))
+        write_text(folder / "tables.txt", f"{self}\n")
+        self._save_figures(folder / "figures")
+
+    def _save_figures(self, folder: Path) -> None:
+        from evaluators import plots
+
+        folder.mkdir(exist_ok=True)
+        for stale in folder.glob("curve-*.png"):
+            stale.unlink()
+        for number, stream in enumerate(self.curves["stream"].unique(), 1):
+            name = re.sub(r"\W+", "-", stream)[:80]
+            plots.save(
+                self.plot(stream, ax=plots.blank_axes()), folder / f"curve-{number}-{name}.png"
+            )
+
+    @property
+    def _shown(self) -> list[str]:
+        wanted = self._presentation.tables or self.measures[:1]
+        return [measure for measure in wanted if measure in self.measures]
+
+    def _ranks_if_any(self) -> Ranks | None:
+        try:
+            return self.ranks() if self._shown else None
+        except InputError:  # Too few learners finished.
+            return None
+
+    def _stacked(self, part: str) -> pd.DataFrame:
+        frames = [
+            pd.DataFrame({**{name: record[name] for name in _NAMES}, **record[part]})
+            for record in self._records
+            if any(record.get(part, {}).values())
+        ]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_NAMES)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def load_study(folder: str | os.PathLike[str]) -> Study:
+    """Open the results that an experiment wrote to a folder."""
+    path = Path(folder) / "study.json"
+    try:
+        document: Any = json.loads(path.read_bytes())
+        if (version := document["format"]) <= FORMAT_VERSION:
+            return Study(document["cells"], Presentation(**document["report"]))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or is not a study") from None
+    raise InputError(f"{path} has format {version}, which needs a newer streamrules")

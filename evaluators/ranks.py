@@ -1,0 +1,66 @@
+"""Comparing learners over several data sets, after Demšar (2006)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from streamrules.core.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Friedman's test of whether the learners differ, and Holm's of each against a control.
+
+    `table` has each learner's `mean_rank`, where 1 is best, and its adjusted `holm_p`.
+    """
+
+    table: pd.DataFrame
+    control: str
+    data_sets: int
+    statistic: float
+    p_value: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.table.to_string(float_format='{:.4f}'.format, na_rep='control')}\n"
+            f"Friedman chi-square {self.statistic:.2f}, p = {self.p_value:.2g}, "
+            f"over {self.data_sets} data sets"
+        )
+
+
+def friedman(
+    scores: pd.DataFrame, *, higher_is_better: bool = True, control: str | None = None
+) -> Ranks:
+    """Rank learners (columns) on data sets (rows). Rows with a gap are left out.
+
+    The control is by default the learner with the best mean rank.
+
+    >>> errors = pd.DataFrame([[1, 2, 3], [1, 3, 2], [1, 2, 3], [2, 1, 3]], columns=list("ABC"))
+    >>> print(friedman(errors, higher_is_better=False))
+       mean_rank  holm_p
+    A     1.2500 control
+    B     2.0000  0.2888
+    C     2.7500  0.0678
+    Friedman chi-square 4.50, p = 0.11, over 4 data sets
+    """
+    from scipy import stats
+
+    ranks = scores.dropna().rank(axis="columns", ascending=not higher_is_better)
+    n, k = ranks.shape
+    if n < 1 or k < 2:
+        raise InputError("ranking needs two learners with results on a common data set")
+    means = ranks.mean().sort_values(kind="stable")
+    control = str(means.index[0]) if control is None else control
+    if control not in means:
+        raise unknown("control", control, means.index)
+    # SciPy's own test refuses two learners. This form has its correction for ties.
+    middle = (k + 1) / 2
+    spread = float(((ranks - middle) ** 2).to_numpy().sum())
+    statistic = (k - 1) * n**2 * float(((means - middle) ** 2).sum()) / spread if spread else 0.0
+    gaps = (means.drop(control) - means[control]).abs() / math.sqrt(k * (k + 1) / (6 * n))
+    p_values = pd.Series(2 * stats.norm.sf(gaps), gaps.index).sort_values()
+    holm = (p_values * np.arange(k - 1, 0, -1)).cummax().clip(upper=1)
+    table = pd.DataFrame({"mean_rank": means, "holm_p": holm}, means.index).rename_axis(None)
+    return Ranks(table, control, n, statistic, float(stats.chi2.sf(statistic, k - 1)))

@@ -1,0 +1,157 @@
+"""Streams joined on one timeline."""
+
+import copy
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from generators.concepts import ConceptStream
+from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
+from streamrules.core import arguments, plugins
+from streamrules.core.block import Block
+from streamrules.core.errors import InputError
+from streamrules.core.stream import Stream, blocks_of, is_endless
+
+
+class Drift(Stream):
+    """Any streams, one after another, with abrupt, gradual or recurring changes.
+
+    Parameters
+    ----------
+    streams
+        The concepts in order: streams of ours or River's, lists of rows, or generator specs. One
+        that is listed again recurs, and goes on where it stopped. A generator with the same seed
+        as an earlier one is given a new seed, so that it does not replay the same features.
+    positions
+        For each change, the number of rows before its middle.
+    width
+        The number of rows that a change takes, or one such number per change. Within them the
+        chance of the new concept rises evenly from 0 to 1. 0 is abrupt.
+    length
+        The most rows. By default the stream ends when its last concept does.
+    seed
+        For the draws within gradual changes.
+
+    References
+    ----------
+    Gama, Žliobaitė, Bifet, Pechenizkiy and Bouchachia, "A Survey on Concept Drift Adaptation",
+    2014.
+
+    Examples
+    --------
+    >>> summer, winter = [({"t": 25}, "walk")] * 9, [({"t": 25}, "ski")] * 9
+    >>> [y for _, y in Drift([summer, winter, summer], positions=[2, 3], length=5)]
+    ['walk', 'walk', 'ski', 'walk', 'walk']
+    """
+
+    def __init__(
+        self,
+        streams: Sequence[Any],
+        positions: Sequence[int],
+        *,
+        width: int | Sequence[int] = 0,
+        length: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(streams, Sequence) or not isinstance(positions, Sequence):
+            raise InputError("streams and positions must be lists")
+        widths = width if isinstance(width, Sequence) else [width] * len(positions)
+        if not len(streams) - 1 == len(positions) == len(widths):
+            raise InputError(f"{len(streams)} streams need {len(streams) - 1} positions and widths")
+        self.streams, self.positions, self.width, self.seed = streams, positions, width, seed
+        self.length = arguments.optional_whole("length", length, 1)
+        self._seed = fixed_seed(seed)
+        self._concepts = _distinct_concepts(streams, self._seed)
+        super().__init__()
+        self.endless = length is None and is_endless(self._concepts[-1])
+        self.drifts = tuple(arguments.whole("positions", row, 1) for row in positions)
+        self.drift_widths = tuple(arguments.whole("width", rows) for rows in widths)
+        self._changes = [
+            range(row - rows // 2, row + rows // 2)
+            for row, rows in zip(self.drifts, self.drift_widths, strict=True)
+        ]
+        edges = [0, *(edge for change in self._changes for edge in (change.start, change.stop))]
+        if edges != sorted(edges) or len(set(self.drifts)) < len(self.drifts):
+            raise InputError("positions must rise, and leave room for the width of each change")
+
+    def blocks(self) -> Iterator[Block]:
+        cursors = {id(concept): _Cursor(concept) for concept in self._concepts}
+        order = [cursors[id(concept)] for concept in self._concepts]
+        random, row = independent(self._seed, "changes"), 0
+        end = self.length or 2**62
+        for number, (cursor, change) in enumerate(itertools.zip_longest(order, self._changes)):
+            stop = end if change is None else min(change.start, end)
+            while row < stop and len(block := cursor.take(min(stop - row, ROWS_PER_BLOCK))):
+                row += len(block)
+                yield block
+            if change is None or row == end:
+                return
+            if row < stop:
+                raise InputError(
+                    f"stream {number + 1} ran out at row {row:,}, before its change at {stop:,}"
+                )
+            for start in range(row, min(change.stop, end), ROWS_PER_BLOCK):
+                rows = np.arange(start, min(start + ROWS_PER_BLOCK, change.stop, end))
+                is_new = random.random(len(rows)) < (rows + 0.5 - change.start) / len(change)
+                block = _mixed(cursor, order[number + 1], is_new)
+                row += len(block)
+                yield block
+
+
+class _Cursor:
+    def __init__(self, stream: Iterable[Any]) -> None:
+        self._blocks = blocks_of(stream)
+        self._rest = Block.of([])
+
+    def take(self, count: int) -> Block:
+        """Return the next rows: fewer than asked only if the stream ends."""
+        parts, held = [self._rest], len(self._rest)
+        while held < count and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            held += len(block)
+        joined = _joined(parts)
+        self._rest = joined[count:]
+        return joined[:count]
+
+
+def _joined(parts: list[Block]) -> Block:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    return parts[0] if len(parts) == 1 else Block.join(parts)
+
+
+def _mixed(old: _Cursor, new: _Cursor, is_new: np.ndarray) -> Block:
+    """Interleave two concepts. If the old one runs out, the new one takes its turns."""
+    old_rows = old.take(int((~is_new).sum()))
+    is_new[np.flatnonzero(~is_new)[len(old_rows) :]] = True
+    new_rows = new.take(int(is_new.sum()))
+    places = np.concatenate([np.flatnonzero(~is_new), np.flatnonzero(is_new)[: len(new_rows)]])
+    return _joined([old_rows, new_rows])[np.argsort(places)]
+
+
+def as_stream(source: Any, seed: int) -> Iterable[Any]:
+    """Accept a stream that can be replayed, or the spec of a generator."""
+    if isinstance(source, str):
+        source = plugins.build(
+            "generator", plugins.seeded("generator", plugins.Spec.parse(source), seed)
+        )
+    if not isinstance(source, Iterable) or isinstance(source, Iterator):
+        raise InputError(f"a {type(source).__name__} cannot be replayed; give a stream or a list")
+    return source
+
+
+def _distinct_concepts(streams: Sequence[Any], seed: int) -> list[Iterable[Any]]:
+    keys = [source if isinstance(source, str) else id(source) for source in streams]
+    concepts: dict[object, Iterable[Any]] = {}
+    seeds = set()
+    for key, source in dict(zip(keys, streams, strict=True)).items():
+        concept: Any = as_stream(source, seed)
+        if isinstance(own := getattr(concept, "seed", None), int):
+            if (type(concept), own) in seeds:
+                concept = copy.copy(concept)
+                fresh = int(independent(own, f"concept {len(concepts)}").integers(2**31))
+                setattr(concept, "_seed" if isinstance(concept, ConceptStream) else "seed", fresh)
+            seeds.add((type(concept), own))
+        concepts[key] = concept
+    return [concepts[key] for key in keys]

@@ -1,0 +1,77 @@
+"""Wrong labels for any stream."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from generators.drift import as_stream
+from generators.randomness import exact_share, fixed_seed, independent
+from streamrules.core import arguments
+from streamrules.core.block import Block, Coded
+from streamrules.core.errors import InputError
+from streamrules.core.schema import Vocabulary
+from streamrules.core.stream import Stream, blocks_of, is_endless
+from streamrules.rules.values import Label
+
+
+class Mislabel(Stream):
+    """Gives exactly a share of a stream's labelled rows another class, chosen at random.
+
+    Parameters
+    ----------
+    stream
+        Any stream that can be replayed, or a generator spec.
+    share
+        From 0 to 1.
+    classes
+        The classes to choose from. By default, those read so far.
+    seed
+        For the choice of rows and classes.
+
+    References
+    ----------
+    Frénay and Verleysen, "Classification in the Presence of Label Noise: A Survey", 2014.
+
+    Examples
+    --------
+    >>> rows = [({"a": 1}, "yes")] * 100
+    >>> [y for _, y in Mislabel(rows, 0.05, classes=["yes", "no"], seed=1)].count("no")
+    5
+    """
+
+    def __init__(
+        self,
+        stream: Any,
+        share: float,
+        *,
+        classes: Iterable[Label] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.share = arguments.number("share", share, 0, 1)
+        self.classes = arguments.names("classes", classes)
+        self.seed = seed
+        self._seed = fixed_seed(seed)
+        self.stream = as_stream(stream, self._seed)
+        super().__init__(n_samples=getattr(self.stream, "n_samples", None))
+        self._inherit(self.stream)
+        self.endless = is_endless(self.stream)
+
+    def blocks(self) -> Iterator[Block]:
+        random, classes, done = (
+            independent(self._seed, "mislabel"),
+            Vocabulary(self.classes or ()),
+            0,
+        )
+        for block in blocks_of(self.stream):
+            positions = [classes.add(label) for label in block.labels.values]
+            codes = block.labels.mapped(positions, -1, np.int64)
+            labelled = np.flatnonzero(codes >= 0)
+            wrong = labelled[exact_share(random, self.share, done, len(labelled))]
+            if len(wrong):
+                if len(classes) < 2:
+                    raise InputError("the stream starts with one class only; list all in classes=")
+                codes[wrong] += random.integers(1, len(classes), len(wrong))
+                codes[wrong] %= len(classes)
+            done += len(labelled)
+            yield Block(block.columns, Coded(codes, tuple(classes)), block.weights)

@@ -1,0 +1,36 @@
+"""`streamrules experiment`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamrules.core.errors import InputError
+
+
+def experiment(
+    file: Annotated[Path, typer.Argument(help="The study, as a TOML file.")],
+    jobs: Annotated[int, typer.Option(metavar="N", help="Processes; -1 uses every core.")] = 1,
+    path: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="Where the file's $NAME is. Repeatable."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="By default results/ and the file's name.")
+    ] = None,
+) -> None:
+    """Run learners by streams by seeds, and write tables, curves and ranks."""
+    from evaluators.experiments import runner
+
+    pairs = [text.partition("=") for text in path or ()]
+    if not all(name and place for name, _, place in pairs):
+        raise InputError("--path must be written NAME=PATH")
+    paths = {name: Path(place).expanduser() for name, _, place in pairs}
+    study = runner.experiment(file, output=output, paths=paths, jobs=jobs, progress=True)
+    print(study)
+    print(f"Results are in {runner.output_folder(file, output)}", file=sys.stderr)
+    for learner, stream, seed, error in study.failures.itertuples(index=False):
+        print(f"failed: {learner} on {stream}, seed {seed}: {error}", file=sys.stderr)
+    if len(study.failures):
+        raise typer.Exit(1)

@@ -1,0 +1,26 @@
+"""CSV in which text stays text when a spreadsheet opens it."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+
+def inert(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
+    safe = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            cells = [inert(cell) for cell in frame.iloc[:, position]]
+            safe.isetitem(position, pd.array(cells, dtype=object))
+    safe.columns = pd.Index([inert(name) for name in frame.columns])
+    # With this line end the writer quotes every cell that holds either character of it.
+    return safe.to_csv(index=False, header=header, lineterminator="\r\n")

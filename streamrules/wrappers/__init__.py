@@ -1,0 +1,1 @@
+"""Batch learners, discretisation and costs, fitted into a stream."""

@@ -1,0 +1,84 @@
+"""Numbers to named ranges."""
+
+import bisect
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrules.core import arguments
+from streamrules.core.binning import bin_edges, checked_binning, checked_bins
+from streamrules.core.schema import as_number
+from streamrules.rules.values import FeatureName, Row, is_missing, spell
+
+
+class Discretizer(base.Transformer):
+    """Replaces each number by the name of its range, such as `"(2, 4]"`.
+
+    The ranges are fixed from the first `warmup` rows. Until then numbers are left out, as are
+    later ones of a feature that had none. Text and booleans pass through.
+
+    Parameters
+    ----------
+    bins, binning
+        `bins` ranges of equal frequency (`"quantile"`) or width (`"uniform"`).
+    warmup
+        The number of rows from which the ranges are taken.
+
+    References
+    ----------
+    Dougherty, Kohavi and Sahami, "Supervised and Unsupervised Discretization of Continuous
+    Features", 1995.
+
+    Examples
+    --------
+    >>> discretizer = Discretizer(bins=3, warmup=6)
+    >>> for age in [18, 25, 33, 47, 52, 70]:
+    ...     discretizer.learn_one({"age": age})
+    >>> discretizer.transform_one({"age": 41, "job": "cook"})
+    {'age': '(30, 50]', 'job': 'cook'}
+    """
+
+    def __init__(self, *, bins: int = 10, binning: str = "quantile", warmup: int = 600) -> None:
+        self.bins = checked_bins(bins)
+        self.binning = checked_binning(binning)
+        self.warmup = arguments.whole("warmup", warmup, 1)
+        self._rows = 0
+        self._held: dict[FeatureName, list[float]] = {}
+        self._edges: dict[FeatureName, list[float]] = {}
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+        yield {"warmup": 20}
+
+    def learn_one(self, x: Row) -> None:
+        if self._rows == self.warmup:
+            return
+        cells = {n: as_number(v, f"feature {n!r}") for n, v in x.items() if _is_number(v)}
+        for name, value in cells.items():
+            self._held.setdefault(name, []).append(value)
+        self._rows += 1
+        if self._rows == self.warmup:
+            for name, values in self._held.items():
+                self._edges[name] = bin_edges(np.array(values), self.bins, self.binning).tolist()
+            self._held = {}
+
+    def transform_one(self, x: Row) -> dict[Any, Any]:
+        result = {}
+        for name, value in x.items():
+            if not _is_number(value):
+                result[name] = value
+            elif (edges := self._edges.get(name)) is not None:
+                position = bisect.bisect_left(edges, float(value))
+                low = spell(edges[position - 1]) if position else "-inf"
+                high = f"{spell(edges[position])}]" if position < len(edges) else "inf)"
+                result[name] = f"({low}, {high}"
+        return result
+
+
+def _is_number(value: Any) -> bool:
+    real = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
+    return real and not is_missing(value)

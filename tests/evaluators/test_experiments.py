@@ -1,0 +1,126 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from evaluators import experiment, friedman, load_study, prequential
+from evaluators.experiments.cell import Cell
+from evaluators.recovery import recovery_frame
+from generators import SEA
+from streamrules import IDRA, InputError
+
+ROOT = Path(__file__).parents[2]
+STUDY = """
+seeds = [1, 2]
+evaluator = { window = 500 }
+[learners]
+a = "idra:warmup=100"
+"=b" = { name = "crea", warmup = 100 }
+[streams]
+sea = "sea:concept_length=500"
+own = { file = "own.csv", shuffle = true }
+"""
+OWN = "a,y\n" + "1,p\n2,q\n" * 200
+
+
+@pytest.fixture
+def run(file, tmp_path, monkeypatch):
+    """Run a study, and note in `run.cells` which cells were worked out."""
+    file(OWN, "own.csv")
+    original = Cell.run
+    monkeypatch.setattr(Cell, "run", lambda cell: go.cells.append(cell.names) or original(cell))
+
+    def go(text=STUDY, **options):
+        go.cells = []
+        return experiment(file(text, "study.toml"), output=tmp_path / "out", **options)
+
+    return go
+
+
+def test_results_are_those_of_direct_runs(run, tmp_path):
+    study = run()
+    direct = [
+        prequential(IDRA(warmup=100), SEA(concept_length=500, seed=s)).accuracy for s in (1, 2)
+    ]
+    assert study.table().loc["sea", "a"] == pytest.approx(np.mean(direct))
+    assert study.table(statistic="std").loc["sea", "a"] == pytest.approx(np.std(direct, ddof=1))
+    assert str(load_study(tmp_path / "out")) == str(study)
+    assert set(pd.read_csv(tmp_path / "out/results.csv")["learner"]) == {"a", "'=b"}
+    assert len(list(tmp_path.glob("out/figures/*.png"))) == 2
+
+
+def test_only_changed_cells_are_run_again(run, file):
+    run()
+    run()
+    assert run.cells == []
+    run(STUDY.replace("warmup = 100", "warmup = 101"))
+    assert [cell["learner"] for cell in run.cells] == ["=b"] * 4
+    file(OWN + "1,q\n", "own.csv")
+    run()
+    assert [cell["stream"] for cell in run.cells] == ["own"] * 4
+    run(STUDY.replace("500 }", "400 }"))
+    assert len(run.cells) == 8
+
+
+def test_a_failed_cell_is_reported_and_the_rest_go_on(cli, file):
+    file(OWN + "1,p\n" * 2000 + "oops\n", "own.csv")
+    file(STUDY.replace(", shuffle = true", ""), "study.toml")
+    with pytest.raises(AssertionError, match=r"failed: a on own, seed 1.*line 2402"):
+        cli("experiment", "study.toml")
+    study = load_study("results/study")
+    assert (len(study.failures), set(study.results["stream"])) == (4, {"sea"})
+
+
+def test_parallel_equals_serial(file, tmp_path):
+    file(OWN, "own.csv")
+    one, two = (experiment(file(STUDY, "s.toml"), output=tmp_path / str(n), jobs=n) for n in (1, 2))
+    pd.testing.assert_frame_equal(one.curves, two.curves)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds", "sedes", "unknown key 'sedes'"),
+        ("[1, 2]", "[1, -2]", "seeds must be"),
+        ("window = 500", "window = 0", "evaluator: window must be"),
+        ("window = 500", "widow = 5", "evaluator: unknown key 'widow'"),
+        ("warmup = 100", "warmup = 0", "learners.=b: crea: warmup must be"),
+        ("concept_length=500", "noise=10", "streams.sea: sea: noise"),
+        ("sea:concept_length=500", "river:Agrawal", "streams.sea: this stream never ends"),
+        ("own.csv", "gone.csv", "streams.own: .*gone.csv"),
+        ("shuffle = true", 'target = "z"', "streams.own: .*unknown target column"),
+        ("[learners]", '[report]\ntables = ["acuracy"]\n[learners]', "report: .*'accuracy'"),
+        ("[learners]", "[learners", "line 4"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_key_before_anything_runs(run, old, new, message):
+    with pytest.raises(InputError, match=message):
+        run(STUDY.replace(old, new))
+    assert run.cells == []
+
+
+def test_the_papers_study_runs(file, tmp_path):
+    text = (ROOT / "studies/idra.toml").read_text().replace("window = 1000", "limit = 1600")
+    study = experiment(file(text.replace("[1, 2, 3, 4, 5]", "[1]"), "s.toml"), output=tmp_path)
+    assert study.table().notna().to_numpy().sum() == 30
+
+
+def test_ranks_agree_with_scipy_when_there_are_ties():
+    scores = pd.DataFrame(np.random.default_rng(0).integers(4, size=(12, 4)), columns=list("abcd"))
+    ranks = friedman(scores)
+    assert (ranks.statistic, ranks.p_value) == pytest.approx(
+        stats.friedmanchisquare(*scores.T.values)
+    )
+    assert ranks.control == scores.rank(axis=1).mean().idxmax()
+
+
+def test_drop_and_recovery():
+    accuracy = [0.9, 0.9, 0.5, 0.7, 0.895, 0.9, 0.9, 0.6, 0.7]
+    windows = pd.DataFrame({"row": range(100, 1000, 100), "accuracy": accuracy})
+    first, second = recovery_frame(windows, [200, 700], [0, 0]).to_dict("records")
+    assert list(first.values()) == pytest.approx([200, 0.9, 0.5, 0.4, 300])
+    assert second["lowest"] == 0.6
+    assert math.isnan(second["rows_to_recover"])
