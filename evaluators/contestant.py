@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from evaluators.batches import Batch
+from evaluators.ordinal import OrdinalScore
 from evaluators.routes import Route
 from evaluators.tally import Tally
 from streamrules.core.arrays import Records
@@ -16,9 +19,12 @@ from streamrules.core.unwrapping import innermost
 class Contestant:
     """Runs a learner, times it, and closes its windows."""
 
-    def __init__(self, learner: Any, tally: Tally, clock: Stopwatch) -> None:
+    def __init__(
+        self, learner: Any, tally: Tally, clock: Stopwatch, ordinal: OrdinalScore | None
+    ) -> None:
         self._route = Route(learner)
         self._tally = tally
+        self._ordinal = ordinal
         self._clock = clock
         self._seconds = 0.0
         self._seconds_reported = 0.0
@@ -39,14 +45,16 @@ class Contestant:
         ready, _ = marks.pop(0)
         self._by_block = self._route.by_block(asked)
         self._tally.begin(outcomes, classes, answers)
+        if self._ordinal:
+            self._ordinal.begin(asked, outcomes["weight"], answers)
         start = 0
         for end, (time, rules) in zip(ends, marks, strict=True):
-            self._tally.score(start, end)
+            self._score(start, end)
             # The batch was encoded all at once; each window bears its share of that.
             spent = time - ready + (ready - started) * end / len(asked)
             self._close_window(self._row + end, self._seconds + spent, rules)
             start = end
-        self._tally.score(start, len(asked))
+        self._score(start, len(asked))
         self._seconds += finished - started
         self._row += len(asked)
         return answers
@@ -59,15 +67,26 @@ class Contestant:
         for batch in waiting:
             self._route.run(batch[:0], batch, (), lambda: None)
         rules = self._n_rules()
+        summary = self._tally.summary(self._route.has_probabilities)
+        if self._ordinal:
+            summary["metrics"].update(self._ordinal.overall())
+            summary["counts"].lines.update({k: np.array(v) for k, v in self._ordinal.lines.items()})
         return {
-            **self._tally.summary(self._route.has_probabilities),
+            **summary,
             "seconds": self._seconds + self._clock.now() - started,
             "rules": None if math.isnan(rules) else int(rules),
             "route": "blocks" if self._by_block else "rows",
         }
 
+    def _score(self, start: int, stop: int) -> None:
+        self._tally.score(start, stop)
+        if self._ordinal:
+            self._ordinal.score(start, stop)
+
     def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:
         self._tally.close_window(row, rules, seconds - self._seconds_reported, short=short)
+        if self._ordinal:
+            self._ordinal.close_window()
         self._row_reported, self._seconds_reported = row, seconds
 
     def _n_rules(self) -> float:

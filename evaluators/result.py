@@ -52,6 +52,8 @@ class Result:
         self.kappa_m = overall["kappa_m"]
         self.log_loss = overall["log_loss"]
         self.calibration_error = overall["calibration_error"]
+        self.mae = self.metrics.get("mae", math.nan)
+        self.nmi = self.metrics.get("nmi", math.nan)
         self.baselines = {name: overall[name] for name in ("majority", "no_change")}
 
     # Tables are built on demand: that takes longer than learning 10,000 rows.

@@ -8,6 +8,7 @@ from typing import Any
 from evaluators.baselines import Baselines
 from evaluators.batches import Batch, batches, join
 from evaluators.contestant import Contestant
+from evaluators.ordinal import OrdinalScore, find_order
 from evaluators.progress import progress_bar
 from evaluators.result import HEADLINE, Comparison, Result
 from evaluators.tally import Tally
@@ -69,6 +70,8 @@ def compare(
     metrics: Any = None,
     progress: bool = False,
     fading: float = 0.999,
+    class_order: Iterable[Any] | None = None,
+    monotonic_cst: Any = None,
     on_answers: OnAnswers | None = None,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
@@ -97,6 +100,9 @@ def compare(
         Whether to show a progress bar on a terminal.
     fading
         How much of its weight the past keeps at each row, in the fading accuracy.
+    class_order, monotonic_cst
+        With ordered classes, results have `mae` and `nmi` too. By default these are taken from the
+        first learner that states them, or else the stream; features count as increasing.
     on_answers
         Called with each batch of rows and every learner's answers to it.
 
@@ -110,12 +116,14 @@ def compare(
     """
     _check_learners(learners)
     _check_settings(window=window, warmup=warmup, delay=delay, limit=limit, fading=fading)
+    order = find_order(learners, stream, class_order, monotonic_cst)
     clock = Stopwatch()
     contestants = {
         name: Contestant(
             learner,
             Tally(window, fading, metrics if len(learners) == 1 else copy.deepcopy(metrics)),
             clock,
+            order and OrdinalScore(order, window),
         )
         for name, learner in learners.items()
     }
@@ -166,7 +174,15 @@ def _check_settings(**settings: Any) -> None:
 # What an experiment uses to check its file before it runs anything.
 vars(prequential).update(
     check_settings=_check_settings,
-    measures=(*HEADLINE, "rules", "seconds", "mean_cumulative_accuracy", "cumulative_range"),
+    measures=(
+        *HEADLINE,
+        "mae",
+        "nmi",
+        "rules",
+        "seconds",
+        "mean_cumulative_accuracy",
+        "cumulative_range",
+    ),
 )
 
 

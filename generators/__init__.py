@@ -2,6 +2,7 @@
 
 from generators.drift import Drift
 from generators.mislabel import Mislabel
+from generators.monotone import Monotone
 from generators.sea import SEA
 
-__all__ = ["SEA", "Drift", "Mislabel"]
+__all__ = ["SEA", "Drift", "Mislabel", "Monotone"]

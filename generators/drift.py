@@ -65,6 +65,8 @@ class Drift(Stream):
         self._seed = fixed_seed(seed)
         self._concepts = _distinct_concepts(streams, self._seed)
         super().__init__()
+        orders = [getattr(concept, "class_order", None) for concept in self._concepts]
+        self.class_order = orders[0] if orders.count(orders[0]) == len(orders) else None
         self.endless = length is None and is_endless(self._concepts[-1])
         self.drifts = tuple(arguments.whole("positions", row, 1) for row in positions)
         self.drift_widths = tuple(arguments.whole("width", rows) for rows in widths)

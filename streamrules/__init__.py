@@ -19,6 +19,7 @@ _HOMES = {
     "Stream": "core.stream",
     "VFDR": "learners.vfdr.vfdr",
     "Discretizer": "wrappers.discretizer",
+    "BatchLearner": "wrappers.batch",
     "read": "readers.read",
 }
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
+    from streamrules.wrappers.batch import BatchLearner as BatchLearner
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
 else:
     __all__ = sorted(_HOMES)

@@ -3,16 +3,22 @@
 import functools
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block
+from streamrules.core import arguments
+from streamrules.core.block import Block, coded, present
+from streamrules.core.errors import unknown
+from streamrules.core.frames import series_from
+from streamrules.core.ordering import checked_class_order, checked_directions
+from streamrules.core.scales import Scale, balanced_classes, grades_of, is_auto
 from streamrules.core.stream import Stream
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.readers.table import Kind
 
 
 class _Held(Stream):
@@ -29,13 +35,40 @@ class DataFile:
     path: Path
     options: ReadOptions
     shuffle: bool = False
+    drop_incomplete: bool = False
+    categories: dict[str, list[Any]] = field(default_factory=dict)
+    target_bins: int | None = None
+    class_order: Any = None
+    monotonic_cst: Any = None
 
     def open(self, seed: int) -> Stream:
-        stream = TableStream(self.path, self.options)
-        if not self.shuffle:
-            return stream
-        block = Block.join(list(stream.blocks()))
-        return _Held(block[np.random.default_rng(seed).permutation(len(block))])
+        ranked: dict[Any, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
+        stream: Stream = TableStream(self.path, self.options, ranked)
+        if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
+            stream = _Held(self._prepared(Block.join(list(stream.blocks())), seed))
+        stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
+        if self.target_bins and self.class_order is None:
+            stream.class_order = list(range(self.target_bins))
+        if not is_auto(self.class_order) and (order := checked_class_order(self.class_order)):
+            grades_of(np.array(next(stream.blocks()).labels.values, object), order)
+        if not is_auto(self.monotonic_cst) and self.monotonic_cst is not None:
+            checked_directions(self.monotonic_cst)
+        return stream
+
+    def _prepared(self, block: Block, seed: int) -> Block:
+        if self.drop_incomplete:
+            complete = np.all([present(c) for c in (*block.columns.values(), block.labels)], axis=0)
+            block = block[np.flatnonzero(complete)]
+        columns, labels = dict(block.columns), block.labels
+        for name, order in self.categories.items():
+            if name not in columns:
+                raise unknown("column in categories", name, columns)
+            scale = Scale(name, tuple(map(str, arguments.names("categories", order) or ())))
+            columns[name] = scale.numbers(series_from(columns[name]))
+        if self.target_bins is not None:
+            labels = coded(balanced_classes(labels.tolist(), self.target_bins))
+        block = Block(columns, labels, block.weights)
+        return block[np.random.default_rng(seed).permutation(len(block))] if self.shuffle else block
 
     @functools.cached_property
     def fingerprint(self) -> list[Any]:

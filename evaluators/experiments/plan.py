@@ -131,7 +131,10 @@ def _data_file(path: Path, entry: dict[str, Any]) -> DataFile:
     reading = [field.name for field in dataclasses.fields(ReadOptions)]
     own = [field.name for field in dataclasses.fields(DataFile)][2:]
     _check_keys(entry, ["file", *own, *reading])
-    arguments.flag("shuffle", entry.get("shuffle", False))
+    for key in ("shuffle", "drop_incomplete"):
+        arguments.flag(key, entry.get(key, False))
+    if not isinstance(entry.get("categories", {}), dict):
+        raise InputError("categories must be a table from columns to lists")
     options = ReadOptions(**{key: entry[key] for key in reading if key in entry})
     return DataFile(path.absolute(), options, **{key: entry[key] for key in own if key in entry})
 

@@ -88,10 +88,12 @@ def _check_plot(path: Path | None) -> None:
 
 
 def _print_rules(name: str, model: Any, rows: int) -> None:
-    if getattr(model, "n_rules", None) is None:
+    from streamrules import RuleLearner
+
+    if not isinstance(model, RuleLearner):
         return
     rules = model.rules()
     # A card is only right when it is whole.
     print(f"\nRules of {name}\n{rules.to_text(None if rules.score_names else _LEADING_RULES)}")
-    if rows < getattr(model, "warmup", 0):
-        print(f"The stream ended within this learner's warmup of {model.warmup:,} rows.")
+    if rows < (warmup := getattr(model, "warmup", 0)):
+        print(f"The stream ended within this learner's warmup of {warmup:,} rows.")

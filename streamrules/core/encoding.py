@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints
 from streamrules.core.block import Block, Coded, Column, coded, present
+from streamrules.core.protocol import Lessons
 from streamrules.core.schema import Schema, as_number, name_key, plain
 from streamrules.rules.values import FeatureName
 
@@ -40,7 +41,7 @@ def find_novelty(schema: Schema, lessons: Block) -> Novelty:
     return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes])
 
 
-def check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
+def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
     """Refuse a block that could not be encoded once the novelty is admitted."""
     categorical = {name: column in schema.categories for name, column in schema.names.items()}
     categorical.update((name, kind) for _, name, kind in novelty.features)
@@ -56,7 +57,7 @@ def check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
             as_number(np.inf, f"feature {name!r}")
 
 
-def admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
+def _admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
     for _, name, categorical in novelty.features:
         schema.add_feature(name, categorical)
     for _, label in novelty.classes:
@@ -70,8 +71,26 @@ def admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
                 schema.add_category(column, value)
 
 
-def encode_features(schema: Schema, block: Block) -> Floats:
-    """Encode a block that `check_values` has passed."""
+def encode_lessons(schema: Schema, novelty: Novelty, asked: Block, taught: Block) -> Lessons:
+    """Check both blocks, and only then admit what is new and encode them."""
+    _check_values(schema, novelty, asked)
+    if taught is not asked:
+        _check_values(schema, novelty, taught)
+    _admit(schema, novelty, taught)
+    rows = _encode_features(schema, asked)
+    return Lessons(
+        asked=rows,
+        choices=np.empty(len(asked), np.int64),
+        probabilities=np.zeros((len(asked), len(schema.classes))),
+        taught=rows if taught is asked else _encode_features(schema, taught),
+        labels=_encode_labels(schema, taught),
+        weights=np.array(taught.row_weights(), np.float64),
+        lead=max(len(asked) - len(taught), 0),
+        same=taught is asked,
+    )
+
+
+def _encode_features(schema: Schema, block: Block) -> Floats:
     rows = np.empty((len(block), len(schema.names)))
     for name, column in schema.names.items():
         cells = block.columns.get(name)
@@ -79,7 +98,7 @@ def encode_features(schema: Schema, block: Block) -> Floats:
     return rows
 
 
-def encode_labels(schema: Schema, block: Block) -> Ints:
+def _encode_labels(schema: Schema, block: Block) -> Ints:
     """Return each row's class, or -1 if the row is not to be learned."""
     codes = [schema.classes.get(label, -1) for label in block.labels.values]
     labels = block.labels.mapped(codes, -1, np.int64)

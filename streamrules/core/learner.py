@@ -6,7 +6,7 @@ import abc
 import bisect
 import math
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -108,8 +108,10 @@ class RuleLearner(BlockClassifier, Generic[State]):
         row = self._schema.encode_familiar(x)
         label = self._schema.classes.get(y) if type(y) in (str, bool, int) else None
         if row is None or label is None or not self._n_classes:
-            self._check_lesson(x.items() if hasattr(x, "items") else (), [y])
+            self._check_lesson(x, self._schema.new_features(x), [y])
             row, label = self._schema.admit(x, y)
+            if row and not self._n_features:
+                self._note_order(list(x))
             self._meet(len(self._schema.names), len(self._schema.classes))
         if direct[self._kernels.learn](self._state, row, label, w):
             self._upkeep()
@@ -122,7 +124,12 @@ class RuleLearner(BlockClassifier, Generic[State]):
         on_pause: Callable[[], None] | None = None,
     ) -> Answers:
         novelty = encoding.find_novelty(self._schema, taught)
-        lessons = self._encode_block(asked, taught, novelty)
+        if novelty.features or novelty.classes:
+            new = {name: categorical for _, name, categorical in novelty.features}
+            self._check_lesson(list(taught.columns), new, [label for _, label in novelty.classes])
+        lessons = encoding.encode_lessons(self._schema, novelty, asked, taught)
+        if novelty.features and not self._n_features:
+            self._note_order(list(taught.columns))
         events = _growth(self._n_features, self._n_classes, self._schema, novelty, lessons)
         steps = sorted([*events, *(2 * rows for rows in pauses)])
         step = 0
@@ -139,8 +146,13 @@ class RuleLearner(BlockClassifier, Generic[State]):
                 self._meet(len(self._schema.names), len(self._schema.classes))
         return Answers(self.classes, lessons.choices, lessons.probabilities[:, : self._n_classes])
 
-    def _check_lesson(self, cells: Iterable[tuple[FeatureName, Any]], labels: list[Label]) -> None:
-        """Refuse features or labels that this learner cannot take, before anything changes."""
+    def _check_lesson(
+        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
+    ) -> None:
+        """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
+
+    def _note_order(self, names: list[FeatureName]) -> None:
+        """Take note of the order of the features in the first lesson."""
 
     def _encode(self, x: Row) -> Doubles:
         return self._schema.encode_familiar(x) or self._schema.encode(x)
@@ -153,28 +165,6 @@ class RuleLearner(BlockClassifier, Generic[State]):
         if (n_features, n_classes) != (self._n_features, self._n_classes):
             self._n_features, self._n_classes = n_features, n_classes
             self._grow()
-
-    def _encode_block(self, asked: Block, taught: Block, novelty: encoding.Novelty) -> Lessons:
-        schema = self._schema
-        firsts = [
-            (n, taught.columns[n][row : row + 1].tolist()[0]) for row, n, _ in novelty.features
-        ]
-        self._check_lesson(firsts, [label for _, label in novelty.classes])
-        encoding.check_values(schema, novelty, asked)
-        if taught is not asked:
-            encoding.check_values(schema, novelty, taught)
-        encoding.admit(schema, novelty, taught)
-        rows = encoding.encode_features(schema, asked)
-        return Lessons(
-            asked=rows,
-            choices=np.empty(len(asked), np.int64),
-            probabilities=np.zeros((len(asked), len(schema.classes))),
-            taught=rows if taught is asked else encoding.encode_features(schema, taught),
-            labels=encoding.encode_labels(schema, taught),
-            weights=np.array(taught.row_weights(), np.float64),
-            lead=max(len(asked) - len(taught), 0),
-            same=taught is asked,
-        )
 
     def _run(self, lessons: Lessons, step: int, stop: int) -> int:
         while step < stop:

@@ -133,10 +133,7 @@ class Schema:
 
     def admit(self, x: Row, y: Label) -> tuple[Doubles, int]:
         """Encode a row to be learned, taking in what is new. A refused row changes nothing."""
-        cells = list(_cells(x))
-        new = {
-            name: self.starts_categorical(name, v) for name, v in cells if name not in self.names
-        }
+        new = self.new_features(x)
         self.check_room(len(new), [y])
         row = self.encode(x)
         for name in sorted(new, key=name_key):
@@ -145,6 +142,10 @@ class Schema:
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
         return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
+
+    def new_features(self, x: Row) -> dict[FeatureName, bool]:
+        """Return whether each feature that the row brings is categorical."""
+        return {n: self.starts_categorical(n, v) for n, v in _cells(x) if n not in self.names}
 
     def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
         value = plain(first_value, f"feature {name!r}")

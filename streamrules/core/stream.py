@@ -24,6 +24,8 @@ class Stream(base.Dataset):
     ----------
     n_samples
         The number of rows, if it is known.
+    class_order, monotonic_cst
+        For ordered classes, their order and the directions of the features.
     endless
         Whether the stream is known never to end.
     drifts, drift_widths
@@ -42,6 +44,8 @@ class Stream(base.Dataset):
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
     endless = False
+    class_order: Any = None
+    monotonic_cst: Any = None
 
     def __init__(
         self,
@@ -71,8 +75,8 @@ class Stream(base.Dataset):
 
     def _inherit(self, source: object) -> None:
         """Take over what is known about the stream that this one is made from."""
-        self.drifts = getattr(source, "drifts", ())
-        self.drift_widths = getattr(source, "drift_widths", ())
+        for name in ("drifts", "drift_widths", "class_order", "monotonic_cst"):
+            setattr(self, name, getattr(source, name, getattr(Stream, name)))
 
 
 class _Head(Stream):

@@ -1,9 +1,11 @@
 """Rules as data, and their rendering."""
 
 from streamrules.rules.combinations import (
+    Axis,
     Combination,
     FirstHit,
     MostConfident,
+    Nearest,
     OrderedPoints,
     SumOfPoints,
     Vote,
@@ -22,6 +24,7 @@ from streamrules.rules.rule import Rule
 from streamrules.rules.ruleset import RuleSet
 
 __all__ = [
+    "Axis",
     "Combination",
     "Condition",
     "Distribution",
@@ -31,6 +34,7 @@ __all__ = [
     "Gaussian",
     "MostConfident",
     "NaiveBayes",
+    "Nearest",
     "Operator",
     "OrderedPoints",
     "Points",

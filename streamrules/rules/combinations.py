@@ -8,9 +8,11 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import Row, first_largest, softmax
+from streamrules.rules.values import FeatureName, Row, first_largest, is_missing, softmax
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""
@@ -51,6 +53,43 @@ class MostConfident(Combination):
     def select(self, rules: Sequence[Rule], fallback: Rule, x: Row) -> list[Rule]:
         covering = (rule for rule in reversed(rules) if rule.covers(x))
         return [max(covering, key=lambda rule: max(rule.outcome.given(x)), default=fallback)]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one feature counts in a distance: its gap over `span`, or with no span, 0 or 1."""
+
+    feature: FeatureName
+    span: float | None
+    categories: tuple[Any, ...] | None = None
+
+    def gap(self, condition: Condition, x: Row) -> float:
+        value: Any = x.get(self.feature)
+        if is_missing(value) or condition.holds(x):
+            return 0.0
+        if self.span is None:
+            return 1.0
+        if self.categories is None:
+            return float(abs(value - condition.value) / self.span)
+        rank = self.categories.index
+        allowed = condition.value if condition.operator is Operator.ONE_OF else [condition.value]
+        return min(abs(rank(value) - rank(other)) for other in allowed) / self.span
+
+
+@dataclass(frozen=True)
+class Nearest(Combination):
+    """The first covering rule answers, or else the first of the nearest."""
+
+    axes: tuple[Axis, ...]
+
+    def select(self, rules: Sequence[Rule], fallback: Rule, x: Row) -> list[Rule]:
+        axes = {axis.feature: axis for axis in self.axes}
+
+        def distance(rule: Rule) -> float:
+            total = sum(axes[test.feature].gap(test, x) ** 2 for test in rule.conditions)
+            return round(total, 12) if total else -1.0
+
+        return [min(rules, key=distance, default=fallback)]
 
 
 class Card(Combination):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from streamrules.rules.combinations import Card, MostConfident, OrderedPoints, Vote
+from streamrules.rules.combinations import Card, MostConfident, Nearest, OrderedPoints, Vote
 from streamrules.rules.explanation import Reason
 from streamrules.rules.outcomes import NaiveBayes, Points
 from streamrules.rules.rule import Rule
@@ -22,7 +22,9 @@ def render(rules: RuleSet, limit: int | None) -> str:
     if isinstance(rules.combination, Card):
         lines = [*_card(rules, shown), *omitted]
     else:
-        lines = [*(_line(rules, rule) for rule in shown), *omitted, _line(rules, rules.fallback)]
+        lines = [*(_line(rules, rule) for rule in shown), *omitted]
+        if not isinstance(rules.combination, Nearest):
+            lines.append(_line(rules, rules.fallback))
     return "\n".join([*lines, *how_to_read(rules)])
 
 
@@ -34,6 +36,8 @@ def how_to_read(rules: RuleSet) -> list[str]:
             notes.append("Where several rules apply, their probabilities are averaged.")
         case MostConfident():
             notes.append("Where several rules apply, the most confident one decides.")
+        case Nearest():
+            notes.append("Where no rule applies, the nearest one decides.")
         case OrderedPoints(order, cutoffs):
             grades = [spell(rules.classes[position]) for position in order]
             steps = [f", {g} above {c:+.2f}" for g, c in zip(grades[1:], cutoffs, strict=True)]

@@ -29,7 +29,14 @@ def test_accuracy_on_sea(scenario, floor):
 
 @pytest.mark.parametrize(
     ("name", "floor"),
-    [("electricity", 0.935), ("weather", 0.793), ("bank", 0.910), ("adult", 0.850), ("insects", 0.797), ("covertype", 0.930)],
+    [
+        ("electricity", 0.935),
+        ("weather", 0.793),
+        ("bank", 0.910),
+        ("adult", 0.850),
+        ("insects", 0.797),
+        ("covertype", 0.930),
+    ],
 )
 def test_accuracy_on_real_streams(data, name, floor):
     model = Scorecard()

@@ -113,7 +113,8 @@ def _seat(card: Card, slot: int, parent: int, trial: Trial) -> None:
     for score in range(len(trial.steps)):
         mean += trial.means[score] / len(trial.steps)
         variance += min(2.0, 8 / trial.information[score] + 0.1) / len(trial.steps)
-    if card.terms.info[slot]["kind"] == SLOPE:
+    # A new slope may swing widely at first, unless the card could be frozen at that moment.
+    if card.terms.info[slot]["kind"] == SLOPE and len(card.filters.info) > 1:
         variance = c.SLOPE_VARIANCE
     for f in range(len(card.filters.info)):
         weights, covariance = card.filters.weights[f], card.filters.covariance[f]

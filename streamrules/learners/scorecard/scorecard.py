@@ -1,23 +1,25 @@
 """The Scorecard learner."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
+from streamrules.core import arguments, ordering
 from streamrules.core.arrays import Doubles
+from streamrules.core.errors import listing, warn
 from streamrules.core.learner import RuleLearner
 from streamrules.learners.scorecard import classes, constants, describing, kernels
 from streamrules.learners.scorecard.search import search
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
+    ORDINAL,
     State,
     empty_state,
     with_features,
 )
 from streamrules.rules import RuleSet
-from streamrules.rules.values import FeatureName
+from streamrules.rules.values import FeatureName, Label, display_order
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
@@ -35,6 +37,14 @@ class Scorecard(RuleLearner[State]):
         The most lines on the card, besides the base.
     max_conditions
         The most conditions in a rule.
+    monotonic_cst
+        1 for a feature that must never lower the class, -1 for one that must never raise it, and 0
+        for a free one: a dict by name, a list in the order of the first row, or one number for
+        all numeric features. The guarantee holds after every row.
+    class_order
+        The classes from lowest to highest. The card then has one score, with cut-offs between the
+        classes, and predicts the median class. With `monotonic_cst`, numbers and booleans have
+        their natural order by default.
     steady
         Keep to the slowest filter. The card follows drift less quickly, but does not lean on the
         last few labels, which suits a card that is exported and left alone.
@@ -65,15 +75,27 @@ class Scorecard(RuleLearner[State]):
         *,
         max_rules: int = 32,
         max_conditions: int = 3,
+        monotonic_cst: Any = None,
+        class_order: Iterable[Label] | None = None,
         steady: bool = False,
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
-        super().__init__(nominal_attributes)
+        self.class_order = ordering.checked_class_order(class_order)
+        super().__init__(nominal_attributes, self.class_order)
+        self.monotonic_cst = (
+            None if monotonic_cst is None else ordering.checked_directions(monotonic_cst)
+        )
+        self._directions = self.monotonic_cst or 0
+        self._ordered = class_order is not None or monotonic_cst is not None
         self.max_rules = arguments.whole("max_rules", max_rules, 1, MOST_RULES)
         self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, MOST_CONDITIONS)
         self.steady = arguments.flag("steady", steady)
         speeds = constants.SPEEDS[:1] if steady else constants.SPEEDS
-        self._state = empty_state(self.max_rules, self.max_conditions, speeds, LOGISTIC)
+        if self._ordered:
+            speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
+        self._state = empty_state(
+            self.max_rules, self.max_conditions, speeds, ORDINAL if self._ordered else LOGISTIC
+        )
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -85,20 +107,48 @@ class Scorecard(RuleLearner[State]):
         clock = self._state.card.clock[0]
         return int(clock["used"] - 1 - clock["cutoffs"])
 
+    def _check_lesson(
+        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
+    ) -> None:
+        if self._ordered and self.class_order is None:
+            ordering.refuse_text_labels(labels)
+        if new and not isinstance(self._directions, int):
+            directions = ordering.by_name(self._directions, list(names))
+            for name, categorical in new.items():
+                if categorical and directions.get(name):
+                    raise ordering.unordered_feature(name)
+
+    def _note_order(self, names: list[FeatureName]) -> None:
+        if not isinstance(self._directions, int):
+            self._directions = ordering.by_name(self._directions, names)
+
     def _grow(self) -> None:
-        state, count = self._state, self._n_features
+        state, schema, count = self._state, self._schema, self._n_features
         if count > len(state.bins.features):
-            categorical, by_name = (
-                self._schema.is_categorical(count),
-                self._schema.columns_by_name(count),
-            )
-            state = with_features(state, categorical, np.zeros(count, np.int64), by_name)
-        if self._n_classes > state.card.clock["classes"][0]:
-            state = state._replace(card=classes.with_classes(state.card, self._n_classes))
-        self._state = state
+            names, categorical = schema.names.by_code[:count], schema.is_categorical(count)
+            stated = ordering.by_name(self._directions, names)
+            directions = np.array([stated.get(name, 0) for name in names]) * ~categorical
+            state = with_features(state, categorical, directions, schema.columns_by_name(count))
+        card = state.card
+        if self._n_classes > card.clock["classes"][0] and self._ordered:
+            ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
+            card = classes.with_grades(card, list(ranked))
+        elif self._n_classes > card.clock["classes"][0]:
+            card = classes.with_classes(card, self._n_classes)
+        self._state = state._replace(card=card)
 
     def _upkeep(self) -> None:
+        if self._state.card.clock["rows"][0] == constants.FIRST_SEARCH:
+            self._warn_of_unmet_features()
         search(self._state, self.max_rules)
+
+    def _warn_of_unmet_features(self) -> None:
+        """A misspelt name would otherwise leave its feature free, unnoticed."""
+        names = self._schema.names.by_code[: self._n_features]
+        if unmet := [
+            name for name in ordering.by_name(self._directions, names) if name not in names
+        ]:
+            warn(f"monotonic_cst names {listing(unmet)}, which no row has had so far")
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         card = self._state.card

@@ -35,6 +35,7 @@ def _values(card: Card, slot: int) -> Floats:
 def _carry_over(card: Card, slot: int, old: Floats, new: Floats) -> None:
     """Give the base and the new slope the points that best mimic the old one on recent rows."""
     covariance = max(float(((old - old.mean()) * new).mean()), 0.0)
+    # Never negative, so a constrained slope keeps its sign.
     factor = covariance / max(float(new.var()), 1e-12)
     shift = old.mean() - factor * new.mean()
     weights, spread = card.filters.weights, card.filters.covariance

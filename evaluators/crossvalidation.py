@@ -1,0 +1,129 @@
+"""Cross-validation for ordered classes."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamrules.core import arguments, dominance, frames, scales
+from streamrules.core.arrays import Floats, Ints
+from streamrules.core.block import Block
+from streamrules.core.errors import InputError
+from streamrules.core.stream import blocks_of
+
+MEASURES = ("acc", "mae", "macc", "mmae", "nmi", "rules")
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    folds: int = 10,
+    seed: int = 0,
+    *,
+    class_order: Any = None,
+    monotonic_cst: Any = None,
+) -> pd.DataFrame:
+    """Return `acc`, `mae`, `macc`, `mmae`, `nmi` and `rules` for each stratified fold.
+
+    `estimator` is a scikit-learn classifier, or one of our stream learners, which makes one pass
+    over each shuffled training fold. `class_order` and `monotonic_cst` are by default the
+    estimator's own; it is given them if it takes them.
+
+    Examples
+    --------
+    >>> from streamrules.monotone import OSDL
+    >>> X, y = [[1], [2], [3], [4]] * 5, [0, 0, 1, 1] * 5
+    >>> cross_validate(OSDL(), X, y, folds=2)[["acc", "nmi"]].mean().tolist()
+    [1.0, 0.0]
+    """
+    from sklearn.model_selection import StratifiedKFold
+
+    _check_settings(folds=folds, seed=seed)
+    X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+    features = [scales.Scale.of(name, column) for name, column in X.items()]
+    values, labels = scales.as_numbers(X, features).to_numpy(np.float64), pd.Series(y).to_numpy()
+    if len(values) != len(labels) or np.isnan(values).any() or pd.isna(labels).any():
+        raise InputError("cross-validation needs complete rows, each with a label")
+    if class_order is None:
+        class_order = scales.declared_order(y, getattr(estimator, "class_order", None))
+    if monotonic_cst is None:
+        monotonic_cst = getattr(estimator, "monotonic_cst", None)
+    classes, _ = scales.find_order(values, labels, features, monotonic_cst, class_order)
+    grades = scales.grades_of(labels, classes)
+    if np.bincount(grades).max() < folds:
+        raise InputError(f"no class has rows enough for {folds} folds")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of small classes.
+        splits = list(StratifiedKFold(folds, shuffle=True, random_state=seed).split(values, grades))
+    table, random, lines = _with_ranks(X, features), np.random.default_rng(seed), []
+    for train, test in splits:
+        train = random.permutation(train)
+        _, directions = scales.find_order(
+            values[train], labels[train], features, monotonic_cst, classes
+        )
+        model = _trained(estimator, table.iloc[train], labels[train], classes, directions)
+        answers = (getattr(model, "predict_many", None) or model.predict)(table.iloc[test])
+        predicted = scales.grades_of(np.asarray(answers), classes)
+        points = dominance.oriented(values[test], directions)
+        rules = getattr(model, "n_rules_", getattr(model, "n_rules", np.nan))
+        lines.append([*_measure(points, grades[test], predicted), rules])
+    return pd.DataFrame(lines, pd.RangeIndex(folds, name="fold"), list(MEASURES))
+
+
+def _with_ranks(X: pd.DataFrame, features: list[scales.Scale]) -> pd.DataFrame:
+    """Replace ordered categories by their ranks, which any estimator can take."""
+    return scales.as_numbers(X, [scales.Scale(s.name) if s.nominal else s for s in features])
+
+
+def _trained(estimator: Any, X: pd.DataFrame, y: Any, classes: list[Any], directions: Ints) -> Any:
+    from sklearn.base import clone
+
+    order = {
+        "class_order": classes,
+        "monotonic_cst": dict(zip(X, directions.tolist(), strict=True)),
+    }
+    order = order if hasattr(estimator, "class_order") else {}
+    if not hasattr(estimator, "learn_many"):
+        return clone(estimator).set_params(**order).fit(X, y)
+    model = estimator.clone(order)
+    model.learn_many(X, pd.Series(y))
+    return model
+
+
+def _measure(points: Floats, truth: Ints, predicted: Ints) -> list[float]:
+    errors, monotone = np.abs(truth - predicted), dominance.greedy_remove(points, truth)
+    rates = [
+        rate for rows in (errors, errors[monotone]) for rate in ((rows == 0).mean(), rows.mean())
+    ]
+    return [*rates, dominance.non_monotonicity(points, predicted)]
+
+
+@dataclass(frozen=True)
+class _Folds:
+    folds: pd.DataFrame
+
+    def table(self) -> pd.DataFrame:
+        return self.folds
+
+
+def cross_validation(
+    learner: Any, stream: Iterable[Any], *, folds: int = 10, seed: int = 0
+) -> _Folds:
+    """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
+    block = Block.join(list(blocks_of(stream)))
+    order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}
+    X, y = frames.frame_from(block), frames.series_from(block.labels)
+    return _Folds(
+        cross_validate(getattr(learner, "estimator", learner), X, y, folds, seed, **order)
+    )
+
+
+def _check_settings(folds: int = 10, seed: int = 0) -> None:
+    arguments.whole("folds", folds, 2)
+    arguments.whole("seed", seed, 0, 2**32 - 1)
+
+
+vars(cross_validation).update(check_settings=_check_settings, measures=MEASURES)

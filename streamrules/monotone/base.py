@@ -1,0 +1,110 @@
+"""What the monotone classifiers share."""
+
+import abc
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from streamrules.core import dominance, scales
+from streamrules.core.arrays import Floats, Ints
+from streamrules.core.compiled import announcing
+from streamrules.rules import Condition, Distribution, Rule
+
+
+class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
+    """Turns tables into numbers and labels into grades, 0 being the lowest.
+
+    Parameters
+    ----------
+    monotonic_cst
+        Per feature, by position or name: 1 if the class rises with it, -1 if it falls, and 0 if
+        it has no order. None makes all increasing, except unordered categories. `"auto"` takes
+        each direction from the rank correlation.
+    class_order
+        The classes from lowest to highest, or `"auto"` for the order with the fewest clashing
+        pairs. Numbers and ordered categoricals need none.
+
+    Attributes
+    ----------
+    classes_
+        The classes, lowest first.
+    monotonic_cst_
+        The direction of each feature.
+    """
+
+    def __init__(self, *, monotonic_cst: Any = None, class_order: Any = None) -> None:
+        self.monotonic_cst = monotonic_cst
+        self.class_order = class_order
+
+    def check_settings(self) -> None:
+        """Refuse bad arguments. `fit` calls this, as scikit-learn's constructors may not."""
+
+    @abc.abstractmethod
+    def _fit(self, values: Floats, grades: Ints) -> None: ...
+
+    @abc.abstractmethod
+    def _grades(self, values: Floats) -> Ints: ...
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from complete rows."""
+        self.check_settings()
+        class_order = scales.declared_order(y, self.class_order)
+        found = None
+        if isinstance(X, pd.DataFrame):
+            found = [scales.Scale.of(name, column) for name, column in X.items()]
+            X = scales.as_numbers(X, found)
+        values, y = validate_data(self, X, y, dtype=np.float64)
+        if class_order is None:
+            check_classification_targets(y)
+        self._scales = found or [scales.Scale(f"x{i}") for i in range(values.shape[1])]
+        with announcing():
+            classes, self.monotonic_cst_ = scales.find_order(
+                values, y, self._scales, self.monotonic_cst, class_order
+            )
+            self.classes_ = np.array(classes, object if y.dtype == object else None)
+            self._fit(values, scales.grades_of(y, classes))
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        values = self._numbers(X)
+        labels: NDArray[Any] = self.classes_[self._grades(values)]
+        return labels
+
+    def _numbers(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        if any(scale.categories for scale in self._scales):
+            names = [scale.name for scale in self._scales]
+            X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
+            validate_data(self, X, reset=False, skip_check_array=True)
+            X = scales.as_numbers(X, self._scales)
+        values: Floats = validate_data(self, X, reset=False, dtype=np.float64)
+        return values
+
+    def _oriented(self, values: Floats) -> Floats:
+        return dominance.oriented(values, self.monotonic_cst_)
+
+    def _rule(self, conditions: Iterable[Condition], grade: int, support: float | None) -> Rule:
+        certain = Distribution(tuple(float(i == grade) for i in range(len(self.classes_))))
+        return Rule(tuple(conditions), certain, support)
+
+
+class Metric:
+    """Squared distances, with numbers scaled by their range and nominal features 0 or 1 apart."""
+
+    def __init__(self, values: Floats, features: list[scales.Scale]) -> None:
+        spans = np.ptp(values, axis=0)
+        self.spans = np.where(spans > 0, spans, np.inf)
+        self.nominal = np.array([scale.nominal for scale in features])
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        total = np.zeros((len(first), len(second)))
+        for j, span in enumerate(self.spans):
+            gaps = first[:, j, None] - second[:, j]
+            total += gaps != 0 if self.nominal[j] else (gaps / span) ** 2
+        return total.round(12)  # So that equal distances tie, whatever the rounding.

@@ -1,0 +1,181 @@
+"""Monotone induction of decision trees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
+
+from streamrules.core import arguments, dominance
+from streamrules.core.arrays import Flags, Floats, Ints
+from streamrules.monotone.base import MonotoneClassifier
+from streamrules.rules import Distribution, Rule, RuleSet
+
+_DIGITS = 12
+
+
+class Leaves(NamedTuple):
+    """Boxes `lows < value <= highs`, each with its class counts."""
+
+    lows: Floats
+    highs: Floats
+    counts: Floats
+
+
+def ambiguity(conflicts: Any, n_leaves: int) -> Any:
+    """Return the order-ambiguity score of a tree with so many conflicting pairs of leaves."""
+    index = np.minimum(2 * conflicts / (n_leaves**2 - n_leaves), 1 - 1e-12)
+    return np.where(index > 0, -1 / np.log2(np.maximum(index, 1e-300)), 0.0)
+
+
+def _entropy(counts: Floats) -> Any:
+    return special.entr(counts / counts.sum(axis=-1, keepdims=True)).sum(axis=-1) / np.log(2)
+
+
+def _reaches(low: Any, high: Any, other_low: Any, other_high: Any, direction: Any) -> Any:
+    """Tell whether, on one feature, some value of a box is no better than some of another."""
+    return ((direction < 0) | (low < other_high)) & ((direction > 0) | (other_low < high))
+
+
+class _Node:
+    """A leaf that may be split, and its conflicts with the rest of the tree."""
+
+    def __init__(self, tree: Leaves, leaf: int, directions: Ints) -> None:
+        self.low, self.high, self._directions = tree.lows[leaf], tree.highs[leaf], directions
+        others = np.arange(len(tree.lows)) != leaf
+        self._lows, self._highs = tree.lows[others], tree.highs[others]
+        self._labels = tree.counts[others].argmax(axis=1)
+        self._under = _reaches(self.low, self.high, self._lows, self._highs, directions)
+        self._over = _reaches(self._lows, self._highs, self.low, self.high, directions)
+
+    def conflicts(self, feature: int, low: Any, high: Any, labels: Ints) -> Any:
+        """Count the leaves in conflict with each of some slices of this one along a feature."""
+        ours = np.reshape(low, (-1, 1)), np.reshape(high, (-1, 1))
+        theirs, way = (self._lows[:, feature], self._highs[:, feature]), self._directions[feature]
+        under = np.delete(self._under, feature, axis=1).all(1) & _reaches(*ours, *theirs, way)
+        over = np.delete(self._over, feature, axis=1).all(1) & _reaches(*theirs, *ours, way)
+        higher, lower = labels[:, None] > self._labels, labels[:, None] < self._labels
+        return ((under & higher) | (over & lower)).sum(axis=1)
+
+    def conflicts_if_split(self, feature: int, cuts: Floats, left: Ints, right: Ints) -> Any:
+        return (
+            self.conflicts(feature, self.low[feature], cuts, left)
+            + self.conflicts(feature, cuts, self.high[feature], right)
+            + ((left - right) * self._directions[feature] > 0)
+        )
+
+
+class MID(MonotoneClassifier):
+    """A decision tree whose splits are chosen for low entropy and few non-monotone leaves.
+
+    Monotonicity is encouraged, not guaranteed.
+
+    Parameters
+    ----------
+    ambiguity_weight
+        The paper's R: how much the order-ambiguity score counts. 0 gives a plain entropy tree.
+    min_samples_leaf
+        The fewest rows in a leaf.
+    monotonic_cst, class_order
+        See `MonotoneClassifier`.
+
+    References
+    ----------
+    Ben-David, "Monotonicity Maintenance in Information-Theoretic Machine Learning Algorithms",
+    1995.
+
+    Examples
+    --------
+    >>> print(MID().fit([[1], [2], [3], [4]], [0, 0, 1, 1]).rules())
+    IF x0 <= 2.5 THEN 0 100%  [support 50.0%]
+    IF x0 > 2.5 THEN 1 100%  [support 50.0%]
+    OTHERWISE 0 50%, 1 50%
+    """
+
+    def __init__(
+        self,
+        *,
+        ambiguity_weight: float = 1.0,
+        min_samples_leaf: int = 2,
+        monotonic_cst: Any = None,
+        class_order: Any = None,
+    ) -> None:
+        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
+        self.ambiguity_weight = ambiguity_weight
+        self.min_samples_leaf = min_samples_leaf
+
+    def check_settings(self) -> None:
+        arguments.number("ambiguity_weight", self.ambiguity_weight, 0)
+        arguments.whole("min_samples_leaf", self.min_samples_leaf, 1)
+
+    def _fit(self, values: Floats, grades: Ints) -> None:
+        first, groups = dominance.merge_duplicates(values)
+        values, counts = values[first], dominance.class_counts(groups, grades, len(self.classes_))
+        everywhere = np.full((1, values.shape[1]), np.inf)
+        tree, conflicts = Leaves(-everywhere, everywhere, counts.sum(0, keepdims=True)), 0
+        unfinished = [(0, np.arange(len(values)))]
+        while unfinished:
+            leaf, rows = unfinished.pop()
+            if split := self._best_split(tree, leaf, conflicts, values[rows], counts[rows]):
+                _, feature, cut, conflicts = split
+                left = values[rows, feature] <= cut
+                tree = Leaves(*(np.vstack([part, part[leaf]]) for part in tree))
+                tree.highs[leaf, feature] = tree.lows[-1, feature] = cut
+                tree.counts[leaf], tree.counts[-1] = (counts[rows[s]].sum(0) for s in (left, ~left))
+                unfinished += [(len(tree.lows) - 1, rows[~left]), (leaf, rows[left])]
+        self._tree = tree
+        self.n_rules_ = len(tree.lows)
+
+    def _best_split(
+        self, tree: Leaves, leaf: int, conflicts: int, values: Floats, counts: Floats
+    ) -> tuple[float, int, float, int] | None:
+        """Return the lowest score with its feature and cut, and the conflicts that it leaves."""
+        whole = tree.counts[leaf]
+        if np.count_nonzero(whole) == 1:
+            return None
+        node, options = _Node(tree, leaf, self.monotonic_cst_), []
+        elsewhere = conflicts - node.conflicts(0, node.low[0], node.high[0], whole.argmax()[None])
+        for feature, column in enumerate(values.T):
+            order = column.argsort(kind="stable")
+            ordered, left = column[order], counts[order].cumsum(axis=0)[:-1]
+            share = left.sum(axis=1) / whole.sum()
+            entropy = share * _entropy(left) + (1 - share) * _entropy(whole - left)
+            usable = np.minimum(left.sum(1), (whole - left).sum(1)) >= self.min_samples_leaf
+            usable &= (ordered[1:] > ordered[:-1]) & (entropy < _entropy(whole) - 10.0**-_DIGITS)
+            if not usable.any():
+                continue
+            cuts = _midpoints(ordered[:-1][usable], ordered[1:][usable])
+            labels = left[usable].argmax(axis=1), (whole - left)[usable].argmax(axis=1)
+            after = elsewhere + node.conflicts_if_split(feature, cuts, *labels)
+            scores = entropy[usable] + self.ambiguity_weight * ambiguity(after, len(tree.lows) + 1)
+            best = scores.round(_DIGITS).argmin()
+            options.append((scores[best].round(_DIGITS), feature, cuts[best], int(after[best])))
+        return min(options, default=None)
+
+    def _grades(self, values: Floats) -> Ints:
+        unseen: Flags = np.array([scale.nominal for scale in self._scales]) & (values < 0)
+        grades = np.full(len(values), self._tree.counts.sum(axis=0).argmax())
+        for low, high, counts in zip(*self._tree, strict=True):
+            tested = np.isfinite(low) | np.isfinite(high)
+            inside = (low < values) & (values <= high) & ~(unseen & tested)
+            grades[inside.all(axis=1)] = counts.argmax()
+        return grades
+
+    def rules(self) -> RuleSet:
+        """Return a rule per leaf."""
+        check_is_fitted(self)
+        overall, rules = self._tree.counts.sum(axis=0), []
+        for low, high, counts in zip(*self._tree, strict=True):
+            sides = zip(self._scales, low, high, strict=True)
+            conditions = tuple(
+                c for scale, *ends in sides for c in scale.between(*ends, above=True)
+            )
+            support = float(counts.sum() / overall.sum())
+            rules.append(Rule(conditions, Distribution.of(counts.tolist()), support))
+        fallback = Rule((), Distribution.of(overall.tolist()))
+        return RuleSet(tuple(rules), fallback, tuple(self.classes_.tolist()))
+
+
+def _midpoints(lower: Floats, upper: Floats) -> Floats:
+    middle = lower / 2 + upper / 2
+    return np.where(middle < upper, middle, lower)

@@ -1,0 +1,100 @@
+"""The Ordinal Learning Model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from streamrules.core import arguments, dominance
+from streamrules.core.arrays import Floats, Ints
+from streamrules.monotone.base import MonotoneClassifier
+from streamrules.rules import Condition, RuleSet
+
+
+class OLM(MonotoneClassifier):
+    """The Ordinal Learning Model: rows kept as rules of the form "at least this good".
+
+    Predictions are always monotone. The rules depend on the order of the rows.
+
+    Parameters
+    ----------
+    resolution
+        When a row and a rule clash, the lower label survives (`"conservative"`), or a coin decides
+        (`"random"`).
+    monotonic_cst, class_order
+        See `MonotoneClassifier`.
+
+    References
+    ----------
+    Ben-David, "Automatic Generation of Symbolic Multiattribute Ordinal Knowledge-Based DSSs", 1992.
+
+    Examples
+    --------
+    >>> print(OLM().fit([[1, 1], [2, 3], [3, 3]], [0, 1, 1]).rules())
+    IF x0 >= 2 AND x1 >= 3 THEN 1 100%  [support 66.7%]
+    IF x0 >= 1 AND x1 >= 1 THEN 0 100%  [support 100.0%]
+    OTHERWISE 0 100%
+    """
+
+    def __init__(
+        self,
+        *,
+        resolution: str = "conservative",
+        monotonic_cst: Any = None,
+        class_order: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
+        self.resolution = resolution
+        self.random_state = random_state
+
+    def check_settings(self) -> None:
+        arguments.one_of("resolution", self.resolution, "conservative", "random")
+
+    def _fit(self, values: Floats, grades: Ints) -> None:
+        dominance.merge_duplicates(values)  # For its limit: the rules may be as many as the rows.
+        points, random = self._oriented(values), check_random_state(self.random_state)
+        kept = np.zeros(0, np.int64)
+        for row, (point, grade) in enumerate(zip(points, grades, strict=True)):
+            under, over = (points[kept] <= point).all(1), (points[kept] >= point).all(1)
+            same = grades[kept] == grade
+            too_high, too_low = under & (grades[kept] > grade), over & (grades[kept] < grade)
+            rejects, deleted = same & under, same & over & ~under
+            if self.resolution == "conservative":
+                rejects, deleted = rejects | too_low, deleted | too_high
+            else:
+                row_wins = random.random_sample(len(kept)) < 0.5
+                rejects |= (too_high | too_low) & ~row_wins
+                deleted |= (too_high | too_low) & row_wins
+                deleted &= rejects.cumsum() == 0  # The scan stops once the row has lost.
+            kept = kept[~deleted] if rejects.any() else np.append(kept[~deleted], row)
+        kept = kept[np.argsort(-grades[kept], kind="stable")]
+        self._corners, self._levels = values[kept], grades[kept]
+        self._support = [float((points >= points[rule]).all(1).mean()) for rule in kept]
+        self.n_rules_ = len(kept)
+
+    def _grades(self, values: Floats) -> Ints:
+        points, corners = self._oriented(values), self._oriented(self._corners)
+        return np.concatenate(
+            [
+                (dominance.below(corners, points[part]) * self._levels[:, None]).max(0, initial=0)
+                for part in dominance.slices(len(points), len(corners))
+            ]
+        )
+
+    def rules(self) -> RuleSet:
+        """Return the rules, highest class first."""
+        check_is_fitted(self)
+        lines = zip(self._corners, self._levels, self._support, strict=True)
+        rules = tuple(self._rule(self._conditions(c), grade, share) for c, grade, share in lines)
+        return RuleSet(rules, self._rule((), 0, None), tuple(self.classes_.tolist()))
+
+    def _conditions(self, corner: Floats) -> list[Condition]:
+        return [
+            condition
+            for scale, way, value in zip(self._scales, self.monotonic_cst_, corner, strict=True)
+            for condition in scale.between(
+                value if way >= 0 else -np.inf, value if way <= 0 else np.inf
+            )
+        ]

@@ -1,0 +1,228 @@
+"""A scikit-learn classifier as a stream learner."""
+
+import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn.base
+from sklearn import tree
+
+from streamrules.core import arguments, encoding, ordering
+from streamrules.core.arrays import Floats, Ints, enlarged
+from streamrules.core.backlog import Backlog
+from streamrules.core.binning import bin_edges, checked_bins
+from streamrules.core.block import Answers, Block, checked_weights
+from streamrules.core.blockwise import BlockClassifier
+from streamrules.core.errors import InputError
+from streamrules.core.schema import Schema
+from streamrules.rules.values import FeatureName, Label, Row
+
+
+class _Design:
+    """Turns encoded rows into the table that one fitted estimator expects.
+
+    A number becomes its bin's position, and a gap the middle bin. Categories are one-hot, unless
+    the estimator takes them as they are.
+    """
+
+    def __init__(self, schema: Schema, rows: Floats, names: list[FeatureName], bins: int) -> None:
+        self._columns = {name: schema.names[name] for name in names}
+        self._edges, self._fillers, self._codes = {}, {}, {}
+        for name, column in self._columns.items():
+            values = rows[:, column]
+            if column in schema.categories:
+                self._codes[name] = np.unique(np.nan_to_num(values, nan=-1))
+            else:
+                self._edges[name] = bin_edges(values, bins, "quantile")
+                self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
+
+    def table(self, rows: Floats, one_hot: bool) -> Any:
+        columns: dict[Any, Any] = {}
+        for name, column in self._columns.items():
+            values = np.nan_to_num(rows[:, column], nan=self._fillers.get(name, -1))
+            if name in self._edges:
+                columns[name] = self._edges[name].searchsorted(values)
+            else:
+                columns[name] = (
+                    values[:, None] == self._codes[name] if one_hot else values.astype(str)
+                )
+        return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
+
+
+class BatchLearner(BlockClassifier):
+    """Fits a scikit-learn classifier to the warm-up rows of a discretised stream.
+
+    Until then, and for as long as those rows hold one class only, it predicts the class
+    frequencies. Row weights count in those frequencies, but are not passed to the estimator.
+
+    Parameters
+    ----------
+    estimator
+        Any scikit-learn classifier. A clone of it is fitted, and kept as `estimator_`.
+    warmup
+        The number of rows before the first fit.
+    refit_every
+        The number of rows between later fits. By default there are none.
+    history
+        How many of the latest rows a fit uses. By default, `warmup`.
+    bins
+        Numbers are cut into this many ranges of equal frequency, afresh at each fit.
+
+    References
+    ----------
+    Read, Bifet, Pfahringer and Holmes, "Batch-Incremental versus Instance-Incremental Learning in
+    Dynamic and Evolving Data", 2012.
+
+    Examples
+    --------
+    >>> model = BatchLearner(tree.DecisionTreeClassifier(), warmup=4)
+    >>> for age in [20, 30, 60, 70]:
+    ...     model.learn_one({"age": age}, age > 50)
+    >>> model.predict_one({"age": 65})
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        warmup: int = 600,
+        refit_every: int | None = None,
+        history: int | None = None,
+        bins: int = 10,
+    ) -> None:
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            raise InputError(f"estimator must be a scikit-learn classifier, not {estimator!r}")
+        self.estimator = estimator
+        self.warmup = arguments.whole("warmup", warmup, 1)
+        self.refit_every = arguments.optional_whole("refit_every", refit_every, 1)
+        self.history = arguments.optional_whole("history", history, 1)
+        self.bins = checked_bins(bins)
+        self.estimator_: Any = None
+        self._ordinal = hasattr(estimator, "class_order")
+        stated = getattr(estimator, "class_order", None)
+        self.class_order = None if isinstance(stated, str) else ordering.checked_class_order(stated)
+        self._schema = Schema(class_order=self.class_order)
+        self._first_names: list[FeatureName] = []
+        self._counts = np.zeros(0)
+        self._recent: Backlog[Floats] = Backlog(self.history or self.warmup, np.concatenate)
+        self._until_fit: float = self.warmup
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        estimator = tree.DecisionTreeClassifier(random_state=0)
+        yield {"estimator": estimator, "warmup": 20, "refit_every": 60}
+
+    @property
+    def n_rules(self) -> int | None:
+        """The number of rules of the fitted estimator, if it counts them."""
+        return getattr(self.estimator_, "n_rules_", None)
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        if checked_weights([w])[0] > 0:
+            self._check_labels([y])
+            row, label = self._schema.admit(x, y)
+            self._first_names = self._first_names or list(x)
+            self._learn(np.array([row]), np.array([label]), np.array([w]))
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        _, probabilities = self._answer(np.array([self._schema.encode(x)]))
+        return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=False))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        (choice,), _ = self._answer(np.array([self._schema.encode(x)]))
+        return self._schema.classes.by_code[choice] if choice >= 0 else None
+
+    def run_block(
+        self,
+        asked: Block,
+        taught: Block,
+        pauses: Sequence[int] = (),
+        on_pause: Callable[[], None] | None = None,
+    ) -> Answers:
+        novelty = encoding.find_novelty(self._schema, taught)
+        self._check_labels([label for _, label in novelty.classes])
+        lessons = encoding.encode_lessons(self._schema, novelty, asked, taught)
+        if novelty.features:
+            self._first_names = self._first_names or list(taught.columns)
+        learned = np.flatnonzero(lessons.labels >= 0)
+        times, end = (learned + lessons.lead).tolist(), max(len(asked), len(taught))
+        start = 0
+        for pause in [*pauses, None]:
+            while start < (stop := end if pause is None else pause):
+                # Predict up to the lesson that will change the answers.
+                first = bisect.bisect_left(times, start)
+                decisive = first + (1 if self.estimator_ is None else self._until_fit) - 1
+                stop = min(stop, times[int(decisive)] + 1) if decisive < len(times) else stop
+                if len(rows := lessons.asked[start:stop]):
+                    lessons.choices[start:stop], shares = self._answer(rows)
+                    lessons.probabilities[start:stop, : shares.shape[1]] = shares
+                if len(due := learned[first : bisect.bisect_left(times, stop)]):
+                    self._learn(lessons.taught[due], lessons.labels[due], lessons.weights[due])
+                start = stop
+            if on_pause and pause is not None:
+                on_pause()
+        return Answers(tuple(self._schema.classes), lessons.choices, lessons.probabilities)
+
+    def _check_labels(self, labels: list[Label]) -> None:
+        if self._ordinal and self.estimator.class_order is None:
+            ordering.refuse_text_labels(labels)
+
+    def _learn(self, rows: Floats, labels: Ints, weights: Floats) -> None:
+        self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
+        np.add.at(self._counts, labels, weights)
+        if self._until_fit < np.inf:
+            self._recent.add(np.column_stack([labels, rows]))
+            self._until_fit -= len(rows)
+        if self._until_fit <= 0:
+            self._until_fit = self.refit_every or self.warmup  # Also the wait if this fit fails.
+            self._fit()
+
+    def _fit(self) -> None:
+        width = 1 + len(self._schema.names)
+        held = np.vstack(
+            [enlarged(part, (len(part), width), np.nan) for part in self._recent.held()]
+        )
+        labels, rows = held[:, 0].astype(np.int64), held[:, 1:]
+        by_name = self._schema.columns_by_name(width - 1).tolist()
+        names = [self._schema.names.by_code[c] for c in by_name if not np.isnan(rows[:, c]).all()]
+        if len(set(labels.tolist())) < 2 or not names:
+            return
+        estimator, design = (
+            sklearn.base.clone(self.estimator),
+            _Design(self._schema, rows, names, self.bins),
+        )
+        if self._ordinal:
+            self._number_the_order(estimator)
+        self.estimator_, self._design = (
+            estimator.fit(design.table(rows, not self._ordinal), labels),
+            design,
+        )
+        if self.refit_every is None:
+            self._until_fit = np.inf
+
+    def _number_the_order(self, estimator: Any) -> None:
+        """The estimator sees class codes, and columns in order of name."""
+        classes, directions = self._schema.classes, estimator.monotonic_cst
+        if not isinstance(estimator.class_order, str):
+            known = self.class_order or sorted(classes.by_code[: len(self._counts)])
+            estimator.class_order = [classes[label] for label in known]
+        if not isinstance(directions, str | int | Mapping | None):
+            stated = ordering.checked_directions(directions)
+            estimator.monotonic_cst = ordering.by_name(stated, self._first_names)
+
+    def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
+        counts = self._counts
+        if self.estimator_ is None:
+            choice = counts.argmax() if len(counts) else -1
+            return np.full(len(rows), choice), np.tile(counts / counts.sum(), (len(rows), 1))
+        table = self._design.table(rows, not self._ordinal)
+        choices = np.asarray(self.estimator_.predict(table), np.int64)
+        probabilities = np.zeros((len(rows), len(self._schema.classes)))
+        if hasattr(self.estimator_, "predict_proba"):
+            probabilities[:, self.estimator_.classes_] = self.estimator_.predict_proba(table)
+        else:
+            probabilities[np.arange(len(rows)), choices] = 1
+        return choices, probabilities
