@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from evaluators.batches import Batch
+from evaluators.history import History
 from evaluators.ordinal import OrdinalScore
-from evaluators.routes import Route
 from evaluators.tally import Tally
 from streamrules.core.arrays import Records
 from streamrules.core.block import Answers
 from streamrules.core.compiled import Stopwatch
+from streamrules.core.learner import RuleLearner
+from streamrules.core.routes import Route
 from streamrules.core.schema import Vocabulary
 from streamrules.core.unwrapping import innermost
 
@@ -20,11 +22,17 @@ class Contestant:
     """Runs a learner, times it, and closes its windows."""
 
     def __init__(
-        self, learner: Any, tally: Tally, clock: Stopwatch, ordinal: OrdinalScore | None
+        self,
+        learner: Any,
+        tally: Tally,
+        clock: Stopwatch,
+        ordinal: OrdinalScore | None,
+        history: bool,
     ) -> None:
         self._route = Route(learner)
         self._tally = tally
         self._ordinal = ordinal
+        self._history = History(learner) if history and _has_rules(learner) else None
         self._clock = clock
         self._seconds = 0.0
         self._seconds_reported = 0.0
@@ -37,10 +45,15 @@ class Contestant:
     ) -> Answers:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
         marks: list[tuple[float, float]] = []
+
+        def pause() -> None:
+            marks.append((self._clock.now(), self._n_rules()))
+            if self._history and len(marks) > 1:
+                with self._clock.stopped():
+                    self._history.at_window_end(self._row + ends[len(marks) - 2])
+
         started = self._clock.now()
-        answers = self._route.run(
-            asked, taught, [0, *ends], lambda: marks.append((self._clock.now(), self._n_rules()))
-        )
+        answers = self._route.run(asked, taught, [0, *ends], pause)
         finished = self._clock.now()
         ready, _ = marks.pop(0)
         self._by_block = self._route.by_block(asked)
@@ -66,6 +79,7 @@ class Contestant:
         started = self._clock.now()
         for batch in waiting:
             self._route.run(batch[:0], batch, (), lambda: None)
+        self._seconds += self._clock.now() - started
         rules = self._n_rules()
         summary = self._tally.summary(self._route.has_probabilities)
         if self._ordinal:
@@ -73,8 +87,9 @@ class Contestant:
             summary["counts"].lines.update({k: np.array(v) for k, v in self._ordinal.lines.items()})
         return {
             **summary,
-            "seconds": self._seconds + self._clock.now() - started,
+            "seconds": self._seconds,
             "rules": None if math.isnan(rules) else int(rules),
+            "history": self._history.finish(self._row) if self._history else {},
             "route": "blocks" if self._by_block else "rows",
         }
 
@@ -92,3 +107,7 @@ class Contestant:
     def _n_rules(self) -> float:
         count = getattr(innermost(self._route.learner), "n_rules", None)
         return math.nan if count is None else float(count)
+
+
+def _has_rules(learner: Any) -> bool:
+    return hasattr(learner, "rules") and isinstance(innermost(learner), RuleLearner)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from evaluators.kernels import SUMS
 from streamrules.core.arrays import Floats
+from streamrules.rules import Costs
 from streamrules.rules.values import Label, display_order
 
 LINE = ("row", *SUMS, "chance", "cumulative_accuracy", "fading_accuracy", "rules", "seconds")
@@ -47,6 +48,16 @@ class Counts:
             "fading_accuracy": float(self.lines["fading_accuracy"][-1]),
             "calibration_error": ratio(float(abs(confidence - right).sum()), float(weight.sum())),
         }
+
+    def cost(self, costs: Costs) -> float:
+        """Total the costs. No answer, or one that they do not list, costs as much as the worst."""
+        total = 0.0
+        for truth, counts in zip(self.classes, self.confusion.tolist(), strict=True):
+            if any(counts):
+                line = dict(zip(costs.decisions, costs.line(truth), strict=True))
+                prices = [line.get(label, max(line.values())) for label in (*self.classes, None)]
+                total += sum(count * price for count, price in zip(counts, prices, strict=True))
+        return total
 
     def window_frame(self) -> pd.DataFrame:
         rates = _rates(self.lines, "window_leader")

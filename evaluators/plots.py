@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ def blank_axes(size: tuple[float, float] = SIZE) -> Axes:
     return Figure(figsize=size, dpi=160, layout="constrained").subplots()
 
 
-def save(ax: Axes, path: Path) -> None:
+def save(ax: Axes, path: Path | BinaryIO) -> None:
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.savefig(path)
@@ -66,6 +66,16 @@ def curves(
     if measure.endswith("accuracy"):
         ax.yaxis.set_major_formatter(PercentFormatter(1.0))
     finish(ax, "Rows", _TITLES.get(measure, measure.replace("_", " ").capitalize()))
+    return ax
+
+
+def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
+    ax.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8)
+    for (name, frame), style in zip(bins.items(), styles(), strict=False):
+        ax.plot(frame["confidence"], frame["accuracy"], marker="o", label=literal(name), **style)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1.0))
+    finish(ax, "Confidence", "Accuracy")
     return ax
 
 

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import InitVar, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from evaluators.history import changes_along
 from evaluators.measures import Counts
 from evaluators.recovery import recovery_frame
+from streamrules.core.files import replacing
+from streamrules.rules import RuleSet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +44,7 @@ class Result:
     metrics: dict[str, float]
     drifts: tuple[int, ...]
     drift_widths: tuple[int, ...]
+    history: dict[int, RuleSet]
     counts: InitVar[Counts]
 
     def __post_init__(self, counts: Counts) -> None:
@@ -52,6 +58,7 @@ class Result:
         self.kappa_m = overall["kappa_m"]
         self.log_loss = overall["log_loss"]
         self.calibration_error = overall["calibration_error"]
+        self.cost = self.metrics.get("cost", math.nan)
         self.mae = self.metrics.get("mae", math.nan)
         self.nmi = self.metrics.get("nmi", math.nan)
         self.baselines = {name: overall[name] for name in ("majority", "no_change")}
@@ -82,6 +89,15 @@ class Result:
     def recovery(self) -> pd.DataFrame:
         """For each known drift, the drop in accuracy and the rows needed to recover."""
         return recovery_frame(self.windows, self.drifts, self.drift_widths)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """The rules that came, went or changed between snapshots. This needs `history=True`."""
+        return changes_along(self.history)
+
+    def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
+        """Write an HTML page; see `Comparison.report`."""
+        Comparison({self.name: self}).report(path, title)
 
     def table(self) -> pd.DataFrame:
         """Return the main measures as a table of one row."""
@@ -167,6 +183,13 @@ class Comparison(Mapping[str, Result]):
         measure = "cumulative_accuracy" if cumulative else measure
         return plots.curves(curves, measure, drifts, ax, baselines)
 
+    def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
+        """Write one self-contained HTML page. With `history=True` it has the rules too."""
+        from evaluators import report
+
+        with replacing(Path(path)) as draft:
+            draft.write_text(report.render(self, title), encoding="utf-8")
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `streamrules run --json` prints."""
         first = next(iter(self.values()))
@@ -194,7 +217,7 @@ def html_table(table: pd.DataFrame) -> str:
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    formats = {"rules": ",.0f", "seconds": ".2f"}
+    formats = {"cost": ",.1f", "rules": ",.0f", "seconds": ".2f"}
     columns = {
         name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]
         for name, values in table.dropna(axis="columns", how="all").items()

@@ -17,6 +17,8 @@ from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
 from streamrules.core.compiled import Stopwatch
 from streamrules.core.errors import InputError, unknown
+from streamrules.rules import Costs
+from streamrules.wrappers.costs import CostSensitive, checked_costs
 
 OnAnswers = Callable[[Batch, Mapping[str, Answers]], None]
 
@@ -72,6 +74,8 @@ def compare(
     fading: float = 0.999,
     class_order: Iterable[Any] | None = None,
     monotonic_cst: Any = None,
+    costs: Any = None,
+    history: bool = False,
     on_answers: OnAnswers | None = None,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
@@ -103,6 +107,11 @@ def compare(
     class_order, monotonic_cst
         With ordered classes, results have `mae` and `nmi` too. By default these are taken from the
         first learner that states them, or else the stream; features count as increasing.
+    costs
+        `costs[truth][decision]`. Results then have the total `cost` incurred. By default, those of
+        the first `CostSensitive` learner.
+    history
+        Whether to keep snapshots of the rules, for `Result.changes` and the report.
     on_answers
         Called with each batch of rows and every learner's answers to it.
 
@@ -117,6 +126,7 @@ def compare(
     _check_learners(learners)
     _check_settings(window=window, warmup=warmup, delay=delay, limit=limit, fading=fading)
     order = find_order(learners, stream, class_order, monotonic_cst)
+    prices = _find_costs(learners, costs)
     clock = Stopwatch()
     contestants = {
         name: Contestant(
@@ -124,6 +134,7 @@ def compare(
             Tally(window, fading, metrics if len(learners) == 1 else copy.deepcopy(metrics)),
             clock,
             order and OrdinalScore(order, window),
+            history,
         )
         for name, learner in learners.items()
     }
@@ -134,6 +145,8 @@ def compare(
     with clock.running(), progress_bar(progress, total, "rows") as advance:
         for batch in batches(stream, limit):
             outcomes = baselines.mark(batch)
+            if prices:
+                checked_costs(prices, baselines.classes.by_code)
             outcomes["weight"][: max(warmup - row, 0)] = 0
             taught = waiting.push(batch)
             ends = _window_ends(row, len(batch), window, warmup)
@@ -148,6 +161,8 @@ def compare(
         if row <= warmup:
             raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
         summaries = {name: each.finish(waiting.held()) for name, each in contestants.items()}
+    for summary in summaries.values() if prices else ():
+        summary["metrics"]["cost"] = summary["counts"].cost(prices)
     drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < row)
     widths = tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[: len(drifts)]
     shared: dict[str, Any] = {
@@ -176,6 +191,7 @@ vars(prequential).update(
     check_settings=_check_settings,
     measures=(
         *HEADLINE,
+        "cost",
         "mae",
         "nmi",
         "rules",
@@ -184,6 +200,14 @@ vars(prequential).update(
         "cumulative_range",
     ),
 )
+
+
+def _find_costs(learners: Mapping[str, Any], costs: Any) -> Costs | None:
+    if costs is None:
+        costs = next(
+            (each.costs for each in learners.values() if type(each) is CostSensitive), None
+        )
+    return None if costs is None else checked_costs(costs)
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:

@@ -20,6 +20,9 @@ _HOMES = {
     "VFDR": "learners.vfdr.vfdr",
     "Discretizer": "wrappers.discretizer",
     "BatchLearner": "wrappers.batch",
+    "CostSensitive": "wrappers.costs",
+    "load": "core.modelfile",
+    "save": "core.modelfile",
     "read": "readers.read",
 }
 
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from streamrules.core.errors import DataWarning as DataWarning
     from streamrules.core.errors import InputError as InputError
     from streamrules.core.learner import RuleLearner as RuleLearner
+    from streamrules.core.modelfile import load as load
+    from streamrules.core.modelfile import save as save
     from streamrules.core.stream import Stream as Stream
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
@@ -35,6 +40,7 @@ if TYPE_CHECKING:
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.wrappers.batch import BatchLearner as BatchLearner
+    from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
 else:
     __all__ = sorted(_HOMES)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,7 +44,10 @@ class DataFile:
 
     def open(self, seed: int) -> Stream:
         ranked: dict[Any, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
-        stream: Stream = TableStream(self.path, self.options, ranked)
+        with warnings.catch_warnings():
+            if self.target_bins:
+                warnings.filterwarnings("ignore", "the target .* looks continuous")
+            stream: Stream = TableStream(self.path, self.options, ranked)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             stream = _Held(self._prepared(Block.join(list(stream.blocks())), seed))
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst

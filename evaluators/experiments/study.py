@@ -109,9 +109,11 @@ class Study:
     def __str__(self) -> str:
         parts = []
         for measure in self._shown:
-            cells = self.table(measure).map("{:.4f}".format)
+            means = self.table(measure)
+            cells = means.map("{:.4f}".format)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map("{:.4f}".format)
+            cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
         if ranks := self._ranks_if_any():
             parts.append(f"Ranks by {self._shown[0]}\n{ranks}")

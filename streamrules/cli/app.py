@@ -8,13 +8,16 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import catalogue, experiment, generate, run
+from streamrules.cli import catalogue, experiment, generate, live, predict, rules, run
 from streamrules.core.errors import InputError
 
 USAGE_ERROR = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
+app.command("rules")(rules.rules)
+app.command("predict")(predict.predict)
+app.command("live")(live.live)
 app.command("generate")(generate.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)

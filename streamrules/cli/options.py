@@ -13,6 +13,8 @@ from streamrules.core.errors import InputError
 if TYPE_CHECKING:
     from streamrules.readers.options import ReadOptions
 
+DEFAULT_LEARNER = "scorecard"
+
 _Column = str | None
 _Columns = list[str] | None
 
@@ -44,6 +46,10 @@ Header = Annotated[
     bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
+Model = Annotated[Path, typer.Argument(help="A model file.")]
+Costs = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
+]
 
 
 def read_options(context: typer.Context) -> ReadOptions:

@@ -1,5 +1,6 @@
 """`streamrules run`."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -10,9 +11,7 @@ import typer
 from streamrules.cli import options
 from streamrules.core import plugins
 from streamrules.core.errors import InputError, unknown
-
-DEFAULT_LEARNER = "scorecard"
-_LEADING_RULES = 10
+from streamrules.core.files import replacing
 
 
 def run(
@@ -30,6 +29,15 @@ def run(
     limit: options.Limit = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Plot accuracy.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them as CSV.")
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the learner.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Go on from a saved one.")
+    ] = None,
+    costs: options.Costs = None,
     target: options.Target = None,
     drop: options.Drop = None,
     weight: options.Weight = None,
@@ -46,54 +54,74 @@ def run(
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
+    from streamrules.cli import models, outputs
+    from streamrules.core import modelfile
+    from streamrules.readers.scoring import learned_kinds
     from streamrules.readers.sources import open_source
 
-    options.check_outputs(plot, inputs=(source,))
+    options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
+    options.check_outputs(save, inputs=(source, costs))
     _check_plot(plot)
-    learners = _learners(learner or [DEFAULT_LEARNER])
-    stream = open_source(source, options.read_options(context))
-    results = compare(
-        learners, stream, window=window, warmup=warmup, delay=delay, limit=limit, progress=True
-    )
-    first = next(iter(results.values()))
-    if hasattr(stream, "account"):
-        print(stream.account(first.rows_read), file=sys.stderr)
-    if as_json:
-        print(json.dumps(results.to_dict()))
-    else:
-        unlabelled = f", {first.unlabelled:,} without a label" if first.unlabelled else ""
-        print(f"{first.rows:,} rows scored{unlabelled}\n\n{results}")
-        for name, model in learners.items():
-            if len(recovery := results[name].recovery):
-                print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")
-            _print_rules(name, model, first.rows_read)
+    learners, extra = _learners(learner, resume, costs, saving=save is not None)
+    model = next(iter(learners.values()))
+    kinds = learned_kinds(models.bare(model)._schema) if resume else None
+    stream = open_source(source, options.read_options(context), kinds)
+    with contextlib.ExitStack() as stack:
+        writer = None
+        if predictions:
+            draft = stack.enter_context(replacing(predictions))
+            writer = outputs.PredictionWriter(stack.enter_context(draft.open("wb")))
+        results = compare(
+            learners,
+            stream,
+            window=window,
+            warmup=warmup,
+            delay=delay,
+            limit=limit,
+            progress=True,
+            history=report is not None,
+            on_answers=writer,
+        )
+    if save:
+        modelfile.write(save, model, extra)
+    if report:
+        results.report(report, title=Path(source).name)
     if plot:
         from evaluators import plots
 
-        ax = plots.blank_axes()
-        results.plot(ax=ax, baselines=True)
-        plots.save(ax, plot)
+        plots.save(results.plot(ax=plots.blank_axes(), baselines=True), plot)
+    if hasattr(stream, "account"):
+        print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
+    if as_json:
+        print(json.dumps(results.to_dict()))
+    else:
+        outputs.print_results(results, learners)
 
 
-def _learners(specs: list[str]) -> dict[str, Any]:
+def _learners(
+    specs: list[str] | None, resume: Path | None, costs: Path | None, saving: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the learners by name, and whatever else a resumed file holds."""
+    from streamrules.cli import models
+    from streamrules.core import modelfile
+
+    if resume:
+        if specs:
+            raise InputError("--resume brings its own learner; leave out --learner")
+        model, extra = models.open_model(resume, costs)
+        return {type(models.bare(model)).__name__.lower(): model}, extra
+    specs = specs or [options.DEFAULT_LEARNER]
     if len(set(specs)) < len(specs):
         raise InputError(f"the learner {max(specs, key=specs.count)!r} is named twice")
-    return {spec: plugins.build("learner", plugins.Spec.parse(spec)) for spec in specs}
+    built = [plugins.build("learner", plugins.Spec.parse(spec)) for spec in specs]
+    if saving:
+        if len(specs) > 1:
+            raise InputError("--save needs a single --learner")
+        modelfile.check_savable(built[0])
+    return {s: models.with_costs(each, costs) for s, each in zip(specs, built, strict=True)}, {}
 
 
 def _check_plot(path: Path | None) -> None:
     formats = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
     if path and path.suffix.lower() not in formats:
         raise unknown("plot format", path.suffix, formats)
-
-
-def _print_rules(name: str, model: Any, rows: int) -> None:
-    from streamrules import RuleLearner
-
-    if not isinstance(model, RuleLearner):
-        return
-    rules = model.rules()
-    # A card is only right when it is whole.
-    print(f"\nRules of {name}\n{rules.to_text(None if rules.score_names else _LEADING_RULES)}")
-    if rows < (warmup := getattr(model, "warmup", 0)):
-        print(f"The stream ended within this learner's warmup of {warmup:,} rows.")

@@ -144,6 +144,12 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
         return time.perf_counter() - self._lost
 
     @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.on_start(None)
+        yield
+        self.on_end(None)
+
+    @contextlib.contextmanager
     def running(self) -> Iterator["Stopwatch"]:
         with announcing(), event.install_listener("numba:compiler_lock", self):
             yield self

@@ -5,14 +5,15 @@ from __future__ import annotations
 import abc
 import bisect
 import math
+import os
 from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from streamrules.core import arguments, encoding
-from streamrules.core.arrays import Doubles, Ints, owned
+from streamrules.core import arguments, encoding, modelfile
+from streamrules.core.arrays import Doubles, Ints, as_dict, like, owned
 from streamrules.core.block import Answers, Block, checked_weights
 from streamrules.core.blockwise import BlockClassifier
 from streamrules.core.compiled import direct
@@ -89,6 +90,14 @@ class RuleLearner(BlockClassifier, Generic[State]):
         """Return `explain_one` as text."""
         return str(self.explain_one(x))
 
+    def reasons_one(self, x: Row) -> list[str]:
+        """Return the reasons of `explain_one`, each as a line of text."""
+        return [str(reason) for reason in self.explain_one(x)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole learning state to a file, which `streamrules.load` opens."""
+        modelfile.save(self, path)
+
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
         row = self._schema.encode_familiar(x) or self._schema.encode(x)
         choice = direct[self._kernels.predict](self._state, row, _ZERO * self._n_classes)
@@ -156,6 +165,22 @@ class RuleLearner(BlockClassifier, Generic[State]):
 
     def _encode(self, x: Row) -> Doubles:
         return self._schema.encode_familiar(x) or self._schema.encode(x)
+
+    def _to_saved(self) -> dict[str, Any]:
+        return {
+            "arguments": self._get_params(),
+            "schema": self._schema.to_saved(),
+            "met": [self._n_features, self._n_classes],
+            "state": as_dict(self._state),
+        }
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        model = cls(**saved["arguments"])
+        model._schema.restore(saved["schema"])
+        model._n_features, model._n_classes = saved["met"]
+        model._state = like(model._state, saved["state"])
+        return model
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib, for one, hands its workers read-only arrays.

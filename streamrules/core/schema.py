@@ -90,6 +90,20 @@ class Schema:
         self.overflowed: list[int] = []
         self._pick: Callable[[Row], Any] | None = None
 
+    def to_saved(self) -> dict[str, Any]:
+        return {
+            "features": self.names.by_code,
+            "categories": {column: values.by_code for column, values in self.categories.items()},
+            "classes": self.classes.by_code,
+            "overflowed": self.overflowed,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        for name in saved["features"]:
+            self.add_feature(name, categorical=False)
+        self.categories = {column: Vocabulary(v) for column, v in saved["categories"].items()}
+        self.classes, self.overflowed = Vocabulary(saved["classes"]), saved["overflowed"]
+
     def is_categorical(self, count: int) -> Flags:
         return np.array([column in self.categories for column in range(count)], np.bool_)
 

@@ -11,6 +11,7 @@ from streamrules.rules.combinations import (
     Vote,
 )
 from streamrules.rules.conditions import Condition, Operator
+from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import Explanation, Reason
 from streamrules.rules.outcomes import (
     Distribution,
@@ -27,6 +28,7 @@ __all__ = [
     "Axis",
     "Combination",
     "Condition",
+    "Costs",
     "Distribution",
     "Explanation",
     "FirstHit",

@@ -1,6 +1,6 @@
 """The rules behind one prediction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from streamrules.rules.rule import Rule
@@ -21,8 +21,7 @@ class Reason:
         if self.points is None:
             then = " THEN" if self.rule.conditions else ""
             return f"{self.rule}{then} {shares(self.probabilities or {})}"
-        awards = ", ".join([f"{spell(name)} {value:+.2f}" for name, value in self.points.items()])
-        return f"{self.rule}: {awards}"
+        return award(str(self.rule), map(spell, self.points), self.points.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +47,11 @@ class Explanation:
             return "No prediction: nothing has been learned yet."
         verdict = f"Prediction: {spell(self.prediction)} ({shares(self.probabilities)})"
         return "\n".join([*map(str, self.reasons), verdict])
+
+
+def award(line: str, scores: Iterable[str], points: Iterable[float]) -> str:
+    pairs = zip(scores, points, strict=True)
+    return f"{line}: " + ", ".join([f"{score} {value + 0.0:+.2f}" for score, value in pairs])
 
 
 def shares(probabilities: dict[Label, float]) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from streamrules.rules import text
+from streamrules.rules import serial, sql, text
 from streamrules.rules.combinations import Card, Combination, FirstHit, OrderedPoints, SumOfPoints
+from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import Explanation, Reason
-from streamrules.rules.outcomes import Distribution
+from streamrules.rules.outcomes import Distribution, Points
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import Label, Row
+from streamrules.rules.values import Label, Row, first_largest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +40,7 @@ class RuleSet:
     fallback: Rule = _NO_ANSWER
     classes: tuple[Label, ...] = ()
     combination: Combination = field(default_factory=FirstHit)
+    costs: Costs | None = None
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -79,7 +81,26 @@ class RuleSet:
         else:
             reasons = [Reason(rule, _named(self.classes, rule, x)) for rule in selected]
         by_class = dict(zip(self.classes, probabilities, strict=True))
-        return Explanation(self.classes[choice], by_class, tuple(reasons))
+        decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
+        return Explanation(decision, by_class, tuple(reasons))
+
+    def verdict(self, rule: Rule) -> Label:
+        """Return what a rule says by itself: its decision, or on a card, the class it favours."""
+        if not isinstance(rule.outcome, Points):
+            shares = rule.outcome.probabilities
+            if self.costs:
+                return self.costs.decide(dict(zip(self.classes, shares, strict=True)))
+            return self.classes[first_largest(shares)]
+        if isinstance(self.combination, OrderedPoints):
+            return "lower" if rule.outcome.points[0] < 0 else "higher"
+        points = dict(zip(self.score_names, rule.outcome.points, strict=True))
+        return max(self.classes, key=lambda label: points.get(label, 0.0))
+
+    def changes_since(self, earlier: RuleSet) -> pd.DataFrame:
+        """Return the rules that came, went or changed their verdict, widest first."""
+        from streamrules.rules import changes
+
+        return changes.between(earlier, self)
 
     def to_text(self, limit: int | None = None) -> str:
         """Write the rules for a reader, or only the leading `limit` of them."""
@@ -90,6 +111,26 @@ class RuleSet:
         from streamrules.rules import table
 
         return table.frame(self, self.rules)
+
+    def to_csv(self) -> str:
+        """Return the table with the fallback, safe to open in a spreadsheet."""
+        from streamrules.rules import spreadsheet, table
+
+        return spreadsheet.to_csv(table.whole_frame(self, self.rules))
+
+    def to_json(self) -> str:
+        """Return every field of the rule set, with no number rounded."""
+        return serial.to_json(self)
+
+    def to_sql(self, table: str) -> str:
+        """Return a SELECT of the table's columns and a column `prediction`."""
+        return sql.select(self, table)
+
+    def _repr_html_(self) -> str:
+        from streamrules.rules import table
+
+        frame = table.whole_frame(self, self.rules)
+        return frame.to_html(index=False, border=0, max_rows=100, na_rep="", escape=True)
 
 
 def _named(names: tuple[Label, ...], rule: Rule, x: Row) -> dict[Label, float]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from streamrules.rules.combinations import Nearest, OrderedPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import display_order, first_largest
+from streamrules.rules.values import display_order
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -26,8 +28,22 @@ def frame(rules: RuleSet, shown: Sequence[Rule]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["rule", "support", *figures]).astype({"support": float})
 
 
+def whole_frame(rules: RuleSet, shown: Sequence[Rule]) -> pd.DataFrame:
+    """Add the lines without which the table could not be used: the fallback, and any cut-offs."""
+    if not rules.classes or isinstance(rules.combination, Nearest):
+        return frame(rules, shown)
+    if not rules.score_names:
+        return frame(rules, [*shown, rules.fallback])
+    table = frame(rules, [rules.fallback, *shown])
+    if isinstance(card := rules.combination, OrderedPoints):
+        for position, cutoff in zip(card.order[1:], card.cutoffs, strict=True):
+            line: list[Any] = [f"cut-off: {rules.classes[position]} above", math.nan, cutoff]
+            table.loc[len(table)] = line
+    return table
+
+
 def _figures(rules: RuleSet, rule: Rule, order: list[int]) -> list[Any]:
     if isinstance(rule.outcome, Points):
         return [rule.outcome.points[i] for i in order]
     probabilities = rule.outcome.probabilities
-    return [rules.classes[first_largest(probabilities)], *(probabilities[i] for i in order)]
+    return [rules.verdict(rule), *(probabilities[i] for i in order)]

@@ -51,12 +51,17 @@ def how_to_read(rules: RuleSet) -> list[str]:
             notes.append("P(class) is proportional to exp(total).")
     if any(isinstance(rule.outcome, NaiveBayes) for rule in (*rules, rules.fallback)):
         notes.append("Within a rule, naive Bayes adjusts these probabilities to the row.")
+    if rules.costs:
+        decisions = ", ".join(map(spell, rules.costs.decisions))
+        notes.append(f"But the decision is whichever of {decisions} has the least expected cost.")
     return notes
 
 
 def _line(rules: RuleSet, rule: Rule) -> str:
     assert not isinstance(rule.outcome, Points)
     line = str(Reason(rule, dict(zip(rules.classes, rule.outcome.probabilities, strict=True))))
+    if rules.costs:
+        line += f", so {spell(rules.verdict(rule))}"
     if rule.support is None or not rule.conditions:
         return line
     return f"{line}  [support {rule.support:.{1 if rule.support >= 0.01 else 2}%}]"

@@ -3,7 +3,7 @@
 import bisect
 import numbers
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from river import base
@@ -77,6 +77,20 @@ class Discretizer(base.Transformer):
                 high = f"{spell(edges[position])}]" if position < len(edges) else "inf)"
                 result[name] = f"({low}, {high}"
         return result
+
+    def _to_saved(self) -> dict[str, Any]:
+        return {
+            "arguments": self._get_params(),
+            "rows": self._rows,
+            "held": self._held,
+            "edges": self._edges,
+        }
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        model = cls(**saved["arguments"])
+        model._rows, model._held, model._edges = saved["rows"], saved["held"], saved["edges"]
+        return model
 
 
 def _is_number(value: Any) -> bool:

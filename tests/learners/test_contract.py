@@ -83,7 +83,8 @@ def test_rule_set_and_explanations_predict_as_the_learner_does(make):
             assert len(rules) == model.n_rules
             assert rules.predict_proba_one(x) == pytest.approx(model.predict_proba_one(x))
             assert rules.predict_one(x) == explanation.prediction == model.predict_one(x)
-            assert explanation == rules.explain_one(x)
+            assert str(explanation) == str(rules.explain_one(x))
+            assert model.reasons_one(x) == [str(reason) for reason in explanation]
         model.learn_one(x, y)
     assert len(model.to_frame()) == model.n_rules > 0
 

@@ -1,13 +1,15 @@
 """A card's arrays as rules."""
 
 import math
+from array import array
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from streamrules.core.arrays import Doubles
+from streamrules.core.compiled import direct
 from streamrules.core.literals import conditions_from
 from streamrules.core.schema import Schema
-from streamrules.learners.scorecard.state import ORDINAL, SLOPE, SOFTMAX, Card
+from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card
+from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
     Condition,
@@ -18,10 +20,11 @@ from streamrules.rules import (
     Slope,
     SumOfPoints,
 )
-from streamrules.rules.values import Label, display_order
+from streamrules.rules.explanation import award
+from streamrules.rules.values import Label, display_order, spell
 
 
-class Wording(NamedTuple):
+class Term(NamedTuple):
     """The part of a term that does not change from row to row."""
 
     slot: int
@@ -30,14 +33,14 @@ class Wording(NamedTuple):
     per_unit: float
 
 
-def word_terms(card: Card, schema: Schema) -> list[Wording]:
+def word_terms(card: Card, schema: Schema) -> list[Term]:
     """Return the terms in reading order: slopes, then rules from the shortest."""
     clock = card.clock[0]
     terms = [_word(card, schema, slot) for slot in range(1 + clock["cutoffs"], clock["used"])]
     return sorted(terms, key=_reading_order)
 
 
-def _reading_order(term: Wording) -> tuple[Any, ...]:
+def _reading_order(term: Term) -> tuple[Any, ...]:
     if term.slope:
         return 0, str(term.slope.feature), term.slope.low
     tests = [
@@ -46,37 +49,60 @@ def _reading_order(term: Wording) -> tuple[Any, ...]:
     return len(tests), tests
 
 
-def _word(card: Card, schema: Schema, slot: int) -> Wording:
+def _word(card: Card, schema: Schema, slot: int) -> Term:
     term = card.terms.info[slot]
     tests = card.terms.tests[slot, : term["size"]]
     if term["kind"] != SLOPE:
-        return Wording(slot, conditions_from(schema, tests), None, 1.0)
+        return Term(slot, conditions_from(schema, tests), None, 1.0)
     ((column, low, high),) = tests.tolist()
     # The range is at most five units, so that points rounded for print still add up.
     unit = float(f"1e{math.ceil(math.log10((high - low) / 5))}")
     slope = Slope(schema.names.by_code[column], low, high, float(term["centre"]), unit)
-    return Wording(slot, (), slope, float(term["scale"]) * unit)
+    return Term(slot, (), slope, float(term["scale"]) * unit)
 
 
-def rule_set(card: Card, terms: list[Wording], classes: tuple[Label, ...]) -> RuleSet:
-    clock = card.clock[0]
-    weights = card.filters.weights[clock["leader"]]
-    combination: Combination
-    if clock["link"] == ORDINAL:
-        cutoffs = tuple(weights[0, 1 : 1 + clock["cutoffs"]].tolist())
-        combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
-    elif clock["link"] == SOFTMAX:
-        combination = SumOfPoints(tuple(range(len(classes))))
-    else:
+class Wording:
+    """Puts a card's current points beside its terms, which are worded once."""
+
+    def __init__(self, card: Card, schema: Schema, classes: tuple[Label, ...]) -> None:
+        self._terms, self._classes = word_terms(card, schema), classes
+        self._link = card.clock["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
-        favoured = display_order(classes)[-1]
-        weights = weights if favoured == 1 else 0.0 - weights
-        combination = SumOfPoints((favoured,))
-    points = weights.T.tolist()
-    held = card.recent.covered[: clock["rows"]]
-    support = (np.count_nonzero(held, axis=0) / max(len(held), 1)).tolist()
-    rules = [
-        Rule(conditions, Points(tuple([p * per_unit for p in points[slot]]), slope), support[slot])
-        for slot, conditions, slope, per_unit in terms
-    ]
-    return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), classes, combination)
+        self._favoured = display_order(classes)[-1]
+        rules = self.rule_set(card, None)
+        self._lines = [str(rule) for rule in rules]
+        self._scores = [spell(name) for name in rules.score_names]
+
+    def rule_set(self, card: Card, row: Doubles | None) -> RuleSet:
+        """Given a row, leave out the supports, which cost more than all the rest."""
+        points, held = self._points(card), card.recent.covered[: card.clock["rows"][0]]
+        support = held.mean(axis=0).tolist() if row is None else [None] * len(points)
+        rules = [
+            Rule(conditions, Points(tuple([p * unit for p in points[slot]]), slope), support[slot])
+            for slot, conditions, slope, unit in self._terms
+        ]
+        combination: Combination = SumOfPoints((self._favoured,))
+        if self._link == SOFTMAX:
+            combination = SumOfPoints(tuple(range(len(self._classes))))
+        elif self._link == ORDINAL:
+            cutoffs = tuple(line[0] for line in points[1 : len(self._classes)])
+            combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
+        return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
+
+    def reasons(self, card: Card, row: Doubles) -> list[str]:
+        """Word an explanation without building its rules, which is several times faster."""
+        points, values = self._points(card), array("d", [0.0]) * len(card.terms.info)
+        direct[write_values](
+            card.terms, len(self._terms) + int(card.clock["cutoffs"][0]), row, values
+        )
+        lines = [award("base", self._scores, points[0])]
+        for (slot, _, slope, _), line in zip(self._terms, self._lines, strict=True):
+            if (value := values[slot]) or slope:
+                lines.append(award(line, self._scores, [value * p for p in points[slot]]))
+        return lines
+
+    def _points(self, card: Card) -> list[list[float]]:
+        weights = card.filters.weights[card.clock["leader"][0]]
+        flipped = self._link == LOGISTIC and self._favoured == 0
+        points: list[list[float]] = (0.0 - weights if flipped else weights).T.tolist()
+        return points

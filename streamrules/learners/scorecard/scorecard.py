@@ -1,7 +1,8 @@
 """The Scorecard learner."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from streamrules.core import arguments, ordering
 from streamrules.core.arrays import Doubles
 from streamrules.core.errors import listing, warn
 from streamrules.core.learner import RuleLearner
-from streamrules.learners.scorecard import classes, constants, describing, kernels
+from streamrules.learners.scorecard import classes, constants, kernels
+from streamrules.learners.scorecard.describing import Wording
 from streamrules.learners.scorecard.search import search
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
@@ -19,7 +21,7 @@ from streamrules.learners.scorecard.state import (
     with_features,
 )
 from streamrules.rules import RuleSet
-from streamrules.rules.values import FeatureName, Label, display_order
+from streamrules.rules.values import FeatureName, Label, Row, display_order
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
@@ -90,7 +92,7 @@ class Scorecard(RuleLearner[State]):
         self.max_rules = arguments.whole("max_rules", max_rules, 1, MOST_RULES)
         self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, MOST_CONDITIONS)
         self.steady = arguments.flag("steady", steady)
-        speeds = constants.SPEEDS[:1] if steady else constants.SPEEDS
+        speeds = constants.SPEEDS[: 1 if steady else None]
         if self._ordered:
             speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
         self._state = empty_state(
@@ -136,11 +138,13 @@ class Scorecard(RuleLearner[State]):
         elif self._n_classes > card.clock["classes"][0]:
             card = classes.with_classes(card, self._n_classes)
         self._state = state._replace(card=card)
+        vars(self).pop("_wording", None)
 
     def _upkeep(self) -> None:
         if self._state.card.clock["rows"][0] == constants.FIRST_SEARCH:
             self._warn_of_unmet_features()
         search(self._state, self.max_rules)
+        vars(self).pop("_wording", None)
 
     def _warn_of_unmet_features(self) -> None:
         """A misspelt name would otherwise leave its feature free, unnoticed."""
@@ -151,5 +155,25 @@ class Scorecard(RuleLearner[State]):
             warn(f"monotonic_cst names {listing(unmet)}, which no row has had so far")
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        card = self._state.card
-        return describing.rule_set(card, describing.word_terms(card, self._schema), self.classes)
+        return self._wording.rule_set(self._state.card, row)
+
+    def reasons_one(self, x: Row) -> list[str]:
+        row = self._encode(x)
+        return self._wording.reasons(self._state.card, row) if self._n_classes else []
+
+    @functools.cached_property
+    def _wording(self) -> Wording:
+        """Kept until the terms or classes change."""
+        return Wording(self._state.card, self._schema, self.classes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_wording"}
+
+    def _to_saved(self) -> dict[str, Any]:
+        return {**super()._to_saved(), "directions": self._directions}
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        model = super()._from_saved(saved)
+        model._directions = saved["directions"]
+        return model

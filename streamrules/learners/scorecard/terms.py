@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined
+from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.compiled import as_array, inlined, kernel
 from streamrules.core.literals import passes
 from streamrules.learners.scorecard.state import SLOPE, Card, Terms
 
@@ -40,3 +40,9 @@ def dot_active(card: Card, by_slot: Floats) -> float:
     for i in range(card.scratch.active[-1]):
         result += by_slot[card.scratch.active[i]] * card.scratch.values[i]
     return result
+
+
+@kernel
+def write_values(terms: Terms, last: int, row: Doubles, out: Doubles) -> None:
+    for slot in range(last + 1):
+        out[slot] = term_value(terms, slot, as_array(row))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from river import base
 
-from evaluators.batches import Batch
 from streamrules.core.block import Answers, Block, Coded, Example
 from streamrules.core.blockwise import BlockClassifier
 from streamrules.core.errors import InputError
@@ -16,7 +15,7 @@ from streamrules.rules.values import Label, is_missing
 
 
 class Route:
-    """Offers `BlockClassifier.run_block` for any classifier and any batch."""
+    """Offers `BlockClassifier.run_block` for any classifier and for plain lists of rows."""
 
     def __init__(self, learner: Any) -> None:
         if inspect.isclass(learner):
@@ -30,12 +29,12 @@ class Route:
         # River's own `predict_one` would only work the probabilities out a second time.
         self._picks_likeliest = type(learner).predict_one is base.Classifier.predict_one
 
-    def by_block(self, batch: Batch) -> bool:
+    def by_block(self, batch: object) -> bool:
         # To isinstance, a River pipeline passes for its last step.
         return issubclass(type(self.learner), BlockClassifier) and isinstance(batch, Block)
 
     def run(
-        self, asked: Batch, taught: Batch, pauses: Sequence[int], on_pause: Callable[[], None]
+        self, asked: Any, taught: Any, pauses: Sequence[int], on_pause: Callable[[], None]
     ) -> Answers:
         if self.by_block(asked):
             answers: Answers = self.learner.run_block(asked, taught, pauses, on_pause)

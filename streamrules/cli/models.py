@@ -1,0 +1,33 @@
+"""Opening models for the commands that use them."""
+
+from pathlib import Path
+from typing import Any
+
+from streamrules.core import modelfile
+from streamrules.core.errors import InputError
+from streamrules.core.learner import RuleLearner
+from streamrules.wrappers.costs import CostSensitive
+
+
+def bare(model: Any) -> Any:
+    return model.learner if type(model) is CostSensitive else model
+
+
+def check_rule_learner(model: Any, name: object) -> None:
+    if not issubclass(type(bare(model)), RuleLearner):
+        raise InputError(f"{name} is not a rule learner, which this command needs")
+
+
+def with_costs(model: Any, path: Path | None) -> Any:
+    """Costs from a file take the place of any that the model has."""
+    if path is None:
+        return model
+    from streamrules.readers.costs import read_costs
+
+    return CostSensitive(bare(model), read_costs(path))
+
+
+def open_model(path: Path, costs: Path | None) -> tuple[Any, dict[str, Any]]:
+    model, extra = modelfile.read(path)
+    check_rule_learner(model, path)
+    return with_costs(model, costs), extra

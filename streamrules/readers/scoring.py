@@ -1,0 +1,47 @@
+"""Reading a file for a model that has already learned its columns."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from streamrules.core.block import Block, Coded
+from streamrules.core.errors import InputError, listing
+from streamrules.core.schema import Schema
+from streamrules.readers.cells import Cells
+from streamrules.readers.columns import ColumnReader, Place
+from streamrules.readers.formats import open_table
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.table import Kind
+from streamrules.rules.values import FeatureName
+
+
+def learned_kinds(schema: Schema) -> dict[FeatureName, Kind]:
+    def kind(column: int) -> Kind:
+        types = set(map(type, schema.categories.get(column, ())))
+        return Kind.CATEGORY if str in types else Kind.BOOLEAN if types == {bool} else Kind.NUMBER
+
+    return {name: kind(column) for name, column in schema.names.items()}
+
+
+def read_for_scoring(
+    path: Path, options: ReadOptions, kinds: Mapping[FeatureName, Kind]
+) -> Iterator[tuple[Block, Block]]:
+    """Yield each chunk twice: as the file has it, and as the features that the model knows."""
+    with open_table(path, options) as table:
+        by_text = {str(name): name for name in table.names}
+        if absent := [name for name in kinds if str(name) not in by_text]:
+            raise InputError(f"the model needs the missing column {listing(absent)}")
+        cells, rows = Cells(options), 0
+        readers = [ColumnReader(name, kind, cells, table.typed) for name, kind in kinds.items()]
+        for chunk in table.chunks(numeric=()):
+            place = Place(table.unit, chunk.lines, at_start=rows == 0)
+            features = {r.name: r.read(chunk.columns[by_text[str(r.name)]], place) for r in readers}
+            labels = Coded(np.full(len(chunk.lines), -1), ())
+            rows += len(labels)
+            yield (
+                Block({name: chunk.columns[name] for name in table.names}, labels),
+                Block(features, labels),
+            )
+        if rows == 0:
+            raise InputError("there is a header, but no rows")

@@ -1,0 +1,33 @@
+"""How one rule set differs from an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from streamrules.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
+COLUMNS = ["change", "rule", "before", "after", "support"]
+
+
+def _by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
+    """A rule is its conditions, in any order; a slope is its feature."""
+    return {(r.slope.feature,) if r.slope else frozenset(r.conditions): r for r in rules}
+
+
+def between(before: RuleSet, after: RuleSet) -> pd.DataFrame:
+    old, new = _by_identity(before), _by_identity(after)
+    lines = []
+    for key, rule in {**old, **new}.items():
+        was = before.verdict(old[key]) if key in old else None
+        now = after.verdict(rule) if key in new else None
+        if was != now:
+            change = "came" if key not in old else "went" if key not in new else "changed"
+            lines.append([change, str(rule), was, now, rule.support])
+    frame = pd.DataFrame(lines, columns=COLUMNS, dtype=object).astype({"support": float})
+    return frame.sort_values("support", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,54 @@
+"""What each decision costs."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from streamrules.rules.values import Label
+
+
+@dataclass(frozen=True)
+class Costs:
+    """`table[i][j]` is the cost of `decisions[j]` when the class is `truths[i]`."""
+
+    truths: tuple[Label, ...]
+    decisions: tuple[Label, ...]
+    table: tuple[tuple[float, ...], ...]
+
+    @classmethod
+    def of(cls, costs: Mapping[Label, Mapping[Label, float]]) -> "Costs":
+        """Read `costs[truth][decision]`. A right decision that is not listed is free."""
+        if not isinstance(costs, Mapping) or not all(
+            isinstance(v, Mapping) for v in costs.values()
+        ):
+            raise ValueError("costs must be a dict of dicts: costs[truth][decision]")
+        decisions = tuple(dict.fromkeys(decision for line in costs.values() for decision in line))
+        if len(decisions) < 2:
+            raise ValueError("costs must offer at least two decisions")
+        table = tuple(
+            tuple(_amount(line.get(d, 0 if d == truth else None), truth, d) for d in decisions)
+            for truth, line in costs.items()
+        )
+        return cls(tuple(costs), decisions, table)
+
+    def line(self, truth: Label) -> tuple[float, ...]:
+        if truth not in self.truths:
+            raise ValueError(f"the costs have no line for the class {truth!r}, only {self.truths}")
+        return self.table[self.truths.index(truth)]
+
+    def decide(self, probabilities: Mapping[Label, float]) -> Label:
+        """Return the decision of least expected cost; the first listed wins a tie."""
+        if not probabilities:
+            return None
+        expected = [0.0] * len(self.decisions)
+        for truth, share in probabilities.items():
+            expected = [a + share * b for a, b in zip(expected, self.line(truth), strict=True)]
+        return self.decisions[expected.index(min(expected))]
+
+
+def _amount(cost: Any, truth: Label, decision: Label) -> float:
+    if not isinstance(cost, numbers.Real) or not math.isfinite(cost):
+        raise ValueError(f"costs need a number for deciding {decision!r} when it is {truth!r}")
+    return float(cost)

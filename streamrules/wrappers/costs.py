@@ -1,0 +1,131 @@
+"""Decisions by expected cost."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from river import base
+
+from streamrules.core import modelfile
+from streamrules.core.block import Answers, Block
+from streamrules.core.blockwise import BlockClassifier
+from streamrules.core.errors import InputError
+from streamrules.core.routes import Route
+from streamrules.core.schema import Vocabulary
+from streamrules.rules import Costs, Explanation, RuleSet
+from streamrules.rules.values import Label, Row, is_missing
+
+
+@contextlib.contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def checked_costs(costs: Any, classes: Sequence[Label] = ()) -> Costs:
+    with _as_input_error():
+        table = costs if isinstance(costs, Costs) else Costs.of(costs)
+        for label in classes:
+            table.line(label)
+    return table
+
+
+class CostSensitive(base.Wrapper[Any], BlockClassifier):
+    """Predicts the decision with the lowest expected cost, not the likeliest class.
+
+    Learning and probabilities are those of the learner.
+
+    Parameters
+    ----------
+    learner
+        Any River classifier with probabilities.
+    costs
+        `costs[truth][decision]`, for every class. A right decision that is not listed is free. A
+        decision need not be a class: it may be `"review"`.
+
+    References
+    ----------
+    Elkan, "The Foundations of Cost-Sensitive Learning", 2001.
+
+    Examples
+    --------
+    >>> from streamrules import IDRA
+    >>> model = CostSensitive(IDRA(), {"yes": {"no": 10}, "no": {"yes": 1}})
+    >>> for answer in ["no", "no", "no", "yes"]:
+    ...     model.learn_one({"age": 40}, answer)
+    >>> model.learner.predict_one({"age": 40}), model.predict_one({"age": 40})
+    ('no', 'yes')
+    """
+
+    def __init__(self, learner: Any, costs: Mapping[Label, Mapping[Label, float]]) -> None:
+        Route(learner)  # For its checks.
+        self.learner = learner
+        self._costs = checked_costs(costs, getattr(learner, "classes", ()))
+        self.costs = {truth: dict(line) for truth, line in costs.items()}
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.learner
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0, **kwargs: Any) -> None:
+        if not is_missing(y):
+            checked_costs(self._costs, [y])
+        self.learner.learn_one(x, y, **kwargs, **({} if w == 1 else {"w": w}))
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        return dict(self.learner.predict_proba_one(x, **kwargs))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        return self._costs.decide(self.predict_proba_one(x, **kwargs))
+
+    def run_block(
+        self,
+        asked: Block,
+        taught: Block,
+        pauses: Sequence[int] = (),
+        on_pause: Callable[[], None] | None = None,
+    ) -> Answers:
+        costs = checked_costs(self._costs, [label for _, label in taught.labels.first_rows()])
+        answers = Route(self.learner).run(asked, taught, pauses, on_pause or (lambda: None))
+        expected = np.zeros((len(asked), len(costs.decisions)))
+        for label, shares in zip(answers.classes, answers.probabilities.T, strict=True):
+            expected += shares[:, None] * costs.line(label)
+        classes = Vocabulary(answers.classes)
+        chosen = np.array([classes.add(decision) for decision in costs.decisions])[
+            expected.argmin(1)
+        ]
+        probabilities = np.pad(
+            answers.probabilities, [(0, 0), (0, len(classes) - len(answers.classes))]
+        )
+        return Answers(tuple(classes), np.where(answers.choices < 0, -1, chosen), probabilities)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        probabilities = super().predict_proba_many(X)
+        return probabilities.loc[:, [label in self.costs for label in probabilities]]
+
+    def rules(self) -> RuleSet:
+        """Return the learner's rules, deciding by these costs."""
+        return dataclasses.replace(self.learner.rules(), costs=self._costs)  # type: ignore[no-any-return]
+
+    def explain_one(self, x: Row) -> Explanation:
+        explanation: Explanation = self.learner.explain_one(x)
+        return dataclasses.replace(explanation, prediction=self.predict_one(x))
+
+    def debug_one(self, x: Row) -> str:
+        return str(self.explain_one(x))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the costs and the learner to a model file."""
+        modelfile.save(self, path)
+
+    def _to_saved(self) -> dict[str, Any]:
+        return {"learner": self.learner, "costs": self.costs}
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved)
