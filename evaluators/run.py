@@ -131,7 +131,7 @@ def compare(
     contestants = {
         name: Contestant(
             learner,
-            Tally(window, fading, metrics if len(learners) == 1 else copy.deepcopy(metrics)),
+            Tally(window, float(fading), metrics if len(learners) == 1 else copy.deepcopy(metrics)),
             clock,
             order and OrdinalScore(order, window),
             history,

@@ -190,6 +190,7 @@ class RuleLearner(BlockClassifier, Generic[State]):
         if (n_features, n_classes) != (self._n_features, self._n_classes):
             self._n_features, self._n_classes = n_features, n_classes
             self._grow()
+            self._state = owned(self._state)
 
     def _run(self, lessons: Lessons, step: int, stop: int) -> int:
         while step < stop:

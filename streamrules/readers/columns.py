@@ -115,12 +115,14 @@ class LabelReader(ColumnReader):
         if self._typed:
             self.kind = Kind.CATEGORY
         elif self.kind is None and place.at_start:
-            self.kind = self._settle(column[:LEADING_ROWS])
+            self.kind = self.settle(column[:LEADING_ROWS])
         labels = coded(super().read(column, place))
         return Coded(labels.codes, tuple(plain(label, "a label") for label in labels.values))
 
-    def _settle(self, column: Column) -> Kind | None:
+    def settle(self, column: Column, declared: bool = False) -> Kind | None:
         values = [value for value, _ in settling.occurrences(column, self._cells)]
+        if declared and len(values) < len(column):  # A class may be called "None".
+            return Kind.CATEGORY
         if not values:
             return None
         if all(self._cells.boolean(value) is not None for value in values):

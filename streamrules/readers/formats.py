@@ -6,14 +6,25 @@ from pathlib import Path
 
 import pandas as pd
 
+from streamrules.core import arguments
 from streamrules.core.errors import InputError
+from streamrules.readers.arff import Arff
 from streamrules.readers.delimited import Delimited
-from streamrules.readers.lines import STDIN, open_lines
+from streamrules.readers.jsonlines import JsonLines
+from streamrules.readers.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.memory import Frames
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.parquet import open_parquet
 from streamrules.readers.table import Table
 
 Source = Path | pd.DataFrame
+
+_BY_SUFFIX = {
+    ".arff": "arff",
+    ".dat": "keel",
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+}
 
 
 def source_name(source: Source) -> str:
@@ -22,14 +33,29 @@ def source_name(source: Source) -> str:
     return "standard input" if source == STDIN else str(source)
 
 
+def format_of(path: Path) -> str:
+    if format_suffix(path) in (".xlsx", ".xls", ".ods"):
+        raise InputError("spreadsheet files are not supported; use CSV")
+    return _BY_SUFFIX.get(format_suffix(path), "csv")
+
+
 @contextlib.contextmanager
 def open_table(source: Source, options: ReadOptions) -> Iterator[Table]:
     """Open a source for one pass. Errors raised inside the block gain the source's name."""
     try:
         if isinstance(source, pd.DataFrame):
             yield Frames(source)
-        else:
-            with open_lines(source, options) as lines:
+            return
+        kind = options.format or format_of(source)
+        arguments.one_of("format", kind, "csv", "tsv", "arff", "keel", "jsonl", "parquet")
+        if kind == "parquet":
+            with open_parquet(source) as table:
+                yield table
+            return
+        with open_lines(source, options) as lines:
+            if kind in ("csv", "tsv"):
                 yield Delimited(lines, options)
+            else:
+                yield JsonLines(lines) if kind == "jsonl" else Arff(lines)
     except InputError as error:
         raise InputError(f"{source_name(source)}: {error}") from None

@@ -10,14 +10,14 @@ from streamrules.rules.values import FeatureName
 
 
 class Frames(Table):
-    """Consecutive DataFrames with the same columns."""
+    """A DataFrame in slices, or whichever `frames` with its columns are put in their place."""
 
     typed = True
     unit = "row"
 
-    def __init__(self, head: pd.DataFrame, frames: Iterator[pd.DataFrame] | None = None) -> None:
+    def __init__(self, head: pd.DataFrame) -> None:
         super().__init__(list(head.columns))
-        self._frames = self._slices(head) if frames is None else frames
+        self.frames = self._slices(head)
         for name, series in head.items():
             if isinstance(series.dtype, pd.CategoricalDtype):
                 self.declared[name] = Kind.CATEGORY
@@ -30,7 +30,7 @@ class Frames(Table):
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
         start = 1
-        for frame in self._frames:
+        for frame in self.frames:
             columns = {n: column_from(cells) for n, cells in frame.items() if n not in self.ignored}
             yield Chunk(columns, range(start, start + len(frame)))
             start += len(frame)

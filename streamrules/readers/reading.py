@@ -27,11 +27,13 @@ class Reading:
         self.target = table.default_target
         if options.target is not None:
             self.target = self._column("target column", options.target)
+        if not table.names:
+            raise InputError("there are no columns")
         self.rows = 0
         self.classes = Vocabulary()
         self.features: dict[FeatureName, ColumnReader] = {}
         self._cells = Cells(options)
-        self._warn_of_blanks = options.missing is None and not table.typed
+        self._warn_of_blanks = options.missing is None and not (table.typed or table.declared)
         self._weight = None if options.weight is None else self._column("weight", options.weight)
         dropped = [self._column("column to drop", name) for name in options.drop]
         if self.target in (*dropped, self._weight):
@@ -44,6 +46,8 @@ class Reading:
         self._kinds = {**table.declared, **(kinds or {}), **nominal}
         label_kind = nominal.get(self.target)
         self._labels = LabelReader(self.target, label_kind, self._cells, table.typed)
+        if values := table.declared_values.get(self.target):
+            self._labels.kind = label_kind or self._labels.settle(Coded.of(values), declared=True)
         self._lookalikes_found = False
 
     def blocks(self) -> Iterator[Block]:

@@ -38,8 +38,10 @@ class Table(abc.ABC):
     ----------
     typed
         Whether cells have types of their own, or are all text.
-    declared
-        The kinds of column that the source states.
+    declared, declared_values
+        The kinds of column, and the categories, that the source states.
+    ignored
+        Columns that are not features, and need not be read.
     unit
         What `Chunk.lines` counts.
     """
@@ -54,6 +56,7 @@ class Table(abc.ABC):
         self.names = list(names)
         self.default_target: Any = self.names[-1] if names else None
         self.declared: dict[FeatureName, Kind] = {}
+        self.declared_values: dict[FeatureName, list[str]] = {}
         self.ignored: list[FeatureName] = []
 
     @abc.abstractmethod
@@ -68,7 +71,9 @@ class Table(abc.ABC):
 
     @property
     def chunk_rows(self) -> int:
-        return min(max(_CELLS_PER_CHUNK // len(self.names), LEADING_ROWS), _MOST_ROWS_PER_CHUNK)
+        return min(
+            max(_CELLS_PER_CHUNK // max(len(self.names), 1), LEADING_ROWS), _MOST_ROWS_PER_CHUNK
+        )
 
     def chunk_sizes(self) -> Iterator[int]:
         yield LEADING_ROWS

@@ -1,27 +1,38 @@
 """Writing streams to files."""
 
+import itertools
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
 from streamrules.core.errors import InputError
-from streamrules.core.frames import frame_from, series_from
+from streamrules.core.files import replacing
+from streamrules.core.frames import frame_from, holds_numbers, series_from
 from streamrules.core.stream import blocks_of
+from streamrules.readers.arff_syntax import quote
+from streamrules.readers.formats import format_of
 from streamrules.readers.lines import COMPRESSORS
+from streamrules.readers.parquet import import_pyarrow
 
 TARGET = "y"
 
 
 def write(stream: Iterable[Any], path: Path) -> int:
     """Write a stream with its labels in a last column. Return the number of rows."""
-    rows = 0
-    with COMPRESSORS.get(path.suffix, open)(path, "wt", encoding="utf-8", newline="") as file:
-        for frame in _frames(stream):
-            frame.to_csv(file, header=rows == 0, index=False, lineterminator="\n")
-            rows += len(frame)
-    return rows
+    kind = format_of(path)
+    if kind not in ("csv", "arff", "parquet") or path.suffix.lower() in (".zip", ".tsv"):
+        raise InputError(f"cannot write {path.name}; use .csv, .arff or .parquet")
+    frames = _frames(stream)
+    with replacing(path) as draft:
+        if kind == "parquet":
+            return _write_parquet(frames, draft)
+        opener = COMPRESSORS.get(path.suffix.lower(), open)
+        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+            return _write_csv(frames, file) if kind == "csv" else _write_arff(frames, file)
 
 
 def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
@@ -33,3 +44,51 @@ def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
         frame = frame_from(block).reindex(columns=names).rename(columns=str)
         frame["class" if TARGET in names else TARGET] = series_from(block.labels)
         yield frame
+
+
+def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
+    rows = 0
+    for frame in frames:
+        frame.to_csv(file, header=rows == 0, index=False, lineterminator="\n")
+        rows += len(frame)
+    return rows
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
+    pyarrow, first, rows = import_pyarrow(), next(frames), 0
+    schema = pyarrow.Schema.from_pandas(first, preserve_index=False)
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for frame in itertools.chain([first], frames):
+            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))
+            rows += len(frame)
+    return rows
+
+
+def _write_arff(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
+    """The header lists every category, so the rows wait in a temporary file."""
+    first, rows = next(frames), 0
+    nominal = [
+        name for name in first if not holds_numbers(first[name]) or name == first.columns[-1]
+    ]
+    values: dict[Any, dict[str, None]] = {name: {} for name in nominal}
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as body:
+        for frame in itertools.chain([first], frames):
+            columns = [_arff_cells(cells, values.get(name)) for name, cells in frame.items()]
+            body.writelines(",".join(row) + "\n" for row in zip(*columns, strict=True))
+            rows += len(frame)
+        file.write("@relation stream\n")
+        for name in first:
+            kind = "{" + ",".join(sorted(values[name])) + "}" if name in values else "numeric"
+            file.write(f"@attribute {quote(str(name))} {kind}\n")
+        file.write("@data\n")
+        body.seek(0)
+        shutil.copyfileobj(body, file)
+    return rows
+
+
+def _arff_cells(column: pd.Series, seen: dict[str, None] | None) -> list[str]:
+    pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
+    cells = ["?" if gap else str(v) if seen is None else quote(str(v)) for v, gap in pairs]
+    if seen is not None:
+        seen.update(dict.fromkeys(cell for cell in cells if cell != "?"))
+    return cells

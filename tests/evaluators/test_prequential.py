@@ -108,6 +108,10 @@ def test_weighted_measures_agree_with_scikit_learn():
     assert result.per_class["recall"].to_numpy() == theirs("recall_score", p > 0.5, average=None)
 
 
+def test_without_fading_the_fading_accuracy_is_the_accuracy():
+    assert prequential(Parrot(), EXAMPLE, fading=1).fading_accuracy == 0.75
+
+
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy():
     rows = [({"t": 0, "p": 0.95}, int(t % 4 > 0)) for t in range(100)]
     assert prequential(Parrot(), rows).calibration_error == pytest.approx(0.2)
