@@ -103,7 +103,8 @@ def mark_baselines(
 
 @inlined
 def _clipped(probability: float) -> float:
-    return min(probability, 1.0) if probability > LEAST_PROBABILITY else LEAST_PROBABILITY
+    floored = probability if probability > LEAST_PROBABILITY else LEAST_PROBABILITY  # NaN too.
+    return floored if floored < 1.0 else 1.0
 
 
 @inlined

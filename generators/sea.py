@@ -65,7 +65,9 @@ class SEA(ConceptStream):
     def blocks(self) -> Iterator[Block]:
         features, errors, flips = (independent(self._seed, use) for use in ("x", "noise", "flips"))
         for rows in self._spans():
-            x1, x2, x3 = features.random((3, len(rows))) * _RANGE
+            x = features.random((3, len(rows)))
+            x *= _RANGE
+            x1, x2, x3 = x
             total = x1 + x2
             if self.noise:
                 total += (errors.random(len(rows)) - 0.5) * (2 * self.noise * _RANGE)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, kernel
 
@@ -45,11 +47,13 @@ def first_largest(values: Floats) -> int:
 @inlined
 def count_below(edges: Floats, value: float) -> int:
     """Search 2^n - 1 rising edges without branches, which random rows would mispredict."""
-    position, step = 0, (len(edges) + 1) >> 1
-    while step > 0:
-        position += step * int(edges[position + step - 1] < value)
-        step >>= 1
-    return position
+    # Unsigned, so that no time goes on checking for negative indices.
+    one = np.uint64(1)
+    position, step = np.uint64(0), np.uint64(len(edges) + 1) >> one
+    while step:
+        position += step * np.uint64(edges[position + step - one] < value)
+        step >>= one
+    return np.int64(position)  # type: ignore[return-value]
 
 
 @inlined

@@ -53,7 +53,7 @@ def _count(table: Table, label: int, weight: float) -> None:
         right = first_largest(table.counts[rule]) == label
         majority_right = first_largest(table.class_counts) == label
         table.clock[0]["advantage"] += weight * (int(right) - int(majority_right))
-    if _note_values(table) and exact == NONE:
+    if exact == NONE and _note_values(table):
         exact = add(table, rule)
     if exact != NONE:
         table.counts[exact, label] += weight

@@ -18,11 +18,12 @@ DRIFT_LEVEL = 3.0
 
 @inlined
 def _locate(state: State, row: Floats) -> None:
-    covering, count = state.covering, 0
+    covering, tests, info = state.covering, state.rules.tests, state.rules.info
+    count, enough = 0, 1 if state.clock[0]["ordered"] else len(covering)
     for rule in range(1, state.clock[0]["used"]):
         covering[count] = rule
-        count += int(passes(state.rules.tests[rule], state.rules.info[rule]["size"], row))
-        if count and state.clock[0]["ordered"]:
+        count += int(passes(tests[rule], info[rule]["size"], row))
+        if count == enough:
             break
     if count == 0:
         covering[0] = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, subroutine
-from streamrules.core.numeric import copy, count_below, fill, normalise, softmax, total
+from streamrules.core.numeric import count_below, fill, normalise, softmax, total
 from streamrules.core.schema import POOLED
 from streamrules.learners.vfdr.state import MEAN, SQUARES, VALUES, WEIGHT, Rules, State
 from streamrules.rules.outcomes import FARTHEST
@@ -20,7 +20,10 @@ def _insert(rules: Rules, rule: int, column: int, position: int, value: float) -
     values, tallies = rules.values[rule, column], rules.tallies[rule, column]
     for i in range(rules.n_values[rule, column], position, -1):
         values[i] = values[i - 1]
-        copy(tallies[i - 1], tallies[i])
+    for label in range(tallies.shape[1]):
+        carried = tallies[position, label]
+        for i in range(position + 1, rules.n_values[rule, column] + 1):
+            tallies[i, label], carried = carried, tallies[i, label]
     values[position] = value
     fill(tallies[position], 0.0)
     rules.n_values[rule, column] += 1
@@ -65,8 +68,8 @@ def _overall_variance(moments: Floats, counts: Floats) -> float:
         if counts[label] > 0 and moments[label, WEIGHT] == 0:
             return 0.0
         size += moments[label, WEIGHT]
-    for label in range(len(counts)):
-        mean += moments[label, WEIGHT] / size * moments[label, MEAN]
+        mean += moments[label, WEIGHT] * moments[label, MEAN]
+    mean /= size
     first = -1
     constant = True
     for label in range(len(counts)):
