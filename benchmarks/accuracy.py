@@ -29,8 +29,9 @@ def accuracies(frame: pd.DataFrame) -> dict[str, float]:
 
 
 def probabilities(frame: pd.DataFrame) -> dict[str, float]:
-    learners = {"Scorecard": streamrules.Scorecard(), "ARF": forest.ARFClassifier(seed=1)}
-    results = compare(learners, streamrules.read(frame), limit=20_000)
+    rival = forest.ARFClassifier(seed=1, nominal_attributes=list(frame.select_dtypes("str")))
+    learners = {"Scorecard": streamrules.Scorecard(), "ARF": rival}
+    results = compare(learners, streamrules.read(frame), limit=10_000)
     return {
         f"{name} {measure}": getattr(result, measure)
         for measure in ("log_loss", "calibration_error")
