@@ -31,7 +31,8 @@ class VFDR(RuleLearner[State]):
         A rule predicts by naive Bayes (`"nb"`) or by its class frequencies (`"majority"`).
     combination
         How covering rules answer: `"first_hit"`, `"weighted_sum"` (their mean) or
-        `"weighted_max"` (the most confident). An ordered set always uses the first hit.
+        `"weighted_max"` (the most confident). By default, an unordered set of naive Bayes
+        rules uses the sum, and any other the first hit, which an ordered set must.
     adaptive
         Watch each rule's error rate, and delete the rule when it rises (AVFDR).
     bound
@@ -73,7 +74,7 @@ class VFDR(RuleLearner[State]):
         *,
         ordered: bool = False,
         rule_prediction: str = "nb",
-        combination: str = "first_hit",
+        combination: str | None = None,
         adaptive: bool = False,
         bound: str = "hoeffding",
         delta: float = 1e-6,
@@ -90,7 +91,10 @@ class VFDR(RuleLearner[State]):
         self.rule_prediction = arguments.one_of(
             "rule_prediction", rule_prediction, "nb", "majority"
         )
-        self.combination = arguments.one_of("combination", combination, *_COMBINATIONS)
+        self.combination = combination
+        if combination is None:
+            combination = "first_hit" if ordered or rule_prediction != "nb" else "weighted_sum"
+        self._combination = arguments.one_of("combination", combination, *_COMBINATIONS)
         self.adaptive = arguments.flag("adaptive", adaptive)
         self.bound = arguments.one_of("bound", bound, *_BOUNDS)
         self.delta = arguments.number("delta", delta, 0, 1, above=True)
@@ -196,9 +200,9 @@ class VFDR(RuleLearner[State]):
         state, slots = self._state, list(range(self.n_rules + 1))
         if row is not None:
             count = direct[kernels.list_covering](state, row)
-            slots = state.covering[: 1 if self.combination == "first_hit" else count].tolist()
+            slots = state.covering[: 1 if self._combination == "first_hit" else count].tolist()
             state.covering.fill(0)
         described = [describe_rule(state, self._schema, slot) for slot in slots]
         rules = tuple(rule for rule in described if rule.conditions)
         # If some rule covers the row, the fallback is not consulted and any will do.
-        return RuleSet(rules, described[0], self.classes, _COMBINATIONS[self.combination])
+        return RuleSet(rules, described[0], self.classes, _COMBINATIONS[self._combination])
