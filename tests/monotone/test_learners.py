@@ -1,4 +1,6 @@
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.utils.estimator_checks import check_estimator
 
-from evaluators import cross_validate
+from evaluators import cross_validate, experiment
 from streamrules import InputError, Scorecard
 from streamrules.core import dominance
 from streamrules.monotone import EHSMC, MID, OLM, OSDL, MonotoneKNN
@@ -194,18 +196,21 @@ def test_the_classic_sets(data, name, counts, errors):
     assert measured == pytest.approx(errors, abs=0.05)
 
 
-def mean_scores(data, model, names, folds=10):
-    return pd.concat([cross_validate(model, *load(data, name), folds) for name in names]).mean()
-
-
-def test_ehsmc_has_fewer_errors_and_rules_than_olm(data):
-    names = ["ESL", "LEV", "bupa", "saheart"]  # Two discrete sets and two continuous ones.
-    ehsmc, olm = (mean_scores(data, model, names, 2) for model in (EHSMC(random_state=0), OLM()))
-    assert ehsmc["mae"] < olm["mae"]
-    assert ehsmc["rules"] < olm["rules"]
+def test_ehsmc_has_fewer_errors_and_rules_than_olm(data, file, tmp_path):
+    """The claim is about the means over the whole study; it does not hold on every set."""
+    text = (Path(__file__).parents[2] / "studies/monotone.toml").read_text(encoding="utf-8")
+    text = re.sub(r"(?m)^(OSDL|kNN|MID|Scorecard) = .*", "", text).replace(
+        "folds = 10", "folds = 2"
+    )
+    study = experiment(file(text, "s.toml"), output=tmp_path, paths={"data": data / "ordinal"})
+    assert study.failures.empty
+    for measure in ("mae", "rules"):
+        means = study.table(measure).mean()
+        assert means["EHSMC"] < means["OLM"]
 
 
 def test_the_monotone_card_on_the_classic_sets(data):
-    card = mean_scores(data, Scorecard(), ["ERA", "ESL", "LEV", "SWD"])
+    sets = [load(data, name) for name in ("ERA", "ESL", "LEV", "SWD")]
+    card = pd.concat([cross_validate(Scorecard(), X, y) for X, y in sets]).mean()
     assert card["mae"] <= 0.62
     assert card["nmi"] == 0
