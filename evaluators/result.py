@@ -15,7 +15,7 @@ import pandas as pd
 from evaluators.history import changes_along
 from evaluators.measures import Counts
 from evaluators.recovery import recovery_frame
-from streamrules.core.files import replacing
+from streamrules.core.files import write_text
 from streamrules.rules import RuleSet
 
 if TYPE_CHECKING:
@@ -187,8 +187,7 @@ class Comparison(Mapping[str, Result]):
         """Write one self-contained HTML page. With `history=True` it has the rules too."""
         from evaluators import report
 
-        with replacing(Path(path)) as draft:
-            draft.write_text(report.render(self, title), encoding="utf-8")
+        write_text(Path(path), report.render(self, title))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `streamrules run --json` prints."""

@@ -8,9 +8,10 @@ from typing import Any
 
 from evaluators.experiments.cell import Cell, Record
 from evaluators.experiments.plan import read_plan
-from evaluators.experiments.study import Study, write_text
+from evaluators.experiments.study import Study
 from evaluators.progress import progress_bar
 from streamrules.core import arguments
+from streamrules.core.files import write_text
 
 
 def experiment(

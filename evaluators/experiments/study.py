@@ -13,7 +13,7 @@ import pandas as pd
 from evaluators.experiments.cell import Record
 from evaluators.ranks import Ranks, friedman
 from streamrules.core.errors import InputError, unknown
-from streamrules.core.files import replacing
+from streamrules.core.files import write_text
 from streamrules.rules.spreadsheet import to_csv
 
 if TYPE_CHECKING:
@@ -172,11 +172,6 @@ class Study:
             if any(record.get(part, {}).values())
         ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_NAMES)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
 
 
 def load_study(folder: str | os.PathLike[str]) -> Study:

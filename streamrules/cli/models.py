@@ -13,8 +13,12 @@ def bare(model: Any) -> Any:
     return model.learner if type(model) is CostSensitive else model
 
 
+def is_rule_learner(model: Any) -> bool:
+    return issubclass(type(bare(model)), RuleLearner)
+
+
 def check_rule_learner(model: Any, name: object) -> None:
-    if not issubclass(type(bare(model)), RuleLearner):
+    if not is_rule_learner(model):
         raise InputError(f"{name} is not a rule learner, which this command needs")
 
 

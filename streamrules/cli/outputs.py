@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evaluators import Comparison
-from streamrules.cli.models import bare
+from streamrules.cli.models import bare, is_rule_learner
 from streamrules.core.block import Answers
-from streamrules.core.learner import RuleLearner
 from streamrules.rules.spreadsheet import to_csv
 
 _LEADING_RULES = 10
@@ -22,7 +21,7 @@ def print_results(results: Comparison, learners: Mapping[str, Any]) -> None:
     for name, model in learners.items():
         if len(recovery := results[name].recovery):
             print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")
-        if issubclass(type(bare(model)), RuleLearner):
+        if is_rule_learner(model):
             rules = model.rules()
             # A card is only right when it is whole.
             print(
