@@ -1,0 +1,1 @@
+"""The parts of against_moa.py."""

@@ -1,0 +1,83 @@
+"""The learners, and the commands that run each on an ARFF file."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+WARM_UP_ROWS = "5000"
+REPEAT_SECONDS = "1.5"
+"""A quick learner is timed again and again for this long, and its median counts."""
+
+
+@dataclass(frozen=True)
+class Ours:
+    spec: str
+    route: str = "blocks"
+
+    def stages(self, file: Path, jar: Path) -> list[str]:
+        return _python_stages(file, self.spec, self.route, WARM_UP_ROWS, REPEAT_SECONDS)
+
+    def whole(self, file: Path, jar: Path) -> list[str]:
+        if self.route == "rows":
+            return _python_stages(file, self.spec, self.route, "0", "0")
+        return [sys.executable, "-m", "streamrules", "run", str(file), "--learner", self.spec]
+
+
+@dataclass(frozen=True)
+class River:
+    """River compiles nothing at run time, so one pass gives both its stages and its whole time."""
+
+    name: str
+
+    def stages(self, file: Path, jar: Path) -> list[str]:
+        return _python_stages(file, self.name, "river", "0", "0")
+
+    whole = stages
+
+
+@dataclass(frozen=True)
+class Moa:
+    notation: str
+
+    def stages(self, file: Path, jar: Path) -> list[str]:
+        arguments = [str(file), self.notation, WARM_UP_ROWS, REPEAT_SECONDS]
+        # Saving a model descends its search trees of values, which can be very deep.
+        return ["java", "-Xss512m", "-cp", str(jar), str(HERE / "Stages.java"), *arguments]
+
+    def whole(self, file: Path, jar: Path) -> list[str]:
+        task = (
+            f"EvaluatePrequential -l ({self.notation}) -s (ArffFileStream -f {file.name}) "
+            "-e BasicClassificationPerformanceEvaluator"
+        )
+        return ["java", "-Xss512m", "-cp", str(jar), "moa.DoTask", task]
+
+
+def _python_stages(file: Path, *arguments: str) -> list[str]:
+    return [sys.executable, str(HERE / "stages.py"), str(file), *arguments]
+
+
+Contender = Ours | River | Moa
+
+# Those that a target compares are neighbours, so that they meet the machine in the same mood.
+CONTENDERS: dict[str, Contender] = {
+    "VFDR": Ours("vfdr"),
+    "IDRA": Ours("idra"),
+    "MOA rules": Moa("rules.RuleClassifier"),
+    "VFDR as MOA": Ours("vfdr:rule_prediction=majority"),
+    "MOA adaptive tree": Moa("trees.HoeffdingAdaptiveTree"),
+    "MOA patches": Moa("meta.StreamingRandomPatches -s 10"),
+    "MOA forest": Moa("meta.AdaptiveRandomForest -s 10"),
+    "Scorecard": Ours("scorecard"),
+    "Scorecard by rows": Ours("scorecard", "rows"),
+    "River forest": River("forest.ARFClassifier"),
+    "River adaptive tree": River("tree.HoeffdingAdaptiveTreeClassifier"),
+    "River tree": River("tree.HoeffdingTreeClassifier"),
+}
+TARGETS = [
+    ("IDRA", "MOA rules", 100),
+    ("VFDR as MOA", "MOA rules", 20),
+    ("Scorecard", "MOA forest", 30),
+    ("Scorecard", "River forest", 20),
+    ("Scorecard by rows", "River forest", 8),
+]

@@ -1,0 +1,64 @@
+"""Tables and a chart, from a frame that has a row for each learner on each stream."""
+
+from pathlib import Path
+
+import pandas as pd
+from scipy.stats import gmean
+
+from contest.contenders import TARGETS
+from evaluators import plots
+
+_TABLES = {
+    "accuracy": ("Accuracy, %", ".1f"),
+    "rate": ("Rows per second, without reading or compilation", ",.0f"),
+    "reading": ("Seconds to read the file", ".2f"),
+    "whole": ("Seconds for the whole command", ".1f"),
+    "megabytes": ("Peak memory, MB", ",.0f"),
+    "parts": ("Rules or nodes", ",.0f"),
+    "kilobytes": ("Serialised model, kB", ",.0f"),
+}
+_SIDES = ("streamrules", "MOA", "River")
+
+
+def by_stream(figures: pd.DataFrame, measure: str) -> pd.DataFrame:
+    return figures.pivot_table(measure, "learner", "stream", sort=False)
+
+
+def mean(figures: pd.DataFrame, measure: str) -> pd.Series:
+    """Arithmetic for accuracy and for counts, which may be 0. Otherwise geometric."""
+    table = by_stream(figures, measure)
+    return table.mean(axis=1) if measure in ("accuracy", "parts") else table.apply(gmean, axis=1)
+
+
+def tables(figures: pd.DataFrame) -> str:
+    parts = []
+    for measure, (title, style) in _TABLES.items():
+        table = by_stream(figures, measure).assign(mean=mean(figures, measure))
+        parts += [title, table.to_string(float_format=f"{{:{style}}}".format), ""]
+    rates = by_stream(figures, "rate")
+    ratios = {
+        f"{ours} / {theirs} (target {target})": rates.loc[ours] / rates.loc[theirs]
+        for ours, theirs, target in TARGETS
+        if {ours, theirs} <= set(rates.index)
+    }
+    if ratios:
+        table = pd.DataFrame(ratios).T
+        table["mean"] = table.apply(gmean, axis=1)
+        parts += ["Ratios of rows per second", table.to_string(float_format="{:.1f}".format)]
+    return "\n".join(parts)
+
+
+def chart(figures: pd.DataFrame, path: Path) -> None:
+    points = pd.DataFrame({measure: mean(figures, measure) for measure in ("rate", "accuracy")})
+    sides = points.index.str.extract("^(MOA|River)", expand=False).fillna(_SIDES[0])
+    ax = plots.blank_axes((7.5, 4.5))
+    for side, marker, style in zip(_SIDES, "os^", plots.styles(), strict=False):
+        own = points[sides == side]
+        ax.scatter(own["rate"], own["accuracy"], color=style["color"], marker=marker, label=side)
+        for name, point in own.iterrows():
+            offset = (0, -12 if side == "River" else 6)
+            ax.annotate(name, tuple(point), offset, textcoords="offset points", size=8, ha="center")
+    ax.set_xscale("log")
+    ax.margins(0.1)
+    plots.finish(ax, "Rows per second, geometric mean", "Mean accuracy, %")
+    plots.save(ax, path)
