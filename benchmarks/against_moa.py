@@ -12,6 +12,7 @@ import pandas as pd
 from common import REAL, parser, table
 from contest import measuring, reporting
 from contest.contenders import CONTENDERS, Moa, Ours
+from process import run
 
 import streamrules
 from streamrules.readers.writing import write
@@ -68,9 +69,9 @@ def main() -> None:
     for name in (*SYNTHETIC, *(REAL if arguments.data else ())):
         frame, short_name = table(name, arguments.data)[: arguments.rows], name.split()[0]
         files[short_name] = arff(frame, folder / f"{short_name}.arff"), len(frame)
-    for name in learners:  # So that no timed command has to compile.
-        if isinstance(contender := CONTENDERS[name], Ours):
-            measuring.measure(contender, files["SEA"][0], jar)
+    for contender in (CONTENDERS[name] for name in learners):
+        for file, _ in files.values() if isinstance(contender, Ours) else ():
+            run(contender.whole(file, jar))  # So that no timed command has to compile.
     figures = contest(learners, files, jar)
     figures.to_csv(folder / "figures.csv", index=False)
     reporting.chart(figures, folder / "accuracy-speed.png")

@@ -1,50 +1,41 @@
-"""Rows per second beside River's learners, as ratios within one run.
+"""Rows per second of IDRA and VFDR on SEA, over those of River's Hoeffding tree in the same run.
 
-Blocks: the whole `prequential` call, with encoding and scoring, and for SEA generation too.
+Blocks: the whole `prequential` call, with generating, encoding and scoring.
 Rows: `progressive_val_score` over a ready list, on both sides.
 """
 
-from pathlib import Path
-
-from common import best_seconds, parser, table
-from river import base, evaluate, forest, metrics, tree
+import numpy as np
+from common import timed_rounds
+from river import evaluate, metrics, tree
 
 import streamrules
 from evaluators import prequential
 from generators import SEA
 
-TREE = tree.HoeffdingTreeClassifier()
-FOREST = forest.ARFClassifier(seed=1)
-CONTESTS = [
-    # ours, theirs, stream, least ratio for blocks, least ratio for rows
-    (streamrules.IDRA(), TREE, "SEA", 10, 0.5),
-    (streamrules.VFDR(), TREE, "SEA", 3, None),
-    (streamrules.Scorecard(), FOREST, "SEA", 20, 6),
-    (streamrules.Scorecard(), FOREST, "electricity", 20, 6),
-]
+STREAM = SEA(noise=0.1, seed=1)
+ROWS = list(STREAM)
+TARGETS = {streamrules.IDRA: ("10", "0.5"), streamrules.VFDR: ("3", "none")}
 
 
-def ratios(ours: base.Classifier, theirs: base.Classifier, name: str, data: Path) -> list[float]:
-    stream = SEA(noise=0.1, seed=1) if name == "SEA" else streamrules.read(table(name, data))
-    rows = list(stream)
-    for warm_up in (stream.take(2000), rows[:2000]):  # Compiles, or loads the cache.
-        prequential(ours.clone(), warm_up)
-    rival, *own = best_seconds(
-        lambda: evaluate.progressive_val_score(rows, theirs.clone(), metrics.Accuracy()),
-        lambda: prequential(ours.clone(), stream),
-        lambda: evaluate.progressive_val_score(rows, ours.clone(), metrics.Accuracy()),
-        repeats=9 if theirs is TREE else 1,
-    )
-    return [len(rows) / rival, *(rival / seconds for seconds in own)]
+def by_rows(learner: type) -> object:
+    return evaluate.progressive_val_score(ROWS, learner(), metrics.Accuracy())
+
+
+def report(learner: type) -> None:
+    blocks, rival, rows = timed_rounds(
+        lambda: prequential(learner(), STREAM),
+        lambda: by_rows(tree.HoeffdingTreeClassifier),
+        lambda: by_rows(learner),
+        repeats=16,
+    )[1:].T  # The first round compiles.
+    for route, own, target in zip(
+        ("blocks", "rows"), (blocks, rows), TARGETS[learner], strict=True
+    ):
+        low, median, high = np.quantile(rival / own, [0.25, 0.5, 0.75])
+        spread = f"quartiles {low:.2f} and {high:.2f}"
+        print(f"{learner.__name__}, {route}: {median:.2f}x, {spread} (target {target})")
 
 
 if __name__ == "__main__":
-    data = parser(__doc__).parse_args().data
-    for ours, theirs, name, block_target, row_target in CONTESTS:
-        if name == "SEA" or data:
-            rate, blocks, rows = ratios(ours, theirs, name, data)
-            print(
-                f"{ours} against {theirs} ({rate:,.0f} rows/s) on {name}: "
-                f"blocks {blocks:.1f}x (target {block_target}), "
-                f"rows {rows:.2f}x (target {row_target or 'none'})"
-            )
+    for learner in TARGETS:
+        report(learner)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from river.datasets import synth
 
@@ -44,13 +45,16 @@ def table(name: str, data: Path | None = None, seed: int = 1) -> pd.DataFrame:
     return frame.astype({"car": "category", "zipcode": "category"})
 
 
-def best_seconds(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
-    """Time the jobs in turn, several times over, and return the best time of each."""
+def timed_rounds(*jobs: Callable[[], object], repeats: int) -> np.ndarray:
+    """Time the jobs in turn, several times over. Return seconds by round and job."""
 
     def seconds(job: Callable[[], object]) -> float:
         start = time.perf_counter()
         job()
         return time.perf_counter() - start
 
-    rounds = [[seconds(job) for job in jobs] for _ in range(repeats)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    return np.array([[seconds(job) for job in jobs] for _ in range(repeats)])
+
+
+def best_seconds(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
+    return timed_rounds(*jobs, repeats=repeats).min(axis=0).tolist()

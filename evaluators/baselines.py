@@ -33,7 +33,7 @@ class Baselines:
             self._known = Known(counts, recent, self._known.last)
         self.unlabelled += int(np.count_nonzero(labels.codes < 0))
         codes = labels.mapped([self.classes.get(y, -1) for y in labels.values], -1, np.int64)
-        weights = np.array(batch.row_weights())
+        weights = np.require(batch.row_weights(), np.float64, ["C", "W"])
         if batch.weights is not None:
             codes[weights == 0] = -1
         taught, expired = (

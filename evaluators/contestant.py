@@ -30,6 +30,7 @@ class Contestant:
         history: bool,
     ) -> None:
         self._route = Route(learner)
+        self._innermost = innermost(learner)
         self._tally = tally
         self._ordinal = ordinal
         self._history = History(learner) if history and _has_rules(learner) else None
@@ -105,7 +106,7 @@ class Contestant:
         self._row_reported, self._seconds_reported = row, seconds
 
     def _n_rules(self) -> float:
-        count = getattr(innermost(self._route.learner), "n_rules", None)
+        count = getattr(self._innermost, "n_rules", None)
         return math.nan if count is None else float(count)
 
 

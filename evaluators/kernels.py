@@ -20,9 +20,10 @@ CALIBRATION_BINS = 10
 OUTCOME = np.dtype(
     [
         ("weight", "f8"),  # 0 for a row that is not scored
-        ("loss", "f8"),
+        ("likelihood", "f8"),  # of the true class; the tally turns it into its logarithm
         ("truth", "i4"),
         ("choice", "i4"),  # -1 for no answer
+        ("rank", "i2"),  # with two classes, the bin of the first one's probability
         ("majority", "?"),  # each of these says whether that guess was right
         ("no_change", "?"),
         ("repeat", "?"),  # the references of the kappas, which differ slightly from the baselines
@@ -46,7 +47,7 @@ class Replies(NamedTuple):
 
     choices: Ints
     probabilities: Floats
-    of_choice: Ints  # the last entry is -1, for no answer
+    of_choice: Ints  # by choice plus one: the first entry is -1, for no answer
     of_truth: Ints
     column_of: Ints  # the column of `probabilities` for each class, or -1
 
@@ -65,7 +66,6 @@ class Totals(NamedTuple):
     confusion: Floats  # [truth, choice]; the last column is for no answer
     ranking: Floats  # [truth is the first class, bin of that class's probability]
     calibration: Floats  # [bin of confidence, (weight, confidence, right)]
-    fading: Floats  # (right, weight)
 
 
 @inlined
@@ -108,63 +108,76 @@ def _clipped(probability: float) -> float:
 
 
 @inlined
-def _rank(totals: Totals, first_class: float, truth: int, weight: float) -> None:
-    # Fourth roots give narrow bins near 0 and 1, as log odds would, at a fraction of the cost.
-    depth = math.sqrt(math.sqrt(2 * _clipped(min(first_class, 1 - first_class))))
-    position = (1 + math.copysign(1 - depth, first_class - 0.5)) * (AUC_BINS / 2)
-    totals.ranking[int(truth == 0), int(position)] += weight
+def _probability(replies: Replies, row: int, label: int) -> float:
+    column = replies.column_of[label]
+    return replies.probabilities[row, column] if column >= 0 else 0.0
 
 
 @inlined
-def _calibrate(totals: Totals, confidence: float, right: bool, weight: float) -> None:
-    sums = totals.calibration[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)]
-    sums[0] += weight
-    sums[1] += weight * confidence
-    sums[2] += weight * right
+def _rank(ranking: Floats, replies: Replies, outcomes: Records) -> None:
+    for i in range(len(outcomes)):
+        outcome = outcomes[i]
+        first_class = _probability(replies, i, 0) if outcome["choice"] >= 0 else 0.5
+        # Fourth roots give narrow bins near 0 and 1, as log odds would, at a fraction of the cost.
+        depth = math.sqrt(math.sqrt(2 * _clipped(min(first_class, 1 - first_class))))
+        outcome["rank"] = int((1 + math.copysign(1 - depth, first_class - 0.5)) * (AUC_BINS / 2))
+    for i in range(
+        len(outcomes)
+    ):  # In the same loop, each row would wait for the last one's roots.
+        ranking[int(outcomes[i]["truth"] == 0), outcomes[i]["rank"]] += outcomes[i]["weight"]
 
 
 @inlined
-def _probability(probabilities: Floats, column: int) -> float:
-    return probabilities[column] if column >= 0 else 0.0
-
-
-@inlined
-def _mark(totals: Totals, replies: Replies, i: int, fading: float, outcomes: Records) -> None:
-    outcome, probabilities, columns = outcomes[i], replies.probabilities[i], replies.column_of
-    truth, choice = replies.of_truth[outcome["truth"]], replies.of_choice[replies.choices[i]]
-    weight = outcome["weight"]
-    outcome["truth"], outcome["choice"] = truth, choice
-    outcome["loss"] = -math.log(_clipped(_probability(probabilities, columns[truth])))
-    totals.confusion[truth, choice if choice >= 0 else len(columns)] += weight
-    totals.fading[0] = fading * totals.fading[0] + weight * (choice == truth)
-    totals.fading[1] = fading * totals.fading[1] + weight
-    if len(columns) <= 2:
-        _rank(
-            totals, _probability(probabilities, columns[0]) if choice >= 0 else 0.5, truth, weight
-        )
-    if choice >= 0:
-        confidence = _clipped(_probability(probabilities, columns[choice]))
-        _calibrate(totals, confidence, choice == truth, weight)
+def _calibrate(calibration: Floats, replies: Replies, outcomes: Records) -> None:
+    for i in range(len(outcomes)):
+        outcome = outcomes[i]
+        if outcome["choice"] >= 0:
+            confidence = _clipped(_probability(replies, i, outcome["choice"]))
+            sums = calibration[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)]
+            weight, right = outcome["weight"], outcome["choice"] == outcome["truth"]
+            sums[0] += weight
+            sums[1] += weight * confidence
+            sums[2] += weight * right
 
 
 @kernel
-def mark_answers(
-    totals: Totals, replies: Replies, fading: float, outcomes: Records, start: int, stop: int
-) -> tuple[int, int]:
+def mark_answers(totals: Totals, replies: Replies, outcomes: Records) -> tuple[int, int]:
     """Return how many of the rows are scored, and how many of those had no answer."""
     scored = unanswered = 0
-    for i in range(start, stop):
-        if outcomes[i]["weight"] > 0:
-            _mark(totals, replies, i, fading, outcomes)
+    for i in range(len(outcomes)):
+        outcome = outcomes[i]
+        outcome["choice"], outcome["likelihood"] = -1, 1.0
+        if outcome["weight"] > 0:
+            truth = replies.of_truth[outcome["truth"]]
+            choice = replies.of_choice[replies.choices[i] + 1]
+            outcome["truth"], outcome["choice"] = truth, choice
+            outcome["likelihood"] = _clipped(_probability(replies, i, truth))
+            column = choice if choice >= 0 else len(totals.confusion)
+            totals.confusion[truth, column] += outcome["weight"]
             scored += 1
-            unanswered += int(replies.choices[i] < 0)
+            unanswered += int(choice < 0)
+    if len(totals.confusion) <= 2:
+        _rank(totals.ranking, replies, outcomes)
+    _calibrate(totals.calibration, replies, outcomes)
     return scored, unanswered
 
 
 @kernel
-def add_up(outcomes: Records, start: int, stop: int, margins: Floats, sums: Floats) -> None:
+def fade(outcomes: Records, fading: float, sums: Floats) -> None:
+    """Carry on the fading sums of the weight that was right, and of all weight."""
+    right, whole = sums[0], sums[1]
+    for i in range(len(outcomes)):
+        outcome = outcomes[i]
+        if outcome["weight"] > 0:
+            right = fading * right + outcome["weight"] * (outcome["choice"] == outcome["truth"])
+            whole = fading * whole + outcome["weight"]
+    sums[0], sums[1] = right, whole
+
+
+@kernel
+def add_up(outcomes: Records, margins: Floats, sums: Floats) -> None:
     """Add to the SUMS, and to the weight of each true and each chosen class."""
-    for i in range(start, stop):
+    for i in range(len(outcomes)):
         outcome = outcomes[i]
         weight = outcome["weight"]
         if weight == 0:
@@ -174,7 +187,7 @@ def add_up(outcomes: Records, start: int, stop: int, margins: Floats, sums: Floa
             margins[1, outcome["choice"]] += weight
         sums[0] += weight
         sums[1] += weight * (outcome["choice"] == outcome["truth"])
-        sums[2] += weight * outcome["loss"]
+        sums[2] -= weight * outcome["likelihood"]
         sums[3] += weight * outcome["majority"]
         sums[4] += weight * outcome["no_change"]
         sums[5] += weight * outcome["repeat"]

@@ -2,8 +2,10 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from evaluators.baselines import Baselines
 from evaluators.batches import Batch, batches, join
@@ -13,6 +15,7 @@ from evaluators.progress import progress_bar
 from evaluators.result import HEADLINE, Comparison, Result
 from evaluators.tally import Tally
 from streamrules.core import arguments
+from streamrules.core.arrays import Records
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
 from streamrules.core.compiled import Stopwatch
@@ -150,9 +153,10 @@ def compare(
             outcomes["weight"][: max(warmup - row, 0)] = 0
             taught = waiting.push(batch)
             ends = _window_ends(row, len(batch), window, warmup)
+            shares = zip(contestants.items(), _copies(outcomes, len(contestants)), strict=True)
             answers = {
-                name: contestant.take(batch, taught, outcomes, baselines.classes, ends)
-                for name, contestant in contestants.items()
+                name: contestant.take(batch, taught, own, baselines.classes, ends)
+                for (name, contestant), own in shares
             }
             if on_answers:
                 on_answers(batch, answers)
@@ -175,8 +179,9 @@ def compare(
 
 
 def _check_settings(**settings: Any) -> None:
+    known = list(inspect.signature(compare).parameters)[2:]
     for name, value in settings.items():
-        if name not in (known := list(inspect.signature(compare).parameters)[2:]):
+        if name not in known:
             raise unknown("key", name, known)
         if name in ("warmup", "delay"):
             arguments.whole(name, value)
@@ -215,6 +220,13 @@ def _check_learners(learners: Mapping[str, Any]) -> None:
         raise InputError("learners must be a dict from names to learners, with at least one")
     if len(set(map(id, learners.values()))) < len(learners):
         raise InputError("one learner appears under two names, and would learn each row twice")
+
+
+def _copies(outcomes: Records, count: int) -> Iterator[Records]:
+    """The last one is the original."""
+    for _ in range(count - 1):
+        yield outcomes.view(np.uint8).copy().view(outcomes.dtype)  # Ten times faster as bytes.
+    yield outcomes
 
 
 def _window_ends(row: int, size: int, window: int, warmup: int) -> range:

@@ -29,41 +29,42 @@ class Tally:
         self._lines = array.array("d")
         self._overall = np.zeros(len(kernels.SUMS))
         self._sums = np.zeros(len(kernels.SUMS))
+        self._faded = np.zeros(2)
         self._margins = np.zeros((2, 0))
         self._totals = kernels.Totals(
             confusion=np.zeros((0, 1)),
             ranking=np.zeros((2, kernels.AUC_BINS)),
             calibration=np.zeros((kernels.CALIBRATION_BINS, 3)),
-            fading=np.zeros(2),
         )
 
     def begin(self, outcomes: Records, true_classes: Vocabulary, answers: Answers) -> None:
-        """Take a batch, which `score` then works through."""
+        """Take a batch, which `score` then works through. `outcomes` becomes this tally's own."""
         truths = [self._classes.add(label) for label in true_classes]
         positions = [self._classes.add(label) for label in answers.classes]
         self._grow()
         columns = np.full(len(self._classes), -1)
         columns[positions] = np.arange(len(positions))
         self._answers = answers
-        self._replies = kernels.Replies(
-            choices=np.array(answers.choices, np.int64),
+        replies = kernels.Replies(
+            choices=np.require(answers.choices, np.int64, ["C", "W"]),
             probabilities=np.require(answers.probabilities, np.float64, ["C", "W"]),
-            of_choice=np.array([*positions, -1], np.int64),
+            of_choice=np.array([-1, *positions], np.int64),
             of_truth=np.array(truths, np.int64),
             column_of=columns,
         )
-        self._outcomes = outcomes.view(np.uint8).copy().view(kernels.OUTCOME)  # Ten times faster.
+        self._outcomes = outcomes
+        scored, unanswered = direct[kernels.mark_answers](self._totals, replies, self._outcomes)
+        self.rows += scored
+        self.unanswered += unanswered
+        # NumPy's vectorised logarithm is several times faster than a compiled one.
+        self._outcomes["likelihood"] = np.log(self._outcomes["likelihood"])
         self._recent.add(self._outcomes)
 
     def score(self, start: int, stop: int) -> None:
-        scored, unanswered = direct[kernels.mark_answers](
-            self._totals, self._replies, self._fading, self._outcomes, start, stop
-        )
-        self.rows += scored
-        self.unanswered += unanswered
-        direct[kernels.add_up](self._outcomes, start, stop, self._margins, self._sums)
+        outcomes, answers = self._outcomes[start:stop], self._answers
+        direct[kernels.fade](outcomes, self._fading, self._faded)
+        direct[kernels.add_up](outcomes, self._margins, self._sums)
         if self.extras.by_name:
-            outcomes, answers = self._outcomes[start:stop], self._answers
             truths = [self._classes.by_code[code] for code in outcomes["truth"].tolist()]
             part = Answers(
                 answers.classes, answers.choices[start:stop], answers.probabilities[start:stop]
@@ -76,11 +77,11 @@ class Tally:
         if short:
             self._clear_window()
             for part in self._recent.held():
-                direct[kernels.add_up](part, 0, len(part), self._margins, self._sums)
+                direct[kernels.add_up](part, self._margins, self._sums)
         sums, overall = self._sums.tolist(), self._overall.tolist()
         truths, choices = self._margins.tolist()
         chance = sum(ratio(truth, sums[0]) * n for truth, n in zip(truths, choices, strict=True))
-        running = (ratio(overall[1], overall[0]), ratio(*self._totals.fading.tolist()))
+        running = (ratio(overall[1], overall[0]), ratio(*self._faded.tolist()))
         self._lines.extend([row, *sums, chance, *running, rules, seconds])
         self._lines.extend(self.extras.values().values())
         self._clear_window()

@@ -27,25 +27,3 @@ def enlarged(small: _Array, shape: tuple[int, ...], fill: float = 0) -> _Array:
     larger = np.full(shape, fill, small.dtype) if fill else np.zeros(shape, small.dtype)
     larger[tuple(map(slice, small.shape))] = small
     return cast("_Array", larger)
-
-
-def owned(state: Any) -> Any:
-    """Return a named tuple of arrays, or of such tuples, with each array fit for a kernel."""
-    if isinstance(state, np.ndarray):
-        return np.require(state, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
-    return state._make(map(owned, state))
-
-
-def as_dict(state: Any) -> Any:
-    if isinstance(state, np.ndarray):
-        return state
-    return {name: as_dict(part) for name, part in state._asdict().items()}
-
-
-def like(template: Any, saved: Any) -> Any:
-    """Undo `as_dict`, refusing an array whose type is not that of its place in the template."""
-    if not isinstance(template, np.ndarray):
-        return template._make(like(part, saved[name]) for name, part in template._asdict().items())
-    if (saved.dtype, saved.ndim) != (template.dtype, template.ndim):
-        raise ValueError("an array has the wrong type")
-    return owned(saved)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrules.core import arguments
 from streamrules.core.arrays import Floats
+from streamrules.core.compiled import direct, kernel
 from streamrules.core.numeric import roundest
 from streamrules.core.schema import MAX_CATEGORIES
 from streamrules.rules import Condition, Operator
@@ -28,16 +29,33 @@ def bin_edges(values: Floats, bins: int, binning: str) -> Floats:
 
     The outer bins are open. With no more distinct values than bins, each has its own.
     """
-    ordered = np.sort(values[~np.isnan(values)])
-    distinct = np.unique(ordered)
-    if len(distinct) <= bins:
-        below = np.arange(len(distinct) - 1)
-    elif binning == "uniform":
-        return _equal_width_edges(float(distinct[0]), float(distinct[-1]), bins)
-    else:
-        quantiles = ordered[-(-np.arange(1, bins) * len(ordered) // bins) - 1]
-        below = np.unique(np.minimum(distinct.searchsorted(quantiles), len(distinct) - 2))
-    return np.array([roundest(distinct[i], distinct[i + 1]) for i in below], np.float64)
+    ordered, edges = np.sort(values[~np.isnan(values)]), np.empty(bins)
+    rises = np.flatnonzero(ordered[1:] > ordered[:-1])
+    if len(rises) < bins:
+        return np.fromiter(
+            map(roundest, ordered[rises].tolist(), ordered[rises + 1].tolist()), float
+        )
+    if binning == "uniform":
+        return _equal_width_edges(float(ordered[0]), float(ordered[-1]), bins)
+    return edges[: direct[_quantile_edges](ordered, edges)]
+
+
+@kernel
+def _quantile_edges(ordered: Floats, edges: Floats) -> int:
+    """Cut after each quantile's value, or before it if it is the largest. Return the count."""
+    largest = len(ordered) - 1
+    while ordered[largest - 1] == ordered[largest]:
+        largest -= 1
+    count = above = 0
+    for quantile in range(1, len(edges)):
+        last = min(-(-quantile * len(ordered) // len(edges)), largest) - 1
+        if last >= above:
+            above = last + 1
+            while ordered[above] == ordered[last]:
+                above += 1
+            edges[count] = roundest(ordered[last], ordered[above])
+            count += 1
+    return count
 
 
 def _equal_width_edges(low: float, high: float, bins: int) -> Floats:

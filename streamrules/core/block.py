@@ -46,13 +46,13 @@ class Coded:
 
     def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
         """Return an array that has `images[i]` wherever this column has `values[i]`."""
-        return np.array([*images, missing], dtype).take(self.codes)
+        return np.array([*images, missing], dtype).take(self.codes, mode="wrap")
 
     def first_rows(self, among: Flags | None = None) -> list[tuple[int, Any]]:
         """Return each value that occurs with the row where it first does, earliest first."""
-        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         first = np.full(len(self.values) + 1, len(self))
-        np.minimum.at(first, self.codes[rows], rows)
+        codes = self.codes if among is None or among.all() else np.where(among, self.codes, -1)
+        np.minimum.at(first, codes, np.arange(len(self)))
         found = zip(first[:-1].tolist(), self.values, strict=True)
         return sorted(pair for pair in found if pair[0] < len(self))
 

@@ -2,7 +2,7 @@
 
 Kernels are compiled without Numba's reference counting. They cannot allocate, so their callers
 hand them every array; in return, splitting a kernel into small functions costs nothing.
-Fast-math stays off, because it breaks tests for NaN.
+A computed index must not be negative. Fast-math stays off, because it breaks tests for NaN.
 """
 
 import contextlib
@@ -16,19 +16,30 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
 
-from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.indexing import KernelCompiler
 from streamrules.core.linking import PartCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PART: dict[str, Any] = {"pipeline_class": PartCompiler, "no_cpython_wrapper": True, "cache": False}
+_SHARED_SOURCES = (
+    "bundle",
+    "compiled",
+    "coverage",
+    "indexing",
+    "lanes",
+    "instructions",
+    "literals",
+    "numeric",
+    "protocol",
+    "schema",
+)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and cache it on disk wherever that is possible."""
-    return _compile(function)
+    return _compile(function, pipeline_class=KernelCompiler)
 
 
 def inlined(function: _Function) -> _Function:
@@ -61,24 +72,9 @@ def _compile(function: _Function, cache: bool = True, **options: Any) -> _Functi
 
 @functools.cache
 def _sources_digest(folder: Path) -> str:
-    core = Path(__file__).parent
-    shared = [
-        core / f"{name}.py"
-        for name in ("compiled", "lanes", "literals", "numeric", "protocol", "references", "schema")
-    ]
+    shared = [Path(__file__).with_name(f"{name}.py") for name in _SHARED_SOURCES]
     sources = b"".join(path.read_bytes() for path in [*shared, *sorted(folder.glob("*.py"))])
     return hashlib.sha256(sources).hexdigest()[:8]
-
-
-def _retype(_context: Any, doubles: Any) -> Any:
-    # Numba lays out a buffer as it does an array, so only the type has to change.
-    return numba.float64[::1](doubles), lambda _context, _builder, _signature, values: values[0]
-
-
-as_array: Callable[[Doubles], Floats] = (
-    np.frombuffer if numba.config.DISABLE_JIT else numba.extending.intrinsic(_retype)
-)
-"""`np.frombuffer` for kernels, where the real one would need reference counting."""
 
 
 class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):
@@ -95,7 +91,7 @@ class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):
 
 
 direct = _EntryPoints()
-"""`direct[kernel](...)` skips Numba's look-up by type, which costs 9 µs for twenty arrays.
+"""`direct[kernel](...)` skips Numba's look-up by type, which costs far more than a row does.
 
 The types of the first call are trusted from then on. Every caller must therefore pass writable,
 contiguous arrays of the same types.

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints
 from streamrules.core.block import Block, Coded, Column, coded, present
+from streamrules.core.compiled import kernel
 from streamrules.core.protocol import Lessons
 from streamrules.core.schema import Schema, as_number, name_key, plain
 from streamrules.rules.values import FeatureName
@@ -41,6 +42,14 @@ def find_novelty(schema: Schema, lessons: Block) -> Novelty:
     return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes])
 
 
+@kernel
+def _has_infinity(column: Floats) -> bool:
+    count = 0
+    for i in range(len(column)):
+        count += int(abs(column[i]) == np.inf)
+    return count > 0
+
+
 def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
     """Refuse a block that could not be encoded once the novelty is admitted."""
     categorical = {name: column in schema.categories for name, column in schema.names.items()}
@@ -53,7 +62,7 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
             if not (categorical[name] and set(map(type, column.values)) <= {str, bool, int}):
                 for _, value in column.first_rows():
                     check(value, f"feature {name!r}")
-        elif np.isinf(column).any():
+        elif column.dtype.kind == "f" and _has_infinity(np.ascontiguousarray(column, np.float64)):
             as_number(np.inf, f"feature {name!r}")
 
 
@@ -71,30 +80,36 @@ def _admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
                 schema.add_category(column, value)
 
 
-def encode_lessons(schema: Schema, novelty: Novelty, asked: Block, taught: Block) -> Lessons:
-    """Check both blocks, and only then admit what is new and encode them."""
+def encode_lessons(
+    schema: Schema, novelty: Novelty, asked: Block, taught: Block, read: list[int] | None = None
+) -> Lessons:
+    """Check both blocks, and only then admit what is new and encode them.
+
+    Given the columns that will be `read`, in rising order, the rows hold only those.
+    """
     _check_values(schema, novelty, asked)
     if taught is not asked:
         _check_values(schema, novelty, taught)
     _admit(schema, novelty, taught)
-    rows = _encode_features(schema, asked)
+    rows = _encode_features(schema, asked, read)
     return Lessons(
         asked=rows,
         choices=np.empty(len(asked), np.int64),
         probabilities=np.zeros((len(asked), len(schema.classes))),
-        taught=rows if taught is asked else _encode_features(schema, taught),
+        taught=rows if taught is asked else _encode_features(schema, taught, read),
         labels=_encode_labels(schema, taught),
-        weights=np.array(taught.row_weights(), np.float64),
+        weights=np.asarray(taught.row_weights(), np.float64),
         lead=max(len(asked) - len(taught), 0),
         same=taught is asked,
     )
 
 
-def _encode_features(schema: Schema, block: Block) -> Floats:
-    rows = np.empty((len(block), len(schema.names)))
-    for name, column in schema.names.items():
-        cells = block.columns.get(name)
-        rows[:, column] = np.nan if cells is None else _encode_column(schema, column, cells)
+def _encode_features(schema: Schema, block: Block, read: list[int] | None) -> Floats:
+    columns = range(len(schema.names)) if read is None else read
+    rows = np.empty((len(block), len(columns)))
+    for place, column in enumerate(columns):
+        cells = block.columns.get(schema.names.by_code[column])
+        rows[:, place] = np.nan if cells is None else _encode_column(schema, column, cells)
     return rows
 
 
@@ -109,8 +124,11 @@ def _encode_column(schema: Schema, column: int, cells: Column) -> Floats:
     if column not in schema.categories and not isinstance(cells, Coded):
         return cells
     cells = coded(cells)
-    # A slice keeps the values of rows outside it, which were not checked.
-    used = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1:].tolist()
-    pairs = zip(cells.values, used, strict=True)
-    codes = [schema.encode_value(column, value) if count else np.nan for value, count in pairs]
+    vocabulary: dict[Any, int] = schema.categories.get(column, {})
+    codes = [vocabulary.get(value, np.nan) for value in cells.values]
+    if not all(value in vocabulary for value in cells.values):
+        # A slice keeps the values of rows outside it, which were not checked.
+        counts = np.bincount(cells.codes + 1)[1:]
+        for used in counts.nonzero()[0].tolist():
+            codes[used] = schema.encode_value(column, cells.values[used])
     return cells.mapped(codes, np.nan, np.float64)

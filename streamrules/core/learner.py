@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from streamrules.core import arguments, encoding, modelfile
-from streamrules.core.arrays import Doubles, Ints, as_dict, like, owned
+from streamrules.core.arrays import Doubles, Ints
 from streamrules.core.block import Answers, Block, checked_weights
 from streamrules.core.blockwise import BlockClassifier
+from streamrules.core.bundle import Bundle
 from streamrules.core.compiled import direct
 from streamrules.core.protocol import Kernels, Lessons
 from streamrules.core.schema import Schema
@@ -25,7 +26,7 @@ from streamrules.rules.values import FeatureName, Label, Row
 if TYPE_CHECKING:
     import pandas as pd
 
-State = TypeVar("State", bound=tuple[Any, ...])
+State = TypeVar("State", bound=Bundle)
 _ZERO = array("d", [0.0])
 
 
@@ -33,8 +34,8 @@ class RuleLearner(BlockClassifier, Generic[State]):
     """A learner made of array state and compiled kernels.
 
     This class encodes rows and blocks and feeds both to the same kernels, so that every route
-    gives the same results. A subclass supplies `_kernels`, a `_state` that is a named tuple of
-    arrays, and the four abstract members.
+    gives the same results. A subclass supplies `_kernels`, a `_state` that is a `Bundle`,
+    and the four abstract members.
     """
 
     _kernels: ClassVar[Kernels]
@@ -136,7 +137,9 @@ class RuleLearner(BlockClassifier, Generic[State]):
         if novelty.features or novelty.classes:
             new = {name: categorical for _, name, categorical in novelty.features}
             self._check_lesson(list(taught.columns), new, [label for _, label in novelty.classes])
-        lessons = encoding.encode_lessons(self._schema, novelty, asked, taught)
+        lessons = encoding.encode_lessons(
+            self._schema, novelty, asked, taught, self._columns_read()
+        )
         if novelty.features and not self._n_features:
             self._note_order(list(taught.columns))
         events = _growth(self._n_features, self._n_classes, self._schema, novelty, lessons)
@@ -160,6 +163,10 @@ class RuleLearner(BlockClassifier, Generic[State]):
     ) -> None:
         """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
 
+    def _columns_read(self) -> list[int] | None:
+        """Return the only columns that the kernels will ever read again, if that is known."""
+        return None
+
     def _note_order(self, names: list[FeatureName]) -> None:
         """Take note of the order of the features in the first lesson."""
 
@@ -171,7 +178,7 @@ class RuleLearner(BlockClassifier, Generic[State]):
             "arguments": self._get_params(),
             "schema": self._schema.to_saved(),
             "met": [self._n_features, self._n_classes],
-            "state": as_dict(self._state),
+            "state": self._state.to_saved(),
         }
 
     @classmethod
@@ -179,18 +186,13 @@ class RuleLearner(BlockClassifier, Generic[State]):
         model = cls(**saved["arguments"])
         model._schema.restore(saved["schema"])
         model._n_features, model._n_classes = saved["met"]
-        model._state = like(model._state, saved["state"])
+        model._state = model._state.restored(saved["state"])
         return model
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib, for one, hands its workers read-only arrays.
-        super().__setstate__({**state, "_state": owned(state["_state"])})
 
     def _meet(self, n_features: int, n_classes: int) -> None:
         if (n_features, n_classes) != (self._n_features, self._n_classes):
             self._n_features, self._n_classes = n_features, n_classes
             self._grow()
-            self._state = owned(self._state)
 
     def _run(self, lessons: Lessons, step: int, stop: int) -> int:
         while step < stop:

@@ -8,12 +8,13 @@ Skipping it relies on Numba's internals, so other versions than the checked ones
 from typing import Any
 
 import numba
-from numba.core.compiler import Compiler
+
+from streamrules.core.indexing import KernelCompiler
 
 _CHECKED_VERSIONS = {(0, 68)}
 
 
-class _LinkOnly(Compiler):  # type: ignore[misc]
+class _LinkOnly(KernelCompiler):
     def compile_extra(self, function: Any) -> Any:
         library = self.state.targetctx.codegen().create_library(function.__qualname__)
         library._optimize_functions = lambda _module: None
@@ -28,4 +29,4 @@ class _LinkOnly(Compiler):  # type: ignore[misc]
         return result._replace(entry_point=entry_point)
 
 
-PartCompiler: type = _LinkOnly if numba.version_info.short in _CHECKED_VERSIONS else Compiler
+PartCompiler: type = _LinkOnly if numba.version_info.short in _CHECKED_VERSIONS else KernelCompiler

@@ -2,10 +2,10 @@
 
 import math
 
-import numpy as np
-
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, kernel
+from streamrules.core.instructions import SPAN, bits_below, count_bits
+from streamrules.core.lanes import load, store
 
 _EXACT_POWERS = 22
 """Powers of ten up to this one are exact doubles, so multiples of them print as short decimals."""
@@ -46,20 +46,25 @@ def first_largest(values: Floats) -> int:
 
 @inlined
 def count_below(edges: Floats, value: float) -> int:
-    """Search 2^n - 1 rising edges without branches, which random rows would mispredict."""
-    # Unsigned, so that no time goes on checking for negative indices.
-    one = np.uint64(1)
-    position, step = np.uint64(0), np.uint64(len(edges) + 1) >> one
-    while step:
-        position += step * np.uint64(edges[position + step - one] < value)
-        step >>= one
-    return np.int64(position)  # type: ignore[return-value]
+    """Count among whole SPANs of edges. A binary search would wait for each of its steps."""
+    count = count_bits(bits_below(edges, 0, value))
+    for span in range(1, len(edges) // SPAN):
+        count += count_bits(bits_below(edges, span * SPAN, value))
+    return count
+
+
+@inlined
+def add_lanes(target: Floats, scale: float, source: Floats, start: int) -> None:
+    store(target, start, load(target, start) + scale * load(source, start))
 
 
 @inlined
 def normalise(counts: Floats, out: Floats) -> None:
     """Write the shares of the counts, which are equal if there are none."""
     size = total(counts)
+    if len(counts) == 2 and size > 0:
+        out[0], out[1] = counts[0] / size, counts[1] / size
+        return
     for i in range(len(counts)):
         out[i] = counts[i] / size if size > 0 else 1 / len(counts)
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from streamrules.core.arrays import Doubles, Floats, Ints
+from streamrules.core.bundle import Bundle
 from streamrules.core.compiled import template
 
 
-class Lessons(NamedTuple):
+class Lessons(Bundle):
     """Encoded rows to predict and to learn.
 
     Step 2i predicts `asked[i]`, and step 2i + 1 learns `taught[i - lead]`. Rows may have more

@@ -122,7 +122,9 @@ def test_huge_tiny_and_constant_values_do_no_harm():
     frame.loc[random.random(n) < 0.001, "huge"] = 1e308
     model = Scorecard()
     windows = prequential(model, read(frame.assign(y=a + b > 1)), window=50_000).windows
-    assert all(np.isfinite(array).all() for array in model._state.card.filters[1:])
+    filters = model._state.card.filters
+    assert np.isfinite(filters.weights).all()
+    assert np.isfinite(filters.covariance).all()
     assert windows["accuracy"].iloc[-1] >= windows["accuracy"].iloc[0] - 0.005 > 0.97
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamrules import Scorecard
 from streamrules.learners.scorecard import candidates, cuts, describing, editing
-from streamrules.learners.scorecard.constants import SPEEDS
+from streamrules.learners.scorecard.constants import CUTS, SPEEDS
 from streamrules.learners.scorecard.state import MISSING_BIN, RULE, SLOPE
 from tests.references import scorecard as reference
 from tests.samples import messy_rows, trained
@@ -28,7 +28,7 @@ def plain_filters(card):
     used = card.clock["used"][0]
     return [
         reference.Filter(speed, w[:, :used], p[:used, :used], info["loss"], info["noise"])
-        for speed, info, w, p in zip(SPEEDS, *card.filters, strict=True)
+        for speed, info, w, p in zip(SPEEDS, *card.filters.fields().values(), strict=True)
     ]
 
 
@@ -69,10 +69,10 @@ def test_terms_and_filters_agree_with_the_reference(seed, n_classes):
 def test_search_agrees_with_the_reference(seed, n_classes):
     model, rows = card_and_rows(seed, n_classes)
     state = trained(model, rows)._state
-    card, bins = state
+    card, bins = state.card, state.bins
     cuts.refresh(state)
     found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
-    candidates.propose(state, candidates.workspace(state), found)
+    candidates.propose(state, found)
     values, used = card.recent.rows[:330], card.clock["used"][0]
     n_scores = card.filters.weights.shape[1]
     g, h = (card.recent.moments[:330, i : 2 * n_scores : 2] for i in (0, 1))
@@ -87,8 +87,8 @@ def test_search_agrees_with_the_reference(seed, n_classes):
             ),
             abs=1e-9,
         )
-        trial = editing.empty_trial(card)
-        gain = editing.assess(state, found[parent:], trial)
+        trial = card.trial
+        gain = editing.assess(state, found[parent:])
         _, low, high, _, _, column, _ = found[parent].item()
         cells = values[own, column]
         phi = np.isnan(cells) if np.isnan(low) else (low < cells) & (cells <= high)
@@ -115,8 +115,8 @@ def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
 
     size = model._schema.names["size"]
     candidate = np.array([(0, 5, np.inf, RULE, 0, size, 0)], candidates.CANDIDATE)
-    trial = editing.empty_trial(card)
-    editing.adopt(card, last, 0, trial, editing.assess(state, candidate, trial))
+    trial = card.trial
+    editing.adopt(card, last, 0, editing.assess(state, candidate))
     points = np.clip(0.7 * trial.steps, -2, 2)
     spread = np.minimum(2, 8 / trial.information + 0.1).mean()
     direction = np.eye(last + 1)[last] - trial.means.mean() * np.eye(last + 1)[0]
@@ -131,11 +131,11 @@ def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
 @given(SEEDS)
 def test_bins_agree_with_the_reference(seed):
     model = card_and_rows(seed, 2)[0]
-    card, bins = model._state
+    card, bins = model._state.card, model._state.bins
     card.clock["next_cut"] = 0
     cuts.refresh(model._state)
     for column, values in enumerate(card.recent.rows[:300].T):
-        own, present = bins.cuts[column], values[~np.isnan(values)]
+        own, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]
         codes = np.where(np.isnan(values), MISSING_BIN, np.searchsorted(own, values))
         assert bins.codes[:300, column].tolist() == codes.tolist()
         if len(set(present)) > len(own):

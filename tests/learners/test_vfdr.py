@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from evaluators import prequential
 from generators import SEA
 from streamrules import VFDR, InputError, read
-from streamrules.learners.vfdr.expansion import hoeffding_bound
+from streamrules.learners.vfdr.expansion import bound
 from tests.references.vfdr import Reference
 from tests.samples import messy_rows, trained
 
@@ -51,7 +51,7 @@ def rival_rows(errors):
 
 
 def test_worked_example():
-    assert hoeffding_bound(2, 1e-6, 200) == pytest.approx(0.18585, abs=1e-5)
+    assert bound(VFDR()._criterion, 2, 200.0) == pytest.approx(0.18585, abs=1e-5)
     assert list(map(str, trained(VFDR(), rival_rows(20)).rules())) == ["IF a = False"]
     waiting = trained(VFDR(), rival_rows(10) * 13)
     assert trained(VFDR(), rival_rows(15)).n_rules == waiting.n_rules == 0

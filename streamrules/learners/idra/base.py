@@ -13,10 +13,12 @@ from streamrules.core.arrays import Doubles, Floats, Ints, enlarged
 from streamrules.core.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.core.compiled import direct
 from streamrules.core.errors import listing, warn
+from streamrules.core.instructions import SPAN
 from streamrules.core.learner import RuleLearner
 from streamrules.core.schema import Vocabulary
 from streamrules.learners.idra import induction, kernels
-from streamrules.learners.idra.table import ANY, CLOCK, MISSING, NONE, RULE, Table, reindex
+from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
+from streamrules.learners.idra.table import CLOCK, RULE, Table
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 from streamrules.rules.values import FeatureName
 
@@ -54,6 +56,9 @@ class TableLearner(RuleLearner[Table]):
     def _start(self) -> None:
         """Decide which of the freshly extracted rules answer."""
 
+    def _first_capacity(self, size: int) -> int:
+        return size + 1
+
     @property
     def n_rules(self) -> int:
         return int(self._state.clock["deciding"][0])
@@ -61,6 +66,11 @@ class TableLearner(RuleLearner[Table]):
     @property
     def _size(self) -> int:
         return int(self._state.clock["size"][0])
+
+    def _columns_read(self) -> list[int] | None:
+        table = self._state
+        may_warm_up = len(table.buffer) or table.clock["watched"][0]
+        return None if may_warm_up else sorted(table.columns.tolist())
 
     def _begin_warmup(self, class_counts: Floats) -> None:
         self._state = self._empty_table(class_counts, [], self.warmup)
@@ -71,23 +81,20 @@ class TableLearner(RuleLearner[Table]):
             clock=np.zeros(1, CLOCK),
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
-            edges=np.full((width, 2 ** (self.bins - 1).bit_length() - 1), np.inf),
+            edges=np.full((width, -(-self.bins // SPAN) * SPAN), np.inf),
             seen=np.zeros((width, MISSING + 1), np.bool_),
-            keys=np.zeros((0, width), np.int64),
+            keys=np.zeros((0, words_for(width)), np.int64),
             counts=np.zeros((0, len(class_counts))),
             rules=np.zeros(0, RULE),
-            masks=np.ones((1, width), np.bool_),
+            masks=np.zeros((1, words_for(width)), np.int64),
             mask_users=np.zeros(1, np.int64),
-            slots=np.full(1, NONE),
-            key=np.zeros(width, np.int64),
-            found=np.zeros(2, np.int64),
             buffer=np.full((buffer_rows, self._n_features + 2), np.nan),
         )
 
     def _grow(self) -> None:
         table = self._state
         held = enlarged(table.buffer[:, :-2], (len(table.buffer), self._n_features), np.nan)
-        self._state = table._replace(
+        self._state = table.replace(
             class_counts=enlarged(table.class_counts, (self._n_classes,)),
             counts=enlarged(table.counts, (len(table.counts), self._n_classes)),
             buffer=np.hstack([held, table.buffer[:, -2:]]),
@@ -95,13 +102,11 @@ class TableLearner(RuleLearner[Table]):
 
     def _reserve(self, capacity: int) -> None:
         table = self._state
-        self._state = table._replace(
-            keys=enlarged(table.keys, (capacity, len(table.columns))),
+        self._state = table.replace(
+            keys=enlarged(table.keys, (capacity, table.keys.shape[1])),
             counts=enlarged(table.counts, (capacity, self._n_classes)),
             rules=enlarged(table.rules, (capacity,)),
-            slots=np.empty(1 << (3 * capacity).bit_length(), np.int64),
         )
-        direct[reindex](self._state)
 
     def _upkeep(self) -> None:
         """End the warm-up."""
@@ -110,26 +115,27 @@ class TableLearner(RuleLearner[Table]):
             buffer[:, -2].astype(np.int64), buffer[:, -1].copy(), self._n_classes
         )
         candidates = self._candidates(buffer)
-        edges = {column: self._edges(column, buffer[:, column]) for column in candidates}
-        codes = np.empty((len(buffer), len(candidates)), np.int64)
-        for position, column in enumerate(candidates):
-            codes[:, position] = induction.value_codes(buffer[:, column], edges[column])
+        edges = self._edges(buffer, candidates)
+        codes = induction.value_codes(buffer, candidates, edges)
         ranking = np.argsort(-induction.gain_ratios(codes, labels), kind="stable")
         chosen = np.sort(ranking if self.features else ranking[: self.max_features])
+        codes = codes.take(chosen, axis=1)
 
         table = self._empty_table(self._state.class_counts, [candidates[i] for i in chosen], 0)
-        for feature, column in enumerate(table.columns.tolist()):
-            if (own := edges[column]) is None:
-                table.edges[feature] = np.nan
-            else:
-                table.edges[feature, : len(own)] = own
-            table.seen[feature, codes[:, chosen[feature]]] = True
-        self._install(table, *induction.extract_rules(codes.take(chosen, axis=1), labels))
+        table.edges[:] = edges[chosen]
+        table.seen[np.arange(len(chosen)), codes] = True
+        self._install(table, *induction.extract_rules(codes, labels))
         self._start()
 
-    def _edges(self, column: int, values: Floats) -> Floats | None:
-        categorical = column in self._schema.categories
-        return None if categorical else bin_edges(values, self.bins, self.binning)
+    def _edges(self, buffer: Floats, columns: list[int]) -> Floats:
+        edges = np.full((len(columns), self._state.edges.shape[1]), np.inf)
+        for line, column in zip(edges, columns, strict=True):
+            if column in self._schema.categories:
+                line[:] = np.nan
+            else:
+                own = bin_edges(buffer[:, column], self.bins, self.binning)
+                line[: len(own)] = own
+        return edges
 
     def _candidates(self, buffer: Floats) -> list[int]:
         """Return the columns that rules may test, by name, and warn of those left out."""
@@ -139,7 +145,8 @@ class TableLearner(RuleLearner[Table]):
             if absent := [name for name in self.features if name not in names[: self._n_features]]:
                 warn(f"{self} saw no value of {listing(absent)} during its warm-up")
             columns = [column for column in columns if names[column] in self.features]
-        constant = {c for c in columns if len(np.unique(buffer[:, c])) == 1}
+        alike = ((buffer == buffer[0]) | (np.isnan(buffer) & np.isnan(buffer[0]))).all(axis=0)
+        constant = {column for column in columns if alike[column]}
         if constant:
             warn(
                 f"{self} found {listing(names[c] for c in sorted(constant))} constant during its "
@@ -162,20 +169,20 @@ class TableLearner(RuleLearner[Table]):
 
     def _install(self, table: Table, keys: Ints, counts: Floats) -> None:
         records = np.zeros(len(keys), RULE)
-        masks = Vocabulary([(True,) * len(table.columns)])
+        masks = Vocabulary([(0,) * table.keys.shape[1]])
         records["parent"] = NONE
-        records["mask"] = [masks.add(tuple(tested)) for tested in (keys != ANY).tolist()]
+        records["mask"] = [masks.add(tuple(mask)) for mask in packed(ANY * (keys == ANY)).tolist()]
         users = np.bincount(records["mask"], minlength=1)
         users[0] = 0
         table.clock["size"] = len(keys)
-        self._state = table._replace(
-            keys=keys,
+        self._state = table.replace(
+            keys=packed(keys),
             counts=counts,
             rules=records,
-            masks=np.array(masks.by_code, np.bool_),
+            masks=np.array(masks.by_code, np.int64),
             mask_users=users,
         )
-        self._reserve(len(keys) + 1)
+        self._reserve(self._first_capacity(len(keys)))
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         table = self._state
@@ -195,8 +202,9 @@ class TableLearner(RuleLearner[Table]):
         return RuleSet(tuple(rules), Rule((), Distribution.of(overall)), self.classes)
 
     def _conditions(self, key: list[int]) -> Iterator[Condition]:
+        columns = self._state.columns.tolist()
         for feature, (column, code) in enumerate(
-            zip(self._state.columns.tolist(), key, strict=True)
+            zip(columns, unpacked(key, len(columns)), strict=True)
         ):
             name = self._schema.names.by_code[column]
             if code == ANY:

@@ -8,7 +8,7 @@ from streamrules.core import arguments
 from streamrules.core.arrays import Flags, Floats
 from streamrules.core.compiled import direct
 from streamrules.learners.idra.base import TableLearner
-from streamrules.learners.idra.kernels import ROUNDING, even_support
+from streamrules.learners.idra.revision import ROUNDING, even_support
 from streamrules.rules.values import FeatureName
 
 

@@ -7,13 +7,15 @@ import numpy as np
 from streamrules.core import arguments
 from streamrules.core.arrays import Flags
 from streamrules.core.compiled import direct
-from streamrules.learners.idra import kernels
+from streamrules.learners.idra import revision
 from streamrules.learners.idra.base import TableLearner
-from streamrules.learners.idra.table import NONE, remove
+from streamrules.learners.idra.keys import NONE
+from streamrules.learners.idra.table import RETIRED, remove
 from streamrules.rules.values import FeatureName
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""
+_FIRST_CAPACITY = 2500
 
 
 class IDRA(TableLearner):
@@ -87,6 +89,9 @@ class IDRA(TableLearner):
         self.max_rules = arguments.whole("max_rules", max_rules, 1)
         self.restart_after = arguments.optional_whole("restart_after", restart_after, 1)
 
+    def _first_capacity(self, size: int) -> int:
+        return max(size, min(_FIRST_CAPACITY, self.max_rules)) + 1
+
     def _start(self) -> None:
         self._state.clock["watched"] = self.restart_after is not None
         self._make_room()
@@ -96,7 +101,7 @@ class IDRA(TableLearner):
         if len(self._state.buffer):
             super()._upkeep()
             return
-        if self._size == len(self._state.keys) or self._size > self.max_rules:
+        if self._size == len(self._state.keys):
             self._make_room()
         if self._state.clock["until_check"][0] == 0:
             self._check()
@@ -106,9 +111,7 @@ class IDRA(TableLearner):
         if self.restart_after and self._poor_checks() == self.restart_after:
             self._begin_warmup(np.zeros(self._n_classes))
             return
-        impure = np.empty(self._size, np.bool_)
-        if direct[kernels.mark_impure](table, self.entropy_tolerance, impure):
-            self._remove(impure)
+        direct[revision.replace_impure](table, float(self.entropy_tolerance))
         if self.fading < 1:
             table.counts[: self._size] *= self.fading
             table.class_counts[:] *= self.fading
@@ -122,24 +125,27 @@ class IDRA(TableLearner):
         return int(clock["poor_checks"])
 
     def _revise(self) -> None:
-        even = direct[kernels.even_support](self._state)
-        direct[kernels.choose_decision_rules](self._state, even)
+        direct[revision.choose_decision_rules](self._state)
         self._state.clock["until_check"] = self.check_every
 
     def _make_room(self) -> None:
         """Leave the table within `max_rules`, with space for the next row's rule."""
         if self._size > self.max_rules:
+            retired = self._state.rules["parent"][: self._size] == RETIRED
+            if retired.any():
+                self._remove(retired)
+        if self._size > self.max_rules:
             self._evict(self._size - max(int(self.max_rules * _KEPT_WHEN_FULL), 1))
         table = self._state
         if len(table.keys) > self.max_rules + 1:  # The warm-up yielded more than may be kept.
             room = slice(self.max_rules + 1)
-            self._state = table._replace(
+            self._state = table.replace(
                 keys=table.keys[room].copy(),
                 counts=table.counts[room].copy(),
                 rules=table.rules[room].copy(),
             )
         elif self._size == len(table.keys):
-            self._reserve(min(2 * self._size, self.max_rules + 1))
+            self._reserve(min(4 * self._size, self.max_rules + 1))
 
     def _evict(self, count: int) -> None:
         """Drop the least supported rules, the newest first, and the children of those."""

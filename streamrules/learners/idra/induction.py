@@ -1,15 +1,16 @@
 """From warm-up rows to first rules: choosing features, and ID3 without a tree."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from streamrules.core.arrays import Floats, Ints
+from streamrules.core.bundle import Bundle
 from streamrules.core.compiled import direct, inlined, kernel
 from streamrules.core.numeric import entropy, fill, first_largest, total
 from streamrules.core.schema import POOLED
-from streamrules.learners.idra.table import ANY, MISSING
+from streamrules.learners.idra.keys import ANY, MISSING
+from streamrules.learners.idra.table import value_code
 
 _TIE = 1e-12
 """Gain ratios are rounded to a multiple of this, so that rounding errors break no tie."""
@@ -17,7 +18,7 @@ _IDENTIFIER_ROWS = 20
 """With fewer rows than this, no column is taken for an identifier."""
 
 
-class Labels(NamedTuple):
+class Labels(Bundle):
     """The class and weight of each warm-up row."""
 
     codes: Ints
@@ -25,9 +26,17 @@ class Labels(NamedTuple):
     n_classes: int
 
 
-def value_codes(values: Floats, edges: Floats | None) -> Ints:
-    codes = values if edges is None else edges.searchsorted(values)
-    return np.where(np.isnan(values), MISSING, codes).astype(np.int64)
+@kernel
+def _write_codes(rows: Floats, columns: Ints, edges: Floats, out: Ints) -> None:
+    for row in range(len(rows)):
+        for feature in range(len(columns)):
+            out[row, feature] = value_code(edges[feature], rows[row, columns[feature]])
+
+
+def value_codes(rows: Floats, columns: list[int], edges: Floats) -> Ints:
+    codes = np.empty((len(rows), len(columns)), np.int64)
+    direct[_write_codes](rows, np.array(columns, np.int64), edges, codes)
+    return codes
 
 
 @inlined
@@ -71,37 +80,73 @@ def looks_like_identifier(values: Floats, categorical: bool) -> bool:
     if len(values) < _IDENTIFIER_ROWS:
         return False
     if categorical:
-        known = values[values != POOLED]
-        return len(np.unique(known)) > len(known) / 2
-    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+        counts = np.bincount(values.astype(np.int64))[:POOLED]
+        return bool(np.count_nonzero(counts) > counts.sum() / 2)
+    earlier, later = (
+        (values[:-1], values[1:]) if values[0] < values[1] else (values[1:], values[:-1])
+    )
+    return bool((earlier < later).all())
+
+
+class _Branches(Bundle):
+    """The rules so far. Each owns a stretch of `rows`."""
+
+    rows: Ints
+    ends: Ints  # at the start of each stretch, where it ends
+    keys: Ints  # [row, feature]: that of the rule which owns the row
+
+
+@inlined
+def _is_final(key: Ints, rows: Ints, labels: Labels) -> bool:
+    unused = pooled = impure = False
+    for code in key:
+        unused, pooled = unused or code == ANY, pooled or code == POOLED
+    for row in rows:
+        impure |= labels.codes[row] != labels.codes[rows[0]]
+    return pooled or not (unused and impure)
+
+
+@inlined
+def _split(branches: _Branches, start: int, feature: int, codes: Ints) -> None:
+    """Give each value of the feature a stretch of its own, in order of first appearance."""
+    rows, end = branches.rows, branches.ends[start]
+    while start < end:
+        value, filled = codes[rows[start], feature], start
+        for i in range(start, end):
+            if codes[rows[i], feature] == value:
+                branches.keys[rows[i], feature] = value
+                rows[i], rows[filled] = rows[filled], rows[i]
+                filled += 1
+        branches.ends[start], start = filled, filled
+
+
+@kernel
+def _branch_out(
+    branches: _Branches, codes: Ints, labels: Labels, joint: Floats, ratios: Floats
+) -> None:
+    start, whole = 0, True
+    while start < len(codes):
+        rows = branches.rows[start : branches.ends[start]]
+        key = branches.keys[rows[0]]
+        if whole or not _is_final(key, rows, labels):
+            _split(branches, start, _rate(codes, key, rows, labels, joint, ratios), codes)
+        else:
+            start += len(rows)
+        whole = False
 
 
 def extract_rules(codes: Ints, labels: Labels) -> tuple[Ints, Floats]:
-    """Return the final rules' keys and class counts. The leftmost column wins a tie."""
+    """Return the final rules' value codes and class counts. The leftmost column wins a tie."""
     n_rows, n_features = codes.shape
-    joint, ratios = np.zeros((MISSING + 2, labels.n_classes)), np.zeros(n_features)
-    columns, classes = codes.T.tolist(), labels.codes.tolist()
-    unfinished = [([ANY] * n_features, list(range(n_rows)))] if n_features else []
-    keys: list[list[int]] = []
-    owners = np.full(n_rows, -1)
-    while unfinished:
-        key, rows = unfinished.pop()
-        feature = direct[_rate](codes, np.array(key), np.array(rows), labels, joint, ratios)
-        for value, covered in _grouped(rows, columns[feature]).items():
-            child = [*key[:feature], value, *key[feature + 1 :]]
-            if ANY in child and len({classes[row] for row in covered}) > 1:
-                unfinished.append((child, covered))
-            else:
-                owners[covered] = len(keys)
-                keys.append(child)
-    counts = np.zeros((len(keys) + 1, labels.n_classes))
-    np.add.at(counts, (owners, labels.codes), labels.weights)
-    return np.array(keys, np.int64).reshape(len(keys), n_features), counts[:-1]
-
-
-def _grouped(rows: list[int], column: list[int]) -> dict[int, list[int]]:
-    groups: dict[int, list[int]] = {}
-    for row in rows:
-        groups.setdefault(column[row], []).append(row)
-    groups.pop(POOLED, None)
-    return groups
+    if n_features == 0:
+        return codes[:0], np.zeros((0, labels.n_classes))
+    branches = _Branches(np.arange(n_rows), np.zeros(n_rows, np.int64), np.full_like(codes, ANY))
+    branches.ends[0] = n_rows
+    joint = np.zeros((MISSING + 2, labels.n_classes))
+    direct[_branch_out](branches, codes, labels, joint, np.zeros(n_features))
+    rows, starts = branches.rows, branches.ends > 0
+    counts = np.zeros((starts.sum(), labels.n_classes))
+    np.add.at(counts, (starts.cumsum() - 1, labels.codes[rows]), labels.weights[rows])
+    keys = branches.keys[rows[starts]]
+    nameable = (keys != POOLED).all(axis=1)
+    return keys[nameable], counts[nameable]

@@ -1,15 +1,13 @@
-"""What CREA and IDRA do with each row, and IDRA's periodic check."""
+"""What CREA and IDRA do with each row."""
 
-from streamrules.core.arrays import Doubles, Flags, Floats
-from streamrules.core.compiled import as_array, inlined, kernel
-from streamrules.core.numeric import copy, entropy, first_largest, normalise, total
+from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.compiled import inlined, kernel
+from streamrules.core.instructions import as_array
+from streamrules.core.numeric import copy, first_largest, normalise
 from streamrules.core.protocol import Kernels, Lessons, interleave
-from streamrules.core.references import by_reference
 from streamrules.core.schema import POOLED
-from streamrules.learners.idra.table import NONE, Table, add, clear_scratch, locate
-
-ROUNDING = 1e-9
-"""Relative slack in comparisons with an axis: the mean of equal supports may exceed them all."""
+from streamrules.learners.idra.keys import NONE, code_in
+from streamrules.learners.idra.table import Table, add, locate
 
 
 @inlined
@@ -39,10 +37,11 @@ def _hold_for_warmup(table: Table, row: Floats, label: int, weight: float) -> bo
 @inlined
 def _note_values(table: Table) -> bool:
     """Mark the located row's values as seen. Return whether a rule could name them all."""
-    nameable = len(table.key) > 0
-    for feature in range(len(table.key)):
-        table.seen[feature, table.key[feature]] = True
-        nameable = nameable and table.key[feature] != POOLED
+    nameable = len(table.columns) > 0
+    for feature in range(len(table.columns)):
+        code = code_in(table.key, feature)
+        table.seen[feature, code] = True
+        nameable = nameable and code != POOLED
     return nameable
 
 
@@ -57,8 +56,8 @@ def _count(table: Table, label: int, weight: float) -> None:
         exact = add(table, rule)
     if exact != NONE:
         table.counts[exact, label] += weight
-    if rule != NONE and rule != exact:
-        table.counts[rule, label] += weight
+    if rule != NONE:
+        table.counts[rule, label] += weight * (rule != exact)
 
 
 @inlined
@@ -77,78 +76,25 @@ def _update(table: Table, row: Floats, label: int, weight: float) -> bool:
 
 @kernel
 def covering_rule(table: Table, row: Doubles) -> int:
-    table = by_reference(table)
     locate(table, as_array(row))
-    rule: int = table.found[0]
-    clear_scratch(table)
-    return rule
+    return int(table.found[0])
 
 
 @kernel
 def predict(table: Table, row: Doubles, out: Doubles) -> int:
-    table = by_reference(table)
     locate(table, as_array(row))
-    choice = _answer(table, as_array(row), as_array(out))
-    clear_scratch(table)
-    return choice
+    return _answer(table, as_array(row), as_array(out))
 
 
 @kernel
 def learn(table: Table, row: Doubles, label: int, weight: float) -> bool:
-    table = by_reference(table)
     locate(table, as_array(row))
-    due = _update(table, as_array(row), label, weight)
-    clear_scratch(table)
-    return due
+    return _update(table, as_array(row), label, weight)
 
 
 @kernel
 def run(table: Table, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    table = by_reference(table)
-    outcome = interleave(locate, _answer, _update, table, lessons, start, stop)
-    clear_scratch(table)
-    return outcome
+    return interleave(locate, _answer, _update, table, lessons, start, stop)
 
 
 KERNELS = Kernels(predict, learn, run)
-
-
-@kernel
-def mark_impure(table: Table, tolerance: float, impure: Flags) -> bool:
-    """Mark the partial rules whose entropy is above the tolerance. Return whether there are any."""
-    found = False
-    for index in range(len(impure)):
-        impure[index] = table.rules[index]["mask"] > 0 and entropy(table.counts[index]) > tolerance
-        found = found or impure[index]
-    return found
-
-
-@kernel
-def even_support(table: Table) -> float:
-    """Return the support that each fully expanded rule would have if rows were spread evenly."""
-    support = 1.0
-    for feature in range(len(table.seen)):
-        values = 0
-        for code in range(table.seen.shape[1]):
-            values += int(table.seen[feature, code])
-        support /= max(values, 1)
-    return support
-
-
-@kernel
-def choose_decision_rules(table: Table, even: float) -> None:
-    """Let the rules at or above the lower support axis decide."""
-    clock = table.clock[0]
-    ceiling = even * total(table.class_counts) * (1 + ROUNDING)
-    low_weight, low_rules = 0.0, 0
-    for index in range(clock["size"]):
-        weight = total(table.counts[index])
-        low = (table.rules[index]["parent"] == NONE) & (weight <= ceiling)
-        low_weight += weight * low
-        low_rules += int(low)
-    axis = low_weight / max(low_rules, 1) * (1 - ROUNDING)
-    clock["deciding"] = 0
-    for index in range(clock["size"]):
-        rule, weight = table.rules[index], total(table.counts[index])
-        rule["decides"] = (rule["parent"] == NONE) & (weight >= axis) & (weight > 0)
-        clock["deciding"] += int(rule["decides"])

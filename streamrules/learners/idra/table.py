@@ -1,26 +1,32 @@
 """The rule table of CREA and IDRA, and look-up in it.
 
-A rule is a row of `keys`: one value code per chosen feature, or ANY where it has no condition.
-Rules never overlap, so the one that covers a row is found by hashing the row's codes, first as
-they are and then blanked by each of the few `masks` that partial rules have.
+Rules never overlap, so the one that covers a row is found by hashing the row's key, first as it is
+and then blanked by each of the few `masks` that partial rules have.
 """
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records
-from streamrules.core.compiled import inlined, kernel
+from streamrules.core.bundle import Bundle
+from streamrules.core.compiled import direct, inlined, kernel
 from streamrules.core.numeric import count_below
-from streamrules.core.schema import POOLED
+from streamrules.learners.idra.keys import (
+    CODE_BITS,
+    CODES_PER_WORD,
+    MISSING,
+    NONE,
+    Slots,
+    index_keys,
+    slot_for,
+)
 
-ANY = -1
-MISSING = POOLED + 1
-NONE = -1
-
+RETIRED = -2
 RULE = np.dtype([("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
 """An auxiliary child has its partial rule as `parent`; any other rule has NONE.
 
+A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
 `mask` is a row of `Table.masks`, and 0 unless the rule is partial.
 """
 
@@ -37,25 +43,48 @@ CLOCK = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class Table(Bundle):
     clock: Records
     class_counts: Floats
     columns: Ints  # the chosen features
-    edges: Floats  # [feature, edge], padded with infinity to 2^n - 1; NaN for a categorical feature
+    edges: Floats  # [feature, edge], padded with infinity to whole SPANs; NaN for a category
     seen: Flags  # [feature, value code]
-    keys: Ints  # [rule, feature]
+    keys: Ints  # [rule, word]
     counts: Floats  # [rule, class]
     rules: Records
-    masks: Flags  # [mask, feature]: True where tested; the first tests everything
+    masks: Ints  # [mask, word]: ANY where not tested, otherwise 0; the first tests everything
     mask_users: Ints  # how many partial rules have each mask
-    slots: Ints  # open addressing; the length is a power of two
-    key: Ints  # scratch, left at 0: the located row
-    found: Ints  # scratch: the rule that covers it, and the one with exactly its key
     buffer: Floats  # [warm-up row, column]; the last two columns are label and weight
+
+    @cached_property
+    def slots(self) -> Slots:
+        """Mostly empty, since each collision costs a mispredicted branch."""
+        slots = np.empty(1 << (6 * len(self.keys)).bit_length(), np.int32)
+        direct[index_keys](slots, self.keys, int(self.clock["size"][0]))
+        return slots
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each chosen feature is in a row that has no others."""
+        return self.columns.argsort().argsort()
+
+    @cached_property
+    def key(self) -> Ints:
+        """The located row's."""
+        return np.zeros(self.keys.shape[1], np.int64)
+
+    @cached_property
+    def blanked(self) -> Ints:
+        return np.zeros_like(self.key)
+
+    @cached_property
+    def found(self) -> Ints:
+        """The rule that covers the located row, and the one with exactly its key."""
+        return np.zeros(2, np.int64)
 
 
 @inlined
-def _value_code(edges: Floats, value: float) -> int:
+def value_code(edges: Floats, value: float) -> int:
     if np.isnan(value):
         return MISSING
     if np.isnan(edges[0]):
@@ -64,36 +93,33 @@ def _value_code(edges: Floats, value: float) -> int:
 
 
 @inlined
-def _slot(table: Table, key: Ints, mask: Flags) -> int:
-    """Return the slot that holds the masked key, or the free one where it belongs."""
-    mixed = 0
-    for feature in range(len(key)):
-        code = int(key[feature]) if mask[feature] else ANY
-        mixed = ((mixed + code + 2) * 0x5BD1E995) & 0xFFFFFFFF
-        mixed ^= mixed >> 15
-    slot = mixed & (len(table.slots) - 1)
-    while table.slots[slot] != NONE and not _matches(table.keys[table.slots[slot]], key, mask):
-        slot = (slot + 1) & (len(table.slots) - 1)
-    return slot
+def _write_key(table: Table, row: Floats) -> None:
+    places = table.places if len(row) == len(table.columns) else table.columns
+    for word in range(len(table.key)):
+        first, bits = word * CODES_PER_WORD, 0
+        for feature in range(first, min(first + CODES_PER_WORD, len(table.columns))):
+            code = value_code(table.edges[feature], row[places[feature]])
+            bits |= code << (feature - first) * CODE_BITS
+        table.key[word] = bits
 
 
 @inlined
-def _matches(stored: Ints, key: Ints, mask: Flags) -> bool:
-    differences = 0
-    for feature in range(len(key)):
-        differences |= stored[feature] ^ (key[feature] if mask[feature] else ANY)
-    return differences == 0
+def _partial_rule(table: Table) -> int:
+    rule = NONE
+    for mask in range(1, len(table.masks)):
+        if rule == NONE and table.mask_users[mask] > 0:
+            for word in range(len(table.key)):
+                table.blanked[word] = table.key[word] | table.masks[mask, word]
+            rule = table.slots[slot_for(table.slots, table.keys, table.blanked)]
+    return rule
 
 
 @inlined
 def locate(table: Table, row: Floats) -> None:
-    for feature in range(len(table.columns)):
-        table.key[feature] = _value_code(table.edges[feature], row[table.columns[feature]])
-    rule = exact = table.slots[_slot(table, table.key, table.masks[0])]
+    _write_key(table, row)
+    exact = table.slots[slot_for(table.slots, table.keys, table.key)]
     if exact == NONE:
-        for mask in range(1, len(table.masks)):
-            if rule == NONE and table.mask_users[mask] > 0:
-                rule = table.slots[_slot(table, table.key, table.masks[mask])]
+        rule = _partial_rule(table)
     else:
         parent = table.rules[exact]["parent"]
         rule = exact if parent == NONE else parent
@@ -101,33 +127,18 @@ def locate(table: Table, row: Floats) -> None:
 
 
 @inlined
-def clear_scratch(table: Table) -> None:
-    for feature in range(len(table.key)):
-        table.key[feature] = 0
-    table.found[0] = table.found[1] = 0
-
-
-@inlined
 def add(table: Table, parent: int) -> int:
     """Store a rule for the located row."""
     index: int = table.clock[0]["size"]
     table.clock[0]["size"] += 1
-    for feature in range(len(table.key)):
-        table.keys[index, feature] = table.key[feature]
+    for word in range(len(table.key)):
+        table.keys[index, word] = table.key[word]
     for label in range(table.counts.shape[1]):
         table.counts[index, label] = 0.0
     rule = table.rules[index]
     rule["parent"], rule["mask"], rule["decides"] = parent, 0, False
-    table.slots[_slot(table, table.key, table.masks[0])] = index
+    table.slots[slot_for(table.slots, table.keys, table.key)] = index
     return index
-
-
-@kernel
-def reindex(table: Table) -> None:
-    for slot in range(len(table.slots)):
-        table.slots[slot] = NONE
-    for index in range(table.clock[0]["size"]):
-        table.slots[_slot(table, table.keys[index], table.masks[0])] = index
 
 
 @kernel
@@ -140,8 +151,8 @@ def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
             mask = table.rules[index]["mask"]
             table.mask_users[mask] -= int(mask > 0)
             continue
-        for feature in range(table.keys.shape[1]):
-            table.keys[size, feature] = table.keys[index, feature]
+        for word in range(table.keys.shape[1]):
+            table.keys[size, word] = table.keys[index, word]
         for label in range(table.counts.shape[1]):
             table.counts[size, label] = table.counts[index, label]
         old, new = table.rules[index], table.rules[size]
@@ -150,4 +161,4 @@ def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
         deciding += int(new["decides"])
         size += 1
     table.clock[0]["size"], table.clock[0]["deciding"] = size, deciding
-    reindex(table)
+    index_keys(table.slots, table.keys, size)

@@ -1,17 +1,15 @@
 """Proposing terms, from histograms of the residuals and curvatures of the recent rows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrules.core.arrays import Floats, Ints, Records
 from streamrules.core.compiled import inlined, kernel
-from streamrules.core.lanes import LANES, add_lanes
-from streamrules.core.numeric import copy, fill
-from streamrules.core.references import by_reference
+from streamrules.core.lanes import LANES
+from streamrules.core.numeric import add_lanes, copy, fill
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled
 from streamrules.learners.scorecard.links import held_rows
+from streamrules.learners.scorecard.scratch import Workspace
 from streamrules.learners.scorecard.state import (
     BASE,
     MISSING_BIN,
@@ -32,28 +30,12 @@ CANDIDATE = np.dtype(
 """A parent term with one more test, or a slope."""
 
 
-class Workspace(NamedTuple):
-    histogram: Floats  # [position in `columns`, bin, moment]
-    columns: Ints  # the features that vary in the recent rows
-    rows: Ints  # those of the current parent
-    whole: Floats  # the moments of those rows
-    side: Floats
-    other: Floats
-
-
-def workspace(state: State) -> Workspace:
-    n_rows, width = state.card.recent.moments.shape
-    columns = state.bins.by_name.copy()
-    histogram = np.empty((len(columns), MISSING_BIN + 1, width))
-    return Workspace(histogram, columns, np.empty(n_rows + 1, np.int64), *np.empty((3, width)))
-
-
 @inlined
 def _varying_columns(bins: Bins, n_rows: int, columns: Ints) -> int:
-    """Move the features that vary to the front of `columns`, and return how many there are."""
+    """List the features that vary in `columns`, and return how many there are."""
     count = 0
     for i in range(len(columns)):
-        column, row = columns[i], 1
+        column, row = bins.by_name[i], 1
         while row < n_rows and bins.codes[row, column] == bins.codes[0, column]:
             row += 1
         columns[count] = column
@@ -219,11 +201,9 @@ def _best_split(state: State, parent: int, work: Workspace, n_columns: int, best
 
 
 @kernel
-def propose(state: State, work: Workspace, out: Records) -> None:
+def propose(state: State, out: Records) -> None:
     """Write each parent's best candidate in its slot of `out`, and the best slope in the last."""
-    state = by_reference(state)
-    work = by_reference(work)
-    card = state.card
+    card, work = state.card, state.work
     n_columns = _varying_columns(state.bins, held_rows(card), work.columns)
     for parent in range(card.clock[0]["used"]):
         term = card.terms.info[parent]

@@ -9,7 +9,7 @@ from streamrules.core.compiled import direct
 from streamrules.core.lanes import padded
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
 from streamrules.learners.scorecard.links import refresh_moments
-from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms, empty_scratch
+from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms
 
 _BEYOND = 2.0
 """How far outside the others the cut-off of a new lowest or highest class starts."""
@@ -26,10 +26,9 @@ def with_classes(card: Card, count: int) -> Card:
         logits = np.concatenate([-logits / 2, logits / 2], axis=1)
     card.clock["link"] = SOFTMAX
     n_filters, _, slots = weights.shape
-    card = card._replace(
-        filters=card.filters._replace(weights=enlarged(weights, (n_filters, count, slots))),
-        scratch=empty_scratch(slots, count),
-        recent=card.recent._replace(
+    card = card.replace(
+        filters=card.filters.replace(weights=enlarged(weights, (n_filters, count, slots))),
+        recent=card.recent.replace(
             logits=enlarged(logits, (WINDOW, count)), moments=np.zeros((WINDOW, padded(2 * count)))
         ),
     )
@@ -49,8 +48,7 @@ def with_grades(card: Card, ranked: list[int]) -> Card:
             card = _with_late_cutoff(card, grade)
             known.insert(grade, label)
     card.clock["classes"] = len(ranked)
-    scratch = empty_scratch(len(card.terms.info), len(ranked))
-    card = card._replace(ranked=np.array(ranked, np.int64), scratch=scratch)
+    card = card.replace(ranked=np.array(ranked, np.int64))
     direct[refresh_moments](card)
     return card
 
@@ -85,13 +83,13 @@ def _with_cutoff(card: Card, slot: int) -> Card:
 
     terms = Terms(opened(card.terms.info, 0), opened(card.terms.tests, 0))
     terms.info["kind"][slot] = CUTOFF
-    filters = card.filters._replace(
+    filters = card.filters.replace(
         weights=opened(card.filters.weights, 2), covariance=opened(card.filters.covariance, 1, 2)
     )
     filters.covariance[:, slot, slot] = FIRST_VARIANCE
     logits = card.recent.logits
-    recent = card.recent._replace(
+    recent = card.recent.replace(
         covered=opened(card.recent.covered, 1),
         logits=logits if count == 1 else np.insert(logits, slot - 1, 0.0, axis=1),
     )
-    return card._replace(terms=terms, filters=filters, recent=recent)
+    return card.replace(terms=terms, filters=filters, recent=recent)

@@ -95,7 +95,7 @@ def cut_numbers(bins: Bins, columns: Floats) -> None:
         fill(bins.cuts[column], np.inf)
         feature["bins"], feature["scale"] = 0, 0.0
         if present > 0 and not feature["categorical"]:
-            feature["bins"] = _place_cuts(columns[column, :present], bins.cuts[column])
+            feature["bins"] = _place_cuts(columns[column, :present], bins.cuts[column, : c.CUTS])
             _shape_slope(bins, column, columns[column, :present])
 
 
@@ -106,6 +106,6 @@ def assign_bins(bins: Bins, rows: Floats, first: int, stop: int) -> None:
         for column in range(rows.shape[1]):
             value, cuts = rows[place, column], bins.cuts[column]
             code = count_below(cuts, value)
-            if bins.features[column]["categorical"] and (code == OTHER_BIN or cuts[code] != value):
+            if bins.features[column]["categorical"] and cuts[code] != value:
                 code = OTHER_BIN
             bins.codes[place, column] = MISSING_BIN if np.isnan(value) else code

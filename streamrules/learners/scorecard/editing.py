@@ -1,32 +1,16 @@
 """Trying a candidate in the spare slot, and putting terms on the card or taking them off."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrules.core.arrays import Floats, Records
 from streamrules.core.compiled import inlined, kernel, subroutine
 from streamrules.core.numeric import copy, fill
-from streamrules.core.references import by_reference
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
 from streamrules.learners.scorecard.links import held_rows, set_moments
+from streamrules.learners.scorecard.scratch import Trial
 from streamrules.learners.scorecard.state import ORDINAL, RULE, SLOPE, Card, State, Terms
 from streamrules.learners.scorecard.terms import term_value
-
-
-class Trial(NamedTuple):
-    values: Floats  # the candidate on each recent row
-    sums: Floats  # [power of that value, moment], over the parent's rows
-    means: Floats  # [score]
-    steps: Floats
-    information: Floats
-
-
-def empty_trial(card: Card) -> Trial:
-    n_rows, width = card.recent.moments.shape
-    per_score = np.empty((3, card.filters.weights.shape[1]))
-    return Trial(np.empty(n_rows), np.empty((3, width)), *per_score)
 
 
 @inlined
@@ -76,11 +60,9 @@ def _repeats(card: Card, values: Floats) -> bool:
 
 
 @kernel
-def assess(state: State, candidates: Records, trial: Trial) -> float:
+def assess(state: State, candidates: Records) -> float:
     """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
-    state = by_reference(state)
-    trial = by_reference(trial)
-    card, candidate = state.card, candidates[0]
+    card, trial, candidate = state.card, state.card.trial, candidates[0]
     spare, width = card.clock[0]["used"], trial.sums.shape[1]
     _draft(state, candidates, spare)
     for power in range(3):
@@ -139,7 +121,6 @@ def _rescore(card: Card, slot: int, parent: int, trial: Trial) -> None:
                 change = trial.steps[score] * (trial.values[row] - trial.means[score])
                 recent.logits[row, logit] += change
             set_moments(card, row)
-    fill(card.scratch.shares, 0.0)
 
 
 @subroutine
@@ -155,7 +136,6 @@ def _erase(card: Card, slot: int) -> None:
                 covariance[i, j] -= column[i] * column[j] / column[slot]
         for i in range(used):
             covariance[i, slot] = covariance[slot, i] = 0.0
-    fill(column, 0.0)
 
 
 @inlined
@@ -165,10 +145,8 @@ def _keep_order(card: Card) -> None:
 
 
 @kernel
-def adopt(card: Card, slot: int, parent: int, trial: Trial, gain: float) -> None:
+def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
     """Put the assessed candidate in a slot: the spare one, or that of the term it replaces."""
-    card = by_reference(card)
-    trial = by_reference(trial)
     spare = card.clock[0]["used"]
     if slot == spare:
         card.clock[0]["used"] += 1
@@ -176,15 +154,14 @@ def adopt(card: Card, slot: int, parent: int, trial: Trial, gain: float) -> None
         _erase(card, slot)
         _copy_term(card.terms, spare, slot)
     card.terms.info[slot]["importance"] = gain / 2
-    _seat(card, slot, parent, trial)
-    _rescore(card, slot, parent, trial)
+    _seat(card, slot, parent, card.trial)
+    _rescore(card, slot, parent, card.trial)
     _keep_order(card)
 
 
 @kernel
 def drop(card: Card, slot: int) -> None:
     """Take a term off the card, and move the last one into its slot."""
-    card = by_reference(card)
     _erase(card, slot)
     last = card.clock[0]["used"] - 1
     for f in range(len(card.filters.info)):
@@ -205,7 +182,6 @@ def drop(card: Card, slot: int) -> None:
 @kernel
 def weigh_terms(card: Card) -> None:
     """Move each term's importance towards the square of its points in standard deviations."""
-    card = by_reference(card)
     leader = card.clock[0]["leader"]
     weights, covariance = card.filters.weights[leader], card.filters.covariance[leader]
     for slot in range(card.clock[0]["used"]):
@@ -222,7 +198,6 @@ def weigh_terms(card: Card) -> None:
 @kernel
 def weakest(card: Card, least_age: int, below: float) -> int:
     """Return the least important term of that age if it is under `below`, or else 0."""
-    card = by_reference(card)
     found = 0
     for slot in range(1 + card.clock[0]["cutoffs"], card.clock[0]["used"]):
         term = card.terms.info[slot]

@@ -7,8 +7,8 @@ import math
 
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, subroutine
-from streamrules.core.lanes import LANES, add_lanes
-from streamrules.core.numeric import copy, fill, softmax
+from streamrules.core.lanes import LANES
+from streamrules.core.numeric import add_lanes, copy, fill, softmax
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.links import curvature, grade_of, logistic
 from streamrules.learners.scorecard.state import LOGISTIC, RULE, SOFTMAX, Card

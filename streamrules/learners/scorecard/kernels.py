@@ -1,10 +1,10 @@
 """What Scorecard does with each row."""
 
 from streamrules.core.arrays import Doubles, Floats
-from streamrules.core.compiled import as_array, inlined, kernel, subroutine
+from streamrules.core.compiled import inlined, kernel, subroutine
+from streamrules.core.instructions import as_array
 from streamrules.core.numeric import copy, fill, first_largest, softmax
 from streamrules.core.protocol import Kernels, Lessons, interleave
-from streamrules.core.references import by_reference
 from streamrules.learners.scorecard.constants import LEAST_TRUST
 from streamrules.learners.scorecard.filters import follow_leader, update_filter
 from streamrules.learners.scorecard.links import logistic, set_moments
@@ -90,39 +90,21 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     return _teach(state.card, row, label, weight)
 
 
-@inlined
-def clear_scratch(card: Card) -> None:
-    for i in range(len(card.scratch.active)):
-        card.scratch.active[i] = 0
-    fill(card.scratch.values, 0.0)
-    fill(card.scratch.gain, 0.0)
-    fill(card.scratch.shares, 0.0)
-
-
 @kernel
 def predict(state: State, row: Doubles, out: Doubles) -> int:
-    state = by_reference(state)
     _locate(state, as_array(row))
-    choice = _answer(state, as_array(row), as_array(out))
-    clear_scratch(state.card)
-    return choice
+    return _answer(state, as_array(row), as_array(out))
 
 
 @kernel
 def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
-    state = by_reference(state)
     _locate(state, as_array(row))
-    due = _update(state, as_array(row), label, weight)
-    clear_scratch(state.card)
-    return due
+    return _update(state, as_array(row), label, weight)
 
 
 @kernel
 def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    state = by_reference(state)
-    outcome = interleave(_locate, _answer, _update, state, lessons, start, stop)
-    clear_scratch(state.card)
-    return outcome
+    return interleave(_locate, _answer, _update, state, lessons, start, stop)
 
 
 KERNELS = Kernels(predict, learn, run)

@@ -5,7 +5,6 @@ import math
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, kernel, subroutine
 from streamrules.core.numeric import copy, softmax
-from streamrules.core.references import by_reference
 from streamrules.learners.scorecard.constants import LEAST_CURVATURE
 from streamrules.learners.scorecard.state import ORDINAL, SOFTMAX, Card
 
@@ -64,8 +63,5 @@ def write_moments(shares: Floats, label: int, weight: float, moments: Floats) ->
 
 @kernel
 def refresh_moments(card: Card) -> None:
-    card = by_reference(card)
     for row in range(held_rows(card)):
         set_moments(card, row)
-    for label in range(len(card.scratch.shares)):
-        card.scratch.shares[label] = 0.0

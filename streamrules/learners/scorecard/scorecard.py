@@ -137,7 +137,7 @@ class Scorecard(RuleLearner[State]):
             card = classes.with_grades(card, list(ranked))
         elif self._n_classes > card.clock["classes"][0]:
             card = classes.with_classes(card, self._n_classes)
-        self._state = state._replace(card=card)
+        self._state = state.replace(card=card)
         vars(self).pop("_wording", None)
 
     def _upkeep(self) -> None:

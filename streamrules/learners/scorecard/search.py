@@ -23,7 +23,7 @@ def search(state: State, max_rules: int) -> None:
         while idle := direct[editing.weakest](card, c.IDLE_AGE, c.IDLE_IMPORTANCE * n_scores):
             direct[editing.drop](card, idle)
     found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
-    direct[candidates.propose](state, candidates.workspace(state), found)
+    direct[candidates.propose](state, found)
     least = c.LEAST_GAIN + c.GAIN_PER_SCORE * (n_scores - 1)
     gains = found["gain"].tolist()
     gains[0] *= c.BASE_BONUS
@@ -36,20 +36,20 @@ def search(state: State, max_rules: int) -> None:
 def _add_best(
     state: State, found: np.ndarray, ranking: list[int], least: float, max_rules: int
 ) -> None:
-    card, trial = state.card, editing.empty_trial(state.card)
+    card = state.card
     clock, parents = card.clock[0], found["parent"].tolist()
     filled: list[int] = []
     for i in ranking:
         if parents[i] in filled:  # That term has just been replaced.
             continue
-        gain = direct[editing.assess](state, found[i:], trial)
+        gain = direct[editing.assess](state, found[i:])
         if gain * (c.SLOPE_BONUS if i == len(found) - 1 else 1) < least:
             continue
         slot = int(clock["used"])
         if slot - 1 - clock["cutoffs"] == max_rules:
             slot = direct[editing.weakest](card, c.YOUTH, c.REPLACEMENT * gain)
         if slot not in (0, parents[i]):
-            direct[editing.adopt](card, slot, parents[i], trial, gain)
+            direct[editing.adopt](card, slot, parents[i], gain)
             filled.append(slot)
         if len(filled) == c.ADDITIONS:
             return

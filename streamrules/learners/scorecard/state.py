@@ -5,12 +5,13 @@ slopes. The slots in use are contiguous, and there are a whole number of vector 
 at least one spare for the candidate under trial.
 """
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.core.bundle import Bundle
 from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
 from streamrules.learners.scorecard.constants import (
@@ -21,6 +22,7 @@ from streamrules.learners.scorecard.constants import (
     WINDOW,
     Speed,
 )
+from streamrules.learners.scorecard.scratch import Scratch, Trial, Workspace
 
 BASE, CUTOFF, RULE, SLOPE = range(4)
 LOGISTIC, SOFTMAX, ORDINAL = range(3)
@@ -49,27 +51,18 @@ FEATURE = np.dtype(
 )
 
 
-class Terms(NamedTuple):
+class Terms(Bundle):
     info: Records  # TERM
     tests: Records  # [slot, condition]; a slope has one, which says where it is clipped
 
 
-class Filters(NamedTuple):
+class Filters(Bundle):
     info: Records  # FILTER
     weights: Floats  # [filter, score, slot]
     covariance: Floats  # [filter, slot, slot]
 
 
-class Scratch(NamedTuple):
-    """Left at 0 between calls."""
-
-    active: Ints  # the slots whose term fires, and in the last place how many
-    values: Floats  # their values
-    gain: Floats  # [slot]
-    shares: Floats  # [class]
-
-
-class Recent(NamedTuple):
+class Recent(Bundle):
     """A ring of the latest rows."""
 
     rows: Floats
@@ -80,25 +73,47 @@ class Recent(NamedTuple):
     covered: Flags  # [row, slot]
 
 
-class Bins(NamedTuple):
+class Bins(Bundle):
     features: Records  # FEATURE
     by_name: Ints
     cuts: Floats  # [feature, cut]: thresholds or category codes, rising, padded with infinity
     codes: NDArray[np.uint8]  # [row, feature]
 
 
-class Card(NamedTuple):
+class Card(Bundle):
     clock: Records
     ranked: Ints  # for ordered classes, the class at each grade
     terms: Terms
     filters: Filters
-    scratch: Scratch
     recent: Recent
 
+    @cached_property
+    def scratch(self) -> Scratch:
+        slots, scores = len(self.terms.info), self.filters.weights.shape[1]
+        values, gain = np.zeros((2, slots))
+        return Scratch(np.zeros(slots + 1, np.int64), values, gain, np.zeros(scores))
 
-class State(NamedTuple):
+    @cached_property
+    def trial(self) -> Trial:
+        n_rows, width = self.recent.moments.shape
+        per_score = np.empty((3, self.filters.weights.shape[1]))
+        return Trial(np.empty(n_rows), np.empty((3, width)), *per_score)
+
+
+class State(Bundle):
     card: Card
     bins: Bins
+
+    @cached_property
+    def work(self) -> Workspace:
+        (n_rows, width), n_features = self.card.recent.moments.shape, len(self.bins.features)
+        histogram = np.empty((n_features, MISSING_BIN + 1, width))
+        return Workspace(
+            histogram,
+            np.zeros(n_features, np.int64),
+            np.zeros(n_rows + 1, np.int64),
+            *np.empty((3, width)),
+        )
 
 
 def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], link: int) -> State:
@@ -122,14 +137,9 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
     )
     none = np.zeros(0, np.int64)
     return State(
-        Card(clock, none, terms, filters, empty_scratch(slots, 0), recent),
-        Bins(np.zeros(0, FEATURE), none, np.zeros((0, CUTS)), np.zeros((WINDOW, 0), np.uint8)),
+        Card(clock, none, terms, filters, recent),
+        Bins(np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)),
     )
-
-
-def empty_scratch(slots: int, n_classes: int) -> Scratch:
-    shares = np.zeros(max(n_classes, 2))
-    return Scratch(np.zeros(slots + 1, np.int64), np.zeros(slots), np.zeros(slots), shares)
 
 
 def with_features(state: State, categorical: Flags, directions: Ints, by_name: Ints) -> State:
@@ -137,8 +147,8 @@ def with_features(state: State, categorical: Flags, directions: Ints, by_name: I
     count, card, bins = len(categorical), state.card, state.bins
     features = enlarged(bins.features, (count,))
     features["categorical"], features["direction"] = categorical, directions
-    cuts = enlarged(bins.cuts, (count, CUTS), np.inf)
+    cuts = enlarged(bins.cuts, (count, CUTS + 1), np.inf)
     codes = enlarged(bins.codes, (WINDOW, count), MISSING_BIN)
-    recent = card.recent._replace(rows=enlarged(card.recent.rows, (WINDOW, count), np.nan))
+    recent = card.recent.replace(rows=enlarged(card.recent.rows, (WINDOW, count), np.nan))
     card.clock["next_cut"] = 0
-    return State(card._replace(recent=recent), Bins(features, by_name, cuts, codes))
+    return State(card.replace(recent=recent), Bins(features, by_name, cuts, codes))

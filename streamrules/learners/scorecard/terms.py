@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamrules.core.arrays import Doubles, Floats
-from streamrules.core.compiled import as_array, inlined, kernel
+from streamrules.core.compiled import inlined, kernel
+from streamrules.core.instructions import as_array
 from streamrules.core.literals import passes
 from streamrules.learners.scorecard.state import SLOPE, Card, Terms
 

@@ -5,7 +5,7 @@ import numpy as np
 from streamrules.core.arrays import Floats
 from streamrules.core.literals import conditions_from
 from streamrules.core.schema import Schema
-from streamrules.learners.vfdr.state import WEIGHT, State
+from streamrules.learners.vfdr.state import LEAST_VARIANCE, WEIGHT, State
 from streamrules.rules import Distribution, Frequencies, Gaussian, NaiveBayes, Rule
 
 
@@ -26,27 +26,22 @@ def _evidence(
 ) -> Gaussian | Frequencies | None:
     rules, name = state.rules, schema.names.by_code[column]
     if column not in schema.categories:
-        return _gaussian(name, rules.moments[slot, column], counts)
+        return _gaussian(name, rules.moments[slot, :, :, column], counts)
     count = rules.n_values[slot, column]
     if count == 0:
         return None
     codes = rules.values[slot, column, :count].astype(np.int64).tolist()
     categories = tuple(schema.categories[column].by_code[code] for code in codes)
-    sizes = rules.moments[slot, column, :, WEIGHT] + count
+    sizes = rules.moments[slot, 1:, WEIGHT, column] + count
     likelihoods = (rules.tallies[slot, column, :count] + 1) / sizes
     return Frequencies(name, categories, tuple(map(tuple, likelihoods.tolist())))
 
 
 def _gaussian(name: object, moments: Floats, counts: list[float]) -> Gaussian | None:
-    lines = moments.tolist()
-    seen = [line for line, count in zip(lines, counts, strict=True) if count > 0]
-    constant = all(line[1:] == [seen[0][1], 0] for line in seen)
-    if constant or any(weight == 0 for weight, _, _ in seen):
-        return None
-    size = sum(weight for weight, _, _ in seen)
-    centre = sum(weight / size * mean for weight, mean, _ in seen)
-    overall = sum(s + w * (mean - centre) * (mean - centre) for w, mean, s in seen) / size
-    if overall <= 1e-290:
+    (size, _, squares), *lines = moments.tolist()
+    overall = squares / size if size else 0.0
+    never_seen = any(count and not line[WEIGHT] for line, count in zip(lines, counts, strict=True))
+    if overall <= LEAST_VARIANCE or never_seen:
         return None
     deviations = tuple(((s + overall) / w) ** 0.5 if w else 1.0 for w, _, s in lines)
     return Gaussian(name, tuple(mean for _, mean, _ in lines), deviations)

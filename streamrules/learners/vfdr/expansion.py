@@ -1,60 +1,45 @@
 """Choosing a rule's next condition."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamrules.core.arrays import Floats
-from streamrules.core.compiled import direct, inlined, kernel
+from streamrules.core.compiled import inlined, kernel
 from streamrules.core.numeric import copy, entropy, fill, total
-from streamrules.core.references import by_reference
 from streamrules.learners.vfdr.state import State
 
 _TIE = 1e-12
-_LOGS = np.arange(2.0**14) * np.log2(np.arange(2.0**14).clip(min=1))
-"""n·log₂(n) for whole counts, which spares most logarithms."""
+NONE = -1
+BEST_SIDE = 3
+"""The line of `State.sides` that holds the class counts of the rows which pass the best test."""
+
+Test: TypeAlias = tuple[int, float, float]
 
 
-class Literal(NamedTuple):
-    """A test, with the class counts of the rows that pass it."""
+class Criterion(NamedTuple):
+    """When a feature is clearly the best."""
 
-    test: tuple[int, float, float]
-    counts: Floats
-
-
-class Ranking(NamedTuple):
-    """The entropies of a rule and of its two best features, and the best one's literal."""
-
-    own: float
-    best: float
-    second: float
-    literal: Literal
+    mcdiarmid: bool
+    delta: float
+    tie_threshold: float
+    least_share: float
 
 
-def hoeffding_bound(n_classes: int, delta: float, n: float) -> float:
-    return math.log2(n_classes) * math.sqrt(math.log(1 / delta) / (2 * n))
-
-
-def mcdiarmid_bound(n_classes: int, delta: float, n: float) -> float:
-    """One row moves an estimated entropy by at most 2·log₂(n) / n bits."""
-    return 2 * math.log2(max(n, 2)) * math.sqrt(math.log(1 / delta) / (2 * n))
+@kernel
+def bound(criterion: Criterion, n_classes: int, n: float) -> float:
+    # For McDiarmid's, one row moves an estimated entropy by at most 2·log₂(n) / n bits.
+    span = 2 * math.log2(max(n, 2)) if criterion.mcdiarmid else math.log2(n_classes)
+    return span * math.sqrt(math.log(1 / criterion.delta) / (2 * n))
 
 
 @inlined
 def _times_log(count: float, logs: Floats) -> float:
-    if count < len(logs) and count == int(count):
-        return float(logs[int(count)])
-    return count * math.log2(count)
-
-
-@inlined
-def _bits(counts: Floats, size: float, logs: Floats) -> float:
-    """Return the entropy of class counts times their sum."""
-    bits = _times_log(size, logs)
-    for label in range(len(counts)):
-        bits -= _times_log(counts[label], logs)
-    return bits
+    whole = int(min(count, len(logs) - 1))
+    if whole == count:
+        return float(logs[whole])
+    return count * math.log2(count) if count > 0 else 0.0
 
 
 @inlined
@@ -69,75 +54,106 @@ def _best_value(values: Floats, tallies: Floats, side: Floats) -> tuple[float, f
 
 
 @inlined
-def _best_cut(
-    values: Floats, tallies: Floats, least_share: float, logs: Floats, scratch: Floats
-) -> tuple[float, float, float]:
-    """Cut where the weighted entropy is lowest, and score the purer side."""
-    side, lower, upper = scratch[0], scratch[1], scratch[2]
+def _add_up(tallies: Floats, count: int, sums: Floats) -> None:
+    for label in range(len(sums)):
+        result = 0.0
+        for i in range(count):
+            result += tallies[i, label]
+        sums[label] = result
+
+
+@inlined
+def _purest_cut(
+    state: State, tallies: Floats, count: int, whole: Floats, least_share: float
+) -> int:
+    """Return the value after which a cut leaves the lowest weighted entropy."""
+    lower, logs, size = state.sides[1], state.logs, total(whole)
     fill(lower, 0.0)
-    copy(tallies[-1], upper)
-    for i in range(len(values)):
-        for label in range(len(upper)):
-            upper[label] += tallies[i, label]
-    least = least_share * total(upper)
-    lowest, score, low, high = np.inf, np.inf, 0.0, 0.0
-    for i in range(len(values)):
-        for label in range(len(upper)):
+    least, lowest, chosen = least_share * size + _TIE, np.inf, NONE
+    for i in range(count):
+        below = 0.0
+        for label in range(len(whole)):
             lower[label] += tallies[i, label]
-            upper[label] = max(upper[label] - tallies[i, label], 0.0)
-        n_lower, n_upper = total(lower), total(upper)
-        if min(n_lower, n_upper) <= least + _TIE:
+            below += lower[label]
+        if min(below, size - below) <= least:
             continue
-        bits_lower, bits_upper = _bits(lower, n_lower, logs), _bits(upper, n_upper, logs)
-        mixed = (bits_lower + bits_upper) / (n_lower + n_upper)
-        if mixed < lowest - _TIE:
-            bits_lower, bits_upper = bits_lower / n_lower, bits_upper / n_upper
-            lowest, score = mixed, min(bits_lower, bits_upper)
-            takes_lower = bits_lower <= bits_upper + _TIE
-            low, high = (-np.inf, values[i]) if takes_lower else (values[i], np.inf)
-            copy(lower if takes_lower else upper, side)
-    return score, low, high
+        bits = _times_log(below, logs) + _times_log(size - below, logs)
+        for label in range(len(whole)):
+            bits -= _times_log(lower[label], logs) + _times_log(
+                max(whole[label] - lower[label], 0.0), logs
+            )
+        if bits < lowest - _TIE * size:
+            lowest, chosen = bits, i
+    return chosen
 
 
-@kernel
-def _rank(
-    state: State, rule: int, least_share: float, logs: Floats, scratch: Floats
-) -> tuple[float, float, float, tuple[int, float, float]]:
-    """Leave the best literal's class counts in the last line of `scratch`."""
-    state = by_reference(state)
+@inlined
+def _best_cut(
+    state: State, values: Floats, tallies: Floats, least_share: float
+) -> tuple[float, float, float]:
+    """Score the purer side of the best cut."""
+    side, lower, upper = state.sides[0], state.sides[1], state.sides[2]
+    _add_up(tallies, len(values), upper)
+    for label in range(len(upper)):
+        upper[label] += tallies[-1, label]
+    cut = _purest_cut(state, tallies, len(values), upper, least_share)
+    if cut == NONE:
+        return np.inf, 0.0, 0.0
+    _add_up(tallies, cut + 1, lower)
+    for label in range(len(upper)):
+        upper[label] = max(upper[label] - lower[label], 0.0)
+    bits_lower, bits_upper = entropy(lower), entropy(upper)
+    if bits_lower <= bits_upper + _TIE:
+        copy(lower, side)
+        return bits_lower, -np.inf, values[cut]
+    copy(upper, side)
+    return bits_upper, values[cut], np.inf
+
+
+@inlined
+def _rank(state: State, rule: int, least_share: float) -> tuple[float, float, Test]:
+    """Return the entropies of a rule's two best features, and the best one's test."""
     rules = state.rules
     best = second = np.inf
     test = (0, 0.0, 0.0)
-    own = entropy(rules.counts[rule])
-    for column in state.by_name[: len(state.by_name) if own > 0 else 0]:  # None beats a pure rule.
+    for column in state.by_name:
         values = rules.values[rule, column, : rules.n_values[rule, column]]
         tallies = rules.tallies[rule, column]
         if len(values) < 2:  # As is any category that the rule already tests.
             continue
         if state.categorical[column]:
-            score, low, high = _best_value(values, tallies, scratch[0])
+            score, low, high = _best_value(values, tallies, state.sides[0])
         else:
-            score, low, high = _best_cut(values, tallies, least_share, logs, scratch)
+            score, low, high = _best_cut(state, values, tallies, least_share)
         if score < best - _TIE:
             best, second, test = score, best, (column, low, high)
-            copy(scratch[0], scratch[3])
+            copy(state.sides[0], state.sides[BEST_SIDE])
         else:
             second = min(second, score)
-    return own, best, second, test
+    return best, second, test
 
 
-def rank(state: State, rule: int, least_share: float) -> Ranking:
-    scratch = np.zeros((4, len(state.shares)))
-    own, best, second, test = direct[_rank](state, rule, least_share, _LOGS, scratch)
-    return Ranking(own - _TIE, best, second, Literal(test, scratch[3]))
+@kernel
+def next_expansion(state: State, criterion: Criterion) -> tuple[int, Test]:
+    """Work through the rules that are due, up to the first that has a clearly best test."""
+    for rule in range(state.clock[0]["used"]):
+        info, counts = state.rules.info[rule], state.rules.counts[rule]
+        if not info["due"]:
+            continue
+        info["due"] = info["rows"] = 0
+        own = entropy(counts) - _TIE
+        if own > 0:  # Nothing beats a pure rule.
+            best, second, test = _rank(state, rule, criterion.least_share)
+            margin = bound(criterion, len(counts), total(counts))
+            if best < own and (second - best > margin or margin < criterion.tie_threshold):
+                return rule, test
+    return NONE, (0, 0.0, 0.0)
 
 
-def extended(
-    tests: list[tuple[int, float, float]], new: tuple[int, float, float]
-) -> list[tuple[int, float, float]]:
+def extended(tests: list[Test], new: Test) -> list[Test]:
     """Add a test. A bound takes the place of a looser one in the same direction."""
 
-    def direction(test: tuple[int, float, float]) -> tuple[int, bool, bool]:
+    def direction(test: Test) -> tuple[int, bool, bool]:
         return test[0], math.isinf(test[1]), math.isinf(test[2])
 
     return [*(test for test in tests if direction(test) != direction(new)), new]

@@ -2,32 +2,33 @@
 
 import math
 
+import numpy as np
+
 from streamrules.core.arrays import Doubles, Floats
-from streamrules.core.compiled import as_array, inlined, kernel, subroutine
-from streamrules.core.literals import passes
-from streamrules.core.numeric import copy, fill, first_largest
+from streamrules.core.compiled import inlined, kernel, subroutine
+from streamrules.core.coverage import list_covering
+from streamrules.core.instructions import as_array
+from streamrules.core.numeric import copy, first_largest
 from streamrules.core.protocol import Kernels, Lessons, interleave
-from streamrules.core.references import by_reference
+from streamrules.learners.vfdr.bayes import distribution
 from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
-from streamrules.learners.vfdr.statistics import distribution, observe
+from streamrules.learners.vfdr.statistics import find_positions, observe, spread_row
 
 MONITOR_FROM = 30
 WARNING_LEVEL = 2.0
 DRIFT_LEVEL = 3.0
 
 
-@inlined
+@subroutine
 def _locate(state: State, row: Floats) -> None:
-    covering, tests, info = state.covering, state.rules.tests, state.rules.info
-    count, enough = 0, 1 if state.clock[0]["ordered"] else len(covering)
-    for rule in range(1, state.clock[0]["used"]):
-        covering[count] = rule
-        count += int(passes(tests[rule], info[rule]["size"], row))
-        if count == enough:
-            break
-    if count == 0:
-        covering[0] = 0
-    covering[-1] = max(count, 1)
+    covering = state.covering
+    covering[0] = 0  # The default rule, unless another takes its place.
+    count = list_covering(state.coverage, row, covering, 0)
+    covering[-1] = 1 if state.clock[0]["ordered"] else max(count, 1)
+    for i in range(covering[-1]):
+        find_positions(state, covering[i], row)
+    if state.clock[0]["bayes_from"] < np.inf:
+        spread_row(state, row)
 
 
 @subroutine
@@ -85,43 +86,26 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     return due
 
 
-@inlined
-def _clear_scratch(state: State) -> None:
-    for i in range(len(state.covering)):
-        state.covering[i] = 0
-    fill(state.shares, 0.0)
-
-
 @kernel
 def predict(state: State, row: Doubles, out: Doubles) -> int:
-    state = by_reference(state)
     _locate(state, as_array(row))
-    choice = _answer(state, as_array(row), as_array(out))
-    _clear_scratch(state)
-    return choice
+    return _answer(state, as_array(row), as_array(out))
 
 
 @kernel
 def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
-    state = by_reference(state)
     _locate(state, as_array(row))
-    due = _update(state, as_array(row), label, weight)
-    _clear_scratch(state)
-    return due
+    return _update(state, as_array(row), label, weight)
 
 
 @kernel
 def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    state = by_reference(state)
-    outcome = interleave(_locate, _answer, _update, state, lessons, start, stop)
-    _clear_scratch(state)
-    return outcome
+    return interleave(_locate, _answer, _update, state, lessons, start, stop)
 
 
 @kernel
-def list_covering(state: State, row: Doubles) -> int:
-    """Leave the covering rules in the scratch space, and return how many there are."""
-    state = by_reference(state)
+def count_covering(state: State, row: Doubles) -> int:
+    """Leave the covering rules in `state.covering`, and return how many there are."""
     _locate(state, as_array(row))
     return int(state.covering[-1])
 

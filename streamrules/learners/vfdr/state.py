@@ -5,16 +5,26 @@ number is counted at the next of those at or above it, so the counts on each sid
 exact. Other categories, and larger numbers, share the last line.
 """
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.core.bundle import Bundle
+from streamrules.core.coverage import Coverage, empty_coverage, index_rules
+from streamrules.core.instructions import SPAN
+from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
 
-VALUES = 255
+VALUES = SPAN * SPAN - 1
 FIRST_HIT, WEIGHTED_SUM, WEIGHTED_MAX = range(3)
 WEIGHT, MEAN, SQUARES = range(3)
+VALUE, PRESENT, NUMERIC = range(3)
+ALL = 0
+LEAST_VARIANCE = 1e-290
+"""A feature that varies less than this says nothing."""
+_COUNTS = np.arange(2.0**17)
+_COUNTS_TIMES_LOGS: Floats = _COUNTS * np.log2(_COUNTS.clip(min=1))
 
 CLOCK = np.dtype(
     [
@@ -31,7 +41,7 @@ RULE = np.dtype(
 )
 
 
-class Rules(NamedTuple):
+class Rules(Bundle):
     """Everything that has a line per rule."""
 
     info: Records
@@ -39,18 +49,70 @@ class Rules(NamedTuple):
     counts: Floats  # [rule, class], since the last expansion
     inherited: Floats  # [rule, class]: what it predicts until it has counts
     n_values: Ints  # [rule, feature]
-    values: Floats  # [rule, feature, VALUES], rising, padded with infinity
+    values: Floats  # [rule, feature, VALUES + 1], rising, padded with infinity
     tallies: Floats  # [rule, feature, VALUES + 1, class]
-    moments: Floats  # [rule, feature, class, (WEIGHT, MEAN, SQUARES)]
+    moments: Floats  # [rule, ALL and then each class, (WEIGHT, MEAN, SQUARES), feature], padded
 
 
-class State(NamedTuple):
+class State(Bundle):
     clock: Records
     categorical: Flags
     by_name: Ints
     rules: Rules
-    covering: Ints  # scratch, left at 0: the rules that cover a row, and last how many
-    shares: Floats  # scratch, left at 0: [class]
+
+    @cached_property
+    def categories(self) -> Ints:
+        return np.flatnonzero(self.categorical)
+
+    @cached_property
+    def pivots(self) -> Floats:
+        """The last of each SPAN of `rules.values`, which leads a search to the right one."""
+        return self.rules.values[:, :, SPAN - 1 :: SPAN].copy()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return self._indexed(empty_coverage(self.rules.tests, len(self.categorical)))
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The located row as lanes: [(VALUE, PRESENT, NUMERIC), feature]."""
+        return np.zeros((3, self.rules.moments.shape[3]))
+
+    @cached_property
+    def covering(self) -> Ints:
+        """The rules that cover the located row, and in the last place how many."""
+        return np.zeros(len(self.rules.info) + 1, np.int64)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """[rule, feature]: for the covering rules, where the located row lies in their values."""
+        return np.zeros_like(self.rules.n_values)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.zeros(self.rules.counts.shape[1])
+
+    @cached_property
+    def exponents(self) -> Floats:
+        return np.zeros_like(self.shares)
+
+    @cached_property
+    def sides(self) -> Floats:
+        """Class counts, while a rule's features are ranked."""
+        return np.zeros((4, len(self.shares)))
+
+    @cached_property
+    def logs(self) -> Floats:
+        """n·log₂(n) for whole counts, which spares most logarithms."""
+        return _COUNTS_TIMES_LOGS
+
+    def reindex(self) -> None:
+        """Catch up with a change to the rules' tests."""
+        self._indexed(self.coverage)
+
+    def _indexed(self, coverage: Coverage) -> Coverage:
+        sizes = self.rules.info["size"][: self.clock["used"][0]]
+        return index_rules(coverage, self.rules.tests, sizes)
 
 
 def empty_state(max_conditions: int) -> State:
@@ -60,14 +122,14 @@ def empty_state(max_conditions: int) -> State:
         counts=np.zeros((1, 0)),
         inherited=np.zeros((1, 0)),
         n_values=np.zeros((1, 0), np.int64),
-        values=np.zeros((1, 0, VALUES)),
+        values=np.zeros((1, 0, VALUES + 1)),
         tallies=np.zeros((1, 0, VALUES + 1, 0)),
-        moments=np.zeros((1, 0, 0, 3)),
+        moments=np.zeros((1, 1, 3, 0)),
     )
     clock = np.zeros(1, CLOCK)
     clock["used"] = 1
     flags, order = np.zeros(0, np.bool_), np.zeros(0, np.int64)
-    return State(clock, flags, order, rules, np.zeros(2, np.int64), np.zeros(0))
+    return State(clock, flags, order, rules)
 
 
 def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
@@ -78,19 +140,25 @@ def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
         counts=enlarged(old.counts, (slots, n_classes)),
         inherited=enlarged(old.inherited, (slots, n_classes)),
         n_values=enlarged(old.n_values, (slots, n_features)),
-        values=enlarged(old.values, (slots, n_features, VALUES), np.inf),
+        values=enlarged(old.values, (slots, n_features, VALUES + 1), np.inf),
         tallies=enlarged(old.tallies, (slots, n_features, VALUES + 1, n_classes)),
-        moments=enlarged(old.moments, (slots, n_features, n_classes, 3)),
+        moments=enlarged(old.moments, (slots, n_classes + 1, 3, padded(n_features))),
     )
-    covering = np.zeros(slots + 1, np.int64)
-    return state._replace(rules=rules, covering=covering, shares=np.zeros(n_classes))
+    return state.replace(rules=rules)
 
 
-def forget(rules: Rules, slot: int, inherited: Floats) -> None:
-    """Clear a rule's statistics and its monitor."""
+def forget(state: State, slot: int, inherited: Floats) -> None:
+    """Clear all that is known of a rule, and make it predict from the inherited counts."""
+    rules = state.rules
     rules.inherited[slot] = inherited
     rules.counts[slot] = rules.tallies[slot] = rules.moments[slot] = rules.n_values[slot] = 0
-    rules.values[slot] = np.inf
-    info = rules.info[slot]
-    for name in ("rows", "due", "drifted", "trials", "errors", "best_rate", "best_spread"):
-        info[name] = 0
+    rules.values[slot] = state.pivots[slot] = np.inf
+    rules.info[slot] = 0
+
+
+def delete(state: State, slot: int) -> None:
+    last = int(state.clock["used"][0]) - 1
+    for array in (state.pivots, *state.rules.fields().values()):
+        array[slot:last] = array[slot + 1 : last + 1]
+    state.clock["used"] = last
+    state.reindex()

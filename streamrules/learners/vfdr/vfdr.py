@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Doubles
+from streamrules.core.arrays import Doubles, Floats
 from streamrules.core.compiled import direct
 from streamrules.core.errors import InputError
 from streamrules.core.learner import RuleLearner
 from streamrules.learners.vfdr import expansion, kernels
 from streamrules.learners.vfdr.describing import describe_rule
-from streamrules.learners.vfdr.state import State, empty_state, forget, resized
+from streamrules.learners.vfdr.state import State, delete, empty_state, forget, resized
 from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
 from streamrules.rules.values import FeatureName
 
 _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
-_BOUNDS = {"hoeffding": expansion.hoeffding_bound, "mcdiarmid": expansion.mcdiarmid_bound}
+_FIRST_SLOTS = 8
 
 
 class VFDR(RuleLearner[State]):
@@ -96,7 +96,7 @@ class VFDR(RuleLearner[State]):
             combination = "first_hit" if ordered or rule_prediction != "nb" else "weighted_sum"
         self._combination = arguments.one_of("combination", combination, *_COMBINATIONS)
         self.adaptive = arguments.flag("adaptive", adaptive)
-        self.bound = arguments.one_of("bound", bound, *_BOUNDS)
+        self.bound = arguments.one_of("bound", bound, "hoeffding", "mcdiarmid")
         self.delta = arguments.number("delta", delta, 0, 1, above=True)
         self.tie_threshold = arguments.number("tie_threshold", tie_threshold, 0)
         self.grace_period = arguments.whole("grace_period", grace_period, 1)
@@ -106,6 +106,9 @@ class VFDR(RuleLearner[State]):
         self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, 1000)
         if ordered and combination != "first_hit":
             raise InputError(f"an ordered rule set cannot use combination={combination!r}")
+        self._criterion = expansion.Criterion(
+            bound == "mcdiarmid", float(delta), float(tie_threshold), float(min_branch_share)
+        )
         self._state = empty_state(self.max_conditions)
         clock = self._state.clock
         clock["ordered"], clock["adaptive"], clock["grace"] = ordered, adaptive, grace_period
@@ -124,64 +127,56 @@ class VFDR(RuleLearner[State]):
     def _grow(self) -> None:
         count = self._n_features
         self._state = resized(self._state, len(self._state.rules.info), count, self._n_classes)
-        self._state = self._state._replace(
+        self._state = self._state.replace(
             categorical=self._schema.is_categorical(count),
             by_name=self._schema.columns_by_name(count),
         )
 
     def _upkeep(self) -> None:
         if self.adaptive:
-            for slot in self._flagged("drifted")[::-1]:
+            for slot in np.flatnonzero(self._state.rules.info["drifted"][: self.n_rules + 1])[::-1]:
                 self._delete(slot)
-        for slot in self._flagged("due"):
-            info = self._state.rules.info[slot]
-            info["due"] = info["rows"] = 0
-            if literal := self._clear_winner(slot):
-                self._expand(slot, literal)
+        while True:
+            slot, test = direct[expansion.next_expansion](self._state, self._criterion)
+            if slot == expansion.NONE:
+                return
+            self._expand(slot, test, self._state.sides[expansion.BEST_SIDE].copy())
 
-    def _flagged(self, flag: str) -> list[int]:
-        slots: list[int] = self._state.rules.info[flag][: self.n_rules + 1].nonzero()[0].tolist()
-        return slots
-
-    def _clear_winner(self, slot: int) -> expansion.Literal | None:
-        own, best, second, literal = expansion.rank(self._state, slot, self.min_branch_share)
-        if best >= own:
-            return None
-        weight = sum(self._state.rules.counts[slot].tolist())
-        margin = _BOUNDS[self.bound](self._n_classes, self.delta, weight)
-        return literal if second - best > margin or margin < self.tie_threshold else None
-
-    def _tests(self, slot: int) -> list[tuple[int, float, float]]:
+    def _tests(self, slot: int) -> list[expansion.Test]:
         rules = self._state.rules
         return list(rules.tests[slot, : rules.info["size"][slot]].tolist())
 
-    def _expand(self, slot: int, literal: expansion.Literal) -> None:
-        tests = expansion.extended(self._tests(slot), literal.test)
-        if len(tests) > self.max_conditions or (slot == 0 and self.n_rules == self.max_rules):
+    def _exists(self, tests: list[expansion.Test]) -> bool:
+        stored, (_, low, high) = self._state.rules.tests[: self.n_rules + 1], tests[-1]
+        likely = ((stored["low"] == low) & (stored["high"] == high)).nonzero()[0]
+        return any(set(tests) == set(self._tests(slot)) for slot in likely.tolist())
+
+    def _expand(self, slot: int, test: expansion.Test, passing: Floats) -> None:
+        """`passing` are the class counts of the rule's rows that pass the new test."""
+        tests = expansion.extended(self._tests(slot), test)
+        full = len(tests) > self.max_conditions or (slot == 0 and self.n_rules == self.max_rules)
+        if full or self._exists(tests):
             return
-        same_size = np.flatnonzero(self._state.rules.info["size"][: self.n_rules + 1] == len(tests))
-        if any(set(tests) == set(self._tests(other)) for other in same_size.tolist()):
-            return
-        parent, counts = self._state.rules.info[slot].copy(), self._state.rules.counts[slot].copy()
+        parent, counts = self._state.rules.info[slot], self._state.rules.counts[slot]
+        since, covered = parent["since"], parent["covered"] * (passing.sum() / counts.sum())
         if slot == 0:
-            self._restart_default(np.maximum(counts - literal.counts, 0))
+            self._restart_default(np.maximum(counts - passing, 0))
             slot = self._new_slot()
         rules = self._state.rules
-        forget(rules, slot, literal.counts)
+        forget(self._state, slot, passing)
         rules.tests[slot, : len(tests)] = tests
         info = rules.info[slot]
-        info["size"], info["since"] = len(tests), parent["since"]
-        info["covered"] = parent["covered"] * (literal.counts.sum() / counts.sum())
+        info["size"], info["since"], info["covered"] = len(tests), since, covered
+        self._state.reindex()
 
-    def _restart_default(self, inherited: np.ndarray) -> None:
-        forget(self._state.rules, 0, inherited)
-        info = self._state.rules.info[0]
-        info["covered"], info["since"] = 0, self._state.clock["weight"][0]
+    def _restart_default(self, inherited: Floats) -> None:
+        forget(self._state, 0, inherited)
+        self._state.rules.info["since"][0] = self._state.clock["weight"][0]
 
     def _new_slot(self) -> int:
         slot = self.n_rules + 1
         if slot == len(self._state.rules.info):
-            slots = min(2 * slot, self.max_rules + 1)
+            slots = min(max(2 * slot, _FIRST_SLOTS), self.max_rules + 1)
             self._state = resized(self._state, slots, self._n_features, self._n_classes)
         self._state.clock["used"] += 1
         return slot
@@ -190,18 +185,14 @@ class VFDR(RuleLearner[State]):
         """The default rule cannot go, and starts afresh instead."""
         if slot == 0:
             self._restart_default(self._state.rules.counts[0].copy())
-            return
-        last = self.n_rules
-        for array in self._state.rules:
-            array[slot:last] = array[slot + 1 : last + 1]
-        self._state.clock["used"] -= 1
+        else:
+            delete(self._state, slot)
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         state, slots = self._state, list(range(self.n_rules + 1))
         if row is not None:
-            count = direct[kernels.list_covering](state, row)
+            count = direct[kernels.count_covering](state, row)
             slots = state.covering[: 1 if self._combination == "first_hit" else count].tolist()
-            state.covering.fill(0)
         described = [describe_rule(state, self._schema, slot) for slot in slots]
         rules = tuple(rule for rule in described if rule.conditions)
         # If some rule covers the row, the fallback is not consulted and any will do.

@@ -1,0 +1,91 @@
+"""Finding the rules that cover a row, sixteen at a time.
+
+A rule is a box, with a range for each feature that it tests.
+"""
+
+import numpy as np
+
+from streamrules.core.arrays import Floats, Ints, Records
+from streamrules.core.bundle import Bundle
+from streamrules.core.compiled import direct, inlined, kernel
+from streamrules.core.instructions import SPAN, bits_below, lowest_bit
+
+
+class Coverage(Bundle):
+    """Rules in groups of SPAN. Each group has an entry for every feature that it tests."""
+
+    members: Ints  # [group]: a bit for each rule
+    ends: Ints  # [group]: where its entries end
+    columns: Ints  # [entry]
+    if_missing: Ints  # [entry]: a bit for each rule that a missing value does not rule out
+    lows: Floats  # [entry, rule]
+    highs: Floats
+
+
+def empty_coverage(tests: Records, n_features: int) -> Coverage:
+    groups = -(-len(tests) // SPAN)
+    entries = groups * min(n_features, SPAN * tests.shape[1])
+    members, ends = np.zeros((2, groups), np.int64)
+    columns, if_missing = np.zeros((2, entries), np.int64)
+    return Coverage(members, ends, columns, if_missing, *np.zeros((2, entries, SPAN)))
+
+
+@inlined
+def _entry_for(coverage: Coverage, group: int, first: int, column: int) -> int:
+    entry = first
+    while entry < coverage.ends[group] and coverage.columns[entry] != column:
+        entry += 1
+    if entry == coverage.ends[group]:
+        coverage.ends[group] += 1
+        coverage.columns[entry], coverage.if_missing[entry] = column, -1
+        for place in range(SPAN):
+            coverage.lows[entry, place], coverage.highs[entry, place] = -np.inf, np.inf
+    return entry
+
+
+@kernel
+def _index(coverage: Coverage, tests: Records, sizes: Ints) -> None:
+    first = 0
+    for group in range(len(coverage.members)):
+        coverage.members[group], coverage.ends[group] = 0, first
+        for place in range(min(SPAN, len(sizes) - group * SPAN)):
+            rule = group * SPAN + place
+            coverage.members[group] |= int(sizes[rule] > 0) << place
+            for i in range(sizes[rule]):
+                test = tests[rule, i]
+                entry = _entry_for(coverage, group, first, test["column"])
+                lows, highs = coverage.lows[entry], coverage.highs[entry]
+                if np.isnan(test["low"]):
+                    lows[place] = np.inf
+                else:
+                    coverage.if_missing[entry] &= ~(1 << place)
+                    lows[place] = max(lows[place], test["low"])
+                    highs[place] = min(highs[place], test["high"])
+        first = coverage.ends[group]
+
+
+def index_rules(coverage: Coverage, tests: Records, sizes: Ints) -> Coverage:
+    """Enter the first `sizes[rule]` tests of each rule. One with none covers nothing."""
+    direct[_index](coverage, tests, sizes.copy())
+    return coverage
+
+
+@inlined
+def list_covering(coverage: Coverage, row: Floats, out: Ints, count: int) -> int:
+    """Write the covering rules in order from `out[count]` on, and return the new count."""
+    entry = 0
+    for group in range(len(coverage.members)):
+        bits = coverage.members[group]
+        while entry < coverage.ends[group]:
+            value = row[coverage.columns[entry]]
+            if np.isnan(value):
+                bits &= coverage.if_missing[entry]
+            else:
+                bits &= bits_below(coverage.lows[entry], 0, value)
+                bits &= ~bits_below(coverage.highs[entry], 0, value)
+            entry += 1
+        while bits:
+            out[count] = group * SPAN + lowest_bit(bits)
+            count += 1
+            bits &= bits - 1
+    return count
