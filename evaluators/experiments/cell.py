@@ -15,7 +15,7 @@ import pandas as pd
 
 from evaluators.experiments.data import DataFile
 from streamrules.core import plugins
-from streamrules.core.errors import DataWarning
+from streamrules.core.errors import DataWarning, InputError
 from streamrules.core.plugins import Spec
 
 Record = dict[str, Any]
@@ -60,9 +60,13 @@ class Cell:
         parts = [self.seed, self.learner, self.discretize, data, self.evaluator, code]
         return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
 
-    def run(self) -> Record:
+    def run(self, fingerprint: str) -> Record:
         """Evaluate the cell. A failure becomes part of the record, so that others can go on."""
         try:
+            if self.fingerprint() != fingerprint:
+                raise InputError(
+                    "the worker has other data, code or library versions than the study began with"
+                )
             evaluate = plugins.find("evaluator", self.evaluator.name)
             options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
             with warnings.catch_warnings(action="ignore", category=DataWarning):

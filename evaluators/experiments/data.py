@@ -80,3 +80,7 @@ class DataFile:
         with self.path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         return [content, *(value for name, value in vars(self).items() if name != "path")]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker must look at its own copy of the file."""
+        return {name: value for name, value in vars(self).items() if name != "fingerprint"}

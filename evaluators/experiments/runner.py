@@ -1,8 +1,9 @@
 """Running the cells of an experiment that are not done yet."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from evaluators.experiments.plan import read_plan
 from evaluators.experiments.study import Study
 from evaluators.progress import progress_bar
 from streamrules.core import arguments
+from streamrules.core.errors import InputError
 from streamrules.core.files import write_text
 
 
@@ -20,6 +22,7 @@ def experiment(
     output: str | os.PathLike[str] | None = None,
     paths: Mapping[str, Any] | None = None,
     jobs: int = 1,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Study:
     """Run the study in a TOML file, and write its results. docs/experiments.md has the format.
@@ -33,27 +36,31 @@ def experiment(
         The values of the `$variables` in the file's data paths.
     jobs
         The number of processes; -1 uses every core.
+    scheduler
+        The address of a Dask scheduler, whose workers run the cells instead.
     progress
         Whether to show a progress bar on a terminal.
     """
-    import joblib
-
     if jobs != -1:
         arguments.whole("jobs", jobs, 1)
+    if scheduler is not None and jobs != 1:
+        raise InputError("give jobs or a scheduler, not both: a cluster has its own workers")
     plan = read_plan(Path(file), paths or {})
     folder = output_folder(file, output)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
-    files = [folder / "cells" / f"{cell.fingerprint()}.json" for cell in plan.cells]
-    records = {path: record for path in files if (record := _finished(path))}
-    todo = {path: cell for path, cell in zip(files, plan.cells, strict=True) if path not in records}
-    parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    with progress_bar(progress, len(todo), f"of {len(todo):,} cells") as advance:
-        for path, record in parallel(joblib.delayed(_run)(*item) for item in todo.items()):
-            records[path] = record
+    cells = [(cell.fingerprint(), cell) for cell in plan.cells]
+    records = {key: record for key, _ in cells if (record := _finished(_file_of(folder, key)))}
+    todo = {key: cell for key, cell in cells if key not in records}
+    with (
+        contextlib.closing(_outcomes(todo, jobs, scheduler)) as outcomes,
+        progress_bar(progress, len(todo), f"of {len(todo):,} cells") as advance,
+    ):
+        for key, record in outcomes:
+            records[key] = record
             if "error" not in record:
-                write_text(path, json.dumps(record))
+                write_text(_file_of(folder, key), json.dumps(record))
             advance(1)
-    named = [{**cell.names, **records[path]} for path, cell in zip(files, plan.cells, strict=True)]
+    named = [{**cell.names, **records[key]} for key, cell in cells]
     study = Study(named, plan.presentation)
     study.save(folder)
     return study
@@ -63,8 +70,29 @@ def output_folder(file: str | os.PathLike[str], output: str | os.PathLike[str] |
     return Path("results", Path(file).stem) if output is None else Path(output)
 
 
-def _run(path: Path, cell: Cell) -> tuple[Path, Record]:
-    return path, cell.run()
+def _outcomes(
+    cells: dict[str, Cell], jobs: int, scheduler: str | None
+) -> Generator[tuple[str, Record], None, None]:
+    import joblib
+
+    with contextlib.ExitStack() as stack:
+        backend = None
+        if scheduler is not None:
+            from evaluators.experiments.cluster import connected
+
+            backend = stack.enter_context(connected(scheduler))
+        parallel = joblib.Parallel(
+            jobs, backend, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
+        )
+        yield from parallel(joblib.delayed(_run)(*item) for item in cells.items())
+
+
+def _run(fingerprint: str, cell: Cell) -> tuple[str, Record]:
+    return fingerprint, cell.run(fingerprint)
+
+
+def _file_of(folder: Path, fingerprint: str) -> Path:
+    return folder / "cells" / f"{fingerprint}.json"
 
 
 def _finished(path: Path) -> Record | None:

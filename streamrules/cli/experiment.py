@@ -12,6 +12,9 @@ from streamrules.core.errors import InputError
 def experiment(
     file: Annotated[Path, typer.Argument(help="The study, as a TOML file.")],
     jobs: Annotated[int, typer.Option(metavar="N", help="Processes; -1 uses every core.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
     path: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=PATH", help="Where the file's $NAME is. Repeatable."),
@@ -27,7 +30,9 @@ def experiment(
     if not all(name and place for name, _, place in pairs):
         raise InputError("--path must be written NAME=PATH")
     paths = {name: Path(place).expanduser() for name, _, place in pairs}
-    study = runner.experiment(file, output=output, paths=paths, jobs=jobs, progress=True)
+    study = runner.experiment(
+        file, output=output, paths=paths, jobs=jobs, scheduler=scheduler, progress=True
+    )
     print(study)
     print(f"Results are in {runner.output_folder(file, output)}", file=sys.stderr)
     for learner, stream, seed, error in study.failures.itertuples(index=False):

@@ -8,19 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.core.errors import InputError
+from streamrules.core.extras import require
 from streamrules.readers.lines import STDIN
 from streamrules.readers.memory import Frames
 from streamrules.readers.table import Table
 
 
 def import_pyarrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            'Parquet needs pyarrow; install it with pip install ".[parquet]"'
-        ) from None
-    return pyarrow
+    require("pyarrow.parquet", "parquet")
+    return require("pyarrow", "parquet")
 
 
 @contextlib.contextmanager

@@ -31,7 +31,9 @@ def run(file, tmp_path, monkeypatch):
     """Run a study, and note in `run.cells` which cells were worked out."""
     file(OWN, "own.csv")
     original = Cell.run
-    monkeypatch.setattr(Cell, "run", lambda cell: go.cells.append(cell.names) or original(cell))
+    monkeypatch.setattr(
+        Cell, "run", lambda cell, key: go.cells.append(cell.names) or original(cell, key)
+    )
 
     def go(text=STUDY, **options):
         go.cells = []

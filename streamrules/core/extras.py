@@ -1,0 +1,15 @@
+"""Dependencies that only some users need."""
+
+import importlib
+from typing import Any
+
+from streamrules.core.errors import InputError
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'this needs {error.name}; in the checkout, run pip install ".[{extra}]"'
+        ) from None
