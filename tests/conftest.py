@@ -1,3 +1,6 @@
+import os
+import shutil
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -25,6 +28,28 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark import sql
+
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("Spark needs Java 17 or later")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        settings = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # Starts sooner.
+            "spark.sql.execution.arrow.maxRecordsPerBatch": 40,  # Splits a key's rows.
+            "spark.sql.shuffle.partitions": 2,
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+            "spark.ui.enabled": False,
+        }
+        session = sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        yield session
+        session.stop()
 
 
 @pytest.fixture

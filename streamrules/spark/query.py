@@ -1,0 +1,138 @@
+"""The driver's side: checking the columns, and building the query."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, SparkSession, functions, types
+
+from streamrules.core import arguments, modelfile
+from streamrules.core.errors import InputError, listing, unknown
+from streamrules.spark.task import LABEL, ORDER, PREDICTION, PROBABILITIES, WEIGHT, Task, opened
+
+_VALUES = (types.NumericType, types.StringType, types.BooleanType)
+_TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
+_EXACT_AS_TEXT = (types.IntegralType,)
+"""With a null among them, these would come back from pandas as rounded floats."""
+
+
+def predict_by_key(
+    rows: DataFrame,
+    learner: Any,
+    *,
+    key: str | Iterable[str],
+    order: str,
+    target: str,
+    features: Iterable[str] | None = None,
+    keep: Iterable[str] = (),
+    weight: str | None = None,
+) -> DataFrame:
+    """Predict and then learn each row of a streaming DataFrame, with a model for each key.
+
+    The result has the key, order, target and kept columns, then `prediction` and `probabilities`.
+    A row whose target is null is only predicted.
+
+    Parameters
+    ----------
+    learner
+        Any model that `streamrules.save` takes. Each key starts from a copy of it, as it is now.
+    key
+        The column, or columns, whose values each have a model.
+    order
+        Within a micro-batch, a key's rows are taken in rising order of this column. Micro-batches
+        are taken as they come.
+    features
+        By default, all columns that no other argument names.
+    keep
+        Further columns for the result, such as an identifier.
+    weight
+        A column of row weights.
+    """
+    if not isinstance(rows, DataFrame) or not rows.isStreaming:
+        raise InputError("rows must be a streaming Spark DataFrame, such as readStream gives")
+    keys, kept = arguments.names("key", key) or [], arguments.names("keep", keep) or []
+    shown = list(dict.fromkeys([*keys, order, target, *kept]))
+    others = [name for name in rows.columns if name not in (*shown, weight)]
+    used = others if features is None else arguments.names("features", features) or []
+    kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
+
+    inputs = {f"feature_{i}": name for i, name in enumerate(used)}
+    carried = {f"shown_{i}": name for i, name in enumerate(shown)}
+    groups = {f"key_{i}": _column(name) for i, name in enumerate(keys)}
+    columns = {
+        **groups,
+        **{own: _as(name, kinds, types.NumericType, "double") for own, name in inputs.items()},
+        **{own: _as(name, kinds, _EXACT_AS_TEXT, "string") for own, name in carried.items()},
+        **({WEIGHT: _column(weight).cast("double")} if weight else {}),
+        ORDER: _column(order),
+        LABEL: _as(target, kinds, types.FractionalType, "double"),
+    }
+    prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
+    answers = prepared.groupBy(*groups).applyInPandasWithState(
+        Task(modelfile.to_bytes(learner), inputs, list(carried)),
+        types.StructType([prepared.schema[own] for own in carried])
+        .add(PREDICTION, types.StringType())
+        .add(PROBABILITIES, types.MapType(types.StringType(), types.DoubleType())),
+        "model binary",
+        "append",
+        "NoTimeout",
+    )
+    return answers.select(
+        *(answers[own].cast(kinds[name]).alias(name) for own, name in carried.items()),
+        answers[PREDICTION].cast(kinds[target]),
+        functions.transform_keys(PROBABILITIES, lambda label, _: label.cast(kinds[target])).alias(
+            PROBABILITIES
+        ),
+    )
+
+
+def models_by_key(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> dict[Any, Any]:
+    """Return the models in a query's checkpoint, as of its last finished micro-batch.
+
+    With several key columns, a key is a tuple. All the models are brought to the driver.
+    """
+    states = spark.read.format("statestore").load(os.fspath(checkpoint))
+    return {
+        key[0] if len(key) == 1 else tuple(key): opened(model, tuple(key))
+        for key, model in states.select("key", "value.groupState.model").toLocalIterator()
+    }
+
+
+def _column(name: str) -> Column:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def _as(name: str, kinds: dict[str, types.DataType], if_kind: Any, new_kind: str) -> Column:
+    return _column(name).cast(new_kind) if isinstance(kinds[name], if_kind) else _column(name)
+
+
+def _checked_kinds(
+    rows: DataFrame,
+    keys: list[str],
+    order: str,
+    target: str,
+    features: list[str],
+    shown: list[str],
+    weight: str | None,
+) -> dict[str, types.DataType]:
+    kinds = {field.name: field.dataType for field in rows.schema}
+    if not keys or not features:
+        raise InputError("at least one key column and one feature are needed")
+    if target in (*features, *keys, order, weight):
+        raise InputError(f"the target {target!r} cannot have another part as well")
+    if taken := [name for name in shown if name.lower() in (PREDICTION, PROBABILITIES)]:
+        raise InputError(f"the result has a column {listing(taken)} of its own; rename yours")
+    for part, names, allowed, wording in (
+        ("key or kept", shown, types.DataType, ""),
+        ("order", [order], (types.NumericType, *_TIMES), "numbers or times"),
+        ("target", [target], _VALUES, "numbers, text or booleans"),
+        ("feature", features, _VALUES, "numbers, text or booleans"),
+        ("weight", [weight] if weight else [], types.NumericType, "numbers"),
+    ):
+        for name in names:
+            if name not in kinds:
+                raise unknown("column", name, kinds)
+            if not isinstance(kinds[name], allowed):
+                found = kinds[name].simpleString()
+                raise InputError(f"the {part} column {name!r} must hold {wording}, not {found}")
+    return kinds

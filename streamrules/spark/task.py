@@ -1,0 +1,61 @@
+"""What an executor does with one key's rows in one micro-batch."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from streamrules.core import frames, modelfile
+from streamrules.core.block import Answers
+from streamrules.core.errors import InputError
+from streamrules.core.routes import Route
+
+ORDER, LABEL, WEIGHT = "order", "label", "weight"
+PREDICTION, PROBABILITIES = "prediction", "probabilities"
+
+
+def opened(state: bytes, key: Any) -> Any:
+    return modelfile.from_file(io.BytesIO(state), f"the state of key {key!r}")[0]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Columns come under names of our own, since the user's may hold anything."""
+
+    first_model: bytes
+    features: dict[str, str]  # the user's name for each
+    carried: list[str]
+
+    def __call__(
+        self, key: tuple[Any, ...], parts: Iterable[pd.DataFrame], state: Any
+    ) -> Iterator[pd.DataFrame]:
+        rows = pd.concat(parts, ignore_index=True).sort_values(ORDER, kind="stable")
+        model = opened(state.get[0] if state.exists else self.first_model, key)
+        try:
+            answers = self._test_then_train(model, rows)
+        except InputError as error:
+            raise InputError(f"key {', '.join(map(str, key))}: {error}") from None
+        if rows[LABEL].notna().any():
+            state.update((modelfile.to_bytes(model),))
+        yield rows[self.carried].assign(**_as_text(answers)).reset_index(drop=True)
+
+    def _test_then_train(self, model: Any, rows: pd.DataFrame) -> Answers:
+        if rows[ORDER].isna().any():
+            raise InputError("a row has no value in the order column")
+        X = rows[list(self.features)].rename(columns=self.features)
+        block = frames.block_from(X, rows[LABEL], rows.get(WEIGHT))
+        return Route(model).run(block, block, (), lambda: None)
+
+
+def _as_text(answers: Answers) -> dict[str, list[Any]]:
+    """Spark casts the classes back to the target's type. pandas would make floats of some."""
+    names = [str(label) for label in answers.classes]
+    return {
+        PREDICTION: [names[choice] if choice >= 0 else None for choice in answers.choices.tolist()],
+        PROBABILITIES: [
+            {name: share for name, share in zip(names, line, strict=True) if share > 0}
+            for line in answers.probabilities.tolist()
+        ],
+    }
