@@ -18,17 +18,25 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name
-)
+def examples_in(page):
+    return "".join(code for _, code in EXAMPLE.findall(page.read_text()))
+
+
+def as_case(page):
+    marks = [pytest.mark.xdist_group("spark")] if "pyspark" in examples_in(page) else []
+    return pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if examples_in(page)])
 def test_examples_run(page, tmp_path, monkeypatch, request):
-    text = page.read_text()
-    if "$DATA" in "".join(code for _, code in EXAMPLE.findall(text)):
+    if "pyspark" in examples_in(page):
+        request.getfixturevalue("spark")
+    if "$DATA" in examples_in(page):
         monkeypatch.setenv("DATA", str(request.getfixturevalue("data")))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {"__name__": "example"}
-    for language, code in EXAMPLE.findall(text):
+    for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue

@@ -10,6 +10,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import moa.classifiers.Classifier;
+import moa.classifiers.meta.StreamingRandomPatches;
 import moa.classifiers.rules.RuleClassifier;
 import moa.classifiers.trees.HoeffdingTree;
 import moa.core.Example;
@@ -59,7 +60,9 @@ public class Stages {
     static int savedBytes(Classifier learner) throws Exception {
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
         try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
-            out.writeObject(learner);
+            // This one cannot be serialised, so its trees stand for it.
+            boolean byParts = learner instanceof StreamingRandomPatches;
+            out.writeObject(byParts ? learner.getSublearners() : learner);
         }
         return bytes.size();
     }

@@ -16,7 +16,9 @@ class Ours:
     route: str = "blocks"
 
     def stages(self, file: Path, jar: Path) -> list[str]:
-        return _python_stages(file, self.spec, self.route, WARM_UP_ROWS, REPEAT_SECONDS)
+        # Some kernels are first needed late in a stream, so blocks warm up on all of it.
+        warm_up = WARM_UP_ROWS if self.route == "rows" else str(10**9)
+        return _python_stages(file, self.spec, self.route, warm_up, REPEAT_SECONDS)
 
     def whole(self, file: Path, jar: Path) -> list[str]:
         if self.route == "rows":
@@ -43,7 +45,7 @@ class Moa:
     def stages(self, file: Path, jar: Path) -> list[str]:
         arguments = [str(file), self.notation, WARM_UP_ROWS, REPEAT_SECONDS]
         # Saving a model descends its search trees of values, which can be very deep.
-        return ["java", "-Xss512m", "-cp", str(jar), str(HERE / "Stages.java"), *arguments]
+        return ["java", "-Xss512m", "-cp", f"{jar}:{jar.parent}", "Stages", *arguments]
 
     def whole(self, file: Path, jar: Path) -> list[str]:
         task = (

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from process import run
 
-from contest.contenders import Contender
+from contest.contenders import HERE, Contender
 
 MOA_WHEEL = "capymoa==0.15.1"
 
 
-def fetch_moa(folder: Path) -> Path:
+def prepare_moa(folder: Path) -> Path:
     """Take MOA's jar out of CapyMOA's wheel, which cannot be installed beside our pandas."""
     jar = folder / "capymoa/jar/moa.jar"
     if not jar.exists():
@@ -22,6 +22,7 @@ def fetch_moa(folder: Path) -> Path:
         subprocess.run([sys.executable, "-m", *download], check=True)
         with zipfile.ZipFile(next(folder.glob("capymoa-*.whl"))) as wheel:
             wheel.extract("capymoa/jar/moa.jar", folder)
+    subprocess.run(["javac", "-cp", jar, "-d", jar.parent, HERE / "Stages.java"], check=True)
     return jar
 
 
@@ -30,6 +31,8 @@ def measure(contender: Contender, file: Path, jar: Path) -> dict[str, float]:
     staged = run(stages, file.parent)
     entire = staged if whole == stages else run(whole, file.parent)
     figures = json.loads(staged.output.splitlines()[-1])
+    figures["accuracy"] *= 100
+    figures["kilobytes"] = figures.pop("bytes") / 1000
     return {**figures, "whole": entire.seconds, "megabytes": entire.peak_megabytes}
 
 

@@ -32,8 +32,10 @@ def by_rows(learner: Any, rows: list[Any]) -> float:
 def river_entry(file: str, name: str) -> Entry:
     from river import stream
 
-    with open(file, encoding="utf-8") as lines:  # noqa: PTH123
-        rows = list(stream.iter_arff(lines, target="y"))
+    rows = []
+    for cells, _ in stream.iter_arff(file):
+        _, label = cells.popitem()
+        rows.append(({key: value for key, value in cells.items() if value is not None}, label))
     package, _, kind = name.rpartition(".")
     options: dict[str, Any] = {
         "nominal_attributes": [key for key, value in rows[0][0].items() if isinstance(value, str)]

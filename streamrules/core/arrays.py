@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     Doubles: TypeAlias = array.array[float]
 else:
     Doubles = array.array
-"""One row, on the row route: it is built in a third of the time of a NumPy array."""
+"""A few numbers. It is built in a third of the time of a NumPy array."""
+Packed: TypeAlias = bytes
+"""One row of doubles, as a kernel takes it from Python: nothing else is built as quickly."""
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 

@@ -5,6 +5,7 @@ rows do, and pass it on as some two hundred machine words, which doubles the tim
 bundle writes down once where its arrays lie, and kernels look up those that they use.
 """
 
+import ctypes
 import dataclasses
 import functools
 import operator
@@ -16,6 +17,8 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
+
+_NO_BYTES = ctypes.c_char * 0
 
 
 @dataclass_transform(frozen_default=True)
@@ -74,7 +77,7 @@ class Bundle:
         words: list[int] = []
         for member in self._members().values():
             if isinstance(member, np.ndarray):
-                words += (member.ctypes.data, *member.shape, *member.strides)
+                words += (_address_of(member), *member.shape, *member.strides)
             else:
                 words += member._words if isinstance(member, Bundle) else [operator.index(member)]
         return words
@@ -85,7 +88,12 @@ class Bundle:
 
     @functools.cached_property
     def _address(self) -> int:
-        return int(self._directory.ctypes.data)
+        return _address_of(self._directory)
+
+
+def _address_of(array: Any) -> int:
+    """`array.ctypes.data` takes several times as long."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))
 
 
 class _BundleType(numba.types.Type):  # type: ignore[misc]

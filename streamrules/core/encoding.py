@@ -9,10 +9,10 @@ import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints
 from streamrules.core.block import Block, Coded, Column, coded, present
-from streamrules.core.compiled import kernel
+from streamrules.core.numeric import has_infinity
 from streamrules.core.protocol import Lessons
 from streamrules.core.schema import Schema, as_number, name_key, plain
-from streamrules.rules.values import FeatureName
+from streamrules.rules.values import FeatureName, is_missing
 
 
 class Novelty(NamedTuple):
@@ -27,13 +27,22 @@ def learnable(block: Block) -> Flags:
     return labelled if block.weights is None else labelled & (block.weights > 0)
 
 
+def _first_value(column: Column, learned: Flags, start: int) -> tuple[int, Any] | None:
+    """Return the first learned row with a value, and the value. `start` is the first to try."""
+    (value,) = column[start : start + 1].tolist()
+    if not is_missing(value):
+        return start, value
+    rows = present(column) & learned
+    return _first_value(column, rows, int(rows.argmax())) if rows.any() else None
+
+
 def find_novelty(schema: Schema, lessons: Block) -> Novelty:
     learned = learnable(lessons)
     features = []
-    for name, column in lessons.columns.items():
-        if name not in schema.names and (rows := present(column) & learned).any():
-            row = int(rows.argmax())
-            (value,) = column[row : row + 1].tolist()
+    start = int(learned.argmax()) if len(learned) else 0
+    for name, column in lessons.columns.items() if learned.any() else ():
+        if name not in schema.names and (found := _first_value(column, learned, start)):
+            row, value = found
             features.append((row, name, schema.starts_categorical(name, value)))
     features.sort(key=lambda feature: (feature[0], name_key(feature[1])))
     familiar = all(label in schema.classes for label in lessons.labels.values)
@@ -42,27 +51,18 @@ def find_novelty(schema: Schema, lessons: Block) -> Novelty:
     return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes])
 
 
-@kernel
-def _has_infinity(column: Floats) -> bool:
-    count = 0
-    for i in range(len(column)):
-        count += int(abs(column[i]) == np.inf)
-    return count > 0
-
-
 def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
     """Refuse a block that could not be encoded once the novelty is admitted."""
-    categorical = {name: column in schema.categories for name, column in schema.names.items()}
-    categorical.update((name, kind) for _, name, kind in novelty.features)
+    new = {name: categorical for _, name, categorical in novelty.features}
     for name, column in block.columns.items():
-        if name not in categorical:
+        if name not in schema.names and name not in new:
             continue
         if isinstance(column, Coded):
-            check = plain if categorical[name] else as_number
-            if not (categorical[name] and set(map(type, column.values)) <= {str, bool, int}):
+            categorical = new[name] if name in new else schema.names[name] in schema.categories
+            if not (categorical and set(map(type, column.values)) <= {str, bool, int}):
                 for _, value in column.first_rows():
-                    check(value, f"feature {name!r}")
-        elif column.dtype.kind == "f" and _has_infinity(np.ascontiguousarray(column, np.float64)):
+                    (plain if categorical else as_number)(value, f"feature {name!r}")
+        elif column.dtype.kind == "f" and has_infinity(np.ascontiguousarray(column, np.float64)):
             as_number(np.inf, f"feature {name!r}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.arrays import Doubles, Floats, Packed
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,15 +28,24 @@ def compiled_as(typer: Callable[..., Any]) -> Callable[[_Function], _Function]:
     return choose
 
 
-def _retype(_context: Any, doubles: Any) -> Any:
-    # Numba lays out a buffer as it does an array, so only the type has to change.
-    return CONTIGUOUS(doubles), lambda _context, _builder, _signature, values: values[0]
+def _reinterpret(_context: Any, buffer: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        source = context.make_array(buffer)(context, builder, values[0])
+        array, size = context.make_array(CONTIGUOUS)(context, builder), source.itemsize.type(8)
+        data = builder.bitcast(source.data, ir.DoubleType().as_pointer())
+        length = builder.udiv(builder.mul(source.nitems, source.itemsize), size)
+        context.populate_array(
+            array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return CONTIGUOUS(buffer), generate
 
 
-@compiled_as(_retype)
-def as_array(doubles: Doubles) -> Floats:
+@compiled_as(_reinterpret)
+def as_array(buffer: Packed | Doubles) -> Floats:
     """Numba's own `np.frombuffer` would need reference counting."""
-    return np.frombuffer(doubles)
+    return np.frombuffer(buffer)
 
 
 def splat(builder: Any, value: Any, length: int) -> Any:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from streamrules.core import arguments, encoding, modelfile
-from streamrules.core.arrays import Doubles, Ints
+from streamrules.core.arrays import Doubles, Ints, Packed
 from streamrules.core.block import Answers, Block, checked_weights
 from streamrules.core.blockwise import BlockClassifier
 from streamrules.core.bundle import Bundle
 from streamrules.core.compiled import direct
-from streamrules.core.protocol import Kernels, Lessons
-from streamrules.core.schema import Schema
+from streamrules.core.protocol import REFUSED, Kernels, Lessons
+from streamrules.core.schema import MAX_CLASSES, Schema
 from streamrules.rules import Explanation, RuleSet
 from streamrules.rules.values import FeatureName, Label, Row
 
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 State = TypeVar("State", bound=Bundle)
-_ZERO = array("d", [0.0])
+_PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
+_UNREAD = array("d", [0.0]) * MAX_CLASSES
+"""Room for probabilities that nobody asked for."""
 
 
 class RuleLearner(BlockClassifier, Generic[State]):
@@ -100,13 +102,17 @@ class RuleLearner(BlockClassifier, Generic[State]):
         modelfile.save(self, path)
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        row = self._schema.encode_familiar(x) or self._schema.encode(x)
-        choice = direct[self._kernels.predict](self._state, row, _ZERO * self._n_classes)
+        row = self._schema.pack_familiar(x) or self._schema.encode(x).tobytes()
+        choice = direct[self._kernels.predict](self._state, row, _UNREAD)
+        if choice == REFUSED:
+            self._schema.encode(x)  # Names the cause.
         return self._schema.classes.by_code[choice] if choice >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        probabilities = _ZERO * self._n_classes
-        direct[self._kernels.predict](self._state, self._encode(x), probabilities)
+        row = self._schema.pack_familiar(x) or self._schema.encode(x).tobytes()
+        probabilities = _UNREAD[: self._n_classes]
+        if direct[self._kernels.predict](self._state, row, probabilities) == REFUSED:
+            self._schema.encode(x)
         return dict(zip(self._schema.classes, probabilities, strict=False))
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
@@ -115,16 +121,23 @@ class RuleLearner(BlockClassifier, Generic[State]):
             (w,) = checked_weights([w]).tolist()
             if w == 0:
                 return
-        row = self._schema.encode_familiar(x)
-        label = self._schema.classes.get(y) if type(y) in (str, bool, int) else None
+        row = self._schema.pack_familiar(x)
+        label = self._schema.classes.get(y) if type(y) in _PLAIN_LABELS else None
         if row is None or label is None or not self._n_classes:
-            self._check_lesson(x, self._schema.new_features(x), [y])
-            row, label = self._schema.admit(x, y)
-            if row and not self._n_features:
-                self._note_order(list(x))
-            self._meet(len(self._schema.names), len(self._schema.classes))
-        if direct[self._kernels.learn](self._state, row, label, w):
+            row, label = self._admit(x, y)
+        if outcome := direct[self._kernels.learn](self._state, row, label, w):
+            if outcome == REFUSED:
+                self._schema.encode(x)
             self._upkeep()
+
+    def _admit(self, x: Row, y: Label) -> tuple[Packed, int]:
+        new = self._schema.new_features(x)
+        self._check_lesson(x, new, [y])
+        row, label = self._schema.admit(x, y, new)
+        if row and not self._n_features:
+            self._note_order(list(x))
+        self._meet(len(self._schema.names), len(self._schema.classes))
+        return row.tobytes(), label
 
     def run_block(
         self,
@@ -171,7 +184,9 @@ class RuleLearner(BlockClassifier, Generic[State]):
         """Take note of the order of the features in the first lesson."""
 
     def _encode(self, x: Row) -> Doubles:
-        return self._schema.encode_familiar(x) or self._schema.encode(x)
+        row = self._schema.pack_familiar(x)
+        doubles = array("d", row or ())
+        return doubles if row and math.isfinite(sum(doubles)) else self._schema.encode(x)
 
     def _to_saved(self) -> dict[str, Any]:
         return {

@@ -91,6 +91,14 @@ def entropy(counts: Floats) -> float:
 
 
 @kernel
+def has_infinity(values: Floats) -> bool:
+    count = 0
+    for i in range(len(values)):
+        count += int(abs(values[i]) == math.inf)
+    return count > 0
+
+
+@kernel
 def roundest(low: float, high: float) -> float:
     """Return a number with as few digits as possible from `low` up to, but not, `high`.
 

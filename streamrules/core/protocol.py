@@ -1,11 +1,16 @@
 """What a learner's kernels must offer, and the loop that runs them over a block."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from streamrules.core.arrays import Doubles, Floats, Ints
+from streamrules.core.arrays import Doubles, Floats, Ints, Packed
 from streamrules.core.bundle import Bundle
 from streamrules.core.compiled import template
+from streamrules.core.instructions import as_array
+from streamrules.core.numeric import has_infinity
+
+REFUSED = -2
+"""What a kernel returns for a row with an infinity, having changed nothing."""
 
 
 class Lessons(Bundle):
@@ -28,30 +33,50 @@ class Lessons(Bundle):
 class Kernels(NamedTuple):
     """A learner's compiled half. Each kernel takes the learner's state first.
 
-    `predict(state, row, out)` writes probabilities, returns the class, and changes nothing else.
-    `learn(state, row, label, weight)` returns whether the learner's `_upkeep` is due.
-    `run(state, lessons, start, stop)` does both for a block, through `interleave`.
+    They are the learner's own `locate`, `answer` and `update`, put into this module's templates.
+    `locate` notes in the state's scratch space which rules cover a row. `answer` writes
+    probabilities and returns the class. `update` returns whether the learner's `_upkeep` is due.
     """
 
-    predict: Callable[[Any, Doubles, Doubles], int]
-    learn: Callable[[Any, Doubles, int, float], bool]
+    predict: Callable[[Any, Packed, Doubles], int]
+    learn: Callable[[Any, Packed, int, float], int]
     run: Callable[[Any, Lessons, int, int], tuple[int, bool]]
+
+
+Locate: TypeAlias = Callable[[Any, Floats], None]
+Answer: TypeAlias = Callable[[Any, Floats, Floats], int]
+Update: TypeAlias = Callable[[Any, Floats, int, float], bool]
+
+
+@template
+def ask(locate: Locate, answer: Answer, state: Any, row: Packed, out: Doubles) -> int:
+    if has_infinity(as_array(row)):
+        return REFUSED
+    locate(state, as_array(row))
+    return answer(state, as_array(row), as_array(out))
+
+
+@template
+def teach(
+    locate: Locate, update: Update, state: Any, row: Packed, label: int, weight: float
+) -> int:
+    if has_infinity(as_array(row)):
+        return REFUSED
+    locate(state, as_array(row))
+    return int(update(state, as_array(row), label, weight))
 
 
 @template
 def interleave(
-    locate: Callable[[Any, Floats], None],
-    answer: Callable[[Any, Floats, Floats], int],
-    update: Callable[[Any, Floats, int, float], bool],
+    locate: Locate,
+    answer: Answer,
+    update: Update,
     state: Any,
     lessons: Lessons,
     start: int,
     stop: int,
 ) -> tuple[int, bool]:
-    """Take steps up to `stop` or until upkeep is due. Return the next step, and whether it is.
-
-    `locate` notes in the state's scratch space which rules cover a row, for `answer` and `update`.
-    """
+    """Take steps up to `stop` or until upkeep is due. Return the next, and whether it is."""
     step = start
     due = False
     while step < stop and not due:

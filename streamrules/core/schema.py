@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import struct
 from array import array
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.arrays import Doubles, Flags, Ints
+from streamrules.core.arrays import Doubles, Flags, Ints, Packed
 from streamrules.core.errors import InputError, listing, warn
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
 
@@ -89,6 +90,7 @@ class Schema:
         self.closed = class_order is not None
         self.overflowed: list[int] = []
         self._pick: Callable[[Row], Any] | None = None
+        self._layout = ""
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -111,8 +113,11 @@ class Schema:
         """Return the first `count` columns in the order in which they win ties."""
         return np.array(sorted(range(count), key=lambda i: name_key(self.names.by_code[i])), int)
 
-    def encode_familiar(self, x: Row) -> Doubles | None:
-        """Encode a complete row that brings nothing new, at a third of the usual cost."""
+    def pack_familiar(self, x: Row) -> Packed | None:
+        """Encode a complete row that brings nothing new, leaving infinities for the kernel to find.
+
+        This takes a fraction of the time of `encode`.
+        """
         if type(x) is not dict or len(x) != len(self.names) or self._pick is None:
             return None
         try:
@@ -121,10 +126,9 @@ class Schema:
                 values = list(values)
                 for column, vocabulary in self.categories.items():
                     values[column] = vocabulary[values[column]]
-            row = array("d", values)
-        except (KeyError, TypeError, ValueError, OverflowError):
+            return struct.pack(self._layout, *values)
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
-        return row if math.isfinite(sum(row)) else None
 
     def encode(self, x: Row) -> Doubles:
         """Encode any row. Features that were never taught are ignored."""
@@ -145,9 +149,8 @@ class Schema:
             return as_number(value, what)
         return vocabulary.get(plain(value, what), POOLED)
 
-    def admit(self, x: Row, y: Label) -> tuple[Doubles, int]:
-        """Encode a row to be learned, taking in what is new. A refused row changes nothing."""
-        new = self.new_features(x)
+    def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
+        """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
         self.check_room(len(new), [y])
         row = self.encode(x)
         for name in sorted(new, key=name_key):
@@ -186,6 +189,7 @@ class Schema:
             self.categories[column] = Vocabulary()
         if column > 0:  # With one name, the getter would not return a tuple.
             self._pick = operator.itemgetter(*self.names)
+            self._layout = f"{len(self.names)}d"
 
     def add_category(self, column: int, value: Any) -> None:
         vocabulary = self.categories[column]

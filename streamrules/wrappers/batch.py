@@ -123,7 +123,7 @@ class BatchLearner(BlockClassifier):
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         if checked_weights([w])[0] > 0:
             self._check_labels([y])
-            row, label = self._schema.admit(x, y)
+            row, label = self._schema.admit(x, y, self._schema.new_features(x))
             self._first_names = self._first_names or list(x)
             self._learn(np.array([row]), np.array([label]), np.array([w]))
 

@@ -1,6 +1,7 @@
 """Numbers to named ranges."""
 
 import bisect
+import functools
 import numbers
 from collections.abc import Iterator
 from typing import Any, Self
@@ -73,9 +74,8 @@ class Discretizer(base.Transformer):
                 result[name] = value
             elif (edges := self._edges.get(name)) is not None:
                 position = bisect.bisect_left(edges, float(value))
-                low = spell(edges[position - 1]) if position else "-inf"
-                high = f"{spell(edges[position])}]" if position < len(edges) else "inf)"
-                result[name] = f"({low}, {high}"
+                low = edges[position - 1] if position else None
+                result[name] = _range_name(low, edges[position] if position < len(edges) else None)
         return result
 
     def _to_saved(self) -> dict[str, Any]:
@@ -93,6 +93,14 @@ class Discretizer(base.Transformer):
         return model
 
 
+@functools.lru_cache(maxsize=10_000)
+def _range_name(low: float | None, high: float | None) -> str:
+    start = "-inf" if low is None else spell(low)
+    return f"({start}, inf)" if high is None else f"({start}, {spell(high)}]"
+
+
 def _is_number(value: Any) -> bool:
+    if type(value) is float:
+        return value == value
     real = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
     return real and not is_missing(value)

@@ -15,7 +15,6 @@ from streamrules.core.compiled import direct
 from streamrules.core.errors import listing, warn
 from streamrules.core.instructions import SPAN
 from streamrules.core.learner import RuleLearner
-from streamrules.core.schema import Vocabulary
 from streamrules.learners.idra import induction, kernels
 from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
 from streamrules.learners.idra.table import CLOCK, RULE, Table
@@ -169,9 +168,10 @@ class TableLearner(RuleLearner[Table]):
 
     def _install(self, table: Table, keys: Ints, counts: Floats) -> None:
         records = np.zeros(len(keys), RULE)
-        masks = Vocabulary([(0,) * table.keys.shape[1]])
-        records["parent"] = NONE
-        records["mask"] = [masks.add(tuple(mask)) for mask in packed(ANY * (keys == ANY)).tolist()]
+        records["weight"], records["parent"] = counts.sum(axis=1), NONE
+        masks = {(0,) * table.keys.shape[1]: 0}
+        blanks = map(tuple, packed(ANY * (keys == ANY)).tolist())
+        records["mask"] = [masks.setdefault(mask, len(masks)) for mask in blanks]
         users = np.bincount(records["mask"], minlength=1)
         users[0] = 0
         table.clock["size"] = len(keys)
@@ -179,7 +179,7 @@ class TableLearner(RuleLearner[Table]):
             keys=packed(keys),
             counts=counts,
             rules=records,
-            masks=np.array(masks.by_code, np.int64),
+            masks=np.array(list(masks), np.int64),
             mask_users=users,
         )
         self._reserve(self._first_capacity(len(keys)))

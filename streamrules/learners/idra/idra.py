@@ -114,6 +114,7 @@ class IDRA(TableLearner):
         direct[revision.replace_impure](table, float(self.entropy_tolerance))
         if self.fading < 1:
             table.counts[: self._size] *= self.fading
+            table.rules["weight"][: self._size] *= self.fading
             table.class_counts[:] *= self.fading
         self._revise()
 
@@ -150,7 +151,7 @@ class IDRA(TableLearner):
     def _evict(self, count: int) -> None:
         """Drop the least supported rules, the newest first, and the children of those."""
         table = self._state
-        support = np.einsum("ij->i", table.counts[: self._size])
+        support = table.rules["weight"][: self._size].copy()
         bar = np.partition(support, count - 1)[count - 1]
         doomed = support < bar
         doomed[np.flatnonzero(support == bar)[doomed.sum() - count :]] = True

@@ -1,10 +1,10 @@
 """What CREA and IDRA do with each row."""
 
-from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.arrays import Doubles, Floats, Packed
 from streamrules.core.compiled import inlined, kernel
 from streamrules.core.instructions import as_array
 from streamrules.core.numeric import copy, first_largest, normalise
-from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
 from streamrules.core.schema import POOLED
 from streamrules.learners.idra.keys import NONE, code_in
 from streamrules.learners.idra.table import Table, add, locate
@@ -46,6 +46,12 @@ def _note_values(table: Table) -> bool:
 
 
 @inlined
+def _credit(table: Table, rule: int, label: int, weight: float) -> None:
+    table.counts[rule, label] += weight
+    table.rules[rule]["weight"] += weight
+
+
+@inlined
 def _count(table: Table, label: int, weight: float) -> None:
     rule, exact = table.found[0], table.found[1]
     if table.clock[0]["watched"] and _decides(table, rule):
@@ -55,9 +61,9 @@ def _count(table: Table, label: int, weight: float) -> None:
     if exact == NONE and _note_values(table):
         exact = add(table, rule)
     if exact != NONE:
-        table.counts[exact, label] += weight
+        _credit(table, exact, label, weight)
     if rule != NONE:
-        table.counts[rule, label] += weight * (rule != exact)
+        _credit(table, rule, label, weight * (rule != exact))
 
 
 @inlined
@@ -81,15 +87,13 @@ def covering_rule(table: Table, row: Doubles) -> int:
 
 
 @kernel
-def predict(table: Table, row: Doubles, out: Doubles) -> int:
-    locate(table, as_array(row))
-    return _answer(table, as_array(row), as_array(out))
+def predict(table: Table, row: Packed, out: Doubles) -> int:
+    return ask(locate, _answer, table, row, out)
 
 
 @kernel
-def learn(table: Table, row: Doubles, label: int, weight: float) -> bool:
-    locate(table, as_array(row))
-    return _update(table, as_array(row), label, weight)
+def learn(table: Table, row: Packed, label: int, weight: float) -> int:
+    return teach(locate, _update, table, row, label, weight)
 
 
 @kernel

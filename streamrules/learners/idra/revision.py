@@ -54,13 +54,13 @@ def choose_decision_rules(table: Table) -> None:
     size, ceiling = table.clock[0]["size"], even_support(table) * total(table.class_counts)
     low_weight, low_rules, deciding = 0.0, 0, 0
     for index in range(size):
-        weight = total(table.counts[index])
+        weight = table.rules[index]["weight"]
         low = (table.rules[index]["parent"] == NONE) & (weight <= ceiling * (1 + ROUNDING))
         low_weight += weight * low
         low_rules += int(low)
     axis = low_weight / max(low_rules, 1) * (1 - ROUNDING)
     for index in range(size):
-        rule, weight = table.rules[index], total(table.counts[index])
+        rule, weight = table.rules[index], table.rules[index]["weight"]
         decides = (rule["parent"] == NONE) & (weight >= axis) & (weight > 0)
         rule["decides"] = decides
         deciding += int(decides)

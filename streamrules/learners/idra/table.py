@@ -23,9 +23,10 @@ from streamrules.learners.idra.keys import (
 )
 
 RETIRED = -2
-RULE = np.dtype([("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
-"""An auxiliary child has its partial rule as `parent`; any other rule has NONE.
+RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
+"""`weight` is the sum of the rule's counts.
 
+An auxiliary child has its partial rule as `parent`; any other rule has NONE.
 A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
 `mask` is a row of `Table.masks`, and 0 unless the rule is partial.
 """
@@ -136,7 +137,7 @@ def add(table: Table, parent: int) -> int:
     for label in range(table.counts.shape[1]):
         table.counts[index, label] = 0.0
     rule = table.rules[index]
-    rule["parent"], rule["mask"], rule["decides"] = parent, 0, False
+    rule["weight"], rule["parent"], rule["mask"], rule["decides"] = 0.0, parent, 0, False
     table.slots[slot_for(table.slots, table.keys, table.key)] = index
     return index
 
@@ -157,7 +158,7 @@ def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
             table.counts[size, label] = table.counts[index, label]
         old, new = table.rules[index], table.rules[size]
         new["parent"] = NONE if old["parent"] == NONE else moved_to[old["parent"]]
-        new["mask"], new["decides"] = old["mask"], old["decides"]
+        new["weight"], new["mask"], new["decides"] = old["weight"], old["mask"], old["decides"]
         deciding += int(new["decides"])
         size += 1
     table.clock[0]["size"], table.clock[0]["deciding"] = size, deciding

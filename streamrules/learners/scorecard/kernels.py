@@ -1,10 +1,9 @@
 """What Scorecard does with each row."""
 
-from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.arrays import Doubles, Floats, Packed
 from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.instructions import as_array
 from streamrules.core.numeric import copy, fill, first_largest, softmax
-from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
 from streamrules.learners.scorecard.constants import LEAST_TRUST
 from streamrules.learners.scorecard.filters import follow_leader, update_filter
 from streamrules.learners.scorecard.links import logistic, set_moments
@@ -91,15 +90,13 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def predict(state: State, row: Doubles, out: Doubles) -> int:
-    _locate(state, as_array(row))
-    return _answer(state, as_array(row), as_array(out))
+def predict(state: State, row: Packed, out: Doubles) -> int:
+    return ask(_locate, _answer, state, row, out)
 
 
 @kernel
-def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
-    _locate(state, as_array(row))
-    return _update(state, as_array(row), label, weight)
+def learn(state: State, row: Packed, label: int, weight: float) -> int:
+    return teach(_locate, _update, state, row, label, weight)
 
 
 @kernel

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from streamrules.core.arrays import Doubles, Floats
+from streamrules.core.arrays import Doubles, Floats, Packed
 from streamrules.core.compiled import inlined, kernel, subroutine
 from streamrules.core.coverage import list_covering
 from streamrules.core.instructions import as_array
 from streamrules.core.numeric import copy, first_largest
-from streamrules.core.protocol import Kernels, Lessons, interleave
+from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
 from streamrules.learners.vfdr.bayes import distribution
 from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
 from streamrules.learners.vfdr.statistics import find_positions, observe, spread_row
@@ -87,15 +87,13 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def predict(state: State, row: Doubles, out: Doubles) -> int:
-    _locate(state, as_array(row))
-    return _answer(state, as_array(row), as_array(out))
+def predict(state: State, row: Packed, out: Doubles) -> int:
+    return ask(_locate, _answer, state, row, out)
 
 
 @kernel
-def learn(state: State, row: Doubles, label: int, weight: float) -> bool:
-    _locate(state, as_array(row))
-    return _update(state, as_array(row), label, weight)
+def learn(state: State, row: Packed, label: int, weight: float) -> int:
+    return teach(_locate, _update, state, row, label, weight)
 
 
 @kernel
