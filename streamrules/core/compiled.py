@@ -26,7 +26,6 @@ _PART: dict[str, Any] = {"pipeline_class": PartCompiler, "no_cpython_wrapper": T
 _SHARED_SOURCES = (
     "bundle",
     "compiled",
-    "coverage",
     "indexing",
     "lanes",
     "instructions",

@@ -1,4 +1,5 @@
 import itertools
+import math
 from decimal import Decimal
 
 import numpy as np
@@ -53,3 +54,15 @@ def test_a_backlog_releases_rows_late_and_in_order(size, lengths):
     for pushed, length in zip(itertools.accumulate(lengths), lengths, strict=True):
         released += backlog.push(np.fromiter(numbers, int, length)).tolist()
         assert released == list(range(max(pushed - size, 0)))
+
+
+@given(st.lists(st.integers(0, 30), min_size=1), st.integers(2, 8))
+def test_quantile_edges_agree_with_the_reference(values, bins):
+    distinct = sorted(set(values))
+    lasts = distinct[:-1]
+    if len(distinct) > bins:
+        ordered = sorted(values)
+        quantiles = (ordered[math.ceil(i * len(values) / bins) - 1] for i in range(1, bins))
+        lasts = sorted({min(value, distinct[-2]) for value in quantiles})
+    edges = bin_edges(np.array(values, float), bins, "quantile")
+    assert [max(value for value in values if value <= edge) for edge in edges] == lasts

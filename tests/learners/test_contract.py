@@ -180,3 +180,13 @@ def test_a_pickled_model_continues_exactly(make, row):
 def test_too_many_classes_are_refused(make):
     with pytest.raises(InputError, match="more than 1,000 classes"):
         make().learn_many(pd.DataFrame({"a": range(1001)}), pd.Series(range(1001)))
+
+
+def test_an_infinity_in_a_familiar_row_is_refused(make):
+    model = trained(make(), [({"a": t % 5, "b": t % 3}, t % 2) for t in range(100)])
+    before, x = pickle.dumps(model), {"a": 1.0, "b": -math.inf}
+    calls = [model.predict_one, model.predict_proba_one, model.explain_one]
+    for call in [*calls, lambda x: model.learn_one(x, 1)]:
+        with pytest.raises(InputError, match="'b' is infinite"):
+            call(x)
+    assert pickle.dumps(model) == before

@@ -10,7 +10,7 @@ from evaluators import compare, prequential
 from generators import SEA
 from streamrules import CREA, IDRA, DataWarning, InputError
 from tests.references.idra import Reference
-from tests.samples import messy_rows, trained
+from tests.samples import as_frame, messy_rows, trained
 
 
 def categorical_rows(seed):
@@ -136,3 +136,22 @@ def test_a_misleading_warmup_can_be_started_afresh():
 def test_bad_arguments_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         IDRA(**setting)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_keys_of_several_words_agree_with_the_reference(seed):
+    draw, names = random.Random(seed), list("abcdefgh")
+    rows = [{name: "pq"[draw.random() < 0.2] for name in names} for _ in range(200)]
+    rows = [(x, "XY"[(x["a"] == x["h"]) != (draw.random() < 0.1)]) for x in rows]
+    settings = {"features": names, "warmup": 60, "check_every": 20}
+    assert_agrees(IDRA(**settings), Reference(**settings, fading=1), rows)
+
+
+@pytest.mark.parametrize("restart_after", [None, 1])
+def test_blocks_that_skip_unused_columns_equal_rows(restart_after):
+    rows = messy_rows(900)[::-1]  # So that the columns are not met in order of name.
+    options = {"warmup": 50, "check_every": 30, "max_features": 3, "bins": 40}
+    by_block, by_row = (IDRA(**options, restart_after=restart_after) for _ in range(2))
+    for start in range(0, len(rows), 100):
+        by_block.learn_many(*as_frame(rows[start : start + 100]))
+    assert by_block.rules() == trained(by_row, rows).rules()

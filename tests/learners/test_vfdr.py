@@ -94,3 +94,16 @@ def test_as_accurate_as_moa_with_its_settings(data):
 def test_an_ordered_set_cannot_vote():
     with pytest.raises(InputError, match="ordered"):
         VFDR(ordered=True, combination="weighted_sum")
+
+
+@pytest.mark.parametrize("scale", [1e-120, 1.0, 1e120])
+def test_many_features_neither_overflow_nor_underflow(scale):
+    draw = random.Random(0)
+
+    def row(y):
+        numbers = {f"n{i}": scale * draw.gauss(0.1 * y, 1) for i in range(30)}
+        return numbers | {f"c{i}": f"v{draw.randrange(20)}" for i in range(120)}
+
+    model = trained(VFDR(grace_period=999), [(row(t % 3), t % 3) for t in range(300)])
+    for x in map(row, range(3)):
+        assert model.predict_proba_one(x) == pytest.approx(model.rules().predict_proba_one(x))

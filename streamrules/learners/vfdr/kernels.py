@@ -6,11 +6,11 @@ import numpy as np
 
 from streamrules.core.arrays import Doubles, Floats, Packed
 from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.coverage import list_covering
 from streamrules.core.instructions import as_array
 from streamrules.core.numeric import copy, first_largest
 from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
 from streamrules.learners.vfdr.bayes import distribution
+from streamrules.learners.vfdr.coverage import list_covering
 from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
 from streamrules.learners.vfdr.statistics import find_positions, observe, spread_row
 
@@ -23,7 +23,7 @@ DRIFT_LEVEL = 3.0
 def _locate(state: State, row: Floats) -> None:
     covering = state.covering
     covering[0] = 0  # The default rule, unless another takes its place.
-    count = list_covering(state.coverage, row, covering, 0)
+    count = list_covering(state.coverage, row, covering)
     covering[-1] = 1 if state.clock[0]["ordered"] else max(count, 1)
     for i in range(covering[-1]):
         find_positions(state, covering[i], row)

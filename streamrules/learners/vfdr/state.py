@@ -11,10 +11,10 @@ import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
 from streamrules.core.bundle import Bundle
-from streamrules.core.coverage import Coverage, empty_coverage, index_rules
 from streamrules.core.instructions import SPAN
 from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
+from streamrules.learners.vfdr.coverage import Coverage, empty_coverage, index_rules
 
 VALUES = SPAN * SPAN - 1
 FIRST_HIT, WEIGHTED_SUM, WEIGHTED_MAX = range(3)

@@ -17,7 +17,7 @@ class Coverage(Bundle):
     members: Ints  # [group]: a bit for each rule
     ends: Ints  # [group]: where its entries end
     columns: Ints  # [entry]
-    if_missing: Ints  # [entry]: a bit for each rule that a missing value does not rule out
+    if_missing: Ints  # [entry]: a bit for each rule that does not test the feature
     lows: Floats  # [entry, rule]
     highs: Floats
 
@@ -55,12 +55,9 @@ def _index(coverage: Coverage, tests: Records, sizes: Ints) -> None:
                 test = tests[rule, i]
                 entry = _entry_for(coverage, group, first, test["column"])
                 lows, highs = coverage.lows[entry], coverage.highs[entry]
-                if np.isnan(test["low"]):
-                    lows[place] = np.inf
-                else:
-                    coverage.if_missing[entry] &= ~(1 << place)
-                    lows[place] = max(lows[place], test["low"])
-                    highs[place] = min(highs[place], test["high"])
+                lows[place] = max(lows[place], test["low"])
+                highs[place] = min(highs[place], test["high"])
+                coverage.if_missing[entry] &= ~(1 << place)
         first = coverage.ends[group]
 
 
@@ -71,9 +68,9 @@ def index_rules(coverage: Coverage, tests: Records, sizes: Ints) -> Coverage:
 
 
 @inlined
-def list_covering(coverage: Coverage, row: Floats, out: Ints, count: int) -> int:
-    """Write the covering rules in order from `out[count]` on, and return the new count."""
-    entry = 0
+def list_covering(coverage: Coverage, row: Floats, out: Ints) -> int:
+    """Write the covering rules in order, and return how many there are."""
+    entry = count = 0
     for group in range(len(coverage.members)):
         bits = coverage.members[group]
         while entry < coverage.ends[group]:
