@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 from common import REAL, parser, table
-from contest import measuring, reporting
+from contest import measuring, moa, reporting
 from contest.contenders import CONTENDERS, Moa, Ours
 
 import streamrules
@@ -27,10 +27,12 @@ def arff(frame: pd.DataFrame, path: Path) -> Path:
     return path
 
 
-def contest(learners: list[str], files: dict[str, tuple[Path, int]], jar: Path) -> Iterator[dict]:
+def contest(
+    learners: list[str], files: dict[str, tuple[Path, int]], jar: Path, whole: list[str]
+) -> Iterator[dict]:
     for stream, (file, rows) in files.items():
         for learner in learners:
-            figures = measuring.measure(CONTENDERS[learner], file, jar)
+            figures = measuring.measure(CONTENDERS[learner], file, jar, stream in whole)
             rate = rows / figures["learning"]
             print(f"{learner} on {stream}: {rate:,.0f} rows a second", file=sys.stderr)
             yield {"learner": learner, "stream": stream, "rows": rows, "rate": rate, **figures}
@@ -51,6 +53,12 @@ def fixed_costs(learners: list[str], folder: Path, jar: Path) -> pd.DataFrame:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--learner", action="append", choices=CONTENDERS, help="only these")
+    options.add_argument(
+        "--whole",
+        action="append",
+        choices=("SEA", "Agrawal", *REAL),
+        help="time the whole command only on these streams",
+    )
     options.add_argument("--rows", type=int, help="at most this many of each stream")
     options.add_argument("--output", type=Path, default=Path("results/against_moa"))
     arguments = options.parse_args()
@@ -59,7 +67,7 @@ def main() -> None:
     if needs_moa and not shutil.which("javac"):
         options.error("MOA needs a Java development kit, and javac is not on the PATH")
     folder.mkdir(parents=True, exist_ok=True)
-    jar = measuring.prepare_moa(folder) if needs_moa else Path()
+    jar = moa.prepare(folder) if needs_moa else Path()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     files = {}
@@ -67,7 +75,7 @@ def main() -> None:
         frame, short_name = table(name, arguments.data)[: arguments.rows], name.split()[0]
         files[short_name] = arff(frame, folder / f"{short_name}.arff"), len(frame)
     lines = []
-    for line in contest(learners, files, jar):
+    for line in contest(learners, files, jar, arguments.whole or list(files)):
         lines.append(line)
         (figures := pd.DataFrame(lines)).to_csv(folder / "figures.csv", index=False)
     reporting.chart(figures, folder / "accuracy-speed.png")

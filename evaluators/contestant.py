@@ -111,4 +111,6 @@ class Contestant:
 
 
 def _has_rules(learner: Any) -> bool:
-    return hasattr(learner, "rules") and isinstance(innermost(learner), RuleLearner)
+    return issubclass(type(getattr(learner, "_wrapped_model", learner)), RuleLearner) and hasattr(
+        learner, "rules"
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from river import base
 
 from streamrules.core import arguments, dominance, frames, scales
 from streamrules.core.arrays import Floats, Ints
@@ -43,6 +44,10 @@ def cross_validate(
     from sklearn.model_selection import StratifiedKFold
 
     _check_settings(folds=folds, seed=seed)
+    if not (hasattr(estimator, "fit") or issubclass(type(estimator), base.MiniBatchClassifier)):
+        raise InputError(
+            f"cannot cross-validate a {type(estimator).__name__}: it learns only row by row"
+        )
     X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     features = [scales.Scale.of(name, column) for name, column in X.items()]
     values, labels = scales.as_numbers(X, features).to_numpy(np.float64), pd.Series(y).to_numpy()
@@ -113,12 +118,13 @@ def cross_validation(
     learner: Any, stream: Iterable[Any], *, folds: int = 10, seed: int = 0
 ) -> _Folds:
     """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
+    estimator = getattr(learner, "estimator", learner)
+    if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():
+        raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}
     X, y = frames.frame_from(block), frames.series_from(block.labels)
-    return _Folds(
-        cross_validate(getattr(learner, "estimator", learner), X, y, folds, seed, **order)
-    )
+    return _Folds(cross_validate(estimator, X, y, folds, seed, **order))
 
 
 def _check_settings(folds: int = 10, seed: int = 0) -> None:

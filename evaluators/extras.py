@@ -4,9 +4,25 @@ from collections import UserList
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from evaluators.measures import LINE
+from evaluators.result import DETAILS, HEADLINE
 from streamrules.core.block import Answers
 from streamrules.core.errors import InputError
 from streamrules.rules.values import Label
+
+_RESERVED = {
+    *LINE,
+    *HEADLINE,
+    *DETAILS,
+    "name",
+    "cost",
+    "mae",
+    "nmi",
+    "per_class",
+    "calibration",
+    "recovery",
+    "confusion",
+}
 
 
 class ExtraMetrics:
@@ -37,6 +53,10 @@ class ExtraMetrics:
 
 def _named(metrics: Any) -> dict[str, Any]:
     if isinstance(metrics, Mapping):
+        if taken := [name for name in metrics if name in _RESERVED]:
+            raise InputError(
+                f"{taken[0]!r} names a built-in measure; give that metric another name"
+            )
         return {str(name): _checked(metric) for name, metric in metrics.items()}
     named: dict[str, Any] = {}
     for metric in _flattened(metrics):

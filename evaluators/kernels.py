@@ -115,16 +115,17 @@ def _probability(replies: Replies, row: int, label: int) -> float:
 
 @inlined
 def _rank(ranking: Floats, replies: Replies, outcomes: Records) -> None:
+    first = replies.of_truth[0]
     for i in range(len(outcomes)):
         outcome = outcomes[i]
-        first_class = _probability(replies, i, 0) if outcome["choice"] >= 0 else 0.5
+        first_class = _probability(replies, i, first) if outcome["choice"] >= 0 else 0.5
         # Fourth roots give narrow bins near 0 and 1, as log odds would, at a fraction of the cost.
         depth = math.sqrt(math.sqrt(2 * _clipped(min(first_class, 1 - first_class))))
         outcome["rank"] = int((1 + math.copysign(1 - depth, first_class - 0.5)) * (AUC_BINS / 2))
     for i in range(
         len(outcomes)
     ):  # In the same loop, each row would wait for the last one's roots.
-        ranking[int(outcomes[i]["truth"] == 0), outcomes[i]["rank"]] += outcomes[i]["weight"]
+        ranking[int(outcomes[i]["truth"] == first), outcomes[i]["rank"]] += outcomes[i]["weight"]
 
 
 @inlined
@@ -156,7 +157,7 @@ def mark_answers(totals: Totals, replies: Replies, outcomes: Records) -> tuple[i
             totals.confusion[truth, column] += outcome["weight"]
             scored += 1
             unanswered += int(choice < 0)
-    if len(totals.confusion) <= 2:
+    if 0 < len(replies.of_truth) <= 2:
         _rank(totals.ranking, replies, outcomes)
     _calibrate(totals.calibration, replies, outcomes)
     return scored, unanswered

@@ -20,6 +20,15 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole > 0 else math.nan
 
 
+def without_nan(value: Any) -> Any:
+    """Prepare measures for JSON, where an undefined one is null."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def area_under_curve(ranking: Floats) -> float:
     """Return the AUC from each class's histogram of scores. A shared bin counts as a tie."""
     negatives, positives = ranking

@@ -12,6 +12,7 @@ from streamrules.core import dominance, encoding, ordering
 from streamrules.core.arrays import Floats, enlarged
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers, Block
+from streamrules.core.scales import is_auto
 from streamrules.core.schema import Schema
 from streamrules.core.unwrapping import innermost
 
@@ -22,6 +23,7 @@ NMI_ROWS = 2_000
 class Order(NamedTuple):
     classes: list[Any]
     directions: ordering.Directions
+    fitted: bool  # A learner finds its own directions, so the NMI has none to go by.
 
 
 def find_order(
@@ -39,17 +41,20 @@ def find_order(
         )
 
     classes = ordering.checked_class_order(stated("class_order", classes, sources))
-    directions = stated("monotonic_cst", directions, (getattr(s, "estimator", s) for s in sources))
+    estimators = [getattr(source, "estimator", source) for source in sources]
+    directions = stated("monotonic_cst", directions, estimators)
     if classes is None:
         return None
-    return Order(classes, ordering.checked_directions(1 if directions is None else directions))
+    fitted = directions is None and any(is_auto(getattr(e, "monotonic_cst", 0)) for e in estimators)
+    directions = ordering.checked_directions(1 if directions is None else directions)
+    return Order(classes, directions, fitted)
 
 
 class OrdinalScore:
     """Keeps one learner's mean absolute error and non-monotonicity index."""
 
     def __init__(self, order: Order, window: int) -> None:
-        self._stated = order.directions
+        self._stated, self._fitted = order.directions, order.fitted
         self._schema = Schema(class_order=order.classes)
         self._recent: Backlog[Floats] = Backlog(window, np.concatenate)
         self._error = self._weight = 0.0
@@ -81,6 +86,9 @@ class OrdinalScore:
         held = [enlarged(part, (len(part), 3 + len(names)), np.nan) for part in self._recent.held()]
         table = np.vstack(held)
         self.lines["mae"].append(ratio(table[:, 1].sum(), table[:, 0].sum()))
+        if self._fitted:
+            self.lines["nmi"].append(math.nan)
+            return
         table = table[(table[:, 0] > 0) & (table[:, 2] >= 0)][-NMI_ROWS:]
         stated = ordering.by_name(self._stated, names)
         ways = [0 if j in categorical else stated.get(name, 0) for j, name in enumerate(names)]

@@ -1,6 +1,7 @@
 """Comparing learners over several data sets, after Demšar (2006)."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,12 @@ from streamrules.core.errors import InputError, unknown
 class Ranks:
     """Friedman's test of whether the learners differ, and Holm's of each against a control.
 
-    `table` has each learner's `mean_rank`, where 1 is best, and its adjusted `holm_p`.
+    `table` has each learner's `mean_rank`, where 1 is best, and its adjusted `holm_p`. See
+    `friedman` for an example.
     """
 
     table: pd.DataFrame
-    control: str
+    control: Hashable
     data_sets: int
     statistic: float
     p_value: float
@@ -31,7 +33,7 @@ class Ranks:
 
 
 def friedman(
-    scores: pd.DataFrame, *, higher_is_better: bool = True, control: str | None = None
+    scores: pd.DataFrame, *, higher_is_better: bool = True, control: Hashable = None
 ) -> Ranks:
     """Rank learners (columns) on data sets (rows). Rows with a gap are left out.
 
@@ -52,14 +54,16 @@ def friedman(
     if n < 1 or k < 2:
         raise InputError("ranking needs two learners with results on a common data set")
     means = ranks.mean().sort_values(kind="stable")
-    control = str(means.index[0]) if control is None else control
+    control = means.index[0] if control is None else control
     if control not in means:
         raise unknown("control", control, means.index)
     # SciPy's own test refuses two learners. This form has its correction for ties.
     middle = (k + 1) / 2
     spread = float(((ranks - middle) ** 2).to_numpy().sum())
     statistic = (k - 1) * n**2 * float(((means - middle) ** 2).sum()) / spread if spread else 0.0
-    gaps = (means.drop(control) - means[control]).abs() / math.sqrt(k * (k + 1) / (6 * n))
+    gaps = (means.drop([control]) - means.to_dict()[control]).abs() / math.sqrt(
+        k * (k + 1) / (6 * n)
+    )
     p_values = pd.Series(2 * stats.norm.sf(gaps), gaps.index).sort_values()
     holm = (p_values * np.arange(k - 1, 0, -1)).cummax().clip(upper=1)
     table = pd.DataFrame({"mean_rank": means, "holm_p": holm}, means.index).rename_axis(None)

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluators.history import changes_along
-from evaluators.measures import Counts
+from evaluators.measures import Counts, without_nan
 from evaluators.recovery import recovery_frame
+from streamrules.core.errors import InputError
 from streamrules.core.files import write_text
 from streamrules.rules import RuleSet
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
-_DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
+DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -30,6 +31,12 @@ class Result:
     """One learner's measures. Rates run from 0 to 1, and an undefined measure is NaN.
 
     docs/evaluation.md defines each attribute.
+
+    >>> from evaluators import prequential
+    >>> from streamrules import IDRA
+    >>> result = prequential(IDRA(), [({"age": 40}, "yes")] * 10, window=5)
+    >>> result.accuracy, result.windows["accuracy"].tolist()
+    (0.9, [0.8, 1.0])
     """
 
     name: str
@@ -112,15 +119,16 @@ class Result:
         fields = {
             "name": self.name,
             **self._headline(),
-            **{name: getattr(self, name) for name in _DETAILS},
+            **{name: getattr(self, name) for name in DETAILS},
             "per_class": self.per_class.reset_index().to_dict("records"),
+            "calibration": self.calibration.to_dict("records"),
             "recovery": self.recovery.to_dict("records"),
             "confusion": {
                 "classes": self.confusion.index.tolist(),
                 "counts": self.confusion.to_numpy().tolist(),
             },
         }
-        return {name: _without_nan(value) for name, value in fields.items()}
+        return {name: without_nan(value) for name, value in fields.items()}
 
     def _headline(self) -> dict[str, Any]:
         measures = {name: getattr(self, name) for name in HEADLINE}
@@ -134,7 +142,14 @@ class Result:
 
 
 class Comparison(Mapping[str, Result]):
-    """The results of several learners on one stream, by name."""
+    """The results of several learners on one stream, by name.
+
+    >>> from evaluators import compare
+    >>> from streamrules import CREA, IDRA
+    >>> results = compare({"a": IDRA(), "b": CREA()}, [({"age": 40}, "yes")] * 10)
+    >>> results.table()["accuracy"].to_dict()
+    {'a': 0.9, 'b': 0.9}
+    """
 
     def __init__(self, results: Mapping[str, Result]) -> None:
         self._results = dict(results)
@@ -180,6 +195,8 @@ class Comparison(Mapping[str, Result]):
 
         curves = {name: result.windows for name, result in self.items()}
         drifts = next(iter(self.values())).drifts
+        if cumulative and measure != "accuracy":
+            raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
         measure = "cumulative_accuracy" if cumulative else measure
         return plots.curves(curves, measure, drifts, ax, baselines)
 
@@ -194,8 +211,9 @@ class Comparison(Mapping[str, Result]):
         first = next(iter(self.values()))
         return {
             "rows": first.rows,
+            "rows_read": first.rows_read,
             "unlabelled": first.unlabelled,
-            "baselines": _without_nan(self.baselines),
+            "baselines": without_nan(self.baselines),
             "learners": [result.to_dict() for result in self.values()],
         }
 
@@ -222,11 +240,3 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
         for name, values in table.dropna(axis="columns", how="all").items()
     }
     return pd.DataFrame(columns, table.index.rename(None))
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -10,11 +10,12 @@ import numpy as np
 from evaluators.baselines import Baselines
 from evaluators.batches import Batch, batches, join
 from evaluators.contestant import Contestant
+from evaluators.extras import ExtraMetrics
 from evaluators.ordinal import OrdinalScore, find_order
 from evaluators.progress import progress_bar
 from evaluators.result import HEADLINE, Comparison, Result
 from evaluators.tally import Tally
-from streamrules.core import arguments
+from streamrules.core import arguments, ordering
 from streamrules.core.arrays import Records
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
@@ -24,6 +25,12 @@ from streamrules.rules import Costs
 from streamrules.wrappers.costs import CostSensitive, checked_costs
 
 OnAnswers = Callable[[Batch, Mapping[str, Answers]], None]
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "metrics": ExtraMetrics,
+    "costs": checked_costs,
+    "class_order": ordering.checked_class_order,
+    "monotonic_cst": ordering.checked_directions,
+}
 
 
 def prequential(
@@ -116,7 +123,7 @@ def compare(
     history
         Whether to keep snapshots of the rules, for `Result.changes` and the report.
     on_answers
-        Called with each batch of rows and every learner's answers to it.
+        Called with each batch, an iterable of rows, and every learner's `Answers` to it, by name.
 
     Examples
     --------
@@ -189,6 +196,10 @@ def _check_settings(**settings: Any) -> None:
             arguments.whole(name, value, 1)
         elif name == "fading":
             arguments.number(name, value, 0, 1, above=True)
+        elif name in ("history", "progress"):
+            arguments.flag(name, value)
+        elif name in _CHECKS and value is not None:
+            _CHECKS[name](value)
 
 
 # What an experiment uses to check its file before it runs anything.

@@ -24,7 +24,8 @@ class Tally:
         self.unanswered = 0
         self.extras = ExtraMetrics(metrics)
         self._fading = fading
-        self._classes = Vocabulary()
+        self._classes = Vocabulary()  # Decisions that are no class are among them.
+        self._n_true_classes = 0
         self._recent: Backlog[Records] = Backlog(window, np.concatenate)
         self._lines = array.array("d")
         self._overall = np.zeros(len(kernels.SUMS))
@@ -41,6 +42,7 @@ class Tally:
         """Take a batch, which `score` then works through. `outcomes` becomes this tally's own."""
         truths = [self._classes.add(label) for label in true_classes]
         positions = [self._classes.add(label) for label in answers.classes]
+        self._n_true_classes = len(truths)
         self._grow()
         columns = np.full(len(self._classes), -1)
         columns[positions] = np.arange(len(positions))
@@ -94,7 +96,7 @@ class Tally:
         sums = dict(zip(kernels.SUMS, self._overall.tolist(), strict=True))
         if not has_probabilities:
             sums["loss"], lines["loss"] = math.nan, np.full(columns.shape[1], math.nan)
-        ranked = has_probabilities and len(self._classes) == 2
+        ranked = has_probabilities and self._n_true_classes == 2
         return {
             "rows": self.rows,
             "unanswered": self.unanswered,

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from generators.concepts import ConceptStream
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
-from streamrules.core import arguments, plugins
+from generators.sources import as_stream
+from streamrules.core import arguments
 from streamrules.core.block import Block
 from streamrules.core.errors import InputError
 from streamrules.core.stream import Stream, blocks_of, is_endless
@@ -132,28 +132,23 @@ def _mixed(old: _Cursor, new: _Cursor, is_new: np.ndarray) -> Block:
     return _joined([old_rows, new_rows])[np.argsort(places)]
 
 
-def as_stream(source: Any, seed: int) -> Iterable[Any]:
-    """Accept a stream that can be replayed, or the spec of a generator."""
-    if isinstance(source, str):
-        source = plugins.build(
-            "generator", plugins.seeded("generator", plugins.Spec.parse(source), seed)
-        )
-    if not isinstance(source, Iterable) or isinstance(source, Iterator):
-        raise InputError(f"a {type(source).__name__} cannot be replayed; give a stream or a list")
-    return source
-
-
 def _distinct_concepts(streams: Sequence[Any], seed: int) -> list[Iterable[Any]]:
     keys = [source if isinstance(source, str) else id(source) for source in streams]
     concepts: dict[object, Iterable[Any]] = {}
-    seeds = set()
+    seeds: set[tuple[type, int]] = set()
     for key, source in dict(zip(keys, streams, strict=True)).items():
-        concept: Any = as_stream(source, seed)
-        if isinstance(own := getattr(concept, "seed", None), int):
-            if (type(concept), own) in seeds:
-                concept = copy.copy(concept)
-                fresh = int(independent(own, f"concept {len(concepts)}").integers(2**31))
-                setattr(concept, "_seed" if isinstance(concept, ConceptStream) else "seed", fresh)
-            seeds.add((type(concept), own))
-        concepts[key] = concept
+        concepts[key] = _with_unused_seed(as_stream(source, seed), seeds, len(concepts))
     return [concepts[key] for key in keys]
+
+
+def _with_unused_seed(concept: Any, seeds: set[tuple[type, int]], number: int) -> Any:
+    if isinstance(concept, Stream) and hasattr(concept, "stream"):  # Such as a `Mislabel`.
+        concept = copy.copy(concept)
+        concept.stream = _with_unused_seed(concept.stream, seeds, number)
+    if isinstance(own := getattr(concept, "seed", None), int):
+        if (type(concept), own) in seeds:
+            concept = copy.copy(concept)
+            fresh = int(independent(own, f"concept {number}").integers(2**31))
+            setattr(concept, "_seed" if hasattr(concept, "_seed") else "seed", fresh)
+        seeds.add((type(concept), own))
+    return concept

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from generators.drift import as_stream
 from generators.randomness import exact_share, fixed_seed, independent
+from generators.sources import as_stream
 from streamrules.core import arguments
 from streamrules.core.block import Block, Coded
 from streamrules.core.errors import InputError

@@ -23,10 +23,14 @@ _HOMES = {
     "CostSensitive": "wrappers.costs",
     "load": "core.modelfile",
     "save": "core.modelfile",
+    "Block": "core.block",
+    "Answers": "core.block",
     "read": "readers.read",
 }
 
 if TYPE_CHECKING:
+    from streamrules.core.block import Answers as Answers
+    from streamrules.core.block import Block as Block
     from streamrules.core.errors import DataWarning as DataWarning
     from streamrules.core.errors import InputError as InputError
     from streamrules.core.learner import RuleLearner as RuleLearner

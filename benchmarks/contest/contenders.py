@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from contest import moa
+
 HERE = Path(__file__).parent
 WARM_UP_ROWS = "5000"
 REPEAT_SECONDS = "1.5"
@@ -16,9 +18,7 @@ class Ours:
     route: str = "blocks"
 
     def stages(self, file: Path, jar: Path) -> list[str]:
-        # Some kernels are first needed late in a stream, so blocks warm up on all of it.
-        warm_up = WARM_UP_ROWS if self.route == "rows" else str(10**9)
-        return _python_stages(file, self.spec, self.route, warm_up, REPEAT_SECONDS)
+        return _python_stages(file, self.spec, self.route, WARM_UP_ROWS, REPEAT_SECONDS)
 
     def whole(self, file: Path, jar: Path) -> list[str]:
         if self.route == "rows":
@@ -41,18 +41,18 @@ class River:
 @dataclass(frozen=True)
 class Moa:
     notation: str
+    logs: bool = True
 
     def stages(self, file: Path, jar: Path) -> list[str]:
         arguments = [str(file), self.notation, WARM_UP_ROWS, REPEAT_SECONDS]
-        # Saving a model descends its search trees of values, which can be very deep.
-        return ["java", "-Xss512m", "-cp", f"{jar}:{jar.parent}", "Stages", *arguments]
+        return [*moa.java(jar, self.logs), "Stages", *arguments]
 
     def whole(self, file: Path, jar: Path) -> list[str]:
         task = (
             f"EvaluatePrequential -l ({self.notation}) -s (ArffFileStream -f {file.name}) "
             "-e BasicClassificationPerformanceEvaluator"
         )
-        return ["java", "-Xss512m", "-cp", str(jar), "moa.DoTask", task]
+        return [*moa.java(jar, self.logs), "moa.DoTask", task]
 
 
 def _python_stages(file: Path, *arguments: str) -> list[str]:
@@ -64,9 +64,10 @@ Contender = Ours | River | Moa
 # Those that a target compares are neighbours, so that they meet the machine in the same mood.
 CONTENDERS: dict[str, Contender] = {
     "VFDR": Ours("vfdr"),
-    "IDRA": Ours("idra"),
     "MOA rules": Moa("rules.RuleClassifier"),
+    "IDRA": Ours("idra"),
     "VFDR as MOA": Ours("vfdr:rule_prediction=majority"),
+    "MOA rules, no log": Moa("rules.RuleClassifier", logs=False),
     "MOA adaptive tree": Moa("trees.HoeffdingAdaptiveTree"),
     "MOA patches": Moa("meta.StreamingRandomPatches -s 10"),
     "MOA forest": Moa("meta.AdaptiveRandomForest -s 10"),
@@ -78,7 +79,9 @@ CONTENDERS: dict[str, Contender] = {
 }
 TARGETS = [
     ("IDRA", "MOA rules", 100),
+    ("IDRA", "MOA rules, no log", None),
     ("VFDR as MOA", "MOA rules", 20),
+    ("VFDR as MOA", "MOA rules, no log", None),
     ("Scorecard", "MOA forest", 30),
     ("Scorecard", "River forest", 20),
     ("Scorecard by rows", "River forest", 8),

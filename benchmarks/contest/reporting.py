@@ -37,7 +37,7 @@ def tables(figures: pd.DataFrame) -> str:
         parts += [title, table.to_string(float_format=f"{{:{style}}}".format), ""]
     rates = by_stream(figures, "rate")
     ratios = {
-        f"{ours} / {theirs} (target {target})": rates.loc[ours] / rates.loc[theirs]
+        f"{ours} / {theirs} (target {target or 'none'})": rates.loc[ours] / rates.loc[theirs]
         for ours, theirs, target in TARGETS
         if {ours, theirs} <= set(rates.index)
     }
@@ -50,6 +50,7 @@ def tables(figures: pd.DataFrame) -> str:
 
 def chart(figures: pd.DataFrame, path: Path) -> None:
     points = pd.DataFrame({measure: mean(figures, measure) for measure in ("rate", "accuracy")})
+    points = points.drop("MOA rules, no log", errors="ignore")
     sides = points.index.str.extract("^(MOA|River)", expand=False).fillna(_SIDES[0])
     ax = plots.blank_axes((7.5, 4.5))
     for side, marker, style in zip(_SIDES, "os^", plots.styles(), strict=False):

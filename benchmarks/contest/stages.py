@@ -5,95 +5,95 @@ side imports only what it needs, since the process's time and memory are measure
 """
 
 import importlib
+import itertools
 import json
 import pickle
 import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from time import process_time as clock
+from typing import Any
 
-from river import evaluate, metrics
-
-
-class Entry(NamedTuple):
-    rows: Any
-    build: Callable[[], Any]
-    accuracy: Callable[[Any, Any], float]
-    head: Callable[[int], Any]
+CHUNK_ROWS = 2000
 
 
-def by_rows(learner: Any, rows: list[Any]) -> float:
-    """River leaves out the rows that get no answer; here, as elsewhere, they count as wrong."""
-    metric = evaluate.progressive_val_score(rows, learner, metrics.Accuracy())
-    return metric.cm.total_true_positives / len(rows)
-
-
-def river_entry(file: str, name: str) -> Entry:
+def river_rows(file: str) -> Iterator[tuple[dict[str, Any], Any]]:
     from river import stream
 
-    rows = []
     for cells, _ in stream.iter_arff(file):
         _, label = cells.popitem()
-        rows.append(({key: value for key, value in cells.items() if value is not None}, label))
+        yield {key: value for key, value in cells.items() if value is not None}, label
+
+
+def river_learner(file: str, name: str) -> Any:
     package, _, kind = name.rpartition(".")
-    options: dict[str, Any] = {
-        "nominal_attributes": [key for key, value in rows[0][0].items() if isinstance(value, str)]
-    }
-    if kind != "HoeffdingTreeClassifier":
-        options["seed"] = 1
+    x, _ = next(river_rows(file))
+    nominal = [key for key, value in x.items() if isinstance(value, str)]
+    seed = {} if kind == "HoeffdingTreeClassifier" else {"seed": 1}
     factory = getattr(importlib.import_module(f"river.{package}"), kind)
-    return Entry(rows, lambda: factory(**options), by_rows, lambda n: rows[:n])
+    return factory(nominal_attributes=nominal, **seed)
 
 
-def own_entry(file: str, spec: str, route: str) -> Entry:
+def by_rows(learner: Any, rows: Iterable[Any]) -> dict[str, float]:
+    """Read and learn in turns, so that the file is never in memory as a whole."""
+    from river import evaluate, metrics
+
+    metric, rows = metrics.Accuracy(), iter(rows)
+    start, count, learning = clock(), 0, 0.0
+    while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+        before = clock()
+        evaluate.progressive_val_score(chunk, learner, metric)
+        learning += clock() - before
+        count += len(chunk)
+    # River leaves out the rows that get no answer; here, as elsewhere, they count as wrong.
+    accuracy = metric.cm.total_true_positives / count
+    return {"accuracy": accuracy, "reading": clock() - start - learning, "learning": learning}
+
+
+def by_blocks(build: Callable[[], Any], stream: Any, repeat_for: float) -> tuple[Any, dict]:
     import streamrules
     from evaluators import prequential
+
+    class Held(streamrules.Stream):
+        def blocks(self) -> Iterator[streamrules.Block]:
+            return iter(blocks)
+
+    start = clock()
+    blocks = list(stream.blocks())
+    reading = clock() - start
+    prequential(build(), Held())  # Some kernels are first needed late in a stream.
+    seconds, until = [], clock() + repeat_for
+    while not seconds or clock() < until:
+        start = clock()
+        accuracy = prequential(learner := build(), Held()).accuracy
+        seconds.append(clock() - start)
+    learning = statistics.median(seconds)
+    return learner, {"accuracy": accuracy, "reading": reading, "learning": learning}
+
+
+def ours(file: str, spec: str, route: str, warm_up: int, repeat_for: float) -> tuple[Any, dict]:
+    import streamrules
     from streamrules.core import plugins
 
     def build() -> Any:
         return plugins.build("learner", plugins.Spec.parse(spec))
 
-    if route == "rows":
-        rows = list(streamrules.read(file))
-        return Entry(rows, build, by_rows, lambda n: rows[:n])
-    blocks = list(streamrules.read(file).blocks())
-
-    class Held(streamrules.Stream):
-        def blocks(self) -> Iterator[Any]:
-            return iter(blocks)
-
-    return Entry(Held(), build, lambda *pair: prequential(*pair).accuracy, Held().take)
-
-
-def rules_or_nodes(learner: Any) -> int:
-    if hasattr(learner, "n_rules"):
-        return learner.n_rules
-    return sum(tree.n_nodes for tree in getattr(learner, "models", [learner]))
+    stream = streamrules.read(file)
+    if route == "blocks":
+        return by_blocks(build, stream, repeat_for)
+    if warm_up:
+        by_rows(build(), stream.take(warm_up))
+    return (learner := build()), by_rows(learner, stream)
 
 
 def main(file: str, name: str, route: str, warm_up: str, repeat_for: str) -> dict[str, float]:
-    clock = time.process_time
-    if route != "river":
-        for module in ("evaluators.run", "streamrules.readers.read"):
-            importlib.import_module(module)
-    start = clock()
-    entry = river_entry(file, name) if route == "river" else own_entry(file, name, route)
-    reading = clock() - start
-    if int(warm_up):
-        entry.accuracy(entry.build(), entry.head(int(warm_up)))
-    seconds, until = [], clock() + float(repeat_for)
-    while not seconds or clock() < until:
-        learner, start = entry.build(), clock()
-        accuracy = entry.accuracy(learner, entry.rows)
-        seconds.append(clock() - start)
-    return {
-        "accuracy": accuracy,
-        "parts": rules_or_nodes(learner),
-        "bytes": len(pickle.dumps(learner)),
-        "reading": reading,
-        "learning": statistics.median(seconds),
-    }
+    if route == "river":
+        figures = by_rows(learner := river_learner(file, name), river_rows(file))
+        parts = sum(tree.n_nodes for tree in getattr(learner, "models", [learner]))
+    else:
+        learner, figures = ours(file, name, route, int(warm_up), float(repeat_for))
+        parts = learner.n_rules
+    return {**figures, "parts": parts, "bytes": len(pickle.dumps(learner))}
 
 
 if __name__ == "__main__":

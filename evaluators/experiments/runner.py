@@ -12,7 +12,7 @@ from evaluators.experiments.plan import read_plan
 from evaluators.experiments.study import Study
 from evaluators.progress import progress_bar
 from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, listing, warn
 from streamrules.core.files import write_text
 
 
@@ -62,6 +62,8 @@ def experiment(
             advance(1)
     named = [{**cell.names, **records[key]} for key, cell in cells]
     study = Study(named, plan.presentation)
+    if absent := [m for m in plan.presentation.tables or () if m not in study.measures]:
+        warn(f"no cell has a value for {listing(absent)}, which report.tables names")
     study.save(folder)
     return study
 

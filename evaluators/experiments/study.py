@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluators.experiments.cell import Record
+from evaluators.measures import without_nan
 from evaluators.ranks import Ranks, friedman
 from streamrules.core.errors import InputError, unknown
 from streamrules.core.files import write_text
@@ -53,6 +55,8 @@ class Study:
         The windows and the drifts of each cell.
     failures
         The cells that failed, with their errors.
+
+    docs/experiments.md has an example.
     """
 
     def __init__(self, records: list[Record], presentation: Presentation) -> None:
@@ -60,7 +64,7 @@ class Study:
         lines = [
             [*(record[name] for name in _NAMES), measure, value]
             for record in records
-            for measure, value in record.get("measures", {}).items()
+            for measure, value in _with_nan(record.get("measures", {})).items()
         ]
         self.results = pd.DataFrame(lines, columns=[*_NAMES, "measure", "value"])
         self.curves, self.recovery = self._stacked("curve"), self._stacked("recovery")
@@ -73,7 +77,7 @@ class Study:
 
     def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
         """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds."""
-        measure = measure or self._shown[0]
+        measure = measure or self._leading
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
         values = self.results[self.results["measure"] == measure]
@@ -85,7 +89,7 @@ class Study:
 
     def ranks(self, measure: str | None = None) -> Ranks:
         """Rank the learners over the streams by their means."""
-        measure = measure or self._shown[0]
+        measure = measure or self._leading
         return friedman(
             self.table(measure).dropna(axis="columns", how="all"),
             higher_is_better=measure not in _LOWER_IS_BETTER,
@@ -119,14 +123,16 @@ class Study:
             parts.append(f"Ranks by {self._shown[0]}\n{ranks}")
         return "\n\n".join(parts)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.json, which `load_study` reads, and tables and figures for people."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
         document = {
             "format": FORMAT_VERSION,
             "report": dataclasses.asdict(self._presentation),
             "cells": self._records,
         }
-        write_text(folder / "study.json", json.dumps(document))
+        write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
         summary = self.results.groupby(["measure", "stream", "learner"], sort=False)["value"]
         ranks = self._ranks_if_any()
         tables = {
@@ -156,8 +162,14 @@ class Study:
 
     @property
     def _shown(self) -> list[str]:
-        wanted = self._presentation.tables or self.measures[:1]
-        return [measure for measure in wanted if measure in self.measures]
+        wanted = [m for m in self._presentation.tables or () if m in self.measures]
+        return wanted or self.measures[:1]
+
+    @property
+    def _leading(self) -> str:
+        if not self._shown:
+            raise InputError("no cell of this study has finished; see its failures")
+        return self._shown[0]
 
     def _ranks_if_any(self) -> Ranks | None:
         try:
@@ -167,11 +179,20 @@ class Study:
 
     def _stacked(self, part: str) -> pd.DataFrame:
         frames = [
-            pd.DataFrame({**{name: record[name] for name in _NAMES}, **record[part]})
+            pd.DataFrame({**{name: record[name] for name in _NAMES}, **_with_nan(record[part])})
             for record in self._records
             if any(record.get(part, {}).values())
         ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_NAMES)
+
+
+def _with_nan(value: Any) -> Any:
+    """Undo `without_nan`, within a part that holds only figures."""
+    if isinstance(value, dict):
+        return {key: _with_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_nan(item) for item in value]
+    return math.nan if value is None else value
 
 
 def load_study(folder: str | os.PathLike[str]) -> Study:

@@ -80,4 +80,6 @@ def _parsed(line: bytes) -> dict[str, Any]:
         raise InputError("an id must be text or a whole number")
     if type(message.get("w", 1)) not in (int, float):
         raise InputError("a weight must be a number")
+    if "w" in message and message.get("y") is None:
+        raise InputError('a weight goes on the line that has the label "y"')
     return message

@@ -72,3 +72,9 @@ def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = (
         if path.resolve() in taken:
             raise InputError(f"cannot write {path}: this command uses that file for something else")
         taken.add(path.resolve())
+
+
+def check_plain_csv(path: Path | None) -> None:
+    """Refuse a name that promises another format."""
+    if path and path.suffix.lower() not in ("", ".csv", ".txt"):
+        raise InputError(f"cannot write {path.name}: this output is plain CSV, so name it .csv")

@@ -42,10 +42,10 @@ def predict(
     from streamrules.rules.spreadsheet import to_csv
 
     options.check_outputs(output, inputs=(model, file, costs))
-    learner, _ = open_model(model, costs)
-    chunks = read_for_scoring(
-        file, options.read_options(context), learned_kinds(bare(learner)._schema)
-    )
+    options.check_plain_csv(output)
+    reading = options.read_options(context)
+    learner, _ = open_model(model, costs, reading)
+    chunks = read_for_scoring(file, reading, learned_kinds(bare(learner)._schema))
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:

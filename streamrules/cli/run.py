@@ -55,17 +55,20 @@ def run(
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
     from streamrules.cli import models, outputs
+    from streamrules.cli.sources import open_source
     from streamrules.core import modelfile
     from streamrules.readers.scoring import learned_kinds
-    from streamrules.readers.sources import open_source
 
     options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
     options.check_outputs(save, inputs=(source, costs))
+    options.check_plain_csv(predictions)
     _check_plot(plot)
-    learners, extra = _learners(learner, resume, costs, saving=save is not None)
-    model = next(iter(learners.values()))
-    kinds = learned_kinds(models.bare(model)._schema) if resume else None
-    stream = open_source(source, options.read_options(context), kinds)
+    learners, extra = _learners(learner, resume, saving=save is not None)
+    kinds = learned_kinds(models.bare(*learners.values())._schema) if resume else None
+    reading = options.read_options(context)
+    stream = open_source(source, reading, kinds)
+    labels = getattr(stream, "leading_labels", ())
+    learners = {n: models.with_costs(each, costs, labels, reading) for n, each in learners.items()}
     with contextlib.ExitStack() as stack:
         writer = None
         if predictions:
@@ -83,7 +86,7 @@ def run(
             on_answers=writer,
         )
     if save:
-        modelfile.write(save, model, extra)
+        modelfile.write(save, next(iter(learners.values())), extra)
     if report:
         results.report(report, title=Path(source).name)
     if plot:
@@ -99,7 +102,7 @@ def run(
 
 
 def _learners(
-    specs: list[str] | None, resume: Path | None, costs: Path | None, saving: bool
+    specs: list[str] | None, resume: Path | None, saving: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the learners by name, and whatever else a resumed file holds."""
     from streamrules.cli import models
@@ -108,7 +111,7 @@ def _learners(
     if resume:
         if specs:
             raise InputError("--resume brings its own learner; leave out --learner")
-        model, extra = models.open_model(resume, costs)
+        model, extra = models.open_model(resume)
         return {type(models.bare(model)).__name__.lower(): model}, extra
     specs = specs or [options.DEFAULT_LEARNER]
     if len(set(specs)) < len(specs):
@@ -118,7 +121,7 @@ def _learners(
         if len(specs) > 1:
             raise InputError("--save needs a single --learner")
         modelfile.check_savable(built[0])
-    return {s: models.with_costs(each, costs) for s, each in zip(specs, built, strict=True)}, {}
+    return dict(zip(specs, built, strict=True)), {}
 
 
 def _check_plot(path: Path | None) -> None:

@@ -63,7 +63,13 @@ Column: TypeAlias = NDArray[Any] | Coded
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows of a stream, by column. A row without a label is only predicted."""
+    """Consecutive rows of a stream, by column. A row without a label is only predicted.
+
+    Make one with `of`. How the columns are held is not part of the public interface.
+
+    >>> list(Block.of([({"age": 31.0}, "no"), ({"age": 64.0}, "yes")])[1:])
+    [({'age': 64.0}, 'yes')]
+    """
 
     columns: dict[FeatureName, Column]
     labels: Coded
@@ -119,6 +125,9 @@ class Answers:
 
     `choices` holds positions in `classes`, or -1 where there was no answer. `probabilities` has
     a column per class, with 0 for a class that was not yet known.
+
+    >>> Answers(("no", "yes"), np.array([-1, 1]), np.array([[0, 0], [0.2, 0.8]])).predictions
+    [None, 'yes']
     """
 
     classes: tuple[Label, ...]

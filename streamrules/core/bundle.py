@@ -7,9 +7,9 @@ bundle writes down once where its arrays lie, and kernels look up those that the
 
 import ctypes
 import dataclasses
-import functools
 import operator
-from typing import Any, Self, dataclass_transform
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar, cast, dataclass_transform
 
 import numba
 import numpy as np
@@ -18,14 +18,31 @@ from numba import extending
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
+_Member = TypeVar("_Member")
 _NO_BYTES = ctypes.c_char * 0
+
+
+class derived(Generic[_Member]):
+    """A cached property of which threads that race for it all get the same value.
+
+    With `functools.cached_property`, a kernel could be left with the address of the loser's.
+    """
+
+    def __init__(self, make: Callable[[Any], _Member]) -> None:
+        self._make = make
+
+    def __get__(self, bundle: "Bundle | None", _owner: type) -> _Member:
+        if bundle is None:
+            return cast("_Member", self)
+        member: _Member = vars(bundle).setdefault(self._make.__name__, self._make(bundle))
+        return member
 
 
 @dataclass_transform(frozen_default=True)
 class Bundle:
     """A frozen dataclass of arrays, whole numbers and other bundles.
 
-    Kernels also see a subclass's cached properties. Those are never saved, copied or carried over
+    Kernels also see a subclass's `derived` members. Those are never saved, copied or carried over
     by `replace`, so they suit scratch space and whatever follows from the fields.
     """
 
@@ -69,10 +86,10 @@ class Bundle:
 
     def _members(self) -> dict[str, Any]:
         own = vars(type(self)).items()
-        derived = [name for name, kind in own if isinstance(kind, functools.cached_property)]
-        return self.fields() | {name: getattr(self, name) for name in derived}
+        names = [name for name, kind in own if isinstance(kind, derived)]
+        return self.fields() | {name: getattr(self, name) for name in names}
 
-    @functools.cached_property
+    @derived
     def _words(self) -> list[int]:
         words: list[int] = []
         for member in self._members().values():
@@ -82,11 +99,11 @@ class Bundle:
                 words += member._words if isinstance(member, Bundle) else [operator.index(member)]
         return words
 
-    @functools.cached_property
+    @derived
     def _directory(self) -> np.ndarray:
         return np.array(self._words, np.int64)
 
-    @functools.cached_property
+    @derived
     def _address(self) -> int:
         return _address_of(self._directory)
 

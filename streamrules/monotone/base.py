@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamrules.core import dominance, scales
+from streamrules.core import arguments, dominance, scales
 from streamrules.core.arrays import Floats, Ints
 from streamrules.core.compiled import announcing
 from streamrules.rules import Condition, Distribution, Rule
+from streamrules.rules.values import display_order
 
 
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
@@ -32,8 +33,10 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
 
     Attributes
     ----------
-    classes_
+    class_order_
         The classes, lowest first.
+    classes_
+        The classes in sorted order, which scikit-learn's scorers assume.
     monotonic_cst_
         The direction of each feature.
     """
@@ -42,7 +45,7 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         self.monotonic_cst = monotonic_cst
         self.class_order = class_order
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         """Refuse bad arguments. `fit` calls this, as scikit-learn's constructors may not."""
 
     @abc.abstractmethod
@@ -53,7 +56,7 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from complete rows."""
-        self.check_settings()
+        self._check_settings()
         class_order = scales.declared_order(y, self.class_order)
         found = None
         if isinstance(X, pd.DataFrame):
@@ -67,13 +70,14 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
             classes, self.monotonic_cst_ = scales.find_order(
                 values, y, self._scales, self.monotonic_cst, class_order
             )
-            self.classes_ = np.array(classes, object if y.dtype == object else None)
+            self.class_order_ = np.array(classes, object if y.dtype == object else None)
+            self.classes_ = self.class_order_[display_order(classes)]
             self._fit(values, scales.grades_of(y, classes))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         values = self._numbers(X)
-        labels: NDArray[Any] = self.classes_[self._grades(values)]
+        labels: NDArray[Any] = self.class_order_[self._grades(values)]
         return labels
 
     def _numbers(self, X: Any) -> Floats:
@@ -90,8 +94,13 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         return dominance.oriented(values, self.monotonic_cst_)
 
     def _rule(self, conditions: Iterable[Condition], grade: int, support: float | None) -> Rule:
-        certain = Distribution(tuple(float(i == grade) for i in range(len(self.classes_))))
+        certain = Distribution(tuple(float(i == grade) for i in range(len(self.class_order_))))
         return Rule(tuple(conditions), certain, support)
+
+
+def check_seed(random_state: Any) -> None:
+    if not isinstance(random_state, np.random.RandomState | None):
+        arguments.whole("random_state", random_state, 0, 2**32 - 1)
 
 
 class Metric:

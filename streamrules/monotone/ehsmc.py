@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from streamrules.core import arguments, dominance
 from streamrules.core.arrays import Floats, Ints
 from streamrules.monotone import chc
-from streamrules.monotone.base import Metric, MonotoneClassifier
+from streamrules.monotone.base import Metric, MonotoneClassifier, check_seed
 from streamrules.monotone.boxes import Boxes, initial_boxes
 from streamrules.monotone.fitness import Fitness
 from streamrules.rules import Axis, Condition, Nearest, RuleSet
@@ -30,7 +30,7 @@ class EHSMC(MonotoneClassifier):
         The weights in the fitness: of accuracy against fewer boxes, of both against coverage, and
         (the paper's lambda) of fewer clashes against all three.
     monotonic_cst, class_order
-        See `MonotoneClassifier`.
+        The direction of each feature, and the classes from the lowest. See docs/monotone.md.
 
     References
     ----------
@@ -67,7 +67,8 @@ class EHSMC(MonotoneClassifier):
         self.restart_share = restart_share
         self.random_state = random_state
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
+        check_seed(self.random_state)
         arguments.whole("population", self.population, 2)
         arguments.whole("evaluations", self.evaluations)
         for name in ("alpha", "beta", "monotonicity", "restart_share"):
@@ -79,7 +80,7 @@ class EHSMC(MonotoneClassifier):
         sizes = {j: len(s.categories or ()) for j, s in enumerate(self._scales) if s.nominal}
         boxes = initial_boxes(values[labelled], grades[labelled], self._metric, sizes)
         first, groups = dominance.merge_duplicates(values)
-        counts = dominance.class_counts(groups, grades, len(self.classes_))
+        counts = dominance.class_counts(groups, grades, len(self.class_order_))
         shares = self.alpha, self.beta, self.monotonicity
         rows = values[first]
         return boxes, Fitness(boxes, self._metric, rows, self._oriented(rows), counts, shares)
@@ -117,7 +118,9 @@ class EHSMC(MonotoneClassifier):
             for scale, span in zip(self._scales, self._metric.spans.tolist(), strict=True)
             if scale.nominal or np.isfinite(span)
         )
-        return RuleSet(rules, self._rule((), 0, None), tuple(self.classes_.tolist()), Nearest(axes))
+        return RuleSet(
+            rules, self._rule((), 0, None), tuple(self.class_order_.tolist()), Nearest(axes)
+        )
 
     def _conditions(self, box: int) -> Iterator[Condition]:
         for j, scale in enumerate(self._scales):

@@ -25,7 +25,7 @@ class MonotoneKNN(MonotoneClassifier):
         Voters are the nearest rows among those whose label would be monotone (`"in_range"`), or
         such rows among the nearest (`"out_range"`).
     monotonic_cst, class_order
-        See `MonotoneClassifier`.
+        The direction of each feature, and the classes from the lowest. See docs/monotone.md.
 
     Attributes
     ----------
@@ -55,15 +55,15 @@ class MonotoneKNN(MonotoneClassifier):
         self.n_neighbors = n_neighbors
         self.neighbors = neighbors
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         arguments.whole("n_neighbors", self.n_neighbors, 1)
         arguments.one_of("neighbors", self.neighbors, "in_range", "out_range")
 
     def _fit(self, values: Floats, grades: Ints) -> None:
         first, nodes = dominance.merge_duplicates(np.column_stack([values, grades]))
-        weights, top = np.bincount(nodes), len(self.classes_) - 1
+        weights, top = np.bincount(nodes), len(self.class_order_) - 1
         mended = relabel(self._oriented(values[first]), grades[first], weights, top)[nodes]
-        self.labels_ = self.classes_[mended]
+        self.labels_ = self.class_order_[mended]
         # Of identical rows, only the first few can ever be among the nearest.
         by_node = np.argsort(nodes, kind="stable")
         repeat = np.arange(len(nodes)) - np.repeat(weights.cumsum() - weights, weights)
@@ -76,7 +76,7 @@ class MonotoneKNN(MonotoneClassifier):
         return np.concatenate([self._vote(values[part]) for part in parts])
 
     def _vote(self, queries: Floats) -> Ints:
-        levels, top = self._levels, len(self.classes_) - 1
+        levels, top = self._levels, len(self.class_order_) - 1
         low, high = _interval(self._oriented(queries), self._oriented(self._values), levels, top)
         allowed = (low[:, None] <= levels) & (levels <= high[:, None])
         distances = np.minimum(self._metric.between(queries, self._values), 1e300)

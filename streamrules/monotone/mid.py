@@ -77,7 +77,7 @@ class MID(MonotoneClassifier):
     min_samples_leaf
         The fewest rows in a leaf.
     monotonic_cst, class_order
-        See `MonotoneClassifier`.
+        The direction of each feature, and the classes from the lowest. See docs/monotone.md.
 
     References
     ----------
@@ -104,13 +104,16 @@ class MID(MonotoneClassifier):
         self.ambiguity_weight = ambiguity_weight
         self.min_samples_leaf = min_samples_leaf
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         arguments.number("ambiguity_weight", self.ambiguity_weight, 0)
         arguments.whole("min_samples_leaf", self.min_samples_leaf, 1)
 
     def _fit(self, values: Floats, grades: Ints) -> None:
         first, groups = dominance.merge_duplicates(values)
-        values, counts = values[first], dominance.class_counts(groups, grades, len(self.classes_))
+        values, counts = (
+            values[first],
+            dominance.class_counts(groups, grades, len(self.class_order_)),
+        )
         everywhere = np.full((1, values.shape[1]), np.inf)
         tree, conflicts = Leaves(-everywhere, everywhere, counts.sum(0, keepdims=True)), 0
         unfinished = [(0, np.arange(len(values)))]
@@ -173,7 +176,7 @@ class MID(MonotoneClassifier):
             support = float(counts.sum() / overall.sum())
             rules.append(Rule(conditions, Distribution.of(counts.tolist()), support))
         fallback = Rule((), Distribution.of(overall.tolist()))
-        return RuleSet(tuple(rules), fallback, tuple(self.classes_.tolist()))
+        return RuleSet(tuple(rules), fallback, tuple(self.class_order_.tolist()))
 
 
 def _midpoints(lower: Floats, upper: Floats) -> Floats:

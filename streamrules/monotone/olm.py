@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamrules.core import arguments, dominance
 from streamrules.core.arrays import Floats, Ints
-from streamrules.monotone.base import MonotoneClassifier
+from streamrules.monotone.base import MonotoneClassifier, check_seed
 from streamrules.rules import Condition, RuleSet
 
 
@@ -23,7 +23,7 @@ class OLM(MonotoneClassifier):
         When a row and a rule clash, the lower label survives (`"conservative"`), or a coin decides
         (`"random"`).
     monotonic_cst, class_order
-        See `MonotoneClassifier`.
+        The direction of each feature, and the classes from the lowest. See docs/monotone.md.
 
     References
     ----------
@@ -49,7 +49,8 @@ class OLM(MonotoneClassifier):
         self.resolution = resolution
         self.random_state = random_state
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
+        check_seed(self.random_state)
         arguments.one_of("resolution", self.resolution, "conservative", "random")
 
     def _fit(self, values: Floats, grades: Ints) -> None:
@@ -88,7 +89,7 @@ class OLM(MonotoneClassifier):
         check_is_fitted(self)
         lines = zip(self._corners, self._levels, self._support, strict=True)
         rules = tuple(self._rule(self._conditions(c), grade, share) for c, grade, share in lines)
-        return RuleSet(rules, self._rule((), 0, None), tuple(self.classes_.tolist()))
+        return RuleSet(rules, self._rule((), 0, None), tuple(self.class_order_.tolist()))
 
     def _conditions(self, corner: Floats) -> list[Condition]:
         return [

@@ -7,6 +7,7 @@ import numpy as np
 from streamrules.core import arguments, dominance
 from streamrules.core.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
+from streamrules.rules.values import display_order
 
 _HALF_TOLERANCE = 1e-9
 
@@ -27,7 +28,7 @@ class OSDL(MonotoneClassifier):
     prediction
         `"median"` or `"mean"`.
     monotonic_cst, class_order
-        See `MonotoneClassifier`.
+        The direction of each feature, and the classes from the lowest. See docs/monotone.md.
 
     References
     ----------
@@ -55,7 +56,7 @@ class OSDL(MonotoneClassifier):
         self.interpolation = interpolation
         self.prediction = prediction
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         arguments.one_of("variant", self.variant, "plain", "balanced", "double_balanced")
         arguments.number("interpolation", self.interpolation, 0, 1)
         arguments.one_of("prediction", self.prediction, "median", "mean")
@@ -63,11 +64,14 @@ class OSDL(MonotoneClassifier):
     def _fit(self, values: Floats, grades: Ints) -> None:
         first, groups = dominance.merge_duplicates(values)
         self._points = self._oriented(values[first])
-        self._at_most = dominance.class_counts(groups, grades, len(self.classes_)).cumsum(axis=1)
+        self._at_most = dominance.class_counts(groups, grades, len(self.class_order_)).cumsum(
+            axis=1
+        )
 
     def predict_proba(self, X: Any) -> Floats:
         """Return a column for each of `classes_`."""
-        return np.diff(self._cumulative(self._numbers(X)), prepend=0).clip(0, 1)
+        by_grade = np.diff(self._cumulative(self._numbers(X)), prepend=0).clip(0, 1)
+        return by_grade[:, display_order(self.class_order_.tolist())]
 
     def _grades(self, values: Floats) -> Ints:
         cumulative = self._cumulative(values)

@@ -14,7 +14,7 @@ def _offline(classifier: type) -> Callable[..., BatchLearner]:
 
     def build(**settings: Any) -> BatchLearner:
         estimator = classifier(**{name: settings.pop(name) for name in own if name in settings})
-        estimator.check_settings()
+        estimator._check_settings()
         return BatchLearner(estimator, **settings)
 
     build.__doc__ = (classifier.__doc__ or "").partition("\n")[0]

@@ -10,11 +10,26 @@ from streamrules.readers.table import Kind
 from streamrules.rules.values import Label
 
 
-def read_costs(path: Path) -> dict[Label, dict[Label, float]]:
-    """Truths are typed as a target's labels are, and so is a decision that is spelled like one."""
+def read_costs(
+    path: Path, text_labels: bool = False, locale: ReadOptions | None = None
+) -> dict[Label, dict[Label, float]]:
+    """Truths are typed as a target's labels are, and so is a decision that is spelled like one.
+
+    `locale` gives the encoding and the marks within numbers.
+    """
     kinds: dict[Any, Kind] = {"cost": Kind.NUMBER}
-    typed = TableStream(path, ReadOptions(target="truth", nominal=["decision"]), kinds)
-    as_text = TableStream(path, ReadOptions(target="truth", nominal=["truth", "decision"]), kinds)
+    like = locale or ReadOptions()
+    shared: dict[str, Any] = {
+        "decimal": like.decimal,
+        "thousands": like.thousands,
+        "encoding": like.encoding,
+    }
+    as_text = TableStream(
+        path, ReadOptions("truth", nominal=["truth", "decision"], **shared), kinds
+    )
+    typed = as_text
+    if not text_labels:
+        typed = TableStream(path, ReadOptions("truth", nominal=["decision"], **shared), kinds)
     rows = [(x, text, label) for (x, text), (_, label) in zip(as_text, typed, strict=True)]
     labels = {text: label for _, text, label in rows}
     costs: dict[Label, dict[Label, float]] = {}

@@ -24,23 +24,25 @@ _SKIP_HINT = "if a title stands above the header, pass over it with --skip"
 
 
 class Delimited(Table):
-    """Rows of cells. The separator is the one that cuts the first row into the most of them."""
+    """Rows of cells. By default the separator is whichever cuts the first row into the most."""
 
-    def __init__(self, lines: Lines, options: ReadOptions) -> None:
+    def __init__(
+        self, lines: Lines, options: ReadOptions, separator: str | None, fewest_columns: int
+    ) -> None:
         self._options = options
         self._cells = Cells(options)
         first = next(((n, line) for n, line in lines if line.strip(_SEPARATORS + ' \n"')), None)
         if first is None:
             raise InputError("the file is empty")
         self._lines = lines
-        self._separator = options.separator or _likeliest_separator(first[1])
+        self._separator = separator or _likeliest_separator(first[1])
         text, cells = self._record(*first)
         if options.header is False:
             self._lines = itertools.chain([(first[0], text)], lines)
             cells = [""] * len(cells)
         else:
             cells = _without_trailing_blanks(cells)
-        if len(cells) < 2:
+        if len(cells) < fewest_columns:
             raise InputError(
                 f"line {first[0]} has only one column; name the separator with --separator, or, "
                 + _SKIP_HINT

@@ -21,10 +21,12 @@ Source = Path | pd.DataFrame
 
 _BY_SUFFIX = {
     ".arff": "arff",
+    ".tsv": "tsv",
     ".dat": "keel",
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
+_FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header")
 
 
 def source_name(source: Source) -> str:
@@ -40,10 +42,12 @@ def format_of(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def open_table(source: Source, options: ReadOptions) -> Iterator[Table]:
+def open_table(source: Source, options: ReadOptions, fewest_columns: int = 2) -> Iterator[Table]:
     """Open a source for one pass. Errors raised inside the block gain the source's name."""
     try:
         if isinstance(source, pd.DataFrame):
+            if given := [name for name in options.given() if name in _FOR_FILES]:
+                raise InputError(f"{given[0]} applies only to files")
             yield Frames(source)
             return
         kind = options.format or format_of(source)
@@ -54,7 +58,8 @@ def open_table(source: Source, options: ReadOptions) -> Iterator[Table]:
             return
         with open_lines(source, options) as lines:
             if kind in ("csv", "tsv"):
-                yield Delimited(lines, options)
+                separator = options.separator or ("\t" if kind == "tsv" else None)
+                yield Delimited(lines, options, separator, fewest_columns)
             else:
                 yield JsonLines(lines) if kind == "jsonl" else Arff(lines)
     except InputError as error:

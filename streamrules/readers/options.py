@@ -55,6 +55,11 @@ class ReadOptions:
         except LookupError:
             raise InputError(f"unknown encoding {self.encoding!r}") from None
 
+    def given(self) -> list[str]:
+        """Name the options that differ from their defaults."""
+        defaults = vars(ReadOptions())
+        return [name for name, value in vars(self).items() if value != defaults[name]]
+
 
 def _check_mark(name: str, mark: object) -> None:
     if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n'):

@@ -31,7 +31,7 @@ class TableStream(Stream):
         blocks = self._read()
         first = next(blocks)
         self._unread = itertools.chain([first], blocks) if self._once else None
-        self.target = self._latest.target
+        self.target, self.leading_labels = self._latest.target, first.labels.values
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(first.columns))
 

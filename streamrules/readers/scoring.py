@@ -28,7 +28,7 @@ def read_for_scoring(
     path: Path, options: ReadOptions, kinds: Mapping[FeatureName, Kind]
 ) -> Iterator[tuple[Block, Block]]:
     """Yield each chunk twice: as the file has it, and as the features that the model knows."""
-    with open_table(path, options) as table:
+    with open_table(path, options, min(len(kinds), 2)) as table:
         by_text = {str(name): name for name in table.names}
         if absent := [name for name in kinds if str(name) not in by_text]:
             raise InputError(f"the model needs the missing column {listing(absent)}")

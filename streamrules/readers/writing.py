@@ -15,7 +15,7 @@ from streamrules.core.frames import frame_from, holds_numbers, series_from
 from streamrules.core.stream import blocks_of
 from streamrules.readers.arff_syntax import quote
 from streamrules.readers.formats import format_of
-from streamrules.readers.lines import COMPRESSORS
+from streamrules.readers.lines import COMPRESSORS, format_suffix
 from streamrules.readers.parquet import import_pyarrow
 
 TARGET = "y"
@@ -24,7 +24,12 @@ TARGET = "y"
 def write(stream: Iterable[Any], path: Path) -> int:
     """Write a stream with its labels in a last column. Return the number of rows."""
     kind = format_of(path)
-    if kind not in ("csv", "arff", "parquet") or path.suffix.lower() in (".zip", ".tsv"):
+    known = format_suffix(path) in ("", ".csv", ".txt", ".arff", ".parquet", ".pq")
+    if (
+        not known
+        or path.suffix.lower() == ".zip"
+        or (kind == "parquet" and path.suffix.lower() in COMPRESSORS)
+    ):
         raise InputError(f"cannot write {path.name}; use .csv, .arff or .parquet")
     frames = _frames(stream)
     with replacing(path) as draft:

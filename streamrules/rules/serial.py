@@ -8,9 +8,14 @@ from streamrules.rules.combinations import Combination
 from streamrules.rules.outcomes import Frequencies, Gaussian, Outcome
 from streamrules.rules.rule import Rule
 
+FORMAT = "streamrules rules"
+VERSION = 1
+
 
 def to_json(rules: object) -> str:
-    return json.dumps(rules, default=_fields, indent=2)
+    return json.dumps(
+        {"format": FORMAT, "version": VERSION, **_fields(rules)}, default=_fields, indent=2
+    )
 
 
 def _fields(item: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A scikit-learn classifier as a stream learner."""
 
 import bisect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -195,7 +195,7 @@ class BatchLearner(BlockClassifier):
             _Design(self._schema, rows, names, self.bins),
         )
         if self._ordinal:
-            self._number_the_order(estimator)
+            self._number_the_order(estimator, names)
         self.estimator_, self._design = (
             estimator.fit(design.table(rows, not self._ordinal), labels),
             design,
@@ -203,15 +203,18 @@ class BatchLearner(BlockClassifier):
         if self.refit_every is None:
             self._until_fit = np.inf
 
-    def _number_the_order(self, estimator: Any) -> None:
-        """The estimator sees class codes, and columns in order of name."""
+    def _number_the_order(self, estimator: Any, names: list[FeatureName]) -> None:
+        """The estimator sees class codes, and only the columns that have values, by name."""
         classes, directions = self._schema.classes, estimator.monotonic_cst
         if not isinstance(estimator.class_order, str):
             known = self.class_order or sorted(classes.by_code[: len(self._counts)])
             estimator.class_order = [classes[label] for label in known]
-        if not isinstance(directions, str | int | Mapping | None):
-            stated = ordering.checked_directions(directions)
-            estimator.monotonic_cst = ordering.by_name(stated, self._first_names)
+        if not isinstance(directions, str | int | None):
+            stated = ordering.by_name(ordering.checked_directions(directions), self._first_names)
+            met = {*self._first_names, *self._schema.names}
+            estimator.monotonic_cst = {
+                name: way for name, way in stated.items() if name in names or name not in met
+            }
 
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
         counts = self._counts

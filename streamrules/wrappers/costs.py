@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from river import base
@@ -13,6 +13,7 @@ from streamrules.core import modelfile
 from streamrules.core.block import Answers, Block
 from streamrules.core.blockwise import BlockClassifier
 from streamrules.core.errors import InputError
+from streamrules.core.learner import RuleLearner
 from streamrules.core.routes import Route
 from streamrules.core.schema import Vocabulary
 from streamrules.rules import Costs, Explanation, RuleSet
@@ -110,10 +111,10 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
 
     def rules(self) -> RuleSet:
         """Return the learner's rules, deciding by these costs."""
-        return dataclasses.replace(self.learner.rules(), costs=self._costs)  # type: ignore[no-any-return]
+        return dataclasses.replace(self._rule_learner().rules(), costs=self._costs)
 
     def explain_one(self, x: Row) -> Explanation:
-        explanation: Explanation = self.learner.explain_one(x)
+        explanation = self._rule_learner().explain_one(x)
         return dataclasses.replace(explanation, prediction=self.predict_one(x))
 
     def debug_one(self, x: Row) -> str:
@@ -122,6 +123,11 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the costs and the learner to a model file."""
         modelfile.save(self, path)
+
+    def _rule_learner(self) -> RuleLearner[Any]:
+        if not issubclass(type(self.learner), RuleLearner):
+            raise InputError(f"a {type(self.learner).__name__} has no rules to show")
+        return cast("RuleLearner[Any]", self.learner)
 
     def _to_saved(self) -> dict[str, Any]:
         return {"learner": self.learner, "costs": self.costs}

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-from functools import cached_property
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamrules.core import lanes
-from streamrules.core.bundle import Bundle
+from streamrules.core.bundle import Bundle, derived
 from streamrules.core.compiled import kernel
 from streamrules.core.instructions import shift_up
 from streamrules.core.numeric import count_below, has_infinity
@@ -27,7 +26,7 @@ class Outer(Bundle):
     inner: Inner
     values: np.ndarray
 
-    @cached_property
+    @derived
     def spare(self):
         return np.zeros_like(self.values)
 

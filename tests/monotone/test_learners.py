@@ -151,9 +151,9 @@ def test_rules_predict_as_the_model_does_on_mixed_columns(model):
 def test_the_order_of_classes():
     X, words = [[1], [2], [3]], ["low", "mid", "high"]
     assert OSDL().fit(X, [10, 20, 50]).predict(X).tolist() == [10, 20, 50]
-    assert OSDL(class_order="auto").fit(X[::-1], words[::-1]).classes_.tolist() == words
+    assert OSDL(class_order="auto").fit(X[::-1], words[::-1]).class_order_.tolist() == words
     assert (
-        OSDL().fit(X, pd.Series(pd.Categorical(words, words, ordered=True))).classes_.tolist()
+        OSDL().fit(X, pd.Series(pd.Categorical(words, words, ordered=True))).class_order_.tolist()
         == words
     )
     with pytest.raises(InputError, match="give class_order"):

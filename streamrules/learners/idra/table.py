@@ -4,12 +4,10 @@ Rules never overlap, so the one that covers a row is found by hashing the row's 
 and then blanked by each of the few `masks` that partial rules have.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records
-from streamrules.core.bundle import Bundle
+from streamrules.core.bundle import Bundle, derived
 from streamrules.core.compiled import direct, inlined, kernel
 from streamrules.core.numeric import count_below
 from streamrules.learners.idra.keys import (
@@ -57,28 +55,28 @@ class Table(Bundle):
     mask_users: Ints  # how many partial rules have each mask
     buffer: Floats  # [warm-up row, column]; the last two columns are label and weight
 
-    @cached_property
+    @derived
     def slots(self) -> Slots:
         """Mostly empty, since each collision costs a mispredicted branch."""
         slots = np.empty(1 << (6 * len(self.keys)).bit_length(), np.int32)
         direct[index_keys](slots, self.keys, int(self.clock["size"][0]))
         return slots
 
-    @cached_property
+    @derived
     def places(self) -> Ints:
         """Where each chosen feature is in a row that has no others."""
         return self.columns.argsort().argsort()
 
-    @cached_property
+    @derived
     def key(self) -> Ints:
         """The located row's."""
         return np.zeros(self.keys.shape[1], np.int64)
 
-    @cached_property
+    @derived
     def blanked(self) -> Ints:
         return np.zeros_like(self.key)
 
-    @cached_property
+    @derived
     def found(self) -> Ints:
         """The rule that covers the located row, and the one with exactly its key."""
         return np.zeros(2, np.int64)

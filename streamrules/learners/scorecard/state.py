@@ -5,13 +5,11 @@ slopes. The slots in use are contiguous, and there are a whole number of vector 
 at least one spare for the candidate under trial.
 """
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
-from streamrules.core.bundle import Bundle
+from streamrules.core.bundle import Bundle, derived
 from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
 from streamrules.learners.scorecard.constants import (
@@ -87,13 +85,13 @@ class Card(Bundle):
     filters: Filters
     recent: Recent
 
-    @cached_property
+    @derived
     def scratch(self) -> Scratch:
         slots, scores = len(self.terms.info), self.filters.weights.shape[1]
         values, gain = np.zeros((2, slots))
         return Scratch(np.zeros(slots + 1, np.int64), values, gain, np.zeros(scores))
 
-    @cached_property
+    @derived
     def trial(self) -> Trial:
         n_rows, width = self.recent.moments.shape
         per_score = np.empty((3, self.filters.weights.shape[1]))
@@ -104,7 +102,7 @@ class State(Bundle):
     card: Card
     bins: Bins
 
-    @cached_property
+    @derived
     def work(self) -> Workspace:
         (n_rows, width), n_features = self.card.recent.moments.shape, len(self.bins.features)
         histogram = np.empty((n_features, MISSING_BIN + 1, width))

@@ -5,12 +5,10 @@ number is counted at the next of those at or above it, so the counts on each sid
 exact. Other categories, and larger numbers, share the last line.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
-from streamrules.core.bundle import Bundle
+from streamrules.core.bundle import Bundle, derived
 from streamrules.core.instructions import SPAN
 from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
@@ -60,48 +58,48 @@ class State(Bundle):
     by_name: Ints
     rules: Rules
 
-    @cached_property
+    @derived
     def categories(self) -> Ints:
         return np.flatnonzero(self.categorical)
 
-    @cached_property
+    @derived
     def pivots(self) -> Floats:
         """The last of each SPAN of `rules.values`, which leads a search to the right one."""
         return self.rules.values[:, :, SPAN - 1 :: SPAN].copy()
 
-    @cached_property
+    @derived
     def coverage(self) -> Coverage:
         return self._indexed(empty_coverage(self.rules.tests, len(self.categorical)))
 
-    @cached_property
+    @derived
     def numbers(self) -> Floats:
         """The located row as lanes: [(VALUE, PRESENT, NUMERIC), feature]."""
         return np.zeros((3, self.rules.moments.shape[3]))
 
-    @cached_property
+    @derived
     def covering(self) -> Ints:
         """The rules that cover the located row, and in the last place how many."""
         return np.zeros(len(self.rules.info) + 1, np.int64)
 
-    @cached_property
+    @derived
     def positions(self) -> Ints:
         """[rule, feature]: for the covering rules, where the located row lies in their values."""
         return np.zeros_like(self.rules.n_values)
 
-    @cached_property
+    @derived
     def shares(self) -> Floats:
         return np.zeros(self.rules.counts.shape[1])
 
-    @cached_property
+    @derived
     def exponents(self) -> Floats:
         return np.zeros_like(self.shares)
 
-    @cached_property
+    @derived
     def sides(self) -> Floats:
         """Class counts, while a rule's features are ranked."""
         return np.zeros((4, len(self.shares)))
 
-    @cached_property
+    @derived
     def logs(self) -> Floats:
         """n·log₂(n) for whole counts, which spares most logarithms."""
         return _COUNTS_TIMES_LOGS

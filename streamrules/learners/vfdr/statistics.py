@@ -73,12 +73,13 @@ def _tally(state: State, rule: int, column: int, value: float, label: int, weigh
 @inlined
 def _add_to_moments(moments: Floats, numbers: Floats, start: int, row_weight: float) -> None:
     value, weight = load(numbers[VALUE], start), load(numbers[PRESENT], start) * row_weight
-    size, mean = load(moments[WEIGHT], start) + weight, load(moments[MEAN], start)
-    gap = value - mean
-    mean = mean + gap * (weight / if_above(size, 0.0, size, 1.0))
+    before, mean = load(moments[WEIGHT], start), load(moments[MEAN], start)
+    size, gap = before + weight, value - mean
+    share = weight / if_above(size, 0.0, size, 1.0)
     store(moments[WEIGHT], start, size)
-    store(moments[MEAN], start, mean)
-    store(moments[SQUARES], start, load(moments[SQUARES], start) + weight * gap * (value - mean))
+    store(moments[MEAN], start, mean + gap * share)
+    # In this form, rounding cannot make the sum negative.
+    store(moments[SQUARES], start, load(moments[SQUARES], start) + before * share * gap * gap)
 
 
 @inlined

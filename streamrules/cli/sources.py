@@ -18,7 +18,7 @@ def open_source(
 ) -> Iterable[Any]:
     generators = plugins.registered("generator")
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER):
-        if changed := [k for k, value in vars(options).items() if value != vars(ReadOptions())[k]]:
+        if changed := options.given():
             raise InputError(f"--{changed[0].replace('_', '-')} applies to files, not to {text!r}")
         stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
