@@ -43,6 +43,7 @@ def spark(tmp_path_factory):
             "spark.driver.host": "127.0.0.1",
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # Starts sooner.
             "spark.sql.execution.arrow.maxRecordsPerBatch": 40,  # Splits a key's rows.
+            "spark.sql.session.timeZone": "Europe/Madrid",
             "spark.sql.shuffle.partitions": 2,
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
             "spark.ui.enabled": False,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 WHEEL = "capymoa==0.15.1"
 LOG = "SeaAnomaliesUnsupervised.txt"
-"""RuleClassifier opens and appends to this file whenever a rule learns a row. No option stops it."""
+"""RuleClassifier opens and appends to this file whenever a rule learns a row, in any case."""
 
 _JAR = "capymoa/jar/moa.jar"
 _RULES = "moa/classifiers/rules/RuleClassifier.class"

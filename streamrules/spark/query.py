@@ -12,8 +12,7 @@ from streamrules.spark.task import LABEL, ORDER, PREDICTION, PROBABILITIES, WEIG
 
 _VALUES = (types.NumericType, types.StringType, types.BooleanType)
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
-_EXACT_AS_TEXT = (types.IntegralType,)
-"""With a null among them, these would come back from pandas as rounded floats."""
+_SIMPLE = (*_VALUES, *_TIMES, types.BinaryType)
 
 
 def predict_by_key(
@@ -56,20 +55,23 @@ def predict_by_key(
     used = others if features is None else arguments.names("features", features) or []
     kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
 
+    whole = isinstance(kinds[target], types.IntegralType)
     inputs = {f"feature_{i}": name for i, name in enumerate(used)}
     carried = {f"shown_{i}": name for i, name in enumerate(shown)}
     groups = {f"key_{i}": _column(name) for i, name in enumerate(keys)}
     columns = {
         **groups,
         **{own: _as(name, kinds, types.NumericType, "double") for own, name in inputs.items()},
-        **{own: _as(name, kinds, _EXACT_AS_TEXT, "string") for own, name in carried.items()},
+        **{own: _packed(name, kinds[name]) for own, name in carried.items()},
         **({WEIGHT: _column(weight).cast("double")} if weight else {}),
-        ORDER: _column(order),
-        LABEL: _as(target, kinds, types.FractionalType, "double"),
+        ORDER: _unambiguous(order, kinds[order]),
+        LABEL: _column(target).cast("string")
+        if whole
+        else _as(target, kinds, types.NumericType, "double"),
     }
     prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
-        Task(modelfile.to_bytes(learner), inputs, list(carried)),
+        Task(modelfile.to_bytes(learner), inputs, list(carried), whole),
         types.StructType([prepared.schema[own] for own in carried])
         .add(PREDICTION, types.StringType())
         .add(PROBABILITIES, types.MapType(types.StringType(), types.DoubleType())),
@@ -78,7 +80,7 @@ def predict_by_key(
         "NoTimeout",
     )
     return answers.select(
-        *(answers[own].cast(kinds[name]).alias(name) for own, name in carried.items()),
+        *(_unpacked(answers[own], kinds[name]).alias(name) for own, name in carried.items()),
         answers[PREDICTION].cast(kinds[target]),
         functions.transform_keys(PROBABILITIES, lambda label, _: label.cast(kinds[target])).alias(
             PROBABILITIES
@@ -106,6 +108,28 @@ def _as(name: str, kinds: dict[str, types.DataType], if_kind: Any, new_kind: str
     return _column(name).cast(new_kind) if isinstance(kinds[name], if_kind) else _column(name)
 
 
+def _unambiguous(name: str, kind: types.DataType) -> Column:
+    """pandas would get local times, which repeat when the clocks go back."""
+    column = _column(name)
+    return functions.unix_micros(column) if isinstance(kind, types.TimestampType) else column
+
+
+def _packed(name: str, kind: types.DataType) -> Column:
+    """As text, numbers come back as they were. pandas would round them, and take NaN for null."""
+    column = _unambiguous(name, kind)
+    return (
+        column.cast("string")
+        if isinstance(kind, types.NumericType | types.TimestampType)
+        else column
+    )
+
+
+def _unpacked(column: Column, kind: types.DataType) -> Column:
+    if isinstance(kind, types.TimestampType):
+        return functions.timestamp_micros(column.cast("long"))
+    return column.cast(kind)
+
+
 def _checked_kinds(
     rows: DataFrame,
     keys: list[str],
@@ -123,9 +147,9 @@ def _checked_kinds(
     if taken := [name for name in shown if name.lower() in (PREDICTION, PROBABILITIES)]:
         raise InputError(f"the result has a column {listing(taken)} of its own; rename yours")
     for part, names, allowed, wording in (
-        ("key or kept", shown, types.DataType, ""),
         ("order", [order], (types.NumericType, *_TIMES), "numbers or times"),
         ("target", [target], _VALUES, "numbers, text or booleans"),
+        ("key or kept", shown, _SIMPLE, "single values"),
         ("feature", features, _VALUES, "numbers, text or booleans"),
         ("weight", [weight] if weight else [], types.NumericType, "numbers"),
     ):

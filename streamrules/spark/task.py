@@ -27,6 +27,7 @@ class Task:
     first_model: bytes
     features: dict[str, str]  # the user's name for each
     carried: list[str]
+    whole_labels: bool  # These come as text, since with a null among them they would be floats.
 
     def __call__(
         self, key: tuple[Any, ...], parts: Iterable[pd.DataFrame], state: Any
@@ -45,7 +46,11 @@ class Task:
         if rows[ORDER].isna().any():
             raise InputError("a row has no value in the order column")
         X = rows[list(self.features)].rename(columns=self.features)
-        block = frames.block_from(X, rows[LABEL], rows.get(WEIGHT))
+        labels = rows[LABEL]
+        if self.whole_labels:
+            labels = pd.Series([None if pd.isna(y) else int(y) for y in labels], dtype=object)
+        weights = rows[WEIGHT].where(rows[LABEL].notna(), 0.0) if WEIGHT in rows else None
+        block = frames.block_from(X, labels, weights)
         return Route(model).run(block, block, (), lambda: None)
 
 

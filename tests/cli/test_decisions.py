@@ -83,10 +83,11 @@ def test_faulty_lines_get_errors_and_the_run_goes_on(live, cli):
         {"id": 2, "x": 3},
     ]
     faults += [{"id": 1, "x": {"a": 1}}, {"id": 3, "x": {"a": [1]}}, {"id": 1, "y": {}}]
+    faults += [{"id": 5, "x": {"a": 1}, "w": 9}]
     lines = [{"id": 1, "x": {"a": 1}}, *faults, {"id": 1, "y": "yes"}, {"id": 4, "x": {}}]
     first, *errors, last = live(lines, "m", "--learner=idra")
     assert first == {"id": 1, "prediction": None, "probabilities": {}, "rules": []}
-    assert [error["line"] for error in errors] == list(range(2, 11))
+    assert [error["line"] for error in errors] == list(range(2, 12))
     assert (last["prediction"], last["rules"]) == ("yes", ["OTHERWISE yes 100%"])
     assert "another learner" in cli.refuses("live", "m", "--learner=crea")
 
@@ -119,3 +120,25 @@ def test_after_a_stop_replaying_the_rest_gives_the_same_model(live, cli, stop, c
     live(lines[covered:], "part")
     assert f"covers {covered} input lines" in cli.err.splitlines()[0]
     assert streamrules.load("part").rules() == streamrules.load("whole").rules()
+
+
+def test_one_feature_with_coded_labels_and_a_european_costs_file(cli, file):
+    file("x;y\n" + "1,5;0\n2,5;1\n" * 20)
+    file("truth;decision;cost\n0;1;1,5\n1;0;10\n", "costs.csv")
+    european = ["--decimal", ",", "--costs", "costs.csv"]
+    cli("run", "data.csv", "--nominal", "y", "--learner", "idra:warmup=4", "--save", "m", *european)
+    printed = cli("predict", "m", file("x\n1,5\n2,5\n", "new.csv"), *european)
+    assert pd.read_csv(io.StringIO(printed))["prediction"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict m new.csv --output o.csv.gz",
+        "run sea --predictions o.parquet",
+        "generate sea --output o.xml",
+        "generate sea --output o.parquet.gz",
+    ],
+)
+def test_an_output_is_never_given_a_misleading_name(cli, command):
+    assert "cannot write o." in cli.refuses(*command.split())

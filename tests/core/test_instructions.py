@@ -92,3 +92,17 @@ def test_search_and_shift_agree_with_the_reference(seed, spans, value):
 @given(st.lists(st.floats()))
 def test_has_infinity_agrees_with_the_reference(values):
     assert has_infinity(np.array(values, float)) == np.isinf(values).any()
+
+
+def test_whoever_loses_a_race_for_a_derived_member_gets_the_winners():
+    class Raced(Bundle):
+        rivals: list
+
+        @derived
+        def spare(self):
+            if self.rivals.pop():
+                self.rivals.append(self.spare)
+            return np.zeros(1)
+
+    raced = Raced([False, True])
+    assert raced.spare is raced.rivals[0]

@@ -1,3 +1,4 @@
+import json
 import math
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from evaluators import experiment, friedman, load_study, prequential
 from evaluators.experiments.cell import Cell
 from evaluators.recovery import recovery_frame
 from generators import SEA
-from streamrules import IDRA, InputError
+from streamrules import IDRA, DataWarning, InputError
 
 ROOT = Path(__file__).parents[2]
 STUDY = """
@@ -89,6 +90,7 @@ def test_parallel_equals_serial(file, tmp_path):
         ("[1, 2]", "[1, -2]", "seeds must be"),
         ("window = 500", "window = 0", "evaluator: window must be"),
         ("window = 500", "widow = 5", "evaluator: unknown key 'widow'"),
+        ("window = 500", "costs = 3", "evaluator: costs must be"),
         ("warmup = 100", "warmup = 0", "learners.=b: crea: warmup must be"),
         ("concept_length=500", "noise=10", "streams.sea: sea: noise"),
         ("sea:concept_length=500", "river:Agrawal", "streams.sea: this stream never ends"),
@@ -126,3 +128,29 @@ def test_drop_and_recovery():
     assert list(first.values()) == pytest.approx([200, 0.9, 0.5, 0.4, 300])
     assert second["lowest"] == 0.6
     assert math.isnan(second["rows_to_recover"])
+
+
+def test_an_undefined_figure_is_null_in_the_file_and_nan_again(run, tmp_path):
+    with pytest.warns(DataWarning, match="no cell has a value for 'mae'"):
+        study = run(STUDY + '[report]\ntables = ["mae"]')
+    study.save(str(tmp_path / "copy"))
+    json.loads((tmp_path / "copy/study.json").read_text(), parse_constant=pytest.fail)
+    assert study.recovery["rows_to_recover"].isna().any()
+    pd.testing.assert_frame_equal(load_study(tmp_path / "copy").recovery, study.recovery)
+    assert study.table().equals(study.table("accuracy"))
+
+
+@pytest.mark.parametrize(
+    ("learner", "message"),
+    [
+        ('"mid:bins=2"', "do not apply"),
+        ('{name = "vfdr", discretize = {}}', "cannot cross-validate"),
+    ],
+)
+def test_cross_validation_refuses_what_it_would_ignore(run, learner, message):
+    text = f'evaluator = "cross_validation"\nlearners.a = {learner}\nstreams.b.file = "own.csv"'
+    assert message in run(text).failures["error"][0]
+
+
+def test_learners_may_be_numbered():
+    assert friedman(pd.DataFrame([[1, 3, 2], [1, 3, 2]])).control == 1

@@ -201,3 +201,9 @@ def test_plot_draws_each_learner_and_drift_on_the_given_axes():
 def test_mistakes(learner, stream, options, message):
     with pytest.raises(InputError, match=message):
         prequential(learner, stream, **options)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "row", "cost"])
+def test_an_extra_metric_cannot_take_the_name_of_a_measure(name):
+    with pytest.raises(InputError, match=f"'{name}' names a built-in measure"):
+        prequential(IDRA(), SEA(seed=1), metrics={name: metrics.Recall()})

@@ -73,3 +73,9 @@ def test_mislabelling_any_stream_is_exact_and_keeps_the_drifts():
 def test_mistakes(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_wrapped_generators_with_one_seed_do_not_replay_their_features():
+    concepts = [Mislabel(SEA(seed=1), 0.1, seed=1) for _ in range(2)]
+    rows = [x for x, _ in Drift(concepts, [5], length=10)]
+    assert rows[:5] == [x for x, _ in concepts[1].take(5)] != rows[5:]

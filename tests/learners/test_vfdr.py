@@ -107,3 +107,12 @@ def test_many_features_neither_overflow_nor_underflow(scale):
     model = trained(VFDR(grace_period=999), [(row(t % 3), t % 3) for t in range(300)])
     for x in map(row, range(3)):
         assert model.predict_proba_one(x) == pytest.approx(model.rules().predict_proba_one(x))
+
+
+def test_weights_of_very_different_sizes_leave_the_variances_sound():
+    for seed in range(30):
+        draw, model = random.Random(seed), VFDR()
+        for t in range(8):
+            model.learn_one({"a": draw.random()}, t % 2, 1e-17 if t < 4 else 1.0)
+            x = {"a": 0.3}
+            assert model.predict_proba_one(x) == pytest.approx(model.rules().predict_proba_one(x))

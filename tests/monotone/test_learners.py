@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import get_scorer
 from sklearn.utils.estimator_checks import check_estimator
 
 from evaluators import cross_validate, experiment
@@ -214,3 +215,10 @@ def test_the_monotone_card_on_the_classic_sets(data):
     card = pd.concat([cross_validate(Scorecard(), X, y) for X, y in sets]).mean()
     assert card["mae"] <= 0.62
     assert card["nmi"] == 0
+
+
+def test_scikit_learns_scorers_read_the_probabilities_rightly():
+    X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    model = OSDL(class_order=["low", "high"]).fit(X, y)
+    assert (model.classes_.tolist(), model.predict(X).tolist()) == (["high", "low"], y)
+    assert get_scorer("roc_auc")(model, X, y) == 1

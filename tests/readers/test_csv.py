@@ -52,3 +52,12 @@ def test_codes_stay_text(file):
 def test_faults_are_named(file, text, options, message):
     with pytest.raises(InputError, match=message):
         list(read(file(text), **options))
+
+
+def test_a_tsv_file_is_cut_at_tabs_whatever_else_it_holds(file):
+    assert list(read(file("pay, net, eur\ty\n5\ta\n", "d.tsv"))) == [({"pay, net, eur": 5}, "a")]
+
+
+def test_options_for_files_are_refused_for_a_frame():
+    with pytest.raises(InputError, match="skip applies only to files"):
+        read(pd.DataFrame({"a": [1], "y": [2]}), skip=1)

@@ -97,3 +97,23 @@ def test_changes_between_rule_sets():
         ["changed", "IF b is missing", "yes", "no"],
         ["came", "IF d is missing", None, "yes"],
     ]
+
+
+def test_the_json_keeps_its_keys():
+    rule = Rule((Condition("age", Operator.ABOVE, 60.0),), Distribution((0.2, 0.8)), 0.1)
+    document = json.loads(RuleSet((rule,), rule, ("no", "yes")).to_json())
+    line = {
+        "text": "IF age > 60",
+        "conditions": [{"feature": "age", "operator": ">", "value": 60.0}],
+        "outcome": {"type": "Distribution", "probabilities": [0.2, 0.8]},
+        "support": 0.1,
+    }
+    assert document == {
+        "format": "streamrules rules",
+        "version": 1,
+        "rules": [line],
+        "fallback": line,
+        "classes": ["no", "yes"],
+        "combination": {"type": "FirstHit"},
+        "costs": None,
+    }

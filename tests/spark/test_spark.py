@@ -2,7 +2,7 @@
 
 import math
 import random
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from river.tree import HoeffdingTreeClassifier
@@ -12,6 +12,7 @@ from streamrules.spark import models_by_key, predict_by_key
 from tests.samples import messy_rows, trained
 
 pytestmark = pytest.mark.xdist_group("spark")
+CLOCKS_GO_BACK = datetime(2025, 10, 26, 1, 0, 0, 7, UTC)  # In the time zone of the tests.
 SHOPS = "shop string, t long, size double, colour string, y string"
 
 
@@ -69,7 +70,7 @@ def test_fifty_keys_give_the_predictions_of_fifty_local_models_across_a_restart(
 @pytest.mark.parametrize(
     ("kind", "labels", "make"),
     [
-        ("int", (7, -1), lambda: Discretizer(warmup=4, bins=2) | VFDR()),
+        ("long", (10**17 + 1, -1), lambda: Discretizer(warmup=4, bins=2) | VFDR()),
         (
             "boolean",
             (True, False),
@@ -87,15 +88,20 @@ def test_odd_columns_come_through_unchanged(spark, tmp_path, kind, labels, make)
     rows, expected, model = [], [], make()
     for t in range(12):
         x, y = None if t == 5 else t % 2 + 1, None if t % 4 == 3 else labels[t % 2]
-        time, identifier = datetime(2020, 1, 1, 0, 0, 0, t), None if t == 1 else 2**62 + t
-        rows.append((3, None, time, identifier, x, 1.0 + t, y))
-        expected.append((3, None, time, y, identifier, model.predict_one({"a.b `c`": x})))
+        time, identifier = (
+            CLOCKS_GO_BACK + timedelta(minutes=7 * t - 40),
+            None if t == 1 else 2**62 + t,
+        )
+        rows.append((3, None, time, identifier, x, None if y is None else 1.0 + t, y))
+        expected.append(
+            (3, None, time.timestamp(), y, identifier, model.predict_one({"a.b `c`": x}))
+        )
         if y is not None:
             model.learn_one({"a.b `c`": x}, y, w=1.0 + t)
     columns = {"key": ["site", "line"], "order": "t", "target": "y", "keep": ["id"], "weight": "w"}
     query = Query(spark, tmp_path, schema, make(), **columns)
     query.feed(rows[::-1])
-    assert [tuple(row)[:-1] for row in query.results()] == expected
+    assert [(*row[:2], row.t.timestamp(), *row[3:-1]) for row in query.results()] == expected
     assert list(models_by_key(spark, tmp_path / "state")) == [(3, None)]
 
 

@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -73,3 +74,22 @@ def test_all_five_have_names(cli):
     names = ["olm", "osdl", "knn", "mid", "ehsmc:evaluations=500"]
     printed = cli("run", "sea:seed=1", "--limit=3000", "--json", *(f"--learner={n}" for n in names))
     assert min(learner["accuracy"] for learner in json.loads(printed)["learners"]) > 0.75
+
+
+def test_a_constrained_feature_may_be_missing_from_a_whole_fit():
+    model = BatchLearner(OSDL(monotonic_cst={"a": 1, "b": 1}), warmup=10)
+    for t in range(10):
+        model.learn_one({"a": t, "b": None}, int(t > 4))
+    assert model.predict_one({"a": 9, "b": 1}) == 1
+
+
+def test_directions_that_a_learner_finds_itself_give_no_nmi():
+    rows = [({"a": t % 9}, int(t % 9 < 4)) for t in range(90)]
+    found, stated = (
+        prequential(
+            BatchLearner(OSDL(monotonic_cst=way, class_order=[0, 1]), warmup=9), rows, warmup=9
+        )
+        for way in ("auto", -1)
+    )
+    assert math.isnan(found.nmi)
+    assert (stated.nmi, stated.mae) == (0, found.mae)

@@ -3,7 +3,7 @@ from river import naive_bayes
 
 from evaluators import prequential
 from generators import SEA
-from streamrules import IDRA, CostSensitive, InputError
+from streamrules import IDRA, CostSensitive, Discretizer, InputError
 
 COSTS = {True: {False: 10}, False: {True: 1}}
 
@@ -28,3 +28,18 @@ def test_incomplete_costs_are_refused():
     with pytest.raises(InputError, match="no line for the class 'yes'"):
         model.learn_one({"a": 1}, "yes")
     assert model.predict_one({"a": 1}) is None
+
+
+def test_a_decision_that_is_no_class_leaves_the_auc_alone():
+    costs = {True: {False: 9, True: 0, "review": 1}, False: {True: 9, "review": 1}}
+    stream = SEA(concept_length=500, noise=0.2, seed=1)
+    plain, priced = (prequential(m, stream) for m in (IDRA(), CostSensitive(IDRA(), costs)))
+    assert "review" in priced.confusion
+    assert priced.auc == plain.auc
+
+
+def test_a_wrapped_pipeline_has_no_rules():
+    model = CostSensitive(Discretizer() | IDRA(), {True: {False: 9}, False: {True: 1}})
+    assert prequential(model, SEA(concept_length=9, seed=1), history=True).history == {}
+    with pytest.raises(InputError, match="has no rules"):
+        model.rules()
