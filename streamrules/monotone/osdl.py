@@ -38,8 +38,8 @@ class OSDL(MonotoneClassifier):
     Examples
     --------
     >>> model = OSDL(class_order=["low", "high"]).fit([[1], [3]], ["low", "high"])
-    >>> model.predict_proba([[0], [2], [4]]).tolist()
-    [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+    >>> model.classes_.tolist(), model.predict_proba([[0], [2], [4]]).tolist()
+    (['high', 'low'], [[0.0, 1.0], [0.5, 0.5], [1.0, 0.0]])
     """
 
     def __init__(

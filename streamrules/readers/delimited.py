@@ -35,7 +35,7 @@ class Delimited(Table):
         if first is None:
             raise InputError("the file is empty")
         self._lines = lines
-        self._separator = separator or _likeliest_separator(first[1])
+        self._separator = separator or _likeliest_separator(first[1], options.decimal)
         text, cells = self._record(*first)
         if options.header is False:
             self._lines = itertools.chain([(first[0], text)], lines)
@@ -139,9 +139,9 @@ class Delimited(Table):
         )
 
 
-def _likeliest_separator(line: str) -> str:
+def _likeliest_separator(line: str, decimal: str) -> str:
     unquoted = "".join(line.split('"')[::2])
-    return max(_SEPARATORS, key=unquoted.count)
+    return max(sorted(_SEPARATORS, key=decimal.__eq__), key=unquoted.count)
 
 
 def _without_trailing_blanks(cells: list[str]) -> list[str]:
