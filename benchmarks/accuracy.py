@@ -43,7 +43,7 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--forest", action="store_true")
     arguments = options.parse_args()
-    names = [*(REAL if arguments.data else ()), "Agrawal", *SEA_SCENARIOS]
+    names = [*(REAL if arguments.data else ()), "Agrawal", "Agrawal, categories", *SEA_SCENARIOS]
     if arguments.forest:
         names = [
             name for name in ("electricity", "bank", "insects", "SEA noise 10") if name in names

@@ -42,7 +42,7 @@ def table(name: str, data: Path | None = None, seed: int = 1) -> pd.DataFrame:
         return pd.DataFrame({**x, "y": y} for x, y in SEA(seed=seed, **SEA_SCENARIOS[name]))
     concepts = [synth.Agrawal(2 * i, seed=i, perturbation=0.05).take(25_000) for i in range(4)]
     frame = pd.DataFrame({**x, "y": y} for x, y in itertools.chain(*concepts))
-    return frame.astype({"car": "category", "zipcode": "category"})
+    return frame if name == "Agrawal" else frame.astype({"car": "category", "zipcode": "category"})
 
 
 def timed_rounds(*jobs: Callable[[], object], repeats: int) -> np.ndarray:

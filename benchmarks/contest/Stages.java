@@ -1,5 +1,6 @@
 // Times one MOA learner's reading and learning apart, and prints the figures as JSON.
-// Arguments: an ARFF file, a learner in MOA's notation, warm-up rows, seconds to keep repeating.
+// Arguments: an ARFF file, a learner in MOA's notation, the rows and the least seconds of the
+// warm-up, and seconds to keep repeating.
 
 import com.yahoo.labs.samoa.instances.Instance;
 import java.io.ByteArrayOutputStream;
@@ -78,9 +79,12 @@ public class Stages {
         double reading = clock() - start;
 
         int warmUp = Math.min(Integer.parseInt(arguments[2]), rows.size());
-        accuracy(build(arguments[1], stream), rows.subList(0, warmUp));
+        double warm = clock() + Double.parseDouble(arguments[3]);
+        do {
+            accuracy(build(arguments[1], stream), rows.subList(0, warmUp));
+        } while (clock() < warm);
         List<Double> seconds = new ArrayList<>();
-        double until = clock() + Double.parseDouble(arguments[3]);
+        double until = clock() + Double.parseDouble(arguments[4]);
         Classifier learner;
         double accuracy;
         do {

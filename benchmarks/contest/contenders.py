@@ -44,7 +44,10 @@ class Moa:
     logs: bool = True
 
     def stages(self, file: Path, jar: Path) -> list[str]:
-        arguments = [str(file), self.notation, WARM_UP_ROWS, REPEAT_SECONDS]
+        # A single model needs several passes before Java has compiled it. An ensemble runs the same
+        # code ten times for each row.
+        warm_up = (WARM_UP_ROWS, "0") if self.notation.startswith("meta.") else ("20000", "5")
+        arguments = [str(file), self.notation, *warm_up, REPEAT_SECONDS]
         return [*moa.java(jar, self.logs), "Stages", *arguments]
 
     def whole(self, file: Path, jar: Path) -> list[str]:

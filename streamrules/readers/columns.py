@@ -67,8 +67,12 @@ class ColumnReader:
             blank = text in self._cells.stated_missing or (not text and not self._typed)
             return None if blank else text
         if isinstance(value, int | float):
-            return None if value in self._cells.missing_numbers else plain(value, "a category")
+            return None if value in self._cells.missing_numbers else self._code(value)
         return str(value)  # Dates and the like.
+
+    def _code(self, value: float) -> Any:
+        """Left as a number, a learner would take it for a quantity."""
+        return value if isinstance(value, bool) else str(plain(value, "a category"))
 
     def _numbers(self, column: Column, place: Place) -> Floats:
         if isinstance(column, Coded):
@@ -118,6 +122,9 @@ class LabelReader(ColumnReader):
             self.kind = self.settle(column[:LEADING_ROWS])
         labels = coded(super().read(column, place))
         return Coded(labels.codes, tuple(plain(label, "a label") for label in labels.values))
+
+    def _code(self, value: float) -> Any:
+        return plain(value, "a label")
 
     def settle(self, column: Column, declared: bool = False) -> Kind | None:
         values = [value for value, _ in settling.occurrences(column, self._cells)]

@@ -61,3 +61,11 @@ def test_a_tsv_file_is_cut_at_tabs_whatever_else_it_holds(file):
 def test_options_for_files_are_refused_for_a_frame():
     with pytest.raises(InputError, match="skip applies only to files"):
         read(pd.DataFrame({"a": [1], "y": [2]}), skip=1)
+
+
+def test_numbers_declared_as_categories_reach_a_learner_as_text():
+    frame = pd.DataFrame({"zone": pd.Categorical([1, 2]), "code": [7.0, 8.5], "y": [0, 1]})
+    assert list(read(frame, nominal=["code"])) == [
+        ({"zone": "1", "code": "7"}, 0),
+        ({"zone": "2", "code": "8.5"}, 1),
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from streamrules.core.arrays import Floats
 from streamrules.core.compiled import inlined, kernel
 from streamrules.core.numeric import copy, entropy, fill, total
-from streamrules.learners.vfdr.state import State
+from streamrules.learners.vfdr.state import VALUES, State
 
 _TIE = 1e-12
 NONE = -1
@@ -67,23 +67,21 @@ def _purest_cut(
     state: State, tallies: Floats, count: int, whole: Floats, least_share: float
 ) -> int:
     """Return the value after which a cut leaves the lowest weighted entropy."""
-    lower, logs, size = state.sides[1], state.logs, total(whole)
-    fill(lower, 0.0)
+    below, bits, logs, size = state.cuts[0, :count], state.cuts[1, :count], state.logs, total(whole)
+    fill(below, 0.0)
+    fill(bits, 0.0)
+    for label in range(len(whole)):
+        lower, every = 0.0, whole[label]
+        for i in range(count if every > 0 else 0):
+            lower += tallies[i, label]
+            below[i] += lower
+            bits[i] -= _times_log(lower, logs) + _times_log(max(every - lower, 0.0), logs)
     least, lowest, chosen = least_share * size + _TIE, np.inf, NONE
     for i in range(count):
-        below = 0.0
-        for label in range(len(whole)):
-            lower[label] += tallies[i, label]
-            below += lower[label]
-        if min(below, size - below) <= least:
-            continue
-        bits = _times_log(below, logs) + _times_log(size - below, logs)
-        for label in range(len(whole)):
-            bits -= _times_log(lower[label], logs) + _times_log(
-                max(whole[label] - lower[label], 0.0), logs
-            )
-        if bits < lowest - _TIE * size:
-            lowest, chosen = bits, i
+        if min(below[i], size - below[i]) > least:
+            mixed = bits[i] + _times_log(below[i], logs) + _times_log(size - below[i], logs)
+            if mixed < lowest - _TIE * size:
+                lowest, chosen = mixed, i
     return chosen
 
 
@@ -95,7 +93,7 @@ def _best_cut(
     side, lower, upper = state.sides[0], state.sides[1], state.sides[2]
     _add_up(tallies, len(values), upper)
     for label in range(len(upper)):
-        upper[label] += tallies[-1, label]
+        upper[label] += tallies[VALUES, label]
     cut = _purest_cut(state, tallies, len(values), upper, least_share)
     if cut == NONE:
         return np.inf, 0.0, 0.0

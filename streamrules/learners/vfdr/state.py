@@ -2,19 +2,23 @@
 
 Per feature, a rule counts the classes against the first VALUES distinct values that it meets. A
 number is counted at the next of those at or above it, so the counts on each side of them are
-exact. Other categories, and larger numbers, share the last line.
+exact. Other categories, and larger numbers, share the line after those.
 """
 
 import numpy as np
 
 from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
 from streamrules.core.bundle import Bundle, derived
+from streamrules.core.compiled import direct, kernel
 from streamrules.core.instructions import SPAN
 from streamrules.core.lanes import padded
 from streamrules.core.literals import TEST
+from streamrules.core.numeric import fill
 from streamrules.learners.vfdr.coverage import Coverage, empty_coverage, index_rules
 
 VALUES = SPAN * SPAN - 1
+_VALUE_ROOM, _TALLY_ROOM = VALUES + 9, VALUES + 2
+"""Not powers of two, or all features would compete for the same few places in the cache."""
 FIRST_HIT, WEIGHTED_SUM, WEIGHTED_MAX = range(3)
 WEIGHT, MEAN, SQUARES = range(3)
 VALUE, PRESENT, NUMERIC = range(3)
@@ -47,8 +51,8 @@ class Rules(Bundle):
     counts: Floats  # [rule, class], since the last expansion
     inherited: Floats  # [rule, class]: what it predicts until it has counts
     n_values: Ints  # [rule, feature]
-    values: Floats  # [rule, feature, VALUES + 1], rising, padded with infinity
-    tallies: Floats  # [rule, feature, VALUES + 1, class]
+    values: Floats  # [rule, feature, value], rising, padded with infinity
+    tallies: Floats  # [rule, feature, value, class]
     moments: Floats  # [rule, ALL and then each class, (WEIGHT, MEAN, SQUARES), feature], padded
 
 
@@ -100,6 +104,11 @@ class State(Bundle):
         return np.zeros((4, len(self.shares)))
 
     @derived
+    def cuts(self) -> Floats:
+        """[(weight below, bits), value], while a feature's cuts are tried."""
+        return np.zeros((2, VALUES))
+
+    @derived
     def logs(self) -> Floats:
         """n·log₂(n) for whole counts, which spares most logarithms."""
         return _COUNTS_TIMES_LOGS
@@ -120,8 +129,8 @@ def empty_state(max_conditions: int) -> State:
         counts=np.zeros((1, 0)),
         inherited=np.zeros((1, 0)),
         n_values=np.zeros((1, 0), np.int64),
-        values=np.zeros((1, 0, VALUES + 1)),
-        tallies=np.zeros((1, 0, VALUES + 1, 0)),
+        values=np.zeros((1, 0, _VALUE_ROOM)),
+        tallies=np.zeros((1, 0, _TALLY_ROOM, 0)),
         moments=np.zeros((1, 1, 3, 0)),
     )
     clock = np.zeros(1, CLOCK)
@@ -138,20 +147,32 @@ def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
         counts=enlarged(old.counts, (slots, n_classes)),
         inherited=enlarged(old.inherited, (slots, n_classes)),
         n_values=enlarged(old.n_values, (slots, n_features)),
-        values=enlarged(old.values, (slots, n_features, VALUES + 1), np.inf),
-        tallies=enlarged(old.tallies, (slots, n_features, VALUES + 1, n_classes)),
+        values=enlarged(old.values, (slots, n_features, _VALUE_ROOM), np.inf),
+        tallies=enlarged(old.tallies, (slots, n_features, _TALLY_ROOM, n_classes)),
         moments=enlarged(old.moments, (slots, n_classes + 1, 3, padded(n_features))),
     )
     return state.replace(rules=rules)
+
+
+@kernel
+def _clear_values(state: State, slot: int) -> None:
+    """Touch only what was used, which for most categories is a few lines in hundreds."""
+    rules = state.rules
+    for column in range(rules.n_values.shape[1]):
+        for position in range(rules.n_values[slot, column]):
+            rules.values[slot, column, position] = np.inf
+            fill(rules.tallies[slot, column, position], 0.0)
+        fill(rules.tallies[slot, column, VALUES], 0.0)
+        fill(state.pivots[slot, column], np.inf)
+        rules.n_values[slot, column] = 0
 
 
 def forget(state: State, slot: int, inherited: Floats) -> None:
     """Clear all that is known of a rule, and make it predict from the inherited counts."""
     rules = state.rules
     rules.inherited[slot] = inherited
-    rules.counts[slot] = rules.tallies[slot] = rules.moments[slot] = rules.n_values[slot] = 0
-    rules.values[slot] = state.pivots[slot] = np.inf
-    rules.info[slot] = 0
+    rules.info[slot] = rules.counts[slot] = rules.moments[slot] = 0
+    direct[_clear_values](state, slot)
 
 
 def delete(state: State, slot: int) -> None:
