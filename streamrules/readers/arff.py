@@ -100,7 +100,7 @@ class Arff(Table):
 
     def _row(self, number: int, text: str) -> tuple[list[str | None], float]:
         width = len(self._attributes)
-        with _on_line(number):
+        try:  # `_on_line` would take as long as the rest.
             if text.startswith("{"):
                 given, weight = syntax.sparse_row(text)
                 if max(given, default=0) >= width:
@@ -108,9 +108,11 @@ class Arff(Table):
                 cells = [given.get(i, omitted) for i, omitted in enumerate(self._omitted)]
             else:
                 cells, weight = syntax.dense_row(text)
-                if len(cells) < width or any(cell != "" for cell in cells[width:]):
+                if len(cells) != width and set(cells[width:]) != {""}:
                     raise InputError(f"there are {len(cells)} cells where {width} are expected")
             return cells[:width], 1.0 if weight is None else float(checked_weights([weight])[0])
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
 
 
 def _column(attribute: _Attribute, cells: Sequence[str | None], lines: list[int]) -> Column:

@@ -9,6 +9,9 @@ from streamrules.core.errors import InputError
 
 _QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _CELL = re.compile(rf"""\s*+({_QUOTED}|(?!['"])(?:[^,{{}}%]|(?<=[^\s,])%)*+)\s*+""")
+_SIMPLE_CELL = r"""'[^'\\,]*+'|[^'"{}%,?<\s]*+"""
+_SIMPLE_ROW = re.compile(rf"(?:{_SIMPLE_CELL})(?:,(?:{_SIMPLE_CELL}))*+")
+"""No gaps, spaces between cells, escapes or quoted commas, so that a plain split will do."""
 _NAME = re.compile(rf"""\s*+({_QUOTED}|[^\s{{'"][^\s{{]*+)\s*+""")
 _INDEX = re.compile(r"\s*+(\d{1,9})\s++")
 _WEIGHT = re.compile(r"\s*+,?\s*+\{([^{},]*+)\}")
@@ -72,6 +75,8 @@ def names(text: str) -> list[str]:
 
 def dense_row(text: str) -> tuple[list[str | None], str | None]:
     """Return a row's cells, None where missing, and its weight."""
+    if _SIMPLE_ROW.fullmatch(text):
+        return list(text.replace("'", "").split(",")), None
     if not any(mark in text for mark in "'\"{}%"):
         return [None if cell in MISSING else cell for cell in map(str.strip, text.split(","))], None
     cells, end = _cells(text, 0)

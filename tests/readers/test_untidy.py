@@ -3,9 +3,12 @@
 import tracemalloc
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evaluators import prequential
 from streamrules import IDRA, DataWarning, InputError, read
+from streamrules.readers import arff_syntax
 from tests.readers.test_csv import CLEAN, ROWS
 
 
@@ -122,3 +125,31 @@ def test_endless_categories_do_not_grow_memory(file):
 
     peak(2000)
     assert peak(110_000) < 1.2 * peak(55_000)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "1.5",
+                "a",
+                "",
+                "?",
+                "<null>",
+                "'?'",
+                "' b '",
+                "''",
+                "'c,d'",
+                " e",
+                "'%{'",
+                "'\\''",
+                "f'g",
+            ]
+        ),
+        min_size=1,
+    )
+)
+def test_the_quick_ways_through_an_arff_row_agree_with_the_full_parser(cells):
+    text = ",".join(cells)
+    assert arff_syntax.dense_row(text) == (arff_syntax._cells(text, 0)[0], None)
