@@ -57,7 +57,7 @@ def chart(figures: pd.DataFrame, path: Path) -> None:
         own = points[sides == side]
         ax.scatter(own["rate"], own["accuracy"], color=style["color"], marker=marker, label=side)
         for name, point in own.iterrows():
-            offset = (0, -12 if side == "River" else 6)
+            offset = (0, -12 if side == "River" or name == "MOA patches" else 6)
             ax.annotate(name, tuple(point), offset, textcoords="offset points", size=8, ha="center")
     ax.set_xscale("log")
     ax.margins(0.1)
