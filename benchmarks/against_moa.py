@@ -1,6 +1,6 @@
 """Our learners beside MOA's and River's, on one core: accuracy, size, speed, start-up and memory.
 
-Needs a JDK. MOA's jar is downloaded from PyPI into the output folder.
+Needs Linux or macOS, and a JDK. MOA's jar is downloaded from PyPI into the output folder.
 """
 
 import os
