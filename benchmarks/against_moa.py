@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
-from common import REAL, parser, table
+from common import REAL, SYNTHETIC, parser, table
 from contest import measuring, moa, reporting
 from contest.contenders import CONTENDERS, Moa, Ours
 
 import streamrules
 from streamrules.readers.writing import write
 
-SYNTHETIC = ("SEA noise 10", "Agrawal")
 START_UP_ROWS = 10
 
 

@@ -4,31 +4,23 @@ import collections
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from unittest import mock
 
 import pandas as pd
-from common import REAL, parser, table
+from common import REAL, SYNTHETIC, parser, table
 
 import streamrules
 from evaluators import prequential
 from evaluators.baselines import Baselines
 from evaluators.tally import Tally
 from streamrules.core import encoding
+from streamrules.core.stream import Held
 
 LEARNERS = {
     "IDRA": streamrules.IDRA(),
     "VFDR as MOA": streamrules.VFDR(rule_prediction="majority"),
 }
-
-
-class Held(streamrules.Stream):
-    def __init__(self, frame: pd.DataFrame) -> None:
-        super().__init__()
-        self._blocks = list(streamrules.read(frame).blocks())
-
-    def blocks(self) -> Iterator[streamrules.Block]:
-        return iter(self._blocks)
 
 
 def seconds_by_stage(learner: streamrules.RuleLearner, stream: Held) -> pd.Series:
@@ -70,9 +62,8 @@ def shares(learner: streamrules.RuleLearner, stream: Held) -> pd.Series:
 
 if __name__ == "__main__":
     data = parser(__doc__).parse_args().data
-    streams = [
-        Held(table(name, data)) for name in ("SEA noise 10", "Agrawal", *(REAL if data else ()))
-    ]
+    names = (*SYNTHETIC, *(REAL if data else ()))
+    streams = [Held(streamrules.read(table(name, data)).blocks()) for name in names]
     for name, learner in LEARNERS.items():
         mean = pd.DataFrame(shares(learner, stream) for stream in streams).mean()
         print(f"{name}: " + ", ".join(f"{stage} {share:.0f}%" for stage, share in mean.items()))

@@ -14,6 +14,7 @@ from river.datasets import synth
 import streamrules
 from generators import SEA
 
+SYNTHETIC = ("SEA noise 10", "Agrawal")
 REAL = ("electricity", "weather", "bank", "adult", "insects", "covertype")
 SEA_SCENARIOS = {
     "SEA clean": {},

@@ -51,21 +51,17 @@ def by_rows(learner: Any, rows: Iterable[Any]) -> dict[str, float]:
 
 
 def by_blocks(build: Callable[[], Any], stream: Any, repeat_for: float) -> tuple[Any, dict]:
-    import streamrules
     from evaluators import prequential
-
-    class Held(streamrules.Stream):
-        def blocks(self) -> Iterator[streamrules.Block]:
-            return iter(blocks)
+    from streamrules.core.stream import Held
 
     start = clock()
-    blocks = list(stream.blocks())
+    held = Held(stream.blocks())
     reading = clock() - start
-    prequential(build(), Held())  # Some kernels are first needed late in a stream.
+    prequential(build(), held)  # Some kernels are first needed late in a stream.
     seconds, until = [], clock() + repeat_for
     while not seconds or clock() < until:
         start = clock()
-        accuracy = prequential(learner := build(), Held()).accuracy
+        accuracy = prequential(learner := build(), held).accuracy
         seconds.append(clock() - start)
     learning = statistics.median(seconds)
     return learner, {"accuracy": accuracy, "reading": reading, "learning": learning}

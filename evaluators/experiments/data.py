@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,19 +15,10 @@ from streamrules.core.errors import unknown
 from streamrules.core.frames import series_from
 from streamrules.core.ordering import checked_class_order, checked_directions
 from streamrules.core.scales import Scale, balanced_classes, grades_of, is_auto
-from streamrules.core.stream import Stream
+from streamrules.core.stream import Held, Stream
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.table import Kind
-
-
-class _Held(Stream):
-    def __init__(self, block: Block) -> None:
-        super().__init__(n_samples=len(block))
-        self._block = block
-
-    def blocks(self) -> Iterator[Block]:
-        yield self._block
 
 
 @dataclass(frozen=True)
@@ -49,7 +39,7 @@ class DataFile:
                 warnings.filterwarnings("ignore", "the target .* looks continuous")
             stream: Stream = TableStream(self.path, self.options, ranked)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
-            stream = _Held(self._prepared(Block.join(list(stream.blocks())), seed))
+            stream = Held([self._prepared(Block.join(list(stream.blocks())), seed)])
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
         if self.target_bins and self.class_order is None:
             stream.class_order = list(range(self.target_bins))

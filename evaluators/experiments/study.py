@@ -173,7 +173,7 @@ class Study:
 
     def _ranks_if_any(self) -> Ranks | None:
         try:
-            return self.ranks() if self._shown else None
+            return self.ranks()
         except InputError:  # Too few learners finished.
             return None
 

@@ -104,6 +104,17 @@ class _Head(Stream):
         return f"{self.stream!r}.take({self.k})"
 
 
+class Held(Stream):
+    """Blocks that are already in memory."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = list(blocks)
+        super().__init__(n_samples=sum(map(len, self._blocks)))
+
+    def blocks(self) -> Iterator[Block]:
+        return iter(self._blocks)
+
+
 def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:
     """Gather rows into lists. Dicts are copied, since some sources reuse one."""
     rows = ((dict(x) if isinstance(x, dict) else x, *rest) for x, *rest in examples)

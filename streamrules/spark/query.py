@@ -61,13 +61,11 @@ def predict_by_key(
     groups = {f"key_{i}": _column(name) for i, name in enumerate(keys)}
     columns = {
         **groups,
-        **{own: _as(name, kinds, types.NumericType, "double") for own, name in inputs.items()},
+        **{own: _as_double(name, kinds[name]) for own, name in inputs.items()},
         **{own: _packed(name, kinds[name]) for own, name in carried.items()},
         **({WEIGHT: _column(weight).cast("double")} if weight else {}),
         ORDER: _unambiguous(order, kinds[order]),
-        LABEL: _column(target).cast("string")
-        if whole
-        else _as(target, kinds, types.NumericType, "double"),
+        LABEL: _column(target).cast("string") if whole else _as_double(target, kinds[target]),
     }
     prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
@@ -104,8 +102,9 @@ def _column(name: str) -> Column:
     return functions.col("`" + name.replace("`", "``") + "`")
 
 
-def _as(name: str, kinds: dict[str, types.DataType], if_kind: Any, new_kind: str) -> Column:
-    return _column(name).cast(new_kind) if isinstance(kinds[name], if_kind) else _column(name)
+def _as_double(name: str, kind: types.DataType) -> Column:
+    """Text and booleans stay as they are."""
+    return _column(name).cast("double") if isinstance(kind, types.NumericType) else _column(name)
 
 
 def _unambiguous(name: str, kind: types.DataType) -> Column:
