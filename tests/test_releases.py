@@ -1,0 +1,114 @@
+"""What release 1 promised: its interface, and that its files and pickles go on working."""
+
+import gzip
+import json
+import pickle
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+import streamrules
+from tests.formats import record
+from tests.samples import answers_by_row
+
+KEPT = Path(__file__).parent / "formats" / "1"
+INTERFACE = json.loads((KEPT / "interface.json").read_text())
+
+
+def unzipped(name):
+    return gzip.decompress((KEPT / name).read_bytes())
+
+
+BEHAVIOUR = json.loads(unzipped("pickles/behaviour.json.gz"))
+
+
+def assert_includes(now, before, where=""):
+    """Later releases may add keys, but must keep the old ones with their values."""
+    if isinstance(before, dict):
+        for key in before.keys() - {"seconds"}:
+            assert key in now, f"{where}/{key}"
+            assert_includes(now[key], before[key], f"{where}/{key}")
+    elif isinstance(before, list):
+        for i, pair in enumerate(zip(now, before, strict=True)):
+            assert_includes(*pair, f"{where}/{i}")
+    else:
+        assert now == pytest.approx(before), where
+
+
+@pytest.mark.parametrize("package", INTERFACE["signatures"])
+def test_every_name_still_takes_its_arguments(package):
+    if package in record.OPTIONAL_PACKAGES:
+        pytest.importorskip("pyspark")
+    now = record.signatures(package)
+    for name, before in INTERFACE["signatures"][package].items():
+        assert name in now
+        if before is None:
+            continue
+        positional = [p for p in before if p[1] == "POSITIONAL_OR_KEYWORD"]
+        assert now[name][: len(positional)] == positional, name
+        assert [p for p in before if p not in now[name]] == [], name
+        added = [p for p in now[name] if p not in before]
+        assert all(default or kind.startswith("VAR") for _, kind, default in added), name
+
+
+def test_every_command_keeps_its_flags_and_their_defaults():
+    assert_includes(record.flags(), INTERFACE["flags"])
+
+
+@pytest.mark.parametrize(
+    ("group", "names"),
+    [
+        ("learners", "crea ehsmc idra knn mid olm osdl scorecard vfdr"),
+        ("generators", "drift mislabel monotone sea"),
+        ("evaluators", "cross_validation prequential"),
+    ],
+)
+def test_every_plugin_keeps_its_name(group, names):
+    points = metadata.entry_points(group=f"streamrules.{group}")
+    assert all(callable(points[name].load()) for name in names.split())
+
+
+def test_results_keep_their_attributes_columns_and_json():
+    results = record.comparison()
+    assert [a for a in INTERFACE["result_attributes"] if not hasattr(results["idra"], a)] == []
+    assert set(INTERFACE["window_columns"]) <= set(results["idra"].windows)
+    assert set(INTERFACE["table_columns"]) <= set(results.table())
+    assert_includes(json.loads(json.dumps(results.to_dict())), BEHAVIOUR["comparison"])
+
+
+@pytest.mark.parametrize("age", record.STOPS)
+@pytest.mark.parametrize("name", record.LEARNERS)
+def test_a_pickled_learner_answers_and_learns_as_it_did(name, age):
+    model = pickle.loads(unzipped(f"pickles/{name}-{age}.pickle.gz"))
+    rows = record.ROWS[record.STOPS[age] :][: record.ROWS_AFTER]
+    twin = pickle.loads(pickle.dumps(model))
+    answers = answers_by_row(model, rows)
+    assert_includes(answers, BEHAVIOUR[f"{name}-{age}"])
+    assert answers_by_row(twin, rows) == answers
+
+
+@pytest.mark.parametrize("name", ["ehsmc", "mid", "olm", "osdl", "monotoneknn"])
+def test_a_pickled_batch_classifier_answers_as_it_did(name):
+    model = pickle.loads(unzipped(f"pickles/{name}.pickle.gz"))
+    assert model.predict(record.ordinal_table()[0]).tolist() == BEHAVIOUR[name]
+
+
+@pytest.mark.parametrize("name", ["head", "drift", "block"])
+def test_a_pickled_stream_yields_the_same_rows(name):
+    stream = pickle.loads(unzipped(f"pickles/{name}.pickle.gz"))
+    assert [repr(row) for row in stream] == BEHAVIOUR[name]
+
+
+def test_pickled_results_and_rules_open_whole(tmp_path):
+    results = pickle.loads(unzipped("pickles/comparison.pickle.gz"))
+    assert_includes(json.loads(json.dumps(results.to_dict())), BEHAVIOUR["comparison"])
+    results.report(tmp_path / "report.html")
+    assert "What changed" in (tmp_path / "report.html").read_text()
+    assert str(pickle.loads(unzipped("pickles/rules.pickle.gz"))) == BEHAVIOUR["rules"]
+
+
+@pytest.mark.parametrize("name", sorted(p.name.split(".")[0] for p in KEPT.glob("rules/*")))
+def test_a_model_file_exports_the_same_json(name):
+    now = json.loads(streamrules.load(KEPT / f"{name}.model").rules().to_json())
+    assert_includes(now, json.loads(unzipped(f"rules/{name}.json.gz")))
