@@ -12,8 +12,8 @@ from common import REAL, SYNTHETIC, parser, table
 
 import streamrules
 from evaluators import prequential
-from evaluators.baselines import Baselines
-from evaluators.tally import Tally
+from evaluators.scoring.baselines import Baselines
+from evaluators.scoring.tally import Tally
 from streamrules.core import encoding
 from streamrules.core.stream import Held
 
@@ -38,8 +38,8 @@ def seconds_by_stage(learner: streamrules.RuleLearner, stream: Held) -> pd.Serie
 
     stages = {
         "kernel": [(type(learner), "_run")],
-        "upkeep": [(type(learner), "_upkeep")],
-        "encoding": [(encoding, "find_novelty"), (encoding, "encode_lessons")],
+        "maintenance": [(type(learner), "_maintain")],
+        "encoding": [(encoding, "find_novelty"), (encoding, "encode_batch")],
         "scoring": [(Baselines, "mark"), *((Tally, n) for n in ("begin", "score", "close_window"))],
     }
     with contextlib.ExitStack() as stack:
@@ -49,7 +49,7 @@ def seconds_by_stage(learner: streamrules.RuleLearner, stream: Held) -> pd.Serie
                     mock.patch.object(owner, name, timed(stage, getattr(owner, name)))
                 )
         timed("other", prequential)(learner, stream)
-    seconds["kernel"] -= seconds["upkeep"]  # Which it includes, as "other" includes them all.
+    seconds["kernel"] -= seconds["maintenance"]  # Which it includes, as "other" includes them all.
     seconds["other"] -= sum(seconds[stage] for stage in stages)
     return pd.Series(seconds)
 

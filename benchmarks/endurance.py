@@ -6,7 +6,7 @@ import numpy as np
 
 import streamrules
 from evaluators import prequential
-from streamrules.core.block import Block, Coded
+from streamrules.core.block import Block, Categorical
 
 
 class Extremes(streamrules.Stream):
@@ -20,7 +20,9 @@ class Extremes(streamrules.Stream):
                 "constant": np.ones(size),
                 "wild": random.choice([1.7e308, -1.7e308, 5e-324, 0, 1], size),
             }
-            yield Block(columns, Coded((a + b + noise / 5 > 1.1).astype(np.int64), (False, True)))
+            yield Block(
+                columns, Categorical((a + b + noise / 5 > 1.1).astype(np.int64), (False, True))
+            )
 
 
 if __name__ == "__main__":

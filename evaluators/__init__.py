@@ -1,12 +1,19 @@
 """Running learners on streams, and measuring, plotting and reporting how they do."""
 
+import sys
+
 from evaluators.crossvalidation import cross_validate
+from evaluators.experiments import ranks
+from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.experiments.runner import experiment
 from evaluators.experiments.study import Study, load_study
-from evaluators.ranks import Ranks, friedman
 from evaluators.result import Comparison, Result
 from evaluators.run import compare, prequential
-from streamrules.core.scales import balanced_classes
+from evaluators.scoring import measures
+from streamrules.core.ordinal.scales import balanced_classes
+
+# Pickled results of release 1 look for their classes under these names.
+sys.modules.update({"evaluators.measures": measures, "evaluators.ranks": ranks})
 
 __all__ = [
     "Comparison",

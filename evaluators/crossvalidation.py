@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from streamrules.core import arguments, dominance, frames, scales
-from streamrules.core.arrays import Floats, Ints
+from streamrules.core import arguments, frames, plugins
 from streamrules.core.block import Block
 from streamrules.core.errors import InputError
+from streamrules.core.inspection import count_rules
+from streamrules.core.ordinal import dominance, scales
 from streamrules.core.stream import blocks_of
+from streamrules.jit.arrays import Floats, Ints
 
 MEASURES = ("acc", "mae", "macc", "mmae", "nmi", "rules")
 
@@ -73,8 +75,10 @@ def cross_validate(
         answers = (getattr(model, "predict_many", None) or model.predict)(table.iloc[test])
         predicted = scales.grades_of(np.asarray(answers), classes)
         points = dominance.oriented(values[test], directions)
-        rules = getattr(model, "n_rules_", getattr(model, "n_rules", np.nan))
-        lines.append([*_measure(points, grades[test], predicted), rules])
+        rules = model.n_rules_ if hasattr(model, "n_rules_") else count_rules(model)
+        lines.append(
+            [*_measure(points, grades[test], predicted), np.nan if rules is None else rules]
+        )
     return pd.DataFrame(lines, pd.RangeIndex(folds, name="fold"), list(MEASURES))
 
 
@@ -114,6 +118,12 @@ class _Folds:
         return self.folds
 
 
+def _check_settings(folds: int = 10, seed: int = 0) -> None:
+    arguments.whole("folds", folds, 2)
+    arguments.whole("seed", seed, 0, 2**32 - 1)
+
+
+@plugins.evaluator(_check_settings, MEASURES)
 def cross_validation(
     learner: Any, stream: Iterable[Any], *, folds: int = 10, seed: int = 0
 ) -> _Folds:
@@ -125,11 +135,3 @@ def cross_validation(
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}
     X, y = frames.frame_from(block), frames.series_from(block.labels)
     return _Folds(cross_validate(estimator, X, y, folds, seed, **order))
-
-
-def _check_settings(folds: int = 10, seed: int = 0) -> None:
-    arguments.whole("folds", folds, 2)
-    arguments.whole("seed", seed, 0, 2**32 - 1)
-
-
-vars(cross_validation).update(check_settings=_check_settings, measures=MEASURES)

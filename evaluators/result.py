@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""The results of an evaluation: one learner's, and a comparison of several."""
 
 from __future__ import annotations
 
@@ -12,18 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.history import changes_along
-from evaluators.measures import Counts, without_nan
-from evaluators.recovery import recovery_frame
+from evaluators.reporting.tables import format_table, html_table
+from evaluators.scoring.history import changes_along
+from evaluators.scoring.measures import DETAILS, HEADLINE, Counts, without_nan
+from evaluators.scoring.recovery import recovery_frame
 from streamrules.core.errors import InputError
 from streamrules.core.files import write_text
-from streamrules.rules import RuleSet
+from streamrules.rules.ensemble import Rules
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
-DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -51,7 +49,7 @@ class Result:
     metrics: dict[str, float]
     drifts: tuple[int, ...]
     drift_widths: tuple[int, ...]
-    history: dict[int, RuleSet]
+    history: dict[int, Rules]
     counts: InitVar[Counts]
 
     def __post_init__(self, counts: Counts) -> None:
@@ -191,7 +189,7 @@ class Comparison(Mapping[str, Result]):
 
         `measure` is a column of `Result.windows`; `cumulative` picks the cumulative accuracy.
         """
-        from evaluators import plots
+        from evaluators.reporting import plots
 
         curves = {name: result.windows for name, result in self.items()}
         drifts = next(iter(self.values())).drifts
@@ -202,7 +200,7 @@ class Comparison(Mapping[str, Result]):
 
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
         """Write one self-contained HTML page. With `history=True` it has the rules too."""
-        from evaluators import report
+        from evaluators.reporting import report
 
         write_text(Path(path), report.render(self, title))
 
@@ -222,21 +220,3 @@ class Comparison(Mapping[str, Result]):
 
     def _repr_html_(self) -> str:
         return html_table(self.table(baselines=True))
-
-
-def format_table(table: pd.DataFrame) -> str:
-    lines = _as_text(table).to_string().splitlines()
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def html_table(table: pd.DataFrame) -> str:
-    return _as_text(table).to_html(border=0)
-
-
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    formats = {"cost": ",.1f", "rules": ",.0f", "seconds": ".2f"}
-    columns = {
-        name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]
-        for name, values in table.dropna(axis="columns", how="all").items()
-    }
-    return pd.DataFrame(columns, table.index.rename(None))

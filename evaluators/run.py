@@ -1,30 +1,25 @@
-"""Test-then-train evaluation."""
+"""`prequential` and `compare`: checking their arguments, and setting up the loop."""
 
-import copy
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from evaluators.baselines import Baselines
-from evaluators.batches import Batch, batches, join
-from evaluators.contestant import Contestant
-from evaluators.extras import ExtraMetrics
-from evaluators.ordinal import OrdinalScore, find_order
-from evaluators.progress import progress_bar
-from evaluators.result import HEADLINE, Comparison, Result
-from evaluators.tally import Tally
-from streamrules.core import arguments, ordering
-from streamrules.core.arrays import Records
-from streamrules.core.backlog import Backlog
+from evaluators.chunks import Chunk, chunks, join
+from evaluators.loop import OnAnswers, evaluate
+from evaluators.reporting.progress import progress_bar
+from evaluators.result import Comparison, Result
+from evaluators.scoring.classification import Classification
+from evaluators.scoring.measures import HEADLINE
+from evaluators.scoring.ordinal import find_order
+from evaluators.scoring.river_metrics import ExtraMetrics
+from streamrules.core import arguments, plugins
 from streamrules.core.block import Answers
-from streamrules.core.compiled import Stopwatch
 from streamrules.core.errors import InputError, unknown
-from streamrules.rules import Costs
-from streamrules.wrappers.costs import CostSensitive, checked_costs
+from streamrules.core.ordinal import ordering
+from streamrules.core.training.schedule import Schedule
+from streamrules.wrappers.costs import checked_costs
 
-OnAnswers = Callable[[Batch, Mapping[str, Answers]], None]
+_OCCASIONAL = ("cost", "mae", "nmi", "mean_cumulative_accuracy", "cumulative_range")
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "metrics": ExtraMetrics,
     "costs": checked_costs,
@@ -33,6 +28,24 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
 }
 
 
+def _check_settings(**settings: Any) -> None:
+    known = list(inspect.signature(compare).parameters)[2:]
+    for name, value in settings.items():
+        if name not in known:
+            raise unknown("key", name, known)
+        if name in ("warmup", "delay"):
+            arguments.whole(name, value)
+        elif name == "window" or (name == "limit" and value is not None):
+            arguments.whole(name, value, 1)
+        elif name == "fading":
+            arguments.number(name, value, 0, 1, above=True)
+        elif name in ("history", "progress"):
+            arguments.flag(name, value)
+        elif name in _CHECKS and value is not None:
+            _CHECKS[name](value)
+
+
+@plugins.evaluator(_check_settings, (*HEADLINE, *_OCCASIONAL, "rules", "seconds"))
 def prequential(
     learner: Any,
     stream: Iterable[Any],
@@ -91,7 +104,7 @@ def compare(
     """Evaluate and train several learners in one pass over a stream.
 
     Having no answer counts as wrong. A row without a label is predicted, but neither scored nor
-    learned. Row weights weigh the measures as well as the lessons.
+    learned. Row weights weigh the measures as well as the learning.
 
     Parameters
     ----------
@@ -136,94 +149,34 @@ def compare(
     _check_learners(learners)
     _check_settings(window=window, warmup=warmup, delay=delay, limit=limit, fading=fading)
     order = find_order(learners, stream, class_order, monotonic_cst)
-    prices = _find_costs(learners, costs)
-    clock = Stopwatch()
-    contestants = {
-        name: Contestant(
-            learner,
-            Tally(window, float(fading), metrics if len(learners) == 1 else copy.deepcopy(metrics)),
-            clock,
-            order and OrdinalScore(order, window),
-            history,
-        )
-        for name, learner in learners.items()
-    }
-    baselines = Baselines(window, delay)
-    waiting: Backlog[Any] = Backlog(delay, join)
+    task = Classification(learners, window, fading, metrics, order, costs)
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
-    row = 0
-    with clock.running(), progress_bar(progress, total, "rows") as advance:
-        for batch in batches(stream, limit):
-            outcomes = baselines.mark(batch)
-            if prices:
-                checked_costs(prices, baselines.classes.by_code)
-            outcomes["weight"][: max(warmup - row, 0)] = 0
-            taught = waiting.push(batch)
-            ends = _window_ends(row, len(batch), window, warmup)
-            shares = zip(contestants.items(), _copies(outcomes, len(contestants)), strict=True)
-            answers = {
-                name: contestant.take(batch, taught, own, baselines.classes, ends)
-                for (name, contestant), own in shares
-            }
+    with progress_bar(progress, total, "rows") as advance:
+
+        def report(rows: Chunk, answers: Mapping[str, Answers]) -> None:
             if on_answers:
-                on_answers(batch, answers)
-            row += len(batch)
-            advance(len(batch))
-        if row <= warmup:
-            raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
-        summaries = {name: each.finish(waiting.held()) for name, each in contestants.items()}
-    for summary in summaries.values() if prices else ():
-        summary["metrics"]["cost"] = summary["counts"].cost(prices)
-    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < row)
-    widths = tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[: len(drifts)]
-    shared: dict[str, Any] = {
-        "rows_read": row,
-        "unlabelled": baselines.unlabelled,
-        "drifts": drifts,
-        "drift_widths": widths,
-    }
-    return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
+                on_answers(rows, answers)
+            advance(len(rows))
 
-
-def _check_settings(**settings: Any) -> None:
-    known = list(inspect.signature(compare).parameters)[2:]
-    for name, value in settings.items():
-        if name not in known:
-            raise unknown("key", name, known)
-        if name in ("warmup", "delay"):
-            arguments.whole(name, value)
-        elif name == "window" or (name == "limit" and value is not None):
-            arguments.whole(name, value, 1)
-        elif name == "fading":
-            arguments.number(name, value, 0, 1, above=True)
-        elif name in ("history", "progress"):
-            arguments.flag(name, value)
-        elif name in _CHECKS and value is not None:
-            _CHECKS[name](value)
-
-
-# What an experiment uses to check its file before it runs anything.
-vars(prequential).update(
-    check_settings=_check_settings,
-    measures=(
-        *HEADLINE,
-        "cost",
-        "mae",
-        "nmi",
-        "rules",
-        "seconds",
-        "mean_cumulative_accuracy",
-        "cumulative_range",
-    ),
-)
-
-
-def _find_costs(learners: Mapping[str, Any], costs: Any) -> Costs | None:
-    if costs is None:
-        costs = next(
-            (each.costs for each in learners.values() if type(each) is CostSensitive), None
+        summaries = evaluate(
+            learners,
+            chunks(stream, limit),
+            Schedule(delay, join),
+            task,
+            window=window,
+            warmup=warmup,
+            history=history,
+            on_answers=report,
         )
-    return None if costs is None else checked_costs(costs)
+    rows_read = next(iter(summaries.values()))["rows_read"]
+    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < rows_read)
+    widths = tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[: len(drifts)]
+    return Comparison(
+        {
+            n: Result(name=n, drifts=drifts, drift_widths=widths, **own)
+            for n, own in summaries.items()
+        }
+    )
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:
@@ -231,16 +184,3 @@ def _check_learners(learners: Mapping[str, Any]) -> None:
         raise InputError("learners must be a dict from names to learners, with at least one")
     if len(set(map(id, learners.values()))) < len(learners):
         raise InputError("one learner appears under two names, and would learn each row twice")
-
-
-def _copies(outcomes: Records, count: int) -> Iterator[Records]:
-    """The last one is the original."""
-    for _ in range(count - 1):
-        yield outcomes.view(np.uint8).copy().view(outcomes.dtype)  # Ten times faster as bytes.
-    yield outcomes
-
-
-def _window_ends(row: int, size: int, window: int, warmup: int) -> range:
-    """Return after how many rows of a batch each window closes. Windows follow the warm-up."""
-    closed = max(row - warmup, 0) // window
-    return range(warmup + (closed + 1) * window - row, size + 1, window)

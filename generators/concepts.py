@@ -6,8 +6,8 @@ import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed
 from streamrules.core import arguments
-from streamrules.core.arrays import Floats
 from streamrules.core.stream import Stream
+from streamrules.jit.arrays import Floats
 
 
 class ConceptStream(Stream):

@@ -8,7 +8,7 @@ import numpy as np
 from generators.randomness import exact_share, fixed_seed, independent
 from generators.sources import as_stream
 from streamrules.core import arguments
-from streamrules.core.block import Block, Coded
+from streamrules.core.block import Block, Categorical
 from streamrules.core.errors import InputError
 from streamrules.core.schema import Vocabulary
 from streamrules.core.stream import Stream, blocks_of, is_endless
@@ -74,4 +74,4 @@ class Mislabel(Stream):
                 codes[wrong] += random.integers(1, len(classes), len(wrong))
                 codes[wrong] %= len(classes)
             done += len(labelled)
-            yield Block(block.columns, Coded(codes, tuple(classes)), block.weights)
+            yield Block(block.columns, Categorical(codes, tuple(classes)), block.weights)

@@ -7,7 +7,7 @@ import numpy as np
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
 from streamrules.core import arguments
-from streamrules.core.block import Block, Coded, Column
+from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.schema import MAX_CLASSES, MAX_FEATURES
 from streamrules.rules.values import FeatureName
 
@@ -77,4 +77,4 @@ class Monotone(ConceptStream):
             moved = labels[wrong] + flips.choice([-1, 1], len(wrong))
             labels[wrong] = top - abs(top - abs(moved))  # A step past either end turns back.
             columns: dict[FeatureName, Column] = {f"x{i}": column for i, column in enumerate(x, 1)}
-            yield Block(columns, Coded(labels, tuple(self.class_order)))
+            yield Block(columns, Categorical(labels, tuple(self.class_order)))

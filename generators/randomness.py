@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Ints
+from streamrules.jit.arrays import Ints
 
 ROWS_PER_BLOCK = 16_384
 

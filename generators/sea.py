@@ -7,7 +7,7 @@ import numpy as np
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
 from streamrules.core import arguments
-from streamrules.core.block import Block, Coded
+from streamrules.core.block import Block, Categorical
 from streamrules.core.errors import InputError
 
 _RANGE = 10.0
@@ -73,4 +73,4 @@ class SEA(ConceptStream):
                 total += (errors.random(len(rows)) - 0.5) * (2 * self.noise * _RANGE)
             labels = (total > self._along(rows, np.array(self.thresholds))).astype(np.int64)
             labels[exact_share(flips, self.mislabel, rows.start, len(rows))] ^= 1
-            yield Block({"x1": x1, "x2": x2, "x3": x3}, Coded(labels, (False, True)))
+            yield Block({"x1": x1, "x2": x2, "x3": x3}, Categorical(labels, (False, True)))

@@ -26,6 +26,7 @@ _HOMES = {
     "Block": "core.block",
     "Answers": "core.block",
     "read": "readers.read",
+    "rules_of": "core.inspection",
 }
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from streamrules.core.block import Block as Block
     from streamrules.core.errors import DataWarning as DataWarning
     from streamrules.core.errors import InputError as InputError
+    from streamrules.core.inspection import rules_of as rules_of
     from streamrules.core.learner import RuleLearner as RuleLearner
     from streamrules.core.modelfile import load as load
     from streamrules.core.modelfile import save as save

@@ -1,10 +1,13 @@
 """Streams and learners that many tests use."""
 
+import io
 import random
+import zipfile
 
 import pandas as pd
 
 from streamrules import CREA, IDRA, VFDR, Scorecard
+from streamrules.core import modelfile
 
 EAGER_LEARNERS = {
     "crea": lambda: CREA(warmup=40, bins=3),
@@ -62,3 +65,9 @@ def answers_by_row(model, rows):
         answers.append(model.predict_proba_one(x))
         model.learn_one(x, y)
     return answers
+
+
+def fingerprint(model):
+    """Return a digest of everything that a model file would hold."""
+    with zipfile.ZipFile(io.BytesIO(modelfile.to_bytes(model))) as archive:
+        return tuple(member.CRC for member in archive.infolist())

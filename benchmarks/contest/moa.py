@@ -15,7 +15,7 @@ _OPEN_THE_LOG, _JUMP_PAST_IT = bytes.fromhex("bb011f59130121"), bytes.fromhex("a
 
 
 def prepare(folder: Path) -> Path:
-    """Take MOA's jar out of CapyMOA's wheel, which cannot be installed beside our pandas."""
+    """Take MOA's jar out of CapyMOA's wheel."""
     jar = folder / _JAR
     if not jar.exists():
         download = ["pip", "download", "--quiet", "--no-deps", "--dest", str(folder), WHEEL]

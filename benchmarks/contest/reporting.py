@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from contest.contenders import TARGETS
-from evaluators import plots
+from evaluators.reporting import plots
 
 _TABLES = {
     "accuracy": ("Accuracy, %", ".1f"),

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.block import Block, coded, present
+from streamrules.core.block import Block, as_categorical, present
 from streamrules.core.errors import unknown
 from streamrules.core.frames import series_from
-from streamrules.core.ordering import checked_class_order, checked_directions
-from streamrules.core.scales import Scale, balanced_classes, grades_of, is_auto
+from streamrules.core.ordinal.ordering import checked_class_order, checked_directions
+from streamrules.core.ordinal.scales import Scale, balanced_classes, grades_of, is_auto
 from streamrules.core.stream import Held, Stream
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
@@ -60,7 +60,7 @@ class DataFile:
             scale = Scale(name, tuple(map(str, arguments.names("categories", order) or ())))
             columns[name] = scale.numbers(series_from(columns[name]))
         if self.target_bins is not None:
-            labels = coded(balanced_classes(labels.tolist(), self.target_bins))
+            labels = as_categorical(balanced_classes(labels.tolist(), self.target_bins))
         block = Block(columns, labels, block.weights)
         return block[np.random.default_rng(seed).permutation(len(block))] if self.shuffle else block
 
@@ -72,5 +72,5 @@ class DataFile:
         return [content, *(value for name, value in vars(self).items() if name != "path")]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker must look at its own copy of the file."""
+        """Leave out the fingerprint, so that a worker hashes its own copy of the file."""
         return {name: value for name, value in vars(self).items() if name != "fingerprint"}

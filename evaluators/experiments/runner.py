@@ -10,7 +10,7 @@ from typing import Any
 from evaluators.experiments.cell import Cell, Record
 from evaluators.experiments.plan import read_plan
 from evaluators.experiments.study import Study
-from evaluators.progress import progress_bar
+from evaluators.reporting.progress import progress_bar
 from streamrules.core import arguments
 from streamrules.core.errors import InputError, listing, warn
 from streamrules.core.files import write_text

@@ -12,27 +12,19 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluators.experiments.cell import Record
-from evaluators.measures import without_nan
-from evaluators.ranks import Ranks, friedman
+from evaluators.experiments.ranks import Ranks, friedman
+from evaluators.scoring.measures import without_nan
 from streamrules.core.errors import InputError, unknown
 from streamrules.core.files import write_text
-from streamrules.rules.spreadsheet import to_csv
+from streamrules.rules.export.spreadsheet import to_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_LOWER_IS_BETTER = {
-    "log_loss",
-    "seconds",
-    "rules",
-    "cumulative_range",
-    "mae",
-    "mmae",
-    "nmi",
-    "cost",
-}
+_ERRORS = {"log_loss", "mae", "mmae", "nmi", "cost"}
+_LOWER_IS_BETTER = {*_ERRORS, "seconds", "rules", "cumulative_range"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +90,7 @@ class Study:
 
     def plot(self, stream: str, measure: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw each learner's curve on one stream, averaged over the seeds."""
-        from evaluators import plots
+        from evaluators.reporting import plots
 
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
@@ -149,7 +141,7 @@ class Study:
         self._save_figures(folder / "figures")
 
     def _save_figures(self, folder: Path) -> None:
-        from evaluators import plots
+        from evaluators.reporting import plots
 
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("curve-*.png"):

@@ -12,15 +12,12 @@ from streamrules.wrappers.costs import CostSensitive
 
 
 def bare(model: Any) -> Any:
-    return model.learner if type(model) is CostSensitive else model
-
-
-def is_rule_learner(model: Any) -> bool:
-    return issubclass(type(bare(model)), RuleLearner)
+    """Return the model without its costs."""
+    return bare(model.learner) if type(model) is CostSensitive else model
 
 
 def check_rule_learner(model: Any, name: object) -> None:
-    if not is_rule_learner(model):
+    if not issubclass(type(bare(model)), RuleLearner):
         raise InputError(f"{name} is not a rule learner, which this command needs")
 
 

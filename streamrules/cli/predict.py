@@ -39,13 +39,13 @@ def predict(
     from streamrules.cli.models import bare, open_model
     from streamrules.core.frames import frame_from
     from streamrules.readers.scoring import learned_kinds, read_for_scoring
-    from streamrules.rules.spreadsheet import to_csv
+    from streamrules.rules.export.spreadsheet import to_csv
 
     options.check_outputs(output, inputs=(model, file, costs))
     options.check_plain_csv(output)
     reading = options.read_options(context)
     learner, _ = open_model(model, costs, reading)
-    chunks = read_for_scoring(file, reading, learned_kinds(bare(learner)._schema))
+    chunks = read_for_scoring(file, reading, learned_kinds(bare(learner).schema))
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:
@@ -61,9 +61,10 @@ def predict(
 
 def _added_columns(model: Any, features: Block, explain: bool) -> dict[str, Any]:
     from streamrules.cli.models import bare
+    from streamrules.core.training.schedule import Batch
     from streamrules.rules.values import display_order
 
-    answers, learner = model.run_block(features, features[:0]), bare(model)
+    answers, learner = model.run_batch(Batch.to_predict(features)), bare(model)
     columns: dict[str, Any] = {"prediction": answers.predictions}
     for position in display_order(learner.classes):
         columns[f"P({learner.classes[position]})"] = answers.probabilities[:, position]

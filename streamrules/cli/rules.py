@@ -7,6 +7,7 @@ import typer
 
 from streamrules.cli import options
 from streamrules.core import arguments
+from streamrules.core.errors import InputError
 
 
 def rules(
@@ -16,10 +17,13 @@ def rules(
     costs: options.Costs = None,
 ) -> None:
     """Print a saved model's rules."""
-    from streamrules.cli.models import open_model
+    from streamrules import RuleSet, load, rules_of
+    from streamrules.cli.models import with_costs
 
     arguments.one_of("--format", format, "text", "csv", "json", "sql")
-    found = open_model(model, costs)[0].rules()
+    found = rules_of(with_costs(load(model), costs))
+    if not isinstance(found, RuleSet):
+        raise InputError(f"{model} holds no rule learner")
     if format == "csv":
         sys.stdout.buffer.write(found.to_csv().encode())
     elif format == "sql":

@@ -11,7 +11,7 @@ import typer
 from streamrules.cli import options
 from streamrules.core import plugins
 from streamrules.core.errors import InputError, unknown
-from streamrules.core.files import replacing
+from streamrules.core.files import replacing, sole_writer
 
 
 def run(
@@ -54,6 +54,7 @@ def run(
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
+    from evaluators.reporting.predictions import PredictionWriter
     from streamrules.cli import models, outputs
     from streamrules.cli.sources import open_source
     from streamrules.core import modelfile
@@ -63,8 +64,10 @@ def run(
     options.check_outputs(save, inputs=(source, costs))
     options.check_plain_csv(predictions)
     _check_plot(plot)
+    if save:
+        context.with_resource(sole_writer(save))
     learners, extra = _learners(learner, resume, saving=save is not None)
-    kinds = learned_kinds(models.bare(*learners.values())._schema) if resume else None
+    kinds = learned_kinds(models.bare(*learners.values()).schema) if resume else None
     reading = options.read_options(context)
     stream = open_source(source, reading, kinds)
     labels = getattr(stream, "leading_labels", ())
@@ -73,7 +76,7 @@ def run(
         writer = None
         if predictions:
             draft = stack.enter_context(replacing(predictions))
-            writer = outputs.PredictionWriter(stack.enter_context(draft.open("wb")))
+            writer = PredictionWriter(stack.enter_context(draft.open("wb")))
         results = compare(
             learners,
             stream,
@@ -90,7 +93,7 @@ def run(
     if report:
         results.report(report, title=Path(source).name)
     if plot:
-        from evaluators import plots
+        from evaluators.reporting import plots
 
         plots.save(results.plot(ax=plots.blank_axes(), baselines=True), plot)
     if hasattr(stream, "account"):

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamrules.core import plugins
 from streamrules.core.errors import InputError, listing
-from streamrules.readers.lines import STDIN
+from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.table import Kind

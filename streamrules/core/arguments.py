@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from streamrules.core.errors import InputError, listing
+from streamrules.rules.values import is_finite_number
 
 _T = TypeVar("_T")
 
@@ -26,7 +27,7 @@ def number(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
 ) -> float:
     """Accept a finite number from `low` to `high`; with `above`, not `low` itself."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not is_finite_number(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     if not low <= float(value) <= high or (above and value == low):
         allowed = f"above {low:g}" if above else f"at least {low:g}"
@@ -62,3 +63,12 @@ def names(name: str, value: Any) -> list[Any] | None:
     if len(set(items)) < len(items):
         raise InputError(f"{name} names something twice: {listing(items)}")
     return items
+
+
+def check_range(name: str, values: Any, stop: int, start: int = 0) -> None:
+    """Refuse saved counts or positions that a kernel could not safely index with."""
+    import numpy as np
+
+    array = np.asarray(values)
+    if not ((start <= array) & (array < stop)).all():
+        raise ValueError(f"{name!r} holds a value outside the range from {start} to {stop - 1}")

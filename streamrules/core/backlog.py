@@ -1,4 +1,4 @@
-"""A queue that holds back the latest rows."""
+"""A queue of the latest rows, which serves as a sliding window or a delay."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -42,6 +42,11 @@ class Backlog(Generic[Part]):
             released.append(oldest)
             self._held -= len(oldest)
         return released
+
+    def copy(self) -> "Backlog[Part]":
+        twin = Backlog(self._size, self._join)
+        twin._parts, twin._held = self._parts.copy(), self._held
+        return twin
 
     def held(self) -> list[Part]:
         """Return the rows that are still held back, oldest first."""

@@ -1,4 +1,4 @@
-"""Rows held by column."""
+"""Blocks: consecutive rows of a stream, held by column."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.arrays import Flags, Floats, Ints
 from streamrules.core.errors import InputError
+from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules.values import FeatureName, Label, is_missing
 
 Example: TypeAlias = tuple[Any, ...]
@@ -19,14 +19,14 @@ Example: TypeAlias = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Coded:
+class Categorical:
     """A column as positions in a table of distinct values. -1 stands for a missing value."""
 
     codes: Ints
     values: tuple[Any, ...]
 
     @classmethod
-    def of(cls, cells: Iterable[Any]) -> Coded:
+    def of(cls, cells: Iterable[Any]) -> Categorical:
         seen: dict[Any, int] = {}
         try:
             codes = [-1 if is_missing(c) else seen.setdefault(c, len(seen)) for c in cells]
@@ -37,8 +37,8 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> Coded:
-        return Coded(self.codes[rows], self.values)
+    def __getitem__(self, rows: Any) -> Categorical:
+        return Categorical(self.codes[rows], self.values)
 
     def tolist(self) -> list[Any]:
         table = [*self.values, None]
@@ -57,7 +57,9 @@ class Coded:
         return sorted(pair for pair in found if pair[0] < len(self))
 
 
-Column: TypeAlias = NDArray[Any] | Coded
+Coded = Categorical  # Its name in pickles of release 1.
+
+Column: TypeAlias = NDArray[Any] | Categorical
 """An array of numbers, with NaN for a missing one, or coded values of any kind."""
 
 
@@ -72,14 +74,16 @@ class Block:
     """
 
     columns: dict[FeatureName, Column]
-    labels: Coded
+    labels: Categorical
     weights: Floats | None = None
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Block:
         names = dict.fromkeys(name for example in examples for name in example[0])
         columns = {name: _column([example[0].get(name) for example in examples]) for name in names}
-        return cls(columns, Coded.of(example[1] for example in examples), weights_of(examples))
+        return cls(
+            columns, Categorical.of(example[1] for example in examples), weights_of(examples)
+        )
 
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
@@ -87,7 +91,7 @@ class Block:
         columns = {name: _join([block._column(name) for block in blocks]) for name in names}
         weighted = any(block.weights is not None for block in blocks)
         weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
-        return cls(columns, _join_coded([block.labels for block in blocks]), weights)
+        return cls(columns, _join_categorical([block.labels for block in blocks]), weights)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -136,19 +140,19 @@ class Answers:
 
     @property
     def predictions(self) -> list[Label]:
-        return Coded(self.choices, self.classes).tolist()
+        return Categorical(self.choices, self.classes).tolist()
 
 
 def present(column: Column) -> Flags:
-    return column.codes >= 0 if isinstance(column, Coded) else column == column
+    return column.codes >= 0 if isinstance(column, Categorical) else column == column
 
 
-def coded(column: Column) -> Coded:
-    if isinstance(column, Coded):
+def as_categorical(column: Column) -> Categorical:
+    if isinstance(column, Categorical):
         return column
     values, codes = np.unique(column, return_inverse=True)
     known = values[values == values]
-    return Coded(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
+    return Categorical(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
 
 
 def weights_of(examples: Sequence[Example]) -> Floats | None:
@@ -160,7 +164,7 @@ def weights_of(examples: Sequence[Example]) -> Floats | None:
 def checked_weights(weights: Any) -> Floats:
     try:
         array = np.array(weights, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"a weight must be a number: {error}") from None
     wrong = array[~(np.isfinite(array) & (array >= 0))]
     if len(wrong):
@@ -172,20 +176,20 @@ def _column(cells: list[Any]) -> Column:
     kinds = set(map(type, cells))
     if kinds <= {float, type(None)}:
         return np.array(cells, np.float64)
-    return Coded.of(cells)
+    return Categorical.of(cells)
 
 
 def _join(parts: Sequence[Column]) -> Column:
-    arrays = [part for part in parts if not isinstance(part, Coded)]
+    arrays = [part for part in parts if not isinstance(part, Categorical)]
     if len(arrays) == len(parts):
         return np.concatenate(arrays)
-    return _join_coded([coded(part) for part in parts])
+    return _join_categorical([as_categorical(part) for part in parts])
 
 
-def _join_coded(parts: Sequence[Coded]) -> Coded:
+def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
     seen: dict[Any, int] = {}
     codes = [
         part.mapped([seen.setdefault(value, len(seen)) for value in part.values], -1, np.int64)
         for part in parts
     ]
-    return Coded(np.concatenate(codes), tuple(seen))
+    return Categorical(np.concatenate(codes), tuple(seen))

@@ -1,25 +1,37 @@
-"""Features and classes as numbers: the block route.
+"""Encoding whole blocks as arrays.
 
 It leaves a schema exactly as teaching it the same rows one by one would.
 """
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.arrays import Flags, Floats, Ints
-from streamrules.core.block import Block, Coded, Column, coded, present
-from streamrules.core.numeric import has_infinity
-from streamrules.core.protocol import Lessons
-from streamrules.core.schema import Schema, as_number, name_key, plain
+from streamrules.core.block import Block, Categorical, Column, as_categorical, present
+from streamrules.core.errors import InputError
+from streamrules.core.kernels.numeric import has_infinity
+from streamrules.core.kernels.steps import EncodedBatch
+from streamrules.core.schema import Schema, Sizes, as_number, name_key, plain
+from streamrules.core.training.schedule import Batch
+from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules.values import FeatureName, is_missing
 
 
 class Novelty(NamedTuple):
-    """What a block of lessons adds to a schema, each with the row that brings it, in order."""
+    """What a training block adds to a schema, each with the row that brings it, in order."""
 
     features: list[tuple[int, FeatureName, bool]]
     classes: list[tuple[int, Any]]
+    categories: list[tuple[int, int]]  # the row and column of each, once they are admitted
+
+
+def sizes_after(before: Sizes, novelty: Novelty, n_learned: int) -> Sizes:
+    """Return the sizes that a schema has once so many rows of the block have been learned."""
+    features, classes = (sum(new[0] < n_learned for new in each) for each in novelty[:2])
+    counts = Counter(before.categories)
+    counts.update(column for row, column in novelty.categories if row < n_learned)
+    return Sizes(before.features + features, before.classes + classes, counts, before.overflowed)
 
 
 def learnable(block: Block) -> Flags:
@@ -36,19 +48,19 @@ def _first_value(column: Column, learned: Flags, start: int) -> tuple[int, Any] 
     return _first_value(column, rows, int(rows.argmax())) if rows.any() else None
 
 
-def find_novelty(schema: Schema, lessons: Block) -> Novelty:
-    learned = learnable(lessons)
+def find_novelty(schema: Schema, train: Block) -> Novelty:
+    learned = learnable(train)
     features = []
     start = int(learned.argmax()) if len(learned) else 0
-    for name, column in lessons.columns.items() if learned.any() else ():
+    for name, column in train.columns.items() if learned.any() else ():
         if name not in schema.names and (found := _first_value(column, learned, start)):
             row, value = found
             features.append((row, name, schema.starts_categorical(name, value)))
     features.sort(key=lambda feature: (feature[0], name_key(feature[1])))
-    familiar = all(label in schema.classes for label in lessons.labels.values)
-    labels = [] if familiar else lessons.labels.first_rows(learned)
+    familiar = all(label in schema.classes for label in train.labels.values)
+    labels = [] if familiar else train.labels.first_rows(learned)
     schema.check_room(len(features), [label for _, label in labels])
-    return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes])
+    return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes], [])
 
 
 def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
@@ -57,7 +69,7 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
     for name, column in block.columns.items():
         if name not in schema.names and name not in new:
             continue
-        if isinstance(column, Coded):
+        if isinstance(column, Categorical):
             categorical = new[name] if name in new else schema.names[name] in schema.categories
             if not (categorical and set(map(type, column.values)) <= {str, bool, int}):
                 for _, value in column.first_rows():
@@ -66,41 +78,47 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
             as_number(np.inf, f"feature {name!r}")
 
 
-def _admit(schema: Schema, novelty: Novelty, lessons: Block) -> None:
-    for _, name, categorical in novelty.features:
-        schema.add_feature(name, categorical)
+def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
+    schema.add_features({name: categorical for _, name, categorical in novelty.features})
     for _, label in novelty.classes:
         schema.classes.add(plain(label, "a label"))
     for column, vocabulary in schema.categories.items():
-        if (name := schema.names.by_code[column]) not in lessons.columns:
+        if (name := schema.names.by_code[column]) not in train.columns:
             continue
-        cells = coded(lessons.columns[name])
+        cells = as_categorical(train.columns[name])
         if not all(value in vocabulary for value in cells.values):
-            for _, value in cells.first_rows(learnable(lessons)):
-                schema.add_category(column, value)
+            for row, value in cells.first_rows(learnable(train)):
+                if value not in vocabulary:
+                    novelty.categories.append((row, column))
+                    schema.add_category(column, value)
 
 
-def encode_lessons(
-    schema: Schema, novelty: Novelty, asked: Block, taught: Block, read: list[int] | None = None
-) -> Lessons:
+def encode_batch(
+    schema: Schema, novelty: Novelty, batch: Batch, read: list[int] | None = None
+) -> EncodedBatch:
     """Check both blocks, and only then admit what is new and encode them.
 
     Given the columns that will be `read`, in rising order, the rows hold only those.
     """
-    _check_values(schema, novelty, asked)
-    if taught is not asked:
-        _check_values(schema, novelty, taught)
-    _admit(schema, novelty, taught)
-    rows = _encode_features(schema, asked, read)
-    return Lessons(
-        asked=rows,
-        choices=np.empty(len(asked), np.int64),
-        probabilities=np.zeros((len(asked), len(schema.classes))),
-        taught=rows if taught is asked else _encode_features(schema, taught, read),
-        labels=_encode_labels(schema, taught),
-        weights=np.asarray(taught.row_weights(), np.float64),
-        lead=max(len(asked) - len(taught), 0),
-        same=taught is asked,
+    test, train, due = batch
+    _check_values(schema, novelty, test)
+    if train is not test:
+        _check_values(schema, novelty, train)
+    _admit(schema, novelty, train)
+    rows = _encode_features(schema, test, read)
+    weights = np.asarray(train.row_weights(), np.float64)
+    if not len(weights) == len(due) == len(train):
+        raise InputError("a block must have one weight for each row")
+    return EncodedBatch(
+        test=rows,
+        choices=np.empty(len(test), np.int64),
+        probabilities=np.zeros((len(test), len(schema.classes))),
+        train=rows if train is test else _encode_features(schema, train, read),
+        labels=_encode_labels(schema, train),
+        weights=weights,
+        due=due,
+        done=np.zeros(2, np.int64),
+        same=train is test,
     )
 
 
@@ -121,9 +139,9 @@ def _encode_labels(schema: Schema, block: Block) -> Ints:
 
 
 def _encode_column(schema: Schema, column: int, cells: Column) -> Floats:
-    if column not in schema.categories and not isinstance(cells, Coded):
+    if column not in schema.categories and not isinstance(cells, Categorical):
         return cells
-    cells = coded(cells)
+    cells = as_categorical(cells)
     vocabulary: dict[Any, int] = schema.categories.get(column, {})
     codes = [vocabulary.get(value, np.nan) for value in cells.values]
     if not all(value in vocabulary for value in cells.values):

@@ -1,4 +1,4 @@
-"""What the library raises and warns of when the fault lies in its input."""
+"""The error and the warning for faulty input, and helpers that word their messages."""
 
 import difflib
 import warnings

@@ -1,4 +1,4 @@
-"""Dependencies that only some users need."""
+"""Importing optional dependencies, with an error that says what to install."""
 
 import importlib
 from typing import Any

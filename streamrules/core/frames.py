@@ -1,11 +1,11 @@
-"""Between pandas and blocks."""
+"""Conversions between pandas objects and blocks."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamrules.core.block import Answers, Block, Coded, Column, checked_weights
+from streamrules.core.block import Answers, Block, Categorical, Column, checked_weights
 from streamrules.core.errors import InputError, listing
 
 
@@ -20,7 +20,7 @@ def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:
     for name, values in (("y", y), ("w", w)):
         if values is not None and np.shape(values) != (len(X),):
             raise InputError(f"{name} must hold one value for each of the {len(X):,} rows of X")
-    labels = Coded(np.full(len(X), -1), ()) if y is None else factorized(pd.Series(y))
+    labels = Categorical(np.full(len(X), -1), ()) if y is None else factorized(pd.Series(y))
     columns = {name: column_from(series) for name, series in X.items()}
     return Block(columns, labels, None if w is None else checked_weights(w))
 
@@ -37,18 +37,18 @@ def column_from(series: pd.Series) -> Column:
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def factorized(series: pd.Series) -> Coded:
+def factorized(series: pd.Series) -> Categorical:
     try:
         codes, values = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise InputError(
             f"column {series.name!r} holds lists or objects; give text, booleans or numbers"
         ) from None
-    return Coded(codes.astype(np.int64), tuple(values.tolist()))
+    return Categorical(codes.astype(np.int64), tuple(values.tolist()))
 
 
 def series_from(column: Column) -> pd.Series:
-    return pd.Series(column.tolist() if isinstance(column, Coded) else column)
+    return pd.Series(column.tolist() if isinstance(column, Categorical) else column)
 
 
 def frame_from(block: Block) -> pd.DataFrame:

@@ -1,9 +1,10 @@
-"""The base of the rule learners."""
+"""The base of the built-in rule learners: it encodes rows and feeds them to kernels."""
 
 from __future__ import annotations
 
 import abc
 import bisect
+import functools
 import math
 import os
 from array import array
@@ -13,35 +14,44 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from streamrules.core import arguments, encoding, modelfile
-from streamrules.core.arrays import Doubles, Ints, Packed
-from streamrules.core.block import Answers, Block, checked_weights
-from streamrules.core.blockwise import BlockClassifier
-from streamrules.core.bundle import Bundle
-from streamrules.core.compiled import direct
-from streamrules.core.protocol import REFUSED, Kernels, Lessons
+from streamrules.core.block import Answers, checked_weights
+from streamrules.core.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
 from streamrules.core.schema import MAX_CLASSES, Schema
+from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.guarded import Guarded, nothing
+from streamrules.core.training.schedule import Batch
+from streamrules.jit.arrays import Doubles
+from streamrules.jit.compiling import direct
 from streamrules.rules import Explanation, RuleSet
 from streamrules.rules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
     import pandas as pd
 
-State = TypeVar("State", bound=Bundle)
+State = TypeVar("State", bound=LearnerState)
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
 _UNREAD = array("d", [0.0]) * MAX_CLASSES
 """Room for probabilities that nobody asked for."""
 
 
-class RuleLearner(BlockClassifier, Generic[State]):
+class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     """A learner made of array state and compiled kernels.
 
     This class encodes rows and blocks and feeds both to the same kernels, so that every route
     gives the same results. A subclass supplies `_kernels`, a `_state` that is a `Bundle`,
-    and the four abstract members.
+    `_maintain` and the abstract members. A kernel cannot be interrupted, so a row is learned whole
+    or not at all; each step of `_maintain` must be one kernel, one assignment, or undone on error.
     """
 
     _kernels: ClassVar[Kernels]
     _state: State
+    _sizing_arguments: ClassVar[str]
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        "_schema",
+        "_state",
+        "_n_features",
+        "_n_classes",
+    )
 
     def __init__(
         self,
@@ -56,29 +66,48 @@ class RuleLearner(BlockClassifier, Generic[State]):
 
     @abc.abstractmethod
     def _grow(self) -> None:
-        """Make room in the state for `_n_features` features and `_n_classes` classes."""
+        """Make room for `_n_features` and `_n_classes`, leaving the old `_state` as it was."""
 
     @abc.abstractmethod
-    def _upkeep(self) -> None:
-        """Do the occasional work that the `learn` kernel asked for."""
+    def _sized_like(self, saved: dict[str, Any]) -> State:
+        """Return a state with the shapes that the saved one must have."""
+
+    @abc.abstractmethod
+    def _check_state(self, blank: State) -> None:
+        """Refuse loaded values that would make a kernel index out of bounds."""
 
     @abc.abstractmethod
     def _describe(self, row: Doubles | None) -> RuleSet:
         """Return the rules. Given an encoded row, those that do not cover it may be left out."""
 
-    @property
     @abc.abstractmethod
-    def n_rules(self) -> int:
-        """The length of `rules()`, without building them."""
+    def _count_rules(self) -> int: ...
 
     @property
     def classes(self) -> tuple[Label, ...]:
         """The classes met so far, in the order in which they win ties."""
-        return tuple(self._schema.classes.by_code[: self._n_classes])
+        with self._lock:
+            self._settle()
+            return tuple(self._schema.classes.by_code[: self._n_classes])
+
+    @property
+    def n_rules(self) -> int:
+        """The length of `rules()`, without building them."""
+        with self._lock:
+            self._settle()
+            return self._count_rules()
+
+    @property
+    def schema(self) -> Schema:
+        """The features and classes met so far, for the package's own readers and servers."""
+        with self._lock:
+            self._settle()
+            return self._schema
 
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
-        return self._describe(None) if self._n_classes else RuleSet()
+        with self._lock:
+            return self._describe(None) if self.classes else RuleSet()
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rules as a table."""
@@ -86,8 +115,9 @@ class RuleLearner(BlockClassifier, Generic[State]):
 
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
-        row = self._encode(x)
-        return (self._describe(row) if self._n_classes else RuleSet()).explain_one(x)
+        with self._lock:
+            row = self._encode(x)
+            return (self._describe(row) if self._n_classes else RuleSet()).explain_one(x)
 
     def debug_one(self, x: Row) -> str:
         """Return `explain_one` as text."""
@@ -102,18 +132,25 @@ class RuleLearner(BlockClassifier, Generic[State]):
         modelfile.save(self, path)
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        row = self._schema.pack_familiar(x) or self._schema.encode(x).tobytes()
-        choice = direct[self._kernels.predict](self._state, row, _UNREAD)
-        if choice == REFUSED:
-            self._schema.encode(x)  # Names the cause.
-        return self._schema.classes.by_code[choice] if choice >= 0 else None
+        with self._lock:
+            if self._undo is not None:
+                self._settle()
+            schema = self._schema
+            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
+            choice = direct[self._kernels.predict](self._state, row, _UNREAD)
+            if choice == REFUSED:
+                raise schema.infinity_in(x)
+            return schema.classes.by_code[choice] if choice >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        row = self._schema.pack_familiar(x) or self._schema.encode(x).tobytes()
-        probabilities = _UNREAD[: self._n_classes]
-        if direct[self._kernels.predict](self._state, row, probabilities) == REFUSED:
-            self._schema.encode(x)
-        return dict(zip(self._schema.classes, probabilities, strict=False))
+        with self._lock:
+            if self._undo is not None:
+                self._settle()
+            schema, probabilities = self._schema, _UNREAD[: self._n_classes]
+            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
+            if direct[self._kernels.predict](self._state, row, probabilities) == REFUSED:
+                raise schema.infinity_in(x)
+            return dict(zip(schema.classes, probabilities))  # noqa: B905, a keyword is slow.
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
@@ -121,57 +158,73 @@ class RuleLearner(BlockClassifier, Generic[State]):
             (w,) = checked_weights([w]).tolist()
             if w == 0:
                 return
-        row = self._schema.pack_familiar(x)
-        label = self._schema.classes.get(y) if type(y) in _PLAIN_LABELS else None
-        if row is None or label is None or not self._n_classes:
-            row, label = self._admit(x, y)
-        if outcome := direct[self._kernels.learn](self._state, row, label, w):
+        with self._lock:
+            schema = self._schema
+            ready = self._undo is None and self._n_classes and type(y) in _PLAIN_LABELS
+            label = schema.classes.get(y) if ready else None
+            if label is None or not (row := schema.pack_familiar(x) or schema.pack_known(x)):
+                self._update(self._learn_new_row, x, y, w)
+                return
+            self._undo = nothing
+            outcome = direct[self._kernels.learn](self._state, row, label, w)
             if outcome == REFUSED:
-                self._schema.encode(x)
-            self._upkeep()
+                raise schema.infinity_in(x)
+            if outcome:
+                self._update(nothing)
+            self._undo = None
 
-    def _admit(self, x: Row, y: Label) -> tuple[Packed, int]:
-        new = self._schema.new_features(x)
-        self._check_lesson(x, new, [y])
-        row, label = self._schema.admit(x, y, new)
-        if row and not self._n_features:
-            self._note_order(list(x))
-        self._meet(len(self._schema.names), len(self._schema.classes))
-        return row.tobytes(), label
+    def _learn_new_row(self, x: Row, y: Label, w: float) -> None:
+        schema = self._schema
+        new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
+        self._check_training_data(x, new, [y])
 
-    def run_block(
-        self,
-        asked: Block,
-        taught: Block,
-        pauses: Sequence[int] = (),
-        on_pause: Callable[[], None] | None = None,
+        def undo() -> None:
+            if not self._state.n_updates[0]:
+                vars(self).update(before)
+                schema.truncate(sizes)
+
+        self._state.n_updates[0] = 0
+        self._undo = undo
+        row, label = schema.admit(x, y, new)
+        self._grow_to(len(schema.names), len(schema.classes), x)
+        direct[self._kernels.learn](self._state, row.tobytes(), label, w)
+        self._warnings += schema.warnings_since(sizes)
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        novelty = encoding.find_novelty(self._schema, taught)
+        return self._update(self._run_batch, batch, pauses, on_pause)
+
+    def _run_batch(
+        self, batch: Batch, pauses: Sequence[int], on_pause: Callable[[], None] | None
+    ) -> Answers:
+        schema, names = self._schema, list(batch.train.columns)
+        novelty, sizes = encoding.find_novelty(schema, batch.train), schema.sizes()
         if novelty.features or novelty.classes:
             new = {name: categorical for _, name, categorical in novelty.features}
-            self._check_lesson(list(taught.columns), new, [label for _, label in novelty.classes])
-        lessons = encoding.encode_lessons(
-            self._schema, novelty, asked, taught, self._columns_read()
-        )
-        if novelty.features and not self._n_features:
-            self._note_order(list(taught.columns))
-        events = _growth(self._n_features, self._n_classes, self._schema, novelty, lessons)
-        steps = sorted([*events, *(2 * rows for rows in pauses)])
-        step = 0
-        try:
-            for stop in steps:
-                step = self._run(lessons, step, stop)
-                if stop in events:
-                    self._meet(*events[stop])
-                elif on_pause:
-                    on_pause()
-            self._run(lessons, step, 2 * max(len(asked), len(taught)))
-        finally:
-            if events:
-                self._meet(len(self._schema.names), len(self._schema.classes))
-        return Answers(self.classes, lessons.choices, lessons.probabilities[:, : self._n_classes])
+            self._check_training_data(names, new, [label for _, label in novelty.classes])
+        self._undo = functools.partial(schema.truncate, sizes)
+        encoded = encoding.encode_batch(schema, novelty, batch, self._columns_read())
+        before_row: dict[int, dict[str, Any]] = {}
 
-    def _check_lesson(
+        def undo() -> None:
+            vars(self).update(before_row.get(encoded.done[1], {}))
+            schema.truncate(encoding.sizes_after(sizes, novelty, encoded.done[1]))
+
+        self._undo = undo
+        growth = _growth(self._n_features, self._n_classes, schema, novelty, encoded)
+        for stop in sorted([*growth, *((rows, batch.n_due(rows)) for rows in pauses)]):
+            self._run(encoded, *stop)
+            if stop in growth:
+                before_row = {stop[1]: dict(vars(self))}
+                self._grow_to(*growth[stop], names)
+            elif on_pause:
+                on_pause()
+        self._run(encoded, len(batch.test), len(batch.train))
+        self._warnings += schema.warnings_since(sizes)
+        return Answers(self.classes, encoded.choices, encoded.probabilities[:, : self._n_classes])
+
+    def _check_training_data(
         self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
     ) -> None:
         """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
@@ -181,53 +234,74 @@ class RuleLearner(BlockClassifier, Generic[State]):
         return None
 
     def _note_order(self, names: list[FeatureName]) -> None:
-        """Take note of the order of the features in the first lesson."""
+        """Take note of the order of the features in the first row."""
 
     def _encode(self, x: Row) -> Doubles:
-        row = self._schema.pack_familiar(x)
+        row = self.schema.pack_familiar(x)
         doubles = array("d", row or ())
         return doubles if row and math.isfinite(sum(doubles)) else self._schema.encode(x)
 
     def _to_saved(self) -> dict[str, Any]:
+        return self._update(self._content)
+
+    def _content(self) -> dict[str, Any]:
         return {
-            "arguments": self._get_params(),
+            "arguments": self._arguments(),
             "schema": self._schema.to_saved(),
             "met": [self._n_features, self._n_classes],
             "state": self._state.to_saved(),
         }
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         model = cls(**saved["arguments"])
-        model._schema.restore(saved["schema"])
-        model._n_features, model._n_classes = saved["met"]
-        model._state = model._state.restored(saved["state"])
+        model._restore(saved if version > 1 else _with_counters(saved))
         return model
 
-    def _meet(self, n_features: int, n_classes: int) -> None:
+    def _restore(self, saved: dict[str, Any]) -> None:
+        schema, (n_features, n_classes) = self._schema, saved["met"]
+        schema.restore(saved["schema"])
+        unused = schema.closed and not n_classes
+        if n_features != len(schema.names) or not (unused or n_classes == len(schema.classes)):
+            raise ValueError("'met' does not match its features and classes")
+        self._grow_to(len(schema.names), 0 if unused else len(schema.classes), schema.names)
+        blank = self._sized_like(saved["state"])
+        try:
+            self._state = blank.restored(saved["state"])
+        except ValueError as error:
+            raise ValueError(f"{error}, given its schema and {self._sizing_arguments}") from None
+        self._check_state(blank)
+        self._undo = nothing
+
+    def _grow_to(self, n_features: int, n_classes: int, names: Iterable[FeatureName]) -> None:
+        if n_features and not self._n_features:
+            self._note_order(list(names))
         if (n_features, n_classes) != (self._n_features, self._n_classes):
             self._n_features, self._n_classes = n_features, n_classes
             self._grow()
 
-    def _run(self, lessons: Lessons, step: int, stop: int) -> int:
-        while step < stop:
-            step, due = direct[self._kernels.run](self._state, lessons, step, stop)
-            if due:
-                self._upkeep()
-        return step
+    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
+        while direct[self._kernels.run](self._state, batch, n_predicted, n_learned):
+            self._maintain()
+
+
+def _with_counters(saved: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade from format 1, in which the array `counters` was called `clock`."""
+    state = saved["state"].get("card", saved["state"])
+    state["counters"] = state.pop("clock")
+    return saved
 
 
 def _growth(
-    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, lessons: Lessons
-) -> dict[int, tuple[int, int]]:
-    """Map each step that learns something new to the numbers of features and classes it needs."""
+    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, batch: EncodedBatch
+) -> dict[tuple[int, int], tuple[int, int]]:
+    """Map each point at which something new is learned to the features and classes then needed."""
     feature_rows = [row for row, *_ in novelty.features]
     class_rows = [row for row, _ in novelty.classes]
-    if schema.closed and not n_classes:  # Declared classes all arrive with the first lesson.
-        learned: Ints = np.flatnonzero(lessons.labels >= 0)
-        class_rows = learned[:1].tolist() * len(schema.classes)
+    if schema.closed and not n_classes:  # Declared classes all arrive with the first row.
+        class_rows = np.flatnonzero(batch.labels >= 0)[:1].tolist() * len(schema.classes)
     return {
-        2 * (row + lessons.lead) + 1: (
+        (int(batch.due[row]), row): (
             n_features + bisect.bisect(feature_rows, row),
             n_classes + bisect.bisect(class_rows, row),
         )

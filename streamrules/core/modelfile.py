@@ -1,40 +1,77 @@
 """Model files: a ZIP archive of one JSON document and NumPy arrays. See docs/model-files.md."""
 
-import importlib
+import copy
+import functools
+import inspect
 import io
 import json
 import os
 import zipfile
 import zlib
+from importlib import metadata
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 from river import base
 
 from streamrules.core.errors import InputError
-from streamrules.core.files import replacing
+from streamrules.core.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
-VERSION = 1
+VERSION = 2
 _DOCUMENT = "model.json"
-_TYPES = ("CREA", "IDRA", "VFDR", "Scorecard", "CostSensitive", "Discretizer")
-"""All that a file can ask to have built, besides a River pipeline of these."""
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    RuntimeError,
-)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ArithmeticError)
+_MISFIT = (LookupError, TypeError, ValueError, AttributeError)
+
+
+class Savable:
+    """A model that a file can hold. Its pickles carry the same content, and name no class."""
+
+    _saved_attributes: ClassVar[tuple[str, ...]]
+    """Those that `_to_saved` stands for, besides the arguments. Any others are the user's own."""
+
+    def _to_saved(self) -> dict[str, Any]:
+        """Return a copy of the whole state, as plain values, arrays and inner models."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+        """Undo the `_to_saved` of that format version. Raise ValueError for what does not fit."""
+        raise NotImplementedError
+
+    def _own_class(self) -> type:
+        """Return the built-in class, even for a user's subclass of it."""
+        return next(kind for kind in type(self).__mro__ if _is_registered(kind))
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in inspect.signature(self._own_class()).parameters}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own, own_names = self._own_class(), {*self._saved_attributes, *self._arguments()}
+        added = {name: value for name, value in vars(self).items() if name not in own_names}
+        subclass = None if own is type(self) else type(self)
+        return unpickle, (own.__name__, VERSION, self._to_saved(), subclass, added)
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+
+def unpickle(
+    name: str, version: int, saved: dict[str, Any], subclass: type | None, added: dict[str, Any]
+) -> Any:
+    """Rebuild a pickled model. Pickles name this function, so it must never move or change."""
+    _check_version("this pickle", version)
+    model = _class_named(name)._from_saved(saved, version)
+    model.__class__ = subclass or type(model)
+    vars(model).update(added)
+    return model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model's whole learning state. If this fails, the previous file stays whole."""
-    write(Path(path), model)
+    with sole_writer(Path(path)):
+        write(Path(path), model)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -42,12 +79,16 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read(Path(path))[0]
 
 
+def same_settings(first: Savable, second: Any) -> bool:
+    return type(first) is type(second) and first._arguments() == second._arguments()
+
+
 def check_savable(model: Any) -> None:
     _pack(model, [])
 
 
 def write(path: Path, model: Any, extra: dict[str, Any] | None = None) -> None:
-    """`extra` is plain JSON that a program keeps beside the model."""
+    """Write a model, and plain JSON to keep beside it. The caller holds `sole_writer`."""
     content = to_bytes(model, extra)
     with replacing(path) as draft:
         draft.write_bytes(content)
@@ -75,25 +116,44 @@ def read(path: Path) -> tuple[Any, dict[str, Any]]:
 
 
 def from_file(file: IO[bytes], name: str) -> tuple[Any, dict[str, Any]]:
+    damaged = f"{name} is not a streamrules model file, or is damaged"
     try:
-        with zipfile.ZipFile(file) as archive:
-            document = json.loads(archive.read(_DOCUMENT))
-            if document["format"] != FORMAT:
-                raise ValueError(document["format"])
-            if document["version"] <= VERSION:
-                return _unpack(document["model"], archive), document["extra"]
-    except _DAMAGE as error:
-        raise InputError(f"{name} is not a streamrules model file, or is damaged") from error
-    raise InputError(
-        f"{name} has format version {document['version']}, from a newer streamrules; "
-        f"this one reads up to {VERSION}"
-    )
+        archive = zipfile.ZipFile(file)
+        document = json.loads(archive.read(_DOCUMENT))
+        if document["format"] != FORMAT:
+            raise ValueError(document["format"])
+        version = int(document["version"])
+    except (*_DAMAGE, *_MISFIT) as error:
+        raise InputError(damaged) from error
+    _check_version(name, version)
+    try:
+        return _unpack(document["model"], archive, version), document["extra"]
+    except (*_DAMAGE, *_MISFIT) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{damaged}: {cause}") from error
 
 
+def _check_version(name: str, version: int) -> None:
+    if version > VERSION:
+        raise InputError(
+            f"{name} has format version {version}, from a newer streamrules; "
+            f"this one reads up to {VERSION}"
+        )
+
+
+@functools.cache
+def _registered() -> dict[str, metadata.EntryPoint]:
+    """Return the only classes that a file can ask to have built. pyproject.toml lists them."""
+    return {point.name: point for point in metadata.entry_points(group="streamrules.models")}
+
+
+@functools.cache
 def _class_named(name: str) -> Any:
-    if name == "Pipeline":
-        return importlib.import_module("river.compose").Pipeline
-    return getattr(importlib.import_module("streamrules"), _TYPES[_TYPES.index(name)])
+    return _registered()[name].load()
+
+
+def _is_registered(kind: type) -> bool:
+    return kind.__name__ in _registered() and _class_named(kind.__name__) is kind
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -109,21 +169,25 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):  # As pairs, since JSON would turn other keys into text.
         return {"pairs": [_pack(list(pair), arrays) for pair in value.items()]}
     name = type(value).__name__
-    if name not in (*_TYPES, "Pipeline") or type(value) is not _class_named(name):
+    if not _is_registered(type(value)):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
-        raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_TYPES)}")
+        raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_registered())}")
     content = dict(value.steps) if name == "Pipeline" else value._to_saved()
     return {"type": name, "content": _pack(content, arrays)}
 
 
-def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
+def _unpack(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if isinstance(value, list):
-        return [_unpack(item, archive) for item in value]
+        return [_unpack(item, archive, version) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return np.load(io.BytesIO(archive.read(value["array"])), allow_pickle=False)
     if "pairs" in value:
-        return dict(_unpack(value["pairs"], archive))
-    kind, content = _class_named(value["type"]), _unpack(value["content"], archive)
-    return kind(*content.items()) if value["type"] == "Pipeline" else kind._from_saved(content)
+        return dict(_unpack(value["pairs"], archive, version))
+    kind, content = _class_named(value["type"]), _unpack(value["content"], archive, version)
+    return (
+        kind(*content.items())
+        if value["type"] == "Pipeline"
+        else kind._from_saved(content, version)
+    )

@@ -10,11 +10,12 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from importlib import metadata
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from streamrules.core.errors import InputError, unknown
 
 Kind = Literal["learner", "generator", "evaluator"]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 RIVER = "river:"
 _TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)""")
@@ -86,6 +87,18 @@ def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
     parameters = inspect.signature(find(kind, spec.name)).parameters
     seeds = {name: seed for name in ("seed", "random_state") if name in parameters}
     return Spec(spec.name, {**seeds, **spec.arguments})
+
+
+def evaluator(
+    check_settings: Callable[..., None], measures: tuple[str, ...]
+) -> Callable[[_Function], _Function]:
+    """Give an evaluator the two attributes against which experiment files are checked."""
+
+    def describe(function: Any) -> Any:
+        function.check_settings, function.measures = check_settings, measures
+        return function
+
+    return describe
 
 
 def check_arguments(function: Callable[..., Any], spec: Spec) -> None:

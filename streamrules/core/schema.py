@@ -1,4 +1,4 @@
-"""Features and classes as numbers: the row route.
+"""The schema: how a learner numbers its features, categories and classes, and encodes a row.
 
 A row is an array of doubles with a column per feature. A category is its position in the
 feature's vocabulary, and a missing value is NaN.
@@ -13,12 +13,13 @@ import struct
 from array import array
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.arrays import Doubles, Flags, Ints, Packed
-from streamrules.core.errors import InputError, listing, warn
+from streamrules.core.arguments import check_range
+from streamrules.core.errors import InputError, listing
+from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
 
 MAX_FEATURES = 20_000
@@ -41,6 +42,21 @@ class Vocabulary(dict[Any, int]):
             self.by_code.append(value)
         return self[value]
 
+    def truncate(self, size: int) -> None:
+        """Forget all but the first values, even if an `add` was interrupted."""
+        for value in list(self)[size:]:
+            del self[value]
+        del self.by_code[size:]
+
+
+class Sizes(NamedTuple):
+    """How much a schema held at some moment. It only ever grows, so this is enough to go back."""
+
+    features: int
+    classes: int
+    categories: dict[int, int]
+    overflowed: int
+
 
 def plain(value: Any, what: str) -> str | bool | int | float:
     """Return a label or category as a built-in value. A whole number becomes an int."""
@@ -58,8 +74,12 @@ def as_number(value: Any, what: str, expected: str = "a number, as it was before
     if not isinstance(value, float | numbers.Real | Decimal | np.bool_):
         raise InputError(f"{what} must be {expected}, not {value!r}")
     if abs(value) > 1.7976931348623157e308:  # type: ignore[operator]
-        raise InputError(f"{what} is infinite; give a finite number or a missing value")
+        raise _infinite(what)
     return float(value)
+
+
+def _infinite(what: str) -> InputError:
+    return InputError(f"{what} is infinite; give a finite number or a missing value")
 
 
 def name_key(name: FeatureName) -> tuple[str, str]:
@@ -94,17 +114,43 @@ class Schema:
 
     def to_saved(self) -> dict[str, Any]:
         return {
-            "features": self.names.by_code,
-            "categories": {column: values.by_code for column, values in self.categories.items()},
-            "classes": self.classes.by_code,
-            "overflowed": self.overflowed,
+            "features": list(self.names),
+            "categories": {column: list(values) for column, values in self.categories.items()},
+            "classes": list(self.classes),
+            "overflowed": list(self.overflowed),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for name in saved["features"]:
-            self.add_feature(name, categorical=False)
+        if self.closed and list(self.classes) != saved["classes"]:
+            raise ValueError("its classes are not those of class_order")
+        self.names, self.classes = Vocabulary(saved["features"]), Vocabulary(saved["classes"])
         self.categories = {column: Vocabulary(v) for column, v in saved["categories"].items()}
-        self.classes, self.overflowed = Vocabulary(saved["classes"]), saved["overflowed"]
+        self.overflowed = saved["overflowed"]
+        self._prepare_packing()
+        limits = [("features", self.names, MAX_FEATURES), ("classes", self.classes, MAX_CLASSES)]
+        limits += [("categories", values, MAX_CATEGORIES) for values in self.categories.values()]
+        for what, values, most in limits:
+            if not len(values) == len(values.by_code) <= most:
+                raise ValueError(f"its {what} are repeated, or are too many")
+        check_range("categories", list(self.categories), len(self.names))
+
+    def sizes(self) -> Sizes:
+        categories = {column: len(values) for column, values in self.categories.items()}
+        return Sizes(len(self.names), len(self.classes), categories, len(self.overflowed))
+
+    def truncate(self, sizes: Sizes) -> None:
+        """Forget whatever was added since the schema had these sizes."""
+        self.names.truncate(sizes.features)
+        self.classes.truncate(sizes.classes)
+        self.categories = {c: values for c, values in self.categories.items() if c < sizes.features}
+        for column, values in self.categories.items():
+            values.truncate(sizes.categories.get(column, 0))
+        del self.overflowed[sizes.overflowed :]
+        self._prepare_packing()
+
+    def check_row(self, x: Row) -> None:
+        """Refuse a row whose values could not be learned."""
+        self.new_features(x)
 
     def is_categorical(self, count: int) -> Flags:
         return np.array([column in self.categories for column in range(count)], np.bool_)
@@ -130,6 +176,14 @@ class Schema:
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
 
+    def pack_known(self, x: Row) -> Packed | None:
+        """Encode a row that may have gaps, unless it brings a new feature or category."""
+        row = self.encode(x)
+        pooled = [column for column in self.categories if row[column] == POOLED]
+        unseen = (name for name in x if name not in self.names and not is_missing(x[name]))
+        known = all(column in self.overflowed for column in pooled) and not [*unseen]
+        return row.tobytes() if known else None
+
     def encode(self, x: Row) -> Doubles:
         """Encode any row. Features that were never taught are ignored."""
         row = array("d", [math.nan]) * len(self.names)
@@ -149,12 +203,15 @@ class Schema:
             return as_number(value, what)
         return vocabulary.get(plain(value, what), POOLED)
 
+    def infinity_in(self, x: Row) -> InputError:
+        """Return the error for a familiar row in which a kernel found an infinity."""
+        return _infinite(f"feature {next(n for n, v in x.items() if v in (-math.inf, math.inf))!r}")
+
     def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
         """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
         self.check_room(len(new), [y])
         row = self.encode(x)
-        for name in sorted(new, key=name_key):
-            self.add_feature(name, new[name])
+        self.add_features({name: new[name] for name in sorted(new, key=name_key)})
         pooled = [c for c in self.categories if c >= len(row) or row[c] == POOLED]
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
@@ -183,13 +240,13 @@ class Schema:
             )
         check_class_count(len(self.classes) + len(new_classes))
 
-    def add_feature(self, name: FeatureName, categorical: bool) -> None:
-        column = self.names.add(name.item() if isinstance(name, np.generic) else name)
+    def add_features(self, categorical: dict[FeatureName, bool]) -> None:
+        for name, is_categorical in categorical.items():
+            column = self.names.add(name.item() if isinstance(name, np.generic) else name)
+            if is_categorical:
+                self.categories[column] = Vocabulary()
         if categorical:
-            self.categories[column] = Vocabulary()
-        if column > 0:  # With one name, the getter would not return a tuple.
-            self._pick = operator.itemgetter(*self.names)
-            self._layout = f"{len(self.names)}d"
+            self._prepare_packing()
 
     def add_category(self, column: int, value: Any) -> None:
         vocabulary = self.categories[column]
@@ -197,10 +254,18 @@ class Schema:
             vocabulary.add(plain(value, "a category"))
         elif column not in self.overflowed and value not in vocabulary:
             self.overflowed.append(column)
-            warn(
-                f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
-                "categories; the rest are pooled, and no rule tests them"
-            )
+
+    def warnings_since(self, sizes: Sizes) -> list[str]:
+        return [
+            f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
+            "categories; the rest are pooled, and no rule tests them"
+            for column in self.overflowed[sizes.overflowed :]
+        ]
+
+    def _prepare_packing(self) -> None:
+        # With one name, the getter would not return a tuple.
+        self._pick = operator.itemgetter(*self.names) if len(self.names) > 1 else None
+        self._layout = f"{len(self.names)}d"
 
 
 def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:

@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamrules.core import arguments, dominance, scales
-from streamrules.core.arrays import Floats, Ints
-from streamrules.core.compiled import announcing
+from streamrules.core import arguments
+from streamrules.core.ordinal import dominance, scales
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.events import announcing
 from streamrules.rules import Condition, Distribution, Rule
 from streamrules.rules.values import display_order
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core import dominance
-from streamrules.core.arrays import Flags, Floats, Ints
+from streamrules.core.ordinal import dominance
+from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamrules.core.arrays import Flags, Floats
+from streamrules.jit.arrays import Flags, Floats
 
 
 def search(

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from streamrules.core import arguments, dominance
-from streamrules.core.arrays import Floats, Ints
+from streamrules.core import arguments
+from streamrules.core.ordinal import dominance
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone import chc
 from streamrules.monotone.base import Metric, MonotoneClassifier, check_seed
 from streamrules.monotone.boxes import Boxes, initial_boxes

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core import dominance
-from streamrules.core.arrays import Flags, Floats, Ints
-from streamrules.core.compiled import inlined, kernel
+from streamrules.core.ordinal import dominance
+from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.jit.compiling import inlined, kernel
 from streamrules.monotone.base import Metric
 from streamrules.monotone.boxes import Boxes
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments, dominance
-from streamrules.core.arrays import Floats, Ints
+from streamrules.core import arguments
+from streamrules.core.ordinal import dominance
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.rules.values import display_order
 

@@ -1,4 +1,4 @@
-"""What one cell means."""
+"""Parsing one cell as a number, a boolean or a missing value."""
 
 import numbers
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from streamrules.readers.options import USUAL_MISSING, ReadOptions
 
 _BOOLEANS = {"true": True, "false": False}
-_DRESSED_NUMBER = re.compile(
+_FORMATTED_NUMBER = re.compile(
     r"[-+\u2212(]?\s*[$€£¥]?\s*[-+\u2212]?(?P<digits>\d[\d.,'\s]*)(e[-+]?\d+)?\s*[%$€£¥]?[-)]?",
     re.I,
 )
@@ -54,8 +54,8 @@ class Cells:
 
 
 def number_advice(value: Any) -> str | None:
-    """If a cell is a number in a dress that the options do not cover, say what to do."""
-    match = _DRESSED_NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
+    """Say what to do if a cell is a number with marks that the options do not cover."""
+    match = _FORMATTED_NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
     if not match or DATE.fullmatch(value.strip()):
         return None
     digits = match["digits"].strip()

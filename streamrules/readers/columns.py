@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.block import Coded, Column, coded
+from streamrules.core.block import Categorical, Column, as_categorical
 from streamrules.core.errors import InputError
 from streamrules.core.schema import Vocabulary, plain
-from streamrules.readers import settling
+from streamrules.jit.arrays import Floats
+from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells, number_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind
@@ -42,24 +42,31 @@ class ColumnReader:
 
     def read(self, column: Column, place: Place) -> Column:
         if self.kind is None and place.at_start:
-            self.kind = settling.settle(self.name, column[:LEADING_ROWS], self._cells, self._typed)
+            self.kind = type_inference.infer_kind(
+                self.name, column[:LEADING_ROWS], self._cells, self._typed
+            )
         if self.kind is None:
-            return self._read_from_first_value(coded(column), place)
+            return self._read_from_first_value(as_categorical(column), place)
         if self.kind is Kind.NUMBER:
             return self._numbers(column, place)
         if self.kind is Kind.BOOLEAN:
-            return self._convert(coded(column), self._cells.boolean, place)
-        return _recoded(coded(column), [self._category(value) for value in coded(column).values])
+            return self._convert(as_categorical(column), self._cells.boolean, place)
+        return _recoded(
+            as_categorical(column),
+            [self._category(value) for value in as_categorical(column).values],
+        )
 
-    def _read_from_first_value(self, column: Coded, place: Place) -> Column:
+    def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
         rows = (row for row, value in column.first_rows() if not self._cells.is_blank(value))
         first = next(rows, None)
         if first is None:
             return np.full(len(column), np.nan)
-        self.kind = settling.settle(self.name, column[first : first + 1], self._cells, self._typed)
+        self.kind = type_inference.infer_kind(
+            self.name, column[first : first + 1], self._cells, self._typed
+        )
         codes = column.codes.copy()
         codes[:first] = -1
-        return self.read(Coded(codes, column.values), place)
+        return self.read(Categorical(codes, column.values), place)
 
     def _category(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -71,11 +78,11 @@ class ColumnReader:
         return str(value)  # Dates and the like.
 
     def _code(self, value: float) -> Any:
-        """Left as a number, a learner would take it for a quantity."""
+        """Write a code as text, or a learner would take it for a quantity."""
         return value if isinstance(value, bool) else str(plain(value, "a category"))
 
     def _numbers(self, column: Column, place: Place) -> Floats:
-        if isinstance(column, Coded):
+        if isinstance(column, Categorical):
             column = self._convert(column, self._cells.number, place)
             column = column.mapped(column.values, np.nan, np.float64)
         numbers = column.astype(np.float64, copy=False)
@@ -88,7 +95,9 @@ class ColumnReader:
             )
         return numbers
 
-    def _convert(self, column: Coded, parse: Callable[[Any], Any], place: Place) -> Coded:
+    def _convert(
+        self, column: Categorical, parse: Callable[[Any], Any], place: Place
+    ) -> Categorical:
         values = [None if self._cells.is_blank(value) else parse(value) for value in column.values]
         pairs = zip(column.values, values, strict=True)
         if misfits := {raw for raw, v in pairs if v is None and not self._cells.is_blank(raw)}:
@@ -115,32 +124,32 @@ class ColumnReader:
 class LabelReader(ColumnReader):
     """Reads the target. Labels are booleans or numbers if all the leading ones are."""
 
-    def read(self, column: Column, place: Place) -> Coded:
+    def read(self, column: Column, place: Place) -> Categorical:
         if self._typed:
             self.kind = Kind.CATEGORY
         elif self.kind is None and place.at_start:
-            self.kind = self.settle(column[:LEADING_ROWS])
-        labels = coded(super().read(column, place))
-        return Coded(labels.codes, tuple(plain(label, "a label") for label in labels.values))
+            self.kind = self.infer_kind(column[:LEADING_ROWS])
+        labels = as_categorical(super().read(column, place))
+        return Categorical(labels.codes, tuple(plain(label, "a label") for label in labels.values))
 
     def _code(self, value: float) -> Any:
         return plain(value, "a label")
 
-    def settle(self, column: Column, declared: bool = False) -> Kind | None:
-        values = [value for value, _ in settling.occurrences(column, self._cells)]
+    def infer_kind(self, column: Column, declared: bool = False) -> Kind | None:
+        values = [value for value, _ in type_inference.occurrences(column, self._cells)]
         if declared and len(values) < len(column):  # A class may be called "None".
             return Kind.CATEGORY
         if not values:
             return None
         if all(self._cells.boolean(value) is not None for value in values):
             return Kind.BOOLEAN
-        if all(self._cells.number(v) is not None and not settling.is_code(v) for v in values):
+        if all(self._cells.number(v) is not None and not type_inference.is_code(v) for v in values):
             return Kind.NUMBER
         return Kind.CATEGORY
 
 
-def _recoded(column: Coded, values: list[Any]) -> Coded:
+def _recoded(column: Categorical, values: list[Any]) -> Categorical:
     """Replace a column's values, merging those that become equal. None is missing."""
     merged = Vocabulary()
     codes = [-1 if value is None else merged.add(value) for value in values]
-    return Coded(column.mapped(codes, -1, np.int64), tuple(merged))
+    return Categorical(column.mapped(codes, -1, np.int64), tuple(merged))

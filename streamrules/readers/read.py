@@ -12,10 +12,10 @@ import pandas as pd
 from streamrules.core.block import Block
 from streamrules.core.errors import DataWarning, InputError
 from streamrules.core.stream import Stream
-from streamrules.readers.formats import Source, open_table, source_name
-from streamrules.readers.lines import STDIN
+from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.reading import Reading
+from streamrules.readers.sources import Source, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.rules.values import FeatureName
 
@@ -141,6 +141,7 @@ def read(
         skip_lines=skip_lines,
         header=header,
     )
-    # A shallow copy is enough to replay the same rows: pandas copies on write.
-    table = source.copy(deep=False) if isinstance(source, pd.DataFrame) else Path(source)
-    return TableStream(table, options)
+    if not isinstance(source, pd.DataFrame):
+        return TableStream(Path(source), options)
+    # The stream must replay the same rows. From version 3, pandas copies on write.
+    return TableStream(source.copy(deep=pd.__version__.startswith("2.")), options)

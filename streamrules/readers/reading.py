@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.block import Block, Coded, Column
+from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.errors import InputError, unknown
 from streamrules.core.schema import Vocabulary, check_class_count
-from streamrules.readers import settling
+from streamrules.jit.arrays import Floats
+from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, LabelReader, Place
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
@@ -47,7 +47,9 @@ class Reading:
         label_kind = nominal.get(self.target)
         self._labels = LabelReader(self.target, label_kind, self._cells, table.typed)
         if values := table.declared_values.get(self.target):
-            self._labels.kind = label_kind or self._labels.settle(Coded.of(values), declared=True)
+            self._labels.kind = label_kind or self._labels.infer_kind(
+                Categorical.of(values), declared=True
+            )
         self._lookalikes_found = False
 
     def blocks(self) -> Iterator[Block]:
@@ -95,23 +97,23 @@ class Reading:
         return weights
 
     def _review(
-        self, columns: dict[FeatureName, Column], labels: Coded, numeric: set[FeatureName]
+        self, columns: dict[FeatureName, Column], labels: Categorical, numeric: set[FeatureName]
     ) -> None:
         self.table.check_header(numeric)
         for name, column in columns.items():
-            settling.warn_of_feature(name, column[:LEADING_ROWS], self._cells)
+            type_inference.warn_of_feature(name, column[:LEADING_ROWS], self._cells)
         for name, column in {**columns, self.target: labels}.items():
-            if self._warn_of_blanks and isinstance(column, Coded):
-                settling.warn_of_kept_blanks(name, column.values)
+            if self._warn_of_blanks and isinstance(column, Categorical):
+                type_inference.warn_of_kept_blanks(name, column.values)
         leading = labels[:LEADING_ROWS]
         values = [value for _, value in leading.first_rows()]
-        settling.warn_of_measured_target(self.target, values, len(leading))
+        type_inference.warn_of_measured_target(self.target, values, len(leading))
 
-    def _note_classes(self, labels: Coded) -> None:
+    def _note_classes(self, labels: Categorical) -> None:
         if all(label in self.classes for label in labels.values):
             return
         for _, label in labels.first_rows():
             self.classes.add(label)
         check_class_count(len(self.classes))
         if not self._lookalikes_found:
-            self._lookalikes_found = settling.warn_of_lookalikes("labels", self.classes)
+            self._lookalikes_found = type_inference.warn_of_lookalikes("labels", self.classes)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrules.core.block import Block, Coded
+from streamrules.core.block import Block, Categorical
 from streamrules.core.errors import InputError, listing
 from streamrules.core.schema import Schema
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, Place
-from streamrules.readers.formats import open_table
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind
 from streamrules.rules.values import FeatureName
 
@@ -37,7 +37,7 @@ def read_for_scoring(
         for chunk in table.chunks(numeric=()):
             place = Place(table.unit, chunk.lines, at_start=rows == 0)
             features = {r.name: r.read(chunk.columns[by_text[str(r.name)]], place) for r in readers}
-            labels = Coded(np.full(len(chunk.lines), -1), ())
+            labels = Categorical(np.full(len(chunk.lines), -1), ())
             rows += len(labels)
             yield (
                 Block({name: chunk.columns[name] for name in table.names}, labels),

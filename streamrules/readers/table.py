@@ -1,4 +1,4 @@
-"""What every file format provides: named columns, a chunk at a time."""
+"""The `Table` interface of every file format: named columns, a chunk at a time."""
 
 import abc
 import enum
@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from streamrules.core.arrays import Floats
 from streamrules.core.block import Column
 from streamrules.core.errors import InputError, listing
 from streamrules.core.schema import MAX_FEATURES
+from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.rules.values import FeatureName
 

@@ -13,10 +13,10 @@ from streamrules.core.errors import InputError
 from streamrules.core.files import replacing
 from streamrules.core.frames import frame_from, holds_numbers, series_from
 from streamrules.core.stream import blocks_of
-from streamrules.readers.arff_syntax import quote
-from streamrules.readers.formats import format_of
-from streamrules.readers.lines import COMPRESSORS, format_suffix
-from streamrules.readers.parquet import import_pyarrow
+from streamrules.readers.formats.arff_syntax import quote
+from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
+from streamrules.readers.formats.parquet import import_pyarrow
+from streamrules.readers.sources import format_of
 
 TARGET = "y"
 

@@ -12,6 +12,7 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.costs import Costs
+from streamrules.rules.ensemble import EnsembleRules
 from streamrules.rules.explanation import Explanation, Reason
 from streamrules.rules.outcomes import (
     Distribution,
@@ -30,6 +31,7 @@ __all__ = [
     "Condition",
     "Costs",
     "Distribution",
+    "EnsembleRules",
     "Explanation",
     "FirstHit",
     "Frequencies",

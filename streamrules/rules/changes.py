@@ -1,26 +1,21 @@
 """How one rule set differs from an earlier one."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-
-if TYPE_CHECKING:
-    from streamrules.rules.ruleset import RuleSet
 
 COLUMNS = ["change", "rule", "before", "after", "support"]
 
 
-def _by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
-    """A rule is its conditions, in any order; a slope is its feature."""
+def _by_identity(rules: Predictor) -> dict[Hashable, Rule]:
+    """Key each rule by its conditions, in any order, and each slope by its feature."""
     return {(r.slope.feature,) if r.slope else frozenset(r.conditions): r for r in rules}
 
 
-def between(before: RuleSet, after: RuleSet) -> pd.DataFrame:
+def between(before: Predictor, after: Predictor) -> pd.DataFrame:
     old, new = _by_identity(before), _by_identity(after)
     lines = []
     for key, rule in {**old, **new}.items():

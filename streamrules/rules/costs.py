@@ -1,12 +1,10 @@
 """What each decision costs."""
 
-import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.rules.values import Label
+from streamrules.rules.values import Label, is_finite_number
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,6 @@ class Costs:
 
 
 def _amount(cost: Any, truth: Label, decision: Label) -> float:
-    if not isinstance(cost, numbers.Real) or not math.isfinite(cost):
+    if not is_finite_number(cost):
         raise ValueError(f"costs need a number for deciding {decision!r} when it is {truth!r}")
     return float(cost)

@@ -1,4 +1,4 @@
-"""What a rule concludes. Tuples of probabilities follow the order of `RuleSet.classes`."""
+"""The conclusions of rules. Tuples of probabilities follow the order of `RuleSet.classes`."""
 
 import math
 from collections.abc import Sequence

@@ -103,18 +103,18 @@ def _column(name: str) -> Column:
 
 
 def _as_double(name: str, kind: types.DataType) -> Column:
-    """Text and booleans stay as they are."""
+    """Cast a number to a double, and leave text and booleans as they are."""
     return _column(name).cast("double") if isinstance(kind, types.NumericType) else _column(name)
 
 
 def _unambiguous(name: str, kind: types.DataType) -> Column:
-    """pandas would get local times, which repeat when the clocks go back."""
+    """Pass a time as microseconds. pandas would get local times, which repeat in autumn."""
     column = _column(name)
     return functions.unix_micros(column) if isinstance(kind, types.TimestampType) else column
 
 
 def _packed(name: str, kind: types.DataType) -> Column:
-    """As text, numbers come back as they were. pandas would round them, and take NaN for null."""
+    """Pass a number as text, since pandas would round it and take NaN for null."""
     column = _unambiguous(name, kind)
     return (
         column.cast("string")

@@ -10,7 +10,8 @@ import pandas as pd
 from streamrules.core import frames, modelfile
 from streamrules.core.block import Answers
 from streamrules.core.errors import InputError
-from streamrules.core.routes import Route
+from streamrules.core.training.routes import Route
+from streamrules.core.training.schedule import Batch
 
 ORDER, LABEL, WEIGHT = "order", "label", "weight"
 PREDICTION, PROBABILITIES = "prediction", "probabilities"
@@ -22,7 +23,7 @@ def opened(state: bytes, key: Any) -> Any:
 
 @dataclass(frozen=True)
 class Task:
-    """Columns come under names of our own, since the user's may hold anything."""
+    """The function that Spark calls for each key. Columns come under safe names of our own."""
 
     first_model: bytes
     features: dict[str, str]  # the user's name for each
@@ -51,11 +52,11 @@ class Task:
             labels = pd.Series([None if pd.isna(y) else int(y) for y in labels], dtype=object)
         weights = rows[WEIGHT].where(rows[LABEL].notna(), 0.0) if WEIGHT in rows else None
         block = frames.block_from(X, labels, weights)
-        return Route(model).run(block, block, (), lambda: None)
+        return Route(model).run_batch(Batch.test_then_train(block))
 
 
 def _as_text(answers: Answers) -> dict[str, list[Any]]:
-    """Spark casts the classes back to the target's type. pandas would make floats of some."""
+    """Write the classes as text, which Spark casts back. pandas would make floats of some."""
     names = [str(label) for label in answers.classes]
     return {
         PREDICTION: [names[choice] if choice >= 0 else None for choice in answers.choices.tolist()],

@@ -9,14 +9,17 @@ import pandas as pd
 import sklearn.base
 from sklearn import tree
 
-from streamrules.core import arguments, encoding, ordering
-from streamrules.core.arrays import Floats, Ints, enlarged
+from streamrules.core import arguments, encoding
 from streamrules.core.backlog import Backlog
-from streamrules.core.binning import bin_edges, checked_bins
-from streamrules.core.block import Answers, Block, checked_weights
-from streamrules.core.blockwise import BlockClassifier
+from streamrules.core.block import Answers, checked_weights
 from streamrules.core.errors import InputError
+from streamrules.core.kernels.binning import bin_edges, checked_bins
+from streamrules.core.ordinal import ordering
 from streamrules.core.schema import Schema
+from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.guarded import Guarded
+from streamrules.core.training.schedule import Batch
+from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.rules.values import FeatureName, Label, Row
 
 
@@ -51,7 +54,7 @@ class _Design:
         return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
 
 
-class BatchLearner(BlockClassifier):
+class BatchLearner(Guarded, BlockClassifier):
     """Fits a scikit-learn classifier to the warm-up rows of a discretised stream.
 
     Until then, and for as long as those rows hold one class only, it predicts the class
@@ -118,59 +121,101 @@ class BatchLearner(BlockClassifier):
     @property
     def n_rules(self) -> int | None:
         """The number of rules of the fitted estimator, if it counts them."""
-        return getattr(self.estimator_, "n_rules_", None)
+        with self._lock:
+            self._settle()
+            return getattr(self.estimator_, "n_rules_", None)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         if checked_weights([w])[0] > 0:
-            self._check_labels([y])
-            row, label = self._schema.admit(x, y, self._schema.new_features(x))
-            self._first_names = self._first_names or list(x)
-            self._learn(np.array([row]), np.array([label]), np.array([w]))
+            self._train(self._learn_row, x, y, w)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        _, probabilities = self._answer(np.array([self._schema.encode(x)]))
-        return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=False))
+        with self._lock:
+            self._settle()
+            _, probabilities = self._answer(np.array([self._schema.encode(x)]))
+            return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=False))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        (choice,), _ = self._answer(np.array([self._schema.encode(x)]))
-        return self._schema.classes.by_code[choice] if choice >= 0 else None
+        with self._lock:
+            self._settle()
+            (choice,), _ = self._answer(np.array([self._schema.encode(x)]))
+            return self._schema.classes.by_code[choice] if choice >= 0 else None
 
-    def run_block(
-        self,
-        asked: Block,
-        taught: Block,
-        pauses: Sequence[int] = (),
-        on_pause: Callable[[], None] | None = None,
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        novelty = encoding.find_novelty(self._schema, taught)
+        answers: Answers = self._train(self._run_batch, batch, pauses, on_pause)
+        return answers
+
+    def _train(self, change: Callable[..., Any], *arguments: Any) -> Any:
+        """Make a change whole or not at all. If the estimator refuses to fit, the rows stay."""
+        refusals: list[ValueError] = []
+
+        def guarded() -> Any:
+            sizes, before = self._schema.sizes(), dict(vars(self))
+
+            def undo() -> None:
+                vars(self).update(before)
+                self._schema.truncate(sizes)
+
+            self._undo = undo
+            self._counts, self._recent = self._counts.copy(), self._recent.copy()
+            result = change(refusals, *arguments)
+            self._warnings += self._schema.warnings_since(sizes)
+            return result
+
+        result = self._update(guarded)
+        if refusals:
+            raise refusals[0]
+        return result
+
+    def _learn_row(self, refusals: list[ValueError], x: Row, y: Label, w: float) -> None:
+        self._check_labels([y])
+        row, label = self._schema.admit(x, y, self._schema.new_features(x))
+        self._first_names = self._first_names or list(x)
+        refusals += self._learn(np.array([row]), np.array([label]), np.array([w]))
+
+    def _run_batch(
+        self,
+        refusals: list[ValueError],
+        batch: Batch,
+        pauses: Sequence[int],
+        on_pause: Callable[[], None] | None,
+    ) -> Answers:
+        novelty = encoding.find_novelty(self._schema, batch.train)
         self._check_labels([label for _, label in novelty.classes])
-        lessons = encoding.encode_lessons(self._schema, novelty, asked, taught)
+        encoded = encoding.encode_batch(self._schema, novelty, batch)
         if novelty.features:
-            self._first_names = self._first_names or list(taught.columns)
-        learned = np.flatnonzero(lessons.labels >= 0)
-        times, end = (learned + lessons.lead).tolist(), max(len(asked), len(taught))
-        start = 0
-        for pause in [*pauses, None]:
-            while start < (stop := end if pause is None else pause):
-                # Predict up to the lesson that will change the answers.
-                first = bisect.bisect_left(times, start)
-                decisive = first + (1 if self.estimator_ is None else self._until_fit) - 1
-                stop = min(stop, times[int(decisive)] + 1) if decisive < len(times) else stop
-                if len(rows := lessons.asked[start:stop]):
-                    lessons.choices[start:stop], shares = self._answer(rows)
-                    lessons.probabilities[start:stop, : shares.shape[1]] = shares
-                if len(due := learned[first : bisect.bisect_left(times, stop)]):
-                    self._learn(lessons.taught[due], lessons.labels[due], lessons.weights[due])
-                start = stop
-            if on_pause and pause is not None:
+            self._first_names = self._first_names or list(batch.train.columns)
+        rows = np.flatnonzero(encoded.labels >= 0)
+        due, n_predicted, n_learned = batch.due[rows].tolist(), 0, 0
+        for number, end in enumerate([*pauses, len(batch.test)]):
+            n_due = bisect.bisect(due, end)
+            while n_predicted < end or n_learned < n_due:
+                # Predict up to the label that will change the answers.
+                decisive = n_learned + (1 if self.estimator_ is None else self._until_fit)
+                stop, last = (
+                    (due[int(decisive) - 1], int(decisive)) if decisive <= n_due else (end, n_due)
+                )
+                if stop > n_predicted:
+                    choices, shares = self._answer(encoded.test[n_predicted:stop])
+                    encoded.choices[n_predicted:stop] = choices
+                    encoded.probabilities[n_predicted:stop, : shares.shape[1]] = shares
+                if len(now := rows[n_learned:last]):
+                    refusals += self._learn(
+                        encoded.train[now], encoded.labels[now], encoded.weights[now]
+                    )
+                n_predicted, n_learned = stop, last
+            if on_pause and number < len(pauses):
                 on_pause()
-        return Answers(tuple(self._schema.classes), lessons.choices, lessons.probabilities)
+        return Answers(tuple(self._schema.classes), encoded.choices, encoded.probabilities)
 
     def _check_labels(self, labels: list[Label]) -> None:
         if self._ordinal and self.estimator.class_order is None:
             ordering.refuse_text_labels(labels)
 
-    def _learn(self, rows: Floats, labels: Ints, weights: Floats) -> None:
+    def _learn(self, rows: Floats, labels: Ints, weights: Floats) -> list[ValueError]:
+        """Hold rows, and fit if that is due. Return the estimator's refusal, if any."""
         self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
         np.add.at(self._counts, labels, weights)
         if self._until_fit < np.inf:
@@ -178,7 +223,11 @@ class BatchLearner(BlockClassifier):
             self._until_fit -= len(rows)
         if self._until_fit <= 0:
             self._until_fit = self.refit_every or self.warmup  # Also the wait if this fit fails.
-            self._fit()
+            try:
+                self._fit()
+            except ValueError as refusal:
+                return [refusal]
+        return []
 
     def _fit(self) -> None:
         width = 1 + len(self._schema.names)

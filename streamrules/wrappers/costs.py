@@ -1,22 +1,23 @@
-"""Decisions by expected cost."""
+"""A wrapper that decides by expected cost."""
 
 import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from streamrules.core import modelfile
-from streamrules.core.block import Answers, Block
-from streamrules.core.blockwise import BlockClassifier
+from streamrules.core import inspection, modelfile
+from streamrules.core.block import Answers
 from streamrules.core.errors import InputError
-from streamrules.core.learner import RuleLearner
-from streamrules.core.routes import Route
 from streamrules.core.schema import Vocabulary
-from streamrules.rules import Costs, Explanation, RuleSet
+from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.routes import Route
+from streamrules.core.training.schedule import Batch
+from streamrules.rules import Costs, Explanation
+from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Label, Row, is_missing
 
 
@@ -36,7 +37,7 @@ def checked_costs(costs: Any, classes: Sequence[Label] = ()) -> Costs:
     return table
 
 
-class CostSensitive(base.Wrapper[Any], BlockClassifier):
+class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     """Predicts the decision with the lowest expected cost, not the likeliest class.
 
     Learning and probabilities are those of the learner.
@@ -63,6 +64,8 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
     ('no', 'yes')
     """
 
+    _saved_attributes = ("_costs",)
+
     def __init__(self, learner: Any, costs: Mapping[Label, Mapping[Label, float]]) -> None:
         Route(learner)  # For its checks.
         self.learner = learner
@@ -84,16 +87,12 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
         return self._costs.decide(self.predict_proba_one(x, **kwargs))
 
-    def run_block(
-        self,
-        asked: Block,
-        taught: Block,
-        pauses: Sequence[int] = (),
-        on_pause: Callable[[], None] | None = None,
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        costs = checked_costs(self._costs, [label for _, label in taught.labels.first_rows()])
-        answers = Route(self.learner).run(asked, taught, pauses, on_pause or (lambda: None))
-        expected = np.zeros((len(asked), len(costs.decisions)))
+        costs = checked_costs(self._costs, [label for _, label in batch.train.labels.first_rows()])
+        answers = Route(self.learner).run_batch(batch, pauses, on_pause)
+        expected = np.zeros((len(batch.test), len(costs.decisions)))
         for label, shares in zip(answers.classes, answers.probabilities.T, strict=True):
             expected += shares[:, None] * costs.line(label)
         classes = Vocabulary(answers.classes)
@@ -109,12 +108,14 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
         probabilities = super().predict_proba_many(X)
         return probabilities.loc[:, [label in self.costs for label in probabilities]]
 
-    def rules(self) -> RuleSet:
+    def rules(self) -> Rules:
         """Return the learner's rules, deciding by these costs."""
-        return dataclasses.replace(self._rule_learner().rules(), costs=self._costs)
+        if (rules := inspection.rules_of(self.learner)) is None:
+            raise inspection.NoRules(f"{self.learner} has no rules to show")
+        return dataclasses.replace(rules, costs=self._costs)
 
     def explain_one(self, x: Row) -> Explanation:
-        explanation = self._rule_learner().explain_one(x)
+        explanation = inspection.explain(self.learner, x)
         return dataclasses.replace(explanation, prediction=self.predict_one(x))
 
     def debug_one(self, x: Row) -> str:
@@ -124,14 +125,9 @@ class CostSensitive(base.Wrapper[Any], BlockClassifier):
         """Write the costs and the learner to a model file."""
         modelfile.save(self, path)
 
-    def _rule_learner(self) -> RuleLearner[Any]:
-        if not issubclass(type(self.learner), RuleLearner):
-            raise InputError(f"a {type(self.learner).__name__} has no rules to show")
-        return cast("RuleLearner[Any]", self.learner)
-
     def _to_saved(self) -> dict[str, Any]:
         return {"learner": self.learner, "costs": self.costs}
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         return cls(**saved)

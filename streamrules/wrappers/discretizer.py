@@ -1,4 +1,4 @@
-"""Numbers to named ranges."""
+"""A transformer that replaces numbers by named ranges."""
 
 import bisect
 import functools
@@ -10,12 +10,14 @@ import numpy as np
 from river import base
 
 from streamrules.core import arguments
-from streamrules.core.binning import bin_edges, checked_binning, checked_bins
+from streamrules.core.kernels.binning import bin_edges, checked_binning, checked_bins
+from streamrules.core.modelfile import Savable
 from streamrules.core.schema import as_number
+from streamrules.core.training.guarded import Guarded
 from streamrules.rules.values import FeatureName, Row, is_missing, spell
 
 
-class Discretizer(base.Transformer):
+class Discretizer(Savable, Guarded, base.Transformer):
     """Replaces each number by the name of its range, such as `"(2, 4]"`.
 
     The ranges are fixed from the first `warmup` rows. Until then numbers are left out, as are
@@ -42,6 +44,8 @@ class Discretizer(base.Transformer):
     {'age': '(30, 50]', 'job': 'cook'}
     """
 
+    _saved_attributes = ("_rows", "_held", "_edges")
+
     def __init__(self, *, bins: int = 10, binning: str = "quantile", warmup: int = 600) -> None:
         self.bins = checked_bins(bins)
         self.binning = checked_binning(binning)
@@ -56,18 +60,37 @@ class Discretizer(base.Transformer):
         yield {"warmup": 20}
 
     def learn_one(self, x: Row) -> None:
-        if self._rows == self.warmup:
-            return
+        if self._rows < self.warmup or self._undo:
+            self._update(self._hold, x)
+
+    def _hold(self, x: Row) -> None:
         cells = {n: as_number(v, f"feature {n!r}") for n, v in x.items() if _is_number(v)}
-        for name, value in cells.items():
-            self._held.setdefault(name, []).append(value)
-        self._rows += 1
-        if self._rows == self.warmup:
-            for name, values in self._held.items():
-                self._edges[name] = bin_edges(np.array(values), self.bins, self.binning).tolist()
+        rows, lengths = self._rows, {name: len(values) for name, values in self._held.items()}
+
+        def undo() -> None:
+            self._rows, self._held = (
+                rows,
+                {name: self._held[name][:n] for name, n in lengths.items()},
+            )
+
+        if rows < self.warmup:  # Another thread may have ended the warm-up.
+            self._undo = undo
+            for name, value in cells.items():
+                self._held.setdefault(name, []).append(value)
+            self._rows += 1
+
+    def _maintain(self) -> None:
+        if self._held and self._rows >= self.warmup:
+            self._edges = {
+                name: bin_edges(np.array(values, float), self.bins, self.binning).tolist()
+                for name, values in self._held.items()
+            }
             self._held = {}
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
+        if self._undo:
+            with self._lock:
+                self._settle()
         result = {}
         for name, value in x.items():
             if not _is_number(value):
@@ -79,15 +102,11 @@ class Discretizer(base.Transformer):
         return result
 
     def _to_saved(self) -> dict[str, Any]:
-        return {
-            "arguments": self._get_params(),
-            "rows": self._rows,
-            "held": self._held,
-            "edges": self._edges,
-        }
+        own = self.__getstate__()
+        return {"arguments": self._arguments(), **{n[1:]: own[n] for n in self._saved_attributes}}
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         model = cls(**saved["arguments"])
         model._rows, model._held, model._edges = saved["rows"], saved["held"], saved["edges"]
         return model

@@ -83,11 +83,11 @@ def test_faulty_lines_get_errors_and_the_run_goes_on(live, cli):
         {"id": 2, "x": 3},
     ]
     faults += [{"id": 1, "x": {"a": 1}}, {"id": 3, "x": {"a": [1]}}, {"id": 1, "y": {}}]
-    faults += [{"id": 5, "x": {"a": 1}, "w": 9}]
+    faults += [{"id": 5, "x": {"a": 1}, "w": 9}, {"id": 1, "y": "yes", "w": 10**400}]
     lines = [{"id": 1, "x": {"a": 1}}, *faults, {"id": 1, "y": "yes"}, {"id": 4, "x": {}}]
     first, *errors, last = live(lines, "m", "--learner=idra")
     assert first == {"id": 1, "prediction": None, "probabilities": {}, "rules": []}
-    assert [error["line"] for error in errors] == list(range(2, 12))
+    assert [error["line"] for error in errors] == list(range(2, 13))
     assert (last["prediction"], last["rules"]) == ("yes", ["OTHERWISE yes 100%"])
     assert "another learner" in cli.refuses("live", "m", "--learner=crea")
 
@@ -100,7 +100,9 @@ def test_waiting_rows_survive_a_restart_and_expire(live, cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(("stop", "covered"), [("SIGTERM", 131), ("SIGINT", 131), ("SIGKILL", 100)])
+@pytest.mark.parametrize(
+    ("stop", "covered"), [("SIGTERM", 131), ("SIGINT", 131), ("SIGHUP", 131), ("SIGKILL", 100)]
+)
 def test_after_a_stop_replaying_the_rest_gives_the_same_model(live, cli, stop, covered):
     rows = list(SEA(seed=1).take(100))
     lines = [m for i, (x, y) in enumerate(rows) for m in ({"id": i, "x": x}, {"id": i, "y": y})]

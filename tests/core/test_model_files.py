@@ -76,7 +76,7 @@ def test_truncated_and_foreign_files_are_refused(file):
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ({"version": 2}, "newer streamrules"),
+        ({"version": 99}, "newer streamrules"),
         ({"version": 1, "model": {"type": "read", "content": "x"}}, "not a streamrules model"),
     ],
 )

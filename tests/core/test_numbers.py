@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamrules.core.backlog import Backlog
-from streamrules.core.binning import bin_edges, range_conditions
-from streamrules.core.numeric import roundest
+from streamrules.core.kernels.binning import bin_edges, range_conditions
+from streamrules.core.kernels.numeric import roundest
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -57,6 +57,7 @@ def test_a_backlog_releases_rows_late_and_in_order(size, lengths):
 
 
 @given(st.lists(st.integers(0, 30), min_size=1), st.integers(2, 8))
+@pytest.mark.reference
 def test_quantile_edges_agree_with_the_reference(values, bins):
     distinct = sorted(set(values))
     lasts = distinct[:-1]

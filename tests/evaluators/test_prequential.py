@@ -50,6 +50,7 @@ class InBlocks(Stream):
 EXAMPLE = script([0, 0, 1, 1, 1, 0, 1, 1], [0, 1, 1, 1, 0, 0, 1, 1])
 
 
+@pytest.mark.reference
 def test_worked_example():
     result = prequential(Parrot(), EXAMPLE, window=4, fading=0.5)
     assert [result.accuracy, result.kappa, result.kappa_t, result.kappa_m] == pytest.approx(
@@ -69,6 +70,7 @@ def test_worked_example():
     delay=st.integers(0, 4),
     size=st.integers(1, 12),
 )
+@pytest.mark.reference
 def test_measures_agree_with_the_reference(pairs, window, warmup, delay, size):
     truths, guesses = map(list, zip(*pairs, strict=True))
     stream = InBlocks(script(truths, guesses), size)

@@ -33,6 +33,7 @@ def assert_agrees(model, reference, rows):
 
 
 @given(st.integers(0, 9999), st.integers(10, 40), st.integers(1, 30), st.sampled_from([1, 0.5]))
+@pytest.mark.reference
 def test_idra_agrees_with_the_reference(seed, warmup, check_every, fading):
     settings = {"features": list("abck"), "warmup": warmup, "check_every": check_every}
     model, reference = IDRA(**settings, fading=fading), Reference(**settings, fading=fading)
@@ -40,6 +41,7 @@ def test_idra_agrees_with_the_reference(seed, warmup, check_every, fading):
 
 
 @given(st.integers(0, 9999), st.integers(10, 120), st.sampled_from(["support", "regions", "none"]))
+@pytest.mark.reference
 def test_crea_agrees_with_the_reference(seed, warmup, significance):
     settings = {"features": list("abck"), "warmup": warmup, "significance": significance}
     assert_agrees(CREA(**settings), Reference(**settings), categorical_rows(seed))
@@ -94,7 +96,7 @@ def test_the_bound_on_rules_holds(max_rules, warmup):
     model = IDRA(warmup=warmup, check_every=1, max_rules=max_rules, bins=2)
     for x, y in messy_rows(200):
         model.learn_one(x, y)
-        assert model.n_rules <= model._size <= max_rules
+        assert model.n_rules <= model._state.size <= max_rules
 
 
 def test_the_least_supported_rules_go_first():
@@ -139,6 +141,7 @@ def test_bad_arguments_are_named(setting):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.reference
 def test_keys_of_several_words_agree_with_the_reference(seed):
     draw, names = random.Random(seed), list("abcdefgh")
     rows = [{name: "pq"[draw.random() < 0.2] for name in names} for _ in range(200)]

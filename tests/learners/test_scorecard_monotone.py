@@ -54,12 +54,13 @@ def test_it_is_monotone_after_every_row(seed, n_classes, declared):
 
 @settings(max_examples=5)
 @given(st.integers(0, 999))
+@pytest.mark.reference
 def test_the_ordered_filter_agrees_with_the_reference(seed):
     rows = contrary_rows(seed, 3, 240)
     model = trained(Scorecard(monotonic_cst=DIRECTIONS, class_order=[0, 10, 20]), rows[:110])
     card = model._state.card
-    card.clock["next_search"] = 10**6
-    filters, info = plain_filters(card), card.terms.info[: card.clock["used"][0]]
+    card.counters["next_search"] = 10**6
+    filters, info = plain_filters(card), card.terms.info[: card.counters["used"][0]]
     for x, y in rows[110:]:
         phi = plain_values(model, x)
         model.learn_one(x, y)

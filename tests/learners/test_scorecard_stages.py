@@ -20,12 +20,12 @@ def card_and_rows(seed, n_classes, **options):
     """Return a trained card, and rows that it can learn before its next search."""
     rows = [(x, y if n_classes == 3 else y == "big") for x, y in messy_rows(330, seed)]
     model = trained(Scorecard(max_rules=6, **options), rows[:300])
-    model._state.card.clock["next_search"] = 10**6
+    model._state.card.counters["next_search"] = 10**6
     return model, rows[300:]
 
 
 def plain_filters(card):
-    used = card.clock["used"][0]
+    used = card.counters["used"][0]
     return [
         reference.Filter(speed, w[:, :used], p[:used, :used], info["loss"], info["noise"])
         for speed, info, w, p in zip(SPEEDS, *card.filters.fields().values(), strict=True)
@@ -34,8 +34,10 @@ def plain_filters(card):
 
 def plain_values(model, x):
     card = model._state.card
-    phi = np.eye(card.clock["used"][0])[0]
-    for term, rule in zip(describing.word_terms(card, model._schema), model.rules(), strict=True):
+    phi = np.eye(card.counters["used"][0])[0]
+    for term, rule in zip(
+        describing.describe_terms(card, model._schema), model.rules(), strict=True
+    ):
         phi[term.slot] = reference.term_value(rule, x)
     return phi
 
@@ -49,6 +51,7 @@ def assert_same(card, filters):
 
 @few
 @given(SEEDS, CLASSES)
+@pytest.mark.reference
 def test_terms_and_filters_agree_with_the_reference(seed, n_classes):
     model, rows = card_and_rows(seed, n_classes)
     card = model._state.card
@@ -59,13 +62,14 @@ def test_terms_and_filters_agree_with_the_reference(seed, n_classes):
         assert card.recent.covered[300 + t, : len(phi)].tolist() == (phi != 0).tolist()
         for each in filters:
             each.drift(card.terms.info["kind"][: len(phi)] == RULE)
-            each.learn(phi, model.classes.index(y), weight / card.clock["mean_weight"][0])
-        assert reference.follow_leader(filters) == card.clock["leader"][0]
+            each.learn(phi, model.classes.index(y), weight / card.counters["mean_weight"][0])
+        assert reference.follow_leader(filters) == card.counters["leader"][0]
         assert_same(card, filters)
 
 
 @few
 @given(SEEDS, CLASSES)
+@pytest.mark.reference
 def test_search_agrees_with_the_reference(seed, n_classes):
     model, rows = card_and_rows(seed, n_classes)
     state = trained(model, rows)._state
@@ -73,7 +77,7 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     cuts.refresh(state)
     found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
     candidates.propose(state, found)
-    values, used = card.recent.rows[:330], card.clock["used"][0]
+    values, used = card.recent.rows[:330], card.counters["used"][0]
     n_scores = card.filters.weights.shape[1]
     g, h = (card.recent.moments[:330, i : 2 * n_scores : 2] for i in (0, 1))
     for parent in range(used):
@@ -102,10 +106,11 @@ def test_search_agrees_with_the_reference(seed, n_classes):
 
 @few
 @given(SEEDS, CLASSES)
+@pytest.mark.reference
 def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
     model, _ = card_and_rows(seed, n_classes)
     state, card = model._state, model._state.card
-    filters, last = plain_filters(card), card.clock["used"][0] - 1
+    filters, last = plain_filters(card), card.counters["used"][0] - 1
     kept = [0, last, *range(2, last)][:last]
     editing.drop(card, 1)
     for each in filters:
@@ -129,10 +134,11 @@ def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
 
 @few
 @given(SEEDS)
+@pytest.mark.reference
 def test_bins_agree_with_the_reference(seed):
     model = card_and_rows(seed, 2)[0]
     card, bins = model._state.card, model._state.bins
-    card.clock["next_cut"] = 0
+    card.counters["next_cut"] = 0
     cuts.refresh(model._state)
     for column, values in enumerate(card.recent.rows[:300].T):
         own, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]

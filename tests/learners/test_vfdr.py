@@ -28,6 +28,7 @@ SCENARIOS = [
     adaptive=st.booleans(),
     tie_threshold=st.sampled_from([0.05, 0.6]),
 )
+@pytest.mark.reference
 def test_agrees_with_the_reference(seed, combination, **options):
     options |= {"ordered": combination == "ordered", "grace_period": 25}
     options["combination"] = combination.replace("ordered", "first_hit")
@@ -50,6 +51,7 @@ def rival_rows(errors):
     return half + [({"a": not x["a"], "b": not x["b"]}, True) for x, _ in half]
 
 
+@pytest.mark.reference
 def test_worked_example():
     assert bound(VFDR()._criterion, 2, 200.0) == pytest.approx(0.18585, abs=1e-5)
     assert list(map(str, trained(VFDR(), rival_rows(20)).rules())) == ["IF a = False"]

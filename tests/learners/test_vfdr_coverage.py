@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrules.core.compiled import kernel
-from streamrules.core.literals import TEST
+from streamrules.core.kernels.conditions import CONDITION
+from streamrules.jit.compiling import kernel
 from streamrules.learners.vfdr import coverage
 
 
@@ -13,14 +14,16 @@ def _covering(index, row, out):
 
 
 @given(st.integers(0, 9999), st.integers(1, 40))
+@pytest.mark.reference
 def test_coverage_agrees_with_the_reference(seed, n_rules):
     draw = np.random.default_rng(seed)
     ranges = [(-np.inf, 1), (-np.inf, 2), (0, np.inf), (1, np.inf), (0.5, 1)]
-    tests = np.zeros((n_rules + 3, 3), TEST)
+    tests = np.zeros((n_rules + 3, 3), CONDITION)
     tests["column"] = draw.integers(5, size=tests.shape)
     tests["low"], tests["high"] = np.moveaxis(draw.choice(ranges, tests.shape), -1, 0)
     sizes, out = draw.integers(4, size=n_rules), np.zeros(n_rules, np.int64)
-    index = coverage.index_rules(coverage.empty_coverage(tests, 5), tests, sizes)
+    index = coverage.empty_coverage(tests, 5)
+    coverage.index_rules(index, tests, sizes.astype([("size", "i8")]), n_rules)
     for row in draw.choice([0, 1, 2, 3, np.nan], (20, 5)):
         expected = [
             rule

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from evaluators import cross_validate, experiment
 from streamrules import InputError, Scorecard
-from streamrules.core import dominance
+from streamrules.core.ordinal import dominance
 from streamrules.monotone import EHSMC, MID, OLM, OSDL, MonotoneKNN
 from streamrules.monotone.mid import ambiguity
 from tests.references import monotone as reference
@@ -38,6 +38,7 @@ def test_scikit_learn_checks(model):
     check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 
+@pytest.mark.reference
 def test_worked_example_of_olm():
     model = OLM().fit(D, LABELS)
     assert [str(rule) for rule in model.rules()] == [
@@ -54,6 +55,7 @@ def test_worked_example_of_olm():
         ("double_balanced", [1 / 6, 3 / 4, 1], 1, [1, 1, 1]),
     ],
 )
+@pytest.mark.reference
 def test_worked_example_of_osdl(variant, middle, median, side):
     model = OSDL(variant=variant).fit(D, LABELS)
     assert model.predict_proba([[2, 2], [1, 2]]).cumsum(1) == pytest.approx(
@@ -62,18 +64,21 @@ def test_worked_example_of_osdl(variant, middle, median, side):
     assert model.predict([[2, 2]]) == median
 
 
+@pytest.mark.reference
 def test_worked_example_of_knn():
     assert MonotoneKNN().fit(D, LABELS).labels_.tolist() == [0, 0, 0, 1, 1, 2, 0, 2]
     models = [MonotoneKNN(neighbors=kind).fit(D, LABELS) for kind in ("in_range", "out_range")]
     assert [model.predict([[3, 2.4]])[0] for model in models] == [2, 1]
 
 
+@pytest.mark.reference
 def test_worked_example_of_the_measures():
     assert dominance.non_monotonicity(D, LABELS) == pytest.approx(1 / 7)
     assert np.flatnonzero(~dominance.greedy_remove(D, LABELS)).tolist() == [1, 2]
     assert ambiguity(1, 3) == pytest.approx(0.6309, abs=1e-4)
 
 
+@pytest.mark.reference
 def test_worked_example_of_ehsmc():
     X = np.array([[0, 0], [0.1, 0.2], [0.4, 0.4], [0.5, 0.6], [0.7, 0.7], [0.9, 1], [1, 0.9]])
     y = np.array([0, 0, 1, 1, 0, 2, 2])
@@ -84,6 +89,7 @@ def test_worked_example_of_ehsmc():
 
 
 @given(SEEDS)
+@pytest.mark.reference
 def test_fitness_and_clashes_agree_with_the_reference(seed):
     X, y = noisy(seed)
     y = np.unique(y, return_inverse=True)[1]
@@ -100,6 +106,7 @@ def test_fitness_and_clashes_agree_with_the_reference(seed):
 
 
 @given(SEEDS)
+@pytest.mark.reference
 def test_relabelling_is_as_small_as_the_reference_finds(seed):
     X, y = noisy(seed, 8)[0], np.random.default_rng(seed).integers(3, size=8)
     clashes, mended = reference.clash_matrix(X, y), MonotoneKNN().fit(X, y).labels_

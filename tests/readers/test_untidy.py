@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evaluators import prequential
 from streamrules import IDRA, DataWarning, InputError, read
-from streamrules.readers import arff_syntax
+from streamrules.readers.formats import arff_syntax
 from tests.readers.test_csv import CLEAN, ROWS
 
 

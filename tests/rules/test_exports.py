@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from evaluators import compare
 from streamrules import CREA, IDRA, VFDR, CostSensitive, Scorecard
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
-from streamrules.rules.sql_terms import literal
+from streamrules.rules.export.sql_terms import literal
 from tests.samples import EAGER_LEARNERS, as_frame, messy_rows, trained
 
 MODELS = {

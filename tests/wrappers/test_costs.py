@@ -3,7 +3,7 @@ from river import naive_bayes
 
 from evaluators import prequential
 from generators import SEA
-from streamrules import IDRA, CostSensitive, Discretizer, InputError
+from streamrules import IDRA, CostSensitive, InputError
 
 COSTS = {True: {False: 10}, False: {True: 1}}
 
@@ -38,8 +38,8 @@ def test_a_decision_that_is_no_class_leaves_the_auc_alone():
     assert priced.auc == plain.auc
 
 
-def test_a_wrapped_pipeline_has_no_rules():
-    model = CostSensitive(Discretizer() | IDRA(), {True: {False: 9}, False: {True: 1}})
+def test_a_learner_without_rules_has_none_to_show():
+    model = CostSensitive(naive_bayes.GaussianNB(), COSTS)
     assert prequential(model, SEA(concept_length=9, seed=1), history=True).history == {}
     with pytest.raises(InputError, match="has no rules"):
         model.rules()

@@ -1,4 +1,4 @@
-"""What CREA and IDRA share: the warm-up, and the table that it leads to."""
+"""The base of CREA and IDRA: the warm-up, and the rule table that it leads to."""
 
 from __future__ import annotations
 
@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Doubles, Floats, Ints, enlarged
-from streamrules.core.binning import bin_edges, checked_binning, checked_bins, range_conditions
-from streamrules.core.compiled import direct
-from streamrules.core.errors import listing, warn
-from streamrules.core.instructions import SPAN
+from streamrules.core.errors import listing
+from streamrules.core.kernels.binning import (
+    bin_edges,
+    checked_binning,
+    checked_bins,
+    range_conditions,
+)
 from streamrules.core.learner import RuleLearner
+from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
+from streamrules.jit.compiling import direct
+from streamrules.jit.instructions import SPAN
 from streamrules.learners.idra import induction, kernels
 from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
-from streamrules.learners.idra.table import CLOCK, RULE, Table
+from streamrules.learners.idra.table import COUNTERS, RULE, Table, check_table
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 from streamrules.rules.values import FeatureName
 
@@ -28,6 +33,7 @@ class TableLearner(RuleLearner[Table]):
     """Holds `warmup` rows, then fixes the features and their bins and extracts the first rules."""
 
     _kernels = kernels.KERNELS
+    _sizing_arguments = "warmup and bins"
 
     def __init__(
         self,
@@ -51,24 +57,20 @@ class TableLearner(RuleLearner[Table]):
         yield {}
         yield {"warmup": 20}
 
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"binning", "max_features", "features"} if len(self._state.buffer) else set()
+
     @abc.abstractmethod
-    def _start(self) -> None:
-        """Decide which of the freshly extracted rules answer."""
+    def _started(self, table: Table) -> Table:
+        """Give freshly extracted rules room to grow, and decide which of them answer."""
 
-    def _first_capacity(self, size: int) -> int:
-        return size + 1
-
-    @property
-    def n_rules(self) -> int:
-        return int(self._state.clock["deciding"][0])
-
-    @property
-    def _size(self) -> int:
-        return int(self._state.clock["size"][0])
+    def _count_rules(self) -> int:
+        return int(self._state.counters["deciding"][0])
 
     def _columns_read(self) -> list[int] | None:
         table = self._state
-        may_warm_up = len(table.buffer) or table.clock["watched"][0]
+        may_warm_up = len(table.buffer) or table.counters["watched"][0]
         return None if may_warm_up else sorted(table.columns.tolist())
 
     def _begin_warmup(self, class_counts: Floats) -> None:
@@ -77,7 +79,7 @@ class TableLearner(RuleLearner[Table]):
     def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> Table:
         width = len(columns)
         return Table(
-            clock=np.zeros(1, CLOCK),
+            counters=np.zeros(1, COUNTERS),
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
             edges=np.full((width, -(-self.bins // SPAN) * SPAN), np.inf),
@@ -99,21 +101,26 @@ class TableLearner(RuleLearner[Table]):
             buffer=np.hstack([held, table.buffer[:, -2:]]),
         )
 
-    def _reserve(self, capacity: int) -> None:
-        table = self._state
-        self._state = table.replace(
-            keys=enlarged(table.keys, (capacity, table.keys.shape[1])),
-            counts=enlarged(table.counts, (capacity, self._n_classes)),
-            rules=enlarged(table.rules, (capacity,)),
-        )
+    def _sized_like(self, saved: dict[str, Any]) -> Table:
+        buffer_rows = self.warmup if len(saved["buffer"]) else 0
+        table = self._empty_table(self._state.class_counts, saved["columns"].tolist(), buffer_rows)
+        masks = enlarged(table.masks, (len(saved["masks"]), table.masks.shape[1]))
+        table = table.replace(masks=masks, mask_users=masks[:, 0])
+        return table.with_room(len(saved["keys"]))
 
-    def _upkeep(self) -> None:
-        """End the warm-up."""
+    def _check_state(self, blank: Table) -> None:
+        check_table(self._state, self._schema.is_categorical(self._n_features), self.bins)
+
+    def _maintain(self) -> None:
+        if 0 < len(self._state.buffer) == self._state.counters["buffered"][0]:
+            self._end_warmup()
+
+    def _end_warmup(self) -> None:
         buffer = self._state.buffer
         labels = induction.Labels(
             buffer[:, -2].astype(np.int64), buffer[:, -1].copy(), self._n_classes
         )
-        candidates = self._candidates(buffer)
+        candidates, warnings = self._candidates(buffer)
         edges = self._edges(buffer, candidates)
         codes = induction.value_codes(buffer, candidates, edges)
         ranking = np.argsort(-induction.gain_ratios(codes, labels), kind="stable")
@@ -123,8 +130,8 @@ class TableLearner(RuleLearner[Table]):
         table = self._empty_table(self._state.class_counts, [candidates[i] for i in chosen], 0)
         table.edges[:] = edges[chosen]
         table.seen[np.arange(len(chosen)), codes] = True
-        self._install(table, *induction.extract_rules(codes, labels))
-        self._start()
+        self._state = self._started(_with_rules(table, *induction.extract_rules(codes, labels)))
+        self._warnings += warnings
 
     def _edges(self, buffer: Floats, columns: list[int]) -> Floats:
         edges = np.full((len(columns), self._state.edges.shape[1]), np.inf)
@@ -136,23 +143,24 @@ class TableLearner(RuleLearner[Table]):
                 line[: len(own)] = own
         return edges
 
-    def _candidates(self, buffer: Floats) -> list[int]:
-        """Return the columns that rules may test, by name, and warn of those left out."""
+    def _candidates(self, buffer: Floats) -> tuple[list[int], list[str]]:
+        """Return the columns that rules may test, by name, and warnings of the others."""
+        warnings = []
         names, categories = self._schema.names.by_code, self._schema.categories
         columns = self._schema.columns_by_name(self._n_features).tolist()
         if self.features:
             if absent := [name for name in self.features if name not in names[: self._n_features]]:
-                warn(f"{self} saw no value of {listing(absent)} during its warm-up")
+                warnings.append(f"{self} saw no value of {listing(absent)} during its warm-up")
             columns = [column for column in columns if names[column] in self.features]
         alike = ((buffer == buffer[0]) | (np.isnan(buffer) & np.isnan(buffer[0]))).all(axis=0)
         constant = {column for column in columns if alike[column]}
         if constant:
-            warn(
+            warnings.append(
                 f"{self} found {listing(names[c] for c in sorted(constant))} constant during its "
                 f"warm-up of {self.warmup:,} rows; a longer warmup may give better rules"
             )
         if self.features:
-            return list(columns)
+            return list(columns), warnings
         columns = [column for column in columns if column not in constant]
         unique = {
             c for c in columns if induction.looks_like_identifier(buffer[:, c], c in categories)
@@ -160,34 +168,16 @@ class TableLearner(RuleLearner[Table]):
         if len(unique) == len(columns):  # A lone rising number is better than nothing.
             unique &= set(categories)
         if unique:
-            warn(
+            warnings.append(
                 f"{self} left out {listing(names[c] for c in sorted(unique))} as an identifier or "
                 "time stamp; name the columns in features= to use it"
             )
-        return [column for column in columns if column not in unique]
-
-    def _install(self, table: Table, keys: Ints, counts: Floats) -> None:
-        records = np.zeros(len(keys), RULE)
-        records["weight"], records["parent"] = counts.sum(axis=1), NONE
-        masks = {(0,) * table.keys.shape[1]: 0}
-        blanks = map(tuple, packed(ANY * (keys == ANY)).tolist())
-        records["mask"] = [masks.setdefault(mask, len(masks)) for mask in blanks]
-        users = np.bincount(records["mask"], minlength=1)
-        users[0] = 0
-        table.clock["size"] = len(keys)
-        self._state = table.replace(
-            keys=packed(keys),
-            counts=counts,
-            rules=records,
-            masks=np.array(list(masks), np.int64),
-            mask_users=users,
-        )
-        self._reserve(self._first_capacity(len(keys)))
+        return [column for column in columns if column not in unique], warnings
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         table = self._state
         if row is None:
-            deciding = np.flatnonzero(table.rules["decides"][: self._size])
+            deciding = np.flatnonzero(table.rules["decides"][: table.size])
             shown = deciding[np.argsort(-table.counts[deciding].sum(1), kind="stable")].tolist()
         else:
             index = direct[kernels.covering_rule](table, row)
@@ -217,3 +207,21 @@ class TableLearner(RuleLearner[Table]):
                 )
             else:
                 yield from range_conditions(name, self._state.edges[feature], code)
+
+
+def _with_rules(table: Table, keys: Ints, counts: Floats) -> Table:
+    records = np.zeros(len(keys), RULE)
+    records["weight"], records["parent"] = counts.sum(axis=1), NONE
+    masks = {(0,) * table.keys.shape[1]: 0}
+    blanks = map(tuple, packed(ANY * (keys == ANY)).tolist())
+    records["mask"] = [masks.setdefault(mask, len(masks)) for mask in blanks]
+    users = np.bincount(records["mask"], minlength=1)
+    users[0] = 0
+    table.counters["size"] = len(keys)
+    return table.replace(
+        keys=packed(keys),
+        counts=counts,
+        rules=records,
+        masks=np.array(list(masks), np.int64),
+        mask_users=users,
+    )

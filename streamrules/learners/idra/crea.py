@@ -1,17 +1,20 @@
-"""CREA: rules extracted once."""
+"""The CREA learner, whose rules are extracted once."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Flags, Floats
-from streamrules.core.compiled import direct
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.jit.arrays import Flags, Floats
+from streamrules.jit.compiling import direct
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.revision import ROUNDING, even_support
+from streamrules.learners.idra.table import Table
 from streamrules.rules.values import FeatureName
 
 
+@locked_arguments
 class CREA(TableLearner):
     """Rules extracted once, from the warm-up rows, in the manner of ID3.
 
@@ -67,15 +70,23 @@ class CREA(TableLearner):
             "significance", significance, "support", "regions", "none"
         )
 
-    def _start(self) -> None:
-        table = self._state
-        counts = table.counts[: self._size]
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"significance", *super()._mutable_attributes} if len(self._state.buffer) else set()
+
+    def _check_state(self, blank: Table) -> None:
+        super()._check_state(blank)
+        arguments.check_range("until_check", self._state.counters["until_check"], 1)
+
+    def _started(self, table: Table) -> Table:
+        counts = table.counts[: table.size]
         support = counts.sum(axis=1) / table.class_counts.sum()
         confidence = counts.max(axis=1) / counts.sum(axis=1)
         even = direct[even_support](table)
         kept = significant(support, confidence, even, 1 / self._n_classes, self.significance)
-        table.rules["decides"][: self._size] = kept
-        table.clock["deciding"] = kept.sum()
+        table.rules["decides"][: table.size] = kept
+        table.counters["deciding"] = kept.sum()
+        return table.with_room(table.size + 1)
 
 
 def significant(

@@ -1,16 +1,17 @@
-"""IDRA: CREA's rules, kept up to date."""
+"""The IDRA learner, which keeps CREA's rules up to date."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Flags
-from streamrules.core.compiled import direct
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.jit.arrays import Flags
+from streamrules.jit.compiling import direct
 from streamrules.learners.idra import revision
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.keys import NONE
-from streamrules.learners.idra.table import RETIRED, remove
+from streamrules.learners.idra.table import RETIRED, Table, remove
 from streamrules.rules.values import FeatureName
 
 _KEPT_WHEN_FULL = 0.75
@@ -18,6 +19,7 @@ _KEPT_WHEN_FULL = 0.75
 _FIRST_CAPACITY = 2500
 
 
+@locked_arguments
 class IDRA(TableLearner):
     """The Incremental Decision Rules Algorithm: soft rules that never overlap.
 
@@ -89,74 +91,61 @@ class IDRA(TableLearner):
         self.max_rules = arguments.whole("max_rules", max_rules, 1)
         self.restart_after = arguments.optional_whole("restart_after", restart_after, 1)
 
-    def _first_capacity(self, size: int) -> int:
-        return max(size, min(_FIRST_CAPACITY, self.max_rules)) + 1
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        always = {"check_every", "entropy_tolerance", "fading", "max_rules"}
+        in_warmup = {"restart_after"} if len(self._state.buffer) else set()
+        return always | in_warmup | super()._mutable_attributes
 
-    def _start(self) -> None:
-        self._state.clock["watched"] = self.restart_after is not None
-        self._make_room()
-        self._revise()
+    def _started(self, table: Table) -> Table:
+        table.counters["watched"] = self.restart_after is not None
+        capacity = max(table.size, min(_FIRST_CAPACITY, self.max_rules)) + 1
+        table = self._with_free_slot(table.with_room(capacity))
+        direct[revision.choose_decision_rules](table, self.check_every)
+        return table
 
-    def _upkeep(self) -> None:
-        if len(self._state.buffer):
-            super()._upkeep()
-            return
-        if self._size == len(self._state.keys):
-            self._make_room()
-        if self._state.clock["until_check"][0] == 0:
-            self._check()
-
-    def _check(self) -> None:
+    def _maintain(self) -> None:
         table = self._state
-        if self.restart_after and self._poor_checks() == self.restart_after:
+        if len(table.buffer):
+            super()._maintain()
+            return
+        if table.size == len(table.keys):
+            self._state = table = self._with_free_slot(table)
+        counters = table.counters[0]
+        if counters["until_check"]:
+            return
+        poor = counters["watched"] and counters["advantage"] <= 0
+        poor_checks = int(counters["poor_checks"]) + 1 if poor else 0
+        if poor_checks == self.restart_after:
             self._begin_warmup(np.zeros(self._n_classes))
-            return
-        direct[revision.replace_impure](table, float(self.entropy_tolerance))
-        if self.fading < 1:
-            table.counts[: self._size] *= self.fading
-            table.rules["weight"][: self._size] *= self.fading
-            table.class_counts[:] *= self.fading
-        self._revise()
+        else:
+            settings = self.entropy_tolerance, self.fading, self.check_every
+            direct[revision.revise](table, *settings, poor_checks)
 
-    def _poor_checks(self) -> int:
-        """Count the checks in a row, this one included, that found no lead over the majority."""
-        clock = self._state.clock[0]
-        clock["poor_checks"] = clock["poor_checks"] + 1 if clock["advantage"] <= 0 else 0
-        clock["advantage"] = 0
-        return int(clock["poor_checks"])
-
-    def _revise(self) -> None:
-        direct[revision.choose_decision_rules](self._state)
-        self._state.clock["until_check"] = self.check_every
-
-    def _make_room(self) -> None:
-        """Leave the table within `max_rules`, with space for the next row's rule."""
-        if self._size > self.max_rules:
-            retired = self._state.rules["parent"][: self._size] == RETIRED
+    def _with_free_slot(self, table: Table) -> Table:
+        """Return the table within `max_rules`, with space for the next row's rule."""
+        if table.size > self.max_rules:
+            retired = table.rules["parent"][: table.size] == RETIRED
             if retired.any():
-                self._remove(retired)
-        if self._size > self.max_rules:
-            self._evict(self._size - max(int(self.max_rules * _KEPT_WHEN_FULL), 1))
-        table = self._state
-        if len(table.keys) > self.max_rules + 1:  # The warm-up yielded more than may be kept.
-            room = slice(self.max_rules + 1)
-            self._state = table.replace(
-                keys=table.keys[room].copy(),
-                counts=table.counts[room].copy(),
-                rules=table.rules[room].copy(),
-            )
-        elif self._size == len(table.keys):
-            self._reserve(min(4 * self._size, self.max_rules + 1))
+                _remove(table, retired)
+        if table.size > self.max_rules:
+            _evict(table, table.size - max(int(self.max_rules * _KEPT_WHEN_FULL), 1))
+        if len(table.keys) > self.max_rules + 1:
+            return table.with_room(self.max_rules + 1)
+        if table.size == len(table.keys):
+            return table.with_room(min(4 * table.size, self.max_rules + 1))
+        return table
 
-    def _evict(self, count: int) -> None:
-        """Drop the least supported rules, the newest first, and the children of those."""
-        table = self._state
-        support = table.rules["weight"][: self._size].copy()
-        bar = np.partition(support, count - 1)[count - 1]
-        doomed = support < bar
-        doomed[np.flatnonzero(support == bar)[doomed.sum() - count :]] = True
-        parents = table.rules["parent"][: self._size]
-        self._remove(doomed | ((parents != NONE) & doomed[parents]))
 
-    def _remove(self, doomed: Flags) -> None:
-        direct[remove](self._state, doomed, np.empty(len(doomed), np.int64))
+def _evict(table: Table, count: int) -> None:
+    """Drop the least supported rules, the newest first, and the children of those."""
+    support = np.fmax(table.rules["weight"][: table.size], 0)  # With NaN, none would go.
+    bar = np.partition(support, count - 1)[count - 1]
+    doomed = support < bar
+    doomed[np.flatnonzero(support == bar)[doomed.sum() - count :]] = True
+    parents = table.rules["parent"][: table.size]
+    _remove(table, doomed | ((parents != NONE) & doomed[parents]))
+
+
+def _remove(table: Table, doomed: Flags) -> None:
+    direct[remove](table, doomed, np.empty(len(doomed), np.int64))

@@ -1,14 +1,14 @@
-"""From warm-up rows to first rules: choosing features, and ID3 without a tree."""
+"""Extracting the first rules from the warm-up rows, by gain ratio and ID3."""
 
 import math
 
 import numpy as np
 
-from streamrules.core.arrays import Floats, Ints
-from streamrules.core.bundle import Bundle
-from streamrules.core.compiled import direct, inlined, kernel
-from streamrules.core.numeric import entropy, fill, first_largest, total
+from streamrules.core.kernels.numeric import entropy, fill, first_largest, total
 from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.bundle import Bundle
+from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.idra.keys import ANY, MISSING
 from streamrules.learners.idra.table import value_code
 

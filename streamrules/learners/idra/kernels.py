@@ -1,11 +1,11 @@
-"""What CREA and IDRA do with each row."""
+"""The kernels that predict and learn one row in CREA and IDRA."""
 
-from streamrules.core.arrays import Doubles, Floats, Packed
-from streamrules.core.compiled import inlined, kernel
-from streamrules.core.instructions import as_array
-from streamrules.core.numeric import copy, first_largest, normalise
-from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
+from streamrules.core.kernels.numeric import copy, first_largest, normalise
+from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.instructions import as_array
 from streamrules.learners.idra.keys import NONE, code_in
 from streamrules.learners.idra.table import Table, add, locate
 
@@ -26,12 +26,12 @@ def _answer(table: Table, row: Floats, out: Floats) -> int:
 
 @inlined
 def _hold_for_warmup(table: Table, row: Floats, label: int, weight: float) -> bool:
-    clock = table.clock[0]
-    held = table.buffer[clock["buffered"]]
+    counters = table.counters[0]
+    held = table.buffer[counters["buffered"]]
     copy(row, held[:-2])
     held[-2], held[-1] = label, weight
-    clock["buffered"] += 1
-    return bool(clock["buffered"] == len(table.buffer))
+    counters["buffered"] += 1
+    return bool(counters["buffered"] == len(table.buffer))
 
 
 @inlined
@@ -54,10 +54,10 @@ def _credit(table: Table, rule: int, label: int, weight: float) -> None:
 @inlined
 def _count(table: Table, label: int, weight: float) -> None:
     rule, exact = table.found[0], table.found[1]
-    if table.clock[0]["watched"] and _decides(table, rule):
+    if table.counters[0]["watched"] and _decides(table, rule):
         right = first_largest(table.counts[rule]) == label
         majority_right = first_largest(table.class_counts) == label
-        table.clock[0]["advantage"] += weight * (int(right) - int(majority_right))
+        table.counters[0]["advantage"] += weight * (int(right) - int(majority_right))
     if exact == NONE and _note_values(table):
         exact = add(table, rule)
     if exact != NONE:
@@ -68,16 +68,16 @@ def _count(table: Table, label: int, weight: float) -> None:
 
 @inlined
 def _update(table: Table, row: Floats, label: int, weight: float) -> bool:
-    clock = table.clock[0]
+    counters = table.counters[0]
     if len(table.buffer) > 0:
         table.class_counts[label] += weight
         return _hold_for_warmup(table, row, label, weight)
-    if clock["until_check"] == 0:
+    if counters["until_check"] == 0:
         return False
     _count(table, label, weight)
     table.class_counts[label] += weight
-    clock["until_check"] -= 1
-    return bool(clock["until_check"] == 0 or clock["size"] == len(table.keys))
+    counters["until_check"] -= 1
+    return bool(counters["until_check"] == 0 or counters["size"] == len(table.keys))
 
 
 @kernel
@@ -88,17 +88,17 @@ def covering_rule(table: Table, row: Doubles) -> int:
 
 @kernel
 def predict(table: Table, row: Packed, out: Doubles) -> int:
-    return ask(locate, _answer, table, row, out)
+    return predict_row(locate, _answer, table, row, out)
 
 
 @kernel
 def learn(table: Table, row: Packed, label: int, weight: float) -> int:
-    return teach(locate, _update, table, row, label, weight)
+    return learn_row(locate, _update, table, row, label, weight)
 
 
 @kernel
-def run(table: Table, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    return interleave(locate, _answer, _update, table, lessons, start, stop)
+def run(table: Table, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+    return run_rows(locate, _answer, _update, table, batch, n_predicted, n_learned)
 
 
 KERNELS = Kernels(predict, learn, run)

@@ -5,9 +5,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.arrays import Ints
-from streamrules.core.compiled import inlined, kernel
 from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Ints
+from streamrules.jit.compiling import inlined, kernel
 
 Slots: TypeAlias = NDArray[np.int32]
 

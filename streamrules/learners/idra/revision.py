@@ -1,7 +1,7 @@
 """IDRA's periodic check: which rules stay, and which of them decide."""
 
-from streamrules.core.compiled import inlined, kernel
-from streamrules.core.numeric import entropy, total
+from streamrules.core.kernels.numeric import entropy, scale, total
+from streamrules.jit.compiling import inlined, kernel
 from streamrules.learners.idra.keys import NONE
 from streamrules.learners.idra.table import RETIRED, Table
 
@@ -17,8 +17,8 @@ def _retire(table: Table, index: int) -> None:
     table.keys[index, 0] = NONE  # No row has this key.
 
 
-@kernel
-def replace_impure(table: Table, tolerance: float) -> None:
+@inlined
+def _replace_impure(table: Table, tolerance: float) -> None:
     """Let their children take over from the partial rules whose entropy is above the tolerance."""
     partial = index = retired = 0
     for mask in range(len(table.mask_users)):
@@ -30,7 +30,7 @@ def replace_impure(table: Table, tolerance: float) -> None:
                 _retire(table, index)
                 retired += 1
         index += 1
-    for index in range(table.clock[0]["size"] if retired else 0):
+    for index in range(table.counters[0]["size"] if retired else 0):
         parent = table.rules[index]["parent"]
         if (parent >= 0) & (table.rules[max(parent, 0)]["parent"] == RETIRED):
             table.rules[index]["parent"] = NONE
@@ -49,9 +49,9 @@ def even_support(table: Table) -> float:
 
 
 @kernel
-def choose_decision_rules(table: Table) -> None:
-    """Let the rules at or above the lower support axis decide."""
-    size, ceiling = table.clock[0]["size"], even_support(table) * total(table.class_counts)
+def choose_decision_rules(table: Table, n_rows: int) -> None:
+    """Let the rules at or above the lower support axis decide, for so many rows."""
+    size, ceiling = table.counters[0]["size"], even_support(table) * total(table.class_counts)
     low_weight, low_rules, deciding = 0.0, 0, 0
     for index in range(size):
         weight = table.rules[index]["weight"]
@@ -64,4 +64,17 @@ def choose_decision_rules(table: Table) -> None:
         decides = (rule["parent"] == NONE) & (weight >= axis) & (weight > 0)
         rule["decides"] = decides
         deciding += int(decides)
-    table.clock[0]["deciding"] = deciding
+    table.counters[0]["deciding"], table.counters[0]["until_check"] = deciding, n_rows
+
+
+@kernel
+def revise(table: Table, tolerance: float, fading: float, n_rows: int, poor_checks: int) -> None:
+    """Make a whole check, in one kernel so that nothing can interrupt it."""
+    table.counters[0]["poor_checks"], table.counters[0]["advantage"] = poor_checks, 0.0
+    _replace_impure(table, tolerance)
+    if fading < 1:
+        for index in range(table.counters[0]["size"]):
+            scale(table.counts[index], fading)
+            table.rules[index]["weight"] *= fading
+        scale(table.class_counts, fading)
+    choose_decision_rules(table, n_rows)

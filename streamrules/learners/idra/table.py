@@ -6,10 +6,13 @@ and then blanked by each of the few `masks` that partial rules have.
 
 import numpy as np
 
-from streamrules.core.arrays import Flags, Floats, Ints, Records
-from streamrules.core.bundle import Bundle, derived
-from streamrules.core.compiled import direct, inlined, kernel
-from streamrules.core.numeric import count_below
+from streamrules.core.arguments import check_range
+from streamrules.core.kernels.numeric import count_below
+from streamrules.core.kernels.steps import LearnerState
+from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.jit.bundle import derived
+from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.idra.keys import (
     CODE_BITS,
     CODES_PER_WORD,
@@ -29,7 +32,7 @@ A rule that has been replaced by its children is RETIRED, and keeps its place un
 `mask` is a row of `Table.masks`, and 0 unless the rule is partial.
 """
 
-CLOCK = np.dtype(
+COUNTERS = np.dtype(
     [
         ("size", "i8"),  # rules stored
         ("deciding", "i8"),  # decision rules among them
@@ -42,8 +45,10 @@ CLOCK = np.dtype(
 )
 
 
-class Table(Bundle):
-    clock: Records
+class Table(LearnerState):
+    """The rules of CREA or IDRA, or during a warm-up, the rows that they will be made from."""
+
+    counters: Records
     class_counts: Floats
     columns: Ints  # the chosen features
     edges: Floats  # [feature, edge], padded with infinity to whole SPANs; NaN for a category
@@ -55,11 +60,23 @@ class Table(Bundle):
     mask_users: Ints  # how many partial rules have each mask
     buffer: Floats  # [warm-up row, column]; the last two columns are label and weight
 
+    @property
+    def size(self) -> int:
+        return int(self.counters["size"][0])
+
+    def with_room(self, capacity: int) -> "Table":
+        """Return a table that holds the same rules, with room for so many."""
+        return self.replace(
+            keys=enlarged(self.keys[:capacity], (capacity, self.keys.shape[1])),
+            counts=enlarged(self.counts[:capacity], (capacity, self.counts.shape[1])),
+            rules=enlarged(self.rules[:capacity], (capacity,)),
+        )
+
     @derived
     def slots(self) -> Slots:
-        """Mostly empty, since each collision costs a mispredicted branch."""
+        """A hash table of the keys, mostly empty since a collision costs a mispredicted branch."""
         slots = np.empty(1 << (6 * len(self.keys)).bit_length(), np.int32)
-        direct[index_keys](slots, self.keys, int(self.clock["size"][0]))
+        direct[index_keys](slots, self.keys, self.size)
         return slots
 
     @derived
@@ -69,7 +86,7 @@ class Table(Bundle):
 
     @derived
     def key(self) -> Ints:
-        """The located row's."""
+        """The key of the located row."""
         return np.zeros(self.keys.shape[1], np.int64)
 
     @derived
@@ -80,6 +97,29 @@ class Table(Bundle):
     def found(self) -> Ints:
         """The rule that covers the located row, and the one with exactly its key."""
         return np.zeros(2, np.int64)
+
+
+def check_table(table: Table, categorical: Flags, bins: int) -> None:
+    """Refuse a loaded table that would make a kernel index out of bounds."""
+    counters, rules = table.counters[0], table.rules[: table.size]
+    check_range("size", table.size, len(table.keys) + 1)
+    check_range("keys", len(table.keys) + len(table.buffer), 2**30, 1)
+    check_range("buffered", counters["buffered"], len(table.buffer) + 1)
+    check_range("until_check", counters["until_check"], 2**62 + 1)
+    check_range("columns", table.columns, len(categorical))
+    check_range("parent", rules["parent"] - np.arange(len(rules)), 0, -(2**30))
+    check_range("parent", rules["parent"], len(rules), RETIRED)
+    check_range("keys", table.keys[: table.size, 0][rules["parent"] == RETIRED], 0, NONE)
+    check_range("mask", rules["mask"], len(table.masks))
+    users = np.bincount(rules["mask"], minlength=len(table.masks))
+    if table.mask_users.tolist() != [0, *users[1:].tolist()]:
+        raise ValueError("'mask_users' does not match the rules")
+    edges = table.edges[~categorical[table.columns]]
+    if np.isnan(edges).any() or (edges[:, bins - 1 :] != np.inf).any():
+        raise ValueError("'edges' does not match bins")
+    held = table.buffer[: counters["buffered"]]
+    check_range("buffer", held[:, -2], len(table.class_counts))
+    check_range("buffer", np.nan_to_num(held[:, :-2][:, categorical]), POOLED + 1)
 
 
 @inlined
@@ -128,8 +168,8 @@ def locate(table: Table, row: Floats) -> None:
 @inlined
 def add(table: Table, parent: int) -> int:
     """Store a rule for the located row."""
-    index: int = table.clock[0]["size"]
-    table.clock[0]["size"] += 1
+    index: int = table.counters[0]["size"]
+    table.counters[0]["size"] += 1
     for word in range(len(table.key)):
         table.keys[index, word] = table.key[word]
     for label in range(table.counts.shape[1]):
@@ -159,5 +199,5 @@ def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
         new["weight"], new["mask"], new["decides"] = old["weight"], old["mask"], old["decides"]
         deciding += int(new["decides"])
         size += 1
-    table.clock[0]["size"], table.clock[0]["deciding"] = size, deciding
+    table.counters[0]["size"], table.counters[0]["deciding"] = size, deciding
     index_keys(table.slots, table.keys, size)

@@ -1,1 +1,1 @@
-"""Scorecard: terms (what is tested), filters (their points) and search (which terms)."""
+"""The Scorecard learner: its terms, the filters that give them points, and the search for them."""

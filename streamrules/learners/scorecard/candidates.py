@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrules.core.arrays import Floats, Ints, Records
-from streamrules.core.compiled import inlined, kernel
-from streamrules.core.lanes import LANES
-from streamrules.core.numeric import add_lanes, copy, fill
+from streamrules.core.kernels.numeric import add_vector, copy, fill
+from streamrules.jit.arrays import Floats, Ints, Records
+from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled
 from streamrules.learners.scorecard.links import held_rows
@@ -56,11 +56,11 @@ def _fill_histogram(state: State, parent: int, work: Workspace, n_columns: int) 
             fill(work.histogram[position, code], 0.0)
     for i in range(n_rows):
         moments, codes = recent.moments[work.rows[i]], state.bins.codes[work.rows[i]]
-        for group in range(width // LANES):
-            add_lanes(work.whole, 1.0, moments, group * LANES)
+        for group in range(width // VECTOR_SIZE):
+            add_vector(work.whole, 1.0, moments, group * VECTOR_SIZE)
             for position in range(n_columns):
                 sums = work.histogram[position, codes[work.columns[position]]]
-                add_lanes(sums, 1.0, moments, group * LANES)
+                add_vector(sums, 1.0, moments, group * VECTOR_SIZE)
 
 
 @inlined
@@ -144,7 +144,7 @@ def _try_cuts(state: State, position: int, work: Workspace, sign: int, best: Rec
 
 @inlined
 def _has_slope(card: Card, column: int) -> bool:
-    for slot in range(card.clock[0]["used"]):
+    for slot in range(card.counters[0]["used"]):
         if card.terms.info[slot]["kind"] == SLOPE and card.terms.tests[slot, 0]["column"] == column:
             return True
     return False
@@ -205,7 +205,7 @@ def propose(state: State, out: Records) -> None:
     """Write each parent's best candidate in its slot of `out`, and the best slope in the last."""
     card, work = state.card, state.work
     n_columns = _varying_columns(state.bins, held_rows(card), work.columns)
-    for parent in range(card.clock[0]["used"]):
+    for parent in range(card.counters[0]["used"]):
         term = card.terms.info[parent]
         if term["kind"] == BASE or (
             term["kind"] == RULE and term["size"] < card.terms.tests.shape[1]

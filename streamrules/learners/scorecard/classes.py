@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streamrules.core.arrays import enlarged
-from streamrules.core.compiled import direct
-from streamrules.core.lanes import padded
+from streamrules.jit.arrays import enlarged
+from streamrules.jit.compiling import direct
+from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
 from streamrules.learners.scorecard.links import refresh_moments
 from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms
@@ -17,14 +17,14 @@ _BEYOND = 2.0
 
 def with_classes(card: Card, count: int) -> Card:
     """Give each class a score once there are more than two. A new one starts at the mean, 0."""
-    card.clock["classes"] = count
+    card.counters["classes"] = count
     if count <= 2:
         return card
     weights, logits = card.filters.weights, card.recent.logits
     if weights.shape[1] == 1:
         weights = np.concatenate([-weights / 2, weights / 2], axis=1)
         logits = np.concatenate([-logits / 2, logits / 2], axis=1)
-    card.clock["link"] = SOFTMAX
+    card.counters["link"] = SOFTMAX
     n_filters, _, slots = weights.shape
     card = card.replace(
         filters=card.filters.replace(weights=enlarged(weights, (n_filters, count, slots))),
@@ -47,7 +47,7 @@ def with_grades(card: Card, ranked: list[int]) -> Card:
         if known and label not in known:
             card = _with_late_cutoff(card, grade)
             known.insert(grade, label)
-    card.clock["classes"] = len(ranked)
+    card.counters["classes"] = len(ranked)
     card = card.replace(ranked=np.array(ranked, np.int64))
     direct[refresh_moments](card)
     return card
@@ -55,7 +55,7 @@ def with_grades(card: Card, ranked: list[int]) -> Card:
 
 def _with_late_cutoff(card: Card, grade: int) -> Card:
     """A class between two others starts with no room between its cut-offs."""
-    count = int(card.clock["cutoffs"][0])
+    count = int(card.counters["cutoffs"][0])
     slot = min(grade, count) + 1
     card = _with_cutoff(card, slot)
     if count:
@@ -67,10 +67,10 @@ def _with_late_cutoff(card: Card, grade: int) -> Card:
 
 
 def _with_cutoff(card: Card, slot: int) -> Card:
-    card.clock["used"] += 1
-    card.clock["cutoffs"] += 1
-    # Room is added a lane at a time; that wastes a little, but the arrays stay padded.
-    count = int(card.clock["cutoffs"][0])
+    card.counters["used"] += 1
+    card.counters["cutoffs"] += 1
+    # Room is added a vector at a time; that wastes a little, but the arrays stay padded.
+    count = int(card.counters["cutoffs"][0])
     extra = padded(count) - padded(count - 1)
 
     def opened(array: np.ndarray, *axes: int) -> np.ndarray:

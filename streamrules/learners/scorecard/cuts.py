@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import direct, inlined, kernel
-from streamrules.core.numeric import count_below, fill, roundest
+from streamrules.core.kernels.numeric import count_below, fill, roundest
 from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, Bins, State
 
@@ -18,20 +18,20 @@ def refresh(state: State) -> bool:
 
     Return whether they were.
     """
-    clock, rows, bins = state.card.clock[0], state.card.recent.rows, state.bins
-    seen = int(clock["rows"])
-    first = max(int(clock["binned"]), seen - len(rows))
-    due = bool(seen >= clock["next_cut"])
+    counters, rows, bins = state.card.counters[0], state.card.recent.rows, state.bins
+    seen = int(counters["rows"])
+    first = max(int(counters["binned"]), seen - len(rows))
+    due = bool(seen >= counters["next_cut"])
     if due:
         columns = rows[:seen].T.copy()
         columns.sort()  # NumPy's vectorised sort is many times faster than a compiled one.
         direct[cut_numbers](bins, columns)
         for column in np.flatnonzero(bins.features["categorical"]).tolist():
             _cut_categories(bins, column, columns[column])
-        clock["next_cut"] = seen + min(seen, len(rows))
+        counters["next_cut"] = seen + min(seen, len(rows))
         first = max(seen - len(rows), 0)
     direct[assign_bins](bins, rows, first, seen)
-    clock["binned"] = seen
+    counters["binned"] = seen
     return due
 
 

@@ -1,13 +1,13 @@
-"""A card's arrays as rules."""
+"""Converting a card's arrays to rules and text."""
 
 import math
 from array import array
 from typing import Any, NamedTuple
 
-from streamrules.core.arrays import Doubles
-from streamrules.core.compiled import direct
-from streamrules.core.literals import conditions_from
+from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
+from streamrules.jit.arrays import Doubles
+from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card
 from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
@@ -33,10 +33,13 @@ class Term(NamedTuple):
     per_unit: float
 
 
-def word_terms(card: Card, schema: Schema) -> list[Term]:
+def describe_terms(card: Card, schema: Schema) -> list[Term]:
     """Return the terms in reading order: slopes, then rules from the shortest."""
-    clock = card.clock[0]
-    terms = [_word(card, schema, slot) for slot in range(1 + clock["cutoffs"], clock["used"])]
+    counters = card.counters[0]
+    terms = [
+        _describe_term(card, schema, slot)
+        for slot in range(1 + counters["cutoffs"], counters["used"])
+    ]
     return sorted(terms, key=_reading_order)
 
 
@@ -49,7 +52,7 @@ def _reading_order(term: Term) -> tuple[Any, ...]:
     return len(tests), tests
 
 
-def _word(card: Card, schema: Schema, slot: int) -> Term:
+def _describe_term(card: Card, schema: Schema, slot: int) -> Term:
     term = card.terms.info[slot]
     tests = card.terms.tests[slot, : term["size"]]
     if term["kind"] != SLOPE:
@@ -61,12 +64,12 @@ def _word(card: Card, schema: Schema, slot: int) -> Term:
     return Term(slot, (), slope, float(term["scale"]) * unit)
 
 
-class Wording:
+class CardText:
     """Puts a card's current points beside its terms, which are worded once."""
 
     def __init__(self, card: Card, schema: Schema, classes: tuple[Label, ...]) -> None:
-        self._terms, self._classes = word_terms(card, schema), classes
-        self._link = card.clock["link"][0]
+        self._terms, self._classes = describe_terms(card, schema), classes
+        self._link = card.counters["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
         self._favoured = display_order(classes)[-1]
         rules = self.rule_set(card, None)
@@ -75,7 +78,7 @@ class Wording:
 
     def rule_set(self, card: Card, row: Doubles | None) -> RuleSet:
         """Given a row, leave out the supports, which cost more than all the rest."""
-        points, held = self._points(card), card.recent.covered[: card.clock["rows"][0]]
+        points, held = self._points(card), card.recent.covered[: card.counters["rows"][0]]
         support = held.mean(axis=0).tolist() if row is None else [None] * len(points)
         rules = [
             Rule(conditions, Points(tuple([p * unit for p in points[slot]]), slope), support[slot])
@@ -93,7 +96,7 @@ class Wording:
         """Word an explanation without building its rules, which is several times faster."""
         points, values = self._points(card), array("d", [0.0]) * len(card.terms.info)
         direct[write_values](
-            card.terms, len(self._terms) + int(card.clock["cutoffs"][0]), row, values
+            card.terms, len(self._terms) + int(card.counters["cutoffs"][0]), row, values
         )
         lines = [award("base", self._scores, points[0])]
         for (slot, _, slope, _), line in zip(self._terms, self._lines, strict=True):
@@ -102,7 +105,7 @@ class Wording:
         return lines
 
     def _points(self, card: Card) -> list[list[float]]:
-        weights = card.filters.weights[card.clock["leader"][0]]
+        weights = card.filters.weights[card.counters["leader"][0]]
         flipped = self._link == LOGISTIC and self._favoured == 0
         points: list[list[float]] = (0.0 - weights if flipped else weights).T.tolist()
         return points

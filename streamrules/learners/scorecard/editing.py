@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamrules.core.arrays import Floats, Records
-from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.numeric import copy, fill
+from streamrules.core.kernels.numeric import copy, fill
+from streamrules.jit.arrays import Floats, Records
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
 from streamrules.learners.scorecard.links import held_rows, set_moments
@@ -42,7 +42,7 @@ def _draft(state: State, candidates: Records, slot: int) -> None:
     _set_test(terms, slot, place, column, low, high)
     term["size"] = max(term["size"], place + 1)
     term["kind"], term["sign"] = candidate["kind"], candidate["sign"]
-    term["born"] = state.card.clock[0]["rows"]
+    term["born"] = state.card.counters[0]["rows"]
     term["centre"], term["scale"] = feature["centre"], feature["scale"]
 
 
@@ -50,7 +50,7 @@ def _draft(state: State, candidates: Records, slot: int) -> None:
 def _repeats(card: Card, values: Floats) -> bool:
     """Tell whether the base or a rule already covers exactly the same recent rows."""
     n_rows = held_rows(card)
-    for slot in range(card.clock[0]["used"]):
+    for slot in range(card.counters[0]["used"]):
         row = 0
         while row < n_rows and card.recent.covered[row, slot] == (values[row] != 0):
             row += 1
@@ -63,7 +63,7 @@ def _repeats(card: Card, values: Floats) -> bool:
 def assess(state: State, candidates: Records) -> float:
     """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
     card, trial, candidate = state.card, state.card.trial, candidates[0]
-    spare, width = card.clock[0]["used"], trial.sums.shape[1]
+    spare, width = card.counters[0]["used"], trial.sums.shape[1]
     _draft(state, candidates, spare)
     for power in range(3):
         fill(trial.sums[power], 0.0)
@@ -126,7 +126,7 @@ def _rescore(card: Card, slot: int, parent: int, trial: Trial) -> None:
 @subroutine
 def _erase(card: Card, slot: int) -> None:
     """Condition every filter on a term's having no points, which leaves its slot blank."""
-    used, column = card.clock[0]["used"], card.scratch.gain
+    used, column = card.counters[0]["used"], card.scratch.gain
     for f in range(len(card.filters.info)):
         covariance = card.filters.covariance[f]
         zero_weight(card, f, slot)
@@ -140,16 +140,16 @@ def _erase(card: Card, slot: int) -> None:
 
 @inlined
 def _keep_order(card: Card) -> None:
-    for f in range(len(card.filters.info) if card.clock[0]["link"] == ORDINAL else 0):
+    for f in range(len(card.filters.info) if card.counters[0]["link"] == ORDINAL else 0):
         restore_order(card, f)
 
 
 @kernel
 def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
     """Put the assessed candidate in a slot: the spare one, or that of the term it replaces."""
-    spare = card.clock[0]["used"]
+    spare = card.counters[0]["used"]
     if slot == spare:
-        card.clock[0]["used"] += 1
+        card.counters[0]["used"] += 1
     else:
         _erase(card, slot)
         _copy_term(card.terms, spare, slot)
@@ -163,7 +163,7 @@ def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
 def drop(card: Card, slot: int) -> None:
     """Take a term off the card, and move the last one into its slot."""
     _erase(card, slot)
-    last = card.clock[0]["used"] - 1
+    last = card.counters[0]["used"] - 1
     for f in range(len(card.filters.info)):
         weights, covariance = card.filters.weights[f], card.filters.covariance[f]
         for score in range(len(weights)):
@@ -175,16 +175,16 @@ def drop(card: Card, slot: int) -> None:
     for row in range(held_rows(card)):
         card.recent.covered[row, slot] = card.recent.covered[row, last]
     _copy_term(card.terms, last, slot)
-    card.clock[0]["used"] = last
+    card.counters[0]["used"] = last
     _keep_order(card)
 
 
 @kernel
 def weigh_terms(card: Card) -> None:
     """Move each term's importance towards the square of its points in standard deviations."""
-    leader = card.clock[0]["leader"]
+    leader = card.counters[0]["leader"]
     weights, covariance = card.filters.weights[leader], card.filters.covariance[leader]
-    for slot in range(card.clock[0]["used"]):
+    for slot in range(card.counters[0]["used"]):
         mean = squares = 0.0
         for score in range(len(weights) if len(weights) > 1 else 0):
             mean += weights[score, slot] / len(weights)
@@ -199,8 +199,8 @@ def weigh_terms(card: Card) -> None:
 def weakest(card: Card, least_age: int, below: float) -> int:
     """Return the least important term of that age if it is under `below`, or else 0."""
     found = 0
-    for slot in range(1 + card.clock[0]["cutoffs"], card.clock[0]["used"]):
+    for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):
         term = card.terms.info[slot]
-        if card.clock[0]["rows"] - term["born"] > least_age and term["importance"] < below:
+        if card.counters[0]["rows"] - term["born"] > least_age and term["importance"] < below:
             found, below = slot, term["importance"]
     return found

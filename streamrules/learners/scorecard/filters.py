@@ -5,10 +5,10 @@ Each function works on the terms that `list_active` has listed.
 
 import math
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined, subroutine
-from streamrules.core.lanes import LANES
-from streamrules.core.numeric import add_lanes, copy, fill, softmax
+from streamrules.core.kernels.numeric import add_vector, copy, fill, softmax
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import inlined, subroutine
+from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.links import curvature, grade_of, logistic
 from streamrules.learners.scorecard.state import LOGISTIC, RULE, SOFTMAX, Card
@@ -17,14 +17,14 @@ from streamrules.learners.scorecard.terms import dot_active
 
 @inlined
 def add_scaled(target: Floats, scale: float, source: Floats, length: int) -> None:
-    for group in range((length + LANES - 1) // LANES):
-        add_lanes(target, scale, source, group * LANES)
+    for group in range((length + VECTOR_SIZE - 1) // VECTOR_SIZE):
+        add_vector(target, scale, source, group * VECTOR_SIZE)
 
 
 @inlined
 def _drift(card: Card, f: int) -> None:
     speed, covariance = card.filters.info[f], card.filters.covariance[f]
-    for slot in range(card.clock[0]["used"]):
+    for slot in range(card.counters[0]["used"]):
         is_rule = card.terms.info[slot]["kind"] == RULE
         room = covariance[slot, slot] < (c.MOST_RULE_VARIANCE if is_rule else c.MOST_OTHER_VARIANCE)
         covariance[slot, slot] += room * (speed["term_drift"] if slot else speed["base_drift"])
@@ -37,7 +37,7 @@ def _load_gain(card: Card, f: int) -> float:
     fill(scratch.gain, 0.0)
     for i in range(scratch.active[-1]):
         add_scaled(
-            scratch.gain, scratch.values[i], covariance[scratch.active[i]], card.clock[0]["used"]
+            scratch.gain, scratch.values[i], covariance[scratch.active[i]], card.counters[0]["used"]
         )
     return max(dot_active(card, scratch.gain), 0.0)
 
@@ -48,7 +48,7 @@ def _shrink(card: Card, f: int, information: float, variance: float, share: floa
     certainty = information / (1 + information * variance)
     if certainty * variance < c.NEGLIGIBLE_SHRINKAGE:
         return
-    gain, used = card.scratch.gain, card.clock[0]["used"]
+    gain, used = card.scratch.gain, card.counters[0]["used"]
     root = math.sqrt(certainty * share)  # Split evenly, so that P stays exactly symmetric.
     for slot in range(used):
         gain[slot] *= root
@@ -61,7 +61,7 @@ def _judge(card: Card, f: int, likelihood: float, weight: float) -> float:
     """Charge a filter for a label. Return its belief that the label is not random."""
     info = card.filters.info[f]
     genuine = (1 - info["noise"]) * likelihood
-    mixed = genuine + info["noise"] / max(card.clock[0]["classes"], 2)
+    mixed = genuine + info["noise"] / max(card.counters[0]["classes"], 2)
     loss = -math.log(max(mixed, c.LEAST_LIKELIHOOD))
     info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * loss
     if info["noise"] == 0:
@@ -77,7 +77,7 @@ def _step(card: Card, f: int, error: float, information: float) -> None:
     """Move the one score of a two-class or ordered card."""
     variance = _load_gain(card, f)
     step = error / (1 + information * variance)
-    add_scaled(card.filters.weights[f, 0], step, card.scratch.gain, card.clock[0]["used"])
+    add_scaled(card.filters.weights[f, 0], step, card.scratch.gain, card.counters[0]["used"])
     _shrink(card, f, information, variance, 1.0)
 
 
@@ -105,14 +105,18 @@ def _update_softmax(card: Card, f: int, label: int, weight: float) -> float:
     rate = weight / (1 + information * variance)
     for score in range(len(shares)):
         error = int(score == label) - shares[score]
-        add_scaled(weights[score], rate * error, card.scratch.gain, card.clock[0]["used"])
+        add_scaled(weights[score], rate * error, card.scratch.gain, card.counters[0]["used"])
     _shrink(card, f, information, variance, min(1.0, c.CLASSES_PER_COVARIANCE / len(shares)))
     return weight
 
 
 @inlined
 def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
-    scratch, weights, cutoffs = card.scratch, card.filters.weights[f, 0], card.clock[0]["cutoffs"]
+    scratch, weights, cutoffs = (
+        card.scratch,
+        card.filters.weights[f, 0],
+        card.counters[0]["cutoffs"],
+    )
     grade, score = grade_of(card, label), dot_active(card, weights)
     at_most = logistic(weights[grade + 1] - score) if grade < cutoffs else 1.0
     below = logistic(weights[grade] - score) if grade > 0 else 0.0
@@ -133,9 +137,9 @@ def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
 def update_filter(card: Card, f: int, label: int, weight: float) -> float:
     """Teach one filter a row. Return the row's weight, less the filter's doubt of the label."""
     _drift(card, f)
-    if card.clock[0]["link"] == LOGISTIC:
+    if card.counters[0]["link"] == LOGISTIC:
         return _update_logistic(card, f, label, weight)
-    if card.clock[0]["link"] == SOFTMAX:
+    if card.counters[0]["link"] == SOFTMAX:
         return _update_softmax(card, f, label, weight)
     return _update_ordinal(card, f, label, weight)
 
@@ -147,7 +151,7 @@ def follow_leader(card: Card) -> None:
     for f in range(1, len(filters.info)):
         if filters.info[f]["loss"] < filters.info[leader]["loss"]:
             leader = f
-    card.clock[0]["leader"] = leader
+    card.counters[0]["leader"] = leader
     best = filters.info[leader]["loss"]
     for f in range(len(filters.info)):
         if filters.info[f]["loss"] - best > (
@@ -156,7 +160,7 @@ def follow_leader(card: Card) -> None:
             filters.info[f]["loss"] = best + c.COPY_PENALTY
             for score in range(filters.weights.shape[1]):
                 copy(filters.weights[leader, score], filters.weights[f, score])
-            for slot in range(card.clock[0]["used"]):
+            for slot in range(card.counters[0]["used"]):
                 copy(filters.covariance[leader, slot], filters.covariance[f, slot])
 
 
@@ -167,7 +171,7 @@ def zero_weight(card: Card, f: int, slot: int) -> None:
     for score in range(card.filters.weights.shape[1]):
         weights = card.filters.weights[f, score]
         if column[slot] > 0:
-            add_scaled(weights, -weights[slot] / column[slot], column, card.clock[0]["used"])
+            add_scaled(weights, -weights[slot] / column[slot], column, card.counters[0]["used"])
         weights[slot] = 0.0
 
 
@@ -176,15 +180,15 @@ def restore_order(card: Card, f: int) -> None:
     """Give every constrained term its sign, and sort the cut-offs."""
     weights, info = card.filters.weights[f, 0], card.terms.info
     worst = 0
-    for slot in range(card.clock[0]["used"]):
+    for slot in range(card.counters[0]["used"]):
         if weights[slot] * info[slot]["sign"] < weights[worst] * info[worst]["sign"]:
             worst = slot
     if worst:
         zero_weight(card, f, worst)
-        for slot in range(card.clock[0]["used"]):
+        for slot in range(card.counters[0]["used"]):
             if weights[slot] * info[slot]["sign"] < 0:
                 weights[slot] = 0.0
-    for cutoff in range(2, card.clock[0]["cutoffs"] + 1):
+    for cutoff in range(2, card.counters[0]["cutoffs"] + 1):
         slot = cutoff
         while slot > 1 and weights[slot] < weights[slot - 1]:
             weights[slot], weights[slot - 1] = weights[slot - 1], weights[slot]

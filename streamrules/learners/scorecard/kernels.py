@@ -1,9 +1,9 @@
-"""What Scorecard does with each row."""
+"""The kernels that predict and learn one row in Scorecard."""
 
-from streamrules.core.arrays import Doubles, Floats, Packed
-from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.numeric import copy, fill, first_largest, softmax
-from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
+from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax
+from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.learners.scorecard.constants import LEAST_TRUST
 from streamrules.learners.scorecard.filters import follow_leader, update_filter
 from streamrules.learners.scorecard.links import logistic, set_moments
@@ -32,14 +32,14 @@ def _answer_ordered(card: Card, weights: Floats, out: Floats) -> int:
 @inlined
 def _answer(state: State, row: Floats, out: Floats) -> int:
     card = state.card
-    clock = card.clock[0]
-    weights, shares = card.filters.weights[clock["leader"]], out[: clock["classes"]]
+    counters = card.counters[0]
+    weights, shares = card.filters.weights[counters["leader"]], out[: counters["classes"]]
     if len(shares) <= 1:
         fill(shares, 1.0)
         return len(shares) - 1
-    if clock["link"] == ORDINAL:
+    if counters["link"] == ORDINAL:
         return _answer_ordered(card, weights[0], shares)
-    if clock["link"] == LOGISTIC:
+    if counters["link"] == LOGISTIC:
         shares[1] = logistic(dot_active(card, weights[0]))
         shares[0] = 1 - shares[1]
     else:
@@ -52,15 +52,15 @@ def _answer(state: State, row: Floats, out: Floats) -> int:
 @inlined
 def _remember(card: Card, place: int, row: Floats, label: int) -> None:
     """Keep a row for the search, with the leader's opinion of it."""
-    recent, clock = card.recent, card.clock[0]
-    weights, logits = card.filters.weights[clock["leader"]], recent.logits[place]
+    recent, counters = card.recent, card.counters[0]
+    weights, logits = card.filters.weights[counters["leader"]], recent.logits[place]
     copy(row, recent.rows[place])
     recent.labels[place] = label
     for score in range(len(weights)):
         logits[score] = dot_active(card, weights[score])
-    for cutoff in range(clock["cutoffs"], 0, -1):
+    for cutoff in range(counters["cutoffs"], 0, -1):
         logits[cutoff - 1] = logits[0] - weights[0, cutoff]
-    for slot in range(clock["used"]):
+    for slot in range(counters["used"]):
         recent.covered[place, slot] = False
     for i in range(card.scratch.active[-1]):
         recent.covered[place, card.scratch.active[i]] = True
@@ -68,20 +68,20 @@ def _remember(card: Card, place: int, row: Floats, label: int) -> None:
 
 @subroutine
 def _teach(card: Card, row: Floats, label: int, weight: float) -> bool:
-    clock, window = card.clock[0], len(card.recent.labels)
-    place = clock["rows"] % window
-    clock["rows"] += 1
+    counters, window = card.counters[0], len(card.recent.labels)
+    place = counters["rows"] % window
+    counters["rows"] += 1
     # Weights are relative: taken as counts, survey weights would make noise look significant.
-    clock["mean_weight"] += (weight - clock["mean_weight"]) / min(clock["rows"], window)
-    weight /= clock["mean_weight"]
+    counters["mean_weight"] += (weight - counters["mean_weight"]) / min(counters["rows"], window)
+    weight /= counters["mean_weight"]
     _remember(card, place, row, label)
     for f in range(len(card.filters.info)):
         trusted = update_filter(card, f, label, weight)
-        if f == clock["leader"]:
+        if f == counters["leader"]:
             card.recent.weights[place] = max(trusted, LEAST_TRUST * weight)
     set_moments(card, place)
     follow_leader(card)
-    return bool(clock["rows"] >= clock["next_search"])
+    return bool(counters["rows"] >= counters["next_search"])
 
 
 @inlined
@@ -91,17 +91,17 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
 
 @kernel
 def predict(state: State, row: Packed, out: Doubles) -> int:
-    return ask(_locate, _answer, state, row, out)
+    return predict_row(_locate, _answer, state, row, out)
 
 
 @kernel
 def learn(state: State, row: Packed, label: int, weight: float) -> int:
-    return teach(_locate, _update, state, row, label, weight)
+    return learn_row(_locate, _update, state, row, label, weight)
 
 
 @kernel
-def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    return interleave(_locate, _answer, _update, state, lessons, start, stop)
+def run(state: State, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+    return run_rows(_locate, _answer, _update, state, batch, n_predicted, n_learned)
 
 
 KERNELS = Kernels(predict, learn, run)

@@ -1,10 +1,10 @@
-"""From scores to probabilities, and back to the residuals and curvatures that search sums."""
+"""Link functions, and the residuals and curvatures that the search sums."""
 
 import math
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.numeric import copy, softmax
+from streamrules.core.kernels.numeric import copy, softmax
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.learners.scorecard.constants import LEAST_CURVATURE
 from streamrules.learners.scorecard.state import ORDINAL, SOFTMAX, Card
 
@@ -29,24 +29,24 @@ def grade_of(card: Card, label: int) -> int:
 
 @inlined
 def held_rows(card: Card) -> int:
-    return int(min(card.clock[0]["rows"], len(card.recent.labels)))
+    return int(min(card.counters[0]["rows"], len(card.recent.labels)))
 
 
 @subroutine
 def set_moments(card: Card, row: int) -> None:
     """Work out a recent row's residuals and curvatures from its logits."""
-    recent, clock = card.recent, card.clock[0]
+    recent, counters = card.recent, card.counters[0]
     logits, moments = recent.logits[row], recent.moments[row]
     label, weight = recent.labels[row], recent.weights[row]
-    if clock["link"] == SOFTMAX:
+    if counters["link"] == SOFTMAX:
         copy(logits, card.scratch.shares)
         softmax(card.scratch.shares)
         write_moments(card.scratch.shares, label, weight, moments)
         return
-    ordered = clock["link"] == ORDINAL
+    ordered = counters["link"] == ORDINAL
     grade = grade_of(card, label) if ordered else label
     moments[0] = moments[1] = 0.0
-    for cutoff in range(clock["cutoffs"] if ordered else 1):
+    for cutoff in range(counters["cutoffs"] if ordered else 1):
         above = logistic(logits[cutoff])
         error = int(grade > cutoff) - above
         moments[0] += weight * error

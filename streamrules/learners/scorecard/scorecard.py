@@ -1,22 +1,26 @@
 """The Scorecard learner."""
 
+import copy
 import functools
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments, ordering
-from streamrules.core.arrays import Doubles
-from streamrules.core.errors import listing, warn
+from streamrules.core import arguments
+from streamrules.core.errors import listing
 from streamrules.core.learner import RuleLearner
+from streamrules.core.ordinal import ordering
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.jit.arrays import Doubles
 from streamrules.learners.scorecard import classes, constants, kernels
-from streamrules.learners.scorecard.describing import Wording
+from streamrules.learners.scorecard.describing import CardText
 from streamrules.learners.scorecard.search import search
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
     ORDINAL,
     State,
+    check_state,
     empty_state,
     with_features,
 )
@@ -27,6 +31,7 @@ MOST_RULES = 1_000
 MOST_CONDITIONS = 16
 
 
+@locked_arguments
 class Scorecard(RuleLearner[State]):
     """A few dozen rules and slopes whose points add up, kept current by Kalman filters.
 
@@ -71,6 +76,8 @@ class Scorecard(RuleLearner[State]):
     """
 
     _kernels = kernels.KERNELS
+    _sizing_arguments = "max_rules, max_conditions and steady"
+    _saved_attributes = (*RuleLearner._saved_attributes, "_directions", "_ordered", "_text")
 
     def __init__(
         self,
@@ -104,12 +111,11 @@ class Scorecard(RuleLearner[State]):
         yield {}
         yield {"max_rules": 2, "max_conditions": 1, "steady": True}
 
-    @property
-    def n_rules(self) -> int:
-        clock = self._state.card.clock[0]
-        return int(clock["used"] - 1 - clock["cutoffs"])
+    def _count_rules(self) -> int:
+        counters = self._state.card.counters[0]
+        return int(counters["used"] - 1 - counters["cutoffs"])
 
-    def _check_lesson(
+    def _check_training_data(
         self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
     ) -> None:
         if self._ordered and self.class_order is None:
@@ -125,55 +131,68 @@ class Scorecard(RuleLearner[State]):
             self._directions = ordering.by_name(self._directions, names)
 
     def _grow(self) -> None:
-        state, schema, count = self._state, self._schema, self._n_features
+        state, schema, count = copy.deepcopy(self._state), self._schema, self._n_features
         if count > len(state.bins.features):
             names, categorical = schema.names.by_code[:count], schema.is_categorical(count)
             stated = ordering.by_name(self._directions, names)
             directions = np.array([stated.get(name, 0) for name in names]) * ~categorical
             state = with_features(state, categorical, directions, schema.columns_by_name(count))
         card = state.card
-        if self._n_classes > card.clock["classes"][0] and self._ordered:
+        if self._n_classes > card.counters["classes"][0] and self._ordered:
             ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
             card = classes.with_grades(card, list(ranked))
-        elif self._n_classes > card.clock["classes"][0]:
+        elif self._n_classes > card.counters["classes"][0]:
             card = classes.with_classes(card, self._n_classes)
         self._state = state.replace(card=card)
-        vars(self).pop("_wording", None)
+        vars(self).pop("_text", None)
 
-    def _upkeep(self) -> None:
-        if self._state.card.clock["rows"][0] == constants.FIRST_SEARCH:
+    def _sized_like(self, saved: dict[str, Any]) -> State:
+        return self._state
+
+    def _check_state(self, blank: State) -> None:
+        check_state(self._state, blank, self.max_rules)
+
+    def _maintain(self) -> None:
+        state, counters = self._state, self._state.card.counters[0]
+        if counters["rows"] < counters["next_search"]:
+            return
+        vars(self).pop("_text", None)
+        backup = list(map(bytes, state.searched_memory))
+        try:
+            search(state, self.max_rules)
+        except BaseException:
+            for memory, content in zip(state.searched_memory, backup, strict=True):
+                memory[:] = content
+            raise
+        if counters["rows"] == constants.FIRST_SEARCH:
             self._warn_of_unmet_features()
-        search(self._state, self.max_rules)
-        vars(self).pop("_wording", None)
 
     def _warn_of_unmet_features(self) -> None:
-        """A misspelt name would otherwise leave its feature free, unnoticed."""
+        """Warn of a misspelt name, which would otherwise leave its feature free, unnoticed."""
         names = self._schema.names.by_code[: self._n_features]
         if unmet := [
             name for name in ordering.by_name(self._directions, names) if name not in names
         ]:
-            warn(f"monotonic_cst names {listing(unmet)}, which no row has had so far")
+            self._warnings.append(
+                f"monotonic_cst names {listing(unmet)}, which no row has had so far"
+            )
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        return self._wording.rule_set(self._state.card, row)
+        return self._text.rule_set(self._state.card, row)
 
     def reasons_one(self, x: Row) -> list[str]:
-        row = self._encode(x)
-        return self._wording.reasons(self._state.card, row) if self._n_classes else []
+        with self._lock:
+            row = self._encode(x)
+            return self._text.reasons(self._state.card, row) if self._n_classes else []
 
     @functools.cached_property
-    def _wording(self) -> Wording:
-        """Kept until the terms or classes change."""
-        return Wording(self._state.card, self._schema, self.classes)
+    def _text(self) -> CardText:
+        """The terms in words, kept until the terms or classes change."""
+        return CardText(self._state.card, self._schema, self.classes)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_wording"}
+    def _content(self) -> dict[str, Any]:
+        return {**super()._content(), "directions": self._directions}
 
-    def _to_saved(self) -> dict[str, Any]:
-        return {**super()._to_saved(), "directions": self._directions}
-
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        model = super()._from_saved(saved)
-        model._directions = saved["directions"]
-        return model
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._directions = ordering.checked_directions(saved["directions"])
+        super()._restore(saved)

@@ -1,11 +1,11 @@
 """Working space for Scorecard's kernels. None of it is saved."""
 
-from streamrules.core.arrays import Floats, Ints
-from streamrules.core.bundle import Bundle
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.bundle import Bundle
 
 
 class Scratch(Bundle):
-    """For the current row."""
+    """Working space for the current row."""
 
     active: Ints  # the slots whose term fires, and in the last place how many
     values: Floats  # their values
@@ -14,7 +14,7 @@ class Scratch(Bundle):
 
 
 class Workspace(Bundle):
-    """For proposing candidates."""
+    """Working space for proposing candidates."""
 
     histogram: Floats  # [position in `columns`, bin, moment]
     columns: Ints  # the features that vary in the recent rows
@@ -25,7 +25,7 @@ class Workspace(Bundle):
 
 
 class Trial(Bundle):
-    """For the candidate under trial."""
+    """Working space for the candidate under trial."""
 
     values: Floats  # the candidate on each recent row
     sums: Floats  # [power of that value, moment], over the parent's rows

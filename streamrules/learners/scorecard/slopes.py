@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
+from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import SLOPE, Card, State
 
@@ -10,10 +10,12 @@ from streamrules.learners.scorecard.state import SLOPE, Card, State
 def follow_features(state: State) -> None:
     """Move the slopes whose features have moved. A second slope would be harder to read."""
     card = state.card
-    for slot in np.flatnonzero(card.terms.info["kind"][: card.clock["used"][0]] == SLOPE).tolist():
+    for slot in np.flatnonzero(
+        card.terms.info["kind"][: card.counters["used"][0]] == SLOPE
+    ).tolist():
         column, low, high = card.terms.tests[slot, 0].item()
         feature = state.bins.features[column]
-        raw = card.recent.rows[: card.clock["rows"][0], column]
+        raw = card.recent.rows[: card.counters["rows"][0], column]
         # Judged by rows, not by the ends: a few outliers can move those a long way.
         outgrown = np.count_nonzero((raw < low) | (raw > high)) > c.SLOPE_OUTGROWN * len(raw)
         too_wide = feature["high"] - feature["low"] < c.SLOPE_SHRUNK * (high - low)
@@ -27,7 +29,7 @@ def follow_features(state: State) -> None:
 
 def _values(card: Card, slot: int) -> Floats:
     (column, low, high), term = card.terms.tests[slot, 0].item(), card.terms.info[slot]
-    raw = card.recent.rows[: card.clock["rows"][0], column]
+    raw = card.recent.rows[: card.counters["rows"][0], column]
     values: Floats = np.nan_to_num((raw.clip(low, high) - term["centre"]) * term["scale"])
     return values
 

@@ -1,17 +1,22 @@
 """The arrays of a Scorecard.
 
 Terms occupy slots: the base first, then any cut-offs between ordered classes, then rules and
-slopes. The slots in use are contiguous, and there are a whole number of vector lanes of them, with
+slopes. The slots in use are contiguous, and there are a whole number of vectors of them, with
 at least one spare for the candidate under trial.
 """
+
+import functools
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
-from streamrules.core.bundle import Bundle, derived
-from streamrules.core.lanes import padded
-from streamrules.core.literals import TEST
+from streamrules.core.arguments import check_range
+from streamrules.core.kernels.conditions import CONDITION
+from streamrules.core.kernels.steps import LearnerState
+from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.jit.bundle import Bundle, derived
+from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard.constants import (
     CUTS,
     FIRST_NOISE,
@@ -27,7 +32,7 @@ LOGISTIC, SOFTMAX, ORDINAL = range(3)
 OTHER_BIN = CUTS
 MISSING_BIN = CUTS + 1
 
-CLOCK = np.dtype(
+COUNTERS = np.dtype(
     [
         *((name, "i8") for name in ("rows", "used", "classes", "cutoffs", "link", "leader")),
         *((name, "i8") for name in ("next_search", "next_cut", "binned")),
@@ -79,7 +84,7 @@ class Bins(Bundle):
 
 
 class Card(Bundle):
-    clock: Records
+    counters: Records
     ranked: Ints  # for ordered classes, the class at each grade
     terms: Terms
     filters: Filters
@@ -98,7 +103,9 @@ class Card(Bundle):
         return Trial(np.empty(n_rows), np.empty((3, width)), *per_score)
 
 
-class State(Bundle):
+class State(LearnerState):
+    """The card, and the binned recent rows that the search works on."""
+
     card: Card
     bins: Bins
 
@@ -113,18 +120,26 @@ class State(Bundle):
             *np.empty((3, width)),
         )
 
+    @functools.cached_property
+    def searched_memory(self) -> list[memoryview]:
+        """The bytes of every array that a search may change, so that it can be undone."""
+        card = self.card
+        bundles = (card.terms, card.filters, card.recent, self.bins)
+        arrays = [card.counters, *(a for bundle in bundles for a in bundle.fields().values())]
+        return [a.reshape(-1).view(np.uint8).data for a in arrays if a is not card.recent.rows]
+
 
 def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], link: int) -> State:
     slots = padded(max_rules + 2)
-    clock = np.zeros(1, CLOCK)
-    clock["used"], clock["link"] = 1, link
-    clock["next_search"] = clock["next_cut"] = FIRST_SEARCH
+    counters = np.zeros(1, COUNTERS)
+    counters["used"], counters["link"] = 1, link
+    counters["next_search"] = counters["next_cut"] = FIRST_SEARCH
     info = np.array([(*s, 0.0, FIRST_NOISE if s.most_noise else 0.0) for s in speeds], FILTER)
     filters = Filters(
         info, np.zeros((len(speeds), 1, slots)), np.zeros((len(speeds), slots, slots))
     )
     filters.covariance[:, 0, 0] = FIRST_VARIANCE
-    terms = Terms(np.zeros(slots, TERM), np.zeros((slots, max_conditions), TEST))
+    terms = Terms(np.zeros(slots, TERM), np.zeros((slots, max_conditions), CONDITION))
     recent = Recent(
         rows=np.zeros((WINDOW, 0)),
         labels=np.zeros(WINDOW, np.int64),
@@ -135,7 +150,7 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
     )
     none = np.zeros(0, np.int64)
     return State(
-        Card(clock, none, terms, filters, recent),
+        Card(counters, none, terms, filters, recent),
         Bins(np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)),
     )
 
@@ -148,5 +163,33 @@ def with_features(state: State, categorical: Flags, directions: Ints, by_name: I
     cuts = enlarged(bins.cuts, (count, CUTS + 1), np.inf)
     codes = enlarged(bins.codes, (WINDOW, count), MISSING_BIN)
     recent = card.recent.replace(rows=enlarged(card.recent.rows, (WINDOW, count), np.nan))
-    card.clock["next_cut"] = 0
+    card.counters["next_cut"] = 0
     return State(card.replace(recent=recent), Bins(features, by_name, cuts, codes))
+
+
+def check_state(state: State, blank: State, max_rules: int) -> None:
+    """Refuse a loaded state that would make a kernel index out of bounds."""
+    card, bins, counters = state.card, state.bins, state.card.counters[0]
+    for name in ("classes", "cutoffs", "link"):
+        if counters[name] != blank.card.counters[name][0]:
+            raise ValueError(f"{name!r} does not match its classes, class_order and monotonic_cst")
+    n_features, n_classes, first = len(bins.features), counters["classes"], 1 + counters["cutoffs"]
+    if not 0 <= counters["used"] - first <= (max_rules if n_features else 0):
+        raise ValueError("the number of lines does not fit max_rules")
+    if sorted(card.ranked) != sorted(blank.card.ranked):
+        raise ValueError("'ranked' does not match its classes")
+    check_range("rows", counters["rows"], 2**62)
+    check_range("binned", counters["binned"], counters["rows"] + 1)
+    check_range("leader", counters["leader"], len(card.filters.info))
+    check_range("kind", card.terms.info["kind"][first : counters["used"]], SLOPE + 1, RULE)
+    check_range("size", card.terms.info["size"][:first], 1)
+    check_range("size", card.terms.info["size"], card.terms.tests.shape[1] + 1)
+    check_range("tests", card.terms.tests["column"], max(n_features, 1))
+    check_range("labels", card.recent.labels, max(n_classes, 1))
+    codes = card.recent.rows[:, bins.features["categorical"] != 0]
+    check_range("rows", np.nan_to_num(codes), POOLED + 1)
+    check_range("by_name", bins.by_name, n_features)
+    check_range("bins", bins.features["bins"], CUTS + 1)
+    check_range("codes", bins.codes, MISSING_BIN + 1)
+    if (bins.cuts[:, CUTS] != np.inf).any():
+        raise ValueError("'cuts' does not end in infinity")

@@ -1,11 +1,11 @@
-"""What a term is worth on a row: 0 or 1 for a rule, a clipped and centred number for a slope."""
+"""The value of a term on a row: 0 or 1 for a rule, a clipped and centred number for a slope."""
 
 import numpy as np
 
-from streamrules.core.arrays import Doubles, Floats
-from streamrules.core.compiled import inlined, kernel
-from streamrules.core.instructions import as_array
-from streamrules.core.literals import passes
+from streamrules.core.kernels.conditions import passes
+from streamrules.jit.arrays import Doubles, Floats
+from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.instructions import as_array
 from streamrules.learners.scorecard.state import SLOPE, Card, Terms
 
 
@@ -27,7 +27,7 @@ def list_active(card: Card, row: Floats) -> None:
     active, values = card.scratch.active, card.scratch.values
     active[0], values[0] = 0, 1.0
     count = 1
-    for slot in range(1 + card.clock[0]["cutoffs"], card.clock[0]["used"]):
+    for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):
         value = term_value(card.terms, slot, row)
         active[count], values[count] = slot, value
         count += int(value != 0)

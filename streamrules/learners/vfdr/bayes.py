@@ -1,4 +1,4 @@
-"""What a rule predicts.
+"""A rule's class probabilities, by its counts or by naive Bayes.
 
 Naive Bayes holds each class's likelihood as factor · exp(exponent). That needs no logarithm until
 a factor comes close to overflow or underflow.
@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined, subroutine
-from streamrules.core.lanes import LANES, Lanes, if_above, load, square_root
-from streamrules.core.numeric import normalise, total
+from streamrules.core.kernels.numeric import normalise, total
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import inlined, subroutine
+from streamrules.jit.vectors import VECTOR_SIZE, Vector, if_above, load, square_root
 from streamrules.learners.vfdr.state import (
     ALL,
     LEAST_VARIANCE,
@@ -28,11 +28,11 @@ _SMALL, _LARGE = 1e-100, 1e100
 
 
 @inlined
-def _multiply(factors: Floats, exponents: Floats, label: int, likelihoods: Lanes) -> None:
+def _multiply(factors: Floats, exponents: Floats, label: int, likelihoods: Vector) -> None:
     product = (likelihoods[0] * likelihoods[1]) * (likelihoods[2] * likelihoods[3]) * factors[label]
     if not _SMALL < product < _LARGE:
         exponents[label] += np.log(factors[label])
-        for lane in range(LANES):
+        for lane in range(VECTOR_SIZE):
             exponents[label] += np.log(likelihoods[lane])
         product = 1.0
     factors[label] = product
@@ -40,7 +40,7 @@ def _multiply(factors: Floats, exponents: Floats, label: int, likelihoods: Lanes
 
 @inlined
 def _weigh_numbers(state: State, rule: int, start: int, factors: Floats) -> None:
-    """Weigh one group of LANES features. One that a class has never had says nothing."""
+    """Weigh one group of VECTOR_SIZE features. One that a class has never had says nothing."""
     moments, counts = state.rules.moments[rule], state.rules.counts[rule]
     size = load(moments[ALL, WEIGHT], start)
     overall = load(moments[ALL, SQUARES], start) / if_above(size, 0.0, size, 1.0)
@@ -95,14 +95,14 @@ def _apply_exponents(factors: Floats, exponents: Floats) -> None:
 def distribution(state: State, rule: int, row: Floats, out: Floats) -> None:
     rules, counts, exponents = state.rules, state.rules.counts[rule], state.exponents
     size = total(counts)
-    if size == 0 or size < state.clock[0]["bayes_from"]:
+    if size == 0 or size < state.counters[0]["bayes_from"]:
         normalise(counts if size > 0 else rules.inherited[rule], out)
         return
     for label in range(len(out)):
         out[label] = counts[label] / size
         exponents[label] = 0.0 if counts[label] > 0 else -np.inf
-    for group in range(state.numbers.shape[1] // LANES):
-        _weigh_numbers(state, rule, group * LANES, out)
+    for group in range(state.numbers.shape[1] // VECTOR_SIZE):
+        _weigh_numbers(state, rule, group * VECTOR_SIZE, out)
     for column in state.categories:
         _weigh_category(state, rule, column, row[column], out)
     _apply_exponents(out, exponents)

@@ -5,10 +5,10 @@ A rule is a box, with a range for each feature that it tests.
 
 import numpy as np
 
-from streamrules.core.arrays import Floats, Ints, Records
-from streamrules.core.bundle import Bundle
-from streamrules.core.compiled import direct, inlined, kernel
-from streamrules.core.instructions import SPAN, bits_below, lowest_bit
+from streamrules.jit.arrays import Floats, Ints, Records
+from streamrules.jit.bundle import Bundle
+from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.instructions import SPAN, bits_below, lowest_bit
 
 
 class Coverage(Bundle):
@@ -44,14 +44,15 @@ def _entry_for(coverage: Coverage, group: int, first: int, column: int) -> int:
 
 
 @kernel
-def _index(coverage: Coverage, tests: Records, sizes: Ints) -> None:
+def index_rules(coverage: Coverage, tests: Records, info: Records, count: int) -> None:
+    """Enter the tests of the first `count` rules. One with none covers nothing."""
     first = 0
     for group in range(len(coverage.members)):
         coverage.members[group], coverage.ends[group] = 0, first
-        for place in range(min(SPAN, len(sizes) - group * SPAN)):
+        for place in range(min(SPAN, count - group * SPAN)):
             rule = group * SPAN + place
-            coverage.members[group] |= int(sizes[rule] > 0) << place
-            for i in range(sizes[rule]):
+            coverage.members[group] |= int(info[rule]["size"] > 0) << place
+            for i in range(info[rule]["size"]):
                 test = tests[rule, i]
                 entry = _entry_for(coverage, group, first, test["column"])
                 lows, highs = coverage.lows[entry], coverage.highs[entry]
@@ -59,12 +60,6 @@ def _index(coverage: Coverage, tests: Records, sizes: Ints) -> None:
                 highs[place] = min(highs[place], test["high"])
                 coverage.if_missing[entry] &= ~(1 << place)
         first = coverage.ends[group]
-
-
-def index_rules(coverage: Coverage, tests: Records, sizes: Ints) -> Coverage:
-    """Enter the first `sizes[rule]` tests of each rule. One with none covers nothing."""
-    direct[_index](coverage, tests, sizes.copy())
-    return coverage
 
 
 @inlined

@@ -1,21 +1,23 @@
-"""VFDR's arrays as rules."""
+"""Converting VFDR's arrays to rules."""
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.literals import conditions_from
+from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
+from streamrules.jit.arrays import Floats
 from streamrules.learners.vfdr.state import LEAST_VARIANCE, WEIGHT, State
 from streamrules.rules import Distribution, Frequencies, Gaussian, NaiveBayes, Rule
 
 
 def describe_rule(state: State, schema: Schema, slot: int) -> Rule:
-    rules, clock, info = state.rules, state.clock[0], state.rules.info[slot]
+    rules, counters, info = state.rules, state.counters[0], state.rules.info[slot]
     counts = rules.counts[slot].tolist()
     shares = Distribution.of(counts if sum(counts) else rules.inherited[slot].tolist())
     conditions = conditions_from(schema, rules.tests[slot, : info["size"]])
-    support = min(float(info["covered"] / (clock["weight"] - info["since"])), 1.0) if slot else None
-    if sum(counts) == 0 or sum(counts) < clock["bayes_from"]:
+    support = (
+        min(float(info["covered"] / (counters["weight"] - info["since"])), 1.0) if slot else None
+    )
+    if sum(counts) == 0 or sum(counts) < counters["bayes_from"]:
         return Rule(conditions, shares, support)
     models = (_evidence(state, schema, slot, column, counts) for column in state.by_name.tolist())
     return Rule(conditions, NaiveBayes(shares.probabilities, tuple(filter(None, models))), support)

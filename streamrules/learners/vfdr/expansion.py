@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined, kernel
-from streamrules.core.numeric import copy, entropy, fill, total
+from streamrules.core.kernels.numeric import copy, entropy, fill, total
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import inlined, kernel
 from streamrules.learners.vfdr.state import VALUES, State
 
 _TIE = 1e-12
@@ -19,7 +19,7 @@ Test: TypeAlias = tuple[int, float, float]
 
 
 class Criterion(NamedTuple):
-    """When a feature is clearly the best."""
+    """The settings that decide whether a feature is clearly the best."""
 
     mcdiarmid: bool
     delta: float
@@ -36,9 +36,8 @@ def bound(criterion: Criterion, n_classes: int, n: float) -> float:
 
 @inlined
 def _times_log(count: float, logs: Floats) -> float:
-    whole = int(min(count, len(logs) - 1))
-    if whole == count:
-        return float(logs[whole])
+    if 0 <= count < len(logs) and int(count) == count:
+        return float(logs[int(count)])
     return count * math.log2(count) if count > 0 else 0.0
 
 
@@ -134,24 +133,15 @@ def _rank(state: State, rule: int, least_share: float) -> tuple[float, float, Te
 @kernel
 def next_expansion(state: State, criterion: Criterion) -> tuple[int, Test]:
     """Work through the rules that are due, up to the first that has a clearly best test."""
-    for rule in range(state.clock[0]["used"]):
+    for rule in range(state.counters[0]["used"]):
         info, counts = state.rules.info[rule], state.rules.counts[rule]
         if not info["due"]:
             continue
-        info["due"] = info["rows"] = 0
         own = entropy(counts) - _TIE
         if own > 0:  # Nothing beats a pure rule.
             best, second, test = _rank(state, rule, criterion.least_share)
             margin = bound(criterion, len(counts), total(counts))
             if best < own and (second - best > margin or margin < criterion.tie_threshold):
-                return rule, test
+                return rule, test  # It stays due until it has been dealt with.
+        info["due"] = info["rows"] = 0
     return NONE, (0, 0.0, 0.0)
-
-
-def extended(tests: list[Test], new: Test) -> list[Test]:
-    """Add a test. A bound takes the place of a looser one in the same direction."""
-
-    def direction(test: Test) -> tuple[int, bool, bool]:
-        return test[0], math.isinf(test[1]), math.isinf(test[2])
-
-    return [*(test for test in tests if direction(test) != direction(new)), new]

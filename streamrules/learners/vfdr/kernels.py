@@ -1,14 +1,14 @@
-"""What VFDR does with each row."""
+"""The kernels that predict and learn one row in VFDR."""
 
 import math
 
 import numpy as np
 
-from streamrules.core.arrays import Doubles, Floats, Packed
-from streamrules.core.compiled import inlined, kernel, subroutine
-from streamrules.core.instructions import as_array
-from streamrules.core.numeric import copy, first_largest
-from streamrules.core.protocol import Kernels, Lessons, ask, interleave, teach
+from streamrules.core.kernels.numeric import copy, first_largest
+from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.jit.instructions import as_array
 from streamrules.learners.vfdr.bayes import distribution
 from streamrules.learners.vfdr.coverage import list_covering
 from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
@@ -24,16 +24,16 @@ def _locate(state: State, row: Floats) -> None:
     covering = state.covering
     covering[0] = 0  # The default rule, unless another takes its place.
     count = list_covering(state.coverage, row, covering)
-    covering[-1] = 1 if state.clock[0]["ordered"] else max(count, 1)
+    covering[-1] = 1 if state.counters[0]["ordered"] else max(count, 1)
     for i in range(covering[-1]):
         find_positions(state, covering[i], row)
-    if state.clock[0]["bayes_from"] < np.inf:
+    if state.counters[0]["bayes_from"] < np.inf:
         spread_row(state, row)
 
 
 @subroutine
 def _answer(state: State, row: Floats, out: Floats) -> int:
-    shares, combination = state.shares, state.clock[0]["combination"]
+    shares, combination = state.shares, state.counters[0]["combination"]
     if len(shares) == 0:
         return -1
     result = out[: len(shares)]
@@ -72,33 +72,33 @@ def _monitor(state: State, rule: int, row: Floats, label: int) -> bool:
 
 @subroutine
 def _update(state: State, row: Floats, label: int, weight: float) -> bool:
-    clock, due = state.clock[0], False
-    clock["weight"] += weight
+    counters, due = state.counters[0], False
+    counters["weight"] += weight
     for i in range(state.covering[-1]):
         rule = state.covering[i]
         info = state.rules.info[rule]
         info["covered"] += weight
-        if not clock["adaptive"] or _monitor(state, rule, row, label):
+        if not counters["adaptive"] or _monitor(state, rule, row, label):
             observe(state, rule, row, label, weight)
             info["rows"] += 1
-            info["due"] = int(info["rows"] == clock["grace"])
+            info["due"] = int(info["rows"] == counters["grace"])
         due |= info["due"] + info["drifted"] > 0
     return due
 
 
 @kernel
 def predict(state: State, row: Packed, out: Doubles) -> int:
-    return ask(_locate, _answer, state, row, out)
+    return predict_row(_locate, _answer, state, row, out)
 
 
 @kernel
 def learn(state: State, row: Packed, label: int, weight: float) -> int:
-    return teach(_locate, _update, state, row, label, weight)
+    return learn_row(_locate, _update, state, row, label, weight)
 
 
 @kernel
-def run(state: State, lessons: Lessons, start: int, stop: int) -> tuple[int, bool]:
-    return interleave(_locate, _answer, _update, state, lessons, start, stop)
+def run(state: State, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+    return run_rows(_locate, _answer, _update, state, batch, n_predicted, n_learned)
 
 
 @kernel

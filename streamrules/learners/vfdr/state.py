@@ -7,13 +7,14 @@ exact. Other categories, and larger numbers, share the line after those.
 
 import numpy as np
 
-from streamrules.core.arrays import Flags, Floats, Ints, Records, enlarged
-from streamrules.core.bundle import Bundle, derived
-from streamrules.core.compiled import direct, kernel
-from streamrules.core.instructions import SPAN
-from streamrules.core.lanes import padded
-from streamrules.core.literals import TEST
-from streamrules.core.numeric import fill
+from streamrules.core.arguments import check_range
+from streamrules.core.kernels.conditions import CONDITION
+from streamrules.core.kernels.steps import LearnerState
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.jit.bundle import Bundle, derived
+from streamrules.jit.compiling import direct
+from streamrules.jit.instructions import SPAN
+from streamrules.jit.vectors import padded
 from streamrules.learners.vfdr.coverage import Coverage, empty_coverage, index_rules
 
 VALUES = SPAN * SPAN - 1
@@ -28,7 +29,7 @@ LEAST_VARIANCE = 1e-290
 _COUNTS = np.arange(2.0**17)
 _COUNTS_TIMES_LOGS: Floats = _COUNTS * np.log2(_COUNTS.clip(min=1))
 
-CLOCK = np.dtype(
+COUNTERS = np.dtype(
     [
         *((name, "i8") for name in ("used", "ordered", "combination", "adaptive", "grace")),
         *((name, "f8") for name in ("bayes_from", "weight")),
@@ -56,8 +57,10 @@ class Rules(Bundle):
     moments: Floats  # [rule, ALL and then each class, (WEIGHT, MEAN, SQUARES), feature], padded
 
 
-class State(Bundle):
-    clock: Records
+class State(LearnerState):
+    """The rules, and scratch space for the row at hand."""
+
+    counters: Records
     categorical: Flags
     by_name: Ints
     rules: Rules
@@ -73,11 +76,15 @@ class State(Bundle):
 
     @derived
     def coverage(self) -> Coverage:
-        return self._indexed(empty_coverage(self.rules.tests, len(self.categorical)))
+        coverage = empty_coverage(self.rules.tests, len(self.categorical))
+        direct[index_rules](
+            coverage, self.rules.tests, self.rules.info, int(self.counters["used"][0])
+        )
+        return coverage
 
     @derived
     def numbers(self) -> Floats:
-        """The located row as lanes: [(VALUE, PRESENT, NUMERIC), feature]."""
+        """The located row, padded for vectors: [(VALUE, PRESENT, NUMERIC), feature]."""
         return np.zeros((3, self.rules.moments.shape[3]))
 
     @derived
@@ -113,19 +120,11 @@ class State(Bundle):
         """n·log₂(n) for whole counts, which spares most logarithms."""
         return _COUNTS_TIMES_LOGS
 
-    def reindex(self) -> None:
-        """Catch up with a change to the rules' tests."""
-        self._indexed(self.coverage)
-
-    def _indexed(self, coverage: Coverage) -> Coverage:
-        sizes = self.rules.info["size"][: self.clock["used"][0]]
-        return index_rules(coverage, self.rules.tests, sizes)
-
 
 def empty_state(max_conditions: int) -> State:
     rules = Rules(
         info=np.zeros(1, RULE),
-        tests=np.zeros((1, max_conditions), TEST),
+        tests=np.zeros((1, max_conditions), CONDITION),
         counts=np.zeros((1, 0)),
         inherited=np.zeros((1, 0)),
         n_values=np.zeros((1, 0), np.int64),
@@ -133,10 +132,10 @@ def empty_state(max_conditions: int) -> State:
         tallies=np.zeros((1, 0, _TALLY_ROOM, 0)),
         moments=np.zeros((1, 1, 3, 0)),
     )
-    clock = np.zeros(1, CLOCK)
-    clock["used"] = 1
+    counters = np.zeros(1, COUNTERS)
+    counters["used"] = 1
     flags, order = np.zeros(0, np.bool_), np.zeros(0, np.int64)
-    return State(clock, flags, order, rules)
+    return State(counters, flags, order, rules)
 
 
 def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
@@ -154,30 +153,14 @@ def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
     return state.replace(rules=rules)
 
 
-@kernel
-def _clear_values(state: State, slot: int) -> None:
-    """Touch only what was used, which for most categories is a few lines in hundreds."""
-    rules = state.rules
-    for column in range(rules.n_values.shape[1]):
-        for position in range(rules.n_values[slot, column]):
-            rules.values[slot, column, position] = np.inf
-            fill(rules.tallies[slot, column, position], 0.0)
-        fill(rules.tallies[slot, column, VALUES], 0.0)
-        fill(state.pivots[slot, column], np.inf)
-        rules.n_values[slot, column] = 0
-
-
-def forget(state: State, slot: int, inherited: Floats) -> None:
-    """Clear all that is known of a rule, and make it predict from the inherited counts."""
-    rules = state.rules
-    rules.inherited[slot] = inherited
-    rules.info[slot] = rules.counts[slot] = rules.moments[slot] = 0
-    direct[_clear_values](state, slot)
-
-
-def delete(state: State, slot: int) -> None:
-    last = int(state.clock["used"][0]) - 1
-    for array in (state.pivots, *state.rules.fields().values()):
-        array[slot:last] = array[slot + 1 : last + 1]
-    state.clock["used"] = last
-    state.reindex()
+def check_state(state: State, blank: State) -> None:
+    """Refuse a loaded state that would make a kernel index out of bounds."""
+    rules, n_features = state.rules, len(blank.categorical)
+    check_range("used", state.counters["used"], len(rules.info) + 1, 1)
+    check_range("size", rules.info["size"], rules.tests.shape[1] + 1)
+    tested = np.arange(rules.tests.shape[1]) < rules.info["size"][:, None]
+    check_range("tests", rules.tests["column"][tested], n_features)
+    check_range("by_name", state.by_name, n_features)
+    check_range("n_values", rules.n_values, VALUES + 1)
+    if ((rules.values != np.inf) & (np.arange(_VALUE_ROOM) >= rules.n_values[..., None])).any():
+        raise ValueError("'values' does not match 'n_values'")

@@ -1,13 +1,13 @@
-"""What a rule remembers of its rows."""
+"""Updating the counts and moments that a rule keeps of its rows."""
 
 import numpy as np
 
-from streamrules.core.arrays import Floats
-from streamrules.core.compiled import inlined, subroutine
-from streamrules.core.instructions import SPAN, bits_below, count_bits, prefetch, shift_up
-from streamrules.core.lanes import LANES, if_above, load, store
-from streamrules.core.numeric import fill
+from streamrules.core.kernels.numeric import fill
 from streamrules.core.schema import POOLED
+from streamrules.jit.arrays import Floats
+from streamrules.jit.compiling import inlined, subroutine
+from streamrules.jit.instructions import SPAN, bits_below, count_bits, prefetch, shift_up
+from streamrules.jit.vectors import VECTOR_SIZE, if_above, load, store
 from streamrules.learners.vfdr.state import (
     ALL,
     MEAN,
@@ -36,7 +36,7 @@ def spread_row(state: State, row: Floats) -> None:
 
 @inlined
 def find_positions(state: State, rule: int, row: Floats) -> None:
-    """Done ahead of the counting, which would otherwise wait for memory."""
+    """Find where a row will be counted. Doing so early spares the counting a wait for memory."""
     pivots, values, positions = state.pivots[rule], state.rules.values[rule], state.positions[rule]
     for column in range(len(positions)):
         start = SPAN * count_bits(bits_below(pivots[column], 0, row[column]))
@@ -88,8 +88,8 @@ def observe(state: State, rule: int, row: Floats, label: int, weight: float) -> 
     for column in range(len(state.categorical)):
         if not np.isnan(row[column]):
             _tally(state, rule, column, row[column], label, weight)
-    if state.clock[0]["bayes_from"] < np.inf:
+    if state.counters[0]["bayes_from"] < np.inf:
         moments, numbers = state.rules.moments[rule], state.numbers
-        for group in range(numbers.shape[1] // LANES):
-            _add_to_moments(moments[ALL], numbers, group * LANES, weight)
-            _add_to_moments(moments[label + 1], numbers, group * LANES, weight)
+        for group in range(numbers.shape[1] // VECTOR_SIZE):
+            _add_to_moments(moments[ALL], numbers, group * VECTOR_SIZE, weight)
+            _add_to_moments(moments[label + 1], numbers, group * VECTOR_SIZE, weight)

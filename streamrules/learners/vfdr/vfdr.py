@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from streamrules.core import arguments
-from streamrules.core.arrays import Doubles, Floats
-from streamrules.core.compiled import direct
 from streamrules.core.errors import InputError
+from streamrules.core.kernels.conditions import CONDITION
 from streamrules.core.learner import RuleLearner
-from streamrules.learners.vfdr import expansion, kernels
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.jit.arrays import Doubles
+from streamrules.jit.compiling import direct
+from streamrules.learners.vfdr import editing, expansion, kernels
 from streamrules.learners.vfdr.describing import describe_rule
-from streamrules.learners.vfdr.state import State, delete, empty_state, forget, resized
+from streamrules.learners.vfdr.state import State, check_state, empty_state, resized
 from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
 from streamrules.rules.values import FeatureName
 
@@ -20,6 +22,7 @@ _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max"
 _FIRST_SLOTS = 8
 
 
+@locked_arguments
 class VFDR(RuleLearner[State]):
     """Very Fast Decision Rules: each rule gains a condition once its rows clearly favour one.
 
@@ -68,6 +71,8 @@ class VFDR(RuleLearner[State]):
     """
 
     _kernels = kernels.KERNELS
+    _sizing_arguments = "max_conditions"
+    _saved_attributes = (*RuleLearner._saved_attributes, "_combination", "_criterion")
 
     def __init__(
         self,
@@ -110,10 +115,14 @@ class VFDR(RuleLearner[State]):
             bound == "mcdiarmid", float(delta), float(tie_threshold), float(min_branch_share)
         )
         self._state = empty_state(self.max_conditions)
-        clock = self._state.clock
-        clock["ordered"], clock["adaptive"], clock["grace"] = ordered, adaptive, grace_period
-        clock["combination"] = list(_COMBINATIONS).index(combination)
-        clock["bayes_from"] = nb_threshold if rule_prediction == "nb" else np.inf
+        counters = self._state.counters
+        counters["ordered"], counters["adaptive"], counters["grace"] = (
+            ordered,
+            adaptive,
+            grace_period,
+        )
+        counters["combination"] = list(_COMBINATIONS).index(combination)
+        counters["bayes_from"] = nb_threshold if rule_prediction == "nb" else np.inf
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -121,8 +130,11 @@ class VFDR(RuleLearner[State]):
         yield {"grace_period": 20, "tie_threshold": 1.0, "adaptive": True}
 
     @property
-    def n_rules(self) -> int:
-        return int(self._state.clock["used"][0]) - 1
+    def _mutable_attributes(self) -> set[str]:
+        return {"max_rules"}
+
+    def _count_rules(self) -> int:
+        return int(self._state.counters["used"][0]) - 1
 
     def _grow(self) -> None:
         count = self._n_features
@@ -132,64 +144,49 @@ class VFDR(RuleLearner[State]):
             by_name=self._schema.columns_by_name(count),
         )
 
-    def _upkeep(self) -> None:
+    def _sized_like(self, saved: dict[str, Any]) -> State:
+        return resized(self._state, len(saved["rules"]["info"]), self._n_features, self._n_classes)
+
+    def _check_state(self, blank: State) -> None:
+        check_state(self._state, blank)
+        for setting in ("ordered", "combination", "adaptive", "grace", "bayes_from"):
+            self._state.counters[setting] = blank.counters[setting]
+
+    def _maintain(self) -> None:
         if self.adaptive:
-            for slot in np.flatnonzero(self._state.rules.info["drifted"][: self.n_rules + 1])[::-1]:
-                self._delete(slot)
+            drifted = self._state.rules.info["drifted"][: self._count_rules() + 1]
+            for slot in np.flatnonzero(drifted)[::-1].tolist():
+                direct[editing.delete](self._state, slot)
         while True:
             slot, test = direct[expansion.next_expansion](self._state, self._criterion)
             if slot == expansion.NONE:
                 return
-            self._expand(slot, test, self._state.sides[expansion.BEST_SIDE].copy())
+            self._expand(slot, editing.extended(self._tests(slot), test))
 
     def _tests(self, slot: int) -> list[expansion.Test]:
         rules = self._state.rules
         return list(rules.tests[slot, : rules.info["size"][slot]].tolist())
 
     def _exists(self, tests: list[expansion.Test]) -> bool:
-        stored, (_, low, high) = self._state.rules.tests[: self.n_rules + 1], tests[-1]
+        stored, (_, low, high) = self._state.rules.tests[: self._count_rules() + 1], tests[-1]
         likely = ((stored["low"] == low) & (stored["high"] == high)).nonzero()[0]
         return any(set(tests) == set(self._tests(slot)) for slot in likely.tolist())
 
-    def _expand(self, slot: int, test: expansion.Test, passing: Floats) -> None:
-        """`passing` are the class counts of the rule's rows that pass the new test."""
-        tests = expansion.extended(self._tests(slot), test)
-        full = len(tests) > self.max_conditions or (slot == 0 and self.n_rules == self.max_rules)
+    def _expand(self, slot: int, tests: list[expansion.Test]) -> None:
+        state, n_rules = self._state, self._count_rules()
+        full = len(tests) > self.max_conditions or (slot == 0 and n_rules >= self.max_rules)
         if full or self._exists(tests):
-            return
-        parent, counts = self._state.rules.info[slot], self._state.rules.counts[slot]
-        since, covered = parent["since"], parent["covered"] * (passing.sum() / counts.sum())
-        if slot == 0:
-            self._restart_default(np.maximum(counts - passing, 0))
-            slot = self._new_slot()
-        rules = self._state.rules
-        forget(self._state, slot, passing)
-        rules.tests[slot, : len(tests)] = tests
-        info = rules.info[slot]
-        info["size"], info["since"], info["covered"] = len(tests), since, covered
-        self._state.reindex()
-
-    def _restart_default(self, inherited: Floats) -> None:
-        forget(self._state, 0, inherited)
-        self._state.rules.info["since"][0] = self._state.clock["weight"][0]
-
-    def _new_slot(self) -> int:
-        slot = self.n_rules + 1
-        if slot == len(self._state.rules.info):
-            slots = min(max(2 * slot, _FIRST_SLOTS), self.max_rules + 1)
-            self._state = resized(self._state, slots, self._n_features, self._n_classes)
-        self._state.clock["used"] += 1
-        return slot
-
-    def _delete(self, slot: int) -> None:
-        """The default rule cannot go, and starts afresh instead."""
-        if slot == 0:
-            self._restart_default(self._state.rules.counts[0].copy())
+            state.rules.info[["rows", "due"]][slot] = 0
+        elif slot == 0 and n_rules + 1 == len(state.rules.info):
+            # The rule stays due, and is ranked again once there is room.
+            slots = min(max(2 * (n_rules + 1), _FIRST_SLOTS), self.max_rules + 1)
+            self._state = resized(state, slots, self._n_features, self._n_classes)
         else:
-            delete(self._state, slot)
+            share = state.sides[expansion.BEST_SIDE].sum() / state.rules.counts[slot].sum()
+            direct[editing.expand](state, slot, np.array(tests, CONDITION), float(share))
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        state, slots = self._state, list(range(self.n_rules + 1))
+        state, slots = self._state, list(range(self._count_rules() + 1))
         if row is not None:
             count = direct[kernels.count_covering](state, row)
             slots = state.covering[: 1 if self._combination == "first_hit" else count].tolist()

@@ -1,0 +1,67 @@
+"""Reading any stream a chunk of rows at a time."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamrules.core.block import Block, Categorical, Example, weights_of
+from streamrules.core.errors import InputError
+from streamrules.core.stream import Stream, batched, is_endless
+from streamrules.jit.arrays import Floats
+
+
+@dataclass
+class Rows:
+    """Rows of a stream that has no blocks, with those members of `Block` that scoring needs."""
+
+    examples: list[Example]
+
+    @classmethod
+    def join(cls, parts: Sequence[Rows]) -> Rows:
+        return cls([example for part in parts for example in part])
+
+    @functools.cached_property
+    def labels(self) -> Categorical:
+        return Categorical.of(example[1] for example in self)
+
+    @functools.cached_property
+    def weights(self) -> Floats | None:
+        return weights_of(self.examples)
+
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, rows: slice) -> Rows:
+        return Rows(self.examples[rows])
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self.examples)
+
+
+Chunk: TypeAlias = Block | Rows
+
+
+def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
+    if limit is None and is_endless(stream):
+        raise InputError(f"{type(stream).__name__} never ends; give a limit")
+    if isinstance(stream, Stream):
+        return filter(len, (stream if limit is None else stream.take(limit)).blocks())
+    if isinstance(stream, str) or hasattr(stream, "iloc") or not isinstance(stream, Iterable):
+        raise InputError(
+            f"a stream must yield (x, y) pairs, which a {type(stream).__name__} does not; "
+            "streamrules.read makes one from a file or DataFrame"
+        )
+    return map(Rows, batched(itertools.islice(stream, limit)))
+
+
+def join(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)

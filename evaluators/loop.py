@@ -1,0 +1,128 @@
+"""The test-then-train loop. It knows nothing of classes: a `Task` says how answers are scored."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+from evaluators.chunks import Chunk
+from evaluators.scoring.history import History
+from streamrules.core.block import Answers
+from streamrules.core.errors import InputError
+from streamrules.core.inspection import count_rules
+from streamrules.core.training.routes import Route
+from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.jit.events import Stopwatch
+
+OnAnswers = Callable[[Chunk, Mapping[str, Answers]], None]
+
+
+class Scorer(Protocol):
+    """Keeps one learner's measures."""
+
+    def begin(self, rows: Chunk, truth: Any, answers: Answers) -> None: ...
+    def score(self, start: int, stop: int) -> None: ...
+    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None: ...
+    def summary(self, has_probabilities: bool) -> dict[str, Any]: ...
+
+
+class Task(Protocol):
+    """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
+
+    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]: ...
+    def scorer(self) -> Scorer: ...
+    def summary(self) -> dict[str, Any]: ...
+
+
+def evaluate(
+    learners: Mapping[str, Any],
+    chunks: Iterable[Chunk],
+    schedule: Schedule,
+    task: Task,
+    *,
+    window: int,
+    warmup: int,
+    history: bool,
+    on_answers: OnAnswers,
+) -> dict[str, dict[str, Any]]:
+    """Take the learners through the stream, and return the fields of each one's result."""
+    stopwatch, row = Stopwatch(), 0
+    runs = {n: LearnerRun(each, task.scorer(), stopwatch, history) for n, each in learners.items()}
+    with stopwatch.running():
+        for rows in chunks:
+            batch, ends = schedule.advance(rows), _window_ends(row, len(rows), window, warmup)
+            pairs = zip(runs.items(), task.mark(batch, max(warmup - row, 0)), strict=True)
+            on_answers(rows, {name: run.take(batch, truth, ends) for (name, run), truth in pairs})
+            row += len(rows)
+        if row <= warmup:
+            raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
+        late, shared = list(schedule.finish()), {**task.summary(), "rows_read": row}
+        return {name: run.finish(late) | shared for name, run in runs.items()}
+
+
+def _window_ends(row: int, size: int, window: int, warmup: int) -> range:
+    """Return after how many rows of a batch each window closes. Windows follow the warm-up."""
+    closed = max(row - warmup, 0) // window
+    return range(warmup + (closed + 1) * window - row, size + 1, window)
+
+
+class LearnerRun:
+    """Runs one learner, times it, and closes its windows."""
+
+    def __init__(self, learner: Any, scorer: Scorer, stopwatch: Stopwatch, history: bool) -> None:
+        self._route, self._scorer, self._stopwatch = Route(learner), scorer, stopwatch
+        self._history = History(learner) if history else None
+        self._seconds = self._seconds_reported = 0.0
+        self._row = self._row_reported = 0
+        self._by_block = False
+
+    def take(self, batch: Batch, truth: Any, ends: range) -> Answers:
+        """Answer and score a batch. Windows close after each number of its rows in `ends`."""
+        marks: list[tuple[float, float]] = []
+
+        def pause() -> None:
+            now = self._stopwatch.now()
+            marks.append((now, self._n_rules() if marks else 0))
+            if self._history and len(marks) > 1:
+                with self._stopwatch.stopped():
+                    self._history.at_window_end(self._row + ends[len(marks) - 2])
+
+        started = self._stopwatch.now()
+        answers = self._route.run_batch(batch, [0, *ends], pause)
+        finished = self._stopwatch.now()
+        (ready, _), size, start = marks.pop(0), len(batch.test), 0
+        self._by_block = self._route.by_block(batch)
+        self._scorer.begin(batch.test, truth, answers)
+        for end, (time, rules) in zip(ends, marks, strict=True):
+            self._scorer.score(start, end)
+            # The batch was encoded all at once; each window bears its share of that.
+            spent = time - ready + (ready - started) * end / size
+            self._close_window(self._row + end, self._seconds + spent, rules)
+            start = end
+        self._scorer.score(start, size)
+        self._seconds += finished - started
+        self._row += size
+        return answers
+
+    def finish(self, late: list[Batch]) -> dict[str, Any]:
+        """Close the last window, learn the labels still on their way, and sum up."""
+        if self._row > self._row_reported:
+            self._close_window(self._row, self._seconds, self._n_rules(), short=True)
+        started = self._stopwatch.now()
+        for batch in late:
+            self._route.run_batch(batch)
+        self._seconds += self._stopwatch.now() - started
+        return {
+            **self._scorer.summary(self._route.has_probabilities),
+            "seconds": self._seconds,
+            "rules": count_rules(self._route.learner),
+            "history": self._history.finish(self._row) if self._history else {},
+            "route": "blocks" if self._by_block else "rows",
+        }
+
+    def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:
+        self._scorer.close_window(row, rules, seconds - self._seconds_reported, short=short)
+        self._row_reported, self._seconds_reported = row, seconds
+
+    def _n_rules(self) -> float:
+        count = count_rules(self._route.learner)
+        return math.nan if count is None else count

@@ -1,0 +1,1 @@
+"""Showing results as tables, plots and HTML pages."""

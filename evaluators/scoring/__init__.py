@@ -1,0 +1,1 @@
+"""Turning a learner's answers into measures."""

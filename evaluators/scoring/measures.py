@@ -1,0 +1,135 @@
+"""Working out measures from weighted counts. A measure that is undefined is NaN."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evaluators.scoring.kernels import SUMS
+from streamrules.jit.arrays import Floats
+from streamrules.rules import Costs
+from streamrules.rules.values import Label, display_order
+
+HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
+DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
+LINE = ("row", *SUMS, "chance", "cumulative_accuracy", "fading_accuracy", "rules", "seconds")
+"""What is kept of each window, before any extra metrics."""
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole > 0 else math.nan
+
+
+def without_nan(value: Any) -> Any:
+    """Prepare measures for JSON, where an undefined one is null."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def area_under_curve(ranking: Floats) -> float:
+    """Return the AUC from each class's histogram of scores. A shared bin counts as a tie."""
+    negatives, positives = ranking
+    beaten = np.cumsum(negatives) - negatives / 2
+    return ratio(float((positives * beaten).sum()), float(positives.sum() * negatives.sum()))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The weighted counts of one evaluation, from which its measures follow."""
+
+    classes: tuple[Label, ...]
+    confusion: Floats  # [truth, prediction]; the last column is for no answer
+    calibration: Floats
+    sums: dict[str, float]
+    lines: dict[str, Floats]
+
+    def overall(self) -> dict[str, float]:
+        truths, choices = self.confusion.sum(axis=1), self.confusion.sum(axis=0)[:-1]
+        chance = _divide(truths, truths.sum()) @ choices
+        recalls = np.diag(self.confusion)[truths > 0] / truths[truths > 0]
+        weight, confidence, right = self.calibration.T
+        return {
+            **{k: float(v) for k, v in _rates({**self.sums, "chance": chance}, "leader").items()},
+            "balanced_accuracy": ratio(float(recalls.sum()), len(recalls)),
+            "fading_accuracy": float(self.lines["fading_accuracy"][-1]),
+            "calibration_error": ratio(float(abs(confidence - right).sum()), float(weight.sum())),
+        }
+
+    def cost(self, costs: Costs) -> float:
+        """Total the costs. No answer, or one that they do not list, costs as much as the worst."""
+        total = 0.0
+        for truth, counts in zip(self.classes, self.confusion.tolist(), strict=True):
+            if any(counts):
+                line = dict(zip(costs.decisions, costs.line(truth), strict=True))
+                prices = [line.get(label, max(line.values())) for label in (*self.classes, None)]
+                total += sum(count * price for count, price in zip(counts, prices, strict=True))
+        return total
+
+    def window_frame(self) -> pd.DataFrame:
+        rates = _rates(self.lines, "window_leader")
+        columns = {
+            "row": self.lines["row"].astype(np.int64),
+            "accuracy": rates["accuracy"],
+            **{name: self.lines[name] for name in ("cumulative_accuracy", "fading_accuracy")},
+            **rates,
+        }
+        rest = {k: v for k, v in self.lines.items() if k not in (*columns, *SUMS, "chance")}
+        return pd.DataFrame({**columns, **rest})
+
+    def confusion_frame(self) -> pd.DataFrame:
+        order, labels = self._occurring()
+        counts = self.confusion[np.ix_(order, order)]
+        whole = (counts % 1 == 0).all() and counts.sum() < 2**53
+        return pd.DataFrame(
+            counts.astype(np.int64) if whole else counts,
+            index=labels.rename("truth"),
+            columns=labels.rename("prediction"),
+        )
+
+    def per_class_frame(self) -> pd.DataFrame:
+        order, labels = self._occurring()
+        right, support = np.diag(self.confusion)[order], self.confusion.sum(axis=1)[order]
+        columns = {
+            "precision": _divide(right, self.confusion.sum(axis=0)[order]),
+            "recall": _divide(right, support),
+            "support": support,
+        }
+        return pd.DataFrame(columns, labels.rename("class"))
+
+    def calibration_frame(self) -> pd.DataFrame:
+        weight, confidence, right = self.calibration[self.calibration[:, 0] > 0].T
+        columns = {"confidence": confidence / weight, "accuracy": right / weight, "weight": weight}
+        return pd.DataFrame(columns)
+
+    def _occurring(self) -> tuple[list[int], pd.Index]:
+        """Return the positions and labels of the classes that were true or predicted."""
+        occurs = self.confusion.sum(axis=1) + self.confusion.sum(axis=0)[:-1] > 0
+        order = [position for position in display_order(self.classes) if occurs[position]]
+        return order, pd.Index([self.classes[position] for position in order])
+
+
+def _divide(part: Any, whole: Any) -> Any:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _rates(sums: dict[str, Any], majority_reference: str) -> dict[str, Any]:
+    """Work on one set of sums, or on arrays of them."""
+    weight, right = sums["weight"], sums["right"]
+
+    def kappa(reference: Any) -> Any:
+        return _divide(right - reference, weight - reference)
+
+    return {
+        "accuracy": _divide(right, weight),
+        "kappa": kappa(sums["chance"]),
+        "kappa_t": kappa(sums["repeat"]),
+        "kappa_m": kappa(sums[majority_reference]),
+        "log_loss": _divide(sums["loss"], weight),
+        "majority": _divide(sums["majority"], weight),
+        "no_change": _divide(sums["no_change"], weight),
+    }

@@ -1,0 +1,67 @@
+"""River metrics that the user asks for on top of ours."""
+
+from collections import UserList
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from evaluators.scoring.measures import DETAILS, HEADLINE, LINE
+from streamrules.core.block import Answers
+from streamrules.core.errors import InputError
+from streamrules.rules.values import Label
+
+_TABLES = ("per_class", "calibration", "recovery", "confusion")
+_RESERVED = {*LINE, *HEADLINE, *DETAILS, *_TABLES, "name", "cost", "mae", "nmi"}
+
+
+class ExtraMetrics:
+    """Updates River metrics as River does: a row with no answer is passed over."""
+
+    def __init__(self, metrics: Any) -> None:
+        self.by_name = _named(metrics)
+        # Metrics may share a confusion matrix, which must hear of each row only once.
+        owners = {id(getattr(metric, "cm", metric)): metric for metric in self.by_name.values()}
+        rolling = [metric for metric in self.by_name.values() if hasattr(metric, "window_size")]
+        self._updated = list({id(m): m for m in [*owners.values(), *rolling]}.values())
+
+    def update(self, truths: list[Label], weights: list[float], answers: Answers) -> None:
+        rows = zip(
+            truths, weights, answers.predictions, answers.probabilities.tolist(), strict=True
+        )
+        for truth, weight, prediction, shares in rows:
+            if weight == 0 or prediction is None:
+                continue
+            probabilities = dict(zip(answers.classes, shares, strict=True))
+            for metric in self._updated:
+                answer = prediction if getattr(metric, "requires_labels", True) else probabilities
+                metric.update(truth, answer, *(() if weight == 1 else (weight,)))
+
+    def values(self) -> dict[str, float]:
+        return {name: float(metric.get()) for name, metric in self.by_name.items()}
+
+
+def _named(metrics: Any) -> dict[str, Any]:
+    if isinstance(metrics, Mapping):
+        if taken := [name for name in metrics if name in _RESERVED]:
+            raise InputError(
+                f"{taken[0]!r} names a built-in measure; give that metric another name"
+            )
+        return {str(name): _checked(metric) for name, metric in metrics.items()}
+    named: dict[str, Any] = {}
+    for metric in _flattened(metrics):
+        name = type(metric).__name__
+        if hasattr(metric, "window_size") and hasattr(metric, "obj"):
+            name += type(metric.obj).__name__
+        named[f"{name}_{len(named) + 1}" if name in named else name] = metric
+    return named
+
+
+def _flattened(metrics: Any) -> Iterable[Any]:
+    if isinstance(metrics, list | tuple | UserList):  # River joins metrics in a UserList.
+        return [metric for member in metrics for metric in _flattened(member)]
+    return [] if metrics is None else [_checked(metrics)]
+
+
+def _checked(metric: Any) -> Any:
+    if isinstance(metric, type) or not (hasattr(metric, "update") and hasattr(metric, "get")):
+        raise InputError(f"metrics must be River metrics, such as metrics.F1(), not {metric!r}")
+    return metric

@@ -1,0 +1,100 @@
+"""Finding the rules of any model, however deep inside wrappers, pipelines and ensembles.
+
+A model has rules if it has a method `rules()` that returns a `RuleSet`. It may also have
+`n_rules` and `explain_one`, which are then used because they are quicker.
+"""
+
+from collections import UserList
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from streamrules.core.errors import InputError
+from streamrules.rules import EnsembleRules, Explanation, RuleSet
+from streamrules.rules.ensemble import Rules
+from streamrules.rules.values import Row
+
+
+class NoRules(InputError):
+    """Raised by the `rules()` of a wrapper whose learner has none."""
+
+
+def layers(model: Any) -> Iterator[Any]:
+    """Yield a model, then what it wraps, and so on down to a learner or an ensemble."""
+    yield model
+    if _members(model) is None:
+        if steps := _steps(model):
+            yield from layers(steps[-1])
+        elif hasattr(model, "_wrapped_model"):
+            yield from layers(model._wrapped_model)
+
+
+def parts(model: Any) -> Iterator[Any]:
+    """Yield a model's layers, and then those of each member if it is an ensemble."""
+    yield from (found := list(layers(model)))
+    for member in _members(found[-1]) or ():
+        yield from parts(member)
+
+
+def innermost(model: Any) -> Any:
+    return list(layers(model))[-1]
+
+
+def rules_of(model: Any) -> Rules | None:
+    """Return the rules of a learner, or of any pipeline, wrapper or ensemble around learners.
+
+    The result is None if there are none. Behind a pipeline, rules speak of transformed features.
+
+    >>> from streamrules import IDRA, Discretizer
+    >>> model = Discretizer(bins=2, warmup=2) | IDRA(warmup=6)
+    >>> for age in [20, 60] * 4:
+    ...     model.learn_one({"age": age}, age > 40)
+    >>> print(rules_of(model)[0])
+    IF age = (20, inf)
+    """
+    for layer in layers(model):
+        if callable(getattr(layer, "rules", None)):
+            try:
+                rules = layer.rules()
+            except NoRules:
+                return None
+            return rules if isinstance(rules, RuleSet | EnsembleRules) else None
+    found = [rules_of(member) for member in _members(layer) or ()]
+    return None if all(rules is None for rules in found) else EnsembleRules(tuple(found))
+
+
+def count_rules(model: Any) -> int | None:
+    """Return the number of rules, without building them where the learner can count them."""
+    learner = innermost(model)
+    if hasattr(learner, "n_rules"):
+        return learner.n_rules  # type: ignore[no-any-return]
+    if members := _members(learner):
+        counts = [count for count in map(count_rules, members) if count is not None]
+        return sum(counts) if counts else None
+    return None if (rules := rules_of(model)) is None else len(rules)
+
+
+def explain(model: Any, x: Row) -> Explanation:
+    """Explain one prediction, taking the row through any transformers on the way."""
+    for layer in layers(model):
+        for step in _steps(layer)[:-1]:
+            x = step.transform_one(x)
+        if hasattr(layer, "explain_one"):
+            return layer.explain_one(x)  # type: ignore[no-any-return]
+    if not isinstance(rules := rules_of(layer), RuleSet):
+        raise NoRules(f"{model} has no rules that explain a prediction by themselves")
+    return rules.explain_one(x)
+
+
+def _steps(model: Any) -> list[Any]:
+    steps = getattr(model, "steps", None)
+    return list(steps.values()) if isinstance(steps, dict) else []
+
+
+def _members(model: Any) -> list[Any] | None:
+    """Return an ensemble's members. Its `_wrapped_model` is only the untrained pattern for them."""
+    if isinstance(classifiers := getattr(model, "classifiers", None), Mapping):
+        return list(classifiers.values())
+    if not issubclass(type(model), UserList):
+        return None
+    # River's random patches hold each member in a helper that is no estimator.
+    return [each if hasattr(each, "clone") else getattr(each, "model", each) for each in model]

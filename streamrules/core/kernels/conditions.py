@@ -1,0 +1,42 @@
+"""Rule conditions as records that kernels can test, and their conversion to `Condition`."""
+
+import math
+
+import numpy as np
+
+from streamrules.core.schema import Schema
+from streamrules.jit.arrays import Floats, Records
+from streamrules.jit.compiling import inlined
+from streamrules.rules import Condition, Operator
+
+CONDITION = np.dtype([("column", "i8"), ("low", "f8"), ("high", "f8")])
+"""`low < value <= high`, or "is missing" if those are NaN.
+
+A number has one infinite end. A category has its code as `high`, and half less as `low`.
+"""
+
+
+@inlined
+def passes(tests: Records, count: int, row: Floats) -> bool:
+    holds = True
+    for i in range(count):  # No early exit: it would be mispredicted.
+        test = tests[i]
+        value = row[test["column"]]
+        within = (test["low"] < value) & (value <= test["high"])
+        holds &= within | (np.isnan(value) & np.isnan(test["low"]))
+    return holds
+
+
+def conditions_from(schema: Schema, tests: Records) -> tuple[Condition, ...]:
+    return tuple([_condition(schema, *test) for test in tests.tolist()])
+
+
+def _condition(schema: Schema, column: int, low: float, high: float) -> Condition:
+    name = schema.names.by_code[column]
+    if math.isnan(low):
+        return Condition(name, Operator.MISSING)
+    if column in schema.categories:
+        return Condition(name, Operator.EQUALS, schema.categories[column].by_code[int(high)])
+    if math.isinf(low):
+        return Condition(name, Operator.AT_MOST, high)
+    return Condition(name, Operator.ABOVE, low)

@@ -1,0 +1,1 @@
+"""Taking a learner through rows: when each label is due, and how updates stay whole."""

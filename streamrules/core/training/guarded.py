@@ -1,0 +1,101 @@
+"""The base of models that stay whole under threads, copying and interrupted updates."""
+
+import contextlib
+import copy
+import threading
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from river import base
+
+from streamrules.core.errors import warn
+
+_Result = TypeVar("_Result")
+
+
+def nothing() -> None:
+    """Stand in for an undo where only maintenance may be outstanding."""
+
+
+class Guarded(base.Base):
+    """A model whose calls take turns, and whose updates can be cut back to whole rows.
+
+    An update runs inside `_update`. Before each change that takes more than one step, it leaves
+    in `_undo` a function that would take that change back, and may safely be run twice.
+    """
+
+    __slots__ = ("_lock", "_undo", "_updating", "_warnings")  # River copies all of `__dict__`.
+    _lock: threading.RLock
+    _undo: Callable[[], object] | None
+    _updating: bool
+    _warnings: list[str]
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        model = super().__new__(cls)
+        model._start_guarding()
+        return model
+
+    def _start_guarding(self) -> None:
+        self._lock, self._warnings = threading.RLock(), []
+        self._undo, self._updating = None, False
+
+    def _update(self, change: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Make a change under the lock. Its warnings come last, since a filter may raise them."""
+        with self._lock:
+            if self._updating:
+                raise RuntimeError(
+                    "the model cannot be changed or saved in the middle of an update"
+                )
+            try:
+                self._updating = True
+                self._repair()
+                result = change(*arguments)
+                self._finish()
+                self._updating = False
+            except BaseException:
+                self._updating = False
+                raise
+            while self._warnings:
+                warn(self._warnings.pop(0))
+            return result
+
+    def _settle(self) -> None:
+        """Repair what an interrupted update left, before the model is read."""
+        if self._undo is not None and not self._updating:
+            with contextlib.suppress(MemoryError):  # It can answer without its maintenance.
+                self._update(nothing)
+
+    def _repair(self) -> None:
+        if self._undo is not None:
+            self._undo()
+            self._finish()
+
+    def _finish(self) -> None:
+        self._undo = nothing
+        self._maintain()
+        self._undo = None
+
+    def _maintain(self) -> None:
+        """Do any occasional work that is due. If this is interrupted, it is called again."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._update(copy.deepcopy, vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._start_guarding()
+        vars(self).update(state)
+        self._undo = nothing
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Return a fresh model with the same arguments, or with `include_attributes`, a copy."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin = copy.deepcopy(self)
+        for name, value in (new_params or {}).items():
+            setattr(twin, name, value)
+        return twin

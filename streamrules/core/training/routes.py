@@ -1,0 +1,85 @@
+"""Taking a learner through a batch: in one call where it can, otherwise row by row."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrules.core.block import Answers, Block, Categorical, Example
+from streamrules.core.errors import InputError
+from streamrules.core.schema import Vocabulary, check_class_count
+from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.schedule import Batch
+from streamrules.rules.values import Label, is_missing
+
+
+class Route:
+    """Offers `BlockClassifier.run_batch` for any classifier and for plain lists of rows."""
+
+    def __init__(self, learner: Any) -> None:
+        if inspect.isclass(learner):
+            raise InputError(f"give a learner, not its class: write {learner.__name__}()")
+        if not (hasattr(learner, "learn_one") and hasattr(learner, "predict_one")):
+            raise InputError(f"{learner!r} is not a River classifier: it lacks learn_one")
+        self.learner = learner
+        self.has_probabilities = hasattr(learner, "predict_proba_one")
+        parameters = inspect.signature(learner.learn_one).parameters.values()
+        self._takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
+        # River's own `predict_one` would only work the probabilities out a second time.
+        self._picks_likeliest = type(learner).predict_one is base.Classifier.predict_one
+
+    def by_block(self, batch: Batch) -> bool:
+        # To isinstance, a River pipeline passes for its last step.
+        return issubclass(type(self.learner), BlockClassifier) and isinstance(batch.test, Block)
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Answers:
+        if self.by_block(batch):
+            answers: Answers = self.learner.run_batch(batch, pauses, on_pause)
+            return answers
+        train, due, stops = list(batch.train), batch.due.tolist(), set(pauses)
+        test = train if batch.test is batch.train else list(batch.test)
+        replies, n_learned = [], 0
+        for n_predicted in range(len(test) + 1):
+            while n_learned < len(train) and due[n_learned] <= n_predicted:
+                self._learn(train[n_learned])
+                n_learned += 1
+            if on_pause and n_predicted in stops:
+                on_pause()
+            if n_predicted < len(test):
+                replies.append(self._predict(test[n_predicted][0]))
+        return _tabulated(replies)
+
+    def _predict(self, x: Any) -> tuple[Label, dict[Label, float]]:
+        probabilities = {}
+        if self.has_probabilities:
+            try:
+                probabilities = self.learner.predict_proba_one(x)
+            except NotImplementedError:
+                self.has_probabilities = False
+        if self.has_probabilities and self._picks_likeliest:
+            return max(probabilities, key=probabilities.__getitem__, default=None), probabilities
+        return self.learner.predict_one(x), dict(probabilities)
+
+    def _learn(self, example: Example) -> None:
+        x, y, *options = example
+        weight = options[0].get("w") if options else None
+        if is_missing(y) or weight == 0:
+            return
+        if weight is not None and self._takes_weights:
+            self.learner.learn_one(x, y, w=weight)
+        else:
+            self.learner.learn_one(x, y)
+
+
+def _tabulated(replies: list[tuple[Label, dict[Label, float]]]) -> Answers:
+    choices = Categorical.of(label for label, _ in replies)
+    classes = Vocabulary(dict.fromkeys(label for _, shares in replies for label in shares))
+    positions = [classes.add(label) for label in choices.values]
+    check_class_count(len(classes))
+    table = [[shares.get(label, 0.0) for label in classes] for _, shares in replies]
+    probabilities = np.array(table, np.float64).reshape(len(replies), len(classes))
+    return Answers(tuple(classes), choices.mapped(positions, -1, np.int64), probabilities)

@@ -1,0 +1,89 @@
+"""Decorators that compile Python functions into kernels.
+
+Kernels are compiled without Numba's reference counting. They cannot allocate, so their callers
+hand them every array; in return, splitting a kernel into small functions costs nothing.
+A computed index must not be negative. Fast-math stays off, because it breaks tests for NaN.
+"""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+
+from streamrules.jit import bundle, indexing, instructions, linking, vectors
+from streamrules.jit.checks import CHECKED, with_fixed_types
+from streamrules.jit.events import announcing
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_PART = {"pipeline_class": linking.PartCompiler, "no_cpython_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function on first use, and cache it on disk wherever that is possible."""
+    # Numba misses edits to a callee in another file. It names cache files after the function,
+    # so a digest in that name retires them.
+    modules = (inspect.getmodule(function), bundle, indexing, instructions, linking, vectors)
+    digest = hashlib.sha256(b"".join(map(_digest, modules)))
+    function.__qualname__ += f"_{digest.hexdigest()[:8]}"
+    try:
+        return _compile(function, pipeline_class=indexing.KernelCompiler, cache=True)
+    except RuntimeError:  # No cache directory is writable.
+        return _compile(function, pipeline_class=indexing.KernelCompiler)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function into the kernels that call it."""
+    return _compile(function, **_PART, forceinline=True)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a function for kernels to call, where copies of it would cost more than calls."""
+    return _compile(function, **_PART)
+
+
+def template(function: _Function) -> _Function:
+    """Paste a function that takes kernels as arguments into its caller, which stays cacheable."""
+    return _compile(function, inline="always")
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast("_Function", numba.njit(boundscheck=CHECKED, **options)(function))
+
+
+@functools.cache
+def _digest(module: Any) -> bytes:
+    """Hash a module's source, its constants, and the kernels and modules that it imports."""
+    parts = [module.__loader__.get_data(module.__file__), repr(CHECKED).encode()]
+    for value in vars(module).values():
+        if isinstance(value, int | float):
+            parts.append(repr(value).encode())
+        elif isinstance(value, ModuleType) or numba.extending.is_jitted(value):
+            home = inspect.getmodule(value)
+            if home is not module and getattr(home, "__name__", "").startswith("streamrules."):
+                parts.append(_digest(home))
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
+class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):
+    def __missing__(self, function: Any) -> Callable[..., Any]:
+        def first_call(*arguments: Any) -> Any:
+            types = tuple(map(numba.typeof, arguments))
+            with announcing():
+                compiled = function.compile(types)
+            self[function] = with_fixed_types(compiled, types) if CHECKED else compiled
+            return compiled(*arguments)
+
+        return function if numba.config.DISABLE_JIT else first_call
+
+
+direct = _EntryPoints()
+"""`direct[kernel](...)` skips Numba's look-up by type, which costs far more than a row does.
+
+The types of the first call are trusted from then on, unless the checks are on. Every caller must
+therefore pass writable, contiguous arrays of the same types.
+"""

@@ -1,0 +1,129 @@
+"""ARFF and KEEL files."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrules.core.block import Categorical, Column, checked_weights
+from streamrules.core.errors import InputError, listing, unknown
+from streamrules.readers.formats import arff_syntax as syntax
+from streamrules.readers.formats.lines import Lines
+from streamrules.readers.table import Chunk, Kind, Table, check_width
+from streamrules.rules.values import FeatureName
+
+_TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
+_TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)
+
+
+class _Attribute(NamedTuple):
+    name: str
+    kind: Kind
+    values: list[str] | None
+
+    @property
+    def omitted(self) -> str | None:
+        """What a sparse row means by leaving the attribute out."""
+        return "0" if self.kind is Kind.NUMBER else self.values[0] if self.values else None
+
+
+@contextlib.contextmanager
+def _on_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"line {number}: {error}") from None
+
+
+def _attribute(text: str) -> _Attribute:
+    name, declaration = syntax.split_name(text)
+    if declaration.startswith("{"):
+        return _Attribute(name, Kind.CATEGORY, syntax.names(declaration))
+    word = re.split(r"[\s\[%]", declaration.lower(), maxsplit=1)[0]
+    if word not in _TYPES:
+        raise unknown("attribute type", word, _TYPES)
+    return _Attribute(name, _TYPES[word], None)
+
+
+class Arff(Table):
+    def __init__(self, lines: Lines) -> None:
+        stripped = ((number, line.strip()) for number, line in lines)
+        self._lines = ((n, line) for n, line in stripped if line and not line.startswith("%"))
+        self._attributes: list[_Attribute] = []
+        roles = self._read_header()
+        super().__init__([attribute.name for attribute in self._attributes])
+        self.declared = {a.name: a.kind for a in self._attributes}
+        self.declared_values = {a.name: a.values for a in self._attributes if a.values}
+        self._omitted = [attribute.omitted for attribute in self._attributes]
+        inputs, outputs = roles.get("input", self.names), roles.get("output", [])
+        for name in {*inputs, *outputs}.difference(self.names):
+            raise unknown("attribute in @inputs or @outputs", name, self.names)
+        self.default_target = outputs[-1] if outputs else self.default_target
+        self.ignored = [n for n in self.names if n not in inputs and n != self.default_target]
+
+    def _read_header(self) -> dict[str, list[str]]:
+        roles: dict[str, list[str]] = {}
+        number = 0
+        for number, line in self._lines:
+            keyword = line.split(maxsplit=1)[0]
+            rest, keyword = line[len(keyword) :].strip(), keyword.lower()
+            with _on_line(number):
+                if keyword == "@data" and self._attributes:
+                    return roles
+                if keyword == "@attribute":
+                    self._attributes.append(_attribute(rest))
+                    check_width(len(self._attributes) - 1)
+                elif keyword in ("@input", "@inputs", "@output", "@outputs"):
+                    roles[keyword.strip("@s")] = syntax.names(rest)
+                elif keyword != "@relation":
+                    raise InputError(
+                        f"{line[:30]!r} does not belong in an ARFF or KEEL header; if this is a "
+                        "plain table, say --format csv"
+                    )
+        raise InputError("there is no @data line" if number else "the file is empty")
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+        for size in self.chunk_sizes():
+            if not (batch := list(itertools.islice(self._lines, size))):
+                return
+            lines = [number for number, _ in batch]
+            rows, weights = zip(*itertools.starmap(self._row, batch), strict=True)
+            pairs = zip(self._attributes, zip(*rows, strict=True), strict=True)
+            columns: dict[FeatureName, Column] = {
+                a.name: _column(a, cells, lines) for a, cells in pairs
+            }
+            weighted = any(weight != 1 for weight in weights)
+            yield Chunk(columns, lines, np.array(weights) if weighted else None)
+
+    def _row(self, number: int, text: str) -> tuple[list[str | None], float]:
+        width = len(self._attributes)
+        try:  # `_on_line` would take as long as the rest.
+            if text.startswith("{"):
+                given, weight = syntax.sparse_row(text)
+                if max(given, default=0) >= width:
+                    raise InputError(f"index {max(given)} is past the last attribute")
+                cells = [given.get(i, omitted) for i, omitted in enumerate(self._omitted)]
+            else:
+                cells, weight = syntax.dense_row(text)
+                if len(cells) != width and set(cells[width:]) != {""}:
+                    raise InputError(f"there are {len(cells)} cells where {width} are expected")
+            return cells[:width], 1.0 if weight is None else float(checked_weights([weight])[0])
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+
+
+def _column(attribute: _Attribute, cells: Sequence[str | None], lines: list[int]) -> Column:
+    if attribute.kind is Kind.NUMBER:
+        with contextlib.suppress(ValueError):  # Then the column's reader names the cell.
+            return np.array(cells, np.float64)
+    column = Categorical.of(cells)
+    if attribute.values is not None and (strangers := {*column.values} - {"", *attribute.values}):
+        row, value = next(pair for pair in column.first_rows() if pair[1] in strangers)
+        raise InputError(
+            f"line {lines[row]}, column {attribute.name!r}: {value!r} is not among the declared "
+            f"values, {listing(attribute.values)}"
+        )
+    return column

@@ -1,0 +1,155 @@
+"""CSV and other files of delimited text.
+
+pandas parses the cells. It pads short rows and does not say which line a row came from, so the
+rows are first counted out here.
+"""
+
+import csv
+import io
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import pandas as pd
+
+from streamrules.core.errors import InputError, warn
+from streamrules.core.frames import column_from
+from streamrules.readers.cells import Cells
+from streamrules.readers.formats.lines import Lines
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.table import Chunk, Table
+from streamrules.rules.values import FeatureName
+
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_SEPARATORS = ",;\t|"
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+"""Before pandas 3.1, the default parser reads some decimals one bit wrong."""
+_SKIP_HINT = "if a title stands above the header, pass over it with --skip"
+
+
+class Delimited(Table):
+    """Rows of cells. By default the separator is whichever cuts the first row into the most."""
+
+    def __init__(
+        self, lines: Lines, options: ReadOptions, separator: str | None, fewest_columns: int
+    ) -> None:
+        self._options = options
+        self._cells = Cells(options)
+        first = next(((n, line) for n, line in lines if line.strip(_SEPARATORS + ' \n"')), None)
+        if first is None:
+            raise InputError("the file is empty")
+        self._lines = lines
+        self._separator = separator or _likeliest_separator(first[1], options.decimal)
+        text, cells = self._record(*first)
+        if options.header is False:
+            self._lines = itertools.chain([(first[0], text)], lines)
+            cells = [""] * len(cells)
+        else:
+            cells = _without_trailing_blanks(cells)
+        if len(cells) < fewest_columns:
+            raise InputError(
+                f"line {first[0]} has only one column; name the separator with --separator, or, "
+                + _SKIP_HINT
+            )
+        self._unnamed = [position for position, name in enumerate(cells, 1) if not name]
+        super().__init__([name or f"column{i}" for i, name in enumerate(cells, 1)])
+
+    def check_header(self, numeric: Collection[FeatureName]) -> None:
+        if self._options.header is not None:
+            return
+        if self._unnamed:
+            warn(f"column {self._unnamed[0]} has no name, and is called column{self._unnamed[0]}")
+        counted = self.names[:-1] == [str(i) for i in range(len(self.names) - 1)]
+        if numeric and not counted and all(self._cells.number(n) is not None for n in numeric):
+            raise InputError(
+                "the first row looks like data, not names; say --no-header, or --header if it "
+                "does hold the names"
+            )
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+        rows = self._rows()
+        for size in self.chunk_sizes():
+            if not (batch := list(itertools.islice(rows, size))):
+                return
+            lines, texts = zip(*batch, strict=True)
+            frame = self._parse("".join(texts), lines, numeric)
+            columns = [column_from(series) for _, series in frame.items()]
+            yield Chunk(dict(zip(self.names, columns, strict=True)), lines)
+
+    def _parse(
+        self, text: str, lines: tuple[int, ...], numeric: Collection[FeatureName]
+    ) -> pd.DataFrame:
+        plain_numbers = self._options.decimal == "." and self._options.thousands is None
+        parsed = [plain_numbers and name in numeric for name in self.names]
+        positions = [str(position) for position in range(len(self.names))]
+        numbers = set(itertools.compress(positions, parsed))
+        try:
+            frame: pd.DataFrame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=self._separator,
+                header=None,
+                names=positions,
+                usecols=positions,
+                index_col=False,
+                dtype={name: object for name in positions if name not in numbers},
+                keep_default_na=False,
+                na_values={name: list(self._cells.blanks) for name in numbers},
+                skipinitialspace=True,
+                low_memory=False,
+                **_EXACT_FLOATS,
+            )
+        except pd.errors.ParserError:
+            raise InputError(f"line {lines[-1]} opens a quotation that is never closed") from None
+        if len(frame) != len(lines):
+            raise InputError(f"lines {lines[0]} to {lines[-1]} have unbalanced quotation marks")
+        return frame
+
+    def _rows(self) -> Lines:
+        """Yield the text of each row that is not empty, having checked its width."""
+        separator, gaps = self._separator, len(self.names) - 1
+        may_be_blank = separator + " \t\n"
+        first = True
+        for number, text in self._lines:
+            if text.count(separator) != gaps or '"' in text or text[0] in may_be_blank:
+                text, cells = self._record(number, text)
+                if not any(cells):
+                    continue
+                if len(cells) <= gaps or any(cells[gaps + 1 :]):
+                    raise self._ragged(number, cells, first)
+            first = False
+            yield number, text
+
+    def _record(self, number: int, line: str) -> tuple[str, list[str]]:
+        """Return the text and cells of the row that starts here; quotes may span lines."""
+        taken = [line]
+
+        def continued() -> Iterator[str]:
+            yield line
+            for _, more in self._lines:
+                taken.append(more)
+                yield more
+
+        try:
+            cells = next(csv.reader(continued(), delimiter=self._separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"line {number}: {error}; is a quotation left open?") from None
+        return "".join(taken), [cell.strip() for cell in cells]
+
+    def _ragged(self, number: int, cells: list[str], first: bool) -> InputError:
+        fix = f"mend it, or leave it out with --skip-lines {number}"
+        if first:
+            fix = f"{_SKIP_HINT}; if the separator is not {self._separator!r}, give --separator"
+        return InputError(
+            f"line {number} has {len(cells)} cells where {len(self.names)} are expected; {fix}"
+        )
+
+
+def _likeliest_separator(line: str, decimal: str) -> str:
+    unquoted = "".join(line.split('"')[::2])
+    return max(sorted(_SEPARATORS, key=decimal.__eq__), key=unquoted.count)
+
+
+def _without_trailing_blanks(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

@@ -1,0 +1,1 @@
+"""Rule sets as text, tables, JSON and SQL."""

@@ -1,0 +1,76 @@
+"""The fields of a rule set and its predictions, which is all that the exports need of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from streamrules.rules.combinations import Card, Combination, FirstHit, OrderedPoints, SumOfPoints
+from streamrules.rules.costs import Costs
+from streamrules.rules.explanation import Explanation, Reason
+from streamrules.rules.outcomes import Distribution, Points
+from streamrules.rules.rule import Rule
+from streamrules.rules.values import Label, Row, first_largest
+
+_NO_ANSWER = Rule((), Distribution(()))
+
+
+@dataclass(frozen=True, repr=False)
+class Predictor:
+    """A `RuleSet` without its exports."""
+
+    rules: tuple[Rule, ...] = ()
+    fallback: Rule = _NO_ANSWER
+    classes: tuple[Label, ...] = ()
+    combination: Combination = field(default_factory=FirstHit)
+    costs: Costs | None = None
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    def __getitem__(self, position: int) -> Rule:
+        return self.rules[position]
+
+    @property
+    def score_names(self) -> tuple[Label, ...]:
+        """What each of a rule's points counts towards; empty unless this is a card."""
+        if isinstance(self.combination, SumOfPoints):
+            return tuple(self.classes[position] for position in self.combination.scored)
+        return ("score",) if isinstance(self.combination, OrderedPoints) else ()
+
+    def predict_one(self, x: Row) -> Label:
+        return self.explain_one(x).prediction
+
+    def predict_proba_one(self, x: Row) -> dict[Label, float]:
+        return self.explain_one(x).probabilities
+
+    def explain_one(self, x: Row) -> Explanation:
+        if not self.classes:
+            return Explanation(None, {}, ())
+        selected = self.combination.select(self.rules, self.fallback, x)
+        choice, probabilities = self.combination.merge(selected, x, len(self.classes))
+        if isinstance(self.combination, Card):
+            names = self.score_names
+            reasons = [Reason(rule, points=_named(names, rule, x)) for rule in selected]
+        else:
+            reasons = [Reason(rule, _named(self.classes, rule, x)) for rule in selected]
+        by_class = dict(zip(self.classes, probabilities, strict=True))
+        decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
+        return Explanation(decision, by_class, tuple(reasons))
+
+    def verdict(self, rule: Rule) -> Label:
+        """Return what a rule says by itself: its decision, or on a card, the class it favours."""
+        if not isinstance(rule.outcome, Points):
+            shares = rule.outcome.probabilities
+            if self.costs:
+                return self.costs.decide(dict(zip(self.classes, shares, strict=True)))
+            return self.classes[first_largest(shares)]
+        if isinstance(self.combination, OrderedPoints):
+            return "lower" if rule.outcome.points[0] < 0 else "higher"
+        points = dict(zip(self.score_names, rule.outcome.points, strict=True))
+        return max(self.classes, key=lambda label: points.get(label, 0.0))
+
+
+def _named(names: tuple[Label, ...], rule: Rule, x: Row) -> dict[Label, float]:
+    return dict(zip(names, rule.outcome.given(x), strict=True))
