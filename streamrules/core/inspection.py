@@ -64,9 +64,9 @@ def rules_of(model: Any) -> Rules | None:
 
 def count_rules(model: Any) -> int | None:
     """Return the number of rules, without building them where the learner can count them."""
-    learner = innermost(model)
-    if hasattr(learner, "n_rules"):
-        return learner.n_rules  # type: ignore[no-any-return]
+    learner = model if hasattr(type(model), "n_rules") else innermost(model)
+    if (count := getattr(learner, "n_rules", ...)) is not ...:
+        return count  # type: ignore[no-any-return]
     if members := _members(learner):
         counts = [count for count in map(count_rules, members) if count is not None]
         return sum(counts) if counts else None

@@ -21,7 +21,6 @@ from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Doubles
-from streamrules.jit.compiling import direct
 from streamrules.rules import Explanation, RuleSet
 from streamrules.rules.values import FeatureName, Label, Row
 
@@ -137,7 +136,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
                 self._settle()
             schema = self._schema
             row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            choice = direct[self._kernels.predict](self._state, row, _UNREAD)
+            choice = self._kernels.predict(self._state, row, _UNREAD)
             if choice == REFUSED:
                 raise schema.infinity_in(x)
             return schema.classes.by_code[choice] if choice >= 0 else None
@@ -148,7 +147,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
                 self._settle()
             schema, probabilities = self._schema, _UNREAD[: self._n_classes]
             row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            if direct[self._kernels.predict](self._state, row, probabilities) == REFUSED:
+            if self._kernels.predict(self._state, row, probabilities) == REFUSED:
                 raise schema.infinity_in(x)
             return dict(zip(schema.classes, probabilities))  # noqa: B905, a keyword is slow.
 
@@ -160,18 +159,17 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
                 return
         with self._lock:
             schema = self._schema
-            ready = self._undo is None and self._n_classes and type(y) in _PLAIN_LABELS
-            label = schema.classes.get(y) if ready else None
-            if label is None or not (row := schema.pack_familiar(x) or schema.pack_known(x)):
-                self._update(self._learn_new_row, x, y, w)
-                return
-            self._undo = nothing
-            outcome = direct[self._kernels.learn](self._state, row, label, w)
-            if outcome == REFUSED:
-                raise schema.infinity_in(x)
-            if outcome:
-                self._update(nothing)
-            self._undo = None
+            if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
+                label = schema.classes.get(y)
+                if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
+                    self._undo = nothing
+                    if outcome := self._kernels.learn(self._state, row, label, w):
+                        if outcome == REFUSED:
+                            raise schema.infinity_in(x)
+                        self._update(nothing)
+                    self._undo = None
+                    return
+            self._update(self._learn_new_row, x, y, w)
 
     def _learn_new_row(self, x: Row, y: Label, w: float) -> None:
         schema = self._schema
@@ -187,7 +185,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         self._undo = undo
         row, label = schema.admit(x, y, new)
         self._grow_to(len(schema.names), len(schema.classes), x)
-        direct[self._kernels.learn](self._state, row.tobytes(), label, w)
+        self._kernels.learn(self._state, row.tobytes(), label, w)
         self._warnings += schema.warnings_since(sizes)
 
     def run_batch(
@@ -213,7 +211,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
 
         self._undo = undo
         growth = _growth(self._n_features, self._n_classes, schema, novelty, encoded)
-        for stop in sorted([*growth, *((rows, batch.n_due(rows)) for rows in pauses)]):
+        for stop in sorted([*growth, *zip(pauses, batch.n_due(pauses), strict=True)]):
             self._run(encoded, *stop)
             if stop in growth:
                 before_row = {stop[1]: dict(vars(self))}
@@ -281,7 +279,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
             self._grow()
 
     def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
-        while direct[self._kernels.run](self._state, batch, n_predicted, n_learned):
+        while self._kernels.run(self._state, batch, n_predicted, n_learned):
             self._maintain()
 
 

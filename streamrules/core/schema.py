@@ -109,8 +109,14 @@ class Schema:
         self.classes = Vocabulary(plain(label, "a label") for label in class_order or ())
         self.closed = class_order is not None
         self.overflowed: list[int] = []
-        self._pick: Callable[[Row], Any] | None = None
-        self._layout = ""
+        self._prepare_packing()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare_packing()
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -164,15 +170,15 @@ class Schema:
 
         This takes a fraction of the time of `encode`.
         """
-        if type(x) is not dict or len(x) != len(self.names) or self._pick is None:
+        if type(x) is not dict or len(x) != self._width:
             return None
         try:
-            values = self._pick(x)
-            if self.categories:
-                values = list(values)
-                for column, vocabulary in self.categories.items():
-                    values[column] = vocabulary[values[column]]
-            return struct.pack(self._layout, *values)
+            if not self.categories:
+                return self._pack(*self._pick(x))
+            values = list(self._pick(x))
+            for column, vocabulary in self.categories.items():
+                values[column] = vocabulary[values[column]]
+            return self._pack(*values)
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
 
@@ -263,9 +269,10 @@ class Schema:
         ]
 
     def _prepare_packing(self) -> None:
-        # With one name, the getter would not return a tuple.
-        self._pick = operator.itemgetter(*self.names) if len(self.names) > 1 else None
-        self._layout = f"{len(self.names)}d"
+        names = self.names.by_code
+        self._pick: Callable[[Row], Any] = operator.itemgetter(*names or [None])
+        self._pack = struct.Struct(f"{len(names)}d").pack
+        self._width = len(names) if len(names) > 1 else -1  # One name would not give a tuple.
 
 
 def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:

@@ -167,9 +167,21 @@ def _type_of(bundle: Bundle, _context: Any) -> _BundleType:
     return _BundleType(f"{type(bundle).__module__}.{type(bundle).__name__}", members)
 
 
+def _interned(c: Any, text: str) -> Any:
+    """Emit code that makes a Python string only once. Making it at each call would cost a row."""
+    module, pointer = c.builder.module, c.pyapi.pyobj
+    kept = cgutils.add_global_variable(module, pointer, module.get_unique_name("interned"))
+    kept.initializer, kept.linkage = pointer(None), "internal"
+    with cgutils.if_unlikely(c.builder, cgutils.is_null(c.builder, c.builder.load(kept))):
+        kind = ir.FunctionType(pointer, [c.pyapi.cstring])
+        intern = cgutils.get_or_insert_function(module, kind, "PyUnicode_InternFromString")
+        c.builder.store(c.builder.call(intern, [c.context.insert_const_string(module, text)]), kept)
+    return c.builder.load(kept)
+
+
 def _unbox(kind: _BundleType, bundle: Any, c: Any) -> Any:
     pointer = cgutils.alloca_once(c.builder, c.context.get_value_type(kind), zfill=True)
-    address = c.pyapi.object_getattr_string(bundle, "_address")
+    address = c.pyapi.object_getattr(bundle, _interned(c, "_address"))
     failed = cgutils.is_null(c.builder, address)
     with c.builder.if_then(c.builder.not_(failed)):
         words = c.builder.bitcast(c.pyapi.long_as_voidptr(address), pointer.type.pointee)

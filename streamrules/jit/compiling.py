@@ -69,16 +69,23 @@ def _digest(module: Any) -> bytes:
     return hashlib.sha256(b"".join(parts)).digest()
 
 
+def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """Return a kernel's code for the types of these arguments, which it then takes on trust."""
+    if numba.config.DISABLE_JIT:
+        return cast("Callable[..., Any]", function)
+    types = tuple(map(numba.typeof, arguments))
+    with announcing():
+        compiled: Callable[..., Any] = function.compile(types)
+    return with_fixed_types(compiled, types) if CHECKED else compiled
+
+
 class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):
     def __missing__(self, function: Any) -> Callable[..., Any]:
         def first_call(*arguments: Any) -> Any:
-            types = tuple(map(numba.typeof, arguments))
-            with announcing():
-                compiled = function.compile(types)
-            self[function] = with_fixed_types(compiled, types) if CHECKED else compiled
-            return compiled(*arguments)
+            self[function] = compiled_for(function, arguments)
+            return self[function](*arguments)
 
-        return function if numba.config.DISABLE_JIT else first_call
+        return first_call
 
 
 direct = _EntryPoints()

@@ -58,6 +58,7 @@ def test_crea_agrees_with_the_reference(seed, warmup, significance):
         ({"noise": 0.1, "thresholds": (9, 15, 8, 14)}, 0.841, 0.794, 0.04),
     ],
 )
+@pytest.mark.slow
 def test_the_published_accuracies(scenario, idra, crea, slack):
     def run(seed):
         learners = {
@@ -105,6 +106,7 @@ def test_the_least_supported_rules_go_first():
     assert (str(model.rules()[0]), model.rules()[0].support) == ("IF a = common", 0.5)
 
 
+@pytest.mark.slow
 def test_memory_is_bounded():
     sizes = []
     for rows in (20_000, 200_000):

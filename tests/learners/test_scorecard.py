@@ -23,6 +23,7 @@ from tests.samples import messy_rows, trained
         ({"noise": 0.1, "thresholds": (9, 15, 8, 14)}, 0.960),
     ],
 )
+@pytest.mark.slow
 def test_accuracy_on_sea(scenario, floor):
     assert prequential(Scorecard(), SEA(seed=7, **scenario)).accuracy >= floor
 
@@ -38,6 +39,7 @@ def test_accuracy_on_sea(scenario, floor):
         ("covertype", 0.930),
     ],
 )
+@pytest.mark.slow
 def test_accuracy_on_real_streams(data, name, floor):
     model = Scorecard()
     result = prequential(model, read(data / f"streams/{name}.csv.gz"), limit=100_000)
@@ -128,6 +130,7 @@ def test_huge_tiny_and_constant_values_do_no_harm():
     assert windows["accuracy"].iloc[-1] >= windows["accuracy"].iloc[0] - 0.005 > 0.97
 
 
+@pytest.mark.slow
 def test_a_frozen_card_matches_logistic_regression(data):
     frame = pd.read_csv(data / "streams/adult.csv.gz")
     X, y, n = frame.iloc[:, :-1], frame["income"] == ">50K", 2 * len(frame) // 3

@@ -76,12 +76,14 @@ def test_limits_hold():
     assert len(pickle.dumps(model)) == size
 
 
+@pytest.mark.slow
 def test_the_defaults_beat_moa_on_sea_and_adaptation_helps():
     plain = [prequential(VFDR(), SEA(seed=1, **scenario)).accuracy for scenario in SCENARIOS]
     assert fmean(plain) > fmean([0.951, 0.919, 0.885, 0.890, 0.841, 0.923])
     assert prequential(VFDR(adaptive=True), SEA(seed=1, **SCENARIOS[-1])).accuracy > plain[-1]
 
 
+@pytest.mark.slow
 def test_as_accurate_as_moa_with_its_settings(data):
     names = ["electricity", "weather", "bank", "adult", "insects", "covertype"]
     streams = [SEA(seed=1, **scenario) for scenario in SCENARIOS]

@@ -1,14 +1,15 @@
 """The kernels that every learner needs, as templates: one row, or a whole batch."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamrules.core.kernels.numeric import has_infinity
 from streamrules.jit.arrays import Doubles, Floats, Ints, Packed
 from streamrules.jit.bundle import Bundle, derived
-from streamrules.jit.compiling import template
+from streamrules.jit.compiling import compiled_for, template
 from streamrules.jit.instructions import as_array
 
 REFUSED = -2
@@ -41,7 +42,7 @@ class EncodedBatch(Bundle):
     same: bool  # `train` is `test`, so a row need be located only once
 
 
-class Kernels(NamedTuple):
+class Kernels:
     """A learner's compiled entry points. Each kernel takes the learner's state first.
 
     They are the learner's own `locate`, `answer` and `update`, put into this module's templates.
@@ -52,6 +53,15 @@ class Kernels(NamedTuple):
     predict: Callable[[Any, Packed, Doubles], int]
     learn: Callable[[Any, Packed, int, float], int]
     run: Callable[[Any, EncodedBatch, int, int], bool]
+
+    def __init__(self, **kernels: Callable[..., Any]) -> None:
+        for name, function in kernels.items():
+            setattr(self, name, functools.partial(self._first_call, name, function))
+
+    def _first_call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Put the compiled code in this attribute, which spares each row a look-up."""
+        setattr(self, name, compiled := compiled_for(function, arguments))
+        return compiled(*arguments)
 
 
 Locate: TypeAlias = Callable[[Any, Floats], None]

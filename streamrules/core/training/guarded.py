@@ -50,7 +50,8 @@ class Guarded(base.Base):
                 self._updating = True
                 self._repair()
                 result = change(*arguments)
-                self._finish()
+                if self._undo is not None:
+                    self._finish()
                 self._updating = False
             except BaseException:
                 self._updating = False

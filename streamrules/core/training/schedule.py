@@ -32,9 +32,9 @@ class Batch(NamedTuple):
     def test_then_train(cls, rows: Any) -> "Batch":
         return cls(rows, rows, np.arange(1, len(rows) + 1))
 
-    def n_due(self, n_predicted: int) -> int:
-        """Return how many rows are learned before the next is predicted."""
-        return int(self.due.searchsorted(n_predicted, "right"))
+    def n_due(self, n_predicted: Sequence[int]) -> list[int]:
+        """Return, for each number of predictions, how many rows are learned before the next."""
+        return self.due.searchsorted(n_predicted, "right").tolist()  # type: ignore[no-any-return]
 
 
 class Schedule:

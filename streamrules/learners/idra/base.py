@@ -66,7 +66,7 @@ class TableLearner(RuleLearner[Table]):
         """Give freshly extracted rules room to grow, and decide which of them answer."""
 
     def _count_rules(self) -> int:
-        return int(self._state.counters["deciding"][0])
+        return int(self._state.counters["deciding"].item())
 
     def _columns_read(self) -> list[int] | None:
         table = self._state

@@ -109,13 +109,12 @@ class IDRA(TableLearner):
         if len(table.buffer):
             super()._maintain()
             return
-        if table.size == len(table.keys):
+        size, _, _, until_check, watched, advantage, poor_checks = table.counters.item()
+        if size == len(table.keys):
             self._state = table = self._with_free_slot(table)
-        counters = table.counters[0]
-        if counters["until_check"]:
+        if until_check:
             return
-        poor = counters["watched"] and counters["advantage"] <= 0
-        poor_checks = int(counters["poor_checks"]) + 1 if poor else 0
+        poor_checks = poor_checks + 1 if watched and advantage <= 0 else 0
         if poor_checks == self.restart_after:
             self._begin_warmup(np.zeros(self._n_classes))
         else:

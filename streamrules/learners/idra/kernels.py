@@ -101,4 +101,4 @@ def run(table: Table, batch: EncodedBatch, n_predicted: int, n_learned: int) -> 
     return run_rows(locate, _answer, _update, table, batch, n_predicted, n_learned)
 
 
-KERNELS = Kernels(predict, learn, run)
+KERNELS = Kernels(predict=predict, learn=learn, run=run)

@@ -104,4 +104,4 @@ def run(state: State, batch: EncodedBatch, n_predicted: int, n_learned: int) -> 
     return run_rows(_locate, _answer, _update, state, batch, n_predicted, n_learned)
 
 
-KERNELS = Kernels(predict, learn, run)
+KERNELS = Kernels(predict=predict, learn=learn, run=run)

@@ -157,12 +157,13 @@ class Scorecard(RuleLearner[State]):
         if counters["rows"] < counters["next_search"]:
             return
         vars(self).pop("_text", None)
-        backup = list(map(bytes, state.searched_memory))
+        for memory, backup in state.backups:
+            backup[:] = memory
         try:
             search(state, self.max_rules)
         except BaseException:
-            for memory, content in zip(state.searched_memory, backup, strict=True):
-                memory[:] = content
+            for memory, backup in state.backups:
+                memory[:] = backup
             raise
         if counters["rows"] == constants.FIRST_SEARCH:
             self._warn_of_unmet_features()

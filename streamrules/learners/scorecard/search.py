@@ -27,10 +27,10 @@ def search(state: State, max_rules: int) -> None:
     found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
     direct[candidates.propose](state, found)
     least = c.LEAST_GAIN + c.GAIN_PER_SCORE * (n_scores - 1)
-    gains = found["gain"].tolist()
+    gains = found["gain"]
     gains[0] *= c.BASE_BONUS
     gains[-1] *= c.SLOPE_BONUS
-    ranking = sorted((i for i, g in enumerate(gains) if g >= least), key=lambda i: -gains[i])
+    ranking = sorted((gains >= least).nonzero()[0].tolist(), key=lambda i: -gains[i])
     if ranking:
         _add_best(state, found, ranking, c.CONFIRMATION * least, max_rules)
 

@@ -121,12 +121,16 @@ class State(LearnerState):
         )
 
     @functools.cached_property
-    def searched_memory(self) -> list[memoryview]:
-        """The bytes of every array that a search may change, so that it can be undone."""
+    def backups(self) -> list[tuple[memoryview, memoryview]]:
+        """The bytes of every array that a search may change, with room for a copy."""
         card = self.card
-        bundles = (card.terms, card.filters, card.recent, self.bins)
-        arrays = [card.counters, *(a for bundle in bundles for a in bundle.fields().values())]
-        return [a.reshape(-1).view(np.uint8).data for a in arrays if a is not card.recent.rows]
+        arrays = [card.counters, card.recent.logits, card.recent.moments, card.recent.covered]
+        arrays += [
+            a for part in (card.terms, card.filters, self.bins) for a in part.fields().values()
+        ]
+        return [
+            (a.reshape(-1).view(np.uint8).data, memoryview(bytearray(a.nbytes))) for a in arrays
+        ]
 
 
 def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], link: int) -> State:

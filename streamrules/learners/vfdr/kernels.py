@@ -108,4 +108,4 @@ def count_covering(state: State, row: Doubles) -> int:
     return int(state.covering[-1])
 
 
-KERNELS = Kernels(predict, learn, run)
+KERNELS = Kernels(predict=predict, learn=learn, run=run)
