@@ -1,8 +1,9 @@
 """Synthetic streams."""
 
+from generators.bookings import Bookings
 from generators.drift import Drift
 from generators.mislabel import Mislabel
 from generators.monotone import Monotone
 from generators.sea import SEA
 
-__all__ = ["SEA", "Drift", "Mislabel", "Monotone"]
+__all__ = ["SEA", "Bookings", "Drift", "Mislabel", "Monotone"]

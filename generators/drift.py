@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class _Cursor:
         """Return the next rows: fewer than asked only if the stream ends."""
         parts, held = [self._rest], len(self._rest)
         while held < count and (block := next(self._blocks, None)) is not None:
-            parts.append(block)
+            parts.append(replace(block, events=None))  # The concepts share no clock.
             held += len(block)
         joined = _joined(parts)
         self._rest = joined[count:]

@@ -74,4 +74,4 @@ class Mislabel(Stream):
                 codes[wrong] += random.integers(1, len(classes), len(wrong))
                 codes[wrong] %= len(classes)
             done += len(labelled)
-            yield Block(block.columns, Categorical(codes, tuple(classes)), block.weights)
+            yield block.relabelled(Categorical(codes, tuple(classes)))

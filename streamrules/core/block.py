@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.core.errors import InputError
+from streamrules.core.logs.events import Events
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules.values import FeatureName, Label, is_missing
+
+_FEW_VALUES = 200
 
 Example: TypeAlias = tuple[Any, ...]
 """`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
@@ -43,6 +47,13 @@ class Categorical:
     def tolist(self) -> list[Any]:
         table = [*self.values, None]
         return [table[code] for code in self.codes.tolist()]
+
+    def compact(self) -> Categorical:
+        """Drop the values that no row has, if they are many."""
+        if len(self.values) <= _FEW_VALUES:
+            return self
+        used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
+        return Categorical(codes[:-1] - 1, tuple(self.values[code] for code in used[1:].tolist()))
 
     def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
         """Return an array that has `images[i]` wherever this column has `values[i]`."""
@@ -76,6 +87,7 @@ class Block:
     columns: dict[FeatureName, Column]
     labels: Categorical
     weights: Floats | None = None
+    events: Events | None = None
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Block:
@@ -91,7 +103,9 @@ class Block:
         columns = {name: _join([block._column(name) for block in blocks]) for name in names}
         weighted = any(block.weights is not None for block in blocks)
         weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
-        return cls(columns, _join_categorical([block.labels for block in blocks]), weights)
+        events = [block.events for block in blocks if block.events]
+        joined = Events.join(events) if len(events) == len(blocks) > 0 else None
+        return cls(columns, _join_categorical([block.labels for block in blocks]), weights, joined)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -99,7 +113,7 @@ class Block:
     def __getitem__(self, rows: slice | Ints) -> Block:
         columns = {name: column[rows] for name, column in self.columns.items()}
         weights = None if self.weights is None else self.weights[rows]
-        return Block(columns, self.labels[rows], weights)
+        return Block(columns, self.labels[rows], weights, self.events and self.events[rows])
 
     def __iter__(self) -> Iterator[Example]:
         if self.weights is None:
@@ -115,6 +129,17 @@ class Block:
         for row in rows:
             pairs = zip(self.columns, row, strict=True)
             yield dict(pairs) if complete else {k: v for k, v in pairs if v is not None and v == v}
+
+    def take(self, rows: Ints) -> Block:
+        """Copy some rows, keeping nothing of the others: not even their categories."""
+        part = self[rows]
+        columns = {
+            n: c.compact() if isinstance(c, Categorical) else c for n, c in part.columns.items()
+        }
+        return dataclasses.replace(part, columns=columns)
+
+    def relabelled(self, labels: Categorical) -> Block:
+        return dataclasses.replace(self, labels=labels)
 
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights

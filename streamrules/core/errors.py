@@ -1,10 +1,14 @@
 """The error and the warning for faulty input, and helpers that word their messages."""
 
+import contextlib
+import contextvars
 import difflib
+import shlex
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _NAMES_LISTED = 20
+_AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
 
 
 class InputError(ValueError):
@@ -17,6 +21,26 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def option(name: str, value: object = None) -> str:
+    """Write an option as its user would: an argument in Python, a flag on the command line."""
+    if not _AS_FLAGS.get():
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    if value is None or value is True:
+        return flag
+    words = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(word))}" for word in words)
+
+
+@contextlib.contextmanager
+def options_as_flags(as_flags: bool = True) -> Iterator[None]:
+    token = _AS_FLAGS.set(as_flags)
+    try:
+        yield
+    finally:
+        _AS_FLAGS.reset(token)
 
 
 def listing(names: Iterable[object]) -> str:

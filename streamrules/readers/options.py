@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, option
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
@@ -33,6 +33,15 @@ class ReadOptions:
     skip: int = 0
     skip_lines: Any = None
     header: bool | None = None
+    id: Any = None
+    time: Any = None
+    label_time: Any = None
+    calendar: Any = None
+    time_format: str | None = None
+    sort: bool = False
+    shuffle: bool = False
+    seed: int = 0
+    drifts: Any = None
 
     def __post_init__(self) -> None:
         self.drop = arguments.names("drop", self.drop) or []
@@ -44,6 +53,7 @@ class ReadOptions:
         self.skip_lines = [arguments.whole("skip_lines", line, 1) for line in lines]
         if self.header is not None:
             arguments.flag("header", self.header)
+        self._check_log()
         if self.separator in ("tab", "\\t"):
             self.separator = "\t"
         for name in ("separator", "decimal", "thousands"):
@@ -54,6 +64,33 @@ class ReadOptions:
             codecs.lookup(self.encoding)
         except LookupError:
             raise InputError(f"unknown encoding {self.encoding!r}") from None
+
+    def _check_log(self) -> None:
+        self.calendar = arguments.names("calendar", self.calendar) or []
+        self.seed = arguments.whole("seed", self.seed)
+        rows = [self.drifts] if isinstance(self.drifts, int) else self.drifts
+        self.drifts = sorted(
+            arguments.whole("drifts", r, 1) for r in arguments.names("drifts", rows) or ()
+        )
+        if not isinstance(self.time_format, str | None):
+            raise InputError(f"time_format must be text, not {self.time_format!r}")
+        needs = {
+            "sort": arguments.flag("sort", self.sort),
+            "label_time": self.label_time is not None,
+        }
+        for name in (name for name, given in needs.items() if given and self.time is None):
+            raise InputError(
+                f"{option(name)} needs {option('time')}, the column of each row's time"
+            )
+        if arguments.flag("shuffle", self.shuffle) and self.time is not None:
+            raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
+
+    @property
+    def log_columns(self) -> list[tuple[str, Any]]:
+        """Each column that is not read as a feature, with the option that names it."""
+        named = [("id", self.id), ("time", self.time), ("label_time", self.label_time)]
+        named += [("calendar", name) for name in self.calendar or ()]
+        return [(role, name) for role, name in named if name is not None]
 
     def given(self) -> list[str]:
         """Name the options that differ from their defaults."""

@@ -15,6 +15,7 @@ from streamrules.core.stream import Stream
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.reading import Reading
+from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.rules.values import FeatureName
@@ -23,19 +24,27 @@ from streamrules.rules.values import FeatureName
 class TableStream(Stream):
     """The rows of a file or DataFrame. Its leading rows are read, and checked, at once."""
 
+    _held: list[Block] | None = None  # All the rows, if they were sorted or shuffled.
+
     def __init__(
         self, source: Source, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
     ) -> None:
         self._source, self._options, self._kinds = source, options, kinds
         self._once = isinstance(source, Path) and (source == STDIN or source.is_fifo())
-        blocks = self._read()
+        if options.sort or options.shuffle:
+            self._held = reordered(self._read(), options)
+        blocks = iter(self._held) if self._held else self._read()
         first = next(blocks)
+        self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(first.columns))
 
     def blocks(self) -> Iterator[Block]:
+        if self._held:
+            yield from self._held
+            return
         if self._once:
             unread, self._unread = self._unread, None
             if unread is None:
@@ -51,7 +60,7 @@ class TableStream(Stream):
     def account(self, rows: int | None = None) -> str:
         """Say in one line what the latest pass has read. `rows` is how many of them were used."""
         reading = self._latest
-        kinds = [reader.kind for reader in reading.features.values()]
+        kinds = reading.kinds
         numeric, empty = kinds.count(Kind.NUMBER), kinds.count(None)
         return (
             f"{source_name(self._source)}: {reading.rows if rows is None else rows:,} rows, "
@@ -88,6 +97,15 @@ def read(
     skip: int = 0,
     skip_lines: Iterable[int] | None = None,
     header: bool | None = None,
+    id: FeatureName = None,
+    time: FeatureName = None,
+    label_time: FeatureName = None,
+    calendar: Iterable[FeatureName] | None = None,
+    time_format: str | None = None,
+    sort: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    drifts: Iterable[int] | None = None,
 ) -> TableStream:
     """Read a file, standard input (`"-"`) or a DataFrame as a stream, a chunk at a time.
 
@@ -117,6 +135,19 @@ def read(
     header
         Whether the first row holds names. Without, columns are `column1`, `column2` and so on.
         By default it must, and a first row that looks like data is refused.
+    id
+        A column that names the row. It is not a feature, and is passed on to the outputs.
+    time, label_time
+        The columns that say when a row was asked, and when its label became known. They are not
+        features. The rows must be in order of `time`.
+    calendar
+        Date columns, each replaced by `<name>_hour`, `<name>_weekday` and `<name>_month`.
+    time_format
+        A `strftime` pattern for times that are not ISO 8601, or the unit of plain numbers.
+    sort, shuffle, seed
+        Put the rows in order of `time`, or in a random order. Both read the whole source first.
+    drifts
+        The rows at which the source is known to drift.
 
     Examples
     --------
@@ -126,21 +157,7 @@ def read(
     """
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}")
-    options = ReadOptions(
-        target=target,
-        drop=drop,
-        weight=weight,
-        nominal=nominal,
-        missing=missing,
-        format=format,
-        separator=separator,
-        decimal=decimal,
-        thousands=thousands,
-        encoding=encoding,
-        skip=skip,
-        skip_lines=skip_lines,
-        header=header,
-    )
+    options = ReadOptions(**{name: value for name, value in locals().items() if name != "source"})
     if not isinstance(source, pd.DataFrame):
         return TableStream(Path(source), options)
     # The stream must replay the same rows. From version 3, pandas copies on write.

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.errors import InputError, unknown
+from streamrules.core.errors import InputError, listing, option, unknown
 from streamrules.core.schema import Vocabulary, check_class_count
 from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, LabelReader, Place
+from streamrules.readers.log_columns import CalendarReader, EventReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.rules.values import FeatureName
@@ -42,6 +43,11 @@ class Reading:
                 "name another with --target"
             )
         table.ignored += [name for name in dropped if name != self._weight]
+        self._events = EventReader(options, self._cells)
+        self._calendars = [
+            CalendarReader(n, options.time_format, self._cells) for n in options.calendar or ()
+        ]
+        self._set_log_columns_aside(options)
         nominal = {self._column("nominal column", name): Kind.CATEGORY for name in options.nominal}
         self._kinds = {**table.declared, **(kinds or {}), **nominal}
         label_kind = nominal.get(self.target)
@@ -58,12 +64,15 @@ class Reading:
             place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
             columns = self._features(chunk, place)
             numeric.update(name for name in columns if self.features[name].kind is Kind.NUMBER)
+            events = self._events.read(chunk, place)
             labels = self._labels.read(chunk.columns[self.target], place)
             if place.at_start:
                 self._review(columns, labels, numeric)
             self._note_classes(labels)
             self.rows += len(labels)
-            yield Block(columns, labels, self._weights(chunk, place))
+            for calendar in self._calendars:
+                columns |= calendar.read(chunk, place)
+            yield Block(columns, labels, self._weights(chunk, place), events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
 
@@ -72,15 +81,38 @@ class Reading:
             raise unknown(role, name, self.table.names)
         return name  # type: ignore[no-any-return]
 
+    def _set_log_columns_aside(self, options: ReadOptions) -> None:
+        table = self.table
+        for role, name in options.log_columns:
+            if self._column(f"{role} column", name) in (self.target, self._weight):
+                raise InputError(
+                    f"{name!r} is the target or the weight, so it cannot also be the {role}; "
+                    f"name another with {option('target')}"
+                )
+            table.verbatim.append(name)
+        table.ignored = [name for name in table.ignored if name not in table.verbatim]
+        made = [name for calendar in self._calendars for name in calendar.features]
+        if taken := [name for name in made if name in table.names and name not in table.ignored]:
+            raise InputError(
+                f"{option('calendar')} would make {listing(taken)} a second time; "
+                f"say {option('drop', taken)}"
+            )
+
+    @property
+    def kinds(self) -> list[Kind | None]:
+        """The kind of each feature, or None while it has been empty."""
+        made = [Kind.NUMBER for calendar in self._calendars for _ in calendar.features]
+        return [*(reader.kind for reader in self.features.values()), *made]
+
     def _features(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
-        others = {self.target, self._weight, *self.table.ignored}
+        others = {self.target, self._weight, *self.table.ignored, *self.table.verbatim}
         names = [name for name in chunk.columns if name not in others]
         for name in names:
             if name not in self.features:
                 kind = self._kinds.get(name)
                 self.features[name] = ColumnReader(name, kind, self._cells, self.table.typed)
         check_width(len(self.features))
-        if not self.features:
+        if not (self.features or self._calendars):
             raise InputError("no column is left to learn from")
         return {name: self.features[name].read(chunk.columns[name], place) for name in names}
 

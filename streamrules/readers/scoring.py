@@ -1,5 +1,6 @@
 """Reading a file for a model that has already learned its columns."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from streamrules.core.errors import InputError, listing
 from streamrules.core.schema import Schema
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, Place
+from streamrules.readers.log_columns import CalendarReader
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind
+from streamrules.readers.times import CALENDAR_PARTS
 from streamrules.rules.values import FeatureName
 
 
@@ -28,15 +31,27 @@ def read_for_scoring(
     path: Path, options: ReadOptions, kinds: Mapping[FeatureName, Kind]
 ) -> Iterator[tuple[Block, Block]]:
     """Yield each chunk twice: as the file has it, and as the features that the model knows."""
-    with open_table(path, options, min(len(kinds), 2)) as table:
+    sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in kinds}
+    with open_table(path, options, min(len(sources), 2)) as table:
         by_text = {str(name): name for name in table.names}
-        if absent := [name for name in kinds if str(name) not in by_text]:
-            raise InputError(f"the model needs the missing column {listing(absent)}")
         cells, rows = Cells(options), 0
-        readers = [ColumnReader(name, kind, cells, table.typed) for name, kind in kinds.items()]
+        # A model that was trained with `calendar` needs those features made again.
+        lacking = {name for name in kinds if str(name) not in by_text}
+        calendars = [CalendarReader(name, options.time_format, cells) for name in table.names]
+        calendars = [each for each in calendars if lacking.intersection(each.features)]
+        made = {name for each in calendars for name in each.features}
+        if absent := [name for name in kinds if name in lacking - made]:
+            raise InputError(f"the model needs the missing column {listing(absent)}")
+        readers = [
+            ColumnReader(name, kind, cells, table.typed)
+            for name, kind in kinds.items()
+            if name not in lacking
+        ]
         for chunk in table.chunks(numeric=()):
             place = Place(table.unit, chunk.lines, at_start=rows == 0)
             features = {r.name: r.read(chunk.columns[by_text[str(r.name)]], place) for r in readers}
+            for calendar in calendars:
+                features = calendar.read(chunk, place) | features
             labels = Categorical(np.full(len(chunk.lines), -1), ())
             rows += len(labels)
             yield (

@@ -3,11 +3,15 @@
 import abc
 import enum
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from streamrules.core.block import Column
 from streamrules.core.errors import InputError, listing
+from streamrules.core.frames import column_from, series_from
 from streamrules.core.schema import MAX_FEATURES
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
@@ -29,6 +33,10 @@ class Chunk(NamedTuple):
     columns: dict[FeatureName, Column]
     lines: Sequence[int]
     weights: Floats | None = None
+    verbatim: Mapping[FeatureName, pd.Series] = MappingProxyType({})
+
+    def series(self, name: FeatureName) -> pd.Series:
+        return self.verbatim[name] if name in self.verbatim else series_from(self.columns[name])
 
 
 class Table(abc.ABC):
@@ -42,6 +50,8 @@ class Table(abc.ABC):
         The kinds of column, and the categories, that the source states.
     ignored
         Columns that are not features, and need not be read.
+    verbatim
+        Ids and times. A format that has them as pandas Series may put those in `Chunk.verbatim`.
     unit
         What `Chunk.lines` counts.
     """
@@ -58,6 +68,7 @@ class Table(abc.ABC):
         self.declared: dict[FeatureName, Kind] = {}
         self.declared_values: dict[FeatureName, list[str]] = {}
         self.ignored: list[FeatureName] = []
+        self.verbatim: list[FeatureName] = []
 
     @abc.abstractmethod
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
@@ -65,6 +76,13 @@ class Table(abc.ABC):
 
         The caller adds to `numeric` the columns that may be parsed as numbers from then on.
         """
+
+    def chunk_of(self, frame: pd.DataFrame, lines: Sequence[int]) -> Chunk:
+        """Make a chunk of a DataFrame that has this table's columns, in their order."""
+        series = dict(zip(self.names, (cells for _, cells in frame.items()), strict=True))
+        others = {*self.ignored, *self.verbatim}
+        columns = {name: column_from(cells) for name, cells in series.items() if name not in others}
+        return Chunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:  # noqa: B027
         """Refuse names that look like a row of data, given which columns hold numbers."""

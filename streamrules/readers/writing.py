@@ -12,6 +12,7 @@ import pandas as pd
 from streamrules.core.errors import InputError
 from streamrules.core.files import replacing
 from streamrules.core.frames import frame_from, holds_numbers, series_from
+from streamrules.core.logs.events import Events
 from streamrules.core.stream import blocks_of
 from streamrules.readers.formats.arff_syntax import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
@@ -47,8 +48,20 @@ def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
         if late := [name for name in block.columns if name not in names]:
             raise InputError(f"feature {late[0]!r} appears too late to be given a column")
         frame = frame_from(block).reindex(columns=names).rename(columns=str)
+        if events := block.events:
+            log = {"id": events.ids, "time": events.time_cells, "label_time": _label_times(events)}
+            own = {name: cells for name, cells in log.items() if cells is not None}
+            frame = pd.concat([pd.DataFrame(own).infer_objects(), frame], axis="columns")
         frame["class" if TARGET in names else TARGET] = series_from(block.labels)
         yield frame
+
+
+def _label_times(events: Events) -> Any:
+    if events.label_times is None or events.scale is None:
+        return None
+    return pd.Series(events.scale.shown(events.label_times)).mask(
+        events.label_times == events.scale.never
+    )
 
 
 def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:

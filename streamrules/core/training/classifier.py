@@ -45,7 +45,7 @@ class BlockClassifier(base.MiniBatchClassifier):
         from streamrules.core import frames
 
         schedule = Schedule(arguments.whole("delay", delay), Block.join)
-        answers = self.run_batch(schedule.advance(frames.block_from(X, y, w)))
+        answers = self.run_batch(next(schedule.batches([frames.block_from(X, y, w)])))
         for batch in schedule.finish():
             self.run_batch(batch)
         return answers

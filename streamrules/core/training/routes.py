@@ -1,6 +1,7 @@
 """Taking a learner through a batch: in one call where it can, otherwise row by row."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ class Route:
         if self.by_block(batch):
             answers: Answers = self.learner.run_batch(batch, pauses, on_pause)
             return answers
-        train, due, stops = list(batch.train), batch.due.tolist(), set(pauses)
+        train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
         test = train if batch.test is batch.train else list(batch.test)
         replies, n_learned = [], 0
         for n_predicted in range(len(test) + 1):
@@ -48,7 +49,8 @@ class Route:
                 self._learn(train[n_learned])
                 n_learned += 1
             if on_pause and n_predicted in stops:
-                on_pause()
+                for _ in range(stops[n_predicted]):
+                    on_pause()
             if n_predicted < len(test):
                 replies.append(self._predict(test[n_predicted][0]))
         return _tabulated(replies)

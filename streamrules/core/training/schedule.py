@@ -1,12 +1,19 @@
 """The schedule that decides when each label is due. Every loop over a stream consumes it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamrules.core.backlog import Backlog
+from streamrules.core.block import Categorical
+from streamrules.core.errors import InputError, option, warn
+from streamrules.core.training.deadline import Deadline, refuse_untimed_labels
+from streamrules.core.training.waiting import WaitingRows
 from streamrules.jit.arrays import Ints
+from streamrules.rules.values import Label
 
 
 class Batch(NamedTuple):
@@ -38,19 +45,82 @@ class Batch(NamedTuple):
 
 
 class Schedule:
-    """Holds each row until `delay` further rows have been predicted."""
+    """Decides when each label is due: at the later of its own time and the end of the delay.
 
-    def __init__(self, delay: int, join: Callable[[Sequence[Any]], Any]) -> None:
-        self._delay = delay
-        self._waiting: Backlog[Any] = Backlog(delay, join)
+    It is learned before any row that is asked at or after that moment, but never before its own
+    row has been answered. Labels that are due together are learned in the order of their rows.
+    """
 
-    def advance(self, rows: Any) -> Batch:
-        """Take the next rows of the stream, and pair them with those that fall due meanwhile."""
-        if not self._delay:
-            return Batch.test_then_train(rows)
-        train = self._waiting.push(rows)
-        return Batch(rows, train, np.arange(len(rows) - len(train), len(rows)) + 1)
+    def __init__(
+        self,
+        delay: int | timedelta,
+        join: Callable[[Sequence[Any]], Any],
+        otherwise: Label = None,
+        label_share: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        self._delay, self._label_share, self._seed = delay, label_share, seed
+        self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
+        self._deadline = None if otherwise is None else Deadline(delay, otherwise)
+        self._in_order: Backlog[Any] = Backlog(self.rows, join)
+        self._by_time = WaitingRows()
+
+    @property
+    def pending(self) -> int:
+        """The number of rows whose deadline came after the end of the stream."""
+        return self._deadline.pending if self._deadline else 0
+
+    def batches(self, chunks: Iterable[Any]) -> Iterator[Batch]:
+        """Pair each chunk with the rows that fall due during it."""
+        if isinstance(self._delay, timedelta):
+            chunks = with_times(chunks, "delay")
+        random, n_rows = np.random.default_rng(self._seed), 0
+        for rows in self._deadline.apply(chunks) if self._deadline else chunks:
+            train = rows
+            if self._label_share < 1:
+                codes = np.where(
+                    random.random(len(rows)) < self._label_share, rows.labels.codes, -1
+                )
+                train = rows.relabelled(Categorical(codes, rows.labels.values))
+            yield self._advance(rows, train, n_rows)
+            n_rows += len(rows)
 
     def finish(self) -> Iterator[Batch]:
         """Release the rows that are still waiting when the stream ends."""
-        return map(Batch.to_learn, self._waiting.held())
+        return map(Batch.to_learn, [*self._in_order.held(), *self._by_time.remaining()])
+
+    def due_times(self, rows: Any) -> Any:
+        """Return the moment at which each row's label is due, or None if only rows count."""
+        events = rows.events
+        if events is None or events.times is None:
+            return None
+        if isinstance(self._delay, int):
+            return events.label_times
+        ends = events.scale.later(events.times, self._delay)
+        return ends if events.label_times is None else np.maximum(ends, events.label_times)
+
+    def _advance(self, test: Any, train: Any, n_rows: int) -> Batch:
+        if (due_times := self.due_times(test)) is None:
+            train = self._in_order.push(train)
+            return Batch(test, train, np.arange(len(test) - len(train), len(test)) + 1)
+        if test.events.label_times is not None:
+            refuse_untimed_labels(test, test.labels.codes >= 0)
+        due_rows = np.arange(len(test)) + (n_rows + 1 + self.rows)
+        self._by_time.add(replace(train, events=None), due_times, due_rows)
+        return Batch(test, *self._by_time.release(test.events.times, n_rows))
+
+
+def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:
+    """Pass on the chunks of a stream, once it is clear that the duration `name` applies to it."""
+    for number, rows in enumerate(chunks):
+        if rows.events is None or rows.events.times is None:
+            raise InputError(
+                f"a {name} that is a duration needs the time of each row; read the stream with "
+                f"{option('time', 'COLUMN')}, or give a whole number of rows"
+            )
+        if not (number or rows.events.scale.dates or rows.events.scale.unit):
+            warn(
+                f"the times are plain numbers, which {option(name)} takes for seconds; state their "
+                f"unit, as in {option('time_format', 's')} or {option('time_format', 'd')}"
+            )
+        yield rows

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from streamrules.core.frames import column_from, holds_numbers
+from streamrules.core.frames import holds_numbers
 from streamrules.readers.table import Chunk, Kind, Table
 from streamrules.rules.values import FeatureName
 
@@ -31,6 +31,5 @@ class Frames(Table):
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
         start = 1
         for frame in self.frames:
-            columns = {n: column_from(cells) for n, cells in frame.items() if n not in self.ignored}
-            yield Chunk(columns, range(start, start + len(frame)))
+            yield self.chunk_of(frame, range(start, start + len(frame)))
             start += len(frame)

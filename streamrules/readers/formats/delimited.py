@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 
 from streamrules.core.errors import InputError, warn
-from streamrules.core.frames import column_from
 from streamrules.readers.cells import Cells
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import ReadOptions
@@ -72,9 +71,7 @@ class Delimited(Table):
             if not (batch := list(itertools.islice(rows, size))):
                 return
             lines, texts = zip(*batch, strict=True)
-            frame = self._parse("".join(texts), lines, numeric)
-            columns = [column_from(series) for _, series in frame.items()]
-            yield Chunk(dict(zip(self.names, columns, strict=True)), lines)
+            yield self.chunk_of(self._parse("".join(texts), lines, numeric), lines)
 
     def _parse(
         self, text: str, lines: tuple[int, ...], numeric: Collection[FeatureName]

@@ -1,0 +1,71 @@
+"""An event log of hotel bookings, whose outcomes come days or weeks later."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
+from streamrules.core import arguments
+from streamrules.core.block import Block, Categorical, Column
+from streamrules.core.logs.events import Events, TimeScale
+from streamrules.core.stream import Stream
+from streamrules.rules.values import FeatureName
+
+_START = np.datetime64("2025-01-01", "s").astype(np.int64)
+_DAY = 86_400
+_MINUTES_APART = 10
+_LONGEST_LEAD = 21
+_CHANNELS = ("direct", "agency", "website")
+
+
+class Bookings(Stream):
+    """A log of made-up bookings, one every ten minutes, of which about one in ten is cancelled.
+
+    Each row has an id, a time, and the time of its outcome. A stay is known on the day of arrival,
+    up to 21 days later, and a cancellation always before that. Cancelling is likelier with a long
+    lead, a high price, no deposit, or an agency, and also comes in waves that last a day.
+
+    Parameters
+    ----------
+    length
+        The number of rows.
+    seed
+        The whole log depends on the seed alone.
+
+    Examples
+    --------
+    >>> x, y = next(iter(Bookings(seed=1)))
+    >>> list(x)
+    ['lead_days', 'price', 'channel', 'deposit']
+    """
+
+    def __init__(self, *, length: int = 50_000, seed: int | None = None) -> None:
+        self.length, self.seed = arguments.whole("length", length, 1, 10_000_000), seed
+        self._seed = fixed_seed(seed)
+        super().__init__(n_samples=self.length, n_features=4, n_classes=2)
+
+    def blocks(self) -> Iterator[Block]:
+        random, gap = independent(self._seed, "bookings"), 60 * _MINUTES_APART
+        waves = independent(self._seed, "waves").normal(0, 0.8, self.length * gap // _DAY + 1)
+        for start in range(0, self.length, ROWS_PER_BLOCK):
+            rows = np.arange(start, min(start + ROWS_PER_BLOCK, self.length))
+            size, elapsed = len(rows), rows * gap + random.integers(gap, size=len(rows))
+            lead = random.integers(1, _LONGEST_LEAD + 1, size)
+            price = random.lognormal(4.7, 0.35, size).round()
+            channel, deposit = random.integers(3, size=size), random.random(size) < 0.3
+            score = 0.09 * lead + 0.7 * (price > 150) + 0.9 * (channel == 1) - 2 * deposit - 3.7
+            cancelled = random.logistic(size=size) < score + waves[elapsed // _DAY]
+            wait = lead * _DAY * np.where(cancelled, random.random(size) ** 2, 1)
+            columns: dict[FeatureName, Column] = {
+                "lead_days": lead,
+                "price": price,
+                "channel": Categorical(channel, _CHANNELS),
+                "deposit": Categorical(deposit.astype(np.int64), ("no", "yes")),
+            }
+            labels = Categorical(cancelled.astype(np.int64), ("stayed", "cancelled"))
+            times, label_times = (
+                (_START + elapsed + s) * 10**9 for s in (0, wait.astype(np.int64))
+            )
+            cells = times.view("M8[ns]")
+            events = Events(rows + 1, "row", rows + 1, cells, times, label_times, TimeScale(True))
+            yield Block(columns, labels, events=events)

@@ -1,0 +1,1 @@
+"""What an event log has besides features: ids, times and durations."""

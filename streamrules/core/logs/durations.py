@@ -1,0 +1,45 @@
+"""Lengths that are given either in rows or in time, such as `1000` and `"7d"`."""
+
+import math
+import re
+from datetime import timedelta
+from typing import Any
+
+from streamrules.core import arguments
+from streamrules.core.errors import InputError
+
+SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
+_WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s"}
+_UNITS = {u: u for u in SECONDS} | {w + s: u for w, u in _WORDS.items() for s in ("", "s")}
+_PART = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([a-z]+) ?")
+_LONGEST = timedelta(days=36_525)
+
+
+def rows_or_duration(name: str, value: Any, minimum: int = 0) -> int | timedelta:
+    """Accept a number of rows, a `timedelta`, or text such as `"1h30min"`."""
+    if getattr(getattr(value, "dtype", None), "kind", "") == "m":
+        value = value.astype("m8[us]").item()
+    if not isinstance(value, str | timedelta):
+        return arguments.whole(name, value, minimum)
+    seconds = _seconds(name, value) if isinstance(value, str) else value.total_seconds()
+    if not minimum * 1e-6 <= seconds <= _LONGEST.total_seconds():
+        least = "more than 0" if minimum else "at least 0"
+        raise InputError(f"{name} must be {least} and at most 100 years, not {value!r}")
+    return timedelta(seconds=seconds) if isinstance(value, str) else value
+
+
+def _seconds(name: str, text: str) -> float:
+    lower = text.strip().lower()
+    parts = _PART.findall(lower)
+    if not parts or _PART.sub("", lower) or not all(unit in _UNITS for _, unit in parts):
+        raise InputError(
+            f"{name} must be a whole number of rows, or a duration such as 30d, 12h or 15min, not "
+            f"{text!r}; the units are {', '.join(SECONDS)}"
+        )
+    return sum(float(count) * SECONDS[_UNITS[unit]] for count, unit in parts)
+
+
+def spelled(seconds: float, digits: int = 0) -> str:
+    """Write a duration in its largest fitting unit, rounded up to so many decimals."""
+    unit = next((u for u in ("d", "h", "min", "s") if seconds >= 2 * SECONDS[u]), "ms")
+    return f"{math.ceil(seconds / SECONDS[unit] * 10**digits) / 10**digits:g}{unit}"

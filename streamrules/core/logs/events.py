@@ -1,0 +1,77 @@
+"""The ids and times of a log's rows, which travel beside the features and are never learned."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+NEVER = np.iinfo(np.int64).max
+"""Among dates, the time of a label that has none. Among plain numbers it is infinity."""
+
+
+@dataclass(frozen=True)
+class TimeScale:
+    """What a log's times count: nanoseconds since 1970 for dates, or else plain numbers."""
+
+    dates: bool
+    zoned: bool = False  # Dates that had a zone are held in UTC.
+    unit: float | None = None  # The seconds in one of the plain numbers, if that was stated.
+
+    @property
+    def never(self) -> float:
+        return NEVER if self.dates else np.inf
+
+    def span(self, duration: timedelta) -> float:
+        microseconds = duration // timedelta(microseconds=1)
+        return 1000 * microseconds if self.dates else microseconds / (1e6 * (self.unit or 1))
+
+    def seconds(self, span: float) -> float:
+        return span / 1e9 if self.dates else span * (self.unit or 1)
+
+    def later(self, times: NDArray[Any], duration: timedelta) -> NDArray[Any]:
+        """Add a duration to times, stopping at the last that can be held."""
+        span = self.span(duration)
+        later: NDArray[Any] = np.minimum(times, self.never - span) + span
+        return later
+
+    def shown(self, times: Any) -> Any:
+        """Return times as the user knows them: pandas dates, or numbers."""
+        import pandas as pd
+
+        if not self.dates:
+            return np.asarray(times, np.float64)
+        return pd.to_datetime(np.asarray(times, np.int64), unit="ns", utc=self.zoned)
+
+
+@dataclass(frozen=True)
+class Events:
+    """The log's own columns for consecutive rows. Each may be absent."""
+
+    lines: NDArray[Any]  # where each row is in its source
+    unit: str  # what `lines` counts
+    ids: NDArray[Any] | None = None  # as the source has them
+    time_cells: NDArray[Any] | None = None  # the same
+    times: NDArray[Any] | None = None
+    label_times: NDArray[Any] | None = None
+    scale: TimeScale | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence[Events]) -> Events:
+        names = parts[0]._arrays()
+        joined: Any = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
+        return dataclasses.replace(parts[0], **joined)
+
+    def __getitem__(self, rows: Any) -> Events:
+        return dataclasses.replace(self, **{n: array[rows] for n, array in self._arrays().items()})
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

@@ -1,0 +1,78 @@
+"""The option `otherwise`: the label of a row whose own has not come within the delay."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.block import Categorical
+from streamrules.core.errors import InputError, option
+from streamrules.core.schema import Vocabulary, plain
+from streamrules.core.training.labels import as_label
+from streamrules.rules.values import Label
+
+
+class Deadline:
+    """Labels each row as it stands when its delay ends.
+
+    If the stream ends first, the row is `pending`, and has no label. To know which rows those are,
+    each chunk is held back until the stream has gone past its last row's deadline.
+    """
+
+    def __init__(self, delay: int | timedelta, otherwise: Label) -> None:
+        self.pending = 0
+        self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
+        self._seen = Vocabulary()
+
+    def apply(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        held: deque[tuple[Any, Any]] = deque()
+        n_rows = now = 0
+        for rows in chunks:
+            for label in rows.labels.values:
+                self._seen.add(label)
+            if isinstance(self._delay, timedelta):
+                now = rows.events.times[-1]
+                deadlines = rows.events.scale.later(rows.events.times, self._delay)
+            else:
+                now = n_rows + len(rows) - 1
+                deadlines = np.arange(n_rows, now + 1) + self._delay
+            n_rows += len(rows)
+            held.append((rows, deadlines))
+            while held and held[0][1][-1] <= now:
+                yield self._labelled(*held.popleft(), now)
+        for rows, deadlines in held:
+            yield self._labelled(rows, deadlines, now)
+
+    def _labelled(self, rows: Any, deadlines: Any, now: float) -> Any:
+        values = Vocabulary(rows.labels.values)
+        if self._seen:
+            self._otherwise = as_label(self._otherwise, self._seen)
+        default = values.add(as_label(self._otherwise, self._seen))
+        came = rows.labels.codes >= 0
+        if rows.events and rows.events.label_times is not None:
+            if not (isinstance(self._delay, timedelta) and self._delay):
+                raise InputError(
+                    f"{option('otherwise')} needs to know how long to wait for a label; give a "
+                    f"duration, such as {option('delay', '30d')}"
+                )
+            refuse_untimed_labels(rows, came & (rows.labels.codes != default))
+            came &= rows.events.label_times <= deadlines
+            rows = replace(rows, events=replace(rows.events, label_times=None))
+        codes = np.where(came, rows.labels.codes, default)
+        codes[deadlines > now] = -1
+        self.pending += int(np.count_nonzero(deadlines > now))
+        return rows.relabelled(Categorical(codes, tuple(values)))
+
+
+def refuse_untimed_labels(rows: Any, labelled: Any) -> None:
+    if (untimed := labelled & (rows.events.label_times == rows.events.scale.never)).any():
+        row = int(untimed.argmax())
+        (label,) = rows.labels[row : row + 1].tolist()
+        raise InputError(
+            f"{rows.events.place(row)} has the label {label!r} but no label time; fill that in or "
+            f"empty the label, or if no news means {label!r}, say {option('otherwise', label)} "
+            f"with a {option('delay')}"
+        )

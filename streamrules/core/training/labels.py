@@ -1,0 +1,22 @@
+"""Matching a label that the user names, perhaps as text, to those of a stream."""
+
+from collections.abc import Collection
+
+from streamrules.rules.values import Label, spell
+
+
+def as_label(value: Label, known: Collection[Label]) -> Label:
+    """Return the known label that is spelled like `value`, or else `value` in their type."""
+    spelling = spell(value)
+    for label in known:
+        if value == label or spelling == spell(label):
+            return label
+    if any(isinstance(label, str) for label in known):
+        return value if isinstance(value, str) else spelling
+    if not isinstance(value, str):
+        return value
+    try:
+        number = float(value)
+    except ValueError:
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,137 @@
+"""Parsing a column of times: ISO 8601, a stated pattern, plain numbers, or typed dates."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from streamrules.core.errors import InputError, option
+from streamrules.core.logs.durations import SECONDS
+from streamrules.core.logs.events import NEVER, TimeScale
+from streamrules.readers.cells import Cells
+from streamrules.readers.columns import Place
+from streamrules.rules.values import FeatureName
+
+CALENDAR_PARTS = ("hour", "weekday", "month")
+UNITS = {**SECONDS, "ns": 1e-9}
+"""What `time_format` may say of plain numbers."""
+_ZONE = r"(?<=\d:\d\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d(?::?\d\d)?)$"
+_SHORT_DATE = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
+_RANGE = pd.Timestamp("1678-01-01", tz="UTC"), pd.Timestamp("2262-01-01", tz="UTC")
+
+
+class TimeReader:
+    """Reads one column, chunk after chunk. Its first value fixes its `scale`."""
+
+    def __init__(self, name: FeatureName, time_format: str | None, cells: Cells) -> None:
+        self.name = name
+        self.scale: TimeScale | None = None
+        self._unit = UNITS.get(time_format or "")
+        self._pattern = None if self._unit else time_format
+        self._cells = cells
+
+    def read(self, column: pd.Series, place: Place, *, local: bool = False) -> NDArray[Any] | None:
+        """Return the times, with `scale.never` for a gap, or None if there have been only gaps.
+
+        With `local`, a time with a zone keeps the hour that its clock showed.
+        """
+        gaps = column.isna()
+        if column.dtype.kind != "M":
+            gaps |= column.isin([*self._cells.blanks, *self._cells.missing_numbers, "NaT"])
+        rows = np.flatnonzero(~gaps.to_numpy())
+        values = column.iloc[rows] if len(rows) < len(column) else column
+
+        def refuse(wrong: Any, problem: Callable[[Any], str]) -> None:
+            if np.any(wrong):
+                row = int(np.argmax(wrong))
+                (value,) = values.iloc[row : row + 1].tolist()
+                raise InputError(f"{place.of(rows[row])}, column {self.name!r}: {problem(value)}")
+
+        parsed = self._parse(values, refuse, local) if len(rows) else []
+        if self.scale is None:
+            return None
+        times = np.full(len(column), self.scale.never)
+        times[rows] = parsed
+        return times
+
+    def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
+        if self.scale is None:
+            is_number = self._cells.number(values.iloc[0]) is not None and not self._pattern
+            self.scale = TimeScale(dates=False, unit=self._unit) if is_number else None
+        if self.scale and not self.scale.dates:
+            found = values if values.dtype.kind in "fiu" else map(self._cells.number, values)
+            numbers = np.array(list(found), np.float64)
+            refuse(~np.isfinite(numbers), "{!r} is not a number, as the times before it are".format)
+            return numbers
+        if values.dtype.kind == "M":
+            zoned = np.full(len(values), values.dt.tz is not None)
+            dates = pd.to_datetime(values.dt.tz_localize(None) if local else values, utc=True)
+        else:
+            dates, zoned = self._from_text(_as_text(values), local)
+        refuse(~dates.between(*_RANGE), self._unreadable)
+        self.scale = self.scale or TimeScale(dates=True, zoned=bool(zoned[0]))
+        has = "no time zone" if self.scale.zoned else "a time zone"
+        advice = "unlike the times before it; write a zone on all of them, or on none"
+        refuse(zoned != self.scale.zoned, lambda value: f"{value!r} has {has}, {advice}")
+        return dates.dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64)
+
+    def _from_text(self, text: list[str], local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
+        cells, pattern = pd.Series(text, dtype=object), self._pattern or "ISO8601"
+        zoned = np.full(len(text), "%z" in pattern.lower())
+        joined = "".join(text)  # Searching one string is far quicker than searching each.
+        if not self._pattern and (
+            joined.count("-") != 2 * len(text) or any(c in joined for c in "zZ+U")
+        ):
+            bare = cells.str.replace(_ZONE, r"\1", regex=True)
+            zoned = (bare != cells).to_numpy()
+            cells = bare if local else cells.str.replace(" UTC", "Z")
+        if "now" in joined or "today" in joined:  # pandas would read the clock.
+            cells = cells.mask(cells.isin(["now", "today"]))
+        if local and self._pattern and zoned[0]:  # pandas can give one zone at a time.
+            each = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
+            return pd.to_datetime(pd.Series([t.tz_localize(None) for t in each]), utc=True), zoned
+        try:
+            return pd.to_datetime(
+                cells, format=pattern, utc=True, errors="coerce", cache=False
+            ), zoned
+        except (ValueError, re.error) as error:
+            raise InputError(f"{option('time_format', pattern)} cannot be used: {error}") from None
+
+    def _unreadable(self, value: Any) -> str:
+        text = str(value).strip()
+        if re.match(r"\d{4}-", text) and not _RANGE[0].year <= int(text[:4]) < _RANGE[1].year:
+            return (
+                f"{text!r} is outside the years 1678 to 2261; if it stands for no time, "
+                f"say {option('missing', [text])}"
+            )
+        if self._pattern:
+            return f"{text!r} does not match {option('time_format', self._pattern)}"
+        if short := _SHORT_DATE.fullmatch(text):
+            mark, year, minutes, seconds, half = short.groups()
+            clock = (" %I:%M" if half else " %H:%M") * bool(minutes) + ":%S" * bool(seconds)
+            rest = f"{mark}{'%Y' if len(year) == 4 else '%y'}{clock}{' %p' * bool(half)}"
+            day, month = (option("time_format", f"%{a}{mark}%{b}{rest}") for a, b in ("dm", "md"))
+            return f"the date {text!r} is ambiguous; say {day} if the day comes first, or {month}"
+        return (
+            f"{text!r} is not an ISO 8601 time, such as 2024-01-31 18:30; give its pattern, "
+            f"as in {option('time_format', '%d %b %Y %H:%M')}"
+        )
+
+
+def _as_text(values: pd.Series) -> list[str]:
+    if values.dtype.kind == "f" and (values % 1 == 0).all():  # Such as 20240131, beside a gap.
+        values = values.astype(np.int64)
+    return list(map(str.strip, map(str, values.tolist())))
+
+
+def calendar_parts(times: NDArray[Any], scale: TimeScale) -> list[NDArray[np.float64]]:
+    """Return each time's hour (0 to 23), weekday (0 for Monday) and month (1 to 12)."""
+    if scale.dates:
+        dates = pd.DatetimeIndex(np.where(times == NEVER, -NEVER - 1, times).view("M8[ns]"))
+    else:
+        seconds = np.where(np.isinf(times), np.nan, scale.seconds(times))  # type: ignore[arg-type]
+        dates = pd.to_datetime(seconds, unit="s", errors="coerce")
+    return [part.to_numpy(np.float64) for part in (dates.hour, dates.day_of_week, dates.month)]

@@ -1,0 +1,140 @@
+"""Ids, times and calendars, from every format."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from generators import Bookings
+from streamrules import InputError, read
+from streamrules.core.block import Block
+from streamrules.readers import reordering
+from streamrules.readers.writing import write
+
+LOG = {"id": "id", "time": "time", "label_time": "label_time"}
+
+
+def whole(stream):
+    return Block.join(list(stream.blocks()))
+
+
+def log_of(file, *times, **options):
+    lines = "".join(f"{time},{row},no\n" for row, time in enumerate(times))
+    return read(file(f"t,a,y\n{lines}"), time="t", **options)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.arff", "a.parquet", "a.jsonl", "frame"])
+def test_every_format_gives_the_same_log(name, tmp_path):
+    bookings, source = Bookings(length=1200, seed=1), tmp_path / name
+    write(bookings, source if name[-5:] not in ("jsonl", "frame") else tmp_path / "a.csv")
+    if name == "a.jsonl":
+        pd.read_csv(tmp_path / "a.csv").to_json(source, orient="records", lines=True)
+    elif name == "frame":
+        source = pd.read_csv(tmp_path / "a.csv", parse_dates=["time", "label_time"])
+    found, expected = whole(read(source, **LOG)), whole(bookings)
+    assert list(found) == list(expected)
+    assert list(map(str, found.events.ids)) == list(map(str, expected.events.ids))
+    assert np.array_equal(found.events.times, expected.events.times)
+    assert np.array_equal(found.events.label_times, expected.events.label_times)
+
+
+@pytest.mark.parametrize(
+    ("times", "time_format", "hours_apart"),
+    [
+        (["2024-01-31", "2024-02-01"], None, 24),
+        (["2024-01-31", "2024-01-31T06:00:00.000"], None, 6),
+        (["2024-10-27 02:30+02:00", "2024-10-27 02:30+01:00"], None, 1),
+        (["2024-01-01T00:00:00Z", "2023-12-31 21:00:00-0500"], None, 2),
+        (["2024-01-01 00:00:00 UTC", "2024-01-01 03:00:00 UTC"], None, 3),
+        (["01/02/2024", "02/02/2024"], "%d/%m/%Y", 24),
+        (["20240131", "20240201"], "%Y%m%d", 24),
+        (["1 Jan 24 +0100", "1 Jan 24 -0100"], "%d %b %y %z", 2),
+        (["1700000000", "1700003600"], None, 1),
+        (["0.5", "1.0"], "d", 12),
+    ],
+)
+def test_times(file, times, time_format, hours_apart):
+    events = whole(log_of(file, *times, time_format=time_format)).events
+    assert events.scale.seconds(np.diff(events.times)[0]) == 3600 * hours_apart
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["2024-01-02", "2024-01-01"], "line 3, column 't': 2024-01-01 is out of order.*sort=True"),
+        ([*range(1000), 5], "line 1002.*out of order"),
+        (["01/02/2024"], "line 2.*ambiguous.*'%d/%m/%Y'.*'%m/%d/%Y'"),
+        (["1/2/24 9:05 PM"], "ambiguous.*'%d/%m/%y %I:%M %p'"),
+        (["2024-01-01", ""], "line 3.*the time is missing"),
+        (["2024-01-01", "2024-02-30"], "line 3.*not an ISO 8601 time"),
+        (["2024-01-01", "now"], "line 3.*not an ISO 8601 time"),
+        (["2024-01-01 10:00", "2024-01-01 11:00Z"], "line 3.*has a time zone, unlike"),
+        (["2024-01-01 10:00+01:00", "2024-01-01 11:00"], "line 3.*has no time zone, unlike"),
+        (["2024-01-01", "9999-12-31"], "line 3.*outside the years.*missing="),
+        (["1", "2024-01-01"], "line 3.*not a number"),
+    ],
+)
+def test_faulty_times_are_named_with_their_line(file, times, message):
+    with pytest.raises(InputError, match=message):
+        whole(log_of(file, *times))
+
+
+@pytest.mark.parametrize(
+    ("known", "message"),
+    [
+        ("2023-12-31", "line 2, column 'u': the outcome at 2023-12-31 is before its row"),
+        ("2024-01-02T00:00Z", "line 2: only one of 't' and 'u' has a time zone"),
+        ("17", "line 2: only one of 't' and 'u' has dates"),
+    ],
+)
+def test_faulty_label_times(file, known, message):
+    with pytest.raises(InputError, match=message):
+        read(file(f"t,u,a,y\n2024-01-01,{known},1,no\n"), time="t", label_time="u")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label_time": "t"}, "label_time= needs time="),
+        ({"sort": True}, "sort= needs time="),
+        ({"time": "t", "shuffle": True}, "would undo the order"),
+        ({"time": "tt"}, "unknown time column 'tt'"),
+        ({"id": "y"}, "is the target"),
+        ({"calendar": "t"}, "plain numbers, which have no calendar"),
+        ({"time": "t", "time_format": "%Q"}, "time_format='%Q'"),
+    ],
+)
+def test_faulty_options(file, options, message):
+    with pytest.raises(InputError, match=message):
+        read(file("t,a,y\n1,1,no\n"), **options)
+
+
+def test_the_command_line_names_flags(cli, file):
+    file("t,a,y\n2,1,no\n1,1,no\n")
+    assert cli.refuses("run", "data.csv", "--time=t").endswith("say --sort")
+
+
+def test_sorting_keeps_ties_in_order_and_has_a_limit(file, monkeypatch):
+    assert [x["a"] for x, _ in log_of(file, 3, 1, 3, 2, 1, sort=True)] == [1, 4, 3, 0, 2]
+    monkeypatch.setattr(reordering, "MAX_CELLS", 5)
+    with pytest.raises(InputError, match="works in memory"):
+        log_of(file, 3, 1, 3, sort=True)
+
+
+def test_a_calendar_has_the_local_hour_and_may_have_gaps(file):
+    text = "t,born,y\n2024-03-03T23:30-05:00,1990-12-25,no\n2024-03-04T08:00+01:00,,no\n"
+    frame = pd.read_csv(file(text))[:1].assign(t=lambda frame: pd.to_datetime(frame["t"]))
+    first, second = read(file(text), time="t", calendar=["t", "born"])
+    assert list(read(frame, calendar=["t", "born"])) == [first]
+    assert list(first[0].values()) == [23, 6, 3, 0, 1, 12]
+    assert second[0] == {"t_hour": 8, "t_weekday": 0, "t_month": 3}
+
+
+def test_a_model_with_calendar_features_scores_a_file(cli, file):
+    file(
+        "t,y\n"
+        + "".join(f"2024-01-{d:02} {h:02}:00,{h > 11}\n" for d in range(1, 29) for h in range(24))
+    )
+    cli("run", "data.csv", "--time=t", "--calendar=t", "--save=m")
+    file("t\n1.2.2024 03\n1.2.2024 20\n", "new.csv")
+    lines = cli("predict", "m", "new.csv", "--time-format=%d.%m.%Y %H").splitlines()
+    assert [line.split(",")[1] for line in lines] == ["prediction", "False", "True"]
