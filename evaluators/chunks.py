@@ -13,7 +13,7 @@ import numpy as np
 from streamrules.core.block import Block, Categorical, Example, weights_of
 from streamrules.core.errors import InputError
 from streamrules.core.stream import Stream, batched, is_endless
-from streamrules.jit.arrays import Floats
+from streamrules.jit.arrays import Floats, Ints
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Rows:
     """Rows of a stream that has no blocks, with those members of `Block` that scoring needs."""
 
     examples: list[Example]
+    events = None
 
     @classmethod
     def join(cls, parts: Sequence[Rows]) -> Rows:
@@ -40,8 +41,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(self, rows: slice) -> Rows:
-        return Rows(self.examples[rows])
+    def __getitem__(self, rows: slice | Ints) -> Rows:
+        return Rows(
+            self.examples[rows] if isinstance(rows, slice) else [self.examples[i] for i in rows]
+        )
+
+    def relabelled(self, labels: Categorical) -> Rows:
+        pairs = zip(self, labels.tolist(), strict=True)
+        return Rows([(x, label, *options) for (x, _, *options), label in pairs])
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self.examples)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
+from evaluators.windows import Windows
 from streamrules.core.block import Answers
 from streamrules.core.errors import InputError
 from streamrules.core.inspection import count_rules
@@ -39,17 +40,16 @@ def evaluate(
     schedule: Schedule,
     task: Task,
     *,
-    window: int,
-    warmup: int,
+    windows: Windows,
     history: bool,
     on_answers: OnAnswers,
 ) -> dict[str, dict[str, Any]]:
     """Take the learners through the stream, and return the fields of each one's result."""
-    stopwatch, row = Stopwatch(), 0
+    stopwatch, row, warmup = Stopwatch(), 0, windows.warmup
     runs = {n: LearnerRun(each, task.scorer(), stopwatch, history) for n, each in learners.items()}
     with stopwatch.running():
-        for rows in chunks:
-            batch, ends = schedule.advance(rows), _window_ends(row, len(rows), window, warmup)
+        for batch in schedule.batches(chunks):
+            rows, ends = batch.test, windows.ends(batch.test, row)
             pairs = zip(runs.items(), task.mark(batch, max(warmup - row, 0)), strict=True)
             on_answers(rows, {name: run.take(batch, truth, ends) for (name, run), truth in pairs})
             row += len(rows)
@@ -57,12 +57,6 @@ def evaluate(
             raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
         late, shared = list(schedule.finish()), {**task.summary(), "rows_read": row}
         return {name: run.finish(late) | shared for name, run in runs.items()}
-
-
-def _window_ends(row: int, size: int, window: int, warmup: int) -> range:
-    """Return after how many rows of a batch each window closes. Windows follow the warm-up."""
-    closed = max(row - warmup, 0) // window
-    return range(warmup + (closed + 1) * window - row, size + 1, window)
 
 
 class LearnerRun:
@@ -75,7 +69,7 @@ class LearnerRun:
         self._row = self._row_reported = 0
         self._by_block = False
 
-    def take(self, batch: Batch, truth: Any, ends: range) -> Answers:
+    def take(self, batch: Batch, truth: Any, ends: list[int]) -> Answers:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
         marks: list[tuple[float, float]] = []
 

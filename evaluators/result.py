@@ -12,13 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.reporting.tables import format_table, html_table
+from evaluators.reporting.tables import (
+    format_table,
+    html_table,
+    in_reading_order,
+    note,
+    shown_columns,
+)
 from evaluators.scoring.history import changes_along
-from evaluators.scoring.measures import DETAILS, HEADLINE, Counts, without_nan
+from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts, without_nan
 from evaluators.scoring.recovery import recovery_frame
+from streamrules.core import arguments
 from streamrules.core.errors import InputError
 from streamrules.core.files import write_text
 from streamrules.rules.ensemble import Rules
+from streamrules.rules.values import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,6 +59,13 @@ class Result:
     drift_widths: tuple[int, ...]
     history: dict[int, Rules]
     counts: InitVar[Counts]
+    pending: int = 0
+    warnings: tuple[str, ...] = ()
+    times: Any = None
+
+    # These need two classes, or `positive`.
+    average_precision = ks = brier = f1 = g_mean = math.nan
+    mean_probability = positive_rate = top_precision = top_lift = math.nan
 
     def __post_init__(self, counts: Counts) -> None:
         self._counts = counts
@@ -63,17 +78,38 @@ class Result:
         self.kappa_m = overall["kappa_m"]
         self.log_loss = overall["log_loss"]
         self.calibration_error = overall["calibration_error"]
+        self.g_mean = overall["g_mean"]
+        for name, value in counts.two_class.overall.items() if counts.two_class else ():
+            setattr(self, name, value)
         self.cost = self.metrics.get("cost", math.nan)
         self.mae = self.metrics.get("mae", math.nan)
         self.nmi = self.metrics.get("nmi", math.nan)
         self.baselines = {name: overall[name] for name in ("majority", "no_change")}
 
+    @property
+    def positive(self) -> Label:
+        """The class that the two-class measures are about, or None."""
+        return self._counts.two_class.positive if self._counts.two_class else None
+
+    def precision_at(self, share: float) -> float:
+        """Return the share of positives among this share of the rows, those ranked highest."""
+        share, ranked = arguments.number("share", share, 0, 1, above=True), self._counts.two_class
+        return ranked.precision_at(share) if ranked else math.nan
+
     # Tables are built on demand: that takes longer than learning 10,000 rows.
 
     @cached_property
     def windows(self) -> pd.DataFrame:
-        """The measures of each window, with the row at which it ends."""
-        return self._counts.window_frame()
+        """The measures of each window, with the row and any time at which it ends."""
+        frame = self._counts.window_frame()
+        if self.times is not None and "time" not in frame:
+            frame.insert(1, "time", self.times)
+        return frame
+
+    @cached_property
+    def lift(self) -> pd.DataFrame:
+        """The positives in each tenth of the ranking, highest first. Empty without `positive`."""
+        return self._counts.two_class.lift_frame() if self._counts.two_class else pd.DataFrame()
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -118,6 +154,8 @@ class Result:
             "name": self.name,
             **self._headline(),
             **{name: getattr(self, name) for name in DETAILS},
+            "positive": self.positive,
+            "lift": self.lift.reset_index().to_dict("records"),
             "per_class": self.per_class.reset_index().to_dict("records"),
             "calibration": self.calibration.to_dict("records"),
             "recovery": self.recovery.to_dict("records"),
@@ -129,14 +167,19 @@ class Result:
         return {name: without_nan(value) for name, value in fields.items()}
 
     def _headline(self) -> dict[str, Any]:
-        measures = {name: getattr(self, name) for name in HEADLINE}
-        return {**measures, **self.metrics, "rules": self.rules, "seconds": self.seconds}
+        first, rest = (
+            {name: getattr(self, name) for name in names} for names in (HEADLINE, RARE_CLASS)
+        )
+        line = {**first, **self.metrics, "rules": self.rules, "seconds": self.seconds}
+        return in_reading_order(
+            {**line, "unanswered": self.unanswered, **rest, **self.metrics}, self.positive_rate
+        )
 
     def __repr__(self) -> str:
-        return format_table(self.table())
+        return f"{format_table(shown_columns(self.table(), self))}\n{note(self)}".rstrip()
 
     def _repr_html_(self) -> str:
-        return html_table(self.table())
+        return html_table(shown_columns(self.table(), self), note(self))
 
 
 class Comparison(Mapping[str, Result]):
@@ -162,9 +205,13 @@ class Comparison(Mapping[str, Result]):
         return len(self._results)
 
     @property
+    def _first(self) -> Result:
+        return next(iter(self.values()))
+
+    @property
     def baselines(self) -> dict[str, float]:
         """The accuracy of guessing the commonest label so far, and of repeating the last."""
-        return next(iter(self.values())).baselines
+        return self._first.baselines
 
     def table(self, *, baselines: bool = False) -> pd.DataFrame:
         """Return the main measures with a row per learner, and per baseline if asked."""
@@ -188,11 +235,14 @@ class Comparison(Mapping[str, Result]):
         """Draw one curve per learner, with known drifts marked, and return the axes.
 
         `measure` is a column of `Result.windows`; `cumulative` picks the cumulative accuracy.
+        `"lift"` draws the lift by tenth instead.
         """
         from evaluators.reporting import plots
 
+        if measure == "lift" and self._first.positive is not None:
+            return plots.lift({name: result.lift for name, result in self.items()}, ax)
         curves = {name: result.windows for name, result in self.items()}
-        drifts = next(iter(self.values())).drifts
+        drifts = self._first.drifts
         if cumulative and measure != "accuracy":
             raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
         measure = "cumulative_accuracy" if cumulative else measure
@@ -206,17 +256,20 @@ class Comparison(Mapping[str, Result]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `streamrules run --json` prints."""
-        first = next(iter(self.values()))
+        first = self._first
         return {
             "rows": first.rows,
             "rows_read": first.rows_read,
             "unlabelled": first.unlabelled,
+            "pending": first.pending,
+            "warnings": list(first.warnings),
             "baselines": without_nan(self.baselines),
             "learners": [result.to_dict() for result in self.values()],
         }
 
     def __repr__(self) -> str:
-        return format_table(self.table(baselines=True))
+        table = shown_columns(self.table(baselines=True), self._first)
+        return f"{format_table(table)}\n{note(self._first)}".rstrip()
 
     def _repr_html_(self) -> str:
-        return html_table(self.table(baselines=True))
+        return html_table(shown_columns(self.table(baselines=True), self._first), note(self._first))

@@ -1,7 +1,9 @@
 """`prequential` and `compare`: checking their arguments, and setting up the loop."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from evaluators.chunks import Chunk, chunks, join
@@ -9,22 +11,39 @@ from evaluators.loop import OnAnswers, evaluate
 from evaluators.reporting.progress import progress_bar
 from evaluators.result import Comparison, Result
 from evaluators.scoring.classification import Classification
-from evaluators.scoring.measures import HEADLINE
+from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order
 from evaluators.scoring.river_metrics import ExtraMetrics
+from evaluators.windows import Windows
 from streamrules.core import arguments, plugins
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError, unknown
+from streamrules.core.errors import InputError, unknown, warn
+from streamrules.core.logs.durations import rows_or_duration
 from streamrules.core.ordinal import ordering
-from streamrules.core.training.schedule import Schedule
+from streamrules.core.schema import plain
+from streamrules.core.training.schedule import Schedule, with_times
 from streamrules.wrappers.costs import checked_costs
 
+Length = int | str | timedelta
 _OCCASIONAL = ("cost", "mae", "nmi", "mean_cumulative_accuracy", "cumulative_range")
-_CHECKS: dict[str, Callable[[Any], object]] = {
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "window": functools.partial(rows_or_duration, minimum=1),
+    "warmup": arguments.whole,
+    "delay": rows_or_duration,
+    "fading": functools.partial(arguments.number, low=0, high=1, above=True),
+    "label_share": functools.partial(arguments.number, low=0, high=1),
+    "seed": arguments.whole,
+    "history": arguments.flag,
+    "progress": arguments.flag,
+}
+_OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
+    "limit": functools.partial(arguments.whole, "limit", minimum=1),
     "metrics": ExtraMetrics,
     "costs": checked_costs,
     "class_order": ordering.checked_class_order,
     "monotonic_cst": ordering.checked_directions,
+    "otherwise": functools.partial(plain, what="otherwise"),
+    "positive": functools.partial(plain, what="positive"),
 }
 
 
@@ -33,29 +52,26 @@ def _check_settings(**settings: Any) -> None:
     for name, value in settings.items():
         if name not in known:
             raise unknown("key", name, known)
-        if name in ("warmup", "delay"):
-            arguments.whole(name, value)
-        elif name == "window" or (name == "limit" and value is not None):
-            arguments.whole(name, value, 1)
-        elif name == "fading":
-            arguments.number(name, value, 0, 1, above=True)
-        elif name in ("history", "progress"):
-            arguments.flag(name, value)
-        elif name in _CHECKS and value is not None:
-            _CHECKS[name](value)
+        if name in _CHECKS:
+            _CHECKS[name](name, value)
+        elif name in _OPTIONAL_CHECKS and value is not None:
+            _OPTIONAL_CHECKS[name](value)
 
 
-@plugins.evaluator(_check_settings, (*HEADLINE, *_OCCASIONAL, "rules", "seconds"))
+@plugins.evaluator(
+    _check_settings, (*HEADLINE, *RARE_CLASS, *_OCCASIONAL, "rules", "seconds", "unanswered")
+)
 def prequential(
     learner: Any,
     stream: Iterable[Any],
     *,
-    window: int = 1000,
+    window: Length = 1000,
     warmup: int = 0,
-    delay: int = 0,
+    delay: Length = 0,
     limit: int | None = None,
     metrics: Any = None,
     progress: bool = False,
+    seed: int = 0,
     **options: Any,
 ) -> Result:
     """Predict, score, then learn each row of a stream. This trains the learner that it is given.
@@ -80,6 +96,7 @@ def prequential(
         limit=limit,
         metrics=metrics,
         progress=progress,
+        seed=seed,
         **options,
     )[name]
 
@@ -88,9 +105,9 @@ def compare(
     learners: Mapping[str, Any],
     stream: Iterable[Any],
     *,
-    window: int = 1000,
+    window: Length = 1000,
     warmup: int = 0,
-    delay: int = 0,
+    delay: Length = 0,
     limit: int | None = None,
     metrics: Any = None,
     progress: bool = False,
@@ -100,6 +117,10 @@ def compare(
     costs: Any = None,
     history: bool = False,
     on_answers: OnAnswers | None = None,
+    otherwise: Any = None,
+    positive: Any = None,
+    label_share: float = 1.0,
+    seed: int = 0,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
 
@@ -113,12 +134,13 @@ def compare(
     stream
         Any iterable of `(x, y)` or `(x, y, {"w": weight})`.
     window
-        The number of rows behind each line of `Result.windows`.
+        The rows behind each line of `Result.windows`: a number, or a duration such as `"7d"`.
     warmup
         This many leading rows are learned but not scored.
     delay
         A label is learned, by the baselines too, after this many further rows have been predicted,
-        or when the stream ends. River's and MOA's delay is this plus one.
+        or when the stream ends. River's and MOA's delay is this plus one. A `timedelta`, or text
+        such as `"12h"`, is time. A label with a `label_time` also waits for that.
     limit
         The most rows to read, the warm-up included.
     metrics
@@ -137,6 +159,13 @@ def compare(
         Whether to keep snapshots of the rules, for `Result.changes` and the report.
     on_answers
         Called with each batch, an iterable of rows, and every learner's `Answers` to it, by name.
+    otherwise
+        The label of a row whose own has not come within `delay`. Rows whose delay outlasts the
+        stream are then `pending`, and are neither scored nor learned.
+    positive
+        The class that the two-class measures are about. By default it is the rarer of two.
+    label_share, seed
+        Only this random share of the labels is learned. All are scored.
 
     Examples
     --------
@@ -147,9 +176,21 @@ def compare(
     True
     """
     _check_learners(learners)
-    _check_settings(window=window, warmup=warmup, delay=delay, limit=limit, fading=fading)
-    order = find_order(learners, stream, class_order, monotonic_cst)
-    task = Classification(learners, window, fading, metrics, order, costs)
+    _check_settings(warmup=warmup, limit=limit, fading=fading, label_share=label_share, seed=seed)
+    length, source = rows_or_duration("window", window, 1), chunks(stream, limit)
+    schedule = Schedule(rows_or_duration("delay", delay), join, otherwise, label_share, seed)
+    windows = Windows(length, warmup)
+    task = Classification(
+        learners,
+        schedule,
+        metrics,
+        costs,
+        window=length if isinstance(length, int) else None,
+        fading=float(fading),
+        order=find_order(learners, stream, class_order, monotonic_cst),
+        positive=None if positive is None else plain(positive, "positive"),
+    )
+    source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
     with progress_bar(progress, total, "rows") as advance:
 
@@ -159,24 +200,20 @@ def compare(
             advance(len(rows))
 
         summaries = evaluate(
-            learners,
-            chunks(stream, limit),
-            Schedule(delay, join),
-            task,
-            window=window,
-            warmup=warmup,
-            history=history,
-            on_answers=report,
+            learners, source, schedule, task, windows=windows, history=history, on_answers=report
         )
-    rows_read = next(iter(summaries.values()))["rows_read"]
-    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < rows_read)
-    widths = tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[: len(drifts)]
-    return Comparison(
-        {
-            n: Result(name=n, drifts=drifts, drift_widths=widths, **own)
-            for n, own in summaries.items()
-        }
-    )
+    first = next(iter(summaries.values()))
+    for warning in first["warnings"]:
+        warn(warning)
+    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < first["rows_read"])
+    shared: dict[str, Any] = {
+        "drifts": drifts,
+        "drift_widths": tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[
+            : len(drifts)
+        ],
+        "times": windows.end_times(len(first["counts"].lines["row"])),
+    }
+    return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ _HOMES = {
     "VFDR": "learners.vfdr.vfdr",
     "Discretizer": "wrappers.discretizer",
     "BatchLearner": "wrappers.batch",
+    "Boosting": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
     "load": "core.modelfile",
     "save": "core.modelfile",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.wrappers.batch import BatchLearner as BatchLearner
+    from streamrules.wrappers.boosting import Boosting as Boosting
     from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
 else:

@@ -1,7 +1,9 @@
 """What release 1 promised: its interface, and that its files and pickles go on working."""
 
+import copy
 import gzip
 import json
+import math
 import pickle
 from importlib import metadata
 from pathlib import Path
@@ -74,7 +76,15 @@ def test_results_keep_their_attributes_columns_and_json():
     assert [a for a in INTERFACE["result_attributes"] if not hasattr(results["idra"], a)] == []
     assert set(INTERFACE["window_columns"]) <= set(results["idra"].windows)
     assert set(INTERFACE["table_columns"]) <= set(results.table())
-    assert_includes(json.loads(json.dumps(results.to_dict())), BEHAVIOUR["comparison"])
+    now, before = json.loads(json.dumps(results.to_dict())), copy.deepcopy(BEHAVIOUR["comparison"])
+    for old, new in zip(before["learners"], now["learners"], strict=True):
+        # Release 1 charged these two for rows without an answer, which was a fault.
+        charge = -math.log(1e-15) * old["unanswered"]
+        old["log_loss"] = (old["log_loss"] * old["rows"] - charge) / (
+            old["rows"] - old["unanswered"]
+        )
+        assert old.pop("auc") == pytest.approx(new["auc"], abs=old["unanswered"] / old["rows"])
+    assert_includes(now, before)
 
 
 @pytest.mark.parametrize("age", record.STOPS)

@@ -14,12 +14,14 @@ from typing import Any
 import pandas as pd
 
 from evaluators.experiments.data import DataFile
+from evaluators.scoring.measures import RARE_CLASS
 from streamrules.core import plugins
 from streamrules.core.errors import DataWarning, InputError
 from streamrules.core.plugins import Spec
 
 Record = dict[str, Any]
 """What is kept of a cell: its names, then `measures`, `curve` and `recovery`, or an `error`."""
+CURVES = ("accuracy", "cumulative_accuracy", "log_loss", "auc", *RARE_CLASS)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,12 @@ def _record(result: Any) -> Record:
         cumulative = windows["cumulative_accuracy"]
         record["measures"]["mean_cumulative_accuracy"] = float(cumulative.mean())
         record["measures"]["cumulative_range"] = float(cumulative.max() - cumulative.min())
-        record["curve"] = windows[["row", "accuracy", "cumulative_accuracy"]].to_dict("list")
+        record["curve"] = windows.filter(["row", *CURVES]).to_dict("list")
+        if "time" in windows:
+            times = windows["time"]
+            record["curve"]["time"] = (
+                times.map(str) if times.dtype.kind == "M" else times
+            ).tolist()
     if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
         record["recovery"] = recovery.to_dict("list")
     return record

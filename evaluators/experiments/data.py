@@ -39,7 +39,9 @@ class DataFile:
                 warnings.filterwarnings("ignore", "the target .* looks continuous")
             stream: Stream = TableStream(self.path, self.options, ranked)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
-            stream = Held([self._prepared(Block.join(list(stream.blocks())), seed)])
+            source, stream = stream, Held([self._prepared(Block.join(list(stream.blocks())), seed)])
+            if not (self.shuffle or self.drop_incomplete):
+                stream.drifts, stream.drift_widths = source.drifts, source.drift_widths
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
         if self.target_bins and self.class_order is None:
             stream.class_order = list(range(self.target_bins))
@@ -61,7 +63,7 @@ class DataFile:
             columns[name] = scale.numbers(series_from(columns[name]))
         if self.target_bins is not None:
             labels = as_categorical(balanced_classes(labels.tolist(), self.target_bins))
-        block = Block(columns, labels, block.weights)
+        block = Block(columns, labels, block.weights, block.events)
         return block[np.random.default_rng(seed).permutation(len(block))] if self.shuffle else block
 
     @functools.cached_property

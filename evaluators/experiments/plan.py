@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluators.experiments.cell import Cell
+from evaluators.experiments.cell import CURVES, Cell
 from evaluators.experiments.data import DataFile
 from evaluators.experiments.study import Presentation
 from streamrules.core import arguments, plugins
@@ -128,7 +128,8 @@ def _streams(
 
 
 def _data_file(path: Path, entry: dict[str, Any]) -> DataFile:
-    reading = [field.name for field in dataclasses.fields(ReadOptions)]
+    # A study shuffles anew for each of its seeds.
+    reading = [f.name for f in dataclasses.fields(ReadOptions) if f.name not in ("shuffle", "seed")]
     own = [field.name for field in dataclasses.fields(DataFile)][2:]
     _check_keys(entry, ["file", *own, *reading])
     for key in ("shuffle", "drop_incomplete"):
@@ -136,6 +137,8 @@ def _data_file(path: Path, entry: dict[str, Any]) -> DataFile:
     if not isinstance(entry.get("categories", {}), dict):
         raise InputError("categories must be a table from columns to lists")
     options = ReadOptions(**{key: entry[key] for key in reading if key in entry})
+    if entry.get("shuffle") and options.time is not None:
+        raise InputError("shuffle would undo the order of time")
     return DataFile(path.absolute(), options, **{key: entry[key] for key in own if key in entry})
 
 
@@ -160,7 +163,7 @@ def _presentation(table: Any, evaluator: Spec, learners: list[str]) -> Presentat
     presentation = Presentation(
         **{**table, "tables": arguments.names("tables", table.get("tables"))}
     )
-    arguments.one_of("curve", presentation.curve, "accuracy", "cumulative_accuracy")
+    arguments.one_of("curve", presentation.curve, *CURVES)
     if presentation.control not in (None, *learners):
         raise unknown("control", presentation.control, learners)
     known = getattr(plugins.find("evaluator", evaluator.name), "measures", None)

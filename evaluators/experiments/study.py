@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_ERRORS = {"log_loss", "mae", "mmae", "nmi", "cost"}
+_ERRORS = {"log_loss", "mae", "mmae", "nmi", "cost", "brier", "unanswered"}
 _LOWER_IS_BETTER = {*_ERRORS, "seconds", "rules", "cumulative_range"}
 
 
@@ -97,8 +97,14 @@ class Study:
         own = self.curves[self.curves["stream"] == stream]
         means = {
             str(name): curves.groupby("row", as_index=False).mean(numeric_only=True)
-            for name, curves in own.groupby("learner", sort=False)
+            for name, curves in own.drop(columns="time", errors="ignore").groupby(
+                "learner", sort=False
+            )
         }
+        if "time" in own and len(times := own.groupby("row")["time"].first().dropna()):
+            if isinstance(times.iloc[0], str):
+                times = pd.to_datetime(times, format="ISO8601")
+            means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
         drifts: Any = self.recovery[self.recovery["stream"] == stream].get("drift", [])
         return plots.curves(means, measure or self._presentation.curve, sorted(set(drifts)), ax)
 
@@ -146,7 +152,8 @@ class Study:
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("curve-*.png"):
             stale.unlink()
-        for number, stream in enumerate(self.curves["stream"].unique(), 1):
+        streams = self.curves["stream"].unique() if self._presentation.curve in self.curves else ()
+        for number, stream in enumerate(streams, 1):
             name = re.sub(r"\W+", "-", stream)[:80]
             plots.save(
                 self.plot(stream, ax=plots.blank_axes()), folder / f"curve-{number}-{name}.png"
@@ -155,7 +162,7 @@ class Study:
     @property
     def _shown(self) -> list[str]:
         wanted = [m for m in self._presentation.tables or () if m in self.measures]
-        return wanted or self.measures[:1]
+        return wanted or sorted(self.measures, key="accuracy".__ne__)[:1]
 
     @property
     def _leading(self) -> str:

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
@@ -18,7 +20,12 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
 """Curves differ in dashes too, for print in grey."""
 _GREY = "#777777"
-_TITLES = {"accuracy": "Windowed accuracy", "mae": "MAE", "nmi": "NMI"}
+_TITLES = {"accuracy": "Windowed accuracy", "mae": "MAE", "nmi": "NMI", "auc": "AUC", "ks": "KS"}
+_REFERENCES = {
+    "accuracy": {"majority": "-", "no_change": ":"},
+    "average_precision": {"positive_rate": "-"},
+    "mean_probability": {"positive_rate": "-"},
+}
 
 
 def blank_axes(size: tuple[float, float] = SIZE) -> Axes:
@@ -46,27 +53,49 @@ def curves(
 ) -> Axes:
     first = next(iter(windows.values()))
     if measure not in first:
-        raise unknown("measure", measure, first.columns.drop("row"))
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=SIZE, layout="constrained").subplots()
+        raise unknown("measure", measure, first.columns.drop(["row", "time"], errors="ignore"))
+    ax, along = ax or _shown_axes(), "time" if "time" in first else "row"
     marker = "o" if len(first) == 1 else None
     for (name, frame), style in zip(windows.items(), styles(), strict=False):
-        ax.plot(frame["row"], frame[measure], label=literal(name), marker=marker, **style)
-    if baselines and measure == "accuracy":
-        for name, dashes in (("majority", "-"), ("no_change", ":")):
-            label = name.replace("_", " ")
-            ax.plot(first["row"], first[name], dashes, color=_GREY, lw=0.8, label=label, zorder=1)
-    for position, row in enumerate(drifts):
+        ax.plot(frame[along], frame[measure], label=literal(name), marker=marker, **style)
+    references = _REFERENCES.get(measure, {}) if baselines else {}
+    for name, dashes in references.items():
+        label = name.replace("_", " ")
+        ax.plot(first[along], first[name], dashes, color=_GREY, lw=0.8, label=label, zorder=1)
+    places = (
+        np.interp(drifts, first["row"], ax.convert_xunits(first[along]))
+        if along == "time"
+        else drifts
+    )
+    for position, place in enumerate(places):
         label = "_drift" if position else "drift"
-        ax.axvline(row, color=_GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
-    ax.set_xlim(left=0)
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        ax.axvline(place, color=_GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
+    if along == "row":
+        ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    elif first[along].dtype.kind == "M":
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     if measure.endswith("accuracy"):
         ax.yaxis.set_major_formatter(PercentFormatter(1.0))
-    finish(ax, "Rows", _TITLES.get(measure, measure.replace("_", " ").capitalize()))
+    title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
+    finish(ax, "Time" if along == "time" else "Rows", title)
     return ax
+
+
+def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
+    ax = ax or _shown_axes()
+    ax.axhline(1, color=_GREY, linewidth=0.8)
+    for (name, frame), style in zip(tenths.items(), styles(), strict=False):
+        ax.plot(frame.index, frame["lift"], marker="o", label=literal(name), **style)
+    ax.set_xticks(range(1, 11))
+    finish(ax, "Tenth of the rows, from the highest probability", "Lift")
+    return ax
+
+
+def _shown_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=SIZE, layout="constrained").subplots()
 
 
 def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:

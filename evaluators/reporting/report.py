@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from importlib import resources
 from typing import Any
 
@@ -9,12 +10,21 @@ import jinja2
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluators.reporting import plots
+from evaluators.reporting import plots, tables
 from streamrules.rules import EnsembleRules, RuleSet
 from streamrules.rules.export import table, text
 
 _RULES_SHOWN = 100
 _CHANGES_SHOWN = 12
+_FIGURES = {
+    "accuracy": ("Accuracy along the stream", "The share of right answers in each window."),
+    "cumulative_accuracy": ("Cumulative accuracy", "The share of right answers so far."),
+    "auc": ("AUC along the stream", "How well positives are ranked first: 0.5 is chance."),
+    "average_precision": ("Average precision", "By chance it equals the positive rate."),
+    "log_loss": ("Log loss", "How far the probabilities are from the truth: lower is better."),
+    "mean_probability": ("Mean probability", "It should follow the positive rate."),
+    "lift": ("Lift", "Positives in each tenth of the ranking, over those of a random tenth."),
+}
 
 
 def render(results: Any, title: str) -> str:
@@ -25,16 +35,31 @@ def render(results: Any, title: str) -> str:
         resources.files("evaluators.reporting").joinpath("report.html").read_text(encoding="utf-8")
     )
     calibrations = {name: result.calibration for name, result in results.items()}
+    first = next(iter(results.values()))
     return environment.from_string(source).render(
         title=title,
-        first=next(iter(results.values())),
-        table=results.table(baselines=True).dropna(axis="columns", how="all").reset_index(),
-        windowed=_picture(results.plot(ax=plots.blank_axes(), baselines=True)),
-        cumulative=_picture(results.plot(ax=plots.blank_axes(), cumulative=True)),
+        first=first,
+        table=tables.shown_columns(results.table(baselines=True), first).reset_index(),
+        note=tables.note(first),
+        figures=[
+            (
+                *_FIGURES[measure],
+                _picture(results.plot(measure, ax=plots.blank_axes(), baselines=True)),
+            )
+            for measure in _plotted(first)
+        ],
         calibration=_picture(plots.calibration(calibrations, plots.blank_axes())),
         learners=[_learner(result) for result in results.values()],
         changes_shown=_CHANGES_SHOWN,
     )
+
+
+def _plotted(result: Any) -> list[str]:
+    accuracy = ["accuracy", "cumulative_accuracy"]
+    if result.positive is None or math.isnan(result.auc):
+        return accuracy
+    ranking = ["auc", "average_precision", "log_loss", "mean_probability", "lift"]
+    return [*ranking, "accuracy"] if tables.is_rare(result.positive_rate) else [*accuracy, *ranking]
 
 
 def _learner(result: Any) -> dict[str, Any]:
@@ -45,6 +70,9 @@ def _learner(result: Any) -> dict[str, Any]:
         members = rules.by_member() if isinstance(rules, EnsembleRules) else {"": rules}
         section["rule_sets"] = [_rule_set(*member) for member in members.items()]
         section["periods"] = list(result.changes.groupby(["after_row", "by_row"]))[::-1]
+        section["times"] = dict(
+            zip(result.windows["row"], result.windows.get("time", ()), strict=False)
+        )
     return section
 
 

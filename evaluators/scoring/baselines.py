@@ -14,20 +14,24 @@ from streamrules.jit.compiling import direct
 class Baselines:
     """Numbers the true classes, and guesses each label from the earlier ones alone."""
 
-    def __init__(self, window: int) -> None:
+    def __init__(self, window: int | None) -> None:
         self.classes = Vocabulary()
         self.unlabelled = 0
         self._known = Known(np.zeros(0), np.zeros(0), np.full(1, -1))
-        # With the row being scored, these make up a window.
-        self._recent_codes: Backlog[Ints] = Backlog(window - 1, np.concatenate)
-        self._recent_weights: Backlog[Floats] = Backlog(window - 1, np.concatenate)
+        self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.
+        # With the row being scored, these make up a window. For windows of time none expire.
+        self._expiring, kept = window is not None, (window or 1) - 1
+        self._recent_codes: Backlog[Ints] = Backlog(kept, np.concatenate)
+        self._recent_weights: Backlog[Floats] = Backlog(kept, np.concatenate)
 
     def mark(self, batch: Batch) -> Records:
         """Return an outcome for each test row, with the fields of the baselines filled in."""
         self.unlabelled += int(np.count_nonzero(batch.test.labels.codes < 0))
         test = self._numbered(batch.test)
         train = test if batch.train is batch.test else self._numbered(batch.train)
-        expired = Labels(self._recent_codes.push(train[0]), self._recent_weights.push(train[1]))
+        codes, weights = train if self._expiring else (train.codes[:0], train.weights[:0])
+        expired = Labels(self._recent_codes.push(codes), self._recent_weights.push(weights))
+        self.codes = test.codes
         outcomes = np.zeros(len(batch.test), OUTCOME)
         direct[mark_baselines](self._known, test, train, batch.due, expired, outcomes)
         return outcomes

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from evaluators.scoring.baselines import Baselines
-from evaluators.scoring.ordinal import Order, OrdinalScore
-from evaluators.scoring.tally import Tally
+from evaluators.scoring.tally import Settings, Tally
+from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
-from streamrules.core.training.schedule import Batch
+from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.jit.arrays import Records
 from streamrules.wrappers.costs import CostSensitive, checked_costs
 
@@ -21,32 +21,43 @@ class Classification:
     def __init__(
         self,
         learners: Mapping[str, Any],
-        window: int,
-        fading: float,
+        schedule: Schedule,
         metrics: Any,
-        order: Order | None,
         costs: Any,
+        **settings: Any,
     ) -> None:
         if costs is None:
             wrappers = (part for learner in learners.values() for part in parts(learner))
             costs = next((w.costs for w in wrappers if issubclass(type(w), CostSensitive)), None)
-        self._costs = None if costs is None else checked_costs(costs)
-        self._window, self._fading, self._metrics, self._order = window, fading, metrics, order
-        self._baselines, self._n_learners = Baselines(window), len(learners)
+        self._baselines = Baselines(settings["window"])
+        prices = None if costs is None else checked_costs(costs)
+        self._settings = Settings(self._baselines.classes, costs=prices, **settings)
+        self._schedule, self._metrics, self._n_learners = schedule, metrics, len(learners)
+        self._class_order, self._outcome_order = ClassOrder(), OutcomeOrder()
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
-        outcomes = self._baselines.mark(batch)
-        if self._costs:
-            checked_costs(self._costs, self._baselines.classes.by_code)
+        outcomes, classes = self._baselines.mark(batch), self._baselines.classes
+        if self._settings.costs:
+            checked_costs(self._settings.costs, classes.by_code)
+        self._class_order.observe(self._baselines.codes, len(classes))
+        if (events := batch.test.events) and events.times is not None:
+            self._class_order.timed = True
+            if events.label_times is not None:
+                due_times = self._schedule.due_times(batch.test)
+                self._outcome_order.observe(self._baselines.codes, events, due_times)
         outcomes["weight"][:n_unscored] = 0
         raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
         return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, self._n_learners))]
 
     def scorer(self) -> Tally:
         metrics = self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics)
-        ordinal = self._order and OrdinalScore(self._order, self._window)
-        classes = self._baselines.classes
-        return Tally(classes, self._window, float(self._fading), metrics, ordinal, self._costs)
+        return Tally(self._settings, metrics)
 
     def summary(self) -> dict[str, Any]:
-        return {"unlabelled": self._baselines.unlabelled}
+        classes, schedule = self._baselines.classes.by_code, self._schedule
+        found = [self._class_order.warning(), self._outcome_order.warning(classes, schedule.rows)]
+        return {
+            "unlabelled": self._baselines.unlabelled - schedule.pending,
+            "pending": schedule.pending,
+            "warnings": tuple(filter(None, found)),
+        }

@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import first_largest
+from streamrules.core.kernels.numeric import first_largest, total
 from streamrules.jit.arrays import Floats, Ints, Records
 from streamrules.jit.compiling import inlined, kernel
 
 LEAST_PROBABILITY = 1e-15
-AUC_BINS = 2**14
+RANK_BINS = 2**14
 CALIBRATION_BINS = 10
 
 OUTCOME = np.dtype(
     [
         ("weight", "f8"),  # 0 for a row that is not scored
         ("likelihood", "f8"),  # of the true class; the tally turns it into its logarithm
+        ("probability", "f8"),  # of the class in focus, which the two-class measures are about
         ("truth", "i4"),
         ("choice", "i4"),  # -1 for no answer
-        ("rank", "i2"),  # with two classes, the bin of the first one's probability
+        ("rank", "i2"),  # the bin of that probability
         ("majority", "?"),  # each of these says whether that guess was right
         ("no_change", "?"),
         ("repeat", "?"),  # the references of the kappas, which differ slightly from the baselines
@@ -32,7 +33,10 @@ OUTCOME = np.dtype(
     ],
     align=True,
 )
-SUMS = ("weight", "right", "loss", "majority", "no_change", "repeat", "leader", "window_leader")
+_GUESSES = ("majority", "no_change", "repeat", "leader", "window_leader")
+SUMS = ("weight", "right", "loss", *_GUESSES, "answered")
+TRUE, CHOSEN, RIGHT = range(3)
+"""The lines of `margins`, which has the weight of each class in those three roles."""
 
 
 class Labels(NamedTuple):
@@ -64,7 +68,6 @@ class Totals(NamedTuple):
     """One learner's running totals."""
 
     confusion: Floats  # [truth, choice]; the last column is for no answer
-    ranking: Floats  # [truth is the first class, bin of that class's probability]
     calibration: Floats  # [bin of confidence, (weight, confidence, right)]
 
 
@@ -122,19 +125,15 @@ def _probability(replies: Replies, row: int, label: int) -> float:
     return replies.probabilities[row, column] if column >= 0 else 0.0
 
 
-@inlined
-def _rank(ranking: Floats, replies: Replies, outcomes: Records) -> None:
-    first = replies.of_truth[0]
+@kernel
+def rank_answers(replies: Replies, outcomes: Records, column: int) -> None:
+    """Note each row's probability in this column, if there is one, and its bin."""
     for i in range(len(outcomes)):
-        outcome = outcomes[i]
-        first_class = _probability(replies, i, first) if outcome["choice"] >= 0 else 0.5
+        probability = _clipped(replies.probabilities[i, column] if column >= 0 else 0.0)
         # Fourth roots give narrow bins near 0 and 1, as log odds would, at a fraction of the cost.
-        depth = math.sqrt(math.sqrt(2 * _clipped(min(first_class, 1 - first_class))))
-        outcome["rank"] = int((1 + math.copysign(1 - depth, first_class - 0.5)) * (AUC_BINS / 2))
-    for i in range(
-        len(outcomes)
-    ):  # In the same loop, each row would wait for the last one's roots.
-        ranking[int(outcomes[i]["truth"] == first), outcomes[i]["rank"]] += outcomes[i]["weight"]
+        depth = math.sqrt(math.sqrt(2 * _clipped(min(probability, 1 - probability))))
+        rank = (1 + math.copysign(1 - depth, probability - 0.5)) * (RANK_BINS / 2)
+        outcomes[i]["probability"], outcomes[i]["rank"] = probability, int(rank)
 
 
 @inlined
@@ -161,45 +160,57 @@ def mark_answers(totals: Totals, replies: Replies, outcomes: Records) -> tuple[i
             truth = replies.of_truth[outcome["truth"]]
             choice = replies.of_choice[replies.choices[i] + 1]
             outcome["truth"], outcome["choice"] = truth, choice
-            outcome["likelihood"] = _clipped(_probability(replies, i, truth))
+            if choice >= 0:
+                outcome["likelihood"] = _clipped(_probability(replies, i, truth))
             column = choice if choice >= 0 else len(totals.confusion)
             totals.confusion[truth, column] += outcome["weight"]
             scored += 1
             unanswered += int(choice < 0)
-    if 0 < len(replies.of_truth) <= 2:
-        _rank(totals.ranking, replies, outcomes)
     _calibrate(totals.calibration, replies, outcomes)
     return scored, unanswered
 
 
 @kernel
-def fade(outcomes: Records, fading: float, sums: Floats) -> None:
-    """Carry on the fading sums of the weight that was right, and of all weight."""
-    right, whole = sums[0], sums[1]
+def add_up(outcomes: Records, margins: Floats, sums: Floats, fading: float, faded: Floats) -> None:
+    """Add to the SUMS and the margins, and carry on the fading sums of right and of all weight."""
+    whole = correct = loss = majority = no_change = repeat = leader = recent = answered = 0.0
+    faded_right, faded_whole = faded[0], faded[1]
     for i in range(len(outcomes)):
         outcome = outcomes[i]
-        if outcome["weight"] > 0:
-            right = fading * right + outcome["weight"] * (outcome["choice"] == outcome["truth"])
-            whole = fading * whole + outcome["weight"]
-    sums[0], sums[1] = right, whole
+        weight, truth, choice = outcome["weight"], outcome["truth"], outcome["choice"]
+        if weight == 0:
+            continue
+        right = weight * (choice == truth)
+        margins[TRUE, truth] += weight
+        margins[RIGHT, truth] += right
+        if choice >= 0:
+            margins[CHOSEN, choice] += weight
+            answered += weight
+        whole, correct, loss = (
+            whole + weight,
+            correct + right,
+            loss - weight * outcome["likelihood"],
+        )
+        majority += weight * outcome["majority"]
+        no_change += weight * outcome["no_change"]
+        repeat += weight * outcome["repeat"]
+        leader += weight * outcome["leader"]
+        recent += weight * outcome["window_leader"]
+        faded_right, faded_whole = fading * faded_right + right, fading * faded_whole + weight
+    faded[0], faded[1] = faded_right, faded_whole
+    added = (whole, correct, loss, majority, no_change, repeat, leader, recent, answered)
+    for i in range(len(added)):
+        sums[i] += added[i]
 
 
 @kernel
-def add_up(outcomes: Records, margins: Floats, sums: Floats) -> None:
-    """Add to the SUMS, and to the weight of each true and each chosen class."""
-    for i in range(len(outcomes)):
-        outcome = outcomes[i]
-        weight = outcome["weight"]
-        if weight == 0:
-            continue
-        margins[0, outcome["truth"]] += weight
-        if outcome["choice"] >= 0:
-            margins[1, outcome["choice"]] += weight
-        sums[0] += weight
-        sums[1] += weight * (outcome["choice"] == outcome["truth"])
-        sums[2] -= weight * outcome["likelihood"]
-        sums[3] += weight * outcome["majority"]
-        sums[4] += weight * outcome["no_change"]
-        sums[5] += weight * outcome["repeat"]
-        sums[6] += weight * outcome["leader"]
-        sums[7] += weight * outcome["window_leader"]
+def agreement(margins: Floats) -> tuple[float, float]:
+    """Return the weight that chance would get right, and the geometric mean of the recalls."""
+    whole, chance, log_recalls, n_classes = total(margins[TRUE]), 0.0, 0.0, 0
+    for label in range(margins.shape[1]):
+        if margins[TRUE, label] > 0:
+            chance += margins[TRUE, label] / whole * margins[CHOSEN, label]
+            recall = margins[RIGHT, label] / margins[TRUE, label]
+            log_recalls += math.log(recall) if recall > 0 else -math.inf
+            n_classes += 1
+    return chance, math.exp(log_recalls / n_classes) if n_classes > 1 else math.nan

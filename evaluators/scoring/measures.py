@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from evaluators.scoring.kernels import SUMS
+from evaluators.scoring.two_class import MEASURES, TwoClass
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Costs
 from streamrules.rules.values import Label, display_order
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
 DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
-LINE = ("row", *SUMS, "chance", "cumulative_accuracy", "fading_accuracy", "rules", "seconds")
+RARE_CLASS = (*MEASURES[1:], "g_mean")
+"""The measures that a table has besides the HEADLINE."""
+LINE = (
+    *("row", *SUMS, "chance", "g_mean"),
+    *("cumulative_accuracy", "fading_accuracy", "rules", "seconds"),
+)
 """What is kept of each window, before any extra metrics."""
 
 
@@ -31,13 +37,6 @@ def without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def area_under_curve(ranking: Floats) -> float:
-    """Return the AUC from each class's histogram of scores. A shared bin counts as a tie."""
-    negatives, positives = ranking
-    beaten = np.cumsum(negatives) - negatives / 2
-    return ratio(float((positives * beaten).sum()), float(positives.sum() * negatives.sum()))
-
-
 @dataclass(frozen=True)
 class Counts:
     """The weighted counts of one evaluation, from which its measures follow."""
@@ -47,6 +46,7 @@ class Counts:
     calibration: Floats
     sums: dict[str, float]
     lines: dict[str, Floats]
+    two_class: TwoClass | None = None
 
     def overall(self) -> dict[str, float]:
         truths, choices = self.confusion.sum(axis=1), self.confusion.sum(axis=0)[:-1]
@@ -56,6 +56,9 @@ class Counts:
         return {
             **{k: float(v) for k, v in _rates({**self.sums, "chance": chance}, "leader").items()},
             "balanced_accuracy": ratio(float(recalls.sum()), len(recalls)),
+            "g_mean": float(np.prod(recalls ** (1 / len(recalls))))
+            if len(recalls) > 1
+            else math.nan,
             "fading_accuracy": float(self.lines["fading_accuracy"][-1]),
             "calibration_error": ratio(float(abs(confidence - right).sum()), float(weight.sum())),
         }
@@ -79,7 +82,10 @@ class Counts:
             **rates,
         }
         rest = {k: v for k, v in self.lines.items() if k not in (*columns, *SUMS, "chance")}
-        return pd.DataFrame({**columns, **rest})
+        two_class = self.two_class.windows if self.two_class else {}
+        return pd.DataFrame(
+            {**columns, **rest, **{k: v for k, v in two_class.items() if k not in rest}}
+        )
 
     def confusion_frame(self) -> pd.DataFrame:
         order, labels = self._occurring()
@@ -129,7 +135,7 @@ def _rates(sums: dict[str, Any], majority_reference: str) -> dict[str, Any]:
         "kappa": kappa(sums["chance"]),
         "kappa_t": kappa(sums["repeat"]),
         "kappa_m": kappa(sums[majority_reference]),
-        "log_loss": _divide(sums["loss"], weight),
+        "log_loss": _divide(sums["loss"], sums.get("answered", weight)),
         "majority": _divide(sums["majority"], weight),
         "no_change": _divide(sums["no_change"], weight),
     }

@@ -55,10 +55,11 @@ def find_order(
 class OrdinalScore:
     """Keeps one learner's mean absolute error and non-monotonicity index."""
 
-    def __init__(self, order: Order, window: int) -> None:
+    def __init__(self, order: Order, window: int | None) -> None:
         self._stated, self._fitted = order.directions, order.fitted
         self._schema = Schema(class_order=order.classes)
-        self._recent: Backlog[Floats] = Backlog(window, np.concatenate)
+        self._recent: Backlog[Floats] = Backlog(window or NMI_ROWS, np.concatenate)
+        self._by_time, self._reported = window is None, (0.0, 0.0)
         self._error = self._weight = 0.0
         self.lines: dict[str, list[float]] = {"mae": [], "nmi": []}
 
@@ -86,7 +87,14 @@ class OrdinalScore:
         names, categorical = self._schema.names.by_code, self._schema.categories
         held = [enlarged(part, (len(part), 3 + len(names)), np.nan) for part in self._recent.held()]
         table = np.vstack(held)
-        self.lines["mae"].append(ratio(table[:, 1].sum(), table[:, 0].sum()))
+        weight, error = table[:, 0].sum(), table[:, 1].sum()
+        if self._by_time:
+            weight, error = self._weight - self._reported[0], self._error - self._reported[1]
+            self._reported, self._recent = (
+                (self._weight, self._error),
+                Backlog(NMI_ROWS, np.concatenate),
+            )
+        self.lines["mae"].append(ratio(error, weight))
         if self._fitted:
             self.lines["nmi"].append(math.nan)
             return

@@ -10,7 +10,8 @@ from streamrules.core.errors import InputError
 from streamrules.rules.values import Label
 
 _TABLES = ("per_class", "calibration", "recovery", "confusion")
-_RESERVED = {*LINE, *HEADLINE, *DETAILS, *_TABLES, "name", "cost", "mae", "nmi"}
+_RESERVED = {*LINE, *HEADLINE, *DETAILS, *_TABLES, "name", "cost", "mae", "nmi"} - {"g_mean"}
+"""A metric may have the name of a rare-class measure, and then takes its place in the tables."""
 
 
 class ExtraMetrics:

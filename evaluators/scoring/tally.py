@@ -2,61 +2,63 @@
 
 import array
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from evaluators.chunks import Chunk
 from evaluators.scoring import kernels
-from evaluators.scoring.measures import LINE, Counts, area_under_curve, ratio
-from evaluators.scoring.ordinal import OrdinalScore
+from evaluators.scoring.measures import LINE, Counts, ratio
+from evaluators.scoring.ordinal import Order, OrdinalScore
 from evaluators.scoring.river_metrics import ExtraMetrics
+from evaluators.scoring.two_class import TwoClass, TwoClassScore
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
+from streamrules.core.errors import unknown
 from streamrules.core.schema import Vocabulary
-from streamrules.jit.arrays import Records, enlarged
+from streamrules.core.training.labels import as_label
+from streamrules.jit.arrays import Floats, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.rules import Costs
+from streamrules.rules.values import Label, display_order
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all the tallies of one comparison share."""
+
+    true_classes: Vocabulary  # It grows along the stream.
+    window: int | None  # None for windows of time, whose rows need not be kept.
+    fading: float
+    order: Order | None
+    costs: Costs | None
+    positive: Label
 
 
 class Tally:
     """Takes answers a stretch at a time, and writes a line at the end of each window."""
 
-    def __init__(
-        self,
-        true_classes: Vocabulary,
-        window: int,
-        fading: float,
-        metrics: Any,
-        ordinal: OrdinalScore | None,
-        costs: Costs | None,
-    ) -> None:
-        self._true_classes, self._ordinal, self._costs = true_classes, ordinal, costs
-        self.rows = 0
-        self.unanswered = 0
-        self.extras = ExtraMetrics(metrics)
-        self._fading = fading
+    def __init__(self, settings: Settings, metrics: Any) -> None:
+        self._settings, self._extras = settings, ExtraMetrics(metrics)
+        self._ordinal = settings.order and OrdinalScore(settings.order, settings.window)
+        self._two_class: TwoClassScore | None = TwoClassScore()
+        self._focus = self._other = -1
+        self._rows = self._unanswered = 0
         self._classes = Vocabulary()  # Decisions that are no class are among them.
-        self._recent: Backlog[Records] = Backlog(window, np.concatenate)
+        self._recent: Backlog[Records] = Backlog(settings.window or 0, np.concatenate)
         self._lines = array.array("d")
-        self._overall = np.zeros(len(kernels.SUMS))
-        self._sums = np.zeros(len(kernels.SUMS))
-        self._faded = np.zeros(2)
-        self._margins = np.zeros((2, 0))
-        self._totals = kernels.Totals(
-            confusion=np.zeros((0, 1)),
-            ranking=np.zeros((2, kernels.AUC_BINS)),
-            calibration=np.zeros((kernels.CALIBRATION_BINS, 3)),
-        )
+        self._overall, self._sums = np.zeros(len(kernels.SUMS)), np.zeros(len(kernels.SUMS))
+        self._faded, self._margins = np.zeros(2), np.zeros((3, 0))
+        self._totals = kernels.Totals(np.zeros((0, 1)), np.zeros((kernels.CALIBRATION_BINS, 3)))
 
     def begin(self, rows: Chunk, outcomes: Records, answers: Answers) -> None:
         """Take a batch, which `score` then works through. `outcomes` becomes this tally's own."""
-        truths = [self._classes.add(label) for label in self._true_classes]
+        truths = [self._classes.add(label) for label in self._settings.true_classes]
         positions = [self._classes.add(label) for label in answers.classes]
         self._grow()
         columns = np.full(len(self._classes), -1)
         columns[positions] = np.arange(len(positions))
-        self._answers = answers
         replies = kernels.Replies(
             choices=np.require(answers.choices, np.int64, ["C", "W"]),
             probabilities=np.require(answers.probabilities, np.float64, ["C", "W"]),
@@ -64,73 +66,111 @@ class Tally:
             of_truth=np.array(truths, np.int64),
             column_of=columns,
         )
-        self._outcomes = outcomes
-        scored, unanswered = direct[kernels.mark_answers](self._totals, replies, self._outcomes)
-        self.rows += scored
-        self.unanswered += unanswered
+        scored, unanswered = direct[kernels.mark_answers](self._totals, replies, outcomes)
+        self._rows, self._unanswered = self._rows + scored, self._unanswered + unanswered
+        self._choose_focus(truths)
+        if self._two_class:
+            column = int(columns[self._focus]) if self._focus >= 0 else -1
+            direct[kernels.rank_answers](replies, outcomes, column)
         # NumPy's vectorised logarithm is several times faster than a compiled one.
-        self._outcomes["likelihood"] = np.log(self._outcomes["likelihood"])
-        self._recent.add(self._outcomes)
+        np.log(outcomes["likelihood"], out=outcomes["likelihood"])
+        self._answers, self._outcomes = answers, outcomes
+        self._recent.add(outcomes)
         if self._ordinal:
             self._ordinal.begin(rows, outcomes["weight"], answers)
 
     def score(self, start: int, stop: int) -> None:
         outcomes, answers = self._outcomes[start:stop], self._answers
-        direct[kernels.fade](outcomes, self._fading, self._faded)
-        direct[kernels.add_up](outcomes, self._margins, self._sums)
+        self._add(outcomes, self._faded)
         if self._ordinal:
             self._ordinal.score(start, stop)
-        if self.extras.by_name:
-            truths = [self._classes.by_code[code] for code in outcomes["truth"].tolist()]
+        if self._extras.by_name:
+            names = [*self._classes, None]
+            truths = [names[code] for code in outcomes["truth"].tolist()]
             part = Answers(
                 answers.classes, answers.choices[start:stop], answers.probabilities[start:stop]
             )
-            self.extras.update(truths, outcomes["weight"].tolist(), part)
+            self._extras.update(truths, outcomes["weight"].tolist(), part)
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
-        """Write a LINE. A short last window reaches back, to cover as many rows as the others."""
+        """Write a LINE. A short last window of rows reaches back, to be as long as the others."""
         self._overall += self._sums
-        if short:
-            self._clear_window()
+        if reaches_back := bool(short and self._settings.window):
+            self._clear_window(counted=True)
             for part in self._recent.held():
-                direct[kernels.add_up](part, self._margins, self._sums)
-        sums, overall = self._sums.tolist(), self._overall.tolist()
-        truths, choices = self._margins.tolist()
-        chance = sum(ratio(truth, sums[0]) * n for truth, n in zip(truths, choices, strict=True))
+                self._add(part, np.zeros(2))
+        overall = self._overall.tolist()
         running = (ratio(overall[1], overall[0]), ratio(*self._faded.tolist()))
-        self._lines.extend([row, *sums, chance, *running, rules, seconds])
-        self._lines.extend(self.extras.values().values())
+        agreement = direct[kernels.agreement](self._margins)
+        self._lines.extend([row, *self._sums.tolist(), *agreement, *running, rules, seconds])
+        if self._extras.by_name:
+            self._lines.extend(self._extras.values().values())
+        if self._two_class:
+            self._two_class.write_line(self._margins, self._focus, self._other)
         if self._ordinal:
             self._ordinal.close_window()
-        self._clear_window()
+        self._clear_window(counted=not reaches_back)
 
     def summary(self, has_probabilities: bool) -> dict[str, Any]:
         """Return those fields of a `Result` that come from the answers."""
-        names = [*LINE, *self.extras.by_name]
+        names = [*LINE, *self._extras.by_name]
         columns = np.frombuffer(self._lines).reshape(-1, len(names)).T
         lines = dict(zip(names, columns, strict=True))
         sums = dict(zip(kernels.SUMS, self._overall.tolist(), strict=True))
         if not has_probabilities:
             sums["loss"], lines["loss"] = math.nan, np.full(columns.shape[1], math.nan)
-        ranked = has_probabilities and len(self._true_classes) == 2
-        calibration, metrics = self._totals.calibration * has_probabilities, self.extras.values()
-        counts = Counts(tuple(self._classes), self._totals.confusion, calibration, sums, lines)
+        metrics, (confusion, calibration) = self._extras.values(), self._totals
+        two_class = self._finish_two_class(has_probabilities)
+        calibration = calibration * has_probabilities
+        counts = Counts(tuple(self._classes), confusion, calibration, sums, lines, two_class)
         if self._ordinal:
             metrics |= self._ordinal.overall()
             lines |= {name: np.array(values) for name, values in self._ordinal.lines.items()}
-        if self._costs:
-            metrics["cost"] = counts.cost(self._costs)
+        if self._settings.costs:
+            metrics["cost"] = counts.cost(self._settings.costs)
         return {
-            "rows": self.rows,
-            "unanswered": self.unanswered,
-            "auc": area_under_curve(self._totals.ranking) if ranked else math.nan,
+            "rows": self._rows,
+            "unanswered": self._unanswered,
+            "auc": two_class.overall["auc"] if two_class else math.nan,
             "metrics": metrics,
             "counts": counts,
         }
 
-    def _clear_window(self) -> None:
+    def _add(self, outcomes: Records, faded: Floats) -> None:
+        direct[kernels.add_up](outcomes, self._margins, self._sums, self._settings.fading, faded)
+        if self._two_class:
+            self._two_class.add(outcomes, self._focus)
+
+    def _choose_focus(self, truths: list[int]) -> None:
+        if self._settings.positive is not None:
+            self._focus = self._classes.get(as_label(self._settings.positive, self._classes), -1)
+        elif len(truths) <= 2:
+            self._focus, self._other = [*truths, -1, -1][:2]
+        else:
+            self._two_class = None
+
+    def _finish_two_class(self, ranked: bool) -> TwoClass | None:
+        stated, true_classes = self._settings.positive, self._settings.true_classes
+        if stated is not None and self._focus < 0:
+            raise unknown("positive class", stated, true_classes)
+        if self._two_class is None or (stated is None and len(true_classes) < 2):
+            return None
+        confusion, labels, positive = self._totals.confusion, self._classes.by_code, self._focus
+        margins = np.array([confusion.sum(1), confusion.sum(0)[:-1], confusion.diagonal()])
+        if stated is None:  # The rarer class, or of two equal ones, "yes", True or 1.
+            pair = [self._focus, self._other]
+            last_first = [pair[i] for i in display_order([labels[code] for code in pair])[::-1]]
+            positive = min(last_first, key=margins[kernels.TRUE].__getitem__)
+        flip = positive != self._focus
+        return self._two_class.finish(
+            margins, self._focus, self._other, labels[positive], flip=flip, ranked=ranked
+        )
+
+    def _clear_window(self, counted: bool) -> None:
         self._sums.fill(0)
         self._margins.fill(0)
+        if self._two_class:
+            self._two_class.end_stretch(counted)
 
     def _grow(self) -> None:
         old, size = self._totals.confusion, len(self._classes)
@@ -138,4 +178,4 @@ class Tally:
             answered, unanswered = enlarged(old[:, :-1], (size, size)), old[:, -1:]
             confusion = np.hstack([answered, enlarged(unanswered, (size, 1))])
             self._totals = self._totals._replace(confusion=confusion)
-            self._margins = enlarged(self._margins, (2, size))
+            self._margins = enlarged(self._margins, (3, size))

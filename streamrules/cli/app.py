@@ -9,7 +9,7 @@ import typer
 
 import streamrules
 from streamrules.cli import catalogue, experiment, generate, live, predict, rules, run
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
 
@@ -37,7 +37,7 @@ def _program(
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), options_as_flags():
             warnings.showwarning = _show_warning
             return int(app(arguments, "streamrules", standalone_mode=False) or 0)
     except BrokenPipeError:  # The reader has left, as `head` does; spare it the final flush too.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, options_as_flags
 
 
 def experiment(
@@ -30,9 +30,10 @@ def experiment(
     if not all(name and place for name, _, place in pairs):
         raise InputError("--path must be written NAME=PATH")
     paths = {name: Path(place).expanduser() for name, _, place in pairs}
-    study = runner.experiment(
-        file, output=output, paths=paths, jobs=jobs, scheduler=scheduler, progress=True
-    )
+    with options_as_flags(False):  # They are keys in the file.
+        study = runner.experiment(
+            file, output=output, paths=paths, jobs=jobs, scheduler=scheduler, progress=True
+        )
     print(study)
     print(f"Results are in {runner.output_folder(file, output)}", file=sys.stderr)
     for learner, stream, seed, error in study.failures.itertuples(index=False):

@@ -45,11 +45,36 @@ SkipLines = Annotated[
 Header = Annotated[
     bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")
 ]
+Id = Annotated[_Column, typer.Option(metavar="COLUMN", help="Names each row in the outputs.")]
+Time = Annotated[_Column, typer.Option(metavar="COLUMN", help="When each row was asked.")]
+LabelTime = Annotated[_Column, typer.Option(metavar="COLUMN", help="When its label became known.")]
+Calendar = Annotated[
+    _Columns,
+    typer.Option(metavar="COLUMN", help="Replace dates by hour, weekday and month. Repeatable."),
+]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(metavar="PATTERN", help="Such as %d/%m/%Y; for numbers, a unit such as s."),
+]
+Sort = Annotated[bool, typer.Option("--sort", help="Put the rows in order of time.")]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Put the rows in a random order.")]
+Drifts = Annotated[
+    list[int] | None,
+    typer.Option(metavar="ROW", help="Where the file is known to drift. Repeatable."),
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 Costs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
 ]
+
+
+def length(text: object) -> object:
+    """Read a whole number as rows, and leave anything else to be checked as a duration."""
+    try:
+        return int(str(text))
+    except ValueError:
+        return text
 
 
 def read_options(context: typer.Context) -> ReadOptions:
@@ -58,6 +83,8 @@ def read_options(context: typer.Context) -> ReadOptions:
 
     names = {field.name for field in dataclasses.fields(ReadOptions)}
     given = {name: value for name, value in context.params.items() if name in names}
+    if not given.get("shuffle"):  # --seed has other uses, which need no file.
+        given.pop("seed", None)
     return ReadOptions(**{name: value for name, value in given.items() if value not in ((), [])})
 
 

@@ -10,10 +10,17 @@ from streamrules.rules import Points
 _LEADING_RULES = 10
 
 
+def leading(results: Comparison) -> str:
+    """Return the first measure of the table: accuracy, or for a rare class, AUC."""
+    first = results.table().iloc[:, 0]
+    return str(first.name) if first.notna().any() else "accuracy"
+
+
 def print_results(results: Comparison, learners: Mapping[str, Any]) -> None:
     first = next(iter(results.values()))
     unlabelled = f", {first.unlabelled:,} without a label" if first.unlabelled else ""
-    print(f"{first.rows:,} rows scored{unlabelled}\n\n{results}")
+    pending = f", {first.pending:,} pending" if first.pending else ""
+    print(f"{first.rows:,} rows scored{unlabelled}{pending}\n\n{results}")
     for name, model in learners.items():
         if len(recovery := results[name].recovery):
             print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")

@@ -34,6 +34,7 @@ def predict(
     skip: options.Skip = 0,
     skip_lines: options.SkipLines = None,
     header: options.Header = None,
+    time_format: options.TimeFormat = None,
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.models import bare, open_model

@@ -1,8 +1,8 @@
 """`streamrules run`."""
 
-import contextlib
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,12 +23,32 @@ def run(
         list[str] | None,
         typer.Option(metavar="SPEC", help="A learner, such as idra:fading=0.7. Repeatable."),
     ] = None,
-    window: Annotated[int, typer.Option(metavar="N", help="Rows per point of a curve.")] = 1000,
+    window: Annotated[
+        Any,
+        typer.Option(
+            metavar="N|7d", parser=options.length, help="Rows or time per point of a curve."
+        ),
+    ] = 1000,
     warmup: Annotated[int, typer.Option(metavar="N", help="Leading rows left unscored.")] = 0,
-    delay: Annotated[int, typer.Option(metavar="N", help="Labels arrive N rows late.")] = 0,
+    delay: Annotated[
+        Any, typer.Option(metavar="N|12h", parser=options.length, help="Labels arrive this late.")
+    ] = 0,
+    otherwise: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="For a row with no label within the delay.")
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The class of interest; by default the rarer."),
+    ] = None,
+    label_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")
+    ] = 1.0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --label-share and --shuffle.")] = 0,
     limit: options.Limit = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Plot accuracy.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plot the first measure.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write them as CSV.")
@@ -51,6 +71,14 @@ def run(
     skip: options.Skip = 0,
     skip_lines: options.SkipLines = None,
     header: options.Header = None,
+    id: options.Id = None,
+    time: options.Time = None,
+    label_time: options.LabelTime = None,
+    calendar: options.Calendar = None,
+    time_format: options.TimeFormat = None,
+    sort: options.Sort = False,
+    shuffle: options.Shuffle = False,
+    drifts: options.Drifts = None,
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
@@ -72,30 +100,38 @@ def run(
     stream = open_source(source, reading, kinds)
     labels = getattr(stream, "leading_labels", ())
     learners = {n: models.with_costs(each, costs, labels, reading) for n, each in learners.items()}
-    with contextlib.ExitStack() as stack:
-        writer = None
-        if predictions:
-            draft = stack.enter_context(replacing(predictions))
-            writer = PredictionWriter(stack.enter_context(draft.open("wb")))
-        results = compare(
-            learners,
-            stream,
-            window=window,
-            warmup=warmup,
-            delay=delay,
-            limit=limit,
-            progress=True,
-            history=report is not None,
-            on_answers=writer,
-        )
+    writer = None
+    if predictions:  # Its rows wait beside it, where there must be room for them anyway.
+        folder = None if predictions.exists() and not predictions.is_file() else predictions.parent
+        writer = PredictionWriter(context.with_resource(tempfile.TemporaryFile(dir=folder)))  # noqa: SIM115
+    results = compare(
+        learners,
+        stream,
+        window=window,
+        warmup=warmup,
+        delay=delay,
+        otherwise=otherwise,
+        positive=positive,
+        label_share=label_share,
+        seed=seed,
+        limit=limit,
+        progress=True,
+        history=report is not None,
+        on_answers=writer,
+    )
     if save:
         modelfile.write(save, next(iter(learners.values())), extra)
+    if predictions and writer:
+        with replacing(predictions) as draft, draft.open("wb") as file:
+            writer.write(file)
     if report:
         results.report(report, title=Path(source).name)
     if plot:
         from evaluators.reporting import plots
 
-        plots.save(results.plot(ax=plots.blank_axes(), baselines=True), plot)
+        plots.save(
+            results.plot(outputs.leading(results), ax=plots.blank_axes(), baselines=True), plot
+        )
     if hasattr(stream, "account"):
         print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
     if as_json:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sklearn.base
 from sklearn import tree
 
@@ -13,7 +12,7 @@ from streamrules.core import arguments, encoding
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers, checked_weights
 from streamrules.core.errors import InputError
-from streamrules.core.kernels.binning import bin_edges, checked_bins
+from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
 from streamrules.core.schema import Schema
 from streamrules.core.training.classifier import BlockClassifier
@@ -21,37 +20,10 @@ from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.wrappers.binned import BinnedDesign
 
-
-class _Design:
-    """Turns encoded rows into the table that one fitted estimator expects.
-
-    A number becomes its bin's position, and a gap the middle bin. Categories are one-hot, unless
-    the estimator takes them as they are.
-    """
-
-    def __init__(self, schema: Schema, rows: Floats, names: list[FeatureName], bins: int) -> None:
-        self._columns = {name: schema.names[name] for name in names}
-        self._edges, self._fillers, self._codes = {}, {}, {}
-        for name, column in self._columns.items():
-            values = rows[:, column]
-            if column in schema.categories:
-                self._codes[name] = np.unique(np.nan_to_num(values, nan=-1))
-            else:
-                self._edges[name] = bin_edges(values, bins, "quantile")
-                self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
-
-    def table(self, rows: Floats, one_hot: bool) -> Any:
-        columns: dict[Any, Any] = {}
-        for name, column in self._columns.items():
-            values = np.nan_to_num(rows[:, column], nan=self._fillers.get(name, -1))
-            if name in self._edges:
-                columns[name] = self._edges[name].searchsorted(values)
-            else:
-                columns[name] = (
-                    values[:, None] == self._codes[name] if one_hot else values.astype(str)
-                )
-        return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
+_Design = BinnedDesign  # Its name in pickles of release 1.
+_MOST_PARTS = 256
 
 
 class BatchLearner(Guarded, BlockClassifier):
@@ -219,29 +191,45 @@ class BatchLearner(Guarded, BlockClassifier):
         self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
         np.add.at(self._counts, labels, weights)
         if self._until_fit < np.inf:
-            self._recent.add(np.column_stack([labels, rows]))
+            self._recent.add(self._records(rows, labels, weights))
             self._until_fit -= len(rows)
+            if len(self._recent.held()) > _MOST_PARTS:  # Each update copies the list of them.
+                held, self._recent = (
+                    self._held(),
+                    Backlog(self.history or self.warmup, np.concatenate),
+                )
+                self._recent.add(held)
         if self._until_fit <= 0:
-            self._until_fit = self.refit_every or self.warmup  # Also the wait if this fit fails.
+            self._until_fit = self._interval()  # Also the wait if this fit fails.
             try:
                 self._fit()
             except ValueError as refusal:
                 return [refusal]
         return []
 
-    def _fit(self) -> None:
-        width = 1 + len(self._schema.names)
-        held = np.vstack(
+    def _records(self, rows: Floats, labels: Ints, weights: Floats) -> Floats:
+        return np.column_stack([labels, rows])
+
+    def _interval(self) -> int:
+        return self.refit_every or self.warmup
+
+    def _held(self) -> Floats:
+        """Return the records of the latest rows, with gaps for features that came after them."""
+        width = max(part.shape[1] for part in self._recent.held())
+        return np.vstack(
             [enlarged(part, (len(part), width), np.nan) for part in self._recent.held()]
         )
+
+    def _fit(self) -> None:
+        held = self._held()
         labels, rows = held[:, 0].astype(np.int64), held[:, 1:]
-        by_name = self._schema.columns_by_name(width - 1).tolist()
+        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
         names = [self._schema.names.by_code[c] for c in by_name if not np.isnan(rows[:, c]).all()]
         if len(set(labels.tolist())) < 2 or not names:
             return
         estimator, design = (
             sklearn.base.clone(self.estimator),
-            _Design(self._schema, rows, names, self.bins),
+            BinnedDesign(self._schema, rows, names, self.bins),
         )
         if self._ordinal:
             self._number_the_order(estimator, names)

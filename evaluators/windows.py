@@ -1,0 +1,56 @@
+"""Cutting the scored part of a stream into windows of so many rows, or of so much time."""
+
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from evaluators.chunks import Chunk
+from streamrules.core.logs.events import TimeScale
+
+
+class Windows:
+    """Finds where each window ends. They start at the first row after the warm-up.
+
+    A span of time without rows has no window.
+    """
+
+    def __init__(self, length: int | timedelta, warmup: int) -> None:
+        self.length, self.warmup = length, warmup
+        self._scale: TimeScale | None = None
+        self._end_times: list[Any] = []
+        self._start: Any = None
+        self._latest: Any = None
+
+    def ends(self, rows: Chunk, first_row: int) -> list[int]:
+        """Return after how many of these rows each window closes."""
+        times = rows.events.times if rows.events else None
+        if isinstance(self.length, int):
+            closed = max(first_row - self.warmup, 0) // self.length
+            first_end = self.warmup + (closed + 1) * self.length - first_row
+            ends = list(range(first_end, len(rows) + 1, self.length))
+        if rows.events is None or times is None:
+            return ends
+        self._scale = rows.events.scale
+        if isinstance(self.length, int):
+            self._end_times += [times[end - 1] for end in ends]
+        else:
+            ends = self._ends_in_time(times, max(self.warmup - first_row, 0))
+        self._latest = times[-1]
+        return ends
+
+    def end_times(self, n_windows: int) -> Any:
+        """Return the time at which each window ended, or None if the stream has no times."""
+        return self._scale and self._scale.shown([*self._end_times, self._latest][:n_windows])
+
+    def _ends_in_time(self, times: Any, n_unscored: int) -> list[int]:
+        assert self._scale is not None and isinstance(self.length, timedelta)
+        if n_unscored >= len(times):
+            return []
+        if self._start is None:
+            self._start = self._latest = times[n_unscored]
+        span = self._scale.span(self.length)
+        numbers = (np.append(self._latest, times[n_unscored:]) - self._start) // span
+        changes = np.flatnonzero(np.diff(numbers))
+        self._end_times += (self._start + (numbers[changes] + 1) * span).tolist()
+        return [n_unscored + change for change in changes.tolist()]
