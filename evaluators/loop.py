@@ -10,6 +10,7 @@ from evaluators.windows import Windows
 from streamrules.core.block import Answers
 from streamrules.core.errors import InputError
 from streamrules.core.inspection import count_rules
+from streamrules.core.training import horizon
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.jit.events import Stopwatch
@@ -80,6 +81,7 @@ class LearnerRun:
                 with self._stopwatch.stopped():
                     self._history.at_window_end(self._row + ends[len(marks) - 2])
 
+        horizon.tell(self._route.learner, batch.horizon)
         started = self._stopwatch.now()
         answers = self._route.run_batch(batch, [0, *ends], pause)
         finished = self._stopwatch.now()

@@ -50,7 +50,9 @@ class Windows:
         if self._start is None:
             self._start = self._latest = times[n_unscored]
         span = self._scale.span(self.length)
-        numbers = (np.append(self._latest, times[n_unscored:]) - self._start) // span
+        elapsed = np.append(self._latest, times[n_unscored:]) - self._start
+        # A fraction such as 1 / 24 may fall just short of the boundary that it stands for.
+        numbers = (elapsed if self._scale.dates else elapsed + span * 1e-9) // span
         changes = np.flatnonzero(np.diff(numbers))
         self._end_times += (self._start + (numbers[changes] + 1) * span).tolist()
         return [n_unscored + change for change in changes.tolist()]

@@ -89,6 +89,8 @@ def _record(result: Any) -> Record:
             record["curve"]["time"] = (
                 times.map(str) if times.dtype.kind == "M" else times
             ).tolist()
+    if found := getattr(result, "warnings", None):
+        record["warnings"] = list(found)
     if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
         record["recovery"] = recovery.to_dict("list")
     return record

@@ -65,6 +65,8 @@ def experiment(
     if absent := [m for m in plan.presentation.tables or () if m not in study.measures]:
         warn(f"no cell has a value for {listing(absent)}, which report.tables names")
     study.save(folder)
+    for warning in study.warnings:
+        warn(warning)
     return study
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from evaluators.experiments.cell import Record
 from evaluators.experiments.ranks import Ranks, friedman
+from evaluators.reporting.tables import is_rare
 from evaluators.scoring.measures import without_nan
 from streamrules.core.errors import InputError, unknown
 from streamrules.core.files import write_text
@@ -66,6 +67,12 @@ class Study:
     @property
     def measures(self) -> list[str]:
         return list(self.results["measure"].unique())
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the evaluator warned of, once for each stream."""
+        each = (f"{r['stream']}: {text}" for r in self._records for text in r.get("warnings", ()))
+        return list(dict.fromkeys(each))
 
     def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
         """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds."""
@@ -143,7 +150,8 @@ class Study:
         }
         for name, table in tables.items():
             write_text(folder / f"{name}.csv", to_csv(table))
-        write_text(folder / "tables.txt", f"{self}\n")
+        notes = "".join(f"\nwarning: {text}\n" for text in self.warnings)
+        write_text(folder / "tables.txt", f"{self}\n{notes}")
         self._save_figures(folder / "figures")
 
     def _save_figures(self, folder: Path) -> None:
@@ -162,6 +170,9 @@ class Study:
     @property
     def _shown(self) -> list[str]:
         wanted = [m for m in self._presentation.tables or () if m in self.measures]
+        rates = self.results["value"][self.results["measure"] == "positive_rate"]
+        if not wanted and len(rates) and all(map(is_rare, rates)):
+            wanted = [m for m in ("auc", "average_precision", "log_loss") if m in self.measures]
         return wanted or sorted(self.measures, key="accuracy".__ne__)[:1]
 
     @property

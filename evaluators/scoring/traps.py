@@ -24,10 +24,11 @@ class ClassOrder:
 
     def __init__(self) -> None:
         self._counts, self._changes, self._last = np.zeros(0), 0, -1
-        self.timed = False
+        self.timed = self._unlabelled = False
 
     def observe(self, codes: Ints, n_classes: int) -> None:
-        codes = codes if codes.min() >= 0 else codes[codes >= 0]
+        if codes.min() < 0:
+            codes, self._unlabelled = codes[codes >= 0], True
         if len(codes):
             self._changes += int(np.count_nonzero(codes[1:] != codes[:-1])) + (
                 self._last not in (-1, codes[0])
@@ -39,6 +40,11 @@ class ClassOrder:
 
     def warning(self) -> str | None:
         rows = self._counts.sum()
+        if np.count_nonzero(self._counts) == 1 and self._unlabelled:
+            return (
+                "every label is of one class, so the scores say nothing; if an empty label means "
+                f"the other class, name that with {option('otherwise')}"
+            )
         shuffled = rows - (self._counts**2).sum() / max(rows, 1)
         is_sorted = self._changes < np.count_nonzero(self._counts)
         if not 0 < self._changes * (8 if is_sorted else _LONG_RUNS) <= shuffled:

@@ -32,7 +32,7 @@ def live(
         from streamrules.serving import jsonlines, session
 
         opened, saved = _open(model, learner, costs)
-        state = session.Session(opened, max_waiting, saved.get("waiting", ()))
+        state = session.Session(opened, max_waiting, saved)
         jsonlines.serve(state, model, saved.get("lines", 0), checkpoint_every, reader)
 
 

@@ -100,7 +100,7 @@ def encode_batch(
 
     Given the columns that will be `read`, in rising order, the rows hold only those.
     """
-    test, train, due = batch
+    test, train, due, _ = batch
     _check_values(schema, novelty, test)
     if train is not test:
         _check_values(schema, novelty, train)

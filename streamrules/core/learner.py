@@ -44,6 +44,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
 
     _kernels: ClassVar[Kernels]
     _state: State
+    _last_attribute = "_state"
     _sizing_arguments: ClassVar[str]
     _saved_attributes: ClassVar[tuple[str, ...]] = (
         "_schema",
@@ -231,6 +232,9 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         """Return the only columns that the kernels will ever read again, if that is known."""
         return None
 
+    def _has_learned(self) -> bool:
+        return self._n_classes > 0
+
     def _note_order(self, names: list[FeatureName]) -> None:
         """Take note of the order of the features in the first row."""
 
@@ -253,10 +257,10 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     @classmethod
     def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         model = cls(**saved["arguments"])
-        model._restore(saved if version > 1 else _with_counters(saved))
+        model._restore(saved if version > 1 else _with_counters(saved), version)
         return model
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    def _restore(self, saved: dict[str, Any], version: int) -> None:
         schema, (n_features, n_classes) = self._schema, saved["met"]
         schema.restore(saved["schema"])
         unused = schema.closed and not n_classes

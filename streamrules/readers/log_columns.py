@@ -1,5 +1,6 @@
 """Reading the columns of an event log: its id, its times, and its calendar features."""
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ from streamrules.rules.values import FeatureName
 class EventReader:
     """Reads each row's id and times, and checks that they are in order."""
 
-    def __init__(self, options: ReadOptions, cells: Cells) -> None:
+    def __init__(self, options: ReadOptions, cells: Cells, declared: Mapping[Any, str]) -> None:
         self._options = options
-        self._time = TimeReader(options.time, options.time_format, cells)
-        self._label_time = TimeReader(options.label_time, options.time_format, cells)
+        self._time, self._label_time = (
+            TimeReader(name, declared.get(name, options.time_format), cells)
+            for name in (options.time, options.label_time)
+        )
         self._latest: Any = None
 
     def read(self, chunk: Chunk, place: Place) -> Events | None:
@@ -106,3 +109,11 @@ class CalendarReader:
                 f"such as {option('time_format', '%Y%m%d')}"
             )
         return dict(zip(self.features, calendar_parts(times, reader.scale), strict=True))
+
+
+def dated_columns(
+    names: Sequence[FeatureName], features: Collection[FeatureName]
+) -> list[FeatureName]:
+    """Return the columns from which a model's features must be made again."""
+    lacking = {*features} - {*map(str, names)}
+    return [name for name in names if any(f"{name}_{part}" in lacking for part in CALENDAR_PARTS)]

@@ -82,6 +82,11 @@ class ReadOptions:
             raise InputError(
                 f"{option(name)} needs {option('time')}, the column of each row's time"
             )
+        if self.label_time in self.calendar and self.label_time != self.time:
+            raise InputError(
+                f"{option('calendar')} cannot name the label time {self.label_time!r}, which is "
+                "not known when a row is asked, and would give its label away"
+            )
         if arguments.flag("shuffle", self.shuffle) and self.time is not None:
             raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
 

@@ -12,7 +12,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, LabelReader, Place
-from streamrules.readers.log_columns import CalendarReader, EventReader
+from streamrules.readers.log_columns import CalendarReader, EventReader, dated_columns
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.rules.values import FeatureName
@@ -26,6 +26,8 @@ class Reading:
     ) -> None:
         self.table = table
         self.target = table.default_target
+        if self.target in (aside := [name for _, name in options.log_columns]):
+            self.target = next((n for n in table.names[::-1] if n not in aside), self.target)
         if options.target is not None:
             self.target = self._column("target column", options.target)
         if not table.names:
@@ -43,10 +45,14 @@ class Reading:
                 "name another with --target"
             )
         table.ignored += [name for name in dropped if name != self._weight]
-        self._events = EventReader(options, self._cells)
+        self._events = EventReader(options, self._cells, table.time_formats)
+        # A model that is resumed needs the calendar features that it was trained with.
+        dated = [*(options.calendar or ()), *dated_columns(table.names, kinds or ())]
         self._calendars = [
-            CalendarReader(n, options.time_format, self._cells) for n in options.calendar or ()
+            CalendarReader(name, table.time_formats.get(name, options.time_format), self._cells)
+            for name in dict.fromkeys(dated)
         ]
+        table.verbatim += dated
         self._set_log_columns_aside(options)
         nominal = {self._column("nominal column", name): Kind.CATEGORY for name in options.nominal}
         self._kinds = {**table.declared, **(kinds or {}), **nominal}

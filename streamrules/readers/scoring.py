@@ -11,7 +11,7 @@ from streamrules.core.errors import InputError, listing
 from streamrules.core.schema import Schema
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, Place
-from streamrules.readers.log_columns import CalendarReader
+from streamrules.readers.log_columns import CalendarReader, dated_columns
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind
@@ -37,8 +37,10 @@ def read_for_scoring(
         cells, rows = Cells(options), 0
         # A model that was trained with `calendar` needs those features made again.
         lacking = {name for name in kinds if str(name) not in by_text}
-        calendars = [CalendarReader(name, options.time_format, cells) for name in table.names]
-        calendars = [each for each in calendars if lacking.intersection(each.features)]
+        calendars = [
+            CalendarReader(name, table.time_formats.get(name, options.time_format), cells)
+            for name in dated_columns(table.names, kinds)
+        ]
         made = {name for each in calendars for name in each.features}
         if absent := [name for name in kinds if name in lacking - made]:
             raise InputError(f"the model needs the missing column {listing(absent)}")

@@ -61,6 +61,8 @@ def open_table(source: Source, options: ReadOptions, fewest_columns: int = 2) ->
                 separator = options.separator or ("\t" if kind == "tsv" else None)
                 yield Delimited(lines, options, separator, fewest_columns)
             else:
-                yield JsonLines(lines) if kind == "jsonl" else Arff(lines)
+                named = (options.target, options.label_time) if options.time is not None else ()
+                outcomes = [name for name in named if name is not None]
+                yield JsonLines(lines, outcomes) if kind == "jsonl" else Arff(lines)
     except InputError as error:
         raise InputError(f"{source_name(source)}: {error}") from None

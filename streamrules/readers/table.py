@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from streamrules.core.block import Column
+from streamrules.core.block import Categorical, Column
 from streamrules.core.errors import InputError, listing
-from streamrules.core.frames import column_from, series_from
+from streamrules.core.frames import column_from
 from streamrules.core.schema import MAX_FEATURES
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
@@ -36,7 +36,10 @@ class Chunk(NamedTuple):
     verbatim: Mapping[FeatureName, pd.Series] = MappingProxyType({})
 
     def series(self, name: FeatureName) -> pd.Series:
-        return self.verbatim[name] if name in self.verbatim else series_from(self.columns[name])
+        if name in self.verbatim:
+            return self.verbatim[name]
+        column = self.columns[name]  # As objects, long whole numbers stay exact beside a gap.
+        return pd.Series(column.tolist(), dtype=object if isinstance(column, Categorical) else None)
 
 
 class Table(abc.ABC):
@@ -48,6 +51,8 @@ class Table(abc.ABC):
         Whether cells have types of their own, or are all text.
     declared, declared_values
         The kinds of column, and the categories, that the source states.
+    time_formats
+        The `strftime` pattern that the source states for a column of dates.
     ignored
         Columns that are not features, and need not be read.
     verbatim
@@ -67,6 +72,7 @@ class Table(abc.ABC):
         self.default_target: Any = self.names[-1] if names else None
         self.declared: dict[FeatureName, Kind] = {}
         self.declared_values: dict[FeatureName, list[str]] = {}
+        self.time_formats: dict[FeatureName, str] = {}
         self.ignored: list[FeatureName] = []
         self.verbatim: list[FeatureName] = []
 

@@ -18,7 +18,7 @@ from streamrules.rules.values import FeatureName
 CALENDAR_PARTS = ("hour", "weekday", "month")
 UNITS = {**SECONDS, "ns": 1e-9}
 """What `time_format` may say of plain numbers."""
-_ZONE = r"(?<=\d:\d\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?<=\d[T ]\d\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d(?::?\d\d)?)$"
 _SHORT_DATE = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
 _RANGE = pd.Timestamp("1678-01-01", tz="UTC"), pd.Timestamp("2262-01-01", tz="UTC")
 
@@ -65,8 +65,15 @@ class TimeReader:
             found = values if values.dtype.kind in "fiu" else map(self._cells.number, values)
             numbers = np.array(list(found), np.float64)
             refuse(~np.isfinite(numbers), "{!r} is not a number, as the times before it are".format)
+            if local and self._unit:
+                seconds = numbers * self._unit
+                outside = (seconds < _RANGE[0].timestamp()) | (seconds > _RANGE[1].timestamp())
+                refuse(
+                    outside,
+                    lambda value: f"{value!r} is no date in the unit of {option('time_format')}",
+                )
             return numbers
-        if values.dtype.kind == "M":
+        if values.dtype.kind == "M" and not isinstance(values.dtype, pd.ArrowDtype):
             zoned = np.full(len(values), values.dt.tz is not None)
             dates = pd.to_datetime(values.dt.tz_localize(None) if local else values, utc=True)
         else:
@@ -90,10 +97,11 @@ class TimeReader:
             cells = bare if local else cells.str.replace(" UTC", "Z")
         if "now" in joined or "today" in joined:  # pandas would read the clock.
             cells = cells.mask(cells.isin(["now", "today"]))
-        if local and self._pattern and zoned[0]:  # pandas can give one zone at a time.
-            each = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
-            return pd.to_datetime(pd.Series([t.tz_localize(None) for t in each]), utc=True), zoned
         try:
+            if local and self._pattern and zoned[0]:  # pandas can give one zone at a time.
+                each = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
+                clocks = pd.Series([time.tz_localize(None) for time in each])
+                return pd.to_datetime(clocks, utc=True), zoned
             return pd.to_datetime(
                 cells, format=pattern, utc=True, errors="coerce", cache=False
             ), zoned

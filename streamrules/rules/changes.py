@@ -11,8 +11,17 @@ COLUMNS = ["change", "rule", "before", "after", "support"]
 
 
 def _by_identity(rules: Predictor) -> dict[Hashable, Rule]:
-    """Key each rule by its conditions, in any order, and each slope by its feature."""
-    return {(r.slope.feature,) if r.slope else frozenset(r.conditions): r for r in rules}
+    """Key each rule by its conditions, in any order, and each slope by its feature.
+
+    A slope may move and stay the same line. Further slopes of one feature are known by their ends.
+    """
+    keyed: dict[Hashable, Rule] = {}
+    for rule in rules:
+        key: Hashable = (rule.slope.feature,) if rule.slope else frozenset(rule.conditions)
+        if rule.slope and key in keyed:
+            key = (rule.slope.feature, rule.slope.low, rule.slope.high)
+        keyed[key] = rule
+    return keyed
 
 
 def between(before: Predictor, after: Predictor) -> pd.DataFrame:

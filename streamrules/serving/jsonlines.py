@@ -21,7 +21,7 @@ def serve(session: Session, path: Path, n_lines: int, every: int, reader: LineRe
     """Answer each line on standard output, and save the session to `path` every so many."""
 
     def checkpoint() -> float:
-        saved = {"lines": n_lines, "waiting": list(session.waiting.items())}
+        saved = {"lines": n_lines, **session.to_saved()}
         modelfile.write(path, session.model, {"live": saved})
         print(f"checkpoint: {path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
@@ -59,7 +59,7 @@ def _replies(session: Session, line: bytes, number: int) -> Iterator[dict[str, A
             raise InputError("a row needs an id that no waiting row has")
         yield {"id": key, **session.answer(message["x"])}
         if label is not None:
-            session.model.learn_one(message["x"], label, weight)
+            session.learn(message["x"], label, weight)
             return
         for expired in session.hold(key, message["x"]):
             print(f"warning: id {expired!r} expired without a label", file=sys.stderr)

@@ -17,6 +17,7 @@ from streamrules.core.ordinal import ordering
 from streamrules.core.schema import Schema
 from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.guarded import Guarded
+from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.rules.values import FeatureName, Label, Row
@@ -26,6 +27,7 @@ _Design = BinnedDesign  # Its name in pickles of release 1.
 _MOST_PARTS = 256
 
 
+@locked_arguments
 class BatchLearner(Guarded, BlockClassifier):
     """Fits a scikit-learn classifier to the warm-up rows of a discretised stream.
 
@@ -59,6 +61,8 @@ class BatchLearner(Guarded, BlockClassifier):
     True
     """
 
+    _last_attribute = "_until_fit"
+
     def __init__(
         self,
         estimator: Any,
@@ -89,6 +93,13 @@ class BatchLearner(Guarded, BlockClassifier):
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         estimator = tree.DecisionTreeClassifier(random_state=0)
         yield {"estimator": estimator, "warmup": 20, "refit_every": 60}
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"refit_every", "bins"} if self._until_fit < np.inf else set()
+
+    def _has_learned(self) -> bool:
+        return len(self._counts) > 0
 
     @property
     def n_rules(self) -> int | None:

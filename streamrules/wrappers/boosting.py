@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import ThreadpoolController
 
 from streamrules.core.schema import POOLED
+from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.wrappers.batch import BatchLearner
 
@@ -19,6 +20,7 @@ _MOST_CATEGORIES = 255
 """scikit-learn's limit. The rarer categories beyond it count as missing."""
 
 
+@locked_arguments
 class Boosting(BatchLearner):
     """scikit-learn's histogram gradient boosting, refitted on the labels that have arrived.
 

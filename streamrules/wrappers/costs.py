@@ -65,12 +65,21 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     """
 
     _saved_attributes = ("_costs",)
+    _costs: Costs
 
     def __init__(self, learner: Any, costs: Mapping[Label, Mapping[Label, float]]) -> None:
         Route(learner)  # For its checks.
         self.learner = learner
-        self._costs = checked_costs(costs, getattr(learner, "classes", ()))
-        self.costs = {truth: dict(line) for truth, line in costs.items()}
+        self.costs = costs
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "costs":  # Decisions are made from a checked table.
+            table = checked_costs(value, getattr(self.learner, "classes", ()))
+            vars(self).update(
+                _costs=table, costs={truth: dict(line) for truth, line in value.items()}
+            )
+        else:
+            super().__setattr__(name, value)
 
     @property
     def _wrapped_model(self) -> Any:

@@ -14,9 +14,11 @@ from streamrules.core.kernels.binning import bin_edges, checked_binning, checked
 from streamrules.core.modelfile import Savable
 from streamrules.core.schema import as_number
 from streamrules.core.training.guarded import Guarded
+from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.rules.values import FeatureName, Row, is_missing, spell
 
 
+@locked_arguments
 class Discretizer(Savable, Guarded, base.Transformer):
     """Replaces each number by the name of its range, such as `"(2, 4]"`.
 
@@ -45,6 +47,7 @@ class Discretizer(Savable, Guarded, base.Transformer):
     """
 
     _saved_attributes = ("_rows", "_held", "_edges")
+    _last_attribute = "_edges"
 
     def __init__(self, *, bins: int = 10, binning: str = "quantile", warmup: int = 600) -> None:
         self.bins = checked_bins(bins)
@@ -58,6 +61,13 @@ class Discretizer(Savable, Guarded, base.Transformer):
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {}
         yield {"warmup": 20}
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"bins", "binning"} if self._rows < self.warmup else set()
+
+    def _has_learned(self) -> bool:
+        return self._rows > 0
 
     def learn_one(self, x: Row) -> None:
         if self._rows < self.warmup or self._undo:

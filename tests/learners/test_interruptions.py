@@ -189,3 +189,16 @@ def test_a_limit_that_may_change_is_kept(name, limit):
     assert trained(model, messy_rows(900, 1)).n_rules <= max(limit, before * (name == "vfdr"))
     with pytest.raises(streamrules.InputError, match="max_rules must be"):
         model.max_rules = np.nan
+
+
+def test_the_arguments_of_wrappers_change_fully_or_are_refused():
+    priced = trained(MODELS["costs"](), ROWS)
+    priced.costs = {truth: {"call": 1, "skip": 0} for truth in COSTS}
+    assert priced.predict_one({}) == copy.copy(priced).predict_one({}) == "skip"
+    batch, discretizer = BatchLearner(GaussianNB()), Discretizer()
+    batch.warmup = 20
+    assert trained(batch, ROWS[:20]).estimator_ is not None
+    discretizer.learn_one({"a": 1})
+    for model in (batch, discretizer):
+        with pytest.raises(streamrules.InputError, match="warmup cannot change"):
+            model.warmup = 5

@@ -210,3 +210,23 @@ def test_boosting_passes_rivers_checks(monkeypatch):
     few_trees = functools.partial(boosting.HistGradientBoostingClassifier, max_iter=3)
     monkeypatch.setattr(boosting, "HistGradientBoostingClassifier", few_trees)
     checks.check_estimator(Boosting(**next(Boosting._unit_test_params())))
+
+
+def test_a_forgotten_or_mistyped_otherwise_is_warned_of():
+    frauds_only = [({"p": 0.5}, "yes" if row % 9 == 0 else None) for row in range(99)]
+    with pytest.warns(DataWarning, match="every label is of one class.*otherwise="):
+        prequential(Parrot(), frauds_only)
+    both = [*frauds_only, ({"p": 0.5}, "no")]
+    with pytest.warns(DataWarning, match="otherwise='non' adds a class"):
+        prequential(Parrot(), both, otherwise="non")
+    assert list(prequential(Parrot(), both, otherwise="NO", positive="Yes").confusion) == [
+        "no",
+        "yes",
+    ]
+
+
+def test_a_study_passes_on_warnings_and_leads_with_auc_for_a_rare_class(file, tmp_path):
+    file(scored_rows(400, 6, -3).sort_values("y").to_csv(index=False))
+    plan = file('learners = {idra = "idra"}\nstreams.mine = {file = "data.csv"}', "s.toml")
+    with pytest.warns(DataWarning, match="mine: the rows are sorted by class"):
+        assert str(experiment(plan, output=tmp_path / "out")).startswith("auc")

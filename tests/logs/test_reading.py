@@ -1,5 +1,7 @@
 """Ids, times and calendars, from every format."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,7 @@ def test_every_format_gives_the_same_log(name, tmp_path):
         (["2024-01-01T00:00:00Z", "2023-12-31 21:00:00-0500"], None, 2),
         (["2024-01-01 00:00:00 UTC", "2024-01-01 03:00:00 UTC"], None, 3),
         (["01/02/2024", "02/02/2024"], "%d/%m/%Y", 24),
+        (["20250101T100000+0200", "2025-01-01T10+01"], None, 1),
         (["20240131", "20240201"], "%Y%m%d", 24),
         (["1 Jan 24 +0100", "1 Jan 24 -0100"], "%d %b %y %z", 2),
         (["1700000000", "1700003600"], None, 1),
@@ -98,7 +101,9 @@ def test_faulty_label_times(file, known, message):
         ({"sort": True}, "sort= needs time="),
         ({"time": "t", "shuffle": True}, "would undo the order"),
         ({"time": "tt"}, "unknown time column 'tt'"),
-        ({"id": "y"}, "is the target"),
+        ({"id": "y", "target": "y"}, "is the target"),
+        ({"time": "t", "label_time": "a", "calendar": "a"}, "would give its label away"),
+        ({"calendar": "t", "time_format": "%Q %z"}, "cannot be used"),
         ({"calendar": "t"}, "plain numbers, which have no calendar"),
         ({"time": "t", "time_format": "%Q"}, "time_format='%Q'"),
     ],
@@ -135,6 +140,43 @@ def test_a_model_with_calendar_features_scores_a_file(cli, file):
         + "".join(f"2024-01-{d:02} {h:02}:00,{h > 11}\n" for d in range(1, 29) for h in range(24))
     )
     cli("run", "data.csv", "--time=t", "--calendar=t", "--save=m")
+    cli("run", "data.csv", "--time=t", "--resume=m", "--save=m")
+    assert "missing" not in cli("rules", "m")
     file("t\n1.2.2024 03\n1.2.2024 20\n", "new.csv")
     lines = cli("predict", "m", "new.csv", "--time-format=%d.%m.%Y %H").splitlines()
     assert [line.split(",")[1] for line in lines] == ["prediction", "False", "True"]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.arff"])
+def test_a_long_id_beside_a_gap_keeps_every_digit(name, file):
+    ids = [2**60 + 1, None, 2**60 + 3]
+    if name == "a.parquet":
+        frame = pd.DataFrame({"id": pd.array(ids, "Int64"), "a": 1, "y": "no"})
+        frame.to_parquet(path := file("", name))
+    elif name == "a.jsonl":
+        path = file("".join(f'{{"id": {i or "null"}, "a": 1, "y": "no"}}\n' for i in ids), name)
+    else:
+        header = "@attribute id numeric\n@attribute a numeric\n@attribute y {no}\n@data\n"
+        path = file(header + "".join(f"{i or '?'},1,no\n" for i in ids), name)
+    assert list(map(str, whole(read(path, id="id")).events.ids)) == list(map(str, ids))
+
+
+def test_an_arff_file_states_its_own_date_pattern(file):
+    header = """@attribute t date "yyyy-dd-MM'T'HH"\n@attribute y {no}\n@data\n"""
+    ((x, _),) = read(file(header + "2024-02-03T07,no\n", "a.arff"), calendar="t")
+    assert x == {"t_hour": 7, "t_weekday": 5, "t_month": 3}
+
+
+def test_arrow_dates_and_a_time_in_the_last_column():
+    days = pd.array([datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)], "date32[pyarrow]")
+    log = read(pd.DataFrame({"a": 1, "y": "no", "t": days}), time="t")
+    assert (log.target, np.diff(whole(log).events.times).item()) == ("y", 86_400 * 10**9)
+
+
+def test_the_first_outcome_in_json_lines_may_come_late(file):
+    lines = [
+        *(f'{{"t": {t}, "a": 1}}' for t in range(1200)),
+        '{"t": 1200, "u": 1300, "y": "fraud"}',
+    ]
+    log = read(file("\n".join(lines), "a.jsonl"), "y", time="t", label_time="u")
+    assert list(log)[-1][1] == "fraud"

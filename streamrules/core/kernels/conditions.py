@@ -12,7 +12,8 @@ from streamrules.rules import Condition, Operator
 CONDITION = np.dtype([("column", "i8"), ("low", "f8"), ("high", "f8")])
 """`low < value <= high`, or "is missing" if those are NaN.
 
-A number has one infinite end. A category has its code as `high`, and half less as `low`.
+A number has an infinite end, unless it is a band.
+A category has its code as `high`, and half less as `low`.
 """
 
 
@@ -28,15 +29,14 @@ def passes(tests: Records, count: int, row: Floats) -> bool:
 
 
 def conditions_from(schema: Schema, tests: Records) -> tuple[Condition, ...]:
-    return tuple([_condition(schema, *test) for test in tests.tolist()])
+    return tuple([each for test in tests.tolist() for each in _conditions(schema, *test)])
 
 
-def _condition(schema: Schema, column: int, low: float, high: float) -> Condition:
+def _conditions(schema: Schema, column: int, low: float, high: float) -> list[Condition]:
     name = schema.names.by_code[column]
     if math.isnan(low):
-        return Condition(name, Operator.MISSING)
+        return [Condition(name, Operator.MISSING)]
     if column in schema.categories:
-        return Condition(name, Operator.EQUALS, schema.categories[column].by_code[int(high)])
-    if math.isinf(low):
-        return Condition(name, Operator.AT_MOST, high)
-    return Condition(name, Operator.ABOVE, low)
+        return [Condition(name, Operator.EQUALS, schema.categories[column].by_code[int(high)])]
+    bounds = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
+    return [Condition(name, operator, end) for operator, end in bounds if not math.isinf(end)]

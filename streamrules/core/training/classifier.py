@@ -11,6 +11,7 @@ from river import base
 from streamrules.core import arguments
 from streamrules.core.block import Answers, Block
 from streamrules.core.errors import InputError
+from streamrules.core.training import horizon
 from streamrules.core.training.schedule import Batch, Schedule
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class BlockClassifier(base.MiniBatchClassifier):
         from streamrules.core import frames
 
         schedule = Schedule(arguments.whole("delay", delay), Block.join)
-        answers = self.run_batch(next(schedule.batches([frames.block_from(X, y, w)])))
+        batch = next(schedule.batches([frames.block_from(X, y, w)]))
+        horizon.tell(self, delay)
+        answers = self.run_batch(batch)
         for batch in schedule.finish():
             self.run_batch(batch)
         return answers

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Categorical
-from streamrules.core.errors import InputError, option
+from streamrules.core.errors import InputError, listing, option, warn
 from streamrules.core.schema import Vocabulary, plain
 from streamrules.core.training.labels import as_label
 from streamrules.rules.values import Label
@@ -25,7 +25,7 @@ class Deadline:
     def __init__(self, delay: int | timedelta, otherwise: Label) -> None:
         self.pending = 0
         self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
-        self._seen = Vocabulary()
+        self._seen, self._warned = Vocabulary(), False
 
     def apply(self, chunks: Iterable[Any]) -> Iterator[Any]:
         held: deque[tuple[Any, Any]] = deque()
@@ -46,11 +46,20 @@ class Deadline:
         for rows, deadlines in held:
             yield self._labelled(rows, deadlines, now)
 
+    def _check_spelling(self, label: Label) -> None:
+        if label not in self._seen and len(self._seen) > 1 and not self._warned:
+            self._warned = True
+            warn(
+                f"{option('otherwise', label)} adds a class to {listing(self._seen)}; if it is "
+                "meant to be one of those, spell it as the data does"
+            )
+
     def _labelled(self, rows: Any, deadlines: Any, now: float) -> Any:
         values = Vocabulary(rows.labels.values)
         if self._seen:
             self._otherwise = as_label(self._otherwise, self._seen)
         default = values.add(as_label(self._otherwise, self._seen))
+        self._check_spelling(values.by_code[default])
         came = rows.labels.codes >= 0
         if rows.events and rows.events.label_times is not None:
             if not (isinstance(self._delay, timedelta) and self._delay):

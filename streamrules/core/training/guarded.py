@@ -79,6 +79,9 @@ class Guarded(base.Base):
     def _maintain(self) -> None:
         """Do any occasional work that is due. If this is interrupted, it is called again."""
 
+    def _argument_changed(self) -> None:
+        """Pass on to the state a change to one of the `_mutable_attributes`."""
+
     def __getstate__(self) -> dict[str, Any]:
         return self._update(copy.deepcopy, vars(self))
 

@@ -6,10 +6,13 @@ from streamrules.rules.values import Label, spell
 
 
 def as_label(value: Label, known: Collection[Label]) -> Label:
-    """Return the known label that is spelled like `value`, or else `value` in their type."""
+    """Return the known label that is spelled like `value`, in any case, or else `value` typed."""
     spelling = spell(value)
     for label in known:
         if value == label or spelling == spell(label):
+            return label
+    for label in known:
+        if spelling.casefold() == spell(label).casefold():
             return label
     if any(isinstance(label, str) for label in known):
         return value if isinstance(value, str) else spelling

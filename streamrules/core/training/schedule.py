@@ -1,5 +1,6 @@
 """The schedule that decides when each label is due. Every loop over a stream consumes it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -11,6 +12,7 @@ from streamrules.core.backlog import Backlog
 from streamrules.core.block import Categorical
 from streamrules.core.errors import InputError, option, warn
 from streamrules.core.training.deadline import Deadline, refuse_untimed_labels
+from streamrules.core.training.horizon import HorizonMeter
 from streamrules.core.training.waiting import WaitingRows
 from streamrules.jit.arrays import Ints
 from streamrules.rules.values import Label
@@ -26,6 +28,7 @@ class Batch(NamedTuple):
     test: Any
     train: Any
     due: Ints
+    horizon: int = 0  # About how many labels wait meanwhile.
 
     @classmethod
     def to_predict(cls, rows: Any) -> "Batch":
@@ -63,7 +66,7 @@ class Schedule:
         self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
         self._deadline = None if otherwise is None else Deadline(delay, otherwise)
         self._in_order: Backlog[Any] = Backlog(self.rows, join)
-        self._by_time = WaitingRows()
+        self._by_time, self._meter = WaitingRows(), HorizonMeter()
 
     @property
     def pending(self) -> int:
@@ -75,7 +78,8 @@ class Schedule:
         if isinstance(self._delay, timedelta):
             chunks = with_times(chunks, "delay")
         random, n_rows = np.random.default_rng(self._seed), 0
-        for rows in self._deadline.apply(chunks) if self._deadline else chunks:
+        chunks = self._deadline.apply(chunks) if self._deadline else chunks
+        for rows in self._metered(chunks):
             train = rows
             if self._label_share < 1:
                 codes = np.where(
@@ -102,12 +106,24 @@ class Schedule:
     def _advance(self, test: Any, train: Any, n_rows: int) -> Batch:
         if (due_times := self.due_times(test)) is None:
             train = self._in_order.push(train)
-            return Batch(test, train, np.arange(len(test) - len(train), len(test)) + 1)
+            return Batch(
+                test,
+                train,
+                np.arange(len(test) - len(train), len(test)) + 1,
+                math.ceil(self.rows * self._label_share),
+            )
         if test.events.label_times is not None:
             refuse_untimed_labels(test, test.labels.codes >= 0)
         due_rows = np.arange(len(test)) + (n_rows + 1 + self.rows)
         self._by_time.add(replace(train, events=None), due_times, due_rows)
-        return Batch(test, *self._by_time.release(test.events.times, n_rows))
+        batch = Batch(test, *self._by_time.release(test.events.times, n_rows), self._meter.horizon)
+        self._meter.count(train.labels.codes >= 0, batch.due)
+        return batch
+
+    def _metered(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        for rows in chunks:
+            by_time = rows.events is not None and self.due_times(rows[:1]) is not None
+            yield from self._meter.cut(rows) if by_time else [rows]
 
 
 def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:

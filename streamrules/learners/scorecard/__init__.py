@@ -1,1 +1,1 @@
-"""The Scorecard learner: its terms, the filters that give them points, and the search for them."""
+"""The Scorecard learner. docs/scorecard.md names the module of each stage."""

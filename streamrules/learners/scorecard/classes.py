@@ -25,9 +25,9 @@ def with_classes(card: Card, count: int) -> Card:
         weights = np.concatenate([-weights / 2, weights / 2], axis=1)
         logits = np.concatenate([-logits / 2, logits / 2], axis=1)
     card.counters["link"] = SOFTMAX
-    n_filters, _, slots = weights.shape
+    n_members, _, slots = weights.shape
     card = card.replace(
-        filters=card.filters.replace(weights=enlarged(weights, (n_filters, count, slots))),
+        filters=card.filters.replace(weights=enlarged(weights, (n_members, count, slots))),
         recent=card.recent.replace(
             logits=enlarged(logits, (WINDOW, count)), moments=np.zeros((WINDOW, padded(2 * count)))
         ),

@@ -60,3 +60,59 @@ YOUTH = 300  # rows for which a term cannot be replaced
 REPLACEMENT = 0.25  # a term gives way if its importance is under this share of a candidate's gain
 IDLE_AGE = 2000
 IDLE_IMPORTANCE = 1.5  # per score
+
+# The blend
+FIRST_SHARE_VARIANCE = 0.1
+SHARE_DRIFT = 1e-6  # variance added per row with instant labels,
+LATE_SHARE_DRIFT = 1e-7  # and with late ones
+MOST_TOTAL_SHARE = 1.2
+PROJECTIONS = 4
+SNAPSHOT_SPACING = 2 / 3  # of the horizon
+
+# Sharing the card between current and lasting terms
+LATE_CURRENT_SHARE = 0.25  # of the lines
+CROWDING = 0.2  # of the lines: so many lasting terms too many bring a refit forward
+DISTRUST = 0.15  # With late labels, current terms are sought only below this lasting share,
+LATE_GAIN = 4.0  # and must clear this many times the usual gain.
+LATE_REPLACEMENT = 0.1
+
+# The sample of the whole past
+SAMPLE = 32_000
+SAMPLE_CELLS = 2_000_000  # A wide stream has fewer rows, but never fewer than the window.
+INSTANT_SAMPLE = 6000  # The rows of it that a refit uses while labels are instant.
+REFIT_GROWTH = 2.0  # The lasting member is refitted when its past has grown by this share,
+LATE_REFIT_GROWTH = 0.25  # or with late labels this, once the past is no longer young,
+YOUNG_PAST = 500
+LATEST_REFIT = 30_000  # or else after this many rows.
+DRIFT_RATIO = 1.5  # A window is poor if its loss is this many times the usual one,
+DRIFT_MARGIN = 0.05  # plus this.
+DRIFT_WINDOWS = 3
+USUAL_RATE = 0.3
+REVIEW_STRIDE = 3
+
+# Lasting terms
+TAILS = (0.004, 0.012, 0.988, 0.996)
+ROWS_FOR_CUTS = 4000
+SLOPE_OVERLAP = 0.8
+SHORTEST_HINGE = 0.01  # of its feature's range
+SHORTLIST = (8, 3, 8, 10)  # how many splits, bands, slopes and longer rules are tried exactly
+SHORTLIST_GAIN = 0.3  # of the least gain
+LASTING_GAIN = 0.7  # the same
+BAND_PENALTY = 4.0
+STRETCHES = 50
+SPREAD_WEIGHT = 0.6  # of the gradient's spread between stretches, as the least variance of a gain
+LASTING_ADDITIONS = 8
+LEAST_IMPORTANCE = 2.0  # per score
+LASTING_REPLACEMENT = 0.5
+LASTING_VARIANCE = 0.3  # of a new lasting term's points, in the filters
+FREEZE_ROUNDS = 12
+FREEZE_REPLACEMENT = 0.9
+
+# Lasting points
+BASE_RIDGE = 0.02
+RULE_RIDGE = 6.0
+SLOPE_RIDGE = 0.5  # With more, two like slopes would be cheaper than one steep one.
+SOFTMAX_DAMPING = 1.6  # Each class is fitted as if the others stood still, which overshoots.
+SETTLED = 40.0  # A Newton step that gains less than this is trusted without a check.
+CUTOFF_STEP = 1.0
+NEWTON_STEPS = 1  # after the one that chooses the terms

@@ -7,32 +7,36 @@ from streamrules.core.schema import POOLED
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, Bins, State
+from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
 
 _USABLE_SPANS = (1e-290, 1e290)
 """A slope's scale and unit must both be ordinary numbers."""
 
 
-def refresh(state: State) -> bool:
+def refresh(binned: BinnedRows) -> bool:
     """Bin the rows that came since the last search, or all of them if new cuts are due.
 
     Return whether they were.
     """
-    counters, rows, bins = state.card.counters[0], state.card.recent.rows, state.bins
+    counters, rows, bins = binned.card.counters[0], binned.card.recent.rows, binned.bins
     seen = int(counters["rows"])
     first = max(int(counters["binned"]), seen - len(rows))
     due = bool(seen >= counters["next_cut"])
     if due:
-        columns = rows[:seen].T.copy()
-        columns.sort()  # NumPy's vectorised sort is many times faster than a compiled one.
-        direct[cut_numbers](bins, columns)
-        for column in np.flatnonzero(bins.features["categorical"]).tolist():
-            _cut_categories(bins, column, columns[column])
+        place_cuts(bins, rows[:seen].T, with_tails=False)
         counters["next_cut"] = seen + min(seen, len(rows))
         first = max(seen - len(rows), 0)
     direct[assign_bins](bins, rows, first, seen)
     counters["binned"] = seen
     return due
+
+
+def place_cuts(bins: Bins, columns: Floats, *, with_tails: bool) -> None:
+    columns = columns.copy()
+    columns.sort()  # NumPy's vectorised sort is many times faster than a compiled one.
+    direct[cut_numbers](bins, columns, with_tails)
+    for column in np.flatnonzero(bins.features["categorical"]).tolist():
+        _cut_categories(bins, column, columns[column])
 
 
 def _cut_categories(bins: Bins, column: int, codes: Floats) -> None:
@@ -85,8 +89,34 @@ def _shape_slope(bins: Bins, column: int, ordered: Floats) -> None:
         feature["scale"] = c.SLOPE_SPAN / (feature["high"] - feature["low"])
 
 
+@inlined
+def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
+    """Cut in the tails, and at quantiles in which no value counts for more than one bin."""
+    n_rows, even = len(ordered), len(cuts) - len(c.TAILS)
+    most, whole, run = n_rows / even, 0.0, 0
+    for i in range(n_rows):
+        run = run + 1 if i and ordered[i] == ordered[i - 1] else 1
+        whole += run <= most
+    count = n_even = start = 0
+    below = 0.0
+    for i in range(1, n_rows):
+        if ordered[i] == ordered[i - 1]:
+            continue
+        below += min(i - start, most)
+        due = below * (even + 1) >= (n_even + 1) * whole
+        n_even = int(below * (even + 1) / whole) if due else n_even
+        for tail in c.TAILS:
+            due |= start < tail * n_rows <= i
+        heavy_next = ordered[min(i + int(most), n_rows - 1)] == ordered[i]
+        if (due or heavy_next) and count < len(cuts):
+            cuts[count] = roundest(ordered[i - 1], ordered[i])
+            count += 1
+        start = i
+    return count
+
+
 @kernel
-def cut_numbers(bins: Bins, columns: Floats) -> None:
+def cut_numbers(bins: Bins, columns: Floats, with_tails: bool) -> None:
     """`columns` has each feature's recent values, sorted, with the missing ones last."""
     for column in range(len(columns)):
         feature, present = bins.features[column], columns.shape[1]
@@ -96,6 +126,11 @@ def cut_numbers(bins: Bins, columns: Floats) -> None:
         feature["bins"], feature["scale"] = 0, 0.0
         if present > 0 and not feature["categorical"]:
             feature["bins"] = _place_cuts(columns[column, :present], bins.cuts[column, : c.CUTS])
+            if with_tails and feature["bins"] > c.CUTS // 2:
+                fill(bins.cuts[column], np.inf)
+                feature["bins"] = _spread_cuts(
+                    columns[column, :present], bins.cuts[column, : c.CUTS]
+                )
             _shape_slope(bins, column, columns[column, :present])
 
 

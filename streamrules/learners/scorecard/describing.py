@@ -4,11 +4,13 @@ import math
 from array import array
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
-from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card
+from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card, State
 from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
@@ -67,18 +69,19 @@ def _describe_term(card: Card, schema: Schema, slot: int) -> Term:
 class CardText:
     """Puts a card's current points beside its terms, which are worded once."""
 
-    def __init__(self, card: Card, schema: Schema, classes: tuple[Label, ...]) -> None:
-        self._terms, self._classes = describe_terms(card, schema), classes
-        self._link = card.counters["link"][0]
+    def __init__(self, state: State, schema: Schema, classes: tuple[Label, ...]) -> None:
+        self._terms, self._classes = describe_terms(state.card, schema), classes
+        self._link = state.card.counters["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
         self._favoured = display_order(classes)[-1]
-        rules = self.rule_set(card, None)
+        rules = self.rule_set(state, None)
         self._lines = [str(rule) for rule in rules]
         self._scores = [spell(name) for name in rules.score_names]
 
-    def rule_set(self, card: Card, row: Doubles | None) -> RuleSet:
+    def rule_set(self, state: State, row: Doubles | None) -> RuleSet:
         """Given a row, leave out the supports, which cost more than all the rest."""
-        points, held = self._points(card), card.recent.covered[: card.counters["rows"][0]]
+        card = state.card
+        points, held = self._points(state), card.recent.covered[: card.counters["rows"][0]]
         support = held.mean(axis=0).tolist() if row is None else [None] * len(points)
         rules = [
             Rule(conditions, Points(tuple([p * unit for p in points[slot]]), slope), support[slot])
@@ -92,9 +95,10 @@ class CardText:
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
         return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
 
-    def reasons(self, card: Card, row: Doubles) -> list[str]:
+    def reasons(self, state: State, row: Doubles) -> list[str]:
         """Word an explanation without building its rules, which is several times faster."""
-        points, values = self._points(card), array("d", [0.0]) * len(card.terms.info)
+        card = state.card
+        points, values = self._points(state), array("d", [0.0]) * len(card.terms.info)
         direct[write_values](
             card.terms, len(self._terms) + int(card.counters["cutoffs"][0]), row, values
         )
@@ -104,8 +108,9 @@ class CardText:
                 lines.append(award(line, self._scores, [value * p for p in points[slot]]))
         return lines
 
-    def _points(self, card: Card) -> list[list[float]]:
-        weights = card.filters.weights[card.counters["leader"][0]]
+    def _points(self, state: State) -> list[list[float]]:
+        members = state.card.filters.weights
+        weights = np.einsum("m,msk->sk", state.blend.shares[: len(members)], members)
         flipped = self._link == LOGISTIC and self._favoured == 0
         points: list[list[float]] = (0.0 - weights if flipped else weights).T.tolist()
         return points

@@ -9,8 +9,8 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
 from streamrules.learners.scorecard.links import held_rows, set_moments
 from streamrules.learners.scorecard.scratch import Trial
-from streamrules.learners.scorecard.state import ORDINAL, RULE, SLOPE, Card, State, Terms
-from streamrules.learners.scorecard.terms import term_value
+from streamrules.learners.scorecard.state import ORDINAL, RULE, SLOPE, BinnedRows, Card, Terms
+from streamrules.learners.scorecard.terms import copy_term, term_value
 
 
 @inlined
@@ -19,31 +19,28 @@ def _set_test(terms: Terms, slot: int, place: int, column: int, low: float, high
     test["column"], test["low"], test["high"] = column, low, high
 
 
-@inlined
-def _copy_term(terms: Terms, source: int, target: int) -> None:
-    terms.info[target] = terms.info[source]
-    for place in range(terms.tests.shape[1]):
-        terms.tests[target, place] = terms.tests[source, place]
-
-
-@inlined
-def _draft(state: State, candidates: Records, slot: int) -> None:
-    """Write out a candidate. A tighter bound takes the place of its parent's looser one."""
-    terms, candidate = state.card.terms, candidates[0]
+@kernel
+def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
+    """Write out a candidate. A new bound narrows its parent's looser bound or band."""
+    terms, candidate = binned.card.terms, candidates[0]
     column, low, high = candidate["column"], candidate["low"], candidate["high"]
-    _copy_term(terms, candidate["parent"], slot)
-    term, feature = terms.info[slot], state.bins.features[column]
+    copy_term(terms, candidate["parent"], terms, slot)
+    term, feature = terms.info[slot], binned.bins.features[column]
     place = term["size"]
     for i in range(term["size"]):
         test = terms.tests[slot, i]
         same_side = test["low"] == low == -np.inf or test["high"] == high == np.inf
+        same_side |= test["low"] < high and low < test["high"] < np.inf and test["low"] > -np.inf
         if test["column"] == column and same_side:
             place, low, high = i, max(low, test["low"]), min(high, test["high"])
     _set_test(terms, slot, place, column, low, high)
     term["size"] = max(term["size"], place + 1)
     term["kind"], term["sign"] = candidate["kind"], candidate["sign"]
-    term["born"] = state.card.counters[0]["rows"]
-    term["centre"], term["scale"] = feature["centre"], feature["scale"]
+    term["born"] = binned.card.counters[0]["rows"]
+    term["lasting"], term["centre"], term["scale"] = 0, 0.0, 0.0
+    if candidate["kind"] == SLOPE:
+        term["centre"] = min(max(feature["centre"], low), high)
+        term["scale"] = c.SLOPE_SPAN / (high - low)
 
 
 @inlined
@@ -60,11 +57,11 @@ def _repeats(card: Card, values: Floats) -> bool:
 
 
 @kernel
-def assess(state: State, candidates: Records) -> float:
+def assess(binned: BinnedRows, candidates: Records) -> float:
     """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
-    card, trial, candidate = state.card, state.card.trial, candidates[0]
+    card, trial, candidate = binned.card, binned.card.trial, candidates[0]
     spare, width = card.counters[0]["used"], trial.sums.shape[1]
-    _draft(state, candidates, spare)
+    draft(binned, candidates, spare)
     for power in range(3):
         fill(trial.sums[power], 0.0)
     for row in range(held_rows(card)):
@@ -152,7 +149,7 @@ def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
         card.counters[0]["used"] += 1
     else:
         _erase(card, slot)
-        _copy_term(card.terms, spare, slot)
+        copy_term(card.terms, spare, card.terms, slot)
     card.terms.info[slot]["importance"] = gain / 2
     _seat(card, slot, parent, card.trial)
     _rescore(card, slot, parent, card.trial)
@@ -160,21 +157,35 @@ def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
 
 
 @kernel
+def append(card: Card, source: Terms, source_slot: int, variance: float) -> None:
+    """Put a lasting term in the spare slot. The filters start it at no points, and learn them."""
+    slot = card.counters[0]["used"]
+    card.counters[0]["used"] += 1
+    copy_term(source, source_slot, card.terms, slot)
+    for f in range(len(card.filters.info)):
+        card.filters.covariance[f, slot, slot] = variance
+    for row in range(held_rows(card)):
+        card.recent.covered[row, slot] = term_value(card.terms, slot, card.recent.rows[row]) != 0
+
+
+@kernel
 def drop(card: Card, slot: int) -> None:
     """Take a term off the card, and move the last one into its slot."""
     _erase(card, slot)
     last = card.counters[0]["used"] - 1
-    for f in range(len(card.filters.info)):
-        weights, covariance = card.filters.weights[f], card.filters.covariance[f]
+    for member in range(len(card.filters.weights)):
+        weights = card.filters.weights[member]
         for score in range(len(weights)):
             weights[score, slot], weights[score, last] = weights[score, last], 0.0
+    for f in range(len(card.filters.info)):
+        covariance = card.filters.covariance[f]
         for i in range(last + 1):
             covariance[slot, i], covariance[last, i] = covariance[last, i], 0.0
         for i in range(last + 1):
             covariance[i, slot], covariance[i, last] = covariance[i, last], 0.0
     for row in range(held_rows(card)):
         card.recent.covered[row, slot] = card.recent.covered[row, last]
-    _copy_term(card.terms, last, slot)
+    copy_term(card.terms, last, card.terms, slot)
     card.counters[0]["used"] = last
     _keep_order(card)
 
@@ -197,10 +208,14 @@ def weigh_terms(card: Card) -> None:
 
 @kernel
 def weakest(card: Card, least_age: int, below: float) -> int:
-    """Return the least important term of that age if it is under `below`, or else 0."""
+    """Return the least important current term of that age if it is under `below`, or else 0."""
     found = 0
     for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):
         term = card.terms.info[slot]
-        if card.counters[0]["rows"] - term["born"] > least_age and term["importance"] < below:
+        if (
+            card.counters[0]["rows"] - term["born"] > least_age
+            and term["importance"] < below
+            and not term["lasting"]
+        ):
             found, below = slot, term["importance"]
     return found

@@ -57,11 +57,18 @@ def _shrink(card: Card, f: int, information: float, variance: float, share: floa
 
 
 @inlined
-def _judge(card: Card, f: int, likelihood: float, weight: float) -> float:
+def chance_of_noise(card: Card, f: int, frequency: float) -> float:
+    """Return a filter's chance that a row has a random label, and that it is this one."""
+    even = card.filters.info[f]["noise"] / max(card.counters[0]["classes"], 2)
+    return float(min(even, frequency**2))  # Or chance could explain every row of a rare class.
+
+
+@inlined
+def _judge(card: Card, f: int, likelihood: float, weight: float, frequency: float) -> float:
     """Charge a filter for a label. Return its belief that the label is not random."""
     info = card.filters.info[f]
     genuine = (1 - info["noise"]) * likelihood
-    mixed = genuine + info["noise"] / max(card.counters[0]["classes"], 2)
+    mixed = genuine + chance_of_noise(card, f, frequency)
     loss = -math.log(max(mixed, c.LEAST_LIKELIHOOD))
     info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * loss
     if info["noise"] == 0:
@@ -82,21 +89,21 @@ def _step(card: Card, f: int, error: float, information: float) -> None:
 
 
 @inlined
-def _update_logistic(card: Card, f: int, label: int, weight: float) -> float:
+def _update_logistic(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
     positive = logistic(dot_active(card, card.filters.weights[f, 0]))
     error = label - positive
-    weight *= _judge(card, f, 1 - abs(error), weight)
+    weight *= _judge(card, f, 1 - abs(error), weight, frequency)
     _step(card, f, weight * error, weight * curvature(positive, error))
     return weight
 
 
 @inlined
-def _update_softmax(card: Card, f: int, label: int, weight: float) -> float:
+def _update_softmax(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
     shares, weights = card.scratch.shares, card.filters.weights[f]
     for score in range(len(shares)):
         shares[score] = dot_active(card, weights[score])
     softmax(shares)
-    weight *= _judge(card, f, shares[label], weight)
+    weight *= _judge(card, f, shares[label], weight, frequency)
     information = (1 - shares[label]) ** 2 / 8
     for score in range(len(shares)):
         information = max(information, shares[score] * (1 - shares[score]))
@@ -120,7 +127,7 @@ def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
     grade, score = grade_of(card, label), dot_active(card, weights)
     at_most = logistic(weights[grade + 1] - score) if grade < cutoffs else 1.0
     below = logistic(weights[grade] - score) if grade > 0 else 0.0
-    _judge(card, f, at_most - below, weight)
+    _judge(card, f, at_most - below, weight, 1.0)
     last = scratch.active[-1]
     scratch.active[-1] += 1
     for cutoff in range(1, cutoffs + 1):
@@ -134,13 +141,16 @@ def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
 
 
 @inlined
-def update_filter(card: Card, f: int, label: int, weight: float) -> float:
-    """Teach one filter a row. Return the row's weight, less the filter's doubt of the label."""
+def update_filter(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
+    """Teach one filter a row. Return the row's weight, less the filter's doubt of the label.
+
+    `frequency` is the share of all rows that have had this label.
+    """
     _drift(card, f)
     if card.counters[0]["link"] == LOGISTIC:
-        return _update_logistic(card, f, label, weight)
+        return _update_logistic(card, f, label, weight, frequency)
     if card.counters[0]["link"] == SOFTMAX:
-        return _update_softmax(card, f, label, weight)
+        return _update_softmax(card, f, label, weight, frequency)
     return _update_ordinal(card, f, label, weight)
 
 
@@ -153,10 +163,10 @@ def follow_leader(card: Card) -> None:
             leader = f
     card.counters[0]["leader"] = leader
     best = filters.info[leader]["loss"]
-    for f in range(len(filters.info)):
-        if filters.info[f]["loss"] - best > (
-            c.SLOWER_PATIENCE if f < leader else c.FASTER_PATIENCE
-        ):
+    # With late labels, what a faster filter has just learned is stale by the time it is used.
+    for f in range(leader if card.counters[0]["horizon"] else 0, len(filters.info)):
+        patience = c.SLOWER_PATIENCE if f < leader else c.FASTER_PATIENCE
+        if filters.info[f]["loss"] - best > patience:
             filters.info[f]["loss"] = best + c.COPY_PENALTY
             for score in range(filters.weights.shape[1]):
                 copy(filters.weights[leader, score], filters.weights[f, score])

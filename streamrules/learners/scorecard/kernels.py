@@ -1,50 +1,58 @@
 """The kernels that predict and learn one row in Scorecard."""
 
-from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax
+from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax, total
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.learners.scorecard.blend import (
+    blended,
+    renew_snapshots,
+    score_members,
+    update_blend,
+)
 from streamrules.learners.scorecard.constants import LEAST_TRUST
 from streamrules.learners.scorecard.filters import follow_leader, update_filter
 from streamrules.learners.scorecard.links import logistic, set_moments
+from streamrules.learners.scorecard.sample import offer_row
 from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, Card, State
-from streamrules.learners.scorecard.terms import dot_active, list_active
+from streamrules.learners.scorecard.terms import list_active, mark_covered, write_logits
 
 
 @inlined
 def _locate(state: State, row: Floats) -> None:
-    list_active(state.card, row)
+    list_active(state.card, state.card.terms, state.card.counters[0]["used"], row)
 
 
 @inlined
-def _answer_ordered(card: Card, weights: Floats, out: Floats) -> int:
+def _answer_ordered(state: State, out: Floats) -> int:
     """Predict the median class, which cannot fall as the score rises."""
-    score, median, below = dot_active(card, weights), 0, 0.0
-    for grade in range(len(card.ranked) - 1):
-        at_most = max(logistic(weights[grade + 1] - score), below)
-        out[card.ranked[grade]] = at_most - below
-        median += int(weights[grade + 1] < score)
+    ranked, median, below = state.card.ranked, 0, 0.0
+    for grade in range(len(ranked) - 1):
+        lead = blended(state, grade)
+        at_most = max(logistic(-lead), below)
+        out[ranked[grade]] = at_most - below
+        median += int(lead > 0)
         below = at_most
-    out[card.ranked[-1]] = 1 - below
-    return int(card.ranked[median])
+    out[ranked[-1]] = 1 - below
+    return int(ranked[median])
 
 
 @inlined
 def _answer(state: State, row: Floats, out: Floats) -> int:
-    card = state.card
-    counters = card.counters[0]
-    weights, shares = card.filters.weights[counters["leader"]], out[: counters["classes"]]
+    counters = state.card.counters[0]
+    shares = out[: counters["classes"]]
     if len(shares) <= 1:
         fill(shares, 1.0)
         return len(shares) - 1
+    score_members(state, state.card.filters.weights)
     if counters["link"] == ORDINAL:
-        return _answer_ordered(card, weights[0], shares)
+        return _answer_ordered(state, shares)
     if counters["link"] == LOGISTIC:
-        shares[1] = logistic(dot_active(card, weights[0]))
+        shares[1] = logistic(blended(state, 0))
         shares[0] = 1 - shares[1]
     else:
         for score in range(len(shares)):
-            shares[score] = dot_active(card, weights[score])
+            shares[score] = blended(state, score)
         softmax(shares)
     return first_largest(shares)
 
@@ -52,41 +60,34 @@ def _answer(state: State, row: Floats, out: Floats) -> int:
 @inlined
 def _remember(card: Card, place: int, row: Floats, label: int) -> None:
     """Keep a row for the search, with the leader's opinion of it."""
-    recent, counters = card.recent, card.counters[0]
-    weights, logits = card.filters.weights[counters["leader"]], recent.logits[place]
-    copy(row, recent.rows[place])
-    recent.labels[place] = label
-    for score in range(len(weights)):
-        logits[score] = dot_active(card, weights[score])
-    for cutoff in range(counters["cutoffs"], 0, -1):
-        logits[cutoff - 1] = logits[0] - weights[0, cutoff]
-    for slot in range(counters["used"]):
-        recent.covered[place, slot] = False
-    for i in range(card.scratch.active[-1]):
-        recent.covered[place, card.scratch.active[i]] = True
+    copy(row, card.recent.rows[place])
+    card.recent.labels[place] = label
+    write_logits(card, card.filters.weights[card.counters[0]["leader"]], card.recent.logits[place])
+    mark_covered(card, place)
 
 
 @subroutine
-def _teach(card: Card, row: Floats, label: int, weight: float) -> bool:
+def _update(state: State, row: Floats, label: int, weight: float) -> bool:
+    card = state.card
     counters, window = card.counters[0], len(card.recent.labels)
     place = counters["rows"] % window
     counters["rows"] += 1
     # Weights are relative: taken as counts, survey weights would make noise look significant.
     counters["mean_weight"] += (weight - counters["mean_weight"]) / min(counters["rows"], window)
     weight /= counters["mean_weight"]
+    offer_row(state, row, label, weight)
+    frequency = state.sample.seen[label] / total(state.sample.seen)
+    if counters["classes"] > 1:
+        update_blend(state, row, label, weight, frequency)
     _remember(card, place, row, label)
     for f in range(len(card.filters.info)):
-        trusted = update_filter(card, f, label, weight)
+        trusted = update_filter(card, f, label, weight, frequency)
         if f == counters["leader"]:
             card.recent.weights[place] = max(trusted, LEAST_TRUST * weight)
     set_moments(card, place)
     follow_leader(card)
+    renew_snapshots(card, state.blend)
     return bool(counters["rows"] >= counters["next_search"])
-
-
-@inlined
-def _update(state: State, row: Floats, label: int, weight: float) -> bool:
-    return _teach(state.card, row, label, weight)
 
 
 @kernel

@@ -13,16 +13,16 @@ from streamrules.core.learner import RuleLearner
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.jit.arrays import Doubles
-from streamrules.learners.scorecard import classes, constants, kernels
+from streamrules.learners.scorecard import classes, constants, kernels, loading, maintenance, sample
 from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.search import search
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
     ORDINAL,
     State,
-    check_state,
     empty_state,
+    with_card,
     with_features,
+    with_room,
 )
 from streamrules.rules import RuleSet
 from streamrules.rules.values import FeatureName, Label, Row, display_order
@@ -36,7 +36,8 @@ class Scorecard(RuleLearner[State]):
     """A few dozen rules and slopes whose points add up, kept current by Kalman filters.
 
     The card is the whole model: the sum of the lines that apply to a row gives its probabilities.
-    Points move with every row, and lines come and go every 400 rows.
+    Points move with every row, and lines come and go now and then. They blend what has held over
+    the whole past with what the latest rows say, as far as that has proved useful.
 
     Parameters
     ----------
@@ -53,8 +54,11 @@ class Scorecard(RuleLearner[State]):
         classes, and predicts the median class. With `monotonic_cst`, numbers and booleans have
         their natural order by default.
     steady
-        Keep to the slowest filter. The card follows drift less quickly, but does not lean on the
-        last few labels, which suits a card that is exported and left alone.
+        Keep to the slowest filter and the lasting member. The card follows drift less quickly,
+        but does not lean on the last few labels.
+    horizon
+        About how many labels are learned between a row's being asked and its own label. By
+        default our evaluators and `live` find that out; elsewhere it is 0, for instant labels.
     nominal_attributes
         Features whose numbers are codes.
 
@@ -87,6 +91,7 @@ class Scorecard(RuleLearner[State]):
         monotonic_cst: Any = None,
         class_order: Iterable[Label] | None = None,
         steady: bool = False,
+        horizon: int | None = None,
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
         self.class_order = ordering.checked_class_order(class_order)
@@ -99,17 +104,47 @@ class Scorecard(RuleLearner[State]):
         self.max_rules = arguments.whole("max_rules", max_rules, 1, MOST_RULES)
         self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, MOST_CONDITIONS)
         self.steady = arguments.flag("steady", steady)
+        self.horizon = arguments.optional_whole("horizon", horizon)
         speeds = constants.SPEEDS[: 1 if steady else None]
         if self._ordered:
             speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
         self._state = empty_state(
             self.max_rules, self.max_conditions, speeds, ORDINAL if self._ordered else LOGISTIC
         )
+        self._state.card.counters["horizon"] = self.horizon or 0
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {}
         yield {"max_rules": 2, "max_conditions": 1, "steady": True}
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"horizon"}
+
+    def _argument_changed(self) -> None:
+        self._state.card.counters["horizon"] = self.horizon or 0
+
+    def expect_delay(self, rows: int) -> None:
+        """Take note that labels come about so many rows late, unless `horizon` was given.
+
+        Our evaluators and servers call this by themselves.
+        """
+        rows = arguments.whole("rows", rows)
+        with self._lock:
+            self._settle()
+            self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
+
+    def freeze(self) -> RuleSet:
+        """Return a card for use without further learning. The model itself is unchanged.
+
+        The card is fitted to a sample of the whole past, and does not lean on the latest labels.
+        """
+        with self._lock:
+            if not self.classes:
+                return RuleSet()
+            state = maintenance.frozen(self._state, self.max_rules)
+            return CardText(state, self._schema, self.classes).rule_set(state, None)
 
     def _count_rules(self) -> int:
         counters = self._state.card.counters[0]
@@ -143,24 +178,31 @@ class Scorecard(RuleLearner[State]):
             card = classes.with_grades(card, list(ranked))
         elif self._n_classes > card.counters["classes"][0]:
             card = classes.with_classes(card, self._n_classes)
-        self._state = state.replace(card=card)
+        self._state = with_card(state, card) if self._n_classes > len(state.sample.rates) else state
         vars(self).pop("_text", None)
 
     def _sized_like(self, saved: dict[str, Any]) -> State:
-        return self._state
+        if "sample" not in saved:
+            loading.add_new_fields(saved, self._state)
+        held = len(saved["sample"]["labels"])
+        return self._state.replace(sample=with_room(self._state.sample, held))
 
     def _check_state(self, blank: State) -> None:
-        check_state(self._state, blank, self.max_rules)
+        loading.check_state(self._state, blank, self.max_rules)
+        if self.horizon is not None:
+            self._argument_changed()
 
     def _maintain(self) -> None:
         state, counters = self._state, self._state.card.counters[0]
         if counters["rows"] < counters["next_search"]:
             return
         vars(self).pop("_text", None)
+        self._state = maintenance.reviewed(state)
+        self._state = state = sample.with_free_rows(self._state)
         for memory, backup in state.backups:
             backup[:] = memory
         try:
-            search(state, self.max_rules)
+            maintenance.revise(state, self.max_rules)
         except BaseException:
             for memory, backup in state.backups:
                 memory[:] = backup
@@ -179,21 +221,31 @@ class Scorecard(RuleLearner[State]):
             )
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        return self._text.rule_set(self._state.card, row)
+        return self._text.rule_set(self._state, row)
 
     def reasons_one(self, x: Row) -> list[str]:
         with self._lock:
             row = self._encode(x)
-            return self._text.reasons(self._state.card, row) if self._n_classes else []
+            return self._text.reasons(self._state, row) if self._n_classes else []
 
     @functools.cached_property
     def _text(self) -> CardText:
         """The terms in words, kept until the terms or classes change."""
-        return CardText(self._state.card, self._schema, self.classes)
+        return CardText(self._state, self._schema, self.classes)
 
     def _content(self) -> dict[str, Any]:
         return {**super()._content(), "directions": self._directions}
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    def _restore(self, saved: dict[str, Any], version: int) -> None:
         self._directions = ordering.checked_directions(saved["directions"])
-        super()._restore(saved)
+        super()._restore(saved, version)
+        if version == 1:
+            self._state = loading.upgraded(self._state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle of release 1, which held the attributes themselves."""
+        super().__setstate__({**state, "horizon": None})
+        saved = self._content()
+        fresh = Scorecard(**saved["arguments"])
+        fresh._restore(saved, 1)
+        vars(self).update(vars(fresh))

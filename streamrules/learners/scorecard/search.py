@@ -1,55 +1,69 @@
-"""Revising the terms of a card, every so many rows."""
+"""Revising a card's current terms: those that the recent rows call for."""
 
 import numpy as np
 
+from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import candidates, cuts, editing, slopes
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import State
+from streamrules.learners.scorecard.state import BinnedRows, Card
+
+_NO_SHAPES = np.zeros((0, candidates.SHAPES), candidates.CANDIDATE)
 
 
-def search(state: State, max_rules: int) -> None:
-    card = state.card
-    counters = card.counters[0]
-    rows = int(counters["rows"])
-    counters["next_search"] = rows + min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, rows // 8))
-    if counters["classes"] < 2:
-        return
-    if cuts.refresh(state):
-        slopes.follow_features(state)
+def least_gain(card: Card) -> float:
+    return float(c.LEAST_GAIN + c.GAIN_PER_SCORE * (card.filters.weights.shape[1] - 1))
+
+
+def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
+    card = window.card
     direct[editing.weigh_terms](card)
     n_scores = card.filters.weights.shape[1]
-    if (
-        counters["leader"] == 0
-    ):  # The faster filters are too unsure of every term to judge one idle.
+    # The faster filters are too unsure of every term to judge one idle.
+    if card.counters["leader"][0] == 0:
         while idle := direct[editing.weakest](card, c.IDLE_AGE, c.IDLE_IMPORTANCE * n_scores):
             direct[editing.drop](card, idle)
-    found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
-    direct[candidates.propose](state, found)
-    least = c.LEAST_GAIN + c.GAIN_PER_SCORE * (n_scores - 1)
+    if not most_current:
+        return
+    if cuts.refresh(window):
+        slopes.follow_features(window)
+    found, least = np.zeros(len(card.terms.info), candidates.CANDIDATE), least_gain(card)
+    if card.counters["horizon"][0]:
+        least *= c.LATE_GAIN
+    direct[candidates.propose](window, found, _NO_SHAPES)
     gains = found["gain"]
     gains[0] *= c.BASE_BONUS
     gains[-1] *= c.SLOPE_BONUS
-    ranking = sorted((gains >= least).nonzero()[0].tolist(), key=lambda i: -gains[i])
-    if ranking:
-        _add_best(state, found, ranking, c.CONFIRMATION * least, max_rules)
+    if ranking := sorted((gains >= least).nonzero()[0].tolist(), key=lambda i: -gains[i]):
+        _add_best(window, found, ranking, c.CONFIRMATION * least, max_rules, most_current)
 
 
 def _add_best(
-    state: State, found: np.ndarray, ranking: list[int], least: float, max_rules: int
+    window: BinnedRows,
+    found: Records,
+    ranking: list[int],
+    least: float,
+    max_rules: int,
+    most_current: int,
 ) -> None:
-    card = state.card
+    card = window.card
     counters, parents = card.counters[0], found["parent"].tolist()
+    first, n_lasting = (
+        1 + int(counters["cutoffs"]),
+        int(card.terms.info["lasting"][: counters["used"]].sum()),
+    )
+    full = min(first + min(max_rules, n_lasting + most_current), len(found) - 1)
+    bar = c.LATE_REPLACEMENT if counters["horizon"] else c.REPLACEMENT
     filled: list[int] = []
     for i in ranking:
         if parents[i] in filled:  # That term has just been replaced.
             continue
-        gain = direct[editing.assess](state, found[i:])
+        gain = direct[editing.assess](window, found[i:])
         if gain * (c.SLOPE_BONUS if i == len(found) - 1 else 1) < least:
             continue
         slot = int(counters["used"])
-        if slot - 1 - counters["cutoffs"] >= max_rules or slot + 1 == len(found):
-            slot = direct[editing.weakest](card, c.YOUTH, c.REPLACEMENT * gain)
+        if slot >= full:
+            slot = direct[editing.weakest](card, c.YOUTH, bar * gain)
         if slot not in (0, parents[i]):
             direct[editing.adopt](card, slot, parents[i], gain)
             filled.append(slot)

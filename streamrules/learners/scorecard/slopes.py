@@ -4,17 +4,16 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import SLOPE, Card, State
+from streamrules.learners.scorecard.state import SLOPE, BinnedRows, Card
 
 
-def follow_features(state: State) -> None:
-    """Move the slopes whose features have moved. A second slope would be harder to read."""
-    card = state.card
-    for slot in np.flatnonzero(
-        card.terms.info["kind"][: card.counters["used"][0]] == SLOPE
-    ).tolist():
+def follow_features(binned: BinnedRows) -> None:
+    """Move the current slopes whose features have moved. A second would be harder to read."""
+    card = binned.card
+    info = card.terms.info[: card.counters["used"][0]]
+    for slot in np.flatnonzero((info["kind"] == SLOPE) & (info["lasting"] == 0)).tolist():
         column, low, high = card.terms.tests[slot, 0].item()
-        feature = state.bins.features[column]
+        feature = binned.bins.features[column]
         raw = card.recent.rows[: card.counters["rows"][0], column]
         # Judged by rows, not by the ends: a few outliers can move those a long way.
         outgrown = np.count_nonzero((raw < low) | (raw > high)) > c.SLOPE_OUTGROWN * len(raw)

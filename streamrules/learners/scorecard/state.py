@@ -6,21 +6,21 @@ at least one spare for the candidate under trial.
 """
 
 import functools
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.arguments import check_range
 from streamrules.core.kernels.conditions import CONDITION
 from streamrules.core.kernels.steps import LearnerState
-from streamrules.core.schema import POOLED
 from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
 from streamrules.jit.bundle import Bundle, derived
-from streamrules.jit.vectors import padded
+from streamrules.jit.vectors import VECTOR_SIZE, padded
 from streamrules.learners.scorecard.constants import (
     CUTS,
     FIRST_NOISE,
     FIRST_SEARCH,
+    FIRST_SHARE_VARIANCE,
     FIRST_VARIANCE,
     WINDOW,
     Speed,
@@ -37,12 +37,18 @@ COUNTERS = np.dtype(
         *((name, "i8") for name in ("rows", "used", "classes", "cutoffs", "link", "leader")),
         *((name, "i8") for name in ("next_search", "next_cut", "binned")),
         ("mean_weight", "f8"),
+        *((name, "i8") for name in ("horizon", "snapshot_at", "sampled", "sample_start")),
+        *((name, "i8") for name in ("next_refit", "next_review", "poor_windows")),
+        *(
+            (name, "f8") for name in ("usual_loss", "loss_sum", "loss_weight")
+        ),  # the lasting member's
     ]
 )
 TERM = np.dtype(
     [
         *((name, "i8") for name in ("kind", "size", "sign", "born")),  # sign: what w must keep to
         *((name, "f8") for name in ("importance", "centre", "scale")),
+        ("lasting", "i8"),
     ]
 )
 FILTER = np.dtype([(name, "f8") for name in (*Speed._fields, "loss", "noise")])
@@ -61,7 +67,7 @@ class Terms(Bundle):
 
 class Filters(Bundle):
     info: Records  # FILTER
-    weights: Floats  # [filter, score, slot]
+    weights: Floats  # [member, score, slot]: each filter, and then the lasting member
     covariance: Floats  # [filter, slot, slot]
 
 
@@ -74,6 +80,34 @@ class Recent(Bundle):
     logits: Floats  # [row, score or cut-off], as the leader gave them
     moments: Floats  # [row, (residual, curvature) of each score], padded
     covered: Flags  # [row, slot]
+
+
+class Sample(Bundle):
+    """A random sample of the whole past: the rows whose draw is below their class's rate."""
+
+    rows: Floats
+    labels: Ints
+    weights: Floats
+    draws: Floats
+    rates: Floats  # [class]
+    seen: Floats  # [class]: the weight of all rows so far
+
+
+class Snapshot(Bundle):
+    """The terms and every member's points, as they once were."""
+
+    used: Ints
+    terms: Terms
+    weights: Floats
+
+
+class Blend(Bundle):
+    """Each member's share in the served card, padded to one vector."""
+
+    shares: Floats
+    covariance: Floats
+    older: Snapshot
+    newer: Snapshot
 
 
 class Bins(Bundle):
@@ -103,8 +137,8 @@ class Card(Bundle):
         return Trial(np.empty(n_rows), np.empty((3, width)), *per_score)
 
 
-class State(LearnerState):
-    """The card, and the binned recent rows that the search works on."""
+class BinnedRows(Bundle):
+    """What a search works on: a card whose `recent` rows are the window, or else the sample."""
 
     card: Card
     bins: Bins
@@ -119,6 +153,25 @@ class State(LearnerState):
             np.zeros(n_rows + 1, np.int64),
             *np.empty((3, width)),
         )
+
+
+class State(LearnerState):
+    """The card, the blend of its members, and the rows that its searches work on."""
+
+    card: Card
+    bins: Bins
+    # Pickles of release 1 lack these two. They are upgraded as soon as they are opened.
+    sample: Sample = cast("Sample", None)
+    blend: Blend = cast("Blend", None)
+
+    @derived
+    def window(self) -> BinnedRows:
+        return BinnedRows(self.card, self.bins)
+
+    @derived
+    def scores(self) -> Floats:
+        """[score, member], for the row at hand. Three more lines are for the blend's own sums."""
+        return np.zeros((self.card.recent.logits.shape[1] + 3, VECTOR_SIZE))
 
     @functools.cached_property
     def backups(self) -> list[tuple[memoryview, memoryview]]:
@@ -137,10 +190,10 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
     slots = padded(max_rules + 2)
     counters = np.zeros(1, COUNTERS)
     counters["used"], counters["link"] = 1, link
-    counters["next_search"] = counters["next_cut"] = FIRST_SEARCH
+    counters["next_search"] = counters["next_cut"] = counters["next_refit"] = FIRST_SEARCH
     info = np.array([(*s, 0.0, FIRST_NOISE if s.most_noise else 0.0) for s in speeds], FILTER)
     filters = Filters(
-        info, np.zeros((len(speeds), 1, slots)), np.zeros((len(speeds), slots, slots))
+        info, np.zeros((len(speeds) + 1, 1, slots)), np.zeros((len(speeds), slots, slots))
     )
     filters.covariance[:, 0, 0] = FIRST_VARIANCE
     terms = Terms(np.zeros(slots, TERM), np.zeros((slots, max_conditions), CONDITION))
@@ -153,10 +206,28 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
         covered=np.zeros((WINDOW, slots), np.bool_),
     )
     none = np.zeros(0, np.int64)
-    return State(
-        Card(counters, none, terms, filters, recent),
-        Bins(np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)),
+    card = Card(counters, none, terms, filters, recent)
+    bins = Bins(
+        np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)
     )
+    sample = Sample(np.zeros((0, 0)), none, *np.zeros((4, 0)))
+    return State(card, bins, with_room(sample, FIRST_SEARCH), first_blend(card))
+
+
+def with_room(sample: Sample, size: int) -> Sample:
+    by_row = {name: getattr(sample, name)[:size] for name in ("rows", "labels", "weights", "draws")}
+    return sample.replace(**{n: enlarged(a, (size, *a.shape[1:])) for n, a in by_row.items()})
+
+
+def first_blend(card: Card) -> Blend:
+    members = (np.arange(VECTOR_SIZE) < len(card.filters.weights)).astype(float)
+    covariance = np.diag(FIRST_SHARE_VARIANCE * members)
+    return Blend(members / members.sum(), covariance, snapshot_of(card), snapshot_of(card))
+
+
+def snapshot_of(card: Card) -> Snapshot:
+    terms = Terms(card.terms.info.copy(), card.terms.tests.copy())
+    return Snapshot(card.counters["used"].copy(), terms, card.filters.weights.copy())
 
 
 def with_features(state: State, categorical: Flags, directions: Ints, by_name: Ints) -> State:
@@ -168,32 +239,26 @@ def with_features(state: State, categorical: Flags, directions: Ints, by_name: I
     codes = enlarged(bins.codes, (WINDOW, count), MISSING_BIN)
     recent = card.recent.replace(rows=enlarged(card.recent.rows, (WINDOW, count), np.nan))
     card.counters["next_cut"] = 0
-    return State(card.replace(recent=recent), Bins(features, by_name, cuts, codes))
+    rows = enlarged(state.sample.rows, (len(state.sample.rows), count), np.nan)
+    return state.replace(
+        card=card.replace(recent=recent),
+        bins=Bins(features, by_name, cuts, codes),
+        sample=state.sample.replace(rows=rows),
+    )
 
 
-def check_state(state: State, blank: State, max_rules: int) -> None:
-    """Refuse a loaded state that would make a kernel index out of bounds."""
-    card, bins, counters = state.card, state.bins, state.card.counters[0]
-    for name in ("classes", "cutoffs", "link"):
-        if counters[name] != blank.card.counters[name][0]:
-            raise ValueError(f"{name!r} does not match its classes, class_order and monotonic_cst")
-    n_features, n_classes, first = len(bins.features), counters["classes"], 1 + counters["cutoffs"]
-    if not 0 <= counters["used"] - first <= (max_rules if n_features else 0):
-        raise ValueError("the number of lines does not fit max_rules")
-    if sorted(card.ranked) != sorted(blank.card.ranked):
-        raise ValueError("'ranked' does not match its classes")
-    check_range("rows", counters["rows"], 2**62)
-    check_range("binned", counters["binned"], counters["rows"] + 1)
-    check_range("leader", counters["leader"], len(card.filters.info))
-    check_range("kind", card.terms.info["kind"][first : counters["used"]], SLOPE + 1, RULE)
-    check_range("size", card.terms.info["size"][:first], 1)
-    check_range("size", card.terms.info["size"], card.terms.tests.shape[1] + 1)
-    check_range("tests", card.terms.tests["column"], max(n_features, 1))
-    check_range("labels", card.recent.labels, max(n_classes, 1))
-    codes = card.recent.rows[:, bins.features["categorical"] != 0]
-    check_range("rows", np.nan_to_num(codes), POOLED + 1)
-    check_range("by_name", bins.by_name, n_features)
-    check_range("bins", bins.features["bins"], CUTS + 1)
-    check_range("codes", bins.codes, MISSING_BIN + 1)
-    if (bins.cuts[:, CUTS] != np.inf).any():
-        raise ValueError("'cuts' does not end in infinity")
+def with_card(state: State, card: Card) -> State:
+    """Take a card that has more classes. The snapshots of the old one no longer fit."""
+    shape, sample = (int(card.counters["classes"][0]),), state.sample
+    # Ordered classes share one rate, since a cut-off cannot correct for several.
+    rate = sample.rates.min(initial=1.0) if len(card.ranked) else 1.0
+    card.counters["next_refit"] = 0
+    if card.counters["rows"][0] >= FIRST_SEARCH:  # The lasting member knows nothing of the class.
+        card.counters["next_search"] = card.counters["rows"] + 1
+    return state.replace(
+        card=card,
+        sample=sample.replace(
+            rates=enlarged(sample.rates, shape, rate), seen=enlarged(sample.seen, shape)
+        ),
+        blend=state.blend.replace(older=snapshot_of(card), newer=snapshot_of(card)),
+    )

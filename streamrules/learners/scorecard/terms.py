@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrules.core.kernels.conditions import passes
 from streamrules.jit.arrays import Doubles, Floats
-from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
 from streamrules.learners.scorecard.state import SLOPE, Card, Terms
 
@@ -21,14 +21,14 @@ def term_value(terms: Terms, slot: int, row: Floats) -> float:
     return 1.0 if passes(terms.tests[slot], term["size"], row) else 0.0
 
 
-@inlined
-def list_active(card: Card, row: Floats) -> None:
-    """List in the scratch space the base and the terms that are not 0 on this row."""
+@subroutine
+def list_active(card: Card, terms: Terms, used: int, row: Floats) -> None:
+    """List in the card's scratch space the base and the terms that are not 0 on this row."""
     active, values = card.scratch.active, card.scratch.values
     active[0], values[0] = 0, 1.0
     count = 1
-    for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):
-        value = term_value(card.terms, slot, row)
+    for slot in range(1 + card.counters[0]["cutoffs"], used):
+        value = term_value(terms, slot, row)
         active[count], values[count] = slot, value
         count += int(value != 0)
     active[-1] = count
@@ -47,3 +47,28 @@ def dot_active(card: Card, by_slot: Floats) -> float:
 def write_values(terms: Terms, last: int, row: Doubles, out: Doubles) -> None:
     for slot in range(last + 1):
         out[slot] = term_value(terms, slot, as_array(row))
+
+
+@inlined
+def copy_term(source: Terms, source_slot: int, target: Terms, target_slot: int) -> None:
+    target.info[target_slot] = source.info[source_slot]
+    for place in range(source.tests.shape[1]):
+        target.tests[target_slot, place] = source.tests[source_slot, place]
+
+
+@inlined
+def write_logits(card: Card, weights: Floats, logits: Floats) -> None:
+    """Write one member's score for each class, or its lead on each cut-off."""
+    for score in range(len(weights)):
+        logits[score] = dot_active(card, weights[score])
+    for cutoff in range(card.counters[0]["cutoffs"], 0, -1):
+        logits[cutoff - 1] = logits[0] - weights[0, cutoff]
+
+
+@inlined
+def mark_covered(card: Card, row: int) -> None:
+    covered = card.recent.covered[row]
+    for slot in range(card.counters[0]["used"]):
+        covered[slot] = False
+    for i in range(card.scratch.active[-1]):
+        covered[card.scratch.active[i]] = True

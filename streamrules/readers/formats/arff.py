@@ -17,12 +17,26 @@ from streamrules.rules.values import FeatureName
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)
+_JAVA_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*")
+_STRFTIME = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "SSS": "%f",
+    "a": "%p",
+    "XXX": "%z",
+}
+_STRFTIME |= {
+    java * n: f"%{own}" for java, own in zip("MdHhmsZX", "mdHIMSzz", strict=True) for n in (1, 2)
+}
 
 
 class _Attribute(NamedTuple):
     name: str
     kind: Kind
     values: list[str] | None
+    time_format: str | None = None
 
     @property
     def omitted(self) -> str | None:
@@ -45,7 +59,15 @@ def _attribute(text: str) -> _Attribute:
     word = re.split(r"[\s\[%]", declaration.lower(), maxsplit=1)[0]
     if word not in _TYPES:
         raise unknown("attribute type", word, _TYPES)
+    if word == "date" and (rest := declaration[len(word) :].partition("%")[0].strip()):
+        pattern = syntax.split_name(rest)[0]
+        return _Attribute(name, Kind.CATEGORY, None, _JAVA_FIELD.sub(_as_strftime, pattern))
     return _Attribute(name, _TYPES[word], None)
+
+
+def _as_strftime(field: re.Match[str]) -> str:
+    """Translate one field of a Java date pattern. One that is not known then matches nothing."""
+    return field[0].strip("'") if field[0][0] == "'" else _STRFTIME.get(field[0], field[0])
 
 
 class Arff(Table):
@@ -57,6 +79,7 @@ class Arff(Table):
         super().__init__([attribute.name for attribute in self._attributes])
         self.declared = {a.name: a.kind for a in self._attributes}
         self.declared_values = {a.name: a.values for a in self._attributes if a.values}
+        self.time_formats = {a.name: a.time_format for a in self._attributes if a.time_format}
         self._omitted = [attribute.omitted for attribute in self._attributes]
         inputs, outputs = roles.get("input", self.names), roles.get("output", [])
         for name in {*inputs, *outputs}.difference(self.names):
@@ -93,7 +116,10 @@ class Arff(Table):
             rows, weights = zip(*itertools.starmap(self._row, batch), strict=True)
             pairs = zip(self._attributes, zip(*rows, strict=True), strict=True)
             columns: dict[FeatureName, Column] = {
-                a.name: _column(a, cells, lines) for a, cells in pairs
+                a.name: Categorical.of(cells)
+                if a.name in self.verbatim
+                else _column(a, cells, lines)
+                for a, cells in pairs
             }
             weighted = any(weight != 1 for weight in weights)
             yield Chunk(columns, lines, np.array(weights) if weighted else None)

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from streamrules.core.block import Categorical, Column
@@ -16,12 +16,14 @@ from streamrules.rules.values import FeatureName
 class JsonLines(Table):
     typed = True
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: Lines, outcomes: Sequence[FeatureName] = ()) -> None:
+        """`outcomes` are keys that a log may lack in all its leading rows."""
         rows = ((number, _parse(number, line)) for number, line in lines if line.strip())
         leading = list(itertools.islice(rows, LEADING_ROWS))
         if not any(row for _, row in leading):
             raise InputError("the file is empty")
-        super().__init__(list(dict.fromkeys(key for _, row in leading for key in row)))
+        late = outcomes if len(leading) == LEADING_ROWS else ()
+        super().__init__(list(dict.fromkeys([*(key for _, row in leading for key in row), *late])))
         fullest = max((row for _, row in leading), key=len)
         self.default_target = list(fullest)[-1]
         self._rows = itertools.chain(leading, rows)

@@ -33,7 +33,16 @@ def open_parquet(path: Path) -> Iterator[Table]:
                 file.schema_arrow.empty_table().select(names).to_pandas(ignore_metadata=True)
             )
             batches = file.iter_batches(table.chunk_rows, columns=names, use_threads=False)
-            table.frames = (batch.to_pandas(ignore_metadata=True) for batch in batches)
+            table.frames = (_frame(batch, table.verbatim) for batch in batches)
             yield table
     except pyarrow.ArrowException as error:
         raise InputError(f"this is not a whole Parquet file: {error}") from None
+
+
+def _frame(batch: Any, verbatim: list[Any]) -> Any:
+    """Convert a batch. Beside a null, pandas would round a long id to a float."""
+    frame = batch.to_pandas(ignore_metadata=True)
+    for name in verbatim:
+        if frame[name].dtype.kind == "f":
+            frame[name] = batch.column(name).to_pandas(integer_object_nulls=True)
+    return frame

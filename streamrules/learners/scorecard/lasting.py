@@ -1,0 +1,81 @@
+"""The lasting member: terms and points that hold over the whole past."""
+
+import numpy as np
+
+from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import editing, sample
+from streamrules.learners.scorecard.fitting import Fit, Quadratic
+from streamrules.learners.scorecard.selection import Selection
+from streamrules.learners.scorecard.shortlist import add_candidates
+from streamrules.learners.scorecard.state import RULE, Card, State
+
+_HALVINGS = 4
+
+
+def refit(state: State, max_rules: int, most: int, replacement: float, n_rows: int) -> None:
+    """Revise the lasting member on up to `n_rows` of the sample. It may have `most` terms."""
+    card, fit = state.card, Fit(state.card, *sample.thinned(state, n_rows), spare=sum(c.SHORTLIST))
+    n_on_card, signs = fit.used, fit.card.terms.info["sign"]
+    fit.score()
+    bars = add_candidates(fit, state.bins)
+    chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
+    selection = Selection(loss := fit.quadratic(), chosen, signs[: fit.used])
+    selection.prune(most)
+    selection.extend(bars, most, replacement)
+    chosen, settled = _step(fit, loss, selection, n_on_card)
+    for _ in range(c.NEWTON_STEPS):
+        if len(card.ranked):
+            fit.score()
+            fit.move_cutoffs()
+            fit.score()
+        elif settled:
+            break
+        loss = fit.quadratic()
+        chosen, settled = _step(fit, loss, Selection(loss, chosen, signs[: fit.used]), n_on_card)
+    if np.isfinite(fit.points).all():
+        _install(card, fit, chosen, max_rules)
+
+
+def _step(
+    fit: Fit, loss: Quadratic, selection: Selection, n_on_card: int
+) -> tuple[list[int], bool]:
+    """Move to the selection's points, or part of the way if that overshoots.
+
+    Return the chosen slots, and whether the step was small. If not, the rows are scored anew.
+    """
+    start, goal = fit.points, np.zeros_like(fit.points)
+    goal[:, : fit.first], goal[:, selection.chosen] = start[:, : fit.first], selection.points
+    move = (goal - start)[:, : fit.used]
+    settled = np.einsum("si,sij,sj->", move, loss.hessian, move) < c.SETTLED
+    before, fit.points = 0.0 if settled else fit.penalised_loss(), goal
+    # The candidates that were not chosen go.
+    new = sorted(slot for slot in selection.chosen if slot >= n_on_card)
+    stop = fit.card.counters["used"] = n_on_card + len(new)
+    for array in (*fit.card.terms.fields().values(), fit.design, goal.T, start.T):
+        array[n_on_card:stop] = array[new]
+    chosen = [slot for slot in selection.chosen if slot < n_on_card] + list(range(n_on_card, stop))
+    for halving in range(0 if settled else _HALVINGS):
+        if halving:
+            goal[:, chosen] = (goal + start)[:, chosen] / 2
+        fit.score()
+        if fit.penalised_loss() <= before + c.SETTLED:
+            break
+    return chosen, settled
+
+
+def _install(card: Card, fit: Fit, chosen: list[int], max_rules: int) -> None:
+    """Give the card the new points and terms. A term that is no longer lasting becomes current."""
+    counters, info = card.counters[0], card.terms.info
+    n_on_card = int(counters["used"])
+    card.filters.weights[-1, :, :n_on_card] = fit.points[:, :n_on_card]
+    info["lasting"][1:n_on_card] = [slot in chosen for slot in range(1, n_on_card)]
+    for source in range(n_on_card, fit.used):
+        if counters["used"] - fit.first >= max_rules:
+            held = info[: counters["used"]]
+            current = np.flatnonzero((held["kind"] >= RULE) & (held["lasting"] == 0))
+            direct[editing.drop](card, int(current[held["importance"][current].argmin()]))
+        slot = int(counters["used"])
+        direct[editing.append](card, fit.card.terms, source, c.LASTING_VARIANCE)
+        info["lasting"][slot], info["importance"][slot] = 1, 0.0
+        card.filters.weights[-1, :, slot] = fit.points[:, source]

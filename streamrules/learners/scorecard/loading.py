@@ -1,0 +1,91 @@
+"""Checking a saved Scorecard, and upgrading one of format 1."""
+
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.arguments import check_range
+from streamrules.core.schema import POOLED
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.constants import CUTS
+from streamrules.learners.scorecard.state import (
+    MISSING_BIN,
+    RULE,
+    SLOPE,
+    Card,
+    State,
+    Terms,
+    first_blend,
+)
+
+
+def add_new_fields(old: dict[str, Any], blank: State) -> None:
+    """Give the arrays of format 1 the shapes of today's. `upgraded` then fills in the new ones."""
+    card, filters, terms = old["card"], old["card"]["filters"], old["card"]["terms"]
+    card["counters"] = _widened(card["counters"], blank.card.counters.dtype)
+    terms["info"] = _widened(terms["info"], blank.card.terms.info.dtype)
+    filters["weights"] = np.concatenate([filters["weights"], np.zeros_like(filters["weights"][:1])])
+    old.update(sample=blank.sample.to_saved(), blend=blank.blend.to_saved())
+
+
+def _widened(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    wider = np.zeros(records.shape, dtype)
+    for name in records.dtype.names or ():
+        wider[name] = records[name]
+    return wider
+
+
+def upgraded(state: State) -> State:
+    """Start the sample from the recent rows, and give the leader the whole blend, as it had."""
+    card, blend = state.card, first_blend(state.card)
+    if card.counters["rows"][0]:
+        blend.shares[:] = np.arange(len(blend.shares)) == card.counters["leader"][0]
+    if len(card.ranked):
+        cutoffs = slice(len(card.ranked))
+        card.filters.weights[-1, :, cutoffs] = card.filters.weights[0, :, cutoffs]
+    state = sample.restarted(state.replace(blend=blend))
+    state.sample.seen[:] = np.bincount(
+        state.sample.labels[: sample.size(state)], minlength=len(state.sample.seen)
+    )
+    return state
+
+
+def check_state(state: State, blank: State, max_rules: int) -> None:
+    """Refuse a loaded state that would make a kernel index out of bounds."""
+    card, bins, counters = state.card, state.bins, state.card.counters[0]
+    for name in ("classes", "cutoffs", "link"):
+        if counters[name] != blank.card.counters[name][0]:
+            raise ValueError(f"{name!r} does not match its classes, class_order and monotonic_cst")
+    n_features, n_classes, first = len(bins.features), counters["classes"], 1 + counters["cutoffs"]
+    if not 0 <= counters["used"] - first <= (max_rules if n_features else 0):
+        raise ValueError("the number of lines does not fit max_rules")
+    if sorted(card.ranked) != sorted(blank.card.ranked):
+        raise ValueError("'ranked' does not match its classes")
+    check_range("rows", counters["rows"], 2**62)
+    check_range("binned", counters["binned"], counters["rows"] + 1)
+    check_range("leader", counters["leader"], len(card.filters.info))
+    check_range("sampled", counters["sampled"], min(counters["rows"], len(state.sample.rows)) + 1)
+    check_range("horizon", counters["horizon"], 2**62 + 1)
+    _check_terms(card, card.terms, counters["used"], n_features)
+    for snapshot in (state.blend.older, state.blend.newer):
+        _check_terms(card, snapshot.terms, snapshot.used[0], n_features)
+    for held in (card.recent, state.sample):
+        check_range("labels", held.labels, max(n_classes, 1))
+        check_range(
+            "rows", np.nan_to_num(held.rows[:, bins.features["categorical"] != 0]), POOLED + 1
+        )
+    check_range("by_name", bins.by_name, n_features)
+    check_range("bins", bins.features["bins"], CUTS + 1)
+    check_range("codes", bins.codes, MISSING_BIN + 1)
+    if (bins.cuts[:, CUTS] != np.inf).any():
+        raise ValueError("'cuts' does not end in infinity")
+
+
+def _check_terms(card: Card, terms: Terms, used: int, n_features: int) -> None:
+    first = 1 + card.counters["cutoffs"][0]
+    check_range("used", used, len(terms.info) if n_features else first + 1, first)
+    check_range("kind", terms.info["kind"][:first], RULE)
+    check_range("kind", terms.info["kind"][first:used], SLOPE + 1, RULE)
+    check_range("size", terms.info["size"][:first], 1)
+    check_range("size", terms.info["size"], terms.tests.shape[1] + 1)
+    check_range("tests", terms.tests["column"], max(n_features, 1))

@@ -1,0 +1,78 @@
+"""What a card does every few hundred rows, and how its lines are shared between two searches."""
+
+import copy
+
+import numpy as np
+
+from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import editing, lasting, sample
+from streamrules.learners.scorecard.search import search
+from streamrules.learners.scorecard.state import State
+
+
+def reviewed(state: State) -> State:
+    """Once per window, see how the lasting member fares. If the past misleads it, forget that."""
+    counters = state.card.counters[0]
+    if counters["rows"] < max(counters["next_review"], c.WINDOW) or not counters["loss_weight"]:
+        return state
+    card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
+    usual = counters["usual_loss"] or loss
+    poor = loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+    updated = card.counters.copy()
+    updated["next_review"] = counters["rows"] + c.WINDOW
+    updated["loss_sum"] = updated["loss_weight"] = 0.0
+    updated["poor_windows"] = counters["poor_windows"] + 1 if poor else 0
+    updated["usual_loss"] = usual if poor else usual + c.USUAL_RATE * (loss - usual)
+    if updated["poor_windows"][0] < c.DRIFT_WINDOWS or _lasting_share(state) >= c.DISTRUST:
+        card.counters[:] = updated
+        return state
+    updated["usual_loss"] = 0.0
+    return sample.restarted(state.replace(card=card.replace(counters=updated)))
+
+
+def revise(state: State, max_rules: int) -> None:
+    """Refit the lasting member if that is due, and search for current terms."""
+    counters = state.card.counters[0]
+    rows, late = int(counters["rows"]), counters["horizon"] > 0
+    counters["next_search"] = rows + min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, rows // 8))
+    if counters["classes"] < 2:
+        return
+    kept = round(max_rules * _current_share(state))
+    n_lasting = state.card.terms.info["lasting"][: counters["used"]].sum()
+    if rows >= counters["next_refit"] or n_lasting + kept > max_rules * (1 + c.CROWDING):
+        past = rows - int(counters["sample_start"])
+        growth = c.LATE_REFIT_GROWTH if late and past > c.YOUNG_PAST else c.REFIT_GROWTH
+        counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
+        n_rows = c.SAMPLE if late else c.INSTANT_SAMPLE
+        lasting.refit(state, max_rules, max_rules - kept, c.LASTING_REPLACEMENT, n_rows)
+    search(state.window, max_rules, kept if late else max_rules)
+
+
+def _current_share(state: State) -> float:
+    """Return the share of the lines to keep for current terms, which serve only the filters."""
+    if state.card.counters["horizon"][0]:
+        return c.LATE_CURRENT_SHARE * (_lasting_share(state) < c.DISTRUST)
+    return 1 - _lasting_share(state)
+
+
+def _lasting_share(state: State) -> float:
+    shares = state.blend.shares[: len(state.card.filters.weights)].tolist()
+    return float(shares[-1] / sum(shares)) if sum(shares) > 0 else 0.0
+
+
+def frozen(state: State, max_rules: int) -> State:
+    """Return a copy in which the lasting member has the whole card, and is fitted to the end."""
+    state = copy.deepcopy(state)
+    card = state.card
+    if card.counters["classes"][0] < 2:
+        return state
+    for _ in range(c.FREEZE_ROUNDS):
+        before = card.filters.weights[-1].copy()
+        lasting.refit(state, max_rules, max_rules, c.FREEZE_REPLACEMENT, sample.size(state))
+        if np.allclose(before, card.filters.weights[-1], atol=1e-3):
+            break
+    while slot := direct[editing.weakest](card, -1, np.inf):
+        direct[editing.drop](card, slot)
+    state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
+    return state

@@ -1,0 +1,115 @@
+"""The sample of the whole past, to which the lasting member is fitted.
+
+Each row has a random draw, and stays while that is below its class's rate. The rates fall as the
+stream goes on, so that no class takes more than its equal part while another is short of rows.
+"""
+
+import numpy as np
+
+from streamrules.core.kernels.numeric import copy
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.compiling import direct, inlined, kernel
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.state import Sample, State, with_room
+
+_WORD = 2**31 - 1
+_SPARE = 0.3
+"""The share by which the sample may outgrow its size before it is thinned."""
+
+
+@kernel
+def draw(row: int) -> float:
+    """Hash a row's number to [0, 1), so that no random state need be kept."""
+    mixed = int(row) & _WORD
+    for _ in range(3):
+        mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D + 0x297A2D39) & _WORD
+    return (mixed ^ (mixed >> 15)) / (_WORD + 1)
+
+
+@inlined
+def offer_row(state: State, row: Floats, label: int, weight: float) -> None:
+    sample, counters = state.sample, state.card.counters[0]
+    sample.seen[label] += weight
+    place, own = counters["sampled"], draw(counters["rows"])
+    if own < sample.rates[label] and place < len(sample.rows):
+        copy(row, sample.rows[place])
+        sample.labels[place], sample.weights[place], sample.draws[place] = label, weight, own
+        counters["sampled"] += 1
+
+
+def size(state: State) -> int:
+    return int(state.card.counters["sampled"][0])
+
+
+def thinned(state: State, n_rows: int) -> tuple[Floats, Ints, Floats, Floats]:
+    """Return the rows, labels and weights of a sample of about this size at most, and its rates."""
+    sample, (kept, rates) = state.sample, _kept(state, n_rows)
+    return sample.rows[kept], sample.labels[kept], sample.weights[kept], rates
+
+
+def with_free_rows(state: State) -> State:
+    """Return a state whose sample can take every row that may come before the next search."""
+    sample, held = state.sample, size(state)
+    if held + c.SEARCH_EVERY <= len(sample.rows):
+        return state
+    most = min(max(c.SAMPLE_CELLS // max(sample.rows.shape[1], 1), c.WINDOW), c.SAMPLE)
+    capacity = int(most * (1 + _SPARE)) + c.SEARCH_EVERY
+    if held + c.SEARCH_EVERY <= capacity:
+        return state.replace(sample=with_room(sample, min(4 * held + c.SEARCH_EVERY, capacity)))
+    kept, rates = _kept(state, most)
+    rows, labels, weights = sample.rows[kept], sample.labels[kept], sample.weights[kept]
+    return _holding(
+        state, Sample(rows, labels, weights, sample.draws[kept], rates, sample.seen), capacity
+    )
+
+
+def _kept(state: State, n_rows: int) -> tuple[Ints, Floats]:
+    """Return the places of the rows that stay in a sample of this size, and its rates."""
+    sample, held = state.sample, size(state)
+    labels, draws, rates = sample.labels[:held], sample.draws[:held], sample.rates
+    if held > n_rows and len(state.card.ranked):
+        rates = np.minimum(rates, np.partition(draws, n_rows)[n_rows])
+    elif held > n_rows:
+        rates = np.minimum(rates, _rates(labels, draws, n_rows, len(rates)))
+    return np.flatnonzero(draws < rates[labels]), rates
+
+
+def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
+    """Return rates that leave `most` rows: all of a rare class, and equal parts of the rest."""
+    counts = np.bincount(labels, minlength=n_classes)
+    ordered = np.sort(counts)
+    quota = int(((most - (ordered.cumsum() - ordered)) // np.arange(len(counts), 0, -1)).max())
+    rates = np.ones(len(counts))
+    for label in np.flatnonzero(counts > quota).tolist():
+        rates[label] = np.partition(draws[labels == label], quota)[quota]
+    return rates
+
+
+def restarted(state: State) -> State:
+    """Return a state whose sample has forgotten all but the recent rows."""
+    recent, n_rows = state.card.recent, int(state.card.counters["rows"][0])
+    numbers = np.arange(max(n_rows - c.WINDOW, 0), n_rows)
+    places, draws = (
+        numbers % c.WINDOW,
+        np.fromiter((direct[draw](n + 1) for n in numbers.tolist()), float),
+    )
+    rates = np.ones_like(state.sample.rates)
+    fresh = Sample(
+        recent.rows[places],
+        recent.labels[places],
+        recent.weights[places],
+        draws,
+        rates,
+        state.sample.seen,
+    )
+    state = _holding(state, fresh, len(numbers) + c.SEARCH_EVERY)
+    counters = state.card.counters
+    counters["sample_start"], counters["next_refit"] = n_rows - len(numbers), n_rows
+    counters["poor_windows"] = 0
+    return state
+
+
+def _holding(state: State, sample: Sample, capacity: int) -> State:
+    card = state.card.replace(counters=state.card.counters.copy())
+    card.counters["sampled"] = len(sample.rows)
+    return state.replace(card=card, sample=with_room(sample, capacity))

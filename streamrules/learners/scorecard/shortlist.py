@@ -1,0 +1,58 @@
+"""Choosing, from histograms of the sample, the candidates whose gains are worked out exactly."""
+
+import numpy as np
+
+from streamrules.jit.arrays import Floats, Records
+from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard import candidates, cuts, editing
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.fitting import Fit
+from streamrules.learners.scorecard.search import least_gain
+from streamrules.learners.scorecard.state import RULE, BinnedRows, Bins, Terms
+
+
+def add_candidates(fit: Fit, like: Bins) -> Floats:
+    """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
+    binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
+    found, least = _proposed(binned), c.LASTING_GAIN * least_gain(fit.card)
+    bars = [np.inf] * fit.first + [least] * (used - fit.first)
+    known = {_identity(terms, slot) for slot in range(fit.first, used)}
+    for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
+        direct[editing.draft](binned, found[i:], len(bars))
+        if (identity := _identity(terms, len(bars))) not in known:
+            known.add(identity)
+            is_band = (
+                kind == RULE and high - low < np.inf and not like.features["categorical"][column]
+            )
+            bars.append(least + c.BAND_PENALTY * is_band)
+    fit.take_terms(used, len(bars))
+    return np.array(bars)
+
+
+def _binned(fit: Fit, like: Bins) -> BinnedRows:
+    recent, codes = fit.card.recent, np.empty(fit.card.recent.rows.shape, np.uint8)
+    bins = Bins(like.features.copy(), like.by_name, like.cuts.copy(), codes)
+    cuts.place_cuts(bins, fit.columns[:, :: -(-len(codes) // c.ROWS_FOR_CUTS)], with_tails=True)
+    direct[cuts.assign_bins](bins, recent.rows, 0, len(codes))
+    recent.covered[:, : fit.used] = (fit.design[: fit.used, : len(codes)] != 0).T
+    return BinnedRows(fit.card, bins)
+
+
+def _proposed(binned: BinnedRows) -> Records:
+    """Return the best few of each shape. A slope's estimate runs low beside an overlapping one."""
+    longer = np.zeros(len(binned.card.terms.info), candidates.CANDIDATE)
+    shapes = np.zeros((len(binned.bins.features), candidates.SHAPES), candidates.CANDIDATE)
+    direct[candidates.propose](binned, longer, shapes)
+    shapes = shapes[binned.bins.by_name]
+    slopes = shapes[:, candidates.WHOLE_SLOPE :].ravel()
+    groups = shapes[:, candidates.SPLIT], shapes[:, candidates.BAND], slopes, longer[1:]
+    found, least = [], c.SHORTLIST_GAIN * least_gain(binned.card)
+    for group, count in zip(groups, c.SHORTLIST, strict=True):
+        best = np.argsort(-group["gain"], kind="stable")[:count]
+        found.append(group[best[group["gain"][best] > (least / 10 if group is slopes else least)]])
+    return np.concatenate(found)
+
+
+def _identity(terms: Terms, slot: int) -> frozenset[object]:
+    kind, size, *_ = terms.info[slot].item()
+    return frozenset([kind, *(test.tobytes() for test in terms.tests[slot, :size])])
