@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules.core.errors import InputError, option
 
 SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s"}
@@ -17,6 +17,7 @@ _LONGEST = timedelta(days=36_525)
 
 def rows_or_duration(name: str, value: Any, minimum: int = 0) -> int | timedelta:
     """Accept a number of rows, a `timedelta`, or text such as `"1h30min"`."""
+    name = option(name).removesuffix("=")
     if getattr(getattr(value, "dtype", None), "kind", "") == "m":
         value = value.astype("m8[us]").item()
     if not isinstance(value, str | timedelta):
