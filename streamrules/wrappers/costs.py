@@ -16,7 +16,7 @@ from streamrules.core.schema import Vocabulary
 from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch
-from streamrules.rules import Costs, Explanation
+from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Label, Row, is_missing
 
@@ -121,6 +121,13 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         """Return the learner's rules, deciding by these costs."""
         if (rules := inspection.rules_of(self.learner)) is None:
             raise inspection.NoRules(f"{self.learner} has no rules to show")
+        return dataclasses.replace(rules, costs=self._costs)
+
+    def freeze(self) -> RuleSet:
+        """Return the frozen card of a `Scorecard`, deciding by these costs."""
+        if not hasattr(card := inspection.innermost(self), "freeze"):
+            raise InputError(f"only a Scorecard can be frozen, not {card}")
+        rules: RuleSet = card.freeze()
         return dataclasses.replace(rules, costs=self._costs)
 
     def explain_one(self, x: Row) -> Explanation:
