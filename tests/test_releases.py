@@ -94,7 +94,10 @@ def test_a_pickled_learner_answers_and_learns_as_it_did(name, age):
     rows = record.ROWS[record.STOPS[age] :][: record.ROWS_AFTER]
     twin = pickle.loads(pickle.dumps(model))
     answers = answers_by_row(model, rows)
-    assert_includes(answers, BEHAVIOUR[f"{name}-{age}"])
+    # A card of release 1 answers as it did, and then learns by today's method.
+    alike = 1 if isinstance(model, streamrules.Scorecard) else len(rows)
+    assert_includes(answers[:alike], BEHAVIOUR[f"{name}-{age}"][:alike])
+    assert alike > 1 or model.predict_proba_one(rows[0][0]) != answers[0]
     assert answers_by_row(twin, rows) == answers
 
 

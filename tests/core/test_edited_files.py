@@ -15,6 +15,7 @@ from tests.samples import EAGER_LEARNERS, answers_by_row, messy_rows, trained
 ROWS = messy_rows(420)
 MODELS = {
     **EAGER_LEARNERS,
+    "late": lambda: Scorecard(max_rules=8, horizon=30),
     "warming": lambda: IDRA(warmup=320),
     "ordered": lambda: Scorecard(class_order=["small", "blue", "big"], monotonic_cst={"size": 1}),
 }

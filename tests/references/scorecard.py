@@ -36,10 +36,10 @@ class Filter:
         if h * v / (1 + h * v) >= 1e-4:
             self.covariance -= share * np.outer(u, u) * h / (1 + h * v)
 
-    def learn(self, phi, y, weight):
+    def learn(self, phi, y, weight, frequency):
         scores = self.weights @ phi
         p = softmax([0, *scores] if len(scores) == 1 else scores)
-        likelihood = (1 - self.noise) * p[y] + self.noise / len(p)
+        likelihood = (1 - self.noise) * p[y] + min(self.noise / len(p), frequency**2)
         trust = (1 - self.noise) * p[y] / likelihood
         self.loss = 0.999 * self.loss - weight * math.log(max(likelihood, 0.001))
         if self.noise:

@@ -11,6 +11,14 @@ class Speed(NamedTuple):
     most_noise: float  # the largest share of random labels; 0 trusts every label
 
 
+class Effort(NamedTuple):
+    """How the lasting member is refitted."""
+
+    rows: int  # at most, from the sample
+    gain: float  # that a new term needs, as a share of the least gain
+    replacement: float  # a term gives way if its importance is under this share of a gain
+
+
 SPEEDS = (Speed(1e-5, 1e-6, 0.4), Speed(3e-3, 3e-4, 0.1), Speed(0.3, 1e-2, 0.0))
 
 # Filters
@@ -79,7 +87,6 @@ LATE_REPLACEMENT = 0.1
 # The sample of the whole past
 SAMPLE = 32_000
 SAMPLE_CELLS = 2_000_000  # A wide stream has fewer rows, but never fewer than the window.
-INSTANT_SAMPLE = 6000  # The rows of it that a refit uses while labels are instant.
 REFIT_GROWTH = 2.0  # The lasting member is refitted when its past has grown by this share,
 LATE_REFIT_GROWTH = 0.25  # or with late labels this, once the past is no longer young,
 YOUNG_PAST = 500
@@ -97,16 +104,17 @@ SLOPE_OVERLAP = 0.8
 SHORTEST_HINGE = 0.01  # of its feature's range
 SHORTLIST = (8, 3, 8, 10)  # how many splits, bands, slopes and longer rules are tried exactly
 SHORTLIST_GAIN = 0.3  # of the least gain
-LASTING_GAIN = 0.7  # the same
 BAND_PENALTY = 4.0
 STRETCHES = 50
 SPREAD_WEIGHT = 0.6  # of the gradient's spread between stretches, as the least variance of a gain
 LASTING_ADDITIONS = 8
-LEAST_IMPORTANCE = 2.0  # per score
-LASTING_REPLACEMENT = 0.5
+LEAST_IMPORTANCE = 0.35  # of the least gain
 LASTING_VARIANCE = 0.3  # of a new lasting term's points, in the filters
 FREEZE_ROUNDS = 12
-FREEZE_REPLACEMENT = 0.9
+# With instant labels refits are rare, so a term that came by luck would stay for long.
+INSTANT = Effort(6000, 1.0, 0.5)
+LATE = Effort(SAMPLE, 0.7, 0.5)
+FREEZING = Effort(2 * SAMPLE, 0.7, 0.9)
 
 # Lasting points
 BASE_RIDGE = 0.02

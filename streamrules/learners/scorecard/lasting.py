@@ -8,21 +8,34 @@ from streamrules.learners.scorecard import editing, sample
 from streamrules.learners.scorecard.fitting import Fit, Quadratic
 from streamrules.learners.scorecard.selection import Selection
 from streamrules.learners.scorecard.shortlist import add_candidates
-from streamrules.learners.scorecard.state import RULE, Card, State
+from streamrules.learners.scorecard.state import RULE, Bins, Card, State
 
 _HALVINGS = 4
 
 
-def refit(state: State, max_rules: int, most: int, replacement: float, n_rows: int) -> None:
-    """Revise the lasting member on up to `n_rows` of the sample. It may have `most` terms."""
-    card, fit = state.card, Fit(state.card, *sample.thinned(state, n_rows), spare=sum(c.SHORTLIST))
-    n_on_card, signs = fit.used, fit.card.terms.info["sign"]
+def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
+    """Revise the lasting member on the sample. It may have `most` terms."""
+    rows, labels, weights, rates = sample.thinned(state, effort.rows)
+    if not len(rows):
+        return
+    card, fit = state.card, Fit(state.card, rows, labels, weights, rates, spare=sum(c.SHORTLIST))
+    try:
+        chosen = _improve(fit, state.bins, most, effort)
+    except np.linalg.LinAlgError:  # Only absurd weights can do this. The old points then stay.
+        return
+    if np.isfinite(fit.points).all():
+        _install(card, fit, chosen, max_rules)
+
+
+def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
+    """Choose terms and fit their points. Return their slots, with the base."""
+    card, n_on_card, signs = fit.card, fit.used, fit.card.terms.info["sign"]
     fit.score()
-    bars = add_candidates(fit, state.bins)
+    bars = add_candidates(fit, bins, effort.gain)
     chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
     selection = Selection(loss := fit.quadratic(), chosen, signs[: fit.used])
     selection.prune(most)
-    selection.extend(bars, most, replacement)
+    selection.extend(bars, most, effort.replacement)
     chosen, settled = _step(fit, loss, selection, n_on_card)
     for _ in range(c.NEWTON_STEPS):
         if len(card.ranked):
@@ -33,8 +46,7 @@ def refit(state: State, max_rules: int, most: int, replacement: float, n_rows: i
             break
         loss = fit.quadratic()
         chosen, settled = _step(fit, loss, Selection(loss, chosen, signs[: fit.used]), n_on_card)
-    if np.isfinite(fit.points).all():
-        _install(card, fit, chosen, max_rules)
+    return chosen
 
 
 def _step(

@@ -85,6 +85,7 @@ def _check_terms(card: Card, terms: Terms, used: int, n_features: int) -> None:
     first = 1 + card.counters["cutoffs"][0]
     check_range("used", used, len(terms.info) if n_features else first + 1, first)
     check_range("kind", terms.info["kind"][:first], RULE)
+    check_range("lasting", terms.info["lasting"][:first], 1)
     check_range("kind", terms.info["kind"][first:used], SLOPE + 1, RULE)
     check_range("size", terms.info["size"][:first], 1)
     check_range("size", terms.info["size"], terms.tests.shape[1] + 1)

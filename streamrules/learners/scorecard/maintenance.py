@@ -8,7 +8,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, lasting, sample
 from streamrules.learners.scorecard.search import search
-from streamrules.learners.scorecard.state import State
+from streamrules.learners.scorecard.state import Card, State
 
 
 def reviewed(state: State) -> State:
@@ -44,8 +44,7 @@ def revise(state: State, max_rules: int) -> None:
         past = rows - int(counters["sample_start"])
         growth = c.LATE_REFIT_GROWTH if late and past > c.YOUNG_PAST else c.REFIT_GROWTH
         counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
-        n_rows = c.SAMPLE if late else c.INSTANT_SAMPLE
-        lasting.refit(state, max_rules, max_rules - kept, c.LASTING_REPLACEMENT, n_rows)
+        lasting.refit(state, max_rules, max_rules - kept, c.LATE if late else c.INSTANT)
     search(state.window, max_rules, kept if late else max_rules)
 
 
@@ -67,12 +66,19 @@ def frozen(state: State, max_rules: int) -> State:
     card = state.card
     if card.counters["classes"][0] < 2:
         return state
+    # Terms that were chosen on fewer rows may be a cut off, and would be patched, not mended.
+    card.terms.info["lasting"] = 0
+    _drop_current_terms(card)
     for _ in range(c.FREEZE_ROUNDS):
         before = card.filters.weights[-1].copy()
-        lasting.refit(state, max_rules, max_rules, c.FREEZE_REPLACEMENT, sample.size(state))
+        lasting.refit(state, max_rules, max_rules, c.FREEZING)
         if np.allclose(before, card.filters.weights[-1], atol=1e-3):
             break
-    while slot := direct[editing.weakest](card, -1, np.inf):
-        direct[editing.drop](card, slot)
+    _drop_current_terms(card)
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
     return state
+
+
+def _drop_current_terms(card: Card) -> None:
+    while slot := direct[editing.weakest](card, -1, np.inf):
+        direct[editing.drop](card, slot)

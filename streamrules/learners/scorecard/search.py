@@ -6,9 +6,10 @@ from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import candidates, cuts, editing, slopes
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.shapes import SHAPES
 from streamrules.learners.scorecard.state import BinnedRows, Card
 
-_NO_SHAPES = np.zeros((0, candidates.SHAPES), candidates.CANDIDATE)
+_NO_SHAPES = np.zeros((0, SHAPES), candidates.CANDIDATE)
 
 
 def least_gain(card: Card) -> float:

@@ -46,7 +46,7 @@ class Selection:
 
     def prune(self, most: int) -> None:
         """Drop the terms that are worth too little, and the least useful beyond `most`."""
-        least = c.LEAST_IMPORTANCE * len(self.points)
+        least = c.LEAST_IMPORTANCE * (c.LEAST_GAIN + c.GAIN_PER_SCORE * (len(self.points) - 1))
         while len(self.chosen) - 1 > most or self.importance.min() < least:
             self._fit(np.delete(self.chosen, self.importance.argmin()).tolist())
 

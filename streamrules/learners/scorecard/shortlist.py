@@ -8,13 +8,14 @@ from streamrules.learners.scorecard import candidates, cuts, editing
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.fitting import Fit
 from streamrules.learners.scorecard.search import least_gain
+from streamrules.learners.scorecard.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
 from streamrules.learners.scorecard.state import RULE, BinnedRows, Bins, Terms
 
 
-def add_candidates(fit: Fit, like: Bins) -> Floats:
+def add_candidates(fit: Fit, like: Bins, gain_share: float) -> Floats:
     """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
     binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
-    found, least = _proposed(binned), c.LASTING_GAIN * least_gain(fit.card)
+    found, least = _proposed(binned), gain_share * least_gain(fit.card)
     bars = [np.inf] * fit.first + [least] * (used - fit.first)
     known = {_identity(terms, slot) for slot in range(fit.first, used)}
     for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
@@ -41,11 +42,11 @@ def _binned(fit: Fit, like: Bins) -> BinnedRows:
 def _proposed(binned: BinnedRows) -> Records:
     """Return the best few of each shape. A slope's estimate runs low beside an overlapping one."""
     longer = np.zeros(len(binned.card.terms.info), candidates.CANDIDATE)
-    shapes = np.zeros((len(binned.bins.features), candidates.SHAPES), candidates.CANDIDATE)
+    shapes = np.zeros((len(binned.bins.features), SHAPES), candidates.CANDIDATE)
     direct[candidates.propose](binned, longer, shapes)
     shapes = shapes[binned.bins.by_name]
-    slopes = shapes[:, candidates.WHOLE_SLOPE :].ravel()
-    groups = shapes[:, candidates.SPLIT], shapes[:, candidates.BAND], slopes, longer[1:]
+    slopes = shapes[:, WHOLE_SLOPE:].ravel()
+    groups = shapes[:, SPLIT], shapes[:, BAND], slopes, longer[1:]
     found, least = [], c.SHORTLIST_GAIN * least_gain(binned.card)
     for group, count in zip(groups, c.SHORTLIST, strict=True):
         best = np.argsort(-group["gain"], kind="stable")[:count]

@@ -1,0 +1,125 @@
+"""The blend, the sample and the lasting member, each against its plain reference."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamrules import Scorecard
+from streamrules.learners.scorecard import candidates, constants, cuts, sample, shapes, shortlist
+from streamrules.learners.scorecard.fitting import Fit, Quadratic
+from streamrules.learners.scorecard.selection import Selection
+from tests.learners.test_scorecard_stages import CLASSES, SEEDS, card_and_rows
+from tests.references import lasting as reference
+
+few = settings(max_examples=5)
+pytestmark = pytest.mark.reference
+
+
+def member_scores(card, weights, terms, used, model, x):
+    row = np.array([model._schema.encode(x)])
+    return weights[:, :, :used] @ reference.design(terms, used, row)[0]
+
+
+@few
+@given(SEEDS, CLASSES, st.sampled_from([0, 12]))
+def test_the_blend_and_its_snapshots(seed, n_classes, horizon):
+    model, rows = card_and_rows(seed, n_classes, horizon=horizon)
+    state = model._state
+    card, blend, used, past = state.card, state.blend, state.card.counters["used"][0], []
+    for t, (x, y) in enumerate(rows):
+        label, seen = model.classes.index(y), state.sample.seen.copy()
+        past.append(card.filters.weights.copy())
+        if horizon:
+            older = blend.older
+            scores = member_scores(card, older.weights, older.terms, older.used[0], model, x)
+            if t >= 16:  # Between two thirds and four thirds of the horizon old.
+                assert any(np.array_equal(older.weights, each) for each in past[-17:-8])
+        else:
+            scores = member_scores(card, card.filters.weights, card.terms, used, model, x)
+        frequency = (seen[label] + 1) / (seen.sum() + 1)
+        noise = 0 if horizon else min(card.filters.info["noise"][0] / n_classes, frequency**2)
+        drift = 1e-7 if horizon else 1e-6
+        shares, covariance = reference.blend_step(
+            blend.shares, blend.covariance, scores, label, noise, drift
+        )
+        model.learn_one(x, y)
+        assert blend.covariance == pytest.approx(covariance, abs=1e-8)
+        assert blend.shares == pytest.approx(shares, abs=1e-6)
+
+
+def fitted(seed, n_classes):
+    state = card_and_rows(seed, n_classes)[0]._state
+    fit = Fit(state.card, *sample.thinned(state, 10**6), spare=sum(constants.SHORTLIST))
+    fit.score()
+    return state, fit
+
+
+@few
+@given(SEEDS, CLASSES)
+def test_the_quadratic_loss(seed, n_classes):
+    state, fit = fitted(seed, n_classes)
+    shortlist.add_candidates(fit, state.bins, 1.0)
+    X = reference.design(fit.card.terms, fit.used, fit.card.recent.rows)
+    points, loss = fit.points[:, : fit.used], fit.quadratic()
+    g, h = reference.moments(X, points, fit.card.recent.labels)
+    hessian = np.einsum("ri,rs,rj->sij", X, h, X) * (1 if n_classes == 2 else 1.6)
+    assert loss.hessian == pytest.approx(hessian + np.diag(fit.ridges()))
+    assert loss.target == pytest.approx(g.T @ X + np.einsum("sij,sj->si", hessian, points))
+
+
+@few
+@given(SEEDS, CLASSES)
+def test_bands(seed, n_classes):
+    state, fit = fitted(seed, n_classes)
+    binned, recent = shortlist._binned(fit, state.bins), fit.card.recent
+    found = np.zeros((recent.rows.shape[1], shapes.SHAPES), candidates.CANDIDATE)
+    candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), found)
+    g, h = (recent.moments[:, i : 2 * len(fit.points) : 2] for i in (0, 1))
+    for column in np.flatnonzero(binned.bins.features["categorical"] == 0):
+        own = binned.bins.cuts[column, : binned.bins.features["bins"][column]]
+        expected = reference.best_band_gain(g, h, recent.rows[:, column], own)
+        assert found["gain"][column, shapes.BAND] == pytest.approx(expected, abs=1e-9)
+
+
+@given(SEEDS, st.integers(1, 3))
+def test_gains_and_importances_are_those_of_refitting(seed, n_scores):
+    draw = np.random.default_rng(seed)
+    roots, target = draw.normal(size=(n_scores, 30, 7)), draw.normal(size=(n_scores, 7))
+    hessian, chosen, free = roots.transpose(0, 2, 1) @ roots, [0, 2, 5], np.zeros(7, int)
+    selection = Selection(Quadratic(hessian, target, np.zeros((n_scores, 1, 7))), chosen, free)
+    whole = reference.worth(hessian, target, chosen)
+    added = [reference.worth(hessian, target, sorted({*chosen, slot})) - whole for slot in range(7)]
+    lost = [whole - reference.worth(hessian, target, rest) for rest in ([0, 5], [0, 2])]
+    assert selection.gains() == pytest.approx(added, abs=1e-9)
+    assert selection.importance[1:] == pytest.approx(lost)
+    lumpy = Selection(
+        Quadratic(hessian, target, draw.normal(0, 99, (n_scores, 9, 7))), chosen, free
+    )
+    assert lumpy.gains().sum() < selection.gains().sum() / 9
+
+
+def test_the_sample_keeps_the_lowest_draws_of_each_class(monkeypatch):
+    monkeypatch.setattr(constants, "SAMPLE", 2000)
+    rows = np.arange(4500)
+    model = Scorecard(max_rules=1)
+    model.learn_many(pd.DataFrame({"row": rows}), pd.Series(rows % 10 == 9))
+    kept, labels, _, rates = sample.thinned(model._state, 1000)
+    draws = np.array([sample.draw(row + 1) for row in rows.tolist()])
+    common = rows[rows % 10 != 9]
+    assert sorted(kept[labels == 0, 0]) == sorted(common[np.argsort(draws[common])[:550]])
+    assert kept[labels == 1, 0].tolist() == rows[9::10].tolist()
+    assert rates == pytest.approx([550 / 4050, 1], rel=0.1)
+    assert np.histogram(draws, 5)[0] == pytest.approx(900, rel=0.1)
+
+
+def test_cuts_reach_the_tails_and_spread_beside_a_common_value():
+    values = np.concatenate([np.zeros(3000), np.arange(1.0, 1001)])
+    model = Scorecard()
+    model.learn_one({"a": 1.0}, 1)
+    cuts.place_cuts(model._state.bins, values[None], with_tails=True)
+    own = model._state.bins.cuts[0, : model._state.bins.features["bins"][0]]
+    assert own[0] == 0
+    assert {4000 - np.searchsorted(values, cut, "right") for cut in own} >= {16, 48}
+    assert np.diff(own).max() < 60
