@@ -37,7 +37,8 @@ def add_rows(histogram: Histogram, outcomes: Records, focus: int) -> None:
     for i in range(len(outcomes)):
         outcome = outcomes[i]
         if outcome["choice"] >= 0:
-            weight, rank, hit = outcome["weight"], outcome["rank"], int(outcome["truth"] == focus)
+            weight, rank = outcome["weight"], np.int64(outcome["rank"])
+            hit = int(outcome["truth"] == focus)
             histogram.weights[rank, hit] += weight
             histogram.used[rank // _BITS] |= 1 << rank % _BITS
             whole, hits = whole + weight, hits + weight * hit
@@ -60,7 +61,8 @@ def measure(histogram: Histogram) -> tuple[float, ...]:
     """Return the FIGURES. `top` is the precision in the tenth of the rows that rank highest."""
     n_rest, n_focus = histogram.sums[_REST], histogram.sums[_FOCUS]
     whole, top = n_rest + n_focus, TOP_SHARE * (n_rest + n_focus)
-    rest_below = focus_below = wins = gap = ap_focus = ap_rest = top_focus = top_rest = 0.0
+    rest_below = focus_below = np.float64(0)  # Then 0 / 0 is NaN, compiled or not.
+    wins = gap = ap_focus = ap_rest = top_focus = top_rest = 0.0
     for word in range(len(histogram.used)):
         bits = histogram.used[word]
         while bits:

@@ -93,7 +93,7 @@ def _shape_slope(bins: Bins, column: int, ordered: Floats) -> None:
 def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
     """Cut in the tails, and at quantiles in which no value counts for more than one bin."""
     n_rows, even = len(ordered), len(cuts) - len(c.TAILS)
-    most, whole, run = n_rows / even, 0.0, 0
+    most, whole, run = max(n_rows / even, 1.0), 0.0, 0
     for i in range(n_rows):
         run = run + 1 if i and ordered[i] == ordered[i - 1] else 1
         whole += run <= most
