@@ -116,6 +116,14 @@ class Bundle:
     def _address(self) -> int:
         return _address_of(self._directory)
 
+    @derived
+    def _type(self) -> "_BundleType":
+        members = {
+            name: numba.int64 if isinstance(member, int) else numba.typeof(member)
+            for name, member in self._members().items()
+        }
+        return _BundleType(f"{type(self).__module__}.{type(self).__name__}", members)
+
 
 def _copied(array: np.ndarray) -> np.ndarray:
     """Copy an array. `array.copy()` would leave stray memory in the padding of records."""
@@ -161,11 +169,7 @@ class _Members(AttributeTemplate):  # type: ignore[misc]
 
 
 def _type_of(bundle: Bundle, _context: Any) -> _BundleType:
-    members = {
-        name: numba.int64 if isinstance(member, int) else numba.typeof(member)
-        for name, member in bundle._members().items()
-    }
-    return _BundleType(f"{type(bundle).__module__}.{type(bundle).__name__}", members)
+    return bundle._type
 
 
 def _interned(c: Any, text: str) -> Any:
