@@ -18,6 +18,8 @@ settings.register_profile(
     max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
+# For CI's further runs of the same tests: uncompiled, with the checks on, at the lowest versions.
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
 
 

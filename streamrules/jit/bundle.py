@@ -83,7 +83,8 @@ class Bundle:
             if isinstance(own, Bundle):
                 parts[name] = own.restored(saved[name])
             elif (saved[name].dtype, saved[name].shape) == (own.dtype, own.shape):
-                parts[name] = saved[name]
+                # A file does not record that records are aligned, which is part of Numba's type.
+                parts[name] = saved[name].view(own.dtype)
             elif saved[name].dtype == own.dtype:
                 raise ValueError(
                     f"the array {name!r} has shape {saved[name].shape}, not {own.shape}"
