@@ -5,6 +5,7 @@ import numpy as np
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.fitting import Quadratic
+from streamrules.learners.scorecard.search import least_gain
 
 
 class Selection:
@@ -46,7 +47,7 @@ class Selection:
 
     def prune(self, most: int) -> None:
         """Drop the terms that are worth too little, and the least useful beyond `most`."""
-        least = c.LEAST_IMPORTANCE * (c.LEAST_GAIN + c.GAIN_PER_SCORE * (len(self.points) - 1))
+        least = c.LEAST_IMPORTANCE * least_gain(len(self.points))
         while len(self.chosen) - 1 > most or self.importance.min() < least:
             self._fit(np.delete(self.chosen, self.importance.argmin()).tolist())
 

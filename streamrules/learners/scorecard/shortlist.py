@@ -15,7 +15,8 @@ from streamrules.learners.scorecard.state import RULE, BinnedRows, Bins, Terms
 def add_candidates(fit: Fit, like: Bins, gain_share: float) -> Floats:
     """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
     binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
-    found, least = _proposed(binned), gain_share * least_gain(fit.card)
+    usual = least_gain(len(fit.points))
+    found, least = _proposed(binned, c.SHORTLIST_GAIN * usual), gain_share * usual
     bars = [np.inf] * fit.first + [least] * (used - fit.first)
     known = {_identity(terms, slot) for slot in range(fit.first, used)}
     for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
@@ -39,7 +40,7 @@ def _binned(fit: Fit, like: Bins) -> BinnedRows:
     return BinnedRows(fit.card, bins)
 
 
-def _proposed(binned: BinnedRows) -> Records:
+def _proposed(binned: BinnedRows, least: float) -> Records:
     """Return the best few of each shape. A slope's estimate runs low beside an overlapping one."""
     longer = np.zeros(len(binned.card.terms.info), candidates.CANDIDATE)
     shapes = np.zeros((len(binned.bins.features), SHAPES), candidates.CANDIDATE)
@@ -47,7 +48,7 @@ def _proposed(binned: BinnedRows) -> Records:
     shapes = shapes[binned.bins.by_name]
     slopes = shapes[:, WHOLE_SLOPE:].ravel()
     groups = shapes[:, SPLIT], shapes[:, BAND], slopes, longer[1:]
-    found, least = [], c.SHORTLIST_GAIN * least_gain(binned.card)
+    found = []
     for group, count in zip(groups, c.SHORTLIST, strict=True):
         best = np.argsort(-group["gain"], kind="stable")[:count]
         found.append(group[best[group["gain"][best] > (least / 10 if group is slopes else least)]])
