@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Example, weights_of
-from streamrules.core.errors import InputError
+from streamrules.core.block import Block, Categorical, Example, labels_of, weights_of
 from streamrules.core.stream import Stream, batched, is_endless
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 
 
@@ -29,7 +29,7 @@ class Rows:
 
     @functools.cached_property
     def labels(self) -> Categorical:
-        return Categorical.of(example[1] for example in self)
+        return labels_of(self.examples)
 
     @functools.cached_property
     def weights(self) -> Floats | None:
@@ -62,10 +62,10 @@ def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
         raise InputError(f"{type(stream).__name__} never ends; give a limit")
     if isinstance(stream, Stream):
         return filter(len, (stream if limit is None else stream.take(limit)).blocks())
-    if isinstance(stream, str) or hasattr(stream, "iloc") or not isinstance(stream, Iterable):
+    if isinstance(stream, str) or hasattr(stream, "shape") or not isinstance(stream, Iterable):
         raise InputError(
             f"a stream must yield (x, y) pairs, which a {type(stream).__name__} does not; "
-            "streamrules.read makes one from a file or DataFrame"
+            "streamrules.read makes one from a file or table"
         )
     return map(Rows, batched(itertools.islice(stream, limit)))
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from streamrules.core import arguments, frames, plugins
+from streamrules import arguments
+from streamrules.core import frames, plugins
 from streamrules.core.block import Block
-from streamrules.core.errors import InputError
 from streamrules.core.inspection import count_rules
 from streamrules.core.ordinal import dominance, scales
 from streamrules.core.stream import blocks_of
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 
 MEASURES = ("acc", "mae", "macc", "mmae", "nmi", "rules")

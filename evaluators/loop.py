@@ -8,11 +8,11 @@ from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError
 from streamrules.core.inspection import count_rules
 from streamrules.core.training import horizon
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.errors import InputError
 from streamrules.jit.events import Stopwatch
 
 OnAnswers = Callable[[Chunk, Mapping[str, Answers]], None]

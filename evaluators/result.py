@@ -22,9 +22,9 @@ from evaluators.reporting.tables import (
 from evaluators.scoring.history import changes_along
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts, without_nan
 from evaluators.scoring.recovery import recovery_frame
-from streamrules.core import arguments
-from streamrules.core.errors import InputError
-from streamrules.core.files import write_text
+from streamrules import arguments
+from streamrules.errors import InputError
+from streamrules.files import write_text
 from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Label
 

@@ -15,13 +15,14 @@ from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
-from streamrules.core import arguments, plugins
+from streamrules import arguments
+from streamrules.core import plugins
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError, unknown, warn
 from streamrules.core.logs.durations import rows_or_duration
 from streamrules.core.ordinal import ordering
-from streamrules.core.schema import plain
 from streamrules.core.training.schedule import Schedule, with_times
+from streamrules.errors import InputError, unknown, warn
+from streamrules.rules.meaning import plain
 from streamrules.wrappers.costs import checked_costs
 
 Length = int | str | timedelta

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.logs.events import Events, TimeScale
 from streamrules.core.stream import Stream

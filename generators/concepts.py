@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.stream import Stream
 from streamrules.jit.arrays import Floats
 

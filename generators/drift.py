@@ -10,10 +10,10 @@ import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
 from generators.sources import as_stream
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block
-from streamrules.core.errors import InputError
 from streamrules.core.stream import Stream, blocks_of, is_endless
+from streamrules.errors import InputError
 
 
 class Drift(Stream):

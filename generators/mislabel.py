@@ -7,11 +7,11 @@ import numpy as np
 
 from generators.randomness import exact_share, fixed_seed, independent
 from generators.sources import as_stream
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, Categorical
-from streamrules.core.errors import InputError
-from streamrules.core.schema import Vocabulary
 from streamrules.core.stream import Stream, blocks_of, is_endless
+from streamrules.core.vocabulary import Vocabulary
+from streamrules.errors import InputError
 from streamrules.rules.values import Label
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.schema import MAX_CLASSES, MAX_FEATURES
 from streamrules.rules.values import FeatureName

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.jit.arrays import Ints
 
 ROWS_PER_BLOCK = 16_384

@@ -6,9 +6,9 @@ import numpy as np
 
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, Categorical
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 _RANGE = 10.0
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streamrules.core import plugins
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 
 def as_stream(source: Any, seed: int) -> Iterable[Any]:

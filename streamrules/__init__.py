@@ -10,9 +10,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "CREA": "learners.idra.crea",
-    "DataWarning": "core.errors",
+    "DataWarning": "errors",
     "IDRA": "learners.idra.idra",
-    "InputError": "core.errors",
+    "InputError": "errors",
     "RuleLearner": "core.learner",
     "RuleSet": "rules",
     "Scorecard": "learners.scorecard.scorecard",
@@ -33,13 +33,13 @@ _HOMES = {
 if TYPE_CHECKING:
     from streamrules.core.block import Answers as Answers
     from streamrules.core.block import Block as Block
-    from streamrules.core.errors import DataWarning as DataWarning
-    from streamrules.core.errors import InputError as InputError
     from streamrules.core.inspection import rules_of as rules_of
     from streamrules.core.learner import RuleLearner as RuleLearner
     from streamrules.core.modelfile import load as load
     from streamrules.core.modelfile import save as save
     from streamrules.core.stream import Stream as Stream
+    from streamrules.errors import DataWarning as DataWarning
+    from streamrules.errors import InputError as InputError
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard

@@ -1,23 +1,19 @@
 """One learner on one stream with one seed."""
 
-import functools
 import hashlib
-import importlib
-import inspect
 import json
 import warnings
 from dataclasses import dataclass
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from evaluators.experiments import code
 from evaluators.experiments.data import DataFile
 from evaluators.scoring.measures import RARE_CLASS
 from streamrules.core import plugins
-from streamrules.core.errors import DataWarning, InputError
 from streamrules.core.plugins import Spec
+from streamrules.errors import DataWarning, InputError
 
 Record = dict[str, Any]
 """What is kept of a cell: its names, then `measures`, `curve` and `recovery`, or an `error`."""
@@ -54,12 +50,15 @@ class Cell:
 
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
-        specs = [("learner", self.learner), ("evaluator", self.evaluator)]
+        specs: list[tuple[plugins.Kind, Spec]] = [
+            ("learner", self.learner),
+            ("evaluator", self.evaluator),
+        ]
         if isinstance(self.stream, Spec):
             specs.append(("generator", self.stream))
         data = self.stream if isinstance(self.stream, Spec) else self.stream.fingerprint
-        code = [_code_digest(kind, spec.name) for kind, spec in specs]
-        parts = [self.seed, self.learner, self.discretize, data, self.evaluator, code]
+        digests = [_code_digest(kind, spec.name) for kind, spec in specs]
+        parts = [self.seed, self.learner, self.discretize, data, self.evaluator, digests]
         return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
 
     def run(self, fingerprint: str) -> Record:
@@ -96,16 +95,8 @@ def _record(result: Any) -> Record:
     return record
 
 
-@functools.cache
 def _code_digest(kind: plugins.Kind, name: str) -> str:
-    homes = [
-        importlib.import_module(p).__path__[0] for p in ("streamrules", "generators", "evaluators")
-    ]
-    files = sorted(path for home in homes for path in Path(home).rglob("*.py"))
-    files.append(Path(inspect.getfile(plugins.find(kind, name))))
     point = plugins.registered(kind).get(name)
-    versions = [metadata.version(package) for package in ("river", "numpy", "scikit-learn")]
-    versions.append(point.dist.version if point and point.dist else "")
-    return hashlib.sha256(
-        b"".join(map(Path.read_bytes, files)) + str(versions).encode()
-    ).hexdigest()
+    return code.digest(plugins.find(kind, name)) + (
+        point.dist.version if point and point.dist else ""
+    )

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, as_categorical, present
-from streamrules.core.errors import unknown
 from streamrules.core.frames import series_from
 from streamrules.core.ordinal.ordering import checked_class_order, checked_directions
 from streamrules.core.ordinal.scales import Scale, balanced_classes, grades_of, is_auto
 from streamrules.core.stream import Held, Stream
+from streamrules.errors import unknown
+from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.table import Kind
@@ -37,7 +38,7 @@ class DataFile:
         with warnings.catch_warnings():
             if self.target_bins:
                 warnings.filterwarnings("ignore", "the target .* looks continuous")
-            stream: Stream = TableStream(self.path, self.options, ranked)
+            stream: Stream = TableStream(self.path, self.options, Expected(ranked))
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             source, stream = stream, Held([self._prepared(Block.join(list(stream.blocks())), seed)])
             if not (self.shuffle or self.drop_incomplete):

@@ -13,10 +13,11 @@ from typing import Any
 from evaluators.experiments.cell import CURVES, Cell
 from evaluators.experiments.data import DataFile
 from evaluators.experiments.study import Presentation
-from streamrules.core import arguments, plugins
-from streamrules.core.errors import InputError, unknown, warn
+from streamrules import arguments
+from streamrules.core import plugins
 from streamrules.core.plugins import Spec
 from streamrules.core.stream import is_endless
+from streamrules.errors import InputError, as_flags, option, unknown, warn
 from streamrules.readers.options import ReadOptions
 
 _SECTIONS = ("seeds", "evaluator", "learners", "streams", "report")
@@ -98,7 +99,7 @@ def _learner(entry: Any) -> tuple[Spec, dict[str, Any] | None]:
     discretize = settings.pop("discretize", None)
     if discretize is not None and not isinstance(discretize, dict):
         raise InputError("discretize must be a table, such as {bins = 10}")
-    return Spec(name, settings), discretize
+    return Spec(name, {key: plugins.nested(value) for key, value in settings.items()}), discretize
 
 
 def _streams(
@@ -122,9 +123,13 @@ def _streams(
             raise unknown("path", name, variables)
     for name in sorted(variables - set(paths)):
         if not streams:
-            raise InputError(f"streams: say where ${name} is, with --path {name}=PATH")
-        warn(f"streams that need ${name} are left out; say where it is with --path {name}=PATH")
+            raise InputError(f"streams: say where ${name} is, with {_path_option(name)}")
+        warn(f"streams that need ${name} are left out; say where it is with {_path_option(name)}")
     return streams
+
+
+def _path_option(name: str) -> str:
+    return option("path", f"{name}=PATH") if as_flags() else option("paths", {name: "PATH"})
 
 
 def _data_file(path: Path, entry: dict[str, Any]) -> DataFile:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from streamrules.core.errors import InputError, unknown
+from streamrules.errors import InputError, unknown
 
 
 @dataclass(frozen=True)

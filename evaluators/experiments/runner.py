@@ -11,9 +11,9 @@ from evaluators.experiments.cell import Cell, Record
 from evaluators.experiments.plan import read_plan
 from evaluators.experiments.study import Study
 from evaluators.reporting.progress import progress_bar
-from streamrules.core import arguments
-from streamrules.core.errors import InputError, listing, warn
-from streamrules.core.files import write_text
+from streamrules import arguments
+from streamrules.errors import InputError, listing, warn
+from streamrules.files import write_text
 
 
 def experiment(

@@ -15,8 +15,8 @@ from evaluators.experiments.cell import Record
 from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.reporting.tables import is_rare
 from evaluators.scoring.measures import without_nan
-from streamrules.core.errors import InputError, unknown
-from streamrules.core.files import write_text
+from streamrules.errors import InputError, unknown
+from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ import numpy as np
 from evaluators.chunks import Chunk
 from evaluators.scoring.kernels import OUTCOME, Known, Labels, mark_baselines
 from streamrules.core.backlog import Backlog
-from streamrules.core.schema import Vocabulary, check_class_count
+from streamrules.core.schema import check_class_count
 from streamrules.core.training.schedule import Batch
+from streamrules.core.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
 
@@ -15,7 +16,7 @@ class Baselines:
     """Numbers the true classes, and guesses each label from the earlier ones alone."""
 
     def __init__(self, window: int | None) -> None:
-        self.classes = Vocabulary()
+        self.classes = Meanings()
         self.unlabelled = 0
         self._known = Known(np.zeros(0), np.zeros(0), np.full(1, -1))
         self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.

@@ -11,6 +11,7 @@ from evaluators.scoring.tally import Settings, Tally
 from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
 from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.training.weights import doubt_of_counts
 from streamrules.jit.arrays import Records
 from streamrules.wrappers.costs import CostSensitive, checked_costs
 
@@ -34,6 +35,8 @@ class Classification:
         self._settings = Settings(self._baselines.classes, costs=prices, **settings)
         self._schedule, self._metrics, self._n_learners = schedule, metrics, len(learners)
         self._class_order, self._outcome_order = ClassOrder(), OutcomeOrder()
+        self._first = True
+        self._doubt_of_weights: str | None = None
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
         outcomes, classes = self._baselines.mark(batch), self._baselines.classes
@@ -45,6 +48,9 @@ class Classification:
             if events.label_times is not None:
                 due_times = self._schedule.due_times(batch.test)
                 self._outcome_order.observe(self._baselines.codes, events, due_times)
+        if self._first and batch.test.weights is not None:
+            self._doubt_of_weights = doubt_of_counts(batch.test.weights)
+        self._first = False
         outcomes["weight"][:n_unscored] = 0
         raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
         return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, self._n_learners))]
@@ -59,5 +65,5 @@ class Classification:
         return {
             "unlabelled": self._baselines.unlabelled - schedule.pending,
             "pending": schedule.pending,
-            "warnings": tuple(filter(None, found)),
+            "warnings": tuple(filter(None, [*found, self._doubt_of_weights])),
         }

@@ -11,6 +11,7 @@ from evaluators.scoring.kernels import SUMS
 from evaluators.scoring.two_class import MEASURES, TwoClass
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Costs
+from streamrules.rules.meaning import position_of
 from streamrules.rules.values import Label, display_order
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
@@ -66,10 +67,11 @@ class Counts:
     def cost(self, costs: Costs) -> float:
         """Total the costs. No answer, or one that they do not list, costs as much as the worst."""
         total = 0.0
+        places = [position_of(label, costs.decisions) for label in (*self.classes, None)]
         for truth, counts in zip(self.classes, self.confusion.tolist(), strict=True):
             if any(counts):
-                line = dict(zip(costs.decisions, costs.line(truth), strict=True))
-                prices = [line.get(label, max(line.values())) for label in (*self.classes, None)]
+                line = costs.line(truth)
+                prices = [max(line) if place is None else line[place] for place in places]
                 total += sum(count * price for count, price in zip(counts, prices, strict=True))
         return total
 

@@ -14,7 +14,7 @@ from streamrules.core.block import Answers, Block
 from streamrules.core.inspection import innermost
 from streamrules.core.ordinal import dominance, ordering
 from streamrules.core.ordinal.scales import is_auto
-from streamrules.core.schema import Schema
+from streamrules.core.schema import Schema, room_for
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, enlarged
 
@@ -85,7 +85,10 @@ class OrdinalScore:
 
     def close_window(self) -> None:
         names, categorical = self._schema.names.by_code, self._schema.categories
-        held = [enlarged(part, (len(part), 3 + len(names)), np.nan) for part in self._recent.held()]
+        held = [
+            enlarged(part, (len(part), 3 + room_for(len(names))), np.nan)
+            for part in self._recent.held()
+        ]
         table = np.vstack(held)
         weight, error = table[:, 0].sum(), table[:, 1].sum()
         if self._by_time:
@@ -101,7 +104,7 @@ class OrdinalScore:
         table = table[(table[:, 0] > 0) & (table[:, 2] >= 0)][-NMI_ROWS:]
         stated = ordering.by_name(self._stated, names)
         ways = [0 if j in categorical else stated.get(name, 0) for j, name in enumerate(names)]
-        points = dominance.oriented(table[:, 3:], np.array(ways, np.int64))
+        points = dominance.oriented(table[:, 3 : 3 + len(names)], np.array(ways, np.int64))
         self.lines["nmi"].append(dominance.non_monotonicity(points, table[:, 2].astype(np.int64)))
 
     def overall(self) -> dict[str, float]:

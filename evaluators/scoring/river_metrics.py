@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluators.scoring.measures import DETAILS, HEADLINE, LINE
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 from streamrules.rules.values import Label
 
 _TABLES = ("per_class", "calibration", "recovery", "confusion")

@@ -2,7 +2,7 @@
 
 import array
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.scoring.two_class import TwoClass, TwoClassScore
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
-from streamrules.core.errors import unknown
-from streamrules.core.schema import Vocabulary
 from streamrules.core.training.labels import as_label
+from streamrules.core.vocabulary import Meanings
+from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.rules import Costs
@@ -28,7 +28,7 @@ from streamrules.rules.values import Label, display_order
 class Settings:
     """What all the tallies of one comparison share."""
 
-    true_classes: Vocabulary  # It grows along the stream.
+    true_classes: Meanings  # It grows along the stream.
     window: int | None  # None for windows of time, whose rows need not be kept.
     fading: float
     order: Order | None
@@ -45,7 +45,7 @@ class Tally:
         self._two_class: TwoClassScore | None = TwoClassScore()
         self._focus = self._other = -1
         self._rows = self._unanswered = 0
-        self._classes = Vocabulary()  # Decisions that are no class are among them.
+        self._classes = Meanings()  # Decisions that are no class are among them.
         self._recent: Backlog[Records] = Backlog(settings.window or 0, np.concatenate)
         self._lines = array.array("d")
         self._overall, self._sums = np.zeros(len(kernels.SUMS)), np.zeros(len(kernels.SUMS))
@@ -56,6 +56,8 @@ class Tally:
         """Take a batch, which `score` then works through. `outcomes` becomes this tally's own."""
         truths = [self._classes.add(label) for label in self._settings.true_classes]
         positions = [self._classes.add(label) for label in answers.classes]
+        # River's metrics would take another spelling of a class for another class.
+        answers = replace(answers, classes=tuple(self._classes.by_code[i] for i in positions))
         self._grow()
         columns = np.full(len(self._classes), -1)
         columns[positions] = np.arange(len(positions))

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.errors import option
 from streamrules.core.logs.durations import spelled
 from streamrules.core.logs.events import Events, TimeScale
+from streamrules.errors import option
 from streamrules.jit.arrays import Ints, enlarged
 from streamrules.rules.values import Label
 

@@ -1,5 +1,6 @@
 """The `streamrules` program: its commands, and how it reports a user's mistake."""
 
+import io
 import os
 import sys
 import warnings
@@ -9,7 +10,7 @@ import typer
 
 import streamrules
 from streamrules.cli import catalogue, experiment, generate, live, predict, rules, run
-from streamrules.core.errors import InputError, options_as_flags
+from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
 
@@ -36,6 +37,8 @@ def _program(
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), options_as_flags():
             warnings.showwarning = _show_warning

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamrules.core.errors import InputError, options_as_flags
+from streamrules.errors import InputError, options_as_flags
 
 
 def experiment(

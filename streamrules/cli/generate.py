@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
+from streamrules import arguments
 from streamrules.cli import options
-from streamrules.core import arguments, plugins
-from streamrules.core.errors import InputError
+from streamrules.core import plugins
+from streamrules.errors import InputError
 
 
 def generate(

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from streamrules import arguments
 from streamrules.cli import options
-from streamrules.core import arguments, plugins
-from streamrules.core.errors import InputError
-from streamrules.core.files import sole_writer
+from streamrules.core import plugins
+from streamrules.errors import InputError
+from streamrules.files import sole_writer
 
 
 def live(

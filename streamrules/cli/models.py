@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.core import modelfile
-from streamrules.core.errors import InputError
 from streamrules.core.learner import RuleLearner
+from streamrules.errors import InputError
 from streamrules.readers.options import ReadOptions
 from streamrules.wrappers.costs import CostSensitive
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 if TYPE_CHECKING:
     from streamrules.readers.options import ReadOptions
@@ -62,6 +62,7 @@ Drifts = Annotated[
     list[int] | None,
     typer.Option(metavar="ROW", help="Where the file is known to drift. Repeatable."),
 ]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of an Excel file.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 Costs = Annotated[

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from streamrules.cli import options
-from streamrules.core.files import replacing
+from streamrules.files import replacing
 
 if TYPE_CHECKING:
     from streamrules.core.block import Block
@@ -35,18 +35,20 @@ def predict(
     skip_lines: options.SkipLines = None,
     header: options.Header = None,
     time_format: options.TimeFormat = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.models import bare, open_model
     from streamrules.core.frames import frame_from
-    from streamrules.readers.scoring import learned_kinds, read_for_scoring
+    from streamrules.readers.expected import Expected
+    from streamrules.readers.scoring import read_for_scoring
     from streamrules.rules.export.spreadsheet import to_csv
 
     options.check_outputs(output, inputs=(model, file, costs))
     options.check_plain_csv(output)
     reading = options.read_options(context)
     learner, _ = open_model(model, costs, reading)
-    chunks = read_for_scoring(file, reading, learned_kinds(bare(learner).schema))
+    chunks = read_for_scoring(file, reading, Expected.of(bare(learner).schema))
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:
@@ -61,12 +63,14 @@ def predict(
 
 
 def _added_columns(model: Any, features: Block, explain: bool) -> dict[str, Any]:
+    import pandas as pd
+
     from streamrules.cli.models import bare
     from streamrules.core.training.schedule import Batch
     from streamrules.rules.values import display_order
 
     answers, learner = model.run_batch(Batch.to_predict(features)), bare(model)
-    columns: dict[str, Any] = {"prediction": answers.predictions}
+    columns: dict[str, Any] = {"prediction": pd.Series(answers.predictions, dtype=object)}
     for position in display_order(learner.classes):
         columns[f"P({learner.classes[position]})"] = answers.probabilities[:, position]
     if explain:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from streamrules import arguments
 from streamrules.cli import options
-from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 
 def rules(
@@ -24,9 +24,12 @@ def rules(
     found = rules_of(with_costs(load(model), costs))
     if not isinstance(found, RuleSet):
         raise InputError(f"{model} holds no rule learner")
+    if format == "text":
+        print(found)
+        return
+    # Other programs read these, so they are UTF-8 whatever the terminal is.
     if format == "csv":
-        sys.stdout.buffer.write(found.to_csv().encode())
-    elif format == "sql":
-        print(f"{found.to_sql(table)};")
+        text = found.to_csv()
     else:
-        print(found.to_json() if format == "json" else found)
+        text = f"{found.to_sql(table)};\n" if format == "sql" else f"{found.to_json()}\n"
+    sys.stdout.buffer.write(text.encode())

@@ -10,8 +10,8 @@ import typer
 
 from streamrules.cli import options
 from streamrules.core import plugins
-from streamrules.core.errors import InputError, unknown
-from streamrules.core.files import replacing, sole_writer
+from streamrules.errors import InputError, unknown
+from streamrules.files import replacing, sole_writer
 
 
 def run(
@@ -79,6 +79,7 @@ def run(
     sort: options.Sort = False,
     shuffle: options.Shuffle = False,
     drifts: options.Drifts = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
@@ -86,7 +87,7 @@ def run(
     from streamrules.cli import models, outputs
     from streamrules.cli.sources import open_source
     from streamrules.core import modelfile
-    from streamrules.readers.scoring import learned_kinds
+    from streamrules.readers.expected import Expected
 
     options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
     options.check_outputs(save, inputs=(source, costs))
@@ -95,9 +96,9 @@ def run(
     if save:
         context.with_resource(sole_writer(save))
     learners, extra = _learners(learner, resume, saving=save is not None)
-    kinds = learned_kinds(models.bare(*learners.values()).schema) if resume else None
+    expected = Expected.of(models.bare(*learners.values()).schema) if resume else Expected()
     reading = options.read_options(context)
-    stream = open_source(source, reading, kinds)
+    stream = open_source(source, reading, expected)
     labels = getattr(stream, "leading_labels", ())
     learners = {n: models.with_costs(each, costs, labels, reading) for n, each in learners.items()}
     writer = None

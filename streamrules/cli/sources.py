@@ -1,21 +1,18 @@
 """A source as the command line names it: a file, a generator, or a River data set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from streamrules.core import plugins
-from streamrules.core.errors import InputError, listing
+from streamrules.errors import InputError, listing
+from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
-from streamrules.readers.table import Kind
-from streamrules.rules.values import FeatureName
 
 
-def open_source(
-    text: str, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
-) -> Iterable[Any]:
+def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
     generators = plugins.registered("generator")
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER):
         if changed := options.given():
@@ -25,4 +22,4 @@ def open_source(
     path = Path(text)
     if path != STDIN and not path.exists():
         raise InputError(f"no such file: {text} (the generators are {listing(generators)})")
-    return TableStream(path, options, kinds)
+    return TableStream(path, options, expected)

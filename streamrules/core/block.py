@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.errors import InputError
 from streamrules.core.logs.events import Events
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.rules.meaning import LARGEST_EXACT, is_blank
 from streamrules.rules.values import FeatureName, Label, is_missing
 
 _FEW_VALUES = 200
+HEAVIEST = 1e100
+"""The largest weight, which leaves room for any sum of them."""
 
 Example: TypeAlias = tuple[Any, ...]
 """`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
@@ -55,6 +59,12 @@ class Categorical:
         used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
         return Categorical(codes[:-1] - 1, tuple(self.values[code] for code in used[1:].tolist()))
 
+    def recoded(self, values: Sequence[Any]) -> Categorical:
+        """Replace the values, merging those that become equal. None is missing."""
+        merged: dict[Any, int] = {}
+        codes = [-1 if v is None else merged.setdefault(v, len(merged)) for v in values]
+        return Categorical(self.mapped(codes, -1, np.int64), tuple(merged))
+
     def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
         """Return an array that has `images[i]` wherever this column has `values[i]`."""
         return np.array([*images, missing], dtype).take(self.codes, mode="wrap")
@@ -91,11 +101,8 @@ class Block:
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Block:
-        names = dict.fromkeys(name for example in examples for name in example[0])
-        columns = {name: _column([example[0].get(name) for example in examples]) for name in names}
-        return cls(
-            columns, Categorical.of(example[1] for example in examples), weights_of(examples)
-        )
+        columns = columns_of([example[0] for example in examples])
+        return cls(columns, labels_of(examples), weights_of(examples))
 
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
@@ -172,12 +179,29 @@ def present(column: Column) -> Flags:
     return column.codes >= 0 if isinstance(column, Categorical) else column == column
 
 
+def without_blanks(labels: Categorical) -> Categorical:
+    """Take a label that is empty text for a missing one."""
+    if not any(map(is_blank, labels.values)):
+        return labels
+    return labels.recoded([None if is_blank(label) else label for label in labels.values])
+
+
+def has_long_integers(values: NDArray[Any]) -> bool:
+    """Tell whether an array has whole numbers that a float would round."""
+    whole = values.dtype.kind in "iu" and len(values) > 0
+    return whole and max(int(values.max()), -int(values.min())) > LARGEST_EXACT
+
+
 def as_categorical(column: Column) -> Categorical:
     if isinstance(column, Categorical):
         return column
     values, codes = np.unique(column, return_inverse=True)
     known = values[values == values]
     return Categorical(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
+
+
+def labels_of(examples: Sequence[Example]) -> Categorical:
+    return without_blanks(Categorical.of(example[1] for example in examples))
 
 
 def weights_of(examples: Sequence[Example]) -> Floats | None:
@@ -194,19 +218,45 @@ def checked_weights(weights: Any) -> Floats:
     wrong = array[~(np.isfinite(array) & (array >= 0))]
     if len(wrong):
         raise InputError(f"a weight must be a finite number of at least 0, not {wrong[0]}")
+    if array.max(initial=0) > HEAVIEST:
+        raise InputError(
+            f"a weight of {array.max():g} would overflow the counts; scale the weights so that "
+            f"none is above {HEAVIEST:g}"
+        )
     return array
 
 
-def _column(cells: list[Any]) -> Column:
-    kinds = set(map(type, cells))
-    if kinds <= {float, type(None)}:
-        return np.array(cells, np.float64)
-    return Categorical.of(cells)
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
+    """Turn dicts into columns. The time follows the cells that they have, however sparse."""
+    found: dict[FeatureName, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for number, row in enumerate(rows):
+        for name, cell in row.items():
+            places, cells = found[name]
+            places.append(number)
+            cells.append(cell)
+    return {
+        n: _scattered(places, column_of(cells), len(rows)) for n, (places, cells) in found.items()
+    }
+
+
+def column_of(cells: Sequence[Any]) -> Column:
+    only_floats = set(map(type, cells)) <= {float, type(None)}
+    return np.array(cells, np.float64) if only_floats else Categorical.of(cells)
+
+
+def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
+    if isinstance(given, Categorical):
+        codes = np.full(n_rows, -1)
+        codes[places] = given.codes
+        return Categorical(codes, given.values)
+    numbers = np.full(n_rows, np.nan)
+    numbers[places] = given
+    return numbers
 
 
 def _join(parts: Sequence[Column]) -> Column:
     arrays = [part for part in parts if not isinstance(part, Categorical)]
-    if len(arrays) == len(parts):
+    if len(arrays) == len(parts) and not any(map(has_long_integers, arrays)):
         return np.concatenate(arrays)
     return _join_categorical([as_categorical(part) for part in parts])
 

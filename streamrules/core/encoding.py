@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.core.block import Block, Categorical, Column, as_categorical, present
-from streamrules.core.errors import InputError
 from streamrules.core.kernels.numeric import has_infinity
 from streamrules.core.kernels.steps import EncodedBatch
-from streamrules.core.schema import Schema, Sizes, as_number, name_key, plain
+from streamrules.core.schema import Schema, Sizes, name_key, room_for
 from streamrules.core.training.schedule import Batch
+from streamrules.core.vocabulary import Meanings
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.rules.values import FeatureName, is_missing
+from streamrules.rules.meaning import as_number, is_blank, plain, quantity
+from streamrules.rules.values import FeatureName
 
 
 class Novelty(NamedTuple):
@@ -42,8 +44,10 @@ def learnable(block: Block) -> Flags:
 def _first_value(column: Column, learned: Flags, start: int) -> tuple[int, Any] | None:
     """Return the first learned row with a value, and the value. `start` is the first to try."""
     (value,) = column[start : start + 1].tolist()
-    if not is_missing(value):
+    if not is_blank(value):
         return start, value
+    if isinstance(column, Categorical):
+        return next((pair for pair in column.first_rows(learned) if not is_blank(pair[1])), None)
     rows = present(column) & learned
     return _first_value(column, rows, int(rows.argmax())) if rows.any() else None
 
@@ -60,7 +64,9 @@ def find_novelty(schema: Schema, train: Block) -> Novelty:
     familiar = all(label in schema.classes for label in train.labels.values)
     labels = [] if familiar else train.labels.first_rows(learned)
     schema.check_room(len(features), [label for _, label in labels])
-    return Novelty(features, [(row, y) for row, y in labels if y not in schema.classes], [])
+    new = Meanings()
+    classes = [(row, y) for row, y in labels if y not in schema.classes and len(new) == new.add(y)]
+    return Novelty(features, classes, [])
 
 
 def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
@@ -73,7 +79,7 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
             categorical = new[name] if name in new else schema.names[name] in schema.categories
             if not (categorical and set(map(type, column.values)) <= {str, bool, int}):
                 for _, value in column.first_rows():
-                    (plain if categorical else as_number)(value, f"feature {name!r}")
+                    (plain if categorical else quantity)(value, f"feature {name!r}")
         elif column.dtype.kind == "f" and has_infinity(np.ascontiguousarray(column, np.float64)):
             as_number(np.inf, f"feature {name!r}")
 
@@ -88,7 +94,7 @@ def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
         cells = as_categorical(train.columns[name])
         if not all(value in vocabulary for value in cells.values):
             for row, value in cells.first_rows(learnable(train)):
-                if value not in vocabulary:
+                if value not in vocabulary and not is_blank(value):
                     novelty.categories.append((row, column))
                     schema.add_category(column, value)
 
@@ -124,7 +130,8 @@ def encode_batch(
 
 def _encode_features(schema: Schema, block: Block, read: list[int] | None) -> Floats:
     columns = range(len(schema.names)) if read is None else read
-    rows = np.empty((len(block), len(columns)))
+    rows = np.empty((len(block), room_for(len(columns)) if read is None else len(read)))
+    rows[:, len(columns) :] = np.nan
     for place, column in enumerate(columns):
         cells = block.columns.get(schema.names.by_code[column])
         rows[:, place] = np.nan if cells is None else _encode_column(schema, column, cells)
@@ -142,7 +149,7 @@ def _encode_column(schema: Schema, column: int, cells: Column) -> Floats:
     if column not in schema.categories and not isinstance(cells, Categorical):
         return cells
     cells = as_categorical(cells)
-    vocabulary: dict[Any, int] = schema.categories.get(column, {})
+    vocabulary = schema.categories.get(column) or Meanings()
     codes = [vocabulary.get(value, np.nan) for value in cells.values]
     if not all(value in vocabulary for value in cells.values):
         # A slice keeps the values of rows outside it, which were not checked.

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 
 def require(module: str, extra: str) -> Any:

@@ -1,32 +1,68 @@
 """Conversions between pandas objects and blocks."""
 
+import numbers
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamrules.core.block import Answers, Block, Categorical, Column, checked_weights
-from streamrules.core.errors import InputError, listing
+from streamrules.core.block import (
+    Answers,
+    Block,
+    Categorical,
+    Column,
+    checked_weights,
+    has_long_integers,
+    without_blanks,
+)
+from streamrules.errors import InputError, listing
+from streamrules.rules.meaning import as_code
+from streamrules.tables import as_series
 
 
 def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:
-    """Make a block. Labels and weights are matched to rows by position."""
-    if not isinstance(X, pd.DataFrame):
-        raise InputError(f"X must be a pandas DataFrame, not {type(X).__name__}")
+    """Make a block. Labels and weights are matched to rows as `_paired` says."""
     if X.columns.has_duplicates:
         raise InputError(f"duplicate column names: {listing(X.columns[X.columns.duplicated()])}")
-    if w is not None and np.ndim(w) == 0:
+    if isinstance(w, numbers.Real | str):
         w = np.full(len(X), w)
-    for name, values in (("y", y), ("w", w)):
-        if values is not None and np.shape(values) != (len(X),):
-            raise InputError(f"{name} must hold one value for each of the {len(X):,} rows of X")
-    labels = Categorical(np.full(len(X), -1), ()) if y is None else factorized(pd.Series(y))
-    columns = {name: column_from(series) for name, series in X.items()}
-    return Block(columns, labels, None if w is None else checked_weights(w))
+    labels = Categorical(np.full(len(X), -1), ())
+    if y is not None:
+        labels = without_blanks(factorized(_paired("y", y, X.index)))
+    columns = {name: feature_from(series) for name, series in X.items()}
+    return Block(columns, labels, None if w is None else checked_weights(_paired("w", w, X.index)))
+
+
+def _paired(name: str, values: Any, index: pd.Index) -> pd.Series:
+    """Match values to rows by position, unless a Series has the same index in another order."""
+    flat = getattr(values, "ndim", 1) == 1 and isinstance(values, Sized)
+    if not flat or isinstance(values, str) or len(values) != len(index):
+        raise InputError(f"{name} must hold one value for each of the {len(index):,} rows of X")
+    if not isinstance(values, pd.Series) or values.index.equals(index):
+        return as_series(values)
+    if not (values.index.isin(index).all() and index.isin(values.index).all()):
+        return values
+    # An index that only counts the rows may be one that was reset, or one that was not shuffled.
+    counting = any(own.equals(pd.RangeIndex(len(index))) for own in (index, values.index))
+    if counting or index.has_duplicates:
+        raise InputError(
+            f"{name} has the index of X in another order; give {name}.loc[X.index] to pair them by "
+            f"index, or {name}.to_numpy() to pair them by position"
+        )
+    return values.loc[index]
 
 
 def holds_numbers(series: pd.Series) -> bool:
     return not isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.kind in "fiu"
+
+
+def feature_from(series: pd.Series) -> Column:
+    """Convert a column. The numbers of a `category` column are codes, and so become text."""
+    column = column_from(series)
+    if isinstance(series.dtype, pd.CategoricalDtype) and isinstance(column, Categorical):
+        return column.recoded([as_code(value) for value in column.values])
+    return column
 
 
 def column_from(series: pd.Series) -> Column:
@@ -34,10 +70,14 @@ def column_from(series: pd.Series) -> Column:
         return factorized(series)
     if series.dtype.kind in "iu" and not series.hasnans:
         return series.to_numpy()
+    if series.dtype.kind in "iu" and has_long_integers(series.dropna().to_numpy()):
+        return factorized(series)
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
 def factorized(series: pd.Series) -> Categorical:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.astype(series.dtype.subtype)
     try:
         codes, values = pd.factorize(series)
     except (TypeError, NotImplementedError):
@@ -48,7 +88,10 @@ def factorized(series: pd.Series) -> Categorical:
 
 
 def series_from(column: Column) -> pd.Series:
-    return pd.Series(column.tolist() if isinstance(column, Categorical) else column)
+    if not isinstance(column, Categorical):
+        return pd.Series(column)
+    whole = all(type(value) is int for value in column.values)  # Floats would round long ones.
+    return pd.Series(column.tolist(), dtype=object if whole and -1 in column.codes else None)
 
 
 def frame_from(block: Block) -> pd.DataFrame:

@@ -8,7 +8,8 @@ from collections import UserList
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from streamrules.core.errors import InputError
+from streamrules.core.schema import Schema
+from streamrules.errors import InputError
 from streamrules.rules import EnsembleRules, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Row
@@ -37,6 +38,14 @@ def parts(model: Any) -> Iterator[Any]:
 
 def innermost(model: Any) -> Any:
     return list(layers(model))[-1]
+
+
+def schema_of(model: Any) -> Schema | None:
+    """Return the schema that a model's rows reach unchanged, if it has one."""
+    for layer in layers(model):
+        if _steps(layer):
+            return None
+    return schema if isinstance(schema := getattr(layer, "schema", None), Schema) else None
 
 
 def rules_of(model: Any) -> Rules | None:

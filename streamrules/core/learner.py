@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import bisect
+import dataclasses
 import functools
 import math
 import os
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from streamrules.core import arguments, encoding, modelfile
-from streamrules.core.block import Answers, checked_weights
+from streamrules import arguments
+from streamrules.core import encoding, modelfile
+from streamrules.core.block import HEAVIEST, Answers, checked_weights
 from streamrules.core.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
-from streamrules.core.schema import MAX_CLASSES, Schema
+from streamrules.core.schema import MAX_CLASSES, Schema, room_for
 from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.core.training.schedule import Batch
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 State = TypeVar("State", bound=LearnerState)
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
+_exactly = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
 _UNREAD = array("d", [0.0]) * MAX_CLASSES
 """Room for probabilities that nobody asked for."""
 
@@ -107,7 +110,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
         with self._lock:
-            return self._describe(None) if self.classes else RuleSet()
+            return self._with_kinds(self._describe(None)) if self.classes else RuleSet()
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rules as a table."""
@@ -117,7 +120,9 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         """Return the prediction for `x` with the rules behind it."""
         with self._lock:
             row = self._encode(x)
-            return (self._describe(row) if self._n_classes else RuleSet()).explain_one(x)
+            return self._with_kinds(
+                self._describe(row) if self._n_classes else RuleSet()
+            ).explain_one(x)
 
     def debug_one(self, x: Row) -> str:
         """Return `explain_one` as text."""
@@ -154,14 +159,14 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
-        if type(w) is not float or not 0 < w < math.inf:
+        if type(w) is not float or not 0 < w <= HEAVIEST:
             (w,) = checked_weights([w]).tolist()
             if w == 0:
                 return
         with self._lock:
             schema = self._schema
             if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
-                label = schema.classes.get(y)
+                label = _exactly(schema.classes, y)
                 if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
                     self._undo = nothing
                     if outcome := self._kernels.learn(self._state, row, label, w):
@@ -238,10 +243,22 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     def _note_order(self, names: list[FeatureName]) -> None:
         """Take note of the order of the features in the first row."""
 
+    def _with_kinds(self, rules: RuleSet) -> RuleSet:
+        return dataclasses.replace(rules, numeric=self._schema.numeric_names())
+
+    def _width_after(self, width: int) -> int:
+        """Return the columns that a state of this width needs. One that grows gets spare ones."""
+        count = self._n_features
+        return room_for(count) if 0 < width < count else max(width, count)
+
+    def _allowed_width(self, width: int) -> int:
+        """Return the nearest to a saved state's width that its features allow."""
+        return min(max(width, self._n_features), room_for(self._n_features))
+
     def _encode(self, x: Row) -> Doubles:
         row = self.schema.pack_familiar(x)
         doubles = array("d", row or ())
-        return doubles if row and math.isfinite(sum(doubles)) else self._schema.encode(x)
+        return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
 
     def _to_saved(self) -> dict[str, Any]:
         return self._update(self._content)

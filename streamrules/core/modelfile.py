@@ -15,8 +15,8 @@ from typing import IO, Any, ClassVar, Self
 import numpy as np
 from river import base
 
-from streamrules.core.errors import InputError
-from streamrules.core.files import replacing, sole_writer
+from streamrules.errors import InputError
+from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
 VERSION = 2

@@ -12,12 +12,13 @@ from collections.abc import Callable, Mapping
 from importlib import metadata
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from streamrules.core.errors import InputError, unknown
+from streamrules.errors import InputError, unknown
 
 Kind = Literal["learner", "generator", "evaluator"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 RIVER = "river:"
+_SEED_SPACING = 1_000_003  # Or two generators of one plugin would draw the same numbers.
 _TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)""")
 
 
@@ -77,16 +78,46 @@ def build(kind: Kind, spec: Spec) -> Any:
     factory = find(kind, spec.name)
     check_arguments(factory, spec)
     try:
-        return factory(**spec.arguments)
+        return factory(**{key: _built(kind, value) for key, value in spec.arguments.items()})
     except (TypeError, ValueError) as error:
         raise InputError(f"{spec.name}: {error}") from error
 
 
+def _built(kind: Kind, value: Any) -> Any:
+    if isinstance(value, Spec):
+        return build(kind, value)
+    return [_built(kind, item) for item in value] if isinstance(value, list) else value
+
+
+def nested(value: Any) -> Any:
+    """Turn each table with a `name`, among a learner's arguments, into the spec of a learner."""
+    if isinstance(value, list):
+        return [nested(item) for item in value]
+    if not (isinstance(value, dict) and isinstance(value.get("name"), str)):
+        return value
+    return Spec(value["name"], {key: nested(item) for key, item in value.items() if key != "name"})
+
+
 def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
-    """Give a seed to a plugin that takes one and has none."""
-    parameters = inspect.signature(find(kind, spec.name)).parameters
-    seeds = {name: seed for name in ("seed", "random_state") if name in parameters}
-    return Spec(spec.name, {**seeds, **spec.arguments})
+    """Give a plugin a seed for each argument that takes one, such as `seed_model`, and has none."""
+    names = [name for name in inspect.signature(find(kind, spec.name)).parameters if _is_seed(name)]
+    seeds = {name: seed + place * _SEED_SPACING for place, name in enumerate(names)}
+    given = {key: _seeded_within(kind, value, seed) for key, value in spec.arguments.items()}
+    return Spec(spec.name, {**seeds, **given})
+
+
+def _seeded_within(kind: Kind, value: Any, seed: int) -> Any:
+    if isinstance(value, Spec):
+        return seeded(kind, value, seed)
+    if isinstance(value, list):
+        return [
+            _seeded_within(kind, item, seed + i * _SEED_SPACING) for i, item in enumerate(value)
+        ]
+    return value
+
+
+def _is_seed(name: str) -> bool:
+    return name == "random_state" or "seed" in name.split("_")
 
 
 def evaluator(

@@ -1,52 +1,38 @@
 """The schema: how a learner numbers its features, categories and classes, and encodes a row.
 
+Every route to a learner ends here, so this is where a cell gets its meaning: the kind of its
+feature decides whether it is a number or a category, and `rules.meaning` which one.
+
 A row is an array of doubles with a column per feature. A category is its position in the
 feature's vocabulary, and a missing value is NaN.
 """
 
 from __future__ import annotations
 
+import bisect
 import math
-import numbers
 import operator
 import struct
 from array import array
-from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.arguments import check_range
-from streamrules.core.errors import InputError, listing
+from streamrules.arguments import check_range
+from streamrules.core import doubts
+from streamrules.core.vocabulary import Meanings, Vocabulary
+from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
+from streamrules.rules.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
 
 MAX_FEATURES = 20_000
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 1_000
+_NARROW = 64
 POOLED = MAX_CATEGORIES
 """The code of every category outside the vocabulary. It is not missing, and equals nothing."""
-
-
-class Vocabulary(dict[Any, int]):
-    """Values numbered in order of arrival."""
-
-    def __init__(self, values: Iterable[Any] = ()) -> None:
-        self.by_code = list(values)
-        super().__init__((value, code) for code, value in enumerate(self.by_code))
-
-    def add(self, value: Any) -> int:
-        if value not in self:
-            self[value] = len(self)
-            self.by_code.append(value)
-        return self[value]
-
-    def truncate(self, size: int) -> None:
-        """Forget all but the first values, even if an `add` was interrupted."""
-        for value in list(self)[size:]:
-            del self[value]
-        del self.by_code[size:]
 
 
 class Sizes(NamedTuple):
@@ -58,32 +44,14 @@ class Sizes(NamedTuple):
     overflowed: int
 
 
-def plain(value: Any, what: str) -> str | bool | int | float:
-    """Return a label or category as a built-in value. A whole number becomes an int."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    result = as_number(value, what, "text, a boolean or a number")
-    return int(result) if result.is_integer() and abs(result) <= 2**53 else result
-
-
-def as_number(value: Any, what: str, expected: str = "a number, as it was before") -> float:
-    if not isinstance(value, float | numbers.Real | Decimal | np.bool_):
-        raise InputError(f"{what} must be {expected}, not {value!r}")
-    if abs(value) > 1.7976931348623157e308:  # type: ignore[operator]
-        raise _infinite(what)
-    return float(value)
-
-
-def _infinite(what: str) -> InputError:
-    return InputError(f"{what} is infinite; give a finite number or a missing value")
-
-
 def name_key(name: FeatureName) -> tuple[str, str]:
     return str(name), type(name).__name__
+
+
+def room_for(n_features: int) -> int:
+    """Return the width of a row. A wide one has spare columns, so that growth is seldom needed."""
+    step = 1 if n_features <= _NARROW else 1 << (n_features.bit_length() - 3)
+    return -(-n_features // step) * step
 
 
 def check_class_count(count: int) -> None:
@@ -105,18 +73,20 @@ class Schema:
     ) -> None:
         self.nominal = tuple(nominal or ())
         self.names = Vocabulary()
-        self.categories: dict[int, Vocabulary] = {}
-        self.classes = Vocabulary(plain(label, "a label") for label in class_order or ())
+        self.categories: dict[int, Meanings] = {}
+        self.classes = Meanings(plain(label, "a label") for label in class_order or ())
         self.closed = class_order is not None
         self.overflowed: list[int] = []
-        self._prepare_packing()
+        self._prepare()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._prepare_packing()
+        self.classes = Meanings(self.classes)  # Release 1 pickled plain vocabularies.
+        self.categories = {column: Meanings(own) for column, own in self.categories.items()}
+        self._prepare()
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -129,10 +99,10 @@ class Schema:
     def restore(self, saved: dict[str, Any]) -> None:
         if self.closed and list(self.classes) != saved["classes"]:
             raise ValueError("its classes are not those of class_order")
-        self.names, self.classes = Vocabulary(saved["features"]), Vocabulary(saved["classes"])
-        self.categories = {column: Vocabulary(v) for column, v in saved["categories"].items()}
+        self.names, self.classes = Vocabulary(saved["features"]), Meanings(saved["classes"])
+        self.categories = {column: Meanings(v) for column, v in saved["categories"].items()}
         self.overflowed = saved["overflowed"]
-        self._prepare_packing()
+        self._prepare()
         limits = [("features", self.names, MAX_FEATURES), ("classes", self.classes, MAX_CLASSES)]
         limits += [("categories", values, MAX_CATEGORIES) for values in self.categories.values()]
         for what, values, most in limits:
@@ -152,18 +122,35 @@ class Schema:
         for column, values in self.categories.items():
             values.truncate(sizes.categories.get(column, 0))
         del self.overflowed[sizes.overflowed :]
-        self._prepare_packing()
+        self._prepare()
 
     def check_row(self, x: Row) -> None:
         """Refuse a row whose values could not be learned."""
         self.new_features(x)
 
-    def is_categorical(self, count: int) -> Flags:
-        return np.array([column in self.categories for column in range(count)], np.bool_)
+    def check_names(self, names: Collection[FeatureName]) -> None:
+        """Refuse a table that has none of the features, and warn of a name that is nearly one."""
+        if self.names and not any(name in self.names for name in names):
+            raise InputError(doubts.no_feature_among(self.names, names))
+        strangers = {likeness(name): name for name in names if name not in self.names}
+        for name in self.names if strangers else ():
+            if name not in names and likeness(name) in strangers:
+                stranger = strangers[likeness(name)]
+                warn(f"column {stranger!r} is not taken for the feature {name!r}; rename it")
 
-    def columns_by_name(self, count: int) -> Ints:
-        """Return the first `count` columns in the order in which they win ties."""
-        return np.array(sorted(range(count), key=lambda i: name_key(self.names.by_code[i])), int)
+    def is_categorical(self, count: int, width: int | None = None) -> Flags:
+        """Return a flag for each of the first `count` features, and False for spare columns."""
+        flags = np.zeros(width or count, np.bool_)
+        flags[[column for column in self.categories if column < count]] = True
+        return flags
+
+    def columns_by_name(self, count: int, width: int | None = None) -> Ints:
+        """Return the first `count` columns in the order in which they win ties, then spare ones."""
+        order = np.array(self._by_name, np.int64)
+        return np.append(order[order < count], np.arange(count, width or count))
+
+    def numeric_names(self) -> tuple[FeatureName, ...]:
+        return tuple([name for name, column in self.names.items() if column not in self.categories])
 
     def pack_familiar(self, x: Row) -> Packed | None:
         """Encode a complete row that brings nothing new, leaving infinities for the kernel to find.
@@ -186,13 +173,13 @@ class Schema:
         """Encode a row that may have gaps, unless it brings a new feature or category."""
         row = self.encode(x)
         pooled = [column for column in self.categories if row[column] == POOLED]
-        unseen = (name for name in x if name not in self.names and not is_missing(x[name]))
+        unseen = (name for name in x if name not in self.names and not is_blank(x[name]))
         known = all(column in self.overflowed for column in pooled) and not [*unseen]
         return row.tobytes() if known else None
 
     def encode(self, x: Row) -> Doubles:
         """Encode any row. Features that were never taught are ignored."""
-        row = array("d", [math.nan]) * len(self.names)
+        row = array("d", [math.nan]) * room_for(len(self.names))
         for name, value in _cells(x):
             if (column := self.names.get(name)) is not None:
                 row[column] = self.encode_value(column, value)
@@ -202,30 +189,37 @@ class Schema:
         vocabulary = self.categories.get(column)
         if vocabulary is None and type(value) in (float, int) and -1e308 < value < 1e308:
             return float(value)
-        if vocabulary is not None and type(value) is str:
-            return vocabulary.get(value, POOLED)
+        if vocabulary is not None and type(value) is str and value in vocabulary:
+            return vocabulary[value]
         what = f"feature {self.names.by_code[column]!r}"
         if vocabulary is None:
-            return as_number(value, what)
-        return vocabulary.get(plain(value, what), POOLED)
+            return quantity(value, what)
+        if (value := plain(value, what)) in vocabulary:
+            return vocabulary[value]
+        if is_blank(value):
+            return math.nan
+        if doubt := self._once(what, doubts.about_unknown(value, vocabulary, len(vocabulary))):
+            warn(doubt)
+        return POOLED
 
     def infinity_in(self, x: Row) -> InputError:
         """Return the error for a familiar row in which a kernel found an infinity."""
-        return _infinite(f"feature {next(n for n, v in x.items() if v in (-math.inf, math.inf))!r}")
+        return infinite(f"feature {next(n for n, v in x.items() if v in (-math.inf, math.inf))!r}")
 
     def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
         """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
         self.check_room(len(new), [y])
-        row = self.encode(x)
+        row, n_known = self.encode(x), len(self.names)
         self.add_features({name: new[name] for name in sorted(new, key=name_key)})
-        pooled = [c for c in self.categories if c >= len(row) or row[c] == POOLED]
+        pooled = [c for c in self.categories if c >= n_known or row[c] == POOLED]
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
         return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
 
     def new_features(self, x: Row) -> dict[FeatureName, bool]:
         """Return whether each feature that the row brings is categorical."""
-        return {n: self.starts_categorical(n, v) for n, v in _cells(x) if n not in self.names}
+        new = ((n, v) for n, v in _cells(x) if n not in self.names and not is_blank(v))
+        return {name: self.starts_categorical(name, value) for name, value in new}
 
     def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
         value = plain(first_value, f"feature {name!r}")
@@ -236,7 +230,7 @@ class Schema:
             raise InputError(f"more than {MAX_FEATURES:,} features")
         new_classes = []
         for label in labels:
-            if is_missing(label):
+            if is_missing(label) or (is_blank(label) and label not in self.classes):
                 raise InputError("a row cannot be learned without a label")
             if plain(label, "a label") not in self.classes:
                 new_classes.append(label)
@@ -249,8 +243,9 @@ class Schema:
     def add_features(self, categorical: dict[FeatureName, bool]) -> None:
         for name, is_categorical in categorical.items():
             column = self.names.add(name.item() if isinstance(name, np.generic) else name)
+            bisect.insort(self._by_name, column, key=self._name_key)
             if is_categorical:
-                self.categories[column] = Vocabulary()
+                self.categories[column] = Meanings()
         if categorical:
             self._prepare_packing()
 
@@ -262,16 +257,46 @@ class Schema:
             self.overflowed.append(column)
 
     def warnings_since(self, sizes: Sizes) -> list[str]:
-        return [
+        """Return what is doubtful about the categories and classes that have been added."""
+        found = [self._doubt_since("the target", self.classes, sizes.classes)]
+        for column, known in self.categories.items():
+            if len(known) > (n_before := sizes.categories.get(column, 0)):
+                what = f"feature {self.names.by_code[column]!r}"
+                found.append(self._doubt_since(what, known, n_before))
+                if self.names.by_code[column] not in self.nominal:
+                    found.append(self._once(what, doubts.about_numbers(known, n_before)))
+        found += [
             f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
             "categories; the rest are pooled, and no rule tests them"
             for column in self.overflowed[sizes.overflowed :]
         ]
+        return [message for message in found if message]
+
+    def _doubt_since(self, what: str, known: Meanings, n_before: int) -> str | None:
+        found = (doubts.about_unknown(value, known, n_before) for value in known.by_code[n_before:])
+        return self._once(what, next(filter(None, found), None))
+
+    def _once(self, what: str, doubt: str | None) -> str | None:
+        """Word the first doubt about a feature. A stream would repeat it without end."""
+        if doubt is None or what in self._doubted:
+            return None
+        self._doubted.add(what)
+        return f"{what} {doubt}"
+
+    def _name_key(self, column: int) -> tuple[str, str]:
+        return name_key(self.names.by_code[column])
+
+    def _prepare(self) -> None:
+        self._doubted: set[str] = set()
+        self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
+        self._prepare_packing()
 
     def _prepare_packing(self) -> None:
         names = self.names.by_code
         self._pick: Callable[[Row], Any] = operator.itemgetter(*names or [None])
-        self._pack = struct.Struct(f"{len(names)}d").pack
+        self._pack = pack = struct.Struct(f"{len(names)}d").pack
+        if spare := struct.pack("d", math.nan) * (room_for(len(names)) - len(names)):
+            self._pack = lambda *values: pack(*values) + spare
         self._width = len(names) if len(names) > 1 else -1  # One name would not give a tuple.
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from river.datasets import base
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.block import Block, Example
 
 ROWS_PER_BATCH = 1024

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.ordinal import dominance, scales
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.events import announcing

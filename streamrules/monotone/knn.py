@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric, MonotoneClassifier

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier

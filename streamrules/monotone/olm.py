@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier, check_seed

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier

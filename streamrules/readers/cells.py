@@ -2,17 +2,32 @@
 
 import numbers
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from streamrules.readers.options import USUAL_MISSING, ReadOptions
+import numpy as np
 
-_BOOLEANS = {"true": True, "false": False}
-_FORMATTED_NUMBER = re.compile(
-    r"[-+\u2212(]?\s*[$€£¥]?\s*[-+\u2212]?(?P<digits>\d[\d.,'\s]*)(e[-+]?\d+)?\s*[%$€£¥]?[-)]?",
-    re.I,
+from streamrules.errors import option
+from streamrules.jit.arrays import Floats
+from streamrules.readers.options import ReadOptions
+from streamrules.rules.meaning import BOOLEANS, USUAL_MISSING
+
+_CURRENCY = (
+    r"(?:[A-Z]{0,3}[$£¤¥֏฿\u20a0-\u20c0﷼円元원]|R(?=\s)|kr|Kr|zł|Kč|Ft|lei|лв|\u0440\u0443\u0431|грн|Rs|Rp|RM|Fr|TL"
+    r"|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB"
+    r"|UAH|TRY|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN|KES|PKR|ARS|CLP|COP)\.?"
 )
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?")
+_FORMATTED_NUMBER = re.compile(
+    rf"[-+\u2212(]?\s*+(?:{_CURRENCY})?\s*+[-+\u2212]?(?P<digits>\d[\d.,'\u2019\s]*+)"
+    rf"([eE][-+]?\d+)?\s*+(?:[%‰]|{_CURRENCY})?[-)]?"
+)
+_PLAIN_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][-+]?\d++)?+\0)++", re.ASCII)
+_SPACES = " \u00a0\u202f\u2009"
+"""Between thousands these look alike, and programs differ in which they write."""
+_GROUPED = re.compile(
+    r"[1-9]\d{0,2}(?P<mark>[.,'\u2019\s])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?"
+)
 DATE = re.compile(
     r"(\d{4}([-/.])\d{1,2}\2\d{1,2}|\d{1,2}([-/.])(\d{1,2}|[A-Za-z]{3})\3\d{2}(\d{2})?)([T ].*)?"
 )
@@ -26,13 +41,16 @@ class Cells:
         self.blanks = USUAL_MISSING if options.missing is None else self.stated_missing | {""}
         point = re.escape(options.decimal)
         whole = r"\d+"
-        if options.thousands:
-            whole = rf"(?:\d{{1,3}}(?:{re.escape(options.thousands)}\d{{3}})+|\d+)"
+        marks = options.thousands or ""
+        if marks:
+            marks = _SPACES if marks in _SPACES else marks
+            whole = rf"(?:\d{{1,3}}(?:[{re.escape(marks)}]\d{{3}})+|\d+)"
         self._number = re.compile(
             rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)",
             re.IGNORECASE | re.ASCII,
         )
-        self._marks = str.maketrans({options.thousands or "\0": None, options.decimal: "."})
+        self._plain = options.decimal == "."
+        self._marks = str.maketrans({**dict.fromkeys(marks), options.decimal: "."})
         self.missing_numbers = [n for n in map(self.number, self.stated_missing) if n is not None]
 
     def is_blank(self, value: Any) -> bool:
@@ -47,9 +65,17 @@ class Cells:
             return float(Decimal(value) if isinstance(value, int) else value)
         return None
 
+    def plain_numbers(self, values: Sequence[Any]) -> Floats | None:
+        """Read many cells at once, if each is blank or a number with nothing unusual about it."""
+        if not self._plain or set(map(type, values)) != {str}:
+            return None
+        texts = ["nan" if value in self.blanks else value for value in values]
+        given = "\0".join([value for value in values if value not in self.blanks])
+        return np.array(texts, np.float64) if _PLAIN_NUMBERS.fullmatch(given + "\0") else None
+
     def boolean(self, value: Any) -> bool | None:
         if isinstance(value, str):
-            return _BOOLEANS.get(value.strip().lower())
+            return BOOLEANS.get(value.strip().lower())
         return value if isinstance(value, bool) else None
 
 
@@ -60,16 +86,16 @@ def number_advice(value: Any) -> str | None:
         return None
     digits = match["digits"].strip()
     if grouped := _GROUPED.fullmatch(digits):
-        mark, rest = grouped["mark"], grouped["rest"]
-        advice = f"if {mark!r} separates thousands, say --thousands {mark!r}"
+        mark, rest = " " if grouped["mark"] in _SPACES else grouped["mark"], grouped["rest"]
+        advice = f"if {mark!r} separates thousands, say {option('thousands', mark)}"
         if rest:
-            return f"{advice} --decimal {rest[0]!r}"
+            return f"{advice} {option('decimal', rest[0])}"
         if mark in ".,":
-            return f"{advice}; if it is the decimal mark, say --decimal {mark!r}"
+            return f"{advice}; if it is the decimal mark, say {option('decimal', mark)}"
         return advice
     if decimal := re.fullmatch(r"\d+([.,])\d+", digits):
         if decimal[1] == "," or digits == value.strip().lstrip("+-"):
-            return f"if {decimal[1]!r} is the decimal mark, say --decimal {decimal[1]!r}"
+            return f"if {decimal[1]!r} is the decimal mark, say {option('decimal', decimal[1])}"
     elif not digits.isdigit():
         return None
     return "write numbers without currency, percent or other signs"

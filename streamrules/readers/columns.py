@@ -1,18 +1,20 @@
 """Turning a column's cells into values of its kind, or naming the cell that does not fit."""
 
+import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Categorical, Column, as_categorical
-from streamrules.core.errors import InputError
-from streamrules.core.schema import Vocabulary, plain
+from streamrules.core.block import Categorical, Column, as_categorical, without_blanks
+from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells, number_advice
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Kind
+from streamrules.readers.table import Kind, Table
+from streamrules.rules.meaning import LARGEST_EXACT, as_code, meaning, plain
 from streamrules.rules.values import FeatureName
 
 
@@ -34,11 +36,12 @@ class ColumnReader:
     first cell that is not.
     """
 
-    def __init__(self, name: FeatureName, kind: Kind | None, cells: Cells, typed: bool) -> None:
+    def __init__(self, name: FeatureName, kind: Kind | None, cells: Cells, table: Table) -> None:
         self.name = name
         self.kind = kind
         self._cells = cells
-        self._typed = typed
+        self._typed, self._padded = table.typed, table.padded and not table.typed
+        self._stated = kind is not None
 
     def read(self, column: Column, place: Place) -> Column:
         if self.kind is None and place.at_start:
@@ -50,11 +53,9 @@ class ColumnReader:
         if self.kind is Kind.NUMBER:
             return self._numbers(column, place)
         if self.kind is Kind.BOOLEAN:
-            return self._convert(as_categorical(column), self._cells.boolean, place)
-        return _recoded(
-            as_categorical(column),
-            [self._category(value) for value in as_categorical(column).values],
-        )
+            return self._convert(as_categorical(column), self._boolean, place)
+        column = as_categorical(column)
+        return column.recoded([self._category(value) for value in column.values])
 
     def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
         rows = (row for row, value in column.first_rows() if not self._cells.is_blank(value))
@@ -70,20 +71,34 @@ class ColumnReader:
 
     def _category(self, value: Any) -> Any:
         if isinstance(value, str):
-            text = value if self._typed else value.strip()
+            text = value.strip() if self._padded else value
             blank = text in self._cells.stated_missing or (not text and not self._typed)
             return None if blank else text
-        if isinstance(value, int | float):
+        if isinstance(value, int | float | Decimal):
             return None if value in self._cells.missing_numbers else self._code(value)
         return str(value)  # Dates and the like.
 
-    def _code(self, value: float) -> Any:
-        """Write a code as text, or a learner would take it for a quantity."""
-        return value if isinstance(value, bool) else str(plain(value, "a category"))
+    def _code(self, value: Any) -> Any:
+        return as_code(value)
+
+    def _boolean(self, value: Any) -> bool | None:
+        """Databases write booleans as 0 and 1."""
+        found = self._cells.boolean(value)
+        return bool(meaning(value)) if found is None and meaning(value) in (0, 1) else found
+
+    def _number(self, value: Any) -> float | None:
+        """Booleans count as 0 and 1 where a model has learned them so."""
+        found = self._cells.number(value)
+        return self._cells.boolean(value) if found is None and self._stated else found
 
     def _numbers(self, column: Column, place: Place) -> Floats:
+        if (
+            isinstance(column, Categorical)
+            and (found := self._cells.plain_numbers(column.values)) is not None
+        ):
+            column = np.append(found, np.nan)[column.codes]
         if isinstance(column, Categorical):
-            column = self._convert(column, self._cells.number, place)
+            column = self._convert(column, self._number, place)
             column = column.mapped(column.values, np.nan, np.float64)
         numbers = column.astype(np.float64, copy=False)
         if self._cells.missing_numbers:
@@ -91,7 +106,7 @@ class ColumnReader:
         if (infinite := np.isinf(numbers)).any():
             raise InputError(
                 f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
-                "infinite; mend it, or read it as missing with --missing inf"
+                f"infinite; mend it, or read it as missing with {option('missing', ['inf'])}"
             )
         return numbers
 
@@ -104,20 +119,20 @@ class ColumnReader:
             for row, raw in column.first_rows():
                 if raw in misfits:
                     raise self._misfit(raw, row, place)
-        return _recoded(column, values)
+        return column.recoded(values)
 
     def _misfit(self, value: Any, row: int, place: Place) -> InputError:
         assert self.kind is not None
         advice = number_advice(value) if self.kind is Kind.NUMBER else None
         if advice is None and row == 0 and place.at_start and not self._typed:
             advice = (
-                f"if this row holds units, say --skip-lines {place.lines[0]}; if it is the header, "
-                "pass over the title with --skip"
+                f"if this row holds units, say {option('skip_lines', [place.lines[0]])}; if it is "
+                f"the header, pass over the title with {option('skip')}"
             )
-        advice = advice or f"if it means missing, say --missing {str(value).strip()!r}"
+        advice = advice or f"if it means missing, say {option('missing', [str(value).strip()])}"
         return InputError(
             f"{place.of(row)}, column {self.name!r}: {value!r} is not a {self.kind.value}; "
-            f"{advice}; to read the column as categories, say --nominal {self.name}"
+            f"{advice}; to read the column as categories, say {option('nominal', [self.name])}"
         )
 
 
@@ -129,11 +144,23 @@ class LabelReader(ColumnReader):
             self.kind = Kind.CATEGORY
         elif self.kind is None and place.at_start:
             self.kind = self.infer_kind(column[:LEADING_ROWS])
-        labels = as_categorical(super().read(column, place))
+        if self.kind is Kind.NUMBER and isinstance(column, Categorical):
+            gaps = np.isnan(self._numbers(column, place))
+            labels = self._convert(column, self._exact_number, place)
+            labels = Categorical(np.where(gaps, -1, labels.codes), labels.values)
+            labels = labels.recoded([v if math.isfinite(v) else None for v in labels.values])
+        else:
+            labels = as_categorical(super().read(column, place))
+        labels = without_blanks(labels)
         return Categorical(labels.codes, tuple(plain(label, "a label") for label in labels.values))
 
-    def _code(self, value: float) -> Any:
+    def _code(self, value: Any) -> Any:
         return plain(value, "a label")
+
+    def _exact_number(self, value: Any) -> Any:
+        """Keep every digit of a long whole number."""
+        whole = meaning(str(value).strip())
+        return whole if type(whole) is int and abs(whole) > LARGEST_EXACT else self._number(value)
 
     def infer_kind(self, column: Column, declared: bool = False) -> Kind | None:
         values = [value for value, _ in type_inference.occurrences(column, self._cells)]
@@ -146,10 +173,3 @@ class LabelReader(ColumnReader):
         if all(self._cells.number(v) is not None and not type_inference.is_code(v) for v in values):
             return Kind.NUMBER
         return Kind.CATEGORY
-
-
-def _recoded(column: Categorical, values: list[Any]) -> Categorical:
-    """Replace a column's values, merging those that become equal. None is missing."""
-    merged = Vocabulary()
-    codes = [-1 if value is None else merged.add(value) for value in values]
-    return Categorical(column.mapped(codes, -1, np.int64), tuple(merged))

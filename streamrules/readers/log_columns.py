@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.core.block import Column
-from streamrules.core.errors import InputError, option
 from streamrules.core.logs.events import Events
+from streamrules.errors import InputError, option
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import Place
 from streamrules.readers.options import ReadOptions
@@ -86,7 +86,7 @@ def _as_given(column: pd.Series) -> NDArray[Any]:
     """Return cells for the outputs. Whole numbers stay whole, even where a format made floats."""
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
-    cells: NDArray[Any] = column.to_numpy(object)
+    cells: NDArray[Any] = np.where(column.isna(), np.array(None), column.to_numpy(object))
     return cells
 
 

@@ -4,16 +4,12 @@ import codecs
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.core import arguments
-from streamrules.core.errors import InputError, option
+from streamrules import arguments
+from streamrules.errors import InputError, option
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
 MAX_LINE = 4_000_000
-USUAL_MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<null>", "\\N"]
-)
-"""Without the `missing` option, these are missing in a column of numbers or booleans."""
 
 
 @dataclass
@@ -42,6 +38,7 @@ class ReadOptions:
     shuffle: bool = False
     seed: int = 0
     drifts: Any = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         self.drop = arguments.names("drop", self.drop) or []

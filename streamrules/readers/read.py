@@ -1,36 +1,38 @@
-"""A file or DataFrame as a stream."""
+"""A file, a table or a query as a stream."""
 
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from streamrules import tables
 from streamrules.core.block import Block
-from streamrules.core.errors import DataWarning, InputError
 from streamrules.core.stream import Stream
-from streamrules.readers.formats.lines import STDIN
+from streamrules.errors import DataWarning, InputError
+from streamrules.readers.expected import NOTHING, Expected
+from streamrules.readers.formats.database import Query, is_cursor
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
-from streamrules.readers.sources import Source, open_table, source_name
+from streamrules.readers.sources import Source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.rules.values import FeatureName
 
+_NOT_OPTIONS = ("source", "connection")
+
 
 class TableStream(Stream):
-    """The rows of a file or DataFrame. Its leading rows are read, and checked, at once."""
+    """The rows of a source. Its leading rows are read, and checked, at once."""
 
     _held: list[Block] | None = None  # All the rows, if they were sorted or shuffled.
 
-    def __init__(
-        self, source: Source, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
-    ) -> None:
-        self._source, self._options, self._kinds = source, options, kinds
-        self._once = isinstance(source, Path) and (source == STDIN or source.is_fifo())
+    def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
+        self._source, self._options, self._expected = source, options, expected
+        self._once = is_read_once(source)
         if options.sort or options.shuffle:
             self._held = reordered(self._read(), options)
         blocks = iter(self._held) if self._held else self._read()
@@ -71,7 +73,7 @@ class TableStream(Stream):
 
     def _read(self) -> Iterator[Block]:
         with open_table(self._source, self._options) as table:
-            self._latest = Reading(table, self._options, self._kinds)
+            self._latest = Reading(table, self._options, self._expected)
             yield from self._latest.blocks()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -82,7 +84,7 @@ class TableStream(Stream):
 
 
 def read(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Any,
     target: FeatureName = None,
     *,
     drop: Iterable[FeatureName] | None = None,
@@ -106,11 +108,16 @@ def read(
     shuffle: bool = False,
     seed: int = 0,
     drifts: Iterable[int] | None = None,
+    sheet: str | None = None,
+    connection: Any = None,
 ) -> TableStream:
-    """Read a file, standard input (`"-"`) or a DataFrame as a stream, a chunk at a time.
+    """Read a file, a table or the result of a query as a stream, a chunk at a time.
 
     Parameters
     ----------
+    source
+        A file, a folder of Parquet files, or standard input (`"-"`); a table of pandas, polars or
+        Arrow, or a NumPy array; a SQL query, with `connection`; or a cursor that has run one.
     target
         The column to predict; by default the last.
     drop
@@ -148,6 +155,10 @@ def read(
         Put the rows in order of `time`, or in a random order. Both read the whole source first.
     drifts
         The rows at which the source is known to drift.
+    sheet
+        The name of a sheet in an Excel file; by default the first.
+    connection
+        A DB-API connection. The query is run anew for each pass.
 
     Examples
     --------
@@ -155,10 +166,18 @@ def read(
     >>> list(read(frame))
     [({'age': 31.0, 'job': 'cook'}, 'no'), ({'job': 'nurse'}, 'yes')]
     """
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}")
-    options = ReadOptions(**{name: value for name, value in locals().items() if name != "source"})
-    if not isinstance(source, pd.DataFrame):
-        return TableStream(Path(source), options)
+    given = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
+    return TableStream(_source(source, connection), ReadOptions(**given))
+
+
+def _source(source: Any, connection: Any) -> Source:
+    if connection is not None or is_cursor(source):
+        return Query.checked(source, connection)
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if not tables.is_table(source):
+        kind = type(source).__name__
+        raise InputError(f"source must be a path, a query, {tables.KINDS}, not {kind}")
     # The stream must replay the same rows. From version 3, pandas copies on write.
-    return TableStream(source.copy(deep=pd.__version__.startswith("2.")), options)
+    shared = isinstance(source, pd.DataFrame) and not pd.__version__.startswith("2.")
+    return tables.as_frame(source).copy(deep=not shared)

@@ -1,30 +1,38 @@
 """One pass over a table: from chunks of cells to blocks of features, labels and weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.errors import InputError, listing, option, unknown
-from streamrules.core.schema import Vocabulary, check_class_count
+from streamrules.core.block import Block, Categorical, Column, checked_weights
+from streamrules.core.doubts import no_feature_among
+from streamrules.core.schema import check_class_count
+from streamrules.core.vocabulary import Vocabulary
+from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, LabelReader, Place
+from streamrules.readers.expected import Expected
 from streamrules.readers.log_columns import CalendarReader, EventReader, dated_columns
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.rules.values import FeatureName
 
+_MANY_CLASSES = 100
+
 
 class Reading:
-    """Gives each column its role and its reader. `kinds` fixes the kinds of some columns."""
+    """Gives each column its role and its reader."""
 
-    def __init__(
-        self, table: Table, options: ReadOptions, kinds: Mapping[FeatureName, Kind] | None = None
-    ) -> None:
-        self.table = table
+    def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+        self.table, self._expected = table, expected
+        self._renamed = expected.names_for(table.names)
+        kinds = {
+            n: expected.kinds[own] for n, own in self._renamed.items() if own in expected.kinds
+        }
+        kinds = {**expected.kinds, **kinds}
         self.target = table.default_target
         if self.target in (aside := [name for _, name in options.log_columns]):
             self.target = next((n for n in table.names[::-1] if n not in aside), self.target)
@@ -32,6 +40,8 @@ class Reading:
             self.target = self._column("target column", options.target)
         if not table.names:
             raise InputError("there are no columns")
+        if self.target is None:
+            raise InputError(f"no column is clearly the last; name one with {option('target')}")
         self.rows = 0
         self.classes = Vocabulary()
         self.features: dict[FeatureName, ColumnReader] = {}
@@ -42,12 +52,13 @@ class Reading:
         if self.target in (*dropped, self._weight):
             raise InputError(
                 f"{self.target!r} is the target, so it cannot also be dropped or be the weight; "
-                "name another with --target"
+                f"name another with {option('target')}"
             )
+        table.ensure([self.target, self._weight, *kinds])
         table.ignored += [name for name in dropped if name != self._weight]
         self._events = EventReader(options, self._cells, table.time_formats)
         # A model that is resumed needs the calendar features that it was trained with.
-        dated = [*(options.calendar or ()), *dated_columns(table.names, kinds or ())]
+        dated = [*(options.calendar or ()), *dated_columns(table.names, kinds)]
         self._calendars = [
             CalendarReader(name, table.time_formats.get(name, options.time_format), self._cells)
             for name in dict.fromkeys(dated)
@@ -55,9 +66,9 @@ class Reading:
         table.verbatim += dated
         self._set_log_columns_aside(options)
         nominal = {self._column("nominal column", name): Kind.CATEGORY for name in options.nominal}
-        self._kinds = {**table.declared, **(kinds or {}), **nominal}
-        label_kind = nominal.get(self.target)
-        self._labels = LabelReader(self.target, label_kind, self._cells, table.typed)
+        self._kinds = {**table.declared, **kinds, **nominal}
+        label_kind = Kind.CATEGORY if expected.text_labels else nominal.get(self.target)
+        self._labels = LabelReader(self.target, label_kind, self._cells, table)
         if values := table.declared_values.get(self.target):
             self._labels.kind = label_kind or self._labels.infer_kind(
                 Categorical.of(values), declared=True
@@ -65,6 +76,16 @@ class Reading:
         self._lookalikes_found = False
 
     def blocks(self) -> Iterator[Block]:
+        """While most labels are new, read ahead: learning them would only delay the refusal."""
+        held = []
+        for block in self._blocks():
+            held.append(block)
+            if len(self.classes) <= max(_MANY_CLASSES, self.rows // 2):
+                yield from held
+                held.clear()
+        yield from held
+
+    def _blocks(self) -> Iterator[Block]:
         numeric: set[FeatureName] = set()
         for chunk in self.table.chunks(numeric):
             place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
@@ -78,9 +99,19 @@ class Reading:
             self.rows += len(labels)
             for calendar in self._calendars:
                 columns |= calendar.read(chunk, place)
+            columns = {self._renamed.get(name, name): cells for name, cells in columns.items()}
+            if place.at_start and self._expected.learned:
+                self._check_features(columns)
             yield Block(columns, labels, self._weights(chunk, place), events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
+
+    def _check_features(self, columns: dict[FeatureName, Column]) -> None:
+        learned = self._expected.kinds
+        if learned and not any(name in columns for name in learned):
+            raise InputError(no_feature_among(learned, columns))
+        if absent := [name for name in learned if name not in columns]:
+            warn(f"the model has learned {listing(absent)}, which this source does not give it")
 
     def _column(self, role: str, name: Any) -> FeatureName:
         if name not in self.table.names:
@@ -116,7 +147,7 @@ class Reading:
         for name in names:
             if name not in self.features:
                 kind = self._kinds.get(name)
-                self.features[name] = ColumnReader(name, kind, self._cells, self.table.typed)
+                self.features[name] = ColumnReader(name, kind, self._cells, self.table)
         check_width(len(self.features))
         if not (self.features or self._calendars):
             raise InputError("no column is left to learn from")
@@ -125,14 +156,14 @@ class Reading:
     def _weights(self, chunk: Chunk, place: Place) -> Floats | None:
         if self._weight is None:
             return chunk.weights
-        reader = ColumnReader(self._weight, Kind.NUMBER, self._cells, self.table.typed)
+        reader = ColumnReader(self._weight, Kind.NUMBER, self._cells, self.table)
         weights = np.asarray(reader.read(chunk.columns[self._weight], place))
         if (wrong := ~(weights >= 0)).any():
             raise InputError(
                 f"{place.of(int(wrong.argmax()))}, column {self._weight!r}: "
                 "a weight cannot be missing or negative"
             )
-        return weights
+        return checked_weights(weights)
 
     def _review(
         self, columns: dict[FeatureName, Column], labels: Categorical, numeric: set[FeatureName]

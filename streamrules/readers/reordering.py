@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamrules.core.block import Block
-from streamrules.core.errors import InputError, option
+from streamrules.errors import InputError, option
 from streamrules.readers.options import ReadOptions
 
 MAX_CELLS = 100_000_000

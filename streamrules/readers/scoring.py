@@ -1,38 +1,30 @@
 """Reading a file for a model that has already learned its columns."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from streamrules.core.block import Block, Categorical
-from streamrules.core.errors import InputError, listing
-from streamrules.core.schema import Schema
+from streamrules.errors import InputError, listing
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import ColumnReader, Place
+from streamrules.readers.expected import Expected
 from streamrules.readers.log_columns import CalendarReader, dated_columns
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import open_table
-from streamrules.readers.table import Kind
 from streamrules.readers.times import CALENDAR_PARTS
-from streamrules.rules.values import FeatureName
-
-
-def learned_kinds(schema: Schema) -> dict[FeatureName, Kind]:
-    def kind(column: int) -> Kind:
-        types = set(map(type, schema.categories.get(column, ())))
-        return Kind.CATEGORY if str in types else Kind.BOOLEAN if types == {bool} else Kind.NUMBER
-
-    return {name: kind(column) for name, column in schema.names.items()}
 
 
 def read_for_scoring(
-    path: Path, options: ReadOptions, kinds: Mapping[FeatureName, Kind]
+    path: Path, options: ReadOptions, expected: Expected
 ) -> Iterator[tuple[Block, Block]]:
     """Yield each chunk twice: as the file has it, and as the features that the model knows."""
+    kinds = expected.kinds
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in kinds}
     with open_table(path, options, min(len(sources), 2)) as table:
+        table.ensure(table.names)
         by_text = {str(name): name for name in table.names}
         cells, rows = Cells(options), 0
         # A model that was trained with `calendar` needs those features made again.
@@ -45,7 +37,7 @@ def read_for_scoring(
         if absent := [name for name in kinds if name in lacking - made]:
             raise InputError(f"the model needs the missing column {listing(absent)}")
         readers = [
-            ColumnReader(name, kind, cells, table.typed)
+            ColumnReader(name, kind, cells, table)
             for name, kind in kinds.items()
             if name not in lacking
         ]

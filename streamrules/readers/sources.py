@@ -2,22 +2,25 @@
 
 import contextlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pandas as pd
 
-from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules import arguments
+from streamrules.errors import InputError, option
 from streamrules.readers.formats.arff import Arff
+from streamrules.readers.formats.database import Query
 from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.delimited import Delimited
+from streamrules.readers.formats.excel import open_sheet
 from streamrules.readers.formats.jsonlines import JsonLines
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.formats.parquet import open_parquet
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table
 
-Source = Path | pd.DataFrame
+Source = Path | pd.DataFrame | Query
 
 _BY_SUFFIX = {
     ".arff": "arff",
@@ -25,44 +28,65 @@ _BY_SUFFIX = {
     ".dat": "keel",
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
 }
-_FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header")
+_FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header", "sheet")
+_FORMATS = ("csv", "tsv", "arff", "keel", "jsonl", "parquet", "excel")
 
 
 def source_name(source: Source) -> str:
     if isinstance(source, pd.DataFrame):
         return "DataFrame"
+    if isinstance(source, Query):
+        return "the query"
     return "standard input" if source == STDIN else str(source)
 
 
+def is_read_once(source: Source) -> bool:
+    if isinstance(source, Query):
+        return source.connection is None
+    return isinstance(source, Path) and (source == STDIN or source.is_fifo())
+
+
 def format_of(path: Path) -> str:
-    if format_suffix(path) in (".xlsx", ".xls", ".ods"):
-        raise InputError("spreadsheet files are not supported; use CSV")
-    return _BY_SUFFIX.get(format_suffix(path), "csv")
+    if format_suffix(path) in (".xls", ".ods"):
+        raise InputError("this kind of spreadsheet is not supported; save it as .xlsx or CSV")
+    return "parquet" if path.is_dir() else _BY_SUFFIX.get(format_suffix(path), "csv")
 
 
 @contextlib.contextmanager
 def open_table(source: Source, options: ReadOptions, fewest_columns: int = 2) -> Iterator[Table]:
     """Open a source for one pass. Errors raised inside the block gain the source's name."""
     try:
-        if isinstance(source, pd.DataFrame):
-            if given := [name for name in options.given() if name in _FOR_FILES]:
-                raise InputError(f"{given[0]} applies only to files")
-            yield Frames(source)
-            return
-        kind = options.format or format_of(source)
-        arguments.one_of("format", kind, "csv", "tsv", "arff", "keel", "jsonl", "parquet")
-        if kind == "parquet":
-            with open_parquet(source) as table:
-                yield table
-            return
-        with open_lines(source, options) as lines:
-            if kind in ("csv", "tsv"):
-                separator = options.separator or ("\t" if kind == "tsv" else None)
-                yield Delimited(lines, options, separator, fewest_columns)
-            else:
-                named = (options.target, options.label_time) if options.time is not None else ()
-                outcomes = [name for name in named if name is not None]
-                yield JsonLines(lines, outcomes) if kind == "jsonl" else Arff(lines)
+        with _opened(source, options, fewest_columns) as table:
+            yield table
     except InputError as error:
         raise InputError(f"{source_name(source)}: {error}") from None
+
+
+def _opened(source: Source, options: ReadOptions, fewest: int) -> AbstractContextManager[Table]:
+    if not isinstance(source, Path):
+        if given := [name for name in options.given() if name in _FOR_FILES]:
+            raise InputError(f"{given[0]} applies only to files")
+        return (
+            source.opened() if isinstance(source, Query) else contextlib.nullcontext(Frames(source))
+        )
+    kind = arguments.one_of("format", options.format or format_of(source), *_FORMATS)
+    if kind == "excel":
+        return open_sheet(source, options)
+    if options.sheet is not None:
+        raise InputError(f"{option('sheet')} applies only to Excel files")
+    return open_parquet(source) if kind == "parquet" else _open_text(source, kind, options, fewest)
+
+
+@contextlib.contextmanager
+def _open_text(path: Path, kind: str, options: ReadOptions, fewest: int) -> Iterator[Table]:
+    with open_lines(path, options) as lines:
+        if kind in ("csv", "tsv"):
+            separator = options.separator or ("\t" if kind == "tsv" else None)
+            yield Delimited(lines, options, separator, fewest)
+        elif kind == "jsonl":
+            named = (options.target, options.label_time) if options.time is not None else ()
+            yield JsonLines(lines, [name for name in named if name is not None])
+        else:
+            yield Arff(lines)

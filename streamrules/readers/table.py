@@ -3,16 +3,16 @@
 import abc
 import enum
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from streamrules.core.block import Categorical, Column
-from streamrules.core.errors import InputError, listing
 from streamrules.core.frames import column_from
 from streamrules.core.schema import MAX_FEATURES
+from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.rules.values import FeatureName
@@ -49,6 +49,8 @@ class Table(abc.ABC):
     ----------
     typed
         Whether cells have types of their own, or are all text.
+    padded
+        Whether spaces around a cell of an untyped table are only layout.
     declared, declared_values
         The kinds of column, and the categories, that the source states.
     time_formats
@@ -62,6 +64,7 @@ class Table(abc.ABC):
     """
 
     typed = False
+    padded = True
     unit = "line"
 
     def __init__(self, names: Sequence[FeatureName]) -> None:
@@ -89,6 +92,11 @@ class Table(abc.ABC):
         others = {*self.ignored, *self.verbatim}
         columns = {name: column_from(cells) for name, cells in series.items() if name not in others}
         return Chunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
+
+    def ensure(self, names: Iterable[FeatureName]) -> None:
+        """Read these columns, even if the source itself would leave them out."""
+        wanted = set(names)
+        self.ignored = [name for name in self.ignored if name not in wanted]
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:  # noqa: B027
         """Refuse names that look like a row of data, given which columns hold numbers."""

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.core.errors import InputError, option
 from streamrules.core.logs.durations import SECONDS
 from streamrules.core.logs.events import NEVER, TimeScale
+from streamrules.errors import InputError, option
 from streamrules.readers.cells import Cells
 from streamrules.readers.columns import Place
 from streamrules.rules.values import FeatureName

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from streamrules.core import doubts
 from streamrules.core.block import Categorical, Column, as_categorical, present
-from streamrules.core.errors import listing, warn
+from streamrules.core.doubts import MANY_VALUES
+from streamrules.errors import listing, option, warn
 from streamrules.readers.cells import DATE, Cells, number_advice
-from streamrules.readers.options import USUAL_MISSING
 from streamrules.readers.table import Kind
+from streamrules.rules.meaning import USUAL_MISSING, likeness, same
 from streamrules.rules.values import FeatureName
 
 _FEW_CELLS = 2
 _FEW_SHARE = 0.1
-_MANY_VALUES = 20
-"""More distinct numbers than this are measurements rather than codes or grades."""
+_ALIKE = "differ only by case or spaces, or by zeros at either end"
 _ZERO_LED = re.compile(r"0\d+")
 
 
@@ -41,6 +42,12 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
     """
     if not isinstance(column, Categorical):
         return Kind.NUMBER if present(column).any() else None
+    if not typed and (plain := cells.plain_numbers(column.values)) is not None:
+        return (
+            Kind.NUMBER
+            if present(column.mapped(plain.tolist(), np.nan, np.float64)).any()
+            else None
+        )
     found = occurrences(column, cells)
     if not found:
         return None
@@ -49,21 +56,22 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
     if not numbers and all(cells.boolean(value) is not None for value, _ in words):
         return Kind.CATEGORY if typed else Kind.BOOLEAN
     if not words and typed and all(isinstance(value, str) for value, _ in numbers):
-        if len(numbers) > _MANY_VALUES:
-            warn(f"column {name!r} holds numbers stored as text, which are read as categories")
+        if doubt := doubts.about_text(name, [value for value, _ in numbers]):
+            warn(doubt)
         return Kind.CATEGORY
     formatted = [(value, n) for value, n in words if number_advice(value)]
     if _mostly_numbers(numbers + formatted, [word for word in words if not number_advice(word[0])]):
         if codes := [value for value, _ in numbers if is_code(value)]:
             warn(
                 f"column {name!r} is read as numbers, though it holds {codes[0]!r}; "
-                f"if these are codes, say --nominal {name}"
+                f"if these are codes, say {option('nominal', [name])}"
             )
         return Kind.NUMBER
-    if _cell_count(numbers) > _cell_count(words) or len(numbers) > _MANY_VALUES:
+    if _cell_count(numbers) > _cell_count(words) or len(numbers) > MANY_VALUES:
         warn(
             f"column {name!r} mixes numbers with text such as {words[0][0]!r}, and is read as "
-            f"categories; say --nominal {name} if that is right, or list the text in --missing"
+            f"categories; say {option('nominal', [name])} if that is right, or list the text in "
+            f"{option('missing')}"
         )
     return Kind.CATEGORY
 
@@ -71,7 +79,7 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
 def _mostly_numbers(numbers: list[tuple[Any, int]], words: list[tuple[Any, int]]) -> bool:
     n_numbers, n_words = _cell_count(numbers), _cell_count(words)
     few = n_words <= max(_FEW_CELLS, _FEW_SHARE * (n_numbers + n_words)) and n_words <= n_numbers
-    return few or (len(numbers) > _MANY_VALUES and len(words) <= _FEW_CELLS)
+    return few or (len(numbers) > MANY_VALUES and len(words) <= _FEW_CELLS)
 
 
 def _cell_count(found: list[tuple[Any, int]]) -> int:
@@ -85,37 +93,38 @@ def warn_of_feature(name: FeatureName, column: Column, cells: Cells) -> None:
         whole_and_rising = (values == values.round()).all() and (values[1:] > values[:-1]).all()
         named_id = re.search(r"(^|[\W_])id$", str(name), re.I) or str(name).endswith(("Id", "ID"))
         unique = len(np.unique(values)) == len(values)
-        if len(values) > _MANY_VALUES and (whole_and_rising or (named_id and unique)):
+        if len(values) > MANY_VALUES and (whole_and_rising or (named_id and unique)):
             _suggest_drop(name, "an identifier")
         return
     found = occurrences(column, cells)
     if found and all(DATE.fullmatch(str(value)) for value, _ in found):
         _suggest_drop(name, "a date")
-    elif len(found) > max(_MANY_VALUES, (1 - _FEW_SHARE) * _cell_count(found)):
+    elif len(found) > max(MANY_VALUES, (1 - _FEW_SHARE) * _cell_count(found)):
         _suggest_drop(name, "an identifier")
     else:
         warn_of_lookalikes(f"values of {name!r}", [value for value, _ in found])
 
 
 def _suggest_drop(name: FeatureName, what: str) -> None:
-    warn(f"column {name!r} looks like {what}; leave it out with --drop {name}")
+    warn(f"column {name!r} looks like {what}; leave it out with {option('drop', [name])}")
 
 
 def warn_of_kept_blanks(name: FeatureName, values: Iterable[Any]) -> None:
     if kept := [value for value in values if value in USUAL_MISSING]:
         warn(
             f"column {name!r} holds {listing(kept)}, which is kept as text; "
-            f"if it means missing, say --missing {kept[0]!r}"
+            f"if it means missing, say {option('missing', kept[:1])}"
         )
 
 
 def warn_of_lookalikes(what: str, values: Iterable[Any]) -> bool:
-    """Warn of the first two values that differ only by case or spaces, if there are any."""
-    seen: dict[str, Any] = {}
+    """Warn of the first two values that are nearly the same, if there are any."""
+    seen: dict[Any, Any] = {}
     for value in values:
-        first = seen.setdefault("".join(str(value).split()).casefold(), value)
+        first = seen.setdefault(likeness(value), value)
         if first != value:
-            warn(f"the {what} {first!r} and {value!r} differ only by case or spaces")
+            how = "are taken for one" if same(first, value) else _ALIKE
+            warn(f"the {what} {first!r} and {value!r} {how}")
             return True
     return False
 
@@ -124,8 +133,8 @@ def warn_of_measured_target(name: FeatureName, labels: list[Any], n_rows: int) -
     if any(isinstance(label, str) for label in labels):
         return
     fractions = any(isinstance(label, float) for label in labels)
-    if len(labels) > (min(_MANY_VALUES // 2, n_rows // 2) if fractions else 2 * _MANY_VALUES):
+    if len(labels) > (min(MANY_VALUES // 2, n_rows // 2) if fractions else 2 * MANY_VALUES):
         warn(
             f"the target {name!r} looks continuous, with {len(labels):,} different numbers; each "
-            "is a class. Choose another column with --target, or bin this one"
+            f"is a class. Choose another column with {option('target')}, or bin this one"
         )

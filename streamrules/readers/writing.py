@@ -1,5 +1,7 @@
 """Writing streams to files."""
 
+import gzip
+import io
 import itertools
 import shutil
 import tempfile
@@ -9,11 +11,11 @@ from typing import IO, Any
 
 import pandas as pd
 
-from streamrules.core.errors import InputError
-from streamrules.core.files import replacing
 from streamrules.core.frames import frame_from, holds_numbers, series_from
 from streamrules.core.logs.events import Events
 from streamrules.core.stream import blocks_of
+from streamrules.errors import InputError
+from streamrules.files import replacing
 from streamrules.readers.formats.arff_syntax import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
@@ -36,9 +38,19 @@ def write(stream: Iterable[Any], path: Path) -> int:
     with replacing(path) as draft:
         if kind == "parquet":
             return _write_parquet(frames, draft)
-        opener = COMPRESSORS.get(path.suffix.lower(), open)
-        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+        with (
+            draft.open("wb") as raw,
+            io.TextIOWrapper(_compressed(raw, path), "utf-8", newline="") as file,
+        ):
             return _write_csv(frames, file) if kind == "csv" else _write_arff(frames, file)
+
+
+def _compressed(raw: IO[bytes], path: Path) -> Any:
+    if path.suffix.lower() == ".gz":  # Its header has a name, which must not be the draft's.
+        return gzip.GzipFile(path.name, "wb", fileobj=raw, mtime=0)
+    return (
+        COMPRESSORS[path.suffix.lower()](raw, "wb") if path.suffix.lower() in COMPRESSORS else raw
+    )
 
 
 def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:

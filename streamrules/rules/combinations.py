@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.rules.conditions import Condition, Operator
+from streamrules.rules.conditions import Condition
+from streamrules.rules.meaning import is_blank, number_in
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName, Row, first_largest, is_missing, softmax
+from streamrules.rules.values import FeatureName, Row, first_largest, softmax
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""
@@ -65,15 +66,14 @@ class Axis:
 
     def gap(self, condition: Condition, x: Row) -> float:
         value: Any = x.get(self.feature)
-        if is_missing(value) or condition.holds(x):
+        if is_blank(value) or condition.holds(x):
             return 0.0
         if self.span is None:
             return 1.0
         if self.categories is None:
-            return float(abs(value - condition.value) / self.span)
+            return float(abs(number_in(x, self.feature) - condition.value) / self.span)
         rank = self.categories.index
-        allowed = condition.value if condition.operator is Operator.ONE_OF else [condition.value]
-        return min(abs(rank(value) - rank(other)) for other in allowed) / self.span
+        return min(abs(rank(value) - rank(other)) for other in condition.categories) / self.span
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import enum
 import functools
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamrules.rules.meaning import is_blank, number_in, same
+from streamrules.rules.singles import reach
 from streamrules.rules.values import FeatureName, Row, is_missing, spell
 
 
@@ -22,16 +22,7 @@ class Operator(enum.StrEnum):
     PRESENT = "is not missing"
 
 
-_TESTS: dict[Operator, Callable[[Any, Any], Any]] = {
-    Operator.AT_MOST: operator.le,
-    Operator.ABOVE: operator.gt,
-    Operator.AT_LEAST: operator.ge,
-    Operator.EQUALS: operator.eq,
-    Operator.ONE_OF: lambda value, allowed: value in allowed,
-    Operator.MISSING: lambda *_: False,
-    Operator.PRESENT: lambda *_: True,
-}
-_BOUNDS = (Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
+BOUNDS = (Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +39,21 @@ class Condition:
     value: Any = None
 
     def holds(self, x: Row) -> bool:
-        value: Any = x.get(self.feature)
-        if is_missing(value):
-            return self.operator is Operator.MISSING
-        if self.operator in _BOUNDS:
-            value = float(value)  # As the learners do: a float32 would round the bound instead.
-        return bool(_TESTS[self.operator](value, self.value))
+        if self.operator in BOUNDS:
+            number = number_in(x, self.feature)
+            if self.operator is Operator.AT_LEAST:
+                return bool(number >= self.value)
+            cut = reach(self.value)
+            return number > cut if self.operator is Operator.ABOVE else number <= cut
+        value = x.get(self.feature)
+        if self.operator in (Operator.MISSING, Operator.PRESENT):
+            return is_blank(value) == (self.operator is Operator.MISSING)
+        return not is_missing(value) and any(same(value, own) for own in self.categories)
+
+    @property
+    def categories(self) -> tuple[Any, ...]:
+        """The values that a test of equality lets through."""
+        return tuple(self.value) if self.operator is Operator.ONE_OF else (self.value,)
 
     def __str__(self) -> str:
         test = f"{spell(self.feature)} {self.operator}"

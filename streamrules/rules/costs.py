@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.rules.values import Label, is_finite_number
+from streamrules.arguments import is_finite_number
+from streamrules.rules.meaning import position_of, same
+from streamrules.rules.values import Label
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,15 @@ class Costs:
         if len(decisions) < 2:
             raise ValueError("costs must offer at least two decisions")
         table = tuple(
-            tuple(_amount(line.get(d, 0 if d == truth else None), truth, d) for d in decisions)
+            tuple(_amount(line.get(d, 0 if same(d, truth) else None), truth, d) for d in decisions)
             for truth, line in costs.items()
         )
         return cls(tuple(costs), decisions, table)
 
     def line(self, truth: Label) -> tuple[float, ...]:
-        if truth not in self.truths:
+        if (place := position_of(truth, self.truths)) is None:
             raise ValueError(f"the costs have no line for the class {truth!r}, only {self.truths}")
-        return self.table[self.truths.index(truth)]
+        return self.table[place]
 
     def decide(self, probabilities: Mapping[Label, float]) -> Label:
         """Return the decision of least expected cost; the first listed wins a tie."""

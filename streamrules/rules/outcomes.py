@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamrules.rules.meaning import number_in, position_of, quantity
 from streamrules.rules.values import FeatureName, Row, is_missing, softmax, spell
 
 FARTHEST = 1e6
@@ -36,8 +37,10 @@ class Gaussian:
     deviations: tuple[float, ...]
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
+        if math.isnan(value := quantity(value, f"feature {self.feature!r}")):
+            return None
         return tuple(
-            -0.5 * min(abs(float(value) - mean) / deviation, FARTHEST) ** 2 - math.log(deviation)
+            -0.5 * min(abs(value - mean) / deviation, FARTHEST) ** 2 - math.log(deviation)
             for mean, deviation in zip(self.means, self.deviations, strict=True)
         )
 
@@ -51,9 +54,9 @@ class Frequencies:
     likelihoods: tuple[tuple[float, ...], ...]
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
-        if value not in self.categories:
+        if (place := position_of(value, self.categories)) is None:
             return None
-        return tuple(map(math.log, self.likelihoods[self.categories.index(value)]))
+        return tuple(map(math.log, self.likelihoods[place]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +86,9 @@ class Slope:
     unit: float
 
     def units(self, x: Row) -> float:
-        value = x.get(self.feature)
-        if is_missing(value):
+        if math.isnan(value := number_in(x, self.feature)):
             return 0.0
-        return (min(max(float(x[self.feature]), self.low), self.high) - self.centre) / self.unit
+        return (min(max(value, self.low), self.high) - self.centre) / self.unit
 
     def __str__(self) -> str:
         return (

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from streamrules.rules.combinations import Card, Combination, FirstHit, OrderedPoints, SumOfPoints
+from streamrules.rules.conditions import BOUNDS
 from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import Explanation, Reason
-from streamrules.rules.outcomes import Distribution, Points
+from streamrules.rules.meaning import is_gap
+from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import Label, Row, first_largest
+from streamrules.rules.values import FeatureName, Label, Row, first_largest
 
 _NO_ANSWER = Rule((), Distribution(()))
 
@@ -22,6 +24,7 @@ class Predictor:
     classes: tuple[Label, ...] = ()
     combination: Combination = field(default_factory=FirstHit)
     costs: Costs | None = None
+    numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -39,6 +42,23 @@ class Predictor:
             return tuple(self.classes[position] for position in self.combination.scored)
         return ("score",) if isinstance(self.combination, OrderedPoints) else ()
 
+    @property
+    def score_columns(self) -> list[str]:
+        """The names of a card's totals in a table."""
+        names = self.score_names
+        return ["score"] if len(names) == 1 else [f"score_{name}" for name in names]
+
+    def numeric_features(self) -> set[FeatureName]:
+        """Return the features that are known to be numbers, or are used as such."""
+        found = set(self.numeric)
+        for rule in (*self.rules, self.fallback):
+            found.update(test.feature for test in rule.conditions if test.operator in BOUNDS)
+            models = rule.outcome.evidence if isinstance(rule.outcome, NaiveBayes) else ()
+            found.update(
+                m.feature for m in (rule.slope, *models) if isinstance(m, Slope | Gaussian)
+            )
+        return found
+
     def predict_one(self, x: Row) -> Label:
         return self.explain_one(x).prediction
 
@@ -48,6 +68,8 @@ class Predictor:
     def explain_one(self, x: Row) -> Explanation:
         if not self.classes:
             return Explanation(None, {}, ())
+        if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
+            x = {name: value for name, value in x.items() if name not in gaps}
         selected = self.combination.select(self.rules, self.fallback, x)
         choice, probabilities = self.combination.merge(selected, x, len(self.classes))
         if isinstance(self.combination, Card):

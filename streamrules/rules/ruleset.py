@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from streamrules.rules.export import document, sql, text
+from streamrules.rules.export import document, text
+from streamrules.rules.export.sql import query
 from streamrules.rules.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -60,9 +61,13 @@ class RuleSet(Predictor):
         """Return every field of the rule set, with no number rounded."""
         return document.to_json(self)
 
-    def to_sql(self, table: str) -> str:
-        """Return a SELECT of the table's columns and a column `prediction`."""
-        return sql.select(self, table)
+    def to_sql(self, table: str, dialect: str = "sqlite", scores: bool = False) -> str:
+        """Return a SELECT of the table's columns and a column `prediction`.
+
+        `dialect` is `"sqlite"`, `"postgresql"`, `"duckdb"` or `"spark"`. `scores` adds a card's
+        `score`, and `probability_<class>` for each class.
+        """
+        return query.select(self, table, dialect, scores)
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import table

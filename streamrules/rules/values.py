@@ -1,7 +1,6 @@
 """Helpers for labels and feature values: what counts as missing, and how each is written."""
 
 import math
-import numbers
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -18,13 +17,6 @@ def is_missing(value: Any) -> bool:
     except TypeError:  # pandas.NA refuses to be true or false.
         return True
     except ValueError:  # So does an array, which is not missing.
-        return False
-
-
-def is_finite_number(value: Any) -> bool:
-    try:
-        return isinstance(value, numbers.Real) and math.isfinite(value)
-    except OverflowError:  # An integer of hundreds of digits.
         return False
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.core import modelfile
-from streamrules.core.errors import InputError, unknown
+from streamrules.errors import InputError, unknown
 from streamrules.serving.session import Session
 from streamrules.serving.stdin import MAX_LINE, LineReader
 
@@ -57,11 +57,12 @@ def _replies(session: Session, line: bytes, number: int) -> Iterator[dict[str, A
             return
         if key in session.waiting or (key is None and label is None):
             raise InputError("a row needs an id that no waiting row has")
-        yield {"id": key, **session.answer(message["x"])}
+        x = session.understood(message["x"])
+        yield {"id": key, **session.answer(x)}
         if label is not None:
-            session.learn(message["x"], label, weight)
+            session.learn(x, label, weight)
             return
-        for expired in session.hold(key, message["x"]):
+        for expired in session.hold(key, x):
             print(f"warning: id {expired!r} expired without a label", file=sys.stderr)
     except InputError as error:
         yield {"id": key, "line": number, "error": str(error)}

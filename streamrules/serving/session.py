@@ -3,9 +3,10 @@
 from collections import OrderedDict
 from typing import Any
 
-from streamrules.core.errors import InputError
 from streamrules.core.inspection import innermost
 from streamrules.core.training import horizon
+from streamrules.errors import InputError, warn
+from streamrules.rules.meaning import is_gap, spells_number
 from streamrules.rules.values import Label, Row
 
 _LAG_MEMORY = 1000
@@ -22,6 +23,7 @@ class Session:
         self._learned_before: dict[Any, int] = dict(saved.get("learned_before", ()))
         self._n_learned, self._n_lags, self._lag = saved.get("lag", (0, 0, 0.0))
         self._told: int | None = None
+        self._doubted: set[Any] = set()
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -29,6 +31,17 @@ class Session:
             "learned_before": list(self._learned_before.items()),
             "lag": [self._n_learned, self._n_lags, self._lag],
         }
+
+    def understood(self, x: Row) -> Row:
+        """Read a row as a file's would be: no feature starts with a word for a missing value."""
+        if not isinstance(x, dict):
+            return x
+        known = self._learner.schema.names
+        for name in x.keys() - known.keys() - self._doubted:
+            if spells_number(x[name]) and name not in self._learner.schema.nominal:
+                self._doubted.add(name)
+                warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
+        return {name: value for name, value in x.items() if name in known or not is_gap(value)}
 
     def answer(self, x: Row) -> dict[str, Any]:
         """Return a prediction with its reasons. Refuse now what could not be learned later."""

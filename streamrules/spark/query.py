@@ -6,8 +6,9 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
-from streamrules.core import arguments, modelfile
-from streamrules.core.errors import InputError, listing, unknown
+from streamrules import arguments
+from streamrules.core import modelfile
+from streamrules.errors import InputError, listing, unknown
 from streamrules.spark.task import LABEL, ORDER, PREDICTION, PROBABILITIES, WEIGHT, Task, opened
 
 _VALUES = (types.NumericType, types.StringType, types.BooleanType)
@@ -55,18 +56,19 @@ def predict_by_key(
     used = others if features is None else arguments.names("features", features) or []
     kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
 
-    whole = isinstance(kinds[target], types.IntegralType)
     inputs = {f"feature_{i}": name for i, name in enumerate(used)}
     carried = {f"shown_{i}": name for i, name in enumerate(shown)}
     groups = {f"key_{i}": _column(name) for i, name in enumerate(keys)}
     columns = {
         **groups,
-        **{own: _as_double(name, kinds[name]) for own, name in inputs.items()},
+        **{own: _as_cell(name, kinds[name]) for own, name in inputs.items()},
         **{own: _packed(name, kinds[name]) for own, name in carried.items()},
         **({WEIGHT: _column(weight).cast("double")} if weight else {}),
         ORDER: _unambiguous(order, kinds[order]),
-        LABEL: _column(target).cast("string") if whole else _as_double(target, kinds[target]),
+        LABEL: _as_cell(target, kinds[target]),
     }
+    sent = {**inputs, LABEL: target}
+    whole = [own for own, name in sent.items() if _is_whole(kinds[name])]
     prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
         Task(modelfile.to_bytes(learner), inputs, list(carried), whole),
@@ -102,9 +104,15 @@ def _column(name: str) -> Column:
     return functions.col("`" + name.replace("`", "``") + "`")
 
 
-def _as_double(name: str, kind: types.DataType) -> Column:
-    """Cast a number to a double, and leave text and booleans as they are."""
-    return _column(name).cast("double") if isinstance(kind, types.NumericType) else _column(name)
+def _is_whole(kind: types.DataType) -> bool:
+    return isinstance(kind, types.IntegralType) or getattr(kind, "scale", None) == 0
+
+
+def _as_cell(name: str, kind: types.DataType) -> Column:
+    """Pass whole numbers as text and others as doubles. Text and booleans stay as they are."""
+    if not isinstance(kind, types.NumericType):
+        return _column(name)
+    return _column(name).cast("string" if _is_whole(kind) else "double")
 
 
 def _unambiguous(name: str, kind: types.DataType) -> Column:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from streamrules.core import frames, modelfile
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch
+from streamrules.errors import InputError
 
 ORDER, LABEL, WEIGHT = "order", "label", "weight"
 PREDICTION, PROBABILITIES = "prediction", "probabilities"
@@ -28,7 +28,7 @@ class Task:
     first_model: bytes
     features: dict[str, str]  # the user's name for each
     carried: list[str]
-    whole_labels: bool  # These come as text, since with a null among them they would be floats.
+    whole: list[str]  # These come as text, since beside a null pandas would round them to floats.
 
     def __call__(
         self, key: tuple[Any, ...], parts: Iterable[pd.DataFrame], state: Any
@@ -46,13 +46,15 @@ class Task:
     def _test_then_train(self, model: Any, rows: pd.DataFrame) -> Answers:
         if rows[ORDER].isna().any():
             raise InputError("a row has no value in the order column")
-        X = rows[list(self.features)].rename(columns=self.features)
-        labels = rows[LABEL]
-        if self.whole_labels:
-            labels = pd.Series([None if pd.isna(y) else int(y) for y in labels], dtype=object)
+        rows = rows.assign(**{name: _whole_numbers(rows[name]) for name in self.whole})
+        X, labels = rows[list(self.features)].rename(columns=self.features), rows[LABEL]
         weights = rows[WEIGHT].where(rows[LABEL].notna(), 0.0) if WEIGHT in rows else None
         block = frames.block_from(X, labels, weights)
         return Route(model).run_batch(Batch.test_then_train(block))
+
+
+def _whole_numbers(texts: pd.Series) -> pd.Series:
+    return pd.Series([None if pd.isna(text) else int(text) for text in texts], texts.index, object)
 
 
 def _as_text(answers: Answers) -> dict[str, list[Any]]:

@@ -8,10 +8,10 @@ import numpy as np
 import sklearn.base
 from sklearn import tree
 
-from streamrules.core import arguments, encoding
+from streamrules import arguments
+from streamrules.core import encoding
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers, checked_weights
-from streamrules.core.errors import InputError
 from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
 from streamrules.core.schema import Schema
@@ -19,6 +19,7 @@ from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.rules.values import FeatureName, Label, Row
 from streamrules.wrappers.binned import BinnedDesign
@@ -107,6 +108,11 @@ class BatchLearner(Guarded, BlockClassifier):
         with self._lock:
             self._settle()
             return getattr(self.estimator_, "n_rules_", None)
+
+    @property
+    def schema(self) -> Schema:
+        """The features and classes met so far, for the package's own readers and servers."""
+        return self._schema
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         if checked_weights([w])[0] > 0:

@@ -11,11 +11,11 @@ from river import base
 
 from streamrules.core import inspection, modelfile
 from streamrules.core.block import Answers
-from streamrules.core.errors import InputError
-from streamrules.core.schema import Vocabulary
 from streamrules.core.training.classifier import BlockClassifier
-from streamrules.core.training.routes import Route
+from streamrules.core.training.routes import Route, takes_weights
 from streamrules.core.training.schedule import Batch
+from streamrules.core.vocabulary import Meanings
+from streamrules.errors import InputError
 from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Label, Row, is_missing
@@ -88,7 +88,10 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     def learn_one(self, x: Row, y: Label, w: float = 1.0, **kwargs: Any) -> None:
         if not is_missing(y):
             checked_costs(self._costs, [y])
-        self.learner.learn_one(x, y, **kwargs, **({} if w == 1 else {"w": w}))
+        if w == 1 or takes_weights(self.learner):
+            self.learner.learn_one(x, y, **kwargs, **({} if w == 1 else {"w": w}))
+        elif w:  # As in the evaluators, a learner without weights counts each row once.
+            self.learner.learn_one(x, y, **kwargs)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
         return dict(self.learner.predict_proba_one(x, **kwargs))
@@ -104,7 +107,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         expected = np.zeros((len(batch.test), len(costs.decisions)))
         for label, shares in zip(answers.classes, answers.probabilities.T, strict=True):
             expected += shares[:, None] * costs.line(label)
-        classes = Vocabulary(answers.classes)
+        classes = Meanings(answers.classes)
         chosen = np.array([classes.add(decision) for decision in costs.decisions])[
             expected.argmin(1)
         ]
@@ -115,7 +118,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         probabilities = super().predict_proba_many(X)
-        return probabilities.loc[:, [label in self.costs for label in probabilities]]
+        return probabilities.loc[:, [label in Meanings(self.costs) for label in probabilities]]
 
     def rules(self) -> Rules:
         """Return the learner's rules, deciding by these costs."""

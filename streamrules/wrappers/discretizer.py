@@ -1,6 +1,7 @@
 """A transformer that replaces numbers by named ranges."""
 
 import bisect
+import dataclasses
 import functools
 import numbers
 from collections.abc import Iterator
@@ -9,17 +10,19 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from streamrules.core import arguments
+from streamrules import arguments
+from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.core.modelfile import Savable
-from streamrules.core.schema import as_number
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.rules.meaning import as_number, is_gap, quantity, spells_number
+from streamrules.rules.singles import cut_reaching, reach
 from streamrules.rules.values import FeatureName, Row, is_missing, spell
 
 
 @locked_arguments
-class Discretizer(Savable, Guarded, base.Transformer):
+class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
     """Replaces each number by the name of its range, such as `"(2, 4]"`.
 
     The ranges are fixed from the first `warmup` rows. Until then numbers are left out, as are
@@ -91,11 +94,12 @@ class Discretizer(Savable, Guarded, base.Transformer):
 
     def _maintain(self) -> None:
         if self._held and self._rows >= self.warmup:
-            self._edges = {
-                name: bin_edges(np.array(values, float), self.bins, self.binning).tolist()
-                for name, values in self._held.items()
-            }
+            self._edges = {name: self._cuts(values) for name, values in self._held.items()}
             self._held = {}
+
+    def _cuts(self, values: list[float]) -> list[float]:
+        edges = bin_edges(np.array(values, float), self.bins, self.binning)
+        return [cut_reaching(edge) for edge in edges.tolist()]
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         if self._undo:
@@ -103,13 +107,50 @@ class Discretizer(Savable, Guarded, base.Transformer):
                 self._settle()
         result = {}
         for name, value in x.items():
+            if (edges := self._edges.get(name)) is not None and isinstance(value, str):
+                value = quantity(value, "") if is_gap(value) or spells_number(value) else value
             if not _is_number(value):
                 result[name] = value
-            elif (edges := self._edges.get(name)) is not None:
-                position = bisect.bisect_left(edges, float(value))
-                low = edges[position - 1] if position else None
-                result[name] = _range_name(low, edges[position] if position < len(edges) else None)
+            elif edges is not None:
+                result[name] = _range_name(
+                    edges, bisect.bisect_left(edges, float(value), key=reach)
+                )
         return result
+
+    def learn_many(self, X: Any) -> None:
+        from streamrules import tables
+        from streamrules.core import frames
+
+        wanted = tables.as_frame(X).iloc[: max(self.warmup - self._rows, 0)]
+        for x in frames.block_from(wanted).features():
+            self.learn_one(x)
+
+    def transform_many(self, X: Any) -> Any:
+        """Return a pandas DataFrame of the rows as `transform_one` would give them."""
+        from streamrules import tables
+        from streamrules.core import frames
+
+        X = tables.as_frame(X)
+        return frames.frame_from(self.transform_block(frames.block_from(X))).set_axis(X.index)
+
+    def transform_block(self, block: Block) -> Block:
+        with self._lock:
+            self._settle()
+            kept = [
+                (n, c)
+                for n, c in block.columns.items()
+                if n in self._edges or isinstance(c, Categorical)
+            ]
+            columns = {name: self._ranges(name, cells) for name, cells in kept}
+        return dataclasses.replace(block, columns=columns)
+
+    def _ranges(self, name: FeatureName, cells: Column) -> Column:
+        if isinstance(cells, Categorical):
+            named = [self.transform_one({name: value}).get(name) for value in cells.values]
+            return cells.recoded([None if is_missing(value) else value for value in named])
+        edges = self._edges[name]
+        codes = np.where(cells == cells, np.searchsorted(list(map(reach, edges)), cells), -1)
+        return Categorical(codes, tuple(_range_name(edges, i) for i in range(len(edges) + 1)))
 
     def _to_saved(self) -> dict[str, Any]:
         own = self.__getstate__()
@@ -122,8 +163,13 @@ class Discretizer(Savable, Guarded, base.Transformer):
         return model
 
 
+def _range_name(edges: list[float], position: int) -> str:
+    low = edges[position - 1] if position else None
+    return _spelled(low, edges[position] if position < len(edges) else None)
+
+
 @functools.lru_cache(maxsize=10_000)
-def _range_name(low: float | None, high: float | None) -> str:
+def _spelled(low: float | None, high: float | None) -> str:
     start = "-inf" if low is None else spell(low)
     return f"({start}, inf)" if high is None else f"({start}, {spell(high)}]"
 

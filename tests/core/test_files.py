@@ -5,8 +5,7 @@ import stat
 import filelock
 import pytest
 
-from streamrules import IDRA, DataWarning, InputError, load
-from streamrules.core import files
+from streamrules import IDRA, DataWarning, InputError, files, load
 
 
 def test_the_next_save_clears_abandoned_drafts_and_nothing_else(tmp_path):

@@ -49,13 +49,13 @@ def test_keel_names_its_target_and_inputs(file):
         ("a.arff", HEADER + "{3 1}\n", "line 6: index 3"),
         ("a.arff", HEADER + "1,'u,no\n", "line 6: a quotation"),
         ("a.arff", HEADER, "a header, but no rows"),
-        ("a.dat", CLEAN, "--format csv"),
+        ("a.dat", CLEAN, "format='csv'"),
         ("a.jsonl", '{"a": 1, "y": 0}\n{"a": \n', "line 2 is not one JSON object"),
         ("a.jsonl", '{"a": [1], "y": 0}\n', "line 1, column 'a'"),
         ("a.jsonl", '{"a": 1, "y": 0}\n' * 30 + '{"a": "n.a.", "y": 0}\n', "line 31, column 'a'"),
         ("a.parquet", CLEAN, "not a whole Parquet file"),
         ("a.csv.gz", CLEAN, "compressed file is damaged"),
-        ("a.xlsx", CLEAN, "use CSV"),
+        ("a.xlsx", CLEAN, "not a whole Excel file"),
     ],
 )
 def test_faults_are_named(file, name, text, message):

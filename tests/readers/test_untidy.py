@@ -32,14 +32,14 @@ SEMICOLONS = CLEAN.replace(",", ";")
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
     [
-        ("Customers\n" + CLEAN, "--skip", {"skip": 1}),
-        ("Customers,,\n\n" + CLEAN, "--skip", {"skip": 2}),
-        ("Customers, 2024\n" + CLEAN, "--skip", {"skip": 1}),
-        (CLEAN.replace("y\n", "y\nyears,,\n", 1), "--skip-lines 2", {"skip_lines": [2]}),
-        (SEMICOLONS.replace(".", ","), "line 4, column 'age'.*--decimal ','", {"decimal": ","}),
-        (SEMICOLONS.replace("31", "0,031"), "--decimal", {"thousands": ","}),
-        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
-        (CLEAN.replace("\n,", "\n-,"), "line 3, column 'age': '-'.*--missing", {"missing": ["-"]}),
+        ("Customers\n" + CLEAN, "skip=", {"skip": 1}),
+        ("Customers,,\n\n" + CLEAN, "skip=", {"skip": 2}),
+        ("Customers, 2024\n" + CLEAN, "skip=", {"skip": 1}),
+        (CLEAN.replace("y\n", "y\nyears,,\n", 1), r"skip_lines=\[2\]", {"skip_lines": [2]}),
+        (SEMICOLONS.replace(".", ","), "line 4, column 'age'.*decimal=','", {"decimal": ","}),
+        (SEMICOLONS.replace("31", "0,031"), "decimal=", {"thousands": ","}),
+        (CLEAN.encode("utf-16"), "encoding=", {"encoding": "utf-16"}),
+        (CLEAN.replace("\n,", "\n-,"), "line 3, column 'age': '-'.*missing=", {"missing": ["-"]}),
     ],
 )
 def test_the_message_names_the_option(file, content, message, remedy):
@@ -50,11 +50,11 @@ def test_the_message_names_the_option(file, content, message, remedy):
 
 def test_thousands_and_a_missing_header(file):
     path = file('a,y\n"1,234.5",p\n7,q\n')
-    with pytest.raises(InputError, match="--thousands ','"):
+    with pytest.raises(InputError, match="thousands=','"):
         read(path)
     assert [x["a"] for x, _ in read(path, thousands=",")] == [1234.5, 7]
     path = file("p,1.5\nq,2\n")
-    with pytest.raises(InputError, match="--no-header"):
+    with pytest.raises(InputError, match="header=False"):
         read(path, "p")
     assert next(iter(read(path, "column1", header=False))) == ({"column2": 1.5}, "p")
 
@@ -85,7 +85,7 @@ def test_types_hold_across_chunks(file):
         (lambda i: f"{i},p", "'a' looks like an identifier"),
         (lambda i: f"2024-01-{i % 9 + 1:02},p", "'a' looks like a date"),
         (lambda i: f"{i % 3},{i / 7}", "looks continuous"),
-        (lambda i: f"00{i % 3},p", "--nominal a"),
+        (lambda i: f"00{i % 3},p", r"nominal=\['a'\]"),
         (lambda i: f"{['NA', 'FR'][i % 2]},p", "kept as text"),
     ],
 )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from evaluators import compare
 from streamrules import CREA, IDRA, VFDR, CostSensitive, Scorecard
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
-from streamrules.rules.export.sql_terms import literal
+from streamrules.rules.export.sql.dialects import SQLite
 from tests.samples import EAGER_LEARNERS, as_frame, messy_rows, trained
 
 MODELS = {
@@ -65,7 +65,7 @@ def test_sql_on_real_data(data, name, learner):
 @given(st.floats(allow_nan=False, allow_infinity=False) | st.decimals(0, 9, places=6).map(float))
 def test_sqlite_reads_every_threshold_exactly(value):
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        assert database.execute(f"SELECT {literal(value)}").fetchone() == (value,)
+        assert database.execute(f"SELECT {SQLite().cut(value)}").fetchone() == (value,)
 
 
 def test_text_stays_text(tmp_path):
@@ -116,4 +116,5 @@ def test_the_json_keeps_its_keys():
         "classes": ["no", "yes"],
         "combination": {"type": "FirstHit"},
         "costs": None,
+        "numeric": [],
     }

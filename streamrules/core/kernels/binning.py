@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from streamrules.core import arguments
-from streamrules.core.kernels.numeric import roundest
+from streamrules import arguments
+from streamrules.core.kernels.numeric import cut_between, roundest
 from streamrules.core.schema import MAX_CATEGORIES
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct, kernel
 from streamrules.rules import Condition, Operator
+from streamrules.rules.singles import cut_reaching, reach
 from streamrules.rules.values import FeatureName
 
 _UNIFORM_SLACK = 0.005
@@ -32,12 +33,11 @@ def bin_edges(values: Floats, bins: int, binning: str) -> Floats:
     ordered, edges = np.sort(values[~np.isnan(values)]), np.empty(bins)
     rises = np.flatnonzero(ordered[1:] > ordered[:-1])
     if len(rises) < bins:
-        return np.fromiter(
-            map(roundest, ordered[rises].tolist(), ordered[rises + 1].tolist()), float
-        )
+        pairs = ordered[rises].tolist(), ordered[rises + 1].tolist()
+        return np.unique(np.fromiter(map(cut_between, *pairs), float))
     if binning == "uniform":
         return _equal_width_edges(float(ordered[0]), float(ordered[-1]), bins)
-    return edges[: direct[_quantile_edges](ordered, edges)]
+    return np.unique(edges[: direct[_quantile_edges](ordered, edges)])
 
 
 @kernel
@@ -53,7 +53,7 @@ def _quantile_edges(ordered: Floats, edges: Floats) -> int:
             above = last + 1
             while ordered[above] == ordered[last]:
                 above += 1
-            edges[count] = roundest(ordered[last], ordered[above])
+            edges[count] = cut_between(ordered[last], ordered[above])
             count += 1
     return count
 
@@ -61,14 +61,18 @@ def _quantile_edges(ordered: Floats, edges: Floats) -> int:
 def _equal_width_edges(low: float, high: float, bins: int) -> Floats:
     slack = _UNIFORM_SLACK * (high / bins - low / bins)
     edges = [low * (1 - i / bins) + high * (i / bins) for i in range(1, bins)]
-    return np.unique([roundest(edge - slack, edge + slack) for edge in edges])
+    return np.unique([reach(roundest(edge - slack, edge + slack)) for edge in edges])
 
 
 def range_conditions(feature: FeatureName, edges: Floats, position: int) -> list[Condition]:
     """Describe one bin in the feature's own units. Infinite edges are padding."""
     conditions = []
     if position > 0:
-        conditions.append(Condition(feature, Operator.ABOVE, float(edges[position - 1])))
+        conditions.append(
+            Condition(feature, Operator.ABOVE, cut_reaching(float(edges[position - 1])))
+        )
     if position < len(edges) and math.isfinite(edges[position]):
-        conditions.append(Condition(feature, Operator.AT_MOST, float(edges[position])))
+        conditions.append(
+            Condition(feature, Operator.AT_MOST, cut_reaching(float(edges[position])))
+        )
     return conditions or [Condition(feature, Operator.PRESENT)]

@@ -8,6 +8,7 @@ from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined
 from streamrules.rules import Condition, Operator
+from streamrules.rules.singles import cut_reaching
 
 CONDITION = np.dtype([("column", "i8"), ("low", "f8"), ("high", "f8")])
 """`low < value <= high`, or "is missing" if those are NaN.
@@ -39,4 +40,4 @@ def _conditions(schema: Schema, column: int, low: float, high: float) -> list[Co
     if column in schema.categories:
         return [Condition(name, Operator.EQUALS, schema.categories[column].by_code[int(high)])]
     bounds = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
-    return [Condition(name, operator, end) for operator, end in bounds if not math.isinf(end)]
+    return [Condition(name, test, cut_reaching(end)) for test, end in bounds if not math.isinf(end)]

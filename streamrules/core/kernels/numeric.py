@@ -2,13 +2,18 @@
 
 import math
 
+import numpy as np
+
 from streamrules.jit.arrays import Floats
-from streamrules.jit.compiling import inlined, kernel
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import SPAN, bits_below, count_bits
 from streamrules.jit.vectors import load, store
+from streamrules.rules import singles
 
 _EXACT_POWERS = 22
 """Powers of ten up to this one are exact doubles, so multiples of them print as short decimals."""
+
+_spellings = subroutine(singles.spellings)
 
 
 @inlined
@@ -126,3 +131,24 @@ def roundest(low: float, high: float) -> float:
             if low <= candidate < high:
                 return candidate
     return low
+
+
+@subroutine
+def cut_at(value: float) -> float:
+    """Return the cut that has a value on its lower side, both as a decimal and as a float32."""
+    decimal, single = _spellings(value)
+    return max(decimal, single)
+
+
+@inlined
+def as_written(value: float) -> float:
+    return _spellings(value)[0] if np.float32(value) == value else value
+
+
+@kernel
+def cut_between(low: float, high: float) -> float:
+    """Return a round cut that parts two values, whether they come as decimals or as float32s."""
+    if as_written(low) == as_written(high):  # They are two spellings of one value.
+        return high
+    cut = cut_at(roundest(as_written(low), as_written(high)))
+    return cut if low <= cut < high else low

@@ -5,8 +5,8 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from streamrules.core import arguments
-from streamrules.core.errors import InputError, option
+from streamrules import arguments
+from streamrules.errors import InputError, option
 
 SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.jit.compiling import kernel
 

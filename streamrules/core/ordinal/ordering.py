@@ -4,8 +4,8 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules import arguments
+from streamrules.errors import InputError
 from streamrules.rules.values import FeatureName, Label
 
 Directions = int | Mapping[Any, int] | Sequence[int]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.core.errors import InputError, listing, unknown
 from streamrules.core.kernels.binning import bin_edges, checked_bins
 from streamrules.core.ordinal import dominance, ordering
+from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules import Condition, Operator
 from streamrules.rules.values import FeatureName, Label

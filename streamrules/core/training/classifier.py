@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from river import base
 
-from streamrules.core import arguments
-from streamrules.core.block import Answers, Block
-from streamrules.core.errors import InputError
+from streamrules import arguments
+from streamrules.core import doubts
+from streamrules.core.block import Answers, Block, Categorical
+from streamrules.core.inspection import schema_of
 from streamrules.core.training import horizon
 from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.training.weights import doubt_of_counts
+from streamrules.errors import InputError, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,40 +38,56 @@ class BlockClassifier(base.MiniBatchClassifier):
         are then due have been learned.
         """
 
-    def predict_then_learn(
-        self, X: pd.DataFrame, y: Any, w: Any = None, *, delay: int = 0
-    ) -> Answers:
+    def predict_then_learn(self, X: Any, y: Any, w: Any = None, *, delay: int = 0) -> Answers:
         """Test and train row by row, in one call.
 
         A label is learned after `delay` further rows have been predicted, or at the end of the
         call. A row without a label is only predicted.
         """
-        from streamrules.core import frames
-
         schedule = Schedule(arguments.whole("delay", delay), Block.join)
-        batch = next(schedule.batches([frames.block_from(X, y, w)]))
+        batch = next(schedule.batches([self._block_to_learn(X, y, w)]))
         horizon.tell(self, delay)
         answers = self.run_batch(batch)
         for batch in schedule.finish():
             self.run_batch(batch)
         return answers
 
-    def learn_many(self, X: pd.DataFrame, y: pd.Series, w: Any = None) -> None:
-        from streamrules.core import frames
-
-        block = frames.block_from(X, y, w)
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn a table's rows in order. It may be of pandas, polars or Arrow, or an array."""
+        block = self._block_to_learn(X, y, w)
         if (block.labels.codes < 0).any():
             raise InputError("a row cannot be learned without a label")
         self.run_batch(Batch.to_learn(block))
 
-    def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
+    def predict_proba_many(self, X: Any) -> pd.DataFrame:
         from streamrules.core import frames
 
-        answers = self.run_batch(Batch.to_predict(frames.block_from(X)))
-        return frames.probability_frame(answers, X.index)
+        return frames.probability_frame(*self._answer_table(X))
 
-    def predict_many(self, X: pd.DataFrame) -> pd.Series:
+    def predict_many(self, X: Any) -> pd.Series:
         from streamrules.core import frames
 
-        answers = self.run_batch(Batch.to_predict(frames.block_from(X)))
-        return frames.prediction_series(answers, X.index)
+        return frames.prediction_series(*self._answer_table(X))
+
+    def _answer_table(self, X: Any) -> tuple[Answers, pd.Index]:
+        from streamrules import tables
+        from streamrules.core import frames
+
+        X = tables.as_frame(X)
+        if (schema := schema_of(self)) is not None and len(X):
+            schema.check_names(X.columns)
+        return self.run_batch(Batch.to_predict(frames.block_from(X))), X.index
+
+    def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
+        from streamrules import tables
+        from streamrules.core import frames
+
+        block, schema = frames.block_from(X := tables.as_frame(X), y, w), schema_of(self)
+        found = [None if block.weights is None else doubt_of_counts(block.weights)]
+        for name, column in block.columns.items():
+            new = schema is not None and name not in schema.names and name not in schema.nominal
+            if new and isinstance(column, Categorical) and X[name].dtype != "category":
+                found.append(doubts.about_text(name, column.values))
+        for doubt in filter(None, found):
+            warn(doubt)
+        return block

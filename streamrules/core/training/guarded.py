@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from river import base
 
-from streamrules.core.errors import warn
+from streamrules.errors import warn
 
 _Result = TypeVar("_Result")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from streamrules.rules.meaning import same
 from streamrules.rules.values import Label, spell
 
 
@@ -9,7 +10,7 @@ def as_label(value: Label, known: Collection[Label]) -> Label:
     """Return the known label that is spelled like `value`, in any case, or else `value` typed."""
     spelling = spell(value)
     for label in known:
-        if value == label or spelling == spell(label):
+        if same(value, label) or spelling == spell(label):
             return label
     for label in known:
         if spelling.casefold() == spell(label).casefold():

@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, TypeVar
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 _Learner = TypeVar("_Learner", bound=type)
 

@@ -9,11 +9,15 @@ import numpy as np
 from river import base
 
 from streamrules.core.block import Answers, Block, Categorical, Example
-from streamrules.core.errors import InputError
-from streamrules.core.schema import Vocabulary, check_class_count
+from streamrules.core.inspection import layers
+from streamrules.core.schema import check_class_count
+from streamrules.core.training.active import OnlyAskedFor
 from streamrules.core.training.classifier import BlockClassifier
 from streamrules.core.training.schedule import Batch
-from streamrules.rules.values import Label, is_missing
+from streamrules.core.vocabulary import Vocabulary
+from streamrules.errors import InputError
+from streamrules.rules.meaning import is_blank
+from streamrules.rules.values import Label
 
 
 class Route:
@@ -24,12 +28,11 @@ class Route:
             raise InputError(f"give a learner, not its class: write {learner.__name__}()")
         if not (hasattr(learner, "learn_one") and hasattr(learner, "predict_one")):
             raise InputError(f"{learner!r} is not a River classifier: it lacks learn_one")
-        self.learner = learner
+        self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
         self.has_probabilities = hasattr(learner, "predict_proba_one")
-        parameters = inspect.signature(learner.learn_one).parameters.values()
-        self._takes_weights = any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
+        self._takes_weights = takes_weights(learner)
         # River's own `predict_one` would only work the probabilities out a second time.
-        self._picks_likeliest = type(learner).predict_one is base.Classifier.predict_one
+        self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
 
     def by_block(self, batch: Batch) -> bool:
         # To isinstance, a River pipeline passes for its last step.
@@ -69,12 +72,23 @@ class Route:
     def _learn(self, example: Example) -> None:
         x, y, *options = example
         weight = options[0].get("w") if options else None
-        if is_missing(y) or weight == 0:
+        if is_blank(y) or weight == 0:
             return
         if weight is not None and self._takes_weights:
             self.learner.learn_one(x, y, w=weight)
         else:
             self.learner.learn_one(x, y)
+
+
+def takes_weights(learner: Any) -> bool:
+    """Tell whether a model takes `w`. A wrapper may pass it on to one that cannot."""
+    for layer in layers(learner):
+        parameters = inspect.signature(layer.learn_one).parameters
+        if "w" in parameters or isinstance(getattr(layer, "steps", None), dict):
+            return True
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return False
+    return True
 
 
 def _tabulated(replies: list[tuple[Label, dict[Label, float]]]) -> Answers:

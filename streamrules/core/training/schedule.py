@@ -10,10 +10,10 @@ import numpy as np
 
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Categorical
-from streamrules.core.errors import InputError, option, warn
 from streamrules.core.training.deadline import Deadline, refuse_untimed_labels
 from streamrules.core.training.horizon import HorizonMeter
 from streamrules.core.training.waiting import WaitingRows
+from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.rules.values import Label
 

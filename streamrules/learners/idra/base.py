@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
-from streamrules.core.errors import listing
+from streamrules import arguments
 from streamrules.core.kernels.binning import (
     bin_edges,
     checked_binning,
@@ -17,6 +16,7 @@ from streamrules.core.kernels.binning import (
     range_conditions,
 )
 from streamrules.core.learner import RuleLearner
+from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
@@ -66,7 +66,7 @@ class TableLearner(RuleLearner[Table]):
         """Give freshly extracted rules room to grow, and decide which of them answer."""
 
     def _count_rules(self) -> int:
-        return int(self._state.counters["deciding"].item())
+        return int(self._state.counters["deciding"].item()) if self._n_classes > 1 else 0
 
     def _columns_read(self) -> list[int] | None:
         table = self._state
@@ -94,22 +94,28 @@ class TableLearner(RuleLearner[Table]):
 
     def _grow(self) -> None:
         table = self._state
-        held = enlarged(table.buffer[:, :-2], (len(table.buffer), self._n_features), np.nan)
-        self._state = table.replace(
-            class_counts=enlarged(table.class_counts, (self._n_classes,)),
-            counts=enlarged(table.counts, (len(table.counts), self._n_classes)),
-            buffer=np.hstack([held, table.buffer[:, -2:]]),
-        )
+        buffer, width = table.buffer, self._width_after(table.buffer.shape[1] - 2)
+        if width + 2 > buffer.shape[1]:
+            held = enlarged(buffer[:, :-2], (len(buffer), width), np.nan)
+            buffer = np.hstack([held, buffer[:, -2:]])
+        counts = table.counts
+        if self._n_classes > counts.shape[1]:
+            counts = enlarged(counts[: table.size], (len(counts), self._n_classes))
+        class_counts = enlarged(table.class_counts, (self._n_classes,))
+        self._state = table.replace(class_counts=class_counts, counts=counts, buffer=buffer)
 
     def _sized_like(self, saved: dict[str, Any]) -> Table:
         buffer_rows = self.warmup if len(saved["buffer"]) else 0
         table = self._empty_table(self._state.class_counts, saved["columns"].tolist(), buffer_rows)
         masks = enlarged(table.masks, (len(saved["masks"]), table.masks.shape[1]))
-        table = table.replace(masks=masks, mask_users=masks[:, 0])
+        buffer = np.empty((buffer_rows, self._allowed_width(saved["buffer"].shape[-1] - 2) + 2))
+        table = table.replace(masks=masks, mask_users=masks[:, 0], buffer=buffer)
         return table.with_room(len(saved["keys"]))
 
     def _check_state(self, blank: Table) -> None:
-        check_table(self._state, self._schema.is_categorical(self._n_features), self.bins)
+        arguments.check_range("columns", self._state.columns, self._n_features)
+        categorical = self._schema.is_categorical(self._n_features, blank.buffer.shape[1] - 2)
+        check_table(self._state, categorical, self.bins)
 
     def _maintain(self) -> None:
         if 0 < len(self._state.buffer) == self._state.counters["buffered"][0]:
@@ -183,6 +189,7 @@ class TableLearner(RuleLearner[Table]):
             index = direct[kernels.covering_rule](table, row)
             shown = [index] if index != NONE and table.rules["decides"][index] else []
         overall = table.class_counts.tolist()
+        shown = shown if len(overall) > 1 else []  # With one class, the fallback says it all.
         rules = []
         for index in shown:
             counts = table.counts[index].tolist()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamrules.core import arguments
+from streamrules import arguments
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct

@@ -6,7 +6,7 @@ and then blanked by each of the few `masks` that partial rules have.
 
 import numpy as np
 
-from streamrules.core.arguments import check_range
+from streamrules.arguments import check_range
 from streamrules.core.kernels.numeric import count_below
 from streamrules.core.kernels.steps import LearnerState
 from streamrules.core.schema import POOLED
@@ -106,7 +106,6 @@ def check_table(table: Table, categorical: Flags, bins: int) -> None:
     check_range("keys", len(table.keys) + len(table.buffer), 2**30, 1)
     check_range("buffered", counters["buffered"], len(table.buffer) + 1)
     check_range("until_check", counters["until_check"], 2**62 + 1)
-    check_range("columns", table.columns, len(categorical))
     check_range("parent", rules["parent"] - np.arange(len(rules)), 0, -(2**30))
     check_range("parent", rules["parent"], len(rules), RETIRED)
     check_range("keys", table.keys[: table.size, 0][rules["parent"] == RETIRED], 0, NONE)

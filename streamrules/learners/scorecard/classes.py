@@ -16,7 +16,10 @@ _BEYOND = 2.0
 
 
 def with_classes(card: Card, count: int) -> Card:
-    """Give each class a score once there are more than two. A new one starts at the mean, 0."""
+    """Give each class a score once there are more than two. A new one starts at the mean, 0.
+
+    The moments are left blank, until the next search needs them.
+    """
     card.counters["classes"] = count
     if count <= 2:
         return card
@@ -26,14 +29,13 @@ def with_classes(card: Card, count: int) -> Card:
         logits = np.concatenate([-logits / 2, logits / 2], axis=1)
     card.counters["link"] = SOFTMAX
     n_members, _, slots = weights.shape
-    card = card.replace(
+    return card.replace(
         filters=card.filters.replace(weights=enlarged(weights, (n_members, count, slots))),
         recent=card.recent.replace(
-            logits=enlarged(logits, (WINDOW, count)), moments=np.zeros((WINDOW, padded(2 * count)))
+            logits=enlarged(logits[: card.counters["rows"][0]], (WINDOW, count)),
+            moments=np.zeros((WINDOW, padded(2 * count))),
         ),
     )
-    direct[refresh_moments](card)
-    return card
 
 
 def with_grades(card: Card, ranked: list[int]) -> Card:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import count_below, fill, roundest
+from streamrules.core.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
 from streamrules.core.schema import POOLED
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct, inlined, kernel
@@ -61,7 +61,7 @@ def _place_cuts(ordered: Floats, cuts: Floats) -> int:
         if due and count < len(cuts):
             # A cut after the largest value lets a larger one stand out before the next cuts.
             last = i + 1 == len(ordered)
-            cuts[count] = ordered[i] if last else roundest(ordered[i], ordered[i + 1])
+            cuts[count] = cut_at(ordered[i]) if last else cut_between(ordered[i], ordered[i + 1])
             count += 1
     return count
 
@@ -109,7 +109,7 @@ def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
             due |= start < tail * n_rows <= i
         heavy_next = ordered[min(i + int(most), n_rows - 1)] == ordered[i]
         if (due or heavy_next) and count < len(cuts):
-            cuts[count] = roundest(ordered[i - 1], ordered[i])
+            cuts[count] = cut_between(ordered[i - 1], ordered[i])
             count += 1
         start = i
     return count

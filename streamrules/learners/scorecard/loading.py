@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.arguments import check_range
+from streamrules.arguments import check_range
 from streamrules.core.schema import POOLED
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.constants import CUTS

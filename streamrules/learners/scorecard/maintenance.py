@@ -7,6 +7,7 @@ import numpy as np
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, lasting, sample
+from streamrules.learners.scorecard.links import refresh_moments
 from streamrules.learners.scorecard.search import search
 from streamrules.learners.scorecard.state import Card, State
 
@@ -35,9 +36,11 @@ def revise(state: State, max_rules: int) -> None:
     """Refit the lasting member if that is due, and search for current terms."""
     counters = state.card.counters[0]
     rows, late = int(counters["rows"]), counters["horizon"] > 0
-    counters["next_search"] = rows + min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, rows // 8))
+    postpone_search(state)
     if counters["classes"] < 2:
         return
+    if not counters["next_refit"]:  # A class has come.
+        direct[refresh_moments](state.card)
     kept = round(max_rules * _current_share(state))
     n_lasting = state.card.terms.info["lasting"][: counters["used"]].sum()
     if rows >= counters["next_refit"] or n_lasting + kept > max_rules * (1 + c.CROWDING):
@@ -46,6 +49,18 @@ def revise(state: State, max_rules: int) -> None:
         counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
         lasting.refit(state, max_rules, max_rules - kept, c.LATE if late else c.INSTANT)
     search(state.window, max_rules, kept if late else max_rules)
+
+
+def postpone_search(state: State) -> None:
+    counters = state.card.counters[0]
+    wait = min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, counters["rows"] // 8))
+    counters["next_search"] = counters["rows"] + wait
+
+
+def has_too_many_classes(state: State) -> bool:
+    """Tell whether so few labels have come twice that a search, which is then slow, is futile."""
+    counters = state.card.counters[0]
+    return bool(counters["classes"] > max(c.FIRST_SEARCH, counters["rows"] / 2))
 
 
 def _current_share(state: State) -> float:

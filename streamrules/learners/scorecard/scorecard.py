@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
-from streamrules.core.errors import listing
+from streamrules import arguments
 from streamrules.core.learner import RuleLearner
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles
 from streamrules.learners.scorecard import classes, constants, kernels, loading, maintenance, sample
 from streamrules.learners.scorecard.describing import CardText
@@ -166,22 +166,30 @@ class Scorecard(RuleLearner[State]):
             self._directions = ordering.by_name(self._directions, names)
 
     def _grow(self) -> None:
-        state, schema, count = copy.deepcopy(self._state), self._schema, self._n_features
-        if count > len(state.bins.features):
-            names, categorical = schema.names.by_code[:count], schema.is_categorical(count)
-            stated = ordering.by_name(self._directions, names)
-            directions = np.array([stated.get(name, 0) for name in names]) * ~categorical
-            state = with_features(state, categorical, directions, schema.columns_by_name(count))
+        state = self._with_features(self._width_after(len(self._state.bins.features)))
         card = state.card
         if self._n_classes > card.counters["classes"][0] and self._ordered:
             ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
-            card = classes.with_grades(card, list(ranked))
+            card = classes.with_grades(copy.deepcopy(card), list(ranked))
         elif self._n_classes > card.counters["classes"][0]:
             card = classes.with_classes(card, self._n_classes)
         self._state = with_card(state, card) if self._n_classes > len(state.sample.rates) else state
         vars(self).pop("_text", None)
 
+    def _with_features(self, width: int) -> State:
+        """Return a state of this width, with counters of its own."""
+        schema, count, card = self._schema, self._n_features, self._state.card
+        state = self._state.replace(card=card.replace(counters=card.counters.copy()))
+        categorical, directions = schema.is_categorical(count, width), np.zeros(width, np.int64)
+        if self._directions:
+            names = schema.names.by_code[:count]
+            stated = ordering.by_name(self._directions, names)
+            directions[:count] = [stated.get(name, 0) for name in names]
+        by_name = schema.columns_by_name(count, width)
+        return with_features(state, categorical, directions * ~categorical, by_name)
+
     def _sized_like(self, saved: dict[str, Any]) -> State:
+        self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
         if "sample" not in saved:
             loading.add_new_fields(saved, self._state)
         held = len(saved["sample"]["labels"])
@@ -199,6 +207,9 @@ class Scorecard(RuleLearner[State]):
         vars(self).pop("_text", None)
         self._state = maintenance.reviewed(state)
         self._state = state = sample.with_free_rows(self._state)
+        if maintenance.has_too_many_classes(state):
+            maintenance.postpone_search(state)
+            return
         for memory, backup in state.backups:
             backup[:] = memory
         try:

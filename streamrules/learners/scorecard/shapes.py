@@ -1,6 +1,6 @@
 """The best slopes, hinges and bands on each feature, from the histograms of all rows."""
 
-from streamrules.core.kernels.numeric import fill
+from streamrules.core.kernels.numeric import as_written, fill
 from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.learners.scorecard import constants as c
@@ -81,7 +81,7 @@ def _try_hinges(binned: BinnedRows, position: int, best: Records) -> None:
     low, high = feature["low"], feature["high"]
     least = c.SHORTEST_HINGE * (high - low)
     for octile in range(1, 8):
-        knot = binned.bins.cuts[column, octile * feature["bins"] // 8]
+        knot = as_written(binned.bins.cuts[column, octile * feature["bins"] // 8])
         if low + least < knot < high - least:
             _try_slope(binned, position, low, knot, best)
             _try_slope(binned, position, knot, high, best[1:])

@@ -5,6 +5,7 @@ import numpy as np
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import SLOPE, BinnedRows, Card
+from streamrules.rules.singles import spellings
 
 
 def follow_features(binned: BinnedRows) -> None:
@@ -16,7 +17,8 @@ def follow_features(binned: BinnedRows) -> None:
         feature = binned.bins.features[column]
         raw = card.recent.rows[: card.counters["rows"][0], column]
         # Judged by rows, not by the ends: a few outliers can move those a long way.
-        outgrown = np.count_nonzero((raw < low) | (raw > high)) > c.SLOPE_OUTGROWN * len(raw)
+        outside = (raw < min(spellings(low))) | (raw > max(spellings(high)))
+        outgrown = np.count_nonzero(outside) > c.SLOPE_OUTGROWN * len(raw)
         too_wide = feature["high"] - feature["low"] < c.SLOPE_SHRUNK * (high - low)
         if feature["scale"] > 0 and (outgrown or too_wide):
             old = _values(card, slot)

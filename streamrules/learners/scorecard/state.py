@@ -233,7 +233,7 @@ def snapshot_of(card: Card) -> Snapshot:
 def with_features(state: State, categorical: Flags, directions: Ints, by_name: Ints) -> State:
     """Make room for more features, which were missing from the rows so far."""
     count, card, bins = len(categorical), state.card, state.bins
-    features = enlarged(bins.features, (count,))
+    features = enlarged(bins.features.copy(), (count,))
     features["categorical"], features["direction"] = categorical, directions
     cuts = enlarged(bins.cuts, (count, CUTS + 1), np.inf)
     codes = enlarged(bins.codes, (WINDOW, count), MISSING_BIN)

@@ -19,7 +19,8 @@ def describe_rule(state: State, schema: Schema, slot: int) -> Rule:
     )
     if sum(counts) == 0 or sum(counts) < counters["bayes_from"]:
         return Rule(conditions, shares, support)
-    models = (_evidence(state, schema, slot, column, counts) for column in state.by_name.tolist())
+    columns = [column for column in state.by_name.tolist() if column < len(schema.names)]
+    models = (_evidence(state, schema, slot, column, counts) for column in columns)
     return Rule(conditions, NaiveBayes(shares.probabilities, tuple(filter(None, models))), support)
 
 

@@ -40,7 +40,7 @@ def _forget(state: State, slot: int, inherited: Floats) -> None:
             rules.values[slot, column, position] = np.inf
             fill(rules.tallies[slot, column, position], 0.0)
         fill(rules.tallies[slot, column, VALUES], 0.0)
-        fill(state.pivots[slot, column], np.inf)
+        fill(state.rules.pivots[slot, column], np.inf)
         rules.n_values[slot, column] = 0
 
 
@@ -80,5 +80,5 @@ def delete(state: State, slot: int) -> None:
     shift_down(rules.values, slot, last)
     shift_down(rules.tallies, slot, last)
     shift_down(rules.moments, slot, last)
-    shift_down(state.pivots, slot, last)
+    shift_down(state.rules.pivots, slot, last)
     index_rules(state.coverage, rules.tests, rules.info, last)

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, entropy, fill, total
+from streamrules.core.kernels.numeric import copy, cut_at, entropy, fill, total
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.learners.vfdr.state import VALUES, State
@@ -102,9 +102,9 @@ def _best_cut(
     bits_lower, bits_upper = entropy(lower), entropy(upper)
     if bits_lower <= bits_upper + _TIE:
         copy(lower, side)
-        return bits_lower, -np.inf, values[cut]
+        return bits_lower, -np.inf, cut_at(values[cut])
     copy(upper, side)
-    return bits_upper, values[cut], np.inf
+    return bits_upper, cut_at(values[cut]), np.inf
 
 
 @inlined

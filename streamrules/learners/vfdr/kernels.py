@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from streamrules.core.block import HEAVIEST
 from streamrules.core.kernels.numeric import copy, first_largest
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.jit.arrays import Doubles, Floats, Packed
@@ -73,6 +74,7 @@ def _monitor(state: State, rule: int, row: Floats, label: int) -> bool:
 @subroutine
 def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     counters, due = state.counters[0], False
+    weight = min(weight / state.unit[0], HEAVIEST)
     counters["weight"] += weight
     for i in range(state.covering[-1]):
         rule = state.covering[i]

@@ -5,9 +5,12 @@ number is counted at the next of those at or above it, so the counts on each sid
 exact. Other categories, and larger numbers, share the line after those.
 """
 
+import copy
+import dataclasses
+
 import numpy as np
 
-from streamrules.core.arguments import check_range
+from streamrules.arguments import check_range
 from streamrules.core.kernels.conditions import CONDITION
 from streamrules.core.kernels.steps import LearnerState
 from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
@@ -56,6 +59,11 @@ class Rules(Bundle):
     tallies: Floats  # [rule, feature, value, class]
     moments: Floats  # [rule, ALL and then each class, (WEIGHT, MEAN, SQUARES), feature], padded
 
+    @derived
+    def pivots(self) -> Floats:
+        """The last of each SPAN of `values`, which leads a search to the right one."""
+        return self.values[:, :, SPAN - 1 :: SPAN].copy()
+
 
 class State(LearnerState):
     """The rules, and scratch space for the row at hand."""
@@ -64,15 +72,12 @@ class State(LearnerState):
     categorical: Flags
     by_name: Ints
     rules: Rules
+    # The weight that counts as one row. Pickles of release 1 lack it.
+    unit: Floats = dataclasses.field(default_factory=lambda: np.ones(1))
 
     @derived
     def categories(self) -> Ints:
         return np.flatnonzero(self.categorical)
-
-    @derived
-    def pivots(self) -> Floats:
-        """The last of each SPAN of `rules.values`, which leads a search to the right one."""
-        return self.rules.values[:, :, SPAN - 1 :: SPAN].copy()
 
     @derived
     def coverage(self) -> Coverage:
@@ -140,6 +145,8 @@ def empty_state(max_conditions: int) -> State:
 
 def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
     old = state.rules
+    if old.tallies.shape == (slots, n_features, _TALLY_ROOM, n_classes):
+        return state
     rules = Rules(
         info=enlarged(old.info, (slots,)),
         tests=enlarged(old.tests, (slots, old.tests.shape[1])),
@@ -151,6 +158,18 @@ def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
         moments=enlarged(old.moments, (slots, n_classes + 1, 3, padded(n_features))),
     )
     return state.replace(rules=rules)
+
+
+def in_units_of(state: State, weight: float) -> State:
+    """Return a copy in which this weight counts as one row, in the past and from now on."""
+    state = copy.deepcopy(state)
+    rules = state.rules
+    state.unit[0] *= weight
+    sums = [state.counters["weight"], rules.info["covered"], rules.info["since"], rules.counts]
+    moments = [rules.moments[:, :, WEIGHT], rules.moments[:, :, SQUARES]]
+    for array in (*sums, *moments, rules.inherited, rules.tallies):
+        array /= weight
+    return state
 
 
 def check_state(state: State, blank: State) -> None:

@@ -37,7 +37,11 @@ def spread_row(state: State, row: Floats) -> None:
 @inlined
 def find_positions(state: State, rule: int, row: Floats) -> None:
     """Find where a row will be counted. Doing so early spares the counting a wait for memory."""
-    pivots, values, positions = state.pivots[rule], state.rules.values[rule], state.positions[rule]
+    pivots, values, positions = (
+        state.rules.pivots[rule],
+        state.rules.values[rule],
+        state.positions[rule],
+    )
     for column in range(len(positions)):
         start = SPAN * count_bits(bits_below(pivots[column], 0, row[column]))
         position = start + count_bits(bits_below(values[column], start, row[column]))
@@ -55,7 +59,7 @@ def _insert(state: State, rule: int, column: int, position: int, value: float) -
     fill(tallies[position], 0.0)
     rules.n_values[rule, column] += 1
     for span in range(SPAN):
-        state.pivots[rule, column, span] = values[span * SPAN + SPAN - 1]
+        state.rules.pivots[rule, column, span] = values[span * SPAN + SPAN - 1]
 
 
 @inlined

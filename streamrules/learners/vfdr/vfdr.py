@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import arguments
-from streamrules.core.errors import InputError
+from streamrules import arguments
 from streamrules.core.kernels.conditions import CONDITION
 from streamrules.core.learner import RuleLearner
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
 from streamrules.learners.vfdr import editing, expansion, kernels
 from streamrules.learners.vfdr.describing import describe_rule
-from streamrules.learners.vfdr.state import State, check_state, empty_state, resized
+from streamrules.learners.vfdr.state import State, check_state, empty_state, in_units_of, resized
 from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
 from streamrules.rules.values import FeatureName
 
 _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
 _FIRST_SLOTS = 8
+_LIGHT = 0.01
+"""If the first rows are lighter than this, they count as 1, or no bound would ever be met."""
 
 
 @locked_arguments
@@ -137,15 +139,19 @@ class VFDR(RuleLearner[State]):
         return int(self._state.counters["used"][0]) - 1
 
     def _grow(self) -> None:
-        count = self._n_features
-        self._state = resized(self._state, len(self._state.rules.info), count, self._n_classes)
-        self._state = self._state.replace(
-            categorical=self._schema.is_categorical(count),
-            by_name=self._schema.columns_by_name(count),
+        width = self._width_after(len(self._state.categorical))
+        self._state = self._resized(len(self._state.rules.info), width)
+
+    def _resized(self, slots: int, width: int) -> State:
+        return resized(self._state, slots, width, self._n_classes).replace(
+            categorical=self._schema.is_categorical(self._n_features, width),
+            by_name=self._schema.columns_by_name(self._n_features, width),
         )
 
     def _sized_like(self, saved: dict[str, Any]) -> State:
-        return resized(self._state, len(saved["rules"]["info"]), self._n_features, self._n_classes)
+        saved.setdefault("unit", np.ones(1))  # Format 1 had none.
+        width = self._allowed_width(len(saved["categorical"]))
+        return self._resized(len(saved["rules"]["info"]), width)
 
     def _check_state(self, blank: State) -> None:
         check_state(self._state, blank)
@@ -153,6 +159,9 @@ class VFDR(RuleLearner[State]):
             self._state.counters[setting] = blank.counters[setting]
 
     def _maintain(self) -> None:
+        mean_weight = self._state.counters["weight"][0] / self.grace_period
+        if 0 < mean_weight < _LIGHT and self._state.rules.info["due"][0]:
+            self._state = in_units_of(self._state, float(mean_weight))
         if self.adaptive:
             drifted = self._state.rules.info["drifted"][: self._count_rules() + 1]
             for slot in np.flatnonzero(drifted)[::-1].tolist():
@@ -180,7 +189,7 @@ class VFDR(RuleLearner[State]):
         elif slot == 0 and n_rules + 1 == len(state.rules.info):
             # The rule stays due, and is ranked again once there is room.
             slots = min(max(2 * (n_rules + 1), _FIRST_SLOTS), self.max_rules + 1)
-            self._state = resized(state, slots, self._n_features, self._n_classes)
+            self._state = self._resized(slots, len(state.categorical))
         else:
             share = state.sides[expansion.BEST_SIDE].sum() / state.rules.counts[slot].sum()
             direct[editing.expand](state, slot, np.array(tests, CONDITION), float(share))

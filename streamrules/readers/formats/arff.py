@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.core.block import Categorical, Column, checked_weights
-from streamrules.core.errors import InputError, listing, unknown
+from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.table import Chunk, Kind, Table, check_width
@@ -71,6 +71,8 @@ def _as_strftime(field: re.Match[str]) -> str:
 
 
 class Arff(Table):
+    padded = False  # Its own syntax has taken off the padding, so what is left was quoted.
+
     def __init__(self, lines: Lines) -> None:
         stripped = ((number, line.strip()) for number, line in lines)
         self._lines = ((n, line) for n, line in stripped if line and not line.startswith("%"))
@@ -104,7 +106,7 @@ class Arff(Table):
                 elif keyword != "@relation":
                     raise InputError(
                         f"{line[:30]!r} does not belong in an ARFF or KEEL header; if this is a "
-                        "plain table, say --format csv"
+                        f"plain table, say {option('format', 'csv')}"
                     )
         raise InputError("there is no @data line" if number else "the file is empty")
 
@@ -134,11 +136,28 @@ class Arff(Table):
                 cells = [given.get(i, omitted) for i, omitted in enumerate(self._omitted)]
             else:
                 cells, weight = syntax.dense_row(text)
+                if len(cells) < width and "\t" in text:
+                    cells, weight = syntax.dense_row(syntax.with_commas(text))
+                if "%" in text and len(cells) >= width:
+                    cells = self._without_comment(cells)
                 if len(cells) != width and set(cells[width:]) != {""}:
                     raise InputError(f"there are {len(cells)} cells where {width} are expected")
             return cells[:width], 1.0 if weight is None else float(checked_weights([weight])[0])
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
+
+    def _without_comment(self, cells: list[str | None]) -> list[str | None]:
+        """Cut off a comment that touches the last cell, unless that is a value such as 5%."""
+        *others, last = cells[: len(self._attributes)]
+        declared = self._attributes[-1]
+        if not last or "%" not in last or last in (declared.values or ()):
+            return cells
+        if declared.kind is not Kind.NUMBER and declared.values is None:
+            return cells
+        value, _, comment = last.partition("%")
+        if declared.kind is Kind.NUMBER and not comment:
+            return cells
+        return [*others, None if value in syntax.MISSING else value]
 
 
 def _column(attribute: _Attribute, cells: Sequence[str | None], lines: list[int]) -> Column:

@@ -5,7 +5,7 @@ No maintained library reads sparse rows, weights and KEEL's headers, so this is 
 
 import re
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError
 
 _QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _CELL = re.compile(rf"""\s*+({_QUOTED}|(?!['"])(?:[^,{{}}%]|(?<=[^\s,])%)*+)\s*+""")
@@ -16,6 +16,7 @@ _NAME = re.compile(rf"""\s*+({_QUOTED}|[^\s{{'"][^\s{{]*+)\s*+""")
 _INDEX = re.compile(r"\s*+(\d{1,9})\s++")
 _WEIGHT = re.compile(r"\s*+,?\s*+\{([^{},]*+)\}")
 _END = re.compile(r"\s*+(%.*)?", re.DOTALL)
+_TABS = re.compile(rf"({_QUOTED})|(?<![,\s]) *+\t\s*+(?!,)(?=([%{{])?)")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ESCAPED = str.maketrans({c: "\\" + c for c in "\\'"} | {c: "\\" + e for e, c in _ESCAPES.items()})
 MISSING = ("?", "<null>")
@@ -71,6 +72,11 @@ def names(text: str) -> list[str]:
         raise InputError("a list of values is never closed")
     _finish(text, end + braced)
     return [cell for cell in cells if cell]
+
+
+def with_commas(text: str) -> str:
+    """Put commas for the tabs between cells, which ARFF allows too."""
+    return _TABS.sub(lambda match: match[1] or ("," if match[2] is None else " "), text)
 
 
 def dense_row(text: str) -> tuple[list[str | None], str | None]:

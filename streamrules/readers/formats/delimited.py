@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules.core.errors import InputError, warn
+from streamrules.errors import InputError, option, warn
 from streamrules.readers.cells import Cells
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import ReadOptions
@@ -23,7 +23,6 @@ _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _SEPARATORS = ",;\t|"
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 """Before pandas 3.1, the default parser reads some decimals one bit wrong."""
-_SKIP_HINT = "if a title stands above the header, pass over it with --skip"
 
 
 class Delimited(Table):
@@ -47,8 +46,8 @@ class Delimited(Table):
             cells = _without_trailing_blanks(cells)
         if len(cells) < fewest_columns:
             raise InputError(
-                f"line {first[0]} has only one column; name the separator with --separator, or, "
-                + _SKIP_HINT
+                f"line {first[0]} has only one column; name the separator with "
+                f"{option('separator')}, or, {_skip_hint()}"
             )
         self._unnamed = [position for position, name in enumerate(cells, 1) if not name]
         super().__init__([name or f"column{i}" for i, name in enumerate(cells, 1)])
@@ -61,8 +60,8 @@ class Delimited(Table):
         counted = self.names[:-1] == [str(i) for i in range(len(self.names) - 1)]
         if numeric and not counted and all(self._cells.number(n) is not None for n in numeric):
             raise InputError(
-                "the first row looks like data, not names; say --no-header, or --header if it "
-                "does hold the names"
+                f"the first row looks like data, not names; say {option('header', False)}, or "
+                f"{option('header', True)} if it does hold the names"
             )
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
@@ -80,10 +79,12 @@ class Delimited(Table):
         parsed = [plain_numbers and name in numeric for name in self.names]
         positions = [str(position) for position in range(len(self.names))]
         numbers = set(itertools.compress(positions, parsed))
+        if not self._separator.isascii():
+            text = self._with_commas(text)
         try:
             frame: pd.DataFrame = pd.read_csv(
                 io.BytesIO(text.encode()),
-                sep=self._separator,
+                sep=self._separator if self._separator.isascii() else ",",
                 header=None,
                 names=positions,
                 usecols=positions,
@@ -100,6 +101,12 @@ class Delimited(Table):
         if len(frame) != len(lines):
             raise InputError(f"lines {lines[0]} to {lines[-1]} have unbalanced quotation marks")
         return frame
+
+    def _with_commas(self, text: str) -> str:
+        """Write rows anew, for a separator outside ASCII, which pandas' parser cannot take."""
+        rows = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
+        csv.writer(out := io.StringIO()).writerows(rows)
+        return out.getvalue()
 
     def _rows(self) -> Lines:
         """Yield the text of each row that is not empty, having checked its width."""
@@ -133,12 +140,17 @@ class Delimited(Table):
         return "".join(taken), [cell.strip() for cell in cells]
 
     def _ragged(self, number: int, cells: list[str], first: bool) -> InputError:
-        fix = f"mend it, or leave it out with --skip-lines {number}"
+        fix = f"mend it, or leave it out with {option('skip_lines', [number])}"
         if first:
-            fix = f"{_SKIP_HINT}; if the separator is not {self._separator!r}, give --separator"
+            fix = f"{_skip_hint()}; if the separator is not {self._separator!r}, "
+            fix += f"give {option('separator')}"
         return InputError(
             f"line {number} has {len(cells)} cells where {len(self.names)} are expected; {fix}"
         )
+
+
+def _skip_hint() -> str:
+    return f"if a title stands above the header, pass over it with {option('skip')}"
 
 
 def _likeliest_separator(line: str, decimal: str) -> str:

@@ -5,8 +5,10 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from streamrules.core.block import Categorical, Column
-from streamrules.core.errors import InputError
+import numpy as np
+
+from streamrules.core.block import Categorical, columns_of
+from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Chunk, Table, check_width
@@ -32,20 +34,21 @@ class JsonLines(Table):
         for size in self.chunk_sizes():
             if not (batch := list(itertools.islice(self._rows, size))):
                 return
-            names = dict.fromkeys([*self.names, *(key for _, row in batch for key in row)])
-            check_width(len(names) - 1)
-            columns = {name: _column(name, batch) for name in names if name not in self.ignored}
-            yield Chunk(columns, [number for number, _ in batch])
+            columns = dict.fromkeys(self.names, Categorical(np.full(len(batch), -1), ()))
+            found = {**columns, **columns_of([self._flat(*line) for line in batch])}
+            check_width(len(found) - 1)
+            yield Chunk(found, [number for number, _ in batch])
 
-
-def _column(name: FeatureName, batch: list[tuple[int, dict[Any, Any]]]) -> Column:
-    for number, row in batch:
-        if isinstance(row.get(name), list | dict):
-            raise InputError(
-                f"line {number}, column {name!r}: a value cannot be a list or object; flatten it, "
-                f"or leave it out with --drop {name}"
-            )
-    return Categorical.of(row.get(name) for _, row in batch)
+    def _flat(self, number: int, row: dict[Any, Any]) -> dict[Any, Any]:
+        if self.ignored:
+            row = {name: cell for name, cell in row.items() if name not in self.ignored}
+        for name, cell in row.items():
+            if isinstance(cell, list | dict):
+                raise InputError(
+                    f"line {number}, column {name!r}: a value cannot be a list or object; flatten "
+                    f"it, or leave it out with {option('drop', [name])}"
+                )
+        return row
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -58,6 +61,11 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
 def _parse(number: int, line: str) -> dict[str, Any]:
+    if line.lstrip().startswith("["):
+        raise InputError(
+            f"line {number} is not one JSON object but starts a JSON array; JSON Lines has an "
+            "object on each line, as jq -c '.[]' would write them"
+        )
     try:
         row = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
-from streamrules.core.errors import InputError
+from streamrules.errors import InputError, option
 from streamrules.readers.options import MAX_LINE, ReadOptions
 
 STDIN = Path("-")
@@ -72,6 +72,6 @@ def _numbered(text: IO[str], options: ReadOptions) -> Lines:
 
 def _not_text(options: ReadOptions) -> InputError:
     return InputError(
-        f"this is not {options.encoding} text; if it is text, name its encoding with --encoding, "
-        "such as cp1252 or utf-16"
+        f"this is not {options.encoding} text; if it is text, name its encoding with "
+        f"{option('encoding')}, such as cp1252 or utf-16"
     )

@@ -1,21 +1,24 @@
-"""Parquet files, through pyarrow."""
+"""Parquet files, and folders of them as Spark writes them, through pyarrow."""
 
 import contextlib
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from streamrules.core.errors import InputError
 from streamrules.core.extras import require
+from streamrules.errors import InputError
 from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.lines import STDIN
+from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Table
+from streamrules.tables import as_series
 
 
 def import_pyarrow() -> Any:
     require("pyarrow.parquet", "parquet")
+    require("pyarrow.dataset", "parquet")
     return require("pyarrow", "parquet")
 
 
@@ -24,25 +27,76 @@ def open_parquet(path: Path) -> Iterator[Table]:
     pyarrow = import_pyarrow()
     source = io.BytesIO(sys.stdin.buffer.read()) if path == STDIN else path
     try:
+        if path.is_dir():
+            yield _folder(path, pyarrow)
+            return
         with pyarrow.parquet.ParquetFile(source) as file:
-            # pandas stores an unnamed index as a last column, which would pass for the target.
-            names = [
-                name for name in file.schema_arrow.names if not name.startswith("__index_level_")
-            ]
-            table = Frames(
-                file.schema_arrow.empty_table().select(names).to_pandas(ignore_metadata=True)
-            )
-            batches = file.iter_batches(table.chunk_rows, columns=names, use_threads=False)
-            table.frames = (_frame(batch, table.verbatim) for batch in batches)
+            table = _table(file.schema_arrow)
+            batches = file.iter_batches(table.chunk_rows, columns=table.names, use_threads=False)
+            table.frames = _frames(batches, pyarrow)
             yield table
     except pyarrow.ArrowException as error:
         raise InputError(f"this is not a whole Parquet file: {error}") from None
 
 
-def _frame(batch: Any, verbatim: list[Any]) -> Any:
-    """Convert a batch. Beside a null, pandas would round a long id to a float."""
-    frame = batch.to_pandas(ignore_metadata=True)
-    for name in verbatim:
-        if frame[name].dtype.kind == "f":
-            frame[name] = batch.column(name).to_pandas(integer_object_nulls=True)
+def _table(schema: Any) -> Frames:
+    """Leave out an index that pandas stored, as for a DataFrame. It comes last, like a target."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    table = Frames(_frame(schema.empty_table().select(names)))
+    table.ignored = [name for name in names if name in stored]
+    table.default_target = next((name for name in names[::-1] if name not in stored), None)
+    return table
+
+
+def _folder(path: Path, pyarrow: Any) -> Table:
+    """Read the files in order of their partitions, such as `month=2`, and then of their names."""
+    if (path / "_delta_log").exists():
+        raise InputError("a Delta table also holds files of deleted rows; export it as Parquet")
+    try:
+        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+    except pyarrow.ArrowInvalid as error:
+        raise InputError(f"a directory must hold only Parquet files: {error}") from None
+    if not (files := list(dataset.get_fragments())):
+        raise InputError("the folder holds no Parquet file")
+    keys = [pyarrow.dataset.get_partition_keys(file.partition_expression) for file in files]
+    columns = [name for name in dataset.schema.names if name not in files[0].physical_schema.names]
+    schema = pyarrow.unify_schemas([dataset.schema, *(file.physical_schema for file in files)])
+    table = _table(schema)
+    if columns:  # Partitioning has moved them to the end.
+        table.default_target = None
+
+    def order(number: int) -> Any:
+        values = [keys[number].get(name) for name in columns]
+        return [(value is None, value) for value in values], files[number].path
+
+    batches = (
+        batch
+        for number in sorted(range(len(files)), key=order)
+        for batch in files[number].to_batches(
+            schema, columns=table.names, batch_size=table.chunk_rows, use_threads=False
+        )
+    )
+    table.frames = _frames(batches, pyarrow)
+    return table
+
+
+def _frames(batches: Iterable[Any], pyarrow: Any) -> Iterator[Any]:
+    """Join small batches, so that types are still settled from all the leading rows."""
+    held, n_rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (n_rows := n_rows + len(batch)) >= LEADING_ROWS:
+            yield _frame(pyarrow.Table.from_batches(held))
+            held, n_rows = [], 0
+    if n_rows:
+        yield _frame(pyarrow.Table.from_batches(held))
+
+
+def _frame(rows: Any) -> Any:
+    """Convert rows. Beside a null, pandas would round a long whole number to a float."""
+    frame = rows.to_pandas(ignore_metadata=True)
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if column.null_count and frame[name].dtype.kind == "f":
+            frame[name] = as_series(column)
     return frame

@@ -5,8 +5,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from streamrules.core.errors import InputError, listing
-from streamrules.rules.values import is_finite_number
+from streamrules.errors import InputError, listing
 
 _T = TypeVar("_T")
 
@@ -21,6 +20,13 @@ def whole(name: str, value: Any, minimum: int = 0, maximum: int = 2**62) -> int:
 
 def optional_whole(name: str, value: Any, minimum: int = 0) -> int | None:
     return None if value is None else whole(name, value, minimum)
+
+
+def is_finite_number(value: Any) -> bool:
+    try:
+        return isinstance(value, numbers.Real) and math.isfinite(value)
+    except OverflowError:  # An integer of hundreds of digits.
+        return False
 
 
 def number(

@@ -23,20 +23,31 @@ def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
 
 
+def as_flags() -> bool:
+    """Tell whether the user is on the command line."""
+    return _AS_FLAGS.get()
+
+
 def option(name: str, value: object = None) -> str:
     """Write an option as its user would: an argument in Python, a flag on the command line."""
-    if not _AS_FLAGS.get():
+    if not as_flags():
         return f"{name}=" if value is None else f"{name}={value!r}"
     flag = "--" + name.replace("_", "-")
-    if value is None or value is True:
-        return flag
+    if value is None or isinstance(value, bool):
+        return flag if value is not False else f"--no-{flag[2:]}"
     words = value if isinstance(value, list) else [value]
-    return " ".join(f"{flag} {shlex.quote(str(word))}" for word in words)
+    return " ".join(f"{flag} {_quoted(word)}" for word in words)
+
+
+def _quoted(word: object) -> str:
+    """Quote what a shell needs quoted, and a lone mark, which would be lost in a sentence."""
+    text = str(word)
+    return shlex.quote(text) if any(map(str.isalnum, text)) or "'" in text else f"'{text}'"
 
 
 @contextlib.contextmanager
-def options_as_flags(as_flags: bool = True) -> Iterator[None]:
-    token = _AS_FLAGS.set(as_flags)
+def options_as_flags(on: bool = True) -> Iterator[None]:
+    token = _AS_FLAGS.set(on)
     try:
         yield
     finally:

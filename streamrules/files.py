@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamrules.core.errors import InputError, warn
+from streamrules.errors import InputError, warn
 
 _LOCK_SECONDS = 2.0
 """How long to wait for another writer: enough for a save, which is brief, to finish."""

@@ -1,0 +1,1 @@
+"""A rule set as one SELECT, for several database engines."""

@@ -1,0 +1,143 @@
+"""How each engine writes names, values and casts."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from streamrules.errors import InputError, unknown
+from streamrules.rules.meaning import USUAL_MISSING
+
+_PART = r'"(?:[^"]|"")+"|[^."][^.]*'
+_MOST_ARGUMENTS = 100  # SQLite's limit is 127.
+
+
+class Dialect:
+    """Standard SQL, as DuckDB takes it."""
+
+    lateral = True
+    """Whether a subquery in FROM can see the tables before it."""
+    fence = ""
+    """Keeps the planner from pasting a step into each place that uses it."""
+    text_type, double_type = "TEXT", "DOUBLE"
+    greatest = "greatest"
+
+    def name(self, name: object) -> str:
+        return '"' + str(name).replace('"', '""') + '"'
+
+    def table(self, name: str) -> str:
+        """Quote each part of `schema.table`. A part that holds a dot is given in double quotes."""
+        if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*", name):
+            return self.name(name)
+        parts = re.findall(_PART, name)
+        bare = [part[1:-1].replace('""', '"') if part[0] == '"' else part for part in parts]
+        return ".".join(map(self.name, bare))
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+    def number(self, value: float) -> str:
+        """Write a double. A plain decimal would be taken for a number of fixed precision."""
+        written = repr(float(value))
+        return written if "e" in written else f"{written}e0"
+
+    def cut(self, value: float) -> str:
+        """Write a double that must be right to the last bit."""
+        return self.number(value)
+
+    def label(self, value: Any) -> str:
+        if isinstance(value, str):
+            return self.text(value)
+        return self.cut(value) if isinstance(value, float) else str(value).upper()
+
+    def as_number(self, column: str) -> str:
+        """Read a column as doubles, with NULL for NaN, which would be above every cut."""
+        return f"nullif(CAST({column} AS {self.double_type}), CAST('NaN' AS {self.double_type}))"
+
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS {self.text_type})"
+
+    def spellings(self, number: float) -> list[str]:
+        """Return the texts that `as_text` may give for a number that is a category."""
+        if number != int(number):
+            return [repr(number)]
+        words = {0: ["false", "False", "FALSE"], 1: ["true", "True", "TRUE"]}.get(int(number), [])
+        return [str(int(number)), f"{int(number)}.0", *words]
+
+    def largest(self, terms: Sequence[str]) -> str:
+        if len(terms) > _MOST_ARGUMENTS:
+            return self.largest([self.largest(terms[:_MOST_ARGUMENTS]), *terms[_MOST_ARGUMENTS:]])
+        return terms[0] if len(terms) == 1 else f"{self.greatest}({', '.join(terms)})"
+
+    def exp(self, power: str) -> str:
+        """Raise e to a power of at most 0. PostgreSQL would refuse one that underflows."""
+        return f"exp({self.largest([power, '-300'])})"
+
+
+class PostgreSQL(Dialect):
+    fence = " OFFSET 0"
+    double_type = "float8"
+
+    def number(self, value: float) -> str:
+        return f"{float(value)!r}::float8"
+
+
+class Spark(Dialect):
+    text_type = "STRING"
+
+    def name(self, name: object) -> str:
+        if "${" in str(name):
+            raise InputError(f"Spark would take part of the name {name!r} for a variable")
+        return "`" + str(name).replace("`", "``") + "`"
+
+    def text(self, value: str) -> str:
+        escapes = {"\\": "\\\\", "'": "\\'", "$": "\\u0024", "\0": "\\u0000"}
+        return "'" + value.translate(str.maketrans(escapes)) + "'"
+
+    def spellings(self, number: float) -> list[str]:
+        if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) <= 2**53:
+            return super().spellings(number)
+        digits, power = f"{Decimal(repr(number)).normalize():e}".split("e")  # As Java writes it.
+        return [*super().spellings(number), f"{digits}{'' if '.' in digits else '.0'}E{int(power)}"]
+
+
+class SQLite(Dialect):
+    lateral = False
+    fence = " LIMIT 1 OFFSET 0"
+    greatest = "max"
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''").replace("\0", "' || char(0) || '") + "'"
+
+    def number(self, value: float) -> str:
+        return repr(float(value))
+
+    def cut(self, value: float) -> str:
+        """Write a double as arithmetic on integers: SQLite misreads some decimals by one bit."""
+        if float(value).is_integer() and abs(value) <= 2**53:
+            return str(int(value))
+        written = Decimal(repr(value))
+        places = -int(written.as_tuple().exponent)
+        if 0 < places <= 15 and abs(digits := int(written.scaleb(places))) <= 2**53:
+            return f"({digits} / {10**places}.0)"
+        fraction, exponent = math.frexp(value)
+        sign, shift = ("*", exponent - 53) if exponent >= 53 else ("/", 53 - exponent)
+        powers = [62] * (shift // 62) + [shift % 62]
+        scaling = "".join(f" {sign} {2**power}" for power in powers)
+        return f"(CAST({int(fraction * 2**53)} AS REAL){scaling})"
+
+    def as_number(self, column: str) -> str:
+        """An imported CSV holds only text, and SQLite would cast an empty cell to 0."""
+        gaps = ", ".join(map(self.text, sorted(USUAL_MISSING)))
+        number = f"CAST({column} AS REAL) + (lower({column}) = 'true')"
+        return f"CASE WHEN {column} NOT IN ({gaps}) THEN {number} END"
+
+
+DIALECTS = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "duckdb": Dialect(), "spark": Spark()}
+
+
+def named(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise unknown("dialect", name, DIALECTS)
+    return DIALECTS[name]

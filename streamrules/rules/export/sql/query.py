@@ -1,0 +1,112 @@
+"""From a rule set's scores to its probabilities and its prediction, in SQL."""
+
+import itertools
+from collections.abc import Sequence
+
+from streamrules.errors import InputError
+from streamrules.rules.combinations import FirstHit, MostConfident, OrderedPoints, SumOfPoints, Vote
+from streamrules.rules.export.sql import dialects, voting
+from streamrules.rules.export.sql.steps import Steps
+from streamrules.rules.export.sql.terms import Terms, case, total
+from streamrules.rules.outcomes import Distribution
+from streamrules.rules.predictor import Predictor
+from streamrules.rules.values import Label, display_order
+
+
+def select(rules: Predictor, table: str, dialect: str, scores: bool) -> str:
+    return _Query(rules, dialects.named(dialect), scores).over(table)
+
+
+class _Query:
+    def __init__(self, rules: Predictor, dialect: dialects.Dialect, scores: bool) -> None:
+        self._rules, self._dialect, self._scores = rules, dialect, scores
+        self._terms, self._steps = Terms(rules, dialect), Steps(dialect)
+        self._totals: list[str] = []
+
+    def over(self, table: str) -> str:
+        rules, name = self._rules, self._dialect.name
+        prediction, shares = self._answer() if rules.classes else ("NULL", [])
+        added = {"prediction": prediction}
+        if self._scores:
+            added |= dict(zip(map(name, rules.score_columns), self._totals, strict=True))
+            order = display_order(rules.classes)
+            added |= {name(f"probability_{rules.classes[i]}"): shares[i] for i in order}
+        return self._steps.query(self._dialect.table(table), self._terms.features, added)
+
+    def _answer(self) -> tuple[str, list[str]]:
+        """Return the prediction, and each class's probability if that is needed."""
+        rules, terms, classes = self._rules, self._terms, range(len(self._rules.classes))
+        every = (*rules, rules.fallback)
+        match rules.combination:
+            case FirstHit() if all(isinstance(rule.outcome, Distribution) for rule in every):
+                lines = [map(self._dialect.number, rule.outcome.given({})) for rule in every]
+                verdicts = self._first_hit(self._labels([rules.verdict(rule) for rule in every]))
+                return verdicts, [self._first_hit(column) for column in zip(*lines, strict=True)]
+            case FirstHit():
+                logs = [self._first_hit([terms.log_share(r, i) for r in every]) for i in classes]
+                return self._from_logits(self._steps.name(logs))
+            case SumOfPoints() as card:
+                return self._from_logits(self._logits(card))
+            case OrderedPoints() as card:
+                return self._graded(card)
+            case Vote() | MostConfident():
+                shares = voting.shares(rules, terms, self._steps)
+                return self._decision(shares), shares
+        raise InputError(f"{type(rules.combination).__name__} rules cannot be written as SQL")
+
+    def _first_hit(self, values: Sequence[str]) -> str:
+        tests = map(self._terms.covers, self._rules)
+        return case(list(zip(tests, values, strict=False)), values[-1])
+
+    def _add_up(self) -> list[str]:
+        every, scores = (self._rules.fallback, *self._rules), range(len(self._rules.score_names))
+        sums = [total([self._terms.points(rule, score) for rule in every]) for score in scores]
+        self._totals = self._steps.name(sums)
+        return self._totals
+
+    def _logits(self, card: SumOfPoints) -> list[str]:
+        by_class, number = dict(zip(card.scored, self._add_up(), strict=True)), self._dialect.number
+        return [by_class.get(label, number(0)) for label in range(len(self._rules.classes))]
+
+    def _from_logits(self, logits: list[str]) -> tuple[str, list[str]]:
+        shares = []
+        if self._scores or self._rules.costs:
+            (shares,) = voting.softmax([logits], self._terms, self._steps)
+        return self._decision(shares if self._rules.costs else logits), shares
+
+    def _graded(self, card: OrderedPoints) -> tuple[str, list[str]]:
+        (score,), dialect, shares = self._add_up(), self._dialect, []
+        cutoffs = [dialect.number(cutoff) for cutoff in card.cutoffs]
+        if self._scores or self._rules.costs:
+            tails = [dialect.exp(f"-abs({score} - {cutoff})") for cutoff in cutoffs]
+            sides = zip(cutoffs, tails, strict=True)
+            below = [f"{case([(f'{score} > {c}', tail)], '1')} / (1 + {tail})" for c, tail in sides]
+            ends = itertools.pairwise(["0", *below, "1"])
+            by_grade = self._steps.name([f"{high} - {low}" for low, high in ends])
+            shares = [by_grade[card.order.index(label)] for label in range(len(by_grade))]
+        if self._rules.costs:
+            return self._decision(shares), shares
+        *labels, top = self._labels([self._rules.classes[position] for position in card.order])
+        tests = [f"{score} <= {cutoff}" for cutoff in cutoffs]
+        return case(list(zip(tests, labels, strict=True)), top), shares
+
+    def _decision(self, shares: list[str]) -> str:
+        """Pick the largest share, or with costs the cheapest decision. The first wins a tie."""
+        choices, number = self._rules.classes, self._dialect.number
+        if costs := self._rules.costs:
+            pairs = list(zip(shares, map(costs.line, choices), strict=True))
+            choices = costs.decisions
+            gains = [
+                [f"{s} * {number(-line[j])}" for s, line in pairs] for j in range(len(choices))
+            ]
+            shares = self._steps.name(list(map(total, gains)))
+        rivals = [self._dialect.largest(shares[i + 1 :]) for i in range(len(shares) - 1)]
+        wins = [f"{share} >= {best}" for share, best in zip(shares, rivals, strict=False)]
+        labels = self._labels(choices)
+        return case(list(zip(wins, labels, strict=False)), labels[-1])
+
+    def _labels(self, labels: Sequence[Label]) -> list[str]:
+        """Write labels. Outside SQLite a column has one type, so mixed ones become text."""
+        kinds = {float if type(label) is int else type(label) for label in labels}
+        as_text = len(kinds) > 1 and not isinstance(self._dialect, dialects.SQLite)
+        return [self._dialect.label(str(label) if as_text else label) for label in labels]

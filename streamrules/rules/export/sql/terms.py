@@ -1,0 +1,106 @@
+"""Conditions and outcomes as SQL expressions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from streamrules.rules.conditions import BOUNDS, Condition, Operator
+from streamrules.rules.export.sql.dialects import Dialect
+from streamrules.rules.meaning import meaning
+from streamrules.rules.outcomes import FARTHEST, Frequencies, Gaussian, NaiveBayes, Points
+from streamrules.rules.predictor import Predictor
+from streamrules.rules.rule import Rule
+from streamrules.rules.singles import reach
+from streamrules.rules.values import FeatureName
+
+_IMPOSSIBLE = -1e300
+_TERMS_PER_GROUP = 30
+
+
+def case(branches: Sequence[tuple[str, str]], otherwise: str) -> str:
+    if not branches:
+        return otherwise
+    gap = " " if len(branches) == 1 else "\n    "
+    whens = "".join(f"{gap}WHEN {test} THEN {value}" for test, value in branches)
+    return f"CASE{whens}{gap}ELSE {otherwise} END"
+
+
+def total(terms: Sequence[str]) -> str:
+    """Add up, in groups: SQLite limits the depth of an expression."""
+    while len(terms) > _TERMS_PER_GROUP:
+        starts = range(0, len(terms), _TERMS_PER_GROUP)
+        terms = [f"({total(terms[start : start + _TERMS_PER_GROUP])})" for start in starts]
+    return "\n    + ".join(terms)
+
+
+class Terms:
+    """Writes the parts of some rules, and keeps in `features` how to read those they use."""
+
+    def __init__(self, rules: Predictor, dialect: Dialect) -> None:
+        self.dialect, self._numeric = dialect, rules.numeric_features()
+        self.features: dict[str, str] = {}
+
+    def covers(self, rule: Rule) -> str:
+        return " AND ".join(map(self._test, rule.conditions)) or "1 = 1"
+
+    def points(self, rule: Rule, score: int) -> str:
+        assert isinstance(rule.outcome, Points)
+        number = self.dialect.number
+        amount = number(rule.outcome.points[score])
+        if slope := rule.slope:
+            column = self._column(slope.feature)
+            low, high, centre = map(number, (slope.low, slope.high, slope.centre))
+            ends = f"WHEN {column} < {low} THEN {low} WHEN {column} > {high} THEN {high}"
+            held = f"CASE WHEN {column} IS NULL THEN {centre} {ends} ELSE {column} END"
+            amount = f"({held} - {centre}) / {number(slope.unit)} * {amount}"
+        return case([(self.covers(rule), amount)], "0") if rule.conditions else amount
+
+    def log_share(self, rule: Rule, label: int) -> str:
+        """The logarithm of a rule's probability of a class, but for a term that all share."""
+        assert not isinstance(rule.outcome, Points)
+        prior = rule.outcome.probabilities[label]
+        if prior == 0:
+            return self.dialect.number(_IMPOSSIBLE)
+        evidence = rule.outcome.evidence if isinstance(rule.outcome, NaiveBayes) else ()
+        likelihoods = [self._log_likelihood(model, label) for model in evidence]
+        return total([self.dialect.number(math.log(prior)), *likelihoods])
+
+    def _column(self, feature: FeatureName) -> str:
+        name, dialect = self.dialect.name(feature), self.dialect
+        read = dialect.as_number if feature in self._numeric else dialect.as_text
+        self.features[name] = read(f"t.{name}")  # Alone, SQLite takes an unknown name for text.
+        return f"x.{name}"
+
+    def _test(self, condition: Condition) -> str:
+        column, operator = self._column(condition.feature), condition.operator
+        if operator in BOUNDS:
+            cut = condition.value if operator is Operator.AT_LEAST else reach(condition.value)
+            return f"{column} {operator} {self.dialect.cut(cut)}"
+        if operator not in (Operator.MISSING, Operator.PRESENT):
+            return self._among(condition.feature, condition.categories)
+        missing = f"{column} IS NULL"
+        if condition.feature not in self._numeric:
+            missing = f"coalesce(trim({column}), '') IN ('', 'NaN', 'nan')"
+        return missing if operator is Operator.MISSING else f"NOT ({missing})"
+
+    def _among(self, feature: FeatureName, categories: Sequence[Any]) -> str:
+        values = [meaning(value) for value in categories]
+        if feature in self._numeric:
+            written = [self.dialect.cut(float(value)) for value in values]
+        else:
+            spelled = ([v] if isinstance(v, str) else self.dialect.spellings(v) for v in values)
+            written = [self.dialect.text(text) for texts in spelled for text in texts]
+        test = f"= {written[0]}" if len(written) == 1 else f"IN ({', '.join(written)})"
+        return f"{self._column(feature)} {test}"
+
+    def _log_likelihood(self, model: Gaussian | Frequencies, label: int) -> str:
+        number = self.dialect.number
+        if isinstance(model, Frequencies):
+            tests = [self._among(model.feature, [value]) for value in model.categories]
+            logs = [number(math.log(line[label])) for line in model.likelihoods]
+            return case(list(zip(tests, logs, strict=True)), "0")
+        mean, deviation = self.dialect.cut(model.means[label]), model.deviations[label]
+        gap = f"abs({self._column(model.feature)} - {mean})"
+        far = f"{gap} > {number(FARTHEST * deviation)}"
+        distance = case([(far, number(FARTHEST))], f"{gap} / {number(deviation)}")
+        return f"coalesce(-power({distance}, 2) / 2 - {number(math.log(deviation))}, 0)"

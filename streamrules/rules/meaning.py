@@ -1,0 +1,133 @@
+"""What a cell means, whichever format it came in. Schemas and rule sets both decide by this."""
+
+import functools
+import math
+import numbers
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from streamrules.errors import InputError
+from streamrules.rules.singles import as_written
+from streamrules.rules.values import is_missing
+
+USUAL_MISSING = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<null>", "\\N"]
+)
+"""Among numbers these are missing. Among text only the first is: `NA` may be Namibia."""
+BOOLEANS = {"true": True, "false": False}
+LARGEST_EXACT = 2**53
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,300})(?:\.0)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,9})?", re.ASCII | re.IGNORECASE)
+
+
+def is_blank(value: Any) -> bool:
+    """Tell whether a cell is missing, or is text with nothing in it."""
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
+def is_gap(value: Any) -> bool:
+    """Tell whether a cell is missing, in a column of numbers."""
+    return value.strip() in USUAL_MISSING if isinstance(value, str) else is_missing(value)
+
+
+def spells_number(value: Any) -> bool:
+    return isinstance(value, str) and _NUMBER.fullmatch(value.strip()) is not None
+
+
+def meaning(value: Any) -> Any:
+    """Return what identifies a category or a class. Text is a number only if it is written as one.
+
+    >>> [meaning(cell) for cell in (20, 20.0, "20", "20.0", "TRUE", "007", "1.10")]
+    [20, 20.0, 20, 20, True, '007', '1.10']
+    """
+    if isinstance(value, str):
+        return _meaning_of_text(value) if len(value) < 310 else value
+    if isinstance(value, float | np.floating | Decimal):
+        return value if float(value).is_integer() else as_written(float(value))
+    return value
+
+
+@functools.lru_cache(maxsize=4096)
+def _meaning_of_text(text: str) -> Any:
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    if _NUMBER.fullmatch(text) and repr(float(text)) == text:
+        return as_written(float(text))
+    return BOOLEANS.get(text.lower(), text)
+
+
+def same(first: Any, second: Any) -> bool:
+    """Tell whether two cells are one category or class."""
+    return bool(first == second or meaning(first) == meaning(second))
+
+
+def position_of(value: Any, known: Sequence[Any]) -> int | None:
+    """Return where a cell stands among categories or classes, if it is one of them."""
+    if value in known:
+        return known.index(value)
+    return next((place for place, own in enumerate(known) if same(value, own)), None)
+
+
+def likeness(value: Any) -> Any:
+    """Return a key shared by values that differ only by case, spaces, or zeros at either end."""
+    text = "".join(str(value).split()).casefold()
+    return Decimal(text) if _NUMBER.fullmatch(text) else BOOLEANS.get(text, text)
+
+
+def plain(value: Any, what: str) -> str | bool | int | float:
+    """Return a label or category as a built-in value. A whole number becomes an int."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    result = as_number(value, what, "text, a boolean or a number")
+    if isinstance(value, Decimal) and value == int(value):
+        return int(value)
+    return int(result) if result.is_integer() and abs(result) <= LARGEST_EXACT else result
+
+
+def as_code(value: Any) -> Any:
+    """Write a number that is a category as text, or a learner would take it for a quantity."""
+    if isinstance(value, str | bool) or not isinstance(value, numbers.Real | Decimal):
+        return value
+    code = plain(value, "a category")
+    return str(meaning(code))
+
+
+def quantity(value: Any, what: str) -> float:
+    """Return the number that a cell of a numeric feature stands for, or NaN if it is missing."""
+    if isinstance(value, str):
+        if is_gap(value):
+            return math.nan
+        value = float(value) if spells_number(value) else BOOLEANS.get(value.lower(), value)
+    return as_number(value, what)
+
+
+def as_number(value: Any, what: str, expected: str = "a number, as it was before") -> float:
+    if not isinstance(value, float | numbers.Real | Decimal | np.bool_):
+        raise InputError(f"{what} must be {expected}, not {value!r}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if math.isinf(number):
+        raise infinite(what)
+    return number
+
+
+def infinite(what: str) -> InputError:
+    return InputError(f"{what} is infinite; give a finite number or a missing value")
+
+
+def number_in(x: Any, feature: Any) -> float:
+    """Return a numeric feature of a row, or NaN if it is missing."""
+    value = x.get(feature)
+    if type(value) is float:
+        return value
+    return math.nan if is_missing(value) else quantity(value, f"feature {feature!r}")
