@@ -22,6 +22,7 @@ from evaluators.reporting.tables import (
 from evaluators.scoring.history import changes_along
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts, without_nan
 from evaluators.scoring.recovery import recovery_frame
+from evaluators.setting import Setting
 from streamrules import arguments
 from streamrules.errors import InputError
 from streamrules.files import write_text
@@ -62,6 +63,7 @@ class Result:
     pending: int = 0
     warnings: tuple[str, ...] = ()
     times: Any = None
+    setting: Setting = Setting()  # noqa: RUF009, it is immutable.
 
     # These need two classes, or `positive`.
     average_precision = ks = brier = f1 = g_mean = math.nan

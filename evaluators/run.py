@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from evaluators import setting
 from evaluators.chunks import Chunk, chunks, join
 from evaluators.loop import OnAnswers, evaluate
 from evaluators.reporting.progress import progress_bar
@@ -22,8 +23,8 @@ from streamrules.core.logs.durations import rows_or_duration
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.schedule import Schedule, with_times
 from streamrules.errors import InputError, unknown, warn
+from streamrules.rules import Costs
 from streamrules.rules.meaning import plain
-from streamrules.wrappers.costs import checked_costs
 
 Length = int | str | timedelta
 _OCCASIONAL = ("cost", "mae", "nmi", "mean_cumulative_accuracy", "cumulative_range")
@@ -40,7 +41,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "limit": functools.partial(arguments.whole, "limit", minimum=1),
     "metrics": ExtraMetrics,
-    "costs": checked_costs,
+    "costs": Costs.checked,
     "class_order": ordering.checked_class_order,
     "monotonic_cst": ordering.checked_directions,
     "otherwise": functools.partial(plain, what="otherwise"),
@@ -214,6 +215,10 @@ def compare(
         ],
         "times": windows.end_times(len(first["counts"].lines["row"])),
     }
+    timing = {"delay": delay, "warmup": warmup, "otherwise": otherwise}
+    about = setting.of_stream(stream, {**timing, "label_share": label_share % 1})
+    for name, own in summaries.items():
+        own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
     return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
 
 

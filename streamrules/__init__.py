@@ -23,6 +23,7 @@ _HOMES = {
     "Boosting": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
     "load": "core.modelfile",
+    "load_rules": "rules.loading",
     "save": "core.modelfile",
     "Block": "core.block",
     "Answers": "core.block",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
+    from streamrules.rules.loading import load_rules as load_rules
     from streamrules.wrappers.batch import BatchLearner as BatchLearner
     from streamrules.wrappers.boosting import Boosting as Boosting
     from streamrules.wrappers.costs import CostSensitive as CostSensitive

@@ -67,3 +67,10 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     close = difflib.get_close_matches(str(name), [str(other) for other in known], n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {listing(known)}"
     return InputError(f"unknown {what} {name!r}; {hint}")
+
+
+def no_feature_among(features: Iterable[object], columns: Iterable[object]) -> str:
+    return (
+        f"no column is a feature of the model: it has learned {listing(features)}, "
+        f"but the columns are {listing(columns) or 'none'}"
+    )

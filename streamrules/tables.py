@@ -5,8 +5,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from streamrules.errors import InputError
+from streamrules.errors import InputError, listing
 
 KINDS = "a table (pandas, polars or Arrow) or a NumPy array"
 
@@ -43,6 +44,29 @@ def as_series(values: Any) -> pd.Series:
     if hasattr(values, "to_pylist"):  # An Arrow array that is not chunked.
         values = values.to_pylist()
     return pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
+
+
+def holds_numbers(series: pd.Series) -> bool:
+    return not isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.kind in "fiu"
+
+
+def factorize(cells: Any, name: object) -> tuple[NDArray[Any], list[Any]]:
+    """Return each cell's position among a column's distinct values, or -1, and those values."""
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.astype(cells.dtype.subtype)
+    try:
+        codes, values = pd.factorize(cells)
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"column {name!r} holds lists or objects; give text, booleans or numbers"
+        ) from None
+    return codes.astype(np.int64, copy=False), values.tolist()
+
+
+def check_distinct(frame: pd.DataFrame) -> None:
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise InputError(f"duplicate column names: {listing(repeated)}")
 
 
 def _converted(column: nw.Series[Any]) -> pd.Series:

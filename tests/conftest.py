@@ -1,6 +1,9 @@
+import functools
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import matplotlib
@@ -8,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from streamrules.cli.app import main
+from tests.samples import free_port
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -53,6 +57,53 @@ def spark(tmp_path_factory):
         session = sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
         yield session
         session.stop()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """A connection to a server of the tests' own, on loopback."""
+    psycopg = pytest.importorskip("psycopg")
+    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    if not (initdb := next(filter(None, found), None)):
+        pytest.skip("needs PostgreSQL's server programs, such as initdb, on the PATH")
+    user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # It refuses root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        run = functools.partial(
+            subprocess.run, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL
+        )
+        run([initdb, "-D", "db", "-U", "tests", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"])
+        control, port = [Path(initdb).with_name("pg_ctl"), "-D", "db", "-w"], free_port()
+        run([*control, "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F", "start"])
+        try:
+            with psycopg.connect(
+                host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True
+            ) as connection:
+                yield connection
+        finally:
+            run([*control, "-m", "immediate", "stop"])
+
+
+@pytest.fixture
+def page():
+    """A page in a real browser. It fails the test if it has an error, or loads from elsewhere."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program, args=["--disable-quic"])
+        page, faults = browser.new_page(), []
+        own = ("file:", "data:", "http://127.0.0.1:")
+        page.on(
+            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
+        )
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        yield page
+        browser.close()
+    assert faults == []
 
 
 @pytest.fixture

@@ -2,8 +2,10 @@
 
 import io
 import random
+import socket
 import zipfile
 
+import numpy as np
 import pandas as pd
 
 from streamrules import CREA, IDRA, VFDR, Scorecard
@@ -71,3 +73,27 @@ def fingerprint(model):
     """Return a digest of everything that a model file would hold."""
     with zipfile.ZipFile(io.BytesIO(modelfile.to_bytes(model))) as archive:
         return tuple(member.CRC for member in archive.infolist())
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def loans(n=6000, seed=0):
+    """Applicants, with gaps, whose risk has a step, a slope, categories and an interaction."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "age": random.integers(18, 80, n),
+            "debt": random.lognormal(size=n),
+            "home": random.choice(["own", "rent"], n),
+            "job": random.choice(["clerk", "cook", "nurse", "pilot"], n),
+            "noise": random.normal(size=n),
+        }
+    )
+    risk = -1 - 0.04 * (X.age - 40) + 1.5 * (X.debt > 2) + 2.5 * (X.home == "rent") - 2.2
+    risk += 0.8 * (X.job == "cook") + 2 * ((X.job == "pilot") & (X.age > 60))
+    y = pd.Series(np.where(random.logistic(size=n) < risk, "bad", "good"))
+    return X.assign(debt=X.debt.mask(random.random(n) < 0.05)), y

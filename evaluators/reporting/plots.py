@@ -12,14 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
+from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown
 
 SIZE = (7.5, 3.8)
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-"""Okabe and Ito's palette, which stays distinct under colour blindness."""
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
 """Curves differ in dashes too, for print in grey."""
-_GREY = "#777777"
 _TITLES = {"accuracy": "Windowed accuracy", "mae": "MAE", "nmi": "NMI", "auc": "AUC", "ks": "KS"}
 _REFERENCES = {
     "accuracy": {"majority": "-", "no_change": ":"},
@@ -40,7 +38,7 @@ def save(ax: Axes, path: Path | BinaryIO) -> None:
 
 
 def styles() -> Iterator[dict[str, Any]]:
-    for colour, dashes in zip(itertools.cycle(_COLOURS), itertools.cycle(_DASHES)):
+    for colour, dashes in zip(itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
         yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
 
 
@@ -61,7 +59,7 @@ def curves(
     references = _REFERENCES.get(measure, {}) if baselines else {}
     for name, dashes in references.items():
         label = name.replace("_", " ")
-        ax.plot(first[along], first[name], dashes, color=_GREY, lw=0.8, label=label, zorder=1)
+        ax.plot(first[along], first[name], dashes, color=GREY, lw=0.8, label=label, zorder=1)
     places = (
         np.interp(drifts, first["row"], ax.convert_xunits(first[along]))
         if along == "time"
@@ -69,7 +67,7 @@ def curves(
     )
     for position, place in enumerate(places):
         label = "_drift" if position else "drift"
-        ax.axvline(place, color=_GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
+        ax.axvline(place, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
     if along == "row":
         ax.set_xlim(left=0)
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -84,7 +82,7 @@ def curves(
 
 def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
     ax = ax or _shown_axes()
-    ax.axhline(1, color=_GREY, linewidth=0.8)
+    ax.axhline(1, color=GREY, linewidth=0.8)
     for (name, frame), style in zip(tenths.items(), styles(), strict=False):
         ax.plot(frame.index, frame["lift"], marker="o", label=literal(name), **style)
     ax.set_xticks(range(1, 11))
@@ -99,7 +97,7 @@ def _shown_axes() -> Axes:
 
 
 def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
-    ax.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8)
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for (name, frame), style in zip(bins.items(), styles(), strict=False):
         ax.plot(frame["confidence"], frame["accuracy"], marker="o", label=literal(name), **style)
     for axis in (ax.xaxis, ax.yaxis):
@@ -116,8 +114,3 @@ def finish(ax: Axes, x_title: str, y_title: str) -> None:
     labels = ax.get_legend_handles_labels()[1]
     columns = max(1, min(5, 80 // (max(map(len, labels), default=0) + 6)))
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9)
-
-
-def literal(text: str) -> str:
-    """Keep matplotlib from reading a name as mathematics, or hiding it for its underscore."""
-    return (" " if str(text).startswith("_") else "") + str(text).replace("$", r"\$")

@@ -1,19 +1,17 @@
 """A comparison as one HTML page that needs nothing else."""
 
-import base64
-import io
 import math
-from importlib import resources
 from typing import Any
 
-import jinja2
 import pandas as pd
 from matplotlib.axes import Axes
 
 from evaluators.reporting import plots, tables
-from streamrules.rules import EnsembleRules, RuleSet
-from streamrules.rules.export import table, text
+from streamrules import drawing
+from streamrules.rules import EnsembleRules
+from streamrules.rules.export import page
 
+_SIZE = (5.2, 3.0)
 _RULES_SHOWN = 100
 _CHANGES_SHOWN = 12
 _FIGURES = {
@@ -24,51 +22,87 @@ _FIGURES = {
     "log_loss": ("Log loss", "How far the probabilities are from the truth: lower is better."),
     "mean_probability": ("Mean probability", "It should follow the positive rate."),
     "lift": ("Lift", "Positives in each tenth of the ranking, over those of a random tenth."),
+    "calibration": (
+        "Calibration",
+        "On the diagonal, a probability of 80% comes true 80% of the time.",
+    ),
 }
 
 
 def render(results: Any, title: str) -> str:
     """Return the page for a `Comparison`."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(cell=_cell, is_figure=pd.api.types.is_numeric_dtype)
-    source = (
-        resources.files("evaluators.reporting").joinpath("report.html").read_text(encoding="utf-8")
-    )
-    calibrations = {name: result.calibration for name, result in results.items()}
     first = next(iter(results.values()))
-    return environment.from_string(source).render(
+    learners = [_learner(result) for result in results.values()]
+    return page.template("evaluators.reporting", "report.html").render(
         title=title,
         first=first,
-        table=tables.shown_columns(results.table(baselines=True), first).reset_index(),
+        facts=_facts(results),
+        learners=learners,
+        table=_measures(results),
         note=tables.note(first),
-        figures=[
-            (
-                *_FIGURES[measure],
-                _picture(results.plot(measure, ax=plots.blank_axes(), baselines=True)),
-            )
-            for measure in _plotted(first)
-        ],
-        calibration=_picture(plots.calibration(calibrations, plots.blank_axes())),
-        learners=[_learner(result) for result in results.values()],
+        baselines="The baselines, in brackets, know no feature.",
+        overall=[_figure(results, name) for name in _overall(first)],
+        over_time=[_figure(results, name) for name in _over_time(first)],
         changes_shown=_CHANGES_SHOWN,
+        fingerprints={
+            f"{own['result'].name} {member}".strip(): rules["fingerprint"]
+            for own in learners
+            for member, rules in own["rule_sets"].items()
+        },
     )
 
 
-def _plotted(result: Any) -> list[str]:
+def _facts(results: Any) -> dict[str, str]:
+    first = next(iter(results.values()))
+    facts = {**first.setting.stream, "Rows": f"{first.rows_read:,} read, {first.rows:,} scored"}
+    if "time" in first.windows:
+        times = first.windows["time"]
+        facts["Period"] = f"windows that end from {times.iloc[0]} to {times.iloc[-1]}"
+    learners = {f"Learner {name}": own.setting.learner for name, own in results.items()}
+    return facts | {name: words for name, words in learners.items() if words}
+
+
+def _ranks(result: Any) -> bool:
+    return result.positive is not None and not math.isnan(result.auc)
+
+
+def _measures(results: Any) -> pd.DataFrame:
+    """Return a line per measure, so that the table fits a page however many there are."""
+    first, table = next(iter(results.values())), results.table(baselines=True)
+    if _ranks(first) and 0 < (rate := first.positive_rate) < 1:
+        loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
+        chance = {"auc": 0.5, "average_precision": rate, "ks": 0.0, "mean_probability": rate}
+        table.loc["(true rate)"] = pd.Series({**chance, "log_loss": loss, "brier": rate - rate**2})
+    return tables.shown_columns(table, first).T.rename_axis("measure").reset_index()
+
+
+def _overall(result: Any) -> list[str]:
+    return ["lift", "calibration"] if _ranks(result) else ["calibration"]
+
+
+def _over_time(result: Any) -> list[str]:
     accuracy = ["accuracy", "cumulative_accuracy"]
-    if result.positive is None or math.isnan(result.auc):
+    if not _ranks(result):
         return accuracy
-    ranking = ["auc", "average_precision", "log_loss", "mean_probability", "lift"]
+    ranking = ["auc", "average_precision", "log_loss", "mean_probability"]
     return [*ranking, "accuracy"] if tables.is_rare(result.positive_rate) else [*accuracy, *ranking]
 
 
+def _figure(results: Any, name: str) -> tuple[str, str, str]:
+    ax: Axes = plots.blank_axes(_SIZE)
+    if name == "calibration":
+        plots.calibration({name: result.calibration for name, result in results.items()}, ax)
+    else:
+        results.plot(name, ax=ax, baselines=True)
+    return *_FIGURES[name], drawing.data_url(ax.figure)
+
+
 def _learner(result: Any) -> dict[str, Any]:
-    confusion = result.confusion.rename(columns="predicted {}".format).reset_index()
-    section = {"result": result, "confusion": confusion, "rule_sets": []}
+    section = {"result": result, "tables": _tables(result), "rule_sets": {}}
     if result.history:
         rules = result.history[max(result.history)]
         members = rules.by_member() if isinstance(rules, EnsembleRules) else {"": rules}
-        section["rule_sets"] = [_rule_set(*member) for member in members.items()]
+        section["rule_sets"] = {n: page.section(own, _RULES_SHOWN) for n, own in members.items()}
         section["periods"] = list(result.changes.groupby(["after_row", "by_row"]))[::-1]
         section["times"] = dict(
             zip(result.windows["row"], result.windows.get("time", ()), strict=False)
@@ -76,25 +110,8 @@ def _learner(result: Any) -> dict[str, Any]:
     return section
 
 
-def _rule_set(member: str, rules: RuleSet) -> dict[str, Any]:
-    shown = rules.rules if rules.score_names else rules.rules[:_RULES_SHOWN]
-    return {
-        "member": member,
-        "table": table.whole_frame(rules, shown),
-        "omitted": len(rules) - len(shown),
-        "notes": text.how_to_read(rules),
-    }
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() else f"{value:,.3f}"
-    return str(value)
-
-
-def _picture(ax: Axes) -> str:
-    content = io.BytesIO()
-    plots.save(ax, content)
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+def _tables(result: Any) -> dict[str, pd.DataFrame]:
+    found = {"Lift by tenth": result.lift.reset_index()} if _ranks(result) else {}
+    found["Confusion matrix"] = result.confusion.rename(columns="predicted {}".format).reset_index()
+    found["By class"] = result.per_class.reset_index()
+    return found | ({"Known drifts": result.recovery} if result.drifts else {})

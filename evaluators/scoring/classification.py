@@ -13,7 +13,8 @@ from streamrules.core.inspection import parts
 from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.core.training.weights import doubt_of_counts
 from streamrules.jit.arrays import Records
-from streamrules.wrappers.costs import CostSensitive, checked_costs
+from streamrules.rules import Costs
+from streamrules.wrappers.costs import CostSensitive
 
 
 class Classification:
@@ -31,7 +32,7 @@ class Classification:
             wrappers = (part for learner in learners.values() for part in parts(learner))
             costs = next((w.costs for w in wrappers if issubclass(type(w), CostSensitive)), None)
         self._baselines = Baselines(settings["window"])
-        prices = None if costs is None else checked_costs(costs)
+        prices = None if costs is None else Costs.checked(costs)
         self._settings = Settings(self._baselines.classes, costs=prices, **settings)
         self._schedule, self._metrics, self._n_learners = schedule, metrics, len(learners)
         self._class_order, self._outcome_order = ClassOrder(), OutcomeOrder()
@@ -41,7 +42,7 @@ class Classification:
     def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
         outcomes, classes = self._baselines.mark(batch), self._baselines.classes
         if self._settings.costs:
-            checked_costs(self._settings.costs, classes.by_code)
+            Costs.checked(self._settings.costs, classes.by_code)
         self._class_order.observe(self._baselines.codes, len(classes))
         if (events := batch.test.events) and events.times is not None:
             self._class_order.timed = True

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import catalogue, experiment, generate, live, predict, rules, run
+from streamrules.cli import catalogue, experiment, freeze, generate, live, predict, rules, run
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
+app.command("freeze")(freeze.freeze)
 app.command("rules")(rules.rules)
 app.command("predict")(predict.predict)
 app.command("live")(live.live)

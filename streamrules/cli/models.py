@@ -1,23 +1,29 @@
 """Opening models for the commands that use them."""
 
+from __future__ import annotations
+
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamrules.core import modelfile
-from streamrules.core.learner import RuleLearner
+import streamrules
 from streamrules.errors import InputError
-from streamrules.readers.options import ReadOptions
-from streamrules.wrappers.costs import CostSensitive
+from streamrules.rules import Costs, RuleSet
+
+if TYPE_CHECKING:
+    from streamrules.readers.options import ReadOptions
+
+# Learners are named through `streamrules`, which imports them on first use: a card needs none.
 
 
 def bare(model: Any) -> Any:
     """Return the model without its costs."""
-    return bare(model.learner) if type(model) is CostSensitive else model
+    return bare(model.learner) if type(model) is streamrules.CostSensitive else model
 
 
 def check_rule_learner(model: Any, name: object) -> None:
-    if not issubclass(type(bare(model)), RuleLearner):
+    if not issubclass(type(bare(model)), streamrules.RuleLearner):
         raise InputError(f"{name} is not a rule learner, which this command needs")
 
 
@@ -31,12 +37,33 @@ def with_costs(
 
     learner = bare(model)
     as_text = any(isinstance(label, str) for label in (*getattr(learner, "classes", ()), *labels))
-    return CostSensitive(learner, read_costs(path, as_text, locale))
+    return streamrules.CostSensitive(learner, read_costs(path, as_text, locale))
 
 
 def open_model(
     path: Path, costs: Path | None = None, locale: ReadOptions | None = None
 ) -> tuple[Any, dict[str, Any]]:
+    from streamrules.core import modelfile
+
+    if is_card(path):
+        raise InputError(f"{path} is a card, which no longer learns; this needs a model file")
     model, extra = modelfile.read(path)
     check_rule_learner(model, path)
     return with_costs(model, costs, locale=locale), extra
+
+
+def is_card(path: Path) -> bool:
+    """Tell rules as JSON from a model file, which is an archive."""
+    with path.open("rb") as file:
+        start = file.read(20)
+    return not start.startswith(b"PK") and (b"{" in start or path.suffix.lower() == ".json")
+
+
+def open_card(path: Path, costs: Path | None = None, locale: ReadOptions | None = None) -> RuleSet:
+    card = streamrules.load_rules(path)
+    if costs is None:
+        return card
+    from streamrules.readers.costs import read_costs
+
+    table = read_costs(costs, any(isinstance(label, str) for label in card.classes), locale)
+    return dataclasses.replace(card, costs=Costs.checked(table, card.classes))

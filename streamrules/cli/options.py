@@ -65,6 +65,10 @@ Drifts = Annotated[
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of an Excel file.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
+ModelOrCard = Annotated[Path, typer.Argument(help="A model file, or a card as JSON.")]
+Positive = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="The class of interest; by default the rarer.")
+]
 Costs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
 ]

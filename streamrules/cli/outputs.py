@@ -1,6 +1,7 @@
 """What `streamrules run` prints."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from evaluators import Comparison
@@ -16,7 +17,7 @@ def leading(results: Comparison) -> str:
     return str(first.name) if first.notna().any() else "accuracy"
 
 
-def print_results(results: Comparison, learners: Mapping[str, Any]) -> None:
+def print_results(results: Comparison, learners: Mapping[str, Any], saved: Path | None) -> None:
     first = next(iter(results.values()))
     unlabelled = f", {first.unlabelled:,} without a label" if first.unlabelled else ""
     pending = f", {first.pending:,} pending" if first.pending else ""
@@ -26,7 +27,11 @@ def print_results(results: Comparison, learners: Mapping[str, Any]) -> None:
             print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")
         if (rules := rules_of(model)) is not None:
             is_card = any(isinstance(rule.outcome, Points) for rule in rules)  # It must be whole.
-            print(f"\nRules of {name}\n{rules.to_text(None if is_card else _LEADING_RULES)}")
+            text = rules.to_text(None if is_card else _LEADING_RULES)
+            print(f"\nRules of {name}\n{text}")
+            if "\n... and " in text:
+                first_step = "" if saved else "add --save MODEL, and "
+                print(f"To see them all, {first_step}run: streamrules rules {saved or 'MODEL'}")
             if not len(rules) and first.rows_read < (
                 warmup := getattr(innermost(model), "warmup", 0)
             ):

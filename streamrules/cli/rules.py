@@ -11,25 +11,39 @@ from streamrules.errors import InputError
 
 
 def rules(
-    model: options.Model,
-    format: Annotated[str, typer.Option(metavar="text|csv|json|sql", help="The form.")] = "text",
-    table: Annotated[str, typer.Option(metavar="NAME", help="The table that SQL reads.")] = "data",
+    model: options.ModelOrCard,
+    format: Annotated[
+        str, typer.Option(metavar="text|csv|json|sql|html", help="The form.")
+    ] = "text",
+    table: Annotated[
+        str, typer.Option(metavar="NAME", help="The table that SQL reads, such as public.loans.")
+    ] = "data",
+    dialect: Annotated[
+        str, typer.Option(metavar="sqlite|postgresql|duckdb|spark", help="The engine for SQL.")
+    ] = "sqlite",
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Let SQL give the score and probabilities too.")
+    ] = False,
     costs: options.Costs = None,
 ) -> None:
-    """Print a saved model's rules."""
-    from streamrules import RuleSet, load, rules_of
-    from streamrules.cli.models import with_costs
+    """Print the rules of a saved model or a card."""
+    import streamrules
+    from streamrules.cli import models
+    from streamrules.rules import formats
 
-    arguments.one_of("--format", format, "text", "csv", "json", "sql")
-    found = rules_of(with_costs(load(model), costs))
-    if not isinstance(found, RuleSet):
-        raise InputError(f"{model} holds no rule learner")
-    if format == "text":
-        print(found)
-        return
-    # Other programs read these, so they are UTF-8 whatever the terminal is.
-    if format == "csv":
-        text = found.to_csv()
+    arguments.one_of("--format", format, *formats.MEDIA_TYPES)
+    if format != "sql" and (scores or dialect != "sqlite"):
+        raise InputError("--dialect and --scores need --format sql")
+    if models.is_card(model):
+        found: object = models.open_card(model, costs)
     else:
-        text = f"{found.to_sql(table)};\n" if format == "sql" else f"{found.to_json()}\n"
-    sys.stdout.buffer.write(text.encode())
+        found = streamrules.rules_of(models.with_costs(streamrules.load(model), costs))
+    if not isinstance(found, streamrules.RuleSet):
+        raise InputError(f"{model} holds no rule learner")
+    text = formats.written(
+        found, format, title=model.name, table=table, dialect=dialect, scores=scores
+    )
+    if format == "text":
+        print(text, end="")
+    else:  # Other programs read these, so they are UTF-8 whatever the terminal is.
+        sys.stdout.buffer.write(text.encode())

@@ -36,10 +36,7 @@ def run(
     otherwise: Annotated[
         str | None, typer.Option(metavar="LABEL", help="For a row with no label within the delay.")
     ] = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="The class of interest; by default the rarer."),
-    ] = None,
+    positive: options.Positive = None,
     label_share: Annotated[
         float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")
     ] = 1.0,
@@ -138,7 +135,7 @@ def run(
     if as_json:
         print(json.dumps(results.to_dict()))
     else:
-        outputs.print_results(results, learners)
+        outputs.print_results(results, learners, save)
 
 
 def _learners(

@@ -1,10 +1,9 @@
 """Messages about a category or a label that may not mean what its sender thinks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from streamrules.core.vocabulary import Meanings
-from streamrules.errors import listing
 from streamrules.rules.meaning import LARGEST_EXACT, is_gap, meaning, spells_number
 
 MANY_VALUES = 20
@@ -43,10 +42,3 @@ def about_text(name: Any, values: Sequence[Any]) -> str | None:
     if len(values) <= MANY_VALUES or not all(spells_number(v) or is_gap(v) for v in values):
         return None
     return f"column {name!r} holds numbers stored as text, which are read as categories"
-
-
-def no_feature_among(features: Iterable[Any], columns: Iterable[Any]) -> str:
-    return (
-        f"no column is a feature of the model: it has learned {listing(features)}, "
-        f"but the columns are {listing(columns) or 'none'}"
-    )

@@ -16,15 +16,14 @@ from streamrules.core.block import (
     has_long_integers,
     without_blanks,
 )
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError
 from streamrules.rules.meaning import as_code
-from streamrules.tables import as_series
+from streamrules.tables import as_series, check_distinct, factorize, holds_numbers
 
 
 def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:
     """Make a block. Labels and weights are matched to rows as `_paired` says."""
-    if X.columns.has_duplicates:
-        raise InputError(f"duplicate column names: {listing(X.columns[X.columns.duplicated()])}")
+    check_distinct(X)
     if isinstance(w, numbers.Real | str):
         w = np.full(len(X), w)
     labels = Categorical(np.full(len(X), -1), ())
@@ -53,10 +52,6 @@ def _paired(name: str, values: Any, index: pd.Index) -> pd.Series:
     return values.loc[index]
 
 
-def holds_numbers(series: pd.Series) -> bool:
-    return not isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.kind in "fiu"
-
-
 def feature_from(series: pd.Series) -> Column:
     """Convert a column. The numbers of a `category` column are codes, and so become text."""
     column = column_from(series)
@@ -76,15 +71,8 @@ def column_from(series: pd.Series) -> Column:
 
 
 def factorized(series: pd.Series) -> Categorical:
-    if isinstance(series.dtype, pd.SparseDtype):
-        series = series.astype(series.dtype.subtype)
-    try:
-        codes, values = pd.factorize(series)
-    except (TypeError, NotImplementedError):
-        raise InputError(
-            f"column {series.name!r} holds lists or objects; give text, booleans or numbers"
-        ) from None
-    return Categorical(codes.astype(np.int64), tuple(values.tolist()))
+    codes, values = factorize(series, series.name)
+    return Categorical(codes, tuple(values))
 
 
 def series_from(column: Column) -> pd.Series:

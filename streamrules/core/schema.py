@@ -22,7 +22,7 @@ import numpy as np
 from streamrules.arguments import check_range
 from streamrules.core import doubts
 from streamrules.core.vocabulary import Meanings, Vocabulary
-from streamrules.errors import InputError, listing, warn
+from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
 from streamrules.rules.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
@@ -131,7 +131,7 @@ class Schema:
     def check_names(self, names: Collection[FeatureName]) -> None:
         """Refuse a table that has none of the features, and warn of a name that is nearly one."""
         if self.names and not any(name in self.names for name in names):
-            raise InputError(doubts.no_feature_among(self.names, names))
+            raise InputError(no_feature_among(self.names, names))
         strangers = {likeness(name): name for name in names if name not in self.names}
         for name in self.names if strangers else ():
             if name not in names and likeness(name) in strangers:

@@ -70,6 +70,7 @@ class Stream(base.Dataset):
 
     def __repr__(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
+        names = [name for name in names if not inspect.ismethod(getattr(self, name))]
         settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{type(self).__name__}({settings})"
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamrules.core.schema import Schema
 from streamrules.readers.table import Kind
+from streamrules.rules import RuleSet
 from streamrules.rules.values import FeatureName
 
 
@@ -26,6 +27,14 @@ class Expected(NamedTuple):
 
         kinds = {name: kind(column) for name, column in schema.names.items()}
         return cls(kinds, any(isinstance(label, str) for label in schema.classes), learned=True)
+
+    @classmethod
+    def by_rules(cls, rules: RuleSet) -> "Expected":
+        numeric = rules.numeric_features()
+        kinds = {
+            name: Kind.NUMBER if name in numeric else Kind.CATEGORY for name in rules.features()
+        }
+        return cls(kinds, learned=True)
 
     def names_for(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the features that they spell: a header cannot hold the number 0."""

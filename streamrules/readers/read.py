@@ -3,7 +3,7 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from streamrules import tables
 from streamrules.core.block import Block
 from streamrules.core.stream import Stream
-from streamrules.errors import DataWarning, InputError
+from streamrules.errors import DataWarning, InputError, listing
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.database import Query, is_cursor
 from streamrules.readers.options import ReadOptions
@@ -29,6 +29,7 @@ class TableStream(Stream):
     """The rows of a source. Its leading rows are read, and checked, at once."""
 
     _held: list[Block] | None = None  # All the rows, if they were sorted or shuffled.
+    _feature_names: Sequence[FeatureName] = ()
 
     def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
         self._source, self._options, self._expected = source, options, expected
@@ -40,6 +41,7 @@ class TableStream(Stream):
         self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
+        self._feature_names = list(first.columns)
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(first.columns))
 
@@ -70,6 +72,14 @@ class TableStream(Stream):
             f"{f', {empty:,} empty' if empty else ''}, "
             f"{len(reading.classes):,} classes in {self.target!r}"
         )
+
+    def facts(self) -> dict[str, str]:
+        """Describe the source for a report."""
+        options, names = self._options, self._feature_names
+        given = [f"{n}={getattr(options, n)!r}" for n in options.given() if n != "target"]
+        facts = {"Data": source_name(self._source), "Target": str(self.target)}
+        facts["Features"] = listing(names).replace("'", "")
+        return facts | ({"Read with": ", ".join(given)} if given else {})
 
     def _read(self) -> Iterator[Block]:
         with open_table(self._source, self._options) as table:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Block, Categorical, Column, checked_weights
-from streamrules.core.doubts import no_feature_among
 from streamrules.core.schema import check_class_count
 from streamrules.core.vocabulary import Vocabulary
-from streamrules.errors import InputError, listing, option, unknown, warn
+from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells

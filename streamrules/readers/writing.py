@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from streamrules.core.frames import frame_from, holds_numbers, series_from
+from streamrules.core.frames import frame_from, series_from
 from streamrules.core.logs.events import Events
 from streamrules.core.stream import blocks_of
 from streamrules.errors import InputError
@@ -20,6 +20,7 @@ from streamrules.readers.formats.arff_syntax import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
 from streamrules.readers.sources import format_of
+from streamrules.tables import holds_numbers
 
 TARGET = "y"
 

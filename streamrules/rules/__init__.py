@@ -7,7 +7,9 @@ from streamrules.rules.combinations import (
     MostConfident,
     Nearest,
     OrderedPoints,
+    ScaledPoints,
     SumOfPoints,
+    Total,
     Vote,
 )
 from streamrules.rules.conditions import Condition, Operator
@@ -22,6 +24,7 @@ from streamrules.rules.outcomes import (
     Points,
     Slope,
 )
+from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import Rule
 from streamrules.rules.ruleset import RuleSet
 
@@ -42,10 +45,14 @@ __all__ = [
     "Operator",
     "OrderedPoints",
     "Points",
+    "Population",
     "Reason",
     "Rule",
     "RuleSet",
+    "ScaledPoints",
     "Slope",
+    "Spread",
     "SumOfPoints",
+    "Total",
     "Vote",
 ]

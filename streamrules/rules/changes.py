@@ -17,9 +17,9 @@ def _by_identity(rules: Predictor) -> dict[Hashable, Rule]:
     """
     keyed: dict[Hashable, Rule] = {}
     for rule in rules:
-        key: Hashable = (rule.slope.feature,) if rule.slope else frozenset(rule.conditions)
+        key: Hashable = (rule.slope and rule.slope.feature, frozenset(rule.conditions))
         if rule.slope and key in keyed:
-            key = (rule.slope.feature, rule.slope.low, rule.slope.high)
+            key = (key, rule.slope.low, rule.slope.high)
         keyed[key] = rule
     return keyed
 

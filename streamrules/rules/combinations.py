@@ -4,19 +4,23 @@ Among equally probable classes, the first in `RuleSet.classes` wins.
 """
 
 import abc
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamrules.rules.conditions import Condition
 from streamrules.rules.meaning import is_blank, number_in
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName, Row, first_largest, softmax
+from streamrules.rules.values import FeatureName, Row, first_largest
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""
+Verdicts = tuple[NDArray[Any], NDArray[Any]]
+"""The same for many rows."""
 
 
 class Combination(abc.ABC):
@@ -95,6 +99,14 @@ class Nearest(Combination):
 class Card(Combination):
     """The points of the fallback, called the base, and of every covering rule are added."""
 
+    def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
+        choices, probabilities = self.decide(np.array([_totals(selected, x)]), n_classes)
+        return int(choices[0]), tuple(probabilities[0].tolist())
+
+    @abc.abstractmethod
+    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+        """Turn the totals of many rows, with a column per score, into answers."""
+
     def select(self, rules: Sequence[Rule], fallback: Rule, x: Row) -> list[Rule]:
         return [fallback, *(rule for rule in rules if rule.covers(x))]
 
@@ -105,10 +117,47 @@ class SumOfPoints(Card):
 
     scored: tuple[int, ...]
 
-    def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
-        totals = dict(zip(self.scored, _totals(selected, x), strict=True))
-        probabilities = softmax([totals.get(position, 0.0) for position in range(n_classes)])
-        return first_largest(probabilities), probabilities
+    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+        logits = np.zeros((n_classes, len(totals)))
+        logits[list(self.scored)] = totals.T
+        return _likeliest(logits)
+
+
+@dataclass(frozen=True)
+class ScaledPoints(Card):
+    """Whole points for one of two classes, the `favoured` one.
+
+    A total of `score` means `odds` to 1 for that class, and `double` more means twice the odds.
+    """
+
+    favoured: int
+    score: float
+    odds: float
+    double: float
+
+    @property
+    def per_logit(self) -> float:
+        return self.double / math.log(2)
+
+    @property
+    def even(self) -> float:
+        """The total at which both classes are equally likely."""
+        return self.score - self.per_logit * math.log(self.odds)
+
+    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+        logits = np.zeros((2, len(totals)))
+        logits[self.favoured] = (totals[:, 0] - self.even) / self.per_logit
+        return _likeliest(logits)
+
+
+@dataclass(frozen=True)
+class Total(Card):
+    """The sum of the points is the prediction. `deviation` is that of the target, for rounding."""
+
+    deviation: float = 1.0
+
+    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+        return np.full(len(totals), -1), np.zeros((len(totals), 0))
 
 
 @dataclass(frozen=True)
@@ -118,13 +167,19 @@ class OrderedPoints(Card):
     order: tuple[int, ...]
     cutoffs: tuple[float, ...]
 
-    def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
-        (score,) = _totals(selected, x)
-        at_most = [0.5 + 0.5 * math.tanh((cutoff - score) / 2) for cutoff in self.cutoffs]
-        steps = [high - low for low, high in itertools.pairwise([0.0, *at_most, 1.0])]
-        by_class = dict(zip(self.order, steps, strict=True))
-        grade = sum(cutoff < score for cutoff in self.cutoffs)
-        return self.order[grade], tuple(by_class[position] for position in range(n_classes))
+    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+        leads = totals - np.array(self.cutoffs)
+        probabilities = np.empty((len(totals), n_classes))
+        at_most = 0.5 - 0.5 * np.tanh(leads / 2)
+        probabilities[:, list(self.order)] = np.diff(at_most, axis=1, prepend=0.0, append=1.0)
+        return np.array(self.order)[(leads > 0).sum(axis=1)], probabilities
+
+
+def _likeliest(logits: NDArray[Any]) -> Verdicts:
+    """Apply softmax to [class, row]. That way round, NumPy works along whole rows of memory."""
+    powers = np.exp(logits - logits.max(axis=0))
+    powers /= powers.sum(axis=0)
+    return (powers[1] > powers[0]).astype(int) if len(powers) == 2 else powers.argmax(0), powers.T
 
 
 def _totals(rules: Sequence[Rule], x: Row) -> list[float]:

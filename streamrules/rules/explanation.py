@@ -43,6 +43,8 @@ class Explanation:
         return len(self.reasons)
 
     def __str__(self) -> str:
+        if self.reasons and not self.probabilities:
+            return "\n".join([*map(str, self.reasons), f"Prediction: {self.prediction:.6g}"])
         if not self.probabilities:
             return "No prediction: nothing has been learned yet."
         verdict = f"Prediction: {spell(self.prediction)} ({shares(self.probabilities)})"

@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from streamrules.rules.combinations import Card, Combination, FirstHit, OrderedPoints, SumOfPoints
+from streamrules.rules.combinations import (
+    Card,
+    Combination,
+    FirstHit,
+    OrderedPoints,
+    ScaledPoints,
+    SumOfPoints,
+    Total,
+)
 from streamrules.rules.conditions import BOUNDS
 from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import Explanation, Reason
 from streamrules.rules.meaning import is_gap
 from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
+from streamrules.rules.population import Population
 from streamrules.rules.rule import Rule
 from streamrules.rules.values import FeatureName, Label, Row, first_largest
 
@@ -25,6 +34,7 @@ class Predictor:
     combination: Combination = field(default_factory=FirstHit)
     costs: Costs | None = None
     numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
+    population: Population | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -40,13 +50,27 @@ class Predictor:
         """What each of a rule's points counts towards; empty unless this is a card."""
         if isinstance(self.combination, SumOfPoints):
             return tuple(self.classes[position] for position in self.combination.scored)
-        return ("score",) if isinstance(self.combination, OrderedPoints) else ()
+        if isinstance(self.combination, ScaledPoints):
+            return (self.classes[self.combination.favoured],)
+        return ("score",) if isinstance(self.combination, OrderedPoints | Total) else ()
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self.classes) or isinstance(self.combination, Total)
 
     @property
     def score_columns(self) -> list[str]:
         """The names of a card's totals in a table."""
         names = self.score_names
         return ["score"] if len(names) == 1 else [f"score_{name}" for name in names]
+
+    def features(self) -> list[FeatureName]:
+        """Return the features that the answers depend on."""
+        found: list[FeatureName] = []
+        for rule in (*self.rules, self.fallback):
+            models = rule.outcome.evidence if isinstance(rule.outcome, NaiveBayes) else ()
+            found += [*rule.features, *(model.feature for model in models)]
+        return list(dict.fromkeys(found))
 
     def numeric_features(self) -> set[FeatureName]:
         """Return the features that are known to be numbers, or are used as such."""
@@ -66,7 +90,7 @@ class Predictor:
         return self.explain_one(x).probabilities
 
     def explain_one(self, x: Row) -> Explanation:
-        if not self.classes:
+        if not self.has_learned:
             return Explanation(None, {}, ())
         if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
             x = {name: value for name, value in x.items() if name not in gaps}
@@ -77,6 +101,10 @@ class Predictor:
             reasons = [Reason(rule, points=_named(names, rule, x)) for rule in selected]
         else:
             reasons = [Reason(rule, _named(self.classes, rule, x)) for rule in selected]
+        if isinstance(self.combination, Total):
+            return Explanation(
+                sum(rule.outcome.given(x)[0] for rule in selected), {}, tuple(reasons)
+            )
         by_class = dict(zip(self.classes, probabilities, strict=True))
         decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
         return Explanation(decision, by_class, tuple(reasons))
@@ -88,7 +116,7 @@ class Predictor:
             if self.costs:
                 return self.costs.decide(dict(zip(self.classes, shares, strict=True)))
             return self.classes[first_largest(shares)]
-        if isinstance(self.combination, OrderedPoints):
+        if isinstance(self.combination, OrderedPoints | Total):
             return "lower" if rule.outcome.points[0] < 0 else "higher"
         points = dict(zip(self.score_names, rule.outcome.points, strict=True))
         return max(self.classes, key=lambda label: points.get(label, 0.0))

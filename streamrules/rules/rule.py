@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from streamrules.rules.conditions import Condition, conjunction
 from streamrules.rules.outcomes import Outcome, Points, Slope
-from streamrules.rules.values import Row
+from streamrules.rules.values import FeatureName, Row
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,12 @@ class Rule:
     def slope(self) -> Slope | None:
         return self.outcome.slope if isinstance(self.outcome, Points) else None
 
+    @property
+    def features(self) -> tuple[FeatureName, ...]:
+        """Those that its conditions test, and that of its slope."""
+        names = [condition.feature for condition in self.conditions]
+        return tuple(dict.fromkeys([*names, self.slope.feature] if self.slope else names))
+
     def covers(self, x: Row) -> bool:
         for condition in self.conditions:
             if not condition.holds(x):
@@ -34,7 +40,7 @@ class Rule:
     def __str__(self) -> str:
         """Name the rows that the rule speaks of."""
         if self.conditions:
-            return f"IF {conjunction(self.conditions)}"
+            return f"IF {conjunction(self.conditions)}" + (f": {self.slope}" if self.slope else "")
         if isinstance(self.outcome, Points):
             return str(self.outcome.slope or "base")
         return "OTHERWISE"

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from streamrules import arguments
+from streamrules.files import write_text
+from streamrules.rules import merging
 from streamrules.rules.export import document, text
 from streamrules.rules.export.sql import query
 from streamrules.rules.predictor import Predictor
+from streamrules.rules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +42,91 @@ class RuleSet(Predictor):
     def __repr__(self) -> str:
         return f"<RuleSet of {len(self)} rules>"
 
+    def predict_many(self, X: Any) -> pd.Series:
+        """Return the prediction for each row of a table: pandas, polars, Arrow or NumPy."""
+        from streamrules import tables
+        from streamrules.rules import scoring
+
+        return scoring.predictions(self, tables.as_frame(X))
+
+    def predict_proba_many(self, X: Any) -> pd.DataFrame:
+        """Return a column of probabilities for each class."""
+        from streamrules import tables
+        from streamrules.rules import scoring
+
+        return scoring.probabilities(self, tables.as_frame(X))
+
+    def score_many(self, X: Any) -> pd.Series | pd.DataFrame:
+        """Return a card's total for each row. With a score per class, that is a table."""
+        from streamrules import tables
+        from streamrules.rules import scoring
+
+        return scoring.scores(self, tables.as_frame(X))
+
+    def scaled(
+        self, score: float = 600, odds: float = 50, double: float = 20, positive: Label = None
+    ) -> RuleSet:
+        """Return a card of two classes in whole points, with steps in place of its slopes.
+
+        A total of `score` means `odds` to 1 against `positive`, which is by default the rarer
+        class. `double` more points mean twice those odds.
+        """
+        from streamrules.rules.card import scaling
+
+        return scaling.scaled(self, score, odds, double, positive)
+
+    def reasons(
+        self, x: Row, n: int = 4, positive: Label = None
+    ) -> list[tuple[FeatureName, float]]:
+        """Return up to `n` features, each with the points that it cost this row, largest first.
+
+        The cost is what the row would gain, against `positive`, if that feature alone had its
+        best value.
+        """
+        from streamrules.rules.card import reasons
+
+        return reasons.of_row(self, x, arguments.whole("n", n), positive)
+
+    def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
+        """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
+        from streamrules import tables
+        from streamrules.rules.card import reasons
+
+        return reasons.of_table(
+            self, tables.as_frame(X), arguments.whole("n", n, 0, 1000), positive
+        )
+
+    def by_feature(self) -> pd.DataFrame:
+        """Return a card's ranges, with `feature`, `range` and `points`, most important first.
+
+        Within a range of numbers the points change by `slope` for each 1 above `low`. The base is
+        in `attrs["base"]`. Lines on several features are in `to_frame`.
+        """
+        from streamrules.rules import scoring
+        from streamrules.rules.export import table
+
+        scoring.check_card(self, "by_feature")
+        return table.by_feature(self)
+
+    def plot(self) -> Figure:
+        """Return a figure with each feature's points against its values."""
+        from streamrules.rules import scoring
+        from streamrules.rules.card import plots
+
+        scoring.check_card(self, "plot")
+        return plots.figure_of(self)
+
+    def merged(self) -> RuleSet:
+        """Return IDRA's or CREA's rules with neighbours that agree joined, as they are printed.
+
+        Every prediction stays the same. The probabilities of joined rules are averaged.
+        """
+        return merging.merged(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON to a file, which `streamrules.load_rules` opens."""
+        write_text(Path(path), self.to_json() + "\n")
+
     def changes_since(self, earlier: RuleSet) -> pd.DataFrame:
         """Return the rules that came, went or changed their verdict, widest first."""
         from streamrules.rules import changes
@@ -42,7 +134,7 @@ class RuleSet(Predictor):
         return changes.between(earlier, self)
 
     def to_text(self, limit: int | None = None) -> str:
-        """Write the rules for a reader, or only the leading `limit` of them."""
+        """Write the rules for a reader, or only the `limit` that matter most."""
         return text.render(self, limit)
 
     def to_frame(self) -> pd.DataFrame:
@@ -60,6 +152,12 @@ class RuleSet(Predictor):
     def to_json(self) -> str:
         """Return every field of the rule set, with no number rounded."""
         return document.to_json(self)
+
+    def to_html(self, title: str = "Rules") -> str:
+        """Return one self-contained page, with a card's plots and a place to sign."""
+        from streamrules.rules.export import page
+
+        return page.render(self, title)
 
     def to_sql(self, table: str, dialect: str = "sqlite", scores: bool = False) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.

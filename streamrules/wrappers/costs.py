@@ -1,9 +1,8 @@
 """A wrapper that decides by expected cost."""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -19,22 +18,6 @@ from streamrules.errors import InputError
 from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.rules.values import Label, Row, is_missing
-
-
-@contextlib.contextmanager
-def _as_input_error() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from None
-
-
-def checked_costs(costs: Any, classes: Sequence[Label] = ()) -> Costs:
-    with _as_input_error():
-        table = costs if isinstance(costs, Costs) else Costs.of(costs)
-        for label in classes:
-            table.line(label)
-    return table
 
 
 class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
@@ -74,7 +57,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "costs":  # Decisions are made from a checked table.
-            table = checked_costs(value, getattr(self.learner, "classes", ()))
+            table = Costs.checked(value, getattr(self.learner, "classes", ()))
             vars(self).update(
                 _costs=table, costs={truth: dict(line) for truth, line in value.items()}
             )
@@ -87,7 +70,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0, **kwargs: Any) -> None:
         if not is_missing(y):
-            checked_costs(self._costs, [y])
+            Costs.checked(self._costs, [y])
         if w == 1 or takes_weights(self.learner):
             self.learner.learn_one(x, y, **kwargs, **({} if w == 1 else {"w": w}))
         elif w:  # As in the evaluators, a learner without weights counts each row once.
@@ -102,15 +85,11 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        costs = checked_costs(self._costs, [label for _, label in batch.train.labels.first_rows()])
+        costs = Costs.checked(self._costs, [label for _, label in batch.train.labels.first_rows()])
         answers = Route(self.learner).run_batch(batch, pauses, on_pause)
-        expected = np.zeros((len(batch.test), len(costs.decisions)))
-        for label, shares in zip(answers.classes, answers.probabilities.T, strict=True):
-            expected += shares[:, None] * costs.line(label)
+        cheapest = costs.decide_many(answers.classes, answers.probabilities)
         classes = Meanings(answers.classes)
-        chosen = np.array([classes.add(decision) for decision in costs.decisions])[
-            expected.argmin(1)
-        ]
+        chosen = np.array([classes.add(decision) for decision in costs.decisions])[cheapest]
         probabilities = np.pad(
             answers.probabilities, [(0, 0), (0, len(classes) - len(answers.classes))]
         )

@@ -30,6 +30,11 @@ MODELS = {
     "ordered": lambda: Scorecard(class_order=["small", "blue", "big"], monotonic_cst={"size": 1}),
     "costs": lambda: CostSensitive(IDRA(warmup=15), COSTS),
 }
+READERS = (
+    *("arguments.py", "arrays.py", "block.py", "bundle.py", "doubts.py", "errors.py", "frames.py"),
+    *("fitting.py", "induction.py", "inspection.py", "keys.py", "meaning.py", "selection.py"),
+    *("shortlist.py", "singles.py", "tables.py", "values.py", "vectors.py"),
+)
 
 
 def interrupted(action, model, point=None):
@@ -62,6 +67,11 @@ def interrupted(action, model, point=None):
     return points
 
 
+def some_of(points):
+    """Leave out the modules that change no model. Their callers' lines are still tried."""
+    return [(line, visit) for line, visit in points if not line[0].endswith(READERS)]
+
+
 def teacher(route, rows):
     X, y = as_frame(rows)
     return (lambda m: m.learn_many(X, y)) if route == "blocks" else (lambda m: trained(m, rows))
@@ -79,7 +89,7 @@ def test_an_exception_at_any_step_leaves_whole_rows(name, route):
     teach = teacher(route, rows)
     teach(make())  # Compiles.
     reached = set()
-    for point in interrupted(teach, make()):
+    for point in some_of(interrupted(teach, make())):
         model = make()
         interrupted(teach, model, point)
         model.predict_proba_one(ROWS[0][0])
@@ -99,7 +109,7 @@ def test_an_interrupted_batch_learner_holds_whole_rows(route):
 
     rows = [({"a": t % 3, f"b{t // 3}": "xyz"[t % 3]}, t % 2) for t in range(6)]
     prefixes, teach = [behaviour(trained(make(), rows[:n])) for n in range(7)], teacher(route, rows)
-    for point in interrupted(teach, make()):
+    for point in some_of(interrupted(teach, make())):
         model = make()
         interrupted(teach, model, point)
         assert behaviour(model) in prefixes, point

@@ -117,4 +117,5 @@ def test_the_json_keeps_its_keys():
         "combination": {"type": "FirstHit"},
         "costs": None,
         "numeric": [],
+        "population": None,
     }

@@ -17,6 +17,7 @@ class Effort(NamedTuple):
     rows: int  # at most, from the sample
     gain: float  # that a new term needs, as a share of the least gain
     replacement: float  # a term gives way if its importance is under this share of a gain
+    strict: bool = False  # whether to keep out terms that the others add up to
 
 
 SPEEDS = (Speed(1e-5, 1e-6, 0.4), Speed(3e-3, 3e-4, 0.1), Speed(0.3, 1e-2, 0.0))
@@ -41,6 +42,7 @@ NOISE_RATE = 0.002
 WINDOW = 2000
 LEAST_TRUST = 0.3  # or a drift that the leader takes for noise would stay hidden from search
 CUTS = 31
+CUT_ROUNDING = 0.2  # the share of a bin's rows by which a cut moves to a round number
 SLOPE_TAIL = 0.005
 SLOPE_SPAN = 3.0
 SLOPE_ROUNDING = 0.02  # the share of its range by which a slope's ends move to round numbers
@@ -110,11 +112,15 @@ SPREAD_WEIGHT = 0.6  # of the gradient's spread between stretches, as the least 
 LASTING_ADDITIONS = 8
 LEAST_IMPORTANCE = 0.35  # of the least gain
 LASTING_VARIANCE = 0.3  # of a new lasting term's points, in the filters
-FREEZE_ROUNDS = 12
+FREEZE_ROUNDS = 60
+POLISHINGS = 2
+LEAST_POLISH = 2.0  # the loss that a frozen card's cut must save, to move
+ROUNDING_LOSS = 0.5  # and the loss that it may add, to be rounder
+LEAST_NOVELTY = 1e-3  # A frozen card takes no term that the others mimic to within this share.
 # With instant labels refits are rare, so a term that came by luck would stay for long.
 INSTANT = Effort(6000, 1.0, 0.5)
 LATE = Effort(SAMPLE, 0.7, 0.5)
-FREEZING = Effort(2 * SAMPLE, 0.7, 0.9)
+FREEZING = Effort(250_000, 0.7, 0.9, strict=True)
 
 # Lasting points
 BASE_RIDGE = 0.02

@@ -5,7 +5,7 @@ import numpy as np
 from streamrules.core.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
 from streamrules.core.schema import POOLED
 from streamrules.jit.arrays import Floats
-from streamrules.jit.compiling import direct, inlined, kernel
+from streamrules.jit.compiling import direct, inlined, kernel, subroutine
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
 
@@ -48,12 +48,34 @@ def _cut_categories(bins: Bins, column: int, codes: Floats) -> None:
 
 
 @inlined
+def _slack(n_rows: float) -> int:
+    return int(c.CUT_ROUNDING * n_rows / c.CUTS)
+
+
+@subroutine
+def _cut_near(ordered: Floats, row: int, slack: int) -> float:
+    """Cut after a row, or up to `slack` rows from it if that gives a rounder number."""
+    slack = min(slack, row // 4, (len(ordered) - 2 - row) // 4)  # In a tail, each row counts.
+    low, high = ordered[row - slack], ordered[row + 1 + slack]
+    return cut_between(low, high)
+
+
+@inlined
+def _kept(cuts: Floats, count: int) -> int:
+    """Keep the cut that has just been written, unless rounding has taken it to the one before."""
+    if count and cuts[count] <= cuts[count - 1]:
+        cuts[count] = np.inf
+        return count
+    return count + 1
+
+
+@inlined
 def _place_cuts(ordered: Floats, cuts: Floats) -> int:
     """Cut after each distinct value if there is room, else at quantiles. Return the count."""
     distinct = 1
     for i in range(1, len(ordered)):
         distinct += int(ordered[i] > ordered[i - 1])
-    count = 0
+    count, slack = 0, _slack(min(len(ordered), 2 * distinct)) if distinct > len(cuts) else 0
     for i in range(len(ordered)):
         if i + 1 < len(ordered) and ordered[i + 1] == ordered[i]:
             continue
@@ -61,14 +83,15 @@ def _place_cuts(ordered: Floats, cuts: Floats) -> int:
         if due and count < len(cuts):
             # A cut after the largest value lets a larger one stand out before the next cuts.
             last = i + 1 == len(ordered)
-            cuts[count] = cut_at(ordered[i]) if last else cut_between(ordered[i], ordered[i + 1])
-            count += 1
+            cuts[count] = cut_at(ordered[i]) if last else _cut_near(ordered, i, slack)
+            count = _kept(cuts, count)
     return count
 
 
 @inlined
-def _near(value: float, slack: float) -> float:
-    return roundest(value - slack, value + slack)
+def _near(value: float, slack: float, whole: bool) -> float:
+    near = roundest(value - slack, value + slack)
+    return float(np.rint(near)) if whole else near
 
 
 @inlined
@@ -78,12 +101,13 @@ def _shape_slope(bins: Bins, column: int, ordered: Floats) -> None:
     if not _USABLE_SPANS[0] < high - low < _USABLE_SPANS[1]:
         return
     slack = c.SLOPE_ROUNDING * (high - low)
-    rise = 0.0
+    rise, whole = 0.0, True
     for i in range(len(ordered)):
         rise += min(max(ordered[i], low), high) - low
+        whole &= ordered[i] == np.floor(ordered[i])
     feature = bins.features[column]
-    feature["low"], feature["high"] = _near(low, slack), _near(high, slack)
-    feature["centre"] = _near(low + rise / len(ordered), slack)
+    feature["low"], feature["high"] = _near(low, slack, whole), _near(high, slack, whole)
+    feature["centre"] = _near(low + rise / len(ordered), slack, whole)
     feature["centre"] = min(max(feature["centre"], feature["low"]), feature["high"])
     if feature["high"] > feature["low"]:
         feature["scale"] = c.SLOPE_SPAN / (feature["high"] - feature["low"])
@@ -108,9 +132,10 @@ def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
         for tail in c.TAILS:
             due |= start < tail * n_rows <= i
         heavy_next = ordered[min(i + int(most), n_rows - 1)] == ordered[i]
+        heavy = i - start > most
         if (due or heavy_next) and count < len(cuts):
-            cuts[count] = cut_between(ordered[i - 1], ordered[i])
-            count += 1
+            cuts[count] = _cut_near(ordered, i - 1, 0 if heavy_next or heavy else _slack(whole))
+            count = _kept(cuts, count)
         start = i
     return count
 

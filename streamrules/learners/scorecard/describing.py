@@ -1,5 +1,6 @@
 """Converting a card's arrays to rules and text."""
 
+import dataclasses
 import math
 from array import array
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard.design import write_terms
+from streamrules.learners.scorecard.pinning import Pinned, unseated
+from streamrules.learners.scorecard.population import Rows, summed_up
 from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card, State
 from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
@@ -22,7 +26,9 @@ from streamrules.rules import (
     Slope,
     SumOfPoints,
 )
+from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
+from streamrules.rules.singles import reach
 from streamrules.rules.values import Label, display_order, spell
 
 
@@ -35,18 +41,18 @@ class Term(NamedTuple):
     per_unit: float
 
 
-def describe_terms(card: Card, schema: Schema) -> list[Term]:
+def describe_terms(card: Card, schema: Schema, pinned: Pinned) -> list[Term]:
     """Return the terms in reading order: slopes, then rules from the shortest."""
     counters = card.counters[0]
     terms = [
-        _describe_term(card, schema, slot)
+        _describe_term(card, schema, slot, pinned)
         for slot in range(1 + counters["cutoffs"], counters["used"])
     ]
     return sorted(terms, key=_reading_order)
 
 
 def _reading_order(term: Term) -> tuple[Any, ...]:
-    if term.slope:
+    if term.slope and not term.conditions:
         return 0, str(term.slope.feature), term.slope.low
     tests = [
         (str(c.feature), c.operator, isinstance(c.value, str), c.value) for c in term.conditions
@@ -54,39 +60,60 @@ def _reading_order(term: Term) -> tuple[Any, ...]:
     return len(tests), tests
 
 
-def _describe_term(card: Card, schema: Schema, slot: int) -> Term:
+def _describe_term(card: Card, schema: Schema, slot: int, pinned: Pinned) -> Term:
     term = card.terms.info[slot]
     tests = card.terms.tests[slot, : term["size"]]
+    if term["pinned"]:
+        return Term(slot, tuple(pinned[term["pinned"] - 1]), None, 1.0)
     if term["kind"] != SLOPE:
         return Term(slot, conditions_from(schema, tests), None, 1.0)
-    ((column, low, high),) = tests.tolist()
-    # The range is at most five units, so that points rounded for print still add up.
-    unit = float(f"1e{math.ceil(math.log10((high - low) / 5))}")
-    slope = Slope(schema.names.by_code[column], low, high, float(term["centre"]), unit)
-    return Term(slot, (), slope, float(term["scale"]) * unit)
+    (column, low, high), centre = tests[0].tolist(), float(term["centre"])
+    unit = natural_unit(high - low, all(end.is_integer() for end in (low, centre, high)))
+    if card.counters["coarse_units"][0]:  # A model of release 1 keeps the units of its exports.
+        unit = float(f"1e{math.ceil(math.log10((high - low) / 5))}")
+    slope = Slope(schema.names.by_code[column], low, high, centre, unit)
+    return Term(slot, conditions_from(schema, tests[1:]), slope, float(term["scale"]) * unit)
 
 
 class CardText:
     """Puts a card's current points beside its terms, which are worded once."""
 
-    def __init__(self, state: State, schema: Schema, classes: tuple[Label, ...]) -> None:
-        self._terms, self._classes = describe_terms(state.card, schema), classes
+    def __init__(
+        self, state: State, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
+    ) -> None:
+        self._terms, self._classes = describe_terms(state.card, schema, pinned), classes
+        self._waiting = [tuple(pinned[number]) for number in unseated(state.card, pinned)]
         self._link = state.card.counters["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
         self._favoured = display_order(classes)[-1]
-        rules = self.rule_set(state, None)
+        rules = self.rule_set(state)
         self._lines = [str(rule) for rule in rules]
         self._scores = [spell(name) for name in rules.score_names]
 
-    def rule_set(self, state: State, row: Doubles | None) -> RuleSet:
-        """Given a row, leave out the supports, which cost more than all the rest."""
-        card = state.card
-        points, held = self._points(state), card.recent.covered[: card.counters["rows"][0]]
-        support = held.mean(axis=0).tolist() if row is None else [None] * len(points)
+    def whole(self, state: State, schema: Schema, rows: Rows) -> RuleSet:
+        """Return the card with what these rows say of it, which costs more than all the rest."""
+        terms, used = state.card.terms, int(state.card.counters["used"][0])
+        design = np.zeros((used, len(rows.rows)))
+        direct[write_terms](terms, 0, used, rows.rows.T.copy(), design)
+        cuts: dict[int, list[float]] = {}
+        for term in self._terms:
+            for column, *ends in terms.tests[term.slot, : terms.info["size"][term.slot]].tolist():
+                cuts.setdefault(column, []).extend(reach(e) for e in ends if math.isfinite(e))
+        support = ((design != 0) * rows.shares).sum(axis=1).round(6).clip(max=1).tolist()
+        rules = self.rule_set(state, support)
+        return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
+
+    def rule_set(self, state: State, support: list[float] | None = None) -> RuleSet:
+        card, points = state.card, self._points(state)
         rules = [
-            Rule(conditions, Points(tuple([p * unit for p in points[slot]]), slope), support[slot])
+            Rule(
+                conditions,
+                Points(tuple([p * unit for p in points[slot]]), slope),
+                support[slot] if support else None,
+            )
             for slot, conditions, slope, unit in self._terms
         ]
+        rules += [Rule(tests, Points((0.0,) * len(points[0]))) for tests in self._waiting]
         combination: Combination = SumOfPoints((self._favoured,))
         if self._link == SOFTMAX:
             combination = SumOfPoints(tuple(range(len(self._classes))))
@@ -103,8 +130,8 @@ class CardText:
             card.terms, len(self._terms) + int(card.counters["cutoffs"][0]), row, values
         )
         lines = [award("base", self._scores, points[0])]
-        for (slot, _, slope, _), line in zip(self._terms, self._lines, strict=True):
-            if (value := values[slot]) or slope:
+        for (slot, tests, slope, _), line in zip(self._terms, self._lines, strict=False):
+            if (value := values[slot]) or (slope and not tests):
                 lines.append(award(line, self._scores, [value * p for p in points[slot]]))
         return lines
 

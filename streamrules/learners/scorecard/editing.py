@@ -37,7 +37,7 @@ def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
     term["size"] = max(term["size"], place + 1)
     term["kind"], term["sign"] = candidate["kind"], candidate["sign"]
     term["born"] = binned.card.counters[0]["rows"]
-    term["lasting"], term["centre"], term["scale"] = 0, 0.0, 0.0
+    term["lasting"], term["pinned"], term["centre"], term["scale"] = 0, 0, 0.0, 0.0
     if candidate["kind"] == SLOPE:
         term["centre"] = min(max(feature["centre"], low), high)
         term["scale"] = c.SLOPE_SPAN / (high - low)

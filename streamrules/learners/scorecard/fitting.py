@@ -1,6 +1,6 @@
 """The loss of the lasting member on a set of rows, and what Newton's method needs of it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Quadratic(NamedTuple):
     hessian: Floats  # [score, slot, slot]
     target: Floats  # [score, slot]
     leans: Floats  # [score, stretch of rows, slot]: the parts of the gradient, less their mean
+    ridges: Floats
 
 
 class Fit:
@@ -88,32 +89,40 @@ class Fit:
             hessian + np.diag(self.ridges()),
             target,
             (leans - leans.mean(axis=1, keepdims=True))[..., :used],
+            self.ridges(),
         )
 
-    def _loss(self) -> float:
-        """Return the weighted log loss as last scored; with cut-offs, summed over them."""
-        logits, labels = self.card.recent.logits.T.copy(), self.card.recent.labels
+    def losses(self, logits: Floats, rows: Any = slice(None)) -> Floats:
+        """Return the weighted log loss of some rows; with cut-offs, summed over them."""
+        logits, labels = logits.T.copy(), self.card.recent.labels[rows]
         if self._softmax:
             logits -= logits.max(axis=0)
             losses = np.log(np.exp(logits).sum(axis=0)) - logits[labels, np.arange(len(labels))]
         else:
-            wrong = np.where(self._above().T, -logits, logits)
+            wrong = np.where(self._above(labels).T, -logits, logits)
             losses = (np.maximum(wrong, 0) + np.log1p(np.exp(-abs(wrong)))).sum(axis=0)
-        return float((losses * self.card.recent.weights).sum())
+        weighted: Floats = losses * self.card.recent.weights[rows]
+        return weighted
+
+    def loss(self) -> float:
+        """Return the loss of all rows, as they were last scored."""
+        return float(self.losses(self.card.recent.logits).sum())
 
     def penalised_loss(self) -> float:
-        return self._loss() + float((self.ridges() * self.points[:, : self.used] ** 2).sum()) / 2
+        return self.loss() + float((self.ridges() * self.points[:, : self.used] ** 2).sum()) / 2
 
     def move_cutoffs(self) -> None:
         """Take a Newton step for each cut-off alone, and keep them in order."""
         recent, cutoffs = self.card.recent, self.points[0, 1 : self.first]
         shares, weights = 0.5 + 0.5 * np.tanh(recent.logits / 2), recent.weights[:, None]
-        excess = (weights * (shares - self._above())).sum(axis=0) - c.BASE_RIDGE * cutoffs
+        excess = (weights * (shares - self._above(recent.labels))).sum(
+            axis=0
+        ) - c.BASE_RIDGE * cutoffs
         curvature = (weights * shares * (1 - shares)).sum(axis=0) + c.BASE_RIDGE
         cutoffs[:] = np.sort(cutoffs + (excess / curvature).clip(-c.CUTOFF_STEP, c.CUTOFF_STEP))
 
-    def _above(self) -> Flags:
+    def _above(self, labels: Ints) -> Flags:
         """Return whether each row's class is above each cut-off."""
-        ranked, labels = self.card.ranked, self.card.recent.labels
+        ranked = self.card.ranked
         grades = ranked.argsort()[labels] if len(ranked) else labels
         return grades[:, None] > np.arange(self.card.recent.logits.shape[1])

@@ -29,13 +29,14 @@ def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
 
 def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
     """Choose terms and fit their points. Return their slots, with the base."""
-    card, n_on_card, signs = fit.card, fit.used, fit.card.terms.info["sign"]
+    card, n_on_card, info = fit.card, fit.used, fit.card.terms.info
     fit.score()
     bars = add_candidates(fit, bins, effort.gain)
     chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
-    selection = Selection(loss := fit.quadratic(), chosen, signs[: fit.used])
+    selection = Selection(loss := fit.quadratic(), chosen, info[: fit.used])
+    most = max(most, int(np.count_nonzero(info["pinned"][:n_on_card])))
     selection.prune(most)
-    selection.extend(bars, most, effort.replacement)
+    selection.extend(bars, most, effort)
     chosen, settled = _step(fit, loss, selection, n_on_card)
     for _ in range(c.NEWTON_STEPS):
         if len(card.ranked):
@@ -45,7 +46,7 @@ def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
         elif settled:
             break
         loss = fit.quadratic()
-        chosen, settled = _step(fit, loss, Selection(loss, chosen, signs[: fit.used]), n_on_card)
+        chosen, settled = _step(fit, loss, Selection(loss, chosen, info[: fit.used]), n_on_card)
     return chosen
 
 
@@ -82,10 +83,13 @@ def _install(card: Card, fit: Fit, chosen: list[int], max_rules: int) -> None:
     n_on_card = int(counters["used"])
     card.filters.weights[-1, :, :n_on_card] = fit.points[:, :n_on_card]
     info["lasting"][1:n_on_card] = [slot in chosen for slot in range(1, n_on_card)]
+    info["lasting"] |= info["pinned"] > 0  # One that was left out wanted the wrong sign.
     for source in range(n_on_card, fit.used):
         if counters["used"] - fit.first >= max_rules:
             held = info[: counters["used"]]
             current = np.flatnonzero((held["kind"] >= RULE) & (held["lasting"] == 0))
+            if not len(current):
+                return
             direct[editing.drop](card, int(current[held["importance"][current].argmin()]))
         slot = int(counters["used"])
         direct[editing.append](card, fit.card.terms, source, c.LASTING_VARIANCE)

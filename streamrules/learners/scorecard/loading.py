@@ -39,6 +39,7 @@ def upgraded(state: State) -> State:
     """Start the sample from the recent rows, and give the leader the whole blend, as it had."""
     card, blend = state.card, first_blend(state.card)
     if card.counters["rows"][0]:
+        card.counters["coarse_units"] = 1
         blend.shares[:] = np.arange(len(blend.shares)) == card.counters["leader"][0]
     if len(card.ranked):
         cutoffs = slice(len(card.ranked))
@@ -50,7 +51,7 @@ def upgraded(state: State) -> State:
     return state
 
 
-def check_state(state: State, blank: State, max_rules: int) -> None:
+def check_state(state: State, blank: State, max_rules: int, n_pinned: int) -> None:
     """Refuse a loaded state that would make a kernel index out of bounds."""
     card, bins, counters = state.card, state.bins, state.card.counters[0]
     for name in ("classes", "cutoffs", "link"):
@@ -61,6 +62,7 @@ def check_state(state: State, blank: State, max_rules: int) -> None:
         raise ValueError("the number of lines does not fit max_rules")
     if sorted(card.ranked) != sorted(blank.card.ranked):
         raise ValueError("'ranked' does not match its classes")
+    check_range("pinned", card.terms.info["pinned"], n_pinned + 1)
     check_range("rows", counters["rows"], 2**62)
     check_range("binned", counters["binned"], counters["rows"] + 1)
     check_range("leader", counters["leader"], len(card.filters.info))

@@ -1,15 +1,11 @@
 """What a card does every few hundred rows, and how its lines are shared between two searches."""
 
-import copy
-
-import numpy as np
-
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, lasting, sample
+from streamrules.learners.scorecard import lasting, sample
 from streamrules.learners.scorecard.links import refresh_moments
 from streamrules.learners.scorecard.search import search
-from streamrules.learners.scorecard.state import Card, State
+from streamrules.learners.scorecard.state import State, can_be_searched
 
 
 def reviewed(state: State) -> State:
@@ -37,7 +33,7 @@ def revise(state: State, max_rules: int) -> None:
     counters = state.card.counters[0]
     rows, late = int(counters["rows"]), counters["horizon"] > 0
     postpone_search(state)
-    if counters["classes"] < 2:
+    if not can_be_searched(state.card):
         return
     if not counters["next_refit"]:  # A class has come.
         direct[refresh_moments](state.card)
@@ -73,27 +69,3 @@ def _current_share(state: State) -> float:
 def _lasting_share(state: State) -> float:
     shares = state.blend.shares[: len(state.card.filters.weights)].tolist()
     return float(shares[-1] / sum(shares)) if sum(shares) > 0 else 0.0
-
-
-def frozen(state: State, max_rules: int) -> State:
-    """Return a copy in which the lasting member has the whole card, and is fitted to the end."""
-    state = copy.deepcopy(state)
-    card = state.card
-    if card.counters["classes"][0] < 2:
-        return state
-    # Terms that were chosen on fewer rows may be a cut off, and would be patched, not mended.
-    card.terms.info["lasting"] = 0
-    _drop_current_terms(card)
-    for _ in range(c.FREEZE_ROUNDS):
-        before = card.filters.weights[-1].copy()
-        lasting.refit(state, max_rules, max_rules, c.FREEZING)
-        if np.allclose(before, card.filters.weights[-1], atol=1e-3):
-            break
-    _drop_current_terms(card)
-    state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
-    return state
-
-
-def _drop_current_terms(card: Card) -> None:
-    while slot := direct[editing.weakest](card, -1, np.inf):
-        direct[editing.drop](card, slot)

@@ -109,6 +109,27 @@ def restarted(state: State) -> State:
     return state
 
 
+def of_table(state: State, rows: Floats, labels: Ints, weights: Floats) -> State:
+    """Return a new state whose sample is a whole table, with weights that count as rows.
+
+    Equal rows become one, in an order of their own, so the table's order makes no difference.
+    """
+    taught = labels >= 0
+    records = np.column_stack([rows[taught], labels[taught]]) + 0.0  # No -0.
+    keys = np.ascontiguousarray(records).view(f"V{8 * records.shape[1]}").ravel()
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    random = np.random.default_rng(0)
+    order = random.permutation(len(firsts))
+    rows, labels = rows[taught][firsts[order]], labels[taught][firsts[order]]
+    weights = np.bincount(groups, weights[taught])[order].astype(float)
+    seen = np.bincount(labels, weights, n_classes := len(state.sample.rates)).astype(float)
+    whole = Sample(rows, labels, weights, random.random(len(rows)), np.ones(n_classes), seen)
+    state = _holding(state, whole, len(rows))
+    state.card.counters["rows"] = np.count_nonzero(taught)
+    state.card.recent.rows[:] = np.resize(rows, state.card.recent.rows.shape)
+    return state
+
+
 def _holding(state: State, sample: Sample, capacity: int) -> State:
     card = state.card.replace(counters=state.card.counters.copy())
     card.counters["sampled"] = len(sample.rows)

@@ -8,13 +8,26 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
+from streamrules.core import encoding
+from streamrules.core.block import Block
 from streamrules.core.learner import RuleLearner
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.errors import listing
+from streamrules.core.training.schedule import Batch
+from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles
-from streamrules.learners.scorecard import classes, constants, kernels, loading, maintenance, sample
+from streamrules.learners.scorecard import (
+    classes,
+    constants,
+    freezing,
+    kernels,
+    loading,
+    maintenance,
+    pinning,
+    sample,
+)
 from streamrules.learners.scorecard.describing import CardText
+from streamrules.learners.scorecard.population import Rows
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
     ORDINAL,
@@ -59,6 +72,9 @@ class Scorecard(RuleLearner[State]):
     horizon
         About how many labels are learned between a row's being asked and its own label. By
         default our evaluators and `live` find that out; elsewhere it is 0, for instant labels.
+    pinned
+        Rules that stay on the card and get learned points, each a list of conditions. A condition
+        is a `Condition`, or a list such as `["age", ">", 60]`. They count towards `max_rules`.
     nominal_attributes
         Features whose numbers are codes.
 
@@ -92,6 +108,7 @@ class Scorecard(RuleLearner[State]):
         class_order: Iterable[Label] | None = None,
         steady: bool = False,
         horizon: int | None = None,
+        pinned: Any = None,
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
         self.class_order = ordering.checked_class_order(class_order)
@@ -105,6 +122,10 @@ class Scorecard(RuleLearner[State]):
         self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, MOST_CONDITIONS)
         self.steady = arguments.flag("steady", steady)
         self.horizon = arguments.optional_whole("horizon", horizon)
+        self.pinned = pinning.checked(pinned, self.max_rules, self.max_conditions)
+        if isinstance(self._directions, dict):
+            for rule in self.pinned or ():
+                pinning.sign_of(rule, self._directions)
         speeds = constants.SPEEDS[: 1 if steady else None]
         if self._ordered:
             speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
@@ -143,18 +164,46 @@ class Scorecard(RuleLearner[State]):
         with self._lock:
             if not self.classes:
                 return RuleSet()
-            state = maintenance.frozen(self._state, self.max_rules)
-            return CardText(state, self._schema, self.classes).rule_set(state, None)
+            card = self._frozen(state := copy.deepcopy(self._state))
+            doubt = freezing.doubt(self._state, state)
+        if doubt:
+            warn(doubt)
+        return card
+
+    def _frozen(self, state: State) -> RuleSet:
+        self._seat_pinned(state)
+        freezing.freeze(state, self.max_rules)
+        text = CardText(state, self._schema, self.classes, self.pinned or [])
+        return self._with_kinds(text.whole(state, self._schema, Rows.sampled(state)))
+
+    def _fitted_to(self, table: Block) -> RuleSet:
+        """Return the frozen card for a whole table. The model is new, and of no use afterwards."""
+        novelty = encoding.find_novelty(self._schema, table)
+        new = {name: categorical for _, name, categorical in novelty.features}
+        self._check_training_data(list(table.columns), new, [y for _, y in novelty.classes])
+        rows = encoding.encode_batch(self._schema, novelty, Batch.to_learn(table))
+        self._grow_to(len(self._schema.names), len(self._schema.classes), table.columns)
+        features = rows.train[:, : self._n_features]
+        return self._frozen(sample.of_table(self._state, features, rows.labels, rows.weights))
+
+    def _seat_pinned(self, state: State) -> None:
+        pinning.seat(state, self.pinned or [], self._schema, self._n_features, self.max_rules)
 
     def _count_rules(self) -> int:
         counters = self._state.card.counters[0]
-        return int(counters["used"] - 1 - counters["cutoffs"])
+        waiting = len(pinning.unseated(self._state.card, self.pinned)) if self.pinned else 0
+        return int(counters["used"] - 1 - counters["cutoffs"]) + waiting * self._has_learned()
 
     def _check_training_data(
         self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
     ) -> None:
         if self._ordered and self.class_order is None:
             ordering.refuse_text_labels(labels)
+        if new and self.pinned:
+            pinning.check_kinds(self.pinned, new)
+            stated = ordering.by_name(self._directions, list(names))
+            for rule in self.pinned:
+                pinning.sign_of(rule, {name: stated.get(name, 0) for name in new if not new[name]})
         if new and not isinstance(self._directions, int):
             directions = ordering.by_name(self._directions, list(names))
             for name, categorical in new.items():
@@ -196,7 +245,7 @@ class Scorecard(RuleLearner[State]):
         return self._state.replace(sample=with_room(self._state.sample, held))
 
     def _check_state(self, blank: State) -> None:
-        loading.check_state(self._state, blank, self.max_rules)
+        loading.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
         if self.horizon is not None:
             self._argument_changed()
 
@@ -213,7 +262,10 @@ class Scorecard(RuleLearner[State]):
         for memory, backup in state.backups:
             backup[:] = memory
         try:
-            maintenance.revise(state, self.max_rules)
+            self._seat_pinned(state)
+            maintenance.revise(
+                state, self.max_rules - len(pinning.unseated(state.card, self.pinned or []))
+            )
         except BaseException:
             for memory, backup in state.backups:
                 memory[:] = backup
@@ -230,9 +282,14 @@ class Scorecard(RuleLearner[State]):
             self._warnings.append(
                 f"monotonic_cst names {listing(unmet)}, which no row has had so far"
             )
+        tested = dict.fromkeys(test.feature for rule in self.pinned or () for test in rule)
+        if unmet := [name for name in tested if name not in names]:
+            self._warnings.append(f"pinned names {listing(unmet)}, which no row has had so far")
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        return self._text.rule_set(self._state, row)
+        if row is not None:
+            return self._text.rule_set(self._state)
+        return self._text.whole(self._state, self._schema, Rows.latest(self._state))
 
     def reasons_one(self, x: Row) -> list[str]:
         with self._lock:
@@ -242,10 +299,12 @@ class Scorecard(RuleLearner[State]):
     @functools.cached_property
     def _text(self) -> CardText:
         """The terms in words, kept until the terms or classes change."""
-        return CardText(self._state, self._schema, self.classes)
+        return CardText(self._state, self._schema, self.classes, self.pinned or [])
 
     def _content(self) -> dict[str, Any]:
-        return {**super()._content(), "directions": self._directions}
+        content = super()._content()
+        content["arguments"]["pinned"] = pinning.as_lists(self.pinned)
+        return {**content, "directions": self._directions}
 
     def _restore(self, saved: dict[str, Any], version: int) -> None:
         self._directions = ordering.checked_directions(saved["directions"])
@@ -255,7 +314,7 @@ class Scorecard(RuleLearner[State]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open a pickle of release 1, which held the attributes themselves."""
-        super().__setstate__({**state, "horizon": None})
+        super().__setstate__({**state, "horizon": None, "pinned": None})
         saved = self._content()
         fresh = Scorecard(**saved["arguments"])
         fresh._restore(saved, 1)

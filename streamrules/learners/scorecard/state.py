@@ -38,7 +38,7 @@ COUNTERS = np.dtype(
         *((name, "i8") for name in ("next_search", "next_cut", "binned")),
         ("mean_weight", "f8"),
         *((name, "i8") for name in ("horizon", "snapshot_at", "sampled", "sample_start")),
-        *((name, "i8") for name in ("next_refit", "next_review", "poor_windows")),
+        *((name, "i8") for name in ("next_refit", "next_review", "poor_windows", "coarse_units")),
         *(
             (name, "f8") for name in ("usual_loss", "loss_sum", "loss_weight")
         ),  # the lasting member's
@@ -49,6 +49,7 @@ TERM = np.dtype(
         *((name, "i8") for name in ("kind", "size", "sign", "born")),  # sign: what w must keep to
         *((name, "f8") for name in ("importance", "centre", "scale")),
         ("lasting", "i8"),
+        ("pinned", "i8"),  # its place among the pinned rules, from 1; otherwise 0
     ]
 )
 FILTER = np.dtype([(name, "f8") for name in (*Speed._fields, "loss", "noise")])
@@ -212,6 +213,11 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
     )
     sample = Sample(np.zeros((0, 0)), none, *np.zeros((4, 0)))
     return State(card, bins, with_room(sample, FIRST_SEARCH), first_blend(card))
+
+
+def can_be_searched(card: Card) -> bool:
+    """Tell whether there is anything to predict: with one class, there is not."""
+    return bool(card.counters["classes"][0] > 1)
 
 
 def with_room(sample: Sample, size: int) -> Sample:

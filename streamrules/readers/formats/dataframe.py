@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from streamrules.core.frames import holds_numbers
 from streamrules.readers.table import Chunk, Kind, Table
 from streamrules.rules.values import FeatureName
+from streamrules.tables import holds_numbers
 
 
 class Frames(Table):

@@ -1,6 +1,7 @@
-"""Rule sets as JSON, for other programs. Numbers are written in full."""
+"""Rule sets as JSON, for people and for other programs. Numbers are written in full."""
 
 import dataclasses
+import hashlib
 import json
 from typing import Any
 
@@ -13,9 +14,27 @@ VERSION = 1
 
 
 def to_json(rules: object) -> str:
-    return json.dumps(
-        {"format": FORMAT, "version": VERSION, **_fields(rules)}, default=_fields, indent=2
-    )
+    """Write a line for each rule, so that a change to one is a change of one line."""
+    content = {"format": FORMAT, "version": VERSION, **_fields(rules)}
+    return _spread_out(json.loads(json.dumps(content, default=_fields)))
+
+
+def fingerprint(rules: object) -> str:
+    """Return the start of the SHA-256 of the file that `save` writes."""
+    return hashlib.sha256(f"{to_json(rules)}\n".encode()).hexdigest()[:16]
+
+
+def _spread_out(content: dict[str, Any], margin: str = "") -> str:
+    lines, inner = [], margin + "  "
+    for key, value in content.items():
+        text = json.dumps(value, ensure_ascii=False)
+        if key == "population" and value:
+            text = _spread_out(value, inner)
+        elif key in ("rules", "spreads") and value:
+            items = [f"{inner}  {json.dumps(item, ensure_ascii=False)}" for item in value]
+            text = "[\n" + ",\n".join(items) + f"\n{inner}]"
+        lines.append(f'{inner}"{key}": {text}')
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
 def _fields(item: Any) -> dict[str, Any]:

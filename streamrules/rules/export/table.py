@@ -1,11 +1,13 @@
 """Rule sets as tables."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from streamrules.rules.card.layout import Layout
 from streamrules.rules.combinations import Nearest, OrderedPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
@@ -26,7 +28,7 @@ def frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:
 
 def whole_frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:
     """Add the lines without which the table could not be used: the fallback, and any cut-offs."""
-    if not rules.classes or isinstance(rules.combination, Nearest):
+    if not rules.has_learned or isinstance(rules.combination, Nearest):
         return frame(rules, shown)
     if not rules.score_names:
         return frame(rules, [*shown, rules.fallback])
@@ -36,6 +38,19 @@ def whole_frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:
             line: list[Any] = [f"cut-off: {rules.classes[position]} above", math.nan, cutoff]
             table.loc[len(table)] = line
     return table
+
+
+def by_feature(card: Predictor) -> pd.DataFrame:
+    layout, names, lines = Layout.of(card), card.score_names, []
+    for table in layout.tables:
+        for own, score in itertools.product(table.ranges, display_order(names)):
+            figures = own.points[score], own.rate[score], own.low, own.high
+            share = own.share if table.spread else math.nan
+            lines.append([table.feature, own.label(table.whole), *figures, share, names[score]])
+    columns = ["feature", "range", "points", "slope", "low", "high", "share", "class"]
+    found = pd.DataFrame(lines, columns=columns)
+    found.attrs["base"] = layout.base.tolist() if len(names) > 1 else float(layout.base[0])
+    return found if len(names) > 1 else found.drop(columns="class")
 
 
 def _figures(rules: Predictor, rule: Rule, order: list[int]) -> list[Any]:

@@ -1,54 +1,88 @@
 """Rule sets as text. Thresholds are exact; probabilities and points are rounded."""
 
-from streamrules.rules.combinations import Card, MostConfident, Nearest, OrderedPoints, Vote
+from collections.abc import Sequence
+
+from streamrules.rules.card.wording import Line, Wording
+from streamrules.rules.combinations import (
+    Card,
+    MostConfident,
+    Nearest,
+    OrderedPoints,
+    ScaledPoints,
+    Total,
+    Vote,
+)
 from streamrules.rules.explanation import Reason
+from streamrules.rules.merging import merged
 from streamrules.rules.outcomes import NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import display_order, spell
+from streamrules.rules.values import spell
+
+_NOTES = {
+    Vote: "Where several rules apply, their probabilities are averaged.",
+    MostConfident: "Where several rules apply, the most confident one decides.",
+    Nearest: "Where no rule applies, the nearest one decides.",
+}
 
 
 def render(rules: Predictor, limit: int | None) -> str:
-    if not rules.classes:
+    if not rules.has_learned:
         return "No rules: nothing has been learned yet."
-    shown = rules.rules[:limit]
-    omitted = [f"... and {len(rules) - len(shown):,} more"] if len(shown) < len(rules) else []
     if isinstance(rules.combination, Card):
-        lines = [*_card(rules, shown), *omitted]
-    else:
-        lines = [*(_line(rules, rule) for rule in shown), *omitted]
-        if not isinstance(rules.combination, Nearest):
-            lines.append(_line(rules, rules.fallback))
-    return "\n".join([*lines, *how_to_read(rules)])
+        return "\n".join([*_card(rules, limit), "", *how_to_read(rules)])
+    shown, omitted, notes = chosen(rules, limit)
+    lines = [_line(rules, rule) for rule in shown] + [f"... and {omitted:,} more"] * bool(omitted)
+    if not isinstance(rules.combination, Nearest):
+        lines.append(_line(rules, rules.fallback))
+    return "\n".join([*lines, *notes, *how_to_read(rules)])
+
+
+def chosen(rules: Predictor, limit: int | None) -> tuple[Sequence[Rule], int, list[str]]:
+    """Return the rules to show, how many are left out, and a note if they have been merged."""
+    few = merged(rules)
+    ranked: Sequence[Rule] = few.rules
+    if isinstance(rules.combination, Vote | MostConfident):  # Then their order means nothing.
+        ranked = sorted(ranked, key=lambda rule: -(rule.support or 0))
+    note = (
+        f"These {len(few):,} rules predict as the model's {len(rules):,} do, and average their "
+        "probabilities. Where they overlap, they agree."
+    )
+    return ranked[:limit], len(few) - len(ranked[:limit]), [note] * (few is not rules)
 
 
 def how_to_read(rules: Predictor) -> list[str]:
     """Say whatever a reader needs, beyond the rules, to reach the model's answer."""
-    notes = []
-    match rules.combination:
-        case Vote():
-            notes.append("Where several rules apply, their probabilities are averaged.")
-        case MostConfident():
-            notes.append("Where several rules apply, the most confident one decides.")
-        case Nearest():
-            notes.append("Where no rule applies, the nearest one decides.")
-        case OrderedPoints(order, cutoffs):
-            grades = [spell(rules.classes[position]) for position in order]
-            steps = [f", {g} above {c:+.2f}" for g, c in zip(grades[1:], cutoffs, strict=True)]
-            notes.append(f"Add up the lines that apply. The class is {grades[0]}{''.join(steps)}.")
-        case Card() if len(rules.score_names) == 1 and len(rules.classes) == 2:
-            name = spell(rules.score_names[0])
-            notes.append(f"Add up the lines that apply. A total above 0 means {name}:")
-            notes.append(f"P({name}) = 1 / (1 + exp(-total)).")
-        case Card():
-            notes.append("Add up the lines that apply, per class. The highest total wins:")
-            notes.append("P(class) is proportional to exp(total).")
+    notes = [_NOTES[type(rules.combination)]] if type(rules.combination) in _NOTES else []
+    if isinstance(rules.combination, Card):
+        adding = "Add up the base and each line that applies. What no line covers gets 0."
+        notes = [adding, _meaning_of_total(rules)]
     if any(isinstance(rule.outcome, NaiveBayes) for rule in (*rules, rules.fallback)):
         notes.append("Within a rule, naive Bayes adjusts these probabilities to the row.")
     if rules.costs:
         decisions = ", ".join(map(spell, rules.costs.decisions))
         notes.append(f"But the decision is whichever of {decisions} has the least expected cost.")
     return notes
+
+
+def _meaning_of_total(card: Predictor) -> str:
+    match card.combination:
+        case Total():
+            return "The total is the prediction."
+        case OrderedPoints(order, cutoffs):
+            grades = [spell(card.classes[position]) for position in order]
+            steps = [f", {g} above {c:+.2f}" for g, c in zip(grades[1:], cutoffs, strict=True)]
+            return f"The class is {grades[0]}{''.join(steps)}."
+        case ScaledPoints(favoured, score, odds, double) as scale:
+            good, bad = spell(card.classes[favoured]), spell(card.classes[1 - favoured])
+            return (
+                f"At {score:g} the odds are {odds:g} to 1 against {bad}, and {double:g} more "
+                f"doubles them. Above {scale.even:.1f} the class is {good}."
+            )
+    if len(card.score_names) == 1 and len(card.classes) == 2:
+        name = spell(card.score_names[0])
+        return f"A total above 0 means {name}: P({name}) = 1 / (1 + exp(-total))."
+    return "The highest total wins: P(class) is proportional to exp(total)."
 
 
 def _line(rules: Predictor, rule: Rule) -> str:
@@ -61,14 +95,28 @@ def _line(rules: Predictor, rule: Rule) -> str:
     return f"{line}  [support {rule.support:.{1 if rule.support >= 0.01 else 2}%}]"
 
 
-def _card(rules: Predictor, shown: tuple[Rule, ...]) -> list[str]:
-    columns = display_order(rules.score_names)
-    table = [["points for", *(spell(rules.score_names[column]) for column in columns)]]
-    for rule in (rules.fallback, *shown):
-        assert isinstance(rule.outcome, Points)
-        table.append([str(rule), *(f"{rule.outcome.points[column]:+.2f}" for column in columns)])
-    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, points, widths[1:])])
-        for name, *points in table
+def _card(card: Predictor, limit: int | None) -> list[str]:
+    """With a limit, show so many features and so many other lines."""
+    wording = Wording(card)
+    tables, others = wording.layout.tables, wording.others
+    rows = [
+        [wording.heading, *wording.scores, "rows" * bool(card.population)],
+        _cells(wording.base),
     ]
+    for table in tables[:limit]:
+        rows += [[], [spell(table.feature)], *(_cells(line, 1) for line in wording.lines(table))]
+    if others:
+        rows += [[], ["in combination"], *(_cells(line, 1) for line in others[:limit])]
+    widths = [max(map(len, cells)) for cells in zip(*(r for r in rows if len(r) > 1), strict=True)]
+    lines = [
+        "  ".join(
+            [*(words.ljust(widths[0]) for words in row[:1]), *map(str.rjust, row[1:], widths[1:])]
+        )
+        for row in rows
+    ]
+    omitted = len(tables) + len(others) - len(tables[:limit]) - len(others[:limit])
+    return [line.rstrip() for line in lines] + [f"... and {omitted:,} more"] * bool(omitted)
+
+
+def _cells(line: Line, depth: int = 0) -> list[str]:
+    return ["  " * (depth + line.continues) + line.words, *line.points, line.share]

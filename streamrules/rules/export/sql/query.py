@@ -4,7 +4,15 @@ import itertools
 from collections.abc import Sequence
 
 from streamrules.errors import InputError
-from streamrules.rules.combinations import FirstHit, MostConfident, OrderedPoints, SumOfPoints, Vote
+from streamrules.rules.combinations import (
+    FirstHit,
+    MostConfident,
+    OrderedPoints,
+    ScaledPoints,
+    SumOfPoints,
+    Total,
+    Vote,
+)
 from streamrules.rules.export.sql import dialects, voting
 from streamrules.rules.export.sql.steps import Steps
 from streamrules.rules.export.sql.terms import Terms, case, total
@@ -25,7 +33,7 @@ class _Query:
 
     def over(self, table: str) -> str:
         rules, name = self._rules, self._dialect.name
-        prediction, shares = self._answer() if rules.classes else ("NULL", [])
+        prediction, shares = self._answer() if rules.has_learned else ("NULL", [])
         added = {"prediction": prediction}
         if self._scores:
             added |= dict(zip(map(name, rules.score_columns), self._totals, strict=True))
@@ -47,6 +55,12 @@ class _Query:
                 return self._from_logits(self._steps.name(logs))
             case SumOfPoints() as card:
                 return self._from_logits(self._logits(card))
+            case ScaledPoints() as card:
+                even, per_logit = map(self._dialect.number, (card.even, card.per_logit))
+                logits = ["0", f"({self._add_up()[0]} - {even}) / {per_logit}"]
+                return self._from_logits(logits if card.favoured else logits[::-1])
+            case Total():
+                return self._add_up()[0], []
             case OrderedPoints() as card:
                 return self._graded(card)
             case Vote() | MostConfident():

@@ -1,0 +1,37 @@
+"""What an evaluation was made on, in words, for its report."""
+
+import inspect
+import textwrap
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from streamrules.core.stream import Stream
+
+_LONGEST = 300
+
+
+class Setting(NamedTuple):
+    learner: str = ""
+    stream: Mapping[str, str] = {}
+
+
+def of_learner(learner: Any) -> str:
+    """Name a learner with the arguments that differ from its defaults."""
+    parameters = inspect.signature(type(learner)).parameters.values()
+    given = [(own, getattr(learner, own.name, own.default)) for own in parameters]
+    changed = [f"{own.name}={value!s}" for own, value in given if repr(value) != repr(own.default)]
+    return f"{type(learner).__name__}({', '.join(changed)})"
+
+
+def of_stream(stream: Any, options: Mapping[str, Any]) -> dict[str, str]:
+    """Describe a stream that has just been read, and those `options` that are set."""
+    words = {
+        "Data": textwrap.shorten(repr(stream), _LONGEST)
+        if isinstance(stream, Stream)
+        else type(stream).__name__
+    }
+    words |= stream.facts() if hasattr(stream, "facts") else {}
+    stated = ", ".join(f"{name} {value}" for name, value in options.items() if value)
+    late = "label_time" in words.get("Read with", "") or options.get("delay")
+    labels = "Each was learned when it was due" if late else "Each was learned right after its row"
+    return words | {"Labels": labels + f" ({stated})" * bool(stated)}

@@ -1,0 +1,144 @@
+"""Pinned rules: those that the user wants on the card, whatever they turn out to be worth."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.kernels.conditions import CONDITION
+from streamrules.core.schema import Schema
+from streamrules.errors import InputError, listing
+from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import editing, sample
+from streamrules.learners.scorecard.state import RULE, TERM, Card, State, Terms
+from streamrules.rules import Condition, Operator
+from streamrules.rules.checking import check_condition
+from streamrules.rules.conditions import BOUNDS
+from streamrules.rules.meaning import plain, quantity
+from streamrules.rules.singles import reach
+from streamrules.rules.values import FeatureName
+
+Pinned = list[list[Condition]]
+_LOWER = (Operator.ABOVE, Operator.AT_LEAST)
+
+
+def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
+    """Accept lists of conditions, each a `Condition` or a list such as `["age", ">", 60]`."""
+    if pinned is None:
+        return None
+    if not _is_list(pinned) or not all(_is_list(rule) and len(rule) for rule in pinned):
+        raise InputError("pinned must be a list of rules, each a list of conditions")
+    rules = [[_condition(test) for test in rule] for rule in pinned]
+    if len(rules) > max_rules:
+        raise InputError(f"{len(rules)} rules are pinned, but max_rules is {max_rules}")
+    if (longest := max(map(len, rules), default=0)) > max_conditions:
+        raise InputError(
+            f"a pinned rule has {longest} conditions, but max_conditions is {max_conditions}"
+        )
+    if len(set(map(frozenset, rules))) < len(rules):
+        raise InputError("a rule is pinned twice")
+    return rules
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _condition(test: Any) -> Condition:
+    parts = [test.feature, test.operator, test.value] if isinstance(test, Condition) else test
+    allowed = [str(operator) for operator in Operator if operator is not Operator.ONE_OF]
+    if not _is_list(parts) or len(parts) not in (2, 3) or parts[1] not in allowed:
+        raise InputError(
+            f"a pinned condition needs a feature and one of {listing(allowed)}, not {test!r}"
+        )
+    value = None if [*parts, None][2] is None else plain(parts[2], "a pinned value")
+    condition = Condition(parts[0], Operator(parts[1]), value)
+    check_condition(condition, f"the pinned condition on {parts[0]!r}")
+    return condition
+
+
+def as_lists(pinned: Pinned | None) -> list[list[list[Any]]] | None:
+    return pinned and [[[t.feature, str(t.operator), t.value] for t in rule] for rule in pinned]  # type: ignore[return-value]
+
+
+def check_kinds(pinned: Pinned, categorical: Mapping[FeatureName, bool]) -> None:
+    for test in (test for rule in pinned for test in rule if test.feature in categorical):
+        if categorical[test.feature] and test.operator in BOUNDS:
+            raise InputError(f"the pinned condition {test} needs numbers, but it is a category")
+        if not categorical[test.feature] and test.operator is Operator.EQUALS:
+            quantity(test.value, f"the pinned value of {test.feature!r}")
+
+
+def sign_of(rule: Sequence[Condition], directions: Mapping[FeatureName, int]) -> int:
+    """Return the sign that a rule's points must have, to keep monotone features so."""
+    signs = set()
+    for test in rule:
+        if (direction := directions.get(test.feature, 0)) and test.operator is Operator.EQUALS:
+            signs |= {1, -1}
+        elif direction and test.operator in BOUNDS:
+            signs.add(direction if test.operator in _LOWER else -direction)
+    if len(signs) > 1:
+        raise InputError(
+            f"with any points, the pinned {' AND '.join(map(str, rule))} would break monotonic_cst"
+        )
+    return signs.pop() if signs else 0
+
+
+def unseated(card: Card, pinned: Pinned) -> list[int]:
+    seated = card.terms.info["pinned"][: card.counters["used"][0]]
+    return [number for number in range(len(pinned)) if number + 1 not in seated]
+
+
+def seat(state: State, pinned: Pinned, schema: Schema, n_features: int, max_rules: int) -> None:
+    """Put on the card each pinned rule whose features and categories it has now met."""
+    card, features = state.card, state.bins.features
+    for number in unseated(card, pinned):
+        tests = [_test(condition, schema, n_features, state) for condition in pinned[number]]
+        if None in tests:
+            continue
+        names = schema.names.by_code[:n_features]
+        terms = Terms(np.zeros(1, TERM), np.zeros((1, card.terms.tests.shape[1]), CONDITION))
+        terms.tests[0, : len(tests)] = tests
+        sign = sign_of(pinned[number], dict(zip(names, features["direction"], strict=False)))
+        terms.info[["kind", "size", "sign", "lasting", "pinned"]] = (
+            RULE,
+            len(tests),
+            sign,
+            1,
+            number + 1,
+        )
+        _make_room(card, max_rules)
+        direct[editing.append](card, terms, 0, c.FIRST_VARIANCE)
+        card.counters["next_refit"] = 0
+
+
+def _make_room(card: Card, max_rules: int) -> None:
+    first, used = 1 + int(card.counters["cutoffs"][0]), int(card.counters["used"][0])
+    if used - first >= max_rules:
+        info = card.terms.info[first:used]
+        weakest = np.lexsort((info["importance"], info["lasting"], info["pinned"]))[0]
+        direct[editing.drop](card, first + int(weakest))
+
+
+def _test(test: Condition, schema: Schema, n_features: int, state: State) -> Iterable[float] | None:
+    if (column := schema.names.get(test.feature, n_features)) >= n_features:
+        return None
+    if test.operator in (Operator.MISSING, Operator.PRESENT):
+        return (
+            (column, math.nan, math.nan)
+            if test.operator is Operator.MISSING
+            else (column, -math.inf, math.inf)
+        )
+    if column in schema.categories:
+        # Within a block the schema runs ahead, so look for a row that has had it.
+        code = schema.categories[column].get(test.value, -1)
+        latest, held = state.card.recent.rows[: state.card.counters["rows"][0]], state.sample.rows
+        met = code in latest[:, column] or code in held[: sample.size(state), column]
+        return (column, code - 0.5, code) if met else None
+    value = quantity(test.value, "")
+    low = {Operator.ABOVE: reach(value), Operator.AT_MOST: -math.inf}.get(
+        test.operator, math.nextafter(value, -math.inf)
+    )
+    return column, low, math.inf if test.operator in _LOWER else reach(value)

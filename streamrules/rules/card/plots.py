@@ -1,0 +1,92 @@
+"""Each feature's points against its values. Nothing here changes matplotlib's global settings."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from streamrules.drawing import COLOURS, GREY, literal
+from streamrules.rules.card.layout import Table
+from streamrules.rules.card.wording import Wording
+from streamrules.rules.predictor import Predictor
+from streamrules.rules.values import display_order, spell
+
+PANEL = (3.6, 2.3)
+_ACROSS = 3
+_MOST_BARS = 12
+
+
+def figure_of(card: Predictor) -> Figure:
+    wording = Wording(card)
+    tables = wording.layout.tables
+    across = min(max(len(tables), 1), _ACROSS)
+    down = max(math.ceil(len(tables) / across), 1)
+    figure = Figure((PANEL[0] * across, PANEL[1] * down + 0.3), dpi=130, layout="constrained")
+    limits = shared_limits(tables)
+    for number, table in enumerate(tables, 1):
+        draw(ax := figure.add_subplot(down, across, number), card, table, limits)
+        ax.set_title(literal(spell(table.feature)), loc="left", fontsize=10, fontweight="bold")
+    title = (
+        f"Points for {wording.scores[0]}"
+        if wording.heading and len(wording.scores) == 1
+        else "Points"
+    )
+    others = f"; {len(wording.others)} lines on several features are not drawn" * bool(
+        wording.others
+    )
+    figure.suptitle(literal(title + others), x=0.01, ha="left", fontsize=10, color=GREY)
+    return figure
+
+
+def shared_limits(tables: Sequence[Table]) -> tuple[float, float]:
+    """Return one scale for all features, so that their sizes can be compared."""
+    ends = [[own.points, own.points + own.rise] for table in tables for own in table.ranges]
+    low, high = float(np.min(ends, initial=0.0)), float(np.max(ends, initial=0.0))
+    margin = (high - low) * 0.06 or 1.0
+    return low - margin, high + margin
+
+
+def draw(ax: Axes, card: Predictor, table: Table, limits: tuple[float, float]) -> None:
+    scores = display_order(card.score_names)
+    (_curves if table.ranges[0].is_interval else _bars)(ax, table, scores, limits)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=8)
+    if len(scores) > 1:
+        handles = ax.get_legend_handles_labels()[0]
+        names = [literal(spell(card.score_names[score])) for score in scores]
+        ax.legend(handles, names, fontsize=7, frameon=False, ncols=2)
+
+
+def _curves(ax: Axes, table: Table, scores: list[int], limits: tuple[float, float]) -> None:
+    ranges = [own for own in table.ranges if own.is_interval]
+    known = [
+        *(own.high for own in ranges[:-1]),
+        *(table.spread.values[1:-1] if table.spread else ()),
+    ]
+    low, high = min(known, default=0.0), max(known, default=0.0)
+    margin = (high - low) * 0.06 or 1.0
+    places = np.clip([[own.low, own.high] for own in ranges], low - margin, high + margin).ravel()
+    points = np.array([[own.points, own.points + own.rise] for own in ranges])
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    for number, score in enumerate(scores):
+        ax.plot(
+            places, points[:, :, score].ravel(), color=COLOURS[number % len(COLOURS)], label="line"
+        )
+    ax.set(xlim=(places[0], places[-1]), ylim=limits)
+    ax.locator_params(nbins=5)
+
+
+def _bars(ax: Axes, table: Table, scores: list[int], limits: tuple[float, float]) -> None:
+    widest = sorted(table.ranges, key=lambda own: -abs(own.points).max())[:_MOST_BARS]
+    ranges = [own for own in table.ranges if any(own is other for other in widest)]
+    places, height = np.arange(len(ranges)), 0.7 / len(scores)
+    ax.axvline(0, color=GREY, linewidth=0.6)
+    for number, score in enumerate(scores):
+        shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
+        ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
+    labels = [textwrap.fill(own.label(False), 20, max_lines=2, placeholder="…") for own in ranges]
+    ax.set_yticks(places, list(map(literal, labels)))
+    ax.set(xlim=limits, ylim=(len(ranges) - 0.4, -0.6))

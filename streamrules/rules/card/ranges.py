@@ -1,0 +1,173 @@
+"""Turning the lines on one feature, which overlap, into ranges that do not."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrules.rules.conditions import Condition, Operator
+from streamrules.rules.meaning import meaning
+from streamrules.rules.outcomes import Points
+from streamrules.rules.population import Spread
+from streamrules.rules.rule import Rule
+from streamrules.rules.singles import reach
+from streamrules.rules.values import FeatureName, Row, display_order, spell
+
+ANY_OTHER = "\0any other"
+"""Stands for a category that no rule names."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """Some values of a feature, with their points for each score and their share of the rows.
+
+    A range of numbers is `low < value <= high`. Its `points` are those at `low`, and change by
+    `rate` for each 1 above that. Any other range has `categories`, or is of missing values.
+    """
+
+    points: NDArray[Any]
+    rate: NDArray[Any]
+    share: float
+    low: float = math.nan
+    high: float = math.nan
+    categories: tuple[Any, ...] = ()
+    missing: bool = False
+
+    @property
+    def is_interval(self) -> bool:
+        return not math.isnan(self.low)
+
+    @property
+    def slopes(self) -> bool:
+        return bool(self.rate.any())
+
+    @property
+    def rise(self) -> NDArray[Any]:
+        return self.rate * (self.high - self.low) if self.slopes else self.rate
+
+    def label(self, whole: bool) -> str:
+        if not self.is_interval:
+            if ANY_OTHER in self.categories:
+                return "anything else" if self.missing else "any other value"
+            return ", ".join([*map(spell, self.categories), *["missing"] * self.missing])
+        if math.isinf(self.low):
+            return "any value" if math.isinf(self.high) else f"up to {spell(self.high)}"
+        if whole and self.high - self.low == 1 and not self.slopes:
+            return spell(self.high)
+        return f"over {spell(self.low)}" + f", up to {spell(self.high)}" * (self.high < math.inf)
+
+    def conditions(self, feature: FeatureName) -> tuple[Condition, ...]:
+        """Describe a range of numbers."""
+        ends = ((Operator.ABOVE, self.low), (Operator.AT_MOST, self.high))
+        tests = tuple(Condition(feature, test, end) for test, end in ends if math.isfinite(end))
+        return tests or (Condition(feature, Operator.PRESENT),)
+
+
+def fits_a_table(rule: Rule, numeric: bool) -> bool:
+    """Tell whether a rule is on one feature, and can be put into its ranges."""
+    unfit = (Operator.AT_LEAST, Operator.EQUALS, Operator.ONE_OF) if numeric else ()
+    return len(rule.features) == 1 and not any(test.operator in unfit for test in rule.conditions)
+
+
+def ends_in(rules: Sequence[Rule], feature: FeatureName) -> list[float]:
+    """Return the numbers at which any of the rules begins or ends for a feature, rising."""
+    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
+    slopes = [rule.slope for rule in rules if rule.slope and rule.slope.feature == feature]
+    cuts = [value for test in tests for value in test.categories if value is not None]
+    return sorted(
+        {*map(float, cuts), *(end for slope in slopes for end in (slope.low, slope.high))}
+    )
+
+
+def categories_in(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
+    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
+    found = {meaning(v): v for test in tests for v in test.categories if v is not None}
+    values = list(found.values())
+    return [values[place] for place in display_order(values)]
+
+
+def of_numbers(
+    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float
+) -> list[Range]:
+    """Return rising ranges, then that of missing values. Neighbours within `least` are joined."""
+    ranges: list[Range] = []
+    for low, high in itertools.pairwise([-math.inf, *ends_in(rules, feature), math.inf]):
+        inside = {feature: high if high < math.inf else above(low) if low > -math.inf else 0.0}
+        active = [rule for rule in rules if rule.covers(inside)]
+        rate = _sum([_rate(rule, low, high) for rule in active], rules)
+        start = {feature: low} if low > -math.inf else inside
+        points = _sum([rule.outcome.given(start) for rule in active], rules)
+        own = Range(points, rate, _share_between(spread, low, high), low, high)
+        ranges[-1:] = _joined(ranges[-1], own, least) if ranges else [own]
+    gap = _points(rules, {})
+    return [*ranges, Range(gap, gap * 0, spread.missing if spread else 0.0, missing=True)]
+
+
+def of_categories(
+    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float
+) -> list[Range]:
+    """Return groups of categories with like points, highest first, and then the rest."""
+    pairs = zip(spread.values, spread.shares, strict=True) if spread else ()
+    shares, missing = {meaning(v): share for v, share in pairs}, spread.missing if spread else 0.0
+    named = categories_in(rules, feature)
+    shares[ANY_OTHER] = max(1 - missing - sum(shares.get(meaning(v), 0.0) for v in named), 0.0)
+    groups: list[Range] = []
+    for value in (ANY_OTHER, *named, None):
+        points = _points(rules, {feature: value})
+        share = missing if value is None else shares.get(meaning(value), 0.0)
+        place = next(
+            (i for i, g in enumerate(groups) if _near(g.points, points, least)), len(groups)
+        )
+        like = groups[place] if place < len(groups) else Range(points, points * 0, 0.0)
+        added = (*like.categories, *[value] * (value is not None))
+        own = replace(like, share=like.share + share, categories=added, missing=value is None)
+        groups[place : place + 1] = [own]
+    rest, *others = groups
+    ranked = sorted(others, key=lambda group: (not group.categories, -group.points[-1]))
+    return [*ranked, rest]
+
+
+def above(cut: float) -> float:
+    """Return the least number that is above a cut."""
+    return math.nextafter(reach(cut), math.inf)
+
+
+def _sum(lines: Sequence[Sequence[float]], rules: Sequence[Rule]) -> NDArray[Any]:
+    width = len(rules[0].outcome.given({}))
+    sums: NDArray[Any] = np.array(lines, float).reshape(len(lines), width).sum(axis=0)
+    return sums
+
+
+def _points(rules: Sequence[Rule], x: Row) -> NDArray[Any]:
+    return _sum([rule.outcome.given(x) for rule in rules if rule.covers(x)], rules)
+
+
+def _rate(rule: Rule, low: float, high: float) -> list[float]:
+    assert isinstance(rule.outcome, Points)
+    rising = rule.slope is not None and rule.slope.low <= low and high <= rule.slope.high
+    return [
+        points / rule.slope.unit if rule.slope and rising else 0.0 for points in rule.outcome.points
+    ]
+
+
+def _share_between(spread: Spread | None, low: float, high: float) -> float:
+    pairs = zip(spread.values, spread.shares, strict=True) if spread else ()
+    return sum(share for value, share in pairs if low < value <= high)
+
+
+def _near(first: NDArray[Any], second: NDArray[Any], least: float) -> bool:
+    return bool((abs(first - second) <= least).all())
+
+
+def _joined(first: Range, second: Range, least: float) -> list[Range]:
+    """Join two neighbours if the first, carried on, stays near the second all the way."""
+    both = replace(first, high=second.high, share=first.share + second.share)
+    if math.isinf(second.high) and first.slopes:
+        return [first, second]
+    near = _near(first.points + first.rise, second.points, least)
+    fits = near and _near(both.points + both.rise, second.points + second.rise, least)
+    return [both] if fits else [first, second]

@@ -1,0 +1,92 @@
+"""The cells of a printed card, which its text and its page share."""
+
+import math
+from typing import Any, NamedTuple
+
+from streamrules.rules.card.layout import Layout, Table, size_of_points
+from streamrules.rules.card.ranges import Range
+from streamrules.rules.combinations import ScaledPoints, Total
+from streamrules.rules.outcomes import Points
+from streamrules.rules.predictor import Predictor
+from streamrules.rules.rule import Rule
+from streamrules.rules.values import display_order, spell
+
+_NEXT_TO_NOTHING = 1.5
+"""In units of the last printed digit. Ranges that are closer than this are shown as one."""
+
+
+class Line(NamedTuple):
+    words: str
+    points: list[str]
+    share: str = ""
+    continues: bool = False  # It is the slope within the range above it.
+
+
+class Wording:
+    """A card's layout, with its points rounded for print."""
+
+    def __init__(self, card: Predictor) -> None:
+        self._order, self._has_shares = display_order(card.score_names), card.population is not None
+        self.decimals = _decimals(card)
+        whole = isinstance(card.combination, ScaledPoints)
+        self.layout = Layout.of(card, 0.0 if whole else _NEXT_TO_NOTHING * 10.0**-self.decimals)
+        self.scores = [spell(card.score_names[score]) for score in self._order]
+        self.heading = "points for"
+        if isinstance(card.combination, Total | ScaledPoints):
+            self.heading, self.scores = "", ["points"]
+        self.base = Line("base", self._figures(self.layout.base))
+        self.others = list(map(self._other, self.layout.others))
+
+    def lines(self, table: Table) -> list[Line]:
+        lines = []
+        for own in table.ranges:
+            if _goes_without_saying(own, 10.0**-self.decimals / 2):
+                continue
+            lines.append(
+                Line(own.label(table.whole), self._figures(own.points), self._share(own.share))
+            )
+            if own.slopes:
+                words = f"and per {spell(table.unit)} above {spell(own.low)}"
+                lines.append(Line(words, self._figures(own.rate * table.unit, 2), continues=True))
+        return lines
+
+    def _other(self, rule: Rule) -> Line:
+        assert isinstance(rule.outcome, Points)
+        figures = self._figures(rule.outcome.points, 2 if rule.slope else 0)
+        return Line(str(rule), figures, self._share(rule.support))
+
+    def _figures(self, points: Any, more: int = 0) -> list[str]:
+        return [signed(points[score], self.decimals + more) for score in self._order]
+
+    def _share(self, share: float | None) -> str:
+        if share is None or not self._has_shares:
+            return ""
+        return f"{share:.0%}" if share >= 0.01 or share < 5e-4 else f"{share:.1%}"
+
+
+def signed(points: float, decimals: int) -> str:
+    if abs(rounded := round(float(points), decimals)) >= 1e15 or (rounded and decimals > 12):
+        return f"{points:+.4g}"
+    return f"{rounded:+.{max(decimals, 0)}f}" if rounded else "0"
+
+
+def _decimals(card: Predictor) -> int:
+    if isinstance(card.combination, ScaledPoints):
+        amounts = [
+            point
+            for rule in (card.fallback, *card)
+            for point in getattr(rule.outcome, "points", ())
+        ]
+        return 0 if all(float(amount).is_integer() for amount in amounts) else 2
+    decimals = 2 - math.floor(math.log10(size_of_points(card)))
+    return max(decimals, 0) if size_of_points(card) < 1e12 else decimals
+
+
+def _goes_without_saying(own: Range, least: float) -> bool:
+    """A line for missing values is needed only if they occur, or get points."""
+    return (
+        own.missing
+        and not own.categories
+        and not own.share
+        and bool((abs(own.points) < least).all())
+    )

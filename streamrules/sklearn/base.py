@@ -1,0 +1,89 @@
+"""What the card estimators share: scikit-learn's checks of a table, and its names for columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from streamrules import tables
+from streamrules.core import frames
+from streamrules.errors import InputError, listing
+from streamrules.jit.arrays import Floats
+from streamrules.rules import RuleSet
+
+_NUMBERS = {"ensure_all_finite": "allow-nan"}
+
+
+class CardEstimator(BaseEstimator):  # type: ignore[misc]
+    """Fits a frozen card. Text, booleans and `category` columns of a table are categories."""
+
+    monotonic_cst: Any
+    card_: RuleSet
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def rules(self) -> RuleSet:
+        """Return the fitted card, which prints, explains and exports itself."""
+        check_is_fitted(self)
+        return self.card_
+
+    def _fit(
+        self, learner: type, X: pd.DataFrame, y: Any, sample_weight: Any, **fixed: Any
+    ) -> None:
+        check_consistent_length(X, y)
+        settings = {**self.get_params(), **fixed}
+        if isinstance(self.monotonic_cst, dict) and (unknown := self.monotonic_cst.keys() - set(X)):
+            raise InputError(f"monotonic_cst names {listing(unknown)}, which the table lacks")
+        block = frames.block_from(X, y, _weights(sample_weight, len(X)))
+        self.card_ = learner(**settings)._fitted_to(block)
+
+    def _target(self, y: Any) -> Any:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
+        return y
+
+    def _table(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
+        """Check a table as scikit-learn does. Columns without names are called x0, x1 and so on."""
+        if not reset:
+            check_is_fitted(self)
+        if tables.is_table(X) and not isinstance(X, np.ndarray):
+            frame = tables.as_frame(X)
+            validate_data(self, frame, reset=reset, skip_check_array=True)
+            if not frame.size:
+                raise InputError(f"the table is empty: its shape is {frame.shape}")
+        else:
+            has_text = (
+                isinstance(X, np.ndarray)
+                and X.dtype.kind in "OU"
+                and any(isinstance(c, str) for c in X.flat)
+            )
+            dtype = object if has_text else np.float64
+            frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=dtype, **_NUMBERS))
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        return frame.set_axis(list(names), axis="columns")
+
+
+def _weights(given: Any, n_rows: int) -> Floats | None:
+    """Whole numbers count rows, as is usual in scikit-learn. Other weights are relative."""
+    if given is None:
+        return None
+    weights: Floats = check_array(
+        np.broadcast_to(given, n_rows) if np.isscalar(given) else given,
+        ensure_2d=False,
+        dtype=np.float64,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight must hold one value for each of the {n_rows:,} rows of X")
+    if not weights.any():
+        raise InputError("sample_weight must have at least one weight that is not zero")
+    return weights if (weights % 1 == 0).all() or weights.min() < 0 else weights / weights.mean()

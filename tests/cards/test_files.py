@@ -1,0 +1,111 @@
+"""A card as a file that people edit."""
+
+import gzip
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from streamrules import DataWarning, InputError, load_rules
+from streamrules.rules.export.document import fingerprint
+
+RELEASED = sorted((Path(__file__).parents[1] / "formats").glob("*/rules/*.json.gz"))
+
+
+@pytest.fixture
+def edited(card, tmp_path):
+    def write(change):
+        document = json.loads(card.to_json())
+        document["rules"].sort(key=lambda rule: not (rule["text"].startswith("IF debt >")))
+        change(document)
+        (tmp_path / "card.json").write_text(json.dumps(document))
+        return tmp_path / "card.json"
+
+    return write
+
+
+def test_a_card_comes_back_whole_with_a_line_for_each_rule(card, tmp_path):
+    for rules in (card, card.scaled()):
+        rules.save(path := tmp_path / "card.json")
+        assert load_rules(path) == rules
+        assert load_rules(path).to_json() == rules.to_json()
+        assert sum('"text"' in line for line in path.read_text().splitlines()) == len(rules) + 1
+        assert hashlib.sha256(path.read_bytes()).hexdigest().startswith(fingerprint(rules))
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
+@pytest.mark.filterwarnings("error")
+def test_the_rules_of_each_release_open_whole(path, file):
+    text = gzip.decompress(path.read_bytes())
+    old, new = json.loads(text), json.loads(load_rules(file(text, "rules.json")).to_json())
+    assert {key: new[key] for key in old} == old
+
+
+def test_an_edit_takes_effect_and_a_stale_text_is_pointed_out(edited):
+    path = edited(lambda card: card["rules"][0]["conditions"][0].update(value=7))
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())  # As Notepad saves it.
+    with pytest.warns(DataWarning, match="what counts is 'IF debt > 7"):
+        assert not load_rules(path)[0].covers({"debt": 5})
+
+
+def first_test(card):
+    return card["rules"][0]["conditions"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda c: first_test(c).update(operator="<"),
+            r"rules\[0\].conditions\[0\].operator must be one of",
+        ),
+        (lambda c: first_test(c).update(value="2"), "'>' needs a finite number"),
+        (lambda c: first_test(c).update(value=float("nan")), "finite number"),
+        (lambda c: first_test(c).update(featur=1), "did you mean 'feature'"),
+        (lambda c: first_test(c).pop("feature"), "has no 'feature'"),
+        (
+            lambda c: c["rules"][0]["outcome"].update(points=[1, 2]),
+            r"rules\[0\].outcome.points must hold 1",
+        ),
+        (
+            lambda c: c["rules"][0]["outcome"].update(points=["1"]),
+            r"points\[0\] must be a finite number",
+        ),
+        (lambda c: c["rules"][0]["outcome"].update(type="Point"), "did you mean 'Points'"),
+        (
+            lambda c: c["rules"][0]["conditions"].append(
+                {"feature": "debt", "operator": "<=", "value": 0}
+            ),
+            "can never apply",
+        ),
+        (lambda c: c["combination"].update(scored=[5]), "positions in classes"),
+        (lambda c: c.update(version=2), "its version is 2"),
+        (lambda c: c.pop("fallback"), "no 'fallback'"),
+        (lambda c: c.update(classes=["a", "a"]), "twice"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(edited, change, words):
+    with pytest.raises(InputError, match=f"card.json: .*{words}"):
+        load_rules(edited(change))
+
+
+def test_broken_json_is_named_with_its_line(file):
+    with pytest.raises(InputError, match=r"not valid JSON.*line 2"):
+        load_rules(file('{\n"format": ,}', "card.json"))
+
+
+def test_a_card_scores_a_file_without_numba(card, applicants, tmp_path):
+    card.save(tmp_path / "card.json")
+    applicants.to_csv(tmp_path / "new.csv", index=False)
+    program = (
+        "import sys; from streamrules.cli.app import main;"
+        "assert main(['predict', 'card.json', 'new.csv', '--reasons', '2']) == 0;"
+        "assert main(['rules', 'card.json', '--format', 'sql']) == 0;"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL
+    )

@@ -1,0 +1,55 @@
+"""The report and a card's page, in a real browser."""
+
+import pytest
+
+from streamrules import load_rules
+from streamrules.rules.export.document import fingerprint
+from tests.samples import loans
+
+NASTY = "<script>alert(1)</script>$x$"
+
+
+def assert_fits_and_prints(page):
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.set_viewport_size({"width": 672, "height": 1000})  # A4, within its margins.
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 672
+    assert page.pdf().startswith(b"%PDF")
+
+
+@pytest.mark.slow
+def test_the_report_and_the_card_are_documents_to_sign(cli, page, tmp_path):
+    X, y = loans(4000)
+    X.rename(columns={"home": NASTY}).assign(outcome=y).to_csv("loans.csv", index=False)
+    cli("run", "loans.csv", "--delay", 50, "--save", "m.model", "--report", "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("h2").all_inner_texts() == [
+        "What was learned, and from what",
+        "The card of scorecard",
+        "How well it does",
+        "Over time",
+        "What changed in scorecard",
+        "Approval",
+    ]
+    text = page.inner_text("body")
+    for words in (
+        "loans.csv",
+        "outcome",
+        "delay 50",
+        "(true rate)",
+        "Lift by tenth",
+        "Calibration",
+    ):
+        assert words in text
+    assert page.locator(".feature h4").first.inner_text() == NASTY
+    assert page.locator(".feature img").count() == page.locator(".feature h4").count()
+    assert_fits_and_prints(page)
+
+    cli("freeze", "m.model", "--output", "card.json", "--scale", "600,50,20")
+    (tmp_path / "card.html").write_text(cli("rules", "card.json", "--format", "html"))
+    page.goto((tmp_path / "card.html").as_uri())
+    assert fingerprint(load_rules("card.json")) in page.inner_text(".signing")
+    assert_fits_and_prints(page)

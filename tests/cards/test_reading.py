@@ -1,0 +1,141 @@
+"""What is printed is easy to read, and is the model."""
+
+import math
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evaluators import prequential
+from generators import SEA
+from streamrules import CREA, IDRA, VFDR, CostSensitive, InputError
+from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
+from tests.samples import as_frame, messy_rows, trained
+
+
+def read_off(text, x, lines_that_apply):
+    """Add up a printed card for a row, as a person would."""
+    body = text.split("\n\nAdd up")[0].split("\n\n")
+    total = float(body[0].splitlines()[1].split()[1])
+    for block in body[1:]:
+        feature, *lines = block.splitlines()
+        cells = [re.split(r"\s{2,}", line.strip())[:2] for line in lines]
+        if feature == "in combination":
+            total += sum(float(points) for words, points in cells if words in lines_that_apply)
+        else:
+            total += points_in(cells, x[feature])
+    return total
+
+
+def points_in(cells, value):
+    for place, (words, points) in enumerate(cells):
+        if not words.startswith("and per") and applies(words, value):
+            after, rate = [*cells, ["", 0]][place + 1]
+            slope = re.fullmatch(r"and per (\S+) above (\S+)", after)
+            return float(points) + (
+                float(rate) * (value - float(slope[2])) / float(slope[1]) if slope else 0
+            )
+    return 0.0
+
+
+def applies(words, value):
+    if words == "anything else":
+        return True
+    if pd.isna(value):
+        return "missing" in words.split(", ")
+    if isinstance(value, str):
+        return words == "any other value" or value in words.split(", ")
+    if ends := re.fullmatch(r"(?:over (\S+?),? ?)?(?:up to (\S+))?", words):
+        return float(ends[1] or "-inf") < value <= float(ends[2] or "inf")
+    return words == f"{value:g}"
+
+
+@pytest.mark.parametrize(("form", "slack"), [("learning", 0.06), ("frozen", 0.04), ("whole", 0)])
+def test_the_printed_card_adds_up_to_the_answer(learner, card, applicants, form, slack):
+    rules = {"learning": learner.rules(), "frozen": card, "whole": card.scaled()}[form]
+    text = str(rules)
+    for x, score in zip(applicants.to_dict("records"), rules.score_many(applicants), strict=True):
+        applying = [str(rule) for rule in rules if rule.covers(x)]
+        assert read_off(text, x, applying) == pytest.approx(score, abs=slack)
+
+
+def test_ranges_do_not_overlap_and_have_a_neutral_one(card):
+    table = card.by_feature()
+    assert list(table)[:3] == ["feature", "range", "points"]
+    assert table["feature"].iloc[0] == "home"
+    assert "noise" not in set(table["feature"])
+    for _, own in table.groupby("feature"):
+        assert own["points"].iloc[own["share"].argmax()] == 0
+        assert own["share"].sum() == pytest.approx(1, abs=1e-3)
+        numbers = own.dropna(subset="low")
+        assert numbers["low"].tolist()[1:] == numbers["high"].tolist()[:-1]
+
+
+def test_a_frozen_card_has_round_cuts_natural_units_and_no_idle_line(card):
+    assert sum(rule.features == ("home",) for rule in card) == 1
+    for rule in card:
+        ends = [test.value for test in rule.conditions if isinstance(test.value, float)]
+        if slope := rule.slope:
+            ends += [slope.low, slope.high]
+            assert slope.unit == 1 or slope.feature != "age"
+        else:
+            assert abs(rule.outcome.points[0]) > 0.05
+        assert all(end == float(f"{end:.3g}") for end in ends)
+        assert rule.features != ("age",) or all(end.is_integer() for end in ends)
+
+
+def test_a_plot_has_a_panel_for_each_feature(card):
+    panels = {ax.get_title(loc="left"): ax for ax in card.plot().axes}
+    assert list(panels) == card.by_feature()["feature"].unique().tolist()
+    ages, points = panels["age"].lines[-1].get_data()
+    scores = card.score_many(pd.DataFrame({"age": [30, 50], "job": "cook"}))
+    assert np.diff(np.interp([30, 50], ages, points)) == pytest.approx(np.diff(scores))
+
+
+def test_only_a_card_has_points():
+    rules = trained(IDRA(warmup=20), messy_rows(50)).rules()
+    for use in (rules.by_feature, rules.plot, rules.scaled, lambda: rules.reasons({})):
+        with pytest.raises(InputError, match="needs a card of points"):
+            use()
+
+
+@given(st.sampled_from([CREA, IDRA]), st.integers(0, 1000), st.integers(2, 5), st.booleans())
+def test_merging_changes_no_prediction(learner, seed, bins, priced):
+    model = trained(learner(warmup=120, bins=bins), messy_rows(300, seed=seed))
+    costs = {a: {b: 1 + 3 * (a == "big") for b in model.classes if b != a} for a in model.classes}
+    rules = (CostSensitive(model, costs) if priced else model).rules()
+    X, _ = as_frame(messy_rows(300, seed=seed + 1))
+    X = X.mask(np.random.default_rng(seed).random(X.shape) < 0.1)
+    X.loc[::9, "colour"] = "never seen"
+    assert rules.merged().predict_many(X).tolist() == rules.predict_many(X).tolist()
+    assert len(rules.merged()) <= len(rules) == model.n_rules
+
+
+def test_idra_prints_under_a_quarter_of_its_rules(cli):
+    prequential(model := IDRA(), SEA(noise=0.1, seed=1))
+    assert 0 < str(model.rules()).count("IF ") <= model.n_rules / 4
+    assert "streamrules rules m.model" in cli(
+        "run", "sea", "--learner", "idra", "--save", "m.model"
+    )
+
+
+def test_rules_that_overlap_are_left_as_they_are():
+    def rule(cut, share):
+        return Rule((Condition("a", Operator.ABOVE, cut),), Distribution((share, 1 - share)), 0.5)
+
+    rules = RuleSet(
+        (rule(2.0, 0.9), rule(1.0, 0.1), rule(0.0, 0.9)),
+        Rule((), Distribution((0.9, 0.1))),
+        ("x", "y"),
+    )
+    assert rules.merged() is rules
+
+
+def test_vfdr_shows_its_widest_rules_first():
+    prequential(model := VFDR(), SEA(noise=0.1, seed=1))
+    shown = [float(share) for share in re.findall(r"support ([\d.]+)%", model.rules().to_text(3))]
+    assert shown == sorted(shown, reverse=True)
+    assert math.isclose(shown[0], 100 * max(rule.support for rule in model.rules()), abs_tol=0.06)
