@@ -2,12 +2,14 @@
 
 import sys
 
+from evaluators.comparison import Comparison
 from evaluators.crossvalidation import cross_validate
 from evaluators.experiments import ranks
 from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.experiments.runner import experiment
 from evaluators.experiments.study import Study, load_study
-from evaluators.result import Comparison, Result
+from evaluators.regression import RegressionResult
+from evaluators.result import Result
 from evaluators.run import compare, prequential
 from evaluators.scoring import measures
 from streamrules.core.ordinal.scales import balanced_classes
@@ -18,6 +20,7 @@ sys.modules.update({"evaluators.measures": measures, "evaluators.ranks": ranks})
 __all__ = [
     "Comparison",
     "Ranks",
+    "RegressionResult",
     "Result",
     "Study",
     "balanced_classes",

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
-from streamrules.core.block import Answers
 from streamrules.core.inspection import count_rules
 from streamrules.core.training import horizon
 from streamrules.core.training.routes import Route
@@ -15,13 +14,13 @@ from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.errors import InputError
 from streamrules.jit.events import Stopwatch
 
-OnAnswers = Callable[[Chunk, Mapping[str, Answers]], None]
+OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 
 
 class Scorer(Protocol):
     """Keeps one learner's measures."""
 
-    def begin(self, rows: Chunk, truth: Any, answers: Answers) -> None: ...
+    def begin(self, rows: Chunk, truth: Any, answers: Any) -> None: ...
     def score(self, start: int, stop: int) -> None: ...
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None: ...
     def summary(self, has_probabilities: bool) -> dict[str, Any]: ...
@@ -29,6 +28,8 @@ class Scorer(Protocol):
 
 class Task(Protocol):
     """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
+
+    numeric: bool
 
     def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]: ...
     def scorer(self) -> Scorer: ...
@@ -47,7 +48,10 @@ def evaluate(
 ) -> dict[str, dict[str, Any]]:
     """Take the learners through the stream, and return the fields of each one's result."""
     stopwatch, row, warmup = Stopwatch(), 0, windows.warmup
-    runs = {n: LearnerRun(each, task.scorer(), stopwatch, history) for n, each in learners.items()}
+    runs = {
+        n: LearnerRun(Route(each, task.numeric), task.scorer(), stopwatch, history)
+        for n, each in learners.items()
+    }
     with stopwatch.running():
         for batch in schedule.batches(chunks):
             rows, ends = batch.test, windows.ends(batch.test, row)
@@ -63,14 +67,14 @@ def evaluate(
 class LearnerRun:
     """Runs one learner, times it, and closes its windows."""
 
-    def __init__(self, learner: Any, scorer: Scorer, stopwatch: Stopwatch, history: bool) -> None:
-        self._route, self._scorer, self._stopwatch = Route(learner), scorer, stopwatch
-        self._history = History(learner) if history else None
+    def __init__(self, route: Route, scorer: Scorer, stopwatch: Stopwatch, history: bool) -> None:
+        self._route, self._scorer, self._stopwatch = route, scorer, stopwatch
+        self._history = History(route.learner) if history else None
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
         self._by_block = False
 
-    def take(self, batch: Batch, truth: Any, ends: list[int]) -> Answers:
+    def take(self, batch: Batch, truth: Any, ends: list[int]) -> Any:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
         marks: list[tuple[float, float]] = []
 

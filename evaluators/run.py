@@ -6,23 +6,26 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators import setting
+from evaluators import setting, tasks
 from evaluators.chunks import Chunk, chunks, join
-from evaluators.loop import OnAnswers, evaluate
+from evaluators.comparison import Comparison
+from evaluators.loop import OnAnswers, Task, evaluate
+from evaluators.regression import MEASURES, RegressionResult
 from evaluators.reporting.progress import progress_bar
-from evaluators.result import Comparison, Result
+from evaluators.result import Result
 from evaluators.scoring.classification import Classification
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order
+from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
 from streamrules import arguments
 from streamrules.core import plugins
-from streamrules.core.block import Answers
 from streamrules.core.logs.durations import rows_or_duration
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.schedule import Schedule, with_times
-from streamrules.errors import InputError, unknown, warn
+from streamrules.core.training.targets import REGRESSION, task_of_stream
+from streamrules.errors import InputError, option, unknown, warn
 from streamrules.rules import Costs
 from streamrules.rules.meaning import plain
 
@@ -61,7 +64,8 @@ def _check_settings(**settings: Any) -> None:
 
 
 @plugins.evaluator(
-    _check_settings, (*HEADLINE, *RARE_CLASS, *_OCCASIONAL, "rules", "seconds", "unanswered")
+    _check_settings,
+    (*HEADLINE, *RARE_CLASS, *_OCCASIONAL, *MEASURES, "rules", "seconds", "unanswered"),
 )
 def prequential(
     learner: Any,
@@ -75,10 +79,11 @@ def prequential(
     progress: bool = False,
     seed: int = 0,
     **options: Any,
-) -> Result:
+) -> Any:
     """Predict, score, then learn each row of a stream. This trains the learner that it is given.
 
-    The arguments are those of `compare`.
+    The arguments are those of `compare`. A classifier gets a `Result`, and a regressor a
+    `RegressionResult`.
 
     Examples
     --------
@@ -132,7 +137,7 @@ def compare(
     Parameters
     ----------
     learners
-        River classifiers, by name.
+        River classifiers, or River regressors, by name.
     stream
         Any iterable of `(x, y)` or `(x, y, {"w": weight})`.
     window
@@ -182,21 +187,27 @@ def compare(
     length, source = rows_or_duration("window", window, 1), chunks(stream, limit)
     schedule = Schedule(rows_or_duration("delay", delay), join, otherwise, label_share, seed)
     windows = Windows(length, warmup)
-    task = Classification(
-        learners,
-        schedule,
-        metrics,
-        costs,
-        window=length if isinstance(length, int) else None,
-        fading=float(fading),
-        order=find_order(learners, stream, class_order, monotonic_cst),
-        positive=None if positive is None else plain(positive, "positive"),
-    )
+    task: Task
+    if numeric := tasks.common_task(learners, stream) == REGRESSION:
+        _refuse_for_numbers(class_order=class_order, costs=costs, positive=positive)
+        task = Regression(len(learners), schedule, metrics)
+    else:
+        task = Classification(
+            learners,
+            schedule,
+            metrics,
+            costs,
+            surely_classes=task_of_stream(stream) is not None,
+            window=length if isinstance(length, int) else None,
+            fading=float(fading),
+            order=find_order(learners, stream, class_order, monotonic_cst),
+            positive=None if positive is None else plain(positive, "positive"),
+        )
     source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
     with progress_bar(progress, total, "rows") as advance:
 
-        def report(rows: Chunk, answers: Mapping[str, Answers]) -> None:
+        def report(rows: Chunk, answers: Mapping[str, Any]) -> None:
             if on_answers:
                 on_answers(rows, answers)
             advance(len(rows))
@@ -213,13 +224,21 @@ def compare(
         "drift_widths": tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[
             : len(drifts)
         ],
-        "times": windows.end_times(len(first["counts"].lines["row"])),
+        "times": windows.end_times(
+            len((first["lines"] if numeric else first["counts"].lines)["row"])
+        ),
     }
     timing = {"delay": delay, "warmup": warmup, "otherwise": otherwise}
     about = setting.of_stream(stream, {**timing, "label_share": label_share % 1})
     for name, own in summaries.items():
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
-    return Comparison({name: Result(name=name, **shared, **own) for name, own in summaries.items()})
+    kind = RegressionResult if numeric else Result
+    return Comparison({name: kind(name=name, **shared, **own) for name, own in summaries.items()})
+
+
+def _refuse_for_numbers(**given: Any) -> None:
+    for name in (name for name, value in given.items() if value is not None):
+        raise InputError(f"{option(name)} is for classes, but the target is a number")
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:

@@ -13,20 +13,23 @@ _HOMES = {
     "DataWarning": "errors",
     "IDRA": "learners.idra.idra",
     "InputError": "errors",
-    "RuleLearner": "core.learner",
+    "RuleLearner": "core.learners.classifier",
     "RuleSet": "rules",
     "Scorecard": "learners.scorecard.scorecard",
+    "ScorecardRegressor": "learners.scorecard.regressor",
     "Stream": "core.stream",
     "VFDR": "learners.vfdr.vfdr",
     "Discretizer": "wrappers.discretizer",
     "BatchLearner": "wrappers.batch",
     "Boosting": "wrappers.boosting",
+    "BoostingRegressor": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
     "load": "core.modelfile",
     "load_rules": "rules.loading",
     "save": "core.modelfile",
     "Block": "core.block",
     "Answers": "core.block",
+    "Estimates": "core.block",
     "read": "readers.read",
     "rules_of": "core.inspection",
 }
@@ -34,8 +37,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from streamrules.core.block import Answers as Answers
     from streamrules.core.block import Block as Block
+    from streamrules.core.block import Estimates as Estimates
     from streamrules.core.inspection import rules_of as rules_of
-    from streamrules.core.learner import RuleLearner as RuleLearner
+    from streamrules.core.learners.classifier import RuleLearner as RuleLearner
     from streamrules.core.modelfile import load as load
     from streamrules.core.modelfile import save as save
     from streamrules.core.stream import Stream as Stream
@@ -43,6 +47,7 @@ if TYPE_CHECKING:
     from streamrules.errors import InputError as InputError
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
+    from streamrules.learners.scorecard.regressor import ScorecardRegressor as ScorecardRegressor
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.readers.read import read as read
@@ -50,6 +55,7 @@ if TYPE_CHECKING:
     from streamrules.rules.loading import load_rules as load_rules
     from streamrules.wrappers.batch import BatchLearner as BatchLearner
     from streamrules.wrappers.boosting import Boosting as Boosting
+    from streamrules.wrappers.boosting import BoostingRegressor as BoostingRegressor
     from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
 else:

@@ -13,11 +13,22 @@ from evaluators.experiments.data import DataFile
 from evaluators.scoring.measures import RARE_CLASS
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec
+from streamrules.core.training.targets import task_of_stream
 from streamrules.errors import DataWarning, InputError
 
 Record = dict[str, Any]
 """What is kept of a cell: its names, then `measures`, `curve` and `recovery`, or an `error`."""
-CURVES = ("accuracy", "cumulative_accuracy", "log_loss", "auc", *RARE_CLASS)
+CURVES = (
+    "accuracy",
+    "cumulative_accuracy",
+    "log_loss",
+    "auc",
+    *RARE_CLASS,
+    "rmse",
+    "mae",
+    "r2",
+    "coverage",
+)
 
 
 @dataclass(frozen=True)
@@ -34,8 +45,9 @@ class Cell:
     def names(self) -> Record:
         return {"learner": self.learner_name, "stream": self.stream_name, "seed": self.seed}
 
-    def build_learner(self) -> Any:
-        learner = plugins.build("learner", plugins.seeded("learner", self.learner, self.seed))
+    def build_learner(self, task: str | None = None) -> Any:
+        spec = plugins.for_task(self.learner, task)
+        learner = plugins.build("learner", plugins.seeded("learner", spec, self.seed))
         if self.discretize is None:
             return learner
         from streamrules.wrappers.discretizer import Discretizer
@@ -71,7 +83,9 @@ class Cell:
             evaluate = plugins.find("evaluator", self.evaluator.name)
             options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                return _record(evaluate(self.build_learner(), self.build_stream(), **options))
+                stream = self.build_stream()
+                learner = self.build_learner(task_of_stream(stream))
+                return _record(evaluate(learner, stream, **options))
         except Exception as error:
             return {"error": f"{type(error).__name__}: {error}"}
 
@@ -79,9 +93,9 @@ class Cell:
 def _record(result: Any) -> Record:
     record: Record = {"measures": result.table().mean(numeric_only=True).dropna().to_dict()}
     if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
-        cumulative = windows["cumulative_accuracy"]
-        record["measures"]["mean_cumulative_accuracy"] = float(cumulative.mean())
-        record["measures"]["cumulative_range"] = float(cumulative.max() - cumulative.min())
+        if (cumulative := windows.get("cumulative_accuracy")) is not None:
+            record["measures"]["mean_cumulative_accuracy"] = float(cumulative.mean())
+            record["measures"]["cumulative_range"] = float(cumulative.max() - cumulative.min())
         record["curve"] = windows.filter(["row", *CURVES]).to_dict("list")
         if "time" in windows:
             times = windows["time"]

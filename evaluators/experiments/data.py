@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from streamrules.core.frames import series_from
 from streamrules.core.ordinal.ordering import checked_class_order, checked_directions
 from streamrules.core.ordinal.scales import Scale, balanced_classes, grades_of, is_auto
 from streamrules.core.stream import Held, Stream
+from streamrules.core.training.targets import CLASSIFICATION, REGRESSION
 from streamrules.errors import unknown
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
@@ -35,12 +35,11 @@ class DataFile:
 
     def open(self, seed: int) -> Stream:
         ranked: dict[Any, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
-        with warnings.catch_warnings():
-            if self.target_bins:
-                warnings.filterwarnings("ignore", "the target .* looks continuous")
-            stream: Stream = TableStream(self.path, self.options, Expected(ranked))
+        expected = Expected(ranked, task=REGRESSION if self.target_bins else None)
+        stream: Stream = TableStream(self.path, self.options, expected)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             source, stream = stream, Held([self._prepared(Block.join(list(stream.blocks())), seed)])
+            stream.known_task = CLASSIFICATION if self.target_bins else source.known_task
             if not (self.shuffle or self.drop_incomplete):
                 stream.drifts, stream.drift_widths = source.drifts, source.drift_widths
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst

@@ -24,7 +24,17 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_ERRORS = {"log_loss", "mae", "mmae", "nmi", "cost", "brier", "unanswered"}
+_ERRORS = {
+    "log_loss",
+    "mae",
+    "mmae",
+    "nmi",
+    "cost",
+    "brier",
+    "unanswered",
+    "rmse",
+    "interval_width",
+}
 _LOWER_IS_BETTER = {*_ERRORS, "seconds", "rules", "cumulative_range"}
 
 
@@ -113,7 +123,7 @@ class Study:
                 times = pd.to_datetime(times, format="ISO8601")
             means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
         drifts: Any = self.recovery[self.recovery["stream"] == stream].get("drift", [])
-        return plots.curves(means, measure or self._presentation.curve, sorted(set(drifts)), ax)
+        return plots.curves(means, measure or self._curve_of(own), sorted(set(drifts)), ax)
 
     def __str__(self) -> str:
         parts = []
@@ -160,7 +170,9 @@ class Study:
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("curve-*.png"):
             stale.unlink()
-        streams = self.curves["stream"].unique() if self._presentation.curve in self.curves else ()
+        streams = (
+            self.curves["stream"].unique() if self._curve_of(self.curves) in self.curves else ()
+        )
         for number, stream in enumerate(streams, 1):
             name = re.sub(r"\W+", "-", stream)[:80]
             plots.save(
@@ -173,13 +185,23 @@ class Study:
         rates = self.results["value"][self.results["measure"] == "positive_rate"]
         if not wanted and len(rates) and all(map(is_rare, rates)):
             wanted = [m for m in ("auc", "average_precision", "log_loss") if m in self.measures]
-        return wanted or sorted(self.measures, key="accuracy".__ne__)[:1]
+        return (
+            wanted or sorted(self.measures, key=lambda name: name not in ("accuracy", "rmse"))[:1]
+        )
 
     @property
     def _leading(self) -> str:
         if not self._shown:
             raise InputError("no cell of this study has finished; see its failures")
         return self._shown[0]
+
+    def _curve_of(self, curves: pd.DataFrame) -> str:
+        """Return the measure to plot. Regressors have no accuracy."""
+        measure, numeric = (
+            self._presentation.curve,
+            "rmse" in curves and curves["rmse"].notna().any(),
+        )
+        return "rmse" if measure == "accuracy" and numeric else measure
 
     def _ranks_if_any(self) -> Ranks | None:
         try:

@@ -18,9 +18,18 @@ from streamrules.errors import unknown
 SIZE = (7.5, 3.8)
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
 """Curves differ in dashes too, for print in grey."""
-_TITLES = {"accuracy": "Windowed accuracy", "mae": "MAE", "nmi": "NMI", "auc": "AUC", "ks": "KS"}
+_TITLES = {
+    "accuracy": "Windowed accuracy",
+    "mae": "MAE",
+    "nmi": "NMI",
+    "auc": "AUC",
+    "ks": "KS",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
 _REFERENCES = {
     "accuracy": {"majority": "-", "no_change": ":"},
+    "rmse": {"mean": "-", "no_change": ":"},
     "average_precision": {"positive_rate": "-"},
     "mean_probability": {"positive_rate": "-"},
 }
@@ -73,7 +82,7 @@ def curves(
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     elif first[along].dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    if measure.endswith("accuracy"):
+    if measure.endswith(("accuracy", "coverage")):
         ax.yaxis.set_major_formatter(PercentFormatter(1.0))
     title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
     finish(ax, "Time" if along == "time" else "Rows", title)

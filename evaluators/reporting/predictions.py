@@ -7,13 +7,15 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.block import Answers
+from streamrules.core.block import Estimates
 from streamrules.rules.export.spreadsheet import to_csv
 from streamrules.rules.values import Label, display_order
 
 
 class PredictionWriter:
     """Writes each row's truth, id and time, and every learner's prediction and probabilities.
+
+    A regressor has the ends of its interval instead.
 
     A class may first appear late, so the rows wait in a temporary file until the header is known.
     """
@@ -23,13 +25,18 @@ class PredictionWriter:
         self._rows = self._chunks = 0
         self._classes: dict[str, dict[Label, None]] = {}
 
-    def __call__(self, rows: Any, answers: Mapping[str, Answers]) -> None:
+    def __call__(self, rows: Any, answers: Mapping[str, Any]) -> None:
         columns: dict[str, Any] = {
             "row": np.arange(len(rows)) + self._rows + 1,
             "truth": pd.Series(rows.labels.tolist(), dtype=object),
         }
         prefixes = {f"{name} " if len(answers) > 1 else "": own for name, own in answers.items()}
-        for prefix, own in prefixes.items():
+        for prefix, own in list(prefixes.items()):
+            if isinstance(own, Estimates):
+                names = [prefix + name for name in ("prediction", "low", "high")]
+                columns |= dict(zip(names, [own.values, *own.intervals.T], strict=True))
+                del prefixes[prefix]
+                continue
             shares = np.column_stack([own.probabilities, np.full(len(rows), np.nan)])
             columns[f"{prefix}prediction"] = pd.Series(own.predictions, dtype=object)
             columns[f"{prefix}probability"] = shares[np.arange(len(rows)), own.choices]

@@ -22,6 +22,9 @@ _FIGURES = {
     "log_loss": ("Log loss", "How far the probabilities are from the truth: lower is better."),
     "mean_probability": ("Mean probability", "It should follow the positive rate."),
     "lift": ("Lift", "Positives in each tenth of the ranking, over those of a random tenth."),
+    "rmse": ("Root mean squared error", "In the target's own units: lower is better."),
+    "r2": ("R²", "The share of each window's variance that is explained."),
+    "coverage": ("Coverage", "The share of targets within their 90% prediction interval."),
     "calibration": (
         "Calibration",
         "On the diagonal, a probability of 80% comes true 80% of the time.",
@@ -62,6 +65,10 @@ def _facts(results: Any) -> dict[str, str]:
     return facts | {name: words for name, words in learners.items() if words}
 
 
+def _is_numeric(result: Any) -> bool:
+    return hasattr(result, "rmse")
+
+
 def _ranks(result: Any) -> bool:
     return result.positive is not None and not math.isnan(result.auc)
 
@@ -77,10 +84,14 @@ def _measures(results: Any) -> pd.DataFrame:
 
 
 def _overall(result: Any) -> list[str]:
+    if _is_numeric(result):
+        return []
     return ["lift", "calibration"] if _ranks(result) else ["calibration"]
 
 
 def _over_time(result: Any) -> list[str]:
+    if _is_numeric(result):
+        return ["rmse", "r2", *["coverage"] * (result.coverage >= 0)]
     accuracy = ["accuracy", "cumulative_accuracy"]
     if not _ranks(result):
         return accuracy
@@ -112,6 +123,7 @@ def _learner(result: Any) -> dict[str, Any]:
 
 def _tables(result: Any) -> dict[str, pd.DataFrame]:
     found = {"Lift by tenth": result.lift.reset_index()} if _ranks(result) else {}
-    found["Confusion matrix"] = result.confusion.rename(columns="predicted {}".format).reset_index()
-    found["By class"] = result.per_class.reset_index()
+    if not _is_numeric(result):
+        confusion = result.confusion.rename(columns="predicted {}".format).reset_index()
+        found |= {"Confusion matrix": confusion, "By class": result.per_class.reset_index()}
     return found | ({"Known drifts": result.recovery} if result.drifts else {})

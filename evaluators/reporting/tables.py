@@ -14,6 +14,7 @@ _HIDDEN = ("positive_rate", "top_precision", "top_lift")
 _HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
 _HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
 _FORMATS = {"cost": ",.1f", "rules": ",.0f", "seconds": ".2f", "unanswered": ",.0f"}
+_FORMATS |= dict.fromkeys(["rmse", "interval_width"], ".5g")
 
 
 def is_rare(positive_rate: float) -> bool:
@@ -35,6 +36,8 @@ def shown_columns(table: pd.DataFrame, result: Any) -> pd.DataFrame:
 
 def note(result: Any) -> str:
     """Say which class the two-class measures are about, and how common it is."""
+    if getattr(result, "coverage", -1) >= 0:
+        return "Coverage is the share of targets within the 90% prediction intervals."
     if result.positive is None:
         return ""
     label, rate = spell(result.positive), result.positive_rate
@@ -51,8 +54,9 @@ def html_table(table: pd.DataFrame, note: str) -> str:
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    formats = {**_FORMATS, "mae": ".5g"} if "rmse" in table else _FORMATS
     columns = {
-        name: ["" if pd.isna(v) else format(v, _FORMATS.get(str(name), ".4f")) for v in values]
+        name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]
         for name, values in table.items()
     }
     return pd.DataFrame(columns, table.index.rename(None))

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from evaluators import tasks
 from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
 from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
 from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.training.targets import CLASSIFICATION, look_measured
 from streamrules.core.training.weights import doubt_of_counts
 from streamrules.jit.arrays import Records
 from streamrules.rules import Costs
@@ -20,12 +22,15 @@ from streamrules.wrappers.costs import CostSensitive
 class Classification:
     """Marks each batch with its true classes and the baselines' guesses, and makes the tallies."""
 
+    numeric = False
+
     def __init__(
         self,
         learners: Mapping[str, Any],
         schedule: Schedule,
         metrics: Any,
         costs: Any,
+        surely_classes: bool,
         **settings: Any,
     ) -> None:
         if costs is None:
@@ -36,10 +41,16 @@ class Classification:
         self._settings = Settings(self._baselines.classes, costs=prices, **settings)
         self._schedule, self._metrics, self._n_learners = schedule, metrics, len(learners)
         self._class_order, self._outcome_order = ClassOrder(), OutcomeOrder()
-        self._first = True
+        self._first, self._surely_classes = True, surely_classes
         self._doubt_of_weights: str | None = None
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
+        if (
+            self._first
+            and not self._surely_classes
+            and look_measured(y for _, y in batch.test.labels.first_rows())
+        ):
+            raise tasks.mismatch(CLASSIFICATION, "the learner")
         outcomes, classes = self._baselines.mark(batch), self._baselines.classes
         if self._settings.costs:
             Costs.checked(self._settings.costs, classes.by_code)

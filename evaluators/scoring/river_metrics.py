@@ -10,7 +10,19 @@ from streamrules.errors import InputError
 from streamrules.rules.values import Label
 
 _TABLES = ("per_class", "calibration", "recovery", "confusion")
-_RESERVED = {*LINE, *HEADLINE, *DETAILS, *_TABLES, "name", "cost", "mae", "nmi"} - {"g_mean"}
+_RESERVED = {
+    *LINE,
+    *HEADLINE,
+    *DETAILS,
+    *_TABLES,
+    "name",
+    "cost",
+    "mae",
+    "nmi",
+    "rmse",
+    "r2",
+    "coverage",
+} - {"g_mean"}
 """A metric may have the name of a rare-class measure, and then takes its place in the tables."""
 
 
@@ -35,6 +47,13 @@ class ExtraMetrics:
             for metric in self._updated:
                 answer = prediction if getattr(metric, "requires_labels", True) else probabilities
                 metric.update(truth, answer, *(() if weight == 1 else (weight,)))
+
+    def update_numbers(
+        self, truths: list[float], guesses: list[float], weights: list[float]
+    ) -> None:
+        for truth, guess, weight in zip(truths, guesses, weights, strict=True):
+            for metric in self._updated if weight else ():
+                metric.update(truth, guess, *(() if weight == 1 else (weight,)))
 
     def values(self) -> dict[str, float]:
         return {name: float(metric.get()) for name, metric in self.by_name.items()}

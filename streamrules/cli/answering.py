@@ -8,6 +8,7 @@ import pandas as pd
 from streamrules.cli import models
 from streamrules.core.block import Block
 from streamrules.core.frames import frame_from
+from streamrules.core.training.schedule import Batch
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.rules.values import display_order
@@ -42,6 +43,9 @@ class Answering:
             shares = model.predict_proba_many(X)
             labels = shares.columns.tolist()
             columns |= {f"P({labels[i]})": shares.iloc[:, i] for i in display_order(labels)}
+        elif not self._is_card:
+            estimates = model.run_batch(Batch.to_predict(features))
+            columns |= dict(zip(("low", "high"), estimates.intervals.T, strict=True))
         if self._is_card and model.classes and model.score_names:
             scores = pd.DataFrame(model.score_many(X)).set_axis(model.score_columns, axis="columns")
             columns |= dict(scores.items())  # type: ignore[arg-type]

@@ -1,14 +1,12 @@
 """`streamrules live`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from streamrules import arguments
 from streamrules.cli import options
-from streamrules.core import plugins
-from streamrules.errors import InputError
 from streamrules.files import sole_writer
 
 
@@ -17,6 +15,7 @@ def live(
     learner: Annotated[
         str | None, typer.Option(metavar="SPEC", help="For a new file; by default scorecard.")
     ] = None,
+    task: options.Task = None,
     costs: options.Costs = None,
     checkpoint_every: Annotated[int, typer.Option(metavar="N", help="Lines.")] = 10_000,
     max_waiting: Annotated[
@@ -30,22 +29,9 @@ def live(
     arguments.whole("--max-waiting", max_waiting, 1)
     options.check_outputs(model, inputs=(costs,))
     with sole_writer(model), LineReader().caught() as reader:
+        from streamrules.cli import models
         from streamrules.serving import jsonlines, session
 
-        opened, saved = _open(model, learner, costs)
+        opened, saved = models.open_or_start(model, learner, task, costs)
         state = session.Session(opened, max_waiting, saved)
         jsonlines.serve(state, model, saved.get("lines", 0), checkpoint_every, reader)
-
-
-def _open(path: Path, spec: str | None, costs: Path | None) -> tuple[Any, dict[str, Any]]:
-    from streamrules.cli import models
-    from streamrules.core import modelfile
-
-    fresh = plugins.build("learner", plugins.Spec.parse(spec or options.DEFAULT_LEARNER))
-    if not path.exists():
-        models.check_rule_learner(fresh, spec)
-        return models.with_costs(fresh, costs), {}
-    model, extra = models.open_model(path, costs)
-    if spec and not modelfile.same_settings(models.bare(model), fresh):
-        raise InputError(f"{path} holds another learner than {spec}; leave out --learner to resume")
-    return model, extra.get("live", {})

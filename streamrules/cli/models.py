@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import streamrules
+from streamrules import arguments
+from streamrules.cli.options import DEFAULT_LEARNER
 from streamrules.errors import InputError
 from streamrules.rules import Costs, RuleSet
 
@@ -23,7 +25,9 @@ def bare(model: Any) -> Any:
 
 
 def check_rule_learner(model: Any, name: object) -> None:
-    if not issubclass(type(bare(model)), streamrules.RuleLearner):
+    from streamrules.core.learners.base import KernelLearner
+
+    if not issubclass(type(bare(model)), KernelLearner):
         raise InputError(f"{name} is not a rule learner, which this command needs")
 
 
@@ -52,6 +56,30 @@ def open_model(
     return with_costs(model, costs, locale=locale), extra
 
 
+def open_or_start(
+    path: Path, spec: str | None, task: str | None, costs: Path | None
+) -> tuple[Any, dict[str, Any]]:
+    """Return a model to serve, new if there is no file, and what a service kept beside it."""
+    from streamrules.core import modelfile, plugins
+    from streamrules.core.training import targets
+
+    if task is not None:
+        arguments.one_of("--task", task, *targets.TASKS)
+    model, extra = open_model(path, costs) if path.exists() else (None, {})
+    own = task if model is None else targets.task_of_learner(model)
+    fresh = plugins.build(
+        "learner", plugins.for_task(plugins.Spec.parse(spec or DEFAULT_LEARNER), own)
+    )
+    if model is None:
+        check_rule_learner(fresh, spec)
+        model = with_costs(fresh, costs)
+    elif spec and not modelfile.same_settings(bare(model), fresh):
+        raise InputError(f"{path} holds another learner than {spec}; leave out --learner to resume")
+    if task not in (None, found := targets.task_of_learner(model)):
+        raise InputError(f"the learner is for {found}, not for {task}")
+    return model, extra.get("live", {})
+
+
 def is_card(path: Path) -> bool:
     """Tell rules as JSON from a model file, which is an archive."""
     with path.open("rb") as file:
@@ -61,6 +89,8 @@ def is_card(path: Path) -> bool:
 
 def open_card(path: Path, costs: Path | None = None, locale: ReadOptions | None = None) -> RuleSet:
     card = streamrules.load_rules(path)
+    if costs and not card.classes:
+        raise InputError(f"costs choose among classes, but {path} has none")
     if costs is None:
         return card
     from streamrules.readers.costs import read_costs

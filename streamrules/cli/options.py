@@ -62,6 +62,12 @@ Drifts = Annotated[
     list[int] | None,
     typer.Option(metavar="ROW", help="Where the file is known to drift. Repeatable."),
 ]
+Task = Annotated[
+    str | None,
+    typer.Option(
+        metavar="classification|regression", help="By default, what the target looks like."
+    ),
+]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of an Excel file.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]

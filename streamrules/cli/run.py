@@ -55,6 +55,7 @@ def run(
         Path | None, typer.Option(metavar="MODEL", help="Go on from a saved one.")
     ] = None,
     costs: options.Costs = None,
+    task: options.Task = None,
     target: options.Target = None,
     drop: options.Drop = None,
     weight: options.Weight = None,
@@ -84,6 +85,7 @@ def run(
     from streamrules.cli import models, outputs
     from streamrules.cli.sources import open_source
     from streamrules.core import modelfile
+    from streamrules.core.training.targets import REGRESSION, task_of_learner, task_of_stream
     from streamrules.readers.expected import Expected
 
     options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
@@ -92,10 +94,21 @@ def run(
     _check_plot(plot)
     if save:
         context.with_resource(sole_writer(save))
-    learners, extra = _learners(learner, resume, saving=save is not None)
-    expected = Expected.of(models.bare(*learners.values()).schema) if resume else Expected()
-    reading = options.read_options(context)
-    stream = open_source(source, reading, expected)
+    reading, extra = options.read_options(context), dict[str, Any]()
+    if resume:
+        if learner:
+            raise InputError("--resume brings its own learner; leave out --learner")
+        model, extra = models.open_model(resume)
+        learners = {type(bare := models.bare(model)).__name__.lower(): model}
+        stream = open_source(source, reading, Expected.of(bare.schema, task_of_learner(bare)))
+    else:
+        learners = _learners(learner, task, saving=save is not None)
+        stated = [*filter(None, map(task_of_learner, learners.values()))]
+        stream = open_source(
+            source, reading, Expected(task=REGRESSION if REGRESSION in stated else None)
+        )
+        if task_of_stream(stream) == REGRESSION:
+            learners = _learners(learner, REGRESSION, saving=save is not None)
     labels = getattr(stream, "leading_labels", ())
     learners = {n: models.with_costs(each, costs, labels, reading) for n, each in learners.items()}
     writer = None
@@ -138,27 +151,20 @@ def run(
         outputs.print_results(results, learners, save)
 
 
-def _learners(
-    specs: list[str] | None, resume: Path | None, saving: bool
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the learners by name, and whatever else a resumed file holds."""
-    from streamrules.cli import models
+def _learners(specs: list[str] | None, task: str | None, saving: bool) -> dict[str, Any]:
     from streamrules.core import modelfile
 
-    if resume:
-        if specs:
-            raise InputError("--resume brings its own learner; leave out --learner")
-        model, extra = models.open_model(resume)
-        return {type(models.bare(model)).__name__.lower(): model}, extra
     specs = specs or [options.DEFAULT_LEARNER]
     if len(set(specs)) < len(specs):
         raise InputError(f"the learner {max(specs, key=specs.count)!r} is named twice")
-    built = [plugins.build("learner", plugins.Spec.parse(spec)) for spec in specs]
+    built = [
+        plugins.build("learner", plugins.for_task(plugins.Spec.parse(spec), task)) for spec in specs
+    ]
     if saving:
         if len(specs) > 1:
             raise InputError("--save needs a single --learner")
         modelfile.check_savable(built[0])
-    return dict(zip(specs, built, strict=True)), {}
+    return dict(zip(specs, built, strict=True))
 
 
 def _check_plot(path: Path | None) -> None:

@@ -15,7 +15,7 @@ from streamrules.readers.read import TableStream
 def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
     generators = plugins.registered("generator")
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER):
-        if changed := options.given():
+        if changed := [name for name in options.given() if name != "task"]:
             raise InputError(f"--{changed[0].replace('_', '-')} applies to files, not to {text!r}")
         stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
         return stream

@@ -19,6 +19,8 @@ from streamrules.rules.meaning import LARGEST_EXACT, is_blank
 from streamrules.rules.values import FeatureName, Label, is_missing
 
 _FEW_VALUES = 200
+LEVEL = 0.9
+"""The share of targets that the intervals of `Estimates` are meant to hold."""
 HEAVIEST = 1e100
 """The largest weight, which leaves room for any sum of them."""
 
@@ -143,7 +145,7 @@ class Block:
         columns = {
             n: c.compact() if isinstance(c, Categorical) else c for n, c in part.columns.items()
         }
-        return dataclasses.replace(part, columns=columns)
+        return dataclasses.replace(part, columns=columns, labels=part.labels.compact())
 
     def relabelled(self, labels: Categorical) -> Block:
         return dataclasses.replace(self, labels=labels)
@@ -173,6 +175,22 @@ class Answers:
     @property
     def predictions(self) -> list[Label]:
         return Categorical(self.choices, self.classes).tolist()
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A regressor's answers for consecutive rows, each with a 90% interval, or NaN for none.
+
+    >>> Estimates(np.array([2.5]), np.array([[1.0, 4.0]])).predictions
+    [2.5]
+    """
+
+    values: Floats
+    intervals: Floats
+
+    @property
+    def predictions(self) -> list[float]:
+        return self.values.tolist()  # type: ignore[no-any-return]
 
 
 def present(column: Column) -> Flags:

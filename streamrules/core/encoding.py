@@ -19,6 +19,9 @@ from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules.meaning import as_number, is_blank, plain, quantity
 from streamrules.rules.values import FeatureName
 
+ESTIMATE_SIZE = 4
+"""A prediction, the two ends of its interval, and the size of a usual error."""
+
 
 class Novelty(NamedTuple):
     """What a training block adds to a schema, each with the row that brings it, in order."""
@@ -121,11 +124,19 @@ def encode_batch(
         probabilities=np.zeros((len(test), len(schema.classes))),
         train=rows if train is test else _encode_features(schema, train, read),
         labels=_encode_labels(schema, train),
+        targets=weights,
         weights=weights,
         due=due,
         done=np.zeros(2, np.int64),
         same=train is test,
     )
+
+
+def with_targets(batch: EncodedBatch, targets: Floats | None) -> EncodedBatch:
+    """Give a regressor's batch its numbers, and room for answers with their intervals."""
+    if targets is None:
+        return batch
+    return batch.replace(targets=targets, probabilities=np.zeros((len(batch.test), ESTIMATE_SIZE)))
 
 
 def _encode_features(schema: Schema, block: Block, read: list[int] | None) -> Floats:

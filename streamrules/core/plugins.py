@@ -98,6 +98,14 @@ def nested(value: Any) -> Any:
     return Spec(value["name"], {key: nested(item) for key, item in value.items() if key != "name"})
 
 
+def for_task(spec: Spec, task: str | None) -> Spec:
+    """Let a name such as `scorecard` stand for its regression form, where that is the task."""
+    name = f"{spec.name}_regressor"
+    return (
+        spec._replace(name=name) if task == "regression" and name in registered("learner") else spec
+    )
+
+
 def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
     """Give a plugin a seed for each argument that takes one, such as `seed_model`, and has none."""
     names = [name for name in inspect.signature(find(kind, spec.name)).parameters if _is_seed(name)]
@@ -143,14 +151,15 @@ def check_arguments(function: Callable[..., Any], spec: Spec) -> None:
 def _river_class(kind: Kind, path: str) -> Callable[..., Any]:
     from river import base, datasets
 
-    wanted: type
+    wanted: Any
     if kind == "generator":
         modules, wanted = [datasets.synth, datasets], datasets.base.Dataset
         name = path.removeprefix("synth.")
     else:
         package, _, name = path.rpartition(".")
         try:
-            modules, wanted = [importlib.import_module(f"river.{package}")], base.Classifier
+            modules = [importlib.import_module(f"river.{package}")]
+            wanted = base.Classifier, base.Regressor
         except ImportError:
             raise InputError(
                 f"unknown River learner {path!r}; write it like river:tree.HoeffdingTreeClassifier"

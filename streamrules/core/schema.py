@@ -22,7 +22,7 @@ import numpy as np
 from streamrules.arguments import check_range
 from streamrules.core import doubts
 from streamrules.core.vocabulary import Meanings, Vocabulary
-from streamrules.errors import InputError, listing, no_feature_among, warn
+from streamrules.errors import InputError, listing, no_feature_among, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
 from streamrules.rules.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
@@ -56,7 +56,10 @@ def room_for(n_features: int) -> int:
 
 def check_class_count(count: int) -> None:
     if count > MAX_CLASSES:
-        raise InputError(f"more than {MAX_CLASSES:,} classes; is the target a measurement?")
+        raise InputError(
+            f"more than {MAX_CLASSES:,} classes; if the target is a measurement, predict it with a "
+            f"regressor, and say {option('task', 'regression')}"
+        )
 
 
 class Schema:

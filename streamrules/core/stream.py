@@ -26,6 +26,8 @@ class Stream(base.Dataset):
         The number of rows, if it is known.
     class_order, monotonic_cst
         For ordered classes, their order and the directions of the features.
+    known_task
+        `"classification"` or `"regression"`, if the labels can be only one of those.
     endless
         Whether the stream is known never to end.
     drifts, drift_widths
@@ -44,6 +46,7 @@ class Stream(base.Dataset):
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
     endless = False
+    known_task: str | None = None
     class_order: Any = None
     monotonic_cst: Any = None
 
@@ -76,7 +79,7 @@ class Stream(base.Dataset):
 
     def _inherit(self, source: object) -> None:
         """Take over what is known about the stream that this one is made from."""
-        for name in ("drifts", "drift_widths", "class_order", "monotonic_cst"):
+        for name in ("drifts", "drift_widths", "class_order", "monotonic_cst", "known_task"):
             setattr(self, name, getattr(source, name, getattr(Stream, name)))
 
 
@@ -88,6 +91,7 @@ class _Head(Stream):
             n_classes=stream.n_classes,
         )
         self._inherit(stream)
+        self.task = stream.task
         self.drifts = tuple(row for row in self.drifts if row < k)
         self.drift_widths = self.drift_widths[: len(self.drifts)]
         self.stream = stream

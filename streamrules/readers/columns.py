@@ -132,8 +132,21 @@ class ColumnReader:
         advice = advice or f"if it means missing, say {option('missing', [str(value).strip()])}"
         return InputError(
             f"{place.of(row)}, column {self.name!r}: {value!r} is not a {self.kind.value}; "
-            f"{advice}; to read the column as categories, say {option('nominal', [self.name])}"
+            f"{advice}; {self._otherwise()}"
         )
+
+    def _otherwise(self) -> str:
+        return f"to read the column as categories, say {option('nominal', [self.name])}"
+
+
+class TargetReader(ColumnReader):
+    """Reads a target that is a number to predict."""
+
+    def _number(self, value: Any) -> float | None:
+        return self._cells.number(value)
+
+    def _otherwise(self) -> str:
+        return f"to predict classes, say {option('task', 'classification')}"
 
 
 class LabelReader(ColumnReader):

@@ -16,9 +16,10 @@ class Expected(NamedTuple):
     kinds: Mapping[FeatureName, Kind] = MappingProxyType({})
     text_labels: bool = False
     learned: bool = False  # The kinds are those of all the features of a model.
+    task: str | None = None
 
     @classmethod
-    def of(cls, schema: Schema) -> "Expected":
+    def of(cls, schema: Schema, task: str | None = None) -> "Expected":
         def kind(column: int) -> Kind:
             if column not in schema.categories:
                 return Kind.NUMBER
@@ -26,7 +27,7 @@ class Expected(NamedTuple):
             return Kind.BOOLEAN if booleans else Kind.CATEGORY
 
         kinds = {name: kind(column) for name, column in schema.names.items()}
-        return cls(kinds, any(isinstance(label, str) for label in schema.classes), learned=True)
+        return cls(kinds, any(isinstance(label, str) for label in schema.classes), True, task)
 
     @classmethod
     def by_rules(cls, rules: RuleSet) -> "Expected":

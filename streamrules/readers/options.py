@@ -39,6 +39,7 @@ class ReadOptions:
     seed: int = 0
     drifts: Any = None
     sheet: str | None = None
+    task: str | None = None
 
     def __post_init__(self) -> None:
         self.drop = arguments.names("drop", self.drop) or []
@@ -50,6 +51,8 @@ class ReadOptions:
         self.skip_lines = [arguments.whole("skip_lines", line, 1) for line in lines]
         if self.header is not None:
             arguments.flag("header", self.header)
+        if self.task is not None:
+            arguments.one_of("task", self.task, "classification", "regression")
         self._check_log()
         if self.separator in ("tab", "\\t"):
             self.separator = "\t"

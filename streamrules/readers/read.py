@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from river.datasets.base import REG
 
 from streamrules import tables
 from streamrules.core.block import Block
 from streamrules.core.stream import Stream
+from streamrules.core.training.targets import REGRESSION
 from streamrules.errors import DataWarning, InputError, listing
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.database import Query, is_cursor
@@ -44,6 +46,9 @@ class TableStream(Stream):
         self._feature_names = list(first.columns)
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(first.columns))
+        self.known_task = self._latest.task
+        if self.known_task == REGRESSION:
+            self.task = REG
 
     def blocks(self) -> Iterator[Block]:
         if self._held:
@@ -70,7 +75,11 @@ class TableStream(Stream):
             f"{source_name(self._source)}: {reading.rows if rows is None else rows:,} rows, "
             f"{numeric:,} numeric and {len(kinds) - numeric - empty:,} categorical columns"
             f"{f', {empty:,} empty' if empty else ''}, "
-            f"{len(reading.classes):,} classes in {self.target!r}"
+            + (
+                f"regression on {self.target!r}"
+                if reading.task == REGRESSION
+                else f"{len(reading.classes):,} classes in {self.target!r}"
+            )
         )
 
     def facts(self) -> dict[str, str]:
@@ -120,6 +129,7 @@ def read(
     drifts: Iterable[int] | None = None,
     sheet: str | None = None,
     connection: Any = None,
+    task: str | None = None,
 ) -> TableStream:
     """Read a file, a table or the result of a query as a stream, a chunk at a time.
 
@@ -169,6 +179,9 @@ def read(
         The name of a sheet in an Excel file; by default the first.
     connection
         A DB-API connection. The query is run anew for each pass.
+    task
+        `"classification"` or `"regression"`. By default a target with fractions and many distinct
+        values is a number to predict. Whole numbers then suit a learner of either kind.
 
     Examples
     --------

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Column, checked_weights
-from streamrules.core.schema import check_class_count
+from streamrules.core.block import Block, Categorical, Column, as_categorical, checked_weights
+from streamrules.core.schema import MAX_CLASSES, check_class_count
+from streamrules.core.training.targets import REGRESSION, look_measured
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells
-from streamrules.readers.columns import ColumnReader, LabelReader, Place
+from streamrules.readers.columns import ColumnReader, LabelReader, Place, TargetReader
 from streamrules.readers.expected import Expected
 from streamrules.readers.log_columns import CalendarReader, EventReader, dated_columns
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
@@ -73,16 +74,18 @@ class Reading:
                 Categorical.of(values), declared=True
             )
         self._lookalikes_found = False
+        self.task = options.task or expected.task
 
     def blocks(self) -> Iterator[Block]:
         """While most labels are new, read ahead: learning them would only delay the refusal."""
-        held = []
+        held: list[Block] = []
         for block in self._blocks():
             held.append(block)
             if len(self.classes) <= max(_MANY_CLASSES, self.rows // 2):
-                yield from held
+                yield Block.join(held) if len(held) > 1 else block
                 held.clear()
-        yield from held
+        if held:
+            yield Block.join(held)
 
     def _blocks(self) -> Iterator[Block]:
         numeric: set[FeatureName] = set()
@@ -91,10 +94,12 @@ class Reading:
             columns = self._features(chunk, place)
             numeric.update(name for name in columns if self.features[name].kind is Kind.NUMBER)
             events = self._events.read(chunk, place)
-            labels = self._labels.read(chunk.columns[self.target], place)
+            labels = self._read_labels(chunk.columns[self.target], place)
+            numeric.update([self.target] * (self.task == REGRESSION and not place.at_start))
             if place.at_start:
                 self._review(columns, labels, numeric)
-            self._note_classes(labels)
+            if self.task != REGRESSION:
+                self._note_classes(labels)
             self.rows += len(labels)
             for calendar in self._calendars:
                 columns |= calendar.read(chunk, place)
@@ -104,6 +109,22 @@ class Reading:
             yield Block(columns, labels, self._weights(chunk, place), events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
+
+    def _read_labels(self, column: Column, place: Place) -> Categorical:
+        if self.task != REGRESSION:
+            labels = self._labels.read(column, place)
+            leading = [y for _, y in labels[:LEADING_ROWS].first_rows()] if place.at_start else []
+            if (
+                self.task
+                or self._kinds.get(self.target) is Kind.CATEGORY
+                or not look_measured(leading)
+            ):
+                if place.at_start and not self.task:
+                    type_inference.warn_of_measured_target(self.target, leading)
+                return labels
+            self.task = REGRESSION
+        reader = TargetReader(self.target, Kind.NUMBER, self._cells, self.table)
+        return as_categorical(reader.read(column, place))
 
     def _check_features(self, columns: dict[FeatureName, Column]) -> None:
         learned = self._expected.kinds
@@ -173,15 +194,13 @@ class Reading:
         for name, column in {**columns, self.target: labels}.items():
             if self._warn_of_blanks and isinstance(column, Categorical):
                 type_inference.warn_of_kept_blanks(name, column.values)
-        leading = labels[:LEADING_ROWS]
-        values = [value for _, value in leading.first_rows()]
-        type_inference.warn_of_measured_target(self.target, values, len(leading))
 
     def _note_classes(self, labels: Categorical) -> None:
-        if all(label in self.classes for label in labels.values):
+        if len(self.classes) > MAX_CLASSES or all(label in self.classes for label in labels.values):
             return
         for _, label in labels.first_rows():
             self.classes.add(label)
-        check_class_count(len(self.classes))
+        if self.task or any(isinstance(label, str) for label in self.classes):
+            check_class_count(len(self.classes))  # Otherwise they may be for a regressor.
         if not self._lookalikes_found:
             self._lookalikes_found = type_inference.warn_of_lookalikes("labels", self.classes)

@@ -129,12 +129,10 @@ def warn_of_lookalikes(what: str, values: Iterable[Any]) -> bool:
     return False
 
 
-def warn_of_measured_target(name: FeatureName, labels: list[Any], n_rows: int) -> None:
-    if any(isinstance(label, str) for label in labels):
-        return
-    fractions = any(isinstance(label, float) for label in labels)
-    if len(labels) > (min(MANY_VALUES // 2, n_rows // 2) if fractions else 2 * MANY_VALUES):
+def warn_of_measured_target(name: FeatureName, labels: list[Any]) -> None:
+    if len(labels) > 2 * MANY_VALUES and not any(isinstance(label, str) for label in labels):
         warn(
-            f"the target {name!r} looks continuous, with {len(labels):,} different numbers; each "
-            f"is a class. Choose another column with {option('target')}, or bin this one"
+            f"the target {name!r} looks continuous, with {len(labels):,} different numbers, and "
+            "to a classifier each is a class; to predict the number, say "
+            f"{option('task', 'regression')}"
         )

@@ -7,6 +7,8 @@ from streamrules.rules.rule import Rule
 from streamrules.rules.values import Label, spell
 
 _CLASSES_SHOWN = 3
+PREDICTION = "the prediction"
+"""The name of the one score of a card for a number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,12 @@ class Explanation:
 
 def award(line: str, scores: Iterable[str], points: Iterable[float]) -> str:
     pairs = zip(scores, points, strict=True)
-    return f"{line}: " + ", ".join([f"{score} {value + 0.0:+.2f}" for score, value in pairs])
+    return f"{line}: " + ", ".join([_earned(*pair) for pair in pairs])
+
+
+def _earned(score: str, points: float) -> str:
+    """A numeric target's points may be of any size, so they get significant digits."""
+    return f"{points + 0.0:+.6g}" if score == PREDICTION else f"{score} {points + 0.0:+.2f}"
 
 
 def shares(probabilities: dict[Label, float]) -> str:

@@ -14,7 +14,7 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.conditions import BOUNDS
 from streamrules.rules.costs import Costs
-from streamrules.rules.explanation import Explanation, Reason
+from streamrules.rules.explanation import PREDICTION, Explanation, Reason
 from streamrules.rules.meaning import is_gap
 from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
 from streamrules.rules.population import Population
@@ -52,7 +52,9 @@ class Predictor:
             return tuple(self.classes[position] for position in self.combination.scored)
         if isinstance(self.combination, ScaledPoints):
             return (self.classes[self.combination.favoured],)
-        return ("score",) if isinstance(self.combination, OrderedPoints | Total) else ()
+        if isinstance(self.combination, Total):
+            return (PREDICTION,)
+        return ("score",) if isinstance(self.combination, OrderedPoints) else ()
 
     @property
     def has_learned(self) -> bool:

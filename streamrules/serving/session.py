@@ -1,5 +1,6 @@
 """A session: a model in service, with the rows that wait for their labels."""
 
+import math
 from collections import OrderedDict
 from typing import Any
 
@@ -46,9 +47,14 @@ class Session:
     def answer(self, x: Row) -> dict[str, Any]:
         """Return a prediction with its reasons. Refuse now what could not be learned later."""
         self._learner.schema.check_row(x)
+        if hasattr(self._learner, "predict_interval_one"):
+            ends = self._learner.predict_interval_one(x)
+            doubt = {"interval": ends if all(map(math.isfinite, ends)) else None}
+        else:
+            doubt = {"probabilities": self._learner.predict_proba_one(x)}
         return {
             "prediction": self.model.predict_one(x),
-            "probabilities": self._learner.predict_proba_one(x),
+            **doubt,
             "rules": self._learner.reasons_one(x),
         }
 

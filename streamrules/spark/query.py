@@ -8,8 +8,18 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from streamrules import arguments
 from streamrules.core import modelfile
+from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.errors import InputError, listing, unknown
-from streamrules.spark.task import LABEL, ORDER, PREDICTION, PROBABILITIES, WEIGHT, Task, opened
+from streamrules.spark.task import (
+    ESTIMATE,
+    LABEL,
+    ORDER,
+    PREDICTION,
+    PROBABILITIES,
+    WEIGHT,
+    Task,
+    opened,
+)
 
 _VALUES = (types.NumericType, types.StringType, types.BooleanType)
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
@@ -29,7 +39,8 @@ def predict_by_key(
 ) -> DataFrame:
     """Predict and then learn each row of a streaming DataFrame, with a model for each key.
 
-    The result has the key, order, target and kept columns, then `prediction` and `probabilities`.
+    The result has the key, order, target and kept columns, then `prediction` and `probabilities`;
+    for a regressor, `prediction` and the `low` and `high` ends of its 90% interval.
     A row whose target is null is only predicted.
 
     Parameters
@@ -55,6 +66,8 @@ def predict_by_key(
     others = [name for name in rows.columns if name not in (*shown, weight)]
     used = others if features is None else arguments.names("features", features) or []
     kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
+    numeric = task_of_learner(learner) == REGRESSION
+    added = _added_columns(numeric, kinds[target], shown)
 
     inputs = {f"feature_{i}": name for i, name in enumerate(used)}
     carried = {f"shown_{i}": name for i, name in enumerate(shown)}
@@ -72,20 +85,19 @@ def predict_by_key(
     prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
         Task(modelfile.to_bytes(learner), inputs, list(carried), whole),
-        types.StructType([prepared.schema[own] for own in carried])
-        .add(PREDICTION, types.StringType())
-        .add(PROBABILITIES, types.MapType(types.StringType(), types.DoubleType())),
+        types.StructType([*(prepared.schema[own] for own in carried), *added]),
         "model binary",
         "append",
         "NoTimeout",
     )
-    return answers.select(
-        *(_unpacked(answers[own], kinds[name]).alias(name) for own, name in carried.items()),
-        answers[PREDICTION].cast(kinds[target]),
-        functions.transform_keys(PROBABILITIES, lambda label, _: label.cast(kinds[target])).alias(
-            PROBABILITIES
-        ),
-    )
+    own_columns = [
+        _unpacked(answers[own], kinds[name]).alias(name) for own, name in carried.items()
+    ]
+    if numeric:
+        return answers.select(*own_columns, *(field.name for field in added))
+    by_class = functions.transform_keys(PROBABILITIES, lambda label, _: label.cast(kinds[target]))
+    prediction = answers[PREDICTION].cast(kinds[target])
+    return answers.select(*own_columns, prediction, by_class.alias(PROBABILITIES))
 
 
 def models_by_key(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> dict[Any, Any]:
@@ -98,6 +110,23 @@ def models_by_key(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> di
         key[0] if len(key) == 1 else tuple(key): opened(model, tuple(key))
         for key, model in states.select("key", "value.groupState.model").toLocalIterator()
     }
+
+
+def _added_columns(
+    numeric: bool, target: types.DataType, shown: list[str]
+) -> list[types.StructField]:
+    """Return the answers' columns as the executors write them: classes as text."""
+    added: dict[str, types.DataType] = {
+        PREDICTION: types.StringType(),
+        PROBABILITIES: types.MapType(types.StringType(), types.DoubleType()),
+    }
+    if numeric:
+        added = dict.fromkeys(ESTIMATE, types.DoubleType())
+        if not isinstance(target, types.NumericType):
+            raise InputError(f"a regressor's target must hold numbers, not {target.simpleString()}")
+    if taken := [name for name in shown if name.lower() in added]:
+        raise InputError(f"the result has a column {listing(taken)} of its own; rename yours")
+    return [types.StructField(name, kind) for name, kind in added.items()]
 
 
 def _column(name: str) -> Column:
@@ -151,8 +180,6 @@ def _checked_kinds(
         raise InputError("at least one key column and one feature are needed")
     if target in (*features, *keys, order, weight):
         raise InputError(f"the target {target!r} cannot have another part as well")
-    if taken := [name for name in shown if name.lower() in (PREDICTION, PROBABILITIES)]:
-        raise InputError(f"the result has a column {listing(taken)} of its own; rename yours")
     for part, names, allowed, wording in (
         ("order", [order], (types.NumericType, *_TIMES), "numbers or times"),
         ("target", [target], _VALUES, "numbers, text or booleans"),

@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from streamrules.core import frames, modelfile
-from streamrules.core.block import Answers
+from streamrules.core.block import Answers, Estimates
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError
 
 ORDER, LABEL, WEIGHT = "order", "label", "weight"
 PREDICTION, PROBABILITIES = "prediction", "probabilities"
+ESTIMATE = (PREDICTION, "low", "high")
 
 
 def opened(state: bytes, key: Any) -> Any:
@@ -41,9 +42,9 @@ class Task:
             raise InputError(f"key {', '.join(map(str, key))}: {error}") from None
         if rows[LABEL].notna().any():
             state.update((modelfile.to_bytes(model),))
-        yield rows[self.carried].assign(**_as_text(answers)).reset_index(drop=True)
+        yield rows[self.carried].assign(**_as_columns(answers)).reset_index(drop=True)
 
-    def _test_then_train(self, model: Any, rows: pd.DataFrame) -> Answers:
+    def _test_then_train(self, model: Any, rows: pd.DataFrame) -> Any:
         if rows[ORDER].isna().any():
             raise InputError("a row has no value in the order column")
         rows = rows.assign(**{name: _whole_numbers(rows[name]) for name in self.whole})
@@ -57,8 +58,10 @@ def _whole_numbers(texts: pd.Series) -> pd.Series:
     return pd.Series([None if pd.isna(text) else int(text) for text in texts], texts.index, object)
 
 
-def _as_text(answers: Answers) -> dict[str, list[Any]]:
+def _as_columns(answers: Answers | Estimates) -> dict[str, Any]:
     """Write the classes as text, which Spark casts back. pandas would make floats of some."""
+    if isinstance(answers, Estimates):
+        return dict(zip(ESTIMATE, [answers.values, *answers.intervals.T], strict=True))
     names = [str(label) for label in answers.classes]
     return {
         PREDICTION: [names[choice] if choice >= 0 else None for choice in answers.choices.tolist()],

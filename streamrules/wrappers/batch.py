@@ -1,6 +1,5 @@
 """A scikit-learn classifier as a stream learner."""
 
-import bisect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,28 +7,23 @@ import numpy as np
 import sklearn.base
 from sklearn import tree
 
-from streamrules import arguments
-from streamrules.core import encoding
-from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers, checked_weights
 from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
-from streamrules.core.schema import Schema
-from streamrules.core.training.classifier import BlockClassifier
-from streamrules.core.training.guarded import Guarded
+from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Floats, Ints, enlarged
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.rules.values import FeatureName, Label, Row
 from streamrules.wrappers.binned import BinnedDesign
+from streamrules.wrappers.refitting import Refitting
 
 _Design = BinnedDesign  # Its name in pickles of release 1.
-_MOST_PARTS = 256
 
 
 @locked_arguments
-class BatchLearner(Guarded, BlockClassifier):
+class BatchLearner(Refitting, BlockClassifier):
     """Fits a scikit-learn classifier to the warm-up rows of a discretised stream.
 
     Until then, and for as long as those rows hold one class only, it predicts the class
@@ -62,8 +56,6 @@ class BatchLearner(Guarded, BlockClassifier):
     True
     """
 
-    _last_attribute = "_until_fit"
-
     def __init__(
         self,
         estimator: Any,
@@ -75,20 +67,11 @@ class BatchLearner(Guarded, BlockClassifier):
     ) -> None:
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise InputError(f"estimator must be a scikit-learn classifier, not {estimator!r}")
-        self.estimator = estimator
-        self.warmup = arguments.whole("warmup", warmup, 1)
-        self.refit_every = arguments.optional_whole("refit_every", refit_every, 1)
-        self.history = arguments.optional_whole("history", history, 1)
         self.bins = checked_bins(bins)
-        self.estimator_: Any = None
         self._ordinal = hasattr(estimator, "class_order")
         stated = getattr(estimator, "class_order", None)
         self.class_order = None if isinstance(stated, str) else ordering.checked_class_order(stated)
-        self._schema = Schema(class_order=self.class_order)
-        self._first_names: list[FeatureName] = []
-        self._counts = np.zeros(0)
-        self._recent: Backlog[Floats] = Backlog(self.history or self.warmup, np.concatenate)
-        self._until_fit: float = self.warmup
+        self._set_up(estimator, warmup, refit_every, history, self.class_order)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -99,20 +82,12 @@ class BatchLearner(Guarded, BlockClassifier):
     def _mutable_attributes(self) -> set[str]:
         return {"refit_every", "bins"} if self._until_fit < np.inf else set()
 
-    def _has_learned(self) -> bool:
-        return len(self._counts) > 0
-
     @property
     def n_rules(self) -> int | None:
         """The number of rules of the fitted estimator, if it counts them."""
         with self._lock:
             self._settle()
             return getattr(self.estimator_, "n_rules_", None)
-
-    @property
-    def schema(self) -> Schema:
-        """The features and classes met so far, for the package's own readers and servers."""
-        return self._schema
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         if checked_weights([w])[0] > 0:
@@ -133,109 +108,16 @@ class BatchLearner(Guarded, BlockClassifier):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        answers: Answers = self._train(self._run_batch, batch, pauses, on_pause)
-        return answers
-
-    def _train(self, change: Callable[..., Any], *arguments: Any) -> Any:
-        """Make a change whole or not at all. If the estimator refuses to fit, the rows stay."""
-        refusals: list[ValueError] = []
-
-        def guarded() -> Any:
-            sizes, before = self._schema.sizes(), dict(vars(self))
-
-            def undo() -> None:
-                vars(self).update(before)
-                self._schema.truncate(sizes)
-
-            self._undo = undo
-            self._counts, self._recent = self._counts.copy(), self._recent.copy()
-            result = change(refusals, *arguments)
-            self._warnings += self._schema.warnings_since(sizes)
-            return result
-
-        result = self._update(guarded)
-        if refusals:
-            raise refusals[0]
-        return result
-
-    def _learn_row(self, refusals: list[ValueError], x: Row, y: Label, w: float) -> None:
-        self._check_labels([y])
-        row, label = self._schema.admit(x, y, self._schema.new_features(x))
-        self._first_names = self._first_names or list(x)
-        refusals += self._learn(np.array([row]), np.array([label]), np.array([w]))
-
-    def _run_batch(
-        self,
-        refusals: list[ValueError],
-        batch: Batch,
-        pauses: Sequence[int],
-        on_pause: Callable[[], None] | None,
-    ) -> Answers:
-        novelty = encoding.find_novelty(self._schema, batch.train)
-        self._check_labels([label for _, label in novelty.classes])
-        encoded = encoding.encode_batch(self._schema, novelty, batch)
-        if novelty.features:
-            self._first_names = self._first_names or list(batch.train.columns)
-        rows = np.flatnonzero(encoded.labels >= 0)
-        due, n_predicted, n_learned = batch.due[rows].tolist(), 0, 0
-        for number, end in enumerate([*pauses, len(batch.test)]):
-            n_due = bisect.bisect(due, end)
-            while n_predicted < end or n_learned < n_due:
-                # Predict up to the label that will change the answers.
-                decisive = n_learned + (1 if self.estimator_ is None else self._until_fit)
-                stop, last = (
-                    (due[int(decisive) - 1], int(decisive)) if decisive <= n_due else (end, n_due)
-                )
-                if stop > n_predicted:
-                    choices, shares = self._answer(encoded.test[n_predicted:stop])
-                    encoded.choices[n_predicted:stop] = choices
-                    encoded.probabilities[n_predicted:stop, : shares.shape[1]] = shares
-                if len(now := rows[n_learned:last]):
-                    refusals += self._learn(
-                        encoded.train[now], encoded.labels[now], encoded.weights[now]
-                    )
-                n_predicted, n_learned = stop, last
-            if on_pause and number < len(pauses):
-                on_pause()
-        return Answers(tuple(self._schema.classes), encoded.choices, encoded.probabilities)
+        with self._lock:
+            done = self._train(self._run_batch, batch, pauses, on_pause)
+            return Answers(tuple(self._schema.classes), done.choices, done.probabilities)
 
     def _check_labels(self, labels: list[Label]) -> None:
         if self._ordinal and self.estimator.class_order is None:
             ordering.refuse_text_labels(labels)
 
-    def _learn(self, rows: Floats, labels: Ints, weights: Floats) -> list[ValueError]:
-        """Hold rows, and fit if that is due. Return the estimator's refusal, if any."""
-        self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
-        np.add.at(self._counts, labels, weights)
-        if self._until_fit < np.inf:
-            self._recent.add(self._records(rows, labels, weights))
-            self._until_fit -= len(rows)
-            if len(self._recent.held()) > _MOST_PARTS:  # Each update copies the list of them.
-                held, self._recent = (
-                    self._held(),
-                    Backlog(self.history or self.warmup, np.concatenate),
-                )
-                self._recent.add(held)
-        if self._until_fit <= 0:
-            self._until_fit = self._interval()  # Also the wait if this fit fails.
-            try:
-                self._fit()
-            except ValueError as refusal:
-                return [refusal]
-        return []
-
-    def _records(self, rows: Floats, labels: Ints, weights: Floats) -> Floats:
+    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
         return np.column_stack([labels, rows])
-
-    def _interval(self) -> int:
-        return self.refit_every or self.warmup
-
-    def _held(self) -> Floats:
-        """Return the records of the latest rows, with gaps for features that came after them."""
-        width = max(part.shape[1] for part in self._recent.held())
-        return np.vstack(
-            [enlarged(part, (len(part), width), np.nan) for part in self._recent.held()]
-        )
 
     def _fit(self) -> None:
         held = self._held()

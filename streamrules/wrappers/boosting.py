@@ -1,27 +1,80 @@
 """Gradient boosting that is refitted as labels arrive."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import sklearn.base
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
+from streamrules.core.block import Estimates, checked_weights
 from streamrules.core.schema import POOLED
+from streamrules.core.training import targets
+from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.schedule import Batch
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.rules.values import Row
 from streamrules.wrappers.batch import BatchLearner
+from streamrules.wrappers.refitting import Refitting
 
 _GROWTH = 4
 """By default, a fit is due once the rows have grown by one part in this many."""
 _MOST_CATEGORIES = 255
 """scikit-learn's limit. The rarer categories beyond it count as missing."""
+_TREES = {
+    "learning_rate": 0.05,
+    "max_leaf_nodes": 16,
+    "l2_regularization": 2.0,
+    "early_stopping": False,
+    "random_state": 0,
+}
+
+
+class _Boosted(Refitting):
+    """Fits boosted trees to raw numbers, categories, gaps and row weights."""
+
+    _numeric = False
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"warmup": 100, "refit_every": 1000}
+
+    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
+        return np.column_stack([numbers if self._numeric else labels, weights, rows])
+
+    def _interval(self) -> int:
+        return self.refit_every or max(sum(map(len, self._recent.held())) // _GROWTH, self.warmup)
+
+    def _fit(self) -> None:
+        held = self._held()
+        labels, weights, rows = (
+            held[:, 0].astype(float if self._numeric else np.int64),
+            held[:, 1],
+            held[:, 2:],
+        )
+        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
+        columns = {
+            column: _commonest(rows[:, column]) if column in self._schema.categories else None
+            for column in by_name
+            if not np.isnan(rows[:, column]).all()
+        }
+        columns = {c: kept for c, kept in columns.items() if kept is None or len(kept)}
+        if labels.min() < labels.max() and columns:
+            trees = sklearn.base.clone(self.estimator)
+            trees.categorical_features = [kept is not None for kept in columns.values()]
+            # Even equal weights would make its binning several times slower.
+            relative = weights / weights.mean() if np.ptp(weights) else None
+            with _threads().limit(limits=1):
+                trees.fit(_table(rows, columns), labels, relative)
+            self.estimator_, self._columns = trees, columns
 
 
 @locked_arguments
-class Boosting(BatchLearner):
+class Boosting(_Boosted, BatchLearner):
     """scikit-learn's histogram gradient boosting, refitted on the labels that have arrived.
 
     It has 100 trees of 16 leaves, with a learning rate of 0.05 and an L2 penalty of 2. It takes
@@ -54,52 +107,70 @@ class Boosting(BatchLearner):
     def __init__(
         self, *, warmup: int = 200, refit_every: int | None = None, history: int = 200_000
     ) -> None:
-        trees = HistGradientBoostingClassifier(
-            learning_rate=0.05,
-            max_leaf_nodes=16,
-            l2_regularization=2.0,
-            early_stopping=False,
-            random_state=0,
-        )
+        trees = HistGradientBoostingClassifier(**_TREES)
         super().__init__(trees, warmup=warmup, refit_every=refit_every, history=history)
-
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        yield {"warmup": 100, "refit_every": 1000}
-
-    def _records(self, rows: Floats, labels: Ints, weights: Floats) -> Floats:
-        return np.column_stack([labels, weights, rows])
-
-    def _interval(self) -> int:
-        return self.refit_every or max(sum(map(len, self._recent.held())) // _GROWTH, self.warmup)
-
-    def _fit(self) -> None:
-        held = self._held()
-        labels, weights, rows = held[:, 0].astype(np.int64), held[:, 1], held[:, 2:]
-        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
-        columns = {
-            column: _commonest(rows[:, column]) if column in self._schema.categories else None
-            for column in by_name
-            if not np.isnan(rows[:, column]).all()
-        }
-        columns = {c: kept for c, kept in columns.items() if kept is None or len(kept)}
-        if labels.min() < labels.max() and columns:
-            trees = sklearn.base.clone(self.estimator)
-            trees.categorical_features = [kept is not None for kept in columns.values()]
-            # Even equal weights would make its binning several times slower.
-            relative = weights / weights.mean() if np.ptp(weights) else None
-            with _threads().limit(limits=1):
-                trees.fit(_table(rows, columns), labels, relative)
-            self.estimator_, self._columns = trees, columns
 
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
         if self.estimator_ is None:
-            return super()._answer(rows)
+            return BatchLearner._answer(self, rows)
         probabilities = np.zeros((len(rows), len(self._schema.classes)))
         with _threads().limit(limits=1):
             found = self.estimator_.predict_proba(_table(rows, self._columns))
         probabilities[:, self.estimator_.classes_] = found
         return probabilities.argmax(axis=1), probabilities
+
+
+@locked_arguments
+class BoostingRegressor(_Boosted, BlockRegressor):
+    """`Boosting` for a numeric target. Until its first fit it predicts the mean.
+
+    References
+    ----------
+    Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", 2001.
+
+    Examples
+    --------
+    >>> model = BoostingRegressor(warmup=100)
+    >>> for age in [25, 35, 65, 75] * 25:
+    ...     model.learn_one({"age": age}, 10.0 if age > 60 else 20.0)
+    >>> round(model.predict_one({"age": 70}))
+    10
+    """
+
+    _numeric = True
+
+    def __init__(
+        self, *, warmup: int = 200, refit_every: int | None = None, history: int = 200_000
+    ) -> None:
+        self._set_up(HistGradientBoostingRegressor(**_TREES), warmup, refit_every, history)
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        if np.isnan(target := targets.as_target(y)):
+            raise InputError("a row cannot be learned without a label")
+        if checked_weights([w])[0] > 0:
+            self._train(self._learn_row, x, targets.THE_TARGET, w, target)
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        with self._lock:
+            self._settle()
+            return float(self._answer(np.array([self._schema.encode(x)]))[1][0, 0])
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Estimates:
+        batch, numbers = targets.split_off(batch)
+        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
+        return Estimates(values, np.full((len(values), 2), np.nan))
+
+    def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
+        values = np.zeros(len(rows))
+        if self.estimator_ is not None:
+            with _threads().limit(limits=1):
+                values[:] = self.estimator_.predict(_table(rows, self._columns))
+        elif self._has_learned():
+            held = self._held()
+            values[:] = (held[:, 0] * (held[:, 1] / held[:, 1].sum())).sum()
+        return np.zeros(len(rows), np.int64), values[:, None]
 
 
 @functools.cache

@@ -10,9 +10,10 @@ from river import base
 
 from streamrules.core import inspection, modelfile
 from streamrules.core.block import Answers
-from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.routes import Route, takes_weights
 from streamrules.core.training.schedule import Batch
+from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.rules import Costs, Explanation, RuleSet
@@ -52,6 +53,8 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def __init__(self, learner: Any, costs: Mapping[Label, Mapping[Label, float]]) -> None:
         Route(learner)  # For its checks.
+        if task_of_learner(learner) == REGRESSION:
+            raise InputError(f"costs choose among classes, but {learner} is a regressor")
         self.learner = learner
         self.costs = costs
 

@@ -24,6 +24,11 @@ class LearnerState(Bundle):
         """How often `learn` has run, which tells an interrupted call whether its row went in."""
         return np.zeros(1, np.int64)
 
+    @derived
+    def target(self) -> Floats:
+        """For a regressor, the number that goes with the row that is being learned."""
+        return np.zeros(1)
+
 
 class EncodedBatch(Bundle):
     """A `Batch` as arrays, with room for the answers.
@@ -36,6 +41,7 @@ class EncodedBatch(Bundle):
     probabilities: Floats
     train: Floats
     labels: Ints  # -1 for a row that is not to be learned
+    targets: Floats  # read only by a regressor
     weights: Floats
     due: Ints
     done: Ints  # how many rows have been predicted, and how many learned
@@ -108,6 +114,7 @@ def run_rows(
             if not (learning and batch.same and located == j):
                 locate(state, row)
             if learning:
+                state.target[0] = batch.targets[j]
                 maintenance_due = update(state, row, batch.labels[j], batch.weights[j])
             else:
                 batch.choices[i] = answer(state, row, batch.probabilities[i])

@@ -1,6 +1,7 @@
 """Taking a learner through a batch: in one call where it can, otherwise row by row."""
 
 import inspect
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,12 +9,21 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrules.core.block import Answers, Block, Categorical, Example
+from streamrules.core.block import (
+    LEVEL,
+    Answers,
+    Block,
+    Categorical,
+    Estimates,
+    Example,
+    as_categorical,
+)
 from streamrules.core.inspection import layers
 from streamrules.core.schema import check_class_count
 from streamrules.core.training.active import OnlyAskedFor
-from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.training.blockwise import BlockLearner
 from streamrules.core.training.schedule import Batch
+from streamrules.core.training.targets import REGRESSION, numbers_of, task_of_learner
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError
 from streamrules.rules.meaning import is_blank
@@ -21,14 +31,17 @@ from streamrules.rules.values import Label
 
 
 class Route:
-    """Offers `BlockClassifier.run_batch` for any classifier and for plain lists of rows."""
+    """Offers `BlockLearner.run_batch` for any learner and for plain lists of rows."""
 
-    def __init__(self, learner: Any) -> None:
+    def __init__(self, learner: Any, numeric: bool | None = None) -> None:
         if inspect.isclass(learner):
             raise InputError(f"give a learner, not its class: write {learner.__name__}()")
         if not (hasattr(learner, "learn_one") and hasattr(learner, "predict_one")):
-            raise InputError(f"{learner!r} is not a River classifier: it lacks learn_one")
+            raise InputError(
+                f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
+            )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
+        self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self.has_probabilities = hasattr(learner, "predict_proba_one")
         self._takes_weights = takes_weights(learner)
         # River's own `predict_one` would only work the probabilities out a second time.
@@ -36,14 +49,16 @@ class Route:
 
     def by_block(self, batch: Batch) -> bool:
         # To isinstance, a River pipeline passes for its last step.
-        return issubclass(type(self.learner), BlockClassifier) and isinstance(batch.test, Block)
+        return issubclass(type(self.learner), BlockLearner) and isinstance(batch.test, Block)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Answers:
+    ) -> Any:
+        """Return `Answers`, or for a regressor `Estimates`."""
         if self.by_block(batch):
-            answers: Answers = self.learner.run_batch(batch, pauses, on_pause)
-            return answers
+            return self.learner.run_batch(batch, pauses, on_pause)
+        batch = _with_numbers(batch) if self._numeric else batch
+        predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
         train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
         test = train if batch.test is batch.train else list(batch.test)
         replies, n_learned = [], 0
@@ -55,8 +70,21 @@ class Route:
                 for _ in range(stops[n_predicted]):
                     on_pause()
             if n_predicted < len(test):
-                replies.append(self._predict(test[n_predicted][0]))
-        return _tabulated(replies)
+                replies.append(predict(test[n_predicted][0]))
+        if not self._numeric:
+            return _tabulated(replies)
+        table = np.array(replies, np.float64).reshape(len(replies), 3)
+        return Estimates(table[:, 0], table[:, 1:])
+
+    def _estimate(self, x: Any) -> tuple[float | None, float, float]:
+        """River's own intervals come from `predict_one(x, with_interval=True)`."""
+        low, high = math.nan, math.nan
+        if hasattr(self.learner, "predict_interval_one"):
+            low, high = self.learner.predict_interval_one(x, LEVEL)
+        elif hasattr(self.learner, "confidence_level"):
+            interval = self.learner.predict_one(x, with_interval=True)
+            low, high = interval.lower, interval.upper
+        return self.learner.predict_one(x), low, high
 
     def _predict(self, x: Any) -> tuple[Label, dict[Label, float]]:
         probabilities = {}
@@ -78,6 +106,12 @@ class Route:
             self.learner.learn_one(x, y, w=weight)
         else:
             self.learner.learn_one(x, y)
+
+
+def _with_numbers(batch: Batch) -> Batch:
+    """Give a regressor floats, whichever way the stream wrote them."""
+    train = batch.train.relabelled(as_categorical(numbers_of(batch.train)))
+    return batch._replace(train=train)
 
 
 def takes_weights(learner: Any) -> bool:

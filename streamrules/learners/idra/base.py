@@ -15,7 +15,7 @@ from streamrules.core.kernels.binning import (
     checked_bins,
     range_conditions,
 )
-from streamrules.core.learner import RuleLearner
+from streamrules.core.learners.classifier import RuleLearner
 from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct

@@ -13,8 +13,15 @@ from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import chance_of_noise
-from streamrules.learners.scorecard.links import curvature, grade_of, logistic
+from streamrules.learners.scorecard.links import (
+    clipped,
+    curvature,
+    grade_of,
+    logistic,
+    standardised,
+)
 from streamrules.learners.scorecard.state import (
+    IDENTITY,
     ORDINAL,
     SOFTMAX,
     Blend,
@@ -111,6 +118,19 @@ def _observe_logits(state: State, label: int, weight: float, noise: float) -> No
 
 
 @inlined
+def _observe_number(state: State, weight: float) -> None:
+    """Also keep what the card said of the row, from which the intervals are learned."""
+    card, scores, counters = state.card, state.scores, state.card.counters[0]
+    forecast, variance = blended(state, 0), counters["blend_error"]
+    place = (counters["rows"] - 1) % len(card.recent.forecasts)
+    card.recent.forecasts[place] = counters["centre"] + counters["spread"] * forecast
+    error = clipped(standardised(card, state.target[0]) - forecast, variance)
+    counters["blend_error"] = max(variance + c.ERROR_RATE * (error**2 - variance), c.LEAST_ERROR)
+    add_vector(scores[len(scores) + _GRADIENT], weight * error / variance, scores[0], 0)
+    _absorb(state.blend, scores[0], weight / variance, scores[len(scores) + _GAIN])
+
+
+@inlined
 def _keep_in_bounds(blend: Blend, line: Floats) -> None:
     """Move back along the covariance. Clipping would undo the calibration of a rare class."""
     shares, covariance = blend.shares, blend.covariance
@@ -162,8 +182,10 @@ def renew_snapshots(card: Card, blend: Blend) -> None:
 
 @inlined
 def _lasting_loss(state: State, label: int) -> float:
-    """Return the lasting member's log loss on the row; with cut-offs, summed over them."""
+    """Return the lasting member's loss on the row; with cut-offs, summed over them."""
     card, scores, member = state.card, state.scores, len(state.card.filters.info)
+    if card.counters[0]["link"] == IDENTITY:
+        return clipped(standardised(card, state.target[0]) - scores[0, member], 1.0) ** 2
     if card.counters[0]["link"] == SOFTMAX:
         for score in range(len(card.scratch.shares)):
             card.scratch.shares[score] = scores[score, member]
@@ -196,6 +218,8 @@ def update_blend(state: State, row: Floats, label: int, weight: float, frequency
     fill(gradient, 0.0)
     if card.counters[0]["link"] == SOFTMAX:
         _observe_classes(state, label, weight, noise)
+    elif card.counters[0]["link"] == IDENTITY:
+        _observe_number(state, weight)
     else:
         _observe_logits(state, label, weight, noise)
     for member in range(VECTOR_SIZE):

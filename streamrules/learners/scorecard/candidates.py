@@ -8,10 +8,11 @@ from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard.links import held_rows
 from streamrules.learners.scorecard.scratch import Workspace
-from streamrules.learners.scorecard.shapes import try_feature
+from streamrules.learners.scorecard.shapes import try_feature, try_inner_slopes
 from streamrules.learners.scorecard.splits import best_split
 from streamrules.learners.scorecard.state import (
     BASE,
+    IDENTITY,
     MISSING_BIN,
     RULE,
     BinnedRows,
@@ -85,5 +86,7 @@ def propose(binned: BinnedRows, out: Records, shapes: Records) -> None:
         if term["kind"] == BASE or has_room:
             _fill_histogram(binned, parent, work, n_columns)
             best_split(binned, parent, 0, n_columns, out[parent:])
+        if has_room and card.counters[0]["link"] == IDENTITY:
+            try_inner_slopes(binned, parent, n_columns, out[parent:])
         for position in range(n_columns if term["kind"] == BASE else 0):
             try_feature(binned, position, out[len(out) - 1 :], shapes)

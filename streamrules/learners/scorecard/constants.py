@@ -21,6 +21,7 @@ class Effort(NamedTuple):
 
 
 SPEEDS = (Speed(1e-5, 1e-6, 0.4), Speed(3e-3, 3e-4, 0.1), Speed(0.3, 1e-2, 0.0))
+NUMBER_SPEEDS = (Speed(1e-6, 1e-7, 0.0), Speed(1e-4, 1e-5, 0.0), Speed(0.05, 1e-3, 0.0))
 
 # Filters
 FIRST_VARIANCE = 2.0
@@ -130,3 +131,19 @@ SOFTMAX_DAMPING = 1.6  # Each class is fitted as if the others stood still, whic
 SETTLED = 40.0  # A Newton step that gains less than this is trusted without a check.
 CUTOFF_STEP = 1.0
 NEWTON_STEPS = 1  # after the one that chooses the terms
+
+# A numeric target, in units of its deviation
+FARTHEST = 1e6
+LEAST_ERROR = 1e-6  # as a variance
+ERROR_CLIP = 3.5  # deviations of the error
+ERROR_RATE = 0.01
+NUMBER_GAIN = 20.0
+INNER_SLOPE_BONUS = 1.5
+TRIMMED = 0.005  # of the latest targets at either end, when their range is taken
+FENCE = 3.0  # A target that is this many ranges outside that range is left out of the searches.
+STALE_UNITS = 2.0  # The units are renewed when the deviation has changed by this factor,
+NEW_SCALE = 5.0  # and the past is forgotten when it has by this one.
+LARGEST_POINTS = 100.0
+ERROR_QUANTILES = 201
+ERROR_ROWS = 1000
+LEAST_WIDTH = 0.25  # of the mean error

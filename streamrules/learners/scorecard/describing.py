@@ -13,8 +13,16 @@ from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard.design import write_terms
 from streamrules.learners.scorecard.pinning import Pinned, unseated
-from streamrules.learners.scorecard.population import Rows, summed_up
-from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, SLOPE, SOFTMAX, Card, State
+from streamrules.learners.scorecard.population import Past, summed_up
+from streamrules.learners.scorecard.state import (
+    IDENTITY,
+    LOGISTIC,
+    ORDINAL,
+    SLOPE,
+    SOFTMAX,
+    Card,
+    State,
+)
 from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
@@ -25,6 +33,7 @@ from streamrules.rules import (
     RuleSet,
     Slope,
     SumOfPoints,
+    Total,
 )
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
@@ -85,12 +94,12 @@ class CardText:
         self._waiting = [tuple(pinned[number]) for number in unseated(state.card, pinned)]
         self._link = state.card.counters["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
-        self._favoured = display_order(classes)[-1]
+        self._favoured = display_order(classes)[-1] if classes else 0
         rules = self.rule_set(state)
         self._lines = [str(rule) for rule in rules]
         self._scores = [spell(name) for name in rules.score_names]
 
-    def whole(self, state: State, schema: Schema, rows: Rows) -> RuleSet:
+    def whole(self, state: State, schema: Schema, rows: Past) -> RuleSet:
         """Return the card with what these rows say of it, which costs more than all the rest."""
         terms, used = state.card.terms, int(state.card.counters["used"][0])
         design = np.zeros((used, len(rows.rows)))
@@ -117,6 +126,8 @@ class CardText:
         combination: Combination = SumOfPoints((self._favoured,))
         if self._link == SOFTMAX:
             combination = SumOfPoints(tuple(range(len(self._classes))))
+        elif self._link == IDENTITY:
+            combination = Total(float(card.counters["spread"][0]))
         elif self._link == ORDINAL:
             cutoffs = tuple(line[0] for line in points[1 : len(self._classes)])
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
@@ -138,6 +149,9 @@ class CardText:
     def _points(self, state: State) -> list[list[float]]:
         members = state.card.filters.weights
         weights = np.einsum("m,msk->sk", state.blend.shares[: len(members)], members)
+        if self._link == IDENTITY:
+            weights *= state.card.counters["spread"][0]
+            weights[0, 0] += state.card.counters["centre"][0]
         flipped = self._link == LOGISTIC and self._favoured == 0
         points: list[list[float]] = (0.0 - weights if flipped else weights).T.tolist()
         return points

@@ -39,10 +39,8 @@ def write_terms(terms: Terms, first: int, stop: int, columns: Floats, design: Fl
                 line[row] = (value - centre) * scale
         else:
             fill(line, 0.0 if term["kind"] == CUTOFF else 1.0)
-            for place in range(term["size"]):
-                _apply_test(
-                    terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line
-                )
+        for place in range(int(term["kind"] == SLOPE), term["size"]):
+            _apply_test(terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line)
 
 
 @kernel

@@ -9,7 +9,15 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
 from streamrules.learners.scorecard.links import held_rows, set_moments
 from streamrules.learners.scorecard.scratch import Trial
-from streamrules.learners.scorecard.state import ORDINAL, RULE, SLOPE, BinnedRows, Card, Terms
+from streamrules.learners.scorecard.state import (
+    IDENTITY,
+    ORDINAL,
+    RULE,
+    SLOPE,
+    BinnedRows,
+    Card,
+    Terms,
+)
 from streamrules.learners.scorecard.terms import copy_term, term_value
 
 
@@ -27,7 +35,10 @@ def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
     copy_term(terms, candidate["parent"], terms, slot)
     term, feature = terms.info[slot], binned.bins.features[column]
     place = term["size"]
-    for i in range(term["size"]):
+    if candidate["kind"] == SLOPE and place:  # A slope's own range comes before its conditions.
+        terms.tests[slot, place] = terms.tests[slot, 0]
+        term["size"], place = place + 1, 0
+    for i in range(term["size"] if candidate["kind"] == RULE else 0):
         test = terms.tests[slot, i]
         same_side = test["low"] == low == -np.inf or test["high"] == high == np.inf
         same_side |= test["low"] < high and low < test["high"] < np.inf and test["low"] > -np.inf
@@ -137,7 +148,9 @@ def _erase(card: Card, slot: int) -> None:
 
 @inlined
 def _keep_order(card: Card) -> None:
-    for f in range(len(card.filters.info) if card.counters[0]["link"] == ORDINAL else 0):
+    for f in range(
+        len(card.filters.info) if card.counters[0]["link"] in (ORDINAL, IDENTITY) else 0
+    ):
         restore_order(card, f)
 
 

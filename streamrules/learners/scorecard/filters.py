@@ -10,8 +10,8 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.links import curvature, grade_of, logistic
-from streamrules.learners.scorecard.state import LOGISTIC, RULE, SOFTMAX, Card
+from streamrules.learners.scorecard.links import clipped, curvature, grade_of, logistic
+from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, Card
 from streamrules.learners.scorecard.terms import dot_active
 
 
@@ -81,8 +81,12 @@ def _judge(card: Card, f: int, likelihood: float, weight: float, frequency: floa
 
 @inlined
 def _step(card: Card, f: int, error: float, information: float) -> None:
-    """Move the one score of a two-class or ordered card."""
-    variance = _load_gain(card, f)
+    _move(card, f, error, information, _load_gain(card, f))
+
+
+@inlined
+def _move(card: Card, f: int, error: float, information: float, variance: float) -> None:
+    """Move a card's one score, by the gain that is loaded."""
     step = error / (1 + information * variance)
     add_scaled(card.filters.weights[f, 0], step, card.scratch.gain, card.counters[0]["used"])
     _shrink(card, f, information, variance, 1.0)
@@ -141,16 +145,37 @@ def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
 
 
 @inlined
-def update_filter(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
+def _update_number(card: Card, f: int, target: float, weight: float) -> float:
+    """Take an exact Kalman step. The filter's `noise` is a target's variance around its score."""
+    info, common = card.filters.info[f], card.counters[0]["leader_error"]
+    error, variance = target - dot_active(card, card.filters.weights[f, 0]), _load_gain(card, f)
+    info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * clipped(error, common) ** 2 / (
+        2 * common
+    )
+    noise = info["noise"]
+    error = clipped(error, noise + variance)
+    _move(card, f, weight * error / noise, weight / noise, variance)
+    latest = error * error * noise / (noise + variance)
+    info["noise"] = max(noise + c.ERROR_RATE * (latest - noise), c.LEAST_ERROR)
+    restore_order(card, f)
+    return weight
+
+
+@inlined
+def update_filter(
+    card: Card, f: int, label: int, target: float, weight: float, frequency: float
+) -> float:
     """Teach one filter a row. Return the row's weight, less the filter's doubt of the label.
 
-    `frequency` is the share of all rows that have had this label.
+    `frequency` is the share of all rows that have had this label. A number is the `target`.
     """
     _drift(card, f)
     if card.counters[0]["link"] == LOGISTIC:
         return _update_logistic(card, f, label, weight, frequency)
     if card.counters[0]["link"] == SOFTMAX:
         return _update_softmax(card, f, label, weight, frequency)
+    if card.counters[0]["link"] == IDENTITY:
+        return _update_number(card, f, target, weight)
     return _update_ordinal(card, f, label, weight)
 
 

@@ -8,8 +8,8 @@ from streamrules.jit.arrays import Flags, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import design
-from streamrules.learners.scorecard.state import SLOPE, SOFTMAX, Card, Recent, Terms
+from streamrules.learners.scorecard import design, units
+from streamrules.learners.scorecard.state import IDENTITY, SLOPE, SOFTMAX, Card, Recent, Rows, Terms
 
 
 class Quadratic(NamedTuple):
@@ -22,14 +22,10 @@ class Quadratic(NamedTuple):
 
 
 class Fit:
-    """A copy of a card's terms and lasting points, with `spare` more slots, beside some rows.
+    """A copy of a card's terms and lasting points, with `spare` more slots, beside some rows."""
 
-    `rates` are those at which each class was sampled.
-    """
-
-    def __init__(
-        self, card: Card, rows: Floats, labels: Ints, weights: Floats, rates: Floats, spare: int
-    ) -> None:
+    def __init__(self, card: Card, held: Rows, spare: int) -> None:
+        rows, labels, weights, targets, rates = held
         slots, n_rows = padded(len(card.terms.info) + spare), len(rows)
         terms = Terms(
             *(enlarged(a.copy(), (slots, *a.shape[1:])) for a in card.terms.fields().values())
@@ -37,7 +33,13 @@ class Fit:
         logits, moments = (
             np.zeros((n_rows, a.shape[1])) for a in (card.recent.logits, card.recent.moments)
         )
-        recent = Recent(rows, labels, weights, logits, moments, np.zeros((n_rows, slots), np.bool_))
+        covered, self._numeric = (
+            np.zeros((n_rows, slots), np.bool_),
+            card.counters["link"][0] == IDENTITY,
+        )
+        if self._numeric:
+            weights = weights * units.within_fence(card, targets)
+        recent = Recent(rows, labels, weights, logits, moments, covered, targets, targets)
         self.card = card.replace(counters=card.counters.copy(), terms=terms, recent=recent)
         self.points = enlarged(
             card.filters.weights[-1].copy(), (card.filters.weights.shape[1], slots)
@@ -47,7 +49,7 @@ class Fit:
         self._softmax = card.counters["link"][0] == SOFTMAX
         # A class that is sampled at a higher rate is that much commoner here than in the stream.
         logs = np.log(rates)
-        self._offsets = logs - logs.mean() if self._softmax else logs[1:2] - logs[0]
+        self._offsets = logs - logs.mean() if self._softmax else logs[:2][-1:] - logs[0]
         self.take_terms(0, self.used)
 
     @property
@@ -62,6 +64,15 @@ class Fit:
     def score(self) -> None:
         total = np.empty(self.design.shape[1])
         direct[design.score_rows](self.card, self.design, self.points, self._offsets, total)
+
+    def measure_error(self) -> None:
+        """Score the rows. For a number, gains are then in units of the error that is left."""
+        self.score()
+        if self._numeric:
+            counters, weight = self.card.counters[0], max(self.card.recent.weights.sum(), 1e-300)
+            error = 2 * self.loss() * counters["leader_error"] / weight
+            counters["leader_error"] = max(error, c.LEAST_ERROR)
+            self.score()
 
     def ridges(self) -> Floats:
         ridges = np.where(
@@ -93,9 +104,15 @@ class Fit:
         )
 
     def losses(self, logits: Floats, rows: Any = slice(None)) -> Floats:
-        """Return the weighted log loss of some rows; with cut-offs, summed over them."""
+        """Return the weighted loss of some rows, which is minus their log likelihood.
+
+        With cut-offs it is summed over them.
+        """
         logits, labels = logits.T.copy(), self.card.recent.labels[rows]
-        if self._softmax:
+        if self._numeric:
+            errors = units.standardised(self.card, self.card.recent.targets[rows]) - logits[0]
+            losses = errors**2 / (2 * self.card.counters["leader_error"][0])
+        elif self._softmax:
             logits -= logits.max(axis=0)
             losses = np.log(np.exp(logits).sum(axis=0)) - logits[labels, np.arange(len(labels))]
         else:

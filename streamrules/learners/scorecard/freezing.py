@@ -53,12 +53,11 @@ def doubt(learning: State, frozen: State) -> str | None:
 
 def _recent_loss(state: State, member: int) -> float:
     """Return a member's mean loss on the latest rows."""
-    recent, count = state.card.recent, int(state.card.counters["rows"][0])
-    rows = recent.rows[:count], recent.labels[:count], recent.weights[:count]
-    fit = Fit(state.card, *rows, np.ones_like(state.sample.rates), spare=0)
+    fit = Fit(state.card, sample.latest(state), spare=0)
+    fit.card.counters["leader_error"] = 0.5  # For a number, the loss is then the squared error.
     fit.points[:] = state.card.filters.weights[member]
     fit.score()
-    return fit.loss() / float(rows[2].sum())
+    return fit.loss() / max(float(fit.card.recent.weights.sum()), 1e-300)
 
 
 def _search(state: State, max_rules: int) -> None:
@@ -78,9 +77,9 @@ def _drop_current_terms(card: Card) -> None:
 
 def _polish(state: State) -> None:
     """Move each cut off the grid of bins, to the roundest number that is about the best."""
-    fit = Fit(state.card, *sample.thinned(state, c.FREEZING.rows), spare=0)
+    fit = Fit(state.card, sample.thinned(state, c.FREEZING.rows), spare=0)
     terms, numeric = fit.card.terms, state.bins.features["categorical"] == 0
-    fit.score()
+    fit.measure_error()
     for slot in np.flatnonzero((terms.info["kind"] == RULE) & (terms.info["pinned"] == 0)):
         for test in terms.tests[slot, : terms.info["size"][slot] * (slot < fit.used)]:
             for end in ("low", "high") if numeric[test["column"]] else ():

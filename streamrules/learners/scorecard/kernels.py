@@ -1,5 +1,7 @@
 """The kernels that predict and learn one row in Scorecard."""
 
+import sys
+
 from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax, total
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.jit.arrays import Doubles, Floats, Packed
@@ -10,12 +12,14 @@ from streamrules.learners.scorecard.blend import (
     score_members,
     update_blend,
 )
-from streamrules.learners.scorecard.constants import LEAST_TRUST
+from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
 from streamrules.learners.scorecard.filters import follow_leader, update_filter
-from streamrules.learners.scorecard.links import logistic, set_moments
+from streamrules.learners.scorecard.links import clipped, logistic, set_moments, standardised
 from streamrules.learners.scorecard.sample import offer_row
-from streamrules.learners.scorecard.state import LOGISTIC, ORDINAL, Card, State
+from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, ORDINAL, Card, State
 from streamrules.learners.scorecard.terms import list_active, mark_covered, write_logits
+
+LARGEST = sys.float_info.max
 
 
 @inlined
@@ -38,8 +42,26 @@ def _answer_ordered(state: State, out: Floats) -> int:
 
 
 @inlined
+def _answer_number(state: State, out: Floats) -> int:
+    """Write the prediction, the ends of its 90% interval, and the size of a usual error."""
+    counters, errors = state.card.counters[0], state.blend.errors
+    score_members(state, state.card.filters.weights)
+    score, tail = blended(state, 0), (len(errors) - 1) // 20
+    usual = max(counters["width"] + counters["width_slope"] * score, counters["least_width"])
+    out[0] = min(max(counters["centre"] + counters["spread"] * score, -LARGEST), LARGEST)
+    out[3] = counters["spread"] * usual
+    out[1], out[2] = (
+        out[0] + out[3] * errors[tail],
+        out[0] + out[3] * errors[len(errors) - 1 - tail],
+    )
+    return 0
+
+
+@inlined
 def _answer(state: State, row: Floats, out: Floats) -> int:
     counters = state.card.counters[0]
+    if counters["link"] == IDENTITY:
+        return _answer_number(state, out)
     shares = out[: counters["classes"]]
     if len(shares) <= 1:
         fill(shares, 1.0)
@@ -66,6 +88,23 @@ def _remember(card: Card, place: int, row: Floats, label: int) -> None:
     mark_covered(card, place)
 
 
+@inlined
+def _take_target(card: Card, place: int, target: float) -> float:
+    """Keep a number, and return it in the card's units. The first one sets those."""
+    counters = card.counters[0]
+    if counters["rows"] == 1:
+        counters["centre"], counters["spread"] = target, abs(target) if target else 1.0
+    card.recent.targets[place] = target
+    return standardised(card, target)
+
+
+@inlined
+def _track_error(card: Card, error: float) -> None:
+    variance = card.counters[0]["leader_error"]
+    variance += ERROR_RATE * (clipped(error, variance) ** 2 - variance)
+    card.counters[0]["leader_error"] = max(variance, LEAST_ERROR)
+
+
 @subroutine
 def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     card = state.card
@@ -77,11 +116,15 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     weight /= counters["mean_weight"]
     offer_row(state, row, label, weight)
     frequency = state.sample.seen[label] / total(state.sample.seen)
-    if counters["classes"] > 1:
+    numeric = counters["link"] == IDENTITY
+    target = _take_target(card, place, state.target[0]) if numeric else 0.0
+    if counters["classes"] > 1 or numeric:
         update_blend(state, row, label, weight, frequency)
     _remember(card, place, row, label)
+    if numeric:
+        _track_error(card, target - card.recent.logits[place, 0])
     for f in range(len(card.filters.info)):
-        trusted = update_filter(card, f, label, weight, frequency)
+        trusted = update_filter(card, f, label, target, weight, frequency)
         if f == counters["leader"]:
             card.recent.weights[place] = max(trusted, LEAST_TRUST * weight)
     set_moments(card, place)

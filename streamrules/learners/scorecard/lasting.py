@@ -6,6 +6,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, sample
 from streamrules.learners.scorecard.fitting import Fit, Quadratic
+from streamrules.learners.scorecard.search import least_gain
 from streamrules.learners.scorecard.selection import Selection
 from streamrules.learners.scorecard.shortlist import add_candidates
 from streamrules.learners.scorecard.state import RULE, Bins, Card, State
@@ -15,10 +16,9 @@ _HALVINGS = 4
 
 def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
     """Revise the lasting member on the sample. It may have `most` terms."""
-    rows, labels, weights, rates = sample.thinned(state, effort.rows)
-    if not len(rows):
+    if not len((held := sample.thinned(state, effort.rows)).rows):
         return
-    card, fit = state.card, Fit(state.card, rows, labels, weights, rates, spare=sum(c.SHORTLIST))
+    card, fit = state.card, Fit(state.card, held, spare=sum(c.SHORTLIST))
     try:
         chosen = _improve(fit, state.bins, most, effort)
     except np.linalg.LinAlgError:  # Only absurd weights can do this. The old points then stay.
@@ -30,10 +30,11 @@ def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
 def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
     """Choose terms and fit their points. Return their slots, with the base."""
     card, n_on_card, info = fit.card, fit.used, fit.card.terms.info
-    fit.score()
+    fit.measure_error()
     bars = add_candidates(fit, bins, effort.gain)
     chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
-    selection = Selection(loss := fit.quadratic(), chosen, info[: fit.used])
+    least = c.LEAST_IMPORTANCE * least_gain(card)
+    selection = Selection(loss := fit.quadratic(), chosen, info[: fit.used], least)
     most = max(most, int(np.count_nonzero(info["pinned"][:n_on_card])))
     selection.prune(most)
     selection.extend(bars, most, effort)
@@ -46,7 +47,9 @@ def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
         elif settled:
             break
         loss = fit.quadratic()
-        chosen, settled = _step(fit, loss, Selection(loss, chosen, info[: fit.used]), n_on_card)
+        chosen, settled = _step(
+            fit, loss, Selection(loss, chosen, info[: fit.used], least), n_on_card
+        )
     return chosen
 
 

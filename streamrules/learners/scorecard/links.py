@@ -5,8 +5,8 @@ import math
 from streamrules.core.kernels.numeric import copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
-from streamrules.learners.scorecard.constants import LEAST_CURVATURE
-from streamrules.learners.scorecard.state import ORDINAL, SOFTMAX, Card
+from streamrules.learners.scorecard.constants import ERROR_CLIP, FARTHEST, LEAST_CURVATURE
+from streamrules.learners.scorecard.state import IDENTITY, ORDINAL, SOFTMAX, Card
 
 
 @inlined
@@ -17,6 +17,19 @@ def logistic(score: float) -> float:
 @inlined
 def curvature(probability: float, error: float) -> float:
     return max(probability * (1 - probability), LEAST_CURVATURE * abs(error))
+
+
+@inlined
+def standardised(card: Card, target: float) -> float:
+    counters = card.counters[0]
+    return float(min(max((target - counters["centre"]) / counters["spread"], -FARTHEST), FARTHEST))
+
+
+@inlined
+def clipped(error: float, variance: float) -> float:
+    """Limit an error, so that one wild target does little harm."""
+    limit = ERROR_CLIP * math.sqrt(variance)
+    return min(max(error, -limit), limit)
 
 
 @inlined
@@ -38,6 +51,12 @@ def set_moments(card: Card, row: int) -> None:
     recent, counters = card.recent, card.counters[0]
     logits, moments = recent.logits[row], recent.moments[row]
     label, weight = recent.labels[row], recent.weights[row]
+    if counters["link"] == IDENTITY:
+        target = standardised(card, recent.targets[row])
+        weight *= counters["fence_low"] <= target <= counters["fence_high"]
+        moments[1] = weight / counters["leader_error"]
+        moments[0] = moments[1] * (target - logits[0])
+        return
     if counters["link"] == SOFTMAX:
         copy(logits, card.scratch.shares)
         softmax(card.scratch.shares)

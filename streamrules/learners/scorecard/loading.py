@@ -25,6 +25,10 @@ def add_new_fields(old: dict[str, Any], blank: State) -> None:
     card["counters"] = _widened(card["counters"], blank.card.counters.dtype)
     terms["info"] = _widened(terms["info"], blank.card.terms.info.dtype)
     filters["weights"] = np.concatenate([filters["weights"], np.zeros_like(filters["weights"][:1])])
+    card["recent"] |= {
+        "targets": blank.card.recent.targets,
+        "forecasts": blank.card.recent.forecasts,
+    }
     old.update(sample=blank.sample.to_saved(), blend=blank.blend.to_saved())
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.core.schema import POOLED, Schema
-from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.state import State
+from streamrules.learners.scorecard.state import IDENTITY, State
 from streamrules.rules import Population, Spread
 from streamrules.rules.singles import as_written
 
@@ -18,40 +18,39 @@ _PERCENTILES = 100
 _DECIMALS = 5
 
 
-class Rows(NamedTuple):
-    """Encoded rows that stand for the last so many that were learned."""
+class Past(NamedTuple):
+    """Encoded rows that stand for the last so many that were learned, each with its share."""
 
     rows: Floats
-    labels: Ints
     shares: Floats
     n_learned: int
 
     @classmethod
-    def latest(cls, state: State) -> "Rows":
-        recent, count = state.card.recent, state.card.counters["rows"][0]
-        labels = recent.labels[:count]
-        return cls(recent.rows[:count], labels, np.full(len(labels), 1 / len(labels)), int(count))
+    def latest(cls, state: State) -> "Past":
+        count = int(state.card.counters["rows"][0])
+        rows = state.card.recent.rows[:count]
+        return cls(rows, np.full(len(rows), 1 / len(rows)), count)
 
     @classmethod
-    def sampled(cls, state: State) -> "Rows":
-        count = state.card.counters["rows"][0] - state.card.counters["sample_start"][0]
-        rows, labels, weights, rates = sample.thinned(state, _MOST_ROWS)
-        if not len(rows):
+    def sampled(cls, state: State) -> "Past":
+        held, counters = sample.thinned(state, _MOST_ROWS), state.card.counters[0]
+        if not len(held.rows):
             return cls.latest(state)
+        weights = held.weights / held.rates[held.labels]
         return cls(
-            rows, labels, weights / rates[labels] / (weights / rates[labels]).sum(), int(count)
+            held.rows, weights / weights.sum(), int(counters["rows"] - counters["sample_start"])
         )
 
 
-def summed_up(state: State, rows: Rows, schema: Schema, cuts: dict[int, list[float]]) -> Population:
+def summed_up(state: State, rows: Past, schema: Schema, cuts: dict[int, list[float]]) -> Population:
     """Describe the columns in `cuts`, each with the numbers at which the card's lines end."""
     spreads = [_spread(schema, column, rows, own) for column, own in cuts.items()]
-    seen = state.sample.seen
+    seen = state.sample.seen[: 0 if state.card.counters["link"][0] == IDENTITY else None]
     class_shares = (seen / seen.sum()).round(_DECIMALS).tolist()
     return Population(rows.n_learned, tuple(class_shares), tuple(spreads))
 
 
-def _spread(schema: Schema, column: int, rows: Rows, cuts: Iterable[float]) -> Spread:
+def _spread(schema: Schema, column: int, rows: Past, cuts: Iterable[float]) -> Spread:
     cells, name = rows.rows[:, column], schema.names.by_code[column]
     present = ~np.isnan(cells)
     values, codes = np.unique(cells[present], return_inverse=True)

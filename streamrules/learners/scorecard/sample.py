@@ -10,7 +10,7 @@ from streamrules.core.kernels.numeric import copy
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import Sample, State, with_room
+from streamrules.learners.scorecard.state import Recent, Rows, Sample, State, with_room
 
 _WORD = 2**31 - 1
 _SPARE = 0.3
@@ -34,6 +34,7 @@ def offer_row(state: State, row: Floats, label: int, weight: float) -> None:
     if own < sample.rates[label] and place < len(sample.rows):
         copy(row, sample.rows[place])
         sample.labels[place], sample.weights[place], sample.draws[place] = label, weight, own
+        sample.targets[place] = state.target[0]
         counters["sampled"] += 1
 
 
@@ -41,10 +42,22 @@ def size(state: State) -> int:
     return int(state.card.counters["sampled"][0])
 
 
-def thinned(state: State, n_rows: int) -> tuple[Floats, Ints, Floats, Floats]:
-    """Return the rows, labels and weights of a sample of about this size at most, and its rates."""
-    sample, (kept, rates) = state.sample, _kept(state, n_rows)
-    return sample.rows[kept], sample.labels[kept], sample.weights[kept], rates
+def thinned(state: State, n_rows: int) -> Rows:
+    """Return a sample of about this size at most."""
+    return _picked(state.sample, *_kept(state, n_rows))
+
+
+def latest(state: State) -> Rows:
+    """Return the rows of the window, oldest first."""
+    n_rows = int(state.card.counters["rows"][0])
+    places = np.arange(max(n_rows - c.WINDOW, 0), n_rows) % c.WINDOW
+    return _picked(state.card.recent, places, np.ones_like(state.sample.rates))
+
+
+def _picked(held: Sample | Recent | Rows, places: Ints, rates: Floats) -> Rows:
+    return Rows(
+        held.rows[places], held.labels[places], held.weights[places], held.targets[places], rates
+    )
 
 
 def with_free_rows(state: State) -> State:
@@ -57,10 +70,7 @@ def with_free_rows(state: State) -> State:
     if held + c.SEARCH_EVERY <= capacity:
         return state.replace(sample=with_room(sample, min(4 * held + c.SEARCH_EVERY, capacity)))
     kept, rates = _kept(state, most)
-    rows, labels, weights = sample.rows[kept], sample.labels[kept], sample.weights[kept]
-    return _holding(
-        state, Sample(rows, labels, weights, sample.draws[kept], rates, sample.seen), capacity
-    )
+    return _holding(state, _picked(sample, kept, rates), sample.draws[kept], capacity)
 
 
 def _kept(state: State, n_rows: int) -> tuple[Ints, Floats]:
@@ -87,50 +97,38 @@ def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
 
 def restarted(state: State) -> State:
     """Return a state whose sample has forgotten all but the recent rows."""
-    recent, n_rows = state.card.recent, int(state.card.counters["rows"][0])
-    numbers = np.arange(max(n_rows - c.WINDOW, 0), n_rows)
-    places, draws = (
-        numbers % c.WINDOW,
-        np.fromiter((direct[draw](n + 1) for n in numbers.tolist()), float),
-    )
-    rates = np.ones_like(state.sample.rates)
-    fresh = Sample(
-        recent.rows[places],
-        recent.labels[places],
-        recent.weights[places],
-        draws,
-        rates,
-        state.sample.seen,
-    )
-    state = _holding(state, fresh, len(numbers) + c.SEARCH_EVERY)
+    n_rows = int(state.card.counters["rows"][0])
+    numbers = range(max(n_rows - c.WINDOW, 0), n_rows)
+    draws = np.fromiter((direct[draw](number + 1) for number in numbers), float)
+    state = _holding(state, latest(state), draws, len(numbers) + c.SEARCH_EVERY)
     counters = state.card.counters
     counters["sample_start"], counters["next_refit"] = n_rows - len(numbers), n_rows
     counters["poor_windows"] = 0
     return state
 
 
-def of_table(state: State, rows: Floats, labels: Ints, weights: Floats) -> State:
+def of_table(state: State, table: Rows) -> State:
     """Return a new state whose sample is a whole table, with weights that count as rows.
 
     Equal rows become one, in an order of their own, so the table's order makes no difference.
     """
-    taught = labels >= 0
-    records = np.column_stack([rows[taught], labels[taught]]) + 0.0  # No -0.
+    taught = np.flatnonzero(table.labels >= 0)
+    records = np.column_stack([table.rows, table.labels, table.targets])[taught] + 0.0  # No -0.
     keys = np.ascontiguousarray(records).view(f"V{8 * records.shape[1]}").ravel()
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     random = np.random.default_rng(0)
     order = random.permutation(len(firsts))
-    rows, labels = rows[taught][firsts[order]], labels[taught][firsts[order]]
-    weights = np.bincount(groups, weights[taught])[order].astype(float)
-    seen = np.bincount(labels, weights, n_classes := len(state.sample.rates)).astype(float)
-    whole = Sample(rows, labels, weights, random.random(len(rows)), np.ones(n_classes), seen)
-    state = _holding(state, whole, len(rows))
-    state.card.counters["rows"] = np.count_nonzero(taught)
-    state.card.recent.rows[:] = np.resize(rows, state.card.recent.rows.shape)
+    weights = np.bincount(groups, table.weights[taught])[order].astype(float)
+    whole = _picked(table, taught[firsts[order]], table.rates)._replace(weights=weights)
+    state = _holding(state, whole, random.random(len(order)), len(order))
+    state.sample.seen[:] = np.bincount(whole.labels, weights, len(table.rates))
+    state.card.counters["rows"] = len(taught)
+    state.card.recent.rows[:] = np.resize(whole.rows, state.card.recent.rows.shape)
     return state
 
 
-def _holding(state: State, sample: Sample, capacity: int) -> State:
+def _holding(state: State, held: Rows, draws: Floats, capacity: int) -> State:
     card = state.card.replace(counters=state.card.counters.copy())
-    card.counters["sampled"] = len(sample.rows)
+    card.counters["sampled"] = len(held.rows)
+    sample = Sample(**held._asdict(), draws=draws, seen=state.sample.seen)
     return state.replace(card=card, sample=with_room(sample, capacity))

@@ -7,13 +7,15 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import candidates, cuts, editing, slopes
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.shapes import SHAPES
-from streamrules.learners.scorecard.state import BinnedRows
+from streamrules.learners.scorecard.state import IDENTITY, BinnedRows, Card
 
 _NO_SHAPES = np.zeros((0, SHAPES), candidates.CANDIDATE)
 
 
-def least_gain(n_scores: int) -> float:
-    return c.LEAST_GAIN + c.GAIN_PER_SCORE * (n_scores - 1)
+def least_gain(card: Card) -> float:
+    if card.counters["link"][0] == IDENTITY:
+        return c.NUMBER_GAIN
+    return float(c.LEAST_GAIN + c.GAIN_PER_SCORE * (card.filters.weights.shape[1] - 1))
 
 
 def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
@@ -28,7 +30,7 @@ def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
         return
     if cuts.refresh(window):
         slopes.follow_features(window)
-    found, least = np.zeros(len(card.terms.info), candidates.CANDIDATE), least_gain(n_scores)
+    found, least = np.zeros(len(card.terms.info), candidates.CANDIDATE), least_gain(card)
     if card.counters["horizon"][0]:
         least *= c.LATE_GAIN
     direct[candidates.propose](window, found, _NO_SHAPES)

@@ -5,7 +5,6 @@ import numpy as np
 from streamrules.jit.arrays import Flags, Floats, Records
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.fitting import Quadratic
-from streamrules.learners.scorecard.search import least_gain
 
 
 class Selection:
@@ -15,7 +14,8 @@ class Selection:
     gain twice the loss that it would save.
     """
 
-    def __init__(self, loss: Quadratic, chosen: list[int], terms: Records) -> None:
+    def __init__(self, loss: Quadratic, chosen: list[int], terms: Records, least: float) -> None:
+        self._least = least  # of a term's importance
         self._loss, self._signs, self._pinned = loss, terms["sign"], terms["pinned"] > 0
         self._fit(chosen)
 
@@ -57,8 +57,7 @@ class Selection:
 
     def prune(self, most: int) -> None:
         """Drop the terms that are worth too little, and the least useful beyond `most`."""
-        least = c.LEAST_IMPORTANCE * least_gain(len(self.points))
-        while len(self.chosen) - 1 > most or self.importance.min() < least:
+        while len(self.chosen) - 1 > most or self.importance.min() < self._least:
             self._fit(np.delete(self.chosen, self.importance.argmin()).tolist())
 
     def extend(self, bars: Floats, most: int, effort: c.Effort) -> None:

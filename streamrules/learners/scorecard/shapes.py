@@ -25,7 +25,7 @@ def _has_slope(binned: BinnedRows, column: int) -> bool:
     terms, feature = binned.card.terms, binned.bins.features[column]
     for slot in range(binned.card.counters[0]["used"]):
         term, ends = terms.info[slot], terms.tests[slot, 0]
-        if term["kind"] == SLOPE and ends["column"] == column:
+        if term["kind"] == SLOPE and term["size"] == 1 and ends["column"] == column:
             shared = min(ends["high"], feature["high"]) - max(ends["low"], feature["low"])
             both = max(ends["high"], feature["high"]) - min(ends["low"], feature["low"])
             if not term["lasting"] or shared > c.SLOPE_OVERLAP * both:
@@ -100,6 +100,23 @@ def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records)
             if gain > best[0]["gain"]:
                 best[0]["kind"] = RULE
                 offer(best, gain, column, cuts[first - 1], cuts[last], 0)
+
+
+@inlined
+def try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Records) -> None:
+    """Let a slope within a rule take the place of that rule's best further condition."""
+    terms = binned.card.terms
+    for position in range(n_columns if terms.info[parent]["sign"] == 0 else 0):
+        column, tested = binned.work.columns[position], False
+        feature = binned.bins.features[column]
+        for place in range(terms.info[parent]["size"]):
+            tested |= terms.tests[parent, place]["column"] == column
+        if feature["scale"] > 0 and feature["bins"] > 2 and not tested:
+            low, high = feature["low"], feature["high"]
+            gain = c.INNER_SLOPE_BONUS * _slope_gain(binned, position, low, high)
+            if gain > best[0]["gain"]:
+                best[0]["kind"] = SLOPE
+                offer(best, gain, column, low, high, feature["direction"])
 
 
 @inlined

@@ -9,13 +9,13 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.fitting import Fit
 from streamrules.learners.scorecard.search import least_gain
 from streamrules.learners.scorecard.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
-from streamrules.learners.scorecard.state import RULE, BinnedRows, Bins, Terms
+from streamrules.learners.scorecard.state import RULE, SLOPE, BinnedRows, Bins, Terms
 
 
 def add_candidates(fit: Fit, like: Bins, gain_share: float) -> Floats:
     """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
     binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
-    usual = least_gain(len(fit.points))
+    usual = least_gain(fit.card)
     found, least = _proposed(binned, c.SHORTLIST_GAIN * usual), gain_share * usual
     bars = [np.inf] * fit.first + [least] * (used - fit.first)
     known = {_identity(terms, slot) for slot in range(fit.first, used)}
@@ -57,4 +57,5 @@ def _proposed(binned: BinnedRows, least: float) -> Records:
 
 def _identity(terms: Terms, slot: int) -> frozenset[object]:
     kind, size, *_ = terms.info[slot].item()
-    return frozenset([kind, *(test.tobytes() for test in terms.tests[slot, :size])])
+    ends = terms.tests[slot, 0].tobytes() if kind == SLOPE else None
+    return frozenset([ends, *(test.tobytes() for test in terms.tests[slot, :size])])

@@ -12,7 +12,9 @@ def follow_features(binned: BinnedRows) -> None:
     """Move the current slopes whose features have moved. A second would be harder to read."""
     card = binned.card
     info = card.terms.info[: card.counters["used"][0]]
-    for slot in np.flatnonzero((info["kind"] == SLOPE) & (info["lasting"] == 0)).tolist():
+    for slot in np.flatnonzero(
+        (info["kind"] == SLOPE) & (info["size"] == 1) & (info["lasting"] == 0)
+    ).tolist():
         column, low, high = card.terms.tests[slot, 0].item()
         feature = binned.bins.features[column]
         raw = card.recent.rows[: card.counters["rows"][0], column]

@@ -6,7 +6,7 @@ at least one spare for the candidate under trial.
 """
 
 import functools
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from streamrules.jit.bundle import Bundle, derived
 from streamrules.jit.vectors import VECTOR_SIZE, padded
 from streamrules.learners.scorecard.constants import (
     CUTS,
+    ERROR_QUANTILES,
     FIRST_NOISE,
     FIRST_SEARCH,
     FIRST_SHARE_VARIANCE,
@@ -28,7 +29,7 @@ from streamrules.learners.scorecard.constants import (
 from streamrules.learners.scorecard.scratch import Scratch, Trial, Workspace
 
 BASE, CUTOFF, RULE, SLOPE = range(4)
-LOGISTIC, SOFTMAX, ORDINAL = range(3)
+LOGISTIC, SOFTMAX, ORDINAL, IDENTITY = range(4)
 OTHER_BIN = CUTS
 MISSING_BIN = CUTS + 1
 
@@ -42,6 +43,12 @@ COUNTERS = np.dtype(
         *(
             (name, "f8") for name in ("usual_loss", "loss_sum", "loss_weight")
         ),  # the lasting member's
+        # A numeric target is learned as (target - centre) / spread. The rest are in those units.
+        *((name, "f8") for name in ("centre", "spread", "fence_low", "fence_high")),
+        *(
+            (name, "f8")
+            for name in ("leader_error", "blend_error", "width", "width_slope", "least_width")
+        ),
     ]
 )
 TERM = np.dtype(
@@ -81,6 +88,9 @@ class Recent(Bundle):
     logits: Floats  # [row, score or cut-off], as the leader gave them
     moments: Floats  # [row, (residual, curvature) of each score], padded
     covered: Flags  # [row, slot]
+    # For a numeric target: that, and what the card said of it. Pickles of release 1 lack both.
+    targets: Floats = cast("Floats", None)
+    forecasts: Floats = cast("Floats", None)
 
 
 class Sample(Bundle):
@@ -89,9 +99,20 @@ class Sample(Bundle):
     rows: Floats
     labels: Ints
     weights: Floats
+    targets: Floats
     draws: Floats
     rates: Floats  # [class]
     seen: Floats  # [class]: the weight of all rows so far
+
+
+class Rows(NamedTuple):
+    """Encoded rows to fit to, with the rate at which each class was sampled."""
+
+    rows: Floats
+    labels: Ints
+    weights: Floats
+    targets: Floats
+    rates: Floats
 
 
 class Snapshot(Bundle):
@@ -107,6 +128,7 @@ class Blend(Bundle):
 
     shares: Floats
     covariance: Floats
+    errors: Floats  # for a numeric target, the quantiles of the errors over their usual size
     older: Snapshot
     newer: Snapshot
 
@@ -179,6 +201,7 @@ class State(LearnerState):
         """The bytes of every array that a search may change, with room for a copy."""
         card = self.card
         arrays = [card.counters, card.recent.logits, card.recent.moments, card.recent.covered]
+        arrays += [self.blend.errors]
         arrays += [
             a for part in (card.terms, card.filters, self.bins) for a in part.fields().values()
         ]
@@ -197,6 +220,9 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
         info, np.zeros((len(speeds) + 1, 1, slots)), np.zeros((len(speeds), slots, slots))
     )
     filters.covariance[:, 0, 0] = FIRST_VARIANCE
+    if link == IDENTITY:
+        counters["spread"] = counters["leader_error"] = counters["blend_error"] = 1.0
+        counters["fence_low"], counters["fence_high"], info["noise"] = -np.inf, np.inf, 1.0
     terms = Terms(np.zeros(slots, TERM), np.zeros((slots, max_conditions), CONDITION))
     recent = Recent(
         rows=np.zeros((WINDOW, 0)),
@@ -205,30 +231,33 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
         logits=np.zeros((WINDOW, 1)),
         moments=np.zeros((WINDOW, padded(2))),
         covered=np.zeros((WINDOW, slots), np.bool_),
+        targets=np.zeros(WINDOW),
+        forecasts=np.zeros(WINDOW),
     )
     none = np.zeros(0, np.int64)
     card = Card(counters, none, terms, filters, recent)
     bins = Bins(
         np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)
     )
-    sample = Sample(np.zeros((0, 0)), none, *np.zeros((4, 0)))
+    sample = Sample(np.zeros((0, 0)), none, *np.zeros((5, 0)))
     return State(card, bins, with_room(sample, FIRST_SEARCH), first_blend(card))
 
 
 def can_be_searched(card: Card) -> bool:
     """Tell whether there is anything to predict: with one class, there is not."""
-    return bool(card.counters["classes"][0] > 1)
+    return bool(card.counters["classes"][0] > 1 or card.counters["link"][0] == IDENTITY)
 
 
 def with_room(sample: Sample, size: int) -> Sample:
-    by_row = {name: getattr(sample, name)[:size] for name in ("rows", "labels", "weights", "draws")}
+    by_row = {name: getattr(sample, name)[:size] for name in (*Rows._fields[:-1], "draws")}
     return sample.replace(**{n: enlarged(a, (size, *a.shape[1:])) for n, a in by_row.items()})
 
 
 def first_blend(card: Card) -> Blend:
     members = (np.arange(VECTOR_SIZE) < len(card.filters.weights)).astype(float)
     covariance = np.diag(FIRST_SHARE_VARIANCE * members)
-    return Blend(members / members.sum(), covariance, snapshot_of(card), snapshot_of(card))
+    errors = np.full(ERROR_QUANTILES, np.nan)
+    return Blend(members / members.sum(), covariance, errors, snapshot_of(card), snapshot_of(card))
 
 
 def snapshot_of(card: Card) -> Snapshot:

@@ -1,4 +1,7 @@
-"""The value of a term on a row: 0 or 1 for a rule, a clipped and centred number for a slope."""
+"""The value of a term on a row: 0 or 1 for a rule, a clipped and centred number for a slope.
+
+A slope's first test is its range. Any others are the conditions of a rule that it lies within.
+"""
 
 import numpy as np
 
@@ -15,7 +18,7 @@ def term_value(terms: Terms, slot: int, row: Floats) -> float:
     if term["kind"] == SLOPE:
         ends = terms.tests[slot, 0]
         value = row[ends["column"]]
-        if np.isnan(value):
+        if np.isnan(value) or not passes(terms.tests[slot, 1:], term["size"] - 1, row):
             return 0.0
         return float((min(max(value, ends["low"]), ends["high"]) - term["centre"]) * term["scale"])
     return 1.0 if passes(terms.tests[slot], term["size"], row) else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.core.kernels.conditions import CONDITION
-from streamrules.core.learner import RuleLearner
+from streamrules.core.learners.classifier import RuleLearner
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles

@@ -22,7 +22,7 @@ _MOST_BARS = 12
 def figure_of(card: Predictor) -> Figure:
     wording = Wording(card)
     tables = wording.layout.tables
-    across = min(max(len(tables), 1), _ACROSS)
+    across = 2 if len(tables) == 4 else min(max(len(tables), 1), _ACROSS)
     down = max(math.ceil(len(tables) / across), 1)
     figure = Figure((PANEL[0] * across, PANEL[1] * down + 0.3), dpi=130, layout="constrained")
     limits = shared_limits(tables)
@@ -34,9 +34,7 @@ def figure_of(card: Predictor) -> Figure:
         if wording.heading and len(wording.scores) == 1
         else "Points"
     )
-    others = f"; {len(wording.others)} lines on several features are not drawn" * bool(
-        wording.others
-    )
+    others = "; combinations of features are not drawn" * bool(wording.others)
     figure.suptitle(literal(title + others), x=0.01, ha="left", fontsize=10, color=GREY)
     return figure
 

@@ -1,44 +1,43 @@
-"""The base of classifiers that can predict and learn a whole block in one call."""
+"""The bases of learners that can predict and learn a whole block in one call."""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from river import base
 
 from streamrules import arguments
 from streamrules.core import doubts
-from streamrules.core.block import Answers, Block, Categorical
+from streamrules.core.block import Answers, Block, Categorical, Estimates
 from streamrules.core.inspection import schema_of
 from streamrules.core.training import horizon
 from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.training.targets import look_measured
 from streamrules.core.training.weights import doubt_of_counts
 from streamrules.errors import InputError, warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Replies = TypeVar("Replies", Answers, Estimates)
 
-class BlockClassifier(base.MiniBatchClassifier):
-    """A River classifier whose methods for many rows all go through `run_batch`."""
 
-    @property
-    def _multiclass(self) -> bool:
-        return True
+class BlockLearner(base.Estimator, Generic[Replies]):
+    """A River learner whose methods for many rows all go through `run_batch`."""
 
     @abc.abstractmethod
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Answers:
+    ) -> Replies:
         """Predict and learn a batch's rows in its order. One that is refused changes nothing.
 
         `on_pause` is called after each number of predictions in `pauses`, once the labels that
         are then due have been learned.
         """
 
-    def predict_then_learn(self, X: Any, y: Any, w: Any = None, *, delay: int = 0) -> Answers:
+    def predict_then_learn(self, X: Any, y: Any, w: Any = None, *, delay: int = 0) -> Replies:
         """Test and train row by row, in one call.
 
         A label is learned after `delay` further rows have been predicted, or at the end of the
@@ -59,17 +58,7 @@ class BlockClassifier(base.MiniBatchClassifier):
             raise InputError("a row cannot be learned without a label")
         self.run_batch(Batch.to_learn(block))
 
-    def predict_proba_many(self, X: Any) -> pd.DataFrame:
-        from streamrules.core import frames
-
-        return frames.probability_frame(*self._answer_table(X))
-
-    def predict_many(self, X: Any) -> pd.Series:
-        from streamrules.core import frames
-
-        return frames.prediction_series(*self._answer_table(X))
-
-    def _answer_table(self, X: Any) -> tuple[Answers, pd.Index]:
+    def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
         from streamrules import tables
         from streamrules.core import frames
 
@@ -91,3 +80,33 @@ class BlockClassifier(base.MiniBatchClassifier):
         for doubt in filter(None, found):
             warn(doubt)
         return block
+
+
+class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_proba_many(self, X: Any) -> pd.DataFrame:
+        from streamrules.core import frames
+
+        return frames.probability_frame(*self._answer_table(X))
+
+    def predict_many(self, X: Any) -> pd.Series:
+        from streamrules.core import frames
+
+        return frames.prediction_series(*self._answer_table(X))
+
+    def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
+        block = super()._block_to_learn(X, y, w)
+        if look_measured(block.labels.values):
+            warn("y looks continuous, and each of its numbers is a class; use a regressor for it")
+        return block
+
+
+class BlockRegressor(BlockLearner[Estimates], base.MiniBatchRegressor):
+    def predict_many(self, X: Any) -> pd.Series:
+        import pandas as pd
+
+        estimates, index = self._answer_table(X)
+        return pd.Series(estimates.values, index)

@@ -1,4 +1,4 @@
-"""The base of the built-in rule learners: it encodes rows and feeds them to kernels."""
+"""The base of the built-in learners: it encodes rows and feeds them to kernels."""
 
 from __future__ import annotations
 
@@ -16,13 +16,11 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.core import encoding, modelfile
-from streamrules.core.block import HEAVIEST, Answers, checked_weights
-from streamrules.core.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
-from streamrules.core.schema import MAX_CLASSES, Schema, room_for
-from streamrules.core.training.classifier import BlockClassifier
+from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
+from streamrules.core.schema import Schema, room_for
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.core.training.schedule import Batch
-from streamrules.jit.arrays import Doubles
+from streamrules.jit.arrays import Doubles, Floats
 from streamrules.rules import Explanation, RuleSet
 from streamrules.rules.values import FeatureName, Label, Row
 
@@ -30,13 +28,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 State = TypeVar("State", bound=LearnerState)
-_PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
-_exactly = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
-_UNREAD = array("d", [0.0]) * MAX_CLASSES
-"""Room for probabilities that nobody asked for."""
 
 
-class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
+class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
     """A learner made of array state and compiled kernels.
 
     This class encodes rows and blocks and feeds both to the same kernels, so that every route
@@ -87,13 +81,6 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     def _count_rules(self) -> int: ...
 
     @property
-    def classes(self) -> tuple[Label, ...]:
-        """The classes met so far, in the order in which they win ties."""
-        with self._lock:
-            self._settle()
-            return tuple(self._schema.classes.by_code[: self._n_classes])
-
-    @property
     def n_rules(self) -> int:
         """The length of `rules()`, without building them."""
         with self._lock:
@@ -110,7 +97,8 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
         with self._lock:
-            return self._with_kinds(self._describe(None)) if self.classes else RuleSet()
+            self._settle()
+            return self._with_kinds(self._describe(None)) if self._has_learned() else RuleSet()
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rules as a table."""
@@ -120,9 +108,8 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         """Return the prediction for `x` with the rules behind it."""
         with self._lock:
             row = self._encode(x)
-            return self._with_kinds(
-                self._describe(row) if self._n_classes else RuleSet()
-            ).explain_one(x)
+            rules = self._describe(row) if self._has_learned() else RuleSet()
+            return self._with_kinds(rules).explain_one(x)
 
     def debug_one(self, x: Row) -> str:
         """Return `explain_one` as text."""
@@ -136,48 +123,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         """Write the whole learning state to a file, which `streamrules.load` opens."""
         modelfile.save(self, path)
 
-    def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        with self._lock:
-            if self._undo is not None:
-                self._settle()
-            schema = self._schema
-            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            choice = self._kernels.predict(self._state, row, _UNREAD)
-            if choice == REFUSED:
-                raise schema.infinity_in(x)
-            return schema.classes.by_code[choice] if choice >= 0 else None
-
-    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        with self._lock:
-            if self._undo is not None:
-                self._settle()
-            schema, probabilities = self._schema, _UNREAD[: self._n_classes]
-            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            if self._kernels.predict(self._state, row, probabilities) == REFUSED:
-                raise schema.infinity_in(x)
-            return dict(zip(schema.classes, probabilities))  # noqa: B905, a keyword is slow.
-
-    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
-        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
-        if type(w) is not float or not 0 < w <= HEAVIEST:
-            (w,) = checked_weights([w]).tolist()
-            if w == 0:
-                return
-        with self._lock:
-            schema = self._schema
-            if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
-                label = _exactly(schema.classes, y)
-                if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
-                    self._undo = nothing
-                    if outcome := self._kernels.learn(self._state, row, label, w):
-                        if outcome == REFUSED:
-                            raise schema.infinity_in(x)
-                        self._update(nothing)
-                    self._undo = None
-                    return
-            self._update(self._learn_new_row, x, y, w)
-
-    def _learn_new_row(self, x: Row, y: Label, w: float) -> None:
+    def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
         schema = self._schema
         new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
         self._check_training_data(x, new, [y])
@@ -191,17 +137,17 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
         self._undo = undo
         row, label = schema.admit(x, y, new)
         self._grow_to(len(schema.names), len(schema.classes), x)
+        self._state.target[0] = target
         self._kernels.learn(self._state, row.tobytes(), label, w)
         self._warnings += schema.warnings_since(sizes)
 
-    def run_batch(
-        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Answers:
-        return self._update(self._run_batch, batch, pauses, on_pause)
-
     def _run_batch(
-        self, batch: Batch, pauses: Sequence[int], on_pause: Callable[[], None] | None
-    ) -> Answers:
+        self,
+        batch: Batch,
+        pauses: Sequence[int],
+        on_pause: Callable[[], None] | None,
+        targets: Floats | None = None,
+    ) -> EncodedBatch:
         schema, names = self._schema, list(batch.train.columns)
         novelty, sizes = encoding.find_novelty(schema, batch.train), schema.sizes()
         if novelty.features or novelty.classes:
@@ -209,6 +155,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
             self._check_training_data(names, new, [label for _, label in novelty.classes])
         self._undo = functools.partial(schema.truncate, sizes)
         encoded = encoding.encode_batch(schema, novelty, batch, self._columns_read())
+        encoded = encoding.with_targets(encoded, targets)
         before_row: dict[int, dict[str, Any]] = {}
 
         def undo() -> None:
@@ -226,7 +173,7 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
                 on_pause()
         self._run(encoded, len(batch.test), len(batch.train))
         self._warnings += schema.warnings_since(sizes)
-        return Answers(self.classes, encoded.choices, encoded.probabilities[:, : self._n_classes])
+        return encoded
 
     def _check_training_data(
         self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
@@ -242,6 +189,9 @@ class RuleLearner(modelfile.Savable, Guarded, BlockClassifier, Generic[State]):
 
     def _note_order(self, names: list[FeatureName]) -> None:
         """Take note of the order of the features in the first row."""
+
+    def _known_classes(self) -> tuple[Label, ...]:
+        return tuple(self._schema.classes.by_code[: self._n_classes])
 
     def _with_kinds(self, rules: RuleSet) -> RuleSet:
         return dataclasses.replace(rules, numeric=self._schema.numeric_names())

@@ -1,0 +1,1 @@
+"""The bases of the built-in learners, which are arrays plus kernels."""

@@ -1,0 +1,91 @@
+"""Numeric targets, and telling a stream or a learner of numbers from one of classes."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from river import base
+from river.datasets.base import REG, Dataset
+
+from streamrules.core.block import Categorical
+from streamrules.core.stream import Stream
+from streamrules.core.training.schedule import Batch
+from streamrules.errors import InputError
+from streamrules.jit.arrays import Floats
+from streamrules.rules.meaning import as_number, is_gap, spells_number
+from streamrules.rules.values import Label
+
+CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+_MANY = 20
+THE_TARGET = "target"
+"""A regressor's schema has this one class. The numbers themselves go beside the rows."""
+
+
+def task_of_learner(learner: Any) -> str | None:
+    """Return None for a learner that has neither of River's bases."""
+    if isinstance(learner, base.Regressor):
+        return REGRESSION
+    return CLASSIFICATION if isinstance(learner, base.Classifier) else None
+
+
+def task_of_stream(stream: object) -> str | None:
+    """Return None for a stream that does not say."""
+    if isinstance(stream, Stream):
+        return stream.known_task
+    if isinstance(stream, Dataset):
+        return REGRESSION if stream.task == REG else CLASSIFICATION
+    return None
+
+
+def as_target(label: Label) -> float:
+    """Return a label as a number, or NaN if it is missing."""
+    if is_gap(label):
+        return math.nan
+    if isinstance(label, bool | np.bool_):
+        raise InputError(f"a regressor's target must be a number, not {label}")
+    return as_number(
+        float(label) if spells_number(label) else label, "a regressor's target", "a number"
+    )
+
+
+def numbers_of(rows: Any) -> Floats:
+    """Return each row's target, or NaN if it has none. A fault names the row if it can."""
+    labels: Categorical = (
+        rows.labels.compact() if 4 * len(rows) < len(rows.labels.values) else rows.labels
+    )
+    if set(map(type, labels.values)) <= {float} and math.inf not in map(abs, labels.values):
+        return labels.mapped(labels.values, math.nan, np.float64)
+    numbers = dict.fromkeys(labels.values, math.nan)
+    for row, label in labels.first_rows():
+        try:
+            numbers[label] = as_target(label)
+        except InputError as error:
+            raise RowError(row, error) from None
+    return labels.mapped(list(numbers.values()), math.nan, np.float64)
+
+
+class RowError(InputError):
+    """A fault in one row of a block, which a caller that knows the block's place may reword."""
+
+    def __init__(self, row: int, cause: Exception) -> None:
+        super().__init__(f"row {row + 1}: {cause}")
+        self.row, self.cause = row, cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowError, (self.row, self.cause)
+
+
+def split_off(batch: Batch) -> tuple[Batch, Floats]:
+    """Return a batch whose only class is THE_TARGET, and the numbers of its rows to learn."""
+    numbers = numbers_of(batch.train)
+    train = batch.train.relabelled(Categorical(np.where(np.isnan(numbers), -1, 0), (THE_TARGET,)))
+    test = train if batch.test is batch.train else batch.test
+    return batch._replace(test=test, train=train), numbers
+
+
+def look_measured(labels: Iterable[Label]) -> bool:
+    """Tell whether distinct labels are measurements: they have fractions, and are many."""
+    numbers = [float(y) if spells_number(y) else y for y in labels]
+    numbers = [y for y in numbers if isinstance(y, int | float)]
+    return any(y % 1 for y in numbers) and len(numbers) > _MANY

@@ -1,0 +1,258 @@
+"""What the cards for classes and for numbers share, which is all but their link."""
+
+import copy
+import functools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamrules import arguments
+from streamrules.core import encoding
+from streamrules.core.block import Block
+from streamrules.core.learners.base import KernelLearner
+from streamrules.core.ordinal import ordering
+from streamrules.core.training.schedule import Batch
+from streamrules.errors import listing, warn
+from streamrules.jit.arrays import Doubles, Floats
+from streamrules.learners.scorecard import (
+    classes,
+    constants,
+    freezing,
+    kernels,
+    loading,
+    maintenance,
+    pinning,
+    sample,
+)
+from streamrules.learners.scorecard.describing import CardText
+from streamrules.learners.scorecard.population import Past
+from streamrules.learners.scorecard.state import (
+    Card,
+    Rows,
+    State,
+    empty_state,
+    with_card,
+    with_features,
+    with_room,
+)
+from streamrules.rules import RuleSet
+from streamrules.rules.values import FeatureName, Label, Row
+
+MOST_RULES = 1_000
+MOST_CONDITIONS = 16
+
+
+class CardLearner(KernelLearner[State]):
+    """A learner whose state is a card. A subclass's constructor ends with `_set_up`."""
+
+    _kernels = kernels.KERNELS
+    _sizing_arguments = "max_rules, max_conditions and steady"
+    _saved_attributes = (*KernelLearner._saved_attributes, "_directions", "_text")
+
+    def _set_up(
+        self,
+        link: int,
+        speeds: tuple[constants.Speed, ...],
+        max_rules: int,
+        max_conditions: int,
+        monotonic_cst: Any,
+        steady: bool,
+        horizon: int | None,
+        pinned: Any,
+    ) -> None:
+        self.monotonic_cst = (
+            None if monotonic_cst is None else ordering.checked_directions(monotonic_cst)
+        )
+        self._directions = self.monotonic_cst or 0
+        self.max_rules = arguments.whole("max_rules", max_rules, 1, MOST_RULES)
+        self.max_conditions = arguments.whole("max_conditions", max_conditions, 1, MOST_CONDITIONS)
+        self.steady = arguments.flag("steady", steady)
+        self.horizon = arguments.optional_whole("horizon", horizon)
+        self.pinned = pinning.checked(pinned, self.max_rules, self.max_conditions)
+        if isinstance(self._directions, dict):
+            for rule in self.pinned or ():
+                pinning.sign_of(rule, self._directions)
+        speeds = speeds[: 1 if steady else None]
+        self._state = empty_state(self.max_rules, self.max_conditions, speeds, link)
+        self._state.card.counters["horizon"] = self.horizon or 0
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+        yield {"max_rules": 2, "max_conditions": 1, "steady": True}
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"horizon"}
+
+    def _argument_changed(self) -> None:
+        self._state.card.counters["horizon"] = self.horizon or 0
+
+    def expect_delay(self, rows: int) -> None:
+        """Take note that labels come about so many rows late, unless `horizon` was given.
+
+        Our evaluators and servers call this by themselves.
+        """
+        rows = arguments.whole("rows", rows)
+        with self._lock:
+            self._settle()
+            self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
+
+    def freeze(self) -> RuleSet:
+        """Return a card for use without further learning. The model itself is unchanged.
+
+        The card is fitted to a sample of the whole past, and does not lean on the latest labels.
+        """
+        with self._lock:
+            self._settle()
+            if not self._has_learned():
+                return RuleSet()
+            card = self._frozen(state := copy.deepcopy(self._state))
+            doubt = freezing.doubt(self._state, state)
+        if doubt:
+            warn(doubt)
+        return card
+
+    def _frozen(self, state: State) -> RuleSet:
+        self._seat_pinned(state)
+        freezing.freeze(state, self.max_rules)
+        text = CardText(state, self._schema, self._known_classes(), self.pinned or [])
+        return self._with_kinds(text.whole(state, self._schema, Past.sampled(state)))
+
+    def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
+        """Return the frozen card for a whole table. The model is new, and of no use afterwards."""
+        novelty = encoding.find_novelty(self._schema, table)
+        new = {name: categorical for _, name, categorical in novelty.features}
+        self._check_training_data(list(table.columns), new, [y for _, y in novelty.classes])
+        rows = encoding.encode_batch(self._schema, novelty, Batch.to_learn(table))
+        self._grow_to(len(self._schema.names), len(self._schema.classes), table.columns)
+        features = rows.train[:, : self._n_features]
+        numbers = np.zeros(len(table)) if numbers is None else numbers
+        whole = Rows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
+        return self._frozen(sample.of_table(self._state, whole))
+
+    def _seat_pinned(self, state: State) -> None:
+        pinning.seat(state, self.pinned or [], self._schema, self._n_features, self.max_rules)
+
+    def _count_rules(self) -> int:
+        counters = self._state.card.counters[0]
+        waiting = len(pinning.unseated(self._state.card, self.pinned)) if self.pinned else 0
+        return int(counters["used"] - 1 - counters["cutoffs"]) + waiting * self._has_learned()
+
+    def _check_training_data(
+        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
+    ) -> None:
+        if new and self.pinned:
+            pinning.check_kinds(self.pinned, new)
+            stated = ordering.by_name(self._directions, list(names))
+            for rule in self.pinned:
+                pinning.sign_of(rule, {name: stated.get(name, 0) for name in new if not new[name]})
+        if new and not isinstance(self._directions, int):
+            directions = ordering.by_name(self._directions, list(names))
+            for name, categorical in new.items():
+                if categorical and directions.get(name):
+                    raise ordering.unordered_feature(name)
+
+    def _note_order(self, names: list[FeatureName]) -> None:
+        if not isinstance(self._directions, int):
+            self._directions = ordering.by_name(self._directions, names)
+
+    def _grow(self) -> None:
+        state = self._with_features(self._width_after(len(self._state.bins.features)))
+        if self._n_classes > len(state.sample.rates):
+            state = with_card(state, self._with_classes(state.card))
+        self._state = state
+        vars(self).pop("_text", None)
+
+    def _with_classes(self, card: Card) -> Card:
+        return classes.with_classes(card, self._n_classes)
+
+    def _with_features(self, width: int) -> State:
+        """Return a state of this width, with counters of its own."""
+        schema, count, card = self._schema, self._n_features, self._state.card
+        state = self._state.replace(card=card.replace(counters=card.counters.copy()))
+        categorical, directions = schema.is_categorical(count, width), np.zeros(width, np.int64)
+        if self._directions:
+            names = schema.names.by_code[:count]
+            stated = ordering.by_name(self._directions, names)
+            directions[:count] = [stated.get(name, 0) for name in names]
+        by_name = schema.columns_by_name(count, width)
+        return with_features(state, categorical, directions * ~categorical, by_name)
+
+    def _sized_like(self, saved: dict[str, Any]) -> State:
+        self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
+        if "sample" not in saved:
+            loading.add_new_fields(saved, self._state)
+        held = len(saved["sample"]["labels"])
+        return self._state.replace(sample=with_room(self._state.sample, held))
+
+    def _check_state(self, blank: State) -> None:
+        loading.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
+        if self.horizon is not None:
+            self._argument_changed()
+
+    def _maintain(self) -> None:
+        state, counters = self._state, self._state.card.counters[0]
+        if counters["rows"] < counters["next_search"]:
+            return
+        vars(self).pop("_text", None)
+        self._state = maintenance.reviewed(state)
+        self._state = state = sample.with_free_rows(self._state)
+        if maintenance.has_too_many_classes(state):
+            maintenance.postpone_search(state)
+            return
+        for memory, backup in state.backups:
+            backup[:] = memory
+        try:
+            self._revise(state)
+        except BaseException:
+            for memory, backup in state.backups:
+                memory[:] = backup
+            raise
+        if counters["rows"] == constants.FIRST_SEARCH:
+            self._warn_of_unmet_features()
+
+    def _revise(self, state: State) -> None:
+        self._seat_pinned(state)
+        waiting = pinning.unseated(state.card, self.pinned or [])
+        maintenance.revise(state, self.max_rules - len(waiting))
+
+    def _warn_of_unmet_features(self) -> None:
+        """Warn of a misspelt name, which would otherwise leave its feature free, unnoticed."""
+        names = self._schema.names.by_code[: self._n_features]
+        if unmet := [
+            name for name in ordering.by_name(self._directions, names) if name not in names
+        ]:
+            self._warnings.append(
+                f"monotonic_cst names {listing(unmet)}, which no row has had so far"
+            )
+        tested = dict.fromkeys(test.feature for rule in self.pinned or () for test in rule)
+        if unmet := [name for name in tested if name not in names]:
+            self._warnings.append(f"pinned names {listing(unmet)}, which no row has had so far")
+
+    def _describe(self, row: Doubles | None) -> RuleSet:
+        if row is not None:
+            return self._text.rule_set(self._state)
+        return self._text.whole(self._state, self._schema, Past.latest(self._state))
+
+    def reasons_one(self, x: Row) -> list[str]:
+        with self._lock:
+            row = self._encode(x)
+            return self._text.reasons(self._state, row) if self._n_classes else []
+
+    @functools.cached_property
+    def _text(self) -> CardText:
+        """The terms in words, kept until the terms or classes change."""
+        return CardText(self._state, self._schema, self._known_classes(), self.pinned or [])
+
+    def _content(self) -> dict[str, Any]:
+        content = super()._content()
+        content["arguments"]["pinned"] = pinning.as_lists(self.pinned)
+        return {**content, "directions": self._directions}
+
+    def _restore(self, saved: dict[str, Any], version: int) -> None:
+        self._directions = ordering.checked_directions(saved["directions"])
+        super()._restore(saved, version)
+        if version == 1:
+            self._state = loading.upgraded(self._state)

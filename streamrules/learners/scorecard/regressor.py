@@ -1,0 +1,99 @@
+"""The card for a numeric target."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from streamrules import arguments
+from streamrules.core.block import LEVEL, Block
+from streamrules.core.learners.regressor import RuleRegressor
+from streamrules.core.training import targets
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.schedule import Batch
+from streamrules.jit.arrays import Floats
+from streamrules.learners.scorecard import constants, intervals, units
+from streamrules.learners.scorecard.learner import CardLearner
+from streamrules.learners.scorecard.state import IDENTITY, State
+from streamrules.rules import RuleSet
+from streamrules.rules.values import FeatureName, Label, Row
+
+
+@locked_arguments
+class ScorecardRegressor(CardLearner, RuleRegressor[State]):
+    """A card whose points are in the target's own units, and add up to the prediction.
+
+    It is `Scorecard` with an identity link and a squared loss, and may also have a slope within a
+    rule. Its prediction intervals come from the errors that it has made on its latest rows.
+
+    Parameters
+    ----------
+    max_rules, max_conditions, steady, horizon, pinned, nominal_attributes
+        As for `Scorecard`.
+    monotonic_cst
+        1 for a feature that must never lower the prediction, -1 for one that must never raise it,
+        and 0 for a free one: a dict by name, a list, or one number for all numeric features.
+
+    References
+    ----------
+    The method is this project's own; docs/scorecard.md sets it out. It joins the terms of
+    Friedman and Popescu, "Predictive Learning via Rule Ensembles" (2008), to the filter of Kalman,
+    "A New Approach to Linear Filtering and Prediction Problems" (1960).
+
+    Examples
+    --------
+    >>> model = ScorecardRegressor()
+    >>> for hour in [3, 8, 12, 22] * 200:
+    ...     model.learn_one({"rush": hour == 8}, 500.0 if hour == 8 else 190.0)
+    >>> round(model.predict_one({"rush": True})), round(model.predict_one({"rush": False}))
+    (500, 190)
+    """
+
+    def __init__(
+        self,
+        *,
+        max_rules: int = 32,
+        max_conditions: int = 3,
+        monotonic_cst: Any = None,
+        steady: bool = False,
+        horizon: int | None = None,
+        pinned: Any = None,
+        nominal_attributes: Iterable[FeatureName] | None = None,
+    ) -> None:
+        super().__init__(nominal_attributes)
+        speeds = constants.NUMBER_SPEEDS
+        self._set_up(
+            IDENTITY, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
+        )
+
+    def predict_interval_one(self, x: Row, level: float = LEVEL) -> tuple[float, float]:
+        """Return the ends between which this share of targets should lie.
+
+        They are infinite for the first 30 rows. Beyond a level of 0.99 they rest on few errors.
+        """
+        level = arguments.number("level", level, 0, 1, above=True)
+        with self._lock:
+            prediction, _, _, usual = self._estimate(x)
+            low, high = (prediction + usual * end for end in intervals.ends(self._state, level))
+        return (-math.inf, math.inf) if math.isnan(low) else (low, high)
+
+    def _known_classes(self) -> tuple[Label, ...]:
+        return ()
+
+    def _maintain(self) -> None:
+        counters = self._state.card.counters[0]
+        if counters["rows"] >= counters["next_search"]:
+            self._state = units.renewed(self._state)
+            super()._maintain()
+
+    def _revise(self, state: State) -> None:
+        intervals.calibrate(state)
+        super()._revise(state)
+
+    def _frozen(self, state: State) -> RuleSet:
+        if state.card.counters["next_search"][0] == constants.FIRST_SEARCH:  # It has no units yet.
+            units.start(state)
+        return super()._frozen(state)
+
+    def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
+        batch, numbers = targets.split_off(Batch.to_learn(table))
+        return super()._fitted_to(batch.train, numbers)

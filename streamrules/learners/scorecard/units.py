@@ -1,0 +1,110 @@
+"""The units in which a numeric target is learned, which follow its centre and its deviation."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrules.jit.arrays import Flags, Floats
+from streamrules.jit.compiling import direct
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.links import refresh_moments
+from streamrules.learners.scorecard.state import Card, State, first_blend
+
+
+class Scale(NamedTuple):
+    """The mean and deviation of some targets, and their range without the wildest few."""
+
+    centre: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, targets: Floats) -> "Scale":
+        ordered = np.sort(targets)
+        trimmed = min(2 + int(c.TRIMMED * len(ordered)), (len(ordered) - 1) // 4)
+        low, high = float(ordered[trimmed]), float(ordered[-1 - trimmed])
+        size = max(abs(low), abs(high)) or 1.0  # Or squares might overflow.
+        held = ordered.clip(low, high) / size
+        return cls(float(held.mean() * size), float(held.std() * size) * (low < high), low, high)
+
+
+def standardised(card: Card, targets: Floats) -> Floats:
+    counters = card.counters[0]
+    with np.errstate(over="ignore"):
+        scores: Floats = (targets - counters["centre"]) / counters["spread"]
+    return scores.clip(-c.FARTHEST, c.FARTHEST)
+
+
+def within_fence(card: Card, targets: Floats) -> Flags:
+    scores, counters = standardised(card, targets), card.counters[0]
+    inside: Flags = (counters["fence_low"] <= scores) & (scores <= counters["fence_high"])
+    return inside
+
+
+def renewed(state: State) -> State:
+    """Return a state whose units suit the latest targets. Doing so twice changes nothing more."""
+    counters = state.card.counters[0]
+    scale = Scale.of(state.card.recent.targets[: counters["rows"]])
+    young = counters["rows"] <= c.FIRST_SEARCH
+    if not scale.spread:  # A constant has no deviation, so its own size must do.
+        if standardised(state.card, np.array([scale.low]))[0] == 0:
+            return state
+        scale = scale._replace(centre=scale.low, spread=abs(scale.low) or 1.0)
+    with np.errstate(over="ignore"):
+        change = max(scale.spread / counters["spread"], counters["spread"] / scale.spread)
+    shift = abs(standardised(state.card, np.array([scale.centre]))[0])
+    if change > c.STALE_UNITS or shift > c.STALE_UNITS:
+        state = _converted(state, scale, forget=bool(young or change > c.NEW_SCALE))
+    set_fence(state.card, scale)
+    return state
+
+
+def start(state: State) -> None:
+    """Take the units from the sample, for a card that is frozen before it has had a search."""
+    scale = Scale.of(state.sample.targets[: sample.size(state)])
+    state.card.counters[["centre", "spread"]] = scale.centre, scale.spread or abs(scale.low) or 1.0
+    state.card.filters.weights[:] = 0.0
+    set_fence(state.card, scale)
+
+
+def set_fence(card: Card, scale: Scale) -> None:
+    low, high = standardised(card, np.array([scale.low, scale.high])).tolist()
+    margin = c.FENCE * max(high - low, 1.0)
+    card.counters[["fence_low", "fence_high"]] = low - margin, high + margin
+
+
+def _converted(state: State, scale: Scale, forget: bool) -> State:
+    """Return a copy in new units that predicts as this one does, unless that is wild by now."""
+    state = copy.deepcopy(state)
+    card, counters, filters = state.card, state.card.counters[0], state.card.filters
+    with np.errstate(all="ignore"):
+        factor = counters["spread"] / scale.spread
+        offset = (counters["centre"] - scale.centre) / scale.spread
+        for points in (filters.weights, state.blend.older.weights, state.blend.newer.weights):
+            points *= factor
+            points[:, :, 0] += offset
+            points[~(abs(points).max(axis=(1, 2)) < c.LARGEST_POINTS)] = 0.0
+        card.recent.logits[:] = np.nan_to_num(card.recent.logits * factor + offset).clip(
+            -c.LARGEST_POINTS, c.LARGEST_POINTS
+        )
+    counters["centre"], counters["spread"], counters["usual_loss"] = scale.centre, scale.spread, 0.0
+    counters["loss_sum"] = counters["loss_weight"] = 0.0
+    for variances in (
+        card.counters["leader_error"],
+        card.counters["blend_error"],
+        filters.info["noise"],
+    ):
+        variances[:] = (
+            0.5 if forget else (variances * min(factor, c.NEW_SCALE) ** 2).clip(c.LEAST_ERROR)
+        )
+    set_fence(card, scale)
+    direct[refresh_moments](card)
+    if not forget:
+        return state
+    used = np.arange(counters["used"])
+    filters.covariance[:], filters.info["loss"] = 0.0, 0.0
+    filters.covariance[:, used, used] = c.LASTING_VARIANCE
+    return sample.restarted(state.replace(blend=first_blend(card)))
