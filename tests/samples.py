@@ -97,3 +97,22 @@ def loans(n=6000, seed=0):
     risk += 0.8 * (X.job == "cook") + 2 * ((X.job == "pilot") & (X.age > 60))
     y = pd.Series(np.where(random.logistic(size=n) < risk, "bad", "good"))
     return X.assign(debt=X.debt.mask(random.random(n) < 0.05)), y
+
+
+def demand(n=4000, seed=0):
+    """Hourly demand with a rush hour on working days, and a slope that only weekends have."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "hour": random.integers(0, 24, n),
+            "day": random.choice(["working", "weekend"], n, p=[0.7, 0.3]),
+            "temp": random.uniform(0, 30, n).round(1),
+        }
+    )
+    working = X.day == "working"
+    y = 190 + 310 * (working & (X.hour == 8)) + 6 * X.temp * ~working + random.normal(0, 15, n)
+    return X.assign(temp=X.temp.mask(random.random(n) < 0.002)), y
+
+
+def rows_of(X, y):
+    return list(zip(X.to_dict("records"), y.tolist(), strict=True))

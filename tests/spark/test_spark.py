@@ -7,7 +7,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from river.tree import HoeffdingTreeClassifier
 
-from streamrules import IDRA, VFDR, CostSensitive, Discretizer, InputError, Scorecard
+from streamrules import (
+    IDRA,
+    VFDR,
+    CostSensitive,
+    Discretizer,
+    InputError,
+    Scorecard,
+    ScorecardRegressor,
+)
 from streamrules.spark import models_by_key, predict_by_key
 from tests.samples import messy_rows, trained
 
@@ -103,6 +111,23 @@ def test_odd_columns_come_through_unchanged(spark, tmp_path, kind, labels, make)
     query.feed(rows[::-1])
     assert [(*row[:2], row.t.timestamp(), *row[3:-1]) for row in query.results()] == expected
     assert list(models_by_key(spark, tmp_path / "state")) == [(3, None)]
+
+
+def test_a_regressor_per_key_keeps_long_codes_and_gives_intervals(spark, tmp_path):
+    model, rows, expected = ScorecardRegressor(nominal_attributes=["code"]), [], []
+    for t in range(90):
+        code, y = None if t % 9 == 0 else 2**62 + t % 2, 100 * (t % 2) + t % 5
+        rows.append(("north", t, code, y))
+        low, _ = model.predict_interval_one({"code": code})
+        expected.append((model.predict_one({"code": code}), low if t >= 30 else None))
+        model.learn_one({"code": code}, y)
+    schema, columns = "shop string, t long, code long, y int", {"order": "t", "target": "y"}
+    query = Query(spark, tmp_path, schema, model.clone(), key="shop", **columns)
+    query.feed(rows)
+    assert [(row.prediction, row.low) for row in query.results()] == [
+        pytest.approx(e) for e in expected
+    ]
+    assert model.n_rules > 0
 
 
 def test_a_bad_row_stops_the_query_and_names_its_key(spark, tmp_path):

@@ -123,7 +123,8 @@ def _observe_number(state: State, weight: float) -> None:
     card, scores, counters = state.card, state.scores, state.card.counters[0]
     forecast, variance = blended(state, 0), counters["blend_error"]
     place = (counters["rows"] - 1) % len(card.recent.forecasts)
-    card.recent.forecasts[place] = counters["centre"] + counters["spread"] * forecast
+    said = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
+    card.recent.forecasts[place] = counters["centre"] + counters["spread"] * said
     error = clipped(standardised(card, state.target[0]) - forecast, variance)
     counters["blend_error"] = max(variance + c.ERROR_RATE * (error**2 - variance), c.LEAST_ERROR)
     add_vector(scores[len(scores) + _GRADIENT], weight * error / variance, scores[0], 0)
@@ -178,6 +179,8 @@ def renew_snapshots(card: Card, blend: Blend) -> None:
         counters["snapshot_at"] = counters["rows"]
         _copy_card(newer.terms, newer.used[0], newer.weights, blend.older)
         _copy_card(card.terms, counters["used"], card.filters.weights, newer)
+        copy(newer.shares, blend.older.shares)
+        copy(blend.shares, newer.shares)
 
 
 @inlined
@@ -202,13 +205,14 @@ def _lasting_loss(state: State, label: int) -> float:
 def update_blend(state: State, row: Floats, label: int, weight: float, frequency: float) -> None:
     """Teach the shares a row, before the members learn it. Its terms are listed, and stay so."""
     card, blend, scores = state.card, state.blend, state.scores
-    late = card.counters[0]["horizon"] > 0
+    late, numeric = card.counters[0]["horizon"] > 0, card.counters[0]["link"] == IDENTITY
+    late_drift = c.NUMBER_SHARE_DRIFT if numeric else c.LATE_SHARE_DRIFT
     if late:
         list_active(card, blend.older.terms, blend.older.used[0], row)
     score_members(state, blend.older.weights if late else card.filters.weights)
     for member in range(len(card.filters.weights)):
         if blend.covariance[member, member] < c.FIRST_SHARE_VARIANCE:
-            blend.covariance[member, member] += c.LATE_SHARE_DRIFT if late else c.SHARE_DRIFT
+            blend.covariance[member, member] += late_drift if late else c.SHARE_DRIFT
     if card.counters[0]["rows"] % c.REVIEW_STRIDE == 0:
         card.counters[0]["loss_sum"] += weight * _lasting_loss(state, label)
         card.counters[0]["loss_weight"] += weight
@@ -218,7 +222,7 @@ def update_blend(state: State, row: Floats, label: int, weight: float, frequency
     fill(gradient, 0.0)
     if card.counters[0]["link"] == SOFTMAX:
         _observe_classes(state, label, weight, noise)
-    elif card.counters[0]["link"] == IDENTITY:
+    elif numeric:
         _observe_number(state, weight)
     else:
         _observe_logits(state, label, weight, noise)

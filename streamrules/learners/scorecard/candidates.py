@@ -15,9 +15,11 @@ from streamrules.learners.scorecard.state import (
     IDENTITY,
     MISSING_BIN,
     RULE,
+    SLOPE,
     BinnedRows,
     Bins,
 )
+from streamrules.learners.scorecard.terms import term_value
 
 CANDIDATE = np.dtype(
     [
@@ -54,6 +56,11 @@ def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns:
             fill(work.histogram[position, code], 0.0)
     for i in range(n_rows):
         moments, codes = recent.moments[work.rows[i]], binned.bins.codes[work.rows[i]]
+        if binned.card.terms.info[parent]["kind"] == SLOPE:  # Then there is only one score.
+            value = term_value(binned.card.terms, parent, recent.rows[work.rows[i]])
+            fill(work.other, 0.0)
+            work.other[0], work.other[1] = moments[0] * value, moments[1] * value * value
+            moments = work.other
         for group in range(width // VECTOR_SIZE):
             add_vector(work.whole, 1.0, moments, group * VECTOR_SIZE)
             for position in range(n_columns):
@@ -63,11 +70,12 @@ def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns:
 
 @inlined
 def _length(binned: BinnedRows, slot: int) -> int:
-    """Count a rule's conditions as a reader would: a band has two."""
+    """Count a rule's conditions as a reader would: a band has two, and a slope is one."""
     terms, length = binned.card.terms, 0
     for place in range(terms.info[slot]["size"]):
         test = terms.tests[slot, place]
         is_band = test["low"] > -np.inf and test["high"] < np.inf
+        is_band &= place > 0 or terms.info[slot]["kind"] != SLOPE
         length += 1 + int(is_band and not binned.bins.features[test["column"]]["categorical"])
     return length
 
@@ -80,13 +88,15 @@ def propose(binned: BinnedRows, out: Records, shapes: Records) -> None:
     """
     card, work = binned.card, binned.work
     n_columns = _varying_columns(binned.bins, held_rows(card), work.columns)
+    numeric = card.counters[0]["link"] == IDENTITY
     for parent in range(card.counters[0]["used"]):
         term = card.terms.info[parent]
-        has_room = term["kind"] == RULE and _length(binned, parent) < card.terms.tests.shape[1]
+        may_grow = term["kind"] == RULE or (numeric and term["kind"] == SLOPE)
+        has_room = may_grow and _length(binned, parent) < card.terms.tests.shape[1]
         if term["kind"] == BASE or has_room:
             _fill_histogram(binned, parent, work, n_columns)
             best_split(binned, parent, 0, n_columns, out[parent:])
-        if has_room and card.counters[0]["link"] == IDENTITY:
+        if has_room and numeric and term["kind"] == RULE:
             try_inner_slopes(binned, parent, n_columns, out[parent:])
         for position in range(n_columns if term["kind"] == BASE else 0):
             try_feature(binned, position, out[len(out) - 1 :], shapes)

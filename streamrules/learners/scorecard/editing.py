@@ -34,11 +34,11 @@ def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
     column, low, high = candidate["column"], candidate["low"], candidate["high"]
     copy_term(terms, candidate["parent"], terms, slot)
     term, feature = terms.info[slot], binned.bins.features[column]
-    place = term["size"]
+    place, sloping = term["size"], term["kind"] == SLOPE
     if candidate["kind"] == SLOPE and place:  # A slope's own range comes before its conditions.
         terms.tests[slot, place] = terms.tests[slot, 0]
         term["size"], place = place + 1, 0
-    for i in range(term["size"] if candidate["kind"] == RULE else 0):
+    for i in range(int(sloping), term["size"] if candidate["kind"] == RULE else 0):
         test = terms.tests[slot, i]
         same_side = test["low"] == low == -np.inf or test["high"] == high == np.inf
         same_side |= test["low"] < high and low < test["high"] < np.inf and test["low"] > -np.inf
@@ -46,9 +46,9 @@ def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
             place, low, high = i, max(low, test["low"]), min(high, test["high"])
     _set_test(terms, slot, place, column, low, high)
     term["size"] = max(term["size"], place + 1)
-    term["kind"], term["sign"] = candidate["kind"], candidate["sign"]
+    term["kind"], term["sign"] = SLOPE if sloping else candidate["kind"], candidate["sign"]
     term["born"] = binned.card.counters[0]["rows"]
-    term["lasting"], term["pinned"], term["centre"], term["scale"] = 0, 0, 0.0, 0.0
+    term["lasting"] = term["pinned"] = 0
     if candidate["kind"] == SLOPE:
         term["centre"] = min(max(feature["centre"], low), high)
         term["scale"] = c.SLOPE_SPAN / (high - low)
@@ -67,6 +67,12 @@ def _repeats(card: Card, values: Floats) -> bool:
     return False
 
 
+@inlined
+def _host(card: Card, parent: int) -> int:
+    """Return the term that gives up the mean of a new one's points. A slope cannot."""
+    return 0 if card.terms.info[parent]["kind"] == SLOPE else parent
+
+
 @kernel
 def assess(binned: BinnedRows, candidates: Records) -> float:
     """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
@@ -77,7 +83,7 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         fill(trial.sums[power], 0.0)
     for row in range(held_rows(card)):
         value = 0.0
-        if card.recent.covered[row, candidate["parent"]]:
+        if card.recent.covered[row, _host(card, candidate["parent"])]:
             value = term_value(card.terms, spare, card.recent.rows[row])
             add_scaled(trial.sums[0], 1.0, card.recent.moments[row], width)
             add_scaled(trial.sums[1], value, card.recent.moments[row], width)
@@ -93,7 +99,7 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         gain += step * step * information
     if trial.steps[0] * candidate["sign"] < 0:
         return 0.0
-    return 0.0 if candidate["kind"] == RULE and _repeats(card, trial.values) else gain
+    return 0.0 if card.terms.info[spare]["kind"] == RULE and _repeats(card, trial.values) else gain
 
 
 @inlined
@@ -157,7 +163,7 @@ def _keep_order(card: Card) -> None:
 @kernel
 def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
     """Put the assessed candidate in a slot: the spare one, or that of the term it replaces."""
-    spare = card.counters[0]["used"]
+    spare, parent = card.counters[0]["used"], _host(card, parent)
     if slot == spare:
         card.counters[0]["used"] += 1
     else:

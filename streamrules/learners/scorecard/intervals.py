@@ -18,10 +18,10 @@ def calibrate(state: State) -> None:
     card, counters = state.card, state.card.counters[0]
     n_rows = int(counters["rows"])
     # While a card is young, its early errors say little about its next ones.
-    places = (
-        np.arange(n_rows - min(c.ERROR_ROWS, max(n_rows // 2, c.FIRST_SEARCH - 1)), n_rows)
-        % c.WINDOW
+    count = min(
+        c.ERROR_ROWS * (2 if counters["horizon"] else 1), max(n_rows // 2, c.FIRST_SEARCH - 1)
     )
+    places = np.arange(n_rows - count, n_rows) % c.WINDOW
     scores = units.standardised(card, card.recent.forecasts[places])
     errors = units.standardised(card, card.recent.targets[places]) - scores
     sizes = np.minimum(abs(errors), np.sort(abs(errors))[int(_WILD * (len(errors) - 1))])

@@ -5,7 +5,7 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import lasting, sample
 from streamrules.learners.scorecard.links import refresh_moments
 from streamrules.learners.scorecard.search import search
-from streamrules.learners.scorecard.state import State, can_be_searched
+from streamrules.learners.scorecard.state import IDENTITY, State, can_be_searched
 
 
 def reviewed(state: State) -> State:
@@ -21,7 +21,8 @@ def reviewed(state: State) -> State:
     updated["loss_sum"] = updated["loss_weight"] = 0.0
     updated["poor_windows"] = counters["poor_windows"] + 1 if poor else 0
     updated["usual_loss"] = usual if poor else usual + c.USUAL_RATE * (loss - usual)
-    if updated["poor_windows"][0] < c.DRIFT_WINDOWS or _lasting_share(state) >= c.DISTRUST:
+    patience = c.NUMBER_DRIFT_WINDOWS if counters["link"] == IDENTITY else c.DRIFT_WINDOWS
+    if updated["poor_windows"][0] < patience or _lasting_share(state) >= c.DISTRUST:
         card.counters[:] = updated
         return state
     updated["usual_loss"] = 0.0
@@ -49,7 +50,8 @@ def revise(state: State, max_rules: int) -> None:
 
 def postpone_search(state: State) -> None:
     counters = state.card.counters[0]
-    wait = min(c.SEARCH_EVERY, max(c.SOONEST_SEARCH, counters["rows"] // 8))
+    longest = c.NUMBER_SEARCH_EVERY if counters["link"] == IDENTITY else c.SEARCH_EVERY
+    wait = min(longest, max(c.SOONEST_SEARCH, counters["rows"] // 8))
     counters["next_search"] = counters["rows"] + wait
 
 

@@ -47,10 +47,10 @@ def thinned(state: State, n_rows: int) -> Rows:
     return _picked(state.sample, *_kept(state, n_rows))
 
 
-def latest(state: State) -> Rows:
-    """Return the rows of the window, oldest first."""
+def latest(state: State, count: int = c.WINDOW) -> Rows:
+    """Return the latest rows of the window, oldest first."""
     n_rows = int(state.card.counters["rows"][0])
-    places = np.arange(max(n_rows - c.WINDOW, 0), n_rows) % c.WINDOW
+    places = np.arange(max(n_rows - count, 0), n_rows) % c.WINDOW
     return _picked(state.card.recent, places, np.ones_like(state.sample.rates))
 
 
@@ -95,12 +95,12 @@ def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
     return rates
 
 
-def restarted(state: State) -> State:
-    """Return a state whose sample has forgotten all but the recent rows."""
+def restarted(state: State, count: int = c.WINDOW) -> State:
+    """Return a state whose sample has forgotten all but so many recent rows."""
     n_rows = int(state.card.counters["rows"][0])
-    numbers = range(max(n_rows - c.WINDOW, 0), n_rows)
+    numbers = range(max(n_rows - count, 0), n_rows)
     draws = np.fromiter((direct[draw](number + 1) for number in numbers), float)
-    state = _holding(state, latest(state), draws, len(numbers) + c.SEARCH_EVERY)
+    state = _holding(state, latest(state, count), draws, len(numbers) + c.SEARCH_EVERY)
     counters = state.card.counters
     counters["sample_start"], counters["next_refit"] = n_rows - len(numbers), n_rows
     counters["poor_windows"] = 0

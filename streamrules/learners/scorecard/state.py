@@ -116,11 +116,12 @@ class Rows(NamedTuple):
 
 
 class Snapshot(Bundle):
-    """The terms and every member's points, as they once were."""
+    """The terms and every member's points and share, as they once were."""
 
     used: Ints
     terms: Terms
     weights: Floats
+    shares: Floats
 
 
 class Blend(Bundle):
@@ -254,15 +255,21 @@ def with_room(sample: Sample, size: int) -> Sample:
 
 
 def first_blend(card: Card) -> Blend:
-    members = (np.arange(VECTOR_SIZE) < len(card.filters.weights)).astype(float)
-    covariance = np.diag(FIRST_SHARE_VARIANCE * members)
+    shares = _even_shares(card)
+    covariance = np.diag(np.where(shares > 0, FIRST_SHARE_VARIANCE, 0.0))
     errors = np.full(ERROR_QUANTILES, np.nan)
-    return Blend(members / members.sum(), covariance, errors, snapshot_of(card), snapshot_of(card))
+    return Blend(shares, covariance, errors, snapshot_of(card), snapshot_of(card))
+
+
+def _even_shares(card: Card) -> Floats:
+    return (np.arange(VECTOR_SIZE) < len(card.filters.weights)) / len(card.filters.weights)
 
 
 def snapshot_of(card: Card) -> Snapshot:
     terms = Terms(card.terms.info.copy(), card.terms.tests.copy())
-    return Snapshot(card.counters["used"].copy(), terms, card.filters.weights.copy())
+    return Snapshot(
+        card.counters["used"].copy(), terms, card.filters.weights.copy(), _even_shares(card)
+    )
 
 
 def with_features(state: State, categorical: Flags, directions: Ints, by_name: Ints) -> State:

@@ -24,11 +24,15 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, targets: Floats) -> "Scale":
         ordered = np.sort(targets)
-        trimmed = min(2 + int(c.TRIMMED * len(ordered)), (len(ordered) - 1) // 4)
+        trimmed = _trimmed(len(ordered))
         low, high = float(ordered[trimmed]), float(ordered[-1 - trimmed])
         size = max(abs(low), abs(high)) or 1.0  # Or squares might overflow.
         held = ordered.clip(low, high) / size
         return cls(float(held.mean() * size), float(held.std() * size) * (low < high), low, high)
+
+
+def _trimmed(n_rows: int) -> int:
+    return min(2 + int(c.TRIMMED * n_rows), (n_rows - 1) // 4)
 
 
 def standardised(card: Card, targets: Floats) -> Floats:
@@ -100,6 +104,13 @@ def _converted(state: State, scale: Scale, forget: bool) -> State:
         variances[:] = (
             0.5 if forget else (variances * min(factor, c.NEW_SCALE) ** 2).clip(c.LEAST_ERROR)
         )
+    # A larger scale shows after a few rows, so most of the window is still of the old one.
+    kept = (
+        _trimmed(c.WINDOW)
+        if forget and factor < 1 and counters["rows"] > c.FIRST_SEARCH
+        else c.WINDOW
+    )
+    card.recent.weights[(counters["rows"] + np.arange(c.WINDOW - kept)) % c.WINDOW] = 0.0
     set_fence(card, scale)
     direct[refresh_moments](card)
     if not forget:
@@ -107,4 +118,4 @@ def _converted(state: State, scale: Scale, forget: bool) -> State:
     used = np.arange(counters["used"])
     filters.covariance[:], filters.info["loss"] = 0.0, 0.0
     filters.covariance[:, used, used] = c.LASTING_VARIANCE
-    return sample.restarted(state.replace(blend=first_blend(card)))
+    return sample.restarted(state.replace(blend=first_blend(card)), kept)
