@@ -1,6 +1,7 @@
 """CardClassifier beside optbinning's scorecard and InterpretML's EBM, by five-fold AUC.
 
-It needs `pip install optbinning interpret-core`. EBM takes most of its ten minutes.
+It needs `pip install optbinning interpret-core`. EBM has one bag, not its default of 14, which
+would take about 14 times as long.
 """
 
 import time
@@ -27,7 +28,7 @@ def optbinning(X: pd.DataFrame) -> object:
 def ebm(_: pd.DataFrame) -> object:
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    return ExplainableBoostingClassifier(n_jobs=1, random_state=0)
+    return ExplainableBoostingClassifier(outer_bags=1, n_jobs=1, random_state=0)
 
 
 def fold(name: str, X: pd.DataFrame, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> dict:

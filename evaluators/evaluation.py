@@ -41,6 +41,7 @@ class Evaluation(abc.ABC):
     pending: int = 0
     warnings: tuple[str, ...] = ()
     times: Any = None
+    stability: pd.DataFrame | None = None
     setting: Setting = Setting()  # noqa: RUF009, it is immutable.
 
     @abc.abstractmethod

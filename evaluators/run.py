@@ -12,6 +12,7 @@ from evaluators.comparison import Comparison
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.regression import MEASURES, RegressionResult
 from evaluators.reporting.progress import progress_bar
+from evaluators.reporting.stability import StabilityWatch
 from evaluators.result import Result
 from evaluators.scoring.classification import Classification
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
@@ -163,7 +164,7 @@ def compare(
         `costs[truth][decision]`. Results then have the total `cost` incurred. By default, those of
         the first `CostSensitive` learner.
     history
-        Whether to keep snapshots of the rules, for `Result.changes` and the report.
+        Whether to keep snapshots of the rules, and figures of stability, for the report.
     on_answers
         Called with each batch, an iterable of rows, and every learner's `Answers` to it, by name.
     otherwise
@@ -205,11 +206,14 @@ def compare(
         )
     source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
+    watch = StabilityWatch(learners) if history else None
     with progress_bar(progress, total, "rows") as advance:
 
         def report(rows: Chunk, answers: Mapping[str, Any]) -> None:
             if on_answers:
                 on_answers(rows, answers)
+            if watch:
+                watch(rows, answers)
             advance(len(rows))
 
         summaries = evaluate(
@@ -231,6 +235,7 @@ def compare(
     timing = {"delay": delay, "warmup": warmup, "otherwise": otherwise}
     about = setting.of_stream(stream, {**timing, "label_share": label_share % 1})
     for name, own in summaries.items():
+        own["stability"] = watch and watch.table(name)
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
     kind = RegressionResult if numeric else Result
     return Comparison({name: kind(name=name, **shared, **own) for name, own in summaries.items()})

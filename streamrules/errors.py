@@ -15,6 +15,17 @@ class InputError(ValueError):
     """An argument, row or file cannot be used. The message names the cause."""
 
 
+class RowError(InputError):
+    """A fault in one row of several, which a caller that knows their place may reword."""
+
+    def __init__(self, row: int, cause: Exception) -> None:
+        super().__init__(f"row {row + 1}: {cause}")
+        self.row, self.cause = row, cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return RowError, (self.row, self.cause)
+
+
 class DataWarning(UserWarning):
     """The data can be used, but may not mean what it seems to."""
 

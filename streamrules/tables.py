@@ -46,7 +46,7 @@ def as_series(values: Any) -> pd.Series:
     return pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
 
 
-def holds_numbers(series: pd.Series) -> bool:
+def holds_numbers(series: pd.Series | NDArray[Any]) -> bool:
     return not isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.kind in "fiu"
 
 

@@ -95,7 +95,7 @@ def page():
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=["--disable-quic"])
         page, faults = browser.new_page(), []
-        own = ("file:", "data:", "http://127.0.0.1:")
+        own = ("file:", "data:", "http://127.0.0.1:", "http://owner:s3cret@127.0.0.1:")
         page.on(
             "request", lambda request: request.url.startswith(own) or faults.append(request.url)
         )

@@ -118,7 +118,15 @@ def test_pickled_results_and_rules_open_whole(tmp_path):
     assert_includes(json.loads(json.dumps(results.to_dict())), BEHAVIOUR["comparison"])
     results.report(tmp_path / "report.html")
     assert "What changed" in (tmp_path / "report.html").read_text()
-    assert str(pickle.loads(unzipped("pickles/rules.pickle.gz"))) == BEHAVIOUR["rules"]
+    # A card is now printed by ranges, but it has the lines and the points that were printed then.
+    rules = pickle.loads(unzipped("pickles/rules.pickle.gz"))
+    lines = [line.rsplit(maxsplit=3) for line in BEHAVIOUR["rules"].splitlines()[2:-2]]
+    for rule, (text, *points) in zip(rules, lines, strict=True):
+        assert all(str(condition) in text for condition in rule.conditions)
+        printed = dict(zip(("big", "blue", "small"), map(float, points), strict=True))
+        own = dict(zip(rules.classes, rule.outcome.points, strict=True))
+        assert own == pytest.approx(printed, abs=0.005)
+    assert "over 4.3, up to 5.2" in str(rules)
 
 
 @pytest.mark.parametrize("name", sorted(p.name.split(".")[0] for p in KEPT.glob("rules/*")))

@@ -9,7 +9,17 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import catalogue, experiment, freeze, generate, live, predict, rules, run
+from streamrules.cli import (
+    catalogue,
+    experiment,
+    freeze,
+    generate,
+    live,
+    predict,
+    rules,
+    run,
+    serve,
+)
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
@@ -20,6 +30,7 @@ app.command("freeze")(freeze.freeze)
 app.command("rules")(rules.rules)
 app.command("predict")(predict.predict)
 app.command("live")(live.live)
+app.command("serve")(serve.serve)
 app.command("generate")(generate.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)

@@ -12,15 +12,11 @@ from streamrules.files import sole_writer
 
 def live(
     model: Annotated[Path, typer.Argument(help="The model file, created if it is not there.")],
-    learner: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="For a new file; by default scorecard.")
-    ] = None,
+    learner: options.ServedLearner = None,
     task: options.Task = None,
     costs: options.Costs = None,
     checkpoint_every: Annotated[int, typer.Option(metavar="N", help="Lines.")] = 10_000,
-    max_waiting: Annotated[
-        int, typer.Option(metavar="N", help="The most rows that may await a label.")
-    ] = 100_000,
+    max_waiting: options.MaxWaiting = 100_000,
 ) -> None:
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
     from streamrules.serving.stdin import LineReader
@@ -30,8 +26,8 @@ def live(
     options.check_outputs(model, inputs=(costs,))
     with sole_writer(model), LineReader().caught() as reader:
         from streamrules.cli import models
-        from streamrules.serving import jsonlines, session
+        from streamrules.serving import jsonlines, session, store
 
         opened, saved = models.open_or_start(model, learner, task, costs)
-        state = session.Session(opened, max_waiting, saved)
-        jsonlines.serve(state, model, saved.get("lines", 0), checkpoint_every, reader)
+        kept = store.Store(model, opened, saved, session.Policy(max_waiting))
+        jsonlines.serve(kept, checkpoint_every, reader)

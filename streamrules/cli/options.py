@@ -68,6 +68,13 @@ Task = Annotated[
         metavar="classification|regression", help="By default, what the target looks like."
     ),
 ]
+ServedLearner = Annotated[
+    str | None, typer.Option(metavar="SPEC", help="For a new file; by default scorecard.")
+]
+MaxWaiting = Annotated[int, typer.Option(metavar="N", help="The most rows that may await a label.")]
+Otherwise = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="For a row with no label within the delay.")
+]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of an Excel file.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]

@@ -33,9 +33,7 @@ def run(
     delay: Annotated[
         Any, typer.Option(metavar="N|12h", parser=options.length, help="Labels arrive this late.")
     ] = 0,
-    otherwise: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="For a row with no label within the delay.")
-    ] = None,
+    otherwise: options.Otherwise = None,
     positive: options.Positive = None,
     label_share: Annotated[
         float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -109,7 +111,7 @@ class Block:
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
         names = dict.fromkeys(name for block in blocks for name in block.columns)
-        columns = {name: _join([block._column(name) for block in blocks]) for name in names}
+        columns = {name: join_columns([block._column(name) for block in blocks]) for name in names}
         weighted = any(block.weights is not None for block in blocks)
         weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
         events = [block.events for block in blocks if block.events]
@@ -246,6 +248,9 @@ def checked_weights(weights: Any) -> Floats:
 
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
     """Turn dicts into columns. The time follows the cells that they have, however sparse."""
+    if rows and set(map(len, rows)) == {len(rows[0])}:
+        with contextlib.suppress(KeyError):
+            return {name: column_of(list(map(itemgetter(name), rows))) for name in rows[0]}
     found: dict[FeatureName, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     for number, row in enumerate(rows):
         for name, cell in row.items():
@@ -258,13 +263,20 @@ def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
 
 
 def column_of(cells: Sequence[Any]) -> Column:
-    only_floats = set(map(type, cells)) <= {float, type(None)}
-    return np.array(cells, np.float64) if only_floats else Categorical.of(cells)
+    kinds = set(map(type, cells))
+    if kinds <= {float, type(None)}:
+        return np.array(cells, np.float64)
+    if kinds <= {int, float} and -LARGEST_EXACT <= min(cells) <= max(cells) <= LARGEST_EXACT:
+        return np.array(cells, np.int64 if kinds == {int} else np.float64)
+    if kinds == {str}:
+        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        return Categorical(np.fromiter(map(codes.__getitem__, cells), np.int64), tuple(codes))
+    return Categorical.of(cells)
 
 
 def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
-    if isinstance(given, Categorical):
-        codes = np.full(n_rows, -1)
+    if isinstance(given, Categorical) or given.dtype.kind == "i":
+        given, codes = as_categorical(given), np.full(n_rows, -1)
         codes[places] = given.codes
         return Categorical(codes, given.values)
     numbers = np.full(n_rows, np.nan)
@@ -272,7 +284,7 @@ def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
     return numbers
 
 
-def _join(parts: Sequence[Column]) -> Column:
+def join_columns(parts: Sequence[Column]) -> Column:
     arrays = [part for part in parts if not isinstance(part, Categorical)]
     if len(arrays) == len(parts) and not any(map(has_long_integers, arrays)):
         return np.concatenate(arrays)

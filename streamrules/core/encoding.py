@@ -124,7 +124,7 @@ def encode_batch(
         probabilities=np.zeros((len(test), len(schema.classes))),
         train=rows if train is test else _encode_features(schema, train, read),
         labels=_encode_labels(schema, train),
-        targets=weights,
+        targets=np.zeros_like(weights),
         weights=weights,
         due=due,
         done=np.zeros(2, np.int64),

@@ -87,16 +87,23 @@ class Columns:
         """Return each row's position among the meanings of the column's values, or -1."""
         if name not in self._columns:
             return np.full(len(self), -1), []
-        codes, values = tables.factorize(self._columns[name], name)
+        if isinstance(cells := self._columns[name], pd.Series | np.ndarray):
+            codes, values = tables.factorize(cells, name)
+        else:  # A block's column, which is coded already.
+            codes, values = cells.codes, cells.values
         return codes, list(map(meaning, values))
 
     def _numbers(self, name: FeatureName) -> NDArray[Any]:
         cells = self._columns.get(name)
-        if not isinstance(cells, pd.Series) or not tables.holds_numbers(cells):
+        if not isinstance(cells, pd.Series | np.ndarray) or not tables.holds_numbers(cells):
             codes, values = self._categories(name)
             found = [quantity(value, f"feature {name!r}") for value in values]
             return np.array([*found, np.nan]).take(codes)
-        numbers = cells.to_numpy(np.float64, na_value=np.nan)
+        numbers = (
+            cells.astype(np.float64, copy=False)
+            if isinstance(cells, np.ndarray)
+            else cells.to_numpy(np.float64, na_value=np.nan)
+        )
         if cells.dtype.kind == "f" and np.isinf(numbers).any():
             raise infinite(f"feature {name!r}")
         return numbers

@@ -1,1 +1,1 @@
-"""A model in service: the rows that wait for a label, and the JSON Lines front."""
+"""A model in service: waiting rows, the journal and monitoring, behind JSON Lines or HTTP."""

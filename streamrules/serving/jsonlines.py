@@ -4,26 +4,30 @@ import json
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from streamrules.core import modelfile
-from streamrules.errors import InputError, unknown
+from streamrules.errors import InputError
+from streamrules.serving import messages
+from streamrules.serving.answering import LearnerAnswers
 from streamrules.serving.session import Session
 from streamrules.serving.stdin import MAX_LINE, LineReader
+from streamrules.serving.store import Store
 
-_KEYS = ("id", "x", "y", "w")
 _LONGEST_UNSAVED = 60.0
 """Seconds: a line that comes this long after the last checkpoint brings another."""
 
 
-def serve(session: Session, path: Path, n_lines: int, every: int, reader: LineReader) -> None:
-    """Answer each line on standard output, and save the session to `path` every so many."""
+def serve(store: Store, every: int, reader: LineReader) -> None:
+    """Answer each line on standard output, and save the session every so many."""
+    session, n_lines = store.session, store.saved.get("lines", 0)
+    answers = LearnerAnswers(session.model)
+    store.recover()
+    session.advance(time.time())  # There is no delay here, for labels that `serve` was holding.
 
     def checkpoint() -> float:
-        saved = {"lines": n_lines, **session.to_saved()}
-        modelfile.write(path, session.model, {"live": saved})
-        print(f"checkpoint: {path} covers {n_lines} input lines", file=sys.stderr, flush=True)
+        store.checkpoint(lines=n_lines)
+        store.close()
+        print(f"checkpoint: {store.path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
 
     saved_at = checkpoint()
@@ -31,7 +35,7 @@ def serve(session: Session, path: Path, n_lines: int, every: int, reader: LineRe
         while line := reader.next_line():
             n_lines += 1
             # The line takes full effect first, so that a closed pipe cannot leave it half done.
-            for reply in list(_replies(session, line, n_lines)):
+            for reply in list(_replies(session, answers, line, n_lines)):
                 sys.stdout.write(json.dumps(reply) + "\n")
                 sys.stdout.flush()
             if n_lines % every == 0 or time.monotonic() - saved_at > _LONGEST_UNSAVED:
@@ -42,7 +46,9 @@ def serve(session: Session, path: Path, n_lines: int, every: int, reader: LineRe
     checkpoint()
 
 
-def _replies(session: Session, line: bytes, number: int) -> Iterator[dict[str, Any]]:
+def _replies(
+    session: Session, answers: LearnerAnswers, line: bytes, number: int
+) -> Iterator[dict[str, Any]]:
     """Yield the replies to one line. A faulty line gets an error, and changes nothing else."""
     key = None
     try:
@@ -51,37 +57,28 @@ def _replies(session: Session, line: bytes, number: int) -> Iterator[dict[str, A
         if not line.strip():
             return
         message = _parsed(line)
+        if isinstance(message, dict) and type(message.get("id")) in (str, int):
+            key = message["id"]
+        messages.checked(message)
         key, label, weight = message.get("id"), message.get("y"), message.get("w", 1.0)
         if "x" not in message:
             session.label(key, label, weight)
             return
         if key in session.waiting or (key is None and label is None):
             raise InputError("a row needs an id that no waiting row has")
-        x = session.understood(message["x"])
-        yield {"id": key, **session.answer(x)}
+        x = answers.understood(message["x"])
+        yield {"id": key, **answers.one(x)}
         if label is not None:
             session.learn(x, label, weight)
             return
-        for expired in session.hold(key, x):
+        for expired in session.hold(key, x, time.time()):
             print(f"warning: id {expired!r} expired without a label", file=sys.stderr)
     except InputError as error:
         yield {"id": key, "line": number, "error": str(error)}
 
 
-def _parsed(line: bytes) -> dict[str, Any]:
+def _parsed(line: bytes) -> Any:
     try:
-        message = json.loads(line)
+        return json.loads(line)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not JSON: {error}") from None
-    if not isinstance(message, dict) or not ("x" in message or "y" in message):
-        raise InputError('a line must be an object with "x", "y" or both')
-    for key in message:
-        if key not in _KEYS:
-            raise unknown("key", key, _KEYS)
-    if type(message.get("id", "")) not in (str, int):
-        raise InputError("an id must be text or a whole number")
-    if type(message.get("w", 1)) not in (int, float):
-        raise InputError("a weight must be a number")
-    if "w" in message and message.get("y") is None:
-        raise InputError('a weight goes on the line that has the label "y"')
-    return message

@@ -1,88 +1,149 @@
-"""A session: a model in service, with the rows that wait for their labels."""
+"""A session: a model in service, with the rows that wait for their labels.
 
-import math
+Nothing here reads a clock, so the same calls always make the same model.
+"""
+
+import contextlib
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from streamrules.core.inspection import innermost
 from streamrules.core.training import horizon
-from streamrules.errors import InputError, warn
-from streamrules.rules.meaning import is_gap, spells_number
+from streamrules.core.training.labels import as_label
+from streamrules.errors import InputError
 from streamrules.rules.values import Label, Row
 
 _LAG_MEMORY = 1000
+_LEAST_REMEMBERED = 100_000
+
+
+class Policy(NamedTuple):
+    """How rows wait. `delay` is in seconds, and `otherwise` is the label once it has passed."""
+
+    max_waiting: int
+    delay: float = 0.0
+    otherwise: Label = None
+
+
+@dataclass(slots=True)
+class Waiting:
+    x: Row
+    learned_before: int = 0  # How many labels had been learned when it came.
+    time: float = 0.0
+    forecast: Any = None  # What was said of it, for monitoring.
+    label: Label = None  # One that came before it was due.
+    weight: float = 1.0
 
 
 class Session:
-    """Answers rows, and keeps each by its id until its label comes."""
+    """Keeps each row by its id until its label is due, and then has the model learn it."""
 
-    def __init__(self, model: Any, max_waiting: int, saved: dict[str, Any]) -> None:
-        self.model = model
-        self.waiting: OrderedDict[Any, Row] = OrderedDict(saved.get("waiting", ()))
-        self._learner, self._max_waiting = innermost(model), max_waiting
-        # How many labels had been learned when each waiting row came, and so how late labels are.
-        self._learned_before: dict[Any, int] = dict(saved.get("learned_before", ()))
-        self._n_learned, self._n_lags, self._lag = saved.get("lag", (0, 0, 0.0))
+    def __init__(self, model: Any, policy: Policy, saved: dict[str, Any]) -> None:
+        self.model, self.policy = model, policy
+        self.on_outcome: Callable[[Any, Label], None] = lambda forecast, label: None
+        rows = saved.get("waiting", [])
+        details = saved.get("details", [()] * len(rows))  # Release 1 kept none.
+        pairs = zip(rows, details, strict=True)
+        self.waiting = OrderedDict((key, Waiting(x, *own)) for (key, x), own in pairs)
+        self.labelled: OrderedDict[Any, Label] = OrderedDict(saved.get("labelled", ()))
+        self.learned, self._n_lags, self._lag = saved.get("lag", (0, 0, 0.0))
+        self.expired, self.timed_out = saved.get("expired", 0), saved.get("timed_out", 0)
+        self._early: OrderedDict[Any, None] = OrderedDict.fromkeys(saved.get("early", ()))
         self._told: int | None = None
-        self._doubted: set[Any] = set()
 
     def to_saved(self) -> dict[str, Any]:
+        details = [
+            [w.learned_before, w.time, w.forecast, w.label, w.weight] for w in self.waiting.values()
+        ]
         return {
-            "waiting": list(self.waiting.items()),
-            "learned_before": list(self._learned_before.items()),
-            "lag": [self._n_learned, self._n_lags, self._lag],
+            "waiting": [[key, row.x] for key, row in self.waiting.items()],
+            "details": details,
+            "early": list(self._early),
+            "labelled": list(self.labelled.items()),
+            "lag": [self.learned, self._n_lags, self._lag],
+            "expired": self.expired,
+            "timed_out": self.timed_out,
+            "policy": list(self.policy),
         }
 
-    def understood(self, x: Row) -> Row:
-        """Read a row as a file's would be: no feature starts with a word for a missing value."""
-        if not isinstance(x, dict):
-            return x
-        known = self._learner.schema.names
-        for name in x.keys() - known.keys() - self._doubted:
-            if spells_number(x[name]) and name not in self._learner.schema.nominal:
-                self._doubted.add(name)
-                warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
-        return {name: value for name, value in x.items() if name in known or not is_gap(value)}
-
-    def answer(self, x: Row) -> dict[str, Any]:
-        """Return a prediction with its reasons. Refuse now what could not be learned later."""
-        self._learner.schema.check_row(x)
-        if hasattr(self._learner, "predict_interval_one"):
-            ends = self._learner.predict_interval_one(x)
-            doubt = {"interval": ends if all(map(math.isfinite, ends)) else None}
-        else:
-            doubt = {"probabilities": self._learner.predict_proba_one(x)}
-        return {
-            "prediction": self.model.predict_one(x),
-            **doubt,
-            "rules": self._learner.reasons_one(x),
-        }
-
-    def hold(self, key: Any, x: Row) -> list[Any]:
-        """Let a row wait. Return the ids of the oldest rows, if they had to make room for it."""
-        self.waiting[key], self._learned_before[key] = x, self._n_learned
-        excess = len(self.waiting) - self._max_waiting
-        expired = [self.waiting.popitem(last=False)[0] for _ in range(excess)]
-        for old in expired:
-            self._learned_before.pop(old, None)
+    def hold(self, key: Any, x: Row, now: float = 0.0, forecast: Any = None) -> list[Any]:
+        """Let a row wait. Return the ids of the oldest rows, if they expired to make room."""
+        self.waiting[key] = Waiting(x, self.learned, now, forecast)
+        self.labelled.pop(key, None)
+        if self.policy.delay:
+            self._early[key] = None
+        expired = []
+        while len(self.waiting) > self.policy.max_waiting:
+            if not self._settle(oldest := next(iter(self.waiting))):
+                expired.append(oldest)
         return expired
 
     def label(self, key: Any, label: Label, weight: float) -> None:
-        """Learn the row that waits under this id."""
-        if key not in self.waiting:
+        """Learn the row that waits under this id, or keep its label until the delay has passed."""
+        if (row := self.waiting.get(key)) is None:
             raise InputError("no row with this id is waiting: unknown, labelled or expired")
-        self.learn(self.waiting[key], label, weight, self._learned_before.get(key, 0))
-        del self.waiting[key]
-        self._learned_before.pop(key, None)
+        if key in self._early:
+            row.label, row.weight = label, weight
+        else:
+            self.learn(row.x, label, weight, row.forecast, row.learned_before)
+            del self.waiting[key]
 
-    def learn(self, x: Row, label: Label, weight: float, learned_before: int | None = None) -> None:
+    def learn(
+        self,
+        x: Row,
+        label: Label,
+        weight: float,
+        forecast: Any = None,
+        learned_before: int | None = None,
+    ) -> None:
         """Learn a row, and tell the model how many labels have been coming in between."""
         self.model.learn_one(x, label, weight)
-        before = self._n_learned if learned_before is None else learned_before
+        before = self.learned if learned_before is None else learned_before
         if before:  # A row from before the first label has seen only part of a usual wait.
             self._n_lags += 1
-            self._lag += (self._n_learned - before - self._lag) / min(self._n_lags, _LAG_MEMORY)
+            self._lag += (self.learned - before - self._lag) / min(self._n_lags, _LAG_MEMORY)
             if round(self._lag) != self._told:
                 self._told = round(self._lag)
                 horizon.tell(self.model, self._told)
-        self._n_learned += 1
+        self.learned += 1
+        if weight:
+            self.on_outcome(forecast, label)
+
+    def remember(self, key: Any, label: Label) -> None:
+        """Note the label that an id has had, so that a second sending can be told."""
+        self.labelled[key] = label
+        if len(self.labelled) > max(self.policy.max_waiting, _LEAST_REMEMBERED):
+            self.labelled.popitem(last=False)
+
+    def is_due(self, now: float) -> bool:
+        return (
+            bool(self._early)
+            and self.waiting[next(iter(self._early))].time + self.policy.delay <= now
+        )
+
+    def advance(self, now: float) -> None:
+        """Deal with the rows whose delay has passed, in the order in which they were asked."""
+        while self.is_due(now):
+            row = self.waiting[key := self._early.popitem(last=False)[0]]
+            if row.label is None and self.policy.otherwise is not None:
+                classes = getattr(innermost(self.model), "classes", ())
+                row.label, self.timed_out = (
+                    as_label(self.policy.otherwise, classes),
+                    self.timed_out + 1,
+                )
+                self.remember(key, row.label)
+            if row.label is not None:
+                self._settle(key)
+
+    def _settle(self, key: Any) -> bool:
+        """End a row's wait. Return whether it was learned; if not, it counts as expired."""
+        row = self.waiting.pop(key)
+        self._early.pop(key, None)
+        with contextlib.suppress(InputError):  # One of its features has become a number meanwhile.
+            if row.label is not None:
+                self.learn(row.x, row.label, row.weight, row.forecast, row.learned_before)
+                return True
+        self.expired += 1
+        return False

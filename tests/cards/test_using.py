@@ -84,9 +84,8 @@ def test_a_reason_is_what_the_best_value_would_gain(card, applicants, whole):
             f: rules.score_many(pd.DataFrame({**x, f: v})).max() - own for f, v in grid.items()
         }
         found = rules.reasons(x, n=9)
-        assert dict(found) == pytest.approx(
-            {f: gain for f, gain in gains.items() if gain > 1e-9}, abs=0.02
-        )
+        assert all(cost > 0 for _, cost in found)
+        assert dict.fromkeys(grid, 0) | dict(found) == pytest.approx(gains, abs=0.02)
         assert [cost for _, cost in found] == sorted(dict(found).values(), reverse=True)
         assert table.filter(regex=r"\d$").iloc[number].dropna().tolist() == [
             f for f, _ in found[:3]

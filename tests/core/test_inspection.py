@@ -64,8 +64,9 @@ def test_printing_counts_history_reports_and_costs(name, tmp_path, capsys):
     assert (result.cost > 0) == ("priced" in name)
     result.report(tmp_path / "report.html")
     assert "<td>IF " in (tmp_path / "report.html").read_text()
-    print_results({name: result}, {name: model})
-    assert str(next(iter(rules))) in capsys.readouterr().out
+    print_results({name: result}, {name: model}, None)
+    printed = [line for line in str(rules).splitlines() if "IF " in line]
+    assert printed[0].strip() in capsys.readouterr().out
 
 
 def test_models_without_rules_have_none():

@@ -165,7 +165,7 @@ def test_categories_that_keep_coming_are_pooled(make):
 def test_numbers_marked_as_nominal_are_codes(make):
     model = make().clone({"nominal_attributes": ["zone"]})
     trained(model, [({"zone": float(t % 4 % 3)}, t % 4 % 3 == 0) for t in range(600)])
-    assert "zone = " in str(model.rules())
+    assert any("zone = " in str(rule) for rule in model.rules())
     assert model.predict_one({"zone": np.int64(0)}) is True
 
 

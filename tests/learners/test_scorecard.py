@@ -58,16 +58,24 @@ def test_shuffled_labels_score_chance_with_few_terms(n_classes):
     assert result.windows["rules"].tail(10).mean() <= 6
 
 
+def is_within(value, text):
+    over, up_to = (re.search(rf"{word} ([-.\d]+)", text) for word in ("over", "up to"))
+    return (not over or value > float(over[1])) and (not up_to or value <= float(up_to[1]))
+
+
 def score_by_hand(card, x):
     """Do what a reader would, from the printed text alone."""
-    total = 0.0
-    for line in card.splitlines()[1:-2]:
-        text, points = re.fullmatch(r"(.*?) +(\S+)", line).groups()
-        if slope := re.fullmatch(r"(\w+), per (\S+) above (\S+) \(from (\S+) to (\S+)\)", text):
-            unit, centre, low, high = map(float, slope.groups()[1:])
-            total += float(points) * (min(max(x[slope[1]], low), high) - centre) / unit
-        elif text == "base" or eval(text.removeprefix("IF ").replace("AND", "and"), {}, x):
-            total += float(points)
+    base, *tables, _ = card.split("\n\n")
+    total, applies = float(base.split()[-1]), False
+    for feature, *lines in map(str.splitlines, tables):
+        for text, points, *_ in (re.split(r"  +", line.strip()) for line in lines):
+            if text.startswith("IF "):
+                total += float(points) * eval(text[3:].replace("AND", "and"), {}, x)
+            elif slope := re.fullmatch(r"and per (\S+) above (\S+)", text):
+                total += applies * float(points) * (x[feature] - float(slope[2])) / float(slope[1])
+            else:
+                applies = text != "missing" and is_within(x[feature], text)
+                total += applies * float(points)
     return total
 
 
@@ -78,7 +86,7 @@ def test_the_printed_card_is_the_whole_model():
     model = Scorecard()
     model.learn_many(frame, score + random.logistic(size=6000) > 0)
     card = str(model.rules())
-    assert ", per " in card
+    assert "and per " in card
     assert " AND " in card
     for x in frame[:200].to_dict("records"):
         by_hand = 1 / (1 + math.exp(-score_by_hand(card, x)))

@@ -9,7 +9,7 @@ from generators import SEA, Bookings
 from streamrules import CostSensitive, Discretizer, Scorecard, read
 from streamrules.core.block import Block
 from streamrules.core.stream import Held
-from streamrules.serving.session import Session
+from streamrules.serving.session import Policy, Session
 from tests.learners.test_scorecard_monotone import DIRECTIONS, contrary_rows
 from tests.references.scorecard import is_monotone
 from tests.samples import as_frame, fingerprint, messy_rows, trained
@@ -64,13 +64,13 @@ def test_a_log_gives_the_same_card_however_it_is_chunked():
 
 
 def test_live_finds_the_horizon_from_labels_that_come_and_survives_a_restart():
-    session, rows = Session(Scorecard(), 999, {}), list(SEA(seed=1).take(400))
+    session, rows = Session(Scorecard(), Policy(999), {}), list(SEA(seed=1).take(400))
     for i, (x, _) in enumerate(rows):
         session.hold(i, x)
         if i >= 20 and i % 2 == 0:  # The other half never get a label.
             session.label(i - 20, rows[i - 20][1], 1.0)
         if i == 200:
-            session = Session(session.model, 999, session.to_saved())
+            session = Session(session.model, Policy(999), session.to_saved())
     assert horizon_of(session.model) == 10
 
 

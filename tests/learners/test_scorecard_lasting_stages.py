@@ -51,7 +51,7 @@ def test_the_blend_and_its_snapshots(seed, n_classes, horizon):
 
 def fitted(seed, n_classes):
     state = card_and_rows(seed, n_classes)[0]._state
-    fit = Fit(state.card, *sample.thinned(state, 10**6), spare=sum(constants.SHORTLIST))
+    fit = Fit(state.card, sample.thinned(state, 10**6), spare=sum(constants.SHORTLIST))
     fit.score()
     return state, fit
 
@@ -87,16 +87,19 @@ def test_bands(seed, n_classes):
 def test_gains_and_importances_are_those_of_refitting(seed, n_scores):
     draw = np.random.default_rng(seed)
     roots, target = draw.normal(size=(n_scores, 30, 7)), draw.normal(size=(n_scores, 7))
-    hessian, chosen, free = roots.transpose(0, 2, 1) @ roots, [0, 2, 5], np.zeros(7, int)
-    selection = Selection(Quadratic(hessian, target, np.zeros((n_scores, 1, 7))), chosen, free)
+    hessian, chosen = roots.transpose(0, 2, 1) @ roots, [0, 2, 5]
+
+    def selected(leans):
+        free = np.zeros(7, [("sign", int), ("pinned", int)])
+        return Selection(Quadratic(hessian, target, leans, np.zeros(7)), chosen, free, 0.0)
+
+    selection = selected(np.zeros((n_scores, 1, 7)))
     whole = reference.worth(hessian, target, chosen)
     added = [reference.worth(hessian, target, sorted({*chosen, slot})) - whole for slot in range(7)]
     lost = [whole - reference.worth(hessian, target, rest) for rest in ([0, 5], [0, 2])]
     assert selection.gains() == pytest.approx(added, abs=1e-9)
     assert selection.importance[1:] == pytest.approx(lost)
-    lumpy = Selection(
-        Quadratic(hessian, target, draw.normal(0, 99, (n_scores, 9, 7))), chosen, free
-    )
+    lumpy = selected(draw.normal(0, 99, (n_scores, 9, 7)))
     assert lumpy.gains().sum() < selection.gains().sum() / 9
 
 
@@ -105,7 +108,7 @@ def test_the_sample_keeps_the_lowest_draws_of_each_class(monkeypatch):
     rows = np.arange(4500)
     model = Scorecard(max_rules=1)
     model.learn_many(pd.DataFrame({"row": rows}), pd.Series(rows % 10 == 9))
-    kept, labels, _, rates = sample.thinned(model._state, 1000)
+    kept, labels, *_, rates = sample.thinned(model._state, 1000)
     draws = np.array([sample.draw(row + 1) for row in rows.tolist()])
     common = rows[rows % 10 != 9]
     assert sorted(kept[labels == 0, 0]) == sorted(common[np.argsort(draws[common])[:550]])

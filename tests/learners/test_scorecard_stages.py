@@ -37,7 +37,7 @@ def plain_values(model, x):
     card = model._state.card
     phi = np.eye(card.counters["used"][0])[0]
     for term, rule in zip(
-        describing.describe_terms(card, model._schema), model.rules(), strict=True
+        describing.describe_terms(card, model._schema, []), model.rules(), strict=True
     ):
         phi[term.slot] = reference.term_value(rule, x)
     return phi
@@ -84,7 +84,7 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     values, used = card.recent.rows[:330], card.counters["used"][0]
     n_scores = card.filters.weights.shape[1]
     g, h = (card.recent.moments[:330, i : 2 * n_scores : 2] for i in (0, 1))
-    terms = describing.describe_terms(card, model._schema)
+    terms = describing.describe_terms(card, model._schema, [])
     lengths = {term.slot: len(term.conditions) for term in terms}
     for parent in range(used):
         if card.terms.info["kind"][parent] == SLOPE or lengths.get(parent) == 3:

@@ -141,7 +141,7 @@ def test_a_model_with_calendar_features_scores_a_file(cli, file):
     )
     cli("run", "data.csv", "--time=t", "--calendar=t", "--save=m")
     cli("run", "data.csv", "--time=t", "--resume=m", "--save=m")
-    assert "missing" not in cli("rules", "m")
+    assert "missing" not in cli("rules", "m", "--format=csv")
     file("t\n1.2.2024 03\n1.2.2024 20\n", "new.csv")
     lines = cli("predict", "m", "new.csv", "--time-format=%d.%m.%Y %H").splitlines()
     assert [line.split(",")[1] for line in lines] == ["prediction", "False", "True"]

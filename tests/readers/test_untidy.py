@@ -84,7 +84,7 @@ def test_types_hold_across_chunks(file):
         (lambda i: f"c{i},p", "'a' looks like an identifier"),
         (lambda i: f"{i},p", "'a' looks like an identifier"),
         (lambda i: f"2024-01-{i % 9 + 1:02},p", "'a' looks like a date"),
-        (lambda i: f"{i % 3},{i / 7}", "looks continuous"),
+        (lambda i: f"{i % 3},{i * 7}", "looks continuous"),
         (lambda i: f"00{i % 3},p", r"nominal=\['a'\]"),
         (lambda i: f"{['NA', 'FR'][i % 2]},p", "kept as text"),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import bisect
+import copy
 import dataclasses
 import functools
 import math
@@ -20,8 +21,10 @@ from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
 from streamrules.core.schema import Schema, room_for
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.core.training.schedule import Batch
+from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.rules import Explanation, RuleSet
+from streamrules.rules.meaning import plain
 from streamrules.rules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
@@ -122,6 +125,27 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole learning state to a file, which `streamrules.load` opens."""
         modelfile.save(self, path)
+
+    def check_lessons(self, lessons: Iterable[tuple[Row, Label]]) -> bool:
+        """Refuse rows that could not be learned in this order, and tell if any brings news.
+
+        News is a feature or a class. The model is unchanged. A refusal is a `RowError`.
+        """
+        schema = own = self.schema
+        for number, (x, y) in enumerate(lessons):
+            try:
+                y, new = self._class_of(y), schema.new_features(x)
+                schema.encode(x)
+                if new or plain(y, "a label") not in schema.classes:
+                    self._check_training_data(x, new, [y])
+                    schema = copy.deepcopy(own) if schema is own else schema
+                    schema.admit(x, y, new)
+            except InputError as error:
+                raise RowError(number, error) from None
+        return schema is not own
+
+    def _class_of(self, label: Label) -> Label:
+        return label
 
     def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
         schema = self._schema

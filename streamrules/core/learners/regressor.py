@@ -51,6 +51,11 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         answers = self._update(self._run_batch, batch, pauses, on_pause, numbers).probabilities
         return Estimates(answers[:, 0], answers[:, 1:3])
 
+    def _class_of(self, label: Any) -> str:
+        if math.isnan(targets.as_target(label)):
+            raise InputError("a row cannot be learned without a label")
+        return targets.THE_TARGET
+
     def _estimate(self, x: Row) -> Doubles:
         with self._lock:
             self._settle()

@@ -11,7 +11,7 @@ from river.datasets.base import REG, Dataset
 from streamrules.core.block import Categorical
 from streamrules.core.stream import Stream
 from streamrules.core.training.schedule import Batch
-from streamrules.errors import InputError
+from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
 from streamrules.rules.meaning import as_number, is_gap, spells_number
 from streamrules.rules.values import Label
@@ -63,17 +63,6 @@ def numbers_of(rows: Any) -> Floats:
         except InputError as error:
             raise RowError(row, error) from None
     return labels.mapped(list(numbers.values()), math.nan, np.float64)
-
-
-class RowError(InputError):
-    """A fault in one row of a block, which a caller that knows the block's place may reword."""
-
-    def __init__(self, row: int, cause: Exception) -> None:
-        super().__init__(f"row {row + 1}: {cause}")
-        self.row, self.cause = row, cause
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RowError, (self.row, self.cause)
 
 
 def split_off(batch: Batch) -> tuple[Batch, Floats]:

@@ -43,7 +43,6 @@ NOISE_RATE = 0.002
 WINDOW = 2000
 LEAST_TRUST = 0.3  # or a drift that the leader takes for noise would stay hidden from search
 CUTS = 31
-CUT_ROUNDING = 0.2  # the share of a bin's rows by which a cut moves to a round number
 SLOPE_TAIL = 0.005
 SLOPE_SPAN = 3.0
 SLOPE_ROUNDING = 0.02  # the share of its range by which a slope's ends move to round numbers

@@ -5,7 +5,7 @@ import numpy as np
 from streamrules.core.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
 from streamrules.core.schema import POOLED
 from streamrules.jit.arrays import Floats
-from streamrules.jit.compiling import direct, inlined, kernel, subroutine
+from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
 
@@ -48,19 +48,6 @@ def _cut_categories(bins: Bins, column: int, codes: Floats) -> None:
 
 
 @inlined
-def _slack(n_rows: float) -> int:
-    return int(c.CUT_ROUNDING * n_rows / c.CUTS)
-
-
-@subroutine
-def _cut_near(ordered: Floats, row: int, slack: int) -> float:
-    """Cut after a row, or up to `slack` rows from it if that gives a rounder number."""
-    slack = min(slack, row // 4, (len(ordered) - 2 - row) // 4)  # In a tail, each row counts.
-    low, high = ordered[row - slack], ordered[row + 1 + slack]
-    return cut_between(low, high)
-
-
-@inlined
 def _kept(cuts: Floats, count: int) -> int:
     """Keep the cut that has just been written, unless rounding has taken it to the one before."""
     if count and cuts[count] <= cuts[count - 1]:
@@ -75,7 +62,7 @@ def _place_cuts(ordered: Floats, cuts: Floats) -> int:
     distinct = 1
     for i in range(1, len(ordered)):
         distinct += int(ordered[i] > ordered[i - 1])
-    count, slack = 0, _slack(min(len(ordered), 2 * distinct)) if distinct > len(cuts) else 0
+    count = 0
     for i in range(len(ordered)):
         if i + 1 < len(ordered) and ordered[i + 1] == ordered[i]:
             continue
@@ -83,7 +70,7 @@ def _place_cuts(ordered: Floats, cuts: Floats) -> int:
         if due and count < len(cuts):
             # A cut after the largest value lets a larger one stand out before the next cuts.
             last = i + 1 == len(ordered)
-            cuts[count] = cut_at(ordered[i]) if last else _cut_near(ordered, i, slack)
+            cuts[count] = cut_at(ordered[i]) if last else cut_between(ordered[i], ordered[i + 1])
             count = _kept(cuts, count)
     return count
 
@@ -132,9 +119,8 @@ def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
         for tail in c.TAILS:
             due |= start < tail * n_rows <= i
         heavy_next = ordered[min(i + int(most), n_rows - 1)] == ordered[i]
-        heavy = i - start > most
         if (due or heavy_next) and count < len(cuts):
-            cuts[count] = _cut_near(ordered, i - 1, 0 if heavy_next or heavy else _slack(whole))
+            cuts[count] = cut_between(ordered[i - 1], ordered[i])
             count = _kept(cuts, count)
         start = i
     return count

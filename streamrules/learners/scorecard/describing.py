@@ -108,7 +108,7 @@ class CardText:
         for term in self._terms:
             for column, *ends in terms.tests[term.slot, : terms.info["size"][term.slot]].tolist():
                 cuts.setdefault(column, []).extend(reach(e) for e in ends if math.isfinite(e))
-        support = ((design != 0) * rows.shares).sum(axis=1).round(6).clip(max=1).tolist()
+        support = ((design != 0) * rows.shares).sum(axis=1).round(9).clip(max=1).tolist()
         rules = self.rule_set(state, support)
         return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
 

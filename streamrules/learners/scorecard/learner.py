@@ -26,7 +26,7 @@ from streamrules.learners.scorecard import (
     sample,
 )
 from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.population import Past
+from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
     Card,
     Rows,
@@ -36,7 +36,7 @@ from streamrules.learners.scorecard.state import (
     with_features,
     with_room,
 )
-from streamrules.rules import RuleSet
+from streamrules.rules import Population, RuleSet
 from streamrules.rules.values import FeatureName, Label, Row
 
 MOST_RULES = 1_000
@@ -240,6 +240,25 @@ class CardLearner(KernelLearner[State]):
         with self._lock:
             row = self._encode(x)
             return self._text.reasons(self._state, row) if self._n_classes else []
+
+    def current_card(self) -> RuleSet:
+        """Return `rules()` without the supports and the population, which take most of its time."""
+        with self._lock:
+            self._settle()
+            return (
+                self._with_kinds(self._text.rule_set(self._state))
+                if self._has_learned()
+                else RuleSet()
+            )
+
+    def population(self) -> Population | None:
+        """Describe every feature on the latest rows, for monitoring to compare new rows with."""
+        with self._lock:
+            self._settle()
+            if not self._has_learned():
+                return None
+            columns: dict[int, list[float]] = {column: [] for column in range(self._n_features)}
+            return summed_up(self._state, Past.latest(self._state), self._schema, columns)
 
     @functools.cached_property
     def _text(self) -> CardText:

@@ -1,12 +1,15 @@
 """The cells of a printed card, which its text and its page share."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamrules.rules.card.layout import Layout, Table, size_of_points
 from streamrules.rules.card.ranges import Range
 from streamrules.rules.combinations import ScaledPoints, Total
+from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points
+from streamrules.rules.population import Population
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.rules.values import display_order, spell
@@ -26,7 +29,7 @@ class Wording:
     """A card's layout, with its points rounded for print."""
 
     def __init__(self, card: Predictor) -> None:
-        self._order, self._has_shares = display_order(card.score_names), card.population is not None
+        self._order, self._population = display_order(card.score_names), card.population
         self.decimals = _decimals(card)
         whole = isinstance(card.combination, ScaledPoints)
         self.layout = Layout.of(card, 0.0 if whole else _NEXT_TO_NOTHING * 10.0**-self.decimals)
@@ -53,15 +56,36 @@ class Wording:
     def _other(self, rule: Rule) -> Line:
         assert isinstance(rule.outcome, Points)
         figures = self._figures(rule.outcome.points, 2 if rule.slope else 0)
-        return Line(str(rule), figures, self._share(rule.support))
+        return Line(
+            str(_with_equalities(rule, self._population)), figures, self._share(rule.support)
+        )
 
     def _figures(self, points: Any, more: int = 0) -> list[str]:
         return [signed(points[score], self.decimals + more) for score in self._order]
 
     def _share(self, share: float | None) -> str:
-        if share is None or not self._has_shares:
+        if share is None or self._population is None:
             return ""
         return f"{share:.0%}" if share >= 0.01 or share < 5e-4 else f"{share:.1%}"
+
+
+def _with_equalities(rule: Rule, population: Population | None) -> Rule:
+    """Write a test that lets one whole number through, such as `7 < hour <= 8`, as `hour = 8`."""
+    tests = []
+    for name in dict.fromkeys(test.feature for test in rule.conditions):
+        own = [test for test in rule.conditions if test.feature == name]
+        ends = {test.operator: test.value for test in own}
+        spread = population.spread(name) if population else None
+        if spread and spread.whole and ends.keys() <= {Operator.ABOVE, Operator.AT_MOST}:
+            low, high = (-1, 1) if spread.values == (0, 1) else (-math.inf, math.inf)
+            low, high = ends.get(Operator.ABOVE, low), ends.get(Operator.AT_MOST, high)
+            own = (
+                [Condition(name, Operator.EQUALS, high)]
+                if high - low == 1 and high % 1 == 0
+                else own
+            )
+        tests += own
+    return replace(rule, conditions=tuple(tests))
 
 
 def signed(points: float, decimals: int) -> str:

@@ -1,0 +1,153 @@
+"""Checking a request in full, and working out its reply and its entry, before anything changes."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streamrules.errors import InputError, RowError
+from streamrules.rules import Costs
+from streamrules.rules.meaning import is_gap, same
+from streamrules.serving import messages
+from streamrules.serving.answering import CardAnswers, LearnerAnswers, as_answers, block_of
+from streamrules.serving.messages import FieldError, Message
+from streamrules.serving.monitor import Monitor
+from streamrules.serving.session import Session
+
+LONGEST_LIST = 10_000
+LONGEST_ID = 256
+_SHORT_LIST = 40
+"""Under this many, rows are quicker one by one than as a block."""
+
+
+class Plan(NamedTuple):
+    """A reply, and the items of the entry that must be on the disk before it is sent."""
+
+    reply: Any
+    items: list[Any]
+    brings_news: bool = False  # A feature or a class, by which later requests must be judged.
+
+
+@contextlib.contextmanager
+def _at(item: int, field: str) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        error.item = item
+        raise
+    except InputError as error:
+        raise FieldError(field, error, item=item) from None
+
+
+def messages_in(body: Any, keys: tuple[str, ...]) -> list[Message]:
+    items = body if isinstance(body, list) else [body]
+    if len(items) > LONGEST_LIST:
+        raise FieldError("", f"a list may have up to {LONGEST_LIST:,} items", 413)
+    number = 0
+    try:
+        for number, item in enumerate(items):  # noqa: B007
+            messages.checked(item, keys)
+            if type(key := item.get("id")) is str and len(key) > LONGEST_ID:
+                raise FieldError("id", f"an id may have up to {LONGEST_ID} characters")
+    except FieldError as error:
+        error.item = number
+        raise
+    return items
+
+
+class Planner:
+    def __init__(
+        self, answers: LearnerAnswers | CardAnswers, monitor: Monitor, session: Session | None
+    ) -> None:
+        self._answers, self._monitor, self._session = answers, monitor, session
+
+    def ask(self, items: list[Message]) -> Plan:
+        ids, rows = [item.get("id") for item in items], [item["x"] for item in items]
+        found = None
+        if len(rows) >= _SHORT_LIST:
+            with contextlib.suppress(InputError):  # Row by row, the fault gets its place.
+                if not self._answers.knows(block := block_of(rows)):
+                    block = block_of(rows := list(map(self._answers.understood, rows)))
+                found, reasons = self._answers.many(rows, block)
+                replies = as_answers(ids, found, reasons, self._answers.classes)
+        if found is None:
+            replies = [self._answer(number, key, rows) for number, key in enumerate(ids)]
+        new = self._new_rows(ids, rows) if self._session else []
+        if found is not None:
+            self._monitor.see_many(block, found)
+        for x, reply in zip(rows, replies, strict=True) if found is None else ():
+            self._monitor.see_one(x, reply)
+        forecast = self._monitor.performance.forecast
+        return Plan(replies, [[ids[i], rows[i], forecast(replies[i])] for i in new])
+
+    def learn(self, items: list[Message]) -> Plan:
+        session, answers = self._session, self._answers
+        if session is None or answers.learner is None:
+            raise FieldError("", "a frozen card only answers; serve a model file to learn", 409)
+        labels: dict[Any, Any] = {}
+        lessons = {}
+        for number, item in enumerate(items):
+            with _at(number, "x"):
+                if (x := self._row_to_learn(session, item, labels)) is not None:
+                    lessons[number] = x, item["y"]
+        try:
+            brings_news = answers.learner.check_lessons(lessons.values())
+        except RowError as error:
+            field = (
+                "x" if str(error.cause).startswith(("feature", "the pinned", "monotonic")) else "y"
+            )
+            raise FieldError(field, error.cause, item=list(lessons)[error.row]) from None
+        entries = []
+        for number, (x, y) in lessons.items():
+            key, weight, forecast = items[number].get("id"), items[number].get("w", 1.0), None
+            if hasattr(session.model, "costs"):
+                with _at(number, "y"):
+                    Costs.checked(session.model.costs, [y])
+            if key not in session.waiting:
+                forecast = self._monitor.performance.forecast(answers.one(x, explained=False))
+            entries.append([key, None if key in session.waiting else x, y, weight, forecast])
+        return Plan(
+            {"accepted": len(entries), "repeated": len(items) - len(entries)}, entries, brings_news
+        )
+
+    def _answer(self, number: int, key: Any, rows: list[Any]) -> dict[str, Any]:
+        try:
+            rows[number] = self._answers.understood(rows[number])
+            return {"id": key, **self._answers.one(rows[number])}
+        except InputError as error:
+            raise FieldError("x", error, item=number) from None
+
+    def _new_rows(self, ids: list[Any], rows: list[Any]) -> list[int]:
+        """Return the rows that begin to wait. One that is sent again keeps its place."""
+        assert self._session is not None
+        waiting, new = self._session.waiting, dict[Any, int]()
+        for number, key in enumerate(ids):
+            if key is None:
+                continue
+            if key not in waiting and key not in new:
+                new[key] = number
+            elif _given(rows[number]) != _given(rows[new[key]] if key in new else waiting[key].x):
+                raise FieldError("id", "another row is waiting under this id", 409, number)
+        return list(new.values())
+
+    def _row_to_learn(self, session: Session, item: Message, labels: dict[Any, Any]) -> Any:
+        """Return a label's row, or None if the label has been had before."""
+        key, label = item.get("id"), item.get("y")
+        if label is None or isinstance(label, list | dict):
+            raise FieldError("y", "a label is needed, as text, a boolean or a number")
+        if (earlier := labels.get(key, session.labelled.get(key))) is not None:
+            if not same(earlier, label):
+                raise FieldError("y", f"this id has already had the label {earlier!r}", 409)
+            return None
+        if key is not None:
+            labels[key] = label
+        if key in session.waiting:
+            return session.waiting[key].x
+        if "x" not in item:
+            if key is None:
+                raise FieldError("id", 'a label needs the "id" of a waiting row, or its row "x"')
+            raise FieldError("id", "no row with this id is waiting: it is unknown, or expired", 404)
+        return self._answers.understood(item["x"])
+
+
+def _given(x: Any) -> dict[Any, Any]:
+    return {name: value for name, value in x.items() if not is_gap(value)}

@@ -1,0 +1,148 @@
+"""Nothing that was acknowledged is lost, and late outcomes go by the clock."""
+
+import io
+import json
+import signal
+import threading
+
+import httpx
+import pytest
+
+import streamrules
+from streamrules import InputError, Scorecard
+from tests.samples import loans
+
+X, Y = loans(600)
+ROWS, LABELS = json.loads(X.to_json(orient="records")), Y.tolist()
+
+
+def send(client, numbers):
+    for i in numbers:
+        assert client.post("/predict", json={"id": i, "x": ROWS[i]}).status_code == 200
+        if i >= 5:
+            assert client.post("/learn", json={"id": i - 5, "y": LABELS[i - 5]}).status_code == 200
+
+
+def test_a_crash_at_any_point_gives_the_same_model(start, tmp_path):
+    send(steady := start(), range(90))
+    expected = steady.get("/rules").text
+    steady.service.close()
+    (tmp_path / "m.model").unlink()
+    for first in range(0, 90, 15):
+        send(client := start(every=20), range(first, first + 8))
+        client.service.tick()
+        send(client, range(first + 8, first + 15))
+    assert start().get("/rules").text == expected
+
+
+def test_a_checkpoint_trims_the_journal(start):
+    send(client := start(every=10), range(10))
+    journal = client.service._store._journal
+    assert len(list(journal.entries_after(0))) == 15
+    client.service.tick()
+    assert list(journal.entries_after(0)) == []
+
+
+def test_a_full_disk_gives_503_and_harms_nothing(start):
+    send(client := start(), range(10))
+    database, before = client.service._store._journal._database, client.get("/rules").text
+    database.execute("PRAGMA max_page_count = 1")  # SQLite then fails as it does on a full disk.
+    lessons = [{"id": f"new {i}", "x": ROWS[i], "y": LABELS[i]} for i in range(300)]
+    assert client.post("/learn", json=lessons).status_code == 503
+    assert client.post("/predict", json={"x": ROWS[0]}).status_code == 200
+    assert client.get("/rules").text == before
+    assert "disk is full" in client.get("/status").json()["alerts"][0]
+    database.execute("PRAGMA max_page_count = 1000000")
+    assert client.post("/learn", json=lessons).json()["accepted"] == 300
+    assert start().get("/rules").text == client.get("/rules").text != before
+
+
+def test_a_journal_is_never_replayed_on_another_model(start, tmp_path):
+    send(start(), range(10))
+    Scorecard().save(tmp_path / "m.model")
+    with pytest.raises(InputError, match="labels for another model"):
+        start()
+
+
+def test_live_takes_over_what_a_crash_left(start, cli, monkeypatch):
+    send(start(), range(10))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'{"id": 9, "y": "bad"}\n')))
+    assert cli("live", "m.model") == ""
+    assert streamrules.load("m.model").rules().population.rows == 6
+
+
+def test_labels_wait_for_the_delay_and_silence_becomes_otherwise(start, clock):
+    def counts(client):
+        client.service.tick()
+        status = client.get("/status").json()
+        return [status[name] for name in ("waiting", "learned", "timed_out")]
+
+    policy = {"delay": 100.0, "otherwise": "good"}
+    client = start(**policy)
+    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(3)])
+    clock.now += 60
+    client.post("/learn", json={"id": 1, "y": "bad"})
+    client.post("/predict", json={"id": 3, "x": ROWS[3]})
+    client = start(**policy)
+    assert counts(client) == [4, 0, 0]
+    clock.now += 50
+    client = start(**policy)
+    assert counts(client) == [1, 3, 2]
+    assert client.post("/learn", json={"id": 0, "y": "bad"}).status_code == 409
+    # The journal is replayed as it happened, whatever the options are now.
+    client = start(delay=500.0)
+    assert counts(client) == [1, 3, 2]
+    assert client.service.rules().classes == ("good", "bad")
+
+
+def test_the_oldest_rows_expire_but_an_acknowledged_label_is_learned(start):
+    client = start(max_waiting=2, delay=100.0)
+    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(2)])
+    client.post("/learn", json={"id": 1, "y": "bad"})
+    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(2, 5)])
+    status = client.get("/status").json()
+    assert [status[name] for name in ("waiting", "learned", "expired")] == [2, 1, 2]
+    assert client.post("/learn", json={"id": 0, "y": "bad"}).status_code == 404
+
+
+@pytest.mark.slow
+def test_a_real_server_that_is_killed_among_many_clients(server, tmp_path):
+    process, client = server("m.model", "--learner", "idra", "--checkpoint-every", 20)
+    acknowledged, enough = set(), threading.Event()
+
+    def teach(client, numbers):
+        try:
+            for i in numbers:
+                client.post("/predict", json={"id": i, "x": ROWS[i]}).raise_for_status()
+                client.post("/learn", json={"id": i, "y": LABELS[i]}).raise_for_status()
+                acknowledged.add(i)
+                if len(acknowledged) > 150:
+                    enough.set()
+        except httpx.TransportError:
+            pass
+        finally:
+            enough.set()
+
+    threads = [threading.Thread(target=teach, args=(client, range(n, 600, 8))) for n in range(8)]
+    for thread in threads:
+        thread.start()
+    enough.wait()
+    process.kill()
+    for thread in threads:
+        thread.join()
+    process, client = server("m.model")
+    assert (
+        150 < len(acknowledged) <= client.get("/status").json()["learned"] <= len(acknowledged) + 8
+    )
+    again = [{"id": i, "y": LABELS[i]} for i in acknowledged]
+    assert client.post("/learn", json=again).json()["accepted"] == 0
+    client.post("/learn", json=[{"id": i, "x": ROWS[i], "y": LABELS[i]} for i in range(600)])
+    rules = client.get("/rules").text
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["m.model"]
+    model = streamrules.load(tmp_path / "m.model")
+    assert model.rules().to_json() + "\n" == rules
+    assert model.rules().fallback.outcome.probabilities[
+        model.classes.index("bad")
+    ] == pytest.approx((Y == "bad").mean())

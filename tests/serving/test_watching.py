@@ -1,0 +1,136 @@
+"""Monitoring, the page, and the description of the routes."""
+
+import json
+import logging
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from sklearn.metrics import log_loss, roc_auc_score
+
+from evaluators import prequential
+from evaluators.scoring.stability import Reference
+from streamrules import IDRA, Scorecard, read
+from tests.samples import loans
+
+
+def items(X, first=0):
+    return [
+        {"id": first + i, "x": x} for i, x in enumerate(json.loads(X.to_json(orient="records")))
+    ]
+
+
+def feed(client, X, y=None, first=0, size=500):
+    for start in range(0, len(X), size):
+        part = items(X[start : start + size], first + start)
+        answers = client.post("/predict", json=part).json()
+        if y is not None:
+            labels = zip(part, y[start : start + size], strict=True)
+            client.post("/learn", json=[{"id": item["id"], "y": label} for item, label in labels])
+    return answers
+
+
+def trained(learner):
+    (model := learner()).learn_many(*loans(3000, seed=5))
+    return model
+
+
+def test_the_index_is_that_of_its_definition():
+    before, now = np.random.default_rng(0).normal([[0], [0.5]], size=(2, 1000))
+    reference = Reference.of_column(before, numeric=True)
+    edges = [-np.inf, *np.quantile(before, np.arange(1, 10) / 10, method="inverted_cdf"), np.inf]
+    shares = np.histogram(now, edges)[0] / 1000
+    expected = ((shares - 0.1) * np.log(shares / 0.1)).sum()
+    assert reference.figures(reference.count(now, None)).psi == pytest.approx(expected)
+
+
+CHANGES = {
+    "`debt` has been missing in 100% of the last 1,000 rows; it was 5%": lambda X: X.assign(
+        debt=None
+    ),
+    "`age` has shifted": lambda X: X.assign(age=X.age + X.age.std()),
+    "`job` has had a category that the model has never seen in 100%": lambda X: X.assign(
+        job="monk"
+    ),
+}
+
+
+@pytest.mark.parametrize("words", CHANGES)
+@pytest.mark.parametrize("kind", ["learning", "frozen", "idra"])
+def test_a_steady_stream_raises_no_alert_and_a_change_does(start, caplog, kind, words):
+    model = trained(IDRA if kind == "idra" else Scorecard)
+    client, (X, _) = start(model.freeze() if kind == "frozen" else model), loans(3000, seed=1)
+    feed(client, X[:2000])
+    assert client.get("/status").json()["alerts"] == []
+    with caplog.at_level(logging.WARNING, "streamrules"):
+        feed(client, CHANGES[words](X[2000:]), first=2000)
+    words = words.partition("; it was")[0]
+    assert words in client.get("/status").json()["alerts"][0]
+    assert words.split()[0] in caplog.text
+    scraped = {
+        m.name: m.samples for m in text_string_to_metric_families(client.get("/metrics").text)
+    }
+    assert scraped["streamrules_alert"][0].labels["feature"] == words.split("`")[1]
+    assert scraped["streamrules_asked"][0].value == 3000
+
+
+def test_measures_are_those_of_the_answers_and_a_stale_model_is_told(start):
+    client, (X, y) = start(trained(Scorecard)), loans(5000, seed=1)
+    answers = feed(client, X[:4000], y[:4000], size=1000)
+    status, said = client.get("/status").json(), [a["probabilities"]["bad"] for a in answers]
+    truth = y[3000:4000] == "bad"
+    assert (status["alerts"], status["positive"]) == ([], "bad")
+    assert status["measures"]["auc"] == pytest.approx(roc_auc_score(truth, said))
+    assert status["measures"]["log_loss"] == pytest.approx(log_loss(truth, said))
+    assert status["baselines"]["majority"] == pytest.approx(1 - truth.mean())
+    feed(client, X[4000:], y[:1000].mask(np.arange(1000) % 5 == 0, "bad"), first=4000, size=1000)
+    alerts = " ".join(start().get("/status").json()["alerts"])
+    assert "but its true rate was" in alerts
+    assert "the AUC has been 0.5" in alerts or "the AUC has been 0.4" in alerts
+
+
+def test_the_report_has_the_same_figures(tmp_path):
+    X, y = loans(3000)
+    X.loc[2000:, "age"] += 20
+    result = prequential(Scorecard(), read(X.assign(y=y)), history=True)
+    psi = result.stability["psi"]
+    assert psi["age"] > 0.25 > psi[["debt", "home", "job", "noise"]].max()
+    result.report(tmp_path / "r.html")
+    assert f"{psi['age']:.3f}" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.slow
+def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
+    trained(Scorecard).save(tmp_path / "m.model")
+    process, client = server("m.model", STREAMRULES_TOKEN="s3cret")
+    client.headers["authorization"] = "Bearer s3cret"
+    X, y = loans(3000, seed=1)
+    worse = y.mask(X["age"] > 60, "bad")
+    feed(client, X[:1500], y[:1500])
+    feed(client, X[1500:].assign(debt=None), worse[1500:], first=1500)
+    page.goto(str(client.base_url).replace("//", "//owner:s3cret@"))
+    assert "3,000 rows answered, 3,000 learned" in page.inner_text("#counts")
+    assert "`debt` has been missing in 100%" in page.locator(".warning").first.inner_text()
+    assert page.locator("svg").count() == 3
+    assert "home" in page.locator(".feature h4").all_inner_texts()
+    assert "came\tIF age" in page.inner_text("h2:last-of-type + div")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    checks = "not_a_server_error,response_schema_conformance,status_code_conformance"
+    fuzzer = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{client.base_url}/openapi.json",
+    ]
+    settings = ["-H", "Authorization: Bearer s3cret", "-c", checks, "-n", "25", "--seed", "1"]
+    done = subprocess.run([*fuzzer, *settings], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:]
+    process.terminate()
+    log = process.stderr.read()
+    assert "alert: `debt`" in log
+    assert "s3cret" not in log
+    assert "Traceback" not in log
