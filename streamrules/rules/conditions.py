@@ -46,6 +46,8 @@ class Condition:
             cut = reach(self.value)
             return number > cut if self.operator is Operator.ABOVE else number <= cut
         value = x.get(self.feature)
+        if self.operator is Operator.EQUALS:
+            return not is_missing(value) and same(value, self.value)
         if self.operator in (Operator.MISSING, Operator.PRESENT):
             return is_blank(value) == (self.operator is Operator.MISSING)
         return not is_missing(value) and any(same(value, own) for own in self.categories)

@@ -10,7 +10,7 @@ from streamrules.core.inspection import innermost
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import warn
 from streamrules.rules import RuleSet, Total, scoring
-from streamrules.rules.card import lines
+from streamrules.rules.card.lines import Lines
 from streamrules.rules.columns import Columns
 from streamrules.rules.meaning import is_gap, plain, spells_number
 from streamrules.rules.values import Row, is_missing
@@ -65,7 +65,7 @@ class LearnerAnswers:
         card = self.learner.current_card()
         if not card.has_learned:
             return found, [[] for _ in rows]
-        return found, lines.applying(card, Columns(block.columns, len(block), card))
+        return found, Lines(card).of_table(Columns(block.columns, len(block), card))
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -80,10 +80,11 @@ class CardAnswers:
     def __init__(self, rules: RuleSet) -> None:
         self._rules, self.classes = rules, rules.classes
         self.numeric = isinstance(rules.combination, Total)
+        self._lines = Lines(rules) if rules.score_names else None
 
     def understood(self, x: Row) -> Row:
         for name, value in x.items():
-            if type(value) is not str and not is_missing(value):
+            if type(value) not in (str, int) and not is_missing(value):
                 plain(value, f"feature {name!r}")
         return x
 
@@ -93,23 +94,30 @@ class CardAnswers:
         )
 
     def one(self, x: Row, explained: bool = True) -> Answer:
-        found = self._rules.explain_one(x)
-        doubt = {"interval": None} if self.numeric else {"probabilities": found.probabilities}
-        return {"prediction": found.prediction, **doubt, "rules": list(map(str, found))}
+        if self._lines is None:
+            found = self._rules.explain_one(x)
+            answer = {"prediction": found.prediction, "probabilities": found.probabilities}
+            return {**answer, "rules": list(map(str, found))}
+        totals, reasons = self._lines.of_row(x)
+        [answer] = as_answers([None], self._of_totals(np.array([totals])), [reasons], self.classes)
+        del answer["id"]
+        return answer
 
     def many(self, rows: list[Row], block: Block) -> tuple[Answers | Estimates, list[list[str]]]:
         rules, columns = self._rules, Columns(block.columns, len(block), self._rules)
-        if not rules.score_names:
+        if self._lines is None:
             found = [rules.explain_one(x) for x in rows]
             shares = np.array([list(own.probabilities.values()) for own in found])
             return self._decided(shares.argmax(axis=1), shares), [
                 list(map(str, own)) for own in found
             ]
-        totals, reasons = scoring.totals(rules, columns), lines.applying(rules, columns)
+        return self._of_totals(scoring.totals(rules, columns)), self._lines.of_table(columns)
+
+    def _of_totals(self, totals: Any) -> Answers | Estimates:
         if self.numeric:
-            return Estimates(totals[:, 0], np.full((len(rows), 2), np.nan)), reasons
-        card = scoring.check_card(rules, "a total")
-        return self._decided(*card.decide(totals, len(rules.classes))), reasons
+            return Estimates(totals[:, 0], np.full((len(totals), 2), np.nan))
+        card = scoring.check_card(self._rules, "a total")
+        return self._decided(*card.decide(totals, len(self.classes)))
 
     def _decided(self, choices: Any, shares: Any) -> Answers:
         if not (costs := self._rules.costs):

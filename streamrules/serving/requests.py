@@ -45,6 +45,8 @@ def messages_in(body: Any, keys: tuple[str, ...]) -> list[Message]:
     number = 0
     try:
         for number, item in enumerate(items):  # noqa: B007
+            if type(item) is dict and len(item) == 1 and type(item.get("x")) is dict:
+                continue  # The commonest item, and there may be thousands.
             messages.checked(item, keys)
             if type(key := item.get("id")) is str and len(key) > LONGEST_ID:
                 raise FieldError("id", f"an id may have up to {LONGEST_ID} characters")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from sklearn.metrics import log_loss, roc_auc_score
 
 from evaluators import prequential
-from evaluators.scoring.stability import Reference
+from evaluators.scoring.stability import Reference, Stability
+from generators import SEA
 from streamrules import IDRA, Scorecard, read
-from tests.samples import loans
+from tests.samples import as_frame, loans
 
 
 def items(X, first=0):
@@ -134,3 +136,30 @@ def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
     assert "alert: `debt`" in log
     assert "s3cret" not in log
     assert "Traceback" not in log
+
+
+def test_a_value_that_many_rows_share_is_no_shift():
+    X, y = loans(9000)
+    X["debt"] = (X["debt"] - X["debt"].median()).mask(X["noise"] > X["noise"].quantile(0.7), 0.0)
+    (model := Scorecard()).learn_many(X[:5000], y[:5000])
+    spread = model.population().spread("debt")
+    assert dict(zip(spread.values, spread.shares, strict=True))[0] == pytest.approx(0.3, abs=0.04)
+    stability = Stability({"debt": Reference.of_spread(spread, numeric=True)})
+    stability.observe({"debt": X["debt"][5000:].to_numpy()}, 4000, {"debt": None})
+    assert stability.figures()["debt"].psi < 0.04
+
+
+def test_the_commands_of_the_manual(server, tmp_path):
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
+    (model := Scorecard()).learn_many(*as_frame(list(SEA(seed=1).take(500))))
+    model.save(tmp_path / "sea.model")
+    _, client = server("sea.model")
+    manual = (Path(__file__).parents[2] / "docs" / "serve.md").read_text()
+    manual = manual.replace("localhost:8000", f"127.0.0.1:{client.base_url.port}")
+    manual = manual.replace(" --json '", " -H 'Content-Type: application/json' -d '")
+    commands = [line for line in manual.splitlines() if line.startswith("curl ")]
+    answer, taken, status, metrics = (subprocess.check_output(c, shell=True) for c in commands)
+    assert list(json.loads(answer)) == ["id", "prediction", "probabilities", "rules"]
+    assert json.loads(taken)["accepted"] == json.loads(status)["learned"] == 1
+    assert b"streamrules_learned_total 1.0" in metrics

@@ -84,6 +84,7 @@ def _quantiles(values: Floats, shares: Floats, cuts: Iterable[float]) -> tuple[F
     if len(values) <= _PERCENTILES:
         return values, shares
     percentiles = (_PERCENTILES * (shares.cumsum() - shares) / shares.sum()).astype(np.int64)
-    groups = np.searchsorted(sorted(cuts), values) + percentiles
+    common = shares * _PERCENTILES >= shares.sum()  # Such a value, as 0 often is, stands alone.
+    groups = np.searchsorted(sorted(cuts), values) + percentiles + common.cumsum()
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     return values[firsts + sizes // 2], np.add.reduceat(shares, firsts)
