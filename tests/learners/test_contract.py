@@ -34,6 +34,7 @@ def make(request):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_river_checks(model):
     assert not model._unit_test_skips()
     checks.check_estimator(model)

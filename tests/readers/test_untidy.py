@@ -114,6 +114,7 @@ def test_the_account_and_rows_without_a_label(cli, file):
     assert "data.csv: 4 rows, 1 numeric and 1 categorical columns, 2 classes in 'y'" in cli.err
 
 
+@pytest.mark.slow
 def test_endless_categories_do_not_grow_memory(file):
     def peak(rows):
         stream = read(file("a,y\n" + "".join(f"c{i},{i % 2}\n" for i in range(rows))))
