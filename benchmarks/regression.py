@@ -1,16 +1,14 @@
 """ScorecardRegressor beside boosting and the regressors of River and MOA.
 
 Each figure is the root mean squared error over the target's deviation, with the first tenth
-unscored. MOA's learners need Java and `pip install capymoa`.
+unscored. MOA's learners need Java and the extra `moa`.
 """
 
 import math
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from common import parser
-from river import base
 from river.datasets import synth
 
 import streamrules
@@ -21,46 +19,9 @@ LEARNERS = {
     "card": "scorecard_regressor",
     "boosting": "boosting_regressor",
     "River forest": "river:forest.ARFRegressor:seed=1",
-    "MOA AMRules": "moa:moa.classifiers.rules.AMRulesRegressor",
-    "MOA forest": "moa:moa.classifiers.meta.AdaptiveRandomForestRegressor -s 10",
+    "MOA AMRules": "moa:rules.AMRulesRegressor",
+    "MOA forest": "moa:meta.AdaptiveRandomForestRegressor -s 10",
 }
-
-
-class Moa(base.Regressor):
-    """One of MOA's regressors, for rows like those of a table whose target is its last column."""
-
-    def __init__(self, command: str, table: pd.DataFrame) -> None:
-        import jpype
-        from capymoa.base import MOARegressor
-        from capymoa.core import RegressionInstance
-        from capymoa.stream import Schema
-
-        self.command, self.table, self._names = command, table, list(table)[:-1]
-        text = table.select_dtypes(exclude="number")
-        self._codes = {n: {v: code for code, v in enumerate(text[n].unique())} for n in text}
-        categories = {str(n): list(map(str, own.values())) for n, own in self._codes.items()}
-        schema = Schema.from_custom(list(map(str, table)), str(table.columns[-1]), categories)
-        name, _, settings = command.partition(" ")
-        self._model = MOARegressor(schema, settings, None, jpype.JClass(name)())
-        self._instance = lambda cells, y: RegressionInstance.from_array(schema, cells, y)
-
-    def _encoded(self, x: dict, y: float) -> object:
-        cells = [
-            self._codes[n].get(x.get(n)) if n in self._codes else x.get(n) for n in self._names
-        ]
-        return self._instance(np.array(cells, float), y)
-
-    def learn_one(self, x: dict, y: float) -> None:
-        self._model.train(self._encoded(x, y))
-
-    def predict_one(self, x: dict) -> float:
-        return float(np.nan_to_num(self._model.predict(self._encoded(x, 0.0))))
-
-
-def built(spec: str, table: pd.DataFrame) -> base.Regressor:
-    if spec.startswith("moa:"):
-        return Moa(spec.removeprefix("moa:"), table)
-    return plugins.build("learner", plugins.Spec.parse(spec))
 
 
 def tables(data: Path) -> dict[str, pd.DataFrame]:
@@ -70,7 +31,7 @@ def tables(data: Path) -> dict[str, pd.DataFrame]:
     }
     times = pd.to_datetime(found["metro"].pop("date_time"))
     found["metro"].insert(0, "hour", times.dt.hour)
-    found["metro"].insert(0, "weekday", times.dt.weekday)
+    found["metro"].insert(0, "weekday", times.dt.day_of_week)
     friedman = synth.FriedmanDrift("gra", (7000, 14_000), seed=1).take(20_000)
     return found | {"Friedman": pd.DataFrame({**x, "y": y} for x, y in friedman)}
 
@@ -79,7 +40,7 @@ def figures(spec: str, table: pd.DataFrame, share_late: float) -> dict[str, floa
     if spec.startswith("river:"):  # Its linear leaves take no text.
         text = table.select_dtypes(exclude="number")
         table = table.assign(**{name: text[name].factorize()[0] for name in text})
-    learner, n = built(spec, table), len(table)
+    learner, n = plugins.build("learner", plugins.Spec.parse(spec)), len(table)
     stream = streamrules.read(table, task="regression")
     result = prequential(learner, stream, delay=int(n * share_late), warmup=n // 10)
     error = math.sqrt(1 - result.r2)

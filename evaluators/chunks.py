@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamrules.core.block import Block, Categorical, Example, labels_of, weights_of
-from streamrules.core.stream import Stream, batched, is_endless
-from streamrules.errors import InputError
+from streamrules.core.stream import Stream, batched, is_endless, is_replayable
+from streamrules.errors import DataWarning, InputError
 from streamrules.jit.arrays import Floats, Ints
 
 
@@ -68,6 +69,17 @@ def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
             "streamrules.read makes one from a file or table"
         )
     return map(Rows, batched(itertools.islice(stream, limit)))
+
+
+def show_ahead(learners: Iterable[Any], stream: Iterable[Any], limit: int | None) -> None:
+    """Let each learner that needs a header, as MOA's do, first read a stream that replays."""
+    for learner in learners:
+        if hasattr(type(learner), "expect_stream") and is_replayable(stream):
+            blocks = (
+                c if isinstance(c, Block) else Block.of(c.examples) for c in chunks(stream, limit)
+            )
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                learner.expect_stream(blocks, stream)
 
 
 def join(parts: Sequence[Any]) -> Any:

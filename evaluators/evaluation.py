@@ -41,6 +41,7 @@ class Evaluation(abc.ABC):
     pending: int = 0
     warnings: tuple[str, ...] = ()
     times: Any = None
+    sizes: dict[int, int | None] | None = None
     stability: pd.DataFrame | None = None
     setting: Setting = Setting()  # noqa: RUF009, it is immutable.
 
@@ -51,6 +52,12 @@ class Evaluation(abc.ABC):
     @abc.abstractmethod
     def baseline_lines(self) -> dict[str, dict[str, float]]:
         """Return those measures that each baseline has."""
+
+    def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
+        if self.times is not None and "time" not in windows:
+            windows.insert(1, "time", self.times)
+        sizes = windows["row"].map(self.sizes or {}).astype(float)
+        return windows.assign(size=windows["rules"].fillna(sizes))
 
     @cached_property
     def changes(self) -> pd.DataFrame:

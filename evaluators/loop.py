@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
-from streamrules.core.inspection import count_rules
+from streamrules.core.inspection import count_parts, count_rules
 from streamrules.core.training import horizon
 from streamrules.core.training.routes import Route
 from streamrules.core.training.schedule import Batch, Schedule
@@ -73,6 +73,7 @@ class LearnerRun:
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
         self._by_block = False
+        self._sizes: dict[int, int | None] = {}
 
     def take(self, batch: Batch, truth: Any, ends: list[int]) -> Any:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
@@ -80,7 +81,7 @@ class LearnerRun:
 
         def pause() -> None:
             now = self._stopwatch.now()
-            marks.append((now, self._n_rules() if marks else 0))
+            marks.append((now, self._n_rules(self._row + ends[len(marks) - 1]) if marks else 0))
             if self._history and len(marks) > 1:
                 with self._stopwatch.stopped():
                     self._history.at_window_end(self._row + ends[len(marks) - 2])
@@ -106,7 +107,7 @@ class LearnerRun:
     def finish(self, late: list[Batch]) -> dict[str, Any]:
         """Close the last window, learn the labels still on their way, and sum up."""
         if self._row > self._row_reported:
-            self._close_window(self._row, self._seconds, self._n_rules(), short=True)
+            self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
         started = self._stopwatch.now()
         for batch in late:
             self._route.run_batch(batch)
@@ -115,6 +116,7 @@ class LearnerRun:
             **self._scorer.summary(self._route.has_probabilities),
             "seconds": self._seconds,
             "rules": count_rules(self._route.learner),
+            "sizes": self._sizes,
             "history": self._history.finish(self._row) if self._history else {},
             "route": "blocks" if self._by_block else "rows",
         }
@@ -123,6 +125,10 @@ class LearnerRun:
         self._scorer.close_window(row, rules, seconds - self._seconds_reported, short=short)
         self._row_reported, self._seconds_reported = row, seconds
 
-    def _n_rules(self) -> float:
-        count = count_rules(self._route.learner)
-        return math.nan if count is None else count
+    def _n_rules(self, row: int) -> float:
+        """Count the rules. Of a model that has none, note its size instead."""
+        if (count := count_rules(self._route.learner)) is not None:
+            return count
+        with self._stopwatch.stopped():
+            self._sizes[row] = count_parts(self._route.learner)
+        return math.nan

@@ -51,10 +51,7 @@ class RegressionResult(Evaluation):
     @cached_property
     def windows(self) -> pd.DataFrame:
         """The measures of each window, with the row and any time at which it ends."""
-        frame = pd.DataFrame(self.lines)
-        if self.times is not None:
-            frame.insert(1, "time", self.times)
-        return frame
+        return self._with_time_and_size(pd.DataFrame(self.lines))
 
     @cached_property
     def recovery(self) -> pd.DataFrame:

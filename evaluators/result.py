@@ -77,10 +77,7 @@ class Result(Evaluation):
     @cached_property
     def windows(self) -> pd.DataFrame:
         """The measures of each window, with the row and any time at which it ends."""
-        frame = self._counts.window_frame()
-        if self.times is not None and "time" not in frame:
-            frame.insert(1, "time", self.times)
-        return frame
+        return self._with_time_and_size(self._counts.window_frame())
 
     @cached_property
     def lift(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from evaluators import setting, tasks
-from evaluators.chunks import Chunk, chunks, join
+from evaluators.chunks import Chunk, chunks, join, show_ahead
 from evaluators.comparison import Comparison
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.regression import MEASURES, RegressionResult
@@ -31,7 +31,15 @@ from streamrules.rules import Costs
 from streamrules.rules.meaning import plain
 
 Length = int | str | timedelta
-_OCCASIONAL = ("cost", "mae", "nmi", "mean_cumulative_accuracy", "cumulative_range")
+_OCCASIONAL = (
+    "cost",
+    "mae",
+    "nmi",
+    "size",
+    "memory",
+    "mean_cumulative_accuracy",
+    "cumulative_range",
+)
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "window": functools.partial(rows_or_duration, minimum=1),
     "warmup": arguments.whole,
@@ -204,6 +212,7 @@ def compare(
             order=find_order(learners, stream, class_order, monotonic_cst),
             positive=None if positive is None else plain(positive, "positive"),
         )
+    show_ahead(learners.values(), stream, limit)
     source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
     watch = StabilityWatch(learners) if history else None

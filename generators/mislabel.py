@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from generators.randomness import exact_share, fixed_seed, independent
-from generators.sources import as_stream
+from generators.derived import Derived
+from generators.randomness import exact_share, independent
 from streamrules import arguments
 from streamrules.core.block import Block, Categorical
-from streamrules.core.stream import Stream, blocks_of, is_endless
+from streamrules.core.stream import blocks_of
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError
 from streamrules.rules.values import Label
 
 
-class Mislabel(Stream):
+class Mislabel(Derived):
     """Gives exactly a share of a stream's labelled rows another class, chosen at random.
 
     Parameters
@@ -50,12 +50,7 @@ class Mislabel(Stream):
     ) -> None:
         self.share = arguments.number("share", share, 0, 1)
         self.classes = arguments.names("classes", classes)
-        self.seed = seed
-        self._seed = fixed_seed(seed)
-        self.stream = as_stream(stream, self._seed)
-        super().__init__(n_samples=getattr(self.stream, "n_samples", None))
-        self._inherit(self.stream)
-        self.endless = is_endless(self.stream)
+        super().__init__(stream, seed)
 
     def blocks(self) -> Iterator[Block]:
         random, classes, done = (

@@ -24,6 +24,8 @@ _HOMES = {
     "Boosting": "wrappers.boosting",
     "BoostingRegressor": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
+    "MOAClassifier": "wrappers.moa.learners",
+    "MOARegressor": "wrappers.moa.learners",
     "load": "core.modelfile",
     "load_rules": "rules.loading",
     "save": "core.modelfile",
@@ -58,6 +60,8 @@ if TYPE_CHECKING:
     from streamrules.wrappers.boosting import BoostingRegressor as BoostingRegressor
     from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
+    from streamrules.wrappers.moa.learners import MOAClassifier as MOAClassifier
+    from streamrules.wrappers.moa.learners import MOARegressor as MOARegressor
 else:
     __all__ = sorted(_HOMES)
 

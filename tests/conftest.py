@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib
@@ -140,3 +141,8 @@ class Program:
 def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Program(capsys)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("moa") and not (find_spec("capymoa") and shutil.which("java")):
+        pytest.skip('needs Java, and the extra moa: pip install -e ".[test,moa]"')

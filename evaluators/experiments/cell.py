@@ -1,77 +1,116 @@
 """One learner on one stream with one seed."""
 
+import contextlib
+import copy
 import hashlib
+import inspect
+import itertools
 import json
+import random
+import threading
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from evaluators.experiments import code
+from evaluators.experiments import code, provenance
 from evaluators.experiments.data import DataFile
-from evaluators.scoring.measures import RARE_CLASS
+from evaluators.experiments.entries import LearnerEntry, Recipe, StreamEntry
+from evaluators.experiments.objects import Given, described, reseeded
+from evaluators.experiments.records import Record, record_of
 from streamrules.core import plugins
-from streamrules.core.plugins import Spec
+from streamrules.core.plugins import Spec, own_modules
+from streamrules.core.stream import Stream
 from streamrules.core.training.targets import task_of_stream
 from streamrules.errors import DataWarning, InputError
 
-Record = dict[str, Any]
-"""What is kept of a cell: its names, then `measures`, `curve` and `recovery`, or an `error`."""
-CURVES = (
-    "accuracy",
-    "cumulative_accuracy",
-    "log_loss",
-    "auc",
-    *RARE_CLASS,
-    "rmse",
-    "mae",
-    "r2",
-    "coverage",
-)
+_SHARED_GENERATORS = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Cell:
-    learner_name: str
-    stream_name: str
+    learner: LearnerEntry
+    stream: StreamEntry
     seed: int
-    learner: Spec
-    discretize: dict[str, Any] | None
-    stream: Spec | DataFile
     evaluator: Spec
+    setting: str = ""  # Which point of the evaluator's grid this is.
+    folders: tuple[Path, ...] = ()  # Where the user's own modules are.
 
     @property
     def names(self) -> Record:
-        return {"learner": self.learner_name, "stream": self.stream_name, "seed": self.seed}
+        names = {"learner": self.learner.name, "stream": self.stream.name, "seed": self.seed}
+        return names | ({"setting": self.setting} if self.setting else {})
+
+    @property
+    def limit(self) -> int | None:
+        return self.evaluator.arguments.get("limit")
 
     def build_learner(self, task: str | None = None) -> Any:
-        spec = plugins.for_task(self.learner, task)
-        learner = plugins.build("learner", plugins.seeded("learner", spec, self.seed))
-        if self.discretize is None:
+        recipe = self.learner.recipe
+        learner = self._made(
+            "learner", plugins.for_task(recipe, task) if isinstance(recipe, Spec) else recipe
+        )
+        if self.learner.discretize is None:
             return learner
-        from streamrules.wrappers.discretizer import Discretizer
-
-        plugins.check_arguments(Discretizer, Spec("discretize", self.discretize))
-        return Discretizer(**self.discretize) | learner
+        return plugins.build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
 
     def build_stream(self) -> Any:
-        if isinstance(self.stream, DataFile):
-            return self.stream.open(self.seed)
-        return plugins.build("generator", plugins.seeded("generator", self.stream, self.seed))
+        stream = self._made("generator", self.stream.recipe)
+        if self.stream.drifts:
+            stream = _with_drifts(stream, self.stream.drifts)
+        return stream
+
+    def _made(self, kind: plugins.Kind, recipe: Recipe) -> Any:
+        if not isinstance(recipe, Spec):
+            return recipe.for_seed(self.seed)
+        # What it makes for itself, such as a default search engine, may want a seed too.
+        return reseeded(plugins.build(kind, plugins.seeded(kind, recipe, self.seed)), self.seed)
 
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
-        specs: list[tuple[plugins.Kind, Spec]] = [
-            ("learner", self.learner),
-            ("evaluator", self.evaluator),
-        ]
-        if isinstance(self.stream, Spec):
-            specs.append(("generator", self.stream))
-        data = self.stream if isinstance(self.stream, Spec) else self.stream.fingerprint
-        digests = [_code_digest(kind, spec.name) for kind, spec in specs]
-        parts = [self.seed, self.learner, self.discretize, data, self.evaluator, digests]
-        return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
+        stream = self.stream
+        with own_modules.looking_in(self.folders):
+            parts = [
+                _described("learner", self.learner.recipe),
+                _described("evaluator", self.evaluator),
+                self._rows_given() or _described("generator", stream.recipe),
+                described([self.seed, self.learner.discretize, stream.drifts]),
+            ]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+    def _rows_given(self) -> str | None:
+        """Digest a stream that is made of objects by its rows, once for all its learners."""
+        recipe, known = self.stream.recipe, self.stream.digests
+        parts = recipe.within() if isinstance(recipe, Spec) else [recipe]
+        if not any(isinstance(part, Given) for part in parts):
+            return None
+        if (key := (self.seed, self.limit)) not in known:
+            with self.surroundings():
+                stream = self.build_stream()
+                facts = ("drifts", "drift_widths", "class_order", "monotonic_cst")
+                stated = [task_of_stream(stream), *(getattr(stream, n, None) for n in facts)]
+                known[key] = provenance.digest_of_rows(stream, self.limit) + repr(stated)
+        return known[key]
+
+    @contextlib.contextmanager
+    def surroundings(self) -> Iterator[None]:
+        """Seed the generators that Python and NumPy share, for plugins that draw from those."""
+        with (
+            _SHARED_GENERATORS,
+            own_modules.looking_in(self.folders),
+            warnings.catch_warnings(action="ignore", category=DataWarning),
+        ):
+            before = random.getstate(), np.random.get_state()  # noqa: NPY002
+            random.seed(self.seed)
+            np.random.seed(self.seed % 2**32)  # noqa: NPY002
+            try:
+                yield
+            finally:
+                random.setstate(before[0])
+                np.random.set_state(before[1])  # noqa: NPY002
 
     def run(self, fingerprint: str) -> Record:
         """Evaluate the cell. A failure becomes part of the record, so that others can go on."""
@@ -80,37 +119,77 @@ class Cell:
                 raise InputError(
                     "the worker has other data, code or library versions than the study began with"
                 )
-            evaluate = plugins.find("evaluator", self.evaluator.name)
-            options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
-                stream = self.build_stream()
-                learner = self.build_learner(task_of_stream(stream))
-                return _record(evaluate(learner, stream, **options))
+            with self.surroundings():
+                record = self._evaluated()
+            with self.surroundings():
+                return record | {"provenance": self._provenance()}
         except Exception as error:
             return {"error": f"{type(error).__name__}: {error}"}
 
+    def _evaluated(self) -> Record:
+        evaluate = plugins.find("evaluator", self.evaluator.name)
+        options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
+        stream = self.build_stream()
+        learner = self.build_learner(task_of_stream(stream))
+        if self.limit and not takes_limit(evaluate):
+            options = {name: value for name, value in options.items() if name != "limit"}
+            head = itertools.islice(stream, self.limit)
+            stream = stream.take(self.limit) if isinstance(stream, Stream) else list(head)
+        return record_of(evaluate(learner, stream, **options), learner)
 
-def _record(result: Any) -> Record:
-    record: Record = {"measures": result.table().mean(numeric_only=True).dropna().to_dict()}
-    if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
-        if (cumulative := windows.get("cumulative_accuracy")) is not None:
-            record["measures"]["mean_cumulative_accuracy"] = float(cumulative.mean())
-            record["measures"]["cumulative_range"] = float(cumulative.max() - cumulative.min())
-        record["curve"] = windows.filter(["row", *CURVES]).to_dict("list")
-        if "time" in windows:
-            times = windows["time"]
-            record["curve"]["time"] = (
-                times.map(str) if times.dtype.kind == "M" else times
-            ).tolist()
-    if found := getattr(result, "warnings", None):
-        record["warnings"] = list(found)
-    if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
-        record["recovery"] = recovery.to_dict("list")
-    return record
+    def _provenance(self) -> Record:
+        recipe, learner = self.stream.recipe, self.learner.recipe
+        if isinstance(recipe, DataFile):
+            data = recipe.digest
+        else:
+            data = provenance.digest_of_rows(self.build_stream(), self.limit)
+        return {
+            "learner_spec": self._written("learner", learner),
+            "stream_spec": self._written("generator", recipe),
+            "evaluator_spec": self._written("evaluator", self.evaluator),
+            "data_sha256": data,
+            "code_sha256": code.digest(
+                plugins.find("learner", learner.name)
+                if isinstance(learner, Spec)
+                else learner.maker
+            ),
+            **provenance.versions(),
+        }
+
+    def _written(self, kind: plugins.Kind, recipe: Recipe) -> str:
+        """Write a recipe with the seeds that it was given."""
+        if isinstance(recipe, Spec):
+            return provenance.written(plugins.seeded(kind, recipe, self.seed))
+        if isinstance(recipe, DataFile):
+            return recipe.path.name
+        return provenance.written(recipe.for_seed(self.seed))
+
+
+def takes_limit(evaluate: Any) -> bool:
+    parameters = inspect.signature(evaluate).parameters.values()
+    return any(own.name == "limit" or own.kind is own.VAR_KEYWORD for own in parameters)
+
+
+def _with_drifts(stream: Any, drifts: tuple[int, ...]) -> Any:
+    stream = copy.copy(stream) if hasattr(stream, "__dict__") else _Rows(stream)
+    stream.drifts, stream.drift_widths = drifts, (0,) * len(drifts)
+    return stream
+
+
+class _Rows(list[Any]):
+    """A list of rows that can be given attributes."""
+
+
+def _described(kind: plugins.Kind, recipe: Recipe) -> Any:
+    if not isinstance(recipe, Spec):
+        return recipe.fingerprint
+    names = [part.name for part in recipe.within() if isinstance(part, Spec)]
+    return [described(recipe), [_code_digest(kind, name) for name in names]]
 
 
 def _code_digest(kind: plugins.Kind, name: str) -> str:
+    if name.startswith(plugins.MOA):
+        return provenance.versions().get("capymoa", "")
     point = plugins.registered(kind).get(name)
-    return code.digest(plugins.find(kind, name)) + (
-        point.dist.version if point and point.dist else ""
-    )
+    version = point.dist.version if point and point.dist else ""
+    return code.digest(plugins.find(kind, name)) + version

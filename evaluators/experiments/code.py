@@ -5,7 +5,6 @@ import functools
 import hashlib
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterator
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
@@ -13,22 +12,40 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_OWN = ("streamrules", "generators", "evaluators")
+from streamrules.core.plugins.own_modules import OWN_PACKAGES, is_installed
+
 LIBRARIES = ("river", "numpy", "scikit-learn")
+_KNOWN = (*OWN_PACKAGES, "river")
 
 
 def digest(plugin: Any) -> str:
     """Hash our own source, the libraries' versions, and the plugin's source with its helpers."""
     parts = [_own_digest()]
     home = inspect.getmodule(plugin)
-    if home is not None and home.__name__.partition(".")[0] not in (*_OWN, "river"):
-        parts += [path.read_bytes() for path in sorted(_files_behind(home))]
+    if home is not None and home.__name__.partition(".")[0] not in _KNOWN:
+        parts += _code_behind(home)
     return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def has_source(plugin: Any) -> bool:
+    """Tell whether a change to a class would show in its digest. In a notebook it would not."""
+    package = plugin.__module__.partition(".")[0]
+    file = getattr(sys.modules.get(plugin.__module__), "__file__", None)
+    return package in sys.stdlib_module_names or Path(file or "").is_file()
+
+
+def _code_behind(home: ModuleType) -> list[bytes]:
+    package = sys.modules[home.__name__.partition(".")[0]]
+    if package.__name__ in sys.stdlib_module_names:
+        return []
+    if package.__name__ in ("sklearn", "pandas", "numpy"):  # Too large to read for each cell.
+        return [package.__version__.encode()]
+    return [path.read_bytes() for path in sorted(_files_behind(home))]
 
 
 @functools.cache
 def _own_digest() -> bytes:
-    sources = [source for package in _OWN for source in _sources(resources.files(package))]
+    sources = [source for package in OWN_PACKAGES for source in _sources(resources.files(package))]
     versions = str([metadata.version(package) for package in LIBRARIES]).encode()
     return hashlib.sha256(b"".join([*sources, versions])).digest()
 
@@ -78,10 +95,9 @@ def _imported(source: bytes) -> Iterator[str]:
 
 def _local_file(module: str) -> Path | None:
     """Find a module's source on the search path, without importing anything."""
-    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-    for folder in map(Path, sys.path if module.partition(".")[0] not in _OWN else ()):
+    for folder in map(Path, sys.path if module.partition(".")[0] not in OWN_PACKAGES else ()):
         stem = folder.absolute().joinpath(*module.split("."))
         for path in (stem / "__init__.py", stem.with_suffix(".py")):
             if path.is_file():
-                return None if any(map(path.is_relative_to, installed)) else path
+                return None if is_installed(path) else path
     return None

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +33,14 @@ class DataFile:
     class_order: Any = None
     monotonic_cst: Any = None
 
-    def open(self, seed: int) -> Stream:
+    def for_seed(self, seed: int) -> Stream:
         ranked: dict[Any, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
         expected = Expected(ranked, task=REGRESSION if self.target_bins else None)
         stream: Stream = TableStream(self.path, self.options, expected)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             source, stream = stream, Held([self._prepared(Block.join(list(stream.blocks())), seed)])
             stream.known_task = CLASSIFICATION if self.target_bins else source.known_task
-            if not (self.shuffle or self.drop_incomplete):
-                stream.drifts, stream.drift_widths = source.drifts, source.drift_widths
+            stream.drifts, stream.drift_widths = source.drifts, source.drift_widths
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
         if self.target_bins and self.class_order is None:
             stream.class_order = list(range(self.target_bins))
@@ -67,12 +66,20 @@ class DataFile:
         return block[np.random.default_rng(seed).permutation(len(block))] if self.shuffle else block
 
     @functools.cached_property
-    def fingerprint(self) -> list[Any]:
+    def digest(self) -> str:
+        """The file's SHA-256, or for a folder, that of its files one after another."""
+        digest = hashlib.sha256()
+        for path in sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]:
+            if not path.is_dir():
+                with path.open("rb") as file:
+                    hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest()
+
+    @property
+    def fingerprint(self) -> list[str]:
         """The file's content and settings, wherever it lies."""
-        with self.path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        return [content, *(value for name, value in vars(self).items() if name != "path")]
+        return [self.digest, *(repr(getattr(self, own.name)) for own in fields(self)[1:])]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the fingerprint, so that a worker hashes its own copy of the file."""
-        return {name: value for name, value in vars(self).items() if name != "fingerprint"}
+        """Leave out the digest, so that a worker hashes its own copy of the file."""
+        return {name: value for name, value in vars(self).items() if name != "digest"}

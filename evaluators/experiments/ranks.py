@@ -3,11 +3,16 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from streamrules import arguments
 from streamrules.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,34 @@ class Ranks:
     data_sets: int
     statistic: float
     p_value: float
+
+    def critical_difference(self, alpha: float = 0.05) -> float:
+        """Return the least gap between two mean ranks that Nemenyi's test finds significant."""
+        from scipy import stats
+
+        alpha, k = arguments.number("alpha", alpha, 0, 1, above=True), len(self.table)
+        q = stats.studentized_range.ppf(1 - alpha, k, np.inf) / math.sqrt(2)
+        return float(q * math.sqrt(k * (k + 1) / (6 * self.data_sets)))
+
+    def groups(self, alpha: float = 0.05) -> list[list[Hashable]]:
+        """Return the largest sets of two or more learners that the tests cannot tell apart."""
+        means = self.table["mean_rank"]
+        if self.p_value > alpha:  # Nemenyi's test applies only once Friedman's has found a gap.
+            return [list(means.index)]
+        reach = means.searchsorted(means + self.critical_difference(alpha))
+        spans = {int(stop): start for start, stop in reversed(list(enumerate(reach)))}
+        return [list(means.index[a:b]) for b, a in sorted(spans.items()) if b - a > 1]
+
+    def plot(self, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+        """Draw the critical-difference diagram. A bar joins each of the `groups`."""
+        from evaluators.experiments import figures
+        from evaluators.reporting import plots
+
+        means = self.table["mean_rank"]
+        rank = means.to_dict()
+        bars = [(rank[group[0]], rank[group[-1]]) for group in self.groups(alpha)]
+        ax = ax or plots.shown_axes(figures.diagram_size(len(means)))
+        return figures.critical_difference(means, self.critical_difference(alpha), bars, ax)
 
     def __str__(self) -> str:
         return (

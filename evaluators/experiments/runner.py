@@ -7,8 +7,9 @@ from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluators.experiments.cell import Cell, Record
+from evaluators.experiments.cell import Cell
 from evaluators.experiments.plan import read_plan
+from evaluators.experiments.records import Record
 from evaluators.experiments.study import Study
 from evaluators.reporting.progress import progress_bar
 from streamrules import arguments
@@ -17,7 +18,7 @@ from streamrules.files import write_text
 
 
 def experiment(
-    file: str | os.PathLike[str],
+    file: str | os.PathLike[str] | Mapping[str, Any],
     *,
     output: str | os.PathLike[str] | None = None,
     paths: Mapping[str, Any] | None = None,
@@ -29,9 +30,11 @@ def experiment(
 
     Parameters
     ----------
+    file
+        The file, or its content as a dict. In a dict, a learner or a stream may be an object.
     output
-        The folder for the results; by default `results/<name of the file>`. Cells that were
-        finished there, with the same settings, data and code, are not run again.
+        The folder for the results; by default `results/<name of the file>`, or `results/study`.
+        Cells that were finished there, with the same settings, data and code, are not run again.
     paths
         The values of the `$variables` in the file's data paths.
     jobs
@@ -40,12 +43,14 @@ def experiment(
         The address of a Dask scheduler, whose workers run the cells instead.
     progress
         Whether to show a progress bar on a terminal.
+
+    `Study` has an example.
     """
     if jobs != -1:
         arguments.whole("jobs", jobs, 1)
     if scheduler is not None and jobs != 1:
         raise InputError("give jobs or a scheduler, not both: a cluster has its own workers")
-    plan = read_plan(Path(file), paths or {})
+    plan = read_plan(file if isinstance(file, Mapping) else Path(file), paths or {})
     folder = output_folder(file, output)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
     cells = [(cell.fingerprint(), cell) for cell in plan.cells]
@@ -70,8 +75,9 @@ def experiment(
     return study
 
 
-def output_folder(file: str | os.PathLike[str], output: str | os.PathLike[str] | None) -> Path:
-    return Path("results", Path(file).stem) if output is None else Path(output)
+def output_folder(file: Any, output: str | os.PathLike[str] | None) -> Path:
+    name = "study" if isinstance(file, Mapping) else Path(file).stem
+    return Path("results", name) if output is None else Path(output)
 
 
 def _outcomes(

@@ -1,41 +1,38 @@
-"""The results of an experiment, and the files that hold them."""
+"""The results of an experiment."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
 import math
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.experiments.cell import Record
+from evaluators.experiments import latex, outputs
 from evaluators.experiments.ranks import Ranks, friedman
+from evaluators.experiments.records import Record
 from evaluators.reporting.tables import is_rare
 from evaluators.scoring.measures import without_nan
+from streamrules import arguments
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
-from streamrules.rules.export.spreadsheet import to_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_ERRORS = {
-    "log_loss",
-    "mae",
-    "mmae",
-    "nmi",
-    "cost",
-    "brier",
-    "unanswered",
-    "rmse",
-    "interval_width",
+_COUNTS = ("rules", "size", "memory", "unanswered")
+_LOWER_IS_BETTER = {
+    *("log_loss", "brier", "mae", "mmae", "rmse", "interval_width", "nmi", "cost"),
+    *("seconds", "cumulative_range", *_COUNTS),
 }
-_LOWER_IS_BETTER = {*_ERRORS, "seconds", "rules", "cumulative_range"}
+_NEITHER_IS_BETTER = ("coverage", "mean_probability", "positive_rate")
+_SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
 
 
 @dataclass(frozen=True)
@@ -48,31 +45,45 @@ class Presentation:
 
 
 class Study:
-    """Every cell of an experiment.
+    """Every cell of an experiment. `experiment` and `load_study` return one.
 
     Attributes
     ----------
     results
-        A tidy table with the columns learner, stream, seed, measure and value.
+        A tidy table with the columns learner, stream, seed, measure and value. If the evaluator has
+        a grid, this and the other tables have a `setting` too.
     curves, recovery
         The windows and the drifts of each cell.
     failures
         The cells that failed, with their errors.
 
-    docs/experiments.md has an example.
+    References
+    ----------
+    Demšar, "Statistical Comparisons of Classifiers over Multiple Data Sets", 2006.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from evaluators import experiment
+    >>> plan = {"learners": {"a": "idra", "b": "crea"}, "streams": {"SEA": "sea"}}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     study = experiment(plan, output=folder)
+    >>> study.table("accuracy").shape
+    (1, 2)
     """
 
     def __init__(self, records: list[Record], presentation: Presentation) -> None:
         self._records, self._presentation = records, presentation
+        names = self._names
         lines = [
-            [*(record[name] for name in _NAMES), measure, value]
+            [*(record[name] for name in names), measure, value]
             for record in records
             for measure, value in _with_nan(record.get("measures", {})).items()
         ]
-        self.results = pd.DataFrame(lines, columns=[*_NAMES, "measure", "value"])
+        self.results = pd.DataFrame(lines, columns=[*names, "measure", "value"])
         self.curves, self.recovery = self._stacked("curve"), self._stacked("recovery")
         failed = [record for record in records if "error" in record]
-        self.failures = pd.DataFrame(failed, columns=[*_NAMES, "error"])
+        self.failures = pd.DataFrame(failed, columns=[*names, "error"])
 
     @property
     def measures(self) -> list[str]:
@@ -84,17 +95,34 @@ class Study:
         each = (f"{r['stream']}: {text}" for r in self._records for text in r.get("warnings", ()))
         return list(dict.fromkeys(each))
 
+    @property
+    def provenance(self) -> pd.DataFrame:
+        """What made each cell: its specs and seeds, hashes of data and code, and versions."""
+        known = [record for record in self._records if "provenance" in record]
+        lines = [{**{name: r[name] for name in self._names}, **r["provenance"]} for r in known]
+        return pd.DataFrame(lines, columns=None if lines else self._names)
+
+    @property
+    def settings(self) -> dict[str, Study]:
+        """A study for each point of the evaluator's grid, by a name such as `"delay=1000"`."""
+        parts: dict[str, list[Record]] = {}
+        for record in map(dict, self._records):
+            if setting := record.pop("setting", None):
+                parts.setdefault(setting, []).append(record)
+        return {name: Study(records, self._presentation) for name, records in parts.items()}
+
     def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
-        """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds."""
+        """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds.
+
+        If there are `settings`, each seed's results are first averaged over them.
+        """
         measure = measure or self._leading
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
-        values = self.results[self.results["measure"] == measure]
-        table = values.groupby(["stream", "learner"])["value"].agg(statistic).unstack()
-        streams, learners = (
-            list(dict.fromkeys(r[n] for r in self._records)) for n in _NAMES[1::-1]
-        )
-        return table.reindex(index=streams, columns=learners)
+        values = self.results[self.results["measure"] == measure].groupby(_NAMES)["value"]
+        whole = values.mean()[values.size() >= len(self._distinct("setting"))]
+        table = whole.groupby(["stream", "learner"]).agg(statistic).unstack()
+        return table.reindex(index=self._distinct("stream"), columns=self._distinct("learner"))
 
     def ranks(self, measure: str | None = None) -> Ranks:
         """Rank the learners over the streams by their means."""
@@ -105,33 +133,50 @@ class Study:
             control=self._presentation.control,
         )
 
-    def plot(self, stream: str, measure: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw each learner's curve on one stream, averaged over the seeds."""
-        from evaluators.reporting import plots
+    def to_latex(self, measure: str | None = None, *, digits: int | None = None) -> str:
+        """Return a booktabs table of mean ± deviation, with the best in bold, and mean ranks."""
+        measure = measure or self._leading
+        digits = _digits(measure, 3) if digits is None else arguments.whole("digits", digits, 0, 15)
+        higher = None if measure in _NEITHER_IS_BETTER else measure not in _LOWER_IS_BETTER
+        ranks = None if higher is None else self._ranks_if_any(measure)
+        means = self.table(measure).dropna(how="all")
+        deviations = self.table(measure, "std").loc[means.index]
+        mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
+        return latex.tabular(means, deviations, mean_ranks, higher, digits)
+
+    def plot(self, stream: str, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw each learner's curve on one stream: the mean over the seeds, and their deviation."""
+        from evaluators.experiments import figures
 
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
         own = self.curves[self.curves["stream"] == stream]
-        means = {
-            str(name): curves.groupby("row", as_index=False).mean(numeric_only=True)
-            for name, curves in own.drop(columns="time", errors="ignore").groupby(
-                "learner", sort=False
-            )
-        }
-        if "time" in own and len(times := own.groupby("row")["time"].first().dropna()):
-            if isinstance(times.iloc[0], str):
-                times = pd.to_datetime(times, format="ISO8601")
-            means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
-        drifts: Any = self.recovery[self.recovery["stream"] == stream].get("drift", [])
-        return plots.curves(means, measure or self._curve_of(own), sorted(set(drifts)), ax)
+        if "setting" in own:
+            own = own.assign(learner=own["learner"] + ", " + own["setting"])
+        return figures.curves(own, measure or self._curve_of(own), self._drifts_of(stream), ax)
+
+    def plot_ranks(
+        self, measure: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the critical-difference diagram; see `Ranks.plot`."""
+        return self.ranks(measure).plot(alpha=alpha, ax=ax)
+
+    def plot_size(self, measure: str = "size", *, ax: Axes | None = None) -> Axes:
+        """Draw each model's final `"size"` or `"memory"` against its seconds, on each stream."""
+        from evaluators.experiments import figures
+
+        title = _SIZE_TITLES[arguments.one_of("measure", measure, *_SIZE_TITLES)]
+        return figures.size_against_time(self.table(measure), self.table("seconds"), title, ax)
 
     def __str__(self) -> str:
+        if settings := self.settings:
+            return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
         parts = []
         for measure in self._shown:
-            means = self.table(measure)
-            cells = means.map("{:.4f}".format)
+            means, style = self.table(measure), f"{{:.{_digits(measure, 4)}f}}".format
+            cells = means.map(style)
             if self.results["seed"].nunique() > 1:
-                cells += " ±" + self.table(measure, "std").map("{:.4f}".format)
+                cells += " ±" + self.table(measure, "std").map(style)
             cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
         if ranks := self._ranks_if_any():
@@ -140,44 +185,21 @@ class Study:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.json, which `load_study` reads, and tables and figures for people."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
         document = {
             "format": FORMAT_VERSION,
             "report": dataclasses.asdict(self._presentation),
             "cells": self._records,
         }
         write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
-        summary = self.results.groupby(["measure", "stream", "learner"], sort=False)["value"]
-        ranks = self._ranks_if_any()
-        tables = {
-            "results": self.results,
-            "summary": summary.agg(["mean", "std", "count"]).reset_index(),
-            "curves": self.curves,
-            "recovery": self.recovery,
-            "failures": self.failures,
-            "ranks": ranks.table.reset_index(names="learner") if ranks else pd.DataFrame(),
-        }
-        for name, table in tables.items():
-            write_text(folder / f"{name}.csv", to_csv(table))
-        notes = "".join(f"\nwarning: {text}\n" for text in self.warnings)
-        write_text(folder / "tables.txt", f"{self}\n{notes}")
-        self._save_figures(folder / "figures")
+        outputs.write(self, folder)
 
-    def _save_figures(self, folder: Path) -> None:
-        from evaluators.reporting import plots
+    @property
+    def _names(self) -> list[str]:
+        return [*_NAMES, "setting"] if any("setting" in r for r in self._records) else _NAMES
 
-        folder.mkdir(exist_ok=True)
-        for stale in folder.glob("curve-*.png"):
-            stale.unlink()
-        streams = (
-            self.curves["stream"].unique() if self._curve_of(self.curves) in self.curves else ()
-        )
-        for number, stream in enumerate(streams, 1):
-            name = re.sub(r"\W+", "-", stream)[:80]
-            plots.save(
-                self.plot(stream, ax=plots.blank_axes()), folder / f"curve-{number}-{name}.png"
-            )
+    def _distinct(self, name: str) -> list[Any]:
+        return list(dict.fromkeys(record.get(name) for record in self._records))
 
     @property
     def _shown(self) -> list[str]:
@@ -186,7 +208,7 @@ class Study:
         if not wanted and len(rates) and all(map(is_rare, rates)):
             wanted = [m for m in ("auc", "average_precision", "log_loss") if m in self.measures]
         return (
-            wanted or sorted(self.measures, key=lambda name: name not in ("accuracy", "rmse"))[:1]
+            wanted or [m for m in ("accuracy", "rmse") if m in self.measures] or self.measures[:1]
         )
 
     @property
@@ -197,25 +219,35 @@ class Study:
 
     def _curve_of(self, curves: pd.DataFrame) -> str:
         """Return the measure to plot. Regressors have no accuracy."""
-        measure, numeric = (
-            self._presentation.curve,
-            "rmse" in curves and curves["rmse"].notna().any(),
-        )
+        measure, numeric = self._presentation.curve, "rmse" in curves.dropna(axis=1, how="all")
         return "rmse" if measure == "accuracy" and numeric else measure
 
-    def _ranks_if_any(self) -> Ranks | None:
+    def _drifts_of(self, stream: str) -> list[int]:
+        """Return where a stream drifts. Thinning moves that a little with the seed."""
+        own = self.recovery[self.recovery["stream"] == stream]
+        if own.empty:
+            return []
+        places = own["drift"].groupby(own.groupby(self._names).cumcount()).mean()
+        return [round(place) for place in places]
+
+    def _ranks_if_any(self, measure: str | None = None) -> Ranks | None:
         try:
-            return self.ranks()
+            return self.ranks(measure)
         except InputError:  # Too few learners finished.
             return None
 
     def _stacked(self, part: str) -> pd.DataFrame:
+        names = self._names
         frames = [
-            pd.DataFrame({**{name: record[name] for name in _NAMES}, **_with_nan(record[part])})
+            pd.DataFrame({**{name: record[name] for name in names}, **_with_nan(record[part])})
             for record in self._records
             if any(record.get(part, {}).values())
         ]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_NAMES)
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+
+
+def _digits(measure: str, usual: int) -> int:
+    return 0 if measure in ("size", "memory") else usual
 
 
 def _with_nan(value: Any) -> Any:

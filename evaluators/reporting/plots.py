@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
+from matplotlib import dates, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
@@ -26,6 +26,7 @@ _TITLES = {
     "ks": "KS",
     "rmse": "RMSE",
     "r2": "R²",
+    "size": "Rules or nodes",
 }
 _REFERENCES = {
     "accuracy": {"majority": "-", "no_change": ":"},
@@ -43,7 +44,8 @@ def blank_axes(size: tuple[float, float] = SIZE) -> Axes:
 def save(ax: Axes, path: Path | BinaryIO) -> None:
     figure = ax.get_figure(root=True)
     assert figure is not None
-    figure.savefig(path)
+    with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # Publishers refuse the default.
+        figure.savefig(path)
 
 
 def styles() -> Iterator[dict[str, Any]]:
@@ -61,7 +63,7 @@ def curves(
     first = next(iter(windows.values()))
     if measure not in first:
         raise unknown("measure", measure, first.columns.drop(["row", "time"], errors="ignore"))
-    ax, along = ax or _shown_axes(), "time" if "time" in first else "row"
+    ax, along = ax or shown_axes(), "time" if "time" in first else "row"
     marker = "o" if len(first) == 1 else None
     for (name, frame), style in zip(windows.items(), styles(), strict=False):
         ax.plot(frame[along], frame[measure], label=literal(name), marker=marker, **style)
@@ -90,7 +92,7 @@ def curves(
 
 
 def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
-    ax = ax or _shown_axes()
+    ax = ax or shown_axes()
     ax.axhline(1, color=GREY, linewidth=0.8)
     for (name, frame), style in zip(tenths.items(), styles(), strict=False):
         ax.plot(frame.index, frame["lift"], marker="o", label=literal(name), **style)
@@ -99,10 +101,10 @@ def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
     return ax
 
 
-def _shown_axes() -> Axes:
+def shown_axes(size: tuple[float, float] = SIZE) -> Axes:
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=SIZE, layout="constrained").subplots()
+    return pyplot.figure(figsize=size, layout="constrained").subplots()
 
 
 def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:

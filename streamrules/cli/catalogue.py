@@ -1,18 +1,34 @@
 """`streamrules list`."""
 
 import inspect
-import typing
+import textwrap
+from typing import Annotated
 
+import typer
+
+from streamrules import arguments
 from streamrules.core import plugins
+from streamrules.core.plugins import of_river
+from streamrules.core.plugins.finding import ELSEWHERE
+from streamrules.core.plugins.registry import KINDS
 
 
-def catalogue() -> None:
+def catalogue(
+    library: Annotated[
+        str | None, typer.Argument(help="Say river for River's learners and data sets.")
+    ] = None,
+) -> None:
     """Name the installed learners, generators and evaluators."""
-    for kind in typing.get_args(plugins.Kind):
+    if library is not None:
+        arguments.one_of("the library", library, "river")
+        _print_rivers()
+        return
+    for kind in KINDS:
         print(f"{kind.capitalize()}s")
         for name in plugins.registered(kind):
-            print(f"  {name:<15} {_summary(kind, name)}")
-    print("River's own are named like river:tree.HoeffdingTreeClassifier and river:Phishing.")
+            print(f"  {name:<20} {_summary(kind, name)}")
+    hints = f"{ELSEWHERE['learner']}. {ELSEWHERE['generator']}."
+    print(f"\n{textwrap.fill(hints, 100)}\nFor all of River's, run: streamrules list river")
 
 
 def _summary(kind: plugins.Kind, name: str) -> str:
@@ -21,3 +37,17 @@ def _summary(kind: plugins.Kind, name: str) -> str:
     except (ImportError, AttributeError) as error:  # One broken plugin must not hide the rest.
         return f"(cannot be loaded: {error})"
     return (inspect.getdoc(plugin) or "").partition("\n")[0]
+
+
+def _print_rivers() -> None:
+    from river.datasets.base import RemoteDataset
+
+    data_sets = of_river.data_sets()
+    remote = [name for name, kind in data_sets.items() if issubclass(kind, RemoteDataset)]
+    groups = {
+        "Learners": list(of_river.learners()),
+        "Data sets that need no download": [name for name in data_sets if name not in remote],
+        "Data sets that River downloads": remote,
+    }
+    for title, names in groups.items():
+        print(title, *(f"  {plugins.RIVER}{name}" for name in names), sep="\n")

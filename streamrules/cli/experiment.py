@@ -36,7 +36,8 @@ def experiment(
         )
     print(study)
     print(f"Results are in {runner.output_folder(file, output)}", file=sys.stderr)
-    for learner, stream, seed, error in study.failures.itertuples(index=False):
-        print(f"failed: {learner} on {stream}, seed {seed}: {error}", file=sys.stderr)
+    for learner, stream, *rest, error in study.failures.itertuples(index=False):
+        where = ", ".join(map(str, rest))
+        print(f"failed: {learner} on {stream}, seed {where}: {error}", file=sys.stderr)
     if len(study.failures):
         raise typer.Exit(1)

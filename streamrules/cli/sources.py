@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.core import plugins
+from streamrules.core.plugins.finding import elsewhere
+from streamrules.core.plugins.specs import names_a_module
 from streamrules.errors import InputError, listing
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
@@ -13,13 +15,14 @@ from streamrules.readers.read import TableStream
 
 
 def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
-    generators = plugins.registered("generator")
-    if text.partition(":")[0] in generators or text.startswith(plugins.RIVER):
+    generators, path = plugins.registered("generator"), Path(text)
+    in_a_module = names_a_module(text) and not path.exists()
+    if text.partition(":")[0] in generators or text.startswith(plugins.RIVER) or in_a_module:
         if changed := [name for name in options.given() if name != "task"]:
             raise InputError(f"--{changed[0].replace('_', '-')} applies to files, not to {text!r}")
         stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
-    path = Path(text)
     if path != STDIN and not path.exists():
-        raise InputError(f"no such file: {text} (the generators are {listing(generators)})")
+        hint = "" if path.suffix else f"; {elsewhere('generator', text)}"
+        raise InputError(f"no such file: {text} (the generators are {listing(generators)}{hint})")
     return TableStream(path, options, expected)

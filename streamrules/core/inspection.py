@@ -4,8 +4,9 @@ A model has rules if it has a method `rules()` that returns a `RuleSet`. It may 
 `n_rules` and `explain_one`, which are then used because they are quicker.
 """
 
+import pickle
 from collections import UserList
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 from streamrules.core.schema import Schema
@@ -80,6 +81,29 @@ def count_rules(model: Any) -> int | None:
         counts = [count for count in map(count_rules, members) if count is not None]
         return sum(counts) if counts else None
     return None if (rules := rules_of(model)) is None else len(rules)
+
+
+def count_parts(model: Any) -> int | None:
+    """Return a model's size: its rules, or else its trees' nodes, or else its weights."""
+    if (count := count_rules(model)) is not None:
+        return count
+    learner = innermost(model)
+    if members := _members(learner):
+        return sum(count_parts(member) or 0 for member in members) or None
+    if isinstance(nodes := getattr(learner, "n_nodes", None), int):
+        return nodes
+    rules_or_weights = getattr(learner, "_rules", None) or getattr(learner, "weights", None)
+    return len(rules_or_weights) if isinstance(rules_or_weights, Sized) else None
+
+
+def count_bytes(model: Any) -> int | None:
+    """Return a model's size when it is serialised, if it can be."""
+    if hasattr(model, "n_bytes"):
+        return model.n_bytes  # type: ignore[no-any-return]
+    try:
+        return len(pickle.dumps(model, pickle.HIGHEST_PROTOCOL))
+    except (pickle.PicklingError, AttributeError, TypeError, RecursionError, InputError):
+        return None
 
 
 def explain(model: Any, x: Row) -> Explanation:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from river.datasets import base
@@ -130,6 +130,13 @@ def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:
 def blocks_of(source: Iterable[Any]) -> Iterator[Block]:
     """Read any stream of dicts in blocks."""
     return source.blocks() if isinstance(source, Stream) else map(Block.of, batched(source))
+
+
+def is_replayable(source: object) -> bool:
+    """Tell whether a stream can be read ahead and then read again."""
+    if isinstance(source, Stream) and hasattr(source, "stream"):
+        return is_replayable(source.stream)
+    return isinstance(source, base.Dataset | Sequence) and getattr(source, "replayable", True)
 
 
 def is_endless(source: object) -> bool:

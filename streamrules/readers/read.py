@@ -4,6 +4,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ class TableStream(Stream):
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
         self._feature_names = list(first.columns)
+        self.declared_values = self._latest.table.declared_values
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(first.columns))
         self.known_task = self._latest.task
@@ -65,6 +67,16 @@ class TableStream(Stream):
             first = next(blocks)
         yield first
         yield from blocks
+
+    @property
+    def replayable(self) -> bool:
+        return bool(self._held) or not self._once
+
+    def for_seed(self, seed: int) -> "TableStream":
+        """Return the stream for one of a study's seeds, which decides any shuffling."""
+        if not self._options.shuffle or self._options.seed:
+            return self
+        return TableStream(self._source, replace(self._options, seed=seed), self._expected)
 
     def account(self, rows: int | None = None) -> str:
         """Say in one line what the latest pass has read. `rows` is how many of them were used."""

@@ -43,6 +43,12 @@ class _Boosted(Refitting):
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"warmup": 100, "refit_every": 1000}
 
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes in all its trees."""
+        rounds = getattr(self.estimator_, "_predictors", ())  # scikit-learn has no public count.
+        return sum(len(tree.nodes) for trees in rounds for tree in trees)
+
     def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
         return np.column_stack([numbers if self._numeric else labels, weights, rows])
 

@@ -110,7 +110,11 @@ def test_after_a_stop_replaying_the_rest_gives_the_same_model(live, cli, stop, c
     live(lines, "whole", *options)
     command = [sys.executable, "-m", "streamrules", "live", "part", *options]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # Under nohup it is off.
     ) as child:
         for line in lines[:131]:
             print(json.dumps(line), file=child.stdin, flush=True)

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from evaluators import experiment, load_study
-from streamrules import InputError
+from generators import SEA
+from streamrules import IDRA, InputError
 
 STUDY = """
 seeds = [1, 2, 3]
@@ -111,6 +112,31 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster, s
     failures = experiment(study, output="changed", scheduler=cluster.address).failures
     assert failures["stream"].tolist() == ["own"] * 6
     assert "the worker has other data" in failures["error"][0]
+
+
+def test_a_killed_study_of_objects_and_own_modules_resumes(cluster, file, tmp_path, monkeypatch):
+    monkeypatch.chdir(file("from streamrules import CREA as Mine", "own_learner.py").parent)
+    plan = {
+        "seeds": [1, 2],
+        "learners": {"object": IDRA(warmup=100), "module": "own_learner:Mine:warmup=100"},
+        "streams": {"object": SEA(concept_length=200, noise=0.1)},
+    }
+    cluster.add_workers(1)
+    before_each_cell(cluster, lambda number: number == 3 and time.sleep(1) is None and os._exit(9))
+    with concurrent.futures.ThreadPoolExecutor() as thread:
+        running = thread.submit(experiment, plan, output="killed", scheduler=cluster.address)
+        while cluster.client.nthreads() and not running.done():
+            time.sleep(0.05)
+        kept = list(Path("killed/cells").iterdir())
+        cluster.add_workers(1)
+        running.result()
+    assert len(kept) == 2
+    for path in set(Path("killed/cells").iterdir()) - set(kept):
+        path.unlink()
+    before_each_cell(cluster, lambda number: Path(f"begun-{number}").touch())
+    resumed = experiment(plan, output="killed", scheduler=cluster.address)
+    assert len(list(tmp_path.glob("begun-*"))) == 2
+    assert_same(resumed, experiment(plan, output="local"))
 
 
 def test_a_cell_that_kills_every_worker_ends_the_study(cluster, file, tmp_path):

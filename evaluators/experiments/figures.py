@@ -1,0 +1,91 @@
+"""A study's figures."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from evaluators.reporting import plots
+from streamrules.drawing import GREY, literal
+
+_LINE = 0.24
+"""The height of a line of the critical-difference diagram, in inches."""
+
+
+def curves(windows: pd.DataFrame, measure: str, drifts: Sequence[int], ax: Axes | None) -> Axes:
+    """Draw each learner's mean over the seeds, in a band of one standard deviation."""
+    by_row = {
+        str(name): own.select_dtypes("number").groupby("row")
+        for name, own in windows.drop(columns="time", errors="ignore").groupby(
+            "learner", sort=False
+        )
+    }
+    means = {name: rows.mean().reset_index() for name, rows in by_row.items()}
+    if "time" in windows and len(times := windows.groupby("row")["time"].first().dropna()):
+        if isinstance(times.iloc[0], str):
+            times = pd.to_datetime(times, format="ISO8601")
+        means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
+    ax = plots.curves(means, measure, drifts, ax)
+    for (name, mean), style in zip(means.items(), plots.styles(), strict=False):
+        if windows["seed"].nunique() > 1:
+            spread = by_row[name][measure].std().to_numpy()
+            along, middle = mean.get("time", mean["row"]), mean[measure]
+            band = {"color": style["color"], "alpha": 0.15, "linewidth": 0}
+            ax.fill_between(along, middle - spread, middle + spread, **band)
+    if measure == "size":
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set_ylim(bottom=0)
+    return ax
+
+
+def size_against_time(
+    sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax: Axes | None
+) -> Axes:
+    """Draw a point for each learner on each stream."""
+    ax = ax or plots.shown_axes()
+    for name, marker, style in zip(sizes, itertools.cycle("os^Dv<>P"), plots.styles()):
+        look: dict[str, Any] = {"color": style["color"], "marker": marker, "alpha": 0.8, "s": 24}
+        ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
+    ax.set(xscale="log", yscale="log")
+    plots.finish(ax, "Seconds", title)
+    return ax
+
+
+def diagram_size(learners: int) -> tuple[float, float]:
+    return 7.5, 1.5 + _LINE * learners
+
+
+def critical_difference(
+    means: "pd.Series[float]", difference: float, groups: Sequence[tuple[float, float]], ax: Axes
+) -> Axes:
+    """Draw Demšar's diagram: learners on an axis of mean ranks, with a bar under each group."""
+    count, half = len(means), (len(means) + 1) // 2
+    ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
+    margin = 0.04 * (count - 1)
+    for place, (name, rank) in enumerate(means.items()):
+        left = place < half
+        depth = 1 + 0.5 * len(groups) + (place if left else count - 1 - place)
+        end = 1 - margin if left else count + margin
+        ax.plot([rank, rank, end], [0, depth, depth], **ink)
+        ax.annotate(
+            f"{literal(str(name))} ({rank:.2f})",
+            (end, depth),
+            (-4 if left else 4, 0),
+            textcoords="offset points",
+            ha="right" if left else "left",
+            va="center",
+            annotation_clip=False,
+        )
+    for place, (low, high) in enumerate(groups):
+        ax.plot([low - margin / 3, high + margin / 3], [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
+    if difference <= count - 1:
+        ax.plot([1, 1 + difference], [-1.6] * 2, marker="|", **ink)
+    ax.text(1, -1.9, f"Critical difference {difference:.2f}", va="bottom", color=GREY, size=9)
+    ax.set(xlim=(1 - margin, count + margin), ylim=(half + 0.5 * len(groups) + 0.5, -2.8))
+    ax.set(xticks=range(1, count + 1, 1 + count // 21), yticks=[])
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    ax.spines["top"].set(position=("data", 0), bounds=(1, count))
+    ax.xaxis.tick_top()
+    return ax

@@ -1,0 +1,160 @@
+"""A rare class for any stream."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from generators.derived import Derived
+from generators.randomness import independent
+from streamrules import arguments
+from streamrules.core.block import Block
+from streamrules.core.stream import blocks_of
+from streamrules.core.training.targets import CLASSIFICATION, REGRESSION, task_of_stream
+from streamrules.errors import InputError, listing
+from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.rules.meaning import position_of
+from streamrules.rules.values import Label
+
+SPAN = 2000
+"""The shares hold again after each span of this many rows of the source."""
+PATIENCE = 200_000
+"""A class that is absent for this many rows is an error, or an endless source would never yield."""
+
+
+class Imbalance(Derived):
+    """Leaves out rows at random, until the classes have the given shares.
+
+    It keeps as many rows as it can, in their order, and every row that has no label. The source's
+    drifts move to the rows that they now fall on.
+
+    Parameters
+    ----------
+    stream
+        Any stream that can be replayed, or a generator spec.
+    shares
+        A dict from classes to their shares. Classes that it leaves out divide the rest as they did
+        before. A list has a share for every class, in sorted order.
+    seed
+        For the choice of rows.
+
+    References
+    ----------
+    Wang, Minku and Yao, "A Systematic Study of Online Class Imbalance Learning with Concept
+    Drift", 2018.
+
+    Examples
+    --------
+    >>> rows = [({"a": n}, "fraud" if n % 2 else "fine") for n in range(190)]
+    >>> labels = [y for _, y in Imbalance(rows, {"fraud": 0.05}, seed=1)]
+    >>> len(labels), labels.count("fraud")
+    (100, 5)
+    """
+
+    def __init__(
+        self,
+        stream: Any,
+        shares: Mapping[Label, float] | Sequence[float],
+        *,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(stream, seed)
+        if task_of_stream(self.stream) == REGRESSION:
+            raise InputError("Imbalance thins classes, but this stream's target is a number")
+        self.shares, self.n_samples, self.known_task = shares, None, CLASSIFICATION
+        by_class = _by_class(shares, self.stream)
+        self._classes, self._shares = list(by_class), _with_the_rest(by_class.values())
+        self._move_drifts()
+
+    def blocks(self) -> Iterator[Block]:
+        return (block.take(np.flatnonzero(kept)) for block, kept in self._marked() if kept.any())
+
+    def _marked(self) -> Iterator[tuple[Block, Flags]]:
+        """Yield each span of the source, with the rows of it to keep."""
+        random, taken = independent(self._seed, "imbalance"), np.zeros(len(self._shares), np.int64)
+        fruitless, counts = 0, taken
+        for block in _spans(self.stream):
+            groups = self._groups(block)
+            counts = np.bincount(groups[groups >= 0], minlength=len(taken))
+            kept, wanted = groups < 0, _quotas(self._shares, taken, counts)
+            for group, count in enumerate(wanted):
+                kept[random.choice(np.flatnonzero(groups == group), count, replace=False)] = True
+            taken = taken + wanted
+            if (fruitless := 0 if wanted.any() else fruitless + len(block)) >= PATIENCE:
+                raise self._absence(counts, f"for {PATIENCE:,} rows")
+            yield block, kept
+        if not taken.any():
+            raise self._absence(counts, "beside the others")
+
+    def _groups(self, block: Block) -> Ints:
+        """Return each row's place among the shares, the last being for the rest, or -1."""
+        places = [position_of(y, self._classes) for y in block.labels.values]
+        rest = len(self._classes)
+        groups = block.labels.mapped([rest if p is None else p for p in places], -1, np.int64)
+        if self._shares[rest] == 0 and len(others := block.labels[groups == rest]):
+            raise InputError(
+                f"the shares of {listing(self._classes)} add up to 1, but the stream also has "
+                f"{others.tolist()[0]!r}; give it a share, or 0 to leave it out"
+            )
+        return groups
+
+    def _absence(self, counts: Ints, where: str) -> InputError:
+        group = int(np.argmax((counts == 0) & (self._shares > 0)))
+        if group == len(self._classes):
+            return InputError("the shares add up to less than 1, but the stream has no other class")
+        return InputError(f"the stream has no row of the class {self._classes[group]!r} {where}")
+
+    def _move_drifts(self) -> None:
+        if not self.drifts:
+            return
+        middles = np.array(self.drifts)
+        halves = np.array(self.drift_widths or [0] * len(middles)) // 2
+        edges = np.array([middles - halves, middles, middles + halves])
+        moved, row = np.zeros_like(edges), 0
+        for _, kept in self._marked():
+            moved += np.append(0, kept.cumsum())[np.clip(edges - row, 0, len(kept))]
+            if (row := row + len(kept)) >= edges.max():
+                break
+        self.drifts = tuple(moved[1].tolist())
+        self.drift_widths = tuple((moved[2] - moved[0]).tolist())
+
+
+def _by_class(shares: Any, stream: Iterable[Any]) -> dict[Label, float]:
+    if isinstance(shares, Mapping) and shares:
+        return dict(shares)
+    if not isinstance(shares, list | tuple) or not shares:
+        raise InputError(f"shares must be a dict from classes to shares, or a list, not {shares!r}")
+    found = [label for _, label in next(_spans(stream), Block.of([])).labels.first_rows()]
+    if len(found) != len(shares):
+        raise InputError(
+            f"shares has {len(shares)} numbers, but the stream starts with the classes "
+            f"{listing(found)}; give a dict from classes to shares"
+        )
+    return dict(zip(sorted(found, key=lambda y: (isinstance(y, str), y)), shares, strict=True))
+
+
+def _with_the_rest(shares: Iterable[float]) -> Floats:
+    given = [arguments.number("shares", share, 0, 1) for share in shares]
+    if (rest := round(1 - math.fsum(given), 9)) < 0:
+        raise InputError(f"shares must add up to at most 1, not to {sum(given):g}")
+    return np.array([*given, rest])
+
+
+def _quotas(shares: Floats, taken: Ints, available: Ints) -> Ints:
+    """Return the most rows to keep of each class, so that all those kept so far have the shares."""
+    wanted = shares > 0
+    total = ((taken + available)[wanted] / shares[wanted]).min()
+    quotas: Ints = np.clip(np.round(shares * total).astype(np.int64) - taken, 0, available)
+    return quotas
+
+
+def _spans(stream: Iterable[Any]) -> Iterator[Block]:
+    """Cut a stream at fixed rows, so that the result does not depend on how it was read."""
+    rest: list[Block] = []
+    for block in blocks_of(stream):
+        block = Block.join([*rest, block]) if rest else block
+        whole = len(block) // SPAN * SPAN
+        yield from (block[start : start + SPAN] for start in range(0, whole, SPAN))
+        rest = [block[whole:]] if whole < len(block) else []
+    yield from rest

@@ -1,0 +1,1 @@
+"""MOA's learners as River learners, through CapyMOA."""

@@ -1,0 +1,101 @@
+"""Calls into MOA. CapyMOA brings its jar, and starts Java."""
+
+import contextlib
+import difflib
+import functools
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from streamrules.core.extras import require
+from streamrules.errors import InputError
+
+_PACKAGE = "moa.classifiers."
+_SIZES = ("tree size (nodes)", "rules (number)")
+
+
+@functools.cache
+def jpype() -> Any:
+    try:
+        require("capymoa", "moa")
+    except RuntimeError as error:
+        raise InputError(f"MOA needs Java 11 or later; install it. {error}") from None
+    module = require("jpype", "moa")
+    system = module.JClass("java.lang.System")
+    system.setOut(system.err)  # Some learners print, and standard output is for results.
+    return module
+
+
+@functools.cache
+def named(name: str) -> Any:
+    """Return a Java class."""
+    return jpype().JClass(name)
+
+
+@contextlib.contextmanager
+def reporting(command: str) -> Iterator[None]:
+    """Turn Java's exceptions into ours."""
+    try:
+        yield
+    except jpype().JException as error:
+        raise failure(command, error) from None
+
+
+def failure(command: str, error: Any) -> InputError:
+    return InputError(f"MOA's {command} failed: {' '.join(str(error).split())}")
+
+
+def class_of(command: str) -> Any:
+    """Return the class that a command such as `trees.HoeffdingTree -g 50` begins with."""
+    name = next(iter(command.split()), "").removeprefix(_PACKAGE)
+    for full_name in (_PACKAGE + name, name):
+        with contextlib.suppress(TypeError):
+            if issubclass(found := named(full_name), named(_PACKAGE + "Classifier")):
+                return found
+    short = {own.rpartition(".")[2]: own for own in _class_names()}
+    close = difflib.get_close_matches(name.rpartition(".")[2], short, n=1)
+    hint = f"did you mean {short[close[0]]!r}?" if close else "write it like trees.HoeffdingTree"
+    raise InputError(f"unknown MOA learner {name!r}; {hint}")
+
+
+def _class_names() -> list[str]:
+    with zipfile.ZipFile(require("capymoa.env", "moa").capymoa_moa_jar()) as jar:
+        paths = [re.fullmatch(r"moa/classifiers/([\w/]+)\.class", name) for name in jar.namelist()]
+    return [path[1].replace("/", ".") for path in paths if path]
+
+
+def new_learner(command: str, seed: int | None) -> Any:
+    """Make a learner as MOA's own tasks do. A seed in the command outranks `seed`."""
+    with reporting(command):
+        learner = class_of(command)()
+        options = learner.getOptions()
+        if seed is not None and (option := options.getOption("randomSeed")) is not None:
+            option.setValue(seed % 2**31)
+        options.setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+        learner.prepareForUse()
+        if seed is not None and option is None and learner.isRandomizable():
+            learner.setRandomSeed(seed % 2**31)
+            learner.resetLearning()
+    return learner
+
+
+def members(learner: Any) -> list[Any]:
+    """Return the members of an ensemble that has learned."""
+    return [member for member in learner.getSublearners() or () if member is not None]
+
+
+def count_parts(learner: Any) -> int | None:
+    """Return the nodes of all a learner's trees, or its rules, if MOA counts them."""
+    if counts := [count_parts(member) for member in members(learner)]:
+        return None if None in counts else sum(filter(None, counts))
+    figures = {str(own.getName()): own.getValue() for own in learner.getModelMeasurements()}
+    return next((int(figures[name]) for name in _SIZES if name in figures), None)
+
+
+def count_bytes(learner: Any) -> int | None:
+    """Return a learner's serialised size. If it cannot be serialised, its members stand for it."""
+    try:
+        return int(named("moa.core.SerializeUtils").measureObjectByteSize(learner))
+    except named("java.io.NotSerializableException"):
+        return sum(count_bytes(member) or 0 for member in members(learner)) or None

@@ -1,0 +1,157 @@
+"""MOA's classifiers and regressors behind River's interface."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrules import arguments
+from streamrules.core.block import Block
+from streamrules.core.training.targets import REGRESSION, as_target
+from streamrules.errors import InputError
+from streamrules.jit.arrays import Floats
+from streamrules.rules.values import Label, Row
+from streamrules.wrappers.moa import java
+from streamrules.wrappers.moa.header import Header
+
+
+class _FromMOA(base.Estimator):
+    def __init__(self, command: str, *, seed: int | None = None) -> None:
+        if not isinstance(command, str):
+            raise InputError(f"command must be text like 'trees.HoeffdingTree', not {command!r}")
+        self.command, self.seed = command, arguments.optional_whole("seed", seed)
+        numeric = isinstance(self, base.Regressor)
+        if not _suits(command, numeric):
+            raise InputError(f"MOA's {command} is not a {'regressor' if numeric else 'classifier'}")
+        self._model = java.new_learner(command, self.seed)
+        self._header = Header(numeric)
+        self._context: Any = None
+        self._has_learned = False
+
+    def expect_stream(self, blocks: Iterable[Block], source: object) -> None:
+        """Read a stream's features, categories and classes ahead, as MOA has them from a header."""
+        if not self._has_learned:
+            declared = getattr(source, "declared_values", {})
+            self._header.survey(blocks, getattr(source, "target", None), declared)
+
+    @property
+    def n_nodes(self) -> int | None:
+        """The number of nodes in its trees, or of its rules, if MOA counts them."""
+        return java.count_parts(self._model) if self._has_learned else None
+
+    @property
+    def n_bytes(self) -> int | None:
+        """The size of the model when Java serialises it."""
+        return java.count_bytes(self._model)
+
+    def _learn(self, x: Row, target: float, weight: float) -> None:
+        row = self._header.instance(x, target, arguments.number("w", weight, 0))
+        self._call(self._model.trainOnInstance, row)
+        self._has_learned = True
+
+    def _votes(self, x: Row) -> Floats:
+        # MOA's tasks leave the true label in the row. Some learners read it, so it cannot be NaN.
+        votes = self._call(self._model.getVotesForInstance, self._header.instance(x, 0.0))
+        return np.array(() if votes is None else votes, np.float64)
+
+    def _call(self, method: Any, row: Any) -> Any:
+        try:
+            if (header := self._header.in_java()) is not self._context:
+                self._model.setModelContext(header)
+                self._context = header
+            return method(row)
+        except java.jpype().JException as error:
+            raise java.failure(self.command, error) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._has_learned:
+            raise InputError("a MOA learner cannot be copied or pickled once it has learned")
+        return _remade, (type(self), self.command, self.seed)
+
+    def __str__(self) -> str:
+        return f"moa:{self.command}"
+
+
+class MOAClassifier(_FromMOA, base.Classifier):
+    """Any of MOA's classifiers, named as on MOA's command line. It needs the extra `moa`, and Java.
+
+    References
+    ----------
+    Bifet, Holmes, Kirkby and Pfahringer, "MOA: Massive Online Analysis", 2010.
+
+    Examples
+    --------
+    >>> model = MOAClassifier("trees.HoeffdingTree -g 50")  # doctest: +SKIP
+    >>> model.learn_one({"age": 70}, "retired")  # doctest: +SKIP
+    >>> model.predict_one({"age": 72})  # doctest: +SKIP
+    'retired'
+    """
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        self._header.admit(x, y)
+        self._learn(x, self._header.classes[y], w)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return MOA's votes as shares. With no votes the first class leads, as it does in MOA."""
+        if not (classes := self._header.classes):
+            return {}
+        votes, given = np.zeros(len(classes)), self._votes(x)[: len(classes)]
+        if not np.isnan(given[:1]).any():  # In MOA, no vote outweighs a first one that is NaN.
+            given = np.nan_to_num(given)
+            votes[: len(given)] = given - given.min(initial=0.0)
+        votes = votes / votes.max() if votes.any() else votes + 1
+        return dict(zip(classes, (votes / votes.sum()).tolist(), strict=True))
+
+
+class MOARegressor(_FromMOA, base.Regressor):
+    """Any of MOA's regressors, named as on MOA's command line. It needs the extra `moa`, and Java.
+
+    References
+    ----------
+    Bifet, Holmes, Kirkby and Pfahringer, "MOA: Massive Online Analysis", 2010.
+
+    Examples
+    --------
+    >>> model = MOARegressor("rules.functions.TargetMean")  # doctest: +SKIP
+    >>> model.learn_one({"age": 70}, 2.5)  # doctest: +SKIP
+    >>> model.predict_one({"age": 72})  # doctest: +SKIP
+    2.5
+    """
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        if math.isnan(target := as_target(y)):
+            raise InputError("a row cannot be learned without a label")
+        self._header.admit(x)
+        self._learn(x, target, w)
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        votes = self._votes(x) if self._header.features else np.empty(0)
+        return float(votes[0]) if len(votes) else 0.0
+
+
+def learner(
+    command: str, *, seed: int | None = None, task: str | None = None, **options: Any
+) -> _FromMOA:
+    """Make the learner of a spec. `task` decides for one that can do both."""
+    for name, value in options.items():
+        if value is not False:
+            command += f" -{name}" if value is True else f" -{name} ({value})"
+    numeric = _suits(command, True) and (task == REGRESSION or not _suits(command, False))
+    return (MOARegressor if numeric else MOAClassifier)(command, seed=seed)
+
+
+def _suits(command: str, numeric: bool) -> bool:
+    kind = java.class_of(command)
+    if issubclass(kind, java.named("moa.classifiers.Regressor")):
+        return numeric or issubclass(kind, java.named("moa.classifiers.MultiClassClassifier"))
+    return not numeric
+
+
+def _remade(kind: type[_FromMOA], command: str, seed: int | None) -> _FromMOA:
+    return kind(command, seed=seed)
