@@ -1,20 +1,23 @@
 """Running the cells of an experiment that are not done yet."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
 from collections.abc import Generator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from evaluators.experiments.cell import Cell
-from evaluators.experiments.plan import read_plan
 from evaluators.experiments.records import Record
 from evaluators.experiments.study import Study
 from evaluators.reporting.progress import progress_bar
 from streamrules import arguments
 from streamrules.errors import InputError, listing, warn
 from streamrules.files import write_text
+
+if TYPE_CHECKING:
+    from evaluators.experiments.cell import Cell
 
 
 def experiment(
@@ -46,6 +49,8 @@ def experiment(
 
     `Study` has an example.
     """
+    from evaluators.experiments.plan import read_plan
+
     if jobs != -1:
         arguments.whole("jobs", jobs, 1)
     if scheduler is not None and jobs != 1:

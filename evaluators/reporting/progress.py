@@ -1,13 +1,14 @@
 """A progress bar on standard error."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
 def progress_bar(shown: bool, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar. Nothing is drawn unless there is a terminal."""
-    if not shown:
+    if not (shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         yield lambda _: None
         return
     from rich import console, progress

@@ -19,6 +19,7 @@ from streamrules.cli import (
     rules,
     run,
     serve,
+    start_up,
 )
 from streamrules.errors import InputError, options_as_flags
 
@@ -49,6 +50,8 @@ def _program(
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return the exit status."""
+    if arguments is None:
+        start_up.spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

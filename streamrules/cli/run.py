@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamrules.cli import options
+from streamrules.cli import options, start_up
 from streamrules.core import plugins
 from streamrules.errors import InputError, unknown
 from streamrules.files import replacing, sole_writer
@@ -78,6 +78,7 @@ def run(
     sheet: options.Sheet = None,
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
+    start_up.import_only_the_base_of_data_sets()
     from evaluators import compare
     from evaluators.reporting.predictions import PredictionWriter
     from streamrules.cli import models, outputs

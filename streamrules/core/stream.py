@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from river.datasets import base
+from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
 
 from streamrules import arguments
 from streamrules.core.block import Block, Example
@@ -17,7 +17,7 @@ ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
 
 
-class Stream(base.Dataset):
+class Stream(Dataset):
     """A River data set that also yields its rows in blocks. A subclass implements `blocks`.
 
     Attributes
@@ -57,7 +57,7 @@ class Stream(base.Dataset):
         n_features: int | None = None,
         n_classes: int | None = None,
     ) -> None:
-        task = base.BINARY_CLF if n_classes == 2 else base.MULTI_CLF
+        task = BINARY_CLF if n_classes == 2 else MULTI_CLF
         super().__init__(task, n_features, n_samples, n_classes)  # type: ignore[no-untyped-call]
 
     @abc.abstractmethod
@@ -136,10 +136,10 @@ def is_replayable(source: object) -> bool:
     """Tell whether a stream can be read ahead and then read again."""
     if isinstance(source, Stream) and hasattr(source, "stream"):
         return is_replayable(source.stream)
-    return isinstance(source, base.Dataset | Sequence) and getattr(source, "replayable", True)
+    return isinstance(source, Dataset | Sequence) and getattr(source, "replayable", True)
 
 
 def is_endless(source: object) -> bool:
     if isinstance(source, Stream):
         return source.endless
-    return isinstance(source, base.SyntheticDataset) and source.n_samples is None
+    return isinstance(source, SyntheticDataset) and source.n_samples is None

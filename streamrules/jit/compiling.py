@@ -5,6 +5,7 @@ hand them every array; in return, splitting a kernel into small functions costs 
 A computed index must not be negative. Fast-math stays off, because it breaks tests for NaN.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -14,25 +15,26 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from streamrules.jit import bundle, indexing, instructions, linking, vectors
+from streamrules.jit import bundle, indexing, instructions, shortcuts, vectors
 from streamrules.jit.checks import CHECKED, with_fixed_types
 from streamrules.jit.events import announcing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_PART = {"pipeline_class": linking.PartCompiler, "no_cpython_wrapper": True}
+_PART = {"pipeline_class": shortcuts.PartCompiler, "no_cpython_wrapper": True}
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and cache it on disk wherever that is possible."""
     # Numba misses edits to a callee in another file. It names cache files after the function,
     # so a digest in that name retires them.
-    modules = (inspect.getmodule(function), bundle, indexing, instructions, linking, vectors)
+    modules = (inspect.getmodule(function), bundle, indexing, instructions, shortcuts, vectors)
     digest = hashlib.sha256(b"".join(map(_digest, modules)))
     function.__qualname__ += f"_{digest.hexdigest()[:8]}"
-    try:
-        return _compile(function, pipeline_class=indexing.KernelCompiler, cache=True)
-    except RuntimeError:  # No cache directory is writable.
-        return _compile(function, pipeline_class=indexing.KernelCompiler)
+    compiled = _compile(function, pipeline_class=shortcuts.WholeCompiler)
+    if not numba.config.DISABLE_JIT:
+        with contextlib.suppress(RuntimeError):  # No cache directory is writable.
+            shortcuts.cache_on_disk(compiled)
+    return compiled
 
 
 def inlined(function: _Function) -> _Function:

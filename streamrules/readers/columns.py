@@ -55,7 +55,15 @@ class ColumnReader:
         if self.kind is Kind.BOOLEAN:
             return self._convert(as_categorical(column), self._boolean, place)
         column = as_categorical(column)
+        if self._are_categories(column.values):
+            return column
         return column.recoded([self._category(value) for value in column.values])
+
+    def _are_categories(self, values: tuple[Any, ...]) -> bool:
+        """Tell at once whether values can stay as they are. Ids and dates are very many."""
+        if self._cells.stated_missing or set(map(type, values)) != {str}:
+            return False
+        return all(values) and tuple(map(str.strip, values)) == values
 
     def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
         rows = (row for row, value in column.first_rows() if not self._cells.is_blank(value))
@@ -103,7 +111,7 @@ class ColumnReader:
         numbers = column.astype(np.float64, copy=False)
         if self._cells.missing_numbers:
             numbers = np.where(np.isin(numbers, self._cells.missing_numbers), np.nan, numbers)
-        if (infinite := np.isinf(numbers)).any():
+        if column.dtype.kind == "f" and (infinite := np.isinf(numbers)).any():
             raise InputError(
                 f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
                 f"infinite; mend it, or read it as missing with {option('missing', ['inf'])}"

@@ -86,9 +86,11 @@ class Table(abc.ABC):
         The caller adds to `numeric` the columns that may be parsed as numbers from then on.
         """
 
-    def chunk_of(self, frame: pd.DataFrame, lines: Sequence[int]) -> Chunk:
-        """Make a chunk of a DataFrame that has this table's columns, in their order."""
-        series = dict(zip(self.names, (cells for _, cells in frame.items()), strict=True))
+    def chunk_of(
+        self, frame: pd.DataFrame, lines: Sequence[int], names: Sequence[FeatureName] = ()
+    ) -> Chunk:
+        """Make a chunk of a DataFrame whose columns have these names, or else the table's."""
+        series = dict(zip(names or self.names, (cells for _, cells in frame.items()), strict=True))
         others = {*self.ignored, *self.verbatim}
         columns = {name: column_from(cells) for name, cells in series.items() if name not in others}
         return Chunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})

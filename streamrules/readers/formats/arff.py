@@ -9,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.core.block import Categorical, Column, checked_weights
+from streamrules.core.frames import column_from
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax
+from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.rules.values import FeatureName
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)
+_LIKE_SYNTAX = re.compile(r"""["'{}%\\\t]|^\s|\s$|^<null>$""")
 _JAVA_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*")
 _STRFTIME = {
     "yyyy": "%Y",
@@ -37,6 +40,13 @@ class _Attribute(NamedTuple):
     kind: Kind
     values: list[str] | None
     time_format: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has numbers, or declared values that cannot be mistaken for syntax."""
+        if self.values:
+            return not any(map(_LIKE_SYNTAX.search, self.values))
+        return self.kind is Kind.NUMBER
 
     @property
     def omitted(self) -> str | None:
@@ -74,6 +84,7 @@ class Arff(Table):
     padded = False  # Its own syntax has taken off the padding, so what is left was quoted.
 
     def __init__(self, lines: Lines) -> None:
+        self._source = lines
         stripped = ((number, line.strip()) for number, line in lines)
         self._lines = ((n, line) for n, line in stripped if line and not line.startswith("%"))
         self._attributes: list[_Attribute] = []
@@ -111,20 +122,39 @@ class Arff(Table):
         raise InputError("there is no @data line" if number else "the file is empty")
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
-        for size in self.chunk_sizes():
-            if not (batch := list(itertools.islice(self._lines, size))):
-                return
-            lines = [number for number, _ in batch]
-            rows, weights = zip(*itertools.starmap(self._row, batch), strict=True)
-            pairs = zip(self._attributes, zip(*rows, strict=True), strict=True)
-            columns: dict[FeatureName, Column] = {
-                a.name: Categorical.of(cells)
-                if a.name in self.verbatim
-                else _column(a, cells, lines)
-                for a, cells in pairs
-            }
-            weighted = any(weight != 1 for weight in weights)
-            yield Chunk(columns, lines, np.array(weights) if weighted else None)
+        return slabs.chunks(self._source, self._at_once, self._one_by_one, self.chunk_rows)
+
+    def _one_by_one(self, size: int) -> Chunk | None:
+        if not (batch := list(itertools.islice(self._lines, size))):
+            return None
+        lines = [number for number, _ in batch]
+        rows, weights = zip(*itertools.starmap(self._row, batch), strict=True)
+        pairs = zip(self._attributes, zip(*rows, strict=True), strict=True)
+        columns: dict[FeatureName, Column] = {
+            a.name: Categorical.of(cells) if a.name in self.verbatim else _column(a, cells, lines)
+            for a, cells in pairs
+        }
+        weighted = any(weight != 1 for weight in weights)
+        return Chunk(columns, lines, np.array(weights) if weighted else None)
+
+    def _at_once(self, slab: bytes, first: int) -> Chunk | None:
+        """Read rows as CSV. ARFF's own syntax would leave a cell that its attribute cannot have."""
+        width = len(self._attributes)
+        if self.verbatim or not all(a.is_plain for a in self._attributes) or b"'?'" in slab:
+            return None
+        if not (count := slabs.count_rows(slab, ",", "'", width)):
+            return None
+        nominal = {place for place, own in enumerate(self._attributes) if own.values}
+        frame = slabs.parse(slab, width, ",", nominal, quotechar="'", na_values=["?"])
+        columns: dict[FeatureName, Column] = {}
+        for own, (_, cells) in zip(self._attributes, frame.items(), strict=True):
+            column = columns[own.name] = column_from(cells)
+            if isinstance(column, Categorical):
+                if not {*column.values} <= {*(own.values or ())}:
+                    return None
+            else:
+                columns[own.name] = column.astype(np.float64, copy=False)
+        return Chunk(columns, range(first, first + count))
 
     def _row(self, number: int, text: str) -> tuple[list[str | None], float]:
         width = len(self._attributes)

@@ -7,22 +7,19 @@ rows are first counted out here.
 import csv
 import io
 import itertools
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.cells import Cells
+from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk, Table
 from streamrules.rules.values import FeatureName
 
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _SEPARATORS = ",;\t|"
-_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
-"""Before pandas 3.1, the default parser reads some decimals one bit wrong."""
 
 
 class Delimited(Table):
@@ -36,7 +33,8 @@ class Delimited(Table):
         first = next(((n, line) for n, line in lines if line.strip(_SEPARATORS + ' \n"')), None)
         if first is None:
             raise InputError("the file is empty")
-        self._lines = lines
+        self._source = lines
+        self._lines: Iterator[tuple[int, str]] = lines
         self._separator = separator or _likeliest_separator(first[1], options.decimal)
         text, cells = self._record(*first)
         if options.header is False:
@@ -66,41 +64,43 @@ class Delimited(Table):
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
         rows = self._rows()
-        for size in self.chunk_sizes():
-            if not (batch := list(itertools.islice(rows, size))):
-                return
-            lines, texts = zip(*batch, strict=True)
-            yield self.chunk_of(self._parse("".join(texts), lines, numeric), lines)
 
-    def _parse(
-        self, text: str, lines: tuple[int, ...], numeric: Collection[FeatureName]
-    ) -> pd.DataFrame:
+        def one_by_one(size: int) -> Chunk | None:
+            if not (batch := list(itertools.islice(rows, size))):
+                return None
+            lines, texts = zip(*batch, strict=True)
+            text = (
+                "".join(texts) if self._separator.isascii() else self._with_commas("".join(texts))
+            )
+            return self._parse(text.encode(), lines, numeric)
+
+        def at_once(slab: bytes, first: int) -> Chunk | None:
+            if not self._separator.isascii() or self._separator == " ":  # Runs of spaces are one.
+                return None
+            count = slabs.count_rows(slab, self._separator, '"', len(self.names))
+            return self._parse(slab, range(first, first + count), numeric) if count else None
+
+        return slabs.chunks(self._source, at_once, one_by_one, self.chunk_rows)
+
+    def _parse(self, text: bytes, lines: Sequence[int], numeric: Collection[FeatureName]) -> Chunk:
         plain_numbers = self._options.decimal == "." and self._options.thousands is None
-        parsed = [plain_numbers and name in numeric for name in self.names]
-        positions = [str(position) for position in range(len(self.names))]
-        numbers = set(itertools.compress(positions, parsed))
-        if not self._separator.isascii():
-            text = self._with_commas(text)
+        unread = set(self.ignored) - set(self.verbatim)
+        read = {place: name for place, name in enumerate(self.names) if name not in unread}
+        numbers = {place for place, name in read.items() if plain_numbers and name in numeric}
         try:
-            frame: pd.DataFrame = pd.read_csv(
-                io.BytesIO(text.encode()),
-                sep=self._separator if self._separator.isascii() else ",",
-                header=None,
-                names=positions,
-                usecols=positions,
-                index_col=False,
-                dtype={name: object for name in positions if name not in numbers},
-                keep_default_na=False,
-                na_values={name: list(self._cells.blanks) for name in numbers},
-                skipinitialspace=True,
-                low_memory=False,
-                **_EXACT_FLOATS,
+            frame = slabs.parse(
+                text,
+                len(self.names),
+                self._separator if self._separator.isascii() else ",",
+                read.keys() - numbers,
+                usecols=list(read) or [0],
+                na_values={place: list(self._cells.blanks) for place in numbers},
             )
         except pd.errors.ParserError:
             raise InputError(f"line {lines[-1]} opens a quotation that is never closed") from None
         if len(frame) != len(lines):
             raise InputError(f"lines {lines[0]} to {lines[-1]} have unbalanced quotation marks")
-        return frame
+        return self.chunk_of(frame, lines, [self.names[int(place)] for place in frame.columns])
 
     def _with_commas(self, text: str) -> str:
         """Write rows anew, for a separator outside ASCII, which pandas' parser cannot take."""
@@ -108,7 +108,7 @@ class Delimited(Table):
         csv.writer(out := io.StringIO()).writerows(rows)
         return out.getvalue()
 
-    def _rows(self) -> Lines:
+    def _rows(self) -> Iterator[tuple[int, str]]:
         """Yield the text of each row that is not empty, having checked its width."""
         separator, gaps = self._separator, len(self.names) - 1
         may_be_blank = separator + " \t\n"

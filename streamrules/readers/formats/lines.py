@@ -1,5 +1,7 @@
 """Files and standard input as numbered lines of text."""
 
+from __future__ import annotations
+
 import bz2
 import codecs
 import contextlib
@@ -18,7 +20,6 @@ from streamrules.errors import InputError, option
 from streamrules.readers.options import MAX_LINE, ReadOptions
 
 STDIN = Path("-")
-Lines = Iterator[tuple[int, str]]
 
 
 @contextlib.contextmanager
@@ -49,7 +50,7 @@ def open_lines(path: Path, options: ReadOptions) -> Iterator[Lines]:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else opener(path) as raw:
             text = io.TextIOWrapper(cast("BinaryIO", raw), encoding)
             try:
-                yield _numbered(text, options)
+                yield Lines(text, options)
             finally:
                 if not text.closed:
                     text.detach()  # Or it would close standard input.
@@ -59,15 +60,54 @@ def open_lines(path: Path, options: ReadOptions) -> Iterator[Lines]:
         raise InputError(f"the compressed file is damaged: {error}") from None
 
 
-def _numbered(text: IO[str], options: ReadOptions) -> Lines:
-    skipped = frozenset(options.skip_lines)
-    for number, line in enumerate(iter(functools.partial(text.readline, MAX_LINE + 2), ""), 1):
-        if len(line) > MAX_LINE + 1:
-            raise InputError(f"line {number} is longer than {MAX_LINE:,} characters")
-        if "\0" in line:
-            raise _not_text(options)
-        if number > options.skip and number not in skipped:
-            yield number, line
+class Lines(Iterator[tuple[int, str]]):
+    """Numbered lines, but for those that the options skip. Many can also be taken at once."""
+
+    def __init__(self, text: IO[str], options: ReadOptions) -> None:
+        self.number = 0
+        self._text, self._options, self._skipped = text, options, frozenset(options.skip_lines)
+        self._characters, self._ahead, self._position = 0, "", 0
+
+    @property
+    def mean_length(self) -> float:
+        return self._characters / max(self.number, 1)
+
+    def __next__(self) -> tuple[int, str]:
+        while line := self._next_ahead() if self._ahead else self._text.readline(MAX_LINE + 2):
+            self.number += 1
+            self._characters += len(line)
+            if len(line) > MAX_LINE + 1:
+                raise InputError(f"line {self.number} is longer than {MAX_LINE:,} characters")
+            if "\0" in line:
+                raise _not_text(self._options)
+            if self.number > self._options.skip and self.number not in self._skipped:
+                return self.number, line
+        raise StopIteration
+
+    def _next_ahead(self) -> str:
+        end = self._ahead.find("\n", self._position) + 1 or len(self._ahead)
+        line, self._position = self._ahead[self._position : end], end
+        if end == len(self._ahead):
+            self._ahead, self._position = "", 0
+        return line
+
+    def look_ahead(self, characters: int) -> str:
+        """Return whole lines of about this length, or nothing if they must be taken one by one.
+
+        They are still to come, unless `pass_over` is called.
+        """
+        if self._ahead or max(self._skipped, default=0) > self.number:
+            return ""
+        self._ahead = self._text.read(characters) + self._text.readline(MAX_LINE + 2)
+        if not self._ahead or len(self._ahead) > MAX_LINE:
+            return ""
+        return self._ahead if self._ahead.endswith("\n") else self._ahead + "\n"
+
+    def pass_over(self, count: int) -> None:
+        """Take all the lines that `look_ahead` returned, which are this many."""
+        self.number += count
+        self._characters += len(self._ahead)
+        self._ahead = ""
 
 
 def _not_text(options: ReadOptions) -> InputError:
