@@ -24,7 +24,7 @@ def layers(model: Any) -> Iterator[Any]:
     """Yield a model, then what it wraps, and so on down to a learner or an ensemble."""
     yield model
     if _members(model) is None:
-        if steps := _steps(model):
+        if steps := steps_of(model):
             yield from layers(steps[-1])
         elif hasattr(model, "_wrapped_model"):
             yield from layers(model._wrapped_model)
@@ -44,7 +44,7 @@ def innermost(model: Any) -> Any:
 def schema_of(model: Any) -> Schema | None:
     """Return the schema that a model's rows reach unchanged, if it has one."""
     for layer in layers(model):
-        if _steps(layer):
+        if steps_of(layer):
             return None
     return schema if isinstance(schema := getattr(layer, "schema", None), Schema) else None
 
@@ -109,7 +109,7 @@ def count_bytes(model: Any) -> int | None:
 def explain(model: Any, x: Row) -> Explanation:
     """Explain one prediction, taking the row through any transformers on the way."""
     for layer in layers(model):
-        for step in _steps(layer)[:-1]:
+        for step in steps_of(layer)[:-1]:
             x = step.transform_one(x)
         if hasattr(layer, "explain_one"):
             return layer.explain_one(x)  # type: ignore[no-any-return]
@@ -118,7 +118,8 @@ def explain(model: Any, x: Row) -> Explanation:
     return rules.explain_one(x)
 
 
-def _steps(model: Any) -> list[Any]:
+def steps_of(model: Any) -> list[Any]:
+    """Return a pipeline's steps, or nothing for any other model."""
     steps = getattr(model, "steps", None)
     return list(steps.values()) if isinstance(steps, dict) else []
 

@@ -12,10 +12,12 @@ from river import base
 
 from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
+from streamrules.core.encoding import learnable
 from streamrules.core.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.core.modelfile import Savable
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.schedule import Batch
 from streamrules.rules.meaning import as_number, is_gap, quantity, spells_number
 from streamrules.rules.singles import cut_reaching, reach
 from streamrules.rules.values import FeatureName, Row, is_missing, spell
@@ -132,6 +134,26 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
 
         X = tables.as_frame(X)
         return frames.frame_from(self.transform_block(frames.block_from(X))).set_axis(X.index)
+
+    def transform_batch(self, batch: Batch) -> Batch:
+        """Learn and transform a batch, as a pipeline would row by row."""
+        test, train = batch.test, batch.train
+        wanted = self.warmup - self._rows
+        rows = np.flatnonzero(learnable(train))[:wanted] if wanted > 0 else []
+        if not len(rows):
+            ranges = self.transform_block(test)
+            return batch._replace(
+                test=ranges, train=ranges if train is test else self.transform_block(train)
+            )
+        # The row that ends the warm-up is the first to be learned with its ranges.
+        n_learned, n_predicted = int(rows[-1]), int(batch.due[rows[-1]])
+        early = self.transform_block(test[:n_predicted]), self.transform_block(train[:n_learned])
+        for x in train[rows].features():
+            self.learn_one(x)
+        return batch._replace(
+            test=Block.join([early[0], self.transform_block(test[n_predicted:])]),
+            train=Block.join([early[1], self.transform_block(train[n_learned:])]),
+        )
 
     def transform_block(self, block: Block) -> Block:
         with self._lock:

@@ -18,7 +18,7 @@ from streamrules.core.block import (
     Example,
     as_categorical,
 )
-from streamrules.core.inspection import layers
+from streamrules.core.inspection import layers, steps_of
 from streamrules.core.schema import check_class_count
 from streamrules.core.training.active import OnlyAskedFor
 from streamrules.core.training.blockwise import BlockLearner
@@ -42,21 +42,27 @@ class Route:
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
+        self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
         self._takes_weights = takes_weights(learner)
         # River's own `predict_one` would only work the probabilities out a second time.
         self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
 
     def by_block(self, batch: Batch) -> bool:
+        *transformers, last = self._steps
         # To isinstance, a River pipeline passes for its last step.
-        return issubclass(type(self.learner), BlockLearner) and isinstance(batch.test, Block)
+        learns_blocks = issubclass(type(last), BlockLearner) and isinstance(batch.test, Block)
+        # A subclass may have changed what is done to a row, and not to a batch.
+        return learns_blocks and all("transform_batch" in vars(type(t)) for t in transformers)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Any:
         """Return `Answers`, or for a regressor `Estimates`."""
         if self.by_block(batch):
-            return self.learner.run_batch(batch, pauses, on_pause)
+            for transformer in self._steps[:-1]:
+                batch = transformer.transform_batch(batch)
+            return self._steps[-1].run_batch(batch, pauses, on_pause)
         batch = _with_numbers(batch) if self._numeric else batch
         predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
         train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
