@@ -38,6 +38,7 @@ class _Boosted(Refitting):
     """Fits boosted trees to raw numbers, categories, gaps and row weights."""
 
     _numeric = False
+    _slow_by_rows = True  # scikit-learn takes milliseconds to answer, however few the rows.
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -8,8 +8,8 @@ from river import checks
 from sklearn.tree import DecisionTreeClassifier
 
 from evaluators import compare, prequential
-from generators import Monotone
-from streamrules import BatchLearner, Scorecard, read
+from generators import SEA, Monotone
+from streamrules import BatchLearner, Boosting, Scorecard, read
 from streamrules.monotone import OSDL
 from tests.references.monotone import nmi
 from tests.samples import as_frame, messy_rows
@@ -93,3 +93,9 @@ def test_directions_that_a_learner_finds_itself_give_no_nmi():
     )
     assert math.isnan(found.nmi)
     assert (stated.nmi, stated.mae) == (0, found.mae)
+
+
+def test_boosting_gets_blocks_even_from_a_stream_of_rows():
+    stream = SEA(concept_length=150, seed=1)
+    of_rows, of_blocks = (prequential(Boosting(), own, delay=7) for own in (list(stream), stream))
+    assert (of_rows.route, of_rows.log_loss) == ("blocks", of_blocks.log_loss)

@@ -27,6 +27,9 @@ Replies = TypeVar("Replies", Answers, Estimates)
 class BlockLearner(base.Estimator, Generic[Replies]):
     """A River learner whose methods for many rows all go through `run_batch`."""
 
+    _slow_by_rows = False
+    """Whether an evaluator should make blocks for it, of a stream that has only rows."""
+
     @abc.abstractmethod
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None

@@ -51,7 +51,9 @@ class Route:
     def by_block(self, batch: Batch) -> bool:
         *transformers, last = self._steps
         # To isinstance, a River pipeline passes for its last step.
-        learns_blocks = issubclass(type(last), BlockLearner) and isinstance(batch.test, Block)
+        learns_blocks = issubclass(type(last), BlockLearner) and (
+            isinstance(batch.test, Block) or last._slow_by_rows
+        )
         # A subclass may have changed what is done to a row, and not to a batch.
         return learns_blocks and all("transform_batch" in vars(type(t)) for t in transformers)
 
@@ -60,6 +62,7 @@ class Route:
     ) -> Any:
         """Return `Answers`, or for a regressor `Estimates`."""
         if self.by_block(batch):
+            batch = batch if isinstance(batch.test, Block) else _in_blocks(batch)
             for transformer in self._steps[:-1]:
                 batch = transformer.transform_batch(batch)
             return self._steps[-1].run_batch(batch, pauses, on_pause)
@@ -112,6 +115,12 @@ class Route:
             self.learner.learn_one(x, y, w=weight)
         else:
             self.learner.learn_one(x, y)
+
+
+def _in_blocks(batch: Batch) -> Batch:
+    test = Block.of(list(batch.test))
+    train = test if batch.train is batch.test else Block.of(list(batch.train))
+    return batch._replace(test=test, train=train)
 
 
 def _with_numbers(batch: Batch) -> Batch:
