@@ -62,10 +62,9 @@ _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
 
 
 def _check_settings(**settings: Any) -> None:
-    known = list(inspect.signature(compare).parameters)[2:]
     for name, value in settings.items():
-        if name not in known:
-            raise unknown("key", name, known)
+        if name not in OPTIONS:
+            raise unknown("key", name, OPTIONS)
         if name in _CHECKS:
             _CHECKS[name](name, value)
         elif name in _OPTIONAL_CHECKS and value is not None:
@@ -248,6 +247,9 @@ def compare(
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
     kind = RegressionResult if numeric else Result
     return Comparison({name: kind(name=name, **shared, **own) for name, own in summaries.items()})
+
+
+OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
 
 
 def _refuse_for_numbers(**given: Any) -> None:

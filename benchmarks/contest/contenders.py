@@ -85,7 +85,7 @@ TARGETS = [
     ("IDRA", "MOA rules, no log", None),
     ("VFDR as MOA", "MOA rules", 20),
     ("VFDR as MOA", "MOA rules, no log", None),
-    ("Scorecard", "MOA forest", 30),
+    ("Scorecard", "MOA forest", 40),
     ("Scorecard", "River forest", 20),
     ("Scorecard by rows", "River forest", 8),
 ]

@@ -45,6 +45,11 @@ def tables(figures: pd.DataFrame) -> str:
         table = pd.DataFrame(ratios).T
         table["mean"] = table.apply(gmean, axis=1)
         parts += ["Ratios of rows per second", table.to_string(float_format="{:.1f}".format)]
+    if {"IDRA", "MOA rules"} <= set(rates.index):
+        seconds = by_stream(figures, "reading")
+        speeds = seconds.loc["MOA rules"] / seconds.loc["IDRA"]
+        parts += ["", f"Speed of reading ARFF, over MOA's (target 1): {gmean(speeds):.1f}"]
+        parts += [speeds.to_string(float_format="{:.1f}".format)]
     return "\n".join(parts)
 
 

@@ -19,7 +19,7 @@ from evaluators.experiments.entries import (
 )
 from evaluators.experiments.records import CURVES
 from evaluators.experiments.study import Presentation
-from evaluators.run import compare, prequential
+from evaluators.run import OPTIONS, prequential
 from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec, own_modules
@@ -86,8 +86,8 @@ def _settings(entry: Any) -> dict[str, Spec]:
 
 def _options_of(evaluate: Any) -> list[str]:
     """Name the options that a stream may set for itself."""
-    parameters = inspect.signature(compare if evaluate is prequential else evaluate).parameters
-    return ["limit", *(name for name in list(parameters)[2:] if name not in ("limit", "seed"))]
+    own = OPTIONS if evaluate is prequential else list(inspect.signature(evaluate).parameters)[2:]
+    return ["limit", *(name for name in own if name not in ("limit", "seed"))]
 
 
 def _on(stream: StreamEntry, evaluator: Spec, setting: str) -> Spec:

@@ -73,7 +73,8 @@ class TwoClassScore:
         if not ranked:
             table[:, : len(ranking.FIGURES)] = np.nan
         measures = _measures(table, flip)
-        weights = self._whole.weights[self._whole.weights.any(axis=1) & ranked]
+        rest, focused = self._whole.weights.T
+        weights = self._whole.weights.take(np.flatnonzero((rest + focused > 0) & ranked), axis=0)
         weights = np.vstack([[0, 0], weights[:, ::-1] if flip else weights[::-1]])
         return TwoClass(
             positive,

@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
+from typing import Any
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _BASE = "river.datasets.base"
@@ -27,3 +29,21 @@ def import_only_the_base_of_data_sets() -> None:
     if spec and spec.loader:
         sys.modules[_BASE] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[_BASE])
+        sys.meta_path.insert(0, _PackageWithBase(package))
+
+
+class _PackageWithBase(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Gives the package its attribute `base`, which only importing that module after it would."""
+
+    def __init__(self, package: importlib.machinery.ModuleSpec) -> None:
+        self._package, self._loader = package, package.loader
+        package.loader = self
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        return self._package if name == self._package.name else None
+
+    def exec_module(self, module: Any) -> None:
+        assert self._loader is not None
+        module.base, module.__loader__ = sys.modules[_BASE], self._loader
+        self._package.loader = self._loader
+        self._loader.exec_module(module)

@@ -21,6 +21,7 @@ from streamrules.rules.meaning import LARGEST_EXACT, is_blank
 from streamrules.rules.values import FeatureName, Label, is_missing
 
 _FEW_VALUES = 200
+_LEADING = 256
 LEVEL = 0.9
 """The share of targets that the intervals of `Estimates` are meant to hold."""
 HEAVIEST = 1e100
@@ -77,7 +78,9 @@ class Categorical:
         """Return each value that occurs with the row where it first does, earliest first."""
         first = np.full(len(self.values) + 1, len(self))
         codes = self.codes if among is None or among.all() else np.where(among, self.codes, -1)
-        np.minimum.at(first, codes, np.arange(len(self)))
+        for stop in (min(_LEADING, len(self)), len(self)):  # Most values come early.
+            if (first[:-1] == len(self)).any():
+                np.minimum.at(first, codes[:stop], np.arange(stop))
         found = zip(first[:-1].tolist(), self.values, strict=True)
         return sorted(pair for pair in found if pair[0] < len(self))
 

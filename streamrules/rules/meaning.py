@@ -128,6 +128,6 @@ def infinite(what: str) -> InputError:
 def number_in(x: Any, feature: Any) -> float:
     """Return a numeric feature of a row, or NaN if it is missing."""
     value = x.get(feature)
-    if type(value) is float or (type(value) is int and abs(value) < 2**53):
+    if type(value) is float or (type(value) is int and abs(value) < LARGEST_EXACT):
         return float(value)
     return math.nan if is_missing(value) else quantity(value, f"feature {feature!r}")

@@ -138,8 +138,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
     def transform_batch(self, batch: Batch) -> Batch:
         """Learn and transform a batch, as a pipeline would row by row."""
         test, train = batch.test, batch.train
-        wanted = self.warmup - self._rows
-        rows = np.flatnonzero(learnable(train))[:wanted] if wanted > 0 else []
+        rows = np.flatnonzero(learnable(train))[: max(self.warmup - self._rows, 0)]
         if not len(rows):
             ranges = self.transform_block(test)
             return batch._replace(

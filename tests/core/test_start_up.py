@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, SumOfPoints
+
 
 def python(code, **environment):
     done = subprocess.run(
@@ -26,6 +28,24 @@ def python(code, **environment):
 def test_only_what_is_used_is_imported(code, unwanted):
     loaded = python(f"{code}; import sys; print(*sys.modules)").stdout.splitlines()[-1].split()
     assert not set(unwanted.split()) & set(loaded)
+
+
+def test_a_frozen_card_scores_a_file_without_numba(file):
+    rule = Rule((Condition("a", Operator.ABOVE, 1.0),), Points((2.0,)))
+    card = RuleSet((rule,), Rule((), Points((-1.0,))), ("no", "yes"), SumOfPoints((1,)))
+    paths = [str(file(card.to_json(), "card.json")), str(file("a\n" + "0\n2\n" * 999))]
+    code = f"from streamrules.cli.app import main; main(['predict', *{paths}])"
+    *lines, loaded = python(f"{code}; import sys; print(*sys.modules)").stdout.splitlines()
+    assert lines[-1].startswith("2,yes,")
+    assert "numba" not in loaded.split()
+
+
+def test_a_run_loads_rivers_data_sets_only_if_one_is_named():
+    run = "from streamrules.cli.app import main; main(['run', '{}', '--limit=9', '--learner=crea'])"
+    check = "; import sys; print('river.datasets' in sys.modules)"
+    ours, rivers = (python(run.format(name) + check).stdout for name in ("sea", "river:Phishing"))
+    assert (ours.split()[-1], rivers.split()[-1]) == ("False", "True")
+    assert rivers.startswith("9 rows scored")
 
 
 ASK = "from streamrules import IDRA; print(IDRA().predict_one({}))"

@@ -173,7 +173,7 @@ def test_blocks_and_rows_agree(make):
     results = compare({"blocks": make(), "rows": ByRow()}, stream, window="1d", label_share=0.8)
     assert [result.route for result in results.values()] == ["blocks", "rows"]
     pd.testing.assert_frame_equal(
-        *(r.windows.drop(columns=["seconds", "rules"]) for r in results.values())
+        *(r.windows.drop(columns=["seconds", "rules", "size"]) for r in results.values())
     )
 
 

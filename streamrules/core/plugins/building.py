@@ -35,7 +35,7 @@ def build_part(kind: Kind, value: Any) -> Any:
 
 def call(factory: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Call with arguments by name, even those like a pipeline's `*steps`."""
-    parameters = inspect.signature(factory).parameters.values()
+    parameters = inspect.signature(factory).parameters.values() if arguments else ()
     starred = {p.name for p in parameters if p.kind is p.VAR_POSITIONAL}
     positional = [item for name in starred for item in arguments.get(name, ())]
     return factory(*positional, **{k: v for k, v in arguments.items() if k not in starred})
@@ -71,7 +71,7 @@ def evaluator(
 
 
 def check_arguments(function: Callable[..., Any], spec: Spec) -> None:
-    parameters = inspect.signature(function).parameters
+    parameters = inspect.signature(function).parameters if spec.arguments else {}
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for key in spec.arguments:
             if key not in parameters:

@@ -1,5 +1,6 @@
 """Taking a learner through a batch: in one call where it can, otherwise row by row."""
 
+import functools
 import inspect
 import math
 from collections import Counter
@@ -41,12 +42,16 @@ class Route:
                 f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
+        self._given = learner
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
-        self._takes_weights = takes_weights(learner)
         # River's own `predict_one` would only work the probabilities out a second time.
         self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
+
+    @functools.cached_property
+    def _takes_weights(self) -> bool:
+        return takes_weights(self._given)
 
     def by_block(self, batch: Batch) -> bool:
         *transformers, last = self._steps

@@ -77,11 +77,11 @@ class Schedule:
         """Pair each chunk with the rows that fall due during it."""
         if isinstance(self._delay, timedelta):
             chunks = with_times(chunks, "delay")
-        random, n_rows = np.random.default_rng(self._seed), 0
+        random, n_rows = np.random.default_rng(self._seed) if self._label_share < 1 else None, 0
         chunks = self._deadline.apply(chunks) if self._deadline else chunks
         for rows in self._metered(chunks):
             train = rows
-            if self._label_share < 1:
+            if random:
                 codes = np.where(
                     random.random(len(rows)) < self._label_share, rows.labels.codes, -1
                 )
@@ -109,7 +109,7 @@ class Schedule:
             return Batch(
                 test,
                 train,
-                np.arange(len(test) - len(train), len(test)) + 1,
+                np.arange(len(test) - len(train) + 1, len(test) + 1),
                 math.ceil(self.rows * self._label_share),
             )
         if test.events.label_times is not None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import add_vector, fill
+from streamrules.core.kernels.numeric import fill
 from streamrules.jit.arrays import Ints, Records
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.jit.vectors import VECTOR_SIZE
+from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard.links import held_rows
 from streamrules.learners.scorecard.scratch import Workspace
 from streamrules.learners.scorecard.shapes import try_feature, try_inner_slopes
@@ -44,6 +44,16 @@ def _varying_columns(bins: Bins, n_rows: int, columns: Ints) -> int:
 
 
 @inlined
+def _clear_histogram(work: Workspace, n_columns: int) -> None:
+    """`work.whole` must be clear. A `fill` for each bin would be a call to the C library."""
+    zeros = load(work.whole, 0)
+    for position in range(n_columns):
+        for group in range(len(work.whole) // VECTOR_SIZE):
+            for code in range(MISSING_BIN + 1):
+                store(work.histogram[position, code], group * VECTOR_SIZE, zeros)
+
+
+@inlined
 def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns: int) -> None:
     recent, width = binned.card.recent, len(work.whole)
     n_rows = 0
@@ -51,9 +61,7 @@ def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns:
         work.rows[n_rows] = row
         n_rows += int(recent.covered[row, parent])
     fill(work.whole, 0.0)
-    for position in range(n_columns):
-        for code in range(MISSING_BIN + 1):
-            fill(work.histogram[position, code], 0.0)
+    _clear_histogram(work, n_columns)
     for i in range(n_rows):
         moments, codes = recent.moments[work.rows[i]], binned.bins.codes[work.rows[i]]
         if binned.card.terms.info[parent]["kind"] == SLOPE:  # Then there is only one score.
@@ -62,10 +70,12 @@ def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns:
             work.other[0], work.other[1] = moments[0] * value, moments[1] * value * value
             moments = work.other
         for group in range(width // VECTOR_SIZE):
-            add_vector(work.whole, 1.0, moments, group * VECTOR_SIZE)
+            start = group * VECTOR_SIZE
+            own = load(moments, start)
+            store(work.whole, start, load(work.whole, start) + own)
             for position in range(n_columns):
                 sums = work.histogram[position, codes[work.columns[position]]]
-                add_vector(sums, 1.0, moments, group * VECTOR_SIZE)
+                store(sums, start, load(sums, start) + own)
 
 
 @inlined

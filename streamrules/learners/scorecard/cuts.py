@@ -33,7 +33,8 @@ def refresh(binned: BinnedRows) -> bool:
 
 def place_cuts(bins: Bins, columns: Floats, *, with_tails: bool) -> None:
     columns = columns.copy()
-    columns.sort()  # NumPy's vectorised sort is many times faster than a compiled one.
+    for column in np.flatnonzero(bins.features["categorical"] == 0).tolist():
+        columns[column].sort()  # NumPy's vectorised sort is many times faster than a compiled one.
     direct[cut_numbers](bins, columns, with_tails)
     for column in np.flatnonzero(bins.features["categorical"]).tolist():
         _cut_categories(bins, column, columns[column])
@@ -128,7 +129,7 @@ def _spread_cuts(ordered: Floats, cuts: Floats) -> int:
 
 @kernel
 def cut_numbers(bins: Bins, columns: Floats, with_tails: bool) -> None:
-    """`columns` has each feature's recent values, sorted, with the missing ones last."""
+    """`columns` has each feature's recent values. Numbers are sorted, with any gaps last."""
     for column in range(len(columns)):
         feature, present = bins.features[column], columns.shape[1]
         while present > 0 and np.isnan(columns[column, present - 1]):

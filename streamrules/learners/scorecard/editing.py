@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, fill
+from streamrules.core.kernels.numeric import add_vector, copy, fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.filters import add_scaled, restore_order, zero_weight
+from streamrules.learners.scorecard.filters import restore_order, zero_weight
 from streamrules.learners.scorecard.links import held_rows, set_moments
 from streamrules.learners.scorecard.scratch import Trial
 from streamrules.learners.scorecard.state import (
@@ -85,9 +86,11 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         value = 0.0
         if card.recent.covered[row, _host(card, candidate["parent"])]:
             value = term_value(card.terms, spare, card.recent.rows[row])
-            add_scaled(trial.sums[0], 1.0, card.recent.moments[row], width)
-            add_scaled(trial.sums[1], value, card.recent.moments[row], width)
-            add_scaled(trial.sums[2], value * value, card.recent.moments[row], width)
+            for group in range(width // VECTOR_SIZE):
+                moments, start = card.recent.moments[row], group * VECTOR_SIZE
+                add_vector(trial.sums[0], 1.0, moments, start)
+                add_vector(trial.sums[1], value, moments, start)
+                add_vector(trial.sums[2], value * value, moments, start)
         trial.values[row] = value
     gain = 0.0
     for score in range(len(trial.steps)):

@@ -5,10 +5,10 @@ Each function works on the terms that `list_active` has listed.
 
 import math
 
-from streamrules.core.kernels.numeric import add_vector, copy, fill, softmax
+from streamrules.core.kernels.numeric import add_vector, copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
-from streamrules.jit.vectors import VECTOR_SIZE
+from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.links import clipped, curvature, grade_of, logistic
 from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, Card
@@ -16,8 +16,13 @@ from streamrules.learners.scorecard.terms import dot_active
 
 
 @inlined
+def _groups(length: int) -> int:
+    return (length + VECTOR_SIZE - 1) // VECTOR_SIZE
+
+
+@inlined
 def add_scaled(target: Floats, scale: float, source: Floats, length: int) -> None:
-    for group in range((length + VECTOR_SIZE - 1) // VECTOR_SIZE):
+    for group in range(_groups(length)):
         add_vector(target, scale, source, group * VECTOR_SIZE)
 
 
@@ -34,11 +39,12 @@ def _drift(card: Card, f: int) -> None:
 def _load_gain(card: Card, f: int) -> float:
     """Put P·φ in the scratch space, and return the variance of the score, φ·P·φ."""
     scratch, covariance = card.scratch, card.filters.covariance[f]
-    fill(scratch.gain, 0.0)
-    for i in range(scratch.active[-1]):
-        add_scaled(
-            scratch.gain, scratch.values[i], covariance[scratch.active[i]], card.counters[0]["used"]
-        )
+    for group in range(_groups(card.counters[0]["used"])):
+        start = group * VECTOR_SIZE
+        total = scratch.values[0] * load(covariance[scratch.active[0]], start)
+        for i in range(1, scratch.active[-1]):
+            total = total + scratch.values[i] * load(covariance[scratch.active[i]], start)
+        store(scratch.gain, start, total)
     return max(dot_active(card, scratch.gain), 0.0)
 
 
@@ -50,10 +56,14 @@ def _shrink(card: Card, f: int, information: float, variance: float, share: floa
         return
     gain, used = card.scratch.gain, card.counters[0]["used"]
     root = math.sqrt(certainty * share)  # Split evenly, so that P stays exactly symmetric.
-    for slot in range(used):
-        gain[slot] *= root
-    for slot in range(used):
-        add_scaled(card.filters.covariance[f, slot], -gain[slot], gain, used)
+    for group in range(_groups(used)):
+        store(gain, group * VECTOR_SIZE, load(gain, group * VECTOR_SIZE) * root)
+    for group in range(_groups(used)):
+        start = group * VECTOR_SIZE
+        own = load(gain, start)
+        for slot in range(used):
+            line = card.filters.covariance[f, slot]
+            store(line, start, load(line, start) - gain[slot] * own)
 
 
 @inlined

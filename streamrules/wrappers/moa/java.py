@@ -23,7 +23,11 @@ def jpype() -> Any:
         raise InputError(f"MOA needs Java 11 or later; install it. {error}") from None
     module = require("jpype", "moa")
     system = module.JClass("java.lang.System")
-    system.setOut(system.err)  # Some learners print, and standard output is for results.
+    errors, nowhere = system.err, module.JClass("java.io.OutputStream").nullOutputStream()
+    system.setErr(module.JClass("java.io.PrintStream")(nowhere))
+    module.JClass("moa.core.SizeOf").sizeOf("")  # It complains once of an agent that we do not use.
+    system.setErr(errors)
+    system.setOut(errors)  # Some learners print, and standard output is for results.
     return module
 
 
