@@ -23,7 +23,11 @@ class RowError(InputError):
         self.row, self.cause = row, cause
 
     def __reduce__(self) -> tuple[object, ...]:
-        return RowError, (self.row, self.cause)
+        return type(self), (self.row, self.cause)
+
+
+class LabelError(RowError):
+    """A `RowError` whose fault is in the row's label, and not in its features."""
 
 
 class DataWarning(UserWarning):
@@ -78,6 +82,10 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     close = difflib.get_close_matches(str(name), [str(other) for other in known], n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {listing(known)}"
     return InputError(f"unknown {what} {name!r}; {hint}")
+
+
+def no_label() -> InputError:
+    return InputError("a row cannot be learned without a label")
 
 
 def no_feature_among(features: Iterable[object], columns: Iterable[object]) -> str:

@@ -31,6 +31,8 @@ def experiment(
 ) -> Study:
     """Run the study in a TOML file, and write its results. docs/experiments.md has the format.
 
+    `Study` has an example.
+
     Parameters
     ----------
     file
@@ -46,8 +48,6 @@ def experiment(
         The address of a Dask scheduler, whose workers run the cells instead.
     progress
         Whether to show a progress bar on a terminal.
-
-    `Study` has an example.
     """
     from evaluators.experiments.plan import read_plan
 

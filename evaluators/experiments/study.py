@@ -87,6 +87,7 @@ class Study:
 
     @property
     def measures(self) -> list[str]:
+        """The names of the measures that the cells have."""
         return list(self.results["measure"].unique())
 
     @property

@@ -11,7 +11,7 @@ from evaluators.scoring.kernels import SUMS
 from evaluators.scoring.two_class import MEASURES, TwoClass
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Costs
-from streamrules.rules.meaning import position_of
+from streamrules.rules.meaning import LARGEST_EXACT, position_of
 from streamrules.rules.values import Label, display_order
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
@@ -92,7 +92,7 @@ class Counts:
     def confusion_frame(self) -> pd.DataFrame:
         order, labels = self._occurring()
         counts = self.confusion[np.ix_(order, order)]
-        whole = (counts % 1 == 0).all() and counts.sum() < 2**53
+        whole = (counts % 1 == 0).all() and counts.sum() < LARGEST_EXACT
         return pd.DataFrame(
             counts.astype(np.int64) if whole else counts,
             index=labels.rename("truth"),

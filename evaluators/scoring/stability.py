@@ -84,14 +84,9 @@ class Reference:
 
     @classmethod
     def of_column(cls, column: Column, numeric: bool) -> "Reference":
-        coded = as_categorical(_numbers(column) if numeric else column)
-        counts: Counter[Any] = Counter()
-        for value, count in zip(
-            coded.values, np.bincount(coded.codes + 1)[1:].tolist(), strict=False
-        ):
-            counts[meaning(value)] += 0 if is_blank(value) else count
+        counts = _count_values(_numbers(column) if numeric else column)
         # A category that came once stands for those that have not come yet.
-        values = sorted(+counts) if numeric else [value for value, n in counts.items() if n > 1]
+        values = sorted(counts) if numeric else [value for value, n in counts.items() if n > 1]
         shares = tuple(counts[value] / len(column) for value in values)
         return cls.of_spread(
             Spread("", tuple(values), shares, 1 - counts.total() / len(column)), numeric
@@ -105,14 +100,11 @@ class Reference:
             bins = np.searchsorted(self.edges, numbers[present(numbers)])
             counts[:_MISSING] = np.bincount(bins, minlength=len(self.shares))
         else:
-            coded, bins_of = as_categorical(column), {v: i for i, v in enumerate(self.categories)}
+            bins_of = {value: i for i, value in enumerate(self.categories)}
             known = set(self.known) if known is None else known
-            for value, n in zip(
-                coded.values, np.bincount(coded.codes + 1)[1:].tolist(), strict=False
-            ):
-                if n and not is_blank(value):
-                    counts[bins_of.get(meaning(value), len(bins_of))] += n
-                    counts[_UNSEEN] += n * (meaning(value) not in known)
+            for value, n in _count_values(column).items():
+                counts[bins_of.get(value, len(bins_of))] += n
+                counts[_UNSEEN] += n * (value not in known)
         counts[_MISSING] = len(column) - counts[:_MISSING].sum()
         return counts
 
@@ -177,6 +169,15 @@ class Stability:
                 column = join_columns(self._first.pop(name))
                 numeric = kinds[name] is None if name in kinds else _holds_numbers(column)
                 self.references[name] = Reference.of_column(column, numeric)
+
+
+def _count_values(column: Column) -> Counter[Any]:
+    """Count the rows of each value that is present, by its meaning."""
+    coded, counts = as_categorical(column), Counter[Any]()
+    for value, n in zip(coded.values, np.bincount(coded.codes + 1)[1:].tolist(), strict=False):
+        if n and not is_blank(value):
+            counts[meaning(value)] += n
+    return counts
 
 
 def _holds_numbers(column: Column) -> bool:

@@ -37,10 +37,11 @@ def with_costs(
     """Costs from a file take the place of any that the model has. `labels` are some to come."""
     if path is None:
         return model
+    from streamrules.core.inspection import classes_of
     from streamrules.readers.costs import read_costs
 
     learner = bare(model)
-    as_text = any(isinstance(label, str) for label in (*getattr(learner, "classes", ()), *labels))
+    as_text = any(isinstance(label, str) for label in (*classes_of(learner), *labels))
     return streamrules.CostSensitive(learner, read_costs(path, as_text, locale))
 
 

@@ -108,6 +108,7 @@ class Block:
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Block:
+        """Make a block of rows, each `(x, y)` as in River."""
         columns = columns_of([example[0] for example in examples])
         return cls(columns, labels_of(examples), weights_of(examples))
 
@@ -179,6 +180,7 @@ class Answers:
 
     @property
     def predictions(self) -> list[Label]:
+        """Each row's class, or None where there was no answer."""
         return Categorical(self.choices, self.classes).tolist()
 
 
@@ -195,6 +197,7 @@ class Estimates:
 
     @property
     def predictions(self) -> list[float]:
+        """Each row's predicted number."""
         return self.values.tolist()  # type: ignore[no-any-return]
 
 

@@ -41,6 +41,11 @@ def innermost(model: Any) -> Any:
     return list(layers(model))[-1]
 
 
+def classes_of(model: Any) -> tuple[Any, ...]:
+    """Return the classes that a model has met, or none if it does not say."""
+    return tuple(getattr(innermost(model), "classes", ()))
+
+
 def schema_of(model: Any) -> Schema | None:
     """Return the schema that a model's rows reach unchanged, if it has one."""
     for layer in layers(model):

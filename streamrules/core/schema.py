@@ -22,7 +22,7 @@ import numpy as np
 from streamrules.arguments import check_range
 from streamrules.core import doubts
 from streamrules.core.vocabulary import Meanings, Vocabulary
-from streamrules.errors import InputError, listing, no_feature_among, option, warn
+from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
 from streamrules.rules.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.rules.values import FeatureName, Label, Row, is_missing
@@ -234,7 +234,7 @@ class Schema:
         new_classes = []
         for label in labels:
             if is_missing(label) or (is_blank(label) and label not in self.classes):
-                raise InputError("a row cannot be learned without a label")
+                raise no_label()
             if plain(label, "a label") not in self.classes:
                 new_classes.append(label)
         if new_classes and self.closed:

@@ -77,6 +77,7 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class of each row."""
         values = self._numbers(X)
         labels: NDArray[Any] = self.class_order_[self._grades(values)]
         return labels

@@ -39,6 +39,7 @@ class Condition:
     value: Any = None
 
     def holds(self, x: Row) -> bool:
+        """Tell whether a row passes this test."""
         if self.operator in BOUNDS:
             number = number_in(x, self.feature)
             if self.operator is Operator.AT_LEAST:

@@ -86,12 +86,15 @@ class Predictor:
         return found
 
     def predict_one(self, x: Row) -> Label:
+        """Return a row's class or number, or with costs the decision."""
         return self.explain_one(x).prediction
 
     def predict_proba_one(self, x: Row) -> dict[Label, float]:
+        """Return each class's probability for a row."""
         return self.explain_one(x).probabilities
 
     def explain_one(self, x: Row) -> Explanation:
+        """Return a row's prediction and probabilities, with the rules behind them."""
         if not self.has_learned:
             return Explanation(None, {}, ())
         if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:

@@ -32,6 +32,7 @@ class Rule:
         return tuple(dict.fromkeys([*names, self.slope.feature] if self.slope else names))
 
     def covers(self, x: Row) -> bool:
+        """Tell whether all the conditions hold for a row."""
         for condition in self.conditions:
             if not condition.holds(x):
                 return False

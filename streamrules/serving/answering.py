@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Answers, Block, Categorical, Estimates, columns_of
-from streamrules.core.inspection import innermost
+from streamrules.core.inspection import classes_of, innermost
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import warn
 from streamrules.rules import RuleSet, Total, scoring
@@ -69,7 +69,7 @@ class LearnerAnswers:
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        return tuple(getattr(self.learner, "classes", ()))
+        return classes_of(self.learner)
 
 
 class CardAnswers:
@@ -93,7 +93,7 @@ class CardAnswers:
             np.isinf(c).any() for c in block.columns.values() if isinstance(c, np.ndarray)
         )
 
-    def one(self, x: Row, explained: bool = True) -> Answer:
+    def one(self, x: Row) -> Answer:
         if self._lines is None:
             found = self._rules.explain_one(x)
             answer = {"prediction": found.prediction, "probabilities": found.probabilities}

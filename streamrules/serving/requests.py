@@ -1,14 +1,14 @@
 """Checking a request in full, and working out its reply and its entry, before anything changes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from streamrules.errors import InputError, RowError
+from streamrules.errors import InputError, LabelError, RowError
 from streamrules.rules import Costs
 from streamrules.rules.meaning import is_gap, same
 from streamrules.serving import messages
-from streamrules.serving.answering import CardAnswers, LearnerAnswers, as_answers, block_of
+from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers, as_answers, block_of
 from streamrules.serving.messages import FieldError, Message
 from streamrules.serving.monitor import Monitor
 from streamrules.serving.session import Session
@@ -25,6 +25,14 @@ class Plan(NamedTuple):
     reply: Any
     items: list[Any]
     brings_news: bool = False  # A feature or a class, by which later requests must be judged.
+
+
+class _Answered(NamedTuple):
+    """Rows as they were understood. The monitor hears of them only if the request is accepted."""
+
+    rows: list[Any]
+    replies: list[Answer]
+    tell_monitor: Callable[[], None]
 
 
 @contextlib.contextmanager
@@ -64,26 +72,15 @@ class Planner:
 
     def ask(self, items: list[Message]) -> Plan:
         ids, rows = [item.get("id") for item in items], [item["x"] for item in items]
-        found = None
-        if len(rows) >= _SHORT_LIST:
-            with contextlib.suppress(InputError):  # Row by row, the fault gets its place.
-                if not self._answers.knows(block := block_of(rows)):
-                    block = block_of(rows := list(map(self._answers.understood, rows)))
-                found, reasons = self._answers.many(rows, block)
-                replies = as_answers(ids, found, reasons, self._answers.classes)
-        if found is None:
-            replies = [self._answer(number, key, rows) for number, key in enumerate(ids)]
+        rows, replies, tell_monitor = self._as_block(ids, rows) or self._one_by_one(ids, rows)
         new = self._new_rows(ids, rows) if self._session else []
-        if found is not None:
-            self._monitor.see_many(block, found)
-        for x, reply in zip(rows, replies, strict=True) if found is None else ():
-            self._monitor.see_one(x, reply)
+        tell_monitor()
         forecast = self._monitor.performance.forecast
         return Plan(replies, [[ids[i], rows[i], forecast(replies[i])] for i in new])
 
     def learn(self, items: list[Message]) -> Plan:
         session, answers = self._session, self._answers
-        if session is None or answers.learner is None:
+        if session is None or isinstance(answers, CardAnswers):
             raise FieldError("", "a frozen card only answers; serve a model file to learn", 409)
         labels: dict[Any, Any] = {}
         lessons = {}
@@ -94,9 +91,7 @@ class Planner:
         try:
             brings_news = answers.learner.check_lessons(lessons.values())
         except RowError as error:
-            field = (
-                "x" if str(error.cause).startswith(("feature", "the pinned", "monotonic")) else "y"
-            )
+            field = "y" if isinstance(error, LabelError) else "x"
             raise FieldError(field, error.cause, item=list(lessons)[error.row]) from None
         entries = []
         for number, (x, y) in lessons.items():
@@ -111,12 +106,33 @@ class Planner:
             {"accepted": len(entries), "repeated": len(items) - len(entries)}, entries, brings_news
         )
 
-    def _answer(self, number: int, key: Any, rows: list[Any]) -> dict[str, Any]:
+    def _as_block(self, ids: list[Any], rows: list[Any]) -> _Answered | None:
+        """Answer a long list at once. A faulty one is left, since row by row the fault is found."""
+        if len(rows) < _SHORT_LIST:
+            return None
         try:
-            rows[number] = self._answers.understood(rows[number])
-            return {"id": key, **self._answers.one(rows[number])}
-        except InputError as error:
-            raise FieldError("x", error, item=number) from None
+            if not self._answers.knows(block := block_of(rows)):
+                block = block_of(rows := list(map(self._answers.understood, rows)))
+            found, reasons = self._answers.many(rows, block)
+        except InputError:
+            return None
+        replies = as_answers(ids, found, reasons, self._answers.classes)
+        return _Answered(rows, replies, lambda: self._monitor.see_many(block, found))
+
+    def _one_by_one(self, ids: list[Any], given: list[Any]) -> _Answered:
+        rows, replies = [], list[Answer]()
+        for key, x in zip(ids, given, strict=True):
+            try:
+                rows.append(self._answers.understood(x))
+                replies.append({"id": key, **self._answers.one(rows[-1])})
+            except InputError as error:
+                raise FieldError("x", error, item=len(replies)) from None
+
+        def tell_monitor() -> None:
+            for x, reply in zip(rows, replies, strict=True):
+                self._monitor.see_one(x, reply)
+
+        return _Answered(rows, replies, tell_monitor)
 
     def _new_rows(self, ids: list[Any], rows: list[Any]) -> list[int]:
         """Return the rows that begin to wait. One that is sent again keeps its place."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from streamrules.core.inspection import innermost, rules_of
+from streamrules.core.inspection import classes_of, innermost, rules_of
 from streamrules.core.training.labels import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.rules import RuleSet
@@ -132,7 +132,7 @@ class Service:
         if (label := self._store.policy.otherwise) is None:
             return
         learner = innermost(session.model)
-        known = getattr(learner, "classes", ())
+        known = classes_of(learner)
         try:
             learner.check_lessons([({}, label := as_label(label, known))])
         except RowError as error:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from streamrules.core.inspection import innermost
+from streamrules.core.inspection import classes_of
 from streamrules.core.training import horizon
 from streamrules.core.training.labels import as_label
 from streamrules.errors import InputError
@@ -128,7 +128,7 @@ class Session:
         while self.is_due(now):
             row = self.waiting[key := self._early.popitem(last=False)[0]]
             if row.label is None and self.policy.otherwise is not None:
-                classes = getattr(innermost(self.model), "classes", ())
+                classes = classes_of(self.model)
                 row.label, self.timed_out = (
                     as_label(self.policy.otherwise, classes),
                     self.timed_out + 1,

@@ -50,5 +50,6 @@ class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
+        """Return the card's total for each row."""
         table = self._table(X)
         return self.card_.predict_many(table).to_numpy(np.float64)

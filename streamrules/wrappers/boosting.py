@@ -15,7 +15,6 @@ from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
-from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.rules.values import Row
 from streamrules.wrappers.batch import BatchLearner
@@ -152,8 +151,7 @@ class BoostingRegressor(_Boosted, BlockRegressor):
         self._set_up(HistGradientBoostingRegressor(**_TREES), warmup, refit_every, history)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        if np.isnan(target := targets.as_target(y)):
-            raise InputError("a row cannot be learned without a label")
+        target = targets.to_learn(y)
         if checked_weights([w])[0] > 0:
             self._train(self._learn_row, x, targets.THE_TARGET, w, target)
 

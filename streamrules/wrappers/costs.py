@@ -83,6 +83,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return dict(self.learner.predict_proba_one(x, **kwargs))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return the decision with the least expected cost."""
         return self._costs.decide(self.predict_proba_one(x, **kwargs))
 
     def run_batch(
@@ -116,6 +117,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return dataclasses.replace(rules, costs=self._costs)
 
     def explain_one(self, x: Row) -> Explanation:
+        """Return the learner's reasons for a row, with the decision as the prediction."""
         explanation = inspection.explain(self.learner, x)
         return dataclasses.replace(explanation, prediction=self.predict_one(x))
 

@@ -153,3 +153,9 @@ def test_a_page_of_another_site_can_neither_teach_nor_read(start):
 def test_the_command_refuses_before_it_listens(cli, monkeypatch, flags, words):
     monkeypatch.delenv("STREAMRULES_TOKEN", raising=False)
     assert words in cli.refuses("serve", "m.model", *flags)
+
+
+def test_too_many_features_are_a_fault_of_the_row_and_not_of_its_label(start):
+    reply = start().post("/learn", json={"x": dict.fromkeys(map(str, range(20_001)), 1), "y": "a"})
+    assert (reply.status_code, reply.json()["field"]) == (422, "x")
+    assert "20,000 features" in reply.json()["error"]

@@ -21,7 +21,7 @@ from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
 from streamrules.core.schema import Schema, room_for
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.core.training.schedule import Batch
-from streamrules.errors import InputError, RowError
+from streamrules.errors import InputError, LabelError, RowError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.rules import Explanation, RuleSet
 from streamrules.rules.meaning import plain
@@ -129,19 +129,26 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
     def check_lessons(self, lessons: Iterable[tuple[Row, Label]]) -> bool:
         """Refuse rows that could not be learned in this order, and tell if any brings news.
 
-        News is a feature or a class. The model is unchanged. A refusal is a `RowError`.
+        News is a feature or a class. The model is unchanged. A refusal is a `RowError`, and a
+        `LabelError` if the label is at fault.
         """
         schema = own = self.schema
         for number, (x, y) in enumerate(lessons):
             try:
-                y, new = self._class_of(y), schema.new_features(x)
                 schema.encode(x)
+                if new := schema.new_features(x):
+                    self._check_training_data(x, new, [])
+                    schema.check_room(len(new), [])
+            except InputError as error:
+                raise RowError(number, error) from None
+            try:
+                y = self._class_of(y)
                 if new or plain(y, "a label") not in schema.classes:
                     self._check_training_data(x, new, [y])
                     schema = copy.deepcopy(own) if schema is own else schema
                     schema.admit(x, y, new)
             except InputError as error:
-                raise RowError(number, error) from None
+                raise LabelError(number, error) from None
         return schema is not own
 
     def _class_of(self, label: Label) -> Label:

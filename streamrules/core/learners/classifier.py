@@ -34,6 +34,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             return self._known_classes()
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return a row's class, or None if nothing has been learned."""
         with self._lock:
             if self._undo is not None:
                 self._settle()
@@ -45,6 +46,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             return schema.classes.by_code[choice] if choice >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return each class's probability for a row, or `{}` if nothing has been learned."""
         with self._lock:
             if self._undo is not None:
                 self._settle()

@@ -13,7 +13,6 @@ from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.guarded import nothing
 from streamrules.core.training.schedule import Batch
-from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles
 from streamrules.rules.values import Row
 
@@ -22,14 +21,15 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
     """A River regressor whose model is a `RuleSet`. Like River's, it answers 0 until it learns."""
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return the predicted number for a row."""
         return self._estimate(x)[0]
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
         if type(w) is not float or not 0 < w <= HEAVIEST:
             (w,) = checked_weights([w]).tolist()
-        if (type(y) is not float or not math.isfinite(y)) and math.isnan(y := targets.as_target(y)):
-            raise InputError("a row cannot be learned without a label")
+        if type(y) is not float or not math.isfinite(y):
+            y = targets.to_learn(y)
         if w == 0:
             return
         with self._lock:
@@ -52,8 +52,7 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         return Estimates(answers[:, 0], answers[:, 1:3])
 
     def _class_of(self, label: Any) -> str:
-        if math.isnan(targets.as_target(label)):
-            raise InputError("a row cannot be learned without a label")
+        targets.to_learn(label)
         return targets.THE_TARGET
 
     def _estimate(self, x: Row) -> Doubles:

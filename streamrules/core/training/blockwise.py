@@ -16,7 +16,7 @@ from streamrules.core.training import horizon
 from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.core.training.targets import look_measured
 from streamrules.core.training.weights import doubt_of_counts
-from streamrules.errors import InputError, warn
+from streamrules.errors import no_label, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         """Learn a table's rows in order. It may be of pandas, polars or Arrow, or an array."""
         block = self._block_to_learn(X, y, w)
         if (block.labels.codes < 0).any():
-            raise InputError("a row cannot be learned without a label")
+            raise no_label()
         self.run_batch(Batch.to_learn(block))
 
     def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
@@ -91,11 +91,13 @@ class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
         return True
 
     def predict_proba_many(self, X: Any) -> pd.DataFrame:
+        """Return the probabilities for a table's rows, with a column for each class."""
         from streamrules.core import frames
 
         return frames.probability_frame(*self._answer_table(X))
 
     def predict_many(self, X: Any) -> pd.Series:
+        """Return the class of each row of a table."""
         from streamrules.core import frames
 
         return frames.prediction_series(*self._answer_table(X))
@@ -109,6 +111,7 @@ class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
 
 class BlockRegressor(BlockLearner[Estimates], base.MiniBatchRegressor):
     def predict_many(self, X: Any) -> pd.Series:
+        """Return the predicted number for each row of a table."""
         import pandas as pd
 
         estimates, index = self._answer_table(X)

@@ -11,7 +11,7 @@ from river.datasets.base import REG, Dataset
 from streamrules.core.block import Categorical
 from streamrules.core.stream import Stream
 from streamrules.core.training.schedule import Batch
-from streamrules.errors import InputError, RowError
+from streamrules.errors import InputError, RowError, no_label
 from streamrules.jit.arrays import Floats
 from streamrules.rules.meaning import as_number, is_gap, spells_number
 from streamrules.rules.values import Label
@@ -47,6 +47,13 @@ def as_target(label: Label) -> float:
     return as_number(
         float(label) if spells_number(label) else label, "a regressor's target", "a number"
     )
+
+
+def to_learn(label: Label) -> float:
+    """Return a label as a number, and refuse a missing one."""
+    if math.isnan(target := as_target(label)):
+        raise no_label()
+    return target
 
 
 def numbers_of(rows: Any) -> Floats:

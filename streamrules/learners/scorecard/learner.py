@@ -237,6 +237,7 @@ class CardLearner(KernelLearner[State]):
         return self._text.whole(self._state, self._schema, Past.latest(self._state))
 
     def reasons_one(self, x: Row) -> list[str]:
+        """Return the card's lines that apply to a row, as text."""
         with self._lock:
             row = self._encode(x)
             return self._text.reasons(self._state, row) if self._n_classes else []

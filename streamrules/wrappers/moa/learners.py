@@ -1,6 +1,5 @@
 """MOA's classifiers and regressors behind River's interface."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +8,7 @@ from river import base
 
 from streamrules import arguments
 from streamrules.core.block import Block
-from streamrules.core.training.targets import REGRESSION, as_target
+from streamrules.core.training.targets import REGRESSION, to_learn
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules.values import Label, Row
@@ -125,8 +124,7 @@ class MOARegressor(_FromMOA, base.Regressor):
     """
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        if math.isnan(target := as_target(y)):
-            raise InputError("a row cannot be learned without a label")
+        target = to_learn(y)
         self._header.admit(x)
         self._learn(x, target, w)
 

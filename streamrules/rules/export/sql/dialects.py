@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from streamrules.errors import InputError, unknown
-from streamrules.rules.meaning import USUAL_MISSING
+from streamrules.rules.meaning import LARGEST_EXACT, USUAL_MISSING
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
 _MOST_ARGUMENTS = 100  # SQLite's limit is 127.
@@ -96,7 +96,7 @@ class Spark(Dialect):
         return "'" + value.translate(str.maketrans(escapes)) + "'"
 
     def spellings(self, number: float) -> list[str]:
-        if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) <= 2**53:
+        if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) <= LARGEST_EXACT:
             return super().spellings(number)
         digits, power = f"{Decimal(repr(number)).normalize():e}".split("e")  # As Java writes it.
         return [*super().spellings(number), f"{digits}{'' if '.' in digits else '.0'}E{int(power)}"]
@@ -115,11 +115,11 @@ class SQLite(Dialect):
 
     def cut(self, value: float) -> str:
         """Write a double as arithmetic on integers: SQLite misreads some decimals by one bit."""
-        if float(value).is_integer() and abs(value) <= 2**53:
+        if float(value).is_integer() and abs(value) <= LARGEST_EXACT:
             return str(int(value))
         written = Decimal(repr(value))
         places = -int(written.as_tuple().exponent)
-        if 0 < places <= 15 and abs(digits := int(written.scaleb(places))) <= 2**53:
+        if 0 < places <= 15 and abs(digits := int(written.scaleb(places))) <= LARGEST_EXACT:
             return f"({digits} / {10**places}.0)"
         fraction, exponent = math.frexp(value)
         sign, shift = ("*", exponent - 53) if exponent >= 53 else ("/", 53 - exponent)
