@@ -17,7 +17,7 @@ from streamrules.rules.values import FeatureName
 
 _FEW_CELLS = 2
 _FEW_SHARE = 0.1
-_ALIKE = "differ only by case or spaces, or by zeros at either end"
+_ALIKE = "differ only by case or spaces, by zeros or a point at an end, or by their Unicode form"
 _ZERO_LED = re.compile(r"0\d+")
 
 

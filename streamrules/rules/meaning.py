@@ -4,6 +4,7 @@ import functools
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -73,8 +74,8 @@ def position_of(value: Any, known: Sequence[Any]) -> int | None:
 
 
 def likeness(value: Any) -> Any:
-    """Return a key shared by values that differ only by case, spaces, or zeros at either end."""
-    text = "".join(str(value).split()).casefold()
+    """Return a key shared by values that a reader would take for one, such as `UA` and `ua.`"""
+    text = "".join(unicodedata.normalize("NFKC", str(value)).split()).casefold().removesuffix(".")
     return Decimal(text) if _NUMBER.fullmatch(text) else BOOLEANS.get(text, text)
 
 
