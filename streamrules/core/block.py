@@ -106,6 +106,9 @@ class Block:
     weights: Floats | None = None
     events: Events | None = None
 
+    def __repr__(self) -> str:
+        return f"<Block of {len(self):,} rows>"
+
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Block:
         """Make a block of rows, each `(x, y)` as in River."""

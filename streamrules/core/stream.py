@@ -13,6 +13,7 @@ from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
 from streamrules import arguments
 from streamrules.core.block import Block, Example
 
+_LONGEST_SETTING = 100
 ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
 
@@ -74,13 +75,20 @@ class Stream(Dataset):
     def __repr__(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
         names = [name for name in names if not inspect.ismethod(getattr(self, name))]
-        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        settings = ", ".join(f"{name}={_in_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({settings})"
 
     def _inherit(self, source: object) -> None:
         """Take over what is known about the stream that this one is made from."""
         for name in ("drifts", "drift_widths", "class_order", "monotonic_cst", "known_task"):
             setattr(self, name, getattr(source, name, getattr(Stream, name)))
+
+
+def _in_brief(argument: object) -> str:
+    """Write an argument, unless it is a subclass's data, which reports would then print."""
+    if isinstance(argument, list | tuple) and len(argument) > _LONGEST_SETTING:
+        return f"<{len(argument):,} items>"
+    return repr(argument)
 
 
 class _Head(Stream):
