@@ -1,4 +1,4 @@
-"""What release 1 promised: its interface, and that its files and pickles go on working."""
+"""Each release's interface still holds, and the files and pickles of release 1 go on working."""
 
 import copy
 import gzip
@@ -15,7 +15,10 @@ from tests.formats import record
 from tests.samples import answers_by_row
 
 KEPT = Path(__file__).parent / "formats" / "1"
-INTERFACE = json.loads((KEPT / "interface.json").read_text())
+INTERFACES = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(KEPT.parent.glob("*/interface.json"))
+}
 
 
 def unzipped(name):
@@ -38,12 +41,14 @@ def assert_includes(now, before, where=""):
         assert now == pytest.approx(before), where
 
 
-@pytest.mark.parametrize("package", INTERFACE["signatures"])
-def test_every_name_still_takes_its_arguments(package):
+@pytest.mark.parametrize(
+    ("release", "package"), [(r, p) for r, own in INTERFACES.items() for p in own["signatures"]]
+)
+def test_every_name_still_takes_its_arguments(release, package):
     if package in record.OPTIONAL_PACKAGES:
         pytest.importorskip("pyspark")
     now = record.signatures(package)
-    for name, before in INTERFACE["signatures"][package].items():
+    for name, before in INTERFACES[release]["signatures"][package].items():
         assert name in now
         if before is None:
             continue
@@ -54,15 +59,17 @@ def test_every_name_still_takes_its_arguments(package):
         assert all(default or kind.startswith("VAR") for _, kind, default in added), name
 
 
-def test_every_command_keeps_its_flags_and_their_defaults():
-    assert_includes(record.flags(), INTERFACE["flags"])
+@pytest.mark.parametrize("release", INTERFACES)
+def test_every_command_keeps_its_flags_and_their_defaults(release):
+    assert_includes(record.flags(), INTERFACES[release]["flags"])
 
 
 @pytest.mark.parametrize(
     ("group", "names"),
     [
         ("learners", "crea ehsmc idra knn mid olm osdl scorecard vfdr"),
-        ("generators", "drift mislabel monotone sea"),
+        ("learners", "boosting boosting_regressor scorecard_regressor"),
+        ("generators", "bookings drift imbalance mislabel monotone sea"),
         ("evaluators", "cross_validation prequential"),
     ],
 )
@@ -73,9 +80,10 @@ def test_every_plugin_keeps_its_name(group, names):
 
 def test_results_keep_their_attributes_columns_and_json():
     results = record.comparison()
-    assert [a for a in INTERFACE["result_attributes"] if not hasattr(results["idra"], a)] == []
-    assert set(INTERFACE["window_columns"]) <= set(results["idra"].windows)
-    assert set(INTERFACE["table_columns"]) <= set(results.table())
+    for interface in INTERFACES.values():
+        assert [a for a in interface["result_attributes"] if not hasattr(results["idra"], a)] == []
+        assert set(interface["window_columns"]) <= set(results["idra"].windows)
+        assert set(interface["table_columns"]) <= set(results.table())
     now, before = json.loads(json.dumps(results.to_dict())), copy.deepcopy(BEHAVIOUR["comparison"])
     for old, new in zip(before["learners"], now["learners"], strict=True):
         # Release 1 charged these two for rows without an answer, which was a fault.

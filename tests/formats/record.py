@@ -1,34 +1,58 @@
-"""Records a release's public interface and pickles, for tests/test_releases.py.
+"""Records a release's public interface, files and pickles, for the tests of later releases.
 
 Run it once per release, with that release importable: `python -m tests.formats.record FOLDER`.
 It refuses to overwrite a file, since the recorded ones stand for what users already hold.
 """
 
 import dataclasses
+import functools
 import gzip
 import importlib
 import inspect
+import itertools
 import json
 import pickle
+import re
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
 import typer
-from river import naive_bayes
+from river import base, naive_bayes
 from sklearn.naive_bayes import GaussianNB
 
 import streamrules
-from evaluators import compare
-from generators import SEA, Drift, Mislabel
-from streamrules import IDRA, VFDR, BatchLearner, CostSensitive, Discretizer, Scorecard, monotone
+from evaluators import compare, experiment
+from generators import SEA, Bookings, Drift, Imbalance, Mislabel
+from streamrules import (
+    IDRA,
+    VFDR,
+    BatchLearner,
+    CostSensitive,
+    Discretizer,
+    Scorecard,
+    ScorecardRegressor,
+    monotone,
+)
 from streamrules.cli.app import app
-from tests.samples import EAGER_LEARNERS, answers_by_row, as_frame, messy_rows, trained
+from streamrules.core import modelfile
+from streamrules.sklearn import CardClassifier, CardRegressor
+from tests.samples import EAGER_LEARNERS, as_frame, demand, loans, messy_rows, rows_of, trained
 
-PACKAGES = ["streamrules", "streamrules.rules", "streamrules.monotone", "generators", "evaluators"]
+PACKAGES = [
+    "streamrules",
+    "streamrules.rules",
+    "streamrules.monotone",
+    "streamrules.sklearn",
+    "generators",
+    "evaluators",
+]
 OPTIONAL_PACKAGES = ["streamrules.spark"]
-INTERNAL = {"run_block"}
-INTERNAL_OF_BLOCK = {"columns", "labels", "weights", "__init__"}
+MANUAL = (Path(__file__).parents[2] / "mkdocs.yml").read_text()
+INTERNAL = set(re.search(r'"!\^\((.*)\)\$"', MANUAL)[1].split("|"))
+"""What the API reference hides is not promised."""
+INTERNAL_OF_BLOCK = {"columns", "labels", "weights", "events", "take", "__init__"}
 ORDER = ["small", "blue", "big"]
 COSTS = {"big": {"small": 5, "big": 0}, "small": {"big": 1}, "blue": {"small": 1, "big": 2}}
 ROWS = messy_rows(600)
@@ -41,6 +65,15 @@ LEARNERS = {
     "pipeline": lambda: Discretizer(warmup=20, bins=3) | VFDR(grace_period=30, tie_threshold=1),
     "batch": lambda: BatchLearner(GaussianNB(), warmup=40, refit_every=70),
     "batch-osdl": lambda: BatchLearner(monotone.OSDL(class_order=ORDER), warmup=40, refit_every=70),
+}
+NEWER_LEARNERS = {"pinned": lambda: Scorecard(pinned=[[["size", ">", 5]]], horizon=50)}
+REGRESSORS = {"regressor": lambda: ScorecardRegressor(max_rules=8)}
+HOURS, LOANS = rows_of(*demand(600)), rows_of(*loans(600))
+STUDY = {
+    "seeds": [1, 2],
+    "evaluator": {"limit": 1000, "window": 500, "grid": {"delay": [0, 100]}},
+    "learners": {"IDRA": {"name": "idra", "grid": {"bins": [3, 5]}}},
+    "streams": {"SEA": "sea:concept_length=600"},
 }
 STOPS = {"new": 0, "young": 10, "trained": 450}
 ROWS_AFTER = 60
@@ -97,43 +130,77 @@ def streams():
     }
 
 
+def newer_streams():
+    return {
+        "bookings": Bookings(length=5, seed=1),
+        "imbalance": Imbalance(SEA(concept_length=5, seed=1), {False: 0.2}, seed=1),
+    }
+
+
+def regression():
+    return compare({"card": ScorecardRegressor()}, HOURS, window=200, delay=3)
+
+
 def ordinal_table():
     X, y = as_frame([({"a": t % 7, "b": "xy"[t % 2]}, min(t % 7 // 2, 2)) for t in range(42)])
     return X, y
 
 
-def pickles():
-    """Yield each file's name, the object to keep in it, and a function of what it then does."""
-    for name, make in LEARNERS.items():
-        for age, stop in STOPS.items():
-            rest = ROWS[stop : stop + ROWS_AFTER]
-            model = trained(make(), ROWS[:stop])
-            yield f"{name}-{age}", model, lambda model, rest=rest: answers_by_row(model, rest)
+def trying(rows):
+    """Return a use of a model that leaves it as it is, since later releases may learn otherwise."""
+
+    def use(model):
+        ask = getattr(model, "predict_proba_one", None)
+        numeric = isinstance(model, base.Regressor) or getattr(model, "classes", None) == ()
+        return [(model.predict_one if numeric else ask)(x) for x, _ in rows[:ROWS_AFTER]]
+
+    return use
+
+
+def kept():
+    """Map the name of each thing to keep to a function that makes it, and one that uses it."""
+    things = {}
+    for learners, rows in (({**LEARNERS, **NEWER_LEARNERS}, ROWS), (REGRESSORS, HOURS)):
+        for (name, make), (age, stop) in itertools.product(learners.items(), STOPS.items()):
+            train = functools.partial(lambda make, rows: trained(make(), rows), make, rows[:stop])
+            things[f"{name}-{age}"] = train, trying(rows[stop:])
     X, y = ordinal_table()
-    for name in monotone.__all__:
-        yield name.lower(), getattr(monotone, name)().fit(X, y), lambda m: m.predict(X).tolist()
-    for name, stream in streams().items():
-        yield name, stream, lambda stream: [repr(row) for row in stream]
-    yield "comparison", comparison(), lambda results: results.to_dict()
-    yield "rules", trained(Scorecard(), ROWS).rules(), str
+    for kind in [*(getattr(monotone, n) for n in monotone.__all__), CardClassifier, CardRegressor]:
+        fit = functools.partial(lambda kind: kind().fit(X, y), kind)
+        things[kind.__name__.lower()] = fit, lambda model: model.predict(X).tolist()
+    for name, stream in {**streams(), **newer_streams()}.items():
+        things[name] = lambda stream=stream: stream, lambda stream: list(map(repr, stream))
+    return things | {
+        "comparison": (comparison, lambda results: results.to_dict()),
+        "regression": (regression, lambda results: results.to_dict()),
+        "card": (lambda: trained(Scorecard(), ROWS).freeze(), trying(ROWS)),
+        "whole-points": (lambda: trained(Scorecard(), LOANS).freeze().scaled(), trying(LOANS)),
+        "regression-card": (lambda: trained(ScorecardRegressor(), HOURS).freeze(), trying(HOURS)),
+    }
+
+
+def study_figures(study):
+    return study.results.astype(object).where(study.results.notna(), None).to_numpy().tolist()
 
 
 def record(folder):
     def write(name, content):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("xb") as file:
-            file.write(content)
+            file.write(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
 
-    (folder / "pickles").mkdir()
-    (folder / "rules").mkdir()
     behaviour = {}
-    for name, item, use in pickles():
-        write(f"pickles/{name}.pickle.gz", gzip.compress(pickle.dumps(item), mtime=0))
+    for name, (make, use) in kept().items():
+        write(f"pickles/{name}.pickle.gz", pickle.dumps(item := make()))
         behaviour[name] = use(item)
-    write("pickles/behaviour.json.gz", gzip.compress(json.dumps(behaviour).encode(), mtime=0))
-    for path in folder.glob("*.model"):
-        if hasattr(model := streamrules.load(path), "rules"):
-            content = model.rules().to_json().encode()
-            write(f"rules/{path.stem}.json.gz", gzip.compress(content, mtime=0))
+        if isinstance(item, streamrules.RuleSet):
+            write(f"rules/{name}.json.gz", item.to_json().encode())
+        elif name.endswith("-trained") and not name.startswith("batch"):
+            write(f"{name}.model", modelfile.to_bytes(item))
+    with tempfile.TemporaryDirectory() as scratch:
+        behaviour["study"] = study_figures(experiment(STUDY, output=scratch))
+        write("study.json", Path(scratch, "study.json").read_bytes())
+    write("pickles/behaviour.json.gz", json.dumps(behaviour).encode())
     results = comparison()
     interface = {
         "signatures": {package: signatures(package) for package in PACKAGES + OPTIONAL_PACKAGES},

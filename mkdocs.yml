@@ -1,0 +1,77 @@
+site_name: streamrules
+site_description: Readable decision rules from drifting data streams
+
+theme:
+  name: material
+  font: false  # So that a reader's browser asks no other site for anything.
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+
+nav:
+  - Start here: index.md
+  - Tutorials:
+      - For analysts: tutorial.md
+      - For researchers: paper.md
+  - How to:
+      - Read your data: input.md
+      - Learn from an event log: event-logs.md
+      - Use a card: cards.md
+      - Predict a number: regression.md
+      - Export and decide: decisions.md
+      - Serve a model: serve.md
+      - Write a study: experiments.md
+      - Add a learner: plugins.md
+      - Run MOA: moa.md
+      - Scale out: scaling-out.md
+  - Reference:
+      - command-line.md
+      - learners.md
+      - streams.md
+      - evaluation.md
+      - model-files.md
+      - API:
+          - api/learners.md
+          - api/rules.md
+          - api/data.md
+          - api/evaluators.md
+          - api/batch.md
+      - Changes: changes.md
+  - Methods:
+      - scorecard.md
+      - idra.md
+      - vfdr.md
+      - monotone.md
+      - benchmarks.md
+      - studies.md
+      - alternatives.md
+      - design.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.superfences
+  - pymdownx.snippets: { check_paths: true }
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warn_missing_types: false }
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+            # Our packages call each other by these names, but they are not public.
+            filters:
+              - "!^_"
+              - "!^(baseline_lines|check_lessons|checked|current_card|decide|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|set_fit_request|set_score_request|setting|transform_batch|transform_block)$"
