@@ -82,8 +82,11 @@ def test_errors_are_those_of_moas_own_evaluator(command, tmp_path):
     path = arff(tmp_path / "rows.arff", numeric=True)
     evaluator = "BasicRegressionPerformanceEvaluator"
     theirs = by_moa("EvaluatePrequentialRegression", command, path, evaluator)
-    ours = prequential(built(command), streamrules.read(path))
-    assert ours.mae == pytest.approx(theirs["mean absolute error"])
+    ours = prequential(built(command), stream := streamrules.read(path))
+    errors, count = ours.mae * (ours.rows - ours.unanswered), theirs["classified instances"]
+    if count == ours.rows:  # MOA scores FIMTDD's 0 for the first row, which we leave out.
+        errors += abs(next(iter(stream))[1])
+    assert errors / count == pytest.approx(theirs["mean absolute error"])
 
 
 def test_it_learns_a_stream_that_cannot_be_read_ahead():
@@ -148,7 +151,7 @@ def test_without_java_the_error_says_so():
 
 def test_the_study_of_forests_writes_its_tables_and_diagrams(file, tmp_path):
     text = (ROOT / "studies/forests.toml").read_text().replace("[1, 2, 3]", "[1]")
-    text = text.replace("10_000", "150").replace("[0, 500]", "[0, 50]")
+    text = text.replace("10_000", "150").replace("[0, 500]", "[0, 50]").replace("600", "60")
     study = experiment(file(text, "forests.toml"), output=tmp_path)
     assert study.failures.empty
     assert [part.ranks().data_sets for part in study.settings.values()] == [10, 10]
