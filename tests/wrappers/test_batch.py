@@ -98,4 +98,6 @@ def test_directions_that_a_learner_finds_itself_give_no_nmi():
 def test_boosting_gets_blocks_even_from_a_stream_of_rows():
     stream = SEA(concept_length=150, seed=1)
     of_rows, of_blocks = (prequential(Boosting(), own, delay=7) for own in (list(stream), stream))
-    assert (of_rows.route, of_rows.log_loss) == ("blocks", of_blocks.log_loss)
+    assert of_rows.route == "blocks"
+    # The two streams are cut into different batches, so the sums round differently.
+    assert of_rows.log_loss == pytest.approx(of_blocks.log_loss, rel=1e-12)
