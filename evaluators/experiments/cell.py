@@ -28,6 +28,7 @@ from streamrules.core.training.targets import task_of_stream
 from streamrules.errors import DataWarning, InputError
 
 _SHARED_GENERATORS = threading.RLock()
+_OTHER_WORKER = "the worker has other data, code or library versions than the study began with"
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,15 @@ class Cell:
         """Evaluate the cell. A failure becomes part of the record, so that others can go on."""
         try:
             if self.fingerprint() != fingerprint:
-                raise InputError(
-                    "the worker has other data, code or library versions than the study began with"
-                )
+                raise InputError(_OTHER_WORKER)
             with self.surroundings():
                 record = self._evaluated()
             with self.surroundings():
-                return record | {"provenance": self._provenance()}
+                origin = self._provenance()
+            # The digest of given rows came with the cell, so the fingerprint did not check it.
+            if (expected := self._rows_given()) and not expected.startswith(origin["data_sha256"]):
+                raise InputError(_OTHER_WORKER)
+            return record | {"provenance": origin}
         except Exception as error:
             return {"error": f"{type(error).__name__}: {error}"}
 

@@ -91,7 +91,7 @@ def _outcomes(
     import joblib
 
     with contextlib.ExitStack() as stack:
-        backend = None
+        backend, folder = None, Path.cwd() if scheduler is None else None
         if scheduler is not None:
             from evaluators.experiments.cluster import connected
 
@@ -99,10 +99,12 @@ def _outcomes(
         parallel = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
         )
-        yield from parallel(joblib.delayed(_run)(*item) for item in cells.items())
+        yield from parallel(joblib.delayed(_run)(*item, folder) for item in cells.items())
 
 
-def _run(fingerprint: str, cell: Cell) -> tuple[str, Record]:
+def _run(fingerprint: str, cell: Cell, folder: Path | None) -> tuple[str, Record]:
+    if folder is not None:
+        os.chdir(folder)  # joblib reuses its processes, which stay in the folder they began in.
     return fingerprint, cell.run(fingerprint)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from evaluators import experiment, load_study
 from generators import SEA
-from streamrules import IDRA, InputError
+from streamrules import IDRA, InputError, read
 
 STUDY = """
 seeds = [1, 2, 3]
@@ -87,7 +87,9 @@ def before_each_cell(cluster, action):
     cluster.client.run(install)
 
 
-def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster, study, cli):
+def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(
+    cluster, study, cli, monkeypatch
+):
     local = experiment(study, output="local")
     cluster.add_workers(2)
     cli("experiment", study, "--scheduler", cluster.address)
@@ -112,6 +114,14 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster, s
     failures = experiment(study, output="changed", scheduler=cluster.address).failures
     assert failures["stream"].tolist() == ["own"] * 6
     assert "the worker has other data" in failures["error"][0]
+
+    # Nor may a relative path find the worker's own file of that name.
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    Path("own.csv").write_text(OWN)
+    plan = {"learners": {"a": "idra:warmup=100"}, "streams": {"own": read("own.csv")}}
+    (error,) = experiment(plan, scheduler=cluster.address).failures["error"]
+    assert "the worker has other data" in error
 
 
 def test_a_killed_study_of_objects_and_own_modules_resumes(cluster, file, tmp_path, monkeypatch):

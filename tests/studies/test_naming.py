@@ -80,6 +80,18 @@ def test_streams_may_be_objects_and_the_learner_given_stays_untrained(study_of):
     assert learner.predict_one({"x1": 1.0}) is None
 
 
+def test_processes_find_relative_paths_after_a_change_of_folder(study_of, tmp_path, monkeypatch):
+    for rows in (30, 50):
+        (tmp_path / str(rows)).mkdir()
+        monkeypatch.chdir(tmp_path / str(rows))
+        Path("rows.csv").write_text("a,y\n" + "1,p\n2,q\n" * (rows // 2))
+        streams = {"path": Path("rows.csv"), "read": read("rows.csv")}
+        streams["maker"] = lambda: read("rows.csv")
+        study = study_of({"a": naive_bayes.GaussianNB()}, streams, jobs=2)
+        expected = prequential(naive_bayes.GaussianNB(), read("rows.csv")).accuracy
+        assert study.table("accuracy")["a"].tolist() == [expected] * 3
+
+
 def test_cells_of_objects_are_reused_until_the_object_changes(study_of):
     def seconds(warmup, rows):
         return study_of({"a": IDRA(warmup=warmup)}, {"b": list(STREAM)[:rows]}).table("seconds")
