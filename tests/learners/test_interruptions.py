@@ -43,9 +43,10 @@ def interrupted(action, model, point=None):
     A point is a line, and which time it is run; the first, second and twentieth count.
     """
     visits, points = collections.Counter(), []
+    watched = SOURCE if point is None else point[0][0]
 
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.startswith(SOURCE):
+        if not frame.f_code.co_filename.startswith(watched):
             return None
         if event == "line":
             line = frame.f_code.co_filename, frame.f_lineno
