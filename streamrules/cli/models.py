@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import streamrules
 from streamrules import arguments
 from streamrules.cli.options import DEFAULT_LEARNER
-from streamrules.errors import InputError
+from streamrules.errors import InputError, warn
 from streamrules.rules import Costs, RuleSet
 
 if TYPE_CHECKING:
@@ -79,6 +80,20 @@ def open_or_start(
     if task not in (None, found := targets.task_of_learner(model)):
         raise InputError(f"the learner is for {found}, not for {task}")
     return model, extra.get("live", {})
+
+
+def warn_of_waiting_rows(path: Path, resumed: Path | None) -> None:
+    """Say so if writing over this file would lose rows that a service has kept in it."""
+    from streamrules.core import modelfile
+
+    if not path.is_file() or (resumed and resumed.resolve() == path.resolve()):
+        return
+    with contextlib.suppress(InputError, OSError):  # It need not be a model.
+        if rows := modelfile.read(path)[1].get("live", {}).get("waiting"):
+            warn(
+                f"{path} keeps {len(rows):,} rows that wait for their labels, which saving over it "
+                f"gives up; to keep them, save under another name or add --resume {path}"
+            )
 
 
 def is_card(path: Path) -> bool:

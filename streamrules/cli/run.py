@@ -93,6 +93,7 @@ def run(
     _check_plot(plot)
     if save:
         context.with_resource(sole_writer(save))
+        models.warn_of_waiting_rows(save, resume)
     reading, extra = options.read_options(context), dict[str, Any]()
     if resume:
         if learner:

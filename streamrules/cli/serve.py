@@ -6,7 +6,7 @@ import signal
 import socket
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,10 @@ from streamrules.cli import options
 from streamrules.core.extras import require
 from streamrules.errors import InputError
 from streamrules.files import sole_writer
+
+if TYPE_CHECKING:
+    from streamrules.serving.session import Policy
+    from streamrules.serving.store import Store
 
 TOKEN = "STREAMRULES_TOKEN"
 
@@ -38,6 +42,9 @@ def serve(
         str | None, typer.Option(metavar="30d", help="Learn no label before its row is this old.")
     ] = None,
     otherwise: options.Otherwise = None,
+    new_classes: Annotated[
+        bool, typer.Option(help="Whether a label may be a class that the model has not seen.")
+    ] = True,
     checkpoint_every: Annotated[
         int, typer.Option(metavar="N", help="Requests that change something.")
     ] = 100_000,
@@ -47,10 +54,10 @@ def serve(
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve")
     from streamrules.cli import models
+    from streamrules.core.inspection import classes_of
     from streamrules.serving.http import app, guard, server
     from streamrules.serving.service import Service
     from streamrules.serving.session import Policy
-    from streamrules.serving.store import Store
 
     token = os.environ.get(TOKEN) or None
     if not token and not guard.is_loopback(host):
@@ -75,13 +82,39 @@ def serve(
     else:
         options.check_outputs(model, inputs=(costs,))
         context.with_resource(sole_writer(model))
-        source = Store(model, *models.open_or_start(model, learner, task, costs), policy)
-    service = Service(model.name, source, checkpoint_every)
+        source = _open_store(model, learner, task, costs, policy, keep_delay=delay is None)
+        if not new_classes and len(classes_of(source.session.model)) < 2:
+            raise InputError("--no-new-classes needs a model that has learned two classes or more")
+    service = Service(model.name, source, checkpoint_every, new_classes=new_classes)
     names = [host, socket.gethostname(), *(allow_host or ())]
     # uvicorn stops gracefully, and then raises the signal again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         server.run(app.create(service, token, names), listener)
+
+
+def _open_store(
+    path: Path,
+    learner: str | None,
+    task: str | None,
+    costs: Path | None,
+    policy: "Policy",
+    keep_delay: bool,
+) -> "Store":
+    from streamrules.cli import models
+    from streamrules.serving.monitor import log
+    from streamrules.serving.store import Store
+
+    if not path.exists():
+        if path.suffix.lower() == ".json":
+            raise InputError(f"there is no card {path}")
+        log.info("there is no %s, so a new model is started", path)
+    store = Store(path, *models.open_or_start(path, learner, task, costs), policy)
+    if keep_delay and (before := store.session.policy).delay:
+        store.policy = before._replace(max_waiting=policy.max_waiting)
+        kept = f" --otherwise {before.otherwise}" * (before.otherwise is not None)
+        log.info("going on with --delay %.15gs%s, as before", before.delay, kept)
+    return store
 
 
 def _seconds(delay: str | None, otherwise: str | None) -> float:

@@ -8,7 +8,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from evaluators.scoring.stability import Figures
+from streamrules.errors import listing
+from streamrules.rules.values import Label
 from streamrules.serving.performance import WINDOW, Performance
+from streamrules.serving.session import Session
 
 SHIFTED = 0.25
 _CHANGED_SHARE = 0.15
@@ -47,6 +50,18 @@ def _shifted(figures: Figures, rows: int) -> str:
         f"has shifted: over the last {rows:,} rows its stability index is {figures.psi:.2f}, "
         f"and above {SHIFTED} is a clear change"
     )
+
+
+def of_new_classes(came_at: Mapping[Label, int], n_labels: int) -> Iterator[Alert]:
+    if new := [label for label, count in came_at.items() if n_labels - count < WINDOW]:
+        text = f"The model has learned a new class: {listing(new)}. If that is a slip, restore it"
+        yield Alert("class", "", f"{text} from a copy and serve it with --no-new-classes")
+
+
+def of_waiting(session: Session, now: float) -> Iterator[Alert]:
+    if now - session.turned_away_at < session.policy.delay:
+        text = f"More than {session.policy.max_waiting:,} rows have come within one delay"
+        yield Alert("full", "", f"{text}, so some will never be learned; raise --max-waiting")
 
 
 def of_performance(performance: Performance, now: Mapping[str, float]) -> Iterator[Alert]:

@@ -22,7 +22,11 @@ def serve(store: Store, every: int, reader: LineReader) -> None:
     session, n_lines = store.session, store.saved.get("lines", 0)
     answers = LearnerAnswers(session.model)
     store.recover()
-    session.advance(time.time())  # There is no delay here, for labels that `serve` was holding.
+    if session.n_early:
+        raise InputError(
+            f"{store.path} has {session.n_early:,} rows that wait out the --delay of serve, which "
+            "live does not have; go on with serve, or end their wait with serve --delay 0s"
+        )
 
     def checkpoint() -> float:
         store.checkpoint(lines=n_lines)

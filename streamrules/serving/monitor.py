@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections import deque
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,7 +20,7 @@ from evaluators.scoring.stability import (
 )
 from streamrules.core.block import Answers, Block, Estimates, columns_of
 from streamrules.rules import RuleSet
-from streamrules.rules.values import Row
+from streamrules.rules.values import Label, Row
 from streamrules.serving import alerts
 from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers
 from streamrules.serving.performance import Performance
@@ -41,6 +42,9 @@ class Monitor:
         self.performance = Performance(answers.numeric, saved.get("performance", {}))
         self.asked: int = saved.get("asked", 0)
         self.alerts: list[alerts.Alert] = []
+        self.other_alerts: Callable[[], Iterable[alerts.Alert]] = tuple
+        self._n_classes, self._came_trained = len(answers.classes), len(answers.classes) > 1
+        self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
         self.changes: deque[list[Any]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
         features, score = (
             {n: Reference(**own) for n, own in saved.get(key, ())} for key in ("features", "score")
@@ -64,7 +68,17 @@ class Monitor:
             "performance": self.performance.to_saved(),
             "asked": self.asked,
             "changes": list(self.changes),
+            "new_classes": list(self._new_classes.items()),
         }
+
+    def see_outcome(self, forecast: Any, label: Label) -> None:
+        """Score a label that the model has just learned, and note it if it is a new class."""
+        self.performance.add(forecast, label)
+        if (n_classes := len(self._answers.classes)) > self._n_classes:
+            self._n_classes = n_classes
+            # A model that starts empty must meet its classes first.
+            if n_classes > 2 and (self._came_trained or self.performance.labels > WINDOW):
+                self._new_classes[label] = self.performance.labels
 
     def see_one(self, x: Row, answer: Answer) -> None:
         self.asked += 1
@@ -109,6 +123,8 @@ class Monitor:
         found += alerts.of_performance(
             self.performance, self.measures() if measure else self._measured[1]
         )
+        found += alerts.of_new_classes(self._new_classes, self.performance.labels)
+        found += self.other_alerts()
         before, now = ({own[:2]: own.text for own in each} for each in (self.alerts, found))
         for key in now.keys() - before.keys():
             log.warning("alert: %s", _printable(now[key]))

@@ -16,6 +16,7 @@ from streamrules.serving.answering import Answer
 WINDOW = 1000
 _EVERY = 250
 _MOST_POINTS = 200
+_STRAY_SHARE = 0.1
 _LEAST_PROBABILITY = 1e-15
 
 
@@ -23,6 +24,7 @@ class Performance:
     """Keeps the latest outcomes, each with what was said when its row was asked.
 
     A forecast is the prediction, the probabilities or the interval, and the two baselines' guesses.
+    For a row that was asked when few labels had come, the baselines guess as its label arrives.
     """
 
     def __init__(self, numeric: bool, saved: dict[str, Any]) -> None:
@@ -48,8 +50,13 @@ class Performance:
         }
 
     def forecast(self, answer: Answer) -> list[Any]:
-        doubt = answer["interval"] if self._numeric else list(answer["probabilities"].items())
-        return [answer["prediction"], doubt, *self._guesses]
+        guesses = self._guesses if self.labels >= _EVERY else (None, None)
+        if self._numeric:
+            return [answer["prediction"], answer["interval"], *guesses]
+        said, shares = answer["prediction"], answer["probabilities"]
+        if shares and said not in shares:  # Costs may decide on something that is no class.
+            said = max(shares, key=shares.get)
+        return [said, list(shares.items()), *guesses]
 
     def add(self, forecast: Any, label: Label) -> None:
         self.labels += 1
@@ -61,9 +68,10 @@ class Performance:
             self._counts += [0] * (code == len(self._counts))
             self._counts[code] += 1
             usual = self._classes.by_code[self._counts.index(max(self._counts))]
+        if forecast and forecast[0] is not None and self.labels > 1:
+            guesses = self._guesses if forecast[2] is None else forecast[2:]
+            self._outcomes.append([label, *forecast[:2], *guesses])
         self._guesses = [usual, label]
-        if forecast and forecast[0] is not None and forecast[2] is not None:
-            self._outcomes.append([label, *forecast])
         if self.labels % self._stride == 0 and len(self._outcomes) >= _EVERY:
             self.history.append({"labels": self.labels, **self.measures()})
             if len(self.history) >= _MOST_POINTS:
@@ -71,10 +79,12 @@ class Performance:
 
     @property
     def positive(self) -> Label:
-        """The rarer of two classes, or None."""
-        if len(self._counts) != 2:
+        """The rarer of two classes, or None. A few stray labels make no third."""
+        codes = sorted(range(len(self._counts)), key=lambda code: -self._counts[code])
+        strays = sum(self._counts[code] for code in codes[2:])
+        if len(codes) < 2 or strays > _STRAY_SHARE * self._counts[codes[1]]:
             return None
-        return self._classes.by_code[int(self._counts[1] <= self._counts[0])]
+        return self._classes.by_code[codes[1]]
 
     def measures(self) -> dict[str, float]:
         """Return those that are defined."""

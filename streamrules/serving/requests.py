@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from streamrules.errors import InputError, LabelError, RowError
+from streamrules.errors import InputError, LabelError, RowError, listing
 from streamrules.rules import Costs
-from streamrules.rules.meaning import is_gap, same
+from streamrules.rules.meaning import is_gap, position_of, same
 from streamrules.serving import messages
 from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers, as_answers, block_of
 from streamrules.serving.messages import FieldError, Message
@@ -66,9 +66,14 @@ def messages_in(body: Any, keys: tuple[str, ...]) -> list[Message]:
 
 class Planner:
     def __init__(
-        self, answers: LearnerAnswers | CardAnswers, monitor: Monitor, session: Session | None
+        self,
+        answers: LearnerAnswers | CardAnswers,
+        monitor: Monitor,
+        session: Session | None,
+        new_classes: bool,
     ) -> None:
         self._answers, self._monitor, self._session = answers, monitor, session
+        self._new_classes = new_classes
 
     def ask(self, items: list[Message]) -> Plan:
         ids, rows = [item.get("id") for item in items], [item["x"] for item in items]
@@ -96,6 +101,9 @@ class Planner:
         entries = []
         for number, (x, y) in lessons.items():
             key, weight, forecast = items[number].get("id"), items[number].get("w", 1.0), None
+            if not self._new_classes and position_of(y, answers.classes) is None:
+                known = listing(answers.classes)
+                raise FieldError("y", f"{y!r} is not one of the classes {known}", item=number)
             if hasattr(session.model, "costs"):
                 with _at(number, "y"):
                     Costs.checked(session.model.costs, [y])

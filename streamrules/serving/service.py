@@ -13,6 +13,7 @@ from streamrules.core.inspection import classes_of, innermost, rules_of
 from streamrules.core.training.labels import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.rules import RuleSet
+from streamrules.serving import alerts
 from streamrules.serving.answering import CardAnswers, LearnerAnswers
 from streamrules.serving.messages import FieldError, Message
 from streamrules.serving.monitor import Monitor, log
@@ -41,6 +42,7 @@ class Service:
         source: Store | RuleSet,
         checkpoint_every: int = 100_000,
         clock: Callable[[], float] = time.time,
+        new_classes: bool = True,
     ) -> None:
         self.name, self._every, self._clock = name, checkpoint_every, clock
         self._store = source if isinstance(source, Store) else None
@@ -54,14 +56,15 @@ class Service:
         self.monitor = Monitor(
             answers, self._card, self._store.saved.get("monitor", {}) if self._store else {}
         )
-        self._planner = Planner(answers, self.monitor, session)
+        self._planner = Planner(answers, self.monitor, session, new_classes)
         self._queue: deque[_Request] = deque()
         self._unsaved = self._unsaved_bytes = 0
         self._saved_at = self._rules_at = time.monotonic()
         self._learned_at_rules, self._disk_fault = -1, ""
-        if self._store:
-            self._check_otherwise(self._store.session)
-            self._store.session.on_outcome = self.monitor.performance.add
+        if self._store and session:
+            self._check_otherwise(session)
+            session.on_outcome = self.monitor.see_outcome
+            self.monitor.other_alerts = lambda: alerts.of_waiting(session, clock())
             if count := self._store.recover():
                 log.info("recovered %s requests from the journal", f"{count:,}")
             self._store.checkpoint(monitor=self.monitor.to_saved())

@@ -3,7 +3,7 @@
 Nothing here reads a clock, so the same calls always make the same model.
 """
 
-import contextlib
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,6 +52,7 @@ class Session:
         self.expired, self.timed_out = saved.get("expired", 0), saved.get("timed_out", 0)
         self._early: OrderedDict[Any, None] = OrderedDict.fromkeys(saved.get("early", ()))
         self._told: int | None = None
+        self.turned_away_at = -math.inf  # When a row last found no room.
 
     def to_saved(self) -> dict[str, Any]:
         details = [
@@ -69,16 +70,31 @@ class Session:
         }
 
     def hold(self, key: Any, x: Row, now: float = 0.0, forecast: Any = None) -> list[Any]:
-        """Let a row wait. Return the ids of the oldest rows, if they expired to make room."""
+        """Let a row wait. Return the ids of the rows that expired for want of room.
+
+        These are the oldest, unless their delay is still running: then it is the new row. To end a
+        delay early would teach the model only the outcomes that are quick to come.
+        """
         self.waiting[key] = Waiting(x, self.learned, now, forecast)
         self.labelled.pop(key, None)
         if self.policy.delay:
             self._early[key] = None
         expired = []
         while len(self.waiting) > self.policy.max_waiting:
-            if not self._settle(oldest := next(iter(self.waiting))):
-                expired.append(oldest)
+            if next(iter(self.waiting)) in self._early:
+                del self.waiting[key]
+                self._early.pop(key, None)
+                self.turned_away_at = now
+                expired.append(key)
+                break
+            expired.append(self.waiting.popitem(last=False)[0])
+        self.expired += len(expired)
         return expired
+
+    @property
+    def n_early(self) -> int:
+        """How many rows have yet to wait out the delay."""
+        return len(self._early)
 
     def label(self, key: Any, label: Label, weight: float) -> None:
         """Learn the row that waits under this id, or keep its label until the delay has passed."""
@@ -137,13 +153,10 @@ class Session:
             if row.label is not None:
                 self._settle(key)
 
-    def _settle(self, key: Any) -> bool:
-        """End a row's wait. Return whether it was learned; if not, it counts as expired."""
+    def _settle(self, key: Any) -> None:
+        """End the wait of a row that has its label."""
         row = self.waiting.pop(key)
-        self._early.pop(key, None)
-        with contextlib.suppress(InputError):  # One of its features has become a number meanwhile.
-            if row.label is not None:
-                self.learn(row.x, row.label, row.weight, row.forecast, row.learned_before)
-                return True
-        self.expired += 1
-        return False
+        try:
+            self.learn(row.x, row.label, row.weight, row.forecast, row.learned_before)
+        except InputError:  # One of its features has become a number meanwhile.
+            self.expired += 1

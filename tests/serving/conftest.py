@@ -32,12 +32,12 @@ def clock():
 def start(tmp_path, clock):
     """Start a service in this process. Starting another without closing it is as after a crash."""
 
-    def started(model=None, token=None, max_waiting=1000, every=10_000, **policy):
+    def started(model=None, token=None, max_waiting=1000, every=10_000, new_classes=True, **policy):
         path, source = tmp_path / "m.model", model
         if not hasattr(model, "to_json"):
             opened, extra = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
             source = Store(path, opened, extra.get("live", {}), Policy(max_waiting, **policy))
-        service = Service("m.model", source, every, clock)
+        service = Service("m.model", source, every, clock, new_classes)
         client = TestClient(app.create(service, token), "http://127.0.0.1:8000")
         client.service = service
         return client

@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import threading
+import time
 
 import httpx
 import pytest
@@ -95,14 +96,59 @@ def test_labels_wait_for_the_delay_and_silence_becomes_otherwise(start, clock):
     assert client.service.rules().classes == ("good", "bad")
 
 
-def test_the_oldest_rows_expire_but_an_acknowledged_label_is_learned(start):
-    client = start(max_waiting=2, delay=100.0)
-    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(2)])
-    client.post("/learn", json={"id": 1, "y": "bad"})
-    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(2, 5)])
+def test_the_oldest_rows_expire(start):
+    client = start(max_waiting=2)
+    client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(5)])
+    replies = [client.post("/learn", json={"id": i, "y": "bad"}).status_code for i in range(5)]
+    assert replies == [404, 404, 404, 200, 200]
+    assert client.get("/status").json()["expired"] == 3
+
+
+def test_want_of_room_cuts_no_delay_short_and_favours_no_class(start, clock):
+    policy = {"max_waiting": 100, "delay": 100.0, "otherwise": "good"}
+    client = start(**policy)
+    for i in range(300):
+        assert client.post("/predict", json={"id": i, "x": ROWS[i]}).status_code == 200
+        if LABELS[i] == "bad":
+            reply = client.post("/learn", json={"id": i, "y": "bad"})
+            assert reply.status_code == (200 if i < 100 else 404)
     status = client.get("/status").json()
-    assert [status[name] for name in ("waiting", "learned", "expired")] == [2, 1, 2]
-    assert client.post("/learn", json={"id": 0, "y": "bad"}).status_code == 404
+    assert [status[name] for name in ("waiting", "learned", "expired")] == [100, 0, 200]
+    assert "raise --max-waiting" in status["alerts"][0]
+    clock.now += 100
+    (client := start(**policy)).service.tick()
+    status = client.get("/status").json()
+    assert (status["learned"], status["timed_out"]) == (100, LABELS[:100].count("good"))
+    assert status["alerts"] == []
+
+
+@pytest.mark.slow
+def test_a_delay_holds_until_another_is_given(start, clock, server, cli):
+    clock.now = time.time()
+    send(client := start(delay=1e6, otherwise="good"), range(10))
+    client.service.close()
+    assert "10 rows that wait out the --delay" in cli.refuses("live", "m.model")
+    for options, learned in (((), 0), (("--delay", "0s"), 5)):
+        process, client = server("m.model", *options)
+        client.post("/learn", json=[])  # Whatever is due is dealt with before any label.
+        assert client.get("/status").json()["learned"] == learned
+        process.terminate()
+        process.wait()
+
+
+@pytest.mark.filterwarnings("default::streamrules.DataWarning")
+def test_saving_over_waiting_rows_is_warned_of(start, cli):
+    send(client := start(), range(10))
+    client.service.close()
+    X.assign(y=Y).to_csv("loans.csv", index=False)
+    cli("run", "loans.csv", "--resume", "m.model", "--save", "m.model")
+    assert "wait for their labels" not in cli.err
+    cli("run", "loans.csv", "--save", "m.model")
+    assert "keeps 5 rows that wait for their labels" in cli.err
+
+
+def test_a_card_that_is_not_there_starts_no_model(cli):
+    assert "there is no card crad.json" in cli.refuses("serve", "crad.json", "--port", "0")
 
 
 @pytest.mark.slow

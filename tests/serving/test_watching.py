@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from evaluators import prequential
 from evaluators.scoring.stability import Reference, Stability
 from generators import SEA
-from streamrules import IDRA, Scorecard, read
+from streamrules import IDRA, CostSensitive, Scorecard, read
 from tests.samples import as_frame, loans
 
 
@@ -92,6 +92,44 @@ def test_measures_are_those_of_the_answers_and_a_stale_model_is_told(start):
     alerts = " ".join(start().get("/status").json()["alerts"])
     assert "but its true rate was" in alerts
     assert "the AUC has been 0.5" in alerts or "the AUC has been 0.4" in alerts
+
+
+def test_rows_that_were_asked_before_any_label_are_scored(start):
+    client, (X, y) = start(trained(Scorecard), max_waiting=1500), loans(1500, seed=1)
+    answers = feed(client, X, y, size=1500)
+    status, said = client.get("/status").json(), [a["prediction"] for a in answers]
+    assert status["measures"]["accuracy"] == pytest.approx((y == said)[500:].mean())
+    assert status["baselines"]["majority"] == pytest.approx((y == "good")[500:].mean())
+
+
+def test_a_decision_that_is_no_class_is_scored_as_the_likeliest_class(start):
+    costs = {"good": {"lend": 0, "refuse": 1}, "bad": {"lend": 5, "refuse": 0}}
+    client, (X, y) = (
+        start(CostSensitive(trained(Scorecard), costs), max_waiting=1500),
+        loans(1500, seed=1),
+    )
+    shares = [answer["probabilities"] for answer in feed(client, X, y, size=1500)]
+    right = y == [max(own, key=own.get) for own in shares]
+    assert client.get("/status").json()["measures"]["accuracy"] == pytest.approx(right[500:].mean())
+
+
+def test_a_mistyped_label_is_refused_or_else_told(start):
+    client, (X, y) = start(trained(Scorecard), new_classes=False), loans(1500, seed=1)
+    slip = {"x": items(X[:1])[0]["x"], "y": "bda"}
+    refusal = client.post("/learn", json=[{**slip, "y": "bad"}, slip])
+    assert (refusal.status_code, refusal.json()["field"]) == (422, "[1].y")
+    assert start().post("/learn", json=slip).status_code == 200
+    client = start()
+    assert "a new class: 'bda'" in client.get("/status").json()["alerts"][0]
+    feed(client, X, y)
+    status = client.get("/status").json()
+    assert (status["alerts"], status["positive"]) == ([], "bad")
+    assert status["measures"]["auc"] > 0.7
+
+
+def test_a_wrong_parameter_is_named_like_a_wrong_field(start):
+    reply = start().get("/rules?format=pdf")
+    assert (reply.status_code, reply.json()["field"]) == (422, "format")
 
 
 def test_the_report_has_the_same_figures(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import prometheus_client
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from pydantic_core import from_json, to_json
@@ -57,6 +58,7 @@ def create(service: Service, token: str | None = None, host_names: Iterable[str]
         redirect_slashes=False,
     )
     app.add_middleware(Guard, token=token, names=host_names)
+    app.exception_handler(RequestValidationError)(_refuse_parameter)
     _add_answering(app.router, service)
     _add_watching(app.router, service)
     return app
@@ -139,6 +141,11 @@ async def _reply(request: Request, act: Callable[[Any], Awaitable[Any]]) -> Resp
         in_list = isinstance(body, list) and error.item is not None
         field = f"[{error.item}].{error.field}" if in_list else error.field
         return _json({"error": str(error), "field": field}, error.status)
+
+
+async def _refuse_parameter(_: Request, error: RequestValidationError) -> Response:
+    fault = error.errors()[0]
+    return _json({"error": fault["msg"], "field": fault["loc"][-1]}, 422)
 
 
 async def _body_of(request: Request) -> Any:
