@@ -115,14 +115,17 @@ class Study:
     def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
         """Return streams by learners: the `"mean"` or `"std"` of a measure over the seeds.
 
-        If there are `settings`, each seed's results are first averaged over them.
+        If there are `settings`, each seed's results are first averaged over them. A learner that
+        failed on a stream with any seed has a gap there, since its other seeds are no fair sample.
         """
         measure = measure or self._leading
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
         values = self.results[self.results["measure"] == measure].groupby(_NAMES)["value"]
         whole = values.mean()[values.size() >= len(self._distinct("setting"))]
-        table = whole.groupby(["stream", "learner"]).agg(statistic).unstack()
+        cells = whole.groupby(["stream", "learner"]).agg(statistic)
+        failed = pd.MultiIndex.from_frame(self.failures[["stream", "learner"]])
+        table = cells.mask(cells.index.isin(failed)).unstack()
         return table.reindex(index=self._distinct("stream"), columns=self._distinct("learner"))
 
     def ranks(self, measure: str | None = None) -> Ranks:

@@ -77,6 +77,21 @@ def test_a_failed_cell_is_reported_and_the_rest_go_on(cli, file):
     assert (len(study.failures), set(study.results["stream"])) == (4, {"sea"})
 
 
+def test_a_learner_that_failed_with_one_seed_has_no_mean(run, monkeypatch):
+    original = Cell.run
+
+    def flaky(cell, fingerprint):
+        if (cell.learner.name, cell.stream.name, cell.seed) == ("a", "own", 2):
+            return {"error": "it broke"}
+        return original(cell, fingerprint)
+
+    monkeypatch.setattr(Cell, "run", flaky)
+    study = run(STUDY)
+    assert study.table().isna().to_numpy().tolist() == [[False, False], [True, False]]
+    assert study.ranks().data_sets == 1
+    assert "nan" not in str(study) + study.to_latex()
+
+
 def test_parallel_equals_serial(file, tmp_path):
     file(OWN, "own.csv")
     one, two = (experiment(file(STUDY, "s.toml"), output=tmp_path / str(n), jobs=n) for n in (1, 2))
