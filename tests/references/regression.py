@@ -3,9 +3,9 @@
 import numpy as np
 
 
-def kalman_step(weights, covariance, noise, features, target, weight, clip, rate):
+def kalman_step(weights, covariance, noise, features, target, weight, clip, rate, usual_range):
     spread = features @ covariance @ features
-    limit = clip * np.sqrt(noise + spread)
+    limit = max(clip * np.sqrt(noise + spread), usual_range)
     error = np.clip(target - features @ weights, -limit, limit)
     gain = covariance @ features / (noise / weight + spread)
     residual = error**2 * noise / (noise + spread)

@@ -69,7 +69,9 @@ def test_the_filters_take_the_steps_of_the_reference():
             )
             standard = (target - counters["centre"]) / counters["spread"]
             start = card.filters.weights[f, 0, :used], covariance, card.filters.info["noise"][f]
-            expected = kalman_step(*start, features, standard, 1.0, c.ERROR_CLIP, c.ERROR_RATE)
+            usual_range = (counters["fence_high"] - counters["fence_low"]) / (1 + 2 * c.FENCE)
+            settings = c.ERROR_CLIP, c.ERROR_RATE, usual_range
+            expected = kalman_step(*start, features, standard, 1.0, *settings)
             assert after.filters.weights[f, 0, :used] == pytest.approx(expected[0])
             assert after.filters.covariance[f, :used, :used] == pytest.approx(expected[1])
             assert after.filters.info["noise"][f] == pytest.approx(expected[2])
@@ -170,6 +172,23 @@ def test_it_recovers_from_wild_targets(name):
     for card in (model, model.freeze()):
         assert rmse(card.predict_many(X) / scale, y) < 24
     assert "nan" not in str(model.rules())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["claims", "counts", "skewed"])
+def test_a_target_that_is_mostly_small_keeps_its_mean(kind):
+    draw, risky = np.random.default_rng(0), np.arange(20_000) % 2 == 0
+    targets = {
+        "claims": draw.binomial(1, 0.02 + 0.04 * risky) * draw.gamma(2, 1000, len(risky)),
+        "counts": draw.poisson(0.02 + 0.04 * risky).astype(float),
+        "skewed": draw.lognormal(1.0 * risky, 1.5),
+    }[kind]
+    table, model = pd.DataFrame({"risky": risky}), ScorecardRegressor()
+    said = model.predict_then_learn(table, targets).values
+    assert said[5000:].mean() == pytest.approx(targets[5000:].mean(), rel=0.08)
+    assert model.freeze().predict_one({"risky": True}) == pytest.approx(
+        targets[risky].mean(), rel=0.08
+    )
 
 
 @pytest.mark.parametrize("value", [0.0, -3.5, 1e300])

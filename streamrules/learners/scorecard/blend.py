@@ -125,7 +125,7 @@ def _observe_number(state: State, weight: float) -> None:
     place = (counters["rows"] - 1) % len(card.recent.forecasts)
     said = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
     card.recent.forecasts[place] = counters["centre"] + counters["spread"] * said
-    error = clipped(standardised(card, state.target[0]) - forecast, variance)
+    error = clipped(card, standardised(card, state.target[0]) - forecast, variance)
     counters["blend_error"] = max(variance + c.ERROR_RATE * (error**2 - variance), c.LEAST_ERROR)
     add_vector(scores[len(scores) + _GRADIENT], weight * error / variance, scores[0], 0)
     _absorb(state.blend, scores[0], weight / variance, scores[len(scores) + _GAIN])
@@ -188,7 +188,7 @@ def _lasting_loss(state: State, label: int) -> float:
     """Return the lasting member's loss on the row; with cut-offs, summed over them."""
     card, scores, member = state.card, state.scores, len(state.card.filters.info)
     if card.counters[0]["link"] == IDENTITY:
-        return clipped(standardised(card, state.target[0]) - scores[0, member], 1.0) ** 2
+        return clipped(card, standardised(card, state.target[0]) - scores[0, member], 1.0) ** 2
     if card.counters[0]["link"] == SOFTMAX:
         for score in range(len(card.scratch.shares)):
             card.scratch.shares[score] = scores[score, member]

@@ -93,6 +93,7 @@ REFIT_GROWTH = 2.0  # The lasting member is refitted when its past has grown by 
 LATE_REFIT_GROWTH = 0.25  # or with late labels this, once the past is no longer young,
 YOUNG_PAST = 500
 LATEST_REFIT = 30_000  # or else after this many rows.
+NOTABLE_SHARE = 0.05  # of the rows; if fewer were forgotten, freezing does not mention it
 DRIFT_RATIO = 1.5  # A window is poor if its loss is this many times the usual one,
 DRIFT_MARGIN = 0.05  # plus this.
 DRIFT_WINDOWS = 3

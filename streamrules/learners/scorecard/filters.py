@@ -159,11 +159,11 @@ def _update_number(card: Card, f: int, target: float, weight: float) -> float:
     """Take an exact Kalman step. The filter's `noise` is a target's variance around its score."""
     info, common = card.filters.info[f], card.counters[0]["leader_error"]
     error, variance = target - dot_active(card, card.filters.weights[f, 0]), _load_gain(card, f)
-    info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * clipped(error, common) ** 2 / (
+    info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * clipped(card, error, common) ** 2 / (
         2 * common
     )
     noise = info["noise"]
-    error = clipped(error, noise + variance)
+    error = clipped(card, error, noise + variance)
     _move(card, f, weight * error / noise, weight / noise, variance)
     latest = error * error * noise / (noise + variance)
     info["noise"] = max(noise + c.ERROR_RATE * (latest - noise), c.LEAST_ERROR)

@@ -33,7 +33,7 @@ def freeze(state: State, max_rules: int) -> None:
 def doubt(learning: State, frozen: State) -> str | None:
     """Say so if the stream has drifted, in which case no one card fits all of it."""
     counters = learning.card.counters[0]
-    if forgotten := int(counters["sample_start"]):
+    if (forgotten := int(counters["sample_start"])) > c.NOTABLE_SHARE * counters["rows"]:
         return (
             f"the card is fitted to the last {counters['rows'] - forgotten:,} rows only: the "
             f"{forgotten:,} before them no longer matched, and were forgotten; to weigh all rows "

@@ -101,7 +101,7 @@ def _take_target(card: Card, place: int, target: float) -> float:
 @inlined
 def _track_error(card: Card, error: float) -> None:
     variance = card.counters[0]["leader_error"]
-    variance += ERROR_RATE * (clipped(error, variance) ** 2 - variance)
+    variance += ERROR_RATE * (clipped(card, error, variance) ** 2 - variance)
     card.counters[0]["leader_error"] = max(variance, LEAST_ERROR)
 
 

@@ -5,7 +5,7 @@ import math
 from streamrules.core.kernels.numeric import copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
-from streamrules.learners.scorecard.constants import ERROR_CLIP, FARTHEST, LEAST_CURVATURE
+from streamrules.learners.scorecard.constants import ERROR_CLIP, FARTHEST, FENCE, LEAST_CURVATURE
 from streamrules.learners.scorecard.state import IDENTITY, ORDINAL, SOFTMAX, Card
 
 
@@ -26,9 +26,14 @@ def standardised(card: Card, target: float) -> float:
 
 
 @inlined
-def clipped(error: float, variance: float) -> float:
-    """Limit an error, so that one wild target does little harm."""
-    limit = ERROR_CLIP * math.sqrt(variance)
+def clipped(card: Card, error: float, variance: float) -> float:
+    """Limit an error, so that one wild target does little harm.
+
+    One within the targets' usual range is believed, or a few claims among zeros would count as 0.
+    """
+    fenced = card.counters[0]["fence_high"] - card.counters[0]["fence_low"]
+    usual_range = fenced / (1 + 2 * FENCE) if fenced < math.inf else 0.0
+    limit = max(ERROR_CLIP * math.sqrt(variance), usual_range)
     return min(max(error, -limit), limit)
 
 
