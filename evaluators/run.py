@@ -193,10 +193,12 @@ def compare(
     _check_learners(learners)
     _check_settings(warmup=warmup, limit=limit, fading=fading, label_share=label_share, seed=seed)
     length, source = rows_or_duration("window", window, 1), chunks(stream, limit)
-    schedule = Schedule(rows_or_duration("delay", delay), join, otherwise, label_share, seed)
+    wait = rows_or_duration("delay", delay)
+    numeric = tasks.common_task(learners, stream) == REGRESSION
+    schedule = Schedule(wait, join, otherwise, label_share, seed, numeric)
     windows = Windows(length, warmup)
     task: Task
-    if numeric := tasks.common_task(learners, stream) == REGRESSION:
+    if numeric:
         _refuse_for_numbers(class_order=class_order, costs=costs, positive=positive)
         task = Regression(len(learners), schedule, metrics)
     else:

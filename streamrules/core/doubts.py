@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamrules.core.vocabulary import Meanings
-from streamrules.rules.meaning import LARGEST_EXACT, is_gap, meaning, spells_number
+from streamrules.rules.meaning import (
+    LARGEST_EXACT,
+    is_gap,
+    meaning,
+    spells_number,
+    stranger_to_booleans,
+)
 
 MANY_VALUES = 20
 """More distinct numbers than this are measurements rather than codes or grades."""
@@ -19,7 +25,7 @@ def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
             f"got {value!r}, which is not taken for the {known.by_code[code]!r} that it knows; "
             "if they are the same, write them alike"
         )
-    return None
+    return stranger_to_booleans(known.by_code[:2], [value]) if n_known == 2 else None
 
 
 def about_numbers(known: Meanings, n_before: int) -> str | None:

@@ -147,6 +147,13 @@ class ColumnReader:
         return f"to read the column as categories, say {option('nominal', [self.name])}"
 
 
+class LearnedReader(ColumnReader):
+    """Reads a feature whose kind a model has settled."""
+
+    def _otherwise(self) -> str:
+        return "otherwise write it as in the rows that the model learned"
+
+
 class TargetReader(ColumnReader):
     """Reads a target that is a number to predict."""
 

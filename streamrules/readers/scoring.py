@@ -9,7 +9,7 @@ import numpy as np
 from streamrules.core.block import Block, Categorical
 from streamrules.errors import InputError, listing
 from streamrules.readers.cells import Cells
-from streamrules.readers.columns import ColumnReader, Place
+from streamrules.readers.columns import LearnedReader, Place
 from streamrules.readers.expected import Expected
 from streamrules.readers.log_columns import CalendarReader, dated_columns
 from streamrules.readers.options import ReadOptions
@@ -37,7 +37,7 @@ def read_for_scoring(
         if absent := [name for name in kinds if name in lacking - made]:
             raise InputError(f"the model needs the missing column {listing(absent)}")
         readers = [
-            ColumnReader(name, kind, cells, table)
+            LearnedReader(name, kind, cells, table)
             for name, kind in kinds.items()
             if name not in lacking
         ]

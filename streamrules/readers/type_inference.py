@@ -130,7 +130,15 @@ def warn_of_lookalikes(what: str, values: Iterable[Any]) -> bool:
 
 
 def warn_of_measured_target(name: FeatureName, labels: list[Any]) -> None:
-    if len(labels) > 2 * MANY_VALUES and not any(isinstance(label, str) for label in labels):
+    if len(labels) <= 2 * MANY_VALUES:
+        return
+    advice = [(label, own) for label in labels if (own := number_advice(label))]
+    if 2 * len(advice) > len(labels):
+        warn(
+            f"the target {name!r} has {len(labels):,} different values such as {advice[0][0]!r}, "
+            f"and each is taken for a class; to predict the number: {advice[0][1]}"
+        )
+    elif not any(isinstance(label, str) for label in labels):
         warn(
             f"the target {name!r} looks continuous, with {len(labels):,} different numbers, and "
             "to a classifier each is a class; to predict the number, say "

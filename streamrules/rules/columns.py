@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamrules import tables
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
-from streamrules.rules.meaning import infinite, is_blank, meaning, quantity
+from streamrules.rules.meaning import infinite, is_blank, meaning, quantity, stranger_to_booleans
 from streamrules.rules.outcomes import Slope
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
@@ -24,6 +24,7 @@ class Columns:
 
     def __init__(self, columns: Mapping[Any, Any], n_rows: int, rules: Predictor) -> None:
         self._columns, self._n_rows, self._numeric = columns, n_rows, rules.numeric_features()
+        self._population = getattr(rules, "population", None)
         self.numbers = functools.cache(self._numbers)
         self.holds = functools.cache(self._holds)
         self._categories = functools.cache(self._factorized)
@@ -91,6 +92,9 @@ class Columns:
             codes, values = tables.factorize(cells, name)
         else:  # A block's column, which is coded already.
             codes, values = cells.codes, cells.values
+        spread = self._population and self._population.spread(name)
+        if spread and (doubt := stranger_to_booleans(spread.values, values)):
+            warn(f"feature {name!r} {doubt}")
         return codes, list(map(meaning, values))
 
     def _numbers(self, name: FeatureName) -> NDArray[Any]:

@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -71,6 +71,16 @@ def position_of(value: Any, known: Sequence[Any]) -> int | None:
     if value in known:
         return known.index(value)
     return next((place for place, own in enumerate(known) if same(value, own)), None)
+
+
+def stranger_to_booleans(known: Sequence[Any], values: Iterable[Any]) -> str | None:
+    """Say so if a feature that was only ever true or false now has some other value."""
+    if not known or not all(isinstance(meaning(own), bool) for own in known):
+        return None
+    for value in values:
+        if not is_blank(value) and meaning(value) not in (True, False):
+            return f"got {value!r}, which is not taken for a boolean; write true or false"
+    return None
 
 
 def likeness(value: Any) -> Any:

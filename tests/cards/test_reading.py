@@ -1,5 +1,6 @@
 """What is printed is easy to read, and is the model."""
 
+import dataclasses
 import math
 import re
 
@@ -12,7 +13,9 @@ from hypothesis import strategies as st
 from evaluators import prequential
 from generators import SEA
 from streamrules import CREA, IDRA, VFDR, CostSensitive, InputError
-from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
+from streamrules.rules import Condition, Distribution, Operator, Points, Rule, RuleSet
+from streamrules.rules.card import ranges
+from streamrules.rules.population import Spread
 from tests.samples import as_frame, messy_rows, trained
 
 
@@ -42,12 +45,12 @@ def points_in(cells, value):
 
 
 def applies(words, value):
-    if words == "anything else":
+    if words.endswith("anything else"):
         return True
     if pd.isna(value):
         return "missing" in words.split(", ")
     if isinstance(value, str):
-        return words == "any other value" or value in words.split(", ")
+        return words.endswith("any other value") or value in words.split(", ")
     if ends := re.fullmatch(r"(?:over (\S+?),? ?)?(?:up to (\S+))?", words):
         return float(ends[1] or "-inf") < value <= float(ends[2] or "inf")
     return words == f"{value:g}"
@@ -139,3 +142,11 @@ def test_vfdr_shows_its_widest_rules_first():
     shown = [float(share) for share in re.findall(r"support ([\d.]+)%", model.rules().to_text(3))]
     assert shown == sorted(shown, reverse=True)
     assert math.isclose(shown[0], 100 * max(rule.support for rule in model.rules()), abs_tol=0.06)
+
+
+def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
+    rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
+    spread = Spread("vip", (False, True), (0.7, 0.3))
+    named, rest = ranges.of_categories("vip", rules, spread, 0.0)
+    assert (named.label(False), rest.label(False)) == ("False", "anything else")
+    assert dataclasses.replace(rest, points=rest.points + 1).label(False) == "True or anything else"

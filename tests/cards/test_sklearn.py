@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from streamrules import InputError
+from streamrules import DataWarning, InputError
 from streamrules.sklearn import CardClassifier
 from tests.samples import loans
 
@@ -61,3 +61,9 @@ def test_a_monotone_feature_never_turns(direction):
     assert ("age" in model.rules().features()) or direction == -1
     with pytest.raises(InputError, match="names 'agee'"):
         CardClassifier(monotonic_cst={"agee": 1}).fit(X, y)
+
+
+@pytest.mark.parametrize("condition", [("Age", ">", 50), ("home", "=", "castle")])
+def test_a_pinned_rule_that_no_row_meets_is_warned_of(condition):
+    with pytest.warns(DataWarning, match=f"the pinned {condition[0]}.* gets no points"):
+        CardClassifier(pinned=[[condition]]).fit(*loans(300))

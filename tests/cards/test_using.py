@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -176,3 +177,14 @@ def test_a_card_of_a_stream_that_has_drifted_says_so():
     )
     with pytest.warns(DataWarning, match="the stream has drifted"):
         model.freeze()
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_words_for_a_boolean_are_not_misread_in_silence(frozen):
+    table = pd.DataFrame({"vip": [True, False, False] * 100})
+    (model := Scorecard()).learn_many(table, table["vip"].map({True: "a", False: "b"}))
+    model = model.freeze() if frozen else model
+    with warnings.catch_warnings(action="error"):
+        model.predict_many(pd.DataFrame({"vip": ["true", "0", "", None]}))
+    with pytest.warns(DataWarning, match="'vip' got 't', which is not taken for a boolean"):
+        model.predict_many(pd.DataFrame({"vip": ["t", "f"]}))

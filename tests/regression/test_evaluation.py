@@ -144,3 +144,21 @@ def test_a_study_of_regressors(tmp_path):
     assert np.less(*study.table().iloc[0])
     assert str(study).startswith("rmse")
     assert len(list(Path(tmp_path / "out" / "figures").glob("curve-*.png"))) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("otherwise", [0, "0"])
+def test_otherwise_is_a_number_and_no_new_class(otherwise):
+    gaps = np.arange(len(y)) % 2 == 0
+    given, filled = (read(X.assign(y=np.where(gaps, own, y))) for own in (np.nan, 0.0))
+    result = prequential(ScorecardRegressor(), given, otherwise=otherwise)
+    assert result.rmse == prequential(ScorecardRegressor(), filled).rmse
+
+
+@pytest.mark.parametrize(
+    ("form", "advice"), [("{},5", "is the decimal mark"), ("${}.50", "without currency")]
+)
+def test_amounts_that_are_taken_for_classes_are_warned_of(file, form, advice):
+    path = file("a;y\n" + "".join(f"{n % 3};{form.format(n)}\n" for n in range(100)), "own.csv")
+    with pytest.warns(DataWarning, match=f"each is taken for a class.*{advice}"):
+        list(read(path))

@@ -23,16 +23,16 @@ class Deadline:
     each chunk is held back until the stream has gone past its last row's deadline.
     """
 
-    def __init__(self, delay: int | timedelta, otherwise: Label) -> None:
+    def __init__(self, delay: int | timedelta, otherwise: Label, numeric: bool) -> None:
         self.pending = 0
         self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
-        self._seen, self._warned = Vocabulary(), False
+        self._seen, self._warned, self._numeric = Vocabulary(), False, numeric
 
     def apply(self, chunks: Iterable[Any]) -> Iterator[Any]:
         held: deque[tuple[Any, Any]] = deque()
         n_rows = now = 0
         for rows in chunks:
-            for label in rows.labels.values:
+            for label in () if self._numeric else rows.labels.values:
                 self._seen.add(label)
             if isinstance(self._delay, timedelta):
                 now = rows.events.times[-1]

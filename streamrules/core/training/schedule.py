@@ -61,10 +61,11 @@ class Schedule:
         otherwise: Label = None,
         label_share: float = 1.0,
         seed: int = 0,
+        numeric: bool = False,
     ) -> None:
         self._delay, self._label_share, self._seed = delay, label_share, seed
         self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
-        self._deadline = None if otherwise is None else Deadline(delay, otherwise)
+        self._deadline = None if otherwise is None else Deadline(delay, otherwise, numeric)
         self._in_order: Backlog[Any] = Backlog(self.rows, join)
         self._by_time, self._meter = WaitingRows(), HorizonMeter()
 

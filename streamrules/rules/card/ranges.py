@@ -19,6 +19,7 @@ from streamrules.rules.values import FeatureName, Row, display_order, spell
 
 ANY_OTHER = "\0any other"
 """Stands for a category that no rule names."""
+_MOST_SEEN = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Range:
     high: float = math.nan
     categories: tuple[Any, ...] = ()
     missing: bool = False
+    seen: tuple[Any, ...] = ()  # The known categories that `ANY_OTHER` stands for, if few.
 
     @property
     def is_interval(self) -> bool:
@@ -52,7 +54,9 @@ class Range:
     def label(self, whole: bool) -> str:
         if not self.is_interval:
             if ANY_OTHER in self.categories:
-                return "anything else" if self.missing else "any other value"
+                rest = "anything else" if self.missing else "any other value"
+                named = self.seen and self.points.any()
+                return f"{', '.join(map(spell, self.seen))} or {rest}" if named else rest
             return ", ".join([*map(spell, self.categories), *["missing"] * self.missing])
         if math.isinf(self.low):
             return "any value" if math.isinf(self.high) else f"up to {spell(self.high)}"
@@ -128,7 +132,9 @@ def of_categories(
         groups[place : place + 1] = [own]
     rest, *others = groups
     ranked = sorted(others, key=lambda group: (not group.categories, -group.points[-1]))
-    return [*ranked, rest]
+    listed = {meaning(value) for group in others for value in group.categories}
+    seen = tuple(v for v in (spread.values if spread else ()) if meaning(v) not in listed)
+    return [*ranked, replace(rest, seen=seen if len(seen) <= _MOST_SEEN else ())]
 
 
 def above(cut: float) -> float:
