@@ -8,6 +8,7 @@ from streamrules.rules.meaning import (
     LARGEST_EXACT,
     is_gap,
     meaning,
+    near_miss,
     spells_number,
     stranger_to_booleans,
 )
@@ -21,10 +22,7 @@ def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
     if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
         return f"got {value!r}, which has lost digits in a float; give long codes as text"
     if (code := known.lookalike(value)) is not None and code < n_known:
-        return (
-            f"got {value!r}, which is not taken for the {known.by_code[code]!r} that it knows; "
-            "if they are the same, write them alike"
-        )
+        return near_miss(value, known.by_code[code])
     return stranger_to_booleans(known.by_code[:2], [value]) if n_known == 2 else None
 
 

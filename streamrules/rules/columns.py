@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from streamrules import tables
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
-from streamrules.rules.meaning import infinite, is_blank, meaning, quantity, stranger_to_booleans
+from streamrules.rules.meaning import infinite, is_blank, meaning, quantity
 from streamrules.rules.outcomes import Slope
+from streamrules.rules.population import doubt_about
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.rules.singles import reach
@@ -93,7 +94,7 @@ class Columns:
         else:  # A block's column, which is coded already.
             codes, values = cells.codes, cells.values
         spread = self._population and self._population.spread(name)
-        if spread and (doubt := stranger_to_booleans(spread.values, values)):
+        if spread and name not in self._numeric and (doubt := doubt_about(values, spread)):
             warn(f"feature {name!r} {doubt}")
         return codes, list(map(meaning, values))
 

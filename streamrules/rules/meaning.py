@@ -86,7 +86,15 @@ def stranger_to_booleans(known: Sequence[Any], values: Iterable[Any]) -> str | N
 def likeness(value: Any) -> Any:
     """Return a key shared by values that a reader would take for one, such as `UA` and `ua.`"""
     text = "".join(unicodedata.normalize("NFKC", str(value)).split()).casefold().removesuffix(".")
+    text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return Decimal(text) if _NUMBER.fullmatch(text) else BOOLEANS.get(text, text)
+
+
+def near_miss(value: Any, known: Any) -> str:
+    return (
+        f"got {value!r}, which is not taken for the {known!r} that it knows; "
+        "if they are the same, write them alike"
+    )
 
 
 def plain(value: Any, what: str) -> str | bool | int | float:

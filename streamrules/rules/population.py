@@ -1,8 +1,10 @@
 """A summary of the rows that a card was learned from, which says what is usual and what is rare."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamrules.rules.meaning import likeness, meaning, near_miss, stranger_to_booleans
 from streamrules.rules.values import FeatureName
 
 
@@ -18,6 +20,18 @@ class Spread:
     shares: tuple[float, ...]
     missing: float = 0.0
     whole: bool = False
+
+
+def doubt_about(values: Sequence[Any], spread: Spread) -> str | None:
+    """Say so if a value is new to a categorical feature, but was probably meant as a known one."""
+    known = set(map(meaning, spread.values))
+    if not (new := [value for value in values if meaning(value) not in known]):
+        return None
+    alike = {likeness(value): value for value in spread.values}
+    for value in new:
+        if (key := likeness(value)) in alike:
+            return near_miss(value, alike[key])
+    return stranger_to_booleans(spread.values, sorted(new, key=str))
 
 
 @dataclass(frozen=True)

@@ -186,5 +186,15 @@ def test_words_for_a_boolean_are_not_misread_in_silence(frozen):
     model = model.freeze() if frozen else model
     with warnings.catch_warnings(action="error"):
         model.predict_many(pd.DataFrame({"vip": ["true", "0", "", None]}))
-    with pytest.warns(DataWarning, match="'vip' got 't', which is not taken for a boolean"):
+    with pytest.warns(DataWarning, match="'vip' got '[tf]', which is not taken for a boolean"):
         model.predict_many(pd.DataFrame({"vip": ["t", "f"]}))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("typed", ["l'eau ", "L'eau", "l\N{RIGHT SINGLE QUOTATION MARK}eau"])
+def test_a_category_that_is_nearly_a_known_one_is_warned_of(frozen, typed):
+    table = pd.DataFrame({"drink": ["l'eau", "tea", "tea"] * 100})
+    (model := Scorecard()).learn_many(table, table["drink"] == "tea")
+    model = model.freeze() if frozen else model
+    with pytest.warns(DataWarning, match="not taken for the .l'eau. that it knows"):
+        model.predict_many(pd.DataFrame({"drink": ["tea", typed]}))
