@@ -77,7 +77,7 @@ def stranger_to_booleans(known: Sequence[Any], values: Iterable[Any]) -> str | N
     """Say so if a feature that was only ever true or false now has some other value."""
     if not known or not all(isinstance(meaning(own), bool) for own in known):
         return None
-    for value in values:
+    for value in sorted(values, key=str):  # So that each chunk of a table names the same one.
         if not is_blank(value) and meaning(value) not in (True, False):
             return f"got {value!r}, which is not taken for a boolean; write true or false"
     return None

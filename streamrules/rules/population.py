@@ -31,7 +31,7 @@ def doubt_about(values: Sequence[Any], spread: Spread) -> str | None:
     for value in new:
         if (key := likeness(value)) in alike:
             return near_miss(value, alike[key])
-    return stranger_to_booleans(spread.values, sorted(new, key=str))
+    return stranger_to_booleans(spread.values, new)
 
 
 @dataclass(frozen=True)

@@ -79,15 +79,14 @@ class Session:
         self.labelled.pop(key, None)
         if self.policy.delay:
             self._early[key] = None
-        expired = []
-        while len(self.waiting) > self.policy.max_waiting:
-            if next(iter(self.waiting)) in self._early:
-                del self.waiting[key]
-                self._early.pop(key, None)
-                self.turned_away_at = now
-                expired.append(key)
-                break
+        expired, most = [], self.policy.max_waiting
+        while len(self.waiting) > most and next(iter(self.waiting)) not in self._early:
             expired.append(self.waiting.popitem(last=False)[0])
+        if len(self.waiting) > most:
+            del self.waiting[key]
+            self._early.pop(key, None)
+            self.turned_away_at = now
+            expired.append(key)
         self.expired += len(expired)
         return expired
 

@@ -104,10 +104,8 @@ def test_rows_that_were_asked_before_any_label_are_scored(start):
 
 def test_a_decision_that_is_no_class_is_scored_as_the_likeliest_class(start):
     costs = {"good": {"lend": 0, "refuse": 1}, "bad": {"lend": 5, "refuse": 0}}
-    client, (X, y) = (
-        start(CostSensitive(trained(Scorecard), costs), max_waiting=1500),
-        loans(1500, seed=1),
-    )
+    client = start(CostSensitive(trained(Scorecard), costs), max_waiting=1500)
+    X, y = loans(1500, seed=1)
     shares = [answer["probabilities"] for answer in feed(client, X, y, size=1500)]
     right = y == [max(own, key=own.get) for own in shares]
     assert client.get("/status").json()["measures"]["accuracy"] == pytest.approx(right[500:].mean())

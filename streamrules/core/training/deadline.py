@@ -32,8 +32,9 @@ class Deadline:
         held: deque[tuple[Any, Any]] = deque()
         n_rows = now = 0
         for rows in chunks:
-            for label in () if self._numeric else rows.labels.values:
-                self._seen.add(label)
+            if not self._numeric:  # Numbers are no classes for `otherwise` to be matched to.
+                for label in rows.labels.values:
+                    self._seen.add(label)
             if isinstance(self._delay, timedelta):
                 now = rows.events.times[-1]
                 deadlines = rows.events.scale.later(rows.events.times, self._delay)

@@ -116,13 +116,14 @@ class CardLearner(KernelLearner[State]):
 
     def _frozen(self, state: State) -> RuleSet:
         self._seat_pinned(state)
-        for number in pinning.unseated(state.card, self.pinned or []):
-            rule = " AND ".join(map(str, (self.pinned or [])[number]))
+        pinned = self.pinned or []
+        for number in pinning.unseated(state.card, pinned):
+            rule = " AND ".join(map(str, pinned[number]))
             warn(
                 f"the pinned {rule} gets no points: no row had a feature or category that it names"
             )
         freezing.freeze(state, self.max_rules)
-        text = CardText(state, self._schema, self._known_classes(), self.pinned or [])
+        text = CardText(state, self._schema, self._known_classes(), pinned)
         return self._with_kinds(text.whole(state, self._schema, Past.sampled(state)))
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
