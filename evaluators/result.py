@@ -17,7 +17,7 @@ from evaluators.reporting.tables import (
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts, without_nan
 from evaluators.scoring.recovery import recovery_frame
 from streamrules import arguments
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -22,13 +22,13 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
 from streamrules import arguments
 from streamrules.core import plugins
-from streamrules.core.logs.durations import rows_or_duration
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.schedule import Schedule, with_times
 from streamrules.core.training.targets import REGRESSION, task_of_stream
 from streamrules.errors import InputError, option, unknown, warn
 from streamrules.rules import Costs
-from streamrules.rules.meaning import plain
+from streamrules.values.durations import rows_or_duration
+from streamrules.values.meaning import plain
 
 Length = int | str | timedelta
 _OCCASIONAL = (

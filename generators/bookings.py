@@ -9,7 +9,7 @@ from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.logs.events import Events, TimeScale
 from streamrules.core.stream import Stream
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _START = np.datetime64("2025-01-01", "s").astype(np.int64)
 _DAY = 86_400

@@ -14,8 +14,8 @@ from streamrules.core.stream import blocks_of
 from streamrules.core.training.targets import CLASSIFICATION, REGRESSION, task_of_stream
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.rules.meaning import position_of
-from streamrules.rules.values import Label
+from streamrules.values import Label
+from streamrules.values.meaning import position_of
 
 SPAN = 2000
 """The shares hold again after each span of this many rows of the source."""

@@ -12,7 +12,7 @@ from streamrules.core.block import Block, Categorical
 from streamrules.core.stream import blocks_of
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 
 class Mislabel(Derived):

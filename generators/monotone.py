@@ -9,7 +9,7 @@ from generators.randomness import exact_share, independent
 from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.schema import MAX_CLASSES, MAX_FEATURES
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _CALIBRATION_ROWS = 4000
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from streamrules.core.block import Estimates
 from streamrules.rules.export.spreadsheet import to_csv
-from streamrules.rules.values import Label, display_order
+from streamrules.values import Label, display_order
 
 
 class PredictionWriter:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules.rules.values import spell
+from streamrules.values import spell
 
 RARE = 0.2
 """Below this share of one class, accuracy says little: always answering the other scores well."""

@@ -11,8 +11,8 @@ from evaluators.scoring.kernels import SUMS
 from evaluators.scoring.two_class import MEASURES, TwoClass
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Costs
-from streamrules.rules.meaning import LARGEST_EXACT, position_of
-from streamrules.rules.values import Label, display_order
+from streamrules.values import Label, display_order
+from streamrules.values.meaning import LARGEST_EXACT, position_of
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
 DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")

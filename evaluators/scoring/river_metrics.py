@@ -7,7 +7,7 @@ from typing import Any
 from evaluators.scoring.measures import DETAILS, HEADLINE, LINE
 from streamrules.core.block import Answers
 from streamrules.errors import InputError
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 _TABLES = ("per_class", "calibration", "recovery", "confusion")
 _RESERVED = {

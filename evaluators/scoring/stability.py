@@ -23,9 +23,9 @@ from streamrules.core.block import (
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
-from streamrules.rules.meaning import is_blank, meaning, position_of, quantity
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import is_blank, meaning, position_of, quantity
 
 WINDOW = 1000
 MOST_FEATURES = 200

@@ -15,13 +15,13 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.scoring.two_class import TwoClass, TwoClassScore
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers
-from streamrules.core.training.labels import as_label
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.rules import Costs
-from streamrules.rules.values import Label, display_order
+from streamrules.values import Label, display_order
+from streamrules.values.labels import as_label
 
 
 @dataclass(frozen=True)

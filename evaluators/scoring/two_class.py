@@ -11,7 +11,7 @@ from evaluators.scoring import ranking
 from evaluators.scoring.kernels import CHOSEN, RIGHT, TRUE
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 MEASURES = (
     *("auc", "average_precision", "ks", "brier", "f1"),

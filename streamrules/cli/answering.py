@@ -11,7 +11,7 @@ from streamrules.core.frames import frame_from
 from streamrules.core.training.schedule import Batch
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
-from streamrules.rules.values import display_order
+from streamrules.values import display_order
 
 
 class Answering:

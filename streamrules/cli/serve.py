@@ -118,7 +118,7 @@ def _open_store(
 
 
 def _seconds(delay: str | None, otherwise: str | None) -> float:
-    from streamrules.core.logs.durations import rows_or_duration
+    from streamrules.values.durations import rows_or_duration
 
     length = rows_or_duration("delay", options.length(delay or "0s"))
     if not isinstance(length, timedelta):

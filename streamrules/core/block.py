@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from streamrules.core.logs.events import Events
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.rules.meaning import LARGEST_EXACT, is_blank
-from streamrules.rules.values import FeatureName, Label, is_missing
+from streamrules.values import FeatureName, Label, is_missing
+from streamrules.values.meaning import LARGEST_EXACT, is_blank
 
 _FEW_VALUES = 200
 _LEADING = 256

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamrules.core.vocabulary import Meanings
-from streamrules.rules.meaning import (
+from streamrules.values.meaning import (
     LARGEST_EXACT,
     is_gap,
     meaning,

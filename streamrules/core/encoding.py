@@ -16,8 +16,8 @@ from streamrules.core.training.schedule import Batch
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.rules.meaning import as_number, is_blank, plain, quantity
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.meaning import as_number, is_blank, plain, quantity
 
 ESTIMATE_SIZE = 4
 """A prediction, the two ends of its interval, and the size of a usual error."""

@@ -17,8 +17,8 @@ from streamrules.core.block import (
     without_blanks,
 )
 from streamrules.errors import InputError
-from streamrules.rules.meaning import as_code
 from streamrules.tables import as_series, check_distinct, factorize, holds_numbers
+from streamrules.values.meaning import as_code
 
 
 def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:

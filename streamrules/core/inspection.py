@@ -13,7 +13,7 @@ from streamrules.core.schema import Schema
 from streamrules.errors import InputError
 from streamrules.rules import EnsembleRules, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
-from streamrules.rules.values import Row
+from streamrules.values import Row
 
 
 class NoRules(InputError):

@@ -24,8 +24,8 @@ from streamrules.core import doubts
 from streamrules.core.vocabulary import Meanings, Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
-from streamrules.rules.meaning import infinite, is_blank, likeness, plain, quantity
-from streamrules.rules.values import FeatureName, Label, Row, is_missing
+from streamrules.values import FeatureName, Label, Row, is_missing
+from streamrules.values.meaning import infinite, is_blank, likeness, plain, quantity
 
 MAX_FEATURES = 20_000
 MAX_CLASSES = 1_000

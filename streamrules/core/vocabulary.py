@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamrules.rules.meaning import likeness, meaning
+from streamrules.values.meaning import likeness, meaning
 
 
 class Vocabulary(dict[Any, int]):

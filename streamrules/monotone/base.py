@@ -16,7 +16,7 @@ from streamrules.core.ordinal import dominance, scales
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.events import announcing
 from streamrules.rules import Condition, Distribution, Rule
-from streamrules.rules.values import display_order
+from streamrules.values import display_order
 
 
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]

@@ -8,7 +8,7 @@ from streamrules import arguments
 from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
-from streamrules.rules.values import display_order
+from streamrules.values import display_order
 
 _HALF_TOLERANCE = 1e-9
 

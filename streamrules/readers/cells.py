@@ -11,7 +11,7 @@ import numpy as np
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import ReadOptions
-from streamrules.rules.meaning import BOOLEANS, USUAL_MISSING
+from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
 
 _CURRENCY = (
     r"(?:[A-Z]{0,3}[$£¤¥֏฿\u20a0-\u20c0﷼円元원]|R(?=\s)|kr|Kr|zł|Kč|Ft|lei|лв|\u0440\u0443\u0431|грн|Rs|Rp|RM|Fr|TL"

@@ -14,8 +14,8 @@ from streamrules.readers import type_inference
 from streamrules.readers.cells import Cells, number_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
-from streamrules.rules.meaning import LARGEST_EXACT, as_code, meaning, plain
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.meaning import LARGEST_EXACT, as_code, meaning, plain
 
 
 class Place(NamedTuple):

@@ -14,7 +14,7 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.sources import format_of, open_table
 from streamrules.readers.table import Kind
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 _COLUMNS = ("truth", "decision", "cost")
 _MOST_TITLE_LINES = 10

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamrules.core.schema import Schema
 from streamrules.readers.table import Kind
 from streamrules.rules import RuleSet
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 
 class Expected(NamedTuple):

@@ -15,7 +15,7 @@ from streamrules.readers.columns import Place
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk
 from streamrules.readers.times import CALENDAR_PARTS, TimeReader, calendar_parts
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 
 class EventReader:

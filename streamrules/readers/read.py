@@ -23,7 +23,7 @@ from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _NOT_OPTIONS = ("source", "connection")
 

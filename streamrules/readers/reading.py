@@ -18,7 +18,7 @@ from streamrules.readers.expected import Expected
 from streamrules.readers.log_columns import CalendarReader, EventReader, dated_columns
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _MANY_CLASSES = 100
 

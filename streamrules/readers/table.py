@@ -15,7 +15,7 @@ from streamrules.core.schema import MAX_FEATURES
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _CELLS_PER_CHUNK = 250_000
 _MOST_ROWS_PER_CHUNK = 16_384

@@ -12,8 +12,8 @@ from streamrules.core.doubts import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
-from streamrules.rules.meaning import USUAL_MISSING, likeness, same
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.meaning import USUAL_MISSING, likeness, same
 
 _FEW_CELLS = 2
 _FEW_SHARE = 0.1

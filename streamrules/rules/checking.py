@@ -14,10 +14,10 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.costs import Costs
-from streamrules.rules.meaning import position_of, quantity
 from streamrules.rules.outcomes import Gaussian, NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
+from streamrules.values.meaning import position_of, quantity
 
 
 def check(rules: Predictor) -> None:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from streamrules import tables
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
-from streamrules.rules.meaning import infinite, is_blank, meaning, quantity
 from streamrules.rules.outcomes import Slope
 from streamrules.rules.population import doubt_about
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName, Row
+from streamrules.values import FeatureName, Row
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import infinite, is_blank, meaning, quantity
 
 
 class Columns:

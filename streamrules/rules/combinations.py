@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.rules.conditions import Condition
-from streamrules.rules.meaning import is_blank, number_in
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName, Row, first_largest
+from streamrules.values import FeatureName, Row, first_largest
+from streamrules.values.meaning import is_blank, number_in
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""

@@ -5,9 +5,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.rules.meaning import is_blank, number_in, same
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName, Row, is_missing, spell
+from streamrules.values import FeatureName, Row, is_missing, spell
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import is_blank, number_in, same
 
 
 class Operator(enum.StrEnum):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamrules.arguments import is_finite_number
 from streamrules.errors import InputError
-from streamrules.rules.meaning import position_of, same
-from streamrules.rules.values import Label
+from streamrules.values import Label
+from streamrules.values.meaning import position_of, same
 
 
 @dataclass(frozen=True)

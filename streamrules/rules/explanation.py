@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import Label, spell
+from streamrules.values import Label, spell
 
 _CLASSES_SHOWN = 3
 PREDICTION = "the prediction"

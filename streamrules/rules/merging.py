@@ -18,7 +18,7 @@ from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 Box = list[frozenset[int]]

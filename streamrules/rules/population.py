@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.rules.meaning import likeness, meaning, near_miss, stranger_to_booleans
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.meaning import likeness, meaning, near_miss, stranger_to_booleans
 
 
 @dataclass(frozen=True)

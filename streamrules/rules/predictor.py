@@ -15,11 +15,11 @@ from streamrules.rules.combinations import (
 from streamrules.rules.conditions import BOUNDS
 from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import PREDICTION, Explanation, Reason
-from streamrules.rules.meaning import is_gap
 from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
 from streamrules.rules.population import Population
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName, Label, Row, first_largest
+from streamrules.values import FeatureName, Label, Row, first_largest
+from streamrules.values.meaning import is_gap
 
 _NO_ANSWER = Rule((), Distribution(()))
 

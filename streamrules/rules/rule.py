@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from streamrules.rules.conditions import Condition, conjunction
 from streamrules.rules.outcomes import Outcome, Points, Slope
-from streamrules.rules.values import FeatureName, Row
+from streamrules.values import FeatureName, Row
 
 
 @dataclass(frozen=True, slots=True)

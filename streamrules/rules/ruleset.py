@@ -13,7 +13,7 @@ from streamrules.rules import merging
 from streamrules.rules.export import document, text
 from streamrules.rules.export.sql import query
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
     import pandas as pd

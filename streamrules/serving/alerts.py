@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from evaluators.scoring.stability import Figures
 from streamrules.errors import listing
-from streamrules.rules.values import Label
 from streamrules.serving.performance import WINDOW, Performance
 from streamrules.serving.session import Session
+from streamrules.values import Label
 
 SHIFTED = 0.25
 _CHANGED_SHARE = 0.15

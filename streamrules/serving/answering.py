@@ -12,8 +12,8 @@ from streamrules.errors import warn
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.columns import Columns
-from streamrules.rules.meaning import is_gap, plain, spells_number
-from streamrules.rules.values import Row, is_missing
+from streamrules.values import Row, is_missing
+from streamrules.values.meaning import is_gap, plain, spells_number
 
 Answer = dict[str, Any]
 _MOST_WARNINGS = 100

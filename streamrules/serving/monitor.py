@@ -20,10 +20,10 @@ from evaluators.scoring.stability import (
 )
 from streamrules.core.block import Answers, Block, Estimates, columns_of
 from streamrules.rules import RuleSet
-from streamrules.rules.values import Label, Row
 from streamrules.serving import alerts
 from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers
 from streamrules.serving.performance import Performance
+from streamrules.values import Label, Row
 
 log = logging.getLogger("streamrules")
 SCORE = "(score)"

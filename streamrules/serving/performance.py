@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 
 from streamrules.core.training.targets import as_target
 from streamrules.core.vocabulary import Meanings
-from streamrules.rules.values import Label
 from streamrules.serving.answering import Answer
+from streamrules.values import Label
 
 WINDOW = 1000
 _EVERY = 250

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from streamrules.errors import InputError, LabelError, RowError, listing
 from streamrules.rules import Costs
-from streamrules.rules.meaning import is_gap, position_of, same
 from streamrules.serving import messages
 from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers, as_answers, block_of
 from streamrules.serving.messages import FieldError, Message
 from streamrules.serving.monitor import Monitor
 from streamrules.serving.session import Session
+from streamrules.values.meaning import is_gap, position_of, same
 
 LONGEST_LIST = 10_000
 LONGEST_ID = 256

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from streamrules.core.inspection import classes_of, innermost, rules_of
-from streamrules.core.training.labels import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.rules import RuleSet
 from streamrules.serving import alerts
@@ -20,6 +19,7 @@ from streamrules.serving.monitor import Monitor, log
 from streamrules.serving.requests import Plan, Planner, messages_in
 from streamrules.serving.session import Session
 from streamrules.serving.store import Entry, Store
+from streamrules.values.labels import as_label
 
 TICK = 0.25
 _LONGEST_UNSAVED = 60.0

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from streamrules.core.inspection import classes_of
 from streamrules.core.training import horizon
-from streamrules.core.training.labels import as_label
 from streamrules.errors import InputError
-from streamrules.rules.values import Label, Row
+from streamrules.values import Label, Row
+from streamrules.values.labels import as_label
 
 _LAG_MEMORY = 1000
 _LEAST_REMEMBERED = 100_000

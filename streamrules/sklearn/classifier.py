@@ -9,8 +9,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard.scorecard import Scorecard
-from streamrules.rules.meaning import position_of
 from streamrules.sklearn.base import CardEstimator
+from streamrules.values.meaning import position_of
 
 
 class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]

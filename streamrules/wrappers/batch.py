@@ -15,7 +15,7 @@ from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 from streamrules.wrappers.binned import BinnedDesign
 from streamrules.wrappers.refitting import Refitting
 

@@ -8,7 +8,7 @@ import pandas as pd
 from streamrules.core.kernels.binning import bin_edges
 from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Floats
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 
 class BinnedDesign:

@@ -16,7 +16,7 @@ from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.rules.values import Row
+from streamrules.values import Row
 from streamrules.wrappers.batch import BatchLearner
 from streamrules.wrappers.refitting import Refitting
 

@@ -18,7 +18,7 @@ from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
-from streamrules.rules.values import Label, Row, is_missing
+from streamrules.values import Label, Row, is_missing
 
 
 class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):

@@ -18,9 +18,9 @@ from streamrules.core.modelfile import Savable
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.core.training.schedule import Batch
-from streamrules.rules.meaning import as_number, is_gap, quantity, spells_number
-from streamrules.rules.singles import cut_reaching, reach
-from streamrules.rules.values import FeatureName, Row, is_missing, spell
+from streamrules.values import FeatureName, Row, is_missing, spell
+from streamrules.values.float32 import cut_reaching, reach
+from streamrules.values.meaning import as_number, is_gap, quantity, spells_number
 
 
 @locked_arguments

@@ -15,7 +15,7 @@ from streamrules.core.schema import Schema
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, Ints, enlarged
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 
 _MOST_PARTS = 256
 

@@ -10,8 +10,8 @@ from streamrules.core.schema import MAX_CATEGORIES
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct, kernel
 from streamrules.rules import Condition, Operator
-from streamrules.rules.singles import cut_reaching, reach
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.float32 import cut_reaching, reach
 
 _UNIFORM_SLACK = 0.005
 """An equal-width edge may move by this share of a bin to land on a round number."""

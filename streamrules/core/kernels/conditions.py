@@ -8,7 +8,7 @@ from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined
 from streamrules.rules import Condition, Operator
-from streamrules.rules.singles import cut_reaching
+from streamrules.values.float32 import cut_reaching
 
 CONDITION = np.dtype([("column", "i8"), ("low", "f8"), ("high", "f8")])
 """`low < value <= high`, or "is missing" if those are NaN.

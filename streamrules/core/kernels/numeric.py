@@ -8,7 +8,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import SPAN, bits_below, count_bits
 from streamrules.jit.vectors import load, store
-from streamrules.rules import singles
+from streamrules.values import float32 as singles
 
 _EXACT_POWERS = 22
 """Powers of ten up to this one are exact doubles, so multiples of them print as short decimals."""

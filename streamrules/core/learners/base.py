@@ -24,8 +24,8 @@ from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.rules import Explanation, RuleSet
-from streamrules.rules.meaning import plain
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
+from streamrules.values.meaning import plain
 
 if TYPE_CHECKING:
     import pandas as pd

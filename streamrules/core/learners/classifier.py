@@ -15,7 +15,7 @@ from streamrules.core.schema import MAX_CLASSES
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.guarded import nothing
 from streamrules.core.training.schedule import Batch
-from streamrules.rules.values import Label, Row
+from streamrules.values import Label, Row
 
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
 _exactly = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.

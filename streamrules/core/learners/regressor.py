@@ -14,7 +14,7 @@ from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.guarded import nothing
 from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Doubles
-from streamrules.rules.values import Row
+from streamrules.values import Row
 
 
 class RuleRegressor(KernelLearner[State], BlockRegressor):

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamrules import arguments
 from streamrules.errors import InputError
-from streamrules.rules.values import FeatureName, Label
+from streamrules.values import FeatureName, Label
 
 Directions = int | Mapping[Any, int] | Sequence[int]
 

@@ -14,7 +14,7 @@ from streamrules.core.ordinal import dominance, ordering
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules import Condition, Operator
-from streamrules.rules.values import FeatureName, Label
+from streamrules.values import FeatureName, Label
 
 MAX_AUTO_CLASSES = 14
 

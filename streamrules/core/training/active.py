@@ -5,7 +5,7 @@ from typing import Any
 
 from river import base
 
-from streamrules.rules.values import Label, Row
+from streamrules.values import Label, Row
 
 _UNASKED = 30
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Categorical
-from streamrules.core.training.labels import as_label
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
-from streamrules.rules.meaning import plain
-from streamrules.rules.values import Label
+from streamrules.values import Label
+from streamrules.values.labels import as_label
+from streamrules.values.meaning import plain
 
 
 class Deadline:

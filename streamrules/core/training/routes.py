@@ -27,8 +27,8 @@ from streamrules.core.training.schedule import Batch
 from streamrules.core.training.targets import REGRESSION, numbers_of, task_of_learner
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError
-from streamrules.rules.meaning import is_blank
-from streamrules.rules.values import Label
+from streamrules.values import Label
+from streamrules.values.meaning import is_blank
 
 
 class Route:

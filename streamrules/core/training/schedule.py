@@ -15,7 +15,7 @@ from streamrules.core.training.horizon import HorizonMeter
 from streamrules.core.training.waiting import WaitingRows
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Ints
-from streamrules.rules.values import Label
+from streamrules.values import Label
 
 
 class Batch(NamedTuple):

@@ -13,8 +13,8 @@ from streamrules.core.stream import Stream
 from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError, RowError, no_label
 from streamrules.jit.arrays import Floats
-from streamrules.rules.meaning import as_number, is_gap, spells_number
-from streamrules.rules.values import Label
+from streamrules.values import Label
+from streamrules.values.meaning import as_number, is_gap, spells_number
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 _MANY = 20

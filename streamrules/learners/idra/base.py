@@ -24,7 +24,7 @@ from streamrules.learners.idra import induction, kernels
 from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
 from streamrules.learners.idra.table import COUNTERS, RULE, Table, check_table
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 MAX_WARMUP = 1_000_000
 

@@ -11,7 +11,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.revision import ROUNDING, even_support
 from streamrules.learners.idra.table import Table
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 
 @locked_arguments

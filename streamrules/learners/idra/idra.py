@@ -12,7 +12,7 @@ from streamrules.learners.idra import revision
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.keys import NONE
 from streamrules.learners.idra.table import RETIRED, Table, remove
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""

@@ -37,8 +37,8 @@ from streamrules.rules import (
 )
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
-from streamrules.rules.singles import reach
-from streamrules.rules.values import Label, display_order, spell
+from streamrules.values import Label, display_order, spell
+from streamrules.values.float32 import reach
 
 
 class Term(NamedTuple):

@@ -37,7 +37,7 @@ from streamrules.learners.scorecard.state import (
     with_room,
 )
 from streamrules.rules import Population, RuleSet
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16

@@ -16,9 +16,9 @@ from streamrules.learners.scorecard.state import RULE, TERM, Card, State, Terms
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition
 from streamrules.rules.conditions import BOUNDS
-from streamrules.rules.meaning import plain, quantity
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import plain, quantity
 
 Pinned = list[list[Condition]]
 _LOWER = (Operator.ABOVE, Operator.AT_LEAST)

@@ -10,7 +10,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.state import IDENTITY, State
 from streamrules.rules import Population, Spread
-from streamrules.rules.singles import as_written
+from streamrules.values.float32 import as_written
 
 _MOST_ROWS = 20_000
 _MOST_CATEGORIES = 60

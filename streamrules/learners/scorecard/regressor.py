@@ -15,7 +15,7 @@ from streamrules.learners.scorecard import constants, intervals, units
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.state import IDENTITY, State
 from streamrules.rules import RuleSet
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 
 
 @locked_arguments

@@ -18,7 +18,7 @@ from streamrules.learners.scorecard.state import (
     Card,
     State,
 )
-from streamrules.rules.values import FeatureName, Label, display_order
+from streamrules.values import FeatureName, Label, display_order
 
 
 @locked_arguments

@@ -5,7 +5,7 @@ import numpy as np
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import SLOPE, BinnedRows, Card
-from streamrules.rules.singles import spellings
+from streamrules.values.float32 import spellings
 
 
 def follow_features(binned: BinnedRows) -> None:

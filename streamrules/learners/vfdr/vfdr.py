@@ -16,7 +16,7 @@ from streamrules.learners.vfdr import editing, expansion, kernels
 from streamrules.learners.vfdr.describing import describe_rule
 from streamrules.learners.vfdr.state import State, check_state, empty_state, in_units_of, resized
 from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
 _FIRST_SLOTS = 8

@@ -15,7 +15,7 @@ from streamrules.readers.formats import arff_syntax as syntax
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.table import Chunk, Kind, Table, check_width
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from streamrules.readers.table import Chunk, Kind, Table
-from streamrules.rules.values import FeatureName
 from streamrules.tables import holds_numbers
+from streamrules.values import FeatureName
 
 
 class Frames(Table):

@@ -17,7 +17,7 @@ from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk, Table
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 _SEPARATORS = ",;\t|"
 

@@ -12,7 +12,7 @@ from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.readers.formats.records import NumberedRows, Records
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Table
-from streamrules.rules.meaning import is_blank
+from streamrules.values.meaning import is_blank
 
 
 @contextlib.contextmanager

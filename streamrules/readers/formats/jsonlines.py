@@ -12,7 +12,7 @@ from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Chunk, Table, check_width
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 
 class JsonLines(Table):

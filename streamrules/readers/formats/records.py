@@ -7,7 +7,7 @@ from typing import Any
 from streamrules.core.block import Column, column_of
 from streamrules.errors import InputError, option
 from streamrules.readers.table import Chunk, Table
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 NumberedRows = Iterator[tuple[int, Sequence[Any]]]
 

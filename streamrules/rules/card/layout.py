@@ -14,7 +14,7 @@ from streamrules.rules.combinations import ScaledPoints, Total
 from streamrules.rules.population import Spread
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
 
 EXACT = 1e-12
 

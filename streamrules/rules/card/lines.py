@@ -12,7 +12,7 @@ from streamrules.rules.explanation import award
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import Row, spell
+from streamrules.values import Row, spell
 
 
 class Lines:

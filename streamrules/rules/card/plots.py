@@ -12,7 +12,7 @@ from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.rules.card.layout import Table
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.values import display_order, spell
+from streamrules.values import display_order, spell
 
 PANEL = (3.6, 2.3)
 _ACROSS = 3

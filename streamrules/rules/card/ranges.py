@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.rules.conditions import Condition, Operator
-from streamrules.rules.meaning import meaning
 from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Spread
 from streamrules.rules.rule import Rule
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName, Row, display_order, spell
+from streamrules.values import FeatureName, Row, display_order, spell
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import meaning
 
 ANY_OTHER = "\0any other"
 """Stands for a category that no rule names."""

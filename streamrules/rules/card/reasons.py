@@ -16,7 +16,7 @@ from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
 
 Reasons = list[tuple[FeatureName, float]]
 

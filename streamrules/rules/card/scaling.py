@@ -12,12 +12,12 @@ from streamrules.rules.card.layout import Layout, Table
 from streamrules.rules.card.ranges import ANY_OTHER, Range
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints
 from streamrules.rules.conditions import Condition, Operator
-from streamrules.rules.meaning import position_of
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.rules.scoring import check_card
-from streamrules.rules.values import Label, display_order
+from streamrules.values import Label, display_order
+from streamrules.values.meaning import position_of
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 _STEP_ERROR = 0.035

@@ -12,7 +12,7 @@ from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Population
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import display_order, spell
+from streamrules.values import display_order, spell
 
 _NEXT_TO_NOTHING = 1.5
 """In units of the last printed digit. Ranges that are closer than this are shown as one."""

@@ -12,7 +12,7 @@ from streamrules.rules.card.wording import Wording
 from streamrules.rules.combinations import Card
 from streamrules.rules.export import document, table, text
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.values import spell
+from streamrules.values import spell
 
 
 @functools.cache

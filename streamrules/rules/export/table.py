@@ -12,7 +12,7 @@ from streamrules.rules.combinations import Nearest, OrderedPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import display_order
+from streamrules.values import display_order
 
 
 def frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:

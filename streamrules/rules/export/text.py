@@ -17,7 +17,7 @@ from streamrules.rules.merging import merged
 from streamrules.rules.outcomes import NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.values import spell
+from streamrules.values import spell
 
 _NOTES = {
     Vote: "Where several rules apply, their probabilities are averaged.",

@@ -10,8 +10,8 @@ import numpy as np
 from streamrules.core.block import Block, Categorical
 from streamrules.core.schema import check_class_count
 from streamrules.core.vocabulary import Meanings
-from streamrules.rules.meaning import is_blank, meaning, quantity
-from streamrules.rules.values import FeatureName, Label, Row
+from streamrules.values import FeatureName, Label, Row
+from streamrules.values.meaning import is_blank, meaning, quantity
 from streamrules.wrappers.moa import java
 
 _INSTANCES = "com.yahoo.labs.samoa.instances."

@@ -11,7 +11,7 @@ from streamrules.core.block import Block
 from streamrules.core.training.targets import REGRESSION, to_learn
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
-from streamrules.rules.values import Label, Row
+from streamrules.values import Label, Row
 from streamrules.wrappers.moa import java
 from streamrules.wrappers.moa.header import Header
 

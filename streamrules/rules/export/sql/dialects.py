@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from streamrules.errors import InputError, unknown
-from streamrules.rules.meaning import LARGEST_EXACT, USUAL_MISSING
+from streamrules.values.meaning import LARGEST_EXACT, USUAL_MISSING
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
 _MOST_ARGUMENTS = 100  # SQLite's limit is 127.

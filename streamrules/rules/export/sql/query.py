@@ -18,7 +18,7 @@ from streamrules.rules.export.sql.steps import Steps
 from streamrules.rules.export.sql.terms import Terms, case, total
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.values import Label, display_order
+from streamrules.values import Label, display_order
 
 
 def select(rules: Predictor, table: str, dialect: str, scores: bool) -> str:

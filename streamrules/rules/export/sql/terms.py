@@ -6,12 +6,12 @@ from typing import Any
 
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.export.sql.dialects import Dialect
-from streamrules.rules.meaning import meaning
 from streamrules.rules.outcomes import FARTHEST, Frequencies, Gaussian, NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.rules.singles import reach
-from streamrules.rules.values import FeatureName
+from streamrules.values import FeatureName
+from streamrules.values.float32 import reach
+from streamrules.values.meaning import meaning
 
 _IMPOSSIBLE = -1e300
 _TERMS_PER_GROUP = 30

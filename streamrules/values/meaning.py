@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from streamrules.errors import InputError
-from streamrules.rules.singles import as_written
-from streamrules.rules.values import is_missing
+from streamrules.values import is_missing
+from streamrules.values.float32 import as_written
 
 USUAL_MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<null>", "\\N"]

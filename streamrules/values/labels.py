@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from streamrules.rules.meaning import same
-from streamrules.rules.values import Label, spell
+from streamrules.values import Label, spell
+from streamrules.values.meaning import same
 
 
 def as_label(value: Label, known: Collection[Label]) -> Label:
