@@ -8,9 +8,9 @@ from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
 from streamrules.core.inspection import count_parts, count_rules
-from streamrules.core.training import horizon
+from streamrules.core.timing import horizon
+from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.routes import Route
-from streamrules.core.training.schedule import Batch, Schedule
 from streamrules.errors import InputError
 from streamrules.jit.events import Stopwatch
 

@@ -23,7 +23,7 @@ from evaluators.windows import Windows
 from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.ordinal import ordering
-from streamrules.core.training.schedule import Schedule, with_times
+from streamrules.core.timing.schedule import Schedule, with_times
 from streamrules.core.training.targets import REGRESSION, task_of_stream
 from streamrules.errors import InputError, option, unknown, warn
 from streamrules.rules import Costs

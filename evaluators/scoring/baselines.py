@@ -6,7 +6,7 @@ from evaluators.chunks import Chunk
 from evaluators.scoring.kernels import OUTCOME, Known, Labels, mark_baselines
 from streamrules.core.backlog import Backlog
 from streamrules.core.schema import check_class_count
-from streamrules.core.training.schedule import Batch
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct

@@ -11,7 +11,7 @@ from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
 from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
-from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.targets import CLASSIFICATION, look_measured
 from streamrules.core.training.weights import doubt_of_counts
 from streamrules.jit.arrays import Records

@@ -15,7 +15,7 @@ from streamrules.core.inspection import innermost
 from streamrules.core.ordinal import dominance, ordering
 from streamrules.core.ordinal.scales import is_auto
 from streamrules.core.schema import Schema, room_for
-from streamrules.core.training.schedule import Batch
+from streamrules.core.timing.schedule import Batch
 from streamrules.jit.arrays import Floats, enlarged
 
 NMI_ROWS = 2_000

@@ -10,7 +10,7 @@ from evaluators.chunks import Chunk
 from evaluators.scoring.measures import ratio
 from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.core.block import Estimates
-from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.targets import numbers_of
 from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats

@@ -8,7 +8,7 @@ import pandas as pd
 from streamrules.cli import models
 from streamrules.core.block import Block
 from streamrules.core.frames import frame_from
-from streamrules.core.training.schedule import Batch
+from streamrules.core.timing.schedule import Batch
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.values import display_order

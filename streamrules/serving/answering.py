@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrules.core.block import Answers, Block, Categorical, Estimates, columns_of
 from streamrules.core.inspection import classes_of, innermost
-from streamrules.core.training.schedule import Batch
+from streamrules.core.timing.schedule import Batch
 from streamrules.errors import warn
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import Lines

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streamrules.core.inspection import classes_of
-from streamrules.core.training import horizon
+from streamrules.core.timing import horizon
 from streamrules.errors import InputError
 from streamrules.values import Label, Row
 from streamrules.values.labels import as_label

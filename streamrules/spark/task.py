@@ -9,8 +9,8 @@ import pandas as pd
 
 from streamrules.core import frames, modelfile
 from streamrules.core.block import Answers, Estimates
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.routes import Route
-from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError
 
 ORDER, LABEL, WEIGHT = "order", "label", "weight"

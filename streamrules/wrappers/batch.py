@@ -10,9 +10,9 @@ from sklearn import tree
 from streamrules.core.block import Answers, checked_weights
 from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.values import FeatureName, Label, Row

@@ -11,10 +11,10 @@ from threadpoolctl import ThreadpoolController
 
 from streamrules.core.block import Estimates, checked_weights
 from streamrules.core.schema import POOLED
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.values import Row
 from streamrules.wrappers.batch import BatchLearner

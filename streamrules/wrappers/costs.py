@@ -10,9 +10,9 @@ from river import base
 
 from streamrules.core import inspection, modelfile
 from streamrules.core.block import Answers
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.routes import Route, takes_weights
-from streamrules.core.training.schedule import Batch
 from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError

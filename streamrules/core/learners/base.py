@@ -19,8 +19,8 @@ from streamrules import arguments
 from streamrules.core import encoding, modelfile
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
 from streamrules.core.schema import Schema, room_for
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.guarded import Guarded, nothing
-from streamrules.core.training.schedule import Batch
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.rules import Explanation, RuleSet

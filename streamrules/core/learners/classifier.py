@@ -12,9 +12,9 @@ from streamrules.core.block import HEAVIEST, Answers, checked_weights
 from streamrules.core.kernels.steps import REFUSED
 from streamrules.core.learners.base import KernelLearner, State
 from streamrules.core.schema import MAX_CLASSES
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.guarded import nothing
-from streamrules.core.training.schedule import Batch
 from streamrules.values import Label, Row
 
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))

@@ -9,10 +9,10 @@ from streamrules.core.block import HEAVIEST, Estimates, checked_weights
 from streamrules.core.encoding import ESTIMATE_SIZE
 from streamrules.core.kernels.steps import REFUSED
 from streamrules.core.learners.base import KernelLearner, State
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.guarded import nothing
-from streamrules.core.training.schedule import Batch
 from streamrules.jit.arrays import Doubles
 from streamrules.values import Row
 

@@ -1,1 +1,1 @@
-"""Taking a learner through rows: when each label is due, and how updates stay whole."""
+"""Taking a learner through rows, and keeping its updates whole."""

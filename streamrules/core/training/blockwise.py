@@ -12,8 +12,8 @@ from streamrules import arguments
 from streamrules.core import doubts
 from streamrules.core.block import Answers, Block, Categorical, Estimates
 from streamrules.core.inspection import schema_of
-from streamrules.core.training import horizon
-from streamrules.core.training.schedule import Batch, Schedule
+from streamrules.core.timing import horizon
+from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.targets import look_measured
 from streamrules.core.training.weights import doubt_of_counts
 from streamrules.errors import no_label, warn

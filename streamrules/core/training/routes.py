@@ -21,9 +21,9 @@ from streamrules.core.block import (
 )
 from streamrules.core.inspection import layers, steps_of
 from streamrules.core.schema import check_class_count
+from streamrules.core.timing.schedule import Batch
 from streamrules.core.training.active import OnlyAskedFor
 from streamrules.core.training.blockwise import BlockLearner
-from streamrules.core.training.schedule import Batch
 from streamrules.core.training.targets import REGRESSION, numbers_of, task_of_learner
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError

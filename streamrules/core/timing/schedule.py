@@ -10,9 +10,9 @@ import numpy as np
 
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Categorical
-from streamrules.core.training.deadline import Deadline, refuse_untimed_labels
-from streamrules.core.training.horizon import HorizonMeter
-from streamrules.core.training.waiting import WaitingRows
+from streamrules.core.timing.deadline import Deadline, refuse_untimed_labels
+from streamrules.core.timing.horizon import HorizonMeter
+from streamrules.core.timing.waiting import WaitingRows
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.values import Label

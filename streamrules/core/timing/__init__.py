@@ -1,0 +1,1 @@
+"""When each label is due, and the rows that wait for theirs."""
