@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrules import Scorecard
-from streamrules.learners.scorecard import candidates, constants, cuts, sample, shapes, shortlist
-from streamrules.learners.scorecard.fitting import Fit, Quadratic
-from streamrules.learners.scorecard.selection import Selection
+from streamrules.learners.scorecard import constants, sample
+from streamrules.learners.scorecard.lasting import shortlist
+from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
+from streamrules.learners.scorecard.lasting.selection import Selection
+from streamrules.learners.scorecard.search import candidates, cuts, shapes
 from tests.learners.test_scorecard_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
 

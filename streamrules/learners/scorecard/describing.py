@@ -11,7 +11,8 @@ from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
 from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
-from streamrules.learners.scorecard.design import write_terms
+from streamrules.learners.scorecard.lasting.design import write_terms
+from streamrules.learners.scorecard.online.terms import write_values
 from streamrules.learners.scorecard.pinning import Pinned, unseated
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
@@ -23,7 +24,6 @@ from streamrules.learners.scorecard.state import (
     Card,
     State,
 )
-from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
     Condition,

@@ -6,18 +6,18 @@ from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax,
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel, subroutine
-from streamrules.learners.scorecard.blend import (
+from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
+from streamrules.learners.scorecard.online.blend import (
     blended,
     renew_snapshots,
     score_members,
     update_blend,
 )
-from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
-from streamrules.learners.scorecard.filters import follow_leader, update_filter
-from streamrules.learners.scorecard.links import clipped, logistic, set_moments, standardised
+from streamrules.learners.scorecard.online.filters import follow_leader, update_filter
+from streamrules.learners.scorecard.online.links import clipped, logistic, set_moments, standardised
+from streamrules.learners.scorecard.online.terms import list_active, mark_covered, write_logits
 from streamrules.learners.scorecard.sample import offer_row
 from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, ORDINAL, Card, State
-from streamrules.learners.scorecard.terms import list_active, mark_covered, write_logits
 
 LARGEST = sys.float_info.max
 

@@ -15,17 +15,10 @@ from streamrules.core.ordinal import ordering
 from streamrules.core.timing.schedule import Batch
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
-from streamrules.learners.scorecard import (
-    classes,
-    constants,
-    freezing,
-    kernels,
-    loading,
-    maintenance,
-    pinning,
-    sample,
-)
+from streamrules.learners.scorecard import constants, kernels, loading, maintenance, pinning, sample
 from streamrules.learners.scorecard.describing import CardText
+from streamrules.learners.scorecard.lasting import freezing
+from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
     Card,

@@ -2,9 +2,10 @@
 
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import lasting, sample
-from streamrules.learners.scorecard.links import refresh_moments
-from streamrules.learners.scorecard.search import search
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.lasting import member
+from streamrules.learners.scorecard.online.links import refresh_moments
+from streamrules.learners.scorecard.search.revision import search
 from streamrules.learners.scorecard.state import IDENTITY, State, can_be_searched
 
 
@@ -44,7 +45,7 @@ def revise(state: State, max_rules: int) -> None:
         past = rows - int(counters["sample_start"])
         growth = c.LATE_REFIT_GROWTH if late and past > c.YOUNG_PAST else c.REFIT_GROWTH
         counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
-        lasting.refit(state, max_rules, max_rules - kept, c.LATE if late else c.INSTANT)
+        member.refit(state, max_rules, max_rules - kept, c.LATE if late else c.INSTANT)
     search(state.window, max_rules, kept if late else max_rules)
 
 

@@ -11,7 +11,8 @@ from streamrules.core.schema import Schema
 from streamrules.errors import InputError, listing
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, sample
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.search import editing
 from streamrules.learners.scorecard.state import RULE, TERM, Card, State, Terms
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition

@@ -11,8 +11,9 @@ from streamrules.core.timing.schedule import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.jit.arrays import Floats
-from streamrules.learners.scorecard import constants, intervals, units
+from streamrules.learners.scorecard import constants
 from streamrules.learners.scorecard.learner import CardLearner
+from streamrules.learners.scorecard.numeric import intervals, units
 from streamrules.learners.scorecard.state import IDENTITY, State
 from streamrules.rules import RuleSet
 from streamrules.values import FeatureName, Label, Row

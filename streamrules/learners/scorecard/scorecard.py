@@ -7,11 +7,9 @@ from typing import Any
 from streamrules.core.learners.classifier import RuleLearner
 from streamrules.core.ordinal import ordering
 from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.learners.scorecard import (
-    classes,
-    constants,
-)
+from streamrules.learners.scorecard import constants
 from streamrules.learners.scorecard.learner import CardLearner
+from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
     ORDINAL,

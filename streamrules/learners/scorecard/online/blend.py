@@ -12,14 +12,15 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.filters import chance_of_noise
-from streamrules.learners.scorecard.links import (
+from streamrules.learners.scorecard.online.filters import chance_of_noise
+from streamrules.learners.scorecard.online.links import (
     clipped,
     curvature,
     grade_of,
     logistic,
     standardised,
 )
+from streamrules.learners.scorecard.online.terms import copy_term, list_active
 from streamrules.learners.scorecard.state import (
     IDENTITY,
     ORDINAL,
@@ -30,7 +31,6 @@ from streamrules.learners.scorecard.state import (
     State,
     Terms,
 )
-from streamrules.learners.scorecard.terms import copy_term, list_active
 
 _GAIN, _MEAN, _GRADIENT = -1, -2, -3
 """The spare lines of `State.scores`, counted from its end."""

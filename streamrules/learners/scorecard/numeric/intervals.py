@@ -7,7 +7,7 @@ With late labels the errors are those of the blend's snapshot, and so as large a
 import numpy as np
 
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import units
+from streamrules.learners.scorecard.numeric import units
 from streamrules.learners.scorecard.state import State
 
 _LEVELS = np.linspace(0, 1, c.ERROR_QUANTILES)

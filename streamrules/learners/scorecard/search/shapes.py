@@ -4,8 +4,8 @@ from streamrules.core.kernels.numeric import as_written, fill
 from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.filters import add_scaled
-from streamrules.learners.scorecard.splits import best_split, offer, split_gain, unsplit_gain
+from streamrules.learners.scorecard.online.filters import add_scaled
+from streamrules.learners.scorecard.search.splits import best_split, offer, split_gain, unsplit_gain
 from streamrules.learners.scorecard.state import (
     OTHER_BIN,
     RULE,

@@ -8,7 +8,8 @@ from streamrules.jit.arrays import Flags, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import design, units
+from streamrules.learners.scorecard.lasting import design
+from streamrules.learners.scorecard.numeric import units
 from streamrules.learners.scorecard.state import IDENTITY, SLOPE, SOFTMAX, Card, Recent, Rows, Terms
 
 

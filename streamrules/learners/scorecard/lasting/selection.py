@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrules.jit.arrays import Flags, Floats, Records
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.fitting import Quadratic
+from streamrules.learners.scorecard.lasting.fitting import Quadratic
 
 
 class Selection:

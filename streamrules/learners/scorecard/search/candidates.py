@@ -6,10 +6,11 @@ from streamrules.core.kernels.numeric import fill
 from streamrules.jit.arrays import Ints, Records
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
-from streamrules.learners.scorecard.links import held_rows
+from streamrules.learners.scorecard.online.links import held_rows
+from streamrules.learners.scorecard.online.terms import term_value
 from streamrules.learners.scorecard.scratch import Workspace
-from streamrules.learners.scorecard.shapes import try_feature, try_inner_slopes
-from streamrules.learners.scorecard.splits import best_split
+from streamrules.learners.scorecard.search.shapes import try_feature, try_inner_slopes
+from streamrules.learners.scorecard.search.splits import best_split
 from streamrules.learners.scorecard.state import (
     BASE,
     IDENTITY,
@@ -19,7 +20,6 @@ from streamrules.learners.scorecard.state import (
     BinnedRows,
     Bins,
 )
-from streamrules.learners.scorecard.terms import term_value
 
 CANDIDATE = np.dtype(
     [

@@ -9,7 +9,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.links import refresh_moments
+from streamrules.learners.scorecard.online.links import refresh_moments
 from streamrules.learners.scorecard.state import Card, State, first_blend
 
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
-from streamrules.learners.scorecard import candidates, cuts, editing
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.fitting import Fit
-from streamrules.learners.scorecard.search import least_gain
-from streamrules.learners.scorecard.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
+from streamrules.learners.scorecard.lasting.fitting import Fit
+from streamrules.learners.scorecard.search import candidates, cuts, editing
+from streamrules.learners.scorecard.search.revision import least_gain
+from streamrules.learners.scorecard.search.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
 from streamrules.learners.scorecard.state import RULE, SLOPE, BinnedRows, Bins, Terms
 
 

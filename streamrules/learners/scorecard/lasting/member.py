@@ -4,11 +4,12 @@ import numpy as np
 
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, sample
-from streamrules.learners.scorecard.fitting import Fit, Quadratic
-from streamrules.learners.scorecard.search import least_gain
-from streamrules.learners.scorecard.selection import Selection
-from streamrules.learners.scorecard.shortlist import add_candidates
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
+from streamrules.learners.scorecard.lasting.selection import Selection
+from streamrules.learners.scorecard.lasting.shortlist import add_candidates
+from streamrules.learners.scorecard.search import editing
+from streamrules.learners.scorecard.search.revision import least_gain
 from streamrules.learners.scorecard.state import RULE, Bins, Card, State
 
 _HALVINGS = 4

@@ -10,8 +10,8 @@ from streamrules.core.kernels.numeric import fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
-from streamrules.learners.scorecard.filters import add_scaled
-from streamrules.learners.scorecard.links import set_moments
+from streamrules.learners.scorecard.online.filters import add_scaled
+from streamrules.learners.scorecard.online.links import set_moments
 from streamrules.learners.scorecard.state import CUTOFF, SLOPE, Card, Terms
 
 

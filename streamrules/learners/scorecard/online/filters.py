@@ -10,9 +10,9 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.links import clipped, curvature, grade_of, logistic
+from streamrules.learners.scorecard.online.links import clipped, curvature, grade_of, logistic
+from streamrules.learners.scorecard.online.terms import dot_active
 from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, Card
-from streamrules.learners.scorecard.terms import dot_active
 
 
 @inlined

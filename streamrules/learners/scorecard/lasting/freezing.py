@@ -9,8 +9,10 @@ from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, lasting, sample
-from streamrules.learners.scorecard.fitting import Fit
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.lasting import member
+from streamrules.learners.scorecard.lasting.fitting import Fit
+from streamrules.learners.scorecard.search import editing
 from streamrules.learners.scorecard.state import RULE, Card, State, can_be_searched
 
 
@@ -64,7 +66,7 @@ def _search(state: State, max_rules: int) -> None:
     points = state.card.filters.weights[-1]
     for _ in range(c.FREEZE_ROUNDS):
         before = points.copy()
-        lasting.refit(state, max_rules, max_rules, c.FREEZING)
+        member.refit(state, max_rules, max_rules, c.FREEZING)
         _drop_current_terms(state.card)
         if np.allclose(before, points, atol=1e-3):
             return

@@ -8,7 +8,7 @@ from streamrules.jit.arrays import enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
-from streamrules.learners.scorecard.links import refresh_moments
+from streamrules.learners.scorecard.online.links import refresh_moments
 from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms
 
 _BEYOND = 2.0

@@ -7,8 +7,9 @@ from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.filters import restore_order, zero_weight
-from streamrules.learners.scorecard.links import held_rows, set_moments
+from streamrules.learners.scorecard.online.filters import restore_order, zero_weight
+from streamrules.learners.scorecard.online.links import held_rows, set_moments
+from streamrules.learners.scorecard.online.terms import copy_term, term_value
 from streamrules.learners.scorecard.scratch import Trial
 from streamrules.learners.scorecard.state import (
     IDENTITY,
@@ -19,7 +20,6 @@ from streamrules.learners.scorecard.state import (
     Card,
     Terms,
 )
-from streamrules.learners.scorecard.terms import copy_term, term_value
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""The lasting member, which is fitted to the whole past, and freezing."""

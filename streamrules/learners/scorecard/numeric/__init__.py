@@ -1,0 +1,1 @@
+"""What only a numeric target needs: its units and its prediction intervals."""

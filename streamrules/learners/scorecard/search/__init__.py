@@ -1,0 +1,1 @@
+"""The search for the terms that the recent rows call for."""
