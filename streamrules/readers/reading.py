@@ -11,11 +11,11 @@ from streamrules.core.training.targets import REGRESSION, look_measured
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
-from streamrules.readers import type_inference
-from streamrules.readers.cells import Cells
-from streamrules.readers.columns import ColumnReader, LabelReader, Place, TargetReader
+from streamrules.readers.columns import type_inference
+from streamrules.readers.columns.cells import Cells
+from streamrules.readers.columns.events import CalendarReader, EventReader, dated_columns
+from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
 from streamrules.readers.expected import Expected
-from streamrules.readers.log_columns import CalendarReader, EventReader, dated_columns
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.values import FeatureName

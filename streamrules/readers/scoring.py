@@ -8,13 +8,13 @@ import numpy as np
 
 from streamrules.core.block import Block, Categorical
 from streamrules.errors import InputError, listing
-from streamrules.readers.cells import Cells
-from streamrules.readers.columns import LearnedReader, Place
+from streamrules.readers.columns.cells import Cells
+from streamrules.readers.columns.events import CalendarReader, dated_columns
+from streamrules.readers.columns.kinds import LearnedReader, Place
+from streamrules.readers.columns.times import CALENDAR_PARTS
 from streamrules.readers.expected import Expected
-from streamrules.readers.log_columns import CalendarReader, dated_columns
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import open_table
-from streamrules.readers.times import CALENDAR_PARTS
 
 
 def read_for_scoring(

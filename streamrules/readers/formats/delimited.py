@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 import pandas as pd
 
 from streamrules.errors import InputError, option, warn
-from streamrules.readers.cells import Cells
+from streamrules.readers.columns.cells import Cells
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import Lines
 from streamrules.readers.options import ReadOptions

@@ -10,7 +10,7 @@ from streamrules.core import doubts
 from streamrules.core.block import Categorical, Column, as_categorical, present
 from streamrules.core.doubts import MANY_VALUES
 from streamrules.errors import listing, option, warn
-from streamrules.readers.cells import DATE, Cells, number_advice
+from streamrules.readers.columns.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
 from streamrules.values import FeatureName
 from streamrules.values.meaning import USUAL_MISSING, likeness, same

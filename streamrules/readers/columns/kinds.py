@@ -10,8 +10,8 @@ import numpy as np
 from streamrules.core.block import Categorical, Column, as_categorical, without_blanks
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Floats
-from streamrules.readers import type_inference
-from streamrules.readers.cells import Cells, number_advice
+from streamrules.readers.columns import type_inference
+from streamrules.readers.columns.cells import Cells, number_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
 from streamrules.values import FeatureName

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from streamrules.core.logs.events import NEVER, TimeScale
 from streamrules.errors import InputError, option
-from streamrules.readers.cells import Cells
-from streamrules.readers.columns import Place
+from streamrules.readers.columns.cells import Cells
+from streamrules.readers.columns.kinds import Place
 from streamrules.values import FeatureName
 from streamrules.values.durations import SECONDS
 

@@ -1,0 +1,1 @@
+"""From a column's cells to its values: numbers, categories, labels, ids and times."""
