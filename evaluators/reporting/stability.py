@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from evaluators.chunks import Chunk
-from evaluators.scoring.stability import Figures, Stability, kinds_of, scores_of
 from streamrules.core.block import Block
 from streamrules.core.inspection import schema_of
+from streamrules.measures.stability import Figures, Stability, kinds_of, scores_of
 
 
 class StabilityWatch:

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from evaluators.scoring.stability import Figures
 from streamrules.errors import listing
+from streamrules.measures.stability import Figures
 from streamrules.serving.performance import WINDOW, Performance
 from streamrules.serving.session import Session
 from streamrules.values import Label

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from evaluators.scoring.measures import without_nan
-from evaluators.scoring.stability import (
+from streamrules.core.block import Answers, Block, Estimates, columns_of
+from streamrules.measures.stability import (
     MOST_FEATURES,
     WINDOW,
     Reference,
@@ -18,7 +19,6 @@ from evaluators.scoring.stability import (
     kinds_of,
     scores_of,
 )
-from streamrules.core.block import Answers, Block, Estimates, columns_of
 from streamrules.rules import RuleSet
 from streamrules.serving import alerts
 from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers

@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from sklearn.metrics import log_loss, roc_auc_score
 
 from evaluators import prequential
-from evaluators.scoring.stability import Reference, Stability
 from generators import SEA
 from streamrules import IDRA, CostSensitive, Scorecard, read
+from streamrules.measures.stability import Reference, Stability
 from tests.samples import as_frame, loans
 
 

@@ -1,0 +1,1 @@
+"""Measures that the evaluators and the service share."""
