@@ -74,4 +74,4 @@ plugins:
             # Our packages call each other by these names, but they are not public.
             filters:
               - "!^_"
-              - "!^(baseline_lines|check_lessons|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"
+              - "!^(baseline_lines|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"

@@ -13,7 +13,7 @@ from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
 from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.targets import CLASSIFICATION, look_measured
-from streamrules.core.training.weights import doubt_of_counts
+from streamrules.core.training.weights import warning_of_counts
 from streamrules.jit.arrays import Records
 from streamrules.rules import Costs
 from streamrules.wrappers.costs import CostSensitive
@@ -42,7 +42,7 @@ class Classification:
         self._schedule, self._metrics, self._n_learners = schedule, metrics, len(learners)
         self._class_order, self._outcome_order = ClassOrder(), OutcomeOrder()
         self._first, self._surely_classes = True, surely_classes
-        self._doubt_of_weights: str | None = None
+        self._warning_of_weights: str | None = None
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
         if (
@@ -61,7 +61,7 @@ class Classification:
                 due_times = self._schedule.due_times(batch.test)
                 self._outcome_order.observe(self._baselines.codes, events, due_times)
         if self._first and batch.test.weights is not None:
-            self._doubt_of_weights = doubt_of_counts(batch.test.weights)
+            self._warning_of_weights = warning_of_counts(batch.test.weights)
         self._first = False
         outcomes["weight"][:n_unscored] = 0
         raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
@@ -77,5 +77,5 @@ class Classification:
         return {
             "unlabelled": self._baselines.unlabelled - schedule.pending,
             "pending": schedule.pending,
-            "warnings": tuple(filter(None, [*found, self._doubt_of_weights])),
+            "warnings": tuple(filter(None, [*found, self._warning_of_weights])),
         }

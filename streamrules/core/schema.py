@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.core import doubts
+from streamrules.core import warnings
 from streamrules.core.vocabulary import Meanings, Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
@@ -201,8 +201,8 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
-        if doubt := self._once(what, doubts.about_unknown(value, vocabulary, len(vocabulary))):
-            warn(doubt)
+        if warning := self._once(what, warnings.about_unknown(value, vocabulary, len(vocabulary))):
+            warn(warning)
         return POOLED
 
     def infinity_in(self, x: Row) -> InputError:
@@ -261,13 +261,13 @@ class Schema:
 
     def warnings_since(self, sizes: Sizes) -> list[str]:
         """Return what is doubtful about the categories and classes that have been added."""
-        found = [self._doubt_since("the target", self.classes, sizes.classes)]
+        found = [self._warning_since("the target", self.classes, sizes.classes)]
         for column, known in self.categories.items():
             if len(known) > (n_before := sizes.categories.get(column, 0)):
                 what = f"feature {self.names.by_code[column]!r}"
-                found.append(self._doubt_since(what, known, n_before))
+                found.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
-                    found.append(self._once(what, doubts.about_numbers(known, n_before)))
+                    found.append(self._once(what, warnings.about_numbers(known, n_before)))
         found += [
             f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
             "categories; the rest are pooled, and no rule tests them"
@@ -275,22 +275,24 @@ class Schema:
         ]
         return [message for message in found if message]
 
-    def _doubt_since(self, what: str, known: Meanings, n_before: int) -> str | None:
-        found = (doubts.about_unknown(value, known, n_before) for value in known.by_code[n_before:])
+    def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
+        found = (
+            warnings.about_unknown(value, known, n_before) for value in known.by_code[n_before:]
+        )
         return self._once(what, next(filter(None, found), None))
 
-    def _once(self, what: str, doubt: str | None) -> str | None:
-        """Word the first doubt about a feature. A stream would repeat it without end."""
-        if doubt is None or what in self._doubted:
+    def _once(self, what: str, warning: str | None) -> str | None:
+        """Word the first warning about a feature. A stream would repeat it without end."""
+        if warning is None or what in self._warned:
             return None
-        self._doubted.add(what)
-        return f"{what} {doubt}"
+        self._warned.add(what)
+        return f"{what} {warning}"
 
     def _name_key(self, column: int) -> tuple[str, str]:
         return name_key(self.names.by_code[column])
 
     def _prepare(self) -> None:
-        self._doubted: set[str] = set()
+        self._warned: set[str] = set()
         self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
         self._prepare_packing()
 

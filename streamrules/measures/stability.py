@@ -1,4 +1,4 @@
-"""How far the latest rows have moved from those that a model knows: stability, gaps and strangers.
+"""How far the latest rows have shifted, and their shares of missing values and new categories.
 
 The population stability index (PSI) is Σ (now - before) · ln(now / before) over the shares of bins.
 """

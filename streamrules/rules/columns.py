@@ -12,7 +12,7 @@ from streamrules import tables
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.outcomes import Slope
-from streamrules.rules.population import doubt_about
+from streamrules.rules.population import warning_about
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.values import FeatureName, Row
@@ -94,8 +94,8 @@ class Columns:
         else:  # A block's column, which is coded already.
             codes, values = cells.codes, cells.values
         spread = self._population and self._population.spread(name)
-        if spread and name not in self._numeric and (doubt := doubt_about(values, spread)):
-            warn(f"feature {name!r} {doubt}")
+        if spread and name not in self._numeric and (warning := warning_about(values, spread)):
+            warn(f"feature {name!r} {warning}")
         return codes, list(map(meaning, values))
 
     def _numbers(self, name: FeatureName) -> NDArray[Any]:

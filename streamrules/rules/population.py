@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamrules.values import FeatureName
-from streamrules.values.meaning import likeness, meaning, near_miss, stranger_to_booleans
+from streamrules.values.meaning import likeness, meaning, near_miss, warning_of_non_boolean
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Spread:
     whole: bool = False
 
 
-def doubt_about(values: Sequence[Any], spread: Spread) -> str | None:
+def warning_about(values: Sequence[Any], spread: Spread) -> str | None:
     """Say so if a value is new to a categorical feature, but was probably meant as a known one."""
     known = set(map(meaning, spread.values))
     if not (new := [value for value in values if meaning(value) not in known]):
@@ -31,7 +31,7 @@ def doubt_about(values: Sequence[Any], spread: Spread) -> str | None:
     for value in new:
         if (key := likeness(value)) in alike:
             return near_miss(value, alike[key])
-    return stranger_to_booleans(spread.values, new)
+    return warning_of_non_boolean(spread.values, new)
 
 
 @dataclass(frozen=True)

@@ -29,17 +29,17 @@ class LearnerAnswers:
     def __init__(self, model: Any) -> None:
         self._model, self.learner = model, innermost(model)
         self.numeric = hasattr(self.learner, "predict_interval_one")
-        self._doubted: set[Any] = set()
+        self._warned: set[Any] = set()
 
-    def understood(self, x: Row) -> Row:
+    def normalise_row(self, x: Row) -> Row:
         """Read a row as a file's would be: no feature starts with a word for a missing value."""
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
             return x
         schema.check_row(x)
-        for name in x.keys() - schema.names.keys() - self._doubted - set(schema.nominal):
-            if spells_number(x[name]) and len(self._doubted) < _MOST_WARNINGS:
-                self._doubted.add(name)
+        for name in x.keys() - schema.names.keys() - self._warned - set(schema.nominal):
+            if spells_number(x[name]) and len(self._warned) < _MOST_WARNINGS:
+                self._warned.add(name)
                 warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
         return {
             name: value for name, value in x.items() if name in schema.names or not is_gap(value)
@@ -82,7 +82,7 @@ class CardAnswers:
         self.numeric = isinstance(rules.combination, Total)
         self._lines = Lines(rules) if rules.score_names else None
 
-    def understood(self, x: Row) -> Row:
+    def normalise_row(self, x: Row) -> Row:
         for name, value in x.items():
             if type(value) not in (str, int) and not is_missing(value):
                 plain(value, f"feature {name!r}")

@@ -70,7 +70,7 @@ def _replies(
             return
         if key in session.waiting or (key is None and label is None):
             raise InputError("a row needs an id that no waiting row has")
-        x = answers.understood(message["x"])
+        x = answers.normalise_row(message["x"])
         yield {"id": key, **answers.one(x)}
         if label is not None:
             session.learn(x, label, weight)

@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
     reply: Any
     items: list[Any]
-    brings_news: bool = False  # A feature or a class, by which later requests must be judged.
+    changes_schema: bool = False  # A feature or a class, by which later requests must be judged.
 
 
 class _Answered(NamedTuple):
@@ -94,7 +94,7 @@ class Planner:
                 if (x := self._row_to_learn(session, item, labels)) is not None:
                     lessons[number] = x, item["y"]
         try:
-            brings_news = answers.learner.check_lessons(lessons.values())
+            changes_schema = answers.learner.validate_examples(lessons.values())
         except RowError as error:
             field = "y" if isinstance(error, LabelError) else "x"
             raise FieldError(field, error.cause, item=list(lessons)[error.row]) from None
@@ -111,7 +111,9 @@ class Planner:
                 forecast = self._monitor.performance.forecast(answers.one(x, explained=False))
             entries.append([key, None if key in session.waiting else x, y, weight, forecast])
         return Plan(
-            {"accepted": len(entries), "repeated": len(items) - len(entries)}, entries, brings_news
+            {"accepted": len(entries), "repeated": len(items) - len(entries)},
+            entries,
+            changes_schema,
         )
 
     def _as_block(self, ids: list[Any], rows: list[Any]) -> _Answered | None:
@@ -120,7 +122,7 @@ class Planner:
             return None
         try:
             if not self._answers.knows(block := block_of(rows)):
-                block = block_of(rows := list(map(self._answers.understood, rows)))
+                block = block_of(rows := list(map(self._answers.normalise_row, rows)))
             found, reasons = self._answers.many(rows, block)
         except InputError:
             return None
@@ -131,7 +133,7 @@ class Planner:
         rows, replies = [], list[Answer]()
         for key, x in zip(ids, given, strict=True):
             try:
-                rows.append(self._answers.understood(x))
+                rows.append(self._answers.normalise_row(x))
                 replies.append({"id": key, **self._answers.one(rows[-1])})
             except InputError as error:
                 raise FieldError("x", error, item=len(replies)) from None
@@ -172,7 +174,7 @@ class Planner:
             if key is None:
                 raise FieldError("id", 'a label needs the "id" of a waiting row, or its row "x"')
             raise FieldError("id", "no row with this id is waiting: it is unknown, or expired", 404)
-        return self._answers.understood(item["x"])
+        return self._answers.normalise_row(item["x"])
 
 
 def _given(x: Any) -> dict[Any, Any]:

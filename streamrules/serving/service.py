@@ -137,7 +137,7 @@ class Service:
         learner = innermost(session.model)
         known = classes_of(learner)
         try:
-            learner.check_lessons([({}, label := as_label(label, known))])
+            learner.validate_examples([({}, label := as_label(label, known))])
         except RowError as error:
             raise InputError(f"{option('otherwise')}: {error.cause}") from None
         if len(known) > 1 and label not in known:
@@ -202,7 +202,7 @@ class Service:
                 _answer(request, error)
                 continue
             group.append((request, plan))
-            if plan.brings_news:
+            if plan.changes_schema:
                 return
 
     def _advance(self) -> None:

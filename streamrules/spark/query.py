@@ -17,7 +17,7 @@ from streamrules.spark.task import (
     PREDICTION,
     PROBABILITIES,
     WEIGHT,
-    Task,
+    KeyUpdate,
     opened,
 )
 
@@ -84,7 +84,7 @@ def predict_by_key(
     whole = [own for own, name in sent.items() if _is_whole(kinds[name])]
     prepared = rows.select(*(column.alias(own) for own, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
-        Task(modelfile.to_bytes(learner), inputs, list(carried), whole),
+        KeyUpdate(modelfile.to_bytes(learner), inputs, list(carried), whole),
         types.StructType([*(prepared.schema[own] for own in carried), *added]),
         "model binary",
         "append",

@@ -23,7 +23,7 @@ def opened(state: bytes, key: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Task:
+class KeyUpdate:
     """The function that Spark calls for each key. Columns come under safe names of our own."""
 
     first_model: bytes

@@ -73,7 +73,7 @@ def position_of(value: Any, known: Sequence[Any]) -> int | None:
     return next((place for place, own in enumerate(known) if same(value, own)), None)
 
 
-def stranger_to_booleans(known: Sequence[Any], values: Iterable[Any]) -> str | None:
+def warning_of_non_boolean(known: Sequence[Any], values: Iterable[Any]) -> str | None:
     """Say so if a feature that was only ever true or false now has some other value."""
     if not known or not all(isinstance(meaning(own), bool) for own in known):
         return None

@@ -131,7 +131,7 @@ def test_a_refused_row_or_block_changes_nothing(make, x, y, w, message):
     assert pickle.dumps(model) == before
 
 
-def test_empty_model_and_first_lessons(make):
+def test_empty_model_and_first_examples(make):
     model = make()
     assert (model.predict_one({"a": 1}), model.predict_proba_one({"a": 1})) == (None, {})
     assert model.predict_many(pd.DataFrame({"a": [1]})).tolist() == [None]

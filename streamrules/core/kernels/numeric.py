@@ -8,12 +8,12 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import SPAN, bits_below, count_bits
 from streamrules.jit.vectors import load, store
-from streamrules.values import float32 as singles
+from streamrules.values import float32
 
 _EXACT_POWERS = 22
 """Powers of ten up to this one are exact doubles, so multiples of them print as short decimals."""
 
-_spellings = subroutine(singles.spellings)
+_spellings = subroutine(float32.spellings)
 
 
 @inlined

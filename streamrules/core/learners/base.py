@@ -126,14 +126,14 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         """Write the whole learning state to a file, which `streamrules.load` opens."""
         modelfile.save(self, path)
 
-    def check_lessons(self, lessons: Iterable[tuple[Row, Label]]) -> bool:
-        """Refuse rows that could not be learned in this order, and tell if any brings news.
+    def validate_examples(self, examples: Iterable[tuple[Row, Label]]) -> bool:
+        """Refuse rows that could not be learned in this order. The model is unchanged.
 
-        News is a feature or a class. The model is unchanged. A refusal is a `RowError`, and a
+        Return whether they would add a feature or a class. A refusal is a `RowError`, and a
         `LabelError` if the label is at fault.
         """
         schema = own = self.schema
-        for number, (x, y) in enumerate(lessons):
+        for number, (x, y) in enumerate(examples):
             try:
                 schema.encode(x)
                 if new := schema.new_features(x):

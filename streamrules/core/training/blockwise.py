@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from river import base
 
 from streamrules import arguments
-from streamrules.core import doubts
+from streamrules.core import warnings
 from streamrules.core.block import Answers, Block, Categorical, Estimates
 from streamrules.core.inspection import schema_of
 from streamrules.core.timing import horizon
 from streamrules.core.timing.schedule import Batch, Schedule
 from streamrules.core.training.targets import look_measured
-from streamrules.core.training.weights import doubt_of_counts
+from streamrules.core.training.weights import warning_of_counts
 from streamrules.errors import no_label, warn
 
 if TYPE_CHECKING:
@@ -75,13 +75,13 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         from streamrules.core import frames
 
         block, schema = frames.block_from(X := tables.as_frame(X), y, w), schema_of(self)
-        found = [None if block.weights is None else doubt_of_counts(block.weights)]
+        found = [None if block.weights is None else warning_of_counts(block.weights)]
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and X[name].dtype != "category":
-                found.append(doubts.about_text(name, column.values))
-        for doubt in filter(None, found):
-            warn(doubt)
+                found.append(warnings.about_text(name, column.values))
+        for warning in filter(None, found):
+            warn(warning)
         return block
 
 

@@ -7,7 +7,7 @@ from streamrules.jit.arrays import Floats
 _SEVERAL = 5
 
 
-def doubt_of_counts(weights: Floats) -> str | None:
+def warning_of_counts(weights: Floats) -> str | None:
     """Say so if weights look like the sizes of groups, which no stream learner can unfold."""
     if (weights % 1 != 0).any() or len(np.unique(weights)) < _SEVERAL:
         return None

@@ -22,14 +22,14 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.learners.idra import induction, kernels
 from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
-from streamrules.learners.idra.table import COUNTERS, RULE, Table, check_table
+from streamrules.learners.idra.table import COUNTERS, RULE, RuleTable, check_table
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 from streamrules.values import FeatureName
 
 MAX_WARMUP = 1_000_000
 
 
-class TableLearner(RuleLearner[Table]):
+class TableLearner(RuleLearner[RuleTable]):
     """Holds `warmup` rows, then fixes the features and their bins and extracts the first rules."""
 
     _kernels = kernels.KERNELS
@@ -62,7 +62,7 @@ class TableLearner(RuleLearner[Table]):
         return {"binning", "max_features", "features"} if len(self._state.buffer) else set()
 
     @abc.abstractmethod
-    def _started(self, table: Table) -> Table:
+    def _started(self, table: RuleTable) -> RuleTable:
         """Give freshly extracted rules room to grow, and decide which of them answer."""
 
     def _count_rules(self) -> int:
@@ -76,9 +76,9 @@ class TableLearner(RuleLearner[Table]):
     def _begin_warmup(self, class_counts: Floats) -> None:
         self._state = self._empty_table(class_counts, [], self.warmup)
 
-    def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> Table:
+    def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> RuleTable:
         width = len(columns)
-        return Table(
+        return RuleTable(
             counters=np.zeros(1, COUNTERS),
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
@@ -104,7 +104,7 @@ class TableLearner(RuleLearner[Table]):
         class_counts = enlarged(table.class_counts, (self._n_classes,))
         self._state = table.replace(class_counts=class_counts, counts=counts, buffer=buffer)
 
-    def _sized_like(self, saved: dict[str, Any]) -> Table:
+    def _sized_like(self, saved: dict[str, Any]) -> RuleTable:
         buffer_rows = self.warmup if len(saved["buffer"]) else 0
         table = self._empty_table(self._state.class_counts, saved["columns"].tolist(), buffer_rows)
         masks = enlarged(table.masks, (len(saved["masks"]), table.masks.shape[1]))
@@ -112,7 +112,7 @@ class TableLearner(RuleLearner[Table]):
         table = table.replace(masks=masks, mask_users=masks[:, 0], buffer=buffer)
         return table.with_room(len(saved["keys"]))
 
-    def _check_state(self, blank: Table) -> None:
+    def _check_state(self, blank: RuleTable) -> None:
         arguments.check_range("columns", self._state.columns, self._n_features)
         categorical = self._schema.is_categorical(self._n_features, blank.buffer.shape[1] - 2)
         check_table(self._state, categorical, self.bins)
@@ -216,7 +216,7 @@ class TableLearner(RuleLearner[Table]):
                 yield from range_conditions(name, self._state.edges[feature], code)
 
 
-def _with_rules(table: Table, keys: Ints, counts: Floats) -> Table:
+def _with_rules(table: RuleTable, keys: Ints, counts: Floats) -> RuleTable:
     records = np.zeros(len(keys), RULE)
     records["weight"], records["parent"] = counts.sum(axis=1), NONE
     masks = {(0,) * table.keys.shape[1]: 0}

@@ -10,7 +10,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.revision import ROUNDING, even_support
-from streamrules.learners.idra.table import Table
+from streamrules.learners.idra.table import RuleTable
 from streamrules.values import FeatureName
 
 
@@ -74,11 +74,11 @@ class CREA(TableLearner):
     def _mutable_attributes(self) -> set[str]:
         return {"significance", *super()._mutable_attributes} if len(self._state.buffer) else set()
 
-    def _check_state(self, blank: Table) -> None:
+    def _check_state(self, blank: RuleTable) -> None:
         super()._check_state(blank)
         arguments.check_range("until_check", self._state.counters["until_check"], 1)
 
-    def _started(self, table: Table) -> Table:
+    def _started(self, table: RuleTable) -> RuleTable:
         counts = table.counts[: table.size]
         support = counts.sum(axis=1) / table.class_counts.sum()
         confidence = counts.max(axis=1) / counts.sum(axis=1)

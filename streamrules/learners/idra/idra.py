@@ -11,7 +11,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.idra import revision
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.keys import NONE
-from streamrules.learners.idra.table import RETIRED, Table, remove
+from streamrules.learners.idra.table import RETIRED, RuleTable, remove
 from streamrules.values import FeatureName
 
 _KEPT_WHEN_FULL = 0.75
@@ -97,7 +97,7 @@ class IDRA(TableLearner):
         in_warmup = {"restart_after"} if len(self._state.buffer) else set()
         return always | in_warmup | super()._mutable_attributes
 
-    def _started(self, table: Table) -> Table:
+    def _started(self, table: RuleTable) -> RuleTable:
         table.counters["watched"] = self.restart_after is not None
         capacity = max(table.size, min(_FIRST_CAPACITY, self.max_rules)) + 1
         table = self._with_free_slot(table.with_room(capacity))
@@ -121,7 +121,7 @@ class IDRA(TableLearner):
             settings = self.entropy_tolerance, self.fading, self.check_every
             direct[revision.revise](table, *settings, poor_checks)
 
-    def _with_free_slot(self, table: Table) -> Table:
+    def _with_free_slot(self, table: RuleTable) -> RuleTable:
         """Return the table within `max_rules`, with space for the next row's rule."""
         if table.size > self.max_rules:
             retired = table.rules["parent"][: table.size] == RETIRED
@@ -136,7 +136,7 @@ class IDRA(TableLearner):
         return table
 
 
-def _evict(table: Table, count: int) -> None:
+def _evict(table: RuleTable, count: int) -> None:
     """Drop the least supported rules, the newest first, and the children of those."""
     support = np.fmax(table.rules["weight"][: table.size], 0)  # With NaN, none would go.
     bar = np.partition(support, count - 1)[count - 1]
@@ -146,5 +146,5 @@ def _evict(table: Table, count: int) -> None:
     _remove(table, doomed | ((parents != NONE) & doomed[parents]))
 
 
-def _remove(table: Table, doomed: Flags) -> None:
+def _remove(table: RuleTable, doomed: Flags) -> None:
     direct[remove](table, doomed, np.empty(len(doomed), np.int64))

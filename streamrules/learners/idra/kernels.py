@@ -7,16 +7,16 @@ from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.instructions import as_array
 from streamrules.learners.idra.keys import NONE, code_in
-from streamrules.learners.idra.table import Table, add, locate
+from streamrules.learners.idra.table import RuleTable, add, locate
 
 
 @inlined
-def _decides(table: Table, rule: int) -> bool:
+def _decides(table: RuleTable, rule: int) -> bool:
     return bool(rule != NONE and table.rules[rule]["decides"])
 
 
 @inlined
-def _answer(table: Table, row: Floats, out: Floats) -> int:
+def _answer(table: RuleTable, row: Floats, out: Floats) -> int:
     if len(table.class_counts) == 0:
         return NONE
     rule = table.found[0]
@@ -25,7 +25,7 @@ def _answer(table: Table, row: Floats, out: Floats) -> int:
 
 
 @inlined
-def _hold_for_warmup(table: Table, row: Floats, label: int, weight: float) -> bool:
+def _hold_for_warmup(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
     counters = table.counters[0]
     held = table.buffer[counters["buffered"]]
     copy(row, held[:-2])
@@ -35,7 +35,7 @@ def _hold_for_warmup(table: Table, row: Floats, label: int, weight: float) -> bo
 
 
 @inlined
-def _note_values(table: Table) -> bool:
+def _note_values(table: RuleTable) -> bool:
     """Mark the located row's values as seen. Return whether a rule could name them all."""
     nameable = len(table.columns) > 0
     for feature in range(len(table.columns)):
@@ -46,13 +46,13 @@ def _note_values(table: Table) -> bool:
 
 
 @inlined
-def _credit(table: Table, rule: int, label: int, weight: float) -> None:
+def _credit(table: RuleTable, rule: int, label: int, weight: float) -> None:
     table.counts[rule, label] += weight
     table.rules[rule]["weight"] += weight
 
 
 @inlined
-def _count(table: Table, label: int, weight: float) -> None:
+def _count(table: RuleTable, label: int, weight: float) -> None:
     rule, exact = table.found[0], table.found[1]
     if table.counters[0]["watched"] and _decides(table, rule):
         right = first_largest(table.counts[rule]) == label
@@ -67,7 +67,7 @@ def _count(table: Table, label: int, weight: float) -> None:
 
 
 @inlined
-def _update(table: Table, row: Floats, label: int, weight: float) -> bool:
+def _update(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
     counters = table.counters[0]
     if len(table.buffer) > 0:
         table.class_counts[label] += weight
@@ -81,23 +81,23 @@ def _update(table: Table, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def covering_rule(table: Table, row: Doubles) -> int:
+def covering_rule(table: RuleTable, row: Doubles) -> int:
     locate(table, as_array(row))
     return int(table.found[0])
 
 
 @kernel
-def predict(table: Table, row: Packed, out: Doubles) -> int:
+def predict(table: RuleTable, row: Packed, out: Doubles) -> int:
     return predict_row(locate, _answer, table, row, out)
 
 
 @kernel
-def learn(table: Table, row: Packed, label: int, weight: float) -> int:
+def learn(table: RuleTable, row: Packed, label: int, weight: float) -> int:
     return learn_row(locate, _update, table, row, label, weight)
 
 
 @kernel
-def run(table: Table, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+def run(table: RuleTable, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
     return run_rows(locate, _answer, _update, table, batch, n_predicted, n_learned)
 
 

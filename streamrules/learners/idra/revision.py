@@ -3,14 +3,14 @@
 from streamrules.core.kernels.numeric import entropy, scale, total
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.learners.idra.keys import NONE
-from streamrules.learners.idra.table import RETIRED, Table
+from streamrules.learners.idra.table import RETIRED, RuleTable
 
 ROUNDING = 1e-9
 """Relative slack in comparisons with an axis: the mean of equal supports may exceed them all."""
 
 
 @inlined
-def _retire(table: Table, index: int) -> None:
+def _retire(table: RuleTable, index: int) -> None:
     rule = table.rules[index]
     table.mask_users[rule["mask"]] -= 1
     rule["parent"], rule["mask"] = RETIRED, 0
@@ -18,7 +18,7 @@ def _retire(table: Table, index: int) -> None:
 
 
 @inlined
-def _replace_impure(table: Table, tolerance: float) -> None:
+def _replace_impure(table: RuleTable, tolerance: float) -> None:
     """Let their children take over from the partial rules whose entropy is above the tolerance."""
     partial = index = retired = 0
     for mask in range(len(table.mask_users)):
@@ -37,7 +37,7 @@ def _replace_impure(table: Table, tolerance: float) -> None:
 
 
 @kernel
-def even_support(table: Table) -> float:
+def even_support(table: RuleTable) -> float:
     """Return the support that each fully expanded rule would have if rows were spread evenly."""
     support = 1.0
     for feature in range(len(table.seen)):
@@ -49,7 +49,7 @@ def even_support(table: Table) -> float:
 
 
 @kernel
-def choose_decision_rules(table: Table, n_rows: int) -> None:
+def choose_decision_rules(table: RuleTable, n_rows: int) -> None:
     """Let the rules at or above the lower support axis decide, for so many rows."""
     size, ceiling = table.counters[0]["size"], even_support(table) * total(table.class_counts)
     low_weight, low_rules, deciding = 0.0, 0, 0
@@ -68,7 +68,9 @@ def choose_decision_rules(table: Table, n_rows: int) -> None:
 
 
 @kernel
-def revise(table: Table, tolerance: float, fading: float, n_rows: int, poor_checks: int) -> None:
+def revise(
+    table: RuleTable, tolerance: float, fading: float, n_rows: int, poor_checks: int
+) -> None:
     """Make a whole check, in one kernel so that nothing can interrupt it."""
     table.counters[0]["poor_checks"], table.counters[0]["advantage"] = poor_checks, 0.0
     _replace_impure(table, tolerance)

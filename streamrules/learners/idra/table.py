@@ -29,7 +29,7 @@ RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides",
 
 An auxiliary child has its partial rule as `parent`; any other rule has NONE.
 A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
-`mask` is a row of `Table.masks`, and 0 unless the rule is partial.
+`mask` is a row of `RuleTable.masks`, and 0 unless the rule is partial.
 """
 
 COUNTERS = np.dtype(
@@ -45,7 +45,7 @@ COUNTERS = np.dtype(
 )
 
 
-class Table(LearnerState):
+class RuleTable(LearnerState):
     """The rules of CREA or IDRA, or during a warm-up, the rows that they will be made from."""
 
     counters: Records
@@ -64,7 +64,7 @@ class Table(LearnerState):
     def size(self) -> int:
         return int(self.counters["size"][0])
 
-    def with_room(self, capacity: int) -> "Table":
+    def with_room(self, capacity: int) -> "RuleTable":
         """Return a table that holds the same rules, with room for so many."""
         return self.replace(
             keys=enlarged(self.keys[:capacity], (capacity, self.keys.shape[1])),
@@ -99,7 +99,7 @@ class Table(LearnerState):
         return np.zeros(2, np.int64)
 
 
-def check_table(table: Table, categorical: Flags, bins: int) -> None:
+def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
     """Refuse a loaded table that would make a kernel index out of bounds."""
     counters, rules = table.counters[0], table.rules[: table.size]
     check_range("size", table.size, len(table.keys) + 1)
@@ -131,7 +131,7 @@ def value_code(edges: Floats, value: float) -> int:
 
 
 @inlined
-def _write_key(table: Table, row: Floats) -> None:
+def _write_key(table: RuleTable, row: Floats) -> None:
     places = table.places if len(row) == len(table.columns) else table.columns
     for word in range(len(table.key)):
         first, bits = word * CODES_PER_WORD, 0
@@ -142,7 +142,7 @@ def _write_key(table: Table, row: Floats) -> None:
 
 
 @inlined
-def _partial_rule(table: Table) -> int:
+def _partial_rule(table: RuleTable) -> int:
     rule = NONE
     for mask in range(1, len(table.masks)):
         if rule == NONE and table.mask_users[mask] > 0:
@@ -153,7 +153,7 @@ def _partial_rule(table: Table) -> int:
 
 
 @inlined
-def locate(table: Table, row: Floats) -> None:
+def locate(table: RuleTable, row: Floats) -> None:
     _write_key(table, row)
     exact = table.slots[slot_for(table.slots, table.keys, table.key)]
     if exact == NONE:
@@ -165,7 +165,7 @@ def locate(table: Table, row: Floats) -> None:
 
 
 @inlined
-def add(table: Table, parent: int) -> int:
+def add(table: RuleTable, parent: int) -> int:
     """Store a rule for the located row."""
     index: int = table.counters[0]["size"]
     table.counters[0]["size"] += 1
@@ -180,7 +180,7 @@ def add(table: Table, parent: int) -> int:
 
 
 @kernel
-def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
+def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
     """Drop rules, keeping the order of the rest. A child that outlives its parent stands alone."""
     size = deciding = 0
     for index in range(len(doomed)):
@@ -200,3 +200,6 @@ def remove(table: Table, doomed: Flags, moved_to: Ints) -> None:
         size += 1
     table.counters[0]["size"], table.counters[0]["deciding"] = size, deciding
     index_keys(table.slots, table.keys, size)
+
+
+Table = RuleTable  # Its name in pickles of release 1.

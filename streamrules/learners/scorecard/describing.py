@@ -21,7 +21,7 @@ from streamrules.learners.scorecard.state import (
     ORDINAL,
     SLOPE,
     SOFTMAX,
-    Card,
+    CardArrays,
     State,
 )
 from streamrules.rules import (
@@ -50,7 +50,7 @@ class Term(NamedTuple):
     per_unit: float
 
 
-def describe_terms(card: Card, schema: Schema, pinned: Pinned) -> list[Term]:
+def describe_terms(card: CardArrays, schema: Schema, pinned: Pinned) -> list[Term]:
     """Return the terms in reading order: slopes, then rules from the shortest."""
     counters = card.counters[0]
     terms = [
@@ -69,7 +69,7 @@ def _reading_order(term: Term) -> tuple[Any, ...]:
     return len(tests), tests
 
 
-def _describe_term(card: Card, schema: Schema, slot: int, pinned: Pinned) -> Term:
+def _describe_term(card: CardArrays, schema: Schema, slot: int, pinned: Pinned) -> Term:
     term = card.terms.info[slot]
     tests = card.terms.tests[slot, : term["size"]]
     if term["pinned"]:

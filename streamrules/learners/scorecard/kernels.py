@@ -17,7 +17,7 @@ from streamrules.learners.scorecard.online.filters import follow_leader, update_
 from streamrules.learners.scorecard.online.links import clipped, logistic, set_moments, standardised
 from streamrules.learners.scorecard.online.terms import list_active, mark_covered, write_logits
 from streamrules.learners.scorecard.sample import offer_row
-from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, ORDINAL, Card, State
+from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, ORDINAL, CardArrays, State
 
 LARGEST = sys.float_info.max
 
@@ -80,7 +80,7 @@ def _answer(state: State, row: Floats, out: Floats) -> int:
 
 
 @inlined
-def _remember(card: Card, place: int, row: Floats, label: int) -> None:
+def _remember(card: CardArrays, place: int, row: Floats, label: int) -> None:
     """Keep a row for the search, with the leader's opinion of it."""
     copy(row, card.recent.rows[place])
     card.recent.labels[place] = label
@@ -89,7 +89,7 @@ def _remember(card: Card, place: int, row: Floats, label: int) -> None:
 
 
 @inlined
-def _take_target(card: Card, place: int, target: float) -> float:
+def _take_target(card: CardArrays, place: int, target: float) -> float:
     """Keep a number, and return it in the card's units. The first one sets those."""
     counters = card.counters[0]
     if counters["rows"] == 1:
@@ -99,7 +99,7 @@ def _take_target(card: Card, place: int, target: float) -> float:
 
 
 @inlined
-def _track_error(card: Card, error: float) -> None:
+def _track_error(card: CardArrays, error: float) -> None:
     variance = card.counters[0]["leader_error"]
     variance += ERROR_RATE * (clipped(card, error, variance) ** 2 - variance)
     card.counters[0]["leader_error"] = max(variance, LEAST_ERROR)

@@ -21,8 +21,8 @@ from streamrules.learners.scorecard.lasting import freezing
 from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
-    Card,
-    Rows,
+    CardArrays,
+    EncodedRows,
     State,
     empty_state,
     with_card,
@@ -102,9 +102,9 @@ class CardLearner(KernelLearner[State]):
             if not self._has_learned():
                 return RuleSet()
             card = self._frozen(state := copy.deepcopy(self._state))
-            doubt = freezing.doubt(self._state, state)
-        if doubt:
-            warn(doubt)
+            warning = freezing.warning(self._state, state)
+        if warning:
+            warn(warning)
         return card
 
     def _frozen(self, state: State) -> RuleSet:
@@ -128,7 +128,7 @@ class CardLearner(KernelLearner[State]):
         self._grow_to(len(self._schema.names), len(self._schema.classes), table.columns)
         features = rows.train[:, : self._n_features]
         numbers = np.zeros(len(table)) if numbers is None else numbers
-        whole = Rows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
+        whole = EncodedRows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
         return self._frozen(sample.of_table(self._state, whole))
 
     def _seat_pinned(self, state: State) -> None:
@@ -164,7 +164,7 @@ class CardLearner(KernelLearner[State]):
         self._state = state
         vars(self).pop("_text", None)
 
-    def _with_classes(self, card: Card) -> Card:
+    def _with_classes(self, card: CardArrays) -> CardArrays:
         return classes.with_classes(card, self._n_classes)
 
     def _with_features(self, width: int) -> State:

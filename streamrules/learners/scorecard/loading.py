@@ -12,7 +12,7 @@ from streamrules.learners.scorecard.state import (
     MISSING_BIN,
     RULE,
     SLOPE,
-    Card,
+    CardArrays,
     State,
     Terms,
     first_blend,
@@ -87,7 +87,7 @@ def check_state(state: State, blank: State, max_rules: int, n_pinned: int) -> No
         raise ValueError("'cuts' does not end in infinity")
 
 
-def _check_terms(card: Card, terms: Terms, used: int, n_features: int) -> None:
+def _check_terms(card: CardArrays, terms: Terms, used: int, n_features: int) -> None:
     first = 1 + card.counters["cutoffs"][0]
     check_range("used", used, len(terms.info) if n_features else first + 1, first)
     check_range("kind", terms.info["kind"][:first], RULE)

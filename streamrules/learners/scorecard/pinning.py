@@ -13,7 +13,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.search import editing
-from streamrules.learners.scorecard.state import RULE, TERM, Card, State, Terms
+from streamrules.learners.scorecard.state import RULE, TERM, CardArrays, State, Terms
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition
 from streamrules.rules.conditions import BOUNDS
@@ -87,7 +87,7 @@ def sign_of(rule: Sequence[Condition], directions: Mapping[FeatureName, int]) ->
     return signs.pop() if signs else 0
 
 
-def unseated(card: Card, pinned: Pinned) -> list[int]:
+def unseated(card: CardArrays, pinned: Pinned) -> list[int]:
     seated = card.terms.info["pinned"][: card.counters["used"][0]]
     return [number for number in range(len(pinned)) if number + 1 not in seated]
 
@@ -115,7 +115,7 @@ def seat(state: State, pinned: Pinned, schema: Schema, n_features: int, max_rule
         card.counters["next_refit"] = 0
 
 
-def _make_room(card: Card, max_rules: int) -> None:
+def _make_room(card: CardArrays, max_rules: int) -> None:
     first, used = 1 + int(card.counters["cutoffs"][0]), int(card.counters["used"][0])
     if used - first >= max_rules:
         info = card.terms.info[first:used]

@@ -10,7 +10,7 @@ from streamrules.core.kernels.numeric import copy
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import Recent, Rows, Sample, State, with_room
+from streamrules.learners.scorecard.state import EncodedRows, Recent, Sample, State, with_room
 
 _WORD = 2**31 - 1
 _SPARE = 0.3
@@ -42,20 +42,20 @@ def size(state: State) -> int:
     return int(state.card.counters["sampled"][0])
 
 
-def thinned(state: State, n_rows: int) -> Rows:
+def thinned(state: State, n_rows: int) -> EncodedRows:
     """Return a sample of about this size at most."""
     return _picked(state.sample, *_kept(state, n_rows))
 
 
-def latest(state: State, count: int = c.WINDOW) -> Rows:
+def latest(state: State, count: int = c.WINDOW) -> EncodedRows:
     """Return the latest rows of the window, oldest first."""
     n_rows = int(state.card.counters["rows"][0])
     places = np.arange(max(n_rows - count, 0), n_rows) % c.WINDOW
     return _picked(state.card.recent, places, np.ones_like(state.sample.rates))
 
 
-def _picked(held: Sample | Recent | Rows, places: Ints, rates: Floats) -> Rows:
-    return Rows(
+def _picked(held: Sample | Recent | EncodedRows, places: Ints, rates: Floats) -> EncodedRows:
+    return EncodedRows(
         held.rows[places], held.labels[places], held.weights[places], held.targets[places], rates
     )
 
@@ -107,7 +107,7 @@ def restarted(state: State, count: int = c.WINDOW) -> State:
     return state
 
 
-def of_table(state: State, table: Rows) -> State:
+def of_table(state: State, table: EncodedRows) -> State:
     """Return a new state whose sample is a whole table, with weights that count as rows.
 
     Equal rows become one, in an order of their own, so the table's order makes no difference.
@@ -127,7 +127,7 @@ def of_table(state: State, table: Rows) -> State:
     return state
 
 
-def _holding(state: State, held: Rows, draws: Floats, capacity: int) -> State:
+def _holding(state: State, held: EncodedRows, draws: Floats, capacity: int) -> State:
     card = state.card.replace(counters=state.card.counters.copy())
     card.counters["sampled"] = len(held.rows)
     sample = Sample(**held._asdict(), draws=draws, seen=state.sample.seen)

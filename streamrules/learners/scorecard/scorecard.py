@@ -13,7 +13,7 @@ from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.state import (
     LOGISTIC,
     ORDINAL,
-    Card,
+    CardArrays,
     State,
 )
 from streamrules.values import FeatureName, Label, display_order
@@ -102,7 +102,7 @@ class Scorecard(CardLearner, RuleLearner[State]):
             ordering.refuse_text_labels(labels)
         super()._check_training_data(names, new, labels)
 
-    def _with_classes(self, card: Card) -> Card:
+    def _with_classes(self, card: CardArrays) -> CardArrays:
         if not self._ordered:
             return super()._with_classes(card)
         ranked = range(self._n_classes) if self.class_order else display_order(self.classes)

@@ -105,7 +105,7 @@ class Sample(Bundle):
     seen: Floats  # [class]: the weight of all rows so far
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     """Encoded rows to fit to, with the rate at which each class was sampled."""
 
     rows: Floats
@@ -141,7 +141,7 @@ class Bins(Bundle):
     codes: NDArray[np.uint8]  # [row, feature]
 
 
-class Card(Bundle):
+class CardArrays(Bundle):
     counters: Records
     ranked: Ints  # for ordered classes, the class at each grade
     terms: Terms
@@ -164,7 +164,7 @@ class Card(Bundle):
 class BinnedRows(Bundle):
     """What a search works on: a card whose `recent` rows are the window, or else the sample."""
 
-    card: Card
+    card: CardArrays
     bins: Bins
 
     @derived
@@ -182,7 +182,7 @@ class BinnedRows(Bundle):
 class State(LearnerState):
     """The card, the blend of its members, and the rows that its searches work on."""
 
-    card: Card
+    card: CardArrays
     bins: Bins
     # Pickles of release 1 lack these two. They are upgraded as soon as they are opened.
     sample: Sample = cast("Sample", None)
@@ -236,7 +236,7 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
         forecasts=np.zeros(WINDOW),
     )
     none = np.zeros(0, np.int64)
-    card = Card(counters, none, terms, filters, recent)
+    card = CardArrays(counters, none, terms, filters, recent)
     bins = Bins(
         np.zeros(0, FEATURE), none, np.zeros((0, CUTS + 1)), np.zeros((WINDOW, 0), np.uint8)
     )
@@ -244,28 +244,28 @@ def empty_state(max_rules: int, max_conditions: int, speeds: tuple[Speed, ...], 
     return State(card, bins, with_room(sample, FIRST_SEARCH), first_blend(card))
 
 
-def can_be_searched(card: Card) -> bool:
+def can_be_searched(card: CardArrays) -> bool:
     """Tell whether there is anything to predict: with one class, there is not."""
     return bool(card.counters["classes"][0] > 1 or card.counters["link"][0] == IDENTITY)
 
 
 def with_room(sample: Sample, size: int) -> Sample:
-    by_row = {name: getattr(sample, name)[:size] for name in (*Rows._fields[:-1], "draws")}
+    by_row = {name: getattr(sample, name)[:size] for name in (*EncodedRows._fields[:-1], "draws")}
     return sample.replace(**{n: enlarged(a, (size, *a.shape[1:])) for n, a in by_row.items()})
 
 
-def first_blend(card: Card) -> Blend:
+def first_blend(card: CardArrays) -> Blend:
     shares = _even_shares(card)
     covariance = np.diag(np.where(shares > 0, FIRST_SHARE_VARIANCE, 0.0))
     errors = np.full(ERROR_QUANTILES, np.nan)
     return Blend(shares, covariance, errors, snapshot_of(card), snapshot_of(card))
 
 
-def _even_shares(card: Card) -> Floats:
+def _even_shares(card: CardArrays) -> Floats:
     return (np.arange(VECTOR_SIZE) < len(card.filters.weights)) / len(card.filters.weights)
 
 
-def snapshot_of(card: Card) -> Snapshot:
+def snapshot_of(card: CardArrays) -> Snapshot:
     terms = Terms(card.terms.info.copy(), card.terms.tests.copy())
     return Snapshot(
         card.counters["used"].copy(), terms, card.filters.weights.copy(), _even_shares(card)
@@ -289,7 +289,7 @@ def with_features(state: State, categorical: Flags, directions: Ints, by_name: I
     )
 
 
-def with_card(state: State, card: Card) -> State:
+def with_card(state: State, card: CardArrays) -> State:
     """Take a card that has more classes. The snapshots of the old one no longer fit."""
     shape, sample = (int(card.counters["classes"][0]),), state.sample
     # Ordered classes share one rate, since a cut-off cannot correct for several.
@@ -304,3 +304,6 @@ def with_card(state: State, card: Card) -> State:
         ),
         blend=state.blend.replace(older=snapshot_of(card), newer=snapshot_of(card)),
     )
+
+
+Card = CardArrays  # Its name in pickles of release 1.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import doubts
+from streamrules.core import warnings
 from streamrules.core.block import Categorical, Column, as_categorical, present
-from streamrules.core.doubts import MANY_VALUES
+from streamrules.core.warnings import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.columns.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
@@ -56,8 +56,8 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
     if not numbers and all(cells.boolean(value) is not None for value, _ in words):
         return Kind.CATEGORY if typed else Kind.BOOLEAN
     if not words and typed and all(isinstance(value, str) for value, _ in numbers):
-        if doubt := doubts.about_text(name, [value for value, _ in numbers]):
-            warn(doubt)
+        if warning := warnings.about_text(name, [value for value, _ in numbers]):
+            warn(warning)
         return Kind.CATEGORY
     formatted = [(value, n) for value, n in words if number_advice(value)]
     if _mostly_numbers(numbers + formatted, [word for word in words if not number_advice(word[0])]):

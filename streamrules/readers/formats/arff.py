@@ -13,7 +13,7 @@ from streamrules.core.frames import column_from
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax
 from streamrules.readers.formats import slabs
-from streamrules.readers.formats.lines import Lines
+from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.values import FeatureName
 
@@ -83,7 +83,7 @@ def _as_strftime(field: re.Match[str]) -> str:
 class Arff(Table):
     padded = False  # Its own syntax has taken off the padding, so what is left was quoted.
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: NumberedLines) -> None:
         self._source = lines
         stripped = ((number, line.strip()) for number, line in lines)
         self._lines = ((n, line) for n, line in stripped if line and not line.startswith("%"))

@@ -14,7 +14,7 @@ import pandas as pd
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.formats import slabs
-from streamrules.readers.formats.lines import Lines
+from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk, Table
 from streamrules.values import FeatureName
@@ -26,7 +26,7 @@ class Delimited(Table):
     """Rows of cells. By default the separator is whichever cuts the first row into the most."""
 
     def __init__(
-        self, lines: Lines, options: ReadOptions, separator: str | None, fewest_columns: int
+        self, lines: NumberedLines, options: ReadOptions, separator: str | None, fewest_columns: int
     ) -> None:
         self._options = options
         self._cells = Cells(options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamrules.core.block import Categorical, columns_of
 from streamrules.errors import InputError, option
-from streamrules.readers.formats.lines import Lines
+from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Chunk, Table, check_width
 from streamrules.values import FeatureName
@@ -18,7 +18,7 @@ from streamrules.values import FeatureName
 class JsonLines(Table):
     typed = True
 
-    def __init__(self, lines: Lines, outcomes: Sequence[FeatureName] = ()) -> None:
+    def __init__(self, lines: NumberedLines, outcomes: Sequence[FeatureName] = ()) -> None:
         """`outcomes` are keys that a log may lack in all its leading rows."""
         rows = ((number, _parse(number, line)) for number, line in lines if line.strip())
         leading = list(itertools.islice(rows, LEADING_ROWS))

@@ -42,7 +42,7 @@ def format_suffix(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def open_lines(path: Path, options: ReadOptions) -> Iterator[Lines]:
+def open_lines(path: Path, options: ReadOptions) -> Iterator[NumberedLines]:
     is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
     encoding = "utf-8-sig" if is_utf8 else options.encoding
     opener: Any = _OPENERS.get(path.suffix.lower(), functools.partial(open, mode="rb"))
@@ -50,7 +50,7 @@ def open_lines(path: Path, options: ReadOptions) -> Iterator[Lines]:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else opener(path) as raw:
             text = io.TextIOWrapper(cast("BinaryIO", raw), encoding)
             try:
-                yield Lines(text, options)
+                yield NumberedLines(text, options)
             finally:
                 if not text.closed:
                     text.detach()  # Or it would close standard input.
@@ -60,7 +60,7 @@ def open_lines(path: Path, options: ReadOptions) -> Iterator[Lines]:
         raise InputError(f"the compressed file is damaged: {error}") from None
 
 
-class Lines(Iterator[tuple[int, str]]):
+class NumberedLines(Iterator[tuple[int, str]]):
     """Numbered lines, but for those that the options skip. Many can also be taken at once."""
 
     def __init__(self, text: IO[str], options: ReadOptions) -> None:

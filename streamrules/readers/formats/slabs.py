@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.readers.formats.lines import Lines
+from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Chunk
 
@@ -21,7 +21,7 @@ _MOST_ROWS = 32_768
 
 
 def chunks(
-    lines: Lines,
+    lines: NumberedLines,
     at_once: Callable[[bytes, int], Chunk | None],
     one_by_one: Callable[[int], Chunk | None],
     rows_per_chunk: int,

@@ -20,7 +20,7 @@ EXACT = 1e-12
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureRanges:
     """One feature's ranges, with points relative to the neutral one, which holds the most rows."""
 
     feature: FeatureName
@@ -54,7 +54,7 @@ class Layout:
     """The base, one range of each table and the `others` that apply add up to the card's total."""
 
     base: NDArray[Any]
-    tables: list[Table]
+    tables: list[FeatureRanges]
     others: list[Rule]
 
     @classmethod
@@ -76,7 +76,7 @@ class Layout:
             base += zero.points
             found = [replace(own, points=own.points - zero.points) for own in found]
             if any((abs(own.points) + abs(own.rise) > least).any() for own in found):
-                tables.append(Table(feature, found, spread))
+                tables.append(FeatureRanges(feature, found, spread))
         tables.sort(key=lambda table: -table.importance)
         return cls(base, tables, sorted(others, key=lambda rule: -_importance(rule)))
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamrules.drawing import COLOURS, GREY, literal
-from streamrules.rules.card.layout import Table
+from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.predictor import Predictor
 from streamrules.values import display_order, spell
@@ -39,7 +39,7 @@ def figure_of(card: Predictor) -> Figure:
     return figure
 
 
-def shared_limits(tables: Sequence[Table]) -> tuple[float, float]:
+def shared_limits(tables: Sequence[FeatureRanges]) -> tuple[float, float]:
     """Return one scale for all features, so that their sizes can be compared."""
     ends = [[own.points, own.points + own.rise] for table in tables for own in table.ranges]
     low, high = float(np.min(ends, initial=0.0)), float(np.max(ends, initial=0.0))
@@ -47,7 +47,7 @@ def shared_limits(tables: Sequence[Table]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def draw(ax: Axes, card: Predictor, table: Table, limits: tuple[float, float]) -> None:
+def draw(ax: Axes, card: Predictor, table: FeatureRanges, limits: tuple[float, float]) -> None:
     scores = display_order(card.score_names)
     (_curves if table.ranges[0].is_interval else _bars)(ax, table, scores, limits)
     ax.spines[["top", "right"]].set_visible(False)
@@ -58,7 +58,7 @@ def draw(ax: Axes, card: Predictor, table: Table, limits: tuple[float, float]) -
         ax.legend(handles, names, fontsize=7, frameon=False, ncols=2)
 
 
-def _curves(ax: Axes, table: Table, scores: list[int], limits: tuple[float, float]) -> None:
+def _curves(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float, float]) -> None:
     ranges = [own for own in table.ranges if own.is_interval]
     known = [
         *(own.high for own in ranges[:-1]),
@@ -77,7 +77,7 @@ def _curves(ax: Axes, table: Table, scores: list[int], limits: tuple[float, floa
     ax.locator_params(nbins=5)
 
 
-def _bars(ax: Axes, table: Table, scores: list[int], limits: tuple[float, float]) -> None:
+def _bars(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float, float]) -> None:
     widest = sorted(table.ranges, key=lambda own: -abs(own.points).max())[:_MOST_BARS]
     ranges = [own for own in table.ranges if any(own is other for other in widest)]
     places, height = np.arange(len(ranges)), 0.7 / len(scores)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
-from streamrules.rules.card.layout import Layout, Table
+from streamrules.rules.card.layout import FeatureRanges, Layout
 from streamrules.rules.card.ranges import ANY_OTHER, Range
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints
 from streamrules.rules.conditions import Condition, Operator
@@ -91,7 +91,7 @@ def _whole(conditions: tuple[Condition, ...], points: float, support: float | No
     return Rule(conditions, Points((round(points),)), support)
 
 
-def _weight(own: Range, table: Table) -> float:
+def _weight(own: Range, table: FeatureRanges) -> float:
     return math.cbrt(max(own.share, 0.002) if table.spread else 0.5)
 
 
@@ -105,7 +105,7 @@ def _step_height(layout: Layout) -> float:
     return math.sqrt(12 * allowed / sum(weights)) if weights else 0.0
 
 
-def _whole_rules(table: Table, rest: int, height: float, highest: float) -> Iterator[Rule]:
+def _whole_rules(table: FeatureRanges, rest: int, height: float, highest: float) -> Iterator[Rule]:
     feature, flat = table.feature, []
     for own in table.ranges[:-1]:
         if own.is_interval:

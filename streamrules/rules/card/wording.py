@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from streamrules.rules.card.layout import Layout, Table, size_of_points
+from streamrules.rules.card.layout import FeatureRanges, Layout, size_of_points
 from streamrules.rules.card.ranges import Range
 from streamrules.rules.combinations import ScaledPoints, Total
 from streamrules.rules.conditions import Condition, Operator
@@ -40,7 +40,7 @@ class Wording:
         self.base = Line("base", self._figures(self.layout.base))
         self.others = list(map(self._other, self.layout.others))
 
-    def lines(self, table: Table) -> list[Line]:
+    def lines(self, table: FeatureRanges) -> list[Line]:
         lines = []
         for own in table.ranges:
             if _goes_without_saying(own, 10.0**-self.decimals / 2):

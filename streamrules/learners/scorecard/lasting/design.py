@@ -12,7 +12,7 @@ from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard.online.filters import add_scaled
 from streamrules.learners.scorecard.online.links import set_moments
-from streamrules.learners.scorecard.state import CUTOFF, SLOPE, Card, Terms
+from streamrules.learners.scorecard.state import CUTOFF, SLOPE, CardArrays, Terms
 
 
 @inlined
@@ -44,7 +44,9 @@ def write_terms(terms: Terms, first: int, stop: int, columns: Floats, design: Fl
 
 
 @kernel
-def score_rows(card: Card, design: Floats, weights: Floats, offsets: Floats, total: Floats) -> None:
+def score_rows(
+    card: CardArrays, design: Floats, weights: Floats, offsets: Floats, total: Floats
+) -> None:
     """Work out the logits, residuals and curvatures of the card's rows under these points."""
     logits, cutoffs = card.recent.logits, card.counters[0]["cutoffs"]
     for score in range(len(weights)):

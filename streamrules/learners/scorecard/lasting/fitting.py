@@ -10,7 +10,15 @@ from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.lasting import design
 from streamrules.learners.scorecard.numeric import units
-from streamrules.learners.scorecard.state import IDENTITY, SLOPE, SOFTMAX, Card, Recent, Rows, Terms
+from streamrules.learners.scorecard.state import (
+    IDENTITY,
+    SLOPE,
+    SOFTMAX,
+    CardArrays,
+    EncodedRows,
+    Recent,
+    Terms,
+)
 
 
 class Quadratic(NamedTuple):
@@ -25,7 +33,7 @@ class Quadratic(NamedTuple):
 class Fit:
     """A copy of a card's terms and lasting points, with `spare` more slots, beside some rows."""
 
-    def __init__(self, card: Card, held: Rows, spare: int) -> None:
+    def __init__(self, card: CardArrays, held: EncodedRows, spare: int) -> None:
         rows, labels, weights, targets, rates = held
         slots, n_rows = padded(len(card.terms.info) + spare), len(rows)
         terms = Terms(

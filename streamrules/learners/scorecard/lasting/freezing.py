@@ -13,7 +13,7 @@ from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.lasting import member
 from streamrules.learners.scorecard.lasting.fitting import Fit
 from streamrules.learners.scorecard.search import editing
-from streamrules.learners.scorecard.state import RULE, Card, State, can_be_searched
+from streamrules.learners.scorecard.state import RULE, CardArrays, State, can_be_searched
 
 
 def freeze(state: State, max_rules: int) -> None:
@@ -32,7 +32,7 @@ def freeze(state: State, max_rules: int) -> None:
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
 
 
-def doubt(learning: State, frozen: State) -> str | None:
+def warning(learning: State, frozen: State) -> str | None:
     """Say so if the stream has drifted, in which case no one card fits all of it."""
     counters = learning.card.counters[0]
     if (forgotten := int(counters["sample_start"])) > c.NOTABLE_SHARE * counters["rows"]:
@@ -72,7 +72,7 @@ def _search(state: State, max_rules: int) -> None:
             return
 
 
-def _drop_current_terms(card: Card) -> None:
+def _drop_current_terms(card: CardArrays) -> None:
     while slot := direct[editing.weakest](card, -1, np.inf):
         direct[editing.drop](card, slot)
 

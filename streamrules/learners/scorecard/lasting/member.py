@@ -10,7 +10,7 @@ from streamrules.learners.scorecard.lasting.selection import Selection
 from streamrules.learners.scorecard.lasting.shortlist import add_candidates
 from streamrules.learners.scorecard.search import editing
 from streamrules.learners.scorecard.search.revision import least_gain
-from streamrules.learners.scorecard.state import RULE, Bins, Card, State
+from streamrules.learners.scorecard.state import RULE, Bins, CardArrays, State
 
 _HALVINGS = 4
 
@@ -81,7 +81,7 @@ def _step(
     return chosen, settled
 
 
-def _install(card: Card, fit: Fit, chosen: list[int], max_rules: int) -> None:
+def _install(card: CardArrays, fit: Fit, chosen: list[int], max_rules: int) -> None:
     """Give the card the new points and terms. A term that is no longer lasting becomes current."""
     counters, info = card.counters[0], card.terms.info
     n_on_card = int(counters["used"])

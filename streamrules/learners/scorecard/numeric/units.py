@@ -10,7 +10,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.state import Card, State, first_blend
+from streamrules.learners.scorecard.state import CardArrays, State, first_blend
 
 
 class Scale(NamedTuple):
@@ -35,14 +35,14 @@ def _trimmed(n_rows: int) -> int:
     return min(2 + int(c.TRIMMED * n_rows), (n_rows - 1) // 4)
 
 
-def standardised(card: Card, targets: Floats) -> Floats:
+def standardised(card: CardArrays, targets: Floats) -> Floats:
     counters = card.counters[0]
     with np.errstate(over="ignore"):
         scores: Floats = (targets - counters["centre"]) / counters["spread"]
     return scores.clip(-c.FARTHEST, c.FARTHEST)
 
 
-def within_fence(card: Card, targets: Floats) -> Flags:
+def within_fence(card: CardArrays, targets: Floats) -> Flags:
     scores, counters = standardised(card, targets), card.counters[0]
     inside: Flags = (counters["fence_low"] <= scores) & (scores <= counters["fence_high"])
     return inside
@@ -74,7 +74,7 @@ def start(state: State) -> None:
     set_fence(state.card, scale)
 
 
-def set_fence(card: Card, scale: Scale) -> None:
+def set_fence(card: CardArrays, scale: Scale) -> None:
     low, high = standardised(card, np.array([scale.low, scale.high])).tolist()
     margin = c.FENCE * max(high - low, 1.0)
     card.counters[["fence_low", "fence_high"]] = low - margin, high + margin

@@ -26,7 +26,7 @@ from streamrules.learners.scorecard.state import (
     ORDINAL,
     SOFTMAX,
     Blend,
-    Card,
+    CardArrays,
     Snapshot,
     State,
     Terms,
@@ -171,7 +171,7 @@ def _copy_card(terms: Terms, used: int, weights: Floats, target: Snapshot) -> No
 
 
 @inlined
-def renew_snapshots(card: Card, blend: Blend) -> None:
+def renew_snapshots(card: CardArrays, blend: Blend) -> None:
     """Take a snapshot if one is due. While a card is young, its horizon counts as shorter."""
     counters, newer = card.counters[0], blend.newer
     spacing = min(c.SNAPSHOT_SPACING * counters["horizon"], counters["rows"] / 4)

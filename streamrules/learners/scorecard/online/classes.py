@@ -9,13 +9,13 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
 from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, Card, Terms
+from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, CardArrays, Terms
 
 _BEYOND = 2.0
 """How far outside the others the cut-off of a new lowest or highest class starts."""
 
 
-def with_classes(card: Card, count: int) -> Card:
+def with_classes(card: CardArrays, count: int) -> CardArrays:
     """Give each class a score once there are more than two. A new one starts at the mean, 0.
 
     The moments are left blank, until the next search needs them.
@@ -38,7 +38,7 @@ def with_classes(card: Card, count: int) -> Card:
     )
 
 
-def with_grades(card: Card, ranked: list[int]) -> Card:
+def with_grades(card: CardArrays, ranked: list[int]) -> CardArrays:
     """Put a cut-off between each two ordered classes. `ranked` lists the classes, lowest first."""
     known = card.ranked.tolist()
     if not known:
@@ -55,7 +55,7 @@ def with_grades(card: Card, ranked: list[int]) -> Card:
     return card
 
 
-def _with_late_cutoff(card: Card, grade: int) -> Card:
+def _with_late_cutoff(card: CardArrays, grade: int) -> CardArrays:
     """A class between two others starts with no room between its cut-offs."""
     count = int(card.counters["cutoffs"][0])
     slot = min(grade, count) + 1
@@ -68,7 +68,7 @@ def _with_late_cutoff(card: Card, grade: int) -> Card:
     return card
 
 
-def _with_cutoff(card: Card, slot: int) -> Card:
+def _with_cutoff(card: CardArrays, slot: int) -> CardArrays:
     card.counters["used"] += 1
     card.counters["cutoffs"] += 1
     # Room is added a vector at a time; that wastes a little, but the arrays stay padded.

@@ -12,7 +12,7 @@ from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.online.links import clipped, curvature, grade_of, logistic
 from streamrules.learners.scorecard.online.terms import dot_active
-from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, Card
+from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
 
 
 @inlined
@@ -27,7 +27,7 @@ def add_scaled(target: Floats, scale: float, source: Floats, length: int) -> Non
 
 
 @inlined
-def _drift(card: Card, f: int) -> None:
+def _drift(card: CardArrays, f: int) -> None:
     speed, covariance = card.filters.info[f], card.filters.covariance[f]
     for slot in range(card.counters[0]["used"]):
         is_rule = card.terms.info[slot]["kind"] == RULE
@@ -36,7 +36,7 @@ def _drift(card: Card, f: int) -> None:
 
 
 @inlined
-def _load_gain(card: Card, f: int) -> float:
+def _load_gain(card: CardArrays, f: int) -> float:
     """Put P·φ in the scratch space, and return the variance of the score, φ·P·φ."""
     scratch, covariance = card.scratch, card.filters.covariance[f]
     for group in range(_groups(card.counters[0]["used"])):
@@ -49,7 +49,7 @@ def _load_gain(card: Card, f: int) -> float:
 
 
 @inlined
-def _shrink(card: Card, f: int, information: float, variance: float, share: float) -> None:
+def _shrink(card: CardArrays, f: int, information: float, variance: float, share: float) -> None:
     """Take what a row has taught out of the covariance. This uses up the loaded gain."""
     certainty = information / (1 + information * variance)
     if certainty * variance < c.NEGLIGIBLE_SHRINKAGE:
@@ -67,14 +67,14 @@ def _shrink(card: Card, f: int, information: float, variance: float, share: floa
 
 
 @inlined
-def chance_of_noise(card: Card, f: int, frequency: float) -> float:
+def chance_of_noise(card: CardArrays, f: int, frequency: float) -> float:
     """Return a filter's chance that a row has a random label, and that it is this one."""
     even = card.filters.info[f]["noise"] / max(card.counters[0]["classes"], 2)
     return float(min(even, frequency**2))  # Or chance could explain every row of a rare class.
 
 
 @inlined
-def _judge(card: Card, f: int, likelihood: float, weight: float, frequency: float) -> float:
+def _judge(card: CardArrays, f: int, likelihood: float, weight: float, frequency: float) -> float:
     """Charge a filter for a label. Return its belief that the label is not random."""
     info = card.filters.info[f]
     genuine = (1 - info["noise"]) * likelihood
@@ -90,12 +90,12 @@ def _judge(card: Card, f: int, likelihood: float, weight: float, frequency: floa
 
 
 @inlined
-def _step(card: Card, f: int, error: float, information: float) -> None:
+def _step(card: CardArrays, f: int, error: float, information: float) -> None:
     _move(card, f, error, information, _load_gain(card, f))
 
 
 @inlined
-def _move(card: Card, f: int, error: float, information: float, variance: float) -> None:
+def _move(card: CardArrays, f: int, error: float, information: float, variance: float) -> None:
     """Move a card's one score, by the gain that is loaded."""
     step = error / (1 + information * variance)
     add_scaled(card.filters.weights[f, 0], step, card.scratch.gain, card.counters[0]["used"])
@@ -103,7 +103,9 @@ def _move(card: Card, f: int, error: float, information: float, variance: float)
 
 
 @inlined
-def _update_logistic(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
+def _update_logistic(
+    card: CardArrays, f: int, label: int, weight: float, frequency: float
+) -> float:
     positive = logistic(dot_active(card, card.filters.weights[f, 0]))
     error = label - positive
     weight *= _judge(card, f, 1 - abs(error), weight, frequency)
@@ -112,7 +114,7 @@ def _update_logistic(card: Card, f: int, label: int, weight: float, frequency: f
 
 
 @inlined
-def _update_softmax(card: Card, f: int, label: int, weight: float, frequency: float) -> float:
+def _update_softmax(card: CardArrays, f: int, label: int, weight: float, frequency: float) -> float:
     shares, weights = card.scratch.shares, card.filters.weights[f]
     for score in range(len(shares)):
         shares[score] = dot_active(card, weights[score])
@@ -132,7 +134,7 @@ def _update_softmax(card: Card, f: int, label: int, weight: float, frequency: fl
 
 
 @inlined
-def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
+def _update_ordinal(card: CardArrays, f: int, label: int, weight: float) -> float:
     scratch, weights, cutoffs = (
         card.scratch,
         card.filters.weights[f, 0],
@@ -155,7 +157,7 @@ def _update_ordinal(card: Card, f: int, label: int, weight: float) -> float:
 
 
 @inlined
-def _update_number(card: Card, f: int, target: float, weight: float) -> float:
+def _update_number(card: CardArrays, f: int, target: float, weight: float) -> float:
     """Take an exact Kalman step. The filter's `noise` is a target's variance around its score."""
     info, common = card.filters.info[f], card.counters[0]["leader_error"]
     error, variance = target - dot_active(card, card.filters.weights[f, 0]), _load_gain(card, f)
@@ -173,7 +175,7 @@ def _update_number(card: Card, f: int, target: float, weight: float) -> float:
 
 @inlined
 def update_filter(
-    card: Card, f: int, label: int, target: float, weight: float, frequency: float
+    card: CardArrays, f: int, label: int, target: float, weight: float, frequency: float
 ) -> float:
     """Teach one filter a row. Return the row's weight, less the filter's doubt of the label.
 
@@ -190,7 +192,7 @@ def update_filter(
 
 
 @inlined
-def follow_leader(card: Card) -> None:
+def follow_leader(card: CardArrays) -> None:
     """Make the filter with the lowest loss the leader. One that trails far behind copies it."""
     filters, leader = card.filters, 0
     for f in range(1, len(filters.info)):
@@ -210,7 +212,7 @@ def follow_leader(card: Card) -> None:
 
 
 @inlined
-def zero_weight(card: Card, f: int, slot: int) -> None:
+def zero_weight(card: CardArrays, f: int, slot: int) -> None:
     """Set a term's points to 0, and let the terms that vary with it make up for that."""
     column = card.filters.covariance[f, slot]
     for score in range(card.filters.weights.shape[1]):
@@ -221,7 +223,7 @@ def zero_weight(card: Card, f: int, slot: int) -> None:
 
 
 @subroutine
-def restore_order(card: Card, f: int) -> None:
+def restore_order(card: CardArrays, f: int) -> None:
     """Give every constrained term its sign, and sort the cut-offs."""
     weights, info = card.filters.weights[f, 0], card.terms.info
     worst = 0

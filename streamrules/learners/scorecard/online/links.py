@@ -6,7 +6,7 @@ from streamrules.core.kernels.numeric import copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.learners.scorecard.constants import ERROR_CLIP, FARTHEST, FENCE, LEAST_CURVATURE
-from streamrules.learners.scorecard.state import IDENTITY, ORDINAL, SOFTMAX, Card
+from streamrules.learners.scorecard.state import IDENTITY, ORDINAL, SOFTMAX, CardArrays
 
 
 @inlined
@@ -20,13 +20,13 @@ def curvature(probability: float, error: float) -> float:
 
 
 @inlined
-def standardised(card: Card, target: float) -> float:
+def standardised(card: CardArrays, target: float) -> float:
     counters = card.counters[0]
     return float(min(max((target - counters["centre"]) / counters["spread"], -FARTHEST), FARTHEST))
 
 
 @inlined
-def clipped(card: Card, error: float, variance: float) -> float:
+def clipped(card: CardArrays, error: float, variance: float) -> float:
     """Limit an error, so that one wild target does little harm.
 
     One within the targets' usual range is believed, or a few claims among zeros would count as 0.
@@ -38,7 +38,7 @@ def clipped(card: Card, error: float, variance: float) -> float:
 
 
 @inlined
-def grade_of(card: Card, label: int) -> int:
+def grade_of(card: CardArrays, label: int) -> int:
     grade = 0
     while card.ranked[grade] != label:
         grade += 1
@@ -46,12 +46,12 @@ def grade_of(card: Card, label: int) -> int:
 
 
 @inlined
-def held_rows(card: Card) -> int:
+def held_rows(card: CardArrays) -> int:
     return int(min(card.counters[0]["rows"], len(card.recent.labels)))
 
 
 @subroutine
-def set_moments(card: Card, row: int) -> None:
+def set_moments(card: CardArrays, row: int) -> None:
     """Work out a recent row's residuals and curvatures from its logits."""
     recent, counters = card.recent, card.counters[0]
     logits, moments = recent.logits[row], recent.moments[row]
@@ -86,6 +86,6 @@ def write_moments(shares: Floats, label: int, weight: float, moments: Floats) ->
 
 
 @kernel
-def refresh_moments(card: Card) -> None:
+def refresh_moments(card: CardArrays) -> None:
     for row in range(held_rows(card)):
         set_moments(card, row)

@@ -9,7 +9,7 @@ from streamrules.core.kernels.conditions import passes
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
-from streamrules.learners.scorecard.state import SLOPE, Card, Terms
+from streamrules.learners.scorecard.state import SLOPE, CardArrays, Terms
 
 
 @inlined
@@ -25,7 +25,7 @@ def term_value(terms: Terms, slot: int, row: Floats) -> float:
 
 
 @subroutine
-def list_active(card: Card, terms: Terms, used: int, row: Floats) -> None:
+def list_active(card: CardArrays, terms: Terms, used: int, row: Floats) -> None:
     """List in the card's scratch space the base and the terms that are not 0 on this row."""
     active, values = card.scratch.active, card.scratch.values
     active[0], values[0] = 0, 1.0
@@ -38,7 +38,7 @@ def list_active(card: Card, terms: Terms, used: int, row: Floats) -> None:
 
 
 @inlined
-def dot_active(card: Card, by_slot: Floats) -> float:
+def dot_active(card: CardArrays, by_slot: Floats) -> float:
     """Multiply a vector by the values of the listed terms."""
     result = 0.0
     for i in range(card.scratch.active[-1]):
@@ -60,7 +60,7 @@ def copy_term(source: Terms, source_slot: int, target: Terms, target_slot: int) 
 
 
 @inlined
-def write_logits(card: Card, weights: Floats, logits: Floats) -> None:
+def write_logits(card: CardArrays, weights: Floats, logits: Floats) -> None:
     """Write one member's score for each class, or its lead on each cut-off."""
     for score in range(len(weights)):
         logits[score] = dot_active(card, weights[score])
@@ -69,7 +69,7 @@ def write_logits(card: Card, weights: Floats, logits: Floats) -> None:
 
 
 @inlined
-def mark_covered(card: Card, row: int) -> None:
+def mark_covered(card: CardArrays, row: int) -> None:
     covered = card.recent.covered[row]
     for slot in range(card.counters[0]["used"]):
         covered[slot] = False

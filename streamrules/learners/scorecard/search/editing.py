@@ -17,7 +17,7 @@ from streamrules.learners.scorecard.state import (
     RULE,
     SLOPE,
     BinnedRows,
-    Card,
+    CardArrays,
     Terms,
 )
 
@@ -56,7 +56,7 @@ def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
 
 
 @inlined
-def _repeats(card: Card, values: Floats) -> bool:
+def _repeats(card: CardArrays, values: Floats) -> bool:
     """Tell whether the base or a rule already covers exactly the same recent rows."""
     n_rows = held_rows(card)
     for slot in range(card.counters[0]["used"]):
@@ -69,7 +69,7 @@ def _repeats(card: Card, values: Floats) -> bool:
 
 
 @inlined
-def _host(card: Card, parent: int) -> int:
+def _host(card: CardArrays, parent: int) -> int:
     """Return the term that gives up the mean of a new one's points. A slope cannot."""
     return 0 if card.terms.info[parent]["kind"] == SLOPE else parent
 
@@ -106,7 +106,7 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
 
 
 @inlined
-def _seat(card: Card, slot: int, parent: int, trial: Trial) -> None:
+def _seat(card: CardArrays, slot: int, parent: int, trial: Trial) -> None:
     """Give a new term its points, taking from its parent so that the mean score stays."""
     mean = variance = 0.0
     for score in range(len(trial.steps)):
@@ -127,7 +127,7 @@ def _seat(card: Card, slot: int, parent: int, trial: Trial) -> None:
 
 
 @inlined
-def _rescore(card: Card, slot: int, parent: int, trial: Trial) -> None:
+def _rescore(card: CardArrays, slot: int, parent: int, trial: Trial) -> None:
     """Credit the recent rows with the new term, so that it is not found a second time."""
     recent = card.recent
     for row in range(held_rows(card)):
@@ -141,7 +141,7 @@ def _rescore(card: Card, slot: int, parent: int, trial: Trial) -> None:
 
 
 @subroutine
-def _erase(card: Card, slot: int) -> None:
+def _erase(card: CardArrays, slot: int) -> None:
     """Condition every filter on a term's having no points, which leaves its slot blank."""
     used, column = card.counters[0]["used"], card.scratch.gain
     for f in range(len(card.filters.info)):
@@ -156,7 +156,7 @@ def _erase(card: Card, slot: int) -> None:
 
 
 @inlined
-def _keep_order(card: Card) -> None:
+def _keep_order(card: CardArrays) -> None:
     for f in range(
         len(card.filters.info) if card.counters[0]["link"] in (ORDINAL, IDENTITY) else 0
     ):
@@ -164,7 +164,7 @@ def _keep_order(card: Card) -> None:
 
 
 @kernel
-def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
+def adopt(card: CardArrays, slot: int, parent: int, gain: float) -> None:
     """Put the assessed candidate in a slot: the spare one, or that of the term it replaces."""
     spare, parent = card.counters[0]["used"], _host(card, parent)
     if slot == spare:
@@ -179,7 +179,7 @@ def adopt(card: Card, slot: int, parent: int, gain: float) -> None:
 
 
 @kernel
-def append(card: Card, source: Terms, source_slot: int, variance: float) -> None:
+def append(card: CardArrays, source: Terms, source_slot: int, variance: float) -> None:
     """Put a lasting term in the spare slot. The filters start it at no points, and learn them."""
     slot = card.counters[0]["used"]
     card.counters[0]["used"] += 1
@@ -191,7 +191,7 @@ def append(card: Card, source: Terms, source_slot: int, variance: float) -> None
 
 
 @kernel
-def drop(card: Card, slot: int) -> None:
+def drop(card: CardArrays, slot: int) -> None:
     """Take a term off the card, and move the last one into its slot."""
     _erase(card, slot)
     last = card.counters[0]["used"] - 1
@@ -213,7 +213,7 @@ def drop(card: Card, slot: int) -> None:
 
 
 @kernel
-def weigh_terms(card: Card) -> None:
+def weigh_terms(card: CardArrays) -> None:
     """Move each term's importance towards the square of its points in standard deviations."""
     leader = card.counters[0]["leader"]
     weights, covariance = card.filters.weights[leader], card.filters.covariance[leader]
@@ -229,7 +229,7 @@ def weigh_terms(card: Card) -> None:
 
 
 @kernel
-def weakest(card: Card, least_age: int, below: float) -> int:
+def weakest(card: CardArrays, least_age: int, below: float) -> int:
     """Return the least important current term of that age if it is under `below`, or else 0."""
     found = 0
     for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):

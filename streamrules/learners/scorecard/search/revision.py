@@ -7,12 +7,12 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.search import candidates, cuts, editing, slopes
 from streamrules.learners.scorecard.search.shapes import SHAPES
-from streamrules.learners.scorecard.state import IDENTITY, BinnedRows, Card
+from streamrules.learners.scorecard.state import IDENTITY, BinnedRows, CardArrays
 
 _NO_SHAPES = np.zeros((0, SHAPES), candidates.CANDIDATE)
 
 
-def least_gain(card: Card) -> float:
+def least_gain(card: CardArrays) -> float:
     if card.counters["link"][0] == IDENTITY:
         return c.NUMBER_GAIN
     return float(c.LEAST_GAIN + c.GAIN_PER_SCORE * (card.filters.weights.shape[1] - 1))

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import SLOPE, BinnedRows, Card
+from streamrules.learners.scorecard.state import SLOPE, BinnedRows, CardArrays
 from streamrules.values.float32 import spellings
 
 
@@ -30,14 +30,14 @@ def follow_features(binned: BinnedRows) -> None:
             _carry_over(card, slot, old, _values(card, slot))
 
 
-def _values(card: Card, slot: int) -> Floats:
+def _values(card: CardArrays, slot: int) -> Floats:
     (column, low, high), term = card.terms.tests[slot, 0].item(), card.terms.info[slot]
     raw = card.recent.rows[: card.counters["rows"][0], column]
     values: Floats = np.nan_to_num((raw.clip(low, high) - term["centre"]) * term["scale"])
     return values
 
 
-def _carry_over(card: Card, slot: int, old: Floats, new: Floats) -> None:
+def _carry_over(card: CardArrays, slot: int, old: Floats, new: Floats) -> None:
     """Give the base and the new slope the points that best mimic the old one on recent rows."""
     covariance = max(float(((old - old.mean()) * new).mean()), 0.0)
     # Never negative, so a constrained slope keeps its sign.

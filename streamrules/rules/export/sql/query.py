@@ -15,7 +15,7 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.export.sql import dialects, voting
 from streamrules.rules.export.sql.steps import Steps
-from streamrules.rules.export.sql.terms import Terms, case, total
+from streamrules.rules.export.sql.terms import Expressions, case, total
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
 from streamrules.values import Label, display_order
@@ -28,7 +28,7 @@ def select(rules: Predictor, table: str, dialect: str, scores: bool) -> str:
 class _Query:
     def __init__(self, rules: Predictor, dialect: dialects.Dialect, scores: bool) -> None:
         self._rules, self._dialect, self._scores = rules, dialect, scores
-        self._terms, self._steps = Terms(rules, dialect), Steps(dialect)
+        self._terms, self._steps = Expressions(rules, dialect), Steps(dialect)
         self._totals: list[str] = []
 
     def over(self, table: str) -> str:

@@ -33,7 +33,7 @@ def total(terms: Sequence[str]) -> str:
     return "\n    + ".join(terms)
 
 
-class Terms:
+class Expressions:
     """Writes the parts of some rules, and keeps in `features` how to read those they use."""
 
     def __init__(self, rules: Predictor, dialect: Dialect) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from streamrules.rules.combinations import Vote
 from streamrules.rules.export.sql.steps import MOST_COLUMNS, Steps
-from streamrules.rules.export.sql.terms import Terms, case, total
+from streamrules.rules.export.sql.terms import Expressions, case, total
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
@@ -13,7 +13,7 @@ Ballot = list[str]
 """How much some rules have to say, which is 0 if none applies, and then a share for each class."""
 
 
-def softmax(lines: Sequence[Sequence[str]], terms: Terms, steps: Steps) -> list[list[str]]:
+def softmax(lines: Sequence[Sequence[str]], terms: Expressions, steps: Steps) -> list[list[str]]:
     """Return the probabilities for each line of named scores."""
     dialect = terms.dialect
     tops = steps.name([dialect.largest(line) for line in lines])
@@ -24,7 +24,7 @@ def softmax(lines: Sequence[Sequence[str]], terms: Terms, steps: Steps) -> list[
     return [[f"{p} / {own}" for p in line] for line, own in zip(powers, sums, strict=True)]
 
 
-def shares(rules: Predictor, terms: Terms, steps: Steps) -> list[str]:
+def shares(rules: Predictor, terms: Expressions, steps: Steps) -> list[str]:
     """Work out the answer of `Vote` or `MostConfident`, for a few rules at a time."""
     n_classes, merge = len(rules.classes), _sum if isinstance(rules.combination, Vote) else _best
     size, ballots = max(MOST_COLUMNS // (2 * n_classes + 4), 1), []
@@ -43,7 +43,7 @@ def shares(rules: Predictor, terms: Terms, steps: Steps) -> list[str]:
 
 
 def _ballots(
-    rules: Sequence[Rule], n_classes: int, terms: Terms, steps: Steps, by_confidence: bool
+    rules: Sequence[Rule], n_classes: int, terms: Expressions, steps: Steps, by_confidence: bool
 ) -> list[Ballot]:
     if all(isinstance(rule.outcome, Distribution) for rule in rules):
         lines = [list(map(terms.dialect.number, rule.outcome.given({}))) for rule in rules]
@@ -56,14 +56,14 @@ def _ballots(
     return [[name, *line] for name, line in zip(names, lines, strict=True)]
 
 
-def _sum(ballots: list[Ballot], terms: Terms, steps: Steps) -> Ballot:
+def _sum(ballots: list[Ballot], terms: Expressions, steps: Steps) -> Ballot:
     places = range(len(ballots[0]))
     return steps.name(
         [total([case([(f"{b[0]} > 0", b[i])], "0") for b in ballots]) for i in places]
     )
 
 
-def _best(ballots: list[Ballot], terms: Terms, steps: Steps) -> Ballot:
+def _best(ballots: list[Ballot], terms: Expressions, steps: Steps) -> Ballot:
     """Take the most confident ballot. The last wins a tie."""
     (top,) = steps.name([terms.dialect.largest([ballot[0] for ballot in ballots])])
     places, latest_first = range(len(ballots[0])), ballots[::-1]

@@ -10,7 +10,7 @@ from streamrules.values.meaning import (
     meaning,
     near_miss,
     spells_number,
-    stranger_to_booleans,
+    warning_of_non_boolean,
 )
 
 MANY_VALUES = 20
@@ -23,7 +23,7 @@ def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
         return f"got {value!r}, which has lost digits in a float; give long codes as text"
     if (code := known.lookalike(value)) is not None and code < n_known:
         return near_miss(value, known.by_code[code])
-    return stranger_to_booleans(known.by_code[:2], [value]) if n_known == 2 else None
+    return warning_of_non_boolean(known.by_code[:2], [value]) if n_known == 2 else None
 
 
 def about_numbers(known: Meanings, n_before: int) -> str | None:
