@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from evaluators.chunks import Chunk
-from streamrules.core.logs.events import TimeScale
+from streamrules.values.times import TimeScale
 
 
 class Windows:

@@ -7,9 +7,10 @@ import numpy as np
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
 from streamrules import arguments
 from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.logs.events import Events, TimeScale
+from streamrules.core.logs.events import Events
 from streamrules.core.stream import Stream
 from streamrules.values import FeatureName
+from streamrules.values.times import TimeScale
 
 _START = np.datetime64("2025-01-01", "s").astype(np.int64)
 _DAY = 86_400

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.logs.events import Events, TimeScale
+from streamrules.core.logs.events import Events
 from streamrules.errors import option
 from streamrules.jit.arrays import Ints, enlarged
 from streamrules.values import Label
 from streamrules.values.durations import spelled
+from streamrules.values.times import TimeScale
 
 _SAMPLE = 50_000
 _LEAST_GAP = 0.05

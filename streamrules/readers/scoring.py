@@ -11,10 +11,10 @@ from streamrules.errors import InputError, listing
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.events import CalendarReader, dated_columns
 from streamrules.readers.columns.kinds import LearnedReader, Place
-from streamrules.readers.columns.times import CALENDAR_PARTS
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import open_table
+from streamrules.recipe.times import CALENDAR_PARTS
 
 
 def read_for_scoring(

@@ -5,48 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-NEVER = np.iinfo(np.int64).max
-"""Among dates, the time of a label that has none. Among plain numbers it is infinity."""
-
-
-@dataclass(frozen=True)
-class TimeScale:
-    """What a log's times count: nanoseconds since 1970 for dates, or else plain numbers."""
-
-    dates: bool
-    zoned: bool = False  # Dates that had a zone are held in UTC.
-    unit: float | None = None  # The seconds in one of the plain numbers, if that was stated.
-
-    @property
-    def never(self) -> float:
-        return NEVER if self.dates else np.inf
-
-    def span(self, duration: timedelta) -> float:
-        microseconds = duration // timedelta(microseconds=1)
-        return 1000 * microseconds if self.dates else microseconds / (1e6 * (self.unit or 1))
-
-    def seconds(self, span: float) -> float:
-        return span / 1e9 if self.dates else span * (self.unit or 1)
-
-    def later(self, times: NDArray[Any], duration: timedelta) -> NDArray[Any]:
-        """Add a duration to times, stopping at the last that can be held."""
-        span = self.span(duration)
-        later: NDArray[Any] = np.minimum(times, self.never - span) + span
-        return later
-
-    def shown(self, times: Any) -> Any:
-        """Return times as the user knows them: pandas dates, or numbers."""
-        import pandas as pd
-
-        if not self.dates:
-            return np.asarray(times, np.float64)
-        return pd.to_datetime(np.asarray(times, np.int64), unit="ns", utc=self.zoned)
+from streamrules.values.times import TimeScale
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from streamrules.core.logs.events import Events
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import Place
-from streamrules.readers.columns.times import CALENDAR_PARTS, TimeReader, calendar_parts
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk
+from streamrules.recipe.times import CALENDAR_PARTS, TimeReader, calendar_parts
 from streamrules.values import FeatureName
 
 

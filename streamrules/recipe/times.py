@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.core.logs.events import NEVER, TimeScale
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import Place
 from streamrules.values import FeatureName
 from streamrules.values.durations import SECONDS
+from streamrules.values.times import NEVER, TimeScale
 
 CALENDAR_PARTS = ("hour", "weekday", "month")
 UNITS = {**SECONDS, "ns": 1e-9}

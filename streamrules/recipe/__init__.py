@@ -1,0 +1,1 @@
+"""How a model's rows are read, as data, and the features that this derives."""
