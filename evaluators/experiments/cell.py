@@ -19,7 +19,7 @@ import numpy as np
 from evaluators.experiments import code, provenance
 from evaluators.experiments.data import DataFile
 from evaluators.experiments.entries import LearnerEntry, Recipe, StreamEntry
-from evaluators.experiments.objects import Given, described, reseeded
+from evaluators.experiments.objects import ObjectSpec, described, reseeded
 from evaluators.experiments.records import Record, record_of
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec, own_modules
@@ -86,7 +86,7 @@ class Cell:
         """Digest a stream that is made of objects by its rows, once for all its learners."""
         recipe, known = self.stream.recipe, self.stream.digests
         parts = recipe.within() if isinstance(recipe, Spec) else [recipe]
-        if not any(isinstance(part, Given) for part in parts):
+        if not any(isinstance(part, ObjectSpec) for part in parts):
             return None
         if (key := (self.seed, self.limit)) not in known:
             with self.surroundings():

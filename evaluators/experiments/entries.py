@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluators.experiments.data import DataFile
-from evaluators.experiments.objects import Given, is_rows, marked
+from evaluators.experiments.objects import ObjectSpec, is_rows, wrap_objects
 from streamrules import arguments, tables
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec
@@ -18,14 +18,14 @@ from streamrules.errors import InputError, unknown
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import read
 
-Recipe = Spec | DataFile | Given
+Recipe = Spec | DataFile | ObjectSpec
 """What a learner or a stream is made from, anew for each seed."""
 
 
 @dataclass(frozen=True)
 class LearnerEntry:
     name: str
-    recipe: Spec | Given
+    recipe: Spec | ObjectSpec
     discretize: dict[str, Any] | None = None
 
 
@@ -51,7 +51,7 @@ def spec_of(entry: Any) -> Spec:
         return Spec.parse(entry)
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
         raise InputError('write a spec, or a table with a name, such as {name = "idra", bins = 5}')
-    return Spec.of(marked(entry))
+    return Spec.of(wrap_objects(entry))
 
 
 def learner_entry(name: str, entry: Any) -> LearnerEntry:
@@ -63,7 +63,7 @@ def learner_entry(name: str, entry: Any) -> LearnerEntry:
         raise InputError("discretize must be a table, such as {bins = 10}")
     made = table.get("name")
     if callable(made) or hasattr(made, "learn_one") or hasattr(made, "fit"):
-        return LearnerEntry(name, Given(table.pop("name"), table), discretize)
+        return LearnerEntry(name, ObjectSpec(table.pop("name"), table), discretize)
     return LearnerEntry(name, spec_of(table), discretize)
 
 
@@ -82,7 +82,9 @@ class StreamReader:
         table = dict(entry) if isinstance(entry, dict) else {"name": entry}
         own = self._own_keys(table)
         options = {
-            key: marked(table.pop(key)) for key in self._options if key in table and key not in own
+            key: wrap_objects(table.pop(key))
+            for key in self._options
+            if key in table and key not in own
         }
         rows = None if "drifts" in own else table.pop("drifts", None)
         needed: set[str] = set()
@@ -121,9 +123,9 @@ class StreamReader:
         if isinstance(made, Iterator):
             raise InputError("an iterator can be read only once; give a list, or a function")
         if tables.is_table(made):
-            return Given(read(table.pop("name"), **table))
+            return ObjectSpec(read(table.pop("name"), **table))
         if not isinstance(made, str) and (callable(made) or hasattr(made, "__iter__")):
-            return Given(table.pop("name"), table)
+            return ObjectSpec(table.pop("name"), table)
         return spec_of(table)
 
 

@@ -21,7 +21,7 @@ _PLAIN = (str, int, float, type(None))
 
 
 @dataclass(frozen=True)
-class Given:
+class ObjectSpec:
     """An object to copy for each cell, or a class or function to call, with other `arguments`."""
 
     value: Any
@@ -35,8 +35,8 @@ class Given:
     def maker(self) -> Any:
         return self.value if self.is_maker else type(self.value)
 
-    def given(self, arguments: Mapping[str, Any]) -> "Given":
-        return Given(self.value, {**self.arguments, **arguments})
+    def given(self, arguments: Mapping[str, Any]) -> "ObjectSpec":
+        return ObjectSpec(self.value, {**self.arguments, **arguments})
 
     def for_seed(self, seed: int) -> Any:
         if self.arguments:
@@ -60,7 +60,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Kept:
+class FixedArgument:
     """An argument that is no learner or stream, and that TOML could not have written."""
 
     value: Any
@@ -73,16 +73,16 @@ class Kept:
         return described(self.value)
 
 
-def marked(value: Any) -> Any:
+def wrap_objects(value: Any) -> Any:
     """Wrap each object among a spec's arguments, so that it is digested once, and never shared."""
     if _is_plain(value) or hasattr(type(value), "fingerprint"):
         return value
     if isinstance(value, dict) and isinstance(value.get("name"), str):
-        return {key: marked(item) for key, item in value.items()}
+        return {key: wrap_objects(item) for key, item in value.items()}
     if isinstance(value, list) and not is_rows(value):
-        return list(map(marked, value))
+        return list(map(wrap_objects, value))
     is_part = is_rows(value) or (_is_part(value) and not inspect.isclass(value))
-    return Given(value) if is_part else Kept(value)
+    return ObjectSpec(value) if is_part else FixedArgument(value)
 
 
 def is_rows(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from evaluators.experiments import provenance
 from evaluators.experiments.cell import Cell, takes_limit
 from evaluators.experiments.entries import Recipe
-from evaluators.experiments.objects import Given, arguments_of
+from evaluators.experiments.objects import ObjectSpec, arguments_of
 from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec, seeds
@@ -65,7 +65,7 @@ def _makers(kind: plugins.Kind, recipe: Recipe) -> Iterator[tuple[Any, dict[str,
     for part in recipe.within() if isinstance(recipe, Spec) else [recipe]:
         if isinstance(part, Spec):
             yield plugins.find(kind, part.name), dict(part.arguments)
-        elif isinstance(part, Given) and not isinstance(part.value, list | tuple):
+        elif isinstance(part, ObjectSpec) and not isinstance(part.value, list | tuple):
             held = {} if part.is_maker else arguments_of(part.value) or {}
             yield part.maker, seeds.without_defaults(part.maker, held) | dict(part.arguments)
 
