@@ -1,6 +1,5 @@
 """A digest of the code that a cell's result depends on."""
 
-import ast
 import functools
 import hashlib
 import inspect
@@ -12,35 +11,40 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from streamrules.core.plugins.own_modules import OWN_PACKAGES, is_installed
+from streamrules.core.plugins.own_modules import OWN_PACKAGES
 
 LIBRARIES = ("river", "numpy", "scikit-learn")
-_KNOWN = (*OWN_PACKAGES, "river")
+_KNOWN = {*OWN_PACKAGES, "river", *sys.stdlib_module_names}
 
 
 def digest(plugin: Any) -> str:
-    """Hash our own source, the libraries' versions, and the plugin's source with its helpers."""
+    """Hash our own source, the libraries' versions, and the plugin's package or single module.
+
+    What the plugin imports from elsewhere is not hashed.
+    """
     parts = [_own_digest()]
     home = inspect.getmodule(plugin)
-    if home is not None and home.__name__.partition(".")[0] not in _KNOWN:
-        parts += _code_behind(home)
+    if home is not None and (package := home.__name__.partition(".")[0]) not in _KNOWN:
+        parts += _code_of(sys.modules[package])
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def has_source(plugin: Any) -> bool:
     """Tell whether a change to a class would show in its digest. In a notebook it would not."""
     package = plugin.__module__.partition(".")[0]
-    file = getattr(sys.modules.get(plugin.__module__), "__file__", None)
-    return package in sys.stdlib_module_names or Path(file or "").is_file()
+    return package in sys.stdlib_module_names or _file_of(inspect.getmodule(plugin)).is_file()
 
 
-def _code_behind(home: ModuleType) -> list[bytes]:
-    package = sys.modules[home.__name__.partition(".")[0]]
-    if package.__name__ in sys.stdlib_module_names:
-        return []
+def _file_of(module: ModuleType | None) -> Path:
+    return Path(getattr(module, "__file__", None) or "")
+
+
+def _code_of(package: ModuleType) -> list[bytes]:
     if package.__name__ in ("sklearn", "pandas", "numpy"):  # Too large to read for each cell.
         return [package.__version__.encode()]
-    return [path.read_bytes() for path in sorted(_files_behind(home))]
+    folders = map(Path, getattr(package, "__path__", ()))
+    files = {_file_of(package), *(path for folder in folders for path in folder.rglob("*.py"))}
+    return [path.read_bytes() for path in sorted(files) if path.is_file()]
 
 
 @functools.cache
@@ -56,48 +60,3 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
             yield from _sources(entry)
         elif entry.name.endswith(".py"):
             yield entry.read_bytes()
-
-
-def _files_behind(home: ModuleType) -> set[Path]:
-    """Return the plugin's whole package, and whatever it imports that is no installed library."""
-    package = sys.modules[home.__name__.partition(".")[0]]
-    found = {
-        path for folder in getattr(package, "__path__", ()) for path in Path(folder).rglob("*.py")
-    }
-    found |= {Path(getattr(home, "__file__", None) or "")}
-    found = {path for path in found if path.is_file()}
-    unread = list(found)
-    while unread:
-        helpers = (
-            set(filter(None, map(_local_file, _imports_of(unread.pop().read_bytes())))) - found
-        )
-        found |= helpers
-        unread += helpers
-    return found
-
-
-@functools.cache
-def _imports_of(source: bytes) -> list[str]:
-    return list(_imported(source))
-
-
-def _imported(source: bytes) -> Iterator[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except SyntaxError:  # It cannot have been imported.
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
-
-
-def _local_file(module: str) -> Path | None:
-    """Find a module's source on the search path, without importing anything."""
-    for folder in map(Path, sys.path if module.partition(".")[0] not in OWN_PACKAGES else ()):
-        stem = folder.absolute().joinpath(*module.split("."))
-        for path in (stem / "__init__.py", stem.with_suffix(".py")):
-            if path.is_file():
-                return None if is_installed(path) else path
-    return None

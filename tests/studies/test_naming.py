@@ -18,7 +18,6 @@ from streamrules import IDRA, VFDR, Discretizer, InputError, read
 STREAM = SEA(concept_length=200, noise=0.1, seed=1)
 CONSTANT = """
 from river import base
-from helper import ANSWER
 
 class Constant(base.Classifier):
     def learn_one(self, x, y): pass
@@ -100,16 +99,20 @@ def test_cells_of_objects_are_reused_until_the_object_changes(study_of):
     assert [first.equals(seconds(*own)) for own in [(50, 300), (51, 300), (50, 301)]] == [1, 0, 0]
 
 
-def test_an_edit_to_an_own_module_takes_effect_in_the_same_process(study_of, file, cli):
-    file(CONSTANT, "constant.py")
+@pytest.mark.parametrize("module", ["constant", "mine.constant"])
+def test_an_edit_to_a_plugin_takes_effect_in_the_same_process(study_of, file, cli, module):
+    Path("mine").mkdir()
+    file("", "mine/__init__.py")
+    file(f"from mine.helper import ANSWER{CONSTANT}", "mine/constant.py")
     found = []
     for answer in ("1 < 2", "1 > 2"):
-        file(f"ANSWER = {answer}", "helper.py")
-        found.append(study_of({"a": "constant:Constant"}).table().iloc[0, 0])
+        file(f"ANSWER = {answer}", "mine/helper.py")
+        file(f"ANSWER = {answer}{CONSTANT}", "constant.py")
+        found.append(study_of({"a": f"{module}:Constant"}).table().iloc[0, 0])
     assert sum(found) == pytest.approx(1)
     assert found[0] > 0.6
     file("def rows(n): return [({'a': 1}, False)] * n", "source.py")
-    assert "7 rows scored" in cli("run", "source:rows:n=7", "--learner=constant:Constant")
+    assert "7 rows scored" in cli("run", "source:rows:n=7", f"--learner={module}:Constant")
 
 
 def test_grids_and_the_options_of_one_stream(study_of):
