@@ -6,18 +6,26 @@ import inspect
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import joblib
 from river.base import Base
 from river.datasets.base import Dataset
 
 from evaluators.experiments import code
+from evaluators.experiments.data import DataFile
 from streamrules.core.plugins import Spec, check_arguments, seeds
 from streamrules.core.plugins.building import call
 from streamrules.errors import InputError
 
 _PLAIN = (str, int, float, type(None))
+
+
+@runtime_checkable
+class Seedable(Protocol):
+    """What makes its own copy for each seed: a wrapped object, a data file or a shuffled table."""
+
+    def for_seed(self, seed: int) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -34,9 +42,6 @@ class ObjectSpec:
     @property
     def maker(self) -> Any:
         return self.value if self.is_maker else type(self.value)
-
-    def given(self, arguments: Mapping[str, Any]) -> "ObjectSpec":
-        return ObjectSpec(self.value, {**self.arguments, **arguments})
 
     def for_seed(self, seed: int) -> Any:
         if self.arguments:
@@ -73,9 +78,12 @@ class FixedArgument:
         return described(self.value)
 
 
+_FINGERPRINTED = (ObjectSpec, FixedArgument, DataFile)
+
+
 def wrap_objects(value: Any) -> Any:
     """Wrap each object among a spec's arguments, so that it is digested once, and never shared."""
-    if _is_plain(value) or hasattr(type(value), "fingerprint"):
+    if _is_plain(value) or isinstance(value, _FINGERPRINTED):
         return value
     if isinstance(value, dict) and isinstance(value.get("name"), str):
         return {key: wrap_objects(item) for key, item in value.items()}
@@ -138,7 +146,7 @@ def reseeded(value: Any, seed: int, defaults_too: bool = False) -> Any:
 
     With `defaults_too`, a seed that equals its default counts as none.
     """
-    if hasattr(type(value), "for_seed"):
+    if issubclass(type(value), Seedable):
         return value.for_seed(seed)
     if isinstance(value, list | tuple):
         return _each_reseeded(value, seed, defaults_too)
@@ -171,7 +179,7 @@ def described(value: Any) -> Any:
     """Return plain values that differ whenever what an object does may differ."""
     if isinstance(value, _PLAIN):
         return value
-    if hasattr(type(value), "fingerprint"):
+    if isinstance(value, _FINGERPRINTED):
         return value.fingerprint
     if isinstance(value, Mapping):
         return [[described(key), described(item)] for key, item in value.items()]

@@ -1,6 +1,7 @@
 """Trying a study's parts on a few rows, so that a mistake is found before anything runs."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -72,7 +73,7 @@ def _makers(kind: plugins.Kind, recipe: Recipe) -> Iterator[tuple[Any, dict[str,
 
 def _foreign(kind: plugins.Kind, recipe: Recipe) -> list[Any]:
     """Return the makers whose use of seeds our own tests do not vouch for."""
-    makers = (getattr(maker, "func", maker) for maker, _ in _makers(kind, recipe))
+    makers = (m.func if isinstance(m, functools.partial) else m for m, _ in _makers(kind, recipe))
     return [maker for maker in makers if maker.__module__.partition(".")[0] not in OWN_PACKAGES]
 
 
