@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evaluators.experiments.presentation import Presentation, ranks_if_any
 from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
 
@@ -15,7 +16,7 @@ _GENERATED = (
 )
 
 
-def write(study: Any, folder: Path) -> None:
+def write(study: Any, presentation: Presentation, folder: Path) -> None:
     _write_tables(study, folder)
     for name in ("figures", "paper"):
         (folder / name).mkdir(exist_ok=True)
@@ -26,11 +27,12 @@ def write(study: Any, folder: Path) -> None:
     if len(set(endings)) < len(endings):
         endings = [f"-{number}{ending}" for number, ending in enumerate(endings, 1)]
     for ending, part in zip(endings or [""], parts.values() or [study], strict=True):
-        for measure in part._shown:
+        shown = presentation.shown(part.results)
+        for measure in shown:
             name = f"table-{_slug(measure)}{ending}.tex"
             write_text(folder / "paper" / name, part.to_latex(measure))
-        _draw_comparisons(part, folder / "paper", ending)
-        _draw_curves(part, folder, ending)
+        _draw_comparisons(part, shown, folder / "paper", ending)
+        _draw_curves(part, presentation.plotted(part.curves), folder, ending)
 
 
 def _write_tables(study: Any, folder: Path) -> None:
@@ -39,7 +41,7 @@ def _write_tables(study: Any, folder: Path) -> None:
     ranks = [
         found.table.reset_index(names="learner").assign(**({"setting": name} if name else {}))
         for name, part in (study.settings or {"": study}).items()
-        if (found := part._ranks_if_any())
+        if (found := ranks_if_any(part))
     ]
     tables = {
         "results": study.results,
@@ -56,22 +58,22 @@ def _write_tables(study: Any, folder: Path) -> None:
     write_text(folder / "tables.txt", f"{study}\n{notes}")
 
 
-def _draw_comparisons(study: Any, folder: Path, ending: str) -> None:
+def _draw_comparisons(study: Any, shown: list[str], folder: Path, ending: str) -> None:
     from evaluators.experiments.figures import diagram_size
     from evaluators.reporting import plots
 
-    if ranks := study._ranks_if_any():
+    if ranks := ranks_if_any(study):
         ax = ranks.plot(ax=plots.blank_axes(diagram_size(len(ranks.table))))
         for suffix in ("pdf", "svg"):
-            plots.save(ax, folder / f"ranks-{_slug(study._leading)}{ending}.{suffix}")
+            plots.save(ax, folder / f"ranks-{_slug(shown[0])}{ending}.{suffix}")
     if {"size", "seconds"} <= set(study.measures):
         plots.save(study.plot_size(ax=plots.blank_axes()), folder / f"size-time{ending}.pdf")
 
 
-def _draw_curves(study: Any, folder: Path, ending: str) -> None:
+def _draw_curves(study: Any, measure: str, folder: Path, ending: str) -> None:
     from evaluators.reporting import plots
 
-    drawable = study._curve_of(study.curves) in study.curves
+    drawable = measure in study.curves
     for number, stream in enumerate(study.curves["stream"].unique() if drawable else (), 1):
         name, ax = (
             f"curve-{number}-{_slug(stream)}{ending}",

@@ -17,8 +17,8 @@ from evaluators.experiments.entries import (
     learner_entry,
     spec_of,
 )
+from evaluators.experiments.presentation import Presentation
 from evaluators.experiments.records import CURVES
-from evaluators.experiments.study import Presentation
 from evaluators.run import OPTIONS, prequential
 from streamrules import arguments
 from streamrules.core import plugins

@@ -6,16 +6,15 @@ import dataclasses
 import json
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evaluators.experiments import latex, outputs
+from evaluators.experiments.presentation import Presentation, ranks_if_any
 from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.experiments.records import Record
-from evaluators.reporting.tables import is_rare
 from evaluators.scoring.measures import without_nan
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
@@ -33,15 +32,6 @@ _LOWER_IS_BETTER = {
 }
 _NEITHER_IS_BETTER = ("coverage", "mean_probability", "positive_rate")
 _SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
-
-
-@dataclass(frozen=True)
-class Presentation:
-    """The `[report]` table: which measures to show (the first is ranked), and which curve."""
-
-    tables: list[str] | None = None
-    curve: str = "accuracy"
-    control: str | None = None
 
 
 class Study:
@@ -142,7 +132,7 @@ class Study:
         measure = measure or self._leading
         digits = _digits(measure, 3) if digits is None else arguments.whole("digits", digits, 0, 15)
         higher = None if measure in _NEITHER_IS_BETTER else measure not in _LOWER_IS_BETTER
-        ranks = None if higher is None else self._ranks_if_any(measure)
+        ranks = None if higher is None else ranks_if_any(self, measure)
         means = self.table(measure).dropna(how="all")
         deviations = self.table(measure, "std").loc[means.index]
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
@@ -157,7 +147,8 @@ class Study:
         own = self.curves[self.curves["stream"] == stream]
         if "setting" in own:
             own = own.assign(learner=own["learner"] + ", " + own["setting"])
-        return figures.curves(own, measure or self._curve_of(own), self._drifts_of(stream), ax)
+        measure = measure or self._presentation.plotted(own)
+        return figures.curves(own, measure, self._drifts_of(stream), ax)
 
     def plot_ranks(
         self, measure: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
@@ -176,15 +167,15 @@ class Study:
         if settings := self.settings:
             return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
         parts = []
-        for measure in self._shown:
+        for measure in self._presentation.shown(self.results):
             means, style = self.table(measure), f"{{:.{_digits(measure, 4)}f}}".format
             cells = means.map(style)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map(style)
             cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
-        if ranks := self._ranks_if_any():
-            parts.append(f"Ranks by {self._shown[0]}\n{ranks}")
+        if ranks := ranks_if_any(self):
+            parts.append(f"Ranks by {self._leading}\n{ranks}")
         return "\n\n".join(parts)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -196,7 +187,7 @@ class Study:
             "cells": self._records,
         }
         write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
-        outputs.write(self, folder)
+        outputs.write(self, self._presentation, folder)
 
     @property
     def _names(self) -> list[str]:
@@ -206,25 +197,10 @@ class Study:
         return list(dict.fromkeys(record.get(name) for record in self._records))
 
     @property
-    def _shown(self) -> list[str]:
-        wanted = [m for m in self._presentation.tables or () if m in self.measures]
-        rates = self.results["value"][self.results["measure"] == "positive_rate"]
-        if not wanted and len(rates) and all(map(is_rare, rates)):
-            wanted = [m for m in ("auc", "average_precision", "log_loss") if m in self.measures]
-        return (
-            wanted or [m for m in ("accuracy", "rmse") if m in self.measures] or self.measures[:1]
-        )
-
-    @property
     def _leading(self) -> str:
-        if not self._shown:
+        if not (shown := self._presentation.shown(self.results)):
             raise InputError("no cell of this study has finished; see its failures")
-        return self._shown[0]
-
-    def _curve_of(self, curves: pd.DataFrame) -> str:
-        """Return the measure to plot. Regressors have no accuracy."""
-        measure, numeric = self._presentation.curve, "rmse" in curves.dropna(axis=1, how="all")
-        return "rmse" if measure == "accuracy" and numeric else measure
+        return shown[0]
 
     def _drifts_of(self, stream: str) -> list[int]:
         """Return where a stream drifts. Thinning moves that a little with the seed."""
@@ -233,12 +209,6 @@ class Study:
             return []
         places = own["drift"].groupby(own.groupby(self._names).cumcount()).mean()
         return [round(place) for place in places]
-
-    def _ranks_if_any(self, measure: str | None = None) -> Ranks | None:
-        try:
-            return self.ranks(measure)
-        except InputError:  # Too few learners finished.
-            return None
 
     def _stacked(self, part: str) -> pd.DataFrame:
         names = self._names

@@ -12,7 +12,7 @@ from river import forest
 from scipy import stats
 
 from evaluators import Study, experiment, friedman, load_study, prequential
-from evaluators.experiments.study import Presentation
+from evaluators.experiments.presentation import Presentation
 from evaluators.reporting.plots import blank_axes
 from generators import SEA
 
