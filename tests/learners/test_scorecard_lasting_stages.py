@@ -6,14 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamrules import Scorecard
+from streamrules import Scorecard, ScorecardRegressor
 from streamrules.learners.scorecard import constants, sample
 from streamrules.learners.scorecard.lasting import shortlist
 from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
 from streamrules.learners.scorecard.lasting.selection import Selection
 from streamrules.learners.scorecard.search import candidates, cuts, shapes
+from tests.learners.test_scorecard_monotone import DIRECTIONS, contrary_rows
 from tests.learners.test_scorecard_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
+from tests.samples import demand, rows_of, trained
 
 few = settings(max_examples=5)
 pytestmark = pytest.mark.reference
@@ -49,6 +51,53 @@ def test_the_blend_and_its_snapshots(seed, n_classes, horizon):
         model.learn_one(x, y)
         assert blend.covariance == pytest.approx(covariance, abs=1e-8)
         assert blend.shares == pytest.approx(shares, abs=1e-6)
+
+
+def judged_scores(model, x):
+    """Return the members' points and scores as the blend sees them: late, those of a snapshot."""
+    card, older = model._state.card, model._state.blend.older
+    now = card.filters.weights, card.terms, card.counters["used"][0]
+    weights, terms, used = (older.weights, older.terms, older.used[0]) if model.horizon else now
+    return weights[:, 0], member_scores(card, weights, terms, used, model, x)[:, 0]
+
+
+@pytest.mark.parametrize(("horizon", "drift"), [(0, 1e-6), (12, 1e-7)])
+def test_the_blend_of_ordered_classes(horizon, drift):
+    rows = contrary_rows(1, 3, 240)
+    model = Scorecard(monotonic_cst=DIRECTIONS, class_order=[0, 10, 20], horizon=horizon)
+    state = trained(model, rows[:110])._state
+    state.card.counters["next_search"], blend = 10**6, state.blend
+    for x, y in rows[110:150]:
+        points, scores = judged_scores(model, x)
+        shares, covariance = reference.ordinal_blend_step(
+            blend.shares, blend.covariance, scores[:, None] - points[:, 1:3], y // 10, drift
+        )
+        model.learn_one(x, y)
+        assert blend.covariance == pytest.approx(covariance, abs=1e-8)
+        assert blend.shares == pytest.approx(shares, abs=1e-6)
+
+
+@pytest.mark.parametrize(("horizon", "drift"), [(0, 1e-6), (12, 2e-6)])
+def test_the_blend_of_a_number(horizon, drift):
+    rows = rows_of(*demand(160))
+    model = trained(ScorecardRegressor(max_rules=6, horizon=horizon), rows[:130])
+    state = model._state
+    state.card.counters["next_search"] = 10**6
+    blend, counters = state.blend, state.card.counters[0]
+    for x, y in [*rows[130:], (rows[0][0], 1e5)]:
+        scores, target = judged_scores(model, x)[1], (y - counters["centre"]) / counters["spread"]
+        said = (blend.older if horizon else blend).shares @ scores
+        errors = counters["blend_error"], (counters["fence_high"] - counters["fence_low"]) / 7
+        shares, covariance, variance = reference.numeric_blend_step(
+            blend.shares, blend.covariance, scores, target, *errors, drift
+        )
+        model.learn_one(x, y)
+        assert blend.covariance == pytest.approx(covariance, abs=1e-8)
+        assert blend.shares == pytest.approx(shares, abs=1e-6)
+        assert counters["blend_error"] == pytest.approx(variance)
+        assert state.card.recent.forecasts[counters["rows"] - 1] == pytest.approx(
+            counters["centre"] + counters["spread"] * said
+        )
 
 
 def fitted(seed, n_classes):

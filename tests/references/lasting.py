@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.state import CUTOFF
 
 
 def blend_step(shares, covariance, scores, label, noise, drift):
@@ -36,10 +37,10 @@ def design(terms, used, rows):
     """Return [row, term]."""
     columns = []
     for term, tests in zip(terms.info[:used], terms.tests, strict=False):
-        holds = np.ones(len(rows))
-        for column, low, high in tests[: term["size"]].tolist():
+        holds = np.full(len(rows), float(term["kind"] != CUTOFF))
+        for place, (column, low, high) in enumerate(tests[: term["size"]].tolist()):
             x = rows[:, column]
-            if term["scale"]:
+            if term["scale"] and place == 0:
                 holds = np.nan_to_num((x.clip(low, high) - term["centre"]) * term["scale"])
             else:
                 holds *= np.isnan(x) if np.isnan(low) else (low < x) & (x <= high)
@@ -69,3 +70,28 @@ def best_band_gain(g, h, values, cuts):
 
     bands = [(low < values) & (values <= high) for low in cuts for high in cuts if low < high]
     return max([0, *(part(band) + part(~band) - part(slice(None)) for band in bands)])
+
+
+def kalman_update(shares, covariance, drift, inputs, errors, curvatures):
+    """Take in several observations at once. `inputs` is [member, observation]."""
+    covariance = covariance + np.diag(drift * (covariance.diagonal() < 0.1))
+    covariance = np.linalg.inv(np.linalg.inv(covariance) + inputs * curvatures @ inputs.T)
+    return in_bounds(shares + covariance @ inputs @ errors, covariance), covariance
+
+
+def ordinal_blend_step(shares, covariance, leads, grade, drift):
+    """Each cut-off is a question of its own. `leads` is [member, cut-off]."""
+    p = expit(shares @ leads)
+    errors = (grade > np.arange(len(p))) - p
+    curvatures = np.maximum(p * (1 - p), 0.1 * abs(errors))
+    return kalman_update(shares, covariance, drift, leads, errors, curvatures)
+
+
+def numeric_blend_step(shares, covariance, scores, target, variance, usual_range, drift):
+    """Return the shares, their covariance and the variance of the error."""
+    limit = max(3.5 * np.sqrt(variance), usual_range)
+    error = np.clip(target - shares @ scores, -limit, limit)
+    step = kalman_update(
+        shares, covariance, drift, scores[:, None], [error / variance], 1 / variance
+    )
+    return *step, 0.99 * variance + 0.01 * error**2
