@@ -1,0 +1,48 @@
+"""The README's headline figures are those of the pages that say how they were measured."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+README = " ".join((ROOT / "README.md").read_text().split())
+MEASURED = "".join((ROOT / "docs" / name).read_text() for name in ("benchmarks.md", "studies.md"))
+NUMBER = r"\d+(?:[.,]\d+)*"
+
+
+def cell(line, column):
+    """Return a figure from the first table line that starts with these words."""
+    found = next(own for own in MEASURED.splitlines() if own.startswith(f"| {line} |"))
+    return float(found.strip("|").split("|")[column].strip(" *"))
+
+
+def test_every_figure_among_the_headlines_was_measured():
+    figures = re.findall(NUMBER, README.partition("## Headlines")[2].partition("## ")[0])
+    assert figures
+    assert set(figures) <= set(re.findall(NUMBER, MEASURED))
+
+
+@pytest.mark.parametrize(
+    ("words", "line", "column"),
+    [
+        ("an AUC of {:.0f}%", "`late`, 12 hours", 1),
+        ("boosting has {:.0f}%", "`late`, 12 hours", 2),
+        ("averages {}%", "Scorecard", 1),
+        ("of ten trees {}%", "MOA forest", 1),
+        ("learns {:.0f} times", "Scorecard, MOA forest", -1),
+        ("are {:.0f} and", "IDRA, MOA rules", -1),
+        ("and {:.0f} times as fast", "VFDR as MOA, MOA rules", -1),
+    ],
+)
+def test_a_headline_has_the_figure_of_its_own_table(words, line, column):
+    assert words.format(cell(line, column)) in README
+
+
+def test_the_gaps_to_other_cards_follow_from_their_table():
+    def gaps(other):
+        return [cell("`CardClassifier`, 32 terms", data) - cell(other, data) for data in (1, 3)]
+
+    ahead, behind = gaps("optbinning's scorecard"), gaps("InterpretML's EBM")
+    assert f"{min(ahead):.1f} to {max(ahead):.1f} points above" in README
+    assert f"within {-min(behind):.1f} of" in README
