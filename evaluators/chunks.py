@@ -7,11 +7,12 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from streamrules.core.block import Block, Categorical, Example, labels_of, weights_of
+from streamrules.core.protocols import Chunk, ExpectsStream, offers
 from streamrules.core.stream import Stream, batched, is_endless, is_replayable
 from streamrules.errors import DataWarning, InputError
 from streamrules.jit.arrays import Floats, Ints
@@ -19,10 +20,14 @@ from streamrules.jit.arrays import Floats, Ints
 
 @dataclass
 class Rows:
-    """Rows of a stream that has no blocks, with those members of `Block` that scoring needs."""
+    """Rows of a stream that has no blocks, as a `Chunk`."""
 
     examples: list[Example]
     events = None
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Rows:
+        return cls(list(examples))
 
     @classmethod
     def join(cls, parts: Sequence[Rows]) -> Rows:
@@ -55,9 +60,6 @@ class Rows:
         return iter(self.examples)
 
 
-Chunk: TypeAlias = Block | Rows
-
-
 def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
     if limit is None and is_endless(stream):
         raise InputError(f"{type(stream).__name__} never ends; give a limit")
@@ -74,9 +76,9 @@ def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
 def show_ahead(learners: Iterable[Any], stream: Iterable[Any], limit: int | None) -> None:
     """Let each learner that needs a header, as MOA's do, first read a stream that replays."""
     for learner in learners:
-        if hasattr(type(learner), "expect_stream") and is_replayable(stream):
+        if offers(type(learner), ExpectsStream) and is_replayable(stream):
             blocks = (
-                c if isinstance(c, Block) else Block.of(c.examples) for c in chunks(stream, limit)
+                c if isinstance(c, Block) else Block.of(list(c)) for c in chunks(stream, limit)
             )
             with warnings.catch_warnings(action="ignore", category=DataWarning):
                 learner.expect_stream(blocks, stream)

@@ -15,9 +15,9 @@ from evaluators.reporting.tables import (
     note,
     shown_columns,
 )
-from evaluators.scoring.measures import without_nan
 from streamrules.errors import InputError
 from streamrules.files import write_text
+from streamrules.measures import without_nan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from evaluators.chunks import Chunk
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
 from streamrules.core.inspection import count_parts, count_rules
+from streamrules.core.protocols import Chunk
 from streamrules.core.timing import horizon
-from streamrules.core.timing.schedule import Batch, Schedule
+from streamrules.core.timing.batch import Batch
+from streamrules.core.timing.schedule import Schedule
 from streamrules.core.training.routes import Route
 from streamrules.errors import InputError
 from streamrules.jit.events import Stopwatch
@@ -60,7 +61,7 @@ def evaluate(
             row += len(rows)
         if row <= warmup:
             raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
-        late, shared = list(schedule.finish()), {**task.summary(), "rows_read": row}
+        late, shared = schedule.finish(), {**task.summary(), "rows_read": row}
         return {name: run.finish(late) | shared for name, run in runs.items()}
 
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from evaluators.comparison import Comparison
 from evaluators.evaluation import Evaluation
-from evaluators.scoring.measures import without_nan
 from evaluators.scoring.recovery import recovery_frame
+from streamrules.measures import without_nan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,9 +14,10 @@ from evaluators.evaluation import Evaluation
 from evaluators.reporting.tables import (
     in_reading_order,
 )
-from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts, without_nan
+from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from evaluators.scoring.recovery import recovery_frame
 from streamrules import arguments
+from streamrules.measures import without_nan
 from streamrules.values import Label
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators import setting, tasks
-from evaluators.chunks import Chunk, chunks, join, show_ahead
+from evaluators import recipes, setting, tasks
+from evaluators.chunks import chunks, join, show_ahead
 from evaluators.comparison import Comparison
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.regression import MEASURES, RegressionResult
@@ -23,9 +23,13 @@ from evaluators.windows import Windows
 from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.ordinal import ordering
+from streamrules.core.protocols import Chunk
+from streamrules.core.stream import Stream
+from streamrules.core.timing.handover import Handover
 from streamrules.core.timing.schedule import Schedule, with_times
 from streamrules.core.training.targets import REGRESSION, task_of_stream
 from streamrules.errors import InputError, option, unknown, warn
+from streamrules.recipe import Recipe
 from streamrules.rules import Costs
 from streamrules.values.durations import rows_or_duration
 from streamrules.values.meaning import plain
@@ -155,7 +159,9 @@ def compare(
     delay
         A label is learned, by the baselines too, after this many further rows have been predicted,
         or when the stream ends. River's and MOA's delay is this plus one. A `timedelta`, or text
-        such as `"12h"`, is time. A label with a `label_time` also waits for that.
+        such as `"12h"`, is time. A label with a `label_time` also waits for that. Like
+        `otherwise` and `positive`, it is by default the stream's, or else the learners' own.
+        `"0s"` says that there is none.
     limit
         The most rows to read, the warm-up included.
     metrics
@@ -192,14 +198,18 @@ def compare(
     """
     _check_learners(learners)
     _check_settings(warmup=warmup, limit=limit, fading=fading, label_share=label_share, seed=seed)
-    length, source = rows_or_duration("window", window, 1), chunks(stream, limit)
-    wait = rows_or_duration("delay", delay)
+    length, earlier = rows_or_duration("window", window, 1), recipes.remembered(learners.values())
+    handover = stream if isinstance(stream, Handover) else None
+    stream = handover.stream if handover else stream
+    stream = stream.following(earlier) if earlier and isinstance(stream, Stream) else stream
+    stated = recipes.given(stream, Recipe(delay=delay, otherwise=otherwise, positive=positive))
+    recipe, source = recipes.within_reach(earlier.overridden(stated), stated, chunks(stream, limit))
     numeric = tasks.common_task(learners, stream) == REGRESSION
-    schedule = Schedule(wait, join, otherwise, label_share, seed, numeric)
+    schedule = Schedule(recipe.wait, join, recipe.otherwise, label_share, seed, numeric, handover)
     windows = Windows(length, warmup)
     task: Task
     if numeric:
-        _refuse_for_numbers(class_order=class_order, costs=costs, positive=positive)
+        _refuse_for_numbers(class_order=class_order, costs=costs, positive=recipe.positive)
         task = Regression(len(learners), schedule, metrics)
     else:
         task = Classification(
@@ -211,9 +221,10 @@ def compare(
             window=length if isinstance(length, int) else None,
             fading=float(fading),
             order=find_order(learners, stream, class_order, monotonic_cst),
-            positive=None if positive is None else plain(positive, "positive"),
+            positive=recipe.positive,
         )
     show_ahead(learners.values(), stream, limit)
+    recipes.remember(learners.values(), stated)
     source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
     watch = StabilityWatch(learners) if history else None
@@ -242,8 +253,8 @@ def compare(
             len((first["lines"] if numeric else first["counts"].lines)["row"])
         ),
     }
-    timing = {"delay": delay, "warmup": warmup, "otherwise": otherwise}
-    about = setting.of_stream(stream, {**timing, "label_share": label_share % 1})
+    timing = {"delay": recipe.delay, "warmup": warmup, "otherwise": recipe.otherwise}
+    about = setting.of_stream(stream, schedule, {**timing, "label_share": label_share % 1})
     for name, own in summaries.items():
         own["stability"] = watch and watch.table(name)
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from streamrules.core.stream import Stream
+from streamrules.core.timing.schedule import Schedule
+from streamrules.readers.read import TableStream
 
 _LONGEST = 300
 
@@ -23,15 +25,17 @@ def of_learner(learner: Any) -> str:
     return f"{type(learner).__name__}({', '.join(changed)})"
 
 
-def of_stream(stream: Any, options: Mapping[str, Any]) -> dict[str, str]:
+def of_stream(stream: Any, schedule: Schedule, options: Mapping[str, Any]) -> dict[str, str]:
     """Describe a stream that has just been read, and those `options` that are set."""
     words = {
         "Data": textwrap.shorten(repr(stream), _LONGEST)
         if isinstance(stream, Stream)
         else type(stream).__name__
     }
-    words |= stream.facts() if hasattr(stream, "facts") else {}
-    stated = ", ".join(f"{name} {value}" for name, value in options.items() if value)
-    late = "label_time" in words.get("Read with", "") or options.get("delay")
+    words |= stream.facts() if isinstance(stream, TableStream) else {}
+    stated = ", ".join(
+        f"{name} {value}" for name, value in options.items() if value or value is False
+    )
+    late = schedule.has_label_times or schedule.delay
     labels = "Each was learned when it was due" if late else "Each was learned right after its row"
     return words | {"Labels": labels + f" ({stated})" * bool(stated)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.chunks import Chunk
+from streamrules.core.protocols import Chunk
 from streamrules.values.times import TimeScale
 
 

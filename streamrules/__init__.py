@@ -13,6 +13,7 @@ _HOMES = {
     "DataWarning": "errors",
     "IDRA": "learners.idra.idra",
     "InputError": "errors",
+    "Recipe": "recipe",
     "RuleLearner": "core.learners.classifier",
     "RuleSet": "rules",
     "Scorecard": "learners.scorecard.scorecard",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.readers.read import read as read
+    from streamrules.recipe import Recipe as Recipe
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.rules.loading import load_rules as load_rules
     from streamrules.wrappers.batch import BatchLearner as BatchLearner

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from streamrules.cli.app import main
 from tests.samples import free_port
 
+pytest_plugins = ["tests.services"]
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -3,12 +3,14 @@
 import gzip
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
 
 import streamrules
-from evaluators import load_study
+from evaluators import load_study, prequential
+from streamrules.core.stream import Held
 from tests.formats import record
 from tests.samples import trained
 from tests.test_releases import assert_includes
@@ -56,3 +58,28 @@ def test_a_card_answers_as_it_did(folder, path, tmp_path):
 @files("study.json")
 def test_a_study_has_its_figures(folder, path):
     assert_includes(record.study_figures(load_study(path.parent)), behaviour(folder)["study"])
+
+
+@files("service/*.model")
+def test_a_journal_that_a_crash_left_gives_the_model_that_was_serving(
+    folder, path, start, tmp_path
+):
+    for ending in ("", ".journal"):
+        shutil.copy(f"{path}{ending}", tmp_path / f"m.model{ending}")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    for client in (start(), start()):
+        rules, status = (client.get(f"/{name}").json() for name in ("rules", "status"))
+        assert_includes(rules | {"version": expected["rules"]["version"]}, expected["rules"])
+        names = ("learned", "waiting", "timed_out", "measures", "baselines")
+        assert_includes(status, {name: expected["status"][name] for name in names})
+    reply = client.post("/learn", json={"id": 499, "y": True})
+    assert reply.status_code == (409 if path.stem == "delay" else 200)
+
+
+@files("logs/*.pickle.gz")
+def test_a_pickle_whose_classes_have_moved_opens(folder, path):
+    block, boosting, explanation, expected = pickle.loads(gzip.decompress(path.read_bytes()))
+    assert_includes([[x, y] for x, y in block], expected["rows"])
+    assert prequential(streamrules.IDRA(), Held([block]), delay="1d").rows == len(block)
+    assert_includes(boosting.predict_proba_one(expected["rows"][0][0]), expected["probabilities"])
+    assert str(explanation) == expected["explanation"]

@@ -40,6 +40,7 @@ class DataFile:
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             source, stream = stream, Held([self._prepared(Block.join(list(stream.blocks())), seed)])
             stream.known_task = CLASSIFICATION if self.target_bins else source.known_task
+            stream.recipe = source.recipe
             stream.drifts, stream.drift_widths = source.drifts, source.drift_widths
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
         if self.target_bins and self.class_order is None:

@@ -17,6 +17,7 @@ from streamrules.core.plugins import Spec
 from streamrules.errors import InputError, unknown
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import read
+from streamrules.recipe.recipe import TIMING
 
 Recipe = Spec | DataFile | ObjectSpec
 """What a learner or a stream is made from, anew for each seed."""
@@ -129,8 +130,9 @@ class StreamReader:
         return spec_of(table)
 
 
-# A study shuffles anew for each of its seeds.
-_READING = [f.name for f in dataclasses.fields(ReadOptions) if f.name not in ("shuffle", "seed")]
+# A study shuffles anew for each of its seeds, and leaves the timing of labels to its evaluator.
+_NOT_READING = ("shuffle", "seed", *TIMING)
+_READING = [own.name for own in dataclasses.fields(ReadOptions) if own.name not in _NOT_READING]
 _PREPARING = [own.name for own in dataclasses.fields(DataFile)][2:]
 _FILE_KEYS = ("file", *_PREPARING, *_READING)
 

@@ -15,10 +15,10 @@ from evaluators.experiments import latex, outputs
 from evaluators.experiments.presentation import Presentation, ranks_if_any
 from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.experiments.records import Record
-from evaluators.scoring.measures import without_nan
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
+from streamrules.measures import without_nan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -66,7 +66,7 @@ def _facts(results: Any) -> dict[str, str]:
 
 
 def _is_numeric(result: Any) -> bool:
-    return hasattr(result, "rmse")
+    return "rmse" in result.windows
 
 
 def _ranks(result: Any) -> bool:

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from evaluators.chunks import Chunk
-from streamrules.core.block import Block
+from streamrules.core.block import Answers, Block
 from streamrules.core.inspection import schema_of
+from streamrules.core.protocols import Chunk
 from streamrules.measures.stability import Figures, Stability, kinds_of, scores_of
 
 
@@ -20,12 +20,12 @@ class StabilityWatch:
         self._labels: dict[str, Any] = {}
 
     def __call__(self, rows: Chunk, answers: Mapping[str, Any]) -> None:
-        block = rows if isinstance(rows, Block) else Block.of(rows.examples)
+        block = rows if isinstance(rows, Block) else Block.of(list(rows))
         schema = next(filter(None, map(schema_of, self._learners.values())), None)
         self._features.observe(block.columns, len(block), kinds_of(schema) if schema else {})
         for name, own in answers.items():
-            if classes := getattr(own, "classes", ()):
-                self._labels.setdefault(name, classes[0])
+            if isinstance(own, Answers) and own.classes:
+                self._labels.setdefault(name, own.classes[0])
             scores = scores_of(own, self._labels.get(name))
             scores = scores[scores == scores]
             self._scores[name].observe({"(score)": scores}, len(scores), {})

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from evaluators.chunks import Chunk
 from evaluators.scoring.kernels import OUTCOME, Known, Labels, mark_baselines
 from streamrules.core.backlog import Backlog
+from streamrules.core.protocols import Chunk
 from streamrules.core.schema import check_class_count
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct

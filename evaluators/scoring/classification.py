@@ -11,7 +11,8 @@ from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
 from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
-from streamrules.core.timing.schedule import Batch, Schedule
+from streamrules.core.timing.batch import Batch
+from streamrules.core.timing.schedule import Schedule, due_times
 from streamrules.core.training.targets import CLASSIFICATION, look_measured
 from streamrules.core.training.weights import warning_of_counts
 from streamrules.jit.arrays import Records
@@ -58,8 +59,8 @@ class Classification:
         if (events := batch.test.events) and events.times is not None:
             self._class_order.timed = True
             if events.label_times is not None:
-                due_times = self._schedule.due_times(batch.test)
-                self._outcome_order.observe(self._baselines.codes, events, due_times)
+                due = due_times(events, self._schedule.delay)
+                self._outcome_order.observe(self._baselines.codes, events, due)
         if self._first and batch.test.weights is not None:
             self._warning_of_weights = warning_of_counts(batch.test.weights)
         self._first = False

@@ -12,8 +12,8 @@ import numpy as np
 from streamrules.core.kernels.numeric import first_largest, total
 from streamrules.jit.arrays import Floats, Ints, Records
 from streamrules.jit.compiling import inlined, kernel
+from streamrules.measures.classes import LEAST_PROBABILITY
 
-LEAST_PROBABILITY = 1e-15
 RANK_BINS = 2**14
 CALIBRATION_BINS = 10
 

@@ -10,6 +10,7 @@ import pandas as pd
 from evaluators.scoring.kernels import SUMS
 from evaluators.scoring.two_class import MEASURES, TwoClass
 from streamrules.jit.arrays import Floats
+from streamrules.measures import ratio
 from streamrules.rules import Costs
 from streamrules.values import Label, display_order
 from streamrules.values.meaning import LARGEST_EXACT, position_of
@@ -23,19 +24,6 @@ LINE = (
     *("cumulative_accuracy", "fading_accuracy", "rules", "seconds"),
 )
 """What is kept of each window, before any extra metrics."""
-
-
-def ratio(part: float, whole: float) -> float:
-    return part / whole if whole > 0 else math.nan
-
-
-def without_nan(value: Any) -> Any:
-    """Prepare measures for JSON, where an undefined one is null."""
-    if isinstance(value, dict):
-        return {key: without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @dataclass(frozen=True)

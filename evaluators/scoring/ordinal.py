@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluators.chunks import Chunk
-from evaluators.scoring.measures import ratio
 from streamrules.core import encoding
 from streamrules.core.backlog import Backlog
 from streamrules.core.block import Answers, Block
 from streamrules.core.inspection import innermost
 from streamrules.core.ordinal import dominance, ordering
 from streamrules.core.ordinal.scales import is_auto
+from streamrules.core.protocols import Chunk
 from streamrules.core.schema import Schema, room_for
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.jit.arrays import Floats, enlarged
+from streamrules.measures import ratio
 
 NMI_ROWS = 2_000
 """The NMI compares all pairs, so in a longer window it takes only the last so many rows."""
@@ -65,7 +65,7 @@ class OrdinalScore:
 
     def begin(self, batch: Chunk, weights: Floats, answers: Answers) -> None:
         """Take a batch, which `score` then works through. No answer is as wrong as can be."""
-        block = batch if isinstance(batch, Block) else Block.of(batch.examples)
+        block = batch if isinstance(batch, Block) else Block.of(list(batch))
         if not isinstance(self._stated, int):
             self._stated = ordering.by_name(self._stated, list(block.columns))
         schema = self._schema

@@ -6,21 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluators.chunks import Chunk
-from evaluators.scoring.measures import ratio
 from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.core.block import Estimates
-from streamrules.core.timing.schedule import Batch, Schedule
+from streamrules.core.protocols import Chunk
+from streamrules.core.timing.batch import Batch
+from streamrules.core.timing.schedule import Schedule
 from streamrules.core.training.targets import numbers_of
 from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
-
-BASELINES = ("mean", "no_change")
-_GUESSES = ("own", *BASELINES)
-_SUMS = (
-    *("weight", "target", "squared_target", "with_interval", "covered", "width"),
-    *(f"{guess} {error}" for guess in _GUESSES for error in ("absolute", "squared")),
-)
+from streamrules.measures import errors
 
 
 class Truth(NamedTuple):
@@ -84,7 +78,7 @@ class ErrorTally:
 
     def __init__(self, metrics: Any) -> None:
         self._extras, self._origin = ExtraMetrics(metrics), math.nan
-        self._window, self._overall = np.zeros((2, len(_SUMS)))
+        self._window, self._overall = np.zeros((2, len(errors.SUMS)))
         self._rows = self._unanswered = 0
         self._lines: list[dict[str, float]] = []
 
@@ -93,23 +87,13 @@ class ErrorTally:
         answered = scored & ~np.isnan(truth.guesses[-1]) & ~np.isnan(answers.values)
         self._rows += int(scored.sum())
         self._unanswered += int((scored & ~answered).sum())
-        targets, (low, high) = truth.targets, answers.intervals.T
-        if math.isnan(self._origin) and answered.any():  # Or R² would be lost in large squares.
+        targets = truth.targets
+        if math.isnan(self._origin) and answered.any():
             self._origin = targets[answered.argmax()]
+        guesses = [answers.values, *truth.guesses]
+        parts = errors.parts(targets, guesses, answers.intervals, self._origin)
         with np.errstate(all="ignore"):
-            gaps, has_interval = targets - self._origin, np.isfinite(high - low)
-            errors = [abs(guess - targets) for guess in (answers.values, *truth.guesses)]
-            covered = has_interval & (low <= targets) & (targets <= high)
-            parts = [
-                answered,
-                gaps,
-                gaps**2,
-                has_interval,
-                covered,
-                np.where(has_interval, high - low, 0),
-            ]
-            parts += [error**power for error in errors for power in (1, 2)]
-            self._parts = np.where(answered, np.array(parts) * truth.weights, 0.0)
+            self._parts = np.where(answered, parts * truth.weights, 0.0)
         self._targets, self._values = targets, answers.values
 
     def score(self, start: int, stop: int) -> None:
@@ -120,8 +104,8 @@ class ErrorTally:
             self._extras.update_numbers(*(column[start:stop].tolist() for column in columns))
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
-        baselines = {name: _errors(self._window, name)["rmse"] for name in BASELINES}
-        line = {"row": row, **_measures(self._window), **baselines, "rules": rules}
+        baselines = {name: errors.of_guess(self._window, name)["rmse"] for name in errors.BASELINES}
+        line = {"row": row, **errors.of_learner(self._window), **baselines, "rules": rules}
         self._lines.append({**line, "seconds": seconds, **self._extras.values()})
         with np.errstate(all="ignore"):
             self._overall += self._window
@@ -129,30 +113,12 @@ class ErrorTally:
 
     def summary(self, has_probabilities: bool) -> dict[str, Any]:
         return {
-            **_measures(self._overall),
+            **errors.of_learner(self._overall),
             "rows": self._rows,
             "unanswered": self._unanswered,
             "metrics": self._extras.values(),
-            "baseline_measures": {name: _errors(self._overall, name) for name in BASELINES},
+            "baseline_measures": {
+                name: errors.of_guess(self._overall, name) for name in errors.BASELINES
+            },
             "lines": {name: [line[name] for line in self._lines] for name in self._lines[0]},
         }
-
-
-def _errors(totals: Floats, guess: str) -> dict[str, float]:
-    sums = dict(zip(_SUMS, totals.tolist(), strict=True))
-    weight, squared = sums["weight"], sums[f"{guess} squared"]
-    variation = sums["squared_target"] - sums["target"] * ratio(sums["target"], weight)
-    return {
-        "rmse": math.sqrt(ratio(squared, weight)),
-        "mae": ratio(sums[f"{guess} absolute"], weight),
-        "r2": 1 - ratio(squared, variation),
-    }
-
-
-def _measures(totals: Floats) -> dict[str, float]:
-    sums = dict(zip(_SUMS, totals.tolist(), strict=True))
-    return {
-        **_errors(totals, "own"),
-        "coverage": ratio(sums["covered"], sums["with_interval"]),
-        "interval_width": ratio(sums["width"], sums["with_interval"]),
-    }

@@ -1,5 +1,7 @@
 """The `streamrules` program: its commands, and how it reports a user's mistake."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +14,7 @@ import streamrules
 from streamrules.cli import (
     catalogue,
     experiment,
+    features,
     freeze,
     generate,
     live,
@@ -19,17 +22,19 @@ from streamrules.cli import (
     rules,
     run,
     serve,
-    start_up,
 )
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""Importing and compiling make millions of objects that last, so collect less often."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
 app.command("freeze")(freeze.freeze)
 app.command("rules")(rules.rules)
 app.command("predict")(predict.predict)
+app.command("features")(features.features)
 app.command("live")(live.live)
 app.command("serve")(serve.serve)
 app.command("generate")(generate.generate)
@@ -51,7 +56,8 @@ def _program(
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     if arguments is None:
-        start_up.spare_the_collector()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,6 @@
 """`streamrules freeze`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,19 +25,23 @@ def freeze(
 ) -> None:
     """Fit a Scorecard for use without further learning, and write it as a file to review."""
     from streamrules.cli.models import bare, open_model
+    from streamrules.core.protocols import KeepsCard, offers
+    from streamrules.recipe import Recipe
 
     options.check_outputs(output, inputs=(model, costs))
     numbers = _numbers(scale) if scale is not None else None
     if positive is not None and not numbers:
         raise InputError("--positive says which way --scale runs, and so needs it")
     learner, _ = open_model(model, costs)
-    if not hasattr(bare(learner), "freeze"):
+    if not offers(bare(learner), KeepsCard):
         raise InputError(
             f"only a Scorecard can be frozen; to keep the rules of {bare(learner)} as they are, "
             f"run streamrules rules {model} --format json"
         )
     if not (card := learner.freeze()).has_learned:
         raise InputError(f"{model} has learned nothing yet")
+    if card.recipe:
+        card = replace(card, recipe=card.recipe.overridden(Recipe(positive=positive)))
     card = card.scaled(*numbers, positive=positive) if numbers else card
     card.save(output)
     print(card)

@@ -15,6 +15,8 @@ def live(
     learner: options.ServedLearner = None,
     task: options.Task = None,
     costs: options.Costs = None,
+    delay: options.ServedDelay = None,
+    otherwise: options.Otherwise = None,
     checkpoint_every: Annotated[int, typer.Option(metavar="N", help="Lines.")] = 10_000,
     max_waiting: options.MaxWaiting = 100_000,
 ) -> None:
@@ -26,8 +28,10 @@ def live(
     options.check_outputs(model, inputs=(costs,))
     with sole_writer(model), LineReader().caught() as reader:
         from streamrules.cli import models
-        from streamrules.serving import jsonlines, session, store
+        from streamrules.serving import jsonlines
+        from streamrules.serving.engine import Policy
 
-        opened, saved = models.open_or_start(model, learner, task, costs)
-        kept = store.Store(model, opened, saved, session.Policy(max_waiting))
-        jsonlines.serve(kept, checkpoint_every, reader)
+        timing = models.timing(delay, otherwise)
+        policy = Policy(max_waiting, timing, reused_ids=True, monitored=False)
+        engine = models.open_engine(model, learner, task, costs, policy)
+        jsonlines.serve(engine, checkpoint_every, reader)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 import streamrules
 from streamrules import arguments
 from streamrules.cli.options import DEFAULT_LEARNER
-from streamrules.errors import InputError, warn
+from streamrules.cli.reading import length
+from streamrules.errors import InputError
+from streamrules.recipe import Recipe
 from streamrules.rules import Costs, RuleSet
 
 if TYPE_CHECKING:
     from streamrules.readers.options import ReadOptions
+    from streamrules.serving.engine import Engine, Policy
 
 # Learners are named through `streamrules`, which imports them on first use: a card needs none.
 
@@ -79,21 +81,26 @@ def open_or_start(
         raise InputError(f"{path} holds another learner than {spec}; leave out --learner to resume")
     if task not in (None, found := targets.task_of_learner(model)):
         raise InputError(f"the learner is for {found}, not for {task}")
-    return model, extra.get("live", {})
+    return model, extra
 
 
-def warn_of_waiting_rows(path: Path, resumed: Path | None) -> None:
-    """Say so if writing over this file would lose rows that a service has kept in it."""
-    from streamrules.core import modelfile
+def open_engine(
+    path: Path, spec: str | None, task: str | None, costs: Path | None, policy: Policy
+) -> Engine:
+    """Start the engine on a model file, which is new if there is none."""
+    from streamrules.serving.engine import Engine
+    from streamrules.serving.store import Store
 
-    if not path.is_file() or (resumed and resumed.resolve() == path.resolve()):
-        return
-    with contextlib.suppress(InputError, OSError):  # It need not be a model.
-        if rows := modelfile.read(path)[1].get("live", {}).get("waiting"):
-            warn(
-                f"{path} keeps {len(rows):,} rows that wait for their labels, which saving over it "
-                f"gives up; to keep them, save under another name or add --resume {path}"
-            )
+    return Engine(Store(path, *open_or_start(path, spec, task, costs)), policy)
+
+
+def timing(delay: str | None, otherwise: str | None) -> Recipe:
+    """Check a service's --delay and --otherwise."""
+    if delay is not None and isinstance(length(delay), int):
+        raise InputError(
+            f"--delay goes by the clock here, so give a unit, as in {delay}s or {delay}d"
+        )
+    return Recipe(delay=delay, otherwise=otherwise)
 
 
 def is_card(path: Path) -> bool:

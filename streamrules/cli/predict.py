@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from streamrules import arguments
-from streamrules.cli import options
+from streamrules.cli import options, reading
 from streamrules.files import replacing
 
 
+@reading.flags(reading.FOR_SCORING)
 def predict(
     context: typer.Context,
     model: options.ModelOrCard,
@@ -22,43 +23,30 @@ def predict(
     reasons: Annotated[
         int, typer.Option(metavar="N", help="Add the N features that cost a row the most points.")
     ] = 0,
-    positive: options.Positive = None,
     costs: options.Costs = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")
     ] = None,
-    missing: options.Missing = None,
-    format: options.Format = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = ".",
-    thousands: options.Thousands = None,
-    encoding: options.Encoding = "utf-8",
-    skip: options.Skip = 0,
-    skip_lines: options.SkipLines = None,
-    header: options.Header = None,
-    time_format: options.TimeFormat = None,
-    sheet: options.Sheet = None,
+    **_: Any,
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
-    from streamrules.cli.answering import Answering
+    from streamrules.cli.scoring import Scoring
     from streamrules.core.frames import frame_from
     from streamrules.readers.scoring import read_for_scoring
     from streamrules.rules.export.spreadsheet import to_csv
 
     options.check_outputs(output, inputs=(model, file, costs))
     options.check_plain_csv(output)
-    reading = options.read_options(context)
-    answering = Answering(
-        model, costs, reading, explain, arguments.whole("--reasons", reasons), positive
-    )
-    chunks = read_for_scoring(file, reading, answering.expected)
+    given = reading.given(context)
+    scoring = Scoring(model, costs, given, explain, arguments.whole("--reasons", reasons))
+    chunks = read_for_scoring(file, given, scoring.expected)
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:
             out = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
         for number, (original, features) in enumerate(chunks):
             frame = frame_from(original)
-            for name, values in answering.columns(features).items():
+            for name, values in scoring.columns(features).items():
                 while name in frame:  # The user's own column of that name stays.
                     name += "_"
                 frame[name] = values

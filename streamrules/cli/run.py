@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from streamrules.cli import options, start_up
+from streamrules.cli import options, reading
 from streamrules.core import plugins
 from streamrules.errors import InputError, unknown
 from streamrules.files import replacing, sole_writer
 
 
+@reading.flags(reading.ALL)
 def run(
     context: typer.Context,
     source: Annotated[
@@ -26,15 +27,10 @@ def run(
     window: Annotated[
         Any,
         typer.Option(
-            metavar="N|7d", parser=options.length, help="Rows or time per point of a curve."
+            metavar="N|7d", parser=reading.length, help="Rows or time per point of a curve."
         ),
     ] = 1000,
     warmup: Annotated[int, typer.Option(metavar="N", help="Leading rows left unscored.")] = 0,
-    delay: Annotated[
-        Any, typer.Option(metavar="N|12h", parser=options.length, help="Labels arrive this late.")
-    ] = 0,
-    otherwise: options.Otherwise = None,
-    positive: options.Positive = None,
     label_share: Annotated[
         float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")
     ] = 1.0,
@@ -52,77 +48,55 @@ def run(
     resume: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Go on from a saved one.")
     ] = None,
+    continues: Annotated[
+        bool,
+        typer.Option("--continues", help="The log goes on: labels not yet due stay unlearned."),
+    ] = False,
     costs: options.Costs = None,
-    task: options.Task = None,
-    target: options.Target = None,
-    drop: options.Drop = None,
-    weight: options.Weight = None,
-    nominal: options.Nominal = None,
-    missing: options.Missing = None,
-    format: options.Format = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = ".",
-    thousands: options.Thousands = None,
-    encoding: options.Encoding = "utf-8",
-    skip: options.Skip = 0,
-    skip_lines: options.SkipLines = None,
-    header: options.Header = None,
-    id: options.Id = None,
-    time: options.Time = None,
-    label_time: options.LabelTime = None,
-    calendar: options.Calendar = None,
-    time_format: options.TimeFormat = None,
-    sort: options.Sort = False,
-    shuffle: options.Shuffle = False,
-    drifts: options.Drifts = None,
-    sheet: options.Sheet = None,
+    **_: Any,
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
-    start_up.import_only_the_base_of_data_sets()
     from evaluators import compare
     from evaluators.reporting.predictions import PredictionWriter
     from streamrules.cli import models, outputs
+    from streamrules.cli.chain import Chain
     from streamrules.cli.sources import open_source
-    from streamrules.core import modelfile
     from streamrules.core.training.targets import REGRESSION, task_of_learner, task_of_stream
     from streamrules.readers.expected import Expected
+    from streamrules.readers.read import TableStream
 
     options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
     options.check_outputs(save, inputs=(source, costs))
     options.check_plain_csv(predictions)
     _check_plot(plot)
+    if resume and learner:
+        raise InputError("--resume brings its own learner; leave out --learner")
     if save:
         context.with_resource(sole_writer(save))
-        models.warn_of_waiting_rows(save, resume)
-    reading, extra = options.read_options(context), dict[str, Any]()
-    if resume:
-        if learner:
-            raise InputError("--resume brings its own learner; leave out --learner")
-        model, extra = models.open_model(resume)
-        learners = {type(bare := models.bare(model)).__name__.lower(): model}
-        stream = open_source(source, reading, Expected.of(bare.schema, task_of_learner(bare)))
+    given, chain = reading.given(context), Chain(resume, save, continues)
+    if chain.model is not None:
+        learners = {type(models.bare(chain.model)).__name__.lower(): chain.model}
+        stream = open_source(source, given, chain.expected())
     else:
-        learners = _learners(learner, task, saving=save is not None)
-        stated = [*filter(None, map(task_of_learner, learners.values()))]
-        stream = open_source(
-            source, reading, Expected(task=REGRESSION if REGRESSION in stated else None)
-        )
+        learners = _learners(learner, given.task, saving=save is not None)
+        numeric = REGRESSION in map(task_of_learner, learners.values())
+        stream = open_source(source, given, Expected(task=REGRESSION if numeric else None))
         if task_of_stream(stream) == REGRESSION:
             learners = _learners(learner, REGRESSION, saving=save is not None)
-    labels = getattr(stream, "leading_labels", ())
-    learners = {n: models.with_costs(each, costs, labels, reading) for n, each in learners.items()}
+    labels = stream.leading_labels if isinstance(stream, TableStream) else ()
+    learners = {n: models.with_costs(each, costs, labels, given) for n, each in learners.items()}
     writer = None
     if predictions:  # Its rows wait beside it, where there must be room for them anyway.
         folder = None if predictions.exists() and not predictions.is_file() else predictions.parent
         writer = PredictionWriter(context.with_resource(tempfile.TemporaryFile(dir=folder)))  # noqa: SIM115
     results = compare(
         learners,
-        stream,
+        chain.around(stream),
         window=window,
         warmup=warmup,
-        delay=delay,
-        otherwise=otherwise,
-        positive=positive,
+        delay=given.delay or 0,
+        otherwise=given.otherwise,
+        positive=given.positive,
         label_share=label_share,
         seed=seed,
         limit=limit,
@@ -130,8 +104,7 @@ def run(
         history=report is not None,
         on_answers=writer,
     )
-    if save:
-        modelfile.write(save, next(iter(learners.values())), extra)
+    chain.save(next(iter(learners.values())))
     if predictions and writer:
         with replacing(predictions) as draft, draft.open("wb") as file:
             writer.write(file)
@@ -143,7 +116,7 @@ def run(
         plots.save(
             results.plot(outputs.leading(results), ax=plots.blank_axes(), baselines=True), plot
         )
-    if hasattr(stream, "account"):
+    if isinstance(stream, TableStream):
         print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
     if as_json:
         print(json.dumps(results.to_dict()))

@@ -1,24 +1,28 @@
 """A source as the command line names it: a file, a generator, or a River data set."""
 
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.plugins.finding import elsewhere
 from streamrules.core.plugins.specs import names_a_module
+from streamrules.core.stream import Held, Stream, blocks_of, is_endless
 from streamrules.errors import InputError, listing
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.recipe.recipe import TIMING
 
 
 def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
     generators, path = plugins.registered("generator"), Path(text)
     in_a_module = names_a_module(text) and not path.exists()
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER) or in_a_module:
-        if changed := [name for name in options.given() if name != "task"]:
+        if changed := [name for name in options.given() if name not in ("task", *TIMING)]:
             raise InputError(f"--{changed[0].replace('_', '-')} applies to files, not to {text!r}")
         stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
@@ -26,3 +30,17 @@ def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -
         hint = "" if path.suffix else f"; {elsewhere('generator', text)}"
         raise InputError(f"no such file: {text} (the generators are {listing(generators)}{hint})")
     return TableStream(path, options, expected)
+
+
+def open_stream(text: str, options: ReadOptions, limit: int | None = None) -> Stream:
+    """Open any source as one of our streams, with the timing that the options give it."""
+    source = open_source(text, options)
+    if limit is None and is_endless(source):
+        raise InputError(f"{text} never ends; give --limit")
+    limit = arguments.optional_whole("--limit", limit, 1)
+    if isinstance(source, Stream):
+        stream = source if limit is None else source.take(limit)
+    else:
+        stream = Held(blocks_of(itertools.islice(source, limit)))
+    stream.recipe = options.recipe.overridden(stream.recipe, quietly=True)
+    return stream

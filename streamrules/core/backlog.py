@@ -24,7 +24,7 @@ class Backlog(Generic[Part]):
 
     def push(self, part: Part) -> Part:
         """Add rows, and return those that are now due."""
-        if self._size == 0:
+        if self._size == self._held == 0:
             return part
         released = self.add(part)
         return self._join(released) if released else part[:0]
@@ -42,6 +42,11 @@ class Backlog(Generic[Part]):
             released.append(oldest)
             self._held -= len(oldest)
         return released
+
+    def put_back(self, part: Part) -> None:
+        """Add rows that are older than all the others, and release none."""
+        self._parts.appendleft(part)
+        self._held += len(part)
 
     def copy(self) -> "Backlog[Part]":
         twin = Backlog(self._size, self._join)

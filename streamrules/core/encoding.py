@@ -12,7 +12,7 @@ from streamrules.core.block import Block, Categorical, Column, as_categorical, p
 from streamrules.core.kernels.numeric import has_infinity
 from streamrules.core.kernels.steps import EncodedBatch
 from streamrules.core.schema import Schema, Sizes, name_key, room_for
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints

@@ -9,8 +9,10 @@ from collections import UserList
 from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
+from streamrules.core.protocols import Explains, KeepsRecipe, offers
 from streamrules.core.schema import Schema
 from streamrules.errors import InputError
+from streamrules.recipe import Recipe
 from streamrules.rules import EnsembleRules, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.values import Row
@@ -46,12 +48,25 @@ def classes_of(model: Any) -> tuple[Any, ...]:
     return tuple(getattr(innermost(model), "classes", ()))
 
 
+def _reached_unchanged(model: Any) -> Any:
+    """Return the innermost learner, or None if a pipeline transforms the rows on their way."""
+    found = list(layers(model))
+    return None if any(map(steps_of, found)) else found[-1]
+
+
 def schema_of(model: Any) -> Schema | None:
     """Return the schema that a model's rows reach unchanged, if it has one."""
-    for layer in layers(model):
-        if steps_of(layer):
-            return None
-    return schema if isinstance(schema := getattr(layer, "schema", None), Schema) else None
+    schema = getattr(_reached_unchanged(model), "schema", None)
+    return schema if isinstance(schema, Schema) else None
+
+
+def recipe_holder(model: Any) -> Any:
+    """Return the learner that keeps a model's recipe: one of ours that its rows reach unchanged."""
+    return learner if offers(learner := _reached_unchanged(model), KeepsRecipe) else None
+
+
+def recipe_of(model: Any) -> Recipe:
+    return Recipe() if (holder := recipe_holder(model)) is None else holder.recipe
 
 
 def rules_of(model: Any) -> Rules | None:
@@ -116,7 +131,7 @@ def explain(model: Any, x: Row) -> Explanation:
     for layer in layers(model):
         for step in steps_of(layer)[:-1]:
             x = step.transform_one(x)
-        if hasattr(layer, "explain_one"):
+        if offers(layer, Explains):
             return layer.explain_one(x)  # type: ignore[no-any-return]
     if not isinstance(rules := rules_of(layer), RuleSet):
         raise NoRules(f"{model} has no rules that explain a prediction by themselves")

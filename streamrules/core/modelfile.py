@@ -19,7 +19,7 @@ from streamrules.errors import InputError
 from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
-VERSION = 2
+VERSION = 3
 _DOCUMENT = "model.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ArithmeticError)
 _MISFIT = (LookupError, TypeError, ValueError, AttributeError)

@@ -6,13 +6,19 @@ import abc
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
 
 from streamrules import arguments
 from streamrules.core.block import Block, Example
+from streamrules.errors import InputError
+from streamrules.recipe import Recipe
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INHERITED = ("drifts", "drift_widths", "class_order", "monotonic_cst", "known_task", "recipe")
 _LONGEST_SETTING = 100
 ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
@@ -29,6 +35,8 @@ class Stream(Dataset):
         For ordered classes, their order and the directions of the features.
     known_task
         `"classification"` or `"regression"`, if the labels can be only one of those.
+    recipe
+        How the rows were read, and when their labels are due.
     endless
         Whether the stream is known never to end.
     drifts, drift_widths
@@ -47,6 +55,7 @@ class Stream(Dataset):
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
     endless = False
+    recipe = Recipe()
     known_task: str | None = None
     class_order: Any = None
     monotonic_cst: Any = None
@@ -72,6 +81,24 @@ class Stream(Dataset):
         """Return the first `k` rows, as a stream."""
         return _Head(self, arguments.whole("the number of rows to take", k))
 
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table that a learner sees: the id, time, `due`, features and target.
+
+        `due` is when the label may be learned. It is a time, or else the number of the last row
+        that must first be answered. A label that never comes, or is pending, has none.
+        """
+        import pandas as pd
+
+        from streamrules.core.timing import table
+
+        if self.endless:
+            raise InputError(f"{self} never ends; take some of its rows first")
+        return pd.concat(table.frames(self.blocks(), self.recipe), ignore_index=True)
+
+    def following(self, recipe: Recipe) -> Stream:
+        """Return the rows as a model with this recipe needs them, if they can be read anew."""
+        return self
+
     def __repr__(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
         names = [name for name in names if not inspect.ismethod(getattr(self, name))]
@@ -80,7 +107,7 @@ class Stream(Dataset):
 
     def _inherit(self, source: object) -> None:
         """Take over what is known about the stream that this one is made from."""
-        for name in ("drifts", "drift_widths", "class_order", "monotonic_cst", "known_task"):
+        for name in _INHERITED:
             setattr(self, name, getattr(source, name, getattr(Stream, name)))
 
 
@@ -112,6 +139,9 @@ class _Head(Stream):
             left -= len(block)
             if left <= 0:
                 return
+
+    def following(self, recipe: Recipe) -> Stream:
+        return self.stream.following(recipe).take(self.k)
 
     def __repr__(self) -> str:
         return f"{self.stream!r}.take({self.k})"

@@ -1,25 +1,35 @@
 """What a model that has already learned expects of a source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streamrules.core.schema import Schema
+from streamrules.core.inspection import innermost, recipe_of
 from streamrules.readers.table import Kind
+from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet
-from streamrules.values import FeatureName
+from streamrules.values import FeatureName, Label, Row
+from streamrules.values.meaning import is_gap
+
+_KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
 
 
 class Expected(NamedTuple):
-    """The kinds of some columns, which are then not inferred, and whether labels are text."""
+    """The kinds of some columns, which are then not inferred, and whether labels are text.
+
+    The `recipe` stands in for the options that are not given.
+    """
 
     kinds: Mapping[FeatureName, Kind] = MappingProxyType({})
     text_labels: bool = False
     learned: bool = False  # The kinds are those of all the features of a model.
     task: str | None = None
+    recipe: Recipe = Recipe()
 
     @classmethod
-    def of(cls, schema: Schema, task: str | None = None) -> "Expected":
+    def of(cls, model: Any, task: str | None = None) -> "Expected":
+        schema = innermost(model).schema
+
         def kind(column: int) -> Kind:
             if column not in schema.categories:
                 return Kind.NUMBER
@@ -27,7 +37,18 @@ class Expected(NamedTuple):
             return Kind.BOOLEAN if booleans else Kind.CATEGORY
 
         kinds = {name: kind(column) for name, column in schema.names.items()}
-        return cls(kinds, any(isinstance(label, str) for label in schema.classes), True, task)
+        text_labels = any(isinstance(label, str) for label in schema.classes)
+        return cls(kinds, text_labels, True, task, recipe_of(model))
+
+    def with_rows(self, rows: Iterable[tuple[Row, Label]]) -> "Expected":
+        """Expect also the kinds of rows that the model has yet to learn."""
+        kinds, text_labels = dict(self.kinds), self.text_labels
+        for x, label in rows:
+            text_labels |= isinstance(label, str)
+            for name in x.keys() - kinds.keys():
+                if not is_gap(x[name]):
+                    kinds[name] = _KINDS.get(type(x[name]), Kind.NUMBER)
+        return self._replace(kinds=kinds, text_labels=text_labels)
 
     @classmethod
     def by_rules(cls, rules: RuleSet) -> "Expected":
@@ -35,7 +56,7 @@ class Expected(NamedTuple):
         kinds = {
             name: Kind.NUMBER if name in numeric else Kind.CATEGORY for name in rules.features()
         }
-        return cls(kinds, learned=True)
+        return cls(kinds, learned=True, recipe=rules.recipe)
 
     def names_for(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the features that they spell: a header cannot hold the number 0."""

@@ -1,11 +1,13 @@
 """How a file is to be read, and the limits of reading."""
 
 import codecs
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streamrules import arguments
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, warn
+from streamrules.recipe.recipe import OPTIONS, ROLES, Recipe
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
@@ -40,6 +42,10 @@ class ReadOptions:
     drifts: Any = None
     sheet: str | None = None
     task: str | None = None
+    # A study knows its results by this class's repr, which must stay that of release 2.
+    delay: Any = field(default=None, repr=False)
+    otherwise: Any = field(default=None, repr=False)
+    positive: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.drop = arguments.names("drop", self.drop) or []
@@ -51,8 +57,7 @@ class ReadOptions:
         self.skip_lines = [arguments.whole("skip_lines", line, 1) for line in lines]
         if self.header is not None:
             arguments.flag("header", self.header)
-        if self.task is not None:
-            arguments.one_of("task", self.task, "classification", "regression")
+        self.delay = self.recipe.delay
         self._check_log()
         if self.separator in ("tab", "\\t"):
             self.separator = "\t"
@@ -72,12 +77,12 @@ class ReadOptions:
         self.drifts = sorted(
             arguments.whole("drifts", r, 1) for r in arguments.names("drifts", rows) or ()
         )
-        if not isinstance(self.time_format, str | None):
-            raise InputError(f"time_format must be text, not {self.time_format!r}")
-        needs = {
-            "sort": arguments.flag("sort", self.sort),
-            "label_time": self.label_time is not None,
-        }
+        arguments.flag("sort", self.sort)
+        arguments.flag("shuffle", self.shuffle)
+
+    def check_times(self) -> None:
+        """Refuse options that do not go together, once a model's recipe has filled the gaps."""
+        needs = {"sort": self.sort, "label_time": self.label_time is not None}
         for name in (name for name, given in needs.items() if given and self.time is None):
             raise InputError(
                 f"{option(name)} needs {option('time')}, the column of each row's time"
@@ -87,14 +92,33 @@ class ReadOptions:
                 f"{option('calendar')} cannot name the label time {self.label_time!r}, which is "
                 "not known when a row is asked, and would give its label away"
             )
-        if arguments.flag("shuffle", self.shuffle) and self.time is not None:
+        if self.shuffle and self.time is not None:
             raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**{name: getattr(self, name) for name in OPTIONS})
+
+    def with_recipe(self, recipe: Recipe, columns: Collection[Any] | None = None) -> "ReadOptions":
+        """Take the options that are not given from a recipe, as far as a source has its columns."""
+        given, merged = self.recipe.to_dict(), recipe.overridden(self.recipe, quietly=True)
+        found = {n: own for n, own in merged.to_dict().items() if n in OPTIONS and n not in given}
+        if columns is not None:
+            for name in found.keys() & {"nominal", "drop"}:
+                found[name] = [column for column in found[name] if column in columns]
+            for role in [role for role in ROLES if role in found and found[role] not in columns]:
+                was = option(role, found.pop(role))
+                warn(f"the model was trained with {was}, but this source has no such column")
+        if self.shuffle and found.pop("time", None) is not None:
+            found["drop"] = [*{*found.get("drop", self.drop), merged.time}]
+        if found.get("time", self.time) is None and "label_time" in found:
+            found["drop"] = [*{*found.get("drop", self.drop), found.pop("label_time")}]
+        return replace(self, **found)
 
     @property
     def log_columns(self) -> list[tuple[str, Any]]:
         """Each column that is not read as a feature, with the option that names it."""
         named = [("id", self.id), ("time", self.time), ("label_time", self.label_time)]
-        named += [("calendar", name) for name in self.calendar or ()]
         return [(role, name) for role, name in named if name is not None]
 
     def given(self) -> list[str]:

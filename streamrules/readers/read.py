@@ -15,7 +15,7 @@ from streamrules import tables
 from streamrules.core.block import Block
 from streamrules.core.stream import Stream
 from streamrules.core.training.targets import REGRESSION
-from streamrules.errors import DataWarning, InputError, listing
+from streamrules.errors import DataWarning, InputError, listing, warn
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.database import Query, is_cursor
 from streamrules.readers.options import ReadOptions
@@ -23,6 +23,7 @@ from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
+from streamrules.recipe.recipe import TIMING, Recipe
 from streamrules.values import FeatureName
 
 _NOT_OPTIONS = ("source", "connection")
@@ -37,6 +38,7 @@ class TableStream(Stream):
     def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
         self._source, self._options, self._expected = source, options, expected
         self._once = is_read_once(source)
+        options.with_recipe(expected.recipe).check_times()
         if options.sort or options.shuffle:
             self._held = reordered(self._read(), options)
         blocks = iter(self._held) if self._held else self._read()
@@ -44,6 +46,7 @@ class TableStream(Stream):
         self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
+        self.recipe = self._latest.recipe(options.recipe)
         self._feature_names = list(first.columns)
         self.declared_values = self._latest.table.declared_values
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
@@ -78,6 +81,19 @@ class TableStream(Stream):
             return self
         return TableStream(self._source, replace(self._options, seed=seed), self._expected)
 
+    def following(self, recipe: Recipe) -> "TableStream":
+        now, wanted = (
+            self._options.with_recipe(own).recipe.to_dict()
+            for own in (self._expected.recipe, recipe)
+        )
+        now["target"] = self.target
+        if all(now.get(name) == own for name, own in wanted.items() if name not in TIMING):
+            return self
+        if self._once:
+            warn(f"this source can be read only once, so give `read` the model's own {recipe}")
+            return self
+        return TableStream(self._source, self._options, self._expected._replace(recipe=recipe))
+
     def account(self, rows: int | None = None) -> str:
         """Say in one line what the latest pass has read. `rows` is how many of them were used."""
         reading = self._latest
@@ -103,7 +119,7 @@ class TableStream(Stream):
         return facts | ({"Read with": ", ".join(given)} if given else {})
 
     def _read(self) -> Iterator[Block]:
-        with open_table(self._source, self._options) as table:
+        with open_table(self._source, self._options.with_recipe(self._expected.recipe)) as table:
             self._latest = Reading(table, self._options, self._expected)
             yield from self._latest.blocks()
 
@@ -142,6 +158,9 @@ def read(
     sheet: str | None = None,
     connection: Any = None,
     task: str | None = None,
+    delay: Any = None,
+    otherwise: Any = None,
+    positive: Any = None,
 ) -> TableStream:
     """Read a file, a table or the result of a query as a stream, a chunk at a time.
 
@@ -194,6 +213,8 @@ def read(
     task
         `"classification"` or `"regression"`. By default a target with fractions and many distinct
         values is a number to predict. Whole numbers then suit a learner of either kind.
+    delay, otherwise, positive
+        As for `compare`, whose own arguments override them.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """One pass over a table: from chunks of cells to blocks of features, labels and weights."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
-from streamrules.readers.columns.cells import Cells
-from streamrules.readers.columns.events import CalendarReader, EventReader, dated_columns
+from streamrules.readers.columns.events import EventReader
+from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table, check_width
+from streamrules.recipe import Recipe
 from streamrules.values import FeatureName
 
 _MANY_CLASSES = 100
@@ -28,24 +30,26 @@ class Reading:
 
     def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
         self.table, self._expected = table, expected
+        stated_dates, options = options.calendar, options.with_recipe(expected.recipe, table.names)
+        options.check_times()
         self._renamed = expected.names_for(table.names)
         kinds = {
             n: expected.kinds[own] for n, own in self._renamed.items() if own in expected.kinds
         }
         kinds = {**expected.kinds, **kinds}
         self.target = table.default_target
-        if self.target in (aside := [name for _, name in options.log_columns]):
+        if self.target in (aside := [*(n for _, n in options.log_columns), *options.calendar]):
             self.target = next((n for n in table.names[::-1] if n not in aside), self.target)
         if options.target is not None:
             self.target = self._column("target column", options.target)
+        elif expected.recipe.target is not None and self.target in {*kinds, *aside, *options.drop}:
+            self.target = expected.recipe.target  # The source has no labels.
         if not table.names:
             raise InputError("there are no columns")
         if self.target is None:
             raise InputError(f"no column is clearly the last; name one with {option('target')}")
         self.rows = 0
         self.classes = Vocabulary()
-        self.features: dict[FeatureName, ColumnReader] = {}
-        self._cells = Cells(options)
         self._warn_of_blanks = options.missing is None and not (table.typed or table.declared)
         self._weight = None if options.weight is None else self._column("weight", options.weight)
         dropped = [self._column("column to drop", name) for name in options.drop]
@@ -56,17 +60,13 @@ class Reading:
             )
         table.ensure([self.target, self._weight, *kinds])
         table.ignored += [name for name in dropped if name != self._weight]
-        self._events = EventReader(options, self._cells, table.time_formats)
-        # A model that is resumed needs the calendar features that it was trained with.
-        dated = [*(options.calendar or ()), *dated_columns(table.names, kinds)]
-        self._calendars = [
-            CalendarReader(name, table.time_formats.get(name, options.time_format), self._cells)
-            for name in dict.fromkeys(dated)
-        ]
-        table.verbatim += dated
-        self._set_log_columns_aside(options)
         nominal = {self._column("nominal column", name): Kind.CATEGORY for name in options.nominal}
         self._kinds = {**table.declared, **kinds, **nominal}
+        self._features = FeatureReader(table, options, expected, self._kinds)
+        self._cells = self._features.cells
+        self._events = EventReader(options, self._cells, table.time_formats)
+        dates = [n for n in self._features.dated if n in table.names or n in stated_dates]
+        self._set_aside([*options.log_columns, *(("calendar", name) for name in dates)])
         label_kind = Kind.CATEGORY if expected.text_labels else nominal.get(self.target)
         self._labels = LabelReader(self.target, label_kind, self._cells, table)
         if values := table.declared_values.get(self.target):
@@ -91,18 +91,17 @@ class Reading:
         numeric: set[FeatureName] = set()
         for chunk in self.table.chunks(numeric):
             place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
-            columns = self._features(chunk, place)
-            numeric.update(name for name in columns if self.features[name].kind is Kind.NUMBER)
+            columns, own = self._read_features(chunk, place), self._features.own
+            numeric.update(name for name in own if own[name].kind is Kind.NUMBER)
             events = self._events.read(chunk, place)
-            labels = self._read_labels(chunk.columns[self.target], place)
+            no_labels = Categorical(np.full(len(chunk.lines), -1), ())
+            labels = self._read_labels(chunk.columns.get(self.target, no_labels), place)
             numeric.update([self.target] * (self.task == REGRESSION and not place.at_start))
             if place.at_start:
-                self._review(columns, labels, numeric)
+                self._review({name: columns[name] for name in own}, labels, numeric)
             if self.task != REGRESSION:
                 self._note_classes(labels)
             self.rows += len(labels)
-            for calendar in self._calendars:
-                columns |= calendar.read(chunk, place)
             columns = {self._renamed.get(name, name): cells for name, cells in columns.items()}
             if place.at_start and self._expected.learned:
                 self._check_features(columns)
@@ -138,9 +137,9 @@ class Reading:
             raise unknown(role, name, self.table.names)
         return name  # type: ignore[no-any-return]
 
-    def _set_log_columns_aside(self, options: ReadOptions) -> None:
+    def _set_aside(self, columns: list[tuple[str, FeatureName]]) -> None:
         table = self.table
-        for role, name in options.log_columns:
+        for role, name in columns:
             if self._column(f"{role} column", name) in (self.target, self._weight):
                 raise InputError(
                     f"{name!r} is the target or the weight, so it cannot also be the {role}; "
@@ -148,30 +147,34 @@ class Reading:
                 )
             table.verbatim.append(name)
         table.ignored = [name for name in table.ignored if name not in table.verbatim]
-        made = [name for calendar in self._calendars for name in calendar.features]
-        if taken := [name for name in made if name in table.names and name not in table.ignored]:
-            raise InputError(
-                f"{option('calendar')} would make {listing(taken)} a second time; "
-                f"say {option('drop', taken)}"
-            )
 
     @property
     def kinds(self) -> list[Kind | None]:
         """The kind of each feature, or None while it has been empty."""
-        made = [Kind.NUMBER for calendar in self._calendars for _ in calendar.features]
-        return [*(reader.kind for reader in self.features.values()), *made]
+        own = [reader.kind for reader in self._features.own.values()]
+        return own + [Kind.NUMBER] * len(self._features.made)
 
-    def _features(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
+    def recipe(self, given: Recipe) -> Recipe:
+        """Add to the given options what the leading rows have shown."""
+        scales = [self._events.scale, *(dates.scale for dates in self._features.dates)]
+        unstated = set(self._features.dated) - {*given.calendar, *self._expected.recipe.calendar}
+        return replace(
+            given,
+            target=self.target,
+            missing=given.missing
+            and (*given.missing, *self._cells.missing.words - {*given.missing}),
+            calendar=tuple(self._features.dated) if unstated else given.calendar,
+            numeric_times=bool(scales[0] and not scales[0].dates),
+            zoned_times=any(scale and scale.zoned for scale in scales),
+        )
+
+    def _read_features(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
         others = {self.target, self._weight, *self.table.ignored, *self.table.verbatim}
         names = [name for name in chunk.columns if name not in others]
-        for name in names:
-            if name not in self.features:
-                kind = self._kinds.get(name)
-                self.features[name] = ColumnReader(name, kind, self._cells, self.table)
-        check_width(len(self.features))
-        if not (self.features or self._calendars):
+        check_width(len({*self._features.own, *names}))
+        if not (names or self._features.own or self._features.made):
             raise InputError("no column is left to learn from")
-        return {name: self.features[name].read(chunk.columns[name], place) for name in names}
+        return self._features.read(chunk, place, names)
 
     def _weights(self, chunk: Chunk, place: Place) -> Floats | None:
         if self._weight is None:

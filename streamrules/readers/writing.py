@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import pickle
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from streamrules.readers.formats.arff_syntax import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
 from streamrules.readers.sources import format_of
+from streamrules.rules.export import spreadsheet
 from streamrules.tables import holds_numbers
 
 TARGET = "y"
@@ -27,6 +29,11 @@ TARGET = "y"
 
 def write(stream: Iterable[Any], path: Path) -> int:
     """Write a stream with its labels in a last column. Return the number of rows."""
+    return write_frames(_frames(stream), path)
+
+
+def write_frames(frames: Iterator[pd.DataFrame], path: Path, inert: bool = False) -> int:
+    """Write the parts of one table. With `inert`, a spreadsheet runs no text of a CSV."""
     kind = format_of(path)
     known = format_suffix(path) in ("", ".csv", ".txt", ".arff", ".parquet", ".pq")
     if (
@@ -35,7 +42,7 @@ def write(stream: Iterable[Any], path: Path) -> int:
         or (kind == "parquet" and path.suffix.lower() in COMPRESSORS)
     ):
         raise InputError(f"cannot write {path.name}; use .csv, .arff or .parquet")
-    frames = _frames(stream)
+    frames = _alike(map(spreadsheet.inert_frame, frames) if inert and kind == "csv" else frames)
     with replacing(path) as draft:
         if kind == "parquet":
             return _write_parquet(frames, draft)
@@ -54,18 +61,23 @@ def _compressed(raw: IO[bytes], path: Path) -> Any:
     )
 
 
-def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
+def _alike(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     names = None
-    for block in blocks_of(stream):
-        names = names or list(block.columns)
-        if late := [name for name in block.columns if name not in names]:
+    for frame in frames:
+        names = names or list(frame)
+        if late := [name for name in frame if name not in names]:
             raise InputError(f"feature {late[0]!r} appears too late to be given a column")
-        frame = frame_from(block).reindex(columns=names).rename(columns=str)
+        yield frame.reindex(columns=names).rename(columns=str)
+
+
+def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
+    for block in blocks_of(stream):
+        frame = frame_from(block)
         if events := block.events:
             log = {"id": events.ids, "time": events.time_cells, "label_time": _label_times(events)}
             own = {name: cells for name, cells in log.items() if cells is not None}
             frame = pd.concat([pd.DataFrame(own).infer_objects(), frame], axis="columns")
-        frame["class" if TARGET in names else TARGET] = series_from(block.labels)
+        frame["class" if TARGET in frame else TARGET] = series_from(block.labels)
         yield frame
 
 
@@ -86,12 +98,20 @@ def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
-    pyarrow, first, rows = import_pyarrow(), next(frames), 0
-    schema = pyarrow.Schema.from_pandas(first, preserve_index=False)
-    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-        for frame in itertools.chain([first], frames):
-            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))
+    """A column's type is known only at the end, so the parts wait in a temporary file."""
+    pyarrow, schemas, rows = import_pyarrow(), [], 0
+    with tempfile.TemporaryFile() as spool:
+        for frame in frames:
+            empty = {str(name): None for name, cells in frame.items() if cells.isna().all()}
+            part = pyarrow.Table.from_pandas(frame.assign(**empty), preserve_index=False)
+            pickle.dump(part, spool)
+            schemas.append(part.schema.remove_metadata())
             rows += len(frame)
+        schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
+        spool.seek(0)
+        with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+            for _ in schemas:
+                writer.write_table(pickle.load(spool).cast(schema))
     return rows
 
 

@@ -1,7 +1,10 @@
 """Parsing a column of times: ISO 8601, a stated pattern, plain numbers, or typed dates."""
 
+import numbers
 import re
 from collections.abc import Callable
+from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,38 +12,76 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.errors import InputError, option
-from streamrules.readers.columns.cells import Cells
-from streamrules.readers.columns.kinds import Place
 from streamrules.values import FeatureName
-from streamrules.values.durations import SECONDS
-from streamrules.values.times import NEVER, TimeScale
+from streamrules.values.durations import UNITS
+from streamrules.values.meaning import USUAL_MISSING, spells_number
+from streamrules.values.missing import MissingCodes
+from streamrules.values.times import TimeScale
 
-CALENDAR_PARTS = ("hour", "weekday", "month")
-UNITS = {**SECONDS, "ns": 1e-9}
-"""What `time_format` may say of plain numbers."""
+Where = Callable[[int], str]
+"""Says where a row of a chunk is, as in "line 12"."""
+
 _ZONE = r"(?<=\d[T ]\d\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d(?::?\d\d)?)$"
+_PLAIN_DATE = re.compile(
+    r"(19|20|21)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
+)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _SHORT_DATE = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
 _RANGE = pd.Timestamp("1678-01-01", tz="UTC"), pd.Timestamp("2262-01-01", tz="UTC")
 
 
-class TimeReader:
-    """Reads one column, chunk after chunk. Its first value fixes its `scale`."""
+def _plain_number(cell: Any) -> float | None:
+    is_number = isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool)
+    return float(cell) if is_number or spells_number(cell) else None
 
-    def __init__(self, name: FeatureName, time_format: str | None, cells: Cells) -> None:
+
+class TimeReader:
+    """Reads one column, chunk after chunk. Its first value fixes its `scale`.
+
+    `number` reads a cell as a number, or gives None, with the marks that its file uses.
+    """
+
+    def __init__(
+        self,
+        name: FeatureName,
+        time_format: str | None,
+        missing: MissingCodes,
+        number: Callable[[Any], float | None] = _plain_number,
+    ) -> None:
         self.name = name
         self.scale: TimeScale | None = None
         self._unit = UNITS.get(time_format or "")
         self._pattern = None if self._unit else time_format
-        self._cells = cells
+        self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
+        self._number = number
 
-    def read(self, column: pd.Series, place: Place, *, local: bool = False) -> NDArray[Any] | None:
+    def read_one(self, cell: Any, *, local: bool = False) -> Any:
+        """Return one time, or None for a gap. Plain ISO 8601 is spared the cost of pandas."""
+        if isinstance(cell, list | dict):
+            raise InputError(f"{self.name!r} must be a time, not a {type(cell).__name__}")
+        if (
+            not self._pattern
+            and type(cell) is str
+            and cell not in self._gaps
+            and (found := _plain_date(cell, local))
+        ):
+            time, self.scale = found
+            return time
+        times = self.read(pd.Series([cell], dtype=object), None, local=local)
+        if times is None or self.scale is None or times[0] == self.scale.never:
+            return None
+        return times[0].item()
+
+    def read(
+        self, column: pd.Series, where: Where | None, *, local: bool = False
+    ) -> NDArray[Any] | None:
         """Return the times, with `scale.never` for a gap, or None if there have been only gaps.
 
         With `local`, a time with a zone keeps the hour that its clock showed.
         """
         gaps = column.isna()
         if column.dtype.kind != "M":
-            gaps |= column.isin([*self._cells.blanks, *self._cells.missing_numbers, "NaT"])
+            gaps |= column.isin(self._gaps)
         rows = np.flatnonzero(~gaps.to_numpy())
         values = column.iloc[rows] if len(rows) < len(column) else column
 
@@ -48,7 +89,8 @@ class TimeReader:
             if np.any(wrong):
                 row = int(np.argmax(wrong))
                 (value,) = values.iloc[row : row + 1].tolist()
-                raise InputError(f"{place.of(rows[row])}, column {self.name!r}: {problem(value)}")
+                place = f"{where(rows[row])}, column " if where else ""
+                raise InputError(f"{place}{self.name!r}: {problem(value)}")
 
         parsed = self._parse(values, refuse, local) if len(rows) else []
         if self.scale is None:
@@ -59,20 +101,20 @@ class TimeReader:
 
     def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
         if self.scale is None:
-            is_number = self._cells.number(values.iloc[0]) is not None and not self._pattern
+            is_number = self._number(values.iloc[0]) is not None and not self._pattern
             self.scale = TimeScale(dates=False, unit=self._unit) if is_number else None
         if self.scale and not self.scale.dates:
-            found = values if values.dtype.kind in "fiu" else map(self._cells.number, values)
-            numbers = np.array(list(found), np.float64)
-            refuse(~np.isfinite(numbers), "{!r} is not a number, as the times before it are".format)
+            found = values if values.dtype.kind in "fiu" else map(self._number, values)
+            times = np.array(list(found), np.float64)
+            refuse(~np.isfinite(times), "{!r} is not a number, as the times before it are".format)
             if local and self._unit:
-                seconds = numbers * self._unit
+                seconds = times * self._unit
                 outside = (seconds < _RANGE[0].timestamp()) | (seconds > _RANGE[1].timestamp())
                 refuse(
                     outside,
                     lambda value: f"{value!r} is no date in the unit of {option('time_format')}",
                 )
-            return numbers
+            return times
         if values.dtype.kind == "M" and not isinstance(values.dtype, pd.ArrowDtype):
             zoned = np.full(len(values), values.dt.tz is not None)
             dates = pd.to_datetime(values.dt.tz_localize(None) if local else values, utc=True)
@@ -135,11 +177,13 @@ def _as_text(values: pd.Series) -> list[str]:
     return list(map(str.strip, map(str, values.tolist())))
 
 
-def calendar_parts(times: NDArray[Any], scale: TimeScale) -> list[NDArray[np.float64]]:
-    """Return each time's hour (0 to 23), weekday (0 for Monday) and month (1 to 12)."""
-    if scale.dates:
-        dates = pd.DatetimeIndex(np.where(times == NEVER, -NEVER - 1, times).view("M8[ns]"))
-    else:
-        seconds = np.where(np.isinf(times), np.nan, scale.seconds(times))  # type: ignore[arg-type]
-        dates = pd.to_datetime(seconds, unit="s", errors="coerce")
-    return [part.to_numpy(np.float64) for part in (dates.hour, dates.day_of_week, dates.month)]
+def _plain_date(text: str, local: bool) -> tuple[int, TimeScale] | None:
+    if not _PLAIN_DATE.fullmatch(text):
+        return None
+    try:
+        date = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    elapsed, offset = date.replace(tzinfo=None) - _EPOCH, date.utcoffset()
+    elapsed -= offset if offset and not local else timedelta()
+    return 1000 * (elapsed // _MICROSECOND), TimeScale(dates=True, zoned=offset is not None)

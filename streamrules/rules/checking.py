@@ -3,7 +3,7 @@
 import math
 
 from streamrules.arguments import is_finite_number
-from streamrules.errors import InputError
+from streamrules.errors import InputError, listing, warn
 from streamrules.rules.combinations import (
     Card,
     Nearest,
@@ -29,6 +29,8 @@ def check(rules: Predictor) -> None:
         _check_conditions(rule, numeric, f"rules[{number}]")
         _check_outcome(rules, rule, f"rules[{number}].outcome")
     _check_outcome(rules, rules.fallback, "fallback.outcome")
+    if ignored := [name for name in rules.features() if name in rules.recipe.set_aside]:
+        warn(f"the rules test {listing(ignored)}, which the recipe leaves out, and so is missing")
     if rules.costs:
         _check_costs(rules, rules.costs)
     if population := rules.population:

@@ -25,7 +25,7 @@ class Columns:
 
     def __init__(self, columns: Mapping[Any, Any], n_rows: int, rules: Predictor) -> None:
         self._columns, self._n_rows, self._numeric = columns, n_rows, rules.numeric_features()
-        self._population = getattr(rules, "population", None)
+        self._population = rules.population
         self.numbers = functools.cache(self._numbers)
         self.holds = functools.cache(self._holds)
         self._categories = functools.cache(self._factorized)
@@ -33,15 +33,17 @@ class Columns:
     @classmethod
     def of_table(cls, frame: pd.DataFrame, rules: Predictor) -> "Columns":
         tables.check_distinct(frame)
+        names, frame = frame.columns, rules.prepared(frame)
         absent = [name for name in rules.features() if name not in frame]
         if absent and len(frame) and len(absent) == len(rules.features()):
-            raise InputError(no_feature_among(absent, frame.columns))
+            raise InputError(no_feature_among(absent, names))
         if absent and len(frame):
             warn(f"the table has no column {listing(absent)}, which then counts as missing")
-        return cls(frame, len(frame), rules)  # type: ignore[arg-type]
+        return cls(frame, len(frame), rules)
 
     @classmethod
     def of_row(cls, x: Row, rules: Predictor) -> "Columns":
+        x = rules.prepared(x)
         return cls({name: np.array([x.get(name)], object) for name in rules.features()}, 1, rules)
 
     def __len__(self) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.errors import InputError, listing, unknown, warn
+from streamrules.recipe import Recipe
 from streamrules.rules import checking
 from streamrules.rules.combinations import (
     Combination,
@@ -65,10 +66,8 @@ def _document(path: Path) -> dict[str, Any]:
         raise InputError(f"this is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise InputError(f'this is not a file of rules, which has "format": "{FORMAT}"')
-    if (version := document.pop("version", None)) != VERSION:
-        raise InputError(
-            f"its version is {version!r}, but this streamrules reads version {VERSION}"
-        )
+    if (version := document.pop("version", None)) not in range(1, VERSION + 1):
+        raise InputError(f"its version is {version!r}, but this streamrules reads up to {VERSION}")
     for key in ("rules", "fallback", "classes", "combination"):
         if key not in document:
             raise InputError(f"it has no {key!r}")
@@ -144,6 +143,8 @@ def _object(kind: Any, value: Any, place: str) -> Any:
             and field.default is field.default_factory is dataclasses.MISSING
         ):
             raise InputError(f"{place} has no {field.name!r}")
+    if kind is Recipe:  # A null says that an option was not given.
+        given = {key: own for key, own in given.items() if own is not None}
     built = kind(**{k: _built(hints[k], v, f"{place}.{k}".lstrip(".")) for k, v in given.items()})
     if kind is Condition:
         checking.check_condition(built, place)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
+from streamrules.recipe import Recipe
 from streamrules.rules.combinations import (
     Card,
     Combination,
@@ -35,6 +37,7 @@ class Predictor:
     costs: Costs | None = None
     numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
     population: Population | None = field(default=None, compare=False)
+    recipe: Recipe = field(default=Recipe(), compare=False)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -85,6 +88,12 @@ class Predictor:
             )
         return found
 
+    def prepared(self, cells: Any) -> Any:
+        """Apply the recipe to a row or a DataFrame, for the features that the rules use."""
+        if not self.recipe.set_aside and not self.recipe.changes_features:
+            return cells
+        return self.recipe.apply(cells, set(self.features()))
+
     def predict_one(self, x: Row) -> Label:
         """Return a row's class or number, or with costs the decision."""
         return self.explain_one(x).prediction
@@ -97,6 +106,7 @@ class Predictor:
         """Return a row's prediction and probabilities, with the rules behind them."""
         if not self.has_learned:
             return Explanation(None, {}, ())
+        x = self.prepared(x)
         if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
             x = {name: value for name, value in x.items() if name not in gaps}
         selected = self.combination.select(self.rules, self.fallback, x)

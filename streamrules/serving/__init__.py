@@ -1,1 +1,1 @@
-"""A model in service: waiting rows, the journal and monitoring, behind JSON Lines or HTTP."""
+"""A model in service: one engine, with its store and monitor, behind JSON Lines or HTTP."""

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from streamrules.errors import listing
 from streamrules.measures.stability import Figures
 from streamrules.serving.performance import WINDOW, Performance
-from streamrules.serving.session import Session
 from streamrules.values import Label
 
 SHIFTED = 0.25
@@ -58,10 +57,9 @@ def of_new_classes(came_at: Mapping[Label, int], n_labels: int) -> Iterator[Aler
         yield Alert("class", "", f"{text} from a copy and serve it with --no-new-classes")
 
 
-def of_waiting(session: Session, now: float) -> Iterator[Alert]:
-    if now - session.turned_away_at < session.policy.delay:
-        text = f"More than {session.policy.max_waiting:,} rows have come within one delay"
-        yield Alert("full", "", f"{text}, so some will never be learned; raise --max-waiting")
+def of_full_room(most: int) -> Alert:
+    text = f"More than {most:,} rows have come within one delay"
+    return Alert("full", "", f"{text}, so some will never be learned; raise --max-waiting")
 
 
 def of_performance(performance: Performance, now: Mapping[str, float]) -> Iterator[Alert]:

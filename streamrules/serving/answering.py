@@ -1,52 +1,90 @@
 """The answers of a learner or a frozen card, for one row or for a list of them."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from streamrules.core.block import Answers, Block, Categorical, Estimates, columns_of
+from streamrules.core.block import Answers, Block, Estimates
+from streamrules.core.frames import frame_from
 from streamrules.core.inspection import classes_of, innermost
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.protocols import KeepsCard, offers
+from streamrules.core.timing.batch import Batch
 from streamrules.errors import warn
+from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.columns import Columns
-from streamrules.values import Row, is_missing
+from streamrules.values import Label, Row, is_missing
 from streamrules.values.meaning import is_gap, plain, spells_number
 
 Answer = dict[str, Any]
 _MOST_WARNINGS = 100
 
 
-def block_of(rows: list[Row]) -> Block:
-    return Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
+class Answerer(Protocol):
+    """A model that learns, or a card. Its rows have had the recipe applied."""
+
+    numeric: bool
+    learner: Any  # None for a card.
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    @property
+    def classes(self) -> tuple[Label, ...]: ...
+
+    def rules(self) -> RuleSet: ...
+
+    def normalise_row(self, x: Row) -> Row:
+        """Return a row as a file would give it, or refuse a value that no feature can have."""
+
+    def one(self, x: Row, explained: bool = True) -> Answer: ...
+
+    def many(self, block: Block) -> Answers | Estimates: ...
+
+    def explanations(self, block: Block) -> list[list[str]]:
+        """Return the rules that apply to each row, as text."""
+
+
+def answerer(source: Any) -> Answerer:
+    return CardAnswers(source) if isinstance(source, RuleSet) else LearnerAnswers(source)
 
 
 class LearnerAnswers:
     """Answers with a model that learns, and refuses at once what it could not learn later."""
 
     def __init__(self, model: Any) -> None:
+        from streamrules.core.learners.regressor import RuleRegressor  # A card needs no Numba.
+
         self._model, self.learner = model, innermost(model)
-        self.numeric = hasattr(self.learner, "predict_interval_one")
+        self.numeric = isinstance(self.learner, RuleRegressor)
         self._warned: set[Any] = set()
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.learner.recipe  # type: ignore[no-any-return]
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return classes_of(self.learner)
+
+    def rules(self) -> RuleSet:
+        return self._model.rules()  # type: ignore[no-any-return]
+
     def normalise_row(self, x: Row) -> Row:
-        """Read a row as a file's would be: no feature starts with a word for a missing value."""
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
             return x
         schema.check_row(x)
-        for name in x.keys() - schema.names.keys() - self._warned - set(schema.nominal):
+        coded = {*schema.nominal, *self.recipe.nominal}
+        for name in x.keys() - schema.names.keys() - self._warned - coded:
             if spells_number(x[name]) and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(name)
                 warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
-        return {
-            name: value for name, value in x.items() if name in schema.names or not is_gap(value)
-        }
-
-    def knows(self, block: Block) -> bool:
-        return all(name in self.learner.schema.names for name in block.columns)
+        # No feature starts with a word for a missing value.
+        return {name: own for name, own in x.items() if name in schema.names or not is_gap(own)}
 
     def one(self, x: Row, explained: bool = True) -> Answer:
         answer = {"prediction": self._model.predict_one(x)}
@@ -58,18 +96,15 @@ class LearnerAnswers:
             answer["rules"] = self.learner.reasons_one(x)
         return answer
 
-    def many(self, rows: list[Row], block: Block) -> tuple[Answers | Estimates, list[list[str]]]:
-        found = self._model.run_batch(Batch.to_predict(block))
-        if not hasattr(self.learner, "current_card"):
-            return found, list(map(self.learner.reasons_one, rows))
-        card = self.learner.current_card()
-        if not card.has_learned:
-            return found, [[] for _ in rows]
-        return found, Lines(card).of_table(Columns(block.columns, len(block), card))
+    def many(self, block: Block) -> Answers | Estimates:
+        return self._model.run_batch(Batch.to_predict(block))  # type: ignore[no-any-return]
 
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        return classes_of(self.learner)
+    def explanations(self, block: Block) -> list[list[str]]:
+        if not offers(self.learner, KeepsCard):
+            return list(map(self.learner.reasons_one, block.features()))
+        if not (card := self.learner.current_card()).has_learned:
+            return [[] for _ in range(len(block))]
+        return Lines(card).of_table(Columns(block.columns, len(block), card))
 
 
 class CardAnswers:
@@ -78,9 +113,13 @@ class CardAnswers:
     learner = None
 
     def __init__(self, rules: RuleSet) -> None:
-        self._rules, self.classes = rules, rules.classes
+        self._whole, self._rules = rules, replace(rules, recipe=Recipe())
+        self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
         self._lines = Lines(rules) if rules.score_names else None
+
+    def rules(self) -> RuleSet:
+        return self._whole
 
     def normalise_row(self, x: Row) -> Row:
         for name, value in x.items():
@@ -88,30 +127,27 @@ class CardAnswers:
                 plain(value, f"feature {name!r}")
         return x
 
-    def knows(self, block: Block) -> bool:
-        return not any(
-            np.isinf(c).any() for c in block.columns.values() if isinstance(c, np.ndarray)
-        )
-
-    def one(self, x: Row) -> Answer:
+    def one(self, x: Row, explained: bool = True) -> Answer:
         if self._lines is None:
             found = self._rules.explain_one(x)
             answer = {"prediction": found.prediction, "probabilities": found.probabilities}
             return {**answer, "rules": list(map(str, found))}
         totals, reasons = self._lines.of_row(x)
-        [answer] = as_answers([None], self._of_totals(np.array([totals])), [reasons], self.classes)
-        del answer["id"]
+        [answer] = as_answers(self._of_totals(np.array([totals])), [reasons], self.classes)
         return answer
 
-    def many(self, rows: list[Row], block: Block) -> tuple[Answers | Estimates, list[list[str]]]:
-        rules, columns = self._rules, Columns(block.columns, len(block), self._rules)
+    def many(self, block: Block) -> Answers | Estimates:
         if self._lines is None:
-            found = [rules.explain_one(x) for x in rows]
-            shares = np.array([list(own.probabilities.values()) for own in found])
-            return self._decided(shares.argmax(axis=1), shares), [
-                list(map(str, own)) for own in found
-            ]
-        return self._of_totals(scoring.totals(rules, columns)), self._lines.of_table(columns)
+            return self._decided(*scoring.verdicts(self._rules, frame_from(block)))
+        return self._of_totals(scoring.totals(self._rules, self._columns(block)))
+
+    def explanations(self, block: Block) -> list[list[str]]:
+        if self._lines is None:
+            return [list(map(str, self._rules.explain_one(x))) for x in block.features()]
+        return self._lines.of_table(self._columns(block))
+
+    def _columns(self, block: Block) -> Columns:
+        return Columns(block.columns, len(block), self._rules)
 
     def _of_totals(self, totals: Any) -> Answers | Estimates:
         if self.numeric:
@@ -127,16 +163,16 @@ class CardAnswers:
 
 
 def as_answers(
-    ids: list[Any], found: Answers | Estimates, reasons: list[list[str]], classes: tuple[Any, ...]
+    found: Answers | Estimates, reasons: list[list[str]], classes: tuple[Any, ...]
 ) -> list[Answer]:
-    """Return for each row what `one` would, after its id."""
+    """Return for each row what `one` would."""
     if isinstance(found, Estimates):
-        key, doubts = "interval", [_interval(*ends) for ends in found.intervals.tolist()]
+        key, spreads = "interval", [_interval(*ends) for ends in found.intervals.tolist()]
     else:
         shares = found.probabilities[:, : len(classes)].tolist()
-        key, doubts = "probabilities", [dict(zip(classes, own)) for own in shares]  # noqa: B905
-    parts = zip(ids, found.predictions, doubts, reasons, strict=True)
-    return [{"id": i, "prediction": y, key: doubt, "rules": own} for i, y, doubt, own in parts]
+        key, spreads = "probabilities", [dict(zip(classes, own)) for own in shares]  # noqa: B905
+    parts = zip(found.predictions, spreads, reasons, strict=True)
+    return [{"prediction": y, key: spread, "rules": own} for y, spread, own in parts]
 
 
 def _interval(low: float, high: float) -> Any:

@@ -4,8 +4,13 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from streamrules.errors import InputError
+
+VERSION = 2
+Entry = dict[str, Any]
+"""What happened: its `kind` is `ask`, `learn` or `tick`. docs/model-files.md has the fields."""
 
 
 def path_for(model: Path) -> Path:

@@ -1,36 +1,33 @@
-"""The JSON Lines front of a session, which `streamrules live` runs."""
+"""The JSON Lines front of the engine, which `streamrules live` runs."""
 
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from streamrules.core.timing.room import REQUEST
 from streamrules.errors import InputError
 from streamrules.serving import messages
-from streamrules.serving.answering import LearnerAnswers
-from streamrules.serving.session import Session
+from streamrules.serving.engine import Engine
+from streamrules.serving.messages import Message
 from streamrules.serving.stdin import MAX_LINE, LineReader
-from streamrules.serving.store import Store
+from streamrules.values.meaning import meaning
 
 _LONGEST_UNSAVED = 60.0
 """Seconds: a line that comes this long after the last checkpoint brings another."""
 
 
-def serve(store: Store, every: int, reader: LineReader) -> None:
+def serve(engine: Engine, every: int, reader: LineReader) -> None:
     """Answer each line on standard output, and save the session every so many."""
-    session, n_lines = store.session, store.saved.get("lines", 0)
-    answers = LearnerAnswers(session.model)
-    store.recover()
-    if session.n_early:
-        raise InputError(
-            f"{store.path} has {session.n_early:,} rows that wait out the --delay of serve, which "
-            "live does not have; go on with serve, or end their wait with serve --delay 0s"
-        )
+    store, session = engine.store, engine.session
+    assert store is not None and session is not None
+    n_lines = store.saved.get("lines", 0)
+    session.on_expiry = _warn_of_expiry
 
-    def checkpoint() -> float:
-        store.checkpoint(lines=n_lines)
-        store.close()
+    def checkpoint(save: Callable[..., None] = engine.checkpoint) -> float:
+        save(lines=n_lines)
+        store.remove_journal()  # After a crash, the caller sends the lines again.
         print(f"checkpoint: {store.path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
 
@@ -39,20 +36,18 @@ def serve(store: Store, every: int, reader: LineReader) -> None:
         while line := reader.next_line():
             n_lines += 1
             # The line takes full effect first, so that a closed pipe cannot leave it half done.
-            for reply in list(_replies(session, answers, line, n_lines)):
+            for reply in list(_replies(engine, line, n_lines)):
                 sys.stdout.write(json.dumps(reply) + "\n")
                 sys.stdout.flush()
             if n_lines % every == 0 or time.monotonic() - saved_at > _LONGEST_UNSAVED:
                 saved_at = checkpoint()
     except OSError:  # The pipe or the terminal has gone.
-        checkpoint()
+        checkpoint(engine.close)
         raise
-    checkpoint()
+    checkpoint(engine.close)
 
 
-def _replies(
-    session: Session, answers: LearnerAnswers, line: bytes, number: int
-) -> Iterator[dict[str, Any]]:
+def _replies(engine: Engine, line: bytes, number: int) -> Iterator[dict[str, Any]]:
     """Yield the replies to one line. A faulty line gets an error, and changes nothing else."""
     key = None
     try:
@@ -63,22 +58,28 @@ def _replies(
         message = _parsed(line)
         if isinstance(message, dict) and type(message.get("id")) in (str, int):
             key = message["id"]
-        messages.checked(message)
-        key, label, weight = message.get("id"), message.get("y"), message.get("w", 1.0)
-        if "x" not in message:
-            session.label(key, label, weight)
-            return
-        if key in session.waiting or (key is None and label is None):
-            raise InputError("a row needs an id that no waiting row has")
-        x = answers.normalise_row(message["x"])
-        yield {"id": key, **answers.one(x)}
-        if label is not None:
-            session.learn(x, label, weight)
-            return
-        for expired in session.hold(key, x, time.time()):
-            print(f"warning: id {expired!r} expired without a label", file=sys.stderr)
+        if "x" not in messages.checked(message):
+            if engine.learn([message])["repeated"]:
+                raise InputError("no row with this id is waiting: it has had this label")
+        elif message.get("y") is None:
+            yield _ask(engine, message)
+        else:
+            yield {**engine.ask([{"x": message["x"]}])[0], "id": key}
+            engine.learn([message])
     except InputError as error:
         yield {"id": key, "line": number, "error": str(error)}
+
+
+def _ask(engine: Engine, message: Message) -> dict[str, Any]:
+    assert engine.session is not None
+    waiting = engine.session.waiting.get(str(message.get("id")))
+    if "id" not in message or (waiting and waiting.origin == REQUEST):
+        raise InputError("a row needs an id that no waiting row has")
+    return engine.ask([message])[0]
+
+
+def _warn_of_expiry(key: str | None) -> None:
+    print(f"warning: id {meaning(key)!r} expired without a label", file=sys.stderr)
 
 
 def _parsed(line: bytes) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.scoring.measures import without_nan
 from streamrules.core.block import Answers, Block, Estimates, columns_of
+from streamrules.core.protocols import KeepsCard, offers
+from streamrules.measures import without_nan
 from streamrules.measures.stability import (
     MOST_FEATURES,
     WINDOW,
@@ -21,7 +22,7 @@ from streamrules.measures.stability import (
 )
 from streamrules.rules import RuleSet
 from streamrules.serving import alerts
-from streamrules.serving.answering import Answer, CardAnswers, LearnerAnswers
+from streamrules.serving.answering import Answer, Answerer
 from streamrules.serving.performance import Performance
 from streamrules.values import Label, Row
 
@@ -34,12 +35,13 @@ _CHANGES_KEPT = 30
 class Monitor:
     """Compares the latest rows with those that the model learned, or the first it was asked."""
 
-    def __init__(
-        self, answers: LearnerAnswers | CardAnswers, card: RuleSet | None, saved: dict[str, Any]
-    ) -> None:
+    def __init__(self, answers: Answerer, saved: dict[str, Any]) -> None:
+        card = answers.rules() if answers.learner is None else None
         self._answers, self._frozen = answers, card is not None
         self._used = set(card.features() if card is not None else ())
-        self.performance = Performance(answers.numeric, saved.get("performance", {}))
+        self.performance = Performance(
+            answers.numeric, answers.recipe.positive, saved.get("performance", {})
+        )
         self.asked: int = saved.get("asked", 0)
         self.alerts: list[alerts.Alert] = []
         self.other_alerts: Callable[[], Iterable[alerts.Alert]] = tuple
@@ -145,7 +147,7 @@ class Monitor:
     def _references(self, card: RuleSet | None) -> dict[Any, Reference]:
         learner: Any = self._answers.learner
         population = None if card is None else card.population
-        if learner is not None and hasattr(learner, "population"):
+        if offers(learner, KeepsCard):
             population = learner.population()
         if not population or population.rows < WINDOW:
             return {}

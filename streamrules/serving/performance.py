@@ -6,29 +6,30 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from streamrules.core.training.targets import as_target
 from streamrules.core.vocabulary import Meanings
+from streamrules.measures import classes, errors
 from streamrules.serving.answering import Answer
 from streamrules.values import Label
+from streamrules.values.labels import as_label
 
 WINDOW = 1000
 _EVERY = 250
 _MOST_POINTS = 200
 _STRAY_SHARE = 0.1
-_LEAST_PROBABILITY = 1e-15
+_GUESSES = ("usual", "latest")
 
 
 class Performance:
     """Keeps the latest outcomes, each with what was said when its row was asked.
 
-    A forecast is the prediction, the probabilities or the interval, and the two baselines' guesses.
-    For a row that was asked when few labels had come, the baselines guess as its label arrives.
+    A forecast has the `prediction`, its `spread` (the probabilities or the interval), and the
+    baselines' `usual` and `latest` labels. Where few labels had come, they guess as the row's does.
     """
 
-    def __init__(self, numeric: bool, saved: dict[str, Any]) -> None:
-        self._numeric = numeric
+    def __init__(self, numeric: bool, positive: Label, saved: dict[str, Any]) -> None:
+        self._numeric, self._positive = numeric, positive
         self._outcomes: deque[Any] = deque(saved.get("outcomes", ()), WINDOW)
         self._classes, self._counts = Meanings(saved.get("classes", ())), saved.get("counts", [])
         self._guesses: list[Any] = saved.get("guesses", [None, None])
@@ -49,14 +50,13 @@ class Performance:
             "stride": self._stride,
         }
 
-    def forecast(self, answer: Answer) -> list[Any]:
-        guesses = self._guesses if self.labels >= _EVERY else (None, None)
-        if self._numeric:
-            return [answer["prediction"], answer["interval"], *guesses]
-        said, shares = answer["prediction"], answer["probabilities"]
+    def forecast(self, answer: Answer) -> dict[str, Any]:
+        said, shares = answer["prediction"], answer.get("probabilities")
         if shares and said not in shares:  # Costs may decide on something that is no class.
             said = max(shares, key=shares.get)
-        return [said, list(shares.items()), *guesses]
+        spread = answer["interval"] if shares is None else list(shares.items())
+        guesses = self._named_guesses() if self.labels >= _EVERY else dict.fromkeys(_GUESSES)
+        return {"prediction": said, "spread": spread, **guesses}
 
     def add(self, forecast: Any, label: Label) -> None:
         self.labels += 1
@@ -68,9 +68,9 @@ class Performance:
             self._counts += [0] * (code == len(self._counts))
             self._counts[code] += 1
             usual = self._classes.by_code[self._counts.index(max(self._counts))]
-        if forecast and forecast[0] is not None and self.labels > 1:
-            guesses = self._guesses if forecast[2] is None else forecast[2:]
-            self._outcomes.append([label, *forecast[:2], *guesses])
+        if forecast and forecast["prediction"] is not None and self.labels > 1:
+            guesses = self._named_guesses() if forecast["usual"] is None else {}
+            self._outcomes.append({"label": label, **forecast, **guesses})
         self._guesses = [usual, label]
         if self.labels % self._stride == 0 and len(self._outcomes) >= _EVERY:
             self.history.append({"labels": self.labels, **self.measures()})
@@ -79,7 +79,10 @@ class Performance:
 
     @property
     def positive(self) -> Label:
-        """The rarer of two classes, or None. A few stray labels make no third."""
+        """The recipe's, or the rarer of two classes, or None. A few stray labels make no third."""
+        if self._positive is not None:
+            own = as_label(self._positive, self._classes)
+            return own if own in self._classes else None
         codes = sorted(range(len(self._counts)), key=lambda code: -self._counts[code])
         strays = sum(self._counts[code] for code in codes[2:])
         if len(codes) < 2 or strays > _STRAY_SHARE * self._counts[codes[1]]:
@@ -102,31 +105,28 @@ class Performance:
         ]
         return statistics.median(earlier) if len(earlier) > 3 else math.nan
 
+    def _named_guesses(self) -> dict[str, Any]:
+        return dict(zip(_GUESSES, self._guesses, strict=True))
+
+    def _columns(self) -> list[list[Any]]:
+        return [
+            [own[name] for own in self._outcomes] for name in ("label", "prediction", *_GUESSES)
+        ]
+
     def _errors(self) -> dict[str, Any]:
-        truths, own, ends, means, latest = zip(*self._outcomes, strict=True)
-        errors = np.array([own, means, latest], float) - truths
-        rmse = np.sqrt((errors**2).mean(axis=1))
-        covered = [own[0] <= y <= own[1] for y, own in zip(truths, ends, strict=True) if own]
-        return {
-            **dict(zip(("rmse", "mean", "no_change"), rmse, strict=True)),
-            "mae": abs(errors[0]).mean(),
-            "r2": 1 - rmse[0] ** 2 / np.var(truths),
-            "coverage": np.mean(covered) if covered else math.nan,
-        }
+        truths, *guesses = np.array(self._columns(), float)
+        intervals = np.array([own["spread"] or (None, None) for own in self._outcomes], float)
+        totals = errors.parts(truths, guesses, intervals, truths[0]).sum(axis=1)
+        baselines = {name: errors.of_guess(totals, name)["rmse"] for name in errors.BASELINES}
+        return errors.of_learner(totals) | baselines
 
     def _hits(self) -> dict[str, Any]:
         code, shares = self._classes.get, np.zeros((len(self._outcomes), len(self._counts) + 1))
-        codes = np.array([[code(y, -1) for y in (o[0], o[1], o[3], o[4])] for o in self._outcomes])
+        truths, *guesses = np.array([[code(y, -1) for y in own] for own in self._columns()])
         for line, outcome in zip(shares, self._outcomes, strict=True):
-            for label, share in outcome[2]:
+            for label, share in outcome["spread"]:
                 line[code(label, -1)] = share
-        truths, rights = codes[:, 0], (codes[:, 1:] == codes[:, :1]).mean(axis=0)
+        rights = [(own == truths).mean() for own in guesses]
         found = dict(zip(("accuracy", "majority", "no_change"), rights, strict=True))
-        given = shares[np.arange(len(truths)), truths].clip(_LEAST_PROBABILITY)
-        found["log_loss"] = -np.log(given).mean()
-        if (positive := self.positive) is not None:
-            hits, own = truths == code(positive), shares[:, code(positive)]
-            wins = rankdata(own)[hits].sum() - hits.sum() * (hits.sum() + 1) / 2
-            found["auc"] = wins / (hits.sum() * (~hits).sum())
-            found |= {"mean_probability": own.mean(), "positive_rate": hits.mean()}
-        return found
+        positive = None if (label := self.positive) is None else code(label)
+        return found | classes.of_probabilities(truths, shares, positive)

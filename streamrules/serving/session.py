@@ -1,161 +1,161 @@
-"""A session: a model in service, with the rows that wait for their labels.
+"""A session: a model in service with its waiting rows, and what each entry does to them.
 
-Nothing here reads a clock, so the same calls always make the same model.
+Nothing here reads a clock, so the same entries always make the same model.
 """
 
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from datetime import timedelta
+from typing import Any
 
-from streamrules.core.inspection import classes_of
 from streamrules.core.timing import horizon
-from streamrules.errors import InputError
-from streamrules.values import Label, Row
+from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
+from streamrules.core.timing.rowwise import RowSchedule
+from streamrules.errors import InputError, warn
+from streamrules.serving.answering import Answer, LearnerAnswers
+from streamrules.serving.journal import Entry
+from streamrules.serving.lateness import Lateness
+from streamrules.serving.monitor import Monitor
+from streamrules.serving.replies import reply
+from streamrules.values import Label
 from streamrules.values.labels import as_label
 
-_LAG_MEMORY = 1000
 _LEAST_REMEMBERED = 100_000
-
-
-class Policy(NamedTuple):
-    """How rows wait. `delay` is in seconds, and `otherwise` is the label once it has passed."""
-
-    max_waiting: int
-    delay: float = 0.0
-    otherwise: Label = None
-
-
-@dataclass(slots=True)
-class Waiting:
-    x: Row
-    learned_before: int = 0  # How many labels had been learned when it came.
-    time: float = 0.0
-    forecast: Any = None  # What was said of it, for monitoring.
-    label: Label = None  # One that came before it was due.
-    weight: float = 1.0
+COUNTS = ("learned", "expired", "timed_out")
 
 
 class Session:
-    """Keeps each row by its id until its label is due, and then has the model learn it."""
+    """Answers rows, keeps each by its id until its label is due, and has the model learn it."""
 
-    def __init__(self, model: Any, policy: Policy, saved: dict[str, Any]) -> None:
-        self.model, self.policy = model, policy
-        self.on_outcome: Callable[[Any, Label], None] = lambda forecast, label: None
-        rows = saved.get("waiting", [])
-        details = saved.get("details", [()] * len(rows))  # Release 1 kept none.
-        pairs = zip(rows, details, strict=True)
-        self.waiting = OrderedDict((key, Waiting(x, *own)) for (key, x), own in pairs)
-        self.labelled: OrderedDict[Any, Label] = OrderedDict(saved.get("labelled", ()))
-        self.learned, self._n_lags, self._lag = saved.get("lag", (0, 0, 0.0))
-        self.expired, self.timed_out = saved.get("expired", 0), saved.get("timed_out", 0)
-        self._early: OrderedDict[Any, None] = OrderedDict.fromkeys(saved.get("early", ()))
+    def __init__(self, model: Any, room: WaitingRoom, saved: dict[str, Any]) -> None:
+        self.model, self.room, self.answers = model, room, LearnerAnswers(model)
+        self.learner, self.lateness = self.answers.learner, Lateness()
+        self.monitor: Monitor | None = None
+        self.on_expiry: Callable[[Any], None] = lambda key: None
+        self.counts = {name: saved.get(name, 0) for name in COUNTS}
+        had = saved.get("labelled", {"id": [], "label": [], "digest": []})
+        pairs = zip(had["label"], had["digest"], strict=True)
+        self.labelled = OrderedDict(zip(had["id"], pairs, strict=True))
+        self._turned_away_at: Any = -math.inf
         self._told: int | None = None
-        self.turned_away_at = -math.inf  # When a row last found no room.
+        self.follow_recipe(saved.get("max_waiting", _LEAST_REMEMBERED))
+
+    def follow_recipe(self, max_waiting: int) -> None:
+        """Schedule the waiting rows by the model's recipe as it is now."""
+        recipe, self.max_waiting = self.learner.recipe, max_waiting
+        self.delay = recipe.wait if isinstance(recipe.wait, timedelta) else timedelta()
+        self.otherwise = recipe.otherwise if self.delay else None
+        self.room.rescale(recipe.scale)
+        self._schedule = RowSchedule(self.room, self.delay, self.otherwise is not None)
+        self.waiting, self.is_due = self._schedule.by_id, self._schedule.is_due
 
     def to_saved(self) -> dict[str, Any]:
-        details = [
-            [w.learned_before, w.time, w.forecast, w.label, w.weight] for w in self.waiting.values()
-        ]
-        return {
-            "waiting": [[key, row.x] for key, row in self.waiting.items()],
-            "details": details,
-            "early": list(self._early),
-            "labelled": list(self.labelled.items()),
-            "lag": [self.learned, self._n_lags, self._lag],
-            "expired": self.expired,
-            "timed_out": self.timed_out,
-            "policy": list(self.policy),
-        }
+        labels, digests = ([own[place] for own in self.labelled.values()] for place in (0, 1))
+        labelled = {"id": list(self.labelled), "label": labels, "digest": digests}
+        return {**self.counts, "max_waiting": self.max_waiting, "labelled": labelled}
 
-    def hold(self, key: Any, x: Row, now: float = 0.0, forecast: Any = None) -> list[Any]:
-        """Let a row wait. Return the ids of the rows that expired for want of room.
+    def now(self, wall: float) -> Any:
+        """Return the latest row's own time, or if it brought none, the real time."""
+        return self.room.scale.at(wall) if self.room.clock is None else self.room.clock
 
-        These are the oldest, unless their delay is still running: then it is the new row. To end a
-        delay early would teach the model only the outcomes that are quick to come.
-        """
-        self.waiting[key] = Waiting(x, self.learned, now, forecast)
+    def is_full(self, wall: float) -> bool:
+        """Tell whether a row has found no room within the last delay."""
+        return bool(self.now(wall) - self._turned_away_at < self.room.scale.span(self.delay))
+
+    def apply(self, entry: Entry) -> Any:
+        """Carry out an entry, and return its reply."""
+        if entry["kind"] == "ask":
+            return self._ask(entry["rows"], entry["now"])
+        numbers = [self._take(label, entry["now"]) for label in entry.get("labels", ())]
+        self.room.clock = entry.get("clock", self.room.clock)
+        self._advance(entry["now"], max(numbers, default=math.inf))
+        return {"accepted": len(entry.get("labels", ())), "repeated": entry.get("repeated", 0)}
+
+    def tell_horizon(self) -> None:
+        if (found := self.room.meter.horizon) is not None and found != self._told:
+            horizon.tell(self.model, found)
+            self._told = found
+
+    def _ask(self, rows: list[dict[str, Any]], now: Any) -> list[Answer]:
+        """Answer rows in runs, between which the labels that fall due are learned."""
+        replies, held, clock = list[Answer](), dict[int, WaitingRow](), self.room.clock
+
+        def answer_up_to(stop: int) -> None:
+            replies.extend(reply(self.answers, self.monitor, rows[len(replies) : stop]))
+            while self.monitor and held:
+                place, own = held.popitem()
+                own.forecast = self.monitor.performance.forecast(replies[place])
+
+        for place, row in enumerate(rows):
+            if self.is_due(time := row.get("time", now)):
+                answer_up_to(place)
+                self._advance(time)
+            if clock is not None and "time" in row and time < clock:
+                warn("a row came out of order, and was answered by the model as it stands")
+            clock = row.get("time")
+            if "id" in row and (own := self._hold(row, str(row["id"]), time)):
+                held[place] = own
+                self._make_room(own, time)
+        answer_up_to(len(rows))
+        self.lateness.see(rows, now)
+        self.room.clock = clock
+        return replies
+
+    def _hold(self, row: dict[str, Any], key: str | None, time: Any) -> WaitingRow | None:
+        own = WaitingRow(self.room.meter.rows, row["x"], key, time, origin=REQUEST)
+        own.weight = row.get("weight", 1.0)
+        if not self._schedule.hold(own, row.get("waited", 0)):
+            return None
         self.labelled.pop(key, None)
-        if self.policy.delay:
-            self._early[key] = None
-        expired, most = [], self.policy.max_waiting
-        while len(self.waiting) > most and next(iter(self.waiting)) not in self._early:
-            expired.append(self.waiting.popitem(last=False)[0])
-        if len(self.waiting) > most:
-            del self.waiting[key]
-            self._early.pop(key, None)
-            self.turned_away_at = now
-            expired.append(key)
-        self.expired += len(expired)
-        return expired
+        return own
 
-    @property
-    def n_early(self) -> int:
-        """How many rows have yet to wait out the delay."""
-        return len(self._early)
+    def _make_room(self, newest: WaitingRow, now: Any) -> None:
+        for row in self._schedule.overflow(self.max_waiting, now):
+            self.counts["expired"] += 1
+            self._turned_away_at = now if row is newest else self._turned_away_at
+            self.on_expiry(row.id)
 
-    def label(self, key: Any, label: Label, weight: float) -> None:
-        """Learn the row that waits under this id, or keep its label until the delay has passed."""
-        if (row := self.waiting.get(key)) is None:
-            raise InputError("no row with this id is waiting: unknown, labelled or expired")
-        if key in self._early:
-            row.label, row.weight = label, weight
+    def _take(self, label: dict[str, Any], now: Any) -> float:
+        """Give a label to its row, and return the row's number."""
+        key = str(label["id"]) if "id" in label else None
+        if own := label.get("row"):
+            row = self._hold(own, key, own.get("time"))
+            if row and self.monitor:
+                row.forecast = self.monitor.performance.forecast(self.answers.one(row.x, False))
         else:
-            self.learn(row.x, label, weight, row.forecast, row.learned_before)
-            del self.waiting[key]
+            row = self.waiting.get(str(key))
+        if row:  # After a crash, `run --resume` may have learned it before the journal is replayed.
+            row.weight = label.get("w", row.weight)
+            self._schedule.label(row, label["y"], label.get("time"), now)
+            self._remember(key, label["y"], label.get("digest"))
+        return row.number if row else math.inf
 
-    def learn(
-        self,
-        x: Row,
-        label: Label,
-        weight: float,
-        forecast: Any = None,
-        learned_before: int | None = None,
-    ) -> None:
-        """Learn a row, and tell the model how many labels have been coming in between."""
-        self.model.learn_one(x, label, weight)
-        before = self.learned if learned_before is None else learned_before
-        if before:  # A row from before the first label has seen only part of a usual wait.
-            self._n_lags += 1
-            self._lag += (self.learned - before - self._lag) / min(self._n_lags, _LAG_MEMORY)
-            if round(self._lag) != self._told:
-                self._told = round(self._lag)
-                horizon.tell(self.model, self._told)
-        self.learned += 1
-        if weight:
-            self.on_outcome(forecast, label)
+    def _advance(self, now: Any, last: float = math.inf) -> None:
+        for row in self._schedule.release(now, last):
+            if row.label is None:
+                row.label = as_label(self.otherwise, self.answers.classes)
+                self.counts["timed_out"] += 1
+            if row.id not in self.labelled:
+                self._remember(row.id, row.label)
+            self._learn(row)
 
-    def remember(self, key: Any, label: Label) -> None:
-        """Note the label that an id has had, so that a second sending can be told."""
-        self.labelled[key] = label
-        if len(self.labelled) > max(self.policy.max_waiting, _LEAST_REMEMBERED):
-            self.labelled.popitem(last=False)
-
-    def is_due(self, now: float) -> bool:
-        return (
-            bool(self._early)
-            and self.waiting[next(iter(self._early))].time + self.policy.delay <= now
-        )
-
-    def advance(self, now: float) -> None:
-        """Deal with the rows whose delay has passed, in the order in which they were asked."""
-        while self.is_due(now):
-            row = self.waiting[key := self._early.popitem(last=False)[0]]
-            if row.label is None and self.policy.otherwise is not None:
-                classes = classes_of(self.model)
-                row.label, self.timed_out = (
-                    as_label(self.policy.otherwise, classes),
-                    self.timed_out + 1,
-                )
-                self.remember(key, row.label)
-            if row.label is not None:
-                self._settle(key)
-
-    def _settle(self, key: Any) -> None:
-        """End the wait of a row that has its label."""
-        row = self.waiting.pop(key)
+    def _learn(self, row: WaitingRow) -> None:
+        self.tell_horizon()
         try:
-            self.learn(row.x, row.label, row.weight, row.forecast, row.learned_before)
-        except InputError:  # One of its features has become a number meanwhile.
-            self.expired += 1
+            self.model.learn_one(row.x, row.label, row.weight)
+        except InputError as error:  # One of its features has become a number meanwhile.
+            self.counts["expired"] += 1
+            warn(f"a waiting row could not be learned: {error}")
+            return
+        self.room.meter.learn(row.number)
+        self.counts["learned"] += 1
+        if self.monitor and row.weight:
+            self.monitor.see_outcome(row.forecast, row.label)
+
+    def _remember(self, key: str | None, label: Label, digest: int | None = None) -> None:
+        """Note the label that an id has had, so that a second sending can be told."""
+        if key is not None:
+            self.labelled[key] = label, digest
+        if len(self.labelled) > max(self.max_waiting, _LEAST_REMEMBERED):
+            self.labelled.popitem(last=False)

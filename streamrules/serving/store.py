@@ -2,85 +2,79 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from streamrules.core import modelfile
+from streamrules.core.timing.room import WaitingRoom
 from streamrules.errors import InputError
-from streamrules.serving import journal
-from streamrules.serving.session import Policy, Session
+from streamrules.serving import journal, replacing, upgrading
+from streamrules.serving.journal import Entry
 
-Entry = tuple[str, float, list[Any]]
-"""What happened, when, and to which items: `ask`, `learn`, or `tick` for the passing of time."""
+VERSION = 2
 
 
 class Store:
-    """Opens a session as the acknowledged requests left it. The caller holds `sole_writer`."""
+    """What is kept beside a model. `extra` is from its file. The caller holds `sole_writer`."""
 
-    def __init__(self, path: Path, model: Any, saved: dict[str, Any], policy: Policy) -> None:
-        self.path, self.saved = path, saved
-        self._name, self._number = saved.get("session", uuid.uuid4().hex), saved.get("entries", 0)
-        # The journal must be replayed under the policy that it was written under.
-        self.session = Session(model, Policy(*saved.get("policy", policy)), saved)
-        self.policy = policy
+    def __init__(self, path: Path, model: Any, extra: dict[str, Any]) -> None:
+        self.path, self.model, extra = path, model, upgrading.extra(extra)
+        self.room = WaitingRoom.from_saved(extra.get("waiting"))
+        self.saved = extra.get("service", {"session": uuid.uuid4().hex, "entries": 0})
+        if self.saved.get("version", VERSION) > VERSION:
+            raise InputError(f"{path} was served by a newer streamrules")
         self._journal: journal.Journal | None = None
         if journal.path_for(path).exists():
             self._journal = journal.Journal(journal.path_for(path))
+        if path.exists():
+            replacing.inherit(path, self.room, self.saved)
 
-    def recover(self) -> int:
-        """Replay the journal, if there is one. Return how many entries it had."""
-        first = self._number
-        if self._journal and self._journal.sessions() - {self._name}:
+    def entries(self) -> Iterator[Entry]:
+        """Yield the entries that came after the checkpoint."""
+        if self._journal is None:
+            return
+        if self._journal.sessions() - {self.saved["session"]}:
             raise InputError(
                 f"{self._journal.path} holds labels for another model than {self.path}; put that "
                 "model back, or delete the journal to give them up"
             )
-        for number, _, entry in self._journal.entries_after(first) if self._journal else ():
-            if number != self._number + 1:
+        for number, _, written in self._journal.entries_after(self.saved["entries"]):
+            if number != self.saved["entries"] + 1:
                 raise InputError(f"{self.path} is older than its journal; put the latest one back")
-            self._apply(json.loads(entry))
-        self.session.policy = self.policy
-        return int(self._number - first)
+            self.saved["entries"], entry = number, json.loads(written)
+            if isinstance(entry, list):
+                yield from upgrading.entries(entry, self.room.scale)
+            elif entry["version"] > journal.VERSION:
+                raise InputError(f"{self._journal.path} was written by a newer streamrules")
+            else:
+                yield entry
 
     def start_journal(self) -> None:
         self._journal = self._journal or journal.Journal(journal.path_for(self.path))
 
-    def commit(self, entries: Sequence[Entry], written: Sequence[bytes]) -> None:
-        """Put entries on the disk, and only then let them happen. An OSError changes nothing."""
-        assert self._journal is not None
-        self._journal.append(self._number + 1, self._name, written)
-        for entry in entries:
-            self._apply(entry)
+    def append(self, entries: Sequence[Entry]) -> int:
+        """Put entries on the disk, all or none, if there is a journal. Return their bytes."""
+        if self._journal is None or not entries:
+            return 0
+        from pydantic_core import to_json  # Only `serve` has a journal, and it has this too.
 
-    def checkpoint(self, **more: Any) -> None:
-        """Save the model and the session, which makes the journal's entries needless."""
-        own = {**self.session.to_saved(), "session": self._name, "entries": self._number}
-        kept = {key: value for key, value in self.saved.items() if key not in own}
-        self.saved = {**kept, **more}
-        modelfile.write(self.path, self.session.model, {"live": {**self.saved, **own}})
+        written = [to_json({"version": journal.VERSION, **entry}) for entry in entries]
+        self._journal.append(self.saved["entries"] + 1, self.saved["session"], written)
+        self.saved["entries"] += len(entries)
+        return sum(map(len, written))
+
+    def checkpoint(self, **state: Any) -> None:
+        """Save the model, the waiting rows and this state, which makes the entries needless."""
+        self.saved |= {**state, "version": VERSION, "stamp": uuid.uuid4().hex}
+        extra = {"waiting": self.room.to_saved(), "service": self.saved}
+        modelfile.write(self.path, self.model, extra)
+        replacing.path_for(self.path).unlink(missing_ok=True)
         if self._journal:
             self._journal.trim()
 
-    def close(self) -> None:
-        """Call this after a last checkpoint."""
+    def remove_journal(self) -> None:
+        """Call this after a checkpoint."""
         if self._journal:
             self._journal.remove()
             self._journal = None
-
-    def _apply(self, entry: Sequence[Any]) -> None:
-        (kind, now, items), session = entry, self.session
-        self._number += 1
-        if kind == "tick":
-            session.advance(now)
-        elif kind == "ask":
-            for key, x, forecast in items:
-                session.hold(key, x, now, forecast)
-        else:
-            for key, x, label, weight, forecast in items:
-                if key in session.waiting:
-                    session.label(key, label, weight)
-                else:
-                    session.learn(x, label, weight, forecast)
-                if key is not None:
-                    session.remember(key, label)

@@ -8,8 +8,9 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from streamrules import arguments
 from streamrules.core import modelfile
+from streamrules.core.inspection import recipe_of
 from streamrules.core.training.targets import REGRESSION, task_of_learner
-from streamrules.errors import InputError, listing, unknown
+from streamrules.errors import InputError, listing, unknown, warn
 from streamrules.spark.task import (
     ESTIMATE,
     LABEL,
@@ -66,6 +67,8 @@ def predict_by_key(
     others = [name for name in rows.columns if name not in (*shown, weight)]
     used = others if features is None else arguments.names("features", features) or []
     kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
+    if (delay := recipe_of(learner).delay) is not None:
+        warn(f"the model was trained with delay={delay!r}, but here each label is learned at once")
     numeric = task_of_learner(learner) == REGRESSION
     added = _added_columns(numeric, kinds[target], shown)
 

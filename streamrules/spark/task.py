@@ -9,7 +9,8 @@ import pandas as pd
 
 from streamrules.core import frames, modelfile
 from streamrules.core.block import Answers, Estimates
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.inspection import recipe_of
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.routes import Route
 from streamrules.errors import InputError
 
@@ -50,7 +51,7 @@ class KeyUpdate:
         rows = rows.assign(**{name: _whole_numbers(rows[name]) for name in self.whole})
         X, labels = rows[list(self.features)].rename(columns=self.features), rows[LABEL]
         weights = rows[WEIGHT].where(rows[LABEL].notna(), 0.0) if WEIGHT in rows else None
-        block = frames.block_from(X, labels, weights)
+        block = frames.block_from(recipe_of(model).apply(X), labels, weights)
         return Route(model).run_batch(Batch.test_then_train(block))
 
 

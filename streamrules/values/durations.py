@@ -9,9 +9,11 @@ from streamrules import arguments
 from streamrules.errors import InputError, option
 
 SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
+UNITS = {**SECONDS, "ns": 1e-9}
+"""What `time_format` may say of plain numbers."""
 _WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s"}
-_UNITS = {u: u for u in SECONDS} | {w + s: u for w, u in _WORDS.items() for s in ("", "s")}
-_PART = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([a-z]+) ?")
+_SPELLINGS = {u: u for u in SECONDS} | {w + s: u for w, u in _WORDS.items() for s in ("", "s")}
+_PART = re.compile(r"(\d{1,18}(?:\.\d+)?) ?([a-z]+) ?")
 _LONGEST = timedelta(days=36_525)
 
 
@@ -32,12 +34,19 @@ def rows_or_duration(name: str, value: Any, minimum: int = 0) -> int | timedelta
 def _seconds(name: str, text: str) -> float:
     lower = text.strip().lower()
     parts = _PART.findall(lower)
-    if not parts or _PART.sub("", lower) or not all(unit in _UNITS for _, unit in parts):
+    if not parts or _PART.sub("", lower) or not all(unit in _SPELLINGS for _, unit in parts):
         raise InputError(
             f"{name} must be a whole number of rows, or a duration such as 30d, 12h or 15min, not "
             f"{text!r}; the units are {', '.join(SECONDS)}"
         )
-    return sum(float(count) * SECONDS[_UNITS[unit]] for count, unit in parts)
+    return sum(float(count) * SECONDS[_SPELLINGS[unit]] for count, unit in parts)
+
+
+def exact(duration: timedelta) -> str:
+    """Write a duration as a whole number of its largest fitting unit, up to days."""
+    units = {unit: timedelta(seconds=SECONDS[unit]) for unit in list(SECONDS)[1:]}
+    unit = next(unit for unit, own in units.items() if not duration % own) if duration else "s"
+    return f"{duration // units[unit]}{unit}"
 
 
 def spelled(seconds: float, digits: int = 0) -> str:

@@ -10,7 +10,7 @@ from sklearn import tree
 from streamrules.core.block import Answers, checked_weights
 from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.errors import InputError

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from streamrules.core.block import Estimates, checked_weights
 from streamrules.core.schema import POOLED
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments

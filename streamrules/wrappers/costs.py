@@ -10,12 +10,14 @@ from river import base
 
 from streamrules.core import inspection, modelfile
 from streamrules.core.block import Answers
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.protocols import KeepsCard, offers
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.routes import Route, takes_weights
 from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.core.vocabulary import Meanings
 from streamrules.errors import InputError
+from streamrules.recipe import Recipe
 from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
 from streamrules.values import Label, Row, is_missing
@@ -60,7 +62,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "costs":  # Decisions are made from a checked table.
-            table = Costs.checked(value, getattr(self.learner, "classes", ()))
+            table = Costs.checked(value, inspection.classes_of(self.learner))
             vars(self).update(
                 _costs=table, costs={truth: dict(line) for truth, line in value.items()}
             )
@@ -70,6 +72,11 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     @property
     def _wrapped_model(self) -> Any:
         return self.learner
+
+    @property
+    def recipe(self) -> Recipe:
+        """The learner's recipe."""
+        return inspection.recipe_of(self.learner)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0, **kwargs: Any) -> None:
         if not is_missing(y):
@@ -111,7 +118,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def freeze(self) -> RuleSet:
         """Return the frozen card of a `Scorecard`, deciding by these costs."""
-        if not hasattr(card := inspection.innermost(self), "freeze"):
+        if not offers(card := inspection.innermost(self), KeepsCard):
             raise InputError(f"only a Scorecard can be frozen, not {card}")
         rules: RuleSet = card.freeze()
         return dataclasses.replace(rules, costs=self._costs)

@@ -15,7 +15,7 @@ from streamrules.core.block import Block, Categorical, Column
 from streamrules.core.encoding import learnable
 from streamrules.core.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.core.modelfile import Savable
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.values import FeatureName, Row, is_missing, spell

@@ -12,7 +12,7 @@ from streamrules.core import encoding
 from streamrules.core.backlog import Backlog
 from streamrules.core.kernels.steps import EncodedBatch
 from streamrules.core.schema import Schema
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.guarded import Guarded
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.values import FeatureName, Label, Row

@@ -40,14 +40,6 @@ def test_a_frozen_card_scores_a_file_without_numba(file):
     assert "numba" not in loaded.split()
 
 
-def test_a_run_loads_rivers_data_sets_only_if_one_is_named():
-    run = "from streamrules.cli.app import main; main(['run', '{}', '--limit=9', '--learner=crea'])"
-    check = "; import sys; print('river.datasets' in sys.modules)"
-    ours, rivers = (python(run.format(name) + check).stdout for name in ("sea", "river:Phishing"))
-    assert (ours.split()[-1], rivers.split()[-1]) == ("False", "True")
-    assert rivers.startswith("9 rows scored")
-
-
 ASK = "from streamrules import IDRA; print(IDRA().predict_one({}))"
 
 

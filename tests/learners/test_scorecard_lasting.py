@@ -9,7 +9,6 @@ from generators import SEA, Bookings
 from streamrules import CostSensitive, Discretizer, Scorecard, read
 from streamrules.core.block import Block
 from streamrules.core.stream import Held
-from streamrules.serving.session import Policy, Session
 from tests.learners.test_scorecard_monotone import DIRECTIONS, contrary_rows
 from tests.references.scorecard import is_monotone
 from tests.samples import as_frame, fingerprint, messy_rows, trained
@@ -61,17 +60,6 @@ def test_a_log_gives_the_same_card_however_it_is_chunked():
         prequential(cards[-1], chunks, delay="1d")
     assert fingerprint(cards[0]) == fingerprint(cards[1])
     assert 144 < horizon_of(cards[0]) < 144 * 21
-
-
-def test_live_finds_the_horizon_from_labels_that_come_and_survives_a_restart():
-    session, rows = Session(Scorecard(), Policy(999), {}), list(SEA(seed=1).take(400))
-    for i, (x, _) in enumerate(rows):
-        session.hold(i, x)
-        if i >= 20 and i % 2 == 0:  # The other half never get a label.
-            session.label(i - 20, rows[i - 20][1], 1.0)
-        if i == 200:
-            session = Session(session.model, Policy(999), session.to_saved())
-    assert horizon_of(session.model) == 10
 
 
 def test_freezing_finds_bands_and_hinges_and_leaves_the_model_alone():

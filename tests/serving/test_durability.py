@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 import streamrules
-from streamrules import InputError, Scorecard
+from streamrules import InputError, Recipe, Scorecard
 from tests.samples import loans
 
 X, Y = loans(600)
@@ -38,7 +38,7 @@ def test_a_crash_at_any_point_gives_the_same_model(start, tmp_path):
 
 def test_a_checkpoint_trims_the_journal(start):
     send(client := start(every=10), range(10))
-    journal = client.service._store._journal
+    journal = client.service.engine.store._journal
     assert len(list(journal.entries_after(0))) == 15
     client.service.tick()
     assert list(journal.entries_after(0)) == []
@@ -46,7 +46,7 @@ def test_a_checkpoint_trims_the_journal(start):
 
 def test_a_full_disk_gives_503_and_harms_nothing(start):
     send(client := start(), range(10))
-    database, before = client.service._store._journal._database, client.get("/rules").text
+    database, before = client.service.engine.store._journal._database, client.get("/rules").text
     database.execute("PRAGMA max_page_count = 1")  # SQLite then fails as it does on a full disk.
     lessons = [{"id": f"new {i}", "x": ROWS[i], "y": LABELS[i]} for i in range(300)]
     assert client.post("/learn", json=lessons).status_code == 503
@@ -78,7 +78,7 @@ def test_labels_wait_for_the_delay_and_silence_becomes_otherwise(start, clock):
         status = client.get("/status").json()
         return [status[name] for name in ("waiting", "learned", "timed_out")]
 
-    policy = {"delay": 100.0, "otherwise": "good"}
+    policy = {"delay": "100s", "otherwise": "good"}
     client = start(**policy)
     client.post("/predict", json=[{"id": i, "x": ROWS[i]} for i in range(3)])
     clock.now += 60
@@ -91,7 +91,7 @@ def test_labels_wait_for_the_delay_and_silence_becomes_otherwise(start, clock):
     assert counts(client) == [1, 3, 2]
     assert client.post("/learn", json={"id": 0, "y": "bad"}).status_code == 409
     # The journal is replayed as it happened, whatever the options are now.
-    client = start(delay=500.0)
+    client = start(delay="500s")
     assert counts(client) == [1, 3, 2]
     assert client.service.rules().classes == ("good", "bad")
 
@@ -105,7 +105,7 @@ def test_the_oldest_rows_expire(start):
 
 
 def test_want_of_room_cuts_no_delay_short_and_favours_no_class(start, clock):
-    policy = {"max_waiting": 100, "delay": 100.0, "otherwise": "good"}
+    policy = {"max_waiting": 100, "delay": "100s", "otherwise": "good"}
     client = start(**policy)
     for i in range(300):
         assert client.post("/predict", json={"id": i, "x": ROWS[i]}).status_code == 200
@@ -123,11 +123,13 @@ def test_want_of_room_cuts_no_delay_short_and_favours_no_class(start, clock):
 
 
 @pytest.mark.slow
-def test_a_delay_holds_until_another_is_given(start, clock, server, cli):
+def test_a_delay_holds_until_another_is_given(start, clock, server, cli, monkeypatch):
     clock.now = time.time()
-    send(client := start(delay=1e6, otherwise="good"), range(10))
+    send(client := start(delay="12d", otherwise="good"), range(10))
     client.service.close()
-    assert "10 rows that wait out the --delay" in cli.refuses("live", "m.model")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"")))
+    cli("live", "m.model")
+    assert streamrules.load("m.model").recipe == Recipe(delay="12d", otherwise="good")
     for options, learned in (((), 0), (("--delay", "0s"), 5)):
         process, client = server("m.model", *options)
         client.post("/learn", json=[])  # Whatever is due is dealt with before any label.
@@ -136,15 +138,32 @@ def test_a_delay_holds_until_another_is_given(start, clock, server, cli):
         process.wait()
 
 
-@pytest.mark.filterwarnings("default::streamrules.DataWarning")
-def test_saving_over_waiting_rows_is_warned_of(start, cli):
-    send(client := start(), range(10))
+@pytest.mark.parametrize("how", ["copy", "run", "an older copy"])
+def test_waiting_rows_outlive_their_model(start, cli, tmp_path, how):
+    send(client := start(), range(8))
+    client.service.close()
+    older = (tmp_path / "m.model").read_bytes()
+    send(client := start(), range(8, 10))
     client.service.close()
     X.assign(y=Y).to_csv("loans.csv", index=False)
-    cli("run", "loans.csv", "--resume", "m.model", "--save", "m.model")
-    assert "wait for their labels" not in cli.err
-    cli("run", "loans.csv", "--save", "m.model")
-    assert "keeps 5 rows that wait for their labels" in cli.err
+    cli("run", "loans.csv", "--save", "m.model" if how == "run" else "new.model")
+    if how != "run":
+        new = (tmp_path / "new.model").read_bytes()
+        (tmp_path / "m.model").write_bytes(new if how == "copy" else older)
+    client = start()
+    replies = [client.post("/learn", json={"id": i, "y": "bad"}).status_code for i in range(3, 10)]
+    assert replies == [404] * 2 + [200] * 5
+
+
+def test_a_model_file_alone_has_its_waiting_rows_and_a_new_one_none(start, tmp_path):
+    send(client := start(), range(10))
+    client.service.close()
+    (tmp_path / "m.model.waiting").rename(tmp_path / "aside")
+    assert start().get("/status").json()["waiting"] == 5
+    for path in tmp_path.glob("m.model*"):
+        path.unlink()
+    (tmp_path / "aside").rename(tmp_path / "m.model.waiting")
+    assert start().get("/status").json()["waiting"] == 0
 
 
 def test_a_card_that_is_not_there_starts_no_model(cli):

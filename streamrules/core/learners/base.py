@@ -10,7 +10,7 @@ import functools
 import math
 import os
 from array import array
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -19,10 +19,11 @@ from streamrules import arguments
 from streamrules.core import encoding, modelfile
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
 from streamrules.core.schema import Schema, room_for
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.guarded import Guarded, nothing
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.jit.arrays import Doubles, Floats
+from streamrules.recipe import Recipe
 from streamrules.rules import Explanation, RuleSet
 from streamrules.values import FeatureName, Label, Row
 from streamrules.values.meaning import plain
@@ -30,6 +31,7 @@ from streamrules.values.meaning import plain
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_RECIPE = Recipe()
 State = TypeVar("State", bound=LearnerState)
 
 
@@ -51,7 +53,9 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         "_state",
         "_n_features",
         "_n_classes",
+        "_recipe",
     )
+    _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
 
     def __init__(
         self,
@@ -96,6 +100,19 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         with self._lock:
             self._settle()
             return self._schema
+
+    @property
+    def recipe(self) -> Recipe:
+        """How its rows were read. The evaluators set it, and it is applied to each row or table."""
+        return _NO_RECIPE if self._recipe is None else self._recipe
+
+    @recipe.setter
+    def recipe(self, recipe: Recipe) -> None:
+        if not isinstance(recipe, Recipe):
+            raise InputError(
+                f"a recipe must be that of a stream, a model or a card, not {recipe!r}"
+            )
+        self._recipe = recipe or None
 
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
@@ -150,6 +167,10 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
             except InputError as error:
                 raise LabelError(number, error) from None
         return schema is not own
+
+    def check_row(self, x: Row) -> None:
+        """Refuse a row that could not be answered."""
+        self._encode(x)
 
     def _class_of(self, label: Label) -> Label:
         return label
@@ -225,7 +246,7 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         return tuple(self._schema.classes.by_code[: self._n_classes])
 
     def _with_kinds(self, rules: RuleSet) -> RuleSet:
-        return dataclasses.replace(rules, numeric=self._schema.numeric_names())
+        return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
 
     def _width_after(self, width: int) -> int:
         """Return the columns that a state of this width needs. One that grows gets spare ones."""
@@ -236,7 +257,13 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         """Return the nearest to a saved state's width that its features allow."""
         return min(max(width, self._n_features), room_for(self._n_features))
 
+    def _prepared(self, x: Row) -> Row:
+        if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
+            return x
+        return self._recipe.apply(x)  # type: ignore[no-any-return]
+
     def _encode(self, x: Row) -> Doubles:
+        x = self._prepared(x)
         row = self.schema.pack_familiar(x)
         doubles = array("d", row or ())
         return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
@@ -250,12 +277,14 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
             "schema": self._schema.to_saved(),
             "met": [self._n_features, self._n_classes],
             "state": self._state.to_saved(),
+            "recipe": self.recipe.to_dict(),
         }
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         model = cls(**saved["arguments"])
         model._restore(saved if version > 1 else _with_counters(saved), version)
+        model.recipe = Recipe(**saved.get("recipe", {}))
         return model
 
     def _restore(self, saved: dict[str, Any], version: int) -> None:

@@ -12,7 +12,7 @@ from streamrules.core.block import HEAVIEST, Answers, checked_weights
 from streamrules.core.kernels.steps import REFUSED
 from streamrules.core.learners.base import KernelLearner, State
 from streamrules.core.schema import MAX_CLASSES
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.guarded import nothing
 from streamrules.values import Label, Row
@@ -35,6 +35,8 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
         """Return a row's class, or None if nothing has been learned."""
+        if self._recipe is not None:
+            x = self._prepared(x)
         with self._lock:
             if self._undo is not None:
                 self._settle()
@@ -47,6 +49,8 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
         """Return each class's probability for a row, or `{}` if nothing has been learned."""
+        if self._recipe is not None:
+            x = self._prepared(x)
         with self._lock:
             if self._undo is not None:
                 self._settle()
@@ -62,6 +66,8 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             (w,) = checked_weights([w]).tolist()
             if w == 0:
                 return
+        if self._recipe is not None:
+            x = self._prepared(x)
         with self._lock:
             schema = self._schema
             if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:

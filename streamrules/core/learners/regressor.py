@@ -9,7 +9,7 @@ from streamrules.core.block import HEAVIEST, Estimates, checked_weights
 from streamrules.core.encoding import ESTIMATE_SIZE
 from streamrules.core.kernels.steps import REFUSED
 from streamrules.core.learners.base import KernelLearner, State
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.guarded import nothing
@@ -32,6 +32,8 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
             y = targets.to_learn(y)
         if w == 0:
             return
+        if self._recipe is not None:
+            x = self._prepared(x)
         with self._lock:
             schema, ready = self._schema, self._undo is None and self._has_learned()
             if not (row := ready and (schema.pack_familiar(x) or schema.pack_known(x))):
@@ -56,6 +58,8 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         return targets.THE_TARGET
 
     def _estimate(self, x: Row) -> Doubles:
+        if self._recipe is not None:
+            x = self._prepared(x)
         with self._lock:
             self._settle()
             schema, out = self._schema, array("d", [0.0]) * ESTIMATE_SIZE

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Categorical
+from streamrules.core.timing.handover import Numbered
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
+from streamrules.jit.arrays import Ints
 from streamrules.values import Label
 from streamrules.values.labels import as_label
 from streamrules.values.meaning import plain
@@ -23,30 +25,32 @@ class Deadline:
     each chunk is held back until the stream has gone past its last row's deadline.
     """
 
-    def __init__(self, delay: int | timedelta, otherwise: Label, numeric: bool) -> None:
-        self.pending = 0
+    def __init__(
+        self, delay: int | timedelta, otherwise: Label, numeric: bool, classes: Iterable[Label] = ()
+    ) -> None:
+        self.pending: list[Numbered] = []  # As the stream gave them.
         self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
-        self._seen, self._warned, self._numeric = Vocabulary(), False, numeric
+        self._seen, self._warned, self._numeric = Vocabulary(classes), False, numeric
 
-    def apply(self, chunks: Iterable[Any]) -> Iterator[Any]:
-        held: deque[tuple[Any, Any]] = deque()
-        n_rows = now = 0
-        for rows in chunks:
+    def apply(self, chunks: Iterable[Numbered], first: int = 0) -> Iterator[Numbered]:
+        """Rows that are numbered below `first` are from an earlier file, and move no clock."""
+        held: deque[tuple[Any, Ints, Any]] = deque()
+        now = -np.inf
+        for rows, numbers in chunks:
             if not self._numeric:  # Numbers are no classes for `otherwise` to be matched to.
                 for label in rows.labels.values:
                     self._seen.add(label)
             if isinstance(self._delay, timedelta):
-                now = rows.events.times[-1]
-                deadlines = rows.events.scale.later(rows.events.times, self._delay)
+                moments = rows.events.times
+                deadlines = rows.events.scale.later(moments, self._delay)
             else:
-                now = n_rows + len(rows) - 1
-                deadlines = np.arange(n_rows, now + 1) + self._delay
-            n_rows += len(rows)
-            held.append((rows, deadlines))
-            while held and held[0][1][-1] <= now:
+                moments, deadlines = numbers, numbers + self._delay
+            now = moments[-1] if numbers[0] >= first else now
+            held.append((rows, numbers, deadlines))
+            while held and held[0][2].max() <= now:
                 yield self._labelled(*held.popleft(), now)
-        for rows, deadlines in held:
-            yield self._labelled(rows, deadlines, now)
+        for each in held:
+            yield self._labelled(*each, now)
 
     def _check_spelling(self, label: Label) -> None:
         if label not in self._seen and len(self._seen) > 1 and not self._warned:
@@ -56,7 +60,9 @@ class Deadline:
                 "meant to be one of those, spell it as the data does"
             )
 
-    def _labelled(self, rows: Any, deadlines: Any, now: float) -> Any:
+    def _labelled(self, rows: Any, numbers: Ints, deadlines: Any, now: float) -> Numbered:
+        if len(pending := np.flatnonzero(deadlines > now)):
+            self.pending.append((rows[pending], numbers[pending]))
         values = Vocabulary(rows.labels.values)
         if self._seen:
             self._otherwise = as_label(self._otherwise, self._seen)
@@ -73,9 +79,8 @@ class Deadline:
             came &= rows.events.label_times <= deadlines
             rows = replace(rows, events=replace(rows.events, label_times=None))
         codes = np.where(came, rows.labels.codes, default)
-        codes[deadlines > now] = -1
-        self.pending += int(np.count_nonzero(deadlines > now))
-        return rows.relabelled(Categorical(codes, tuple(values)))
+        codes[pending] = -1
+        return rows.relabelled(Categorical(codes, tuple(values))), numbers
 
 
 def refuse_untimed_labels(rows: Any, labelled: Any) -> None:

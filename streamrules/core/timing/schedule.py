@@ -1,50 +1,37 @@
-"""The schedule that decides when each label is due. Every loop over a stream consumes it."""
+"""The schedule that decides when each label of a stream is due. Every loop over one consumes it."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamrules.core.backlog import Backlog
-from streamrules.core.block import Categorical
+from streamrules.core.block import Block, Categorical
+from streamrules.core.logs.events import Events
+from streamrules.core.protocols import Chunk
+from streamrules.core.timing.batch import Batch
 from streamrules.core.timing.deadline import Deadline, refuse_untimed_labels
+from streamrules.core.timing.handover import MOST_UNLABELLED, Handover, Numbered
 from streamrules.core.timing.horizon import HorizonMeter
-from streamrules.core.timing.waiting import WaitingRows
+from streamrules.core.timing.room import WaitingRoom
+from streamrules.core.timing.waiting import DueQueue
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.values import Label
 
 
-class Batch(NamedTuple):
-    """Rows to predict and rows to learn, and how they interleave.
-
-    `train[j]` is learned once `due[j]` rows of `test` have been predicted, and `due` never falls.
-    Both hold a `Block`, or anything else that can be sliced by rows.
-    """
-
-    test: Any
-    train: Any
-    due: Ints
-    horizon: int = 0  # About how many labels wait meanwhile.
-
-    @classmethod
-    def to_predict(cls, rows: Any) -> "Batch":
-        return cls(rows, rows[:0], np.zeros(0, np.int64))
-
-    @classmethod
-    def to_learn(cls, rows: Any) -> "Batch":
-        return cls(rows[:0], rows, np.zeros(len(rows), np.int64))
-
-    @classmethod
-    def test_then_train(cls, rows: Any) -> "Batch":
-        return cls(rows, rows, np.arange(1, len(rows) + 1))
-
-    def n_due(self, n_predicted: Sequence[int]) -> list[int]:
-        """Return, for each number of predictions, how many rows are learned before the next."""
-        return self.due.searchsorted(n_predicted, "right").tolist()  # type: ignore[no-any-return]
+def due_times(events: Events | None, delay: int | timedelta) -> Any:
+    """Return the moment at which each row's label is due, or None if only rows count."""
+    if events is None or events.times is None or events.scale is None:
+        return None
+    if isinstance(delay, int):
+        return events.label_times
+    ends = events.scale.later(events.times, delay)
+    return ends if events.label_times is None else np.maximum(ends, events.label_times)
 
 
 class Schedule:
@@ -62,69 +49,146 @@ class Schedule:
         label_share: float = 1.0,
         seed: int = 0,
         numeric: bool = False,
+        handover: Handover | None = None,
     ) -> None:
-        self._delay, self._label_share, self._seed = delay, label_share, seed
+        self.delay, self._label_share, self._seed = delay, label_share, seed
         self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
-        self._deadline = None if otherwise is None else Deadline(delay, otherwise, numeric)
+        self.has_label_times = False
+        self._handover, self._room = handover, handover.room if handover else WaitingRoom()
+        self._continues = bool(handover and handover.continues)
+        classes = handover.classes if handover else ()
+        self._deadline = None if otherwise is None else Deadline(delay, otherwise, numeric, classes)
+        self._first = self._n_rows = self._room.meter.rows
         self._in_order: Backlog[Any] = Backlog(self.rows, join)
-        self._by_time, self._meter = WaitingRows(), HorizonMeter()
+        self._earlier = np.zeros(
+            0, np.int64
+        )  # The numbers of those that an earlier file left there.
+        self._by_time = DueQueue()
+        self._unlabelled: Backlog[Block] = Backlog(MOST_UNLABELLED, Block.join)
 
     @property
     def pending(self) -> int:
         """The number of rows whose deadline came after the end of the stream."""
-        return self._deadline.pending if self._deadline else 0
+        parts = self._deadline.pending if self._deadline else []
+        return sum(int(np.count_nonzero(numbers >= self._first)) for _, numbers in parts)
 
-    def batches(self, chunks: Iterable[Any]) -> Iterator[Batch]:
+    def settled(self, chunks: Iterable[Chunk]) -> Iterator[Any]:
+        """Yield each chunk with the labels that will be learned from it."""
+        return (rows for rows, _ in self._settled(chunks))
+
+    def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
         """Pair each chunk with the rows that fall due during it."""
-        if isinstance(self._delay, timedelta):
-            chunks = with_times(chunks, "delay")
-        random, n_rows = np.random.default_rng(self._seed) if self._label_share < 1 else None, 0
-        chunks = self._deadline.apply(chunks) if self._deadline else chunks
-        for rows in self._metered(chunks):
-            train = rows
-            if random:
-                codes = np.where(
-                    random.random(len(rows)) < self._label_share, rows.labels.codes, -1
-                )
-                train = rows.relabelled(Categorical(codes, rows.labels.values))
-            yield self._advance(rows, train, n_rows)
-            n_rows += len(rows)
+        for rows, numbers in self._settled(chunks):
+            by_time = due_times(rows.events and rows.events[:1], self.delay) is not None
+            if numbers[0] < self._first:
+                self._take_earlier(rows, numbers, by_time)
+                continue
+            for part in self._room.meter.cut(rows) if by_time else [rows]:
+                own = np.arange(self._n_rows, self._n_rows + len(part))
+                yield (self._timed if by_time else self._counted)(part, own)
+                self._n_rows += len(part)
+                if (
+                    self._continues
+                    and not self._deadline
+                    and part.events
+                    and part.events.ids is not None
+                ):
+                    self._unlabelled.add(
+                        _traced(part, own).take(np.flatnonzero(part.labels.codes < 0))
+                    )
 
-    def finish(self) -> Iterator[Batch]:
-        """Release the rows that are still waiting when the stream ends."""
-        return map(Batch.to_learn, [*self._in_order.held(), *self._by_time.remaining()])
+    def finish(self) -> list[Batch]:
+        """Release the rows that still wait when the stream ends, or hand them to its sequel."""
+        room, in_order = self._room, self._in_order.held()
+        timed = [own for own in self._by_time.remaining() if len(own[0])]
+        if room.meter.rows != self._n_rows:
+            room.meter = HorizonMeter(self._n_rows)
+        kept, late = list(self._deadline.pending) if self._deadline else [], []
+        if not self._continues:
+            late = [*in_order, *(rows for rows, _, _ in timed)]
+            for _, numbers, _ in timed:
+                room.meter.withdrawn.extend(numbers.tolist())
+        elif not self._deadline:
+            kept += [*self._with_numbers(in_order), *(own[:2] for own in timed)]
+            kept += [(rows, rows.events.lines) for rows in self._unlabelled.held() if rows.events]
+        if self._handover:
+            room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in late)
+            room.learned_until = timed[0][2][-1].item() if timed else None
+            self._handover.end(kept)
+        return list(map(Batch.to_learn, late))
 
-    def due_times(self, rows: Any) -> Any:
-        """Return the moment at which each row's label is due, or None if only rows count."""
-        events = rows.events
-        if events is None or events.times is None:
-            return None
-        if isinstance(self._delay, int):
-            return events.label_times
-        ends = events.scale.later(events.times, self._delay)
-        return ends if events.label_times is None else np.maximum(ends, events.label_times)
+    def _settled(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
+        timed = isinstance(self.delay, timedelta)
+        numbered = self._numbered(with_times(chunks, "delay") if timed else chunks)
+        return self._deadline.apply(numbered, self._first) if self._deadline else numbered
 
-    def _advance(self, test: Any, train: Any, n_rows: int) -> Batch:
-        if (due_times := self.due_times(test)) is None:
-            train = self._in_order.push(train)
-            return Batch(
-                test,
-                train,
-                np.arange(len(test) - len(train) + 1, len(test) + 1),
-                math.ceil(self.rows * self._label_share),
-            )
-        if test.events.label_times is not None:
-            refuse_untimed_labels(test, test.labels.codes >= 0)
-        due_rows = np.arange(len(test)) + (n_rows + 1 + self.rows)
-        self._by_time.add(replace(train, events=None), due_times, due_rows)
-        batch = Batch(test, *self._by_time.release(test.events.times, n_rows), self._meter.horizon)
-        self._meter.count(train.labels.codes >= 0, batch.due)
+    def _numbered(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
+        start = self._first
+        for rows in chunks:
+            events = rows.events
+            if self._handover and start == self._first:
+                by_time = due_times(events, self.delay) is not None
+                yield from self._handover.begin(rows, by_time, all_rows=bool(self._deadline))
+            if events and events.times is not None:
+                self._room.clock = events.times[-1].item()
+                self.has_label_times = events.label_times is not None
+            if self.has_label_times and not self._deadline:
+                refuse_untimed_labels(rows, rows.labels.codes >= 0)
+            yield rows, np.arange(start, start := start + len(rows))
+
+    def _take_earlier(self, rows: Any, numbers: Ints, by_time: bool) -> None:
+        if by_time:
+            self._enqueue(self._shared(rows, numbers), numbers)
+        else:
+            self._in_order.put_back(self._shared(rows, numbers))
+            self._earlier = numbers
+
+    def _counted(self, test: Chunk, numbers: Ints) -> Batch:
+        train = self._in_order.push(self._shared(test, numbers))
+        due = np.arange(len(test) - len(train) + 1, len(test) + 1)
+        return Batch(test, train, due.clip(0), math.ceil(self.rows * self._label_share))
+
+    def _timed(self, test: Any, numbers: Ints) -> Batch:
+        meter, offered = self._room.meter, self._shared(test, numbers)
+        self._enqueue(offered, numbers)
+        train, learned, due = self._by_time.release(test.events.times, self._n_rows - self.rows)
+        batch = Batch(test, train, due, meter.horizon or 0)
+        meter.withdrawn.extend(numbers[offered.labels.codes != test.labels.codes].tolist())
+        meter.learn_many(learned, self._n_rows + due)
+        meter.ask(len(test))
         return batch
 
-    def _metered(self, chunks: Iterable[Any]) -> Iterator[Any]:
-        for rows in chunks:
-            by_time = rows.events is not None and self.due_times(rows[:1]) is not None
-            yield from self._meter.cut(rows) if by_time else [rows]
+    def _enqueue(self, rows: Block, numbers: Ints) -> None:
+        held = _traced(rows, numbers) if self._continues else replace(rows, events=None)
+        self._by_time.add(held, due_times(rows.events, self.delay), numbers)
+
+    def _shared(self, rows: Any, numbers: Ints) -> Any:
+        """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
+        if self._label_share == 1:
+            return rows
+        random = np.random.Generator(np.random.PCG64(self._seed).advance(int(numbers[0])))
+        kept = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]] < self._label_share
+        return rows.relabelled(
+            Categorical(np.where(kept, rows.labels.codes, -1), rows.labels.values)
+        )
+
+    def _with_numbers(self, held: list[Any]) -> Iterator[Numbered]:
+        """Number the latest rows of the log."""
+        ends = [0, *itertools.accumulate(map(len, held))]
+        own = np.arange(max(self._n_rows - ends[-1], self._first), self._n_rows)
+        numbers = np.append(self._earlier, own)[len(self._earlier) + len(own) - ends[-1] :]
+        return zip(held, (numbers[a:b] for a, b in itertools.pairwise(ends)), strict=True)
+
+
+def _traced(rows: Block, numbers: Ints) -> Block:
+    """Give rows all that a handover needs, in one form whichever file they are from."""
+    events = rows.events
+    assert events is not None
+    ids = np.full(len(rows), None) if events.ids is None else events.ids.astype(object)
+    known = events.times if events.label_times is None else events.label_times
+    return replace(
+        rows, events=Events(numbers, "row", ids, None, events.times, known, events.scale)
+    )
 
 
 def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:

@@ -11,9 +11,10 @@ from river import base
 from streamrules import arguments
 from streamrules.core import warnings
 from streamrules.core.block import Answers, Block, Categorical, Estimates
-from streamrules.core.inspection import schema_of
+from streamrules.core.inspection import recipe_of, schema_of
 from streamrules.core.timing import horizon
-from streamrules.core.timing.schedule import Batch, Schedule
+from streamrules.core.timing.batch import Batch
+from streamrules.core.timing.schedule import Schedule
 from streamrules.core.training.targets import look_measured
 from streamrules.core.training.weights import warning_of_counts
 from streamrules.errors import no_label, warn
@@ -65,7 +66,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         from streamrules import tables
         from streamrules.core import frames
 
-        X = tables.as_frame(X)
+        X = recipe_of(self).apply(tables.as_frame(X))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
         return self.run_batch(Batch.to_predict(frames.block_from(X))), X.index
@@ -74,11 +75,13 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         from streamrules import tables
         from streamrules.core import frames
 
-        block, schema = frames.block_from(X := tables.as_frame(X), y, w), schema_of(self)
+        X = recipe_of(self).apply(tables.as_frame(X))
+        block, schema = frames.block_from(X, y, w), schema_of(self)
         found = [None if block.weights is None else warning_of_counts(block.weights)]
+        coded = {*recipe_of(self).nominal, *X.select_dtypes("category")}
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
-            if new and isinstance(column, Categorical) and X[name].dtype != "category":
+            if new and isinstance(column, Categorical) and name not in coded:
                 found.append(warnings.about_text(name, column.values))
         for warning in filter(None, found):
             warn(warning)

@@ -20,8 +20,9 @@ from streamrules.core.block import (
     as_categorical,
 )
 from streamrules.core.inspection import layers, steps_of
+from streamrules.core.protocols import GivesIntervals, offers
 from streamrules.core.schema import check_class_count
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training.active import OnlyAskedFor
 from streamrules.core.training.blockwise import BlockLearner
 from streamrules.core.training.targets import REGRESSION, numbers_of, task_of_learner
@@ -46,6 +47,7 @@ class Route:
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
+        self._gives_intervals = offers(self.learner, GivesIntervals)
         # River's own `predict_one` would only work the probabilities out a second time.
         self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
 
@@ -93,7 +95,7 @@ class Route:
     def _estimate(self, x: Any) -> tuple[float | None, float, float]:
         """River's own intervals come from `predict_one(x, with_interval=True)`."""
         low, high = math.nan, math.nan
-        if hasattr(self.learner, "predict_interval_one"):
+        if self._gives_intervals:
             low, high = self.learner.predict_interval_one(x, LEVEL)
         elif hasattr(self.learner, "confidence_level"):
             interval = self.learner.predict_one(x, with_interval=True)

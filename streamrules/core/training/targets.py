@@ -10,7 +10,7 @@ from river.datasets.base import REG, Dataset
 
 from streamrules.core.block import Categorical
 from streamrules.core.stream import Stream
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.errors import InputError, RowError, no_label
 from streamrules.jit.arrays import Floats
 from streamrules.values import Label

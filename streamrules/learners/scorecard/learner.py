@@ -12,7 +12,7 @@ from streamrules.core import encoding
 from streamrules.core.block import Block
 from streamrules.core.learners.base import KernelLearner
 from streamrules.core.ordinal import ordering
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.scorecard import constants, kernels, loading, maintenance, pinning, sample

@@ -7,7 +7,7 @@ from typing import Any
 from streamrules import arguments
 from streamrules.core.block import LEVEL, Block
 from streamrules.core.learners.regressor import RuleRegressor
-from streamrules.core.timing.schedule import Batch
+from streamrules.core.timing.batch import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.jit.arrays import Floats

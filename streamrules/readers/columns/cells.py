@@ -11,7 +11,9 @@ import numpy as np
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import ReadOptions
+from streamrules.values import spell
 from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
+from streamrules.values.missing import MissingCodes
 
 _CURRENCY = (
     r"(?:[A-Z]{0,3}[$£¤¥֏฿\u20a0-\u20c0﷼円元원]|R(?=\s)|kr|Kr|zł|Kč|Ft|lei|лв|\u0440\u0443\u0431|грн|Rs|Rp|RM|Fr|TL"
@@ -34,11 +36,16 @@ DATE = re.compile(
 
 
 class Cells:
-    """Reads cells as numbers, booleans or missing values, under one set of options."""
+    """Reads cells as numbers, booleans or missing values, under one set of options.
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.stated_missing = frozenset(options.missing or ())
-        self.blanks = USUAL_MISSING if options.missing is None else self.stated_missing | {""}
+    Stated words for a missing value take the place of the usual ones, unless `usual` keeps those.
+    """
+
+    def __init__(self, options: ReadOptions, usual: bool = False) -> None:
+        words = options.missing or ()
+        self.blanks = frozenset(
+            [*words, *(USUAL_MISSING if usual or options.missing is None else [""])]
+        )
         point = re.escape(options.decimal)
         whole = r"\d+"
         marks = options.thousands or ""
@@ -51,7 +58,11 @@ class Cells:
         )
         self._plain = options.decimal == "."
         self._marks = str.maketrans({**dict.fromkeys(marks), options.decimal: "."})
-        self.missing_numbers = [n for n in map(self.number, self.stated_missing) if n is not None]
+        # A code such as -999,5 must be known in a file with other marks too.
+        marked = [
+            n for w in words if (n := self.number(w)) is not None and n not in MissingCodes([w])
+        ]
+        self.missing = MissingCodes([*words, *map(spell, marked)])
 
     def is_blank(self, value: Any) -> bool:
         """Tell whether a cell is missing, in a column of numbers or booleans."""

@@ -1,21 +1,20 @@
-"""Reading the columns of an event log: its id, its times, and its calendar features."""
+"""Reading the columns of an event log: its id and its times."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.core.block import Column
 from streamrules.core.logs.events import Events
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import Place
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk
-from streamrules.recipe.times import CALENDAR_PARTS, TimeReader, calendar_parts
-from streamrules.values import FeatureName
+from streamrules.recipe.times import TimeReader
+from streamrules.values.times import TimeScale
 
 
 class EventReader:
@@ -24,7 +23,7 @@ class EventReader:
     def __init__(self, options: ReadOptions, cells: Cells, declared: Mapping[Any, str]) -> None:
         self._options = options
         self._time, self._label_time = (
-            TimeReader(name, declared.get(name, options.time_format), cells)
+            TimeReader(name, declared.get(name, options.time_format), cells.missing, cells.number)
             for name in (options.time, options.label_time)
         )
         self._latest: Any = None
@@ -41,8 +40,12 @@ class EventReader:
             found["label_times"] = self._label_times(chunk, times, place)
         return Events(np.asarray(chunk.lines), place.unit, **found) if found else None
 
+    @property
+    def scale(self) -> TimeScale | None:
+        return self._time.scale
+
     def _times(self, column: pd.Series, place: Place) -> NDArray[Any]:
-        times, scale, name = self._time.read(column, place), self._time.scale, self._time.name
+        times, scale, name = self._time.read(column, place.of), self._time.scale, self._time.name
         if times is None or scale is None or (gaps := times == scale.never).any():
             row = 0 if times is None else int(gaps.argmax())
             raise InputError(
@@ -63,7 +66,7 @@ class EventReader:
         name, scale = self._label_time.name, self._time.scale
         assert scale is not None
         column = chunk.series(name)
-        if (label_times := self._label_time.read(column, place)) is None:
+        if (label_times := self._label_time.read(column, place.of)) is None:
             return np.full(len(times), scale.never)
         if (own := self._label_time.scale) and own != scale:
             what = "a time zone" if own.dates == scale.dates else "dates"
@@ -88,32 +91,3 @@ def _as_given(column: pd.Series) -> NDArray[Any]:
         return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
     cells: NDArray[Any] = np.where(column.isna(), np.array(None), column.to_numpy(object))
     return cells
-
-
-class CalendarReader:
-    """Turns a date column into the features `<name>_hour`, `<name>_weekday` and `<name>_month`."""
-
-    def __init__(self, name: FeatureName, time_format: str | None, cells: Cells) -> None:
-        self._reader = TimeReader(name, time_format, cells)
-        self.features = [f"{name}_{part}" for part in CALENDAR_PARTS]
-
-    def read(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
-        reader = self._reader
-        times = reader.read(chunk.series(reader.name), place, local=True)
-        if times is None or reader.scale is None:
-            return dict.fromkeys(self.features, np.full(len(chunk.lines), np.nan))
-        if not (reader.scale.dates or reader.scale.unit):
-            raise InputError(
-                f"column {reader.name!r} holds plain numbers, which have no calendar; say "
-                f"{option('time_format', 's')} if they are seconds since 1970, or give a pattern, "
-                f"such as {option('time_format', '%Y%m%d')}"
-            )
-        return dict(zip(self.features, calendar_parts(times, reader.scale), strict=True))
-
-
-def dated_columns(
-    names: Sequence[FeatureName], features: Collection[FeatureName]
-) -> list[FeatureName]:
-    """Return the columns from which a model's features must be made again."""
-    lacking = {*features} - {*map(str, names)}
-    return [name for name in names if any(f"{name}_{part}" in lacking for part in CALENDAR_PARTS)]

@@ -16,6 +16,7 @@ from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
 from streamrules.values import FeatureName
 from streamrules.values.meaning import LARGEST_EXACT, as_code, meaning, plain
+from streamrules.values.missing import is_code
 
 
 class Place(NamedTuple):
@@ -61,7 +62,7 @@ class ColumnReader:
 
     def _are_categories(self, values: tuple[Any, ...]) -> bool:
         """Tell at once whether values can stay as they are. Ids and dates are very many."""
-        if self._cells.stated_missing or set(map(type, values)) != {str}:
+        if self._cells.missing or set(map(type, values)) != {str}:
             return False
         return all(values) and tuple(map(str.strip, values)) == values
 
@@ -78,12 +79,13 @@ class ColumnReader:
         return self.read(Categorical(codes, column.values), place)
 
     def _category(self, value: Any) -> Any:
+        if value in self._cells.missing:
+            return None
         if isinstance(value, str):
             text = value.strip() if self._padded else value
-            blank = text in self._cells.stated_missing or (not text and not self._typed)
-            return None if blank else text
+            return text if text or self._typed else None
         if isinstance(value, int | float | Decimal):
-            return None if value in self._cells.missing_numbers else self._code(value)
+            return self._code(value)
         return str(value)  # Dates and the like.
 
     def _code(self, value: Any) -> Any:
@@ -109,8 +111,8 @@ class ColumnReader:
             column = self._convert(column, self._number, place)
             column = column.mapped(column.values, np.nan, np.float64)
         numbers = column.astype(np.float64, copy=False)
-        if self._cells.missing_numbers:
-            numbers = np.where(np.isin(numbers, self._cells.missing_numbers), np.nan, numbers)
+        if self._cells.missing.numbers:
+            numbers = np.where(np.isin(numbers, self._cells.missing.numbers), np.nan, numbers)
         if column.dtype.kind == "f" and (infinite := np.isinf(numbers)).any():
             raise InputError(
                 f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
@@ -198,6 +200,6 @@ class LabelReader(ColumnReader):
             return None
         if all(self._cells.boolean(value) is not None for value in values):
             return Kind.BOOLEAN
-        if all(self._cells.number(v) is not None and not type_inference.is_code(v) for v in values):
+        if all(self._cells.number(v) is not None and not is_code(v) for v in values):
             return Kind.NUMBER
         return Kind.CATEGORY

@@ -14,16 +14,11 @@ from streamrules.readers.columns.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
 from streamrules.values import FeatureName
 from streamrules.values.meaning import USUAL_MISSING, likeness, same
+from streamrules.values.missing import is_code
 
 _FEW_CELLS = 2
 _FEW_SHARE = 0.1
 _ALIKE = "differ only by case or spaces, by zeros or a point at an end, or by their Unicode form"
-_ZERO_LED = re.compile(r"0\d+")
-
-
-def is_code(value: Any) -> bool:
-    """Tell whether reading a cell as a number would lose its leading zeros."""
-    return isinstance(value, str) and _ZERO_LED.fullmatch(value.strip()) is not None
 
 
 def occurrences(column: Column, cells: Cells) -> list[tuple[Any, int]]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamrules.rules.card import ranges
 from streamrules.rules.card.ranges import Range
 from streamrules.rules.combinations import ScaledPoints, Total
+from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Spread
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
@@ -95,7 +96,7 @@ def size_of_points(card: Predictor) -> float:
 
 def _size(rule: Rule) -> float:
     """Return the most points by which a rule can move a score."""
-    slope, points = rule.slope, getattr(rule.outcome, "points", (0.0,))
+    slope, points = rule.slope, rule.outcome.points if isinstance(rule.outcome, Points) else (0.0,)
     units = max(slope.high - slope.centre, slope.centre - slope.low) / slope.unit if slope else 1.0
     return float(max(map(abs, points))) * units
 

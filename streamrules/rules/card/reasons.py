@@ -53,7 +53,7 @@ def _direction(card: Predictor, columns: Columns, positive: Label) -> NDArray[An
     if (n_scores := len(card.score_names)) == 1:
         return np.ones((1, 1))
     against = scoring.totals(card, columns).argmax(axis=1)
-    if positive is not None:
+    if positive is not None or card.recipe.positive is not None:
         against[:] = card.score_names.index(card.classes[positive_of(card, positive)])
     direction: NDArray[Any] = (1 - n_scores * np.eye(n_scores)[against]) / (n_scores - 1)
     return direction

@@ -17,6 +17,7 @@ from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.rules.scoring import check_card
 from streamrules.values import Label, display_order
+from streamrules.values.labels import as_label
 from streamrules.values.meaning import position_of
 
 _Rules = TypeVar("_Rules", bound=Predictor)
@@ -26,13 +27,17 @@ _HIGHEST_STEP = 0.5  # in log odds
 
 
 def positive_of(card: Predictor, positive: Label) -> int:
-    """Return the position of the class of interest: by default the rarer, as in the evaluators."""
+    """Return the position of the class of interest: by default the recipe's, or the rarer."""
     if positive is not None:
         if (place := position_of(positive, card.classes)) is None:
             raise unknown("positive class", positive, card.classes)
         return place
     if isinstance(card.combination, ScaledPoints):
         return 1 - card.combination.favoured
+    if card.recipe.positive is not None:
+        place = position_of(as_label(card.recipe.positive, card.classes), card.classes)
+        if place is not None:
+            return place
     shares = card.population.class_shares if card.population else (0.5, 0.5)
     return min(display_order(card.classes)[::-1], key=shares.__getitem__)
 

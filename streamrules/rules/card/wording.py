@@ -96,11 +96,8 @@ def signed(points: float, decimals: int) -> str:
 
 def _decimals(card: Predictor) -> int:
     if isinstance(card.combination, ScaledPoints):
-        amounts = [
-            point
-            for rule in (card.fallback, *card)
-            for point in getattr(rule.outcome, "points", ())
-        ]
+        outcomes = [rule.outcome for rule in (card.fallback, *card)]
+        amounts = [point for own in outcomes if isinstance(own, Points) for point in own.points]
         return 0 if all(float(amount).is_integer() for amount in amounts) else 2
     decimals = 2 - math.floor(math.log10(size_of_points(card)))
     return max(decimals, 0) if size_of_points(card) < 1e12 else decimals

@@ -10,12 +10,16 @@ from streamrules.rules.outcomes import Frequencies, Gaussian, Outcome
 from streamrules.rules.rule import Rule
 
 FORMAT = "streamrules rules"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the recipe. Rules without one are written as version 1, and keep their bytes."""
 
 
 def to_json(rules: object) -> str:
     """Write a line for each rule, so that a change to one is a change of one line."""
-    content = {"format": FORMAT, "version": VERSION, **_fields(rules)}
+    fields = _fields(rules)
+    recipe = fields.pop("recipe").to_dict()
+    start = {"version": VERSION, "recipe": recipe} if recipe else {"version": 1}
+    content = {"format": FORMAT, **start, **fields}
     return _spread_out(json.loads(json.dumps(content, default=_fields)))
 
 
@@ -28,7 +32,7 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
     lines, inner = [], margin + "  "
     for key, value in content.items():
         text = json.dumps(value, ensure_ascii=False)
-        if key == "population" and value:
+        if key in ("recipe", "population") and value:
             text = _spread_out(value, inner)
         elif key in ("rules", "spreads") and value:
             items = [f"{inner}  {json.dumps(item, ensure_ascii=False)}" for item in value]

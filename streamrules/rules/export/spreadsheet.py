@@ -15,12 +15,16 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
-def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
+def inert_frame(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
             cells = [inert(cell) for cell in frame.iloc[:, position]]
             safe.isetitem(position, pd.array(cells, dtype=object))
     safe.columns = pd.Index([inert(name) for name in frame.columns])
+    return safe
+
+
+def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
     # With this line end the writer quotes every cell that holds either character of it.
-    return safe.to_csv(index=False, header=header, lineterminator="\r\n")
+    return inert_frame(frame).to_csv(index=False, header=header, lineterminator="\r\n")

@@ -19,11 +19,19 @@ from streamrules.rules import formats
 from streamrules.serving.http import dashboard, schemas
 from streamrules.serving.http.guard import OPEN, Guard
 from streamrules.serving.http.metrics import StatusCollector
-from streamrules.serving.messages import FieldError
+from streamrules.serving.http.service import TICK, Service
+from streamrules.serving.messages import Fault, FieldError
 from streamrules.serving.monitor import log
-from streamrules.serving.service import TICK, Service
 
 LARGEST_BODY = 16 * 2**20
+_STATUSES = {
+    Fault.MALFORMED: 400,
+    Fault.UNKNOWN_ID: 404,
+    Fault.CONFLICT: 409,
+    Fault.TOO_LARGE: 413,
+    Fault.INVALID: 422,
+    Fault.UNAVAILABLE: 503,
+}
 _PAGE_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
@@ -140,7 +148,7 @@ async def _reply(request: Request, act: Callable[[Any], Awaitable[Any]]) -> Resp
     except FieldError as error:
         in_list = isinstance(body, list) and error.item is not None
         field = f"[{error.item}].{error.field}" if in_list else error.field
-        return _json({"error": str(error), "field": field}, error.status)
+        return _json({"error": str(error), "field": field}, _STATUSES[error.kind])
 
 
 async def _refuse_parameter(_: Request, error: RequestValidationError) -> Response:
@@ -159,13 +167,13 @@ async def _body_of(request: Request) -> Any:
         return from_json(content, allow_inf_nan=False)
     except ValueError as error:
         raise FieldError(
-            "", f"the body is not JSON, or is nested too deeply: {error}", 400
+            "", f"the body is not JSON, or is nested too deeply: {error}", Fault.MALFORMED
         ) from None
 
 
 def _check_length(n_bytes: int) -> None:
     if n_bytes > LARGEST_BODY:
-        raise FieldError("", f"a body may have up to {LARGEST_BODY:,} bytes", 413)
+        raise FieldError("", f"a body may have up to {LARGEST_BODY:,} bytes", Fault.TOO_LARGE)
 
 
 def _json(content: Any, status: int = 200) -> Response:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from streamrules import drawing
 from streamrules.rules.export import page
-from streamrules.serving.service import Service
+from streamrules.serving.http.service import Service
 
 _RULES_SHOWN = 50
 _CHARTS = {

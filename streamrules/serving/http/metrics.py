@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamrules.serving.service import Service
+from streamrules.serving.http.service import Service
 
 _COUNTERS = {
     "asked": "Rows that have been answered.",

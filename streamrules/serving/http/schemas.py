@@ -1,11 +1,12 @@
-"""The OpenAPI description of the two routes that take a body. `requests.py` does the checking."""
+"""The OpenAPI description of the two routes that take a body. `messages.py` does the checking."""
 
 from typing import Any
 
-from streamrules.serving.requests import LONGEST_ID, LONGEST_LIST
+from streamrules.serving.messages import LONGEST_ID, LONGEST_LIST
 
 _ID = {"type": ["string", "integer"], "maxLength": LONGEST_ID, "description": "Names the row."}
 _LABEL = {"type": ["string", "number", "boolean"]}
+_TIME = {"type": ["string", "number"], "description": "When the label became known."}
 _ROW = {
     "type": "object",
     "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
@@ -67,5 +68,7 @@ def _operation(fields: dict[str, Any], needed: str, reply: dict[str, Any]) -> di
 
 PREDICT = _operation({"id": _ID, "x": _ROW}, "x", _one_or_list(_ANSWER))
 LEARN = _operation(
-    {"id": _ID, "x": _ROW, "y": _LABEL, "w": {"type": "number", "minimum": 0}}, "y", _COUNTS
+    {"id": _ID, "x": _ROW, "y": _LABEL, "w": {"type": "number", "minimum": 0}, "time": _TIME},
+    "y",
+    _COUNTS,
 )

@@ -10,6 +10,7 @@ from streamrules.errors import InputError, unknown
 from streamrules.values.meaning import LARGEST_EXACT, USUAL_MISSING
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
+_ZONE = "(:[0-9.]+) ?(Z|UTC|[-+][0-9:]+)$"
 _MOST_ARGUMENTS = 100  # SQLite's limit is 127.
 
 
@@ -74,6 +75,26 @@ class Dialect:
         """Raise e to a power of at most 0. PostgreSQL would refuse one that underflows."""
         return f"exp({self.largest([power, '-300'])})"
 
+    def without_leading(self, text: str, characters: str) -> str:
+        return f"ltrim({text}, {self.text(characters)})"
+
+    def last(self, text: str, count: int) -> str:
+        return f"right({text}, {count})"
+
+    def clock(self, iso: str) -> str:
+        """Read ISO 8601 text as the timestamp that its clock showed, whatever its zone."""
+        return f"CAST(regexp_replace({iso}, '{_ZONE}', '\\1') AS TIMESTAMP)"
+
+    def clock_at(self, seconds: str) -> str:
+        """Return the timestamp that is so many seconds after the start of 1970."""
+        return f"make_timestamp(CAST({seconds} * 1000000 AS BIGINT))"
+
+    def calendar(self, clock: str) -> tuple[str, str, str]:
+        """Return a timestamp's hour, its weekday from 0 for Monday, and its month."""
+        parts = (f"extract({part} FROM {clock})" for part in ("hour", "isodow", "month"))
+        hour, day, month = parts
+        return hour, f"{day} - 1", month
+
 
 class PostgreSQL(Dialect):
     fence = " OFFSET 0"
@@ -81,6 +102,12 @@ class PostgreSQL(Dialect):
 
     def number(self, value: float) -> str:
         return f"{float(value)!r}::float8"
+
+    def clock(self, iso: str) -> str:
+        return f"CAST({iso} AS timestamp)"
+
+    def clock_at(self, seconds: str) -> str:
+        return f"timestamp '1970-01-01' + {seconds} * interval '1 second'"
 
 
 class Spark(Dialect):
@@ -94,6 +121,18 @@ class Spark(Dialect):
     def text(self, value: str) -> str:
         escapes = {"\\": "\\\\", "'": "\\'", "$": "\\u0024", "\0": "\\u0000"}
         return "'" + value.translate(str.maketrans(escapes)) + "'"
+
+    def without_leading(self, text: str, characters: str) -> str:
+        return f"trim(LEADING {self.text(characters)} FROM {text})"
+
+    def clock(self, iso: str) -> str:
+        return f"CAST(regexp_replace({iso}, '{_ZONE}', '$1') AS TIMESTAMP_NTZ)"
+
+    def clock_at(self, seconds: str) -> str:
+        return f"TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, {seconds})"
+
+    def calendar(self, clock: str) -> tuple[str, str, str]:
+        return f"extract(hour FROM {clock})", f"weekday({clock})", f"month({clock})"
 
     def spellings(self, number: float) -> list[str]:
         if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) <= LARGEST_EXACT:
@@ -132,6 +171,21 @@ class SQLite(Dialect):
         gaps = ", ".join(map(self.text, sorted(USUAL_MISSING)))
         number = f"CAST({column} AS REAL) + (lower({column}) = 'true')"
         return f"CASE WHEN {column} NOT IN ({gaps}) THEN {number} END"
+
+    def last(self, text: str, count: int) -> str:
+        return f"substr({text}, -{count})"
+
+    def clock(self, iso: str) -> str:
+        """SQLite gives NULL for a time that it cannot read, so make it fail on a JSON path."""
+        refusal = f"json_extract('{{}}', 'not a time in ISO 8601: ' || {iso})"
+        return f"coalesce(datetime(substr({iso}, 1, 16)), {refusal})"
+
+    def clock_at(self, seconds: str) -> str:
+        return f"datetime({seconds}, 'unixepoch')"
+
+    def calendar(self, clock: str) -> tuple[str, str, str]:
+        hour, day, month = (f"CAST(strftime('%{part}', {clock}) AS INTEGER)" for part in "Hwm")
+        return hour, f"({day} + 6) % 7", month
 
 
 DIALECTS = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "duckdb": Dialect(), "spark": Spark()}

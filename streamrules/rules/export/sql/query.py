@@ -28,7 +28,8 @@ def select(rules: Predictor, table: str, dialect: str, scores: bool) -> str:
 class _Query:
     def __init__(self, rules: Predictor, dialect: dialects.Dialect, scores: bool) -> None:
         self._rules, self._dialect, self._scores = rules, dialect, scores
-        self._terms, self._steps = Expressions(rules, dialect), Steps(dialect)
+        self._steps = Steps(dialect)
+        self._terms = Expressions(rules, dialect, self._steps.part())
         self._totals: list[str] = []
 
     def over(self, table: str) -> str:
@@ -39,7 +40,10 @@ class _Query:
             added |= dict(zip(map(name, rules.score_columns), self._totals, strict=True))
             order = display_order(rules.classes)
             added |= {name(f"probability_{rules.classes[i]}"): shares[i] for i in order}
-        return self._steps.query(self._dialect.table(table), self._terms.features, added)
+        terms = self._terms
+        return self._steps.query(
+            self._dialect.table(table), terms.inputs.steps, terms.features, added
+        )
 
     def _answer(self) -> tuple[str, list[str]]:
         """Return the prediction, and each class's probability if that is needed."""

@@ -38,13 +38,16 @@ class Steps:
             self._latest.append(step := f"step{next(self._numbers)}")
             self._steps[step] = part._select(names)
 
-    def query(self, table: str, features: Mapping[str, str], added: Mapping[str, str]) -> str:
-        """Return the SELECT of a table, called `t`, whose features the steps know as `x`."""
+    def query(
+        self, table: str, dates: "Steps", features: Mapping[str, str], added: Mapping[str, str]
+    ) -> str:
+        """Return the SELECT of a table `t`. After the `dates`, steps know its features as `x`."""
         cleaned = [f"{expression} AS {name}" for name, expression in features.items()]
-        inputs = {"x": self.part()._select(cleaned)} if cleaned else {}
-        joins = ""
+        inputs, joins = {"x": dates._select(cleaned)} if cleaned else {}, ""
+        if dates._steps and not self._dialect.lateral:
+            inputs["x"] = f"({dates._with()} {inputs['x'][1:]}"
         if self._dialect.lateral:
-            steps = {**inputs, **self._steps}.items()
+            steps = {**dates._steps, **inputs, **self._steps}.items()
             joins = "".join(f"\nCROSS JOIN LATERAL {select} AS {name}" for name, select in steps)
         else:
             added = {name: self._subquery(value, inputs) for name, value in added.items()}
@@ -53,9 +56,11 @@ class Steps:
 
     def _subquery(self, value: str, inputs: Mapping[str, str]) -> str:
         if self._steps:
-            steps = ",\n  ".join(f"{name} AS {select}" for name, select in self._steps.items())
-            value = f"(WITH {steps}\n  SELECT {value}{self._from()})"
+            value = f"({self._with()}\n  SELECT {value}{self._from()})"
         return f"(SELECT {value}\n  FROM {inputs['x']} AS x)" if inputs else value
+
+    def _with(self) -> str:
+        return "WITH " + ",\n  ".join(f"{name} AS {select}" for name, select in self._steps.items())
 
     def _select(self, columns: Sequence[str]) -> str:
         listed = ",\n    ".join(columns)

@@ -6,6 +6,8 @@ from typing import Any
 
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.export.sql.dialects import Dialect
+from streamrules.rules.export.sql.inputs import Inputs
+from streamrules.rules.export.sql.steps import Steps
 from streamrules.rules.outcomes import FARTHEST, Frequencies, Gaussian, NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
@@ -36,8 +38,9 @@ def total(terms: Sequence[str]) -> str:
 class Expressions:
     """Writes the parts of some rules, and keeps in `features` how to read those they use."""
 
-    def __init__(self, rules: Predictor, dialect: Dialect) -> None:
+    def __init__(self, rules: Predictor, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
+        self.inputs = Inputs(rules.recipe, dialect, inputs)
         self.features: dict[str, str] = {}
 
     def covers(self, rule: Rule) -> str:
@@ -66,9 +69,9 @@ class Expressions:
         return total([self.dialect.number(math.log(prior)), *likelihoods])
 
     def _column(self, feature: FeatureName) -> str:
-        name, dialect = self.dialect.name(feature), self.dialect
-        read = dialect.as_number if feature in self._numeric else dialect.as_text
-        self.features[name] = read(f"t.{name}")  # Alone, SQLite takes an unknown name for text.
+        name = self.dialect.name(feature)
+        if name not in self.features:
+            self.features[name] = self.inputs.feature(feature, feature in self._numeric)
         return f"x.{name}"
 
     def _test(self, condition: Condition) -> str:

@@ -6,13 +6,14 @@ import sys
 
 import httpx
 import pytest
+from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
 
-from streamrules import Scorecard
+from streamrules import Recipe, Scorecard
 from streamrules.core import modelfile
+from streamrules.serving.engine import Engine, Policy
 from streamrules.serving.http import app
-from streamrules.serving.service import Service
-from streamrules.serving.session import Policy
+from streamrules.serving.http.service import Service
 from streamrules.serving.store import Store
 
 
@@ -32,17 +33,19 @@ def clock():
 def start(tmp_path, clock):
     """Start a service in this process. Starting another without closing it is as after a crash."""
 
-    def started(model=None, token=None, max_waiting=1000, every=10_000, new_classes=True, **policy):
+    def started(model=None, token=None, max_waiting=1000, every=10_000, new_classes=True, **timing):
         path, source = tmp_path / "m.model", model
         if not hasattr(model, "to_json"):
             opened, extra = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
-            source = Store(path, opened, extra.get("live", {}), Policy(max_waiting, **policy))
-        service = Service("m.model", source, every, clock, new_classes)
+            source = Store(path, opened, extra)
+        engine = Engine(source, Policy(max_waiting, Recipe(**timing), new_classes), clock)
+        service = Service("m.model", engine, every)
         client = TestClient(app.create(service, token), "http://127.0.0.1:8000")
-        client.service = service
+        client.service, client.portal = service, portal
         return client
 
-    return started
+    with start_blocking_portal() as portal:  # Or each request would start an event loop.
+        yield started
 
 
 @pytest.fixture

@@ -1,0 +1,51 @@
+"""Settling the recipe of an evaluation, from its arguments, its stream and its learners."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from streamrules.core.inspection import recipe_holder, recipe_of
+from streamrules.core.protocols import Chunk
+from streamrules.core.stream import Stream
+from streamrules.errors import option, warn
+from streamrules.recipe import Recipe
+
+
+def remembered(learners: Collection[Any]) -> Recipe:
+    """Return the recipe that the learners were trained with, if there is only one."""
+    found = set(filter(None, map(recipe_of, learners)))
+    if len(found) > 1:
+        warn("the learners were trained with different options, so only the stream's own apply")
+    return found.pop() if len(found) == 1 else Recipe()
+
+
+def given(stream: Iterable[Any], arguments: Recipe) -> Recipe:
+    """Return the stream's recipe, with an evaluator's own arguments in the place of its options."""
+    own = stream.recipe if isinstance(stream, Stream) else Recipe()
+    return own.overridden(arguments, quietly=True)
+
+
+def within_reach(
+    recipe: Recipe, stated: Recipe, chunks: Iterator[Chunk]
+) -> tuple[Recipe, Iterator[Chunk]]:
+    """Do without a remembered duration if the rows have no times. Return the chunks unread."""
+    if stated.delay is not None or not isinstance(recipe.wait, timedelta):
+        return recipe, chunks
+    with contextlib.suppress(StopIteration):
+        first = next(chunks)
+        chunks = itertools.chain([first], chunks)
+        if first.events is None or first.events.times is None:
+            warn(
+                f"the model was trained with {option('delay', recipe.delay)}, but these rows have "
+                "no times, so each label is learned right after its row"
+            )
+            return replace(recipe, delay=None, otherwise=stated.otherwise), chunks
+    return recipe, chunks
+
+
+def remember(learners: Iterable[Any], recipe: Recipe) -> None:
+    for holder in filter(lambda own: own is not None, map(recipe_holder, learners)):
+        holder.recipe = holder.recipe.overridden(recipe, quietly=True)

@@ -1,0 +1,97 @@
+"""The options of `read` as flags, which every command that reads a source shares."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from streamrules.cli import options
+
+if TYPE_CHECKING:
+    from streamrules.readers.options import ReadOptions
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+def length(text: object) -> object:
+    """Read a whole number as rows, and leave anything else to be checked as a duration."""
+    try:
+        return int(str(text))
+    except ValueError:
+        return text
+
+
+def _flag(kind: Any, metavar: str | None, words: str, *names: str, **more: Any) -> Any:
+    words += " Repeatable." * (kind in (_TEXTS, _NUMBERS))
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=words, **more)]
+
+
+_TEXT, _TEXTS, _NUMBERS = str | None, list[str] | None, list[int] | None
+_FLAGS = {
+    "target": _flag(_TEXT, "COLUMN", "The column to predict; by default the last."),
+    "task": options.Task,
+    "positive": options.Positive,
+    "drop": _flag(_TEXTS, "COLUMN", "Leave a column out."),
+    "weight": _flag(_TEXT, "COLUMN", "A column of row weights."),
+    "nominal": _flag(_TEXTS, "COLUMN", "A column of codes, kept as text."),
+    "id": _flag(_TEXT, "COLUMN", "Names each row in the outputs."),
+    "time": _flag(_TEXT, "COLUMN", "When each row was asked."),
+    "label_time": _flag(_TEXT, "COLUMN", "When its label became known."),
+    "delay": _flag(Any, "N|12h", "Labels arrive this late.", parser=length),
+    "otherwise": options.Otherwise,
+    "calendar": _flag(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
+    "sort": _flag(bool, None, "Put the rows in order of time.", "--sort"),
+    "shuffle": _flag(bool, None, "Put the rows in a random order.", "--shuffle"),
+    "drifts": _flag(_NUMBERS, "ROW", "Where the file is known to drift."),
+    "missing": _flag(_TEXTS, "TEXT", "A spelling of a missing value."),
+    "time_format": _flag(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, a unit such as s."),
+    "format": _flag(_TEXT, "NAME", "The file's format, if its name does not tell."),
+    "separator": _flag(_TEXT, "CHAR", "Between cells; by default found in the header."),
+    "decimal": _flag(str, "CHAR", "The decimal mark."),
+    "thousands": _flag(_TEXT, "CHAR", "The thousands separator."),
+    "encoding": _flag(str, "NAME", "The file's text encoding."),
+    "skip": _flag(int, "N", "Pass over the first N lines."),
+    "skip_lines": _flag(_NUMBERS, "N", "Pass over line N."),
+    "header": _flag(
+        bool | None, None, "Whether the first row holds names.", "--header/--no-header"
+    ),
+    "sheet": _flag(_TEXT, "NAME", "The sheet of an Excel file."),
+}
+_DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
+ALL = tuple(_FLAGS)
+FOR_SCORING = ("positive", *ALL[ALL.index("missing") :])
+FOR_A_LOG = tuple(name for name in ALL if name not in ("shuffle", "drifts"))
+
+
+def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
+    """Give these flags to a command, whose signature ends with `**_` to take them."""
+
+    def with_flags(command: _Command) -> _Command:
+        signature, keyword = (
+            inspect.signature(command, eval_str=True),
+            inspect.Parameter.KEYWORD_ONLY,
+        )
+        own = list(signature.parameters.values())[:-1]
+        own += [
+            inspect.Parameter(name, keyword, default=_DEFAULTS.get(name), annotation=_FLAGS[name])
+            for name in names
+        ]
+        vars(command)["__signature__"] = signature.replace(parameters=own)
+        command.__annotations__ = {each.name: each.annotation for each in own}
+        return command
+
+    return with_flags
+
+
+def given(context: typer.Context) -> "ReadOptions":
+    """Gather whichever options for reading a source the command has."""
+    from streamrules.readers.options import ReadOptions
+
+    found = {n: own for n, own in context.params.items() if n in _FLAGS and own not in ((), [])}
+    if found.get("shuffle"):  # --seed has other uses, which need no file.
+        found["seed"] = context.params["seed"]
+    source = context.get_parameter_source("delay")
+    if found.get("delay") == 0 and source and source.name == "COMMANDLINE":
+        found["delay"] = "0s"  # A plain 0 would mean that it was not given.
+    return ReadOptions(**found)

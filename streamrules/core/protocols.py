@@ -1,0 +1,82 @@
+"""What a model or a stream may offer besides River's methods. `offers` tells whether one does."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol, Self
+
+from streamrules.core.block import Block, Categorical, Example
+from streamrules.core.logs.events import Events
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.recipe import Recipe
+from streamrules.rules import Explanation, Population, RuleSet
+from streamrules.values import Row
+
+
+class Chunk(Protocol):
+    """Consecutive rows of a stream: a `Block`, or the plain rows of a stream that has none."""
+
+    @property
+    def labels(self) -> Categorical: ...
+
+    @property
+    def weights(self) -> Floats | None: ...
+
+    @property
+    def events(self) -> Events | None: ...
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Self: ...
+
+    def row_weights(self) -> Floats: ...
+
+    def relabelled(self, labels: Categorical) -> Self: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice | Ints) -> Self: ...
+
+    def __iter__(self) -> Iterator[Example]: ...
+
+
+class ExpectsDelay(Protocol):
+    """A learner that wants to know how many labels it learns while a row waits."""
+
+    def expect_delay(self, rows: int) -> None: ...
+
+
+class ExpectsStream(Protocol):
+    """A learner that must see a stream's columns before it starts, as MOA's do."""
+
+    def expect_stream(self, blocks: Iterable[Block], source: Any) -> None: ...
+
+
+class GivesIntervals(Protocol):
+    def predict_interval_one(self, x: Row, level: float = ...) -> tuple[float, float]: ...
+
+
+class Explains(Protocol):
+    def explain_one(self, x: Row) -> Explanation: ...
+
+
+class KeepsRecipe(Protocol):
+    """A learner that remembers how its rows were read, and applies that to each."""
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+
+class KeepsCard(Protocol):
+    """A learner whose model is a card."""
+
+    def freeze(self) -> RuleSet: ...
+
+    def current_card(self) -> RuleSet: ...
+
+    def population(self) -> Population | None: ...
+
+
+def offers(model: object, protocol: type) -> bool:
+    """Tell whether a model has all the methods of one of these protocols.
+
+    `isinstance` will not do: it is slow, and a River pipeline passes for its last step.
+    """
+    return all(hasattr(model, name) for name in vars(protocol) if not name.startswith("_"))

@@ -1,0 +1,69 @@
+"""Applying a recipe to a row or a table."""
+
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from streamrules import tables
+from streamrules.recipe import calendar
+from streamrules.recipe.names import calendar_names
+from streamrules.recipe.times import TimeReader
+from streamrules.values import is_missing
+from streamrules.values.meaning import as_code
+from streamrules.values.missing import MissingCodes
+
+
+class Features(NamedTuple):
+    """The parts of a recipe that decide a row's features."""
+
+    set_aside: Container[Any]
+    derived: Container[Any]
+    nominal: Container[Any]
+    codes: MissingCodes
+    dated: tuple[Any, ...]
+    time_format: str | None
+
+    def of(self, cells: Any, needed: Container[Any] | None) -> Any:
+        """Return the features of a row or a table. Doing this twice changes nothing more."""
+        is_row = not isinstance(cells, pd.DataFrame)
+        if not is_row:
+            tables.check_distinct(cells)
+        clean = self._cleaned_cell if is_row else self._cleaned_column
+        found = {
+            name: own if name in self.derived else clean(name, own)
+            for name, own in cells.items()
+            if name not in self.set_aside and (needed is None or name in needed)
+        }
+        for column in (column for column in self.dated if column in cells):
+            names = (name for name in calendar_names(column) if needed is None or name in needed)
+            if lacking := [name for name in names if name not in found]:
+                made = self._calendar(column, cells[column], is_row)
+                found |= {name: made[name] for name in lacking}
+        return found if is_row else pd.DataFrame(found, cells.index, copy=False)
+
+    def _calendar(self, column: Any, dates: Any, is_row: bool) -> Mapping[Any, Any]:
+        reader = TimeReader(column, self.time_format, self.codes)
+        if is_row:
+            return calendar.of_cell(reader, dates)
+        return calendar.of_column(reader, dates, lambda row: f"row {row + 1}")
+
+    def _cleaned_cell(self, name: Any, cell: Any) -> Any:
+        if self.codes and cell in self.codes:
+            return None
+        return as_code(cell) if name in self.nominal and not is_missing(cell) else cell
+
+    def _cleaned_column(self, name: Any, column: pd.Series) -> Any:
+        if name not in self.nominal and tables.holds_numbers(column):
+            if not (gaps := column.isin(self.codes.numbers)).any():
+                return column
+            # As floats, long codes would lose digits.
+            return (column.convert_dtypes() if column.dtype.kind in "iu" else column).mask(gaps)
+        if not (self.codes or name in self.nominal):
+            return column
+        codes, values = tables.factorize(column, name)
+        cleaned = [self._cleaned_cell(name, value) for value in values]
+        if cleaned == values:
+            return column
+        return pd.Series(np.array([*cleaned, None], object)[codes], column.index, object)

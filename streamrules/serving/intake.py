@@ -1,0 +1,102 @@
+"""Checking the rows of a request in full, and writing them as an entry, before anything changes."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from streamrules.core.block import checked_weights
+from streamrules.core.timing.room import REQUEST, WaitingRow
+from streamrules.core.timing.rowwise import same_features
+from streamrules.errors import InputError, warn
+from streamrules.recipe import calendar
+from streamrules.recipe.names import calendar_names
+from streamrules.recipe.times import TimeReader
+from streamrules.serving.answering import Answerer
+from streamrules.serving.journal import Entry
+from streamrules.serving.messages import Fault, FieldError, Message, Refusing
+from streamrules.serving.session import Session
+from streamrules.values import Row
+from streamrules.values.meaning import quantity
+from streamrules.values.missing import MissingCodes
+
+
+class Plan(NamedTuple):
+    """A request that can be carried out. A `durable` one must be on the disk before it is."""
+
+    entry: Entry
+    durable: bool
+    changes_schema: bool = False  # It adds a feature or a class, by which later ones are judged.
+
+
+class RowIntake:
+    """Turns the rows that callers send into features and times, by the recipe."""
+
+    def __init__(self, answers: Answerer, session: Session | None) -> None:
+        self._answers, self._session, self._recipe = answers, session, (recipe := answers.recipe)
+        self._needed = None if session else set(answers.rules().features())
+        names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
+        self._from_clock = [name for name in names if self._needed is None or name in self._needed]
+
+    def plan(self, items: list[Message], wall: float) -> Plan:
+        rows, listed, session = [], dict[str, Row](), self._session
+        with Refusing("x") as at:
+            for at.item, item in enumerate(items):
+                rows.append(row := self.read(item["x"], wall))
+                if "id" in item:
+                    row["id"], key = item["id"], str(item["id"])
+                    if session:
+                        self._check_id(row, session.waiting.get(key), listed.get(key))
+                        listed[key] = row["x"]
+            if session is None:
+                return Plan({"kind": "ask", "rows": rows}, durable=False)
+            now = session.room.scale.at(wall)
+            latest = max([row.get("time", now) for row in rows], default=None)
+            durable = bool(listed) or (latest is not None and session.is_due(latest))
+            for at.item, row in enumerate(rows if durable else ()):
+                session.learner.check_row(row["x"])
+        return Plan({"kind": "ask", "now": now, "rows": rows}, durable)
+
+    def read(self, x: Row, wall: float) -> dict[str, Any]:
+        """Return a row's features as `x`, and any `time` and `weight` that it brings."""
+        recipe, row = self._recipe, dict[str, Any]()
+        if recipe.time is not None:
+            if recipe.time not in x:
+                x = self._as_of_now(x, wall)
+            elif self._session and (time := self.time_of(x[recipe.time], recipe.time)) is not None:
+                row["time"] = time
+        if self._session and recipe.weight is not None and x.get(recipe.weight) is not None:
+            weight = quantity(x[recipe.weight], f"the weight {recipe.weight!r}")
+            row["weight"] = checked_weights([weight]).item()
+        row["x"] = self._answers.normalise_row(recipe.apply(x, self._needed))
+        return row
+
+    def time_of(self, cell: Any, name: Any) -> Any:
+        recipe = self._recipe
+        reader = TimeReader(name, recipe.time_format, recipe.codes)
+        if cell is None or (time := reader.read_one(cell)) is None or reader.scale is None:
+            return None
+        if reader.scale.dates != recipe.scale.dates:
+            kind = "a date" if recipe.scale.dates else "a number"
+            raise InputError(f"{name!r} must be {kind}, as the model's times are, not {cell!r}")
+        if reader.scale.zoned != recipe.scale.zoned and recipe.time is not None:
+            warn("only some times have a zone, so those without one are taken for UTC")
+        return time
+
+    def is_same(self, row: dict[str, Any], earlier: Row) -> bool:
+        """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
+        ignored = () if "time" in row else self._from_clock
+        pair = ({n: own for n, own in x.items() if n not in ignored} for x in (row["x"], earlier))
+        return same_features(*pair)
+
+    def _check_id(self, row: Any, waiting: WaitingRow | None, listed: Row | None) -> None:
+        earlier = waiting.x if listed is None and waiting and waiting.origin == REQUEST else listed
+        if earlier is not None and not self.is_same(row, earlier):
+            raise FieldError("id", "another row is waiting under this id", Fault.CONFLICT)
+
+    def _as_of_now(self, x: Row, wall: float) -> Row:
+        lacking = [name for name in self._from_clock if name not in x]
+        if lacking or (self._session and self._session.delay and not self._recipe.zoned_times):
+            warn(f"a row without {self._recipe.time!r} is taken to be asked now, in UTC")
+        if not lacking:
+            return x
+        reader = TimeReader(self._recipe.time, None, MissingCodes())
+        return {**calendar.of_cell(reader, datetime.fromtimestamp(wall, UTC).isoformat()), **x}

@@ -1,0 +1,41 @@
+"""Answering the rows of a request, and showing them to the monitor."""
+
+from typing import Any
+
+import numpy as np
+
+from streamrules.core.block import Block, Categorical, columns_of
+from streamrules.errors import InputError
+from streamrules.serving.answering import Answer, Answerer, as_answers
+from streamrules.serving.messages import Refusing
+from streamrules.serving.monitor import Monitor
+
+_SHORT_LIST = 40
+"""Under this many, rows are quicker one by one than as a block."""
+
+
+def reply(answers: Answerer, monitor: Monitor | None, rows: list[dict[str, Any]]) -> list[Answer]:
+    """Return an answer for each row, after its id. If one is refused, the monitor sees none."""
+    features = [row["x"] for row in rows]
+    found = _as_block(answers, monitor, features) if len(rows) >= _SHORT_LIST else None
+    if found is None:
+        found = []
+        with Refusing("x") as at:
+            for at.item, x in enumerate(features):
+                found.append(answers.one(x))
+        if monitor:
+            for x, answer in zip(features, found, strict=True):
+                monitor.see_one(x, answer)
+    return [{"id": row.get("id"), **own} for row, own in zip(rows, found, strict=True)]
+
+
+def _as_block(answers: Answerer, monitor: Monitor | None, rows: list[Any]) -> list[Answer] | None:
+    """Answer a long list at once. A faulty one is left, since row by row the fault is found."""
+    try:
+        block = Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
+        found, explanations = answers.many(block), answers.explanations(block)
+    except InputError:
+        return None
+    if monitor:
+        monitor.see_many(block, found)
+    return as_answers(found, explanations, answers.classes)

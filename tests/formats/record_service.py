@@ -1,0 +1,61 @@
+"""Records what a killed service leaves, by the command line alone.
+
+python tests/formats/record_service.py tests/formats/N/service
+"""
+
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+from generators import SEA
+
+ROWS = list(SEA(noise=0.1, seed=1).take(500))
+CASES = {"lag": [], "delay": ["--delay", "2s", "--otherwise", "false"]}
+
+
+def serve(model, options):
+    command = [sys.executable, "-m", "streamrules", "serve", model, "--port", "0", *options]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    url = next(
+        found[1] for line in process.stderr if (found := re.search(r"serving at (\S+)", line))
+    )
+    return process, httpx.Client(base_url=url, timeout=200, trust_env=False)
+
+
+def send(client, numbers):
+    for i in numbers:
+        client.post("/predict", json={"id": i, "x": ROWS[i][0]})
+        if i >= 40 and i % 7:
+            client.post("/learn", json={"id": i - 40, "y": ROWS[i - 40][1]})
+        if i % 50 == 0:
+            client.post("/learn", json={"x": ROWS[i][0], "y": ROWS[i][1], "w": 2})
+
+
+def record(folder):
+    folder.mkdir(exist_ok=False)
+    for name, options in CASES.items():
+        process, client = serve(model := str(folder / f"{name}.model"), options)
+        send(client, range(350))
+        process.terminate()
+        process.wait()
+        process, client = serve(model, options)
+        send(client, range(350, 500))
+        time.sleep(3)
+        expected = {path: client.get(f"/{path}").json() for path in ("rules", "status")}
+        process.kill()
+        process.wait()
+        (folder / f"{name}.json").write_text(json.dumps(expected))
+        journal = sqlite3.connect(f"{model}.journal")
+        journal.execute("VACUUM")
+        journal.close()  # This folds the log that SQLite keeps beside it into the one file.
+        Path(f"{model}.lock").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))
