@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, settings
 
 from streamrules.cli.app import main
 from tests.samples import free_port
+from tests.services import clock, server, start  # noqa: F401
 
-pytest_plugins = ["tests.services"]
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -4,16 +4,11 @@ import re
 import subprocess
 import sys
 
-import httpx
 import pytest
-from anyio.from_thread import start_blocking_portal
-from fastapi.testclient import TestClient
 
 from streamrules import Recipe, Scorecard
 from streamrules.core import modelfile
 from streamrules.serving.engine import Engine, Policy
-from streamrules.serving.http import app
-from streamrules.serving.http.service import Service
 from streamrules.serving.store import Store
 
 
@@ -32,6 +27,12 @@ def clock():
 @pytest.fixture
 def start(tmp_path, clock):
     """Start a service in this process. Starting another without closing it is as after a crash."""
+    # The tests of the core run without the extra `serve`.
+    from anyio.from_thread import start_blocking_portal
+    from fastapi.testclient import TestClient
+
+    from streamrules.serving.http import app
+    from streamrules.serving.http.service import Service
 
     def started(model=None, token=None, max_waiting=1000, every=10_000, new_classes=True, **timing):
         path, source = tmp_path / "m.model", model
@@ -51,6 +52,8 @@ def start(tmp_path, clock):
 @pytest.fixture
 def server(tmp_path):
     """Start the real command on a free port of loopback."""
+    import httpx
+
     with contextlib.ExitStack() as stack:
 
         def started(*arguments, **environment):

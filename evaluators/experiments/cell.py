@@ -18,7 +18,7 @@ import numpy as np
 
 from evaluators.experiments import code, provenance
 from evaluators.experiments.data import DataFile
-from evaluators.experiments.entries import LearnerEntry, Recipe, StreamEntry
+from evaluators.experiments.entries import Blueprint, LearnerEntry, StreamEntry
 from evaluators.experiments.objects import ObjectSpec, described, reseeded
 from evaluators.experiments.records import Record, record_of
 from streamrules.core import plugins
@@ -50,42 +50,43 @@ class Cell:
         return self.evaluator.arguments.get("limit")
 
     def build_learner(self, task: str | None = None) -> Any:
-        recipe = self.learner.recipe
+        blueprint = self.learner.blueprint
         learner = self._made(
-            "learner", plugins.for_task(recipe, task) if isinstance(recipe, Spec) else recipe
+            "learner",
+            plugins.for_task(blueprint, task) if isinstance(blueprint, Spec) else blueprint,
         )
         if self.learner.discretize is None:
             return learner
         return plugins.build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
 
     def build_stream(self) -> Any:
-        stream = self._made("generator", self.stream.recipe)
+        stream = self._made("generator", self.stream.blueprint)
         if self.stream.drifts:
             stream = _with_drifts(stream, self.stream.drifts)
         return stream
 
-    def _made(self, kind: plugins.Kind, recipe: Recipe) -> Any:
-        if not isinstance(recipe, Spec):
-            return recipe.for_seed(self.seed)
+    def _made(self, kind: plugins.Kind, blueprint: Blueprint) -> Any:
+        if not isinstance(blueprint, Spec):
+            return blueprint.for_seed(self.seed)
         # What it makes for itself, such as a default search engine, may want a seed too.
-        return reseeded(plugins.build(kind, plugins.seeded(kind, recipe, self.seed)), self.seed)
+        return reseeded(plugins.build(kind, plugins.seeded(kind, blueprint, self.seed)), self.seed)
 
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
         stream = self.stream
         with own_modules.looking_in(self.folders):
             parts = [
-                _described("learner", self.learner.recipe),
+                _described("learner", self.learner.blueprint),
                 _described("evaluator", self.evaluator),
-                self._rows_given() or _described("generator", stream.recipe),
+                self._rows_given() or _described("generator", stream.blueprint),
                 described([self.seed, self.learner.discretize, stream.drifts]),
             ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
     def _rows_given(self) -> str | None:
         """Digest a stream that is made of objects by its rows, once for all its learners."""
-        recipe, known = self.stream.recipe, self.stream.digests
-        parts = recipe.within() if isinstance(recipe, Spec) else [recipe]
+        blueprint, known = self.stream.blueprint, self.stream.digests
+        parts = blueprint.within() if isinstance(blueprint, Spec) else [blueprint]
         if not any(isinstance(part, ObjectSpec) for part in parts):
             return None
         if (key := (self.seed, self.limit)) not in known:
@@ -141,14 +142,14 @@ class Cell:
         return record_of(evaluate(learner, stream, **options), learner)
 
     def _provenance(self) -> Record:
-        recipe, learner = self.stream.recipe, self.learner.recipe
-        if isinstance(recipe, DataFile):
-            data = recipe.digest
+        blueprint, learner = self.stream.blueprint, self.learner.blueprint
+        if isinstance(blueprint, DataFile):
+            data = blueprint.digest
         else:
             data = provenance.digest_of_rows(self.build_stream(), self.limit)
         return {
             "learner_spec": self._written("learner", learner),
-            "stream_spec": self._written("generator", recipe),
+            "stream_spec": self._written("generator", blueprint),
             "evaluator_spec": self._written("evaluator", self.evaluator),
             "data_sha256": data,
             "code_sha256": code.digest(
@@ -159,13 +160,13 @@ class Cell:
             **provenance.versions(),
         }
 
-    def _written(self, kind: plugins.Kind, recipe: Recipe) -> str:
-        """Write a recipe with the seeds that it was given."""
-        if isinstance(recipe, Spec):
-            return provenance.written(plugins.seeded(kind, recipe, self.seed))
-        if isinstance(recipe, DataFile):
-            return recipe.path.name
-        return provenance.written(recipe.for_seed(self.seed))
+    def _written(self, kind: plugins.Kind, blueprint: Blueprint) -> str:
+        """Write a blueprint with the seeds that it was given."""
+        if isinstance(blueprint, Spec):
+            return provenance.written(plugins.seeded(kind, blueprint, self.seed))
+        if isinstance(blueprint, DataFile):
+            return blueprint.path.name
+        return provenance.written(blueprint.for_seed(self.seed))
 
 
 def takes_limit(evaluate: Any) -> bool:
@@ -183,11 +184,11 @@ class _Rows(list[Any]):
     """A list of rows that can be given attributes."""
 
 
-def _described(kind: plugins.Kind, recipe: Recipe) -> Any:
-    if not isinstance(recipe, Spec):
-        return recipe.fingerprint
-    names = [part.name for part in recipe.within() if isinstance(part, Spec)]
-    return [described(recipe), [_code_digest(kind, name) for name in names]]
+def _described(kind: plugins.Kind, blueprint: Blueprint) -> Any:
+    if not isinstance(blueprint, Spec):
+        return blueprint.fingerprint
+    names = [part.name for part in blueprint.within() if isinstance(part, Spec)]
+    return [described(blueprint), [_code_digest(kind, name) for name in names]]
 
 
 def _code_digest(kind: plugins.Kind, name: str) -> str:

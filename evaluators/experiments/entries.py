@@ -19,21 +19,21 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import read
 from streamrules.recipe.recipe import TIMING
 
-Recipe = Spec | DataFile | ObjectSpec
+Blueprint = Spec | DataFile | ObjectSpec
 """What a learner or a stream is made from, anew for each seed."""
 
 
 @dataclass(frozen=True)
 class LearnerEntry:
     name: str
-    recipe: Spec | ObjectSpec
+    blueprint: Spec | ObjectSpec
     discretize: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
 class StreamEntry:
     name: str
-    recipe: Recipe
+    blueprint: Blueprint
     options: Mapping[str, Any]  # For the evaluator, on this stream alone.
     drifts: tuple[int, ...] = ()
     digests: dict[Any, str] = field(default_factory=dict)
@@ -89,11 +89,11 @@ class StreamReader:
         }
         rows = None if "drifts" in own else table.pop("drifts", None)
         needed: set[str] = set()
-        recipe = self._recipe(self._with_files(table, needed))
+        blueprint = self._blueprint(self._with_files(table, needed))
         self.variables |= needed
         if not needed <= set(self._paths):
             return None
-        return StreamEntry(name, recipe, options, tuple(ReadOptions(drifts=rows).drifts))
+        return StreamEntry(name, blueprint, options, tuple(ReadOptions(drifts=rows).drifts))
 
     def _own_keys(self, table: dict[str, Any]) -> Collection[str]:
         """Return the keys that the source takes itself. They are not for the evaluator."""
@@ -117,7 +117,7 @@ class StreamReader:
             self._folder / template.safe_substitute(self._paths), value, self._options
         )
 
-    def _recipe(self, table: DataFile | dict[str, Any]) -> Recipe:
+    def _blueprint(self, table: DataFile | dict[str, Any]) -> Blueprint:
         if isinstance(table, DataFile):
             return table
         made = table.get("name")

@@ -8,7 +8,7 @@ from typing import Any
 
 from evaluators.experiments import provenance
 from evaluators.experiments.cell import Cell, takes_limit
-from evaluators.experiments.entries import Recipe
+from evaluators.experiments.entries import Blueprint
 from evaluators.experiments.objects import ObjectSpec, arguments_of
 from streamrules import arguments
 from streamrules.core import plugins
@@ -35,9 +35,9 @@ def check_evaluator(spec: Spec) -> None:
 def check_stream(cell: Cell, study_seeds: list[int]) -> None:
     if is_endless(cell.build_stream()) and cell.limit is None:
         raise InputError("this stream never ends; give it a limit, or set evaluator.limit")
-    recipe = cell.stream.recipe
-    pinned = _warn_if_pinned(f"streams.{cell.stream.name}", "generator", recipe, study_seeds)
-    if not (foreign := _foreign("generator", recipe)):
+    blueprint = cell.stream.blueprint
+    pinned = _warn_if_pinned(f"streams.{cell.stream.name}", "generator", blueprint, study_seeds)
+    if not (foreign := _foreign("generator", blueprint)):
         return
     if len({_digest(cell, min(ROWS, cell.limit or ROWS)) for _ in range(2)}) > 1:
         raise InputError(f"its rows differ from run to run, whatever the seed; {_REMEDY}")
@@ -55,15 +55,15 @@ def check_learner(cell: Cell, study_seeds: list[int]) -> None:
         learner = cell.build_learner(task)
     if not (hasattr(learner, "learn_one") or hasattr(learner, "fit")):
         raise InputError(f"a {type(learner).__name__} is not a learner: it lacks learn_one")
-    recipe = cell.learner.recipe
-    _warn_if_pinned(f"learners.{cell.learner.name}", "learner", recipe, study_seeds)
-    if _foreign("learner", recipe) and len({_answers(cell, task) for _ in range(2)}) > 1:
+    blueprint = cell.learner.blueprint
+    _warn_if_pinned(f"learners.{cell.learner.name}", "learner", blueprint, study_seeds)
+    if _foreign("learner", blueprint) and len({_answers(cell, task) for _ in range(2)}) > 1:
         raise InputError(f"its answers differ from run to run, whatever the seed; {_REMEDY}")
 
 
-def _makers(kind: plugins.Kind, recipe: Recipe) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yield each class or function in a recipe, with the arguments that the user gave it."""
-    for part in recipe.within() if isinstance(recipe, Spec) else [recipe]:
+def _makers(kind: plugins.Kind, blueprint: Blueprint) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield each class or function in a blueprint, with the arguments that the user gave it."""
+    for part in blueprint.within() if isinstance(blueprint, Spec) else [blueprint]:
         if isinstance(part, Spec):
             yield plugins.find(kind, part.name), dict(part.arguments)
         elif isinstance(part, ObjectSpec) and not isinstance(part.value, list | tuple):
@@ -71,16 +71,20 @@ def _makers(kind: plugins.Kind, recipe: Recipe) -> Iterator[tuple[Any, dict[str,
             yield part.maker, seeds.without_defaults(part.maker, held) | dict(part.arguments)
 
 
-def _foreign(kind: plugins.Kind, recipe: Recipe) -> list[Any]:
+def _foreign(kind: plugins.Kind, blueprint: Blueprint) -> list[Any]:
     """Return the makers whose use of seeds our own tests do not vouch for."""
-    makers = (m.func if isinstance(m, functools.partial) else m for m, _ in _makers(kind, recipe))
+    makers = (
+        m.func if isinstance(m, functools.partial) else m for m, _ in _makers(kind, blueprint)
+    )
     return [maker for maker in makers if maker.__module__.partition(".")[0] not in OWN_PACKAGES]
 
 
-def _warn_if_pinned(key: str, kind: plugins.Kind, recipe: Recipe, study_seeds: list[int]) -> bool:
+def _warn_if_pinned(
+    key: str, kind: plugins.Kind, blueprint: Blueprint, study_seeds: list[int]
+) -> bool:
     pinned = [
         name
-        for maker, given in _makers(kind, recipe)
+        for maker, given in _makers(kind, blueprint)
         for name in seeds.seeds_for(maker, 0)
         if given.get(name) not in (None, seeds.THE_SEED)
     ]

@@ -103,6 +103,7 @@ def test_the_table_that_a_learner_sees(cli, file):
     table = read("data.csv", **options, otherwise="a").to_frame()
     assert table["y"].fillna("").tolist() == ["a", "a", ""]
     assert table["due_"].dt.day.fillna(0).tolist() == [4, 5, 0]
+    pytest.importorskip("pyarrow")
     cli("features", "sea", "--limit=3", "--delay=10", "--output=f.parquet")
     assert pd.read_parquet("f.parquet")["due"].tolist() == [11, 12, 13]
 
