@@ -15,6 +15,7 @@ nav:
       - Read your data: input.md
       - Learn from an event log: event-logs.md
       - Give each option once: recipe.md
+      - Fit a card on one page: fit.md
       - Use a card: cards.md
       - Predict a number: regression.md
       - Export and decide: decisions.md
@@ -37,6 +38,7 @@ nav:
           - api/batch.md
       - Changes: changes.md
   - Methods:
+      - page.md
       - scorecard.md
       - idra.md
       - vfdr.md
@@ -75,4 +77,4 @@ plugins:
             # Our packages call each other by these names, but they are not public.
             filters:
               - "!^_"
-              - "!^(baseline_lines|changes_features|check_row|codes|derived|following|overridden|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"
+              - "!^(baseline_lines|changes_features|check_row|codes|derived|following|overridden|period|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"

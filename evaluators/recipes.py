@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from streamrules.core.inspection import recipe_holder, recipe_of
+from streamrules.core.logs.events import widened
 from streamrules.core.protocols import Chunk
 from streamrules.core.stream import Stream
 from streamrules.errors import option, warn
@@ -49,3 +50,9 @@ def within_reach(
 def remember(learners: Iterable[Any], recipe: Recipe) -> None:
     for holder in filter(lambda own: own is not None, map(recipe_holder, learners)):
         holder.recipe = holder.recipe.overridden(recipe, quietly=True)
+
+
+def note_period(learners: Iterable[Any], rows: Chunk) -> None:
+    if rows.events and rows.events.times is not None:
+        for holder in filter(lambda own: own is not None, map(recipe_holder, learners)):
+            holder.period = widened(holder.period, rows.events)

@@ -235,6 +235,7 @@ def compare(
                 on_answers(rows, answers)
             if watch:
                 watch(rows, answers)
+            recipes.note_period(learners.values(), rows)
             advance(len(rows))
 
         summaries = evaluate(

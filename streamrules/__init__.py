@@ -27,6 +27,9 @@ _HOMES = {
     "CostSensitive": "wrappers.costs",
     "MOAClassifier": "wrappers.moa.learners",
     "MOARegressor": "wrappers.moa.learners",
+    "OnePage": "learners.page.learner",
+    "OnePageRegressor": "learners.page.learner",
+    "fit_card": "fitting",
     "load": "core.modelfile",
     "load_rules": "rules.loading",
     "save": "core.modelfile",
@@ -48,8 +51,11 @@ if TYPE_CHECKING:
     from streamrules.core.stream import Stream as Stream
     from streamrules.errors import DataWarning as DataWarning
     from streamrules.errors import InputError as InputError
+    from streamrules.fitting import fit_card as fit_card
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
+    from streamrules.learners.page.learner import OnePage as OnePage
+    from streamrules.learners.page.learner import OnePageRegressor as OnePageRegressor
     from streamrules.learners.scorecard.regressor import ScorecardRegressor as ScorecardRegressor
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR

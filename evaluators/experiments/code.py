@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from importlib import metadata, resources
@@ -20,7 +21,7 @@ _KNOWN = {*OWN_PACKAGES, "river", *sys.stdlib_module_names}
 def digest(plugin: Any) -> str:
     """Hash our own source, the libraries' versions, and the plugin's package or single module.
 
-    What the plugin imports from elsewhere is not hashed.
+    Of what it imports from elsewhere, only modules that lie beside it are hashed.
     """
     parts = [_own_digest()]
     home = inspect.getmodule(plugin)
@@ -44,7 +45,12 @@ def _code_of(package: ModuleType) -> list[bytes]:
         return [package.__version__.encode()]
     folders = map(Path, getattr(package, "__path__", ()))
     files = {_file_of(package), *(path for folder in folders for path in folder.rglob("*.py"))}
-    return [path.read_bytes() for path in sorted(files) if path.is_file()]
+    found, folder = sorted(path for path in files if path.is_file()), _file_of(package).parent
+    for path in found:  # It grows.
+        lines = re.findall(rb"^\s*(?:from|import) (.+)", path.read_bytes(), re.MULTILINE)
+        beside = {folder / f"{name.decode()}.py" for name in re.findall(rb"\w+", b" ".join(lines))}
+        found += sorted(own for own in beside - set(found) if own.is_file())
+    return [path.read_bytes() for path in found]
 
 
 @functools.cache

@@ -47,11 +47,6 @@ def render(results: Any, title: str) -> str:
         overall=[_figure(results, name) for name in _overall(first)],
         over_time=[_figure(results, name) for name in _over_time(first)],
         changes_shown=_CHANGES_SHOWN,
-        fingerprints={
-            f"{own['result'].name} {member}".strip(): rules["fingerprint"]
-            for own in learners
-            for member, rules in own["rule_sets"].items()
-        },
     )
 
 

@@ -15,6 +15,7 @@ from streamrules.cli import (
     catalogue,
     experiment,
     features,
+    fit,
     freeze,
     generate,
     live,
@@ -30,6 +31,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """Importing and compiling make millions of objects that last, so collect less often."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("fit")(fit.fit)
 app.command("run")(run.run)
 app.command("freeze")(freeze.freeze)
 app.command("rules")(rules.rules)

@@ -12,7 +12,7 @@ from streamrules.cli import options, reading
 @reading.flags(reading.FOR_A_LOG)
 def features(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A file, - for standard input, or a generator.")],
+    source: options.Source,
     output: Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")],
     limit: options.Limit = None,
     **_: Any,

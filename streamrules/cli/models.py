@@ -28,9 +28,9 @@ def bare(model: Any) -> Any:
 
 
 def check_rule_learner(model: Any, name: object) -> None:
-    from streamrules.core.learners.base import KernelLearner
+    from streamrules.core.learners.readable import ReadableLearner
 
-    if not issubclass(type(bare(model)), KernelLearner):
+    if not issubclass(type(bare(model)), ReadableLearner):
         raise InputError(f"{name} is not a rule learner, which this command needs")
 
 
@@ -111,9 +111,12 @@ def is_card(path: Path) -> bool:
 
 
 def open_card(path: Path, costs: Path | None = None, locale: ReadOptions | None = None) -> RuleSet:
-    card = streamrules.load_rules(path)
+    return card_with_costs(streamrules.load_rules(path), costs, locale)
+
+
+def card_with_costs(card: RuleSet, costs: Path | None, locale: ReadOptions | None) -> RuleSet:
     if costs and not card.classes:
-        raise InputError(f"costs choose among classes, but {path} has none")
+        raise InputError("costs choose among classes, but this card has none")
     if costs is None:
         return card
     from streamrules.readers.costs import read_costs

@@ -28,6 +28,7 @@ ServedDelay = Annotated[
     str | None, typer.Option(metavar="30d", help="Learn no label before its row is this old.")
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
+Source = Annotated[str, typer.Argument(help="A file, - for standard input, or a generator.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 ModelOrCard = Annotated[Path, typer.Argument(help="A model file, or a card as JSON.")]
 Positive = Annotated[
@@ -36,6 +37,21 @@ Positive = Annotated[
 Costs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
 ]
+Scale = Annotated[
+    str | None,
+    typer.Option(
+        metavar="600,50,20",
+        help="Whole points: this score at these odds, and so many more for twice the odds.",
+    ),
+]
+
+
+def scale_in(text: str) -> tuple[float, float, float]:
+    try:
+        score, odds, double = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--scale needs three numbers, such as 600,50,20, not {text!r}") from None
+    return score, odds, double
 
 
 def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = ()) -> None:

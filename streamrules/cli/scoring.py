@@ -30,7 +30,12 @@ class Scoring:
             models.bare(source).recipe = source.recipe.overridden(given.recipe)
             self.expected = Expected.of(source)
         self._answers = answerer(source)
-        self._rules = self._answers.rules() if n_reasons or self._answers.learner is None else None
+        needed = n_reasons or explain or self._answers.learner is None
+        self._rules = self._answers.rules() if needed else None
+        # A card that still learns is explained by the lines that it prints now.
+        self._explainer = (
+            answerer(self._rules) if self._rules is not None and self._rules.score_names else None
+        )
 
     def columns(self, features: Block) -> dict[str, Any]:
         answers, rules = self._answers, self._rules
@@ -45,7 +50,9 @@ class Scoring:
             scores = pd.DataFrame(rules.score_many(frame_from(features)))
             columns |= {name: scores.iloc[:, i] for i, name in enumerate(rules.score_columns)}
         if self._explain:
-            columns["reasons"] = list(map("; ".join, answers.explanations(features)))
+            columns["reasons"] = list(
+                map("; ".join, (self._explainer or answers).explanations(features))
+            )
         if rules is not None and self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
             columns |= {str(name): own for name, own in reasons.items()}

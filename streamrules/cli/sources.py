@@ -32,11 +32,13 @@ def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -
     return TableStream(path, options, expected)
 
 
-def open_stream(text: str, options: ReadOptions, limit: int | None = None) -> Stream:
+def open_stream(
+    text: str, options: ReadOptions, limit: int | None = None, expected: Expected = NOTHING
+) -> Stream:
     """Open any source as one of our streams, with the timing that the options give it."""
-    source = open_source(text, options)
+    source = open_source(text, options, expected)
     if limit is None and is_endless(source):
-        raise InputError(f"{text} never ends; give --limit")
+        raise InputError(f"{text} never ends; give --limit, or write some of it with `generate`")
     limit = arguments.optional_whole("--limit", limit, 1)
     if isinstance(source, Stream):
         stream = source if limit is None else source.take(limit)

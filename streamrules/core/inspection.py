@@ -62,7 +62,8 @@ def schema_of(model: Any) -> Schema | None:
 
 def recipe_holder(model: Any) -> Any:
     """Return the learner that keeps a model's recipe: one of ours that its rows reach unchanged."""
-    return learner if offers(learner := _reached_unchanged(model), KeepsRecipe) else None
+    learner = _reached_unchanged(model)
+    return learner if offers(type(learner), KeepsRecipe) else None
 
 
 def recipe_of(model: Any) -> Recipe:

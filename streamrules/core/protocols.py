@@ -64,10 +64,14 @@ class KeepsRecipe(Protocol):
     def recipe(self) -> Recipe: ...
 
 
-class KeepsCard(Protocol):
-    """A learner whose model is a card."""
+class Freezes(Protocol):
+    """A learner that can fit a card for use without further learning."""
 
-    def freeze(self) -> RuleSet: ...
+    def freeze(self, *, lines: int | None = ..., scale: Any = ...) -> RuleSet: ...
+
+
+class KeepsCard(Protocol):
+    """A learner whose card changes with each label."""
 
     def current_card(self) -> RuleSet: ...
 

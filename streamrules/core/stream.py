@@ -18,8 +18,18 @@ from streamrules.recipe import Recipe
 if TYPE_CHECKING:
     import pandas as pd
 
-_INHERITED = ("drifts", "drift_widths", "class_order", "monotonic_cst", "known_task", "recipe")
+_INHERITED = (
+    "drifts",
+    "drift_widths",
+    "class_order",
+    "monotonic_cst",
+    "known_task",
+    "recipe",
+    "file_name",
+)
 _LONGEST_SETTING = 100
+_MOST_HELD = 20_000_000
+"""Cells. A row's id, times and label count as ten."""
 ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
 
@@ -37,6 +47,8 @@ class Stream(Dataset):
         `"classification"` or `"regression"`, if the labels can be only one of those.
     recipe
         How the rows were read, and when their labels are due.
+    file_name
+        That of the file that they were read from, if any.
     endless
         Whether the stream is known never to end.
     drifts, drift_widths
@@ -56,6 +68,7 @@ class Stream(Dataset):
     drift_widths: tuple[int, ...] = ()
     endless = False
     recipe = Recipe()
+    file_name: str | None = None
     known_task: str | None = None
     class_order: Any = None
     monotonic_cst: Any = None
@@ -156,6 +169,21 @@ class Held(Stream):
 
     def blocks(self) -> Iterator[Block]:
         return iter(self._blocks)
+
+
+def kept_if_small(stream: Stream) -> Stream:
+    """Hold a stream that is to be read several times, unless it is large and can be read anew."""
+    blocks, n_cells = [], 0
+    for block in stream.blocks():
+        blocks.append(block)
+        if (n_cells := n_cells + len(block) * (len(block.columns) + 10)) > _MOST_HELD:
+            if is_replayable(stream):
+                return stream
+            raise InputError(
+                f"{stream} can be read only once, and is too large to hold; save it as a file"
+            )
+    (held := Held(blocks))._inherit(stream)
+    return held
 
 
 def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:

@@ -38,6 +38,7 @@ class TableStream(Stream):
     def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
         self._source, self._options, self._expected = source, options, expected
         self._once = is_read_once(source)
+        self.file_name = source.name if isinstance(source, Path) and not self._once else None
         options.with_recipe(expected.recipe).check_times()
         if options.sort or options.shuffle:
             self._held = reordered(self._read(), options)
@@ -223,10 +224,10 @@ def read(
     [({'age': 31.0, 'job': 'cook'}, 'no'), ({'job': 'nurse'}, 'yes')]
     """
     given = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
-    return TableStream(_source(source, connection), ReadOptions(**given))
+    return TableStream(as_source(source, connection), ReadOptions(**given))
 
 
-def _source(source: Any, connection: Any) -> Source:
+def as_source(source: Any, connection: Any = None) -> Source:
     if connection is not None or is_cursor(source):
         return Query.checked(source, connection)
     if isinstance(source, str | os.PathLike):

@@ -1,6 +1,7 @@
 """Checking that the parts of a rule set, each of the right type, fit together."""
 
 import math
+from collections.abc import Sequence
 
 from streamrules.arguments import is_finite_number
 from streamrules.errors import InputError, listing, warn
@@ -15,9 +16,13 @@ from streamrules.rules.combinations import (
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.costs import Costs
 from streamrules.rules.outcomes import Gaussian, NaiveBayes, Points
+from streamrules.rules.population import Population
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.values.meaning import position_of, quantity
+
+_MOST_POINTS, _LARGEST_AMOUNT = 1e12, 1e300
+"""So that whole points add up exactly, and no sum overflows."""
 
 
 def check(rules: Predictor) -> None:
@@ -33,14 +38,28 @@ def check(rules: Predictor) -> None:
         warn(f"the rules test {listing(ignored)}, which the recipe leaves out, and so is missing")
     if rules.costs:
         _check_costs(rules, rules.costs)
-    if population := rules.population:
-        _need(
-            len(population.class_shares) == len(rules.classes), "population needs a share per class"
-        )
-        for spread in population.spreads:
-            fits = len(spread.values) == len(spread.shares)
-            fits &= spread.feature not in numeric or all(map(is_finite_number, spread.values))
-            _need(fits, f"the population of {spread.feature!r} needs a share for each number")
+    if rules.population:
+        _check_population(rules.population, len(rules.classes), numeric)
+    _need(not rules.page or len(rules.score_names) == 1, "page needs a card with one score")
+
+
+def _check_population(population: Population, n_classes: int, numeric: set[object]) -> None:
+    _need(len(population.class_shares) == n_classes, "population needs a share per class")
+    _need(population.rows >= 0, "population.rows must be at least 0")
+    _need(len(population.period) in (0, 2), "population.period needs a first and a last time")
+    _check_shares(population.class_shares, "population.class_shares")
+    for number, spread in enumerate(population.spreads):
+        fits = len(spread.values) == len(spread.shares)
+        fits &= spread.feature not in numeric or all(map(is_finite_number, spread.values))
+        _need(fits, f"the population of {spread.feature!r} needs a share for each number")
+        place = f"population.spreads[{number}]"
+        _need(len(spread.rates) in (0, len(spread.values)), f"{place} needs a rate for each value")
+        _check_shares(spread.shares, f"{place}.shares")
+        _check_shares([spread.missing], f"{place}.missing")
+
+
+def _check_shares(shares: Sequence[float], place: str) -> None:
+    _need(all(0 <= own <= 1 + 1e-9 for own in shares), f"{place} must be from 0 to 1")
 
 
 def check_condition(test: Condition, place: str) -> None:
@@ -74,12 +93,14 @@ def _check_combination(rules: Predictor) -> None:
             )
             fits = len(cutoffs) == len(order) - 1 and sorted(cutoffs) == list(cutoffs)
             _need(fits, "combination.cutoffs must rise, with one between each two classes")
-        case ScaledPoints(favoured, _, odds, double):
+        case ScaledPoints(favoured, score, odds, double):
             _need(
                 len(places) == 2 and favoured in places,
                 "combination.favoured must be one of two classes",
             )
             _need(odds > 0 and double > 0, "combination.odds and double must be above 0")
+            fits = 1 / _MOST_POINTS < double < _MOST_POINTS and abs(score) < _MOST_POINTS
+            _need(fits, "combination.score and double must be of the size of points")
         case Total(deviation):
             _need(not places and deviation > 0, "a Total has no classes, and a deviation above 0")
         case Nearest(axes):
@@ -119,6 +140,11 @@ def _check_outcome(rules: Predictor, rule: Rule, place: str) -> None:
                 slope.low < slope.high and slope.unit > 0,
                 f"{place}.slope needs low < high and unit > 0",
             )
+        ends = (slope.low, slope.centre, slope.high) if slope else ()
+        units = (max(ends) - min(ends)) / slope.unit if slope else 1.0
+        most = _MOST_POINTS if rules.classes else _LARGEST_AMOUNT
+        fits = all(abs(own) * units <= most for own in outcome.points)
+        _need(fits, f"{place}.points are too large: a line may give up to {most:g}")
         return
     shares = outcome.probabilities
     _need(

@@ -23,5 +23,7 @@ def written(
         case "sql":
             return f"{rules.to_sql(table, dialect, scores)};\n"
         case "html":
-            return f"{rules.to_html(title)}\n"
+            return (
+                f"{rules.to_html() if rules.recipe.target is not None else rules.to_html(title)}\n"
+            )
     return f"{rules}\n"

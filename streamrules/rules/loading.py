@@ -49,15 +49,18 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
     A fault raises an `InputError` that says where it is. Numba is not imported.
     """
     try:
-        rules: RuleSet = _built(RuleSet, _document(Path(path)), "")
-        checking.check(rules)
+        return parsed_rules(Path(path).read_bytes())
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None
+
+
+def parsed_rules(content: bytes) -> RuleSet:
+    rules: RuleSet = _built(RuleSet, _document(content), "")
+    checking.check(rules)
     return rules
 
 
-def _document(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
+def _document(content: bytes) -> dict[str, Any]:
     if content.startswith(b"PK"):
         raise InputError("this is a model file, not rules; open it with streamrules.load")
     try:
@@ -101,6 +104,8 @@ def _scalar(kind: Any, value: Any, place: str) -> Any:
     is_number = is_finite_number(value) and not isinstance(value, bool)
     if kind is float:
         _expect(is_number, "a finite number", value, place)
+    elif kind is str:
+        _expect(isinstance(value, str), "text", value, place)
     elif kind in (int, bool):
         _expect(
             type(value) is kind, "a whole number" if kind is int else "true or false", value, place

@@ -12,7 +12,8 @@ from streamrules.values.meaning import likeness, meaning, near_miss, warning_of_
 class Spread:
     """Values of one feature, each with the share of all rows that it stands for.
 
-    For a number they are quantiles, and `whole` says that no fraction was seen.
+    For a number they are quantiles, and `whole` says that no fraction was seen. `rates` has the
+    mean outcome of each value: the target, or the share of the positive class.
     """
 
     feature: FeatureName
@@ -20,6 +21,8 @@ class Spread:
     shares: tuple[float, ...]
     missing: float = 0.0
     whole: bool = False
+    rates: tuple[float, ...] = ()
+    missing_rate: float | None = None
 
 
 def warning_about(values: Sequence[Any], spread: Spread) -> str | None:
@@ -36,11 +39,17 @@ def warning_about(values: Sequence[Any], spread: Spread) -> str | None:
 
 @dataclass(frozen=True)
 class Population:
-    """How many rows were learned, the share of each class, and a `Spread` per feature in use."""
+    """How many rows were learned, the share of each class, and a `Spread` per feature in use.
+
+    A card may also know their mean outcome, the name of their file, and their first and last time.
+    """
 
     rows: int
     class_shares: tuple[float, ...]
     spreads: tuple[Spread, ...]
+    rate: float | None = None
+    data: str | None = None
+    period: tuple[str, ...] = ()
 
     def spread(self, feature: FeatureName) -> Spread | None:
         return next((spread for spread in self.spreads if spread.feature == feature), None)

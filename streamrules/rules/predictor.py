@@ -38,6 +38,7 @@ class Predictor:
     numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
     population: Population | None = field(default=None, compare=False)
     recipe: Recipe = field(default=Recipe(), compare=False)
+    page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
 
     def __len__(self) -> int:
         return len(self.rules)

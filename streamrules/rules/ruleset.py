@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from streamrules.values import FeatureName, Label, Row
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+    from streamrules.rules.card.lines import Lines, PrintedLine
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +44,35 @@ class RuleSet(Predictor):
 
     def __repr__(self) -> str:
         return f"<RuleSet of {len(self)} rules>"
+
+    @property
+    def fingerprint(self) -> str:
+        """The name of these very rules: the start of the SHA-256 of the file that `save` writes."""
+        return document.fingerprint(self)
+
+    @property
+    def n_lines(self) -> int:
+        """The number of printed lines, without headings or the base.
+
+        Lines with 0 points count, and a group of categories counts once for each 8 names.
+        """
+        return len(self._lines.wording.every_line) if self.score_names else len(self.merged())
+
+    def lines_for(self, x: Row) -> list[PrintedLine]:
+        """Return the printed lines of a card that apply to a row. They add up to its score.
+
+        The base comes first. Each has a `feature`, its `text` and its `points`.
+        """
+        return self._lines.of_row(self.prepared(x))
+
+    @functools.cached_property
+    def _lines(self) -> Lines:
+        from streamrules.rules.card.lines import lines_of
+
+        return lines_of(self, "lines_for")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: own for name, own in vars(self).items() if name != "_lines"}
 
     def predict_many(self, X: Any) -> pd.Series:
         """Return the prediction for each row of a table: pandas, polars, Arrow or NumPy."""
@@ -81,7 +113,7 @@ class RuleSet(Predictor):
         """Return up to `n` features, each with the points that it cost this row, largest first.
 
         The cost is what the row would gain, against `positive`, if that feature alone had its
-        best value.
+        best value. On a one-page card it is what the row has lost against the average row.
         """
         from streamrules.rules.card import reasons
 
@@ -154,10 +186,13 @@ class RuleSet(Predictor):
         return document.to_json(self)
 
     def to_html(self, title: str = "Rules") -> str:
-        """Return one self-contained page, with a card's plots and a place to sign."""
+        """Return one self-contained page, with a card's plots and a place to sign.
+
+        By default its title names the target, if that is known.
+        """
         from streamrules.rules.export import page
 
-        return page.render(self, title)
+        return page.render(self, page.title_of(self, title) if title == "Rules" else title)
 
     def to_sql(self, table: str, dialect: str = "sqlite", scores: bool = False) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.

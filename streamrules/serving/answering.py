@@ -9,12 +9,14 @@ import numpy as np
 from streamrules.core.block import Answers, Block, Estimates
 from streamrules.core.frames import frame_from
 from streamrules.core.inspection import classes_of, innermost
-from streamrules.core.protocols import KeepsCard, offers
+from streamrules.core.protocols import GivesIntervals, KeepsCard, offers
 from streamrules.core.timing.batch import Batch
+from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.errors import warn
 from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import Lines
+from streamrules.rules.card.terms import Terms
 from streamrules.rules.columns import Columns
 from streamrules.values import Label, Row, is_missing
 from streamrules.values.meaning import is_gap, plain, spells_number
@@ -56,10 +58,8 @@ class LearnerAnswers:
     """Answers with a model that learns, and refuses at once what it could not learn later."""
 
     def __init__(self, model: Any) -> None:
-        from streamrules.core.learners.regressor import RuleRegressor  # A card needs no Numba.
-
         self._model, self.learner = model, innermost(model)
-        self.numeric = isinstance(self.learner, RuleRegressor)
+        self.numeric = task_of_learner(self.learner) == REGRESSION
         self._warned: set[Any] = set()
 
     @property
@@ -89,7 +89,10 @@ class LearnerAnswers:
     def one(self, x: Row, explained: bool = True) -> Answer:
         answer = {"prediction": self._model.predict_one(x)}
         if self.numeric:
-            answer["interval"] = _interval(*self.learner.predict_interval_one(x))
+            has_one = offers(self.learner, GivesIntervals)
+            answer["interval"] = (
+                _interval(*self.learner.predict_interval_one(x)) if has_one else None
+            )
         else:
             answer["probabilities"] = self.learner.predict_proba_one(x)
         if explained:
@@ -104,7 +107,7 @@ class LearnerAnswers:
             return list(map(self.learner.reasons_one, block.features()))
         if not (card := self.learner.current_card()).has_learned:
             return [[] for _ in range(len(block))]
-        return Lines(card).of_table(Columns(block.columns, len(block), card))
+        return Terms(card).of_table(Columns(block.columns, len(block), card))
 
 
 class CardAnswers:
@@ -132,7 +135,7 @@ class CardAnswers:
             found = self._rules.explain_one(x)
             answer = {"prediction": found.prediction, "probabilities": found.probabilities}
             return {**answer, "rules": list(map(str, found))}
-        totals, reasons = self._lines.of_row(x)
+        totals, reasons = self._lines.totals(x), self._lines.sentences(x)
         [answer] = as_answers(self._of_totals(np.array([totals])), [reasons], self.classes)
         return answer
 
@@ -144,7 +147,7 @@ class CardAnswers:
     def explanations(self, block: Block) -> list[list[str]]:
         if self._lines is None:
             return [list(map(str, self._rules.explain_one(x))) for x in block.features()]
-        return self._lines.of_table(self._columns(block))
+        return self._lines.sentences_of_table(self._columns(block))
 
     def _columns(self, block: Block) -> Columns:
         return Columns(block.columns, len(block), self._rules)

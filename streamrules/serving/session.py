@@ -100,6 +100,10 @@ class Session:
         answer_up_to(len(rows))
         self.lateness.see(rows, now)
         self.room.clock = clock
+        if rows and self.learner.recipe.time is not None:
+            first, last = (row.get("time", now) for row in (rows[0], rows[-1]))
+            written, period = self.room.scale.written, self.learner.period
+            self.learner.period = period[0] if period else written(first), written(last)
         return replies
 
     def _hold(self, row: dict[str, Any], key: str | None, time: Any) -> WaitingRow | None:

@@ -1,18 +1,25 @@
 """What the card estimators share: scikit-learn's checks of a table, and its names for columns."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from streamrules import tables
+from streamrules import arguments, tables
 from streamrules.core import frames
+from streamrules.core.block import Block, as_categorical
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Floats
+from streamrules.learners.page import fitting
+from streamrules.learners.page.rows import Rows
+from streamrules.learners.page.sampling import sample_of
+from streamrules.learners.page.units import USUAL_SCALE
 from streamrules.rules import RuleSet
+from streamrules.values.meaning import as_code
 
 _NUMBERS = {"ensure_all_finite": "allow-nan"}
 
@@ -20,7 +27,10 @@ _NUMBERS = {"ensure_all_finite": "allow-nan"}
 class CardEstimator(BaseEstimator):  # type: ignore[misc]
     """Fits a frozen card. Text, booleans and `category` columns of a table are categories."""
 
+    lines: int | None = None  # A pickle of release 2 has none of its own.
     monotonic_cst: Any
+    nominal_attributes: Any
+    pinned: Any
     card_: RuleSet
 
     def __sklearn_tags__(self) -> Any:
@@ -38,10 +48,33 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         check_consistent_length(X, y)
         settings = {**self.get_params(), **fixed}
+        del settings["lines"]
         if isinstance(self.monotonic_cst, dict) and (unknown := self.monotonic_cst.keys() - set(X)):
             raise InputError(f"monotonic_cst names {listing(unknown)}, which the table lacks")
         block = frames.block_from(X, y, _weights(sample_weight, len(X)))
-        self.card_ = learner(**settings)._fitted_to(block)
+        if self.lines is None:
+            self.card_ = learner(**settings)._fitted_to(block)
+        else:
+            self.card_ = self._page(block, settings.get("class_order"))
+
+    def _page(self, block: Block, class_order: Any) -> RuleSet:
+        if self.pinned:
+            raise InputError("a one-page card has no pinned rules; leave out pinned or lines")
+        columns, numeric = dict(block.columns), is_regressor(self)
+        for name in columns.keys() & set(
+            arguments.names("nominal_attributes", self.nominal_attributes) or ()
+        ):
+            own = as_categorical(columns[name])
+            columns[name] = own.recoded(list(map(as_code, own.values)))
+        block = replace(block, columns=columns)[np.flatnonzero(block.row_weights())]
+        sample, counted = sample_of([block], numeric), bool((block.row_weights() % 1 == 0).all())
+        assert sample is not None
+        rows = Rows.of(
+            sample.block, numeric=numeric, kept=sample.kept, n_rows=sample.n_rows, counted=counted
+        )
+        highest = None if class_order is None else list(class_order)[-1]
+        ways = fitting.directions_of(self.monotonic_cst, rows, highest)
+        return fitting.warned_page_of(rows, fitting.checked_lines(self.lines), USUAL_SCALE, ways)
 
     def _target(self, y: Any) -> Any:
         if y is None:

@@ -22,6 +22,9 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     ----------
     max_rules, max_conditions, monotonic_cst, class_order, pinned, nominal_attributes
         As for `Scorecard`. With `monotonic_cst`, the classes rise in sorted order by default.
+    lines
+        If given, the card is one page of at most so many lines, as `fit_card` makes them. It then
+        takes two classes, and `max_rules` and `max_conditions` play no part.
 
     Attributes
     ----------
@@ -51,6 +54,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         class_order: Any = None,
         pinned: Any = None,
         nominal_attributes: Any = None,
+        lines: int | None = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
@@ -58,6 +62,12 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         self.class_order = class_order
         self.pinned = pinned
         self.nominal_attributes = nominal_attributes
+        self.lines = lines
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.lines is None
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the card. Whole weights count as so many rows; others are relative."""

@@ -14,6 +14,7 @@ class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
     """A card in the target's own units, searched for on a whole table until it stops improving.
 
     It is the fit of `ScorecardRegressor.freeze`, with the arguments that do not concern time.
+    With `lines`, it is one page of at most so many lines, as `fit_card` makes them.
 
     References
     ----------
@@ -37,12 +38,14 @@ class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
         monotonic_cst: Any = None,
         pinned: Any = None,
         nominal_attributes: Any = None,
+        lines: int | None = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
         self.monotonic_cst = monotonic_cst
         self.pinned = pinned
         self.nominal_attributes = nominal_attributes
+        self.lines = lines
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the card. Whole weights count as so many rows; others are relative."""

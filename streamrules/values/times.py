@@ -1,7 +1,7 @@
 """What the times of a log count."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -47,3 +47,10 @@ class TimeScale:
         if not self.dates:
             return np.asarray(times, np.float64)
         return pd.to_datetime(np.asarray(times, np.int64), unit="ns", utc=self.zoned)
+
+    def written(self, time: Any) -> str:
+        """Write a time in full: in ISO 8601, or as the plain number that it is."""
+        if not self.dates:
+            return repr(float(time)).removesuffix(".0")
+        start = datetime(1970, 1, 1, tzinfo=UTC if self.zoned else None)
+        return (start + timedelta(microseconds=int(time) // 1000)).isoformat(" ")

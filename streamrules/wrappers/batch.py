@@ -13,11 +13,11 @@ from streamrules.core.ordinal import ordering
 from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.refitting import Refitting
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.values import FeatureName, Label, Row
 from streamrules.wrappers.binned import BinnedDesign
-from streamrules.wrappers.refitting import Refitting
 
 _Design = BinnedDesign  # Its name in pickles of release 1.
 
@@ -118,6 +118,9 @@ class BatchLearner(Refitting, BlockClassifier):
 
     def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
         return np.column_stack([labels, rows])
+
+    def _interval(self) -> int:
+        return self.refit_every or self.warmup
 
     def _fit(self) -> None:
         held = self._held()

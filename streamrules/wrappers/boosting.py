@@ -15,13 +15,11 @@ from streamrules.core.timing.batch import Batch
 from streamrules.core.training import targets
 from streamrules.core.training.blockwise import BlockRegressor
 from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.refitting import Refitting
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.values import Row
 from streamrules.wrappers.batch import BatchLearner
-from streamrules.wrappers.refitting import Refitting
 
-_GROWTH = 4
-"""By default, a fit is due once the rows have grown by one part in this many."""
 _MOST_CATEGORIES = 255
 """scikit-learn's limit. The rarer categories beyond it count as missing."""
 _TREES = {
@@ -53,7 +51,7 @@ class _Boosted(Refitting):
         return np.column_stack([numbers if self._numeric else labels, weights, rows])
 
     def _interval(self) -> int:
-        return self.refit_every or max(sum(map(len, self._recent.held())) // _GROWTH, self.warmup)
+        return Refitting._interval(self)  # And not that of `BatchLearner`.
 
     def _fit(self) -> None:
         held = self._held()

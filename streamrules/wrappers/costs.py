@@ -10,7 +10,7 @@ from river import base
 
 from streamrules.core import inspection, modelfile
 from streamrules.core.block import Answers
-from streamrules.core.protocols import KeepsCard, offers
+from streamrules.core.protocols import Freezes, offers
 from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.routes import Route, takes_weights
@@ -116,11 +116,11 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
             raise inspection.NoRules(f"{self.learner} has no rules to show")
         return dataclasses.replace(rules, costs=self._costs)
 
-    def freeze(self) -> RuleSet:
-        """Return the frozen card of a `Scorecard`, deciding by these costs."""
-        if not offers(card := inspection.innermost(self), KeepsCard):
-            raise InputError(f"only a Scorecard can be frozen, not {card}")
-        rules: RuleSet = card.freeze()
+    def freeze(self, **options: Any) -> RuleSet:
+        """Return the frozen card of a `Scorecard` or a page, deciding by these costs."""
+        if not offers(card := inspection.innermost(self), Freezes):
+            raise InputError(f"only a Scorecard or a page can be frozen, not {card}")
+        rules: RuleSet = card.freeze(**options)
         return dataclasses.replace(rules, costs=self._costs)
 
     def explain_one(self, x: Row) -> Explanation:

@@ -82,7 +82,7 @@ def first_test(card):
             "can never apply",
         ),
         (lambda c: c["combination"].update(scored=[5]), "positions in classes"),
-        (lambda c: c.update(version=2), "its version is 2"),
+        (lambda c: c.update(version=3), "its version is 3"),
         (lambda c: c.pop("fallback"), "no 'fallback'"),
         (lambda c: c.update(classes=["a", "a"]), "twice"),
     ],

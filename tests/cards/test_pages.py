@@ -1,8 +1,14 @@
 """The report and a card's page, in a real browser."""
 
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 import pytest
 
-from streamrules import load_rules
+from streamrules import fit_card, load_rules
+from streamrules.rules import Costs
 from streamrules.rules.export.document import fingerprint
 from tests.samples import loans
 
@@ -32,7 +38,6 @@ def test_the_report_and_the_card_are_documents_to_sign(cli, page, tmp_path):
         "How well it does",
         "Over time",
         "What changed in scorecard",
-        "Approval",
     ]
     text = page.inner_text("body")
     for words in (
@@ -53,3 +58,24 @@ def test_the_report_and_the_card_are_documents_to_sign(cli, page, tmp_path):
     page.goto((tmp_path / "card.html").as_uri())
     assert fingerprint(load_rules("card.json")) in page.inner_text(".signing")
     assert_fits_and_prints(page)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["{}", "NEIGHBOURHOOD NUMBER {}"])
+def test_thirty_lines_print_on_one_sheet(name, page, tmp_path):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {f"a feature with a rather long name {i}": random.normal(size=30_000) for i in range(6)}
+    )
+    places = random.integers(120, size=len(X))
+    risk = X.sum(axis="columns") / 2 + 1.5 * random.normal(size=120)[places]
+    X = X.assign(
+        place=[name.format(n) + "x" for n in places], y=random.logistic(size=len(X)) < risk
+    )
+    card = replace(fit_card(X), costs=Costs.of({True: {False: 5}, False: {True: 1}}))
+    (tmp_path / "card.html").write_text(card.to_html())
+    page.goto((tmp_path / "card.html").as_uri())
+    assert page.locator("tr.line").count() == page.locator("tr.line svg").count() == card.n_lines
+    assert card.n_lines >= 28
+    assert_fits_and_prints(page)
+    assert len(re.findall(rb"/Type /Page\b", page.pdf(prefer_css_page_size=True))) == 1

@@ -70,16 +70,16 @@ def test_an_odd_line_is_read_alike(tmp_path, kind, odd, end):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slabs, "_SLAB", 100)
         at_once = outcome(path)
-        patch.setattr(lines.Lines, "look_ahead", lambda *_: "")
+        patch.setattr(lines.NumberedLines, "look_ahead", lambda *_: "")
         assert at_once == outcome(path)
 
 
 @pytest.mark.parametrize(("kind", "row"), [("csv", '1.5,"p",q'), ("arff", "?,'a b',q")])
 def test_plain_lines_are_not_taken_one_by_one(file, monkeypatch, kind, row):
     path, passed = file(HEADERS[kind] + f"1,p,p\n{row}\n" * 1500, f"rows.{kind}"), []
-    pass_over = lines.Lines.pass_over
+    pass_over = lines.NumberedLines.pass_over
     monkeypatch.setattr(
-        lines.Lines, "pass_over", lambda own, n: passed.append(n) or pass_over(own, n)
+        lines.NumberedLines, "pass_over", lambda own, n: passed.append(n) or pass_over(own, n)
     )
     assert len(outcome(path)) == 3000
     assert passed == [2000]

@@ -4,38 +4,30 @@ from __future__ import annotations
 
 import abc
 import bisect
-import copy
 import dataclasses
 import functools
 import math
-import os
 from array import array
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core import encoding, modelfile
+from streamrules.core import encoding
 from streamrules.core.kernels.steps import EncodedBatch, Kernels, LearnerState
+from streamrules.core.learners.readable import ReadableLearner
 from streamrules.core.schema import Schema, room_for
 from streamrules.core.timing.batch import Batch
-from streamrules.core.training.guarded import Guarded, nothing
-from streamrules.errors import InputError, LabelError, RowError
+from streamrules.core.training.guarded import nothing
 from streamrules.jit.arrays import Doubles, Floats
-from streamrules.recipe import Recipe
 from streamrules.rules import Explanation, RuleSet
 from streamrules.values import FeatureName, Label, Row
-from streamrules.values.meaning import plain
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_NO_RECIPE = Recipe()
 State = TypeVar("State", bound=LearnerState)
 
 
-class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
+class KernelLearner(ReadableLearner, Generic[State]):
     """A learner made of array state and compiled kernels.
 
     This class encodes rows and blocks and feeds both to the same kernels, so that every route
@@ -54,8 +46,8 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         "_n_features",
         "_n_classes",
         "_recipe",
+        "period",
     )
-    _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
 
     def __init__(
         self,
@@ -94,35 +86,11 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
             self._settle()
             return self._count_rules()
 
-    @property
-    def schema(self) -> Schema:
-        """The features and classes met so far, for the package's own readers and servers."""
-        with self._lock:
-            self._settle()
-            return self._schema
-
-    @property
-    def recipe(self) -> Recipe:
-        """How its rows were read. The evaluators set it, and it is applied to each row or table."""
-        return _NO_RECIPE if self._recipe is None else self._recipe
-
-    @recipe.setter
-    def recipe(self, recipe: Recipe) -> None:
-        if not isinstance(recipe, Recipe):
-            raise InputError(
-                f"a recipe must be that of a stream, a model or a card, not {recipe!r}"
-            )
-        self._recipe = recipe or None
-
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
         with self._lock:
             self._settle()
             return self._with_kinds(self._describe(None)) if self._has_learned() else RuleSet()
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return the rules as a table."""
-        return self.rules().to_frame()
 
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
@@ -131,49 +99,9 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
             rules = self._describe(row) if self._has_learned() else RuleSet()
             return self._with_kinds(rules).explain_one(x)
 
-    def debug_one(self, x: Row) -> str:
-        """Return `explain_one` as text."""
-        return str(self.explain_one(x))
-
-    def reasons_one(self, x: Row) -> list[str]:
-        """Return the reasons of `explain_one`, each as a line of text."""
-        return [str(reason) for reason in self.explain_one(x)]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole learning state to a file, which `streamrules.load` opens."""
-        modelfile.save(self, path)
-
-    def validate_examples(self, examples: Iterable[tuple[Row, Label]]) -> bool:
-        """Refuse rows that could not be learned in this order. The model is unchanged.
-
-        Return whether they would add a feature or a class. A refusal is a `RowError`, and a
-        `LabelError` if the label is at fault.
-        """
-        schema = own = self.schema
-        for number, (x, y) in enumerate(examples):
-            try:
-                schema.encode(x)
-                if new := schema.new_features(x):
-                    self._check_training_data(x, new, [])
-                    schema.check_room(len(new), [])
-            except InputError as error:
-                raise RowError(number, error) from None
-            try:
-                y = self._class_of(y)
-                if new or plain(y, "a label") not in schema.classes:
-                    self._check_training_data(x, new, [y])
-                    schema = copy.deepcopy(own) if schema is own else schema
-                    schema.admit(x, y, new)
-            except InputError as error:
-                raise LabelError(number, error) from None
-        return schema is not own
-
     def check_row(self, x: Row) -> None:
         """Refuse a row that could not be answered."""
         self._encode(x)
-
-    def _class_of(self, label: Label) -> Label:
-        return label
 
     def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
         schema = self._schema
@@ -227,11 +155,6 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         self._warnings += schema.warnings_since(sizes)
         return encoded
 
-    def _check_training_data(
-        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
-    ) -> None:
-        """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
-
     def _columns_read(self) -> list[int] | None:
         """Return the only columns that the kernels will ever read again, if that is known."""
         return None
@@ -257,11 +180,6 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
         """Return the nearest to a saved state's width that its features allow."""
         return min(max(width, self._n_features), room_for(self._n_features))
 
-    def _prepared(self, x: Row) -> Row:
-        if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
-            return x
-        return self._recipe.apply(x)  # type: ignore[no-any-return]
-
     def _encode(self, x: Row) -> Doubles:
         x = self._prepared(x)
         row = self.schema.pack_familiar(x)
@@ -277,14 +195,14 @@ class KernelLearner(modelfile.Savable, Guarded, Generic[State]):
             "schema": self._schema.to_saved(),
             "met": [self._n_features, self._n_classes],
             "state": self._state.to_saved(),
-            "recipe": self.recipe.to_dict(),
+            **self._origin(),
         }
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
         model = cls(**saved["arguments"])
         model._restore(saved if version > 1 else _with_counters(saved), version)
-        model.recipe = Recipe(**saved.get("recipe", {}))
+        model._restore_origin(saved)
         return model
 
     def _restore(self, saved: dict[str, Any], version: int) -> None:

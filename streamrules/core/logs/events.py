@@ -39,3 +39,11 @@ class Events:
 
     def _arrays(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+def widened(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
+    """Extend a first and a last time, as text, to the end of some later rows."""
+    if events is None or events.times is None or events.scale is None or not len(events.times):
+        return period
+    first, last = map(events.scale.written, events.times[[0, -1]].tolist())
+    return period[0] if period else first, last

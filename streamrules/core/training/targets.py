@@ -1,14 +1,15 @@
 """Numeric targets, and telling a stream or a learner of numbers from one of classes."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from river import base
 from river.datasets.base import REG, Dataset
 
-from streamrules.core.block import Categorical
+from streamrules.core.block import Block, Categorical
 from streamrules.core.stream import Stream
 from streamrules.core.timing.batch import Batch
 from streamrules.errors import InputError, RowError, no_label
@@ -85,3 +86,12 @@ def look_measured(labels: Iterable[Label]) -> bool:
     numbers = [float(y) if spells_number(y) else y for y in labels]
     numbers = [y for y in numbers if isinstance(y, int | float)]
     return any(y % 1 for y in numbers) and len(numbers) > _MANY
+
+
+def peek_task(stream: object, blocks: Iterator[Block]) -> tuple[str, Iterator[Block]]:
+    """Return a stream's task, by its first labels if it does not say, and its blocks unread."""
+    if task := task_of_stream(stream):
+        return task, blocks
+    first = list(itertools.islice(blocks, 1))
+    measured = any(look_measured(block.labels.values) for block in first)
+    return REGRESSION if measured else CLASSIFICATION, itertools.chain(first, blocks)

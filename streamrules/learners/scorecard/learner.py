@@ -15,9 +15,11 @@ from streamrules.core.ordinal import ordering
 from streamrules.core.timing.batch import Batch
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
+from streamrules.learners.page import fitting
+from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
 from streamrules.learners.scorecard import constants, kernels, loading, maintenance, pinning, sample
 from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.lasting import freezing
+from streamrules.learners.scorecard.lasting import freezing, paging
 from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
@@ -92,20 +94,39 @@ class CardLearner(KernelLearner[State]):
             self._settle()
             self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
 
-    def freeze(self) -> RuleSet:
+    def freeze(self, *, lines: int | None = None, scale: Scale | None = None) -> RuleSet:
         """Return a card for use without further learning. The model itself is unchanged.
 
         The card is fitted to a sample of the whole past, and does not lean on the latest labels.
+        With `lines`, it is a one-page card as `fit_card` makes them. `scale` is as for `fit_card`,
+        and gives a card of two classes whole points.
         """
         with self._lock:
             self._settle()
             if not self._has_learned():
                 return RuleSet()
-            card = self._frozen(state := copy.deepcopy(self._state))
+            if lines is not None:
+                return self._with_origin(self._page(lines, scale or USUAL_SCALE))
+            card = self._with_origin(self._frozen(state := copy.deepcopy(self._state)))
             warning = freezing.warning(self._state, state)
         if warning:
             warn(warning)
-        return card
+        return card if scale is None else card.scaled(*checked_scale(scale))
+
+    def _page(self, lines: int, scale: Scale) -> RuleSet:
+        if self.pinned:
+            warn("a one-page card has only ranges and groups, so the pinned rules are not on it")
+        if forgotten := freezing.warning_of_forgetting(self._state):
+            warn(forgotten)
+        rows = paging.rows_of(self._state, self._schema, self.recipe.positive)
+        stated = ordering.by_name(self._directions, list(rows.columns))
+        stated = {name: way for name, way in stated.items() if name in self._schema.numeric_names()}
+        ranked = self._state.card.ranked
+        highest = self._schema.classes.by_code[ranked[-1]] if len(ranked) else None
+        ways = fitting.directions_of(stated, rows, highest)
+        return fitting.warned_page_of(
+            rows, fitting.checked_lines(lines), checked_scale(scale), ways
+        )
 
     def _frozen(self, state: State) -> RuleSet:
         self._seat_pinned(state)
@@ -233,7 +254,7 @@ class CardLearner(KernelLearner[State]):
     def _describe(self, row: Doubles | None) -> RuleSet:
         if row is not None:
             return self._text.rule_set(self._state)
-        return self._text.whole(self._state, self._schema, Past.latest(self._state))
+        return self._text.whole(self._state, self._schema, Past.sampled(self._state))
 
     def reasons_one(self, x: Row) -> list[str]:
         """Return the card's lines that apply to a row, as text."""

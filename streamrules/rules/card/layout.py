@@ -22,11 +22,12 @@ EXACT = 1e-12
 
 @dataclass(frozen=True)
 class FeatureRanges:
-    """One feature's ranges, with points relative to the neutral one, which holds the most rows."""
+    """One feature's ranges, with points relative to a neutral one."""
 
     feature: FeatureName
     ranges: list[Range]
     spread: Spread | None
+    on_page: bool = False
 
     @property
     def whole(self) -> bool:
@@ -60,19 +61,26 @@ class Layout:
 
     @classmethod
     def of(cls, card: Predictor, least: float = 0.0) -> "Layout":
-        """Arrange a card. Points that differ by no more than `least` count as the same."""
+        """Arrange a card. For print, points that differ by no more than `least` are the same."""
         numeric, by_feature, others = card.numeric_features(), defaultdict(list), []
-        least = least or EXACT * size_of_points(card)
+        for_print, least = least > 0, least or EXACT * size_of_points(card)
         for rule in card:
             if rule.features and ranges.fits_a_table(rule, rule.features[0] in numeric):
                 by_feature[rule.features[0]].append(rule)
-            elif _size(rule) > least:
+            elif card.page or _size(rule) > least:
                 others.append(rule)
         base, tables = np.array(card.fallback.outcome.given({}), float), []
         for feature, rules in by_feature.items():
             spread = card.population.spread(feature) if card.population else None
-            split = ranges.of_numbers if feature in numeric else ranges.of_categories
-            found = split(feature, rules, spread, least)
+            if card.page:
+                found = ranges.of_page(feature, rules, spread, feature in numeric)
+                tables.append(FeatureRanges(feature, found, spread, on_page=True))
+                continue
+            if feature in numeric:
+                counts = for_print and spread is not None and spread.whole
+                found = ranges.of_numbers(feature, rules, spread, least, counts)
+            else:
+                found = ranges.of_categories(feature, rules, spread, least)
             zero = max(found, key=lambda own: (own.share, not own.missing, -abs(own.points).sum()))
             base += zero.points
             found = [replace(own, points=own.points - zero.points) for own in found]
@@ -85,6 +93,12 @@ class Layout:
 def natural_unit(span: float, whole: bool = False) -> float:
     unit = float(f"1e{math.floor(math.log10(span)) - 1}")
     return max(unit, 1.0) if whole else unit
+
+
+def decimals_of(total: Total) -> int:
+    """Return the decimals in which a card for a number is printed."""
+    decimals = 2 - math.floor(math.log10(total.deviation))
+    return max(decimals, 0) if total.deviation < 1e12 else decimals
 
 
 def size_of_points(card: Predictor) -> float:

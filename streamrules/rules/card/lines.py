@@ -1,76 +1,114 @@
-"""The lines of a card that apply to a row, worded as `explain_one` words them, but faster."""
+"""The printed lines of a card that apply to a row, so that a score can be ticked off."""
 
 import functools
 import itertools
 import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.rules import scoring
+from streamrules.rules.card import labels
+from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.columns import Columns
+from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.explanation import award
-from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
 from streamrules.values import Row, spell
 
 
+class PrintedLine(NamedTuple):
+    """A line of a card as it is printed, and the points that a row gets from it.
+
+    `feature` is None for the base, and a tuple for a combination. If the card has a score for each
+    class, `points` is a dict.
+
+    >>> PrintedLine("age", "over 60", 12).points
+    12
+    """
+
+    feature: Any
+    text: str
+    points: Any
+
+
 class Lines:
-    """Words each line once, and a slope once for each amount that prints differently."""
+    """Finds the lines for rows that have had the recipe applied."""
 
     def __init__(self, card: Predictor) -> None:
-        self._rules = (card.fallback, *card)
+        self._card, self.wording = card, (wording := Wording(card))
+        self._tables = [wording.lines(table) for table in wording.layout.tables]
+        self._whole = isinstance(card.combination, ScaledPoints) and not wording.decimals
         self._scores = [spell(name) for name in card.score_names]
-        self._names, self._points = list(map(str, self._rules)), list(map(_points, self._rules))
-        pairs = zip(self._names, self._points, strict=True)
-        self._texts = [award(name, self._scores, points) for name, points in pairs]
-        self._in_hundredths = len(self._scores) == 1 and bool(card.classes)
+        self._titles = {own.feature: labels.visible(own.feature) for own in wording.layout.tables}
+        self._sentence = functools.lru_cache(maxsize=8192)(self._worded)
 
-    def of_row(self, x: Row) -> tuple[list[float], list[str]]:
-        """Return a row's totals, and the lines that add up to them."""
-        given, texts = [], []
-        for place, rule in enumerate(self._rules):
-            if not rule.covers(x):
-                continue
-            points, text = self._points[place], self._texts[place]
-            if slope := rule.slope:
-                units = slope.units(x)
-                points = tuple([units * own for own in points])
-                text = award(self._names[place], self._scores, points)
-            given.append(points)
-            texts.append(text)
-        return [math.fsum(own) for own in zip(*given, strict=True)], texts
+    def totals(self, x: Row) -> list[float]:
+        given = [
+            rule.outcome.given(x) for rule in (self._card.fallback, *self._card) if rule.covers(x)
+        ]
+        return [math.fsum(own) for own in zip(*given, strict=True)]
 
-    def of_table(self, columns: Columns) -> list[list[str]]:
-        texts = np.empty((len(columns), len(self._rules)), object)
-        applies = np.column_stack([columns.covered(rule) for rule in self._rules])
-        for place, rule in enumerate(self._rules):
-            sloping = rule.slope is not None
-            texts[:, place] = (
-                self._of_slope(place, columns.values(rule)) if sloping else self._texts[place]
-            )
+    def of_row(self, x: Row) -> list[PrintedLine]:
+        """Return the base and the lines that apply. The base takes up what rounding has hidden."""
+        found = [(line, line.rules[0].outcome.given(x)) for line in self._applying(x)]
+        earned = np.reshape([points for _, points in found], (-1, len(self._scores))).sum(axis=0)
+        base = (self.wording.base, (self.totals(x) - earned).tolist())
+        return [self.printed(line, points) for line, points in (base, *found)]
+
+    def printed(self, line: Line, points: Any) -> PrintedLine:
+        amounts = [int(own) if self._whole and own % 1 == 0 else own + 0.0 for own in points]
+        by_class = dict(zip(self._card.score_names, amounts, strict=True))
+        return PrintedLine(line.feature, line.words, by_class if amounts[1:] else amounts[0])
+
+    def sentences(self, x: Row) -> list[str]:
+        """Return the base and the lines that apply, each as text."""
+        lines = (self.wording.base, *self._applying(x))
+        return [
+            self._sentence(own.feature, own.words, own.rules[0].outcome.given(x)) for own in lines
+        ]
+
+    def sentences_of_table(self, columns: Columns) -> list[list[str]]:
+        found = [(self.wording.base, np.ones(len(columns), np.bool_)), *self.of_table(columns)]
+        texts = np.empty((len(columns), len(found)), object)
+        for place, (line, _) in enumerate(found):
+            rule, units = line.rules[0], np.ones(1)
+            if line.continues:
+                units, groups = np.unique(columns.values(rule), return_inverse=True)
+            amounts = np.outer(units, rule.outcome.points).tolist()  # type: ignore[union-attr]
+            own = [self._sentence(line.feature, line.words, tuple(each)) for each in amounts]
+            texts[:, place] = np.array(own, object)[groups] if line.continues else own[0]
+        applies = np.column_stack([rows for _, rows in found])
         flat, ends = texts[applies].tolist(), applies.sum(axis=1).cumsum().tolist()
         return [flat[start:stop] for start, stop in itertools.pairwise([0, *ends])]
 
-    def _of_slope(self, place: int, units: NDArray[np.float64]) -> NDArray[np.object_]:
-        name, points = self._names[place], np.array(self._points[place])
-        if self._in_hundredths:
-            amounts = units * points[0]
-            # The quarter keeps the sign, since -0.001 prints as -0.00.
-            alike = np.rint(amounts * 100) + np.sign(amounts) / 4
-            distinct, groups = np.unique(alike, return_inverse=True)
-            texts = [_awarded(name, self._scores[0], own) for own in distinct.tolist()]
-        else:
-            distinct, groups = np.unique(units, return_inverse=True)
-            texts = [award(name, self._scores, own) for own in np.outer(distinct, points).tolist()]
-        return np.array(texts, object)[groups]
+    def of_table(self, columns: Columns) -> Iterator[tuple[Line, NDArray[np.bool_]]]:
+        """Yield each line but the base, with the rows to which it applies."""
+        for lines in (*self._tables, self.wording.others):
+            taken = np.zeros(len(columns), np.bool_)
+            for line in lines:
+                rows = ~taken if line.is_rest else np.any([*map(columns.covered, line.rules)], 0)
+                taken |= rows
+                yield line, rows
+
+    def _applying(self, x: Row) -> Iterator[Line]:
+        for lines in self._tables:
+            for place, line in enumerate(lines):
+                if line.is_rest or any(rule.covers(x) for rule in line.rules):
+                    yield line
+                    yield from (own for own in lines[place + 1 : place + 2] if own.continues)
+                    break
+        yield from (line for line in self.wording.others if line.rules[0].covers(x))
+
+    def _worded(self, feature: Any, words: str, points: tuple[float, ...]) -> str:
+        text = f"{self._titles[feature]} {words}" if feature in self._titles else words
+        if self._whole and points[0] % 1 == 0:
+            return f"{text}: {self._scores[0]} {points[0] + 0.0:+.0f}"
+        return award(text, self._scores, points)
 
 
-@functools.lru_cache(maxsize=8192)
-def _awarded(name: str, score: str, hundredths: float) -> str:
-    return award(name, [score], [hundredths / 100])
-
-
-def _points(rule: Rule) -> tuple[float, ...]:
-    assert isinstance(rule.outcome, Points)
-    return rule.outcome.points
+def lines_of(card: Predictor, what: str) -> Lines:
+    scoring.check_card(card, what)
+    return Lines(card)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamrules.drawing import COLOURS, GREY, literal
+from streamrules.rules.card import labels
 from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.predictor import Predictor
@@ -28,7 +29,9 @@ def figure_of(card: Predictor) -> Figure:
     limits = shared_limits(tables)
     for number, table in enumerate(tables, 1):
         draw(ax := figure.add_subplot(down, across, number), card, table, limits)
-        ax.set_title(literal(spell(table.feature)), loc="left", fontsize=10, fontweight="bold")
+        ax.set_title(
+            literal(labels.visible(table.feature)), loc="left", fontsize=10, fontweight="bold"
+        )
     title = (
         f"Points for {wording.scores[0]}"
         if wording.heading and len(wording.scores) == 1
@@ -85,6 +88,9 @@ def _bars(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float
     for number, score in enumerate(scores):
         shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
         ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
-    labels = [textwrap.fill(own.label(False), 20, max_lines=2, placeholder="…") for own in ranges]
-    ax.set_yticks(places, list(map(literal, labels)))
+    words = [
+        textwrap.fill(labels.of_range(table, own), 20, max_lines=2, placeholder="…")
+        for own in ranges
+    ]
+    ax.set_yticks(places, list(map(literal, words)))
     ax.set(xlim=limits, ylim=(len(ranges) - 0.4, -0.6))

@@ -13,13 +13,16 @@ from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Spread
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Row, display_order, spell
+from streamrules.values import FeatureName, Row, display_order
 from streamrules.values.float32 import reach
 from streamrules.values.meaning import meaning
 
 ANY_OTHER = "\0any other"
 """Stands for a category that no rule names."""
+NAMES_PER_LINE = 8
 _MOST_SEEN = 3
+_FEW_COUNTS = 2
+"""A slope over no more whole numbers than this is printed as a line for each."""
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,15 @@ class Range:
     def rise(self) -> NDArray[Any]:
         return self.rate * (self.high - self.low) if self.slopes else self.rate
 
-    def label(self, whole: bool) -> str:
-        if not self.is_interval:
-            if ANY_OTHER in self.categories:
-                rest = "anything else" if self.missing else "any other value"
-                named = self.seen and self.points.any()
-                return f"{', '.join(map(spell, self.seen))} or {rest}" if named else rest
-            return ", ".join([*map(spell, self.categories), *["missing"] * self.missing])
-        if math.isinf(self.low):
-            return "any value" if math.isinf(self.high) else f"up to {spell(self.high)}"
-        if whole and self.high - self.low == 1 and not self.slopes:
-            return spell(self.high)
-        return f"over {spell(self.low)}" + f", up to {spell(self.high)}" * (self.high < math.inf)
-
     def conditions(self, feature: FeatureName) -> tuple[Condition, ...]:
         """Describe a range of numbers."""
-        ends = ((Operator.ABOVE, self.low), (Operator.AT_MOST, self.high))
-        tests = tuple(Condition(feature, test, end) for test, end in ends if math.isfinite(end))
-        return tests or (Condition(feature, Operator.PRESENT),)
+        return bounds(feature, self.low, self.high)
+
+
+def bounds(feature: FeatureName, low: float, high: float) -> tuple[Condition, ...]:
+    ends = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
+    tests = tuple(Condition(feature, test, end) for test, end in ends if math.isfinite(end))
+    return tests or (Condition(feature, Operator.PRESENT),)
 
 
 def fits_a_table(rule: Rule, numeric: bool) -> bool:
@@ -95,7 +89,7 @@ def categories_in(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
 
 
 def of_numbers(
-    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float
+    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float, counts: bool
 ) -> list[Range]:
     """Return rising ranges, then that of missing values. Neighbours within `least` are joined."""
     ranges: list[Range] = []
@@ -106,26 +100,62 @@ def of_numbers(
         start = {feature: low} if low > -math.inf else inside
         points = _sum([rule.outcome.given(start) for rule in active], rules)
         own = Range(points, rate, _share_between(spread, low, high), low, high)
-        ranges[-1:] = _joined(ranges[-1], own, least) if ranges else [own]
+        for part in _by_count(own, spread) if counts else [own]:
+            ranges[-1:] = _joined(ranges[-1], part, least) if ranges else [part]
     gap = _points(rules, {})
     return [*ranges, Range(gap, gap * 0, spread.missing if spread else 0.0, missing=True)]
 
 
-def of_categories(
-    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float
+def _by_count(own: Range, spread: Spread | None) -> list[Range]:
+    if not own.slopes or own.high - own.low > _FEW_COUNTS or own.low % 1 or own.high % 1:
+        return [own]
+    return [
+        Range(own.points + own.rate * (n - own.low), own.rate * 0, share, n - 1.0, float(n))
+        for n in range(int(own.low) + 1, int(own.high) + 1)
+        for share in [_share_between(spread, n - 1, n)]
+    ]
+
+
+def of_page(
+    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, numeric: bool
 ) -> list[Range]:
-    """Return groups of categories with like points, highest first, and then the rest."""
+    """Return a range for each rule, and say where the values belong that no rule covers."""
+    if not numeric:
+        return of_categories(feature, rules, spread, None)
+    *found, gap = of_numbers(feature, rules, spread, -1.0, counts=False)
+    neutral = [place for place, own in enumerate(found) if not (own.points.any() or own.slopes)]
+    if any(rule.covers({}) for rule in rules) or (gap.share and not neutral):
+        return [*found, gap]
+    if gap.share:
+        host = max(neutral, key=lambda place: found[place].share)
+        found[host] = replace(found[host], share=found[host].share + gap.share, missing=True)
+    return found
+
+
+def of_categories(
+    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float | None
+) -> list[Range]:
+    """Return groups of categories, highest first, and then the rest.
+
+    A group's points are within `least`. Without that, a group is what the same rules cover.
+    """
     pairs = zip(spread.values, spread.shares, strict=True) if spread else ()
     shares, missing = {meaning(v): share for v, share in pairs}, spread.missing if spread else 0.0
     named = categories_in(rules, feature)
+    if least is None:  # Codes go by their value.
+        named = [named[place] for place in display_order(list(map(meaning, named)))]
     shares[ANY_OTHER] = max(1 - missing - sum(shares.get(meaning(v), 0.0) for v in named), 0.0)
     groups: list[Range] = []
+    by_rules: dict[tuple[bool, ...], int] = {}
     for value in (ANY_OTHER, *named, None):
         points = _points(rules, {feature: value})
         share = missing if value is None else shares.get(meaning(value), 0.0)
-        place = next(
-            (i for i, g in enumerate(groups) if _near(g.points, points, least)), len(groups)
-        )
+        if least is None:
+            covering = tuple(rule.covers({feature: value}) for rule in rules)
+            place = by_rules.setdefault(covering, len(groups))
+        else:
+            alike = (i for i, own in enumerate(groups) if _near(own.points, points, least))
+            place = next(alike, len(groups))
         like = groups[place] if place < len(groups) else Range(points, points * 0, 0.0)
         added = (*like.categories, *[value] * (value is not None))
         own = replace(like, share=like.share + share, categories=added, missing=value is None)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from streamrules.rules import scoring
 from streamrules.rules.card import ranges
-from streamrules.rules.card.layout import EXACT, size_of_points
+from streamrules.rules.card.layout import EXACT, FeatureRanges, Layout, size_of_points
 from streamrules.rules.card.scaling import log_odds, positive_of
+from streamrules.rules.card.wording import Wording
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.outcomes import Points
@@ -33,12 +34,20 @@ def of_table(card: Predictor, frame: pd.DataFrame, n: int, positive: Label) -> p
 
 
 def _ranked(card: Predictor, columns: Columns, n: int, positive: Label) -> list[Reasons]:
-    """Return for each row the points that it would gain if one feature alone were at its best."""
+    """Return for each row the points that it would gain if one feature alone were at its best.
+
+    On a page, a feature is measured against the average row instead.
+    """
     scoring.check_card(card, "ranking reasons")
     if not (features := card.features()):
         return [[] for _ in range(len(columns))]
     wanted = _direction(card, columns, positive)
-    costs = np.column_stack([_cost(card, name, columns, wanted) for name in features])
+    if card.page and card.population and all(len(r.features) == 1 and not r.slope for r in card):
+        tables = {table.feature: table for table in Layout.of(card).tables}
+        costs = np.column_stack([_lost(card, tables.get(name), columns) for name in features])
+        costs = (costs * wanted[0, 0]).round(Wording(card).decimals + 2)
+    else:
+        costs = np.column_stack([_cost(card, name, columns, wanted) for name in features])
     least, order = 1e3 * EXACT * size_of_points(card), np.argsort(-costs, kind="stable")[:, :n]
     if isinstance(card.combination, ScaledPoints) and (costs % 1 == 0).all():
         costs = costs.astype(np.int64)
@@ -57,6 +66,15 @@ def _direction(card: Predictor, columns: Columns, positive: Label) -> NDArray[An
         against[:] = card.score_names.index(card.classes[positive_of(card, positive)])
     direction: NDArray[Any] = (1 - n_scores * np.eye(n_scores)[against]) / (n_scores - 1)
     return direction
+
+
+def _lost(card: Predictor, table: FeatureRanges | None, columns: Columns) -> NDArray[Any]:
+    if table is None:
+        return np.zeros(len(columns))
+    shares = np.array([own.share for own in table.ranges]) + EXACT
+    average = np.average([own.points[0] for own in table.ranges], weights=shares)
+    rules = [rule for rule in card if rule.features == (table.feature,)]
+    return np.asarray(average - sum(columns.values(r) * r.outcome.given({})[0] for r in rules))
 
 
 def _cost(card: Predictor, feature: FeatureName, columns: Columns, wanted: NDArray[Any]) -> Any:

@@ -64,7 +64,14 @@ def scaled(card: _Rules, score: float, odds: float, double: float, positive: Lab
         arguments.number("odds", odds, 0, above=True),
         arguments.number("double", double, 0, above=True),
     )
-    layout = Layout.of(_on_scale(card, scale))
+    if card.page and not any(rule.slope for rule in card):
+        exact = _on_scale(card, scale)
+        first, *lines = (
+            _whole(r.conditions, r.outcome.given({})[0], r.support)
+            for r in (exact.fallback, *exact)
+        )
+        return replace(card, rules=tuple(lines), fallback=first, combination=scale)
+    layout = Layout.of(_on_scale(replace(card, page=False), scale))
     if sloping := [rule for rule in layout.others if rule.slope]:
         raise InputError(f"the line {str(sloping[0])!r} cannot be written in whole points")
     base, height = round(layout.base[0]), _step_height(layout)

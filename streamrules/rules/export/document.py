@@ -11,14 +11,16 @@ from streamrules.rules.rule import Rule
 
 FORMAT = "streamrules rules"
 VERSION = 2
-"""Version 2 adds the recipe. Rules without one are written as version 1, and keep their bytes."""
+_ADDED = frozenset(["page", "rates", "missing_rate", "rate", "data", "period"])
+"""With the recipe, the fields of version 2. Rules that have none are written as version 1."""
 
 
 def to_json(rules: object) -> str:
     """Write a line for each rule, so that a change to one is a change of one line."""
     fields = _fields(rules)
     recipe = fields.pop("recipe").to_dict()
-    start = {"version": VERSION, "recipe": recipe} if recipe else {"version": 1}
+    is_new = recipe or _ADDED & {*fields, *(_fields(own) if (own := fields["population"]) else ())}
+    start = {"version": VERSION if is_new else 1} | ({"recipe": recipe} if recipe else {})
     content = {"format": FORMAT, **start, **fields}
     return _spread_out(json.loads(json.dumps(content, default=_fields)))
 
@@ -42,7 +44,11 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
 
 
 def _fields(item: Any) -> dict[str, Any]:
-    fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+    fields = {
+        field.name: getattr(item, field.name)
+        for field in dataclasses.fields(item)
+        if field.name not in _ADDED or getattr(item, field.name) != field.default
+    }
     if isinstance(item, Rule):
         return {"text": str(item), **fields}
     if isinstance(item, Combination | Outcome | Gaussian | Frequencies):

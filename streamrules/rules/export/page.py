@@ -8,11 +8,12 @@ import jinja2
 import pandas as pd
 
 from streamrules import drawing
+from streamrules.rules.card import labels, sheet
+from streamrules.rules.card import notes as card_notes
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.combinations import Card
 from streamrules.rules.export import document, table, text
 from streamrules.rules.predictor import Predictor
-from streamrules.values import spell
 
 
 @functools.cache
@@ -29,23 +30,32 @@ def template(package: str, name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
+def title_of(rules: Predictor, otherwise: str) -> str:
+    if rules.recipe.target is None:
+        return otherwise
+    return f"{'Card' if rules.score_names else 'Rules'} for {labels.visible(rules.recipe.target)}"
+
+
 def render(rules: Predictor, title: str) -> str:
     return template(__package__, "rules.html").render(title=title, rules=section(rules))
 
 
 def section(rules: Predictor, limit: int | None = None, plots: bool = True) -> dict[str, Any]:
     """Gather what the macro `rule_set` shows. A card is always whole."""
-    found = {"fingerprint": document.fingerprint(rules), "population": rules.population}
+    found = {"fingerprint": document.fingerprint(rules), "sheet": None, "card": None}
+    found |= {"purpose": card_notes.purpose(rules), "origin": card_notes.origin(rules)}
     if not isinstance(rules.combination, Card):
         shown, omitted, notes = text.chosen(rules, limit)
         notes += [f"{omitted:,} further rules are not shown."] * bool(omitted)
         frame = table.whole_frame(rules, shown)
-        return {**found, "card": None, "table": frame, "notes": notes + text.how_to_read(rules)}
+        return {**found, "table": frame, "notes": notes + text.how_to_read(rules)}
     wording = Wording(rules)
+    if rules.page and len(rules.score_names) == 1:
+        return {**found, "sheet": sheet.of(rules, wording), "notes": text.how_to_read(rules)}
     tables = wording.layout.tables
     pictures = _pictures(rules, wording) if plots else [None] * len(tables)
     features = [
-        {"name": spell(own.feature), "lines": wording.lines(own), "picture": picture}
+        {"name": labels.visible(own.feature), "lines": wording.lines(own), "picture": picture}
         for own, picture in zip(tables, pictures, strict=True)
     ]
     return {**found, "card": wording, "features": features, "notes": text.how_to_read(rules)}

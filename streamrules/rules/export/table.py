@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamrules.rules.card import labels
 from streamrules.rules.card.layout import Layout
 from streamrules.rules.combinations import Nearest, OrderedPoints
 from streamrules.rules.outcomes import Points
@@ -46,7 +47,9 @@ def by_feature(card: Predictor) -> pd.DataFrame:
         for own, score in itertools.product(table.ranges, display_order(names)):
             figures = own.points[score], own.rate[score], own.low, own.high
             share = own.share if table.spread else math.nan
-            lines.append([table.feature, own.label(table.whole), *figures, share, names[score]])
+            lines.append(
+                [table.feature, labels.of_range(table, own), *figures, share, names[score]]
+            )
     columns = ["feature", "range", "points", "slope", "low", "high", "share", "class"]
     found = pd.DataFrame(lines, columns=columns)
     found.attrs["base"] = layout.base.tolist() if len(names) > 1 else float(layout.base[0])

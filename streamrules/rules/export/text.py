@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
+from streamrules.rules.card import labels
+from streamrules.rules.card import notes as card_notes
 from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.combinations import (
     Card,
     MostConfident,
     Nearest,
-    OrderedPoints,
-    ScaledPoints,
-    Total,
     Vote,
 )
 from streamrules.rules.explanation import Reason
@@ -19,6 +18,8 @@ from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
 from streamrules.values import spell
 
+_WIDEST = 64
+"""A longer line pushes its own points to the right, and not those of all the others."""
 _NOTES = {
     Vote: "Where several rules apply, their probabilities are averaged.",
     MostConfident: "Where several rules apply, the most confident one decides.",
@@ -30,7 +31,8 @@ def render(rules: Predictor, limit: int | None) -> str:
     if not rules.has_learned:
         return "No rules: nothing has been learned yet."
     if isinstance(rules.combination, Card):
-        return "\n".join([*_card(rules, limit), "", *how_to_read(rules)])
+        about = [card_notes.purpose(rules), card_notes.origin(rules)] * rules.page
+        return "\n".join([*_card(rules, limit), "", *filter(None, about), *how_to_read(rules)])
     shown, omitted, notes = chosen(rules, limit)
     lines = [_line(rules, rule) for rule in shown] + [f"... and {omitted:,} more"] * bool(omitted)
     if not isinstance(rules.combination, Nearest):
@@ -56,33 +58,12 @@ def how_to_read(rules: Predictor) -> list[str]:
     notes = [_NOTES[type(rules.combination)]] if type(rules.combination) in _NOTES else []
     if isinstance(rules.combination, Card):
         adding = "Add up the base and each line that applies. What no line covers gets 0."
-        notes = [adding, _meaning_of_total(rules)]
+        notes = [adding, card_notes.meaning_of_total(rules)]
     if any(isinstance(rule.outcome, NaiveBayes) for rule in (*rules, rules.fallback)):
         notes.append("Within a rule, naive Bayes adjusts these probabilities to the row.")
     if rules.costs:
-        decisions = ", ".join(map(spell, rules.costs.decisions))
-        notes.append(f"But the decision is whichever of {decisions} has the least expected cost.")
+        notes += card_notes.of_costs(rules, rules.costs)
     return notes
-
-
-def _meaning_of_total(card: Predictor) -> str:
-    match card.combination:
-        case Total():
-            return "The total is the prediction."
-        case OrderedPoints(order, cutoffs):
-            grades = [spell(card.classes[position]) for position in order]
-            steps = [f", {g} above {c:+.2f}" for g, c in zip(grades[1:], cutoffs, strict=True)]
-            return f"The class is {grades[0]}{''.join(steps)}."
-        case ScaledPoints(favoured, score, odds, double) as scale:
-            good, bad = spell(card.classes[favoured]), spell(card.classes[1 - favoured])
-            return (
-                f"At {score:g} the odds are {odds:g} to 1 against {bad}, and {double:g} more "
-                f"doubles them. Above {scale.even:.1f} the class is {good}."
-            )
-    if len(card.score_names) == 1 and len(card.classes) == 2:
-        name = spell(card.score_names[0])
-        return f"A total above 0 means {name}: P({name}) = 1 / (1 + exp(-total))."
-    return "The highest total wins: P(class) is proportional to exp(total)."
 
 
 def _line(rules: Predictor, rule: Rule) -> str:
@@ -104,10 +85,15 @@ def _card(card: Predictor, limit: int | None) -> list[str]:
         _cells(wording.base),
     ]
     for table in tables[:limit]:
-        rows += [[], [spell(table.feature)], *(_cells(line, 1) for line in wording.lines(table))]
+        rows += [
+            [],
+            [labels.visible(table.feature)],
+            *(_cells(line, 1) for line in wording.lines(table)),
+        ]
     if others:
         rows += [[], ["in combination"], *(_cells(line, 1) for line in others[:limit])]
     widths = [max(map(len, cells)) for cells in zip(*(r for r in rows if len(r) > 1), strict=True)]
+    widths[0] = max(len(r[0]) for r in rows if len(r) > 1 and len(r[0]) <= _WIDEST)
     lines = [
         "  ".join(
             [*(words.ljust(widths[0]) for words in row[:1]), *map(str.rjust, row[1:], widths[1:])]

@@ -32,8 +32,7 @@ def freeze(state: State, max_rules: int) -> None:
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
 
 
-def warning(learning: State, frozen: State) -> str | None:
-    """Say so if the stream has drifted, in which case no one card fits all of it."""
+def warning_of_forgetting(learning: State) -> str | None:
     counters = learning.card.counters[0]
     if (forgotten := int(counters["sample_start"])) > c.NOTABLE_SHARE * counters["rows"]:
         return (
@@ -41,7 +40,14 @@ def warning(learning: State, frozen: State) -> str | None:
             f"{forgotten:,} before them no longer matched, and were forgotten; to weigh all rows "
             f"alike, learn them again with {option('shuffle', True)}"
         )
-    if counters["rows"] < 2 * c.WINDOW or not can_be_searched(learning.card):
+    return None
+
+
+def warning(learning: State, frozen: State) -> str | None:
+    """Say so if the stream has drifted, in which case no one card fits all of it."""
+    if forgotten := warning_of_forgetting(learning):
+        return forgotten
+    if learning.card.counters["rows"][0] < 2 * c.WINDOW or not can_be_searched(learning.card):
         return None
     own, slow = _recent_loss(frozen, -1), _recent_loss(learning, 0)
     if own <= c.DRIFT_RATIO * slow + c.DRIFT_MARGIN:

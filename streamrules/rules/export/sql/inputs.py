@@ -26,7 +26,7 @@ class Inputs:
         read = dialect.as_number if numeric else dialect.as_text
         if (source := recipe.derived.get(name)) is not None:
             parts = dialect.calendar(self._date(source))
-            return read(f"({parts[calendar_names(source).index(name)]})")
+            return read(f"({parts[calendar_names(source).index(str(name))]})")
         if name in recipe.set_aside:
             return read("NULL")
         column = f"t.{dialect.name(name)}"  # Alone, SQLite takes an unknown name for text.

@@ -163,7 +163,8 @@ class Refitting(Guarded):
         return []
 
     def _interval(self) -> int:
-        return self.refit_every or self.warmup
+        """By default, a fit is due once the rows have grown by a quarter."""
+        return self.refit_every or max(sum(map(len, self._recent.held())) // 4, self.warmup)
 
     def _held(self) -> Floats:
         """Return the records of the latest rows, with gaps for features that came after them."""

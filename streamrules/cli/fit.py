@@ -1,0 +1,75 @@
+"""`streamrules fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamrules import arguments
+from streamrules.cli import options, reading
+from streamrules.errors import InputError, listing
+
+_HOLDOUT = 0.2
+
+
+def _direction(words: str) -> Any:
+    words = f"A number with which the outcome must never {words}. Repeatable."
+    return Annotated[list[str] | None, typer.Option(metavar="COLUMN", help=words)]
+
+
+_Rising, _Falling = _direction("fall"), _direction("rise")
+
+
+@reading.flags(reading.FOR_A_LOG)
+def fit(
+    context: typer.Context,
+    source: options.Source,
+    output: Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")],
+    lines: Annotated[int, typer.Option(metavar="N", help="The most lines to print.")] = 30,
+    holdout: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Keep back the last rows; by default 0.2 of them."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Instead, keep back the rows from then on.")
+    ] = None,
+    scale: options.Scale = "600,50,20",
+    rising: _Rising = None,  # type: ignore[valid-type]
+    falling: _Falling = None,  # type: ignore[valid-type]
+    like: Annotated[
+        Path | None, typer.Option(metavar="CARD.json", help="Keep its lines, and fit new points.")
+    ] = None,
+    costs: options.Costs = None,
+    **_: Any,
+) -> None:
+    """Fit a card on one page, and measure it on the rows that were kept back."""
+    from streamrules import fitting
+    from streamrules.cli import models
+    from streamrules.cli.sources import open_stream
+    from streamrules.core.stream import kept_if_small
+    from streamrules.core.training.settled import start_of_last
+    from streamrules.readers.expected import NOTHING, Expected
+
+    options.check_outputs(output, inputs=(source, like, costs))
+    if holdout is not None and until is not None:
+        raise InputError("--holdout and --until both say which rows to keep back; give one")
+    share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
+    numbers, directions = options.scale_in(scale or ""), _directions(rising or [], falling or [])
+    given, signed = reading.given(context), fitting.checked_like(like) if like else None
+    stream = open_stream(
+        source, given, expected=Expected.by_rules(signed) if signed is not None else NOTHING
+    )
+    stream = kept_if_small(stream)
+    cut: Any = start_of_last(stream, share) if until is None else until
+    card = fitting.fit_card(
+        stream, lines=lines, until=cut, scale=numbers, monotonic_cst=directions, like=signed
+    )
+    card = models.card_with_costs(card, costs, given)
+    card.save(output)
+    print(card)
+
+
+def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
+    if both := [name for name in rising if name in falling]:
+        raise InputError(f"{listing(both)} cannot be both --rising and --falling")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None

@@ -1,0 +1,292 @@
+"""Learners that fit a one-page card again and again as labels arrive."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from streamrules import arguments
+from streamrules.core.block import Answers, Estimates, checked_weights
+from streamrules.core.learners.readable import ReadableLearner
+from streamrules.core.ordinal import ordering
+from streamrules.core.timing.batch import Batch
+from streamrules.core.training import targets
+from streamrules.core.training.blockwise import BlockClassifier, BlockRegressor
+from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.core.training.refitting import Refitting
+from streamrules.core.vocabulary import Meanings
+from streamrules.errors import listing
+from streamrules.jit.arrays import Floats, Ints
+from streamrules.learners.page import constants, fitting
+from streamrules.learners.page.rows import Rows, check_two_classes, decoded
+from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
+from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total, scoring
+from streamrules.rules.columns import Columns
+from streamrules.rules.loading import parsed_rules
+from streamrules.values import FeatureName, Label, Row
+
+
+class PageLearner(ReadableLearner, Refitting):
+    """What the pages for classes and for numbers share. `estimator_` is the latest card."""
+
+    _numeric = False
+    _slow_by_rows = True
+    _saved_attributes = (
+        *("estimator", "estimator_", "_schema", "_first_names", "_counts", "_recent"),
+        *("_until_fit", "_recipe", "period"),
+    )
+
+    def __init__(
+        self,
+        *,
+        lines: int = 30,
+        monotonic_cst: Any = None,
+        warmup: int = 200,
+        refit_every: int | None = None,
+        history: int = constants.MOST_ROWS,
+    ) -> None:
+        self.lines = fitting.checked_lines(lines)
+        self.monotonic_cst = (
+            None if monotonic_cst is None else ordering.checked_directions(monotonic_cst)
+        )
+        self._set_up(None, warmup, refit_every, arguments.whole("history", history, 1))
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"lines": 6, "warmup": 100, "refit_every": 1000}
+
+    @property
+    def n_rules(self) -> int:
+        """The length of `rules()`."""
+        return len(self.rules())
+
+    def rules(self) -> RuleSet:
+        """Return the card that answers now."""
+        with self._lock:
+            self._settle()
+            card = self._before_first_fit() if self.estimator_ is None else self.estimator_
+            return replace(card, recipe=self.recipe) if card.has_learned else card
+
+    def freeze(self, *, lines: int | None = None, scale: Scale | None = None) -> RuleSet:
+        """Return a card that is fitted to all the rows that it holds. It is itself unchanged."""
+        with self._lock:
+            self._settle()
+            if not self._has_learned():
+                return RuleSet()
+            lines = fitting.checked_lines(self.lines if lines is None else lines)
+            rows = self._rows()
+            card = fitting.warned_page_of(
+                rows, lines, checked_scale(scale or USUAL_SCALE), self._ways(rows)
+            )
+            return self._with_origin(card)
+
+    def explain_one(self, x: Row) -> Explanation:
+        """Return the prediction for `x` with the rules behind it."""
+        self.check_row(x)
+        return self.rules().explain_one(x)
+
+    def check_row(self, x: Row) -> None:
+        self.schema.encode(self._prepared(x))
+
+    def _answer_one(self, x: Row) -> tuple[int, Floats]:
+        with self._lock:
+            choices, answers = self._answer(np.array([self.schema.encode(self._prepared(x))]))
+            return int(choices[0]), answers[0]
+
+    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
+        return np.column_stack([numbers if self._numeric else labels, weights, rows])
+
+    def _rows(self) -> Rows:
+        held = self._held()
+        block = decoded(self._schema, held[:, 2:], held[:, 0], held[:, 1], self._numeric)
+        positive, order = self.recipe.positive, np.arange(len(held))
+        return Rows.of(block, numeric=self._numeric, positive=positive, order=order)
+
+    def _ways(self, rows: Rows) -> dict[Any, int]:
+        stated = self.monotonic_cst
+        if isinstance(stated, list):
+            stated = ordering.by_name(stated, self._first_names)
+        if isinstance(stated, dict) and (unmet := [n for n in stated if n not in rows.columns]):
+            self._warnings.append(f"monotonic_cst names {listing(unmet)}, which no row has had")
+            stated = {name: way for name, way in stated.items() if name not in unmet}
+        return fitting.directions_of(stated, rows, fitting.rising_class(rows, self.recipe.positive))
+
+    def _fit(self) -> None:
+        if self._numeric or np.ptp(self._held()[:, 0]):
+            rows = self._rows()
+            self.estimator_ = fitting.page_of(rows, self.lines, USUAL_SCALE, self._ways(rows))
+
+    def _before_first_fit(self) -> RuleSet:
+        if not self._has_learned():
+            return RuleSet()
+        if self._numeric:
+            held = self._held()
+            mean = float(held[:, 0] @ (held[:, 1] / held[:, 1].sum()))
+            return RuleSet((), Rule((), Points((mean,))), (), Total())
+        classes = tuple(self._schema.classes.by_code[: len(self._counts)])
+        return RuleSet((), Rule((), Distribution.of(self._counts.tolist())), classes)
+
+    def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
+        card, n_rows = self.estimator_, len(rows)
+        if card is None:
+            given = self._before_first_fit().fallback.outcome.given({})
+            choice = int(np.argmax(given)) if given else -1
+            return np.full(n_rows, choice), np.tile(given or [0.0] * self._numeric, (n_rows, 1))
+        block = decoded(self._schema, rows, np.zeros(n_rows), np.ones(n_rows), numeric=True)
+        totals = scoring.totals(
+            card, Columns(block.columns, n_rows, replace(card, population=None))
+        )
+        if self._numeric:
+            return np.zeros(n_rows, np.int64), totals
+        choices, shares = card.combination.decide(totals, 2)
+        codes = np.array([self._schema.classes[label] for label in card.classes])
+        return codes[choices], shares[:, codes.argsort()]
+
+    def _to_saved(self) -> dict[str, Any]:
+        with self._lock:
+            self._settle()
+            card = None if self.estimator_ is None else self.estimator_.to_json()
+            return {
+                "arguments": self._arguments(),
+                "schema": self._schema.to_saved(),
+                "first_names": list(self._first_names),
+                "counts": self._counts.copy(),
+                "held": self._held() if self._has_learned() else None,
+                "until_fit": self._until_fit,
+                "card": card,
+                **self._origin(),
+            }
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+        model = cls(**saved["arguments"])
+        model._schema.restore(saved["schema"])
+        model._first_names, model._counts = saved["first_names"], saved["counts"].copy()
+        model._until_fit = saved["until_fit"]
+        if saved["held"] is not None:
+            model._recent.add(saved["held"].copy())
+        if saved["card"] is not None:
+            model.estimator_ = parsed_rules(saved["card"].encode())
+        model._restore_origin(saved)
+        return model
+
+
+@locked_arguments
+class OnePage(PageLearner, BlockClassifier):
+    """A card on one page for two classes, which is fitted again as labels arrive.
+
+    The fit is that of `fit_card`. Until the first, it predicts the class frequencies.
+
+    Parameters
+    ----------
+    lines, monotonic_cst
+        As for `fit_card`.
+    warmup
+        The number of labels before the first fit.
+    refit_every
+        The number of labels between later fits. By default it is a quarter of those held, and at
+        least `warmup`.
+    history
+        How many of the latest rows a fit uses.
+
+    References
+    ----------
+    The method is this project's own; docs/page.md sets it out. The scale is that of Siddiqi,
+    "Intelligent Credit Scoring", 2017.
+
+    Examples
+    --------
+    >>> model = OnePage()
+    >>> for age in [25, 35, 65, 75] * 50:
+    ...     model.learn_one({"age": age}, age > 60)
+    >>> model.predict_one({"age": 70}), model.rules().n_lines
+    (True, 2)
+    """
+
+    @property
+    def _multiclass(self) -> bool:
+        return False
+
+    def _unit_test_skips(self) -> set[str]:
+        return {"check_predict_proba_one_binary"}  # Its two classes need not be True and False.
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes met so far."""
+        return tuple(self.schema.classes)
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        if checked_weights([w])[0] > 0:
+            self._train(self._learn_row, self._prepared(x), y, w)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return each class's probability for a row, or `{}` if nothing has been learned."""
+        with self._lock:
+            return dict(zip(self.classes, self._answer_one(x)[1].tolist(), strict=True))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return a row's class, or None if nothing has been learned."""
+        choice, _ = self._answer_one(x)
+        return self.classes[choice] if choice >= 0 else None
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Answers:
+        with self._lock:
+            done = self._train(self._run_batch, batch, pauses, on_pause)
+            return Answers(self.classes, done.choices, done.probabilities)
+
+    def _check_labels(self, labels: list[Label]) -> None:
+        known = Meanings(self._schema.classes)
+        for label in labels:
+            known.add(label)
+        check_two_classes(known.by_code)
+
+    def _check_training_data(
+        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
+    ) -> None:
+        self._check_labels(labels)
+
+
+@locked_arguments
+class OnePageRegressor(PageLearner, BlockRegressor):
+    """`OnePage` for a numeric target. Until its first fit it predicts the mean.
+
+    References
+    ----------
+    The method is this project's own; docs/page.md sets it out. It fits one feature at a time, as
+    in Hastie and Tibshirani, "Generalized Additive Models", 1986.
+
+    Examples
+    --------
+    >>> model = OnePageRegressor()
+    >>> for age in [25, 35, 65, 75] * 50:
+    ...     model.learn_one({"age": age}, 10.0 if age > 60 else 20.0)
+    >>> round(model.predict_one({"age": 70}))
+    10
+    """
+
+    _numeric = True
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        target = targets.to_learn(y)
+        if checked_weights([w])[0] > 0:
+            self._train(self._learn_row, self._prepared(x), targets.THE_TARGET, w, target)
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return the card's total for a row."""
+        return float(self._answer_one(x)[1][0])
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Estimates:
+        batch, numbers = targets.split_off(batch)
+        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
+        return Estimates(values, np.full((len(values), 2), np.nan))
+
+    def _class_of(self, label: Label) -> Label:
+        targets.to_learn(label)
+        return targets.THE_TARGET

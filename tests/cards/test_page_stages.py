@@ -1,0 +1,97 @@
+"""Each stage of the one-page fit, against a plain version or a library's."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import isotonic_regression
+from sklearn.linear_model import LogisticRegression
+
+from streamrules.core.block import Block, Categorical
+from streamrules.learners.page import bins, constants, lines, ranges, sampling
+from streamrules.learners.page.points import Cells, Target, recent_base
+from tests.references import page as reference
+
+SEEDS = st.integers(0, 10_000)
+
+
+@given(SEEDS, st.integers(1, 8))
+def test_the_best_runs_are_the_best_of_all(seed, count):
+    profits = np.random.default_rng(seed).normal(size=(count, count + 1))
+    total, ends = lines.best_runs(count, lambda start, stop: profits[start, stop])
+    assert total == pytest.approx(sum(profits[run] for run in zip([0, *ends], ends, strict=False)))
+    every = [sum(profits[run] for run in runs) for runs in reference.partitions(count)]
+    assert total == pytest.approx(max(every))
+
+
+@given(SEEDS)
+def test_pooling_is_the_isotonic_regression_of_each_beginning(seed):
+    random = np.random.default_rng(seed)
+    gradients, curvatures = random.normal(size=9), random.uniform(1, 5, 9)
+    for n, (fit, edges) in list(enumerate(ranges.pooled(list(gradients), list(curvatures))))[1:]:
+        theirs = isotonic_regression(gradients[:n] / curvatures[:n], weights=curvatures[:n])
+        assert edges == theirs.blocks.tolist()
+        assert fit == pytest.approx(curvatures[:n] @ theirs.x**2)
+
+
+@given(SEEDS, st.sampled_from([0, 1, -1]))
+def test_ranges_have_an_allowed_shape_and_are_about_the_best(seed, direction):
+    random = np.random.default_rng(seed)
+    curvatures = random.uniform(300, 900, 7)
+    effects = 0.3 * np.sin(np.arange(7) * 0.6 + random.uniform(0, 7)) + random.normal(0, 0.05, 7)
+    gradients = curvatures * (effects - np.average(effects, weights=curvatures))
+    best = reference.best_ranges(list(gradients), list(curvatures), 3.0, direction)
+    sums, masses = np.append(gradients, 0), np.append(curvatures, 0)
+    found = ranges.best_ranges(sums, masses, lines.Market(3.0, 0.0), direction)
+    if found is None:
+        assert best <= 0.5
+        return
+    turns = np.count_nonzero(np.diff(found.steps))
+    assert turns <= (not direction) and -direction not in found.steps
+    pairs = zip(found.sums(sums), found.sums(masses), strict=True)
+    total = sum(reference.worth([g], [h]) for g, h in pairs) - 3.0 * (found.n_printed + turns)
+    assert best - 0.5 <= total <= best + 1e-9
+
+
+@given(SEEDS)
+def test_the_joint_fit_is_a_ridge_logistic_regression(seed):
+    random = np.random.default_rng(seed)
+    codes, periods = random.integers(3, size=400), np.arange(400) // 200
+    y, w = (random.random(400) < 0.2 + 0.2 * codes).astype(float), random.uniform(0.5, 2, 400)
+    cells = Cells(Target(y, w, periods, logistic=True), [codes])
+    assert len(cells.rows) == 6
+    on_lines = [codes[cells.rows] == line for line in range(3)]
+    found, totals = cells.fit(on_lines, np.full(3, 3.0), np.zeros(6))
+    X = np.column_stack([np.eye(2)[periods], np.eye(3)[codes]])
+    theirs = LogisticRegression(C=1 / 3, tol=1e-9).fit(X, y, w)
+    assert found[1:] == pytest.approx(theirs.coef_[0], abs=1e-3)
+    assert totals == pytest.approx(theirs.decision_function(X), abs=1e-3)
+
+
+def test_the_base_leans_to_the_latest_period():
+    assert recent_base(np.array([1.0, 0.0, 17.0])) == pytest.approx(17)
+
+
+@given(SEEDS, st.sampled_from([1e-6, 1.0, 37.0, 1e9]))
+def test_cuts_are_round_and_leave_no_bin_empty(seed, size):
+    random = np.random.default_rng(seed)
+    column = size * random.lognormal(size=2000) * (random.random(2000) < 0.7)
+    found = bins.bins_of("x", column, None)
+    assert found.cuts[0] == 0 and 10 <= len(found.cuts) <= 25
+    assert all(cut == float(f"{cut:.3g}") for cut in found.cuts)
+    assert np.bincount(found.codes).min() > 0
+
+
+def test_thirds_get_cuts_that_a_person_would_write():
+    assert bins.bins_of("x", np.array([0, 1 / 3, 2 / 3, 1]), None).cuts == (0, 0.5, 0.8)
+
+
+@pytest.mark.parametrize("size", [70, 1000, 20_000])
+def test_the_sample_is_bounded_keeps_the_rare_class_and_ignores_chunking(size, monkeypatch):
+    monkeypatch.setattr(constants, "MOST_ROWS", 1000)
+    rare = np.arange(20_000) % 100 == 0
+    whole = Block({"n": np.arange(20_000.0)}, Categorical(rare.astype(np.int64), ("no", "yes")))
+    found = sampling.sample_of((whole[i : i + size] for i in range(0, 20_000, size)), False)
+    assert (len(found.block), found.block.labels.tolist().count("yes")) == (1000, 200)
+    assert (1 / found.kept).sum() == pytest.approx(found.n_rows) == 20_000
+    assert list(found.block) == list(sampling.sample_of([whole], False).block)
