@@ -7,6 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from streamrules.core import inspection
+from streamrules.core.counting import Counting
 from streamrules.core.inspection import recipe_holder, recipe_of
 from streamrules.core.logs.events import widened
 from streamrules.core.protocols import Chunk
@@ -33,7 +35,7 @@ def within_reach(
     recipe: Recipe, stated: Recipe, chunks: Iterator[Chunk]
 ) -> tuple[Recipe, Iterator[Chunk]]:
     """Do without a remembered duration if the rows have no times. Return the chunks unread."""
-    if stated.delay is not None or not isinstance(recipe.wait, timedelta):
+    if stated.delay is not None or recipe.history or not isinstance(recipe.wait, timedelta):
         return recipe, chunks
     with contextlib.suppress(StopIteration):
         first = next(chunks)
@@ -50,6 +52,25 @@ def within_reach(
 def remember(learners: Iterable[Any], recipe: Recipe) -> None:
     for holder in filter(lambda own: own is not None, map(recipe_holder, learners)):
         holder.recipe = holder.recipe.overridden(recipe, quietly=True)
+
+
+def counting(recipe: Recipe, learners: Iterable[Any], label_share: float) -> Counting | None:
+    """Prepare to count a history, which goes on from that of the learners if they all have it."""
+    if not recipe.history:
+        return None
+    if label_share < 1:
+        warn(f"the history counts every outcome, whatever {option('label_share')} is")
+    found = list(filter(None, map(inspection.history_of, learners)))
+    if len({own.clock for own in found}) > 1:
+        warn("the learners' histories end at different times, so the history starts anew")
+        found = []
+    return Counting(recipe, found[0] if found else None)
+
+
+def keep_history(learners: Iterable[Any], counting: Counting | None) -> None:
+    for number, learner in enumerate(filter(lambda own: recipe_holder(own) is not None, learners)):
+        if counting and (history := counting.history):
+            inspection.keep_history(learner, history.copy() if number else history)
 
 
 def note_period(learners: Iterable[Any], rows: Chunk) -> None:

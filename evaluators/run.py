@@ -204,6 +204,9 @@ def compare(
     stream = stream.following(earlier) if earlier and isinstance(stream, Stream) else stream
     stated = recipes.given(stream, Recipe(delay=delay, otherwise=otherwise, positive=positive))
     recipe, source = recipes.within_reach(earlier.overridden(stated), stated, chunks(stream, limit))
+    counting = recipes.counting(recipe, learners.values(), label_share)
+    if counting and isinstance(stream, Stream):
+        source = filter(len, stream.counted(counting, limit))
     numeric = tasks.common_task(learners, stream) == REGRESSION
     schedule = Schedule(recipe.wait, join, recipe.otherwise, label_share, seed, numeric, handover)
     windows = Windows(length, warmup)
@@ -241,6 +244,7 @@ def compare(
         summaries = evaluate(
             learners, source, schedule, task, windows=windows, history=history, on_answers=report
         )
+    recipes.keep_history(learners.values(), counting)
     first = next(iter(summaries.values()))
     for warning in first["warnings"]:
         warn(warning)

@@ -16,6 +16,8 @@ _START = np.datetime64("2025-01-01", "s").astype(np.int64)
 _DAY = 86_400
 _MINUTES_APART = 10
 _LONGEST_LEAD = 21
+_HABITS = 1.5
+"""The standard deviation of the guests' own log odds of cancelling."""
 _CHANNELS = ("direct", "agency", "website")
 
 
@@ -30,6 +32,9 @@ class Bookings(Stream):
     ----------
     length
         The number of rows.
+    guests
+        If given, each booking is by one of so many guests, named in the feature `guest`. Some come
+        often, and each has a habit of cancelling or not, which only their past can tell.
     seed
         The whole log depends on the seed alone.
 
@@ -40,14 +45,19 @@ class Bookings(Stream):
     ['lead_days', 'price', 'channel', 'deposit']
     """
 
-    def __init__(self, *, length: int = 50_000, seed: int | None = None) -> None:
+    def __init__(
+        self, *, length: int = 50_000, guests: int | None = None, seed: int | None = None
+    ) -> None:
         self.length, self.seed = arguments.whole("length", length, 1, 10_000_000), seed
+        self.guests = None if guests is None else arguments.whole("guests", guests, 1, 10_000_000)
         self._seed = fixed_seed(seed)
-        super().__init__(n_samples=self.length, n_features=4, n_classes=2)
+        super().__init__(n_samples=self.length, n_features=4 + bool(guests), n_classes=2)
 
     def blocks(self) -> Iterator[Block]:
         random, gap = independent(self._seed, "bookings"), 60 * _MINUTES_APART
         waves = independent(self._seed, "waves").normal(0, 0.8, self.length * gap // _DAY + 1)
+        visits = independent(self._seed, "guests")
+        habits = visits.normal(0, _HABITS, self.guests or 0)
         for start in range(0, self.length, ROWS_PER_BLOCK):
             rows = np.arange(start, min(start + ROWS_PER_BLOCK, self.length))
             size, elapsed = len(rows), rows * gap + random.integers(gap, size=len(rows))
@@ -55,6 +65,8 @@ class Bookings(Stream):
             price = random.lognormal(4.7, 0.35, size).round()
             channel, deposit = random.integers(3, size=size), random.random(size) < 0.3
             score = 0.09 * lead + 0.7 * (price > 150) + 0.9 * (channel == 1) - 2 * deposit - 3.7
+            guests = (len(habits) * visits.random(size) ** 2).astype(np.int64)
+            score += habits[guests] - _HABITS / 3 if self.guests else 0
             cancelled = random.logistic(size=size) < score + waves[elapsed // _DAY]
             wait = lead * _DAY * np.where(cancelled, random.random(size) ** 2, 1)
             columns: dict[FeatureName, Column] = {
@@ -63,6 +75,9 @@ class Bookings(Stream):
                 "channel": Categorical(channel, _CHANNELS),
                 "deposit": Categorical(deposit.astype(np.int64), ("no", "yes")),
             }
+            if self.guests:
+                numbers, codes = np.unique(guests, return_inverse=True)
+                columns["guest"] = Categorical(codes, tuple(f"G{n + 1}" for n in numbers.tolist()))
             labels = Categorical(cancelled.astype(np.int64), ("stayed", "cancelled"))
             times, label_times = (
                 (_START + elapsed + s) * 10**9 for s in (0, wait.astype(np.int64))

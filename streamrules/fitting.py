@@ -16,7 +16,8 @@ from streamrules.learners.page.sampling import sample_of
 from streamrules.learners.page.units import USUAL_SCALE, checked_scale
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.options import ReadOptions
-from streamrules.readers.read import TableStream, as_source
+from streamrules.readers.read import TableStream
+from streamrules.readers.sources import as_source
 from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules

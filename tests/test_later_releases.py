@@ -13,7 +13,7 @@ from evaluators import load_study, prequential
 from streamrules.core.stream import Held
 from tests.formats import record
 from tests.samples import trained
-from tests.test_releases import assert_includes
+from tests.test_releases import assert_includes, without_shares
 
 FOLDERS = sorted((Path(__file__).parent / "formats").glob("[2-9]"))
 KEPT = record.kept()
@@ -69,7 +69,9 @@ def test_a_journal_that_a_crash_left_gives_the_model_that_was_serving(
     expected = json.loads(path.with_suffix(".json").read_text())
     for client in (start(), start()):
         rules, status = (client.get(f"/{name}").json() for name in ("rules", "status"))
-        assert_includes(rules | {"version": expected["rules"]["version"]}, expected["rules"])
+        assert_includes(
+            rules | {"version": expected["rules"]["version"]}, without_shares(expected["rules"])
+        )
         names = ("learned", "waiting", "timed_out", "measures", "baselines")
         assert_includes(status, {name: expected["status"][name] for name in names})
     reply = client.post("/learn", json={"id": 499, "y": True})

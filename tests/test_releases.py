@@ -28,6 +28,14 @@ def unzipped(name):
 BEHAVIOUR = json.loads(unzipped("pickles/behaviour.json.gz"))
 
 
+def without_shares(rules):
+    """Leave out a learning card's shares of rows, which were wrongly those of its latest rows."""
+    if "Points" not in str(rules["fallback"]):
+        return rules
+    lines = [{key: own for key, own in rule.items() if key != "support"} for rule in rules["rules"]]
+    return {key: own for key, own in rules.items() if key != "population"} | {"rules": lines}
+
+
 def assert_includes(now, before, where=""):
     """Later releases may add keys, but must keep the old ones with their values."""
     if isinstance(before, dict):
@@ -140,4 +148,4 @@ def test_pickled_results_and_rules_open_whole(tmp_path):
 @pytest.mark.parametrize("name", sorted(p.name.split(".")[0] for p in KEPT.glob("rules/*")))
 def test_a_model_file_exports_the_same_json(name):
     now = json.loads(streamrules.load(KEPT / f"{name}.model").rules().to_json())
-    assert_includes(now, json.loads(unzipped(f"rules/{name}.json.gz")))
+    assert_includes(now, without_shares(json.loads(unzipped(f"rules/{name}.json.gz"))))

@@ -17,7 +17,7 @@ from streamrules.core.stream import Held, Stream
 from streamrules.core.training.targets import CLASSIFICATION, REGRESSION
 from streamrules.errors import unknown
 from streamrules.readers.expected import Expected
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.table import Kind
 
@@ -68,9 +68,12 @@ class DataFile:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The file's SHA-256, or for a folder, that of its files one after another."""
-        digest = hashlib.sha256()
-        for path in sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]:
+        """The SHA-256 of the file or the folder, with any outcomes and past after it."""
+        digest, others = hashlib.sha256(), (getattr(self.options, name) for name in COMPANIONS)
+        sources = [self.path, *filter(None, others)]
+        for path in (
+            p for own in sources for p in (sorted(own.rglob("*")) if own.is_dir() else [own])
+        ):
             if not path.is_dir():
                 with path.open("rb") as file:
                     hashlib.file_digest(file, lambda: digest)
@@ -79,7 +82,8 @@ class DataFile:
     @property
     def fingerprint(self) -> list[str]:
         """The file's content and settings, wherever it lies."""
-        return [self.digest, *(repr(getattr(self, own.name)) for own in fields(self)[1:])]
+        settings = [repr(getattr(self, own.name)) for own in fields(self)[1:]]
+        return [self.digest, *settings, *map(repr, self.options.history)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the digest, so that a worker hashes its own copy of the file."""

@@ -15,9 +15,9 @@ from streamrules import arguments, tables
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec
 from streamrules.errors import InputError, unknown
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import read
-from streamrules.recipe.recipe import TIMING
+from streamrules.recipe.options import TIMING
 
 Blueprint = Spec | DataFile | ObjectSpec
 """What a learner or a stream is made from, anew for each seed."""
@@ -111,11 +111,15 @@ class StreamReader:
             return value
         if "file" not in value:
             return {key: self._with_files(item, needed) for key, item in value.items()}
-        template = string.Template(str(value["file"]))
+        paths = {
+            key: self._path(value[key], needed) for key in ("file", *COMPANIONS) if key in value
+        }
+        return _data_file(paths["file"], value | paths, self._options)
+
+    def _path(self, written: Any, needed: set[str]) -> Path:
+        template = string.Template(str(written))
         needed.update(template.get_identifiers())
-        return _data_file(
-            self._folder / template.safe_substitute(self._paths), value, self._options
-        )
+        return (self._folder / template.safe_substitute(self._paths)).absolute()
 
     def _blueprint(self, table: DataFile | dict[str, Any]) -> Blueprint:
         if isinstance(table, DataFile):
@@ -150,4 +154,4 @@ def _data_file(path: Path, entry: dict[str, Any], others: Collection[str]) -> Da
     if options.drifts and (entry.get("shuffle") or entry.get("drop_incomplete")):
         raise InputError("shuffle and drop_incomplete would move the rows that drifts names")
     preparing = {key: entry[key] for key in _PREPARING if key in entry}
-    return DataFile(path.absolute(), options, **preparing)
+    return DataFile(path, options, **preparing)

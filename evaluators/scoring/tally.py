@@ -155,6 +155,8 @@ class Tally:
     def _finish_two_class(self, ranked: bool) -> TwoClass | None:
         stated, true_classes = self._settings.positive, self._settings.true_classes
         if stated is not None and self._focus < 0:
+            if len(true_classes) < 2:  # One day's file may well lack it.
+                return None
             raise unknown("positive class", stated, true_classes)
         if self._two_class is None or (stated is None and len(true_classes) < 2):
             return None

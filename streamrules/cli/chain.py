@@ -5,14 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from streamrules.cli import models
 from streamrules.core import modelfile
-from streamrules.core.inspection import classes_of
+from streamrules.core.block import Block, Categorical
+from streamrules.core.inspection import classes_of, history_of, recipe_of
+from streamrules.core.logs.events import Events
+from streamrules.core.timing import late
 from streamrules.core.timing.handover import Handover
 from streamrules.core.timing.room import WaitingRoom
 from streamrules.core.training.targets import task_of_learner
 from streamrules.errors import InputError
 from streamrules.readers.expected import Expected
+from streamrules.readers.outcomes import OutcomeTable
+from streamrules.readers.read import TableStream
 from streamrules.serving import replacing, upgrading
 
 
@@ -36,7 +43,27 @@ class Chain:
     def around(self, stream: Iterable[Any]) -> Iterable[Any]:
         if not (self._resume or self._save):
             return stream
+        if isinstance(stream, TableStream) and stream.outcomes:
+            self._label_waiting_rows(stream.outcomes)
         return Handover(stream, self._room, self._continues, classes_of(self.model))
+
+    def _label_waiting_rows(self, outcomes: OutcomeTable) -> None:
+        room = self._room
+        if not (rows := [row for row in room.rows.values() if row.id is not None]):
+            return
+        ids, times = np.array([row.id for row in rows], object), [row.time for row in rows]
+        timed = (None, None, None) if None in times else (np.array(times), None, room.scale)
+        events = Events(np.arange(len(rows)), "row", ids, None, *timed)
+        found = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, events))
+        came: Any = found.events and found.events.label_times
+        reached = []
+        for place, (row, label) in enumerate(zip(rows, found.labels.tolist(), strict=True)):
+            if row.label is None and label is not None:
+                if came is not None and came[place] == room.scale.never:
+                    raise InputError(f"the outcome of id {row.id!r} in {outcomes.name} has no time")
+                row.label, row.label_time = label, None if came is None else came[place].item()
+                reached.append(row)
+        late.count_labels(history_of(self.model), recipe_of(self.model), reached)
 
     def save(self, model: Any) -> None:
         if ended := len(self._before - self._room.rows.keys()):

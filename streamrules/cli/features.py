@@ -22,7 +22,7 @@ def features(
     from streamrules.core.timing import table
     from streamrules.readers.writing import write_frames
 
-    options.check_outputs(output, inputs=(source,))
+    options.check_outputs(output, inputs=(source, *reading.companions(context)))
     stream = open_stream(source, reading.given(context), limit)
     n_rows = write_frames(table.frames(stream.blocks(), stream.recipe), output, inert=True)
     print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)

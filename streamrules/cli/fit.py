@@ -50,7 +50,7 @@ def fit(
     from streamrules.core.training.settled import start_of_last
     from streamrules.readers.expected import NOTHING, Expected
 
-    options.check_outputs(output, inputs=(source, like, costs))
+    options.check_outputs(output, inputs=(source, like, costs, *reading.companions(context)))
     if holdout is not None and until is not None:
         raise InputError("--holdout and --until both say which rows to keep back; give one")
     share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)

@@ -35,11 +35,11 @@ def predict(
     from streamrules.readers.scoring import read_for_scoring
     from streamrules.rules.export.spreadsheet import to_csv
 
-    options.check_outputs(output, inputs=(model, file, costs))
+    options.check_outputs(output, inputs=(model, file, costs, *reading.companions(context)))
     options.check_plain_csv(output)
     given = reading.given(context)
     scoring = Scoring(model, costs, given, explain, arguments.whole("--reasons", reasons))
-    chunks = read_for_scoring(file, given, scoring.expected)
+    chunks = read_for_scoring(file, given, scoring.expected, scoring.history)
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -41,6 +42,9 @@ _FLAGS = {
     "delay": _flag(Any, "N|12h", "Labels arrive this late.", parser=length),
     "otherwise": options.Otherwise,
     "calendar": _flag(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
+    "history": _flag(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
+    "outcomes": _flag(Path | None, "FILE", "The outcomes, by id, if they are kept apart."),
+    "past": _flag(Path | None, "FILE", "Earlier rows, which count only towards the history."),
     "sort": _flag(bool, None, "Put the rows in order of time.", "--sort"),
     "shuffle": _flag(bool, None, "Put the rows in a random order.", "--shuffle"),
     "drifts": _flag(_NUMBERS, "ROW", "Where the file is known to drift."),
@@ -60,7 +64,7 @@ _FLAGS = {
 }
 _DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
 ALL = tuple(_FLAGS)
-FOR_SCORING = ("positive", *ALL[ALL.index("missing") :])
+FOR_SCORING = ("positive", "outcomes", "past", "sort", *ALL[ALL.index("missing") :])
 FOR_A_LOG = tuple(name for name in ALL if name not in ("shuffle", "drifts"))
 
 
@@ -82,6 +86,11 @@ def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
         return command
 
     return with_flags
+
+
+def companions(context: typer.Context) -> tuple[Path | None, ...]:
+    """Return the further files that are read, which no output may overwrite."""
+    return context.params.get("outcomes"), context.params.get("past")
 
 
 def given(context: typer.Context) -> "ReadOptions":

@@ -65,8 +65,9 @@ def run(
     from streamrules.readers.expected import Expected
     from streamrules.readers.read import TableStream
 
-    options.check_outputs(plot, report, predictions, inputs=(source, costs, resume, save))
-    options.check_outputs(save, inputs=(source, costs))
+    inputs = (source, costs, *reading.companions(context))
+    options.check_outputs(plot, report, predictions, inputs=(*inputs, resume, save))
+    options.check_outputs(save, inputs=inputs)
     options.check_plain_csv(predictions)
     _check_plot(plot)
     if resume and learner:

@@ -9,8 +9,10 @@ import pandas as pd
 from streamrules.cli import models
 from streamrules.core.block import Block, Estimates
 from streamrules.core.frames import frame_from
+from streamrules.core.inspection import history_of
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
+from streamrules.rules.card import labels
 from streamrules.serving.answering import answerer
 from streamrules.values import display_order
 
@@ -30,6 +32,7 @@ class Scoring:
             models.bare(source).recipe = source.recipe.overridden(given.recipe)
             self.expected = Expected.of(source)
         self._answers = answerer(source)
+        self.history = history_of(source)
         needed = n_reasons or explain or self._answers.learner is None
         self._rules = self._answers.rules() if needed else None
         # A card that still learns is explained by the lines that it prints now.
@@ -55,5 +58,9 @@ class Scoring:
             )
         if rules is not None and self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
-            columns |= {str(name): own for name, own in reasons.items()}
+            titles = {name: labels.title(rules, name) for name in rules.recipe.counted}
+            columns |= {
+                str(n): own.map(lambda f: titles.get(f, f)) if titles else own
+                for n, own in reasons.items()
+            }
         return columns

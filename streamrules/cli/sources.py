@@ -15,7 +15,7 @@ from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
-from streamrules.recipe.recipe import TIMING
+from streamrules.recipe.options import TIMING
 
 
 def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:

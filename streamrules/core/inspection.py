@@ -153,3 +153,13 @@ def _members(model: Any) -> list[Any] | None:
         return None
     # River's random patches hold each member in a helper that is no estimator.
     return [each if hasattr(each, "clone") else getattr(each, "model", each) for each in model]
+
+
+def keep_history(model: Any, history: Any) -> None:
+    if (holder := recipe_holder(model)) is not None:
+        holder._history = history
+
+
+def history_of(model: Any) -> Any:
+    """Return the state of the history that a model keeps, if it keeps one."""
+    return getattr(recipe_holder(model), "_history", None)

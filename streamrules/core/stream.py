@@ -12,8 +12,10 @@ from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
 
 from streamrules import arguments
 from streamrules.core.block import Block, Example
-from streamrules.errors import InputError
+from streamrules.core.counting import Counting
+from streamrules.errors import InputError, option
 from streamrules.recipe import Recipe
+from streamrules.recipe.options import TIMING
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,6 +114,15 @@ class Stream(Dataset):
         """Return the rows as a model with this recipe needs them, if they can be read anew."""
         return self
 
+    def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        """Yield the first rows with their history, under the timing that an evaluator sets."""
+        for name in TIMING:
+            if getattr(counting.recipe, name) != getattr(self.recipe, name) and self.recipe.history:
+                raise InputError(
+                    f"this stream's history is already counted; give {option(name)} to `read`"
+                )
+        return first_rows(self.blocks(), limit)
+
     def __repr__(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
         names = [name for name in names if not inspect.ismethod(getattr(self, name))]
@@ -146,12 +157,10 @@ class _Head(Stream):
         self.k = k
 
     def blocks(self) -> Iterator[Block]:
-        left = self.k
-        for block in self.stream.blocks() if left else ():
-            yield block if len(block) <= left else block[:left]
-            left -= len(block)
-            if left <= 0:
-                return
+        return first_rows(self.stream.blocks(), self.k)
+
+    def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        return self.stream.counted(counting, self.k if limit is None else min(self.k, limit))
 
     def following(self, recipe: Recipe) -> Stream:
         return self.stream.following(recipe).take(self.k)
@@ -184,6 +193,13 @@ def kept_if_small(stream: Stream) -> Stream:
             )
     (held := Held(blocks))._inherit(stream)
     return held
+
+
+def first_rows(blocks: Iterator[Block], left: int | None) -> Iterator[Block]:
+    for block in blocks if left != 0 else ():
+        yield block if left is None or len(block) <= left else block[:left]
+        if left is not None and (left := left - len(block)) <= 0:
+            return
 
 
 def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:

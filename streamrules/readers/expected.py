@@ -25,6 +25,7 @@ class Expected(NamedTuple):
     learned: bool = False  # The kinds are those of all the features of a model.
     task: str | None = None
     recipe: Recipe = Recipe()
+    since: str | None = None  # The time of the first row that a card was fitted to.
 
     @classmethod
     def of(cls, model: Any, task: str | None = None) -> "Expected":
@@ -56,7 +57,8 @@ class Expected(NamedTuple):
         kinds = {
             name: Kind.NUMBER if name in numeric else Kind.CATEGORY for name in rules.features()
         }
-        return cls(kinds, learned=True, recipe=rules.recipe)
+        since = next(iter(rules.population.period), None) if rules.population else None
+        return cls(kinds, learned=True, recipe=rules.recipe, since=since)
 
     def names_for(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the features that they spell: a header cannot hold the number 0."""

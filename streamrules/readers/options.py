@@ -3,15 +3,20 @@
 import codecs
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from streamrules import arguments
 from streamrules.errors import InputError, option, warn
-from streamrules.recipe.recipe import OPTIONS, ROLES, Recipe
+from streamrules.recipe import Recipe
+from streamrules.recipe.options import OPTIONS, ROLES
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
 MAX_LINE = 4_000_000
+FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header", "sheet")
+COMPANIONS = ("outcomes", "past")
+"""The options that are further sources."""
 
 
 @dataclass
@@ -46,6 +51,9 @@ class ReadOptions:
     delay: Any = field(default=None, repr=False)
     otherwise: Any = field(default=None, repr=False)
     positive: Any = field(default=None, repr=False)
+    history: Any = field(default=None, repr=False)
+    outcomes: Any = field(default=None, repr=False)
+    past: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.drop = arguments.names("drop", self.drop) or []
@@ -72,6 +80,7 @@ class ReadOptions:
 
     def _check_log(self) -> None:
         self.calendar = arguments.names("calendar", self.calendar) or []
+        self.history = list(self.recipe.history)
         self.seed = arguments.whole("seed", self.seed)
         rows = [self.drifts] if isinstance(self.drifts, int) else self.drifts
         self.drifts = sorted(
@@ -83,6 +92,11 @@ class ReadOptions:
     def check_times(self) -> None:
         """Refuse options that do not go together, once a model's recipe has filled the gaps."""
         needs = {"sort": self.sort, "label_time": self.label_time is not None}
+        needs["history"] = bool(self.history)
+        if self.past is not None and not self.history:
+            raise InputError(f"{option('past')} counts only towards a {option('history')}")
+        for name in {self.target, self.time, self.label_time, self.weight} & {*self.history}:
+            raise InputError(f"{option('history')} takes a key, such as a customer, not {name!r}")
         for name in (name for name, given in needs.items() if given and self.time is None):
             raise InputError(
                 f"{option(name)} needs {option('time')}, the column of each row's time"
@@ -109,11 +123,20 @@ class ReadOptions:
             for role in [role for role in ROLES if role in found and found[role] not in columns]:
                 was = option(role, found.pop(role))
                 warn(f"the model was trained with {was}, but this source has no such column")
-        if self.shuffle and found.pop("time", None) is not None:
+        if self.shuffle and not found.get("history") and found.pop("time", None) is not None:
             found["drop"] = [*{*found.get("drop", self.drop), merged.time}]
         if found.get("time", self.time) is None and "label_time" in found:
             found["drop"] = [*{*found.get("drop", self.drop), found.pop("label_time")}]
         return replace(self, **found)
+
+    def for_companion(self, source: Any, alike: bool = False) -> "ReadOptions":
+        """Return the options for `outcomes`, or for a `past` whose layout is `alike`."""
+        own = ("format", "skip_lines", *(() if alike else ("skip", "header", "sheet")))
+        defaults = ReadOptions()
+        return replace(
+            self,
+            **{n: getattr(defaults, n) for n in (own if isinstance(source, Path) else FOR_FILES)},
+        )
 
     @property
     def log_columns(self) -> list[tuple[str, Any]]:
@@ -124,7 +147,8 @@ class ReadOptions:
     def given(self) -> list[str]:
         """Name the options that differ from their defaults."""
         defaults = vars(ReadOptions())
-        return [name for name, value in vars(self).items() if value != defaults[name]]
+        own = {**vars(self), **{name: vars(self)[name] is not None or None for name in COMPANIONS}}
+        return [name for name, value in own.items() if value != defaults[name]]
 
 
 def _check_mark(name: str, mark: object) -> None:

@@ -1,8 +1,8 @@
 """A file, a table or a query as a stream."""
 
 import itertools
-import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +11,22 @@ from typing import Any
 import pandas as pd
 from river.datasets.base import REG
 
-from streamrules import tables
 from streamrules.core.block import Block
-from streamrules.core.stream import Stream
+from streamrules.core.counting import Counting
+from streamrules.core.stream import Stream, first_rows
 from streamrules.core.training.targets import REGRESSION
 from streamrules.errors import DataWarning, InputError, listing, warn
 from streamrules.readers.expected import NOTHING, Expected
-from streamrules.readers.formats.database import Query, is_cursor
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.log import read_past
+from streamrules.readers.options import COMPANIONS, LEADING_ROWS, ReadOptions
+from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
-from streamrules.readers.sources import Source, is_read_once, open_table, source_name
+from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
-from streamrules.recipe.recipe import TIMING, Recipe
+from streamrules.recipe import Recipe
+from streamrules.recipe.history.outcomes import usual_positive
+from streamrules.recipe.options import TIMING
 from streamrules.values import FeatureName
 
 _NOT_OPTIONS = ("source", "connection")
@@ -33,6 +36,7 @@ class TableStream(Stream):
     """The rows of a source. Its leading rows are read, and checked, at once."""
 
     _held: list[Block] | None = None  # All the rows, if they were sorted or shuffled.
+    outcomes: OutcomeTable | None = None
     _feature_names: Sequence[FeatureName] = ()
 
     def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
@@ -40,6 +44,7 @@ class TableStream(Stream):
         self._once = is_read_once(source)
         self.file_name = source.name if isinstance(source, Path) and not self._once else None
         options.with_recipe(expected.recipe).check_times()
+        self.outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
         if options.sort or options.shuffle:
             self._held = reordered(self._read(), options)
         blocks = iter(self._held) if self._held else self._read()
@@ -48,15 +53,41 @@ class TableStream(Stream):
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
         self.recipe = self._latest.recipe(options.recipe)
-        self._feature_names = list(first.columns)
+        self._complete = self._latest.options
+        if options.history and not expected.recipe.history and self._latest.task != REGRESSION:
+            self._choose_positive(first)
+        counted = self._complete.recipe.counted
+        names = dict.fromkeys([*first.columns, *counted])
+        self._feature_names = [name for name in names if name not in self._complete.drop]
         self.declared_values = self._latest.table.declared_values
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
-        super().__init__(n_samples=n_samples, n_features=len(first.columns))
+        super().__init__(n_samples=n_samples, n_features=len(self._feature_names))
         self.known_task = self._latest.task
         if self.known_task == REGRESSION:
             self.task = REG
 
     def blocks(self) -> Iterator[Block]:
+        return self.counted(Counting(self._complete.recipe, since=self._expected.since), None)
+
+    def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        blocks = first_rows(self._uncounted(), limit)
+        if counting.recipe.history:
+            blocks = counting.over(blocks, self.past())
+        yield from blocks
+        if self.outcomes and limit is None:
+            self.outcomes.warn_of_strays()
+
+    def past(self) -> Iterator[Block] | None:
+        expected = self._expected._replace(task=self.known_task)
+        return read_past(self._complete, expected, self.outcomes)
+
+    def _choose_positive(self, first: Block) -> None:
+        if (options := self._complete).positive is None:
+            counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
+            options.positive = usual_positive(options.otherwise, counts)
+            self.recipe = replace(self.recipe, positive=options.positive)
+
+    def _uncounted(self) -> Iterator[Block]:
         if self._held:
             yield from self._held
             return
@@ -88,7 +119,9 @@ class TableStream(Stream):
             for own in (self._expected.recipe, recipe)
         )
         now["target"] = self.target
-        if all(now.get(name) == own for name, own in wanted.items() if name not in TIMING):
+        now["positive"] = self._complete.positive
+        free = ("delay", "otherwise") if self._complete.history else TIMING
+        if all(now.get(name) == own for name, own in wanted.items() if name not in free):
             return self
         if self._once:
             warn(f"this source can be read only once, so give `read` the model's own {recipe}")
@@ -114,14 +147,16 @@ class TableStream(Stream):
     def facts(self) -> dict[str, str]:
         """Describe the source for a report."""
         options, names = self._options, self._feature_names
-        given = [f"{n}={getattr(options, n)!r}" for n in options.given() if n != "target"]
+        values = {name: getattr(options, name) for name in options.given() if name != "target"}
+        values |= {n: source_name(as_source(values[n])) for n in COMPANIONS if n in values}
+        given = [f"{name}={value!r}" for name, value in values.items()]
         facts = {"Data": source_name(self._source), "Target": str(self.target)}
         facts["Features"] = listing(names).replace("'", "")
         return facts | ({"Read with": ", ".join(given)} if given else {})
 
     def _read(self) -> Iterator[Block]:
         with open_table(self._source, self._options.with_recipe(self._expected.recipe)) as table:
-            self._latest = Reading(table, self._options, self._expected)
+            self._latest = Reading(table, self._options, self._expected, self.outcomes)
             yield from self._latest.blocks()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -162,6 +197,9 @@ def read(
     delay: Any = None,
     otherwise: Any = None,
     positive: Any = None,
+    outcomes: Any = None,
+    history: Iterable[FeatureName] | None = None,
+    past: Any = None,
 ) -> TableStream:
     """Read a file, a table or the result of a query as a stream, a chunk at a time.
 
@@ -216,6 +254,13 @@ def read(
         values is a number to predict. Whole numbers then suit a learner of either kind.
     delay, otherwise, positive
         As for `compare`, whose own arguments override them.
+    outcomes
+        A second file or table, with the `id`, the target and perhaps `label_time`, in any order.
+    history
+        Key columns, such as a customer. Each adds seven features, which count that key's earlier
+        rows and outcomes. A key is a category, and stays a feature unless `drop` names it.
+    past
+        A file or table of earlier rows, which count only towards the history.
 
     Examples
     --------
@@ -225,16 +270,3 @@ def read(
     """
     given = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
     return TableStream(as_source(source, connection), ReadOptions(**given))
-
-
-def as_source(source: Any, connection: Any = None) -> Source:
-    if connection is not None or is_cursor(source):
-        return Query.checked(source, connection)
-    if isinstance(source, str | os.PathLike):
-        return Path(source)
-    if not tables.is_table(source):
-        kind = type(source).__name__
-        raise InputError(f"source must be a path, a query, {tables.KINDS}, not {kind}")
-    # The stream must replay the same rows. From version 3, pandas copies on write.
-    shared = isinstance(source, pd.DataFrame) and not pd.__version__.startswith("2.")
-    return tables.as_frame(source).copy(deep=not shared)

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Column, as_categorical, checked_weights
+from streamrules.core.block import Block, Categorical, Column, checked_weights
 from streamrules.core.schema import MAX_CLASSES, check_class_count
-from streamrules.core.training.targets import REGRESSION, look_measured
+from streamrules.core.training.targets import REGRESSION
 from streamrules.core.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
-from streamrules.readers.columns.events import EventReader
 from streamrules.readers.columns.features import FeatureReader
-from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
+from streamrules.readers.columns.kinds import ColumnReader, Place
 from streamrules.readers.expected import Expected
+from streamrules.readers.log import LogReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.table import Chunk, Kind, Table, check_width
 from streamrules.recipe import Recipe
+from streamrules.recipe.names import history_names
 from streamrules.values import FeatureName
 
 _MANY_CLASSES = 100
@@ -28,9 +30,25 @@ _MANY_CLASSES = 100
 class Reading:
     """Gives each column its role and its reader."""
 
-    def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+    def __init__(
+        self,
+        table: Table,
+        options: ReadOptions,
+        expected: Expected,
+        outcomes: OutcomeTable | None = None,
+    ) -> None:
         self.table, self._expected = table, expected
-        stated_dates, options = options.calendar, options.with_recipe(expected.recipe, table.names)
+        joined = (
+            [
+                outcomes.target,
+                *[options.with_recipe(expected.recipe).label_time] * outcomes.has_times,
+            ]
+            if outcomes
+            else []
+        )
+        stated_dates = options.calendar
+        options = options.with_recipe(expected.recipe, [*table.names, *joined])
+        self._check_history(options, stated=options.history != list(expected.recipe.history))
         options.check_times()
         self._renamed = expected.names_for(table.names)
         kinds = {
@@ -40,7 +58,9 @@ class Reading:
         self.target = table.default_target
         if self.target in (aside := [*(n for _, n in options.log_columns), *options.calendar]):
             self.target = next((n for n in table.names[::-1] if n not in aside), self.target)
-        if options.target is not None:
+        if outcomes:
+            self.target = outcomes.target
+        elif options.target is not None:
             self.target = self._column("target column", options.target)
         elif expected.recipe.target is not None and self.target in {*kinds, *aside, *options.drop}:
             self.target = expected.recipe.target  # The source has no labels.
@@ -52,7 +72,11 @@ class Reading:
         self.classes = Vocabulary()
         self._warn_of_blanks = options.missing is None and not (table.typed or table.declared)
         self._weight = None if options.weight is None else self._column("weight", options.weight)
-        dropped = [self._column("column to drop", name) for name in options.drop]
+        dropped = [
+            self._column("column to drop", n)
+            for n in options.drop
+            if n not in options.recipe.counted
+        ]
         if self.target in (*dropped, self._weight):
             raise InputError(
                 f"{self.target!r} is the target, so it cannot also be dropped or be the weight; "
@@ -64,17 +88,18 @@ class Reading:
         self._kinds = {**table.declared, **kinds, **nominal}
         self._features = FeatureReader(table, options, expected, self._kinds)
         self._cells = self._features.cells
-        self._events = EventReader(options, self._cells, table.time_formats)
+        self.options = options = replace(options, target=self.target)
         dates = [n for n in self._features.dated if n in table.names or n in stated_dates]
-        self._set_aside([*options.log_columns, *(("calendar", name) for name in dates)])
-        label_kind = Kind.CATEGORY if expected.text_labels else nominal.get(self.target)
-        self._labels = LabelReader(self.target, label_kind, self._cells, table)
-        if values := table.declared_values.get(self.target):
-            self._labels.kind = label_kind or self._labels.infer_kind(
-                Categorical.of(values), declared=True
-            )
+        own = [
+            pair for pair in options.log_columns if pair[1] in table.names or pair[1] not in joined
+        ]
+        self._set_aside([*own, *(("calendar", name) for name in dates)])
+        self._log = LogReader(table, options, expected, outcomes)
         self._lookalikes_found = False
-        self.task = options.task or expected.task
+
+    @property
+    def task(self) -> str | None:
+        return self._log.task
 
     def blocks(self) -> Iterator[Block]:
         """While most labels are new, read ahead: learning them would only delay the refusal."""
@@ -93,39 +118,32 @@ class Reading:
             place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
             columns, own = self._read_features(chunk, place), self._features.own
             numeric.update(name for name in own if own[name].kind is Kind.NUMBER)
-            events = self._events.read(chunk, place)
-            no_labels = Categorical(np.full(len(chunk.lines), -1), ())
-            labels = self._read_labels(chunk.columns.get(self.target, no_labels), place)
+            log = self._log.read(chunk, place)
+            labels = log.labels
             numeric.update([self.target] * (self.task == REGRESSION and not place.at_start))
             if place.at_start:
                 self._review({name: columns[name] for name in own}, labels, numeric)
             if self.task != REGRESSION:
                 self._note_classes(labels)
             self.rows += len(labels)
+            columns = {**columns, **log.columns}
             columns = {self._renamed.get(name, name): cells for name, cells in columns.items()}
             if place.at_start and self._expected.learned:
-                self._check_features(columns)
-            yield Block(columns, labels, self._weights(chunk, place), events)
+                self._check_features([*columns, *self.options.recipe.counted])
+            yield Block(columns, labels, self._weights(chunk, place), log.events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
 
-    def _read_labels(self, column: Column, place: Place) -> Categorical:
-        if self.task != REGRESSION:
-            labels = self._labels.read(column, place)
-            leading = [y for _, y in labels[:LEADING_ROWS].first_rows()] if place.at_start else []
-            if (
-                self.task
-                or self._kinds.get(self.target) is Kind.CATEGORY
-                or not look_measured(leading)
-            ):
-                if place.at_start and not self.task:
-                    type_inference.warn_of_measured_target(self.target, leading)
-                return labels
-            self.task = REGRESSION
-        reader = TargetReader(self.target, Kind.NUMBER, self._cells, self.table)
-        return as_categorical(reader.read(column, place))
+    def _check_history(self, options: ReadOptions, stated: bool) -> None:
+        """A source need not have a remembered key if it brings the features that are made of it."""
+        for key in options.history:
+            brought = [name for name in history_names(key) if name in self.table.names]
+            if stated:
+                self._column("history key", key)
+            elif key not in self.table.names and not brought:
+                raise InputError(f"the history needs the missing column {key!r}")
 
-    def _check_features(self, columns: dict[FeatureName, Column]) -> None:
+    def _check_features(self, columns: list[FeatureName]) -> None:
         learned = self._expected.kinds
         if learned and not any(name in columns for name in learned):
             raise InputError(no_feature_among(learned, columns))
@@ -152,11 +170,17 @@ class Reading:
     def kinds(self) -> list[Kind | None]:
         """The kind of each feature, or None while it has been empty."""
         own = [reader.kind for reader in self._features.own.values()]
-        return own + [Kind.NUMBER] * len(self._features.made)
+        keys = [key for key in self.options.history if key not in self.options.drop]
+        counted = self.options.recipe.counted.keys() - {*self._features.own, *self.options.drop}
+        return (
+            own
+            + [Kind.CATEGORY] * len(keys)
+            + [Kind.NUMBER] * (len(self._features.made) + len(counted))
+        )
 
     def recipe(self, given: Recipe) -> Recipe:
         """Add to the given options what the leading rows have shown."""
-        scales = [self._events.scale, *(dates.scale for dates in self._features.dates)]
+        scales = [self._log.events.scale, *(dates.scale for dates in self._features.dates)]
         unstated = set(self._features.dated) - {*given.calendar, *self._expected.recipe.calendar}
         return replace(
             given,
@@ -169,10 +193,16 @@ class Reading:
         )
 
     def _read_features(self, chunk: Chunk, place: Place) -> dict[FeatureName, Column]:
-        others = {self.target, self._weight, *self.table.ignored, *self.table.verbatim}
+        others = {
+            self.target,
+            self._weight,
+            *self.options.history,
+            *self.table.ignored,
+            *self.table.verbatim,
+        }
         names = [name for name in chunk.columns if name not in others]
         check_width(len({*self._features.own, *names}))
-        if not (names or self._features.own or self._features.made):
+        if not (names or self._features.own or self._features.made or self.options.history):
             raise InputError("no column is left to learn from")
         return self._features.read(chunk, place, names)
 
@@ -193,7 +223,9 @@ class Reading:
     ) -> None:
         self.table.check_header(numeric)
         for name, column in columns.items():
-            type_inference.warn_of_feature(name, column[:LEADING_ROWS], self._cells)
+            type_inference.warn_of_feature(
+                name, column[:LEADING_ROWS], self._cells, self.options.time is not None
+            )
         for name, column in {**columns, self.target: labels}.items():
             if self._warn_of_blanks and isinstance(column, Categorical):
                 type_inference.warn_of_kept_blanks(name, column.values)

@@ -21,6 +21,8 @@ def reordered(blocks: Iterator[Block], options: ReadOptions) -> list[Block]:
                 f"{option('sort' if options.sort else 'shuffle', True)} works in memory, on up to "
                 f"{MAX_CELLS:,} cells; put a larger file in order beforehand, in a database for one"
             )
+    if not parts:
+        return []
     size, whole = max(map(len, parts)), Block.join(parts)
     parts.clear()
     if whole.events and whole.events.times is not None:

@@ -1,23 +1,25 @@
 """Opening a source as a table."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from streamrules import arguments
+from streamrules import arguments, tables
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.arff import Arff
-from streamrules.readers.formats.database import Query
+from streamrules.readers.formats.database import Query, is_cursor
 from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.delimited import Delimited
 from streamrules.readers.formats.excel import open_sheet
 from streamrules.readers.formats.jsonlines import JsonLines
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.formats.parquet import open_parquet
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import FOR_FILES, ReadOptions
 from streamrules.readers.table import Table
 
 Source = Path | pd.DataFrame | Query
@@ -30,7 +32,6 @@ _BY_SUFFIX = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
 }
-_FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header", "sheet")
 _FORMATS = ("csv", "tsv", "arff", "keel", "jsonl", "parquet", "excel")
 
 
@@ -66,7 +67,7 @@ def open_table(source: Source, options: ReadOptions, fewest_columns: int = 2) ->
 
 def _opened(source: Source, options: ReadOptions, fewest: int) -> AbstractContextManager[Table]:
     if not isinstance(source, Path):
-        if given := [name for name in options.given() if name in _FOR_FILES]:
+        if given := [name for name in options.given() if name in FOR_FILES]:
             raise InputError(f"{given[0]} applies only to files")
         return (
             source.opened() if isinstance(source, Query) else contextlib.nullcontext(Frames(source))
@@ -86,7 +87,21 @@ def _open_text(path: Path, kind: str, options: ReadOptions, fewest: int) -> Iter
             separator = options.separator or ("\t" if kind == "tsv" else None)
             yield Delimited(lines, options, separator, fewest)
         elif kind == "jsonl":
-            named = (options.target, options.label_time) if options.time is not None else ()
+            is_log = options.time is not None and options.outcomes is None
+            named = (options.target, options.label_time) if is_log else ()
             yield JsonLines(lines, [name for name in named if name is not None])
         else:
             yield Arff(lines)
+
+
+def as_source(source: Any, connection: Any = None) -> Source:
+    if connection is not None or is_cursor(source):
+        return Query.checked(source, connection)
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if not tables.is_table(source):
+        kind = type(source).__name__
+        raise InputError(f"source must be a path, a query, {tables.KINDS}, not {kind}")
+    # The stream must replay the same rows. From version 3, pandas copies on write.
+    shared = isinstance(source, pd.DataFrame) and not pd.__version__.startswith("2.")
+    return tables.as_frame(source).copy(deep=not shared)

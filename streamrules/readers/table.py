@@ -35,6 +35,9 @@ class Chunk(NamedTuple):
     weights: Floats | None = None
     verbatim: Mapping[FeatureName, pd.Series] = MappingProxyType({})
 
+    def column(self, name: FeatureName) -> Column:
+        return self.columns[name] if name in self.columns else column_from(self.verbatim[name])
+
     def series(self, name: FeatureName) -> pd.Series:
         if name in self.verbatim:
             return self.verbatim[name]

@@ -3,7 +3,13 @@
 from streamrules.values import FeatureName
 
 CALENDAR_PARTS = ("hour", "weekday", "month")
+RATE_WINDOWS = (3, 30, 300)
+HISTORY_PARTS = ("rows", "rows_1d", "rows_30d", "days_since", *(f"rate_{n}" for n in RATE_WINDOWS))
 
 
 def calendar_names(column: FeatureName) -> list[str]:
     return [f"{column}_{part}" for part in CALENDAR_PARTS]
+
+
+def history_names(key: FeatureName) -> list[str]:
+    return [f"{key}_{part}" for part in HISTORY_PARTS]

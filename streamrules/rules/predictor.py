@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamrules.errors import InputError
 from streamrules.recipe import Recipe
 from streamrules.rules.combinations import (
     Card,
@@ -136,6 +137,15 @@ class Predictor:
             return "lower" if rule.outcome.points[0] < 0 else "higher"
         points = dict(zip(self.score_names, rule.outcome.points, strict=True))
         return max(self.classes, key=lambda label: points.get(label, 0.0))
+
+
+def check_card(rules: Predictor, what: str) -> Card:
+    if not isinstance(rules.combination, Card):
+        kind = (
+            "these are rules of another kind" if rules.has_learned else "nothing has been learned"
+        )
+        raise InputError(f"{what} needs a card of points, as a Scorecard has, but {kind}")
+    return rules.combination
 
 
 def _named(names: tuple[Label, ...], rule: Rule, x: Row) -> dict[Label, float]:

@@ -13,7 +13,7 @@ from streamrules.files import write_text
 from streamrules.rules import merging
 from streamrules.rules.export import document, text
 from streamrules.rules.export.sql import query
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.predictor import Predictor, check_card
 from streamrules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
@@ -134,18 +134,16 @@ class RuleSet(Predictor):
         Within a range of numbers the points change by `slope` for each 1 above `low`. The base is
         in `attrs["base"]`. Lines on several features are in `to_frame`.
         """
-        from streamrules.rules import scoring
         from streamrules.rules.export import table
 
-        scoring.check_card(self, "by_feature")
+        check_card(self, "by_feature")
         return table.by_feature(self)
 
     def plot(self) -> Figure:
         """Return a figure with each feature's points against its values."""
-        from streamrules.rules import scoring
         from streamrules.rules.card import plots
 
-        scoring.check_card(self, "plot")
+        check_card(self, "plot")
         return plots.figure_of(self)
 
     def merged(self) -> RuleSet:

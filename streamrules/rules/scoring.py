@@ -6,20 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.errors import InputError
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import Card, FirstHit, ScaledPoints, Total, Verdicts
 from streamrules.rules.outcomes import Distribution, Points
-from streamrules.rules.predictor import Predictor
-
-
-def check_card(rules: Predictor, what: str) -> Card:
-    if not isinstance(rules.combination, Card):
-        kind = (
-            "these are rules of another kind" if rules.has_learned else "nothing has been learned"
-        )
-        raise InputError(f"{what} needs a card of points, as a Scorecard has, but {kind}")
-    return rules.combination
+from streamrules.rules.predictor import Predictor, check_card
 
 
 def totals(rules: Predictor, columns: Columns) -> NDArray[Any]:

@@ -18,6 +18,7 @@ from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.card.terms import Terms
 from streamrules.rules.columns import Columns
+from streamrules.rules.predictor import check_card
 from streamrules.values import Label, Row, is_missing
 from streamrules.values.meaning import is_gap, plain, spells_number
 
@@ -78,7 +79,7 @@ class LearnerAnswers:
         if x.keys() <= schema.names.keys():
             return x
         schema.check_row(x)
-        coded = {*schema.nominal, *self.recipe.nominal}
+        coded = {*schema.nominal, *self.recipe.nominal, *self.recipe.history}
         for name in x.keys() - schema.names.keys() - self._warned - coded:
             if spells_number(x[name]) and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(name)
@@ -155,7 +156,7 @@ class CardAnswers:
     def _of_totals(self, totals: Any) -> Answers | Estimates:
         if self.numeric:
             return Estimates(totals[:, 0], np.full((len(totals), 2), np.nan))
-        card = scoring.check_card(self._rules, "a total")
+        card = check_card(self._rules, "a total")
         return self._decided(*card.decide(totals, len(self.classes)))
 
     def _decided(self, choices: Any, shares: Any) -> Answers:

@@ -98,6 +98,8 @@ class Engine:
 
     def answer_only(self, plan: Plan) -> list[Answer]:
         """Answer the rows of a plan with the model as it stands."""
+        if self.session:
+            self.session.count(plan.entry["rows"], plan.entry["now"], for_good=False)
         return reply(self.answers, self.monitor, plan.entry["rows"])
 
     def checkpoint(self, **more: Any) -> None:

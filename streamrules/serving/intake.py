@@ -15,7 +15,7 @@ from streamrules.serving.journal import Entry
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
 from streamrules.serving.session import Session
 from streamrules.values import Row
-from streamrules.values.meaning import quantity
+from streamrules.values.meaning import as_key, plain, quantity
 from streamrules.values.missing import MissingCodes
 
 
@@ -66,6 +66,11 @@ class RowIntake:
         if self._session and recipe.weight is not None and x.get(recipe.weight) is not None:
             weight = quantity(x[recipe.weight], f"the weight {recipe.weight!r}")
             row["weight"] = checked_weights([weight]).item()
+        if recipe.history and self._session:
+            cells = (x.get(key) for key in recipe.history)
+            row["keys"] = [None if own in recipe.codes else _key(own) for own in cells]
+            row["uncounted"] = [name for name in recipe.counted if name not in x]
+            x = {**x, **dict.fromkeys(row["uncounted"], 0.0)}  # The session counts them.
         row["x"] = self._answers.normalise_row(recipe.apply(x, self._needed))
         return row
 
@@ -83,7 +88,7 @@ class RowIntake:
 
     def is_same(self, row: dict[str, Any], earlier: Row) -> bool:
         """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
-        ignored = () if "time" in row else self._from_clock
+        ignored = {*row.get("uncounted", ()), *(() if "time" in row else self._from_clock)}
         pair = ({n: own for n, own in x.items() if n not in ignored} for x in (row["x"], earlier))
         return same_features(*pair)
 
@@ -100,3 +105,7 @@ class RowIntake:
             return x
         reader = TimeReader(self._recipe.time, None, MissingCodes())
         return {**calendar.of_cell(reader, datetime.fromtimestamp(wall, UTC).isoformat()), **x}
+
+
+def _key(cell: Any) -> str | None:
+    return None if cell is None else as_key(plain(cell, "a key of the history"))

@@ -3,16 +3,20 @@
 Nothing here reads a clock, so the same entries always make the same model.
 """
 
+import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from streamrules.core.timing import horizon
+from streamrules.core.inspection import history_of, keep_history
+from streamrules.core.timing import horizon, late
 from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
 from streamrules.core.timing.rowwise import RowSchedule
 from streamrules.errors import InputError, warn
+from streamrules.serving import counting
 from streamrules.serving.answering import Answer, LearnerAnswers
 from streamrules.serving.journal import Entry
 from streamrules.serving.lateness import Lateness
@@ -46,6 +50,14 @@ class Session:
         recipe, self.max_waiting = self.learner.recipe, max_waiting
         self.delay = recipe.wait if isinstance(recipe.wait, timedelta) else timedelta()
         self.otherwise = recipe.otherwise if self.delay else None
+        self._timing = replace(recipe, delay=self.delay or None, otherwise=self.otherwise)
+        self.history: Any = history_of(self.learner) if recipe.history else None
+        if recipe.history and not (self.history and self.history.suits(recipe)):
+            from streamrules.recipe.history.state import History
+
+            warn("the model has no history of its own yet, so every key starts as a new one")
+            keep_history(self.learner, history := History(recipe))
+            self.history = history
         self.room.rescale(recipe.scale)
         self._schedule = RowSchedule(self.room, self.delay, self.otherwise is not None)
         self.waiting, self.is_due = self._schedule.by_id, self._schedule.is_due
@@ -80,6 +92,7 @@ class Session:
     def _ask(self, rows: list[dict[str, Any]], now: Any) -> list[Answer]:
         """Answer rows in runs, between which the labels that fall due are learned."""
         replies, held, clock = list[Answer](), dict[int, WaitingRow](), self.room.clock
+        self.count(rows, now)
 
         def answer_up_to(stop: int) -> None:
             replies.extend(reply(self.answers, self.monitor, rows[len(replies) : stop]))
@@ -106,8 +119,30 @@ class Session:
             self.learner.period = period[0] if period else written(first), written(last)
         return replies
 
+    def count(self, rows: list[dict[str, Any]], now: Any, for_good: bool = True) -> None:
+        """Give rows their history. One counts for later rows if it has an id, and is new."""
+
+        def is_new(row: dict[str, Any]) -> bool:
+            key = str(row["id"]) if "id" in row else None
+            earlier = self.waiting.get(key or "")
+            if earlier and (earlier.origin == REQUEST or earlier.time == row.get("time")):
+                row["x"] = {**row["x"], **{n: earlier.x.get(n) for n in row["uncounted"]}}
+                row["uncounted"] = []
+                return False
+            fresh = for_good and key is not None and key not in seen
+            seen.add(key)
+            return fresh
+
+        seen: set[str | None] = set()
+        for new, run in itertools.groupby(rows if self.history else (), is_new):
+            counting.complete(
+                [*run], now, self._timing, self.history.add if new else self.history.peek
+            )
+
     def _hold(self, row: dict[str, Any], key: str | None, time: Any) -> WaitingRow | None:
-        own = WaitingRow(self.room.meter.rows, row["x"], key, time, origin=REQUEST)
+        own = WaitingRow(
+            self.room.meter.rows, row["x"], key, time, origin=REQUEST, keys=row.get("keys")
+        )
         own.weight = row.get("weight", 1.0)
         if not self._schedule.hold(own, row.get("waited", 0)):
             return None
@@ -124,7 +159,9 @@ class Session:
         """Give a label to its row, and return the row's number."""
         key = str(label["id"]) if "id" in label else None
         if own := label.get("row"):
-            row = self._hold(own, key, own.get("time"))
+            if self.history:
+                counting.complete([own := {**own, "id": key}], now, self._timing, self.history.add)
+            row = self._hold(own, key, own.get("time", now if self.history else None))
             if row and self.monitor:
                 row.forecast = self.monitor.performance.forecast(self.answers.one(row.x, False))
         else:
@@ -132,6 +169,7 @@ class Session:
         if row:  # After a crash, `run --resume` may have learned it before the journal is replayed.
             row.weight = label.get("w", row.weight)
             self._schedule.label(row, label["y"], label.get("time"), now)
+            late.count_labels(self.history, self._timing, [row])
             self._remember(key, label["y"], label.get("digest"))
         return row.number if row else math.inf
 

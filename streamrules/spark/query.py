@@ -67,6 +67,8 @@ def predict_by_key(
     others = [name for name in rows.columns if name not in (*shown, weight)]
     used = others if features is None else arguments.names("features", features) or []
     kinds = _checked_kinds(rows, keys, order, target, used, shown, weight)
+    if recipe_of(learner).history:
+        raise InputError("models by key cannot count a history; score the log with the card's SQL")
     if (delay := recipe_of(learner).delay) is not None:
         warn(f"the model was trained with delay={delay!r}, but here each label is learned at once")
     numeric = task_of_learner(learner) == REGRESSION

@@ -150,3 +150,27 @@ def number_in(x: Any, feature: Any) -> float:
     if type(value) is float or (type(value) is int and abs(value) < LARGEST_EXACT):
         return float(value)
     return math.nan if is_missing(value) else quantity(value, f"feature {feature!r}")
+
+
+def as_key(value: Any) -> str | None:
+    """Write an id or a key in one way, whatever its type. Return None if it is missing."""
+    if is_blank(value):
+        return None
+    return str(_meaning_of_key(value))
+
+
+def id_order(value: Any) -> tuple[int, Any]:
+    """Return what sorts ids: numbers by value, then text by code point, then missing ones."""
+    if type(value) is str and value.isdecimal() and value.isascii() and value[0] != "0":
+        return 0, int(value[:300])
+    if is_missing(value):
+        return 2, 0
+    return (0, own) if isinstance(own := _meaning_of_key(value), int | float) else (1, str(own))
+
+
+def _meaning_of_key(value: Any) -> Any:
+    if isinstance(value, str):  # Keys are too many for the cache.
+        may_be_other = (value[:1] in "-0123456789" or len(value) < 6) and len(value) < 310
+        return _meaning_of_text.__wrapped__(value) if may_be_other else value
+    is_number = isinstance(value, numbers.Real | Decimal | np.bool_)
+    return meaning(plain(value, "a key")) if is_number else str(value)

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.errors import InputError, option
+
 NEVER = np.iinfo(np.int64).max
 """Among dates, the time of a label that has none. Among plain numbers it is infinity."""
+_MOST_MICROSECONDS = 9e18
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,18 @@ class TimeScale:
         span = self.span(duration)
         later: NDArray[Any] = np.minimum(times, self.never - span) + span
         return later
+
+    def microseconds(self, times: NDArray[Any]) -> NDArray[np.int64]:
+        """Return times as whole microseconds. Numbers without a unit are taken for seconds."""
+        if self.dates:
+            return np.asarray(times, np.int64) // 1000
+        found = np.rint(times * ((self.unit or 1) * 1e6))
+        if (abs(found) > _MOST_MICROSECONDS).any():
+            raise InputError(
+                f"the times are too large to be seconds; state their unit with "
+                f"{option('time_format')}"
+            )
+        return np.asarray(found, np.int64)
 
     def shown(self, times: Any) -> Any:
         """Return times as the user knows them: pandas dates, or numbers."""

@@ -179,7 +179,9 @@ def test_an_option_given_again_overrides_with_a_warning(cli, days):
 
 def test_the_positive_class_reaches_the_card(cli, days):
     cli("run", "both.csv", *flags(**OPTIONS, positive="fine"), "--save=m")
-    assert "to 1 against fine" in cli("freeze", "m", "--output=c.json", "--scale=600,50,20")
+    assert "to 1 against outcome = fine" in cli(
+        "freeze", "m", "--output=c.json", "--scale=600,50,20"
+    )
 
 
 def test_a_code_with_a_decimal_comma_is_known_in_any_file(file):

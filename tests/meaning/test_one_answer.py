@@ -17,7 +17,8 @@ from tests.databases import DIALECTS, select
 from tests.logs.payments import OPTIONS, events, flags, payments, rows_of
 
 TIMINGS = [{}, {"delay": "2d"}, {"delay": "3d", "otherwise": "fine"}]
-CASES = [*((0, timing) for timing in TIMINGS), (1, TIMINGS[1])]
+HISTORY = {"history": ["shop", "card"], "drop": ["note", "card"], "positive": "fraud"}
+CASES = [(0, own | HISTORY) for own in TIMINGS] + [(0, TIMINGS[0]), (1, TIMINGS[1])]
 SHARE = "probability_fraud"
 
 
@@ -30,18 +31,24 @@ def shares(replies):
 def model_in(path):
     """Return the rules and the answers after more learning, which show the state behind them."""
     model, more = streamrules.load(path), payments(450, seed=9).dropna(subset="outcome")
-    return model.rules().to_json(), model.predict_then_learn(
-        more, more.outcome
-    ).probabilities.tolist()
+    later = {n: (pd.to_datetime(more[n]) + pd.Timedelta(days=32)) for n in ("paid", "known")}
+    rules, answers = model.rules().to_json(), []
+    prequential(
+        model, read(more.assign(**later)), on_answers=lambda _, own: answers.extend(own.values())
+    )
+    return rules, [own.probabilities.tolist() for own in answers]
 
 
 @pytest.fixture(params=CASES, ids=str)
 def whole(request, cli):
     """The log, what one run answers, and a model that has the recipe but has learned nothing."""
     seed, timing = request.param
-    (log := payments(700, seed=seed)).to_csv("log.csv", index=False)
+    log = payments(700, seed=seed)
+    if "history" in timing:  # It would keep the outcomes that no service has yet been sent.
+        log.loc[log.known > log.paid.max(), ["known", "outcome"]] = None
+    log.to_csv("log.csv", index=False)
     options = [
-        *flags(**OPTIONS, **timing),
+        *flags(**OPTIONS | timing),
         "--learner",
         ["scorecard", "vfdr:grace_period=50"][seed],
     ]

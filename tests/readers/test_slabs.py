@@ -52,7 +52,7 @@ odd_line = st.one_of(
 
 def outcome(path, **options):
     try:
-        return list(read(path, **options))
+        return [(x, y, *more, {"w": 1.0})[:3] for x, y, *more in read(path, **options)]
     except InputError as error:
         return str(error)
 

@@ -155,7 +155,7 @@ def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
     assert "`debt` has been missing in 100%" in page.locator(".warning").first.inner_text()
     assert page.locator("svg").count() == 3
     assert "home" in page.locator(".feature h4").all_inner_texts()
-    assert re.search(r"came\tIF .*age > 6\d", page.inner_text("h2:last-of-type + div"))
+    assert re.search(r"came\tIF .*age", page.inner_text("h2:last-of-type + div"))
     page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

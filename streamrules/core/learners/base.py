@@ -46,6 +46,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         "_n_features",
         "_n_classes",
         "_recipe",
+        "_history",
         "period",
     )
 
@@ -95,7 +96,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
         with self._lock:
-            row = self._encode(x)
+            row = self._encode(x := self._prepared(x))
             rules = self._describe(row) if self._has_learned() else RuleSet()
             return self._with_kinds(rules).explain_one(x)
 

@@ -67,7 +67,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             if w == 0:
                 return
         if self._recipe is not None:
-            x = self._prepared(x)
+            x = self._prepared(x, to_learn=True)
         with self._lock:
             schema = self._schema
             if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:

@@ -29,6 +29,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
 
     _schema: Schema
     _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
+    _history: Any = None  # What each key of the recipe's history has done.
     period: tuple[str, ...] = ()
     """The first and the last time of the rows that evaluators and services have given it."""
 
@@ -107,17 +108,23 @@ class ReadableLearner(modelfile.Savable, Guarded):
     ) -> None:
         """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
 
-    def _prepared(self, x: Row) -> Row:
+    def _prepared(self, x: Row, to_learn: bool = False) -> Row:
+        """Apply the recipe. A row to learn must bring the history that it had when it was asked."""
         if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
             return x
-        return self._recipe.apply(x)  # type: ignore[no-any-return]
+        return self._recipe.apply(x, None, None if to_learn else self._history)  # type: ignore[no-any-return]
 
     def _origin(self) -> dict[str, Any]:
         """Return what a file must hold of where its rows came from."""
-        return {"recipe": self.recipe.to_dict(), "period": list(self.period)}
+        history = {"history": self._history.to_saved()} if self._history else {}
+        return {"recipe": self.recipe.to_dict(), "period": list(self.period), **history}
 
     def _restore_origin(self, saved: dict[str, Any]) -> None:
         self.recipe, self.period = Recipe(**saved.get("recipe", {})), tuple(saved.get("period", ()))
+        if "history" in saved:
+            from streamrules.recipe.history.state import History
+
+            self._history = History.from_saved(saved["history"])
 
     def _with_origin(self, card: RuleSet) -> RuleSet:
         """Give a frozen card its recipe, and the period of its rows."""

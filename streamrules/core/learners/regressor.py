@@ -33,7 +33,7 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         if w == 0:
             return
         if self._recipe is not None:
-            x = self._prepared(x)
+            x = self._prepared(x, to_learn=True)
         with self._lock:
             schema, ready = self._schema, self._undo is None and self._has_learned()
             if not (row := ready and (schema.pack_familiar(x) or schema.pack_known(x))):

@@ -24,12 +24,13 @@ class Events:
     times: NDArray[Any] | None = None
     label_times: NDArray[Any] | None = None
     scale: TimeScale | None = None
+    keys: NDArray[Any] | None = None  # [row, key of the history]
 
     @classmethod
     def join(cls, parts: Sequence[Events]) -> Events:
-        names = parts[0]._arrays()
+        names = set.intersection(*(set(part._arrays()) for part in parts))
         joined: Any = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
-        return dataclasses.replace(parts[0], **joined)
+        return dataclasses.replace(parts[0], **dict.fromkeys(parts[0]._arrays()) | joined)
 
     def __getitem__(self, rows: Any) -> Events:
         return dataclasses.replace(self, **{n: array[rows] for n, array in self._arrays().items()})

@@ -91,11 +91,13 @@ def _as_waiting(rows: Chunk, numbers: Ints) -> Iterator[WaitingRow]:
         return [None] * len(rows) if own is None else own.tolist()
 
     never = events.scale.never if events and events.scale else None
-    columns = zip(numbers.tolist(), rows, *map(cells, ("ids", "times", "label_times")), strict=True)
-    for number, (x, label, *options), key, time, label_time in columns:
+    columns = zip(
+        numbers.tolist(), rows, *map(cells, ("ids", "times", "label_times", "keys")), strict=True
+    )
+    for number, (x, label, *options), key, time, label_time, keys in columns:
         key, label_time = (
             None if key is None else str(key),
             None if label_time == never else label_time,
         )
         weight = options[0].get("w", 1.0) if options else 1.0
-        yield WaitingRow(number, x, key, time, label, label_time, weight)
+        yield WaitingRow(number, x, key, time, label, label_time, weight, keys=keys)

@@ -31,6 +31,7 @@ class WaitingRow:
     weight: float = 1.0
     origin: str = LOG
     forecast: dict[str, Any] | None = None  # What was said of it, for monitoring.
+    keys: list[Any] | None = None  # Those of the history, which its label will count for.
 
 
 @dataclass

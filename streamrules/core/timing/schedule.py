@@ -187,7 +187,8 @@ def _traced(rows: Block, numbers: Ints) -> Block:
     ids = np.full(len(rows), None) if events.ids is None else events.ids.astype(object)
     known = events.times if events.label_times is None else events.label_times
     return replace(
-        rows, events=Events(numbers, "row", ids, None, events.times, known, events.scale)
+        rows,
+        events=Events(numbers, "row", ids, None, events.times, known, events.scale, events.keys),
     )
 
 

@@ -11,7 +11,7 @@ from river import base
 from streamrules import arguments
 from streamrules.core import warnings
 from streamrules.core.block import Answers, Block, Categorical, Estimates
-from streamrules.core.inspection import recipe_of, schema_of
+from streamrules.core.inspection import history_of, recipe_of, schema_of
 from streamrules.core.timing import horizon
 from streamrules.core.timing.batch import Batch
 from streamrules.core.timing.schedule import Schedule
@@ -66,7 +66,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         from streamrules import tables
         from streamrules.core import frames
 
-        X = recipe_of(self).apply(tables.as_frame(X))
+        X = recipe_of(self).apply(tables.as_frame(X), None, history_of(self))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
         return self.run_batch(Batch.to_predict(frames.block_from(X))), X.index
@@ -78,7 +78,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         X = recipe_of(self).apply(tables.as_frame(X))
         block, schema = frames.block_from(X, y, w), schema_of(self)
         found = [None if block.weights is None else warning_of_counts(block.weights)]
-        coded = {*recipe_of(self).nominal, *X.select_dtypes("category")}
+        coded = {*recipe_of(self).nominal, *recipe_of(self).history, *X.select_dtypes("category")}
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and name not in coded:

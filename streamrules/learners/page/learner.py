@@ -34,7 +34,7 @@ class PageLearner(ReadableLearner, Refitting):
     _slow_by_rows = True
     _saved_attributes = (
         *("estimator", "estimator_", "_schema", "_first_names", "_counts", "_recent"),
-        *("_until_fit", "_recipe", "period"),
+        *("_until_fit", "_recipe", "_history", "period"),
     )
 
     def __init__(
@@ -84,7 +84,7 @@ class PageLearner(ReadableLearner, Refitting):
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
         self.check_row(x)
-        return self.rules().explain_one(x)
+        return self.rules().explain_one(self._prepared(x))
 
     def check_row(self, x: Row) -> None:
         self.schema.encode(self._prepared(x))
@@ -219,7 +219,7 @@ class OnePage(PageLearner, BlockClassifier):
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
         if checked_weights([w])[0] > 0:
-            self._train(self._learn_row, self._prepared(x), y, w)
+            self._train(self._learn_row, self._prepared(x, to_learn=True), y, w)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
         """Return each class's probability for a row, or `{}` if nothing has been learned."""
@@ -274,7 +274,9 @@ class OnePageRegressor(PageLearner, BlockRegressor):
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
         target = targets.to_learn(y)
         if checked_weights([w])[0] > 0:
-            self._train(self._learn_row, self._prepared(x), targets.THE_TARGET, w, target)
+            self._train(
+                self._learn_row, self._prepared(x, to_learn=True), targets.THE_TARGET, w, target
+            )
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
         """Return the card's total for a row."""

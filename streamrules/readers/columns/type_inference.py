@@ -17,6 +17,7 @@ from streamrules.values.meaning import USUAL_MISSING, likeness, same
 from streamrules.values.missing import is_code
 
 _FEW_CELLS = 2
+_MANY_KEYS = 200
 _FEW_SHARE = 0.1
 _ALIKE = "differ only by case or spaces, by zeros or a point at an end, or by their Unicode form"
 
@@ -81,27 +82,39 @@ def _cell_count(found: list[tuple[Any, int]]) -> int:
     return sum(count for _, count in found)
 
 
-def warn_of_feature(name: FeatureName, column: Column, cells: Cells) -> None:
+def warn_of_feature(name: FeatureName, column: Column, cells: Cells, timed: bool) -> None:
     """Warn of a column, as it was read, that should probably not be learned from."""
     if not isinstance(column, Categorical):
         values = column[present(column)]
         whole_and_rising = (values == values.round()).all() and (values[1:] > values[:-1]).all()
         named_id = re.search(r"(^|[\W_])id$", str(name), re.I) or str(name).endswith(("Id", "ID"))
         unique = len(np.unique(values)) == len(values)
-        if len(values) > MANY_VALUES and (whole_and_rising or (named_id and unique)):
+        if len(values) > MANY_VALUES and whole_and_rising:
             _suggest_drop(name, "an identifier")
+        elif len(np.unique(values)) > MANY_VALUES and named_id and (unique or timed):
+            _suggest_history(name, timed)
         return
     found = occurrences(column, cells)
     if found and all(DATE.fullmatch(str(value)) for value, _ in found):
         _suggest_drop(name, "a date")
-    elif len(found) > max(MANY_VALUES, (1 - _FEW_SHARE) * _cell_count(found)):
-        _suggest_drop(name, "an identifier")
+    elif len(found) > max(MANY_VALUES, (1 - _FEW_SHARE) * _cell_count(found)) or (
+        timed and len(found) > max(_MANY_KEYS, _cell_count(found) / 3)
+    ):
+        _suggest_history(name, timed)
     else:
         warn_of_lookalikes(f"values of {name!r}", [value for value, _ in found])
 
 
 def _suggest_drop(name: FeatureName, what: str) -> None:
     warn(f"column {name!r} looks like {what}; leave it out with {option('drop', [name])}")
+
+
+def _suggest_history(name: FeatureName, timed: bool) -> None:
+    history = option("history", [name]) + ("" if timed else f" and {option('time')}")
+    warn(
+        f"column {name!r} looks like an identifier; leave it out with {option('drop', [name])}, "
+        f"and if it names a customer or the like, learn from their past with {history}"
+    )
 
 
 def warn_of_kept_blanks(name: FeatureName, values: Iterable[Any]) -> None:

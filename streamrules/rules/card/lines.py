@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.rules import scoring
 from streamrules.rules.card import labels
 from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.explanation import award
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.predictor import Predictor, check_card
 from streamrules.values import Row, spell
 
 
@@ -42,7 +41,11 @@ class Lines:
         self._tables = [wording.lines(table) for table in wording.layout.tables]
         self._whole = isinstance(card.combination, ScaledPoints) and not wording.decimals
         self._scores = [spell(name) for name in card.score_names]
-        self._titles = {own.feature: labels.visible(own.feature) for own in wording.layout.tables}
+        self._titles = {
+            own.feature: labels.title(card, own.feature)
+            + ":" * (own.feature in card.recipe.counted)
+            for own in wording.layout.tables
+        }
         self._sentence = functools.lru_cache(maxsize=8192)(self._worded)
 
     def totals(self, x: Row) -> list[float]:
@@ -110,5 +113,5 @@ class Lines:
 
 
 def lines_of(card: Predictor, what: str) -> Lines:
-    scoring.check_card(card, what)
+    check_card(card, what)
     return Lines(card)

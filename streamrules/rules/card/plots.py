@@ -30,7 +30,7 @@ def figure_of(card: Predictor) -> Figure:
     for number, table in enumerate(tables, 1):
         draw(ax := figure.add_subplot(down, across, number), card, table, limits)
         ax.set_title(
-            literal(labels.visible(table.feature)), loc="left", fontsize=10, fontweight="bold"
+            literal(labels.title(card, table.feature)), loc="left", fontsize=10, fontweight="bold"
         )
     title = (
         f"Points for {wording.scores[0]}"
@@ -52,7 +52,10 @@ def shared_limits(tables: Sequence[FeatureRanges]) -> tuple[float, float]:
 
 def draw(ax: Axes, card: Predictor, table: FeatureRanges, limits: tuple[float, float]) -> None:
     scores = display_order(card.score_names)
-    (_curves if table.ranges[0].is_interval else _bars)(ax, table, scores, limits)
+    if table.ranges[0].is_interval:
+        _curves(ax, table, scores, limits)
+    else:
+        _bars(ax, card, table, scores, limits)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=8)
     if len(scores) > 1:
@@ -80,7 +83,9 @@ def _curves(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[flo
     ax.locator_params(nbins=5)
 
 
-def _bars(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float, float]) -> None:
+def _bars(
+    ax: Axes, card: Predictor, table: FeatureRanges, scores: list[int], limits: tuple[float, float]
+) -> None:
     widest = sorted(table.ranges, key=lambda own: -abs(own.points).max())[:_MOST_BARS]
     ranges = [own for own in table.ranges if any(own is other for other in widest)]
     places, height = np.arange(len(ranges)), 0.7 / len(scores)
@@ -89,7 +94,7 @@ def _bars(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float
         shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
         ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
     words = [
-        textwrap.fill(labels.of_range(table, own), 20, max_lines=2, placeholder="…")
+        textwrap.fill(labels.of_range(card, table, own), 20, max_lines=2, placeholder="…")
         for own in ranges
     ]
     ax.set_yticks(places, list(map(literal, words)))

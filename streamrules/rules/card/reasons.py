@@ -15,7 +15,7 @@ from streamrules.rules.card.wording import Wording
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.outcomes import Points
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.predictor import Predictor, check_card
 from streamrules.rules.rule import Rule
 from streamrules.values import FeatureName, Label, Row
 
@@ -38,7 +38,7 @@ def _ranked(card: Predictor, columns: Columns, n: int, positive: Label) -> list[
 
     On a page, a feature is measured against the average row instead.
     """
-    scoring.check_card(card, "ranking reasons")
+    check_card(card, "ranking reasons")
     if not (features := card.features()):
         return [[] for _ in range(len(columns))]
     wanted = _direction(card, columns, positive)

@@ -13,9 +13,8 @@ from streamrules.rules.card.ranges import ANY_OTHER, Range
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints
 from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.predictor import Predictor, check_card
 from streamrules.rules.rule import Rule
-from streamrules.rules.scoring import check_card
 from streamrules.values import Label, display_order
 from streamrules.values.labels import as_label
 from streamrules.values.meaning import position_of

@@ -10,8 +10,8 @@ from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.predictor import Predictor
 
-_SIZES = (9.5, 9, 8.5, 8, 7.5, 7, 6.5, 6)
-_HEIGHT, _TITLE_WIDTH, _WORDS_WIDTH = 490, 108, 265
+_SIZES = (9.5, 9, 8.5, 8, 7.5, 7, 6.5, 6, 5.5)
+_HEIGHT, _TITLE_WIDTH, _WORDS_WIDTH = 470, 108, 265
 """In points of type: the room that A4 leaves for the table, and for two of its columns."""
 _MOST_MARKS = 11
 
@@ -32,7 +32,9 @@ class Sheet(NamedTuple):
 
 
 def of(card: Predictor, wording: Wording) -> Sheet:
-    groups = [(labels.visible(own.feature), wording.lines(own)) for own in wording.layout.tables]
+    groups = [
+        (labels.title(card, own.feature), wording.lines(own)) for own in wording.layout.tables
+    ]
     groups += [("in combination", wording.others)] * bool(wording.others)
     points = [[_points(line) for line in lines] for _, lines in groups]
     low = min((min(*own, 0) for own in points), default=0)

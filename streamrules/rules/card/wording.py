@@ -35,7 +35,7 @@ class Wording:
     """A card's layout, with its points rounded for print."""
 
     def __init__(self, card: Predictor) -> None:
-        self._order, self._population = display_order(card.score_names), card.population
+        self._order, self._card = display_order(card.score_names), card
         self.decimals = _decimals(card)
         whole = isinstance(card.combination, ScaledPoints)
         self.layout = Layout.of(card, 0.0 if whole else _NEXT_TO_NOTHING * 10.0**-self.decimals)
@@ -56,7 +56,7 @@ class Wording:
         for own in (part for whole in table.ranges for part in _by_line(table, whole)):
             if not table.on_page and _goes_without_saying(own, 10.0**-self.decimals / 2):
                 continue
-            words, is_rest = labels.of_range(table, own), ANY_OTHER in own.categories
+            words, is_rest = labels.of_range(self._card, table, own), ANY_OTHER in own.categories
             line = self._line(name, words, _tests(name, own), own.points, own.share)
             lines.append(line._replace(is_rest=is_rest))
             if own.slopes:
@@ -71,13 +71,13 @@ class Wording:
         tests, slope, points = rule.conditions, rule.slope, np.array(rule.outcome.points)
         if slope and slope.feature not in (test.feature for test in tests):
             tests += (Condition(slope.feature, Operator.PRESENT),)
-        words = labels.of_conditions(tests, self._population)
+        words = labels.of_conditions(tests, self._card)
         first = points * slope.units({slope.feature: slope.low}) if slope else points
         line = self._line(rule.features, words, [tests], first, rule.support)
         if slope is None:
             return [line]
         words = (
-            f"and per {spell(slope.unit)} of {labels.visible(slope.feature)} above "
+            f"and per {spell(slope.unit)} of {labels.title(self._card, slope.feature)} above "
             f"{labels.number(slope.low)}, counting it as {labels.number(slope.high)} at most"
         )
         return [line, self._sloping(line, words, replace(slope, centre=slope.low), points)]
@@ -86,7 +86,7 @@ class Wording:
         self, feature: Any, words: str, tests: list[Any], points: Any, share: float | None
     ) -> Line:
         rules = tuple(Rule(own, Points(tuple(points.tolist())), share) for own in tests)
-        shown = "" if share is None or self._population is None else percent(share)
+        shown = "" if share is None or self._card.population is None else percent(share)
         return Line(feature, words, self._figures(points), rules, shown)
 
     def _sloping(self, line: Line, words: str, slope: Slope, points: Any) -> Line:

@@ -55,7 +55,7 @@ def section(rules: Predictor, limit: int | None = None, plots: bool = True) -> d
     tables = wording.layout.tables
     pictures = _pictures(rules, wording) if plots else [None] * len(tables)
     features = [
-        {"name": labels.visible(own.feature), "lines": wording.lines(own), "picture": picture}
+        {"name": labels.title(rules, own.feature), "lines": wording.lines(own), "picture": picture}
         for own, picture in zip(tables, pictures, strict=True)
     ]
     return {**found, "card": wording, "features": features, "notes": text.how_to_read(rules)}

@@ -48,7 +48,7 @@ def by_feature(card: Predictor) -> pd.DataFrame:
             figures = own.points[score], own.rate[score], own.low, own.high
             share = own.share if table.spread else math.nan
             lines.append(
-                [table.feature, labels.of_range(table, own), *figures, share, names[score]]
+                [table.feature, labels.of_range(card, table, own), *figures, share, names[score]]
             )
     columns = ["feature", "range", "points", "slope", "low", "high", "share", "class"]
     found = pd.DataFrame(lines, columns=columns)

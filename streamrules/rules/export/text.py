@@ -87,7 +87,7 @@ def _card(card: Predictor, limit: int | None) -> list[str]:
     for table in tables[:limit]:
         rows += [
             [],
-            [labels.visible(table.feature)],
+            [labels.title(card, table.feature)],
             *(_cells(line, 1) for line in wording.lines(table)),
         ]
     if others:

@@ -89,6 +89,13 @@ class Dialect:
         """Return the timestamp that is so many seconds after the start of 1970."""
         return f"make_timestamp(CAST({seconds} * 1000000 AS BIGINT))"
 
+    def microseconds(self, iso: str) -> str:
+        """Return the microseconds from the start of 1970 to what a clock showed."""
+        return f"epoch_us({self.clock(iso)})"
+
+    def by_code_point(self, text: str) -> str:
+        return f'{text} COLLATE "C"'
+
     def calendar(self, clock: str) -> tuple[str, str, str]:
         """Return a timestamp's hour, its weekday from 0 for Monday, and its month."""
         parts = (f"extract({part} FROM {clock})" for part in ("hour", "isodow", "month"))
@@ -108,6 +115,9 @@ class PostgreSQL(Dialect):
 
     def clock_at(self, seconds: str) -> str:
         return f"timestamp '1970-01-01' + {seconds} * interval '1 second'"
+
+    def microseconds(self, iso: str) -> str:
+        return f"CAST(extract(epoch FROM {self.clock(iso)}) * 1000000 AS bigint)"
 
 
 class Spark(Dialect):
@@ -130,6 +140,12 @@ class Spark(Dialect):
 
     def clock_at(self, seconds: str) -> str:
         return f"TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, {seconds})"
+
+    def microseconds(self, iso: str) -> str:
+        return f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', {self.clock(iso)})"
+
+    def by_code_point(self, text: str) -> str:
+        return f"{text} COLLATE UTF8_BINARY"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         return f"extract(hour FROM {clock})", f"weekday({clock})", f"month({clock})"
@@ -182,6 +198,14 @@ class SQLite(Dialect):
 
     def clock_at(self, seconds: str) -> str:
         return f"datetime({seconds}, 'unixepoch')"
+
+    def microseconds(self, iso: str) -> str:
+        seconds = f"CASE WHEN substr({iso}, 17, 1) = ':' THEN substr({iso}, 18) ELSE 0 END"
+        minute = f"CAST(strftime('%s', {self.clock(iso)}) AS INTEGER) * 1000000"
+        return f"({minute} + CAST(round(CAST({seconds} AS REAL) * 1000000) AS INTEGER))"
+
+    def by_code_point(self, text: str) -> str:
+        return f"{text} COLLATE BINARY"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         hour, day, month = (f"CAST(strftime('%{part}', {clock}) AS INTEGER)" for part in "Hwm")

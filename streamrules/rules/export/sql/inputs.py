@@ -1,16 +1,20 @@
 """A recipe in SQL: how each feature is read from the table, which is called `t`, or derived."""
 
 import math
+import string
 
 from streamrules.errors import option, warn
 from streamrules.recipe import Recipe
-from streamrules.recipe.names import calendar_names
+from streamrules.recipe.names import HISTORY_PARTS, calendar_names, history_names
 from streamrules.rules.export.sql import patterns
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
 from streamrules.values import FeatureName
 from streamrules.values.durations import UNITS
 from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
+
+_ISO = "'____-__-__%'"
+"""A column of timestamps is like this as text, whatever the pattern of the times was."""
 
 
 class Inputs:
@@ -19,26 +23,51 @@ class Inputs:
     def __init__(self, recipe: Recipe, dialect: Dialect, steps: Steps) -> None:
         self._recipe, self._dialect = recipe, dialect
         self.steps = steps
+        self.counted: dict[FeatureName, set[str]] = {}  # The parts of each key's history in use.
         self._dates: dict[FeatureName, str] = {}
 
     def feature(self, name: FeatureName, numeric: bool) -> str:
         recipe, dialect = self._recipe, self._dialect
         read = dialect.as_number if numeric else dialect.as_text
+        if (key := recipe.counted.get(name)) is not None:
+            part = HISTORY_PARTS[history_names(key).index(str(name))]
+            self.counted.setdefault(key, set()).add(part)
+            return read(f"history_{recipe.history.index(key) + 1}.h_{part}")
         if (source := recipe.derived.get(name)) is not None:
             parts = dialect.calendar(self._date(source))
             return read(f"({parts[calendar_names(source).index(str(name))]})")
-        if name in recipe.set_aside:
-            return read("NULL")
+        return read("NULL") if name in recipe.set_aside else self.column(name, numeric)
+
+    def column(self, name: FeatureName, numeric: bool) -> str:
+        """Read a column of the table, with NULL for the special codes."""
+        dialect, codes = self._dialect, self._recipe.codes
+        read = dialect.as_number if numeric else dialect.as_text
         column = f"t.{dialect.name(name)}"  # Alone, SQLite takes an unknown name for text.
-        if not recipe.codes:
+        if not codes:
             return read(column)
         found = f"CASE WHEN NOT ({self._among(column, self._codes())}) THEN {read(column)} END"
-        for number in filter(math.isfinite, recipe.codes.numbers if numeric else ()):
+        for number in filter(math.isfinite, codes.numbers if numeric else ()):
             found = f"nullif({found}, {dialect.cut(number)})"
         return found
 
+    def instant(self, source: FeatureName) -> str:
+        """Read a time as the microseconds since the start of 1970, or NULL."""
+        dialect, scale, text = self._dialect, self._recipe.scale, self._text(source)
+        if not scale.dates:
+            unit = dialect.number((scale.unit or 1) * 1e6)
+            return f"CAST(round(CAST({text} AS {dialect.double_type}) * {unit}) AS BIGINT)"
+        iso = self._iso(text, source)
+        clock = dialect.without_leading(f"substr({iso}, 12)", string.digits + ":. ")
+        (zone,) = self.steps.name([f"replace({clock}, ':', '') || '00'"])
+        hours, minutes = (f"CAST(substr({zone}, {start}, 2) AS BIGINT)" for start in (2, 4))
+        offset = f"({hours} * 60 + {minutes}) * 60000000"
+        ahead = (
+            f"CASE substr({zone}, 1, 1) WHEN '+' THEN {offset} WHEN '-' THEN -{offset} ELSE 0 END"
+        )
+        return f"CASE WHEN {iso} IS NOT NULL THEN {dialect.microseconds(iso)} - {ahead} END"
+
     def _date(self, source: FeatureName) -> str:
-        dialect, pattern = self._dialect, self._recipe.time_format
+        dialect = self._dialect
         if source in self._dates:
             return self._dates[source]
         if self._recipe.zoned_times:
@@ -46,27 +75,31 @@ class Inputs:
                 f"the model takes the hour of {source!r} as it was written, but a database that "
                 "stores a time with its zone forgets that; keep it as text, or as local time"
             )
-        column = f"t.{dialect.name(source)}"
-        gap = self._among(column, {*USUAL_MISSING, "NaT", *self._codes()})
-        (text,) = self.steps.name(
-            [f"CASE WHEN NOT ({gap}) THEN trim({dialect.as_text(column)}) END"]
-        )
-        clock = dialect.clock(text)
-        is_iso = f"{text} LIKE '____-__-__%'"  # A column of timestamps is so, whatever the pattern.
-        if unit := UNITS.get(pattern or ""):
+        clock = dialect.clock(self._iso(text := self._text(source), source))
+        if unit := UNITS.get(self._recipe.time_format or ""):
             seconds = f"(CAST({text} AS {dialect.double_type}) * {dialect.number(unit)} + 0.0005)"
-            clock = f"CASE WHEN {is_iso} THEN {clock} ELSE {dialect.clock_at(seconds)} END"
-        elif pattern and (iso := patterns.as_iso(text, pattern, dialect, self.steps)):
-            either = f"CASE WHEN {is_iso} THEN {text} ELSE {iso} END"
-            clock = dialect.clock(
-                *self.steps.name([iso if pattern.startswith("%Y-%d") else either])
-            )
-        elif pattern:
-            warn(
-                f"SQL cannot read {option('time_format', pattern)}; store {source!r} as timestamps"
+            clock = (
+                f"CASE WHEN {text} LIKE {_ISO} THEN {clock} ELSE {dialect.clock_at(seconds)} END"
             )
         (self._dates[source],) = self.steps.name([f"CASE WHEN {text} IS NOT NULL THEN {clock} END"])
         return self._dates[source]
+
+    def _text(self, source: FeatureName) -> str:
+        column = f"t.{self._dialect.name(source)}"
+        gap = self._among(column, {*USUAL_MISSING, "NaT", *self._codes()})
+        text = f"CASE WHEN NOT ({gap}) THEN trim({self._dialect.as_text(column)}) END"
+        return self.steps.name([text])[0]
+
+    def _iso(self, text: str, source: FeatureName) -> str:
+        if not (pattern := self._recipe.time_format) or pattern in UNITS:
+            return text
+        if not (iso := patterns.as_iso(text, pattern, self._dialect, self.steps)):
+            warn(
+                f"SQL cannot read {option('time_format', pattern)}; store {source!r} as timestamps"
+            )
+            return text
+        either = f"CASE WHEN {text} LIKE {_ISO} THEN {text} ELSE {iso} END"
+        return self.steps.name([iso if pattern.startswith("%Y-%d") else either])[0]
 
     def _codes(self) -> set[str]:
         """Return the texts of the special codes, in a column of any type."""

@@ -13,7 +13,7 @@ from streamrules.rules.combinations import (
     Total,
     Vote,
 )
-from streamrules.rules.export.sql import dialects, voting
+from streamrules.rules.export.sql import dialects, history, voting
 from streamrules.rules.export.sql.steps import Steps
 from streamrules.rules.export.sql.terms import Expressions, case, total
 from streamrules.rules.outcomes import Distribution
@@ -40,9 +40,10 @@ class _Query:
             added |= dict(zip(map(name, rules.score_columns), self._totals, strict=True))
             order = display_order(rules.classes)
             added |= {name(f"probability_{rules.classes[i]}"): shares[i] for i in order}
-        terms = self._terms
-        return self._steps.query(
-            self._dialect.table(table), terms.inputs.steps, terms.features, added
+        terms, table = self._terms, self._dialect.table(table)
+        start, joins = history.clauses(rules.recipe, self._dialect, table, terms.inputs.counted)
+        return start + self._steps.query(
+            table, terms.inputs.steps, terms.features, added, joins=joins
         )
 
     def _answer(self) -> tuple[str, list[str]]:

@@ -39,20 +39,26 @@ class Steps:
             self._steps[step] = part._select(names)
 
     def query(
-        self, table: str, dates: "Steps", features: Mapping[str, str], added: Mapping[str, str]
+        self,
+        table: str,
+        dates: "Steps",
+        features: Mapping[str, str],
+        added: Mapping[str, str],
+        kept: str = "t.*",
+        joins: str = "",
     ) -> str:
         """Return the SELECT of a table `t`. After the `dates`, steps know its features as `x`."""
         cleaned = [f"{expression} AS {name}" for name, expression in features.items()]
-        inputs, joins = {"x": dates._select(cleaned)} if cleaned else {}, ""
+        inputs = {"x": dates._select(cleaned)} if cleaned else {}
         if dates._steps and not self._dialect.lateral:
             inputs["x"] = f"({dates._with()} {inputs['x'][1:]}"
         if self._dialect.lateral:
             steps = {**dates._steps, **inputs, **self._steps}.items()
-            joins = "".join(f"\nCROSS JOIN LATERAL {select} AS {name}" for name, select in steps)
+            joins += "".join(f"\nCROSS JOIN LATERAL {select} AS {name}" for name, select in steps)
         else:
             added = {name: self._subquery(value, inputs) for name, value in added.items()}
         columns = ",\n  ".join(f"{value} AS {name}" for name, value in added.items())
-        return f"SELECT t.*,\n  {columns}\nFROM {table} AS t{joins}"
+        return f"SELECT {kept},\n  {columns}\nFROM {table} AS t{joins}"
 
     def _subquery(self, value: str, inputs: Mapping[str, str]) -> str:
         if self._steps:
