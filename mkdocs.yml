@@ -16,6 +16,7 @@ nav:
       - Learn from an event log: event-logs.md
       - Give each option once: recipe.md
       - Fit a card on one page: fit.md
+      - Add history: history.md
       - Use a card: cards.md
       - Predict a number: regression.md
       - Export and decide: decisions.md

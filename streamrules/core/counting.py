@@ -13,7 +13,6 @@ from streamrules.core.block import Block, as_categorical
 from streamrules.errors import InputError, option, warn
 from streamrules.recipe import Recipe
 from streamrules.recipe.history.outcomes import LogRows
-from streamrules.recipe.times import TimeReader
 from streamrules.values.meaning import as_key
 from streamrules.values.missing import MissingCodes
 
@@ -117,6 +116,8 @@ class _Past:
 
 def _starts_after(block: Block, written: str) -> bool:
     """Allow a day, as a card's rows begin with the first that had a label."""
+    from streamrules.recipe.times import TimeReader  # It needs pandas, which is slow to load.
+
     scale = block.events and block.events.scale
     since = (reader := TimeReader("period", None, MissingCodes())).read_one(written)
     if not (scale and reader.scale and reader.scale.dates == scale.dates):

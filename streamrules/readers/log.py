@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from streamrules.core.block import Block
 from streamrules.errors import InputError, listing, option

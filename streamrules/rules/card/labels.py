@@ -87,7 +87,10 @@ def of_range(card: Predictor, table: FeatureRanges, own: Range) -> str:
     gap = "no history" if table.feature in card.recipe.counted else "missing"
     if own.is_interval:
         written = percent if is_share(card, table.feature) else number
-        return _of_interval(table, own, written) + f", or {gap}" * own.missing
+        is_none = written is percent and own.high == 0
+        return (
+            "0%" if is_none else _of_interval(table, own, written)
+        ) + f", or {gap}" * own.missing
     if ANY_OTHER in own.categories:
         rest = "anything else" if own.missing else "any other value"
         named = own.seen and (own.points.any() or table.on_page)
