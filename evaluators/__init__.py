@@ -8,10 +8,13 @@ from evaluators.experiments import ranks
 from evaluators.experiments.ranks import Ranks, friedman
 from evaluators.experiments.runner import experiment
 from evaluators.experiments.study import Study, load_study
+from evaluators.findings import Finding
 from evaluators.regression import RegressionResult
 from evaluators.result import Result
 from evaluators.run import compare, prequential
 from evaluators.scoring import measures
+from evaluators.validation.result import Validation
+from evaluators.validation.run import validate
 from streamrules.core.ordinal.scales import balanced_classes
 
 # Pickled results of release 1 look for their classes under these names.
@@ -19,10 +22,12 @@ sys.modules.update({"evaluators.measures": measures, "evaluators.ranks": ranks})
 
 __all__ = [
     "Comparison",
+    "Finding",
     "Ranks",
     "RegressionResult",
     "Result",
     "Study",
+    "Validation",
     "balanced_classes",
     "compare",
     "cross_validate",
@@ -30,4 +35,5 @@ __all__ = [
     "friedman",
     "load_study",
     "prequential",
+    "validate",
 ]

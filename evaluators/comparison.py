@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from evaluators.findings import Finding
 from evaluators.reporting.tables import (
     format_table,
     html_table,
@@ -53,6 +54,11 @@ class Comparison(Mapping[str, Any]):
     def baselines(self) -> dict[str, float]:
         """The accuracy, or for a number the RMSE, of two guesses that know no feature."""
         return dict(self._first.baselines)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Those of all the learners, once each."""
+        return tuple(dict.fromkeys(own for result in self.values() for own in result.findings))
 
     def table(self, *, baselines: bool = False) -> pd.DataFrame:
         """Return the main measures with a row per learner, and per baseline if asked."""
@@ -103,6 +109,7 @@ class Comparison(Mapping[str, Any]):
             "unlabelled": first.unlabelled,
             "pending": first.pending,
             "warnings": list(first.warnings),
+            "findings": [own._asdict() for own in self.findings],
             "baselines": without_nan(self.baselines),
             "learners": [result.to_dict() for result in self.values()],
         }

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evaluators.comparison import Comparison
+from evaluators.findings import Finding
 from evaluators.reporting.tables import (
     format_table,
     html_table,
@@ -40,6 +41,7 @@ class Evaluation(abc.ABC):
     history: dict[int, Rules]
     pending: int = 0
     warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     times: Any = None
     sizes: dict[int, int | None] | None = None
     stability: pd.DataFrame | None = None

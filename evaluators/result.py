@@ -11,6 +11,7 @@ import pandas as pd
 
 from evaluators.comparison import Comparison
 from evaluators.evaluation import Evaluation
+from evaluators.findings import Finding, calibration
 from evaluators.reporting.tables import (
     in_reading_order,
 )
@@ -38,6 +39,7 @@ class Result(Evaluation):
     """
 
     auc: float
+    fixed_cost: float = math.nan
     counts: InitVar[Counts]
 
     # These need two classes, or `positive`.
@@ -62,6 +64,16 @@ class Result(Evaluation):
         self.mae = self.metrics.get("mae", math.nan)
         self.nmi = self.metrics.get("nmi", math.nan)
         self.baselines = {name: overall[name] for name in ("majority", "no_change")}
+        self.findings += tuple(filter(None, [self._miscalibration()]))
+
+    def _miscalibration(self) -> Finding | None:
+        advice = f"do not take those of {self.name} at face value"
+        margin, what = 4 * math.sqrt(0.25 / max(self.rows, 1)), repr(self.positive)
+        if 0 < self.positive_rate < 1:
+            margin *= 2 * math.sqrt(self.positive_rate * (1 - self.positive_rate))
+        return calibration.of_rate(
+            self.mean_probability, self.positive_rate, margin, what, advice
+        ) or calibration.of_gap(self.calibration_error, self.rows, advice)
 
     @property
     def positive(self) -> Label:
@@ -110,7 +122,10 @@ class Result(Evaluation):
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
-        return {name: {"accuracy": accuracy} for name, accuracy in self.baselines.items()}
+        lines = {name: {"accuracy": accuracy} for name, accuracy in self.baselines.items()}
+        return lines | (
+            {} if math.isnan(self.fixed_cost) else {"one_decision": {"cost": self.fixed_cost}}
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return every measure but the windows, ready for JSON: undefined ones are None."""
@@ -119,6 +134,7 @@ class Result(Evaluation):
             **self.headline(),
             **{name: getattr(self, name) for name in DETAILS},
             "positive": self.positive,
+            "fixed_cost": self.fixed_cost,
             "lift": self.lift.reset_index().to_dict("records"),
             "per_class": self.per_class.reset_index().to_dict("records"),
             "calibration": self.calibration.to_dict("records"),

@@ -9,6 +9,7 @@ from typing import Any
 from evaluators import recipes, setting, tasks
 from evaluators.chunks import chunks, join, show_ahead
 from evaluators.comparison import Comparison
+from evaluators.findings.checks import Checks, of_warnings, said_of
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.regression import MEASURES, RegressionResult
 from evaluators.reporting.progress import progress_bar
@@ -22,13 +23,14 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
 from streamrules import arguments
 from streamrules.core import plugins
+from streamrules.core.block import Block
 from streamrules.core.ordinal import ordering
 from streamrules.core.protocols import Chunk
 from streamrules.core.stream import Stream
 from streamrules.core.timing.handover import Handover
 from streamrules.core.timing.schedule import Schedule, with_times
 from streamrules.core.training.targets import REGRESSION, task_of_stream
-from streamrules.errors import InputError, option, unknown, warn
+from streamrules.errors import InputError, option, recording, unknown, warn
 from streamrules.recipe import Recipe
 from streamrules.rules import Costs
 from streamrules.values.durations import rows_or_duration
@@ -231,13 +233,16 @@ def compare(
     source = source if isinstance(length, int) else with_times(source, "window")
     total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
     watch = StabilityWatch(learners) if history else None
-    with progress_bar(progress, total, "rows") as advance:
+    checks = Checks(recipe, numeric) if recipe.target is not None else None  # It was read.
+    with progress_bar(progress, total, "rows") as advance, recording() as said:
 
         def report(rows: Chunk, answers: Mapping[str, Any]) -> None:
             if on_answers:
                 on_answers(rows, answers)
             if watch:
                 watch(rows, answers)
+            if checks and isinstance(rows, Block):
+                checks.observe(rows)
             recipes.note_period(learners.values(), rows)
             advance(len(rows))
 
@@ -246,8 +251,14 @@ def compare(
         )
     recipes.keep_history(learners.values(), counting)
     first = next(iter(summaries.values()))
-    for warning in first["warnings"]:
-        warn(warning)
+    traps = [*(checks.traps() if checks else ()), *first["findings"]]
+    for trap in traps:
+        warn(trap.text)
+    found = (
+        *traps,
+        *of_warnings({**said_of(stream), **said}),
+        *(checks.shifts() if checks else ()),
+    )
     drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < first["rows_read"])
     shared: dict[str, Any] = {
         "drifts": drifts,
@@ -261,6 +272,7 @@ def compare(
     timing = {"delay": recipe.delay, "warmup": warmup, "otherwise": recipe.otherwise}
     about = setting.of_stream(stream, schedule, {**timing, "label_share": label_share % 1})
     for name, own in summaries.items():
+        own["warnings"], own["findings"] = tuple(map(str, traps)), found
         own["stability"] = watch and watch.table(name)
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
     kind = RegressionResult if numeric else Result

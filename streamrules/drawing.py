@@ -1,11 +1,14 @@
 """What all figures share."""
 
-import base64
 import io
+import warnings
 from typing import Any
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-"""Okabe and Ito's palette, which stays distinct under colour blindness."""
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288", "#8C564B", "#44AA99"),
+)
+"""Okabe and Ito's palette, which stays distinct under colour blindness, and then five more."""
 GREY = "#777777"
 
 
@@ -14,8 +17,17 @@ def literal(text: str) -> str:
     return (" " if str(text).startswith("_") else "") + str(text).replace("$", r"\$")
 
 
-def data_url(figure: Any) -> str:
-    """Return a figure as a picture that a page can hold, and that stays sharp in print."""
-    content = io.BytesIO()
-    figure.savefig(content, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+def svg(figure: Any) -> str:
+    """Return a figure as an element of a page. Its text is text, which the reader's fonts draw."""
+    from matplotlib import rc_context
+
+    content, settings = io.StringIO(), {"svg.fonttype": "none", "svg.hashsalt": "streamrules"}
+    with rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(
+            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+    text = content.getvalue()
+    return "<svg role='img'" + text[text.index(" viewBox") :].replace(
+        ' xmlns="http://www.w3.org/2000/svg"', "", 1
+    )

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 _NAMES_LISTED = 20
 _AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
+_RECORDS = contextvars.ContextVar[tuple[dict[str, None], ...]]("records", default=())
 
 
 class InputError(ValueError):
@@ -35,7 +36,19 @@ class DataWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    for said in _RECORDS.get():
+        said[message] = None
     warnings.warn(message, DataWarning, stacklevel=2)
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[dict[str, None]]:
+    """Note the warnings that are given meanwhile, once each, for a report or a reply."""
+    token = _RECORDS.set((*_RECORDS.get(), said := dict[str, None]()))
+    try:
+        yield said
+    finally:
+        _RECORDS.reset(token)
 
 
 def as_flags() -> bool:

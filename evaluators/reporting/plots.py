@@ -1,6 +1,7 @@
 """Figures. Nothing here changes matplotlib's global settings."""
 
 import itertools
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,12 +11,14 @@ import pandas as pd
 from matplotlib import dates, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import PercentFormatter
+from scipy import special
 
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown
 
 SIZE = (7.5, 3.8)
+_LETTERS_PER_INCH = 14
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
 """Curves differ in dashes too, for print in grey."""
 _TITLES = {
@@ -71,6 +74,15 @@ def curves(
     for name, dashes in references.items():
         label = name.replace("_", " ")
         ax.plot(first[along], first[name], dashes, color=GREY, lw=0.8, label=label, zorder=1)
+    if baselines and (chance := _chance(first, measure)) is not None:
+        ax.plot(
+            first[along],
+            chance,
+            color=GREY,
+            lw=0.8,
+            label="aim" if measure == "coverage" else "chance",
+            zorder=1,
+        )
     places = (
         np.interp(drifts, first["row"], ax.convert_xunits(first[along]))
         if along == "time"
@@ -81,14 +93,39 @@ def curves(
         ax.axvline(place, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
     if along == "row":
         ax.set_xlim(left=0)
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    elif first[along].dtype.kind == "M":
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    mark_places(ax, first[along])
+    ax.yaxis.set_major_formatter(in_full)
     if measure.endswith(("accuracy", "coverage")):
         ax.yaxis.set_major_formatter(PercentFormatter(1.0))
     title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
     finish(ax, "Time" if along == "time" else "Rows", title)
     return ax
+
+
+def _chance(windows: pd.DataFrame, measure: str) -> Any:
+    """Return what a guess that knows only each window's true rate would score."""
+    if measure == "log_loss" and "positive_rate" in windows:
+        return special.entr(windows.positive_rate) + special.entr(1 - windows.positive_rate)
+    level = {"auc": 0.5, "r2": 0.0, "coverage": 0.9}.get(measure)
+    return None if level is None else np.full(len(windows), level)
+
+
+def in_full(number: float, _: Any = None) -> str:
+    """Write a tick without a power of ten, which a reader would have to look for."""
+    return (
+        f"{float(f'{number:.10g}'):,.12f}".rstrip("0").rstrip(".")
+        if abs(number) < 1e15
+        else f"{number:g}"
+    )
+
+
+def mark_places(ax: Axes, places: pd.Series) -> None:
+    if places.dtype.kind == "M":
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        ax.xaxis.set_major_formatter(in_full)
+        ax.locator_params(axis="x", nbins=6)
 
 
 def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
@@ -122,6 +159,10 @@ def finish(ax: Axes, x_title: str, y_title: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="#E6E6E6", linewidth=0.6)
     ax.set_axisbelow(True)
-    labels = ax.get_legend_handles_labels()[1]
-    columns = max(1, min(5, 80 // (max(map(len, labels), default=0) + 6)))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9)
+    handles, labels = ax.get_legend_handles_labels()
+    room = int(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH)
+    labels = [textwrap.fill(own, max(room - 6, 10), drop_whitespace=False) for own in labels]
+    widest = max((len(line) for own in labels for line in own.splitlines()), default=0)
+    columns = max(1, min(5, room // (widest + 6)))
+    style: Any = {"frameon": False, "fontsize": 9, "columnspacing": 1.0, "borderaxespad": 0.2}
+    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **style)

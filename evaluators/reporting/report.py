@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 
 from evaluators.reporting import plots, tables
 from streamrules import drawing
+from streamrules.measures import meanings
 from streamrules.rules import EnsembleRules
 from streamrules.rules.export import page
+from streamrules.values import figure
 
 _SIZE = (5.2, 3.0)
 _RULES_SHOWN = 100
@@ -39,6 +41,8 @@ def render(results: Any, title: str) -> str:
     return page.template("evaluators.reporting", "report.html").render(
         title=title,
         first=first,
+        findings=results.findings,
+        sentences=[_sentence(result) for result in results.values()],
         facts=_facts(results),
         learners=learners,
         table=_measures(results),
@@ -60,6 +64,15 @@ def _facts(results: Any) -> dict[str, str]:
     return facts | {name: words for name, words in learners.items() if words}
 
 
+def _sentence(result: Any) -> str:
+    if _is_numeric(result):
+        usual = figure(result.baseline_measures["mean"]["mae"])
+        return f"{result.name} missed by {figure(result.mae)} on average, and the mean by {usual}."
+    right = f"was right for {result.accuracy:.1%} of the rows, and the commonest class so far for"
+    ranks = f" It ranked {result.positive} with an AUC of {result.auc:.3f}, where chance has 0.5."
+    return f"{result.name} {right} {result.baselines['majority']:.1%}." + ranks * _ranks(result)
+
+
 def _is_numeric(result: Any) -> bool:
     return "rmse" in result.windows
 
@@ -75,7 +88,13 @@ def _measures(results: Any) -> pd.DataFrame:
         loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
         chance = {"auc": 0.5, "average_precision": rate, "ks": 0.0, "mean_probability": rate}
         table.loc["(true rate)"] = pd.Series({**chance, "log_loss": loss, "brier": rate - rate**2})
-    return tables.shown_columns(table, first).T.rename_axis("measure").reset_index()
+    table = tables.shown_columns(table, first).T
+    names = table.index.map(meanings.title).rename("Measure")
+    return (
+        table.assign(**{"What it means": table.index.map(meanings.meaning)})
+        .set_axis(names)
+        .reset_index()
+    )
 
 
 def _overall(result: Any) -> list[str]:
@@ -100,7 +119,7 @@ def _figure(results: Any, name: str) -> tuple[str, str, str]:
         plots.calibration({name: result.calibration for name, result in results.items()}, ax)
     else:
         results.plot(name, ax=ax, baselines=True)
-    return *_FIGURES[name], drawing.data_url(ax.figure)
+    return *_FIGURES[name], drawing.svg(ax.figure)
 
 
 def _learner(result: Any) -> dict[str, Any]:
@@ -119,6 +138,9 @@ def _learner(result: Any) -> dict[str, Any]:
 def _tables(result: Any) -> dict[str, pd.DataFrame]:
     found = {"Lift by tenth": result.lift.reset_index()} if _ranks(result) else {}
     if not _is_numeric(result):
-        confusion = result.confusion.rename(columns="predicted {}".format).reset_index()
+        confusion = result.confusion.rename(columns="predicted {}".format)
+        if result.unanswered:
+            confusion["no answer"] = result.per_class.support - confusion.sum(axis="columns")
+        confusion = confusion.reset_index()
         found |= {"Confusion matrix": confusion, "By class": result.per_class.reset_index()}
     return found | ({"Known drifts": result.recovery} if result.drifts else {})

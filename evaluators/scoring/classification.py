@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from evaluators import tasks
+from evaluators.findings import Finding
+from evaluators.findings.order import ClassOrder, OutcomeOrder
 from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
-from evaluators.scoring.traps import ClassOrder, OutcomeOrder
 from streamrules.core.inspection import parts
 from streamrules.core.timing.batch import Batch
 from streamrules.core.timing.schedule import Schedule, due_times
@@ -74,9 +75,11 @@ class Classification:
 
     def summary(self) -> dict[str, Any]:
         classes, schedule = self._baselines.classes.by_code, self._schedule
-        found = [self._class_order.warning(), self._outcome_order.warning(classes, schedule.rows)]
+        found = [self._class_order.finding(), self._outcome_order.finding(classes, schedule.rows)]
+        if self._warning_of_weights:
+            found.append(Finding("weights", None, self._warning_of_weights))
         return {
             "unlabelled": self._baselines.unlabelled - schedule.pending,
             "pending": schedule.pending,
-            "warnings": tuple(filter(None, [*found, self._warning_of_weights])),
+            "findings": tuple(filter(None, found)),
         }

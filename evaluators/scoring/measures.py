@@ -63,6 +63,11 @@ class Counts:
                 total += sum(count * price for count, price in zip(counts, prices, strict=True))
         return total
 
+    def fixed_cost(self, costs: Costs) -> float:
+        """Total the costs of the best decision that is the same for every row."""
+        counts = zip(self.classes, self.confusion.sum(axis=1).tolist(), strict=True)
+        return float(np.min(sum(n * np.array(costs.line(truth)) for truth, n in counts if n)))
+
     def window_frame(self) -> pd.DataFrame:
         rates = _rates(self.lines, "window_leader")
         columns = {

@@ -47,7 +47,7 @@ class Regression:
 
     def summary(self) -> dict[str, Any]:
         pending = self._schedule.pending
-        return {"unlabelled": self._unlabelled - pending, "pending": pending, "warnings": ()}
+        return {"unlabelled": self._unlabelled - pending, "pending": pending, "findings": ()}
 
     def _targets(self, rows: Chunk) -> Floats:
         try:

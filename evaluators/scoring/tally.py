@@ -137,6 +137,7 @@ class Tally:
             "auc": two_class.overall["auc"] if two_class else math.nan,
             "metrics": metrics,
             "counts": counts,
+            "fixed_cost": counts.fixed_cost(costs) if (costs := self._settings.costs) else math.nan,
         }
 
     def _add(self, outcomes: Records, faded: Floats) -> None:

@@ -23,6 +23,7 @@ from streamrules.cli import (
     rules,
     run,
     serve,
+    validate,
 )
 from streamrules.errors import InputError, options_as_flags
 
@@ -32,6 +33,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("fit")(fit.fit)
+app.command("validate")(validate.validate)
 app.command("run")(run.run)
 app.command("freeze")(freeze.freeze)
 app.command("rules")(rules.rules)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from streamrules import arguments
-from streamrules.cli import options, reading
+from streamrules.cli import options, reading, validate
 from streamrules.errors import InputError, listing
 
 _HOLDOUT = 0.2
@@ -39,18 +39,27 @@ def fit(
     like: Annotated[
         Path | None, typer.Option(metavar="CARD.json", help="Keep its lines, and fit new points.")
     ] = None,
+    segment: options.Segment = None,
+    against: options.Against = None,
+    capacity: options.Capacity = None,
     costs: options.Costs = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
     **_: Any,
 ) -> None:
-    """Fit a card on one page, and measure it on the rows that were kept back."""
+    """Fit a card on one page, and validate it on the rows that were kept back."""
+    import evaluators
+    from evaluators.validation.decisions import Capacity
     from streamrules import fitting
     from streamrules.cli import models
     from streamrules.cli.sources import open_stream
-    from streamrules.core.stream import kept_if_small
+    from streamrules.core.stream import is_replayable, kept_if_small
     from streamrules.core.training.settled import start_of_last
     from streamrules.readers.expected import NOTHING, Expected
 
-    options.check_outputs(output, inputs=(source, like, costs, *reading.companions(context)))
+    options.check_outputs(
+        output, report, inputs=(source, like, costs, against, *reading.companions(context))
+    )
     if holdout is not None and until is not None:
         raise InputError("--holdout and --until both say which rows to keep back; give one")
     share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
@@ -59,6 +68,10 @@ def fit(
     stream = open_stream(
         source, given, expected=Expected.by_rules(signed) if signed is not None else NOTHING
     )
+    if capacity is not None:
+        Capacity.of(capacity)
+    # Validating may need a column that is dropped, or the rows of the past.
+    anew = stream if is_replayable(stream) and (segment or against) else None
     stream = kept_if_small(stream)
     cut: Any = start_of_last(stream, share) if until is None else until
     card = fitting.fit_card(
@@ -66,7 +79,17 @@ def fit(
     )
     card = models.card_with_costs(card, costs, given)
     card.save(output)
-    print(card)
+    if not as_json:
+        print(card, end="\n\n")
+    if cut is None and not (report or as_json):
+        print("No rows were kept back, so measure the card later, with `streamrules validate`.")
+        return
+    own: Any = {"since": cut, "segment": segment, "against": against, "capacity": capacity}
+    try:
+        result = evaluators.validate(card, anew or stream, **own)
+    except InputError as error:
+        raise InputError(f"{output} is written, but could not be validated: {error}") from None
+    validate.show(result, report, as_json)
 
 
 def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:

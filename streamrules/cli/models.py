@@ -104,10 +104,9 @@ def timing(delay: str | None, otherwise: str | None) -> Recipe:
 
 
 def is_card(path: Path) -> bool:
-    """Tell rules as JSON from a model file, which is an archive."""
-    with path.open("rb") as file:
-        start = file.read(20)
-    return not start.startswith(b"PK") and (b"{" in start or path.suffix.lower() == ".json")
+    from streamrules.core import modelfile
+
+    return modelfile.is_card(path)
 
 
 def open_card(path: Path, costs: Path | None = None, locale: ReadOptions | None = None) -> RuleSet:

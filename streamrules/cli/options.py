@@ -37,6 +37,17 @@ Positive = Annotated[
 Costs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
 ]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+Segment = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Measure its values apart. Repeatable.")
+]
+Against = Annotated[
+    str | None, typer.Option(metavar="OTHER.json|boosting", help="Compare on the same rows.")
+]
+Capacity = Annotated[
+    str | None, typer.Option(metavar="200/1d", help="How many rows can be acted on.")
+]
 Scale = Annotated[
     str | None,
     typer.Option(

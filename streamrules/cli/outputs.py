@@ -1,10 +1,12 @@
 """What `streamrules run` prints."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from evaluators import Comparison
+from evaluators.findings import Finding
 from streamrules.core.inspection import innermost, rules_of
 from streamrules.rules import Points
 
@@ -15,6 +17,13 @@ def leading(results: Comparison) -> str:
     """Return the first measure of the table: accuracy, or for a rare class, AUC."""
     first = results.table().iloc[:, 0]
     return str(first.name) if first.notna().any() else "accuracy"
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    """Print those that have not been given as warnings already."""
+    for own in findings:
+        if own.kind in ("shift", "calibration"):
+            print("finding:", own.text, file=sys.stderr)
 
 
 def print_results(results: Comparison, learners: Mapping[str, Any], saved: Path | None) -> None:

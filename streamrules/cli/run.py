@@ -36,11 +36,11 @@ def run(
     ] = 1.0,
     seed: Annotated[int, typer.Option(metavar="N", help="For --label-share and --shuffle.")] = 0,
     limit: options.Limit = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    as_json: options.Json = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot the first measure.")
     ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
+    report: options.Report = None,
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write them as CSV.")
     ] = None,
@@ -61,6 +61,7 @@ def run(
     from streamrules.cli import models, outputs
     from streamrules.cli.chain import Chain
     from streamrules.cli.sources import open_source
+    from streamrules.core.inspection import recipe_of
     from streamrules.core.training.targets import REGRESSION, task_of_learner, task_of_stream
     from streamrules.readers.expected import Expected
     from streamrules.readers.read import TableStream
@@ -84,6 +85,8 @@ def run(
         stream = open_source(source, given, Expected(task=REGRESSION if numeric else None))
         if task_of_stream(stream) == REGRESSION:
             learners = _learners(learner, REGRESSION, saving=save is not None)
+    if given.past and not (given.history or recipe_of(chain.model).history):
+        raise InputError("--past counts only towards a history; name its key with --history")
     labels = stream.leading_labels if isinstance(stream, TableStream) else ()
     learners = {n: models.with_costs(each, costs, labels, given) for n, each in learners.items()}
     writer = None
@@ -119,6 +122,7 @@ def run(
         )
     if isinstance(stream, TableStream):
         print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
+    outputs.print_findings(results.findings)
     if as_json:
         print(json.dumps(results.to_dict()))
     else:

@@ -79,6 +79,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read(Path(path))[0]
 
 
+def is_card(path: Path) -> bool:
+    """Tell rules as JSON from a model file, which is an archive."""
+    with path.open("rb") as file:
+        start = file.read(20)
+    return not start.startswith(b"PK") and (b"{" in start or path.suffix.lower() == ".json")
+
+
 def same_settings(first: Savable, second: Any) -> bool:
     return type(first) is type(second) and first._arguments() == second._arguments()
 

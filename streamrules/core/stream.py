@@ -28,6 +28,7 @@ _INHERITED = (
     "known_task",
     "recipe",
     "file_name",
+    "warnings",
 )
 _LONGEST_SETTING = 100
 _MOST_HELD = 20_000_000
@@ -71,6 +72,7 @@ class Stream(Dataset):
     endless = False
     recipe = Recipe()
     file_name: str | None = None
+    warnings: tuple[str, ...] = ()  # Those that were given when it was opened.
     known_task: str | None = None
     class_order: Any = None
     monotonic_cst: Any = None

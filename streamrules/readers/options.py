@@ -93,8 +93,6 @@ class ReadOptions:
         """Refuse options that do not go together, once a model's recipe has filled the gaps."""
         needs = {"sort": self.sort, "label_time": self.label_time is not None}
         needs["history"] = bool(self.history)
-        if self.past is not None and not self.history:
-            raise InputError(f"{option('past')} counts only towards a {option('history')}")
         for name in {self.target, self.time, self.label_time, self.weight} & {*self.history}:
             raise InputError(f"{option('history')} takes a key, such as a customer, not {name!r}")
         for name in (name for name, given in needs.items() if given and self.time is None):

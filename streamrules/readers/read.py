@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from streamrules.core.block import Block
 from streamrules.core.counting import Counting
 from streamrules.core.stream import Stream, first_rows
 from streamrules.core.training.targets import REGRESSION
-from streamrules.errors import DataWarning, InputError, listing, warn
+from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.log import read_past
 from streamrules.readers.options import COMPANIONS, LEADING_ROWS, ReadOptions
@@ -26,7 +26,7 @@ from streamrules.readers.sources import Source, as_source, is_read_once, open_ta
 from streamrules.readers.table import Kind
 from streamrules.recipe import Recipe
 from streamrules.recipe.history.outcomes import usual_positive
-from streamrules.recipe.options import TIMING
+from streamrules.recipe.options import OPTIONS, TIMING
 from streamrules.values import FeatureName
 
 _NOT_OPTIONS = ("source", "connection")
@@ -44,11 +44,12 @@ class TableStream(Stream):
         self._once = is_read_once(source)
         self.file_name = source.name if isinstance(source, Path) and not self._once else None
         options.with_recipe(expected.recipe).check_times()
-        self.outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
-        if options.sort or options.shuffle:
-            self._held = reordered(self._read(), options)
-        blocks = iter(self._held) if self._held else self._read()
-        first = next(blocks)
+        with recording() as said:
+            self.outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
+            if options.sort or options.shuffle:
+                self._held = reordered(self._read(), options)
+            first = next(blocks := iter(self._held) if self._held else self._read())
+        self.warnings = tuple(said)
         self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
@@ -127,6 +128,35 @@ class TableStream(Stream):
             warn(f"this source can be read only once, so give `read` the model's own {recipe}")
             return self
         return TableStream(self._source, self._options, self._expected._replace(recipe=recipe))
+
+    def keeping(self, columns: Collection[FeatureName]) -> "TableStream":
+        """Return the stream with these columns among its features, even if they are dropped."""
+        if not {*columns} & {*self._complete.drop}:
+            return self
+        if self._once:
+            raise InputError(
+                f"this source can be read only once, so do not drop {listing(columns)}"
+            )
+        drop = [name for name in self._complete.drop if name not in columns]
+        recipe = replace(self._expected.recipe, drop=tuple(drop))
+        expected = self._expected._replace(recipe=recipe)
+        return TableStream(self._source, replace(self._options, drop=drop), expected)
+
+    def read_by(self, recipe: Recipe) -> "TableStream":
+        """Return the stream by this recipe alone, whatever options of a recipe it was given."""
+        none: Any = dict.fromkeys(OPTIONS)
+        expected = Expected(
+            text_labels=self._expected.text_labels, task=self.known_task, recipe=recipe
+        )
+        return TableStream(self._source, replace(self._options, **none), expected)
+
+    def earlier(self) -> "TableStream | None":
+        """Return the rows of `past` with all their features, if that is given."""
+        if self._options.past is None:
+            return None
+        source = as_source(self._options.past)
+        options = replace(self._complete.for_companion(source, alike=True), past=None)
+        return TableStream(source, options, self._expected._replace(since=None))
 
     def account(self, rows: int | None = None) -> str:
         """Say in one line what the latest pass has read. `rows` is how many of them were used."""

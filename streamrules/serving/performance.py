@@ -9,7 +9,8 @@ import numpy as np
 
 from streamrules.core.training.targets import as_target
 from streamrules.core.vocabulary import Meanings
-from streamrules.measures import classes, errors
+from streamrules.measures import errors
+from streamrules.measures.scored import Scored
 from streamrules.serving.answering import Answer
 from streamrules.values import Label
 from streamrules.values.labels import as_label
@@ -129,4 +130,7 @@ class Performance:
         rights = [(own == truths).mean() for own in guesses]
         found = dict(zip(("accuracy", "majority", "no_change"), rights, strict=True))
         positive = None if (label := self.positive) is None else code(label)
-        return found | classes.of_probabilities(truths, shares, positive)
+        rest = np.ones(len(truths)), np.zeros(len(truths), np.int64)
+        own = Scored.of_classes(truths, shares, shares.argmax(axis=1), positive, *rest).measures()
+        names = ("log_loss", "auc", "mean_probability", "positive_rate")
+        return found | {name: own[name].value for name in names if name in own}

@@ -43,3 +43,19 @@ def softmax(scores: Sequence[float]) -> tuple[float, ...]:
 def display_order(labels: Sequence[Label]) -> list[int]:
     """Return the positions of the labels as a reader expects them: numbers rising, then text."""
     return sorted(range(len(labels)), key=lambda i: (isinstance(labels[i], str), labels[i]))
+
+
+def figure(number: float) -> str:
+    """Write a measure with the digits that matter, whatever its size.
+
+    >>> [figure(own) for own in (0.73219, 0.00012345, 25.0, 12.345, 123456.7)]
+    ['0.732', '0.000123', '25', '12.35', '123,457']
+    """
+    if number != number:
+        return ""
+    if not 1e-9 <= abs(number) < 1e15:
+        return f"{number:.3g}"
+    if number % 1 == 0:
+        return f"{number:,.0f}"
+    before = math.floor(math.log10(abs(number))) + 1
+    return f"{number:,.{max(3 - before + (before > 0), 0)}f}"

@@ -50,7 +50,7 @@ def test_the_report_and_the_card_are_documents_to_sign(cli, page, tmp_path):
     ):
         assert words in text
     assert page.locator(".feature h4").first.inner_text() == NASTY
-    assert page.locator(".feature img").count() == page.locator(".feature h4").count()
+    assert page.locator(".feature svg").count() == page.locator(".feature h4").count()
     assert_fits_and_prints(page)
 
     cli("freeze", "m.model", "--output", "card.json", "--scale", "600,50,20")

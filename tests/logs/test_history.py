@@ -275,7 +275,6 @@ def test_what_it_cannot_do_is_named(monkeypatch):
         ({"time": None, "label_time": None}, "history= needs time="),
         ({"history": "shoop"}, "did you mean 'shop'"),
         ({"history": "y"}, "takes a key"),
-        ({"history": None, "past": log}, "counts only towards"),
         ({"id": None, "outcomes": log}, "give id="),
     ]:
         with pytest.raises(InputError, match=cause):

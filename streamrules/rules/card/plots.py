@@ -17,7 +17,7 @@ from streamrules.values import display_order, spell
 
 PANEL = (3.6, 2.3)
 _ACROSS = 3
-_MOST_BARS = 12
+_MOST_BARS, _LONGEST_LABEL = 12, 44
 
 
 def figure_of(card: Predictor) -> Figure:
@@ -60,8 +60,10 @@ def draw(ax: Axes, card: Predictor, table: FeatureRanges, limits: tuple[float, f
     ax.tick_params(labelsize=8)
     if len(scores) > 1:
         handles = ax.get_legend_handles_labels()[0]
-        names = [literal(spell(card.score_names[score])) for score in scores]
-        ax.legend(handles, names, fontsize=7, frameon=False, ncols=2)
+        names = list(map(literal, _distinct([spell(card.score_names[own]) for own in scores])))
+        ax.legend(
+            handles, names, fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
 
 
 def _curves(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float, float]) -> None:
@@ -80,7 +82,7 @@ def _curves(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[flo
             places, points[:, :, score].ravel(), color=COLOURS[number % len(COLOURS)], label="line"
         )
     ax.set(xlim=(places[0], places[-1]), ylim=limits)
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=4)
 
 
 def _bars(
@@ -93,9 +95,14 @@ def _bars(
     for number, score in enumerate(scores):
         shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
         ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
-    words = [
-        textwrap.fill(labels.of_range(card, table, own), 20, max_lines=2, placeholder="…")
-        for own in ranges
-    ]
+    words = _distinct([labels.of_range(card, table, own) for own in ranges])
     ax.set_yticks(places, list(map(literal, words)))
     ax.set(xlim=limits, ylim=(len(ranges) - 0.4, -0.6))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Wrap labels. A long one loses its middle, and gets a number if it then looks like another."""
+    half = _LONGEST_LABEL // 2
+    short = [own if len(own) <= _LONGEST_LABEL else f"{own[:half]}…{own[-half:]}" for own in names]
+    short = [f"{own} ({n})" if short.count(own) > 1 else own for n, own in enumerate(short, 1)]
+    return [textwrap.fill(own, 20 if own.isascii() else 14) for own in short]

@@ -1,10 +1,12 @@
 """Rule sets as HTML. The report and the service put the same parts into their own pages."""
 
 import functools
+import re
 from importlib import metadata
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from streamrules import drawing
@@ -14,6 +16,10 @@ from streamrules.rules.card.wording import Wording
 from streamrules.rules.combinations import Card
 from streamrules.rules.export import document, table, text
 from streamrules.rules.predictor import Predictor
+from streamrules.values import figure
+
+_FEW_SCORES, _MOST_COLUMNS = 3, 8
+_FIGURE = re.compile(r"(?:[-+\d.,%e() \N{EN DASH}]|to)*")
 
 
 @functools.cache
@@ -24,7 +30,11 @@ def template(package: str, name: str) -> jinja2.Template:
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(
-        cell=_cell, count="{:,}".format, is_figure=pd.api.types.is_numeric_dtype
+        cell=_cell,
+        count="{:,}".format,
+        is_figure=_is_figure,
+        in_parts=_in_parts,
+        sentence=_sentence,
     )
     environment.globals["version"] = metadata.version("streamrules")
     return environment.get_template(name)
@@ -58,7 +68,13 @@ def section(rules: Predictor, limit: int | None = None, plots: bool = True) -> d
         {"name": labels.title(rules, own.feature), "lines": wording.lines(own), "picture": picture}
         for own, picture in zip(tables, pictures, strict=True)
     ]
-    return {**found, "card": wording, "features": features, "notes": text.how_to_read(rules)}
+    return {
+        **found,
+        "card": wording,
+        "features": features,
+        "many": len(wording.scores) > _FEW_SCORES,
+        "notes": text.how_to_read(rules),
+    }
 
 
 def _pictures(card: Predictor, wording: Wording) -> list[Any]:
@@ -68,16 +84,38 @@ def _pictures(card: Predictor, wording: Wording) -> list[Any]:
 
     pictures, limits = [], plots.shared_limits(wording.layout.tables)
     for own in wording.layout.tables:
-        height = 1.7 if own.ranges[0].is_interval else min(0.6 + 0.28 * len(own.ranges), 3.2)
-        figure = Figure((plots.PANEL[0], height), layout="constrained")
-        plots.draw(figure.subplots(), card, own, limits)
-        pictures.append(drawing.data_url(figure))
+        height = 1.7 if own.ranges[0].is_interval else min(0.6 + 0.42 * len(own.ranges), 4.6)
+        many = len(wording.scores) > _FEW_SCORES
+        height += 0.16 * len(wording.scores) * many
+        drawn = Figure((plots.PANEL[0] * (1 + 0.4 * many), height), layout="constrained")
+        plots.draw(drawn.subplots(), card, own, limits)
+        pictures.append(drawing.svg(drawn))
     return pictures
 
 
 def _cell(value: Any) -> str:
-    if pd.isna(value):
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    if not isinstance(value, tuple) and pd.isna(value):
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() or abs(value) >= 100 else f"{value:,.3f}"
+        return figure(value)
     return str(value)
+
+
+def _is_figure(column: pd.Series) -> bool:
+    """Tell whether a column holds numbers, or text such as "12% to 15%", which must not wrap."""
+    if pd.api.types.is_numeric_dtype(column):
+        return True
+    return all(isinstance(own, str) and len(own) < 32 and _FIGURE.fullmatch(own) for own in column)
+
+
+def _in_parts(frame: pd.DataFrame) -> list[pd.DataFrame]:
+    """Cut a table that is too wide for paper into several, each with its first column."""
+    rest = np.arange(1, frame.shape[1])
+    parts = np.array_split(rest, max(-(-len(rest) // _MOST_COLUMNS), 1))
+    return [frame.iloc[:, [0, *part]] for part in parts] if frame.shape[1] else []
+
+
+def _sentence(text: object) -> str:
+    return f"{str(text)[:1].upper()}{str(text)[1:]}."

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evaluators.findings import Finding
 from streamrules.core.logs.events import Events
 from streamrules.errors import option
 from streamrules.jit.arrays import Ints, enlarged
@@ -39,7 +40,10 @@ class ClassOrder:
             )
             self._last = codes[-1]
 
-    def warning(self) -> str | None:
+    def finding(self) -> Finding | None:
+        return None if (text := self._text()) is None else Finding("label_order", None, text)
+
+    def _text(self) -> str | None:
         rows = self._counts.sum()
         if np.count_nonzero(self._counts) == 1 and self._unlabelled:
             return (
@@ -68,7 +72,7 @@ class OutcomeOrder:
     """Keeps an even sample of how long labels wait, to see whether that depends on the class."""
 
     def __init__(self) -> None:
-        self._sample = np.zeros((0, 3))  # class, wait until it is due, wait until it is known
+        self._sample = np.zeros((0, 4))  # class, waits until it is due and known, time so far
         self._stride, self._rows = 1, 0
         self._first: Any = None
         self._scale: TimeScale | None = None
@@ -80,14 +84,16 @@ class OutcomeOrder:
         rows = np.arange(-self._rows % self._stride, len(codes), self._stride)
         rows, self._rows = rows[codes[rows] >= 0], self._rows + len(codes)
         waits = [ends[rows] - events.times[rows] for ends in (due_times, events.label_times)]
-        self._sample = np.vstack([self._sample, np.column_stack([codes[rows], *waits])])
+        self._sample = np.vstack(
+            [self._sample, np.column_stack([codes[rows], *waits, events.times[rows] - self._first])]
+        )
         if len(self._sample) > 2 * _SAMPLE:
             self._sample, self._stride = self._sample[::2], 2 * self._stride
 
-    def warning(self, classes: list[Label], delay_in_rows: int) -> str | None:
+    def finding(self, classes: list[Label], delay_in_rows: int) -> Finding | None:
         if self._scale is None or not len(self._sample):
             return None
-        codes, waits, known = self._sample.T
+        codes, waits, known, elapsed = self._sample.T
         row_gap = (self._last - self._first) / self._rows
         # Labels that all come before the next row, or within a delay in rows, keep their order.
         waits = np.maximum(waits, row_gap * max(delay_in_rows, 1))
@@ -99,13 +105,16 @@ class OutcomeOrder:
             return None
         first, last = ranks["mean"].sort_values().index[[0, -1]].astype(int)
         early, late = (self._spelled(known[codes == code].mean()) for code in (first, last))
-        enough = spelled(self._scale.seconds(np.quantile(known, 0.99)))
-        return (
+        enough = np.quantile(known, 0.99)
+        delay = option("delay", spelled(self._scale.seconds(enough)) if self._has_unit() else None)
+        text = (
             f"labels arrive in order of outcome: {classes[first]!r} after {early} on average, "
-            f"and {classes[last]!r} after {late}. That biases any learner, whose latest labels are "
-            f"never a fair sample; {option('delay')} should cover the time an outcome takes"
-            + (f", as {option('delay', enough)} would" if self._has_unit() else "")
+            f"and {classes[last]!r} after {late}, so the latest labels are never a fair sample. "
+            f"A longer {delay} would mend that, but {(elapsed < enough).mean():.0%} of these rows "
+            f"would then be asked before any label is due. Or give a {option('label_time')} at "
+            "which either outcome would be known, such as the end of a term"
         )
+        return Finding("label_order", None, text)
 
     def _has_unit(self) -> bool:
         return bool(self._scale and (self._scale.dates or self._scale.unit))

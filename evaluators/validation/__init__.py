@@ -1,0 +1,1 @@
+"""Measuring a fixed card on later rows. See docs/validation.md."""
