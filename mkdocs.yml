@@ -17,6 +17,7 @@ nav:
       - Give each option once: recipe.md
       - Fit a card on one page: fit.md
       - Add history: history.md
+      - Validate a card: validation.md
       - Use a card: cards.md
       - Predict a number: regression.md
       - Export and decide: decisions.md

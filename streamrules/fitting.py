@@ -9,7 +9,7 @@ from streamrules import tables
 from streamrules.core.stream import Stream, blocks_of, is_endless
 from streamrules.core.training.settled import Settled
 from streamrules.core.training.targets import REGRESSION, peek_task
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, warn
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.sampling import sample_of
@@ -23,11 +23,13 @@ from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules
 from streamrules.values.meaning import position_of
 
+_USUAL_LINES = 30
+
 
 def fit_card(
     source: Any,
     *,
-    lines: int = 30,
+    lines: int = _USUAL_LINES,
     until: Any = None,
     scale: tuple[float, float, float] = USUAL_SCALE,
     monotonic_cst: Any = None,
@@ -74,6 +76,8 @@ def fit_card(
     task, blocks = peek_task(stream, blocks_of(stream))
     numeric, positive = task == REGRESSION, recipe.positive
     if signed is not None:
+        if lines != _USUAL_LINES and signed.n_lines > lines:
+            warn(f"{option('like').rstrip('=')} keeps all of the card's {signed.n_lines} lines")
         recipe, numeric = signed.recipe.overridden(recipe), not signed.classes
     if signed is not None and isinstance(own := signed.combination, ScaledPoints):
         positive = signed.classes[1 - own.favoured]

@@ -90,7 +90,9 @@ class OutcomeOrder:
         if len(self._sample) > 2 * _SAMPLE:
             self._sample, self._stride = self._sample[::2], 2 * self._stride
 
-    def finding(self, classes: list[Label], delay_in_rows: int) -> Finding | None:
+    def finding(
+        self, classes: list[Label], delay_in_rows: int, learns: bool = True
+    ) -> Finding | None:
         if self._scale is None or not len(self._sample):
             return None
         codes, waits, known, elapsed = self._sample.T
@@ -107,12 +109,14 @@ class OutcomeOrder:
         early, late = (self._spelled(known[codes == code].mean()) for code in (first, last))
         enough = np.quantile(known, 0.99)
         delay = option("delay", spelled(self._scale.seconds(enough)) if self._has_unit() else None)
+        share = (elapsed < enough if learns else elapsed.max() - elapsed < enough).mean()
+        harm = "be asked before any label is due" if learns else "be too recent to judge by"
         text = (
             f"labels arrive in order of outcome: {classes[first]!r} after {early} on average, "
             f"and {classes[last]!r} after {late}, so the latest labels are never a fair sample. "
-            f"A longer {delay} would mend that, but {(elapsed < enough).mean():.0%} of these rows "
-            f"would then be asked before any label is due. Or give a {option('label_time')} at "
-            "which either outcome would be known, such as the end of a term"
+            f"To mend that, say {delay}, though {share:.0%} of these rows would then {harm}; or "
+            f"give a {option('label_time')} at which either outcome would be known, such as the "
+            "end of a term"
         )
         return Finding("label_order", None, text)
 

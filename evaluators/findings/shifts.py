@@ -9,7 +9,7 @@ SHIFTED = 0.25
 CHANGED_SHARE = 0.15
 
 
-def of(name: Any, own: Figures, then: str, advice: str) -> Finding | None:
+def of(name: Any, own: Figures, then: str, advice: str, title: str | None = None) -> Finding | None:
     if abs(own.missing - own.missing_before) > CHANGED_SHARE:
         seen = (
             f"is missing in {own.missing:.0%} of the rows, against {own.missing_before:.0%} {then}"
@@ -23,4 +23,4 @@ def of(name: Any, own: Figures, then: str, advice: str) -> Finding | None:
         )
     else:
         return None
-    return Finding("shift", name, f"{name!r} {seen}; {advice}")
+    return Finding("shift", name, f"{title or name!r} {seen}; {advice}")

@@ -11,6 +11,7 @@ from streamrules.errors import option
 from streamrules.measures.intervals import Estimate
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
 from streamrules.recipe.times import TimeReader
+from streamrules.rules.card import labels
 from streamrules.values.missing import MissingCodes
 
 _FEW = 50
@@ -94,5 +95,14 @@ def of_shifts(evidence: Evidence) -> Iterator[Finding]:
             figures = before.figures(before.count(column[rows], None))
             advice = "check that it still means the same, and that its lines still hold"
             yield from filter(
-                None, [shifts.of(spread.feature, figures, "when the card was fitted", advice)]
+                None,
+                [
+                    shifts.of(
+                        spread.feature,
+                        figures,
+                        "when the card was fitted",
+                        advice,
+                        labels.title(card, spread.feature),
+                    )
+                ],
             )

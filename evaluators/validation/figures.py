@@ -42,7 +42,7 @@ def of(result: Any, true: str, predicted: str) -> dict[str, tuple[str, str, str]
 
 def _bands(result: Any, true: str, predicted: str) -> Axes:
     ax, bands = plots.blank_axes(_SIZE), result.bands
-    ends = [bands[["predicted_rate", "true_rate"]].agg(pick, axis=None) for pick in ("min", "max")]
+    ends = np.quantile(bands[["predicted_rate", "true_rate"]], [0, 1])
     ax.plot(bands.predicted_rate, bands.true_rate, "o-", color=COLOURS[0], label="this card")
     ax.plot(ends, ends, label="as predicted", **_BASELINE)
     return _finished(ax, result, predicted, true, ax.xaxis, ax.yaxis)

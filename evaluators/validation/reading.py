@@ -82,7 +82,9 @@ class Rows:
     def findings(self) -> Iterator[Any]:
         yield from self._checks.traps()
         rows_late = self._recipe.wait if isinstance(self._recipe.wait, int) else 0
-        yield from filter(None, [self._order.finding(self._classes.by_code, rows_late)])
+        yield from filter(
+            None, [self._order.finding(self._classes.by_code, rows_late, learns=False)]
+        )
 
     def rival(self, against: Any, evidence: Evidence) -> rival.Rival:
         if isinstance(against, str) and against == "boosting":

@@ -69,7 +69,9 @@ def _comparison(result: Any) -> pd.DataFrame:
         "Difference": table.difference,
         "95% interval": table.low.map(figure) + " to " + table.high.map(figure),
     }
-    return pd.DataFrame(columns)[table.card.notna()]
+    return pd.DataFrame(columns)[
+        table.card.notna() & table.index.isin([*summary.LEADING, *table.index[:1]])
+    ]
 
 
 def _periods(table: pd.DataFrame) -> pd.Series:

@@ -86,9 +86,8 @@ def _of_classes(result: Any, evidence: Evidence) -> list[str]:
             else math.nan
         )
         return [
-            f"It names the right class for {_range(result, 'accuracy', '{:.1%}'.format)} of the rows."
-            + f" Always naming the commonest class would be right for {usual:.1%}."
-            * (usual == usual)
+            f"It is right for {_range(result, 'accuracy', '{:.1%}'.format)} of the rows."
+            + f" The commonest class alone has {usual:.1%}." * (usual == usual)
         ]
     rates = (
         f"It gave {evidence.outcome} a mean chance of {result.mean_probability:.1%}, and that "

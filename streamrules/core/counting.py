@@ -87,8 +87,8 @@ class _Past:
     def count_with(self, block: Block, recipe: Recipe, history: History) -> dict[Any, Any]:
         times, among = _times(block), []
         theirs, ours = self._next and self._next.events, block.events
-        if theirs and ours and theirs.scale != ours.scale:
-            raise InputError(f"the times of {option('past')} are written in another way")
+        if theirs and ours and theirs.scale and ours.scale and theirs.scale != ours.scale:
+            raise InputError(f"the times of {option('past')} {theirs.scale.unlike(ours.scale)}")
         block = _bare(block, recipe)
         own = Block.join([self._latest, block]) if self._latest else block
         for part in self._before(times[-1], "left"):

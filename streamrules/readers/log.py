@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streamrules.core.block import Block
-from streamrules.errors import InputError, listing, option
+from streamrules.errors import InputError, listing, option, warn
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.events import EventReader
 from streamrules.readers.columns.kinds import ColumnReader, Place
@@ -31,6 +33,7 @@ class LogReader:
             raise InputError(
                 f"the column {options.label_time!r} is missing, which says when outcomes count"
             )
+        self._untimed = options.label_time not in (None, *table.names)
         absent: Any = {role: None for role, name in options.log_columns if name not in table.names}
         options, cells = replace(options, **absent), Cells(options)
         self._labels, self._outcomes = Labels(table, options, expected), outcomes
@@ -49,6 +52,8 @@ class LogReader:
     def read(self, chunk: Chunk, place: Place) -> Block:
         keys = {own.name: own.read(chunk.column(own.name), place) for own in self._keys}
         events = self.events.read(chunk, place)
+        if self._untimed and events and events.scale:
+            events = replace(events, label_times=np.full(len(chunk.lines), events.scale.never))
         block = Block(keys, self._labels.read(chunk, place), None, events)
         return self._outcomes.joined(block) if self._outcomes else block
 
@@ -69,6 +74,11 @@ def read_past(
             table.ignored = list(table.names)
             table.verbatim += [name for _, name in options.log_columns if name in table.names]
             reader = LogReader(table, options, expected, outcomes)
+            if outcomes is None and options.target not in table.names:
+                warn(
+                    f"the past has no {options.target!r}, so its outcomes are missing from the "
+                    f"history; add that column, or give {option('outcomes')}"
+                )
             for number, chunk in enumerate(table.chunks(numeric=())):
                 yield reader.read(chunk, Place(table.unit, chunk.lines, at_start=number == 0))
 

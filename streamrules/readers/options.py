@@ -118,7 +118,9 @@ class ReadOptions:
         if columns is not None:
             for name in found.keys() & {"nominal", "drop"}:
                 found[name] = [column for column in found[name] if column in columns]
-            for role in [role for role in ROLES if role in found and found[role] not in columns]:
+            absent = [role for role in ROLES if role in found and found[role] not in columns]
+            # Rows without outcomes need no label times, but those of other files still count.
+            for role in (own for own in absent if own != "label_time" or merged.target in columns):
                 was = option(role, found.pop(role))
                 warn(f"the model was trained with {was}, but this source has no such column")
         if self.shuffle and not found.get("history") and found.pop("time", None) is not None:

@@ -46,8 +46,8 @@ class OutcomeTable:
         both = as_categorical(join_columns([block.labels, given]))
         labels = both[np.arange(len(block)) + len(block) * has]
         if self.has_times and events.scale and events.times is not None:
-            if self._scale not in (None, events.scale):
-                raise InputError(f"the times of {self.name} are written in another way")
+            if self._scale and self._scale != events.scale:
+                raise InputError(f"the times of {self.name} {self._scale.unlike(events.scale)}")
             never = np.full(len(block), events.scale.never)
             own = never if events.label_times is None else events.label_times
             times = np.append(self._times, never[:1])[found] if self._scale else never
@@ -62,19 +62,28 @@ class OutcomeTable:
         return replace(block, labels=labels, events=events)
 
     def warn_of_strays(self) -> None:
+        if not len(self._ids):
+            warn(f"{self.name} holds no outcomes")
         if strays := self._ids[~self._matched].tolist():
             warn(
-                f"{len(strays):,} of the {len(self._ids):,} outcomes in {self.name} have no row, "
-                f"and are not used; their ids include {listing(strays[:3])}"
+                f"{len(strays):,} of the {len(self._ids):,} outcomes in {self.name} have no row "
+                f"here or waiting, and are not used; their ids include {listing(strays[:3])}"
             )
 
     def _target_of(self, table: Table, options: ReadOptions) -> Any:
         others = [name for name in table.names if name not in (options.id, options.label_time)]
-        target = options.target if options.target is not None or not others else others[-1]
+        if (target := options.target) is None:
+            if len(others) != 1 and options.id in table.names:
+                raise InputError(
+                    f"name the column of outcomes with {option('target')}; besides the id and the "
+                    f"label time there is {listing(others) or 'none'}"
+                )
+            target = others[-1]
         for role, name in (("id", options.id), ("target", target)):
             if name not in table.names:
                 raise unknown(f"{role} column", name, table.names)
         self.has_times = options.label_time in table.names
+        self.columns = [target, *[options.label_time] * self.has_times]
         table.verbatim += [options.id, *[options.label_time] * self.has_times]
         table.ignored = [name for name in others if name != target]
         table.ensure([target])

@@ -38,14 +38,7 @@ class Reading:
         outcomes: OutcomeTable | None = None,
     ) -> None:
         self.table, self._expected = table, expected
-        joined = (
-            [
-                outcomes.target,
-                *[options.with_recipe(expected.recipe).label_time] * outcomes.has_times,
-            ]
-            if outcomes
-            else []
-        )
+        joined = outcomes.columns if outcomes else []
         stated_dates = options.calendar
         options = options.with_recipe(expected.recipe, [*table.names, *joined])
         self._check_history(options, stated=options.history != list(expected.recipe.history))
@@ -60,6 +53,8 @@ class Reading:
             self.target = next((n for n in table.names[::-1] if n not in aside), self.target)
         if outcomes:
             self.target = outcomes.target
+        elif options.past is not None and options.target not in (None, *table.names):
+            self.target = options.target  # Only the past has labels.
         elif options.target is not None:
             self.target = self._column("target column", options.target)
         elif expected.recipe.target is not None and self.target in {*kinds, *aside, *options.drop}:
@@ -90,9 +85,9 @@ class Reading:
         self._cells = self._features.cells
         self.options = options = replace(options, target=self.target)
         dates = [n for n in self._features.dated if n in table.names or n in stated_dates]
-        own = [
-            pair for pair in options.log_columns if pair[1] in table.names or pair[1] not in joined
-        ]
+        unneeded = [options.label_time] * (self.target not in table.names)
+        elsewhere = {*joined, *unneeded} - {*table.names}
+        own = [pair for pair in options.log_columns if pair[1] not in elsewhere]
         self._set_aside([*own, *(("calendar", name) for name in dates)])
         self._log = LogReader(table, options, expected, outcomes)
         self._lookalikes_found = False

@@ -26,6 +26,18 @@ class TimeScale:
     def never(self) -> float:
         return NEVER if self.dates else np.inf
 
+    def unlike(self, rows: "TimeScale") -> str:
+        """Say how these times differ from those of a log's rows."""
+        own, theirs = (
+            "are plain numbers"
+            if not each.dates
+            else "have a time zone"
+            if each.zoned
+            else "are dates with no time zone"
+            for each in (self, rows)
+        )
+        return f"{own}, but those of the rows {theirs}; write both in the same way"
+
     def span(self, duration: timedelta) -> float:
         microseconds = duration // timedelta(microseconds=1)
         return 1000 * microseconds if self.dates else microseconds / (1e6 * (self.unit or 1))

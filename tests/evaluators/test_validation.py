@@ -144,7 +144,7 @@ def test_only_settled_rows_count_and_overlap_is_named(card):
     assert kinds(validate(fit_card(plain, until=6000), plain, since=6000)) == set()
     with pytest.raises(InputError, match="no row there has a settled outcome"):
         validate(card, log, since="2030-01-01")
-    with pytest.raises(InputError, match="but the rows have .*'yes'"):
+    with pytest.raises(InputError, match=r"but the rows have .*'yes'"):
         validate(card, later().assign(y=lambda own: own.y.map({0: "no", 1: "yes"})))
 
 
@@ -200,7 +200,7 @@ def test_segments_need_not_be_features():
     assert table.flagged_ratio[~table.too_small].max() == 1
     assert len(result.segments) == 4 + 5
     assert any("where shop is south, it predicts" in own.text for own in result.findings)
-    with pytest.raises(InputError, match="did you mean 'shop'"):
+    with pytest.raises(InputError, match="unknown segment column 'shops'"):
         validate(card, log, segment="shops")
 
 
@@ -324,7 +324,7 @@ _FAULTS = """() => {
     const found = [];
     if (document.documentElement.scrollWidth > innerWidth) found.push("the page is too wide");
     for (const own of document.querySelectorAll(".wide"))
-        if (own.scrollWidth > own.clientWidth + 1) found.push(`hidden: ${own.innerText.slice(0, 40)}`);
+        if (own.scrollWidth > own.clientWidth + 1) found.push(`hidden: ${own.innerText}`);
     for (const cell of document.querySelectorAll("td, th")) {
         const range = document.createRange();
         range.selectNodeContents(cell);

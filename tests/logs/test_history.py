@@ -192,6 +192,25 @@ def test_outcomes_reach_the_rows_that_wait(timing, cli):
     assert_same(*(streamrules.load(n).predict_proba_many(now) for n in ("chain", "whole")))
 
 
+def test_a_file_without_outcomes_keeps_the_timing_of_those_before(cli):
+    log = orders()
+    log[:400].to_csv("first.csv", index=False)
+    cli("run", "first.csv", *flags(**OPTIONS), "--continues", "--save=m")
+    log[400:].assign(y=None, known=None).to_csv("blank.csv", index=False)
+    apart(log)[0][400:].to_csv("bare.csv", index=False)
+    for name in ("blank", "bare"):
+        cli(
+            "run",
+            f"{name}.csv",
+            "--resume=m",
+            "--continues",
+            f"--save={name}",
+            "--predictions=p.csv",
+        )
+        log[name] = pd.read_csv("p.csv").probability_yes
+    assert_same(log.bare, log.blank)
+
+
 def adder(name, recipe):
     """Return a card whose total is one feature, or -1 if that is missing."""
     slope = Rule((), Points((1.0,), Slope(name, -1e9, 1e9, 0.0, 1.0)))
@@ -255,6 +274,8 @@ def test_a_card_from_end_to_end(cli):
         return pd.read_csv(io.StringIO(cli("predict", "card.json", "new.csv", *more)))
 
     assert_same(scores(log).score, wanted)
+    log.to_csv("log.csv", index=False)
+    assert_same(scores(rows[3000:], "--past=log.csv").score, wanted[3000:])
     assert_same(scores(log[::-1], "--sort").score, wanted[::-1])
     found = scores(rows[3000:], "--past=rows.csv", "--outcomes=outcomes.csv", "--reasons=1")
     assert_same(found.score, wanted[3000:])
@@ -279,7 +300,7 @@ def test_what_it_cannot_do_is_named(monkeypatch):
     ]:
         with pytest.raises(InputError, match=cause):
             counted(log, **options)
-    with pytest.raises(InputError, match="name it with positive="):
+    with pytest.raises(InputError, match="name the class with positive="):
         counted(log.assign(y=log.y.mask(log.who == 1, "maybe").where(log.known.notna())))
     with pytest.raises(InputError, match="needs an id="):
         weigher(read(log, **OPTIONS, delay=5).recipe).to_sql("log")

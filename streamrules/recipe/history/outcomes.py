@@ -72,9 +72,10 @@ def as_numbers(labels: Sequence[Label], positive: Label) -> list[float]:
     try:
         return [math.nan if is_blank(own) else float(meaning(own)) for own in labels]
     except ValueError:
+        words = [own for own in labels if isinstance(meaning(own), str)]
         raise InputError(
-            f"the history gives the share of one class, such as {listing(filter(None, labels))}; "
-            f"name it with {option('positive')}"
+            f"the history counts one class, or adds up numbers, but the outcomes include "
+            f"{listing(words)}; mend any that is wrong, or name the class with {option('positive')}"
         ) from None
 
 

@@ -18,7 +18,7 @@ from streamrules.rules.export import document, table, text
 from streamrules.rules.predictor import Predictor
 from streamrules.values import figure
 
-_FEW_SCORES, _MOST_COLUMNS = 3, 8
+_FEW_SCORES, _MOST_COLUMNS, _LONG_WORD = 3, 7, 12
 _FIGURE = re.compile(r"(?:[-+\d.,%e() \N{EN DASH}]|to)*")
 
 
@@ -35,6 +35,7 @@ def template(package: str, name: str) -> jinja2.Template:
         is_figure=_is_figure,
         in_parts=_in_parts,
         sentence=_sentence,
+        is_long=_is_long,
     )
     environment.globals["version"] = metadata.version("streamrules")
     return environment.get_template(name)
@@ -115,6 +116,11 @@ def _in_parts(frame: pd.DataFrame) -> list[pd.DataFrame]:
     rest = np.arange(1, frame.shape[1])
     parts = np.array_split(rest, max(-(-len(rest) // _MOST_COLUMNS), 1))
     return [frame.iloc[:, [0, *part]] for part in parts] if frame.shape[1] else []
+
+
+def _is_long(name: object) -> bool:
+    """Tell whether a heading has a word that must be broken to fit a column of figures."""
+    return any(len(word.encode()) > _LONG_WORD for word in str(name).split())
 
 
 def _sentence(text: object) -> str:
