@@ -9,7 +9,7 @@ import pytest
 from streamrules import Recipe, Scorecard
 from streamrules.core import modelfile
 from streamrules.serving.engine import Engine, Policy
-from streamrules.serving.store import Store
+from streamrules.serving.learning.files import ModelFiles
 
 
 class Clock:
@@ -38,7 +38,7 @@ def start(tmp_path, clock):
         path, source = tmp_path / "m.model", model
         if not hasattr(model, "to_json"):
             opened, extra = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
-            source = Store(path, opened, extra)
+            source = ModelFiles(path, opened, extra)
         engine = Engine(source, Policy(max_waiting, Recipe(**timing), new_classes), clock)
         service = Service("m.model", engine, every)
         client = TestClient(app.create(service, token), "http://127.0.0.1:8000")

@@ -20,7 +20,7 @@ from streamrules.errors import InputError
 from streamrules.readers.expected import Expected
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.read import TableStream
-from streamrules.serving import replacing, upgrading
+from streamrules.serving.learning import replacing, upgrading
 
 
 class Chain:

@@ -89,9 +89,9 @@ def open_engine(
 ) -> Engine:
     """Start the engine on a model file, which is new if there is none."""
     from streamrules.serving.engine import Engine
-    from streamrules.serving.store import Store
+    from streamrules.serving.learning.files import ModelFiles
 
-    return Engine(Store(path, *open_or_start(path, spec, task, costs)), policy)
+    return Engine(ModelFiles(path, *open_or_start(path, spec, task, costs)), policy)
 
 
 def timing(delay: str | None, otherwise: str | None) -> Recipe:

@@ -50,7 +50,7 @@ def serve(
     from streamrules.serving.engine import Engine, Policy
     from streamrules.serving.http import app, guard, server
     from streamrules.serving.http.service import Service
-    from streamrules.serving.monitor import log
+    from streamrules.serving.watching.monitor import log
 
     token = os.environ.get(TOKEN) or None
     if not token and not guard.is_loopback(host):

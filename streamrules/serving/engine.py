@@ -11,16 +11,17 @@ from streamrules.core.timing.horizon import HorizonMeter
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet
-from streamrules.serving import alerts, replacing
 from streamrules.serving.answering import Answer, Answerer, CardAnswers
 from streamrules.serving.intake import Plan, RowIntake
-from streamrules.serving.labels import LabelIntake
+from streamrules.serving.learning import replacing
+from streamrules.serving.learning.files import ModelFiles
+from streamrules.serving.learning.labels import LabelIntake
+from streamrules.serving.learning.session import Session
+from streamrules.serving.learning.upgrading import RunningLag
 from streamrules.serving.messages import Fault, FieldError, Message
-from streamrules.serving.monitor import Monitor, log
 from streamrules.serving.replies import reply
-from streamrules.serving.session import Session
-from streamrules.serving.store import Store
-from streamrules.serving.upgrading import RunningLag
+from streamrules.serving.watching import alerts
+from streamrules.serving.watching.monitor import Monitor, log
 from streamrules.values.labels import as_label
 
 
@@ -35,17 +36,17 @@ class Policy(NamedTuple):
 
 
 class Engine:
-    """Answers, learns and watches. Given a `RuleSet` and no store, it only answers and watches.
+    """Answers, learns and watches. Given a `RuleSet` and no files, it only answers and watches.
 
     A request is first planned, which changes nothing, and then committed. Several plans may share
     one write to the disk, if none depends on another.
     """
 
     def __init__(
-        self, source: Store | RuleSet, policy: Policy, clock: Callable[[], float] = time.time
+        self, source: ModelFiles | RuleSet, policy: Policy, clock: Callable[[], float] = time.time
     ) -> None:
         self._clock, self.unsaved, self.unsaved_bytes = clock, 0, 0
-        self.store = source if isinstance(source, Store) else None
+        self.files = source if isinstance(source, ModelFiles) else None
         self.session: Session | None = None
         self.answers: Answerer
         if isinstance(source, RuleSet):
@@ -53,10 +54,10 @@ class Engine:
         else:
             self.session = Session(source.model, source.room, source.saved)
             self.answers = self.session.answers
-        saved = self.store.saved.get("monitor", {}) if self.store else {}
+        saved = self.files.saved.get("monitor", {}) if self.files else {}
         self.monitor = Monitor(self.answers, saved) if policy.monitored else None
-        if self.session and self.store:
-            self._recover(self.session, self.store)
+        if self.session and self.files:
+            self._recover(self.session, self.files)
             self._follow(self.session, policy)
         self._rows = RowIntake(self.answers, self.session)
         self._labels = self.session and LabelIntake(
@@ -91,8 +92,8 @@ class Engine:
 
     def commit(self, plans: Sequence[Plan]) -> list[Any]:
         """Return each plan's reply, or its error. An OSError means that nothing was changed."""
-        if self.store and (durable := [plan.entry for plan in plans if plan.durable]):
-            self.unsaved_bytes += self.store.append(durable)
+        if self.files and (durable := [plan.entry for plan in plans if plan.durable]):
+            self.unsaved_bytes += self.files.append(durable)
             self.unsaved += len(durable)
         return [self._outcome(plan) for plan in plans]
 
@@ -103,17 +104,17 @@ class Engine:
         return reply(self.answers, self.monitor, plan.entry["rows"])
 
     def checkpoint(self, **more: Any) -> None:
-        if self.store and self.session:
+        if self.files and self.session:
             self.unsaved = self.unsaved_bytes = 0  # After a failure too, so that it is not retried.
             more |= {"monitor": self.monitor.to_saved()} if self.monitor else {}
-            self.store.checkpoint(**self.session.to_saved(), **more)
+            self.files.checkpoint(**self.session.to_saved(), **more)
 
     def close(self, **more: Any) -> None:
         """Save everything, and leave the model file free to be moved or replaced."""
-        if self.store:
+        if self.files:
             self.checkpoint(**more)
-            self.store.remove_journal()
-            replacing.keep_apart(self.store.path, self.store.room, self.store.saved)
+            self.files.remove_journal()
+            replacing.keep_apart(self.files.path, self.files.room, self.files.saved)
 
     def _do(self, plan: Plan) -> Any:
         if isinstance(outcome := self.commit([plan])[0], InputError):
@@ -130,18 +131,18 @@ class Engine:
         except InputError as error:
             return error
 
-    def _recover(self, session: Session, store: Store) -> None:
+    def _recover(self, session: Session, files: ModelFiles) -> None:
         """Replay the journal, under the options that it was written with."""
         learner, room, session.monitor = session.learner, session.room, self.monitor
-        if old := store.saved.pop("release_2", None):
+        if old := files.saved.pop("release_2", None):
             learner.recipe = learner.recipe.overridden(Recipe(**old["timing"]), quietly=True)
             session.follow_recipe(session.max_waiting)
             meter, room.meter = room.meter, RunningLag(room.meter.rows, old["lag"], old["before"])
-        before = store.saved["entries"]
-        for entry in store.entries():
+        before = files.saved["entries"]
+        for entry in files.entries():
             with contextlib.suppress(InputError):  # Its caller was told at the time.
                 session.apply(entry)
-        if count := store.saved["entries"] - before:
+        if count := files.saved["entries"] - before:
             log.info("recovered %s requests from the journal", f"{count:,}")
         if old:
             session.tell_horizon()

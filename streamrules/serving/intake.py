@@ -11,9 +11,9 @@ from streamrules.recipe import calendar
 from streamrules.recipe.names import calendar_names
 from streamrules.recipe.times import TimeReader
 from streamrules.serving.answering import Answerer
-from streamrules.serving.journal import Entry
+from streamrules.serving.learning.journal import Entry
+from streamrules.serving.learning.session import Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
-from streamrules.serving.session import Session
 from streamrules.values import Row
 from streamrules.values.meaning import as_key, plain, quantity
 from streamrules.values.missing import MissingCodes

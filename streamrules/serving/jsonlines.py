@@ -20,15 +20,15 @@ _LONGEST_UNSAVED = 60.0
 
 def serve(engine: Engine, every: int, reader: LineReader) -> None:
     """Answer each line on standard output, and save the session every so many."""
-    store, session = engine.store, engine.session
-    assert store is not None and session is not None
-    n_lines = store.saved.get("lines", 0)
+    files, session = engine.files, engine.session
+    assert files is not None and session is not None
+    n_lines = files.saved.get("lines", 0)
     session.on_expiry = _warn_of_expiry
 
     def checkpoint(save: Callable[..., None] = engine.checkpoint) -> float:
         save(lines=n_lines)
-        store.remove_journal()  # After a crash, the caller sends the lines again.
-        print(f"checkpoint: {store.path} covers {n_lines} input lines", file=sys.stderr, flush=True)
+        files.remove_journal()  # After a crash, the caller sends the lines again.
+        print(f"checkpoint: {files.path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
 
     saved_at = checkpoint()

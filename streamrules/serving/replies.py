@@ -8,7 +8,7 @@ from streamrules.core.block import Block, Categorical, columns_of
 from streamrules.errors import InputError
 from streamrules.serving.answering import Answer, Answerer, as_answers
 from streamrules.serving.messages import Refusing
-from streamrules.serving.monitor import Monitor
+from streamrules.serving.watching.monitor import Monitor
 
 _SHORT_LIST = 40
 """Under this many, rows are quicker one by one than as a block."""

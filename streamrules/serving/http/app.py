@@ -21,7 +21,7 @@ from streamrules.serving.http.guard import OPEN, Guard
 from streamrules.serving.http.metrics import StatusCollector
 from streamrules.serving.http.service import TICK, Service
 from streamrules.serving.messages import Fault, FieldError
-from streamrules.serving.monitor import log
+from streamrules.serving.watching.monitor import log
 
 LARGEST_BODY = 16 * 2**20
 _STATUSES = {

@@ -9,7 +9,7 @@ from typing import Any
 import uvicorn
 
 from streamrules.errors import InputError
-from streamrules.serving.monitor import log
+from streamrules.serving.watching.monitor import log
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from streamrules.serving.engine import Engine
 from streamrules.serving.intake import Plan
+from streamrules.serving.learning.session import COUNTS
 from streamrules.serving.messages import KEYS, ROW_KEYS, Fault, FieldError, Message, messages_in
-from streamrules.serving.monitor import log
-from streamrules.serving.session import COUNTS
+from streamrules.serving.watching.monitor import log
 
 TICK = 0.25
 _LONGEST_UNSAVED = 60.0
@@ -35,14 +35,14 @@ class Service:
         self._queue: deque[_Request] = deque()
         self._saved_at = self._rules_at = time.monotonic()
         self._learned_at_rules, self._disk_fault = -1, ""
-        if engine.store:
+        if engine.files:
             engine.checkpoint()
-            engine.store.start_journal()
+            engine.files.start_journal()
             self._look_at_rules()
 
     async def predict(self, body: Any) -> Any:
         items = messages_in(body, ROW_KEYS)
-        if self.engine.store and any("id" in item for item in items):
+        if self.engine.files and any("id" in item for item in items):
             replies = await self._enqueue("ask", items)
         else:
             try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from streamrules.errors import listing
 from streamrules.measures.stability import Figures
-from streamrules.serving.performance import WINDOW, Performance
+from streamrules.serving.watching.performance import WINDOW, Performance
 from streamrules.values import Label
 
 SHIFTED = 0.25

@@ -9,13 +9,13 @@ from typing import Any
 from streamrules.core import modelfile
 from streamrules.core.timing.room import WaitingRoom
 from streamrules.errors import InputError
-from streamrules.serving import journal, replacing, upgrading
-from streamrules.serving.journal import Entry
+from streamrules.serving.learning import journal, replacing, upgrading
+from streamrules.serving.learning.journal import Entry
 
 VERSION = 2
 
 
-class Store:
+class ModelFiles:
     """What is kept beside a model. `extra` is from its file. The caller holds `sole_writer`."""
 
     def __init__(self, path: Path, model: Any, extra: dict[str, Any]) -> None:

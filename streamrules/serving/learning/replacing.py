@@ -13,7 +13,7 @@ from streamrules.core import modelfile
 from streamrules.core.timing.room import EARLIER_MODEL, LOG, WaitingRoom
 from streamrules.errors import InputError, warn
 from streamrules.files import write_text
-from streamrules.serving import upgrading
+from streamrules.serving.learning import upgrading
 
 
 def path_for(model: Path) -> Path:

@@ -21,9 +21,9 @@ from streamrules.measures.stability import (
     scores_of,
 )
 from streamrules.rules import RuleSet
-from streamrules.serving import alerts
 from streamrules.serving.answering import Answer, Answerer
-from streamrules.serving.performance import Performance
+from streamrules.serving.watching import alerts
+from streamrules.serving.watching.performance import Performance
 from streamrules.values import Label, Row
 
 log = logging.getLogger("streamrules")

@@ -16,12 +16,12 @@ from streamrules.core.timing import horizon, late
 from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
 from streamrules.core.timing.rowwise import RowSchedule
 from streamrules.errors import InputError, warn
-from streamrules.serving import counting
 from streamrules.serving.answering import Answer, LearnerAnswers
-from streamrules.serving.journal import Entry
-from streamrules.serving.lateness import Lateness
-from streamrules.serving.monitor import Monitor
+from streamrules.serving.learning import counting
+from streamrules.serving.learning.journal import Entry
+from streamrules.serving.learning.lateness import Lateness
 from streamrules.serving.replies import reply
+from streamrules.serving.watching.monitor import Monitor
 from streamrules.values import Label
 from streamrules.values.labels import as_label
 

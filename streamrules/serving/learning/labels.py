@@ -8,8 +8,8 @@ from streamrules.core.timing.room import REQUEST, WaitingRow
 from streamrules.errors import InputError, LabelError, RowError, listing
 from streamrules.rules import Costs
 from streamrules.serving.intake import Plan, RowIntake
+from streamrules.serving.learning.session import Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
-from streamrules.serving.session import Session
 from streamrules.values import Row
 from streamrules.values.meaning import position_of, same
 from streamrules.wrappers.costs import CostSensitive

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamrules.core.timing.horizon import HorizonMeter
 from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
-from streamrules.serving.journal import Entry
+from streamrules.serving.learning.journal import Entry
 from streamrules.values.times import TimeScale
 
 _FORECAST = ("prediction", "spread", "usual", "latest")

@@ -1,0 +1,1 @@
+"""Serving a model that learns: its waiting rows, its labels, and its files."""

@@ -1,0 +1,1 @@
+"""Watching what is served, and deciding what its owner must be told."""
