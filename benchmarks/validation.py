@@ -57,7 +57,7 @@ def main() -> None:
             larger.to_csv(copy := Path(folder, "log.csv"), index=False)
             peaks.append(megabytes(saved, copy))
     print(
-        f"It takes {peaks[0]:.0f} MB, and {peaks[1] / peaks[0]:.2f} times that at ten times the rows"
+        f"It takes {peaks[0]:.0f} MB, and {peaks[1] / peaks[0]:.2f} times that for ten times more"
     )
     leaks(given.data)
 

@@ -45,6 +45,8 @@ class Bookings(Stream):
     ['lead_days', 'price', 'channel', 'deposit']
     """
 
+    guests: int | None = None  # Pickles of release 2 have none.
+
     def __init__(
         self, *, length: int = 50_000, guests: int | None = None, seed: int | None = None
     ) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from streamrules import Recipe, Scorecard
 from streamrules.core import modelfile
+from streamrules.serving import tokens
 from streamrules.serving.engine import Engine, Policy
 from streamrules.serving.learning.files import ModelFiles
 
@@ -32,16 +33,27 @@ def start(tmp_path, clock):
     from fastapi.testclient import TestClient
 
     from streamrules.serving.http import app
+    from streamrules.serving.http.recording import RecordingService
     from streamrules.serving.http.service import Service
+    from streamrules.serving.store.engine import RecordingEngine
 
-    def started(model=None, token=None, max_waiting=1000, every=10_000, new_classes=True, **timing):
+    def started(
+        model=None, token=None, max_waiting=1000, every=10_000, store=None, callers=None, **more
+    ):
         path, source = tmp_path / "m.model", model
         if not hasattr(model, "to_json"):
             opened, extra = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
             source = ModelFiles(path, opened, extra)
-        engine = Engine(source, Policy(max_waiting, Recipe(**timing), new_classes), clock)
-        service = Service("m.model", engine, every)
-        client = TestClient(app.create(service, token), "http://127.0.0.1:8000")
+        timing = {name: more.pop(name) for name in ("delay", "otherwise") if name in more}
+        policy = Policy(max_waiting, Recipe(**timing), **more)
+        if store is None:
+            service = Service("m.model", Engine(source, policy, clock), every)
+        else:
+            engine = RecordingEngine(source, policy, tmp_path / "s.db", path, clock)
+            service = RecordingService("m.model", engine, every, **store)
+        if token:
+            callers = {tokens.digest(token.encode()): tokens.Caller("all", frozenset(tokens.ROLES))}
+        client = TestClient(app.create(service, callers), "http://127.0.0.1:8000")
         client.service, client.portal = service, portal
         return client
 

@@ -98,7 +98,7 @@ def _taught(bins: Ints, outcomes: Any) -> Floats:
     cells = 2 * bins + np.random.default_rng(0).integers(2, size=len(bins))
     sums, counts = (np.bincount(cells, own, 2 * bins.max() + 2) for own in (outcomes, None))
     means: Floats = (sums + 0.1 * outcomes.mean()) / (counts + 0.1)
-    return means[cells ^ 1]
+    return np.asarray(means[cells ^ 1])
 
 
 def _auc(scores: Floats, hits: Flags) -> float:

@@ -68,7 +68,9 @@ class Sampler:
         rows = np.flatnonzero(part.draws < np.append(self._shares, 0)[part.classes])
         if len(rows) == len(part.draws):
             return part
-        return _Part(part.block.take(rows), *(own[rows] for own in part[1:]))
+        arrays: list[Any] = [own[rows] for own in part[1:]]
+
+    return _Part(part.block.take(rows), *arrays)
 
     def _joined(self) -> _Part:
         blocks, *arrays = zip(*self._parts, strict=True)

@@ -3,10 +3,7 @@
 from typing import Any
 
 from evaluators.findings import Finding
-from streamrules.measures.stability import Figures
-
-SHIFTED = 0.25
-CHANGED_SHARE = 0.15
+from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, Figures
 
 
 def of(name: Any, own: Figures, then: str, advice: str, title: str | None = None) -> Finding | None:

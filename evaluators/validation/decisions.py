@@ -117,7 +117,9 @@ def _outcomes(evidence: Evidence, flagged: Any, caught: Any, limited: bool) -> p
     scored = evidence.scored
     n_rows, n_hits = scored.weights.sum(), scored.weights @ scored.outcomes
     table = pd.DataFrame({"rows": flagged, "flagged": flagged / n_rows, "caught": caught})
-    table = table.assign(precision=table.caught / table.rows, recall=caught * ratio(1, n_hits))
+    table = table.assign(
+        precision=table.caught / table.rows, recall=caught * ratio(1, float(n_hits))
+    )
     if not (costs := evidence.card.costs) or len(evidence.classes) != 2 or scored.positive is None:
         return table
     if_hit, if_not = (

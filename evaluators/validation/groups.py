@@ -36,7 +36,11 @@ def bands(evidence: Evidence) -> pd.DataFrame:
             weights=scored.weights,
         )
     )
-    sums = {"predicted_rate": scored.forecasts, "true_rate": scored.outcomes, "weight": 1.0}
+    sums: dict[str, Any] = {
+        "predicted_rate": scored.forecasts,
+        "true_rate": scored.outcomes,
+        "weight": 1.0,
+    }
     columns = {name: own * scored.weights for name, own in sums.items()}
     table = pd.DataFrame({**columns, "rows": evidence.sample.stands_for, "score": evidence.scores})
     by_band = table.groupby(-cuts.searchsorted(scored.forecasts))
@@ -139,18 +143,18 @@ def _concerns(name: Any, table: pd.DataFrame, evidence: Evidence) -> Iterator[Fi
         margin, _WORSE_RATE * table.true_rate.abs()
     )
     if gaps.max() > 0:
-        own, form = table.loc[gaps.idxmax()], ".4g" if scored.numeric else ".1%"
+        own, form = table.iloc[gaps.argmax()], ".4g" if scored.numeric else ".1%"
         seen = f"it predicts {own.predicted_rate:{form}}, but the truth is {own.true_rate:{form}}"
         yield Finding("segment", name, f"where {name} is {own.value}, {seen}; {advice}")
     if "auc" not in table:
         return
     usual = np.average(table.auc, weights=table.rows)
-    if (own := table.loc[table.auc_high.idxmin()]).auc_high < usual - _WORSE_AUC:
+    if (own := table.iloc[table.auc_high.argmin()]).auc_high < usual - _WORSE_AUC:
         seen = (
             f"it ranks worse, with an AUC of {own.auc:.2f} against {usual:.2f} in the average group"
         )
         yield Finding("segment", name, f"where {name} is {own.value}, {seen}; {advice}")
-    least, most = table.loc[table.flagged_high.idxmin()], table.loc[table.flagged_low.idxmax()]
+    least, most = table.iloc[table.flagged_high.argmin()], table.iloc[table.flagged_low.argmax()]
     if least.flagged_high < _FOUR_FIFTHS * most.flagged_low:
         text = (
             f"it flags {most.flagged:.1%} of the rows where {name} is {most.value}, and "

@@ -68,7 +68,7 @@ class Rows:
                 self._most = min(MOST_ROWS, _MOST_CELLS // max(len(block.columns), 1))
                 sampler, scale = (
                     Sampler(self._most, self._numeric),
-                    block.events and block.events.scale,
+                    block.events.scale if block.events else None,
                 )
             sampler.add(block, places)
             self._observe(block)

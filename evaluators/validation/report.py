@@ -69,7 +69,9 @@ def _comparison(result: Any) -> pd.DataFrame:
         "Difference": table.difference,
         "95% interval": table.low.map(figure) + " to " + table.high.map(figure),
     }
-    return pd.DataFrame(columns)[
+    return pd.DataFrame(
+        columns
+    )[  # type: ignore[no-any-return]
         table.card.notna() & table.index.isin([*summary.LEADING, *table.index[:1]])
     ]
 
@@ -78,7 +80,9 @@ def _periods(table: pd.DataFrame) -> pd.Series:
     if table.start.dtype.kind != "M":
         return (table.start.map(figure) + " to " + table.end.map(figure)).rename("Rows or times")
     form = "%Y-%m-%d" if table.start.dt.date.is_unique else "%Y-%m-%d %H:%M"
-    return (table.start.dt.strftime(form) + " to " + table.end.dt.strftime(form)).rename("Period")
+    return pd.Series(
+        table.start.dt.strftime(form) + " to " + table.end.dt.strftime(form), name="Period"
+    )
 
 
 def _percent(share: float) -> str:
@@ -121,8 +125,8 @@ class _Words:
         if table.empty:
             return table
         own = table[table.cutoff.notna()]
-        rows = {int((own.flagged - share).abs().idxmin()) for share in _SHARES_FLAGGED}
-        rows |= {int(own.cost.idxmin())} if "cost" in own else set()
+        rows = {own.index[(own.flagged - share).abs().argmin()] for share in _SHARES_FLAGGED}
+        rows |= {own.index[own.cost.argmin()]} if "cost" in own else set()
         table = table.loc[[*sorted(rows), *table.index[len(own) :]]]
         side = (
             " or less"

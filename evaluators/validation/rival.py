@@ -60,8 +60,9 @@ def comparison(rival: Rival, evidence: Evidence, ours: Mapping[str, Estimate]) -
     costs = evidence.card.costs
     theirs = evidence.scored_by(rival.answers, rival.classes, costs).measures()
     theirs |= decisions.money(evidence, rival.answers, rival.classes, costs) if costs else {}
+    gaps = {name: own - theirs[name] for name, own in ours.items() if name in theirs}
     lines = {
-        name: [own.value, theirs[name].value, (gap := own - theirs[name]).value, *gap.interval()]
+        name: [own.value, theirs[name].value, gaps[name].value, *gaps[name].interval()]
         for name, own in ours.items()
         if name not in _OF_THE_ROWS
     }

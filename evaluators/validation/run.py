@@ -82,10 +82,10 @@ def validate(
         other = None if against is None else rows.rival(against, evidence)
         evidence.scored  # noqa: B018, its warnings are findings too.
     found = [*rows.findings(), *of_warnings({**said_of(stream), **said})]
-    about = {"data": stream.file_name, "unsettled": rows.unsettled, "fingerprint": fingerprint}
+    about: Any = {"data": stream.file_name, "unsettled": rows.unsettled, "fingerprint": fingerprint}
     return Validation(
         evidence, segment=columns, capacity=limit, other=other, findings=found, **about
-    )  # type: ignore[arg-type]
+    )
 
 
 def _with_costs(card: RuleSet, costs: Any) -> RuleSet:

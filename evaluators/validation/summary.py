@@ -73,7 +73,7 @@ def _of_rows(result: Any, evidence: Evidence, data: str | None) -> list[str]:
 
 def _range(result: Any, name: str, form: Any) -> str:
     low, high = result.intervals[name]
-    return f"{form(result.measures[name])}" + f" (likely {form(low)} to {form(high)})" * (
+    return f"{form(result.measures[name])}" + f" (likely {form(low)} to {form(high)})" * bool(
         low < high
     )
 

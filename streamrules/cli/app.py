@@ -20,6 +20,7 @@ from streamrules.cli import (
     generate,
     live,
     predict,
+    records,
     rules,
     run,
     serve,
@@ -41,6 +42,9 @@ app.command("predict")(predict.predict)
 app.command("features")(features.features)
 app.command("live")(live.live)
 app.command("serve")(serve.serve)
+app.command("why")(records.why)
+app.command("backup")(records.backup)
+app.command("token")(records.token)
 app.command("generate")(generate.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)

@@ -29,9 +29,12 @@ def live(
     with sole_writer(model), LineReader().caught() as reader:
         from streamrules.cli import models
         from streamrules.serving import jsonlines
-        from streamrules.serving.engine import Policy
+        from streamrules.serving.engine import Engine, Policy
+        from streamrules.serving.learning.files import ModelFiles
 
         timing = models.timing(delay, otherwise)
         policy = Policy(max_waiting, timing, reused_ids=True, monitored=False)
-        engine = models.open_engine(model, learner, task, costs, policy)
+        engine = Engine(
+            ModelFiles(model, *models.open_or_start(model, learner, task, costs)), policy
+        )
         jsonlines.serve(engine, checkpoint_every, reader)

@@ -17,7 +17,6 @@ from streamrules.rules import Costs, RuleSet
 
 if TYPE_CHECKING:
     from streamrules.readers.options import ReadOptions
-    from streamrules.serving.engine import Engine, Policy
 
 # Learners are named through `streamrules`, which imports them on first use: a card needs none.
 
@@ -82,16 +81,6 @@ def open_or_start(
     if task not in (None, found := targets.task_of_learner(model)):
         raise InputError(f"the learner is for {found}, not for {task}")
     return model, extra
-
-
-def open_engine(
-    path: Path, spec: str | None, task: str | None, costs: Path | None, policy: Policy
-) -> Engine:
-    """Start the engine on a model file, which is new if there is none."""
-    from streamrules.serving.engine import Engine
-    from streamrules.serving.learning.files import ModelFiles
-
-    return Engine(ModelFiles(path, *open_or_start(path, spec, task, costs)), policy)
 
 
 def timing(delay: str | None, otherwise: str | None) -> Recipe:

@@ -93,11 +93,11 @@ def companions(context: typer.Context) -> tuple[Path | None, ...]:
     return context.params.get("outcomes"), context.params.get("past")
 
 
-def given(context: typer.Context) -> "ReadOptions":
+def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions":
     """Gather whichever options for reading a source the command has."""
     from streamrules.readers.options import ReadOptions
 
-    found = {n: own for n, own in context.params.items() if n in _FLAGS and own not in ((), [])}
+    found = {n: own for n, own in context.params.items() if n in names and own not in ((), [])}
     if found.get("shuffle"):  # --seed has other uses, which need no file.
         found["seed"] = context.params["seed"]
     source = context.get_parameter_source("delay")

@@ -54,7 +54,7 @@ class Scoring:
             columns |= {name: scores.iloc[:, i] for i, name in enumerate(rules.score_columns)}
         if self._explain:
             columns["reasons"] = list(
-                map("; ".join, (self._explainer or answers).explanations(features))
+                map("; ".join, (self._explainer or answers).explanations(features).sentences)
             )
         if rules is not None and self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)

@@ -104,7 +104,12 @@ class Scored:
             }
 
         errors, origin = self.forecasts - self.outcomes, float(np.median(self.outcomes[:100]))
-        parts = {"weight": 1, "error": errors, "absolute": abs(errors), "squared": errors**2}
+        parts: dict[str, Any] = {
+            "weight": 1,
+            "error": errors,
+            "absolute": abs(errors),
+            "squared": errors**2,
+        }
         parts |= {"gap": self.outcomes - origin, "spread": (self.outcomes - origin) ** 2}
         sums = {
             name: np.bincount(self.stretches, self.weights * own) for name, own in parts.items()

@@ -29,10 +29,14 @@ from streamrules.values.meaning import is_blank, meaning, position_of, quantity
 
 WINDOW = 1000
 MOST_FEATURES = 200
+SHIFTED, CHANGED_SHARE = 0.25, 0.15
+"""The index, and the change in a share, that count as a clear shift."""
 _BINS = 10
 _LEAST_SHARE = 0.002
 """Keeps an empty bin from making the index infinite."""
 _MISSING, _UNSEEN = -2, -1
+Part = tuple[int, dict[FeatureName, Floats]]
+"""A number of rows, and each feature's `Reference.count` of them."""
 
 
 class Figures(NamedTuple):
@@ -126,22 +130,25 @@ class Stability:
     def __init__(self, references: Mapping[FeatureName, Reference] | None = None) -> None:
         self.references = dict(references or {})
         self._first: dict[FeatureName, list[Column]] = {}
-        self._parts: deque[tuple[int, dict[FeatureName, Floats]]] = deque()
+        self.parts: deque[Part] = deque()
         self.rows = 0  # in the window
 
     def observe(
         self, columns: Mapping[FeatureName, Column], n_rows: int, kinds: Mapping[FeatureName, Any]
-    ) -> None:
+    ) -> list[Part]:
         """Take in some rows. `kinds` has a model's categories by feature, or None for a number."""
+        found = []
         for start in range(0, n_rows, WINDOW):
             part = {name: column[start : start + WINDOW] for name, column in columns.items()}
             self._observe(part, min(WINDOW, n_rows - start), kinds)
+            found.append(self.parts[-1])
+        return found
 
     def figures(self) -> dict[FeatureName, Figures]:
         """Return those of each column that has been followed for a whole window."""
         if self.rows < WINDOW:
             return {}
-        totals = {name: sum(own[name] for _, own in self._parts) for name in self._parts[0][1]}
+        totals = {name: sum(own[name] for _, own in self.parts) for name in self.parts[0][1]}
         return {
             name: self.references[name].figures(np.asarray(own)) for name, own in totals.items()
         }
@@ -153,10 +160,10 @@ class Stability:
         counts = {
             n: own.count(columns.get(n, absent), kinds.get(n)) for n, own in self.references.items()
         }
-        self._parts.append((n_rows, counts))
+        self.parts.append((n_rows, counts))
         self.rows += n_rows
-        while self.rows - self._parts[0][0] >= WINDOW:
-            self.rows -= self._parts.popleft()[0]
+        while self.rows - self.parts[0][0] >= WINDOW:
+            self.rows -= self.parts.popleft()[0]
         for name in columns:
             if (
                 name not in self.references

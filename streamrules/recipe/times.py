@@ -144,9 +144,10 @@ class TimeReader:
                 each = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
                 clocks = pd.Series([time.tz_localize(None) for time in each])
                 return pd.to_datetime(clocks, utc=True), zoned
-            return pd.to_datetime(
-                cells, format=pattern, utc=True, errors="coerce", cache=False
-            ), zoned
+            dates = pd.to_datetime(cells, format=pattern, utc=True, errors="coerce", cache=False)
+            if self._pattern and dates.isna().all() and all(map(_PLAIN_DATE.fullmatch, text)):
+                return TimeReader(self.name, None, MissingCodes())._from_text(text, local)
+            return dates, zoned
         except (ValueError, re.error) as error:
             raise InputError(f"{option('time_format', pattern)} cannot be used: {error}") from None
 

@@ -1,6 +1,7 @@
 """The answers of a learner or a frozen card, for one row or for a list of them."""
 
 import math
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ from streamrules.core.training.targets import REGRESSION, task_of_learner
 from streamrules.errors import warn
 from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet, Total, scoring
+from streamrules.rules.card.items import Itemised
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.card.terms import Terms
 from streamrules.rules.columns import Columns
@@ -47,8 +49,11 @@ class Answerer(Protocol):
 
     def many(self, block: Block) -> Answers | Estimates: ...
 
-    def explanations(self, block: Block) -> list[list[str]]:
-        """Return the rules that apply to each row, as text."""
+    def explanations(self, block: Block) -> Itemised:
+        """Return what applies to each row. Rules that are no card have no items and no score."""
+
+    def inputs(self) -> Set[Any]:
+        """Return the cells that a row should bring."""
 
 
 def answerer(source: Any) -> Answerer:
@@ -62,6 +67,8 @@ class LearnerAnswers:
         self._model, self.learner = model, innermost(model)
         self.numeric = task_of_learner(self.learner) == REGRESSION
         self._warned: set[Any] = set()
+        self._keeps_card = offers(self.learner, KeepsCard)
+        self._inputs: Set[Any] = set()
 
     @property
     def recipe(self) -> Recipe:
@@ -96,19 +103,29 @@ class LearnerAnswers:
             )
         else:
             answer["probabilities"] = self.learner.predict_proba_one(x)
-        if explained:
-            answer["rules"] = self.learner.reasons_one(x)
+        if explained and self._keeps_card:
+            answer["rules"], lines, answer["score"] = self.learner.itemised_one(x)
+            answer["lines"] = lines
+        elif explained:
+            answer |= {"rules": self.learner.reasons_one(x), "score": None, "lines": []}
         return answer
 
     def many(self, block: Block) -> Answers | Estimates:
         return self._model.run_batch(Batch.to_predict(block))  # type: ignore[no-any-return]
 
-    def explanations(self, block: Block) -> list[list[str]]:
-        if not offers(self.learner, KeepsCard):
-            return list(map(self.learner.reasons_one, block.features()))
+    def explanations(self, block: Block) -> Itemised:
+        if not self._keeps_card:
+            return _without_points(list(map(self.learner.reasons_one, block.features())))
         if not (card := self.learner.current_card()).has_learned:
-            return [[] for _ in range(len(block))]
+            return _without_points([[]] * len(block))
         return Terms(card).of_table(Columns(block.columns, len(block), card))
+
+    def inputs(self) -> Set[Any]:
+        """Those of its rules as they were at the latest `review_inputs`."""
+        return self._inputs
+
+    def review_inputs(self, rules: RuleSet) -> None:
+        self._inputs = inputs_of(rules.features(), self.recipe).keys()
 
 
 class CardAnswers:
@@ -121,6 +138,7 @@ class CardAnswers:
         self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
         self._lines = Lines(rules) if rules.score_names else None
+        self._inputs = inputs_of(rules.features(), rules.recipe).keys()
 
     def rules(self) -> RuleSet:
         return self._whole
@@ -135,9 +153,10 @@ class CardAnswers:
         if self._lines is None:
             found = self._rules.explain_one(x)
             answer = {"prediction": found.prediction, "probabilities": found.probabilities}
-            return {**answer, "rules": list(map(str, found))}
-        totals, reasons = self._lines.totals(x), self._lines.sentences(x)
-        [answer] = as_answers(self._of_totals(np.array([totals])), [reasons], self.classes)
+            return {**answer, "rules": list(map(str, found)), "score": None, "lines": []}
+        sentences, lines, totals = self._lines.itemised(x)
+        itemised = Itemised([sentences], [lines], [self._lines.score(totals)])
+        [answer] = as_answers(self._of_totals(np.array([totals])), itemised, self.classes)
         return answer
 
     def many(self, block: Block) -> Answers | Estimates:
@@ -145,10 +164,15 @@ class CardAnswers:
             return self._decided(*scoring.verdicts(self._rules, frame_from(block)))
         return self._of_totals(scoring.totals(self._rules, self._columns(block)))
 
-    def explanations(self, block: Block) -> list[list[str]]:
+    def explanations(self, block: Block) -> Itemised:
         if self._lines is None:
-            return [list(map(str, self._rules.explain_one(x))) for x in block.features()]
-        return self._lines.sentences_of_table(self._columns(block))
+            found = map(self._rules.explain_one, block.features())
+            return _without_points([list(map(str, own)) for own in found])
+        columns = self._columns(block)
+        return self._lines.itemised_table(columns, scoring.totals(self._rules, columns))
+
+    def inputs(self) -> Set[Any]:
+        return self._inputs
 
     def _columns(self, block: Block) -> Columns:
         return Columns(block.columns, len(block), self._rules)
@@ -167,7 +191,7 @@ class CardAnswers:
 
 
 def as_answers(
-    found: Answers | Estimates, reasons: list[list[str]], classes: tuple[Any, ...]
+    found: Answers | Estimates, itemised: Itemised, classes: tuple[Any, ...]
 ) -> list[Answer]:
     """Return for each row what `one` would."""
     if isinstance(found, Estimates):
@@ -175,8 +199,21 @@ def as_answers(
     else:
         shares = found.probabilities[:, : len(classes)].tolist()
         key, spreads = "probabilities", [dict(zip(classes, own)) for own in shares]  # noqa: B905
-    parts = zip(found.predictions, spreads, reasons, strict=True)
-    return [{"prediction": y, key: spread, "rules": own} for y, spread, own in parts]
+    return [
+        {"prediction": y, key: spread, "rules": rules, "score": score, "lines": lines}
+        for y, spread, rules, lines, score in zip(
+            found.predictions, spreads, *itemised, strict=True
+        )
+    ]
+
+
+def inputs_of(features: Iterable[Any], recipe: Recipe) -> dict[Any, None]:
+    """Return the cells that these features are made from. A row without a time is asked now."""
+    return dict.fromkeys(own for n in features if (own := recipe.derived.get(n, n)) != recipe.time)
+
+
+def _without_points(sentences: list[list[str]]) -> Itemised:
+    return Itemised(sentences, [[]] * len(sentences), [None] * len(sentences))
 
 
 def _interval(low: float, high: float) -> Any:

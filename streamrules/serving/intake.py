@@ -6,17 +6,21 @@ from typing import Any, NamedTuple
 from streamrules.core.block import checked_weights
 from streamrules.core.timing.room import REQUEST, WaitingRow
 from streamrules.core.timing.rowwise import same_features
-from streamrules.errors import InputError, warn
-from streamrules.recipe import calendar
+from streamrules.errors import InputError, listing, recording, warn
+from streamrules.recipe import Recipe, calendar
 from streamrules.recipe.names import calendar_names
 from streamrules.recipe.times import TimeReader
 from streamrules.serving.answering import Answerer
+from streamrules.serving.clock import LEAP, Doubts
 from streamrules.serving.learning.journal import Entry
-from streamrules.serving.learning.session import Session
+from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
 from streamrules.values import Row
 from streamrules.values.meaning import as_key, plain, quantity
 from streamrules.values.missing import MissingCodes
+
+_OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
+_UNLIKELY = "the row's time is over half a year from that of the last, and does not move the clock"
 
 
 class Plan(NamedTuple):
@@ -25,35 +29,83 @@ class Plan(NamedTuple):
     entry: Entry
     durable: bool
     changes_schema: bool = False  # It adds a feature or a class, by which later ones are judged.
+    results: Any = None  # What became of each outcome, or of each row that a store has seen.
 
 
 class RowIntake:
-    """Turns the rows that callers send into features and times, by the recipe."""
+    """Turns the rows that callers send into features and times, by the recipe.
 
-    def __init__(self, answers: Answerer, session: Session | None) -> None:
-        self._answers, self._session, self._recipe = answers, session, (recipe := answers.recipe)
+    In a session or a store, rows are remembered, so they need not bring their history.
+    """
+
+    def __init__(
+        self,
+        answers: Answerer,
+        session: Session | None,
+        doubts: Doubts,
+        strict: bool,
+        of_store: Recipe | None = None,
+    ) -> None:
+        recipe = answers.recipe if of_store is None else of_store
+        self._answers, self._session, self._recipe = answers, session, recipe
+        self._doubts, self._strict = doubts, strict
+        self.counts = session is not None or of_store is not None
         self._needed = None if session else set(answers.rules().features())
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
 
     def plan(self, items: list[Message], wall: float) -> Plan:
         rows, listed, session = [], dict[str, Row](), self._session
-        with Refusing("x") as at:
+        with Refusing("x") as at, recording() as said:
             for at.item, item in enumerate(items):
                 rows.append(row := self.read(item["x"], wall))
+                if not (self._answers.inputs() <= item["x"].keys()):
+                    self._check_inputs(item["x"], row)
+                if said:
+                    row["warnings"] = [*row.get("warnings", ()), *said]
+                    said.clear()
                 if "id" in item:
                     row["id"], key = item["id"], str(item["id"])
                     if session:
-                        self._check_id(row, session.waiting.get(key), listed.get(key))
+                        self._check_id(row, session.waiting.find(key), listed.get(key))
                         listed[key] = row["x"]
+            now = self._recipe.scale.at(wall)
             if session is None:
-                return Plan({"kind": "ask", "rows": rows}, durable=False)
-            now = session.room.scale.at(wall)
+                self._check_times(rows, wall)
+                return Plan({"kind": "ask", "now": now, "rows": rows}, durable=False)
             latest = max([row.get("time", now) for row in rows], default=None)
             durable = bool(listed) or (latest is not None and session.is_due(latest))
             for at.item, row in enumerate(rows if durable else ()):
                 session.learner.check_row(row["x"])
-        return Plan({"kind": "ask", "now": now, "rows": rows}, durable)
+        self._check_times(rows, wall)
+        return Plan({"kind": "ask", "now": now, "rows": rows, "most": SLICE}, durable)
+
+    def _check_inputs(self, x: Row, row: dict[str, Any]) -> None:
+        made = {self._recipe.derived[name] for name in x.keys() & self._recipe.derived.keys()}
+        if absent := [name for name in self._answers.inputs() if name not in (*x, *made)]:
+            spelled = {str(name).strip().casefold(): name for name in x}
+            alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
+            cause = f"the row has no {listing(absent)}"
+            cause += f", though it has {listing(alike)}" * bool(alike)
+            if self._strict:
+                raise InputError(f"{cause}; send null for a value that is missing")
+            row["warnings"] = [f"{cause}; what is absent counts as missing"]
+
+    def _check_times(self, rows: list[dict[str, Any]], wall: float) -> None:
+        """Warn of a time that is out of order. Put the latest in the place of an unlikely one."""
+        doubts, scale = self._doubts, self._recipe.scale
+        for row in rows if self.counts else ():
+            seconds, before = scale.seconds(row["time"]) if "time" in row else wall, doubts.latest
+            if not (scale.dates or scale.unit):  # Plain numbers may count anything.
+                doubts.latest = seconds
+            elif not doubts.believes(seconds) and before is not None:
+                row["stated"] = row.get("time", scale.at(wall))
+                row |= {"time": scale.at(before)} if seconds > before else {}
+                row["warnings"] = [*row.get("warnings", ()), _UNLIKELY]
+                continue
+            if "time" in row and before is not None and before - LEAP < seconds < before:
+                doubts.latest = before
+                row["warnings"] = [*row.get("warnings", ()), _OUT_OF_ORDER]
 
     def read(self, x: Row, wall: float) -> dict[str, Any]:
         """Return a row's features as `x`, and any `time` and `weight` that it brings."""
@@ -61,16 +113,16 @@ class RowIntake:
         if recipe.time is not None:
             if recipe.time not in x:
                 x = self._as_of_now(x, wall)
-            elif self._session and (time := self.time_of(x[recipe.time], recipe.time)) is not None:
+            elif self.counts and (time := self.time_of(x[recipe.time], recipe.time)) is not None:
                 row["time"] = time
         if self._session and recipe.weight is not None and x.get(recipe.weight) is not None:
             weight = quantity(x[recipe.weight], f"the weight {recipe.weight!r}")
             row["weight"] = checked_weights([weight]).item()
-        if recipe.history and self._session:
+        if recipe.history and self.counts:
             cells = (x.get(key) for key in recipe.history)
             row["keys"] = [None if own in recipe.codes else _key(own) for own in cells]
             row["uncounted"] = [name for name in recipe.counted if name not in x]
-            x = {**x, **dict.fromkeys(row["uncounted"], 0.0)}  # The session counts them.
+            x = {**x, **dict.fromkeys(row["uncounted"], 0.0)}  # They are counted later.
         row["x"] = self._answers.normalise_row(recipe.apply(x, self._needed))
         return row
 
@@ -86,6 +138,12 @@ class RowIntake:
             warn("only some times have a zone, so those without one are taken for UTC")
         return time
 
+    def time_of_label(self, cell: Any, name: Any, asked: Any) -> Any:
+        time = self.time_of(cell, name)
+        if time is not None and asked is not None and time < asked:
+            raise InputError(f"the label's time {cell!r} is before that of its row")
+        return time
+
     def is_same(self, row: dict[str, Any], earlier: Row) -> bool:
         """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
         ignored = {*row.get("uncounted", ()), *(() if "time" in row else self._from_clock)}
@@ -99,7 +157,8 @@ class RowIntake:
 
     def _as_of_now(self, x: Row, wall: float) -> Row:
         lacking = [name for name in self._from_clock if name not in x]
-        if lacking or (self._session and self._session.delay and not self._recipe.zoned_times):
+        timed = self.counts and (self._recipe.wait or self._recipe.history)
+        if lacking or (timed and not self._recipe.zoned_times):
             warn(f"a row without {self._recipe.time!r} is taken to be asked now, in UTC")
         if not lacking:
             return x

@@ -14,6 +14,7 @@ from streamrules.serving.messages import Message
 from streamrules.serving.stdin import MAX_LINE, LineReader
 from streamrules.values.meaning import meaning
 
+_OF_A_RECORD = ("version", "score", "lines", "warnings")
 _LONGEST_UNSAVED = 60.0
 """Seconds: a line that comes this long after the last checkpoint brings another."""
 
@@ -25,9 +26,8 @@ def serve(engine: Engine, every: int, reader: LineReader) -> None:
     n_lines = files.saved.get("lines", 0)
     session.on_expiry = _warn_of_expiry
 
-    def checkpoint(save: Callable[..., None] = engine.checkpoint) -> float:
-        save(lines=n_lines)
-        files.remove_journal()  # After a crash, the caller sends the lines again.
+    def checkpoint(save: Callable[..., None] = engine.end_journal) -> float:
+        save(lines=n_lines)  # After a crash, the caller sends the lines again.
         print(f"checkpoint: {files.path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
 
@@ -64,7 +64,7 @@ def _replies(engine: Engine, line: bytes, number: int) -> Iterator[dict[str, Any
         elif message.get("y") is None:
             yield _ask(engine, message)
         else:
-            yield {**engine.ask([{"x": message["x"]}])[0], "id": key}
+            yield {**_brief(engine.ask([{"x": message["x"]}])[0]), "id": key}
             engine.learn([message])
     except InputError as error:
         yield {"id": key, "line": number, "error": str(error)}
@@ -72,10 +72,15 @@ def _replies(engine: Engine, line: bytes, number: int) -> Iterator[dict[str, Any
 
 def _ask(engine: Engine, message: Message) -> dict[str, Any]:
     assert engine.session is not None
-    waiting = engine.session.waiting.get(str(message.get("id")))
+    waiting = engine.session.waiting.find(str(message.get("id")))
     if "id" not in message or (waiting and waiting.origin == REQUEST):
         raise InputError("a row needs an id that no waiting row has")
-    return engine.ask([message])[0]
+    return _brief(engine.ask([message])[0])
+
+
+def _brief(reply: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what only a record of the decision needs."""
+    return {name: own for name, own in reply.items() if name not in _OF_A_RECORD}
 
 
 def _warn_of_expiry(key: str | None) -> None:

@@ -18,6 +18,7 @@ class Fault(enum.Enum):
 
     INVALID = enum.auto()
     MALFORMED = enum.auto()
+    FORBIDDEN = enum.auto()
     UNKNOWN_ID = enum.auto()
     CONFLICT = enum.auto()
     TOO_LARGE = enum.auto()

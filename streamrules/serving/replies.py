@@ -14,28 +14,30 @@ _SHORT_LIST = 40
 """Under this many, rows are quicker one by one than as a block."""
 
 
-def reply(answers: Answerer, monitor: Monitor | None, rows: list[dict[str, Any]]) -> list[Answer]:
+def reply(answers: Answerer, monitor: Monitor | None, rows: list[Any], now: Any) -> list[Answer]:
     """Return an answer for each row, after its id. If one is refused, the monitor sees none."""
     features = [row["x"] for row in rows]
-    found = _as_block(answers, monitor, features) if len(rows) >= _SHORT_LIST else None
-    if found is None:
-        found = []
+    block, found = _as_block(answers, features) if len(rows) >= _SHORT_LIST else (None, [])
+    if block is None:
         with Refusing("x") as at:
             for at.item, x in enumerate(features):
                 found.append(answers.one(x))
-        if monitor:
-            for x, answer in zip(features, found, strict=True):
-                monitor.see_one(x, answer)
-    return [{"id": row.get("id"), **own} for row, own in zip(rows, found, strict=True)]
+    if monitor and rows:
+        monitor.see(rows, block, found, now)
+    return [
+        {"id": row.get("id"), **own, "warnings": row.get("warnings", ())}
+        for row, own in zip(rows, found, strict=True)
+    ]
 
 
-def _as_block(answers: Answerer, monitor: Monitor | None, rows: list[Any]) -> list[Answer] | None:
+def block_of(rows: list[Any]) -> Block:
+    return Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
+
+
+def _as_block(answers: Answerer, rows: list[Any]) -> tuple[Block | None, list[Answer]]:
     """Answer a long list at once. A faulty one is left, since row by row the fault is found."""
     try:
-        block = Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
-        found, explanations = answers.many(block), answers.explanations(block)
+        found, explanations = answers.many(block := block_of(rows)), answers.explanations(block)
     except InputError:
-        return None
-    if monitor:
-        monitor.see_many(block, found)
-    return as_answers(found, explanations, answers.classes)
+        return None, []
+    return block, as_answers(found, explanations, answers.classes)

@@ -150,6 +150,8 @@ def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
     rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
     spread = Spread("vip", (False, True), (0.7, 0.3))
     named, rest = ranges.of_categories("vip", rules, spread, 0.0)
-    label = functools.partial(labels.of_range, FeatureRanges("vip", [named, rest], spread))
+    label = functools.partial(
+        labels.of_range, RuleSet(), FeatureRanges("vip", [named, rest], spread)
+    )
     assert (label(named), label(rest)) == ("False", "anything else")
     assert label(dataclasses.replace(rest, points=rest.points + 1)) == "True or anything else"

@@ -63,7 +63,7 @@ def test_printing_counts_history_reports_and_costs(name, tmp_path, capsys):
     assert "came" in set(result.changes["change"])
     assert (result.cost > 0) == ("priced" in name)
     result.report(tmp_path / "report.html")
-    assert "<td>IF " in (tmp_path / "report.html").read_text()
+    assert ">IF " in (tmp_path / "report.html").read_text()
     print_results({name: result}, {name: model}, None)
     printed = [line for line in str(rules).splitlines() if "IF " in line]
     assert printed[0].strip() in capsys.readouterr().out

@@ -127,7 +127,7 @@ def test_labels_in_order_of_outcome_are_warned_of(delay, warned):
     with warnings.catch_warnings(record=True, action="always") as caught:
         prequential(Parrot(), Bookings(length=9000, seed=1), delay=delay)
     found = [str(w.message) for w in caught if "order of outcome: 'cancelled'" in str(w.message)]
-    assert ["delay='21d' would" in message for message in found] == [True] * warned
+    assert ["say delay='21d'" in message for message in found] == [True] * warned
 
 
 def test_waits_that_say_nothing_of_the_class_bring_no_warning():
@@ -174,7 +174,7 @@ def test_the_command_writes_predictions_that_join_back_and_a_report(cli, file):
     shares = written[["probability_0", "probability_1", "probability_2"]].astype(float)
     assert shares[100:].sum(axis=1).to_numpy() == pytest.approx(1)
     page = Path("r.html").read_text()
-    assert page.index(">auc<") < page.index(">accuracy<") < page.index("Lift by tenth")
+    assert page.index(">AUC<") < page.index(">Accuracy<") < page.index("Lift by tenth")
 
 
 def test_a_study_takes_logs_and_their_measures(cli, file):

@@ -38,7 +38,7 @@ def test_a_crash_at_any_point_gives_the_same_model(start, tmp_path):
 
 def test_a_checkpoint_trims_the_journal(start):
     send(client := start(every=10), range(10))
-    journal = client.service.engine.store._journal
+    journal = client.service.engine.files._journal
     assert len(list(journal.entries_after(0))) == 15
     client.service.tick()
     assert list(journal.entries_after(0)) == []
@@ -46,7 +46,7 @@ def test_a_checkpoint_trims_the_journal(start):
 
 def test_a_full_disk_gives_503_and_harms_nothing(start):
     send(client := start(), range(10))
-    database, before = client.service.engine.store._journal._database, client.get("/rules").text
+    database, before = client.service.engine.files._journal.database.sql, client.get("/rules").text
     database.execute("PRAGMA max_page_count = 1")  # SQLite then fails as it does on a full disk.
     lessons = [{"id": f"new {i}", "x": ROWS[i], "y": LABELS[i]} for i in range(300)]
     assert client.post("/learn", json=lessons).status_code == 503

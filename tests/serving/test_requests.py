@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamrules import IDRA, CostSensitive, Scorecard, ScorecardRegressor
-from streamrules.serving.http.app import LARGEST_BODY
+from streamrules.serving.http.bodies import LARGEST_BODY
 from tests.samples import demand, loans
 
 X, Y = loans(1500)
@@ -41,7 +41,11 @@ def test_a_list_gets_the_answers_of_its_rows_and_of_the_model(start, name):
     for item, answer in zip(items[:12], answers, strict=False):
         alone = client.post("/predict", json=item).json()
         assert list(alone) == list(answer)
+        lines, others = alone.pop("lines"), answer.pop("lines")
         assert all(alone[key] == pytest.approx(answer[key]) for key in alone)
+        assert [own["text"] for own in lines] == [own["text"] for own in others]
+        for points in ([own["points"] for own in each] for each in (lines, others) if each):
+            assert sum(points) == pytest.approx(answer["score"], abs=1e-6)
     frozen = name.startswith("frozen")
     assert client.get("/status").json()["waiting"] == (0 if frozen else 60)
     assert client.post(

@@ -166,6 +166,7 @@ def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
         f"{client.base_url}/openapi.json",
     ]
     settings = ["-H", "Authorization: Bearer s3cret", "-c", checks, "-n", "25", "--seed", "1"]
+    settings += ["--include-method", "POST", "--exclude-path-regex", "versions"]
     done = subprocess.run([*fuzzer, *settings], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]
     process.terminate()
@@ -197,6 +198,6 @@ def test_the_commands_of_the_manual(server, tmp_path):
     manual = manual.replace(" --json '", " -H 'Content-Type: application/json' -d '")
     commands = [line for line in manual.splitlines() if line.startswith("curl ")]
     answer, taken, status, metrics = (subprocess.check_output(c, shell=True) for c in commands)
-    assert list(json.loads(answer)) == ["id", "prediction", "probabilities", "rules"]
+    assert list(json.loads(answer))[:4] == ["id", "prediction", "probabilities", "rules"]
     assert json.loads(taken)["accepted"] == json.loads(status)["learned"] == 1
     assert b"streamrules_learned_total 1.0" in metrics

@@ -1,6 +1,6 @@
 """A stream as the table that a learner sees, with when each label is due."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -30,7 +30,7 @@ def frames(blocks: Iterable[Block], recipe: Recipe) -> Iterator[pd.DataFrame]:
         taken = {*features, *recipe.set_aside}
         first, last = (
             pd.DataFrame(
-                {_free(ours, taken) if name is None else name: own for name, ours, own in part}
+                {free_name(ours, taken) if name is None else name: own for name, ours, own in part}
             )
             for part in (before, after)
         )
@@ -49,5 +49,5 @@ def _due(block: Block, delay: int | timedelta, n_before: int) -> pd.Series:
     return pd.Series(np.arange(len(block)) + n_before + 1 + delay, dtype="Int64").where(labelled)
 
 
-def _free(name: str, taken: set[Any]) -> str:
-    return _free(f"{name}_", taken) if name in taken else name
+def free_name(name: str, taken: Container[Any]) -> str:
+    return free_name(f"{name}_", taken) if name in taken else name

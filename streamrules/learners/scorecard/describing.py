@@ -35,6 +35,7 @@ from streamrules.rules import (
     SumOfPoints,
     Total,
 )
+from streamrules.rules.card.items import Item, by_score, feature_of
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
 from streamrules.values import Label, display_order, spell
@@ -96,7 +97,8 @@ class CardText:
         # Readers expect points for "yes", True or 1, whichever class came first.
         self._favoured = display_order(classes)[-1] if classes else 0
         rules = self.rule_set(state)
-        self._lines = [str(rule) for rule in rules]
+        self._lines = [(feature_of(rule.features), str(rule)) for rule in rules]
+        self._names = rules.score_names
         self._scores = [spell(name) for name in rules.score_names]
 
     def whole(self, state: State, schema: Schema, rows: Past) -> RuleSet:
@@ -133,18 +135,23 @@ class CardText:
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
         return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
 
-    def reasons(self, state: State, row: Doubles) -> list[str]:
-        """Word an explanation without building its rules, which is several times faster."""
+    def itemised(self, state: State, row: Doubles) -> tuple[list[str], list[Item], Any]:
+        """Give a row's lines and score without building the rules, which is far faster."""
         card = state.card
         points, values = self._points(state), array("d", [0.0]) * len(card.terms.info)
         direct[write_values](
             card.terms, len(self._terms) + int(card.counters["cutoffs"][0]), row, values
         )
-        lines = [award("base", self._scores, points[0])]
-        for (slot, tests, slope, _), line in zip(self._terms, self._lines, strict=False):
+        found = [(None, "base", points[0])]
+        for (slot, tests, slope, _), (feature, text) in zip(self._terms, self._lines, strict=False):
             if (value := values[slot]) or (slope and not tests):
-                lines.append(award(line, self._scores, [value * p for p in points[slot]]))
-        return lines
+                found.append((feature, text, [value * p for p in points[slot]]))
+        totals = [sum(own) for own in zip(*(points for *_, points in found), strict=True)]
+        return (
+            [award(text, self._scores, own) for _, text, own in found],
+            [{"feature": f, "text": t, "points": by_score(self._names, p)} for f, t, p in found],
+            by_score(self._names, totals),
+        )
 
     def _points(self, state: State) -> list[list[float]]:
         members = state.card.filters.weights

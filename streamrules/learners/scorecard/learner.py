@@ -258,9 +258,13 @@ class CardLearner(KernelLearner[State]):
 
     def reasons_one(self, x: Row) -> list[str]:
         """Return the card's lines that apply to a row, as text."""
+        return self.itemised_one(x)[0]
+
+    def itemised_one(self, x: Row) -> tuple[list[str], list[dict[str, Any]], Any]:
+        """Return those lines as text and as data, and their total, for a service's reply."""
         with self._lock:
             row = self._encode(x)
-            return self._text.reasons(self._state, row) if self._n_classes else []
+            return self._text.itemised(self._state, row) if self._n_classes else ([], [], None)
 
     def current_card(self) -> RuleSet:
         """Return `rules()` without the supports and the population, which take most of its time."""

@@ -35,7 +35,7 @@ class Delimited(Table):
             raise InputError("the file is empty")
         self._source = lines
         self._lines: Iterator[tuple[int, str]] = lines
-        self._separator = separator or _likeliest_separator(first[1], options.decimal)
+        self._separator = separator or likeliest_separator(first[1], options.decimal)
         text, cells = self._record(*first)
         if options.header is False:
             self._lines = itertools.chain([(first[0], text)], lines)
@@ -153,7 +153,7 @@ def _skip_hint() -> str:
     return f"if a title stands above the header, pass over it with {option('skip')}"
 
 
-def _likeliest_separator(line: str, decimal: str) -> str:
+def likeliest_separator(line: str, decimal: str) -> str:
     unquoted = "".join(line.split('"')[::2])
     return max(sorted(_SEPARATORS, key=decimal.__eq__), key=unquoted.count)
 

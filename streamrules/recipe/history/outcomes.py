@@ -35,6 +35,11 @@ class Cells(NamedTuple):
     def of(cls, cells: Sequence[Any]) -> "Cells":
         return cls(np.arange(len(cells)), cells)
 
+    @classmethod
+    def distinct(cls, cells: Sequence[Any]) -> "Cells":
+        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        return cls(np.array([codes[cell] for cell in cells], np.int64), list(codes))
+
 
 class LogRows(NamedTuple):
     """What the history needs of some rows. Times are on the log's own `scale`."""

@@ -1,7 +1,6 @@
 """The printed lines of a card that apply to a row, so that a score can be ticked off."""
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.rules.card import labels
+from streamrules.rules.card import items, labels
 from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
@@ -40,6 +39,7 @@ class Lines:
         self._card, self.wording = card, (wording := Wording(card))
         self._tables = [wording.lines(table) for table in wording.layout.tables]
         self._whole = isinstance(card.combination, ScaledPoints) and not wording.decimals
+        self._names = card.score_names
         self._scores = [spell(name) for name in card.score_names]
         self._titles = {
             own.feature: labels.title(card, own.feature)
@@ -55,37 +55,54 @@ class Lines:
         return [math.fsum(own) for own in zip(*given, strict=True)]
 
     def of_row(self, x: Row) -> list[PrintedLine]:
-        """Return the base and the lines that apply. The base takes up what rounding has hidden."""
+        return [PrintedLine(**own) for own in self.itemised(x)[1]]
+
+    def itemised(self, x: Row) -> tuple[list[str], list[items.Item], list[float]]:
+        """Return the base and the lines that apply, as sentences and as items, and the totals.
+
+        Among the items, the base takes up what rounding has hidden.
+        """
+        base, totals = self.wording.base, self.totals(x)
         found = [(line, line.rules[0].outcome.given(x)) for line in self._applying(x)]
-        earned = np.reshape([points for _, points in found], (-1, len(self._scores))).sum(axis=0)
-        base = (self.wording.base, (self.totals(x) - earned).tolist())
-        return [self.printed(line, points) for line, points in (base, *found)]
+        rest = [own - math.fsum(p[i] for _, p in found) for i, own in enumerate(totals)]
+        said = [self._sentence(base.feature, base.words, base.rules[0].outcome.given(x))]
+        said += [self._sentence(line.feature, line.words, points) for line, points in found]
+        return said, [self._item(*own) for own in ((base, rest), *found)], totals
 
     def printed(self, line: Line, points: Any) -> PrintedLine:
-        amounts = [int(own) if self._whole and own % 1 == 0 else own + 0.0 for own in points]
-        by_class = dict(zip(self._card.score_names, amounts, strict=True))
-        return PrintedLine(line.feature, line.words, by_class if amounts[1:] else amounts[0])
+        return PrintedLine(**self._item(line, points))
 
-    def sentences(self, x: Row) -> list[str]:
-        """Return the base and the lines that apply, each as text."""
-        lines = (self.wording.base, *self._applying(x))
-        return [
-            self._sentence(own.feature, own.words, own.rules[0].outcome.given(x)) for own in lines
-        ]
+    def score(self, totals: Any) -> Any:
+        return items.by_score(self._names, totals, self._whole)
 
-    def sentences_of_table(self, columns: Columns) -> list[list[str]]:
+    def itemised_table(self, columns: Columns, totals: NDArray[Any]) -> items.Itemised:
         found = [(self.wording.base, np.ones(len(columns), np.bool_)), *self.of_table(columns)]
-        texts = np.empty((len(columns), len(found)), object)
-        for place, (line, _) in enumerate(found):
-            rule, units = line.rules[0], np.ones(1)
+        texts, cells, rest = list[Any](), list[Any](), totals.copy()
+        for line, rows in found:
+            rule, units, groups = line.rules[0], np.ones(1), np.zeros(1, np.int64)
             if line.continues:
                 units, groups = np.unique(columns.values(rule), return_inverse=True)
-            amounts = np.outer(units, rule.outcome.points).tolist()  # type: ignore[union-attr]
-            own = [self._sentence(line.feature, line.words, tuple(each)) for each in amounts]
-            texts[:, place] = np.array(own, object)[groups] if line.continues else own[0]
+            amounts = np.outer(units, rule.outcome.points)  # type: ignore[union-attr]
+            said = [self._sentence(line.feature, line.words, tuple(a)) for a in amounts.tolist()]
+            rest -= amounts[groups] * rows[:, None] * bool(cells)
+            texts.append(items.objects(said)[groups])
+            cells.append(self._items(line, amounts)[groups])
+        if len(self._names) == 1:
+            distinct, groups = np.unique(rest[:, 0], return_inverse=True)
+            cells[0] = self._items(self.wording.base, distinct[:, None])[groups]
+        else:
+            cells[0] = self._items(self.wording.base, rest)
         applies = np.column_stack([rows for _, rows in found])
-        flat, ends = texts[applies].tolist(), applies.sum(axis=1).cumsum().tolist()
-        return [flat[start:stop] for start, stop in itertools.pairwise([0, *ends])]
+        scores = items.of_amounts(self._names, totals, self._whole)
+        return items.Itemised(items.by_row(texts, applies), items.by_row(cells, applies), scores)
+
+    def _item(self, line: Line, points: Any) -> items.Item:
+        return {"feature": line.feature, "text": line.words, "points": self.score(points)}
+
+    def _items(self, line: Line, amounts: NDArray[Any]) -> NDArray[np.object_]:
+        feature, text = line.feature, line.words
+        points = items.of_amounts(self._names, amounts, self._whole)
+        return items.objects([{"feature": feature, "text": text, "points": p} for p in points])
 
     def of_table(self, columns: Columns) -> Iterator[tuple[Line, NDArray[np.bool_]]]:
         """Yield each line but the base, with the rows to which it applies."""

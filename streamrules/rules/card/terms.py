@@ -1,11 +1,12 @@
 """The terms of a learning card that apply to many rows, worded as `explain_one` words them."""
 
 import functools
-import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.rules.card import items
 from streamrules.rules.columns import Columns
 from streamrules.rules.explanation import award
 from streamrules.rules.outcomes import Points
@@ -18,23 +19,29 @@ class Terms:
     """Words each line once, and a slope once for each amount that prints differently."""
 
     def __init__(self, card: Predictor) -> None:
-        self._rules = (card.fallback, *card)
+        self._rules, self._of = (card.fallback, *card), card.score_names
         self._scores = [spell(name) for name in card.score_names]
         self._names, self._points = list(map(str, self._rules)), list(map(_points, self._rules))
         pairs = zip(self._names, self._points, strict=True)
         self._texts = [award(name, self._scores, points) for name, points in pairs]
         self._in_hundredths = len(self._scores) == 1 and bool(card.classes)
 
-    def of_table(self, columns: Columns) -> list[list[str]]:
-        texts = np.empty((len(columns), len(self._rules)), object)
+    def of_table(self, columns: Columns) -> items.Itemised:
         applies = np.column_stack([columns.covered(rule) for rule in self._rules])
+        texts: list[Any] = list(self._texts)
+        cells, totals = list[Any](), np.zeros((len(columns), len(self._scores)))
         for place, rule in enumerate(self._rules):
-            sloping = rule.slope is not None
-            texts[:, place] = (
-                self._of_slope(place, columns.values(rule)) if sloping else self._texts[place]
-            )
-        flat, ends = texts[applies].tolist(), applies.sum(axis=1).cumsum().tolist()
-        return [flat[start:stop] for start, stop in itertools.pairwise([0, *ends])]
+            units, groups = np.ones(1), np.zeros(1, np.int64)
+            if rule.slope is not None:
+                texts[place] = self._of_slope(place, values := columns.values(rule))
+                units, groups = np.unique(values, return_inverse=True)
+            amounts, text = np.outer(units, self._points[place]), self._names[place]
+            totals += amounts[groups] * applies[:, place, None]
+            feature, points = items.feature_of(rule.features), items.of_amounts(self._of, amounts)
+            own = [{"feature": feature, "text": text, "points": each} for each in points]
+            cells.append(items.objects(own)[groups])
+        rows = items.by_row(texts, applies), items.by_row(cells, applies)
+        return items.Itemised(*rows, items.of_amounts(self._of, totals))
 
     def _of_slope(self, place: int, units: NDArray[np.float64]) -> NDArray[np.object_]:
         name, points = self._names[place], np.array(self._points[place])

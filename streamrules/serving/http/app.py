@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from importlib import metadata
 from typing import Any, Literal
 
@@ -11,34 +11,21 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
-from pydantic_core import from_json, to_json
-from starlette.requests import ClientDisconnect
 
 from streamrules.errors import InputError
 from streamrules.rules import formats
-from streamrules.serving.http import dashboard, schemas
-from streamrules.serving.http.guard import OPEN, Guard
+from streamrules.serving import outcome_items
+from streamrules.serving.http import bodies, dashboard, records, schemas
+from streamrules.serving.http.guard import CSV, OPEN, Guard
 from streamrules.serving.http.metrics import StatusCollector
 from streamrules.serving.http.service import TICK, Service
-from streamrules.serving.messages import Fault, FieldError
+from streamrules.serving.http.status import status_of
+from streamrules.serving.messages import FieldError
+from streamrules.serving.tokens import Caller
 from streamrules.serving.watching.monitor import log
 
-LARGEST_BODY = 16 * 2**20
-_STATUSES = {
-    Fault.MALFORMED: 400,
-    Fault.UNKNOWN_ID: 404,
-    Fault.CONFLICT: 409,
-    Fault.TOO_LARGE: 413,
-    Fault.INVALID: 422,
-    Fault.UNAVAILABLE: 503,
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_BREATH = 0.005
+"""Seconds between slices of upkeep, in which requests are answered."""
 
 
 class _DirectRoute(APIRoute):
@@ -48,7 +35,9 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
-def create(service: Service, token: str | None = None, host_names: Iterable[str] = ()) -> FastAPI:
+def create(
+    service: Service, callers: Mapping[str, Caller] | None = None, host_names: Iterable[str] = ()
+) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         ticking = asyncio.create_task(_keep_ticking(service))
@@ -65,10 +54,13 @@ def create(service: Service, token: str | None = None, host_names: Iterable[str]
         lifespan=lifespan,
         redirect_slashes=False,
     )
-    app.add_middleware(Guard, token=token, names=host_names)
+    app.add_middleware(Guard, callers=callers or {}, names=host_names)
     app.exception_handler(RequestValidationError)(_refuse_parameter)
     _add_answering(app.router, service)
     _add_watching(app.router, service)
+    records.add_routes(app.router, service)
+    for kind in (InputError, OSError):
+        app.exception_handler(kind)(bodies.refuse)
     return app
 
 
@@ -81,7 +73,16 @@ def _add_answering(router: APIRouter, service: Service) -> None:
         """Take a label, or a list of them. After a reply of 200 it would survive a crash."""
         return await _reply(request, service.learn)
 
-    for function, schema in ((predict, schemas.PREDICT), (learn, schemas.LEARN)):
+    async def outcomes(request: Request) -> Response:
+        """Take outcomes by id, as JSON or CSV. Each is recorded, or is told why not."""
+        if request.scope["body"] != CSV:
+            return await _reply(request, service.outcomes)
+        content = await bodies.content_of(request)
+        items = await asyncio.to_thread(outcome_items.of_csv, content, service.engine.recipe)
+        return bodies.as_json(await service.outcomes(items, request.scope["who"]))
+
+    routes = (predict, schemas.PREDICT), (learn, schemas.LEARN), (outcomes, schemas.OUTCOMES)
+    for function, schema in routes:
         path = f"/{function.__name__}"
         router.add_api_route(
             path,
@@ -94,7 +95,7 @@ def _add_answering(router: APIRouter, service: Service) -> None:
 
 def _add_watching(router: APIRouter, service: Service) -> None:
     registry = prometheus_client.CollectorRegistry()
-    registry.register(StatusCollector(service))
+    registry.register(collector := StatusCollector())
     prometheus_client.ProcessCollector(registry=registry)
 
     @router.get("/rules", response_class=Response)
@@ -115,75 +116,58 @@ def _add_watching(router: APIRouter, service: Service) -> None:
                 scores=scores,
             )
         except InputError as error:
-            return _json({"error": str(error), "field": "format"}, 422)
-        return Response(text, media_type=formats.MEDIA_TYPES[format], headers=_PAGE_HEADERS)
+            return bodies.as_json({"error": str(error), "field": "format"}, 422)
+        return Response(text, media_type=formats.MEDIA_TYPES[format], headers=bodies.PAGE_HEADERS)
 
     @router.get("/status")
     async def status() -> Response:
         """Give the counts, the recent measures, the stability of each feature, and the alerts."""
-        return _json(service.status())
+        return bodies.as_json(status_of(service, await service.assessment()))
 
     @router.get("/", response_class=HTMLResponse)
-    async def home() -> Response:
-        """Show a page for people."""
-        return HTMLResponse(dashboard.render(service), headers=_PAGE_HEADERS)
+    async def home(request: Request, id: str = "") -> Response:
+        """Show a page for people, and with an id, the account of that decision."""
+        page = await dashboard.render(service, id, request.scope["may_approve"])
+        return HTMLResponse(page, headers=bodies.PAGE_HEADERS)
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Give the status for Prometheus."""
+        collector.status = status_of(service, await service.assessment())
+        collector.alerts = service.monitor.alerts
         return Response(
             prometheus_client.generate_latest(registry), media_type="text/plain; version=0.0.4"
         )
 
+    @router.head(OPEN, include_in_schema=False)
     @router.get(OPEN)
     async def healthz() -> Response:
         """Say that the service is up. This needs no token."""
-        return _json({"status": "ok"})
+        return bodies.as_json({"status": "ok"})
 
 
-async def _reply(request: Request, act: Callable[[Any], Awaitable[Any]]) -> Response:
+async def _reply(request: Request, act: Callable[[Any, str], Awaitable[Any]]) -> Response:
     body = None
     try:
-        return _json(await act(body := await _body_of(request)))
+        body = bodies.parsed(await bodies.content_of(request))
+        return bodies.as_json(await act(body, request.scope["who"]))
     except FieldError as error:
-        in_list = isinstance(body, list) and error.item is not None
-        field = f"[{error.item}].{error.field}" if in_list else error.field
-        return _json({"error": str(error), "field": field}, _STATUSES[error.kind])
+        if isinstance(body, list) and error.item is not None:
+            error.field = f"[{error.item}].{error.field}"
+        return await bodies.refuse(request, error)
 
 
 async def _refuse_parameter(_: Request, error: RequestValidationError) -> Response:
     fault = error.errors()[0]
-    return _json({"error": fault["msg"], "field": fault["loc"][-1]}, 422)
-
-
-async def _body_of(request: Request) -> Any:
-    _check_length(int(request.headers.get("content-length", 0)))
-    content = bytearray()
-    with contextlib.suppress(ClientDisconnect):  # What has come is then no whole document.
-        async for part in request.stream():
-            content += part
-            _check_length(len(content))
-    try:
-        return from_json(content, allow_inf_nan=False)
-    except ValueError as error:
-        raise FieldError(
-            "", f"the body is not JSON, or is nested too deeply: {error}", Fault.MALFORMED
-        ) from None
-
-
-def _check_length(n_bytes: int) -> None:
-    if n_bytes > LARGEST_BODY:
-        raise FieldError("", f"a body may have up to {LARGEST_BODY:,} bytes", Fault.TOO_LARGE)
-
-
-def _json(content: Any, status: int = 200) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+    return bodies.as_json({"error": fault["msg"], "field": fault["loc"][-1]}, 422)
 
 
 async def _keep_ticking(service: Service) -> None:
+    is_behind = False
     while True:
-        await asyncio.sleep(TICK)
+        await asyncio.sleep(_BREATH if is_behind else TICK)
         try:
-            service.tick()
+            is_behind = await service.upkeep()
         except Exception:  # Or checkpoints would end without a word.
+            is_behind = False
             log.exception("the service's upkeep failed")

@@ -6,10 +6,11 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamrules.serving.http.service import Service
+from streamrules.serving.watching.alerts import Alert
 
 _COUNTERS = {
     "asked": "Rows that have been answered.",
+    "received": "Outcomes that have been recorded.",
     "learned": "Labels that have been learned.",
     "expired": "Rows that stopped waiting without being learned.",
     "timed_out": "Rows that got the label of --otherwise.",
@@ -22,11 +23,14 @@ _BY_FEATURE = {
 
 
 class StatusCollector(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    """Gives the `status` and the `alerts` that it was last handed."""
+
+    def __init__(self) -> None:
+        self.status: dict[str, Any] = {}
+        self.alerts: list[Alert] = []
 
     def collect(self) -> Iterator[Metric]:
-        status = self._service.status()
+        status = self.status
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"streamrules_{name}", meaning, status[name])
         yield GaugeMetricFamily(
@@ -41,7 +45,7 @@ class StatusCollector(Collector):
         for name, meaning in _BY_FEATURE.items():
             values = {(feature,): own[name] for feature, own in status["stability"].items()}
             yield _gauge(f"feature_{name}", meaning, ["feature"], values)
-        standing = {(alert.kind, alert.feature): 1 for alert in self._service.monitor.alerts}
+        standing = {(alert.kind, alert.feature): 1 for alert in self.alerts}
         yield _gauge("alert", "1 for each alert that stands.", ["kind", "feature"], standing)
 
 

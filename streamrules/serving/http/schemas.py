@@ -1,4 +1,4 @@
-"""The OpenAPI description of the two routes that take a body. `messages.py` does the checking."""
+"""The OpenAPI description of the routes that take a body. `messages.py` does the checking."""
 
 from typing import Any
 
@@ -20,6 +20,10 @@ _ANSWER = {
         "probabilities": {"type": "object", "additionalProperties": {"type": "number"}},
         "interval": {"type": ["array", "null"], "items": {"type": "number"}},
         "rules": {"type": "array", "items": {"type": "string"}},
+        "version": {"type": "string"},
+        "score": {"type": ["number", "object", "null"]},
+        "lines": {"type": "array", "items": {"type": "object"}},
+        "warnings": {"type": "array", "items": {"type": "string"}},
     },
 }
 _COUNTS = {
@@ -34,9 +38,9 @@ _REFUSAL = {
 _STATUSES = {
     "400": "The body is not JSON, or the Host is another's.",
     "401": "The token is missing or wrong.",
-    "403": "The request comes from another site's page.",
-    "404": "No row waits under this id.",
-    "409": "The id has another row or label, or this is a frozen card.",
+    "403": "The caller lacks the role, or is another site's page.",
+    "404": "Nothing has this id.",
+    "409": "The id has another row or label, or this needs a model or a store.",
     "413": "The body or the list is too long.",
     "415": "The body is not declared as JSON.",
     "422": "A field cannot be used. Nothing was changed.",
@@ -59,16 +63,29 @@ def _operation(fields: dict[str, Any], needed: str, reply: dict[str, Any]) -> di
         "required": [needed],
         "additionalProperties": False,
     }
-    refusals = {status: _json(_REFUSAL, description=words) for status, words in _STATUSES.items()}
-    return {
-        "requestBody": _json(_one_or_list(item), required=True),
-        "responses": {"200": _json(reply), **refusals},
-    }
+    return _taking(_one_or_list(item), reply)
 
 
+def _taking(body: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:
+    responses = {"200": _json(reply), **REFUSALS}
+    return {"requestBody": _json(body, required=True), "responses": responses}
+
+
+REFUSALS: Any = {status: _json(_REFUSAL, description=words) for status, words in _STATUSES.items()}
 PREDICT = _operation({"id": _ID, "x": _ROW}, "x", _one_or_list(_ANSWER))
 LEARN = _operation(
     {"id": _ID, "x": _ROW, "y": _LABEL, "w": {"type": "number", "minimum": 0}, "time": _TIME},
     "y",
     _COUNTS,
+)
+OUTCOMES = _operation(
+    {"id": _ID, "y": _LABEL, "time": _TIME},
+    "y",
+    {"type": "object", "required": ["results"], "properties": {"results": {"type": "array"}}},
+)
+OUTCOMES["requestBody"]["content"]["text/csv"] = {"schema": {"type": "string"}}
+_VERSION = {"type": "object", "required": ["version", "state"]}
+UPLOAD = _taking({"type": "object", "description": "A card, as `fit` writes it."}, _VERSION)
+APPROVE = _taking(
+    {"type": "object", "required": ["note"], "properties": {"note": {"type": "string"}}}, _VERSION
 )

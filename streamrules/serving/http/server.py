@@ -1,5 +1,6 @@
 """Listening on an address, with uvicorn."""
 
+import asyncio
 import gc
 import logging
 import socket
@@ -10,6 +11,9 @@ import uvicorn
 
 from streamrules.errors import InputError
 from streamrules.serving.watching.monitor import log
+
+_TURN = 0.0002
+"""Seconds for which a thread that measures may keep a request waiting, each time."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,4 +44,11 @@ def run(app: Any, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=5
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    sys.setswitchinterval(_TURN)
     uvicorn.Server(config).run([listener])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """On stopping, uvicorn says in one line how many requests it ends, and then again for each."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -7,21 +7,27 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from streamrules.errors import InputError
+from streamrules.rules import RuleSet
+from streamrules.serving import outcome_items, results
 from streamrules.serving.engine import Engine
 from streamrules.serving.intake import Plan
-from streamrules.serving.learning.session import COUNTS
 from streamrules.serving.messages import KEYS, ROW_KEYS, Fault, FieldError, Message, messages_in
-from streamrules.serving.watching.monitor import log
+from streamrules.serving.watching.monitor import Monitor, log
+from streamrules.serving.watching.window import Assessment
 
 TICK = 0.25
 _LONGEST_UNSAVED = 60.0
-_LARGEST_JOURNAL = 256 * 2**20
-_RULES_EVERY = 30.0
+_LARGEST_JOURNAL = 4 * 2**20
+"""Bytes. A restart after a crash must replay them, and a checkpoint must delete them."""
+_RULES_EVERY, _WATCH_EVERY = 30.0, 1.0
+_OUTCOMES_AT_ONCE = 250
 
 
 class _Request(NamedTuple):
     kind: str
     items: list[Message]
+    who: str
     reply: "asyncio.Future[Any]"
 
 
@@ -29,59 +35,71 @@ class Service:
     """Lets requests that are ready together share one write to the disk, and does the upkeep."""
 
     def __init__(self, name: str, engine: Engine, checkpoint_every: int = 100_000) -> None:
-        assert engine.monitor is not None
-        self.name, self.engine, self.monitor = name, engine, engine.monitor
-        self.rules, self._every = engine.answers.rules, checkpoint_every
+        self.name, self.engine, self._every = name, engine, checkpoint_every
         self._queue: deque[_Request] = deque()
-        self._saved_at = self._rules_at = time.monotonic()
-        self._learned_at_rules, self._disk_fault = -1, ""
-        if engine.files:
-            engine.checkpoint()
-            engine.files.start_journal()
-            self._look_at_rules()
+        self._saved_at = self._rules_at = self._watch_at = time.monotonic()
+        self._learned_at_rules, self.disk_fault = -1, ""
+        self._watched = self._watch_mark()
+        engine.start_journal()
 
-    async def predict(self, body: Any) -> Any:
-        items = messages_in(body, ROW_KEYS)
-        if self.engine.files and any("id" in item for item in items):
-            replies = await self._enqueue("ask", items)
-        else:
-            try:
-                replies = self.engine.ask(items)
-            except OSError:  # The labels that are due must wait, but these rows need not.
-                replies = self.engine.answer_only(self.engine.plan("ask", items))
+    @property
+    def monitor(self) -> Monitor:
+        assert self.engine.monitor is not None
+        return self.engine.monitor
+
+    def rules(self) -> RuleSet:
+        return self.engine.answers.rules()
+
+    async def predict(self, body: Any, who: str = "") -> Any:
+        replies = await self._ask(messages_in(body, ROW_KEYS))
         return replies if isinstance(body, list) else replies[0]
 
-    async def learn(self, body: Any) -> Any:
-        return await self._enqueue("learn", messages_in(body, KEYS))
+    async def learn(self, body: Any, who: str = "") -> Any:
+        return await self._enqueue("learn", messages_in(body, KEYS), who)
 
-    def status(self) -> dict[str, Any]:
-        self.monitor.review()
-        session, measures = self.engine.session, dict(self.monitor.measures())
-        baselines = {n: measures.pop(n) for n in ("majority", "mean", "no_change") if n in measures}
-        return {
-            "asked": self.monitor.asked,
-            **(session.counts if session else dict.fromkeys(COUNTS, 0)),
-            "waiting": len(session.room.rows) if session else 0,
-            "positive": self.monitor.performance.positive,
-            "measures": measures,
-            "baselines": baselines,
-            "stability": self.monitor.stability(),
-            "alerts": [alert.text for alert in self.monitor.alerts]
-            + [self._disk_fault] * bool(self._disk_fault),
-        }
+    async def outcomes(self, body: Any, who: str = "") -> Any:
+        """Take outcomes in parts, between which other requests have their turn."""
+        items, found, good = body if isinstance(body, list) else [body], {}, []
+        for place, item in enumerate(items):
+            try:
+                good.append((place, outcome_items.checked(item)))
+            except InputError as error:
+                found[place] = results.refusal(item, error)
+            if place % 5000 == 4999:
+                await asyncio.sleep(0)
+        good = self._in_order(good)
+        for start in range(0, max(len(good), 1), _OUTCOMES_AT_ONCE):
+            part = dict(good[start : start + _OUTCOMES_AT_ONCE])
+            found |= zip(part, await self._enqueue("outcomes", [*part.values()], who), strict=True)
+        return {"results": [found[place] for place in range(len(items))]}
+
+    async def assessment(self) -> Assessment:
+        """Measure what is served, and bring the alerts up to date."""
+        found, session = self.monitor.assessment(), self.engine.session
+        self.monitor.review(found)
+        if session is None:
+            return found
+        counts = {"waiting": len(session.waiting), "held": session.held}
+        return found._replace(counts=session.counts | counts | {"held_until": session.held_until})
 
     def tick(self) -> None:
         """Do what time brings: labels that fall due, a look at the model, and checkpoints."""
-        engine = self.engine
+        engine, now = self.engine, time.monotonic()
         with contextlib.suppress(OSError):  # It is logged, and tried again.
             self._writing(engine.tick)
-        if engine.unsaved:
-            self.monitor.review()
-        if time.monotonic() - self._rules_at > _RULES_EVERY:
+            if now - self._watch_at > _WATCH_EVERY:
+                self._watch_at = now
+                self._save_watch()
+        if now - self._rules_at > _RULES_EVERY:
             self._look_at_rules()
-        overdue = engine.unsaved and time.monotonic() - self._saved_at > _LONGEST_UNSAVED
+        overdue = engine.unsaved and now - self._saved_at > _LONGEST_UNSAVED
         if overdue or engine.unsaved >= self._every or engine.unsaved_bytes > _LARGEST_JOURNAL:
             self._save(engine.checkpoint)
+
+    async def upkeep(self) -> bool:
+        """Do a slice of what is to be done. Return whether more is waiting."""
+        self.tick()
+        return self.engine.is_behind and not self.disk_fault
 
     def changes(self) -> list[list[Any]]:
         """Return the latest changes to the rules, newest first."""
@@ -91,11 +109,36 @@ class Service:
     def close(self) -> None:
         self._save(self.engine.close)
 
+    async def _ask(self, items: list[Message]) -> Any:
+        if self.engine.files and any("id" in item for item in items):
+            return await self._enqueue("ask", items)
+        try:
+            return self.engine.ask(items)
+        except OSError:  # The labels that are due must wait, but these rows need not.
+            return self.engine.answer_only(self.engine.plan("ask", items))
+
+    def _in_order(self, outcomes: list[tuple[int, Message]]) -> list[tuple[int, Message]]:
+        """Sort a model's outcomes as their rows were asked, or the parts might be by class."""
+        if (session := self.engine.session) is None or len(outcomes) <= _OUTCOMES_AT_ONCE:
+            return outcomes
+        return sorted(outcomes, key=lambda own: session.waiting.number_of(str(own[1]["id"])))
+
+    def _watch_mark(self) -> Any:
+        return self.monitor.feed.rows, self.monitor.alerts, list(self.monitor.changes)[-1:]
+
+    def _save_watch(self) -> None:
+        self.monitor.review()
+        if self._watched != (mark := self._watch_mark()):
+            self._writing(self.engine.save_watch)
+            self._watched = mark
+        if self.engine.files:
+            self.engine.files.sweep()
+
     def _look_at_rules(self) -> None:
-        self._rules_at, session = time.monotonic(), self.engine.session
-        if session and session.counts["learned"] != self._learned_at_rules:
-            self._learned_at_rules = session.counts["learned"]
-            self.monitor.see_rules(self.rules())
+        self._rules_at = time.monotonic()
+        if self.engine.n_learned != self._learned_at_rules:
+            self._learned_at_rules = self.engine.n_learned
+            self.engine.look_at_rules()
 
     def _save(self, save: Callable[[], None]) -> None:
         try:
@@ -104,11 +147,11 @@ class Service:
             log.error("no checkpoint was made, and the journal keeps everything: %s", error)
         self._saved_at = time.monotonic()
 
-    def _enqueue(self, kind: str, items: list[Message]) -> "asyncio.Future[Any]":
+    def _enqueue(self, kind: str, items: list[Message], who: str = "") -> "asyncio.Future[Any]":
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._work)  # By then, all requests that are ready have joined.
-        self._queue.append(_Request(kind, items, loop.create_future()))
+        self._queue.append(_Request(kind, items, who, loop.create_future()))
         return self._queue[-1].reply
 
     def _work(self) -> None:
@@ -140,7 +183,7 @@ class Service:
                 return
             request, ids = self._queue.popleft(), ids | own
             try:
-                plan = self.engine.plan(request.kind, request.items)
+                plan = self.engine.plan(request.kind, request.items, request.who)
             except Exception as error:
                 _answer(request, error)
                 continue
@@ -150,16 +193,16 @@ class Service:
 
     def _writing(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """Do what may write to the journal, and keep track of whether the disk takes it."""
-        before = self.engine.unsaved
+        before = self.engine.n_writes
         try:
             result = action(*arguments)
         except OSError as error:
-            if not self._disk_fault:
-                log.error("%s; rows with an id, and labels, are refused until it can", error)
-            self._disk_fault = f"Labels are being refused: {error}"
+            if not self.disk_fault:
+                log.error("%s; what must be recorded is refused until it can", error)
+            self.disk_fault = f"Requests are being refused: {error}"
             raise
-        if self.engine.unsaved > before:
-            self._disk_fault = ""
+        if self.engine.n_writes > before:
+            self.disk_fault = ""
         return result
 
 

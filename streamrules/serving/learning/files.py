@@ -1,18 +1,23 @@
 """A session on disk: its last checkpoint in the model file, and a journal of what came after."""
 
+import contextlib
 import json
+import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from streamrules.core import modelfile
-from streamrules.core.timing.room import WaitingRoom
-from streamrules.errors import InputError
+from streamrules.core.timing.room import WaitingRoom, WaitingRow
+from streamrules.errors import InputError, warn
 from streamrules.serving.learning import journal, replacing, upgrading
 from streamrules.serving.learning.journal import Entry
+from streamrules.serving.learning.shelf import Shelf
 
 VERSION = 2
+_SHELVES = ("waiting", "labelled")
+_TABLES = (*_SHELVES, "owner")
 
 
 class ModelFiles:
@@ -24,11 +29,11 @@ class ModelFiles:
         self.saved = extra.get("service", {"session": uuid.uuid4().hex, "entries": 0})
         if self.saved.get("version", VERSION) > VERSION:
             raise InputError(f"{path} was served by a newer streamrules")
-        self._journal: journal.Journal | None = None
-        if journal.path_for(path).exists():
-            self._journal = journal.Journal(journal.path_for(path))
+        self._journal = journal.Journal(path) if journal.path_for(path).exists() else None
+        self.shelves: dict[str, Shelf] = {}
+        left = self._open_shelves()
         if path.exists():
-            replacing.inherit(path, self.room, self.saved)
+            replacing.inherit(path, self.room, self.saved, left)
 
     def entries(self) -> Iterator[Entry]:
         """Yield the entries that came after the checkpoint."""
@@ -51,7 +56,19 @@ class ModelFiles:
                 yield entry
 
     def start_journal(self) -> None:
-        self._journal = self._journal or journal.Journal(journal.path_for(self.path))
+        """Call this after a checkpoint, so that the journal has a file to take its mode from."""
+        self._journal = self._journal or journal.Journal(self.path)
+        if not self.shelves:
+            with self._journal.database.writing() as sql:
+                sql.executescript("".join(f"DROP TABLE IF EXISTS {own};" for own in _TABLES))
+                sql.execute("CREATE TABLE owner (name, checkpoint)")
+                sql.execute("INSERT INTO owner VALUES (?, 0)", [name := uuid.uuid4().hex])
+            self.saved["shelves"] = {"name": name, "checkpoint": 0}
+            self.shelves = {own: Shelf(self._journal.database, own, 0) for own in _SHELVES}
+
+    def sweep(self) -> None:
+        for shelf in self.shelves.values():
+            shelf.sweep()
 
     def append(self, entries: Sequence[Entry]) -> int:
         """Put entries on the disk, all or none, if there is a journal. Return their bytes."""
@@ -66,15 +83,59 @@ class ModelFiles:
 
     def checkpoint(self, **state: Any) -> None:
         """Save the model, the waiting rows and this state, which makes the entries needless."""
-        self.saved |= {**state, "version": VERSION, "stamp": uuid.uuid4().hex}
-        extra = {"waiting": self.room.to_saved(), "service": self.saved}
-        modelfile.write(self.path, self.model, extra)
+        saved = self.saved | state | {"version": VERSION, "stamp": uuid.uuid4().hex}
+        if not self.shelves:
+            saved.pop("shelves", None)
+        else:
+            sizes = {name: shelf.size for name, shelf in self.shelves.items()}
+            saved["shelves"] = {**saved["shelves"], **sizes}
+            saved["shelves"]["checkpoint"] += 1
+        modelfile.write(self.path, self.model, {"waiting": self.room.to_saved(), "service": saved})
+        self.saved = saved
+        for shelf in self.shelves.values():
+            shelf.checkpointed()
         replacing.path_for(self.path).unlink(missing_ok=True)
         if self._journal:
             self._journal.trim()
+        if self._journal and self.shelves:
+            with self._journal.database.writing() as sql:
+                sql.execute("UPDATE owner SET checkpoint = ?", [saved["shelves"]["checkpoint"]])
 
-    def remove_journal(self) -> None:
-        """Call this after a checkpoint."""
-        if self._journal:
+    def end_journal(self) -> None:
+        """Remove the journal after a checkpoint, unless it still holds waiting rows."""
+        if self._journal and any(shelf.size for shelf in self.shelves.values()):
+            self._journal.database.close()
+        elif self._journal:
             self._journal.remove()
-            self._journal = None
+        self._journal, self.shelves = None, {}
+
+    def _open_shelves(self) -> list[WaitingRow]:
+        """Open this model's shelves, or return the rows that another has left on them."""
+        own, owner = self.saved.get("shelves", {}), None
+        if self._journal:
+            database = self._journal.database
+            with contextlib.suppress(sqlite3.OperationalError):  # Release 2 had no shelves.
+                owner = database.sql.execute("SELECT name, checkpoint FROM owner").fetchone()
+        if owner and owner[0] == own.get("name") and owner[1] <= own["checkpoint"]:
+            for name in _SHELVES:
+                self.shelves[name] = Shelf(database, name, own["checkpoint"])
+                self.shelves[name].size = own.get(name, 0)
+            return []
+        if own.get("waiting") and not owner:
+            raise InputError(
+                f"{own['waiting']:,} of the rows that wait for {self.path} are in its journal, "
+                "which is not there; put it back, and make copies with `streamrules backup`"
+            )
+        if self.saved.get("running") and not self._journal:
+            warn(
+                f"{self.path} was copied from a running service without its journal, so it lacks "
+                "the latest labels; make copies with `streamrules backup`"
+            )
+        self.saved.pop("shelves", None)
+        left = list(Shelf(database, "waiting", owner[1]).take_all()) if owner else []
+        if left and not replacing.path_for(self.path).exists():
+            raise InputError(
+                f"{database.path} holds rows that wait for another model than {self.path}; put "
+                "that model back, or delete the journal to give them up"
+            )
+        return [WaitingRow(**record.body) for record in left]

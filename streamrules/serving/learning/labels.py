@@ -5,14 +5,18 @@ from typing import Any, NamedTuple
 
 from streamrules.core.inspection import layers
 from streamrules.core.timing.room import REQUEST, WaitingRow
-from streamrules.errors import InputError, LabelError, RowError, listing
+from streamrules.core.training.targets import look_measured
+from streamrules.errors import InputError, LabelError, RowError, listing, warn
 from streamrules.rules import Costs
 from streamrules.serving.intake import Plan, RowIntake
-from streamrules.serving.learning.session import Session
+from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
+from streamrules.serving.results import CORRECTED, RECORDED, REPEATED, refusal, result
 from streamrules.values import Row
 from streamrules.values.meaning import position_of, same
 from streamrules.wrappers.costs import CostSensitive
+
+STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"
 
 
 class _Matched(NamedTuple):
@@ -38,19 +42,54 @@ class LabelIntake:
         self._costs = [own.costs for own in layers(session.model) if type(own) is CostSensitive]
 
     def plan(self, items: list[Message], wall: float) -> Plan:
+        """Plan to take all the labels, or refuse them all."""
         found, listed = [], dict[str, Any]()
         with Refusing("x") as at:
             for at.item, item in enumerate(items):
                 if own := self._matched(at.item, item, listed, wall):
                     found.append(own)
         found.sort()  # Callers may sort labels by class, and a run of one class looks like a drift.
-        changes_schema = self._check(found)
-        labels, clock = [own.label for own in found], self._session.room.clock
+        return self._planned(found, self._check(found), len(items), wall)
+
+    def plan_each(self, items: list[Message], wall: float) -> Plan:
+        """Plan to take the labels that can be taken. Each item gets one of the `results`."""
+        found, corrections, listed = list[_Matched](), list[_Matched](), dict[str, Any]()
+        results = [result(item, REPEATED) for item in items]
+        for place, item in enumerate(items):
+            try:
+                if own := self._matched(place, item, listed, wall):
+                    found.append(own)
+                    results[place] = result(item, RECORDED)
+            except FieldError as error:
+                results[place] = refusal(item, error)
+                if error.kind is Fault.CONFLICT:
+                    key, y = str(item["id"]), item["y"]
+                    corrections.append(_Matched((2, place), place, {}, {"id": key, "y": y}))
+                    learned = self._session.waiting.find(key) is None
+                    results[place] = result(
+                        item, CORRECTED, note=STAYS_LEARNED if learned else None
+                    )
+                    listed[key] = y
+        found, changes_schema = sorted(found) + corrections, None
+        while changes_schema is None:
+            try:
+                changes_schema = self._check(found)
+            except FieldError as error:
+                assert error.item is not None
+                results[error.item] = refusal(items[error.item], error)
+                found = [own for own in found if own.item != error.item]
+        return self._planned(found, changes_schema, len(items), wall)._replace(results=results)
+
+    def _planned(self, found: list[_Matched], changes: bool, n_items: int, wall: float) -> Plan:
+        labels, clock = [own.label for own in found if own.order[0] < 2], self._session.room.clock
         if clock is not None:
             clock = max([clock, *(own["row"].get("time", clock) for own in labels if "row" in own)])
         entry = {"kind": "learn", "now": self._session.now(wall) if clock is None else clock}
-        entry |= {"clock": clock, "labels": labels, "repeated": len(items) - len(labels)}
-        return Plan(entry, bool(labels), changes_schema)
+        entry |= {"clock": clock, "labels": labels, "repeated": n_items - len(labels)}
+        entry |= {"most": SLICE} if clock is None else {}
+        if corrections := [own.label for own in found[len(labels) :]]:
+            entry["corrections"] = corrections
+        return Plan(entry, bool(found), changes)
 
     def _matched(self, place: int, item: Message, listed: dict[str, Any], wall: float) -> Any:
         """Find a label's row. Return None if it has had this label before."""
@@ -59,7 +98,7 @@ class LabelIntake:
         if (y := item.get("y")) is None or isinstance(y, list | dict) or y in self._recipe.codes:
             raise FieldError("y", "a label is needed, as text, a boolean or a number")
         key = str(item["id"]) if "id" in item else None
-        own, waiting = self._row_of(item, None if key is None else session.waiting.get(key), wall)
+        own, waiting = self._row_of(item, session.waiting.find(key), wall)
         if self._reused_ids and own and key is not None:
             label["digest"] = zlib.crc32(repr(sorted(item["x"].items())).encode())
         if key is not None and self._is_repeated(key, label, waiting, listed):
@@ -87,7 +126,7 @@ class LabelIntake:
     def _is_repeated(
         self, key: str, label: Any, waiting: WaitingRow | None, listed: dict[str, Any]
     ) -> bool:
-        earlier, digest = self._session.labelled.get(key, (None, None))
+        earlier, digest = self._session.labelled.get(key)
         if waiting:
             earlier = waiting.label
         elif digest not in (None, label.get("digest", digest)):
@@ -102,10 +141,7 @@ class LabelIntake:
         if (cell := (item if "time" in item else item.get("x", {})).get(name)) is None:
             return None
         with Refusing(field):
-            time = self._rows.time_of(cell, name)
-            if time is not None and asked is not None and time < asked:
-                raise InputError(f"the label's time {cell!r} is before that of its row")
-        return time
+            return self._rows.time_of_label(cell, name, asked)
 
     def _check(self, found: list[_Matched]) -> bool:
         """Return whether the labels would add a feature or a class."""
@@ -120,6 +156,11 @@ class LabelIntake:
                 if not self._new_classes and position_of(label["y"], learner.classes) is None:
                     known = listing(learner.classes)
                     raise InputError(f"{label['y']!r} is not one of the classes {known}")
+                if look_measured([*learner.classes, label["y"]]):
+                    warn(
+                        "the labels look like amounts, but each becomes a class; for a number, "
+                        "start a new model with --task regression"
+                    )
                 for costs in self._costs:
                     Costs.checked(costs, [label["y"]])
         return bool(changes_schema)

@@ -44,14 +44,18 @@ def refresh(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
         keep_apart(path, room, service)
 
 
-def inherit(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
-    """Take over the rows that waited for the model that this one has replaced, if it has."""
+def inherit(path: Path, room: WaitingRoom, service: dict[str, Any], shelved: list[Any]) -> None:
+    """Take over the rows that waited for the model that this one has replaced, if it has.
+
+    If they were very many, most of them were left `shelved` in the journal.
+    """
     if not (kept := _kept(path)) or kept["stamp"] == service.get("stamp"):
         return
     earlier, gone_back = (
         WaitingRoom.from_saved(kept["waiting"]),
         kept["session"] == service["session"],
     )
+    earlier.hold_only([*earlier.rows.values(), *shelved])
     earlier.rescale(room.scale)
     ids = {row.id for row in earlier.rows.values()} - {None}
     # Of an older copy's own rows, those that no longer wait have had their labels.

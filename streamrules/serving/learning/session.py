@@ -5,7 +5,6 @@ Nothing here reads a clock, so the same entries always make the same model.
 
 import itertools
 import math
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -13,13 +12,14 @@ from typing import Any
 
 from streamrules.core.inspection import history_of, keep_history
 from streamrules.core.timing import horizon, late
-from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
-from streamrules.core.timing.rowwise import RowSchedule
+from streamrules.core.timing.room import REQUEST, WaitingRow
 from streamrules.errors import InputError, warn
+from streamrules.serving import counting
 from streamrules.serving.answering import Answer, LearnerAnswers
-from streamrules.serving.learning import counting
+from streamrules.serving.learning.files import ModelFiles
 from streamrules.serving.learning.journal import Entry
 from streamrules.serving.learning.lateness import Lateness
+from streamrules.serving.learning.waiting import Labelled, ShelvedSchedule
 from streamrules.serving.replies import reply
 from streamrules.serving.watching.monitor import Monitor
 from streamrules.values import Label
@@ -27,22 +27,27 @@ from streamrules.values.labels import as_label
 
 _LEAST_REMEMBERED = 100_000
 COUNTS = ("learned", "expired", "timed_out")
+SLICE = 200
+"""The most labels that are learned at once when they fall due by the real clock."""
 
 
 class Session:
     """Answers rows, keeps each by its id until its label is due, and has the model learn it."""
 
-    def __init__(self, model: Any, room: WaitingRoom, saved: dict[str, Any]) -> None:
+    def __init__(self, files: ModelFiles) -> None:
+        model, room, saved, self._files = files.model, files.room, files.saved, files
         self.model, self.room, self.answers = model, room, LearnerAnswers(model)
         self.learner, self.lateness = self.answers.learner, Lateness()
         self.monitor: Monitor | None = None
         self.on_expiry: Callable[[Any], None] = lambda key: None
         self.counts = {name: saved.get(name, 0) for name in COUNTS}
-        had = saved.get("labelled", {"id": [], "label": [], "digest": []})
-        pairs = zip(had["label"], had["digest"], strict=True)
-        self.labelled = OrderedDict(zip(had["id"], pairs, strict=True))
+        self.labelled = Labelled(saved.get("labelled", {}), None)
+        self.held, self.held_until = saved.get("held", 0), saved.get("held_until")
+        if "held" not in saved:
+            self.held = sum(row.label is not None for row in room.rows.values())
         self._turned_away_at: Any = -math.inf
         self._told: int | None = None
+        self._shelved_by = saved.get("shelved_by")
         self.follow_recipe(saved.get("max_waiting", _LEAST_REMEMBERED))
 
     def follow_recipe(self, max_waiting: int) -> None:
@@ -58,14 +63,28 @@ class Session:
             warn("the model has no history of its own yet, so every key starts as a new one")
             keep_history(self.learner, history := History(recipe))
             self.history = history
+        self.labelled.most = max(max_waiting, _LEAST_REMEMBERED)
+        self.labelled.shelf, shelf = map(self._files.shelves.get, ("labelled", "waiting"))
+        timing = [self.delay.total_seconds(), self.otherwise is not None, repr(recipe.scale)]
+        if timing != self._shelved_by:  # The shelf knows its rows by when they are due.
+            ShelvedSchedule(self.room, self.delay, False, shelf).unshelve()
         self.room.rescale(recipe.scale)
-        self._schedule = RowSchedule(self.room, self.delay, self.otherwise is not None)
-        self.waiting, self.is_due = self._schedule.by_id, self._schedule.is_due
+        self.waiting = ShelvedSchedule(self.room, self.delay, self.otherwise is not None, shelf)
+        self._shelved_by, self.is_due = timing, self.waiting.is_due
+
+    def tidy(self, at_once: bool = False) -> None:
+        """Move to the disk what need not be in memory. `at_once` comes before a checkpoint."""
+        self.waiting.tidy(at_once)
+        self.labelled.tidy(at_once)
+
+    def unshelve(self) -> None:
+        self.waiting.unshelve()
+        self.labelled.unshelve()
 
     def to_saved(self) -> dict[str, Any]:
-        labels, digests = ([own[place] for own in self.labelled.values()] for place in (0, 1))
-        labelled = {"id": list(self.labelled), "label": labels, "digest": digests}
-        return {**self.counts, "max_waiting": self.max_waiting, "labelled": labelled}
+        own = {"max_waiting": self.max_waiting, "shelved_by": self._shelved_by}
+        own |= {"held": self.held, "held_until": self.held_until}
+        return {**self.counts, **own, "labelled": self.labelled.to_saved()}
 
     def now(self, wall: float) -> Any:
         """Return the latest row's own time, or if it brought none, the real time."""
@@ -78,10 +97,19 @@ class Session:
     def apply(self, entry: Entry) -> Any:
         """Carry out an entry, and return its reply."""
         if entry["kind"] == "ask":
-            return self._ask(entry["rows"], entry["now"])
+            return self._ask(entry["rows"], entry["now"], entry.get("most"))
+        if entry["kind"] == "watch":
+            if self.monitor:
+                self.monitor.restore(entry["monitor"])
+            return None
         numbers = [self._take(label, entry["now"]) for label in entry.get("labels", ())]
+        for own in entry.get("corrections", ()):
+            self._correct(own["id"], own["y"])
         self.room.clock = entry.get("clock", self.room.clock)
-        self._advance(entry["now"], max(numbers, default=math.inf))
+        if self.monitor and numbers:
+            self.monitor.feed.see_outcomes(len(numbers), self.room.scale.seconds(entry["now"]))
+        most = entry.get("most") and entry["most"] + len(numbers)
+        self._advance(entry["now"], max(numbers, default=math.inf), most)
         return {"accepted": len(entry.get("labels", ())), "repeated": entry.get("repeated", 0)}
 
     def tell_horizon(self) -> None:
@@ -89,13 +117,13 @@ class Session:
             horizon.tell(self.model, found)
             self._told = found
 
-    def _ask(self, rows: list[dict[str, Any]], now: Any) -> list[Answer]:
+    def _ask(self, rows: list[dict[str, Any]], now: Any, most: int | None) -> list[Answer]:
         """Answer rows in runs, between which the labels that fall due are learned."""
         replies, held, clock = list[Answer](), dict[int, WaitingRow](), self.room.clock
         self.count(rows, now)
 
         def answer_up_to(stop: int) -> None:
-            replies.extend(reply(self.answers, self.monitor, rows[len(replies) : stop]))
+            replies.extend(reply(self.answers, self.monitor, rows[len(replies) : stop], now))
             while self.monitor and held:
                 place, own = held.popitem()
                 own.forecast = self.monitor.performance.forecast(replies[place])
@@ -103,9 +131,8 @@ class Session:
         for place, row in enumerate(rows):
             if self.is_due(time := row.get("time", now)):
                 answer_up_to(place)
-                self._advance(time)
-            if clock is not None and "time" in row and time < clock:
-                warn("a row came out of order, and was answered by the model as it stands")
+                self._advance(time, most=None if "time" in row else most)
+                most = most and 1  # A list does not wait for a slice at each row.
             clock = row.get("time")
             if "id" in row and (own := self._hold(row, str(row["id"]), time)):
                 held[place] = own
@@ -124,7 +151,7 @@ class Session:
 
         def is_new(row: dict[str, Any]) -> bool:
             key = str(row["id"]) if "id" in row else None
-            earlier = self.waiting.get(key or "")
+            earlier = self.waiting.find(key)
             if earlier and (earlier.origin == REQUEST or earlier.time == row.get("time")):
                 row["x"] = {**row["x"], **{n: earlier.x.get(n) for n in row["uncounted"]}}
                 row["uncounted"] = []
@@ -135,22 +162,24 @@ class Session:
 
         seen: set[str | None] = set()
         for new, run in itertools.groupby(rows if self.history else (), is_new):
-            counting.complete(
-                [*run], now, self._timing, self.history.add if new else self.history.peek
-            )
+            self._complete([*run], now, self.history.add if new else self.history.peek)
+
+    def _complete(self, rows: list[dict[str, Any]], now: Any, count: Any) -> None:
+        times, keys = [row.get("time", now) for row in rows], [row["keys"] for row in rows]
+        counting.complete(rows, times, zip(*keys, strict=True), self._timing, count)
 
     def _hold(self, row: dict[str, Any], key: str | None, time: Any) -> WaitingRow | None:
         own = WaitingRow(
             self.room.meter.rows, row["x"], key, time, origin=REQUEST, keys=row.get("keys")
         )
         own.weight = row.get("weight", 1.0)
-        if not self._schedule.hold(own, row.get("waited", 0)):
+        if not self.waiting.hold(own, row.get("waited", 0)):
             return None
-        self.labelled.pop(key, None)
+        self.labelled.forget(key)
         return own
 
     def _make_room(self, newest: WaitingRow, now: Any) -> None:
-        for row in self._schedule.overflow(self.max_waiting, now):
+        for row in self.waiting.overflow(self.max_waiting, newest, now):
             self.counts["expired"] += 1
             self._turned_away_at = now if row is newest else self._turned_away_at
             self.on_expiry(row.id)
@@ -160,26 +189,40 @@ class Session:
         key = str(label["id"]) if "id" in label else None
         if own := label.get("row"):
             if self.history:
-                counting.complete([own := {**own, "id": key}], now, self._timing, self.history.add)
+                self._complete([own := {**own, "id": key}], now, self.history.add)
             row = self._hold(own, key, own.get("time", now if self.history else None))
             if row and self.monitor:
                 row.forecast = self.monitor.performance.forecast(self.answers.one(row.x, False))
         else:
-            row = self.waiting.get(str(key))
+            row = self.waiting.find(key)
         if row:  # After a crash, `run --resume` may have learned it before the journal is replayed.
             row.weight = label.get("w", row.weight)
-            self._schedule.label(row, label["y"], label.get("time"), now)
+            self.held += row.label is None
+            self.waiting.label(row, label["y"], label.get("time"), now)
+            if row.time is not None:
+                ends = row.time + self.room.scale.span(self.delay)
+                self.held_until = max(ends, row.label_time or ends, self.held_until or ends)
             late.count_labels(self.history, self._timing, [row])
-            self._remember(key, label["y"], label.get("digest"))
+            self.labelled.add(key, label["y"], label.get("digest"))
         return row.number if row else math.inf
 
-    def _advance(self, now: Any, last: float = math.inf) -> None:
-        for row in self._schedule.release(now, last):
+    def _correct(self, key: str, label: Label) -> None:
+        """Put a label in the place of an earlier one. What has been learned stays learned."""
+        if row := self.waiting.find(key):
+            row.label = label
+            late.count_labels(self.history, self._timing, [row])
+        elif self.monitor:
+            self.monitor.correct(key, label)
+        self.labelled.add(key, label)
+
+    def _advance(self, now: Any, last: float = math.inf, most: int | None = None) -> None:
+        for row, had_label in itertools.islice(self.waiting.release(now, last), most):
+            self.held = max(self.held - had_label, 0)
             if row.label is None:
                 row.label = as_label(self.otherwise, self.answers.classes)
                 self.counts["timed_out"] += 1
-            if row.id not in self.labelled:
-                self._remember(row.id, row.label)
+            if self.labelled.get(row.id)[0] is None:
+                self.labelled.add(row.id, row.label)
             self._learn(row)
 
     def _learn(self, row: WaitingRow) -> None:
@@ -193,11 +236,5 @@ class Session:
         self.room.meter.learn(row.number)
         self.counts["learned"] += 1
         if self.monitor and row.weight:
-            self.monitor.see_outcome(row.forecast, row.label)
-
-    def _remember(self, key: str | None, label: Label, digest: int | None = None) -> None:
-        """Note the label that an id has had, so that a second sending can be told."""
-        if key is not None:
-            self.labelled[key] = label, digest
-        if len(self.labelled) > max(self.max_waiting, _LEAST_REMEMBERED):
-            self.labelled.popitem(last=False)
+            time = None if row.time is None else self.room.scale.seconds(row.time)
+            self.monitor.see_outcome(row.forecast, row.label, row.id, time)

@@ -1,21 +1,30 @@
-"""Deciding what a model's owner must be told, in plain words.
+"""Deciding what a model's owner must be told, and what to do about it, in plain words.
 
-Each limit lies several deviations beyond what chance does, so a steady stream raises nothing.
+Each limit lies several deviations beyond what chance does, so a steady stream raises nothing. An
+alert that stands has an easier limit, so that it does not come and go.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from streamrules.errors import listing
-from streamrules.measures.stability import Figures
-from streamrules.serving.watching.performance import WINDOW, Performance
-from streamrules.values import Label
+from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
+from streamrules.recipe import Recipe
+from streamrules.serving.watching.inputs import Inputs
+from streamrules.serving.watching.window import LEAST_JUDGED, Window
+from streamrules.values import Label, durations, figure
 
-SHIFTED = 0.25
-_CHANGED_SHARE = 0.15
 _DEVIATIONS = 5.0
 _WORSE = 1.5
+_EASIER = 0.7
+_OFF_BY = 1.35
+_SLOW_CYCLE = re.compile(
+    r"(^|[\W_])(month|season|quarter|year|week|day|dom|doy|date)($|[\W_])", re.I
+)
+_QUICK_CYCLE = re.compile(r"hour|weekday|weekend|dow($|[\W_])|day_?of_?week|time_?of", re.I)
+_CHECK_SOURCE = "check what sends it"
 
 
 class Alert(NamedTuple):
@@ -24,30 +33,66 @@ class Alert(NamedTuple):
     text: str
 
 
-def of_features(figures: Mapping[Any, Figures], rows: int) -> Iterator[Alert]:
+Standing = Container[tuple[str, str]]
+"""The kind and the feature of each alert that stands."""
+
+
+def of_features(
+    inputs: Inputs, recipe: Recipe, is_used: Callable[[Any], bool], standing: Standing
+) -> Iterator[Alert]:
+    """Yield at most one alert for each cell of a row, however many features are made from it."""
+    week, told = inputs.of_week(), set[Any]()
+    for name, latest in inputs.features.figures().items():
+        # With no week yet, rows that have times may show only a part of each cycle.
+        longer = week.get(name, latest if recipe.time is None else None)
+        shifts = name not in recipe.derived or (
+            name in recipe.counted and not str(name).endswith("_rows")
+        )
+        shifts &= name in recipe.counted or not _SLOW_CYCLE.search(str(name))
+        shifts &= name in week or not _QUICK_CYCLE.search(str(name))
+        if not inputs.was_fitted and latest.missing_before > 0.5:
+            continue  # The first rows had it by mistake, or hardly at all.
+        found = _of_feature(str(name), latest, longer, shifts, standing, inputs.features.rows)
+        if found and (cell := recipe.derived.get(name, name)) not in told and is_used(name):
+            told.add(cell)
+            yield found
+
+
+def _of_feature(
+    name: str, latest: Figures, longer: Figures | None, shifts: bool, standing: Standing, rows: int
+) -> Alert | None:
+    def has_risen(kind: str) -> bool:
+        now, before = getattr(latest, kind), getattr(latest, f"{kind}_before")
+        limit = before + CHANGED_SHARE * (_EASIER if (kind, name) in standing else 1)
+        is_broken = (before < 0.1 and now > 0.6) or (before < 0.2 and now > 0.995)
+        is_lasting = (kind, name) in standing or (longer and getattr(longer, kind) > limit)
+        return bool(is_broken or (now > limit and is_lasting))
+
     lately = f"of the last {rows:,} rows"
-    for name, own in figures.items():
-        if own.missing > own.missing_before + _CHANGED_SHARE:
-            text = (
-                f"has been missing in {own.missing:.0%} {lately}; it was {own.missing_before:.0%}"
-            )
-            yield Alert("missing", str(name), f"`{name}` {text}")
-        elif own.unseen > own.unseen_before + _CHANGED_SHARE:
-            text = f"has had a category that the model has never seen in {own.unseen:.0%} {lately}"
-            yield Alert("unseen", str(name), f"`{name}` {text}")
-        elif own.psi > SHIFTED:
-            yield Alert("shifted", str(name), f"`{name}` {_shifted(own, rows)}")
+    if has_risen("missing"):
+        text = (
+            f"has been missing in {latest.missing:.0%} {lately}; it was {latest.missing_before:.0%}"
+        )
+        return Alert("missing", name, f"`{name}` {text}. Please {_CHECK_SOURCE}")
+    if has_risen("unseen"):
+        text = f"has had a category that the model has never seen in {latest.unseen:.0%} {lately}"
+        return Alert("unseen", name, f"`{name}` {text}. Please {_CHECK_SOURCE}, or fit a new card")
+    limit = SHIFTED * (_EASIER if ("shifted", name) in standing else 1)
+    if shifts and longer and longer.psi > limit and latest.psi > SHIFTED / 4:
+        during = f"the last {rows:,} rows" if longer is latest else "the last week or more"
+        return Alert("shifted", name, f"`{name}` {_shifted(longer, during)}")
+    return None
 
 
 def of_score(figures: Figures, rows: int) -> Iterator[Alert]:
     if figures.psi > SHIFTED:
-        yield Alert("score", "", f"The score {_shifted(figures, rows)}")
+        yield Alert("score", "", f"The score {_shifted(figures, f'the last {rows:,} rows')}")
 
 
-def _shifted(figures: Figures, rows: int) -> str:
+def _shifted(figures: Figures, during: str) -> str:
     return (
-        f"has shifted: over the last {rows:,} rows its stability index is {figures.psi:.2f}, "
-        f"and above {SHIFTED} is a clear change"
+        f"has shifted: over {during} its stability index is {figures.psi:.2f}, and above {SHIFTED} "
+        "is a clear change. Please check that it still means the same"
     )
 
 
@@ -62,25 +107,71 @@ def of_full_room(most: int) -> Alert:
     return Alert("full", "", f"{text}, so some will never be learned; raise --max-waiting")
 
 
-def of_performance(performance: Performance, now: Mapping[str, float]) -> Iterator[Alert]:
-    if now.get("rows", 0) < WINDOW or performance.labels < 2 * WINDOW:  # A new model may err.
+def of_clock(gap: float) -> Alert:
+    way = f"{durations.spelled(abs(gap))} {'ahead' if gap > 0 else 'back'}"
+    return Alert(
+        "clock",
+        "",
+        f"The clock, or the time of a row, has jumped {way}. No delay was cut short by one such "
+        "row. Please check the machine's clock and the times that are sent",
+    )
+
+
+def of_silence(seconds: float, n_rows: int, otherwise: Label) -> Alert:
+    text = f"The feed of outcomes is silent: none has come for {durations.spelled(seconds)}"
+    text += f", in which {n_rows:,} rows were asked"
+    if otherwise is not None:
+        text += f". Each row is assumed to be `{otherwise}` when its delay ends"
+    return Alert("silent", "", f"{text}. Please check what sends them")
+
+
+def of_outcomes(
+    window: Window, usual: Mapping[str, float], timed: bool, standing: Standing
+) -> Iterator[Alert]:
+    if (n_rows := len(window.times)) < LEAST_JUDGED:
         return
-    lately = f"Over the last {WINDOW:,} labels"
-    if "positive_rate" in now:
-        said, rate = now["mean_probability"], now["positive_rate"]
-        if abs(said - rate) > _DEVIATIONS * math.sqrt(max(said, rate, 0.005) / WINDOW):
-            gave = f"the model gave `{performance.positive}` {said:.1%} on average"
-            yield Alert("calibration", "", f"{lately} {gave}, but its true rate was {rate:.1%}")
-    if now.get("rmse", 0) > _WORSE * (usual := performance.usual("rmse")) and now.get(
-        "mae", 0
-    ) > _WORSE * performance.usual("mae"):
+    lately = (
+        "Over the last week or more" if window.spans_week else f"Over the last {n_rows:,} labels"
+    )
+    ease = _EASIER if ("calibration", "") in standing else 1.0
+    if fault := _miscalibration(window, ease * (1 if window.spans_week or not timed else 2)):
+        yield Alert("calibration", "", f"{lately} {fault}. If it lasts, fit new points")
+    if fault := _staleness(window, usual, _EASIER if ("stale", "") in standing else 1.0):
         yield Alert(
-            "stale", "", f"{lately} the error has been {now['rmse']:.4g}; it was {usual:.4g}"
+            "stale", "", f"{lately} the {fault}. Please check the outcomes, or fit a new card"
         )
-    positives = now.get("positive_rate", 0) * WINDOW
-    for measure, n_rows in (("auc", positives), ("accuracy", WINDOW)):
-        usual, margin = performance.usual(measure), _DEVIATIONS * 0.4 / math.sqrt(max(n_rows, 1))
-        if now.get(measure, 1) < usual - max(margin, 0.1):
-            text = f"{measure.replace('auc', 'AUC')} has been {now[measure]:.2f}"
-            yield Alert("stale", "", f"{lately} the {text}; it was {usual:.2f}")
-            return
+
+
+def _miscalibration(window: Window, ease: float) -> str | None:
+    if window.positive is None:
+        return None
+    said, rate = window.forecasts.mean(), window.outcomes.mean()
+    gap = window.scored().mean(window.forecasts - window.outcomes)
+    chance = _DEVIATIONS * math.sqrt(max(said, rate, 0.005) / len(window.times))
+    least = (_OFF_BY - 1) * min(said, rate, 1 - said, 1 - rate)
+    if abs(gap.value) <= ease * max(chance, least, gap.margin(0.99)):
+        return None
+    gave = f"the model gave `{window.positive}` {said:.1%} on average"
+    return f"{gave}, but its true rate was {rate:.1%}"
+
+
+def _staleness(window: Window, usual: Mapping[str, float], ease: float) -> str | None:
+    now = {name: own.value for name, own in window.measures().items()}
+    if window.numeric:
+        limit = 1 + (_WORSE - 1) * ease
+        if all(now[name] > limit * usual.get(name, math.inf) for name in ("rmse", "mae")):
+            return (
+                f"error has been {figure(now['rmse'])}; it should be about {figure(usual['rmse'])}"
+            )
+        return None
+    n_rows, n_hits = len(window.times), window.outcomes.sum()
+    if (measure := next(iter(now))) not in usual:
+        return None
+    chance, least = _DEVIATIONS * 0.4 / math.sqrt(n_rows), 0.1
+    if measure == "auc":  # A weak card can lose all its skill without losing 0.1.
+        chance = 3.5 * math.sqrt((1 / max(n_hits, 1) + 1 / max(n_rows - n_hits, 1)) / 12)
+        least = min(max((usual[measure] - 0.5) * 0.6, 0.05), 0.15)
+    if now[measure] < usual[measure] - ease * max(chance, least):
+        name = measure.replace("auc", "AUC")
+        return f"{name} has been {now[measure]:.2f}; it should be about {usual[measure]:.2f}"
+    return None

@@ -1,159 +1,147 @@
-"""Watching a served model: its rows, its answers, its outcomes and its rules."""
+"""Watching what is served: its rows, its answers, its outcomes and its rules."""
 
 import dataclasses
+import functools
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
-from streamrules.core.block import Answers, Block, Estimates, columns_of
-from streamrules.core.protocols import KeepsCard, offers
+from streamrules.core.block import Block
 from streamrules.measures import without_nan
-from streamrules.measures.stability import (
-    MOST_FEATURES,
-    WINDOW,
-    Reference,
-    Stability,
-    kinds_of,
-    scores_of,
-)
+from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer
 from streamrules.serving.watching import alerts
+from streamrules.serving.watching.alerts import Alert
+from streamrules.serving.watching.feed import Feed
+from streamrules.serving.watching.inputs import Inputs
 from streamrules.serving.watching.performance import Performance
-from streamrules.values import Label, Row
+from streamrules.serving.watching.window import Assessment
+from streamrules.values import Label
 
 log = logging.getLogger("streamrules")
-SCORE = "(score)"
-_ROWS_PER_PART = 250
 _CHANGES_KEPT = 30
+_OF_OUTCOMES = ("calibration", "stale")
 
 
 class Monitor:
-    """Compares the latest rows with those that the model learned, or the first it was asked."""
+    """Keeps the figures of one version, and the alerts that follow from them."""
 
     def __init__(self, answers: Answerer, saved: dict[str, Any]) -> None:
-        card = answers.rules() if answers.learner is None else None
-        self._answers, self._frozen = answers, card is not None
-        self._used = set(card.features() if card is not None else ())
+        self._answers, self._frozen = answers, answers.learner is None
+        self.inputs = Inputs(answers, saved)
         self.performance = Performance(
             answers.numeric, answers.recipe.positive, saved.get("performance", {})
         )
-        self.asked: int = saved.get("asked", 0)
-        self.alerts: list[alerts.Alert] = []
-        self.other_alerts: Callable[[], Iterable[alerts.Alert]] = tuple
+        self.other_alerts: Callable[[], Iterable[Alert]] = tuple
+        self.scale = answers.recipe.scale
         self._n_classes, self._came_trained = len(answers.classes), len(answers.classes) > 1
         self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
-        self.changes: deque[list[Any]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
-        features, score = (
-            {n: Reference(**own) for n, own in saved.get(key, ())} for key in ("features", "score")
-        )
-        self._features, self._score = (
-            Stability(features or self._references(card)),
-            Stability(score),
-        )
-        self._rows: list[Row] = []
-        self._scores: list[float] = []
         self._rules: RuleSet | None = None
-        self._measured: tuple[int, dict[str, float]] = (-1, {})
+        self._assessed: Assessment | None = None
+        self.restore(saved)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `watched` returned."""
+        self.inputs.restore(saved)
+        self.feed = Feed(**saved.get("feed", {"rows": saved.get("asked", 0)}))
+        self.alerts = [Alert(*own) for own in saved.get("alerts", ())]
+        self.changes: deque[list[Any]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
+        self.performance.is_stale = any(own.kind == "stale" for own in self.alerts)
+
+    def watched(self) -> dict[str, Any]:
+        """Return the part of its state that a journal's entries would not bring back."""
+        own = {"feed": dataclasses.asdict(self.feed), "alerts": list(map(list, self.alerts))}
+        return {**self.inputs.to_saved(), **own, "changes": list(self.changes)}
 
     def to_saved(self) -> dict[str, Any]:
-        references = {
-            key: [[name, dataclasses.asdict(own)] for name, own in stability.references.items()]
-            for key, stability in (("features", self._features), ("score", self._score))
-        }
-        return {
-            **references,
-            "performance": self.performance.to_saved(),
-            "asked": self.asked,
-            "changes": list(self.changes),
-            "new_classes": list(self._new_classes.items()),
-        }
+        new_classes, performance = list(self._new_classes.items()), self.performance.to_saved()
+        return {**self.watched(), "performance": performance, "new_classes": new_classes}
 
-    def see_outcome(self, forecast: Any, label: Label) -> None:
+    def see(self, rows: list[Any], block: Block | None, answers: list[Answer], now: Any) -> None:
+        """Take in answered rows, which may have been gathered into a block."""
+        seconds, key = self.scale.seconds, next(iter(self._answers.classes), None)
+        first, last = (seconds(row.get("time", now)) for row in (rows[0], rows[-1]))
+        self.feed.see_rows(len(rows), first, last)
+        if self._answers.numeric:
+            scores = [own["prediction"] for own in answers]
+        else:
+            scores = [own["probabilities"].get(key) for own in answers]
+        if block is not None:
+            self.inputs.see_many(block.columns, scores, first, last)
+        elif not sum(
+            self.inputs.see_one(row["x"], score, seconds(row.get("time", now)))
+            for row, score in zip(rows, scores, strict=True)
+        ):
+            return
+        self.review()
+
+    def see_outcome(self, forecast: Any, label: Label, key: str | None, time: Any) -> None:
         """Score a label that the model has just learned, and note it if it is a new class."""
-        self.performance.add(forecast, label)
+        self.performance.add(forecast, label, key, time)
+        if self.performance.labels % (WINDOW // 4) == 0:
+            self.review(self.performance.assess())
+        self._assessed = None
         if (n_classes := len(self._answers.classes)) > self._n_classes:
             self._n_classes = n_classes
             # A model that starts empty must meet its classes first.
             if n_classes > 2 and (self._came_trained or self.performance.labels > WINDOW):
                 self._new_classes[label] = self.performance.labels
 
-    def see_one(self, x: Row, answer: Answer) -> None:
-        self.asked += 1
-        self._rows.append(x)
-        shares = answer.get("probabilities")
-        self._scores.append(
-            answer["prediction"] if shares is None else next(iter(shares.values()), np.nan)
-        )
-        if len(self._rows) == _ROWS_PER_PART:
-            self._observe(columns_of(self._rows), np.array(self._scores, float))
-            self._rows, self._scores = [], []
-
-    def see_many(self, block: Block, found: Answers | Estimates) -> None:
-        self.asked += len(block)
-        self._observe(block.columns, scores_of(found, next(iter(self._answers.classes), None)))
+    def correct(self, key: str, label: Label) -> None:
+        self.performance.correct(key, label)
+        self._assessed = None
 
     def see_rules(self, rules: RuleSet) -> None:
         if self._rules is not None:
             time = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
             found = rules.changes_since(self._rules).head(_CHANGES_KEPT // 3)
-            self.changes.extend(
-                [time, change, rule]
-                for change, rule in zip(found["change"], found["rule"], strict=True)
-            )
+            seen = [own[1:] for own in list(self.changes)[-len(found) :]]
+            pairs = map(list, zip(found["change"], found["rule"], strict=True))
+            self.changes.extend([time, *own] for own in pairs if own not in seen)
         self._rules = rules
 
-    def measures(self) -> dict[str, float]:
-        if self._measured[0] != self.performance.labels:
-            self._measured = self.performance.labels, self.performance.measures()
-        return self._measured[1]
+    def assessment(self) -> Assessment:
+        """Return that of the labels which the model has learned."""
+        self._assessed = self._assessed or self.performance.assess()
+        return self._assessed
 
     def stability(self) -> dict[str, dict[str, Any]]:
-        figures = {**self._features.figures(), **self._score.figures()}
+        figures = {**self.inputs.features.figures(), **self.inputs.score.figures()}
         return {str(name): without_nan(own._asdict()) for name, own in figures.items()}
 
-    def review(self, measure: bool = True) -> None:
-        """Bring the alerts up to date, and log those that have come or gone."""
-        found = list(alerts.of_features(self._features.figures(), self._features.rows))
-        # A model that learns moves its own score, so there that is no fault.
-        for figures in self._score.figures().values() if self._frozen else ():
-            found += alerts.of_score(figures, self._score.rows)
-        found += alerts.of_performance(
-            self.performance, self.measures() if measure else self._measured[1]
+    def review(self, assessment: Assessment | None = None) -> None:
+        """Bring the alerts up to date, and log those that have come or gone.
+
+        Those about outcomes stay as they are without an assessment, or while the feed is silent.
+        """
+        before, inputs, recipe = (
+            {own[:2]: own.text for own in self.alerts},
+            self.inputs,
+            self._answers.recipe,
         )
-        found += alerts.of_new_classes(self._new_classes, self.performance.labels)
-        found += self.other_alerts()
-        before, now = ({own[:2]: own.text for own in each} for each in (self.alerts, found))
+        used = functools.cache(lambda: self._answers.rules().features())
+        found = list(alerts.of_features(inputs, recipe, lambda name: name in used(), before))
+        # The first rows are no reference for a card that knows its own, nor for a moving score.
+        for own in (
+            inputs.score.figures().values() if self._frozen and not inputs.was_fitted else ()
+        ):
+            found += alerts.of_score(own, inputs.score.rows)
+        others = list(self.other_alerts())
+        window = assessment and assessment.window
+        if assessment and window and all(own.kind != "silent" for own in others):
+            found += alerts.of_outcomes(window, assessment.usual, recipe.time is not None, before)
+        else:
+            found += [own for own in self.alerts if own.kind in _OF_OUTCOMES]
+        found += [*alerts.of_new_classes(self._new_classes, self.performance.labels), *others]
+        now = {own[:2]: own.text for own in found}
         for key in now.keys() - before.keys():
             log.warning("alert: %s", _printable(now[key]))
         for key in before.keys() - now.keys():
             log.info("no longer so: %s", _printable(before[key]))
-        self.alerts = found
-
-    def _observe(self, columns: Any, scores: Any) -> None:
-        learner = self._answers.learner
-        kinds = kinds_of(learner.schema) if learner else {}
-        if self._frozen:
-            columns = {name: columns[name] for name in columns if name in self._used}
-        self._features.observe(columns, len(scores), kinds)
-        scores = scores[np.isfinite(scores)]
-        self._score.observe({SCORE: scores}, len(scores), {})
-        self.review(measure=False)
-
-    def _references(self, card: RuleSet | None) -> dict[Any, Reference]:
-        learner: Any = self._answers.learner
-        population = None if card is None else card.population
-        if offers(learner, KeepsCard):
-            population = learner.population()
-        if not population or population.rows < WINDOW:
-            return {}
-        numeric = card.numeric_features() if card is not None else learner.schema.numeric_names()
-        spreads = population.spreads[:MOST_FEATURES]
-        return {own.feature: Reference.of_spread(own, own.feature in numeric) for own in spreads}
+        self.alerts, self.performance.is_stale = found, ("stale", "") in now
 
 
 def _printable(text: str) -> str:

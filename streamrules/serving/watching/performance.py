@@ -12,8 +12,12 @@ from streamrules.core.vocabulary import Meanings
 from streamrules.measures import errors
 from streamrules.measures.scored import Scored
 from streamrules.serving.answering import Answer
+from streamrules.serving.clock import DAY
+from streamrules.serving.watching.inputs import WEEK
+from streamrules.serving.watching.window import Assessment, Window
 from streamrules.values import Label
 from streamrules.values.labels import as_label
+from streamrules.values.meaning import same
 
 WINDOW = 1000
 _EVERY = 250
@@ -35,6 +39,9 @@ class Performance:
         self._classes, self._counts = Meanings(saved.get("classes", ())), saved.get("counts", [])
         self._guesses: list[Any] = saved.get("guesses", [None, None])
         self.history: list[dict[str, float]] = saved.get("history", [])
+        self._week: list[Any] = saved.get("week", [])  # Every so many outcomes, as `_judged`.
+        self._week_stride, self._week_of = saved.get("week_stride", 1), saved.get("week_of")
+        self.is_stale = False  # While it is, its figures do not count towards what is usual.
         self.labels, self._stride = saved.get("labels", 0), saved.get("stride", _EVERY)
 
     def to_saved(self) -> dict[str, Any]:
@@ -49,6 +56,9 @@ class Performance:
             "history": self.history,
             "labels": self.labels,
             "stride": self._stride,
+            "week": self._week,
+            "week_stride": self._week_stride,
+            "week_of": self._week_of,
         }
 
     def forecast(self, answer: Answer) -> dict[str, Any]:
@@ -59,7 +69,7 @@ class Performance:
         guesses = self._named_guesses() if self.labels >= _EVERY else dict.fromkeys(_GUESSES)
         return {"prediction": said, "spread": spread, **guesses}
 
-    def add(self, forecast: Any, label: Label) -> None:
+    def add(self, forecast: Any, label: Label, key: str | None, time: float | None) -> None:
         self.labels += 1
         if self._numeric:
             label, mean = as_target(label), self._guesses[0] or 0.0
@@ -71,12 +81,25 @@ class Performance:
             usual = self._classes.by_code[self._counts.index(max(self._counts))]
         if forecast and forecast["prediction"] is not None and self.labels > 1:
             guesses = self._named_guesses() if forecast["usual"] is None else {}
-            self._outcomes.append({"label": label, **forecast, **guesses})
+            self._outcomes.append({"label": label, **forecast, **guesses, "id": key, "time": time})
+            if time is not None and self.labels % self._week_stride == 0:
+                self._add_to_week(time)
         self._guesses = [usual, label]
         if self.labels % self._stride == 0 and len(self._outcomes) >= _EVERY:
-            self.history.append({"labels": self.labels, **self.measures()})
+            self.history.append({"labels": self.labels, **self.measures(), "stale": self.is_stale})
             if len(self.history) >= _MOST_POINTS:
                 self.history, self._stride = self.history[1::2], 2 * self._stride
+
+    def correct(self, key: str, label: Label) -> None:
+        for outcome in (own for own in reversed(self._outcomes) if own.get("id") == key):
+            outcome["label"] = as_target(label) if self._numeric else as_label(label, self._classes)
+            break
+
+    def assess(self) -> Assessment:
+        names = ("auc", "accuracy", "log_loss", "rmse", "mae")
+        usual = {name: own for name in names if (own := self._usual(name)) == own}
+        window = self._window() if self.labels >= 2 * WINDOW else None  # A new model may err.
+        return Assessment(window, self.measures(), usual, "Usually", self.history, {})
 
     @property
     def positive(self) -> Label:
@@ -99,12 +122,47 @@ class Performance:
         found = {"rows": len(self._outcomes), **found}
         return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
-    def usual(self, measure: str) -> float:
+    def _usual(self, measure: str) -> float:
         """Return the median of a measure before the latest window, or NaN if that is too short."""
         earlier = [
-            p[measure] for p in self.history if measure in p and p["labels"] <= self.labels - WINDOW
+            point[measure]
+            for point in self.history
+            if measure in point
+            and point["labels"] <= self.labels - WINDOW
+            and not point.get("stale")
         ]
         return statistics.median(earlier) if len(earlier) > 3 else math.nan
+
+    def _judged(self, outcome: dict[str, Any], positive: Label) -> list[float]:
+        """Return an outcome's time, and what happened and was forecast, as a `Window` has them."""
+        time, label, said = outcome.get("time") or 0.0, outcome["label"], outcome["prediction"]
+        if self._numeric:
+            return [time, label, said]
+        asked = said if positive is None else positive
+        share = next((own for each, own in outcome["spread"] if each == asked), 0.0)
+        return [time, float(same(label, asked)), share]
+
+    def _add_to_week(self, time: float) -> None:
+        if (positive := self.positive) != self._week_of:
+            self._week, self._week_of = [], positive
+        self._week.append(self._judged(self._outcomes[-1], positive))
+        if len(week := self._week) % _EVERY == 0:
+            n_recent = sum(own[0] > time - WEEK for own in week)
+            self._week = week[-max(n_recent + 1, WINDOW) :]
+            if n_recent >= 3 * WINDOW:
+                self._week, self._week_stride = self._week[::2], 2 * self._week_stride
+            elif n_recent < WINDOW / 2:
+                self._week_stride = max(self._week_stride // 2, 1)
+
+    def _window(self) -> Window | None:
+        week, positive = self._week, self.positive
+        spans_week = len(week) >= WINDOW and week[-1][0] - week[0][0] >= WEEK - DAY
+        rows = week if spans_week else [self._judged(own, positive) for own in self._outcomes]
+        if len(rows) < WINDOW:
+            return None
+        table = np.array(rows, float)
+        times, outcomes, forecasts = table[table[:, 0].argsort(kind="stable")].T
+        return Window(times, outcomes, forecasts, self._numeric, positive, spans_week)
 
     def _named_guesses(self) -> dict[str, Any]:
         return dict(zip(_GUESSES, self._guesses, strict=True))

@@ -1,0 +1,1 @@
+"""The store: one SQLite file with a service's decisions, outcomes, versions and audit trail."""

@@ -1,0 +1,138 @@
+"""An alert comes with its cause, and stands until that goes."""
+
+import numpy as np
+import pytest
+
+from evaluators import prequential
+from streamrules import Recipe, Scorecard, read
+from streamrules.serving import clock as clocks
+from tests.serving.shop import LATER, OPTIONS, PAST, asks, card, kinds, orders, replay
+
+PLAIN = {"history": None, "drop": ("customer",)}
+
+
+def source(kind):
+    if kind == "card":
+        return card(**PLAIN), {"store": {}}
+    prequential(model := Scorecard(), read(PAST, **OPTIONS | PLAIN))
+    return model, {}
+
+
+def shuffled(log):
+    return log.assign(back=np.random.default_rng(0).permutation(log.back))
+
+
+@pytest.mark.parametrize("kind", ["card", "model"])
+def test_cycles_raise_no_alert(start, kind):
+    own, options = source(kind)
+    client = start(own, max_waiting=9000, **options)
+    assert "Not checked yet" in client.get("/").text
+    log = orders(days=12, per_day=2000, seed=1, start="2025-02-04")
+    for first in range(0, len(log), 800):
+        replay(client, log[first : first + 800], size=400)
+        assert kinds(client) == set()
+    assert client.get("/status").json()["state"] == "healthy"
+
+
+FAULTS = {
+    "missing": lambda log: log.assign(amount=None),
+    "shifted": lambda log: log.assign(amount=log.amount * 100),
+    "stale": shuffled,
+    "silent": lambda log: log.assign(back=None),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("kind", ["card", "model"])
+def test_an_alert_stands_across_restarts_until_its_cause_goes(start, kind, fault):
+    own, options = source(kind)
+    log, options = orders(days=50, seed=1, start="2025-02-04"), options | {"max_waiting": 9000}
+    replay(client := start(own, **options), log[:3000])
+    assert kinds(client) == set()
+    broken = FAULTS[fault](log[3000:11_400])
+    for part in np.split(np.arange(len(broken)), 2):
+        replay(client, broken.iloc[part])
+        assert fault in kinds(client)
+        client = start(own, **options)
+        assert fault in kinds(client)
+    replay(client, log[11_400:])
+    assert fault not in kinds(client)
+
+
+def test_assumed_outcomes_are_called_so(start):
+    replay(
+        client := start(card(delay="2d", otherwise="no"), store={}), LATER[:1800], labelled=False
+    )
+    assert "silent" in kinds(client)
+    assert not {"calibration", "stale"} & kinds(client)
+    assert "they are assumed to be “no”" in client.get("/").text
+
+
+def test_a_card_that_starts_during_a_shift_is_judged_by_its_own_rows(start):
+    client, rows = (
+        start(
+            card(
+                time=None,
+                label_time=None,
+                calendar=None,
+                history=None,
+                drop=("customer", "at", "known"),
+            )
+        ),
+        LATER.sample(2000, random_state=0),
+    )
+    replay(client, FAULTS["shifted"](rows[:1000]), labelled=False)
+    assert kinds(client) == {"shifted"}
+    replay(client, rows[1000:], size=250, labelled=False)
+    assert kinds(client) == set()
+
+
+def test_only_the_model_s_own_features_are_watched(start):
+    own, _ = source("model")
+    client, rows = start(own, max_waiting=9000), LATER[:2500]
+    replay(client, rows[:250].rename(columns={"amount": "Amount"}), labelled=False)
+    replay(client, rows[250:].assign(number=range(2250)), labelled=False)
+    assert kinds(client) == set()
+
+
+@pytest.mark.parametrize("store", [None, {}])
+def test_a_mistyped_year_ends_no_delay(start, store):
+    timing = {"delay": "30d", "otherwise": "no"}
+    (model := Scorecard()).recipe = Recipe(time="at", **timing)
+    client = start(own := model if store is None else card(**timing), store=store)
+    replay(client, LATER[:50], labelled=False)
+    (wrong,) = replay(client, LATER[50:51].assign(at="2026-02-04 10:00"), labelled=False)
+    assert "does not move the clock" in wrong["warnings"][0]
+    assert kinds(client) == {"clock"}
+    replay(client := start(own, store=store), LATER[51:60], labelled=False)
+    client.service.tick()
+    assert [client.get("/status").json()[name] for name in ("timed_out", "waiting")] == [0, 60]
+
+
+def test_a_clock_that_leaps_harms_nothing(start, clock):
+    client = start(delay="1d", otherwise="no")
+    client.post("/predict", json={"id": 1, "x": {"a": 1}})
+    clock.now += 365 * clocks.DAY
+    client.service.tick()
+    client.post("/predict", json={"id": 2, "x": {"a": 1}})
+    assert (kinds(client), client.get("/status").json()["learned"]) == ({"clock"}, 0)
+    clock.now -= 365 * clocks.DAY
+    start().post("/predict", json={"id": 3, "x": {"a": 1}})
+    clock.now += 2 * clocks.DAY
+    (client := start()).service.tick()
+    assert client.get("/status").json()["learned"] == 3
+
+
+def test_the_machine_s_clock_is_not_followed_through_a_jump(clock):
+    steady = clocks.SteadyClock(clock)
+    clock.now += 40 * clocks.DAY
+    assert (steady(), steady.ahead) == pytest.approx((1000, 40 * clocks.DAY), abs=60)
+    clock.now = 1010
+    assert (steady(), steady.ahead) == (1010, 0)
+
+
+def test_rows_without_an_id_are_still_counted_after_a_crash(start):
+    client = start(source("model")[0])
+    client.post("/predict", json=[{"x": own["x"]} for own in asks(FAULTS["missing"](LATER[:1200]))])
+    client.service._save_watch()
+    assert (kinds(client := start()), client.get("/status").json()["asked"]) == ({"missing"}, 1200)

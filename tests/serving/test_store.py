@@ -1,0 +1,199 @@
+"""Decisions and outcomes on record, and the history that follows from them."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from streamrules import InputError, Scorecard, read
+from streamrules.cli import stores
+from streamrules.readers.options import ReadOptions
+from tests.samples import loans
+from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
+
+TIMINGS = [{}, {"delay": "1d"}, {"delay": "1d", "otherwise": "no"}]
+
+
+def features_of(log, **timing):
+    return read(log, **OPTIONS | timing).to_frame().filter(like="customer_")
+
+
+def exported(cli):
+    cli("features", "s.db", "--output", "all.csv")
+    return pd.read_csv("all.csv")
+
+
+def assert_history(cli, log, first=0, **timing):
+    expected = features_of(log, **timing)[first:]
+    np.testing.assert_allclose(exported(cli)[expected.columns][-len(expected) :], expected)
+
+
+def with_past(client, tmp_path, log):
+    log.to_csv(path := tmp_path / f"past{len(log)}.csv", index=False)
+    stores.read_past(client.service.engine, client.service.rules(), ReadOptions(past=path))
+    return client
+
+
+@pytest.mark.parametrize("timing", TIMINGS, ids=str)
+def test_a_replay_with_crashes_and_retries_has_the_history_of_the_backtest(start, cli, timing):
+    log, replies = LOG[:1500].assign(customer=LOG.customer[:1500] % 20), []
+    client = start(own := card(**timing), store={})
+    for first in range(0, len(log), 3):  # No outcome falls due within so few rows.
+        part = log[first : first + 3]
+        for _ in range(1 + (first % 30 == 0)):
+            found = client.post("/predict", json=asks(part)).json() if timing else []
+        found = found or [replay(client, part[i : i + 1])[0] for i in range(3)]
+        replies += found
+        client.post("/outcomes", json=outcomes(part))
+        client = start(own, store={}) if first % 600 == 300 else client
+    assert_history(cli, log, **timing)
+    assert [reply["score"] for reply in replies] == own.score_many(log).tolist()
+    assert all(sum(line["points"] for line in r["lines"]) == r["score"] for r in replies)
+
+
+def test_the_past_counts_once_however_sources_overlap(start, cli, tmp_path):
+    own = card(delay="1d")
+    client = with_past(start(own, store={}), tmp_path, LOG[:500].assign(back=None))
+    client = with_past(with_past(client, tmp_path, LOG[:900]), tmp_path, LOG[400:1000])
+    replay(client, LOG[980:1200], size=7)
+    replay(with_past(start(own, store={}), tmp_path, LOG[:1100]), LOG[1200:1300], size=50)
+    assert_history(cli, LOG[:1300], 980, delay="1d")
+
+
+def test_the_past_gives_the_measures_of_the_card_s_validation(start, tmp_path):
+    client = with_past(start(card(), store={}), tmp_path, LOG)
+    expected = roc_auc_score(LATER.back == "yes", -card().score_many(LOG)[len(PAST) :])
+    assert client.get("/versions").json()[0]["validation"]["auc"] == pytest.approx(
+        expected, abs=2e-3
+    )
+
+
+def test_a_correction_mends_the_measures_and_the_later_history(start, cli):
+    client, wrong = start(card(delay="1d"), store={}), LOG[:900].assign(back="no")
+    replies = replay(client, wrong, size=100)
+    results = client.post("/outcomes", json=outcomes(LOG[:900])).json()["results"]
+    assert [own["result"] for own in results] == [
+        "corrected" if y == "yes" else "repeated" for y in LOG.back[:900]
+    ]
+    due = pd.concat(
+        [pd.to_datetime(wrong["at"]) + timedelta(1), pd.to_datetime(wrong.known)], axis=1
+    )
+    settled = due.max(axis=1) <= wrong["at"].max()
+    chances = np.array([own["probabilities"]["yes"] for own in replies])
+    status = client.get("/status").json()
+    assert status["measures"]["auc"] == pytest.approx(
+        roc_auc_score(LOG.back[:900][settled] == "yes", chances[settled])
+    )
+    assert (status["held"], status["received"]) == ((~settled).sum(), 900)
+    assert f"{status['held']} are held until" in client.get("/").text
+    replay(client, LOG[900:1000], size=100)
+    assert_history(cli, LOG[:1000], 900, delay="1d")
+    assert len(client.get("/audit").json()) == 1 + (LOG.back[:900] == "yes").sum()
+
+
+def test_a_retry_is_one_decision_until_its_outcome_comes(start, cli):
+    client, (item,) = start(card(), store={}), asks(LOG[:1])
+    first, twin = client.post("/predict", json=[item, item]).json()
+    assert first == twin == start(card(), store={}).post("/predict", json=item).json()
+    other = {**item, "x": {**item["x"], "amount": 900}}
+    assert client.post("/predict", json=other).status_code == 409
+    client.post("/outcomes", json={"id": item["id"], "y": "yes"})
+    assert client.post("/predict", json=other).json()["score"] < first["score"]
+    found = client.get(f"/decisions/{item['id']}").json()
+    assert (found["outcome"], found["earlier"][0]["outcome"]) == (None, "yes")
+    assert found["x"]["customer_rows"] == 0
+    printed = cli("why", "s.db", item["id"])
+    assert printed.count(f"by version {card().fingerprint}") == 2
+    assert f"with a score of {first['score']}" in printed
+    assert "The outcome was back = yes" in printed
+    assert "no decision has the id 'x'" in cli.refuses("why", "s.db", "x")
+    given = client.post("/predict", json={"x": item["x"]}).json()["id"]
+    assert client.get(f"/decisions/{given}").json()["score"] == first["score"]
+
+
+def test_a_faulty_request_neither_counts_nor_harms_those_of_its_turn(start, cli):
+    client, items = start(card(), store={}), asks(LOG[:3].assign(customer=1))
+    bad = [items[1], {"id": "bad", "x": {**items[1]["x"], "amount": "much"}}]
+
+    async def send():
+        calls = map(client.service.predict, (items[0], bad, items[2]))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert asyncio.run(send())[1].item == 1
+    assert exported(cli).customer_rows.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("kind", ["card", "model", "model with a store"])
+def test_one_bad_outcome_does_not_refuse_the_rest(start, kind):
+    X, y = loans(300)
+    (model := Scorecard()).learn_many(X, y)
+    source, store = model.freeze() if kind == "card" else model, None if kind == "model" else {}
+    client = start(source, store=store, new_classes=False)
+    client.post("/predict", json=[{"id": i, "x": {"age": 30}} for i in range(4)])
+    sent = [(0, "bad"), (9, "bad"), (1, "bda"), (0, "bad"), (2, None), (0, "good"), (3, "good")]
+    items = [*({"id": key, "y": label} for key, label in sent), 7]
+    expected = ["recorded", "unknown", "refused", "repeated", "refused", "corrected", "recorded"]
+    results = client.post("/outcomes", json=items).json()["results"]
+    assert [own["result"] for own in results] == [*expected, "refused"]
+    text = '\ufeffnote;id;y\r\n"a;b";1;bad\r\nshort;2\r\n;3;bad\r\n'
+    results = client.post("/outcomes", content=text, headers={"content-type": "text/csv"}).json()[
+        "results"
+    ]
+    assert [own["result"] for own in results] == ["recorded", "refused", "corrected"]
+    assert ("cannot unlearn" in results[2].get("note", "")) == (kind != "card")
+    assert client.get("/status").json()["learned"] == (0 if kind == "card" else 3)
+
+
+def test_an_absent_feature_is_named_or_refused(start):
+    (item,) = asks(LOG[:1])
+    item["x"]["Amount"] = item["x"].pop("amount")
+    (warning,) = start(card(), store={}).post("/predict", json=item).json()["warnings"]
+    assert "no 'amount', though it has 'Amount'" in warning
+    reply = start(card(), store={}, strict=True).post("/predict", json={"x": item["x"]})
+    assert (reply.status_code, reply.json()["field"]) == (422, "x")
+
+
+def test_old_decisions_go_and_the_history_stays(start, cli):
+    client = start(card(delay="1d"), store={"keep": timedelta(days=2)})
+    replay(client, LOG[:1200], size=100)
+    while asyncio.run(client.service.upkeep()):
+        pass
+    assert client.get(f"/decisions/{LOG.id[0]}").status_code == 404
+    replay(start(card(delay="1d"), store={}), LOG[1200:1300], size=100)
+    assert 650 < len(exported(cli)) < 750
+    assert_history(cli, LOG[:1300], 1200, delay="1d")
+
+
+def test_a_copy_is_whole_or_is_refused(start, cli, tmp_path):
+    (tmp_path / "m.model").touch(0o640)
+    replay(start(card(), store={}), LOG[:50])
+    assert os.name != "posix" or (tmp_path / "s.db").stat().st_mode & 0o777 == 0o640
+    shutil.copy("s.db", "part.db")
+    assert "part.db-wal" in cli.refuses("why", "part.db", LOG.id[49])
+    cli("backup", "s.db", "--output", "whole.db")
+    assert cli("why", "whole.db", LOG.id[49]) == cli("why", "s.db", LOG.id[49])
+    assert [path.name for path in tmp_path.glob("whole*")] == ["whole.db"]
+    with pytest.raises(sqlite3.IntegrityError, match="only ever added to"):
+        sqlite3.connect("whole.db").execute("DELETE FROM audit")
+
+
+def test_a_full_disk_records_nothing_and_counts_nothing(start, cli):
+    replay(client := start(card(delay="1d"), store={}), LOG[:100], size=100)
+    client.service.store.sql.execute("PRAGMA max_page_count = 1")
+    assert client.post("/predict", json=asks(LOG[100:200])).status_code == 503
+    client.service.store.sql.execute("PRAGMA max_page_count = 1000000")
+    replay(client, LOG[100:200], size=100)
+    assert client.get("/status").json()["asked"] == 200
+    assert_history(cli, LOG[:200], delay="1d")
+
+
+def test_another_database_is_left_alone(start, tmp_path):
+    sqlite3.connect(tmp_path / "s.db").executescript("CREATE TABLE mine (a)")
+    with pytest.raises(InputError, match="is not a store"):
+        start(card(), store={})

@@ -1,0 +1,169 @@
+"""Challengers, approvals, and who may do what."""
+
+import re
+from datetime import timedelta
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from streamrules import InputError, Scorecard, fit_card, read
+from streamrules.serving import tokens
+from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
+
+JSON = {"content-type": "application/json"}
+
+
+def upload(client, own, **more):
+    return client.post("/versions", content=own.to_json(), headers=JSON | more)
+
+
+def approve(client, own, **headers):
+    return client.post(
+        f"/versions/{own.fingerprint}/approve", json={"note": "why"}, headers=headers
+    )
+
+
+def states(client):
+    return [own["state"] for own in client.get("/versions").json()]
+
+
+def test_a_challenger_is_scored_but_answers_only_once_approved(start):
+    weak, strong = card(2, delay="2d"), card(delay="2d")
+    client, log = start(weak, store={}), LATER[:2400]
+    assert upload(client, strong).json()["state"] == "challenger"
+    assert {own["version"] for own in replay(client, log[:2100])} == {weak.fingerprint}
+    found = client.get("/versions").json()[1]["comparison"]
+    settled = log[: found["rows"]]
+    assert found["own"] == pytest.approx(
+        roc_auc_score(settled.back == "yes", -strong.score_many(settled))
+    )
+    assert found["verdict"] == "better"
+    assert found["interval"][0] < found["difference"] < found["interval"][1]
+    assert (
+        client.post(f"/versions/{strong.fingerprint}/approve", json={"note": " "}).status_code
+        == 422
+    )
+    approve(client, strong)
+    client = start(weak, store={})
+    assert [own["score"] for own in replay(client, log[2100:])] == strong.score_many(log)[
+        2100:
+    ].tolist()
+    assert states(client) == ["retired", "serving"]
+    approve(client, weak)
+    assert states(start(card(5, delay="2d"), store={})) == ["serving", "retired", "challenger"]
+    actions = [own["action"] for own in client.get("/audit").json()]
+    assert actions == ["start", "upload", "approval", "approval", "upload"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda: read(PAST.rename(columns={"amount": "price"}), **OPTIONS), "needs 'price'"),
+        (
+            lambda: read(
+                PAST.assign(who=PAST.customer),
+                **OPTIONS | {"history": ["who"], "drop": ["who", "customer"]},
+            ),
+            "history of 'who'",
+        ),
+        (lambda: read(PAST, **OPTIONS, delay="2d"), "delay is '2d'"),
+        (lambda: read(PAST.replace({"back": {"no": "kept"}}), **OPTIONS), "predicts"),
+    ],
+)
+def test_a_card_that_the_store_cannot_score_is_refused(start, change, words):
+    replay(client := start(card(), store={}), LATER[:10])
+    reply = upload(client, fit_card(change()))
+    assert (reply.status_code, states(client)) == (422, ["serving"])
+    assert words in reply.json()["error"]
+
+
+@pytest.mark.slow
+def test_the_service_fits_a_challenger_and_reports_on_it(start):
+    client = start(card(2), store={"refit": timedelta(days=10)})
+    replay(client, LATER[:2700])
+    assert not client.service._is_time_to_refit()
+    replay(client, LATER[2700:4500])
+    assert client.service._is_time_to_refit()
+    client.portal.call(client.service.refit)
+    assert not start(card(2), store={"refit": timedelta(days=10)}).service._is_time_to_refit()
+    replay(client, LATER[4500:])
+    _, fitted = client.get("/versions").json()
+    assert (fitted["who"], fitted["comparison"]["verdict"]) == ("the service", "better")
+    assert fitted["comparison"]["rows"] < len(LATER) - 4500 + 600
+    report = client.get(f"/versions/{fitted['version']}/report").text
+    assert fitted["version"] in report
+    assert card(2).fingerprint in report
+
+
+def test_a_model_learns_on_while_a_card_serves(start):
+    (model := Scorecard()).recipe = card().recipe
+    client = start(model, store={})
+    (name,) = {own["version"].partition("+")[0] for own in replay(client, LATER[:900])}
+    upload(client, card())
+    approve(client, card())
+    replies = client.post("/predict", json=asks(LATER[900:901])).json()
+    assert replies[0]["score"] == card().score_many(LATER[:901]).iloc[-1]
+    client.post(f"/versions/{name}/approve", json={"note": "back"})
+    assert (
+        client.post("/outcomes", json=outcomes(LATER[900:901])).json()["results"][0]["result"]
+        == "recorded"
+    )
+    assert client.get("/status").json()["received"] == 901
+    with pytest.raises(InputError, match="serves a model that learns"):
+        start(card(), store={})
+
+
+def test_each_role_s_limits(start, cli, tmp_path):
+    secrets = {
+        role: cli("token", "who.csv", f"a {role}", "--role", role).strip() for role in tokens.ROLES
+    }
+    assert not any(own in (tmp_path / "who.csv").read_text() for own in secrets.values())
+    client = start(card(), store={}, callers=tokens.read(tmp_path / "who.csv"))
+    reading = [
+        "/",
+        "/status",
+        "/metrics",
+        "/rules",
+        "/versions",
+        "/audit",
+        f"/decisions/{LOG.id[0]}",
+    ]
+    for role, secret in secrets.items():
+        client.headers["authorization"] = f"Bearer {secret}"
+        sent = client.post("/predict", json=asks(LOG[:1])), client.post("/outcomes", json=[])
+        groups = sent, map(client.get, reading), (upload(client, card(2)), approve(client, card(2)))
+        allowed = role == "client", role != "client", role == "approver"
+        assert [{own.status_code for own in group} for group in groups] == [
+            {200 if may else 403} for may in allowed
+        ]
+    assert client.get("/audit").json()[-1]["who"] == "a approver"
+    (tmp_path / "who.csv").write_text("name,role,sha256\nshop,client,its-very-token\n")
+    assert "line 2" in cli.refuses("serve", "m.model", "--tokens", "who.csv")
+
+
+def test_another_site_cannot_approve_but_the_page_can(start):
+    upload(client := start(card(), store={}), card(2))
+    path = f"/versions/{card(2).fingerprint}/approve"
+    for origin in ("http://other.example", "http://127.0.0.1:9", "null"):
+        assert approve(client, card(2), origin=origin).status_code == 403
+    assert client.post(path, data={"note": "n", "key": "guess"}).status_code == 403
+    assert (
+        client.post(
+            path, content='{"note": "n"}', headers={"content-type": "text/plain"}
+        ).status_code
+        == 415
+    )
+    assert states(client) == ["serving", "challenger"]
+    key = re.search(r'name="key" value="(\w+)"', client.get("/").text)[1]
+    proxied = {"host": "localhost", "origin": "https://localhost:8443"}
+    client.post(path, data={"note": "n", "key": key}, headers=proxied)
+    assert states(client) == ["retired", "serving"]
+
+
+def test_these_routes_need_a_store(start):
+    client = start(card())
+    assert {client.get(path).status_code for path in ("/versions", "/audit", "/decisions/1")} == {
+        409
+    }
+    assert "--store" in client.post("/outcomes", json=[]).json()["error"]
+    assert client.head("/healthz").status_code == 200
