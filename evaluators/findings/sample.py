@@ -69,8 +69,7 @@ class Sampler:
         if len(rows) == len(part.draws):
             return part
         arrays: list[Any] = [own[rows] for own in part[1:]]
-
-    return _Part(part.block.take(rows), *arrays)
+        return _Part(part.block.take(rows), *arrays)
 
     def _joined(self) -> _Part:
         blocks, *arrays = zip(*self._parts, strict=True)

@@ -8,15 +8,16 @@ from streamrules.recipe import Recipe
 from streamrules.recipe.history.outcomes import Cells, LogRows
 
 
-def complete(rows: list[Any], times: list[Any], keys: Any, recipe: Recipe, count: Any) -> None:
-    """Fill in what rows have left `uncounted`. `count` is a history's `add`, or its `peek`.
-
-    `keys` has the rows' cells for each key of the recipe.
-    """
+def complete(rows: list[dict[str, Any]], now: Any, recipe: Recipe, count: Any) -> None:
+    """Give rows their history. `count` is a history's `add`, or its `peek`."""
+    keys = [Cells.distinct(own) for own in zip(*(row["keys"] for row in rows), strict=True)]
+    times = np.array([row.get("time", now) for row in rows])
     ids = np.array([row.get("id") for row in rows], object)
-    found = count(
-        recipe, LogRows(recipe.scale, np.array(times), list(map(Cells.distinct, keys)), ids)
-    )
+    fill(rows, count(recipe, LogRows(recipe.scale, times, keys, ids)), recipe)
+
+
+def fill(rows: list[dict[str, Any]], found: dict[Any, Any], recipe: Recipe) -> None:
+    """Fill in what rows have left `uncounted`. A gap is left out."""
     for row, values in zip(rows, np.column_stack([*found.values()]).tolist(), strict=True):
         x, counts = dict(row["x"]), dict(zip(found, values, strict=True))
         for name in row["uncounted"]:

@@ -135,4 +135,5 @@ def test_rows_without_an_id_are_still_counted_after_a_crash(start):
     client = start(source("model")[0])
     client.post("/predict", json=[{"x": own["x"]} for own in asks(FAULTS["missing"](LATER[:1200]))])
     client.service._save_watch()
-    assert (kinds(client := start()), client.get("/status").json()["asked"]) == ({"missing"}, 1200)
+    client = start()
+    assert (kinds(client), client.get("/status").json()["asked"]) == ({"missing"}, 1200)

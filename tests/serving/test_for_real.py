@@ -1,4 +1,4 @@
-"""The real command, with a real browser, a real Prometheus, a fuzzer, and the manual's own lines."""
+"""The real command, with a browser, Prometheus, a fuzzer, and the manual's own lines."""
 
 import os
 import re
@@ -110,7 +110,8 @@ def test_the_tutorial_from_an_export_to_an_auditor_s_answer(server, tmp_path):
     ):
         for command, expected in COMMAND.findall(block):
             if command.startswith("streamrules serve"):
-                address = f"127.0.0.1:{server(*command.replace(chr(92), '').split()[2:])[1].base_url.port}"
+                _, client = server(*command.replace("\\", "").split()[2:])
+                address = f"127.0.0.1:{client.base_url.port}"
                 continue
             command = command.replace("localhost:8000", str(address)).replace(
                 "curl ", "curl --noproxy '*' "

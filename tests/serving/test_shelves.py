@@ -54,7 +54,7 @@ def test_shelves_and_crashes_change_nothing(start, clock, tmp_path, small, optio
 
 def test_a_backup_is_one_whole_file_and_a_part_is_refused(start, clock, cli, small, tmp_path):
     small()
-    client, (_, counts, model) = served(start, clock, True)
+    _, (_, counts, model) = served(start, clock, True)
     cli("backup", "m.model", "--output", "copy.model")
     assert fingerprint(streamrules.load("copy.model")) == model
     for ending in ("", ".journal"):

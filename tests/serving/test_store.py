@@ -21,7 +21,7 @@ TIMINGS = [{}, {"delay": "1d"}, {"delay": "1d", "otherwise": "no"}]
 
 
 def features_of(log, **timing):
-    return read(log, **OPTIONS | timing).to_frame().filter(like="customer_")
+    return read(log, **OPTIONS | timing).to_frame().filter(regex="customer_|channel_")
 
 
 def exported(cli):
@@ -42,12 +42,13 @@ def with_past(client, tmp_path, log):
 
 @pytest.mark.parametrize("timing", TIMINGS, ids=str)
 def test_a_replay_with_crashes_and_retries_has_the_history_of_the_backtest(start, cli, timing):
-    log, replies = LOG[:1500].assign(customer=LOG.customer[:1500] % 20), []
+    log, replies = LOG[:1200].assign(customer=LOG.customer[:1200] % 20), []
+    timing = timing | {"history": ("customer", "channel")}
     client = start(own := card(**timing), store={})
     for first in range(0, len(log), 3):  # No outcome falls due within so few rows.
         part = log[first : first + 3]
         for _ in range(1 + (first % 30 == 0)):
-            found = client.post("/predict", json=asks(part)).json() if timing else []
+            found = client.post("/predict", json=asks(part)).json() if "delay" in timing else []
         found = found or [replay(client, part[i : i + 1])[0] for i in range(3)]
         replies += found
         client.post("/outcomes", json=outcomes(part))

@@ -52,7 +52,9 @@ class Outcomes(NamedTuple):
         if not len(tied):
             return own
         groups, order = np.append(0, (~ties).cumsum())[tied].tolist(), np.arange(own.size)
-        ranks = list(zip(groups, map(id_order, own.ids[tied]), strict=True))
+        ranks = list(
+            zip(groups, map(id_order, own.ids[tied]), own.keys[tied].tolist(), strict=True)
+        )
         places = sorted(range(len(ranks)), key=ranks.__getitem__)
         order[tied] = tied[places]
         late = np.flatnonzero(own.replaces[order[tied[1:]]]).tolist()

@@ -156,7 +156,7 @@ class LabelIntake:
                 if not self._new_classes and position_of(label["y"], learner.classes) is None:
                     known = listing(learner.classes)
                     raise InputError(f"{label['y']!r} is not one of the classes {known}")
-                if look_measured([*learner.classes, label["y"]]):
+                if look_measured([*self._session.answers.classes, label["y"]]):
                     warn(
                         "the labels look like amounts, but each becomes a class; for a number, "
                         "start a new model with --task regression"

@@ -162,11 +162,8 @@ class Session:
 
         seen: set[str | None] = set()
         for new, run in itertools.groupby(rows if self.history else (), is_new):
-            self._complete([*run], now, self.history.add if new else self.history.peek)
-
-    def _complete(self, rows: list[dict[str, Any]], now: Any, count: Any) -> None:
-        times, keys = [row.get("time", now) for row in rows], [row["keys"] for row in rows]
-        counting.complete(rows, times, zip(*keys, strict=True), self._timing, count)
+            count = self.history.add if new else self.history.peek
+            counting.complete([*run], now, self._timing, count)
 
     def _hold(self, row: dict[str, Any], key: str | None, time: Any) -> WaitingRow | None:
         own = WaitingRow(
@@ -189,7 +186,7 @@ class Session:
         key = str(label["id"]) if "id" in label else None
         if own := label.get("row"):
             if self.history:
-                self._complete([own := {**own, "id": key}], now, self.history.add)
+                counting.complete([own := {**own, "id": key}], now, self._timing, self.history.add)
             row = self._hold(own, key, own.get("time", now if self.history else None))
             if row and self.monitor:
                 row.forecast = self.monitor.performance.forecast(self.answers.one(row.x, False))

@@ -8,118 +8,127 @@ from typing import Any
 
 import numpy as np
 
+from streamrules.jit.arrays import Floats
 from streamrules.recipe.history.outcomes import Cells, LogRows
 from streamrules.serving import counting
 from streamrules.serving.store.schema import Terms, in_batches
 
 _MOST_KEYS = 50_000
+Stored = tuple[Any, ...]
+"""A row's id, its time, its label as JSON, the label's time, and its key."""
 
 
 class StoredHistory:
+    """Gives the rows of requests their features, from each key column's own history."""
+
+    def __init__(self, sql: sqlite3.Connection, terms: Terms) -> None:
+        self._sql, self._terms = sql, terms
+        self.clear()
+
+    def clear(self) -> None:
+        places = range(len(self._terms.recipe.history))
+        self._columns = [_Column(self._sql, self._terms, place) for place in places]
+
+    def count(self, rows: list[dict[str, Any]]) -> None:
+        """Fill in rows, which then count. They must be stored, or else their keys forgotten."""
+        found: dict[Any, Floats] = {}
+        for place, column in enumerate(self._columns):
+            if column.n_aliases > _MOST_KEYS:
+                column = self._columns[place] = _Column(self._sql, self._terms, place)
+            found |= column.count(rows)
+        counting.fill(rows, found, self._terms.recipe)
+
+    def add_outcomes(self, rows: list[tuple[Any, ...]]) -> None:
+        """Take the first outcomes of stored rows. Each is as `Stored`, but with all its keys."""
+        for place, column in enumerate(self._columns):
+            column.add_outcomes([(*row[:4], row[4 + place]) for row in rows])
+
+    def forget(self, keys: Any) -> None:
+        for column, key in zip(self._columns, keys, strict=True):
+            column.forget(key)
+
+
+class _Column:
     """Loads a key's rows into a `History` when the key is first asked about.
 
     There it goes by an alias, so that a key whose past has changed can be loaded again as another.
     """
 
-    def __init__(self, sql: sqlite3.Connection, terms: Terms) -> None:
-        self._sql, self._terms, recipe = sql, terms, terms.recipe
-        self._recipe = recipe if terms.span else replace(recipe, delay=None, otherwise=None)
-        self.clear()
-
-    def clear(self) -> None:
+    def __init__(self, sql: sqlite3.Connection, terms: Terms, place: int) -> None:
         from streamrules.recipe.history.state import History  # Numba is slow to load.
 
-        self._history, self._n_aliases = History(self._recipe), 0
-        self._aliases: list[dict[str, str]] = [{} for _ in self._recipe.history]
+        self._sql, self._terms, self._place = sql, terms, place
+        recipe = replace(terms.recipe, history=terms.recipe.history[place : place + 1])
+        self._recipe = recipe if terms.span else replace(recipe, delay=None, otherwise=None)
+        self._history, self._aliases, self.n_aliases = History(self._recipe), dict[str, str](), 0
         self._later: dict[str, Any] = {}  # The first time of a key's rows that were not loaded.
         self._clock: Any = -math.inf
 
-    def count(self, rows: list[dict[str, Any]]) -> None:
-        """Give rows their features. Unless it is a `twin` of one in the past, each then counts.
+    def count(self, rows: list[dict[str, Any]]) -> dict[Any, Floats]:
+        """A row with a `twin` in the past does not count, and a doubted time moves no clock."""
+        own = [(str(r["id"]), r["at"], None, None, r["keys"][self._place]) for r in rows]
+        if not any("stated" in r or "twin" in r for r in rows) and (found := self._together(own)):
+            return found
+        parts, unstored = [], list[Stored]()
+        for row, stored in zip(rows, own, strict=True):
+            column = _Column(self._sql, self._terms, self._place) if "stated" in row else self
+            parts.append(column._together([stored], unstored, "twin" not in row))  # noqa: SLF001
+            unstored += [stored] * ("twin" not in row)
+            if column is not self:
+                self.forget(stored[4])
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-        They must be stored before the next call, or else their keys forgotten.
-        """
-        if self._n_aliases > _MOST_KEYS:
-            self.clear()
-        if any(map(self._needs_care, rows)) or not self._count_together(rows):
-            for place, row in enumerate(rows):
-                self._count_alone(row, rows[:place])
-
-    def add_outcomes(self, rows: list[Any]) -> None:
-        """Take the first outcomes of stored rows, each (id, time, label, its time, *keys)."""
-        timely = []
-        for row in rows:
-            if (due := self._terms.due(row[1], row[3])) > self._clock or (
-                due == self._clock and not self._terms.assumes
-            ):
+    def add_outcomes(self, rows: list[Stored]) -> None:
+        timely, assumes = [], self._terms.assumes
+        for row in (row for row in rows if row[4] in self._aliases):
+            due = self._terms.due(row[1], row[3])
+            if row[1] >= self._later.get(row[4], math.inf) or row[3] > due:
+                continue  # Its row is not loaded yet, or it came too late to count.
+            if due > self._clock or (due == self._clock and not assumes):
                 timely.append(row)
-            elif row[3] <= due:  # Rows since then would have seen it.
-                self.forget(row[4:])
-        keys = [[own.get(row[4 + i]) for row in timely] for i, own in enumerate(self._aliases)]
-        if any(map(any, keys)):
-            self._history.add_late(self._recipe, self._log_rows(timely, keys))
+            else:  # Rows since then would have seen it.
+                self.forget(row[4])
+        if timely:
+            self._history.add_late(self._recipe, self._log_rows(timely))
 
-    def forget(self, keys: Any) -> None:
-        for aliases, key in zip(self._aliases, keys, strict=True):
-            self._later.pop(aliases.pop(key, ""), None)
+    def forget(self, key: str) -> None:
+        self._aliases.pop(key, None)
+        self._later.pop(key, None)
 
-    def _needs_care(self, row: dict[str, Any]) -> bool:
-        return "stated" in row or "twin" in row
+    def _together(self, rows: list[Stored], unstored: Any = (), counts: bool = True) -> Any:
+        """Return None, having counted none, if the store has rows that fall among these."""
+        start, keys = max(rows[0][1], self._clock), {row[4] for row in rows} - {None}
+        end = max(start, *(row[1] for row in rows))
+        for key in [key for key in keys & self._later.keys() if self._later[key] <= start]:
+            self.forget(key)
+        if new := keys.difference(self._aliases):
+            self._load(new, start, unstored)
+        if any(self._later[key] <= end for key in keys & self._later.keys()):
+            return None
+        self._clock, count = end, self._history.add if counts else self._history.peek
+        return count(self._recipe, self._log_rows(rows, labelled=False))
 
-    def _count_together(self, rows: list[dict[str, Any]], unstored: Any = ()) -> bool:
-        """Return False, having counted none, if the store has rows that fall among these."""
-        start = max(rows[0]["at"], self._clock)
-        end = max(start, *(row["at"] for row in rows))
-        for column, aliases in enumerate(self._aliases):
-            keys = {row["keys"][column] for row in rows} - {None}
-            for key in keys if self._later else ():
-                if self._later.get(aliases.get(key, ""), math.inf) <= start:
-                    del self._later[aliases.pop(key)]
-            self._load(column, [key for key in keys if key not in aliases], start, unstored)
-            if self._later and any(self._later.get(aliases[k], math.inf) <= end for k in keys):
-                return False
-        aliased = [[own.get(row["keys"][i]) for row in rows] for i, own in enumerate(self._aliases)]
-        count = self._history.peek if "twin" in rows[0] else self._history.add
-        counting.complete(rows, [row["at"] for row in rows], aliased, self._recipe, count)
-        self._clock = end
-        return True
-
-    def _count_alone(self, row: dict[str, Any], unstored: list[dict[str, Any]]) -> None:
-        """A row of an unlikely time is counted apart, so that it moves no clock."""
-        own = StoredHistory(self._sql, self._terms) if "stated" in row else self
-        own._count_together([row], unstored)  # noqa: SLF001
-        if own is not self:
-            self.forget(row["keys"])
-
-    def _load(self, column: int, keys: list[str], until: Any, unstored: Any) -> None:
-        if not keys:
-            return
-        aliases, name = self._aliases[column], f"key_{column}"
-        aliases |= {key: f"k{number}" for number, key in enumerate(keys, self._n_aliases)}
-        self._n_aliases += len(keys)
+    def _load(self, keys: set[str], until: Any, unstored: list[Stored]) -> None:
+        self._aliases |= {key: f"k{number}" for number, key in enumerate(keys, self.n_aliases)}
+        self.n_aliases, name = self.n_aliases + len(keys), f"key_{self._place}"
         query = f"SELECT id, time, label, label_time, {name} FROM rows WHERE {name} IN ({{}})"
-        found = in_batches(self._sql, query, keys)
-        found += [
-            (str(row["id"]), row["at"], None, None, row["keys"][column])
-            for row in unstored
-            if row["keys"][column] in keys and "twin" not in row
-        ]
+        found = in_batches(self._sql, query, [*keys]) + [own for own in unstored if own[4] in keys]
         found.sort(key=lambda row: row[1])
         while found and found[-1][1] > until:
             _, time, *_, key = found.pop()
-            self._later[aliases[key]] = time
+            self._later[key] = time
         if found:
-            own: list[Any] = [[None] * len(found)] * len(self._aliases)
-            own[column] = [aliases[row[4]] for row in found]
-            self._history.add(self._recipe, self._log_rows(found, own))
+            self._history.add(self._recipe, self._log_rows(found))
 
-    def _log_rows(self, rows: list[Any], keys: list[list[Any]]) -> LogRows:
-        scale, labels = self._recipe.scale, Cells.distinct([row[2] for row in rows])
-        return LogRows(
-            scale,
-            np.array([row[1] for row in rows]),
-            list(map(Cells.distinct, keys)),
-            np.array([row[0] for row in rows], object),
-            Cells(labels.codes, [own and json.loads(own) for own in labels.values]),
-            np.array([scale.never if row[3] is None else row[3] for row in rows]),
+    def _log_rows(self, rows: list[Stored], labelled: bool = True) -> LogRows:
+        ids, times, labels, label_times, keys = zip(*rows, strict=True)
+        scale, coded = self._recipe.scale, Cells.distinct(keys)
+        aliases = Cells(coded.codes, list(map(self._aliases.get, coded.values)))
+        found = LogRows(scale, np.array(times), [aliases], np.array(ids, object))
+        if not labelled:
+            return found
+        coded = Cells.distinct(labels)
+        return found._replace(
+            labels=Cells(coded.codes, [own and json.loads(own) for own in coded.values]),
+            label_times=np.array([scale.never if own is None else own for own in label_times]),
         )
