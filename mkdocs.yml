@@ -22,6 +22,8 @@ nav:
       - Predict a number: regression.md
       - Export and decide: decisions.md
       - Serve a model: serve.md
+      - Keep decisions on record: store.md
+      - Read the alerts: alerts.md
       - Write a study: experiments.md
       - Add a learner: plugins.md
       - Run MOA: moa.md
@@ -79,4 +81,4 @@ plugins:
             # Our packages call each other by these names, but they are not public.
             filters:
               - "!^_"
-              - "!^(baseline_lines|changes_features|check_row|codes|derived|following|overridden|period|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"
+              - "!^(baseline_lines|counted|file_name|itemised_one|changes_features|check_row|codes|derived|following|overridden|period|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"

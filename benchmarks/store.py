@@ -118,8 +118,8 @@ def kills(folder: str, rows: list[dict]) -> str:
     )
     copied = {int(key) for key, *_ in copy.execute(query)}
     return (
-        f"after 20 kills and {len(replies):,} decisions, {lost} decisions or outcomes were lost and "
-        f"{len(stored) - len(by_id)} doubled; the trail has the {len(notes):,} approvals in order: "
+        f"after 20 kills and {len(replies):,} decisions, {lost} decisions or outcomes were lost "
+        f"and {len(stored) - len(by_id)} doubled; the trail has the {len(notes):,} approvals in order: "
         f"{[note for (note,) in trail][: len(notes) + 1] in (notes, [*notes, str(len(notes))])}; "
         f"a backup under load is {copy.execute('PRAGMA integrity_check').fetchone()[0]}, and lacks "
         f"{len(before.keys() - copied)} earlier decisions"
@@ -171,8 +171,9 @@ def million(folder: str, rows: list[dict]) -> str:
         time.sleep(30)
         with measured(40, *command) as (_, full):
             lines.append(
-                f"{name}: a restart takes {full[0] / empty[0]:.2f} times an empty one's {empty[0]:.1f} s, "
-                f"with {full[2] / empty[2]:.2f} times its {empty[2] // 1024} MB; the longest request "
+                f"{name}: a restart takes {full[0] / empty[0]:.2f} times an empty one's "
+                f"{empty[0]:.1f} s, with {full[2] / empty[2]:.2f} times its "
+                f"{empty[2] // 1024} MB; the longest request "
                 f"took {max(full[1]) / np.median(empty[1]):.0f} times the usual "
                 f"{1000 * np.median(empty[1]):.1f} ms"
             )

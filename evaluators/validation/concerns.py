@@ -93,16 +93,11 @@ def of_shifts(evidence: Evidence) -> Iterator[Finding]:
         if (column := sample.block.columns.get(spread.feature)) is not None:
             before = Reference.of_spread(spread, spread.feature in card.numeric_features())
             figures = before.figures(before.count(column[rows], None))
+            if spread.feature in card.recipe.counted and figures.missing < figures.missing_before:
+                continue  # A history fills up as it ages, which is no change in the rows.
             advice = "check that it still means the same, and that its lines still hold"
-            yield from filter(
-                None,
-                [
-                    shifts.of(
-                        spread.feature,
-                        figures,
-                        "when the card was fitted",
-                        advice,
-                        labels.title(card, spread.feature),
-                    )
-                ],
-            )
+            title = labels.title(card, spread.feature)
+            if found := shifts.of(
+                spread.feature, figures, "when the card was fitted", advice, title
+            ):
+                yield found

@@ -69,11 +69,9 @@ def _comparison(result: Any) -> pd.DataFrame:
         "Difference": table.difference,
         "95% interval": table.low.map(figure) + " to " + table.high.map(figure),
     }
-    return pd.DataFrame(
-        columns
-    )[  # type: ignore[no-any-return]
-        table.card.notna() & table.index.isin([*summary.LEADING, *table.index[:1]])
-    ]
+    shown = table.card.notna() & table.index.isin([*summary.LEADING, *table.index[:1]])
+    found: pd.DataFrame = pd.DataFrame(columns)[shown]
+    return found
 
 
 def _periods(table: pd.DataFrame) -> pd.Series:
@@ -125,8 +123,8 @@ class _Words:
         if table.empty:
             return table
         own = table[table.cutoff.notna()]
-        rows = {own.index[(own.flagged - share).abs().argmin()] for share in _SHARES_FLAGGED}
-        rows |= {own.index[own.cost.argmin()]} if "cost" in own else set()
+        rows = {(own.flagged - share).abs().idxmin() for share in _SHARES_FLAGGED}
+        rows |= {own.cost.idxmin()} if "cost" in own else set()
         table = table.loc[[*sorted(rows), *table.index[len(own) :]]]
         side = (
             " or less"

@@ -15,10 +15,10 @@ from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, CardAnswers
 from streamrules.serving.clock import LEAP, Doubts, SteadyClock
 from streamrules.serving.intake import Plan, RowIntake
+from streamrules.serving.labels import LabelIntake
 from streamrules.serving.learning import replacing
 from streamrules.serving.learning.files import ModelFiles
 from streamrules.serving.learning.journal import Entry
-from streamrules.serving.learning.labels import LabelIntake
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.learning.upgrading import RunningLag
 from streamrules.serving.messages import Fault, FieldError, Message
