@@ -119,8 +119,8 @@ def kills(folder: str, rows: list[dict]) -> str:
     copied = {int(key) for key, *_ in copy.execute(query)}
     return (
         f"after 20 kills and {len(replies):,} decisions, {lost} decisions or outcomes were lost "
-        f"and {len(stored) - len(by_id)} doubled; the trail has the {len(notes):,} approvals in order: "
-        f"{[note for (note,) in trail][: len(notes) + 1] in (notes, [*notes, str(len(notes))])}; "
+        f"and {len(stored) - len(by_id)} doubled; the trail has the {len(notes):,} approvals "
+        f"in order: {[note for (note,) in trail] in (notes, [*notes, str(len(notes))])}; "
         f"a backup under load is {copy.execute('PRAGMA integrity_check').fetchone()[0]}, and lacks "
         f"{len(before.keys() - copied)} earlier decisions"
     )

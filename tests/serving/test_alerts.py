@@ -65,7 +65,7 @@ def test_assumed_outcomes_are_called_so(start):
     )
     assert "silent" in kinds(client)
     assert not {"calibration", "stale"} & kinds(client)
-    assert "they are assumed to be “no”" in client.get("/").text
+    assert "the outcome is assumed to be “no”" in client.get("/").text
 
 
 def test_a_card_that_starts_during_a_shift_is_judged_by_its_own_rows(start):
