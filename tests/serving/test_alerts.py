@@ -97,7 +97,7 @@ def test_only_the_model_s_own_features_are_watched(start):
 
 @pytest.mark.parametrize("store", [None, {}])
 def test_a_mistyped_year_ends_no_delay(start, store):
-    timing = {"delay": "30d", "otherwise": "no"}
+    timing = {"delay": "14d", "otherwise": "no"}
     (model := Scorecard()).recipe = Recipe(time="at", **timing)
     client = start(own := model if store is None else card(**timing), store=store)
     replay(client, LATER[:50], labelled=False)

@@ -137,6 +137,9 @@ def test_each_role_s_limits(start, cli, tmp_path):
             {200 if may else 403} for may in allowed
         ]
     assert client.get("/audit").json()[-1]["who"] == "a approver"
+
+
+def test_a_token_in_the_place_of_its_hash_is_refused(cli, tmp_path):
     (tmp_path / "who.csv").write_text("name,role,sha256\nshop,client,its-very-token\n")
     assert "line 2" in cli.refuses("serve", "m.model", "--tokens", "who.csv")
 
