@@ -63,6 +63,7 @@ class Rows:
     def evidence(self, card: RuleSet) -> Evidence:
         settled = self._settled(self.stream, self._recipe, self._history, *self._ends)
         sampler, scale = None, None
+        settled.keeps_open_end = False
         for block, places in settled.with_places():
             if sampler is None:
                 self._most = min(MOST_ROWS, _MOST_CELLS // max(len(block.columns), 1))
@@ -90,6 +91,9 @@ class Rows:
         if isinstance(against, str) and against == "boosting":
             return rival.of_boosting(self._past(evidence), evidence, self._recipe.drop)
         other, history = opened(against)
+        if other.recipe.target not in (None, self._recipe.target or other.recipe.target):
+            own = other.recipe.target, self._recipe.target
+            raise InputError("the other card predicts {!r}, but this one {!r}".format(*own))
         ours = {name: getattr(self._recipe, name) for name in (*ROLES, "delay", "otherwise")}
         recipe, sample = replace(other.recipe, **ours), evidence.sample
         if any(
@@ -101,6 +105,7 @@ class Rows:
             rows = self._settled(
                 stream, recipe if stream is not self.stream else self._recipe, history, *self._ends
             )
+            rows.keeps_open_end = False
             sample = _sampled(rows.with_places(), self._most, self._numeric) or sample
         return rival.of_card(other, sample, evidence)
 

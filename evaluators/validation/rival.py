@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from evaluators.findings import Finding
@@ -70,11 +69,16 @@ def comparison(rival: Rival, evidence: Evidence, ours: Mapping[str, Estimate]) -
     return pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("measure")
 
 
+def is_far_behind(table: pd.DataFrame) -> bool:
+    """Tell whether the card is surely over 1% worse than its rival, by the chief measure."""
+    own = table.iloc[0]
+    least_gap = own.low if table.index[0] in meanings.LOWER_IS_BETTER else -own.high
+    return bool(least_gap > 0.01 * abs(own.other))
+
+
 def concerns(rival: Rival, table: pd.DataFrame) -> Iterator[Finding]:
-    name = str(table.index[0])
-    own = table.loc[name]
-    worst = own.low if name in meanings.LOWER_IS_BETTER else -own.high
-    if np.asarray(worst) > 0.01 * abs(own.other):
+    name, own = str(table.index[0]), table.iloc[0]
+    if is_far_behind(table):
         text = (
             f"{rival.name} does better on the same rows: its {meanings.title(name)} is "
             f"{own.other:.3g}, against {own.card:.3g}; decide whether this card is worth that gap"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from evaluators.validation import decisions
 from evaluators.validation.evidence import Evidence
+from evaluators.validation.rival import is_far_behind
 from streamrules.measures import meanings
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels, notes
@@ -96,7 +97,8 @@ def _of_classes(result: Any, evidence: Evidence) -> list[str]:
     ranking = (
         f"Given one row with {evidence.outcome} and one without, it tells which is which "
         f"{_range(result, 'auc', '{:.0%}'.format)} of the time, where a coin has 50%. That is its "
-        f"AUC; its Gini is {result.gini:.2f}, and its KS {result.ks:.2f}."
+        f"AUC. On scales where 0 is chance and 1 is perfect, its Gini is {result.gini:.2f} and its "
+        f"KS {result.ks:.2f}."
     )
     return [rates] if math.isnan(result.auc) else [ranking, rates]
 
@@ -116,19 +118,21 @@ def _of_policy(evidence: Evidence, policy: decisions.Policy, limited: bool) -> s
         return f"Flagging {policy.words} flags none."
     text = f"Flagging {policy.words} takes {own.flagged:.1%} of all rows"
     text += f" and catches {own.recall:.0%} of the cases" * bool(own.recall >= 0)
-    text += f". Of the flags, {own.precision:.0%} are right."
+    text += f". Of the flags, {own.precision:.0%} are right"
+    rate = evidence.scored.mean(evidence.scored.outcomes).value
+    text += f", where random flags would have {rate:.0%}."
     return (
-        f"{text} {_of_money(own.cost, own.fixed_cost, 'That would')}"
+        f"{text} {_of_money(own.cost, own.fixed_cost, 'That would', ' and has that capacity')}"
         if limited and "cost" in own
         else text
     )
 
 
-def _of_money(cost: float, fixed: float, subject: str) -> str:
+def _of_money(cost: float, fixed: float, subject: str, limit: str = "") -> str:
     way = "saves" if cost <= fixed else "loses"
     return (
         f"{subject} cost {figure(cost)}, against {figure(fixed)} for the best policy that knows no "
-        f"feature, so the card {way} {figure(abs(fixed - cost))}."
+        f"feature{limit}, so the card {way} {figure(abs(fixed - cost))}."
     )
 
 
@@ -138,9 +142,12 @@ def _of_rival(table: Any, rival: str) -> str:
     if own.low > 0 or own.high < 0:
         ours = (own.low > 0) != (name in meanings.LOWER_IS_BETTER)
         verdict = f"{'This card' if ours else 'The other'} is the better, by more than chance."
+        if not ours and not is_far_behind(table):
+            verdict = "The other is the better, but the gap may well be under 1% of that figure."
+    about = ", a model of many trees that nobody can read," * (rival == "boosting")
     return (
-        f"On the same rows, the {meanings.title(name)} of {rival} is {figure(own.other)}, and this "
-        f"card's is {figure(own.card)}. {verdict}"
+        f"On the same rows, the {meanings.title(name)} of {rival}{about} is {figure(own.other)}, "
+        f"and this card's is {figure(own.card)}. {verdict}"
     )
 
 
@@ -158,6 +165,8 @@ def as_text(result: Any) -> str:
         textwrap.fill(f"{each.kind}: {each.text}", _WIDTH, subsequent_indent="  ")
         for each in result.findings
     ]
+    if "capacity" in result.cutoffs and "cost" in names:
+        lines += ["Those costs are with no limit on the capacity."] * ("cost" in result.measures)
     heading = f"{'':<30}   95% interval"
     start = f"Validation of the card {result.fingerprint}"
     return "\n".join([start, *sentences, "", heading, *lines, "", own.verdict, *findings])

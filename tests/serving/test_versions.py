@@ -1,13 +1,16 @@
 """Challengers, approvals, and who may do what."""
 
+import json
 import re
 from datetime import timedelta
 
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from streamrules import InputError, Scorecard, fit_card, read
-from streamrules.serving import tokens
+from streamrules.serving import database, tokens
+from streamrules.serving.store import jobs
 from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
 
 JSON = {"content-type": "application/json"}
@@ -170,3 +173,14 @@ def test_these_routes_need_a_store(start):
     }
     assert "--store" in client.post("/outcomes", json=[]).json()["error"]
     assert client.head("/healthz").status_code == 200
+
+
+def test_a_refit_and_a_report_leave_out_outcomes_that_are_not_due(start):
+    client = start(own := card(delay="7d"), store={})
+    replay(client, rows := LATER[:4500], labelled=False)
+    due = pd.to_datetime(rows["at"]) <= pd.Timestamp(rows["at"].iloc[-1]) - pd.Timedelta("7d")
+    client.post("/outcomes", json=outcomes(rows[due | (rows.back == "yes")]))
+    store = client.service.store
+    with database.snapshot(store.path) as sql:
+        assert json.loads(jobs.refit(sql, store.path, ""))["population"]["rows"] == due.sum()
+        assert f"tested on {due.sum():,} rows" in jobs.report(sql, store.path, own.fingerprint)

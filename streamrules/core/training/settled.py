@@ -1,6 +1,9 @@
 """The rows whose outcomes are settled, to which a card may be fitted, or on which it is judged."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +14,14 @@ from streamrules.core.block import Block
 from streamrules.core.stream import Stream
 from streamrules.core.timing.schedule import Schedule, due_times
 from streamrules.core.training.targets import REGRESSION, peek_task
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, warn
 from streamrules.recipe import Recipe
 from streamrules.recipe.times import TimeReader
 from streamrules.values.missing import MissingCodes
 from streamrules.values.times import TimeScale
+
+_MORE_OPEN = 0.1
+"""The share of rows without an outcome rises by this much at an end that is still open."""
 
 
 class Settled:
@@ -23,7 +29,12 @@ class Settled:
 
     Both are times, or numbers of rows if the rows have none. After a pass, `unlabelled` counts the
     rows of that stretch that were left out.
+
+    Without `until`, a log may have been exported while its latest outcomes were still open. Those
+    that are known are then the quick ones. They bring a warning, or are left out.
     """
+
+    keeps_open_end = True
 
     def __init__(
         self,
@@ -45,7 +56,10 @@ class Settled:
         schedule = Schedule(recipe.wait, Block.join, recipe.otherwise, numeric=self._numeric)
         late = 0 if self._ends["until"] is None else schedule.rows
         waiting, their_places = Backlog[Block](late, Block.join), Backlog[Any](late, np.concatenate)
-        for block in schedule.settled(self._blocks):
+        blocks = schedule.settled(self._blocks)
+        if self._ends["until"] is None and recipe.otherwise is None:
+            blocks = self._minding_end(blocks)
+        for block in blocks:
             events = block.events
             scale = events and events.scale
             since, until = ends = ends or [moment(*e, recipe, scale) for e in self._ends.items()]
@@ -65,11 +79,49 @@ class Settled:
             if stop < len(block):
                 return
 
+    def _minding_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Hold back the rows of the last delay, until it is known whether the log ends there."""
+        delay, held, n_rows, n_open = self._recipe.wait, deque[Block](), 0, 0
+        for block in blocks:
+            if not (
+                isinstance(delay, timedelta)
+                and (events := block.events)
+                and events.scale
+                and len(block)
+            ):
+                yield block
+                continue
+            held.append(block)
+            start = events.times[-1] - events.scale.span(delay)
+            while held and (ripe := _n_until(held[0], start)):
+                yield (own := held[0][:ripe])
+                n_rows, n_open = n_rows + ripe, n_open + int((own.labels.codes < 0).sum())
+                held[0] = held[0][ripe:]
+                if not len(held[0]):
+                    held.popleft()
+        is_open = np.concatenate([own.labels.codes < 0 for own in held] or [[False]])
+        if is_open.all() or is_open.mean() < n_open / max(n_rows, 1) + _MORE_OPEN:
+            yield from held
+        elif self.keeps_open_end:
+            warn(
+                f"of the rows of the last {self._recipe.delay}, only {1 - is_open.mean():.0%} have "
+                "an outcome, and those that came quickly are no fair sample; to leave them out, "
+                f"give the day of the export as {option('until')}"
+            )
+            yield from held
+        else:
+            yield from (replace(own, weights=np.zeros(len(own))) for own in held)
+
     def _counts(self, block: Block, until: Any) -> Any:
         counts = (block.labels.codes >= 0) & (block.row_weights() > 0)
         if until is not None and (due := due_times(block.events, self._recipe.wait)) is not None:
             counts &= due <= until
         return counts
+
+
+def _n_until(block: Block, time: Any) -> int:
+    assert block.events is not None
+    return int(np.searchsorted(block.events.times, time, "right"))
 
 
 class Moment(NamedTuple):

@@ -5,6 +5,7 @@ The arguments are the job, the store and a version. The result is written to sta
 
 import contextlib
 import os
+import signal
 import sqlite3
 import sys
 import warnings
@@ -42,13 +43,15 @@ def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
     other = None if serving == version or serving.learns else versions.card_of(sql, serving)
     roles = ("id", "time", "target", "label_time", "delay", "otherwise")
     given = {n: own for n in roles if (own := getattr(recipe, n)) != getattr(card.recipe, n)}
-    stream = TableStream(frame, ReadOptions(**given), expected_by(card))
+    stream = TableStream(frame, ReadOptions(**given), expected_by(card)._replace(since=None))
     stream.file_name = path.name
-    after = assessing.fitted_until(card, terms)
+    after, now = assessing.fitted_until(card, terms), Moment(schema.fact(sql, "state")["now"])
     with contextlib.suppress(InputError):  # With no later rows, the report says that they overlap.
         if after > -float("inf"):
-            return validate(card, stream, since=Moment(after + 1), against=other).to_html()
-    return validate(card, stream, against=other).to_html()
+            return validate(
+                card, stream, since=Moment(after + 1), until=now, against=other
+            ).to_html()
+    return validate(card, stream, until=now, against=other).to_html()
 
 
 def refit(sql: sqlite3.Connection, path: Path, name: str) -> str:
@@ -62,7 +65,7 @@ def refit(sql: sqlite3.Connection, path: Path, name: str) -> str:
     as_text = any(isinstance(label, str) for label in terms.classes)
     read_by = replace(recipe, positive=terms.positive)
     stream = TableStream(frame, ReadOptions(), Expected(text_labels=as_text, recipe=read_by))
-    stream.file_name = path.name
+    stream.file_name, stream.recipe = path.name, read_by
     card = fit_card(stream, until=Moment(schema.fact(sql, "state")["now"]), **options)
     if not len(card):
         raise InputError("the stored outcomes are too few to support any line")
@@ -72,6 +75,8 @@ def refit(sql: sqlite3.Connection, path: Path, name: str) -> str:
 def main(job: str, store: str, version: str) -> int:
     if hasattr(os, "nice"):  # Requests come first.
         os.nice(10)
+    if hasattr(signal, "SIGPIPE"):  # If the service has been killed, end without a word.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     warnings.simplefilter("ignore")
     try:
         with database.snapshot(Path(store)) as sql:

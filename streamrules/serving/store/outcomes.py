@@ -106,7 +106,11 @@ def record(
             for c in changes
         ],
     )
-    corrections = {(own.id, own.earlier, own.label): None for own in changes if own.earlier}
+    corrections = {
+        (own.id, own.earlier, own.label): None
+        for own in changes
+        if own.earlier not in (None, own.label)
+    }
     for key, earlier, label in corrections:
-        note = f"from {json.loads(earlier)!r} to {json.loads(label)!r}"
+        note = f"from {json.loads(earlier or '')!r} to {json.loads(label)!r}"
         schema.add_to_audit(sql, wall, who, "correction", note, id=key)

@@ -93,11 +93,10 @@ def check(card: RuleSet, terms: Terms, cells: Collection[Any]) -> None:
         said = [listing(each) or "a number" for each in (card.classes, terms.classes)]
         raise InputError("this card predicts {}, but the service predicts {}".format(*said))
     counted = [name for name in card.features() if name in own.counted and name not in cells]
-    lacking = [
-        f"the history of {key!r}" for key in {own.counted[n] for n in counted} - {*ours.history}
-    ]
     features = [name for name in card.features() if name not in cells]
-    lacking += [repr(name) for name in inputs_of(features, own) if cells and name not in cells]
+    keys = {own.counted[name] for name in counted} - {*ours.history}
+    absent = [name for name in inputs_of(features, own) if cells and name not in {*cells, *keys}]
+    lacking = [*map(repr, absent), *sorted(f"the history of {key!r}" for key in keys)]
     if lacking:
         raise InputError(f"this card needs {', '.join(lacking)}, which the stored decisions lack")
     shared = ["target", "time", "time_format", *["delay", "otherwise", "positive"] * bool(counted)]

@@ -29,7 +29,9 @@ class Account(NamedTuple):
 
 def accounts(sql: sqlite3.Connection, terms: Terms, key: str) -> list[Account]:
     if not (found := decisions.look_up(sql, terms, key)):
-        raise InputError(f"no decision has the id {key!r}; it may be older than --keep")
+        raise InputError(
+            f"no decision has the id {key!r}; it may be of --past, or older than a --keep"
+        )
     return [_account(sql, terms, own) for own in found]
 
 
@@ -47,10 +49,11 @@ def _account(sql: sqlite3.Connection, terms: Terms, own: dict[str, Any]) -> Acco
     lines += [("Total", "", "", _points(own["score"], sign=""))] if lines else []
     closing = [] if lines else list(own["rules"])
     if is_card and isinstance(card.combination, ScaledPoints):
+        usual = "average row" if card.page else "best values"
         lost = [
             f"{labels.title(card, n)} ({figure(p)})" for n, p in card.reasons(_asked(own, terms), 3)
         ]
-        closing += [f"It lost most points on {'; '.join(lost)}."] * bool(lost)
+        closing += [f"Against the {usual}, it lost most points on {'; '.join(lost)}."] * bool(lost)
     sent = (
         f"{labels.visible(n)} = {_value(v)}" for n, v in own["x"].items() if n not in own["derived"]
     )

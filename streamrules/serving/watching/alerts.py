@@ -91,8 +91,8 @@ def of_score(figures: Figures, rows: int) -> Iterator[Alert]:
 
 def _shifted(figures: Figures, during: str) -> str:
     return (
-        f"has shifted: over {during} its stability index is {figures.psi:.2f}, and above {SHIFTED} "
-        "is a clear change. Please check that it still means the same"
+        f"has shifted: over {during} its stability index is {figures.psi:.2f}, and it has been "
+        f"above {SHIFTED}, which is a clear change. Please check that it still means the same"
     )
 
 

@@ -140,7 +140,7 @@ class Monitor:
         for key in now.keys() - before.keys():
             log.warning("alert: %s", _printable(now[key]))
         for key in before.keys() - now.keys():
-            log.info("no longer so: %s", _printable(before[key]))
+            log.info("this alert has ended: %s", _printable(" ".join(key).strip()))
         self.alerts, self.performance.is_stale = found, ("stale", "") in now
 
 
