@@ -84,8 +84,8 @@ class Evidence:
             return scoring.verdicts(replace(card, recipe=Recipe()), frame_from(self.sample.block))[
                 1
             ]
-        if self.numeric:
-            return self.totals[:, 0]
+        if isinstance(card.combination, Total):
+            return card.combination.estimates(self.totals)
         return card.combination.decide(self.totals, len(card.classes))[1]  # type: ignore[attr-defined, no-any-return]
 
     @cached_property

@@ -21,9 +21,9 @@ import numpy as np
 
 from streamrules.arguments import check_range
 from streamrules.core import warnings
-from streamrules.core.vocabulary import Meanings, Vocabulary
+from streamrules.core.vocabulary import Meanings, Overflow, Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
-from streamrules.jit.arrays import Doubles, Flags, Ints, Packed
+from streamrules.jit.arrays import Doubles, Flags, Floats, Ints, Packed
 from streamrules.values import FeatureName, Label, Row, is_missing
 from streamrules.values.meaning import infinite, is_blank, likeness, plain, quantity
 
@@ -32,7 +32,7 @@ MAX_CLASSES = 1_000
 MAX_CATEGORIES = 1_000
 _NARROW = 64
 POOLED = MAX_CATEGORIES
-"""The code of every category outside the vocabulary. It is not missing, and equals nothing."""
+"""The code of a category outside the vocabulary. It is not missing, and equals nothing."""
 
 
 class Sizes(NamedTuple):
@@ -67,7 +67,12 @@ class Schema:
 
     A feature is categorical if its first value is text or a boolean, or if it is in `nominal`.
     With `class_order`, those are the only classes.
+
+    A learner that never indexes by a category may set `overflow`. A category that finds the
+    vocabulary full then has a code of its own above `POOLED`, and its name is kept there.
     """
+
+    overflow: Overflow | None = None
 
     def __init__(
         self,
@@ -175,9 +180,11 @@ class Schema:
     def pack_known(self, x: Row) -> Packed | None:
         """Encode a row that may have gaps, unless it brings a new feature or category."""
         row = self.encode(x)
-        pooled = [column for column in self.categories if row[column] == POOLED]
+        pooled = [column for column in self.categories if row[column] >= POOLED]
         unseen = (name for name in x if name not in self.names and not is_blank(x[name]))
         known = all(column in self.overflowed for column in pooled) and not [*unseen]
+        if known and self.overflow is not None:
+            known = all(row[column] in self.overflow for column in pooled)
         return row.tobytes() if known else None
 
     def encode(self, x: Row) -> Doubles:
@@ -203,7 +210,31 @@ class Schema:
             return math.nan
         if warning := self._once(what, warnings.about_unknown(value, vocabulary, len(vocabulary))):
             warn(warning)
-        return POOLED
+        return self._outside(vocabulary, value)
+
+    def code_of(self, column: int, category: Any) -> float:
+        vocabulary = self.categories[column]
+        return (
+            vocabulary[category] if category in vocabulary else self._outside(vocabulary, category)
+        )
+
+    def _outside(self, vocabulary: Meanings, value: Any) -> float:
+        is_full = len(vocabulary) == MAX_CATEGORIES
+        return POOLED if self.overflow is None or not is_full else self.overflow.code_of(value)
+
+    def category(self, column: int, code: float) -> Any:
+        """Undo `code_of`."""
+        if self.overflow is not None and code > POOLED:
+            return self.overflow[code]
+        return self.categories[column].by_code[int(code)]
+
+    def renumbered(self, column: int, codes: Floats) -> tuple[Floats, list[Any]]:
+        """Return codes as positions in a list of categories. A pooled one is past its end."""
+        names, beyond = self.categories[column].by_code, codes > POOLED
+        own, places = np.unique(codes[beyond], return_inverse=True)
+        found = np.where(codes == POOLED, len(names) + len(own), codes)
+        found[beyond] = len(names) + places
+        return found, [*names, *(self.category(column, code) for code in own.tolist())]
 
     def infinity_in(self, x: Row) -> InputError:
         """Return the error for a familiar row in which a kernel found an infinity."""
@@ -214,7 +245,7 @@ class Schema:
         self.check_room(len(new), [y])
         row, n_known = self.encode(x), len(self.names)
         self.add_features({name: new[name] for name in sorted(new, key=name_key)})
-        pooled = [c for c in self.categories if c >= n_known or row[c] == POOLED]
+        pooled = [c for c in self.categories if c >= n_known or row[c] >= POOLED]
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
         return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
@@ -256,8 +287,11 @@ class Schema:
         vocabulary = self.categories[column]
         if len(vocabulary) < MAX_CATEGORIES:
             vocabulary.add(plain(value, "a category"))
-        elif column not in self.overflowed and value not in vocabulary:
-            self.overflowed.append(column)
+        elif value not in vocabulary:
+            if self.overflow is not None:
+                self.overflow.add(plain(value, "a category"))
+            if column not in self.overflowed:
+                self.overflowed.append(column)
 
     def warnings_since(self, sizes: Sizes) -> list[str]:
         """Return what is doubtful about the categories and classes that have been added."""
@@ -268,9 +302,15 @@ class Schema:
                 found.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
                     found.append(self._once(what, warnings.about_numbers(known, n_before)))
+        fate = "the rest are pooled, and no rule tests them"
+        fate = (
+            fate
+            if self.overflow is None
+            else "only common ones get points, so drop it if it is an id"
+        )
         found += [
             f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
-            "categories; the rest are pooled, and no rule tests them"
+            f"categories; {fate}"
             for column in self.overflowed[sizes.overflowed :]
         ]
         return [message for message in found if message]

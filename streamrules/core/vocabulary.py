@@ -1,5 +1,6 @@
 """Numbering values in order of arrival."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -77,3 +78,27 @@ class Meanings(Vocabulary):
     def _note(self, value: Any, code: int) -> None:
         self._by_meaning.setdefault(meaning(value), code)
         self._by_likeness.setdefault(likeness(value), code)
+
+
+class Overflow(dict[float, Any]):
+    """The names of values that are numbered by a hash, so that a code needs no place of its own.
+
+    A name may be dropped whenever nothing holds its code. It gets the same one if it comes again.
+
+    >>> names = Overflow(["20"])
+    >>> names[Overflow.code_of(20.0)]
+    '20'
+    """
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        super().__init__((self.code_of(value), value) for value in values)
+
+    @staticmethod
+    def code_of(value: Any) -> float:
+        """Return a whole number from 2**50 on, which a double holds with room for a half."""
+        own = meaning(value)
+        text = repr(own if isinstance(own, str) or own % 1 else int(own))
+        return float(2**50 | int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()))
+
+    def add(self, value: Any) -> None:
+        self.setdefault(self.code_of(value), value)

@@ -82,6 +82,8 @@ def _need(holds: bool, fault: str) -> None:
 
 def _check_combination(rules: Predictor) -> None:
     places = range(len(rules.classes))
+    if isinstance(rules.combination, Card):
+        _need(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
     match rules.combination:
         case SumOfPoints(scored):
             fits = 0 < len(set(scored)) == len(scored) and set(scored) <= set(places)

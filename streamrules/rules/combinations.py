@@ -99,6 +99,9 @@ class Nearest(Combination):
 class Card(Combination):
     """The points of the fallback, called the base, and of every covering rule are added."""
 
+    noise: float = 0.0
+    """The share of labels that are random. It is spread evenly over the classes' probabilities."""
+
     def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
         choices, probabilities = self.decide(np.array([_totals(selected, x)]), n_classes)
         return int(choices[0]), tuple(probabilities[0].tolist())
@@ -116,11 +119,12 @@ class SumOfPoints(Card):
     """Softmax turns scores into probabilities. A class that is not in `scored` scores 0."""
 
     scored: tuple[int, ...]
+    noise: float = 0.0
 
     def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
         logits = np.zeros((n_classes, len(totals)))
         logits[list(self.scored)] = totals.T
-        return _likeliest(logits)
+        return _likeliest(logits, self.noise)
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,7 @@ class ScaledPoints(Card):
     score: float
     odds: float
     double: float
+    noise: float = 0.0
 
     @property
     def per_logit(self) -> float:
@@ -147,14 +152,22 @@ class ScaledPoints(Card):
     def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
         logits = np.zeros((2, len(totals)))
         logits[self.favoured] = (totals[:, 0] - self.even) / self.per_logit
-        return _likeliest(logits)
+        return _likeliest(logits, self.noise)
 
 
 @dataclass(frozen=True)
 class Total(Card):
-    """The sum of the points is the prediction. `deviation` is that of the target, for rounding."""
+    """The sum of the points is the prediction, but never less than any `floor`.
+
+    `deviation` is that of the target, for rounding.
+    """
 
     deviation: float = 1.0
+    floor: float | None = None
+
+    def estimates(self, totals: NDArray[Any]) -> NDArray[Any]:
+        """Turn the totals of many rows, in one column, into predictions."""
+        return totals[:, 0] if self.floor is None else np.maximum(totals[:, 0], self.floor)
 
     def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
         return np.full(len(totals), -1), np.zeros((len(totals), 0))
@@ -175,11 +188,12 @@ class OrderedPoints(Card):
         return np.array(self.order)[(leads > 0).sum(axis=1)], probabilities
 
 
-def _likeliest(logits: NDArray[Any]) -> Verdicts:
+def _likeliest(logits: NDArray[Any], noise: float) -> Verdicts:
     """Apply softmax to [class, row]. That way round, NumPy works along whole rows of memory."""
     powers = np.exp(logits - logits.max(axis=0))
     powers /= powers.sum(axis=0)
-    return (powers[1] > powers[0]).astype(int) if len(powers) == 2 else powers.argmax(0), powers.T
+    choices = (powers[1] > powers[0]).astype(int) if len(powers) == 2 else powers.argmax(0)
+    return choices, ((1 - noise) * powers + noise / len(powers) if noise else powers).T
 
 
 def _totals(rules: Sequence[Rule], x: Row) -> list[float]:

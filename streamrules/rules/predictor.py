@@ -119,9 +119,11 @@ class Predictor:
         else:
             reasons = [Reason(rule, _named(self.classes, rule, x)) for rule in selected]
         if isinstance(self.combination, Total):
-            return Explanation(
-                sum(rule.outcome.given(x)[0] for rule in selected), {}, tuple(reasons)
+            total, floor = (
+                sum(rule.outcome.given(x)[0] for rule in selected),
+                self.combination.floor,
             )
+            return Explanation(total if floor is None else max(total, floor), {}, tuple(reasons))
         by_class = dict(zip(self.classes, probabilities, strict=True))
         decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
         return Explanation(decision, by_class, tuple(reasons))

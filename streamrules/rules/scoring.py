@@ -43,7 +43,9 @@ def verdicts(rules: Predictor, frame: pd.DataFrame) -> Verdicts:
 
 def predictions(rules: Predictor, frame: pd.DataFrame) -> pd.Series:
     if isinstance(rules.combination, Total):
-        return pd.Series(totals(rules, Columns.of_table(frame, rules))[:, 0], frame.index)
+        return pd.Series(
+            rules.combination.estimates(totals(rules, Columns.of_table(frame, rules))), frame.index
+        )
     (choices, shares), labels = verdicts(rules, frame), rules.classes or (None,)
     if rules.costs and rules.classes:
         choices, labels = rules.costs.decide_many(rules.classes, shares), rules.costs.decisions

@@ -178,9 +178,8 @@ class CardAnswers:
         return Columns(block.columns, len(block), self._rules)
 
     def _of_totals(self, totals: Any) -> Answers | Estimates:
-        if self.numeric:
-            return Estimates(totals[:, 0], np.full((len(totals), 2), np.nan))
-        card = check_card(self._rules, "a total")
+        if isinstance(card := check_card(self._rules, "a total"), Total):
+            return Estimates(card.estimates(totals), np.full((len(totals), 2), np.nan))
         return self._decided(*card.decide(totals, len(self.classes)))
 
     def _decided(self, choices: Any, shares: Any) -> Answers:

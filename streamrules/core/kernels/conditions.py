@@ -13,7 +13,7 @@ from streamrules.values.float32 import cut_reaching
 CONDITION = np.dtype([("column", "i8"), ("low", "f8"), ("high", "f8")])
 """`low < value <= high`, or "is missing" if those are NaN.
 
-A number has an infinite end, unless it is a band.
+A number has an infinite end, unless it is a band. With two, the test is "is not missing".
 A category has its code as `high`, and half less as `low`.
 """
 
@@ -37,7 +37,9 @@ def _conditions(schema: Schema, column: int, low: float, high: float) -> list[Co
     name = schema.names.by_code[column]
     if math.isnan(low):
         return [Condition(name, Operator.MISSING)]
+    if (low, high) == (-math.inf, math.inf):
+        return [Condition(name, Operator.PRESENT)]
     if column in schema.categories:
-        return [Condition(name, Operator.EQUALS, schema.categories[column].by_code[int(high)])]
+        return [Condition(name, Operator.EQUALS, schema.category(column, high))]
     bounds = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
     return [Condition(name, test, cut_reaching(end)) for test, end in bounds if not math.isinf(end)]

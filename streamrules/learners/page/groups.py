@@ -11,6 +11,7 @@ from streamrules.learners.page.lines import Lines, Market, best_runs, running
 from streamrules.rules.card.ranges import NAMES_PER_LINE
 
 _MOST_NAMED = 120
+_RIDGES = np.geomspace(0.25, 1e5, 60)
 
 
 def best_groups(gradients: Floats, curvatures: Floats, market: Market) -> Lines | None:
@@ -51,7 +52,10 @@ def best_groups(gradients: Floats, curvatures: Floats, market: Market) -> Lines 
 
 
 def ridge_of(gradients: Floats, curvatures: Floats) -> float:
-    """Return one over the variance of the categories' true effects, by the method of moments."""
-    held = curvatures > 0
-    excess = (gradients[held] ** 2 / curvatures[held]).sum() - np.count_nonzero(held)
-    return float(curvatures.sum() / excess) if excess > 0 else math.inf
+    """Return one over the likeliest variance of the categories' true effects.
+
+    Moments would not do: where a class is rare, most categories have too few rows to show any.
+    """
+    ridges = _RIDGES[:, None]
+    evidence = (gradients**2 / (curvatures + ridges) - np.log1p(curvatures / ridges)).sum(axis=1)
+    return float(_RIDGES[evidence.argmax()]) if evidence.max() > 0 else math.inf

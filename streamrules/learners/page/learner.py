@@ -137,8 +137,8 @@ class PageLearner(ReadableLearner, Refitting):
         totals = scoring.totals(
             card, Columns(block.columns, n_rows, replace(card, population=None))
         )
-        if self._numeric:
-            return np.zeros(n_rows, np.int64), totals
+        if isinstance(card.combination, Total):
+            return np.zeros(n_rows, np.int64), card.combination.estimates(totals)[:, None]
         choices, shares = card.combination.decide(totals, 2)
         codes = np.array([self._schema.classes[label] for label in card.classes])
         return codes[choices], shares[:, codes.argsort()]

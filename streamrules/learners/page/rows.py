@@ -70,10 +70,11 @@ def decoded(schema: Schema, rows: Floats, labels: Any, weights: Floats, numeric:
     columns: dict[FeatureName, Column] = {}
     for name, cells in zip(schema.names.by_code, rows.T, strict=False):
         columns[name] = cells
-        if (known := schema.categories.get(schema.names[name])) is not None:
+        if schema.names[name] in schema.categories:
+            places, known = schema.renumbered(schema.names[name], cells)
             # Numbers that are codes become text, and unknown categories become one.
-            values = (*map(as_code, known.by_code), ANY_OTHER)
-            codes = np.nan_to_num(cells, nan=-1).clip(max=len(known)).astype(np.int64)
+            values = (*map(as_code, known), ANY_OTHER)
+            codes = np.nan_to_num(places, nan=-1).astype(np.int64)
             columns[name] = Categorical(codes, values)
     if numeric:
         return Block(columns, as_categorical(labels), weights)

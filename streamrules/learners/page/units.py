@@ -70,7 +70,7 @@ def units_of(rows: Rows, scale: Scale) -> Units:
         Target((own - centre) / deviation, rows.weights, rows.periods, logistic=False)
         for own in (usual, rows.outcomes.clip(low - margin, high + margin) / size)
     )
-    total = Total(float(f"{deviation * size:.6g}"))
+    total = Total(float(f"{deviation * size:.6g}"), 0.0 if rows.outcomes.min() >= 0 else None)
     reach = heavy * max(float(abs(lines.outcomes).max()), 1.0)
     return Units(total, deviation * size, centre * size, decimals_of(total), lines, whole, reach)
 

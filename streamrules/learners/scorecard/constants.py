@@ -38,6 +38,7 @@ COPY_PENALTY = 4.0
 FIRST_NOISE = 0.02
 LEAST_NOISE = 0.003
 NOISE_RATE = 0.002
+RARE = 0.02  # Time passes more slowly if all classes but one have less than this share.
 
 # Recent rows
 WINDOW = 2000
@@ -49,7 +50,7 @@ SLOPE_ROUNDING = 0.02  # the share of its range by which a slope's ends move to 
 
 # Search
 FIRST_SEARCH = 30
-SEARCH_EVERY = 400
+SEARCH_EVERY = 667  # three times in a window
 SOONEST_SEARCH = 15
 RIDGE = 2.0
 BASE_BONUS = 1.3
@@ -68,7 +69,6 @@ SLOPE_VARIANCE = 4.0
 IMPORTANCE_RATE = 0.3
 YOUTH = 300  # rows for which a term cannot be replaced
 REPLACEMENT = 0.25  # a term gives way if its importance is under this share of a candidate's gain
-IDLE_AGE = 2000
 IDLE_IMPORTANCE = 1.5  # per score
 
 # The blend
@@ -80,11 +80,8 @@ PROJECTIONS = 4
 SNAPSHOT_SPACING = 2 / 3  # of the horizon
 
 # Sharing the card between current and lasting terms
-LATE_CURRENT_SHARE = 0.25  # of the lines
-CROWDING = 0.2  # of the lines: so many lasting terms too many bring a refit forward
-DISTRUST = 0.15  # With late labels, current terms are sought only below this lasting share,
-LATE_GAIN = 4.0  # and must clear this many times the usual gain.
-LATE_REPLACEMENT = 0.1
+DISTRUST = 0.15  # Below this share of the blend, the lasting member has failed.
+PROVEN_PAST = 10_000  # rows, times that share
 
 # The sample of the whole past
 SAMPLE = 32_000
@@ -99,19 +96,21 @@ DRIFT_MARGIN = 0.05  # plus this.
 DRIFT_WINDOWS = 3
 USUAL_RATE = 0.3
 REVIEW_STRIDE = 3
+RUN_CHANGES = 0.02  # Labels are in runs if they change less than this share as often as by chance.
 
 # Lasting terms
 TAILS = (0.004, 0.012, 0.988, 0.996)
 ROWS_FOR_CUTS = 4000
 SLOPE_OVERLAP = 0.8
 SHORTEST_HINGE = 0.01  # of its feature's range
-SHORTLIST = (8, 3, 8, 10)  # how many splits, bands, slopes and longer rules are tried exactly
-SHORTLIST_GAIN = 0.3  # of the least gain
+SHORTLIST = (8, 8, 3, 10, 6)  # how many splits, slopes, bands, longer rules and groups are tried
+GROUP = 24  # the most categories in a group
+NAME_PRICE = 1.0  # the gain that each must bring
 BAND_PENALTY = 4.0
 STRETCHES = 50
 SPREAD_WEIGHT = 0.6  # of the gradient's spread between stretches, as the least variance of a gain
 LASTING_ADDITIONS = 8
-LEAST_IMPORTANCE = 0.35  # of the least gain
+LEAST_IMPORTANCE = 0.35  # of the least gain, to stay on the card or to get on the shortlist
 LASTING_VARIANCE = 0.3  # of a new lasting term's points, in the filters
 FREEZE_ROUNDS = 60
 POLISHINGS = 2
@@ -130,7 +129,6 @@ SLOPE_RIDGE = 0.5  # With more, two like slopes would be cheaper than one steep 
 SOFTMAX_DAMPING = 1.6  # Each class is fitted as if the others stood still, which overshoots.
 SETTLED = 40.0  # A Newton step that gains less than this is trusted without a check.
 CUTOFF_STEP = 1.0
-NEWTON_STEPS = 1  # after the one that chooses the terms
 
 # A numeric target, in units of its deviation
 FARTHEST = 1e6
@@ -144,9 +142,9 @@ NUMBER_DRIFT_WINDOWS = 1  # A number says more than a class, so drift shows soon
 INNER_SLOPE_BONUS = 1.5
 TRIMMED = 0.005  # of the latest targets at either end, when their range is taken
 FENCE = 3.0  # A target that is this many ranges outside that range is left out of the searches.
+HEAVIEST_TAIL = 6.0  # the most growth, to that end from four times as many targets, that counts
 STALE_UNITS = 2.0  # The units are renewed when the deviation has changed by this factor,
 NEW_SCALE = 5.0  # and the past is forgotten when it has by this one.
 LARGEST_POINTS = 100.0
 ERROR_QUANTILES = 201
-ERROR_ROWS = 1000  # with late labels, twice as many
 LEAST_WIDTH = 0.25  # of the mean error

@@ -9,15 +9,17 @@ import numpy as np
 
 from streamrules.core.kernels.conditions import conditions_from
 from streamrules.core.schema import Schema
-from streamrules.jit.arrays import Doubles
+from streamrules.jit.arrays import Doubles, Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard.lasting.design import write_terms
+from streamrules.learners.scorecard.online.noise import served_noise
 from streamrules.learners.scorecard.online.terms import write_values
 from streamrules.learners.scorecard.pinning import Pinned, unseated
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.learners.scorecard.state import (
     IDENTITY,
     LOGISTIC,
+    NONE_NEGATIVE,
     ORDINAL,
     SLOPE,
     SOFTMAX,
@@ -27,6 +29,7 @@ from streamrules.learners.scorecard.state import (
 from streamrules.rules import (
     Combination,
     Condition,
+    Operator,
     OrderedPoints,
     Points,
     Rule,
@@ -39,7 +42,6 @@ from streamrules.rules.card.items import Item, by_score, feature_of
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
 from streamrules.values import Label, display_order, spell
-from streamrules.values.float32 import reach
 
 
 class Term(NamedTuple):
@@ -65,7 +67,8 @@ def _reading_order(term: Term) -> tuple[Any, ...]:
     if term.slope and not term.conditions:
         return 0, str(term.slope.feature), term.slope.low
     tests = [
-        (str(c.feature), c.operator, isinstance(c.value, str), c.value) for c in term.conditions
+        (str(c.feature), c.operator, [(isinstance(own, str), own) for own in c.categories])
+        for c in term.conditions
     ]
     return len(tests), tests
 
@@ -76,13 +79,24 @@ def _describe_term(card: CardArrays, schema: Schema, slot: int, pinned: Pinned) 
     if term["pinned"]:
         return Term(slot, tuple(pinned[term["pinned"] - 1]), None, 1.0)
     if term["kind"] != SLOPE:
-        return Term(slot, conditions_from(schema, tests), None, 1.0)
+        return Term(slot, _conditions(schema, term, tests), None, 1.0)
     (column, low, high), centre = tests[0].tolist(), float(term["centre"])
     unit = natural_unit(high - low, all(end.is_integer() for end in (low, centre, high)))
     if card.counters["coarse_units"][0]:  # A model of release 1 keeps the units of its exports.
         unit = float(f"1e{math.ceil(math.log10((high - low) / 5))}")
     slope = Slope(schema.names.by_code[column], low, high, centre, unit)
-    return Term(slot, conditions_from(schema, tests[1:]), slope, float(term["scale"]) * unit)
+    return Term(slot, _conditions(schema, term, tests[1:]), slope, float(term["scale"]) * unit)
+
+
+def _conditions(schema: Schema, term: np.void, tests: Records) -> tuple[Condition, ...]:
+    found = conditions_from(schema, tests)
+    if term["grouped"] < 2:
+        return found
+    column = int(term["group_column"])
+    names = [schema.category(column, code) for code in term["group"][: term["grouped"]].tolist()]
+    ordered = tuple(names[place] for place in display_order(names))
+    group = Condition(schema.names.by_code[column], Operator.ONE_OF, ordered)
+    return tuple(group if test.feature == group.feature else test for test in found)
 
 
 class CardText:
@@ -109,7 +123,9 @@ class CardText:
         cuts: dict[int, list[float]] = {}
         for term in self._terms:
             for column, *ends in terms.tests[term.slot, : terms.info["size"][term.slot]].tolist():
-                cuts.setdefault(column, []).extend(reach(e) for e in ends if math.isfinite(e))
+                cuts.setdefault(column, []).extend(filter(math.isfinite, ends))
+            if (info := terms.info[term.slot])["grouped"]:
+                cuts[info["group_column"]] += info["group"][: info["grouped"]].tolist()
         support = ((design != 0) * rows.shares).sum(axis=1).round(9).clip(max=1).tolist()
         rules = self.rule_set(state, support)
         return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
@@ -125,11 +141,13 @@ class CardText:
             for slot, conditions, slope, unit in self._terms
         ]
         rules += [Rule(tests, Points((0.0,) * len(points[0]))) for tests in self._waiting]
-        combination: Combination = SumOfPoints((self._favoured,))
+        noise = direct[served_noise](card)
+        floor = 0.0 if card.counters["signs"][0] == NONE_NEGATIVE else None
+        combination: Combination = SumOfPoints((self._favoured,), noise)
         if self._link == SOFTMAX:
-            combination = SumOfPoints(tuple(range(len(self._classes))))
+            combination = SumOfPoints(tuple(range(len(self._classes))), noise)
         elif self._link == IDENTITY:
-            combination = Total(float(card.counters["spread"][0]))
+            combination = Total(float(card.counters["spread"][0]), floor)
         elif self._link == ORDINAL:
             cutoffs = tuple(line[0] for line in points[1 : len(self._classes)])
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)

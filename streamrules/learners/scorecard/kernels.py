@@ -13,11 +13,20 @@ from streamrules.learners.scorecard.online.blend import (
     score_members,
     update_blend,
 )
-from streamrules.learners.scorecard.online.filters import follow_leader, update_filter
+from streamrules.learners.scorecard.online.filters import drift, follow_leader, update_filter
 from streamrules.learners.scorecard.online.links import clipped, logistic, set_moments, standardised
+from streamrules.learners.scorecard.online.noise import served_noise
 from streamrules.learners.scorecard.online.terms import list_active, mark_covered, write_logits
-from streamrules.learners.scorecard.sample import offer_row
-from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, ORDINAL, CardArrays, State
+from streamrules.learners.scorecard.sample import offer_row, pace
+from streamrules.learners.scorecard.state import (
+    IDENTITY,
+    LOGISTIC,
+    NONE_NEGATIVE,
+    ORDINAL,
+    SOME_NEGATIVE,
+    CardArrays,
+    State,
+)
 
 LARGEST = sys.float_info.max
 
@@ -49,11 +58,15 @@ def _answer_number(state: State, out: Floats) -> int:
     score, tail = blended(state, 0), (len(errors) - 1) // 20
     usual = max(counters["width"] + counters["width_slope"] * score, counters["least_width"])
     out[0] = min(max(counters["centre"] + counters["spread"] * score, -LARGEST), LARGEST)
+    if counters["signs"] == NONE_NEGATIVE:
+        out[0] = max(out[0], 0.0)
     out[3] = counters["spread"] * usual
     out[1], out[2] = (
         out[0] + out[3] * errors[tail],
         out[0] + out[3] * errors[len(errors) - 1 - tail],
     )
+    for place in range(1, 3 if counters["signs"] == NONE_NEGATIVE else 0):
+        out[place] = 0.0 if out[place] < 0 else out[place]
     return 0
 
 
@@ -76,7 +89,10 @@ def _answer(state: State, row: Floats, out: Floats) -> int:
         for score in range(len(shares)):
             shares[score] = blended(state, score)
         softmax(shares)
-    return first_largest(shares)
+    likeliest, noise = first_largest(shares), served_noise(state.card)
+    for label in range(len(shares) if noise else 0):
+        shares[label] = (1 - noise) * shares[label] + noise / len(shares)
+    return likeliest
 
 
 @inlined
@@ -94,6 +110,9 @@ def _take_target(card: CardArrays, place: int, target: float) -> float:
     counters = card.counters[0]
     if counters["rows"] == 1:
         counters["centre"], counters["spread"] = target, abs(target) if target else 1.0
+        counters["signs"] = NONE_NEGATIVE
+    if target < 0:
+        counters["signs"] = SOME_NEGATIVE
     card.recent.targets[place] = target
     return standardised(card, target)
 
@@ -116,14 +135,15 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
     weight /= counters["mean_weight"]
     offer_row(state, row, label, weight)
     frequency = state.sample.seen[label] / total(state.sample.seen)
-    numeric = counters["link"] == IDENTITY
+    numeric, own_pace = counters["link"] == IDENTITY, pace(state)
     target = _take_target(card, place, state.target[0]) if numeric else 0.0
     if counters["classes"] > 1 or numeric:
-        update_blend(state, row, label, weight, frequency)
+        update_blend(state, row, label, weight, frequency, own_pace)
     _remember(card, place, row, label)
     if numeric:
         _track_error(card, target - card.recent.logits[place, 0])
     for f in range(len(card.filters.info)):
+        drift(card, f, own_pace)
         trusted = update_filter(card, f, label, target, weight, frequency)
         if f == counters["leader"]:
             card.recent.weights[place] = max(trusted, LEAST_TRUST * weight)

@@ -13,11 +13,20 @@ from streamrules.core.block import Block
 from streamrules.core.learners.base import KernelLearner
 from streamrules.core.ordinal import ordering
 from streamrules.core.timing.batch import Batch
+from streamrules.core.vocabulary import Overflow
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import fitting
 from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
-from streamrules.learners.scorecard import constants, kernels, loading, maintenance, pinning, sample
+from streamrules.learners.scorecard import (
+    constants,
+    kernels,
+    loading,
+    maintenance,
+    naming,
+    pinning,
+    sample,
+)
 from streamrules.learners.scorecard.describing import CardText
 from streamrules.learners.scorecard.lasting import freezing, paging
 from streamrules.learners.scorecard.online import classes
@@ -33,9 +42,15 @@ from streamrules.learners.scorecard.state import (
 )
 from streamrules.rules import Population, RuleSet
 from streamrules.values import FeatureName, Label, Row
+from streamrules.values.meaning import plain
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
+_IN_RUNS = (
+    "the labels come in long runs of one class, as if they were sorted, so the model's answers "
+    "lean on the latest run; learn the rows in order of time or shuffled, or `freeze` it, which "
+    "weighs the whole past"
+)
 
 
 class CardLearner(KernelLearner[State]):
@@ -68,7 +83,7 @@ class CardLearner(KernelLearner[State]):
         if isinstance(self._directions, dict):
             for rule in self.pinned or ():
                 pinning.sign_of(rule, self._directions)
-        speeds = speeds[: 1 if steady else None]
+        speeds, self._schema.overflow = speeds[: 1 if steady else None], Overflow()
         self._state = empty_state(self.max_rules, self.max_conditions, speeds, link)
         self._state.card.counters["horizon"] = self.horizon or 0
 
@@ -202,7 +217,7 @@ class CardLearner(KernelLearner[State]):
 
     def _sized_like(self, saved: dict[str, Any]) -> State:
         self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
-        if "sample" not in saved:
+        if "noise" not in saved["card"]["counters"].dtype.names:
             loading.add_new_fields(saved, self._state)
         held = len(saved["sample"]["labels"])
         return self._state.replace(sample=with_room(self._state.sample, held))
@@ -212,12 +227,18 @@ class CardLearner(KernelLearner[State]):
         if self.horizon is not None:
             self._argument_changed()
 
+    def _finish(self) -> None:
+        super()._finish()
+        naming.prune(self._state, self._schema)
+
     def _maintain(self) -> None:
         state, counters = self._state, self._state.card.counters[0]
         if counters["rows"] < counters["next_search"]:
             return
         vars(self).pop("_text", None)
         self._state = maintenance.reviewed(state)
+        if self._state.card.counters["in_runs"][0] > counters["in_runs"]:
+            self._warnings.append(_IN_RUNS)
         self._state = state = sample.with_free_rows(self._state)
         if maintenance.has_too_many_classes(state):
             maintenance.postpone_search(state)
@@ -293,10 +314,16 @@ class CardLearner(KernelLearner[State]):
     def _content(self) -> dict[str, Any]:
         content = super()._content()
         content["arguments"]["pinned"] = pinning.as_lists(self.pinned)
-        return {**content, "directions": self._directions}
+        names = naming.needed(self._state, self._schema) if self._schema.overflow else []
+        return {**content, "directions": self._directions, "overflow": names}
 
     def _restore(self, saved: dict[str, Any], version: int) -> None:
         self._directions = ordering.checked_directions(saved["directions"])
         super()._restore(saved, version)
+        self._schema.overflow = Overflow(
+            plain(own, "a category") for own in saved.get("overflow", ())
+        )
+        if not self._schema.overflow.keys() >= set(naming.codes_held(self._state, self._schema)):
+            raise ValueError("'overflow' lacks a category that its rows hold")
         if version == 1:
             self._state = loading.upgraded(self._state)

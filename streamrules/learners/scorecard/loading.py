@@ -1,17 +1,18 @@
-"""Checking a saved Scorecard, and upgrading one of format 1."""
+"""Checking a saved Scorecard, and upgrading an older one."""
 
 from typing import Any
 
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.core.schema import POOLED
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.constants import CUTS
+from streamrules.learners.scorecard.constants import CUTS, GROUP
 from streamrules.learners.scorecard.state import (
+    COUNTERS,
     MISSING_BIN,
     RULE,
     SLOPE,
+    TERM,
     CardArrays,
     State,
     Terms,
@@ -20,10 +21,16 @@ from streamrules.learners.scorecard.state import (
 
 
 def add_new_fields(old: dict[str, Any], blank: State) -> None:
-    """Give the arrays of format 1 the shapes of today's. `upgraded` then fills in the new ones."""
-    card, filters, terms = old["card"], old["card"]["filters"], old["card"]["terms"]
-    card["counters"] = _widened(card["counters"], blank.card.counters.dtype)
-    terms["info"] = _widened(terms["info"], blank.card.terms.info.dtype)
+    """Give the arrays of an older format today's shapes. Zeros leave a card answering as it did."""
+    card, filters = old["card"], old["card"]["filters"]
+    card["counters"] = _widened(card["counters"], COUNTERS)
+    snapshots = [old["blend"][name] for name in ("older", "newer")] if "blend" in old else []
+    for part in (card, *snapshots):
+        part["terms"]["info"] = _widened(part["terms"]["info"], TERM)
+    if snapshots:
+        old["blend"]["given"] = blank.blend.given
+        return
+    # `upgraded` fills in what format 1 lacks.
     filters["weights"] = np.concatenate([filters["weights"], np.zeros_like(filters["weights"][:1])])
     card["recent"] |= {
         "targets": blank.card.recent.targets,
@@ -71,15 +78,13 @@ def check_state(state: State, blank: State, max_rules: int, n_pinned: int) -> No
     check_range("binned", counters["binned"], counters["rows"] + 1)
     check_range("leader", counters["leader"], len(card.filters.info))
     check_range("sampled", counters["sampled"], min(counters["rows"], len(state.sample.rows)) + 1)
+    check_range("noise", counters["noise"], 1)
     check_range("horizon", counters["horizon"], 2**62 + 1)
     _check_terms(card, card.terms, counters["used"], n_features)
     for snapshot in (state.blend.older, state.blend.newer):
         _check_terms(card, snapshot.terms, snapshot.used[0], n_features)
     for held in (card.recent, state.sample):
         check_range("labels", held.labels, max(n_classes, 1))
-        check_range(
-            "rows", np.nan_to_num(held.rows[:, bins.features["categorical"] != 0]), POOLED + 1
-        )
     check_range("by_name", bins.by_name, n_features)
     check_range("bins", bins.features["bins"], CUTS + 1)
     check_range("codes", bins.codes, MISSING_BIN + 1)
@@ -96,3 +101,5 @@ def _check_terms(card: CardArrays, terms: Terms, used: int, n_features: int) -> 
     check_range("size", terms.info["size"][:first], 1)
     check_range("size", terms.info["size"], terms.tests.shape[1] + 1)
     check_range("tests", terms.tests["column"], max(n_features, 1))
+    check_range("grouped", terms.info["grouped"], (GROUP if n_features else 0) + 1)
+    check_range("group_column", terms.info["group_column"], max(n_features, 1))

@@ -1,5 +1,7 @@
 """What a card does every few hundred rows, and how its lines are shared between two searches."""
 
+import numpy as np
+
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
@@ -18,35 +20,46 @@ def reviewed(state: State) -> State:
     usual = counters["usual_loss"] or loss
     poor = loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
     updated = card.counters.copy()
+    if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
+        updated["in_runs"], poor = 1, False
+        loss = usual = counters["usual_loss"]
     updated["next_review"] = counters["rows"] + c.WINDOW
     updated["loss_sum"] = updated["loss_weight"] = 0.0
     updated["poor_windows"] = counters["poor_windows"] + 1 if poor else 0
     updated["usual_loss"] = usual if poor else usual + c.USUAL_RATE * (loss - usual)
     patience = c.NUMBER_DRIFT_WINDOWS if counters["link"] == IDENTITY else c.DRIFT_WINDOWS
-    if updated["poor_windows"][0] < patience or _lasting_share(state) >= c.DISTRUST:
-        card.counters[:] = updated
-        return state
-    updated["usual_loss"] = 0.0
-    return sample.restarted(state.replace(card=card.replace(counters=updated)))
+    if updated["poor_windows"][0] >= patience and _lasting_share(state) < c.DISTRUST:
+        updated["usual_loss"] = 0.0
+        return sample.restarted(state.replace(card=card.replace(counters=updated)))
+    if updated["in_runs"][0] > counters["in_runs"]:
+        return state.replace(card=card.replace(counters=updated))
+    card.counters[:] = updated
+    return state
+
+
+def _has_runs(state: State) -> bool:
+    """Tell whether the class changes from row to row far less often than it would by chance."""
+    labels, seen = state.card.recent.labels, state.sample.seen
+    expected = len(labels) - seen[labels].sum() / seen.sum()
+    return bool(np.count_nonzero(np.diff(labels)) + 2 < c.RUN_CHANGES * expected)
 
 
 def revise(state: State, max_rules: int) -> None:
     """Refit the lasting member if that is due, and search for current terms."""
     counters = state.card.counters[0]
-    rows, late = int(counters["rows"]), counters["horizon"] > 0
+    rows, leans = int(counters["rows"]), _leans_on_past(state)
     postpone_search(state)
     if not can_be_searched(state.card):
         return
     if not counters["next_refit"]:  # A class has come.
         direct[refresh_moments](state.card)
     kept = round(max_rules * _current_share(state))
-    n_lasting = state.card.terms.info["lasting"][: counters["used"]].sum()
-    if rows >= counters["next_refit"] or n_lasting + kept > max_rules * (1 + c.CROWDING):
+    if rows >= counters["next_refit"]:
         past = rows - int(counters["sample_start"])
-        growth = c.LATE_REFIT_GROWTH if late and past > c.YOUNG_PAST else c.REFIT_GROWTH
+        growth = c.LATE_REFIT_GROWTH if leans and past > c.YOUNG_PAST else c.REFIT_GROWTH
         counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
-        member.refit(state, max_rules, max_rules - kept, c.LATE if late else c.INSTANT)
-    search(state.window, max_rules, kept if late else max_rules)
+        member.refit(state, max_rules, max_rules - kept, c.LATE if leans else c.INSTANT)
+    search(state.window, max_rules, kept if leans else max_rules)
 
 
 def postpone_search(state: State) -> None:
@@ -62,11 +75,21 @@ def has_too_many_classes(state: State) -> bool:
     return bool(counters["classes"] > max(c.FIRST_SEARCH, counters["rows"] / 2))
 
 
+def _leans_on_past(state: State) -> bool:
+    """Tell whether the latest rows are of little use: their labels are late, or mostly alike."""
+    return bool(state.card.counters["horizon"][0] or direct[sample.pace](state) < 1)
+
+
 def _current_share(state: State) -> float:
     """Return the share of the lines to keep for current terms, which serve only the filters."""
-    if state.card.counters["horizon"][0]:
-        return c.LATE_CURRENT_SHARE * (_lasting_share(state) < c.DISTRUST)
-    return 1 - _lasting_share(state)
+    counters, share = state.card.counters[0], _lasting_share(state)
+    if not _leans_on_past(state):
+        return 1 - share
+    # What only the latest rows call for is often gone by the time that it is used. So terms that
+    # have earned their share over a long past, and still do well, are left in peace.
+    is_proven = share * (counters["rows"] - counters["sample_start"]) >= c.PROVEN_PAST
+    holds = is_proven and share >= c.DISTRUST and not counters["poor_windows"]
+    return 0.0 if holds else (1 - share) / 2
 
 
 def _lasting_share(state: State) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.kernels.conditions import CONDITION
-from streamrules.core.schema import Schema
+from streamrules.core.schema import POOLED, Schema
 from streamrules.errors import InputError, listing
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
@@ -134,10 +134,10 @@ def _test(test: Condition, schema: Schema, n_features: int, state: State) -> Ite
         )
     if column in schema.categories:
         # Within a block the schema runs ahead, so look for a row that has had it.
-        code = schema.categories[column].get(test.value, -1)
+        code = schema.code_of(column, test.value)
         latest, held = state.card.recent.rows[: state.card.counters["rows"][0]], state.sample.rows
         met = code in latest[:, column] or code in held[: sample.size(state), column]
-        return (column, code - 0.5, code) if met else None
+        return (column, code - 0.5, code) if met and code != POOLED else None
     value = quantity(test.value, "")
     low = {Operator.ABOVE: reach(value), Operator.AT_MOST: -math.inf}.get(
         test.operator, math.nextafter(value, -math.inf)

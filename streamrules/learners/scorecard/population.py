@@ -10,6 +10,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.state import IDENTITY, State
 from streamrules.rules import Population, Spread
+from streamrules.values.float32 import reach
 
 _MOST_ROWS = 20_000
 
@@ -39,7 +40,7 @@ class Past(NamedTuple):
 
 
 def summed_up(state: State, rows: Past, schema: Schema, cuts: dict[int, list[float]]) -> Population:
-    """Describe the columns in `cuts`, each with the numbers at which the card's lines end."""
+    """Describe the columns in `cuts`, each with the numbers or codes that the card's lines test."""
     spreads = [_spread(schema, column, rows, own) for column, own in cuts.items()]
     seen = state.sample.seen[: 0 if state.card.counters["link"][0] == IDENTITY else None]
     class_shares = (seen / seen.sum()).round(DECIMALS).tolist()
@@ -47,6 +48,10 @@ def summed_up(state: State, rows: Past, schema: Schema, cuts: dict[int, list[flo
 
 
 def _spread(schema: Schema, column: int, rows: Past, cuts: list[float]) -> Spread:
-    categories = schema.categories[column].by_code if column in schema.categories else None
-    name = schema.names.by_code[column]
-    return spread_of(name, rows.rows[:, column], rows.shares, cuts, categories)
+    name, cells = schema.names.by_code[column], rows.rows[:, column]
+    if column not in schema.categories:
+        return spread_of(name, cells, rows.shares, list(map(reach, cuts)), None)
+    places, categories = schema.renumbered(column, cells)
+    return spread_of(
+        name, places, rows.shares, np.unique(places[np.isin(cells, cuts)]).tolist(), categories
+    )

@@ -14,7 +14,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.numeric import intervals, units
-from streamrules.learners.scorecard.state import IDENTITY, State
+from streamrules.learners.scorecard.state import IDENTITY, NONE_NEGATIVE, State
 from streamrules.rules import RuleSet
 from streamrules.values import FeatureName, Label, Row
 
@@ -75,6 +75,8 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
         with self._lock:
             prediction, _, _, usual = self._estimate(x)
             low, high = (prediction + usual * end for end in intervals.ends(self._state, level))
+            if self._state.card.counters["signs"][0] == NONE_NEGATIVE:
+                low, high = max(low, 0.0), max(high, 0.0)
         return (-math.inf, math.inf) if math.isnan(low) else (low, high)
 
     def _known_classes(self) -> tuple[Label, ...]:
@@ -87,12 +89,15 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
             super()._maintain()
 
     def _revise(self, state: State) -> None:
+        units.note_signs(state)
         intervals.calibrate(state)
         super()._revise(state)
 
     def _frozen(self, state: State) -> RuleSet:
         if state.card.counters["next_search"][0] == constants.FIRST_SEARCH:  # It has no units yet.
             units.start(state)
+        units.note_signs(state)
+        units.fence_sample(state)
         return super()._frozen(state)
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:

@@ -6,7 +6,7 @@ stream goes on, so that no class takes more than its equal part while another is
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy
+from streamrules.core.kernels.numeric import copy, first_largest, total
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
@@ -38,13 +38,27 @@ def offer_row(state: State, row: Floats, label: int, weight: float) -> None:
         counters["sampled"] += 1
 
 
+@kernel
+def pace(state: State) -> float:
+    """Return how fast time passes for a card: 1, or less if nearly all rows are of one class.
+
+    A rare class says little in each row, so a card that moved as usual would only wander.
+    """
+    seen = state.sample.seen
+    others = 1 - seen[first_largest(seen)] / total(seen)
+    return 1.0 if len(seen) < 2 else float(min(others / c.RARE, 1.0))
+
+
 def size(state: State) -> int:
     return int(state.card.counters["sampled"][0])
 
 
 def thinned(state: State, n_rows: int) -> EncodedRows:
     """Return a sample of about this size at most."""
-    return _picked(state.sample, *_kept(state, n_rows))
+    places, rates = _kept(state, n_rows)
+    if state.card.counters["in_runs"][0]:  # Then neighbours in the stream share only their class.
+        places = np.random.default_rng(0).permutation(places)
+    return _picked(state.sample, places, rates)
 
 
 def latest(state: State, count: int = c.WINDOW) -> EncodedRows:

@@ -23,6 +23,7 @@ from streamrules.learners.scorecard.constants import (
     FIRST_SEARCH,
     FIRST_SHARE_VARIANCE,
     FIRST_VARIANCE,
+    GROUP,
     WINDOW,
     Speed,
 )
@@ -30,6 +31,7 @@ from streamrules.learners.scorecard.scratch import Scratch, Trial, Workspace
 
 BASE, CUTOFF, RULE, SLOPE = range(4)
 LOGISTIC, SOFTMAX, ORDINAL, IDENTITY = range(4)
+UNKNOWN_SIGNS, NONE_NEGATIVE, SOME_NEGATIVE = range(3)
 OTHER_BIN = CUTS
 MISSING_BIN = CUTS + 1
 
@@ -49,6 +51,10 @@ COUNTERS = np.dtype(
             (name, "f8")
             for name in ("leader_error", "blend_error", "width", "width_slope", "least_width")
         ),
+        ("noise", "f8"),  # the share of labels that the blend takes for random
+        ("widening", "f8"),  # the logarithm of the factor by which late intervals are widened
+        ("signs", "i8"),  # of the numeric targets so far
+        ("in_runs", "i8"),  # whether the labels have come in order of class
     ]
 )
 TERM = np.dtype(
@@ -57,8 +63,12 @@ TERM = np.dtype(
         *((name, "f8") for name in ("importance", "centre", "scale")),
         ("lasting", "i8"),
         ("pinned", "i8"),  # its place among the pinned rules, from 1; otherwise 0
+        # The codes of a group of categories. Its test of that column is only "is not missing".
+        *((name, "i8") for name in ("grouped", "group_column")),  # grouped: how many
+        ("group", "f8", (GROUP,)),
     ]
 )
+INTERVAL = np.dtype([(name, "f8") for name in ("rows", "low", "high", "width", "slope", "least")])
 FILTER = np.dtype([(name, "f8") for name in (*Speed._fields, "loss", "noise")])
 FEATURE = np.dtype(
     [
@@ -130,6 +140,7 @@ class Blend(Bundle):
     shares: Floats
     covariance: Floats
     errors: Floats  # for a numeric target, the quantiles of the errors over their usual size
+    given: Records  # INTERVAL: the last few that were in use, oldest first
     older: Snapshot
     newer: Snapshot
 
@@ -202,7 +213,7 @@ class State(LearnerState):
         """The bytes of every array that a search may change, with room for a copy."""
         card = self.card
         arrays = [card.counters, card.recent.logits, card.recent.moments, card.recent.covered]
-        arrays += [self.blend.errors]
+        arrays += [self.blend.errors, self.blend.given]
         arrays += [
             a for part in (card.terms, card.filters, self.bins) for a in part.fields().values()
         ]
@@ -258,7 +269,9 @@ def first_blend(card: CardArrays) -> Blend:
     shares = _even_shares(card)
     covariance = np.diag(np.where(shares > 0, FIRST_SHARE_VARIANCE, 0.0))
     errors = np.full(ERROR_QUANTILES, np.nan)
-    return Blend(shares, covariance, errors, snapshot_of(card), snapshot_of(card))
+    return Blend(
+        shares, covariance, errors, np.zeros(8, INTERVAL), snapshot_of(card), snapshot_of(card)
+    )
 
 
 def _even_shares(card: CardArrays) -> Floats:

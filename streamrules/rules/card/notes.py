@@ -9,7 +9,7 @@ from streamrules.rules.card.labels import category, visible
 from streamrules.rules.card.scaling import log_odds
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints, Total
 from streamrules.rules.costs import Costs
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.predictor import Predictor, check_card
 from streamrules.values import Label, spell
 
 
@@ -45,9 +45,19 @@ def during(period: tuple[str, ...]) -> str:
 
 
 def meaning_of_total(card: Predictor) -> str:
+    if not (noise := check_card(card, "a total").noise):
+        return _from_total(card)
+    mixed = f"{1 - noise:.4g} times that, plus {noise / len(card.classes):.4g}"
+    cause = f"Since {100 * noise:.4g}% of labels look random"
+    return f"{_from_total(card)} {cause}, each chance is then {mixed}."
+
+
+def _from_total(card: Predictor) -> str:
     match card.combination:
-        case Total():
+        case Total(floor=None):
             return "The total is the prediction."
+        case Total(floor=floor):
+            return f"The total is the prediction, but a total below {floor:g} counts as {floor:g}."
         case OrderedPoints(order, cutoffs):
             grades = [spell(card.classes[position]) for position in order]
             steps = [f", {g} above {c:+.2f}" for g, c in zip(grades[1:], cutoffs, strict=True)]
@@ -83,10 +93,11 @@ def of_costs(rules: Predictor, costs: Costs) -> list[str]:
 def _by_total(card: Predictor, costs: Costs) -> str:
     offset, (factor,) = log_odds(card, 1)
     first, second = (np.array(costs.line(label)) for label in card.classes)
-    ties = set()
+    ties, even = set(), check_card(card, "a total").noise / 2
     for one, other in itertools.combinations(range(len(first)), 2):
-        if (gain := first[other] - first[one]) * (loss := second[one] - second[other]) > 0:
-            ties.add((math.log(gain / loss) - offset) / factor)
+        gain, loss = first[other] - first[one], second[one] - second[other]
+        if gain * loss > 0 and even < (chance := gain / (gain + loss)) < 1 - even:
+            ties.add((math.log((chance - even) / (1 - chance - even)) - offset) / factor)
 
     def decision(total: float) -> str:
         shares = card.combination.decide(np.array([[total]]), 2)[1][0]  # type: ignore[attr-defined]

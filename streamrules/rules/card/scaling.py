@@ -54,7 +54,7 @@ def log_odds(card: Predictor, label: int) -> tuple[float, list[float]]:
 
 
 def scaled(card: _Rules, score: float, odds: float, double: float, positive: Label) -> _Rules:
-    check_card(card, "a scale of whole points")
+    noise = check_card(card, "a scale of whole points").noise
     if len(card.classes) != 2:
         raise InputError(f"whole points need two classes, and this card has {len(card.classes)}")
     scale = ScaledPoints(
@@ -62,6 +62,7 @@ def scaled(card: _Rules, score: float, odds: float, double: float, positive: Lab
         arguments.number("score", score),
         arguments.number("odds", odds, 0, above=True),
         arguments.number("double", double, 0, above=True),
+        noise,
     )
     if card.page and not any(rule.slope for rule in card):
         exact = _on_scale(card, scale)

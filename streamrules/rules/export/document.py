@@ -11,7 +11,7 @@ from streamrules.rules.rule import Rule
 
 FORMAT = "streamrules rules"
 VERSION = 2
-_ADDED = frozenset(["page", "rates", "missing_rate", "rate", "data", "period"])
+_ADDED = frozenset(["page", "rates", "missing_rate", "rate", "data", "period", "noise", "floor"])
 """With the recipe, the fields of version 2. Rules that have none are written as version 1."""
 
 
@@ -19,7 +19,8 @@ def to_json(rules: object) -> str:
     """Write a line for each rule, so that a change to one is a change of one line."""
     fields = _fields(rules)
     recipe = fields.pop("recipe").to_dict()
-    is_new = recipe or _ADDED & {*fields, *(_fields(own) if (own := fields["population"]) else ())}
+    parts = (_fields(own) for name in ("population", "combination") if (own := fields[name]))
+    is_new = recipe or _ADDED & set(fields).union(*parts)
     start = {"version": VERSION if is_new else 1} | ({"recipe": recipe} if recipe else {})
     content = {"format": FORMAT, **start, **fields}
     return _spread_out(json.loads(json.dumps(content, default=_fields)))

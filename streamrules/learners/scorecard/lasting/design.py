@@ -12,6 +12,7 @@ from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard.online.filters import add_scaled
 from streamrules.learners.scorecard.online.links import set_moments
+from streamrules.learners.scorecard.online.terms import in_group
 from streamrules.learners.scorecard.state import CUTOFF, SLOPE, CardArrays, Terms
 
 
@@ -41,6 +42,8 @@ def write_terms(terms: Terms, first: int, stop: int, columns: Floats, design: Fl
             fill(line, 0.0 if term["kind"] == CUTOFF else 1.0)
         for place in range(int(term["kind"] == SLOPE), term["size"]):
             _apply_test(terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line)
+        for row in range(len(line) if term["grouped"] else 0):
+            line[row] *= in_group(terms, slot, columns[term["group_column"], row])
 
 
 @kernel

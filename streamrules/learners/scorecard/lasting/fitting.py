@@ -84,8 +84,9 @@ class Fit:
             self.score()
 
     def ridges(self) -> Floats:
+        info = self.card.terms.info[: self.used]
         ridges = np.where(
-            self.card.terms.info["kind"][: self.used] == SLOPE, c.SLOPE_RIDGE, c.RULE_RIDGE
+            (info["kind"] == SLOPE) | (info["grouped"] > 0), c.SLOPE_RIDGE, c.RULE_RIDGE
         )
         ridges[: self.first] = c.BASE_RIDGE
         return ridges

@@ -47,7 +47,8 @@ def warning(learning: State, frozen: State) -> str | None:
     """Say so if the stream has drifted, in which case no one card fits all of it."""
     if forgotten := warning_of_forgetting(learning):
         return forgotten
-    if learning.card.counters["rows"][0] < 2 * c.WINDOW or not can_be_searched(learning.card):
+    counters = learning.card.counters[0]
+    if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not can_be_searched(learning.card):
         return None
     own, slow = _recent_loss(frozen, -1), _recent_loss(learning, 0)
     if own <= c.DRIFT_RATIO * slow + c.DRIFT_MARGIN:

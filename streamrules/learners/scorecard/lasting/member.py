@@ -32,7 +32,7 @@ def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
     """Choose terms and fit their points. Return their slots, with the base."""
     card, n_on_card, info = fit.card, fit.used, fit.card.terms.info
     fit.measure_error()
-    bars = add_candidates(fit, bins, effort.gain)
+    bars = add_candidates(fit, bins, effort)
     chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
     least = c.LEAST_IMPORTANCE * least_gain(card)
     selection = Selection(loss := fit.quadratic(), chosen, info[: fit.used], least)
@@ -40,18 +40,14 @@ def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
     selection.prune(most)
     selection.extend(bars, most, effort)
     chosen, settled = _step(fit, loss, selection, n_on_card)
-    for _ in range(c.NEWTON_STEPS):
-        if len(card.ranked):
-            fit.score()
-            fit.move_cutoffs()
-            fit.score()
-        elif settled:
-            break
-        loss = fit.quadratic()
-        chosen, settled = _step(
-            fit, loss, Selection(loss, chosen, info[: fit.used], least), n_on_card
-        )
-    return chosen
+    if len(card.ranked):
+        fit.score()
+        fit.move_cutoffs()
+        fit.score()
+    elif settled:
+        return chosen
+    loss = fit.quadratic()
+    return _step(fit, loss, Selection(loss, chosen, info[: fit.used], least), n_on_card)[0]
 
 
 def _step(

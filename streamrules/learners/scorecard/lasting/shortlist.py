@@ -5,28 +5,36 @@ import numpy as np
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.lasting import groups
 from streamrules.learners.scorecard.lasting.fitting import Fit
 from streamrules.learners.scorecard.search import candidates, cuts, editing
 from streamrules.learners.scorecard.search.revision import least_gain
 from streamrules.learners.scorecard.search.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
-from streamrules.learners.scorecard.state import RULE, SLOPE, BinnedRows, Bins, Terms
+from streamrules.learners.scorecard.state import IDENTITY, RULE, SLOPE, BinnedRows, Bins, Terms
 
 
-def add_candidates(fit: Fit, like: Bins, gain_share: float) -> Floats:
+def add_candidates(fit: Fit, like: Bins, effort: c.Effort) -> Floats:
     """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
     binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
     usual = least_gain(fit.card)
-    found, least = _proposed(binned, c.SHORTLIST_GAIN * usual), gain_share * usual
+    # Bands make a classifier that goes on learning no better.
+    with_bands = effort.strict or fit.card.counters["link"][0] == IDENTITY
+    found, least = _proposed(binned, c.LEAST_IMPORTANCE * usual, with_bands), effort.gain * usual
     bars = [np.inf] * fit.first + [least] * (used - fit.first)
     known = {_identity(terms, slot) for slot in range(fit.first, used)}
-    for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
-        direct[editing.draft](binned, found[i:], len(bars))
+
+    def keep_if_new(bar: float) -> None:
         if (identity := _identity(terms, len(bars))) not in known:
             known.add(identity)
-            is_band = (
-                kind == RULE and high - low < np.inf and not like.features["categorical"][column]
-            )
-            bars.append(least + c.BAND_PENALTY * is_band)
+            bars.append(bar)
+
+    for column, codes in groups.proposed(fit, binned.bins):
+        groups.write(terms, len(bars), column, codes, fit.card.counters["rows"][0])
+        keep_if_new(least / 2 + c.NAME_PRICE * (len(codes) - 1))  # It has been shrunk for luck.
+    for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
+        direct[editing.draft](binned, found[i:], len(bars))
+        is_band = kind == RULE and high - low < np.inf and not like.features["categorical"][column]
+        keep_if_new(least + c.BAND_PENALTY * is_band)
     fit.take_terms(used, len(bars))
     return np.array(bars)
 
@@ -40,22 +48,30 @@ def _binned(fit: Fit, like: Bins) -> BinnedRows:
     return BinnedRows(fit.card, bins)
 
 
-def _proposed(binned: BinnedRows, least: float) -> Records:
+def _proposed(binned: BinnedRows, least: float, with_bands: bool) -> Records:
     """Return the best few of each shape. A slope's estimate runs low beside an overlapping one."""
     longer = np.zeros(len(binned.card.terms.info), candidates.CANDIDATE)
-    shapes = np.zeros((len(binned.bins.features), SHAPES), candidates.CANDIDATE)
+    shapes = np.zeros(
+        (len(binned.bins.features), SHAPES if with_bands else BAND), candidates.CANDIDATE
+    )
     direct[candidates.propose](binned, longer, shapes)
     shapes = shapes[binned.bins.by_name]
-    slopes = shapes[:, WHOLE_SLOPE:].ravel()
-    groups = shapes[:, SPLIT], shapes[:, BAND], slopes, longer[1:]
+    slopes = shapes[:, WHOLE_SLOPE:BAND].ravel()
+    kinds = shapes[:, SPLIT], slopes, shapes[:, BAND:].ravel(), longer[1:]
     found = []
-    for group, count in zip(groups, c.SHORTLIST, strict=True):
+    for group, count in zip(kinds, c.SHORTLIST, strict=False):
         best = np.argsort(-group["gain"], kind="stable")[:count]
         found.append(group[best[group["gain"][best] > (least / 10 if group is slopes else least)]])
     return np.concatenate(found)
 
 
 def _identity(terms: Terms, slot: int) -> frozenset[object]:
-    kind, size, *_ = terms.info[slot].item()
+    kind, size, *_, grouped, _, group = terms.info[slot].item()
     ends = terms.tests[slot, 0].tobytes() if kind == SLOPE else None
-    return frozenset([ends, *(test.tobytes() for test in terms.tests[slot, :size])])
+    return frozenset(
+        [
+            ends,
+            group.tobytes() if grouped > 1 else None,
+            *(test.tobytes() for test in terms.tests[slot, :size]),
+        ]
+    )

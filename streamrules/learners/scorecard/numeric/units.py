@@ -1,6 +1,7 @@
 """The units in which a numeric target is learned, which follow its centre and its deviation."""
 
 import copy
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,20 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.state import CardArrays, State, first_blend
+from streamrules.learners.scorecard.state import (
+    NONE_NEGATIVE,
+    SOME_NEGATIVE,
+    UNKNOWN_SIGNS,
+    CardArrays,
+    State,
+    first_blend,
+)
+
+LARGEST = sys.float_info.max
 
 
 class Scale(NamedTuple):
-    """The mean and deviation of some targets, and their range without the wildest few."""
+    """The mean and deviation of some targets without the wildest few, and the range to believe."""
 
     centre: float
     spread: float
@@ -24,15 +34,34 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, targets: Floats) -> "Scale":
         ordered = np.sort(targets)
-        trimmed = _trimmed(len(ordered))
-        low, high = float(ordered[trimmed]), float(ordered[-1 - trimmed])
-        size = max(abs(low), abs(high)) or 1.0  # Or squares might overflow.
-        held = ordered.clip(low, high) / size
-        return cls(float(held.mean() * size), float(held.std() * size) * (low < high), low, high)
+        size = max(abs(ordered[[_trimmed(len(ordered)), -1 - _trimmed(len(ordered))]])) or 1.0
+        with np.errstate(over="ignore"):  # In this size, squares of the usual ones cannot overflow.
+            ordered = (ordered / size).clip(-1e100, 1e100)
+        middle = ordered[len(ordered) // 2]
+        (low, lowest), (high, highest) = (
+            _tail(own, len(ordered)) for own in (middle - ordered[::-1], ordered - middle)
+        )
+        held = ordered.clip(middle - low, middle + high)
+        figures = held.mean(), held.std() * (low + high > 0), middle - lowest, middle + highest
+        return cls(*(max(min(float(own) * float(size), LARGEST), -LARGEST) for own in figures))
 
 
 def _trimmed(n_rows: int) -> int:
     return min(2 + int(c.TRIMMED * n_rows), (n_rows - 1) // 4)
+
+
+def _tail(gaps: Floats, n_rows: int) -> tuple[float, float]:
+    """Return how far rising gaps from the median go without the wildest few, and how far they may.
+
+    A tail is heavy if it grows much from four times as many rows to those few. It will then go on
+    growing, and its largest values are no mistakes: they are much of the total.
+    """
+    gaps = gaps[gaps > 0][::-1]
+    trimmed = min(_trimmed(n_rows), max(len(gaps) // 4, 2))  # Rare amounts are not all wild.
+    if len(gaps) <= trimmed:
+        return 0.0, 0.0
+    end, inner = float(gaps[trimmed]), float(gaps[min(4 * trimmed, len(gaps) - 1)])
+    return end, end * max(min(end / inner, c.HEAVIEST_TAIL) ** 3 / c.FENCE, 1.0)
 
 
 def standardised(card: CardArrays, targets: Floats) -> Floats:
@@ -66,12 +95,25 @@ def renewed(state: State) -> State:
     return state
 
 
+def note_signs(state: State) -> None:
+    """Find out whether any target was negative, for a card that has not kept track of that."""
+    if state.card.counters["signs"][0] == UNKNOWN_SIGNS:
+        lowest = min(state.card.recent.targets.min(), state.sample.targets.min(initial=0.0))
+        state.card.counters["signs"] = SOME_NEGATIVE if lowest < 0 else NONE_NEGATIVE
+
+
 def start(state: State) -> None:
     """Take the units from the sample, for a card that is frozen before it has had a search."""
     scale = Scale.of(state.sample.targets[: sample.size(state)])
     state.card.counters[["centre", "spread"]] = scale.centre, scale.spread or abs(scale.low) or 1.0
     state.card.filters.weights[:] = 0.0
     set_fence(state.card, scale)
+
+
+def fence_sample(state: State) -> None:
+    """Judge which targets are wild by the whole past, for a card that is fitted to all of it."""
+    if sample.size(state):
+        set_fence(state.card, Scale.of(state.sample.targets[: sample.size(state)]))
 
 
 def set_fence(card: CardArrays, scale: Scale) -> None:
@@ -95,7 +137,7 @@ def _converted(state: State, scale: Scale, forget: bool) -> State:
             -c.LARGEST_POINTS, c.LARGEST_POINTS
         )
     counters["centre"], counters["spread"], counters["usual_loss"] = scale.centre, scale.spread, 0.0
-    counters["loss_sum"] = counters["loss_weight"] = 0.0
+    counters["loss_sum"] = counters["loss_weight"] = state.blend.given["rows"] = 0.0
     for variances in (
         card.counters["leader_error"],
         card.counters["blend_error"],

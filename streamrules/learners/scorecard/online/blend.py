@@ -12,7 +12,6 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.online.filters import chance_of_noise
 from streamrules.learners.scorecard.online.links import (
     clipped,
     curvature,
@@ -20,6 +19,7 @@ from streamrules.learners.scorecard.online.links import (
     logistic,
     standardised,
 )
+from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
 from streamrules.learners.scorecard.online.terms import copy_term, list_active
 from streamrules.learners.scorecard.state import (
     IDENTITY,
@@ -79,18 +79,24 @@ def _absorb(blend: Blend, inputs: Floats, information: float, gain: Floats) -> N
 
 
 @inlined
-def _trust(likelihood: float, noise: float) -> float:
-    return likelihood / (likelihood + noise) if noise > 0 else 1.0
+def _trust(card: CardArrays, likelihood: float, frequency: float) -> float:
+    """Return the blend's belief that a label is not random, and learn how many are."""
+    counters = card.counters[0]
+    genuine = (1 - counters["noise"]) * likelihood
+    random = chance_of_noise(card, counters["noise"], frequency)
+    trust = genuine / (genuine + random) if random > 0 else 1.0
+    counters["noise"] = updated_noise(counters["noise"], trust, card.filters.info[0]["most_noise"])
+    return float(max(trust, c.LEAST_TRUST) if counters["horizon"] else trust)
 
 
 @inlined
-def _observe_classes(state: State, label: int, weight: float, noise: float) -> None:
+def _observe_classes(state: State, label: int, weight: float, frequency: float) -> None:
     scores, shares = state.scores, state.card.scratch.shares
     mean, gradient = scores[len(scores) + _MEAN], scores[len(scores) + _GRADIENT]
     for score in range(len(shares)):
         shares[score] = blended(state, score)
     softmax(shares)
-    weight *= _trust(shares[label], noise)
+    weight *= _trust(state.card, shares[label], frequency)
     fill(mean, 0.0)
     for score in range(len(shares)):
         add_vector(mean, shares[score], scores[score], 0)
@@ -104,14 +110,14 @@ def _observe_classes(state: State, label: int, weight: float, noise: float) -> N
 
 
 @inlined
-def _observe_logits(state: State, label: int, weight: float, noise: float) -> None:
+def _observe_logits(state: State, label: int, weight: float, frequency: float) -> None:
     scores, counters = state.scores, state.card.counters[0]
     ordered = counters["link"] == ORDINAL
     grade = grade_of(state.card, label) if ordered else label
     for cutoff in range(counters["cutoffs"] if ordered else 1):
         above = logistic(blended(state, cutoff))
         error = int(grade > cutoff) - above
-        weight *= _trust(1 - abs(error), noise)
+        weight *= _trust(state.card, 1 - abs(error), frequency)
         add_vector(scores[len(scores) + _GRADIENT], weight * error, scores[cutoff], 0)
         information = weight * curvature(above, error)
         _absorb(state.blend, scores[cutoff], information, scores[len(scores) + _GAIN])
@@ -202,7 +208,9 @@ def _lasting_loss(state: State, label: int) -> float:
 
 
 @subroutine
-def update_blend(state: State, row: Floats, label: int, weight: float, frequency: float) -> None:
+def update_blend(
+    state: State, row: Floats, label: int, weight: float, frequency: float, pace: float
+) -> None:
     """Teach the shares a row, before the members learn it. Its terms are listed, and stay so."""
     card, blend, scores = state.card, state.blend, state.scores
     late, numeric = card.counters[0]["horizon"] > 0, card.counters[0]["link"] == IDENTITY
@@ -212,20 +220,18 @@ def update_blend(state: State, row: Floats, label: int, weight: float, frequency
     score_members(state, blend.older.weights if late else card.filters.weights)
     for member in range(len(card.filters.weights)):
         if blend.covariance[member, member] < c.FIRST_SHARE_VARIANCE:
-            blend.covariance[member, member] += late_drift if late else c.SHARE_DRIFT
+            blend.covariance[member, member] += pace * (late_drift if late else c.SHARE_DRIFT)
     if card.counters[0]["rows"] % c.REVIEW_STRIDE == 0:
         card.counters[0]["loss_sum"] += weight * _lasting_loss(state, label)
         card.counters[0]["loss_weight"] += weight
-    # With late labels, the filters take what is merely stale for noise.
-    noise = 0.0 if late else chance_of_noise(card, 0, frequency)
     gradient = scores[len(scores) + _GRADIENT]
     fill(gradient, 0.0)
     if card.counters[0]["link"] == SOFTMAX:
-        _observe_classes(state, label, weight, noise)
+        _observe_classes(state, label, weight, frequency)
     elif numeric:
         _observe_number(state, weight)
     else:
-        _observe_logits(state, label, weight, noise)
+        _observe_logits(state, label, weight, frequency)
     for member in range(VECTOR_SIZE):
         blend.shares[member] += _dot(blend.covariance[member], gradient)
     _keep_in_bounds(blend, gradient)

@@ -11,6 +11,7 @@ from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.online.links import clipped, curvature, grade_of, logistic
+from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
 from streamrules.learners.scorecard.online.terms import dot_active
 from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
 
@@ -27,12 +28,15 @@ def add_scaled(target: Floats, scale: float, source: Floats, length: int) -> Non
 
 
 @inlined
-def _drift(card: CardArrays, f: int) -> None:
+def drift(card: CardArrays, f: int, pace: float) -> None:
+    """Make a filter less sure of each term, as one row passes."""
     speed, covariance = card.filters.info[f], card.filters.covariance[f]
     for slot in range(card.counters[0]["used"]):
         is_rule = card.terms.info[slot]["kind"] == RULE
         room = covariance[slot, slot] < (c.MOST_RULE_VARIANCE if is_rule else c.MOST_OTHER_VARIANCE)
-        covariance[slot, slot] += room * (speed["term_drift"] if slot else speed["base_drift"])
+        covariance[slot, slot] += (
+            room * pace * (speed["term_drift"] if slot else speed["base_drift"])
+        )
 
 
 @inlined
@@ -67,25 +71,17 @@ def _shrink(card: CardArrays, f: int, information: float, variance: float, share
 
 
 @inlined
-def chance_of_noise(card: CardArrays, f: int, frequency: float) -> float:
-    """Return a filter's chance that a row has a random label, and that it is this one."""
-    even = card.filters.info[f]["noise"] / max(card.counters[0]["classes"], 2)
-    return float(min(even, frequency**2))  # Or chance could explain every row of a rare class.
-
-
-@inlined
 def _judge(card: CardArrays, f: int, likelihood: float, weight: float, frequency: float) -> float:
     """Charge a filter for a label. Return its belief that the label is not random."""
     info = card.filters.info[f]
     genuine = (1 - info["noise"]) * likelihood
-    mixed = genuine + chance_of_noise(card, f, frequency)
+    mixed = genuine + chance_of_noise(card, info["noise"], frequency)
     loss = -math.log(max(mixed, c.LEAST_LIKELIHOOD))
     info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * loss
     if info["noise"] == 0:
         return 1.0
     trust = genuine / mixed
-    noise = info["noise"] + c.NOISE_RATE * (1 - trust - info["noise"])
-    info["noise"] = min(max(noise, c.LEAST_NOISE), info["most_noise"])
+    info["noise"] = updated_noise(info["noise"], trust, info["most_noise"])
     return float(trust)
 
 
@@ -181,7 +177,6 @@ def update_filter(
 
     `frequency` is the share of all rows that have had this label. A number is the `target`.
     """
-    _drift(card, f)
     if card.counters[0]["link"] == LOGISTIC:
         return _update_logistic(card, f, label, weight, frequency)
     if card.counters[0]["link"] == SOFTMAX:

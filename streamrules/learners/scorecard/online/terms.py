@@ -13,8 +13,18 @@ from streamrules.learners.scorecard.state import SLOPE, CardArrays, Terms
 
 
 @inlined
+def in_group(terms: Terms, slot: int, code: float) -> bool:
+    term, found = terms.info[slot], False
+    for member in range(term["grouped"]):
+        found |= term["group"][member] == code
+    return found
+
+
+@inlined
 def term_value(terms: Terms, slot: int, row: Floats) -> float:
     term = terms.info[slot]
+    if term["grouped"] and not in_group(terms, slot, row[term["group_column"]]):
+        return 0.0
     if term["kind"] == SLOPE:
         ends = terms.tests[slot, 0]
         value = row[ends["column"]]

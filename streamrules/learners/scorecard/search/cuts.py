@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrules.core.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
 from streamrules.core.schema import POOLED
-from streamrules.jit.arrays import Floats
+from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
@@ -40,9 +40,14 @@ def place_cuts(bins: Bins, columns: Floats, *, with_tails: bool) -> None:
         _cut_categories(bins, column, columns[column])
 
 
+def is_named(codes: Floats) -> Flags:
+    """Tell which cells hold a category that a rule could name."""
+    return (codes < POOLED) | (codes > POOLED)
+
+
 def _cut_categories(bins: Bins, column: int, codes: Floats) -> None:
-    counts = np.bincount(codes[codes < POOLED].astype(np.int64))
-    commonest = np.argsort(-counts, kind="stable")[: min(c.CUTS, np.count_nonzero(counts))]
+    known, counts = np.unique(codes[is_named(codes)], return_counts=True)
+    commonest = known[np.argsort(-counts, kind="stable")[: c.CUTS]]
     bins.cuts[column] = np.inf
     bins.cuts[column, : len(commonest)] = np.sort(commonest)
     bins.features["bins"][column] = len(commonest)

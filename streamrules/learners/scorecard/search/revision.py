@@ -24,15 +24,13 @@ def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
     n_scores = card.filters.weights.shape[1]
     # The faster filters are too unsure of every term to judge one idle.
     if card.counters["leader"][0] == 0:
-        while idle := direct[editing.weakest](card, c.IDLE_AGE, c.IDLE_IMPORTANCE * n_scores):
+        while idle := direct[editing.weakest](card, c.WINDOW, c.IDLE_IMPORTANCE * n_scores):
             direct[editing.drop](card, idle)
     if not most_current:
         return
     if cuts.refresh(window):
         slopes.follow_features(window)
     found, least = np.zeros(len(card.terms.info), candidates.CANDIDATE), least_gain(card)
-    if card.counters["horizon"][0]:
-        least *= c.LATE_GAIN
     direct[candidates.propose](window, found, _NO_SHAPES)
     gains = found["gain"]
     gains[0] *= c.BASE_BONUS
@@ -56,7 +54,6 @@ def _add_best(
         int(card.terms.info["lasting"][: counters["used"]].sum()),
     )
     full = min(first + min(max_rules, n_lasting + most_current), len(found) - 1)
-    bar = c.LATE_REPLACEMENT if counters["horizon"] else c.REPLACEMENT
     filled: list[int] = []
     for i in ranking:
         if parents[i] in filled:  # That term has just been replaced.
@@ -66,7 +63,7 @@ def _add_best(
             continue
         slot = int(counters["used"])
         if slot >= full:
-            slot = direct[editing.weakest](card, c.YOUTH, bar * gain)
+            slot = direct[editing.weakest](card, c.YOUTH, c.REPLACEMENT * gain)
         if slot not in (0, parents[i]):
             direct[editing.adopt](card, slot, parents[i], gain)
             filled.append(slot)

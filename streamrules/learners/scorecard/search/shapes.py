@@ -14,9 +14,9 @@ from streamrules.learners.scorecard.state import (
     Bins,
 )
 
-SPLIT, BAND, WHOLE_SLOPE, HINGE = range(4)
+SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
 SHAPES = 5
-"""The kinds of candidate on one feature. Hinges take two places."""
+"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
 
 
 @inlined
@@ -132,6 +132,6 @@ def try_feature(binned: BinnedRows, position: int, slope: Records, shapes: Recor
         best_split(binned, 0, position, position + 1, shapes[column, SPLIT:])
         if sloping:
             _try_hinges(binned, position, shapes[column, HINGE:])
-        has_room = binned.card.terms.tests.shape[1] > 1
+        has_room = binned.card.terms.tests.shape[1] > 1 and shapes.shape[1] > BAND
         if has_room and not (feature["categorical"] or feature["direction"]):
             _try_bands(binned, position, unsplit_gain(binned), shapes[column, BAND:])

@@ -111,12 +111,15 @@ def best_split(binned: BinnedRows, parent: int, first: int, stop: int, best: Rec
     work, unsplit = binned.work, unsplit_gain(binned)
     sign = binned.card.terms.info[parent]["sign"]
     best[0]["kind"], best[0]["parent"], best[0]["gain"] = RULE, parent, unsplit
-    sloping = binned.card.terms.info[parent]["kind"] == SLOPE
+    term = binned.card.terms.info[parent]
+    sloping = term["kind"] == SLOPE
     for position in range(first, stop):
         column = work.columns[position]
         own = column == binned.card.terms.tests[parent, 0]["column"]
         if sloping and (own or binned.bins.features[column]["direction"]):
             continue  # A slope has both signs, so no condition on it could be monotone.
+        if term["grouped"] and column == term["group_column"]:
+            continue
         _try_values(binned, position, work, sign, best)
         if not binned.bins.features[column]["categorical"]:
             _try_cuts(binned, position, work, sign, best)

@@ -59,13 +59,14 @@ class _Query:
                 logs = [self._first_hit([terms.log_share(r, i) for r in every]) for i in classes]
                 return self._from_logits(self._steps.name(logs))
             case SumOfPoints() as card:
-                return self._from_logits(self._logits(card))
+                return self._from_logits(self._logits(card), card.noise)
             case ScaledPoints() as card:
                 even, per_logit = map(self._dialect.number, (card.even, card.per_logit))
                 logits = ["0", f"({self._add_up()[0]} - {even}) / {per_logit}"]
-                return self._from_logits(logits if card.favoured else logits[::-1])
-            case Total():
-                return self._add_up()[0], []
+                return self._from_logits(logits if card.favoured else logits[::-1], card.noise)
+            case Total(floor=floor):
+                ends = [] if floor is None else [self._dialect.number(floor)]
+                return self._dialect.largest([*self._add_up(), *ends]), []
             case OrderedPoints() as card:
                 return self._graded(card)
             case Vote() | MostConfident():
@@ -87,10 +88,13 @@ class _Query:
         by_class, number = dict(zip(card.scored, self._add_up(), strict=True)), self._dialect.number
         return [by_class.get(label, number(0)) for label in range(len(self._rules.classes))]
 
-    def _from_logits(self, logits: list[str]) -> tuple[str, list[str]]:
+    def _from_logits(self, logits: list[str], noise: float = 0.0) -> tuple[str, list[str]]:
         shares = []
         if self._scores or self._rules.costs:
             (shares,) = voting.softmax([logits], self._terms, self._steps)
+        if noise:
+            kept, even = map(self._dialect.number, (1 - noise, noise / len(logits)))
+            shares = [f"({kept} * ({share}) + {even})" for share in shares]
         return self._decision(shares if self._rules.costs else logits), shares
 
     def _graded(self, card: OrderedPoints) -> tuple[str, list[str]]:
