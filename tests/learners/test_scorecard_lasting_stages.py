@@ -43,12 +43,12 @@ def test_the_blend_and_its_snapshots(seed, n_classes, horizon):
         else:
             scores = member_scores(card, card.filters.weights, card.terms, used, model, x)
         frequency = (seen[label] + 1) / (seen.sum() + 1)
-        noise = 0 if horizon else min(card.filters.info["noise"][0] / n_classes, frequency**2)
-        drift = 1e-7 if horizon else 1e-6
-        shares, covariance = reference.blend_step(
-            blend.shares, blend.covariance, scores, label, noise, drift
+        before = blend.shares, blend.covariance, card.counters["noise"][0]
+        shares, covariance, noise = reference.blend_step(
+            *before, scores, label, frequency, horizon > 0
         )
         model.learn_one(x, y)
+        assert card.counters["noise"][0] == pytest.approx(noise)
         assert blend.covariance == pytest.approx(covariance, abs=1e-8)
         assert blend.shares == pytest.approx(shares, abs=1e-6)
 
@@ -111,7 +111,7 @@ def fitted(seed, n_classes):
 @given(SEEDS, CLASSES)
 def test_the_quadratic_loss(seed, n_classes):
     state, fit = fitted(seed, n_classes)
-    shortlist.add_candidates(fit, state.bins, 1.0)
+    shortlist.add_candidates(fit, state.bins, constants.FREEZING)
     X = reference.design(fit.card.terms, fit.used, fit.card.recent.rows)
     points, loss = fit.points[:, : fit.used], fit.quadratic()
     g, h = reference.moments(X, points, fit.card.recent.labels)

@@ -16,6 +16,7 @@ from tests.samples import trained
 
 def state_of(learner, lasting_share, **options):
     state = trained(learner(**options), [({"a": t}, t % 2) for t in range(10)])._state
+    state.card.recent.labels[:] = np.arange(2000) % len(state.sample.seen)  # Or they are a run.
     state.blend.shares[:] = 1.1 * np.array([1 - lasting_share, 0, 0, lasting_share])
     return state
 
@@ -57,7 +58,7 @@ def test_lines_and_refits_are_those_of_the_reference(
     state.card.counters[["rows", "sample_start", "next_refit"]] = rows, start, rows
     for _ in range(2):
         maintenance.revise(state, 32)
-    lasting, current = reference.lines(32, lasting_share, horizon)
+    lasting, current = reference.lines(32, lasting_share, horizon, rows - start)
     assert lines == [lasting, current, current]
     assert state.card.counters["next_refit"] == reference.next_refit(rows, rows - start, horizon)
 

@@ -7,19 +7,22 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.state import CUTOFF
 
 
-def blend_step(shares, covariance, scores, label, noise, drift):
-    """One Kalman step in information form. `scores` is [member, score]."""
-    covariance = covariance + np.diag(drift * (covariance.diagonal() < 0.1))
+def blend_step(shares, covariance, noise, scores, label, frequency, late):
+    """Return the three after one Kalman step in information form. `scores` is [member, score]."""
+    covariance = covariance + np.diag((1e-7 if late else 1e-6) * (covariance.diagonal() < 0.1))
     scores = np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores
     p = softmax(shares @ scores)
-    trust, centred = p[label] / (p[label] + noise), scores - (scores @ p)[:, None]
+    genuine, centred = (1 - noise) * p[label], scores - (scores @ p)[:, None]
+    trust = genuine / (genuine + min(noise / len(p), frequency**2))
+    noise = np.clip(noise + 0.002 * (1 - trust - noise), 0.003, 0.4)
+    trust = max(trust, 0.3 * late)
     if len(p) == 2:
         h = max(p[0] * p[1], 0.1 * (1 - p[label]))
         information = h * np.outer(scores[:, 1], scores[:, 1])
     else:
         information = centred * np.maximum(p, 0.1 * (np.arange(len(p)) == label)) @ centred.T
     covariance = np.linalg.inv(np.linalg.inv(covariance) + trust * information)
-    return in_bounds(shares + trust * covariance @ centred[:, label], covariance), covariance
+    return in_bounds(shares + trust * covariance @ centred[:, label], covariance), covariance, noise
 
 
 def in_bounds(shares, covariance):
@@ -44,6 +47,8 @@ def design(terms, used, rows):
                 holds = np.nan_to_num((x.clip(low, high) - term["centre"]) * term["scale"])
             else:
                 holds *= np.isnan(x) if np.isnan(low) else (low < x) & (x <= high)
+        if term["grouped"]:
+            holds *= np.isin(rows[:, term["group_column"]], term["group"][: term["grouped"]])
         columns.append(holds)
     return np.column_stack(columns)
 

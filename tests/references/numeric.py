@@ -1,14 +1,21 @@
 """The units of a numeric target and its intervals, from their definitions."""
 
 import numpy as np
-from scipy.stats.mstats import winsorize
 
 
 def scale(targets):
-    """Return the mean, deviation and range, with the wildest few at either end pulled in."""
-    wild = min(2 + len(targets) // 200, (len(targets) - 1) // 4)
-    held = np.asarray(winsorize(targets, [(wild + 0.5) / len(targets)] * 2))
-    return held.mean(), held.std(), held.min(), held.max()
+    """Return the mean and deviation with the wildest few pulled in, and the range to believe."""
+    middle = np.sort(targets)[len(targets) // 2]
+    ends, reaches = [], []
+    for side in (-1, 1):
+        gaps = sorted((gap for gap in side * (targets - middle) if gap > 0), reverse=True)
+        wild = min(2 + len(targets) // 200, (len(targets) - 1) // 4, max(len(gaps) // 4, 2))
+        end = gaps[wild] if len(gaps) > wild else 0
+        growth = min(end / gaps[: 4 * wild + 1][-1], 6) if end else 0
+        ends.append(middle + side * end)
+        reaches.append(middle + side * end * max(growth**3 / 3, 1))
+    held = targets.clip(*ends)
+    return held.mean(), held.std(), *reaches
 
 
 def interval(forecasts, targets, prediction, level):

@@ -16,11 +16,12 @@ def first_forgetting(losses, patience):
     return None
 
 
-def lines(total, lasting_share, late):
+def lines(total, lasting_share, late, past):
     """Return the most lasting terms, and the most current ones."""
     if not late:
         return round(total * lasting_share), total
-    current = 0 if lasting_share >= 0.15 else total // 4
+    holds = lasting_share >= 0.15 and lasting_share * past >= 10_000
+    current = 0 if holds else round(total * (1 - lasting_share) / 2)
     return total - current, current
 
 

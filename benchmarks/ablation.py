@@ -1,0 +1,81 @@
+"""What each stage of the Scorecard is worth: the change in each mean when it is taken out.
+
+It takes about ten minutes. Without `--data` the six logs are left out.
+"""
+
+import contextlib
+import itertools
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import hard_cases
+import logs
+import pandas as pd
+from common import parser
+
+from evaluators import prequential
+from evaluators.experiments.plan import read_plan
+from streamrules import Scorecard
+from streamrules.core.stream import Held, Stream, blocks_of
+from streamrules.learners.scorecard import constants, maintenance, sample
+from streamrules.learners.scorecard.lasting import groups, member
+
+SET_UP = Scorecard._set_up
+
+
+def nothing(*_: object) -> list:
+    return []
+
+
+def slow_filter_only(card: Scorecard, link: int, speeds: tuple, *rest: object) -> None:
+    SET_UP(card, link, speeds[:1], *rest)
+
+
+# Only what Python reads can be changed here: a kernel holds the constants it was compiled with.
+WITHOUT = {
+    "the faster filters": patch.object(Scorecard, "_set_up", slow_filter_only),
+    "current terms": patch.object(maintenance, "search", nothing),
+    "the lasting member": patch.object(member, "refit", nothing),
+    "forgetting the past": patch.object(sample, "restarted", lambda state: state),
+    "groups of categories": patch.object(groups, "proposed", nothing),
+    "allowing for shared luck": patch.object(constants, "SPREAD_WEIGHT", 0.0),
+    "dropping idle terms": patch.object(constants, "IDLE_IMPORTANCE", 0.0),
+    "confirming a proposal": patch.object(constants, "CONFIRMATION", 0.01),
+    "frequent refits when late": patch.object(constants, "LATE_REFIT_GROWTH", 2.0),
+}
+
+
+def short_streams() -> list[Stream]:
+    """Return the streams of studies/forests.toml, with each of its seeds."""
+    study = tomllib.loads((Path(__file__).parents[1] / "studies/forests.toml").read_text())
+    plan = read_plan(study | {"learners": {"card": "scorecard"}, "evaluator": {"limit": 1}}, {})
+    return [
+        Held(blocks_of(itertools.islice(cell.build_stream(), 10_000))) for cell in plan.cells
+    ]
+
+
+def means(streams: list[Stream], real: list[Stream]) -> Iterator[tuple[str, float]]:
+    for timing, delay in (("instant", 0), ("late", 500)):
+        runs = [prequential(Scorecard(), own, delay=delay, warmup=600) for own in streams]
+        table = pd.concat(run.table() for run in runs).mean()
+        yield f"accuracy, {timing}", 100 * table.accuracy
+        yield f"terms, {timing}", table.rules
+    if real:
+        runs = [prequential(Scorecard(), own, warmup=own.n_samples // 5) for own in real]
+        yield "AUC, logs", 100 * sum(run.auc for run in runs) / len(runs)
+    skewed = pd.DataFrame(dict(hard_cases.skewed_category(seed, False)) for seed in range(3))
+    yield "AUC, skewed category", skewed.to_numpy().mean()
+
+
+if __name__ == "__main__":
+    data = parser(__doc__).parse_args().data
+    cases = short_streams(), [logs.held(logs.opened(data, name)) for name in logs.NAMES if data]
+    found = {}
+    for stage, change in {"nothing": contextlib.nullcontext(), **WITHOUT}.items():
+        with change:
+            found[stage] = dict(means(*cases))
+    table = pd.DataFrame(found).T
+    table.iloc[1:] -= table.iloc[0]
+    print(table.round(1).rename_axis("Without").to_string())
