@@ -51,9 +51,7 @@ def short_streams() -> list[Stream]:
     """Return the streams of studies/forests.toml, with each of its seeds."""
     study = tomllib.loads((Path(__file__).parents[1] / "studies/forests.toml").read_text())
     plan = read_plan(study | {"learners": {"card": "scorecard"}, "evaluator": {"limit": 1}}, {})
-    return [
-        Held(blocks_of(itertools.islice(cell.build_stream(), 10_000))) for cell in plan.cells
-    ]
+    return [Held(blocks_of(itertools.islice(cell.build_stream(), 10_000))) for cell in plan.cells]
 
 
 def means(streams: list[Stream], real: list[Stream]) -> Iterator[tuple[str, float]]:

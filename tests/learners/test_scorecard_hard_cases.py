@@ -24,7 +24,11 @@ def numbers(n_rows, seed=0):
 @pytest.fixture(scope="module")
 def mislabelled():
     model, stream = Scorecard(), SEA(thresholds=[9], concept_length=6000, mislabel=0.1, seed=1)
-    return model, prequential(model, stream, warmup=1000), stream.take(200).to_frame().iloc[:, -4:-1]
+    return (
+        model,
+        prequential(model, stream, warmup=1000),
+        stream.take(200).to_frame().iloc[:, -4:-1],
+    )
 
 
 @pytest.fixture(scope="module")
