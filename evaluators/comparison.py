@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,23 +76,29 @@ class Comparison(Mapping[str, Any]):
         ax: Axes | None = None,
         cumulative: bool = False,
         baselines: bool = False,
+        width: float | None = None,
+        learners: Iterable[str] | None = None,
     ) -> Axes:
-        """Draw one curve per learner, with known drifts marked, and return the axes.
+        """Draw one curve per learner, with known drifts and alarms marked, and return the axes.
 
         `measure` is a column of `Result.windows`; `cumulative` picks the cumulative accuracy.
         `"lift"` draws the lift by tenth instead. For regressors the default is `"rmse"`.
+        `width` is that of a new figure in inches, and `learners` names those to draw.
         """
         from evaluators.reporting import plots
 
         measure = "rmse" if measure == "accuracy" and "rmse" in self._first.windows else measure
-        if measure == "lift" and self._first.positive is not None:
-            return plots.lift({name: result.lift for name, result in self.items()}, ax)
-        curves = {name: result.windows for name, result in self.items()}
-        drifts = self._first.drifts
         if cumulative and measure != "accuracy":
             raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
+        shown = {name: self[name] for name in plots.chosen(self, learners)}
+        ax = ax or plots.shown_axes(plots.size_for(width))
+        if measure == "lift" and self._first.positive is not None:
+            return plots.lift({name: result.lift for name, result in shown.items()}, ax)
+        curves = {name: result.windows for name, result in shown.items()}
         measure = "cumulative_accuracy" if cumulative else measure
-        return plots.curves(curves, measure, drifts, ax, baselines)
+        plots.curves(curves, measure, self._first.spans, ax, baselines)
+        plots.mark_alarms(ax, self._first.windows, {n: own.alarms for n, own in shown.items()})
+        return ax
 
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
         """Write one self-contained HTML page. With `history=True` it has the rules too."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import abc
+import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,10 @@ from evaluators.reporting.tables import (
     note,
     shown_columns,
 )
+from evaluators.scoring import detection
+from evaluators.scoring.detection import Detection, detect
 from evaluators.scoring.history import changes_along
+from evaluators.scoring.recovery import Span, recovery_frame, spans_of
 from evaluators.setting import Setting
 from streamrules.rules.ensemble import Rules
 
@@ -46,6 +50,14 @@ class Evaluation(abc.ABC):
     sizes: dict[int, int | None] | None = None
     stability: pd.DataFrame | None = None
     setting: Setting = Setting()  # noqa: RUF009, it is immutable.
+    alarms: list[int] = field(default_factory=list)
+    has_detector: bool = False
+    knows_drifts: bool = False
+    max_delay: int | None = None
+    told_horizon: bool = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"alarms": [], **state})  # Those of releases 1 and 2 have none.
 
     @abc.abstractmethod
     def headline(self) -> dict[str, Any]:
@@ -54,6 +66,39 @@ class Evaluation(abc.ABC):
     @abc.abstractmethod
     def baseline_lines(self) -> dict[str, dict[str, float]]:
         """Return those measures that each baseline has."""
+
+    @property
+    def spans(self) -> list[Span]:
+        """The `begin`, `middle` and `end` of each known drift."""
+        return spans_of(self.drifts, self.drift_widths)
+
+    @cached_property
+    def _detection(self) -> Detection | None:
+        is_scored = self.has_detector and (self.knows_drifts or self.drifts)
+        return detect(self.alarms, self.spans, self.max_delay) if is_scored else None
+
+    @property
+    def detection_delay(self) -> float:
+        """The mean number of rows from a drift's beginning to its alarm, if it had one."""
+        return float(pd.Series(self._detection and self._detection.delays, dtype=float).mean())
+
+    @property
+    def missed_drifts(self) -> float:
+        """The number of known drifts that had no alarm."""
+        return sum(map(math.isnan, self._detection.delays)) if self._detection else math.nan
+
+    @property
+    def false_alarms(self) -> float:
+        """The number of alarms that no known drift accounts for."""
+        return self._detection.false_alarms if self._detection else math.nan
+
+    def _detection_line(self) -> dict[str, float]:
+        scores = {name: getattr(self, name) for name in detection.MEASURES[1:] if self._detection}
+        return {"n_alarms": len(self.alarms), **scores} if self.has_detector else {}
+
+    def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
+        frame = recovery_frame(windows, self.spans)
+        return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
 
     def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
         if self.times is not None and "time" not in windows:

@@ -1,5 +1,6 @@
 """The test-then-train loop. It knows nothing of classes: a `Task` says how answers are scored."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
@@ -88,11 +89,12 @@ class LearnerRun:
                     self._history.at_window_end(self._row + ends[len(marks) - 2])
 
         horizon.tell(self._route.learner, batch.horizon)
-        started = self._stopwatch.now()
-        answers = self._route.run_batch(batch, [0, *ends], pause)
-        finished = self._stopwatch.now()
-        (ready, _), size, start = marks.pop(0), len(batch.test), 0
         self._by_block = self._route.by_block(batch)
+        with contextlib.nullcontext() if self._by_block else self._route.listener.listening():
+            started = self._stopwatch.now()
+            answers = self._route.run_batch(batch, [0, *ends], pause)
+            finished = self._stopwatch.now()
+        (ready, _), size, start = marks.pop(0), len(batch.test), 0
         self._scorer.begin(batch.test, truth, answers)
         for end, (time, rules) in zip(ends, marks, strict=True):
             self._scorer.score(start, end)
@@ -120,6 +122,9 @@ class LearnerRun:
             "sizes": self._sizes,
             "history": self._history.finish(self._row) if self._history else {},
             "route": "blocks" if self._by_block else "rows",
+            "alarms": self._route.listener.alarms or [],
+            "has_detector": self._route.listener.alarms is not None,
+            "told_horizon": horizon.is_told(self._route.learner),
         }
 
     def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:

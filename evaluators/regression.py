@@ -11,7 +11,6 @@ import pandas as pd
 
 from evaluators.comparison import Comparison
 from evaluators.evaluation import Evaluation
-from evaluators.scoring.recovery import recovery_frame
 from streamrules.measures import without_nan
 
 if TYPE_CHECKING:
@@ -56,8 +55,7 @@ class RegressionResult(Evaluation):
     @cached_property
     def recovery(self) -> pd.DataFrame:
         """For each known drift, the drop in R² and the rows needed to recover."""
-        windows = self.windows.rename(columns={"r2": "accuracy"})
-        return recovery_frame(windows, self.drifts, self.drift_widths)
+        return self._recovery(self.windows.rename(columns={"r2": "accuracy"}))
 
     def plot(self, measure: str = "rmse", *, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw a column of `windows` along the stream; see `Comparison.plot`."""
@@ -65,6 +63,7 @@ class RegressionResult(Evaluation):
 
     def headline(self) -> dict[str, Any]:
         line = {**{name: getattr(self, name) for name in MEASURES}, **self.metrics}
+        line |= self._detection_line()
         return {**line, "rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
@@ -73,5 +72,6 @@ class RegressionResult(Evaluation):
     def to_dict(self) -> dict[str, Any]:
         """Return every measure but the windows, ready for JSON: undefined ones are None."""
         fields = {"name": self.name, **self.headline(), "rows": self.rows, "route": self.route}
+        fields |= {"alarms": self.alarms, "told_horizon": self.told_horizon}
         fields["recovery"] = self.recovery.to_dict("records")
         return {name: without_nan(value) for name, value in fields.items()}

@@ -16,7 +16,6 @@ from evaluators.reporting.tables import (
     in_reading_order,
 )
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
-from evaluators.scoring.recovery import recovery_frame
 from streamrules import arguments
 from streamrules.measures import without_nan
 from streamrules.values import Label
@@ -115,7 +114,7 @@ class Result(Evaluation):
     @cached_property
     def recovery(self) -> pd.DataFrame:
         """For each known drift, the drop in accuracy and the rows needed to recover."""
-        return recovery_frame(self.windows, self.drifts, self.drift_widths)
+        return self._recovery(self.windows)
 
     def plot(self, measure: str = "accuracy", *, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw a column of `windows` along the stream; see `Comparison.plot`."""
@@ -135,6 +134,8 @@ class Result(Evaluation):
             **{name: getattr(self, name) for name in DETAILS},
             "positive": self.positive,
             "fixed_cost": self.fixed_cost,
+            "alarms": self.alarms,
+            "told_horizon": self.told_horizon,
             "lift": self.lift.reset_index().to_dict("records"),
             "per_class": self.per_class.reset_index().to_dict("records"),
             "calibration": self.calibration.to_dict("records"),
@@ -150,7 +151,8 @@ class Result(Evaluation):
         first, rest = (
             {name: getattr(self, name) for name in names} for names in (HEADLINE, RARE_CLASS)
         )
-        line = {**first, **self.metrics, "rules": self.rules, "seconds": self.seconds}
+        line = {**first, **self.metrics, **self._detection_line()}
+        line |= {"rules": self.rules, "seconds": self.seconds}
         return in_reading_order(
             {**line, "unanswered": self.unanswered, **rest, **self.metrics}, self.positive_rate
         )

@@ -15,9 +15,10 @@ from evaluators.regression import MEASURES, RegressionResult
 from evaluators.reporting.progress import progress_bar
 from evaluators.reporting.stability import StabilityWatch
 from evaluators.result import Result
+from evaluators.scoring import detection, recovery
 from evaluators.scoring.classification import Classification
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
-from evaluators.scoring.ordinal import find_order
+from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
@@ -35,6 +36,7 @@ from streamrules.recipe import Recipe
 from streamrules.rules import Costs
 from streamrules.values.durations import rows_or_duration
 from streamrules.values.meaning import plain
+from streamrules.wrappers.watched import restart_trap
 
 Length = int | str | timedelta
 _OCCASIONAL = (
@@ -45,6 +47,8 @@ _OCCASIONAL = (
     "memory",
     "mean_cumulative_accuracy",
     "cumulative_range",
+    *detection.MEASURES,
+    *recovery.MEASURES,
 )
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "window": functools.partial(rows_or_duration, minimum=1),
@@ -58,6 +62,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 }
 _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "limit": functools.partial(arguments.whole, "limit", minimum=1),
+    "max_delay": functools.partial(arguments.whole, "max_delay", minimum=1),
     "metrics": ExtraMetrics,
     "costs": Costs.checked,
     "class_order": ordering.checked_class_order,
@@ -142,6 +147,7 @@ def compare(
     positive: Any = None,
     label_share: float = 1.0,
     seed: int = 0,
+    max_delay: int | None = None,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
 
@@ -189,6 +195,9 @@ def compare(
         The class that the two-class measures are about. By default it is the rarer of two.
     label_share, seed
         Only this random share of the labels is learned. All are scored.
+    max_delay
+        A detector's alarm is for a drift only within this many rows of the drift's end. By default
+        it may come at any time before the next drift.
 
     Examples
     --------
@@ -200,6 +209,7 @@ def compare(
     """
     _check_learners(learners)
     _check_settings(warmup=warmup, limit=limit, fading=fading, label_share=label_share, seed=seed)
+    _check_settings(max_delay=max_delay)
     length, earlier = rows_or_duration("window", window, 1), recipes.remembered(learners.values())
     handover = stream if isinstance(stream, Handover) else None
     stream = handover.stream if handover else stream
@@ -217,6 +227,8 @@ def compare(
         _refuse_for_numbers(class_order=class_order, costs=costs, positive=recipe.positive)
         task = Regression(len(learners), schedule, metrics)
     else:
+        order = find_order(learners, stream, class_order, monotonic_cst)
+        tell_order(learners.values(), order)
         task = Classification(
             learners,
             schedule,
@@ -225,7 +237,7 @@ def compare(
             surely_classes=task_of_stream(stream) is not None,
             window=length if isinstance(length, int) else None,
             fading=float(fading),
-            order=find_order(learners, stream, class_order, monotonic_cst),
+            order=order,
             positive=recipe.positive,
         )
     show_ahead(learners.values(), stream, limit)
@@ -259,12 +271,9 @@ def compare(
         *of_warnings({**said_of(stream), **said}),
         *(checks.shifts() if checks else ()),
     )
-    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < first["rows_read"])
     shared: dict[str, Any] = {
-        "drifts": drifts,
-        "drift_widths": tuple(getattr(stream, "drift_widths", ()) or (0,) * len(drifts))[
-            : len(drifts)
-        ],
+        **_known_drifts(stream, first["rows_read"]),
+        "max_delay": max_delay,
         "times": windows.end_times(
             len((first["lines"] if numeric else first["counts"].lines)["row"])
         ),
@@ -273,6 +282,9 @@ def compare(
     about = setting.of_stream(stream, schedule, {**timing, "label_share": label_share % 1})
     for name, own in summaries.items():
         own["warnings"], own["findings"] = tuple(map(str, traps)), found
+        if own["alarms"] and (text := restart_trap(learners[name])):
+            warn(text)
+            own["warnings"] += (text,)
         own["stability"] = watch and watch.table(name)
         own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
     kind = RegressionResult if numeric else Result
@@ -280,6 +292,13 @@ def compare(
 
 
 OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
+
+
+def _known_drifts(stream: Any, rows: int) -> dict[str, Any]:
+    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < rows)
+    widths = tuple(getattr(stream, "drift_widths", ())) or (0,) * len(drifts)
+    knows = getattr(stream, "knows_drifts", False)
+    return {"drifts": drifts, "drift_widths": widths[: len(drifts)], "knows_drifts": knows}
 
 
 def _refuse_for_numbers(**given: Any) -> None:

@@ -13,6 +13,8 @@ from streamrules.jit.arrays import Floats
 class ConceptStream(Stream):
     """Concepts that are each a set of numbers, which move linearly during a transition."""
 
+    knows_drifts = True
+
     def __init__(
         self,
         n_concepts: int,

@@ -2,8 +2,9 @@
 
 import copy
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from streamrules import arguments
 from streamrules.core.block import Block
 from streamrules.core.stream import Stream, blocks_of, is_endless
 from streamrules.errors import InputError
+from streamrules.jit.arrays import Flags, Ints
+
+_NO_END = 2**62
 
 
 class Drift(Stream):
@@ -26,7 +30,8 @@ class Drift(Stream):
         that is listed again recurs, and goes on where it stopped. A generator with the same seed
         as an earlier one is given a new seed, so that it does not replay the same features.
     positions
-        For each change, the number of rows before its middle.
+        For each change, the number of rows before its middle. `drifts` has these, and the
+        streams' own drifts at the rows where they now fall.
     width
         The number of rows that a change takes, or one such number per change. Within them the
         chance of the new concept rises evenly from 0 to 1. 0 is abrupt.
@@ -78,12 +83,41 @@ class Drift(Stream):
         edges = [0, *(edge for change in self._changes for edge in (change.start, change.stop))]
         if edges != sorted(edges) or len(set(self.drifts)) < len(self.drifts):
             raise InputError("positions must rise, and leave room for the width of each change")
+        self._add_inner_drifts()
+
+    def _add_inner_drifts(self) -> None:
+        """Place the concepts' own drifts on the timeline, as far as it uses their rows."""
+        if not any(getattr(concept, "drifts", ()) for concept in self._concepts):
+            return
+        found = dict(zip(self.drifts, self.drift_widths, strict=True))
+        used: Counter[int] = Counter()
+        for concept, turn in zip(self._concepts, self._turns(), strict=True):
+            drifts = getattr(concept, "drifts", ())
+            widths = getattr(concept, "drift_widths", ()) or [0] * len(drifts)
+            for row, width in zip(drifts, widths, strict=True):
+                row -= used[id(concept)]
+                if row + width // 2 > 0 and row - width // 2 < len(turn):
+                    begin, end = turn.place(row - width // 2), turn.place(row + width // 2)
+                    middle = (begin + end) // 2
+                    found[middle] = max(found.get(middle, 0), end - begin)
+            used[id(concept)] += len(turn)
+        self.drifts = tuple(sorted(found))
+        self.drift_widths = tuple(found[row] for row in self.drifts)
+
+    def _turns(self) -> Iterator["_Turn"]:
+        random, end = independent(self._seed, "changes"), self.length or _NO_END
+        fading_in, start = np.zeros(0, np.int64), 0
+        for change in [*self._changes, range(end, end)]:
+            rows = np.arange(change.start, min(change.stop, end))
+            is_new = _draws(random, rows, change)
+            yield _Turn(fading_in, range(start, min(change.start, end)), rows[~is_new])
+            fading_in, start = rows[is_new], change.stop
 
     def blocks(self) -> Iterator[Block]:
         cursors = {id(concept): _Cursor(concept) for concept in self._concepts}
         order = [cursors[id(concept)] for concept in self._concepts]
         random, row = independent(self._seed, "changes"), 0
-        end = self.length or 2**62
+        end = self.length or _NO_END
         for number, (cursor, change) in enumerate(itertools.zip_longest(order, self._changes)):
             stop = end if change is None else min(change.start, end)
             while row < stop and len(block := cursor.take(min(stop - row, ROWS_PER_BLOCK))):
@@ -97,10 +131,37 @@ class Drift(Stream):
                 )
             for start in range(row, min(change.stop, end), ROWS_PER_BLOCK):
                 rows = np.arange(start, min(start + ROWS_PER_BLOCK, change.stop, end))
-                is_new = random.random(len(rows)) < (rows + 0.5 - change.start) / len(change)
-                block = _mixed(cursor, order[number + 1], is_new)
+                block = _mixed(cursor, order[number + 1], _draws(random, rows, change))
                 row += len(block)
                 yield block
+
+
+def _draws(random: np.random.Generator, rows: Ints, change: range) -> Flags:
+    """Tell which rows of a gradual change come from the new concept."""
+    return random.random(len(rows)) < (rows + 0.5 - change.start) / max(len(change), 1)
+
+
+@dataclass
+class _Turn:
+    """The rows of the timeline that one listing of a concept fills."""
+
+    fading_in: Ints
+    alone: range
+    fading_out: Ints
+
+    def __len__(self) -> int:
+        return len(self.fading_in) + len(self.alone) + len(self.fading_out)
+
+    def place(self, row: int) -> int:
+        """Return where one of its rows falls. A row outside the turn falls at the nearer edge."""
+        if row >= len(self) > 0:
+            return self.place(len(self) - 1) + 1
+        row = max(row, 0)
+        for part in (self.fading_in, self.alone, self.fading_out):
+            if row < len(part):
+                return int(part[row])
+            row -= len(part)
+        return self.alone.start
 
 
 class _Cursor:

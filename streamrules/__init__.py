@@ -26,6 +26,8 @@ _HOMES = {
     "BoostingRegressor": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
     "MOAClassifier": "wrappers.moa.learners",
+    "MOADetector": "wrappers.moa.detectors",
+    "Watched": "wrappers.watched",
     "MOARegressor": "wrappers.moa.learners",
     "OnePage": "learners.page.learner",
     "OnePageRegressor": "learners.page.learner",
@@ -68,8 +70,10 @@ if TYPE_CHECKING:
     from streamrules.wrappers.boosting import BoostingRegressor as BoostingRegressor
     from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
+    from streamrules.wrappers.moa.detectors import MOADetector as MOADetector
     from streamrules.wrappers.moa.learners import MOAClassifier as MOAClassifier
     from streamrules.wrappers.moa.learners import MOARegressor as MOARegressor
+    from streamrules.wrappers.watched import Watched as Watched
 else:
     __all__ = sorted(_HOMES)
 

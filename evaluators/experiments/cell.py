@@ -21,6 +21,7 @@ from evaluators.experiments.data import DataFile
 from evaluators.experiments.entries import Blueprint, LearnerEntry, StreamEntry
 from evaluators.experiments.objects import ObjectSpec, described, reseeded
 from evaluators.experiments.records import Record, record_of
+from evaluators.scoring.river_metrics import directions_of
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec, own_modules
 from streamrules.core.stream import Stream
@@ -132,14 +133,14 @@ class Cell:
 
     def _evaluated(self) -> Record:
         evaluate = plugins.find("evaluator", self.evaluator.name)
-        options = plugins.seeded("evaluator", self.evaluator, self.seed).arguments
-        stream = self.build_stream()
+        options, stream = options_of(self.evaluator, self.seed), self.build_stream()
         learner = self.build_learner(task_of_stream(stream))
         if self.limit and not takes_limit(evaluate):
             options = {name: value for name, value in options.items() if name != "limit"}
             head = itertools.islice(stream, self.limit)
             stream = stream.take(self.limit) if isinstance(stream, Stream) else list(head)
-        return record_of(evaluate(learner, stream, **options), learner)
+        record = record_of(evaluate(learner, stream, **options), learner)
+        return record | {"bigger_is_better": directions_of(options.get("metrics"))}
 
     def _provenance(self) -> Record:
         blueprint, learner = self.stream.blueprint, self.learner.blueprint
@@ -167,6 +168,14 @@ class Cell:
         if isinstance(blueprint, DataFile):
             return blueprint.path.name
         return provenance.written(blueprint.for_seed(self.seed))
+
+
+def options_of(evaluator: Spec, seed: int) -> dict[str, Any]:
+    """Return an evaluator's arguments. Each cell has metrics of its own."""
+    options = dict(plugins.seeded("evaluator", evaluator, seed).arguments)
+    if "metrics" in options:
+        options["metrics"] = copy.deepcopy(plugins.build_part("learner", options["metrics"]))
+    return options
 
 
 def takes_limit(evaluate: Any) -> bool:

@@ -1,20 +1,31 @@
 """A study's figures."""
 
 import itertools
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from evaluators.reporting import plots
+from evaluators.scoring.recovery import Span
 from streamrules.drawing import GREY, literal
 
+_LOGARITHMIC = 20
+"""A grid whose values span this ratio is drawn on a logarithmic axis."""
 _LINE = 0.24
 """The height of a line of the critical-difference diagram, in inches."""
 
 
-def curves(windows: pd.DataFrame, measure: str, drifts: Sequence[int], ax: Axes | None) -> Axes:
+def curves(
+    windows: pd.DataFrame,
+    measure: str,
+    drifts: Sequence[Span],
+    alarms: Mapping[str, Sequence[int]],
+    ax: Axes,
+    bands: bool,
+) -> Axes:
     """Draw each learner's mean over the seeds, in a band of one standard deviation."""
     by_row = {
         str(name): own.select_dtypes("number").groupby("row")
@@ -29,22 +40,44 @@ def curves(windows: pd.DataFrame, measure: str, drifts: Sequence[int], ax: Axes 
         means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
     ax = plots.curves(means, measure, drifts, ax)
     for (name, mean), style in zip(means.items(), plots.styles(), strict=False):
-        if windows["seed"].nunique() > 1:
+        if bands and windows["seed"].nunique() > 1:
             spread = by_row[name][measure].std().to_numpy()
-            along, middle = mean.get("time", mean["row"]), mean[measure]
-            band = {"color": style["color"], "alpha": 0.15, "linewidth": 0}
-            ax.fill_between(along, middle - spread, middle + spread, **band)
+            _band(ax, mean.get("time", mean["row"]), mean[measure], spread, style["color"])
     if measure == "size":
         ax.set_yscale("symlog", linthresh=1)
         ax.set_ylim(bottom=0)
+    plots.mark_alarms(ax, next(iter(means.values())), {n: alarms.get(n, ()) for n in means})
     return ax
 
 
-def size_against_time(
-    sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax: Axes | None
-) -> Axes:
+def _band(ax: Axes, along: Any, middle: Any, spread: Any, colour: str) -> None:
+    ax.fill_between(along, middle - spread, middle + spread, color=colour, alpha=0.15, linewidth=0)
+
+
+def against_grid(points: pd.DataFrame, key: str, measure: str, ax: Axes, bands: bool) -> Axes:
+    """Draw each `curve`'s `mean` and `std` at each `value` of a grid, spaced as numbers if so."""
+    values = pd.Series(points["value"].unique(), points["value"].unique())
+    places = pd.to_numeric(values, errors="coerce")
+    if places.isna().any():
+        places[:] = range(len(values))
+    points = points.assign(place=points["value"].map(places))
+    for name, look in plots.styles_of(points["curve"].unique(), ax).items():
+        own = points[points["curve"] == name].sort_values("place")
+        look = {"marker": "o", "markersize": 3, **look}
+        ax.plot(own["place"], own["mean"], label=literal(name), **look)
+        if bands:
+            _band(ax, own["place"], own["mean"], own["std"], look["color"])
+    if places.min() > 0 and places.max() >= _LOGARITHMIC * places.min():
+        ax.set_xscale("log")
+        ax.minorticks_off()
+    ax.set_xticks(places, [literal(value) for value in values])
+    plots.mark_values(ax, measure)
+    plots.finish(ax, plots.title_of(key), plots.title_of(measure).replace("Windowed a", "A"))
+    return ax
+
+
+def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax: Axes) -> Axes:
     """Draw a point for each learner on each stream."""
-    ax = ax or plots.shown_axes()
     for name, marker, style in zip(sizes, itertools.cycle("os^Dv<>P"), plots.styles()):
         look: dict[str, Any] = {"color": style["color"], "marker": marker, "alpha": 0.8, "s": 24}
         ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
@@ -53,8 +86,8 @@ def size_against_time(
     return ax
 
 
-def diagram_size(learners: int) -> tuple[float, float]:
-    return 7.5, 1.5 + _LINE * learners
+def diagram_size(learners: int, width: float | None = None) -> tuple[float, float]:
+    return plots.size_for(width)[0], 1.5 + _LINE * learners
 
 
 def critical_difference(
@@ -63,6 +96,7 @@ def critical_difference(
     """Draw Demšar's diagram: learners on an axis of mean ranks, with a bar under each group."""
     count, half = len(means), (len(means) + 1) // 2
     ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
+    size, letters = (7, 17) if plots.is_narrow(ax) else (10, 40)
     margin = 0.04 * (count - 1)
     for place, (name, rank) in enumerate(means.items()):
         left = place < half
@@ -70,22 +104,26 @@ def critical_difference(
         end = 1 - margin if left else count + margin
         ax.plot([rank, rank, end], [0, depth, depth], **ink)
         ax.annotate(
-            f"{literal(str(name))} ({rank:.2f})",
+            textwrap.fill(f"{literal(str(name))} ({rank:.2f})", letters),
             (end, depth),
             (-4 if left else 4, 0),
             textcoords="offset points",
             ha="right" if left else "left",
             va="center",
             annotation_clip=False,
+            size=size,
         )
     for place, (low, high) in enumerate(groups):
         ax.plot([low - margin / 3, high + margin / 3], [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
     if difference <= count - 1:
         ax.plot([1, 1 + difference], [-1.6] * 2, marker="|", **ink)
-    ax.text(1, -1.9, f"Critical difference {difference:.2f}", va="bottom", color=GREY, size=9)
+    ax.text(
+        1, -1.9, f"Critical difference {difference:.2f}", va="bottom", color=GREY, size=size - 1
+    )
     ax.set(xlim=(1 - margin, count + margin), ylim=(half + 0.5 * len(groups) + 0.5, -2.8))
     ax.set(xticks=range(1, count + 1, 1 + count // 21), yticks=[])
     ax.spines[["left", "right", "bottom"]].set_visible(False)
     ax.spines["top"].set(position=("data", 0), bounds=(1, count))
     ax.xaxis.tick_top()
+    ax.tick_params(labelsize=size)
     return ax

@@ -1,6 +1,7 @@
 """Parameter grids."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -57,3 +58,26 @@ def _word(value: Any) -> str:
         inner = ", ".join(f"{k}={_word(v)}" for k, v in value.items() if k != "name")
         return f"{_word(value.get('name', ''))}({inner})".removesuffix("()")
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def point_of(words: str) -> dict[str, str]:
+    """Read the point of a grid back from a setting, or from the end of an entry's name.
+
+    >>> point_of("IDRA (fading=0.7, model=vfdr(tau=1, n=2))"), point_of("delay=5")
+    ({'fading': '0.7', 'model': 'vfdr(tau=1, n=2)'}, {'delay': '5'})
+    """
+    inner = re.fullmatch(r"(?:.*? \((?=[\w.]+=.*\)$))?([\w.]+=.*)", words)
+    text = "" if inner is None else inner[1][: -1 if inner.start(1) else None]
+    commas = re.finditer(r", (?=[\w.]+=)", text)
+    cuts = [c for c in commas if text.count("(", 0, c.start()) == text.count(")", 0, c.start())]
+    edges = zip([0, *(c.end() for c in cuts)], [*(c.start() for c in cuts), None], strict=True)
+    return dict(text[a:b].split("=", 1) for a, b in edges if text)
+
+
+def without(words: str, key: str) -> str:
+    """Return a setting or a name as it would be if its grid lacked one key."""
+    part = f"{key}={point_of(words).get(key)}"
+    for form in (f" ({part})", f", {part}", f"{part}, ", part):
+        if form in words:
+            return words.replace(form, "", 1)
+    return words

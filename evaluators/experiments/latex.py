@@ -1,5 +1,7 @@
 """A study's table as LaTeX, for the package booktabs."""
 
+from typing import Any
+
 import pandas as pd
 
 _ESCAPES = str.maketrans(
@@ -30,14 +32,30 @@ def tabular(
     digits: int,
 ) -> str:
     """Write streams by learners. With `higher_is_better` None, nothing is in bold."""
-    lines = [rf"\begin{{tabular}}{{l{'r' * means.shape[1]}}}", r"\toprule"]
-    lines += [_line("Stream", [escaped(name) for name in means]), r"\midrule"]
+    lines = []
     for (name, own), (_, spread) in zip(means.iterrows(), deviations.iterrows(), strict=True):
         lines.append(_line(name, _cells(own, spread, higher_is_better, digits)))
     if ranks is not None:
         ranks = ranks.reindex(means.columns)
         lines += [r"\midrule", _line("Mean rank", _cells(ranks, ranks * float("nan"), False, 2))]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    return _framed("l" + "r" * means.shape[1], ["Stream", *means], lines)
+
+
+def plain(table: pd.DataFrame) -> str:
+    """Write any table as it is, with its fractions to three digits."""
+    sides = "".join("r" if kind.kind in "if" else "l" for kind in table.dtypes)
+    titles = ["p" if name == "p" else str(name).replace("_", " ").capitalize() for name in table]
+    lines = [
+        _line(first, [f"{own:.3g}" if isinstance(own, float) else escaped(own) for own in rest])
+        for first, *rest in table.itertuples(index=False)
+    ]
+    return _framed(sides, titles, lines)
+
+
+def _framed(sides: str, titles: list[Any], lines: list[str]) -> str:
+    head = _line(titles[0], [escaped(title) for title in titles[1:]])
+    top = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", head, r"\midrule"]
+    return "\n".join([*top, *lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _line(name: object, cells: list[str]) -> str:

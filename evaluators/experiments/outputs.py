@@ -1,18 +1,22 @@
 """The tables and figures that a study writes for people. docs/experiments.md lists them."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from evaluators.experiments import latex
+from evaluators.experiments.drawing import grid_keys
 from evaluators.experiments.presentation import Presentation, ranks_if_any
+from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
 
 _GENERATED = (
     "figures/curve-*.png",
-    *(f"paper/{kind}-*.*" for kind in ("table", "ranks", "curve", "size")),
+    *(f"paper/{kind}-*.*" for kind in ("table", "ranks", "curve", "size", "grid", "wilcoxon")),
 )
 
 
@@ -31,18 +35,40 @@ def write(study: Any, presentation: Presentation, folder: Path) -> None:
         for measure in shown:
             name = f"table-{_slug(measure)}{ending}.tex"
             write_text(folder / "paper" / name, part.to_latex(measure))
-        _draw_comparisons(part, shown, folder / "paper", ending)
-        _draw_curves(part, presentation.plotted(part.curves), folder, ending)
+        for measure in shown[:1]:
+            if (pairs := _pairs(part)) is not None:
+                name = f"wilcoxon-{_slug(measure)}{ending}.tex"
+                write_text(folder / "paper" / name, latex.plain(pairs))
+        _draw_comparisons(part, presentation, folder / "paper", ending)
+        _draw_curves(part, presentation, folder, ending)
+    told = study.learners["told_horizon"].map({True: "yes", False: "no"}).fillna("unknown")
+    write_text(folder / "paper" / "learners.tex", latex.plain(told.reset_index()))
+    _draw_grid(study, presentation, folder / "paper")
+
+
+def _pairs(study: Any) -> pd.DataFrame | None:
+    try:
+        pairs: pd.DataFrame = study.wilcoxon()
+    except InputError:  # Too few learners finished.
+        return None
+    return pairs
+
+
+def _stacked(tables: dict[str, pd.DataFrame | None]) -> pd.DataFrame:
+    """Join a table of each setting."""
+    found = [
+        table.assign(setting=name) if name else table
+        for name, table in tables.items()
+        if table is not None
+    ]
+    return pd.concat(found) if found else pd.DataFrame()
 
 
 def _write_tables(study: Any, folder: Path) -> None:
     keys = [key for key in ("measure", "setting", "stream", "learner") if key in study.results]
     summary = study.results.groupby(keys, sort=False)["value"].agg(["mean", "std", "count"])
-    ranks = [
-        found.table.reset_index(names="learner").assign(**({"setting": name} if name else {}))
-        for name, part in (study.settings or {"": study}).items()
-        if (found := ranks_if_any(part))
-    ]
+    parts = study.settings or {"": study}
+    ranks = {name: ranks_if_any(part) for name, part in parts.items()}
     tables = {
         "results": study.results,
         "summary": summary.reset_index(),
@@ -50,7 +76,12 @@ def _write_tables(study: Any, folder: Path) -> None:
         "recovery": study.recovery,
         "failures": study.failures,
         "provenance": study.provenance,
-        "ranks": pd.concat(ranks) if ranks else pd.DataFrame(),
+        "alarms": study.alarms,
+        "learners": study.learners.reset_index(),
+        "ranks": _stacked(
+            {n: r and r.table.reset_index(names="learner") for n, r in ranks.items()}
+        ),
+        "wilcoxon": _stacked({name: _pairs(part) for name, part in parts.items()}),
     }
     for name, table in tables.items():
         write_text(folder / f"{name}.csv", to_csv(table))
@@ -58,29 +89,45 @@ def _write_tables(study: Any, folder: Path) -> None:
     write_text(folder / "tables.txt", f"{study}\n{notes}")
 
 
-def _draw_comparisons(study: Any, shown: list[str], folder: Path, ending: str) -> None:
+def _axes(presentation: Presentation) -> Any:
+    from evaluators.reporting import plots
+
+    return plots.blank_axes(plots.size_for(presentation.width))
+
+
+def _draw_comparisons(study: Any, presentation: Presentation, folder: Path, ending: str) -> None:
     from evaluators.experiments.figures import diagram_size
     from evaluators.reporting import plots
 
     if ranks := ranks_if_any(study):
-        ax = ranks.plot(ax=plots.blank_axes(diagram_size(len(ranks.table))))
+        ax = ranks.plot(ax=plots.blank_axes(diagram_size(len(ranks.table), presentation.width)))
+        measure = presentation.shown(study.results)[0]
         for suffix in ("pdf", "svg"):
-            plots.save(ax, folder / f"ranks-{_slug(shown[0])}{ending}.{suffix}")
+            plots.save(ax, folder / f"ranks-{_slug(measure)}{ending}.{suffix}")
     if {"size", "seconds"} <= set(study.measures):
-        plots.save(study.plot_size(ax=plots.blank_axes()), folder / f"size-time{ending}.pdf")
+        plots.save(study.plot_size(ax=_axes(presentation)), folder / f"size-time{ending}.pdf")
 
 
-def _draw_curves(study: Any, measure: str, folder: Path, ending: str) -> None:
+def _draw_curves(study: Any, presentation: Presentation, folder: Path, ending: str) -> None:
     from evaluators.reporting import plots
 
-    drawable = measure in study.curves
+    drawable = presentation.plotted(study.curves) in study.curves
     for number, stream in enumerate(study.curves["stream"].unique() if drawable else (), 1):
-        name, ax = (
-            f"curve-{number}-{_slug(stream)}{ending}",
-            study.plot(stream, ax=plots.blank_axes()),
-        )
-        plots.save(ax, folder / "figures" / f"{name}.png")
-        plots.save(ax, folder / "paper" / f"{name}.pdf")
+        with contextlib.suppress(InputError):  # None of the learners to draw has finished there.
+            ax = study.plot(stream, ax=_axes(presentation))
+            name = f"curve-{number}-{_slug(stream)}{ending}"
+            plots.save(ax, folder / "figures" / f"{name}.png")
+            plots.save(ax, folder / "paper" / f"{name}.pdf")
+
+
+def _draw_grid(study: Any, presentation: Presentation, folder: Path) -> None:
+    from evaluators.reporting import plots
+
+    for key in grid_keys(list(study.settings)):
+        for measure in presentation.shown(study.results):
+            with contextlib.suppress(InputError):  # None of the learners to draw has this measure.
+                ax = study.plot_grid(measure, key, ax=_axes(presentation))
+                plots.save(ax, folder / f"grid-{_slug(measure)}-{_slug(key)}.pdf")
 
 
 def _slug(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluators.experiments import grids, rehearsal
-from evaluators.experiments.cell import Cell
+from evaluators.experiments.cell import Cell, options_of
 from evaluators.experiments.entries import (
     StreamEntry,
     StreamReader,
@@ -20,6 +20,7 @@ from evaluators.experiments.entries import (
 from evaluators.experiments.presentation import Presentation
 from evaluators.experiments.records import CURVES
 from evaluators.run import OPTIONS, prequential
+from evaluators.scoring.river_metrics import directions_of
 from streamrules import arguments
 from streamrules.core import plugins
 from streamrules.core.plugins import Spec, own_modules
@@ -69,7 +70,9 @@ def _plan(document: dict[str, Any], folder: Path, paths: Mapping[str, Any]) -> P
         _rehearse(cells, settings, seeds)
     with _at("report"):
         names = [learner.name for learner in learners]
-        return Plan(cells, _presentation(document.get("report", {}), evaluate, names))
+        given = (options_of(cell.evaluator, 0).get("metrics") for cell in cells)
+        metrics = [name for own in given for name in directions_of(own)]
+        return Plan(cells, _presentation(document.get("report", {}), evaluate, names, metrics))
 
 
 def _seeds(value: Any) -> list[int]:
@@ -140,16 +143,22 @@ def _rehearse(cells: list[Cell], settings: dict[str, Spec], seeds: list[int]) ->
             rehearsal.check_learner(cell, seeds)
 
 
-def _presentation(table: Any, evaluate: Any, learners: list[str]) -> Presentation:
+def _presentation(
+    table: Any, evaluate: Any, learners: list[str], metrics: list[str]
+) -> Presentation:
+    from evaluators.reporting import plots
+
     check_keys(table, inspect.signature(Presentation).parameters)
-    presentation = Presentation(
-        **{**table, "tables": arguments.names("tables", table.get("tables"))}
-    )
+    lists = {key: arguments.names(key, table.get(key)) for key in ("tables", "learners")}
+    presentation = Presentation(**{**table, **lists})
+    arguments.flag("bands", presentation.bands)
+    plots.size_for(presentation.width)
+    plots.chosen(learners, presentation.learners)
     arguments.one_of("curve", presentation.curve, *CURVES)
     if presentation.control not in (None, *learners):
         raise unknown("control", presentation.control, learners)
     known = getattr(evaluate, "measures", None)
     for measure in presentation.tables or ():
-        if known and measure not in known:
+        if known and measure not in (*known, *metrics):
             raise unknown("measure in tables", measure, known)
     return presentation

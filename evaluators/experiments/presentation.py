@@ -12,11 +12,14 @@ from streamrules.errors import InputError
 
 @dataclass(frozen=True)
 class Presentation:
-    """The `[report]` table: which measures to show (the first is ranked), and which curve."""
+    """The `[report]` table: which measures to show (the first is ranked), and how to draw."""
 
     tables: list[str] | None = None
     curve: str = "accuracy"
     control: str | None = None
+    width: float | None = None
+    learners: list[str] | None = None
+    bands: bool = True
 
     def shown(self, results: pd.DataFrame) -> list[str]:
         """Return the measures that get a table: those asked for, or else those that suit."""

@@ -1,5 +1,6 @@
 """Comparing learners over several data sets, after Demšar (2006)."""
 
+import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -46,7 +47,9 @@ class Ranks:
         spans = {int(stop): start for start, stop in reversed(list(enumerate(reach)))}
         return [list(means.index[a:b]) for b, a in sorted(spans.items()) if b - a > 1]
 
-    def plot(self, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, *, alpha: float = 0.05, ax: "Axes | None" = None, width: float | None = None
+    ) -> "Axes":
         """Draw the critical-difference diagram. A bar joins each of the `groups`."""
         from evaluators.experiments import figures
         from evaluators.reporting import plots
@@ -54,7 +57,7 @@ class Ranks:
         means = self.table["mean_rank"]
         rank = means.to_dict()
         bars = [(rank[group[0]], rank[group[-1]]) for group in self.groups(alpha)]
-        ax = ax or plots.shown_axes(figures.diagram_size(len(means)))
+        ax = ax or plots.shown_axes(figures.diagram_size(len(means), width))
         return figures.critical_difference(means, self.critical_difference(alpha), bars, ax)
 
     def __str__(self) -> str:
@@ -97,7 +100,37 @@ def friedman(
     gaps = (means.drop([control]) - means.to_dict()[control]).abs() / math.sqrt(
         k * (k + 1) / (6 * n)
     )
-    p_values = pd.Series(2 * stats.norm.sf(gaps), gaps.index).sort_values()
-    holm = (p_values * np.arange(k - 1, 0, -1)).cummax().clip(upper=1)
+    holm = _holm(pd.Series(2 * stats.norm.sf(gaps), gaps.index))
     table = pd.DataFrame({"mean_rank": means, "holm_p": holm}, means.index).rename_axis(None)
     return Ranks(table, control, n, statistic, float(stats.chi2.sf(statistic, k - 1)))
+
+
+def wilcoxon(scores: pd.DataFrame, *, higher_is_better: bool = True) -> pd.DataFrame:
+    """Test each pair of learners (columns) on the data sets (rows) on which both have a result.
+
+    The test is Wilcoxon's signed-rank test, two-sided, and without the ties. `holm_p` allows for
+    the number of pairs. See Benavoli, Corani and Mangili, "Should We Really Use Post-Hoc Tests
+    Based on Mean-Ranks?", 2016.
+
+    >>> wilcoxon(pd.DataFrame({"A": range(6), "B": [0.5, 2, 4, 6, 8, 10]}))
+      learner against  wins  ties  losses        p   holm_p
+    0       A       B     0     0       6  0.03125  0.03125
+    """
+    from scipy import stats
+
+    lines = []
+    for first, second in itertools.combinations(scores, 2):
+        # Rounding keeps equal means from differing by their last bits.
+        gains = (scores[first] - scores[second]).dropna().round(12) * (2 * higher_is_better - 1)
+        p = stats.wilcoxon(gains[gains != 0]).pvalue if gains.any() else 1.0
+        counts = (gains > 0).sum(), (gains == 0).sum(), (gains < 0).sum()
+        lines += [(first, second, *counts, p)] if len(gains) else []
+    if not lines:
+        raise InputError("a test needs two learners with results on a common data set")
+    table = pd.DataFrame(lines, columns=["learner", "against", "wins", "ties", "losses", "p"])
+    return table.assign(holm_p=_holm(table["p"]))
+
+
+def _holm(p_values: "pd.Series[float]") -> "pd.Series[float]":
+    rising = p_values.sort_values()
+    return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from evaluators.evaluation import Evaluation
 from evaluators.scoring.measures import RARE_CLASS
+from evaluators.scoring.recovery import summary
 from streamrules.core.inspection import count_bytes, count_parts
 
 Record = dict[str, Any]
@@ -22,6 +23,8 @@ def record_of(result: Any, learner: Any) -> Record:
     if isinstance(result, Evaluation):  # Other evaluators may train only copies of the learner.
         sizes = {"size": count_parts(learner), "memory": count_bytes(learner)}
         measures |= {name: float(size) for name, size in sizes.items() if size is not None}
+        record |= {"spans": result.spans, "told_horizon": result.told_horizon}
+        record |= {"alarms": result.alarms} if result.has_detector else {}
     if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
         if (cumulative := windows.get("cumulative_accuracy")) is not None:
             measures["mean_cumulative_accuracy"] = float(cumulative.mean())
@@ -36,4 +39,6 @@ def record_of(result: Any, learner: Any) -> Record:
         record["warnings"] = list(found)
     if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
         record["recovery"] = recovery.to_dict("list")
+        if record.get("spans"):
+            measures |= summary(recovery, result.spans, result.rows_read)
     return record

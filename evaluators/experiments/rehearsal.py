@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaluators.experiments import provenance
-from evaluators.experiments.cell import Cell, takes_limit
+from evaluators.experiments.cell import Cell, options_of, takes_limit
 from evaluators.experiments.entries import Blueprint
 from evaluators.experiments.objects import ObjectSpec, arguments_of
 from streamrules import arguments
@@ -23,8 +23,7 @@ _REMEDY = f'give the argument that takes its seed the value "{seeds.THE_SEED}"'
 
 
 def check_evaluator(spec: Spec) -> None:
-    evaluate = plugins.find("evaluator", spec.name)
-    options = dict(plugins.seeded("evaluator", spec, 0).arguments)
+    evaluate, options = plugins.find("evaluator", spec.name), options_of(spec, 0)
     if not takes_limit(evaluate):
         arguments.optional_whole("limit", options.pop("limit", None), 1)
     plugins.check_arguments(evaluate, Spec(spec.name, options))

@@ -6,14 +6,16 @@ import dataclasses
 import json
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.experiments import latex, outputs
+from evaluators.experiments import drawing, latex, outputs
+from evaluators.experiments.directions import NEITHER_IS_BETTER, digits_of, higher_is_better
 from evaluators.experiments.presentation import Presentation, ranks_if_any
-from evaluators.experiments.ranks import Ranks, friedman
+from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
 from evaluators.experiments.records import Record
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
@@ -25,12 +27,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_COUNTS = ("rules", "size", "memory", "unanswered")
-_LOWER_IS_BETTER = {
-    *("log_loss", "brier", "mae", "mmae", "rmse", "interval_width", "nmi", "cost"),
-    *("seconds", "cumulative_range", *_COUNTS),
-}
-_NEITHER_IS_BETTER = ("coverage", "mean_probability", "positive_rate")
+_DRAWING = ("width", "learners", "bands")
 _SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
 
 
@@ -94,6 +91,20 @@ class Study:
         return pd.DataFrame(lines, columns=None if lines else self._names)
 
     @property
+    def learners(self) -> pd.DataFrame:
+        """Whether each learner was `told_horizon`: how late its labels come. None if unknown."""
+        told = dict.fromkeys(self._distinct("learner"))
+        told |= {r["learner"]: r["told_horizon"] for r in self._records if "told_horizon" in r}
+        return pd.DataFrame({"told_horizon": told}).rename_axis("learner")
+
+    @property
+    def alarms(self) -> pd.DataFrame:
+        """The `row` of each alarm of each cell."""
+        names = self._names
+        lines = [[*map(r.get, names), row] for r in self._records for row in r.get("alarms", ())]
+        return pd.DataFrame(lines, columns=[*names, "row"])
+
+    @property
     def settings(self) -> dict[str, Study]:
         """A study for each point of the evaluator's grid, by a name such as `"delay=1000"`."""
         parts: dict[str, list[Record]] = {}
@@ -123,52 +134,118 @@ class Study:
         measure = measure or self._leading
         return friedman(
             self.table(measure).dropna(axis="columns", how="all"),
-            higher_is_better=measure not in _LOWER_IS_BETTER,
+            higher_is_better=higher_is_better(measure, self._records),
             control=self._presentation.control,
         )
+
+    def wilcoxon(self, measure: str | None = None) -> pd.DataFrame:
+        """Test each pair of learners over the streams, with Holm's correction."""
+        measure = measure or self._leading
+        higher = higher_is_better(measure, self._records)
+        return wilcoxon(self.table(measure), higher_is_better=higher)
 
     def to_latex(self, measure: str | None = None, *, digits: int | None = None) -> str:
         """Return a booktabs table of mean ± deviation, with the best in bold, and mean ranks."""
         measure = measure or self._leading
-        digits = _digits(measure, 3) if digits is None else arguments.whole("digits", digits, 0, 15)
-        higher = None if measure in _NEITHER_IS_BETTER else measure not in _LOWER_IS_BETTER
+        digits = (
+            digits_of(measure, 3) if digits is None else arguments.whole("digits", digits, 0, 15)
+        )
+        higher = None if measure in NEITHER_IS_BETTER else higher_is_better(measure, self._records)
         ranks = None if higher is None else ranks_if_any(self, measure)
         means = self.table(measure).dropna(how="all")
         deviations = self.table(measure, "std").loc[means.index]
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
         return latex.tabular(means, deviations, mean_ranks, higher, digits)
 
-    def plot(self, stream: str, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Draw each learner's curve on one stream: the mean over the seeds, and their deviation."""
+    def plot(
+        self,
+        stream: str,
+        measure: str | None = None,
+        *,
+        ax: Axes | None = None,
+        width: float | None = None,
+        learners: Iterable[str] | None = None,
+        bands: bool | None = None,
+    ) -> Axes:
+        """Draw each learner's curve on one stream: the mean over the seeds, and their deviation.
+
+        `width` is in inches, `learners` names those to draw, and `bands=False` leaves out the
+        deviation. By default they are those of the study's `[report]`.
+        """
         from evaluators.experiments import figures
 
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
         own = self.curves[self.curves["stream"] == stream]
+        own = pd.concat([own[own["learner"] == name] for name in self._drawn(learners)])
+        if own.empty:
+            raise InputError(f"none of these learners has finished on {stream!r}")
         if "setting" in own:
-            own = own.assign(learner=own["learner"] + ", " + own["setting"])
+            own = own.assign(learner=list(map(drawing.curve_name, own["learner"], own["setting"])))
         measure = measure or self._presentation.plotted(own)
-        return figures.curves(own, measure, self._drifts_of(stream), ax)
+        records = [record for record in self._records if record["stream"] == stream]
+        marks = drawing.spans(records), drawing.alarms(records)
+        return figures.curves(own, measure, *marks, self._axes(ax, width), self._has_bands(bands))
+
+    def plot_grid(
+        self,
+        measure: str | None = None,
+        key: str | None = None,
+        *,
+        stream: str | None = None,
+        ax: Axes | None = None,
+        width: float | None = None,
+        learners: Iterable[str] | None = None,
+        bands: bool | None = None,
+    ) -> Axes:
+        """Draw a measure against the values of a grid's `key`, such as `"delay"`.
+
+        It is the mean over the streams, unless one is named. The rest is as in `plot`.
+        """
+        from evaluators.experiments import figures
+
+        measure = measure or self._leading
+        if stream not in (None, *(streams := self.table(measure).index)):
+            raise unknown("stream", stream, streams)
+        own = self.results[self.results["measure"] == measure]
+        own = own[own["stream"].isin([stream] if stream else streams)]
+        own = pd.concat([own[own["learner"] == name] for name in self._drawn(learners)])
+        key, points = drawing.grid_points(own, key)
+        ax = self._axes(ax, width)
+        return figures.against_grid(points, key, measure, ax, self._has_bands(bands))
 
     def plot_ranks(
-        self, measure: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
+        self,
+        measure: str | None = None,
+        *,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+        width: float | None = None,
     ) -> Axes:
         """Draw the critical-difference diagram; see `Ranks.plot`."""
-        return self.ranks(measure).plot(alpha=alpha, ax=ax)
+        return self.ranks(measure).plot(alpha=alpha, ax=ax, width=width or self._presentation.width)
 
-    def plot_size(self, measure: str = "size", *, ax: Axes | None = None) -> Axes:
+    def plot_size(
+        self,
+        measure: str = "size",
+        *,
+        ax: Axes | None = None,
+        width: float | None = None,
+        learners: Iterable[str] | None = None,
+    ) -> Axes:
         """Draw each model's final `"size"` or `"memory"` against its seconds, on each stream."""
         from evaluators.experiments import figures
 
         title = _SIZE_TITLES[arguments.one_of("measure", measure, *_SIZE_TITLES)]
-        return figures.size_against_time(self.table(measure), self.table("seconds"), title, ax)
+        sizes = self.table(measure)[self._drawn(learners)]
+        return figures.size_against_time(sizes, self.table("seconds"), title, self._axes(ax, width))
 
     def __str__(self) -> str:
         if settings := self.settings:
             return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
         parts = []
         for measure in self._presentation.shown(self.results):
-            means, style = self.table(measure), f"{{:.{_digits(measure, 4)}f}}".format
+            means, style = self.table(measure), f"{{:.{digits_of(measure, 4)}f}}".format
             cells = means.map(style)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map(style)
@@ -181,9 +258,11 @@ class Study:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.json, which `load_study` reads, and tables and figures for people."""
         (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        report = dataclasses.asdict(self._presentation)
         document = {
             "format": FORMAT_VERSION,
-            "report": dataclasses.asdict(self._presentation),
+            "figures": {name: report.pop(name) for name in _DRAWING},
+            "report": report,
             "cells": self._records,
         }
         write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
@@ -202,13 +281,18 @@ class Study:
             raise InputError("no cell of this study has finished; see its failures")
         return shown[0]
 
-    def _drifts_of(self, stream: str) -> list[int]:
-        """Return where a stream drifts. Thinning moves that a little with the seed."""
-        own = self.recovery[self.recovery["stream"] == stream]
-        if own.empty:
-            return []
-        places = own["drift"].groupby(own.groupby(self._names).cumcount()).mean()
-        return [round(place) for place in places]
+    def _axes(self, ax: Axes | None, width: float | None) -> Axes:
+        from evaluators.reporting import plots
+
+        return ax or plots.shown_axes(plots.size_for(width or self._presentation.width))
+
+    def _drawn(self, learners: Iterable[str] | None) -> list[str]:
+        from evaluators.reporting import plots
+
+        return plots.chosen(self._distinct("learner"), learners or self._presentation.learners)
+
+    def _has_bands(self, bands: bool | None) -> bool:
+        return self._presentation.bands if bands is None else arguments.flag("bands", bands)
 
     def _stacked(self, part: str) -> pd.DataFrame:
         names = self._names
@@ -218,10 +302,6 @@ class Study:
             if any(record.get(part, {}).values())
         ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
-
-
-def _digits(measure: str, usual: int) -> int:
-    return 0 if measure in ("size", "memory") else usual
 
 
 def _with_nan(value: Any) -> Any:
@@ -239,7 +319,8 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     try:
         document: Any = json.loads(path.read_bytes())
         if (version := document["format"]) <= FORMAT_VERSION:
-            return Study(document["cells"], Presentation(**document["report"]))
+            shown = Presentation(**document["report"], **document.get("figures", {}))
+            return Study(document["cells"], shown)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or is not a study") from None
     raise InputError(f"{path} has format {version}, which needs a newer streamrules")

@@ -2,7 +2,7 @@
 
 import itertools
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,13 +14,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import special
 
+from evaluators.scoring.recovery import Span
+from streamrules import arguments
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown
 
 SIZE = (7.5, 3.8)
 _LETTERS_PER_INCH = 14
+_NARROW = 5.0
+"""Below this many inches, a figure is for one column of a paper."""
+_MARKERS = "os^DvPX*<>ph"
+_MARKS_PER_CURVE = 6
+_LANE = 0.035
+"""The share of the axes' height that one learner's alarms take."""
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
-"""Curves differ in dashes too, for print in grey."""
+"""Curves differ in dashes too, for print in grey, and in markers if the dashes are too few."""
 _TITLES = {
     "accuracy": "Windowed accuracy",
     "mae": "MAE",
@@ -30,6 +38,7 @@ _TITLES = {
     "rmse": "RMSE",
     "r2": "R²",
     "size": "Rules or nodes",
+    "n_alarms": "Alarms",
 }
 _REFERENCES = {
     "accuracy": {"majority": "-", "no_change": ":"},
@@ -51,25 +60,59 @@ def save(ax: Axes, path: Path | BinaryIO) -> None:
         figure.savefig(path)
 
 
+def size_for(width: float | None) -> tuple[float, float]:
+    """Return the size of a figure that is this many inches wide."""
+    if width is None:
+        return SIZE
+    width = arguments.number("width", width, 2, 30)
+    return width, 1.9 + width / 4
+
+
 def styles() -> Iterator[dict[str, Any]]:
     for colour, dashes in zip(itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
         yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
 
 
+def styles_of(names: Iterable[str], ax: Axes) -> dict[str, dict[str, Any]]:
+    """Return a look for each curve that tells it from the others, in grey too."""
+    looks = dict(zip(names, styles(), strict=False))
+    for place, (look, marker) in enumerate(zip(looks.values(), itertools.cycle(_MARKERS))):
+        look["linewidth"] = 1.0 if is_narrow(ax) else 1.6
+        if len(looks) > len(_DASHES):
+            look |= {"marker": marker, "markersize": 4 if is_narrow(ax) else 5}
+            look |= {"markerfacecolor": "white" if place % 2 else look["color"], "mew": 0.8}
+    return looks
+
+
+def chosen(names: Iterable[str], learners: Any) -> list[str]:
+    """Return the `learners` that were asked for, in that order, or else all the names."""
+    names, wanted = list(names), arguments.names("learners", learners)
+    for name in wanted or ():
+        if name not in names:
+            raise unknown("learner", name, names)
+    return list(wanted or names)
+
+
+def is_narrow(ax: Axes) -> bool:
+    return bool(ax.figure.bbox.width / ax.figure.dpi < _NARROW)
+
+
 def curves(
     windows: Mapping[str, pd.DataFrame],
     measure: str,
-    drifts: Sequence[int],
-    ax: Axes | None,
+    drifts: Sequence[Span],
+    ax: Axes,
     baselines: bool = False,
 ) -> Axes:
     first = next(iter(windows.values()))
     if measure not in first:
         raise unknown("measure", measure, first.columns.drop(["row", "time"], errors="ignore"))
-    ax, along = ax or shown_axes(), "time" if "time" in first else "row"
-    marker = "o" if len(first) == 1 else None
-    for (name, frame), style in zip(windows.items(), styles(), strict=False):
-        ax.plot(frame[along], frame[measure], label=literal(name), marker=marker, **style)
+    along, step = "time" if "time" in first else "row", max(len(first) // _MARKS_PER_CURVE, 1)
+    for place, (name, look) in enumerate(styles_of(windows, ax).items()):
+        # Markers take turns, so that those of curves which run together can all be seen.
+        look = {"marker": "o" if len(first) == 1 else None, **look}
+        look["markevery"] = (place * step // len(windows), step)
+        ax.plot(windows[name][along], windows[name][measure], label=literal(name), **look)
     references = _REFERENCES.get(measure, {}) if baselines else {}
     for name, dashes in references.items():
         label = name.replace("_", " ")
@@ -83,23 +126,53 @@ def curves(
             label="aim" if measure == "coverage" else "chance",
             zorder=1,
         )
-    places = (
-        np.interp(drifts, first["row"], ax.convert_xunits(first[along]))
-        if along == "time"
-        else drifts
-    )
-    for position, place in enumerate(places):
-        label = "_drift" if position else "drift"
-        ax.axvline(place, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
+    for position, span in enumerate(drifts):
+        label, (begin, middle, end) = "_drift" if position else "drift", _places(ax, first, span)
+        if span.begin < span.end:
+            ax.axvspan(begin, end, color="#E4E4E4", linewidth=0, label=label, zorder=0)
+        else:
+            ax.axvline(middle, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
     if along == "row":
         ax.set_xlim(left=0)
     mark_places(ax, first[along])
-    ax.yaxis.set_major_formatter(in_full)
-    if measure.endswith(("accuracy", "coverage")):
-        ax.yaxis.set_major_formatter(PercentFormatter(1.0))
-    title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
-    finish(ax, "Time" if along == "time" else "Rows", title)
+    mark_values(ax, measure)
+    finish(ax, "Time" if along == "time" else "Rows", title_of(measure))
     return ax
+
+
+def mark_values(ax: Axes, measure: str) -> None:
+    is_share = measure.endswith(("accuracy", "coverage"))
+    ax.yaxis.set_major_formatter(PercentFormatter(1.0) if is_share else in_full)
+
+
+def title_of(name: str) -> str:
+    return _TITLES.get(name, literal(name).replace("_", " ").capitalize())
+
+
+def _places(ax: Axes, windows: pd.DataFrame, rows: Sequence[int]) -> Any:
+    if "time" not in windows:
+        return rows
+    return np.interp(rows, windows["row"], ax.convert_xunits(windows["time"]))
+
+
+def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[int]]) -> None:
+    """Draw each learner's alarms in a lane of its own below the curves, in the legend's order."""
+    lanes = [(name, look) for name, look in styles_of(alarms, ax).items() if len(alarms[name])]
+    if not lanes:
+        return
+    ticks, (low, high) = list(ax.get_yticks()), ax.get_ylim()
+    ax.set_yticks([tick for tick in ticks if low <= tick <= high])
+    lane = min(_LANE, 0.35 / len(lanes))
+    scale, share = ax.yaxis.get_transform(), lane * (len(lanes) + 0.5)
+    bottom, top = scale.transform([low, high])
+    ax.set_ylim(scale.inverted().transform([(bottom - share * top) / (1 - share)])[0], high)
+    for place, (name, look) in enumerate(reversed(lanes), 1):
+        look = {"marker": "|", "markersize": 5, **look, "linestyle": "none"}
+        rows = _places(ax, windows, alarms[name])
+        where = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
+        ax.plot(rows, np.full(len(rows), place * lane), **where, **look)
+    beside: dict[str, Any] = {"ha": "right", "va": "center", "size": 7, "color": GREY}
+    ax.text(-0.01, share / 2, "Alarms", transform=ax.transAxes, **beside)
 
 
 def _chance(windows: pd.DataFrame, measure: str) -> Any:
@@ -125,11 +198,10 @@ def mark_places(ax: Axes, places: pd.Series) -> None:
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.xaxis.set_major_formatter(in_full)
-        ax.locator_params(axis="x", nbins=6)
+        ax.locator_params(axis="x", nbins=4 if is_narrow(ax) else 6)
 
 
-def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
-    ax = ax or shown_axes()
+def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
     ax.axhline(1, color=GREY, linewidth=0.8)
     for (name, frame), style in zip(tenths.items(), styles(), strict=False):
         ax.plot(frame.index, frame["lift"], marker="o", label=literal(name), **style)
@@ -159,10 +231,22 @@ def finish(ax: Axes, x_title: str, y_title: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="#E6E6E6", linewidth=0.6)
     ax.set_axisbelow(True)
+    if is_narrow(ax):
+        ax.tick_params(labelsize=8)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.label.set_fontsize(8)
+    _add_legend(ax)
+
+
+def _add_legend(ax: Axes) -> None:
+    """Put the legend above the axes, in as many columns as fit their width."""
     handles, labels = ax.get_legend_handles_labels()
-    room = int(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH)
-    labels = [textwrap.fill(own, max(room - 6, 10), drop_whitespace=False) for own in labels]
-    widest = max((len(line) for own in labels for line in own.splitlines()), default=0)
-    columns = max(1, min(5, room // (widest + 6)))
-    style: Any = {"frameon": False, "fontsize": 9, "columnspacing": 1.0, "borderaxespad": 0.2}
-    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **style)
+    room, size = ax.get_window_extent().width, 7 if is_narrow(ax) else 9
+    letters = int(room / ax.figure.dpi * _LETTERS_PER_INCH * 9 / size)
+    labels = [textwrap.fill(own, max(letters - 6, 10), drop_whitespace=False) for own in labels]
+    style: Any = {"frameon": False, "fontsize": size, "columnspacing": 0.8, "borderaxespad": 0.2}
+    style |= {"borderpad": 0, "labelspacing": 0.3, "handlelength": 2.4, "handletextpad": 0.4}
+    style |= {"loc": "lower left", "bbox_to_anchor": (0, 1)}
+    for columns in range(min(len(labels), 5), 0, -1):
+        if ax.legend(handles, labels, ncols=columns, **style).get_window_extent().width <= room:
+            break

@@ -61,6 +61,8 @@ def _facts(results: Any) -> dict[str, str]:
         times = first.windows["time"]
         facts["Period"] = f"windows that end from {times.iloc[0]} to {times.iloc[-1]}"
     learners = {f"Learner {name}": own.setting.learner for name, own in results.items()}
+    if told := [name for name, own in results.items() if own.told_horizon]:
+        facts["Told how late labels come"] = ", ".join(told)
     return facts | {name: words for name, words in learners.items() if words}
 
 

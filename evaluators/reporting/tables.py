@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from evaluators.scoring import detection
 from streamrules.values import spell
 
 RARE = 0.2
@@ -15,6 +16,7 @@ _HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
 _HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
 _FORMATS = {"cost": ",.1f", "rules": ",.0f", "seconds": ".2f", "unanswered": ",.0f"}
 _FORMATS |= dict.fromkeys(["rmse", "interval_width"], ".5g")
+_FORMATS |= dict.fromkeys(detection.MEASURES, ",.0f")
 
 
 def is_rare(positive_rate: float) -> bool:

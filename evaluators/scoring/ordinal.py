@@ -12,7 +12,7 @@ from streamrules.core.block import Answers, Block
 from streamrules.core.inspection import innermost
 from streamrules.core.ordinal import dominance, ordering
 from streamrules.core.ordinal.scales import is_auto
-from streamrules.core.protocols import Chunk
+from streamrules.core.protocols import Chunk, ExpectsOrder, offers
 from streamrules.core.schema import Schema, room_for
 from streamrules.core.timing.batch import Batch
 from streamrules.jit.arrays import Floats, enlarged
@@ -50,6 +50,13 @@ def find_order(
     fitted = directions is None and any(is_auto(getattr(e, "monotonic_cst", 0)) for e in estimators)
     directions = ordering.checked_directions(1 if directions is None else directions)
     return Order(classes, directions, fitted)
+
+
+def tell_order(learners: Iterable[Any], order: Order | None) -> None:
+    """Give the order of the classes to each learner that needs one, and has none of its own."""
+    for learner in map(innermost, learners):
+        if order and offers(type(learner), ExpectsOrder):
+            learner.expect_order(order.classes)
 
 
 class OrdinalScore:

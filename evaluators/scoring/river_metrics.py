@@ -59,6 +59,12 @@ class ExtraMetrics:
         return {name: float(metric.get()) for name, metric in self.by_name.items()}
 
 
+def directions_of(metrics: Any) -> dict[str, bool]:
+    """Tell for each metric, by its name in the tables, whether bigger is better."""
+    named = _named(metrics).items()
+    return {name: bool(getattr(metric, "bigger_is_better", True)) for name, metric in named}
+
+
 def _named(metrics: Any) -> dict[str, Any]:
     if isinstance(metrics, Mapping):
         if taken := [name for name in metrics if name in _RESERVED]:

@@ -49,6 +49,12 @@ class ExpectsStream(Protocol):
     def expect_stream(self, blocks: Iterable[Block], source: Any) -> None: ...
 
 
+class ExpectsOrder(Protocol):
+    """A learner that needs the classes from lowest to highest, which a stream may state."""
+
+    def expect_order(self, class_order: Sequence[Any]) -> None: ...
+
+
 class GivesIntervals(Protocol):
     def predict_interval_one(self, x: Row, level: float = ...) -> tuple[float, float]: ...
 

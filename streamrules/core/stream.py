@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _INHERITED = (
     "drifts",
     "drift_widths",
+    "knows_drifts",
     "class_order",
     "monotonic_cst",
     "known_task",
@@ -57,6 +58,8 @@ class Stream(Dataset):
     drifts, drift_widths
         For each known change of concept, the number of rows before its middle, and how many
         rows it lasts.
+    knows_drifts
+        Whether it is certain that there are no others, so that an alarm is false where none is.
 
     Examples
     --------
@@ -69,7 +72,7 @@ class Stream(Dataset):
 
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
-    endless = False
+    knows_drifts = endless = False
     recipe = Recipe()
     file_name: str | None = None
     warnings: tuple[str, ...] = ()  # Those that were given when it was opened.

@@ -10,6 +10,7 @@ from sklearn import tree
 from streamrules.core.block import Answers, checked_weights
 from streamrules.core.kernels.binning import checked_bins
 from streamrules.core.ordinal import ordering
+from streamrules.core.schema import Schema
 from streamrules.core.timing.batch import Batch
 from streamrules.core.training.blockwise import BlockClassifier
 from streamrules.core.training.locked_arguments import locked_arguments
@@ -88,6 +89,14 @@ class BatchLearner(Refitting, BlockClassifier):
         with self._lock:
             self._settle()
             return getattr(self.estimator_, "n_rules_", None)
+
+    def expect_order(self, class_order: Sequence[Label]) -> None:
+        """Take a stream's order of the classes, if the estimator needs one and has learned none."""
+        if self._ordinal and self.estimator.class_order is None and not len(self._schema.classes):
+            self.class_order = list(class_order)
+            ordered = sklearn.base.clone(self.estimator).set_params(class_order=self.class_order)
+            vars(self)["estimator"] = ordered
+            self._schema = Schema(class_order=self.class_order)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         if checked_weights([w])[0] > 0:

@@ -22,13 +22,9 @@ from streamrules.wrappers.batch import BatchLearner
 
 _MOST_CATEGORIES = 255
 """scikit-learn's limit. The rarer categories beyond it count as missing."""
-_TREES = {
-    "learning_rate": 0.05,
-    "max_leaf_nodes": 16,
-    "l2_regularization": 2.0,
-    "early_stopping": False,
-    "random_state": 0,
-}
+_AMPLE = 4000
+"""On less evidence, larger trees and steps learn noise."""
+_TREES = {"l2_regularization": 2.0, "early_stopping": False, "random_state": 0}
 
 
 class _Boosted(Refitting):
@@ -53,6 +49,12 @@ class _Boosted(Refitting):
     def _interval(self) -> int:
         return Refitting._interval(self)  # And not that of `BatchLearner`.
 
+    def _capacity(self, labels: Any) -> dict[str, Any]:
+        """Grow the trees and their steps with the rows outside the commonest class."""
+        evidence = len(labels) / 4 if self._numeric else len(labels) - np.bincount(labels).max()
+        growth = float(np.clip(np.sqrt(evidence / _AMPLE), 1, 3))
+        return {"learning_rate": 0.05 * growth, "max_leaf_nodes": round(16 * growth)}
+
     def _fit(self) -> None:
         held = self._held()
         labels, weights, rows = (
@@ -68,7 +70,7 @@ class _Boosted(Refitting):
         }
         columns = {c: kept for c, kept in columns.items() if kept is None or len(kept)}
         if labels.min() < labels.max() and columns:
-            trees = sklearn.base.clone(self.estimator)
+            trees = sklearn.base.clone(self.estimator).set_params(**self._capacity(labels))
             trees.categorical_features = [kept is not None for kept in columns.values()]
             # Even equal weights would make its binning several times slower.
             relative = weights / weights.mean() if np.ptp(weights) else None
@@ -81,9 +83,10 @@ class _Boosted(Refitting):
 class Boosting(_Boosted, BatchLearner):
     """scikit-learn's histogram gradient boosting, refitted on the labels that have arrived.
 
-    It has 100 trees of 16 leaves, with a learning rate of 0.05 and an L2 penalty of 2. It takes
-    raw numbers, categories, gaps and row weights. Until its first fit it predicts the class
-    frequencies. It has no rules to show, and is here to be compared with.
+    It has 100 trees and an L2 penalty of 2. With little data the trees have 16 leaves and a
+    learning rate of 0.05, and both grow with the data to three times that. It takes raw numbers,
+    categories, gaps and row weights. Until its first fit it predicts the class frequencies. It has
+    no rules to show, and is here to be compared with.
 
     Parameters
     ----------

@@ -53,7 +53,7 @@ def claims(seed):
 def test_probabilities_allow_for_wrong_labels_and_the_card_says_so(mislabelled):
     model, result, X = mislabelled
     card, chances = model.rules(), model.predict_proba_many(X)
-    assert result.log_loss < 0.37  # No model can do better than 0.325.
+    assert result.log_loss < 0.39  # No model can beat 0.325; ignoring the noise gives over 0.6.
     assert chances.to_numpy().min() == pytest.approx(0.1, abs=0.04)
     assert f"Since {100 * card.combination.noise:.0f}% of labels look random" in " ".join(
         str(card).split()

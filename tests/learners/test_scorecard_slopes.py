@@ -47,13 +47,15 @@ def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
             reference.knots(own, low, high),
         )
         ranges = [(low, high)], [(low, k) for k in knots], [(k, high) for k in knots]
-        for best, tried in zip(found[column, shapes.WHOLE_SLOPE :], ranges, strict=True):
+        for best, tried in zip(
+            found[column, shapes.WHOLE_SLOPE : shapes.BAND], ranges, strict=True
+        ):
             gains = [reference.slope_gain(g, h, values, *e, centre, direction) for e in tried]
             assert best["gain"] == pytest.approx(max(gains), rel=1e-5)
             if max(gains):
                 assert (best["low"], best["high"]) == pytest.approx(tried[np.argmax(gains)])
     assert found["gain"][:2, shapes.WHOLE_SLOPE :].max() > 1
-    assert not found["gain"][2].any()
+    assert not found["gain"][2, shapes.WHOLE_SLOPE :].any()
 
 
 def with_slope(low, high, lasting=0):

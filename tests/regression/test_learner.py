@@ -94,7 +94,7 @@ def test_the_card_is_in_the_targets_own_units(model):
         assert (card.predict_one(quiet), card.predict_one(rush)) == pytest.approx((190, 500), abs=8)
         assert card.reasons(quiet)[0] == ("hour", pytest.approx(310, abs=12))
         assert any(rule.slope and rule.conditions for rule in card)
-        assert str(card).endswith("The total is the prediction.")
+        assert "The total is the prediction" in str(card).splitlines()[-1]
 
 
 def test_rows_blocks_rules_files_and_sql_agree(model, tmp_path):

@@ -6,7 +6,11 @@ from typing import Literal
 
 Kind = Literal["learner", "generator", "evaluator"]
 KINDS: tuple[Kind, ...] = ("learner", "generator", "evaluator")
-PARTS = {"pipeline": "river.compose:Pipeline", "discretizer": "streamrules:Discretizer"}
+PARTS = {
+    "pipeline": "river.compose:Pipeline",
+    "discretizer": "streamrules:Discretizer",
+    "watched": "streamrules:Watched",
+}
 """Names for what learners are put together from."""
 
 

@@ -24,6 +24,12 @@ def tell(model: Any, horizon: int) -> None:
             part.expect_delay(horizon)
 
 
+def is_told(model: Any) -> bool:
+    """Tell whether some part of a model makes use of the horizon."""
+    users = (type(part) for part in parts(model) if not hasattr(part, "_relayed_horizon"))
+    return any(offers(kind, ExpectsDelay) for kind in users)
+
+
 class HorizonMeter:
     """Averages the number of labels that are on their way, over spans of rows.
 

@@ -24,6 +24,7 @@ from streamrules.core.protocols import GivesIntervals, offers
 from streamrules.core.schema import check_class_count
 from streamrules.core.timing.batch import Batch
 from streamrules.core.training.active import OnlyAskedFor
+from streamrules.core.training.alarms import Listener
 from streamrules.core.training.blockwise import BlockLearner
 from streamrules.core.training.targets import REGRESSION, numbers_of, task_of_learner
 from streamrules.core.vocabulary import Vocabulary
@@ -43,7 +44,7 @@ class Route:
                 f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
-        self._given = learner
+        self._given, self.listener = learner, Listener(learner)
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
@@ -77,7 +78,7 @@ class Route:
         predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
         train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
         test = train if batch.test is batch.train else list(batch.test)
-        replies, n_learned = [], 0
+        replies, n_learned, listener = [], 0, self.listener
         for n_predicted in range(len(test) + 1):
             while n_learned < len(train) and due[n_learned] <= n_predicted:
                 self._learn(train[n_learned])
@@ -86,6 +87,7 @@ class Route:
                 for _ in range(stops[n_predicted]):
                     on_pause()
             if n_predicted < len(test):
+                listener.row += 1
                 replies.append(predict(test[n_predicted][0]))
         if not self._numeric:
             return _tabulated(replies)

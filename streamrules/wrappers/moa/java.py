@@ -12,6 +12,7 @@ from streamrules.core.extras import require
 from streamrules.errors import InputError
 
 _PACKAGE = "moa.classifiers."
+_DETECTORS = _PACKAGE + "core.driftdetection."
 _SIZES = ("tree size (nodes)", "rules (number)")
 
 
@@ -63,6 +64,26 @@ def class_of(command: str) -> Any:
     raise InputError(f"unknown MOA learner {name!r}; {hint}")
 
 
+def detector_class(command: str) -> Any:
+    """Return the class that a command such as `DDM -n 50` begins with, if it is a detector."""
+    name = next(iter(command.split()), "").rpartition(".")[2]
+    with contextlib.suppress(TypeError):
+        if issubclass(found := named(_DETECTORS + name), named(_DETECTORS + "ChangeDetector")):
+            return found
+    return None
+
+
+def new_detector(command: str) -> Any:
+    if (kind := detector_class(command)) is None:
+        raise InputError(f"unknown MOA detector {command!r}; write it like ADWINChangeDetector")
+    with reporting(command):
+        detector = kind()
+        detector.getOptions().setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+        detector.prepareForUse()
+        detector.resetLearning()
+    return detector
+
+
 def _class_names() -> list[str]:
     with zipfile.ZipFile(require("capymoa.env", "moa").capymoa_moa_jar()) as jar:
         paths = [re.fullmatch(r"moa/classifiers/([\w/]+)\.class", name) for name in jar.namelist()]
@@ -93,8 +114,24 @@ def count_parts(learner: Any) -> int | None:
     """Return the nodes of all a learner's trees, or its rules, if MOA counts them."""
     if counts := [count_parts(member) for member in members(learner)]:
         return None if None in counts else sum(filter(None, counts))
+    if isinstance(learner, tree := named(_PACKAGE + "trees.HoeffdingTree")):
+        return _count_nodes(_field(tree, "treeRoot", learner))  # Its own count drifts with pruning.
+    if isinstance(learner, rules := named(_PACKAGE + "rules.RuleClassifier")):
+        return len(_field(rules, "ruleSet", learner))
     figures = {str(own.getName()): own.getValue() for own in learner.getModelMeasurements()}
-    return next((int(figures[name]) for name in _SIZES if name in figures), None)
+    return next((int(figures[name]) for name in _SIZES if figures.get(name, -1) >= 0), None)
+
+
+def _field(kind: Any, name: str, holder: Any) -> Any:
+    field = kind.class_.getDeclaredField(name)
+    field.setAccessible(True)
+    return field.get(holder)
+
+
+def _count_nodes(node: Any) -> int:
+    if node is None or node.isLeaf():
+        return int(node is not None)
+    return 1 + sum(_count_nodes(node.getChild(i)) for i in range(node.numChildren()))
 
 
 def count_bytes(learner: Any) -> int | None:

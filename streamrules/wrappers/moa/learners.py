@@ -13,6 +13,7 @@ from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.values import Label, Row
 from streamrules.wrappers.moa import java
+from streamrules.wrappers.moa.detectors import MOADetector, Relay
 from streamrules.wrappers.moa.header import Header
 
 
@@ -28,6 +29,7 @@ class _FromMOA(base.Estimator):
         self._header = Header(numeric)
         self._context: Any = None
         self._has_learned = False
+        self._detector = Relay() if hasattr(self._model, "isChangeDetected") else None  # type: ignore[no-untyped-call]
 
     def expect_stream(self, blocks: Iterable[Block], source: object) -> None:
         """Read a stream's features, categories and classes ahead, as MOA has them from a header."""
@@ -49,6 +51,8 @@ class _FromMOA(base.Estimator):
         row = self._header.instance(x, target, arguments.number("w", weight, 0))
         self._call(self._model.trainOnInstance, row)
         self._has_learned = True
+        if self._detector:
+            self._detector.update(self._model.isChangeDetected())
 
     def _votes(self, x: Row) -> Floats:
         # MOA's tasks leave the true label in the row. Some learners read it, so it cannot be NaN.
@@ -135,11 +139,13 @@ class MOARegressor(_FromMOA, base.Regressor):
 
 def learner(
     command: str, *, seed: int | None = None, task: str | None = None, **options: Any
-) -> _FromMOA:
-    """Make the learner of a spec. `task` decides for one that can do both."""
+) -> _FromMOA | MOADetector:
+    """Make the learner, or the detector, of a spec. `task` decides for one that can do both."""
     for name, value in options.items():
         if value is not False:
             command += f" -{name}" if value is True else f" -{name} ({value})"
+    if java.detector_class(command):
+        return MOADetector(command)
     numeric = _suits(command, True) and (task == REGRESSION or not _suits(command, False))
     return (MOARegressor if numeric else MOAClassifier)(command, seed=seed)
 

@@ -1,0 +1,122 @@
+"""A drift detector that watches a classifier's errors."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from river import base, drift
+
+from streamrules import arguments
+from streamrules.core.inspection import innermost, layers
+from streamrules.core.timing import horizon
+from streamrules.core.training.routes import takes_weights
+from streamrules.errors import InputError
+from streamrules.values import Label, Row
+from streamrules.values.meaning import position_of
+
+_RECENT = 100
+"""The errors are falling if these last ones are rarer than all since the model started."""
+
+
+class Watched(base.Wrapper[Any], base.Classifier):
+    """Gives a drift detector each of a classifier's errors, and may restart it at an alarm.
+
+    The error is 1 if the model is wrong about a row just before it learns it. The detector hears
+    nothing of a model's `warmup` rows, at whose end the errors change though the stream has not.
+
+    Parameters
+    ----------
+    model
+        Any River classifier.
+    detector
+        Any of River's drift detectors, or a `MOADetector`.
+    restart
+        Whether an alarm replaces the model and the detector with untrained ones. An alarm while
+        the errors are falling restarts nothing: ADWIN, for one, also notices a model get better.
+
+    References
+    ----------
+    Gama, Medas, Castillo and Rodrigues, "Learning with Drift Detection", 2004.
+
+    Examples
+    --------
+    >>> from evaluators import prequential
+    >>> from generators import SEA
+    >>> from streamrules import IDRA
+    >>> stream = SEA(thresholds=(9, 15), concept_length=3000, seed=1)
+    >>> result = prequential(Watched(IDRA(), drift.ADWIN(), restart=True), stream)
+    >>> result.missed_drifts, result.detection_delay < 100
+    (0, True)
+    """
+
+    def __init__(self, model: Any, detector: Any, restart: bool = False) -> None:
+        if not isinstance(model, base.Classifier):
+            raise InputError(f"model must be a River classifier, not {model!r}")
+        if not isinstance(detector, base.DriftDetector | base.BinaryDriftDetector):
+            raise InputError(f"detector must be like river.drift.ADWIN(), not {detector!r}")
+        self.restart = arguments.flag("restart", restart)
+        self._takes_weights, self._relayed_horizon = takes_weights(model), 0
+        self._start(model, detector)
+
+    def _start(self, model: Any, detector: Any) -> None:
+        self.model, self.detector = model, detector
+        self._until_warm = getattr(innermost(model), "warmup", None) or 0
+        self._recent: deque[int] = deque(maxlen=_RECENT)
+        self._rows = self._errors = 0
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import naive_bayes
+
+        yield {"model": naive_bayes.GaussianNB(), "detector": drift.ADWIN(), "restart": True}
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.model
+
+    def expect_delay(self, rows: int) -> None:
+        """Keep the horizon, for the model that a restart makes."""
+        self._relayed_horizon = rows
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Any:
+        return self.model.predict_one(x)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> Any:
+        return self.model.predict_proba_one(x)
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        if self._until_warm > 0:
+            self._until_warm -= 1
+        elif (answer := self.model.predict_one(x)) is not None:
+            self._watch(int(position_of(y, [answer]) is None))
+        self.model.learn_one(x, y, **({"w": w} if self._takes_weights else {}))
+
+    def _watch(self, error: int) -> None:
+        self._recent.append(error)
+        self._rows, self._errors = self._rows + 1, self._errors + error
+        self.detector.update(error)
+        if self.restart and self.detector.drift_detected and not self._is_improving():
+            self._start(self.model.clone(), self.detector.clone())
+            horizon.tell(self.model, self._relayed_horizon)
+
+    def _is_improving(self) -> bool:
+        return sum(self._recent) * self._rows < self._errors * len(self._recent)
+
+    def __str__(self) -> str:
+        return f"{self.model} with {self.detector}"
+
+
+def restart_trap(learner: Any) -> str | None:
+    """Warn of River's own wrapper with a detector that takes a fall in the errors for drift."""
+    for layer in layers(learner):
+        if type(layer) is drift.DriftRetrainingClassifier:
+            detector = layer.drift_detector
+            two_sided = isinstance(detector, drift.ADWIN | drift.KSWIN)
+            if two_sided or getattr(detector, "mode", "up") != "up":
+                return (
+                    f"DriftRetrainingClassifier restarts {layer.model} at each alarm, and "
+                    f"{detector} also sounds when the errors fall, as they do at the end of a "
+                    "warm-up, so one restart can set off the next; "
+                    "streamrules.Watched(model, detector, restart=True) avoids that"
+                )
+    return None
