@@ -42,6 +42,23 @@ def select(request, dialect, frame, query, **others):
         return pd.DataFrame(cursor.fetchall(), columns=[own[0] for own in cursor.description])
 
 
+@contextlib.contextmanager
+def typed(request, dialect, kind, cells):
+    """Give a function that runs queries on a table `log`, whose one column `c` has this type."""
+    if dialect == "spark":
+        spark, (kind, _, collation) = request.getfixturevalue("spark"), kind.partition(" ")
+        rows = [f"(CAST({cell} AS {kind}) {collation})" for cell in cells]
+        spark.sql(f"SELECT * FROM VALUES {', '.join(rows)} AS v(c)").createOrReplaceTempView("log")
+        yield lambda query: [tuple(row) for row in spark.sql(query).collect()]
+        return
+    with _connection(request, dialect) as connection:
+        connection.execute("DROP TABLE IF EXISTS log")
+        connection.execute(f"CREATE TABLE log (c {kind})")
+        for cell in cells:
+            connection.execute(f"INSERT INTO log VALUES ({cell})")
+        yield lambda query: connection.execute(query).fetchall()
+
+
 def _connection(request, dialect):
     if dialect == "postgresql":
         return contextlib.nullcontext(request.getfixturevalue(dialect))

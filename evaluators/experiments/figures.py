@@ -54,16 +54,21 @@ def _band(ax: Axes, along: Any, middle: Any, spread: Any, colour: str) -> None:
     ax.fill_between(along, middle - spread, middle + spread, color=colour, alpha=0.15, linewidth=0)
 
 
-def against_grid(points: pd.DataFrame, key: str, measure: str, ax: Axes, bands: bool) -> Axes:
+def against_grid(
+    points: pd.DataFrame, key: str, measure: str, learners: Sequence[str], ax: Axes, bands: bool
+) -> Axes:
     """Draw each `curve`'s `mean` and `std` at each `value` of a grid, spaced as numbers if so."""
     values = pd.Series(points["value"].unique(), points["value"].unique())
     places = pd.to_numeric(values, errors="coerce")
     if places.isna().any():
         places[:] = range(len(values))
     points = points.assign(place=points["value"].map(places))
-    for name, look in plots.styles_of(points["curve"].unique(), ax).items():
+    names = list(points["curve"].unique())
+    # A learner keeps its look even if another lacks this measure.
+    looks = plots.styles_of(learners if {*names} <= {*learners} else names, ax)
+    for name in names:
         own = points[points["curve"] == name].sort_values("place")
-        look = {"marker": "o", "markersize": 3, **look}
+        look = {"marker": "o", "markersize": 3, **looks[name]}
         ax.plot(own["place"], own["mean"], label=literal(name), **look)
         if bands:
             _band(ax, own["place"], own["mean"], own["std"], look["color"])
@@ -78,7 +83,7 @@ def against_grid(points: pd.DataFrame, key: str, measure: str, ax: Axes, bands: 
 
 def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax: Axes) -> Axes:
     """Draw a point for each learner on each stream."""
-    for name, marker, style in zip(sizes, itertools.cycle("os^Dv<>P"), plots.styles()):
+    for name, marker, style in zip(sizes, itertools.cycle(plots.MARKERS), plots.styles()):
         look: dict[str, Any] = {"color": style["color"], "marker": marker, "alpha": 0.8, "s": 24}
         ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
     ax.set(xscale="log", yscale="log")

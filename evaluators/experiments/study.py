@@ -211,8 +211,8 @@ class Study:
         own = own[own["stream"].isin([stream] if stream else streams)]
         own = pd.concat([own[own["learner"] == name] for name in self._drawn(learners)])
         key, points = drawing.grid_points(own, key)
-        ax = self._axes(ax, width)
-        return figures.against_grid(points, key, measure, ax, self._has_bands(bands))
+        ax, drawn = self._axes(ax, width), self._drawn(learners)
+        return figures.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
     def plot_ranks(
         self,

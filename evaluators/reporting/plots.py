@@ -23,7 +23,7 @@ SIZE = (7.5, 3.8)
 _LETTERS_PER_INCH = 14
 _NARROW = 5.0
 """Below this many inches, a figure is for one column of a paper."""
-_MARKERS = "os^DvPX*<>ph"
+MARKERS = "os^DvPX*<>ph"
 _MARKS_PER_CURVE = 6
 _LANE = 0.035
 """The share of the axes' height that one learner's alarms take."""
@@ -76,7 +76,7 @@ def styles() -> Iterator[dict[str, Any]]:
 def styles_of(names: Iterable[str], ax: Axes) -> dict[str, dict[str, Any]]:
     """Return a look for each curve that tells it from the others, in grey too."""
     looks = dict(zip(names, styles(), strict=False))
-    for place, (look, marker) in enumerate(zip(looks.values(), itertools.cycle(_MARKERS))):
+    for place, (look, marker) in enumerate(zip(looks.values(), itertools.cycle(MARKERS))):
         look["linewidth"] = 1.0 if is_narrow(ax) else 1.6
         if len(looks) > len(_DASHES):
             look |= {"marker": marker, "markersize": 4 if is_narrow(ax) else 5}
@@ -167,7 +167,7 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
     bottom, top = scale.transform([low, high])
     ax.set_ylim(scale.inverted().transform([(bottom - share * top) / (1 - share)])[0], high)
     for place, (name, look) in enumerate(reversed(lanes), 1):
-        look = {"marker": "|", "markersize": 5, **look, "linestyle": "none"}
+        look = {"marker": "|", **look, "markersize": 3 if "marker" in look else 6, "linestyle": ""}
         rows = _places(ax, windows, alarms[name])
         where = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
         ax.plot(rows, np.full(len(rows), place * lane), **where, **look)

@@ -49,7 +49,7 @@ _FLAGS = {
     "shuffle": _flag(bool, None, "Put the rows in a random order.", "--shuffle"),
     "drifts": _flag(_NUMBERS, "ROW", "Where the file is known to drift."),
     "missing": _flag(_TEXTS, "TEXT", "A spelling of a missing value."),
-    "time_format": _flag(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, a unit such as s."),
+    "time_format": _flag(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, s, d or excel."),
     "format": _flag(_TEXT, "NAME", "The file's format, if its name does not tell."),
     "separator": _flag(_TEXT, "CHAR", "Between cells; by default found in the header."),
     "decimal": _flag(str, "CHAR", "The decimal mark."),

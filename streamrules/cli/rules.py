@@ -24,6 +24,10 @@ def rules(
     scores: Annotated[
         bool, typer.Option("--scores", help="Let SQL give the score and probabilities too.")
     ] = False,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A column of the table, whose name SQL must not reuse."),
+    ] = None,
     costs: options.Costs = None,
 ) -> None:
     """Print the rules of a saved model or a card."""
@@ -41,7 +45,13 @@ def rules(
     if not isinstance(found, streamrules.RuleSet):
         raise InputError(f"{model} holds no rule learner")
     text = formats.written(
-        found, format, title=model.name, table=table, dialect=dialect, scores=scores
+        found,
+        format,
+        title=model.name,
+        table=table,
+        dialect=dialect,
+        scores=scores,
+        columns=column or (),
     )
     if format == "text":
         print(text, end="")

@@ -9,7 +9,7 @@ from streamrules.values.meaning import (
     is_gap,
     meaning,
     near_miss,
-    spells_number,
+    spells_amount,
     warning_of_non_boolean,
 )
 
@@ -43,6 +43,6 @@ def about_numbers(known: Meanings, n_before: int) -> str | None:
 
 def about_text(name: Any, values: Sequence[Any]) -> str | None:
     """Say so if a new column's values are many, and all are numbers in the form of text."""
-    if len(values) <= MANY_VALUES or not all(spells_number(v) or is_gap(v) for v in values):
+    if len(values) <= MANY_VALUES or not all(spells_amount(v) or is_gap(v) for v in values):
         return None
     return f"column {name!r} holds numbers stored as text, which are read as categories"

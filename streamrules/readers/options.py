@@ -9,7 +9,7 @@ from typing import Any
 from streamrules import arguments
 from streamrules.errors import InputError, option, warn
 from streamrules.recipe import Recipe
-from streamrules.recipe.options import OPTIONS, ROLES
+from streamrules.recipe.options import LISTS, OPTIONS, ROLES
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
@@ -128,6 +128,18 @@ class ReadOptions:
         if found.get("time", self.time) is None and "label_time" in found:
             found["drop"] = [*{*found.get("drop", self.drop), found.pop("label_time")}]
         return replace(self, **found)
+
+    def spelled_as(self, columns: Collection[Any]) -> "ReadOptions":
+        """Name each column as the source does, where only the case differs and only one fits."""
+
+        def spelled(name: Any) -> Any:
+            if not isinstance(name, str) or name in columns:
+                return name
+            alike = [own for own in columns if str(own).casefold() == name.casefold()]
+            return alike[0] if len(alike) == 1 else name
+
+        found = {role: spelled(getattr(self, role)) for role in ROLES}
+        return replace(self, **found, **{n: list(map(spelled, getattr(self, n))) for n in LISTS})
 
     def for_companion(self, source: Any, alike: bool = False) -> "ReadOptions":
         """Return the options for `outcomes`, or for a `past` whose layout is `alike`."""

@@ -30,6 +30,7 @@ class OutcomeTable:
             raise InputError(f"{option('outcomes')} are matched to rows by id; give {option('id')}")
         self.name = source_name(source)
         with open_table(source, options.for_companion(source)) as table:
+            options = options.spelled_as(table.names)
             self.target = self._target_of(table, options)
             self._read(table, replace(options, target=self.target), expected)
             self._merge_repeats()

@@ -53,6 +53,7 @@ class TableStream(Stream):
         self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
         self._unread = itertools.chain([first], blocks) if self._once else None
         self.target, self.leading_labels = self._latest.target, first.labels.values
+        self._options = options = self._latest.given
         self.recipe = self._latest.recipe(options.recipe)
         self._complete = self._latest.options
         if options.history and not expected.recipe.history and self._latest.task != REGRESSION:
@@ -121,6 +122,7 @@ class TableStream(Stream):
         )
         now["target"] = self.target
         now["positive"] = self._complete.positive
+        wanted.pop("marks", None)
         free = ("delay", "otherwise") if self._complete.history else TIMING
         if all(now.get(name) == own for name, own in wanted.items() if name not in free):
             return self
@@ -270,7 +272,8 @@ def read(
     calendar
         Date columns, each replaced by `<name>_hour`, `<name>_weekday` and `<name>_month`.
     time_format
-        A `strftime` pattern for times that are not ISO 8601, or the unit of plain numbers.
+        A `strftime` pattern for times that are not ISO 8601, the unit of plain numbers, or
+        `"excel"` for a spreadsheet's day numbers.
     sort, shuffle, seed
         Put the rows in order of `time`, or in a random order. Both read the whole source first.
     drifts

@@ -15,6 +15,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import ColumnReader, Place
+from streamrules.readers.columns.totals import Totals
 from streamrules.readers.expected import Expected
 from streamrules.readers.log import LogReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
@@ -39,6 +40,7 @@ class Reading:
     ) -> None:
         self.table, self._expected = table, expected
         joined = outcomes.columns if outcomes else []
+        self.given = options = options.spelled_as([*table.names, *joined])
         stated_dates = options.calendar
         options = options.with_recipe(expected.recipe, [*table.names, *joined])
         self._check_history(options, stated=options.history != list(expected.recipe.history))
@@ -108,7 +110,7 @@ class Reading:
             yield Block.join(held)
 
     def _blocks(self) -> Iterator[Block]:
-        numeric: set[FeatureName] = set()
+        numeric, totals = set[FeatureName](), Totals()
         for chunk in self.table.chunks(numeric):
             place = Place(self.table.unit, chunk.lines, at_start=self.rows == 0)
             columns, own = self._read_features(chunk, place), self._features.own
@@ -121,6 +123,7 @@ class Reading:
             if self.task != REGRESSION:
                 self._note_classes(labels)
             self.rows += len(labels)
+            totals.add({name: columns[name] for name in own if name in columns})
             columns = {**columns, **log.columns}
             columns = {self._renamed.get(name, name): cells for name, cells in columns.items()}
             if place.at_start and self._expected.learned:
@@ -128,6 +131,9 @@ class Reading:
             yield Block(columns, labels, self._weights(chunk, place), log.events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
+        can_skip = self.table.unit == "line" or self.table.has_sheet
+        skip = f" with {option('skip_lines', [place.lines[-1]])}" * can_skip
+        totals.warn_of_last(place.of(-1), skip)
 
     def _check_history(self, options: ReadOptions, stated: bool) -> None:
         """A source need not have a remembered key if it brings the features that are made of it."""
@@ -183,6 +189,7 @@ class Reading:
             missing=given.missing
             and (*given.missing, *self._cells.missing.words - {*given.missing}),
             calendar=tuple(self._features.dated) if unstated else given.calendar,
+            marks=tuple(sorted({own.mark for own in self._features.own.values() if own.mark})),
             numeric_times=bool(scales[0] and not scales[0].dates),
             zoned_times=any(scale and scale.zoned for scale in scales),
         )

@@ -62,11 +62,13 @@ class Table(abc.ABC):
         Columns that are not features, and need not be read.
     verbatim
         Ids and times. A format that has them as pandas Series may put those in `Chunk.verbatim`.
+    has_sheet
+        Whether its rows are those of a sheet, which `skip_lines` can name.
     unit
         What `Chunk.lines` counts.
     """
 
-    typed = False
+    typed = has_sheet = False
     padded = True
     unit = "line"
 

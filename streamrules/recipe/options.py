@@ -44,11 +44,13 @@ class RecipeOptions:
     otherwise: Any = None
     numeric_times: bool = False
     zoned_times: bool = False
+    marks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         own = vars(self)  # Each option gets one form, which JSON can hold.
         own.update({role: _name(own[role]) for role in ROLES})
         own.update({name: tuple(arguments.names(name, own[name]) or ()) for name in LISTS})
+        own["marks"] = tuple(map(str, arguments.names("marks", self.marks) or ()))
         own["history"] = tuple(dict.fromkeys(self.history))
         for name in ("positive", "otherwise"):
             own[name] = None if own[name] is None else plain(own[name], name)
@@ -71,7 +73,7 @@ class RecipeOptions:
         return f"Recipe({', '.join(f'{name}={own!r}' for name, own in self.to_dict().items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: vars(self)[own.name] for own in dataclasses.fields(self)}
+        return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the options that were given, as plain JSON."""

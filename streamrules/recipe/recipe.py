@@ -11,8 +11,8 @@ from streamrules.recipe.options import RecipeOptions
 class Recipe(RecipeOptions):
     """The options of `read` that a model or a card remembers, and applies on every route.
 
-    An option that was not given is None, or empty. `numeric_times` and `zoned_times` are no
-    options: they record what the times looked like.
+    An option that was not given is None, or empty. `numeric_times`, `zoned_times` and `marks` are
+    no options: they record what the times looked like, and the signs beside numbers, such as `%`.
 
     >>> recipe = Recipe(calendar=("paid",), missing=("-999",), delay="3w")
     >>> recipe

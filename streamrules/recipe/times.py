@@ -1,9 +1,10 @@
 """Parsing a column of times: ISO 8601, a stated pattern, plain numbers, or typed dates."""
 
+import contextlib
 import numbers
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.errors import InputError, option
+from streamrules.recipe import spellings
 from streamrules.values import FeatureName
 from streamrules.values.durations import UNITS
 from streamrules.values.meaning import USUAL_MISSING, spells_number
@@ -21,7 +23,7 @@ from streamrules.values.times import TimeScale
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
 
-_ZONE = r"(?<=\d[T ]\d\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?<=\d[T ]\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d?(?::?\d\d)?)$"
 _PLAIN_DATE = re.compile(
     r"(19|20|21)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
@@ -51,7 +53,8 @@ class TimeReader:
         self.name = name
         self.scale: TimeScale | None = None
         self._unit = UNITS.get(time_format or "")
-        self._pattern = None if self._unit else time_format
+        self._is_excel = time_format == spellings.EXCEL
+        self._pattern = None if self._unit or self._is_excel else time_format
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
         self._number = number
 
@@ -81,7 +84,7 @@ class TimeReader:
         """
         gaps = column.isna()
         if column.dtype.kind != "M":
-            gaps |= column.isin(self._gaps)
+            gaps |= column.isin(list(self._gaps))
         rows = np.flatnonzero(~gaps.to_numpy())
         values = column.iloc[rows] if len(rows) < len(column) else column
 
@@ -100,9 +103,11 @@ class TimeReader:
         return times
 
     def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
-        if self.scale is None:
-            is_number = self._number(values.iloc[0]) is not None and not self._pattern
-            self.scale = TimeScale(dates=False, unit=self._unit) if is_number else None
+        if self._is_excel and values.dtype.kind != "M":
+            values = spellings.from_excel(values, self._number)
+        elif not (self.scale or self._pattern or (first := self._number(values.iloc[0])) is None):
+            self.scale = TimeScale(dates=False, unit=self._unit)
+            spellings.warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
             found = values if values.dtype.kind in "fiu" else map(self._number, values)
             times = np.array(list(found), np.float64)
@@ -115,11 +120,14 @@ class TimeReader:
                     lambda value: f"{value!r} is no date in the unit of {option('time_format')}",
                 )
             return times
+        if not self._pattern:
+            values = _cast_by_arrow(values)
         if values.dtype.kind == "M" and not isinstance(values.dtype, pd.ArrowDtype):
             zoned = np.full(len(values), values.dt.tz is not None)
-            dates = pd.to_datetime(values.dt.tz_localize(None) if local else values, utc=True)
+            dates = values.dt.tz_localize(None) if local and zoned[0] else values
+            dates = dates.dt.tz_convert("UTC") if dates.dt.tz else dates.dt.tz_localize("UTC")
         else:
-            dates, zoned = self._from_text(_as_text(values), local)
+            dates, zoned = self._from_cells(values, local)
         refuse(~dates.between(*_RANGE), self._unreadable)
         self.scale = self.scale or TimeScale(dates=True, zoned=bool(zoned[0]))
         has = "no time zone" if self.scale.zoned else "a time zone"
@@ -127,7 +135,22 @@ class TimeReader:
         refuse(zoned != self.scale.zoned, lambda value: f"{value!r} has {has}, {advice}")
         return dates.dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64)
 
+    def _from_cells(self, values: pd.Series, local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
+        """A pattern is for text. Typed dates need none, and nor does a column of ISO 8601."""
+        text = _as_text(values)
+        dates, zoned = self._from_text(text, local)
+        if not self._pattern:
+            return dates, zoned
+        typed = np.array([isinstance(cell, date) for cell in values.tolist()])
+        may_be_iso = dates.isna().all() and not self._pattern.startswith("%Y-%d")
+        typed |= may_be_iso and all(map(_PLAIN_DATE.fullmatch, text))
+        if typed.any():
+            others, have_zones = TimeReader(self.name, None, MissingCodes())._from_text(text, local)
+            return others.dt.as_unit("us").where(typed, dates), np.where(typed, have_zones, zoned)
+        return dates, zoned
+
     def _from_text(self, text: list[str], local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
+        text = text if self._pattern else spellings.without_month_names(text)
         cells, pattern = pd.Series(text, dtype=object), self._pattern or "ISO8601"
         zoned = np.full(len(text), "%z" in pattern.lower())
         joined = "".join(text)  # Searching one string is far quicker than searching each.
@@ -145,8 +168,6 @@ class TimeReader:
                 clocks = pd.Series([time.tz_localize(None) for time in each])
                 return pd.to_datetime(clocks, utc=True), zoned
             dates = pd.to_datetime(cells, format=pattern, utc=True, errors="coerce", cache=False)
-            if self._pattern and dates.isna().all() and all(map(_PLAIN_DATE.fullmatch, text)):
-                return TimeReader(self.name, None, MissingCodes())._from_text(text, local)
             return dates, zoned
         except (ValueError, re.error) as error:
             raise InputError(f"{option('time_format', pattern)} cannot be used: {error}") from None
@@ -158,6 +179,8 @@ class TimeReader:
                 f"{text!r} is outside the years 1678 to 2261; if it stands for no time, "
                 f"say {option('missing', [text])}"
             )
+        if text.lower().startswith(("total", "grand total", "sum")):
+            return f"{text!r} is no time; leave out a row of totals with {option('skip_lines')}"
         if self._pattern:
             return f"{text!r} does not match {option('time_format', self._pattern)}"
         if short := _SHORT_DATE.fullmatch(text):
@@ -165,11 +188,21 @@ class TimeReader:
             clock = (" %I:%M" if half else " %H:%M") * bool(minutes) + ":%S" * bool(seconds)
             rest = f"{mark}{'%Y' if len(year) == 4 else '%y'}{clock}{' %p' * bool(half)}"
             day, month = (option("time_format", f"%{a}{mark}%{b}{rest}") for a, b in ("dm", "md"))
+            if (place := [int(part) > 12 for part in text.split(mark)[:2]]) != [False, False]:
+                return f"the date {text!r} needs its pattern; say {day if place[0] else month}"
             return f"the date {text!r} is ambiguous; say {day} if the day comes first, or {month}"
         return (
             f"{text!r} is not an ISO 8601 time, such as 2024-01-31 18:30; give its pattern, "
             f"as in {option('time_format', '%d %b %Y %H:%M')}"
         )
+
+
+def _cast_by_arrow(values: pd.Series) -> pd.Series:
+    """Read text that Arrow holds without making a Python string of each, if all is plain ISO."""
+    if getattr(values.dtype, "storage", None) == "pyarrow" and values.dtype.kind in "OU":
+        with contextlib.suppress(ValueError):
+            return pd.Series(values.astype("timestamp[ns][pyarrow]").to_numpy("M8[ns]"))
+    return values
 
 
 def _as_text(values: pd.Series) -> list[str]:
@@ -182,9 +215,9 @@ def _plain_date(text: str, local: bool) -> tuple[int, TimeScale] | None:
     if not _PLAIN_DATE.fullmatch(text):
         return None
     try:
-        date = datetime.fromisoformat(text)
+        time = datetime.fromisoformat(text)
     except ValueError:
         return None
-    elapsed, offset = date.replace(tzinfo=None) - _EPOCH, date.utcoffset()
+    elapsed, offset = time.replace(tzinfo=None) - _EPOCH, time.utcoffset()
     elapsed -= offset if offset and not local else timedelta()
     return 1000 * (elapsed // _MICROSECOND), TimeScale(dates=True, zoned=offset is not None)

@@ -1,5 +1,7 @@
 """The exports of a rule set by name, as the command line and the service offer them."""
 
+from collections.abc import Iterable
+
 from streamrules.rules.ruleset import RuleSet
 
 MEDIA_TYPES = {
@@ -12,7 +14,14 @@ MEDIA_TYPES = {
 
 
 def written(
-    rules: RuleSet, format: str, *, title: str, table: str, dialect: str, scores: bool
+    rules: RuleSet,
+    format: str,
+    *,
+    title: str,
+    table: str,
+    dialect: str,
+    scores: bool,
+    columns: Iterable[str] = (),
 ) -> str:
     """Return the whole text of a file, with its last line end."""
     match format:
@@ -21,7 +30,7 @@ def written(
         case "json":
             return f"{rules.to_json()}\n"
         case "sql":
-            return f"{rules.to_sql(table, dialect, scores)};\n"
+            return f"{rules.to_sql(table, dialect, scores, columns=columns)};\n"
         case "html":
             return (
                 f"{rules.to_html() if rules.recipe.target is not None else rules.to_html(title)}\n"

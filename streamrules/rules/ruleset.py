@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -192,13 +193,21 @@ class RuleSet(Predictor):
 
         return page.render(self, page.title_of(self, title) if title == "Rules" else title)
 
-    def to_sql(self, table: str, dialect: str = "sqlite", scores: bool = False) -> str:
+    def to_sql(
+        self,
+        table: str,
+        dialect: str = "sqlite",
+        scores: bool = False,
+        *,
+        columns: Iterable[Any] = (),
+    ) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.
 
         `dialect` is `"sqlite"`, `"postgresql"`, `"duckdb"` or `"spark"`. `scores` adds a card's
-        `score`, and `probability_<class>` for each class.
+        `score`, and `probability_<class>` for each class. An output gains an underscore if a
+        column that the rules know, or one of the table's other `columns`, has its name.
         """
-        return query.select(self, table, dialect, scores)
+        return query.select(self, table, dialect, scores, arguments.names("columns", columns) or ())
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import table

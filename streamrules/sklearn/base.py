@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from streamrules import arguments, tables
 from streamrules.core import frames
 from streamrules.core.block import Block, as_categorical
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import Rows
@@ -49,21 +49,29 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         settings = {**self.get_params(), **fixed}
         del settings["lines"]
-        if isinstance(self.monotonic_cst, dict) and (unknown := self.monotonic_cst.keys() - set(X)):
-            raise InputError(f"monotonic_cst names {listing(unknown)}, which the table lacks")
+        settings["nominal_attributes"] = nominal = self._nominal(X)
+        if isinstance(self.monotonic_cst, dict) and (absent := self.monotonic_cst.keys() - set(X)):
+            raise InputError(f"monotonic_cst names {listing(absent)}, which the table lacks")
         block = frames.block_from(X, y, _weights(sample_weight, len(X)))
         if self.lines is None:
             self.card_ = learner(**settings)._fitted_to(block)
         else:
-            self.card_ = self._page(block, settings.get("class_order"))
+            self.card_ = self._page(block, settings.get("class_order"), nominal)
 
-    def _page(self, block: Block, class_order: Any) -> RuleSet:
+    def _nominal(self, X: pd.DataFrame) -> list[Any] | None:
+        """Return the names of `nominal_attributes`, among which a number is a position."""
+        if (given := arguments.names("nominal_attributes", self.nominal_attributes)) is None:
+            return None
+        known = {**dict(enumerate(X)), **{name: name for name in X}}
+        for name in (name for name in given if name not in known):
+            raise unknown("column in nominal_attributes", name, X)
+        return [known[name] for name in given]
+
+    def _page(self, block: Block, class_order: Any, nominal: list[Any] | None) -> RuleSet:
         if self.pinned:
             raise InputError("a one-page card has no pinned rules; leave out pinned or lines")
         columns, numeric = dict(block.columns), is_regressor(self)
-        for name in columns.keys() & set(
-            arguments.names("nominal_attributes", self.nominal_attributes) or ()
-        ):
+        for name in nominal or ():
             own = as_categorical(columns[name])
             columns[name] = own.recoded(list(map(as_code, own.values)))
         block = replace(block, columns=columns)[np.flatnonzero(block.row_weights())]

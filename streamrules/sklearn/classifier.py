@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -10,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard.scorecard import Scorecard
 from streamrules.sklearn.base import CardEstimator
-from streamrules.values.meaning import position_of
+from streamrules.values.meaning import is_blank, meaning, position_of
 
 
 class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
@@ -21,7 +22,8 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     Parameters
     ----------
     max_rules, max_conditions, monotonic_cst, class_order, pinned, nominal_attributes
-        As for `Scorecard`. With `monotonic_cst`, the classes rise in sorted order by default.
+        As for `Scorecard`. With `monotonic_cst`, the classes rise in sorted order by default. A
+        number in `nominal_attributes` is a column's position.
     lines
         If given, the card is one page of at most so many lines, as `fit_card` makes them. It then
         takes two classes, and `max_rules` and `max_conditions` play no part.
@@ -77,15 +79,26 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         order = self.class_order
         if order is None and self.monotonic_cst is not None and len(self.classes_) > 1:
             order = self.classes_.tolist()
+        if (labels := self._labels()) != self.classes_.tolist():
+            renamed = dict(zip(self.classes_.tolist(), labels, strict=True))
+            y = [renamed[label] for label in y.tolist()]
+            order = None if order is None else [renamed.get(label, label) for label in order]
         self._fit(Scorecard, X, y, sample_weight, class_order=order)
         return self
+
+    def _labels(self) -> list[Any]:
+        """Return `classes_` as the card has them: in quotes, if it could not tell them apart."""
+        classes = self.classes_.tolist()
+        if len({meaning(own) for own in classes if not is_blank(own)}) == len(classes):
+            return list(classes)
+        return [f'"{label}"' for label in classes]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return a column of probabilities for each of `classes_`."""
         table = self._table(X)
         shares = self.card_.predict_proba_many(table).to_numpy()
         # A class whose rows all have weight 0 was never learned.
-        places = [position_of(label, self.card_.classes) for label in self.classes_.tolist()]
+        places = [position_of(label, self.card_.classes) for label in self._labels()]
         return np.column_stack(
             [np.zeros(len(table)) if i is None else shares[:, i] for i in places]
         )
@@ -93,5 +106,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class, or of ordered classes the median."""
         table = self._table(X)
-        labels: NDArray[Any] = np.array(self.card_.predict_many(table), self.classes_.dtype)
+        codes, found = pd.factorize(self.card_.predict_many(table))
+        places = np.array([position_of(label, self._labels()) for label in found.tolist()])
+        labels: NDArray[Any] = self.classes_[places[codes]]
         return labels

@@ -14,6 +14,7 @@ import numpy as np
 from streamrules.errors import InputError
 from streamrules.values import is_missing
 from streamrules.values.float32 import as_written
+from streamrules.values.marks import split_mark
 
 USUAL_MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<null>", "\\N"]
@@ -37,6 +38,11 @@ def is_gap(value: Any) -> bool:
 
 def spells_number(value: Any) -> bool:
     return isinstance(value, str) and _NUMBER.fullmatch(value.strip()) is not None
+
+
+def spells_amount(value: Any) -> bool:
+    """Tell whether a cell is the text of a number, perhaps with a percent sign or a currency."""
+    return isinstance(value, str) and spells_number(split_mark(value)[1])
 
 
 def meaning(value: Any) -> Any:
@@ -124,7 +130,8 @@ def quantity(value: Any, what: str) -> float:
     if isinstance(value, str):
         if is_gap(value):
             return math.nan
-        value = float(value) if spells_number(value) else BOOLEANS.get(value.lower(), value)
+        _, bare = split_mark(value)
+        value = float(bare) if spells_number(bare) else BOOLEANS.get(value.lower(), value)
     return as_number(value, what)
 
 

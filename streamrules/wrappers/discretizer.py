@@ -20,7 +20,7 @@ from streamrules.core.training.guarded import Guarded
 from streamrules.core.training.locked_arguments import locked_arguments
 from streamrules.values import FeatureName, Row, is_missing, spell
 from streamrules.values.float32 import cut_reaching, reach
-from streamrules.values.meaning import as_number, is_gap, quantity, spells_number
+from streamrules.values.meaning import as_number, is_gap, quantity, spells_amount
 
 
 @locked_arguments
@@ -110,7 +110,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         result = {}
         for name, value in x.items():
             if (edges := self._edges.get(name)) is not None and isinstance(value, str):
-                value = quantity(value, "") if is_gap(value) or spells_number(value) else value
+                value = quantity(value, "") if is_gap(value) or spells_amount(value) else value
             if not _is_number(value):
                 result[name] = value
             elif edges is not None:

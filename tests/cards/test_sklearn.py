@@ -67,3 +67,24 @@ def test_a_monotone_feature_never_turns(direction):
 def test_a_pinned_rule_that_no_row_meets_is_warned_of(condition):
     with pytest.warns(DataWarning, match=f"the pinned {condition[0]}.* gets no points"):
         CardClassifier(pinned=[[condition]]).fit(*loans(300))
+
+
+@pytest.mark.parametrize("lines", [None, 10])
+def test_a_nominal_column_is_given_by_position_or_by_name(lines):
+    X = np.arange(600).reshape(-1, 1) % 6
+    model = CardClassifier(nominal_attributes=[0], lines=lines).fit(X, X[:, 0] % 2)
+    assert model.rules().features()
+    assert not model.rules().numeric_features()
+    with pytest.raises(InputError, match="nominal_attributes 'shpo'; did you mean 'shop'"):
+        CardClassifier(nominal_attributes=["shpo"]).fit(
+            pd.DataFrame({"shop": X[:, 0]}), X[:, 0] % 2
+        )
+
+
+@pytest.mark.parametrize("classes", [["", "a"], ["1", "1.0"], ["true", "True", " "]])
+def test_classes_are_those_of_scikit_learn(classes):
+    X = np.arange(600).reshape(-1, 1) % len(classes)
+    model = CardClassifier().fit(X, y := np.array(classes)[X[:, 0]])
+    assert model.predict(X).tolist() == y.tolist()
+    assert model.predict_proba(X).sum(axis=1) == pytest.approx(1)
+    assert model.classes_[model.predict_proba(X).argmax(axis=1)].tolist() == y.tolist()

@@ -13,6 +13,8 @@ from river import evaluate, metrics
 
 import streamrules
 from evaluators import experiment, prequential
+from evaluators.scoring.detection import detect
+from evaluators.scoring.recovery import spans_of
 from generators import SEA
 from streamrules import InputError, MOAClassifier, MOARegressor
 from streamrules.core import plugins
@@ -157,3 +159,48 @@ def test_the_study_of_forests_writes_its_tables_and_diagrams(file, tmp_path):
     assert [part.ranks().data_sets for part in study.settings.values()] == [10, 10]
     assert len(list(tmp_path.glob("paper/table-*.tex"))) == 8
     assert (tmp_path / "paper/ranks-accuracy-delay-50.pdf").exists()
+
+
+SHARP = SEA(thresholds=[9, 15], concept_length=4000, seed=1)
+
+
+def test_moas_detectors_are_heard_alone_and_within_its_learner():
+    from capymoa.drift.detectors import DDM
+
+    watched = plugins.build(
+        "learner",
+        plugins.Spec(
+            "watched", {"model": plugins.Spec("vfdr"), "detector": plugins.Spec.parse("moa:DDM")}
+        ),
+    )
+    result, theirs, twin = prequential(watched, SHARP), DDM(), streamrules.VFDR()
+    for x, y in SHARP:
+        if (answer := twin.predict_one(x)) is not None:
+            theirs.add_element(int(answer != y))
+        twin.learn_one(x, y)
+    assert result.alarms == [row + 1 for row in theirs.detection_index] != []
+    inside = prequential(MOAClassifier("drift.DriftDetectionMethodClassifier"), SHARP)
+    assert inside.missed_drifts == 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_detection_is_scored_as_capymoa_scores_it(seed):
+    from capymoa.drift.eval_detector import EvaluateDriftDetector
+
+    draw = np.random.default_rng(seed)
+    alarms = sorted((2 * draw.choice(2500, 8, replace=False) + 1).tolist())
+    spans = spans_of([1000, 2500, 4000], [0, 400, 0])
+    ours, edges = detect(alarms, spans, 500), [(span.begin, span.end) for span in spans]
+    theirs = EvaluateDriftDetector(max_delay=500).calc_performance(edges, alarms, 5000)
+    assert (ours.false_alarms, np.isnan(ours.delays).sum()) == (theirs.fp, theirs.fn)
+    assert pd.Series(ours.delays).mean() == pytest.approx(theirs.mdt, nan_ok=True)
+
+
+def test_the_sizes_of_an_adaptive_tree_and_of_rules():
+    stream = SEA(thresholds=[9, 15, 5], concept_length=8000, seed=1)
+    result = prequential(model := MOAClassifier("trees.HoeffdingAdaptiveTree"), stream)
+    description = str(model._model)
+    assert result.windows["size"].min() >= 1
+    assert model.n_nodes == 2 * description.count("Leaf [") - 1
+    prequential(rules := MOAClassifier("rules.RuleClassifier"), SHARP.take(3000))
+    assert rules.n_nodes >= 1

@@ -15,7 +15,7 @@ from streamrules.core.timing.batch import Batch
 from streamrules.errors import InputError, RowError, no_label
 from streamrules.jit.arrays import Floats
 from streamrules.values import Label
-from streamrules.values.meaning import as_number, is_gap, spells_number
+from streamrules.values.meaning import as_number, is_gap, quantity, spells_amount
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 _MANY = 20
@@ -46,7 +46,9 @@ def as_target(label: Label) -> float:
     if isinstance(label, bool | np.bool_):
         raise InputError(f"a regressor's target must be a number, not {label}")
     return as_number(
-        float(label) if spells_number(label) else label, "a regressor's target", "a number"
+        quantity(label, "a target") if spells_amount(label) else label,
+        "a regressor's target",
+        "a number",
     )
 
 
@@ -83,7 +85,7 @@ def split_off(batch: Batch) -> tuple[Batch, Floats]:
 
 def look_measured(labels: Iterable[Label]) -> bool:
     """Tell whether distinct labels are measurements: they have fractions, and are many."""
-    numbers = [float(y) if spells_number(y) else y for y in labels]
+    numbers = [quantity(y, "a target") if spells_amount(y) else y for y in labels]
     numbers = [y for y in numbers if isinstance(y, int | float)]
     return any(y % 1 for y in numbers) and len(numbers) > _MANY
 

@@ -12,17 +12,13 @@ from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import ReadOptions
 from streamrules.values import spell
+from streamrules.values.marks import CURRENCY, split_mark
 from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
 from streamrules.values.missing import MissingCodes
 
-_CURRENCY = (
-    r"(?:[A-Z]{0,3}[$£¤¥֏฿\u20a0-\u20c0﷼円元원]|R(?=\s)|kr|Kr|zł|Kč|Ft|lei|лв|\u0440\u0443\u0431|грн|Rs|Rp|RM|Fr|TL"
-    r"|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB"
-    r"|UAH|TRY|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN|KES|PKR|ARS|CLP|COP)\.?"
-)
 _FORMATTED_NUMBER = re.compile(
-    rf"[-+\u2212(]?\s*+(?:{_CURRENCY})?\s*+[-+\u2212]?(?P<digits>\d[\d.,'\u2019\s]*+)"
-    rf"([eE][-+]?\d+)?\s*+(?:[%‰]|{_CURRENCY})?[-)]?"
+    rf"[-+\u2212(]?\s*+(?:{CURRENCY})?\s*+[-+\u2212]?(?P<digits>\d[\d.,'\u2019\s]*+)"
+    rf"([eE][-+]?\d+)?\s*+(?:[%‰]|{CURRENCY})?[-)]?"
 )
 _PLAIN_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][-+]?\d++)?+\0)++", re.ASCII)
 _SPACES = " \u00a0\u202f\u2009"
@@ -76,6 +72,10 @@ class Cells:
             return float(Decimal(value) if isinstance(value, int) else value)
         return None
 
+    def amount(self, value: Any) -> float | None:
+        """Read a number as it is shown, even beside a percent sign or a currency."""
+        return self.number(split_mark(value)[1] if isinstance(value, str) else value)
+
     def plain_numbers(self, values: Sequence[Any]) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
         if not self._plain or set(map(type, values)) != {str}:
@@ -109,4 +109,4 @@ def number_advice(value: Any) -> str | None:
             return f"if {decimal[1]!r} is the decimal mark, say {option('decimal', decimal[1])}"
     elif not digits.isdigit():
         return None
-    return "write numbers without currency, percent or other signs"
+    return "write numbers with a plain minus, and no more than one currency or percent sign"

@@ -89,5 +89,5 @@ def _as_given(column: pd.Series) -> NDArray[Any]:
     """Return cells for the outputs. Whole numbers stay whole, even where a format made floats."""
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
-    cells: NDArray[Any] = np.where(column.isna(), np.array(None), column.to_numpy(object))
-    return cells
+    cells: NDArray[Any] = column.to_numpy(object)
+    return np.where(column.isna(), np.array(None), cells) if column.hasnans else cells

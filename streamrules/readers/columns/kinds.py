@@ -12,9 +12,11 @@ from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.cells import Cells, number_advice
+from streamrules.readers.columns.totals import total_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
 from streamrules.values import FeatureName
+from streamrules.values.marks import split_mark
 from streamrules.values.meaning import LARGEST_EXACT, as_code, meaning, plain
 from streamrules.values.missing import is_code
 
@@ -43,6 +45,7 @@ class ColumnReader:
         self._cells = cells
         self._typed, self._padded = table.typed, table.padded and not table.typed
         self._stated = kind is not None
+        self.mark: str | None = None  # The percent sign or currency of its numbers, or "".
 
     def read(self, column: Column, place: Place) -> Column:
         if self.kind is None and place.at_start:
@@ -62,9 +65,10 @@ class ColumnReader:
 
     def _are_categories(self, values: tuple[Any, ...]) -> bool:
         """Tell at once whether values can stay as they are. Ids and dates are very many."""
-        if self._cells.missing or set(map(type, values)) != {str}:
+        try:
+            return not self._cells.missing and all(values) and (*map(str.strip, values),) == values
+        except TypeError:
             return False
-        return all(values) and tuple(map(str.strip, values)) == values
 
     def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
         rows = (row for row, value in column.first_rows() if not self._cells.is_blank(value))
@@ -98,27 +102,47 @@ class ColumnReader:
 
     def _number(self, value: Any) -> float | None:
         """Booleans count as 0 and 1 where a model has learned them so."""
-        found = self._cells.number(value)
+        found = self._cells.amount(value)
         return self._cells.boolean(value) if found is None and self._stated else found
 
     def _numbers(self, column: Column, place: Place) -> Floats:
+        cells = column
         if (
             isinstance(column, Categorical)
             and (found := self._cells.plain_numbers(column.values)) is not None
         ):
-            column = np.append(found, np.nan)[column.codes]
+            cells = column = np.append(found, np.nan)[column.codes]
         if isinstance(column, Categorical):
             column = self._convert(column, self._number, place)
             column = column.mapped(column.values, np.nan, np.float64)
         numbers = column.astype(np.float64, copy=False)
         if self._cells.missing.numbers:
             numbers = np.where(np.isin(numbers, self._cells.missing.numbers), np.nan, numbers)
+        if isinstance(cells, Categorical) or self.mark != "":
+            self._check_marks(cells, numbers, place)
         if column.dtype.kind == "f" and (infinite := np.isinf(numbers)).any():
             raise InputError(
                 f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
                 f"infinite; mend it, or read it as missing with {option('missing', ['inf'])}"
             )
         return numbers
+
+    def _check_marks(self, cells: Column, numbers: Floats, place: Place) -> None:
+        """Refuse dollars beside euros, or 8% beside 0.08. Zero is the same with any mark."""
+        counts = np.abs(numbers) > 0
+        if isinstance(cells, Categorical):
+            firsts = cells.first_rows(counts)
+        else:
+            firsts = [(row, float(cells[row])) for row in np.flatnonzero(counts)[:1].tolist()]
+        for row, cell in firsts:
+            mark = split_mark(cell)[0] if isinstance(cell, str) else ""
+            self.mark = mark if self.mark is None else self.mark
+            if mark != self.mark:
+                raise InputError(
+                    f"{place.of(row)}, column {self.name!r}: {cell!r} has {mark or 'no sign'}, but "
+                    f"the numbers before it have {self.mark or 'none'}; write them all in one "
+                    f"unit; {self._otherwise()}"
+                )
 
     def _convert(
         self, column: Categorical, parse: Callable[[Any], Any], place: Place
@@ -134,6 +158,7 @@ class ColumnReader:
     def _misfit(self, value: Any, row: int, place: Place) -> InputError:
         assert self.kind is not None
         advice = number_advice(value) if self.kind is Kind.NUMBER else None
+        advice = advice or total_advice(value, place.lines[row])
         if advice is None and row == 0 and place.at_start and not self._typed:
             advice = (
                 f"if this row holds units, say {option('skip_lines', [place.lines[0]])}; if it is "
@@ -160,7 +185,7 @@ class TargetReader(ColumnReader):
     """Reads a target that is a number to predict."""
 
     def _number(self, value: Any) -> float | None:
-        return self._cells.number(value)
+        return self._cells.amount(value)
 
     def _otherwise(self) -> str:
         return f"to predict classes, say {option('task', 'classification')}"
@@ -183,6 +208,9 @@ class LabelReader(ColumnReader):
             labels = as_categorical(super().read(column, place))
         labels = without_blanks(labels)
         return Categorical(labels.codes, tuple(plain(label, "a label") for label in labels.values))
+
+    def _number(self, value: Any) -> float | None:
+        return self._cells.number(value)
 
     def _code(self, value: Any) -> Any:
         return plain(value, "a label")

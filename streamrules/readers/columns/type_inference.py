@@ -55,8 +55,9 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
         if warning := warnings.about_text(name, [value for value, _ in numbers]):
             warn(warning)
         return Kind.CATEGORY
-    formatted = [(value, n) for value, n in words if number_advice(value)]
-    if _mostly_numbers(numbers + formatted, [word for word in words if not number_advice(word[0])]):
+    formatted = {value: n for value, n in words if number_advice(value)}
+    others = [(value, n) for value, n in words if value not in formatted]
+    if _mostly_numbers([*numbers, *formatted.items()], others):
         if codes := [value for value, _ in numbers if is_code(value)]:
             warn(
                 f"column {name!r} is read as numbers, though it holds {codes[0]!r}; "

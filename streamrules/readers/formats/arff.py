@@ -145,7 +145,7 @@ class Arff(Table):
         if not (count := slabs.count_rows(slab, ",", "'", width)):
             return None
         nominal = {place for place, own in enumerate(self._attributes) if own.values}
-        frame = slabs.parse(slab, width, ",", nominal, quotechar="'", na_values=["?"])
+        frame = slabs.parse(slab, width, ",", nominal, set(), quotechar="'", na_values=["?"])
         columns: dict[FeatureName, Column] = {}
         for own, (_, cells) in zip(self._attributes, frame.items(), strict=True):
             column = columns[own.name] = column_from(cells)

@@ -37,27 +37,47 @@ class Query(NamedTuple):
         if self.connection is None:
             yield _result(self.source)
             return
+        if is_cursor(self.connection) and hasattr(self.connection, "sql"):
+            # DuckDB's `cursor()` is a new session, without this one's schema and temporary tables.
+            with _refusals():
+                relation = self.connection.sql(self.source)
+                relation = None if relation is None else relation.execute()
+            yield _result(relation)
+            return
         cursor = self.connection.cursor()
         try:
-            _execute(cursor, self.source)
+            with _refusals():
+                cursor.execute(self.source)
             yield _result(cursor)
         finally:
             with contextlib.suppress(Exception):  # The user may have closed the connection by now.
                 cursor.close()
 
 
-def _execute(cursor: Any, sql: str) -> None:
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
     try:
-        cursor.execute(sql)
+        yield
     except Exception as error:  # Each driver has errors of its own.
         raise InputError(f"the database refused it: {error}") from error
 
 
 def _result(cursor: Any) -> Table:
-    if cursor.description is None:
+    def fetch() -> Any:
+        with _refusals():
+            return cursor.fetchmany(LEADING_ROWS)
+
+    # A server-side cursor of psycopg2 has a name, and describes its rows only once it has some.
+    first = [fetch()] if isinstance(getattr(cursor, "name", None), str) else []
+    if not (names := _names(cursor)):
         raise InputError("it gives no rows; it must be a SELECT, and a cursor must have run it")
-    names = [column[0] for column in cursor.description]
-    parts = itertools.takewhile(len, map(cursor.fetchmany, itertools.repeat(LEADING_ROWS)))
+    parts = itertools.takewhile(len, itertools.chain(first, iter(fetch, None)))
     rows = itertools.chain.from_iterable(parts)
     cells = ([row[name] for name in names] if isinstance(row, Mapping) else row for row in rows)
     return Records(names, enumerate(cells, 1))
+
+
+def _names(cursor: Any) -> list[str]:
+    if not hasattr(cursor, "description") and hasattr(cursor, "keys"):  # SQLAlchemy's `Result`.
+        return list(cursor.keys()) if getattr(cursor, "returns_rows", True) else []
+    return [column[0] for column in getattr(cursor, "description", None) or ()]

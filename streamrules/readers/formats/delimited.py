@@ -48,6 +48,7 @@ class Delimited(Table):
                 f"{option('separator')}, or, {_skip_hint()}"
             )
         self._unnamed = [position for position, name in enumerate(cells, 1) if not name]
+        self._worded = set(range(len(cells)))
         super().__init__([name or f"column{i}" for i, name in enumerate(cells, 1)])
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:
@@ -93,6 +94,7 @@ class Delimited(Table):
                 len(self.names),
                 self._separator if self._separator.isascii() else ",",
                 read.keys() - numbers,
+                self._worded,
                 usecols=list(read) or [0],
                 na_values={place: list(self._cells.blanks) for place in numbers},
             )

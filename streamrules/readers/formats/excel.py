@@ -3,43 +3,47 @@
 import contextlib
 import itertools
 import zipfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from streamrules.core.extras import require
 from streamrules.errors import InputError, listing, option, unknown, warn
+from streamrules.readers.formats.excel_layout import Area, DeclaredTable, Layout, layout_of
 from streamrules.readers.formats.records import NumberedRows, Records
-from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table
 from streamrules.values.meaning import is_blank
+
+_ROWS_FOR_FORMATS = 30
 
 
 @contextlib.contextmanager
 def open_sheet(path: Path, options: ReadOptions) -> Iterator[Table]:
-    with _workbook(path, values=True) as book:
-        name = _chosen([sheet.title for sheet in book.worksheets], options.sheet)
-        with _workbook(path, values=False) as formulas:
-            _check_formulas(book[name], formulas[name])
-        yield _table(_numbered(book[name], options), options)
-
-
-@contextlib.contextmanager
-def _workbook(path: Path, values: bool) -> Iterator[Any]:
     openpyxl = require("openpyxl", "excel")
     with path.open("rb") as file:
         try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=values)
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheet = book[_chosen([sheet.title for sheet in book.worksheets], options.sheet)]
+            layout = layout_of(zipfile.ZipFile(file), sheet)
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(
                 f"this is not a whole Excel file, or has a password: {error}"
             ) from None
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some programs state too few rows, which would cut it short.
-        yield book
+        sheet.reset_dimensions()  # Some programs state too few rows, which would cut it short.
+        _warn_of_percentages(sheet)
+        table = _table(_numbered(sheet, layout, options), layout.merged, options)
+        table.has_sheet = True
+        yield table
 
 
 def _chosen(names: list[str], wanted: str | None) -> str:
+    if not names:
+        raise InputError(
+            "it has no sheet that can be read; if it is a Strict Open XML workbook, save it as an "
+            "ordinary Excel workbook"
+        )
     if wanted is not None and wanted not in names:
         raise unknown("sheet", wanted, names)
     if wanted is None and len(names) > 1:
@@ -47,42 +51,101 @@ def _chosen(names: list[str], wanted: str | None) -> str:
     return wanted or names[0]
 
 
-def _check_formulas(values: Any, formulas: Any) -> None:
-    """Refuse a formula that was never worked out, which would pass for an empty cell."""
-    both = zip(
-        *(sheet.iter_rows(max_row=LEADING_ROWS) for sheet in (values, formulas)), strict=True
-    )
-    for shown, written in itertools.chain.from_iterable(itertools.starmap(zip, both)):
-        if written.data_type == "f" and shown.value is None and shown.data_type == "n":
-            raise InputError(
-                f"the formula in {written.coordinate} has no value yet; open the file in a "
-                "spreadsheet program and save it"
+def _warn_of_percentages(sheet: Any) -> None:
+    for cell in itertools.chain.from_iterable(sheet.iter_rows(max_row=_ROWS_FOR_FORMATS)):
+        if isinstance(cell.value, float) and cell.number_format.endswith("%"):
+            warn(
+                f"cell {cell.coordinate} shows {100 * cell.value:g}%, and is read as the "
+                f"{cell.value:g} that it holds; saved as CSV it would be {100 * cell.value:g}, so "
+                "give a model all its rows in one form"
             )
+            return
 
 
-def _numbered(sheet: Any, options: ReadOptions) -> NumberedRows:
-    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        if (
-            number > options.skip
-            and number not in options.skip_lines
-            and not all(map(is_blank, row))
-        ):
-            yield number, row
+def _numbered(sheet: Any, layout: Layout, options: ReadOptions) -> NumberedRows:
+    skipped = {*options.skip_lines, *(row for table in layout.tables for row in table.totals)}
+    rows: NumberedRows = enumerate(sheet.iter_rows(values_only=True), 1)
+    rows = (
+        (number, row)
+        for number, row in rows
+        if number > options.skip and number not in skipped and not all(map(is_blank, row))
+    )
+    tables = [table for table in layout.tables if table.area.rows.start > options.skip]
+    return _within(tables[0], rows) if tables else rows
 
 
-def _table(rows: NumberedRows, options: ReadOptions) -> Table:
-    if (first := next(rows, None)) is None:
+def _within(table: DeclaredTable, rows: NumberedRows) -> NumberedRows:
+    """Keep a declared table, with the columns and rows that were added right beside it."""
+    left, right = table.area.columns.start, table.area.columns.stop
+    last, is_first = table.area.rows.stop - 1, True
+    for number, row in itertools.dropwhile(lambda own: own[0] < table.area.rows.start, rows):
+        while is_first and left and not is_blank(_cell(row, left - 1)):
+            left -= 1
+        while is_first and not is_blank(_cell(row, right)):
+            right += 1
+        if number > last + (not table.totals):
+            warn(f"the table {table.name!r} is read, and not what stands below it in row {number}")
+            return
+        last, is_first = max(last, number), False
+        if not all(map(is_blank, row[left:right])):
+            yield number, [*[None] * left, *row[left:right]]
+
+
+def _cell(row: Sequence[Any], place: int) -> Any:
+    return row[place] if place < len(row) else None
+
+
+def _table(rows: NumberedRows, merged: list[Area], options: ReadOptions) -> Table:
+    leading = list(itertools.islice(rows, _ROWS_FOR_FORMATS))
+    if not leading:
         raise InputError("the sheet is empty")
-    filled = [place for place, cell in enumerate(first[1]) if not is_blank(cell)]
-    start, stop = filled[0], filled[-1] + 1
-    names = [f"column{place + 1}" for place in range(stop)]
+    depth = 1
+    while options.header is not False and depth < len(leading):
+        if not _goes_on(leading[depth - 1], leading[depth], merged):
+            break
+        depth += 1
+    cells = _header(leading[:depth], merged)
+    start, stop = min(cells), max(cells) + 1
     if options.header is False:
-        rows = itertools.chain([first], rows)
-    else:
-        _check_header([first[1][place] for place in filled], options)
-        for place in filled:
-            names[place] = str(first[1][place]).strip()
-    return Records(names[start:], (_cells(*row, start, stop) for row in rows))
+        cells, depth = {}, 0
+    _check_header(list(cells.values()), options)
+    names = [str(cells.get(place, f"column{place + 1}")).strip() for place in range(start, stop)]
+    body = _filled_down(
+        itertools.chain(leading[depth:], rows), merged, leading[depth - 1][0] * bool(depth)
+    )
+    return Records(names, (_cells(*row, start, stop) for row in body))
+
+
+def _goes_on(row: tuple[int, Any], below: tuple[int, Any], merged: list[Area]) -> bool:
+    """Tell whether a header takes the next row too, because its merged cells say so."""
+    own = [area for area in merged if row[0] in area.rows]
+    if any(below[0] in area.rows for area in own):
+        return True
+    wide_below = {area.columns for area in merged if area.rows.start == below[0]}
+    are_words = all(isinstance(cell, str | None) for cell in below[1])
+    return are_words and any(
+        sum(not is_blank(_cell(below[1], place)) for place in area.columns) > 1
+        or (area.columns in wide_below and sum(not is_blank(cell) for cell in row[1]) == 1)
+        for area in own
+    )
+
+
+def _header(rows: list[tuple[int, Any]], merged: list[Area]) -> dict[int, Any]:
+    """Name each column by its lowest cell, and by the group above it too if that is not enough."""
+    names: dict[int, Any] = {}
+    groups: dict[int, Any] = {}
+    for number, row in rows:
+        wide = {own.columns.start: own.columns for own in merged if own.rows.start == number}
+        for place, cell in ((p, cell) for p, cell in enumerate(row) if not is_blank(cell)):
+            if len(columns := wide.get(place, ())) > 1 and number < rows[-1][0]:
+                groups |= dict.fromkeys(columns, cell)
+            else:
+                names[place] = cell
+    counts = Counter(names.values())
+    return {
+        place: f"{groups[place]} {name}" if counts[name] > 1 and place in groups else name
+        for place, name in sorted(names.items())
+    }
 
 
 def _check_header(cells: list[Any], options: ReadOptions) -> None:
@@ -93,6 +156,20 @@ def _check_header(cells: list[Any], options: ReadOptions) -> None:
             f"the first row looks like data, not names; say {option('header', False)}, or "
             f"{option('header', True)} if it does hold the names"
         )
+
+
+def _filled_down(rows: NumberedRows, merged: list[Area], header_end: int) -> NumberedRows:
+    """Give a cell that is merged downwards its value in each of its rows."""
+    starting: dict[int, list[Area]] = {}
+    for area in (own for own in merged if len(own.rows) > 1 and own.rows.start > header_end):
+        starting.setdefault(area.rows.start, []).append(area)
+    running: dict[int, tuple[range, Any]] = {}
+    for number, row in rows:
+        for area in starting.get(number, ()):
+            running[area.columns.start] = area.rows, _cell(row, area.columns.start)
+        if values := {place: value for place, (span, value) in running.items() if number in span}:
+            row = [values.get(i, _cell(row, i)) for i in range(max(len(row), max(values) + 1))]
+        yield number, row
 
 
 def _cells(number: int, row: Any, start: int, stop: int) -> tuple[int, list[Any]]:

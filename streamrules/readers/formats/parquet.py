@@ -1,7 +1,9 @@
-"""Parquet files, and folders of them as Spark writes them, through pyarrow."""
+"""Parquet files, and folders of them as pandas, Dask and Spark write them, through pyarrow."""
 
 import contextlib
 import io
+import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,6 +38,8 @@ def open_parquet(path: Path) -> Iterator[Table]:
             table.frames = _frames(batches, pyarrow)
             yield table
     except pyarrow.ArrowException as error:
+        if path.is_dir():
+            raise InputError(f"its Parquet files cannot be read as one table: {error}") from None
         raise InputError(f"this is not a whole Parquet file: {error}") from None
 
 
@@ -61,14 +65,15 @@ def _folder(path: Path, pyarrow: Any) -> Table:
         raise InputError("the folder holds no Parquet file")
     keys = [pyarrow.dataset.get_partition_keys(file.partition_expression) for file in files]
     columns = [name for name in dataset.schema.names if name not in files[0].physical_schema.names]
-    schema = pyarrow.unify_schemas([dataset.schema, *(file.physical_schema for file in files)])
+    schema = _common([dataset.schema, *(file.physical_schema for file in files)], pyarrow)
     table = _table(schema)
     if columns:  # Partitioning has moved them to the end.
         table.default_target = None
 
     def order(number: int) -> Any:
         values = [keys[number].get(name) for name in columns]
-        return [(value is None, value) for value in values], files[number].path
+        ranks = [(own is None, _natural(own) if isinstance(own, str) else own) for own in values]
+        return ranks, _natural(files[number].path)
 
     batches = (
         batch
@@ -79,6 +84,32 @@ def _folder(path: Path, pyarrow: Any) -> Table:
     )
     table.frames = _frames(batches, pyarrow)
     return table
+
+
+def _natural(name: str) -> list[Any]:
+    """Return what sorts `part.2` before `part.10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _common(schemas: list[Any], pyarrow: Any) -> Any:
+    """Return types that hold the cells of all the files, such as floats beside whole numbers."""
+    kinds: dict[str, set[Any]] = {}
+    for field in itertools.chain.from_iterable(schemas):
+        kinds.setdefault(field.name, set()).add(field.type)
+    fields = []
+    for name, own in kinds.items():
+        own = own - {pyarrow.null()} or own
+        if len(own) > 1:  # One file's categories may be plain text in the next.
+            own = {kind.value_type if pyarrow.types.is_dictionary(kind) else kind for kind in own}
+        try:
+            each = [pyarrow.schema([(name, kind)]) for kind in own]
+            fields += pyarrow.unify_schemas(each, promote_options="permissive")
+        except pyarrow.ArrowException:
+            found = " and ".join(sorted(map(str, own)))
+            raise InputError(
+                f"its files hold the column {name!r} as {found}; give it one type"
+            ) from None
+    return pyarrow.schema(fields, schemas[0].metadata)
 
 
 def _frames(batches: Iterable[Any], pyarrow: Any) -> Iterator[Any]:

@@ -23,6 +23,7 @@ class Dialect:
     """Keeps the planner from pasting a step into each place that uses it."""
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
+    first_group = "\\1"
 
     def name(self, name: object) -> str:
         return '"' + str(name).replace('"', '""') + '"'
@@ -52,9 +53,34 @@ class Dialect:
             return self.text(value)
         return self.cut(value) if isinstance(value, float) else str(value).upper()
 
-    def as_number(self, column: str) -> str:
-        """Read a column as doubles, with NULL for NaN, which would be above every cut."""
-        return f"nullif(CAST({column} AS {self.double_type}), CAST('NaN' AS {self.double_type}))"
+    def as_double(self, number: str) -> str:
+        return f"CAST({number} AS {self.double_type})"
+
+    def as_number(self, column: str, marks: Sequence[str]) -> str:
+        """Read a column of any type as doubles. NaN is NULL, or it would be above every cut."""
+        direct, spelled = f"try_cast({column} AS {self.double_type})", self._spelled(column, marks)
+        return f"nullif(coalesce({direct}, {spelled}), {self.as_double(self.text('NaN'))})"
+
+    def _spelled(self, column: str, marks: Sequence[str]) -> str:
+        """Read a cell by its text. The engine refuses any that is no number, boolean or gap."""
+        text = self.as_text(column)
+        bare = f"replace(replace(lower({self._bare(text, marks)}), 'true', '1'), 'false', '0')"
+        return f"CASE WHEN trim({text}) NOT IN ({self._gaps}) THEN {self.as_double(bare)} END"
+
+    def _bare(self, text: str, marks: Sequence[str]) -> str:
+        for mark in [*sorted(marks, key=len, reverse=True), *" \u00a0"] if marks else ():
+            text = f"replace({text}, {self.text(mark)}, '')"
+        return text
+
+    @property
+    def _gaps(self) -> str:
+        return ", ".join(map(self.text, sorted(USUAL_MISSING)))
+
+    def as_code(self, column: str, padded: bool = False) -> str:
+        """Read a category as text, with no zeros that only its column's type adds to a number."""
+        text, zeros = self.as_text(column), self.text(r"[.]0*$|([.][0-9]*[1-9])0+$")
+        short = f"regexp_replace({text}, {zeros}, {self.text(self.first_group)})"
+        return f"CASE WHEN lower(typeof({column})) LIKE 'decimal%' THEN {short} ELSE {text} END"
 
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS {self.text_type})"
@@ -62,9 +88,12 @@ class Dialect:
     def spellings(self, number: float) -> list[str]:
         """Return the texts that `as_text` may give for a number that is a category."""
         if number != int(number):
-            return [repr(number)]
+            return list(dict.fromkeys([repr(number), f"{Decimal(repr(number)):f}"]))
         words = {0: ["false", "False", "FALSE"], 1: ["true", "True", "TRUE"]}.get(int(number), [])
-        return [str(int(number)), f"{int(number)}.0", *words]
+        powers = (
+            [repr(float(number))] if 1e16 <= abs(number) < 1e300 and float(number) == number else []
+        )
+        return [str(int(number)), f"{int(number)}.0", *words, *powers]
 
     def largest(self, terms: Sequence[str]) -> str:
         if len(terms) > _MOST_ARGUMENTS:
@@ -110,6 +139,18 @@ class PostgreSQL(Dialect):
     def number(self, value: float) -> str:
         return f"{float(value)!r}::float8"
 
+    def as_number(self, column: str, marks: Sequence[str]) -> str:
+        return self._spelled(column, marks)  # A query may not even name a cast that a type lacks.
+
+    def as_code(self, column: str, padded: bool = False) -> str:
+        """A cast drops the blanks of a `char(4)`, which a driver keeps, so `padded` does too."""
+        text, kind = self.as_text(column), f"CAST(pg_typeof({column}) AS TEXT)"
+        numbers = "'numeric', 'real', 'double precision'"
+        whens = f"WHEN {kind} IN ({numbers}) THEN {self.as_text(f'trim_scale({text}::numeric)')}"
+        if padded:
+            whens += f" WHEN {kind} = 'character' AND {column} IS NOT NULL THEN concat({column})"
+        return f"CASE {whens} ELSE {text} END"
+
     def clock(self, iso: str) -> str:
         return f"CAST({iso} AS timestamp)"
 
@@ -122,6 +163,7 @@ class PostgreSQL(Dialect):
 
 class Spark(Dialect):
     text_type = "STRING"
+    first_group = "$1"
 
     def name(self, name: object) -> str:
         if "${" in str(name):
@@ -157,7 +199,13 @@ class Spark(Dialect):
         return [*super().spellings(number), f"{digits}{'' if '.' in digits else '.0'}E{int(power)}"]
 
 
+def _refusal(kind: str, cell: str) -> str:
+    """SQLite gives 0 or NULL for what it cannot read, so make it fail on a JSON path."""
+    return f"json_extract('{{}}', 'not {kind}: ' || {cell})"
+
+
 class SQLite(Dialect):
+    double_type = "REAL"
     lateral = False
     fence = " LIMIT 1 OFFSET 0"
     greatest = "max"
@@ -182,19 +230,31 @@ class SQLite(Dialect):
         scaling = "".join(f" {sign} {2**power}" for power in powers)
         return f"(CAST({int(fraction * 2**53)} AS REAL){scaling})"
 
-    def as_number(self, column: str) -> str:
-        """An imported CSV holds only text, and SQLite would cast an empty cell to 0."""
-        gaps = ", ".join(map(self.text, sorted(USUAL_MISSING)))
-        number = f"CAST({column} AS REAL) + (lower({column}) = 'true')"
-        return f"CASE WHEN {column} NOT IN ({gaps}) THEN {number} END"
+    def as_number(self, column: str, marks: Sequence[str]) -> str:
+        """SQLite casts any text to a number, but only a number's text then equals the result."""
+        cells = dict.fromkeys([column, self._bare(column, marks)])
+        whens = [f"CAST({own} AS NUMERIC) = {own} THEN CAST({own} AS REAL)" for own in cells]
+        whens += [
+            f"lower({column}) IN ('true', 'false') THEN (lower({column}) = 'true') + 0.0",
+            f"trim({column}) NOT IN ({self._gaps}) THEN {_refusal('a number', column)}",
+        ]
+        return f"CASE WHEN {' WHEN '.join(whens)} END"
+
+    def as_code(self, column: str, padded: bool = False) -> str:
+        whole = f"CAST({column} AS INTEGER)"
+        is_whole = f"typeof({column}) = 'real' AND {column} = {whole}"
+        return self.as_text(f"CASE WHEN {is_whole} THEN {whole} ELSE {column} END")
+
+    def spellings(self, number: float) -> list[str]:
+        written = repr(number)  # SQLite writes 1e-05 as 1.0e-05.
+        short = "e" in written and "." not in written
+        return [*super().spellings(number), *[written.replace("e", ".0e")] * short]
 
     def last(self, text: str, count: int) -> str:
         return f"substr({text}, -{count})"
 
     def clock(self, iso: str) -> str:
-        """SQLite gives NULL for a time that it cannot read, so make it fail on a JSON path."""
-        refusal = f"json_extract('{{}}', 'not a time in ISO 8601: ' || {iso})"
-        return f"coalesce(datetime(substr({iso}, 1, 16)), {refusal})"
+        return f"coalesce(datetime(substr({iso}, 1, 16)), {_refusal('a time in ISO 8601', iso)})"
 
     def clock_at(self, seconds: str) -> str:
         return f"datetime({seconds}, 'unixepoch')"

@@ -2,16 +2,19 @@
 
 import math
 import string
+from collections.abc import Collection
+from typing import Any
 
 from streamrules.errors import option, warn
 from streamrules.recipe import Recipe
 from streamrules.recipe.names import HISTORY_PARTS, calendar_names, history_names
+from streamrules.recipe.spellings import EXCEL, EXCEL_1970
 from streamrules.rules.export.sql import patterns
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
 from streamrules.values import FeatureName
 from streamrules.values.durations import UNITS
-from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
+from streamrules.values.meaning import BOOLEANS, USUAL_MISSING, meaning
 
 _ISO = "'____-__-__%'"
 """A column of timestamps is like this as text, whatever the pattern of the times was."""
@@ -26,9 +29,10 @@ class Inputs:
         self.counted: dict[FeatureName, set[str]] = {}  # The parts of each key's history in use.
         self._dates: dict[FeatureName, str] = {}
 
-    def feature(self, name: FeatureName, numeric: bool) -> str:
+    def feature(self, name: FeatureName, numeric: bool, known: Collection[Any] = ()) -> str:
+        """`known` are the categories that the feature is tested for."""
         recipe, dialect = self._recipe, self._dialect
-        read = dialect.as_number if numeric else dialect.as_text
+        read = dialect.as_double if numeric else dialect.as_text
         if (key := recipe.counted.get(name)) is not None:
             part = HISTORY_PARTS[history_names(key).index(str(name))]
             self.counted.setdefault(key, set()).add(part)
@@ -36,16 +40,22 @@ class Inputs:
         if (source := recipe.derived.get(name)) is not None:
             parts = dialect.calendar(self._date(source))
             return read(f"({parts[calendar_names(source).index(str(name))]})")
-        return read("NULL") if name in recipe.set_aside else self.column(name, numeric)
+        return read("NULL") if name in recipe.set_aside else self.column(name, numeric, known)
 
-    def column(self, name: FeatureName, numeric: bool) -> str:
+    def column(self, name: FeatureName, numeric: bool, known: Collection[Any] | None = None) -> str:
         """Read a column of the table, with NULL for the special codes."""
         dialect, codes = self._dialect, self._recipe.codes
-        read = dialect.as_number if numeric else dialect.as_text
         column = f"t.{dialect.name(name)}"  # Alone, SQLite takes an unknown name for text.
+        padded = any(isinstance(own, str) and own.endswith(" ") for own in known or ())
+        if numeric:
+            found = dialect.as_number(column, self._recipe.marks)
+        elif known is None or padded or not all(isinstance(meaning(own), str) for own in known):
+            found = dialect.as_code(column, padded)
+        else:
+            found = dialect.as_text(column)
         if not codes:
-            return read(column)
-        found = f"CASE WHEN NOT ({self._among(column, self._codes())}) THEN {read(column)} END"
+            return found
+        found = f"CASE WHEN NOT ({self._among(column, self._codes())}) THEN {found} END"
         for number in filter(math.isfinite, codes.numbers if numeric else ()):
             found = f"nullif({found}, {dialect.cut(number)})"
         return found
@@ -58,7 +68,11 @@ class Inputs:
             return f"CAST(round(CAST({text} AS {dialect.double_type}) * {unit}) AS BIGINT)"
         iso = self._iso(text, source)
         clock = dialect.without_leading(f"substr({iso}, 12)", string.digits + ":. ")
-        (zone,) = self.steps.name([f"replace({clock}, ':', '') || '00'"])
+        (zone,) = self.steps.name([clock])
+        is_short = f"length({zone}) = 2 OR substr({zone}, 3, 1) = ':'"  # As in +5:30.
+        padded = f"substr({zone}, 1, 1) || '0' || substr({zone}, 2)"
+        zone = f"CASE WHEN {is_short} THEN {padded} ELSE {zone} END"
+        (zone,) = self.steps.name([f"replace({zone}, ':', '') || '00'"])
         hours, minutes = (f"CAST(substr({zone}, {start}, 2) AS BIGINT)" for start in (2, 4))
         offset = f"({hours} * 60 + {minutes}) * 60000000"
         ahead = (
@@ -93,7 +107,11 @@ class Inputs:
     def _iso(self, text: str, source: FeatureName) -> str:
         if not (pattern := self._recipe.time_format) or pattern in UNITS:
             return text
-        if not (iso := patterns.as_iso(text, pattern, self._dialect, self.steps)):
+        iso: str | None
+        if pattern == EXCEL:
+            days = f"{self._dialect.as_double(text)} - {EXCEL_1970}"
+            iso = self._dialect.as_text(self._dialect.clock_at(f"round(({days}) * {UNITS['d']})"))
+        elif not (iso := patterns.as_iso(text, pattern, self._dialect, self.steps)):
             warn(
                 f"SQL cannot read {option('time_format', pattern)}; store {source!r} as timestamps"
             )
@@ -113,4 +131,5 @@ class Inputs:
 
     def _among(self, column: str, texts: set[str]) -> str:
         listed = ", ".join(map(self._dialect.text, sorted(texts)))
-        return f"trim({self._dialect.as_text(column)}) IN ({listed})"
+        read = self._dialect.as_code if self._recipe.codes.numbers else self._dialect.as_text
+        return f"{self._dialect.by_code_point(f'trim({read(column)})')} IN ({listed})"

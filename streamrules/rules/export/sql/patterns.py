@@ -6,12 +6,12 @@ Each engine has patterns of its own, and SQLite none, so the text is taken apart
 import re
 import string
 
+from streamrules.recipe.spellings import MONTHS
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
 
 _WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2, "f": 6}
 _WORDS = "bBaAp"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TOKEN = re.compile(r"%.|\s+|.", re.DOTALL)
 
 
@@ -27,7 +27,7 @@ def as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | Non
     if short := fields.get("y"):
         year = f"CASE WHEN {short} < '69' THEN '20' ELSE '19' END || {short}"
     if name := fields.get("b", fields.get("B")):
-        whens = " ".join(f"WHEN '{own}' THEN '{n:02}'" for n, own in enumerate(_MONTHS, 1))
+        whens = " ".join(f"WHEN '{own[:3]}' THEN '{n:02}'" for n, own in enumerate(MONTHS, 1))
         month = f"CASE substr({name}, 1, 3) {whens} ELSE {name} END"
     if half := fields.get("I"):
         later = f"CASE WHEN {fields['p']} LIKE 'p%' THEN 12 ELSE 0 END" if "p" in fields else "0"

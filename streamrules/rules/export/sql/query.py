@@ -1,7 +1,8 @@
 """From a rule set's scores to its probabilities and its prediction, in SQL."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from streamrules.errors import InputError
 from streamrules.rules.combinations import (
@@ -21,8 +22,8 @@ from streamrules.rules.predictor import Predictor
 from streamrules.values import Label, display_order
 
 
-def select(rules: Predictor, table: str, dialect: str, scores: bool) -> str:
-    return _Query(rules, dialects.named(dialect), scores).over(table)
+def select(rules: Predictor, table: str, dialect: str, scores: bool, columns: Iterable[Any]) -> str:
+    return _Query(rules, dialects.named(dialect), scores).over(table, columns)
 
 
 class _Query:
@@ -32,19 +33,25 @@ class _Query:
         self._terms = Expressions(rules, dialect, self._steps.part())
         self._totals: list[str] = []
 
-    def over(self, table: str) -> str:
-        rules, name = self._rules, self._dialect.name
+    def over(self, table: str, columns: Iterable[Any]) -> str:
+        rules, terms, dialect = self._rules, self._terms, self._dialect
         prediction, shares = self._answer() if rules.has_learned else ("NULL", [])
-        added = {"prediction": prediction}
+        outputs = {"prediction": prediction}
         if self._scores:
-            added |= dict(zip(map(name, rules.score_columns), self._totals, strict=True))
+            outputs |= dict(zip(rules.score_columns, self._totals, strict=True))
             order = display_order(rules.classes)
-            added |= {name(f"probability_{rules.classes[i]}"): shares[i] for i in order}
-        terms, table = self._terms, self._dialect.table(table)
-        start, joins = history.clauses(rules.recipe, self._dialect, table, terms.inputs.counted)
-        return start + self._steps.query(
-            table, terms.inputs.steps, terms.features, added, joins=joins
-        )
+            outputs |= {f"probability_{rules.classes[i]}": shares[i] for i in order}
+        features, table = terms.features(), dialect.table(table)
+        # Most engines ignore the case of names.
+        own = [*columns, *rules.features(), *rules.recipe.set_aside, *rules.recipe.nominal]
+        added, taken = {}, {str(name).lower() for name in own}
+        for name, value in outputs.items():
+            while name.lower() in taken:
+                name += "_"
+            taken.add(name.lower())
+            added[name if name == "prediction" else dialect.name(name)] = value
+        start, joins = history.clauses(rules.recipe, dialect, table, terms.inputs.counted)
+        return start + self._steps.query(table, terms.inputs.steps, features, added, joins=joins)
 
     def _answer(self) -> tuple[str, list[str]]:
         """Return the prediction, and each class's probability if that is needed."""

@@ -36,12 +36,20 @@ def total(terms: Sequence[str]) -> str:
 
 
 class Expressions:
-    """Writes the parts of some rules, and keeps in `features` how to read those they use."""
+    """Writes the parts of some rules, and notes which features they use."""
 
     def __init__(self, rules: Predictor, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
         self.inputs = Inputs(rules.recipe, dialect, inputs)
-        self.features: dict[str, str] = {}
+        self._tested: dict[FeatureName, set[Any]] = {}  # The categories of each feature in use.
+
+    def features(self) -> dict[str, str]:
+        """Return how to read each feature that has been used, by its name in SQL."""
+        found = {}
+        for name, categories in self._tested.items():
+            read = self.inputs.feature(name, numeric := name in self._numeric, categories)
+            found[self.dialect.name(name)] = read if numeric else self.dialect.by_code_point(read)
+        return found
 
     def covers(self, rule: Rule) -> str:
         return " AND ".join(map(self._test, rule.conditions)) or "1 = 1"
@@ -70,8 +78,7 @@ class Expressions:
 
     def _column(self, feature: FeatureName) -> str:
         name = self.dialect.name(feature)
-        if name not in self.features:
-            self.features[name] = self.inputs.feature(feature, feature in self._numeric)
+        self._tested.setdefault(feature, set())
         return f"x.{name}"
 
     def _test(self, condition: Condition) -> str:
@@ -94,7 +101,9 @@ class Expressions:
             spelled = ([v] if isinstance(v, str) else self.dialect.spellings(v) for v in values)
             written = [self.dialect.text(text) for texts in spelled for text in texts]
         test = f"= {written[0]}" if len(written) == 1 else f"IN ({', '.join(written)})"
-        return f"{self._column(feature)} {test}"
+        column = self._column(feature)
+        self._tested[feature].update(categories)
+        return f"{column} {test}"
 
     def _log_likelihood(self, model: Gaussian | Frequencies, label: int) -> str:
         number = self.dialect.number

@@ -1,0 +1,271 @@
+"""Files as people and programs really save them."""
+
+import json
+import warnings
+import zipfile
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evaluators import prequential
+from streamrules import DataWarning, InputError, Scorecard, read
+
+ROWS = pd.DataFrame({"n": np.arange(24) * 7 % 24, "y": [0, 1] * 12})
+
+
+def column(stream, name):
+    return [x.get(name) for x, _ in stream]
+
+
+def with_pandas(folder):
+    folder.mkdir()
+    for number in range(12):
+        ROWS[2 * number : 2 * number + 2].to_parquet(folder / f"part.{number}.parquet")
+
+
+def with_pyarrow(folder):
+    import pyarrow.dataset
+
+    table, small = pyarrow.table(ROWS), {"max_rows_per_file": 2, "max_rows_per_group": 2}
+    pyarrow.dataset.write_dataset(table, folder, format="parquet", use_threads=False, **small)
+
+
+def with_dask(folder):
+    frames = pytest.importorskip("dask.dataframe")
+    frames.from_pandas(ROWS, 12).to_parquet(folder, compute_kwargs={"scheduler": "synchronous"})
+
+
+def by_partitions(folder):
+    ROWS.assign(day=[f"2024-1-{n // 2 + 1}" for n in range(24)]).to_parquet(
+        folder, partition_cols="day"
+    )
+
+
+@pytest.mark.parametrize("writer", [with_pandas, with_pyarrow, with_dask, by_partitions])
+def test_a_parquet_folder_is_read_in_natural_order(tmp_path, writer):
+    pytest.importorskip("pyarrow")
+    writer(tmp_path / "rows")
+    assert column(read(tmp_path / "rows", "y"), "n") == ROWS["n"].tolist()
+
+
+@pytest.mark.xdist_group("spark")
+def test_a_folder_from_spark(tmp_path, spark):
+    parts = spark.sparkContext.parallelize(ROWS.to_numpy().tolist(), 12)
+    spark.createDataFrame(parts, "n long, y long").write.parquet(str(tmp_path / "rows"))
+    assert column(read(tmp_path / "rows"), "n") == ROWS["n"].tolist()
+
+
+def test_daily_files_may_differ_in_their_types(tmp_path):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    days = [
+        ([1, 2], pa.array(["a", "b"])),
+        ([1.5, None], pa.array(["a", "c"], pa.large_string())),
+        ([None, None], pa.array(["d", "a"]).dictionary_encode()),
+    ]
+    for day, (n, c) in enumerate(days):
+        parquet.write_table(pa.table({"n": n, "c": c, "y": [0, 1]}), tmp_path / f"{day}.parquet")
+    assert column(read(tmp_path), "n") == [1, 2, 1.5, None, None, None]
+    assert column(read(tmp_path), "c") == list("abacda")
+    parquet.write_table(pa.table({"n": ["x"], "c": ["a"], "y": [0]}), tmp_path / "9.parquet")
+    with pytest.raises(InputError, match="the column 'n' as double and int64 and string"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("n_rows", [5, 1500])
+@pytest.mark.parametrize("title", ["Total", "Gesamt", ""])
+def test_a_row_of_totals_is_named(file, n_rows, title):
+    text = "shop,sales,y\n" + "".join(f"s,{n % 7}.5,{n % 2}\n" for n in range(n_rows))
+    total = f"{title},{sum(n % 7 + 0.5 for n in range(n_rows))},{n_rows // 2}\n"
+    with pytest.warns(DataWarning, match=rf"line {n_rows + 2} looks like a total.*skip_lines"):
+        list(read(file(text + total)))
+    with warnings.catch_warnings(action="error"):
+        assert len(list(read(file(text + total), skip_lines=[n_rows + 2]))) == n_rows
+
+
+@pytest.mark.parametrize(
+    "cells", [("8.09%", "-1 %", "0"), ("$8.09", "-$1", "$0"), ("8.09 kr", "-1 kr", "0 €")]
+)
+def test_a_number_is_read_as_it_is_shown(file, cells):
+    frame = pd.DataFrame({"a": cells * 400, "y": [0, 1] * 600})
+    lines = "".join(json.dumps(row) + "\n" for row in frame.to_dict("records"))
+    for source in (frame, file(frame.to_csv(index=False)), file(lines, "rows.jsonl")):
+        assert column(read(source), "a") == [8.09, -1, 0] * 400
+
+
+@pytest.mark.parametrize("n_rows", [2, 1200])
+@pytest.mark.parametrize(("first", "other"), [("$5", "€5"), ("5%", "0.05"), ("5", "5%")])
+def test_two_units_in_one_column_are_refused(file, n_rows, first, other):
+    with pytest.raises(InputError, match=f"line {n_rows + 2}, column 'a'.*in one unit"):
+        list(read(file("a,y\n" + f"{first},p\n" * n_rows + f"{other},q\n")))
+
+
+def test_a_marked_number_means_the_same_on_each_route(file, cli):
+    rows = pd.DataFrame({"rate": [f"{n % 20}.5%" for n in range(400)]})
+    rows["y"] = [n % 20 > 9 for n in range(400)]
+    prequential(model := Scorecard(), read(path := file(rows.to_csv(index=False))))
+    (card := model.freeze()).save("card.json")
+    assert (
+        card.predict_many(rows).tolist()
+        == model.predict_many(rows[["rate"]]).tolist()
+        == rows["y"].tolist()
+    )
+    assert card.predict_proba_one({"rate": "12.5%"}) == card.predict_proba_one({"rate": 12.5})
+    assert cli("predict", "card.json", path).splitlines()[13].startswith("12.5%,True,True")
+
+
+def test_marked_labels_stay_classes_unless_they_are_measured(file):
+    assert [y for _, y in read(file("a,y\n1,10%\n2,20%\n"))] == ["10%", "20%"]
+    amounts = read(file("a,y\n" + "".join(f"{n % 3},${n}.25\n" for n in range(99))))
+    assert (amounts.known_task, next(iter(amounts))[1]) == ("regression", 0.25)
+
+
+@pytest.mark.parametrize(
+    ("cell", "time_format", "parts"),
+    [
+        ("1 Dec 2010 08:26", None, (8, 2, 12)),
+        ("01-DEC-2010", None, (0, 2, 12)),
+        ("December 1, 2010 8:26 PM", None, (20, 2, 12)),
+        ("Wed, 01 Dec 2010 12:26:00 AM GMT", None, (0, 2, 12)),
+        ("2024-01-01 9:00+05:00", None, (9, 0, 1)),
+        ("2024-01-01 09:00+5:30", None, (9, 0, 1)),
+        (45660.375, "excel", (9, 4, 1)),
+        ("45660", "excel", (0, 4, 1)),
+        (datetime(2025, 1, 3, 9), "excel", (9, 4, 1)),
+    ],
+)
+def test_times_as_they_are_written(cell, time_format, parts):
+    frame = pd.DataFrame({"at": [cell], "y": [1]})
+    stream = read(frame, time="at", calendar=["at"], time_format=time_format)
+    assert tuple(next(iter(stream))[0].values()) == parts
+    assert tuple(stream.recipe.apply({"at": cell}).values()) == parts
+
+
+def test_excels_days_are_not_silently_taken_for_those_since_1970():
+    with pytest.warns(DataWarning, match="time_format='excel'"):
+        read(pd.DataFrame({"at": [45660], "x": [1], "y": [1]}), time="at", time_format="d")
+
+
+def test_a_columns_case_matters_only_where_it_must(file):
+    stream = read(file("When,Y,x\n2024-01-01,1,2\n"), "y", time="when")
+    assert (stream.target, stream.recipe.time, list(stream)) == ("Y", "When", [({"x": 2.0}, 1)])
+    with pytest.raises(InputError, match="unknown target column 'yy'"):
+        read(file("Yy,YY,x\n1,1,2\n"), "yy")
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+
+    def write(rows, merged=(), table=None, totals=0):
+        sheet = (book := openpyxl.Workbook()).active
+        for row in rows:
+            sheet.append(row)
+        for area in merged:
+            sheet.merge_cells(area)
+        if table:
+            sheet.add_table(
+                openpyxl.worksheet.table.Table(displayName="T", ref=table, totalsRowCount=totals)
+            )
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+def test_a_declared_table_is_read_without_its_title_totals_and_notes(workbook):
+    rows = [["Report"], [], ["a", "y", None, "note"], [1, "p"], [2, "q"], ["Total", 2], ["Signed"]]
+    with pytest.warns(DataWarning, match="not what stands below it in row 7"):
+        assert list(read(workbook(rows, table="A3:B6", totals=1))) == [
+            ({"a": 1}, "p"),
+            ({"a": 2}, "q"),
+        ]
+    grown = workbook([["a", "b", "y"], [1, 2, "p"], [3, 4, "q"]], table="A1:B2")
+    assert list(read(grown)) == [({"a": 1, "b": 2}, "p"), ({"a": 3, "b": 4}, "q")]
+
+
+@pytest.mark.parametrize(
+    ("header", "merged", "names"),
+    [
+        (
+            [["shop", "Applicant", None, "y"], [None, "age", "income"]],
+            "A1:A2 B1:C1 D1:D2",
+            "shop,age,income",
+        ),
+        ([[None, "Applicant"], ["shop", "age", "income", "y"]], "B1:C1", "shop,age,income"),
+        ([["Loans"], ["shop", "age", "income", "y"]], "A1:F1", "shop,age,income"),
+        (
+            [["One", None, "Two"], ["shop", "age", "age", "y"]],
+            "A1:B1 C1:D1",
+            "shop,One age,Two age",
+        ),
+    ],
+)
+def test_merged_cells_give_names_and_values(workbook, header, merged, names):
+    path = workbook([*header, ["s", 30, 9, "p"], [None, 40, 8, "q"]], [*merged.split(), "A3:A4"])
+    assert list(read(path))[1] == (dict(zip(names.split(","), ["s", 40, 8], strict=True)), "q")
+
+
+def test_typed_dates_need_no_pattern_beside_text(workbook):
+    rows = [
+        ["at", "paid", "y"],
+        [datetime(2024, 1, 2), "03/02/2024", 1],
+        ["04/01/2024", "05/03/2024", 0],
+    ]
+    stream = read(workbook(rows), calendar=["at", "paid"], time_format="%d/%m/%Y")
+    assert (column(stream, "at_weekday"), column(stream, "paid_month")) == ([1, 3], [2, 3])
+
+
+def test_a_late_formula_without_a_value_and_a_strict_workbook_are_named(workbook, tmp_path):
+    path = workbook([["a", "y"], *[[1, "p"]] * 1100, ["=1+1", "q"]])
+    with pytest.raises(InputError, match="the formula in A1102 has no value"):
+        list(read(path))
+    usual = b"http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as new:
+        for name in old.namelist():
+            text = old.read(name).replace(usual, b"http://purl.oclc.org/ooxml/spreadsheetml/main")
+            new.writestr(
+                name,
+                text.replace(
+                    b"schemas.openxmlformats.org/officeDocument/2006/",
+                    b"purl.oclc.org/ooxml/officeDocument/",
+                ),
+            )
+    with pytest.raises(InputError, match="Strict Open XML"):
+        read(tmp_path / "strict.xlsx")
+
+
+def test_duckdb_reads_the_connections_own_tables():
+    connection = pytest.importorskip("duckdb").connect()
+    connection.execute("CREATE TABLE loans AS SELECT 1 a, 0 y; CREATE SCHEMA s2; USE s2")
+    connection.execute("CREATE TABLE loans AS SELECT range % 7 a, 1 y FROM range(30000)")
+    connection.execute("CREATE TEMP TABLE own AS SELECT 5 a, 1 y")
+    connection.register("shown", ROWS)
+    rows = iter(read("SELECT * FROM loans", connection=connection))
+    next(rows)
+    assert column(read("SELECT * FROM own", connection=connection), "a") == [5]
+    assert column(read("SELECT * FROM shown", connection=connection), "n") == ROWS["n"].tolist()
+    assert sum(y for _, y in rows) == 29_999
+
+
+def test_a_server_side_cursor_and_a_result_of_sqlalchemy(postgresql):
+    psycopg2, alchemy = pytest.importorskip("psycopg2"), pytest.importorskip("sqlalchemy")
+    query, info = "SELECT n % 7 AS a, n % 2 AS y FROM generate_series(1, 2500) n", postgresql.info
+    connection = psycopg2.connect(
+        host=info.host, port=info.port, user=info.user, dbname=info.dbname
+    )
+    (cursor := connection.cursor("held")).execute(query)
+    expected = [n % 7 for n in range(1, 2501)]
+    assert column(read(cursor), "a") == expected
+    with alchemy.create_engine(
+        "postgresql+psycopg2://", creator=lambda: connection
+    ).connect() as own:
+        assert column(read(own.execute(alchemy.text(query))), "a") == expected
+        assert column(read(own.execute(alchemy.text(query)).mappings()), "a") == expected
+    connection.close()
+
+
+def test_text_that_later_looks_like_numbers_stays_text(file):
+    text = "code,y\n" + "a1,p\nb2,q\n" * 500 + "007,p\n1.50,q\n" * 500
+    assert column(read(file(text)), "code")[-2:] == ["007", "1.50"]
