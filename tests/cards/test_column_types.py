@@ -3,7 +3,9 @@
 import pandas as pd
 import pytest
 
-from streamrules import Recipe
+from evaluators import prequential
+from generators import SEA
+from streamrules import VFDR, Recipe
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 from tests.databases import DIALECTS, select, typed
 
@@ -88,3 +90,11 @@ def test_excels_days_and_the_names_of_outputs(request, dialect):
     found = select(request, dialect, frame, rules.to_sql("log", dialect, True, columns=frame))
     assert list(found)[2:] == ["prediction_", "probability_a_", "probability_b"]
     assert found["prediction_"].tolist() == rules.predict_many(frame).tolist() == ["a", "b"]
+
+
+def test_postgresql_does_not_cache_the_steps(request):
+    prequential(model := VFDR(), rows := SEA(seed=1).take(4000))
+    query = model.rules().to_sql("log", "postgresql", scores=True)
+    plan = select(request, "postgresql", rows.to_frame()[["x1", "x2", "x3"]], f"EXPLAIN {query}")
+    assert "Nested Loop" in "".join(plan.iloc[:, 0])
+    assert "Memoize" not in "".join(plan.iloc[:, 0])

@@ -43,7 +43,7 @@ def test_codes_stay_text(file):
         ("a,b,y\n1,2,3\n4,5,6,7\n", {}, "line 3 has 4 cells where 3"),
         ('a,y\n"x\ny",1\nz\n', {}, "line 4 has 1 cells"),
         ('a,y\n1,p\n2,"q\n3,r\n', {}, "line 3 opens a quotation"),
-        (CLEAN, {"target": "Job"}, "unknown target column 'Job'; did you mean 'job'"),
+        (CLEAN, {"target": "jobs"}, "unknown target column 'jobs'; did you mean 'job'"),
         (CLEAN, {"drop": ["size"]}, "unknown column to drop 'size'"),
         (CLEAN, {"drop": ["y"]}, "'y' is the target"),
         (CLEAN, {"weight": "age"}, "line 3, column 'age': a weight cannot be missing"),

@@ -38,11 +38,7 @@ class Query(NamedTuple):
             yield _result(self.source)
             return
         if is_cursor(self.connection) and hasattr(self.connection, "sql"):
-            # DuckDB's `cursor()` is a new session, without this one's schema and temporary tables.
-            with _refusals():
-                relation = self.connection.sql(self.source)
-                relation = None if relation is None else relation.execute()
-            yield _result(relation)
+            yield _of_duckdb(self.connection, self.source)
             return
         cursor = self.connection.cursor()
         try:
@@ -60,6 +56,19 @@ def _refusals() -> Iterator[None]:
         yield
     except Exception as error:  # Each driver has errors of its own.
         raise InputError(f"the database refused it: {error}") from error
+
+
+def _of_duckdb(connection: Any, sql: str) -> Table:
+    """Keep the result apart from the connection, which may run other queries meanwhile.
+
+    Its `cursor()` would be a new session, without this one's schema and temporary tables.
+    """
+    with _refusals():
+        relation = connection.sql(sql)
+        if hasattr(type(relation), "materialize"):  # From version 2.
+            return Records(relation.columns, enumerate(relation.materialize().iter_rows(), 1))
+        relation = None if relation is None else relation.execute()
+    return _result(relation)
 
 
 def _result(cursor: Any) -> Table:

@@ -21,6 +21,7 @@ class Dialect:
     """Whether a subquery in FROM can see the tables before it."""
     fence = ""
     """Keeps the planner from pasting a step into each place that uses it."""
+    before_steps = ""
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
     first_group = "\\1"
@@ -79,7 +80,8 @@ class Dialect:
     def as_code(self, column: str, padded: bool = False) -> str:
         """Read a category as text, with no zeros that only its column's type adds to a number."""
         text, zeros = self.as_text(column), self.text(r"[.]0*$|([.][0-9]*[1-9])0+$")
-        short = f"regexp_replace({text}, {zeros}, {self.text(self.first_group)})"
+        whole = f"replace(regexp_replace({text}, '^[.]', '0.'), '-.', '-0.')"
+        short = f"regexp_replace({whole}, {zeros}, {self.text(self.first_group)})"
         return f"CASE WHEN lower(typeof({column})) LIKE 'decimal%' THEN {short} ELSE {text} END"
 
     def as_text(self, column: str) -> str:
@@ -133,7 +135,10 @@ class Dialect:
 
 
 class PostgreSQL(Dialect):
-    fence = " OFFSET 0"
+    # Steps refer to a point, which has no hash, so that the planner cannot cache their results.
+    # No two rows are alike, and such a cache can take quadratic time.
+    before_steps = "\nCROSS JOIN (SELECT point(0, 0) AS p OFFSET 0) AS uncached"
+    fence = " WHERE uncached.p IS NOT NULL OFFSET 0"
     double_type = "float8"
 
     def number(self, value: float) -> str:
@@ -193,9 +198,11 @@ class Spark(Dialect):
         return f"extract(hour FROM {clock})", f"weekday({clock})", f"month({clock})"
 
     def spellings(self, number: float) -> list[str]:
-        if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) <= LARGEST_EXACT:
+        if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) < 1e300 or float(number) != number:
             return super().spellings(number)
-        digits, power = f"{Decimal(repr(number)).normalize():e}".split("e")  # As Java writes it.
+        digits, power = f"{Decimal(repr(float(number))).normalize():e}".split(
+            "e"
+        )  # As Java writes it.
         return [*super().spellings(number), f"{digits}{'' if '.' in digits else '.0'}E{int(power)}"]
 
 

@@ -54,6 +54,7 @@ class Steps:
             inputs["x"] = f"({dates._with()} {inputs['x'][1:]}"
         if self._dialect.lateral:
             steps = {**dates._steps, **inputs, **self._steps}.items()
+            joins += self._dialect.before_steps * bool(steps)
             joins += "".join(f"\nCROSS JOIN LATERAL {select} AS {name}" for name, select in steps)
         else:
             added = {name: self._subquery(value, inputs) for name, value in added.items()}
