@@ -2,7 +2,7 @@ site_name: streamrules
 site_description: Readable decision rules from drifting data streams
 
 theme:
-  name: material
+  variant: classic
   font: false  # So that a reader's browser asks no other site for anything.
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
 
@@ -25,6 +25,7 @@ nav:
       - Keep decisions on record: store.md
       - Read the alerts: alerts.md
       - Write a study: experiments.md
+      - Score drift detectors: drift.md
       - Add a learner: plugins.md
       - Run MOA: moa.md
       - Scale out: scaling-out.md
@@ -81,4 +82,4 @@ plugins:
             # Our packages call each other by these names, but they are not public.
             filters:
               - "!^_"
-              - "!^(baseline_lines|counted|file_name|itemised_one|changes_features|check_row|codes|derived|following|overridden|period|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"
+              - "!^(baseline_lines|counted|file_name|itemised_one|changes_features|check_row|codes|derived|following|overridden|period|prepared|scale|set_aside|wait|validate_examples|checked|current_card|decide_many|expect_delay|expect_order|expect_stream|headline|known_task|lines|n_bytes|n_nodes|relabelled|run_batch|run_block|schema|score_columns|setting|transform_batch|transform_block)$"

@@ -6,7 +6,7 @@ Names are imported on first use, so that `import streamrules` loads nothing heav
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "CREA": "learners.idra.crea",

@@ -19,13 +19,15 @@ def test_every_module_is_named_once():
 def test_the_quoted_constants_are_those_of_the_code():
     room = c.SAMPLE * (1 + sample._SPARE) + c.SEARCH_EVERY
     quotes = [
-        f"at most {Scorecard().max_rules} lines",
+        f"at most {Scorecard().max_rules} terms",
         f"scaled to span {c.SLOPE_SPAN:g}.",
         f"{WORDS[len(c.SPEEDS)]} filters that follow",
         f"discounts a row by more than {1 - c.LEAST_TRUST:.0%}",
         f"their sum is at most {c.MOST_TOTAL_SHARE}.",
-        f"has {c.DISTRUST:.0%} of the blend, and otherwise {WORDS[c.LATE_CURRENT_SHARE]}",
-        f"{WORDS[c.LATE_GAIN]} times the usual gain",
+        f"has {c.DISTRUST:.0%} of the blend, its share times the rows of its past comes to",
+        f"comes to {c.PROVEN_PAST:,}, and",
+        f"have under {c.RARE:.0%} of the rows",
+        f"over {c.CUTS - 1} categories offers a **group** of up to {c.GROUP} at",
         f"The last {c.WINDOW:,} rows are kept",
         f"in {c.CUTS} quantile bins",
         f"are searched every {c.SEARCH_EVERY} rows",

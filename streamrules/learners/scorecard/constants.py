@@ -18,6 +18,7 @@ class Effort(NamedTuple):
     gain: float  # that a new term needs, as a share of the least gain
     replacement: float  # a term gives way if its importance is under this share of a gain
     strict: bool = False  # whether to keep out terms that the others add up to
+    name_price: float = 1.0  # the gain that each category of a group must bring
 
 
 SPEEDS = (Speed(1e-5, 1e-6, 0.4), Speed(3e-3, 3e-4, 0.1), Speed(0.3, 1e-2, 0.0))
@@ -105,7 +106,6 @@ SLOPE_OVERLAP = 0.8
 SHORTEST_HINGE = 0.01  # of its feature's range
 SHORTLIST = (8, 8, 3, 10, 6)  # how many splits, slopes, bands, longer rules and groups are tried
 GROUP = 24  # the most categories in a group
-NAME_PRICE = 1.0  # the gain that each must bring
 BAND_PENALTY = 4.0
 STRETCHES = 50
 SPREAD_WEIGHT = 0.6  # of the gradient's spread between stretches, as the least variance of a gain

@@ -58,7 +58,11 @@ def revise(state: State, max_rules: int) -> None:
         past = rows - int(counters["sample_start"])
         growth = c.LATE_REFIT_GROWTH if leans and past > c.YOUNG_PAST else c.REFIT_GROWTH
         counters["next_refit"] = rows + min(int(growth * past), c.LATEST_REFIT)
-        member.refit(state, max_rules, max_rules - kept, c.LATE if leans else c.INSTANT)
+        # Of a rare class, a category may have only a case or two, and still be worth naming.
+        effort = (c.LATE if leans else c.INSTANT)._replace(
+            name_price=direct[sample.pace](state) ** 0.5
+        )
+        member.refit(state, max_rules, max_rules - kept, effort)
     search(state.window, max_rules, kept if leans else max_rules)
 
 

@@ -12,7 +12,7 @@ from streamrules.learners.scorecard.search.cuts import is_named
 from streamrules.learners.scorecard.state import RULE, Bins, Terms
 
 
-def proposed(fit: Fit, bins: Bins) -> list[tuple[int, Floats]]:
+def proposed(fit: Fit, bins: Bins, price: float) -> list[tuple[int, Floats]]:
     """Return the column and the codes of the best few groups, from the rows' latest moments."""
     features, found = bins.features[bins.by_name], []
     for column in bins.by_name[(features["categorical"] != 0) & (features["bins"] == c.CUTS)]:
@@ -21,22 +21,26 @@ def proposed(fit: Fit, bins: Bins) -> list[tuple[int, Floats]]:
         for score in range(len(fit.points)):
             moments = fit.card.recent.moments[named, 2 * score : 2 * score + 2]
             sums = (np.bincount(places, own, len(codes)) for own in moments.T)
-            found += [(gain, int(column), np.sort(codes[own])) for gain, own in groups_of(*sums)]
+            found += [
+                (gain, int(column), np.sort(codes[own])) for gain, own in groups_of(*sums, price)
+            ]
     return [own[1:] for own in sorted(found, key=lambda own: -own[0])[: c.SHORTLIST[-1]]]
 
 
-def groups_of(gradients: Floats, curvatures: Floats) -> Iterator[tuple[float, Ints]]:
+def groups_of(
+    gradients: Floats, curvatures: Floats, price: float = 1.0
+) -> Iterator[tuple[float, Ints]]:
     """Yield the gain and the members of the best group at each end of the categories' effects.
 
     The effects are shrunk as on a one-page card, so a category that was merely lucky is left out.
     """
     gradients = gradients - curvatures * gradients.sum() / max(curvatures.sum(), 1e-300)
     effects = gradients / (curvatures + max(ridge_of(gradients, curvatures), c.SLOPE_RIDGE))
-    worthy = np.flatnonzero(effects * gradients > c.NAME_PRICE)
+    worthy = np.flatnonzero(effects * gradients > price)
     for side in (effects[worthy], -effects[worthy]):
         order = worthy[np.argsort(-side, kind="stable")[: min(c.GROUP, (side > 0).sum())]]
         gains = gradients[order].cumsum() ** 2 / (curvatures[order].cumsum() + c.SLOPE_RIDGE)
-        gains -= c.NAME_PRICE * np.arange(len(order))
+        gains -= price * np.arange(len(order))
         if len(order):
             yield float(gains.max()), order[: gains.argmax() + 1]
 
