@@ -11,9 +11,9 @@ import pytest
 import streamrules
 from evaluators import load_study, prequential
 from streamrules.core.stream import Held
-from tests.formats import record
+from tests.formats import record, record_service
 from tests.samples import trained
-from tests.test_releases import assert_includes, without_shares
+from tests.test_releases import assert_includes
 
 FOLDERS = sorted((Path(__file__).parent / "formats").glob("[2-9]"))
 KEPT = record.kept()
@@ -61,19 +61,24 @@ def test_a_study_has_its_figures(folder, path):
 
 
 @files("service/*.model")
-def test_a_journal_that_a_crash_left_gives_the_model_that_was_serving(
-    folder, path, start, tmp_path
-):
+def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path):
     for ending in ("", ".journal"):
         shutil.copy(f"{path}{ending}", tmp_path / f"m.model{ending}")
     expected = json.loads(path.with_suffix(".json").read_text())
+    saved = streamrules.load(path).rules()
+    (tmp_path / "then.json").write_text(json.dumps(expected["rules"]))
+    then, rows = streamrules.load_rules(tmp_path / "then.json"), [x for x, _ in record_service.ROWS]
+    seen = []
     for client in (start(), start()):
-        rules, status = (client.get(f"/{name}").json() for name in ("rules", "status"))
-        assert_includes(
-            rules | {"version": expected["rules"]["version"]}, without_shares(expected["rules"])
-        )
-        names = ("learned", "waiting", "timed_out", "measures", "baselines")
-        assert_includes(status, {name: expected["status"][name] for name in names})
+        seen.append(client.get("/rules").json())
+        names = ("learned", "waiting", "timed_out", "baselines")
+        assert_includes(client.get("/status").json(), {n: expected["status"][n] for n in names})
+    # Every label of the journal is learned, but by today's method.
+    (tmp_path / "now.json").write_text(json.dumps(seen[0]))
+    now = streamrules.load_rules(tmp_path / "now.json")
+    assert seen[0] == seen[1]
+    assert now.fallback != saved.fallback
+    assert sum(now.predict_one(x) == then.predict_one(x) for x in rows) > 0.9 * len(rows)
     reply = client.post("/learn", json={"id": 499, "y": True})
     assert reply.status_code == (409 if path.stem == "delay" else 200)
 

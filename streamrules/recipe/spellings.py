@@ -1,11 +1,9 @@
 """Two ways of writing a time that need no pattern: Excel's day numbers, and names of months."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any
-
-import pandas as pd
 
 from streamrules.errors import option, warn
 from streamrules.values import FeatureName
@@ -32,7 +30,7 @@ _NAMED = [
 ]
 
 
-def from_excel(cells: pd.Series, number: Callable[[Any], float | None]) -> pd.Series:
+def from_excel(cells: Iterable[Any], number: Callable[[Any], float | None]) -> list[Any]:
     """Turn day numbers into times, to the second. Other cells stay as they are."""
 
     def time(cell: Any) -> Any:
@@ -42,7 +40,7 @@ def from_excel(cells: pd.Series, number: Callable[[Any], float | None]) -> pd.Se
             return "no day of Excel's"
         return datetime(1970, 1, 1) + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
 
-    return pd.Series(list(map(time, cells.tolist())), dtype=object)
+    return list(map(time, cells))
 
 
 def warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:

@@ -104,7 +104,7 @@ class TimeReader:
 
     def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
         if self._is_excel and values.dtype.kind != "M":
-            values = spellings.from_excel(values, self._number)
+            values = pd.Series(spellings.from_excel(values.tolist(), self._number), dtype=object)
         elif not (self.scale or self._pattern or (first := self._number(values.iloc[0])) is None):
             self.scale = TimeScale(dates=False, unit=self._unit)
             spellings.warn_of_excel(self.name, first, self._unit)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from streamrules.core.timing.horizon import HorizonMeter
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet
@@ -20,7 +19,6 @@ from streamrules.serving.learning import replacing
 from streamrules.serving.learning.files import ModelFiles
 from streamrules.serving.learning.journal import Entry
 from streamrules.serving.learning.session import SLICE, Session
-from streamrules.serving.learning.upgrading import RunningLag
 from streamrules.serving.messages import Fault, FieldError, Message
 from streamrules.serving.replies import reply
 from streamrules.serving.watching import alerts
@@ -286,7 +284,6 @@ class Engine:
         if old := files.saved.pop("release_2", None):
             learner.recipe = learner.recipe.overridden(Recipe(**old["timing"]), quietly=True)
             session.follow_recipe(session.max_waiting)
-            meter, room.meter = room.meter, RunningLag(room.meter.rows, old["lag"], old["before"])
         before = files.saved["entries"]
         for entry in files.entries():
             with contextlib.suppress(InputError):  # Its caller was told at the time.
@@ -296,9 +293,6 @@ class Engine:
             session.tidy()
         if count := files.saved["entries"] - before:
             log.info("recovered %s requests from the journal", f"{count:,}")
-        if old:
-            session.tell_horizon()
-            room.meter = meter if meter.rows == room.meter.rows else HorizonMeter(room.meter.rows)
 
     def _follow(self, session: Session, policy: Policy) -> None:
         session.learner.recipe = with_timing(session.learner.recipe, policy.timing)

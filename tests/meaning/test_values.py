@@ -148,9 +148,9 @@ def test_resuming_on_other_columns_is_refused(cli, file, model):
 @pytest.mark.parametrize(
     "amount", ["$170", "₹170", "R$ 170", "170 kr", "USD 170", "170 zł", "Rs. 170", "170円"]
 )
-def test_amounts_of_money_are_refused_alike(file, amount):
-    with pytest.raises(InputError, match="without currency"):
-        read(file(f"price,y\n{amount},a\n{amount.replace('7', '8')},b\n"))
+def test_amounts_of_money_are_read_alike(file, amount):
+    stream = read(file(f"price,y\n{amount},a\n{amount.replace('7', '8')},b\n"))
+    assert [x["price"] for x, _ in stream] == [170, 180]
 
 
 def test_codes_that_hold_numbers_stay_categories(file):

@@ -9,7 +9,7 @@ from scipy import stats
 
 from evaluators import experiment, friedman, load_study, prequential
 from evaluators.experiments.cell import Cell
-from evaluators.scoring.recovery import recovery_frame
+from evaluators.scoring.recovery import recovery_frame, spans_of
 from generators import SEA
 from streamrules import IDRA, DataWarning, InputError
 
@@ -139,7 +139,7 @@ def test_ranks_agree_with_scipy_when_there_are_ties():
 def test_drop_and_recovery():
     accuracy = [0.9, 0.9, 0.5, 0.7, 0.895, 0.9, 0.9, 0.6, 0.7]
     windows = pd.DataFrame({"row": range(100, 1000, 100), "accuracy": accuracy})
-    first, second = recovery_frame(windows, [200, 700], [0, 0]).to_dict("records")
+    first, second = recovery_frame(windows, spans_of([200, 700], [0, 0])).to_dict("records")
     assert list(first.values()) == pytest.approx([200, 0.9, 0.5, 0.4, 300])
     assert second["lowest"] == 0.6
     assert math.isnan(second["rows_to_recover"])

@@ -92,7 +92,7 @@ def _current_share(state: State) -> float:
     # What only the latest rows call for is often gone by the time that it is used. So terms that
     # have earned their share over a long past, and still do well, are left in peace.
     is_proven = share * (counters["rows"] - counters["sample_start"]) >= c.PROVEN_PAST
-    holds = is_proven and share >= c.DISTRUST and not counters["poor_windows"]
+    holds = is_proven and share >= c.DISTRUST and counters["poor_windows"] <= 1
     return 0.0 if holds else (1 - share) / 2
 
 

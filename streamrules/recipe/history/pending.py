@@ -52,9 +52,12 @@ class Outcomes(NamedTuple):
         if not len(tied):
             return own
         groups, order = np.append(0, (~ties).cumsum())[tied].tolist(), np.arange(own.size)
-        ranks = list(
-            zip(groups, map(id_order, own.ids[tied]), own.keys[tied].tolist(), strict=True)
-        )
+        ranks = [  # Rows without an id keep their own order.
+            (group, id_order(name), [] if name is None else keys)
+            for group, name, keys in zip(
+                groups, own.ids[tied], own.keys[tied].tolist(), strict=True
+            )
+        ]
         places = sorted(range(len(ranks)), key=ranks.__getitem__)
         order[tied] = tied[places]
         late = np.flatnonzero(own.replaces[order[tied[1:]]]).tolist()

@@ -10,7 +10,6 @@ from streamrules.serving.learning.journal import Entry
 from streamrules.values.times import TimeScale
 
 _FORECAST = ("prediction", "spread", "usual", "latest")
-_LAG_MEMORY = 1000
 
 
 def extra(saved: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +33,7 @@ def extra(saved: dict[str, Any]) -> dict[str, Any]:
     ids, labels = [str(key) for key, _ in had], [label for _, label in had]
     service["labelled"] = {"id": ids, "label": labels, "digest": [None] * len(had)}
     timing = {"delay": f"{round(delay * 1e6)}us", "otherwise": otherwise} if delay else {}
-    service["release_2"] = {"timing": timing, "lag": lag, "before": [own[0] for own in details]}
+    service["release_2"] = {"timing": timing}
     if performance := service.get("monitor", {}).get("performance"):
         names = ("label", *_FORECAST)
         performance["outcomes"] = [
@@ -52,23 +51,3 @@ def entries(old: list[Any], scale: TimeScale) -> Iterator[Entry]:
     for key, x, y, w, _ in items if kind == "learn" else ():
         label = {"y": y, "w": w} | ({} if key is None else {"id": key})
         yield {**entry, "labels": [label | ({} if x is None else {"row": {"x": x}})]}
-
-
-class RunningLag(HorizonMeter):
-    """Release 2's measure of the horizon, by which its journal gives the very model that it had."""
-
-    def __init__(self, first: int, lag: list[Any], before: list[int]) -> None:
-        super().__init__(first)
-        self._n_learned, self._n_lags, self._lag = lag
-        self._before = dict(enumerate(before))
-
-    def ask(self, n_rows: int = 1, waited: int = 0) -> None:
-        self._before[self.rows] = self._n_learned
-        self.rows += n_rows
-
-    def learn(self, number: int) -> None:
-        if before := self._before.pop(number, 0):
-            self._n_lags += 1
-            self._lag += (self._n_learned - before - self._lag) / min(self._n_lags, _LAG_MEMORY)
-            self.horizon = round(self._lag)
-        self._n_learned += 1

@@ -145,7 +145,10 @@ class PostgreSQL(Dialect):
         return f"{float(value)!r}::float8"
 
     def as_number(self, column: str, marks: Sequence[str]) -> str:
-        return self._spelled(column, marks)  # A query may not even name a cast that a type lacks.
+        """Go by the text, since a query may not even name a cast that the column's type lacks."""
+        single = self.as_double(f"nullif({self.as_text(column)}, 'NaN')::real")
+        is_single = f"pg_typeof({column}) = 'real'::regtype"
+        return f"CASE WHEN {is_single} THEN {single} ELSE {self._spelled(column, marks)} END"
 
     def as_code(self, column: str, padded: bool = False) -> str:
         """A cast drops the blanks of a `char(4)`, which a driver keeps, so `padded` does too."""
