@@ -1,6 +1,6 @@
 """What each stage of the Scorecard is worth: the change in each mean when it is taken out.
 
-It takes about ten minutes. Without `--data` the six logs are left out.
+It takes a few minutes. Without `--data` the six logs are left out.
 """
 
 import contextlib
@@ -11,12 +11,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import hard_cases
+import lasting
 import logs
 import pandas as pd
 from common import parser
 
 from evaluators import prequential
 from evaluators.experiments.plan import read_plan
+from generators import SEA
 from streamrules import Scorecard
 from streamrules.core.stream import Held, Stream, blocks_of
 from streamrules.learners.scorecard import constants, maintenance, sample
@@ -60,9 +62,12 @@ def means(streams: list[Stream], real: list[Stream]) -> Iterator[tuple[str, floa
         table = pd.concat(run.table() for run in runs).mean()
         yield f"accuracy, {timing}", 100 * table.accuracy
         yield f"terms, {timing}", table.rules
+    sharp = SEA(thresholds=(9, 15, 8, 14), concept_length=20_000, noise=0.1, seed=1)
+    yield "accuracy, long drifts", 100 * prequential(Scorecard(), sharp, delay=2000).accuracy
     if real:
         runs = [prequential(Scorecard(), own, warmup=own.n_samples // 5) for own in real]
         yield "AUC, logs", 100 * sum(run.auc for run in runs) / len(runs)
+        yield "new terms, flights", lasting.watched({"card": Scorecard()}, real[-1])[1].new_lines
     skewed = pd.DataFrame(dict(hard_cases.skewed_category(seed, False)) for seed in range(3))
     yield "AUC, skewed category", skewed.to_numpy().mean()
 

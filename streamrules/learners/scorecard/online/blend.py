@@ -215,12 +215,14 @@ def update_blend(
     card, blend, scores = state.card, state.blend, state.scores
     late, numeric = card.counters[0]["horizon"] > 0, card.counters[0]["link"] == IDENTITY
     late_drift = c.NUMBER_SHARE_DRIFT if numeric else c.LATE_SHARE_DRIFT
+    # However rare a class, the shares must move a little: their total keeps it calibrated.
+    drift = late_drift if late else max(pace * c.SHARE_DRIFT, c.LATE_SHARE_DRIFT)
     if late:
         list_active(card, blend.older.terms, blend.older.used[0], row)
     score_members(state, blend.older.weights if late else card.filters.weights)
     for member in range(len(card.filters.weights)):
         if blend.covariance[member, member] < c.FIRST_SHARE_VARIANCE:
-            blend.covariance[member, member] += pace * (late_drift if late else c.SHARE_DRIFT)
+            blend.covariance[member, member] += drift
     if card.counters[0]["rows"] % c.REVIEW_STRIDE == 0:
         card.counters[0]["loss_sum"] += weight * _lasting_loss(state, label)
         card.counters[0]["loss_weight"] += weight
