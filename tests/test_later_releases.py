@@ -44,7 +44,8 @@ def test_a_pickle_does_what_it_did(folder, path):
 def test_a_model_file_answers_as_it_did_and_learns_on(folder, path):
     assert_behaves(model := streamrules.load(path), folder, path)
     _, use = KEPT[path.stem]
-    before, rows = use(model), record.HOURS if path.stem.startswith("regr") else record.ROWS
+    own = {"regr": record.HOURS, "page": record.LOANS, "hist": record.GUESTS}
+    before, rows = use(model), own.get(path.stem[:4], record.ROWS)
     # CREA learns only once.
     assert (use(trained(model, rows)) == before) == path.stem.startswith("crea")
 
@@ -90,3 +91,14 @@ def test_a_pickle_whose_classes_have_moved_opens(folder, path):
     assert prequential(streamrules.IDRA(), Held([block]), delay="1d").rows == len(block)
     assert_includes(boosting.predict_proba_one(expected["rows"][0][0]), expected["probabilities"])
     assert str(explanation) == expected["explanation"]
+
+
+@files("store/store.db")
+def test_a_store_explains_its_decisions_and_goes_on_counting(folder, path, server, cli, tmp_path):
+    for own in path.parent.iterdir():
+        shutil.copy(own, tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    assert f"with a score of {expected['decided']['score']}" in cli("why", "store.db", "d1")
+    _, client = server("card.json", "--store", "store.db")
+    assert_includes(client.get("/audit").json()[: len(expected["audit"])], expected["audit"])
+    assert_includes(client.post("/predict", json=expected["next"]).json(), expected["reply"])

@@ -68,7 +68,7 @@ def _write_tables(study: Any, folder: Path) -> None:
     keys = [key for key in ("measure", "setting", "stream", "learner") if key in study.results]
     summary = study.results.groupby(keys, sort=False)["value"].agg(["mean", "std", "count"])
     parts = study.settings or {"": study}
-    ranks = {name: ranks_if_any(part) for name, part in parts.items()}
+    ranks = {name: own for name, part in parts.items() if (own := ranks_if_any(part))}
     tables = {
         "results": study.results,
         "summary": summary.reset_index(),
@@ -78,9 +78,7 @@ def _write_tables(study: Any, folder: Path) -> None:
         "provenance": study.provenance,
         "alarms": study.alarms,
         "learners": study.learners.reset_index(),
-        "ranks": _stacked(
-            {n: r and r.table.reset_index(names="learner") for n, r in ranks.items()}
-        ),
+        "ranks": _stacked({n: r.table.reset_index(names="learner") for n, r in ranks.items()}),
         "wilcoxon": _stacked({name: _pairs(part) for name, part in parts.items()}),
     }
     for name, table in tables.items():

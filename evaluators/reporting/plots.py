@@ -169,7 +169,7 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
     for place, (name, look) in enumerate(reversed(lanes), 1):
         look = {"marker": "|", **look, "markersize": 3 if "marker" in look else 6, "linestyle": ""}
         rows = _places(ax, windows, alarms[name])
-        where = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
+        where: Any = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
         ax.plot(rows, np.full(len(rows), place * lane), **where, **look)
     beside: dict[str, Any] = {"ha": "right", "va": "center", "size": 7, "color": GREY}
     ax.text(-0.01, share / 2, "Alarms", transform=ax.transAxes, **beside)

@@ -123,7 +123,7 @@ class _Words:
         if table.empty:
             return table
         own = table[table.cutoff.notna()]
-        rows = {(own.flagged - share).abs().idxmin() for share in _SHARES_FLAGGED}
+        rows: set[Any] = {(own.flagged - share).abs().idxmin() for share in _SHARES_FLAGGED}
         rows |= {own.cost.idxmin()} if "cost" in own else set()
         table = table.loc[[*sorted(rows), *table.index[len(own) :]]]
         side = (

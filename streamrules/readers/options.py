@@ -139,7 +139,8 @@ class ReadOptions:
             return alike[0] if len(alike) == 1 else name
 
         found = {role: spelled(getattr(self, role)) for role in ROLES}
-        return replace(self, **found, **{n: list(map(spelled, getattr(self, n))) for n in LISTS})
+        found |= {name: list(map(spelled, getattr(self, name))) for name in LISTS}
+        return replace(self, **found)
 
     def for_companion(self, source: Any, alike: bool = False) -> "ReadOptions":
         """Return the options for `outcomes`, or for a `past` whose layout is `alike`."""

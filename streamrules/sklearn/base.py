@@ -62,7 +62,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         """Return the names of `nominal_attributes`, among which a number is a position."""
         if (given := arguments.names("nominal_attributes", self.nominal_attributes)) is None:
             return None
-        known = {**dict(enumerate(X)), **{name: name for name in X}}
+        known: dict[Any, Any] = {**dict(enumerate(X)), **{name: name for name in X}}
         for name in (name for name in given if name not in known):
             raise unknown("column in nominal_attributes", name, X)
         return [known[name] for name in given]

@@ -19,11 +19,11 @@ import warnings
 from pathlib import Path
 
 import typer
-from river import base, naive_bayes
+from river import base, drift, naive_bayes
 from sklearn.naive_bayes import GaussianNB
 
 import streamrules
-from evaluators import compare, experiment
+from evaluators import compare, experiment, prequential, validate
 from generators import SEA, Bookings, Drift, Imbalance, Mislabel
 from streamrules import (
     IDRA,
@@ -68,7 +68,10 @@ LEARNERS = {
 }
 NEWER_LEARNERS = {"pinned": lambda: Scorecard(pinned=[[["size", ">", 5]]], horizon=50)}
 REGRESSORS = {"regressor": lambda: ScorecardRegressor(max_rules=8)}
+REGRESSORS["regression-page"] = streamrules.OnePageRegressor
 HOURS, LOANS = rows_of(*demand(600)), rows_of(*loans(600))
+GUESTS = [(x, y) for x, y, *_ in Bookings(length=60, seed=2)]
+PAGES = {"page": streamrules.OnePage}
 STUDY = {
     "seeds": [1, 2],
     "evaluator": {"limit": 1000, "window": 500, "grid": {"delay": [0, 100]}},
@@ -146,6 +149,35 @@ def ordinal_table():
     return X, y
 
 
+def log_table():
+    table = Bookings(length=3000, guests=200, seed=1).to_frame()
+    return table.rename(columns={"due": "known"})
+
+
+def log():
+    times = {"id": "id", "time": "time", "label_time": "known", "delay": "5d"}
+    return streamrules.read(log_table(), **times, history=["guest"], calendar=["time"])
+
+
+def with_history():
+    prequential(model := Scorecard(max_rules=8), log().take(1500))
+    return model
+
+
+def scoring_the_log(model):
+    return model.predict_proba_many(log_table()[1500:1560].drop(columns="known")).to_dict("list")
+
+
+def validation():
+    card = streamrules.fit_card(Bookings(length=3000, seed=1))
+    return validate(card, Bookings(length=1000, seed=2), segment=["channel"])
+
+
+def alarms():
+    stream = SEA(thresholds=(9, 15), concept_length=600, seed=1)
+    return prequential(streamrules.Watched(VFDR(), drift.ADWIN()), stream, window=200)
+
+
 def trying(rows):
     """Return a use of a model that leaves it as it is, since later releases may learn otherwise."""
 
@@ -160,7 +192,8 @@ def trying(rows):
 def kept():
     """Map the name of each thing to keep to a function that makes it, and one that uses it."""
     things = {}
-    for learners, rows in (({**LEARNERS, **NEWER_LEARNERS}, ROWS), (REGRESSORS, HOURS)):
+    kinds = ({**LEARNERS, **NEWER_LEARNERS}, ROWS), (REGRESSORS, HOURS), (PAGES, LOANS)
+    for learners, rows in kinds:
         for (name, make), (age, stop) in itertools.product(learners.items(), STOPS.items()):
             train = functools.partial(lambda make, rows: trained(make(), rows), make, rows[:stop])
             things[f"{name}-{age}"] = train, trying(rows[stop:])
@@ -173,6 +206,11 @@ def kept():
     return things | {
         "comparison": (comparison, lambda results: results.to_dict()),
         "regression": (regression, lambda results: results.to_dict()),
+        "page-card": (lambda: streamrules.fit_card(Bookings(length=3000, seed=1)), trying(GUESTS)),
+        "history-card": (lambda: streamrules.fit_card(log()), scoring_the_log),
+        "history-trained": (with_history, scoring_the_log),
+        "validation": (validation, lambda result: result.to_dict()),
+        "alarms": (alarms, lambda result: result.to_dict()),
         "card": (lambda: trained(Scorecard(), ROWS).freeze(), trying(ROWS)),
         "whole-points": (lambda: trained(Scorecard(), LOANS).freeze().scaled(), trying(LOANS)),
         "regression-card": (lambda: trained(ScorecardRegressor(), HOURS).freeze(), trying(HOURS)),

@@ -1,6 +1,6 @@
-"""Records what a killed service leaves, by the command line alone.
+"""Records what a killed service leaves, and a store.
 
-python tests/formats/record_service.py tests/formats/N/service
+python tests/formats/record_service.py tests/formats/N
 """
 
 import json
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import httpx
 
-from generators import SEA
+import streamrules
+from generators import SEA, Bookings
 
 ROWS = list(SEA(noise=0.1, seed=1).take(500))
 CASES = {"lag": [], "delay": ["--delay", "2s", "--otherwise", "false"]}
@@ -57,5 +58,32 @@ def record(folder):
         Path(f"{model}.lock").unlink(missing_ok=True)
 
 
+def record_store(folder):
+    """Keep a store, and what a copy of it answers next."""
+    folder.mkdir(exist_ok=False)
+    table = Bookings(length=2000, guests=40, seed=1).to_frame()
+    log = streamrules.read(table, id="id", time="time", label_time="due", history=["guest"])
+    (card := streamrules.fit_card(log)).save(path := str(folder / "card.json"))
+    rows = json.loads(table[:200].drop(columns=["id", "due", "y"]).to_json(None, "records", "iso"))
+    asks = [{"id": f"d{i}", "x": x} for i, x in enumerate(rows)]
+    process, client = serve(path, ["--store", str(store := folder / "store.db")])
+    expected = {"decided": client.post("/predict", json=asks[:-1]).json()[1], "next": asks[-1]}
+    outcomes = [{"id": f"d{i}", "y": table.y[i], "time": str(table.due[i])} for i in range(150)]
+    client.post("/outcomes", json=outcomes).raise_for_status()
+    rival = json.loads(streamrules.fit_card(log, lines=card.n_lines - 1).to_json())
+    client.post("/versions", json=rival).raise_for_status()
+    expected["audit"] = client.get("/audit").json()
+    backup = [sys.executable, "-m", "streamrules", "backup", store, "--output", folder / "copy"]
+    subprocess.run(backup, check=True)
+    expected["reply"] = client.post("/predict", json=asks[-1]).json()
+    process.terminate()
+    process.wait()
+    for own in folder.glob("store.db*"):
+        own.unlink()
+    (folder / "copy").rename(store)
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
 if __name__ == "__main__":
-    record(Path(sys.argv[1]))
+    record(Path(sys.argv[1]) / "service")
+    record_store(Path(sys.argv[1]) / "store")

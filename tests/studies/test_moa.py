@@ -170,7 +170,8 @@ def test_moas_detectors_are_heard_alone_and_within_its_learner():
     watched = plugins.build(
         "learner",
         plugins.Spec(
-            "watched", {"model": plugins.Spec("vfdr"), "detector": plugins.Spec.parse("moa:DDM")}
+            "watched",
+            {"model": plugins.Spec.parse("vfdr"), "detector": plugins.Spec.parse("moa:DDM")},
         ),
     )
     result, theirs, twin = prequential(watched, SHARP), DDM(), streamrules.VFDR()

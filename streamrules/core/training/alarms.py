@@ -55,7 +55,7 @@ class Listener:
             self.alarms.append(self.row)
 
 
-def _subclasses(kind: type) -> Iterator[Any]:
+def _subclasses(kind: Any) -> Iterator[Any]:
     for own in kind.__subclasses__():
         yield own
         yield from _subclasses(own)
@@ -78,6 +78,6 @@ def _held_by(part: Any) -> list[Any]:
         return []
     named = dict(getattr(part, "__dict__", {}))
     named |= {name: getattr(part, name, None) for name in getattr(type(part), "__slots__", ())}
-    items = part.values() if isinstance(part, dict) else ()
+    items: Any = part.values() if isinstance(part, dict) else ()
     items = part if isinstance(part, list | tuple | set | deque) else items
     return [*items, *(own for name, own in named.items() if "warning" not in str(name))]

@@ -87,6 +87,7 @@ class Settled:
                 isinstance(delay, timedelta)
                 and (events := block.events)
                 and events.scale
+                and events.times is not None
                 and len(block)
             ):
                 yield block
@@ -99,7 +100,7 @@ class Settled:
                 held[0] = held[0][ripe:]
                 if not len(held[0]):
                     held.popleft()
-        is_open = np.concatenate([own.labels.codes < 0 for own in held] or [[False]])
+        is_open = np.concatenate([own.labels.codes < 0 for own in held] or [np.zeros(1, bool)])
         if is_open.all() or is_open.mean() < n_open / max(n_rows, 1) + _MORE_OPEN:
             yield from held
         elif self.keeps_open_end:
@@ -120,7 +121,7 @@ class Settled:
 
 
 def _n_until(block: Block, time: Any) -> int:
-    assert block.events is not None
+    assert block.events is not None and block.events.times is not None
     return int(np.searchsorted(block.events.times, time, "right"))
 
 

@@ -67,8 +67,9 @@ class _Column:
     def count(self, rows: list[dict[str, Any]]) -> dict[Any, Floats]:
         """A row with a `twin` in the past does not count, and a doubted time moves no clock."""
         own = [(str(r["id"]), r["at"], None, None, r["keys"][self._place]) for r in rows]
-        found: dict[Any, Floats] | None
-        if not any("stated" in r or "twin" in r for r in rows) and (found := self._together(own)):
+        is_plain = not any("stated" in r or "twin" in r for r in rows)
+        found: dict[Any, Floats] | None = self._together(own) if is_plain else None
+        if found:
             return found
         parts, unstored = [], list[Stored]()
         for row, stored in zip(rows, own, strict=True):

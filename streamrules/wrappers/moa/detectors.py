@@ -25,7 +25,7 @@ class MOADetector(base.DriftAndWarningDetector):
     """
 
     def __init__(self, command: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.command, self._is_used = command, False
         self._detector = java.new_detector(str(command))
 

@@ -29,7 +29,7 @@ class _FromMOA(base.Estimator):
         self._header = Header(numeric)
         self._context: Any = None
         self._has_learned = False
-        self._detector = Relay() if hasattr(self._model, "isChangeDetected") else None  # type: ignore[no-untyped-call]
+        self._detector = Relay() if hasattr(self._model, "isChangeDetected") else None
 
     def expect_stream(self, blocks: Iterable[Block], source: object) -> None:
         """Read a stream's features, categories and classes ahead, as MOA has them from a header."""

@@ -20,10 +20,9 @@ def proposed(fit: Fit, bins: Bins, price: float) -> list[tuple[int, Floats]]:
         codes, places = np.unique(fit.columns[column, named], return_inverse=True)
         for score in range(len(fit.points)):
             moments = fit.card.recent.moments[named, 2 * score : 2 * score + 2]
-            sums = (np.bincount(places, own, len(codes)) for own in moments.T)
-            found += [
-                (gain, int(column), np.sort(codes[own])) for gain, own in groups_of(*sums, price)
-            ]
+            g, h = (np.bincount(places, own, len(codes)).astype(float) for own in moments.T)
+            groups = groups_of(g, h, price)
+            found += [(gain, int(column), np.sort(codes[own])) for gain, own in groups]
     return [own[1:] for own in sorted(found, key=lambda own: -own[0])[: c.SHORTLIST[-1]]]
 
 

@@ -23,4 +23,4 @@ def updated_noise(noise: float, trust: float, most: float) -> float:
 @kernel
 def served_noise(card: CardArrays) -> float:
     """Return the blend's share in whole percent, so that a printed card can state it exactly."""
-    return math.floor(100 * card.counters[0]["noise"]) / 100
+    return float(math.floor(100 * card.counters[0]["noise"]) / 100)
