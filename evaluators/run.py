@@ -36,7 +36,7 @@ from streamrules.recipe import Recipe
 from streamrules.rules import Costs
 from streamrules.values.durations import rows_or_duration
 from streamrules.values.meaning import plain
-from streamrules.wrappers.watched import restart_trap
+from streamrules.wrappers.watched import Watched, restart_trap
 
 Length = int | str | timedelta
 _OCCASIONAL = (
@@ -112,6 +112,8 @@ def prequential(
     >>> result.rows, round(result.accuracy, 2), round(result.baselines["majority"], 2)
     (59400, 0.92, 0.65)
     """
+    for key in options.keys() - {*OPTIONS}:
+        raise TypeError(f"prequential has no option {key!r}; a stream's options go to `read`")
     name = str(learner) if hasattr(learner, "_get_params") else type(learner).__name__
     return compare(
         {name: learner},
@@ -311,3 +313,11 @@ def _check_learners(learners: Mapping[str, Any]) -> None:
         raise InputError("learners must be a dict from names to learners, with at least one")
     if len(set(map(id, learners.values()))) < len(learners):
         raise InputError("one learner appears under two names, and would learn each row twice")
+    held = [
+        part
+        for own in learners.values()
+        if type(own) is Watched
+        for part in (own.model, own.detector)
+    ]
+    if len(set(map(id, held))) < len(held):
+        raise InputError("two learners share one model or detector; give each its own")

@@ -5,7 +5,7 @@ import contextvars
 import difflib
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 _NAMES_LISTED = 20
 _AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
@@ -87,6 +87,13 @@ def listing(names: Iterable[object]) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - _NAMES_LISTED:,} more" if len(quoted) > _NAMES_LISTED else ""
     return ", ".join(quoted[:_NAMES_LISTED]) + more
+
+
+def lacking(names: Collection[object], columns: Iterable[object]) -> str:
+    """List missing columns, and any that the source has in another case."""
+    wanted = {str(name).casefold() for name in names}
+    alike = [column for column in columns if str(column).casefold() in wanted]
+    return listing(names) + (f"; it has {listing(alike)}, so rename those" if alike else "")
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:

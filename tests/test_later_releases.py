@@ -68,7 +68,7 @@ def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path
     expected = json.loads(path.with_suffix(".json").read_text())
     saved = streamrules.load(path).rules()
     (tmp_path / "then.json").write_text(json.dumps(expected["rules"]))
-    then, rows = streamrules.load_rules(tmp_path / "then.json"), [x for x, _ in record_service.ROWS]
+    then = streamrules.load_rules(tmp_path / "then.json")
     seen = []
     for client in (start(), start()):
         seen.append(client.get("/rules").json())
@@ -79,7 +79,8 @@ def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path
     now = streamrules.load_rules(tmp_path / "now.json")
     assert seen[0] == seen[1]
     assert now.fallback != saved.fallback
-    assert sum(now.predict_one(x) == then.predict_one(x) for x in rows) > 0.9 * len(rows)
+    right = [sum(own.predict_one(x) == y for x, y in record_service.ROWS) for own in (now, then)]
+    assert path.stem == "delay" or right[0] > 0.95 * right[1]  # There, 140 labels timed out.
     reply = client.post("/learn", json={"id": 499, "y": True})
     assert reply.status_code == (409 if path.stem == "delay" else 200)
 

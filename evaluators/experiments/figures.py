@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from evaluators.reporting import plots
 from evaluators.scoring.recovery import Span
@@ -85,8 +86,14 @@ def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax
     """Draw a point for each learner on each stream."""
     for name, marker, style in zip(sizes, itertools.cycle(plots.MARKERS), plots.styles()):
         look: dict[str, Any] = {"color": style["color"], "marker": marker, "alpha": 0.8, "s": 24}
-        ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
+        if sizes[name].notna().any():
+            ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
     ax.set(xscale="log", yscale="log")
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        steps = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+        axis.set(major_locator=steps, major_formatter=plots.in_full)
+    ax.minorticks_off()
     plots.finish(ax, "Seconds", title)
     return ax
 

@@ -152,7 +152,8 @@ class Study:
         )
         higher = None if measure in NEITHER_IS_BETTER else higher_is_better(measure, self._records)
         ranks = None if higher is None else ranks_if_any(self, measure)
-        means = self.table(measure).dropna(how="all")
+        means = self.table(measure)  # A stream where nothing was detected is a result too.
+        means = means if measure == "detection_delay" else means.dropna(how="all")
         deviations = self.table(measure, "std").loc[means.index]
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
         return latex.tabular(means, deviations, mean_ranks, higher, digits)

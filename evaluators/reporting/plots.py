@@ -167,6 +167,8 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
     bottom, top = scale.transform([low, high])
     ax.set_ylim(scale.inverted().transform([(bottom - share * top) / (1 - share)])[0], high)
     for place, (name, look) in enumerate(reversed(lanes), 1):
+        if "marker" not in look and len(lanes) > 1:  # In grey, nothing else would tell whose.
+            ax.text(0.01, place * lane, literal(name), transform=ax.transAxes, size=5, va="center")
         look = {"marker": "|", **look, "markersize": 3 if "marker" in look else 6, "linestyle": ""}
         rows = _places(ax, windows, alarms[name])
         where: Any = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}

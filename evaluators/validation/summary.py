@@ -46,6 +46,9 @@ def of(
         results.append(_of_policy(evidence, policy, capacity is not None))
     if "cost" in result.measures and not capacity:
         results.append(_of_money(result.cost, result.fixed_cost, "Its decisions"))
+    for name, groups in result.segments.groupby("segment") if len(result.segments) else ():
+        if (~groups.too_small).sum() < 2:
+            results.append(f"The values of {name} cannot be compared: too few have enough rows.")
     if rival:
         results.append(_of_rival(result.comparison, rival))
     rows = _of_rows(result, evidence, data)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.core.block import Block
-from streamrules.errors import InputError, listing, option, warn
+from streamrules.errors import InputError, lacking, option, warn
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.events import EventReader
 from streamrules.readers.columns.kinds import ColumnReader, Place
@@ -18,6 +18,7 @@ from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import as_source, open_table
 from streamrules.readers.table import Chunk, Kind, Table
+from streamrules.values.times import TimeScale
 
 
 class LogReader:
@@ -33,6 +34,8 @@ class LogReader:
             raise InputError(
                 f"the column {options.label_time!r} is missing, which says when outcomes count"
             )
+        recipe = expected.recipe
+        self._knows_dates = expected.learned and recipe.time is not None and recipe.scale.dates
         self._untimed = options.label_time not in (None, *table.names)
         absent: Any = {role: None for role, name in options.log_columns if name not in table.names}
         options, cells = replace(options, **absent), Cells(options)
@@ -52,6 +55,11 @@ class LogReader:
     def read(self, chunk: Chunk, place: Place) -> Block:
         keys = {own.name: own.read(chunk.column(own.name), place) for own in self._keys}
         events = self.events.read(chunk, place)
+        if self._knows_dates and events and events.scale == TimeScale(dates=False):
+            raise InputError(
+                "the model learned from dates, but these times are plain numbers; say what they "
+                f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
+            )
         if self._untimed and events and events.scale:
             events = replace(events, label_times=np.full(len(chunk.lines), events.scale.never))
         block = Block(keys, self._labels.read(chunk, place), None, events)
@@ -60,7 +68,7 @@ class LogReader:
 
 def check_columns(table: Table, options: ReadOptions) -> None:
     if absent := [name for name in (options.time, *options.history) if name not in table.names]:
-        raise InputError(f"the history needs the missing column {listing(absent)}")
+        raise InputError(f"the history needs the missing column {lacking(absent, table.names)}")
 
 
 def read_past(

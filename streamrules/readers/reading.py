@@ -64,7 +64,10 @@ class Reading:
         if not table.names:
             raise InputError("there are no columns")
         if self.target is None:
-            raise InputError(f"no column is clearly the last; name one with {option('target')}")
+            raise InputError(
+                f"no column is clearly the last, as in a folder with partitions; name the target "
+                f"with {option('target')}"
+            )
         self.rows = 0
         self.classes = Vocabulary()
         self._warn_of_blanks = options.missing is None and not (table.typed or table.declared)
@@ -131,9 +134,7 @@ class Reading:
             yield Block(columns, labels, self._weights(chunk, place), log.events)
         if self.rows == 0:
             raise InputError("there is a header, but no rows")
-        can_skip = self.table.unit == "line" or self.table.has_sheet
-        skip = f" with {option('skip_lines', [place.lines[-1]])}" * can_skip
-        totals.warn_of_last(place.of(-1), skip)
+        totals.warn_of_last(place.of(-1), self.table.how_to_skip(place.lines[-1]))
 
     def _check_history(self, options: ReadOptions, stated: bool) -> None:
         """A source need not have a remembered key if it brings the features that are made of it."""

@@ -11,9 +11,10 @@ import numpy as np
 
 from streamrules.core.block import Block, Categorical
 from streamrules.core.counting import Counting
-from streamrules.errors import InputError, listing, option
+from streamrules.errors import InputError, lacking, option
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import LearnedReader, Place
+from streamrules.readers.columns.totals import Totals
 from streamrules.readers.expected import Expected
 from streamrules.readers.log import LogReader, check_columns, read_past
 from streamrules.readers.options import ReadOptions
@@ -41,18 +42,21 @@ def read_for_scoring(
         counted = [name for name in kinds if name in recipe.counted and name not in table.names]
         if absent := [n for n in kinds if n not in {*names.values(), *reader.made, *counted}]:
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
-            raise InputError(f"the model needs the missing column {listing(wanted)}")
+            raise InputError(f"the model needs the missing column {lacking(wanted, table.names)}")
         chunks, own = _placed(table), itertools.repeat(dict[Any, Any]())
         if counted:
             chunks, twins = itertools.tee(chunks)
             own = _history(table, twins, options, expected, counted, history)  # type: ignore[assignment]
+        totals = Totals()
         for found, (chunk, place) in zip(own, chunks, strict=False):
             found = found | reader.read(chunk, place, names)
+            totals.add({name: found[name] for name in names})
             labels = Categorical(np.full(len(chunk.lines), -1), ())
             yield (
                 Block({name: chunk.columns[name] for name in table.names}, labels),
                 Block({names.get(name, name): each for name, each in found.items()}, labels),
             )
+        totals.warn_of_last(place.of(-1), table.how_to_skip(place.lines[-1]))
 
 
 def _placed(table: Table) -> Iterator[tuple[Chunk, Place]]:

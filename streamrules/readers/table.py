@@ -12,7 +12,7 @@ import pandas as pd
 from streamrules.core.block import Categorical, Column
 from streamrules.core.frames import column_from
 from streamrules.core.schema import MAX_FEATURES
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.values import FeatureName
@@ -107,6 +107,10 @@ class Table(abc.ABC):
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:  # noqa: B027
         """Refuse names that look like a row of data, given which columns hold numbers."""
+
+    def how_to_skip(self, line: int) -> str:
+        """Return the end of the advice "leave it out", if an option can do that."""
+        return f" with {option('skip_lines', [line])}" * (self.unit == "line" or self.has_sheet)
 
     @property
     def chunk_rows(self) -> int:

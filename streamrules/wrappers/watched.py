@@ -53,7 +53,10 @@ class Watched(base.Wrapper[Any], base.Classifier):
         if not isinstance(model, base.Classifier):
             raise InputError(f"model must be a River classifier, not {model!r}")
         if not isinstance(detector, base.DriftDetector | base.BinaryDriftDetector):
-            raise InputError(f"detector must be like river.drift.ADWIN(), not {detector!r}")
+            raise InputError(
+                f"detector must be like river.drift.ADWIN(), not {detector!r}; in a study's file, "
+                'write { name = "river:drift.ADWIN" }'
+            )
         self.restart = arguments.flag("restart", restart)
         self._takes_weights, self._relayed_horizon = takes_weights(model), 0
         self._start(model, detector)

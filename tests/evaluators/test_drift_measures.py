@@ -112,6 +112,8 @@ def test_watching_changes_no_answer_unless_it_restarts():
     )
     assert results["watch"].alarms[0] == results["restart"].alarms[0] > 3000
     assert results["watch"].accuracy == results["alone"].accuracy < results["restart"].accuracy
+    with pytest.raises(InputError, match="share one model or detector"):
+        compare({own: Watched(IDRA(), learners["watch"].detector) for own in "ab"}, SHARP)
     with pytest.raises(InputError, match="detector must be like"):
         Watched(IDRA(), drift.ADWIN)
 

@@ -165,7 +165,7 @@ def with_history():
 
 
 def scoring_the_log(model):
-    return model.predict_proba_many(log_table()[1500:1560].drop(columns="known")).to_dict("list")
+    return model.predict_proba_many(log_table()[1500:1560]).to_dict("list")
 
 
 def validation():

@@ -64,7 +64,7 @@ def record_store(folder):
     table = Bookings(length=2000, guests=40, seed=1).to_frame()
     log = streamrules.read(table, id="id", time="time", label_time="due", history=["guest"])
     (card := streamrules.fit_card(log)).save(path := str(folder / "card.json"))
-    rows = json.loads(table[:200].drop(columns=["id", "due", "y"]).to_json(None, "records", "iso"))
+    rows = table[:200].drop(columns=["id", "due", "y"]).astype({"time": str}).to_dict("records")
     asks = [{"id": f"d{i}", "x": x} for i, x in enumerate(rows)]
     process, client = serve(path, ["--store", str(store := folder / "store.db")])
     expected = {"decided": client.post("/predict", json=asks[:-1]).json()[1], "next": asks[-1]}

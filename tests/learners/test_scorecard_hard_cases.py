@@ -11,7 +11,6 @@ from evaluators import prequential
 from generators import SEA, Drift
 from streamrules import DataWarning, Scorecard, ScorecardRegressor
 from streamrules.learners.scorecard.lasting.groups import groups_of
-from streamrules.rules import RuleSet
 from tests.databases import DIALECTS, select
 from tests.samples import fingerprint, rows_of
 
@@ -50,7 +49,7 @@ def claims(seed):
     return X, has_loss * draw.lognormal(7 + 0.3 * X.b, 1.5)
 
 
-def test_probabilities_allow_for_wrong_labels_and_the_card_says_so(mislabelled):
+def test_probabilities_allow_for_wrong_labels_and_the_card_says_so(mislabelled, tmp_path):
     model, result, X = mislabelled
     card, chances = model.rules(), model.predict_proba_many(X)
     assert result.log_loss < 0.39  # No model can beat 0.325; ignoring the noise gives over 0.6.
@@ -58,7 +57,8 @@ def test_probabilities_allow_for_wrong_labels_and_the_card_says_so(mislabelled):
     assert f"Since {100 * card.combination.noise:.0f}% of labels look random" in " ".join(
         str(card).split()
     )
-    for own in (card, RuleSet.from_json(card.to_json())):
+    card.save(tmp_path / "card.json")
+    for own in (card, streamrules.load_rules(tmp_path / "card.json")):
         assert own.predict_proba_many(X).to_numpy() == pytest.approx(chances.to_numpy(), abs=1e-3)
 
 
@@ -158,3 +158,23 @@ def test_late_intervals_cover_a_slow_series():
     stream = streamrules.read(X.assign(y=X.a + 2 * level + draw.normal(0, 0.3, len(X))))
     result = prequential(ScorecardRegressor(), stream, delay=400, warmup=2000)
     assert result.coverage == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.filterwarnings("error::streamrules.DataWarning")
+def test_wrong_labels_are_no_drift_and_a_frozen_card_allows_for_them_once():
+    prequential(
+        model := Scorecard(), SEA(thresholds=[9], concept_length=12_000, mislabel=0.05, seed=2)
+    )
+    later = SEA(thresholds=[9], concept_length=3000, mislabel=0.05, seed=9).to_frame()
+    chances = model.freeze().predict_proba_many(later[["x1", "x2", "x3"]])
+    right = chances.idxmax(axis=1) == later.iloc[:, -1]
+    assert chances.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.03)
+
+
+def test_a_few_claims_are_no_drift_and_their_intervals_hold_0():
+    draw, X = numbers(9000, seed=5)
+    y = (draw.random(len(X)) < 0.003 * np.exp(0.5 * X.a)) * draw.lognormal(7, 1, len(X))
+    (model := ScorecardRegressor()).learn_many(X, y)
+    assert model.freeze().population.rows == len(X)
+    low, high = model.predict_interval_one(x := {"a": 2.0, "b": 0.0})
+    assert low == 0 < model.predict_one(x) <= high

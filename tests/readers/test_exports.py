@@ -175,7 +175,15 @@ def workbook(tmp_path):
 
 
 def test_a_declared_table_is_read_without_its_title_totals_and_notes(workbook):
-    rows = [["Report"], [], ["a", "y", None, "note"], [1, "p"], [2, "q"], ["Total", 2], ["Signed"]]
+    rows = [
+        ["Report"],
+        [],
+        ["a", "y", None, "note"],
+        [1, "p"],
+        [2, "q"],
+        ["Total", "=SUBTOTAL(103,B4:B5)"],
+        ["Signed"],
+    ]
     with pytest.warns(DataWarning, match="not what stands below it in row 7"):
         assert list(read(workbook(rows, table="A3:B6", totals=1))) == [
             ({"a": 1}, "p"),
@@ -269,3 +277,29 @@ def test_a_server_side_cursor_and_a_result_of_sqlalchemy(postgresql):
 def test_text_that_later_looks_like_numbers_stays_text(file):
     text = "code,y\n" + "a1,p\nb2,q\n" * 500 + "007,p\n1.50,q\n" * 500
     assert column(read(file(text)), "code")[-2:] == ["007", "1.50"]
+
+
+def test_a_title_that_is_not_merged_is_named(workbook):
+    with pytest.raises(InputError, match="if it is a title, pass over it with skip=2"):
+        read(workbook([["Returns"], [], ["a", "y"], [1, "p"]]))
+
+
+def test_an_amount_that_may_be_in_thousands_is_warned_of(file):
+    with pytest.warns(DataWarning, match="three decimals; if the point separates thousands"):
+        read(path := file("a;y\n139 €;p\n3.194 €;q\n"))
+    assert column(read(path, thousands=".", decimal=","), "a") == [139, 3194]
+
+
+def test_a_card_notices_rows_in_another_form(cli):
+    rows = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=900), "shop": ["a", "b"] * 450})
+    prices = np.random.default_rng(0).integers(9, size=900)
+    rows["price"], rows["y"] = [f"£{n}" for n in prices], prices > 4
+    rows.to_csv("log.csv", index=False)
+    cli("fit", "log.csv", "--time", "at", "--history", "shop", "--output", "card.json")
+    rows.replace("£4", "4 kr").to_csv("kr.csv", index=False)
+    cli("predict", "card.json", "kr.csv")
+    assert "numbers with kr, unlike the rows that the model learned" in cli.err
+    rows.assign(at=range(45000, 45900)).to_csv("days.csv", index=False)
+    assert "learned from dates" in cli.refuses("validate", "card.json", "days.csv")
+    rows.rename(columns=str.title).to_csv("case.csv", index=False)
+    assert "it has 'Price'" in cli.refuses("predict", "card.json", "case.csv")

@@ -20,6 +20,9 @@ def find(kind: Kind, path: str) -> Callable[..., Any]:
         classes = _classes_in(package)
     if name in classes:
         return classes[name]
+    if kind == "learner" and path.startswith("drift."):
+        known = [f"{own}.{n}" for own in ("drift", "drift.binary") for n in _classes_in(own)]
+        raise unknown("River detector", path, known)
     what = "River data set" if kind == "generator" else "River learner"
     error = unknown(what, path, close_to(kind, name) or catalogue(kind))
     raise InputError(f"{error} (`streamrules list river` has them all)")

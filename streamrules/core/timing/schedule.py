@@ -203,6 +203,6 @@ def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:
         if not (number or rows.events.scale.dates or rows.events.scale.unit):
             warn(
                 f"the times are plain numbers, which {option(name)} takes for seconds; state their "
-                f"unit, as in {option('time_format', 's')} or {option('time_format', 'd')}"
+                f"unit, as in {option('time_format', 's')} or {option('time_format', 'excel')}"
             )
         yield rows

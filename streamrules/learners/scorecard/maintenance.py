@@ -6,6 +6,7 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.lasting import member
+from streamrules.learners.scorecard.numeric import units
 from streamrules.learners.scorecard.online.links import refresh_moments
 from streamrules.learners.scorecard.search.revision import search
 from streamrules.learners.scorecard.state import IDENTITY, State, can_be_searched
@@ -18,7 +19,7 @@ def reviewed(state: State) -> State:
         return state
     card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
     usual = counters["usual_loss"] or loss
-    poor = loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+    poor = _is_poor(loss, usual) and not units.is_sparse(card)
     updated = card.counters.copy()
     if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
         updated["in_runs"], poor = 1, False
@@ -35,6 +36,19 @@ def reviewed(state: State) -> State:
         return state.replace(card=card.replace(counters=updated))
     card.counters[:] = updated
     return state
+
+
+def _is_poor(loss: float, usual: float) -> bool:
+    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+
+
+def _make_way(state: State, most: int) -> None:
+    """A sound member that must give up terms will do worse, which is no sign of drift."""
+    counters = state.card.counters[0]
+    loss = counters["loss_sum"] / (counters["loss_weight"] or 1)
+    is_sound = not (counters["poor_windows"] or _is_poor(loss, counters["usual_loss"] or loss))
+    if is_sound and state.card.terms.info["lasting"][1 : counters["used"]].sum() > most:
+        counters["usual_loss"] = counters["loss_sum"] = counters["loss_weight"] = 0.0
 
 
 def _has_runs(state: State) -> bool:
@@ -62,6 +76,7 @@ def revise(state: State, max_rules: int) -> None:
         effort = (c.LATE if leans else c.INSTANT)._replace(
             name_price=direct[sample.pace](state) ** 0.5
         )
+        _make_way(state, max_rules - kept)
         member.refit(state, max_rules, max_rules - kept, effort)
     search(state.window, max_rules, kept if leans else max_rules)
 

@@ -76,6 +76,10 @@ class Cells:
         """Read a number as it is shown, even beside a percent sign or a currency."""
         return self.number(split_mark(value)[1] if isinstance(value, str) else value)
 
+    def may_be_grouped(self, text: str) -> bool:
+        """Tell whether a number was read with decimals that could as well be thousands."""
+        return self._plain and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text) is not None
+
     def plain_numbers(self, values: Sequence[Any]) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
         if not self._plain or set(map(type, values)) != {str}:

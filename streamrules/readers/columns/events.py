@@ -50,7 +50,7 @@ class EventReader:
             row = 0 if times is None else int(gaps.argmax())
             raise InputError(
                 f"{place.of(row)}, column {name!r}: the time is missing; fill it in, or leave the "
-                "row out"
+                f"row out, as {option('skip_lines', [place.lines[row]])} does for a file's totals"
             )
         earlier = np.append(times[:1] if self._latest is None else self._latest, times[:-1])
         if not self._options.sort and (backwards := times < earlier).any():

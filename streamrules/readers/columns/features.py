@@ -28,6 +28,7 @@ class FeatureReader:
     ) -> None:
         self._table, self._kinds, self._reader = table, kinds, reader
         self.cells = cells = Cells(options, usual=expected.learned)
+        self._marks = expected.recipe.marks if expected.learned else None
         self.own: dict[FeatureName, ColumnReader] = {}
         # A model of release 2 has no recipe, but its features tell which dates it needs.
         lacking = {*expected.kinds} - {*map(str, table.names)}
@@ -60,4 +61,5 @@ class FeatureReader:
         if name not in self.own:
             cells = self._plain_cells if name in self._derived else self.cells
             self.own[name] = self._reader(name, self._kinds.get(name), cells, self._table)
+            self.own[name].learned_marks = self._marks
         return self.own[name]

@@ -1,14 +1,14 @@
 """Turning a column's cells into values of its kind, or naming the cell that does not fit."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamrules.core.block import Categorical, Column, as_categorical, without_blanks
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.cells import Cells, number_advice
@@ -46,6 +46,8 @@ class ColumnReader:
         self._typed, self._padded = table.typed, table.padded and not table.typed
         self._stated = kind is not None
         self.mark: str | None = None  # The percent sign or currency of its numbers, or "".
+        self._doubt: str | None = None
+        self.learned_marks: Collection[str] | None = None  # Those of a model's own rows.
 
     def read(self, column: Column, place: Place) -> Column:
         if self.kind is None and place.at_start:
@@ -137,12 +139,25 @@ class ColumnReader:
         for row, cell in firsts:
             mark = split_mark(cell)[0] if isinstance(cell, str) else ""
             self.mark = mark if self.mark is None else self.mark
-            if mark != self.mark:
+            if mark and (doubt := self._doubt_of(mark, cell)) not in (None, self._doubt):
+                self._doubt = doubt
+                warn(f"column {self.name!r} has {doubt}")
+            if mark != self.mark and self.learned_marks is None:
                 raise InputError(
                     f"{place.of(row)}, column {self.name!r}: {cell!r} has {mark or 'no sign'}, but "
                     f"the numbers before it have {self.mark or 'none'}; write them all in one "
                     f"unit; {self._otherwise()}"
                 )
+
+    def _doubt_of(self, mark: str, cell: Any) -> str | None:
+        if self.learned_marks is not None and mark not in self.learned_marks:
+            return f"numbers with {mark}, unlike the rows that the model learned; none is converted"
+        if mark != "%" and self._cells.may_be_grouped(split_mark(cell)[1]):
+            return (
+                "amounts with three decimals; if the point separates thousands, say "
+                f"{option('thousands', '.')} {option('decimal', ',')}"
+            )
+        return None
 
     def _convert(
         self, column: Categorical, parse: Callable[[Any], Any], place: Place

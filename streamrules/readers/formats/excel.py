@@ -26,7 +26,7 @@ def open_sheet(path: Path, options: ReadOptions) -> Iterator[Table]:
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheet = book[_chosen([sheet.title for sheet in book.worksheets], options.sheet)]
-            layout = layout_of(zipfile.ZipFile(file), sheet)
+            layout = layout_of(zipfile.ZipFile(file), sheet, options)
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(
                 f"this is not a whole Excel file, or has a password: {error}"
@@ -63,12 +63,11 @@ def _warn_of_percentages(sheet: Any) -> None:
 
 
 def _numbered(sheet: Any, layout: Layout, options: ReadOptions) -> NumberedRows:
-    skipped = {*options.skip_lines, *(row for table in layout.tables for row in table.totals)}
     rows: NumberedRows = enumerate(sheet.iter_rows(values_only=True), 1)
     rows = (
         (number, row)
         for number, row in rows
-        if number > options.skip and number not in skipped and not all(map(is_blank, row))
+        if number > options.skip and number not in layout.skipped and not all(map(is_blank, row))
     )
     tables = [table for table in layout.tables if table.area.rows.start > options.skip]
     return _within(tables[0], rows) if tables else rows
@@ -106,6 +105,12 @@ def _table(rows: NumberedRows, merged: list[Area], options: ReadOptions) -> Tabl
         depth += 1
     cells = _header(leading[:depth], merged)
     start, stop = min(cells), max(cells) + 1
+    below = [own for own in leading[depth:] if sum(not is_blank(cell) for cell in own[1]) > 1]
+    if len(cells) == 1 and below:
+        raise InputError(
+            f"row {leading[0][0]} has only one cell; if it is a title, pass over it with "
+            f"{option('skip', below[0][0] - 1)}"
+        )
     if options.header is False:
         cells, depth = {}, 0
     _check_header(list(cells.values()), options)

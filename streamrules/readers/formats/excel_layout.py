@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from streamrules.errors import InputError
+from streamrules.readers.options import ReadOptions
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 
@@ -32,19 +33,24 @@ class DeclaredTable(NamedTuple):
 class Layout(NamedTuple):
     merged: list[Area]
     tables: list[DeclaredTable]
+    skipped: set[int]  # The rows of totals, and those that the user leaves out.
 
 
-def layout_of(archive: zipfile.ZipFile, sheet: Any) -> Layout:
+def layout_of(archive: zipfile.ZipFile, sheet: Any, options: ReadOptions) -> Layout:
     """Go through a sheet. Refuse a formula without a value, which would pass for an empty cell."""
     merged, path = [], sheet._worksheet_path  # openpyxl has no public way to a sheet's own part.
+    tables = sorted(_tables(archive, path), key=lambda own: own.area.rows.start)
+    skipped = {*options.skip_lines, *(row for table in tables for row in table.totals)}
     with archive.open(path) as part:
         for _, element in ElementTree.iterparse(part):
             if element.tag == f"{_MAIN}row":
-                _check_formulas(element)
+                number = int(element.get("r", options.skip + 1))
+                if number > options.skip and number not in skipped:
+                    _check_formulas(element)
                 element.clear()
             elif element.tag == f"{_MAIN}mergeCell":
                 merged.append(Area.at(element.attrib["ref"]))
-    return Layout(merged, sorted(_tables(archive, path), key=lambda own: own.area.rows.start))
+    return Layout(merged, tables, skipped)
 
 
 def _check_formulas(row: ElementTree.Element) -> None:

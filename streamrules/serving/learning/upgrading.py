@@ -25,6 +25,7 @@ def extra(saved: dict[str, Any]) -> dict[str, Any]:
         room.rows[number] = WaitingRow(number, x, str(key), time, y, None, w, REQUEST, forecast)
     most, delay, otherwise = old.get("policy", (100_000, 0, None))
     lag, had = old.get("lag", (0, 0, 0.0)), old.get("labelled", ())
+    room.meter.horizon = round(lag[2]) or None  # Until it has been measured anew.
     service = {
         name: old[name] for name in ("lines", "monitor", "expired", "timed_out") if name in old
     }

@@ -12,8 +12,15 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.lasting import member
 from streamrules.learners.scorecard.lasting.fitting import Fit
+from streamrules.learners.scorecard.online.noise import served_noise
 from streamrules.learners.scorecard.search import editing
-from streamrules.learners.scorecard.state import RULE, CardArrays, State, can_be_searched
+from streamrules.learners.scorecard.state import (
+    RULE,
+    CardArrays,
+    EncodedRows,
+    State,
+    can_be_searched,
+)
 
 
 def freeze(state: State, max_rules: int) -> None:
@@ -26,6 +33,7 @@ def freeze(state: State, max_rules: int) -> None:
     _drop_current_terms(card)
     card.filters.weights[-1, :, 1 + card.counters["cutoffs"][0] :] = 0.0
     _search(state, max_rules)
+    _discount_random_labels(state, max_rules)
     for _ in range(c.POLISHINGS):
         _polish(state)
         _search(state, max_rules)
@@ -77,6 +85,22 @@ def _search(state: State, max_rules: int) -> None:
         _drop_current_terms(state.card)
         if np.allclose(before, points, atol=1e-3):
             return
+
+
+def _discount_random_labels(state: State, max_rules: int) -> None:
+    """Fit the rest of the labels alone, or the card's answers would allow for those twice."""
+    if not (noise := direct[served_noise](state.card)):
+        return
+    weights = state.sample.weights[: sample.size(state)]
+    given, random = weights.copy(), noise / state.card.counters["classes"][0]
+    for _ in range(c.NOISE_ROUNDS):
+        held = state.sample.rows[: len(given)], state.sample.labels[: len(given)]
+        rows = EncodedRows(*held, np.ones(len(given)), given, state.sample.rates)
+        (fit := Fit(state.card, rows, spare=0)).score()
+        genuine = (1 - noise) * np.exp(-fit.losses(fit.card.recent.logits))
+        weights[:] = given * genuine / (genuine + random)
+        member.refit(state, max_rules, max_rules, c.FREEZING)
+        _drop_current_terms(state.card)
 
 
 def _drop_current_terms(card: CardArrays) -> None:

@@ -33,6 +33,8 @@ def calibrate(state: State) -> None:
     state.blend.errors[:] = np.interp(
         _LEVELS * (len(relative) + 1) - 1, range(len(relative)), relative
     )
+    if counters["signs"] == NONE_NEGATIVE and units.is_sparse(card):  # 0 is always likely.
+        state.blend.errors[:] = np.where(_LEVELS < 0.5, -c.FARTHEST, state.blend.errors.clip(0))
     card.counters[["width", "width_slope", "least_width"]] = width, slope, least
     if counters["horizon"]:
         _adapt(state)

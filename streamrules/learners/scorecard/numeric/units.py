@@ -12,6 +12,7 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.online.links import refresh_moments
 from streamrules.learners.scorecard.state import (
+    IDENTITY,
     NONE_NEGATIVE,
     SOME_NEGATIVE,
     UNKNOWN_SIGNS,
@@ -77,6 +78,13 @@ def within_fence(card: CardArrays, targets: Floats) -> Flags:
     return inside
 
 
+def is_sparse(card: CardArrays) -> bool:
+    """Tell whether nearly all the latest targets are 0, so that a few rows sway a whole window."""
+    targets = card.recent.targets[: card.counters["rows"][0]]
+    is_numeric = card.counters["link"][0] == IDENTITY
+    return bool(is_numeric and np.count_nonzero(targets) < c.SPARSE * len(targets))
+
+
 def renewed(state: State) -> State:
     """Return a state whose units suit the latest targets. Doing so twice changes nothing more."""
     counters = state.card.counters[0]
@@ -90,7 +98,8 @@ def renewed(state: State) -> State:
         change = max(scale.spread / counters["spread"], counters["spread"] / scale.spread)
     shift = abs(standardised(state.card, np.array([scale.centre]))[0])
     if change > c.STALE_UNITS or shift > c.STALE_UNITS:
-        state = _converted(state, scale, forget=bool(young or change > c.NEW_SCALE))
+        is_new = change > c.NEW_SCALE and not is_sparse(state.card)
+        state = _converted(state, scale, forget=bool(young or is_new))
     set_fence(state.card, scale)
     return state
 
