@@ -290,6 +290,7 @@ def test_an_amount_that_may_be_in_thousands_is_warned_of(file):
     assert column(read(path, thousands=".", decimal=","), "a") == [139, 3194]
 
 
+@pytest.mark.filterwarnings("default::streamrules.DataWarning")
 def test_a_card_notices_rows_in_another_form(cli):
     rows = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=900), "shop": ["a", "b"] * 450})
     prices = np.random.default_rng(0).integers(9, size=900)
