@@ -46,7 +46,8 @@ def test_the_quoted_constants_are_those_of_the_code():
         f"highest and lowest {c.TRIMMED:.1%}",
         f"lies {WORDS[c.FENCE]} ranges outside",
         f"every {c.NUMBER_SEARCH_EVERY} rows, and {WORDS[c.NUMBER_DRIFT_WINDOWS]} poor window",
-        f"the last {c.ERROR_ROWS:,} errors, or {2 * c.ERROR_ROWS:,} with late",
+        f"the last {c.WINDOW // 2:,} errors, or {c.WINDOW:,} with late",
+        f"while over {1 - c.SPARSE:.0%} of the targets",
         f"the last {c.WINDOW:,}, and at most {room:,.0f} in the sample",
         f"more than {c.SAMPLE_CELLS // c.SAMPLE} features",
     ]

@@ -17,6 +17,7 @@ from tests.samples import trained
 def state_of(learner, lasting_share, **options):
     state = trained(learner(**options), [({"a": t}, t % 2) for t in range(10)])._state
     state.card.recent.labels[:] = np.arange(2000) % len(state.sample.seen)  # Or they are a run.
+    state.card.recent.targets[:] = 1.0  # A window of zeros would be no evidence.
     state.blend.shares[:] = 1.1 * np.array([1 - lasting_share, 0, 0, lasting_share])
     return state
 
