@@ -45,7 +45,10 @@ def boosting(split: logs.Split) -> Answer:
 def ebm(split: logs.Split) -> Answer:
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    model = ExplainableBoostingClassifier(outer_bags=1, interactions=10, n_jobs=1)
+    # With its pairs, or its usual rate, this would take over half an hour.
+    model = ExplainableBoostingClassifier(
+        outer_bags=1, interactions=0, learning_rate=0.05, n_jobs=1
+    )
     return model.fit(split.X, split.y).predict_proba(split.later_X)[:, 1], np.nan
 
 
@@ -53,10 +56,14 @@ def optbinning(split: logs.Split) -> Answer:
     from optbinning import BinningProcess, Scorecard
     from sklearn.linear_model import LogisticRegression
 
+    class Filled(LogisticRegression):
+        def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+            return super().predict_proba(X.fillna(0))  # Some new categories get no weight.
+
     texts = list(split.X.select_dtypes("category"))
     X, later = (own.astype(dict.fromkeys(texts, object)) for own in (split.X, split.later_X))
     binning = BinningProcess(list(X), categorical_variables=texts)
-    card = Scorecard(binning, LogisticRegression(max_iter=1000)).fit(X, split.y)
+    card = Scorecard(binning, Filled(max_iter=1000)).fit(X, split.y)
     return card.predict_proba(later)[:, 1], (card.table("detailed")["Count"] > 0).sum()
 
 
@@ -137,10 +144,11 @@ def main() -> None:
     options.add_argument("--plot", type=Path, help="where to draw AUC against lines")
     given = options.parse_args()
     splits = {name: list(logs.splits(given.data, name, given.history)) for name in logs.NAMES}
-    others = [] if given.alone else [boosting] if given.history else [boosting, ebm, optbinning]
-    tables = {method.__name__: measured(method, splits) for method in (page, *others)}
-    for name, table in tables.items():
-        print(f"{name}\n{table.round(3).to_string()}\n", flush=True)
+    others = [] if given.alone else [boosting] if given.history else [boosting, optbinning, ebm]
+    tables = {}
+    for method in (page, *others):
+        tables[method.__name__] = table = measured(method, splits)
+        print(f"{method.__name__}\n{table.round(3).to_string()}\n", flush=True)
     print(f"Features that survive a fifth more data: {survival(splits):.0%}")
     if given.plot:
         by_budget = {lines: measured(page, splits, lines) for lines in BUDGETS}
