@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from river import base, drift
+from river import base
 
 from streamrules import arguments
 from streamrules.core.inspection import innermost, layers
@@ -40,6 +40,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
     Examples
     --------
+    >>> from river import drift
     >>> from evaluators import prequential
     >>> from generators import SEA
     >>> from streamrules import IDRA
@@ -69,7 +70,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        from river import naive_bayes
+        from river import drift, naive_bayes
 
         yield {"model": naive_bayes.GaussianNB(), "detector": drift.ADWIN(), "restart": True}
 
@@ -111,6 +112,8 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
 def restart_trap(learner: Any) -> str | None:
     """Warn of River's own wrapper with a detector that takes a fall in the errors for drift."""
+    from river import drift  # It loads SciPy's statistics, which most runs never need.
+
     for layer in layers(learner):
         if type(layer) is drift.DriftRetrainingClassifier:
             detector = layer.drift_detector

@@ -22,7 +22,7 @@ def python(code, **environment):
         ("from streamrules.cli.app import main; main(['--help'])", "numpy numba pandas sklearn"),
         ("from streamrules.cli.app import main; main(['run', '--help'])", "numba pandas sklearn"),
         ("from streamrules import IDRA", "pandas sklearn matplotlib"),
-        ("import evaluators", "sklearn matplotlib"),
+        ("import evaluators", "sklearn matplotlib scipy.stats"),
     ],
 )
 def test_only_what_is_used_is_imported(code, unwanted):
