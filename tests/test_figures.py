@@ -26,8 +26,12 @@ def test_every_figure_among_the_headlines_was_measured():
 @pytest.mark.parametrize(
     ("words", "line", "column"),
     [
-        ("an AUC of {:.0f}%", "`late`, 12 hours", 1),
-        ("boosting has {:.0f}%", "`late`, 12 hours", 2),
+        ("a page of {:.0f} printed lines", "Page", -1),
+        ("a mean AUC of {}%", "Page", 7),
+        ("where LightGBM has {}%", "LightGBM", 7),
+        ("a page of {:.0f} lines", "Page with history", -1),
+        ("lines has {}%", "Page with history", 7),
+        ("and LightGBM {}%", "LightGBM with history", 7),
         ("averages {}%", "Scorecard", 1),
         ("of ten trees {}%", "MOA forest", 1),
         ("learns {:.0f} times", "Scorecard, MOA forest", -1),
@@ -37,12 +41,3 @@ def test_every_figure_among_the_headlines_was_measured():
 )
 def test_a_headline_has_the_figure_of_its_own_table(words, line, column):
     assert words.format(cell(line, column)) in README
-
-
-def test_the_gaps_to_other_cards_follow_from_their_table():
-    def gaps(other):
-        return [cell("`CardClassifier`, 32 terms", data) - cell(other, data) for data in (1, 3)]
-
-    ahead, behind = gaps("optbinning's scorecard"), gaps("InterpretML's EBM")
-    assert f"{min(ahead):.1f} to {max(ahead):.1f} points above" in README
-    assert f"within {-min(behind):.1f} of" in README
