@@ -40,8 +40,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from pyspark import sql
-
+    sql = pytest.importorskip("pyspark.sql")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java 17 or later")
     with pytest.MonkeyPatch.context() as patch:

@@ -65,7 +65,7 @@ def test_partitions_come_in_their_natural_order(tmp_path):
     pytest.importorskip("pyarrow")
     TABLE.assign(month=[2, 10, 11]).to_parquet(tmp_path, partition_cols=["month"])
     assert list(read(tmp_path, "y", drop=["month"])) == ROWS
-    with pytest.raises(InputError, match="name one with target="):
+    with pytest.raises(InputError, match="name the target with target="):
         read(tmp_path)
 
 

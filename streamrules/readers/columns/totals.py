@@ -29,6 +29,7 @@ class Totals:
         self._filled: dict[FeatureName, int] = {}
         self._latest: Mapping[FeatureName, Column] = {}
 
+    @np.errstate(over="ignore", invalid="ignore")
     def add(self, columns: Mapping[FeatureName, Column]) -> None:
         self._latest = columns
         for name, cells in columns.items():

@@ -8,6 +8,7 @@ from streamrules.errors import InputError
 from streamrules.readers.options import ReadOptions
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_TABLE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
 
 
 class Area(NamedTuple):
@@ -69,7 +70,7 @@ def _tables(archive: zipfile.ZipFile, path: str) -> list[DeclaredTable]:
     if (links := get_rels_path(path)) not in archive.namelist():
         return []
     found = []
-    for link in (own for own in get_dependents(archive, links) if own.Type.endswith("/table")):
+    for link in get_dependents(archive, links).find(_TABLE):
         table = ElementTree.fromstring(archive.read(link.target)).attrib
         area, n_totals = Area.at(table["ref"]), int(table.get("totalsRowCount", 0))
         totals = range(area.rows.stop - n_totals, area.rows.stop)
