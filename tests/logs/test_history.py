@@ -341,3 +341,11 @@ def test_a_study_reads_it_and_knows_its_files(tmp_path):
     direct = prequential(Scorecard(), read(orders(2000), **OPTIONS, delay="36h"))
     study = experiment(tmp_path / "study.toml", output=tmp_path / "out")
     assert study.table("accuracy").to_numpy().item() == direct.accuracy
+
+
+@pytest.mark.parametrize("dialect", DIALECTS[:3])
+def test_a_key_may_be_stored_as_a_float(dialect, request):
+    log = orders(100).astype({"who": float})
+    card = weigher(read(log, **OPTIONS).recipe)
+    found = select(request, dialect, log.assign(row=range(100)), card.to_sql("log", dialect))
+    assert_same(found.sort_values("row").prediction, card.predict_many(log))

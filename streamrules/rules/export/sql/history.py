@@ -12,7 +12,7 @@ from typing import Any
 from streamrules.errors import InputError, option
 from streamrules.recipe import Recipe
 from streamrules.recipe.history.outcomes import as_numbers
-from streamrules.recipe.names import RATE_WINDOWS
+from streamrules.recipe.names import HISTORY_PARTS, RATE_WINDOWS
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.inputs import Inputs
 from streamrules.rules.export.sql.steps import Steps
@@ -40,8 +40,9 @@ def clauses(
         if key in rated:
             tables[f"{name}_rates"] = _rates(own, dialect)
         tables[name] = _features(own, f"{name}_rates" if key in rated else None, dialect)
+        code = dialect.by_code_point(f"({dialect.as_code(f't.{dialect.name(key)}')})")
         joins += (
-            f"\nLEFT JOIN {name} ON {name}.h_key = {_text(key, dialect)}"
+            f"\nLEFT JOIN {name} ON {name}.h_key = {code}"
             f" AND {name}.h_time = {_text(recipe.time, dialect)}"
         )
     return "WITH " + ",\n".join(f"{n} AS (\n{own}\n)" for n, own in tables.items()) + "\n", joins
@@ -134,17 +135,27 @@ def _features(key: str, rates: str | None, dialect: Dialect) -> str:
         f"(moment - {latest}) / {dialect.number(_DAY)} AS h_days_since",
         "max(place) OVER (PARTITION BY h_key ORDER BY moment) AS latest",
     )
+    names = [f"h_rate_{n}" for n in RATE_WINDOWS] if rates else []
+    blanks = "".join(f", {dialect.as_double('NULL')} AS own_{name}" for name in names)
     events = (
-        f"SELECT {key} AS h_key, written AS h_time, asked AS moment, count(*) AS n, 0 AS place\n"
-        f"    FROM history_log WHERE {key} IS NOT NULL GROUP BY {key}, written, asked"
+        f"SELECT {key} AS h_key, written AS h_time, asked AS moment, count(*) AS n, 0 AS place"
+        f"{blanks}\n    FROM history_log WHERE {key} IS NOT NULL GROUP BY {key}, written, asked"
     )
-    kept, join = "c.*", ""
     if rates:
-        events += f"\n    UNION ALL SELECT h_key, NULL, moment, 0, place FROM {rates}"
-        kept += "".join(f", r.h_rate_{n}" for n in RATE_WINDOWS)
-        join = f"\nLEFT JOIN {rates} AS r ON r.h_key = c.h_key AND r.place = c.latest"
-    counts = f"SELECT h_key, h_time,\n  {columns}\n  FROM ({events}) AS e"
-    return f"SELECT {kept} FROM ({counts}) AS c{join}\nWHERE c.h_time IS NOT NULL"
+        events += (
+            f"\n    UNION ALL SELECT h_key, NULL, moment, 0, place, {_listed(*names)} FROM {rates}"
+        )
+    counts = f"SELECT e.*,\n  {columns}\n  FROM ({events}) AS e"
+    # A row shares a partition with its latest outcome. SQLite would take quadratic time to join.
+    shared = "OVER (PARTITION BY h_key, latest)"
+    found = (
+        f"max(CASE WHEN place = latest THEN own_{name} END) {shared} AS {name}" for name in names
+    )
+    rated = f"SELECT {_listed('c.*', *found)} FROM ({counts}) AS c"
+    # Each group is one row. Without the grouping, SQLite would build no index for the join.
+    kept = _listed(*(f"max(h_{part}) AS h_{part}" for part in HISTORY_PARTS[: 4 + len(names)]))
+    where = "WHERE h_time IS NOT NULL GROUP BY h_key, h_time"
+    return f"SELECT h_key, h_time,\n  {kept}\nFROM ({rated}) AS r\n{where}"
 
 
 def _text(column: Any, dialect: Dialect) -> str:
