@@ -37,7 +37,7 @@ def _parts(reader: TimeReader, scale: TimeScale, times: Any) -> tuple[Any, Any, 
         raise InputError(
             f"column {reader.name!r} holds plain numbers, which have no calendar; say "
             f"{option('time_format', 's')} if they are seconds since 1970, or give a pattern, "
-            f"such as {option('time_format', '%Y%m%d')}"
+            f"such as {option('time_format', '%Y%m%d')}, or {option('time_format', 'excel')}"
         )
     # Half a millisecond makes up for fractions such as 1/24 of a day, which no float holds.
     hours = times // (3600 * 10**9) if scale.dates else (scale.seconds(times) + 5e-4) // 3600
