@@ -197,7 +197,8 @@ def test_detection_is_scored_as_capymoa_scores_it(seed):
     assert pd.Series(ours.delays).mean() == pytest.approx(theirs.mdt, nan_ok=True)
 
 
-def test_the_sizes_of_an_adaptive_tree_and_of_rules():
+def test_the_sizes_of_an_adaptive_tree_and_of_rules(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # RuleClassifier writes a log to the working folder.
     stream = SEA(thresholds=[9, 15, 5], concept_length=8000, seed=1)
     result = prequential(model := MOAClassifier("trees.HoeffdingAdaptiveTree"), stream)
     description = str(model._model)
