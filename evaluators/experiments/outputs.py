@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from evaluators.experiments import latex
 from evaluators.experiments.drawing import grid_keys
 from evaluators.experiments.presentation import Presentation, ranks_if_any
+from evaluators.experiments.ranks import Ranks
 from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
@@ -21,25 +23,26 @@ _GENERATED = (
 
 
 def write(study: Any, presentation: Presentation, folder: Path) -> None:
-    _write_tables(study, folder)
+    parts = study.settings or {"": study}
+    ranks = {name: ranks_if_any(part) for name, part in parts.items()}
+    pairs = {name: _pairs(part) for name, part in parts.items()}
+    _write_tables(study, ranks, pairs, folder)
     for name in ("figures", "paper"):
         (folder / name).mkdir(exist_ok=True)
     for stale in [path for pattern in _GENERATED for path in folder.glob(pattern)]:
         stale.unlink()
-    parts = study.settings
-    endings = [f"-{_slug(name)}" for name in parts]
+    endings = [f"-{_slug(name)}" if name else "" for name in parts]
     if len(set(endings)) < len(endings):
         endings = [f"-{number}{ending}" for number, ending in enumerate(endings, 1)]
-    for ending, part in zip(endings or [""], parts.values() or [study], strict=True):
+    for ending, (setting, part) in zip(endings, parts.items(), strict=True):
         shown = presentation.shown(part.results)
         for measure in shown:
             name = f"table-{_slug(measure)}{ending}.tex"
             write_text(folder / "paper" / name, part.to_latex(measure))
-        for measure in shown[:1]:
-            if (pairs := _pairs(part)) is not None:
-                name = f"wilcoxon-{_slug(measure)}{ending}.tex"
-                write_text(folder / "paper" / name, latex.plain(pairs))
-        _draw_comparisons(part, presentation, folder / "paper", ending)
+        if shown and (tested := pairs[setting]) is not None:
+            name = f"wilcoxon-{_slug(shown[0])}{ending}.tex"
+            write_text(folder / "paper" / name, latex.plain(tested))
+        _draw_comparisons(part, ranks[setting], presentation, folder / "paper", ending)
         _draw_curves(part, presentation, folder, ending)
     told = study.learners["told_horizon"].map({True: "yes", False: "no"}).fillna("unknown")
     write_text(folder / "paper" / "learners.tex", latex.plain(told.reset_index()))
@@ -54,7 +57,7 @@ def _pairs(study: Any) -> pd.DataFrame | None:
     return pairs
 
 
-def _stacked(tables: dict[str, pd.DataFrame | None]) -> pd.DataFrame:
+def _stacked(tables: Mapping[str, pd.DataFrame | None]) -> pd.DataFrame:
     """Join a table of each setting."""
     found = [
         table.assign(setting=name) if name else table
@@ -64,11 +67,12 @@ def _stacked(tables: dict[str, pd.DataFrame | None]) -> pd.DataFrame:
     return pd.concat(found) if found else pd.DataFrame()
 
 
-def _write_tables(study: Any, folder: Path) -> None:
+def _write_tables(
+    study: Any, ranks: dict[str, Ranks | None], pairs: dict[str, pd.DataFrame | None], folder: Path
+) -> None:
     keys = [key for key in ("measure", "setting", "stream", "learner") if key in study.results]
     summary = study.results.groupby(keys, sort=False)["value"].agg(["mean", "std", "count"])
-    parts = study.settings or {"": study}
-    ranks = {name: own for name, part in parts.items() if (own := ranks_if_any(part))}
+    ranked = {name: own.table.reset_index(names="learner") for name, own in ranks.items() if own}
     tables = {
         "results": study.results,
         "summary": summary.reset_index(),
@@ -78,8 +82,8 @@ def _write_tables(study: Any, folder: Path) -> None:
         "provenance": study.provenance,
         "alarms": study.alarms,
         "learners": study.learners.reset_index(),
-        "ranks": _stacked({n: r.table.reset_index(names="learner") for n, r in ranks.items()}),
-        "wilcoxon": _stacked({name: _pairs(part) for name, part in parts.items()}),
+        "ranks": _stacked(ranked),
+        "wilcoxon": _stacked(pairs),
     }
     for name, table in tables.items():
         write_text(folder / f"{name}.csv", to_csv(table))
@@ -93,11 +97,13 @@ def _axes(presentation: Presentation) -> Any:
     return plots.blank_axes(plots.size_for(presentation.width))
 
 
-def _draw_comparisons(study: Any, presentation: Presentation, folder: Path, ending: str) -> None:
+def _draw_comparisons(
+    study: Any, ranks: Ranks | None, presentation: Presentation, folder: Path, ending: str
+) -> None:
     from evaluators.experiments.figures import diagram_size
     from evaluators.reporting import plots
 
-    if ranks := ranks_if_any(study):
+    if ranks:
         ax = ranks.plot(ax=plots.blank_axes(diagram_size(len(ranks.table), presentation.width)))
         measure = presentation.shown(study.results)[0]
         for suffix in ("pdf", "svg"):
