@@ -70,7 +70,8 @@ def _plan(document: dict[str, Any], folder: Path, paths: Mapping[str, Any]) -> P
         _rehearse(cells, settings, seeds)
     with _at("report"):
         names = [learner.name for learner in learners]
-        given = (options_of(cell.evaluator, 0).get("metrics") for cell in cells)
+        evaluators = {(cell.setting, cell.stream.name): cell.evaluator for cell in cells}
+        given = (options_of(own, 0).get("metrics") for own in evaluators.values())
         metrics = [name for own in given for name in directions_of(own)]
         return Plan(cells, _presentation(document.get("report", {}), evaluate, names, metrics))
 
