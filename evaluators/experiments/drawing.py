@@ -12,6 +12,11 @@ from evaluators.scoring.recovery import Span
 from streamrules.errors import InputError, unknown
 
 
+def rows_of(learners: list[str], table: pd.DataFrame) -> pd.DataFrame:
+    """Return these learners' rows, in the learners' order."""
+    return pd.concat([table[table["learner"] == name] for name in learners])
+
+
 def curve_name(learner: str, setting: str | None) -> str:
     return f"{learner}, {setting}" if setting else learner
 

@@ -178,7 +178,7 @@ class Study:
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
         own = self.curves[self.curves["stream"] == stream]
-        own = pd.concat([own[own["learner"] == name] for name in self._drawn(learners)])
+        own = drawing.rows_of(self._drawn(learners), own)
         if own.empty:
             raise InputError(f"none of these learners has finished on {stream!r}")
         if "setting" in own:
@@ -210,9 +210,9 @@ class Study:
             raise unknown("stream", stream, streams)
         own = self.results[self.results["measure"] == measure]
         own = own[own["stream"].isin([stream] if stream else streams)]
-        own = pd.concat([own[own["learner"] == name] for name in self._drawn(learners)])
-        key, points = drawing.grid_points(own, key)
-        ax, drawn = self._axes(ax, width), self._drawn(learners)
+        drawn = self._drawn(learners)
+        key, points = drawing.grid_points(drawing.rows_of(drawn, own), key)
+        ax = self._axes(ax, width)
         return figures.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
     def plot_ranks(
