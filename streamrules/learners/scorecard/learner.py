@@ -151,9 +151,7 @@ class CardLearner(KernelLearner[State]):
             warn(
                 f"the pinned {rule} gets no points: no row had a feature or category that it names"
             )
-        given = state.sample.weights.copy()
         freezing.freeze(state, self.max_rules)
-        state.sample.weights[:] = given  # The shares of rows are those of all labels.
         text = CardText(state, self._schema, self._known_classes(), pinned)
         return self._with_kinds(text.whole(state, self._schema, Past.sampled(state)))
 

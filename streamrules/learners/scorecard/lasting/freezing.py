@@ -33,10 +33,12 @@ def freeze(state: State, max_rules: int) -> None:
     _drop_current_terms(card)
     card.filters.weights[-1, :, 1 + card.counters["cutoffs"][0] :] = 0.0
     _search(state, max_rules)
+    given = state.sample.weights.copy()
     _discount_random_labels(state, max_rules)
     for _ in range(c.POLISHINGS):
         _polish(state)
         _search(state, max_rules)
+    state.sample.weights[:] = given  # The card's shares of rows are those of all labels.
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
 
 
