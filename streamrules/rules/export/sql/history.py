@@ -93,7 +93,7 @@ def _rates(key: str, dialect: Dialect) -> str:
     """Number a key's outcomes, each with the rates that hold once it counts."""
     order = f"PARTITION BY {key} ORDER BY due, asked, {_id_order(dialect)}"
     means = (
-        f"avg(CAST(outcome AS {dialect.double_type})) "
+        f"avg({dialect.as_double('outcome')}) "
         f"OVER (PARTITION BY h_key ORDER BY place ROWS {n - 1} PRECEDING) AS h_rate_{n}"
         for n in RATE_WINDOWS
     )
@@ -113,7 +113,7 @@ def _id_order(dialect: Dialect) -> str:
         f"{rest} <> {bare} AND ({bare} NOT LIKE '0_%' OR {bare} LIKE '0._%') "
         f"AND ({rest} = '' OR {rest} LIKE '._%' AND {fraction} = '')"
     )
-    value = f"CASE WHEN {is_number} THEN CAST(id AS {dialect.double_type}) END"
+    value = f"CASE WHEN {is_number} THEN {dialect.as_double('id')} END"
     return f"\n      {value} NULLS LAST, {dialect.by_code_point('id')} NULLS LAST"
 
 

@@ -65,7 +65,7 @@ class Inputs:
         dialect, scale, text = self._dialect, self._recipe.scale, self._text(source)
         if not scale.dates:
             unit = dialect.number((scale.unit or 1) * 1e6)
-            return f"CAST(round(CAST({text} AS {dialect.double_type}) * {unit}) AS BIGINT)"
+            return f"CAST(round({dialect.as_double(text)} * {unit}) AS BIGINT)"
         iso = self._iso(text, source)
         clock = dialect.without_leading(f"substr({iso}, 12)", string.digits + ":. ")
         (zone,) = self.steps.name([clock])
@@ -91,7 +91,7 @@ class Inputs:
             )
         clock = dialect.clock(self._iso(text := self._text(source), source))
         if unit := UNITS.get(self._recipe.time_format or ""):
-            seconds = f"(CAST({text} AS {dialect.double_type}) * {dialect.number(unit)} + 0.0005)"
+            seconds = f"({dialect.as_double(text)} * {dialect.number(unit)} + 0.0005)"
             clock = (
                 f"CASE WHEN {text} LIKE {_ISO} THEN {clock} ELSE {dialect.clock_at(seconds)} END"
             )
