@@ -12,7 +12,7 @@ from streamrules.core.timing import horizon
 from streamrules.core.training.routes import takes_weights
 from streamrules.errors import InputError
 from streamrules.values import Label, Row
-from streamrules.values.meaning import position_of
+from streamrules.values.meaning import same
 
 _RECENT = 100
 """The errors are falling if these last ones are rarer than all since the model started."""
@@ -92,7 +92,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
         if self._until_warm > 0:
             self._until_warm -= 1
         elif (answer := self.model.predict_one(x)) is not None:
-            self._watch(int(position_of(y, [answer]) is None))
+            self._watch(int(not same(y, answer)))
         self.model.learn_one(x, y, **({"w": w} if self._takes_weights else {}))
 
     def _watch(self, error: int) -> None:
