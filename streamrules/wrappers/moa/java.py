@@ -73,12 +73,17 @@ def detector_class(command: str) -> Any:
     return None
 
 
+def _set_options(made: Any, command: str) -> None:
+    """Apply what follows the class's name in a command."""
+    made.getOptions().setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+
+
 def new_detector(command: str) -> Any:
     if (kind := detector_class(command)) is None:
         raise InputError(f"unknown MOA detector {command!r}; write it like ADWINChangeDetector")
     with reporting(command):
         detector = kind()
-        detector.getOptions().setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+        _set_options(detector, command)
         detector.prepareForUse()
         detector.resetLearning()
     return detector
@@ -97,7 +102,7 @@ def new_learner(command: str, seed: int | None) -> Any:
         options = learner.getOptions()
         if seed is not None and (option := options.getOption("randomSeed")) is not None:
             option.setValue(seed % 2**31)
-        options.setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+        _set_options(learner, command)
         learner.prepareForUse()
         if seed is not None and option is None and learner.isRandomizable():
             learner.setRandomSeed(seed % 2**31)
