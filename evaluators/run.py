@@ -210,8 +210,14 @@ def compare(
     True
     """
     _check_learners(learners)
-    _check_settings(warmup=warmup, limit=limit, fading=fading, label_share=label_share, seed=seed)
-    _check_settings(max_delay=max_delay)
+    _check_settings(
+        warmup=warmup,
+        limit=limit,
+        fading=fading,
+        label_share=label_share,
+        seed=seed,
+        max_delay=max_delay,
+    )
     length, earlier = rows_or_duration("window", window, 1), recipes.remembered(learners.values())
     handover = stream if isinstance(stream, Handover) else None
     stream = handover.stream if handover else stream

@@ -107,6 +107,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         """Return the likeliest class, or of ordered classes the median."""
         table = self._table(X)
         codes, found = pd.factorize(self.card_.predict_many(table))
-        places = np.array([position_of(label, self._labels()) for label in found.tolist()])
+        known = self._labels()
+        places = np.array([position_of(label, known) for label in found.tolist()])
         labels: NDArray[Any] = self.classes_[places[codes]]
         return labels
