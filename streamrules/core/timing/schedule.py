@@ -60,9 +60,8 @@ class Schedule:
         self._deadline = None if otherwise is None else Deadline(delay, otherwise, numeric, classes)
         self._first = self._n_rows = self._room.meter.rows
         self._in_order: Backlog[Any] = Backlog(self.rows, join)
-        self._earlier = np.zeros(
-            0, np.int64
-        )  # The numbers of those that an earlier file left there.
+        # The numbers of those that an earlier file left there.
+        self._earlier = np.zeros(0, np.int64)
         self._by_time = DueQueue()
         self._unlabelled: Backlog[Block] = Backlog(MOST_UNLABELLED, Block.join)
 

@@ -30,9 +30,8 @@ def add_candidates(fit: Fit, like: Bins, effort: c.Effort) -> Floats:
 
     for column, codes in groups.proposed(fit, binned.bins, effort.name_price):
         groups.write(terms, len(bars), column, codes, fit.card.counters["rows"][0])
-        keep_if_new(
-            least / 2 + effort.name_price * (len(codes) - 1)
-        )  # It has been shrunk for luck.
+        # It has been shrunk for luck.
+        keep_if_new(least / 2 + effort.name_price * (len(codes) - 1))
     for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
         direct[editing.draft](binned, found[i:], len(bars))
         is_band = kind == RULE and high - low < np.inf and not like.features["categorical"][column]

@@ -203,9 +203,8 @@ class Spark(Dialect):
     def spellings(self, number: float) -> list[str]:
         if 1e-3 <= abs(number) < 1e7 or not 0 < abs(number) < 1e300 or float(number) != number:
             return super().spellings(number)
-        digits, power = f"{Decimal(repr(float(number))).normalize():e}".split(
-            "e"
-        )  # As Java writes it.
+        # As Java writes it.
+        digits, power = f"{Decimal(repr(float(number))).normalize():e}".split("e")
         return [*super().spellings(number), f"{digits}{'' if '.' in digits else '.0'}E{int(power)}"]
 
 
