@@ -198,3 +198,31 @@ def test_another_database_is_left_alone(start, tmp_path):
     sqlite3.connect(tmp_path / "s.db").executescript("CREATE TABLE mine (a)")
     with pytest.raises(InputError, match="is not a store"):
         start(card(), store={})
+
+
+def nightly(client, log, size):
+    """Send rows in lists. Each list's outcomes come after it, when some are overdue."""
+    for first in range(0, len(log), size):
+        replay(client, log[first : first + size], labelled=False)
+        client.post("/outcomes", json=outcomes(log[first : first + size])).raise_for_status()
+
+
+@pytest.mark.parametrize("timing", [*TIMINGS, {"delay": "1h", "otherwise": "no"}], ids=str)
+def test_outcomes_that_are_sent_late_give_a_busy_key_the_history_of_the_backtest(
+    start, cli, tmp_path, timing
+):
+    timing = timing | {"history": ("customer", "channel")}
+    client = with_past(start(card(**timing), store={}), tmp_path, LOG[:1500])
+    for first in range(1500, 3000, 500):
+        nightly(client, LOG[first : first + 499], 499)
+        nightly(client, LOG[first + 499 : first + 500], 1)
+        assert_history(cli, LOG[: first + 500], first + 499, **timing)
+
+
+def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(start, tmp_path):
+    client = with_past(start(card(history=("customer", "channel")), store={}), tmp_path, PAST)
+    nightly(client, LATER[:300], 300)
+    sql, loaded = client.service.engine.store.sql, []
+    sql.row_factory = lambda _, row: loaded.append(row) or row
+    replay(client, LATER[300:301], labelled=False)
+    assert 300 <= len(loaded) < 1000 < PAST.channel.value_counts().min()

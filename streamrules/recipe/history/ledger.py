@@ -50,6 +50,12 @@ class Ledger:
             else:
                 self._times = self._times.packed()
 
+    def move_rows(self, old: Sequence[Any], new: Sequence[Any]) -> None:
+        """Give the rows of some keys to new ones. Their outcomes stay behind."""
+        sources, targets = self.codes(old), self.codes(new)
+        spans = self._times.spans
+        spans[targets], spans[sources] = spans[sources], 0
+
     def copy(self, cells: Sequence[Any] | None = None) -> tuple[Self, Ints]:
         """Copy the history of some keys, or of all. Return also each key's new number, or -1."""
         keys: Any = self._codes if cells is None else dict.fromkeys(map(as_key, cells))

@@ -1,6 +1,6 @@
 """The state of a history, and how rows and outcomes move it on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +50,12 @@ class History:
     def add_late(self, recipe: RecipeOptions, rows: LogRows) -> None:
         """Take the labels of rows that were added without them. They need their ids."""
         self._hold(recipe, rows, rows.scale.microseconds(rows.times), self._keys(rows), True)
+
+    def restate(self, recipe: RecipeOptions, renamed: Mapping[Any, Any], rows: LogRows) -> None:
+        """Rename some keys. Each keeps its rows, and from now on has the outcomes of `rows`."""
+        for ledger in self._ledgers:
+            ledger.move_rows(list(renamed), list(renamed.values()))
+        self._hold(recipe, rows, rows.scale.microseconds(rows.times), self._keys(rows), False)
 
     def peek(self, recipe: RecipeOptions, rows: LogRows) -> dict[Any, Floats]:
         """Return what `add` would, and change nothing."""

@@ -239,7 +239,7 @@ class RecordingEngine(Engine):
             self._feed.outcome_came = wall
         if self._history:
             for own in (own for own in changes if own.earlier):
-                self._history.forget(own.keys)
+                self._history.correct(own.keys)
             self._history.add_outcomes(
                 [(*own[1:5], *own.keys) for own in changes if not own.earlier]
             )

@@ -10,12 +10,19 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats
 from streamrules.recipe.history.outcomes import Cells, LogRows
+from streamrules.recipe.names import RATE_WINDOWS
 from streamrules.serving import counting
 from streamrules.serving.store.schema import Terms, in_batches
 
 _MOST_KEYS = 50_000
 Stored = tuple[Any, ...]
 """A row's id, its time, its label as JSON, the label's time, and its key."""
+_LATEST_OUTCOMES = f"""
+    SELECT id, time, label, label_time, {{0}} FROM rows WHERE {{0}} = :key AND time < :end
+    AND due >= coalesce((
+        SELECT due FROM rows WHERE {{0}} = :key AND time < :end AND due < :now
+        ORDER BY due DESC LIMIT 1 OFFSET {max(RATE_WINDOWS) - 1}), -9e999)
+    ORDER BY number"""
 
 
 class StoredHistory:
@@ -43,6 +50,11 @@ class StoredHistory:
         for place, column in enumerate(self._columns):
             column.add_outcomes([(*row[:4], row[4 + place]) for row in rows])
 
+    def correct(self, keys: Any) -> None:
+        """Note that a stored row with these keys has another outcome now."""
+        for column, key in zip(self._columns, keys, strict=True):
+            column.outdate(key)
+
     def forget(self, keys: Any) -> None:
         for column, key in zip(self._columns, keys, strict=True):
             column.forget(key)
@@ -52,6 +64,7 @@ class _Column:
     """Loads a key's rows into a `History` when the key is first asked about.
 
     There it goes by an alias, so that a key whose past has changed can be loaded again as another.
+    If only its outcomes have changed, only the latest of those are: a busy key has very many rows.
     """
 
     def __init__(self, sql: sqlite3.Connection, terms: Terms, place: int) -> None:
@@ -62,6 +75,7 @@ class _Column:
         self._recipe = recipe if terms.span else replace(recipe, delay=None, otherwise=None)
         self._history, self._aliases, self.n_aliases = History(self._recipe), dict[str, str](), 0
         self._later: dict[str, Any] = {}  # The first time of a key's rows that were not loaded.
+        self._outdated: set[str] = set()
         self._clock: Any = -math.inf
 
     def count(self, rows: list[dict[str, Any]]) -> dict[Any, Floats]:
@@ -89,11 +103,16 @@ class _Column:
             if due > self._clock or (due == self._clock and not assumes):
                 timely.append(row)
             else:  # Rows since then would have seen it.
-                self.forget(row[4])
+                self.outdate(row[4])
         if timely:
             self._history.add_late(self._recipe, self._log_rows(timely))
 
+    def outdate(self, key: str) -> None:
+        if key in self._aliases:
+            self._outdated.add(key)
+
     def forget(self, key: str) -> None:
+        self._outdated.discard(key)
         self._aliases.pop(key, None)
         self._later.pop(key, None)
 
@@ -103,6 +122,8 @@ class _Column:
         end = max(start, *(row[1] for row in rows))
         for key in [key for key in keys & self._later.keys() if self._later[key] <= start]:
             self.forget(key)
+        if outdated := keys & self._outdated:
+            self._load_outcomes(outdated, rows[0][1])
         if new := keys.difference(self._aliases):
             self._load(new, start, unstored)
         if any(self._later[key] <= end for key in keys & self._later.keys()):
@@ -110,11 +131,29 @@ class _Column:
         self._clock, count = end, self._history.add if counts else self._history.peek
         return count(self._recipe, self._log_rows(rows, labelled=False))
 
-    def _load(self, keys: set[str], until: Any, unstored: list[Stored]) -> None:
+    def _give_aliases(self, keys: set[str]) -> None:
         self._aliases |= {key: f"k{number}" for number, key in enumerate(keys, self.n_aliases)}
-        self.n_aliases, name = self.n_aliases + len(keys), f"key_{self._place}"
+        self.n_aliases += len(keys)
+
+    def _load_outcomes(self, keys: set[str], now: Any) -> None:
+        """Load the outcomes that a row asked now could see, and those that are not yet due."""
+        self._outdated -= keys
+        query, found = _LATEST_OUTCOMES.format(f"key_{self._place}"), list[Stored]()
+        for key in keys:
+            end = self._later.get(key, math.inf)
+            found += self._sql.execute(query, {"key": key, "now": now, "end": end})
+        if found:
+            before = {key: self._aliases[key] for key in keys}
+            self._give_aliases(keys)
+            renamed = {alias: self._aliases[key] for key, alias in before.items()}
+            self._history.restate(self._recipe, renamed, self._log_rows(found))
+
+    def _load(self, keys: set[str], until: Any, unstored: list[Stored]) -> None:
+        self._give_aliases(keys)
+        name = f"key_{self._place}"
         query = f"SELECT id, time, label, label_time, {name} FROM rows WHERE {name} IN ({{}})"
-        found = in_batches(self._sql, query, [*keys]) + [own for own in unstored if own[4] in keys]
+        found = in_batches(self._sql, f"{query} ORDER BY number", [*keys])
+        found += [own for own in unstored if own[4] in keys]
         found.sort(key=lambda row: row[1])
         while found and found[-1][1] > until:
             _, time, *_, key = found.pop()

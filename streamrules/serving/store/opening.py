@@ -119,5 +119,5 @@ class Store:
             warn("the history now goes by the new delay, which the cards were not fitted with")
         self.terms = terms = replace(self.terms, recipe=recipe)
         self.sql.create_function("due_at", 2, terms.due)
-        self.sql.execute("UPDATE rows SET due = due_at(time, label_time) WHERE version IS NOT NULL")
+        self.sql.execute("UPDATE rows SET due = due_at(time, label_time)")
         schema.set_fact(self.sql, "terms", terms.to_saved())

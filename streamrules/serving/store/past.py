@@ -26,14 +26,14 @@ def add(sql: sqlite3.Connection, blocks: Iterable[Block], terms: Terms) -> int:
             if key is None and first is not None and first <= time <= last:
                 n_skipped += 1
             elif key not in known:
-                new.append((key, time, label, came, *keys))
+                new.append((key, time, label, came, terms.due(time, came), *keys))
                 known |= {} if key is None else {key: (False, 0, time)}
             elif label is not None and known[key][0]:
                 came = max(came, asked := known[key][2])
                 labelled.append((label, came, terms.due(asked, came), known[key][1]))
         marks = ", ?" * len(terms.recipe.history)
         sql.executemany(
-            f"INSERT INTO rows VALUES (NULL, ?, ?, NULL, NULL, NULL, ?, ?, NULL, NULL{marks})", new
+            f"INSERT INTO rows VALUES (NULL, ?, ?, NULL, NULL, NULL, ?, ?, NULL, ?{marks})", new
         )
         sql.executemany(
             "UPDATE rows SET label = ?, label_time = ?, due = ? WHERE number = ?", labelled

@@ -73,7 +73,8 @@ def create(sql: sqlite3.Connection, terms: Terms) -> None:
     keys = [f"key_{place}" for place in range(len(terms.recipe.history))]
     refuse = "SELECT RAISE(ABORT, 'the audit trail is only ever added to')"
     script = _TABLES.format(keys="".join(f", {key} TEXT" for key in keys), refuse=refuse)
-    script += "".join(f"CREATE INDEX rows_{k} ON rows ({k}) WHERE {k} IS NOT NULL;" for k in keys)
+    for key in keys:
+        script += f"CREATE INDEX rows_{key} ON rows ({key}, due) WHERE {key} IS NOT NULL;"
     sql.executescript(f"BEGIN; {script}")
     set_fact(sql, "terms", terms.to_saved())
 
