@@ -29,6 +29,12 @@ import streamrules
 from generators import Bookings
 
 STORED = (*SERVE, "card.json", "--store", "s.db")
+TWO_HOURS_LATER = """
+import runpy, time
+now = time.time
+time.time = lambda: now() + 7200
+runpy.run_module("streamrules", run_name="__main__")
+"""
 
 
 def prepared(folder: str) -> list[dict]:
@@ -127,9 +133,9 @@ def kills(folder: str, rows: list[dict]) -> str:
 
 
 def million(folder: str, rows: list[dict]) -> str:
-    """The delay of many rows ends while the service is down, so its upkeep has most to do."""
+    """The delay of all the rows ends while the service is down, so its upkeep has most to do."""
     ids, lines = itertools.count(), list[str]()
-    late = "--delay", "60s", "--otherwise", "stayed"
+    late = "--delay", "1h", "--otherwise", "stayed"
 
     async def fill(client: Client) -> None:
         for body in itertools.islice(bodies(rows, 1000, ids), 1000):
@@ -159,17 +165,15 @@ def million(folder: str, rows: list[dict]) -> str:
             yield port, [*figures, int(re.search(r"VmHWM:\s+(\d+)", status)[1])]
 
     served = {
-        "card": (*STORED, *late, "--keep", "70s"),
+        "card": (*STORED, *late, "--keep", "70min"),
         "model": (*SERVE, "m.model", *late, "--max-waiting", "2000000"),
     }
     for name, command in served.items():
-        slow = [own.replace("70s", "9d") for own in command]
-        with measured(0.1, *slow):
+        with measured(0.1, *command):
             pass  # Kernels compile here.
-        with measured(3, *slow) as (port, empty):
+        with measured(3, *command) as (port, empty):
             asyncio.run(fill(Client(port)))
-        time.sleep(30)
-        with measured(40, *command) as (_, full):
+        with measured(40, "-c", TWO_HOURS_LATER, *command[2:]) as (_, full):
             lines.append(
                 f"{name}: a restart takes {full[0] / empty[0]:.2f} times an empty one's "
                 f"{empty[0]:.1f} s, with {full[2] / empty[2]:.2f} times its "

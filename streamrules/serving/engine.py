@@ -157,7 +157,10 @@ class Engine:
 
     def commit(self, plans: Sequence[Plan]) -> list[Any]:
         """Return each plan's reply, or its error. An OSError means that nothing was changed."""
-        self._append([plan.entry for plan in plans if plan.durable])
+        entries = [plan.entry for plan in plans if plan.durable]
+        for entry in [own for own in entries if "most" in own][1:]:
+            entry["most"] = 1  # A group waits for one slice of a backlog, not one for each request.
+        self._append(entries)
         outcomes = [self._outcome(plan) for plan in plans]
         if self.session:
             with contextlib.suppress(OSError):  # The rows stay in memory for now.

@@ -1,5 +1,7 @@
 """Waiting rows that are kept on the disk behave as those in memory do."""
 
+import asyncio
+import logging
 import shutil
 
 import numpy as np
@@ -9,6 +11,7 @@ import streamrules
 from generators import SEA
 from streamrules import InputError, Scorecard, ScorecardRegressor
 from streamrules.serving import engine
+from streamrules.serving.http import service
 from streamrules.serving.learning import session, waiting
 from tests.samples import fingerprint
 
@@ -82,12 +85,47 @@ def test_very_many_rows_stay_in_the_journal_after_a_stop(
     assert start().get("/status").json()["waiting"] == counts[0]
 
 
-def test_labels_that_fall_due_together_are_learned_in_slices(start, clock):
+@pytest.fixture
+def behind(start, clock):
+    """A service all of whose rows have just fallen due."""
     client = start(max_waiting=2000, delay="1h", otherwise=False)
     client.post("/predict", json=[{"id": i, "x": x} for i, (x, _) in enumerate(ROWS)])
     clock.now += 4000
-    client.service.tick()
+    return client.service
+
+
+def test_labels_that_fall_due_together_are_learned_in_slices(start, behind):
+    behind.tick()
     assert start(max_waiting=2000).get("/status").json()["learned"] == session.SLICE
+
+
+def test_requests_that_come_together_share_their_slices(start, behind):
+    async def ask():
+        await asyncio.gather(*(behind.predict({"id": f"n{i}", "x": ROWS[i][0]}) for i in range(8)))
+
+    asyncio.run(ask())
+    assert 0 < (learned := behind.engine.n_learned) < 3 * session.SLICE
+    assert start(max_waiting=2000).get("/status").json()["learned"] == learned
+
+
+def test_many_labels_that_fall_due_bring_a_checkpoint(behind, monkeypatch):
+    monkeypatch.setattr(service, "_MOST_UNSAVED_LABELS", 3 * session.SLICE)
+    saved = []
+    for _ in range(6):
+        behind.tick()
+        saved.append(behind.engine.files.saved["learned"] // session.SLICE)
+    assert saved == [0, 0, 3, 3, 3, 6]
+
+
+def test_a_replay_of_the_journal_does_not_end_an_alert(start, behind, caplog):
+    asyncio.run(behind.assessment())
+    behind.engine.save_watch()
+    for _ in range(3):
+        behind.tick()
+    caplog.clear()
+    with caplog.at_level(logging.INFO, "streamrules"):
+        assert "silent" in start(max_waiting=2000).get("/status").json()["alerts"][0]
+    assert "alert" not in caplog.text
 
 
 def test_a_new_model_that_is_sent_amounts_predicts_a_number(start):

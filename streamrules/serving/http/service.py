@@ -20,6 +20,8 @@ TICK = 0.25
 _LONGEST_UNSAVED = 60.0
 _LARGEST_JOURNAL = 4 * 2**20
 """Bytes. A restart after a crash must replay them, and a checkpoint must delete them."""
+_MOST_UNSAVED_LABELS = 10_000
+"""Labels that fall due take almost no room in the journal, but a restart must learn them again."""
 _RULES_EVERY, _WATCH_EVERY = 30.0, 1.0
 _OUTCOMES_AT_ONCE = 250
 
@@ -39,7 +41,7 @@ class Service:
         self._queue: deque[_Request] = deque()
         self._saved_at = self._rules_at = self._watch_at = time.monotonic()
         self._learned_at_rules, self.disk_fault = -1, ""
-        self._watched = self._watch_mark()
+        self._watched, self._learned_at_save = self._watch_mark(), engine.n_learned
         engine.start_journal()
 
     @property
@@ -92,8 +94,12 @@ class Service:
                 self._save_watch()
         if now - self._rules_at > _RULES_EVERY:
             self._look_at_rules()
-        overdue = engine.unsaved and now - self._saved_at > _LONGEST_UNSAVED
-        if overdue or engine.unsaved >= self._every or engine.unsaved_bytes > _LARGEST_JOURNAL:
+        if (
+            (engine.unsaved and now - self._saved_at > _LONGEST_UNSAVED)
+            or engine.unsaved >= self._every
+            or engine.unsaved_bytes > _LARGEST_JOURNAL
+            or engine.n_learned - self._learned_at_save >= _MOST_UNSAVED_LABELS
+        ):
             self._save(engine.checkpoint)
 
     async def upkeep(self) -> bool:
@@ -145,7 +151,7 @@ class Service:
             save()
         except OSError as error:
             log.error("no checkpoint was made, and the journal keeps everything: %s", error)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._learned_at_save = time.monotonic(), self.engine.n_learned
 
     def _enqueue(self, kind: str, items: list[Message], who: str = "") -> "asyncio.Future[Any]":
         loop = asyncio.get_running_loop()

@@ -24,6 +24,7 @@ from streamrules.values import Label
 log = logging.getLogger("streamrules")
 _CHANGES_KEPT = 30
 _OF_OUTCOMES = ("calibration", "stale")
+_OF_THE_ENGINE = ("clock", "full", "silent")
 
 
 class Monitor:
@@ -35,7 +36,8 @@ class Monitor:
         self.performance = Performance(
             answers.numeric, answers.recipe.positive, saved.get("performance", {})
         )
-        self.other_alerts: Callable[[], Iterable[Alert]] = tuple
+        # Until the engine has started and can say, its alerts stand.
+        self.other_alerts: Callable[[], Iterable[Alert]] = lambda: self._standing(_OF_THE_ENGINE)
         self.scale = answers.recipe.scale
         self._n_classes, self._came_trained = len(answers.classes), len(answers.classes) > 1
         self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
@@ -134,7 +136,7 @@ class Monitor:
         if assessment and window and all(own.kind != "silent" for own in others):
             found += alerts.of_outcomes(window, assessment.usual, recipe.time is not None, before)
         else:
-            found += [own for own in self.alerts if own.kind in _OF_OUTCOMES]
+            found += self._standing(_OF_OUTCOMES)
         found += [*alerts.of_new_classes(self._new_classes, self.performance.labels), *others]
         now = {own[:2]: own.text for own in found}
         for key in now.keys() - before.keys():
@@ -142,6 +144,9 @@ class Monitor:
         for key in before.keys() - now.keys():
             log.info("this alert has ended: %s", _printable(" ".join(key).strip()))
         self.alerts, self.performance.is_stale = found, ("stale", "") in now
+
+    def _standing(self, kinds: tuple[str, ...]) -> list[Alert]:
+        return [own for own in self.alerts if own.kind in kinds]
 
 
 def _printable(text: str) -> str:
