@@ -133,6 +133,12 @@ def test_a_row_without_a_label_is_only_predicted():
     assert model.events == ["ask 0", "learn 0", "ask 1"]
 
 
+def test_a_delay_that_outlasts_the_stream_is_a_finding():
+    with pytest.warns(UserWarning, match="longer than the whole source"):
+        assert prequential(IDRA(), SEA(seed=1), limit=500, delay=500).findings
+    assert not prequential(IDRA(), SEA(seed=1), limit=500, delay=400).findings
+
+
 def test_delayed_labels_arrive_late_and_all_arrive():
     model = Parrot()
     prequential(model, script("aaa", "aaa"), delay=1)

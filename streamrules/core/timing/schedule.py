@@ -53,7 +53,7 @@ class Schedule:
     ) -> None:
         self.delay, self._label_share, self._seed = delay, label_share, seed
         self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
-        self.has_label_times = False
+        self.has_label_times = self._has_released = False
         self._handover, self._room = handover, handover.room if handover else WaitingRoom()
         self._continues = bool(handover and handover.continues)
         classes = handover.classes if handover else ()
@@ -84,7 +84,8 @@ class Schedule:
                 continue
             for part in self._room.meter.cut(rows) if by_time else [rows]:
                 own = np.arange(self._n_rows, self._n_rows + len(part))
-                yield (self._timed if by_time else self._counted)(part, own)
+                yield (batch := (self._timed if by_time else self._counted)(part, own))
+                self._has_released |= len(batch.train) > 0
                 self._n_rows += len(part)
                 if (
                     self._continues
@@ -105,6 +106,11 @@ class Schedule:
         kept, late = list(self._deadline.pending) if self._deadline else [], []
         if not self._continues:
             late = [*in_order, *(rows for rows, _, _ in timed)]
+            if late and self.delay and not self._has_released:
+                warn(
+                    f"{option('delay')} is longer than the whole source: every row was answered "
+                    "before any label was due, so the scores show nothing of what was learned"
+                )
             for _, numbers, _ in timed:
                 room.meter.withdrawn.extend(numbers.tolist())
         elif not self._deadline:
