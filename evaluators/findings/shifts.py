@@ -15,8 +15,8 @@ def of(name: Any, own: Figures, then: str, advice: str, title: str | None = None
         seen = f"has a category in {own.unseen:.0%} of the rows that was not usual {then}"
     elif own.psi > SHIFTED:
         seen = (
-            f"has shifted from what it was {then}: its stability index is {own.psi:.2f}, where "
-            f"over {SHIFTED} is a clear change"
+            f"has shifted from what it was {then}: {own.change}. Its stability index is "
+            f"{own.psi:.2f}, where over {SHIFTED} is a clear change"
         )
     else:
         return None

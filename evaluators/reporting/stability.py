@@ -8,7 +8,7 @@ import pandas as pd
 from streamrules.core.block import Answers, Block
 from streamrules.core.inspection import schema_of
 from streamrules.core.protocols import Chunk
-from streamrules.measures.stability import Figures, Stability, kinds_of, scores_of
+from streamrules.measures.stability import NUMBERS, Figures, Stability, kinds_of, scores_of
 
 
 class StabilityWatch:
@@ -34,5 +34,5 @@ class StabilityWatch:
         """Return a line per feature, least stable first. It is empty under 2,000 rows."""
         figures = {**self._features.figures(), **self._scores[learner].figures()}
         names = pd.Index(list(figures), name="feature", dtype=object)
-        table = pd.DataFrame(list(figures.values()), names, Figures._fields)
+        table = pd.DataFrame(list(figures.values()), names, Figures._fields)[[*NUMBERS]]
         return table.sort_values("psi", ascending=False)

@@ -23,8 +23,8 @@ from streamrules.core.block import (
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
-from streamrules.values import FeatureName
-from streamrules.values.float32 import reach
+from streamrules.values import FeatureName, figure
+from streamrules.values.float32 import cut_reaching, reach
 from streamrules.values.meaning import is_blank, meaning, position_of, quantity
 
 WINDOW = 1000
@@ -40,13 +40,20 @@ Part = tuple[int, dict[FeatureName, Floats]]
 
 
 class Figures(NamedTuple):
-    """One feature in the latest window. `unseen` is the share of categories that are not known."""
+    """One feature in the latest window. `unseen` is the share of categories that are not known.
+
+    Once the index is high, `change` says in words what has changed most.
+    """
 
     psi: float
     missing: float
     missing_before: float
     unseen: float
     unseen_before: float
+    change: str = ""
+
+
+NUMBERS = Figures._fields[:-1]
 
 
 @dataclass
@@ -114,14 +121,35 @@ class Reference:
 
     def figures(self, counts: Floats) -> Figures:
         n_present = counts[:_MISSING].sum()
-        n_rows, psi = n_present + counts[_MISSING], math.nan
+        n_rows, psi, change = n_present + counts[_MISSING], math.nan, ""
         if n_present >= WINDOW / 4 and self.missing <= 3 / 4:  # With fewer, it is mostly noise.
             now, before = (
                 np.maximum(s, _LEAST_SHARE) for s in (counts[:_MISSING] / n_present, self.shares)
             )
             psi = float(((now - before) * np.log(now / before)).sum())
+            change = self._change(counts[:_MISSING] / n_present) if psi > SHIFTED / 2 else ""
         missing, unseen = (float(counts[place] / n_rows) for place in (_MISSING, _UNSEEN))
-        return Figures(psi, missing, self.missing, unseen, self.unknown * (1 - self.missing))
+        unseen_before = self.unknown * (1 - self.missing)
+        return Figures(psi, missing, self.missing, unseen, unseen_before, change)
+
+    def _change(self, shares: Floats) -> str:
+        """Name the category, or the side of a cut, whose share has changed most."""
+        both = np.array([shares, self.shares])
+        if self.edges is None:
+            words = [*map(repr, self.categories), "one of its rarer categories"]
+        else:
+            cuts, below = [figure(cut_reaching(own)) for own in self.edges], both.cumsum(1)[:, :-1]
+            is_lower = below[0] > below[1]
+            both = np.where(is_lower, below, 1 - below)
+            words = [
+                f"{'at most' if lower else 'over'} {cut}"
+                for lower, cut in zip(is_lower, cuts, strict=True)
+            ]
+            if self.shares[0] == 0 and cuts[1:]:  # That edge is just below the least value.
+                words[0] = f"under {cuts[1]}"
+        place = int(abs(both[0] - both[1]).argmax())
+        now, before = both[:, place].clip(0)
+        return f"it is {words[place]} in {now:.0%} of the rows, against {before:.0%}"
 
 
 class Stability:

@@ -137,3 +137,12 @@ def test_rows_without_an_id_are_still_counted_after_a_crash(start):
     client.service._save_watch()
     client = start()
     assert (kinds(client), client.get("/status").json()["asked"]) == ({"missing"}, 1200)
+
+
+def test_a_key_that_breaks_is_told_in_the_words_of_the_card(start):
+    client = start(card(), store={})
+    replay(client, PAST)
+    replay(client, LATER[:3000].assign(customer="unknown", back="yes"))
+    texts = client.get("/status").json()["alerts"]
+    assert any("(back = yes, of this customer's last 30" in text for text in texts), texts
+    assert any("has shifted: over the last week or more it is over" in text for text in texts)

@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from evaluators import prequential
 from generators import SEA
 from streamrules import IDRA, CostSensitive, Scorecard, read
+from streamrules.core.block import Categorical
 from streamrules.measures.stability import Reference, Stability
 from tests.samples import as_frame, loans
 
@@ -48,6 +49,24 @@ def test_the_index_is_that_of_its_definition():
     shares = np.histogram(now, edges)[0] / 1000
     expected = ((shares - 0.1) * np.log(shares / 0.1)).sum()
     assert reference.figures(reference.count(now, None)).psi == pytest.approx(expected)
+
+
+RISING = np.arange(1000.0)
+SHIFTS = {
+    "over 499 in 100% of the rows, against 50%": (RISING, RISING / 2 + 500),
+    "at most 199 in 100% of the rows, against 20%": (RISING, RISING // 5),
+    "under 0 in 100% of the rows, against 0%": (RISING % 2, RISING % 2 - 9),
+    "'a' in 90% of the rows, against 25%": ([*"abbc"] * 250, [*"aaaaaaaaab"] * 100),
+    "one of its rarer categories in 100% of the rows, against 0%": ([*"ab"] * 500, ["z"] * 1000),
+}
+
+
+@pytest.mark.parametrize("words", SHIFTS)
+def test_a_shift_is_told_by_its_largest_change(words):
+    numeric = isinstance(SHIFTS[words][0], np.ndarray)
+    before, now = (own if numeric else Categorical.of(own) for own in SHIFTS[words])
+    reference = Reference.of_column(before, numeric)
+    assert reference.figures(reference.count(now, None)).change == f"it is {words}"
 
 
 CHANGES = {

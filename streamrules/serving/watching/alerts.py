@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from streamrules.errors import listing
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
 from streamrules.recipe import Recipe
+from streamrules.rules import RuleSet
+from streamrules.rules.card import labels
 from streamrules.serving.watching.inputs import Inputs
 from streamrules.serving.watching.window import LEAST_JUDGED, Window
 from streamrules.values import Label, durations, figure
@@ -20,6 +22,8 @@ _DEVIATIONS = 5.0
 _WORSE = 1.5
 _EASIER = 0.7
 _OFF_BY = 1.35
+_HISTORY_SHIFTED = 1.0
+"""All the rows of a busy key share one count or rate, so the index swings far more by chance."""
 _SLOW_CYCLE = re.compile(
     r"(^|[\W_])(month|season|quarter|year|week|day|dom|doy|date)($|[\W_])", re.I
 )
@@ -38,29 +42,37 @@ Standing = Container[tuple[str, str]]
 
 
 def of_features(
-    inputs: Inputs, recipe: Recipe, is_used: Callable[[Any], bool], standing: Standing
+    inputs: Inputs, recipe: Recipe, rules: Callable[[], RuleSet], standing: Standing
 ) -> Iterator[Alert]:
     """Yield at most one alert for each cell of a row, however many features are made from it."""
     week, told = inputs.of_week(), set[Any]()
     for name, latest in inputs.features.figures().items():
         # With no week yet, rows that have times may show only a part of each cycle.
         longer = week.get(name, latest if recipe.time is None else None)
-        shifts = name not in recipe.derived or (
-            name in recipe.counted and not str(name).endswith("_rows")
-        )
-        shifts &= name in recipe.counted or not _SLOW_CYCLE.search(str(name))
-        shifts &= name in week or not _QUICK_CYCLE.search(str(name))
+        limit = _shift_limit(name, recipe, name in week)
         if not inputs.was_fitted and latest.missing_before > 0.5:
             continue  # The first rows had it by mistake, or hardly at all.
-        found = _of_feature(str(name), latest, longer, shifts, standing, inputs.features.rows)
-        if found and (cell := recipe.derived.get(name, name)) not in told and is_used(name):
+        found = _of_feature(str(name), latest, longer, limit, standing, inputs.features.rows)
+        cell = recipe.derived.get(name, name)
+        if found and cell not in told and name in rules().features():
             told.add(cell)
-            yield found
+            meaning = f" ({labels.title(rules(), name)})" if name in recipe.counted else ""
+            yield found._replace(text=f"`{name}`{meaning} {found.text}")
+
+
+def _shift_limit(name: Any, recipe: Recipe, has_week: bool) -> float:
+    """Return the index above which a feature has shifted. Some move with time by their nature."""
+    if name in recipe.counted:
+        return math.inf if str(name).endswith("_rows") else _HISTORY_SHIFTED
+    cycles = _SLOW_CYCLE.search(str(name)) or (not has_week and _QUICK_CYCLE.search(str(name)))
+    return math.inf if cycles or name in recipe.derived else SHIFTED
 
 
 def _of_feature(
-    name: str, latest: Figures, longer: Figures | None, shifts: bool, standing: Standing, rows: int
+    name: str, latest: Figures, longer: Figures | None, most: float, standing: Standing, rows: int
 ) -> Alert | None:
+    """The text lacks its subject. `most` is the limit on the index."""
+
     def has_risen(kind: str) -> bool:
         now, before = getattr(latest, kind), getattr(latest, f"{kind}_before")
         limit = before + CHANGED_SHARE * (_EASIER if (kind, name) in standing else 1)
@@ -73,14 +85,14 @@ def _of_feature(
         text = (
             f"has been missing in {latest.missing:.0%} {lately}; it was {latest.missing_before:.0%}"
         )
-        return Alert("missing", name, f"`{name}` {text}. Please {_CHECK_SOURCE}")
+        return Alert("missing", name, f"{text}. Please {_CHECK_SOURCE}")
     if has_risen("unseen"):
         text = f"has had a category that the model has never seen in {latest.unseen:.0%} {lately}"
-        return Alert("unseen", name, f"`{name}` {text}. Please {_CHECK_SOURCE}, or fit a new card")
-    limit = SHIFTED * (_EASIER if ("shifted", name) in standing else 1)
-    if shifts and longer and longer.psi > limit and latest.psi > SHIFTED / 4:
+        return Alert("unseen", name, f"{text}. Please {_CHECK_SOURCE}, or fit a new card")
+    limit = most * (_EASIER if ("shifted", name) in standing else 1)
+    if longer and longer.psi > limit and latest.psi > SHIFTED / 4:
         during = f"the last {rows:,} rows" if longer is latest else "the last week or more"
-        return Alert("shifted", name, f"`{name}` {_shifted(longer, during)}")
+        return Alert("shifted", name, _shifted(longer, during))
     return None
 
 
@@ -91,8 +103,9 @@ def of_score(figures: Figures, rows: int) -> Iterator[Alert]:
 
 def _shifted(figures: Figures, during: str) -> str:
     return (
-        f"has shifted: over {during} its stability index is {figures.psi:.2f}, and it has been "
-        f"above {SHIFTED}, which is a clear change. Please check that it still means the same"
+        f"has shifted: over {during} {figures.change} before (a stability index of "
+        f"{figures.psi:.2f}). Please check that it still means the same; if so, the measures "
+        "will show whether the change does harm"
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from streamrules.core.block import Block
 from streamrules.measures import without_nan
-from streamrules.measures.stability import WINDOW
+from streamrules.measures.stability import NUMBERS, WINDOW
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer
 from streamrules.serving.watching import alerts
@@ -112,7 +112,10 @@ class Monitor:
 
     def stability(self) -> dict[str, dict[str, Any]]:
         figures = {**self.inputs.features.figures(), **self.inputs.score.figures()}
-        return {str(name): without_nan(own._asdict()) for name, own in figures.items()}
+        return {
+            str(name): without_nan(dict(zip(NUMBERS, own, strict=False)))
+            for name, own in figures.items()
+        }
 
     def review(self, assessment: Assessment | None = None) -> None:
         """Bring the alerts up to date, and log those that have come or gone.
@@ -124,8 +127,8 @@ class Monitor:
             self.inputs,
             self._answers.recipe,
         )
-        used = functools.cache(lambda: self._answers.rules().features())
-        found = list(alerts.of_features(inputs, recipe, lambda name: name in used(), before))
+        rules = functools.cache(self._answers.rules)
+        found = list(alerts.of_features(inputs, recipe, rules, before))
         # The first rows are no reference for a card that knows its own, nor for a moving score.
         for own in (
             inputs.score.figures().values() if self._frozen and not inputs.was_fitted else ()
