@@ -185,7 +185,7 @@ def million(folder: str, rows: list[dict]) -> str:
 
 
 def alerts(folder: str, data: Path, name: str) -> Iterator[str]:
-    """Fit to the first 60%, replay the rest a day at a time, and say when alerts come and go."""
+    """Fit to the first 60%, replay the rest an hour at a time, and say when alerts come and go."""
     table = pd.read_csv(data / f"logs/{name}.csv.gz", dtype=str)
     recipe = (log := logs.opened(data, name, history=True)).recipe
     past, rest = table[: (cut := len(table) * 6 // 10)], table[cut:]
@@ -193,17 +193,21 @@ def alerts(folder: str, data: Path, name: str) -> Iterator[str]:
     past.to_csv(Path(folder, "past.csv"), index=False)
     outcome = {recipe.id: "id", recipe.target: "y", recipe.label_time: "time"}
 
+    async def send(client: Client, part: pd.DataFrame) -> None:
+        rows = json.loads(part.drop(columns=[*outcome][1:]).to_json(orient="records"))
+        for start in range(0, len(rows), 5000):
+            await client.json(
+                "/predict", [{"id": x[recipe.id], "x": x} for x in rows[start : start + 5000]]
+            )
+        if known := part[[*outcome]].dropna().rename(columns=outcome).to_dict("records"):
+            await client.json("/outcomes", known)
+
     async def replay(client: Client) -> list[str]:
         standing, said, days = set(), [], list(rest.groupby(rest[recipe.time].str[:10]))
         n_alerted = 0
-        for day, part in days:
-            rows = json.loads(part.drop(columns=[*outcome][1:]).to_json(orient="records"))
-            for start in range(0, len(rows), 5000):
-                await client.json(
-                    "/predict", [{"id": x[recipe.id], "x": x} for x in rows[start : start + 5000]]
-                )
-            if known := part[[*outcome]].dropna().rename(columns=outcome).to_dict("records"):
-                await client.json("/outcomes", known)
+        for day, whole in days:
+            for _, part in whole.groupby(whole[recipe.time].str[:13]):
+                await send(client, part)
             texts = (await client.json("/status"))["alerts"]
             now = {re.sub(r"[\d.,%]+", "", text)[:60]: text for text in texts}
             said += [f"  {day} {text}" for key, text in now.items() if key not in standing]

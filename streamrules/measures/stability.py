@@ -126,17 +126,18 @@ class Reference:
             now, before = (
                 np.maximum(s, _LEAST_SHARE) for s in (counts[:_MISSING] / n_present, self.shares)
             )
-            psi = float(((now - before) * np.log(now / before)).sum())
-            change = self._change(counts[:_MISSING] / n_present) if psi > SHIFTED / 2 else ""
+            psi = float((parts := (now - before) * np.log(now / before)).sum())
+            change = self._change(counts[:_MISSING] / n_present, parts) if psi > SHIFTED / 2 else ""
         missing, unseen = (float(counts[place] / n_rows) for place in (_MISSING, _UNSEEN))
         unseen_before = self.unknown * (1 - self.missing)
         return Figures(psi, missing, self.missing, unseen, unseen_before, change)
 
-    def _change(self, shares: Floats) -> str:
-        """Name the category, or the side of a cut, whose share has changed most."""
+    def _change(self, shares: Floats, parts: Floats) -> str:
+        """Name the category that adds most to the index, or the cut whose sides changed most."""
         both = np.array([shares, self.shares])
         if self.edges is None:
             words = [*map(repr, self.categories), "one of its rarer categories"]
+            place = int(parts.argmax())
         else:
             cuts, below = [figure(cut_reaching(own)) for own in self.edges], both.cumsum(1)[:, :-1]
             is_lower = below[0] > below[1]
@@ -147,7 +148,7 @@ class Reference:
             ]
             if self.shares[0] == 0 and cuts[1:]:  # That edge is just below the least value.
                 words[0] = f"under {cuts[1]}"
-        place = int(abs(both[0] - both[1]).argmax())
+            place = int((both[0] - both[1]).argmax())
         now, before = both[:, place].clip(0)
         return f"it is {words[place]} in {now:.0%} of the rows, against {before:.0%}"
 

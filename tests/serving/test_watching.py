@@ -56,7 +56,7 @@ SHIFTS = {
     "over 499 in 100% of the rows, against 50%": (RISING, RISING / 2 + 500),
     "at most 199 in 100% of the rows, against 20%": (RISING, RISING // 5),
     "under 0 in 100% of the rows, against 0%": (RISING % 2, RISING % 2 - 9),
-    "'a' in 90% of the rows, against 25%": ([*"abbc"] * 250, [*"aaaaaaaaab"] * 100),
+    "'c' in 0% of the rows, against 25%": ([*"abbc"] * 250, [*"aaaaaaaaab"] * 100),
     "one of its rarer categories in 100% of the rows, against 0%": ([*"ab"] * 500, ["z"] * 1000),
 }
 
