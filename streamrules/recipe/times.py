@@ -16,7 +16,7 @@ from streamrules.errors import InputError, option
 from streamrules.recipe import spellings
 from streamrules.values import FeatureName
 from streamrules.values.durations import UNITS
-from streamrules.values.meaning import USUAL_MISSING, spells_number
+from streamrules.values.meaning import USUAL_MISSING, says_total, spells_number
 from streamrules.values.missing import MissingCodes
 from streamrules.values.times import TimeScale
 
@@ -179,7 +179,7 @@ class TimeReader:
                 f"{text!r} is outside the years 1678 to 2261; if it stands for no time, "
                 f"say {option('missing', [text])}"
             )
-        if text.lower().startswith(("total", "grand total", "sum")):
+        if says_total(text):
             return f"{text!r} is no time; leave out a row of totals with {option('skip_lines')}"
         if self._pattern:
             return f"{text!r} does not match {option('time_format', self._pattern)}"

@@ -117,6 +117,11 @@ def plain(value: Any, what: str) -> str | bool | int | float:
     return int(result) if result.is_integer() and abs(result) <= LARGEST_EXACT else result
 
 
+def says_total(cell: Any) -> bool:
+    """Tell whether a cell is the title of a row of totals."""
+    return isinstance(cell, str) and bool(re.match(r"\s*(grand |sub)?(totals?|sum)\b", cell, re.I))
+
+
 def as_code(value: Any) -> Any:
     """Write a number that is a category as text, or a learner would take it for a quantity."""
     if isinstance(value, str | bool) or not isinstance(value, numbers.Real | Decimal):

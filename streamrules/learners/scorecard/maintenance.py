@@ -19,7 +19,7 @@ def reviewed(state: State) -> State:
         return state
     card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
     usual = counters["usual_loss"] or loss
-    poor = _is_poor(loss, usual) and not units.is_sparse(card)
+    poor = member.is_poor(loss, usual) and not units.is_sparse(card)
     updated = card.counters.copy()
     if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
         updated["in_runs"], poor = 1, False
@@ -38,15 +38,13 @@ def reviewed(state: State) -> State:
     return state
 
 
-def _is_poor(loss: float, usual: float) -> bool:
-    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
-
-
 def _make_way(state: State, most: int) -> None:
     """A sound member that must give up terms will do worse, which is no sign of drift."""
     counters = state.card.counters[0]
     loss = counters["loss_sum"] / (counters["loss_weight"] or 1)
-    is_sound = not (counters["poor_windows"] or _is_poor(loss, counters["usual_loss"] or loss))
+    is_sound = not (
+        counters["poor_windows"] or member.is_poor(loss, counters["usual_loss"] or loss)
+    )
     if is_sound and state.card.terms.info["lasting"][1 : counters["used"]].sum() > most:
         counters["usual_loss"] = counters["loss_sum"] = counters["loss_weight"] = 0.0
 

@@ -1,6 +1,5 @@
 """Noticing a last row that adds up the others."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,14 +8,14 @@ import numpy as np
 from streamrules.core.block import Categorical, Column
 from streamrules.errors import listing, option, warn
 from streamrules.values import FeatureName
+from streamrules.values.meaning import says_total
 
-_TITLE = re.compile(r"\s*(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
 _FEWEST_ROWS = 4
 _ROUNDING = 1e-4
 
 
 def total_advice(cell: Any, line: int) -> str | None:
-    if isinstance(cell, str) and _TITLE.match(cell):
+    if says_total(cell):
         return f"if this row adds up the others, leave it out with {option('skip_lines', [line])}"
     return None
 
@@ -44,7 +43,7 @@ class Totals:
         """Warn if most of the last row's numbers are sums, or one is and a title says so."""
         last = {name: own[-1:].tolist()[0] for name, own in self._latest.items()}
         numbers = {n: own for n, own in last.items() if isinstance(own, float) and abs(own) > 0}
-        titled = any(isinstance(cell, str) and _TITLE.match(cell) for cell in last.values())
+        titled = any(map(says_total, last.values()))
         summed = [
             name
             for name, own in numbers.items()

@@ -61,7 +61,7 @@ def warning(learning: State, frozen: State) -> str | None:
     if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not can_be_searched(learning.card):
         return None
     own, slow = _recent_loss(frozen, -1), _recent_loss(learning, 0)
-    if own <= c.DRIFT_RATIO * slow + c.DRIFT_MARGIN:
+    if not member.is_poor(own, slow):
         return None
     return (
         f"the stream has drifted: on the latest rows this card of the whole past has a loss of "

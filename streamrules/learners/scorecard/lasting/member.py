@@ -15,6 +15,11 @@ from streamrules.learners.scorecard.state import RULE, Bins, CardArrays, State
 _HALVINGS = 4
 
 
+def is_poor(loss: float, usual: float) -> bool:
+    """Tell whether a loss is so far above another that the stream must have drifted."""
+    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+
+
 def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
     """Revise the lasting member on the sample. It may have `most` terms."""
     if not len((held := sample.thinned(state, effort.rows)).rows):
