@@ -46,7 +46,7 @@ def compared(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
     applying = (pair for pair in printed.of_table(evidence.columns) if not pair[0].continues)
     for feature, group in itertools.groupby(applying, lambda pair: pair[0].feature):
         lines, rows = zip(*group, strict=True)
-        then = _then(card, printed, feature, len(lines))
+        then, failed = _then(card, printed, feature, len(lines)), list[tuple[float, Line]]()
         points = np.array([line.rules[0].outcome.given({})[0] for line in lines])
         for place, (line, own) in enumerate(zip(lines, rows, strict=True)):
             others = np.delete(np.nan_to_num(then[:, 0]), place)
@@ -56,8 +56,10 @@ def compared(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
             share, rate = _now(evidence, own)
             before = line.rules[0].support if math.isnan(then[place, 0]) else then[place, 0]
             found.append([feature, line.words, amount, before, then[place, 1], share, rate, holds])
-            if not holds:
-                findings.append(_finding(card, line))
+            failed += [] if holds else [(abs(points[place]), line)]
+        # A line of 0 points fails only by its contrast with others, which then say it better.
+        named = [line for size, line in failed if size] or [line for _, line in failed[:1]]
+        findings += [_finding(card, line) for line in named]
     table = pd.DataFrame(found, columns=_COLUMNS).astype({"share_then": float, "holds": bool})
     if evidence.positive is not None and card.population and _rates_are_of_the_rest(evidence):
         table["rate_then"] = 1 - table.rate_then
@@ -146,7 +148,7 @@ def _finding(card: RuleSet, line: Line) -> Finding:
     title = "" if isinstance(line.feature, tuple) else f"{labels.title(card, line.feature)}: "
     text = (
         f"the line '{title}{line.words}' no longer holds: its rows now differ from the others by "
-        f"less than half of what its {line.points[0]} points say; fit the card again"
+        "less than half of what the card's points say; fit the card again"
     )
     return Finding("weak_line", line.feature, text)
 

@@ -213,9 +213,11 @@ def test_lines_then_and_now(card):
     )
     for _, lines in table.groupby("feature"):
         assert lines.share_then @ lines.rate_then == pytest.approx(before.y.mean(), abs=1e-3)
-    assert kinds(validate(card, later(debt=0, base=-1.7))) - {("calibration", None)} == {
-        ("weak_line", "debt")
-    }
+    weak = validate(card, later(debt=0, base=-1.7))
+    assert kinds(weak) - {("calibration", None)} == {("weak_line", "debt")}
+    failed = weak.lines[~weak.lines.holds]
+    n_named = sum(own.kind == "weak_line" for own in weak.findings)
+    assert n_named == (failed.points != 0).sum() < len(failed)
     assert kinds(validate(card, later(base=-1))) == {("calibration", None)}
     assert ("shift", "age") in kinds(validate(card, later().assign(age=np.nan)))
     assert ("no_skill", None) in kinds(validate(card, later().assign(y=loans().y)))
