@@ -1,5 +1,7 @@
 """The names of derived features."""
 
+from collections.abc import Iterable
+
 from streamrules.values import FeatureName
 
 CALENDAR_PARTS = ("hour", "weekday", "month")
@@ -13,3 +15,8 @@ def calendar_names(column: FeatureName) -> list[str]:
 
 def history_names(key: FeatureName) -> list[str]:
     return [f"{key}_{part}" for part in HISTORY_PARTS]
+
+
+def running_counts(keys: Iterable[FeatureName]) -> tuple[str, ...]:
+    """Return the history features that only ever grow."""
+    return tuple(f"{key}_rows" for key in keys)

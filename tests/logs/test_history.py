@@ -349,3 +349,14 @@ def test_a_key_may_be_stored_as_a_float(dialect, request):
     card = weigher(read(log, **OPTIONS).recipe)
     found = select(request, dialect, log.assign(row=range(100)), card.to_sql("log", dialect))
     assert_same(found.sort_values("row").prediction, card.predict_many(log))
+
+
+def test_a_page_has_no_cut_that_a_busy_key_s_count_would_outgrow():
+    random, n = np.random.default_rng(0), 6000
+    shops = random.choice(["big", "small"], n, p=[0.8, 0.2])
+    table = pd.DataFrame({"at": pd.date_range("2025", periods=n, freq="h"), "shop": shops})
+    table["y"] = random.random(n) < np.where(table.groupby("shop").cumcount() > 1000, 0.6, 0.1)
+    others = [name for name in NAMES[:7] if name != "shop_rows"]
+    log = read(table, time="at", delay="1h", history=["shop"], drop=["shop", *others])
+    assert "shop_rows" in fit_card(read(log.to_frame().drop(columns="due"), time="at")).features()
+    assert all((test.value or 0) <= 100 for rule in fit_card(log) for test in rule.conditions)

@@ -7,6 +7,8 @@ QUANTILES = 20
 TAILS = (0.005, 0.015, 0.985, 0.995)
 LEAST_CATEGORY = 10
 """The rows that a category needs if it is to be named."""
+LARGEST_COUNT = 100
+"""More earlier rows of a key tell only the age of the log, and a cut would be outgrown."""
 PERIODS = 10
 RECENCY = 4
 """The bases of the periods are weighted by this power of their rank."""

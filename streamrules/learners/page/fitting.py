@@ -22,6 +22,7 @@ from streamrules.learners.page.points import Cells, recent_base
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.search import Search
 from streamrules.learners.page.units import Scale, Units, units_of
+from streamrules.recipe.names import running_counts
 from streamrules.rules import Operator, Points, Rule, RuleSet
 from streamrules.rules.columns import Columns
 from streamrules.values import FeatureName, Label, spell
@@ -36,8 +37,11 @@ def checked_lines(lines: Any) -> int:
 def page_of(rows: Rows, lines: int, scale: Scale, directions: Mapping[Any, int]) -> RuleSet:
     """Return a card of at most so many lines. The directions are those of `Rows.outcomes`."""
     units, counts = units_of(rows, scale), rows.weights if rows.counted else None
-    names = sorted(rows.columns, key=name_key)
-    features = [bins_of(name, rows.columns[name], counts) for name in names]
+    columns = dict(rows.columns)
+    for name in running_counts(rows.history):
+        if isinstance(own := columns.get(name), np.ndarray):
+            columns[name] = np.minimum(own, c.LARGEST_COUNT)
+    features = [bins_of(name, columns[name], counts) for name in sorted(columns, key=name_key)]
     features = [bins for bins in features if bins.codes.min() < bins.codes.max()]
     ways = [directions.get(bins.feature, 0) for bins in features]
     draft = Search(units.for_lines, features, ways, units.reach).within(lines)

@@ -32,6 +32,7 @@ class Rows(NamedTuple):
     positive: int = 0
     tilt: float = 0.0  # The log odds by which the sample favours the positive class.
     counted: bool = False  # A weight is so many rows.
+    history: tuple[FeatureName, ...] = ()  # The keys whose features are among the columns.
 
     @classmethod
     def of(

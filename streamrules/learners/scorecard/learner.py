@@ -133,7 +133,7 @@ class CardLearner(KernelLearner[State]):
             warn("a one-page card has only ranges and groups, so the pinned rules are not on it")
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
-        rows = paging.rows_of(self._state, self._schema, self.recipe.positive)
+        rows = paging.rows_of(self._state, self._schema, self.recipe)
         stated = ordering.by_name(self._directions, list(rows.columns))
         stated = {name: way for name, way in stated.items() if name in self._schema.numeric_names()}
         ranked = self._state.card.ranked

@@ -7,10 +7,10 @@ from streamrules.learners.page.constants import MOST_ROWS
 from streamrules.learners.page.rows import Rows, decoded
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.state import IDENTITY, State
-from streamrules.values import Label
+from streamrules.recipe import Recipe
 
 
-def rows_of(state: State, schema: Schema, positive: Label) -> Rows:
+def rows_of(state: State, schema: Schema, recipe: Recipe) -> Rows:
     held, counters = sample.thinned(state, MOST_ROWS), state.card.counters[0]
     held = held if len(held.rows) else sample.latest(state)  # A model of release 1 has no sample.
     numeric = bool(counters["link"] == IDENTITY)
@@ -18,8 +18,8 @@ def rows_of(state: State, schema: Schema, positive: Label) -> Rows:
     return Rows.of(
         decoded(schema, held.rows, outcomes, held.weights, numeric),
         numeric=numeric,
-        positive=positive,
+        positive=recipe.positive,
         order=np.arange(len(outcomes)),
         kept=held.rates[held.labels],
         n_rows=int(counters["rows"] - counters["sample_start"]),
-    )
+    )._replace(history=recipe.history)
