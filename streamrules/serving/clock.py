@@ -9,6 +9,7 @@ LEAP = 180 * DAY
 _ROWS_TO_CONFIRM = 25
 _ROWS_REMEMBERED = 1000
 _SLACK = 3600
+_LONG_STEP = 7 * DAY
 
 
 def _elapsed() -> float:
@@ -33,20 +34,31 @@ class SteadyClock:
 class Doubts:
     """Believes a time that is half a year from the last only when many rows in a row agree.
 
-    Times are in seconds. `latest` is the last that was believed.
+    A shorter step ahead is believed at once, since a log may have such a gap, but the next rows can
+    take it back. Times are in seconds. `latest` is the last that was believed.
     """
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self.latest: float | None = saved.get("latest")
         self.jump: float | None = saved.get("jump")  # From there to a recent one that was not.
         self._in_a_row, self._since = saved.get("in_a_row", 0), saved.get("since", 0)
+        self._step: list[float] | None = saved.get("step")  # Where it began, and the rows since.
 
     def to_saved(self) -> dict[str, Any]:
-        own = {"in_a_row": self._in_a_row, "since": self._since}
+        own = {"in_a_row": self._in_a_row, "since": self._since, "step": self._step}
         return {"latest": self.latest, "jump": self.jump, **own}
 
     def is_near(self, seconds: float) -> bool:
         return self.latest is None or abs(seconds - self.latest) < LEAP
+
+    def takes_back(self, seconds: float) -> bool:
+        """Go back if a row's time shows that a recent long step was a mistake."""
+        if self._step is None or self.latest is None:
+            return False
+        if abs(seconds - self._step[0]) >= (length := self.latest - self._step[0]) / 2:
+            return False
+        self.latest, self.jump, self._since, self._step = seconds, length, 0, None
+        return True
 
     def believes(self, seconds: float) -> bool:
         """Take note of a row's time."""
@@ -56,6 +68,10 @@ class Doubts:
             self.jump, self._in_a_row, self._since = jump, self._in_a_row * agrees + 1, 0
             if self._in_a_row < _ROWS_TO_CONFIRM:
                 return False
+        if self.latest is not None and _LONG_STEP < seconds - self.latest < LEAP:
+            self._step = [self.latest, 1]
+        elif step := self._step:
+            self._step = [step[0], step[1] + 1] if step[1] < _ROWS_TO_CONFIRM else None
         self.latest, self._in_a_row, self._since = seconds, 0, self._since + 1
         if self._since > _ROWS_REMEMBERED:
             self.jump = None

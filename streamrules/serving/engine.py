@@ -247,6 +247,8 @@ class Engine:
         clock, doubts, recipe = self._clock, self.doubts, self.recipe
         if isinstance(clock, SteadyClock) and clock.ahead:
             yield alerts.of_clock(clock.ahead)
+        elif doubts.jump is not None and 0 < doubts.jump < LEAP:
+            yield alerts.of_step_taken_back(doubts.jump, learns=self.session is not None)
         elif doubts.jump is not None:
             yield alerts.of_clock(doubts.jump)
         if self.session and self.session.is_full(self._wall()):

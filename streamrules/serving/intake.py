@@ -20,6 +20,7 @@ from streamrules.values.meaning import as_key, plain, quantity
 from streamrules.values.missing import MissingCodes
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
+_GOES_BACK = "a row before this one was dated far ahead, and the clock goes back to this one"
 _UNLIKELY = "the row's time is over half a year from that of the last, and does not move the clock"
 
 
@@ -98,6 +99,9 @@ class RowIntake:
             seconds, before = scale.seconds(row["time"]) if "time" in row else wall, doubts.latest
             if not (scale.dates or scale.unit):  # Plain numbers may count anything.
                 doubts.latest = seconds
+            elif "time" in row and doubts.takes_back(seconds):
+                row |= {"goes_back": True, "warnings": [*row.get("warnings", ()), _GOES_BACK]}
+                continue
             elif not doubts.believes(seconds) and before is not None:
                 row["stated"] = row.get("time", scale.at(wall))
                 row |= {"time": scale.at(before)} if seconds > before else {}

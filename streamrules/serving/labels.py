@@ -17,6 +17,7 @@ from streamrules.values.meaning import position_of, same
 from streamrules.wrappers.costs import CostSensitive
 
 STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"
+_STAYS_COUNTED = ", nor take it out of its history"
 
 
 class _Matched(NamedTuple):
@@ -66,9 +67,8 @@ class LabelIntake:
                     key, y = str(item["id"]), item["y"]
                     corrections.append(_Matched((2, place), place, {}, {"id": key, "y": y}))
                     learned = self._session.waiting.find(key) is None
-                    results[place] = result(
-                        item, CORRECTED, note=STAYS_LEARNED if learned else None
-                    )
+                    note = STAYS_LEARNED + _STAYS_COUNTED * bool(self._recipe.history)
+                    results[place] = result(item, CORRECTED, note=note if learned else None)
                     listed[key] = y
         found, changes_schema = sorted(found) + corrections, None
         while changes_schema is None:

@@ -146,3 +146,14 @@ def test_a_key_that_breaks_is_told_in_the_words_of_the_card(start):
     texts = client.get("/status").json()["alerts"]
     assert any("(back = yes, of this customer's last 30" in text for text in texts), texts
     assert any("has shifted: over the last week or more it is over" in text for text in texts)
+
+
+def test_a_model_says_what_it_cannot_take_back(start):
+    prequential(model := Scorecard(), read(PAST[-1000:], **OPTIONS | {"delay": "1d"}))
+    replay(client := start(model), LATER[:10])
+    replay(client, LATER[7000:7001], labelled=False)
+    replay(client, LATER[10:11], labelled=False)
+    assert "learned those rows early" in " ".join(client.get("/status").json()["alerts"])
+    other = {"id": LATER.id.iloc[0], "y": "yes" if LATER.back.iloc[0] == "no" else "no"}
+    (result,) = client.post("/outcomes", json=[other]).json()["results"]
+    assert "out of its history" in result["note"]

@@ -160,9 +160,11 @@ def test_an_absent_feature_is_named_or_refused(start):
     assert (reply.status_code, reply.json()["field"]) == (422, "x")
 
 
-def test_old_decisions_go_and_the_history_stays(start, cli):
+def test_old_decisions_go_and_the_history_stays(start, cli, clock):
+    clock.now = pd.Timestamp(LOG["at"][1199]).timestamp()
     client = start(card(delay="1d"), store={"keep": timedelta(days=2)})
     replay(client, LOG[:1200], size=100)
+    replay(client, LOG[5000:5001], labelled=False)  # It is dated in the future.
     while asyncio.run(client.service.upkeep()):
         pass
     assert client.get(f"/decisions/{LOG.id[0]}").status_code == 404
@@ -226,3 +228,27 @@ def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(start, tm
     sql.row_factory = lambda _, row: loaded.append(row) or row
     replay(client, LATER[300:301], labelled=False)
     assert 300 <= len(loaded) < 1000 < PAST.channel.value_counts().min()
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_a_mistyped_month_does_a_card_no_lasting_harm(start, cli, size):
+    timing = {"delay": "2d", "otherwise": "no", "history": ("customer", "channel")}
+    client = start(own := card(**timing), store={})
+    wrong = LOG[905:906].assign(at="2025-03-09 10:00:00", id="wrong", back=None)
+    replay(client, LOG[:900])
+    replies = replay(client, pd.concat([LOG[900:905], wrong, LOG[905:930]]), size=size)
+    assert "goes back" in replies[6]["warnings"][0]
+    replay(client := start(own, store={}), LOG[930:1200], size=90)
+    assert_history(cli, LOG[:1200], 905, **timing)
+    status = client.get("/status").json()
+    assert "dated 60d ahead" in " ".join(status["alerts"])
+    assert status["timed_out"] == 0
+
+
+def test_an_outcome_s_time_that_is_odd_or_set_aside_is_noted(start):
+    replay(client := start(card(), store={}), LOG[:1], labelled=False)
+    first = {"id": LOG.id[0], "y": "yes", "time": "2052-01-07"}
+    sent = [first, first | {"y": "no", "time": "2025-01-07"}]
+    notes = [own["note"] for own in client.post("/outcomes", json=sent).json()["results"]]
+    assert "does not count until then" in notes[0]
+    assert "keeps the time" in notes[1]

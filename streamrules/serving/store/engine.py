@@ -131,7 +131,9 @@ class RecordingEngine(Engine):
 
     def purge(self, keep: timedelta) -> bool:
         """Delete some of the decisions that are too old. Return whether there were any."""
-        before = self.now() - self.recipe.scale.span(keep)
+        scale, now = self.recipe.scale, self.now()
+        now = min(now, scale.at(self._wall())) if scale.dates else now  # A row may be misdated.
+        before = now - scale.span(keep)
         if numbers := decisions.expired(self.store.sql, before):
             with self._writing() as sql:
                 decisions.purge(sql, numbers, self.store.terms)

@@ -68,11 +68,14 @@ class _Column:
     """
 
     def __init__(self, sql: sqlite3.Connection, terms: Terms, place: int) -> None:
-        from streamrules.recipe.history.state import History  # Numba is slow to load.
-
         self._sql, self._terms, self._place = sql, terms, place
         recipe = replace(terms.recipe, history=terms.recipe.history[place : place + 1])
         self._recipe = recipe if terms.span else replace(recipe, delay=None, otherwise=None)
+        self._start()
+
+    def _start(self) -> None:
+        from streamrules.recipe.history.state import History  # Numba is slow to load.
+
         self._history, self._aliases, self.n_aliases = History(self._recipe), dict[str, str](), 0
         self._later: dict[str, Any] = {}  # The first time of a key's rows that were not loaded.
         self._outdated: set[str] = set()
@@ -81,12 +84,14 @@ class _Column:
     def count(self, rows: list[dict[str, Any]]) -> dict[Any, Floats]:
         """A row with a `twin` in the past does not count, and a doubted time moves no clock."""
         own = [(str(r["id"]), r["at"], None, None, r["keys"][self._place]) for r in rows]
-        is_plain = not any("stated" in r or "twin" in r for r in rows)
+        is_plain = not any("stated" in r or "twin" in r or "goes_back" in r for r in rows)
         found: dict[Any, Floats] | None = self._together(own) if is_plain else None
         if found:
             return found
         parts, unstored = [], list[Stored]()
         for row, stored in zip(rows, own, strict=True):
+            if "goes_back" in row:  # What fell due at the mistaken time must wait again.
+                self._start()
             column = _Column(self._sql, self._terms, self._place) if "stated" in row else self
             parts.append(column._together([stored], unstored, "twin" not in row))  # noqa: SLF001
             unstored += [stored] * ("twin" not in row)

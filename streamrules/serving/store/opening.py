@@ -99,6 +99,7 @@ class Store:
             if "stated" not in row:
                 own, before = row.get("time"), self.state.get("clock")
                 is_late = own is not None and before is not None and own < before
+                is_late = is_late and "goes_back" not in row
                 is_late = is_late and self.terms.recipe.scale.seconds(before - own) < LEAP
                 self.state["clock"] = before if is_late else own
             if not row["raw"].keys() <= self._cells and len(self._cells) < _MOST_CELLS:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from streamrules.core.training.targets import to_learn
 from streamrules.errors import InputError, listing
 from streamrules.serving import results
+from streamrules.serving.clock import LEAP
 from streamrules.serving.messages import Message
 from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
@@ -16,6 +17,8 @@ from streamrules.values.labels import as_label
 from streamrules.values.meaning import is_blank, plain, position_of, same
 
 _TOO_LATE = "it came after the row's delay had ended, so the assumed outcome stands"
+_FIRST_TIME = "it keeps the time of the outcome that it corrects"
+_FAR_AHEAD = "its time is over half a year from now, and it does not count until then"
 
 
 class Change(NamedTuple):
@@ -75,6 +78,7 @@ def match(
         except InputError as error:
             found.append(results.refusal(item, error))
             continue
+        stated = time
         if row.label is not None:  # What is corrected was known from then on.
             time = row.label_time
         time = max(now, row.time) if time is None else time
@@ -82,12 +86,20 @@ def match(
             r._replace(label=json.dumps(label), label_time=time, earlier=r.label) for r in own
         ]
         changes += own
-        is_late = time > terms.due(row.time, time) and not same(
-            label, as_label(terms.recipe.otherwise, [label])
-        )
         what = results.RECORDED if row.label is None else results.CORRECTED
-        found.append(results.result(item, what, note=_TOO_LATE if is_late else None))
+        found.append(results.result(item, what, note=_note(own[-1], label, stated, now, terms)))
     return found, changes
+
+
+def _note(row: Change, label: Label, stated: Any, now: Any, terms: Terms) -> str | None:
+    """Say what a sender might not expect of an outcome that was taken."""
+    due, scale = terms.due(row.time, row.label_time), terms.recipe.scale
+    if row.label_time > due and not same(label, as_label(terms.recipe.otherwise, [label])):
+        return _TOO_LATE
+    if stated not in (None, row.label_time):
+        return _FIRST_TIME
+    is_far = scale.dates and scale.seconds(due - max(now, row.time + terms.span)) > LEAP
+    return _FAR_AHEAD if is_far else None
 
 
 def record(

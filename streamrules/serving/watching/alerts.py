@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from streamrules.errors import listing
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
 from streamrules.recipe import Recipe
+from streamrules.recipe.names import running_counts
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels
 from streamrules.serving.watching.inputs import Inputs
@@ -63,7 +64,7 @@ def of_features(
 def _shift_limit(name: Any, recipe: Recipe, has_week: bool) -> float:
     """Return the index above which a feature has shifted. Some move with time by their nature."""
     if name in recipe.counted:
-        return math.inf if str(name).endswith("_rows") else _HISTORY_SHIFTED
+        return math.inf if name in running_counts(recipe.history) else _HISTORY_SHIFTED
     cycles = _SLOW_CYCLE.search(str(name)) or (not has_week and _QUICK_CYCLE.search(str(name)))
     return math.inf if cycles or name in recipe.derived else SHIFTED
 
@@ -128,6 +129,16 @@ def of_clock(gap: float) -> Alert:
         f"The clock, or the time of a row, has jumped {way}. No delay was cut short by one such "
         "row. Please check the machine's clock and the times that are sent",
     )
+
+
+def of_step_taken_back(gap: float, learns: bool) -> Alert:
+    text = f"A row was dated {durations.spelled(gap)} ahead of those around it"
+    text += ", and ended the delays within that time. "
+    if learns:
+        text += "The model has learned those rows early, so you may want to restore a backup"
+    else:
+        text += "They are running again, and the history has been mended"
+    return Alert("clock", "", f"{text}. Please check the times that are sent")
 
 
 def of_silence(seconds: float, n_rows: int, otherwise: Label) -> Alert:
