@@ -1,5 +1,6 @@
 """Labels are learned when they are due, and never sooner."""
 
+import json
 import tracemalloc
 from datetime import timedelta
 
@@ -14,6 +15,7 @@ from evaluators import compare, prequential
 from generators import SEA, Bookings
 from streamrules import VFDR, Boosting, DataWarning, InputError, read
 from streamrules.core.stream import Held
+from streamrules.core.timing.horizon import HorizonMeter
 from tests.references import schedule
 from tests.samples import EAGER_LEARNERS
 
@@ -220,3 +222,18 @@ def test_plain_numbers_have_the_unit_that_is_stated():
     assert spy.events[:4] == [("ask", 0), ("ask", 1), ("learn", 0), ("ask", 2)]
     with pytest.warns(DataWarning, match="takes for seconds"):
         prequential(Spy(), read(frame, time="t"), delay="36h")
+
+
+@pytest.mark.parametrize("n_learned", [0, 3, 20_000])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_a_saved_meter_is_whole_and_small_while_labels_come_in_order(n_learned, in_order):
+    meter, numbers = HorizonMeter(), np.arange(50_000)
+    for part in meter.cut(numbers):
+        meter.ask(len(part))
+    numbers = numbers if in_order else np.random.default_rng(0).permutation(numbers)
+    for number in numbers[:n_learned]:
+        meter.learn(number)
+    written = json.dumps(meter.to_saved())
+    assert vars(HorizonMeter.from_saved(json.loads(written))) == vars(meter)
+    assert len(meter.open) > 40_000
+    assert len(written) < 1000 or not in_order

@@ -45,13 +45,13 @@ class HorizonMeter:
         self.open, self.learned, self.learned_at, self.withdrawn = (array("q") for _ in _LISTS)
 
     def to_saved(self) -> dict[str, Any]:
-        return {name: list(own) if name in _LISTS else own for name, own in vars(self).items()}
+        return {name: _packed(own) if name in _LISTS else own for name, own in vars(self).items()}
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
         meter = cls()
         vars(meter).update(
-            {n: array("q", saved[n]) if n in _LISTS else saved[n] for n in vars(meter)}
+            {n: _unpacked(saved[n]) if n in _LISTS else saved[n] for n in vars(meter)}
         )
         return meter
 
@@ -108,3 +108,18 @@ class HorizonMeter:
         self.horizon = max(round(total / (end - start)), 0)
         self.start, self.waited_elsewhere, self.open = end, 0, array("q", young.tobytes())
         self.learned, self.learned_at, self.withdrawn = array("q"), array("q"), array("q")
+
+
+def _packed(numbers: "array[int]") -> Any:
+    """Write numbers as runs of equal steps, if that is shorter. A million rows may be open."""
+    steps = np.diff(np.array(numbers), prepend=0)
+    starts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))
+    if 2 * len(starts) >= len(numbers):
+        return list(numbers)
+    return {"steps": steps[starts].tolist(), "lengths": np.diff(starts, append=len(steps)).tolist()}
+
+
+def _unpacked(saved: Any) -> "array[int]":
+    if isinstance(saved, dict):
+        saved = np.repeat(np.array(saved["steps"], np.int64), saved["lengths"]).cumsum().tobytes()
+    return array("q", saved)

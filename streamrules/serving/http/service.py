@@ -18,9 +18,9 @@ from streamrules.serving.watching.window import Assessment
 
 TICK = 0.25
 _LONGEST_UNSAVED = 60.0
-_LARGEST_JOURNAL = 4 * 2**20
+_LARGEST_JOURNAL = 2 * 2**20
 """Bytes. A restart after a crash must replay them, and a checkpoint must delete them."""
-_MOST_UNSAVED_LABELS = 10_000
+_MOST_UNSAVED_LABELS = 5000
 """Labels that fall due take almost no room in the journal, but a restart must learn them again."""
 _RULES_EVERY, _WATCH_EVERY = 30.0, 1.0
 _OUTCOMES_AT_ONCE = 250

@@ -27,7 +27,7 @@ from streamrules.values.labels import as_label
 
 _LEAST_REMEMBERED = 100_000
 COUNTS = ("learned", "expired", "timed_out")
-SLICE = 200
+SLICE = 100
 """The most labels that are learned at once when they fall due by the real clock."""
 
 
