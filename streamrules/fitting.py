@@ -95,7 +95,8 @@ def fit_card(
         order=events and events.times,
         kept=sample.kept,
         n_rows=sample.n_rows,
-    )._replace(history=recipe.history)
+        history=recipe.history,
+    )
     ways = fitting.directions_of(monotonic_cst, rows, fitting.rising_class(rows, recipe.positive))
     if signed is None:
         card = fitting.warned_page_of(rows, lines, scale, ways)

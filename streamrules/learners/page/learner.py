@@ -100,9 +100,13 @@ class PageLearner(ReadableLearner, Refitting):
     def _rows(self) -> Rows:
         held = self._held()
         block = decoded(self._schema, held[:, 2:], held[:, 0], held[:, 1], self._numeric)
-        positive, order = self.recipe.positive, np.arange(len(held))
-        rows = Rows.of(block, numeric=self._numeric, positive=positive, order=order)
-        return rows._replace(history=self.recipe.history)
+        return Rows.of(
+            block,
+            numeric=self._numeric,
+            positive=self.recipe.positive,
+            order=np.arange(len(held)),
+            history=self.recipe.history,
+        )
 
     def _ways(self, rows: Rows) -> dict[Any, int]:
         stated = self.monotonic_cst

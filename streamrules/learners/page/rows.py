@@ -45,6 +45,7 @@ class Rows(NamedTuple):
         kept: Floats | None = None,
         n_rows: int | None = None,
         counted: bool = False,
+        history: tuple[FeatureName, ...] = (),
     ) -> "Rows":
         """Take a block's rows, all labelled, each of which had the chance `kept` of being in it.
 
@@ -58,12 +59,13 @@ class Rows(NamedTuple):
         columns = {name: _as_feature(name, own) for name, own in block.columns.items()}
         common = weights, shares, _periods(order, len(block)), n_rows or len(block)
         if numeric:
-            return cls(columns, numbers_of(block), *common, counted=counted)
+            return cls(columns, numbers_of(block), *common, counted=counted, history=history)
         classes, codes = _two_classes(block.labels)
         place = _positive(classes, positive, shares @ codes)
         is_positive = codes == place
         tilt = math.log(kept[is_positive].mean() / kept[~is_positive].mean())
-        return cls(columns, is_positive.astype(float), *common, classes, place, tilt, counted)
+        outcomes = is_positive.astype(float)
+        return cls(columns, outcomes, *common, classes, place, tilt, counted, history)
 
 
 def decoded(schema: Schema, rows: Floats, labels: Any, weights: Floats, numeric: bool) -> Block:

@@ -22,4 +22,5 @@ def rows_of(state: State, schema: Schema, recipe: Recipe) -> Rows:
         order=np.arange(len(outcomes)),
         kept=held.rates[held.labels],
         n_rows=int(counters["rows"] - counters["sample_start"]),
-    )._replace(history=recipe.history)
+        history=recipe.history,
+    )
