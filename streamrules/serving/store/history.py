@@ -39,9 +39,9 @@ class StoredHistory:
     def count(self, rows: list[dict[str, Any]]) -> None:
         """Fill in rows, which then count. They must be stored, or else their keys forgotten."""
         found: dict[Any, Floats] = {}
-        for place, column in enumerate(self._columns):
+        for column in self._columns:
             if column.n_aliases > _MOST_KEYS:
-                column = self._columns[place] = _Column(self._sql, self._terms, place)
+                column.clear()
             found |= column.count(rows)
         counting.fill(rows, found, self._terms.recipe)
 
@@ -71,9 +71,9 @@ class _Column:
         self._sql, self._terms, self._place = sql, terms, place
         recipe = replace(terms.recipe, history=terms.recipe.history[place : place + 1])
         self._recipe = recipe if terms.span else replace(recipe, delay=None, otherwise=None)
-        self._start()
+        self.clear()
 
-    def _start(self) -> None:
+    def clear(self) -> None:
         from streamrules.recipe.history.state import History  # Numba is slow to load.
 
         self._history, self._aliases, self.n_aliases = History(self._recipe), dict[str, str](), 0
@@ -91,7 +91,7 @@ class _Column:
         parts, unstored = [], list[Stored]()
         for row, stored in zip(rows, own, strict=True):
             if "goes_back" in row:  # What fell due at the mistaken time must wait again.
-                self._start()
+                self.clear()
             column = _Column(self._sql, self._terms, self._place) if "stated" in row else self
             parts.append(column._together([stored], unstored, "twin" not in row))  # noqa: SLF001
             unstored += [stored] * ("twin" not in row)
