@@ -4,6 +4,7 @@ Each limit lies several deviations beyond what chance does, so a steady stream r
 alert that stands has an easier limit, so that it does not come and go.
 """
 
+import functools
 import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -47,6 +48,7 @@ def of_features(
 ) -> Iterator[Alert]:
     """Yield at most one alert for each cell of a row, however many features are made from it."""
     week, told = inputs.of_week(), set[Any]()
+    used = functools.cache(lambda: rules().features())
     for name, latest in inputs.features.figures().items():
         # With no week yet, rows that have times may show only a part of each cycle.
         longer = week.get(name, latest if recipe.time is None else None)
@@ -55,7 +57,7 @@ def of_features(
             continue  # The first rows had it by mistake, or hardly at all.
         found = _of_feature(str(name), latest, longer, limit, standing, inputs.features.rows)
         cell = recipe.derived.get(name, name)
-        if found and cell not in told and name in rules().features():
+        if found and cell not in told and name in used():
             told.add(cell)
             meaning = f" ({labels.title(rules(), name)})" if name in recipe.counted else ""
             yield found._replace(text=f"`{name}`{meaning} {found.text}")
