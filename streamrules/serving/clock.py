@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 DAY = 86_400
+WEEK = 7 * DAY
 LEAP = 180 * DAY
 _ROWS_TO_CONFIRM = 25
 _ROWS_REMEMBERED = 1000
 _SLACK = 3600
-_LONG_STEP = 7 * DAY
 
 
 def _elapsed() -> float:
@@ -68,7 +68,7 @@ class Doubts:
             self.jump, self._in_a_row, self._since = jump, self._in_a_row * agrees + 1, 0
             if self._in_a_row < _ROWS_TO_CONFIRM:
                 return False
-        if self.latest is not None and _LONG_STEP < seconds - self.latest < LEAP:
+        if self.latest is not None and WEEK < seconds - self.latest < LEAP:
             self._step = [self.latest, 1]
         elif step := self._step:
             self._step = [step[0], step[1] + 1] if step[1] < _ROWS_TO_CONFIRM else None

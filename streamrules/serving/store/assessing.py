@@ -14,11 +14,11 @@ from streamrules.measures.stability import WINDOW
 from streamrules.recipe.times import TimeReader
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import CardAnswers
+from streamrules.serving.clock import WEEK
 from streamrules.serving.replies import block_of
 from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
-from streamrules.serving.watching.inputs import WEEK
 from streamrules.serving.watching.window import Assessment, Window
 from streamrules.values.labels import as_label
 from streamrules.values.meaning import position_of, same

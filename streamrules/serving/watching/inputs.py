@@ -21,10 +21,9 @@ from streamrules.measures.stability import (
     kinds_of,
 )
 from streamrules.serving.answering import Answerer
-from streamrules.serving.clock import DAY
+from streamrules.serving.clock import DAY, WEEK
 from streamrules.values import Row
 
-WEEK = 7 * DAY
 SCORE = "(score)"
 _ROWS_PER_PART, _SECONDS_PER_PART = 250, DAY // 4
 _LEAST_FITTED = 250

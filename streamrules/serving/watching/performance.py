@@ -12,8 +12,7 @@ from streamrules.core.vocabulary import Meanings
 from streamrules.measures import errors
 from streamrules.measures.scored import Scored
 from streamrules.serving.answering import Answer
-from streamrules.serving.clock import DAY
-from streamrules.serving.watching.inputs import WEEK
+from streamrules.serving.clock import DAY, WEEK
 from streamrules.serving.watching.window import Assessment, Window
 from streamrules.values import Label
 from streamrules.values.labels import as_label
