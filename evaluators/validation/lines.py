@@ -46,7 +46,7 @@ def compared(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
     applying = (pair for pair in printed.of_table(evidence.columns) if not pair[0].continues)
     for feature, group in itertools.groupby(applying, lambda pair: pair[0].feature):
         lines, rows = zip(*group, strict=True)
-        then, failed = _then(card, printed, feature, len(lines)), list[tuple[float, Line]]()
+        then, failed = _then(card, printed, feature, len(lines)), []
         points = np.array([line.rules[0].outcome.given({})[0] for line in lines])
         for place, (line, own) in enumerate(zip(lines, rows, strict=True)):
             others = np.delete(np.nan_to_num(then[:, 0]), place)
@@ -56,10 +56,11 @@ def compared(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
             share, rate = _now(evidence, own)
             before = line.rules[0].support if math.isnan(then[place, 0]) else then[place, 0]
             found.append([feature, line.words, amount, before, then[place, 1], share, rate, holds])
-            failed += [] if holds else [(abs(points[place]), line)]
+            if not holds:
+                failed.append(place)
         # A line of 0 points fails only by its contrast with others, which then say it better.
-        named = [line for size, line in failed if size] or [line for _, line in failed[:1]]
-        findings += [_finding(card, line) for line in named]
+        named = [place for place in failed if points[place]] or failed[:1]
+        findings += [_finding(card, lines[place]) for place in named]
     table = pd.DataFrame(found, columns=_COLUMNS).astype({"share_then": float, "holds": bool})
     if evidence.positive is not None and card.population and _rates_are_of_the_rest(evidence):
         table["rate_then"] = 1 - table.rate_then
