@@ -20,9 +20,9 @@ from evaluators import prequential
 from evaluators.experiments.plan import read_plan
 from generators import SEA
 from streamrules import Scorecard
-from streamrules.core.stream import Held, Stream, blocks_of
 from streamrules.learners.scorecard import constants, maintenance, sample
 from streamrules.learners.scorecard.lasting import groups, member
+from streamrules.streams.stream import Held, Stream, blocks_of
 
 SET_UP = Scorecard._set_up
 

@@ -20,7 +20,7 @@ from common import REAL, SYNTHETIC, parser, table
 
 import streamrules
 from evaluators import prequential
-from streamrules.core.stream import Held
+from streamrules.streams.stream import Held
 
 LEARNERS = ("IDRA", "CREA", "VFDR", "Scorecard")
 ROWS_ONE_BY_ONE = 15_000

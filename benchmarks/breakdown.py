@@ -14,8 +14,8 @@ import streamrules
 from evaluators import prequential
 from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Tally
-from streamrules.core import encoding
-from streamrules.core.stream import Held
+from streamrules.base import encoding
+from streamrules.streams.stream import Held
 
 LEARNERS = {
     "IDRA": streamrules.IDRA(),

@@ -6,7 +6,7 @@ import numpy as np
 
 import streamrules
 from evaluators import prequential
-from streamrules.core.block import Block, Categorical
+from streamrules.data.block import Block, Categorical
 
 
 class Extremes(streamrules.Stream):

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import streamrules
 from evaluators import compare, prequential
-from streamrules.core.stream import Held
+from streamrules.streams.stream import Held
 
 Learners = Callable[[], dict]
 LEAST_PROBABILITY = 0.001

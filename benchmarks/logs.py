@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import streamrules
-from streamrules.core.stream import Held
+from streamrules.streams.stream import Held
 
 NAMES = ("returns", "incidents", "inspections", "loans", "noshow", "flights")
 CUTS = (0.4, 0.6, 0.8)

@@ -13,7 +13,7 @@ from river.datasets import synth
 
 import streamrules
 from evaluators import prequential
-from streamrules.core import plugins
+from streamrules import plugins
 
 LEARNERS = {
     "card": "scorecard_regressor",

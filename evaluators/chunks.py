@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Example, labels_of, weights_of
-from streamrules.core.protocols import Chunk, ExpectsStream, offers
-from streamrules.core.stream import Stream, batched, is_endless, is_replayable
+from streamrules.base.protocols import ExpectsStream, offers
+from streamrules.data.block import Block, Categorical, Chunk, Example, labels_of, weights_of
 from streamrules.errors import DataWarning, InputError
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.streams.stream import Stream, batched, is_endless, is_replayable
 
 
 @dataclass

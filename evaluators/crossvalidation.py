@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from streamrules import arguments
-from streamrules.core import frames, plugins
-from streamrules.core.block import Block
-from streamrules.core.inspection import count_rules
-from streamrules.core.ordinal import dominance, scales
-from streamrules.core.stream import blocks_of
+from streamrules import arguments, plugins
+from streamrules.base.inspection import count_rules
+from streamrules.data import frames
+from streamrules.data.block import Block
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.ordinal import dominance, scales
+from streamrules.streams.stream import blocks_of
 
 MEASURES = ("acc", "mae", "macc", "mmae", "nmi", "rules")
 

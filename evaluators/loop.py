@@ -7,14 +7,13 @@ from typing import Any, Protocol
 
 from evaluators.scoring.history import History
 from evaluators.windows import Windows
-from streamrules.core.inspection import count_parts, count_rules
-from streamrules.core.protocols import Chunk
-from streamrules.core.timing import horizon
-from streamrules.core.timing.batch import Batch
-from streamrules.core.timing.schedule import Schedule
-from streamrules.core.training.routes import Route
+from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
+from streamrules.base.routes import Route
+from streamrules.data.block import Chunk
 from streamrules.errors import InputError
 from streamrules.jit.events import Stopwatch
+from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Schedule
 
 OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 
@@ -88,7 +87,7 @@ class LearnerRun:
                 with self._stopwatch.stopped():
                     self._history.at_window_end(self._row + ends[len(marks) - 2])
 
-        horizon.tell(self._route.learner, batch.horizon)
+        tell_horizon(self._route.learner, batch.horizon)
         self._by_block = self._route.by_block(batch)
         with contextlib.nullcontext() if self._by_block else self._route.listener.listening():
             started = self._stopwatch.now()
@@ -124,7 +123,7 @@ class LearnerRun:
             "route": "blocks" if self._by_block else "rows",
             "alarms": self._route.listener.alarms or [],
             "has_detector": self._route.listener.alarms is not None,
-            "told_horizon": horizon.is_told(self._route.learner),
+            "told_horizon": uses_horizon(self._route.learner),
         }
 
     def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:

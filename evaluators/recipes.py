@@ -7,14 +7,14 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from streamrules.core import inspection
-from streamrules.core.counting import Counting
-from streamrules.core.inspection import recipe_holder, recipe_of
-from streamrules.core.logs.events import widened
-from streamrules.core.protocols import Chunk
-from streamrules.core.stream import Stream
+from streamrules.base import inspection
+from streamrules.base.inspection import recipe_holder, recipe_of
+from streamrules.data.block import Chunk
+from streamrules.data.events import widened
 from streamrules.errors import option, warn
-from streamrules.recipe import Recipe
+from streamrules.logs.history.counting import Counting
+from streamrules.logs.recipe import Recipe
+from streamrules.streams.stream import Stream
 
 
 def remembered(learners: Collection[Any]) -> Recipe:

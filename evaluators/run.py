@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators import recipes, setting, tasks
+from evaluators import recipes, tasks
 from evaluators.chunks import chunks, join, show_ahead
-from evaluators.comparison import Comparison
 from evaluators.findings.checks import Checks, of_warnings, said_of
 from evaluators.loop import OnAnswers, Task, evaluate
-from evaluators.regression import MEASURES, RegressionResult
 from evaluators.reporting.progress import progress_bar
 from evaluators.reporting.stability import StabilityWatch
-from evaluators.result import Result
+from evaluators.results import setting
+from evaluators.results.classification import Result
+from evaluators.results.comparison import Comparison
+from evaluators.results.regression import MEASURES, RegressionResult
 from evaluators.scoring import detection, recovery
 from evaluators.scoring.classification import Classification
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
@@ -22,20 +23,18 @@ from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.windows import Windows
-from streamrules import arguments
-from streamrules.core import plugins
-from streamrules.core.block import Block
-from streamrules.core.ordinal import ordering
-from streamrules.core.protocols import Chunk
-from streamrules.core.stream import Stream
-from streamrules.core.timing.handover import Handover
-from streamrules.core.timing.schedule import Schedule, with_times
-from streamrules.core.training.targets import REGRESSION, task_of_stream
+from streamrules import arguments, plugins
+from streamrules.data.block import Block, Chunk
+from streamrules.data.durations import rows_or_duration
+from streamrules.data.meaning import plain
 from streamrules.errors import InputError, option, recording, unknown, warn
-from streamrules.recipe import Recipe
+from streamrules.logs.handover import Handover
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.schedule import Schedule, with_times
+from streamrules.ordinal import ordering
 from streamrules.rules import Costs
-from streamrules.values.durations import rows_or_duration
-from streamrules.values.meaning import plain
+from streamrules.streams.stream import Stream
+from streamrules.streams.targets import REGRESSION, task_of_stream
 from streamrules.wrappers.watched import Watched, restart_trap
 
 Length = int | str | timedelta

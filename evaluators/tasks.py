@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from streamrules.core.training.targets import CLASSIFICATION, task_of_learner, task_of_stream
 from streamrules.errors import InputError, listing, option
+from streamrules.streams.targets import CLASSIFICATION, task_of_learner, task_of_stream
 
 
 def common_task(learners: Mapping[str, Any], stream: object) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.protocols import Chunk
-from streamrules.values.times import TimeScale
+from streamrules.data.block import Chunk
+from streamrules.data.times import TimeScale
 
 
 class Windows:

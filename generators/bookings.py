@@ -6,11 +6,11 @@ import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
 from streamrules import arguments
-from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.logs.events import Events
-from streamrules.core.stream import Stream
-from streamrules.values import FeatureName
-from streamrules.values.times import TimeScale
+from streamrules.data.block import Block, Categorical, Column
+from streamrules.data.events import Events
+from streamrules.data.times import TimeScale
+from streamrules.data.values import FeatureName
+from streamrules.streams.stream import Stream
 
 _START = np.datetime64("2025-01-01", "s").astype(np.int64)
 _DAY = 86_400

@@ -6,8 +6,8 @@ import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed
 from streamrules import arguments
-from streamrules.core.stream import Stream
 from streamrules.jit.arrays import Floats
+from streamrules.streams.stream import Stream
 
 
 class ConceptStream(Stream):

@@ -4,7 +4,7 @@ from typing import Any
 
 from generators.randomness import fixed_seed
 from generators.sources import as_stream
-from streamrules.core.stream import Stream, is_endless
+from streamrules.streams.stream import Stream, is_endless
 
 
 class Derived(Stream):

@@ -12,10 +12,10 @@ import numpy as np
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
 from generators.sources import as_stream
 from streamrules import arguments
-from streamrules.core.block import Block
-from streamrules.core.stream import Stream, blocks_of, is_endless
+from streamrules.data.block import Block
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Ints
+from streamrules.streams.stream import Stream, blocks_of, is_endless
 
 _NO_END = 2**62
 

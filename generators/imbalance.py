@@ -9,13 +9,13 @@ import numpy as np
 from generators.derived import Derived
 from generators.randomness import independent
 from streamrules import arguments
-from streamrules.core.block import Block
-from streamrules.core.stream import blocks_of
-from streamrules.core.training.targets import CLASSIFICATION, REGRESSION, task_of_stream
+from streamrules.data.block import Block
+from streamrules.data.meaning import position_of
+from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.values import Label
-from streamrules.values.meaning import position_of
+from streamrules.streams.stream import blocks_of
+from streamrules.streams.targets import CLASSIFICATION, REGRESSION, task_of_stream
 
 SPAN = 2000
 """The shares hold again after each span of this many rows of the source."""

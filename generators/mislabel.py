@@ -8,11 +8,11 @@ import numpy as np
 from generators.derived import Derived
 from generators.randomness import exact_share, independent
 from streamrules import arguments
-from streamrules.core.block import Block, Categorical
-from streamrules.core.stream import blocks_of
-from streamrules.core.vocabulary import Vocabulary
+from streamrules.data.block import Block, Categorical
+from streamrules.data.values import Label
+from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError
-from streamrules.values import Label
+from streamrules.streams.stream import blocks_of
 
 
 class Mislabel(Derived):

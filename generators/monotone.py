@@ -7,9 +7,9 @@ import numpy as np
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
 from streamrules import arguments
-from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.schema import MAX_CLASSES, MAX_FEATURES
-from streamrules.values import FeatureName
+from streamrules.data.block import Block, Categorical, Column
+from streamrules.data.schema import MAX_CLASSES, MAX_FEATURES
+from streamrules.data.values import FeatureName
 
 _CALIBRATION_ROWS = 4000
 

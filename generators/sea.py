@@ -7,7 +7,7 @@ import numpy as np
 from generators.concepts import ConceptStream
 from generators.randomness import exact_share, independent
 from streamrules import arguments
-from streamrules.core.block import Block, Categorical
+from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError
 
 _RANGE = 10.0

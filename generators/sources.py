@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from streamrules.core import plugins
+from streamrules import plugins
 from streamrules.errors import InputError
 
 

@@ -13,15 +13,15 @@ _HOMES = {
     "DataWarning": "errors",
     "IDRA": "learners.idra.idra",
     "InputError": "errors",
-    "Recipe": "recipe",
-    "RuleLearner": "core.learners.classifier",
+    "Recipe": "logs.recipe",
+    "RuleLearner": "base.classifier",
     "RuleSet": "rules",
     "Scorecard": "learners.scorecard.scorecard",
     "ScorecardRegressor": "learners.scorecard.regressor",
-    "Stream": "core.stream",
+    "Stream": "streams.stream",
     "VFDR": "learners.vfdr.vfdr",
     "Discretizer": "wrappers.discretizer",
-    "BatchLearner": "wrappers.batch",
+    "BatchLearner": "wrappers.batch_learner",
     "Boosting": "wrappers.boosting",
     "BoostingRegressor": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
@@ -32,25 +32,24 @@ _HOMES = {
     "OnePage": "learners.page.learner",
     "OnePageRegressor": "learners.page.learner",
     "fit_card": "fitting",
-    "load": "core.modelfile",
+    "load": "base.modelfile",
     "load_rules": "rules.loading",
-    "save": "core.modelfile",
-    "Block": "core.block",
-    "Answers": "core.block",
-    "Estimates": "core.block",
+    "save": "base.modelfile",
+    "Block": "data.block",
+    "Answers": "data.block",
+    "Estimates": "data.block",
     "read": "readers.read",
-    "rules_of": "core.inspection",
+    "rules_of": "base.inspection",
 }
 
 if TYPE_CHECKING:
-    from streamrules.core.block import Answers as Answers
-    from streamrules.core.block import Block as Block
-    from streamrules.core.block import Estimates as Estimates
-    from streamrules.core.inspection import rules_of as rules_of
-    from streamrules.core.learners.classifier import RuleLearner as RuleLearner
-    from streamrules.core.modelfile import load as load
-    from streamrules.core.modelfile import save as save
-    from streamrules.core.stream import Stream as Stream
+    from streamrules.base.classifier import RuleLearner as RuleLearner
+    from streamrules.base.inspection import rules_of as rules_of
+    from streamrules.base.modelfile import load as load
+    from streamrules.base.modelfile import save as save
+    from streamrules.data.block import Answers as Answers
+    from streamrules.data.block import Block as Block
+    from streamrules.data.block import Estimates as Estimates
     from streamrules.errors import DataWarning as DataWarning
     from streamrules.errors import InputError as InputError
     from streamrules.fitting import fit_card as fit_card
@@ -61,11 +60,12 @@ if TYPE_CHECKING:
     from streamrules.learners.scorecard.regressor import ScorecardRegressor as ScorecardRegressor
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
+    from streamrules.logs.recipe import Recipe as Recipe
     from streamrules.readers.read import read as read
-    from streamrules.recipe import Recipe as Recipe
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.rules.loading import load_rules as load_rules
-    from streamrules.wrappers.batch import BatchLearner as BatchLearner
+    from streamrules.streams.stream import Stream as Stream
+    from streamrules.wrappers.batch_learner import BatchLearner as BatchLearner
     from streamrules.wrappers.boosting import Boosting as Boosting
     from streamrules.wrappers.boosting import BoostingRegressor as BoostingRegressor
     from streamrules.wrappers.costs import CostSensitive as CostSensitive

@@ -5,23 +5,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from streamrules import tables
-from streamrules.core.stream import Stream, blocks_of, is_endless
-from streamrules.core.training.settled import Settled
-from streamrules.core.training.targets import REGRESSION, peek_task
+from streamrules.data import tables
+from streamrules.data.meaning import position_of
 from streamrules.errors import InputError, option, warn
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.sampling import sample_of
 from streamrules.learners.page.units import USUAL_SCALE, checked_scale
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.sources import as_source
-from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules
-from streamrules.values.meaning import position_of
+from streamrules.streams.settled import Settled
+from streamrules.streams.stream import Stream, blocks_of, is_endless
+from streamrules.streams.targets import REGRESSION, peek_task
 
 _USUAL_LINES = 30
 

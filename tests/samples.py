@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrules import CREA, IDRA, VFDR, Scorecard
-from streamrules.core import modelfile
+from streamrules.base import modelfile
 
 EAGER_LEARNERS = {
     "crea": lambda: CREA(warmup=40, bins=3),

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from streamrules import Recipe, Scorecard
-from streamrules.core import modelfile
+from streamrules.base import modelfile
 from streamrules.serving import tokens
 from streamrules.serving.engine import Engine, Policy
 from streamrules.serving.learning.files import ModelFiles

@@ -10,7 +10,7 @@ import pytest
 
 import streamrules
 from evaluators import load_study, prequential
-from streamrules.core.stream import Held
+from streamrules.streams.stream import Held
 from tests.formats import record, record_service
 from tests.samples import trained
 from tests.test_releases import assert_includes

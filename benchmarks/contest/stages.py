@@ -52,7 +52,7 @@ def by_rows(learner: Any, rows: Iterable[Any]) -> dict[str, float]:
 
 def by_blocks(build: Callable[[], Any], stream: Any, repeat_for: float) -> tuple[Any, dict]:
     from evaluators import prequential
-    from streamrules.core.stream import Held
+    from streamrules.streams.stream import Held
 
     start = clock()
     held = Held(stream.blocks())
@@ -69,7 +69,7 @@ def by_blocks(build: Callable[[], Any], stream: Any, repeat_for: float) -> tuple
 
 def ours(file: str, spec: str, route: str, warm_up: int, repeat_for: float) -> tuple[Any, dict]:
     import streamrules
-    from streamrules.core import plugins
+    from streamrules import plugins
 
     def build() -> Any:
         return plugins.build("learner", plugins.Spec.parse(spec))

@@ -22,11 +22,11 @@ from evaluators.experiments.entries import Blueprint, LearnerEntry, StreamEntry
 from evaluators.experiments.objects import ObjectSpec, described, reseeded
 from evaluators.experiments.records import Record, record_of
 from evaluators.scoring.river_metrics import directions_of
-from streamrules.core import plugins
-from streamrules.core.plugins import Spec, own_modules
-from streamrules.core.stream import Stream
-from streamrules.core.training.targets import task_of_stream
+from streamrules import plugins
 from streamrules.errors import DataWarning, InputError
+from streamrules.plugins import Spec, own_modules
+from streamrules.streams.stream import Stream
+from streamrules.streams.targets import task_of_stream
 
 _SHARED_GENERATORS = threading.RLock()
 _OTHER_WORKER = "the worker has other data, code or library versions than the study began with"

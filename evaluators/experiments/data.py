@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.block import Block, as_categorical, present
-from streamrules.core.frames import series_from
-from streamrules.core.ordinal.ordering import checked_class_order, checked_directions
-from streamrules.core.ordinal.scales import Scale, balanced_classes, grades_of, is_auto
-from streamrules.core.stream import Held, Stream
-from streamrules.core.training.targets import CLASSIFICATION, REGRESSION
+from streamrules.data.block import Block, as_categorical, present
+from streamrules.data.frames import series_from
 from streamrules.errors import unknown
+from streamrules.ordinal.ordering import checked_class_order, checked_directions
+from streamrules.ordinal.scales import Scale, balanced_classes, grades_of, is_auto
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.table import Kind
+from streamrules.streams.stream import Held, Stream
+from streamrules.streams.targets import CLASSIFICATION, REGRESSION
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import Any
 
 from evaluators.experiments.data import DataFile
 from evaluators.experiments.objects import ObjectSpec, is_rows, wrap_objects
-from streamrules import arguments, tables
-from streamrules.core import plugins
-from streamrules.core.plugins import Spec
+from streamrules import arguments, plugins
+from streamrules.data import tables
 from streamrules.errors import InputError, unknown
+from streamrules.logs.options import TIMING
+from streamrules.plugins import Spec
 from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import read
-from streamrules.recipe.options import TIMING
 
 Blueprint = Spec | DataFile | ObjectSpec
 """What a learner or a stream is made from, anew for each seed."""

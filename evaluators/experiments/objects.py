@@ -14,9 +14,9 @@ from river.datasets.base import Dataset
 
 from evaluators.experiments import code
 from evaluators.experiments.data import DataFile
-from streamrules.core.plugins import Spec, check_arguments, seeds
-from streamrules.core.plugins.building import call
 from streamrules.errors import InputError
+from streamrules.plugins import Spec, check_arguments, seeds
+from streamrules.plugins.building import call
 
 _PLAIN = (str, int, float, type(None))
 

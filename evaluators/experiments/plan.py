@@ -21,10 +21,9 @@ from evaluators.experiments.presentation import Presentation
 from evaluators.experiments.records import CURVES
 from evaluators.run import OPTIONS, prequential
 from evaluators.scoring.river_metrics import directions_of
-from streamrules import arguments
-from streamrules.core import plugins
-from streamrules.core.plugins import Spec, own_modules
+from streamrules import arguments, plugins
 from streamrules.errors import InputError, as_flags, option, unknown, warn
+from streamrules.plugins import Spec, own_modules
 
 _SECTIONS = ("seeds", "evaluator", "learners", "streams", "report")
 

@@ -14,9 +14,9 @@ from river.base import Base
 from river.datasets.base import Dataset
 
 from evaluators.experiments.objects import arguments_of
-from streamrules.core.block import Block, Categorical
-from streamrules.core.plugins import Spec, seeds
-from streamrules.core.stream import Stream
+from streamrules.data.block import Block, Categorical
+from streamrules.plugins import Spec, seeds
+from streamrules.streams.stream import Stream
 
 _LIBRARIES = (
     "streamrules",

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from evaluators.evaluation import Evaluation
+from evaluators.results.evaluation import Evaluation
 from evaluators.scoring.measures import RARE_CLASS
 from evaluators.scoring.recovery import summary
-from streamrules.core.inspection import count_bytes, count_parts
+from streamrules.base.inspection import count_bytes, count_parts
 
 Record = dict[str, Any]
 """A cell's names, then `measures`, `curve`, `recovery` and `provenance`, or an `error`."""

@@ -10,13 +10,12 @@ from evaluators.experiments import provenance
 from evaluators.experiments.cell import Cell, options_of, takes_limit
 from evaluators.experiments.entries import Blueprint
 from evaluators.experiments.objects import ObjectSpec, arguments_of
-from streamrules import arguments
-from streamrules.core import plugins
-from streamrules.core.plugins import Spec, seeds
-from streamrules.core.plugins.own_modules import OWN_PACKAGES
-from streamrules.core.stream import is_endless
-from streamrules.core.training.targets import task_of_stream
+from streamrules import arguments, plugins
 from streamrules.errors import InputError, listing, warn
+from streamrules.plugins import Spec, seeds
+from streamrules.plugins.own_modules import OWN_PACKAGES
+from streamrules.streams.stream import is_endless
+from streamrules.streams.targets import task_of_stream
 
 ROWS = 300
 _REMEDY = f'give the argument that takes its seed the value "{seeds.THE_SEED}"'

@@ -8,10 +8,10 @@ import numpy as np
 from evaluators.findings import Finding, leaks, shifts
 from evaluators.findings.duplicates import Duplicates
 from evaluators.findings.sample import Sample, Sampler
-from streamrules.core.block import Block, Categorical
-from streamrules.core.stream import Stream
+from streamrules.data.block import Block, Categorical
+from streamrules.logs.recipe import Recipe
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
-from streamrules.recipe import Recipe
+from streamrules.streams.stream import Stream
 
 _ROWS = 8000
 

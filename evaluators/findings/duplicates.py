@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evaluators.findings import Finding
-from streamrules.core.block import Block, Categorical, Column, as_categorical
+from streamrules.data.block import Block, Categorical, Column, as_categorical
 
 _MOST_HELD = 1_000_000
 _MANY_ROWS = 0.1

@@ -8,11 +8,11 @@ import pandas as pd
 
 from evaluators.findings import Finding
 from evaluators.findings.sample import Sample
-from streamrules.core.block import Categorical, Column, present
-from streamrules.core.training.targets import numbers_of
+from streamrules.data.block import Categorical, Column, present
+from streamrules.data.values import spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.values import spell
+from streamrules.streams.targets import numbers_of
 
 _BINS, _LEAST_ROWS, _MOST_CLASSES = 32, 20, 20
 _TOO_WELL, _TOO_WELL_FOR_MANY = 0.92, 0.97

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from evaluators.findings import Finding
-from streamrules.core.logs.events import Events
+from streamrules.data.durations import spelled
+from streamrules.data.events import Events
+from streamrules.data.times import TimeScale
+from streamrules.data.values import Label
 from streamrules.errors import option
 from streamrules.jit.arrays import Ints, enlarged
-from streamrules.values import Label
-from streamrules.values.durations import spelled
-from streamrules.values.times import TimeScale
 
 _SAMPLE = 50_000
 _LEAST_GAP = 0.05

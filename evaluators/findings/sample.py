@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Block
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.block import Block
+from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, enlarged
 
 

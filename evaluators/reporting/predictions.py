@@ -7,9 +7,9 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.block import Estimates
+from streamrules.data.block import Estimates
+from streamrules.data.values import Label, display_order
 from streamrules.rules.export.spreadsheet import to_csv
-from streamrules.values import Label, display_order
 
 
 class PredictionWriter:

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from evaluators.reporting import plots, tables
 from streamrules import drawing
+from streamrules.data.values import figure
 from streamrules.measures import meanings
 from streamrules.rules import EnsembleRules
 from streamrules.rules.export import page
-from streamrules.values import figure
 
 _SIZE = (5.2, 3.0)
 _RULES_SHOWN = 100

@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules.core.block import Answers, Block
-from streamrules.core.inspection import schema_of
-from streamrules.core.protocols import Chunk
+from streamrules.base.inspection import schema_of
+from streamrules.data.block import Answers, Block, Chunk
 from streamrules.measures.stability import NUMBERS, Figures, Stability, kinds_of, scores_of
 
 

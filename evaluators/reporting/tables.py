@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from evaluators.scoring import detection
-from streamrules.values import spell
+from streamrules.data.values import spell
 
 RARE = 0.2
 """Below this share of one class, accuracy says little: always answering the other scores well."""

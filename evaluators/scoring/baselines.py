@@ -3,13 +3,13 @@
 import numpy as np
 
 from evaluators.scoring.kernels import OUTCOME, Known, Labels, mark_baselines
-from streamrules.core.backlog import Backlog
-from streamrules.core.protocols import Chunk
-from streamrules.core.schema import check_class_count
-from streamrules.core.timing.batch import Batch
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.backlog import Backlog
+from streamrules.data.block import Chunk
+from streamrules.data.schema import check_class_count
+from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
+from streamrules.logs.batch import Batch
 
 
 class Baselines:

@@ -11,13 +11,13 @@ from evaluators.findings import Finding
 from evaluators.findings.order import ClassOrder, OutcomeOrder
 from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
-from streamrules.core.inspection import parts
-from streamrules.core.timing.batch import Batch
-from streamrules.core.timing.schedule import Schedule, due_times
-from streamrules.core.training.targets import CLASSIFICATION, look_measured
-from streamrules.core.training.weights import warning_of_counts
+from streamrules.base.inspection import parts
+from streamrules.base.weights import warning_of_counts
 from streamrules.jit.arrays import Records
+from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Schedule, due_times
 from streamrules.rules import Costs
+from streamrules.streams.targets import CLASSIFICATION, look_measured
 from streamrules.wrappers.costs import CostSensitive
 
 

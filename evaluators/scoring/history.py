@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules.core.inspection import rules_of
+from streamrules.base.inspection import rules_of
 from streamrules.rules import RuleSet, changes
 from streamrules.rules.ensemble import Rules
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import first_largest, total
 from streamrules.jit.arrays import Floats, Ints, Records
 from streamrules.jit.compiling import inlined, kernel
+from streamrules.kernels.numeric import first_largest, total
 from streamrules.measures.classes import LEAST_PROBABILITY
 
 RANK_BINS = 2**14

@@ -9,11 +9,11 @@ import pandas as pd
 
 from evaluators.scoring.kernels import SUMS
 from evaluators.scoring.two_class import MEASURES, TwoClass
+from streamrules.data.meaning import LARGEST_EXACT, position_of
+from streamrules.data.values import Label, display_order
 from streamrules.jit.arrays import Floats
 from streamrules.measures import ratio
 from streamrules.rules import Costs
-from streamrules.values import Label, display_order
-from streamrules.values.meaning import LARGEST_EXACT, position_of
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
 DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")

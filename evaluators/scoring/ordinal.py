@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core import encoding
-from streamrules.core.backlog import Backlog
-from streamrules.core.block import Answers, Block
-from streamrules.core.inspection import innermost
-from streamrules.core.ordinal import dominance, ordering
-from streamrules.core.ordinal.scales import is_auto
-from streamrules.core.protocols import Chunk, ExpectsOrder, offers
-from streamrules.core.schema import Schema, room_for
-from streamrules.core.timing.batch import Batch
+from streamrules.base import encoding
+from streamrules.base.inspection import innermost
+from streamrules.base.protocols import ExpectsOrder, offers
+from streamrules.data.backlog import Backlog
+from streamrules.data.block import Answers, Block, Chunk
+from streamrules.data.schema import Schema, room_for
 from streamrules.jit.arrays import Floats, enlarged
+from streamrules.logs.batch import Batch
 from streamrules.measures import ratio
+from streamrules.ordinal import dominance, ordering
+from streamrules.ordinal.scales import is_auto
 
 NMI_ROWS = 2_000
 """The NMI compares all pairs, so in a longer window it takes only the last so many rows."""

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluators.scoring.river_metrics import ExtraMetrics
-from streamrules.core.block import Estimates
-from streamrules.core.protocols import Chunk
-from streamrules.core.timing.batch import Batch
-from streamrules.core.timing.schedule import Schedule
-from streamrules.core.training.targets import numbers_of
+from streamrules.data.block import Chunk, Estimates
 from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
+from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Schedule
 from streamrules.measures import errors
+from streamrules.streams.targets import numbers_of
 
 
 class Truth(NamedTuple):

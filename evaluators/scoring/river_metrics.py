@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evaluators.scoring.measures import DETAILS, HEADLINE, LINE
-from streamrules.core.block import Answers
+from streamrules.data.block import Answers
+from streamrules.data.values import Label
 from streamrules.errors import InputError
-from streamrules.values import Label
 
 _TABLES = ("per_class", "calibration", "recovery", "confusion")
 _RESERVED = {

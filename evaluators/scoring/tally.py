@@ -12,17 +12,16 @@ from evaluators.scoring.measures import LINE, Counts
 from evaluators.scoring.ordinal import Order, OrdinalScore
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.scoring.two_class import TwoClass, TwoClassScore
-from streamrules.core.backlog import Backlog
-from streamrules.core.block import Answers
-from streamrules.core.protocols import Chunk
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.backlog import Backlog
+from streamrules.data.block import Answers, Chunk
+from streamrules.data.labels import as_label
+from streamrules.data.values import Label, display_order
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.measures import ratio
 from streamrules.rules import Costs
-from streamrules.values import Label, display_order
-from streamrules.values.labels import as_label
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from evaluators.scoring import ranking
 from evaluators.scoring.kernels import CHOSEN, RIGHT, TRUE
+from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
-from streamrules.values import Label
 
 MEASURES = (
     *("auc", "average_precision", "ks", "brier", "f1"),

@@ -7,12 +7,12 @@ import pandas as pd
 
 from evaluators.findings import Finding, calibration, shifts
 from evaluators.validation.evidence import Evidence
+from streamrules.data.missing import MissingCodes
 from streamrules.errors import option
+from streamrules.logs.times import TimeReader
 from streamrules.measures.intervals import Estimate
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
-from streamrules.recipe.times import TimeReader
 from streamrules.rules.card import labels
-from streamrules.values.missing import MissingCodes
 
 _FEW = 50
 _BIAS = 0.1

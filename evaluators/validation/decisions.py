@@ -8,13 +8,13 @@ import pandas as pd
 
 from evaluators.validation.evidence import Evidence
 from streamrules import arguments
+from streamrules.data.durations import rows_or_duration
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.measures import ratio
 from streamrules.measures.classes import TOP_SHARE
 from streamrules.measures.intervals import Estimate
 from streamrules.rules import Costs
-from streamrules.values.durations import rows_or_duration
 
 _MOST_CUTOFFS = 400
 _TOO_FEW = 0.01

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from evaluators.findings.sample import Sample
-from streamrules.core.frames import frame_from
-from streamrules.core.training.targets import numbers_of
+from streamrules.data.frames import frame_from
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import position_of
+from streamrules.data.times import TimeScale
+from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.logs.recipe import Recipe
 from streamrules.measures import intervals
 from streamrules.measures.scored import Scored
-from streamrules.recipe import Recipe
 from streamrules.rules import Costs, RuleSet, Total, scoring
 from streamrules.rules.card import notes
 from streamrules.rules.card.scaling import positive_of
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import Card
-from streamrules.values import Label
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import position_of
-from streamrules.values.times import TimeScale
+from streamrules.streams.targets import numbers_of
 
 _DAY = 86_400
 

@@ -11,13 +11,13 @@ import pandas as pd
 from evaluators.findings import Finding
 from evaluators.validation.decisions import Policy
 from evaluators.validation.evidence import Evidence
-from streamrules.core.block import Categorical, Column, as_categorical, present
+from streamrules.data.block import Categorical, Column, as_categorical, present
+from streamrules.data.meaning import is_blank, meaning
 from streamrules.jit.arrays import Flags, Ints
 from streamrules.measures import intervals, ratio
 from streamrules.measures.intervals import Estimate
 from streamrules.measures.scored import Scored
 from streamrules.rules.card import labels
-from streamrules.values.meaning import is_blank, meaning
 
 LEAST_ROWS, LEAST_OF_A_CLASS = 100, 10
 _BANDS, _PERIODS, _MOST_VALUES, _FEW_NUMBERS, _RANGES = 10, 8, 100, 24, 5

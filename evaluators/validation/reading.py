@@ -13,22 +13,20 @@ from evaluators.findings.order import OutcomeOrder
 from evaluators.findings.sample import Sample, Sampler
 from evaluators.validation import rival
 from evaluators.validation.evidence import Evidence
-from streamrules.core import modelfile
-from streamrules.core.block import Block
-from streamrules.core.counting import Counting
-from streamrules.core.inspection import history_of, recipe_holder
-from streamrules.core.stream import (
-    Stream,
-)
-from streamrules.core.timing.schedule import due_times
-from streamrules.core.training.settled import Moment, Settled
-from streamrules.core.vocabulary import Meanings
+from streamrules.base import modelfile
+from streamrules.base.inspection import history_of, recipe_holder
+from streamrules.data.block import Block
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option
+from streamrules.logs.history.counting import Counting
+from streamrules.logs.options import ROLES, TIMING
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.schedule import due_times
 from streamrules.readers.read import TableStream
-from streamrules.recipe import Recipe
-from streamrules.recipe.options import ROLES, TIMING
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import load_rules
+from streamrules.streams.settled import Moment, Settled
+from streamrules.streams.stream import Stream
 
 MOST_ROWS = 400_000
 _MOST_CELLS = 16_000_000

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from evaluators.validation import figures, summary
+from streamrules.data.values import figure
 from streamrules.measures import meanings
 from streamrules.rules import ScaledPoints
 from streamrules.rules.card import labels
 from streamrules.rules.export import page
-from streamrules.values import figure
 
 _FINDINGS_FIRST, _RULES_SHOWN, _GROUPS_SHOWN = 5, 100, 30
 _SHARES_FLAGGED = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75)

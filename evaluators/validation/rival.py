@@ -9,14 +9,14 @@ from evaluators.findings import Finding
 from evaluators.findings.sample import Sample
 from evaluators.validation import decisions
 from evaluators.validation.evidence import Evidence
-from streamrules.core.block import Block, Estimates
-from streamrules.core.timing.batch import Batch
+from streamrules.data.block import Block, Estimates
+from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Floats
+from streamrules.logs.batch import Batch
 from streamrules.measures import meanings
 from streamrules.measures.intervals import Estimate
 from streamrules.rules import RuleSet
-from streamrules.values import Label
 
 _OF_THE_ROWS = ("positive_rate", "mean_target", "fixed_cost")
 

@@ -10,8 +10,15 @@ from evaluators.findings.checks import of_warnings, said_of
 from evaluators.validation.decisions import Capacity
 from evaluators.validation.reading import Rows, opened
 from evaluators.validation.result import Validation
-from streamrules import arguments, tables
-from streamrules.core.stream import (
+from streamrules import arguments
+from streamrules.data import tables
+from streamrules.errors import InputError, listing, recording, unknown
+from streamrules.readers.expected import Expected
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.read import TableStream
+from streamrules.readers.sources import as_source
+from streamrules.rules import Costs, RuleSet, Total
+from streamrules.streams.stream import (
     Held,
     Stream,
     blocks_of,
@@ -19,13 +26,7 @@ from streamrules.core.stream import (
     is_replayable,
     kept_if_small,
 )
-from streamrules.core.training.targets import REGRESSION
-from streamrules.errors import InputError, listing, recording, unknown
-from streamrules.readers.expected import Expected
-from streamrules.readers.options import ReadOptions
-from streamrules.readers.read import TableStream
-from streamrules.readers.sources import as_source
-from streamrules.rules import Costs, RuleSet, Total
+from streamrules.streams.targets import REGRESSION
 
 
 def validate(

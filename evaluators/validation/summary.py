@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from evaluators.validation import decisions
 from evaluators.validation.evidence import Evidence
 from evaluators.validation.rival import is_far_behind
+from streamrules.data.values import figure
 from streamrules.measures import meanings
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels, notes
-from streamrules.values import figure
 
 GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
 """With one of these findings, the evidence cannot be taken as it stands."""

@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from streamrules import arguments
-from streamrules.core import plugins
-from streamrules.core.plugins import of_river
-from streamrules.core.plugins.finding import ELSEWHERE
-from streamrules.core.plugins.registry import KINDS
+from streamrules import arguments, plugins
+from streamrules.plugins import of_river
+from streamrules.plugins.finding import ELSEWHERE
+from streamrules.plugins.registry import KINDS
 
 
 def catalogue(

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from streamrules.base import modelfile
+from streamrules.base.inspection import classes_of, history_of, recipe_of
 from streamrules.cli import models
-from streamrules.core import modelfile
-from streamrules.core.block import Block, Categorical
-from streamrules.core.inspection import classes_of, history_of, recipe_of
-from streamrules.core.logs.events import Events
-from streamrules.core.timing import late
-from streamrules.core.timing.handover import Handover
-from streamrules.core.timing.room import WaitingRoom
-from streamrules.core.training.targets import task_of_learner
+from streamrules.data.block import Block, Categorical
+from streamrules.data.events import Events
 from streamrules.errors import InputError
+from streamrules.logs.handover import Handover
+from streamrules.logs.history import late
+from streamrules.logs.room import WaitingRoom
 from streamrules.readers.expected import Expected
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.read import TableStream
 from streamrules.serving.learning import replacing, upgrading
+from streamrules.streams.targets import task_of_learner
 
 
 class Chain:

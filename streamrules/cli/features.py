@@ -21,9 +21,9 @@ def features(
 ) -> None:
     """Write the table that a learner sees, with when each label is due; or a store's decisions."""
     from streamrules.cli.sources import open_stream
-    from streamrules.core.timing import table
     from streamrules.readers.writing import write_frames
     from streamrules.serving import database
+    from streamrules.streams import table
 
     options.check_outputs(output, inputs=(source, *reading.companions(context)))
     if database.is_database(path := Path(source)):

@@ -53,9 +53,9 @@ def fit(
     from streamrules import fitting
     from streamrules.cli import models
     from streamrules.cli.sources import open_stream
-    from streamrules.core.stream import is_replayable, kept_if_small
-    from streamrules.core.training.settled import start_of_last
     from streamrules.readers.expected import NOTHING, Expected
+    from streamrules.streams.settled import start_of_last
+    from streamrules.streams.stream import is_replayable, kept_if_small
 
     options.check_outputs(
         output, report, inputs=(source, like, costs, against, *reading.companions(context))

@@ -21,9 +21,9 @@ def freeze(
     costs: options.Costs = None,
 ) -> None:
     """Fit a Scorecard for use without further learning, and write it as a file to review."""
+    from streamrules.base.protocols import Freezes, offers
     from streamrules.cli.models import bare, open_model
-    from streamrules.core.protocols import Freezes, offers
-    from streamrules.recipe import Recipe
+    from streamrules.logs.recipe import Recipe
 
     options.check_outputs(output, inputs=(model, costs))
     numbers = options.scale_in(scale) if scale is not None else None

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from streamrules import arguments
+from streamrules import arguments, plugins
 from streamrules.cli import options
-from streamrules.core import plugins
 from streamrules.errors import InputError
 
 
@@ -19,8 +18,8 @@ def generate(
     limit: options.Limit = None,
 ) -> None:
     """Write a synthetic stream to a file."""
-    from streamrules.core.stream import Stream, is_endless
     from streamrules.readers.writing import write
+    from streamrules.streams.stream import Stream, is_endless
 
     options.check_outputs(output)
     stream = plugins.build("generator", plugins.Spec.parse(spec))

@@ -12,7 +12,7 @@ from streamrules import arguments
 from streamrules.cli.options import DEFAULT_LEARNER
 from streamrules.cli.reading import length
 from streamrules.errors import InputError
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import Costs, RuleSet
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def bare(model: Any) -> Any:
 
 
 def check_rule_learner(model: Any, name: object) -> None:
-    from streamrules.core.learners.readable import ReadableLearner
+    from streamrules.base.readable import ReadableLearner
 
     if not issubclass(type(bare(model)), ReadableLearner):
         raise InputError(f"{name} is not a rule learner, which this command needs")
@@ -39,7 +39,7 @@ def with_costs(
     """Costs from a file take the place of any that the model has. `labels` are some to come."""
     if path is None:
         return model
-    from streamrules.core.inspection import classes_of
+    from streamrules.base.inspection import classes_of
     from streamrules.readers.costs import read_costs
 
     learner = bare(model)
@@ -50,7 +50,7 @@ def with_costs(
 def open_model(
     path: Path, costs: Path | None = None, locale: ReadOptions | None = None
 ) -> tuple[Any, dict[str, Any]]:
-    from streamrules.core import modelfile
+    from streamrules.base import modelfile
 
     if is_card(path):
         raise InputError(f"{path} is a card, which no longer learns; this needs a model file")
@@ -63,8 +63,9 @@ def open_or_start(
     path: Path, spec: str | None, task: str | None, costs: Path | None
 ) -> tuple[Any, dict[str, Any]]:
     """Return a model to serve, new if there is no file, and what a service kept beside it."""
-    from streamrules.core import modelfile, plugins
-    from streamrules.core.training import targets
+    from streamrules import plugins
+    from streamrules.base import modelfile
+    from streamrules.streams import targets
 
     if task is not None:
         arguments.one_of("--task", task, *targets.TASKS)
@@ -93,7 +94,7 @@ def timing(delay: str | None, otherwise: str | None) -> Recipe:
 
 
 def is_card(path: Path) -> bool:
-    from streamrules.core import modelfile
+    from streamrules.base import modelfile
 
     return modelfile.is_card(path)
 

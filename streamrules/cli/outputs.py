@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluators import Comparison
 from evaluators.findings import Finding
-from streamrules.core.inspection import innermost, rules_of
+from streamrules.base.inspection import innermost, rules_of
 from streamrules.rules import Points
 
 _LEADING_RULES = 10

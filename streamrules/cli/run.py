@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from streamrules import plugins
 from streamrules.cli import options, reading
-from streamrules.core import plugins
 from streamrules.errors import InputError, unknown
 from streamrules.files import replacing, sole_writer
 
@@ -58,13 +58,13 @@ def run(
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators import compare
     from evaluators.reporting.predictions import PredictionWriter
+    from streamrules.base.inspection import recipe_of
     from streamrules.cli import models, outputs
     from streamrules.cli.chain import Chain
     from streamrules.cli.sources import open_source
-    from streamrules.core.inspection import recipe_of
-    from streamrules.core.training.targets import REGRESSION, task_of_learner, task_of_stream
     from streamrules.readers.expected import Expected
     from streamrules.readers.read import TableStream
+    from streamrules.streams.targets import REGRESSION, task_of_learner, task_of_stream
 
     inputs = (source, costs, *reading.companions(context))
     options.check_outputs(plot, report, predictions, inputs=(*inputs, resume, save))
@@ -130,7 +130,7 @@ def run(
 
 
 def _learners(specs: list[str] | None, task: str | None, saving: bool) -> dict[str, Any]:
-    from streamrules.core import modelfile
+    from streamrules.base import modelfile
 
     specs = specs or [options.DEFAULT_LEARNER]
     if len(set(specs)) < len(specs):

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from streamrules.base.inspection import history_of
 from streamrules.cli import models
-from streamrules.core.block import Block, Estimates
-from streamrules.core.frames import frame_from
-from streamrules.core.inspection import history_of
+from streamrules.data.block import Block, Estimates
+from streamrules.data.frames import frame_from
+from streamrules.data.values import display_order
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.rules.card import labels
 from streamrules.serving.answering import answerer
-from streamrules.values import display_order
 
 
 class Scoring:

@@ -12,8 +12,8 @@ import typer
 import streamrules
 from streamrules import arguments
 from streamrules.cli import options, reading
-from streamrules.core.extras import require
 from streamrules.errors import InputError
+from streamrules.extras import require
 from streamrules.files import sole_writer
 
 TOKEN = "STREAMRULES_TOKEN"

@@ -5,17 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from streamrules import arguments
-from streamrules.core import plugins
-from streamrules.core.plugins.finding import elsewhere
-from streamrules.core.plugins.specs import names_a_module
-from streamrules.core.stream import Held, Stream, blocks_of, is_endless
+from streamrules import arguments, plugins
 from streamrules.errors import InputError, listing
+from streamrules.logs.options import TIMING
+from streamrules.plugins.finding import elsewhere
+from streamrules.plugins.specs import names_a_module
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
-from streamrules.recipe.options import TIMING
+from streamrules.streams.stream import Held, Stream, blocks_of, is_endless
 
 
 def open_source(text: str, options: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:

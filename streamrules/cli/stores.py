@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from streamrules.core.training.settled import Moment
+from streamrules.data import durations
 from streamrules.errors import InputError, warn
 from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
@@ -18,7 +18,7 @@ from streamrules.serving.http.recording import RecordingService
 from streamrules.serving.store import assessing, schema, versions
 from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.watching.monitor import log
-from streamrules.values import durations
+from streamrules.streams.settled import Moment
 
 
 def checked_upkeep(store: Path | None, given: ReadOptions, **spans: str | None) -> dict[str, Any]:

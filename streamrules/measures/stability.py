@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import (
+from streamrules.data.block import (
     Categorical,
     Column,
     Estimates,
@@ -20,12 +20,12 @@ from streamrules.core.block import (
     join_columns,
     present,
 )
+from streamrules.data.float32 import cut_reaching, reach
+from streamrules.data.meaning import is_blank, meaning, position_of, quantity
+from streamrules.data.values import FeatureName, figure
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
-from streamrules.values import FeatureName, figure
-from streamrules.values.float32 import cut_reaching, reach
-from streamrules.values.meaning import is_blank, meaning, position_of, quantity
 
 WINDOW = 1000
 MOST_FEATURES = 200

@@ -12,11 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance, scales
+from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.events import announcing
+from streamrules.ordinal import dominance, scales
 from streamrules.rules import Condition, Distribution, Rule
-from streamrules.values import display_order
 
 
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric
+from streamrules.ordinal import dominance
 
 
 class Boxes(NamedTuple):

@@ -8,12 +8,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone import chc
 from streamrules.monotone.base import Metric, MonotoneClassifier, check_seed
 from streamrules.monotone.boxes import Boxes, initial_boxes
 from streamrules.monotone.fitness import Fitness
+from streamrules.ordinal import dominance
 from streamrules.rules import Axis, Condition, Nearest, RuleSet
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.monotone.base import Metric
 from streamrules.monotone.boxes import Boxes
+from streamrules.ordinal import dominance
 
 
 class _Rows(NamedTuple):

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric, MonotoneClassifier
+from streamrules.ordinal import dominance
 
 
 class MonotoneKNN(MonotoneClassifier):

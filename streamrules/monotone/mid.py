@@ -7,9 +7,9 @@ from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
+from streamrules.ordinal import dominance
 from streamrules.rules import Distribution, Rule, RuleSet
 
 _DIGITS = 12

@@ -7,9 +7,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier, check_seed
+from streamrules.ordinal import dominance
 from streamrules.rules import Condition, RuleSet
 
 

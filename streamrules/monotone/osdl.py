@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.ordinal import dominance
+from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
-from streamrules.values import display_order
+from streamrules.ordinal import dominance
 
 _HALF_TOLERANCE = 1e-9
 

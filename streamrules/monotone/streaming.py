@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamrules import monotone
-from streamrules.wrappers.batch import BatchLearner
+from streamrules.wrappers.batch_learner import BatchLearner
 
 
 def _offline(classifier: type) -> Callable[..., BatchLearner]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.readers.expected import Expected
 from streamrules.readers.formats.lines import open_lines
@@ -14,7 +15,6 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.sources import format_of, open_table
 from streamrules.readers.table import Kind
-from streamrules.values import Label
 
 _COLUMNS = ("truth", "decision", "cost")
 _MOST_TITLE_LINES = 10

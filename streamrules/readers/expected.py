@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from streamrules.core.inspection import innermost, recipe_of
+from streamrules.base.inspection import innermost, recipe_of
+from streamrules.data.meaning import is_gap
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.table import Kind
-from streamrules.recipe import Recipe
 from streamrules.rules import RuleSet
-from streamrules.values import FeatureName, Label, Row
-from streamrules.values.meaning import is_gap
 
 _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block
+from streamrules.data.block import Block
+from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, lacking, option, warn
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.events import EventReader
@@ -18,7 +19,6 @@ from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import as_source, open_table
 from streamrules.readers.table import Chunk, Kind, Table
-from streamrules.values.times import TimeScale
 
 
 class LogReader:

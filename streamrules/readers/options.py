@@ -8,8 +8,8 @@ from typing import Any
 
 from streamrules import arguments
 from streamrules.errors import InputError, option, warn
-from streamrules.recipe import Recipe
-from streamrules.recipe.options import LISTS, OPTIONS, ROLES
+from streamrules.logs.options import LISTS, OPTIONS, ROLES
+from streamrules.logs.recipe import Recipe
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.block import Block, Categorical, as_categorical, join_columns
+from streamrules.data.block import Block, Categorical, as_categorical, join_columns
+from streamrules.data.meaning import as_key, meaning
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Ints
+from streamrules.logs.times import TimeReader
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import Place
 from streamrules.readers.columns.labels import Labels
@@ -17,8 +19,6 @@ from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.sources import as_source, open_table, source_name
 from streamrules.readers.table import Table
-from streamrules.recipe.times import TimeReader
-from streamrules.values.meaning import as_key, meaning
 
 
 class OutcomeTable:

@@ -11,11 +11,13 @@ from typing import Any
 import pandas as pd
 from river.datasets.base import REG
 
-from streamrules.core.block import Block
-from streamrules.core.counting import Counting
-from streamrules.core.stream import Stream, first_rows
-from streamrules.core.training.targets import REGRESSION
+from streamrules.data.block import Block
+from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
+from streamrules.logs.history.counting import Counting
+from streamrules.logs.history.outcomes import usual_positive
+from streamrules.logs.options import OPTIONS, TIMING
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.log import read_past
 from streamrules.readers.options import COMPANIONS, LEADING_ROWS, ReadOptions
@@ -24,10 +26,8 @@ from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
-from streamrules.recipe import Recipe
-from streamrules.recipe.history.outcomes import usual_positive
-from streamrules.recipe.options import OPTIONS, TIMING
-from streamrules.values import FeatureName
+from streamrules.streams.stream import Stream, first_rows
+from streamrules.streams.targets import REGRESSION
 
 _NOT_OPTIONS = ("source", "connection")
 

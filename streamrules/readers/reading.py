@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Column, checked_weights
-from streamrules.core.schema import MAX_CLASSES, check_class_count
-from streamrules.core.training.targets import REGRESSION
-from streamrules.core.vocabulary import Vocabulary
+from streamrules.data.block import Block, Categorical, Column, checked_weights
+from streamrules.data.schema import MAX_CLASSES, check_class_count
+from streamrules.data.values import FeatureName
+from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
+from streamrules.logs.names import history_names
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import ColumnReader, Place
@@ -21,9 +23,7 @@ from streamrules.readers.log import LogReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.table import Chunk, Kind, Table, check_width
-from streamrules.recipe import Recipe
-from streamrules.recipe.names import history_names
-from streamrules.values import FeatureName
+from streamrules.streams.targets import REGRESSION
 
 _MANY_CLASSES = 100
 

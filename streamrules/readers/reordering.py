@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamrules.core.block import Block
+from streamrules.data.block import Block
 from streamrules.errors import InputError, option
 from streamrules.readers.options import ReadOptions
 

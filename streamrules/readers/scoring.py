@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical
-from streamrules.core.counting import Counting
+from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError, lacking, option
+from streamrules.logs.history.counting import Counting
+from streamrules.logs.names import CALENDAR_PARTS
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import LearnedReader, Place
 from streamrules.readers.columns.totals import Totals
@@ -21,7 +22,6 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.sources import open_table
 from streamrules.readers.table import Chunk, Table
-from streamrules.recipe.names import CALENDAR_PARTS
 
 
 def read_for_scoring(
@@ -77,7 +77,7 @@ def _history(
     earlier: Any,
 ) -> Iterator[dict[Any, Any]]:
     """Yield these history features for each chunk. With `sort`, all of them are read first."""
-    from streamrules.recipe.history.lookup import warn_of_no_outcomes
+    from streamrules.logs.history.lookup import warn_of_no_outcomes
 
     recipe = options.recipe
     needed = replace(options, history=list(dict.fromkeys(recipe.counted[name] for name in names)))

@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules import arguments, tables
+from streamrules import arguments
+from streamrules.data import tables
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.arff import Arff
 from streamrules.readers.formats.database import Query, is_cursor

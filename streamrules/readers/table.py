@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from streamrules.core.block import Categorical, Column
-from streamrules.core.frames import column_from
-from streamrules.core.schema import MAX_FEATURES
+from streamrules.data.block import Categorical, Column
+from streamrules.data.frames import column_from
+from streamrules.data.schema import MAX_FEATURES
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.values import FeatureName
 
 _CELLS_PER_CHUNK = 250_000
 _MOST_ROWS_PER_CHUNK = 16_384

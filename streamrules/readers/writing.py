@@ -12,9 +12,9 @@ from typing import IO, Any
 
 import pandas as pd
 
-from streamrules.core.frames import frame_from, series_from
-from streamrules.core.logs.events import Events
-from streamrules.core.stream import blocks_of
+from streamrules.data.events import Events
+from streamrules.data.frames import frame_from, series_from
+from streamrules.data.tables import holds_numbers
 from streamrules.errors import InputError
 from streamrules.files import replacing
 from streamrules.readers.formats.arff_syntax import quote
@@ -22,7 +22,7 @@ from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
 from streamrules.readers.sources import format_of
 from streamrules.rules.export import spreadsheet
-from streamrules.tables import holds_numbers
+from streamrules.streams.stream import blocks_of
 
 TARGET = "y"
 

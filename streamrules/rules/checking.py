@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from streamrules.arguments import is_finite_number
+from streamrules.data.meaning import position_of, quantity
 from streamrules.errors import InputError, listing, warn
 from streamrules.rules.combinations import (
     Card,
@@ -19,7 +20,6 @@ from streamrules.rules.outcomes import Gaussian, NaiveBayes, Points
 from streamrules.rules.population import Population
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values.meaning import position_of, quantity
 
 _MOST_POINTS, _LARGEST_AMOUNT = 1e12, 1e300
 """So that whole points add up exactly, and no sum overflows."""

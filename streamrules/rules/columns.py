@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules import tables
+from streamrules.data import tables
+from streamrules.data.float32 import reach
+from streamrules.data.meaning import infinite, is_blank, meaning, quantity
+from streamrules.data.values import FeatureName, Row
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.outcomes import Slope
 from streamrules.rules.population import warning_about
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Row
-from streamrules.values.float32 import reach
-from streamrules.values.meaning import infinite, is_blank, meaning, quantity
 
 
 class Columns:

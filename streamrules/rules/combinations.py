@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.data.meaning import is_blank, number_in
+from streamrules.data.values import FeatureName, Row, first_largest
 from streamrules.rules.conditions import Condition
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Row, first_largest
-from streamrules.values.meaning import is_blank, number_in
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""

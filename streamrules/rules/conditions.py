@@ -5,9 +5,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.values import FeatureName, Row, is_missing, spell
-from streamrules.values.float32 import reach
-from streamrules.values.meaning import is_blank, number_in, same
+from streamrules.data.float32 import reach
+from streamrules.data.meaning import is_blank, number_in, same
+from streamrules.data.values import FeatureName, Row, is_missing, spell
 
 
 class Operator(enum.StrEnum):

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.arguments import is_finite_number
+from streamrules.data.meaning import position_of, same
+from streamrules.data.values import Label
 from streamrules.errors import InputError
-from streamrules.values import Label
-from streamrules.values.meaning import position_of, same
 
 
 @dataclass(frozen=True)

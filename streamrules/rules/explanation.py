@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from streamrules.data.values import Label, spell
 from streamrules.rules.rule import Rule
-from streamrules.values import Label, spell
 
 _CLASSES_SHOWN = 3
 PREDICTION = "the prediction"

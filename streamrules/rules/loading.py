@@ -12,7 +12,7 @@ from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.errors import InputError, listing, unknown, warn
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import checking
 from streamrules.rules.combinations import (
     Combination,

@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from streamrules.data.values import FeatureName
 from streamrules.rules.combinations import FirstHit
 from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 Box = list[frozenset[int]]

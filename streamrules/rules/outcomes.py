@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.values import FeatureName, Row, is_missing, softmax, spell
-from streamrules.values.meaning import number_in, position_of, quantity
+from streamrules.data.meaning import number_in, position_of, quantity
+from streamrules.data.values import FeatureName, Row, is_missing, softmax, spell
 
 FARTHEST = 1e6
 """Naive Bayes counts a value as at most this many deviations from a mean, so sums stay finite."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.values import FeatureName
-from streamrules.values.meaning import likeness, meaning, near_miss, warning_of_non_boolean
+from streamrules.data.meaning import likeness, meaning, near_miss, warning_of_non_boolean
+from streamrules.data.values import FeatureName
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamrules.data.meaning import is_gap
+from streamrules.data.values import FeatureName, Label, Row, first_largest
 from streamrules.errors import InputError
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules.combinations import (
     Card,
     Combination,
@@ -21,8 +23,6 @@ from streamrules.rules.explanation import PREDICTION, Explanation, Reason
 from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
 from streamrules.rules.population import Population
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Label, Row, first_largest
-from streamrules.values.meaning import is_gap
 
 _NO_ANSWER = Rule((), Distribution(()))
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from streamrules.data.values import FeatureName, Row
 from streamrules.rules.conditions import Condition, conjunction
 from streamrules.rules.outcomes import Outcome, Points, Slope
-from streamrules.values import FeatureName, Row
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
+from streamrules.data.values import FeatureName, Label, Row
 from streamrules.files import write_text
 from streamrules.rules import merging
 from streamrules.rules.export import document, text
 from streamrules.rules.export.sql import query
 from streamrules.rules.predictor import Predictor, check_card
-from streamrules.values import FeatureName, Label, Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,21 +77,21 @@ class RuleSet(Predictor):
 
     def predict_many(self, X: Any) -> pd.Series:
         """Return the prediction for each row of a table: pandas, polars, Arrow or NumPy."""
-        from streamrules import tables
+        from streamrules.data import tables
         from streamrules.rules import scoring
 
         return scoring.predictions(self, tables.as_frame(X))
 
     def predict_proba_many(self, X: Any) -> pd.DataFrame:
         """Return a column of probabilities for each class."""
-        from streamrules import tables
+        from streamrules.data import tables
         from streamrules.rules import scoring
 
         return scoring.probabilities(self, tables.as_frame(X))
 
     def score_many(self, X: Any) -> pd.Series | pd.DataFrame:
         """Return a card's total for each row. With a score per class, that is a table."""
-        from streamrules import tables
+        from streamrules.data import tables
         from streamrules.rules import scoring
 
         return scoring.scores(self, tables.as_frame(X))
@@ -122,7 +122,7 @@ class RuleSet(Predictor):
 
     def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
-        from streamrules import tables
+        from streamrules.data import tables
         from streamrules.rules.card import reasons
 
         return reasons.of_table(

@@ -7,22 +7,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streamrules.core.block import Answers, Block, Estimates
-from streamrules.core.frames import frame_from
-from streamrules.core.inspection import classes_of, innermost
-from streamrules.core.protocols import GivesIntervals, KeepsCard, offers
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training.targets import REGRESSION, task_of_learner
+from streamrules.base.inspection import classes_of, innermost
+from streamrules.base.protocols import GivesIntervals, KeepsCard, offers
+from streamrules.data.block import Answers, Block, Estimates
+from streamrules.data.frames import frame_from
+from streamrules.data.meaning import is_gap, plain, spells_number
+from streamrules.data.values import Label, Row, is_missing
 from streamrules.errors import warn
-from streamrules.recipe import Recipe
+from streamrules.logs.batch import Batch
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.items import Itemised
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.card.terms import Terms
 from streamrules.rules.columns import Columns
 from streamrules.rules.predictor import check_card
-from streamrules.values import Label, Row, is_missing
-from streamrules.values.meaning import is_gap, plain, spells_number
+from streamrules.streams.targets import REGRESSION, task_of_learner
 
 Answer = dict[str, Any]
 _MOST_WARNINGS = 100

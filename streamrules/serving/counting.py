@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.recipe import Recipe
-from streamrules.recipe.history.outcomes import Cells, LogRows
+from streamrules.logs.history.outcomes import Cells, LogRows
+from streamrules.logs.recipe import Recipe
 
 
 def complete(rows: list[dict[str, Any]], now: Any, recipe: Recipe, count: Any) -> None:

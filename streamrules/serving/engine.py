@@ -8,8 +8,9 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from streamrules.data.labels import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, CardAnswers
 from streamrules.serving.clock import LEAP, Doubts, SteadyClock
@@ -24,7 +25,6 @@ from streamrules.serving.replies import reply
 from streamrules.serving.watching import alerts
 from streamrules.serving.watching.feed import Feed
 from streamrules.serving.watching.monitor import Monitor, log
-from streamrules.values.labels import as_label
 
 _MOST_IN_THE_FILE = 100_000
 """With more rows waiting, a service that stops leaves them in its journal, to restart quickly."""

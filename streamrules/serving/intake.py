@@ -3,21 +3,22 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from streamrules.core.block import checked_weights
-from streamrules.core.timing.room import REQUEST, WaitingRow
-from streamrules.core.timing.rowwise import same_features
+from streamrules.data.block import checked_weights
+from streamrules.data.meaning import as_key, plain, quantity
+from streamrules.data.missing import MissingCodes
+from streamrules.data.values import Row
 from streamrules.errors import InputError, listing, recording, warn
-from streamrules.recipe import Recipe, calendar
-from streamrules.recipe.names import calendar_names
-from streamrules.recipe.times import TimeReader
+from streamrules.logs import calendar
+from streamrules.logs.names import calendar_names
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.room import REQUEST, WaitingRow
+from streamrules.logs.rowwise import same_features
+from streamrules.logs.times import TimeReader
 from streamrules.serving.answering import Answerer
 from streamrules.serving.clock import LEAP, Doubts
 from streamrules.serving.learning.journal import Entry
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
-from streamrules.values import Row
-from streamrules.values.meaning import as_key, plain, quantity
-from streamrules.values.missing import MissingCodes
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
 _GOES_BACK = "a row before this one was dated far ahead, and the clock goes back to this one"

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from streamrules.core.timing.room import REQUEST
+from streamrules.data.meaning import meaning
 from streamrules.errors import InputError
+from streamrules.logs.room import REQUEST
 from streamrules.serving import messages
 from streamrules.serving.engine import Engine
 from streamrules.serving.messages import Message
 from streamrules.serving.stdin import MAX_LINE, LineReader
-from streamrules.values.meaning import meaning
 
 _OF_A_RECORD = ("version", "score", "lines", "warnings")
 _LONGEST_UNSAVED = 60.0

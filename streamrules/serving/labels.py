@@ -3,17 +3,17 @@
 import zlib
 from typing import Any, NamedTuple
 
-from streamrules.core.inspection import layers
-from streamrules.core.timing.room import REQUEST, WaitingRow
-from streamrules.core.training.targets import look_measured
+from streamrules.base.inspection import layers
+from streamrules.data.meaning import position_of, same
+from streamrules.data.values import Row
 from streamrules.errors import InputError, LabelError, RowError, listing, warn
+from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.rules import Costs
 from streamrules.serving.intake import Plan, RowIntake
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Fault, FieldError, Message, Refusing
 from streamrules.serving.results import CORRECTED, RECORDED, REPEATED, refusal, result
-from streamrules.values import Row
-from streamrules.values.meaning import position_of, same
+from streamrules.streams.targets import look_measured
 from streamrules.wrappers.costs import CostSensitive
 
 STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"

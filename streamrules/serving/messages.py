@@ -3,7 +3,7 @@
 import enum
 from typing import Any
 
-from streamrules.core.block import checked_weights
+from streamrules.data.block import checked_weights
 from streamrules.errors import InputError, unknown
 
 Message = dict[str, Any]

@@ -5,8 +5,8 @@ import io
 from typing import Any
 
 from streamrules.errors import InputError, listing
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.formats.delimited import likeliest_separator
-from streamrules.recipe import Recipe
 from streamrules.serving import messages
 from streamrules.serving.messages import Fault, FieldError, Message
 

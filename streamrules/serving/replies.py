@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, columns_of
+from streamrules.data.block import Block, Categorical, columns_of
 from streamrules.errors import InputError
 from streamrules.serving.answering import Answer, Answerer, as_answers
 from streamrules.serving.messages import Refusing

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from streamrules import arguments, tables
-from streamrules.core import frames
-from streamrules.core.block import Block, as_categorical
+from streamrules import arguments
+from streamrules.data import frames, tables
+from streamrules.data.block import Block, as_categorical
+from streamrules.data.meaning import as_code
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import fitting
@@ -19,7 +20,6 @@ from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.sampling import sample_of
 from streamrules.learners.page.units import USUAL_SCALE
 from streamrules.rules import RuleSet
-from streamrules.values.meaning import as_code
 
 _NUMBERS = {"ensure_all_finite": "allow-nan"}
 

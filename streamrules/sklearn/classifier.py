@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from streamrules.data.meaning import is_blank, meaning, position_of
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard.scorecard import Scorecard
 from streamrules.sklearn.base import CardEstimator
-from streamrules.values.meaning import is_blank, meaning, position_of
 
 
 class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]

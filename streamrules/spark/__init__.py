@@ -1,6 +1,6 @@
 """One model per key on Spark Structured Streaming. See docs/scaling-out.md."""
 
-from streamrules.core.extras import require
+from streamrules.extras import require
 
 require("pyspark", "spark")
 

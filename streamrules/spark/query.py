@@ -7,9 +7,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from streamrules import arguments
-from streamrules.core import modelfile
-from streamrules.core.inspection import recipe_of
-from streamrules.core.training.targets import REGRESSION, task_of_learner
+from streamrules.base import modelfile
+from streamrules.base.inspection import recipe_of
 from streamrules.errors import InputError, listing, unknown, warn
 from streamrules.spark.task import (
     ESTIMATE,
@@ -21,6 +20,7 @@ from streamrules.spark.task import (
     KeyUpdate,
     opened,
 )
+from streamrules.streams.targets import REGRESSION, task_of_learner
 
 _VALUES = (types.NumericType, types.StringType, types.BooleanType)
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from streamrules.core import frames, modelfile
-from streamrules.core.block import Answers, Estimates
-from streamrules.core.inspection import recipe_of
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training.routes import Route
+from streamrules.base import modelfile
+from streamrules.base.inspection import recipe_of
+from streamrules.base.routes import Route
+from streamrules.data import frames
+from streamrules.data.block import Answers, Estimates
 from streamrules.errors import InputError
+from streamrules.logs.batch import Batch
 
 ORDER, LABEL, WEIGHT = "order", "label", "weight"
 PREDICTION, PROBABILITIES = "prediction", "probabilities"

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.kernels.binning import bin_edges
-from streamrules.core.schema import Schema
+from streamrules.data.schema import Schema
+from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Floats
-from streamrules.values import FeatureName
+from streamrules.kernels.binning import bin_edges
 
 
 class BinnedDesign:

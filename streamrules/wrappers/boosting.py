@@ -9,16 +9,16 @@ import sklearn.base
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from streamrules.core.block import Estimates, checked_weights
-from streamrules.core.schema import POOLED
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training import targets
-from streamrules.core.training.blockwise import BlockRegressor
-from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.core.training.refitting import Refitting
+from streamrules.base.blockwise import BlockRegressor
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.refitting import Refitting
+from streamrules.data.block import Estimates, checked_weights
+from streamrules.data.schema import POOLED
+from streamrules.data.values import Row
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.values import Row
-from streamrules.wrappers.batch import BatchLearner
+from streamrules.logs.batch import Batch
+from streamrules.streams import targets
+from streamrules.wrappers.batch_learner import BatchLearner
 
 _MOST_CATEGORIES = 255
 """scikit-learn's limit. The rarer categories beyond it count as missing."""

@@ -8,19 +8,19 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from streamrules.core import inspection, modelfile
-from streamrules.core.block import Answers
-from streamrules.core.protocols import Freezes, offers
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training.blockwise import BlockClassifier
-from streamrules.core.training.routes import Route, takes_weights
-from streamrules.core.training.targets import REGRESSION, task_of_learner
-from streamrules.core.vocabulary import Meanings
+from streamrules.base import inspection, modelfile
+from streamrules.base.blockwise import BlockClassifier
+from streamrules.base.protocols import Freezes, offers
+from streamrules.base.routes import Route, takes_weights
+from streamrules.data.block import Answers
+from streamrules.data.values import Label, Row, is_missing
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
-from streamrules.recipe import Recipe
+from streamrules.logs.batch import Batch
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import Costs, Explanation, RuleSet
 from streamrules.rules.ensemble import Rules
-from streamrules.values import Label, Row, is_missing
+from streamrules.streams.targets import REGRESSION, task_of_learner
 
 
 class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):

@@ -11,16 +11,16 @@ import numpy as np
 from river import base
 
 from streamrules import arguments
-from streamrules.core.block import Block, Categorical, Column
-from streamrules.core.encoding import learnable
-from streamrules.core.kernels.binning import bin_edges, checked_binning, checked_bins
-from streamrules.core.modelfile import Savable
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training.guarded import Guarded
-from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.values import FeatureName, Row, is_missing, spell
-from streamrules.values.float32 import cut_reaching, reach
-from streamrules.values.meaning import as_number, is_gap, quantity, spells_amount
+from streamrules.base.encoding import learnable
+from streamrules.base.guarded import Guarded
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.modelfile import Savable
+from streamrules.data.block import Block, Categorical, Column
+from streamrules.data.float32 import cut_reaching, reach
+from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
+from streamrules.data.values import FeatureName, Row, is_missing, spell
+from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins
+from streamrules.logs.batch import Batch
 
 
 @locked_arguments
@@ -120,8 +120,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return result
 
     def learn_many(self, X: Any) -> None:
-        from streamrules import tables
-        from streamrules.core import frames
+        from streamrules.data import frames, tables
 
         wanted = tables.as_frame(X).iloc[: max(self.warmup - self._rows, 0)]
         for x in frames.block_from(wanted).features():
@@ -129,8 +128,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
 
     def transform_many(self, X: Any) -> Any:
         """Return a pandas DataFrame of the rows as `transform_one` would give them."""
-        from streamrules import tables
-        from streamrules.core import frames
+        from streamrules.data import frames, tables
 
         X = tables.as_frame(X)
         return frames.frame_from(self.transform_block(frames.block_from(X))).set_axis(X.index)

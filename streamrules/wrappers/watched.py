@@ -7,12 +7,11 @@ from typing import Any
 from river import base
 
 from streamrules import arguments
-from streamrules.core.inspection import innermost, layers
-from streamrules.core.timing import horizon
-from streamrules.core.training.routes import takes_weights
+from streamrules.base.inspection import innermost, layers, tell_horizon
+from streamrules.base.routes import takes_weights
+from streamrules.data.meaning import same
+from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
-from streamrules.values import Label, Row
-from streamrules.values.meaning import same
 
 _RECENT = 100
 """The errors are falling if these last ones are rarer than all since the model started."""
@@ -101,7 +100,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
         self.detector.update(error)
         if self.restart and self.detector.drift_detected and not self._is_improving():
             self._start(self.model.clone(), self.detector.clone())
-            horizon.tell(self.model, self._relayed_horizon)
+            tell_horizon(self.model, self._relayed_horizon)
 
     def _is_improving(self) -> bool:
         return sum(self._recent) * self._rows < self._errors * len(self._recent)

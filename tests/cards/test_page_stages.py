@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
-from streamrules.core.block import Block, Categorical
+from streamrules.data.block import Block, Categorical
 from streamrules.learners.page import bins, constants, lines, ranges, sampling
 from streamrules.learners.page.points import Cells, Target, recent_base
 from tests.references import page as reference

@@ -9,7 +9,7 @@ import pytest
 
 import streamrules
 from streamrules import IDRA, InputError, Scorecard
-from streamrules.core import modelfile
+from streamrules.base import modelfile
 from tests.samples import EAGER_LEARNERS, answers_by_row, messy_rows, trained
 
 ROWS = messy_rows(420)

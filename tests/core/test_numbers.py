@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrules.core.backlog import Backlog
-from streamrules.core.kernels.binning import bin_edges, range_conditions
-from streamrules.core.kernels.numeric import roundest
+from streamrules.data.backlog import Backlog
+from streamrules.kernels.binning import bin_edges, range_conditions
+from streamrules.kernels.numeric import roundest
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

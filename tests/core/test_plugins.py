@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from streamrules import InputError
-from streamrules.core import plugins
-from streamrules.core.plugins import Spec
+from streamrules import InputError, plugins
+from streamrules.plugins import Spec
 
 
 @pytest.mark.parametrize(

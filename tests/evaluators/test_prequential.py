@@ -12,8 +12,8 @@ from river import base, datasets, metrics, tree, utils
 from evaluators import compare, prequential
 from generators import SEA
 from streamrules import CREA, IDRA, InputError
-from streamrules.core.block import Block
-from streamrules.core.stream import Stream
+from streamrules.data.block import Block
+from streamrules.streams.stream import Stream
 from tests.references import scoring
 
 

@@ -35,8 +35,8 @@ from streamrules import (
     ScorecardRegressor,
     monotone,
 )
+from streamrules.base import modelfile
 from streamrules.cli.app import app
-from streamrules.core import modelfile
 from streamrules.sklearn import CardClassifier, CardRegressor
 from tests.samples import EAGER_LEARNERS, as_frame, demand, loans, messy_rows, rows_of, trained
 

@@ -3,7 +3,7 @@ import pytest
 
 from generators import SEA
 from streamrules import InputError
-from streamrules.core.block import Block
+from streamrules.data.block import Block
 
 
 def arrays(stream):

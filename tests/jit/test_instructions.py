@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrules.core.kernels.numeric import count_below, has_infinity
 from streamrules.jit import vectors
 from streamrules.jit.bundle import Bundle, derived
 from streamrules.jit.compiling import kernel
 from streamrules.jit.instructions import shift_up
+from streamrules.kernels.numeric import count_below, has_infinity
 
 SEEDS = st.integers(0, 9999)
 

@@ -6,10 +6,10 @@ import pytest
 
 from streamrules import Scorecard
 from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.arrays import SLOPE
 from streamrules.learners.scorecard.lasting import shortlist
 from streamrules.learners.scorecard.lasting.fitting import Fit
 from streamrules.learners.scorecard.search import candidates, cuts, shapes, slopes
-from streamrules.learners.scorecard.state import SLOPE
 from tests.references import slopes as reference
 from tests.references.lasting import design
 

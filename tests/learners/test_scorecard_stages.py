@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from streamrules import Scorecard
 from streamrules.learners.scorecard import describing
+from streamrules.learners.scorecard.arrays import MISSING_BIN, RULE, SLOPE
 from streamrules.learners.scorecard.constants import CUTS, SPEEDS
 from streamrules.learners.scorecard.search import candidates, cuts, editing
 from streamrules.learners.scorecard.search.shapes import SHAPES
-from streamrules.learners.scorecard.state import MISSING_BIN, RULE, SLOPE
 from tests.references import scorecard as reference
 from tests.samples import messy_rows, trained
 

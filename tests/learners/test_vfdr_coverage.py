@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrules.core.kernels.conditions import CONDITION
 from streamrules.jit.compiling import kernel
+from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.vfdr import coverage
 
 

@@ -12,8 +12,8 @@ import streamrules
 from evaluators import experiment, prequential
 from generators import Bookings
 from streamrules import DataWarning, InputError, Scorecard, fit_card, read
-from streamrules.core.stream import kept_if_small
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, Slope, Total
+from streamrules.streams.stream import kept_if_small
 from tests.databases import DIALECTS, select
 from tests.logs.payments import flags
 from tests.references import history as reference
@@ -304,7 +304,7 @@ def test_what_it_cannot_do_is_named(monkeypatch):
         counted(log.assign(y=log.y.mask(log.who == 1, "maybe").where(log.known.notna())))
     with pytest.raises(InputError, match="needs an id="):
         weigher(read(log, **OPTIONS, delay=5).recipe).to_sql("log")
-    monkeypatch.setattr("streamrules.recipe.history.ledger.MAX_KEYS", 10)
+    monkeypatch.setattr("streamrules.logs.history.ledger.MAX_KEYS", 10)
     with pytest.raises(InputError, match="'who' has more than 10 keys"):
         counted(log)
 

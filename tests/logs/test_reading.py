@@ -8,7 +8,7 @@ import pytest
 
 from generators import Bookings
 from streamrules import InputError, read
-from streamrules.core.block import Block
+from streamrules.data.block import Block
 from streamrules.readers import reordering
 from streamrules.readers.writing import write
 

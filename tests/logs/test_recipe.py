@@ -18,9 +18,9 @@ import streamrules
 from evaluators import prequential
 from generators import SEA, Bookings
 from streamrules import IDRA, DataWarning, InputError, Recipe, Scorecard, read
-from streamrules.recipe.times import TimeReader
+from streamrules.data.missing import MissingCodes
+from streamrules.logs.times import TimeReader
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, SumOfPoints
-from streamrules.values.missing import MissingCodes
 from tests.logs.payments import OPTIONS, flags, payments
 from tests.samples import fingerprint
 
@@ -207,6 +207,6 @@ def test_a_report_says_what_the_schedule_did():
 
 def test_waiting_rows_are_saved_under_names_with_a_version(cli, days):
     cli("run", "first.csv", *flags(**OPTIONS, delay="3d", otherwise="fine"), "--save=m")
-    saved = streamrules.core.modelfile.read(Path("m"))[1]["waiting"]
+    saved = streamrules.base.modelfile.read(Path("m"))[1]["waiting"]
     assert (saved["version"], saved["rows"]["id"][-1]) == (1, "399")
     assert json.dumps(saved["rows"]["x"][-1]).count("paid_") == 3

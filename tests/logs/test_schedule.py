@@ -14,8 +14,8 @@ from river import base, evaluate, metrics, naive_bayes
 from evaluators import compare, prequential
 from generators import SEA, Bookings
 from streamrules import VFDR, Boosting, DataWarning, InputError, read
-from streamrules.core.stream import Held
-from streamrules.core.timing.horizon import HorizonMeter
+from streamrules.logs.horizon import HorizonMeter
+from streamrules.streams.stream import Held
 from tests.references import schedule
 from tests.samples import EAGER_LEARNERS
 

@@ -152,7 +152,7 @@ def test_the_package_works_from_a_zip(tmp_path):
             for path in (*(root / package).rglob("*.py"), *(root / package).rglob("*.html")):
                 archive.write(path, path.relative_to(root))
     program = (
-        "import sys; sys.path.insert(0, 'code.zip'); import streamrules.core.kernels.numeric as n;"
+        "import sys; sys.path.insert(0, 'code.zip'); import streamrules.kernels.numeric as n;"
         "from evaluators.experiments import code; code.digest(n.roundest);"
         "assert 'code.zip' in n.__file__ and n.cut_between(0.31, 0.55) == n.cut_between(0.33, 0.54)"
     )

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import streamrules
 from streamrules import IDRA, VFDR, CostSensitive, DataWarning, InputError, Scorecard, read
-from streamrules.core.kernels.numeric import cut_between
+from streamrules.data.float32 import as_written, cut_reaching
+from streamrules.kernels.numeric import cut_between
 from streamrules.rules import Condition, Operator
-from streamrules.values.float32 import as_written, cut_reaching
 
 X = pd.DataFrame({"age": [20.0, 70.0] * 20, "agent": ["007", "012"] * 20})
 Y = pd.Series(["no", "yes"] * 20)

@@ -12,9 +12,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from evaluators import cross_validate, experiment
 from streamrules import InputError, Scorecard
-from streamrules.core.ordinal import dominance
 from streamrules.monotone import EHSMC, MID, OLM, OSDL, MonotoneKNN
 from streamrules.monotone.mid import ambiguity
+from streamrules.ordinal import dominance
 from tests.references import monotone as reference
 
 D = np.array([[1, 1], [2, 1], [2, 2], [3, 2], [1, 3], [3, 3], [2, 2], [2, 3]], float)

@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from evaluators import prequential
 from generators import SEA
 from streamrules import IDRA, CostSensitive, Scorecard, read
-from streamrules.core.block import Categorical
+from streamrules.data.block import Categorical
 from streamrules.measures.stability import Reference, Stability
 from tests.samples import as_frame, loans
 

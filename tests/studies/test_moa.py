@@ -16,8 +16,7 @@ from evaluators import experiment, prequential
 from evaluators.scoring.detection import detect
 from evaluators.scoring.recovery import spans_of
 from generators import SEA
-from streamrules import InputError, MOAClassifier, MOARegressor
-from streamrules.core import plugins
+from streamrules import InputError, MOAClassifier, MOARegressor, plugins
 
 pytestmark = pytest.mark.moa
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from river import checks
 
 from evaluators import prequential
 from streamrules import IDRA, VFDR, Block, CostSensitive, Discretizer, rules_of
-from streamrules.core.stream import Held
+from streamrules.streams.stream import Held
 
 
 @pytest.mark.parametrize("params", list(Discretizer._unit_test_params()))

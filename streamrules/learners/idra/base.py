@@ -9,22 +9,17 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.kernels.binning import (
-    bin_edges,
-    checked_binning,
-    checked_bins,
-    range_conditions,
-)
-from streamrules.core.learners.classifier import RuleLearner
+from streamrules.base.classifier import RuleLearner
+from streamrules.data.values import FeatureName
 from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
+from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.learners.idra import induction, kernels
+from streamrules.learners.idra.arrays import COUNTERS, RULE, RuleTable, check_table
 from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
-from streamrules.learners.idra.table import COUNTERS, RULE, RuleTable, check_table
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
-from streamrules.values import FeatureName
 
 MAX_WARMUP = 1_000_000
 

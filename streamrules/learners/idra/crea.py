@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
+from streamrules.learners.idra.arrays import RuleTable
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.revision import ROUNDING, even_support
-from streamrules.learners.idra.table import RuleTable
-from streamrules.values import FeatureName
 
 
 @locked_arguments

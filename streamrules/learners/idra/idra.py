@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct
 from streamrules.learners.idra import revision
+from streamrules.learners.idra.arrays import RETIRED, RuleTable, remove
 from streamrules.learners.idra.base import TableLearner
 from streamrules.learners.idra.keys import NONE
-from streamrules.learners.idra.table import RETIRED, RuleTable, remove
-from streamrules.values import FeatureName
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""

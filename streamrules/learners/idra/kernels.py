@@ -1,13 +1,13 @@
 """The kernels that predict and learn one row in CREA and IDRA."""
 
-from streamrules.core.kernels.numeric import copy, first_largest, normalise
-from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
-from streamrules.core.schema import POOLED
+from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.instructions import as_array
+from streamrules.kernels.numeric import copy, first_largest, normalise
+from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.learners.idra.arrays import RuleTable, add, locate
 from streamrules.learners.idra.keys import NONE, code_in
-from streamrules.learners.idra.table import RuleTable, add, locate
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.core.schema import POOLED
+from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Ints
 from streamrules.jit.compiling import inlined, kernel
 

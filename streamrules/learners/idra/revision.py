@@ -1,9 +1,9 @@
 """IDRA's periodic check: which rules stay, and which of them decide."""
 
-from streamrules.core.kernels.numeric import entropy, scale, total
 from streamrules.jit.compiling import inlined, kernel
+from streamrules.kernels.numeric import entropy, scale, total
+from streamrules.learners.idra.arrays import RETIRED, RuleTable
 from streamrules.learners.idra.keys import NONE
-from streamrules.learners.idra.table import RETIRED, RuleTable
 
 ROUNDING = 1e-9
 """Relative slack in comparisons with an axis: the mean of equal supports may exceed them all."""

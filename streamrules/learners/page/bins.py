@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Categorical, Column
+from streamrules.data.block import Categorical, Column
+from streamrules.data.float32 import as_written, reach
+from streamrules.data.meaning import meaning
+from streamrules.data.values import FeatureName, display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
 from streamrules.rules.card.ranges import ANY_OTHER
-from streamrules.values import FeatureName, display_order
-from streamrules.values.float32 import as_written, reach
-from streamrules.values.meaning import meaning
 
 _LEVELS = np.sort([*np.arange(1, c.QUANTILES) / c.QUANTILES, *c.TAILS])
 _SHORT = 3

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 
 from streamrules import arguments
-from streamrules.core import spreads
-from streamrules.core.block import Categorical
-from streamrules.core.ordinal import ordering
-from streamrules.core.schema import name_key
+from streamrules.data.block import Categorical
+from streamrules.data.schema import name_key
+from streamrules.data.values import FeatureName, Label, spell
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import constants as c
@@ -22,10 +21,10 @@ from streamrules.learners.page.points import Cells, recent_base
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.search import Search
 from streamrules.learners.page.units import Scale, Units, units_of
-from streamrules.recipe.names import running_counts
-from streamrules.rules import Operator, Points, Rule, RuleSet
+from streamrules.logs.names import running_counts
+from streamrules.ordinal import ordering
+from streamrules.rules import Operator, Points, Rule, RuleSet, spreads
 from streamrules.rules.columns import Columns
-from streamrules.values import FeatureName, Label, spell
 
 MOST_LINES = 200
 

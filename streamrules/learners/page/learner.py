@@ -7,24 +7,24 @@ from typing import Any, Self
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.block import Answers, Estimates, checked_weights
-from streamrules.core.learners.readable import ReadableLearner
-from streamrules.core.ordinal import ordering
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training import targets
-from streamrules.core.training.blockwise import BlockClassifier, BlockRegressor
-from streamrules.core.training.locked_arguments import locked_arguments
-from streamrules.core.training.refitting import Refitting
-from streamrules.core.vocabulary import Meanings
+from streamrules.base.blockwise import BlockClassifier, BlockRegressor
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.readable import ReadableLearner
+from streamrules.base.refitting import Refitting
+from streamrules.data.block import Answers, Estimates, checked_weights
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants, fitting
 from streamrules.learners.page.rows import Rows, check_two_classes, decoded
 from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
+from streamrules.logs.batch import Batch
+from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total, scoring
 from streamrules.rules.columns import Columns
 from streamrules.rules.loading import parsed_rules
-from streamrules.values import FeatureName, Label, Row
+from streamrules.streams import targets
 
 
 class PageLearner(ReadableLearner, Refitting):

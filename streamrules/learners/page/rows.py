@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical, Column, as_categorical
-from streamrules.core.schema import Schema
-from streamrules.core.training.targets import numbers_of
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.block import Block, Categorical, Column, as_categorical
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import as_code, infinite, is_blank, plain, position_of, quantity
+from streamrules.data.schema import Schema
+from streamrules.data.values import FeatureName, Label, display_order
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
 from streamrules.rules.card.ranges import ANY_OTHER
-from streamrules.values import FeatureName, Label, display_order
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import as_code, infinite, is_blank, plain, position_of, quantity
+from streamrules.streams.targets import numbers_of
 
 
 class Rows(NamedTuple):

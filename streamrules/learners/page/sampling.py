@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Block
-from streamrules.core.logs.events import widened
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.block import Block
+from streamrules.data.events import widened
+from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
 from streamrules.learners.page.rows import check_two_classes

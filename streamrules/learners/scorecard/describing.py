@@ -7,16 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.kernels.conditions import conditions_from
-from streamrules.core.schema import Schema
+from streamrules.data.schema import Schema
+from streamrules.data.values import Label, display_order, spell
 from streamrules.jit.arrays import Doubles, Records
 from streamrules.jit.compiling import direct
-from streamrules.learners.scorecard.lasting.design import write_terms
-from streamrules.learners.scorecard.online.noise import served_noise
-from streamrules.learners.scorecard.online.terms import write_values
-from streamrules.learners.scorecard.pinning import Pinned, unseated
-from streamrules.learners.scorecard.population import Past, summed_up
-from streamrules.learners.scorecard.state import (
+from streamrules.kernels.conditions import conditions_from
+from streamrules.learners.scorecard.arrays import (
     IDENTITY,
     LOGISTIC,
     NONE_NEGATIVE,
@@ -26,6 +22,11 @@ from streamrules.learners.scorecard.state import (
     CardArrays,
     State,
 )
+from streamrules.learners.scorecard.lasting.design import write_terms
+from streamrules.learners.scorecard.online.noise import served_noise
+from streamrules.learners.scorecard.online.terms import write_values
+from streamrules.learners.scorecard.pinning import Pinned, unseated
+from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.rules import (
     Combination,
     Condition,
@@ -41,7 +42,6 @@ from streamrules.rules import (
 from streamrules.rules.card.items import Item, by_score, feature_of
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.explanation import award
-from streamrules.values import Label, display_order, spell
 
 
 class Term(NamedTuple):

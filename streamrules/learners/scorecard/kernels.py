@@ -2,10 +2,19 @@
 
 import sys
 
-from streamrules.core.kernels.numeric import copy, fill, first_largest, softmax, total
-from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.kernels.numeric import copy, fill, first_largest, softmax, total
+from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.learners.scorecard.arrays import (
+    IDENTITY,
+    LOGISTIC,
+    NONE_NEGATIVE,
+    ORDINAL,
+    SOME_NEGATIVE,
+    CardArrays,
+    State,
+)
 from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
 from streamrules.learners.scorecard.online.blend import (
     blended,
@@ -18,15 +27,6 @@ from streamrules.learners.scorecard.online.links import clipped, logistic, set_m
 from streamrules.learners.scorecard.online.noise import served_noise
 from streamrules.learners.scorecard.online.terms import list_active, mark_covered, write_logits
 from streamrules.learners.scorecard.sample import offer_row, pace
-from streamrules.learners.scorecard.state import (
-    IDENTITY,
-    LOGISTIC,
-    NONE_NEGATIVE,
-    ORDINAL,
-    SOME_NEGATIVE,
-    CardArrays,
-    State,
-)
 
 LARGEST = sys.float_info.max
 

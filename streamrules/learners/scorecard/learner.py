@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core import encoding
-from streamrules.core.block import Block
-from streamrules.core.learners.base import KernelLearner
-from streamrules.core.ordinal import ordering
-from streamrules.core.timing.batch import Batch
-from streamrules.core.vocabulary import Overflow
+from streamrules.base import encoding
+from streamrules.base.learner import KernelLearner
+from streamrules.data.block import Block
+from streamrules.data.meaning import plain
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import fitting
@@ -27,11 +27,7 @@ from streamrules.learners.scorecard import (
     pinning,
     sample,
 )
-from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.lasting import freezing, paging
-from streamrules.learners.scorecard.online import classes
-from streamrules.learners.scorecard.population import Past, summed_up
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     CardArrays,
     EncodedRows,
     State,
@@ -40,9 +36,13 @@ from streamrules.learners.scorecard.state import (
     with_features,
     with_room,
 )
+from streamrules.learners.scorecard.describing import CardText
+from streamrules.learners.scorecard.lasting import freezing, paging
+from streamrules.learners.scorecard.online import classes
+from streamrules.learners.scorecard.population import Past, summed_up
+from streamrules.logs.batch import Batch
+from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
-from streamrules.values import FeatureName, Label, Row
-from streamrules.values.meaning import plain
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16

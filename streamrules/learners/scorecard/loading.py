@@ -6,8 +6,7 @@ import numpy as np
 
 from streamrules.arguments import check_range
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.constants import CUTS, GROUP
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     COUNTERS,
     MISSING_BIN,
     RULE,
@@ -18,6 +17,7 @@ from streamrules.learners.scorecard.state import (
     Terms,
     first_blend,
 )
+from streamrules.learners.scorecard.constants import CUTS, GROUP
 
 
 def add_new_fields(old: dict[str, Any], blank: State) -> None:

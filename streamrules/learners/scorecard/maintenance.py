@@ -5,11 +5,11 @@ import numpy as np
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.arrays import IDENTITY, State, can_be_searched
 from streamrules.learners.scorecard.lasting import member
 from streamrules.learners.scorecard.numeric import units
 from streamrules.learners.scorecard.online.links import refresh_moments
 from streamrules.learners.scorecard.search.revision import search
-from streamrules.learners.scorecard.state import IDENTITY, State, can_be_searched
 
 
 def reviewed(state: State) -> State:

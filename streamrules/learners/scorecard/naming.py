@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.schema import POOLED, Schema
-from streamrules.core.vocabulary import Overflow
+from streamrules.data.schema import POOLED, Schema
+from streamrules.data.vocabulary import Overflow
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.state import State
+from streamrules.learners.scorecard.arrays import State
 
 
 def codes_held(state: State, schema: Schema) -> list[float]:

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.kernels.conditions import CONDITION
-from streamrules.core.schema import POOLED, Schema
+from streamrules.data.float32 import reach
+from streamrules.data.meaning import plain, quantity
+from streamrules.data.schema import POOLED, Schema
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
 from streamrules.jit.compiling import direct
+from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.arrays import RULE, TERM, CardArrays, State, Terms
 from streamrules.learners.scorecard.search import editing
-from streamrules.learners.scorecard.state import RULE, TERM, CardArrays, State, Terms
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition
 from streamrules.rules.conditions import BOUNDS
-from streamrules.values import FeatureName
-from streamrules.values.float32 import reach
-from streamrules.values.meaning import plain, quantity
 
 Pinned = list[list[Condition]]
 _LOWER = (Operator.ABOVE, Operator.AT_LEAST)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.schema import Schema
-from streamrules.core.spreads import DECIMALS, spread_of
+from streamrules.data.float32 import reach
+from streamrules.data.schema import Schema
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.state import IDENTITY, State
+from streamrules.learners.scorecard.arrays import IDENTITY, State
 from streamrules.rules import Population, Spread
-from streamrules.values.float32 import reach
+from streamrules.rules.spreads import DECIMALS, spread_of
 
 _MOST_ROWS = 20_000
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamrules import arguments
-from streamrules.core.block import LEVEL, Block
-from streamrules.core.learners.regressor import RuleRegressor
-from streamrules.core.timing.batch import Batch
-from streamrules.core.training import targets
-from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.regressor import RuleRegressor
+from streamrules.data.block import LEVEL, Block
+from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants
+from streamrules.learners.scorecard.arrays import IDENTITY, NONE_NEGATIVE, State
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.numeric import intervals, units
-from streamrules.learners.scorecard.state import IDENTITY, NONE_NEGATIVE, State
+from streamrules.logs.batch import Batch
 from streamrules.rules import RuleSet
-from streamrules.values import FeatureName, Label, Row
+from streamrules.streams import targets
 
 
 @locked_arguments

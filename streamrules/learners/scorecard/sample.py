@@ -6,11 +6,11 @@ stream goes on, so that no class takes more than its equal part while another is
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, first_largest, total
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
+from streamrules.kernels.numeric import copy, first_largest, total
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import EncodedRows, Recent, Sample, State, with_room
+from streamrules.learners.scorecard.arrays import EncodedRows, Recent, Sample, State, with_room
 
 _WORD = 2**31 - 1
 _SPARE = 0.3

@@ -4,19 +4,14 @@ import copy
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from streamrules.core.learners.classifier import RuleLearner
-from streamrules.core.ordinal import ordering
-from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.base.classifier import RuleLearner
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.learners.scorecard import constants
+from streamrules.learners.scorecard.arrays import LOGISTIC, ORDINAL, CardArrays, State
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.online import classes
-from streamrules.learners.scorecard.state import (
-    LOGISTIC,
-    ORDINAL,
-    CardArrays,
-    State,
-)
-from streamrules.values import FeatureName, Label, display_order
+from streamrules.ordinal import ordering
 
 
 @locked_arguments

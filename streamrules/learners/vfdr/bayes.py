@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import normalise, total
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, Vector, if_above, load, square_root
-from streamrules.learners.vfdr.state import (
+from streamrules.kernels.numeric import normalise, total
+from streamrules.learners.vfdr.arrays import (
     ALL,
     LEAST_VARIANCE,
     MEAN,

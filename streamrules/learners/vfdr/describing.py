@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrules.core.kernels.conditions import conditions_from
-from streamrules.core.schema import Schema
+from streamrules.data.schema import Schema
 from streamrules.jit.arrays import Floats
-from streamrules.learners.vfdr.state import LEAST_VARIANCE, WEIGHT, State
+from streamrules.kernels.conditions import conditions_from
+from streamrules.learners.vfdr.arrays import LEAST_VARIANCE, WEIGHT, State
 from streamrules.rules import Distribution, Frequencies, Gaussian, NaiveBayes, Rule
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import kernel, subroutine
 from streamrules.jit.instructions import shift_down
+from streamrules.kernels.numeric import copy, fill
+from streamrules.learners.vfdr.arrays import VALUES, State
 from streamrules.learners.vfdr.coverage import index_rules
 from streamrules.learners.vfdr.expansion import BEST_SIDE, Test
-from streamrules.learners.vfdr.state import VALUES, State
 
 
 def extended(tests: list[Test], new: Test) -> list[Test]:

@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, cut_at, entropy, fill, total
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.learners.vfdr.state import VALUES, State
+from streamrules.kernels.numeric import copy, cut_at, entropy, fill, total
+from streamrules.learners.vfdr.arrays import VALUES, State
 
 _TIE = 1e-12
 NONE = -1

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from streamrules.core.block import HEAVIEST
-from streamrules.core.kernels.numeric import copy, first_largest
-from streamrules.core.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.data.block import HEAVIEST
 from streamrules.jit.arrays import Doubles, Floats, Packed
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
+from streamrules.kernels.numeric import copy, first_largest
+from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.learners.vfdr.arrays import FIRST_HIT, WEIGHTED_SUM, State
 from streamrules.learners.vfdr.bayes import distribution
 from streamrules.learners.vfdr.coverage import list_covering
-from streamrules.learners.vfdr.state import FIRST_HIT, WEIGHTED_SUM, State
 from streamrules.learners.vfdr.statistics import find_positions, observe, spread_row
 
 MONITOR_FROM = 30

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import fill
-from streamrules.core.schema import POOLED
+from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.instructions import SPAN, bits_below, count_bits, prefetch, shift_up
 from streamrules.jit.vectors import VECTOR_SIZE, if_above, load, store
-from streamrules.learners.vfdr.state import (
+from streamrules.kernels.numeric import fill
+from streamrules.learners.vfdr.arrays import (
     ALL,
     MEAN,
     NUMERIC,

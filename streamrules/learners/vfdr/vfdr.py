@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.core.kernels.conditions import CONDITION
-from streamrules.core.learners.classifier import RuleLearner
-from streamrules.core.training.locked_arguments import locked_arguments
+from streamrules.base.classifier import RuleLearner
+from streamrules.base.locked_arguments import locked_arguments
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles
 from streamrules.jit.compiling import direct
+from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.vfdr import editing, expansion, kernels
+from streamrules.learners.vfdr.arrays import State, check_state, empty_state, in_units_of, resized
 from streamrules.learners.vfdr.describing import describe_rule
-from streamrules.learners.vfdr.state import State, check_state, empty_state, in_units_of, resized
 from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
-from streamrules.values import FeatureName
 
 _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
 _FIRST_SLOTS = 8

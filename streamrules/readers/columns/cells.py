@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from streamrules.data.marks import CURRENCY, split_mark
+from streamrules.data.meaning import BOOLEANS, USUAL_MISSING
+from streamrules.data.missing import MissingCodes
+from streamrules.data.values import spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import ReadOptions
-from streamrules.values import spell
-from streamrules.values.marks import CURRENCY, split_mark
-from streamrules.values.meaning import BOOLEANS, USUAL_MISSING
-from streamrules.values.missing import MissingCodes
 
 _FORMATTED_NUMBER = re.compile(
     rf"[-+\u2212(]?\s*+(?:{CURRENCY})?\s*+[-+\u2212]?(?P<digits>\d[\d.,'\u2019\s]*+)"

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.core.logs.events import Events
+from streamrules.data.events import Events
+from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, option
+from streamrules.logs.times import TimeReader
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import Place
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk
-from streamrules.recipe.times import TimeReader
-from streamrules.values.times import TimeScale
 
 
 class EventReader:

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from streamrules.core.block import Column
+from streamrules.data.block import Column
+from streamrules.data.values import FeatureName
+from streamrules.logs import calendar
+from streamrules.logs.names import calendar_names
+from streamrules.logs.times import TimeReader
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import ColumnReader, Place
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table
-from streamrules.recipe import calendar
-from streamrules.recipe.names import calendar_names
-from streamrules.recipe.times import TimeReader
-from streamrules.values import FeatureName
 
 
 class FeatureReader:

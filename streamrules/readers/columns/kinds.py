@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Categorical, Column, as_categorical, without_blanks
+from streamrules.data.block import Categorical, Column, as_categorical, without_blanks
+from streamrules.data.marks import split_mark
+from streamrules.data.meaning import LARGEST_EXACT, as_code, meaning, plain
+from streamrules.data.missing import is_code
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns import type_inference
@@ -15,10 +19,6 @@ from streamrules.readers.columns.cells import Cells, number_advice
 from streamrules.readers.columns.totals import total_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
-from streamrules.values import FeatureName
-from streamrules.values.marks import split_mark
-from streamrules.values.meaning import LARGEST_EXACT, as_code, meaning, plain
-from streamrules.values.missing import is_code
 
 
 class Place(NamedTuple):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamrules.core.block import Categorical, as_categorical
-from streamrules.core.training.targets import REGRESSION, look_measured
+from streamrules.data.block import Categorical, as_categorical
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import LabelReader, Place, TargetReader
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.table import Chunk, Kind, Table
+from streamrules.streams.targets import REGRESSION, look_measured
 
 
 class Labels:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Categorical, Column
+from streamrules.data.block import Categorical, Column
+from streamrules.data.meaning import says_total
+from streamrules.data.values import FeatureName
 from streamrules.errors import listing, option, warn
-from streamrules.values import FeatureName
-from streamrules.values.meaning import says_total
 
 _FEWEST_ROWS = 4
 _ROUNDING = 1e-4

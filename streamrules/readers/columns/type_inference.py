@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core import warnings
-from streamrules.core.block import Categorical, Column, as_categorical, present
-from streamrules.core.warnings import MANY_VALUES
+from streamrules.data import warnings
+from streamrules.data.block import Categorical, Column, as_categorical, present
+from streamrules.data.meaning import USUAL_MISSING, likeness, same
+from streamrules.data.missing import is_code
+from streamrules.data.values import FeatureName
+from streamrules.data.warnings import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.columns.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
-from streamrules.values import FeatureName
-from streamrules.values.meaning import USUAL_MISSING, likeness, same
-from streamrules.values.missing import is_code
 
 _FEW_CELLS = 2
 _MANY_KEYS = 200

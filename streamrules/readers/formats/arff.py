@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.core.block import Categorical, Column, checked_weights
-from streamrules.core.frames import column_from
+from streamrules.data.block import Categorical, Column, checked_weights
+from streamrules.data.frames import column_from
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.table import Chunk, Kind, Table, check_width
-from streamrules.values import FeatureName
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)

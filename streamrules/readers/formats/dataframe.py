@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
+from streamrules.data.tables import holds_numbers
+from streamrules.data.values import FeatureName
 from streamrules.readers.table import Chunk, Kind, Table
-from streamrules.tables import holds_numbers
-from streamrules.values import FeatureName
 
 
 class Frames(Table):

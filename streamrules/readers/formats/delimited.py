@@ -11,13 +11,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Chunk, Table
-from streamrules.values import FeatureName
 
 _SEPARATORS = ",;\t|"
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamrules.core.extras import require
+from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
+from streamrules.extras import require
 from streamrules.readers.formats.excel_layout import Area, DeclaredTable, Layout, layout_of
 from streamrules.readers.formats.records import NumberedRows, Records
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table
-from streamrules.values.meaning import is_blank
 
 _ROWS_FOR_FORMATS = 30
 

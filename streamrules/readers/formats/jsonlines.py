@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Categorical, columns_of
+from streamrules.data.block import Categorical, columns_of
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Chunk, Table, check_width
-from streamrules.values import FeatureName
 
 
 class JsonLines(Table):

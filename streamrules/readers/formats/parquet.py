@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from streamrules.core.extras import require
+from streamrules.data.tables import as_series
 from streamrules.errors import InputError
+from streamrules.extras import require
 from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Table
-from streamrules.tables import as_series
 
 
 def import_pyarrow() -> Any:

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from streamrules.core.block import Column, column_of
+from streamrules.data.block import Column, column_of
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.readers.table import Chunk, Table
-from streamrules.values import FeatureName
 
 NumberedRows = Iterator[tuple[int, Sequence[Any]]]
 

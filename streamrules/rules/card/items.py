@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.values import Label
+from streamrules.data.values import Label
 
 Item = dict[str, Any]
 """A line's `feature`, `text` and `points`."""

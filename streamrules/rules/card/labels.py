@@ -8,11 +8,11 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from streamrules.data.values import FeatureName, spell
 from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.card.ranges import ANY_OTHER, Range
 from streamrules.rules.conditions import Condition, Operator, conjunction
 from streamrules.rules.predictor import Predictor
-from streamrules.values import FeatureName, spell
 
 _OURS = re.compile(r'^(missing|anything else|any (other )?value|)$|^[\s"]|\s$|,|\sor\s|  ', re.I)
 _COUNTS = {

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.data.values import FeatureName
 from streamrules.rules.card import ranges
 from streamrules.rules.card.ranges import Range
 from streamrules.rules.combinations import ScaledPoints, Total
@@ -15,7 +16,6 @@ from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Spread
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName
 
 EXACT = 1e-12
 

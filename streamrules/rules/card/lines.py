@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.data.values import Row, spell
 from streamrules.rules.card import items, labels
 from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.explanation import award
 from streamrules.rules.predictor import Predictor, check_card
-from streamrules.values import Row, spell
 
 
 class PrintedLine(NamedTuple):

@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
+from streamrules.data.values import Label, spell
 from streamrules.rules.card.labels import category, visible
 from streamrules.rules.card.scaling import log_odds
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints, Total
 from streamrules.rules.costs import Costs
 from streamrules.rules.predictor import Predictor, check_card
-from streamrules.values import Label, spell
 
 
 def outcome(card: Predictor, label: Label) -> str:

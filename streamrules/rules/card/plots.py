@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from streamrules.data.values import display_order, spell
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.rules.card import labels
 from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.predictor import Predictor
-from streamrules.values import display_order, spell
 
 PANEL = (3.6, 2.3)
 _ACROSS = 3

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrules.data.float32 import reach
+from streamrules.data.meaning import meaning
+from streamrules.data.values import FeatureName, Row, display_order
 from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points
 from streamrules.rules.population import Spread
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Row, display_order
-from streamrules.values.float32 import reach
-from streamrules.values.meaning import meaning
 
 ANY_OTHER = "\0any other"
 """Stands for a category that no rule names."""

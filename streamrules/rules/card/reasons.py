@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from streamrules.data.values import FeatureName, Label, Row
 from streamrules.rules import scoring
 from streamrules.rules.card import ranges
 from streamrules.rules.card.layout import EXACT, FeatureRanges, Layout, size_of_points
@@ -17,7 +18,6 @@ from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor, check_card
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, Label, Row
 
 Reasons = list[tuple[FeatureName, float]]
 

@@ -7,6 +7,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from streamrules import arguments
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import position_of
+from streamrules.data.values import Label, display_order
 from streamrules.errors import InputError, unknown
 from streamrules.rules.card.layout import FeatureRanges, Layout
 from streamrules.rules.card.ranges import ANY_OTHER, Range
@@ -15,9 +18,6 @@ from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor, check_card
 from streamrules.rules.rule import Rule
-from streamrules.values import Label, display_order
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import position_of
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 _STEP_ERROR = 0.035

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrules.data.values import FeatureName, display_order, spell
 from streamrules.rules.card import labels
 from streamrules.rules.card.layout import FeatureRanges, Layout, decimals_of
 from streamrules.rules.card.ranges import ANY_OTHER, NAMES_PER_LINE, Range
@@ -13,7 +14,6 @@ from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.outcomes import Points, Slope
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import FeatureName, display_order, spell
 
 _NEXT_TO_NOTHING = 1.5
 """In units of the last printed digit. Ranges that are closer than this are shown as one."""

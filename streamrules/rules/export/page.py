@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from streamrules import drawing
+from streamrules.data.values import figure
 from streamrules.rules.card import labels, sheet
 from streamrules.rules.card import notes as card_notes
 from streamrules.rules.card.wording import Wording
 from streamrules.rules.combinations import Card
 from streamrules.rules.export import document, table, text
 from streamrules.rules.predictor import Predictor
-from streamrules.values import figure
 
 _FEW_SCORES, _MOST_COLUMNS, _LONG_WORD = 3, 7, 12
 _FIGURE = re.compile(r"(?:[-+\d.,%e() \N{EN DASH}]|to)*")

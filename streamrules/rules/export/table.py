@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from streamrules.data.values import display_order
 from streamrules.rules.card import labels
 from streamrules.rules.card.layout import Layout
 from streamrules.rules.combinations import Nearest, OrderedPoints
 from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import display_order
 
 
 def frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:

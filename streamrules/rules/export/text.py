@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from streamrules.data.values import spell
 from streamrules.rules.card import labels
 from streamrules.rules.card import notes as card_notes
 from streamrules.rules.card.wording import Line, Wording
@@ -16,7 +17,6 @@ from streamrules.rules.merging import merged
 from streamrules.rules.outcomes import NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Rule
-from streamrules.values import spell
 
 _WIDEST = 64
 """A longer line pushes its own points to the right, and not those of all the others."""

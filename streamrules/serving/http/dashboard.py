@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from streamrules import drawing
+from streamrules.data.values import figure
 from streamrules.errors import InputError, listing
 from streamrules.measures.meanings import MEANINGS, meaning, title
 from streamrules.rules import RuleSet, ScaledPoints
@@ -18,7 +19,6 @@ from streamrules.serving.http.service import Service
 from streamrules.serving.http.status import status_of
 from streamrules.serving.store import schema, versions, why
 from streamrules.serving.watching.window import Assessment
-from streamrules.values import figure
 
 _RULES_SHOWN, _VERSIONS_SHOWN = 50, 6
 _SHARES = {"missing": "Missing", "missing_before": "Missing before", "unseen": "New categories"}

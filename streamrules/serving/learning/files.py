@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamrules.core import modelfile
-from streamrules.core.timing.room import WaitingRoom, WaitingRow
+from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
+from streamrules.logs.room import WaitingRoom, WaitingRow
 from streamrules.serving.learning import journal, replacing, upgrading
 from streamrules.serving.learning.journal import Entry
 from streamrules.serving.learning.shelf import Shelf

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from streamrules.values import Row
+from streamrules.data.values import Row
 
 _TIMES_KEPT, _ROWS_KEPT = 100_000, 32
 _ASSUMED = 1000

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamrules.core import modelfile
-from streamrules.core.timing.room import EARLIER_MODEL, LOG, WaitingRoom
+from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
 from streamrules.files import write_text
+from streamrules.logs.room import EARLIER_MODEL, LOG, WaitingRoom
 from streamrules.serving.learning import upgrading
 
 

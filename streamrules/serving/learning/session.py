@@ -10,10 +10,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from streamrules.core.inspection import history_of, keep_history
-from streamrules.core.timing import horizon, late
-from streamrules.core.timing.room import REQUEST, WaitingRow
+from streamrules.base.inspection import history_of, keep_history, tell_horizon
+from streamrules.data.labels import as_label
+from streamrules.data.values import Label
 from streamrules.errors import InputError, warn
+from streamrules.logs.history import late
+from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.serving import counting
 from streamrules.serving.answering import Answer, LearnerAnswers
 from streamrules.serving.learning.files import ModelFiles
@@ -22,8 +24,6 @@ from streamrules.serving.learning.lateness import Lateness
 from streamrules.serving.learning.waiting import Labelled, ShelvedSchedule
 from streamrules.serving.replies import reply
 from streamrules.serving.watching.monitor import Monitor
-from streamrules.values import Label
-from streamrules.values.labels import as_label
 
 _LEAST_REMEMBERED = 100_000
 COUNTS = ("learned", "expired", "timed_out")
@@ -58,7 +58,7 @@ class Session:
         self._timing = replace(recipe, delay=self.delay or None, otherwise=self.otherwise)
         self.history: Any = history_of(self.learner) if recipe.history else None
         if recipe.history and not (self.history and self.history.suits(recipe)):
-            from streamrules.recipe.history.state import History
+            from streamrules.logs.history.state import History
 
             warn("the model has no history of its own yet, so every key starts as a new one")
             keep_history(self.learner, history := History(recipe))
@@ -114,7 +114,7 @@ class Session:
 
     def tell_horizon(self) -> None:
         if (found := self.room.meter.horizon) is not None and found != self._told:
-            horizon.tell(self.model, found)
+            tell_horizon(self.model, found)
             self._told = found
 
     def _ask(self, rows: list[dict[str, Any]], now: Any, most: int | None) -> list[Answer]:

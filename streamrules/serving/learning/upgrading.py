@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from streamrules.core.timing.horizon import HorizonMeter
-from streamrules.core.timing.room import REQUEST, WaitingRoom, WaitingRow
+from streamrules.data.times import TimeScale
+from streamrules.logs.horizon import HorizonMeter
+from streamrules.logs.room import REQUEST, WaitingRoom, WaitingRow
 from streamrules.serving.learning.journal import Entry
-from streamrules.values.times import TimeScale
 
 _FORECAST = ("prediction", "spread", "usual", "latest")
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from streamrules.core.timing.room import WaitingRoom, WaitingRow
-from streamrules.core.timing.rowwise import RowSchedule
+from streamrules.data.values import Label
+from streamrules.logs.room import WaitingRoom, WaitingRow
+from streamrules.logs.rowwise import RowSchedule
 from streamrules.serving.learning.shelf import BATCH, Record, Shelf
-from streamrules.values import Label
 
 IN_MEMORY = 1000
 _NAMES = [own.name for own in dataclasses.fields(WaitingRow)]

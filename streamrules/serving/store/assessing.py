@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import position_of, same
+from streamrules.data.missing import MissingCodes
 from streamrules.errors import InputError
+from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings
 from streamrules.measures.stability import WINDOW
-from streamrules.recipe.times import TimeReader
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import CardAnswers
 from streamrules.serving.clock import WEEK
@@ -20,9 +23,6 @@ from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.window import Assessment, Window
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import position_of, same
-from streamrules.values.missing import MissingCodes
 
 _MOST_ROWS, _MOST_COMPARED, _LEAST_RARE, _N_POINTS = 10_000, 10_000, 60, 24
 _SETTLED = "FROM rows WHERE version = ? AND due <= ? AND forecast IS NOT NULL"

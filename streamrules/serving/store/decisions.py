@@ -6,12 +6,12 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from streamrules.core.timing.rowwise import same_features
+from streamrules.data.values import Row
+from streamrules.logs.rowwise import same_features
 from streamrules.serving.answering import Answer
 from streamrules.serving.messages import Fault, FieldError, Message
 from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
-from streamrules.values import Row
 
 _PURGED_AT_ONCE = 200
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.errors import InputError
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
 from streamrules.serving import results
 from streamrules.serving.answering import Answer, CardAnswers

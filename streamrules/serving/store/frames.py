@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamrules.core.timing.table import free_name
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.serving.store import decisions, schema
 from streamrules.serving.store.schema import Terms
+from streamrules.streams.table import free_name
 
 _ROWS_AT_ONCE = 20_000
 _MOST_ROWS = 400_000

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamrules.jit.arrays import Floats
-from streamrules.recipe.history.outcomes import Cells, LogRows
-from streamrules.recipe.names import RATE_WINDOWS
+from streamrules.logs.history.outcomes import Cells, LogRows
+from streamrules.logs.names import RATE_WINDOWS
 from streamrules.serving import counting
 from streamrules.serving.store.schema import Terms, in_batches
 
@@ -74,7 +74,7 @@ class _Column:
         self.clear()
 
     def clear(self) -> None:
-        from streamrules.recipe.history.state import History  # Numba is slow to load.
+        from streamrules.logs.history.state import History  # Numba is slow to load.
 
         self._history, self._aliases, self.n_aliases = History(self._recipe), dict[str, str](), 0
         self._later: dict[str, Any] = {}  # The first time of a key's rows that were not loaded.

@@ -15,7 +15,6 @@ from typing import Any
 
 from evaluators import validate
 from evaluators.validation.run import expected_by
-from streamrules.core.training.settled import Moment
 from streamrules.errors import InputError
 from streamrules.fitting import fit_card
 from streamrules.readers.expected import Expected
@@ -24,6 +23,7 @@ from streamrules.readers.read import TableStream
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.serving import database
 from streamrules.serving.store import assessing, frames, schema, versions
+from streamrules.streams.settled import Moment
 
 _USUAL_LINES = 30
 

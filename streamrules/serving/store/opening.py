@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamrules.core.block import Block
+from streamrules.data.block import Block
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, warn
-from streamrules.recipe import Recipe
+from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
 from streamrules.rules.card.scaling import positive_of
 from streamrules.serving.answering import Answerer
@@ -16,8 +18,6 @@ from streamrules.serving.database import Database, reading
 from streamrules.serving.engine import with_timing
 from streamrules.serving.store import past, schema, versions
 from streamrules.serving.store.schema import Terms
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import is_blank
 
 AT_THE_START = "the command line"
 _MOST_CELLS = 2000

@@ -5,16 +5,16 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from streamrules.core.training.targets import to_learn
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import is_blank, plain, position_of, same
+from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 from streamrules.serving import results
 from streamrules.serving.clock import LEAP
 from streamrules.serving.messages import Message
 from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
-from streamrules.values import Label
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import is_blank, plain, position_of, same
+from streamrules.streams.targets import to_learn
 
 _TOO_LATE = "it came after the row's delay had ended, so the assumed outcome stands"
 _FIRST_TIME = "it keeps the time of the outcome that it corrects"

@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any
 
-from streamrules.core.block import Block
-from streamrules.core.counting import log_rows
+from streamrules.data.block import Block
+from streamrules.data.meaning import as_key
 from streamrules.errors import InputError, warn
+from streamrules.logs.history.counting import log_rows
 from streamrules.serving.store import outcomes, schema
 from streamrules.serving.store.schema import Terms
-from streamrules.values.meaning import as_key
 
 
 def add(sql: sqlite3.Connection, blocks: Iterable[Block], terms: Terms) -> int:

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from streamrules.data.values import Label
 from streamrules.errors import InputError
-from streamrules.recipe import Recipe
-from streamrules.values import Label
+from streamrules.logs.recipe import Recipe
 
 VERSION = 1
 _TABLES = """

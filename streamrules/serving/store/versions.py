@@ -5,13 +5,13 @@ import sqlite3
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from streamrules.data.meaning import position_of, same
 from streamrules.errors import InputError, listing
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving.answering import inputs_of
 from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
-from streamrules.values.meaning import position_of, same
 
 SERVING, CHALLENGER, RETIRED = "serving", "challenger", "retired"
 _NAMES = "number, version, state, added, who, since, validation, card IS NULL"

@@ -3,12 +3,12 @@
 import sqlite3
 from typing import Any, NamedTuple
 
+from streamrules.data.values import figure, spell
 from streamrules.errors import InputError
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import labels, notes
 from streamrules.serving.store import decisions, schema, versions
 from streamrules.serving.store.schema import Terms
-from streamrules.values import figure, spell
 
 
 class Account(NamedTuple):

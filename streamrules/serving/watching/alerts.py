@@ -10,15 +10,16 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from streamrules.data import durations
+from streamrules.data.values import Label, figure
 from streamrules.errors import listing
+from streamrules.logs.names import running_counts
+from streamrules.logs.recipe import Recipe
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
-from streamrules.recipe import Recipe
-from streamrules.recipe.names import running_counts
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels
 from streamrules.serving.watching.inputs import Inputs
 from streamrules.serving.watching.window import LEAST_JUDGED, Window
-from streamrules.values import Label, durations, figure
 
 _DEVIATIONS = 5.0
 _WORSE = 1.5

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import columns_of
-from streamrules.core.protocols import KeepsCard, offers
+from streamrules.base.protocols import KeepsCard, offers
+from streamrules.data.block import columns_of
+from streamrules.data.values import Row
 from streamrules.measures.stability import (
     MOST_FEATURES,
     WINDOW,
@@ -22,7 +23,6 @@ from streamrules.measures.stability import (
 )
 from streamrules.serving.answering import Answerer
 from streamrules.serving.clock import DAY, WEEK
-from streamrules.values import Row
 
 SCORE = "(score)"
 _ROWS_PER_PART, _SECONDS_PER_PART = 250, DAY // 4

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from streamrules.core.block import Block
+from streamrules.data.block import Block
+from streamrules.data.values import Label
 from streamrules.measures import without_nan
 from streamrules.measures.stability import NUMBERS, WINDOW
 from streamrules.rules import RuleSet
@@ -19,7 +20,6 @@ from streamrules.serving.watching.feed import Feed
 from streamrules.serving.watching.inputs import Inputs
 from streamrules.serving.watching.performance import Performance
 from streamrules.serving.watching.window import Assessment
-from streamrules.values import Label
 
 log = logging.getLogger("streamrules")
 _CHANGES_KEPT = 30

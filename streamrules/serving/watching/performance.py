@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.training.targets import as_target
-from streamrules.core.vocabulary import Meanings
+from streamrules.data.labels import as_label
+from streamrules.data.meaning import same
+from streamrules.data.values import Label
+from streamrules.data.vocabulary import Meanings
 from streamrules.measures import errors
 from streamrules.measures.scored import Scored
 from streamrules.serving.answering import Answer
 from streamrules.serving.clock import DAY, WEEK
 from streamrules.serving.watching.window import Assessment, Window
-from streamrules.values import Label
-from streamrules.values.labels import as_label
-from streamrules.values.meaning import same
+from streamrules.streams.targets import as_target
 
 WINDOW = 1000
 _EVERY = 250

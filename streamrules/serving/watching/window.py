@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats
 from streamrules.measures import intervals
 from streamrules.measures.intervals import Estimate
 from streamrules.measures.scored import Scored
 from streamrules.serving.clock import DAY
-from streamrules.values import Label
 
 LEAST_JUDGED = 250
 

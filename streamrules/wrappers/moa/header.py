@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.core.block import Block, Categorical
-from streamrules.core.schema import check_class_count
-from streamrules.core.vocabulary import Meanings
-from streamrules.values import FeatureName, Label, Row
-from streamrules.values.meaning import is_blank, meaning, quantity
+from streamrules.data.block import Block, Categorical
+from streamrules.data.meaning import is_blank, meaning, quantity
+from streamrules.data.schema import check_class_count
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.vocabulary import Meanings
 from streamrules.wrappers.moa import java
 
 _INSTANCES = "com.yahoo.labs.samoa.instances."

@@ -8,8 +8,8 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from streamrules.core.extras import require
 from streamrules.errors import InputError
+from streamrules.extras import require
 
 _PACKAGE = "moa.classifiers."
 _DETECTORS = _PACKAGE + "core.driftdetection."

@@ -7,11 +7,11 @@ import numpy as np
 from river import base
 
 from streamrules import arguments
-from streamrules.core.block import Block
-from streamrules.core.training.targets import REGRESSION, to_learn
+from streamrules.data.block import Block
+from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
-from streamrules.values import Label, Row
+from streamrules.streams.targets import REGRESSION, to_learn
 from streamrules.wrappers.moa import java
 from streamrules.wrappers.moa.detectors import MOADetector, Relay
 from streamrules.wrappers.moa.header import Header

@@ -6,14 +6,14 @@ would do too, but its sums may depend on the number of threads, and a model must
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
+from streamrules.kernels.numeric import fill
+from streamrules.learners.scorecard.arrays import CUTOFF, SLOPE, CardArrays, Terms
 from streamrules.learners.scorecard.online.filters import add_scaled
 from streamrules.learners.scorecard.online.links import set_moments
 from streamrules.learners.scorecard.online.terms import in_group
-from streamrules.learners.scorecard.state import CUTOFF, SLOPE, CardArrays, Terms
 
 
 @inlined

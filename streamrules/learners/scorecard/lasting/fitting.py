@@ -8,9 +8,7 @@ from streamrules.jit.arrays import Flags, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.lasting import design
-from streamrules.learners.scorecard.numeric import units
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     IDENTITY,
     SLOPE,
     SOFTMAX,
@@ -19,6 +17,8 @@ from streamrules.learners.scorecard.state import (
     Recent,
     Terms,
 )
+from streamrules.learners.scorecard.lasting import design
+from streamrules.learners.scorecard.numeric import units
 
 
 class Quadratic(NamedTuple):

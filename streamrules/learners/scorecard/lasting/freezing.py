@@ -4,23 +4,23 @@ import math
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import cut_between
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
+from streamrules.kernels.numeric import cut_between
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.lasting import member
-from streamrules.learners.scorecard.lasting.fitting import Fit
-from streamrules.learners.scorecard.online.noise import served_noise
-from streamrules.learners.scorecard.search import editing
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     RULE,
     CardArrays,
     EncodedRows,
     State,
     can_be_searched,
 )
+from streamrules.learners.scorecard.lasting import member
+from streamrules.learners.scorecard.lasting.fitting import Fit
+from streamrules.learners.scorecard.online.noise import served_noise
+from streamrules.learners.scorecard.search import editing
 
 
 def freeze(state: State, max_rules: int) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page.groups import ridge_of
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import RULE, Bins, Terms
 from streamrules.learners.scorecard.lasting.fitting import Fit
 from streamrules.learners.scorecard.search.cuts import is_named
-from streamrules.learners.scorecard.state import RULE, Bins, Terms
 
 
 def proposed(fit: Fit, bins: Bins, price: float) -> list[tuple[int, Floats]]:

@@ -5,12 +5,12 @@ import numpy as np
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.arrays import RULE, Bins, CardArrays, State
 from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
 from streamrules.learners.scorecard.lasting.selection import Selection
 from streamrules.learners.scorecard.lasting.shortlist import add_candidates
 from streamrules.learners.scorecard.search import editing
 from streamrules.learners.scorecard.search.revision import least_gain
-from streamrules.learners.scorecard.state import RULE, Bins, CardArrays, State
 
 _HALVINGS = 4
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamrules.core.schema import Schema
+from streamrules.data.schema import Schema
 from streamrules.learners.page.constants import MOST_ROWS
 from streamrules.learners.page.rows import Rows, decoded
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.state import IDENTITY, State
-from streamrules.recipe import Recipe
+from streamrules.learners.scorecard.arrays import IDENTITY, State
+from streamrules.logs.recipe import Recipe
 
 
 def rows_of(state: State, schema: Schema, recipe: Recipe) -> Rows:

@@ -5,12 +5,12 @@ import numpy as np
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import IDENTITY, RULE, SLOPE, BinnedRows, Bins, Terms
 from streamrules.learners.scorecard.lasting import groups
 from streamrules.learners.scorecard.lasting.fitting import Fit
 from streamrules.learners.scorecard.search import candidates, cuts, editing
 from streamrules.learners.scorecard.search.revision import least_gain
 from streamrules.learners.scorecard.search.shapes import BAND, SHAPES, SPLIT, WHOLE_SLOPE
-from streamrules.learners.scorecard.state import IDENTITY, RULE, SLOPE, BinnedRows, Bins, Terms
 
 
 def add_candidates(fit: Fit, like: Bins, effort: c.Effort) -> Floats:

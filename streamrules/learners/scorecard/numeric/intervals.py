@@ -9,11 +9,11 @@ Distribution Shift" (2021).
 
 import numpy as np
 
-from streamrules.core.block import LEVEL
+from streamrules.data.block import LEVEL
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import NONE_NEGATIVE, CardArrays, State
 from streamrules.learners.scorecard.numeric import units
-from streamrules.learners.scorecard.state import NONE_NEGATIVE, CardArrays, State
 
 _LEVELS = np.linspace(0, 1, c.ERROR_QUANTILES)
 _WILD = 0.99

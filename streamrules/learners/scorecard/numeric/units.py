@@ -10,8 +10,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     IDENTITY,
     NONE_NEGATIVE,
     SOME_NEGATIVE,
@@ -20,6 +19,7 @@ from streamrules.learners.scorecard.state import (
     State,
     first_blend,
 )
+from streamrules.learners.scorecard.online.links import refresh_moments
 
 LARGEST = sys.float_info.max
 

@@ -7,21 +7,12 @@ judged by what it would have said when the row was asked.
 
 import math
 
-from streamrules.core.kernels.numeric import add_vector, copy, fill, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
+from streamrules.kernels.numeric import add_vector, copy, fill, softmax
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.online.links import (
-    clipped,
-    curvature,
-    grade_of,
-    logistic,
-    standardised,
-)
-from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
-from streamrules.learners.scorecard.online.terms import copy_term, list_active
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     IDENTITY,
     ORDINAL,
     SOFTMAX,
@@ -31,6 +22,15 @@ from streamrules.learners.scorecard.state import (
     State,
     Terms,
 )
+from streamrules.learners.scorecard.online.links import (
+    clipped,
+    curvature,
+    grade_of,
+    logistic,
+    standardised,
+)
+from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
+from streamrules.learners.scorecard.online.terms import copy_term, list_active
 
 _GAIN, _MEAN, _GRADIENT = -1, -2, -3
 """The spare lines of `State.scores`, counted from its end."""

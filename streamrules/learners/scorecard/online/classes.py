@@ -7,9 +7,9 @@ import numpy as np
 from streamrules.jit.arrays import enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
+from streamrules.learners.scorecard.arrays import CUTOFF, SOFTMAX, CardArrays, Terms
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
 from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.state import CUTOFF, SOFTMAX, CardArrays, Terms
 
 _BEYOND = 2.0
 """How far outside the others the cut-off of a new lowest or highest class starts."""

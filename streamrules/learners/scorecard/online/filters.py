@@ -5,15 +5,15 @@ Each function works on the terms that `list_active` has listed.
 
 import math
 
-from streamrules.core.kernels.numeric import add_vector, copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
+from streamrules.kernels.numeric import add_vector, copy, softmax
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
 from streamrules.learners.scorecard.online.links import clipped, curvature, grade_of, logistic
 from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
 from streamrules.learners.scorecard.online.terms import dot_active
-from streamrules.learners.scorecard.state import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
 
 
 @inlined

@@ -2,11 +2,11 @@
 
 import math
 
-from streamrules.core.kernels.numeric import copy, softmax
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.kernels.numeric import copy, softmax
+from streamrules.learners.scorecard.arrays import IDENTITY, ORDINAL, SOFTMAX, CardArrays
 from streamrules.learners.scorecard.constants import ERROR_CLIP, FARTHEST, FENCE, LEAST_CURVATURE
-from streamrules.learners.scorecard.state import IDENTITY, ORDINAL, SOFTMAX, CardArrays
 
 
 @inlined

@@ -4,7 +4,7 @@ import math
 
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import CardArrays
+from streamrules.learners.scorecard.arrays import CardArrays
 
 
 @inlined

@@ -5,11 +5,11 @@ A slope's first test is its range. Any others are the conditions of a rule that 
 
 import numpy as np
 
-from streamrules.core.kernels.conditions import passes
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
-from streamrules.learners.scorecard.state import SLOPE, CardArrays, Terms
+from streamrules.kernels.conditions import passes
+from streamrules.learners.scorecard.arrays import SLOPE, CardArrays, Terms
 
 
 @inlined

@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import fill
 from streamrules.jit.arrays import Ints, Records
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
-from streamrules.learners.scorecard.online.links import held_rows
-from streamrules.learners.scorecard.online.terms import term_value
-from streamrules.learners.scorecard.scratch import Workspace
-from streamrules.learners.scorecard.search.shapes import try_feature, try_inner_slopes
-from streamrules.learners.scorecard.search.splits import best_split
-from streamrules.learners.scorecard.state import (
+from streamrules.kernels.numeric import fill
+from streamrules.learners.scorecard.arrays import (
     BASE,
     IDENTITY,
     MISSING_BIN,
@@ -20,6 +15,11 @@ from streamrules.learners.scorecard.state import (
     BinnedRows,
     Bins,
 )
+from streamrules.learners.scorecard.online.links import held_rows
+from streamrules.learners.scorecard.online.terms import term_value
+from streamrules.learners.scorecard.scratch import Workspace
+from streamrules.learners.scorecard.search.shapes import try_feature, try_inner_slopes
+from streamrules.learners.scorecard.search.splits import best_split
 
 CANDIDATE = np.dtype(
     [

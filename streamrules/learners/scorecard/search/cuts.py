@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
-from streamrules.core.schema import POOLED
+from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct, inlined, kernel
+from streamrules.kernels.numeric import count_below, cut_at, cut_between, fill, roundest
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
+from streamrules.learners.scorecard.arrays import MISSING_BIN, OTHER_BIN, BinnedRows, Bins
 
 _USABLE_SPANS = (1e-290, 1e290)
 """A slope's scale and unit must both be ordinary numbers."""

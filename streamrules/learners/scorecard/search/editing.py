@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import add_vector, copy, fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE
+from streamrules.kernels.numeric import add_vector, copy, fill
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.online.filters import restore_order, zero_weight
-from streamrules.learners.scorecard.online.links import held_rows, set_moments
-from streamrules.learners.scorecard.online.terms import copy_term, term_value
-from streamrules.learners.scorecard.scratch import Trial
-from streamrules.learners.scorecard.state import (
+from streamrules.learners.scorecard.arrays import (
     IDENTITY,
     ORDINAL,
     RULE,
@@ -20,6 +16,10 @@ from streamrules.learners.scorecard.state import (
     CardArrays,
     Terms,
 )
+from streamrules.learners.scorecard.online.filters import restore_order, zero_weight
+from streamrules.learners.scorecard.online.links import held_rows, set_moments
+from streamrules.learners.scorecard.online.terms import copy_term, term_value
+from streamrules.learners.scorecard.scratch import Trial
 
 
 @inlined

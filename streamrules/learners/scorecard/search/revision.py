@@ -5,9 +5,9 @@ import numpy as np
 from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import IDENTITY, BinnedRows, CardArrays
 from streamrules.learners.scorecard.search import candidates, cuts, editing, slopes
 from streamrules.learners.scorecard.search.shapes import SHAPES
-from streamrules.learners.scorecard.state import IDENTITY, BinnedRows, CardArrays
 
 _NO_SHAPES = np.zeros((0, SHAPES), candidates.CANDIDATE)
 

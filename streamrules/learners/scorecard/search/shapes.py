@@ -1,18 +1,12 @@
 """The best slopes, hinges and bands on each feature, from the histograms of all rows."""
 
-from streamrules.core.kernels.numeric import as_written, fill
 from streamrules.jit.arrays import Records
 from streamrules.jit.compiling import inlined, subroutine
+from streamrules.kernels.numeric import as_written, fill
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import OTHER_BIN, RULE, SLOPE, BinnedRows, Bins
 from streamrules.learners.scorecard.online.filters import add_scaled
 from streamrules.learners.scorecard.search.splits import best_split, offer, split_gain, unsplit_gain
-from streamrules.learners.scorecard.state import (
-    OTHER_BIN,
-    RULE,
-    SLOPE,
-    BinnedRows,
-    Bins,
-)
 
 SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
 SHAPES = 5

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from streamrules.data.float32 import spellings
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.state import SLOPE, BinnedRows, CardArrays
-from streamrules.values.float32 import spellings
+from streamrules.learners.scorecard.arrays import SLOPE, BinnedRows, CardArrays
 
 
 def follow_features(binned: BinnedRows) -> None:

@@ -2,18 +2,13 @@
 
 import numpy as np
 
-from streamrules.core.kernels.numeric import copy, fill
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, subroutine
+from streamrules.kernels.numeric import copy, fill
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import MISSING_BIN, RULE, SLOPE, BinnedRows
 from streamrules.learners.scorecard.online.filters import add_scaled
 from streamrules.learners.scorecard.scratch import Workspace
-from streamrules.learners.scorecard.state import (
-    MISSING_BIN,
-    RULE,
-    SLOPE,
-    BinnedRows,
-)
 
 
 @inlined

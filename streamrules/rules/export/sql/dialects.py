@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from streamrules.data.meaning import LARGEST_EXACT, USUAL_MISSING
 from streamrules.errors import InputError, unknown
-from streamrules.values.meaning import LARGEST_EXACT, USUAL_MISSING
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
 _ZONE = "(:[0-9.]+) ?(Z|UTC|[-+][0-9:]+)$"

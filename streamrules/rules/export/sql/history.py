@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any
 
+from streamrules.data.meaning import USUAL_MISSING, meaning
 from streamrules.errors import InputError, option
-from streamrules.recipe import Recipe
-from streamrules.recipe.history.outcomes import as_numbers
-from streamrules.recipe.names import HISTORY_PARTS, RATE_WINDOWS
+from streamrules.logs.history.outcomes import as_numbers
+from streamrules.logs.names import HISTORY_PARTS, RATE_WINDOWS
+from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.inputs import Inputs
 from streamrules.rules.export.sql.steps import Steps
-from streamrules.values.meaning import USUAL_MISSING, meaning
 
 _DAY = 86_400_000_000
 

@@ -5,16 +5,16 @@ import string
 from collections.abc import Collection
 from typing import Any
 
+from streamrules.data.durations import UNITS
+from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
+from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
-from streamrules.recipe import Recipe
-from streamrules.recipe.names import HISTORY_PARTS, calendar_names, history_names
-from streamrules.recipe.spellings import EXCEL, EXCEL_1970
+from streamrules.logs.names import HISTORY_PARTS, calendar_names, history_names
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.spellings import EXCEL, EXCEL_1970
 from streamrules.rules.export.sql import patterns
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
-from streamrules.values import FeatureName
-from streamrules.values.durations import UNITS
-from streamrules.values.meaning import BOOLEANS, USUAL_MISSING, meaning
 
 _ISO = "'____-__-__%'"
 """A column of timestamps is like this as text, whatever the pattern of the times was."""

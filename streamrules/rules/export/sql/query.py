@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from streamrules.data.values import Label, display_order
 from streamrules.errors import InputError
 from streamrules.rules.combinations import (
     FirstHit,
@@ -19,7 +20,6 @@ from streamrules.rules.export.sql.steps import Steps
 from streamrules.rules.export.sql.terms import Expressions, case, total
 from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
-from streamrules.values import Label, display_order
 
 
 def select(rules: Predictor, table: str, dialect: str, scores: bool, columns: Iterable[Any]) -> str:

@@ -1,0 +1,1 @@
+"""The learner's contract: the base classes, how any model is driven, and model files."""

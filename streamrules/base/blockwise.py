@@ -1,0 +1,118 @@
+"""The bases of learners that can predict and learn a whole block in one call."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from river import base
+
+from streamrules import arguments
+from streamrules.base.inspection import history_of, recipe_of, schema_of, tell_horizon
+from streamrules.base.weights import warning_of_counts
+from streamrules.data import warnings
+from streamrules.data.block import Answers, Block, Categorical, Estimates
+from streamrules.errors import no_label, warn
+from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Schedule
+from streamrules.streams.targets import look_measured
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Replies = TypeVar("Replies", Answers, Estimates)
+
+
+class BlockLearner(base.Estimator, Generic[Replies]):
+    """A River learner whose methods for many rows all go through `run_batch`."""
+
+    _slow_by_rows = False
+    """Whether an evaluator should make blocks for it, of a stream that has only rows."""
+
+    @abc.abstractmethod
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Replies:
+        """Predict and learn a batch's rows in its order. One that is refused changes nothing.
+
+        `on_pause` is called after each number of predictions in `pauses`, once the labels that
+        are then due have been learned.
+        """
+
+    def predict_then_learn(self, X: Any, y: Any, w: Any = None, *, delay: int = 0) -> Replies:
+        """Test and train row by row, in one call.
+
+        A label is learned after `delay` further rows have been predicted, or at the end of the
+        call. A row without a label is only predicted.
+        """
+        schedule = Schedule(arguments.whole("delay", delay), Block.join)
+        batch = next(schedule.batches([self._block_to_learn(X, y, w)]))
+        tell_horizon(self, delay)
+        answers = self.run_batch(batch)
+        for batch in schedule.finish():
+            self.run_batch(batch)
+        return answers
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn a table's rows in order. It may be of pandas, polars or Arrow, or an array."""
+        block = self._block_to_learn(X, y, w)
+        if (block.labels.codes < 0).any():
+            raise no_label()
+        self.run_batch(Batch.to_learn(block))
+
+    def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
+        from streamrules.data import frames, tables
+
+        X = recipe_of(self).apply(tables.as_frame(X), None, history_of(self))
+        if (schema := schema_of(self)) is not None and len(X):
+            schema.check_names(X.columns)
+        return self.run_batch(Batch.to_predict(frames.block_from(X))), X.index
+
+    def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
+        from streamrules.data import frames, tables
+
+        X = recipe_of(self).apply(tables.as_frame(X))
+        block, schema = frames.block_from(X, y, w), schema_of(self)
+        found = [None if block.weights is None else warning_of_counts(block.weights)]
+        coded = {*recipe_of(self).nominal, *recipe_of(self).history, *X.select_dtypes("category")}
+        for name, column in block.columns.items():
+            new = schema is not None and name not in schema.names and name not in schema.nominal
+            if new and isinstance(column, Categorical) and name not in coded:
+                found.append(warnings.about_text(name, column.values))
+        for warning in filter(None, found):
+            warn(warning)
+        return block
+
+
+class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_proba_many(self, X: Any) -> pd.DataFrame:
+        """Return the probabilities for a table's rows, with a column for each class."""
+        from streamrules.data import frames
+
+        return frames.probability_frame(*self._answer_table(X))
+
+    def predict_many(self, X: Any) -> pd.Series:
+        """Return the class of each row of a table."""
+        from streamrules.data import frames
+
+        return frames.prediction_series(*self._answer_table(X))
+
+    def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
+        block = super()._block_to_learn(X, y, w)
+        if look_measured(block.labels.values):
+            warn("y looks continuous, and each of its numbers is a class; use a regressor for it")
+        return block
+
+
+class BlockRegressor(BlockLearner[Estimates], base.MiniBatchRegressor):
+    def predict_many(self, X: Any) -> pd.Series:
+        """Return the predicted number for each row of a table."""
+        import pandas as pd
+
+        estimates, index = self._answer_table(X)
+        return pd.Series(estimates.values, index)

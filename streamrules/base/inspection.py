@@ -1,0 +1,178 @@
+"""Finding the rules of any model, however deep inside wrappers, pipelines and ensembles.
+
+A model has rules if it has a method `rules()` that returns a `RuleSet`. It may also have
+`n_rules` and `explain_one`, which are then used because they are quicker.
+"""
+
+import pickle
+from collections import UserList
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any
+
+from streamrules.base.protocols import ExpectsDelay, Explains, KeepsRecipe, offers
+from streamrules.data.schema import Schema
+from streamrules.data.values import Row
+from streamrules.errors import InputError
+from streamrules.logs.recipe import Recipe
+from streamrules.rules import EnsembleRules, Explanation, RuleSet
+from streamrules.rules.ensemble import Rules
+
+
+class NoRules(InputError):
+    """Raised by the `rules()` of a wrapper whose learner has none."""
+
+
+def layers(model: Any) -> Iterator[Any]:
+    """Yield a model, then what it wraps, and so on down to a learner or an ensemble."""
+    yield model
+    if _members(model) is None:
+        if steps := steps_of(model):
+            yield from layers(steps[-1])
+        elif hasattr(model, "_wrapped_model"):
+            yield from layers(model._wrapped_model)
+
+
+def parts(model: Any) -> Iterator[Any]:
+    """Yield a model's layers, and then those of each member if it is an ensemble."""
+    yield from (found := list(layers(model)))
+    for member in _members(found[-1]) or ():
+        yield from parts(member)
+
+
+def innermost(model: Any) -> Any:
+    return list(layers(model))[-1]
+
+
+def classes_of(model: Any) -> tuple[Any, ...]:
+    """Return the classes that a model has met, or none if it does not say."""
+    return tuple(getattr(innermost(model), "classes", ()))
+
+
+def _reached_unchanged(model: Any) -> Any:
+    """Return the innermost learner, or None if a pipeline transforms the rows on their way."""
+    found = list(layers(model))
+    return None if any(map(steps_of, found)) else found[-1]
+
+
+def schema_of(model: Any) -> Schema | None:
+    """Return the schema that a model's rows reach unchanged, if it has one."""
+    schema = getattr(_reached_unchanged(model), "schema", None)
+    return schema if isinstance(schema, Schema) else None
+
+
+def recipe_holder(model: Any) -> Any:
+    """Return the learner that keeps a model's recipe: one of ours that its rows reach unchanged."""
+    learner = _reached_unchanged(model)
+    return learner if offers(type(learner), KeepsRecipe) else None
+
+
+def recipe_of(model: Any) -> Recipe:
+    return Recipe() if (holder := recipe_holder(model)) is None else holder.recipe
+
+
+def rules_of(model: Any) -> Rules | None:
+    """Return the rules of a learner, or of any pipeline, wrapper or ensemble around learners.
+
+    The result is None if there are none. Behind a pipeline, rules speak of transformed features.
+
+    >>> from streamrules import IDRA, Discretizer
+    >>> model = Discretizer(bins=2, warmup=2) | IDRA(warmup=6)
+    >>> for age in [20, 60] * 4:
+    ...     model.learn_one({"age": age}, age > 40)
+    >>> print(rules_of(model)[0])
+    IF age = (20, inf)
+    """
+    for layer in layers(model):
+        if callable(getattr(layer, "rules", None)):
+            try:
+                rules = layer.rules()
+            except NoRules:
+                return None
+            return rules if isinstance(rules, RuleSet | EnsembleRules) else None
+    found = [rules_of(member) for member in _members(layer) or ()]
+    return None if all(rules is None for rules in found) else EnsembleRules(tuple(found))
+
+
+def count_rules(model: Any) -> int | None:
+    """Return the number of rules, without building them where the learner can count them."""
+    learner = model if hasattr(type(model), "n_rules") else innermost(model)
+    if (count := getattr(learner, "n_rules", ...)) is not ...:
+        return count  # type: ignore[no-any-return]
+    if members := _members(learner):
+        counts = [count for count in map(count_rules, members) if count is not None]
+        return sum(counts) if counts else None
+    return None if (rules := rules_of(model)) is None else len(rules)
+
+
+def count_parts(model: Any) -> int | None:
+    """Return a model's size: its rules, or else its trees' nodes, or else its weights."""
+    if (count := count_rules(model)) is not None:
+        return count
+    learner = innermost(model)
+    if members := _members(learner):
+        return sum(count_parts(member) or 0 for member in members) or None
+    if isinstance(nodes := getattr(learner, "n_nodes", None), int):
+        return nodes
+    rules_or_weights = getattr(learner, "_rules", None) or getattr(learner, "weights", None)
+    return len(rules_or_weights) if isinstance(rules_or_weights, Sized) else None
+
+
+def count_bytes(model: Any) -> int | None:
+    """Return a model's size when it is serialised, if it can be."""
+    if hasattr(model, "n_bytes"):
+        return model.n_bytes  # type: ignore[no-any-return]
+    try:
+        return len(pickle.dumps(model, pickle.HIGHEST_PROTOCOL))
+    except (pickle.PicklingError, AttributeError, TypeError, RecursionError, InputError):
+        return None
+
+
+def explain(model: Any, x: Row) -> Explanation:
+    """Explain one prediction, taking the row through any transformers on the way."""
+    for layer in layers(model):
+        for step in steps_of(layer)[:-1]:
+            x = step.transform_one(x)
+        if offers(layer, Explains):
+            return layer.explain_one(x)  # type: ignore[no-any-return]
+    if not isinstance(rules := rules_of(layer), RuleSet):
+        raise NoRules(f"{model} has no rules that explain a prediction by themselves")
+    return rules.explain_one(x)
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Return a pipeline's steps, or nothing for any other model."""
+    steps = getattr(model, "steps", None)
+    return list(steps.values()) if isinstance(steps, dict) else []
+
+
+def _members(model: Any) -> list[Any] | None:
+    """Return an ensemble's members. Its `_wrapped_model` is only the untrained pattern for them."""
+    if isinstance(classifiers := getattr(model, "classifiers", None), Mapping):
+        return list(classifiers.values())
+    if not issubclass(type(model), UserList):
+        return None
+    # River's random patches hold each member in a helper that is no estimator.
+    return [each if hasattr(each, "clone") else getattr(each, "model", each) for each in model]
+
+
+def keep_history(model: Any, history: Any) -> None:
+    if (holder := recipe_holder(model)) is not None:
+        holder._history = history
+
+
+def history_of(model: Any) -> Any:
+    """Return the state of the history that a model keeps, if it keeps one."""
+    return getattr(recipe_holder(model), "_history", None)
+
+
+def tell_horizon(model: Any, horizon: int) -> None:
+    """Pass the horizon to each part of a model that has `expect_delay`."""
+    for part in parts(model):
+        if offers(type(part), ExpectsDelay):
+            part.expect_delay(horizon)
+
+
+def uses_horizon(model: Any) -> bool:
+    """Tell whether some part of a model makes use of the horizon."""
+    users = (type(part) for part in parts(model) if not hasattr(part, "_relayed_horizon"))
+    return any(offers(kind, ExpectsDelay) for kind in users)

@@ -1,0 +1,257 @@
+"""The base of the built-in learners: it encodes rows and feeds them to kernels."""
+
+from __future__ import annotations
+
+import abc
+import bisect
+import dataclasses
+import functools
+import math
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from streamrules import arguments
+from streamrules.base import encoding
+from streamrules.base.guarded import nothing
+from streamrules.base.readable import ReadableLearner
+from streamrules.data.schema import Schema, room_for
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.jit.arrays import Doubles, Floats
+from streamrules.kernels.steps import EncodedBatch, Kernels, LearnerState
+from streamrules.logs.batch import Batch
+from streamrules.rules import Explanation, RuleSet
+
+State = TypeVar("State", bound=LearnerState)
+
+
+class KernelLearner(ReadableLearner, Generic[State]):
+    """A learner made of array state and compiled kernels.
+
+    This class encodes rows and blocks and feeds both to the same kernels, so that every route
+    gives the same results. A subclass supplies `_kernels`, a `_state` that is a `Bundle`,
+    `_maintain` and the abstract members. A kernel cannot be interrupted, so a row is learned whole
+    or not at all; each step of `_maintain` must be one kernel, one assignment, or undone on error.
+    """
+
+    _kernels: ClassVar[Kernels]
+    _state: State
+    _last_attribute = "_state"
+    _sizing_arguments: ClassVar[str]
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        "_schema",
+        "_state",
+        "_n_features",
+        "_n_classes",
+        "_recipe",
+        "_history",
+        "period",
+    )
+
+    def __init__(
+        self,
+        nominal_attributes: Iterable[FeatureName] | None = None,
+        class_order: Iterable[Label] | None = None,
+    ) -> None:
+        self.nominal_attributes = arguments.names("nominal_attributes", nominal_attributes)
+        self._schema = Schema(self.nominal_attributes, class_order)
+        # Within a block the schema runs ahead of what the state has met, which these count.
+        self._n_features = 0
+        self._n_classes = 0
+
+    @abc.abstractmethod
+    def _grow(self) -> None:
+        """Make room for `_n_features` and `_n_classes`, leaving the old `_state` as it was."""
+
+    @abc.abstractmethod
+    def _sized_like(self, saved: dict[str, Any]) -> State:
+        """Return a state with the shapes that the saved one must have."""
+
+    @abc.abstractmethod
+    def _check_state(self, blank: State) -> None:
+        """Refuse loaded values that would make a kernel index out of bounds."""
+
+    @abc.abstractmethod
+    def _describe(self, row: Doubles | None) -> RuleSet:
+        """Return the rules. Given an encoded row, those that do not cover it may be left out."""
+
+    @abc.abstractmethod
+    def _count_rules(self) -> int: ...
+
+    @property
+    def n_rules(self) -> int:
+        """The length of `rules()`, without building them."""
+        with self._lock:
+            self._settle()
+            return self._count_rules()
+
+    def rules(self) -> RuleSet:
+        """Return the model as it is now."""
+        with self._lock:
+            self._settle()
+            return self._with_kinds(self._describe(None)) if self._has_learned() else RuleSet()
+
+    def explain_one(self, x: Row) -> Explanation:
+        """Return the prediction for `x` with the rules behind it."""
+        with self._lock:
+            row = self._encode(x := self._prepared(x))
+            rules = self._describe(row) if self._has_learned() else RuleSet()
+            return self._with_kinds(rules).explain_one(x)
+
+    def check_row(self, x: Row) -> None:
+        """Refuse a row that could not be answered."""
+        self._encode(x)
+
+    def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
+        schema = self._schema
+        new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
+        self._check_training_data(x, new, [y])
+
+        def undo() -> None:
+            if not self._state.n_updates[0]:
+                vars(self).update(before)
+                schema.truncate(sizes)
+
+        self._state.n_updates[0] = 0
+        self._undo = undo
+        row, label = schema.admit(x, y, new)
+        self._grow_to(len(schema.names), len(schema.classes), x)
+        self._state.target[0] = target
+        self._kernels.learn(self._state, row.tobytes(), label, w)
+        self._warnings += schema.warnings_since(sizes)
+
+    def _run_batch(
+        self,
+        batch: Batch,
+        pauses: Sequence[int],
+        on_pause: Callable[[], None] | None,
+        targets: Floats | None = None,
+    ) -> EncodedBatch:
+        schema, names = self._schema, list(batch.train.columns)
+        novelty, sizes = encoding.find_novelty(schema, batch.train), schema.sizes()
+        if novelty.features or novelty.classes:
+            new = {name: categorical for _, name, categorical in novelty.features}
+            self._check_training_data(names, new, [label for _, label in novelty.classes])
+        self._undo = functools.partial(schema.truncate, sizes)
+        encoded = encoding.encode_batch(schema, novelty, batch, self._columns_read())
+        encoded = encoding.with_targets(encoded, targets)
+        before_row: dict[int, dict[str, Any]] = {}
+
+        def undo() -> None:
+            vars(self).update(before_row.get(encoded.done[1], {}))
+            schema.truncate(encoding.sizes_after(sizes, novelty, encoded.done[1]))
+
+        self._undo = undo
+        growth = _growth(self._n_features, self._n_classes, schema, novelty, encoded)
+        for stop in sorted([*growth, *zip(pauses, batch.n_due(pauses), strict=True)]):
+            self._run(encoded, *stop)
+            if stop in growth:
+                before_row = {stop[1]: dict(vars(self))}
+                self._grow_to(*growth[stop], names)
+            elif on_pause:
+                on_pause()
+        self._run(encoded, len(batch.test), len(batch.train))
+        self._warnings += schema.warnings_since(sizes)
+        return encoded
+
+    def _columns_read(self) -> list[int] | None:
+        """Return the only columns that the kernels will ever read again, if that is known."""
+        return None
+
+    def _has_learned(self) -> bool:
+        return self._n_classes > 0
+
+    def _note_order(self, names: list[FeatureName]) -> None:
+        """Take note of the order of the features in the first row."""
+
+    def _known_classes(self) -> tuple[Label, ...]:
+        return tuple(self._schema.classes.by_code[: self._n_classes])
+
+    def _with_kinds(self, rules: RuleSet) -> RuleSet:
+        return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
+
+    def _width_after(self, width: int) -> int:
+        """Return the columns that a state of this width needs. One that grows gets spare ones."""
+        count = self._n_features
+        return room_for(count) if 0 < width < count else max(width, count)
+
+    def _allowed_width(self, width: int) -> int:
+        """Return the nearest to a saved state's width that its features allow."""
+        return min(max(width, self._n_features), room_for(self._n_features))
+
+    def _encode(self, x: Row) -> Doubles:
+        x = self._prepared(x)
+        row = self.schema.pack_familiar(x)
+        doubles = array("d", row or ())
+        return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
+
+    def _to_saved(self) -> dict[str, Any]:
+        return self._update(self._content)
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "arguments": self._arguments(),
+            "schema": self._schema.to_saved(),
+            "met": [self._n_features, self._n_classes],
+            "state": self._state.to_saved(),
+            **self._origin(),
+        }
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+        model = cls(**saved["arguments"])
+        model._restore(saved if version > 1 else _with_counters(saved), version)
+        model._restore_origin(saved)
+        return model
+
+    def _restore(self, saved: dict[str, Any], version: int) -> None:
+        schema, (n_features, n_classes) = self._schema, saved["met"]
+        schema.restore(saved["schema"])
+        unused = schema.closed and not n_classes
+        if n_features != len(schema.names) or not (unused or n_classes == len(schema.classes)):
+            raise ValueError("'met' does not match its features and classes")
+        self._grow_to(len(schema.names), 0 if unused else len(schema.classes), schema.names)
+        blank = self._sized_like(saved["state"])
+        try:
+            self._state = blank.restored(saved["state"])
+        except ValueError as error:
+            raise ValueError(f"{error}, given its schema and {self._sizing_arguments}") from None
+        self._check_state(blank)
+        self._undo = nothing
+
+    def _grow_to(self, n_features: int, n_classes: int, names: Iterable[FeatureName]) -> None:
+        if n_features and not self._n_features:
+            self._note_order(list(names))
+        if (n_features, n_classes) != (self._n_features, self._n_classes):
+            self._n_features, self._n_classes = n_features, n_classes
+            self._grow()
+
+    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
+        while self._kernels.run(self._state, batch, n_predicted, n_learned):
+            self._maintain()
+
+
+def _with_counters(saved: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade from format 1, in which the array `counters` was called `clock`."""
+    state = saved["state"].get("card", saved["state"])
+    state["counters"] = state.pop("clock")
+    return saved
+
+
+def _growth(
+    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, batch: EncodedBatch
+) -> dict[tuple[int, int], tuple[int, int]]:
+    """Map each point at which something new is learned to the features and classes then needed."""
+    feature_rows = [row for row, *_ in novelty.features]
+    class_rows = [row for row, _ in novelty.classes]
+    if schema.closed and not n_classes:  # Declared classes all arrive with the first row.
+        class_rows = np.flatnonzero(batch.labels >= 0)[:1].tolist() * len(schema.classes)
+    return {
+        (int(batch.due[row]), row): (
+            n_features + bisect.bisect(feature_rows, row),
+            n_classes + bisect.bisect(class_rows, row),
+        )
+        for row in {*feature_rows, *class_rows}
+    }

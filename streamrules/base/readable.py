@@ -1,0 +1,132 @@
+"""The base of the learners that can be saved, served and printed as rules."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from streamrules.base import modelfile
+from streamrules.base.guarded import Guarded
+from streamrules.data.meaning import plain
+from streamrules.data.schema import Schema
+from streamrules.data.values import FeatureName, Label, Row
+from streamrules.errors import InputError, LabelError, RowError
+from streamrules.logs.recipe import Recipe
+from streamrules.rules import Explanation, RuleSet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NO_RECIPE = Recipe()
+
+
+class ReadableLearner(modelfile.Savable, Guarded):
+    """A learner with a schema and a recipe, whose model is a `RuleSet`."""
+
+    _schema: Schema
+    _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
+    _history: Any = None  # What each key of the recipe's history has done.
+    period: tuple[str, ...] = ()
+    """The first and the last time of the rows that evaluators and services have given it."""
+
+    @abc.abstractmethod
+    def rules(self) -> RuleSet: ...
+
+    @abc.abstractmethod
+    def explain_one(self, x: Row) -> Explanation: ...
+
+    @property
+    def schema(self) -> Schema:
+        """The features and classes met so far, for the package's own readers and servers."""
+        with self._lock:
+            self._settle()
+            return self._schema
+
+    @property
+    def recipe(self) -> Recipe:
+        """How its rows were read. The evaluators set it, and it is applied to each row or table."""
+        return _NO_RECIPE if self._recipe is None else self._recipe
+
+    @recipe.setter
+    def recipe(self, recipe: Recipe) -> None:
+        if not isinstance(recipe, Recipe):
+            raise InputError(
+                f"a recipe must be that of a stream, a model or a card, not {recipe!r}"
+            )
+        self._recipe = recipe or None
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rules as a table."""
+        return self.rules().to_frame()
+
+    def debug_one(self, x: Row) -> str:
+        """Return `explain_one` as text."""
+        return str(self.explain_one(x))
+
+    def reasons_one(self, x: Row) -> list[str]:
+        """Return the reasons of `explain_one`, each as a line of text."""
+        return [str(reason) for reason in self.explain_one(x)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole learning state to a file, which `streamrules.load` opens."""
+        modelfile.save(self, path)
+
+    def validate_examples(self, examples: Iterable[tuple[Row, Label]]) -> bool:
+        """Refuse rows that could not be learned in this order. The model is unchanged.
+
+        Return whether they would add a feature or a class. A refusal is a `RowError`, and a
+        `LabelError` if the label is at fault.
+        """
+        schema = own = self.schema
+        for number, (x, y) in enumerate(examples):
+            try:
+                schema.encode(x)
+                if new := schema.new_features(x):
+                    self._check_training_data(x, new, [])
+                    schema.check_room(len(new), [])
+            except InputError as error:
+                raise RowError(number, error) from None
+            try:
+                y = self._class_of(y)
+                if new or plain(y, "a label") not in schema.classes:
+                    self._check_training_data(x, new, [y])
+                    schema = copy.deepcopy(own) if schema is own else schema
+                    schema.admit(x, y, new)
+            except InputError as error:
+                raise LabelError(number, error) from None
+        return schema is not own
+
+    def _class_of(self, label: Label) -> Label:
+        return label
+
+    def _check_training_data(
+        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
+    ) -> None:
+        """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
+
+    def _prepared(self, x: Row, to_learn: bool = False) -> Row:
+        """Apply the recipe. A row to learn must bring the history that it had when it was asked."""
+        if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
+            return x
+        return self._recipe.apply(x, None, None if to_learn else self._history)  # type: ignore[no-any-return]
+
+    def _origin(self) -> dict[str, Any]:
+        """Return what a file must hold of where its rows came from."""
+        history = {"history": self._history.to_saved()} if self._history else {}
+        return {"recipe": self.recipe.to_dict(), "period": list(self.period), **history}
+
+    def _restore_origin(self, saved: dict[str, Any]) -> None:
+        self.recipe, self.period = Recipe(**saved.get("recipe", {})), tuple(saved.get("period", ()))
+        if "history" in saved:
+            from streamrules.logs.history.state import History
+
+            self._history = History.from_saved(saved["history"])
+
+    def _with_origin(self, card: RuleSet) -> RuleSet:
+        """Give a frozen card its recipe, and the period of its rows."""
+        population = card.population and replace(card.population, period=self.period)
+        return replace(card, recipe=self.recipe, population=population)

@@ -1,0 +1,159 @@
+"""Taking a learner through a batch: in one call where it can, otherwise row by row."""
+
+import functools
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrules.base.active import OnlyAskedFor
+from streamrules.base.alarms import Listener
+from streamrules.base.blockwise import BlockLearner
+from streamrules.base.inspection import layers, steps_of
+from streamrules.base.protocols import GivesIntervals, offers
+from streamrules.data.block import (
+    LEVEL,
+    Answers,
+    Block,
+    Categorical,
+    Estimates,
+    Example,
+    as_categorical,
+)
+from streamrules.data.meaning import is_blank
+from streamrules.data.schema import check_class_count
+from streamrules.data.values import Label
+from streamrules.data.vocabulary import Vocabulary
+from streamrules.errors import InputError
+from streamrules.logs.batch import Batch
+from streamrules.streams.targets import REGRESSION, numbers_of, task_of_learner
+
+
+class Route:
+    """Offers `BlockLearner.run_batch` for any learner and for plain lists of rows."""
+
+    def __init__(self, learner: Any, numeric: bool | None = None) -> None:
+        if inspect.isclass(learner):
+            raise InputError(f"give a learner, not its class: write {learner.__name__}()")
+        if not (hasattr(learner, "learn_one") and hasattr(learner, "predict_one")):
+            raise InputError(
+                f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
+            )
+        self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
+        self._given, self.listener = learner, Listener(learner)
+        self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
+        self._steps = steps_of(self.learner) or [self.learner]
+        self.has_probabilities = hasattr(learner, "predict_proba_one")
+        self._gives_intervals = offers(self.learner, GivesIntervals)
+        # River's own `predict_one` would only work the probabilities out a second time.
+        self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
+
+    @functools.cached_property
+    def _takes_weights(self) -> bool:
+        return takes_weights(self._given)
+
+    def by_block(self, batch: Batch) -> bool:
+        *transformers, last = self._steps
+        # To isinstance, a River pipeline passes for its last step.
+        learns_blocks = issubclass(type(last), BlockLearner) and (
+            isinstance(batch.test, Block) or last._slow_by_rows
+        )
+        # A subclass may have changed what is done to a row, and not to a batch.
+        return learns_blocks and all("transform_batch" in vars(type(t)) for t in transformers)
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Any:
+        """Return `Answers`, or for a regressor `Estimates`."""
+        if self.by_block(batch):
+            batch = batch if isinstance(batch.test, Block) else _in_blocks(batch)
+            for transformer in self._steps[:-1]:
+                batch = transformer.transform_batch(batch)
+            return self._steps[-1].run_batch(batch, pauses, on_pause)
+        batch = _with_numbers(batch) if self._numeric else batch
+        predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
+        train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
+        test = train if batch.test is batch.train else list(batch.test)
+        replies, n_learned, listener = [], 0, self.listener
+        for n_predicted in range(len(test) + 1):
+            while n_learned < len(train) and due[n_learned] <= n_predicted:
+                self._learn(train[n_learned])
+                n_learned += 1
+            if on_pause and n_predicted in stops:
+                for _ in range(stops[n_predicted]):
+                    on_pause()
+            if n_predicted < len(test):
+                listener.row += 1
+                replies.append(predict(test[n_predicted][0]))
+        if not self._numeric:
+            return _tabulated(replies)
+        table = np.array(replies, np.float64).reshape(len(replies), 3)
+        return Estimates(table[:, 0], table[:, 1:])
+
+    def _estimate(self, x: Any) -> tuple[float | None, float, float]:
+        """River's own intervals come from `predict_one(x, with_interval=True)`."""
+        low, high = math.nan, math.nan
+        if self._gives_intervals:
+            low, high = self.learner.predict_interval_one(x, LEVEL)
+        elif hasattr(self.learner, "confidence_level"):
+            interval = self.learner.predict_one(x, with_interval=True)
+            low, high = interval.lower, interval.upper
+        return self.learner.predict_one(x), low, high
+
+    def _predict(self, x: Any) -> tuple[Label, dict[Label, float]]:
+        probabilities = {}
+        if self.has_probabilities:
+            try:
+                probabilities = self.learner.predict_proba_one(x)
+            except NotImplementedError:
+                self.has_probabilities = False
+        if self.has_probabilities and self._picks_likeliest:
+            return max(probabilities, key=probabilities.__getitem__, default=None), probabilities
+        return self.learner.predict_one(x), dict(probabilities)
+
+    def _learn(self, example: Example) -> None:
+        x, y, *options = example
+        weight = options[0].get("w") if options else None
+        if is_blank(y) or weight == 0:
+            return
+        if weight is not None and self._takes_weights:
+            self.learner.learn_one(x, y, w=weight)
+        else:
+            self.learner.learn_one(x, y)
+
+
+def _in_blocks(batch: Batch) -> Batch:
+    test = Block.of(list(batch.test))
+    train = test if batch.train is batch.test else Block.of(list(batch.train))
+    return batch._replace(test=test, train=train)
+
+
+def _with_numbers(batch: Batch) -> Batch:
+    """Give a regressor floats, whichever way the stream wrote them."""
+    train = batch.train.relabelled(as_categorical(numbers_of(batch.train)))
+    return batch._replace(train=train)
+
+
+def takes_weights(learner: Any) -> bool:
+    """Tell whether a model takes `w`. A wrapper may pass it on to one that cannot."""
+    for layer in layers(learner):
+        parameters = inspect.signature(layer.learn_one).parameters
+        if "w" in parameters or isinstance(getattr(layer, "steps", None), dict):
+            return True
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return False
+    return True
+
+
+def _tabulated(replies: list[tuple[Label, dict[Label, float]]]) -> Answers:
+    choices = Categorical.of(label for label, _ in replies)
+    classes = Vocabulary(dict.fromkeys(label for _, shares in replies for label in shares))
+    positions = [classes.add(label) for label in choices.values]
+    check_class_count(len(classes))
+    table = [[shares.get(label, 0.0) for label in classes] for _, shares in replies]
+    probabilities = np.array(table, np.float64).reshape(len(replies), len(classes))
+    return Answers(tuple(classes), choices.mapped(positions, -1, np.int64), probabilities)

@@ -1,1 +1,0 @@
-"""What all learners share: encoding, the learner and stream bases, model files, plugins."""

@@ -1,1 +1,0 @@
-"""The bases of the built-in learners, which are arrays plus kernels."""

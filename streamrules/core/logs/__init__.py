@@ -1,1 +1,0 @@
-"""What an event log has besides features: ids, times and durations."""

@@ -1,1 +1,0 @@
-"""When each label is due, and the rows that wait for theirs."""

@@ -1,1 +1,0 @@
-"""Taking a learner through rows, and keeping its updates whole."""

@@ -1,0 +1,1 @@
+"""Data in memory: what a cell means, blocks of rows, and how a learner numbers them."""

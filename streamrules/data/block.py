@@ -1,0 +1,335 @@
+"""Blocks: consecutive rows of a stream, held by column."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrules.data.events import Events
+from streamrules.data.meaning import LARGEST_EXACT, is_blank
+from streamrules.data.values import FeatureName, Label, is_missing
+from streamrules.errors import InputError
+from streamrules.jit.arrays import Flags, Floats, Ints
+
+_FEW_VALUES = 200
+_LEADING = 256
+LEVEL = 0.9
+"""The share of targets that the intervals of `Estimates` are meant to hold."""
+HEAVIEST = 1e100
+"""The largest weight, which leaves room for any sum of them."""
+
+Example: TypeAlias = tuple[Any, ...]
+"""`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """A column as positions in a table of distinct values. -1 stands for a missing value."""
+
+    codes: Ints
+    values: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Categorical:
+        seen: dict[Any, int] = {}
+        try:
+            codes = [-1 if is_missing(c) else seen.setdefault(c, len(seen)) for c in cells]
+        except TypeError as error:
+            raise InputError(f"a value must be text, a boolean or a number: {error}") from None
+        return cls(np.array(codes, np.int64), tuple(seen))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Categorical:
+        return Categorical(self.codes[rows], self.values)
+
+    def tolist(self) -> list[Any]:
+        table = [*self.values, None]
+        return [table[code] for code in self.codes.tolist()]
+
+    def compact(self) -> Categorical:
+        """Drop the values that no row has, if they are many."""
+        if len(self.values) <= _FEW_VALUES:
+            return self
+        used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
+        return Categorical(codes[:-1] - 1, tuple(self.values[code] for code in used[1:].tolist()))
+
+    def recoded(self, values: Sequence[Any]) -> Categorical:
+        """Replace the values, merging those that become equal. None is missing."""
+        merged: dict[Any, int] = {}
+        codes = [-1 if v is None else merged.setdefault(v, len(merged)) for v in values]
+        return Categorical(self.mapped(codes, -1, np.int64), tuple(merged))
+
+    def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
+        """Return an array that has `images[i]` wherever this column has `values[i]`."""
+        return np.array([*images, missing], dtype).take(self.codes, mode="wrap")
+
+    def first_rows(self, among: Flags | None = None) -> list[tuple[int, Any]]:
+        """Return each value that occurs with the row where it first does, earliest first."""
+        first = np.full(len(self.values) + 1, len(self))
+        codes = self.codes if among is None or among.all() else np.where(among, self.codes, -1)
+        for stop in (min(_LEADING, len(self)), len(self)):  # Most values come early.
+            if (first[:-1] == len(self)).any():
+                np.minimum.at(first, codes[:stop], np.arange(stop))
+        found = zip(first[:-1].tolist(), self.values, strict=True)
+        return sorted(pair for pair in found if pair[0] < len(self))
+
+
+Coded = Categorical  # Its name in pickles of release 1.
+
+Column: TypeAlias = NDArray[Any] | Categorical
+"""An array of numbers, with NaN for a missing one, or coded values of any kind."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a stream, by column. A row without a label is only predicted.
+
+    Make one with `of`. How the columns are held is not part of the public interface.
+
+    >>> list(Block.of([({"age": 31.0}, "no"), ({"age": 64.0}, "yes")])[1:])
+    [({'age': 64.0}, 'yes')]
+    """
+
+    columns: dict[FeatureName, Column]
+    labels: Categorical
+    weights: Floats | None = None
+    events: Events | None = None
+
+    def __repr__(self) -> str:
+        return f"<Block of {len(self):,} rows>"
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Block:
+        """Make a block of rows, each `(x, y)` as in River."""
+        columns = columns_of([example[0] for example in examples])
+        return cls(columns, labels_of(examples), weights_of(examples))
+
+    @classmethod
+    def join(cls, blocks: Sequence[Block]) -> Block:
+        names = dict.fromkeys(name for block in blocks for name in block.columns)
+        columns = {name: join_columns([block._column(name) for block in blocks]) for name in names}
+        weighted = any(block.weights is not None for block in blocks)
+        weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
+        events = [block.events for block in blocks if block.events]
+        joined = Events.join(events) if len(events) == len(blocks) > 0 else None
+        return cls(columns, _join_categorical([block.labels for block in blocks]), weights, joined)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Ints) -> Block:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(columns, self.labels[rows], weights, self.events and self.events[rows])
+
+    def __iter__(self) -> Iterator[Example]:
+        if self.weights is None:
+            return zip(self.features(), self.labels.tolist(), strict=True)
+        options = ({"w": weight} for weight in self.weights.tolist())
+        return zip(self.features(), self.labels.tolist(), options, strict=True)
+
+    def features(self) -> Iterator[dict[FeatureName, Any]]:
+        """Yield each row's features. As is usual in River, a missing value is an absent key."""
+        cells = [column.tolist() for column in self.columns.values()]
+        rows = zip(*cells, strict=True) if cells else itertools.repeat((), len(self))
+        complete = all(present(column).all() for column in self.columns.values())
+        for row in rows:
+            pairs = zip(self.columns, row, strict=True)
+            yield dict(pairs) if complete else {k: v for k, v in pairs if v is not None and v == v}
+
+    def take(self, rows: Ints) -> Block:
+        """Copy some rows, keeping nothing of the others: not even their categories."""
+        part = self[rows]
+        columns = {
+            n: c.compact() if isinstance(c, Categorical) else c for n, c in part.columns.items()
+        }
+        return dataclasses.replace(part, columns=columns, labels=part.labels.compact())
+
+    def relabelled(self, labels: Categorical) -> Block:
+        return dataclasses.replace(self, labels=labels)
+
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def _column(self, name: FeatureName) -> Column:
+        return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A learner's answers for consecutive rows.
+
+    `choices` holds positions in `classes`, or -1 where there was no answer. `probabilities` has
+    a column per class, with 0 for a class that was not yet known.
+
+    >>> Answers(("no", "yes"), np.array([-1, 1]), np.array([[0, 0], [0.2, 0.8]])).predictions
+    [None, 'yes']
+    """
+
+    classes: tuple[Label, ...]
+    choices: Ints
+    probabilities: Floats
+
+    @property
+    def predictions(self) -> list[Label]:
+        """Each row's class, or None where there was no answer."""
+        return Categorical(self.choices, self.classes).tolist()
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A regressor's answers for consecutive rows, each with a 90% interval, or NaN for none.
+
+    >>> Estimates(np.array([2.5]), np.array([[1.0, 4.0]])).predictions
+    [2.5]
+    """
+
+    values: Floats
+    intervals: Floats
+
+    @property
+    def predictions(self) -> list[float]:
+        """Each row's predicted number."""
+        return self.values.tolist()  # type: ignore[no-any-return]
+
+
+def present(column: Column) -> Flags:
+    return column.codes >= 0 if isinstance(column, Categorical) else column == column
+
+
+def without_blanks(labels: Categorical) -> Categorical:
+    """Take a label that is empty text for a missing one."""
+    if not any(map(is_blank, labels.values)):
+        return labels
+    return labels.recoded([None if is_blank(label) else label for label in labels.values])
+
+
+def has_long_integers(values: NDArray[Any]) -> bool:
+    """Tell whether an array has whole numbers that a float would round."""
+    whole = values.dtype.kind in "iu" and len(values) > 0
+    return whole and max(int(values.max()), -int(values.min())) > LARGEST_EXACT
+
+
+def as_categorical(column: Column) -> Categorical:
+    if isinstance(column, Categorical):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    known = values[values == values]
+    return Categorical(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
+
+
+def labels_of(examples: Sequence[Example]) -> Categorical:
+    return without_blanks(Categorical.of(example[1] for example in examples))
+
+
+def weights_of(examples: Sequence[Example]) -> Floats | None:
+    if all(len(example) == 2 for example in examples):
+        return None
+    return checked_weights([e[2].get("w", 1.0) if len(e) > 2 else 1.0 for e in examples])
+
+
+def checked_weights(weights: Any) -> Floats:
+    try:
+        array = np.array(weights, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"a weight must be a number: {error}") from None
+    wrong = array[~(np.isfinite(array) & (array >= 0))]
+    if len(wrong):
+        raise InputError(f"a weight must be a finite number of at least 0, not {wrong[0]}")
+    if array.max(initial=0) > HEAVIEST:
+        raise InputError(
+            f"a weight of {array.max():g} would overflow the counts; scale the weights so that "
+            f"none is above {HEAVIEST:g}"
+        )
+    return array
+
+
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
+    """Turn dicts into columns. The time follows the cells that they have, however sparse."""
+    if rows and set(map(len, rows)) == {len(rows[0])}:
+        with contextlib.suppress(KeyError):
+            return {name: column_of(list(map(itemgetter(name), rows))) for name in rows[0]}
+    found: dict[FeatureName, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for number, row in enumerate(rows):
+        for name, cell in row.items():
+            places, cells = found[name]
+            places.append(number)
+            cells.append(cell)
+    return {
+        n: _scattered(places, column_of(cells), len(rows)) for n, (places, cells) in found.items()
+    }
+
+
+def column_of(cells: Sequence[Any]) -> Column:
+    kinds = set(map(type, cells))
+    if kinds <= {float, type(None)}:
+        return np.array(cells, np.float64)
+    if kinds <= {int, float} and -LARGEST_EXACT <= min(cells) <= max(cells) <= LARGEST_EXACT:
+        return np.array(cells, np.int64 if kinds == {int} else np.float64)
+    if kinds == {str}:
+        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        return Categorical(np.fromiter(map(codes.__getitem__, cells), np.int64), tuple(codes))
+    return Categorical.of(cells)
+
+
+def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
+    if isinstance(given, Categorical) or given.dtype.kind == "i":
+        given, codes = as_categorical(given), np.full(n_rows, -1)
+        codes[places] = given.codes
+        return Categorical(codes, given.values)
+    numbers = np.full(n_rows, np.nan)
+    numbers[places] = given
+    return numbers
+
+
+def join_columns(parts: Sequence[Column]) -> Column:
+    arrays = [part for part in parts if not isinstance(part, Categorical)]
+    if len(arrays) == len(parts) and not any(map(has_long_integers, arrays)):
+        return np.concatenate(arrays)
+    return _join_categorical([as_categorical(part) for part in parts])
+
+
+def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
+    seen: dict[Any, int] = {}
+    codes = [
+        part.mapped([seen.setdefault(value, len(seen)) for value in part.values], -1, np.int64)
+        for part in parts
+    ]
+    return Categorical(np.concatenate(codes), tuple(seen))
+
+
+class Chunk(Protocol):
+    """Consecutive rows of a stream: a `Block`, or the plain rows of a stream that has none."""
+
+    @property
+    def labels(self) -> Categorical: ...
+
+    @property
+    def weights(self) -> Floats | None: ...
+
+    @property
+    def events(self) -> Events | None: ...
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Self: ...
+
+    def row_weights(self) -> Floats: ...
+
+    def relabelled(self, labels: Categorical) -> Self: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice | Ints) -> Self: ...
+
+    def __iter__(self) -> Iterator[Example]: ...

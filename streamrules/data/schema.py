@@ -1,0 +1,351 @@
+"""The schema: how a learner numbers its features, categories and classes, and encodes a row.
+
+Every route to a learner ends here, so this is where a cell gets its meaning: the kind of its
+feature decides whether it is a number or a category, and `rules.meaning` which one.
+
+A row is an array of doubles with a column per feature. A category is its position in the
+feature's vocabulary, and a missing value is NaN.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+import operator
+import struct
+from array import array
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrules.arguments import check_range
+from streamrules.data import warnings
+from streamrules.data.meaning import infinite, is_blank, likeness, plain, quantity
+from streamrules.data.values import FeatureName, Label, Row, is_missing
+from streamrules.data.vocabulary import Meanings, Overflow, Vocabulary
+from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
+from streamrules.jit.arrays import Doubles, Flags, Floats, Ints, Packed
+
+MAX_FEATURES = 20_000
+MAX_CLASSES = 1_000
+MAX_CATEGORIES = 1_000
+_NARROW = 64
+POOLED = MAX_CATEGORIES
+"""The code of a category outside the vocabulary. It is not missing, and equals nothing."""
+
+
+class Sizes(NamedTuple):
+    """How much a schema held at some moment. It only ever grows, so this is enough to go back."""
+
+    features: int
+    classes: int
+    categories: dict[int, int]
+    overflowed: int
+
+
+def name_key(name: FeatureName) -> tuple[str, str]:
+    return str(name), type(name).__name__
+
+
+def room_for(n_features: int) -> int:
+    """Return the width of a row. A wide one has spare columns, so that growth is seldom needed."""
+    step = 1 if n_features <= _NARROW else 1 << (n_features.bit_length() - 3)
+    return -(-n_features // step) * step
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"more than {MAX_CLASSES:,} classes; if the target is a measurement, predict it with a "
+            f"regressor, and say {option('task', 'regression')}"
+        )
+
+
+class Schema:
+    """The features, categories and classes that a learner has been taught.
+
+    A feature is categorical if its first value is text or a boolean, or if it is in `nominal`.
+    With `class_order`, those are the only classes.
+
+    A learner that never indexes by a category may set `overflow`. A category that finds the
+    vocabulary full then has a code of its own above `POOLED`, and its name is kept there.
+    """
+
+    overflow: Overflow | None = None
+
+    def __init__(
+        self,
+        nominal: Iterable[FeatureName] | None = None,
+        class_order: Iterable[Label] | None = None,
+    ) -> None:
+        self.nominal = tuple(nominal or ())
+        self.names = Vocabulary()
+        self.categories: dict[int, Meanings] = {}
+        self.classes = Meanings(plain(label, "a label") for label in class_order or ())
+        self.closed = class_order is not None
+        self.overflowed: list[int] = []
+        self._prepare()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.classes = Meanings(self.classes)  # Release 1 pickled plain vocabularies.
+        self.categories = {column: Meanings(own) for column, own in self.categories.items()}
+        self._prepare()
+
+    def to_saved(self) -> dict[str, Any]:
+        return {
+            "features": list(self.names),
+            "categories": {column: list(values) for column, values in self.categories.items()},
+            "classes": list(self.classes),
+            "overflowed": list(self.overflowed),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if self.closed and list(self.classes) != saved["classes"]:
+            raise ValueError("its classes are not those of class_order")
+        self.names, self.classes = Vocabulary(saved["features"]), Meanings(saved["classes"])
+        self.categories = {column: Meanings(v) for column, v in saved["categories"].items()}
+        self.overflowed = saved["overflowed"]
+        self._prepare()
+        limits = [("features", self.names, MAX_FEATURES), ("classes", self.classes, MAX_CLASSES)]
+        limits += [("categories", values, MAX_CATEGORIES) for values in self.categories.values()]
+        for what, values, most in limits:
+            if not len(values) == len(values.by_code) <= most:
+                raise ValueError(f"its {what} are repeated, or are too many")
+        check_range("categories", list(self.categories), len(self.names))
+
+    def sizes(self) -> Sizes:
+        categories = {column: len(values) for column, values in self.categories.items()}
+        return Sizes(len(self.names), len(self.classes), categories, len(self.overflowed))
+
+    def truncate(self, sizes: Sizes) -> None:
+        """Forget whatever was added since the schema had these sizes."""
+        self.names.truncate(sizes.features)
+        self.classes.truncate(sizes.classes)
+        self.categories = {c: values for c, values in self.categories.items() if c < sizes.features}
+        for column, values in self.categories.items():
+            values.truncate(sizes.categories.get(column, 0))
+        del self.overflowed[sizes.overflowed :]
+        self._prepare()
+
+    def check_row(self, x: Row) -> None:
+        """Refuse a row whose values could not be learned."""
+        self.new_features(x)
+
+    def check_names(self, names: Collection[FeatureName]) -> None:
+        """Refuse a table that has none of the features, and warn of a name that is nearly one."""
+        if self.names and not any(name in self.names for name in names):
+            raise InputError(no_feature_among(self.names, names))
+        strangers = {likeness(name): name for name in names if name not in self.names}
+        for name in self.names if strangers else ():
+            if name not in names and likeness(name) in strangers:
+                stranger = strangers[likeness(name)]
+                warn(f"column {stranger!r} is not taken for the feature {name!r}; rename it")
+
+    def is_categorical(self, count: int, width: int | None = None) -> Flags:
+        """Return a flag for each of the first `count` features, and False for spare columns."""
+        flags = np.zeros(width or count, np.bool_)
+        flags[[column for column in self.categories if column < count]] = True
+        return flags
+
+    def columns_by_name(self, count: int, width: int | None = None) -> Ints:
+        """Return the first `count` columns in the order in which they win ties, then spare ones."""
+        order = np.array(self._by_name, np.int64)
+        return np.append(order[order < count], np.arange(count, width or count))
+
+    def numeric_names(self) -> tuple[FeatureName, ...]:
+        return tuple([name for name, column in self.names.items() if column not in self.categories])
+
+    def pack_familiar(self, x: Row) -> Packed | None:
+        """Encode a complete row that brings nothing new, leaving infinities for the kernel to find.
+
+        This takes a fraction of the time of `encode`.
+        """
+        if type(x) is not dict or len(x) != self._width:
+            return None
+        try:
+            if not self.categories:
+                return self._pack(*self._pick(x))
+            values = list(self._pick(x))
+            for column, vocabulary in self.categories.items():
+                values[column] = vocabulary[values[column]]
+            return self._pack(*values)
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+            return None
+
+    def pack_known(self, x: Row) -> Packed | None:
+        """Encode a row that may have gaps, unless it brings a new feature or category."""
+        row = self.encode(x)
+        pooled = [column for column in self.categories if row[column] >= POOLED]
+        unseen = (name for name in x if name not in self.names and not is_blank(x[name]))
+        known = all(column in self.overflowed for column in pooled) and not [*unseen]
+        if known and self.overflow is not None:
+            known = all(row[column] in self.overflow for column in pooled)
+        return row.tobytes() if known else None
+
+    def encode(self, x: Row) -> Doubles:
+        """Encode any row. Features that were never taught are ignored."""
+        row = array("d", [math.nan]) * room_for(len(self.names))
+        for name, value in _cells(x):
+            if (column := self.names.get(name)) is not None:
+                row[column] = self.encode_value(column, value)
+        return row
+
+    def encode_value(self, column: int, value: Any) -> float:
+        vocabulary = self.categories.get(column)
+        if vocabulary is None and type(value) in (float, int) and -1e308 < value < 1e308:
+            return float(value)
+        if vocabulary is not None and type(value) is str and value in vocabulary:
+            return vocabulary[value]
+        what = f"feature {self.names.by_code[column]!r}"
+        if vocabulary is None:
+            return quantity(value, what)
+        if (value := plain(value, what)) in vocabulary:
+            return vocabulary[value]
+        if is_blank(value):
+            return math.nan
+        if warning := self._once(what, warnings.about_unknown(value, vocabulary, len(vocabulary))):
+            warn(warning)
+        return self._outside(vocabulary, value)
+
+    def code_of(self, column: int, category: Any) -> float:
+        vocabulary = self.categories[column]
+        return (
+            vocabulary[category] if category in vocabulary else self._outside(vocabulary, category)
+        )
+
+    def _outside(self, vocabulary: Meanings, value: Any) -> float:
+        is_full = len(vocabulary) == MAX_CATEGORIES
+        return POOLED if self.overflow is None or not is_full else self.overflow.code_of(value)
+
+    def category(self, column: int, code: float) -> Any:
+        """Undo `code_of`."""
+        if self.overflow is not None and code > POOLED:
+            return self.overflow[code]
+        return self.categories[column].by_code[int(code)]
+
+    def renumbered(self, column: int, codes: Floats) -> tuple[Floats, list[Any]]:
+        """Return codes as positions in a list of categories. A pooled one is past its end."""
+        names, beyond = self.categories[column].by_code, codes > POOLED
+        own, places = np.unique(codes[beyond], return_inverse=True)
+        found = np.where(codes == POOLED, len(names) + len(own), codes)
+        found[beyond] = len(names) + places
+        return found, [*names, *(self.category(column, code) for code in own.tolist())]
+
+    def infinity_in(self, x: Row) -> InputError:
+        """Return the error for a familiar row in which a kernel found an infinity."""
+        return infinite(f"feature {next(n for n, v in x.items() if v in (-math.inf, math.inf))!r}")
+
+    def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
+        """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
+        self.check_room(len(new), [y])
+        row, n_known = self.encode(x), len(self.names)
+        self.add_features({name: new[name] for name in sorted(new, key=name_key)})
+        pooled = [c for c in self.categories if c >= n_known or row[c] >= POOLED]
+        for column in pooled:
+            self.add_category(column, x[self.names.by_code[column]])
+        return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
+
+    def new_features(self, x: Row) -> dict[FeatureName, bool]:
+        """Return whether each feature that the row brings is categorical."""
+        new = ((n, v) for n, v in _cells(x) if n not in self.names and not is_blank(v))
+        return {name: self.starts_categorical(name, value) for name, value in new}
+
+    def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
+        value = plain(first_value, f"feature {name!r}")
+        return name in self.nominal or isinstance(value, str | bool)
+
+    def check_room(self, new_features: int, labels: Iterable[Label]) -> None:
+        if len(self.names) + new_features > MAX_FEATURES:
+            raise InputError(f"more than {MAX_FEATURES:,} features")
+        new_classes = []
+        for label in labels:
+            if is_missing(label) or (is_blank(label) and label not in self.classes):
+                raise no_label()
+            if plain(label, "a label") not in self.classes:
+                new_classes.append(label)
+        if new_classes and self.closed:
+            raise InputError(
+                f"label {new_classes[0]!r} is not in class_order: {listing(self.classes)}"
+            )
+        check_class_count(len(self.classes) + len(new_classes))
+
+    def add_features(self, categorical: dict[FeatureName, bool]) -> None:
+        for name, is_categorical in categorical.items():
+            column = self.names.add(name.item() if isinstance(name, np.generic) else name)
+            bisect.insort(self._by_name, column, key=self._name_key)
+            if is_categorical:
+                self.categories[column] = Meanings()
+        if categorical:
+            self._prepare_packing()
+
+    def add_category(self, column: int, value: Any) -> None:
+        vocabulary = self.categories[column]
+        if len(vocabulary) < MAX_CATEGORIES:
+            vocabulary.add(plain(value, "a category"))
+        elif value not in vocabulary:
+            if self.overflow is not None:
+                self.overflow.add(plain(value, "a category"))
+            if column not in self.overflowed:
+                self.overflowed.append(column)
+
+    def warnings_since(self, sizes: Sizes) -> list[str]:
+        """Return what is doubtful about the categories and classes that have been added."""
+        found = [self._warning_since("the target", self.classes, sizes.classes)]
+        for column, known in self.categories.items():
+            if len(known) > (n_before := sizes.categories.get(column, 0)):
+                what = f"feature {self.names.by_code[column]!r}"
+                found.append(self._warning_since(what, known, n_before))
+                if self.names.by_code[column] not in self.nominal:
+                    found.append(self._once(what, warnings.about_numbers(known, n_before)))
+        fate = "the rest are pooled, and no rule tests them"
+        fate = (
+            fate
+            if self.overflow is None
+            else "only common ones get points, so drop it if it is an id"
+        )
+        found += [
+            f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
+            f"categories; {fate}"
+            for column in self.overflowed[sizes.overflowed :]
+        ]
+        return [message for message in found if message]
+
+    def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
+        found = (
+            warnings.about_unknown(value, known, n_before) for value in known.by_code[n_before:]
+        )
+        return self._once(what, next(filter(None, found), None))
+
+    def _once(self, what: str, warning: str | None) -> str | None:
+        """Word the first warning about a feature. A stream would repeat it without end."""
+        if warning is None or what in self._warned:
+            return None
+        self._warned.add(what)
+        return f"{what} {warning}"
+
+    def _name_key(self, column: int) -> tuple[str, str]:
+        return name_key(self.names.by_code[column])
+
+    def _prepare(self) -> None:
+        self._warned: set[str] = set()
+        self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
+        self._prepare_packing()
+
+    def _prepare_packing(self) -> None:
+        names = self.names.by_code
+        self._pick: Callable[[Row], Any] = operator.itemgetter(*names or [None])
+        self._pack = pack = struct.Struct(f"{len(names)}d").pack
+        if spare := struct.pack("d", math.nan) * (room_for(len(names)) - len(names)):
+            self._pack = lambda *values: pack(*values) + spare
+        self._width = len(names) if len(names) > 1 else -1  # One name would not give a tuple.
+
+
+def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:
+    if not isinstance(x, Mapping):
+        raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
+    return ((name, value) for name, value in x.items() if not is_missing(value))

@@ -1,0 +1,205 @@
+"""The rule table of CREA and IDRA, and look-up in it.
+
+Rules never overlap, so the one that covers a row is found by hashing the row's key, first as it is
+and then blanked by each of the few `masks` that partial rules have.
+"""
+
+import numpy as np
+
+from streamrules.arguments import check_range
+from streamrules.data.schema import POOLED
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.jit.bundle import derived
+from streamrules.jit.compiling import direct, inlined, kernel
+from streamrules.kernels.numeric import count_below
+from streamrules.kernels.steps import LearnerState
+from streamrules.learners.idra.keys import (
+    CODE_BITS,
+    CODES_PER_WORD,
+    MISSING,
+    NONE,
+    Slots,
+    index_keys,
+    slot_for,
+)
+
+RETIRED = -2
+RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
+"""`weight` is the sum of the rule's counts.
+
+An auxiliary child has its partial rule as `parent`; any other rule has NONE.
+A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
+`mask` is a row of `RuleTable.masks`, and 0 unless the rule is partial.
+"""
+
+COUNTERS = np.dtype(
+    [
+        ("size", "i8"),  # rules stored
+        ("deciding", "i8"),  # decision rules among them
+        ("buffered", "i8"),  # warm-up rows held
+        ("until_check", "i8"),  # rows; 0 for a table that does not learn
+        ("watched", "i8"),  # whether to keep track of the next two
+        ("advantage", "f8"),  # weight right since the last check, less the majority class's
+        ("poor_checks", "i8"),
+    ]
+)
+
+
+class RuleTable(LearnerState):
+    """The rules of CREA or IDRA, or during a warm-up, the rows that they will be made from."""
+
+    counters: Records
+    class_counts: Floats
+    columns: Ints  # the chosen features
+    edges: Floats  # [feature, edge], padded with infinity to whole SPANs; NaN for a category
+    seen: Flags  # [feature, value code]
+    keys: Ints  # [rule, word]
+    counts: Floats  # [rule, class]
+    rules: Records
+    masks: Ints  # [mask, word]: ANY where not tested, otherwise 0; the first tests everything
+    mask_users: Ints  # how many partial rules have each mask
+    buffer: Floats  # [warm-up row, column]; the last two columns are label and weight
+
+    @property
+    def size(self) -> int:
+        return int(self.counters["size"][0])
+
+    def with_room(self, capacity: int) -> "RuleTable":
+        """Return a table that holds the same rules, with room for so many."""
+        return self.replace(
+            keys=enlarged(self.keys[:capacity], (capacity, self.keys.shape[1])),
+            counts=enlarged(self.counts[:capacity], (capacity, self.counts.shape[1])),
+            rules=enlarged(self.rules[:capacity], (capacity,)),
+        )
+
+    @derived
+    def slots(self) -> Slots:
+        """A hash table of the keys, mostly empty since a collision costs a mispredicted branch."""
+        slots = np.empty(1 << (6 * len(self.keys)).bit_length(), np.int32)
+        direct[index_keys](slots, self.keys, self.size)
+        return slots
+
+    @derived
+    def places(self) -> Ints:
+        """Where each chosen feature is in a row that has no others."""
+        return self.columns.argsort().argsort()
+
+    @derived
+    def key(self) -> Ints:
+        """The key of the located row."""
+        return np.zeros(self.keys.shape[1], np.int64)
+
+    @derived
+    def blanked(self) -> Ints:
+        return np.zeros_like(self.key)
+
+    @derived
+    def found(self) -> Ints:
+        """The rule that covers the located row, and the one with exactly its key."""
+        return np.zeros(2, np.int64)
+
+
+def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
+    """Refuse a loaded table that would make a kernel index out of bounds."""
+    counters, rules = table.counters[0], table.rules[: table.size]
+    check_range("size", table.size, len(table.keys) + 1)
+    check_range("keys", len(table.keys) + len(table.buffer), 2**30, 1)
+    check_range("buffered", counters["buffered"], len(table.buffer) + 1)
+    check_range("until_check", counters["until_check"], 2**62 + 1)
+    check_range("parent", rules["parent"] - np.arange(len(rules)), 0, -(2**30))
+    check_range("parent", rules["parent"], len(rules), RETIRED)
+    check_range("keys", table.keys[: table.size, 0][rules["parent"] == RETIRED], 0, NONE)
+    check_range("mask", rules["mask"], len(table.masks))
+    users = np.bincount(rules["mask"], minlength=len(table.masks))
+    if table.mask_users.tolist() != [0, *users[1:].tolist()]:
+        raise ValueError("'mask_users' does not match the rules")
+    edges = table.edges[~categorical[table.columns]]
+    if np.isnan(edges).any() or (edges[:, bins - 1 :] != np.inf).any():
+        raise ValueError("'edges' does not match bins")
+    held = table.buffer[: counters["buffered"]]
+    check_range("buffer", held[:, -2], len(table.class_counts))
+    check_range("buffer", np.nan_to_num(held[:, :-2][:, categorical]), POOLED + 1)
+
+
+@inlined
+def value_code(edges: Floats, value: float) -> int:
+    if np.isnan(value):
+        return MISSING
+    if np.isnan(edges[0]):
+        return int(value)
+    return count_below(edges, value)
+
+
+@inlined
+def _write_key(table: RuleTable, row: Floats) -> None:
+    places = table.places if len(row) == len(table.columns) else table.columns
+    for word in range(len(table.key)):
+        first, bits = word * CODES_PER_WORD, 0
+        for feature in range(first, min(first + CODES_PER_WORD, len(table.columns))):
+            code = value_code(table.edges[feature], row[places[feature]])
+            bits |= code << (feature - first) * CODE_BITS
+        table.key[word] = bits
+
+
+@inlined
+def _partial_rule(table: RuleTable) -> int:
+    rule = NONE
+    for mask in range(1, len(table.masks)):
+        if rule == NONE and table.mask_users[mask] > 0:
+            for word in range(len(table.key)):
+                table.blanked[word] = table.key[word] | table.masks[mask, word]
+            rule = table.slots[slot_for(table.slots, table.keys, table.blanked)]
+    return rule
+
+
+@inlined
+def locate(table: RuleTable, row: Floats) -> None:
+    _write_key(table, row)
+    exact = table.slots[slot_for(table.slots, table.keys, table.key)]
+    if exact == NONE:
+        rule = _partial_rule(table)
+    else:
+        parent = table.rules[exact]["parent"]
+        rule = exact if parent == NONE else parent
+    table.found[0], table.found[1] = rule, exact
+
+
+@inlined
+def add(table: RuleTable, parent: int) -> int:
+    """Store a rule for the located row."""
+    index: int = table.counters[0]["size"]
+    table.counters[0]["size"] += 1
+    for word in range(len(table.key)):
+        table.keys[index, word] = table.key[word]
+    for label in range(table.counts.shape[1]):
+        table.counts[index, label] = 0.0
+    rule = table.rules[index]
+    rule["weight"], rule["parent"], rule["mask"], rule["decides"] = 0.0, parent, 0, False
+    table.slots[slot_for(table.slots, table.keys, table.key)] = index
+    return index
+
+
+@kernel
+def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
+    """Drop rules, keeping the order of the rest. A child that outlives its parent stands alone."""
+    size = deciding = 0
+    for index in range(len(doomed)):
+        moved_to[index] = NONE if doomed[index] else size
+        if doomed[index]:
+            mask = table.rules[index]["mask"]
+            table.mask_users[mask] -= int(mask > 0)
+            continue
+        for word in range(table.keys.shape[1]):
+            table.keys[size, word] = table.keys[index, word]
+        for label in range(table.counts.shape[1]):
+            table.counts[size, label] = table.counts[index, label]
+        old, new = table.rules[index], table.rules[size]
+        new["parent"] = NONE if old["parent"] == NONE else moved_to[old["parent"]]
+        new["weight"], new["mask"], new["decides"] = old["weight"], old["mask"], old["decides"]
+        deciding += int(new["decides"])
+        size += 1
+    table.counters[0]["size"], table.counters[0]["deciding"] = size, deciding
+    index_keys(table.slots, table.keys, size)
+
+
+Table = RuleTable  # Its name in pickles of release 1.

@@ -1,0 +1,185 @@
+"""The arrays of VFDR. Slot 0 is the default rule, and the others follow in order of creation.
+
+Per feature, a rule counts the classes against the first VALUES distinct values that it meets. A
+number is counted at the next of those at or above it, so the counts on each side of them are
+exact. Other categories, and larger numbers, share the line after those.
+"""
+
+import copy
+import dataclasses
+
+import numpy as np
+
+from streamrules.arguments import check_range
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
+from streamrules.jit.bundle import Bundle, derived
+from streamrules.jit.compiling import direct
+from streamrules.jit.instructions import SPAN
+from streamrules.jit.vectors import padded
+from streamrules.kernels.conditions import CONDITION
+from streamrules.kernels.steps import LearnerState
+from streamrules.learners.vfdr.coverage import Coverage, empty_coverage, index_rules
+
+VALUES = SPAN * SPAN - 1
+_VALUE_ROOM, _TALLY_ROOM = VALUES + 9, VALUES + 2
+"""Not powers of two, or all features would compete for the same few places in the cache."""
+FIRST_HIT, WEIGHTED_SUM, WEIGHTED_MAX = range(3)
+WEIGHT, MEAN, SQUARES = range(3)
+VALUE, PRESENT, NUMERIC = range(3)
+ALL = 0
+LEAST_VARIANCE = 1e-290
+"""A feature that varies less than this says nothing."""
+_COUNTS = np.arange(2.0**17)
+_COUNTS_TIMES_LOGS: Floats = _COUNTS * np.log2(_COUNTS.clip(min=1))
+
+COUNTERS = np.dtype(
+    [
+        *((name, "i8") for name in ("used", "ordered", "combination", "adaptive", "grace")),
+        *((name, "f8") for name in ("bayes_from", "weight")),
+    ]
+)
+RULE = np.dtype(
+    [
+        *((name, "i8") for name in ("size", "rows", "due", "drifted")),
+        *((name, "f8") for name in ("trials", "errors", "best_rate", "best_spread")),  # its monitor
+        *((name, "f8") for name in ("covered", "since")),  # its support
+    ]
+)
+
+
+class Rules(Bundle):
+    """Everything that has a line per rule."""
+
+    info: Records
+    tests: Records  # [rule, condition]
+    counts: Floats  # [rule, class], since the last expansion
+    inherited: Floats  # [rule, class]: what it predicts until it has counts
+    n_values: Ints  # [rule, feature]
+    values: Floats  # [rule, feature, value], rising, padded with infinity
+    tallies: Floats  # [rule, feature, value, class]
+    moments: Floats  # [rule, ALL and then each class, (WEIGHT, MEAN, SQUARES), feature], padded
+
+    @derived
+    def pivots(self) -> Floats:
+        """The last of each SPAN of `values`, which leads a search to the right one."""
+        return self.values[:, :, SPAN - 1 :: SPAN].copy()
+
+
+class State(LearnerState):
+    """The rules, and scratch space for the row at hand."""
+
+    counters: Records
+    categorical: Flags
+    by_name: Ints
+    rules: Rules
+    # The weight that counts as one row. Pickles of release 1 lack it.
+    unit: Floats = dataclasses.field(default_factory=lambda: np.ones(1))
+
+    @derived
+    def categories(self) -> Ints:
+        return np.flatnonzero(self.categorical)
+
+    @derived
+    def coverage(self) -> Coverage:
+        coverage = empty_coverage(self.rules.tests, len(self.categorical))
+        direct[index_rules](
+            coverage, self.rules.tests, self.rules.info, int(self.counters["used"][0])
+        )
+        return coverage
+
+    @derived
+    def numbers(self) -> Floats:
+        """The located row, padded for vectors: [(VALUE, PRESENT, NUMERIC), feature]."""
+        return np.zeros((3, self.rules.moments.shape[3]))
+
+    @derived
+    def covering(self) -> Ints:
+        """The rules that cover the located row, and in the last place how many."""
+        return np.zeros(len(self.rules.info) + 1, np.int64)
+
+    @derived
+    def positions(self) -> Ints:
+        """[rule, feature]: for the covering rules, where the located row lies in their values."""
+        return np.zeros_like(self.rules.n_values)
+
+    @derived
+    def shares(self) -> Floats:
+        return np.zeros(self.rules.counts.shape[1])
+
+    @derived
+    def exponents(self) -> Floats:
+        return np.zeros_like(self.shares)
+
+    @derived
+    def sides(self) -> Floats:
+        """Class counts, while a rule's features are ranked."""
+        return np.zeros((4, len(self.shares)))
+
+    @derived
+    def cuts(self) -> Floats:
+        """[(weight below, bits), value], while a feature's cuts are tried."""
+        return np.zeros((2, VALUES))
+
+    @derived
+    def logs(self) -> Floats:
+        """n·log₂(n) for whole counts, which spares most logarithms."""
+        return _COUNTS_TIMES_LOGS
+
+
+def empty_state(max_conditions: int) -> State:
+    rules = Rules(
+        info=np.zeros(1, RULE),
+        tests=np.zeros((1, max_conditions), CONDITION),
+        counts=np.zeros((1, 0)),
+        inherited=np.zeros((1, 0)),
+        n_values=np.zeros((1, 0), np.int64),
+        values=np.zeros((1, 0, _VALUE_ROOM)),
+        tallies=np.zeros((1, 0, _TALLY_ROOM, 0)),
+        moments=np.zeros((1, 1, 3, 0)),
+    )
+    counters = np.zeros(1, COUNTERS)
+    counters["used"] = 1
+    flags, order = np.zeros(0, np.bool_), np.zeros(0, np.int64)
+    return State(counters, flags, order, rules)
+
+
+def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
+    old = state.rules
+    if old.tallies.shape == (slots, n_features, _TALLY_ROOM, n_classes):
+        return state
+    rules = Rules(
+        info=enlarged(old.info, (slots,)),
+        tests=enlarged(old.tests, (slots, old.tests.shape[1])),
+        counts=enlarged(old.counts, (slots, n_classes)),
+        inherited=enlarged(old.inherited, (slots, n_classes)),
+        n_values=enlarged(old.n_values, (slots, n_features)),
+        values=enlarged(old.values, (slots, n_features, _VALUE_ROOM), np.inf),
+        tallies=enlarged(old.tallies, (slots, n_features, _TALLY_ROOM, n_classes)),
+        moments=enlarged(old.moments, (slots, n_classes + 1, 3, padded(n_features))),
+    )
+    return state.replace(rules=rules)
+
+
+def in_units_of(state: State, weight: float) -> State:
+    """Return a copy in which this weight counts as one row, in the past and from now on."""
+    state = copy.deepcopy(state)
+    rules = state.rules
+    state.unit[0] *= weight
+    sums = [state.counters["weight"], rules.info["covered"], rules.info["since"], rules.counts]
+    moments = [rules.moments[:, :, WEIGHT], rules.moments[:, :, SQUARES]]
+    for array in (*sums, *moments, rules.inherited, rules.tallies):
+        array /= weight
+    return state
+
+
+def check_state(state: State, blank: State) -> None:
+    """Refuse a loaded state that would make a kernel index out of bounds."""
+    rules, n_features = state.rules, len(blank.categorical)
+    check_range("used", state.counters["used"], len(rules.info) + 1, 1)
+    check_range("size", rules.info["size"], rules.tests.shape[1] + 1)
+    tested = np.arange(rules.tests.shape[1]) < rules.info["size"][:, None]
+    check_range("tests", rules.tests["column"][tested], n_features)
+    check_range("by_name", state.by_name, n_features)
+    check_range("n_values", rules.n_values, VALUES + 1)
+    if ((rules.values != np.inf) & (np.arange(_VALUE_ROOM) >= rules.n_values[..., None])).any():
+        raise ValueError("'values' does not match 'n_values'")

@@ -1,0 +1,1 @@
+"""What is known at each moment of a log: its recipe, when labels are due, and history."""

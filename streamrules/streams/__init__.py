@@ -1,0 +1,1 @@
+"""Streams of blocks: their base class, their task, and their rows with known outcomes."""

@@ -1,0 +1,232 @@
+"""The base of streams that can be read in blocks."""
+
+from __future__ import annotations
+
+import abc
+import inspect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
+
+from streamrules import arguments
+from streamrules.data.block import Block, Example
+from streamrules.errors import InputError, option
+from streamrules.logs.history.counting import Counting
+from streamrules.logs.options import TIMING
+from streamrules.logs.recipe import Recipe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INHERITED = (
+    "drifts",
+    "drift_widths",
+    "knows_drifts",
+    "class_order",
+    "monotonic_cst",
+    "known_task",
+    "recipe",
+    "file_name",
+    "warnings",
+)
+_LONGEST_SETTING = 100
+_MOST_HELD = 20_000_000
+"""Cells. A row's id, times and label count as ten."""
+ROWS_PER_BATCH = 1024
+"""How many rows are gathered at a time from a stream that has no blocks."""
+
+
+class Stream(Dataset):
+    """A River data set that also yields its rows in blocks. A subclass implements `blocks`.
+
+    Attributes
+    ----------
+    n_samples
+        The number of rows, if it is known.
+    class_order, monotonic_cst
+        For ordered classes, their order and the directions of the features.
+    known_task
+        `"classification"` or `"regression"`, if the labels can be only one of those.
+    recipe
+        How the rows were read, and when their labels are due.
+    file_name
+        That of the file that they were read from, if any.
+    endless
+        Whether the stream is known never to end.
+    drifts, drift_widths
+        For each known change of concept, the number of rows before its middle, and how many
+        rows it lasts.
+    knows_drifts
+        Whether it is certain that there are no others, so that an alarm is false where none is.
+
+    Examples
+    --------
+    >>> class Parity(Stream):
+    ...     def blocks(self):
+    ...         yield Block.of([({"n": n}, n % 2 == 0) for n in range(100)])
+    >>> list(Parity().take(2))
+    [({'n': 0}, True), ({'n': 1}, False)]
+    """
+
+    drifts: tuple[int, ...] = ()
+    drift_widths: tuple[int, ...] = ()
+    knows_drifts = endless = False
+    recipe = Recipe()
+    file_name: str | None = None
+    warnings: tuple[str, ...] = ()  # Those that were given when it was opened.
+    known_task: str | None = None
+    class_order: Any = None
+    monotonic_cst: Any = None
+
+    def __init__(
+        self,
+        *,
+        n_samples: int | None = None,
+        n_features: int | None = None,
+        n_classes: int | None = None,
+    ) -> None:
+        task = BINARY_CLF if n_classes == 2 else MULTI_CLF
+        super().__init__(task, n_features, n_samples, n_classes)  # type: ignore[no-untyped-call]
+
+    @abc.abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows from the start, the same each time."""
+
+    def __iter__(self) -> Iterator[Example]:
+        return itertools.chain.from_iterable(self.blocks())
+
+    def take(self, k: int) -> Stream:
+        """Return the first `k` rows, as a stream."""
+        return _Head(self, arguments.whole("the number of rows to take", k))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table that a learner sees: the id, time, `due`, features and target.
+
+        `due` is when the label may be learned. It is a time, or else the number of the last row
+        that must first be answered. A label that never comes, or is pending, has none.
+        """
+        import pandas as pd
+
+        from streamrules.streams import table
+
+        if self.endless:
+            raise InputError(f"{self} never ends; take some of its rows first")
+        return pd.concat(table.frames(self.blocks(), self.recipe), ignore_index=True)
+
+    def following(self, recipe: Recipe) -> Stream:
+        """Return the rows as a model with this recipe needs them, if they can be read anew."""
+        return self
+
+    def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        """Yield the first rows with their history, under the timing that an evaluator sets."""
+        for name in TIMING:
+            if getattr(counting.recipe, name) != getattr(self.recipe, name) and self.recipe.history:
+                raise InputError(
+                    f"this stream's history is already counted; give {option(name)} to `read`"
+                )
+        return first_rows(self.blocks(), limit)
+
+    def __repr__(self) -> str:
+        names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
+        names = [name for name in names if not inspect.ismethod(getattr(self, name))]
+        settings = ", ".join(f"{name}={_in_brief(getattr(self, name))}" for name in names)
+        return f"{type(self).__name__}({settings})"
+
+    def _inherit(self, source: object) -> None:
+        """Take over what is known about the stream that this one is made from."""
+        for name in _INHERITED:
+            setattr(self, name, getattr(source, name, getattr(Stream, name)))
+
+
+def _in_brief(argument: object) -> str:
+    """Write an argument, unless it is a subclass's data, which reports would then print."""
+    if isinstance(argument, list | tuple) and len(argument) > _LONGEST_SETTING:
+        return f"<{len(argument):,} items>"
+    return repr(argument)
+
+
+class _Head(Stream):
+    def __init__(self, stream: Stream, k: int) -> None:
+        super().__init__(
+            n_samples=None if stream.n_samples is None else min(k, stream.n_samples),
+            n_features=stream.n_features,
+            n_classes=stream.n_classes,
+        )
+        self._inherit(stream)
+        self.task = stream.task
+        self.drifts = tuple(row for row in self.drifts if row < k)
+        self.drift_widths = self.drift_widths[: len(self.drifts)]
+        self.stream = stream
+        self.k = k
+
+    def blocks(self) -> Iterator[Block]:
+        return first_rows(self.stream.blocks(), self.k)
+
+    def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        return self.stream.counted(counting, self.k if limit is None else min(self.k, limit))
+
+    def following(self, recipe: Recipe) -> Stream:
+        return self.stream.following(recipe).take(self.k)
+
+    def __repr__(self) -> str:
+        return f"{self.stream!r}.take({self.k})"
+
+
+class Held(Stream):
+    """Blocks that are already in memory."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = list(blocks)
+        super().__init__(n_samples=sum(map(len, self._blocks)))
+
+    def blocks(self) -> Iterator[Block]:
+        return iter(self._blocks)
+
+
+def kept_if_small(stream: Stream) -> Stream:
+    """Hold a stream that is to be read several times, unless it is large and can be read anew."""
+    blocks, n_cells = [], 0
+    for block in stream.blocks():
+        blocks.append(block)
+        if (n_cells := n_cells + len(block) * (len(block.columns) + 10)) > _MOST_HELD:
+            if is_replayable(stream):
+                return stream
+            raise InputError(
+                f"{stream} can be read only once, and is too large to hold; save it as a file"
+            )
+    (held := Held(blocks))._inherit(stream)
+    return held
+
+
+def first_rows(blocks: Iterator[Block], left: int | None) -> Iterator[Block]:
+    for block in blocks if left != 0 else ():
+        yield block if left is None or len(block) <= left else block[:left]
+        if left is not None and (left := left - len(block)) <= 0:
+            return
+
+
+def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:
+    """Gather rows into lists. Dicts are copied, since some sources reuse one."""
+    rows = ((dict(x) if isinstance(x, dict) else x, *rest) for x, *rest in examples)
+    while batch := list(itertools.islice(rows, ROWS_PER_BATCH)):
+        yield batch
+
+
+def blocks_of(source: Iterable[Any]) -> Iterator[Block]:
+    """Read any stream of dicts in blocks."""
+    return source.blocks() if isinstance(source, Stream) else map(Block.of, batched(source))
+
+
+def is_replayable(source: object) -> bool:
+    """Tell whether a stream can be read ahead and then read again."""
+    if isinstance(source, Stream) and hasattr(source, "stream"):
+        return is_replayable(source.stream)
+    return isinstance(source, Dataset | Sequence) and getattr(source, "replayable", True)
+
+
+def is_endless(source: object) -> bool:
+    if isinstance(source, Stream):
+        return source.endless
+    return isinstance(source, SyntheticDataset) and source.n_samples is None
