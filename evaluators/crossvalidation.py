@@ -11,7 +11,7 @@ from river import base
 
 from streamrules import arguments, plugins
 from streamrules.base.inspection import count_rules
-from streamrules.data import frames
+from streamrules.data import tables
 from streamrules.data.block import Block
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
@@ -134,5 +134,5 @@ def cross_validation(
         raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}
-    X, y = frames.frame_from(block), frames.series_from(block.labels)
+    X, y = tables.frame_from(block), tables.series_from(block.labels)
     return _Folds(cross_validate(estimator, X, y, folds, seed, **order))

@@ -9,8 +9,7 @@ from typing import Any
 
 from streamrules.base import inspection
 from streamrules.base.inspection import recipe_holder, recipe_of
-from streamrules.data.block import Chunk
-from streamrules.data.events import widened
+from streamrules.data.block import Chunk, widened
 from streamrules.errors import option, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.recipe import Recipe

@@ -6,8 +6,7 @@ import numpy as np
 
 from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
 from streamrules import arguments
-from streamrules.data.block import Block, Categorical, Column
-from streamrules.data.events import Events
+from streamrules.data.block import Block, Categorical, Column, Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.streams.stream import Stream

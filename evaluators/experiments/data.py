@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.data.block import Block, as_categorical, present
-from streamrules.data.frames import series_from
+from streamrules.data.tables import series_from
 from streamrules.errors import unknown
 from streamrules.ordinal.ordering import checked_class_order, checked_directions
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of, is_auto

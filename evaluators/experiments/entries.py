@@ -14,7 +14,7 @@ from evaluators.experiments.objects import ObjectSpec, is_rows, wrap_objects
 from streamrules import arguments, plugins
 from streamrules.data import tables
 from streamrules.errors import InputError, unknown
-from streamrules.logs.options import TIMING
+from streamrules.logs.recipe import TIMING
 from streamrules.plugins import Spec
 from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import read

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from evaluators.findings import Finding
+from streamrules.data.block import Events
 from streamrules.data.durations import spelled
-from streamrules.data.events import Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 from streamrules.errors import option

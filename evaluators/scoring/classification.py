@@ -11,8 +11,8 @@ from evaluators.findings import Finding
 from evaluators.findings.order import ClassOrder, OutcomeOrder
 from evaluators.scoring.baselines import Baselines
 from evaluators.scoring.tally import Settings, Tally
+from streamrules.base.blockwise import warning_of_counts
 from streamrules.base.inspection import parts
-from streamrules.base.weights import warning_of_counts
 from streamrules.jit.arrays import Records
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule, due_times

@@ -14,7 +14,7 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.scoring.two_class import TwoClass, TwoClassScore
 from streamrules.data.backlog import Backlog
 from streamrules.data.block import Answers, Chunk
-from streamrules.data.labels import as_label
+from streamrules.data.meaning import as_label
 from streamrules.data.values import Label, display_order
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evaluators.findings import Finding, calibration, shifts
 from evaluators.validation.evidence import Evidence
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes
 from streamrules.errors import option
 from streamrules.logs.times import TimeReader
 from streamrules.measures.intervals import Estimate

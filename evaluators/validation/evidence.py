@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from evaluators.findings.sample import Sample
-from streamrules.data.frames import frame_from
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import position_of
+from streamrules.data.meaning import as_label, position_of
+from streamrules.data.tables import frame_from
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, warn

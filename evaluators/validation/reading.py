@@ -19,8 +19,7 @@ from streamrules.data.block import Block
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.options import ROLES, TIMING
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import ROLES, TIMING, Recipe
 from streamrules.logs.schedule import due_times
 from streamrules.readers.read import TableStream
 from streamrules.rules import RuleSet

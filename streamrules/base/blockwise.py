@@ -6,17 +6,32 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
 from river import base
 
 from streamrules import arguments
 from streamrules.base.inspection import history_of, recipe_of, schema_of, tell_horizon
-from streamrules.base.weights import warning_of_counts
-from streamrules.data import warnings
+from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
 from streamrules.errors import no_label, warn
+from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule
 from streamrules.streams.targets import look_measured
+
+_SEVERAL = 5
+
+
+def warning_of_counts(weights: Floats) -> str | None:
+    """Say so if weights look like the sizes of groups, which no stream learner can unfold."""
+    if (weights % 1 != 0).any() or len(np.unique(weights)) < _SEVERAL:
+        return None
+    return (
+        "the weights look like counts of grouped rows. A weight says how much a row matters, not "
+        "how often it came, so a stream learner learns less than from the rows written out; if "
+        "they are counts, repeat each row that often and shuffle"
+    )
+
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,24 +77,24 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         self.run_batch(Batch.to_learn(block))
 
     def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
-        from streamrules.data import frames, tables
+        from streamrules.data import tables
 
         X = recipe_of(self).apply(tables.as_frame(X), None, history_of(self))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
-        return self.run_batch(Batch.to_predict(frames.block_from(X))), X.index
+        return self.run_batch(Batch.to_predict(tables.block_from(X))), X.index
 
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
-        from streamrules.data import frames, tables
+        from streamrules.data import tables
 
         X = recipe_of(self).apply(tables.as_frame(X))
-        block, schema = frames.block_from(X, y, w), schema_of(self)
+        block, schema = tables.block_from(X, y, w), schema_of(self)
         found = [None if block.weights is None else warning_of_counts(block.weights)]
         coded = {*recipe_of(self).nominal, *recipe_of(self).history, *X.select_dtypes("category")}
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and name not in coded:
-                found.append(warnings.about_text(name, column.values))
+                found.append(vocabulary.about_text(name, column.values))
         for warning in filter(None, found):
             warn(warning)
         return block
@@ -92,15 +107,15 @@ class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
 
     def predict_proba_many(self, X: Any) -> pd.DataFrame:
         """Return the probabilities for a table's rows, with a column for each class."""
-        from streamrules.data import frames
+        from streamrules.data import tables
 
-        return frames.probability_frame(*self._answer_table(X))
+        return tables.probability_frame(*self._answer_table(X))
 
     def predict_many(self, X: Any) -> pd.Series:
         """Return the class of each row of a table."""
-        from streamrules.data import frames
+        from streamrules.data import tables
 
-        return frames.prediction_series(*self._answer_table(X))
+        return tables.prediction_series(*self._answer_table(X))
 
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
         block = super()._block_to_learn(X, y, w)

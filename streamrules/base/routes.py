@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrules.base.active import OnlyAskedFor
 from streamrules.base.alarms import Listener
 from streamrules.base.blockwise import BlockLearner
 from streamrules.base.inspection import layers, steps_of
@@ -26,11 +25,43 @@ from streamrules.data.block import (
 )
 from streamrules.data.meaning import is_blank
 from streamrules.data.schema import check_class_count
-from streamrules.data.values import Label
+from streamrules.data.values import Label, Row
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError
 from streamrules.logs.batch import Batch
 from streamrules.streams.targets import REGRESSION, numbers_of, task_of_learner
+
+_UNASKED = 30
+
+
+class OnlyAskedFor(base.Wrapper[Any], base.Classifier):
+    """Gives an active learner the labels that it asked for, as River's own evaluator does.
+
+    A learner that knows next to nothing may be sure of everything, and would never ask. It
+    therefore gets the first labels unasked.
+    """
+
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
+        self._wanted: Counter[str] = Counter()
+        self._rows = 0
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.learner
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        probabilities, wanted = self.learner.predict_proba_one(x)
+        self._rows += 1
+        if wanted or len(probabilities) < 2 or self._rows <= _UNASKED:
+            self._wanted[repr(x)] += 1
+        return dict(probabilities)
+
+    def learn_one(self, x: Row, y: Label, **kwargs: Any) -> None:
+        if count := self._wanted.pop(key := repr(x), 0):
+            if count > 1:
+                self._wanted[key] = count - 1
+            self.learner.learn_one(x, y)
 
 
 class Route:

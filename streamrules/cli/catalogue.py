@@ -9,7 +9,7 @@ import typer
 from streamrules import arguments, plugins
 from streamrules.plugins import of_river
 from streamrules.plugins.finding import ELSEWHERE
-from streamrules.plugins.registry import KINDS
+from streamrules.plugins.specs import KINDS
 
 
 def catalogue(

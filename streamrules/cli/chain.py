@@ -10,8 +10,7 @@ import numpy as np
 from streamrules.base import modelfile
 from streamrules.base.inspection import classes_of, history_of, recipe_of
 from streamrules.cli import models
-from streamrules.data.block import Block, Categorical
-from streamrules.data.events import Events
+from streamrules.data.block import Block, Categorical, Events
 from streamrules.errors import InputError
 from streamrules.logs.handover import Handover
 from streamrules.logs.history import late

@@ -31,7 +31,7 @@ def predict(
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.scoring import Scoring
-    from streamrules.data.frames import frame_from
+    from streamrules.data.tables import frame_from
     from streamrules.readers.scoring import read_for_scoring
     from streamrules.rules.export.spreadsheet import to_csv
 

@@ -9,7 +9,7 @@ import pandas as pd
 from streamrules.base.inspection import history_of
 from streamrules.cli import models
 from streamrules.data.block import Block, Estimates
-from streamrules.data.frames import frame_from
+from streamrules.data.tables import frame_from
 from streamrules.data.values import display_order
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamrules import arguments, plugins
 from streamrules.errors import InputError, listing
-from streamrules.logs.options import TIMING
+from streamrules.logs.recipe import TIMING
 from streamrules.plugins.finding import elsewhere
 from streamrules.plugins.specs import names_a_module
 from streamrules.readers.expected import NOTHING, Expected

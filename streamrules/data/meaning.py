@@ -5,16 +5,40 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from streamrules.data.float32 import as_written
-from streamrules.data.marks import split_mark
-from streamrules.data.values import is_missing
+from streamrules.data.float32 import as_written, spellings
+from streamrules.data.values import Label, is_missing, spell
 from streamrules.errors import InputError
+
+CURRENCY = (
+    r"(?:[A-Z]{0,3}[$£¤¥֏฿\u20a0-\u20c0﷼円元원]|R(?=\s)|kr|Kr|zł|Kč|Ft|lei|лв|\u0440\u0443\u0431|грн|Rs|Rp|RM|Fr|TL"
+    r"|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB"
+    r"|UAH|TRY|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN|KES|PKR|ARS|CLP|COP)\.?"
+)
+_MARKED = re.compile(
+    rf"(?P<sign>[-+]?)(?P<before>{CURRENCY})\s*+(?P<after_it>[-+]?\d.*)"
+    rf"|(?P<before_it>[-+]?\.?\d.*?)\s*+(?P<after>%|{CURRENCY})"
+)
+_LONGEST = 60
+
+
+def split_mark(text: str) -> tuple[str, str]:
+    """Return a cell's mark, which may be empty, and the rest of it.
+
+    >>> split_mark("8.09%"), split_mark("-$1,200"), split_mark("170 kr"), split_mark("3")
+    (('%', '8.09'), ('$', '-1,200'), ('kr', '170'), ('', '3'))
+    """
+    if len(text := text.strip()) > _LONGEST or not (found := _MARKED.fullmatch(text)):
+        return "", text
+    if found["after"]:
+        return found["after"], found["before_it"]
+    return found["before"], found["sign"] + found["after_it"]
+
 
 USUAL_MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<null>", "\\N"]
@@ -186,3 +210,59 @@ def _meaning_of_key(value: Any) -> Any:
         return _meaning_of_text.__wrapped__(value) if may_be_other else value
     is_number = isinstance(value, numbers.Real | Decimal | np.bool_)
     return meaning(plain(value, "a key")) if is_number else str(value)
+
+
+def as_label(value: Label, known: Collection[Label]) -> Label:
+    """Return the known label that is spelled like `value`, in any case, or else `value` typed."""
+    spelling = spell(value)
+    for label in known:
+        if same(value, label) or spelling == spell(label):
+            return label
+    for label in known:
+        if spelling.casefold() == spell(label).casefold():
+            return label
+    if any(isinstance(label, str) for label in known):
+        return value if isinstance(value, str) else spelling
+    if not isinstance(value, str):
+        return value
+    try:
+        number = float(value)
+    except ValueError:
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return int(number) if number.is_integer() else number
+
+
+_ZERO_LED = re.compile(r"0\d+")
+_INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+
+
+def is_code(value: Any) -> bool:
+    """Tell whether reading a cell as a number would lose its leading zeros."""
+    return isinstance(value, str) and _ZERO_LED.fullmatch(value.strip()) is not None
+
+
+class MissingCodes:
+    """Holds each word, and each way of writing a word that is a number.
+
+    >>> codes = MissingCodes(["-999", "unknown"])
+    >>> [cell in codes for cell in (-999.0, "-999.00", " unknown", "Unknown", 999)]
+    [True, True, True, False, False]
+    """
+
+    def __init__(self, words: Iterable[str] = ()) -> None:
+        self.words = frozenset(words)
+        stated = [word for word in self.words if spells_number(word) or _INFINITE.fullmatch(word)]
+        self.numbers = sorted({each for word in stated for each in spellings(float(word))})
+
+    def __bool__(self) -> bool:
+        return bool(self.words)
+
+    def __contains__(self, cell: Any) -> bool:
+        if isinstance(cell, str):
+            if cell in self.words or cell.strip() in self.words:
+                return True
+            is_number = bool(self.numbers) and spells_number(cell) and not is_code(cell)
+            return is_number and float(cell) in self.numbers
+        if isinstance(cell, bool) or not isinstance(cell, float | int | Decimal | numbers.Real):
+            return False
+        return (float(cell) if isinstance(cell, Decimal) else cell) in self.numbers

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data import warnings
+from streamrules.data import vocabulary
 from streamrules.data.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.data.vocabulary import Meanings, Overflow, Vocabulary
@@ -208,7 +208,9 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
-        if warning := self._once(what, warnings.about_unknown(value, vocabulary, len(vocabulary))):
+        if warning := self._once(
+            what, vocabulary.about_unknown(value, vocabulary, len(vocabulary))
+        ):
             warn(warning)
         return self._outside(vocabulary, value)
 
@@ -301,7 +303,7 @@ class Schema:
                 what = f"feature {self.names.by_code[column]!r}"
                 found.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
-                    found.append(self._once(what, warnings.about_numbers(known, n_before)))
+                    found.append(self._once(what, vocabulary.about_numbers(known, n_before)))
         fate = "the rest are pooled, and no rule tests them"
         fate = (
             fate
@@ -317,7 +319,7 @@ class Schema:
 
     def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
         found = (
-            warnings.about_unknown(value, known, n_before) for value in known.by_code[n_before:]
+            vocabulary.about_unknown(value, known, n_before) for value in known.by_code[n_before:]
         )
         return self._once(what, next(filter(None, found), None))
 

@@ -1,5 +1,7 @@
 """Taking any library's table, or a NumPy array, as a pandas DataFrame."""
 
+import numbers
+from collections.abc import Sized
 from typing import Any
 
 import narwhals as nw
@@ -7,6 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from streamrules.data.block import (
+    Answers,
+    Block,
+    Categorical,
+    Column,
+    checked_weights,
+    has_long_integers,
+    without_blanks,
+)
+from streamrules.data.meaning import as_code
 from streamrules.errors import InputError, listing
 
 KINDS = "a table (pandas, polars or Arrow) or a NumPy array"
@@ -79,3 +91,78 @@ def _converted(column: nw.Series[Any]) -> pd.Series:
         return pd.Series(column.to_list())
     cells = pd.Series(column.to_list(), dtype=object)
     return cells.astype("category") if kind in (nw.Categorical, nw.Enum) else cells
+
+
+def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:
+    """Make a block. Labels and weights are matched to rows as `_paired` says."""
+    check_distinct(X)
+    if isinstance(w, numbers.Real | str):
+        w = np.full(len(X), w)
+    labels = Categorical(np.full(len(X), -1), ())
+    if y is not None:
+        labels = without_blanks(factorized(_paired("y", y, X.index)))
+    columns = {name: feature_from(series) for name, series in X.items()}
+    return Block(columns, labels, None if w is None else checked_weights(_paired("w", w, X.index)))
+
+
+def _paired(name: str, values: Any, index: pd.Index) -> pd.Series:
+    """Match values to rows by position, unless a Series has the same index in another order."""
+    flat = getattr(values, "ndim", 1) == 1 and isinstance(values, Sized)
+    if not flat or isinstance(values, str) or len(values) != len(index):
+        raise InputError(f"{name} must hold one value for each of the {len(index):,} rows of X")
+    if not isinstance(values, pd.Series) or values.index.equals(index):
+        return as_series(values)
+    if not (values.index.isin(index).all() and index.isin(values.index).all()):
+        return values
+    # An index that only counts the rows may be one that was reset, or one that was not shuffled.
+    counting = any(own.equals(pd.RangeIndex(len(index))) for own in (index, values.index))
+    if counting or index.has_duplicates:
+        raise InputError(
+            f"{name} has the index of X in another order; give {name}.loc[X.index] to pair them by "
+            f"index, or {name}.to_numpy() to pair them by position"
+        )
+    return values.loc[index]
+
+
+def feature_from(series: pd.Series) -> Column:
+    """Convert a column. The numbers of a `category` column are codes, and so become text."""
+    column = column_from(series)
+    if isinstance(series.dtype, pd.CategoricalDtype) and isinstance(column, Categorical):
+        return column.recoded([as_code(value) for value in column.values])
+    return column
+
+
+def column_from(series: pd.Series) -> Column:
+    if not holds_numbers(series):
+        return factorized(series)
+    if series.dtype.kind in "iu" and not series.hasnans:
+        return series.to_numpy()
+    if series.dtype.kind in "iu" and has_long_integers(series.dropna().to_numpy()):
+        return factorized(series)
+    return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def factorized(series: pd.Series) -> Categorical:
+    codes, values = factorize(series, series.name)
+    return Categorical(codes, tuple(values))
+
+
+def series_from(column: Column) -> pd.Series:
+    if not isinstance(column, Categorical):
+        return pd.Series(column)
+    whole = all(type(value) is int for value in column.values)  # Floats would round long ones.
+    return pd.Series(column.tolist(), dtype=object if whole and -1 in column.codes else None)
+
+
+def frame_from(block: Block) -> pd.DataFrame:
+    """Return a block's features."""
+    columns = {name: series_from(column) for name, column in block.columns.items()}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(block)))
+
+
+def probability_frame(answers: Answers, index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(answers.probabilities, index, pd.Index(list(answers.classes)))
+
+
+def prediction_series(answers: Answers, index: pd.Index) -> pd.Series:
+    return pd.Series(answers.predictions, index)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.data.block import Block, Chunk
-from streamrules.data.events import Events
+from streamrules.data.block import Block, Chunk, Events
 from streamrules.data.values import Label
 from streamrules.errors import option, warn
 from streamrules.jit.arrays import Ints

@@ -2,25 +2,166 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrules.data.backlog import Backlog
-from streamrules.data.block import Block, Categorical, Chunk
-from streamrules.data.events import Events
+from streamrules.data.block import Block, Categorical, Chunk, Events
+from streamrules.data.meaning import as_label, plain
 from streamrules.data.values import Label
-from streamrules.errors import InputError, option, warn
+from streamrules.data.vocabulary import Vocabulary
+from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.logs.batch import Batch
-from streamrules.logs.deadline import Deadline, refuse_untimed_labels
 from streamrules.logs.handover import MOST_UNLABELLED, Handover, Numbered
 from streamrules.logs.horizon import HorizonMeter
 from streamrules.logs.room import WaitingRoom
-from streamrules.logs.waiting import DueQueue
+
+_SMALL_PART = 2048
+
+
+@dataclass
+class _Part:
+    """A block, and for each of its rows that still waits: its place there, and when it is due."""
+
+    block: Block
+    places: Ints
+    due_times: NDArray[Any]
+    numbers: Ints
+
+    def select(self, chosen: Any) -> "_Part":
+        return _Part(self.block, self.places[chosen], self.due_times[chosen], self.numbers[chosen])
+
+
+def _merged(parts: list[_Part]) -> _Part:
+    block = Block.join([part.block.take(part.places) for part in parts])
+    due_times = np.concatenate([part.due_times for part in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
+    return _Part(block, np.arange(len(block)), due_times, numbers)
+
+
+class DueQueue:
+    """Holds at most twice the rows that wait, and copies each only a few times."""
+
+    def __init__(self) -> None:
+        self._parts: list[_Part] = []
+
+    def add(self, block: Block, due_times: NDArray[Any], numbers: Ints) -> None:
+        places = np.flatnonzero(block.labels.codes >= 0)
+        self._parts.append(_Part(block, places, due_times[places], numbers[places]))
+
+    def release(self, times: NDArray[Any], first: int) -> tuple[Block, Ints, Ints]:
+        """Take out the rows that are due before one of those asked at `times`.
+
+        Rows numbered below `first` may be learned before the first of those, and each further one
+        lets one more through. Return them in order, with their numbers and with how many of the
+        asked rows are predicted before each.
+        """
+        last = first + len(times) - 1
+        ready = [(p.due_times <= times[-1]) & (p.numbers < last) for p in self._parts]
+        pairs = list(zip(self._parts, ready, strict=True))
+        found = _merged(
+            [p.select(flags) for p, flags in pairs if flags.any()] or [pairs[-1][0].select([])]
+        )
+        self._keep([part.select(~flags) for part, flags in pairs if not flags.all()])
+        due = np.maximum(times.searchsorted(found.due_times), found.numbers + 1 - first)
+        order = np.lexsort((found.numbers, found.due_times, due))
+        return found.block[order], found.numbers[order], due[order]
+
+    def remaining(self) -> Iterator[tuple[Block, Ints, NDArray[Any]]]:
+        """Yield the rows that still wait, with their numbers and due times, earliest first."""
+        if self._parts:
+            found = _merged(self._parts)
+            order = np.lexsort((found.numbers, found.due_times))
+            yield found.block[order], found.numbers[order], found.due_times[order]
+
+    def _keep(self, parts: list[_Part]) -> None:
+        small = [part for part in parts if len(part.places) < _SMALL_PART]
+        large = [part for part in parts if len(part.places) >= _SMALL_PART]
+        self._parts = [_merged([p]) if 2 * len(p.places) < len(p.block) else p for p in large]
+        self._parts += [_merged(small)] if small else []
+
+
+class Deadline:
+    """Labels each row as it stands when its delay ends.
+
+    If the stream ends first, the row is `pending`, and has no label. To know which rows those are,
+    each chunk is held back until the stream has gone past its last row's deadline.
+    """
+
+    def __init__(
+        self, delay: int | timedelta, otherwise: Label, numeric: bool, classes: Iterable[Label] = ()
+    ) -> None:
+        self.pending: list[Numbered] = []  # As the stream gave them.
+        self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
+        self._seen, self._warned, self._numeric = Vocabulary(classes), False, numeric
+
+    def apply(self, chunks: Iterable[Numbered], first: int = 0) -> Iterator[Numbered]:
+        """Rows that are numbered below `first` are from an earlier file, and move no clock."""
+        held: deque[tuple[Any, Ints, Any]] = deque()
+        now = -np.inf
+        for rows, numbers in chunks:
+            if not self._numeric:  # Numbers are no classes for `otherwise` to be matched to.
+                for label in rows.labels.values:
+                    self._seen.add(label)
+            if isinstance(self._delay, timedelta):
+                moments = rows.events.times
+                deadlines = rows.events.scale.later(moments, self._delay)
+            else:
+                moments, deadlines = numbers, numbers + self._delay
+            now = moments[-1] if numbers[0] >= first else now
+            held.append((rows, numbers, deadlines))
+            while held and held[0][2].max() <= now:
+                yield self._labelled(*held.popleft(), now)
+        for each in held:
+            yield self._labelled(*each, now)
+
+    def _check_spelling(self, label: Label) -> None:
+        if label not in self._seen and len(self._seen) > 1 and not self._warned:
+            self._warned = True
+            warn(
+                f"{option('otherwise', label)} adds a class to {listing(self._seen)}; if it is "
+                "meant to be one of those, spell it as the data does"
+            )
+
+    def _labelled(self, rows: Any, numbers: Ints, deadlines: Any, now: float) -> Numbered:
+        if len(pending := np.flatnonzero(deadlines > now)):
+            self.pending.append((rows[pending], numbers[pending]))
+        values = Vocabulary(rows.labels.values)
+        if self._seen:
+            self._otherwise = as_label(self._otherwise, self._seen)
+        default = values.add(as_label(self._otherwise, self._seen))
+        self._check_spelling(values.by_code[default])
+        came = rows.labels.codes >= 0
+        if rows.events and rows.events.label_times is not None:
+            if not (isinstance(self._delay, timedelta) and self._delay):
+                raise InputError(
+                    f"{option('otherwise')} needs to know how long to wait for a label; give a "
+                    f"duration, such as {option('delay', '30d')}"
+                )
+            refuse_untimed_labels(rows, came & (rows.labels.codes != default))
+            came &= rows.events.label_times <= deadlines
+            rows = replace(rows, events=replace(rows.events, label_times=None))
+        codes = np.where(came, rows.labels.codes, default)
+        codes[pending] = -1
+        return rows.relabelled(Categorical(codes, tuple(values))), numbers
+
+
+def refuse_untimed_labels(rows: Any, labelled: Any) -> None:
+    if (untimed := labelled & (rows.events.label_times == rows.events.scale.never)).any():
+        row = int(untimed.argmax())
+        (label,) = rows.labels[row : row + 1].tolist()
+        raise InputError(
+            f"{rows.events.place(row)} has the label {label!r} but no label time; fill that in or "
+            f"empty the label, or if no news means {label!r}, say {option('otherwise', label)} "
+            f"with a {option('delay')}"
+        )
 
 
 def due_times(events: Events | None, delay: int | timedelta) -> Any:

@@ -2,9 +2,8 @@
 
 from streamrules.plugins.building import build, build_part, check_arguments, evaluator, for_task
 from streamrules.plugins.finding import find
-from streamrules.plugins.registry import Kind, registered
 from streamrules.plugins.seeds import seeded
-from streamrules.plugins.specs import MOA, RIVER, Spec
+from streamrules.plugins.specs import MOA, RIVER, Kind, Spec, registered
 
 __all__ = [
     "MOA",

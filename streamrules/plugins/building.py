@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from streamrules.errors import InputError, unknown
 from streamrules.plugins.finding import find
-from streamrules.plugins.registry import Kind, registered
-from streamrules.plugins.specs import MOA, Spec
+from streamrules.plugins.specs import MOA, Kind, Spec, registered
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from streamrules.errors import InputError, unknown
 from streamrules.plugins import of_river, own_modules
-from streamrules.plugins.registry import PARTS, Kind, registered
-from streamrules.plugins.specs import MOA, RIVER
+from streamrules.plugins.specs import MOA, PARTS, RIVER, Kind, registered
 
 ELSEWHERE = {
     "learner": "River's learners are named like river:tree.HoeffdingTreeClassifier, MOA's like "

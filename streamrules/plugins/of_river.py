@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamrules.errors import InputError, unknown
-from streamrules.plugins.registry import Kind
+from streamrules.plugins.specs import Kind
 
 
 def find(kind: Kind, path: str) -> Callable[..., Any]:

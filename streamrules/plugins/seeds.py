@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamrules.plugins.finding import find
-from streamrules.plugins.registry import Kind
-from streamrules.plugins.specs import Spec
+from streamrules.plugins.specs import Kind, Spec
 
 THE_SEED = "$seed"
 """Stands for the seed in an argument whose name does not show that it takes one."""

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from importlib import metadata
+from typing import Any, Literal, NamedTuple
 
 from streamrules.errors import InputError
-from streamrules.plugins.registry import KINDS, PARTS, registered
+
+Kind = Literal["learner", "generator", "evaluator"]
+KINDS: tuple[Kind, ...] = ("learner", "generator", "evaluator")
+PARTS = {
+    "pipeline": "river.compose:Pipeline",
+    "discretizer": "streamrules:Discretizer",
+    "watched": "streamrules:Watched",
+}
+"""Names for what learners are put together from."""
+
+
+@functools.cache
+def registered(kind: Kind) -> dict[str, metadata.EntryPoint]:
+    points = metadata.entry_points(group=f"streamrules.{kind}s")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
 
 RIVER, MOA = "river:", "moa:"
 _IN_A_MODULE = re.compile(r"((?!\d)[\w.]+):(?!\d)[\w.]+(?=:|$)")

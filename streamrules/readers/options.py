@@ -8,8 +8,7 @@ from typing import Any
 
 from streamrules import arguments
 from streamrules.errors import InputError, option, warn
-from streamrules.logs.options import LISTS, OPTIONS, ROLES
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import LISTS, OPTIONS, ROLES, Recipe
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""

@@ -16,8 +16,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.outcomes import usual_positive
-from streamrules.logs.options import OPTIONS, TIMING
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import OPTIONS, TIMING, Recipe
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.log import read_past
 from streamrules.readers.options import COMPANIONS, LEADING_ROWS, ReadOptions

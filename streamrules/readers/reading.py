@@ -12,8 +12,7 @@ from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, no_feature_among, option, unknown, warn
 from streamrules.jit.arrays import Floats
-from streamrules.logs.names import history_names
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import Recipe, history_names
 from streamrules.readers.columns import type_inference
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import ColumnReader, Place

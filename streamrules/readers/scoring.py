@@ -12,7 +12,7 @@ import numpy as np
 from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError, lacking, option
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.names import CALENDAR_PARTS
+from streamrules.logs.recipe import CALENDAR_PARTS
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import LearnedReader, Place
 from streamrules.readers.columns.totals import Totals

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from streamrules.data.block import Categorical, Column
-from streamrules.data.frames import column_from
 from streamrules.data.schema import MAX_FEATURES
+from streamrules.data.tables import column_from
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats

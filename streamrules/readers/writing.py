@@ -12,9 +12,8 @@ from typing import IO, Any
 
 import pandas as pd
 
-from streamrules.data.events import Events
-from streamrules.data.frames import frame_from, series_from
-from streamrules.data.tables import holds_numbers
+from streamrules.data.block import Events
+from streamrules.data.tables import frame_from, holds_numbers, series_from
 from streamrules.errors import InputError
 from streamrules.files import replacing
 from streamrules.readers.formats.arff_syntax import quote

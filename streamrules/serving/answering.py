@@ -10,8 +10,8 @@ import numpy as np
 from streamrules.base.inspection import classes_of, innermost
 from streamrules.base.protocols import GivesIntervals, KeepsCard, offers
 from streamrules.data.block import Answers, Block, Estimates
-from streamrules.data.frames import frame_from
 from streamrules.data.meaning import is_gap, plain, spells_number
+from streamrules.data.tables import frame_from
 from streamrules.data.values import Label, Row, is_missing
 from streamrules.errors import warn
 from streamrules.logs.batch import Batch

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from streamrules.data.labels import as_label
+from streamrules.data.meaning import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet

@@ -4,13 +4,11 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from streamrules.data.block import checked_weights
-from streamrules.data.meaning import as_key, plain, quantity
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes, as_key, plain, quantity
 from streamrules.data.values import Row
 from streamrules.errors import InputError, listing, recording, warn
-from streamrules.logs import calendar
-from streamrules.logs.names import calendar_names
-from streamrules.logs.recipe import Recipe
+from streamrules.logs import features
+from streamrules.logs.recipe import Recipe, calendar_names
 from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.logs.rowwise import same_features
 from streamrules.logs.times import TimeReader
@@ -168,7 +166,7 @@ class RowIntake:
         if not lacking:
             return x
         reader = TimeReader(self._recipe.time, None, MissingCodes())
-        return {**calendar.of_cell(reader, datetime.fromtimestamp(wall, UTC).isoformat()), **x}
+        return {**features.of_cell(reader, datetime.fromtimestamp(wall, UTC).isoformat()), **x}
 
 
 def _key(cell: Any) -> str | None:

@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from streamrules import arguments
-from streamrules.data import frames, tables
+from streamrules.data import tables
 from streamrules.data.block import Block, as_categorical
 from streamrules.data.meaning import as_code
 from streamrules.errors import InputError, listing, unknown
@@ -52,7 +52,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         settings["nominal_attributes"] = nominal = self._nominal(X)
         if isinstance(self.monotonic_cst, dict) and (absent := self.monotonic_cst.keys() - set(X)):
             raise InputError(f"monotonic_cst names {listing(absent)}, which the table lacks")
-        block = frames.block_from(X, y, _weights(sample_weight, len(X)))
+        block = tables.block_from(X, y, _weights(sample_weight, len(X)))
         if self.lines is None:
             self.card_ = learner(**settings)._fitted_to(block)
         else:

@@ -10,7 +10,7 @@ import pandas as pd
 from streamrules.base import modelfile
 from streamrules.base.inspection import recipe_of
 from streamrules.base.routes import Route
-from streamrules.data import frames
+from streamrules.data import tables
 from streamrules.data.block import Answers, Estimates
 from streamrules.errors import InputError
 from streamrules.logs.batch import Batch
@@ -52,7 +52,7 @@ class KeyUpdate:
         rows = rows.assign(**{name: _whole_numbers(rows[name]) for name in self.whole})
         X, labels = rows[list(self.features)].rename(columns=self.features), rows[LABEL]
         weights = rows[WEIGHT].where(rows[LABEL].notna(), 0.0) if WEIGHT in rows else None
-        block = frames.block_from(recipe_of(model).apply(X), labels, weights)
+        block = tables.block_from(recipe_of(model).apply(X), labels, weights)
         return Route(model).run_batch(Batch.test_then_train(block))
 
 

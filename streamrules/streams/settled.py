@@ -11,7 +11,7 @@ import numpy as np
 from streamrules import arguments
 from streamrules.data.backlog import Backlog
 from streamrules.data.block import Block
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.recipe import Recipe

@@ -14,8 +14,7 @@ from streamrules import arguments
 from streamrules.data.block import Block, Example
 from streamrules.errors import InputError, option
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.options import TIMING
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import TIMING, Recipe
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from streamrules.data.block import Block
-from streamrules.data.frames import frame_from, series_from
+from streamrules.data.tables import frame_from, series_from
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule, due_times
 

@@ -4,21 +4,53 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sklearn.base
 from sklearn import tree
 
 from streamrules.base.blockwise import BlockClassifier
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.base.refitting import Refitting
 from streamrules.data.block import Answers, checked_weights
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.kernels.binning import checked_bins
+from streamrules.kernels.binning import bin_edges, checked_bins
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
-from streamrules.wrappers.binned import BinnedDesign
+
+
+class BinnedDesign:
+    """Turns encoded rows into the table that one fitted estimator expects.
+
+    A number becomes its bin's position, and a gap the middle bin. Categories are one-hot, unless
+    the estimator takes them as they are.
+    """
+
+    def __init__(self, schema: Schema, rows: Floats, names: list[FeatureName], bins: int) -> None:
+        self._columns = {name: schema.names[name] for name in names}
+        self._edges, self._fillers, self._codes = {}, {}, {}
+        for name, column in self._columns.items():
+            values = rows[:, column]
+            if column in schema.categories:
+                self._codes[name] = np.unique(np.nan_to_num(values, nan=-1))
+            else:
+                self._edges[name] = bin_edges(values, bins, "quantile")
+                self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
+
+    def table(self, rows: Floats, one_hot: bool) -> Any:
+        columns: dict[Any, Any] = {}
+        for name, column in self._columns.items():
+            values = np.nan_to_num(rows[:, column], nan=self._fillers.get(name, -1))
+            if name in self._edges:
+                columns[name] = self._edges[name].searchsorted(values)
+            else:
+                columns[name] = (
+                    values[:, None] == self._codes[name] if one_hot else values.astype(str)
+                )
+        return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
+
 
 _Design = BinnedDesign  # Its name in pickles of release 1.
 

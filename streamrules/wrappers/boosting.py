@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from threadpoolctl import ThreadpoolController
 
 from streamrules.base.blockwise import BlockRegressor
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.base.refitting import Refitting
 from streamrules.data.block import Estimates, checked_weights
 from streamrules.data.schema import POOLED

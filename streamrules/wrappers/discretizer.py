@@ -12,8 +12,7 @@ from river import base
 
 from streamrules import arguments
 from streamrules.base.encoding import learnable
-from streamrules.base.guarded import Guarded
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import Guarded, locked_arguments
 from streamrules.base.modelfile import Savable
 from streamrules.data.block import Block, Categorical, Column
 from streamrules.data.float32 import cut_reaching, reach
@@ -120,18 +119,18 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return result
 
     def learn_many(self, X: Any) -> None:
-        from streamrules.data import frames, tables
+        from streamrules.data import tables
 
         wanted = tables.as_frame(X).iloc[: max(self.warmup - self._rows, 0)]
-        for x in frames.block_from(wanted).features():
+        for x in tables.block_from(wanted).features():
             self.learn_one(x)
 
     def transform_many(self, X: Any) -> Any:
         """Return a pandas DataFrame of the rows as `transform_one` would give them."""
-        from streamrules.data import frames, tables
+        from streamrules.data import tables
 
         X = tables.as_frame(X)
-        return frames.frame_from(self.transform_block(frames.block_from(X))).set_axis(X.index)
+        return tables.frame_from(self.transform_block(tables.block_from(X))).set_axis(X.index)
 
     def transform_batch(self, batch: Batch) -> Batch:
         """Learn and transform a batch, as a pipeline would row by row."""

@@ -18,7 +18,7 @@ import streamrules
 from evaluators import prequential
 from generators import SEA, Bookings
 from streamrules import IDRA, DataWarning, InputError, Recipe, Scorecard, read
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes
 from streamrules.logs.times import TimeReader
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, SumOfPoints
 from tests.logs.payments import OPTIONS, flags, payments

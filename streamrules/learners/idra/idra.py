@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct

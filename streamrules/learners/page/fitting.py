@@ -21,7 +21,7 @@ from streamrules.learners.page.points import Cells, recent_base
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.search import Search
 from streamrules.learners.page.units import Scale, Units, units_of
-from streamrules.logs.names import running_counts
+from streamrules.logs.recipe import running_counts
 from streamrules.ordinal import ordering
 from streamrules.rules import Operator, Points, Rule, RuleSet, spreads
 from streamrules.rules.columns import Columns

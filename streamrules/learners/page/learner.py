@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.base.readable import ReadableLearner
 from streamrules.base.refitting import Refitting
 from streamrules.data.block import Answers, Estimates, checked_weights

@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Block, Categorical, Column, as_categorical
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import as_code, infinite, is_blank, plain, position_of, quantity
+from streamrules.data.meaning import (
+    as_code,
+    as_label,
+    infinite,
+    is_blank,
+    plain,
+    position_of,
+    quantity,
+)
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.data.vocabulary import Meanings

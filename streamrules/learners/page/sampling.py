@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Block
-from streamrules.data.events import widened
+from streamrules.data.block import Block, widened
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c

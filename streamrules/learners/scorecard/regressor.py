@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamrules import arguments
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.base.regressor import RuleRegressor
 from streamrules.data.block import LEVEL, Block
 from streamrules.data.values import FeatureName, Label, Row

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from streamrules.base.classifier import RuleLearner
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.learners.scorecard import constants
 from streamrules.learners.scorecard.arrays import LOGISTIC, ORDINAL, CardArrays, State

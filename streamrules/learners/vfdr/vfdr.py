@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.base.classifier import RuleLearner
-from streamrules.base.locked_arguments import locked_arguments
+from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamrules.data.block import Block, as_categorical
-from streamrules.data.meaning import as_key
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes, as_key
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.history.outcomes import LogRows
 from streamrules.logs.recipe import Recipe

@@ -10,7 +10,7 @@ from typing import Any
 
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.logs.names import RATE_WINDOWS
+from streamrules.logs.recipe import RATE_WINDOWS
 
 START, STOP, END, FORGOTTEN = range(4)
 DAY = 86_400_000_000

@@ -12,7 +12,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct
 from streamrules.logs.history import kernels
 from streamrules.logs.history.queues import Queues
-from streamrules.logs.names import HISTORY_PARTS
+from streamrules.logs.recipe import HISTORY_PARTS
 
 MAX_KEYS = 5_000_000
 

@@ -11,7 +11,7 @@ from streamrules.data.meaning import is_gap
 from streamrules.errors import InputError, listing, warn
 from streamrules.logs.history.outcomes import Cells, LogRows
 from streamrules.logs.history.state import History
-from streamrules.logs.options import RecipeOptions
+from streamrules.logs.recipe import RecipeOptions
 from streamrules.logs.times import TimeReader
 
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import is_blank, meaning, same
+from streamrules.data.meaning import as_label, is_blank, meaning, same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.logs.options import RecipeOptions
+from streamrules.logs.recipe import RecipeOptions
 
 
 class Coded(Protocol):

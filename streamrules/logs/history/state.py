@@ -11,8 +11,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.history.ledger import Ledger
 from streamrules.logs.history.outcomes import LogRows, values_and_due_times
 from streamrules.logs.history.pending import Outcomes, Pending
-from streamrules.logs.names import history_names
-from streamrules.logs.options import RecipeOptions
+from streamrules.logs.recipe import RecipeOptions, history_names
 
 
 class History:

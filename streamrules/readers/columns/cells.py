@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.data.marks import CURRENCY, split_mark
-from streamrules.data.meaning import BOOLEANS, USUAL_MISSING
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import BOOLEANS, CURRENCY, USUAL_MISSING, MissingCodes, split_mark
 from streamrules.data.values import spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.data.events import Events
+from streamrules.data.block import Events
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, option
 from streamrules.logs.times import TimeReader

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Categorical, Column, as_categorical, without_blanks
-from streamrules.data.marks import split_mark
-from streamrules.data.meaning import LARGEST_EXACT, as_code, meaning, plain
-from streamrules.data.missing import is_code
+from streamrules.data.meaning import LARGEST_EXACT, as_code, is_code, meaning, plain, split_mark
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats

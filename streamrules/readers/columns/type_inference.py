@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.data import warnings
+from streamrules.data import vocabulary
 from streamrules.data.block import Categorical, Column, as_categorical, present
-from streamrules.data.meaning import USUAL_MISSING, likeness, same
-from streamrules.data.missing import is_code
+from streamrules.data.meaning import USUAL_MISSING, is_code, likeness, same
 from streamrules.data.values import FeatureName
-from streamrules.data.warnings import MANY_VALUES
+from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.columns.cells import DATE, Cells, number_advice
 from streamrules.readers.table import Kind
@@ -52,7 +51,7 @@ def infer_kind(name: FeatureName, column: Column, cells: Cells, typed: bool) -> 
     if not numbers and all(cells.boolean(value) is not None for value, _ in words):
         return Kind.CATEGORY if typed else Kind.BOOLEAN
     if not words and typed and all(isinstance(value, str) for value, _ in numbers):
-        if warning := warnings.about_text(name, [value for value, _ in numbers]):
+        if warning := vocabulary.about_text(name, [value for value, _ in numbers]):
             warn(warning)
         return Kind.CATEGORY
     formatted = {value: n for value, n in words if number_advice(value)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.data.block import Categorical, Column, checked_weights
-from streamrules.data.frames import column_from
+from streamrules.data.tables import column_from
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax

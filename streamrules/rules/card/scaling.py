@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from streamrules import arguments
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import position_of
+from streamrules.data.meaning import as_label, position_of
 from streamrules.data.values import Label, display_order
 from streamrules.errors import InputError, unknown
 from streamrules.rules.card.layout import FeatureRanges, Layout

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from streamrules.base.inspection import history_of, keep_history, tell_horizon
-from streamrules.data.labels import as_label
+from streamrules.data.meaning import as_label
 from streamrules.data.values import Label
 from streamrules.errors import InputError, warn
 from streamrules.logs.history import late

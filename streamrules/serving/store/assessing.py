@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import position_of, same
-from streamrules.data.missing import MissingCodes
+from streamrules.data.meaning import MissingCodes, as_label, position_of, same
 from streamrules.errors import InputError
 from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings

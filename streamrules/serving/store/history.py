@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats
 from streamrules.logs.history.outcomes import Cells, LogRows
-from streamrules.logs.names import RATE_WINDOWS
+from streamrules.logs.recipe import RATE_WINDOWS
 from streamrules.serving import counting
 from streamrules.serving.store.schema import Terms, in_batches
 

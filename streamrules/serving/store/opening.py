@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamrules.data.block import Block
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import is_blank
+from streamrules.data.meaning import as_label, is_blank
 from streamrules.errors import InputError, warn
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet

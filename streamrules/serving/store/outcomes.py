@@ -5,8 +5,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import is_blank, plain, position_of, same
+from streamrules.data.meaning import as_label, is_blank, plain, position_of, same
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 from streamrules.serving import results

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from streamrules.data import durations
 from streamrules.data.values import Label, figure
 from streamrules.errors import listing
-from streamrules.logs.names import running_counts
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.data.labels import as_label
-from streamrules.data.meaning import same
+from streamrules.data.meaning import as_label, same
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Meanings
 from streamrules.measures import errors

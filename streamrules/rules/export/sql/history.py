@@ -12,8 +12,7 @@ from typing import Any
 from streamrules.data.meaning import USUAL_MISSING, meaning
 from streamrules.errors import InputError, option
 from streamrules.logs.history.outcomes import as_numbers
-from streamrules.logs.names import HISTORY_PARTS, RATE_WINDOWS
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import HISTORY_PARTS, RATE_WINDOWS, Recipe
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.inputs import Inputs
 from streamrules.rules.export.sql.steps import Steps

@@ -9,9 +9,8 @@ from streamrules.data.durations import UNITS
 from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
-from streamrules.logs.names import HISTORY_PARTS, calendar_names, history_names
-from streamrules.logs.recipe import Recipe
-from streamrules.logs.spellings import EXCEL, EXCEL_1970
+from streamrules.logs.recipe import HISTORY_PARTS, Recipe, calendar_names, history_names
+from streamrules.logs.times import EXCEL, EXCEL_1970
 from streamrules.rules.export.sql import patterns
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
