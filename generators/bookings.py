@@ -44,7 +44,7 @@ class Bookings(Stream):
     ['lead_days', 'price', 'channel', 'deposit']
     """
 
-    guests: int | None = None  # Pickles of release 2 have none.
+    guests: int | None
 
     def __init__(
         self, *, length: int = 50_000, guests: int | None = None, seed: int | None = None

@@ -3,7 +3,9 @@
 Names are imported on first use, so that `import streamrules` loads nothing heavy.
 """
 
+import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
@@ -25,10 +27,10 @@ _HOMES = {
     "Boosting": "wrappers.boosting",
     "BoostingRegressor": "wrappers.boosting",
     "CostSensitive": "wrappers.costs",
-    "MOAClassifier": "wrappers.moa.learners",
+    "MOAClassifier": "wrappers.moa.estimators",
     "MOADetector": "wrappers.moa.detectors",
     "Watched": "wrappers.watched",
-    "MOARegressor": "wrappers.moa.learners",
+    "MOARegressor": "wrappers.moa.estimators",
     "OnePage": "learners.page.learner",
     "OnePageRegressor": "learners.page.learner",
     "fit_card": "fitting",
@@ -40,7 +42,24 @@ _HOMES = {
     "Estimates": "data.block",
     "read": "readers.read",
     "rules_of": "base.inspection",
+    "unpickle": "pickling",
 }
+
+
+class _OldModuleFinder:
+    """Lets `pickle.load` import the modules that old pickles name, and that are now gone.
+
+    It comes last on `sys.meta_path`, so Python asks it only about modules that do not exist.
+    """
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        if not name.startswith(("streamrules.", "evaluators.", "generators.")):
+            return None
+        return import_module("streamrules.migrations.pickles").old_module(name)  # type: ignore[no-any-return]
+
+
+sys.meta_path.append(_OldModuleFinder)
 
 if TYPE_CHECKING:
     from streamrules.base.classifier import RuleLearner as RuleLearner
@@ -61,6 +80,7 @@ if TYPE_CHECKING:
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.logs.recipe import Recipe as Recipe
+    from streamrules.pickling import unpickle as unpickle
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.rules.loading import load_rules as load_rules
@@ -71,8 +91,8 @@ if TYPE_CHECKING:
     from streamrules.wrappers.costs import CostSensitive as CostSensitive
     from streamrules.wrappers.discretizer import Discretizer as Discretizer
     from streamrules.wrappers.moa.detectors import MOADetector as MOADetector
-    from streamrules.wrappers.moa.learners import MOAClassifier as MOAClassifier
-    from streamrules.wrappers.moa.learners import MOARegressor as MOARegressor
+    from streamrules.wrappers.moa.estimators import MOAClassifier as MOAClassifier
+    from streamrules.wrappers.moa.estimators import MOARegressor as MOARegressor
     from streamrules.wrappers.watched import Watched as Watched
 else:
     __all__ = sorted(_HOMES)

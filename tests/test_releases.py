@@ -36,6 +36,16 @@ def without_shares(rules):
     return {key: own for key, own in rules.items() if key != "population"} | {"rules": lines}
 
 
+def per_one_unit(document):
+    """Restate each slope per 1 of its feature, since a learning card chooses its own units."""
+    for rule in document["rules"]:
+        if slope := rule["outcome"].get("slope"):
+            unit = slope.pop("unit")
+            rule["outcome"]["points"] = [points / unit for points in rule["outcome"]["points"]]
+            del rule["text"]
+    return document
+
+
 def assert_includes(now, before, where=""):
     """Later releases may add keys, but must keep the old ones with their values."""
     if isinstance(before, dict):
@@ -150,4 +160,5 @@ def test_pickled_results_and_rules_open_whole(tmp_path):
 @pytest.mark.parametrize("name", sorted(p.name.split(".")[0] for p in KEPT.glob("rules/*")))
 def test_a_model_file_exports_the_same_json(name):
     now = json.loads(streamrules.load(KEPT / f"{name}.model").rules().to_json())
-    assert_includes(now, without_shares(json.loads(unzipped(f"rules/{name}.json.gz"))))
+    before = without_shares(json.loads(unzipped(f"rules/{name}.json.gz")))
+    assert_includes(per_one_unit(now), per_one_unit(before))

@@ -8,8 +8,10 @@ import pandas as pd
 from evaluators.experiments.ranks import Ranks
 from evaluators.reporting.tables import is_rare
 from streamrules.errors import InputError
+from streamrules.pickling import picklable
 
 
+@picklable
 @dataclass(frozen=True)
 class Presentation:
     """The `[report]` table: which measures to show (the first is ranked), and how to draw."""

@@ -11,11 +11,13 @@ import pandas as pd
 
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
+from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@picklable
 @dataclass(frozen=True)
 class Ranks:
     """Friedman's test of whether the learners differ, and Holm's of each against a control.

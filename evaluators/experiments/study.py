@@ -21,6 +21,7 @@ from streamrules import arguments
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
 from streamrules.measures import without_nan
+from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +32,7 @@ _DRAWING = ("width", "learners", "bands")
 _SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
 
 
+@picklable
 class Study:
     """Every cell of an experiment. `experiment` and `load_study` return one.
 

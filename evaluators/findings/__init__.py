@@ -2,7 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from streamrules.pickling import picklable
 
+
+@picklable
 class Finding(NamedTuple):
     """Something that was seen in the data or in a card's answers, and what to do about it.
 

@@ -13,6 +13,7 @@ from streamrules.data.meaning import LARGEST_EXACT, position_of
 from streamrules.data.values import Label, display_order
 from streamrules.jit.arrays import Floats
 from streamrules.measures import ratio
+from streamrules.pickling import picklable
 from streamrules.rules import Costs
 
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
@@ -26,6 +27,7 @@ LINE = (
 """What is kept of each window, before any extra metrics."""
 
 
+@picklable
 @dataclass(frozen=True)
 class Counts:
     """The weighted counts of one evaluation, from which its measures follow."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from streamrules.pickling import picklable
+
 TOLERANCE = 0.01
 """A learner has recovered once a window's accuracy is within this of the level before."""
 MEASURES = ("drop", "rows_to_recover", "unrecovered")
@@ -13,6 +15,7 @@ _WINDOWS_BEFORE = 3
 _COLUMNS = ["drift", "before", "lowest", "drop", "rows_to_recover"]
 
 
+@picklable
 class Span(NamedTuple):
     """The number of rows before a drift begins, before its middle, and before it ends."""
 

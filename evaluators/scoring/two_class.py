@@ -12,6 +12,7 @@ from evaluators.scoring.kernels import CHOSEN, RIGHT, TRUE
 from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
+from streamrules.pickling import picklable
 
 MEASURES = (
     *("auc", "average_precision", "ks", "brier", "f1"),
@@ -20,6 +21,7 @@ MEASURES = (
 _TENTHS = np.linspace(0, 1, 11)
 
 
+@picklable
 @dataclass(frozen=True)
 class TwoClass:
     """The finished measures for the class `positive`."""

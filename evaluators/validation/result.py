@@ -11,6 +11,7 @@ from evaluators.validation import concerns, decisions, groups, lines, rival, sum
 from evaluators.validation.evidence import Evidence
 from streamrules.files import write_text
 from streamrules.measures import without_nan
+from streamrules.pickling import picklable
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
 _GRAVEST_FIRST = (
@@ -19,6 +20,7 @@ _GRAVEST_FIRST = (
 )
 
 
+@picklable
 class Validation:
     """A card's measures on later rows, each an attribute, with their `intervals` and `findings`.
 

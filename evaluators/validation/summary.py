@@ -9,6 +9,7 @@ from evaluators.validation.evidence import Evidence
 from evaluators.validation.rival import is_far_behind
 from streamrules.data.values import figure
 from streamrules.measures import meanings
+from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels, notes
 
@@ -22,6 +23,7 @@ _FOR_MANY_CLASSES = ("accuracy", "balanced_accuracy", "kappa", "log_loss", "cost
 _WIDTH = 100
 
 
+@picklable
 class Summary(NamedTuple):
     card: RuleSet
     outcome: str

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from river import base
 
 from streamrules.errors import InputError, warn
+from streamrules.pickling import picklable
 
 _Result = TypeVar("_Result")
 
@@ -18,6 +19,7 @@ def nothing() -> None:
     """Stand in for an undo where only maintenance may be outstanding."""
 
 
+@picklable
 class Guarded(base.Base):
     """A model whose calls take turns, and whose updates can be cut back to whole rows.
 

@@ -200,19 +200,22 @@ class KernelLearner(ReadableLearner, Generic[State]):
         }
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
         model = cls(**saved["arguments"])
-        model._restore(saved if version > 1 else _with_counters(saved), version)
+        model._restore_schema(saved)
+        model._restore_state(saved)
         model._restore_origin(saved)
         return model
 
-    def _restore(self, saved: dict[str, Any], version: int) -> None:
+    def _restore_schema(self, saved: dict[str, Any]) -> None:
         schema, (n_features, n_classes) = self._schema, saved["met"]
         schema.restore(saved["schema"])
         unused = schema.closed and not n_classes
         if n_features != len(schema.names) or not (unused or n_classes == len(schema.classes)):
             raise ValueError("'met' does not match its features and classes")
         self._grow_to(len(schema.names), 0 if unused else len(schema.classes), schema.names)
+
+    def _restore_state(self, saved: dict[str, Any]) -> None:
         blank = self._sized_like(saved["state"])
         try:
             self._state = blank.restored(saved["state"])
@@ -231,13 +234,6 @@ class KernelLearner(ReadableLearner, Generic[State]):
     def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
         while self._kernels.run(self._state, batch, n_predicted, n_learned):
             self._maintain()
-
-
-def _with_counters(saved: dict[str, Any]) -> dict[str, Any]:
-    """Upgrade from format 1, in which the array `counters` was called `clock`."""
-    state = saved["state"].get("card", saved["state"])
-    state["counters"] = state.pop("clock")
-    return saved
 
 
 def _growth(

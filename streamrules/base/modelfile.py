@@ -1,32 +1,36 @@
 """Model files: a ZIP archive of one JSON document and NumPy arrays. See docs/model-files.md."""
 
 import copy
-import functools
 import inspect
 import io
 import json
 import os
 import zipfile
 import zlib
-from importlib import metadata
 from pathlib import Path
 from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 from river import base
 
+from streamrules import pickling
 from streamrules.errors import InputError
 from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
 VERSION = 3
+_CLASSES = (
+    *("CREA", "CostSensitive", "Discretizer", "IDRA", "OnePage", "OnePageRegressor", "Pipeline"),
+    *("Scorecard", "ScorecardRegressor", "VFDR"),
+)
+"""The only classes that a file can ask to have built."""
 _DOCUMENT = "model.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ArithmeticError)
 _MISFIT = (LookupError, TypeError, ValueError, AttributeError)
 
 
 class Savable:
-    """A model that a file can hold. Its pickles carry the same content, and name no class."""
+    """A model that a file can hold. Its pickles carry the same content."""
 
     _saved_attributes: ClassVar[tuple[str, ...]]
     """Those that `_to_saved` stands for, besides the arguments. Any others are the user's own."""
@@ -36,36 +40,37 @@ class Savable:
         raise NotImplementedError
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
-        """Undo the `_to_saved` of that format version. Raise ValueError for what does not fit."""
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        """Undo `_to_saved`. Raise ValueError for what does not fit."""
         raise NotImplementedError
 
-    def _own_class(self) -> type:
-        """Return the built-in class, even for a user's subclass of it."""
-        return next(kind for kind in type(self).__mro__ if _is_registered(kind))
+    def _built_in_class(self) -> type:
+        """Return the class that a file names, which for a user's subclass is its base."""
+        return next(filter(pickling.is_listed, type(self).__mro__))
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in inspect.signature(self._own_class()).parameters}
+        names = inspect.signature(self._built_in_class()).parameters
+        return {name: vars(self)[name] for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        own, own_names = self._own_class(), {*self._saved_attributes, *self._arguments()}
-        added = {name: value for name, value in vars(self).items() if name not in own_names}
-        subclass = None if own is type(self) else type(self)
-        return unpickle, (own.__name__, VERSION, self._to_saved(), subclass, added)
+        kind, saved_names = self._built_in_class(), {*self._saved_attributes, *self._arguments()}
+        added = {name: value for name, value in vars(self).items() if name not in saved_names}
+        subclass = None if kind is type(self) else type(self)
+        return pickling.unpickle, (kind.__name__, VERSION, self._to_saved(), subclass, added)
+
+    @classmethod
+    def _unpickle(
+        cls, version: int, saved: dict[str, Any], subclass: type | None, added: dict[str, Any]
+    ) -> Any:
+        """Undo `__reduce__`. `added` has the attributes that a user or a subclass has set."""
+        pickling.check_version("this pickle", version, VERSION)
+        model = _restored(cls, saved, version)
+        model.__class__ = subclass or cls
+        vars(model).update(added)
+        return model
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
-
-
-def unpickle(
-    name: str, version: int, saved: dict[str, Any], subclass: type | None, added: dict[str, Any]
-) -> Any:
-    """Rebuild a pickled model. Pickles name this function, so it must never move or change."""
-    _check_version("this pickle", version)
-    model = _class_named(name)._from_saved(saved, version)
-    model.__class__ = subclass or type(model)
-    vars(model).update(added)
-    return model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -132,7 +137,7 @@ def from_file(file: IO[bytes], name: str) -> tuple[Any, dict[str, Any]]:
         version = int(document["version"])
     except (*_DAMAGE, *_MISFIT) as error:
         raise InputError(damaged) from error
-    _check_version(name, version)
+    pickling.check_version(name, version, VERSION)
     try:
         return _unpack(document["model"], archive, version), document["extra"]
     except (*_DAMAGE, *_MISFIT) as error:
@@ -140,27 +145,12 @@ def from_file(file: IO[bytes], name: str) -> tuple[Any, dict[str, Any]]:
         raise InputError(f"{damaged}: {cause}") from error
 
 
-def _check_version(name: str, version: int) -> None:
-    if version > VERSION:
-        raise InputError(
-            f"{name} has format version {version}, from a newer streamrules; "
-            f"this one reads up to {VERSION}"
-        )
+def _restored(kind: type[Savable], saved: dict[str, Any], version: int) -> Any:
+    if version == VERSION:
+        return kind._from_saved(saved)
+    from streamrules.migrations import models
 
-
-@functools.cache
-def _registered() -> dict[str, metadata.EntryPoint]:
-    """Return the only classes that a file can ask to have built. pyproject.toml lists them."""
-    return {point.name: point for point in metadata.entry_points(group="streamrules.models")}
-
-
-@functools.cache
-def _class_named(name: str) -> Any:
-    return _registered()[name].load()
-
-
-def _is_registered(kind: type) -> bool:
-    return kind.__name__ in _registered() and _class_named(kind.__name__) is kind
+    return models.restored(kind, saved, version)
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -176,9 +166,9 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):  # As pairs, since JSON would turn other keys into text.
         return {"pairs": [_pack(list(pair), arrays) for pair in value.items()]}
     name = type(value).__name__
-    if not _is_registered(type(value)):
+    if name not in _CLASSES or not pickling.is_listed(type(value)):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
-        raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_registered())}")
+        raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_CLASSES)}")
     content = dict(value.steps) if name == "Pipeline" else value._to_saved()
     return {"type": name, "content": _pack(content, arrays)}
 
@@ -192,9 +182,7 @@ def _unpack(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
         return np.load(io.BytesIO(archive.read(value["array"])), allow_pickle=False)
     if "pairs" in value:
         return dict(_unpack(value["pairs"], archive, version))
-    kind, content = _class_named(value["type"]), _unpack(value["content"], archive, version)
-    return (
-        kind(*content.items())
-        if value["type"] == "Pipeline"
-        else kind._from_saved(content, version)
-    )
+    if (name := value["type"]) not in _CLASSES:
+        raise KeyError(name)
+    kind, content = pickling.class_named(name), _unpack(value["content"], archive, version)
+    return kind(*content.items()) if name == "Pipeline" else _restored(kind, content, version)

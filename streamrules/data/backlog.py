@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from streamrules.pickling import picklable
+
 
 class _Sliceable(Protocol):
     def __len__(self) -> int: ...
@@ -13,6 +15,7 @@ class _Sliceable(Protocol):
 Part = TypeVar("Part", bound=_Sliceable)
 
 
+@picklable
 class Backlog(Generic[Part]):
     """Takes rows in parts of any size, and releases each once `size` more have followed it."""
 

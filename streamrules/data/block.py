@@ -19,8 +19,10 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label, is_missing
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.pickling import picklable
 
 
+@picklable
 @dataclass(frozen=True)
 class Events:
     """The log's own columns for consecutive rows. Each may be absent."""
@@ -69,6 +71,7 @@ Example: TypeAlias = tuple[Any, ...]
 """`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
 
 
+@picklable
 @dataclass(frozen=True)
 class Categorical:
     """A column as positions in a table of distinct values. -1 stands for a missing value."""
@@ -123,12 +126,11 @@ class Categorical:
         return sorted(pair for pair in found if pair[0] < len(self))
 
 
-Coded = Categorical  # Its name in pickles of release 1.
-
 Column: TypeAlias = NDArray[Any] | Categorical
 """An array of numbers, with NaN for a missing one, or coded values of any kind."""
 
 
+@picklable
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows of a stream, by column. A row without a label is only predicted.
@@ -204,6 +206,7 @@ class Block:
         return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
 
 
+@picklable
 @dataclass(frozen=True)
 class Answers:
     """A learner's answers for consecutive rows.
@@ -225,6 +228,7 @@ class Answers:
         return Categorical(self.choices, self.classes).tolist()
 
 
+@picklable
 @dataclass(frozen=True)
 class Estimates:
     """A regressor's answers for consecutive rows, each with a 90% interval, or NaN for none.

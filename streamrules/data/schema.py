@@ -20,12 +20,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data import vocabulary
 from streamrules.data.meaning import infinite, is_blank, likeness, plain, quantity
 from streamrules.data.values import FeatureName, Label, Row, is_missing
-from streamrules.data.vocabulary import Meanings, Overflow, Vocabulary
+from streamrules.data.vocabulary import (
+    Meanings,
+    Overflow,
+    Vocabulary,
+    about_numbers,
+    about_unknown,
+)
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Floats, Ints, Packed
+from streamrules.pickling import picklable
 
 MAX_FEATURES = 20_000
 MAX_CLASSES = 1_000
@@ -62,6 +68,7 @@ def check_class_count(count: int) -> None:
         )
 
 
+@picklable
 class Schema:
     """The features, categories and classes that a learner has been taught.
 
@@ -92,8 +99,6 @@ class Schema:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.classes = Meanings(self.classes)  # Release 1 pickled plain vocabularies.
-        self.categories = {column: Meanings(own) for column, own in self.categories.items()}
         self._prepare()
 
     def to_saved(self) -> dict[str, Any]:
@@ -208,9 +213,7 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
-        if warning := self._once(
-            what, vocabulary.about_unknown(value, vocabulary, len(vocabulary))
-        ):
+        if warning := self._once(what, about_unknown(value, vocabulary, len(vocabulary))):
             warn(warning)
         return self._outside(vocabulary, value)
 
@@ -303,7 +306,7 @@ class Schema:
                 what = f"feature {self.names.by_code[column]!r}"
                 found.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
-                    found.append(self._once(what, vocabulary.about_numbers(known, n_before)))
+                    found.append(self._once(what, about_numbers(known, n_before)))
         fate = "the rest are pooled, and no rule tests them"
         fate = (
             fate
@@ -318,9 +321,7 @@ class Schema:
         return [message for message in found if message]
 
     def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
-        found = (
-            vocabulary.about_unknown(value, known, n_before) for value in known.by_code[n_before:]
-        )
+        found = (about_unknown(value, known, n_before) for value in known.by_code[n_before:])
         return self._once(what, next(filter(None, found), None))
 
     def _once(self, what: str, warning: str | None) -> str | None:

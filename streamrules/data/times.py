@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.errors import InputError, option
+from streamrules.pickling import picklable
 
 NEVER = np.iinfo(np.int64).max
 """Among dates, the time of a label that has none. Among plain numbers it is infinity."""
 _MOST_MICROSECONDS = 9e18
 
 
+@picklable
 @dataclass(frozen=True)
 class TimeScale:
     """What a log's times count: nanoseconds since 1970 for dates, or else plain numbers."""

@@ -13,8 +13,10 @@ from streamrules.data.meaning import (
     spells_amount,
     warning_of_non_boolean,
 )
+from streamrules.pickling import picklable
 
 
+@picklable
 class Vocabulary(dict[Any, int]):
     """Values numbered in order of arrival."""
 
@@ -52,6 +54,10 @@ class Meanings(Vocabulary):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Meanings, (self.by_code,)
+
+    @classmethod
+    def _unpickle(cls, values: list[Any]) -> "Meanings":
+        return cls(values)
 
     def __missing__(self, value: Any) -> int:
         return self._by_meaning[meaning(value)]

@@ -73,7 +73,6 @@ class Bundle:
         return {
             name: part.to_saved() if isinstance(part, Bundle) else _copied(part)
             for name, part in self.fields().items()
-            if part is not None
         }
 
     def restored(self, saved: dict[str, Any]) -> Self:

@@ -13,6 +13,7 @@ from streamrules.data.meaning import MissingCodes, plain, same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
+from streamrules.pickling import picklable
 
 CALENDAR_PARTS = ("hour", "weekday", "month")
 RATE_WINDOWS = (3, 30, 300)
@@ -174,6 +175,7 @@ def _alike(first: Any, second: Any) -> bool:
     return same(first, second)
 
 
+@picklable
 @dataclass(frozen=True, repr=False)
 class Recipe(RecipeOptions):
     """The options of `read` that a model or a card remembers, and applies on every route.

@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -16,67 +16,8 @@ from streamrules.data.durations import UNITS
 from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, spells_number
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, option, warn
-
-EXCEL = "excel"
-"""The `time_format` of a spreadsheet's day numbers."""
-EXCEL_1970 = 25_569
-_EXCEL_DAYS = range(61, 132_000)
-"""From March 1900, before which Excel counts a leap day that never was, to the year 2261."""
-_LIKE_EXCEL = range(32_874, 54_789)  # 1990 to 2049; counted from 1970, they begin in 2060.
-MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-)
-_NUMBERS = {name[:n]: number for number, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
-_CLOCK = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d[:.\d]*) ?(?P<half>[AP]M)?(?P<zone>.*))?"
-_NAMED = [
-    re.compile(rf"(?:[a-z]{{3,9}}, )?{day_and_month}(?P<year>\d{{4}}){_CLOCK}", re.IGNORECASE)
-    for day_and_month in (
-        r"(?P<day>\d\d?)[- /](?P<month>[a-z]{3,9})\.?[- /]",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? ",
-    )
-]
-
-
-def from_excel(cells: Iterable[Any], number: Callable[[Any], float | None]) -> list[Any]:
-    """Turn day numbers into times, to the second. Other cells stay as they are."""
-
-    def time(cell: Any) -> Any:
-        if (days := number(cell)) is None:
-            return cell
-        if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
-            return "no day of Excel's"
-        return datetime(1970, 1, 1) + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
-
-    return list(map(time, cells))
-
-
-def warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
-    if unit == UNITS["d"] and _LIKE_EXCEL.start <= first < _LIKE_EXCEL.stop:
-        warn(
-            f"column {name!r} is read as days since 1970, but looks like Excel's day numbers, "
-            f"whose weekdays would then be wrong; if so, say {option('time_format', EXCEL)}"
-        )
-
-
-def without_month_names(texts: list[str]) -> list[str]:
-    """Write times such as `1 Dec 2010 08:26` in ISO 8601. Other texts stay as they are."""
-    return [text if text[:4].isdigit() else _as_iso(text) for text in texts]
-
-
-def _as_iso(text: str) -> str:
-    found = _NAMED[0].fullmatch(text) or _NAMED[1].fullmatch(text)
-    if not found or (month := _NUMBERS.get(found["month"].lower())) is None:
-        return text
-    day = f"{found['year']}-{month:02}-{int(found['day']):02}"
-    if found["hour"] is None:
-        return day
-    hour = int(found["hour"])
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].upper() == "PM")
-    return f"{day} {hour:02}{found['rest']}{found['zone'].strip().replace('GMT', 'Z')}"
-
+from streamrules.errors import InputError, option
+from streamrules.logs import spellings
 
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
@@ -111,7 +52,7 @@ class TimeReader:
         self.name = name
         self.scale: TimeScale | None = None
         self._unit = UNITS.get(time_format or "")
-        self._is_excel = time_format == EXCEL
+        self._is_excel = time_format == spellings.EXCEL
         self._pattern = None if self._unit or self._is_excel else time_format
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
         self._number = number
@@ -162,10 +103,10 @@ class TimeReader:
 
     def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
         if self._is_excel and values.dtype.kind != "M":
-            values = pd.Series(from_excel(values.tolist(), self._number), dtype=object)
+            values = pd.Series(spellings.from_excel(values.tolist(), self._number), dtype=object)
         elif not (self.scale or self._pattern or (first := self._number(values.iloc[0])) is None):
             self.scale = TimeScale(dates=False, unit=self._unit)
-            warn_of_excel(self.name, first, self._unit)
+            spellings.warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
             found = values if values.dtype.kind in "fiu" else map(self._number, values)
             times = np.array(list(found), np.float64)
@@ -208,7 +149,7 @@ class TimeReader:
         return dates, zoned
 
     def _from_text(self, text: list[str], local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
-        text = text if self._pattern else without_month_names(text)
+        text = text if self._pattern else spellings.without_month_names(text)
         cells, pattern = pd.Series(text, dtype=object), self._pattern or "ISO8601"
         zoned = np.full(len(text), "%z" in pattern.lower())
         joined = "".join(text)  # Searching one string is far quicker than searching each.

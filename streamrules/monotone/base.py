@@ -16,9 +16,11 @@ from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.events import announcing
 from streamrules.ordinal import dominance, scales
+from streamrules.pickling import picklable
 from streamrules.rules import Condition, Distribution, Rule
 
 
+@picklable
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
     """Turns tables into numbers and labels into grades, 0 being the lowest.
 
@@ -105,6 +107,7 @@ def check_seed(random_state: Any) -> None:
         arguments.whole("random_state", random_state, 0, 2**32 - 1)
 
 
+@picklable
 class Metric:
     """Squared distances, with numbers scaled by their range and nominal features 0 or 1 apart."""
 

@@ -7,8 +7,10 @@ import numpy as np
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric
 from streamrules.ordinal import dominance
+from streamrules.pickling import picklable
 
 
+@picklable
 class Boxes(NamedTuple):
     """Closed ranges in the features' own units, and for each nominal feature a set of values."""
 

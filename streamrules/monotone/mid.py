@@ -10,11 +10,13 @@ from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.ordinal import dominance
+from streamrules.pickling import picklable
 from streamrules.rules import Distribution, Rule, RuleSet
 
 _DIGITS = 12
 
 
+@picklable
 class Leaves(NamedTuple):
     """Boxes `lows < value <= highs`, each with its class counts."""
 

@@ -14,11 +14,13 @@ from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.kernels.binning import bin_edges, checked_bins
 from streamrules.ordinal import dominance, ordering
+from streamrules.pickling import picklable
 from streamrules.rules import Condition, Operator
 
 MAX_AUTO_CLASSES = 14
 
 
+@picklable
 @dataclass(frozen=True)
 class Scale:
     """One feature. Categories are numbered by their position."""

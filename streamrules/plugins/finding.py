@@ -29,7 +29,7 @@ def find(kind: Kind, name: str) -> Callable[..., Any]:
     elif name.startswith(RIVER) and kind != "evaluator":
         plugin = of_river.find(kind, name.removeprefix(RIVER))
     elif name.startswith(MOA) and kind == "learner":
-        factory = pkgutil.resolve_name("streamrules.wrappers.moa.learners:learner")
+        factory = pkgutil.resolve_name("streamrules.wrappers.moa.estimators:learner")
         plugin = functools.partial(factory, name.removeprefix(MOA))
     elif ":" in name and not name.startswith((RIVER, MOA)):
         plugin = own_modules.find(name)

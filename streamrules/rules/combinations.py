@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamrules.data.meaning import is_blank, number_in
 from streamrules.data.values import FeatureName, Row, first_largest
+from streamrules.pickling import picklable
 from streamrules.rules.conditions import Condition
 from streamrules.rules.rule import Rule
 
@@ -23,6 +24,7 @@ Verdicts = tuple[NDArray[Any], NDArray[Any]]
 """The same for many rows."""
 
 
+@picklable
 class Combination(abc.ABC):
     """Chooses the rules that speak for a row, and merges what they say."""
 
@@ -60,6 +62,7 @@ class MostConfident(Combination):
         return [max(covering, key=lambda rule: max(rule.outcome.given(x)), default=fallback)]
 
 
+@picklable
 @dataclass(frozen=True)
 class Axis:
     """How one feature counts in a distance: its gap over `span`, or with no span, 0 or 1."""

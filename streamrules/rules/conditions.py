@@ -8,8 +8,10 @@ from typing import Any
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import is_blank, number_in, same
 from streamrules.data.values import FeatureName, Row, is_missing, spell
+from streamrules.pickling import picklable
 
 
+@picklable
 class Operator(enum.StrEnum):
     """How a condition compares a feature with its value."""
 
@@ -25,6 +27,7 @@ class Operator(enum.StrEnum):
 BOUNDS = (Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Condition:
     """A test on one feature. A missing value fails every test but `is missing`.

@@ -11,8 +11,10 @@ from streamrules.arguments import is_finite_number
 from streamrules.data.meaning import position_of, same
 from streamrules.data.values import Label
 from streamrules.errors import InputError
+from streamrules.pickling import picklable
 
 
+@picklable
 @dataclass(frozen=True)
 class Costs:
     """`table[i][j]` is the cost of `decisions[j]` when the class is `truths[i]`."""

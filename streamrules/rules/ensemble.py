@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from streamrules.pickling import picklable
 from streamrules.rules.costs import Costs
 from streamrules.rules.rule import Rule
 from streamrules.rules.ruleset import RuleSet
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@picklable
 @dataclass(frozen=True)
 class EnsembleRules:
     """The rules of each member of an ensemble, with None for a member that has none.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from streamrules.data.values import Label, spell
+from streamrules.pickling import picklable
 from streamrules.rules.rule import Rule
 
 _CLASSES_SHOWN = 3
@@ -11,6 +12,7 @@ PREDICTION = "the prediction"
 """The name of the one score of a card for a number."""
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Reason:
     """One rule and what it said of a row: `points` on a card, otherwise `probabilities`."""
@@ -26,6 +28,7 @@ class Reason:
         return award(str(self.rule), map(spell, self.points), self.points.values())
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Explanation:
     """A prediction with its reasons. Iterating gives the reasons."""

@@ -7,11 +7,13 @@ from typing import Any
 
 from streamrules.data.meaning import number_in, position_of, quantity
 from streamrules.data.values import FeatureName, Row, is_missing, softmax, spell
+from streamrules.pickling import picklable
 
 FARTHEST = 1e6
 """Naive Bayes counts a value as at most this many deviations from a mean, so sums stay finite."""
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Distribution:
     """Class probabilities that are the same for every covered row."""
@@ -28,6 +30,7 @@ class Distribution:
         return self.probabilities
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Gaussian:
     """A numeric feature's mean and standard deviation in each class."""
@@ -45,6 +48,7 @@ class Gaussian:
         )
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Frequencies:
     """The likelihood of each known category in each class. Other categories say nothing."""
@@ -59,6 +63,7 @@ class Frequencies:
         return tuple(map(math.log, self.likelihoods[place]))
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class NaiveBayes:
     """Class probabilities that naive Bayes adjusts to the features of each covered row."""
@@ -75,6 +80,7 @@ class NaiveBayes:
         return softmax(scores)
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Slope:
     """How many `unit`s a number, held between `low` and `high`, lies above `centre`."""
@@ -97,6 +103,7 @@ class Slope:
         )
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Points:
     """Points for each of a card's scores; with a slope, points per unit."""

@@ -6,8 +6,10 @@ from typing import Any
 
 from streamrules.data.meaning import likeness, meaning, near_miss, warning_of_non_boolean
 from streamrules.data.values import FeatureName
+from streamrules.pickling import picklable
 
 
+@picklable
 @dataclass(frozen=True)
 class Spread:
     """Values of one feature, each with the share of all rows that it stands for.
@@ -37,6 +39,7 @@ def warning_about(values: Sequence[Any], spread: Spread) -> str | None:
     return warning_of_non_boolean(spread.values, new)
 
 
+@picklable
 @dataclass(frozen=True)
 class Population:
     """How many rows were learned, the share of each class, and a `Spread` per feature in use.

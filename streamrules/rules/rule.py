@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from streamrules.data.values import FeatureName, Row
+from streamrules.pickling import picklable
 from streamrules.rules.conditions import Condition, conjunction
 from streamrules.rules.outcomes import Outcome, Points, Slope
 
 
+@picklable
 @dataclass(frozen=True, slots=True)
 class Rule:
     """If all `conditions` hold, then `outcome`. `support` is the share of rows that it covers.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from streamrules import arguments
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.files import write_text
+from streamrules.pickling import picklable
 from streamrules.rules import merging
 from streamrules.rules.export import document, text
 from streamrules.rules.export.sql import query
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from streamrules.rules.card.lines import Lines, PrintedLine
 
 
+@picklable
 @dataclass(frozen=True, repr=False)
 class RuleSet(Predictor):
     """Rules, a fallback and a way of combining them: a model that predicts by itself.

@@ -19,15 +19,17 @@ from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import Rows
 from streamrules.learners.page.sampling import sample_of
 from streamrules.learners.page.units import USUAL_SCALE
+from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
 
 _NUMBERS = {"ensure_all_finite": "allow-nan"}
 
 
+@picklable
 class CardEstimator(BaseEstimator):  # type: ignore[misc]
     """Fits a frozen card. Text, booleans and `category` columns of a table are categories."""
 
-    lines: int | None = None  # A pickle of release 2 has none of its own.
+    lines: int | None
     monotonic_cst: Any
     nominal_attributes: Any
     pinned: Any

@@ -15,6 +15,7 @@ from streamrules.data.block import Block, Example
 from streamrules.errors import InputError, option
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.recipe import TIMING, Recipe
+from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
 
 
+@picklable
 class Stream(Dataset):
     """A River data set that also yields its rows in blocks. A subclass implements `blocks`.
 

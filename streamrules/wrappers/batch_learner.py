@@ -19,8 +19,10 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.kernels.binning import bin_edges, checked_bins
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
+from streamrules.pickling import picklable
 
 
+@picklable
 class BinnedDesign:
     """Turns encoded rows into the table that one fitted estimator expects.
 
@@ -50,9 +52,6 @@ class BinnedDesign:
                     values[:, None] == self._codes[name] if one_hot else values.astype(str)
                 )
         return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
-
-
-_Design = BinnedDesign  # Its name in pickles of release 1.
 
 
 @locked_arguments

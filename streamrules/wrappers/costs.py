@@ -139,5 +139,5 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return {"learner": self.learner, "costs": self.costs}
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
         return cls(**saved)

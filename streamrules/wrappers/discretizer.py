@@ -175,7 +175,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return {"arguments": self._arguments(), **{n[1:]: own[n] for n in self._saved_attributes}}
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
         model = cls(**saved["arguments"])
         model._rows, model._held, model._edges = saved["rows"], saved["held"], saved["edges"]
         return model

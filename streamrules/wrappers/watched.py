@@ -12,11 +12,13 @@ from streamrules.base.routes import takes_weights
 from streamrules.data.meaning import same
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
+from streamrules.pickling import picklable
 
 _RECENT = 100
 """The errors are falling if these last ones are rarer than all since the model started."""
 
 
+@picklable
 class Watched(base.Wrapper[Any], base.Classifier):
     """Gives a drift detector each of a classifier's errors, and may restart it at an alarm.
 

@@ -95,7 +95,7 @@ class Tagged(IDRA):
 
 def test_a_pickle_names_one_function_and_keeps_what_the_user_added():
     function, arguments = trained(Scorecard(), ROWS).__reduce__()
-    assert function is modelfile.unpickle
+    assert function is streamrules.unpickle
     assert "streamrules" not in repr(arguments)
     function, arguments = trained(Tagged("yours"), ROWS).__reduce__()
     twin = function(*arguments)

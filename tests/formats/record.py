@@ -90,7 +90,8 @@ def parameters(function):
 def members(kind):
     """Map each public member that the project defines to its parameters, or to None."""
     ours = [base for base in kind.__mro__ if base.__module__.split(".")[0] in PACKAGES]
-    names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+    names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    names = {name for name in names if not name.startswith("_")}
     names |= {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
     names |= {"__init__"} if any("__init__" in vars(base) for base in ours) else set()
     names -= INTERNAL | (INTERNAL_OF_BLOCK if kind is streamrules.Block else set())

@@ -200,6 +200,3 @@ def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
         size += 1
     table.counters[0]["size"], table.counters[0]["deciding"] = size, deciding
     index_keys(table.slots, table.keys, size)
-
-
-Table = RuleTable  # Its name in pickles of release 1.

@@ -164,7 +164,7 @@ class PageLearner(ReadableLearner, Refitting):
             }
 
     @classmethod
-    def _from_saved(cls, saved: dict[str, Any], version: int) -> Self:
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
         model = cls(**saved["arguments"])
         model._schema.restore(saved["schema"])
         model._first_names, model._counts = saved["first_names"], saved["counts"].copy()

@@ -6,7 +6,7 @@ at least one spare for the candidate under trial.
 """
 
 import functools
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,8 @@ COUNTERS = np.dtype(
         *((name, "i8") for name in ("next_search", "next_cut", "binned")),
         ("mean_weight", "f8"),
         *((name, "i8") for name in ("horizon", "snapshot_at", "sampled", "sample_start")),
-        *((name, "i8") for name in ("next_refit", "next_review", "poor_windows", "coarse_units")),
+        *((name, "i8") for name in ("next_refit", "next_review", "poor_windows")),
+        ("coarse_units", "i8"),  # unused, but part of model format 3
         *(
             (name, "f8") for name in ("usual_loss", "loss_sum", "loss_weight")
         ),  # the lasting member's
@@ -98,9 +99,9 @@ class Recent(Bundle):
     logits: Floats  # [row, score or cut-off], as the leader gave them
     moments: Floats  # [row, (residual, curvature) of each score], padded
     covered: Flags  # [row, slot]
-    # For a numeric target: that, and what the card said of it. Pickles of release 1 lack both.
-    targets: Floats = cast("Floats", None)
-    forecasts: Floats = cast("Floats", None)
+    # For a numeric target: that, and what the card said of it.
+    targets: Floats
+    forecasts: Floats
 
 
 class Sample(Bundle):
@@ -195,9 +196,8 @@ class State(LearnerState):
 
     card: CardArrays
     bins: Bins
-    # Pickles of release 1 lack these two. They are upgraded as soon as they are opened.
-    sample: Sample = cast("Sample", None)
-    blend: Blend = cast("Blend", None)
+    sample: Sample
+    blend: Blend
 
     @derived
     def window(self) -> BinnedRows:
@@ -317,6 +317,3 @@ def with_card(state: State, card: CardArrays) -> State:
         ),
         blend=state.blend.replace(older=snapshot_of(card), newer=snapshot_of(card)),
     )
-
-
-Card = CardArrays  # Its name in pickles of release 1.

@@ -82,8 +82,6 @@ def _describe_term(card: CardArrays, schema: Schema, slot: int, pinned: Pinned) 
         return Term(slot, _conditions(schema, term, tests), None, 1.0)
     (column, low, high), centre = tests[0].tolist(), float(term["centre"])
     unit = natural_unit(high - low, all(end.is_integer() for end in (low, centre, high)))
-    if card.counters["coarse_units"][0]:  # A model of release 1 keeps the units of its exports.
-        unit = float(f"1e{math.ceil(math.log10((high - low) / 5))}")
     slope = Slope(schema.names.by_code[column], low, high, centre, unit)
     return Term(slot, _conditions(schema, term, tests[1:]), slope, float(term["scale"]) * unit)
 

@@ -217,8 +217,6 @@ class CardLearner(KernelLearner[State]):
 
     def _sized_like(self, saved: dict[str, Any]) -> State:
         self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
-        if "noise" not in saved["card"]["counters"].dtype.names:
-            loading.add_new_fields(saved, self._state)
         held = len(saved["sample"]["labels"])
         return self._state.replace(sample=with_room(self._state.sample, held))
 
@@ -317,13 +315,14 @@ class CardLearner(KernelLearner[State]):
         names = naming.needed(self._state, self._schema) if self._schema.overflow else []
         return {**content, "directions": self._directions, "overflow": names}
 
-    def _restore(self, saved: dict[str, Any], version: int) -> None:
+    def _restore_schema(self, saved: dict[str, Any]) -> None:
         self._directions = ordering.checked_directions(saved["directions"])
-        super()._restore(saved, version)
+        super()._restore_schema(saved)
+
+    def _restore_state(self, saved: dict[str, Any]) -> None:
+        super()._restore_state(saved)
         self._schema.overflow = Overflow(
             plain(own, "a category") for own in saved.get("overflow", ())
         )
         if not self._schema.overflow.keys() >= set(naming.codes_held(self._state, self._schema)):
             raise ValueError("'overflow' lacks a category that its rows hold")
-        if version == 1:
-            self._state = loading.upgraded(self._state)

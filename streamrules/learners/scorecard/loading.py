@@ -1,65 +1,17 @@
-"""Checking a saved Scorecard, and upgrading an older one."""
-
-from typing import Any
+"""Checking the arrays of a saved Scorecard."""
 
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.arrays import (
-    COUNTERS,
     MISSING_BIN,
     RULE,
     SLOPE,
-    TERM,
     CardArrays,
     State,
     Terms,
-    first_blend,
 )
 from streamrules.learners.scorecard.constants import CUTS, GROUP
-
-
-def add_new_fields(old: dict[str, Any], blank: State) -> None:
-    """Give the arrays of an older format today's shapes. Zeros leave a card answering as it did."""
-    card, filters = old["card"], old["card"]["filters"]
-    card["counters"] = _widened(card["counters"], COUNTERS)
-    snapshots = [old["blend"][name] for name in ("older", "newer")] if "blend" in old else []
-    for part in (card, *snapshots):
-        part["terms"]["info"] = _widened(part["terms"]["info"], TERM)
-    if snapshots:
-        old["blend"]["given"] = blank.blend.given
-        return
-    # `upgraded` fills in what format 1 lacks.
-    filters["weights"] = np.concatenate([filters["weights"], np.zeros_like(filters["weights"][:1])])
-    card["recent"] |= {
-        "targets": blank.card.recent.targets,
-        "forecasts": blank.card.recent.forecasts,
-    }
-    old.update(sample=blank.sample.to_saved(), blend=blank.blend.to_saved())
-
-
-def _widened(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    wider = np.zeros(records.shape, dtype)
-    for name in records.dtype.names or ():
-        wider[name] = records[name]
-    return wider
-
-
-def upgraded(state: State) -> State:
-    """Start the sample from the recent rows, and give the leader the whole blend, as it had."""
-    card, blend = state.card, first_blend(state.card)
-    if card.counters["rows"][0]:
-        card.counters["coarse_units"] = 1
-        blend.shares[:] = np.arange(len(blend.shares)) == card.counters["leader"][0]
-    if len(card.ranked):
-        cutoffs = slice(len(card.ranked))
-        card.filters.weights[-1, :, cutoffs] = card.filters.weights[0, :, cutoffs]
-    state = sample.restarted(state.replace(blend=blend))
-    state.sample.seen[:] = np.bincount(
-        state.sample.labels[: sample.size(state)], minlength=len(state.sample.seen)
-    )
-    return state
 
 
 def check_state(state: State, blank: State, max_rules: int, n_pinned: int) -> None:

@@ -102,11 +102,3 @@ class Scorecard(CardLearner, RuleLearner[State]):
             return super()._with_classes(card)
         ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
         return classes.with_grades(copy.deepcopy(card), list(ranked))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle of release 1, which held the attributes themselves."""
-        super().__setstate__({**state, "horizon": None, "pinned": None})
-        saved = self._content()
-        fresh = Scorecard(**saved["arguments"])
-        fresh._restore(saved, 1)
-        vars(self).update(vars(fresh))

@@ -6,7 +6,6 @@ exact. Other categories, and larger numbers, share the line after those.
 """
 
 import copy
-import dataclasses
 
 import numpy as np
 
@@ -72,8 +71,7 @@ class State(LearnerState):
     categorical: Flags
     by_name: Ints
     rules: Rules
-    # The weight that counts as one row. Pickles of release 1 lack it.
-    unit: Floats = dataclasses.field(default_factory=lambda: np.ones(1))
+    unit: Floats  # the weight that counts as one row
 
     @derived
     def categories(self) -> Ints:
@@ -140,7 +138,7 @@ def empty_state(max_conditions: int) -> State:
     counters = np.zeros(1, COUNTERS)
     counters["used"] = 1
     flags, order = np.zeros(0, np.bool_), np.zeros(0, np.int64)
-    return State(counters, flags, order, rules)
+    return State(counters, flags, order, rules, np.ones(1))
 
 
 def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:

@@ -149,7 +149,6 @@ class VFDR(RuleLearner[State]):
         )
 
     def _sized_like(self, saved: dict[str, Any]) -> State:
-        saved.setdefault("unit", np.ones(1))  # Format 1 had none.
         width = self._allowed_width(len(saved["categorical"]))
         return self._resized(len(saved["rules"]["info"]), width)
 

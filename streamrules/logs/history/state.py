@@ -12,8 +12,10 @@ from streamrules.logs.history.ledger import Ledger
 from streamrules.logs.history.outcomes import LogRows, values_and_due_times
 from streamrules.logs.history.pending import Outcomes, Pending
 from streamrules.logs.recipe import RecipeOptions, history_names
+from streamrules.pickling import picklable
 
 
+@picklable
 class History:
     """What each key has done so far.
 

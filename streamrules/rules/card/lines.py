@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.data.values import Row, spell
+from streamrules.pickling import picklable
 from streamrules.rules.card import items, labels
 from streamrules.rules.card.wording import Line, Wording
 from streamrules.rules.columns import Columns
@@ -17,6 +18,7 @@ from streamrules.rules.explanation import award
 from streamrules.rules.predictor import Predictor, check_card
 
 
+@picklable
 class PrintedLine(NamedTuple):
     """A line of a card as it is printed, and the points that a row gets from it.
 

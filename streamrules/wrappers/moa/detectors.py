@@ -5,9 +5,11 @@ from typing import Any
 from river import base
 
 from streamrules.errors import InputError
+from streamrules.pickling import picklable
 from streamrules.wrappers.moa import java
 
 
+@picklable
 class MOADetector(base.DriftAndWarningDetector):
     """Any of MOA's change detectors, named as on its command line. It needs the extra `moa`.
 
@@ -35,10 +37,13 @@ class MOADetector(base.DriftAndWarningDetector):
         self._warning_detected = bool(self._detector.getWarningZone())
         self._is_used = True
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         if self._is_used:
             raise InputError("a MOA detector cannot be copied or pickled once it has been used")
-        return type(self), (self.command,)
+        return {"command": self.command}
+
+    def __setstate__(self, arguments: dict[str, Any]) -> None:
+        MOADetector.__init__(self, **arguments)
 
     def __str__(self) -> str:
         return f"moa:{self.command}"

@@ -10,7 +10,7 @@ from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
 from streamrules.logs.recipe import HISTORY_PARTS, Recipe, calendar_names, history_names
-from streamrules.logs.times import EXCEL, EXCEL_1970
+from streamrules.logs.spellings import EXCEL, EXCEL_1970
 from streamrules.rules.export.sql import patterns
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps

@@ -6,7 +6,7 @@ Each engine has patterns of its own, and SQLite none, so the text is taken apart
 import re
 import string
 
-from streamrules.logs.times import MONTHS
+from streamrules.logs.spellings import MONTHS
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
 

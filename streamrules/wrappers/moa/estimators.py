@@ -11,12 +11,14 @@ from streamrules.data.block import Block
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
+from streamrules.pickling import picklable
 from streamrules.streams.targets import REGRESSION, to_learn
 from streamrules.wrappers.moa import java
 from streamrules.wrappers.moa.detectors import MOADetector, Relay
 from streamrules.wrappers.moa.header import Header
 
 
+@picklable
 class _FromMOA(base.Estimator):
     def __init__(self, command: str, *, seed: int | None = None) -> None:
         if not isinstance(command, str):
@@ -68,10 +70,13 @@ class _FromMOA(base.Estimator):
         except java.jpype().JException as error:
             raise java.failure(self.command, error) from None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         if self._has_learned:
             raise InputError("a MOA learner cannot be copied or pickled once it has learned")
-        return _remade, (type(self), self.command, self.seed)
+        return {"command": self.command, "seed": self.seed}
+
+    def __setstate__(self, arguments: dict[str, Any]) -> None:
+        _FromMOA.__init__(self, **arguments)
 
     def __str__(self) -> str:
         return f"moa:{self.command}"
@@ -155,7 +160,3 @@ def _suits(command: str, numeric: bool) -> bool:
     if issubclass(kind, java.named("moa.classifiers.Regressor")):
         return numeric or issubclass(kind, java.named("moa.classifiers.MultiClassClassifier"))
     return not numeric
-
-
-def _remade(kind: type[_FromMOA], command: str, seed: int | None) -> _FromMOA:
-    return kind(command, seed=seed)

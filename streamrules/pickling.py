@@ -1,0 +1,121 @@
+"""Pickles that name no inner module, so that any class can move without breaking them.
+
+A pickle of ours names one function, `streamrules.unpickle`, and each class by its bare name.
+`HOMES` says where that class lives today. Model files name their classes in the same way.
+"""
+
+import functools
+from importlib import import_module
+from typing import Any, TypeVar
+
+from streamrules.errors import InputError
+
+VERSION = 1
+"""The layout of pickled attributes. Raise it when `migrations.pickles` gains a step for them."""
+HOMES = {
+    "evaluators": "Comparison Finding Ranks RegressionResult Result Study Validation",
+    "evaluators.experiments.presentation": "Presentation",
+    "evaluators.results.setting": "Setting",
+    "evaluators.scoring.measures": "Counts",
+    "evaluators.scoring.recovery": "Span",
+    "evaluators.scoring.two_class": "TwoClass",
+    "evaluators.validation.summary": "Summary",
+    "generators": "Bookings Drift Imbalance Mislabel Monotone SEA",
+    "river.compose": "Pipeline",
+    "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
+        Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
+        Recipe Scorecard ScorecardRegressor VFDR Watched""",
+    "streamrules.data.backlog": "Backlog",
+    "streamrules.data.block": "Categorical Events",
+    "streamrules.data.schema": "Schema",
+    "streamrules.data.times": "TimeScale",
+    "streamrules.data.vocabulary": "Meanings Vocabulary",
+    "streamrules.logs.history.state": "History",
+    "streamrules.monotone": "EHSMC MID MonotoneKNN OLM OSDL",
+    "streamrules.monotone.base": "Metric",
+    "streamrules.monotone.boxes": "Boxes",
+    "streamrules.monotone.mid": "Leaves",
+    "streamrules.ordinal.scales": "Scale",
+    "streamrules.rules": """Axis Condition Costs Distribution EnsembleRules Explanation FirstHit
+        Frequencies Gaussian MostConfident NaiveBayes Nearest Operator OrderedPoints Points
+        Population Reason Rule RuleSet ScaledPoints Slope Spread SumOfPoints Total Vote""",
+    "streamrules.rules.card.lines": "PrintedLine",
+    "streamrules.sklearn": "CardClassifier CardRegressor",
+    "streamrules.streams.stream": "_Head",
+    "streamrules.wrappers.batch_learner": "BinnedDesign",
+}
+_HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
+_STAMP = "streamrules pickle"
+_Class = TypeVar("_Class", bound=type)
+
+
+@functools.cache
+def class_named(name: str) -> Any:
+    """Return the class that a pickle or a model file calls by this name."""
+    return getattr(import_module(_HOME_OF[name]), name)
+
+
+def is_listed(kind: type) -> bool:
+    """Tell whether a class is one of `HOMES`, as against a user's class of the same name."""
+    return kind.__name__ in _HOME_OF and class_named(kind.__name__) is kind
+
+
+def unpickle(name: str, *arguments: Any) -> Any:
+    """Make an object of the class with this name. Pickles call this; programs have no need to.
+
+    A class whose `__reduce__` passes more than `__new__` takes has a class method `_unpickle`.
+    """
+    if name not in _HOME_OF:
+        raise InputError(f"this pickle holds a {name}, so it is from a newer streamrules")
+    kind = class_named(name)
+    if hasattr(kind, "_unpickle"):
+        return kind._unpickle(*arguments)
+    return kind.__new__(kind, *arguments)
+
+
+unpickle.__module__ = "streamrules"
+
+
+def check_version(what: str, version: int, newest: int) -> None:
+    """Refuse a file or a pickle whose format is later than this release knows."""
+    if version > newest:
+        raise InputError(
+            f"{what} has format version {version}, from a newer streamrules; "
+            f"this one reads up to {newest}"
+        )
+
+
+def picklable(kind: _Class) -> _Class:
+    """Make a class, and those of its subclasses that are in `HOMES`, pickle by their bare names.
+
+    Their attributes are stamped with `VERSION`. Any that lack the stamp are from an earlier
+    release, and pass through `migrations.pickles` on their way in.
+    """
+    original: Any = kind
+    reduce, restore = original.__reduce_ex__, getattr(original, "__setstate__", _set_attributes)
+
+    def __reduce_ex__(item: Any, protocol: int) -> tuple[Any, ...]:
+        make, arguments, *rest = reduce(item, max(protocol, 2))
+        if not is_listed(type(item)) or make is unpickle:
+            return make, arguments, *rest
+        if make is not type(item):  # It is `copyreg.__newobj__`, which takes the class first.
+            arguments = arguments[1:]
+        if rest and rest[0] is not None:
+            rest[0] = {_STAMP: VERSION, "state": rest[0]}
+        return unpickle, (type(item).__name__, *arguments), *rest
+
+    def __setstate__(item: Any, state: Any) -> None:
+        if isinstance(state, dict) and _STAMP in state:
+            check_version("this pickle", state[_STAMP], VERSION)
+            restore(item, state["state"])
+        else:
+            from streamrules.migrations import pickles
+
+            restore(item, pickles.upgraded(item, state))
+
+    original.__reduce_ex__, original.__setstate__ = __reduce_ex__, __setstate__
+    return kind
+
+
+def _set_attributes(item: object, attributes: dict[str, Any]) -> None:
+    vars(item).update(attributes)
