@@ -11,8 +11,9 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+from streamrules import Scorecard
 from streamrules.cli.app import main
-from tests.samples import free_port
+from tests.samples import free_port, loans
 from tests.services import clock, server, start  # noqa: F401
 
 matplotlib.use("Agg")
@@ -36,6 +37,25 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def learner():
+    (model := Scorecard()).learn_many(*loans())
+    return model
+
+
+@pytest.fixture(scope="session")
+def card(learner):
+    return learner.freeze()
+
+
+@pytest.fixture(scope="session")
+def applicants():
+    """New rows, with unseen and missing values, and some exactly at round numbers."""
+    X, _ = loans(300, seed=1)
+    X.loc[::11, "job"], X.loc[::13, "home"], X.loc[::7, "debt"] = "monk", None, 2.0
+    return X.assign(age=X.age.mask(X.index % 17 == 0))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """The schedule of a service, which gets its rows and labels one at a time.
 
-Its rule is that of `Schedule`, and tests/meaning/test_one_answer.py holds the two together.
+Its rule is that of `Schedule`, and tests/contracts/test_one_answer.py holds the two together.
 """
 
 import heapq

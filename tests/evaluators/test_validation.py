@@ -12,7 +12,7 @@ from evaluators import prequential, validate
 from streamrules import IDRA, VFDR, InputError, Scorecard, fit_card, read
 from streamrules.measures import intervals
 from streamrules.measures.scored import Scored
-from tests.logs.payments import flags
+from tests.payments import flags
 
 LOG = {"id": "id", "time": "at", "target": "y"}
 COSTS = {0: {"call": 5, "leave": 0}, 1: {"call": 5, "leave": 40}}

@@ -15,7 +15,7 @@ from streamrules import DataWarning, InputError, Scorecard, fit_card, read
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, Slope, Total
 from streamrules.streams.stream import kept_if_small
 from tests.databases import DIALECTS, select
-from tests.logs.payments import flags
+from tests.payments import flags
 from tests.references import history as reference
 
 OPTIONS = {

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from tests.test_docs import COMMAND, assert_prints
 
 from tests.serving.shop import LATER, PAST, card, replay
-from tests.test_docs import COMMAND, assert_prints
 
 pytestmark = pytest.mark.slow
 BIN = Path(sys.executable).parent

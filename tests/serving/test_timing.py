@@ -12,7 +12,7 @@ from evaluators import prequential
 from generators import SEA
 from streamrules import DataWarning, Recipe, Scorecard, read
 from streamrules.serving.messages import Fault
-from tests.logs.payments import OPTIONS, payments, rows_of
+from tests.payments import OPTIONS, payments, rows_of
 from tests.samples import fingerprint, trained
 
 ROWS = list(SEA(seed=1).take(1100))

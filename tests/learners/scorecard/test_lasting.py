@@ -9,7 +9,7 @@ from generators import SEA, Bookings
 from streamrules import CostSensitive, Discretizer, Scorecard, read
 from streamrules.data.block import Block
 from streamrules.streams.stream import Held
-from tests.learners.test_scorecard_monotone import DIRECTIONS, contrary_rows
+from tests.learners.scorecard.test_monotone import DIRECTIONS, contrary_rows
 from tests.references.scorecard import is_monotone
 from tests.samples import as_frame, fingerprint, messy_rows, trained
 

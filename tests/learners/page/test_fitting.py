@@ -21,7 +21,7 @@ from streamrules import DataWarning, InputError, OnePage, OnePageRegressor, fit_
 from streamrules.learners.page import constants
 from streamrules.sklearn import CardClassifier, CardRegressor
 from tests.databases import DIALECTS, select
-from tests.logs.payments import OPTIONS, flags, payments
+from tests.payments import OPTIONS, flags, payments
 from tests.samples import loans
 
 

@@ -12,10 +12,10 @@ import streamrules
 from evaluators import load_study, prequential
 from streamrules.streams.stream import Held
 from tests.formats import record, record_service
+from tests.migrations.test_release_1 import assert_includes
 from tests.samples import trained
-from tests.test_releases import assert_includes
 
-FOLDERS = sorted((Path(__file__).parent / "formats").glob("[2-9]"))
+FOLDERS = sorted((Path(__file__).parents[1] / "formats").glob("[2-9]"))
 KEPT = record.kept()
 
 

@@ -14,7 +14,7 @@ import streamrules
 from evaluators import prequential
 from streamrules import VFDR, Scorecard, read
 from tests.databases import DIALECTS, select
-from tests.logs.payments import OPTIONS, events, flags, payments, rows_of
+from tests.payments import OPTIONS, events, flags, payments, rows_of
 
 TIMINGS = [{}, {"delay": "2d"}, {"delay": "3d", "otherwise": "fine"}]
 HISTORY = {"history": ["shop", "card"], "drop": ["note", "card"], "positive": "fraud"}

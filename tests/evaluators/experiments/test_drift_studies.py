@@ -19,7 +19,7 @@ from streamrules import Block, InputError, Stream
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    plan = tomllib.loads((Path(__file__).parents[2] / "studies/detectors.toml").read_text())
+    plan = tomllib.loads((Path(__file__).parents[3] / "studies/detectors.toml").read_text())
     plan["seeds"], plan["evaluator"]["grid"] = [1, 2], {"delay": [0, 100]}
     plan["learners"] = {n: own for n, own in plan["learners"].items() if n.startswith("VFDR")}
     plan["learners"]["R&D_card"], plan["report"]["learners"] = (

@@ -13,7 +13,7 @@ from evaluators.scoring.recovery import recovery_frame, spans_of
 from generators import SEA
 from streamrules import IDRA, DataWarning, InputError
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 STUDY = """
 seeds = [1, 2]
 evaluator = { window = 500 }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from generators import Monotone
 from streamrules import DataWarning, InputError, Scorecard
 from streamrules.learners.scorecard.arrays import RULE
-from tests.learners.test_scorecard_stages import assert_same, plain_filters, plain_values
+from tests.learners.scorecard.test_stages import assert_same, plain_filters, plain_values
 from tests.references import scorecard as reference
 from tests.samples import answers_by_row, as_frame, trained
 

@@ -14,7 +14,7 @@ import streamrules
 from tests.formats import record
 from tests.samples import answers_by_row
 
-KEPT = Path(__file__).parent / "formats" / "1"
+KEPT = Path(__file__).parents[1] / "formats" / "1"
 INTERFACES = {
     path.parent.name: json.loads(path.read_text())
     for path in sorted(KEPT.parent.glob("*/interface.json"))

@@ -6,7 +6,7 @@ from streamrules import Scorecard
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 
-PAGE = " ".join((Path(__file__).parents[2] / "docs" / "scorecard.md").read_text().split())
+PAGE = " ".join((Path(__file__).parents[3] / "docs" / "scorecard.md").read_text().split())
 WORDS = {0.25: "a quarter", 1: "one", 1.5: "half again", 2: "two", 3: "three", 4: "four", 5: "five"}
 TIMES, GROWN = {1: "once", 2: "twice"}, {2: "doubled", 3: "tripled"}
 

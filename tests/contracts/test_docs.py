@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(
     r'^```(python|console|\w+(?= title))(?: title="(.+)")?\n((?:.*\n)*?)```\n'

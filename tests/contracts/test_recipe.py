@@ -21,7 +21,7 @@ from streamrules import IDRA, DataWarning, InputError, Recipe, Scorecard, read
 from streamrules.data.meaning import MissingCodes
 from streamrules.logs.times import TimeReader
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, SumOfPoints
-from tests.logs.payments import OPTIONS, flags, payments
+from tests.payments import OPTIONS, flags, payments
 from tests.samples import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("default::streamrules.DataWarning")

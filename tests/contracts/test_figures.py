@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 README = " ".join((ROOT / "README.md").read_text().split())
 MEASURED = "".join((ROOT / "docs" / name).read_text() for name in ("benchmarks.md", "studies.md"))
 NUMBER = r"\d+(?:[.,]\d+)*"

@@ -12,8 +12,8 @@ from streamrules.learners.scorecard.lasting import shortlist
 from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
 from streamrules.learners.scorecard.lasting.selection import Selection
 from streamrules.learners.scorecard.search import candidates, cuts, shapes
-from tests.learners.test_scorecard_monotone import DIRECTIONS, contrary_rows
-from tests.learners.test_scorecard_stages import CLASSES, SEEDS, card_and_rows
+from tests.learners.scorecard.test_monotone import DIRECTIONS, contrary_rows
+from tests.learners.scorecard.test_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
 from tests.samples import demand, rows_of, trained
 
