@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.formats import record_objects, record_waiting
-from tests.test_releases import assert_includes
+from tests.migrations.test_release_1 import assert_includes
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 KEPT = record_objects.kept()
 
 
