@@ -8,41 +8,36 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING
 
+from streamrules.lazy import lazy_names
+
 __version__ = "0.3.0"
 
 _HOMES = {
-    "CREA": "learners.idra.crea",
-    "DataWarning": "errors",
-    "IDRA": "learners.idra.idra",
-    "InputError": "errors",
-    "Recipe": "logs.recipe",
-    "RuleLearner": "base.classifier",
-    "RuleSet": "rules",
-    "Scorecard": "learners.scorecard.scorecard",
-    "ScorecardRegressor": "learners.scorecard.regressor",
-    "Stream": "streams.stream",
-    "VFDR": "learners.vfdr.vfdr",
-    "Discretizer": "wrappers.discretizer",
-    "BatchLearner": "wrappers.batch_learner",
-    "Boosting": "wrappers.boosting",
-    "BoostingRegressor": "wrappers.boosting",
-    "CostSensitive": "wrappers.costs",
-    "MOAClassifier": "wrappers.moa.estimators",
-    "MOADetector": "wrappers.moa.detectors",
-    "Watched": "wrappers.watched",
-    "MOARegressor": "wrappers.moa.estimators",
-    "OnePage": "learners.page.learner",
-    "OnePageRegressor": "learners.page.learner",
-    "fit_card": "fitting",
-    "load": "base.modelfile",
-    "load_rules": "rules.loading",
-    "save": "base.modelfile",
-    "Block": "data.block",
-    "Answers": "data.block",
-    "Estimates": "data.block",
-    "read": "readers.read",
-    "rules_of": "base.inspection",
-    "unpickle": "pickling",
+    ".base.classifier": "RuleLearner",
+    ".base.inspection": "rules_of",
+    ".base.modelfile": "load save",
+    ".data.block": "Answers Block Estimates",
+    ".errors": "DataWarning InputError",
+    ".fitting": "fit_card",
+    ".learners.idra.crea": "CREA",
+    ".learners.idra.idra": "IDRA",
+    ".learners.page.learner": "OnePage OnePageRegressor",
+    ".learners.scorecard.regressor": "ScorecardRegressor",
+    ".learners.scorecard.scorecard": "Scorecard",
+    ".learners.vfdr.vfdr": "VFDR",
+    ".logs.recipe": "Recipe",
+    ".pickling": "unpickle",
+    ".readers.read": "read",
+    ".rules": "RuleSet",
+    ".rules.loading": "load_rules",
+    ".streams.stream": "Stream",
+    ".wrappers.batch_learner": "BatchLearner",
+    ".wrappers.boosting": "Boosting BoostingRegressor",
+    ".wrappers.costs": "CostSensitive",
+    ".wrappers.discretizer": "Discretizer",
+    ".wrappers.moa.detectors": "MOADetector",
+    ".wrappers.moa.estimators": "MOAClassifier MOARegressor",
+    ".wrappers.watched": "Watched",
 }
 
 
@@ -95,12 +90,4 @@ if TYPE_CHECKING:
     from streamrules.wrappers.moa.estimators import MOARegressor as MOARegressor
     from streamrules.wrappers.watched import Watched as Watched
 else:
-    __all__ = sorted(_HOMES)
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'streamrules' has no attribute {name!r}")
-        return getattr(import_module(f"streamrules.{_HOMES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__
+    __all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)
