@@ -1,6 +1,6 @@
 """Fitting a page to rows, or new points to the lines of a signed card."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 
 from streamrules import arguments
-from streamrules.data.block import Categorical
+from streamrules.data.block import Block, Categorical
+from streamrules.data.meaning import position_of
 from streamrules.data.schema import name_key
 from streamrules.data.values import FeatureName, Label, spell
 from streamrules.errors import InputError, listing, option, unknown, warn
@@ -18,19 +19,71 @@ from streamrules.learners.page import constants as c
 from streamrules.learners.page import writing
 from streamrules.learners.page.bins import bins_of
 from streamrules.learners.page.points import Cells, recent_base
-from streamrules.learners.page.rows import Rows
+from streamrules.learners.page.rows import Rows, check_two_classes
 from streamrules.learners.page.search import Search
+from streamrules.learners.page.units import USUAL_SCALE as USUAL_SCALE
 from streamrules.learners.page.units import Scale, Units, units_of
-from streamrules.logs.recipe import running_counts
+from streamrules.learners.page.units import checked_scale as checked_scale
+from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.ordinal import ordering
-from streamrules.rules import Operator, Points, Rule, RuleSet, spreads
+from streamrules.rules import Operator, Points, Rule, RuleSet, ScaledPoints, spreads
 from streamrules.rules.columns import Columns
+from streamrules.streams.sampling import Sample, Sampler
 
 MOST_LINES = 200
 
 
 def checked_lines(lines: Any) -> int:
     return arguments.whole("lines", lines, 2, MOST_LINES)
+
+
+def page_sample(blocks: Iterable[Block], numeric: bool) -> Sample | None:
+    """Draw the sample that a page is fitted to. A third class is refused as soon as it comes."""
+    sampler = Sampler(c.MOST_ROWS, numeric, c.MOST_CELLS)
+    for block in blocks:
+        sampler.add(block)
+        check_two_classes(sampler.classes.by_code)
+    return sampler.sample()
+
+
+def fit_page(
+    sample: Sample,
+    recipe: Recipe,
+    *,
+    lines: int,
+    scale: Scale = USUAL_SCALE,
+    monotonic_cst: Any = None,
+    highest_class: Label = None,
+    like: RuleSet | None = None,
+    counted: bool = False,
+    quiet: bool = False,
+) -> RuleSet:
+    """Fit a one-page card to a sample."""
+    positive = recipe.positive
+    if like is not None and isinstance(signed := like.combination, ScaledPoints):
+        positive = like.classes[1 - signed.favoured]
+        scale = (signed.score, signed.odds, signed.double) if scale == USUAL_SCALE else scale
+    rows = Rows.of(
+        sample.block,
+        numeric=sample.numeric,
+        positive=positive,
+        order=sample.places,
+        kept=sample.rates,
+        n_rows=sample.n_rows,
+        counted=counted,
+        history=recipe.history,
+    )
+    if highest_class is None:
+        highest_class = rising_class(rows, recipe.positive)
+    directions = directions_of(monotonic_cst, rows, highest_class)
+    if like is None:
+        card = (page_of if quiet else warned_page_of)(rows, lines, scale, directions)
+    elif any(position_of(label, like.classes) is None for label in rows.classes):
+        raise InputError(f"the card's classes are {like.classes}, not {rows.classes}")
+    else:
+        card = refitted(like, rows, scale, directions)
+    assert card.population is not None
+    return replace(card, population=replace(card.population, period=sample.period))
 
 
 def page_of(rows: Rows, lines: int, scale: Scale, directions: Mapping[Any, int]) -> RuleSet:
