@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Set
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Required, TypedDict
 
 import numpy as np
 
@@ -26,6 +26,33 @@ from streamrules.streams.targets import REGRESSION, task_of_learner
 
 Answer = dict[str, Any]
 _MOST_WARNINGS = 100
+
+
+class AskedRow(TypedDict, total=False):
+    """A row of a request, once it has been checked and the recipe applied.
+
+    The journal keeps it as it is, so these keys are part of that format. Times are on the recipe's
+    scale. A key is absent where it does not apply.
+    """
+
+    x: Required[Row]  # Its features.
+    id: str | int | None
+    time: float  # The time that it counts at. Without one, it is asked now.
+    weight: float
+    keys: list[str | None]  # Its value of each key of the history.
+    uncounted: list[str]  # The history features that it did not bring, and is yet to be given.
+    stated: float  # The time that it claimed, if that was too unlikely to move the clock.
+    goes_back: bool  # Its time shows that a recent long step of the clock was a mistake.
+    waited: int  # If it came with its label, the number of rows asked since it was.
+    warnings: list[str]
+
+
+class RowToRecord(AskedRow):
+    """An asked row with what a store needs besides."""
+
+    cells: Row  # As the caller sent them.
+    asked_at: float  # The time that it claimed, likely or not, or else now.
+    in_past: bool  # `--past` has it too, and stands for it in the history.
 
 
 class Answerer(Protocol):

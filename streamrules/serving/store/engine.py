@@ -296,7 +296,7 @@ class RecordingEngine(Engine):
             own = {**row, "raw": item["x"], "at": row.get("stated", row.get("time", now))}
             if twin := found.in_the_past and found.in_the_past.get(str(item["id"])):
                 own |= {"twin": True} if twin[0] == own["at"] or not twin[1] else {}
-            yield own
+            yield own | {"cells": own["raw"], "asked_at": own["at"], "in_past": "twin" in own}
 
     def _by_card(self, rows: list[Any], now: Any) -> list[Answer]:
         recipe, asked = self.answers.recipe, rows
