@@ -22,6 +22,7 @@ from streamrules.logs.batch import Batch
 from streamrules.logs.handover import MOST_UNLABELLED, Handover, Numbered
 from streamrules.logs.horizon import HorizonMeter
 from streamrules.logs.room import WaitingRoom
+from streamrules.logs.timing import Timing
 
 _SMALL_PART = 2048
 
@@ -183,14 +184,16 @@ class Schedule:
 
     def __init__(
         self,
-        delay: int | timedelta,
-        join: Callable[[Sequence[Any]], Any],
+        delay: Timing | int | timedelta,
+        join: Callable[[Sequence[Any]], Any] = Block.join,
         otherwise: Label = None,
         label_share: float = 1.0,
         seed: int = 0,
         numeric: bool = False,
         handover: Handover | None = None,
     ) -> None:
+        self.timing = delay if isinstance(delay, Timing) else Timing(delay, otherwise)
+        delay, otherwise = self.timing.delay, self.timing.otherwise
         self.delay, self._label_share, self._seed = delay, label_share, seed
         self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
         self.has_label_times = self._has_released = False

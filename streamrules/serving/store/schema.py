@@ -11,6 +11,7 @@ from typing import Any
 from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
+from streamrules.logs.timing import Timing
 
 VERSION = 1
 _TABLES = """
@@ -40,6 +41,11 @@ class Terms:
     numeric: bool
     classes: tuple[Label, ...]
     positive: Label
+
+    @cached_property
+    def timing(self) -> Timing:
+        """When outcomes count."""
+        return Timing(self.recipe.wait, self.recipe.otherwise, self.recipe.scale).by_clock()
 
     @cached_property
     def span(self) -> Any:
