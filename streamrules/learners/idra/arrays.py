@@ -94,7 +94,7 @@ class RuleTable(LearnerState):
         return np.zeros_like(self.key)
 
     @derived
-    def found(self) -> Ints:
+    def matched(self) -> Ints:
         """The rule that covers the located row, and the one with exactly its key."""
         return np.zeros(2, np.int64)
 
@@ -161,7 +161,7 @@ def locate(table: RuleTable, row: Floats) -> None:
     else:
         parent = table.rules[exact]["parent"]
         rule = exact if parent == NONE else parent
-    table.found[0], table.found[1] = rule, exact
+    table.matched[0], table.found[1] = rule, exact
 
 
 @inlined

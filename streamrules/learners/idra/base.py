@@ -118,7 +118,7 @@ class TableLearner(RuleLearner[RuleTable]):
 
     def _end_warmup(self) -> None:
         buffer = self._state.buffer
-        labels = induction.Labels(
+        labels = induction.WarmupLabels(
             buffer[:, -2].astype(np.int64), buffer[:, -1].copy(), self._n_classes
         )
         candidates, warnings = self._candidates(buffer)

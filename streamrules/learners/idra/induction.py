@@ -18,7 +18,7 @@ _IDENTIFIER_ROWS = 20
 """With fewer rows than this, no column is taken for an identifier."""
 
 
-class Labels(Bundle):
+class WarmupLabels(Bundle):
     """The class and weight of each warm-up row."""
 
     codes: Ints
@@ -40,7 +40,7 @@ def value_codes(rows: Floats, columns: list[int], edges: Floats) -> Ints:
 
 
 @inlined
-def _gain_ratio(column: Ints, rows: Ints, labels: Labels, joint: Floats) -> float:
+def _gain_ratio(column: Ints, rows: Ints, labels: WarmupLabels, joint: Floats) -> float:
     """`joint` is zeroed scratch: a line of class counts per value, and a last for their sum."""
     for row in rows:
         joint[column[row], labels.codes[row]] += labels.weights[row]
@@ -58,7 +58,9 @@ def _gain_ratio(column: Ints, rows: Ints, labels: Labels, joint: Floats) -> floa
 
 
 @kernel
-def _rate(codes: Ints, key: Ints, rows: Ints, labels: Labels, joint: Floats, out: Floats) -> int:
+def _rate(
+    codes: Ints, key: Ints, rows: Ints, labels: WarmupLabels, joint: Floats, out: Floats
+) -> int:
     """Write the gain ratio of each feature that `key` leaves unused, and return the best."""
     for feature in range(len(key)):
         unused = key[feature] == ANY
@@ -66,7 +68,7 @@ def _rate(codes: Ints, key: Ints, rows: Ints, labels: Labels, joint: Floats, out
     return first_largest(out)
 
 
-def gain_ratios(codes: Ints, labels: Labels) -> Floats:
+def gain_ratios(codes: Ints, labels: WarmupLabels) -> Floats:
     """Return each column's information gain over its split information; 0 if it is constant."""
     ratios, key = np.zeros(codes.shape[1]), np.full(codes.shape[1], ANY)
     joint = np.zeros((MISSING + 2, labels.n_classes))
@@ -97,7 +99,7 @@ class _Branches(Bundle):
 
 
 @inlined
-def _is_final(key: Ints, rows: Ints, labels: Labels) -> bool:
+def _is_final(key: Ints, rows: Ints, labels: WarmupLabels) -> bool:
     unused = pooled = impure = False
     for code in key:
         unused, pooled = unused or code == ANY, pooled or code == POOLED
@@ -122,7 +124,7 @@ def _split(branches: _Branches, start: int, feature: int, codes: Ints) -> None:
 
 @kernel
 def _branch_out(
-    branches: _Branches, codes: Ints, labels: Labels, joint: Floats, ratios: Floats
+    branches: _Branches, codes: Ints, labels: WarmupLabels, joint: Floats, ratios: Floats
 ) -> None:
     start, whole = 0, True
     while start < len(codes):
@@ -135,7 +137,7 @@ def _branch_out(
         whole = False
 
 
-def extract_rules(codes: Ints, labels: Labels) -> tuple[Ints, Floats]:
+def extract_rules(codes: Ints, labels: WarmupLabels) -> tuple[Ints, Floats]:
     """Return the final rules' value codes and class counts. The leftmost column wins a tie."""
     n_rows, n_features = codes.shape
     if n_features == 0:

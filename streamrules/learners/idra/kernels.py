@@ -19,7 +19,7 @@ def _decides(table: RuleTable, rule: int) -> bool:
 def _answer(table: RuleTable, row: Floats, out: Floats) -> int:
     if len(table.class_counts) == 0:
         return NONE
-    rule = table.found[0]
+    rule = table.matched[0]
     normalise(table.counts[rule] if _decides(table, rule) else table.class_counts, out)
     return first_largest(out[: len(table.class_counts)])
 
@@ -53,7 +53,7 @@ def _credit(table: RuleTable, rule: int, label: int, weight: float) -> None:
 
 @inlined
 def _count(table: RuleTable, label: int, weight: float) -> None:
-    rule, exact = table.found[0], table.found[1]
+    rule, exact = table.matched[0], table.found[1]
     if table.counters[0]["watched"] and _decides(table, rule):
         right = first_largest(table.counts[rule]) == label
         majority_right = first_largest(table.class_counts) == label
@@ -83,7 +83,7 @@ def _update(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
 @kernel
 def covering_rule(table: RuleTable, row: Doubles) -> int:
     locate(table, as_array(row))
-    return int(table.found[0])
+    return int(table.matched[0])
 
 
 @kernel

@@ -46,7 +46,7 @@ RULE = np.dtype(
 )
 
 
-class Rules(Bundle):
+class RuleArrays(Bundle):
     """Everything that has a line per rule."""
 
     info: Records
@@ -64,13 +64,13 @@ class Rules(Bundle):
         return self.values[:, :, SPAN - 1 :: SPAN].copy()
 
 
-class State(LearnerState):
+class VfdrState(LearnerState):
     """The rules, and scratch space for the row at hand."""
 
     counters: Records
     categorical: Flags
     by_name: Ints
-    rules: Rules
+    rules: RuleArrays
     unit: Floats  # the weight that counts as one row
 
     @derived
@@ -124,8 +124,8 @@ class State(LearnerState):
         return _COUNTS_TIMES_LOGS
 
 
-def empty_state(max_conditions: int) -> State:
-    rules = Rules(
+def empty_state(max_conditions: int) -> VfdrState:
+    rules = RuleArrays(
         info=np.zeros(1, RULE),
         tests=np.zeros((1, max_conditions), CONDITION),
         counts=np.zeros((1, 0)),
@@ -138,14 +138,14 @@ def empty_state(max_conditions: int) -> State:
     counters = np.zeros(1, COUNTERS)
     counters["used"] = 1
     flags, order = np.zeros(0, np.bool_), np.zeros(0, np.int64)
-    return State(counters, flags, order, rules, np.ones(1))
+    return VfdrState(counters, flags, order, rules, np.ones(1))
 
 
-def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
+def resized(state: VfdrState, slots: int, n_features: int, n_classes: int) -> VfdrState:
     old = state.rules
     if old.tallies.shape == (slots, n_features, _TALLY_ROOM, n_classes):
         return state
-    rules = Rules(
+    rules = RuleArrays(
         info=enlarged(old.info, (slots,)),
         tests=enlarged(old.tests, (slots, old.tests.shape[1])),
         counts=enlarged(old.counts, (slots, n_classes)),
@@ -158,7 +158,7 @@ def resized(state: State, slots: int, n_features: int, n_classes: int) -> State:
     return state.replace(rules=rules)
 
 
-def in_units_of(state: State, weight: float) -> State:
+def in_units_of(state: VfdrState, weight: float) -> VfdrState:
     """Return a copy in which this weight counts as one row, in the past and from now on."""
     state = copy.deepcopy(state)
     rules = state.rules
@@ -170,7 +170,7 @@ def in_units_of(state: State, weight: float) -> State:
     return state
 
 
-def check_state(state: State, blank: State) -> None:
+def check_state(state: VfdrState, blank: VfdrState) -> None:
     """Refuse a loaded state that would make a kernel index out of bounds."""
     rules, n_features = state.rules, len(blank.categorical)
     check_range("used", state.counters["used"], len(rules.info) + 1, 1)

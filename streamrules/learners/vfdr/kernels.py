@@ -10,10 +10,9 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
 from streamrules.kernels.numeric import copy, first_largest
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
-from streamrules.learners.vfdr.arrays import FIRST_HIT, WEIGHTED_SUM, State
-from streamrules.learners.vfdr.bayes import distribution
+from streamrules.learners.vfdr.arrays import FIRST_HIT, WEIGHTED_SUM, VfdrState
 from streamrules.learners.vfdr.coverage import list_covering
-from streamrules.learners.vfdr.statistics import find_positions, observe, spread_row
+from streamrules.learners.vfdr.statistics import distribution, find_positions, observe, spread_row
 
 MONITOR_FROM = 30
 WARNING_LEVEL = 2.0
@@ -21,7 +20,7 @@ DRIFT_LEVEL = 3.0
 
 
 @subroutine
-def _locate(state: State, row: Floats) -> None:
+def _locate(state: VfdrState, row: Floats) -> None:
     covering = state.covering
     covering[0] = 0  # The default rule, unless another takes its place.
     count = list_covering(state.coverage, row, covering)
@@ -33,7 +32,7 @@ def _locate(state: State, row: Floats) -> None:
 
 
 @subroutine
-def _answer(state: State, row: Floats, out: Floats) -> int:
+def _answer(state: VfdrState, row: Floats, out: Floats) -> int:
     shares, combination = state.shares, state.counters[0]["combination"]
     if len(shares) == 0:
         return -1
@@ -53,7 +52,7 @@ def _answer(state: State, row: Floats, out: Floats) -> int:
 
 
 @inlined
-def _monitor(state: State, rule: int, row: Floats, label: int) -> bool:
+def _monitor(state: VfdrState, rule: int, row: Floats, label: int) -> bool:
     """Track a rule's error rate as DDM does. Return whether the rule may learn the row."""
     info = state.rules.info[rule]
     distribution(state, rule, row, state.shares)
@@ -72,7 +71,7 @@ def _monitor(state: State, rule: int, row: Floats, label: int) -> bool:
 
 
 @subroutine
-def _update(state: State, row: Floats, label: int, weight: float) -> bool:
+def _update(state: VfdrState, row: Floats, label: int, weight: float) -> bool:
     counters, due = state.counters[0], False
     weight = min(weight / state.unit[0], HEAVIEST)
     counters["weight"] += weight
@@ -89,22 +88,22 @@ def _update(state: State, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def predict(state: State, row: Packed, out: Doubles) -> int:
+def predict(state: VfdrState, row: Packed, out: Doubles) -> int:
     return predict_row(_locate, _answer, state, row, out)
 
 
 @kernel
-def learn(state: State, row: Packed, label: int, weight: float) -> int:
+def learn(state: VfdrState, row: Packed, label: int, weight: float) -> int:
     return learn_row(_locate, _update, state, row, label, weight)
 
 
 @kernel
-def run(state: State, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+def run(state: VfdrState, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
     return run_rows(_locate, _answer, _update, state, batch, n_predicted, n_learned)
 
 
 @kernel
-def count_covering(state: State, row: Doubles) -> int:
+def count_covering(state: VfdrState, row: Doubles) -> int:
     """Leave the covering rules in `state.covering`, and return how many there are."""
     _locate(state, as_array(row))
     return int(state.covering[-1])

@@ -1,15 +1,18 @@
 """Updating the counts and moments that a rule keeps of its rows."""
 
+import math
+
 import numpy as np
 
 from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.instructions import SPAN, bits_below, count_bits, prefetch, shift_up
-from streamrules.jit.vectors import VECTOR_SIZE, if_above, load, store
-from streamrules.kernels.numeric import fill
+from streamrules.jit.vectors import VECTOR_SIZE, Vector, if_above, load, square_root, store
+from streamrules.kernels.numeric import fill, normalise, total
 from streamrules.learners.vfdr.arrays import (
     ALL,
+    LEAST_VARIANCE,
     MEAN,
     NUMERIC,
     PRESENT,
@@ -17,15 +20,16 @@ from streamrules.learners.vfdr.arrays import (
     VALUE,
     VALUES,
     WEIGHT,
-    State,
+    VfdrState,
 )
+from streamrules.rules.outcomes import FARTHEST
 
 _LARGEST = 1e140
 """Means and variances see numbers as no larger than this, so that their squares are finite."""
 
 
 @inlined
-def spread_row(state: State, row: Floats) -> None:
+def spread_row(state: VfdrState, row: Floats) -> None:
     numbers = state.numbers
     for column in range(len(state.categorical)):
         present = not np.isnan(row[column])
@@ -35,7 +39,7 @@ def spread_row(state: State, row: Floats) -> None:
 
 
 @inlined
-def find_positions(state: State, rule: int, row: Floats) -> None:
+def find_positions(state: VfdrState, rule: int, row: Floats) -> None:
     """Find where a row will be counted. Doing so early spares the counting a wait for memory."""
     pivots, values, positions = (
         state.rules.pivots[rule],
@@ -50,7 +54,7 @@ def find_positions(state: State, rule: int, row: Floats) -> None:
 
 
 @subroutine
-def _insert(state: State, rule: int, column: int, position: int, value: float) -> None:
+def _insert(state: VfdrState, rule: int, column: int, position: int, value: float) -> None:
     rules, count = state.rules, state.rules.n_values[rule, column]
     values, tallies = rules.values[rule, column], rules.tallies[rule, column]
     shift_up(values, position, count)
@@ -63,7 +67,9 @@ def _insert(state: State, rule: int, column: int, position: int, value: float) -
 
 
 @inlined
-def _tally(state: State, rule: int, column: int, value: float, label: int, weight: float) -> None:
+def _tally(
+    state: VfdrState, rule: int, column: int, value: float, label: int, weight: float
+) -> None:
     rules, categorical = state.rules, state.categorical[column]
     position, room = state.positions[rule, column], rules.n_values[rule, column] < VALUES
     if (categorical or room) and rules.values[rule, column, position] != value:
@@ -87,7 +93,7 @@ def _add_to_moments(moments: Floats, numbers: Floats, start: int, row_weight: fl
 
 
 @inlined
-def observe(state: State, rule: int, row: Floats, label: int, weight: float) -> None:
+def observe(state: VfdrState, rule: int, row: Floats, label: int, weight: float) -> None:
     state.rules.counts[rule, label] += weight
     for column in range(len(state.categorical)):
         if not np.isnan(row[column]):
@@ -97,3 +103,90 @@ def observe(state: State, rule: int, row: Floats, label: int, weight: float) -> 
         for group in range(numbers.shape[1] // VECTOR_SIZE):
             _add_to_moments(moments[ALL], numbers, group * VECTOR_SIZE, weight)
             _add_to_moments(moments[label + 1], numbers, group * VECTOR_SIZE, weight)
+
+
+_SMALL, _LARGE = 1e-100, 1e100
+
+
+@inlined
+def _multiply(factors: Floats, exponents: Floats, label: int, likelihoods: Vector) -> None:
+    product = (likelihoods[0] * likelihoods[1]) * (likelihoods[2] * likelihoods[3]) * factors[label]
+    if not _SMALL < product < _LARGE:
+        exponents[label] += np.log(factors[label])
+        for lane in range(VECTOR_SIZE):
+            exponents[label] += np.log(likelihoods[lane])
+        product = 1.0
+    factors[label] = product
+
+
+@inlined
+def _weigh_numbers(state: VfdrState, rule: int, start: int, factors: Floats) -> None:
+    """Weigh one group of VECTOR_SIZE features. One that a class has never had says nothing."""
+    moments, counts = state.rules.moments[rule], state.rules.counts[rule]
+    size = load(moments[ALL, WEIGHT], start)
+    overall = load(moments[ALL, SQUARES], start) / if_above(size, 0.0, size, 1.0)
+    usable = if_above(overall, LEAST_VARIANCE, load(state.numbers[NUMERIC], start), 0.0)
+    for label in range(len(counts)):
+        if counts[label] > 0:
+            usable = if_above(load(moments[label + 1, WEIGHT], start), 0.0, usable, 0.0)
+    overall = if_above(usable, 0.0, overall, 1.0)
+    for label in range(len(counts)):
+        if counts[label] > 0:
+            own = moments[label + 1]
+            # One row's worth of the overall variance keeps a small class from being a spike.
+            sharpness = square_root(
+                load(own[WEIGHT], start) / (load(own[SQUARES], start) + overall)
+            )
+            distance = (load(state.numbers[VALUE], start) - load(own[MEAN], start)) * sharpness
+            squares = distance * distance
+            squares = usable * if_above(squares, FARTHEST**2, FARTHEST**2, squares)
+            state.exponents[label] -= ((squares[0] + squares[1]) + (squares[2] + squares[3])) / 2
+            _multiply(factors, state.exponents, label, if_above(usable, 0.0, sharpness, 1.0))
+
+
+@inlined
+def _weigh_category(
+    state: VfdrState, rule: int, column: int, value: float, factors: Floats
+) -> None:
+    rules = state.rules
+    position = state.positions[rule, column]
+    if rules.values[rule, column, position] == value:
+        for label in range(len(factors)):
+            size = rules.moments[rule, label + 1, WEIGHT, column] + rules.n_values[rule, column]
+            factors[label] *= (rules.tallies[rule, column, position, label] + 1) / size
+            if 0 < factors[label] < _SMALL:
+                state.exponents[label] += math.log(factors[label])
+                factors[label] = 1.0
+
+
+@inlined
+def _apply_exponents(factors: Floats, exponents: Floats) -> None:
+    if len(factors) == 2:  # One exponential, and no branch to mispredict.
+        gap = exponents[0] - exponents[1]
+        lesser = math.exp(-abs(gap))
+        factors[0] *= max(lesser, 1.0 * (gap > 0))
+        factors[1] *= max(lesser, 1.0 * (gap <= 0))
+        return
+    top = -np.inf
+    for label in range(len(factors)):
+        top = max(top, exponents[label])
+    for label in range(len(factors)):
+        factors[label] *= math.exp(exponents[label] - top)
+
+
+@subroutine
+def distribution(state: VfdrState, rule: int, row: Floats, out: Floats) -> None:
+    rules, counts, exponents = state.rules, state.rules.counts[rule], state.exponents
+    size = total(counts)
+    if size == 0 or size < state.counters[0]["bayes_from"]:
+        normalise(counts if size > 0 else rules.inherited[rule], out)
+        return
+    for label in range(len(out)):
+        out[label] = counts[label] / size
+        exponents[label] = 0.0 if counts[label] > 0 else -np.inf
+    for group in range(state.numbers.shape[1] // VECTOR_SIZE):
+        _weigh_numbers(state, rule, group * VECTOR_SIZE, out)
+    for column in state.categories:
+        _weigh_category(state, rule, column, row[column], out)
+    _apply_exponents(out, exponents)
+    normalise(out, out)

@@ -8,15 +8,33 @@ import numpy as np
 from streamrules import arguments
 from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
+from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Doubles
+from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import direct
-from streamrules.kernels.conditions import CONDITION
-from streamrules.learners.vfdr import editing, expansion, kernels
-from streamrules.learners.vfdr.arrays import State, check_state, empty_state, in_units_of, resized
-from streamrules.learners.vfdr.describing import describe_rule
-from streamrules.rules import FirstHit, MostConfident, RuleSet, Vote
+from streamrules.kernels.conditions import CONDITION, conditions_from
+from streamrules.learners.vfdr import expansion, kernels
+from streamrules.learners.vfdr.arrays import (
+    LEAST_VARIANCE,
+    WEIGHT,
+    VfdrState,
+    check_state,
+    empty_state,
+    in_units_of,
+    resized,
+)
+from streamrules.rules import (
+    Distribution,
+    FirstHit,
+    Frequencies,
+    Gaussian,
+    MostConfident,
+    NaiveBayes,
+    Rule,
+    RuleSet,
+    Vote,
+)
 
 _COMBINATIONS = {"first_hit": FirstHit(), "weighted_sum": Vote(), "weighted_max": MostConfident()}
 _FIRST_SLOTS = 8
@@ -25,7 +43,7 @@ _LIGHT = 0.01
 
 
 @locked_arguments
-class VFDR(RuleLearner[State]):
+class VFDR(RuleLearner[VfdrState]):
     """Very Fast Decision Rules: each rule gains a condition once its rows clearly favour one.
 
     Parameters
@@ -142,17 +160,17 @@ class VFDR(RuleLearner[State]):
         width = self._width_after(len(self._state.categorical))
         self._state = self._resized(len(self._state.rules.info), width)
 
-    def _resized(self, slots: int, width: int) -> State:
+    def _resized(self, slots: int, width: int) -> VfdrState:
         return resized(self._state, slots, width, self._n_classes).replace(
             categorical=self._schema.is_categorical(self._n_features, width),
             by_name=self._schema.columns_by_name(self._n_features, width),
         )
 
-    def _sized_like(self, saved: dict[str, Any]) -> State:
+    def _sized_like(self, saved: dict[str, Any]) -> VfdrState:
         width = self._allowed_width(len(saved["categorical"]))
         return self._resized(len(saved["rules"]["info"]), width)
 
-    def _check_state(self, blank: State) -> None:
+    def _check_state(self, blank: VfdrState) -> None:
         check_state(self._state, blank)
         for setting in ("ordered", "combination", "adaptive", "grace", "bayes_from"):
             self._state.counters[setting] = blank.counters[setting]
@@ -164,12 +182,12 @@ class VFDR(RuleLearner[State]):
         if self.adaptive:
             drifted = self._state.rules.info["drifted"][: self._count_rules() + 1]
             for slot in np.flatnonzero(drifted)[::-1].tolist():
-                direct[editing.delete](self._state, slot)
+                direct[expansion.delete](self._state, slot)
         while True:
             slot, test = direct[expansion.next_expansion](self._state, self._criterion)
             if slot == expansion.NONE:
                 return
-            self._expand(slot, editing.extended(self._tests(slot), test))
+            self._expand(slot, expansion.extended(self._tests(slot), test))
 
     def _tests(self, slot: int) -> list[expansion.Test]:
         rules = self._state.rules
@@ -191,7 +209,7 @@ class VFDR(RuleLearner[State]):
             self._state = self._resized(slots, len(state.categorical))
         else:
             share = state.sides[expansion.BEST_SIDE].sum() / state.rules.counts[slot].sum()
-            direct[editing.expand](state, slot, np.array(tests, CONDITION), float(share))
+            direct[expansion.expand](state, slot, np.array(tests, CONDITION), float(share))
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         state, slots = self._state, list(range(self._count_rules() + 1))
@@ -202,3 +220,44 @@ class VFDR(RuleLearner[State]):
         rules = tuple(rule for rule in described if rule.conditions)
         # If some rule covers the row, the fallback is not consulted and any will do.
         return RuleSet(rules, described[0], self.classes, _COMBINATIONS[self._combination])
+
+
+def describe_rule(state: VfdrState, schema: Schema, slot: int) -> Rule:
+    rules, counters, info = state.rules, state.counters[0], state.rules.info[slot]
+    counts = rules.counts[slot].tolist()
+    shares = Distribution.of(counts if sum(counts) else rules.inherited[slot].tolist())
+    conditions = conditions_from(schema, rules.tests[slot, : info["size"]])
+    support = (
+        min(float(info["covered"] / (counters["weight"] - info["since"])), 1.0) if slot else None
+    )
+    if sum(counts) == 0 or sum(counts) < counters["bayes_from"]:
+        return Rule(conditions, shares, support)
+    columns = [column for column in state.by_name.tolist() if column < len(schema.names)]
+    models = (_evidence(state, schema, slot, column, counts) for column in columns)
+    return Rule(conditions, NaiveBayes(shares.probabilities, tuple(filter(None, models))), support)
+
+
+def _evidence(
+    state: VfdrState, schema: Schema, slot: int, column: int, counts: list[float]
+) -> Gaussian | Frequencies | None:
+    rules, name = state.rules, schema.names.by_code[column]
+    if column not in schema.categories:
+        return _gaussian(name, rules.moments[slot, :, :, column], counts)
+    count = rules.n_values[slot, column]
+    if count == 0:
+        return None
+    codes = rules.values[slot, column, :count].astype(np.int64).tolist()
+    categories = tuple(schema.categories[column].by_code[code] for code in codes)
+    sizes = rules.moments[slot, 1:, WEIGHT, column] + count
+    likelihoods = (rules.tallies[slot, column, :count] + 1) / sizes
+    return Frequencies(name, categories, tuple(map(tuple, likelihoods.tolist())))
+
+
+def _gaussian(name: object, moments: Floats, counts: list[float]) -> Gaussian | None:
+    (size, _, squares), *lines = moments.tolist()
+    overall = squares / size if size else 0.0
+    never_seen = any(count and not line[WEIGHT] for line, count in zip(lines, counts, strict=True))
+    if overall <= LEAST_VARIANCE or never_seen:
+        return None
+    deviations = tuple(((s + overall) / w) ** 0.5 if w else 1.0 for w, _, s in lines)
+    return Gaussian(name, tuple(mean for _, mean, _ in lines), deviations)
