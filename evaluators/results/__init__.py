@@ -1,0 +1,1 @@
+"""The results of evaluating one learner, or several, on a stream."""

@@ -1,0 +1,130 @@
+"""The results of several learners on one stream."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evaluators.findings import Finding
+from evaluators.reporting.tables import (
+    format_table,
+    html_table,
+    note,
+    shown_columns,
+)
+from streamrules.errors import InputError
+from streamrules.files import write_text
+from streamrules.measures import without_nan
+from streamrules.pickling import picklable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@picklable
+class Comparison(Mapping[str, Any]):
+    """The results of several learners on one stream, by name.
+
+    >>> from evaluators import compare
+    >>> from streamrules import CREA, IDRA
+    >>> results = compare({"a": IDRA(), "b": CREA()}, [({"age": 40}, "yes")] * 10)
+    >>> results.table()["accuracy"].to_dict()
+    {'a': 0.9, 'b': 0.9}
+    """
+
+    def __init__(self, results: Mapping[str, Any]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def _first(self) -> Any:
+        return next(iter(self.values()))
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """The accuracy, or for a number the RMSE, of two guesses that know no feature."""
+        return dict(self._first.baselines)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Those of all the learners, once each."""
+        return tuple(dict.fromkeys(own for result in self.values() for own in result.findings))
+
+    def table(self, *, baselines: bool = False) -> pd.DataFrame:
+        """Return the main measures with a row per learner, and per baseline if asked."""
+        rows = [(name, result.headline()) for name, result in self.items()]
+        if baselines:
+            lines = self._first.baseline_lines().items()
+            rows += [(f"({name.replace('_', ' ')})", line) for name, line in lines]
+        names = pd.Index([name for name, _ in rows], name="learner")
+        return pd.DataFrame([row for _, row in rows], names).astype(float)
+
+    def plot(
+        self,
+        measure: str = "accuracy",
+        *,
+        ax: Axes | None = None,
+        cumulative: bool = False,
+        baselines: bool = False,
+        width: float | None = None,
+        learners: Iterable[str] | None = None,
+    ) -> Axes:
+        """Draw one curve per learner, with known drifts and alarms marked, and return the axes.
+
+        `measure` is a column of `Result.windows`; `cumulative` picks the cumulative accuracy.
+        `"lift"` draws the lift by tenth instead. For regressors the default is `"rmse"`.
+        `width` is that of a new figure in inches, and `learners` names those to draw.
+        """
+        from evaluators.reporting import plots
+
+        measure = "rmse" if measure == "accuracy" and "rmse" in self._first.windows else measure
+        if cumulative and measure != "accuracy":
+            raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
+        shown = {name: self[name] for name in plots.chosen(self, learners)}
+        ax = ax or plots.shown_axes(plots.size_for(width))
+        if measure == "lift" and self._first.positive is not None:
+            return plots.lift({name: result.lift for name, result in shown.items()}, ax)
+        curves = {name: result.windows for name, result in shown.items()}
+        measure = "cumulative_accuracy" if cumulative else measure
+        plots.curves(curves, measure, self._first.spans, ax, baselines)
+        plots.mark_alarms(ax, self._first.windows, {n: own.alarms for n, own in shown.items()})
+        return ax
+
+    def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
+        """Write one self-contained HTML page. With `history=True` it has the rules too."""
+        from evaluators.reporting import report
+
+        write_text(Path(path), report.render(self, title))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `streamrules run --json` prints."""
+        first = self._first
+        return {
+            "rows": first.rows,
+            "rows_read": first.rows_read,
+            "unlabelled": first.unlabelled,
+            "pending": first.pending,
+            "warnings": list(first.warnings),
+            "findings": [own._asdict() for own in self.findings],
+            "baselines": without_nan(self.baselines),
+            "learners": [result.to_dict() for result in self.values()],
+        }
+
+    def __repr__(self) -> str:
+        table = shown_columns(self.table(baselines=True), self._first)
+        return f"{format_table(table)}\n{note(self._first)}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return html_table(shown_columns(self.table(baselines=True), self._first), note(self._first))
