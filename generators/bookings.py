@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
+from generators.base import ROWS_PER_BLOCK, fixed_seed, independent
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical, Column, Events
 from streamrules.data.times import TimeScale

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.randomness import ROWS_PER_BLOCK, fixed_seed, independent
-from generators.sources import as_stream
+from generators.base import ROWS_PER_BLOCK, as_stream, fixed_seed, independent
 from streamrules import arguments
 from streamrules.data.block import Block
 from streamrules.errors import InputError

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.derived import Derived
-from generators.randomness import independent
+from generators.base import Derived, independent
 from streamrules import arguments
 from streamrules.data.block import Block
 from streamrules.data.meaning import position_of

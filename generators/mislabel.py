@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.derived import Derived
-from generators.randomness import exact_share, independent
+from generators.base import Derived, exact_share, independent
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical
 from streamrules.data.values import Label

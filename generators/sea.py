@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from generators.concepts import ConceptStream
-from generators.randomness import exact_share, independent
+from generators.base import ConceptStream, exact_share, independent
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError

@@ -24,7 +24,7 @@ from evaluators.experiments.records import Record, record_of
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import plugins
 from streamrules.errors import DataWarning, InputError
-from streamrules.plugins import Spec, own_modules
+from streamrules.plugins import Spec, finding
 from streamrules.streams.stream import Stream
 from streamrules.streams.targets import task_of_stream
 
@@ -75,7 +75,7 @@ class Cell:
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
         stream = self.stream
-        with own_modules.looking_in(self.folders):
+        with finding.looking_in(self.folders):
             parts = [
                 _described("learner", self.learner.blueprint),
                 _described("evaluator", self.evaluator),
@@ -103,7 +103,7 @@ class Cell:
         """Seed the generators that Python and NumPy share, for plugins that draw from those."""
         with (
             _SHARED_GENERATORS,
-            own_modules.looking_in(self.folders),
+            finding.looking_in(self.folders),
             warnings.catch_warnings(action="ignore", category=DataWarning),
         ):
             before = random.getstate(), np.random.get_state()  # noqa: NPY002

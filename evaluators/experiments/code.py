@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from streamrules.plugins.own_modules import OWN_PACKAGES
+from streamrules.plugins.finding import OWN_PACKAGES
 
 LIBRARIES = ("river", "numpy", "scikit-learn")
 _KNOWN = {*OWN_PACKAGES, "river", *sys.stdlib_module_names}

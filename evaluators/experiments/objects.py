@@ -16,7 +16,7 @@ from evaluators.experiments import code
 from evaluators.experiments.data import DataFile
 from streamrules.errors import InputError
 from streamrules.plugins import Spec, check_arguments, seeds
-from streamrules.plugins.building import call
+from streamrules.plugins.specs import call
 
 _PLAIN = (str, int, float, type(None))
 

@@ -23,7 +23,7 @@ from evaluators.run import OPTIONS, prequential
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import arguments, plugins
 from streamrules.errors import InputError, as_flags, option, unknown, warn
-from streamrules.plugins import Spec, own_modules
+from streamrules.plugins import Spec, finding
 
 _SECTIONS = ("seeds", "evaluator", "learners", "streams", "report")
 
@@ -53,7 +53,7 @@ def read_plan(source: Path | Mapping[str, Any], paths: Mapping[str, Any]) -> Pla
 def _plan(document: dict[str, Any], folder: Path, paths: Mapping[str, Any]) -> Plan:
     check_keys(document, _SECTIONS)
     seeds, folders = _seeds(document.get("seeds", [1])), tuple(dict.fromkeys([folder, Path.cwd()]))
-    with own_modules.looking_in(folders):
+    with finding.looking_in(folders):
         with _at("evaluator"):
             settings = _settings(document.get("evaluator", "prequential"))
             evaluate = plugins.find("evaluator", next(iter(settings.values())).name)

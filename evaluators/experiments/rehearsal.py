@@ -13,7 +13,7 @@ from evaluators.experiments.objects import ObjectSpec, arguments_of
 from streamrules import arguments, plugins
 from streamrules.errors import InputError, listing, warn
 from streamrules.plugins import Spec, seeds
-from streamrules.plugins.own_modules import OWN_PACKAGES
+from streamrules.plugins.finding import OWN_PACKAGES
 from streamrules.streams.stream import is_endless
 from streamrules.streams.targets import task_of_stream
 

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from streamrules import arguments, plugins
-from streamrules.plugins import of_river
-from streamrules.plugins.finding import ELSEWHERE
-from streamrules.plugins.specs import KINDS
+from streamrules.plugins import finding
+from streamrules.plugins.finding import ELSEWHERE, KINDS
 
 
 def catalogue(
@@ -41,10 +40,10 @@ def _summary(kind: plugins.Kind, name: str) -> str:
 def _print_rivers() -> None:
     from river.datasets.base import RemoteDataset
 
-    data_sets = of_river.data_sets()
+    data_sets = finding.data_sets()
     remote = [name for name, kind in data_sets.items() if issubclass(kind, RemoteDataset)]
     groups = {
-        "Learners": list(of_river.learners()),
+        "Learners": list(finding.learners()),
         "Data sets that need no download": [name for name in data_sets if name not in remote],
         "Data sets that River downloads": remote,
     }

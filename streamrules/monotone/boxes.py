@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.jit.compiling import inlined, kernel
 from streamrules.monotone.base import Metric
 from streamrules.ordinal import dominance
 from streamrules.pickling import picklable
@@ -64,3 +66,98 @@ def initial_boxes(values: Floats, grades: Ints, metric: Metric, sizes: dict[int,
     )
     boxes = Boxes(lows, highs, members, grades).take(distinct)
     return boxes.take(np.argsort(boxes.volumes(metric), kind="stable"))
+
+
+class _Rows(NamedTuple):
+    preferences: NDArray[np.uint16]  # [row, rank]; dominance.MAX_ROWS keeps the boxes this few
+    n_covering: Ints  # how many of the leading preferences cover the row
+    counts: Floats  # [row, class]
+    weights: Ints
+    starts: Ints
+    above: NDArray[np.uint16]
+    box_grades: Ints
+    predicted: Ints  # scratch
+
+
+@inlined
+def _predict(rows: _Rows, selected: Flags, out: Floats) -> None:
+    for row in range(len(rows.weights)):
+        rank = 0
+        while not selected[rows.preferences[row, rank]]:
+            rank += 1
+        rows.predicted[row] = rows.box_grades[rows.preferences[row, rank]]
+        out[0] += rows.counts[row, rows.predicted[row]]
+        out[1] += rows.weights[row] * (rank < rows.n_covering[row])
+
+
+@inlined
+def _clashes(rows: _Rows) -> int:
+    total = 0
+    for row in range(len(rows.weights)):
+        grade, lower = rows.predicted[row], 0
+        if grade > 0:
+            above = rows.above[rows.starts[row] : rows.starts[row + 1]]
+            for i in range(len(above)):
+                lower += rows.weights[above[i]] * (rows.predicted[above[i]] < grade)
+        total += rows.weights[row] * lower
+    return total
+
+
+@kernel
+def _count(rows: _Rows, selections: Flags, out: Floats) -> None:
+    """Count the rows right, the rows covered and the clashing pairs. No selection is empty."""
+    for i in range(len(selections)):
+        _predict(rows, selections[i], out[i])
+        out[i, 2] = _clashes(rows)
+
+
+class Fitness:
+    """The paper's fitness, for many selections at once."""
+
+    def __init__(
+        self,
+        boxes: Boxes,
+        metric: Metric,
+        values: Floats,
+        points: Floats,
+        counts: Floats,
+        shares: tuple[float, float, float],
+    ) -> None:
+        """`values` are distinct rows, `points` those oriented, and `shares` alpha, beta, lambda."""
+        starts, above = dominance.pairs_below(points)
+        preferences = np.empty((len(values), len(boxes.grades)), np.uint16)
+        n_covering = np.empty(len(values), np.int64)
+        for part in dominance.slices(len(values), len(boxes.grades)):
+            distances = boxes.distances(values[part], metric)
+            preferences[part] = distances.argsort(axis=1, kind="stable")
+            n_covering[part] = (distances < 0).sum(axis=1)
+        weights = counts.sum(axis=1).astype(np.int64)
+        self._rows = _Rows(
+            preferences,
+            n_covering,
+            counts,
+            weights,
+            starts,
+            above.astype(np.uint16),
+            boxes.grades,
+            weights.copy(),
+        )
+        self._shares = shares
+        self._full_clashes = self._counts(np.ones((1, len(boxes.grades)), np.bool_))[0, 2]
+
+    def _counts(self, selections: Flags) -> Floats:
+        out = np.zeros((len(selections), 3))
+        _count(self._rows, selections, out)
+        return out
+
+    def __call__(self, selections: Flags) -> Floats:
+        alpha, beta, lambda_ = self._shares
+        usable, n_rows = selections.any(axis=1), self._rows.weights.sum()
+        right, covered, clashes = self._counts(selections[usable]).T
+        reduction = 1 - selections[usable].mean(axis=1)
+        quality = beta * (alpha * right / n_rows + (1 - alpha) * reduction)
+        quality += (1 - beta) * covered / n_rows
+        order = (self._full_clashes - clashes) / max(self._full_clashes, 1)
+        fitness = np.full(len(selections), -np.inf)
+        fitness[usable] = (1 - lambda_) * 100 * quality + lambda_ * 50 * order
+        return fitness

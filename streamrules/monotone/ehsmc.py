@@ -1,6 +1,6 @@
 """Evolutionary hyperrectangle selection for monotone classification."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
-from streamrules.jit.arrays import Floats, Ints
-from streamrules.monotone import chc
+from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric, MonotoneClassifier, check_seed
-from streamrules.monotone.boxes import Boxes, initial_boxes
-from streamrules.monotone.fitness import Fitness
+from streamrules.monotone.boxes import Boxes, Fitness, initial_boxes
 from streamrules.ordinal import dominance
 from streamrules.rules import Axis, Condition, Nearest, RuleSet
 
@@ -89,7 +87,7 @@ class EHSMC(MonotoneClassifier):
     def _fit(self, values: Floats, grades: Ints) -> None:
         boxes, fitness = self._prepare(values, grades)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        selected, self.fitness_ = chc.search(
+        selected, self.fitness_ = search(
             fitness,
             len(boxes.grades),
             self.population,
@@ -129,3 +127,51 @@ class EHSMC(MonotoneClassifier):
                 yield scale.among(self._boxes.members[j][box])
             elif np.isfinite(self._metric.spans[j]):
                 yield from scale.between(self._boxes.lows[box, j], self._boxes.highs[box, j])
+
+
+def search(
+    fitness: Callable[[Flags], Floats],
+    length: int,
+    size: int,
+    evaluations: int,
+    restart_share: float,
+    random: np.random.Generator,
+) -> tuple[Flags, float]:
+    """Return the fittest string found, with its fitness."""
+    population = random.random((size, length)) < 0.5
+    population[~population.any(axis=1)] = True  # So that the best is never an empty selection.
+    scores, threshold, spent = fitness(population), length // 4, 0
+    while spent < evaluations:
+        children = _mate(population, threshold, random)
+        spent += len(children)
+        entered = False
+        if len(children):
+            pooled = np.concatenate([scores, fitness(children)])
+            survivors = np.argsort(-pooled, kind="stable")[:size]  # Parents win ties.
+            population, scores = np.vstack([population, children])[survivors], pooled[survivors]
+            entered = bool((survivors >= size).any())
+        threshold -= not entered
+        if threshold < 0:
+            population = _scatter(population[scores.argmax()], size, restart_share, random)
+            scores = fitness(population)
+            spent += size - 1
+            threshold = int(restart_share * (1 - restart_share) * length)
+    return population[scores.argmax()], float(scores.max())
+
+
+def _mate(population: Flags, threshold: int, random: np.random.Generator) -> Flags:
+    """Pair at random. Parents that differ enough swap half of the bits in which they do."""
+    pairs = random.permutation(len(population))[: len(population) // 2 * 2].reshape(2, -1)
+    differing = population[pairs[0]] ^ population[pairs[1]]
+    halves = np.count_nonzero(differing, axis=1) // 2
+    mating = halves > threshold
+    swapped = np.zeros_like(differing[mating])
+    for line, bits, count in zip(swapped, differing[mating], halves[mating], strict=True):
+        line[random.permutation(bits.nonzero()[0])[:count]] = True
+    return np.vstack([population[parents[mating]] ^ swapped for parents in pairs])
+
+
+def _scatter(best: Flags, size: int, share: float, random: np.random.Generator) -> Flags:
+    flips = np.zeros((size, len(best)), np.bool_)
+    flips[1:, : max(round(share * len(best)), 1)] = True
+    return np.asarray(best ^ random.permuted(flips, axis=1))

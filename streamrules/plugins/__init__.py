@@ -1,9 +1,8 @@
 """Finding learners, generators and evaluators by name, and building them from text."""
 
-from streamrules.plugins.building import build, build_part, check_arguments, evaluator, for_task
-from streamrules.plugins.finding import find
+from streamrules.plugins.finding import MOA, RIVER, Kind, find, registered
 from streamrules.plugins.seeds import seeded
-from streamrules.plugins.specs import MOA, RIVER, Kind, Spec, registered
+from streamrules.plugins.specs import Spec, build, build_part, check_arguments, evaluator, for_task
 
 __all__ = [
     "MOA",

@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from streamrules.plugins.finding import find
-from streamrules.plugins.specs import Kind, Spec
+from streamrules.plugins.finding import Kind, find
+from streamrules.plugins.specs import Spec
 
 THE_SEED = "$seed"
 """Stands for the seed in an argument whose name does not show that it takes one."""
