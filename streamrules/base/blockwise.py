@@ -17,6 +17,7 @@ from streamrules.errors import no_label, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule
+from streamrules.logs.timing import Timing
 from streamrules.streams.targets import look_measured
 
 _SEVERAL = 5
@@ -61,7 +62,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         A label is learned after `delay` further rows have been predicted, or at the end of the
         call. A row without a label is only predicted.
         """
-        schedule = Schedule(arguments.whole("delay", delay), Block.join)
+        schedule = Schedule(Timing(arguments.whole("delay", delay)))
         batch = next(schedule.batches([self._block_to_learn(X, y, w)]))
         tell_horizon(self, delay)
         answers = self.run_batch(batch)

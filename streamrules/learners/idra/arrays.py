@@ -161,7 +161,7 @@ def locate(table: RuleTable, row: Floats) -> None:
     else:
         parent = table.rules[exact]["parent"]
         rule = exact if parent == NONE else parent
-    table.matched[0], table.found[1] = rule, exact
+    table.matched[0], table.matched[1] = rule, exact
 
 
 @inlined

@@ -53,7 +53,7 @@ def _credit(table: RuleTable, rule: int, label: int, weight: float) -> None:
 
 @inlined
 def _count(table: RuleTable, label: int, weight: float) -> None:
-    rule, exact = table.matched[0], table.found[1]
+    rule, exact = table.matched[0], table.matched[1]
     if table.counters[0]["watched"] and _decides(table, rule):
         right = first_largest(table.counts[rule]) == label
         majority_right = first_largest(table.class_counts) == label

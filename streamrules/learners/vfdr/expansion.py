@@ -15,7 +15,7 @@ from streamrules.learners.vfdr.coverage import index_rules
 _TIE = 1e-12
 NONE = -1
 BEST_SIDE = 3
-"""The line of `VfdrState.sides` that holds the class counts of the rows which pass the best test."""
+"""The line of `VfdrState.sides` with the class counts of the rows that pass the best test."""
 
 Test: TypeAlias = tuple[int, float, float]
 
