@@ -49,14 +49,14 @@ def _parts(reader: TimeReader, scale: TimeScale, times: Any) -> tuple[Any, Any, 
     return hours % 24, (hours // 24 + _THURSDAY) % 7, months % 12 + 1
 
 
-class Features:
+class FeatureMaker:
     """Makes the features of a recipe. A key of its history is a category."""
 
     def __init__(self, recipe: RecipeOptions) -> None:
         self._recipe, self.codes = recipe, recipe.codes
         self.nominal = {*recipe.nominal, *recipe.history}
 
-    def of(self, cells: Any, needed: Container[Any] | None, history: Any) -> Any:
+    def features(self, cells: Any, needed: Container[Any] | None, history: Any) -> Any:
         """Return the features of a row or a table. Doing this twice changes nothing more."""
         recipe, is_row = self._recipe, not isinstance(cells, pd.DataFrame)
         if not is_row:
@@ -72,9 +72,9 @@ class Features:
             if lacking := [name for name in names if name not in found]:
                 made = self._calendar(column, cells[column], is_row)
                 found |= {name: made[name] for name in lacking}
-        names = (name for name in recipe.counted if needed is None or name in needed)
-        if lacking := [name for name in names if name not in found]:
-            found |= self._history(cells, lacking, is_row, history)
+        counted = (name for name in recipe.counted if needed is None or name in needed)
+        if absent := [name for name in counted if name not in found]:
+            found |= self._history(cells, absent, is_row, history)
         return found if is_row else pd.DataFrame(found, cells.index, copy=False)
 
     def _calendar(self, column: Any, dates: Any, is_row: bool) -> Mapping[Any, Any]:

@@ -1,183 +1,56 @@
-"""The recipe, which every route applies to its rows."""
+"""The recipe that says what a log's columns mean, and the rule for which options prevail."""
+
+from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data import durations
 from streamrules.data.meaning import MissingCodes, plain, same
 from streamrules.data.times import TimeScale
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
+from streamrules.logs.history import HISTORY_PARTS as HISTORY_PARTS
+from streamrules.logs.history import RATE_WINDOWS as RATE_WINDOWS
+from streamrules.logs.history import history_names as history_names
+from streamrules.logs.timing import Timing
 from streamrules.pickling import picklable
 
-CALENDAR_PARTS = ("hour", "weekday", "month")
-RATE_WINDOWS = (3, 30, 300)
-HISTORY_PARTS = ("rows", "rows_1d", "rows_30d", "days_since", *(f"rate_{n}" for n in RATE_WINDOWS))
-
-
-def calendar_names(column: FeatureName) -> list[str]:
-    return [f"{column}_{part}" for part in CALENDAR_PARTS]
-
-
-def history_names(key: FeatureName) -> list[str]:
-    return [f"{key}_{part}" for part in HISTORY_PARTS]
-
-
-def running_counts(keys: Iterable[FeatureName]) -> tuple[str, ...]:
-    """Return the history features that only ever grow."""
-    return tuple(f"{key}_rows" for key in keys)
-
+if TYPE_CHECKING:
+    from streamrules.logs.features import FeatureMaker
 
 ROLES = ("target", "weight", "id", "time", "label_time")
 """The options that name one column, which is then no feature."""
 LISTS = ("nominal", "drop", "calendar", "history")
+"""The options that name several columns."""
 TIMING = ("delay", "otherwise", "positive")
+"""The options that an evaluator takes too. They change no feature but those of a history."""
 OPTIONS = (*ROLES, *LISTS, "missing", "time_format", "task", *TIMING)
 """The options of `read` that a recipe holds."""
+CALENDAR_PARTS = ("hour", "weekday", "month")
 
 
-@dataclass(frozen=True, repr=False)
-class RecipeOptions:
-    """A `Recipe` without the means to apply it, which is all that those means need of it."""
-
-    target: Any = None
-    positive: Any = None
-    id: Any = None
-    time: Any = None
-    label_time: Any = None
-    time_format: str | None = None
-    nominal: tuple[Any, ...] = ()
-    missing: tuple[Any, ...] | None = None
-    drop: tuple[Any, ...] = ()
-    calendar: tuple[Any, ...] = ()
-    history: tuple[Any, ...] = ()
-    weight: Any = None
-    task: str | None = None
-    delay: Any = None
-    otherwise: Any = None
-    numeric_times: bool = False
-    zoned_times: bool = False
-    marks: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        own = vars(self)  # Each option gets one form, which JSON can hold.
-        own.update({role: _name(own[role]) for role in ROLES})
-        own.update({name: tuple(arguments.names(name, own[name]) or ()) for name in LISTS})
-        own["marks"] = tuple(map(str, arguments.names("marks", self.marks) or ()))
-        own["history"] = tuple(dict.fromkeys(self.history))
-        for name in ("positive", "otherwise"):
-            own[name] = None if own[name] is None else plain(own[name], name)
-        if self.missing is not None:
-            own["missing"] = tuple(map(str, arguments.names("missing", self.missing) or ()))
-        if self.delay is not None:
-            length = durations.rows_or_duration("delay", self.delay)
-            own["delay"] = (
-                durations.exact(length) if isinstance(length, timedelta) else length or None
-            )
-        if self.task is not None:
-            arguments.one_of("task", self.task, "classification", "regression")
-        if not isinstance(self.time_format, str | None):
-            raise InputError(f"time_format must be text, not {self.time_format!r}")
-
-    def __bool__(self) -> bool:
-        return bool(self.to_dict())
-
-    def __repr__(self) -> str:
-        return f"Recipe({', '.join(f'{name}={own!r}' for name, own in self.to_dict().items())})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the options that were given, as plain JSON."""
-        fields = [(own, vars(self)[own.name]) for own in dataclasses.fields(self)]
-        given = {own.name: value for own, value in fields if value != own.default}
-        return {name: list(own) if isinstance(own, tuple) else own for name, own in given.items()}
-
-    def overridden(self, given: "RecipeOptions", quietly: bool = False) -> Self:
-        """Return this recipe with another's options in place of its own. Warn if they differ."""
-        before, new = self.to_dict(), given.to_dict()
-        kept = self._beside(given) | new
-        for name in (name for name in OPTIONS if name in before and not quietly):
-            if not _alike(before[name], now := kept.get(name)):
-                was = option(name, before[name])
-                instead = f"{option(name, now)} takes its place" if now not in (None, []) else ""
-                warn(f"the model was trained with {was}, but {instead or 'that no longer applies'}")
-        return type(self)(**kept)
-
-    def _beside(self, given: "RecipeOptions") -> dict[str, Any]:
-        """Return those of its options that do not contradict the given ones."""
-        own = self.to_dict()
-        taken = {vars(given)[role] for role in ROLES} - {None}
-        for role in ROLES:
-            if own.get(role) in taken or (role == "target" and self.target in given.drop):
-                del own[role]
-        if given.target in self.drop:
-            own["drop"].remove(given.target)
-        if given.delay is not None and not given.wait:
-            own.pop("otherwise", None)
-        if given.time is not None:
-            own.pop("numeric_times", None)
-            own.pop("zoned_times", None)
-        return own
-
-    @functools.cached_property
-    def wait(self) -> int | timedelta:
-        """The delay, in rows or as a duration. It is 0 if there is none."""
-        return durations.rows_or_duration("delay", self.delay or 0) or 0
-
-    @functools.cached_property
-    def scale(self) -> TimeScale:
-        if self.numeric_times:
-            return TimeScale(dates=False, unit=durations.UNITS.get(self.time_format or ""))
-        return TimeScale(dates=True, zoned=self.zoned_times)
-
-    @functools.cached_property
-    def codes(self) -> MissingCodes:
-        return MissingCodes(self.missing or ())
-
-    @functools.cached_property
-    def derived(self) -> Mapping[Any, FeatureName]:
-        """Each derived feature, with the column that it is made from."""
-        dated = {name: column for column in self.calendar for name in calendar_names(column)}
-        return dated | self.counted
-
-    @functools.cached_property
-    def counted(self) -> dict[Any, FeatureName]:
-        """Each history feature, with its key."""
-        return {name: key for key in self.history for name in history_names(key)}
-
-    @functools.cached_property
-    def set_aside(self) -> frozenset[Any]:
-        """The columns that are no features."""
-        return frozenset([*(vars(self)[r] for r in ROLES), *self.drop, *self.calendar]) - {None}
-
-    @functools.cached_property
-    def changes_features(self) -> bool:
-        return bool(self.missing or self.calendar or self.nominal or self.history)
+def calendar_names(column: FeatureName) -> list[str]:
+    """Name the features that take the place of a column of dates."""
+    return [f"{column}_{part}" for part in CALENDAR_PARTS]
 
 
-def _name(column: Any) -> Any:
-    """Return a column's name as JSON can hold it."""
-    if column is None or isinstance(column, str | int | float):
-        return column
-    return column.item() if hasattr(column, "item") else str(column)
+def running_counts(keys: Iterable[FeatureName]) -> tuple[str, ...]:
+    """Name the history features that only ever grow."""
+    return tuple(f"{key}_rows" for key in keys)
 
 
-def _alike(first: Any, second: Any) -> bool:
-    if isinstance(first, list):
-        return set(first) == set(second or ())
-    return same(first, second)
+class PreparedRow(dict[FeatureName, Any]):
+    """A row to which the recipe has been applied already, and which `Recipe.apply` leaves alone."""
 
 
 @picklable
-@dataclass(frozen=True, repr=False)
-class Recipe(RecipeOptions):
+@dataclasses.dataclass(frozen=True, repr=False)
+class Recipe:
     """The options of `read` that a model or a card remembers, and applies on every route.
 
     An option that was not given is None, or empty. `numeric_times`, `zoned_times` and `marks` are
@@ -190,19 +63,202 @@ class Recipe(RecipeOptions):
     {'age': None, 'paid_hour': 18.0, 'paid_weekday': 4.0, 'paid_month': 1.0}
     """
 
-    def apply(self, cells: Any, needed: Any = None, history: Any = None) -> Any:
+    target: FeatureName = None
+    positive: Label = None
+    id: FeatureName = None
+    time: FeatureName = None
+    label_time: FeatureName = None
+    time_format: str | None = None
+    nominal: tuple[FeatureName, ...] = ()
+    missing: tuple[str, ...] | None = None
+    drop: tuple[FeatureName, ...] = ()
+    calendar: tuple[FeatureName, ...] = ()
+    history: tuple[FeatureName, ...] = ()
+    weight: FeatureName = None
+    task: str | None = None
+    delay: int | str | timedelta | None = None
+    otherwise: Label = None
+    numeric_times: bool = False
+    zoned_times: bool = False
+    marks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Check the options, and give each the one form in which it is compared and saved."""
+        fields = vars(self)
+        for role in ROLES:
+            if hasattr(fields[role], "item"):  # One of NumPy's scalars.
+                fields[role] = fields[role].item()
+        for name in LISTS:
+            fields[name] = tuple(arguments.names(name, fields[name]) or ())
+        for name in ("marks", "missing") if self.missing is not None else ("marks",):
+            fields[name] = tuple(map(str, arguments.names(name, fields[name]) or ()))
+        for name in ("positive", "otherwise"):
+            if fields[name] is not None:
+                fields[name] = plain(fields[name], name)
+        if self.delay is not None:
+            delay = durations.rows_or_duration("delay", self.delay)
+            fields["delay"] = (
+                durations.exact(delay) if isinstance(delay, timedelta) else delay or None
+            )
+        if self.task is not None:
+            arguments.one_of("task", self.task, "classification", "regression")
+        if not isinstance(self.time_format, str | None):
+            raise InputError(f"time_format must be text, not {self.time_format!r}")
+
+    def __bool__(self) -> bool:
+        return bool(self._stated)
+
+    def __repr__(self) -> str:
+        return f"Recipe({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the options that were given, as plain JSON."""
+        return {
+            name: saved_name(value) if name in ROLES else _listed(value)
+            for name, value in self._stated.items()
+        }
+
+    def apply(
+        self, cells: Any, needed: Container[FeatureName] | None = None, history: Any = None
+    ) -> Any:
         """Return the features of a row or of a DataFrame, as a learner sees them.
 
         Columns that are no features are left out, special codes become missing, and dates become
         calendar features, unless `cells` has those already or they are not among the `needed`.
         History features come from a model's `history` and from the table itself.
         """
+        if type(cells) is PreparedRow:
+            return dict(cells)
         if not (self.changes_features or self.set_aside.intersection(cells)):
             return cells
-        return self._features.of(cells, needed, history)
+        return self._maker.features(cells, needed, history)
+
+    def overridden(self, given: Recipe, quietly: bool = False) -> Recipe:
+        return settle(self, given, quietly=quietly)
 
     @functools.cached_property
-    def _features(self) -> Any:
-        from streamrules.logs.features import Features  # It needs pandas, which is slow to load.
+    def wait(self) -> int | timedelta:
+        """The delay, in rows or as a duration. It is 0 if there is none."""
+        return durations.rows_or_duration("delay", self.delay or 0) or 0
 
-        return Features(self)
+    @functools.cached_property
+    def timing(self) -> Timing:
+        """When labels are due."""
+        return Timing(self.wait, self.otherwise, self.scale)
+
+    @functools.cached_property
+    def scale(self) -> TimeScale:
+        """Whether the log's times are dates or numbers, and their zone or unit."""
+        if self.numeric_times:
+            return TimeScale(dates=False, unit=durations.UNITS.get(self.time_format or ""))
+        return TimeScale(dates=True, zoned=self.zoned_times)
+
+    @functools.cached_property
+    def codes(self) -> MissingCodes:
+        """The cells that stand for a missing value."""
+        return MissingCodes(self.missing or ())
+
+    @functools.cached_property
+    def derived(self) -> dict[FeatureName, FeatureName]:
+        """Each derived feature, with the column that it is made from."""
+        return self.dated | self.counted
+
+    @functools.cached_property
+    def dated(self) -> dict[FeatureName, FeatureName]:
+        """Each calendar feature, with its column of dates."""
+        return {name: column for column in self.calendar for name in calendar_names(column)}
+
+    @functools.cached_property
+    def counted(self) -> dict[FeatureName, FeatureName]:
+        """Each history feature, with its key."""
+        return {name: key for key in self.history for name in history_names(key)}
+
+    @functools.cached_property
+    def set_aside(self) -> frozenset[FeatureName]:
+        """The columns that are no features."""
+        roles = (getattr(self, role) for role in ROLES)
+        return frozenset([*roles, *self.drop, *self.calendar]) - {None}
+
+    @functools.cached_property
+    def changes_features(self) -> bool:
+        """Whether `apply` does more than leave columns out."""
+        return bool(self.missing or self.calendar or self.nominal or self.history)
+
+    @functools.cached_property
+    def _stated(self) -> dict[str, Any]:
+        values = [(field, getattr(self, field.name)) for field in dataclasses.fields(self)]
+        return {field.name: value for field, value in values if value != field.default}
+
+    @functools.cached_property
+    def _maker(self) -> FeatureMaker:
+        from streamrules.logs.features import FeatureMaker  # It needs pandas, which loads slowly.
+
+        return FeatureMaker(self)
+
+
+RecipeOptions = Recipe
+NO_RECIPE = Recipe()
+
+
+def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recipe:
+    """Return the recipe that holds when options are given for a model that remembers some.
+
+    A given option prevails, over the same option and over any that it contradicts. Unless this is
+    done `quietly`, each remembered option that does not hold brings a warning.
+
+    >>> settle(Recipe(id="n", delay="7d", otherwise="kept"), Recipe(delay="0s"), quietly=True)
+    Recipe(id='n', delay='0s')
+    """
+    if not (remembered and given):
+        return given or remembered
+    before, stated = remembered.to_dict(), given.to_dict()
+    options = _uncontradicted(remembered, given) | stated
+    for name in OPTIONS:
+        if not quietly and name in before and not _alike(before[name], options.get(name)):
+            instead = "that no longer applies"
+            if options.get(name) not in (None, []):
+                instead = f"{option(name, options[name])} takes its place"
+            warn(f"the model was trained with {option(name, before[name])}, but {instead}")
+    if options == stated:
+        return given
+    return Recipe(**options | {role: getattr(given, role) for role in ROLES if role in stated})
+
+
+def changed(recipe: Recipe, **options: Any) -> Recipe:
+    """Return a recipe with these options in it, which is the same one if it has them already."""
+    if all(_listed(getattr(recipe, name)) == _listed(value) for name, value in options.items()):
+        return recipe
+    return dataclasses.replace(recipe, **options)
+
+
+def saved_name(column: FeatureName) -> FeatureName:
+    """Return a column's name as JSON can hold it. A DataFrame may name one by a date or a tuple."""
+    return column if column is None or isinstance(column, str | int | float) else str(column)
+
+
+def _uncontradicted(remembered: Recipe, given: Recipe) -> dict[str, Any]:
+    """Return the remembered options that still make sense beside the given ones."""
+    options = remembered.to_dict()
+    taken = {saved_name(getattr(given, role)) for role in ROLES} - {None}
+    for role in ROLES:
+        if options.get(role) in taken or (role == "target" and remembered.target in given.drop):
+            del options[role]
+    if given.target in remembered.drop:
+        options["drop"].remove(given.target)
+    if given.delay is not None and not given.wait:
+        options.pop("otherwise", None)
+    if given.time is not None:
+        options.pop("numeric_times", None)
+        options.pop("zoned_times", None)
+    return options
+
+
+def _alike(before: Any, after: Any) -> bool:
+    return set(before) == set(after or ()) if isinstance(before, list) else same(before, after)
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

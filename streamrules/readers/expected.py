@@ -9,7 +9,8 @@ from streamrules.data.meaning import is_gap
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.table import Kind
-from streamrules.rules import RuleSet
+from streamrules.rules import RuleSet, Total
+from streamrules.streams.targets import REGRESSION
 
 _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
 
@@ -59,6 +60,13 @@ class Expected(NamedTuple):
         }
         since = next(iter(rules.population.period), None) if rules.population else None
         return cls(kinds, learned=True, recipe=rules.recipe, since=since)
+
+    @classmethod
+    def to_validate(cls, card: RuleSet) -> "Expected":
+        """Return what a card expects of rows whose labels are to be compared with its answers."""
+        text_labels = any(isinstance(label, str) for label in card.classes)
+        task = REGRESSION if isinstance(card.combination, Total) else None
+        return cls.by_rules(card)._replace(text_labels=text_labels, task=task)
 
     def names_for(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the features that they spell: a header cannot hold the number 0."""

@@ -19,7 +19,22 @@ COMPANIONS = ("outcomes", "past")
 
 
 @dataclass
-class ReadOptions:
+class Layout:
+    """How one file is written. No model remembers this, since the next file may differ."""
+
+    format: str | None = None
+    separator: str | None = None
+    decimal: str = "."
+    thousands: str | None = None
+    encoding: str = "utf-8"
+    skip: int = 0
+    skip_lines: Any = None
+    header: bool | None = None
+    sheet: str | None = None
+
+
+@dataclass
+class ReadOptions(Layout):
     """The arguments of `streamrules.read`, checked."""
 
     target: Any = None
@@ -76,6 +91,19 @@ class ReadOptions:
             codecs.lookup(self.encoding)
         except LookupError:
             raise InputError(f"unknown encoding {self.encoding!r}") from None
+
+    @classmethod
+    def from_keywords(cls, **keywords: Any) -> "ReadOptions":
+        """Check and sort options that are named as `read` names them."""
+        return cls(**keywords)
+
+    @property
+    def layout(self) -> Layout:
+        return self
+
+    def stated(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults."""
+        return {name: getattr(self, name) for name in self.given()}
 
     def _check_log(self) -> None:
         self.calendar = arguments.names("calendar", self.calendar) or []
@@ -166,3 +194,6 @@ class ReadOptions:
 def _check_mark(name: str, mark: object) -> None:
     if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n'):
         raise InputError(f"{name} must be one character, not {mark!r}")
+
+
+KEYWORDS = tuple(ReadOptions.__dataclass_fields__)

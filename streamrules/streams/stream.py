@@ -136,9 +136,13 @@ class Stream(Dataset):
         return f"{type(self).__name__}({settings})"
 
     def _inherit(self, source: object) -> None:
-        """Take over what is known about the stream that this one is made from."""
-        for name in _INHERITED:
-            setattr(self, name, getattr(source, name, getattr(Stream, name)))
+        inherit(self, source)
+
+
+def inherit(stream: Stream, source: object) -> None:
+    """Give a stream what is known about the one that it is made from."""
+    for name in _INHERITED:
+        setattr(stream, name, getattr(source, name, getattr(Stream, name)))
 
 
 def _in_brief(argument: object) -> str:
@@ -231,3 +235,8 @@ def is_endless(source: object) -> bool:
     if isinstance(source, Stream):
         return source.endless
     return isinstance(source, SyntheticDataset) and source.n_samples is None
+
+
+def drift_widths_of(source: object) -> tuple[int, ...]:
+    """Return how many rows each of a stream's drifts lasts: 0, unless the stream says."""
+    return tuple(getattr(source, "drift_widths", ())) or (0,) * len(getattr(source, "drifts", ()))

@@ -34,7 +34,9 @@ class FeatureReader:
         lacking = {*expected.kinds} - {*map(str, table.names)}
         needed = [name for name in table.names if lacking.intersection(calendar_names(name))]
         self.dated = list(dict.fromkeys([*(options.calendar or ()), *needed]))
-        self._derived = {name for column in self.dated for name in calendar_names(column)}
+        self._derived: set[FeatureName] = {
+            name for column in self.dated for name in calendar_names(column)
+        }
         self._derived |= options.recipe.counted.keys()
         self._plain_cells = Cells(replace(options, missing=None))  # No code hides a derived value.
         brought = set(table.names) - set(options.drop)
