@@ -1,32 +1,42 @@
-"""Running learners on streams, and measuring, plotting and reporting how they do."""
+"""Running learners on streams, and measuring, plotting and reporting how they do.
 
-from evaluators.crossvalidation import cross_validate
-from evaluators.experiments.ranks import Ranks, friedman
-from evaluators.experiments.runner import experiment
-from evaluators.experiments.study import Study, load_study
-from evaluators.findings import Finding
-from evaluators.results.classification import Result
-from evaluators.results.comparison import Comparison
-from evaluators.results.regression import RegressionResult
-from evaluators.run import compare, prequential
-from evaluators.validation.result import Validation
-from evaluators.validation.run import validate
-from streamrules.ordinal.scales import balanced_classes
+Names are imported on first use, so that a plain run loads no study, validation or report.
+"""
 
-__all__ = [
-    "Comparison",
-    "Finding",
-    "Ranks",
-    "RegressionResult",
-    "Result",
-    "Study",
-    "Validation",
-    "balanced_classes",
-    "compare",
-    "cross_validate",
-    "experiment",
-    "friedman",
-    "load_study",
-    "prequential",
-    "validate",
-]
+from typing import TYPE_CHECKING
+
+from streamrules.lazy import lazy_names
+
+_HOMES = {
+    ".crossvalidation": "cross_validate",
+    ".experiments.ranks": "Ranks friedman",
+    ".experiments.runner": "experiment",
+    ".experiments.study": "Study load_study",
+    ".findings": "Finding",
+    ".results.classification": "Result",
+    ".results.comparison": "Comparison",
+    ".results.regression": "RegressionResult",
+    ".run": "compare prequential",
+    ".validation.result": "Validation",
+    ".validation.run": "validate",
+    "streamrules.ordinal.scales": "balanced_classes",
+}
+
+if TYPE_CHECKING:
+    from evaluators.crossvalidation import cross_validate as cross_validate
+    from evaluators.experiments.ranks import Ranks as Ranks
+    from evaluators.experiments.ranks import friedman as friedman
+    from evaluators.experiments.runner import experiment as experiment
+    from evaluators.experiments.study import Study as Study
+    from evaluators.experiments.study import load_study as load_study
+    from evaluators.findings import Finding as Finding
+    from evaluators.results.classification import Result as Result
+    from evaluators.results.comparison import Comparison as Comparison
+    from evaluators.results.regression import RegressionResult as RegressionResult
+    from evaluators.run import compare as compare
+    from evaluators.run import prequential as prequential
+    from evaluators.validation.result import Validation as Validation
+    from evaluators.validation.run import validate as validate
+    from streamrules.ordinal.scales import balanced_classes as balanced_classes
+else:
+    __all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)

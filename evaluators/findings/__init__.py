@@ -1,23 +1,5 @@
-"""Findings: what a reader of a result should know before trusting it."""
+"""Checks of a source's rows for what would make a result mislead: leaks, copies, order, shifts."""
 
-from typing import Any, NamedTuple
+from streamrules.measures.findings import Finding
 
-from streamrules.pickling import picklable
-
-
-@picklable
-class Finding(NamedTuple):
-    """Something that was seen in the data or in a card's answers, and what to do about it.
-
-    docs/validation.md lists the kinds. `feature` is the column that it concerns, or None.
-
-    >>> Finding("leak", "refund", "column 'refund' is filled in only after the outcome").kind
-    'leak'
-    """
-
-    kind: str
-    feature: Any
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
+__all__ = ["Finding"]  # Pickles look for it here.

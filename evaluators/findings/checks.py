@@ -7,10 +7,10 @@ import numpy as np
 
 from evaluators.findings import Finding, leaks, shifts
 from evaluators.findings.duplicates import Duplicates
-from evaluators.findings.sample import Sample, Sampler
 from streamrules.data.block import Block, Categorical
 from streamrules.logs.recipe import Recipe
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
+from streamrules.streams.sampling import Sample, Sampler
 from streamrules.streams.stream import Stream
 
 _ROWS = 8000
@@ -24,7 +24,7 @@ class Checks:
         self._sampler, self._duplicates = Sampler(_ROWS, numeric), Duplicates(recipe.derived)
 
     def observe(self, block: Block) -> None:
-        self._sampler.add(block, np.zeros(len(block), np.bool_))
+        self._sampler.add(block)
         self._duplicates.observe(block)
 
     def traps(self) -> Iterator[Finding]:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from evaluators.findings import Finding
-from evaluators.findings.sample import Sample
 from streamrules.data.block import Categorical, Column, present
 from streamrules.data.values import spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.streams.sampling import Sample
 from streamrules.streams.targets import numbers_of
 
 _BINS, _LEAST_ROWS, _MOST_CLASSES = 32, 20, 20
