@@ -13,9 +13,8 @@ _HOMES = {
     ".experiments.runner": "experiment",
     ".experiments.study": "Study load_study",
     ".findings": "Finding",
-    ".results.classification": "Result",
     ".results.comparison": "Comparison",
-    ".results.regression": "RegressionResult",
+    ".results.evaluation": "RegressionResult Result",
     ".run": "compare prequential",
     ".validation.result": "Validation",
     ".validation.run": "validate",
@@ -30,9 +29,9 @@ if TYPE_CHECKING:
     from evaluators.experiments.study import Study as Study
     from evaluators.experiments.study import load_study as load_study
     from evaluators.findings import Finding as Finding
-    from evaluators.results.classification import Result as Result
     from evaluators.results.comparison import Comparison as Comparison
-    from evaluators.results.regression import RegressionResult as RegressionResult
+    from evaluators.results.evaluation import RegressionResult as RegressionResult
+    from evaluators.results.evaluation import Result as Result
     from evaluators.run import compare as compare
     from evaluators.run import prequential as prequential
     from evaluators.validation.result import Validation as Validation

@@ -14,12 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import special
 
-from evaluators.scoring.recovery import Span
-from streamrules import arguments
+from evaluators.reporting import FIGURE_SIZE, chosen_learners, figure_size
+from evaluators.scoring.drifts import Span
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown
 
-SIZE = (7.5, 3.8)
 _LETTERS_PER_INCH = 14
 _NARROW = 5.0
 """Below this many inches, a figure is for one column of a paper."""
@@ -48,7 +47,7 @@ _REFERENCES = {
 }
 
 
-def blank_axes(size: tuple[float, float] = SIZE) -> Axes:
+def blank_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     """Return axes that are meant for a file, and need no display."""
     return Figure(figsize=size, dpi=160, layout="constrained").subplots()
 
@@ -58,14 +57,6 @@ def save(ax: Axes, path: Path | BinaryIO) -> None:
     assert figure is not None
     with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # Publishers refuse the default.
         figure.savefig(path)
-
-
-def size_for(width: float | None) -> tuple[float, float]:
-    """Return the size of a figure that is this many inches wide."""
-    if width is None:
-        return SIZE
-    width = arguments.number("width", width, 2, 30)
-    return width, 1.9 + width / 4
 
 
 def styles() -> Iterator[dict[str, Any]]:
@@ -82,15 +73,6 @@ def styles_of(names: Iterable[str], ax: Axes) -> dict[str, dict[str, Any]]:
             look |= {"marker": marker, "markersize": 4 if is_narrow(ax) else 5}
             look |= {"markerfacecolor": "white" if place % 2 else look["color"], "mew": 0.8}
     return looks
-
-
-def chosen(names: Iterable[str], learners: Any) -> list[str]:
-    """Return the `learners` that were asked for, in that order, or else all the names."""
-    names, wanted = list(names), arguments.names("learners", learners)
-    for name in wanted or ():
-        if name not in names:
-            raise unknown("learner", name, names)
-    return list(wanted or names)
 
 
 def is_narrow(ax: Axes) -> bool:
@@ -212,7 +194,7 @@ def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
     return ax
 
 
-def shown_axes(size: tuple[float, float] = SIZE) -> Axes:
+def shown_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained").subplots()
@@ -252,3 +234,6 @@ def _add_legend(ax: Axes) -> None:
     for columns in range(min(len(labels), 5), 0, -1):
         if ax.legend(handles, labels, ncols=columns, **style).get_window_extent().width <= room:
             break
+
+
+size_for, chosen = figure_size, chosen_learners

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluators.reporting import plots, tables
+from evaluators.reporting import plots
+from evaluators.results import comparison
 from streamrules import drawing
 from streamrules.data.values import figure
 from streamrules.measures import meanings
@@ -46,7 +47,7 @@ def render(results: Any, title: str) -> str:
         facts=_facts(results),
         learners=learners,
         table=_measures(results),
-        note=tables.note(first),
+        note=comparison.note(first),
         baselines="The baselines, in brackets, know no feature.",
         overall=[_figure(results, name) for name in _overall(first)],
         over_time=[_figure(results, name) for name in _over_time(first)],
@@ -90,7 +91,7 @@ def _measures(results: Any) -> pd.DataFrame:
         loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
         chance = {"auc": 0.5, "average_precision": rate, "ks": 0.0, "mean_probability": rate}
         table.loc["(true rate)"] = pd.Series({**chance, "log_loss": loss, "brier": rate - rate**2})
-    table = tables.shown_columns(table, first).T
+    table = comparison.shown_columns(table, first).T
     names = table.index.map(meanings.title).rename("Measure")
     return (
         table.assign(**{"What it means": table.index.map(meanings.meaning)})
@@ -112,7 +113,11 @@ def _over_time(result: Any) -> list[str]:
     if not _ranks(result):
         return accuracy
     ranking = ["auc", "average_precision", "log_loss", "mean_probability"]
-    return [*ranking, "accuracy"] if tables.is_rare(result.positive_rate) else [*accuracy, *ranking]
+    return (
+        [*ranking, "accuracy"]
+        if comparison.is_rare(result.positive_rate)
+        else [*accuracy, *ranking]
+    )
 
 
 def _figure(results: Any, name: str) -> tuple[str, str, str]:

@@ -5,25 +5,29 @@ from __future__ import annotations
 import abc
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.findings import Finding
-from evaluators.reporting.tables import (
+from evaluators.findings import Finding, calibration
+from evaluators.results.comparison import (
+    Comparison,
     format_table,
     html_table,
+    in_reading_order,
     note,
     shown_columns,
 )
-from evaluators.results.comparison import Comparison
 from evaluators.results.setting import Setting
-from evaluators.scoring import detection
-from evaluators.scoring.detection import Detection, detect
+from evaluators.scoring import drifts
+from evaluators.scoring.drifts import Detection, Span, detect, recovery_frame, spans_of
 from evaluators.scoring.history import changes_along
-from evaluators.scoring.recovery import Span, recovery_frame, spans_of
+from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
+from streamrules import arguments
+from streamrules.data.values import Label
+from streamrules.measures import without_nan
 from streamrules.pickling import picklable
 from streamrules.rules.ensemble import Rules
 
@@ -92,7 +96,9 @@ class Evaluation(abc.ABC):
         return self._detection.false_alarms if self._detection else math.nan
 
     def _detection_line(self) -> dict[str, float]:
-        scores = {name: getattr(self, name) for name in detection.MEASURES[1:] if self._detection}
+        scores = {
+            name: getattr(self, name) for name in drifts.DETECTION_MEASURES[1:] if self._detection
+        }
         return {"n_alarms": len(self.alarms), **scores} if self.has_detector else {}
 
     def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
@@ -123,3 +129,205 @@ class Evaluation(abc.ABC):
 
     def _repr_html_(self) -> str:
         return html_table(shown_columns(self.table(), self), note(self))
+
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Result(Evaluation):
+    """One learner's measures. Rates run from 0 to 1, and an undefined measure is NaN.
+
+    docs/evaluation.md defines each attribute.
+
+    >>> from evaluators import prequential
+    >>> from streamrules import IDRA
+    >>> result = prequential(IDRA(), [({"age": 40}, "yes")] * 10, window=5)
+    >>> result.accuracy, result.windows["accuracy"].tolist()
+    (0.9, [0.8, 1.0])
+    """
+
+    auc: float
+    fixed_cost: float = math.nan
+    counts: InitVar[Counts]
+
+    # These need two classes, or `positive`.
+    average_precision = ks = brier = f1 = g_mean = math.nan
+    mean_probability = positive_rate = top_precision = top_lift = math.nan
+
+    def __post_init__(self, counts: Counts) -> None:
+        self._counts = counts
+        overall = counts.overall()
+        self.accuracy = overall["accuracy"]
+        self.fading_accuracy = overall["fading_accuracy"]
+        self.balanced_accuracy = overall["balanced_accuracy"]
+        self.kappa = overall["kappa"]
+        self.kappa_t = overall["kappa_t"]
+        self.kappa_m = overall["kappa_m"]
+        self.log_loss = overall["log_loss"]
+        self.calibration_error = overall["calibration_error"]
+        self.g_mean = overall["g_mean"]
+        for name, value in counts.two_class.overall.items() if counts.two_class else ():
+            setattr(self, name, value)
+        self.cost = self.metrics.get("cost", math.nan)
+        self.mae = self.metrics.get("mae", math.nan)
+        self.nmi = self.metrics.get("nmi", math.nan)
+        self.baselines = {name: overall[name] for name in ("majority", "no_change")}
+        self.findings += tuple(filter(None, [self._miscalibration()]))
+
+    def _miscalibration(self) -> Finding | None:
+        advice = f"do not take those of {self.name} at face value"
+        margin, what = 4 * math.sqrt(0.25 / max(self.rows, 1)), repr(self.positive)
+        if 0 < self.positive_rate < 1:
+            margin *= 2 * math.sqrt(self.positive_rate * (1 - self.positive_rate))
+        return calibration.of_rate(
+            self.mean_probability, self.positive_rate, margin, what, advice
+        ) or calibration.of_gap(self.calibration_error, self.rows, advice)
+
+    @property
+    def positive(self) -> Label:
+        """The class that the two-class measures are about, or None."""
+        return self._counts.two_class.positive if self._counts.two_class else None
+
+    def precision_at(self, share: float) -> float:
+        """Return the share of positives among this share of the rows, those ranked highest."""
+        share, ranked = arguments.number("share", share, 0, 1, above=True), self._counts.two_class
+        return ranked.precision_at(share) if ranked else math.nan
+
+    # Tables are built on demand: that takes longer than learning 10,000 rows.
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        """The measures of each window, with the row and any time at which it ends."""
+        return self._with_time_and_size(self._counts.window_frame())
+
+    @cached_property
+    def lift(self) -> pd.DataFrame:
+        """The positives in each tenth of the ranking, highest first. Empty without `positive`."""
+        return self._counts.two_class.lift_frame() if self._counts.two_class else pd.DataFrame()
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """True classes down, predictions across. Rows without an answer are left out."""
+        return self._counts.confusion_frame()
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        """Each class's precision, recall and support."""
+        return self._counts.per_class_frame()
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """Mean confidence against accuracy, in ten bins of confidence."""
+        return self._counts.calibration_frame()
+
+    @cached_property
+    def recovery(self) -> pd.DataFrame:
+        """For each known drift, the drop in accuracy and the rows needed to recover."""
+        return self._recovery(self.windows)
+
+    def plot(self, measure: str = "accuracy", *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
+        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
+
+    def baseline_lines(self) -> dict[str, dict[str, float]]:
+        lines = {name: {"accuracy": accuracy} for name, accuracy in self.baselines.items()}
+        return lines | (
+            {} if math.isnan(self.fixed_cost) else {"one_decision": {"cost": self.fixed_cost}}
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every measure but the windows, ready for JSON: undefined ones are None."""
+        fields = {
+            "name": self.name,
+            **self.headline(),
+            **{name: getattr(self, name) for name in DETAILS},
+            "positive": self.positive,
+            "fixed_cost": self.fixed_cost,
+            "alarms": self.alarms,
+            "told_horizon": self.told_horizon,
+            "lift": self.lift.reset_index().to_dict("records"),
+            "per_class": self.per_class.reset_index().to_dict("records"),
+            "calibration": self.calibration.to_dict("records"),
+            "recovery": self.recovery.to_dict("records"),
+            "confusion": {
+                "classes": self.confusion.index.tolist(),
+                "counts": self.confusion.to_numpy().tolist(),
+            },
+        }
+        return {name: without_nan(value) for name, value in fields.items()}
+
+    def headline(self) -> dict[str, Any]:
+        first, rest = (
+            {name: getattr(self, name) for name in names} for names in (HEADLINE, RARE_CLASS)
+        )
+        line = {**first, **self.metrics, **self._detection_line()}
+        line |= {"rules": self.rules, "seconds": self.seconds}
+        return in_reading_order(
+            {**line, "unanswered": self.unanswered, **rest, **self.metrics}, self.positive_rate
+        )
+
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+REGRESSION_MEASURES = ("rmse", "mae", "r2", "coverage", "interval_width")
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RegressionResult(Evaluation):
+    """One regressor's errors. An undefined measure is NaN; docs/regression.md defines each.
+
+    >>> from evaluators import prequential
+    >>> from streamrules import ScorecardRegressor
+    >>> rows = [({"odd": n % 2}, 3.0 * (n % 2)) for n in range(999)]
+    >>> result = prequential(ScorecardRegressor(), rows)
+    >>> result.rmse < result.baselines["mean"] < result.baselines["no_change"]
+    True
+    """
+
+    rmse: float
+    mae: float
+    r2: float
+    coverage: float
+    interval_width: float
+    baseline_measures: dict[str, dict[str, float]]
+    lines: dict[str, list[float]]
+
+    positive = None
+    positive_rate = math.nan
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """The RMSE of the mean of the labels so far, and of the latest one."""
+        return {name: line["rmse"] for name, line in self.baseline_measures.items()}
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        """The measures of each window, with the row and any time at which it ends."""
+        return self._with_time_and_size(pd.DataFrame(self.lines))
+
+    @cached_property
+    def recovery(self) -> pd.DataFrame:
+        """For each known drift, the drop in R² and the rows needed to recover."""
+        return self._recovery(self.windows.rename(columns={"r2": "accuracy"}))
+
+    def plot(self, measure: str = "rmse", *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a column of `windows` along the stream; see `Comparison.plot`."""
+        return Comparison({self.name: self}).plot(measure, ax=ax, **options)
+
+    def headline(self) -> dict[str, Any]:
+        line = {**{name: getattr(self, name) for name in REGRESSION_MEASURES}, **self.metrics}
+        line |= self._detection_line()
+        return {**line, "rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
+
+    def baseline_lines(self) -> dict[str, dict[str, float]]:
+        return self.baseline_measures
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every measure but the windows, ready for JSON: undefined ones are None."""
+        fields = {"name": self.name, **self.headline(), "rows": self.rows, "route": self.route}
+        fields |= {"alarms": self.alarms, "told_horizon": self.told_horizon}
+        fields["recovery"] = self.recovery.to_dict("records")
+        return {name: without_nan(value) for name, value in fields.items()}

@@ -19,7 +19,7 @@ class Setting(NamedTuple):
     stream: Mapping[str, str] = {}
 
 
-def of_learner(learner: Any) -> str:
+def describe_learner(learner: Any) -> str:
     """Name a learner with the arguments that differ from its defaults."""
     parameters = inspect.signature(type(learner)).parameters.values()
     given = [(own, getattr(learner, own.name, own.default)) for own in parameters]
@@ -27,7 +27,7 @@ def of_learner(learner: Any) -> str:
     return f"{type(learner).__name__}({', '.join(changed)})"
 
 
-def of_stream(stream: Any, schedule: Schedule, options: Mapping[str, Any]) -> dict[str, str]:
+def describe_stream(stream: Any, schedule: Schedule, options: Mapping[str, Any]) -> dict[str, str]:
     """Describe a stream that has just been read, and those `options` that are set."""
     words = {
         "Data": textwrap.shorten(repr(stream), _LONGEST)
@@ -41,3 +41,6 @@ def of_stream(stream: Any, schedule: Schedule, options: Mapping[str, Any]) -> di
     late = schedule.has_label_times or schedule.delay
     labels = "Each was learned when it was due" if late else "Each was learned right after its row"
     return words | {"Labels": labels + f" ({stated})" * bool(stated)}
+
+
+of_learner, of_stream = describe_learner, describe_stream

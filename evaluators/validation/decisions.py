@@ -26,13 +26,17 @@ class Capacity(NamedTuple):
     written: str
 
     @classmethod
-    def of(cls, text: Any) -> "Capacity":
+    def parse(cls, text: Any) -> "Capacity":
         count, _, per = (part.strip() for part in str(text).partition("/"))
         if not (count.isdecimal() and per):
             raise InputError(f"{option('capacity', text)} must be like 200/1d, for 200 rows a day")
         length = int(per) if per.isdecimal() else per if per[0].isdigit() else f"1{per}"
         own = arguments.whole("capacity", int(count), 1), rows_or_duration("capacity", length, 1)
         return cls(*own, f"{count}/{length}")
+
+    @classmethod
+    def of(cls, text: str) -> "Capacity":
+        return cls.parse(text)
 
     def flagged(self, evidence: Evidence) -> Flags:
         """Flag the likeliest rows of each period. Of equals, the earlier comes first."""

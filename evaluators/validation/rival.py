@@ -27,7 +27,7 @@ class Rival(NamedTuple):
     classes: tuple[Label, ...]
 
 
-def of_card(other: RuleSet, sample: Sample, evidence: Evidence) -> Rival:
+def card_rival(other: RuleSet, sample: Sample, evidence: Evidence) -> Rival:
     """`sample` has the same rows as the evidence, read as the other card needs them."""
     own = Evidence(other, sample, evidence.scale)
     if own.numeric != evidence.numeric:
@@ -37,7 +37,7 @@ def of_card(other: RuleSet, sample: Sample, evidence: Evidence) -> Rival:
     return Rival(f"the card {other.fingerprint}", own.answers, own.classes[: len(other.classes)])
 
 
-def of_boosting(past: Block, evidence: Evidence, left_out: Iterable[Any]) -> Rival:
+def boosting_rival(past: Block, evidence: Evidence, left_out: Iterable[Any]) -> Rival:
     from streamrules.wrappers.boosting import Boosting, BoostingRegressor
 
     def features(block: Block) -> Block:
@@ -84,3 +84,6 @@ def concerns(rival: Rival, table: pd.DataFrame) -> Iterator[Finding]:
             f"{own.other:.3g}, against {own.card:.3g}; decide whether this card is worth that gap"
         )
         yield Finding("rival", None, text)
+
+
+of_card, of_boosting = card_rival, boosting_rival

@@ -10,8 +10,7 @@ from river import base, drift, ensemble, forest, naive_bayes, tree
 
 from evaluators import compare, prequential
 from evaluators.reporting import plots
-from evaluators.scoring.detection import detect
-from evaluators.scoring.recovery import recovery_frame, spans_of, summary
+from evaluators.scoring.drifts import detect, mean_recovery, recovery_frame, spans_of
 from generators import SEA, Drift, Mislabel
 from streamrules import IDRA, VFDR, Block, DataWarning, InputError, Scorecard, Stream, Watched
 
@@ -146,7 +145,7 @@ def test_recovery_from_a_free_drift_and_from_a_lasting_one():
     frame = recovery_frame(windows, spans := spans_of([200, 400, 600], [0, 0, 0]))
     assert frame["drop"].tolist() == pytest.approx([0, 0.33, 0.065])
     assert frame["rows_to_recover"].fillna(-1).tolist() == [0, 200, -1]
-    assert summary(frame, spans, 900) == pytest.approx(
+    assert mean_recovery(frame, spans, 900) == pytest.approx(
         {"drop": 0.395 / 3, "rows_to_recover": (0 + 200 + 300) / 3, "unrecovered": 1}
     )
 

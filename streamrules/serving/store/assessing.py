@@ -20,14 +20,14 @@ from streamrules.serving.replies import block_of
 from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
-from streamrules.serving.watching.window import Assessment, Window
+from streamrules.serving.watching.performance import Assessment, Window
 
 _MOST_ROWS, _MOST_COMPARED, _LEAST_RARE, _N_POINTS = 10_000, 10_000, 60, 24
 _SETTLED = "FROM rows WHERE version = ? AND due <= ? AND forecast IS NOT NULL"
 _COLUMNS = "SELECT time, label, label_time, due, forecast, choice"
 
 
-class Comparison(NamedTuple):
+class HeadToHead(NamedTuple):
     """A version's chief measure beside the serving one's, on the same rows."""
 
     rows: int
@@ -47,6 +47,18 @@ class Comparison(NamedTuple):
         if not (self.low > 0 or self.high < 0):
             return "no clear difference"
         return "better" if (self.low > 0) != (self.measure in meanings.LOWER_IS_BETTER) else "worse"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the comparison as the service's replies give it."""
+        return {
+            "rows": self.rows,
+            "measure": self.measure,
+            "own": self.own,
+            "serving": self.serving,
+            "verdict": self.verdict,
+            "difference": self.own - self.serving,
+            "interval": [self.low, self.high],
+        }
 
 
 def assess(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> Assessment:
@@ -96,7 +108,7 @@ def over_time(
     ]
 
 
-def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> Comparison:
+def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> HeadToHead:
     """Score a card and the serving version on the latest decisions that neither was fitted to."""
     serving = versions.serving(sql)
     cards = [versions.card_of(sql, own) for own in (version, serving) if not own.learns]
@@ -106,7 +118,7 @@ def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -
         AND (version = ? OR ?) ORDER BY decisions.time DESC LIMIT {_MOST_COMPARED}"""
     own = max(fitted_until(card, terms) for card in cards), now, serving.number, not serving.learns
     if len(rows := sql.execute(query, own).fetchall()[::-1]) < 2:
-        return Comparison(len(rows))
+        return HeadToHead(len(rows))
     cells = [decisions.features_in(row[6], row[7], terms) for row in rows]
     if (name := terms.recipe.time) is not None:
         for x, row in zip(cells, rows, strict=True):
@@ -115,7 +127,7 @@ def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -
     mine, theirs = (_window(each, terms).measures() for each in [*scored, rows][:2])
     gap = mine[name := next(iter(mine))] - theirs[name]
     values = {key: each.value for key, each in mine.items() if math.isfinite(each.value)}
-    return Comparison(
+    return HeadToHead(
         len(rows), name, mine[name].value, theirs[name].value, *gap.interval(), values
     )
 
@@ -192,3 +204,6 @@ def _window(rows: list[Any], terms: Terms) -> Window:
 
 def _values(window: Window) -> dict[str, float]:
     return {name: own.value for name, own in window.measures().items() if math.isfinite(own.value)}
+
+
+Comparison = HeadToHead

@@ -8,17 +8,18 @@ import functools
 import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamrules.data import durations
 from streamrules.data.values import Label, figure
 from streamrules.errors import listing
 from streamrules.logs.recipe import Recipe, running_counts
+from streamrules.measures.findings import Finding
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
 from streamrules.rules import RuleSet
 from streamrules.rules.card import labels
 from streamrules.serving.watching.inputs import Inputs
-from streamrules.serving.watching.window import LEAST_JUDGED, Window
+from streamrules.serving.watching.performance import LEAST_JUDGED, Window
 
 _DEVIATIONS = 5.0
 _WORSE = 1.5
@@ -33,13 +34,8 @@ _QUICK_CYCLE = re.compile(r"hour|weekday|weekend|dow($|[\W_])|day_?of_?week|time
 _CHECK_SOURCE = "check what sends it"
 
 
-class Alert(NamedTuple):
-    kind: str
-    feature: str
-    text: str
-
-
-Standing = Container[tuple[str, str]]
+Alert = Finding
+Standing = Container[tuple[str, object]]
 """The kind and the feature of each alert that stands."""
 
 
@@ -118,12 +114,12 @@ def of_new_classes(came_at: Mapping[Label, int], n_labels: int) -> Iterator[Aler
         yield Alert("class", "", f"{text} from a copy and serve it with --no-new-classes")
 
 
-def of_full_room(most: int) -> Alert:
+def room_is_full(most: int) -> Alert:
     text = f"More than {most:,} rows have come within one delay"
     return Alert("full", "", f"{text}, so some will never be learned; raise --max-waiting")
 
 
-def of_clock(gap: float) -> Alert:
+def clock_jumped(gap: float) -> Alert:
     way = f"{durations.spelled(abs(gap))} {'ahead' if gap > 0 else 'back'}"
     return Alert(
         "clock",
@@ -133,7 +129,7 @@ def of_clock(gap: float) -> Alert:
     )
 
 
-def of_step_taken_back(gap: float, learns: bool) -> Alert:
+def step_taken_back(gap: float, learns: bool) -> Alert:
     text = f"A row was dated {durations.spelled(gap)} ahead of those around it"
     text += ", and ended the delays within that time. "
     if learns:
@@ -143,7 +139,7 @@ def of_step_taken_back(gap: float, learns: bool) -> Alert:
     return Alert("clock", "", f"{text}. Please check the times that are sent")
 
 
-def of_silence(seconds: float, n_rows: int, otherwise: Label) -> Alert:
+def feed_is_silent(seconds: float, n_rows: int, otherwise: Label) -> Alert:
     text = f"The feed of outcomes is silent: none has come for {durations.spelled(seconds)}"
     text += f", in which {n_rows:,} rows were asked"
     if otherwise is not None:
@@ -201,3 +197,9 @@ def _staleness(window: Window, usual: Mapping[str, float], ease: float) -> str |
         name = measure.replace("auc", "AUC")
         return f"{name} has been {now[measure]:.2f}; it should be about {usual[measure]:.2f}"
     return None
+
+
+of_clock = clock_jumped
+of_step_taken_back = step_taken_back
+of_full_room = room_is_full
+of_silence = feed_is_silent

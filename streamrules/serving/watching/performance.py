@@ -3,19 +3,92 @@
 import math
 import statistics
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from streamrules.data.meaning import as_label, same
-from streamrules.data.values import Label
+from streamrules.data.values import Label, figure
 from streamrules.data.vocabulary import Meanings
-from streamrules.measures import errors
+from streamrules.jit.arrays import Floats
+from streamrules.measures import errors, intervals, meanings
+from streamrules.measures.intervals import Estimate
 from streamrules.measures.scored import Scored
 from streamrules.serving.answering import Answer
 from streamrules.serving.clock import DAY, WEEK
-from streamrules.serving.watching.window import Assessment, Window
 from streamrules.streams.targets import as_target
+
+LEAST_JUDGED = 250
+
+
+class Window(NamedTuple):
+    """Rows as in `Scored`, in order of time, which is in seconds."""
+
+    times: Floats
+    outcomes: Floats
+    forecasts: Floats
+    numeric: bool
+    positive: Label
+    spans_week: bool = False
+
+    def scored(self) -> Scored:
+        stretches = intervals.stretches_of(self.times // DAY, self.times)
+        return Scored(self.outcomes, self.forecasts, np.ones(len(self.times)), stretches)
+
+    def measures(self) -> dict[str, Estimate]:
+        """Return those that matter most, the chief one first."""
+        scored = self.scored()
+        if self.numeric:
+            return scored.measures()
+        if self.positive is None:
+            return {"accuracy": scored.mean(self.outcomes)}
+        chances = np.where(self.outcomes > 0, self.forecasts, 1 - self.forecasts).clip(1e-15)
+        return {
+            "auc": scored.ranking()["auc"],
+            "log_loss": scored.mean(-np.log(chances)),
+            "mean_probability": scored.mean(self.forecasts),
+            "positive_rate": scored.mean(self.outcomes),
+        }
+
+    def promised(self) -> dict[str, float]:
+        """Return what the chief measure would be if the forecast chances were true."""
+        if self.numeric:
+            return {}
+        if self.positive is None:
+            return {"accuracy": float(self.forecasts.mean())}
+        chances, counts = np.unique(self.forecasts, return_counts=True)
+        hits, others = counts * chances, counts * (1 - chances)
+        pairs = max(hits.sum() * others.sum(), 1e-300)
+        return {"auc": float(hits @ (others.cumsum() - others / 2) / pairs)}
+
+
+class Assessment(NamedTuple):
+    """All that is known of how well a version does. `usual` is what it is held to."""
+
+    window: Window | None
+    measures: dict[str, float]
+    usual: dict[str, float]
+    usual_from: str  # In words, as the heading of a column.
+    history: list[dict[str, Any]]
+    counts: dict[str, Any]
+
+    def table(self) -> pd.DataFrame:
+        """Return the measures for the owner's page, beside what is usual."""
+        now = {name: value for name, value in self.measures.items() if name in meanings.MEASURES}
+        ranges = {}
+        if self.window and len(self.window.times) > 1:
+            estimates, scored = self.window.measures(), self.window.scored()
+            now = {name: estimate.value for name, estimate in estimates.items()}
+            now["rows"] = len(self.window.times)
+            ranges = {name: scored.interval(name, each) for name, each in estimates.items()}
+        columns = {
+            "Now": {name: figure(value) for name, value in now.items()},
+            "95% interval": {name: meanings.interval_text(*ends) for name, ends in ranges.items()},
+            self.usual_from: {name: figure(value) for name, value in self.usual.items()},
+        }
+        return meanings.measures_table(columns, "Meaning")
+
 
 WINDOW = 1000
 _EVERY = 250
