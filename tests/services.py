@@ -33,8 +33,7 @@ def start(tmp_path, clock):
     from fastapi.testclient import TestClient
 
     from streamrules.serving.http import app
-    from streamrules.serving.http.recording import RecordingService
-    from streamrules.serving.http.service import Service
+    from streamrules.serving.http.service import RecordingService, Service
     from streamrules.serving.store.engine import RecordingEngine
 
     def started(

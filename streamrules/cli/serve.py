@@ -115,12 +115,12 @@ def serve(
 
 def _callers(path: Path | None, host: str) -> dict[str, Any]:
     from streamrules.serving import tokens
-    from streamrules.serving.http import guard
+    from streamrules.serving.http import server
 
     callers = tokens.read(path) if path else {}
     if token := os.environ.get(TOKEN, "").strip():
         callers[tokens.digest(os.fsencode(token))] = tokens.Caller(TOKEN, frozenset(tokens.ROLES))
-    if not callers and not guard.is_loopback(host):
+    if not callers and not server.is_loopback(host):
         raise InputError(
             f"{host} can be reached from other machines; give --tokens, or set {TOKEN} to a secret"
         )

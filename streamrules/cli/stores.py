@@ -14,7 +14,7 @@ from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
 from streamrules.serving.clock import SteadyClock
 from streamrules.serving.engine import Policy
-from streamrules.serving.http.recording import RecordingService
+from streamrules.serving.http.service import RecordingService
 from streamrules.serving.store import assessing, schema, versions
 from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.watching.monitor import log

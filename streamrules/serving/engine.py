@@ -14,8 +14,7 @@ from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, CardAnswers
 from streamrules.serving.clock import LEAP, Doubts, SteadyClock
-from streamrules.serving.intake import Plan, RowIntake
-from streamrules.serving.labels import LabelIntake
+from streamrules.serving.intake import LabelIntake, Plan, RowIntake
 from streamrules.serving.learning import replacing
 from streamrules.serving.learning.files import ModelFiles
 from streamrules.serving.learning.journal import Entry

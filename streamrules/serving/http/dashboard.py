@@ -13,9 +13,8 @@ from streamrules.measures.meanings import MEANINGS, meaning, title
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import labels, notes
 from streamrules.rules.export import page
-from streamrules.serving.http.recording import RecordingService
-from streamrules.serving.http.records import FORM_KEY
-from streamrules.serving.http.service import Service
+from streamrules.serving.http.server import FORM_KEY
+from streamrules.serving.http.service import RecordingService, Service
 from streamrules.serving.http.status import status_of
 from streamrules.serving.store import schema, versions, why
 from streamrules.serving.watching.window import Assessment

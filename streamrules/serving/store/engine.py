@@ -11,7 +11,7 @@ from typing import Any
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
-from streamrules.serving import results
+from streamrules.serving import refusals
 from streamrules.serving.answering import Answer, CardAnswers
 from streamrules.serving.clock import Doubts
 from streamrules.serving.engine import Engine, Policy
@@ -223,7 +223,7 @@ class RecordingEngine(Engine):
         places = [
             n
             for n, own in enumerate(of_model)
-            if own.get("result") != results.REFUSED and "id" in items[n]
+            if own.get("result") != refusals.REFUSED and "id" in items[n]
         ]
         if self._model and (self._model[0].classes, self._model[0].numeric) != (
             store.terms.classes,
@@ -249,7 +249,7 @@ class RecordingEngine(Engine):
             return learned
         merged = list(of_model)
         for place, result in zip(places, found, strict=True):
-            if result["result"] != results.UNKNOWN or not merged[place]:
+            if result["result"] != refusals.UNKNOWN or not merged[place]:
                 merged[place] = merged[place] | result
         return merged
 

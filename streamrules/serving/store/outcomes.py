@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from streamrules.data.meaning import as_label, is_blank, plain, position_of, same
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
-from streamrules.serving import results
+from streamrules.serving import refusals
 from streamrules.serving.clock import LEAP
 from streamrules.serving.messages import Message
 from streamrules.serving.store import schema
@@ -66,16 +66,16 @@ def match(
     found, changes = [], []
     for item in items:
         if not (own := rows.get(str(item["id"]))):
-            found.append(results.result(item, results.UNKNOWN))
+            found.append(refusals.result(item, refusals.UNKNOWN))
             continue
         try:
             label, row = label_of(item.get("y"), terms, any_class), own[-1]
             if row.label is not None and same(json.loads(row.label), label):
-                found.append(results.result(item, results.REPEATED))
+                found.append(refusals.result(item, refusals.REPEATED))
                 continue
             time = time_of(item.get("time"), "time", row.time)
         except InputError as error:
-            found.append(results.refusal(item, error))
+            found.append(refusals.refusal(item, error))
             continue
         stated = time
         if row.label is not None:  # What is corrected was known from then on.
@@ -85,8 +85,8 @@ def match(
             r._replace(label=json.dumps(label), label_time=time, earlier=r.label) for r in own
         ]
         changes += own
-        what = results.RECORDED if row.label is None else results.CORRECTED
-        found.append(results.result(item, what, note=_note(own[-1], label, stated, now, terms)))
+        what = refusals.RECORDED if row.label is None else refusals.CORRECTED
+        found.append(refusals.result(item, what, note=_note(own[-1], label, stated, now, terms)))
     return found, changes
 
 
