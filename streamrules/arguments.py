@@ -10,7 +10,8 @@ from streamrules.errors import InputError, listing
 _T = TypeVar("_T")
 
 
-def whole(name: str, value: Any, minimum: int = 0, maximum: int = 2**62) -> int:
+def whole(name: str, value: object, minimum: int = 0, maximum: int = 2**62) -> int:
+    """Accept a whole number from `minimum` to `maximum`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
     if int(value) > maximum:
@@ -18,11 +19,13 @@ def whole(name: str, value: Any, minimum: int = 0, maximum: int = 2**62) -> int:
     return int(value)
 
 
-def optional_whole(name: str, value: Any, minimum: int = 0) -> int | None:
+def optional_whole(name: str, value: object, minimum: int = 0) -> int | None:
+    """Accept None, or a whole number of at least `minimum`."""
     return None if value is None else whole(name, value, minimum)
 
 
-def is_finite_number(value: Any) -> bool:
+def is_finite_number(value: object) -> bool:
+    """Tell whether a value is a real number that a float can hold."""
     try:
         return isinstance(value, numbers.Real) and math.isfinite(value)
     except OverflowError:  # An integer of hundreds of digits.
@@ -44,18 +47,20 @@ def number(
 
 
 def one_of(name: str, value: _T, *choices: str) -> _T:
+    """Accept one of the choices."""
     if value not in choices:
         raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}")
     return value
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
+    """Accept True or False."""
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}")
     return value
 
 
-def names(name: str, value: Any) -> list[Any] | None:
+def names(name: str, value: object) -> list[Any] | None:
     """Accept None, one name, or a collection of distinct names."""
     if value is None:
         return None

@@ -36,17 +36,18 @@ class DataWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    for said in _RECORDS.get():
-        said[message] = None
+    """Give a `DataWarning`, and note it for whoever is `recording`."""
+    for messages in _RECORDS.get():
+        messages[message] = None
     warnings.warn(message, DataWarning, stacklevel=2)
 
 
 @contextlib.contextmanager
 def recording() -> Iterator[dict[str, None]]:
-    """Note the warnings that are given meanwhile, once each, for a report or a reply."""
-    token = _RECORDS.set((*_RECORDS.get(), said := dict[str, None]()))
+    """Collect the warnings given during the block, once each, for a report or a reply."""
+    token = _RECORDS.set((*_RECORDS.get(), messages := dict[str, None]()))
     try:
-        yield said
+        yield messages
     finally:
         _RECORDS.reset(token)
 
@@ -75,6 +76,7 @@ def _quoted(word: object) -> str:
 
 @contextlib.contextmanager
 def options_as_flags(on: bool = True) -> Iterator[None]:
+    """Make messages name options as command-line flags during the block."""
     token = _AS_FLAGS.set(on)
     try:
         yield
@@ -105,10 +107,12 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
 
 
 def no_label() -> InputError:
+    """Build the error for a row that is to be learned and has no label."""
     return InputError("a row cannot be learned without a label")
 
 
 def no_feature_among(features: Iterable[object], columns: Iterable[object]) -> str:
+    """Word the fault of a table that has none of a model's features."""
     return (
         f"no column is a feature of the model: it has learned {listing(features)}, "
         f"but the columns are {listing(columns) or 'none'}"

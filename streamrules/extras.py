@@ -7,6 +7,7 @@ from streamrules.errors import InputError
 
 
 def require(module: str, extra: str) -> Any:
+    """Import a module of an optional extra, or refuse with the command that installs it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -63,9 +63,11 @@ class Bundle:
                 vars(self)[name] = np.array(value, order="C")
 
     def fields(self) -> dict[str, Any]:
+        """Return the declared members by name, without the derived ones."""
         return {name: getattr(self, name) for name in type(self).__annotations__}
 
     def replace(self, **changes: Any) -> Self:
+        """Return a bundle with some fields changed, which shares the other arrays."""
         return type(self)(**self.fields() | changes)
 
     def to_saved(self) -> dict[str, Any]:
@@ -78,15 +80,15 @@ class Bundle:
     def restored(self, saved: dict[str, Any]) -> Self:
         """Undo `to_saved`, refusing an array whose type or shape is not that of this bundle's."""
         parts = {}
-        for name, own in self.fields().items():
-            if isinstance(own, Bundle):
-                parts[name] = own.restored(saved[name])
-            elif (saved[name].dtype, saved[name].shape) == (own.dtype, own.shape):
+        for name, blank in self.fields().items():
+            if isinstance(blank, Bundle):
+                parts[name] = blank.restored(saved[name])
+            elif (saved[name].dtype, saved[name].shape) == (blank.dtype, blank.shape):
                 # A file does not record that records are aligned, which is part of Numba's type.
-                parts[name] = saved[name].view(own.dtype)
-            elif saved[name].dtype == own.dtype:
+                parts[name] = saved[name].view(blank.dtype)
+            elif saved[name].dtype == blank.dtype:
                 raise ValueError(
-                    f"the array {name!r} has shape {saved[name].shape}, not {own.shape}"
+                    f"the array {name!r} has shape {saved[name].shape}, not {blank.shape}"
                 )
             else:
                 raise ValueError(f"the array {name!r} has the wrong type")
@@ -127,9 +129,9 @@ class Bundle:
 
 def _copied(array: np.ndarray) -> np.ndarray:
     """Copy an array. `array.copy()` would leave stray memory in the padding of records."""
-    twin = np.zeros(array.shape, array.dtype)
-    twin[...] = array
-    return twin
+    duplicate = np.zeros(array.shape, array.dtype)
+    duplicate[...] = array
+    return duplicate
 
 
 def _address_of(array: Any) -> int:
@@ -157,11 +159,15 @@ class _BundleType(numba.types.Type):  # type: ignore[misc]
 
 
 class _BundleModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    """Tells Numba that a bundle is held as one pointer."""
+
     def __init__(self, manager: Any, kind: _BundleType) -> None:
         super().__init__(manager, kind, ir.IntType(64).as_pointer())
 
 
 class _Members(AttributeTemplate):  # type: ignore[misc]
+    """Tells Numba the type of each member of a bundle."""
+
     key = _BundleType
 
     def generic_resolve(self, kind: _BundleType, name: str) -> Any:
@@ -185,6 +191,7 @@ def _interned(c: Any, text: str) -> Any:
 
 
 def _unbox(kind: _BundleType, bundle: Any, c: Any) -> Any:
+    """Emit code that turns a Python bundle into the address of its words."""
     pointer = cgutils.alloca_once(c.builder, c.context.get_value_type(kind), zfill=True)
     address = c.pyapi.object_getattr(bundle, _interned(c, "_address"))
     failed = cgutils.is_null(c.builder, address)
@@ -196,6 +203,7 @@ def _unbox(kind: _BundleType, bundle: Any, c: Any) -> Any:
 
 
 def _load_member(context: Any, builder: Any, kind: _BundleType, words: Any, name: str) -> Any:
+    """Emit code that reads one member of a bundle from its words."""
     member = kind.members[name]
     start = cgutils.gep_inbounds(builder, words, kind.offsets[name])
 

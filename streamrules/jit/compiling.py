@@ -82,6 +82,8 @@ def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any
 
 
 class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):
+    """Maps each kernel to its compiled code, which is found or compiled at its first call."""
+
     def __missing__(self, function: Any) -> Callable[..., Any]:
         def first_call(*arguments: Any) -> Any:
             self[function] = compiled_for(function, arguments)

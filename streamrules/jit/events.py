@@ -9,6 +9,8 @@ from numba.core import event
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
+    """Logs one line when Numba first compiles."""
+
     announced = False
 
     def on_start(self, _: object) -> None:
@@ -45,15 +47,18 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
             self._lost += time.perf_counter()
 
     def now(self) -> float:
+        """Return the time in seconds, less all that was spent standing still."""
         return time.perf_counter() - self._lost
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
+        """Stand still during the block."""
         self.on_start(None)
         yield
         self.on_end(None)
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Stopwatch"]:
+        """Listen to Numba during the block."""
         with announcing(), event.install_listener("numba:compiler_lock", self):
             yield self

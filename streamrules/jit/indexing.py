@@ -14,6 +14,7 @@ from numba.core.typed_passes import NopythonRewrites
 
 
 def _unsigned(state: Any, index: Any, kind: Any) -> Any:
+    """Return an index's type as unsigned, unless the index is a negative constant."""
     definition = ir_utils.guard(ir_utils.get_definition, state.func_ir, index)
     if isinstance(kind, types.Integer):
         from_end = isinstance(definition, ir.Const) and definition.value < 0
@@ -25,6 +26,8 @@ def _unsigned(state: Any, index: Any, kind: Any) -> Any:
 
 
 class _UnsignedIndices(FunctionPass):  # type: ignore[misc]
+    """Retypes the indices of every access to an array."""
+
     _name = "streamrules_unsigned_indices"
 
     def __init__(self) -> None:
@@ -46,6 +49,8 @@ register_pass(mutates_CFG=False, analysis_only=False)(_UnsignedIndices)
 
 
 class KernelCompiler(CompilerBase):  # type: ignore[misc]
+    """Numba's own pipeline, with unsigned indices."""
+
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, NopythonRewrites)

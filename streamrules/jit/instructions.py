@@ -22,6 +22,8 @@ SPAN = 16
 
 
 def compiled_as(typer: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Replace a plain function with a Numba intrinsic, unless compilation is off."""
+
     def choose(plain: _Function) -> _Function:
         compiled = not numba.config.DISABLE_JIT
         return cast("_Function", numba.extending.intrinsic(typer)) if compiled else plain
@@ -50,6 +52,7 @@ def as_array(buffer: Packed | Doubles) -> Floats:
 
 
 def splat(builder: Any, value: Any, length: int) -> Any:
+    """Emit a vector that has one value in every lane."""
     vector = ir.VectorType(value.type, length)(ir.Undefined)
     for lane in range(length):
         vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
@@ -57,6 +60,7 @@ def splat(builder: Any, value: Any, length: int) -> Any:
 
 
 def vector_address(context: Any, builder: Any, array: Any, start: Any, length: int) -> Any:
+    """Emit the address of so many numbers of an array, as a pointer to a vector."""
     parts = context.make_array(CONTIGUOUS)(context, builder, array)
     check_span(context, builder, parts, start, builder.add(start, start.type(length - 1)))
     first = builder.gep(parts.data, [start])
@@ -85,6 +89,7 @@ def _population(_context: Any, _bits: Any) -> Any:
 
 @compiled_as(_population)
 def count_bits(bits: int) -> int:
+    """Return how many bits are set."""
     return int(bits).bit_count()
 
 
@@ -97,6 +102,7 @@ def _trailing_zeros(_context: Any, _bits: Any) -> Any:
 
 @compiled_as(_trailing_zeros)
 def lowest_bit(bits: int) -> int:
+    """Return the place of the lowest bit that is set."""
     return int(bits & -bits).bit_length() - 1
 
 
@@ -123,11 +129,13 @@ def _memmove(upwards: bool) -> Callable[..., Any]:
 
 @compiled_as(_memmove(upwards=True))
 def shift_up(array: np.ndarray, start: int, stop: int) -> None:
+    """Move `array[start:stop]` one place towards the end."""
     array[start + 1 : stop + 1] = array[start:stop]
 
 
 @compiled_as(_memmove(upwards=False))
 def shift_down(array: np.ndarray, start: int, stop: int) -> None:
+    """Move the items after `start`, up to `stop`, one place towards the front."""
     array[start:stop] = array[start + 1 : stop + 1]
 
 

@@ -1,6 +1,6 @@
-"""Work that Numba does for any function, and that kernels have no need of.
+"""Skipping compiler passes that Numba runs for any function, and that kernels do not need.
 
-Skipping it relies on Numba's internals, so other versions than the checked ones take the slow way.
+This relies on Numba's internals, so other versions than the checked ones take the slow way.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ _CHECKED_VERSIONS = {(0, 68)}
 
 
 class _OptimiseOnce(KernelCompiler):
-    """Numba optimises three times over, to prune reference counts, which kernels do not have."""
+    """Optimises a kernel once. Numba does so three times, to prune reference counts."""
 
     def compile_extra(self, function: Any) -> Any:
         codegen = self.state.targetctx.codegen()
@@ -73,6 +73,7 @@ PartCompiler: type = _LinkOnly if _CHECKED else KernelCompiler
 
 
 def cache_on_disk(kernel: Any) -> None:
+    """Make a kernel keep its compiled code on disk, between runs."""
     if _CHECKED:
         kernel._cache = _LoadOnly(kernel.py_func)
     else:

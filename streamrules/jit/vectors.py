@@ -33,14 +33,17 @@ _ARITHMETIC = {
 
 
 def padded(length: int) -> int:
+    """Round a length up to a whole number of vectors."""
     return -(-length // VECTOR_SIZE) * VECTOR_SIZE
 
 
 class _VectorType(numba.types.Type):  # type: ignore[misc]
-    pass
+    """Numba's type for a vector."""
 
 
 class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    """Tells Numba that a vector is held in one register."""
+
     def __init__(self, manager: Any, kind: _VectorType) -> None:
         super().__init__(manager, kind, _REGISTER)
 
@@ -60,11 +63,15 @@ def _generate(emit: Any, _context: Any, builder: Any, _signature: Any, values: A
 
 
 class _Arithmetic(templates.AbstractTemplate):  # type: ignore[misc]
+    """Types arithmetic that has a vector on either side."""
+
     def generic(self, operands: tuple[Any, ...], _keywords: Any) -> Any:
         return _signature(operands) if _VECTOR in operands else None
 
 
 class _Indexing(templates.AbstractTemplate):  # type: ignore[misc]
+    """Types the reading of one lane."""
+
     def generic(self, operands: tuple[Any, ...], _keywords: Any) -> Any:
         return numba.float64(_VECTOR, numba.int64) if operands[0] == _VECTOR else None
 
@@ -95,6 +102,7 @@ def _load(_context: Any, _array: Any, _start: Any) -> Any:
 
 @compiled_as(_load)
 def load(array: Floats, start: int) -> Vector:
+    """Return the vector that starts at this place in an array."""
     return array[start : start + VECTOR_SIZE].copy()
 
 
@@ -109,6 +117,7 @@ def _store(_context: Any, _array: Any, _start: Any, _lanes: Any) -> Any:
 
 @compiled_as(_store)
 def store(array: Floats, start: int, vector: Vector) -> None:
+    """Write a vector into an array, from this place on."""
     array[start : start + VECTOR_SIZE] = vector
 
 
@@ -123,6 +132,7 @@ def _square_root(_context: Any, vector: Any) -> Any:
 
 @compiled_as(_square_root)
 def square_root(vector: Vector) -> Vector:
+    """Return the square root of each lane."""
     return np.sqrt(vector)
 
 
@@ -135,4 +145,5 @@ def _if_above(_context: Any, value: Any, bar: Any, yes: Any, no: Any) -> Any:
 
 @compiled_as(_if_above)
 def if_above(value: Vector, bar: float, yes: Vector | float, no: Vector | float) -> Vector:
+    """Return `yes` in each lane whose value is above `bar`, and `no` in the others."""
     return np.where(value > bar, yes, no)

@@ -18,10 +18,12 @@ _UNIFORM_SLACK = 0.005
 
 
 def checked_bins(bins: int) -> int:
+    """Check the argument `bins`."""
     return arguments.whole("bins", bins, 2, MAX_CATEGORIES)
 
 
 def checked_binning(binning: str) -> str:
+    """Check the argument `binning`."""
     return arguments.one_of("binning", binning, "quantile", "uniform")
 
 

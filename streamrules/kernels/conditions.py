@@ -20,6 +20,7 @@ A category has its code as `high`, and half less as `low`.
 
 @inlined
 def passes(tests: Records, count: int, row: Floats) -> bool:
+    """Tell whether a row passes the first `count` tests."""
     holds = True
     for i in range(count):  # No early exit: it would be mispredicted.
         test = tests[i]
@@ -30,7 +31,8 @@ def passes(tests: Records, count: int, row: Floats) -> bool:
 
 
 def conditions_from(schema: Schema, tests: Records) -> tuple[Condition, ...]:
-    return tuple([each for test in tests.tolist() for each in _conditions(schema, *test)])
+    """Return the conditions that a rule's tests stand for, in the features' own names."""
+    return tuple([part for test in tests.tolist() for part in _conditions(schema, *test)])
 
 
 def _conditions(schema: Schema, column: int, low: float, high: float) -> list[Condition]:

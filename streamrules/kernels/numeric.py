@@ -18,6 +18,7 @@ _spellings = subroutine(float32.spellings)
 
 @inlined
 def total(values: Floats) -> float:
+    """Return the sum of the values."""
     if len(values) == 2:
         return float(values[0] + values[1])
     result = 0.0
@@ -28,24 +29,28 @@ def total(values: Floats) -> float:
 
 @inlined
 def fill(target: Floats, value: float) -> None:
+    """Set every item to one value."""
     for i in range(len(target)):
         target[i] = value
 
 
 @inlined
 def scale(target: Floats, factor: float) -> None:
+    """Multiply every item by a factor, in place."""
     for i in range(len(target)):
         target[i] *= factor
 
 
 @inlined
 def copy(source: Floats, target: Floats) -> None:
+    """Copy as many leading items as both arrays have."""
     for i in range(min(len(source), len(target))):
         target[i] = source[i]
 
 
 @inlined
 def first_largest(values: Floats) -> int:
+    """Return the position of the largest value. The first wins a tie."""
     if len(values) == 2:  # The usual case, without a branch to mispredict.
         return int(values[1] > values[0])
     best = 0
@@ -57,7 +62,10 @@ def first_largest(values: Floats) -> int:
 
 @inlined
 def count_below(edges: Floats, value: float) -> int:
-    """Count among whole SPANs of edges. A binary search would wait for each of its steps."""
+    """Return how many edges are below a value. The edges are padded to whole SPANs.
+
+    A binary search would be slower, because it waits for each of its steps.
+    """
     count = count_bits(bits_below(edges, 0, value))
     for span in range(1, len(edges) // SPAN):
         count += count_bits(bits_below(edges, span * SPAN, value))
@@ -66,6 +74,7 @@ def count_below(edges: Floats, value: float) -> int:
 
 @inlined
 def add_vector(target: Floats, factor: float, source: Floats, start: int) -> None:
+    """Add a multiple of one vector of `source` to the same vector of `target`."""
     store(target, start, load(target, start) + factor * load(source, start))
 
 
@@ -103,6 +112,7 @@ def entropy(counts: Floats) -> float:
 
 @kernel
 def has_infinity(values: Floats) -> bool:
+    """Tell whether any value is infinite."""
     count = 0
     for i in range(len(values)):
         count += int(abs(values[i]) == math.inf)
@@ -142,6 +152,7 @@ def cut_at(value: float) -> float:
 
 @inlined
 def as_written(value: float) -> float:
+    """Return the shortest decimal that a float32 stands for. Other numbers stay as they are."""
     return _spellings(value)[0] if np.float32(value) == value else value
 
 

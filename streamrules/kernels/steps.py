@@ -77,6 +77,7 @@ Update: TypeAlias = Callable[[Any, Floats, int, float], bool]
 
 @template
 def predict_row(locate: Locate, answer: Answer, state: Any, row: Packed, out: Doubles) -> int:
+    """Write one row's probabilities to `out`, and return its class or REFUSED."""
     if has_infinity(as_array(row)):
         return REFUSED
     locate(state, as_array(row))
@@ -87,6 +88,7 @@ def predict_row(locate: Locate, answer: Answer, state: Any, row: Packed, out: Do
 def learn_row(
     locate: Locate, update: Update, state: Any, row: Packed, label: int, weight: float
 ) -> int:
+    """Learn one row. Return 1 if maintenance is due, 0 if not, or REFUSED."""
     if has_infinity(as_array(row)):
         return REFUSED
     locate(state, as_array(row))
@@ -104,21 +106,21 @@ def run_rows(
     n_predicted: int,
     n_learned: int,
 ) -> bool:
-    """Go on until so many rows are done, or maintenance is due. Return whether it is."""
-    i, j = batch.done[0], batch.done[1]
+    """Predict and learn a batch's rows, up to these counts. Stop and say if maintenance is due."""
+    tested, trained = batch.done[0], batch.done[1]
     located, maintenance_due = -1, False
-    while (i < n_predicted or j < n_learned) and not maintenance_due:
-        learning = j < n_learned and batch.due[j] <= i
-        if not learning or batch.labels[j] >= 0:
-            row = batch.train[j] if learning else batch.test[i]
-            if not (learning and batch.same and located == j):
+    while (tested < n_predicted or trained < n_learned) and not maintenance_due:
+        learning = trained < n_learned and batch.due[trained] <= tested
+        if not learning or batch.labels[trained] >= 0:
+            row = batch.train[trained] if learning else batch.test[tested]
+            if not (learning and batch.same and located == trained):
                 locate(state, row)
             if learning:
-                state.target[0] = batch.targets[j]
-                maintenance_due = update(state, row, batch.labels[j], batch.weights[j])
+                state.target[0] = batch.targets[trained]
+                maintenance_due = update(state, row, batch.labels[trained], batch.weights[trained])
             else:
-                batch.choices[i] = answer(state, row, batch.probabilities[i])
-        located = -1 if learning else i
-        i, j = i + int(not learning), j + int(learning)
-    batch.done[0], batch.done[1] = i, j
+                batch.choices[tested] = answer(state, row, batch.probabilities[tested])
+        located = -1 if learning else tested
+        tested, trained = tested + int(not learning), trained + int(learning)
+    batch.done[0], batch.done[1] = tested, trained
     return maintenance_due

@@ -31,17 +31,9 @@ MODELS = {
     "costs": lambda: CostSensitive(IDRA(warmup=15), COSTS),
 }
 READERS = (
-    *(
-        "arguments.py",
-        "arrays.py",
-        "block.py",
-        "bundle.py",
-        "warnings.py",
-        "errors.py",
-        "frames.py",
-    ),
-    *("fitting.py", "induction.py", "inspection.py", "keys.py", "meaning.py", "selection.py"),
-    *("shortlist.py", "float32.py", "tables.py", "__init__.py", "vectors.py"),
+    *("arguments.py", "arrays.py", "block.py", "bundle.py", "errors.py", "fitting.py"),
+    *("induction.py", "inspection.py", "keys.py", "meaning.py", "selection.py", "shortlist.py"),
+    *("float32.py", "tables.py", "__init__.py", "vectors.py"),
 )
 
 

@@ -62,6 +62,7 @@ class RuleTable(LearnerState):
 
     @property
     def size(self) -> int:
+        """The number of rules stored."""
         return int(self.counters["size"][0])
 
     def with_room(self, capacity: int) -> "RuleTable":
@@ -91,6 +92,7 @@ class RuleTable(LearnerState):
 
     @derived
     def blanked(self) -> Ints:
+        """Scratch space for the located row's key, with a mask applied."""
         return np.zeros_like(self.key)
 
     @derived
@@ -123,6 +125,7 @@ def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
 
 @inlined
 def value_code(edges: Floats, value: float) -> int:
+    """Return a value's code in a key: its bin, its category or MISSING."""
     if np.isnan(value):
         return MISSING
     if np.isnan(edges[0]):
@@ -154,6 +157,7 @@ def _partial_rule(table: RuleTable) -> int:
 
 @inlined
 def locate(table: RuleTable, row: Floats) -> None:
+    """Find the rule that covers a row, and leave it in `table.matched`."""
     _write_key(table, row)
     exact = table.slots[slot_for(table.slots, table.keys, table.key)]
     if exact == NONE:

@@ -25,7 +25,10 @@ MAX_WARMUP = 1_000_000
 
 
 class TableLearner(RuleLearner[RuleTable]):
-    """Holds `warmup` rows, then fixes the features and their bins and extracts the first rules."""
+    """The base of CREA and IDRA, whose rules lie in a hash table.
+
+    It holds `warmup` rows, then fixes the features and their bins and extracts the first rules.
+    """
 
     _kernels = kernels.KERNELS
     _sizing_arguments = "warmup and bins"
@@ -140,8 +143,8 @@ class TableLearner(RuleLearner[RuleTable]):
             if column in self._schema.categories:
                 line[:] = np.nan
             else:
-                own = bin_edges(buffer[:, column], self.bins, self.binning)
-                line[: len(own)] = own
+                column_edges = bin_edges(buffer[:, column], self.bins, self.binning)
+                line[: len(column_edges)] = column_edges
         return edges
 
     def _candidates(self, buffer: Floats) -> tuple[list[int], list[str]]:
@@ -157,23 +160,25 @@ class TableLearner(RuleLearner[RuleTable]):
         constant = {column for column in columns if alike[column]}
         if constant:
             warnings.append(
-                f"{self} found {listing(names[c] for c in sorted(constant))} constant during its "
+                f"{self} found {listing(names[column] for column in sorted(constant))} constant during its "
                 f"warm-up of {self.warmup:,} rows; a longer warmup may give better rules"
             )
         if self.features:
             return list(columns), warnings
         columns = [column for column in columns if column not in constant]
-        unique = {
-            c for c in columns if induction.looks_like_identifier(buffer[:, c], c in categories)
+        identifiers = {
+            column
+            for column in columns
+            if induction.looks_like_identifier(buffer[:, column], column in categories)
         }
-        if len(unique) == len(columns):  # A lone rising number is better than nothing.
-            unique &= set(categories)
-        if unique:
+        if len(identifiers) == len(columns):  # A lone rising number is better than nothing.
+            identifiers &= set(categories)
+        if identifiers:
             warnings.append(
-                f"{self} left out {listing(names[c] for c in sorted(unique))} as an identifier or "
+                f"{self} left out {listing(names[column] for column in sorted(identifiers))} as an identifier or "
                 "time stamp; name the columns in features= to use it"
             )
-        return [column for column in columns if column not in unique], warnings
+        return [column for column in columns if column not in identifiers], warnings
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         table = self._state

@@ -34,6 +34,7 @@ def _write_codes(rows: Floats, columns: Ints, edges: Floats, out: Ints) -> None:
 
 
 def value_codes(rows: Floats, columns: list[int], edges: Floats) -> Ints:
+    """Return the code of each row's value of each of these columns."""
     codes = np.empty((len(rows), len(columns)), np.int64)
     direct[_write_codes](rows, np.array(columns, np.int64), edges, codes)
     return codes
@@ -41,7 +42,10 @@ def value_codes(rows: Floats, columns: list[int], edges: Floats) -> Ints:
 
 @inlined
 def _gain_ratio(column: Ints, rows: Ints, labels: WarmupLabels, joint: Floats) -> float:
-    """`joint` is zeroed scratch: a line of class counts per value, and a last for their sum."""
+    """Return one feature's gain ratio on some rows.
+
+    `joint` is zeroed scratch space: a line of class counts per value, and a last for their sum.
+    """
     for row in rows:
         joint[column[row], labels.codes[row]] += labels.weights[row]
         joint[-1, labels.codes[row]] += labels.weights[row]
@@ -91,11 +95,11 @@ def looks_like_identifier(values: Floats, categorical: bool) -> bool:
 
 
 class _Branches(Bundle):
-    """The rules so far. Each owns a stretch of `rows`."""
+    """The rules that ID3 has grown so far. Each covers one stretch of `rows`."""
 
     rows: Ints
     ends: Ints  # at the start of each stretch, where it ends
-    keys: Ints  # [row, feature]: that of the rule which owns the row
+    keys: Ints  # [row, feature]: the key of the rule that covers the row
 
 
 @inlined

@@ -53,6 +53,7 @@ def _credit(table: RuleTable, rule: int, label: int, weight: float) -> None:
 
 @inlined
 def _count(table: RuleTable, label: int, weight: float) -> None:
+    """Count the located row for its covering rule, and for the rule with exactly its key."""
     rule, exact = table.matched[0], table.matched[1]
     if table.counters[0]["watched"] and _decides(table, rule):
         right = first_largest(table.counts[rule]) == label
@@ -82,22 +83,26 @@ def _update(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
 
 @kernel
 def covering_rule(table: RuleTable, row: Doubles) -> int:
+    """Return the rule that covers a row, or NONE."""
     locate(table, as_array(row))
     return int(table.matched[0])
 
 
 @kernel
 def predict(table: RuleTable, row: Packed, out: Doubles) -> int:
+    """Answer one row."""
     return predict_row(locate, _answer, table, row, out)
 
 
 @kernel
 def learn(table: RuleTable, row: Packed, label: int, weight: float) -> int:
+    """Learn one row."""
     return learn_row(locate, _update, table, row, label, weight)
 
 
 @kernel
 def run(table: RuleTable, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+    """Predict and learn the rows of a batch."""
     return run_rows(locate, _answer, _update, table, batch, n_predicted, n_learned)
 
 

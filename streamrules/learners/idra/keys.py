@@ -23,11 +23,12 @@ _HASH_BITS = 30
 
 
 def words_for(n_features: int) -> int:
+    """Return how many words the key of so many features takes."""
     return max(-(-n_features // CODES_PER_WORD), 1)
 
 
 def packed(codes: Ints) -> Ints:
-    """Turn [rule, feature] into [rule, word]."""
+    """Pack value codes, as [rule, feature], into keys, as [rule, word]."""
     words = np.zeros((len(codes), words_for(codes.shape[1])), np.int64)
     for feature, column in enumerate(codes.T):
         words[:, feature // CODES_PER_WORD] |= column << feature % CODES_PER_WORD * CODE_BITS
@@ -35,12 +36,14 @@ def packed(codes: Ints) -> Ints:
 
 
 def unpacked(key: list[int], n_features: int) -> list[int]:
+    """Return the value code of each feature in a key."""
     codes = [word >> place * CODE_BITS & ANY for word in key for place in range(CODES_PER_WORD)]
     return codes[:n_features]
 
 
 @inlined
 def code_in(key: Ints, feature: int) -> int:
+    """Return one feature's value code in a key."""
     return int(key[feature // CODES_PER_WORD] >> feature % CODES_PER_WORD * CODE_BITS & ANY)
 
 

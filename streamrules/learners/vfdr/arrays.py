@@ -47,7 +47,7 @@ RULE = np.dtype(
 
 
 class RuleArrays(Bundle):
-    """Everything that has a line per rule."""
+    """All that VFDR keeps for each rule."""
 
     info: Records
     tests: Records  # [rule, condition]
@@ -75,10 +75,12 @@ class VfdrState(LearnerState):
 
     @derived
     def categories(self) -> Ints:
+        """The columns that hold categories."""
         return np.flatnonzero(self.categorical)
 
     @derived
     def coverage(self) -> Coverage:
+        """The index that finds the rules that cover a row."""
         coverage = empty_coverage(self.rules.tests, len(self.categorical))
         direct[index_rules](
             coverage, self.rules.tests, self.rules.info, int(self.counters["used"][0])
@@ -102,10 +104,12 @@ class VfdrState(LearnerState):
 
     @derived
     def shares(self) -> Floats:
+        """Scratch space for one rule's class probabilities."""
         return np.zeros(self.rules.counts.shape[1])
 
     @derived
     def exponents(self) -> Floats:
+        """Scratch space for the exponent of each class's likelihood."""
         return np.zeros_like(self.shares)
 
     @derived
@@ -125,6 +129,7 @@ class VfdrState(LearnerState):
 
 
 def empty_state(max_conditions: int) -> VfdrState:
+    """Return the arrays of a learner that has only its default rule."""
     rules = RuleArrays(
         info=np.zeros(1, RULE),
         tests=np.zeros((1, max_conditions), CONDITION),
@@ -142,6 +147,7 @@ def empty_state(max_conditions: int) -> VfdrState:
 
 
 def resized(state: VfdrState, slots: int, n_features: int, n_classes: int) -> VfdrState:
+    """Return the state with room for so many rules, features and classes."""
     old = state.rules
     if old.tallies.shape == (slots, n_features, _TALLY_ROOM, n_classes):
         return state

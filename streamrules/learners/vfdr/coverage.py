@@ -23,6 +23,7 @@ class Coverage(Bundle):
 
 
 def empty_coverage(tests: Records, n_features: int) -> Coverage:
+    """Return an index with room for these rules, and none in it."""
     groups = -(-len(tests) // SPAN)
     entries = groups * min(n_features, SPAN * tests.shape[1])
     members, ends = np.zeros((2, groups), np.int64)

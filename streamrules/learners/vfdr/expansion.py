@@ -1,4 +1,7 @@
-"""Choosing a rule's next condition."""
+"""Choosing a rule's next condition, and adding, extending and deleting rules.
+
+Each edit is one kernel, so it is never half done.
+"""
 
 import math
 from typing import NamedTuple, TypeAlias
@@ -31,6 +34,7 @@ class Criterion(NamedTuple):
 
 @kernel
 def bound(criterion: Criterion, n_classes: int, n: float) -> float:
+    """Return the margin in bits by which the best feature must lead, after `n` rows."""
     # For McDiarmid's, one row moves an estimated entropy by at most 2·log₂(n) / n bits.
     span = 2 * math.log2(max(n, 2)) if criterion.mcdiarmid else math.log2(n_classes)
     return span * math.sqrt(math.log(1 / criterion.delta) / (2 * n))
@@ -45,6 +49,7 @@ def _times_log(count: float, logs: Floats) -> float:
 
 @inlined
 def _best_value(values: Floats, tallies: Floats, side: Floats) -> tuple[float, float, float]:
+    """Return the entropy of the purest category, and the two ends of its test."""
     score, chosen = np.inf, 0.0
     for i in range(len(values)):
         bits = entropy(tallies[i])
@@ -90,7 +95,7 @@ def _purest_cut(
 def _best_cut(
     state: VfdrState, values: Floats, tallies: Floats, least_share: float
 ) -> tuple[float, float, float]:
-    """Score the purer side of the best cut."""
+    """Return the entropy of the purer side of the best cut, and the two ends of its test."""
     side, lower, upper = state.sides[0], state.sides[1], state.sides[2]
     _add_up(tallies, len(values), upper)
     for label in range(len(upper)):
@@ -139,11 +144,11 @@ def next_expansion(state: VfdrState, criterion: Criterion) -> tuple[int, Test]:
         info, counts = state.rules.info[rule], state.rules.counts[rule]
         if not info["due"]:
             continue
-        own = entropy(counts) - _TIE
-        if own > 0:  # Nothing beats a pure rule.
+        rule_entropy = entropy(counts) - _TIE
+        if rule_entropy > 0:  # Nothing beats a pure rule.
             best, second, test = _rank(state, rule, criterion.least_share)
             margin = bound(criterion, len(counts), total(counts))
-            if best < own and (second - best > margin or margin < criterion.tie_threshold):
+            if best < rule_entropy and (second - best > margin or margin < criterion.tie_threshold):
                 return rule, test  # It stays due until it has been dealt with.
         info["due"] = info["rows"] = 0
     return NONE, (0, 0.0, 0.0)

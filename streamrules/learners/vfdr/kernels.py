@@ -89,16 +89,19 @@ def _update(state: VfdrState, row: Floats, label: int, weight: float) -> bool:
 
 @kernel
 def predict(state: VfdrState, row: Packed, out: Doubles) -> int:
+    """Answer one row."""
     return predict_row(_locate, _answer, state, row, out)
 
 
 @kernel
 def learn(state: VfdrState, row: Packed, label: int, weight: float) -> int:
+    """Learn one row."""
     return learn_row(_locate, _update, state, row, label, weight)
 
 
 @kernel
 def run(state: VfdrState, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+    """Predict and learn the rows of a batch."""
     return run_rows(_locate, _answer, _update, state, batch, n_predicted, n_learned)
 
 

@@ -1,4 +1,8 @@
-"""Updating the counts and moments that a rule keeps of its rows."""
+"""The counts and moments that a rule keeps of its rows, and the probabilities that they give.
+
+Naive Bayes holds each class's likelihood as factor · exp(exponent). That needs no logarithm until
+a factor comes close to overflow or underflow.
+"""
 
 import math
 
@@ -30,6 +34,7 @@ _LARGEST = 1e140
 
 @inlined
 def spread_row(state: VfdrState, row: Floats) -> None:
+    """Lay a row out in `state.numbers`, for vector arithmetic."""
     numbers = state.numbers
     for column in range(len(state.categorical)):
         present = not np.isnan(row[column])
@@ -94,6 +99,7 @@ def _add_to_moments(moments: Floats, numbers: Floats, start: int, row_weight: fl
 
 @inlined
 def observe(state: VfdrState, rule: int, row: Floats, label: int, weight: float) -> None:
+    """Add the located row to a rule's counts and moments."""
     state.rules.counts[rule, label] += weight
     for column in range(len(state.categorical)):
         if not np.isnan(row[column]):
@@ -132,12 +138,14 @@ def _weigh_numbers(state: VfdrState, rule: int, start: int, factors: Floats) -> 
     overall = if_above(usable, 0.0, overall, 1.0)
     for label in range(len(counts)):
         if counts[label] > 0:
-            own = moments[label + 1]
+            class_moments = moments[label + 1]
             # One row's worth of the overall variance keeps a small class from being a spike.
             sharpness = square_root(
-                load(own[WEIGHT], start) / (load(own[SQUARES], start) + overall)
+                load(class_moments[WEIGHT], start) / (load(class_moments[SQUARES], start) + overall)
             )
-            distance = (load(state.numbers[VALUE], start) - load(own[MEAN], start)) * sharpness
+            distance = (
+                load(state.numbers[VALUE], start) - load(class_moments[MEAN], start)
+            ) * sharpness
             squares = distance * distance
             squares = usable * if_above(squares, FARTHEST**2, FARTHEST**2, squares)
             state.exponents[label] -= ((squares[0] + squares[1]) + (squares[2] + squares[3])) / 2
@@ -176,6 +184,7 @@ def _apply_exponents(factors: Floats, exponents: Floats) -> None:
 
 @subroutine
 def distribution(state: VfdrState, rule: int, row: Floats, out: Floats) -> None:
+    """Write a rule's class probabilities for a row, by naive Bayes or by its counts."""
     rules, counts, exponents = state.rules, state.rules.counts[rule], state.exponents
     size = total(counts)
     if size == 0 or size < state.counters[0]["bayes_from"]:

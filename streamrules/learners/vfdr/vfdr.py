@@ -136,11 +136,8 @@ class VFDR(RuleLearner[VfdrState]):
         )
         self._state = empty_state(self.max_conditions)
         counters = self._state.counters
-        counters["ordered"], counters["adaptive"], counters["grace"] = (
-            ordered,
-            adaptive,
-            grace_period,
-        )
+        counters["ordered"], counters["adaptive"] = ordered, adaptive
+        counters["grace"] = grace_period
         counters["combination"] = list(_COMBINATIONS).index(combination)
         counters["bayes_from"] = nb_threshold if rule_prediction == "nb" else np.inf
 
@@ -216,13 +213,14 @@ class VFDR(RuleLearner[VfdrState]):
         if row is not None:
             count = direct[kernels.count_covering](state, row)
             slots = state.covering[: 1 if self._combination == "first_hit" else count].tolist()
-        described = [describe_rule(state, self._schema, slot) for slot in slots]
+        described = [_describe_rule(state, self._schema, slot) for slot in slots]
         rules = tuple(rule for rule in described if rule.conditions)
         # If some rule covers the row, the fallback is not consulted and any will do.
         return RuleSet(rules, described[0], self.classes, _COMBINATIONS[self._combination])
 
 
-def describe_rule(state: VfdrState, schema: Schema, slot: int) -> Rule:
+def _describe_rule(state: VfdrState, schema: Schema, slot: int) -> Rule:
+    """Return the rule in one slot, with its naive Bayes model if it uses one."""
     rules, counters, info = state.rules, state.counters[0], state.rules.info[slot]
     counts = rules.counts[slot].tolist()
     shares = Distribution.of(counts if sum(counts) else rules.inherited[slot].tolist())
@@ -240,6 +238,7 @@ def describe_rule(state: VfdrState, schema: Schema, slot: int) -> Rule:
 def _evidence(
     state: VfdrState, schema: Schema, slot: int, column: int, counts: list[float]
 ) -> Gaussian | Frequencies | None:
+    """Return what a rule knows of one feature's values in each class, if anything."""
     rules, name = state.rules, schema.names.by_code[column]
     if column not in schema.categories:
         return _gaussian(name, rules.moments[slot, :, :, column], counts)
@@ -259,5 +258,7 @@ def _gaussian(name: object, moments: Floats, counts: list[float]) -> Gaussian | 
     never_seen = any(count and not line[WEIGHT] for line, count in zip(lines, counts, strict=True))
     if overall <= LEAST_VARIANCE or never_seen:
         return None
-    deviations = tuple(((s + overall) / w) ** 0.5 if w else 1.0 for w, _, s in lines)
+    deviations = tuple(
+        ((squares + overall) / weight) ** 0.5 if weight else 1.0 for weight, _, squares in lines
+    )
     return Gaussian(name, tuple(mean for _, mean, _ in lines), deviations)
