@@ -17,7 +17,7 @@ HOMES = {
     "evaluators.experiments.presentation": "Presentation",
     "evaluators.results.setting": "Setting",
     "evaluators.scoring.measures": "Counts",
-    "evaluators.scoring.recovery": "Span",
+    "evaluators.scoring.drifts": "Detection Span",
     "evaluators.scoring.two_class": "TwoClass",
     "evaluators.validation.summary": "Summary",
     "generators": "Bookings Drift Imbalance Mislabel Monotone SEA",

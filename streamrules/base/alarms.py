@@ -1,7 +1,8 @@
 """Hearing the alarms of River's drift detectors, wherever a learner keeps them.
 
-Forests and adaptive trees make and drop detectors as they learn, and River has no callback. So the
-detectors' `update` is wrapped for as long as a learner is taught, and is then put back.
+River has no callback, so the detector classes' `update` is wrapped while a learner is taught, and
+is then put back. Watching the instances would not do: forests and adaptive trees make and drop
+detectors as they learn, and to find the new ones would take a walk of the model at every row.
 """
 
 import contextlib
@@ -21,14 +22,15 @@ _WRAPPING = threading.RLock()
 class Listener:
     """Notes the `row` at each alarm of a learner. `alarms` is None until a detector is heard."""
 
-    def __init__(self, learner: Any) -> None:
+    def __init__(self, learner: object) -> None:
         self._learner, self.row = learner, 0
         self.alarms: list[int] | None = None
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
+        """Hear every detector that this thread updates during the block."""
         with _WRAPPING, contextlib.ExitStack() as stack:
-            for kind in {own for root in _DETECTORS for own in _subclasses(root)}:
+            for kind in {subclass for root in _DETECTORS for subclass in _subclasses(root)}:
                 if update := vars(kind).get("update"):
                     with contextlib.suppress(TypeError):  # A compiled class cannot be changed.
                         kind.update = self._wrapped(update)
@@ -56,28 +58,29 @@ class Listener:
 
 
 def _subclasses(kind: Any) -> Iterator[Any]:
-    for own in kind.__subclasses__():
-        yield own
-        yield from _subclasses(own)
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
 
 
-def _detects_drift(learner: Any, detector: Any) -> bool:
+def _detects_drift(learner: object, detector: object) -> bool:
     """Tell whether a learner holds a detector, other than for warnings or within another one."""
     queue, seen = deque([learner]), {id(learner)}
     while queue:
         if (part := queue.popleft()) is detector:
             return True
-        fresh = {id(own): own for own in _held_by(part) if id(own) not in seen}
+        fresh = {id(member): member for member in _held_by(part) if id(member) not in seen}
         seen.update(fresh)
         queue.extend(fresh.values())
     return False
 
 
-def _held_by(part: Any) -> list[Any]:
+def _held_by(part: object) -> list[object]:
+    """Return the objects that a part of a learner refers to, but for its warning detectors."""
     if issubclass(type(part), (*_DETECTORS, type, types.ModuleType)):
         return []
     named = dict(getattr(part, "__dict__", {}))
     named |= {name: getattr(part, name, None) for name in getattr(type(part), "__slots__", ())}
     items: Any = part.values() if isinstance(part, dict) else ()
     items = part if isinstance(part, list | tuple | set | deque) else items
-    return [*items, *(own for name, own in named.items() if "warning" not in str(name))]
+    return [*items, *(member for name, member in named.items() if "warning" not in str(name))]

@@ -20,11 +20,16 @@ from streamrules.logs.schedule import Schedule
 from streamrules.logs.timing import Timing
 from streamrules.streams.targets import look_measured
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Replies = TypeVar("Replies", Answers, Estimates)
 _SEVERAL = 5
+"""Whole weights of this many sizes are taken for counts."""
 
 
 def warning_of_counts(weights: Floats) -> str | None:
-    """Say so if weights look like the sizes of groups, which no stream learner can unfold."""
+    """Return a warning if weights look like the sizes of groups, which no learner can unfold."""
     if (weights % 1 != 0).any() or len(np.unique(weights)) < _SEVERAL:
         return None
     return (
@@ -32,12 +37,6 @@ def warning_of_counts(weights: Floats) -> str | None:
         "how often it came, so a stream learner learns less than from the rows written out; if "
         "they are counts, repeat each row that often and shuffle"
     )
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Replies = TypeVar("Replies", Answers, Estimates)
 
 
 class BlockLearner(base.Estimator, Generic[Replies]):
@@ -90,18 +89,20 @@ class BlockLearner(base.Estimator, Generic[Replies]):
 
         X = recipe_of(self).apply(tables.as_frame(X))
         block, schema = tables.block_from(X, y, w), schema_of(self)
-        found = [None if block.weights is None else warning_of_counts(block.weights)]
+        warnings = [None if block.weights is None else warning_of_counts(block.weights)]
         coded = {*recipe_of(self).nominal, *recipe_of(self).history, *X.select_dtypes("category")}
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and name not in coded:
-                found.append(vocabulary.about_text(name, column.values))
-        for warning in filter(None, found):
+                warnings.append(vocabulary.about_text(name, column.values))
+        for warning in filter(None, warnings):
             warn(warning)
         return block
 
 
 class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
+    """A `BlockLearner` of classes."""
+
     @property
     def _multiclass(self) -> bool:
         return True
@@ -126,6 +127,8 @@ class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
 
 
 class BlockRegressor(BlockLearner[Estimates], base.MiniBatchRegressor):
+    """A `BlockLearner` of numbers."""
+
     def predict_many(self, X: Any) -> pd.Series:
         """Return the predicted number for each row of a table."""
         import pandas as pd

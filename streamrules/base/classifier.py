@@ -18,7 +18,7 @@ from streamrules.kernels.steps import REFUSED
 from streamrules.logs.batch import Batch
 
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
-_exactly = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
+_exact_lookup = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
 _UNREAD = array("d", [0.0]) * MAX_CLASSES
 """Room for probabilities that nobody asked for."""
 
@@ -71,11 +71,11 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
         with self._lock:
             schema = self._schema
             if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
-                label = _exactly(schema.classes, y)
+                label = _exact_lookup(schema.classes, y)
                 if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
                     self._undo = nothing
-                    if outcome := self._kernels.learn(self._state, row, label, w):
-                        if outcome == REFUSED:
+                    if status := self._kernels.learn(self._state, row, label, w):
+                        if status == REFUSED:
                             raise schema.infinity_in(x)
                         self._update(nothing)
                     self._undo = None
@@ -86,5 +86,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
         with self._lock:
-            done = self._update(self._run_batch, batch, pauses, on_pause)
-            return Answers(self.classes, done.choices, done.probabilities[:, : self._n_classes])
+            encoded = self._update(self._run_batch, batch, pauses, on_pause)
+            return Answers(
+                self.classes, encoded.choices, encoded.probabilities[:, : self._n_classes]
+            )

@@ -1,6 +1,6 @@
-"""Encoding whole blocks as arrays.
+"""Encoding whole blocks as the arrays that kernels take.
 
-It leaves a schema exactly as teaching it the same rows one by one would.
+This leaves a schema exactly as teaching it the same rows one by one would.
 """
 
 from collections import Counter
@@ -11,7 +11,7 @@ import numpy as np
 from streamrules.data.block import Block, Categorical, Column, as_categorical, present
 from streamrules.data.meaning import as_number, is_blank, plain, quantity
 from streamrules.data.schema import Schema, Sizes, name_key, room_for
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
@@ -27,19 +27,20 @@ class Novelty(NamedTuple):
     """What a training block adds to a schema, each with the row that brings it, in order."""
 
     features: list[tuple[int, FeatureName, bool]]
-    classes: list[tuple[int, Any]]
+    classes: list[tuple[int, Label]]
     categories: list[tuple[int, int]]  # the row and column of each, once they are admitted
 
 
 def sizes_after(before: Sizes, novelty: Novelty, n_learned: int) -> Sizes:
     """Return the sizes that a schema has once so many rows of the block have been learned."""
-    features, classes = (sum(new[0] < n_learned for new in each) for each in novelty[:2])
+    features, classes = (sum(new[0] < n_learned for new in additions) for additions in novelty[:2])
     counts = Counter(before.categories)
     counts.update(column for row, column in novelty.categories if row < n_learned)
     return Sizes(before.features + features, before.classes + classes, counts, before.overflowed)
 
 
 def learnable(block: Block) -> Flags:
+    """Flag the rows that have a label and some weight."""
     labelled = block.labels.codes >= 0
     return labelled if block.weights is None else labelled & (block.weights > 0)
 
@@ -56,12 +57,13 @@ def _first_value(column: Column, learned: Flags, start: int) -> tuple[int, Any] 
 
 
 def find_novelty(schema: Schema, train: Block) -> Novelty:
+    """Return the features and classes of a training block that the schema lacks."""
     learned = learnable(train)
     features = []
     start = int(learned.argmax()) if len(learned) else 0
     for name, column in train.columns.items() if learned.any() else ():
-        if name not in schema.names and (found := _first_value(column, learned, start)):
-            row, value = found
+        if name not in schema.names and (first := _first_value(column, learned, start)):
+            row, value = first
             features.append((row, name, schema.starts_categorical(name, value)))
     features.sort(key=lambda feature: (feature[0], name_key(feature[1])))
     familiar = all(label in schema.classes for label in train.labels.values)
@@ -88,6 +90,7 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
 
 
 def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
+    """Add a block's new features, classes and categories to the schema."""
     schema.add_features({name: categorical for _, name, categorical in novelty.features})
     for _, label in novelty.classes:
         schema.classes.add(plain(label, "a label"))

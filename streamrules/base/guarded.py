@@ -1,4 +1,4 @@
-"""The base of models that stay whole under threads, copying and interrupted updates."""
+"""Models that stay whole under threads, copying, interruptions and changes to their arguments."""
 
 import contextlib
 import copy
@@ -70,11 +70,13 @@ class Guarded(base.Base):
                 self._update(nothing)
 
     def _repair(self) -> None:
+        """Take back what an interrupted update left half done."""
         if self._undo is not None:
             self._undo()
             self._finish()
 
     def _finish(self) -> None:
+        """Complete an update by doing any maintenance that is due."""
         self._undo = nothing
         self._maintain()
         self._undo = None
@@ -102,10 +104,10 @@ class Guarded(base.Base):
         """Return a fresh model with the same arguments, or with `include_attributes`, a copy."""
         if not include_attributes:
             return super().clone(new_params)
-        twin = copy.deepcopy(self)
+        duplicate = copy.deepcopy(self)
         for name, value in (new_params or {}).items():
-            setattr(twin, name, value)
-        return twin
+            setattr(duplicate, name, value)
+        return duplicate
 
 
 _Learner = TypeVar("_Learner", bound=type)
@@ -136,14 +138,14 @@ class _Argument:
             vars(model)[self._name] = value
 
     def _change(self, model: Any, value: Any) -> None:
-        name, own = self._name, vars(model)
-        fresh = vars(self._learner(**{key: own[key] for key in self._names} | {name: value}))
+        name, attributes = self._name, vars(model)
+        fresh = vars(self._learner(**{key: attributes[key] for key in self._names} | {name: value}))
         if not model._has_learned():
-            own.update(fresh)
+            attributes.update(fresh)
         elif name in model._mutable_attributes:
-            own[name] = fresh[name]
+            attributes[name] = fresh[name]
             model._argument_changed()
-        elif fresh[name] != own[name]:
+        elif fresh[name] != attributes[name]:
             raise InputError(
                 f"{name} cannot change once {model} has learned; "
                 f"start a new model with clone({{{name!r}: {value!r}}})"

@@ -1,7 +1,7 @@
-"""Finding the rules of any model, however deep inside wrappers, pipelines and ensembles.
+"""Looking inside any model: its layers, rules, size, schema, recipe and history.
 
-A model has rules if it has a method `rules()` that returns a `RuleSet`. It may also have
-`n_rules` and `explain_one`, which are then used because they are quicker.
+A model may lie deep in wrappers, pipelines and ensembles. It has rules if it has a method `rules()`
+that returns a `RuleSet`. Its `n_rules` and `explain_one`, if any, are used since they are quicker.
 """
 
 import pickle
@@ -11,7 +11,7 @@ from typing import Any
 
 from streamrules.base.protocols import ExpectsDelay, Explains, KeepsRecipe, offers
 from streamrules.data.schema import Schema
-from streamrules.data.values import Row
+from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import EnsembleRules, Explanation, RuleSet
@@ -34,24 +34,25 @@ def layers(model: Any) -> Iterator[Any]:
 
 def parts(model: Any) -> Iterator[Any]:
     """Yield a model's layers, and then those of each member if it is an ensemble."""
-    yield from (found := list(layers(model)))
-    for member in _members(found[-1]) or ():
+    yield from layers(model)
+    for member in _members(innermost(model)) or ():
         yield from parts(member)
 
 
 def innermost(model: Any) -> Any:
+    """Return the learner or the ensemble inside all of a model's wrappers and pipelines."""
     return list(layers(model))[-1]
 
 
-def classes_of(model: Any) -> tuple[Any, ...]:
+def classes_of(model: Any) -> tuple[Label, ...]:
     """Return the classes that a model has met, or none if it does not say."""
     return tuple(getattr(innermost(model), "classes", ()))
 
 
 def _reached_unchanged(model: Any) -> Any:
     """Return the innermost learner, or None if a pipeline transforms the rows on their way."""
-    found = list(layers(model))
-    return None if any(map(steps_of, found)) else found[-1]
+    chain = list(layers(model))
+    return None if any(map(steps_of, chain)) else chain[-1]
 
 
 def schema_of(model: Any) -> Schema | None:
@@ -67,6 +68,7 @@ def recipe_holder(model: Any) -> Any:
 
 
 def recipe_of(model: Any) -> Recipe:
+    """Return a model's recipe, which is empty if it keeps none."""
     return Recipe() if (holder := recipe_holder(model)) is None else holder.recipe
 
 
@@ -89,8 +91,8 @@ def rules_of(model: Any) -> Rules | None:
             except NoRules:
                 return None
             return rules if isinstance(rules, RuleSet | EnsembleRules) else None
-    found = [rules_of(member) for member in _members(layer) or ()]
-    return None if all(rules is None for rules in found) else EnsembleRules(tuple(found))
+    by_member = [rules_of(member) for member in _members(layer) or ()]
+    return None if all(rules is None for rules in by_member) else EnsembleRules(tuple(by_member))
 
 
 def count_rules(model: Any) -> int | None:
@@ -152,17 +154,20 @@ def _members(model: Any) -> list[Any] | None:
     if not issubclass(type(model), UserList):
         return None
     # River's random patches hold each member in a helper that is no estimator.
-    return [each if hasattr(each, "clone") else getattr(each, "model", each) for each in model]
+    return [
+        member if hasattr(member, "clone") else getattr(member, "model", member) for member in model
+    ]
 
 
 def keep_history(model: Any, history: Any) -> None:
+    """Give a model the history of its keys, if it is one that keeps a recipe."""
     if (holder := recipe_holder(model)) is not None:
-        holder._history = history
+        holder.key_history = history
 
 
 def history_of(model: Any) -> Any:
-    """Return the state of the history that a model keeps, if it keeps one."""
-    return getattr(recipe_holder(model), "_history", None)
+    """Return the history of a model's keys, if it keeps one."""
+    return getattr(recipe_holder(model), "key_history", None)
 
 
 def tell_horizon(model: Any, horizon: int) -> None:

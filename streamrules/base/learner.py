@@ -40,15 +40,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
     _state: State
     _last_attribute = "_state"
     _sizing_arguments: ClassVar[str]
-    _saved_attributes: ClassVar[tuple[str, ...]] = (
-        "_schema",
-        "_state",
-        "_n_features",
-        "_n_classes",
-        "_recipe",
-        "_history",
-        "period",
-    )
+    _saved_attributes = (*ReadableLearner._saved_attributes, "_state", "_n_features", "_n_classes")
 
     def __init__(
         self,
@@ -105,6 +97,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         self._encode(x)
 
     def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
+        """Learn a row that may bring a new feature, category or class."""
         schema = self._schema
         new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
         self._check_training_data(x, new, [y])
@@ -129,6 +122,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         on_pause: Callable[[], None] | None,
         targets: Floats | None = None,
     ) -> EncodedBatch:
+        """Encode a batch and run the kernels on it, growing the arrays where a row needs that."""
         schema, names = self._schema, list(batch.train.columns)
         novelty, sizes = encoding.find_novelty(schema, batch.train), schema.sizes()
         if novelty.features or novelty.classes:
@@ -170,15 +164,16 @@ class KernelLearner(ReadableLearner, Generic[State]):
         return tuple(self._schema.classes.by_code[: self._n_classes])
 
     def _with_kinds(self, rules: RuleSet) -> RuleSet:
+        """Tell a rule set which features are numbers, and give it the recipe."""
         return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
 
     def _width_after(self, width: int) -> int:
-        """Return the columns that a state of this width needs. One that grows gets spare ones."""
+        """Return the number of columns that arrays of this width must grow to, with some spare."""
         count = self._n_features
         return room_for(count) if 0 < width < count else max(width, count)
 
     def _allowed_width(self, width: int) -> int:
-        """Return the nearest to a saved state's width that its features allow."""
+        """Return a saved state's width, or the nearest that its number of features allows."""
         return min(max(width, self._n_features), room_for(self._n_features))
 
     def _encode(self, x: Row) -> Doubles:
@@ -208,6 +203,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         return model
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
+        """Load a saved model's features and classes, and make room for them."""
         schema, (n_features, n_classes) = self._schema, saved["met"]
         schema.restore(saved["schema"])
         unused = schema.closed and not n_classes
@@ -216,6 +212,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         self._grow_to(len(schema.names), 0 if unused else len(schema.classes), schema.names)
 
     def _restore_state(self, saved: dict[str, Any]) -> None:
+        """Load a saved model's arrays, refusing any that do not fit its schema."""
         blank = self._sized_like(saved["state"])
         try:
             self._state = blank.restored(saved["state"])
@@ -239,7 +236,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
 def _growth(
     n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, batch: EncodedBatch
 ) -> dict[tuple[int, int], tuple[int, int]]:
-    """Map each point at which something new is learned to the features and classes then needed."""
+    """Map each point of a batch that brings a new feature or class to the counts then needed."""
     feature_rows = [row for row, *_ in novelty.features]
     class_rows = [row for row, _ in novelty.classes]
     if schema.closed and not n_classes:  # Declared classes all arrive with the first row.

@@ -92,10 +92,12 @@ def is_card(path: Path) -> bool:
 
 
 def same_settings(first: Savable, second: Any) -> bool:
+    """Tell whether two models are of one class, with the same arguments."""
     return type(first) is type(second) and first._arguments() == second._arguments()
 
 
 def check_savable(model: Any) -> None:
+    """Refuse a model that a file could not hold."""
     _pack(model, [])
 
 
@@ -107,6 +109,7 @@ def write(path: Path, model: Any, extra: dict[str, Any] | None = None) -> None:
 
 
 def to_bytes(model: Any, extra: dict[str, Any] | None = None) -> bytes:
+    """Return the content of a model file."""
     arrays: list[np.ndarray] = []
     document = {
         "format": FORMAT,
@@ -124,10 +127,12 @@ def to_bytes(model: Any, extra: dict[str, Any] | None = None) -> bytes:
 
 
 def read(path: Path) -> tuple[Any, dict[str, Any]]:
+    """Return a file's model, and the JSON that was kept beside it."""
     return from_file(io.BytesIO(path.read_bytes()), str(path))
 
 
 def from_file(file: IO[bytes], name: str) -> tuple[Any, dict[str, Any]]:
+    """Like `read`, from an open file. `name` is what messages call it."""
     damaged = f"{name} is not a streamrules model file, or is damaged"
     try:
         archive = zipfile.ZipFile(file)
@@ -154,6 +159,7 @@ def _restored(kind: type[Savable], saved: dict[str, Any], version: int) -> Any:
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Turn a value into a node of the document, and set its arrays aside."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.generic):
@@ -174,6 +180,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def _unpack(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
+    """Undo `_pack`."""
     if isinstance(value, list):
         return [_unpack(item, archive, version) for item in value]
     if not isinstance(value, dict):

@@ -28,10 +28,14 @@ class ExpectsOrder(Protocol):
 
 
 class GivesIntervals(Protocol):
+    """A regressor that has prediction intervals."""
+
     def predict_interval_one(self, x: Row, level: float = ...) -> tuple[float, float]: ...
 
 
 class Explains(Protocol):
+    """A learner that can name the rules behind a prediction."""
+
     def explain_one(self, x: Row) -> Explanation: ...
 
 

@@ -7,7 +7,7 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from streamrules.base import modelfile
 from streamrules.base.guarded import Guarded
@@ -21,23 +21,29 @@ from streamrules.rules import Explanation, RuleSet
 if TYPE_CHECKING:
     import pandas as pd
 
+    from streamrules.logs.history.state import History
+
 _NO_RECIPE = Recipe()
 
 
 class ReadableLearner(modelfile.Savable, Guarded):
     """A learner with a schema and a recipe, whose model is a `RuleSet`."""
 
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("_schema", "_recipe", "key_history", "period")
     _schema: Schema
     _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
-    _history: Any = None  # What each key of the recipe's history has done.
+    key_history: History | None = None
+    """What each key of its recipe's `history` has done so far."""
     period: tuple[str, ...] = ()
     """The first and the last time of the rows that evaluators and services have given it."""
 
     @abc.abstractmethod
-    def rules(self) -> RuleSet: ...
+    def rules(self) -> RuleSet:
+        """Return the model as it is now."""
 
     @abc.abstractmethod
-    def explain_one(self, x: Row) -> Explanation: ...
+    def explain_one(self, x: Row) -> Explanation:
+        """Return the prediction for `x` with the rules behind it."""
 
     @property
     def schema(self) -> Schema:
@@ -81,7 +87,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
         Return whether they would add a feature or a class. A refusal is a `RowError`, and a
         `LabelError` if the label is at fault.
         """
-        schema = own = self.schema
+        schema = original = self.schema
         for number, (x, y) in enumerate(examples):
             try:
                 schema.encode(x)
@@ -94,13 +100,14 @@ class ReadableLearner(modelfile.Savable, Guarded):
                 y = self._class_of(y)
                 if new or plain(y, "a label") not in schema.classes:
                     self._check_training_data(x, new, [y])
-                    schema = copy.deepcopy(own) if schema is own else schema
+                    schema = copy.deepcopy(original) if schema is original else schema
                     schema.admit(x, y, new)
             except InputError as error:
                 raise LabelError(number, error) from None
-        return schema is not own
+        return schema is not original
 
     def _class_of(self, label: Label) -> Label:
+        """Return the class under which the schema knows a label. A regressor has only one."""
         return label
 
     def _check_training_data(
@@ -112,19 +119,20 @@ class ReadableLearner(modelfile.Savable, Guarded):
         """Apply the recipe. A row to learn must bring the history that it had when it was asked."""
         if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
             return x
-        return self._recipe.apply(x, None, None if to_learn else self._history)  # type: ignore[no-any-return]
+        return self._recipe.apply(x, None, None if to_learn else self.key_history)  # type: ignore[no-any-return]
 
     def _origin(self) -> dict[str, Any]:
-        """Return what a file must hold of where its rows came from."""
-        history = {"history": self._history.to_saved()} if self._history else {}
+        """Return the part of a saved model that says where its rows came from."""
+        history = {"history": self.key_history.to_saved()} if self.key_history else {}
         return {"recipe": self.recipe.to_dict(), "period": list(self.period), **history}
 
     def _restore_origin(self, saved: dict[str, Any]) -> None:
+        """Undo `_origin`."""
         self.recipe, self.period = Recipe(**saved.get("recipe", {})), tuple(saved.get("period", ()))
         if "history" in saved:
             from streamrules.logs.history.state import History
 
-            self._history = History.from_saved(saved["history"])
+            self.key_history = History.from_saved(saved["history"])
 
     def _with_origin(self, card: RuleSet) -> RuleSet:
         """Give a frozen card its recipe, and the period of its rows."""

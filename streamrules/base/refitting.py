@@ -21,7 +21,10 @@ _MOST_PARTS = 256
 
 
 class Refitting(Guarded):
-    """Decides when to fit. A subclass says what is held of a row, how to fit, and how to answer."""
+    """A learner that holds its latest rows, and fits an estimator to them when a fit is due.
+
+    A subclass says what is held of a row, how to fit, and how to answer.
+    """
 
     _last_attribute = "_until_fit"
 
@@ -49,7 +52,8 @@ class Refitting(Guarded):
         """Return what is to be held of some rows, with their features last."""
 
     @abc.abstractmethod
-    def _fit(self) -> None: ...
+    def _fit(self) -> None:
+        """Fit `estimator_` to the rows that are held."""
 
     @abc.abstractmethod
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
@@ -106,6 +110,7 @@ class Refitting(Guarded):
         on_pause: Callable[[], None] | None,
         targets: Floats | None = None,
     ) -> EncodedBatch:
+        """Predict and learn a batch in stretches, within each of which the estimator is fixed."""
         novelty = encoding.find_novelty(self._schema, batch.train)
         self._check_labels([label for _, label in novelty.classes])
         encoded = encoding.with_targets(
@@ -120,19 +125,18 @@ class Refitting(Guarded):
             while n_predicted < end or n_learned < n_due:
                 # Predict up to the label that will change the answers.
                 decisive = n_learned + (1 if self.estimator_ is None else self._until_fit)
-                stop, last = (
-                    (due[int(decisive) - 1], int(decisive)) if decisive <= n_due else (end, n_due)
-                )
+                last = int(min(decisive, n_due))
+                stop = due[last - 1] if decisive <= n_due else end
                 if stop > n_predicted:
                     choices, shares = self._answer(encoded.test[n_predicted:stop])
                     encoded.choices[n_predicted:stop] = choices
                     encoded.probabilities[n_predicted:stop, : shares.shape[1]] = shares
-                if len(now := rows[n_learned:last]):
+                if len(learned := rows[n_learned:last]):
                     refusals += self._learn(
-                        encoded.train[now],
-                        encoded.labels[now],
-                        encoded.weights[now],
-                        encoded.targets[now],
+                        encoded.train[learned],
+                        encoded.labels[learned],
+                        encoded.weights[learned],
+                        encoded.targets[learned],
                     )
                 n_predicted, n_learned = stop, last
             if on_pause and number < len(pauses):
@@ -149,10 +153,8 @@ class Refitting(Guarded):
             self._recent.add(self._records(rows, labels, weights, targets))
             self._until_fit -= len(rows)
             if len(self._recent.held()) > _MOST_PARTS:  # Each update copies the list of them.
-                held, self._recent = (
-                    self._held(),
-                    Backlog(self.history or self.warmup, np.concatenate),
-                )
+                held = self._held()
+                self._recent = Backlog(self.history or self.warmup, np.concatenate)
                 self._recent.add(held)
         if self._until_fit <= 0:
             self._until_fit = self._interval()  # Also the wait if this fit fails.
@@ -163,7 +165,7 @@ class Refitting(Guarded):
         return []
 
     def _interval(self) -> int:
-        """By default, a fit is due once the rows have grown by a quarter."""
+        """Return the rows until the next fit. By default that is a quarter of those held."""
         return self.refit_every or max(sum(map(len, self._recent.held())) // 4, self.warmup)
 
     def _held(self) -> Floats:

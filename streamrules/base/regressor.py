@@ -35,13 +35,15 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         if self._recipe is not None:
             x = self._prepared(x, to_learn=True)
         with self._lock:
-            schema, ready = self._schema, self._undo is None and self._has_learned()
-            if not (row := ready and (schema.pack_familiar(x) or schema.pack_known(x))):
+            schema = self._schema
+            ready = self._undo is None and self._has_learned()
+            row = ready and (schema.pack_familiar(x) or schema.pack_known(x))
+            if not row:
                 self._update(self._learn_new_row, x, targets.THE_TARGET, w, y)
                 return
             self._state.target[0], self._undo = y, nothing
-            if outcome := self._kernels.learn(self._state, row, 0, w):
-                if outcome == REFUSED:
+            if status := self._kernels.learn(self._state, row, 0, w):
+                if status == REFUSED:
                     raise schema.infinity_in(x)
                 self._update(nothing)
             self._undo = None

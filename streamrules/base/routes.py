@@ -32,6 +32,7 @@ from streamrules.logs.batch import Batch
 from streamrules.streams.targets import REGRESSION, numbers_of, task_of_learner
 
 _UNASKED = 30
+"""How many labels an active learner gets without asking."""
 
 
 class OnlyAskedFor(base.Wrapper[Any], base.Classifier):
@@ -65,7 +66,7 @@ class OnlyAskedFor(base.Wrapper[Any], base.Classifier):
 
 
 class Route:
-    """Offers `BlockLearner.run_batch` for any learner and for plain lists of rows."""
+    """Runs batches through any learner: by blocks where it takes them, and otherwise by rows."""
 
     def __init__(self, learner: Any, numeric: bool | None = None) -> None:
         if inspect.isclass(learner):
@@ -88,18 +89,19 @@ class Route:
         return takes_weights(self._given)
 
     def by_block(self, batch: Batch) -> bool:
+        """Tell whether this batch will go through the learner in one call."""
         *transformers, last = self._steps
         # To isinstance, a River pipeline passes for its last step.
         learns_blocks = issubclass(type(last), BlockLearner) and (
             isinstance(batch.test, Block) or last._slow_by_rows
         )
         # A subclass may have changed what is done to a row, and not to a batch.
-        return learns_blocks and all("transform_batch" in vars(type(t)) for t in transformers)
+        return learns_blocks and all("transform_batch" in vars(type(step)) for step in transformers)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Any:
-        """Return `Answers`, or for a regressor `Estimates`."""
+        """Predict and learn a batch's rows. Return `Answers`, or for a regressor `Estimates`."""
         if self.by_block(batch):
             batch = batch if isinstance(batch.test, Block) else _in_blocks(batch)
             for transformer in self._steps[:-1]:
@@ -125,17 +127,17 @@ class Route:
         table = np.array(replies, np.float64).reshape(len(replies), 3)
         return Estimates(table[:, 0], table[:, 1:])
 
-    def _estimate(self, x: Any) -> tuple[float | None, float, float]:
-        """River's own intervals come from `predict_one(x, with_interval=True)`."""
+    def _estimate(self, x: Row) -> tuple[float | None, float, float]:
+        """Return a regressor's prediction for a row, and the two ends of any interval."""
         low, high = math.nan, math.nan
         if self._gives_intervals:
             low, high = self.learner.predict_interval_one(x, LEVEL)
-        elif hasattr(self.learner, "confidence_level"):
+        elif hasattr(self.learner, "confidence_level"):  # River's conformal regressors.
             interval = self.learner.predict_one(x, with_interval=True)
             low, high = interval.lower, interval.upper
         return self.learner.predict_one(x), low, high
 
-    def _predict(self, x: Any) -> tuple[Label, dict[Label, float]]:
+    def _predict(self, x: Row) -> tuple[Label, dict[Label, float]]:
         probabilities = {}
         if self.has_probabilities:
             try:
@@ -181,6 +183,7 @@ def takes_weights(learner: Any) -> bool:
 
 
 def _tabulated(replies: list[tuple[Label, dict[Label, float]]]) -> Answers:
+    """Gather each row's class and probabilities into arrays."""
     choices = Categorical.of(label for label, _ in replies)
     classes = Vocabulary(dict.fromkeys(label for _, shares in replies for label in shares))
     positions = [classes.add(label) for label in choices.values]

@@ -15,6 +15,7 @@ from streamrules import pickling
 
 OLD_MODULES = {
     "evaluators": "comparison measures ranks regression result setting",
+    "evaluators.scoring": "detection recovery",
     "streamrules": "core recipe values",
     "streamrules.core": "backlog block logs modelfile ordinal scales schema stream vocabulary",
     "streamrules.core.logs": "events",

@@ -160,7 +160,7 @@ class TableLearner(RuleLearner[RuleTable]):
         constant = {column for column in columns if alike[column]}
         if constant:
             warnings.append(
-                f"{self} found {listing(names[column] for column in sorted(constant))} constant during its "
+                f"{self} found {self._listed(constant)} constant during its "
                 f"warm-up of {self.warmup:,} rows; a longer warmup may give better rules"
             )
         if self.features:
@@ -175,10 +175,13 @@ class TableLearner(RuleLearner[RuleTable]):
             identifiers &= set(categories)
         if identifiers:
             warnings.append(
-                f"{self} left out {listing(names[column] for column in sorted(identifiers))} as an identifier or "
+                f"{self} left out {self._listed(identifiers)} as an identifier or "
                 "time stamp; name the columns in features= to use it"
             )
         return [column for column in columns if column not in identifiers], warnings
+
+    def _listed(self, columns: set[int]) -> str:
+        return listing(self._schema.names.by_code[column] for column in sorted(columns))
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         table = self._state

@@ -104,6 +104,7 @@ def significant(
 
 
 def _axes(values: Floats, even: float) -> tuple[float, float]:
+    """Return the mean of the values up to the even one, and the mean of those above it."""
     low = _at_most(values, even)
     lower, upper = (
         float(side.mean()) if len(side) else 0.0 for side in (values[low], values[~low])
