@@ -16,9 +16,8 @@ from streamrules.data.meaning import as_code
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import fitting
-from streamrules.learners.page.rows import Rows
-from streamrules.learners.page.sampling import sample_of
-from streamrules.learners.page.units import USUAL_SCALE
+from streamrules.learners.scorecard.learner import CardLearner
+from streamrules.logs.recipe import Recipe
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
 
@@ -46,7 +45,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         return self.card_
 
     def _fit(
-        self, learner: type, X: pd.DataFrame, y: Any, sample_weight: Any, **fixed: Any
+        self, learner: type[CardLearner], X: pd.DataFrame, y: Any, sample_weight: Any, **fixed: Any
     ) -> None:
         check_consistent_length(X, y)
         settings = {**self.get_params(), **fixed}
@@ -56,7 +55,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"monotonic_cst names {listing(absent)}, which the table lacks")
         block = tables.block_from(X, y, _weights(sample_weight, len(X)))
         if self.lines is None:
-            self.card_ = learner(**settings)._fitted_to(block)
+            self.card_ = learner.fit_block(block, **settings)
         else:
             self.card_ = self._page(block, settings.get("class_order"), nominal)
 
@@ -77,14 +76,16 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             own = as_categorical(columns[name])
             columns[name] = own.recoded(list(map(as_code, own.values)))
         block = replace(block, columns=columns)[np.flatnonzero(block.row_weights())]
-        sample, counted = sample_of([block], numeric), bool((block.row_weights() % 1 == 0).all())
+        sample = fitting.page_sample([block], numeric)
         assert sample is not None
-        rows = Rows.of(
-            sample.block, numeric=numeric, kept=sample.kept, n_rows=sample.n_rows, counted=counted
+        return fitting.fit_page(
+            sample,
+            Recipe(),
+            lines=fitting.checked_lines(self.lines),
+            monotonic_cst=self.monotonic_cst,
+            highest_class=None if class_order is None else list(class_order)[-1],
+            counted=bool((block.row_weights() % 1 == 0).all()),
         )
-        highest = None if class_order is None else list(class_order)[-1]
-        ways = fitting.directions_of(self.monotonic_cst, rows, highest)
-        return fitting.warned_page_of(rows, fitting.checked_lines(self.lines), USUAL_SCALE, ways)
 
     def _target(self, y: Any) -> Any:
         if y is None:

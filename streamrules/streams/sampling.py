@@ -25,7 +25,7 @@ class Sample:
 
     block: Block
     numeric: bool  # The target is a number, and not a class.
-    places: NDArray[Any]  # Each row's place in time. They are all 0 if that is unknown.
+    places: Any  # Each row's place in time. They are all 0 if that is unknown.
     rates: Floats  # The chance that each row had of being in the sample.
     n_rows: int
     period: tuple[str, ...] = ()  # The stream's first and last time, if it has times.

@@ -17,7 +17,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants, fitting
-from streamrules.learners.page.rows import Rows, check_two_classes, decoded
+from streamrules.learners.page.rows import check_two_classes, decoded, in_order_of_arrival
 from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
@@ -25,6 +25,7 @@ from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, 
 from streamrules.rules.columns import Columns
 from streamrules.rules.loading import parsed_rules
 from streamrules.streams import targets
+from streamrules.streams.sampling import Sample
 
 
 class PageLearner(ReadableLearner, Refitting):
@@ -75,11 +76,7 @@ class PageLearner(ReadableLearner, Refitting):
             if not self._has_learned():
                 return RuleSet()
             lines = fitting.checked_lines(self.lines if lines is None else lines)
-            rows = self._rows()
-            card = fitting.warned_page_of(
-                rows, lines, checked_scale(scale or USUAL_SCALE), self._ways(rows)
-            )
-            return self._with_origin(card)
+            return self._with_origin(self._page(lines, checked_scale(scale or USUAL_SCALE)))
 
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
@@ -97,30 +94,30 @@ class PageLearner(ReadableLearner, Refitting):
     def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
         return np.column_stack([numbers if self._numeric else labels, weights, rows])
 
-    def _rows(self) -> Rows:
-        held = self._held()
+    def _fit(self) -> None:
+        if self._numeric or np.ptp(self._held()[:, 0]):
+            self.estimator_ = self._page(self.lines, USUAL_SCALE, quiet=True)
+
+    def _page(self, lines: int, scale: Scale, quiet: bool = False) -> RuleSet:
+        """Fit a card to all the rows that are held."""
+        held, recipe = self._held(), self.recipe
         block = decoded(self._schema, held[:, 2:], held[:, 0], held[:, 1], self._numeric)
-        return Rows.of(
-            block,
-            numeric=self._numeric,
-            positive=self.recipe.positive,
-            order=np.arange(len(held)),
-            history=self.recipe.history,
+        places = in_order_of_arrival(len(held), self)
+        sample = Sample(block, self._numeric, places, np.ones(len(held)), len(held))
+        directions = self._directions_among(block.columns)
+        return fitting.fit_page(
+            sample, recipe, lines=lines, scale=scale, monotonic_cst=directions, quiet=quiet
         )
 
-    def _ways(self, rows: Rows) -> dict[Any, int]:
+    def _directions_among(self, features: Collection[FeatureName]) -> Any:
+        """Return `monotonic_cst` without the features that no row has had, and warn of those."""
         stated = self.monotonic_cst
         if isinstance(stated, list):
             stated = ordering.by_name(stated, self._first_names)
-        if isinstance(stated, dict) and (unmet := [n for n in stated if n not in rows.columns]):
+        if isinstance(stated, dict) and (unmet := [n for n in stated if n not in features]):
             self._warnings.append(f"monotonic_cst names {listing(unmet)}, which no row has had")
             stated = {name: way for name, way in stated.items() if name not in unmet}
-        return fitting.directions_of(stated, rows, fitting.rising_class(rows, self.recipe.positive))
-
-    def _fit(self) -> None:
-        if self._numeric or np.ptp(self._held()[:, 0]):
-            rows = self._rows()
-            self.estimator_ = fitting.page_of(rows, self.lines, USUAL_SCALE, self._ways(rows))
+        return stated
 
     def _before_first_fit(self) -> RuleSet:
         if not self._has_learned():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrules.base.readable import ReadableLearner
 from streamrules.data.block import Block, Categorical, Column, as_categorical
 from streamrules.data.meaning import (
     as_code,
@@ -89,6 +90,12 @@ def decoded(schema: Schema, rows: Floats, labels: Any, weights: Floats, numeric:
     if numeric:
         return Block(columns, as_categorical(labels), weights)
     return Block(columns, Categorical(labels.astype(np.int64), tuple(schema.classes)), weights)
+
+
+def in_order_of_arrival(n_rows: int, learner: ReadableLearner) -> Ints:
+    """Return places in time for a learner's rows, which keeps their order but not their times."""
+    timed = learner.recipe.time is not None or learner.period
+    return np.arange(n_rows) if timed else np.zeros(n_rows, np.int64)
 
 
 def check_two_classes(classes: Sequence[Label]) -> None:

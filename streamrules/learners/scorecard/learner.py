@@ -128,19 +128,29 @@ class CardLearner(KernelLearner[State]):
             warn(warning)
         return card if scale is None else card.scaled(*checked_scale(scale))
 
+    @classmethod
+    def fit_block(cls, table: Block, **arguments: Any) -> RuleSet:
+        """Return the frozen card for a whole table, for the scikit-learn estimators."""
+        model = cls(**arguments)
+        return model._fitted_to(table)
+
     def _page(self, lines: int, scale: Scale) -> RuleSet:
         if self.pinned:
             warn("a one-page card has only ranges and groups, so the pinned rules are not on it")
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
-        rows = paging.rows_of(self._state, self._schema, self.recipe)
-        stated = ordering.by_name(self._directions, list(rows.columns))
+        past = paging.page_sample(self._state, self._schema, self)
+        stated = ordering.by_name(self._directions, list(past.block.columns))
         stated = {name: way for name, way in stated.items() if name in self._schema.numeric_names()}
         ranked = self._state.card.ranked
         highest = self._schema.classes.by_code[ranked[-1]] if len(ranked) else None
-        ways = fitting.directions_of(stated, rows, highest)
-        return fitting.warned_page_of(
-            rows, fitting.checked_lines(lines), checked_scale(scale), ways
+        return fitting.fit_page(
+            past,
+            self.recipe,
+            lines=fitting.checked_lines(lines),
+            scale=checked_scale(scale),
+            monotonic_cst=stated,
+            highest_class=highest,
         )
 
     def _frozen(self, state: State) -> RuleSet:

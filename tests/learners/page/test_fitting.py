@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,17 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import streamrules
 from evaluators import prequential
-from streamrules import DataWarning, InputError, OnePage, OnePageRegressor, fit_card, read
+from streamrules import (
+    DataWarning,
+    InputError,
+    OnePage,
+    OnePageRegressor,
+    Recipe,
+    Scorecard,
+    ScorecardRegressor,
+    fit_card,
+    read,
+)
 from streamrules.learners.page import constants
 from streamrules.sklearn import CardClassifier, CardRegressor
 from tests.databases import DIALECTS, select
@@ -49,6 +60,10 @@ def fitted():
 
 def chances(card, table=NEW):
     return card.predict_proba_many(table)["bad"].to_numpy()
+
+
+def content(card):
+    return json.loads(replace(card, recipe=Recipe()).to_json())
 
 
 def points_of(card, feature):
@@ -252,15 +267,32 @@ def test_sql_gives_its_scores(fitted, dialect, request):
     assert found.sort_values("id")["score"].tolist() == fitted.score_many(table).tolist()
 
 
-def test_a_model_s_sample_and_scikit_learn_give_the_same_lines(fitted):
+def test_all_four_routes_give_the_same_card(fitted):
     X, y = TABLE.drop(columns="y"), TABLE.y
-    assert CardClassifier(lines=30).fit(X, y).rules() == fitted
-    (model := streamrules.Scorecard()).learn_many(X, y)
-    frozen = model.freeze(lines=30)
-    assert frozen.page and abs(frozen.score_many(NEW) - fitted.score_many(NEW)).mean() < 3
-    (numeric := streamrules.ScorecardRegressor()).learn_many(X, RISK)
-    for card in (numeric.freeze(lines=12), CardRegressor(lines=12).fit(X, RISK).rules()):
-        assert card.n_lines <= 12 and r2_score(NEW_RISK, card.predict_many(NEW)) > 0.9
+    assert content(CardClassifier(lines=30).fit(X, y).rules()) == content(fitted)
+    for model in (OnePage(warmup=len(X)), Scorecard()):
+        model.learn_many(X, y)
+        assert content(model.freeze(lines=30)) == content(fitted)
+
+
+def test_all_four_routes_give_the_same_card_for_a_number():
+    X, y = TABLE.drop(columns="y"), RISK + np.random.default_rng(0).normal(0, 0.1, len(RISK))
+    card = fit_card(X.assign(y=y), lines=12)
+    assert card.n_lines <= 12 and r2_score(NEW_RISK, card.predict_many(NEW)) > 0.9
+    assert content(CardRegressor(lines=12).fit(X, y).rules()) == content(card)
+    for model in (OnePageRegressor(warmup=len(X)), ScorecardRegressor()):
+        model.learn_many(X, y)
+        assert content(model.freeze(lines=12)) == content(card)
+
+
+def test_learners_give_the_same_card_from_rows_with_times():
+    table = pd.concat([TABLE[:4000], shoppers(4000, seed=2, strength=2)[0]])
+    stream = read(table.assign(at=range(len(table))), "y", time="at")
+    card = fit_card(stream)
+    assert card.fallback != fit_card(table).fallback  # It leans to the latest rows.
+    for model in (OnePage(warmup=len(table)), Scorecard()):
+        prequential(model, stream)
+        assert model.freeze(lines=30).to_json() == card.to_json()
 
 
 @pytest.mark.slow

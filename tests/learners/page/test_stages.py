@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
-from streamrules.data.block import Block, Categorical
-from streamrules.learners.page import bins, constants, lines, ranges, sampling
+from streamrules.learners.page import bins, lines, ranges
 from streamrules.learners.page.points import Cells, Target, recent_base
 from tests.references import page as reference
 
@@ -84,14 +83,3 @@ def test_cuts_are_round_and_leave_no_bin_empty(seed, size):
 
 def test_thirds_get_cuts_that_a_person_would_write():
     assert bins.bins_of("x", np.array([0, 1 / 3, 2 / 3, 1]), None).cuts == (0, 0.5, 0.8)
-
-
-@pytest.mark.parametrize("size", [70, 1000, 20_000])
-def test_the_sample_is_bounded_keeps_the_rare_class_and_ignores_chunking(size, monkeypatch):
-    monkeypatch.setattr(constants, "MOST_ROWS", 1000)
-    rare = np.arange(20_000) % 100 == 0
-    whole = Block({"n": np.arange(20_000.0)}, Categorical(rare.astype(np.int64), ("no", "yes")))
-    found = sampling.sample_of((whole[i : i + size] for i in range(0, 20_000, size)), False)
-    assert (len(found.block), found.block.labels.tolist().count("yes")) == (1000, 200)
-    assert (1 / found.kept).sum() == pytest.approx(found.n_rows) == 20_000
-    assert list(found.block) == list(sampling.sample_of([whole], False).block)
