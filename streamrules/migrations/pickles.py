@@ -25,6 +25,7 @@ OLD_MODULES = {
     "streamrules.learners.vfdr": "state",
     "streamrules.recipe": "history recipe",
     "streamrules.recipe.history": "state",
+    "streamrules.sklearn": "classifier regressor",
     "streamrules.values": "times",
     "streamrules.wrappers": "batch binned",
     "streamrules.wrappers.moa": "learners",
