@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators import recipes, tasks
-from evaluators.chunks import chunks, join, show_ahead
-from evaluators.findings.checks import Checks, of_warnings, said_of
+from evaluators.chunks import join, show_ahead
+from evaluators.findings.checks import Checks, warning_findings
 from evaluators.loop import OnAnswers, Task, evaluate
-from evaluators.reporting.progress import progress_bar
-from evaluators.reporting.stability import StabilityWatch
+from evaluators.progress import progress_bar
+from evaluators.recipes import RowSupply
 from evaluators.results import setting
-from evaluators.results.classification import Result
 from evaluators.results.comparison import Comparison
-from evaluators.results.regression import MEASURES, RegressionResult
-from evaluators.scoring import detection, recovery
+from evaluators.results.evaluation import REGRESSION_MEASURES, RegressionResult, Result
 from evaluators.scoring.classification import Classification
+from evaluators.scoring.drifts import DETECTION_MEASURES, RECOVERY_MEASURES
+from evaluators.scoring.history import StabilityWatch
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
@@ -27,28 +26,32 @@ from streamrules import arguments, plugins
 from streamrules.data.block import Block, Chunk
 from streamrules.data.durations import rows_or_duration
 from streamrules.data.meaning import plain
-from streamrules.errors import InputError, option, recording, unknown, warn
-from streamrules.logs.handover import Handover
+from streamrules.errors import InputError, listing, option, recording, unknown, warn
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule, with_times
 from streamrules.ordinal import ordering
 from streamrules.rules import Costs
-from streamrules.streams.stream import Stream
-from streamrules.streams.targets import REGRESSION, task_of_stream
+from streamrules.streams.stream import drift_widths_of
+from streamrules.streams.targets import (
+    CLASSIFICATION,
+    REGRESSION,
+    task_of_learner,
+    task_of_stream,
+    wrong_task,
+)
 from streamrules.wrappers.watched import Watched, restart_trap
 
 Length = int | str | timedelta
-_OCCASIONAL = (
-    "cost",
-    "mae",
-    "nmi",
-    "size",
-    "memory",
-    "mean_cumulative_accuracy",
-    "cumulative_range",
-    *detection.MEASURES,
-    *recovery.MEASURES,
+_MEASURES = (
+    *HEADLINE,
+    *RARE_CLASS,
+    *("cost", "mae", "nmi", "size", "memory", "mean_cumulative_accuracy", "cumulative_range"),
+    *DETECTION_MEASURES,
+    *RECOVERY_MEASURES,
+    *REGRESSION_MEASURES,
+    *("rules", "seconds", "unanswered"),
 )
+"""What a study may ask of `prequential`."""
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "window": functools.partial(rows_or_duration, minimum=1),
     "warmup": arguments.whole,
@@ -71,7 +74,8 @@ _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def _check_settings(**settings: Any) -> None:
+def _check_settings(**settings: object) -> None:
+    """Refuse a wrong argument of `compare`. A study does so before it runs any of its cells."""
     for name, value in settings.items():
         if name not in OPTIONS:
             raise unknown("key", name, OPTIONS)
@@ -81,10 +85,7 @@ def _check_settings(**settings: Any) -> None:
             _OPTIONAL_CHECKS[name](value)
 
 
-@plugins.evaluator(
-    _check_settings,
-    (*HEADLINE, *RARE_CLASS, *_OCCASIONAL, *MEASURES, "rules", "seconds", "unanswered"),
-)
+@plugins.evaluator(_check_settings, _MEASURES)
 def prequential(
     learner: Any,
     stream: Iterable[Any],
@@ -217,100 +218,145 @@ def compare(
         seed=seed,
         max_delay=max_delay,
     )
-    length, earlier = rows_or_duration("window", window, 1), recipes.remembered(learners.values())
-    handover = stream if isinstance(stream, Handover) else None
-    stream = handover.stream if handover else stream
-    stream = stream.following(earlier) if earlier and isinstance(stream, Stream) else stream
-    stated = recipes.given(stream, Recipe(delay=delay, otherwise=otherwise, positive=positive))
-    recipe, source = recipes.within_reach(earlier.overridden(stated), stated, chunks(stream, limit))
-    counting = recipes.counting(recipe, learners.values(), label_share)
-    if counting and isinstance(stream, Stream):
-        source = filter(len, stream.counted(counting, limit))
-    numeric = tasks.common_task(learners, stream) == REGRESSION
-    schedule = Schedule(recipe.wait, join, recipe.otherwise, label_share, seed, numeric, handover)
-    windows = Windows(length, warmup)
+    windows = Windows(rows_or_duration("window", window, 1), warmup)
+    timing = Recipe(delay=delay, otherwise=otherwise, positive=positive)
+    supply = RowSupply(learners.values(), stream, timing, limit, label_share)
+    recipe = supply.recipe
+    numeric = _common_task(learners, supply.stream) == REGRESSION
+    schedule = Schedule(
+        recipe.timing,
+        join,
+        label_share=label_share,
+        seed=seed,
+        numeric=numeric,
+        handover=supply.handover,
+    )
+
     task: Task
     if numeric:
         _refuse_for_numbers(class_order=class_order, costs=costs, positive=recipe.positive)
         task = Regression(len(learners), schedule, metrics)
     else:
-        order = find_order(learners, stream, class_order, monotonic_cst)
+        order = find_order(learners, supply.stream, class_order, monotonic_cst)
         tell_order(learners.values(), order)
         task = Classification(
             learners,
             schedule,
             metrics,
             costs,
-            surely_classes=task_of_stream(stream) is not None,
-            window=length if isinstance(length, int) else None,
+            surely_classes=task_of_stream(supply.stream) is not None,
+            window=windows.length if isinstance(windows.length, int) else None,
             fading=float(fading),
             order=order,
             positive=recipe.positive,
         )
-    show_ahead(learners.values(), stream, limit)
-    recipes.remember(learners.values(), stated)
-    source = source if isinstance(length, int) else with_times(source, "window")
-    total = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
-    watch = StabilityWatch(learners) if history else None
-    checks = Checks(recipe, numeric) if recipe.target is not None else None  # It was read.
-    with progress_bar(progress, total, "rows") as advance, recording() as said:
 
-        def report(rows: Chunk, answers: Mapping[str, Any]) -> None:
-            if on_answers:
-                on_answers(rows, answers)
-            if watch:
-                watch(rows, answers)
-            if checks and isinstance(rows, Block):
-                checks.observe(rows)
-            recipes.note_period(learners.values(), rows)
-            advance(len(rows))
-
-        summaries = evaluate(
-            learners, source, schedule, task, windows=windows, history=history, on_answers=report
-        )
-    recipes.keep_history(learners.values(), counting)
-    first = next(iter(summaries.values()))
-    traps = [*(checks.traps() if checks else ()), *first["findings"]]
-    for trap in traps:
-        warn(trap.text)
-    found = (
-        *traps,
-        *of_warnings({**said_of(stream), **said}),
-        *(checks.shifts() if checks else ()),
-    )
-    shared: dict[str, Any] = {
-        **_known_drifts(stream, first["rows_read"]),
-        "max_delay": max_delay,
-        "times": windows.end_times(
-            len((first["lines"] if numeric else first["counts"].lines)["row"])
-        ),
-    }
-    timing = {"delay": recipe.delay, "warmup": warmup, "otherwise": recipe.otherwise}
-    about = setting.of_stream(stream, schedule, {**timing, "label_share": label_share % 1})
-    for name, own in summaries.items():
-        own["warnings"], own["findings"] = tuple(map(str, traps)), found
-        if own["alarms"] and (text := restart_trap(learners[name])):
-            warn(text)
-            own["warnings"] += (text,)
-        own["stability"] = watch and watch.table(name)
-        own["setting"] = setting.Setting(setting.of_learner(learners[name]), about)
-    kind = RegressionResult if numeric else Result
-    return Comparison({name: kind(name=name, **shared, **own) for name, own in summaries.items()})
+    show_ahead(learners.values(), supply.stream, limit)
+    run = _Run(learners, supply, schedule, task, windows, history)
+    run.evaluate(on_answers, progress)
+    return run.comparison(label_share, max_delay)
 
 
 OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
 
 
-def _known_drifts(stream: Any, rows: int) -> dict[str, Any]:
-    drifts = tuple(drift for drift in getattr(stream, "drifts", ()) if drift < rows)
-    widths = tuple(getattr(stream, "drift_widths", ())) or (0,) * len(drifts)
-    knows = getattr(stream, "knows_drifts", False)
-    return {"drifts": drifts, "drift_widths": widths[: len(drifts)], "knows_drifts": knows}
+class _Run:
+    """One pass of some learners over their rows, and what is noticed besides their measures."""
+
+    def __init__(
+        self,
+        learners: Mapping[str, Any],
+        supply: RowSupply,
+        schedule: Schedule,
+        task: Task,
+        windows: Windows,
+        history: bool,
+    ) -> None:
+        self._learners = learners
+        self._supply = supply
+        self._schedule = schedule
+        self._task = task
+        self._windows = windows
+        self._stability = StabilityWatch(learners) if history else None
+        was_read = supply.recipe.target is not None  # A generator's rows need no checking.
+        self._checks = Checks(supply.recipe, task.numeric) if was_read else None
+
+    def evaluate(self, on_answers: OnAnswers | None, progress: bool) -> None:
+        """Take the learners through the rows."""
+
+        def observe(rows: Chunk, answers: Mapping[str, Any]) -> None:
+            if on_answers:
+                on_answers(rows, answers)
+            if self._stability:
+                self._stability(rows, answers)
+            if self._checks and isinstance(rows, Block):
+                self._checks.observe(rows)
+            self._supply.note_period(rows)
+            advance(len(rows))
+
+        self._supply.leave_recipe()
+        chunks = self._supply.chunks
+        if not isinstance(self._windows.length, int):
+            chunks = with_times(chunks, "window")
+        with (
+            progress_bar(progress, self._supply.n_rows, "rows") as advance,
+            recording() as self._warnings,
+        ):
+            self._summaries = evaluate(
+                self._learners,
+                chunks,
+                self._schedule,
+                self._task,
+                windows=self._windows,
+                history=self._stability is not None,
+                on_answers=observe,
+            )
+        self._supply.leave_history()
+
+    def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
+        """Warn of what makes the results misleading, and return them."""
+        stream, checks, numeric = self._supply.stream, self._checks, self._task.numeric
+        first = next(iter(self._summaries.values()))
+        traps = [*(checks.traps() if checks else ()), *first["findings"]]
+        for trap in traps:
+            warn(trap.text)
+        shifts = checks.shifts() if checks else ()
+        n_windows = len((first["lines"] if numeric else first["counts"].lines)["row"])
+        shared: dict[str, Any] = {
+            **_known_drifts(stream, first["rows_read"]),
+            "findings": (*traps, *warning_findings(stream, self._warnings), *shifts),
+            "max_delay": max_delay,
+            "times": self._windows.end_times(n_windows),
+        }
+        timing = {
+            "delay": self._supply.recipe.delay,
+            "warmup": self._windows.warmup,
+            "otherwise": self._supply.recipe.otherwise,
+            "label_share": label_share % 1,
+        }
+        about_stream = setting.describe_stream(stream, self._schedule, timing)
+
+        results = {}
+        for name, learner in self._learners.items():
+            fields = self._summaries[name] | shared
+            fields["warnings"] = tuple(map(str, traps))
+            if fields["alarms"] and (warning := restart_trap(learner)):
+                warn(warning)
+                fields["warnings"] += (warning,)
+            fields["stability"] = self._stability and self._stability.table(name)
+            fields["setting"] = setting.Setting(setting.describe_learner(learner), about_stream)
+            results[name] = (RegressionResult if numeric else Result)(name=name, **fields)
+        return Comparison(results)
 
 
-def _refuse_for_numbers(**given: Any) -> None:
-    for name in (name for name, value in given.items() if value is not None):
-        raise InputError(f"{option(name)} is for classes, but the target is a number")
+def _known_drifts(stream: object, n_rows: int) -> dict[str, object]:
+    """Return the fields of a result that say where the stream drifted within its first rows."""
+    drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < n_rows)
+    return {
+        "drifts": drifts,
+        "drift_widths": drift_widths_of(stream)[: len(drifts)],
+        "knows_drifts": getattr(stream, "knows_drifts", False),
+    }
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:
@@ -318,11 +364,29 @@ def _check_learners(learners: Mapping[str, Any]) -> None:
         raise InputError("learners must be a dict from names to learners, with at least one")
     if len(set(map(id, learners.values()))) < len(learners):
         raise InputError("one learner appears under two names, and would learn each row twice")
-    held = [
-        part
-        for own in learners.values()
-        if type(own) is Watched
-        for part in (own.model, own.detector)
-    ]
-    if len(set(map(id, held))) < len(held):
+    watched = [learner for learner in learners.values() if type(learner) is Watched]
+    parts = [part for learner in watched for part in (learner.model, learner.detector)]
+    if len(set(map(id, parts))) < len(parts):
         raise InputError("two learners share one model or detector; give each its own")
+
+
+def _common_task(learners: Mapping[str, object], stream: object) -> str:
+    """Return the task of the learners and the stream, or say which of them does not fit."""
+    names_by_task: dict[str, list[str]] = {}
+    for name, learner in learners.items():
+        if task := task_of_learner(learner):
+            names_by_task.setdefault(task, []).append(name)
+    if len(names_by_task) > 1:
+        kinds = (f"{listing(names)} for {task}" for task, names in names_by_task.items())
+        raise InputError(f"learners of two kinds cannot be compared: {' and '.join(kinds)}")
+    stream_task = task_of_stream(stream)
+    task = next(iter(names_by_task), stream_task or CLASSIFICATION)
+    if stream_task not in (None, task):
+        raise wrong_task(task, repr(names_by_task[task][0]))
+    return task
+
+
+def _refuse_for_numbers(**given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(f"{option(name)} is for classes, but the target is a number")

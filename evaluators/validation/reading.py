@@ -1,16 +1,17 @@
-"""The passes over a source: one for the card, and perhaps others for its rival."""
+"""Reading the rows on which a card is validated, and those that its rival needs."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluators.findings.checks import Checks
 from evaluators.findings.order import OutcomeOrder
-from evaluators.findings.sample import Sample, Sampler
 from evaluators.validation import rival
 from evaluators.validation.evidence import Evidence
 from streamrules.base import modelfile
@@ -19,21 +20,25 @@ from streamrules.data.block import Block
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.recipe import ROLES, TIMING, Recipe
-from streamrules.logs.schedule import due_times
+from streamrules.logs.history.state import History
+from streamrules.logs.recipe import ROLES, TIMING, Recipe, changed
+from streamrules.measures.findings import Finding
 from streamrules.readers.read import TableStream
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import load_rules
+from streamrules.streams.sampling import Sample, Sampler
 from streamrules.streams.settled import Moment, Settled
 from streamrules.streams.stream import Stream
 
 MOST_ROWS = 400_000
 _MOST_CELLS = 16_000_000
 _MOST_FOR_BOOSTING = 200_000
+_PlacedBlocks = Iterator[tuple[Block, NDArray[Any]]]
+"""Blocks, each with its rows' times, or else their numbers."""
 
 
-def opened(card: Any) -> tuple[RuleSet, Any]:
-    """Return the rules, and the history that a model keeps."""
+def open_card(card: Any) -> tuple[RuleSet, History | None]:
+    """Return the rules of a card, a model or the file of either, and a model's history."""
     if isinstance(card, str | os.PathLike):
         card = load_rules(card) if modelfile.is_card(Path(card)) else modelfile.load(card)
     if not isinstance(card, RuleSet) and recipe_holder(card) is None:
@@ -46,114 +51,127 @@ def opened(card: Any) -> tuple[RuleSet, Any]:
     return rules, history_of(card)
 
 
-class Rows:
-    """The settled rows of a stream, from `since` on and before `until`."""
+class EvidenceReader:
+    """Samples a stream's settled rows from `since` on and before `until`, and checks them."""
 
     def __init__(
-        self, stream: Stream, recipe: Recipe, numeric: bool, history: Any, *ends: Any
+        self,
+        stream: Stream,
+        recipe: Recipe,
+        numeric: bool,
+        history: History | None,
+        since: object,
+        until: object,
     ) -> None:
-        self.stream, self._history, self._ends = stream, history, ends
-        self._recipe, self._numeric, self._checks = recipe, numeric, Checks(recipe, numeric)
-        self._order, self._classes = OutcomeOrder(), Meanings()
-        self._most, self.unsettled = MOST_ROWS, 0
+        self.n_unsettled = 0
+        self._stream = stream
+        self._recipe = recipe
+        self._numeric = numeric
+        self._history = history
+        self._since = since
+        self._until = until
+        self._sampler = Sampler(MOST_ROWS, numeric, _MOST_CELLS)
+        self._checks = Checks(recipe, numeric)
+        self._order = OutcomeOrder()
+        self._classes = Meanings()
 
     def evidence(self, card: RuleSet) -> Evidence:
-        settled = self._settled(self.stream, self._recipe, self._history, *self._ends)
-        sampler, scale = None, None
-        settled.keeps_open_end = False
+        """Read the stream, and return the card with the rows on which it is to be measured."""
+        settled = self._measured_rows(self._stream, self._recipe, self._history)
+        scale = None
         for block, places in settled.with_places():
-            if sampler is None:
-                self._most = min(MOST_ROWS, _MOST_CELLS // max(len(block.columns), 1))
-                sampler, scale = (
-                    Sampler(self._most, self._numeric),
-                    block.events.scale if block.events else None,
-                )
-            sampler.add(block, places)
-            self._observe(block)
-        if not (sample := sampler and sampler.sample()):
+            scale = block.events.scale if block.events else None
+            self._sampler.add(block, places)
+            self._check(block)
+        if not (sample := self._sampler.sample()):
             raise InputError("there is nothing to validate on: no row there has a settled outcome")
         if absent := [name for name in card.features() if name not in sample.block.columns]:
             raise InputError(f"the card needs the missing column {listing(absent)}")
-        self.unsettled = settled.unlabelled
+        self.n_unsettled = settled.unlabelled
         return Evidence(card, sample, scale, self._recipe.positive)
 
-    def findings(self) -> Iterator[Any]:
+    def findings(self) -> Iterator[Finding]:
+        """Yield what is misleading about the rows that were read."""
         yield from self._checks.traps()
-        rows_late = self._recipe.wait if isinstance(self._recipe.wait, int) else 0
-        yield from filter(
-            None, [self._order.finding(self._classes.by_code, rows_late, learns=False)]
-        )
+        rows_late = self._recipe.timing.rows
+        if finding := self._order.finding(self._classes.by_code, rows_late, learns=False):
+            yield finding
 
     def rival(self, against: Any, evidence: Evidence) -> rival.Rival:
+        """Return the answers of another card, or of boosting, to the rows of the evidence."""
         if isinstance(against, str) and against == "boosting":
-            return rival.of_boosting(self._past(evidence), evidence, self._recipe.drop)
-        other, history = opened(against)
-        if other.recipe.target not in (None, self._recipe.target or other.recipe.target):
-            own = other.recipe.target, self._recipe.target
-            raise InputError("the other card predicts {!r}, but this one {!r}".format(*own))
-        ours = {name: getattr(self._recipe, name) for name in (*ROLES, "delay", "otherwise")}
-        recipe, sample = replace(other.recipe, **ours), evidence.sample
-        if any(
-            getattr(recipe, n) != getattr(self._recipe, n) for n in ("missing", "nominal", *TIMING)
-        ) or not {*other.features()} <= {*sample.block.columns}:
-            stream = (
-                self.stream.read_by(recipe) if isinstance(self.stream, TableStream) else self.stream
-            )
-            rows = self._settled(
-                stream, recipe if stream is not self.stream else self._recipe, history, *self._ends
-            )
-            rows.keeps_open_end = False
-            sample = _sampled(rows.with_places(), self._most, self._numeric) or sample
-        return rival.of_card(other, sample, evidence)
+            return rival.boosting_rival(self._earlier_rows(evidence), evidence, self._recipe.drop)
+        other, history = open_card(against)
+        target, other_target = self._recipe.target, other.recipe.target
+        if other_target not in (None, target or other_target):
+            raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")
+        sample = self._sample_for(other, history, evidence.sample)
+        return rival.card_rival(other, sample, evidence)
 
-    def _past(self, evidence: Evidence) -> Block:
-        """Return the earlier rows whose labels were due when the evidence began."""
-        start, parts = Moment(evidence.sample.places[0].item()), list[Any]()
-        if self._ends[0] is not None:
-            start = self._ends[0]
-            parts.append(
-                self._settled(self.stream, self._recipe, self._history, None, start).with_places()
-            )
-        if past := self.stream.earlier() if isinstance(self.stream, TableStream) else None:
-            rows = self._settled(past, self._recipe, None, None, start if evidence.scale else None)
-            parts.insert(0, _before(rows.with_places(), self.stream))
-        sample = _sampled(
-            (own for part in parts for own in part), _MOST_FOR_BOOSTING, self._numeric
+    def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
+        """Return the rows of a sample as another card needs them, which may take a second pass."""
+        shared = {name: getattr(self._recipe, name) for name in (*ROLES, "delay", "otherwise")}
+        recipe = changed(other.recipe, **shared)
+        is_read_alike = all(
+            getattr(recipe, name) == getattr(self._recipe, name)
+            for name in ("missing", "nominal", *TIMING)
         )
+        if is_read_alike and sample.block.columns.keys() >= set(other.features()):
+            return sample
+        if isinstance(self._stream, TableStream):
+            rows = self._measured_rows(self._stream.read_by(recipe), recipe, history)
+        else:
+            rows = self._measured_rows(self._stream, self._recipe, history)
+        return self._sample(rows.with_places(), self._sampler.most_rows) or sample
+
+    def _earlier_rows(self, evidence: Evidence) -> Block:
+        """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
+        start = Moment(evidence.sample.places[0].item()) if self._since is None else self._since
+        parts = []
+        if isinstance(self._stream, TableStream) and (past := self._stream.earlier()):
+            until = start if evidence.scale else None
+            rows = Settled(past.blocks(), self._recipe, self._numeric, until=until)
+            parts.append(_before_start(rows.with_places(), self._stream))
+        if self._since is not None:
+            blocks = _counted(self._stream, self._recipe, self._history)
+            parts.append(Settled(blocks, self._recipe, self._numeric, until=start).with_places())
+        sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
             raise InputError(
                 f"boosting needs earlier rows; give {option('past')} or {option('since')}"
             )
-        weights = sample.block.row_weights() * sample.stands_for
-        return replace(sample.block, weights=weights)
+        return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
 
-    def _settled(self, stream: Stream, recipe: Recipe, history: Any, *ends: Any) -> Settled:
-        blocks = stream.counted(Counting(recipe, history), None) if history else stream.blocks()
-        return Settled(blocks, recipe, self._numeric, *ends)
+    def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
+        blocks = _counted(stream, recipe, history)
+        settled = Settled(blocks, recipe, self._numeric, self._since, self._until)
+        settled.keeps_open_end = False
+        return settled
 
-    def _observe(self, block: Block) -> None:
+    def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
+        sampler = Sampler(most_rows, self._numeric)
+        for block, places in rows:
+            sampler.add(block, places)
+        return sampler.sample()
+
+    def _check(self, block: Block) -> None:
         self._checks.observe(block)
-        if not self._numeric and (events := block.events) and events.label_times is not None:
-            codes = block.labels.mapped(
-                list(map(self._classes.add, block.labels.values)), -1, np.int64
-            )
-            self._order.observe(codes, events, due_times(events, self._recipe.wait))
+        events = block.events
+        if not self._numeric and events and events.label_times is not None:
+            classes = list(map(self._classes.add, block.labels.values))
+            codes = block.labels.mapped(classes, -1, np.int64)
+            self._order.observe(codes, events, self._recipe.timing.due_times(events))
 
 
-def _before(rows: Iterator[tuple[Block, Any]], stream: Stream) -> Iterator[tuple[Block, Any]]:
+def _counted(stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:
+    """Return a stream's blocks, whose history goes on from a model's if there is one."""
+    return stream.counted(Counting(recipe, history), None) if history else stream.blocks()
+
+
+def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
     """Leave out the past from when a stream begins, which would otherwise count twice."""
     events = next(stream.blocks()).events
-    for block, places in rows:
-        stop = (
-            int(places.searchsorted(events.times[0]))
-            if events and events.times is not None
-            else None
-        )
+    start = None if events is None or events.times is None else events.times[0]
+    for block, places in past:
+        stop = None if start is None else int(places.searchsorted(start))
         yield block[:stop], places[:stop]
-
-
-def _sampled(rows: Iterable[tuple[Block, Any]], most: int, numeric: bool) -> Sample | None:
-    sampler = Sampler(most, numeric)
-    for block, places in rows:
-        sampler.add(block, places)
-    return sampler.sample()

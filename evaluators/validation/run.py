@@ -1,32 +1,29 @@
 """`validate`: checking its arguments, and opening its source."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evaluators.findings.checks import of_warnings, said_of
+from evaluators.findings.checks import warning_findings
 from evaluators.validation.decisions import Capacity
-from evaluators.validation.reading import Rows, opened
+from evaluators.validation.reading import EvidenceReader, open_card
 from evaluators.validation.result import Validation
 from streamrules import arguments
-from streamrules.data import tables
-from streamrules.errors import InputError, listing, recording, unknown
+from streamrules.errors import InputError, recording, unknown
+from streamrules.readers.costs import read_costs
 from streamrules.readers.expected import Expected
-from streamrules.readers.options import ReadOptions
-from streamrules.readers.read import TableStream
-from streamrules.readers.sources import as_source
-from streamrules.rules import Costs, RuleSet, Total
+from streamrules.readers.read import stream_of
+from streamrules.rules import Costs, RuleSet
 from streamrules.streams.stream import (
     Held,
     Stream,
     blocks_of,
-    is_endless,
+    follow_recipe,
     is_replayable,
     kept_if_small,
 )
-from streamrules.streams.targets import REGRESSION
 
 
 def validate(
@@ -67,25 +64,31 @@ def validate(
     --------
     `Validation` has one.
     """
-    rules, history = opened(card)
-    fingerprint, limit = rules.fingerprint, None if capacity is None else Capacity.of(capacity)
-    columns = arguments.names("segment", segment) or []
-    with recording() as said:
-        stream = _stream(source, rules, options)
-        recipe = rules.recipe.overridden(stream.recipe)
-        stream = stream.keeping(columns) if isinstance(stream, TableStream) else stream
-        rows = Rows(stream, recipe, not rules.classes, history, since, until)
+    rules, history = open_card(card)
+    limit = None if capacity is None else Capacity.parse(capacity)
+    segments = arguments.names("segment", segment) or []
+    with recording() as warnings:
+        rows = stream_of(source, Expected.to_validate(rules), **options)
+        stream = rows if isinstance(rows, Stream) else Held(blocks_of(rows))
+        stream, recipe = follow_recipe(stream, rules.recipe, keep=segments)
         if against is not None and not is_replayable(stream):
-            rows.stream = kept_if_small(stream)
-        evidence = rows.evidence(_with_costs(rules, costs))
-        for name in (name for name in columns if name not in evidence.sample.block.columns):
-            raise unknown("segment column", name, evidence.sample.block.columns)
-        other = None if against is None else rows.rival(against, evidence)
+            stream = kept_if_small(stream)
+        reader = EvidenceReader(stream, recipe, not rules.classes, history, since, until)
+        evidence = reader.evidence(_with_costs(rules, costs))
+        for name in segments:
+            if name not in evidence.sample.block.columns:
+                raise unknown("segment column", name, evidence.sample.block.columns)
+        rival = None if against is None else reader.rival(against, evidence)
         evidence.scored  # noqa: B018, its warnings are findings too.
-    found = [*rows.findings(), *of_warnings({**said_of(stream), **said})]
-    about: Any = {"data": stream.file_name, "unsettled": rows.unsettled, "fingerprint": fingerprint}
     return Validation(
-        evidence, segment=columns, capacity=limit, other=other, findings=found, **about
+        evidence,
+        fingerprint=rules.fingerprint,
+        data=stream.file_name,
+        unsettled=reader.n_unsettled,
+        segment=segments,
+        capacity=limit,
+        other=rival,
+        findings=[*reader.findings(), *warning_findings(stream, warnings)],
     )
 
 
@@ -95,27 +98,8 @@ def _with_costs(card: RuleSet, costs: Any) -> RuleSet:
     if not card.classes:
         raise InputError("costs choose among classes, but this card predicts a number")
     if isinstance(costs, str | os.PathLike):
-        from streamrules.readers.costs import read_costs
-
-        costs = read_costs(Path(costs), any(isinstance(y, str) for y in card.classes), None)
+        costs = read_costs(Path(costs), any(isinstance(label, str) for label in card.classes))
     return replace(card, costs=Costs.checked(costs, card.classes))
 
 
-def _stream(source: Any, card: RuleSet, options: Mapping[str, Any]) -> Stream:
-    if isinstance(source, str | os.PathLike) or tables.is_table(source):
-        source = TableStream(as_source(source), ReadOptions(**options), expected_by(card))
-    elif options:
-        raise InputError(f"this source is read already, so give {listing(options)} to `read`")
-    elif is_endless(source):
-        raise InputError(f"{source} never ends; take some of its rows first")
-    elif not isinstance(source, Stream):
-        return Held(blocks_of(source))
-    return source.following(card.recipe) if card.recipe else source  # type: ignore[no-any-return]
-
-
-def expected_by(card: RuleSet) -> Expected:
-    numeric = isinstance(card.combination, Total)
-    as_text = any(isinstance(label, str) for label in card.classes)
-    return Expected.by_rules(card)._replace(
-        text_labels=as_text, task=REGRESSION if numeric else None
-    )
+expected_by = Expected.to_validate

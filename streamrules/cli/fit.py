@@ -69,7 +69,7 @@ def fit(
         source, given, expected=Expected.by_rules(signed) if signed is not None else NOTHING
     )
     if capacity is not None:
-        Capacity.of(capacity)
+        Capacity.parse(capacity)
     # Validating may need a column that is dropped, or the rows of the past.
     anew = stream if is_replayable(stream) and (segment or against) else None
     stream = kept_if_small(stream)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from evaluators import Comparison
-from evaluators.findings import Finding
 from streamrules.base.inspection import innermost, rules_of
+from streamrules.measures.findings import Finding
 from streamrules.rules import Points
 
 _LEADING_RULES = 10

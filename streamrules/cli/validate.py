@@ -33,15 +33,15 @@ def validate(
 ) -> None:
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
-    from evaluators.validation.reading import opened
-    from evaluators.validation.run import expected_by
+    from evaluators.validation.reading import open_card
     from streamrules.cli import models
     from streamrules.cli.sources import open_stream
+    from streamrules.readers.expected import Expected
 
     inputs = (card, source, costs, against, *reading.companions(context))
     options.check_outputs(report, inputs=inputs)
-    given, rules = reading.given(context), opened(card)[0]
-    stream = open_stream(source, given, expected=expected_by(rules))
+    given, rules = reading.given(context), open_card(card)[0]
+    stream = open_stream(source, given, expected=Expected.to_validate(rules))
     prices = models.card_with_costs(rules, costs, given).costs if costs else None
     own: Any = {"segment": segment, "against": against, "capacity": capacity, "costs": prices}
     show(evaluators.validate(card, stream, since=since, until=until, **own), report, as_json)

@@ -1,6 +1,7 @@
 """A file, a table or a query as a stream."""
 
 import itertools
+import os
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import pandas as pd
 from river.datasets.base import REG
 
+from streamrules.data import tables
 from streamrules.data.block import Block
 from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
@@ -25,7 +27,7 @@ from streamrules.readers.reading import Reading
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
-from streamrules.streams.stream import Stream, first_rows
+from streamrules.streams.stream import Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
 _NOT_OPTIONS = ("source", "connection")
@@ -114,6 +116,9 @@ class TableStream(Stream):
             return self
         return TableStream(self._source, replace(self._options, seed=seed), self._expected)
 
+    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> "TableStream":
+        return (self.following(remembered) if remembered else self).keeping(keep)
+
     def following(self, recipe: Recipe) -> "TableStream":
         now, wanted = (
             self._options.with_recipe(own).recipe.to_dict()
@@ -195,6 +200,17 @@ class TableStream(Stream):
 
     def __repr__(self) -> str:
         return f"read({source_name(self._source)!r}, target={self.target!r})"
+
+
+def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Any]:
+    """Read a file or a table with these options of `read`, or else check a stream that is given."""
+    if isinstance(source, str | os.PathLike) or tables.is_table(source):
+        return TableStream(as_source(source), ReadOptions.from_keywords(**options), expected)
+    if options:
+        raise InputError(f"this source is read already, so give {listing(options)} to `read`")
+    check_ends(source)
+    stream: Iterable[Any] = source
+    return stream
 
 
 def read(

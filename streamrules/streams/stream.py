@@ -1,25 +1,28 @@
-"""The base of streams that can be read in blocks."""
+"""The base of streams that can be read in blocks, and what may be asked of any stream."""
 
 from __future__ import annotations
 
 import abc
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from river.datasets.base import BINARY_CLF, MULTI_CLF, Dataset, SyntheticDataset
 
 from streamrules import arguments
 from streamrules.data.block import Block, Example
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
-from streamrules.logs.history.counting import Counting
-from streamrules.logs.recipe import TIMING, Recipe
+from streamrules.logs.recipe import NO_RECIPE, TIMING, Recipe, settle
 from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from streamrules.logs.history.counting import Counting
+
+_Source = TypeVar("_Source", bound=Iterable[Any])
 _INHERITED = (
     "drifts",
     "drift_widths",
@@ -32,8 +35,9 @@ _INHERITED = (
     "warnings",
 )
 _LONGEST_SETTING = 100
-_MOST_HELD = 20_000_000
-"""Cells. A row's id, times and label count as ten."""
+_MOST_CELLS_HELD = 20_000_000
+_CELLS_BESIDE_FEATURES = 10
+"""What a row's id, times and label take in memory, counted in cells."""
 ROWS_PER_BATCH = 1024
 """How many rows are gathered at a time from a stream that has no blocks."""
 
@@ -74,7 +78,7 @@ class Stream(Dataset):
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
     knows_drifts = endless = False
-    recipe = Recipe()
+    recipe = NO_RECIPE
     file_name: str | None = None
     warnings: tuple[str, ...] = ()  # Those that were given when it was opened.
     known_task: str | None = None
@@ -112,12 +116,14 @@ class Stream(Dataset):
 
         from streamrules.streams import table
 
-        if self.endless:
-            raise InputError(f"{self} never ends; take some of its rows first")
+        check_ends(self)
         return pd.concat(table.frames(self.blocks(), self.recipe), ignore_index=True)
 
-    def following(self, recipe: Recipe) -> Stream:
-        """Return the rows as a model with this recipe needs them, if they can be read anew."""
+    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> Self:
+        """Return the rows as a model with this recipe needs them, if they can be read anew.
+
+        The columns to `keep` are then among the features, even if they are dropped.
+        """
         return self
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
@@ -139,27 +145,16 @@ class Stream(Dataset):
         inherit(self, source)
 
 
-def inherit(stream: Stream, source: object) -> None:
-    """Give a stream what is known about the one that it is made from."""
-    for name in _INHERITED:
-        setattr(stream, name, getattr(source, name, getattr(Stream, name)))
-
-
-def _in_brief(argument: object) -> str:
-    """Write an argument, unless it is a subclass's data, which reports would then print."""
-    if isinstance(argument, list | tuple) and len(argument) > _LONGEST_SETTING:
-        return f"<{len(argument):,} items>"
-    return repr(argument)
-
-
 class _Head(Stream):
+    """The first `k` rows of a stream."""
+
     def __init__(self, stream: Stream, k: int) -> None:
         super().__init__(
             n_samples=None if stream.n_samples is None else min(k, stream.n_samples),
             n_features=stream.n_features,
             n_classes=stream.n_classes,
         )
-        self._inherit(stream)
+        inherit(self, stream)
         self.task = stream.task
         self.drifts = tuple(row for row in self.drifts if row < k)
         self.drift_widths = self.drift_widths[: len(self.drifts)]
@@ -172,8 +167,9 @@ class _Head(Stream):
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         return self.stream.counted(counting, self.k if limit is None else min(self.k, limit))
 
-    def following(self, recipe: Recipe) -> Stream:
-        return self.stream.following(recipe).take(self.k)
+    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> Self:
+        stream = self.stream.read_for(remembered, keep)
+        return self if stream is self.stream else type(self)(stream, self.k)
 
     def __repr__(self) -> str:
         return f"{self.stream!r}.take({self.k})"
@@ -190,25 +186,59 @@ class Held(Stream):
         return iter(self._blocks)
 
 
+def follow_recipe(
+    stream: _Source,
+    remembered: Recipe,
+    arguments: Recipe = NO_RECIPE,
+    keep: Collection[FeatureName] = (),
+) -> tuple[_Source, Recipe]:
+    """Return a stream as a model needs it read, and the recipe that holds for the two of them.
+
+    A caller's `arguments` prevail over the stream's options, and those over the `remembered` ones.
+    """
+    if isinstance(stream, Stream) and (remembered or keep):
+        stream = stream.read_for(remembered, keep)
+    return stream, settle(remembered, settle(recipe_of_stream(stream), arguments, quietly=True))
+
+
+def recipe_of_stream(source: object) -> Recipe:
+    """Return how a stream's rows were read. One that is not ours has an empty recipe."""
+    return source.recipe if isinstance(source, Stream) else NO_RECIPE
+
+
+def inherit(stream: Stream, source: object) -> None:
+    """Give a stream what is known about the one that it is made from."""
+    for name in _INHERITED:
+        setattr(stream, name, getattr(source, name, getattr(Stream, name)))
+
+
 def kept_if_small(stream: Stream) -> Stream:
     """Hold a stream that is to be read several times, unless it is large and can be read anew."""
-    blocks, n_cells = [], 0
+    blocks = []
+    n_cells = 0
     for block in stream.blocks():
         blocks.append(block)
-        if (n_cells := n_cells + len(block) * (len(block.columns) + 10)) > _MOST_HELD:
+        n_cells += len(block) * (len(block.columns) + _CELLS_BESIDE_FEATURES)
+        if n_cells > _MOST_CELLS_HELD:
             if is_replayable(stream):
                 return stream
             raise InputError(
                 f"{stream} can be read only once, and is too large to hold; save it as a file"
             )
-    (held := Held(blocks))._inherit(stream)
+    held = Held(blocks)
+    inherit(held, stream)
     return held
 
 
-def first_rows(blocks: Iterator[Block], left: int | None) -> Iterator[Block]:
-    for block in blocks if left != 0 else ():
-        yield block if left is None or len(block) <= left else block[:left]
-        if left is not None and (left := left - len(block)) <= 0:
+def first_rows(blocks: Iterator[Block], limit: int | None) -> Iterator[Block]:
+    """Yield blocks until they hold `limit` rows, and read none beyond those."""
+    if limit is None:
+        yield from blocks
+        return
+    for block in blocks if limit else ():
+        yield block if len(block) <= limit else block[:limit]
+        limit -= len(block)
+        if limit <= 0:
             return
 
 
@@ -232,11 +262,25 @@ def is_replayable(source: object) -> bool:
 
 
 def is_endless(source: object) -> bool:
+    """Tell whether a stream is known never to end."""
     if isinstance(source, Stream):
         return source.endless
     return isinstance(source, SyntheticDataset) and source.n_samples is None
 
 
+def check_ends(source: object) -> None:
+    """Refuse a stream that is known never to end."""
+    if is_endless(source):
+        raise InputError(f"{source} never ends; take some of its rows first")
+
+
 def drift_widths_of(source: object) -> tuple[int, ...]:
     """Return how many rows each of a stream's drifts lasts: 0, unless the stream says."""
     return tuple(getattr(source, "drift_widths", ())) or (0,) * len(getattr(source, "drifts", ()))
+
+
+def _in_brief(argument: object) -> str:
+    """Write an argument, unless it is a subclass's data, which reports would then print."""
+    if isinstance(argument, list | tuple) and len(argument) > _LONGEST_SETTING:
+        return f"<{len(argument):,} items>"
+    return repr(argument)

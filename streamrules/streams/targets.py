@@ -3,40 +3,53 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from river import base
 from river.datasets.base import REG, Dataset
 
-from streamrules.data.block import Block, Categorical
+from streamrules.data.block import Block, Categorical, Chunk
 from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
 from streamrules.data.values import Label
-from streamrules.errors import InputError, RowError, no_label
+from streamrules.errors import InputError, RowError, no_label, option
 from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.streams.stream import Stream
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
-_MANY = 20
+_MOST_FRACTIONAL_CLASSES = 20
 THE_TARGET = "target"
 """A regressor's schema has this one class. The numbers themselves go beside the rows."""
 
 
-def task_of_learner(learner: Any) -> str | None:
-    """Return None for a learner that has neither of River's bases."""
+def task_of_learner(learner: object) -> str | None:
+    """Return a learner's task, or None if it has neither of River's bases."""
     if isinstance(learner, base.Regressor):
         return REGRESSION
     return CLASSIFICATION if isinstance(learner, base.Classifier) else None
 
 
 def task_of_stream(stream: object) -> str | None:
-    """Return None for a stream that does not say."""
+    """Return a stream's task, or None if it does not say."""
     if isinstance(stream, Stream):
         return stream.known_task
     if isinstance(stream, Dataset):
         return REGRESSION if stream.task == REG else CLASSIFICATION
     return None
+
+
+def wrong_task(task: str, learner: str) -> InputError:
+    """Build the error for a learner of this task on a stream of the other."""
+    if task == CLASSIFICATION:
+        return InputError(
+            f"{learner} is a classifier, but the target is a number to predict; use a regressor, "
+            "such as ScorecardRegressor or BoostingRegressor, or if each number is a class, read "
+            f"the data with {option('task', task)}"
+        )
+    return InputError(
+        f"{learner} is a regressor, but the stream's labels are classes; use a classifier, such as "
+        "Scorecard"
+    )
 
 
 def as_target(label: Label) -> float:
@@ -45,11 +58,7 @@ def as_target(label: Label) -> float:
         return math.nan
     if isinstance(label, bool | np.bool_):
         raise InputError(f"a regressor's target must be a number, not {label}")
-    return as_number(
-        quantity(label, "a target") if spells_amount(label) else label,
-        "a regressor's target",
-        "a number",
-    )
+    return as_number(_without_mark(label), "a regressor's target", "a number")
 
 
 def to_learn(label: Label) -> float:
@@ -59,11 +68,11 @@ def to_learn(label: Label) -> float:
     return target
 
 
-def numbers_of(rows: Any) -> Floats:
+def numbers_of(rows: Chunk) -> Floats:
     """Return each row's target, or NaN if it has none. A fault names the row if it can."""
-    labels: Categorical = (
-        rows.labels.compact() if 4 * len(rows) < len(rows.labels.values) else rows.labels
-    )
+    labels = rows.labels
+    if 4 * len(rows) < len(labels.values):  # A slice carries all the values of its whole block.
+        labels = labels.compact()
     if set(map(type, labels.values)) <= {float} and math.inf not in map(abs, labels.values):
         return labels.mapped(labels.values, math.nan, np.float64)
     numbers = dict.fromkeys(labels.values, math.nan)
@@ -85,9 +94,8 @@ def split_off(batch: Batch) -> tuple[Batch, Floats]:
 
 def look_measured(labels: Iterable[Label]) -> bool:
     """Tell whether distinct labels are measurements: they have fractions, and are many."""
-    numbers = [quantity(y, "a target") if spells_amount(y) else y for y in labels]
-    numbers = [y for y in numbers if isinstance(y, int | float)]
-    return any(y % 1 for y in numbers) and len(numbers) > _MANY
+    numbers = [y for y in map(_without_mark, labels) if isinstance(y, int | float)]
+    return any(y % 1 for y in numbers) and len(numbers) > _MOST_FRACTIONAL_CLASSES
 
 
 def peek_task(stream: object, blocks: Iterator[Block]) -> tuple[str, Iterator[Block]]:
@@ -97,3 +105,8 @@ def peek_task(stream: object, blocks: Iterator[Block]) -> tuple[str, Iterator[Bl
     first = list(itertools.islice(blocks, 1))
     measured = any(look_measured(block.labels.values) for block in first)
     return REGRESSION if measured else CLASSIFICATION, itertools.chain(first, blocks)
+
+
+def _without_mark(label: Label) -> Label:
+    """Return the number in text such as `8%` or `$12`, and any other label as it is."""
+    return quantity(label, "a target") if spells_amount(label) else label
