@@ -70,13 +70,13 @@ class Recipe:
     label_time: FeatureName = None
     time_format: str | None = None
     nominal: tuple[FeatureName, ...] = ()
-    missing: tuple[str, ...] | None = None
+    missing: tuple[Any, ...] | None = None
     drop: tuple[FeatureName, ...] = ()
     calendar: tuple[FeatureName, ...] = ()
     history: tuple[FeatureName, ...] = ()
     weight: FeatureName = None
     task: str | None = None
-    delay: int | str | timedelta | None = None
+    delay: Any = None
     otherwise: Label = None
     numeric_times: bool = False
     zoned_times: bool = False
