@@ -83,32 +83,36 @@ ROWS_AFTER = 60
 
 
 def parameters(function):
-    found = inspect.signature(function).parameters.values()
-    return [[p.name, p.kind.name, "" if p.default is p.empty else repr(p.default)] for p in found]
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        [p.name, p.kind.name, "" if p.default is p.empty else repr(p.default)] for p in parameters
+    ]
 
 
 def members(kind):
     """Map each public member that the project defines to its parameters, or to None."""
-    ours = [base for base in kind.__mro__ if base.__module__.split(".")[0] in PACKAGES]
-    names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    project_bases = [base for base in kind.__mro__ if base.__module__.split(".")[0] in PACKAGES]
+    names = {
+        name for base in project_bases for name in (*vars(base), *inspect.get_annotations(base))
+    }
     names = {name for name in names if not name.startswith("_")}
     names |= {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
-    names |= {"__init__"} if any("__init__" in vars(base) for base in ours) else set()
+    names |= {"__init__"} if any("__init__" in vars(base) for base in project_bases) else set()
     names -= INTERNAL | (INTERNAL_OF_BLOCK if kind is streamrules.Block else set())
-    found = {name: getattr(kind, name, None) for name in sorted(names)}
-    return {name: parameters(m) if callable(m) else None for name, m in found.items()}
+    by_name = {name: getattr(kind, name, None) for name in sorted(names)}
+    return {name: parameters(m) if callable(m) else None for name, m in by_name.items()}
 
 
 def signatures(package):
-    module, found = importlib.import_module(package), {}
+    module, by_name = importlib.import_module(package), {}
     for name in module.__all__:
         item = getattr(module, name)
         if inspect.isclass(item):
-            found[name] = None
-            found |= {f"{name}.{member}": value for member, value in members(item).items()}
+            by_name[name] = None
+            by_name |= {f"{name}.{member}": value for member, value in members(item).items()}
         else:
-            found[name] = parameters(item)
-    return found
+            by_name[name] = parameters(item)
+    return by_name
 
 
 def flags():

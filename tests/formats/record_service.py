@@ -24,7 +24,7 @@ def serve(model, options):
     command = [sys.executable, "-m", "streamrules", "serve", model, "--port", "0", *options]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     url = next(
-        found[1] for line in process.stderr if (found := re.search(r"serving at (\S+)", line))
+        match[1] for line in process.stderr if (match := re.search(r"serving at (\S+)", line))
     )
     return process, httpx.Client(base_url=url, timeout=200, trust_env=False)
 
@@ -78,8 +78,8 @@ def record_store(folder):
     expected["reply"] = client.post("/predict", json=asks[-1]).json()
     process.terminate()
     process.wait()
-    for own in folder.glob("store.db*"):
-        own.unlink()
+    for store_file in folder.glob("store.db*"):
+        store_file.unlink()
     (folder / "copy").rename(store)
     (folder / "expected.json").write_text(json.dumps(expected))
 

@@ -12,7 +12,7 @@ import streamrules
 from evaluators import load_study, prequential
 from streamrules.streams.stream import Held
 from tests.formats import record, record_service
-from tests.migrations.test_release_1 import assert_includes
+from tests.migrations.test_release_1 import assert_includes, mend_recoveries
 from tests.samples import trained
 
 FOLDERS = sorted((Path(__file__).parents[1] / "formats").glob("[2-9]"))
@@ -27,7 +27,10 @@ def files(pattern):
 
 
 def behaviour(folder):
-    return json.loads(gzip.decompress((folder / "pickles/behaviour.json.gz").read_bytes()))
+    answers = json.loads(gzip.decompress((folder / "pickles/behaviour.json.gz").read_bytes()))
+    if folder.name == "2":
+        mend_recoveries(answers["comparison"])
+    return answers
 
 
 def assert_behaves(item, folder, path):
@@ -44,8 +47,8 @@ def test_a_pickle_does_what_it_did(folder, path):
 def test_a_model_file_answers_as_it_did_and_learns_on(folder, path):
     assert_behaves(model := streamrules.load(path), folder, path)
     _, use = KEPT[path.stem]
-    own = {"regr": record.HOURS, "page": record.LOANS, "hist": record.GUESTS}
-    before, rows = use(model), own.get(path.stem[:4], record.ROWS)
+    rows_by_model = {"regr": record.HOURS, "page": record.LOANS, "hist": record.GUESTS}
+    before, rows = use(model), rows_by_model.get(path.stem[:4], record.ROWS)
     # CREA learns only once.
     assert (use(trained(model, rows)) == before) == path.stem.startswith("crea")
 
@@ -74,13 +77,15 @@ def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path
         seen.append(client.get("/rules").json())
         names = ("learned", "waiting", "timed_out", "baselines")
         assert_includes(client.get("/status").json(), {n: expected["status"][n] for n in names})
-    # Every label of the journal is learned, but by today's method.
     (tmp_path / "now.json").write_text(json.dumps(seen[0]))
     now = streamrules.load_rules(tmp_path / "now.json")
     assert seen[0] == seen[1]
     assert now.fallback != saved.fallback
-    right = [sum(own.predict_one(x) == y for x, y in record_service.ROWS) for own in (now, then)]
-    assert path.stem == "delay" or right[0] > 0.95 * right[1]  # There, 140 labels timed out.
+    rows = [x for x, _ in record_service.ROWS]
+    if folder.name == "2":  # Its labels are learned by today's method, which differs a little.
+        assert sum(now.predict_one(x) == then.predict_one(x) for x in rows) > 0.9 * len(rows)
+    else:
+        assert_includes(*([card.predict_proba_one(x) for x in rows] for card in (now, then)))
     reply = client.post("/learn", json={"id": 499, "y": True})
     assert reply.status_code == (409 if path.stem == "delay" else 200)
 
@@ -96,8 +101,8 @@ def test_a_pickle_whose_classes_have_moved_opens(folder, path):
 
 @files("store/store.db")
 def test_a_store_explains_its_decisions_and_goes_on_counting(folder, path, server, cli, tmp_path):
-    for own in path.parent.iterdir():
-        shutil.copy(own, tmp_path)
+    for stored_file in path.parent.iterdir():
+        shutil.copy(stored_file, tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
     assert f"with a score of {expected['decided']['score']}" in cli("why", "store.db", "d1")
     _, client = server("card.json", "--store", "store.db")

@@ -25,15 +25,26 @@ def unzipped(name):
     return gzip.decompress((KEPT / name).read_bytes())
 
 
+def mend_recoveries(comparison):
+    """Correct a fault of releases 1 and 2: a drift that cost nothing had rows to recover."""
+    for learner in comparison["learners"]:
+        for drift in learner["recovery"]:
+            if drift["rows_to_recover"] and drift["drop"] <= 0.01:
+                drift.update(drop=max(drift["drop"], 0), rows_to_recover=0)
+
+
 BEHAVIOUR = json.loads(unzipped("pickles/behaviour.json.gz"))
+mend_recoveries(BEHAVIOUR["comparison"])
 
 
 def without_shares(rules):
     """Leave out a learning card's shares of rows, which were wrongly those of its latest rows."""
     if "Points" not in str(rules["fallback"]):
         return rules
-    lines = [{key: own for key, own in rule.items() if key != "support"} for rule in rules["rules"]]
-    return {key: own for key, own in rules.items() if key != "population"} | {"rules": lines}
+    lines = [
+        {key: value for key, value in rule.items() if key != "support"} for rule in rules["rules"]
+    ]
+    return {key: value for key, value in rules.items() if key != "population"} | {"rules": lines}
 
 
 def per_one_unit(document):
@@ -49,8 +60,6 @@ def per_one_unit(document):
 def assert_includes(now, before, where=""):
     """Later releases may add keys, but must keep the old ones with their values."""
     if isinstance(before, dict):
-        if before.get("rows_to_recover") and before["drop"] <= 0.01:  # That was a fault.
-            before = before | {"drop": max(before["drop"], 0), "rows_to_recover": 0}
         for key in before.keys() - {"seconds"}:
             assert key in now, f"{where}/{key}"
             assert_includes(now[key], before[key], f"{where}/{key}")
@@ -62,7 +71,7 @@ def assert_includes(now, before, where=""):
 
 
 @pytest.mark.parametrize(
-    ("release", "package"), [(r, p) for r, own in INTERFACES.items() for p in own["signatures"]]
+    ("release", "package"), [(r, p) for r, names in INTERFACES.items() for p in names["signatures"]]
 )
 def test_every_name_still_takes_its_arguments(release, package):
     if package in record.OPTIONAL_PACKAGES:
@@ -152,8 +161,8 @@ def test_pickled_results_and_rules_open_whole(tmp_path):
     for rule, (text, *points) in zip(rules, lines, strict=True):
         assert all(str(condition) in text for condition in rule.conditions)
         printed = dict(zip(("big", "blue", "small"), map(float, points), strict=True))
-        own = dict(zip(rules.classes, rule.outcome.points, strict=True))
-        assert own == pytest.approx(printed, abs=0.005)
+        points_now = dict(zip(rules.classes, rule.outcome.points, strict=True))
+        assert points_now == pytest.approx(printed, abs=0.005)
     assert "over 4.3, up to 5.2" in str(rules)
 
 
