@@ -1,74 +1,82 @@
-"""A costs file: a table with the columns truth, decision and cost."""
+"""Reading a costs file: a table with the columns truth, decision and cost."""
 
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamrules.data.values import Label
+from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
 from streamrules.readers.expected import Expected
 from streamrules.readers.formats.lines import open_lines
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import Layout, ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.sources import format_of, open_table
 from streamrules.readers.table import Kind
 
 _COLUMNS = ("truth", "decision", "cost")
+_EACH_ROW = "each row needs a truth, a decision and a cost"
 _MOST_TITLE_LINES = 10
 
 
 def read_costs(
-    path: Path, text_labels: bool = False, locale: ReadOptions | None = None
+    path: Path, text_labels: bool = False, locale: Layout | None = None
 ) -> dict[Label, dict[Label, float]]:
-    """Truths are typed as a target's labels are, and so is a decision that is spelled like one.
+    """Read a costs file as `costs[truth][decision]`.
 
-    `locale` gives the encoding and the marks within numbers.
+    Truths are typed as a target's labels are, and so is a decision that is spelled like one, unless
+    `text_labels` keeps them all as text. `locale` gives the encoding and the marks within numbers.
     """
-    like = locale or ReadOptions()
-    shared = ReadOptions(decimal=like.decimal, thousands=like.thousands, encoding=like.encoding)
-    shared.skip, names = _header(path, shared)
+    locale = locale or Layout()
+    keywords: dict[str, Any] = {
+        "decimal": locale.decimal,
+        "thousands": locale.thousands,
+        "encoding": locale.encoding,
+        "skip": _count_title_lines(path, locale.encoding),
+    }
+    truth_name, decision_name, cost_name = _column_names(
+        path, ReadOptions.from_keywords(**keywords)
+    )
 
-    def read(*as_text: str) -> Iterator[tuple[dict[str, Any], Label]]:
-        options = replace(shared, target=names["truth"], nominal=[names[n] for n in as_text])
-        for x, truth in TableStream(path, options, Expected({names["cost"]: Kind.NUMBER})):
-            yield {role: x[name] for role, name in names.items() if name in x}, truth
+    def read(*nominal: FeatureName) -> TableStream:
+        options = ReadOptions.from_keywords(**keywords, target=truth_name, nominal=nominal)
+        return TableStream(path, options, Expected({cost_name: Kind.NUMBER}))
 
-    as_text = read("truth", "decision")
-    typed = read("truth", "decision") if text_labels else read("decision")
-    rows = [(x, text, label) for (x, text), (_, label) in zip(as_text, typed, strict=True)]
-    labels = {text: label for _, text, label in rows}
+    rows = list(read(truth_name, decision_name))
+    spellings = [truth for _, truth in rows]
+    truths = spellings if text_labels else [truth for _, truth in read(decision_name)]
+    label_spelled = dict(zip(spellings, truths, strict=True))
     costs: dict[Label, dict[Label, float]] = {}
-    for x, _, truth in rows:
-        if truth is None or not {"decision", "cost"} <= set(x):
-            raise InputError(f"{path}: each row needs a truth, a decision and a cost")
-        decision, line = labels.get(x["decision"], x["decision"]), costs.setdefault(truth, {})
-        if decision in line:
+    for (row, _), truth in zip(rows, truths, strict=True):
+        if truth is None or decision_name not in row or cost_name not in row:
+            raise InputError(f"{path}: {_EACH_ROW}")
+        decision = label_spelled.get(row[decision_name], row[decision_name])
+        if decision in costs.setdefault(truth, {}):
             raise InputError(f"{path}: deciding {decision!r} when it is {truth!r} is listed twice")
-        line[decision] = x["cost"]
+        costs[truth][decision] = row[cost_name]
     return costs
 
 
-def _header(path: Path, options: ReadOptions) -> tuple[int, dict[str, Any]]:
-    """Return how many lines stand above the header, and its spelling of each column."""
+def _count_title_lines(path: Path, encoding: str) -> int:
+    """Return how many lines of a text file stand above the one that names the three columns."""
     if format_of(path) not in ("csv", "tsv"):
-        skip = 0
-    else:
-        try:
-            with open_lines(path, options) as lines:
-                leading = itertools.islice(lines, _MOST_TITLE_LINES)
-                headers = (
-                    n for n, line in leading if {*_COLUMNS} <= {*re.split(r"\W+", line.lower())}
-                )
-                skip = max(headers, default=1) - 1
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    with open_table(path, replace(options, skip=skip)) as table:
+        return 0
+    try:
+        with open_lines(path, ReadOptions.from_keywords(encoding=encoding).layout) as lines:
+            headers = [
+                number
+                for number, line in itertools.islice(lines, _MOST_TITLE_LINES)
+                if set(_COLUMNS) <= set(re.split(r"\W+", line.lower()))
+            ]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return max(headers, default=1) - 1
+
+
+def _column_names(path: Path, options: ReadOptions) -> list[FeatureName]:
+    """Return the three columns' names as the file spells them, in capitals or not."""
+    with open_table(path, options) as table:
         names = {str(name).lower(): name for name in table.names}
-        if absent := [role for role in _COLUMNS if role not in names]:
-            raise InputError(
-                f"each row needs a truth, a decision and a cost; {absent[0]!r} is no column"
-            )
-    return skip, {role: names[role] for role in _COLUMNS}
+        if absent := [column for column in _COLUMNS if column not in names]:
+            raise InputError(f"{_EACH_ROW}; {absent[0]!r} is no column")
+    return [names[column] for column in _COLUMNS]

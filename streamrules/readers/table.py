@@ -27,7 +27,7 @@ class Kind(enum.Enum):
     CATEGORY = "category"
 
 
-class Chunk(NamedTuple):
+class TableChunk(NamedTuple):
     """Cells as the format holds them, with the line or row number of each row."""
 
     columns: dict[FeatureName, Column]
@@ -61,11 +61,11 @@ class Table(abc.ABC):
     ignored
         Columns that are not features, and need not be read.
     verbatim
-        Ids and times. A format that has them as pandas Series may put those in `Chunk.verbatim`.
+        Ids and times, which a format may hand over as pandas Series in `TableChunk.verbatim`.
     has_sheet
         Whether its rows are those of a sheet, which `skip_lines` can name.
     unit
-        What `Chunk.lines` counts.
+        What `TableChunk.lines` counts.
     """
 
     typed = has_sheet = False
@@ -85,7 +85,7 @@ class Table(abc.ABC):
         self.verbatim: list[FeatureName] = []
 
     @abc.abstractmethod
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         """Yield the rows, the first chunk holding at least the leading ones.
 
         The caller adds to `numeric` the columns that may be parsed as numbers from then on.
@@ -93,12 +93,12 @@ class Table(abc.ABC):
 
     def chunk_of(
         self, frame: pd.DataFrame, lines: Sequence[int], names: Sequence[FeatureName] = ()
-    ) -> Chunk:
+    ) -> TableChunk:
         """Make a chunk of a DataFrame whose columns have these names, or else the table's."""
         series = dict(zip(names or self.names, (cells for _, cells in frame.items()), strict=True))
         others = {*self.ignored, *self.verbatim}
         columns = {name: column_from(cells) for name, cells in series.items() if name not in others}
-        return Chunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
+        return TableChunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
 
     def ensure(self, names: Iterable[FeatureName]) -> None:
         """Read these columns, even if the source itself would leave them out."""
@@ -127,3 +127,6 @@ class Table(abc.ABC):
 def check_width(features: int) -> None:
     if features > MAX_FEATURES:
         raise InputError(f"more than {MAX_FEATURES:,} columns besides the target")
+
+
+Chunk = TableChunk

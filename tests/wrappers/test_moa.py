@@ -13,8 +13,7 @@ from river import evaluate, metrics
 
 import streamrules
 from evaluators import experiment, prequential
-from evaluators.scoring.detection import detect
-from evaluators.scoring.recovery import spans_of
+from evaluators.scoring.drifts import detect, spans_of
 from generators import SEA
 from streamrules import InputError, MOAClassifier, MOARegressor, plugins
 

@@ -8,106 +8,142 @@ from typing import Any
 
 import numpy as np
 
+from streamrules.data.block import Column, as_categorical
 from streamrules.data.meaning import BOOLEANS, CURRENCY, USUAL_MISSING, MissingCodes, split_mark
 from streamrules.data.values import spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import Layout
 
+DATE = re.compile(
+    r"(\d{4}([-/.])\d{1,2}\2\d{1,2}|\d{1,2}([-/.])(\d{1,2}|[A-Za-z]{3})\3\d{2}(\d{2})?)([T ].*)?"
+)
+"""Text that looks like a date, whichever of its day and month comes first."""
 _FORMATTED_NUMBER = re.compile(
     rf"[-+\u2212(]?\s*+(?:{CURRENCY})?\s*+[-+\u2212]?(?P<digits>\d[\d.,'\u2019\s]*+)"
     rf"([eE][-+]?\d+)?\s*+(?:[%‰]|{CURRENCY})?[-)]?"
 )
+_GROUPED_DIGITS = re.compile(
+    r"[1-9]\d{0,2}(?P<mark>[.,'\u2019\s])\d{3}((?P=mark)\d{3})*(?P<decimals>[.,]\d+)?"
+)
 _PLAIN_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][-+]?\d++)?+\0)++", re.ASCII)
+"""Numbers that `float` reads as they are, each followed by a null character."""
 _SPACES = " \u00a0\u202f\u2009"
 """Between thousands these look alike, and programs differ in which they write."""
-_GROUPED = re.compile(
-    r"[1-9]\d{0,2}(?P<mark>[.,'\u2019\s])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?"
-)
-DATE = re.compile(
-    r"(\d{4}([-/.])\d{1,2}\2\d{1,2}|\d{1,2}([-/.])(\d{1,2}|[A-Za-z]{3})\3\d{2}(\d{2})?)([T ].*)?"
-)
 
 
-class Cells:
-    """Reads cells as numbers, booleans or missing values, under one set of options.
+class CellParser:
+    """Reads cells as numbers, booleans or missing values, with the marks that one file uses.
 
-    Stated words for a missing value take the place of the usual ones, unless `usual` keeps those.
+    Parameters
+    ----------
+    layout
+        Gives the decimal mark, and the mark between thousands.
+    missing
+        The words for a missing value. They take the place of the usual ones, such as `NA`.
+    usual
+        Whether the usual words count as well.
     """
 
-    def __init__(self, options: ReadOptions, usual: bool = False) -> None:
-        words = options.missing or ()
-        self.blanks = frozenset(
-            [*words, *(USUAL_MISSING if usual or options.missing is None else [""])]
-        )
-        point = re.escape(options.decimal)
-        whole = r"\d+"
-        marks = options.thousands or ""
-        if marks:
-            marks = _SPACES if marks in _SPACES else marks
-            whole = rf"(?:\d{{1,3}}(?:[{re.escape(marks)}]\d{{3}})+|\d+)"
-        self._number = re.compile(
-            rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)",
-            re.IGNORECASE | re.ASCII,
-        )
-        self._plain = options.decimal == "."
-        self._marks = str.maketrans({**dict.fromkeys(marks), options.decimal: "."})
-        # A code such as -999,5 must be known in a file with other marks too.
-        marked = [
-            n for w in words if (n := self.number(w)) is not None and n not in MissingCodes([w])
+    def __init__(
+        self, layout: Layout, missing: Sequence[str] | None = None, usual: bool = False
+    ) -> None:
+        words = missing or ()
+        self.blanks = frozenset([*words, *(USUAL_MISSING if usual or missing is None else [""])])
+        thousands = layout.thousands or ""
+        if thousands and thousands in _SPACES:
+            thousands = _SPACES
+        self._number_pattern = _number_pattern(layout.decimal, thousands)
+        self._to_plain = str.maketrans({**dict.fromkeys(thousands), layout.decimal: "."})
+        self._has_decimal_point = layout.decimal == "."
+        self.missing = MissingCodes([*words, *self._respelled(words)])
+
+    def _respelled(self, words: Sequence[str]) -> list[str]:
+        """Write codes such as `-999,5` plainly, so that a file with other marks has them too."""
+        parsed = ((word, self.number(word)) for word in words)
+        return [
+            spell(number)
+            for word, number in parsed
+            if number is not None and number not in MissingCodes([word])
         ]
-        self.missing = MissingCodes([*words, *map(spell, marked)])
 
-    def is_blank(self, value: Any) -> bool:
-        """Tell whether a cell is missing, in a column of numbers or booleans."""
-        return isinstance(value, str) and value.strip() in self.blanks
+    def is_blank(self, cell: object) -> bool:
+        """Tell whether a cell is a word for missing, in a column of numbers or booleans."""
+        return isinstance(cell, str) and cell.strip() in self.blanks
 
-    def number(self, value: Any) -> float | None:
-        if isinstance(value, str):
-            text = value.strip()
-            return float(text.translate(self._marks)) if self._number.fullmatch(text) else None
-        if isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
-            return float(Decimal(value) if isinstance(value, int) else value)
+    def number(self, cell: object) -> float | None:
+        """Read a cell as a number, or return None if it is not one."""
+        if isinstance(cell, str):
+            text = cell.strip()
+            is_number = self._number_pattern.fullmatch(text)
+            return float(text.translate(self._to_plain)) if is_number else None
+        if isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool):
+            return float(Decimal(cell) if isinstance(cell, int) else cell)  # Huge ones become inf.
         return None
 
-    def amount(self, value: Any) -> float | None:
+    def amount(self, cell: object) -> float | None:
         """Read a number as it is shown, even beside a percent sign or a currency."""
-        return self.number(split_mark(value)[1] if isinstance(value, str) else value)
+        return self.number(split_mark(cell)[1] if isinstance(cell, str) else cell)
+
+    def boolean(self, cell: object) -> bool | None:
+        """Read a cell as true or false, or return None if it is neither."""
+        if isinstance(cell, str):
+            return BOOLEANS.get(cell.strip().lower())
+        return cell if isinstance(cell, bool) else None
 
     def may_be_grouped(self, text: str) -> bool:
         """Tell whether a number was read with decimals that could as well be thousands."""
-        return self._plain and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text) is not None
+        return self._has_decimal_point and bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text))
 
-    def plain_numbers(self, values: Sequence[Any]) -> Floats | None:
+    def plain_numbers(self, cells: Sequence[Any]) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
-        if not self._plain or set(map(type, values)) != {str}:
+        if not self._has_decimal_point or set(map(type, cells)) != {str}:
             return None
-        texts = ["nan" if value in self.blanks else value for value in values]
-        given = "\0".join([value for value in values if value not in self.blanks])
-        return np.array(texts, np.float64) if _PLAIN_NUMBERS.fullmatch(given + "\0") else None
+        filled = "\0".join([cell for cell in cells if cell not in self.blanks])
+        if not _PLAIN_NUMBERS.fullmatch(filled + "\0"):
+            return None
+        return np.array(["nan" if cell in self.blanks else cell for cell in cells], np.float64)
 
-    def boolean(self, value: Any) -> bool | None:
-        if isinstance(value, str):
-            return BOOLEANS.get(value.strip().lower())
-        return value if isinstance(value, bool) else None
+    def value_counts(self, column: Column) -> dict[Any, int]:
+        """Count how often each value of a column occurs, leaving out the blank ones."""
+        column = as_categorical(column)
+        counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
+        pairs = zip(column.values, counts, strict=True)
+        return {value: count for value, count in pairs if count and not self.is_blank(value)}
 
 
-def number_advice(value: Any) -> str | None:
+class Cells(CellParser):
+    def __init__(self, options: Any, usual: bool = False) -> None:
+        super().__init__(options, options.missing, usual)
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    """Return the pattern of a number with this decimal mark, and any of these between thousands."""
+    point = re.escape(decimal)
+    whole = rf"(?:\d{{1,3}}(?:[{re.escape(thousands)}]\d{{3}})+|\d+)" if thousands else r"\d+"
+    return re.compile(
+        rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)",
+        re.IGNORECASE | re.ASCII,
+    )
+
+
+def number_advice(cell: object) -> str | None:
     """Say what to do if a cell is a number with marks that the options do not cover."""
-    match = _FORMATTED_NUMBER.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not match or DATE.fullmatch(value.strip()):
+    text = cell.strip() if isinstance(cell, str) else ""
+    formatted = _FORMATTED_NUMBER.fullmatch(text)
+    if not formatted or DATE.fullmatch(text):
         return None
-    digits = match["digits"].strip()
-    if grouped := _GROUPED.fullmatch(digits):
-        mark, rest = " " if grouped["mark"] in _SPACES else grouped["mark"], grouped["rest"]
+    digits = formatted["digits"].strip()
+    if grouped := _GROUPED_DIGITS.fullmatch(digits):
+        mark = " " if grouped["mark"] in _SPACES else grouped["mark"]
         advice = f"if {mark!r} separates thousands, say {option('thousands', mark)}"
-        if rest:
-            return f"{advice} {option('decimal', rest[0])}"
+        if grouped["decimals"]:
+            return f"{advice} {option('decimal', grouped['decimals'][0])}"
         if mark in ".,":
             return f"{advice}; if it is the decimal mark, say {option('decimal', mark)}"
         return advice
     if decimal := re.fullmatch(r"\d+([.,])\d+", digits):
-        if decimal[1] == "," or digits == value.strip().lstrip("+-"):
+        if decimal[1] == "," or digits == text.lstrip("+-"):
             return f"if {decimal[1]!r} is the decimal mark, say {option('decimal', decimal[1])}"
     elif not digits.isdigit():
         return None

@@ -1,22 +1,35 @@
-"""Turning a column's cells into values of its kind, or naming the cell that does not fit."""
+"""Settling a column's kind, and turning its cells into values of that kind.
+
+A cell that does not fit is refused, with its place and the option that would mend it.
+"""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Categorical, Column, as_categorical, without_blanks
-from streamrules.data.meaning import LARGEST_EXACT, as_code, is_code, meaning, plain, split_mark
-from streamrules.data.values import FeatureName
+from streamrules.data.block import Categorical, Column, as_categorical, present, without_blanks
+from streamrules.data.meaning import (
+    LARGEST_EXACT,
+    as_code,
+    is_code,
+    meaning,
+    plain,
+    says_total,
+    split_mark,
+)
+from streamrules.data.values import FeatureName, Label
+from streamrules.data.vocabulary import MANY_VALUES, about_text
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
-from streamrules.readers.columns import type_inference
-from streamrules.readers.columns.cells import Cells, number_advice
-from streamrules.readers.columns.totals import total_advice
+from streamrules.readers.columns.cells import CellParser, number_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
+
+_FEW_CELLS = 2
+_FEW_SHARE = 0.1
 
 
 class Place(NamedTuple):
@@ -27,7 +40,60 @@ class Place(NamedTuple):
     at_start: bool
 
     def of(self, row: int) -> str:
+        """Say where one row of the chunk is, as in "line 12"."""
         return f"{self.unit} {self.lines[row]}"
+
+
+def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: bool) -> Kind | None:
+    """Return a column's kind, or None while it is empty. `typed` is as for a `Table`.
+
+    A column that is numbers but for a few cells is a column of numbers, so that reading it stops
+    at the first of those cells.
+    """
+    if isinstance(column, Categorical) and not typed:
+        column = _parsed_if_plain(column, parser)
+    if not isinstance(column, Categorical):
+        return Kind.NUMBER if present(column).any() else None
+    counts = parser.value_counts(column)
+    if not counts:
+        return None
+    numbers = {cell: count for cell, count in counts.items() if parser.number(cell) is not None}
+    words = {cell: count for cell, count in counts.items() if cell not in numbers}
+    if not numbers and all(parser.boolean(word) is not None for word in words):
+        return Kind.CATEGORY if typed else Kind.BOOLEAN
+    if not words and typed and all(isinstance(cell, str) for cell in numbers):
+        if warning := about_text(name, list(numbers)):
+            warn(warning)
+        return Kind.CATEGORY
+    formatted = {word: count for word, count in words.items() if number_advice(word)}
+    unformatted = {word: count for word, count in words.items() if word not in formatted}
+    if _mostly_numbers(numbers | formatted, unformatted):
+        if codes := [cell for cell in numbers if is_code(cell)]:
+            warn(
+                f"column {name!r} is read as numbers, though it holds {codes[0]!r}; "
+                f"if these are codes, say {option('nominal', [name])}"
+            )
+        return Kind.NUMBER
+    if sum(numbers.values()) > sum(words.values()) or len(numbers) > MANY_VALUES:
+        warn(
+            f"column {name!r} mixes numbers with text such as {next(iter(words))!r}, and is read "
+            f"as categories; say {option('nominal', [name])} if that is right, or list the text "
+            f"in {option('missing')}"
+        )
+    return Kind.CATEGORY
+
+
+def _mostly_numbers(numbers: Mapping[object, int], words: Mapping[object, int]) -> bool:
+    """Tell whether the words are few, given how often each number and each word occurs."""
+    n_numbers, n_words = sum(numbers.values()), sum(words.values())
+    few = n_words <= max(_FEW_CELLS, _FEW_SHARE * (n_numbers + n_words)) and n_words <= n_numbers
+    return few or (len(numbers) > MANY_VALUES and len(words) <= _FEW_CELLS)
+
+
+def _parsed_if_plain(column: Categorical, parser: CellParser) -> Column:
+    """Return a column as an array if all its cells are plain numbers, and otherwise as it is."""
+    numbers = parser.plain_numbers(column.values)
+    return column if numbers is None else np.append(numbers, np.nan)[column.codes]
 
 
 class ColumnReader:
@@ -35,212 +101,234 @@ class ColumnReader:
 
     Unless it is given, the kind comes from the leading rows; if those are all blank, from the
     first cell that is not.
+
+    Attributes
+    ----------
+    mark
+        The percent sign or currency of the column's numbers: "" for none, None until one is read.
+    learned_marks
+        The marks in the rows that a model has learned, if the column is read for such a model.
     """
 
-    def __init__(self, name: FeatureName, kind: Kind | None, cells: Cells, table: Table) -> None:
+    def __init__(
+        self, name: FeatureName, kind: Kind | None, parser: CellParser, table: Table
+    ) -> None:
         self.name = name
         self.kind = kind
-        self._cells = cells
-        self._typed, self._padded = table.typed, table.padded and not table.typed
-        self._stated = kind is not None
-        self.mark: str | None = None  # The percent sign or currency of its numbers, or "".
-        self._doubt: str | None = None
-        self.learned_marks: Collection[str] | None = None  # Those of a model's own rows.
+        self.mark: str | None = None
+        self.learned_marks: Collection[str] | None = None
+        self._parser = parser
+        self._typed = table.typed
+        self._padded = table.padded and not table.typed
+        self._kind_is_given = kind is not None
+        self._last_warning: str | None = None
 
     def read(self, column: Column, place: Place) -> Column:
+        """Return the values of the next chunk's cells."""
         if self.kind is None and place.at_start:
-            self.kind = type_inference.infer_kind(
-                self.name, column[:LEADING_ROWS], self._cells, self._typed
-            )
+            self.kind = infer_kind(self.name, column[:LEADING_ROWS], self._parser, self._typed)
         if self.kind is None:
             return self._read_from_first_value(as_categorical(column), place)
         if self.kind is Kind.NUMBER:
-            return self._numbers(column, place)
+            return self._read_numbers(column, place)
         if self.kind is Kind.BOOLEAN:
             return self._convert(as_categorical(column), self._boolean, place)
         column = as_categorical(column)
-        if self._are_categories(column.values):
+        if self._are_clean_text(column.values):
             return column
-        return column.recoded([self._category(value) for value in column.values])
-
-    def _are_categories(self, values: tuple[Any, ...]) -> bool:
-        """Tell at once whether values can stay as they are. Ids and dates are very many."""
-        try:
-            return not self._cells.missing and all(values) and (*map(str.strip, values),) == values
-        except TypeError:
-            return False
+        return column.recoded([self._category(cell) for cell in column.values])
 
     def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
-        rows = (row for row, value in column.first_rows() if not self._cells.is_blank(value))
-        first = next(rows, None)
+        filled = (row for row, cell in column.first_rows() if not self._parser.is_blank(cell))
+        first = next(filled, None)
         if first is None:
             return np.full(len(column), np.nan)
-        self.kind = type_inference.infer_kind(
-            self.name, column[first : first + 1], self._cells, self._typed
-        )
+        self.kind = infer_kind(self.name, column[first : first + 1], self._parser, self._typed)
         codes = column.codes.copy()
         codes[:first] = -1
         return self.read(Categorical(codes, column.values), place)
 
-    def _category(self, value: Any) -> Any:
-        if value in self._cells.missing:
+    def _are_clean_text(self, cells: tuple[Any, ...]) -> bool:
+        """Tell quickly whether cells are categories as they stand. Ids and dates are very many."""
+        try:
+            return not self._parser.missing and all(cells) and (*map(str.strip, cells),) == cells
+        except TypeError:
+            return False
+
+    def _category(self, cell: object) -> object:
+        if cell in self._parser.missing:
             return None
-        if isinstance(value, str):
-            text = value.strip() if self._padded else value
+        if isinstance(cell, str):
+            text = cell.strip() if self._padded else cell
             return text if text or self._typed else None
-        if isinstance(value, int | float | Decimal):
-            return self._code(value)
-        return str(value)  # Dates and the like.
+        if isinstance(cell, int | float | Decimal):
+            return self._numeric_category(cell)
+        return str(cell)  # Dates and the like.
 
-    def _code(self, value: Any) -> Any:
-        return as_code(value)
+    def _numeric_category(self, number: float | Decimal) -> object:
+        return as_code(number)
 
-    def _boolean(self, value: Any) -> bool | None:
-        """Databases write booleans as 0 and 1."""
-        found = self._cells.boolean(value)
-        return bool(meaning(value)) if found is None and meaning(value) in (0, 1) else found
+    def _boolean(self, cell: object) -> bool | None:
+        boolean = self._parser.boolean(cell)
+        if boolean is None and meaning(cell) in (0, 1):  # Databases write booleans so.
+            return bool(meaning(cell))
+        return boolean
 
-    def _number(self, value: Any) -> float | None:
-        """Booleans count as 0 and 1 where a model has learned them so."""
-        found = self._cells.amount(value)
-        return self._cells.boolean(value) if found is None and self._stated else found
+    def _number(self, cell: object) -> float | None:
+        number = self._parser.amount(cell)
+        if number is None and self._kind_is_given:  # A model may have learned booleans as 0 and 1.
+            return self._parser.boolean(cell)
+        return number
 
-    def _numbers(self, column: Column, place: Place) -> Floats:
-        cells = column
-        if (
-            isinstance(column, Categorical)
-            and (found := self._cells.plain_numbers(column.values)) is not None
-        ):
-            cells = column = np.append(found, np.nan)[column.codes]
+    def _read_numbers(self, column: Column, place: Place) -> Floats:
         if isinstance(column, Categorical):
-            column = self._convert(column, self._number, place)
-            column = column.mapped(column.values, np.nan, np.float64)
-        numbers = column.astype(np.float64, copy=False)
-        if self._cells.missing.numbers:
-            numbers = np.where(np.isin(numbers, self._cells.missing.numbers), np.nan, numbers)
-        if isinstance(cells, Categorical) or self.mark != "":
-            self._check_marks(cells, numbers, place)
-        if column.dtype.kind == "f" and (infinite := np.isinf(numbers)).any():
+            column = _parsed_if_plain(column, self._parser)
+        if isinstance(column, Categorical):
+            parsed = self._convert(column, self._number, place)
+            numbers = parsed.mapped(parsed.values, np.nan, np.float64)
+        else:
+            numbers = column.astype(np.float64, copy=False)
+        if self._parser.missing.numbers:
+            numbers = np.where(np.isin(numbers, self._parser.missing.numbers), np.nan, numbers)
+        if isinstance(column, Categorical) or self.mark != "":
+            self._check_marks(column, numbers, place)
+        if (infinite := np.isinf(numbers)).any():
             raise InputError(
                 f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
                 f"infinite; mend it, or read it as missing with {option('missing', ['inf'])}"
             )
         return numbers
 
-    def _check_marks(self, cells: Column, numbers: Floats, place: Place) -> None:
+    def _check_marks(self, column: Column, numbers: Floats, place: Place) -> None:
         """Refuse dollars beside euros, or 8% beside 0.08. Zero is the same with any mark."""
-        counts = np.abs(numbers) > 0
-        if isinstance(cells, Categorical):
-            firsts = cells.first_rows(counts)
+        nonzero = np.abs(numbers) > 0
+        if isinstance(column, Categorical):
+            cells = column.first_rows(nonzero)
         else:
-            firsts = [(row, float(cells[row])) for row in np.flatnonzero(counts)[:1].tolist()]
-        for row, cell in firsts:
-            mark = split_mark(cell)[0] if isinstance(cell, str) else ""
-            self.mark = mark if self.mark is None else self.mark
-            if mark and (doubt := self._doubt_of(mark, cell)) not in (None, self._doubt):
-                self._doubt = doubt
-                warn(f"column {self.name!r} has {doubt}")
+            cells = [(row, float(column[row])) for row in np.flatnonzero(nonzero)[:1].tolist()]
+        for row, cell in cells:
+            mark, digits = split_mark(cell) if isinstance(cell, str) else ("", "")
+            if self.mark is None:
+                self.mark = mark
+            if mark:
+                self._warn_of_mark(mark, digits)
             if mark != self.mark and self.learned_marks is None:
                 raise InputError(
                     f"{place.of(row)}, column {self.name!r}: {cell!r} has {mark or 'no sign'}, but "
                     f"the numbers before it have {self.mark or 'none'}; write them all in one "
-                    f"unit; {self._otherwise()}"
+                    f"unit; {self._alternative()}"
                 )
 
-    def _doubt_of(self, mark: str, cell: Any) -> str | None:
+    def _warn_of_mark(self, mark: str, digits: str) -> None:
         if self.learned_marks is not None and mark not in self.learned_marks:
-            return f"numbers with {mark}, unlike the rows that the model learned; none is converted"
-        if mark != "%" and self._cells.may_be_grouped(split_mark(cell)[1]):
-            return (
+            what = f"numbers with {mark}, unlike the rows that the model learned; none is converted"
+        elif mark != "%" and self._parser.may_be_grouped(digits):
+            what = (
                 "amounts with three decimals; if the point separates thousands, say "
                 f"{option('thousands', '.')} {option('decimal', ',')}"
             )
-        return None
+        else:
+            return
+        if what != self._last_warning:
+            self._last_warning = what
+            warn(f"column {self.name!r} has {what}")
 
     def _convert(
-        self, column: Categorical, parse: Callable[[Any], Any], place: Place
+        self, column: Categorical, parse: Callable[[object], object], place: Place
     ) -> Categorical:
-        values = [None if self._cells.is_blank(value) else parse(value) for value in column.values]
+        """Parse each distinct cell, and refuse the first for which `parse` gives None."""
+        is_blank = self._parser.is_blank
+        values = [None if is_blank(cell) else parse(cell) for cell in column.values]
         pairs = zip(column.values, values, strict=True)
-        if misfits := {raw for raw, v in pairs if v is None and not self._cells.is_blank(raw)}:
-            for row, raw in column.first_rows():
-                if raw in misfits:
-                    raise self._misfit(raw, row, place)
+        if misfits := {cell for cell, value in pairs if value is None and not is_blank(cell)}:
+            for row, cell in column.first_rows():
+                if cell in misfits:
+                    raise self._misfit(cell, row, place)
         return column.recoded(values)
 
-    def _misfit(self, value: Any, row: int, place: Place) -> InputError:
+    def _misfit(self, cell: object, row: int, place: Place) -> InputError:
         assert self.kind is not None
-        advice = number_advice(value) if self.kind is Kind.NUMBER else None
-        advice = advice or total_advice(value, place.lines[row])
-        if advice is None and row == 0 and place.at_start and not self._typed:
+        skip_row = option("skip_lines", [place.lines[row]])
+        if self.kind is Kind.NUMBER and (about_marks := number_advice(cell)):
+            advice = about_marks
+        elif says_total(cell):
+            advice = f"if this row adds up the others, leave it out with {skip_row}"
+        elif row == 0 and place.at_start and not self._typed:
             advice = (
-                f"if this row holds units, say {option('skip_lines', [place.lines[0]])}; if it is "
-                f"the header, pass over the title with {option('skip')}"
+                f"if this row holds units, say {skip_row}; if it is the header, pass over the "
+                f"title with {option('skip')}"
             )
-        advice = advice or f"if it means missing, say {option('missing', [str(value).strip()])}"
+        else:
+            advice = f"if it means missing, say {option('missing', [str(cell).strip()])}"
         return InputError(
-            f"{place.of(row)}, column {self.name!r}: {value!r} is not a {self.kind.value}; "
-            f"{advice}; {self._otherwise()}"
+            f"{place.of(row)}, column {self.name!r}: {cell!r} is not a {self.kind.value}; "
+            f"{advice}; {self._alternative()}"
         )
 
-    def _otherwise(self) -> str:
+    def _alternative(self) -> str:
+        """Return the last piece of advice in a refusal."""
         return f"to read the column as categories, say {option('nominal', [self.name])}"
 
 
 class LearnedReader(ColumnReader):
     """Reads a feature whose kind a model has settled."""
 
-    def _otherwise(self) -> str:
+    def _alternative(self) -> str:
         return "otherwise write it as in the rows that the model learned"
 
 
 class TargetReader(ColumnReader):
     """Reads a target that is a number to predict."""
 
-    def _number(self, value: Any) -> float | None:
-        return self._cells.amount(value)
+    def _number(self, cell: object) -> float | None:
+        return self._parser.amount(cell)
 
-    def _otherwise(self) -> str:
+    def _alternative(self) -> str:
         return f"to predict classes, say {option('task', 'classification')}"
 
 
 class LabelReader(ColumnReader):
-    """Reads the target. Labels are booleans or numbers if all the leading ones are."""
+    """Reads a target of classes. They are booleans or numbers if all the leading ones are."""
 
     def read(self, column: Column, place: Place) -> Categorical:
+        """Return the next chunk's labels, as built-in values."""
         if self._typed:
             self.kind = Kind.CATEGORY
         elif self.kind is None and place.at_start:
             self.kind = self.infer_kind(column[:LEADING_ROWS])
         if self.kind is Kind.NUMBER and isinstance(column, Categorical):
-            gaps = np.isnan(self._numbers(column, place))
-            labels = self._convert(column, self._exact_number, place)
-            labels = Categorical(np.where(gaps, -1, labels.codes), labels.values)
-            labels = labels.recoded([v if math.isfinite(v) else None for v in labels.values])
+            labels = self._read_numeric_labels(column, place)
         else:
             labels = as_categorical(super().read(column, place))
         labels = without_blanks(labels)
         return Categorical(labels.codes, tuple(plain(label, "a label") for label in labels.values))
 
-    def _number(self, value: Any) -> float | None:
-        return self._cells.number(value)
-
-    def _code(self, value: Any) -> Any:
-        return plain(value, "a label")
-
-    def _exact_number(self, value: Any) -> Any:
-        """Keep every digit of a long whole number."""
-        whole = meaning(str(value).strip())
-        return whole if type(whole) is int and abs(whole) > LARGEST_EXACT else self._number(value)
-
     def infer_kind(self, column: Column, declared: bool = False) -> Kind | None:
-        values = [value for value, _ in type_inference.occurrences(column, self._cells)]
-        if declared and len(values) < len(column):  # A class may be called "None".
+        """Return the kind of some labels, or of the classes that a file has `declared`."""
+        labels = self._parser.value_counts(column)
+        if declared and len(labels) < len(column):  # A class may be called "None".
             return Kind.CATEGORY
-        if not values:
+        if not labels:
             return None
-        if all(self._cells.boolean(value) is not None for value in values):
+        if all(self._parser.boolean(label) is not None for label in labels):
             return Kind.BOOLEAN
-        if all(self._cells.number(v) is not None and not is_code(v) for v in values):
+        if all(self._parser.number(label) is not None and not is_code(label) for label in labels):
             return Kind.NUMBER
         return Kind.CATEGORY
+
+    def _read_numeric_labels(self, column: Categorical, place: Place) -> Categorical:
+        gaps = np.isnan(self._read_numbers(column, place))
+        labels = self._convert(column, self._exact_number, place)
+        labels = Categorical(np.where(gaps, -1, labels.codes), labels.values)
+        return labels.recoded([label if math.isfinite(label) else None for label in labels.values])
+
+    def _number(self, cell: object) -> float | None:
+        return self._parser.number(cell)
+
+    def _exact_number(self, cell: object) -> float | None:
+        """Read a number, keeping every digit of a long whole one."""
+        whole = meaning(str(cell).strip())
+        return whole if type(whole) is int and abs(whole) > LARGEST_EXACT else self._number(cell)
+
+    def _numeric_category(self, number: float | Decimal) -> Label:
+        return plain(number, "a label")

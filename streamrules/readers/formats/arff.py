@@ -15,7 +15,7 @@ from streamrules.errors import InputError, listing, option, unknown
 from streamrules.readers.formats import arff_syntax as syntax
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import NumberedLines
-from streamrules.readers.table import Chunk, Kind, Table, check_width
+from streamrules.readers.table import Kind, Table, TableChunk, check_width
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)
@@ -121,10 +121,10 @@ class Arff(Table):
                     )
         raise InputError("there is no @data line" if number else "the file is empty")
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         return slabs.chunks(self._source, self._at_once, self._one_by_one, self.chunk_rows)
 
-    def _one_by_one(self, size: int) -> Chunk | None:
+    def _one_by_one(self, size: int) -> TableChunk | None:
         if not (batch := list(itertools.islice(self._lines, size))):
             return None
         lines = [number for number, _ in batch]
@@ -135,9 +135,9 @@ class Arff(Table):
             for a, cells in pairs
         }
         weighted = any(weight != 1 for weight in weights)
-        return Chunk(columns, lines, np.array(weights) if weighted else None)
+        return TableChunk(columns, lines, np.array(weights) if weighted else None)
 
-    def _at_once(self, slab: bytes, first: int) -> Chunk | None:
+    def _at_once(self, slab: bytes, first: int) -> TableChunk | None:
         """Read rows as CSV. ARFF's own syntax would leave a cell that its attribute cannot have."""
         width = len(self._attributes)
         if self.verbatim or not all(a.is_plain for a in self._attributes) or b"'?'" in slab:
@@ -154,7 +154,7 @@ class Arff(Table):
                     return None
             else:
                 columns[own.name] = column.astype(np.float64, copy=False)
-        return Chunk(columns, range(first, first + count))
+        return TableChunk(columns, range(first, first + count))
 
     def _row(self, number: int, text: str) -> tuple[list[str | None], float]:
         width = len(self._attributes)

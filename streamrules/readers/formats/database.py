@@ -15,14 +15,14 @@ def is_cursor(source: Any) -> bool:
     return hasattr(type(source), "fetchmany")
 
 
-class Query(NamedTuple):
+class SqlQuery(NamedTuple):
     """SQL with its connection, or with no connection, a cursor that has run its query."""
 
     source: Any
     connection: Any
 
     @classmethod
-    def checked(cls, source: Any, connection: Any) -> "Query":
+    def checked(cls, source: Any, connection: Any) -> "SqlQuery":
         if connection is not None and not isinstance(source, str):
             raise InputError(f"with a connection, source must be SQL, not {type(source).__name__}")
         if connection is not None and not callable(getattr(connection, "cursor", None)):
@@ -33,7 +33,7 @@ class Query(NamedTuple):
         return cls(source, connection)
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Table]:
+    def open(self) -> Iterator[Table]:
         if self.connection is None:
             yield _result(self.source)
             return

@@ -6,7 +6,7 @@ import pandas as pd
 
 from streamrules.data.tables import holds_numbers
 from streamrules.data.values import FeatureName
-from streamrules.readers.table import Chunk, Kind, Table
+from streamrules.readers.table import Kind, Table, TableChunk
 
 
 class Frames(Table):
@@ -28,7 +28,7 @@ class Frames(Table):
         for start in range(0, len(frame), self.chunk_rows):
             yield frame.iloc[start : start + self.chunk_rows]
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         start = 1
         for frame in self.frames:
             yield self.chunk_of(frame, range(start, start + len(frame)))

@@ -13,11 +13,11 @@ import pandas as pd
 
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
-from streamrules.readers.columns.cells import Cells
+from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats import slabs
 from streamrules.readers.formats.lines import NumberedLines
-from streamrules.readers.options import ReadOptions
-from streamrules.readers.table import Chunk, Table
+from streamrules.readers.options import Layout
+from streamrules.readers.table import Table, TableChunk
 
 _SEPARATORS = ",;\t|"
 
@@ -26,18 +26,23 @@ class Delimited(Table):
     """Rows of cells. By default the separator is whichever cuts the first row into the most."""
 
     def __init__(
-        self, lines: NumberedLines, options: ReadOptions, separator: str | None, fewest_columns: int
+        self,
+        lines: NumberedLines,
+        layout: Layout,
+        parser: CellParser,
+        separator: str | None,
+        fewest_columns: int,
     ) -> None:
-        self._options = options
-        self._cells = Cells(options)
+        self._layout = layout
+        self._cells = parser
         first = next(((n, line) for n, line in lines if line.strip(_SEPARATORS + ' \n"')), None)
         if first is None:
             raise InputError("the file is empty")
         self._source = lines
         self._lines: Iterator[tuple[int, str]] = lines
-        self._separator = separator or likeliest_separator(first[1], options.decimal)
+        self._separator = separator or likeliest_separator(first[1], layout.decimal)
         text, cells = self._record(*first)
-        if options.header is False:
+        if layout.header is False:
             self._lines = itertools.chain([(first[0], text)], lines)
             cells = [""] * len(cells)
         else:
@@ -52,7 +57,7 @@ class Delimited(Table):
         super().__init__([name or f"column{i}" for i, name in enumerate(cells, 1)])
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:
-        if self._options.header is not None:
+        if self._layout.header is not None:
             return
         if self._unnamed:
             warn(f"column {self._unnamed[0]} has no name, and is called column{self._unnamed[0]}")
@@ -63,10 +68,10 @@ class Delimited(Table):
                 f"{option('header', True)} if it does hold the names"
             )
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         rows = self._rows()
 
-        def one_by_one(size: int) -> Chunk | None:
+        def one_by_one(size: int) -> TableChunk | None:
             if not (batch := list(itertools.islice(rows, size))):
                 return None
             lines, texts = zip(*batch, strict=True)
@@ -75,7 +80,7 @@ class Delimited(Table):
             )
             return self._parse(text.encode(), lines, numeric)
 
-        def at_once(slab: bytes, first: int) -> Chunk | None:
+        def at_once(slab: bytes, first: int) -> TableChunk | None:
             if not self._separator.isascii() or self._separator == " ":  # Runs of spaces are one.
                 return None
             count = slabs.count_rows(slab, self._separator, '"', len(self.names))
@@ -83,8 +88,10 @@ class Delimited(Table):
 
         return slabs.chunks(self._source, at_once, one_by_one, self.chunk_rows)
 
-    def _parse(self, text: bytes, lines: Sequence[int], numeric: Collection[FeatureName]) -> Chunk:
-        plain_numbers = self._options.decimal == "." and self._options.thousands is None
+    def _parse(
+        self, text: bytes, lines: Sequence[int], numeric: Collection[FeatureName]
+    ) -> TableChunk:
+        plain_numbers = self._layout.decimal == "." and self._layout.thousands is None
         unread = set(self.ignored) - set(self.verbatim)
         read = {place: name for place, name in enumerate(self.names) if name not in unread}
         numbers = {place for place, name in read.items() if plain_numbers and name in numeric}

@@ -11,29 +11,29 @@ from typing import Any
 from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.extras import require
-from streamrules.readers.formats.excel_layout import Area, DeclaredTable, Layout, layout_of
+from streamrules.readers.formats.excel_layout import Area, DeclaredTable, SheetStructure, layout_of
 from streamrules.readers.formats.records import NumberedRows, Records
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import Layout
 from streamrules.readers.table import Table
 
 _ROWS_FOR_FORMATS = 30
 
 
 @contextlib.contextmanager
-def open_sheet(path: Path, options: ReadOptions) -> Iterator[Table]:
+def open_sheet(path: Path, layout: Layout) -> Iterator[Table]:
     openpyxl = require("openpyxl", "excel")
     with path.open("rb") as file:
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheet = book[_chosen([sheet.title for sheet in book.worksheets], options.sheet)]
-            layout = layout_of(zipfile.ZipFile(file), sheet, options)
+            sheet = book[_chosen([sheet.title for sheet in book.worksheets], layout.sheet)]
+            structure = layout_of(zipfile.ZipFile(file), sheet, layout)
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(
                 f"this is not a whole Excel file, or has a password: {error}"
             ) from None
         sheet.reset_dimensions()  # Some programs state too few rows, which would cut it short.
         _warn_of_percentages(sheet)
-        table = _table(_numbered(sheet, layout, options), layout.merged, options)
+        table = _table(_numbered(sheet, structure, layout), structure.merged, layout)
         table.has_sheet = True
         yield table
 
@@ -62,14 +62,14 @@ def _warn_of_percentages(sheet: Any) -> None:
             return
 
 
-def _numbered(sheet: Any, layout: Layout, options: ReadOptions) -> NumberedRows:
+def _numbered(sheet: Any, structure: SheetStructure, layout: Layout) -> NumberedRows:
     rows: NumberedRows = enumerate(sheet.iter_rows(values_only=True), 1)
     rows = (
         (number, row)
         for number, row in rows
-        if number > options.skip and number not in layout.skipped and not all(map(is_blank, row))
+        if number > layout.skip and number not in structure.skipped and not all(map(is_blank, row))
     )
-    tables = [table for table in layout.tables if table.area.rows.start > options.skip]
+    tables = [table for table in structure.tables if table.area.rows.start > layout.skip]
     return _within(tables[0], rows) if tables else rows
 
 
@@ -94,12 +94,12 @@ def _cell(row: Sequence[Any], place: int) -> Any:
     return row[place] if place < len(row) else None
 
 
-def _table(rows: NumberedRows, merged: list[Area], options: ReadOptions) -> Table:
+def _table(rows: NumberedRows, merged: list[Area], layout: Layout) -> Table:
     leading = list(itertools.islice(rows, _ROWS_FOR_FORMATS))
     if not leading:
         raise InputError("the sheet is empty")
     depth = 1
-    while options.header is not False and depth < len(leading):
+    while layout.header is not False and depth < len(leading):
         if not _goes_on(leading[depth - 1], leading[depth], merged):
             break
         depth += 1
@@ -111,9 +111,9 @@ def _table(rows: NumberedRows, merged: list[Area], options: ReadOptions) -> Tabl
             f"row {leading[0][0]} has only one cell; if it is a title, pass over it with "
             f"{option('skip', below[0][0] - 1)}"
         )
-    if options.header is False:
+    if layout.header is False:
         cells, depth = {}, 0
-    _check_header(list(cells.values()), options)
+    _check_header(list(cells.values()), layout)
     names = [str(cells.get(place, f"column{place + 1}")).strip() for place in range(start, stop)]
     body = _filled_down(
         itertools.chain(leading[depth:], rows), merged, leading[depth - 1][0] * bool(depth)
@@ -153,10 +153,10 @@ def _header(rows: list[tuple[int, Any]], merged: list[Area]) -> dict[int, Any]:
     }
 
 
-def _check_header(cells: list[Any], options: ReadOptions) -> None:
+def _check_header(cells: list[Any], layout: Layout) -> None:
     counted = cells[:-1] == list(range(len(cells) - 1))
     numbers = sum(not isinstance(cell, str) for cell in cells)
-    if options.header is None and numbers and not counted:
+    if layout.header is None and numbers and not counted:
         raise InputError(
             f"the first row looks like data, not names; say {option('header', False)}, or "
             f"{option('header', True)} if it does hold the names"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from streamrules.errors import InputError
-from streamrules.readers.options import ReadOptions
+from streamrules.readers.options import Layout
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TABLE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
@@ -31,27 +31,27 @@ class DeclaredTable(NamedTuple):
     totals: range
 
 
-class Layout(NamedTuple):
+class SheetStructure(NamedTuple):
     merged: list[Area]
     tables: list[DeclaredTable]
     skipped: set[int]  # The rows of totals, and those that the user leaves out.
 
 
-def layout_of(archive: zipfile.ZipFile, sheet: Any, options: ReadOptions) -> Layout:
+def layout_of(archive: zipfile.ZipFile, sheet: Any, layout: Layout) -> SheetStructure:
     """Go through a sheet. Refuse a formula without a value, which would pass for an empty cell."""
     merged, path = [], sheet._worksheet_path  # openpyxl has no public way to a sheet's own part.
     tables = sorted(_tables(archive, path), key=lambda own: own.area.rows.start)
-    skipped = {*options.skip_lines, *(row for table in tables for row in table.totals)}
+    skipped = {*layout.skip_lines, *(row for table in tables for row in table.totals)}
     with archive.open(path) as part:
         for _, element in ElementTree.iterparse(part):
             if element.tag == f"{_MAIN}row":
-                number = int(element.get("r", options.skip + 1))
-                if number > options.skip and number not in skipped:
+                number = int(element.get("r", layout.skip + 1))
+                if number > layout.skip and number not in skipped:
                     _check_formulas(element)
                 element.clear()
             elif element.tag == f"{_MAIN}mergeCell":
                 merged.append(Area.at(element.attrib["ref"]))
-    return Layout(merged, tables, skipped)
+    return SheetStructure(merged, tables, skipped)
 
 
 def _check_formulas(row: ElementTree.Element) -> None:

@@ -12,7 +12,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Chunk, Table, check_width
+from streamrules.readers.table import Table, TableChunk, check_width
 
 
 class JsonLines(Table):
@@ -30,14 +30,14 @@ class JsonLines(Table):
         self.default_target = list(fullest)[-1]
         self._rows = itertools.chain(leading, rows)
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         for size in self.chunk_sizes():
             if not (batch := list(itertools.islice(self._rows, size))):
                 return
             columns = dict.fromkeys(self.names, Categorical(np.full(len(batch), -1), ()))
             found = {**columns, **columns_of([self._flat(*line) for line in batch])}
             check_width(len(found) - 1)
-            yield Chunk(found, [number for number, _ in batch])
+            yield TableChunk(found, [number for number, _ in batch])
 
     def _flat(self, number: int, row: dict[Any, Any]) -> dict[Any, Any]:
         if self.ignored:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
 from streamrules.errors import InputError, option
-from streamrules.readers.options import MAX_LINE, ReadOptions
+from streamrules.readers.options import MAX_LINE, Layout
 
 STDIN = Path("-")
 
@@ -42,20 +42,20 @@ def format_suffix(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def open_lines(path: Path, options: ReadOptions) -> Iterator[NumberedLines]:
-    is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
-    encoding = "utf-8-sig" if is_utf8 else options.encoding
+def open_lines(path: Path, layout: Layout) -> Iterator[NumberedLines]:
+    is_utf8 = codecs.lookup(layout.encoding).name == "utf-8"
+    encoding = "utf-8-sig" if is_utf8 else layout.encoding
     opener: Any = _OPENERS.get(path.suffix.lower(), functools.partial(open, mode="rb"))
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else opener(path) as raw:
             text = io.TextIOWrapper(cast("BinaryIO", raw), encoding)
             try:
-                yield NumberedLines(text, options)
+                yield NumberedLines(text, layout)
             finally:
                 if not text.closed:
                     text.detach()  # Or it would close standard input.
     except UnicodeError:
-        raise _not_text(options) from None
+        raise _not_text(layout) from None
     except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"the compressed file is damaged: {error}") from None
 
@@ -63,9 +63,9 @@ def open_lines(path: Path, options: ReadOptions) -> Iterator[NumberedLines]:
 class NumberedLines(Iterator[tuple[int, str]]):
     """Numbered lines, but for those that the options skip. Many can also be taken at once."""
 
-    def __init__(self, text: IO[str], options: ReadOptions) -> None:
+    def __init__(self, text: IO[str], layout: Layout) -> None:
         self.number = 0
-        self._text, self._options, self._skipped = text, options, frozenset(options.skip_lines)
+        self._text, self._layout, self._skipped = text, layout, frozenset(layout.skip_lines)
         self._characters, self._ahead, self._position = 0, "", 0
 
     @property
@@ -79,8 +79,8 @@ class NumberedLines(Iterator[tuple[int, str]]):
             if len(line) > MAX_LINE + 1:
                 raise InputError(f"line {self.number} is longer than {MAX_LINE:,} characters")
             if "\0" in line:
-                raise _not_text(self._options)
-            if self.number > self._options.skip and self.number not in self._skipped:
+                raise _not_text(self._layout)
+            if self.number > self._layout.skip and self.number not in self._skipped:
                 return self.number, line
         raise StopIteration
 
@@ -110,8 +110,8 @@ class NumberedLines(Iterator[tuple[int, str]]):
         self._ahead = ""
 
 
-def _not_text(options: ReadOptions) -> InputError:
+def _not_text(layout: Layout) -> InputError:
     return InputError(
-        f"this is not {options.encoding} text; if it is text, name its encoding with "
+        f"this is not {layout.encoding} text; if it is text, name its encoding with "
         f"{option('encoding')}, such as cp1252 or utf-16"
     )

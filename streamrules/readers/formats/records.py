@@ -7,7 +7,7 @@ from typing import Any
 from streamrules.data.block import Column, column_of
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
-from streamrules.readers.table import Chunk, Table
+from streamrules.readers.table import Table, TableChunk
 
 NumberedRows = Iterator[tuple[int, Sequence[Any]]]
 
@@ -22,13 +22,15 @@ class Records(Table):
         super().__init__(names)
         self._rows = rows
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[Chunk]:
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         for size in self.chunk_sizes():
             if not (batch := list(itertools.islice(self._rows, size))):
                 return
             numbers, rows = zip(*batch, strict=True)
             cells = zip(self.names, zip(*rows, strict=True), strict=True)
-            yield Chunk({n: _column(n, own) for n, own in cells if n not in self.ignored}, numbers)
+            yield TableChunk(
+                {n: _column(n, own) for n, own in cells if n not in self.ignored}, numbers
+            )
 
 
 def _column(name: FeatureName, cells: Sequence[Any]) -> Column:

@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Chunk
+from streamrules.readers.table import TableChunk
 
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
@@ -23,10 +23,10 @@ _MOST_ROWS = 32_768
 
 def chunks(
     lines: NumberedLines,
-    at_once: Callable[[bytes, int], Chunk | None],
-    one_by_one: Callable[[int], Chunk | None],
+    at_once: Callable[[bytes, int], TableChunk | None],
+    one_by_one: Callable[[int], TableChunk | None],
     rows_per_chunk: int,
-) -> Iterator[Chunk]:
+) -> Iterator[TableChunk]:
     """Read the leading rows one by one, and then each slab at once if that can be done.
 
     `at_once` takes a slab and the number of its first line, and `one_by_one` a number of rows.
