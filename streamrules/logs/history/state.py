@@ -9,8 +9,7 @@ from streamrules.arguments import check_range
 from streamrules.data.meaning import same
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.history.ledger import Ledger
-from streamrules.logs.history.outcomes import LogRows, values_and_due_times
-from streamrules.logs.history.pending import Outcomes, Pending
+from streamrules.logs.history.outcomes import LogRows, Outcomes, Pending, values_and_due_times
 from streamrules.logs.recipe import RecipeOptions, history_names
 from streamrules.pickling import picklable
 
