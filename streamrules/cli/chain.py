@@ -12,13 +12,13 @@ from streamrules.base.inspection import classes_of, history_of, recipe_of
 from streamrules.cli import models
 from streamrules.data.block import Block, Categorical, Events
 from streamrules.errors import InputError
-from streamrules.logs.handover import Handover
 from streamrules.logs.history import late
-from streamrules.logs.room import WaitingRoom
+from streamrules.logs.room import Handover, WaitingRoom
+from streamrules.migrations import service
 from streamrules.readers.expected import Expected
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.read import TableStream
-from streamrules.serving.learning import replacing, upgrading
+from streamrules.serving.learning import replacing
 from streamrules.streams.targets import task_of_learner
 
 
@@ -31,7 +31,7 @@ class Chain:
         self._resume, self._save, self._continues = resume, save, continues
         self.model: Any
         self.model, extra = models.open_model(resume) if resume else (None, {})
-        self._extra = upgrading.extra(extra)
+        self._extra = service.extra(extra)
         self._room = WaitingRoom.from_saved(self._extra.get("waiting"))
         self._before = set(self._room.rows)
 

@@ -19,9 +19,8 @@ from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.logs.batch import Batch
-from streamrules.logs.handover import MOST_UNLABELLED, Handover, Numbered
 from streamrules.logs.horizon import HorizonMeter
-from streamrules.logs.room import WaitingRoom
+from streamrules.logs.room import MOST_UNLABELLED, Handover, Numbered, WaitingRoom
 from streamrules.logs.timing import Timing
 
 _SMALL_PART = 2048

@@ -11,9 +11,59 @@ from typing import Any
 from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
 from streamrules.logs.room import WaitingRoom, WaitingRow
-from streamrules.serving.learning import journal, replacing, upgrading
-from streamrules.serving.learning.journal import Entry
+from streamrules.migrations import service
+from streamrules.serving.database import Database, reading
+from streamrules.serving.learning import replacing
 from streamrules.serving.learning.shelf import Shelf
+
+ENTRY_VERSION = 2
+Entry = dict[str, Any]
+"""What happened: its `kind` is `ask`, `learn`, `tick` or `watch`. See docs/model-files.md."""
+
+
+def journal_path(model: Path) -> Path:
+    return Path(f"{model.resolve()}.journal")
+
+
+class Journal:
+    """Numbered entries, each marked with the session that it belongs to."""
+
+    def __init__(self, model: Path) -> None:
+        self.path = journal_path(model)
+        self.database = Database(self.path, like=model)
+        with reading(self.path):
+            self.database.sql.execute(
+                "CREATE TABLE IF NOT EXISTS entries (number INTEGER PRIMARY KEY, session, entry)"
+            )
+
+    def entries_after(self, number: int) -> Iterator[tuple[int, str, bytes]]:
+        """Yield them in batches, so that the database may be written to meanwhile."""
+        query = "SELECT * FROM entries WHERE number > ? ORDER BY number LIMIT 100"
+        with reading(self.path):
+            while batch := self.database.sql.execute(query, [number]).fetchall():
+                number = batch[-1][0]
+                yield from batch
+
+    def sessions(self) -> set[str]:
+        with reading(self.path):
+            found = self.database.sql.execute("SELECT DISTINCT session FROM entries")
+            return {name for (name,) in found}
+
+    def append(self, first: int, session: str, entries: Sequence[bytes]) -> None:
+        """Write entries, all or none. They are on the disk when this returns."""
+        rows = [(number, session, entry) for number, entry in enumerate(entries, first)]
+        with self.database.writing() as sql:
+            sql.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+    def trim(self) -> None:
+        """Forget all entries. Their room is used again."""
+        with self.database.writing() as sql:
+            sql.execute("DELETE FROM entries")
+
+    def remove(self) -> None:
+        self.database.close()
+        self.path.unlink(missing_ok=True)
+
 
 VERSION = 2
 _SHELVES = ("waiting", "labelled")
@@ -24,12 +74,12 @@ class ModelFiles:
     """What is kept beside a model. `extra` is from its file. The caller holds `sole_writer`."""
 
     def __init__(self, path: Path, model: Any, extra: dict[str, Any]) -> None:
-        self.path, self.model, extra = path, model, upgrading.extra(extra)
+        self.path, self.model, extra = path, model, service.extra(extra)
         self.room = WaitingRoom.from_saved(extra.get("waiting"))
         self.saved = extra.get("service", {"session": uuid.uuid4().hex, "entries": 0})
         if self.saved.get("version", VERSION) > VERSION:
             raise InputError(f"{path} was served by a newer streamrules")
-        self._journal = journal.Journal(path) if journal.path_for(path).exists() else None
+        self._journal = Journal(path) if journal_path(path).exists() else None
         self.shelves: dict[str, Shelf] = {}
         left = self._open_shelves()
         if path.exists():
@@ -49,15 +99,15 @@ class ModelFiles:
                 raise InputError(f"{self.path} is older than its journal; put the latest one back")
             self.saved["entries"], entry = number, json.loads(written)
             if isinstance(entry, list):
-                yield from upgrading.entries(entry, self.room.scale)
-            elif entry["version"] > journal.VERSION:
+                yield from service.entries(entry, self.room.scale)
+            elif entry["version"] > ENTRY_VERSION:
                 raise InputError(f"{self._journal.path} was written by a newer streamrules")
             else:
                 yield entry
 
     def start_journal(self) -> None:
         """Call this after a checkpoint, so that the journal has a file to take its mode from."""
-        self._journal = self._journal or journal.Journal(self.path)
+        self._journal = self._journal or Journal(self.path)
         if not self.shelves:
             with self._journal.database.writing() as sql:
                 sql.executescript("".join(f"DROP TABLE IF EXISTS {own};" for own in _TABLES))
@@ -76,7 +126,7 @@ class ModelFiles:
             return 0
         from pydantic_core import to_json  # Only `serve` has a journal, and it has this too.
 
-        written = [to_json({"version": journal.VERSION, **entry}) for entry in entries]
+        written = [to_json({"version": ENTRY_VERSION, **entry}) for entry in entries]
         self._journal.append(self.saved["entries"] + 1, self.saved["session"], written)
         self.saved["entries"] += len(entries)
         return sum(map(len, written))

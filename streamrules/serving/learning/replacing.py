@@ -13,7 +13,7 @@ from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
 from streamrules.files import write_text
 from streamrules.logs.room import EARLIER_MODEL, LOG, WaitingRoom
-from streamrules.serving.learning import upgrading
+from streamrules.migrations import service as upgrading
 
 
 def path_for(model: Path) -> Path:

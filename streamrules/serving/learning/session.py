@@ -18,10 +18,8 @@ from streamrules.logs.history import late
 from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.serving import counting
 from streamrules.serving.answering import Answer, LearnerAnswers
-from streamrules.serving.learning.files import ModelFiles
-from streamrules.serving.learning.journal import Entry
-from streamrules.serving.learning.lateness import Lateness
-from streamrules.serving.learning.waiting import Labelled, ShelvedSchedule
+from streamrules.serving.learning.files import Entry, ModelFiles
+from streamrules.serving.learning.waiting import Labelled, Lateness, ShelvedSchedule
 from streamrules.serving.replies import reply
 from streamrules.serving.watching.monitor import Monitor
 

@@ -7,7 +7,7 @@ from typing import Any
 from streamrules.data.times import TimeScale
 from streamrules.logs.horizon import HorizonMeter
 from streamrules.logs.room import REQUEST, WaitingRoom, WaitingRow
-from streamrules.serving.learning.journal import Entry
+from streamrules.serving.learning.files import Entry
 
 _FORECAST = ("prediction", "spread", "usual", "latest")
 
