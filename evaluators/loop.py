@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from evaluators.scoring.history import History
+from evaluators.scoring.history import RuleSnapshots
 from evaluators.windows import Windows
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
 from streamrules.base.routes import Route
@@ -21,20 +21,32 @@ OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 class Scorer(Protocol):
     """Keeps one learner's measures."""
 
-    def begin(self, rows: Chunk, truth: Any, answers: Any) -> None: ...
-    def score(self, start: int, stop: int) -> None: ...
-    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None: ...
-    def summary(self, has_probabilities: bool) -> dict[str, Any]: ...
+    def begin(self, rows: Chunk, truth: Any, answers: Any) -> None:
+        """Take a batch's rows, with what the task has marked and what the learner has answered."""
+
+    def score(self, start: int, stop: int) -> None:
+        """Add some of those rows to the open window."""
+
+    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
+        """End the open window, which is `short` if the stream ended first."""
+
+    def summary(self, has_probabilities: bool) -> dict[str, Any]:
+        """Return the learner's own fields of its result."""
 
 
 class Task(Protocol):
-    """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
+    """What is predicted: a class, or a number."""
 
     numeric: bool
 
-    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]: ...
-    def scorer(self) -> Scorer: ...
-    def summary(self) -> dict[str, Any]: ...
+    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]:
+        """Return the truth of a batch for each scorer, having worked it out once for all."""
+
+    def scorer(self) -> Scorer:
+        """Make the scorer of one more learner."""
+
+    def summary(self) -> dict[str, Any]:
+        """Return the fields that all the learners' results share."""
 
 
 def evaluate(
@@ -50,8 +62,8 @@ def evaluate(
     """Take the learners through the stream, and return the fields of each one's result."""
     stopwatch, row, warmup = Stopwatch(), 0, windows.warmup
     runs = {
-        n: LearnerRun(Route(each, task.numeric), task.scorer(), stopwatch, history)
-        for n, each in learners.items()
+        name: LearnerRun(Route(learner, task.numeric), task.scorer(), stopwatch, history)
+        for name, learner in learners.items()
     }
     with stopwatch.running():
         for batch in schedule.batches(chunks):
@@ -70,7 +82,7 @@ class LearnerRun:
 
     def __init__(self, route: Route, scorer: Scorer, stopwatch: Stopwatch, history: bool) -> None:
         self._route, self._scorer, self._stopwatch = route, scorer, stopwatch
-        self._history = History(route.learner) if history else None
+        self._snapshots = RuleSnapshots(route.learner) if history else None
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
         self._by_block = False
@@ -78,14 +90,18 @@ class LearnerRun:
 
     def take(self, batch: Batch, truth: Any, ends: list[int]) -> Any:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
-        marks: list[tuple[float, float]] = []
+        times: list[float] = []  # When the batch had been encoded, and when each window ended.
+        rule_counts: list[float] = []
 
         def pause() -> None:
-            now = self._stopwatch.now()
-            marks.append((now, self._n_rules(self._row + ends[len(marks) - 1]) if marks else 0))
-            if self._history and len(marks) > 1:
+            times.append(self._stopwatch.now())
+            if len(times) == 1:
+                return
+            row = self._row + ends[len(rule_counts)]
+            rule_counts.append(self._n_rules(row))
+            if self._snapshots:
                 with self._stopwatch.stopped():
-                    self._history.at_window_end(self._row + ends[len(marks) - 2])
+                    self._snapshots.at_window_end(row)
 
         tell_horizon(self._route.learner, batch.horizon)
         self._by_block = self._route.by_block(batch)
@@ -93,9 +109,9 @@ class LearnerRun:
             started = self._stopwatch.now()
             answers = self._route.run_batch(batch, [0, *ends], pause)
             finished = self._stopwatch.now()
-        (ready, _), size, start = marks.pop(0), len(batch.test), 0
+        ready, size, start = times[0], len(batch.test), 0
         self._scorer.begin(batch.test, truth, answers)
-        for end, (time, rules) in zip(ends, marks, strict=True):
+        for end, time, rules in zip(ends, times[1:], rule_counts, strict=True):
             self._scorer.score(start, end)
             # The batch was encoded all at once; each window bears its share of that.
             spent = time - ready + (ready - started) * end / size
@@ -119,7 +135,7 @@ class LearnerRun:
             "seconds": self._seconds,
             "rules": count_rules(self._route.learner),
             "sizes": self._sizes,
-            "history": self._history.finish(self._row) if self._history else {},
+            "history": self._snapshots.finish(self._row) if self._snapshots else {},
             "route": "blocks" if self._by_block else "rows",
             "alarms": self._route.listener.alarms or [],
             "has_detector": self._route.listener.alarms is not None,

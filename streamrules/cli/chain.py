@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,8 @@ from streamrules.base.inspection import classes_of, history_of, recipe_of
 from streamrules.cli import models
 from streamrules.data.block import Block, Categorical, Events
 from streamrules.errors import InputError
-from streamrules.logs.history import late
-from streamrules.logs.room import Handover, WaitingRoom
-from streamrules.migrations import service
+from streamrules.logs.room import Handover, WaitingRoom, count_labels
+from streamrules.logs.timing import events_of
 from streamrules.readers.expected import Expected
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.read import TableStream
@@ -31,15 +31,17 @@ class Chain:
         self._resume, self._save, self._continues = resume, save, continues
         self.model: Any
         self.model, extra = models.open_model(resume) if resume else (None, {})
-        self._extra = service.extra(extra)
+        self._extra = replacing.upgraded(extra)
         self._room = WaitingRoom.from_saved(self._extra.get("waiting"))
-        self._before = set(self._room.rows)
+        self._inherited = set(self._room.rows)
 
     def expected(self) -> Expected:
-        own = Expected.of(self.model, task_of_learner(models.bare(self.model)))
-        return own.with_rows((row.x, row.label) for row in self._room.rows.values())
+        """Return what the model and its waiting rows expect of the next file."""
+        expected = Expected.of(self.model, task_of_learner(models.bare(self.model)))
+        return expected.with_rows((row.x, row.label) for row in self._room.rows.values())
 
     def around(self, stream: Iterable[Any]) -> Iterable[Any]:
+        """Return the stream together with the rows that earlier runs left waiting."""
         if not (self._resume or self._save):
             return stream
         if isinstance(stream, TableStream) and stream.outcomes:
@@ -47,26 +49,32 @@ class Chain:
         return Handover(stream, self._room, self._continues, classes_of(self.model))
 
     def _label_waiting_rows(self, outcomes: OutcomeTable) -> None:
-        room = self._room
-        if not (rows := [row for row in room.rows.values() if row.id is not None]):
+        """Give the waiting rows without a label those that the table has for their ids."""
+        scale = self._room.scale
+        rows = [row for row in self._room.rows.values() if row.id is not None]
+        if not rows:
             return
         ids, times = np.array([row.id for row in rows], object), [row.time for row in rows]
-        timed = (None, None, None) if None in times else (np.array(times), None, room.scale)
-        events = Events(np.arange(len(rows)), "row", ids, None, *timed)
-        found = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, events))
-        came: Any = found.events and found.events.label_times
-        reached = []
-        for place, (row, label) in enumerate(zip(rows, found.labels.tolist(), strict=True)):
+        events = Events(np.arange(len(rows)), "row", ids)
+        if None not in times:
+            events = replace(events, times=np.array(times), scale=scale)
+        joined = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, events))
+        known = events_of(joined).label_times
+        label_times = [None] * len(rows) if known is None else known.tolist()
+        labelled = []
+        for row, label, time in zip(rows, joined.labels.tolist(), label_times, strict=True):
             if row.label is None and label is not None:
-                if came is not None and came[place] == room.scale.never:
+                if time == scale.never:
                     raise InputError(f"the outcome of id {row.id!r} in {outcomes.name} has no time")
-                row.label, row.label_time = label, None if came is None else came[place].item()
-                reached.append(row)
-        late.count_labels(history_of(self.model), recipe_of(self.model), reached)
+                row.label, row.label_time = label, time
+                labelled.append(row)
+        if history := history_of(self.model):
+            count_labels(history, recipe_of(self.model).timing, labelled)
 
     def save(self, model: Any) -> None:
-        if ended := len(self._before - self._room.rows.keys()):
-            print(f"{ended:,} rows of earlier files were learned", file=sys.stderr)
+        """Save the model with the rows that still wait, if there is a file to save it in."""
+        if n_learned := len(self._inherited - self._room.rows.keys()):
+            print(f"{n_learned:,} rows of earlier files were learned", file=sys.stderr)
         if self._save is None:
             return
         in_place = self._resume is not None and self._resume.resolve() == self._save.resolve()

@@ -23,14 +23,17 @@ class Batch(NamedTuple):
 
     @classmethod
     def to_predict(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which nothing is learned."""
         return cls(rows, rows[:0], np.zeros(0, np.int64))
 
     @classmethod
     def to_learn(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which nothing is predicted."""
         return cls(rows[:0], rows, np.zeros(len(rows), np.int64))
 
     @classmethod
     def test_then_train(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which each row is learned as soon as it has been predicted."""
         return cls(rows, rows, np.arange(1, len(rows) + 1))
 
     def n_due(self, n_predicted: Sequence[int]) -> list[int]:

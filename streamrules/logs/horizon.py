@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamrules.data.block import Chunk
 from streamrules.jit.arrays import Ints
 
 _FIRST_SPAN, _LONGEST_SPAN = 256, 16_384
@@ -25,26 +26,34 @@ class HorizonMeter:
 
     def __init__(self, first: int = 0) -> None:
         self.horizon: int | None = None  # It is unknown during the first span.
-        self.first = self.rows = self.start = self.given_up_before = first
-        self.longest = self.labels = self.lost = self.waited_elsewhere = 0
-        self.open, self.learned, self.learned_at, self.withdrawn = (array("q") for _ in _LISTS)
+        self.first = self.rows = first  # The numbers of the first row and of the next.
+        self.start = first  # Of the present span.
+        self.given_up_before = first  # Earlier rows are not expected to have labels any more.
+        self.labels = self.lost = 0  # How many have come, and how many have been given up.
+        self.longest = 0  # The most rows that a label has waited for.
+        self.waited_elsewhere = 0  # The waits of this span's rows that came with their labels.
+        self.open = array("q")  # The rows of earlier spans that still wait.
+        self.learned, self.learned_at = array("q"), array("q")
+        self.withdrawn = array("q")  # Rows whose labels are known never to come.
 
     def to_saved(self) -> dict[str, Any]:
-        return {name: _packed(own) if name in _LISTS else own for name, own in vars(self).items()}
+        """Return it as JSON."""
+        return vars(self) | {name: _packed(vars(self)[name]) for name in _LISTS}
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
+        """Undo `to_saved`."""
         meter = cls()
-        vars(meter).update(
-            {n: _unpacked(saved[n]) if n in _LISTS else saved[n] for n in vars(meter)}
-        )
+        for name in vars(meter):
+            setattr(meter, name, _unpacked(saved[name]) if name in _LISTS else saved[name])
         return meter
 
     @property
     def end(self) -> int:
+        """The number of the row at which the present span ends."""
         return self.start + min(max(self.start - self.first, _FIRST_SPAN), _LONGEST_SPAN)
 
-    def cut(self, rows: Any) -> Iterator[Any]:
+    def cut(self, rows: Chunk) -> Iterator[Chunk]:
         """Split a chunk where the spans end. Each part must then be passed to `ask`."""
         while (room := self.end - self.rows) < len(rows):
             yield rows[:room]
@@ -73,9 +82,8 @@ class HorizonMeter:
         earlier, learned, learned_at, withdrawn = (np.array(vars(self)[name]) for name in _LISTS)
         self.labels += len(learned)
         self.longest = int((learned_at - learned - 1).max(initial=self.longest))
-        self.lost -= int(
-            np.count_nonzero((self.first <= learned) & (learned < self.given_up_before))
-        )
+        came_after_all = (self.first <= learned) & (learned < self.given_up_before)
+        self.lost -= int(np.count_nonzero(came_after_all))
         if self.labels >= _LEAST_LABELS:
             self.given_up_before = max(self.given_up_before, end - _PATIENCE * self.longest)
         rows = np.append(earlier, np.arange(start, end))
@@ -83,10 +91,10 @@ class HorizonMeter:
         young = rows[rows >= self.given_up_before]
         self.lost += len(rows) - len(young)
 
-        def waited(numbers: Ints, until: Any) -> int:
+        def waited(numbers: Ints, until: Ints | int) -> int:
             return int((until - np.maximum(numbers + 1, start)).sum())
 
-        total = self.waited_elsewhere + waited(learned, learned_at) + waited(young, end) + 0.0
+        total: float = self.waited_elsewhere + waited(learned, learned_at) + waited(young, end)
         if self.lost > 0:
             share = self.lost / (self.given_up_before - self.first)
             total -= share * waited(np.arange(self.given_up_before, end), end)
@@ -95,7 +103,7 @@ class HorizonMeter:
         self.learned, self.learned_at, self.withdrawn = array("q"), array("q"), array("q")
 
 
-def _packed(numbers: "array[int]") -> Any:
+def _packed(numbers: "array[int]") -> list[int] | dict[str, list[int]]:
     """Write numbers as runs of equal steps, if that is shorter. A million rows may be open."""
     steps = np.diff(np.array(numbers), prepend=0)
     starts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))

@@ -7,19 +7,25 @@ import dataclasses
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrules.data.block import Block, Chunk, Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Ints
+from streamrules.logs.history.state import History, history_block
 from streamrules.logs.horizon import HorizonMeter
+from streamrules.logs.timing import Timing
 
 VERSION = 1
 LOG, REQUEST, EARLIER_MODEL = "log", "request", "earlier model"
+"""Where a waiting row came from."""
+Numbered: TypeAlias = tuple[Chunk, Ints]
+"""A chunk, and the number of each of its rows, counting from the start of the whole log."""
 
 
 @dataclass(slots=True)
@@ -29,13 +35,28 @@ class WaitingRow:
     number: int
     x: Row
     id: str | None = None
-    time: Any = None
+    time: float | None = None
     label: Label = None  # One that came before it was due.
-    label_time: Any = None
+    label_time: float | None = None
     weight: float = 1.0
     origin: str = LOG
     forecast: dict[str, Any] | None = None  # What was said of it, for monitoring.
-    keys: list[Any] | None = None  # Those of the history, which its label will count for.
+    keys: list[Any] | None = None  # Its cells of the history's key columns.
+
+
+ROW_FIELDS = [row_field.name for row_field in dataclasses.fields(WaitingRow)]
+
+
+def count_labels(history: History, timing: Timing, rows: Iterable[WaitingRow]) -> None:
+    """Give a history the labels that have come for waiting rows, which it has already counted."""
+    rows = [r for r in rows if r.time is not None and len(r.keys or ()) == len(history.columns)]
+    if not rows:
+        return
+    keys = dict(zip(history.columns, zip(*(r.keys or () for r in rows), strict=True), strict=True))
+    times = [row.time for row in rows]
+    known = [row.time if row.label_time is None else row.label_time for row in rows]
+    ids, labels = [row.id for row in rows], [row.label for row in rows]
+    history.add_labels(history_block(keys, timing.scale, times, ids, labels, known), timing)
 
 
 @dataclass
@@ -45,59 +66,53 @@ class WaitingRoom:
     rows: OrderedDict[int, WaitingRow] = field(default_factory=OrderedDict)
     meter: HorizonMeter = field(default_factory=HorizonMeter)
     scale: TimeScale = TimeScale(dates=True)  # noqa: RUF009, it is immutable.
-    clock: Any = None  # The time of the latest row, if that brought its own.
+    clock: float | None = None  # The time of the latest row, if that brought its own.
     learned_early: int = 0  # Labels that were learned at the end of a file, before they were due.
-    learned_until: Any = None  # The latest time at which one of those was due.
+    learned_until: float | None = None  # The latest time at which one of those was due.
 
     def hold_only(self, rows: Iterable[WaitingRow]) -> None:
+        """Put these rows in the place of those that wait."""
         self.rows = OrderedDict((row.number, row) for row in sorted(rows, key=lambda r: r.number))
 
     def rescale(self, scale: TimeScale) -> None:
-        """Count all times as another source does."""
-        if (scale.dates, scale.unit) != (self.scale.dates, self.scale.unit):
-            before = self.scale
+        """Convert all times to another scale."""
+        before, self.scale = self.scale, scale
+        if (scale.dates, scale.unit) == (before.dates, before.unit):
+            return
 
-            def moved(time: Any) -> Any:
-                return None if time is None else scale.at(before.seconds(time))
+        def converted(time: float | None) -> float | None:
+            return None if time is None else scale.at(before.seconds(time))
 
-            for row in self.rows.values():
-                row.time, row.label_time = moved(row.time), moved(row.label_time)
-            self.clock, self.learned_until = moved(self.clock), moved(self.learned_until)
-        self.scale = scale
+        for row in self.rows.values():
+            row.time, row.label_time = converted(row.time), converted(row.label_time)
+        self.clock, self.learned_until = converted(self.clock), converted(self.learned_until)
 
     def to_saved(self) -> dict[str, Any]:
-        rows = {name: [getattr(row, name) for row in self.rows.values()] for name in _FIELDS}
+        """Return it as JSON, with the rows by column."""
+        rows = {name: [getattr(row, name) for row in self.rows.values()] for name in ROW_FIELDS}
         parts = {"rows": rows, "meter": self.meter.to_saved(), "scale": vars(self.scale)}
         return {"version": VERSION, **vars(self), **parts}
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any] | None) -> Self:
+        """Undo `to_saved`. None gives an empty room."""
         if saved is None:
             return cls()
-        own = dict(saved)
-        if own.pop("version", 0) > VERSION:
+        fields = dict(saved)
+        if fields.pop("version", 0) > VERSION:
             raise InputError("the waiting rows were saved by a newer streamrules")
         try:
-            columns, meter = own.pop("rows"), HorizonMeter.from_saved(own.pop("meter"))
-            room = cls(meter=meter, scale=TimeScale(**own.pop("scale")), **own)
-            room.hold_only(map(WaitingRow, *(columns[name] for name in _FIELDS)))
+            columns, meter = fields.pop("rows"), HorizonMeter.from_saved(fields.pop("meter"))
+            room = cls(meter=meter, scale=TimeScale(**fields.pop("scale")), **fields)
+            room.hold_only(map(WaitingRow, *(columns[name] for name in ROW_FIELDS)))
         except (KeyError, TypeError) as error:
             raise InputError(f"the saved waiting rows are damaged: {error}") from None
         return room
 
 
-_FIELDS = [own.name for own in dataclasses.fields(WaitingRow)]
-
-
-Numbered = tuple[Any, Ints]
-"""A chunk, and the number of each of its rows, counting from the start of the whole log."""
-MOST_UNLABELLED = 100_000
-"""So many of a log's latest rows without a label are kept, in case one comes for their id."""
-
-
 @dataclass
 class Handover:
-    """One file of a log, with the rows that earlier ones left. A run leaves its own in their place.
+    """One file of a log, with the room in which earlier files left rows, and this one leaves its.
 
     If the log `continues`, labels that are not due by the end of the file are not learned.
     """
@@ -106,45 +121,46 @@ class Handover:
     room: WaitingRoom
     continues: bool
     classes: tuple[Label, ...] = ()
+    _taken: dict[int, WaitingRow] = field(default_factory=dict, init=False)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.stream)
 
-    def begin(self, like: Chunk, by_time: bool, all_rows: bool) -> Iterator[Numbered]:
-        """Yield the earlier rows that have labels, or all, in a chunk like the first one."""
-        room, events = self.room, like.events
+    def begin(self, first: Chunk, by_time: bool, all_rows: bool) -> Iterator[Numbered]:
+        """Yield the waiting rows that have labels, or all, in a chunk like the file's first."""
+        room, events = self.room, first.events
         start = None if events is None or events.times is None else events.times[0].item()
         if events and events.scale:
             room.rescale(events.scale)
         self._warn_of_overlap(start)
-        self._taken = {n: r for n, r in room.rows.items() if all_rows or r.label is not None}
-        if not (rows := list(self._taken.values())):
+        rows = [row for row in room.rows.values() if all_rows or row.label is not None]
+        self._taken = {row.number: row for row in rows}
+        if not rows:
             return
-        weighted = any(row.weight != 1 for row in rows)
-        examples = [(row.x, row.label, {"w": row.weight})[: 2 + weighted] for row in rows]
-        chunk, numbers = like.of(examples), np.array(list(self._taken))
+        if any(row.weight != 1 for row in rows):
+            chunk = first.of([(row.x, row.label, {"w": row.weight}) for row in rows])
+        else:
+            chunk = first.of([(row.x, row.label) for row in rows])
+        numbers = np.array(list(self._taken))
         if by_time and isinstance(chunk, Block):
-            times = [start if row.time is None else row.time for row in rows]
-            known = [
-                t if r.label_time is None else r.label_time
-                for r, t in zip(rows, times, strict=True)
-            ]
-            own = Events(numbers, "row", None, None, np.array(times), np.array(known), room.scale)
-            chunk = replace(chunk, events=own)
+            times = np.array([start if row.time is None else row.time for row in rows])
+            pairs = zip(rows, times.tolist(), strict=True)
+            known = np.array([time if r.label_time is None else r.label_time for r, time in pairs])
+            events = Events(numbers, "row", times=times, label_times=known, scale=room.scale)
+            chunk = replace(chunk, events=events)
         yield chunk, numbers
 
-    def end(self, parts: Iterable[Numbered]) -> None:
-        """Leave these rows in the room, with the earlier ones that the run had no use for."""
+    def end(self, waiting: Iterable[Numbered]) -> None:
+        """Leave in the room the rows that still wait, and those that `begin` did not take."""
         earlier = self.room.rows
         kept = {number: row for number, row in earlier.items() if number not in self._taken}
-        for rows, numbers in parts:
-            kept |= {row.number: earlier.get(row.number, row) for row in _as_waiting(rows, numbers)}
+        for chunk, numbers in waiting:
+            kept |= {row.number: earlier.get(row.number, row) for row in _rows_of(chunk, numbers)}
         self.room.hold_only(kept.values())
 
-    def _warn_of_overlap(self, start: Any) -> None:
-        room = self.room
-        is_timed = start is not None and room.learned_until is not None
-        if room.learned_early and (not is_timed or start < room.learned_until):
+    def _warn_of_overlap(self, start: float | None) -> None:
+        room, until = self.room, self.room.learned_until
+        if room.learned_early and (start is None or until is None or start < until):
             warn(
                 f"the model has seen the future: at the end of its last file it learned "
                 f"{room.learned_early:,} labels that were not yet due, which flatters these "
@@ -158,21 +174,15 @@ class Handover:
             )
 
 
-def _as_waiting(rows: Chunk, numbers: Ints) -> Iterator[WaitingRow]:
-    events = rows.events
+def _rows_of(chunk: Chunk, numbers: Ints) -> Iterator[WaitingRow]:
+    def cells(column: NDArray[Any] | None) -> list[Any]:
+        return [None] * len(chunk) if column is None else column.tolist()
 
-    def cells(name: str) -> list[Any]:
-        own = None if events is None else vars(events)[name]
-        return [None] * len(rows) if own is None else own.tolist()
-
-    never = events.scale.never if events and events.scale else None
-    columns = zip(
-        numbers.tolist(), rows, *map(cells, ("ids", "times", "label_times", "keys")), strict=True
-    )
-    for number, (x, label, *options), key, time, label_time, keys in columns:
-        key, label_time = (
-            None if key is None else str(key),
-            None if label_time == never else label_time,
-        )
+    events = chunk.events or Events(numbers, "row")
+    never = events.scale and events.scale.never
+    ids = [None if row_id is None else str(row_id) for row_id in cells(events.ids)]
+    known = [None if time == never else time for time in cells(events.label_times)]
+    columns = numbers.tolist(), chunk, ids, cells(events.times), known, cells(events.keys)
+    for number, (x, label, *options), row_id, time, label_time, keys in zip(*columns, strict=True):
         weight = options[0].get("w", 1.0) if options else 1.0
-        yield WaitingRow(number, x, key, time, label, label_time, weight, keys=keys)
+        yield WaitingRow(number, x, row_id, time, label, label_time, weight, keys=keys)

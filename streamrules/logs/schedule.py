@@ -1,4 +1,7 @@
-"""The schedule that decides when each label of a stream is due. Every loop over one consumes it."""
+"""The schedule that turns a stream's chunks into batches, by releasing each label when it is due.
+
+Every loop that predicts and learns along a stream consumes one. `Timing` says what is due when.
+"""
 
 import itertools
 import math
@@ -6,10 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrules.data.backlog import Backlog
 from streamrules.data.block import Block, Categorical, Chunk, Events
@@ -17,13 +19,177 @@ from streamrules.data.meaning import as_label, plain
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
-from streamrules.jit.arrays import Ints
+from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.batch import Batch
 from streamrules.logs.horizon import HorizonMeter
-from streamrules.logs.room import MOST_UNLABELLED, Handover, Numbered, WaitingRoom
-from streamrules.logs.timing import Timing
+from streamrules.logs.room import Handover, Numbered, WaitingRoom
+from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
 
 _SMALL_PART = 2048
+_MOST_UNLABELLED = 100_000
+"""So many of a log's latest rows without a label are kept, in case one comes for their id."""
+_Chunk = TypeVar("_Chunk", bound=Chunk)
+
+
+class Schedule:
+    """Pairs each chunk of a stream with the labels that fall due during it.
+
+    A label is learned before any row that is asked at or after its due time, but never before its
+    own row has been answered. Labels that are due together are learned in the order of their rows.
+    Only a random `label_share` of them is learned at all. `join` joins the stream's chunks.
+    """
+
+    def __init__(
+        self,
+        timing: Timing | int | timedelta,
+        join: Callable[[Sequence[Any]], Chunk] = Block.join,
+        otherwise: Label = None,
+        label_share: float = 1.0,
+        seed: int = 0,
+        numeric: bool = False,
+        handover: Handover | None = None,
+    ) -> None:
+        timing = timing if isinstance(timing, Timing) else Timing(timing, otherwise)  # OLD
+        self.delay, self.rows = timing.delay, timing.rows  # OLD
+        self.timing, self._label_share, self._seed = timing, label_share, seed
+        self._handover = handover
+        self._room = handover.room if handover else WaitingRoom()
+        self._continues = bool(handover and handover.continues)
+        classes = handover.classes if handover else ()
+        self._deadlines = _Deadlines(timing, numeric, classes) if timing.assumes_label else None
+        self._first = self._n_rows = self._room.meter.rows  # Lower numbers are from earlier files.
+        self.has_label_times = self._has_released = False
+        self._by_time = _DueQueue()
+        self._by_rows: Backlog[Chunk] = Backlog(timing.rows, join)
+        self._inherited = np.zeros(0, np.int64)  # The numbers of earlier files' rows in `_by_rows`.
+        self._unlabelled: Backlog[Block] = Backlog(_MOST_UNLABELLED, Block.join)
+
+    @property
+    def pending(self) -> int:
+        """The number of rows whose deadline came after the end of the stream."""
+        parts = self._deadlines.pending if self._deadlines else []
+        return sum(int(np.count_nonzero(numbers >= self._first)) for _, numbers in parts)
+
+    def labelled(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Yield each block with the labels that will be learned from it."""
+        return (cast("Block", rows) for rows, _ in self._labelled(blocks))
+
+    def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
+        """Yield the batches of a stream. `finish` has those that are left at its end."""
+        for rows, numbers in self._labelled(chunks):
+            by_time = self._goes_by_time(rows)
+            if numbers[0] < self._first:
+                self._inherit(rows, numbers, by_time)
+                continue
+            for part in self._room.meter.cut(rows) if by_time else [rows]:
+                numbers = np.arange(self._n_rows, self._n_rows + len(part))
+                if by_time:
+                    batch = self._batch_by_time(cast("Block", part), numbers)
+                else:
+                    batch = self._batch_by_rows(part, numbers)
+                yield batch
+                self._has_released |= len(batch.train) > 0
+                self._n_rows += len(part)
+                if self._continues and not self._deadlines:
+                    self._keep_unlabelled(part, numbers)
+
+    def finish(self) -> list[Batch]:
+        """Release the rows that still wait when the stream ends, or hand them to its sequel."""
+        room, by_rows, by_time = self._room, self._by_rows.held(), self._by_time.remaining()
+        if room.meter.rows != self._n_rows:
+            room.meter = HorizonMeter(self._n_rows)
+        waiting = list(self._deadlines.pending) if self._deadlines else []
+        released: list[Chunk] = []
+        if not self._continues:
+            released = [*by_rows, by_time.block] if by_time else by_rows
+            if released and self.timing.delay and not self._has_released:
+                warn(
+                    f"{option('delay')} is longer than the whole source: every row was answered "
+                    "before any label was due, so the scores show nothing of what was learned"
+                )
+            room.meter.withdrawn.extend(by_time.numbers.tolist() if by_time else ())
+        elif not self._deadlines:
+            waiting += self._with_numbers(by_rows)
+            waiting += [(by_time.block, by_time.numbers)] if by_time else []
+            waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled.held()]
+        if self._handover:
+            room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in released)
+            room.learned_until = by_time.due_times[-1].item() if by_time else None
+            self._handover.end(waiting)
+        return [Batch.to_learn(rows) for rows in released]
+
+    def _goes_by_time(self, rows: Chunk) -> bool:
+        return self.timing.due_times(rows.events and rows.events[:1]) is not None
+
+    def _labelled(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
+        numbered = self._numbered(with_times(chunks, "delay") if self.timing.duration else chunks)
+        return self._deadlines.apply(numbered, self._first) if self._deadlines else numbered
+
+    def _numbered(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
+        """Yield the rows that earlier files left waiting, and then the stream's."""
+        start = self._first
+        for rows in chunks:
+            if self._handover and start == self._first:
+                by_time = self._goes_by_time(rows)
+                yield from self._handover.begin(rows, by_time, self.timing.assumes_label)
+            if rows.events and rows.events.times is not None:
+                self._room.clock = rows.events.times[-1].item()
+                self.has_label_times = rows.events.label_times is not None
+                if self.has_label_times and not self._deadlines:
+                    _refuse_untimed_labels(rows, rows.labels.codes >= 0)
+            yield rows, np.arange(start, start + len(rows))
+            start += len(rows)
+
+    def _inherit(self, rows: Chunk, numbers: Ints, by_time: bool) -> None:
+        offered = self._share_of_labels(rows, numbers)
+        if by_time:
+            self._enqueue(cast("Block", offered), numbers)
+        else:
+            self._by_rows.put_back(offered)
+            self._inherited = numbers
+
+    def _batch_by_rows(self, test: Chunk, numbers: Ints) -> Batch:
+        train = self._by_rows.push(self._share_of_labels(test, numbers))
+        due = np.arange(len(test) - len(train) + 1, len(test) + 1)
+        return Batch(test, train, due.clip(0), math.ceil(self.timing.rows * self._label_share))
+
+    def _batch_by_time(self, test: Block, numbers: Ints) -> Batch:
+        meter, offered = self._room.meter, self._share_of_labels(test, numbers)
+        self._enqueue(offered, numbers)
+        train, learned, due = self._by_time.release(times_of(test), self._n_rows - self.timing.rows)
+        batch = Batch(test, train, due, meter.horizon or 0)
+        meter.withdrawn.extend(numbers[offered.labels.codes != test.labels.codes].tolist())
+        meter.learn_many(learned, self._n_rows + due)
+        meter.ask(len(test))
+        return batch
+
+    def _enqueue(self, rows: Block, numbers: Ints) -> None:
+        due_times = self.timing.due_times(rows.events)
+        assert due_times is not None
+        held = _for_handover(rows, numbers) if self._continues else replace(rows, events=None)
+        self._by_time.add(held, due_times, numbers)
+
+    def _keep_unlabelled(self, rows: Chunk, numbers: Ints) -> None:
+        if isinstance(rows, Block) and rows.events and rows.events.ids is not None:
+            unlabelled = np.flatnonzero(rows.labels.codes < 0)
+            self._unlabelled.add(_for_handover(rows, numbers).take(unlabelled))
+
+    def _share_of_labels(self, rows: _Chunk, numbers: Ints) -> _Chunk:
+        """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
+        if self._label_share == 1:
+            return rows
+        random = np.random.Generator(np.random.PCG64(self._seed).advance(int(numbers[0])))
+        draws = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]]
+        codes = np.where(draws < self._label_share, rows.labels.codes, -1)
+        return rows.relabelled(Categorical(codes, rows.labels.values))
+
+    def _with_numbers(self, latest: list[Chunk]) -> Iterator[Numbered]:
+        """Number the latest rows of the log, some of which may be inherited."""
+        ends = [0, *itertools.accumulate(map(len, latest))]
+        of_this_file = np.arange(max(self._n_rows - ends[-1], self._first), self._n_rows)
+        numbers = np.append(self._inherited, of_this_file)
+        numbers = numbers[len(numbers) - ends[-1] :]
+        return zip(latest, (numbers[a:b] for a, b in itertools.pairwise(ends)), strict=True)
 
 
 @dataclass
@@ -32,31 +198,32 @@ class _Part:
 
     block: Block
     places: Ints
-    due_times: NDArray[Any]
+    due_times: Times
     numbers: Ints
 
-    def select(self, chosen: Any) -> "_Part":
+    @classmethod
+    def join(cls, parts: list["_Part"]) -> "_Part":
+        """Copy the waiting rows into a block that has no others."""
+        block = Block.join([part.block.take(part.places) for part in parts])
+        due_times = np.concatenate([part.due_times for part in parts])
+        numbers = np.concatenate([part.numbers for part in parts])
+        return cls(block, np.arange(len(block)), due_times, numbers)
+
+    def select(self, chosen: Flags | slice) -> "_Part":
         return _Part(self.block, self.places[chosen], self.due_times[chosen], self.numbers[chosen])
 
 
-def _merged(parts: list[_Part]) -> _Part:
-    block = Block.join([part.block.take(part.places) for part in parts])
-    due_times = np.concatenate([part.due_times for part in parts])
-    numbers = np.concatenate([part.numbers for part in parts])
-    return _Part(block, np.arange(len(block)), due_times, numbers)
-
-
-class DueQueue:
-    """Holds at most twice the rows that wait, and copies each only a few times."""
+class _DueQueue:
+    """Labelled rows by due time. It holds at most twice those that wait, and seldom copies them."""
 
     def __init__(self) -> None:
         self._parts: list[_Part] = []
 
-    def add(self, block: Block, due_times: NDArray[Any], numbers: Ints) -> None:
+    def add(self, block: Block, due_times: Times, numbers: Ints) -> None:
         places = np.flatnonzero(block.labels.codes >= 0)
         self._parts.append(_Part(block, places, due_times[places], numbers[places]))
 
-    def release(self, times: NDArray[Any], first: int) -> tuple[Block, Ints, Ints]:
+    def release(self, times: Times, first: int) -> tuple[Block, Ints, Ints]:
         """Take out the rows that are due before one of those asked at `times`.
 
         Rows numbered below `first` may be learned before the first of those, and each further one
@@ -64,282 +231,120 @@ class DueQueue:
         asked rows are predicted before each.
         """
         last = first + len(times) - 1
-        ready = [(p.due_times <= times[-1]) & (p.numbers < last) for p in self._parts]
-        pairs = list(zip(self._parts, ready, strict=True))
-        found = _merged(
-            [p.select(flags) for p, flags in pairs if flags.any()] or [pairs[-1][0].select([])]
-        )
-        self._keep([part.select(~flags) for part, flags in pairs if not flags.all()])
-        due = np.maximum(times.searchsorted(found.due_times), found.numbers + 1 - first)
-        order = np.lexsort((found.numbers, found.due_times, due))
-        return found.block[order], found.numbers[order], due[order]
+        marked = [(p, (p.due_times <= times[-1]) & (p.numbers < last)) for p in self._parts]
+        ready = [part.select(is_due) for part, is_due in marked if is_due.any()]
+        rows = _Part.join(ready or [self._parts[-1].select(slice(0))])
+        self._keep([part.select(~is_due) for part, is_due in marked if not is_due.all()])
+        due = np.maximum(times.searchsorted(rows.due_times), rows.numbers + 1 - first)
+        order = np.lexsort((rows.numbers, rows.due_times, due))
+        return rows.block[order], rows.numbers[order], due[order]
 
-    def remaining(self) -> Iterator[tuple[Block, Ints, NDArray[Any]]]:
-        """Yield the rows that still wait, with their numbers and due times, earliest first."""
-        if self._parts:
-            found = _merged(self._parts)
-            order = np.lexsort((found.numbers, found.due_times))
-            yield found.block[order], found.numbers[order], found.due_times[order]
+    def remaining(self) -> _Part | None:
+        """Return the rows that still wait, earliest first, if there are any."""
+        if not any(len(part.places) for part in self._parts):
+            return None
+        rows = _Part.join(self._parts)
+        order = np.lexsort((rows.numbers, rows.due_times))
+        return _Part(rows.block[order], rows.places, rows.due_times[order], rows.numbers[order])
 
     def _keep(self, parts: list[_Part]) -> None:
         small = [part for part in parts if len(part.places) < _SMALL_PART]
         large = [part for part in parts if len(part.places) >= _SMALL_PART]
-        self._parts = [_merged([p]) if 2 * len(p.places) < len(p.block) else p for p in large]
-        self._parts += [_merged(small)] if small else []
+        self._parts = [_Part.join([p]) if 2 * len(p.places) < len(p.block) else p for p in large]
+        self._parts += [_Part.join(small)] if small else []
 
 
-class Deadline:
-    """Labels each row as it stands when its delay ends.
+class _Deadlines:
+    """Labels each row as it stands at its deadline: with `otherwise`, unless its label has come.
 
     If the stream ends first, the row is `pending`, and has no label. To know which rows those are,
     each chunk is held back until the stream has gone past its last row's deadline.
     """
 
-    def __init__(
-        self, delay: int | timedelta, otherwise: Label, numeric: bool, classes: Iterable[Label] = ()
-    ) -> None:
+    def __init__(self, timing: Timing, numeric: bool, classes: Iterable[Label]) -> None:
         self.pending: list[Numbered] = []  # As the stream gave them.
-        self._delay, self._otherwise = delay, plain(otherwise, "otherwise")
-        self._seen, self._warned, self._numeric = Vocabulary(classes), False, numeric
+        self._timing, self._numeric = timing, numeric
+        self._otherwise: Label = plain(timing.otherwise, "otherwise")
+        self._classes = Vocabulary(classes)
+        self._has_warned = False
 
-    def apply(self, chunks: Iterable[Numbered], first: int = 0) -> Iterator[Numbered]:
-        """Rows that are numbered below `first` are from an earlier file, and move no clock."""
-        held: deque[tuple[Any, Ints, Any]] = deque()
-        now = -np.inf
+    def apply(self, chunks: Iterable[Numbered], first: int) -> Iterator[Numbered]:
+        """Yield the chunks relabelled. Rows numbered below `first` move no clock."""
+        held: deque[tuple[Chunk, Ints, Times]] = deque()
+        now = -math.inf  # A time, or the number of a row.
         for rows, numbers in chunks:
             if not self._numeric:  # Numbers are no classes for `otherwise` to be matched to.
                 for label in rows.labels.values:
-                    self._seen.add(label)
-            if isinstance(self._delay, timedelta):
-                moments = rows.events.times
-                deadlines = rows.events.scale.later(moments, self._delay)
+                    self._classes.add(label)
+            if self._timing.duration:
+                moments = times_of(rows)
+                deadlines = self._timing.on(scale_of(rows)).deadline(moments)
             else:
-                moments, deadlines = numbers, numbers + self._delay
-            now = moments[-1] if numbers[0] >= first else now
+                moments, deadlines = numbers, numbers + self._timing.rows
+            if numbers[0] >= first:
+                now = moments[-1]
             held.append((rows, numbers, deadlines))
             while held and held[0][2].max() <= now:
-                yield self._labelled(*held.popleft(), now)
-        for each in held:
-            yield self._labelled(*each, now)
+                yield self._relabelled(*held.popleft(), now)
+        for chunk in held:
+            yield self._relabelled(*chunk, now)
 
-    def _check_spelling(self, label: Label) -> None:
-        if label not in self._seen and len(self._seen) > 1 and not self._warned:
-            self._warned = True
-            warn(
-                f"{option('otherwise', label)} adds a class to {listing(self._seen)}; if it is "
-                "meant to be one of those, spell it as the data does"
-            )
-
-    def _labelled(self, rows: Any, numbers: Ints, deadlines: Any, now: float) -> Numbered:
-        if len(pending := np.flatnonzero(deadlines > now)):
+    def _relabelled(self, rows: Chunk, numbers: Ints, deadlines: Times, now: float) -> Numbered:
+        pending = np.flatnonzero(deadlines > now)
+        if len(pending):
             self.pending.append((rows[pending], numbers[pending]))
-        values = Vocabulary(rows.labels.values)
-        if self._seen:
-            self._otherwise = as_label(self._otherwise, self._seen)
-        default = values.add(as_label(self._otherwise, self._seen))
-        self._check_spelling(values.by_code[default])
-        came = rows.labels.codes >= 0
-        if rows.events and rows.events.label_times is not None:
-            if not (isinstance(self._delay, timedelta) and self._delay):
+        labels = Vocabulary(rows.labels.values)
+        if self._classes:
+            self._otherwise = as_label(self._otherwise, self._classes)
+        assumed = labels.add(as_label(self._otherwise, self._classes))
+        self._warn_if_new(labels.by_code[assumed])
+        in_time = rows.labels.codes >= 0
+        if isinstance(rows, Block) and rows.events and rows.events.label_times is not None:
+            if not self._timing.duration:
                 raise InputError(
                     f"{option('otherwise')} needs to know how long to wait for a label; give a "
                     f"duration, such as {option('delay', '30d')}"
                 )
-            refuse_untimed_labels(rows, came & (rows.labels.codes != default))
-            came &= rows.events.label_times <= deadlines
+            _refuse_untimed_labels(rows, in_time & (rows.labels.codes != assumed))
+            timing = self._timing.on(scale_of(rows))
+            in_time &= ~timing.is_late(times_of(rows), rows.events.label_times)
             rows = replace(rows, events=replace(rows.events, label_times=None))
-        codes = np.where(came, rows.labels.codes, default)
+        codes = np.where(in_time, rows.labels.codes, assumed)
         codes[pending] = -1
-        return rows.relabelled(Categorical(codes, tuple(values))), numbers
+        return rows.relabelled(Categorical(codes, tuple(labels))), numbers
+
+    def _warn_if_new(self, label: Label) -> None:
+        if label not in self._classes and len(self._classes) > 1 and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{option('otherwise', label)} adds a class to {listing(self._classes)}; if it is "
+                "meant to be one of those, spell it as the data does"
+            )
 
 
-def refuse_untimed_labels(rows: Any, labelled: Any) -> None:
-    if (untimed := labelled & (rows.events.label_times == rows.events.scale.never)).any():
+def _refuse_untimed_labels(rows: Chunk, labelled: Flags) -> None:
+    events = events_of(rows)
+    untimed = labelled & (events.label_times == scale_of(rows).never)
+    if untimed.any():
         row = int(untimed.argmax())
         (label,) = rows.labels[row : row + 1].tolist()
         raise InputError(
-            f"{rows.events.place(row)} has the label {label!r} but no label time; fill that in or "
+            f"{events.place(row)} has the label {label!r} but no label time; fill that in or "
             f"empty the label, or if no news means {label!r}, say {option('otherwise', label)} "
             f"with a {option('delay')}"
         )
 
 
-def due_times(events: Events | None, delay: int | timedelta) -> Any:
-    """Return the moment at which each row's label is due, or None if only rows count."""
-    if events is None or events.times is None or events.scale is None:
-        return None
-    if isinstance(delay, int):
-        return events.label_times
-    ends = events.scale.later(events.times, delay)
-    return ends if events.label_times is None else np.maximum(ends, events.label_times)
-
-
-class Schedule:
-    """Decides when each label is due: at the later of its own time and the end of the delay.
-
-    It is learned before any row that is asked at or after that moment, but never before its own
-    row has been answered. Labels that are due together are learned in the order of their rows.
-    """
-
-    def __init__(
-        self,
-        delay: Timing | int | timedelta,
-        join: Callable[[Sequence[Any]], Any] = Block.join,
-        otherwise: Label = None,
-        label_share: float = 1.0,
-        seed: int = 0,
-        numeric: bool = False,
-        handover: Handover | None = None,
-    ) -> None:
-        self.timing = delay if isinstance(delay, Timing) else Timing(delay, otherwise)
-        delay, otherwise = self.timing.delay, self.timing.otherwise
-        self.delay, self._label_share, self._seed = delay, label_share, seed
-        self.rows = delay if isinstance(delay, int) else 0  # The delay, if it is in rows.
-        self.has_label_times = self._has_released = False
-        self._handover, self._room = handover, handover.room if handover else WaitingRoom()
-        self._continues = bool(handover and handover.continues)
-        classes = handover.classes if handover else ()
-        self._deadline = None if otherwise is None else Deadline(delay, otherwise, numeric, classes)
-        self._first = self._n_rows = self._room.meter.rows
-        self._in_order: Backlog[Any] = Backlog(self.rows, join)
-        # The numbers of those that an earlier file left there.
-        self._earlier = np.zeros(0, np.int64)
-        self._by_time = DueQueue()
-        self._unlabelled: Backlog[Block] = Backlog(MOST_UNLABELLED, Block.join)
-
-    @property
-    def pending(self) -> int:
-        """The number of rows whose deadline came after the end of the stream."""
-        parts = self._deadline.pending if self._deadline else []
-        return sum(int(np.count_nonzero(numbers >= self._first)) for _, numbers in parts)
-
-    def settled(self, chunks: Iterable[Chunk]) -> Iterator[Any]:
-        """Yield each chunk with the labels that will be learned from it."""
-        return (rows for rows, _ in self._settled(chunks))
-
-    def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
-        """Pair each chunk with the rows that fall due during it."""
-        for rows, numbers in self._settled(chunks):
-            by_time = due_times(rows.events and rows.events[:1], self.delay) is not None
-            if numbers[0] < self._first:
-                self._take_earlier(rows, numbers, by_time)
-                continue
-            for part in self._room.meter.cut(rows) if by_time else [rows]:
-                own = np.arange(self._n_rows, self._n_rows + len(part))
-                yield (batch := (self._timed if by_time else self._counted)(part, own))
-                self._has_released |= len(batch.train) > 0
-                self._n_rows += len(part)
-                if (
-                    self._continues
-                    and not self._deadline
-                    and part.events
-                    and part.events.ids is not None
-                ):
-                    self._unlabelled.add(
-                        _traced(part, own).take(np.flatnonzero(part.labels.codes < 0))
-                    )
-
-    def finish(self) -> list[Batch]:
-        """Release the rows that still wait when the stream ends, or hand them to its sequel."""
-        room, in_order = self._room, self._in_order.held()
-        timed = [own for own in self._by_time.remaining() if len(own[0])]
-        if room.meter.rows != self._n_rows:
-            room.meter = HorizonMeter(self._n_rows)
-        kept, late = list(self._deadline.pending) if self._deadline else [], []
-        if not self._continues:
-            late = [*in_order, *(rows for rows, _, _ in timed)]
-            if late and self.delay and not self._has_released:
-                warn(
-                    f"{option('delay')} is longer than the whole source: every row was answered "
-                    "before any label was due, so the scores show nothing of what was learned"
-                )
-            for _, numbers, _ in timed:
-                room.meter.withdrawn.extend(numbers.tolist())
-        elif not self._deadline:
-            kept += [*self._with_numbers(in_order), *(own[:2] for own in timed)]
-            kept += [(rows, rows.events.lines) for rows in self._unlabelled.held() if rows.events]
-        if self._handover:
-            room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in late)
-            room.learned_until = timed[0][2][-1].item() if timed else None
-            self._handover.end(kept)
-        return list(map(Batch.to_learn, late))
-
-    def _settled(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
-        timed = isinstance(self.delay, timedelta)
-        numbered = self._numbered(with_times(chunks, "delay") if timed else chunks)
-        return self._deadline.apply(numbered, self._first) if self._deadline else numbered
-
-    def _numbered(self, chunks: Iterable[Chunk]) -> Iterator[Numbered]:
-        start = self._first
-        for rows in chunks:
-            events = rows.events
-            if self._handover and start == self._first:
-                by_time = due_times(events, self.delay) is not None
-                yield from self._handover.begin(rows, by_time, all_rows=bool(self._deadline))
-            if events and events.times is not None:
-                self._room.clock = events.times[-1].item()
-                self.has_label_times = events.label_times is not None
-            if self.has_label_times and not self._deadline:
-                refuse_untimed_labels(rows, rows.labels.codes >= 0)
-            yield rows, np.arange(start, start := start + len(rows))
-
-    def _take_earlier(self, rows: Any, numbers: Ints, by_time: bool) -> None:
-        if by_time:
-            self._enqueue(self._shared(rows, numbers), numbers)
-        else:
-            self._in_order.put_back(self._shared(rows, numbers))
-            self._earlier = numbers
-
-    def _counted(self, test: Chunk, numbers: Ints) -> Batch:
-        train = self._in_order.push(self._shared(test, numbers))
-        due = np.arange(len(test) - len(train) + 1, len(test) + 1)
-        return Batch(test, train, due.clip(0), math.ceil(self.rows * self._label_share))
-
-    def _timed(self, test: Any, numbers: Ints) -> Batch:
-        meter, offered = self._room.meter, self._shared(test, numbers)
-        self._enqueue(offered, numbers)
-        train, learned, due = self._by_time.release(test.events.times, self._n_rows - self.rows)
-        batch = Batch(test, train, due, meter.horizon or 0)
-        meter.withdrawn.extend(numbers[offered.labels.codes != test.labels.codes].tolist())
-        meter.learn_many(learned, self._n_rows + due)
-        meter.ask(len(test))
-        return batch
-
-    def _enqueue(self, rows: Block, numbers: Ints) -> None:
-        held = _traced(rows, numbers) if self._continues else replace(rows, events=None)
-        self._by_time.add(held, due_times(rows.events, self.delay), numbers)
-
-    def _shared(self, rows: Any, numbers: Ints) -> Any:
-        """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
-        if self._label_share == 1:
-            return rows
-        random = np.random.Generator(np.random.PCG64(self._seed).advance(int(numbers[0])))
-        kept = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]] < self._label_share
-        return rows.relabelled(
-            Categorical(np.where(kept, rows.labels.codes, -1), rows.labels.values)
-        )
-
-    def _with_numbers(self, held: list[Any]) -> Iterator[Numbered]:
-        """Number the latest rows of the log."""
-        ends = [0, *itertools.accumulate(map(len, held))]
-        own = np.arange(max(self._n_rows - ends[-1], self._first), self._n_rows)
-        numbers = np.append(self._earlier, own)[len(self._earlier) + len(own) - ends[-1] :]
-        return zip(held, (numbers[a:b] for a, b in itertools.pairwise(ends)), strict=True)
-
-
-def _traced(rows: Block, numbers: Ints) -> Block:
+def _for_handover(rows: Block, numbers: Ints) -> Block:
     """Give rows all that a handover needs, in one form whichever file they are from."""
-    events = rows.events
-    assert events is not None
+    events = events_of(rows)
     ids = np.full(len(rows), None) if events.ids is None else events.ids.astype(object)
     known = events.times if events.label_times is None else events.label_times
-    return replace(
-        rows,
-        events=Events(numbers, "row", ids, None, events.times, known, events.scale, events.keys),
-    )
+    uniform = Events(numbers, "row", ids, None, events.times, known, events.scale, events.keys)
+    return replace(rows, events=uniform)
 
 
-def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:
+def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
     """Pass on the chunks of a stream, once it is clear that the duration `name` applies to it."""
     for number, rows in enumerate(chunks):
         if rows.events is None or rows.events.times is None:
@@ -347,9 +352,13 @@ def with_times(chunks: Iterable[Any], name: str) -> Iterator[Any]:
                 f"a {name} that is a duration needs the time of each row; read the stream with "
                 f"{option('time', 'COLUMN')}, or give a whole number of rows"
             )
-        if not (number or rows.events.scale.dates or rows.events.scale.unit):
+        if number == 0 and not (scale_of(rows).dates or scale_of(rows).unit):
             warn(
                 f"the times are plain numbers, which {option(name)} takes for seconds; state their "
                 f"unit, as in {option('time_format', 's')} or {option('time_format', 'excel')}"
             )
         yield rows
+
+
+def due_times(events: Events | None, delay: int | timedelta) -> Any:  # OLD
+    return Timing(delay).due_times(events)  # OLD

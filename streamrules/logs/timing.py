@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Events
+from streamrules.data.block import Chunk, Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 
@@ -113,3 +113,21 @@ class Timing:
         if known is not None:
             label = f"CASE WHEN {known} <= {self.due_sql(asked, known)} THEN {label} END"
         return f"coalesce({label}, {otherwise})"
+
+
+def events_of(block: Chunk) -> Events:
+    """Return the events of a block that is known to be from a log."""
+    assert block.events is not None
+    return block.events
+
+
+def times_of(block: Chunk) -> Times:
+    """Return when each row was asked, in a block that is known to have times."""
+    assert block.events is not None and block.events.times is not None
+    return block.events.times
+
+
+def scale_of(block: Chunk) -> TimeScale:
+    """Return the scale of a block that is known to have times."""
+    assert block.events is not None and block.events.scale is not None
+    return block.events.scale

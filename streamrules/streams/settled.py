@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,11 @@ from streamrules.data.block import Block
 from streamrules.data.meaning import MissingCodes
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, option, warn
+from streamrules.jit.arrays import Flags
 from streamrules.logs.recipe import Recipe
-from streamrules.logs.schedule import Schedule, due_times
+from streamrules.logs.schedule import Schedule
 from streamrules.logs.times import TimeReader
+from streamrules.logs.timing import Times, scale_of, times_of
 from streamrules.streams.stream import Stream
 from streamrules.streams.targets import REGRESSION, peek_task
 
@@ -31,7 +32,8 @@ class Settled:
     rows of that stretch that were left out.
 
     Without `until`, a log may have been exported while its latest outcomes were still open. Those
-    that are known are then the quick ones. They bring a warning, or are left out.
+    that are known are then the quick ones. With `keeps_open_end` they bring a warning, and without
+    it they are left out.
     """
 
     keeps_open_end = True
@@ -41,66 +43,60 @@ class Settled:
         blocks: Iterable[Block],
         recipe: Recipe,
         numeric: bool,
-        since: Any = None,
-        until: Any = None,
+        since: object = None,
+        until: object = None,
     ) -> None:
         self._blocks, self._recipe, self._numeric = blocks, recipe, numeric
-        self._ends, self.unlabelled = {"since": since, "until": until}, 0
+        self._since, self._until = since, until
+        self.unlabelled = 0
 
     def __iter__(self) -> Iterator[Block]:
         return (block for block, _ in self.with_places())
 
-    def with_places(self) -> Iterator[tuple[Block, Any]]:
+    def with_places(self) -> Iterator[tuple[Block, Times]]:
         """Yield each block with its rows' times, or else their numbers."""
-        recipe, self.unlabelled, start, ends = self._recipe, 0, 0, None
-        schedule = Schedule(recipe.wait, Block.join, recipe.otherwise, numeric=self._numeric)
-        late = 0 if self._ends["until"] is None else schedule.rows
-        waiting, their_places = Backlog[Block](late, Block.join), Backlog[Any](late, np.concatenate)
-        blocks = schedule.settled(self._blocks)
-        if self._ends["until"] is None and recipe.otherwise is None:
-            blocks = self._minding_end(blocks)
-        for block in blocks:
-            events = block.events
-            scale = events and events.scale
-            since, until = ends = ends or [moment(*e, recipe, scale) for e in self._ends.items()]
-            places: Any = events.times if events and scale else np.arange(start, start + len(block))
-            start += len(block)
-            first = 0 if since is None else int(places.searchsorted(since))
+        timing = self._recipe.timing
+        blocks = Schedule(timing, numeric=self._numeric).labelled(self._blocks)
+        if self._until is None and timing.duration and not timing.assumes_label:
+            blocks = self._minding_open_end(blocks)
+        rows_late = 0 if self._until is None else timing.rows  # The last so many are not yet due.
+        waiting_rows = Backlog[Block](rows_late, Block.join)
+        waiting_places = Backlog[Times](rows_late, np.concatenate)
+        self.unlabelled = n_rows = 0
+        for number, block in enumerate(blocks):
+            scale = block.events.scale if block.events else None
+            if number == 0:
+                since = moment("since", self._since, self._recipe, scale)
+                until = moment("until", self._until, self._recipe, scale)
+            places = times_of(block) if scale else np.arange(n_rows, n_rows + len(block))
+            n_rows += len(block)
+            start = 0 if since is None else int(places.searchsorted(since))
             stop = len(block) if until is None else int(places.searchsorted(until))
-            self.unlabelled += max(stop - first, 0)
-            if first < stop:
-                rows, places = (
-                    waiting.push(block[first:stop]),
-                    their_places.push(places[first:stop]),
-                )
-                if len(counted := np.flatnonzero(self._counts(rows, until))):
-                    self.unlabelled -= len(counted)
-                    yield rows if len(counted) == len(rows) else rows[counted], places[counted]
+            if start < stop:
+                rows = waiting_rows.push(block[start:stop])
+                places = waiting_places.push(places[start:stop])
+                settled = np.flatnonzero(self._is_settled(rows, until))
+                self.unlabelled += stop - start - len(settled)
+                if len(settled):
+                    yield rows if len(settled) == len(rows) else rows[settled], places[settled]
             if stop < len(block):
                 return
 
-    def _minding_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def _minding_open_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Hold back the rows of the last delay, until it is known whether the log ends there."""
-        delay, held, n_rows, n_open = self._recipe.wait, deque[Block](), 0, 0
-        for block in blocks:
-            if not (
-                isinstance(delay, timedelta)
-                and (events := block.events)
-                and events.scale
-                and events.times is not None
-                and len(block)
-            ):
-                yield block
-                continue
+        held: deque[Block] = deque()
+        n_rows = n_open = 0
+        for block in filter(len, blocks):
             held.append(block)
-            start = events.times[-1] - events.scale.span(delay)
-            while held and (ripe := _n_until(held[0], start)):
-                yield (own := held[0][:ripe])
-                n_rows, n_open = n_rows + ripe, n_open + int((own.labels.codes < 0).sum())
-                held[0] = held[0][ripe:]
+            start = times_of(block)[-1] - self._recipe.timing.on(scale_of(block)).span
+            while held and (n_older := int(times_of(held[0]).searchsorted(start, "right"))):
+                older, held[0] = held[0][:n_older], held[0][n_older:]
+                yield older
+                n_rows += n_older
+                n_open += int((older.labels.codes < 0).sum())
                 if not len(held[0]):
                     held.popleft()
-        is_open = np.concatenate([own.labels.codes < 0 for own in held] or [np.zeros(1, bool)])
+        is_open = np.concatenate([block.labels.codes < 0 for block in held] or [np.zeros(1, bool)])
         if is_open.all() or is_open.mean() < n_open / max(n_rows, 1) + _MORE_OPEN:
             yield from held
         elif self.keeps_open_end:
@@ -111,32 +107,28 @@ class Settled:
             )
             yield from held
         else:
-            yield from (replace(own, weights=np.zeros(len(own))) for own in held)
+            yield from (replace(block, weights=np.zeros(len(block))) for block in held)
 
-    def _counts(self, block: Block, until: Any) -> Any:
-        counts = (block.labels.codes >= 0) & (block.row_weights() > 0)
-        if until is not None and (due := due_times(block.events, self._recipe.wait)) is not None:
-            counts &= due <= until
-        return counts
-
-
-def _n_until(block: Block, time: Any) -> int:
-    assert block.events is not None and block.events.times is not None
-    return int(np.searchsorted(block.events.times, time, "right"))
+    def _is_settled(self, block: Block, until: float | None) -> Flags:
+        settled: Flags = (block.labels.codes >= 0) & (block.row_weights() > 0)
+        if until is not None and (due := self._recipe.timing.due_times(block.events)) is not None:
+            settled &= due <= until
+        return settled
 
 
 class Moment(NamedTuple):
     """A time on a log's own scale, or the number of a row."""
 
-    place: Any
+    place: float
 
 
 def start_of_last(stream: Stream, share: float) -> Moment | None:
     """Return where the last so much of a stream's labelled rows begins, if that is any."""
     numeric = peek_task(stream, stream.blocks())[0] == REGRESSION
 
-    def labelled() -> Iterator[Any]:
-        return (own for _, own in Settled(stream.blocks(), stream.recipe, numeric).with_places())
+    def labelled() -> Iterator[Times]:
+        settled = Settled(stream.blocks(), stream.recipe, numeric)
+        return (places for _, places in settled.with_places())
 
     count = sum(map(len, labelled())) if share else 0
     before = round(count * (1 - share))
@@ -147,7 +139,7 @@ def start_of_last(stream: Stream, share: float) -> Moment | None:
     return None
 
 
-def moment(name: str, given: Any, recipe: Recipe, scale: TimeScale | None) -> Any:
+def moment(name: str, given: object, recipe: Recipe, scale: TimeScale | None) -> Any:
     """Read an option as a time on a log's scale, or as a number of rows if it has no times."""
     if given is None or isinstance(given, Moment):
         return given and given.place
@@ -161,8 +153,9 @@ def moment(name: str, given: Any, recipe: Recipe, scale: TimeScale | None) -> An
             "or a number of rows"
         )
     for pattern in dict.fromkeys([recipe.time_format, None]):
+        reader = TimeReader(name, pattern, MissingCodes())
         try:
-            time = (reader := TimeReader(name, pattern, MissingCodes())).read_one(given)
+            time = reader.read_one(given)
         except InputError:
             continue
         if time is not None and reader.scale and reader.scale.dates == scale.dates:

@@ -1,26 +1,22 @@
-"""Giving the blocks of a log their history features."""
-
-from __future__ import annotations
+"""One pass over a log that gives its blocks their history features, counting `past` rows too."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import numpy as np
 
-from streamrules.data.block import Block, as_categorical
+from streamrules.data.block import Block
 from streamrules.data.meaning import MissingCodes, as_key
 from streamrules.errors import InputError, option, warn
-from streamrules.logs.history.outcomes import LogRows
+from streamrules.logs.history.state import Counted, History, key_column
 from streamrules.logs.recipe import Recipe
-
-if TYPE_CHECKING:
-    from streamrules.logs.history.state import History
+from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 
 
 class Counting:
-    """One pass over a log, from a model's `earlier` history or from none. It leaves its own.
+    """One pass over a log. It starts from a model's `earlier` history, if any, and leaves its own.
 
     `since` is when the rows of a card began, by which the history should have begun too.
     """
@@ -33,133 +29,111 @@ class Counting:
 
     def over(self, blocks: Iterable[Block], past: Iterable[Block] | None = None) -> Iterator[Block]:
         """Add to each block the features that it does not bring. `past` is counted in between."""
-        recipe, earlier = self.recipe, None if past is None else _Past(past)
-        if not recipe.wait and recipe.label_time is None:
+        timing = self.recipe.timing
+        merger = None if past is None else _PastMerger(past, timing)
+        if not timing.delay and self.recipe.label_time is None:
             warn(
                 f"with neither {option('delay')} nor {option('label_time')}, each outcome counts "
                 "towards the history at once, which flatters the results if outcomes take time"
             )
         for block in blocks:
             history = self.history = self.history or self._start(block, past is not None)
-            if earlier:
-                found = earlier.count_with(block, recipe, history)
-            else:
-                found = history.add(recipe, log_rows(block, recipe))
-            yield self._completed(block, found)
-        if earlier and self.history:
-            earlier.finish(recipe, self.history)
+            counted = merger.count(block, history) if merger else history.add(block, timing)
+            yield self._completed(block, counted)
+        if merger and self.history:
+            merger.finish(self.history)
 
     def _start(self, first: Block, has_past: bool) -> History:
-        from streamrules.logs.history import (
-            lookup,
-            state,  # Numba is slow to load.
-        )
-
+        recipe = self.recipe
         if self._since and not has_past and _starts_after(first, self._since):
             warn(
                 "these rows start later than those that the card was fitted to, so their history "
                 f"is too short; give the earlier rows with {option('past')}"
             )
-        if (earlier := self._earlier) is None or has_past:
-            return state.History(self.recipe)
-        if not earlier.suits(self.recipe):
-            warn("the model's history has other keys or another positive class, so it starts anew")
-        elif lookup.follows(earlier, log_rows(first, self.recipe)):
-            return earlier.copy()
-        return state.History(self.recipe)
+        if self._earlier and not has_past:
+            if not self._earlier.suits(recipe.history, recipe.positive):
+                warn(
+                    "the model's history has other keys or another positive class, so it starts "
+                    "anew"
+                )
+            elif self._earlier.can_go_on_with(first):
+                return self._earlier.copy()
+        return History(recipe.history, recipe.positive)
 
-    def _completed(self, block: Block, found: dict[Any, Any]) -> Block:
-        recipe, events = self.recipe, block.events
-        columns = {name: own for name, own in block.columns.items() if name not in recipe.drop}
-        columns |= {n: own for n, own in found.items() if n not in (*columns, *recipe.drop)}
-        if events and events.ids is not None:  # A label may yet come for a row, by its id.
-            keys = [own.mapped(own.values, None, object) for own in _keys(block, recipe)]
-            events = replace(events, keys=np.column_stack(keys))
+    def _completed(self, block: Block, counted: Counted) -> Block:
+        added = {name: column for name, column in counted.items() if name not in block.columns}
+        drop = self.recipe.drop
+        columns = {name: c for name, c in (block.columns | added).items() if name not in drop}
+        events = events_of(block)
+        if events.ids is not None:  # A label may yet come for a row, by its id.
+            keys = [key_column(block, name) for name in self.recipe.history]
+            cells = [column.mapped(column.values, None, object) for column in keys]
+            events = replace(events, keys=np.column_stack(cells))
         return replace(block, columns=columns, events=events)
 
 
-class _Past:
-    """Earlier rows, which are merged with a log's own by time. A row in both counts once."""
+class _PastMerger:
+    """Merges the rows of `past` with those of a log, by time. A row in both counts once."""
 
-    def __init__(self, blocks: Iterable[Block]) -> None:
-        self._blocks = iter(blocks)
-        self._next = next(self._blocks, None)
+    def __init__(self, past: Iterable[Block], timing: Timing) -> None:
+        self._past, self._timing = iter(past), timing
+        self._next = next(self._past, None)
         self._latest: Block | None = None  # The log's rows of its latest moment.
 
-    def count_with(self, block: Block, recipe: Recipe, history: History) -> dict[Any, Any]:
-        times, among = _times(block), []
-        theirs, ours = self._next and self._next.events, block.events
-        if theirs and ours and theirs.scale and ours.scale and theirs.scale != ours.scale:
-            raise InputError(f"the times of {option('past')} {theirs.scale.unlike(ours.scale)}")
-        block = _bare(block, recipe)
-        own = Block.join([self._latest, block]) if self._latest else block
-        for part in self._before(times[-1], "left"):
-            if _times(part)[-1] < _times(own)[0]:
-                history.add(recipe, log_rows(part, recipe))
+    def count(self, block: Block, history: History) -> Counted:
+        """Return the features of a block, having counted the past up to its end."""
+        if self._next and (scale := scale_of(self._next)) != scale_of(block):
+            raise InputError(f"the times of {option('past')} {scale.unlike(scale_of(block))}")
+        block = replace(block, columns={name: key_column(block, name) for name in history.columns})
+        recent = Block.join([self._latest, block]) if self._latest else block
+        end, interleaved = times_of(block)[-1], []
+        for part in self._take_until(end, "left"):
+            if times_of(part)[-1] < times_of(recent)[0]:
+                history.add(part, self._timing)
             else:
-                among.append(_not_among(part, own, recipe, history))
-        self._latest = own[int(_times(own).searchsorted(times[-1])) :]
-        whole = Block.join([*among, block])
-        order = _times(whole).argsort(kind="stable")
-        found = history.add(recipe, log_rows(whole[order], recipe))
-        return {name: each[order.argsort()[-len(block) :]] for name, each in found.items()}
+                interleaved.append(self._not_in(recent, part, history))
+        self._latest = recent[int(times_of(recent).searchsorted(end)) :]
+        merged = Block.join([*interleaved, block])
+        order = times_of(merged).argsort(kind="stable")
+        counted, places = history.add(merged[order], self._timing), order.argsort()[-len(block) :]
+        return {name: column[places] for name, column in counted.items()}
 
-    def finish(self, recipe: Recipe, history: History) -> None:
-        for part in self._before(_times(self._latest)[-1], "right") if self._latest else ():
-            assert self._latest is not None
-            history.add(recipe, log_rows(_not_among(part, self._latest, recipe, history), recipe))
+    def finish(self, history: History) -> None:
+        """Count the past of the log's last moment."""
+        if self._latest:
+            for part in self._take_until(times_of(self._latest)[-1], "right"):
+                history.add(self._not_in(self._latest, part, history), self._timing)
 
-    def _before(self, time: Any, side: Any) -> Iterator[Block]:
-        while self._next and (count := int(_times(self._next).searchsorted(time, side))):
+    def _take_until(self, time: float, side: Literal["left", "right"]) -> Iterator[Block]:
+        while self._next and (count := int(times_of(self._next).searchsorted(time, side))):
             part, rest = self._next[:count], self._next[count:]
-            self._next = rest or next(self._blocks, None)
+            self._next = rest or next(self._past, None)
             yield part
+
+    def _not_in(self, log: Block, past: Block, history: History) -> Block:
+        """Leave out past rows that the log has too. Their outcomes count, if it lacks those."""
+        log_ids, past_ids = events_of(log).ids, events_of(past).ids
+        if log_ids is None or past_ids is None:
+            if times_of(past)[-1] > times_of(log)[0]:
+                raise InputError(
+                    f"{option('past')} overlaps the source; give {option('id')}, by which a row "
+                    "that is in both counts once"
+                )
+            return past
+        has_label = dict(zip(map(as_key, log_ids), (log.labels.codes >= 0).tolist(), strict=True))
+        has_label.pop(None, None)
+        in_log = [has_label.get(as_key(row_id)) for row_id in past_ids]  # None if it is not there.
+        lacking = np.array([labelled is False for labelled in in_log]) & (past.labels.codes >= 0)
+        history.add_labels(past[np.flatnonzero(lacking)], self._timing)
+        return past[np.flatnonzero([labelled is None for labelled in in_log])]
 
 
 def _starts_after(block: Block, written: str) -> bool:
-    """Allow a day, as a card's rows begin with the first that had a label."""
+    """Tell whether a block starts over a day after a time. A card's first rows may lack labels."""
     from streamrules.logs.times import TimeReader  # It needs pandas, which is slow to load.
 
-    scale = block.events and block.events.scale
-    since = (reader := TimeReader("period", None, MissingCodes())).read_one(written)
-    if not (scale and reader.scale and reader.scale.dates == scale.dates):
+    reader, scale = TimeReader("period", None, MissingCodes()), scale_of(block)
+    since = reader.read_one(written)
+    if not (reader.scale and reader.scale.dates == scale.dates):
         return False
-    return bool(_times(block)[0] > since + scale.span(timedelta(days=1)))
-
-
-def _not_among(past: Block, log: Block, recipe: Recipe, history: History) -> Block:
-    """Leave out rows that the log has too. Their outcomes still count, if it lacks those."""
-    assert past.events is not None and log.events is not None
-    if past.events.ids is None or log.events.ids is None:
-        if _times(past)[-1] > _times(log)[0]:
-            raise InputError(
-                f"{option('past')} overlaps the source; give {option('id')}, by which a row that "
-                "is in both counts once"
-            )
-        return past
-    labelled = dict(zip(map(as_key, log.events.ids), (log.labels.codes >= 0).tolist(), strict=True))
-    labelled.pop(None, None)
-    found = [labelled.get(as_key(own)) for own in past.events.ids]
-    late = np.flatnonzero((past.labels.codes >= 0) & np.array([own is False for own in found]))
-    history.add_late(recipe, log_rows(past[late], recipe))
-    return past[np.flatnonzero([own is None for own in found])]
-
-
-def log_rows(block: Block, recipe: Recipe) -> LogRows:
-    events = block.events
-    assert events is not None and events.scale is not None
-    own = _keys(block, recipe), events.ids, block.labels, events.label_times
-    return LogRows(events.scale, _times(block), *own)
-
-
-def _keys(block: Block, recipe: Recipe) -> list[Any]:
-    absent = np.full(len(block), np.nan)
-    return [as_categorical(block.columns.get(key, absent)) for key in recipe.history]
-
-
-def _bare(block: Block, recipe: Recipe) -> Block:
-    return replace(block, columns=dict(zip(recipe.history, _keys(block, recipe), strict=True)))
-
-
-def _times(block: Block) -> Any:
-    return block.events and block.events.times
+    return bool(times_of(block)[0] > since + scale.span(timedelta(days=1)))

@@ -6,22 +6,24 @@ pool, which starts at `top[0]`. Ten million rows with a million keys need about 
 """
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
 
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.logs.recipe import RATE_WINDOWS
+from streamrules.logs.history import DAY, RATE_WINDOWS
 
 START, STOP, END, FORGOTTEN = range(4)
-DAY = 86_400_000_000
 MONTH = 30 * DAY
 SHORT, MIDDLE, LONG = RATE_WINDOWS
+_Queues: TypeAlias = tuple[Ints, NDArray[Any], Ints]
 
 
 @kernel
 def advance(
-    times: Any,
-    outcomes: Any,
+    times: _Queues,
+    outcomes: _Queues,
     keys: Ints,
     asked: Ints,
     due_keys: Ints,
@@ -31,7 +33,7 @@ def advance(
     row: int,
     due: int,
 ) -> tuple[int, int]:
-    """Describe and count rows, taking in each outcome before the row that `due_before` names.
+    """Fill in each row's features and count it. An outcome counts before its row in `due_before`.
 
     Start at `row` and `due`, and return where that ended, which is early if a pool is full.
     """
@@ -52,7 +54,7 @@ def advance(
 
 
 @inlined
-def _count_rows(times: Any, key: int, now: int, features: Floats, row: int) -> None:
+def _count_rows(times: _Queues, key: int, now: int, features: Floats, row: int) -> None:
     spans, pool, _ = times
     start = spans[key, START]
     stop = _first_from(pool, start, spans[key, STOP], now)
@@ -64,6 +66,7 @@ def _count_rows(times: Any, key: int, now: int, features: Floats, row: int) -> N
 
 @inlined
 def _first_from(pool: Ints, low: int, high: int, time: int) -> int:
+    """Return the first place from `low` to `high` whose time is not before this one."""
     while low < high:
         middle = (low + high) // 2
         if pool[middle] < time:
@@ -74,7 +77,7 @@ def _first_from(pool: Ints, low: int, high: int, time: int) -> int:
 
 
 @inlined
-def _average_outcomes(outcomes: Any, key: int, features: Floats, row: int) -> None:
+def _average_outcomes(outcomes: _Queues, key: int, features: Floats, row: int) -> None:
     """Add up anew each time. A running sum would keep the rounding error of one absurd amount."""
     spans, pool, _ = outcomes
     start, stop = spans[key, START], spans[key, STOP]
@@ -101,7 +104,7 @@ def _sum(pool: Floats, start: int, stop: int) -> float:
 
 
 @inlined
-def _add_outcome(outcomes: Any, key: int, value: float) -> bool:
+def _add_outcome(outcomes: _Queues, key: int, value: float) -> bool:
     if not _make_room(outcomes, key):
         return False
     spans, pool, _ = outcomes
@@ -112,7 +115,7 @@ def _add_outcome(outcomes: Any, key: int, value: float) -> bool:
 
 
 @inlined
-def _add_time(times: Any, key: int, time: int) -> bool:
+def _add_time(times: _Queues, key: int, time: int) -> bool:
     """Keep the times in order. Of those over a month old, only the latest is still needed."""
     if not _make_room(times, key):
         return False
@@ -130,7 +133,8 @@ def _add_time(times: Any, key: int, time: int) -> bool:
 
 
 @inlined
-def _make_room(queues: Any, key: int) -> bool:
+def _make_room(queues: _Queues, key: int) -> bool:
+    """Let a key's queue take one more value. Return False if the pool is full."""
     spans, pool, top = queues
     if spans[key, STOP] < spans[key, END]:
         return True

@@ -1,6 +1,6 @@
-"""The history of one key column."""
+"""The history of one key column: a queue of times and a queue of outcomes for each key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,21 +11,23 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
-from streamrules.logs.history import kernels
-from streamrules.logs.history.kernels import END, FORGOTTEN, START, STOP
-from streamrules.logs.recipe import HISTORY_PARTS
+from streamrules.logs.history import HISTORY_PARTS
+from streamrules.logs.history.kernels import END, FORGOTTEN, START, STOP, advance
 
+MAX_KEYS = 5_000_000
 _KEYS_AT_ONCE = 16_384
 """Moving all the queues at once would take two indices as large as the pool."""
 
 
 class Queues(NamedTuple):
+    """A queue of numbers for each of very many keys, laid out as `kernels` describes."""
+
     spans: Ints
     pool: NDArray[Any]
     top: Ints
 
     @classmethod
-    def of(cls, values: NDArray[Any], lengths: Ints, forgotten: Any = 0) -> Self:
+    def of(cls, values: NDArray[Any], lengths: Ints, forgotten: Ints | int = 0) -> Self:
         """Make queues of so many values each."""
         if (lengths < 0).any() or lengths.sum() != len(values):
             raise ValueError("the lengths of its history do not add up")
@@ -36,17 +38,19 @@ class Queues(NamedTuple):
 
     @property
     def lengths(self) -> Ints:
+        """The number of values in each queue."""
         return self.spans[:, STOP] - self.spans[:, START]
 
     def values(self) -> NDArray[Any]:
         """Return the queues one after another."""
         return self.pool[_places(self.spans[:, START], self.lengths)]
 
-    def select(self, keys: Any) -> Self:
+    def select(self, codes: Ints | slice) -> Self:
         """Return a view of some keys' queues, which must be `packed` before they are changed."""
-        return self._replace(spans=self.spans[keys])
+        return self._replace(spans=self.spans[codes])
 
     def for_keys(self, n_keys: int) -> Self:
+        """Return these queues, with empty ones added if there are fewer than `n_keys`."""
         if n_keys <= len(self.spans):
             return self
         return self._replace(spans=enlarged(self.spans, (n_keys + n_keys // 4, 4)))
@@ -62,8 +66,8 @@ class Queues(NamedTuple):
         pool = np.zeros(top + top // 3 + 2 * sizes.max(initial=0) + 4096, self.pool.dtype)
         for first in range(0, len(spans), _KEYS_AT_ONCE):
             keys = slice(first, first + _KEYS_AT_ONCE)
-            new, old = (_places(own[keys, START], lengths[keys]) for own in (spans, self.spans))
-            pool[new] = self.pool[old]
+            old_places = _places(self.spans[keys, START], lengths[keys])
+            pool[_places(spans[keys, START], lengths[keys])] = self.pool[old_places]
         return type(self)(spans, pool, np.array([top]))
 
 
@@ -72,93 +76,110 @@ def _places(starts: Ints, lengths: Ints) -> Ints:
     return shifts + np.arange(len(shifts))
 
 
-MAX_KEYS = 5_000_000
-
-
 class Ledger:
-    """Numbers a column's keys, and keeps the latest times and outcomes of each."""
+    """Gives each key of a column a code, and keeps the latest times and outcomes of each.
 
-    def __init__(self, name: FeatureName) -> None:
-        self.name, self._codes, none = name, dict[str, int](), np.zeros(0, np.int64)
-        self._times, self._outcomes = Queues.of(none, none), Queues.of(np.zeros(0), none)
+    A code is never used twice, so outcomes that are pending for a forgotten key reach no other.
+    """
 
-    def codes(self, cells: Sequence[Any]) -> Ints:
-        """Return the number of each cell's key, which may be new, or -1 for a missing one."""
-        known = self._codes
-        found = [known[own] if own in known else self._code(as_key(own)) for own in cells]
-        self._times = self._times.for_keys(len(known))
-        self._outcomes = self._outcomes.for_keys(len(known))
-        return np.array(found, np.int64)
+    def __init__(self, name: FeatureName, keys: Iterable[str] = ()) -> None:
+        self.name = name
+        self._codes = {key: code for code, key in enumerate(keys)}
+        self.n_codes = len(self._codes)
+        empty = np.zeros(0, np.int64)
+        self._times, self._outcomes = Queues.of(empty, empty), Queues.of(np.zeros(0), empty)
 
-    def advance(self, keys: Ints, asked: Ints, *due: Any) -> Floats:
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def codes(self, cells: Sequence[object]) -> Ints:
+        """Return the code of each cell's key, which may be new, or -1 for a missing one."""
+        known: dict[Any, int] = self._codes
+        codes = [known[cell] if cell in known else self._code(as_key(cell)) for cell in cells]
+        self._times = self._times.for_keys(self.n_codes)
+        self._outcomes = self._outcomes.for_keys(self.n_codes)
+        return np.array(codes, np.int64)
+
+    def advance(
+        self, codes: Ints, asked: Ints, due_codes: Ints, due_values: Floats, due_before: Ints
+    ) -> Floats:
         """Return the features of some rows, as [feature, row], and count them.
 
-        `due` holds some outcomes' keys, their values, and the row before which each counts.
+        The outcomes that fall due meanwhile each count before the row that `due_before` names.
         """
-        features, reached = np.full((len(HISTORY_PARTS), len(keys)), np.nan), (0, 0)
+        features = np.full((len(HISTORY_PARTS), len(codes)), np.nan)
+        arrays = codes, asked, due_codes, due_values, due_before, features
+        n_rows = n_due = 0
         while True:
             queues = tuple(self._times), tuple(self._outcomes)
-            row, n_due = reached = direct[kernels.advance](
-                *queues, keys, asked, *due, features, *reached
-            )
-            if reached == (len(keys), len(due[0])):
-                return features
-            if n_due < len(due[0]) and due[2][n_due] <= row:
+            n_rows, n_due = direct[advance](*queues, *arrays, n_rows, n_due)
+            if n_due < len(due_codes) and due_before[n_due] <= n_rows:
                 self._outcomes = self._outcomes.packed()
-            else:
+            elif n_rows < len(codes):
                 self._times = self._times.packed()
+            else:
+                return features
 
-    def move_rows(self, old: Sequence[Any], new: Sequence[Any]) -> None:
-        """Give the rows of some keys to new ones. Their outcomes stay behind."""
-        sources, targets = self.codes(old), self.codes(new)
+    def forget(self, cell: object) -> None:
+        """Make a key a new one again."""
+        self._codes.pop(as_key(cell) or "", None)
+
+    def forget_outcomes(self, cells: Sequence[object]) -> None:
+        """Give keys new codes, which have their rows but none of their outcomes."""
+        old_codes = self.codes(cells)
+        for cell in cells:
+            self.forget(cell)
+        new_codes = self.codes(cells)
         spans = self._times.spans
-        spans[targets], spans[sources] = spans[sources], 0
+        spans[new_codes], spans[old_codes] = spans[old_codes], 0
 
-    def copy(self, cells: Sequence[Any] | None = None) -> tuple[Self, Ints]:
-        """Copy the history of some keys, or of all. Return also each key's new number, or -1."""
-        keys: Any = self._codes if cells is None else dict.fromkeys(map(as_key, cells))
-        keys, twin = [key for key in keys if key in self._codes], type(self)(self.name)
-        old = np.array([self._codes[key] for key in keys], np.int64)
-        twin._codes = {key: code for code, key in enumerate(keys)}
-        twin._times = self._times.select(old).packed()
-        twin._outcomes = self._outcomes.select(old).packed()
-        renumbered = np.full(len(self._codes) + 1, -1)
-        renumbered[old] = np.arange(len(old))
-        return twin, renumbered
+    def copy(self, cells: Sequence[object] | None = None) -> tuple["Ledger", Ints]:
+        """Copy the history of some keys, or of all. Return also each code's new one, or -1."""
+        wanted = self._codes if cells is None else dict.fromkeys(map(as_key, cells))
+        keys = [key for key in wanted if key is not None and key in self._codes]
+        old_codes = np.array([self._codes[key] for key in keys], np.int64)
+        copy = Ledger(self.name, keys)
+        copy._times = self._times.select(old_codes).packed()
+        copy._outcomes = self._outcomes.select(old_codes).packed()
+        new_codes = np.full(self.n_codes + 1, -1)
+        new_codes[old_codes] = np.arange(len(keys))
+        return copy, new_codes
 
     def to_saved(self) -> dict[str, Any]:
-        used = slice(len(self._codes))
+        """Return what a model file holds of it. No key may have been forgotten."""
+        used = slice(self.n_codes)
         times, outcomes = self._times.select(used), self._outcomes.select(used)
         return {
             "name": self.name,
             "keys": list(self._codes),
             "times": times.values(),
             "n_times": times.lengths,
-            "n_forgotten": times.spans[:, kernels.FORGOTTEN].copy(),
+            "n_forgotten": times.spans[:, FORGOTTEN].copy(),
             "outcomes": outcomes.values(),
             "n_outcomes": outcomes.lengths,
         }
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Any]) -> Self:
-        own = cls(saved["name"])
-        own._codes = {key: code for code, key in enumerate(saved["keys"])}
+    def from_saved(cls, saved: dict[str, Any]) -> "Ledger":
+        """Undo `to_saved`."""
+        ledger = Ledger(saved["name"], saved["keys"])
         times, outcomes = np.array(saved["times"], np.int64), np.array(saved["outcomes"], float)
-        own._times = Queues.of(times.ravel(), saved["n_times"], saved["n_forgotten"])
-        own._outcomes = Queues.of(outcomes.ravel(), saved["n_outcomes"])
-        if not len(own._codes) == len(own._times.spans) == len(own._outcomes.spans):
+        ledger._times = Queues.of(times.ravel(), saved["n_times"], saved["n_forgotten"])
+        ledger._outcomes = Queues.of(outcomes.ravel(), saved["n_outcomes"])
+        if not len(ledger) == len(ledger._times.spans) == len(ledger._outcomes.spans):
             raise ValueError("its history does not fit its keys")
-        return own
-
-    def __len__(self) -> int:
-        return len(self._codes)
+        return ledger
 
     def _code(self, key: str | None) -> int:
         if key is None:
             return -1
-        if len(self._codes) == MAX_KEYS and key not in self._codes:
-            raise InputError(
-                f"{self.name!r} has more than {MAX_KEYS:,} keys, which is the most that a history "
-                "holds; fit a card to a sample of the keys, and score the whole log with its SQL"
-            )
-        return self._codes.setdefault(key, len(self._codes))
+        if key not in self._codes:
+            if len(self._codes) == MAX_KEYS:
+                raise InputError(
+                    f"{self.name!r} has more than {MAX_KEYS:,} keys, which is the most that a "
+                    "history holds; fit a card to a sample of the keys, and score the whole log "
+                    "with its SQL"
+                )
+            self._codes[key] = self.n_codes
+            self.n_codes += 1
+        return self._codes[key]

@@ -1,82 +1,29 @@
-"""What a row's label adds to the history, and when."""
+"""What a row's label adds to the history, and the queue in which that waits until it is due."""
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.data.meaning import as_label, id_order, is_blank, meaning, same
-from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.logs.recipe import RecipeOptions
-
-
-class Coded(Protocol):
-    """A column as positions among its distinct values, with -1 for a missing one."""
-
-    @property
-    def codes(self) -> Ints: ...
-
-    @property
-    def values(self) -> Sequence[Any]: ...
-
-
-class Cells(NamedTuple):
-    codes: Ints
-    values: Sequence[Any]
-
-    @classmethod
-    def of(cls, cells: Sequence[Any]) -> "Cells":
-        return cls(np.arange(len(cells)), cells)
-
-    @classmethod
-    def distinct(cls, cells: Sequence[Any]) -> "Cells":
-        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        return cls(np.array([codes[cell] for cell in cells], np.int64), list(codes))
-
-
-class LogRows(NamedTuple):
-    """What the history needs of some rows. Times are on the log's own `scale`."""
-
-    scale: TimeScale
-    times: NDArray[Any]
-    keys: Sequence[Coded]  # One for each key of the recipe.
-    ids: NDArray[Any] | None = None
-    labels: Coded | None = None
-    label_times: NDArray[Any] | None = None
-
-
-def values_and_due_times(recipe: RecipeOptions, rows: LogRows) -> tuple[Floats, NDArray[Any]]:
-    """Return each row's outcome as a number, or NaN if it has none, and when that is due."""
-    labels, delay = rows.labels or Cells(np.full(len(rows.times), -1), ()), recipe.wait
-    values = np.array([*as_numbers(labels.values, recipe.positive), math.nan])[labels.codes]
-    due = rows.scale.later(rows.times, delay) if isinstance(delay, timedelta) else rows.times
-    if recipe.otherwise is not None:
-        came: Flags = values == values
-        if rows.label_times is not None:
-            came &= rows.label_times <= due
-        return np.where(came, values, as_numbers([recipe.otherwise], recipe.positive)), due
-    if rows.label_times is not None:
-        due = np.maximum(due, rows.label_times)
-    return np.where(due == rows.scale.never, math.nan, values), due
 
 
 def as_numbers(labels: Sequence[Label], positive: Label) -> list[float]:
     """Return 1 for the positive class and 0 for any other, or without one, each label's number."""
     if positive is not None:
         return [
-            math.nan if is_blank(own) else float(same(own, as_label(positive, [own])))
-            for own in labels
+            math.nan if is_blank(label) else float(same(label, as_label(positive, [label])))
+            for label in labels
         ]
     try:
-        return [math.nan if is_blank(own) else float(meaning(own)) for own in labels]
+        return [math.nan if is_blank(label) else float(meaning(label)) for label in labels]
     except ValueError:
-        words = [own for own in labels if isinstance(meaning(own), str)]
+        words = [label for label in labels if isinstance(meaning(label), str)]
         raise InputError(
             f"the history counts one class, or adds up numbers, but the outcomes include "
             f"{listing(words)}; mend any that is wrong, or name the class with {option('positive')}"
@@ -96,73 +43,81 @@ def usual_positive(otherwise: Label, counts: dict[Label, int]) -> Label:
 
 
 class Outcomes(NamedTuple):
-    """Times are on the history's scale. `keys` has a column for each ledger."""
+    """Some outcomes, by column. Times are in microseconds."""
 
     due: Ints
     asked: Ints
     numbers: Ints  # Of their rows, in the whole log.
     ids: NDArray[Any]
     values: Floats
-    keys: Ints
-    replaces: Flags  # It takes the place of the outcome that `otherwise` gave its row.
+    keys: Ints  # [outcome, ledger]
+    replaces: Flags  # It takes the place of any earlier outcome of its row that is due with it.
 
     @classmethod
     def none(cls, n_ledgers: int) -> Self:
-        whole, keys = np.zeros(0, np.int64), np.zeros((0, n_ledgers), np.int64)
-        return cls(whole, whole, whole, whole.astype(object), np.zeros(0), keys, whole > 0)
+        """Return no outcomes, in columns of the right types."""
+        empty, keys = np.zeros(0, np.int64), np.zeros((0, n_ledgers), np.int64)
+        return cls(empty, empty, empty, np.zeros(0, object), np.zeros(0), keys, np.zeros(0, bool))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Lay one or more parts end to end."""
         return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
 
     @property
     def size(self) -> int:
+        """The number of outcomes."""
         return len(self.due)
 
     @property
     def counts_from(self) -> Ints:
-        """An outcome never counts for the rows of its own row's moment."""
+        """When each first counts: once it is due, but never for rows of its row's own moment."""
         return np.maximum(self.due, self.asked + 1)
 
-    def select(self, chosen: Any) -> Self:
-        return type(self)(*(own[chosen] for own in self))
+    def select(self, chosen: Ints | Flags | slice) -> Self:
+        """Return some of the outcomes."""
+        columns: list[Any] = [column[chosen] for column in self]
+        return type(self)(*columns)
 
     def in_order(self) -> Self:
         """Sort by due time, by their rows' times, and by id. Leave out those that are replaced."""
         if self.size < 2:
             return self
-        own = self.select(np.lexsort((self.numbers, self.replaces, self.asked, self.due)))
-        ties = (own.due[1:] == own.due[:-1]) & (own.asked[1:] == own.asked[:-1])
+        by_time = self.select(np.lexsort((self.numbers, self.replaces, self.asked, self.due)))
+        ties = (by_time.due[1:] == by_time.due[:-1]) & (by_time.asked[1:] == by_time.asked[:-1])
         tied = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
         if not len(tied):
-            return own
-        groups, order = np.append(0, (~ties).cumsum())[tied].tolist(), np.arange(own.size)
-        ranks = [  # Rows without an id keep their own order.
-            (group, id_order(name), [] if name is None else keys)
-            for group, name, keys in zip(
-                groups, own.ids[tied], own.keys[tied].tolist(), strict=True
-            )
+            return by_time
+        groups = np.append(0, (~ties).cumsum())[tied].tolist()
+        members = zip(groups, by_time.ids[tied], by_time.keys[tied].tolist(), strict=True)
+        ranks = [  # Rows without an id keep their order.
+            (group, id_order(row_id), [] if row_id is None else keys)
+            for group, row_id, keys in members
         ]
         places = sorted(range(len(ranks)), key=ranks.__getitem__)
+        order = np.arange(self.size)
         order[tied] = tied[places]
-        late = np.flatnonzero(own.replaces[order[tied[1:]]]).tolist()
-        replaced = [tied[i] for i in late if ranks[places[i]] == ranks[places[i + 1]]]
-        return own.select(np.delete(order, replaced))
+        before_late = np.flatnonzero(by_time.replaces[order[tied[1:]]]).tolist()
+        replaced = [tied[i] for i in before_late if ranks[places[i]] == ranks[places[i + 1]]]
+        return by_time.select(np.delete(order, replaced))
 
 
-class Pending:
-    """Sorted runs of outcomes, each at least twice as long as the next, so that they are few."""
+class PendingOutcomes:
+    """Outcomes that do not count yet, in sorted runs that are each twice as long as the next."""
 
     def __init__(self, n_ledgers: int) -> None:
         self._none = Outcomes.none(n_ledgers)
-        self._runs: list[tuple[Ints, Outcomes]] = []
+        self._runs: list[tuple[Ints, Outcomes]] = []  # Each with its `counts_from`.
 
     def add(self, outcomes: Outcomes) -> None:
+        """Let outcomes wait."""
         parts = [outcomes]
         while self._runs and len(self._runs[-1][0]) < 2 * sum(part.size for part in parts):
             parts.insert(0, self._runs.pop()[1])
-        if (run := Outcomes.join(parts)).size:
-            order = (moments := run.counts_from).argsort(kind="stable")
+        run = Outcomes.join(parts)
+        if run.size:
+            moments = run.counts_from
+            order = moments.argsort(kind="stable")
             self._runs.append((moments[order], run.select(order)))
 
     def take(self, now: int) -> Outcomes:
@@ -172,9 +127,11 @@ class Pending:
             if count := int(moments.searchsorted(now, "right")):
                 ready.append(run.select(slice(count)))
                 moments, run = moments[count:], run.select(slice(count, None))
-            left += [(moments, run)] * bool(run.size)
+            if run.size:
+                left.append((moments, run))
         self._runs = left
         return Outcomes.join(ready or [self._none])
 
     def all(self) -> Outcomes:
+        """Return all of them, and leave them waiting."""
         return Outcomes.join([run for _, run in self._runs] or [self._none])

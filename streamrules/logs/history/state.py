@@ -1,79 +1,140 @@
-"""The state of a history, and how rows and outcomes move it on."""
+"""`History`, which counts the rows and outcomes of a log, given to it in blocks."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamrules.arguments import check_range
+from streamrules.data.block import Block, Categorical, Events, as_categorical
 from streamrules.data.meaning import same
+from streamrules.data.times import TimeScale
+from streamrules.data.values import FeatureName, Label
+from streamrules.errors import warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.history.ledger import Ledger
-from streamrules.logs.history.outcomes import LogRows, Outcomes, Pending, values_and_due_times
-from streamrules.logs.recipe import RecipeOptions, history_names
+from streamrules.logs.history import history_names
+from streamrules.logs.history.outcomes import Outcomes, PendingOutcomes, as_numbers
+from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
+
+Counted: TypeAlias = dict[FeatureName, Floats]
+"""The history features of some rows, by name, with NaN for a missing value."""
+
+
+def history_block(
+    keys: Mapping[FeatureName, Iterable[object]],
+    scale: TimeScale,
+    times: Sequence[float | None],
+    ids: Sequence[object],
+    labels: Iterable[Label] | None = None,
+    label_times: Sequence[float | None] | None = None,
+) -> Block:
+    """Make a block with all that a history reads, from lists of cells. `keys` are by column."""
+    known = None if label_times is None else np.array(label_times)
+    lines = np.arange(len(times))
+    events = Events(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
+    coded = Categorical(np.full(len(times), -1), ()) if labels is None else Categorical.of(labels)
+    return Block({name: Categorical.of(cells) for name, cells in keys.items()}, coded, None, events)
+
+
+def key_column(block: Block, name: FeatureName) -> Categorical:
+    """Return a block's column of keys, all of which are missing if it has no such column."""
+    column = block.columns.get(name)
+    return as_categorical(np.full(len(block), np.nan) if column is None else column)
 
 
 @picklable
 class History:
-    """What each key has done so far.
+    """What each key of some columns has done so far: its rows, and their outcomes.
 
+    An outcome is 1 for the `positive` class and 0 for any other, or without one, the label itself.
     `clock` is the time of the latest row, in microseconds, or None before the first.
     """
 
-    def __init__(self, recipe: RecipeOptions) -> None:
-        self._ledgers = list(map(Ledger, recipe.history))
-        self._positive, self._pending = recipe.positive, Pending(len(recipe.history))
-        self._n_rows, self.clock = 0, None
+    def __init__(self, columns: Sequence[FeatureName], positive: Label) -> None:
+        from streamrules.logs.history.ledger import Ledger  # Numba is slow to load.
 
-    clock: int | None
+        self._ledgers = [Ledger(name) for name in columns]
+        self._positive = positive
+        self._pending = PendingOutcomes(len(columns))
+        self._n_rows = 0
+        self.clock: int | None = None
 
-    def suits(self, recipe: RecipeOptions) -> bool:
-        names = tuple(ledger.name for ledger in self._ledgers)
-        return names == recipe.history and same(self._positive, recipe.positive)
+    @property
+    def columns(self) -> tuple[FeatureName, ...]:
+        """The names of the key columns."""
+        return tuple(ledger.name for ledger in self._ledgers)
 
-    def add(self, recipe: RecipeOptions, rows: LogRows) -> dict[Any, Floats]:
-        """Return the features of some rows by name. They then count, and their outcomes wait."""
-        asked, keys = rows.scale.microseconds(rows.times), self._keys(rows)
-        self._hold(recipe, rows, asked, keys, replaces=False)
+    def suits(self, columns: tuple[FeatureName, ...], positive: Label) -> bool:
+        """Tell whether it counts these key columns and this class."""
+        return self.columns == columns and same(self._positive, positive)
+
+    def can_go_on_with(self, block: Block) -> bool:
+        """Tell whether a block starts after all the rows so far. Warn if it does not."""
+        if self.clock is None or _asked(block)[0] >= self.clock:
+            return True
+        warn(
+            "these rows start before the end of the model's own history, which holds their future; "
+            "their history is therefore counted from them alone"
+        )
+        return False
+
+    def add(self, block: Block, timing: Timing) -> Counted:
+        """Return the features of some rows. They then count, and their outcomes wait until due."""
+        asked, codes = _asked(block), self._codes(block)
+        self._hold_outcomes(block, timing, codes)
         clocks = np.maximum.accumulate(asked)  # In service, a row may come out of order.
-        if len(asked):
-            self.clock = int(clocks[-1]) if self.clock is None else max(int(clocks[-1]), self.clock)
-        due, before = self._falling_due(clocks, recipe.wait if isinstance(recipe.wait, int) else 0)
+        if len(asked) and (self.clock is None or clocks[-1] > self.clock):
+            self.clock = int(clocks[-1])
+        due, before = self._falling_due(clocks, timing.rows)
         self._n_rows += len(asked)
-        found: dict[Any, Floats] = {}
-        for ledger, own, due_keys in zip(self._ledgers, keys.T, due.keys.T, strict=True):
-            features = ledger.advance(own.copy(), asked, due_keys.copy(), due.values, before)
-            found |= zip(history_names(ledger.name), features, strict=True)
-        return found
+        counted: Counted = {}
+        for ledger, row_codes, due_codes in zip(self._ledgers, codes.T, due.keys.T, strict=True):
+            features = ledger.advance(row_codes.copy(), asked, due_codes.copy(), due.values, before)
+            counted.update(zip(history_names(ledger.name), features, strict=True))
+        return counted
 
-    def add_late(self, recipe: RecipeOptions, rows: LogRows) -> None:
-        """Take the labels of rows that were added without them. They need their ids."""
-        self._hold(recipe, rows, rows.scale.microseconds(rows.times), self._keys(rows), True)
-
-    def restate(self, recipe: RecipeOptions, renamed: Mapping[Any, Any], rows: LogRows) -> None:
-        """Rename some keys. Each keeps its rows, and from now on has the outcomes of `rows`."""
-        for ledger in self._ledgers:
-            ledger.move_rows(list(renamed), list(renamed.values()))
-        self._hold(recipe, rows, rows.scale.microseconds(rows.times), self._keys(rows), False)
-
-    def peek(self, recipe: RecipeOptions, rows: LogRows) -> dict[Any, Floats]:
+    def peek(self, block: Block, timing: Timing) -> Counted:
         """Return what `add` would, and change nothing."""
-        return self.copy([own.values for own in rows.keys]).add(recipe, rows)
+        keys = {name: key_column(block, name).values for name in self.columns}
+        return self.copy(keys).add(block, timing)
 
-    def copy(self, keys: Sequence[Sequence[Any]] | None = None) -> Self:
+    def add_labels(self, block: Block, timing: Timing) -> None:
+        """Take the labels of rows that were added without them. They need their ids."""
+        self._hold_outcomes(block, timing, self._codes(block), replaces=True)
+
+    def recount(self, block: Block, timing: Timing) -> None:
+        """Give the keys of rows that were added before these rows' outcomes, and no others."""
+        for ledger in self._ledgers:
+            ledger.forget_outcomes(key_column(block, ledger.name).values)
+        self._hold_outcomes(block, timing, self._codes(block))
+
+    def forget(self, column: FeatureName, key: object) -> None:
+        """Drop a key's rows and outcomes, so that they can be added again."""
+        self._ledgers[self.columns.index(column)].forget(key)
+
+    def copy(self, keys: Mapping[FeatureName, Sequence[object]] | None = None) -> "History":
         """Copy all of it, or what concerns some keys of each column."""
-        twin, pending = type(self)(RecipeOptions()), self._pending.all()
-        pairs = [own.copy(keys and keys[i]) for i, own in enumerate(self._ledgers)]
-        vars(twin).update(vars(self), _ledgers=[ledger for ledger, _ in pairs])
-        codes = np.column_stack([new[pending.keys[:, i]] for i, (_, new) in enumerate(pairs)])
-        twin._pending = Pending(len(pairs))
-        twin._pending.add(pending._replace(keys=codes).select((codes >= 0).any(axis=1)))
-        return twin
+        copy = History((), self._positive)
+        copy._n_rows, copy.clock = self._n_rows, self.clock
+        pending = self._pending.all()
+        codes = np.empty_like(pending.keys)
+        for place, ledger in enumerate(self._ledgers):
+            part, new_codes = ledger.copy(None if keys is None else keys[ledger.name])
+            copy._ledgers.append(part)
+            codes[:, place] = new_codes[pending.keys[:, place]]
+        copy._pending = PendingOutcomes(len(self._ledgers))
+        of_copied_keys = np.flatnonzero((codes >= 0).any(axis=1))
+        copy._pending.add(pending._replace(keys=codes).select(of_copied_keys))
+        return copy
 
     def to_saved(self) -> dict[str, Any]:
+        """Return what a model file or a pickle holds of it."""
+        if any(len(ledger) < ledger.n_codes for ledger in self._ledgers):
+            return self.copy().to_saved()  # A copy has no trace of forgotten keys.
         pending = self._pending.all()
-        ids = [None if own is None else str(own) for own in pending.ids]
+        ids = [None if row_id is None else str(row_id) for row_id in pending.ids]
         return {
             "ledgers": [ledger.to_saved() for ledger in self._ledgers],
             "pending": {**pending._asdict(), "ids": ids},
@@ -83,18 +144,20 @@ class History:
         }
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Any]) -> Self:
-        ledgers = list(map(Ledger.from_saved, saved["ledgers"]))
-        own = cls(
-            RecipeOptions(history=tuple(each.name for each in ledgers), positive=saved["positive"])
-        )
-        own._ledgers, own._n_rows, own.clock = ledgers, saved["rows"], saved["clock"]
-        kinds = Outcomes.none(len(ledgers))._asdict()
-        pending = Outcomes(*(np.array(saved["pending"][n], kinds[n].dtype) for n in kinds))
+    def from_saved(cls, saved: dict[str, Any]) -> "History":
+        """Undo `to_saved`."""
+        from streamrules.logs.history.ledger import Ledger
+
+        history = History((), saved["positive"])
+        history._ledgers = ledgers = [Ledger.from_saved(ledger) for ledger in saved["ledgers"]]
+        history._n_rows, history.clock = saved["rows"], saved["clock"]
+        columns = Outcomes.none(len(ledgers))._asdict().items()
+        pending = Outcomes(*(np.array(saved["pending"][name], a.dtype) for name, a in columns))
         for ledger, codes in zip(ledgers, pending.keys.T, strict=True):
             check_range("history", codes + 1, len(ledger) + 1)
-        own._pending.add(pending)
-        return own
+        history._pending = PendingOutcomes(len(ledgers))
+        history._pending.add(pending)
+        return history
 
     def __getstate__(self) -> dict[str, Any]:
         return self.to_saved()
@@ -102,23 +165,44 @@ class History:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(vars(self.from_saved(saved)))
 
-    def _keys(self, rows: LogRows) -> Ints:
-        keys = np.empty((len(rows.times), len(self._ledgers)), np.int64)
-        for place, (ledger, own) in enumerate(zip(self._ledgers, rows.keys, strict=True)):
-            keys[:, place] = np.append(ledger.codes(own.values), -1)[own.codes]
-        return keys
+    def _codes(self, block: Block) -> Ints:
+        """Return the codes of the rows' keys, as [row, ledger]."""
+        codes = np.empty((len(block), len(self._ledgers)), np.int64)
+        for place, ledger in enumerate(self._ledgers):
+            keys = key_column(block, ledger.name)
+            codes[:, place] = np.append(ledger.codes(keys.values), -1)[keys.codes]
+        return codes
 
-    def _hold(
-        self, recipe: RecipeOptions, rows: LogRows, asked: Ints, keys: Ints, replaces: bool
+    def _hold_outcomes(
+        self, block: Block, timing: Timing, codes: Ints, replaces: bool = False
     ) -> None:
-        if rows.labels is None and recipe.otherwise is None:
+        if not (block.labels.values or timing.assumes_label):
             return
-        values, due = values_and_due_times(recipe, rows)
-        known = np.flatnonzero(values == values)
-        ids = np.full(len(known), None) if rows.ids is None else rows.ids[known].astype(object)
-        own = asked[known], known + self._n_rows, ids, values[known], keys[known]
-        flags = np.full(len(known), replaces)
-        self._pending.add(Outcomes(rows.scale.microseconds(due[known]), *own, flags))
+        scale, ids = scale_of(block), events_of(block).ids
+        values, due = self._outcomes_in(block, timing.on(scale))
+        rows = np.flatnonzero(~np.isnan(values))
+        outcomes = Outcomes(
+            due=scale.microseconds(due[rows]),
+            asked=_asked(block)[rows],
+            numbers=rows + self._n_rows,
+            ids=np.full(len(rows), None) if ids is None else ids[rows].astype(object),
+            values=values[rows],
+            keys=codes[rows],
+            replaces=np.full(len(rows), replaces),
+        )
+        self._pending.add(outcomes)
+
+    def _outcomes_in(self, block: Block, timing: Timing) -> tuple[Floats, Times]:
+        """Return each row's outcome, or NaN if it will have none, and when that is due."""
+        asked, known = times_of(block), events_of(block).label_times
+        numbers = as_numbers(block.labels.values, self._positive)
+        values, due = block.labels.mapped(numbers, math.nan, float), timing.due(asked, known)
+        if not timing.assumes_label:
+            return np.where(due == timing.scale.never, math.nan, values), due
+        lacking = np.isnan(values)
+        if known is not None:
+            lacking |= timing.is_late(asked, known)
+        return np.where(lacking, as_numbers([timing.otherwise], self._positive), values), due
 
     def _falling_due(self, clocks: Ints, rows_late: int) -> tuple[Outcomes, Ints]:
         """Take out the outcomes that count for some of these rows, with the first such row."""
@@ -131,3 +215,7 @@ class History:
         self._pending.add(due.select(before >= len(clocks)))
         order = np.lexsort((due.numbers, due.due, before))[: (before < len(clocks)).sum()]
         return due.select(order), before[order]
+
+
+def _asked(block: Block) -> Ints:
+    return scale_of(block).microseconds(times_of(block))

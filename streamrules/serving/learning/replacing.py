@@ -1,6 +1,7 @@
 """Keeping a stopped service's waiting rows beside its model file, which may then be replaced.
 
-The file has them too, so that it is whole by itself. A `stamp` in both tells if it is still there.
+The model file has them too, so that it is whole by itself. Both have one `stamp`, until the model
+file is replaced.
 """
 
 import contextlib
@@ -12,15 +13,25 @@ from typing import Any
 from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
 from streamrules.files import write_text
-from streamrules.logs.room import EARLIER_MODEL, LOG, WaitingRoom
-from streamrules.migrations import service as upgrading
+from streamrules.logs.room import EARLIER_MODEL, LOG, WaitingRoom, WaitingRow
+
+
+def upgraded(extra: dict[str, Any]) -> dict[str, Any]:
+    """Return what a model file holds beside its model as `waiting` and `service`, in any format."""
+    if extra.get("live") is None:
+        return extra
+    from streamrules.migrations import service
+
+    return service.upgraded(extra["live"])
 
 
 def path_for(model: Path) -> Path:
+    """Return where a model file's waiting rows are kept apart."""
     return Path(f"{model.resolve()}.waiting")
 
 
 def keep_apart(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
+    """Write the rows that came from requests beside the model file, if there are any."""
     served = WaitingRoom(scale=room.scale, clock=room.clock)
     served.hold_only(row for row in room.rows.values() if row.origin != LOG)
     if served.rows:
@@ -34,7 +45,8 @@ def rescue(path: Path) -> None:
     """Keep apart the waiting rows of a model file that is about to be written over."""
     if path.is_file() and not path_for(path).exists():
         with contextlib.suppress(InputError):  # It need not be a model.
-            if "service" in (extra := upgrading.extra(modelfile.read(path)[1])):
+            extra = upgraded(modelfile.read(path)[1])
+            if "service" in extra:
                 keep_apart(path, WaitingRoom.from_saved(extra["waiting"]), extra["service"])
 
 
@@ -44,22 +56,23 @@ def refresh(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
         keep_apart(path, room, service)
 
 
-def inherit(path: Path, room: WaitingRoom, service: dict[str, Any], shelved: list[Any]) -> None:
+def inherit(
+    path: Path, room: WaitingRoom, service: dict[str, Any], shelved: list[WaitingRow]
+) -> None:
     """Take over the rows that waited for the model that this one has replaced, if it has.
 
     If they were very many, most of them were left `shelved` in the journal.
     """
-    if not (kept := _kept(path)) or kept["stamp"] == service.get("stamp"):
+    kept = _kept(path)
+    if kept is None or kept["stamp"] == service.get("stamp"):
         return
-    earlier, gone_back = (
-        WaitingRoom.from_saved(kept["waiting"]),
-        kept["session"] == service["session"],
-    )
+    earlier = WaitingRoom.from_saved(kept["waiting"])
     earlier.hold_only([*earlier.rows.values(), *shelved])
     earlier.rescale(room.scale)
     ids = {row.id for row in earlier.rows.values()} - {None}
-    # Of an older copy's own rows, those that no longer wait have had their labels.
-    rows = [r for r in room.rows.values() if r.id not in ids and (r.origin == LOG or not gone_back)]
+    rows = [row for row in room.rows.values() if row.id not in ids]
+    if kept["session"] == service["session"]:  # An older copy: its other requests have had labels.
+        rows = [row for row in rows if row.origin == LOG]
     for row in earlier.rows.values():
         rows.append(replace(row, number=room.meter.rows, origin=EARLIER_MODEL))
         room.meter.ask()

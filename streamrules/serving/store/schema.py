@@ -2,8 +2,9 @@
 
 import json
 import sqlite3
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,33 +46,25 @@ class Terms:
     @cached_property
     def timing(self) -> Timing:
         """When outcomes count."""
-        return Timing(self.recipe.wait, self.recipe.otherwise, self.recipe.scale).by_clock()
+        return self.recipe.timing.by_clock()
 
-    @cached_property
-    def span(self) -> Any:
-        """The delay, on the rows' scale."""
-        wait = self.recipe.wait
-        return self.recipe.scale.span(wait if isinstance(wait, timedelta) else timedelta())
+    span = property(lambda self: self.timing.span)  # OLD
+    assumes = property(lambda self: self.timing.assumes_label)  # OLD
 
-    @cached_property
-    def assumes(self) -> bool:
-        """Whether a row has an outcome when its delay ends, even if none has come."""
-        return bool(self.span) and self.recipe.otherwise is not None
+    def due(self, time: float, label_time: float | None) -> float | None:
+        """Return a row's column `due`, which is None while its outcome must first come."""
+        if label_time is None and not self.timing.assumes_label:
+            return None
+        return self.timing.due(time, label_time)
 
-    def due(self, time: Any, label_time: Any) -> Any:
-        """Return when a row's outcome counts, or None if it must first come."""
-        if self.assumes:
-            return time + self.span
-        return None if label_time is None else max(time + self.span, label_time)
-
-    def settled(self, label: str | None, label_time: Any, due: Any) -> Label:
-        """Return the outcome of a row that is due. `label` is JSON."""
-        late = label is None or label_time > due
-        return self.recipe.otherwise if late else json.loads(label or "")
+    def settled(self, label: str | None, label_time: float, due: float) -> Label:
+        """Return the outcome of a row that is due, from its columns. `label` is JSON."""
+        return self.recipe.otherwise if label is None or label_time > due else json.loads(label)
 
     def to_saved(self) -> dict[str, Any]:
-        own = {"numeric": self.numeric, "classes": self.classes, "positive": self.positive}
-        return {"version": VERSION, "recipe": self.recipe.to_dict(), **own}
+        """Return the terms as JSON."""
+        target = {"numeric": self.numeric, "classes": self.classes, "positive": self.positive}
+        return {"version": VERSION, "recipe": self.recipe.to_dict(), **target}
 
 
 def create(sql: sqlite3.Connection, terms: Terms) -> None:
@@ -86,47 +79,53 @@ def create(sql: sqlite3.Connection, terms: Terms) -> None:
 
 
 def terms_of(sql: sqlite3.Connection, path: Path) -> Terms:
+    """Return a store's terms, or refuse a file that is no store of this format."""
     if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'facts'").fetchone():
         raise InputError(f"{path} is not a store of `streamrules serve`")
     saved = fact(sql, "terms")
     if saved["version"] > VERSION:
         raise InputError(f"{path} was written by a newer streamrules")
-    own = saved["numeric"], tuple(saved["classes"]), saved["positive"]
-    return Terms(Recipe(**saved["recipe"]), *own)
+    recipe = Recipe(**saved["recipe"])
+    return Terms(recipe, saved["numeric"], tuple(saved["classes"]), saved["positive"])
 
 
 def fact(sql: sqlite3.Connection, name: str) -> Any:
-    found = sql.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-    return json.loads(found[0]) if found else {}
+    """Return the JSON object that is stored under a name, or an empty one."""
+    row = sql.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+    return json.loads(row[0]) if row else {}
 
 
-def set_fact(sql: sqlite3.Connection, name: str, value: Any) -> None:
+def set_fact(sql: sqlite3.Connection, name: str, value: Mapping[str, object]) -> None:
+    """Store a JSON object under a name."""
     sql.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
 
 
 def add_to_audit(
-    sql: sqlite3.Connection, wall: float, who: str, action: str, note: str, **subject: Any
+    sql: sqlite3.Connection, wall: float, who: str, action: str, note: str, **subject: str
 ) -> None:
-    own = real_time(wall), who, action, subject.get("version"), subject.get("id"), note
-    sql.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", own)
+    """Record who did what, and when. The `subject` is a `version`, or a decision's `id`."""
+    row = real_time(wall), who, action, subject.get("version"), subject.get("id"), note
+    sql.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
 
 
 def audit_trail(
-    sql: sqlite3.Connection, condition: str = "1", *values: Any
+    sql: sqlite3.Connection, condition: str = "1", *values: object
 ) -> list[dict[str, Any]]:
+    """Return the entries of the audit trail that meet a condition in SQL."""
     names = ("time", "who", "action", "version", "id", "note")
     query = f"SELECT {', '.join(names)} FROM audit WHERE {condition}"
-    return [dict(zip(names, own, strict=True)) for own in sql.execute(query, values)]
+    return [dict(zip(names, row, strict=True)) for row in sql.execute(query, values)]
 
 
 def real_time(wall: float | None) -> str | None:
+    """Write seconds since 1970 as a time in UTC."""
     return None if wall is None else datetime.fromtimestamp(int(wall), UTC).isoformat(" ")
 
 
-def in_batches(sql: sqlite3.Connection, query: str, values: list[Any]) -> list[Any]:
+def in_batches(sql: sqlite3.Connection, query: str, values: Sequence[object]) -> list[Any]:
     """Run a query whose `{}` stands for a list, of which SQLite takes only so much at once."""
-    found = []
+    rows = []
     for start in range(0, len(values), 500):
         part = values[start : start + 500]
-        found += sql.execute(query.format(",".join("?" * len(part))), part).fetchall()
-    return found
+        rows += sql.execute(query.format(",".join("?" * len(part))), part).fetchall()
+    return rows
