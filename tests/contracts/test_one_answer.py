@@ -18,13 +18,14 @@ from tests.payments import OPTIONS, events, flags, payments, rows_of
 
 TIMINGS = [{}, {"delay": "2d"}, {"delay": "3d", "otherwise": "fine"}]
 HISTORY = {"history": ["shop", "card"], "drop": ["note", "card"], "positive": "fraud"}
-CASES = [(0, own | HISTORY) for own in TIMINGS] + [(0, TIMINGS[0]), (1, TIMINGS[1])]
+CASES = [(0, timing | HISTORY) for timing in TIMINGS] + [(0, TIMINGS[0]), (1, TIMINGS[1])]
 SHARE = "probability_fraud"
 
 
 def shares(replies):
     return [
-        own["probabilities"].get("fraud", 0) if own["probabilities"] else np.nan for own in replies
+        reply["probabilities"].get("fraud", 0) if reply["probabilities"] else np.nan
+        for reply in replies
     ]
 
 
@@ -34,9 +35,11 @@ def model_in(path):
     later = {n: (pd.to_datetime(more[n]) + pd.Timedelta(days=32)) for n in ("paid", "known")}
     rules, answers = model.rules().to_json(), []
     prequential(
-        model, read(more.assign(**later)), on_answers=lambda _, own: answers.extend(own.values())
+        model,
+        read(more.assign(**later)),
+        on_answers=lambda _, by_name: answers.extend(by_name.values()),
     )
-    return rules, [own.probabilities.tolist() for own in answers]
+    return rules, [part.probabilities.tolist() for part in answers]
 
 
 @pytest.fixture(params=CASES, ids=str)
@@ -63,27 +66,29 @@ def whole(request, cli):
 
 def test_prequential_and_a_chain_of_files(whole, cli):
     log, options, expected = whole
-    found, model = [], streamrules.load("m.model")
+    predictions, model = [], streamrules.load("m.model")
 
     def note(rows, answers):
-        (own,) = answers.values()
-        found.extend(own.predictions)
+        (part,) = answers.values()
+        predictions.extend(part.predictions)
 
     prequential(model, read("log.csv"), on_answers=note)
     assert (
-        pd.Series(found).fillna("").tolist()
+        pd.Series(predictions).fillna("").tolist()
         == pd.read_csv("whole.csv").prediction.fillna("").tolist()
     )
 
     parts, cuts = [], [0, 1, 40, 41, 256, 300, 513, len(log)]
     for start, stop in itertools.pairwise(cuts):
         log[start:stop].to_csv("day.csv", index=False)
-        own = ["--resume=chain"] if start else options
-        cli("run", "day.csv", *own, "--continues", "--save=chain", "--predictions=day-answers.csv")
+        setup = ["--resume=chain"] if start else options
+        cli(
+            "run", "day.csv", *setup, "--continues", "--save=chain", "--predictions=day-answers.csv"
+        )
         parts.append(pd.read_csv("day-answers.csv", float_precision="round_trip"))
     chained = pd.concat(parts)
-    found = chained[SHARE].fillna(0).where(chained.prediction.notna())
-    np.testing.assert_array_equal(found, expected)
+    chances = chained[SHARE].fillna(0).where(chained.prediction.notna())
+    np.testing.assert_array_equal(chances, expected)
     assert model_in("chain") == model_in("whole")
 
 
@@ -99,7 +104,7 @@ def test_live_after_a_file_and_with_a_restart(whole, cli, monkeypatch):
             text = "".join(json.dumps(line) + "\n" for line in part)
             monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
             replies += map(json.loads, cli("live", served).splitlines())
-        answers = [own for own in replies if "error" not in own]
+        answers = [reply for reply in replies if "error" not in reply]
         np.testing.assert_array_equal(shares(answers), expected[n_rows:])
         assert model_in(served) == model_in("whole")
 
@@ -116,8 +121,8 @@ def test_http_with_crashes(whole, start, clock, own_times):
         for first in range(0, len(rows), size):
             part = rows[first : first + size]
             replies += client.post("/predict", json=part).json()
-            own = [labels[key] for row in part if (key := str(row["id"])) in labels]
-            assert client.post("/learn", json=own).status_code == 200
+            early = [labels[key] for row in part if (key := str(row["id"])) in labels]
+            assert client.post("/learn", json=early).status_code == 200
             client = start() if first == 420 else client
     for number, (time, message) in enumerate(() if own_times else timeline):
         clock.now = pd.Timestamp(time).timestamp()
@@ -189,8 +194,12 @@ def test_sql_takes_raw_rows(card, dialect, request):
         ("s", paid.map(pd.Timestamp.timestamp)),
     ]
     for pattern, times in forms:
-        own = replace(card, recipe=replace(card.recipe, time_format=pattern))
+        reading = replace(card, recipe=replace(card.recipe, time_format=pattern))
         table = NEW.assign(paid=times, joined=pd.to_datetime(NEW.joined))
-        assert own.predict_proba_many(table)["fraud"].tolist() == pytest.approx(expected), pattern
-        found = select(request, dialect, table, own.to_sql("log", dialect, scores=True))
-        assert found.sort_values("id")[SHARE].tolist() == pytest.approx(expected, abs=1e-9), pattern
+        assert reading.predict_proba_many(table)["fraud"].tolist() == pytest.approx(expected), (
+            pattern
+        )
+        scored = select(request, dialect, table, reading.to_sql("log", dialect, scores=True))
+        assert scored.sort_values("id")[SHARE].tolist() == pytest.approx(expected, abs=1e-9), (
+            pattern
+        )

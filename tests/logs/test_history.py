@@ -1,3 +1,5 @@
+"""History features are the same on every route, and never see the future."""
+
 import functools
 import io
 import pickle
@@ -12,6 +14,10 @@ import streamrules
 from evaluators import experiment, prequential
 from generators import Bookings
 from streamrules import DataWarning, InputError, Scorecard, fit_card, read
+from streamrules.data.times import TimeScale
+from streamrules.logs.history.state import History, history_block
+from streamrules.logs.room import WaitingRow, count_labels
+from streamrules.logs.timing import Timing
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, Slope, Total
 from streamrules.streams.stream import kept_if_small
 from tests.databases import DIALECTS, select
@@ -26,6 +32,7 @@ OPTIONS = {
     "history": ["shop", "who"],
 }
 TIMINGS = [{}, {"delay": "36h"}, {"delay": "3d", "otherwise": "no"}]
+IN_SECONDS = Timing(scale=TimeScale(dates=False))
 NAMES = list(streamrules.Recipe(history=("shop", "who")).counted)
 
 
@@ -63,8 +70,8 @@ def counted(source, **options):
     return read(source, **{**OPTIONS, **options}).to_frame()[NAMES]
 
 
-def assert_same(found, wanted):
-    np.testing.assert_allclose(np.array(found, float), np.array(wanted, float), rtol=1e-9)
+def assert_same(actual, wanted):
+    np.testing.assert_allclose(np.array(actual, float), np.array(wanted, float), rtol=1e-9)
 
 
 @pytest.mark.reference
@@ -79,18 +86,18 @@ def test_it_agrees_with_the_definition(timing, seed, file):
 
 
 def test_numbers_no_ids_and_no_delay():
-    log = orders().drop(columns=["id", "known"]).assign(y=lambda own: own.pop("size") * 1e3)
+    log = orders().drop(columns=["id", "known"]).assign(y=lambda rows: rows.pop("size") * 1e3)
     with pytest.warns(DataWarning, match="counts towards the history at once"):
         assert_same(counted(log, id=None, label_time=None), expected(log, None))
     days = log.assign(at=(log["at"] - pd.Timestamp(0)) / reference.DAY)
-    found = counted(days, id=None, label_time=None, time_format="d", delay="6h")
-    assert_same(found, expected(log, None, delay="6h"))
+    features = counted(days, id=None, label_time=None, time_format="d", delay="6h")
+    assert_same(features, expected(log, None, delay="6h"))
 
 
 def test_a_delay_in_rows():
     log = pd.DataFrame({"at": range(6), "shop": "a", "y": [1, 0, 0, 1, 1, 1]})
-    found = read(log, time="at", history="shop", delay=2).to_frame()
-    assert_same(found.shop_rate_3, [np.nan, np.nan, np.nan, 1, 1 / 2, 1 / 3])
+    features = read(log, time="at", history="shop", delay=2).to_frame()
+    assert_same(features.shop_rate_3, [np.nan, np.nan, np.nan, 1, 1 / 2, 1 / 3])
 
 
 @pytest.mark.parametrize("timing", TIMINGS, ids=str)
@@ -108,7 +115,7 @@ def test_an_outcome_that_is_not_due_changes_nothing(timing):
 def seen_by(learner, stream, **options):
     rows = []
     prequential(
-        learner, stream, on_answers=lambda own, _: rows.extend(x for x, _ in own), **options
+        learner, stream, on_answers=lambda chunk, _: rows.extend(x for x, _ in chunk), **options
     )
     return pd.DataFrame(rows).reindex(columns=NAMES)
 
@@ -131,14 +138,16 @@ def test_a_saved_model_goes_on_with_its_history(tmp_path):
     prequential(model := Scorecard(), read(log, **OPTIONS, delay="36h"), limit=301)
     model.save(tmp_path / "m")
     later = log[301:]
-    for twin in (streamrules.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
+    for restored in (streamrules.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         by_stream = read(log, **OPTIONS, delay="36h").to_frame()[301:]
-        assert_same(twin.predict_proba_many(later), twin.predict_proba_many(by_stream))
+        assert_same(restored.predict_proba_many(later), restored.predict_proba_many(by_stream))
         row = later.iloc[0].dropna().to_dict()
-        assert twin.predict_proba_one(row) == twin.predict_proba_one(by_stream.iloc[0].to_dict())
+        assert restored.predict_proba_one(row) == restored.predict_proba_one(
+            by_stream.iloc[0].to_dict()
+        )
         with pytest.raises(InputError, match="history of 'shop', 'who' is needed"):
-            twin.learn_one(row, "no")
-        assert_same(seen_by(twin, read(later)), wanted[301:])
+            restored.learn_one(row, "no")
+        assert_same(seen_by(restored, read(later)), wanted[301:])
     with pytest.warns(DataWarning, match="holds their future"):
         assert_same(seen_by(model, read(log)), wanted)
 
@@ -153,6 +162,36 @@ def test_the_past_counts_once():
         counted(log[301:], past=log, id=None)
 
 
+def visits(*rows):
+    """Make a block of rows, each (shop, second, label, the second at which that is known)."""
+    shops, times, labels, known = zip(*rows, strict=True)
+    return history_block({"shop": shops}, IN_SECONDS.scale, times, times, labels, known)
+
+
+def rows_and_rate(history, shop, second):
+    features = history.peek(visits((shop, second, None, second)), IN_SECONDS)
+    return [features["shop_rows"].item(), features["shop_rate_3"].item()]
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_key_is_recounted_or_forgotten_with_its_pending_outcomes(saved):
+    history = History(["shop"], positive=None)
+    first = [(shop, second, 1, 10 * second) for second in (0, 1) for shop in "abc"]
+    history.add(visits(*first), IN_SECONDS)
+    history.recount(visits(("a", 0, 0, 0), ("a", 1, 0.5, 10)), IN_SECONDS)
+    history.forget("shop", "b")
+    history = pickle.loads(pickle.dumps(history)) if saved else history
+    assert_same(rows_and_rate(history, "a", 5), [2, 0])
+    assert_same([rows_and_rate(history, s, 20) for s in "abc"], [[2, 0.25], [0, np.nan], [2, 1]])
+
+
+def test_a_waiting_row_s_label_time_may_be_zero():
+    history = History(["shop"], positive=None)
+    history.add(visits(("a", -9, None, -9)), IN_SECONDS)
+    count_labels(history, IN_SECONDS, [WaitingRow(0, {}, "-9", -9, 1, label_time=0, keys=["a"])])
+    assert_same([rows_and_rate(history, "a", second) for second in (-1, 0)], [[1, np.nan], [1, 1]])
+
+
 def apart(log):
     outcomes = log[["id", "known", "y"]].dropna().sample(frac=1, random_state=0)
     return log.drop(columns=["known", "y"]), outcomes
@@ -164,8 +203,8 @@ def test_outcomes_are_joined_by_id(file):
     stray = outcomes[:1].assign(id=10**6)
     path = file(pd.concat([outcomes, outcomes[:5], stray]).to_csv(index=False))
     with pytest.warns(DataWarning, match=r"1 of the \d+ outcomes .* have no row.*1000000"):
-        found = read(rows, **OPTIONS, outcomes=path).to_frame()
-    pd.testing.assert_frame_equal(found, read(log, **OPTIONS).to_frame())
+        joined = read(rows, **OPTIONS, outcomes=path).to_frame()
+    pd.testing.assert_frame_equal(joined, read(log, **OPTIONS).to_frame())
     first = outcomes[:1]
     for wrong, cause in [
         (pd.concat([outcomes, first.assign(y="maybe")]), "has two outcomes"),
@@ -185,8 +224,8 @@ def test_outcomes_reach_the_rows_that_wait(timing, cli):
         rows[start:stop].to_csv("rows.csv", index=False)
         known = (outcomes.known <= log["at"][stop - 1]) & outcomes.id.isin(rows.id[:stop])
         outcomes[known].to_csv("outcomes.csv", index=False)
-        own = ["--resume=chain"] if start else options
-        cli("run", "rows.csv", *own, "--outcomes=outcomes.csv", "--continues", "--save=chain")
+        setup = ["--resume=chain"] if start else options
+        cli("run", "rows.csv", *setup, "--outcomes=outcomes.csv", "--continues", "--save=chain")
     assert cli("rules", "chain") == cli("rules", "whole")
     now = rows.assign(at=log["at"].max()).drop(columns="id")
     assert_same(*(streamrules.load(n).predict_proba_many(now) for n in ("chain", "whole")))
@@ -222,7 +261,7 @@ def weigher(recipe):
     """Return a card to whose total every feature matters."""
     cards = [adder(name, recipe) for name in NAMES]
     return RuleSet(
-        sum((own.rules for own in cards), ()), cards[0].fallback, (), Total(), recipe=recipe
+        sum((card.rules for card in cards), ()), cards[0].fallback, (), Total(), recipe=recipe
     )
 
 
@@ -252,9 +291,9 @@ def test_sql_counts_alike(dialect, request):
         wanted = stream.to_frame()[NAMES].fillna(-1).sum(axis=1)
         shuffled = log.assign(row=range(len(log))).sample(frac=1, random_state=0)
         assert_same(card.predict_many(shuffled).sort_index(), wanted)
-        found = select(request, dialect, shuffled, card.to_sql("log", dialect))
-        assert list(found) == [*shuffled, "prediction"]
-        assert_same(found.sort_values("row").prediction, wanted)
+        scored = select(request, dialect, shuffled, card.to_sql("log", dialect))
+        assert list(scored) == [*shuffled, "prediction"]
+        assert_same(scored.sort_values("row").prediction, wanted)
 
 
 def test_a_card_from_end_to_end(cli):
@@ -277,9 +316,9 @@ def test_a_card_from_end_to_end(cli):
     log.to_csv("log.csv", index=False)
     assert_same(scores(rows[3000:], "--past=log.csv").score, wanted[3000:])
     assert_same(scores(log[::-1], "--sort").score, wanted[::-1])
-    found = scores(rows[3000:], "--past=rows.csv", "--outcomes=outcomes.csv", "--reasons=1")
-    assert_same(found.score, wanted[3000:])
-    assert "of this who's last" in found.reason_1.mode()[0]
+    scored = scores(rows[3000:], "--past=rows.csv", "--outcomes=outcomes.csv", "--reasons=1")
+    assert_same(scored.score, wanted[3000:])
+    assert "of this who's last" in scored.reason_1.mode()[0]
     for table, cause in ((rows, "no outcomes and no past"), (log, "history is too short")):
         with warnings.catch_warnings(action="always"):
             scores(table[3000:])
@@ -347,8 +386,8 @@ def test_a_study_reads_it_and_knows_its_files(tmp_path):
 def test_a_key_may_be_stored_as_a_float(dialect, request):
     log = orders(100).astype({"who": float})
     card = weigher(read(log, **OPTIONS).recipe)
-    found = select(request, dialect, log.assign(row=range(100)), card.to_sql("log", dialect))
-    assert_same(found.sort_values("row").prediction, card.predict_many(log))
+    scored = select(request, dialect, log.assign(row=range(100)), card.to_sql("log", dialect))
+    assert_same(scored.sort_values("row").prediction, card.predict_many(log))
 
 
 def test_a_page_has_no_cut_that_a_busy_key_s_count_would_outgrow():

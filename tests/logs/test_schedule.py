@@ -1,6 +1,5 @@
 """Labels are learned when they are due, and never sooner."""
 
-import json
 import tracemalloc
 from datetime import timedelta
 
@@ -14,7 +13,6 @@ from river import base, evaluate, metrics, naive_bayes
 from evaluators import compare, prequential
 from generators import SEA, Bookings
 from streamrules import VFDR, Boosting, DataWarning, InputError, read
-from streamrules.logs.horizon import HorizonMeter
 from streamrules.streams.stream import Held
 from tests.references import schedule
 from tests.samples import EAGER_LEARNERS
@@ -36,7 +34,7 @@ class Spy(base.Classifier):
     def predict_proba_one(self, x):
         self.events.append(("ask", int(x["row"])))
         self.features.update(x)
-        return {self.told.get(x.get("twin", x["row"]), 0): 1.0}
+        return {self.told.get(x.get("copy_of", x["row"]), 0): 1.0}
 
 
 def random_log(n, seed, longest_wait=9):
@@ -70,18 +68,18 @@ def test_the_order_agrees_with_the_reference(seed, size, delay, in_rows, timed_l
 def test_predictions_equal_rivers(make, hours):
     class Collected(metrics.Accuracy):
         def update(self, y_true, y_pred, w=1.0):
-            theirs.append((y_true, y_pred))
+            river_pairs.append((y_true, y_pred))
 
     frame, asked, known = random_log(700, seed=1)
-    ours, theirs, model = [], [], make()
+    predictions, river_pairs, model = [], [], make()
     if hasattr(model, "horizon"):  # River's evaluator does not tell a card how late labels are.
         model.horizon = 5 * hours
-    twin = model.clone()
+    clone = model.clone()
     prequential(
         model,
         in_chunks(frame, 300, label_time="u"),
         delay=f"{hours}h",
-        on_answers=lambda _, answers: ours.extend(next(iter(answers.values())).predictions),
+        on_answers=lambda _, answers: predictions.extend(next(iter(answers.values())).predictions),
     )
     due = [max(u, t + hours) for t, u in zip(asked, known, strict=True)]
     rows = [
@@ -89,14 +87,16 @@ def test_predictions_equal_rivers(make, hours):
     ]
     evaluate.progressive_val_score(
         rows,
-        twin,
+        clone,
         Collected(),
         moment=lambda x: asked[int(x["row"])],
         delay=lambda x, _: due[int(x["row"])] - asked[int(x["row"])],
     )
     as_revealed = sorted(range(len(rows)), key=due.__getitem__)
-    assert theirs == [(rows[i][1], ours[i]) for i in as_revealed if ours[i] is not None]
-    assert model.predict_proba_one(rows[0][0]) == twin.predict_proba_one(rows[0][0])
+    assert river_pairs == [
+        (rows[i][1], predictions[i]) for i in as_revealed if predictions[i] is not None
+    ]
+    assert model.predict_proba_one(rows[0][0]) == clone.predict_proba_one(rows[0][0])
 
 
 @pytest.mark.parametrize(("hours", "cheats"), [(1, True), (1.001, False)])
@@ -104,7 +104,7 @@ def test_a_learner_that_could_copy_a_label_cannot_before_it_is_known(hours, chea
     """Each label is that of the row an hour before, so an early one gives a perfect score."""
     labels, rows = np.random.default_rng(0).integers(2, size=200).repeat(2), np.arange(400)
     times = START + pd.to_timedelta(rows, "h")
-    frame = pd.DataFrame({"row": rows, "twin": rows - 1, "key": labels, "t": times, "y": labels})
+    frame = pd.DataFrame({"row": rows, "copy_of": rows - 1, "key": labels, "t": times, "y": labels})
     frame["u"] = times + pd.Timedelta(hours=hours)
     guesses, spy = [], Spy()
     stream = in_chunks(frame, 33, label_time="u", id="key")
@@ -112,7 +112,7 @@ def test_a_learner_that_could_copy_a_label_cannot_before_it_is_known(hours, chea
         {"": spy}, stream, on_answers=lambda _, answers: guesses.extend(answers[""].predictions)
     )
     assert guesses[1::2] == (labels[1::2] * cheats).tolist()
-    assert spy.features == {"row", "twin"}
+    assert spy.features == {"row", "copy_of"}
 
 
 def test_the_baselines_wait_too():
@@ -222,18 +222,3 @@ def test_plain_numbers_have_the_unit_that_is_stated():
     assert spy.events[:4] == [("ask", 0), ("ask", 1), ("learn", 0), ("ask", 2)]
     with pytest.warns(DataWarning, match="takes for seconds"):
         prequential(Spy(), read(frame, time="t"), delay="36h")
-
-
-@pytest.mark.parametrize("n_learned", [0, 3, 20_000])
-@pytest.mark.parametrize("in_order", [True, False])
-def test_a_saved_meter_is_whole_and_small_while_labels_come_in_order(n_learned, in_order):
-    meter, numbers = HorizonMeter(), np.arange(50_000)
-    for part in meter.cut(numbers):
-        meter.ask(len(part))
-    numbers = numbers if in_order else np.random.default_rng(0).permutation(numbers)
-    for number in numbers[:n_learned]:
-        meter.learn(number)
-    written = json.dumps(meter.to_saved())
-    assert vars(HorizonMeter.from_saved(json.loads(written))) == vars(meter)
-    assert len(meter.open) > 40_000
-    assert len(written) < 1000 or not in_order

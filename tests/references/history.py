@@ -9,7 +9,7 @@ DAY = pd.Timedelta(days=1)
 
 def outcomes_of(log, delay=None, otherwise=None):
     """Return each outcome as (due, time, id, row, label). The log has id, at, known and y."""
-    found, delay = [], pd.Timedelta(delay or 0)
+    outcomes, delay = [], pd.Timedelta(delay or 0)
     for number, row in enumerate(log.to_dict("records")):
         label, end = None if pd.isna(row["y"]) else row["y"], row["at"] + delay
         known = row.get("known", row["at"])
@@ -18,19 +18,19 @@ def outcomes_of(log, delay=None, otherwise=None):
         else:
             due = max(end, known)
         if label is not None:
-            found.append((due, row["at"], row.get("id", number), number, label))
-    return sorted(found)
+            outcomes.append((due, row["at"], row.get("id", number), number, label))
+    return sorted(outcomes)
 
 
 def features(log, key, positive=None, **timing):
     keys, times, lines = log[key].tolist(), log["at"].tolist(), []
     outcomes = outcomes_of(log, **timing)
-    for own, now in zip(keys, times, strict=True):
-        if pd.isna(own):
+    for row_key, now in zip(keys, times, strict=True):
+        if pd.isna(row_key):
             lines.append([math.nan] * 7)
             continue
-        earlier = [t for k, t in zip(keys, times, strict=True) if k == own and t < now]
-        labels = [y for due, t, _, row, y in outcomes if keys[row] == own and t < now >= due]
+        earlier = [t for k, t in zip(keys, times, strict=True) if k == row_key and t < now]
+        labels = [y for due, t, _, row, y in outcomes if keys[row] == row_key and t < now >= due]
         values = labels if positive is None else [y == positive for y in labels]
         lines.append(
             [len(earlier), *(sum(t >= now - n * DAY for t in earlier) for n in (1, 30))]

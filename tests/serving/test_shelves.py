@@ -50,9 +50,9 @@ def test_shelves_and_crashes_change_nothing(start, clock, tmp_path, small, optio
     for path in tmp_path.glob("m.model*"):
         path.unlink()
     small()
-    client, found = served(start, clock, True, **options)
-    assert found == expected
-    assert len(client.service.engine.session.room.rows) <= 40 < found[1][0]
+    client, shelved = served(start, clock, True, **options)
+    assert shelved == expected
+    assert len(client.service.engine.session.room.rows) <= 40 < shelved[1][0]
 
 
 def test_a_backup_is_one_whole_file_and_a_part_is_refused(start, clock, cli, small, tmp_path):

@@ -52,14 +52,14 @@ def test_a_number_and_its_text_are_one_id(start):
     client = start()
     client.post("/predict", json=[{"id": 7, "x": {"a": 1}}, {"id": "8", "x": {"a": 2}}])
     replies = [client.post("/learn", json={"id": key, "y": 1}) for key in ("007", "7", 8, 7)]
-    assert [own.json().get("accepted") for own in replies] == [None, 1, 1, 0]
+    assert [reply.json().get("accepted") for reply in replies] == [None, 1, 1, 0]
 
 
 def test_labels_that_come_together_are_learned_in_the_order_of_their_rows(start):
     client = start()
     client.post("/predict", json=[{"id": i, "x": x} for i, (x, _) in enumerate(ROWS[:200])])
     labels = [{"id": i, "y": y} for i, (_, y) in enumerate(ROWS[:200])]
-    client.post("/learn", json=sorted(labels, key=lambda own: own["y"]))
+    client.post("/learn", json=sorted(labels, key=lambda label: label["y"]))
     assert fingerprint(client.service.engine.session.model) == fingerprint(
         trained(Scorecard(), ROWS[:200])
     )
@@ -132,6 +132,14 @@ def test_a_bad_time_is_named(start, path, item, field, words):
     assert words in reply.json()["error"]
 
 
+def test_a_label_that_misses_its_deadline_is_held_only_until_then(start):
+    (client := start(timed(delay="1h", otherwise="no"))).post(
+        "/predict", json={"id": 0, "x": at(0)}
+    )
+    client.post("/learn", json={"id": 0, "y": "yes", "time": at(500)["at"]})
+    assert client.get("/status").json()["held_until"] == at(60)["at"]
+
+
 def test_a_delay_in_rows_is_warned_of(start):
     prequential(model := Scorecard(), ROWS[:50], delay=10)
     with pytest.warns(DataWarning, match="trained with delay=10, but a service waits by the clock"):
@@ -155,8 +163,8 @@ def together(client, *requests):
 
     async def send():
         calls = [
-            (client.service.learn if "y" in own else client.service.predict)(own)
-            for own in requests
+            (client.service.learn if "y" in request else client.service.predict)(request)
+            for request in requests
         ]
         return await asyncio.gather(*calls, return_exceptions=True)
 

@@ -1,0 +1,86 @@
+"""One rule says when a label is due, for single times, for arrays and in SQL."""
+
+import sqlite3
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from streamrules import Recipe
+from streamrules.data.block import Events
+from streamrules.data.times import TimeScale
+from streamrules.logs.timing import Timing
+from streamrules.serving.store.schema import Terms
+from tests.references import timing as reference
+
+DATES, SECONDS, MINUTES = TimeScale(True), TimeScale(False), TimeScale(False, unit=60)
+PER_MINUTE = {DATES: 60 * 10**9, SECONDS: 60.0, MINUTES: 1.0}
+CAME, ASSUMED = 1, 0
+
+
+@pytest.fixture(params=range(12))
+def case(request):
+    """A timing, rows as (asked, known) in minutes, and the (due, label) of each.
+
+    Times tie often. Some are before 1970, and some labels are dated before their rows.
+    """
+    random = np.random.default_rng(request.param)
+    delay, otherwise = [0, 1, 3][request.param % 3], [None, ASSUMED][request.param % 2]
+    asked = random.integers(-5, 6, 200).tolist()
+    known = [None if random.random() < 0.2 else t + int(random.integers(-2, 6)) for t in asked]
+    rows = list(zip(asked, known, strict=True))
+    expected = [reference.outcome(*row, CAME, delay, otherwise) for row in rows]
+    return Timing(timedelta(minutes=delay), otherwise), rows, expected
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("scale", PER_MINUTE, ids=["dates", "seconds", "minutes"])
+def test_numbers_and_arrays_agree_with_the_definition(case, scale):
+    timing, rows, expected = case
+    timing = timing.on(scale)
+
+    def on_scale(minutes):
+        return scale.never if minutes is None else minutes * PER_MINUTE[scale]
+
+    asked, known = ([on_scale(row[side]) for row in rows] for side in (0, 1))
+    due = [on_scale(minutes) for minutes, _ in expected]
+    late = [label == ASSUMED for _, label in expected]
+    assert list(map(timing.due, asked, known)) == due
+    assert list(map(timing.is_late, asked, known)) == late
+    assert timing.due(np.array(asked), np.array(known)).tolist() == due
+    assert timing.is_late(np.array(asked), np.array(known)).tolist() == late
+    assert list(map(timing.due, asked)) == timing.due(np.array(asked), np.array(asked)).tolist()
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("has_label_times", [True, False])
+def test_sql_agrees_with_the_definition(case, has_label_times):
+    timing, rows, expected = case
+    if not has_label_times:
+        delay = timing.duration / timedelta(minutes=1)
+        expected = [reference.outcome(t, t, CAME, delay, timing.otherwise) for t, _ in rows]
+    asked, known = "asked * 60000000", "known * 60000000" if has_label_times else None
+    label = (
+        timing.label_sql(asked, known, str(CAME), str(ASSUMED)) if timing.assumes_label else CAME
+    )
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE log (asked, known)")
+    database.executemany("INSERT INTO log VALUES (?, ?)", rows)
+    query = f"SELECT ({timing.due_sql(asked, known)}) / 60000000, {label} FROM log ORDER BY rowid"
+    answers = database.execute(query).fetchall()
+    database.close()
+    assert [(None, None) if due is None else (due, y) for due, y in answers] == expected
+
+
+def test_a_deadline_too_late_to_be_held_is_never_reached():
+    recipe, asked = Recipe(delay="36500d", otherwise="no"), DATES.at(9e9)
+    assert recipe.timing.due(asked) == recipe.timing.due(np.array([asked]))[0] == DATES.never
+    assert Terms(recipe, False, ("no", "yes"), "yes").due(asked, None) == DATES.never
+
+
+def test_a_delay_in_rows_moves_no_time_and_no_service_waits_for_it():
+    timing, times = Timing(5, "no"), np.array([1.0, 2.0])
+    assert (timing.rows, timing.by_clock()) == (5, Timing())
+    assert timing.due_times(Events(times, "row", times=times, scale=SECONDS)) is None
+    events = Events(times, "row", times=times, label_times=np.array([0.0, 9.0]), scale=SECONDS)
+    assert Timing(5).due_times(events).tolist() == [1, 9]
