@@ -12,19 +12,16 @@ import typer
 
 import streamrules
 from streamrules.cli import (
+    cards,
     catalogue,
     experiment,
-    features,
-    fit,
-    freeze,
-    generate,
     live,
     predict,
     records,
     rules,
     run,
     serve,
-    validate,
+    tables,
 )
 from streamrules.errors import InputError, options_as_flags
 
@@ -33,19 +30,19 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """Importing and compiling make millions of objects that last, so collect less often."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("fit")(fit.fit)
-app.command("validate")(validate.validate)
+app.command("fit")(cards.fit)
+app.command("validate")(cards.validate)
 app.command("run")(run.run)
-app.command("freeze")(freeze.freeze)
+app.command("freeze")(cards.freeze)
 app.command("rules")(rules.rules)
 app.command("predict")(predict.predict)
-app.command("features")(features.features)
+app.command("features")(tables.features)
 app.command("live")(live.live)
 app.command("serve")(serve.serve)
 app.command("why")(records.why)
 app.command("backup")(records.backup)
 app.command("token")(records.token)
-app.command("generate")(generate.generate)
+app.command("generate")(tables.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)
 

@@ -1,12 +1,14 @@
 """`streamrules fit`."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from streamrules import arguments
-from streamrules.cli import options, reading, validate
+from streamrules.cli import options, reading
 from streamrules.errors import InputError, listing
 
 _HOLDOUT = 0.2
@@ -89,10 +91,88 @@ def fit(
         result = evaluators.validate(card, anew or stream, **own)
     except InputError as error:
         raise InputError(f"{output} is written, but could not be validated: {error}") from None
-    validate.show(result, report, as_json)
+    show(result, report, as_json)
 
 
 def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
     if both := [name for name in rising if name in falling]:
         raise InputError(f"{listing(both)} cannot be both --rising and --falling")
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
+
+
+def _time(words: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar="TIME", help=words)]
+
+
+_Since, _Until = _time("Use the rows from then on."), _time("Use only what was known by then.")
+
+
+@reading.flags(reading.FOR_A_LOG)
+def validate(
+    context: typer.Context,
+    card: options.ModelOrCard,
+    source: options.Source,
+    since: _Since = None,  # type: ignore[valid-type]
+    until: _Until = None,  # type: ignore[valid-type]
+    segment: options.Segment = None,
+    against: options.Against = None,
+    capacity: options.Capacity = None,
+    costs: options.Costs = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    **_: Any,
+) -> None:
+    """Measure a card on rows whose outcome is settled, and say what to worry about."""
+    import evaluators
+    from evaluators.validation.reading import open_card
+    from streamrules.cli import models
+    from streamrules.cli.sources import open_stream
+    from streamrules.readers.expected import Expected
+
+    inputs = (card, source, costs, against, *reading.companions(context))
+    options.check_outputs(report, inputs=inputs)
+    given, rules = reading.given(context), open_card(card)[0]
+    stream = open_stream(source, given, expected=Expected.to_validate(rules))
+    prices = models.card_with_costs(rules, costs, given).costs if costs else None
+    own: Any = {"segment": segment, "against": against, "capacity": capacity, "costs": prices}
+    show(evaluators.validate(card, stream, since=since, until=until, **own), report, as_json)
+
+
+def show(result: Any, report: Path | None, as_json: bool) -> None:
+    if report:
+        result.report(report)
+    print(json.dumps(result.to_dict()) if as_json else result)
+
+
+def freeze(
+    model: options.Model,
+    output: Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")],
+    lines: Annotated[
+        int | None, typer.Option(metavar="N", help="Fit a one-page card of at most N lines.")
+    ] = None,
+    scale: options.Scale = None,
+    positive: options.Positive = None,
+    costs: options.Costs = None,
+) -> None:
+    """Fit a Scorecard for use without further learning, and write it as a file to review."""
+    from streamrules.base.protocols import Freezes, offers
+    from streamrules.cli.models import bare, open_model
+    from streamrules.logs.recipe import Recipe
+
+    options.check_outputs(output, inputs=(model, costs))
+    numbers = options.scale_in(scale) if scale is not None else None
+    if positive is not None and not (numbers or lines):
+        raise InputError("--positive says which way --scale runs, and so needs it")
+    learner, _ = open_model(model, costs)
+    if not offers(own := bare(learner), Freezes):
+        raise InputError(
+            f"only a Scorecard or a page can be frozen; to keep the rules of {own} as they are, "
+            f"run streamrules rules {model} --format json"
+        )
+    had_recipe = bool(own.recipe)
+    own.recipe = own.recipe.overridden(Recipe(positive=positive))
+    if not (card := learner.freeze(lines=lines, scale=numbers)).has_learned:
+        raise InputError(f"{model} has learned nothing yet")
+    card = card if had_recipe else replace(card, recipe=Recipe())
+    card.save(output)
+    print(card)

@@ -1,5 +1,6 @@
 """`streamrules features`."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamrules import arguments, plugins
 from streamrules.cli import options, reading
 from streamrules.errors import InputError
 
@@ -45,3 +47,24 @@ def _decisions_in(path: Path) -> Iterator[Any]:
         if not sql.execute("SELECT 1 FROM decisions").fetchone():
             raise InputError(f"{path} holds no decisions")
         yield from frames.exported(sql, terms)
+
+
+def generate(
+    spec: Annotated[str, typer.Argument(help="A generator, such as sea:noise=0.1,seed=1.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")],
+    limit: options.Limit = None,
+) -> None:
+    """Write a synthetic stream to a file."""
+    from streamrules.readers.writing import write
+    from streamrules.streams.stream import Stream, is_endless
+
+    options.check_outputs(output)
+    stream = plugins.build("generator", plugins.Spec.parse(spec))
+    if limit is not None:
+        arguments.whole("limit", limit, 1)
+        stream = (
+            stream.take(limit) if isinstance(stream, Stream) else itertools.islice(stream, limit)
+        )
+    elif is_endless(stream):
+        raise InputError(f"{spec} never ends; give --limit")
+    print(f"Wrote {write(stream, output):,} rows to {output}", file=sys.stderr)
