@@ -1,9 +1,9 @@
-"""`streamrules fit`."""
+"""`streamrules fit`, `validate` and `freeze`: the commands that make a card, or measure one."""
 
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,22 +11,36 @@ from streamrules import arguments
 from streamrules.cli import options, reading
 from streamrules.errors import InputError, listing
 
+if TYPE_CHECKING:
+    from evaluators.validation.result import Validation
+
 _HOLDOUT = 0.2
+_NEVER = "A number with which the outcome must never {}. Repeatable."
 
-
-def _direction(words: str) -> Any:
-    words = f"A number with which the outcome must never {words}. Repeatable."
-    return Annotated[list[str] | None, typer.Option(metavar="COLUMN", help=words)]
-
-
-_Rising, _Falling = _direction("fall"), _direction("rise")
+_Output = Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")]
+_Segment = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Measure its values apart. Repeatable.")
+]
+_Against = Annotated[
+    str | None, typer.Option(metavar="OTHER.json|boosting", help="Compare on the same rows.")
+]
+_Capacity = Annotated[
+    str | None, typer.Option(metavar="200/1d", help="How many rows can be acted on.")
+]
+_Scale = Annotated[
+    str | None,
+    typer.Option(
+        metavar="600,50,20",
+        help="Whole points: this score at these odds, and so many more for twice the odds.",
+    ),
+]
 
 
 @reading.flags(reading.FOR_A_LOG)
 def fit(
     context: typer.Context,
     source: options.Source,
-    output: Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")],
+    output: _Output,
     lines: Annotated[int, typer.Option(metavar="N", help="The most lines to print.")] = 30,
     holdout: Annotated[
         float | None,
@@ -35,15 +49,19 @@ def fit(
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="Instead, keep back the rows from then on.")
     ] = None,
-    scale: options.Scale = "600,50,20",
-    rising: _Rising = None,  # type: ignore[valid-type]
-    falling: _Falling = None,  # type: ignore[valid-type]
+    scale: _Scale = "600,50,20",
+    rising: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help=_NEVER.format("fall"))
+    ] = None,
+    falling: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help=_NEVER.format("rise"))
+    ] = None,
     like: Annotated[
         Path | None, typer.Option(metavar="CARD.json", help="Keep its lines, and fit new points.")
     ] = None,
-    segment: options.Segment = None,
-    against: options.Against = None,
-    capacity: options.Capacity = None,
+    segment: _Segment = None,
+    against: _Against = None,
+    capacity: _Capacity = None,
     costs: options.Costs = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -53,58 +71,47 @@ def fit(
     import evaluators
     from evaluators.validation.decisions import Capacity
     from streamrules import fitting
-    from streamrules.cli import models
+    from streamrules.cli.models import card_with_costs
     from streamrules.cli.sources import open_stream
     from streamrules.readers.expected import NOTHING, Expected
     from streamrules.streams.settled import start_of_last
     from streamrules.streams.stream import is_replayable, kept_if_small
 
-    options.check_outputs(
-        output, report, inputs=(source, like, costs, against, *reading.companions(context))
-    )
+    inputs = (source, like, costs, against, *reading.companions(context))
+    options.check_outputs(output, report, inputs=inputs)
     if holdout is not None and until is not None:
         raise InputError("--holdout and --until both say which rows to keep back; give one")
     share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
-    numbers, directions = options.scale_in(scale or ""), _directions(rising or [], falling or [])
-    given, signed = reading.given(context), fitting.checked_like(like) if like else None
-    stream = open_stream(
-        source, given, expected=Expected.by_rules(signed) if signed is not None else NOTHING
-    )
+    points_scale = _parse_scale(scale or "")
+    directions = _directions(rising or [], falling or [])
+    given = reading.given(context)
+    signed = fitting.checked_like(like) if like else None
+    opened = open_stream(source, given, NOTHING if signed is None else Expected.by_rules(signed))
     if capacity is not None:
         Capacity.parse(capacity)
-    # Validating may need a column that is dropped, or the rows of the past.
-    anew = stream if is_replayable(stream) and (segment or against) else None
-    stream = kept_if_small(stream)
-    cut: Any = start_of_last(stream, share) if until is None else until
+
+    stream = kept_if_small(opened)
+    cut = start_of_last(stream, share) if until is None else until
     card = fitting.fit_card(
-        stream, lines=lines, until=cut, scale=numbers, monotonic_cst=directions, like=signed
+        stream, lines=lines, until=cut, scale=points_scale, monotonic_cst=directions, like=signed
     )
-    card = models.card_with_costs(card, costs, given)
+    card = card_with_costs(card, costs, given.layout)
     card.save(output)
     if not as_json:
         print(card, end="\n\n")
     if cut is None and not (report or as_json):
         print("No rows were kept back, so measure the card later, with `streamrules validate`.")
         return
-    own: Any = {"since": cut, "segment": segment, "against": against, "capacity": capacity}
+
+    if is_replayable(opened) and (segment or against):
+        stream = opened  # Validating may need a column that is dropped, or the rows of the past.
     try:
-        result = evaluators.validate(card, anew or stream, **own)
+        validation = evaluators.validate(
+            card, stream, since=cut, segment=segment, against=against, capacity=capacity
+        )
     except InputError as error:
         raise InputError(f"{output} is written, but could not be validated: {error}") from None
-    show(result, report, as_json)
-
-
-def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
-    if both := [name for name in rising if name in falling]:
-        raise InputError(f"{listing(both)} cannot be both --rising and --falling")
-    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
-
-
-def _time(words: str) -> Any:
-    return Annotated[str | None, typer.Option(metavar="TIME", help=words)]
-
-
-_Since, _Until = _time("Use the rows from then on."), _time("Use only what was known by then.")
+    _show(validation, report, as_json)
 
 
 @reading.flags(reading.FOR_A_LOG)
@@ -112,11 +119,15 @@ def validate(
     context: typer.Context,
     card: options.ModelOrCard,
     source: options.Source,
-    since: _Since = None,  # type: ignore[valid-type]
-    until: _Until = None,  # type: ignore[valid-type]
-    segment: options.Segment = None,
-    against: options.Against = None,
-    capacity: options.Capacity = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Use the rows from then on.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Use only what was known by then.")
+    ] = None,
+    segment: _Segment = None,
+    against: _Against = None,
+    capacity: _Capacity = None,
     costs: options.Costs = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -125,54 +136,78 @@ def validate(
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
     from evaluators.validation.reading import open_card
-    from streamrules.cli import models
+    from streamrules.cli.models import card_with_costs
     from streamrules.cli.sources import open_stream
     from streamrules.readers.expected import Expected
 
     inputs = (card, source, costs, against, *reading.companions(context))
     options.check_outputs(report, inputs=inputs)
-    given, rules = reading.given(context), open_card(card)[0]
-    stream = open_stream(source, given, expected=Expected.to_validate(rules))
-    prices = models.card_with_costs(rules, costs, given).costs if costs else None
-    own: Any = {"segment": segment, "against": against, "capacity": capacity, "costs": prices}
-    show(evaluators.validate(card, stream, since=since, until=until, **own), report, as_json)
-
-
-def show(result: Any, report: Path | None, as_json: bool) -> None:
-    if report:
-        result.report(report)
-    print(json.dumps(result.to_dict()) if as_json else result)
+    given = reading.given(context)
+    rules = open_card(card)[0]
+    validation = evaluators.validate(
+        card,
+        open_stream(source, given, Expected.to_validate(rules)),
+        since=since,
+        until=until,
+        segment=segment,
+        against=against,
+        capacity=capacity,
+        costs=card_with_costs(rules, costs, given.layout).costs if costs else None,
+    )
+    _show(validation, report, as_json)
 
 
 def freeze(
     model: options.Model,
-    output: Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")],
+    output: _Output,
     lines: Annotated[
         int | None, typer.Option(metavar="N", help="Fit a one-page card of at most N lines.")
     ] = None,
-    scale: options.Scale = None,
+    scale: _Scale = None,
     positive: options.Positive = None,
     costs: options.Costs = None,
 ) -> None:
     """Fit a Scorecard for use without further learning, and write it as a file to review."""
     from streamrules.base.protocols import Freezes, offers
     from streamrules.cli.models import bare, open_model
-    from streamrules.logs.recipe import Recipe
+    from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 
     options.check_outputs(output, inputs=(model, costs))
-    numbers = options.scale_in(scale) if scale is not None else None
-    if positive is not None and not (numbers or lines):
+    points_scale = None if scale is None else _parse_scale(scale)
+    if positive is not None and not (points_scale or lines):
         raise InputError("--positive says which way --scale runs, and so needs it")
-    learner, _ = open_model(model, costs)
-    if not offers(own := bare(learner), Freezes):
+    with_costs, _ = open_model(model, costs)
+    learner = bare(with_costs)
+    if not offers(learner, Freezes):
         raise InputError(
-            f"only a Scorecard or a page can be frozen; to keep the rules of {own} as they are, "
-            f"run streamrules rules {model} --format json"
+            f"only a Scorecard or a page can be frozen; to keep the rules of {learner} as they "
+            f"are, run streamrules rules {model} --format json"
         )
-    had_recipe = bool(own.recipe)
-    own.recipe = own.recipe.overridden(Recipe(positive=positive))
-    if not (card := learner.freeze(lines=lines, scale=numbers)).has_learned:
+    had_recipe = bool(learner.recipe)
+    learner.recipe = settle(learner.recipe, Recipe(positive=positive))
+    card = with_costs.freeze(lines=lines, scale=points_scale)
+    if not card.has_learned:
         raise InputError(f"{model} has learned nothing yet")
-    card = card if had_recipe else replace(card, recipe=Recipe())
+    card = card if had_recipe else replace(card, recipe=NO_RECIPE)
     card.save(output)
     print(card)
+
+
+def _parse_scale(text: str) -> tuple[float, float, float]:
+    try:
+        score, odds, double = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--scale needs three numbers, such as 600,50,20, not {text!r}") from None
+    return score, odds, double
+
+
+def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
+    if both := [name for name in rising if name in falling]:
+        raise InputError(f"{listing(both)} cannot be both --rising and --falling")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
+
+
+def _show(validation: "Validation", report: Path | None, as_json: bool) -> None:
+    if report:
+        validation.report(report)
+    print(json.dumps(validation.to_dict()) if as_json else validation)

@@ -1,4 +1,4 @@
-"""Opening models for the commands that use them."""
+"""Opening models and cards for the commands, with any costs that a file gives them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from streamrules.logs.recipe import Recipe
 from streamrules.rules import Costs, RuleSet
 
 if TYPE_CHECKING:
-    from streamrules.readers.options import ReadOptions
+    from streamrules.readers.options import Layout
 
 # Learners are named through `streamrules`, which imports them on first use: a card needs none.
 
@@ -27,6 +27,7 @@ def bare(model: Any) -> Any:
 
 
 def check_rule_learner(model: Any, name: object) -> None:
+    """Refuse a model that is not one of our rule learners."""
     from streamrules.base.readable import ReadableLearner
 
     if not issubclass(type(bare(model)), ReadableLearner):
@@ -34,9 +35,9 @@ def check_rule_learner(model: Any, name: object) -> None:
 
 
 def with_costs(
-    model: Any, path: Path | None, labels: Iterable[Any] = (), locale: ReadOptions | None = None
+    model: Any, path: Path | None, labels: Iterable[Any] = (), locale: Layout | None = None
 ) -> Any:
-    """Costs from a file take the place of any that the model has. `labels` are some to come."""
+    """Give a model the costs in a file, in place of any that it has. `labels` are some to come."""
     if path is None:
         return model
     from streamrules.base.inspection import classes_of
@@ -48,8 +49,9 @@ def with_costs(
 
 
 def open_model(
-    path: Path, costs: Path | None = None, locale: ReadOptions | None = None
+    path: Path, costs: Path | None = None, locale: Layout | None = None
 ) -> tuple[Any, dict[str, Any]]:
+    """Return the model in a file, and what the file keeps beside it."""
     from streamrules.base import modelfile
 
     if is_card(path):
@@ -70,17 +72,17 @@ def open_or_start(
     if task is not None:
         arguments.one_of("--task", task, *targets.TASKS)
     model, extra = open_model(path, costs) if path.exists() else (None, {})
-    own = task if model is None else targets.task_of_learner(model)
+    model_task = task if model is None else targets.task_of_learner(model)
     fresh = plugins.build(
-        "learner", plugins.for_task(plugins.Spec.parse(spec or DEFAULT_LEARNER), own)
+        "learner", plugins.for_task(plugins.Spec.parse(spec or DEFAULT_LEARNER), model_task)
     )
     if model is None:
         check_rule_learner(fresh, spec)
         model = with_costs(fresh, costs)
     elif spec and not modelfile.same_settings(bare(model), fresh):
         raise InputError(f"{path} holds another learner than {spec}; leave out --learner to resume")
-    if task not in (None, found := targets.task_of_learner(model)):
-        raise InputError(f"the learner is for {found}, not for {task}")
+    if task not in (None, targets.task_of_learner(model)):
+        raise InputError(f"the learner is for {targets.task_of_learner(model)}, not for {task}")
     return model, extra
 
 
@@ -94,20 +96,23 @@ def timing(delay: str | None, otherwise: str | None) -> Recipe:
 
 
 def is_card(path: Path) -> bool:
+    """Tell a card as JSON from a model file."""
     from streamrules.base import modelfile
 
     return modelfile.is_card(path)
 
 
-def open_card(path: Path, costs: Path | None = None, locale: ReadOptions | None = None) -> RuleSet:
+def open_card(path: Path, costs: Path | None = None, locale: Layout | None = None) -> RuleSet:
+    """Return the card in a file."""
     return card_with_costs(streamrules.load_rules(path), costs, locale)
 
 
-def card_with_costs(card: RuleSet, costs: Path | None, locale: ReadOptions | None) -> RuleSet:
-    if costs and not card.classes:
-        raise InputError("costs choose among classes, but this card has none")
+def card_with_costs(card: RuleSet, costs: Path | None, locale: Layout | None) -> RuleSet:
+    """Give a card the costs in a file, in place of any that it has."""
     if costs is None:
         return card
+    if not card.classes:
+        raise InputError("costs choose among classes, but this card has none")
     from streamrules.readers.costs import read_costs
 
     table = read_costs(costs, any(isinstance(label, str) for label in card.classes), locale)

@@ -1,6 +1,4 @@
-"""Options that several commands share."""
-
-from __future__ import annotations
+"""Options that several commands share, and the checks of their outputs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -39,30 +37,6 @@ Costs = Annotated[
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
-Segment = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="Measure its values apart. Repeatable.")
-]
-Against = Annotated[
-    str | None, typer.Option(metavar="OTHER.json|boosting", help="Compare on the same rows.")
-]
-Capacity = Annotated[
-    str | None, typer.Option(metavar="200/1d", help="How many rows can be acted on.")
-]
-Scale = Annotated[
-    str | None,
-    typer.Option(
-        metavar="600,50,20",
-        help="Whole points: this score at these odds, and so many more for twice the odds.",
-    ),
-]
-
-
-def scale_in(text: str) -> tuple[float, float, float]:
-    try:
-        score, odds, double = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"--scale needs three numbers, such as 600,50,20, not {text!r}") from None
-    return score, odds, double
 
 
 def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = ()) -> None:

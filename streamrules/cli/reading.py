@@ -23,12 +23,16 @@ def length(text: object) -> object:
         return text
 
 
-def _flag(kind: Any, metavar: str | None, words: str, *names: str, **more: Any) -> Any:
-    words += " Repeatable." * (kind in (_TEXTS, _NUMBERS))
-    return Annotated[kind, typer.Option(*names, metavar=metavar, help=words, **more)]
+def _flag(kind: Any, metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
+    """Return the annotation by which Typer knows a flag."""
+    if kind in (_TEXTS, _NUMBERS):
+        about += " Repeatable."
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about, **settings)]
 
 
-_TEXT, _TEXTS, _NUMBERS = str | None, list[str] | None, list[int] | None
+_TEXT = str | None
+_TEXTS = list[str] | None
+_NUMBERS = list[int] | None
 _FLAGS = {
     "target": _flag(_TEXT, "COLUMN", "The column to predict; by default the last."),
     "task": options.Task,
@@ -62,7 +66,14 @@ _FLAGS = {
     ),
     "sheet": _flag(_TEXT, "NAME", "The sheet of an Excel file."),
 }
-_DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
+_DEFAULTS = {
+    "delay": 0,
+    "sort": False,
+    "shuffle": False,
+    "decimal": ".",
+    "encoding": "utf-8",
+    "skip": 0,
+}
 ALL = tuple(_FLAGS)
 FOR_SCORING = ("positive", "outcomes", "past", "sort", *ALL[ALL.index("missing") :])
 FOR_A_LOG = tuple(name for name in ALL if name not in ("shuffle", "drifts"))
@@ -72,17 +83,15 @@ def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
     """Give these flags to a command, whose signature ends with `**_` to take them."""
 
     def with_flags(command: _Command) -> _Command:
-        signature, keyword = (
-            inspect.signature(command, eval_str=True),
-            inspect.Parameter.KEYWORD_ONLY,
-        )
-        own = list(signature.parameters.values())[:-1]
-        own += [
-            inspect.Parameter(name, keyword, default=_DEFAULTS.get(name), annotation=_FLAGS[name])
+        signature = inspect.signature(command, eval_str=True)
+        parameters = list(signature.parameters.values())[:-1]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters += [
+            inspect.Parameter(name, kind, default=_DEFAULTS.get(name), annotation=_FLAGS[name])
             for name in names
         ]
-        vars(command)["__signature__"] = signature.replace(parameters=own)
-        command.__annotations__ = {each.name: each.annotation for each in own}
+        vars(command)["__signature__"] = signature.replace(parameters=parameters)
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
 
     return with_flags
@@ -97,10 +106,11 @@ def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions"
     """Gather whichever options for reading a source the command has."""
     from streamrules.readers.options import ReadOptions
 
-    found = {n: own for n, own in context.params.items() if n in names and own not in ((), [])}
-    if found.get("shuffle"):  # --seed has other uses, which need no file.
-        found["seed"] = context.params["seed"]
-    source = context.get_parameter_source("delay")
-    if found.get("delay") == 0 and source and source.name == "COMMANDLINE":
-        found["delay"] = "0s"  # A plain 0 would mean that it was not given.
-    return ReadOptions(**found)
+    values = {name: context.params.get(name, ()) for name in names}
+    keywords = {name: value for name, value in values.items() if value not in ((), [])}
+    if keywords.get("shuffle"):  # --seed has other uses, which need no file.
+        keywords["seed"] = context.params["seed"]
+    delay_source = context.get_parameter_source("delay")
+    if keywords.get("delay") == 0 and delay_source and delay_source.name == "COMMANDLINE":
+        keywords["delay"] = "0s"  # A plain 0 would mean that it was not given.
+    return ReadOptions.from_keywords(**keywords)

@@ -1,23 +1,28 @@
-"""`streamrules features`."""
+"""`streamrules features` and `generate`: the commands that write a table."""
 
 import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamrules import arguments, plugins
 from streamrules.cli import options, reading
-from streamrules.errors import InputError
+from streamrules.errors import InputError, option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Output = Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")]
 
 
 @reading.flags(reading.FOR_A_LOG)
 def features(
     context: typer.Context,
     source: options.Source,
-    output: Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")],
+    output: _Output,
     limit: options.Limit = None,
     **_: Any,
 ) -> None:
@@ -28,17 +33,19 @@ def features(
     from streamrules.streams import table
 
     options.check_outputs(output, inputs=(source, *reading.companions(context)))
-    if database.is_database(path := Path(source)):
-        if flags := [*reading.given(context).given(), *["limit"] * (limit is not None)]:
-            raise InputError(f"--{flags[0].replace('_', '-')} does not apply to a store")
-        n_rows = write_frames(_decisions_in(path), output, inert=True)
+    given = reading.given(context)
+    if database.is_database(Path(source)):
+        if stated := [*given.stated(), *["limit"] * (limit is not None)]:
+            raise InputError(f"{option(stated[0])} does not apply to a store")
+        frames = _decisions_in(Path(source))
     else:
-        stream = open_stream(source, reading.given(context), limit)
-        n_rows = write_frames(table.frames(stream.blocks(), stream.recipe), output, inert=True)
+        stream = open_stream(source, given, limit=limit)
+        frames = table.frames(stream.blocks(), stream.recipe)
+    n_rows = write_frames(frames, output, inert=True)
     print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
 
 
-def _decisions_in(path: Path) -> Iterator[Any]:
+def _decisions_in(path: Path) -> Iterator["pd.DataFrame"]:
     from streamrules.serving import database
     from streamrules.serving.store import frames, schema
 
@@ -51,7 +58,7 @@ def _decisions_in(path: Path) -> Iterator[Any]:
 
 def generate(
     spec: Annotated[str, typer.Argument(help="A generator, such as sea:noise=0.1,seed=1.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")],
+    output: _Output,
     limit: options.Limit = None,
 ) -> None:
     """Write a synthetic stream to a file."""
@@ -62,9 +69,8 @@ def generate(
     stream = plugins.build("generator", plugins.Spec.parse(spec))
     if limit is not None:
         arguments.whole("limit", limit, 1)
-        stream = (
-            stream.take(limit) if isinstance(stream, Stream) else itertools.islice(stream, limit)
-        )
+        is_ours = isinstance(stream, Stream)
+        stream = stream.take(limit) if is_ours else itertools.islice(stream, limit)
     elif is_endless(stream):
         raise InputError(f"{spec} never ends; give --limit")
     print(f"Wrote {write(stream, output):,} rows to {output}", file=sys.stderr)

@@ -8,51 +8,19 @@ import pandas as pd
 
 from streamrules.data import tables
 from streamrules.data.meaning import as_code, is_blank
-from streamrules.data.times import TimeScale
 from streamrules.data.values import is_missing
-from streamrules.errors import InputError, listing, option
-from streamrules.logs.recipe import RecipeOptions, calendar_names
-from streamrules.logs.times import TimeReader, Where
+from streamrules.errors import InputError, listing
+from streamrules.logs.calendars import calendar_names, calendar_of_cell, calendar_of_column
+from streamrules.logs.recipe import Recipe
+from streamrules.logs.times import TimeReader
 
-_THURSDAY = 3  # The first day of 1970.
-
-
-def of_column(reader: TimeReader, column: pd.Series, where: Where) -> dict[Any, Any]:
-    """Return the features of a column of dates, with NaN for a gap."""
-    names, times = calendar_names(reader.name), reader.read(column, where, local=True)
-    if times is None or reader.scale is None:
-        return dict.fromkeys(names, np.full(len(column), np.nan))
-    gaps = times == reader.scale.never
-    parts = _parts(reader, reader.scale, np.where(gaps, 0, times))
-    return {name: np.where(gaps, np.nan, part) for name, part in zip(names, parts, strict=True)}
-
-
-def of_cell(reader: TimeReader, cell: Any) -> dict[Any, float | None]:
-    """Return the features of one date, with None for a gap."""
-    names, time = calendar_names(reader.name), reader.read_one(cell, local=True)
-    if time is None or reader.scale is None:
-        return dict.fromkeys(names)
-    return dict(zip(names, map(float, _parts(reader, reader.scale, time)), strict=True))
-
-
-def _parts(reader: TimeReader, scale: TimeScale, times: Any) -> tuple[Any, Any, Any]:
-    """Return the hour (0 to 23), weekday (0 for Monday) and month (1 to 12) of a time, or many."""
-    if not (scale.dates or scale.unit):
-        raise InputError(
-            f"column {reader.name!r} holds plain numbers, which have no calendar; say "
-            f"{option('time_format', 's')} if they are seconds since 1970, or give a pattern, "
-            f"such as {option('time_format', '%Y%m%d')}, or {option('time_format', 'excel')}"
-        )
-    # Half a millisecond makes up for fractions such as 1/24 of a day, which no float holds.
-    hours = times // (3600 * 10**9) if scale.dates else (scale.seconds(times) + 5e-4) // 3600
-    months = np.asarray(hours // 24, np.int64).astype("M8[D]").astype("M8[M]").astype(np.int64)
-    return hours % 24, (hours // 24 + _THURSDAY) % 7, months % 12 + 1
+of_cell = calendar_of_cell
 
 
 class FeatureMaker:
     """Makes the features of a recipe. A key of its history is a category."""
 
-    def __init__(self, recipe: RecipeOptions) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.codes = recipe, recipe.codes
         self.nominal = {*recipe.nominal, *recipe.history}
 
@@ -80,8 +48,8 @@ class FeatureMaker:
     def _calendar(self, column: Any, dates: Any, is_row: bool) -> Mapping[Any, Any]:
         reader = TimeReader(column, self._recipe.time_format, self.codes)
         if is_row:
-            return of_cell(reader, dates)
-        return of_column(reader, dates, lambda row: f"row {row + 1}")
+            return calendar_of_cell(reader, dates)
+        return calendar_of_column(reader, dates, lambda row: f"row {row + 1}")
 
     def _history(self, cells: Any, lacking: list[Any], is_row: bool, history: Any) -> Any:
         recipe = self._recipe

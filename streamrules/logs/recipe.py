@@ -14,6 +14,7 @@ from streamrules.data.meaning import MissingCodes, plain, same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
+from streamrules.logs.calendars import calendar_names as calendar_names
 from streamrules.logs.history import HISTORY_PARTS as HISTORY_PARTS
 from streamrules.logs.history import RATE_WINDOWS as RATE_WINDOWS
 from streamrules.logs.history import history_names as history_names
@@ -31,12 +32,6 @@ TIMING = ("delay", "otherwise", "positive")
 """The options that an evaluator takes too. They change no feature but those of a history."""
 OPTIONS = (*ROLES, *LISTS, "missing", "time_format", "task", *TIMING)
 """The options of `read` that a recipe holds."""
-CALENDAR_PARTS = ("hour", "weekday", "month")
-
-
-def calendar_names(column: FeatureName) -> list[str]:
-    """Name the features that take the place of a column of dates."""
-    return [f"{column}_{part}" for part in CALENDAR_PARTS]
 
 
 def running_counts(keys: Iterable[FeatureName]) -> tuple[str, ...]:

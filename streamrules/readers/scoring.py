@@ -11,8 +11,8 @@ import numpy as np
 
 from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError, lacking, option
+from streamrules.logs.calendars import CALENDAR_PARTS
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.recipe import CALENDAR_PARTS
 from streamrules.readers.columns.features import FeatureReader
 from streamrules.readers.columns.kinds import LearnedReader, Place
 from streamrules.readers.columns.totals import Totals

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from streamrules.data.block import Column
 from streamrules.data.values import FeatureName
-from streamrules.logs import features
-from streamrules.logs.recipe import calendar_names
+from streamrules.logs.calendars import calendar_names, calendar_of_column
 from streamrules.logs.times import TimeReader
 from streamrules.readers.columns.cells import Cells
 from streamrules.readers.columns.kinds import ColumnReader, Place
@@ -55,7 +54,7 @@ class FeatureReader:
         """Return these columns of the table, and then the derived features."""
         found = {name: self._reader_of(name).read(chunk.columns[name], place) for name in names}
         for dates in self.dates:
-            parts = features.of_column(dates, chunk.series(dates.name), place.of)
+            parts = calendar_of_column(dates, chunk.series(dates.name), place.of)
             found |= {name: part for name, part in parts.items() if name in self.made}
         return found
 
