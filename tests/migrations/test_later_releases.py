@@ -70,6 +70,8 @@ def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path
         shutil.copy(f"{path}{ending}", tmp_path / f"m.model{ending}")
     expected = json.loads(path.with_suffix(".json").read_text())
     saved = streamrules.load(path).rules()
+    if folder.name == "2":  # Release 3 changed the method, and this is what it made of the journal.
+        expected |= json.loads((folder.parent / f"3/journals-of-2/{path.stem}.json").read_text())
     (tmp_path / "then.json").write_text(json.dumps(expected["rules"]))
     then = streamrules.load_rules(tmp_path / "then.json")
     seen = []
@@ -82,10 +84,7 @@ def test_a_journal_that_a_crash_left_loses_nothing(folder, path, start, tmp_path
     assert seen[0] == seen[1]
     assert now.fallback != saved.fallback
     rows = [x for x, _ in record_service.ROWS]
-    if folder.name == "2":  # Its labels are learned by today's method, which differs a little.
-        assert sum(now.predict_one(x) == then.predict_one(x) for x in rows) > 0.9 * len(rows)
-    else:
-        assert_includes(*([card.predict_proba_one(x) for x in rows] for card in (now, then)))
+    assert_includes(*([card.predict_proba_one(x) for x in rows] for card in (now, then)))
     reply = client.post("/learn", json={"id": 499, "y": True})
     assert reply.status_code == (409 if path.stem == "delay" else 200)
 
