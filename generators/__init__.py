@@ -1,10 +1,17 @@
-"""Synthetic streams."""
+"""Synthetic streams. Each is imported on first use."""
 
-from generators.bookings import Bookings
-from generators.drift import Drift
-from generators.imbalance import Imbalance
-from generators.mislabel import Mislabel
-from generators.monotone import Monotone
-from generators.sea import SEA
+from typing import TYPE_CHECKING
 
-__all__ = ["SEA", "Bookings", "Drift", "Imbalance", "Mislabel", "Monotone"]
+from streamrules.lazy import lazy_names
+
+_NAMES = ("Bookings", "Drift", "Imbalance", "Mislabel", "Monotone", "SEA")
+
+if TYPE_CHECKING:
+    from generators.bookings import Bookings as Bookings
+    from generators.drift import Drift as Drift
+    from generators.imbalance import Imbalance as Imbalance
+    from generators.mislabel import Mislabel as Mislabel
+    from generators.monotone import Monotone as Monotone
+    from generators.sea import SEA as SEA
+else:
+    __all__, __getattr__, __dir__ = lazy_names(__name__, {f".{n.lower()}": n for n in _NAMES})

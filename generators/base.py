@@ -1,16 +1,18 @@
-"""Seeds, and random choices that several generators make."""
+"""What the generators are built on: seeds, concepts of equal length, and other streams."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from streamrules import arguments, plugins
+from streamrules import arguments
+from streamrules.data.block import Block, Example
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.streams.stream import Stream, is_endless
+from streamrules.streams.stream import Stream, inherit, is_endless
 
 ROWS_PER_BLOCK = 16_384
+Source = Iterable[Example] | str
+"""A stream that can be replayed, or the spec of a generator."""
 
 
 def fixed_seed(seed: int | None) -> int:
@@ -20,8 +22,8 @@ def fixed_seed(seed: int | None) -> int:
     return arguments.whole("seed", seed)
 
 
-def independent(seed: int, purpose: str) -> np.random.Generator:
-    """Return a generator for one purpose, so that, say, noise does not alter the features."""
+def random_for(seed: int, purpose: str) -> np.random.Generator:
+    """Return random numbers for one purpose, so that, say, noise does not alter the features."""
     return np.random.default_rng([seed, *purpose.encode()])
 
 
@@ -31,47 +33,66 @@ def exact_share(random: np.random.Generator, share: float, start: int, rows: int
     return random.choice(rows, count, replace=False)
 
 
-def as_stream(source: Any, seed: int) -> Iterable[Any]:
-    """Accept a stream that can be replayed, or the spec of a generator."""
+def as_stream(source: Source, seed: int) -> Iterable[Example]:
+    """Build the generator that a spec names, with this seed, or check that a stream replays."""
+    from streamrules.plugins import Spec, build, seeds
+
+    stream: object = source
     if isinstance(source, str):
-        source = plugins.build(
-            "generator", plugins.seeded("generator", plugins.Spec.parse(source), seed)
-        )
-    if not isinstance(source, Iterable) or isinstance(source, Iterator):
-        raise InputError(f"a {type(source).__name__} cannot be replayed; give a stream or a list")
-    return source
+        stream = build("generator", seeds.seeded("generator", Spec.parse(source), seed))
+    if not isinstance(stream, Iterable) or isinstance(stream, Iterator):
+        raise InputError(f"a {type(stream).__name__} cannot be replayed; give a stream or a list")
+    return stream
+
+
+class BlockCursor:
+    """Reads blocks in pieces of any length."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self._blocks = blocks
+        self._rest = Block.of([])
+
+    def take(self, count: int) -> Block:
+        """Return the next rows: fewer than asked only if the stream ends."""
+        parts, n_rows = [self._rest], len(self._rest)
+        while n_rows < count and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            n_rows += len(block)
+        rows = joined(parts)
+        self._rest = rows[count:]
+        return rows[:count]
+
+
+def joined(blocks: list[Block]) -> Block:
+    """Join blocks, passing over empty ones, and without a copy if only one has rows."""
+    blocks = [block for block in blocks if len(block)] or blocks[:1]
+    return blocks[0] if len(blocks) == 1 else Block.join(blocks)
 
 
 class ConceptStream(Stream):
-    """Concepts that are each a set of numbers, which move linearly during a transition."""
+    """Concepts of equal length, each a set of numbers, which move linearly during a transition."""
 
     knows_drifts = True
 
     def __init__(
-        self,
-        n_concepts: int,
-        concept_length: int,
-        transition: int,
-        seed: int | None,
-        n_features: int,
-        n_classes: int,
+        self, n_concepts: int, concept_length: int, transition: int, seed: int | None, **sizes: int
     ) -> None:
         self.concept_length = arguments.whole("concept_length", concept_length, 1)
         self.transition = arguments.whole("transition", transition, 0, self.concept_length)
-        self.seed = seed
-        self._seed = fixed_seed(seed)
+        self.seed, self._seed = seed, fixed_seed(seed)
         self._length = n_concepts * self.concept_length
-        super().__init__(n_samples=self._length, n_features=n_features, n_classes=n_classes)
+        super().__init__(n_samples=self._length, **sizes)
         self.drifts = tuple(range(self.concept_length, self._length, self.concept_length))
         self.drift_widths = (self.transition,) * len(self.drifts)
 
-    def _spans(self) -> Iterator[range]:
+    def _block_rows(self) -> Iterator[range]:
+        """Yield the rows of each block. No block crosses a drift."""
         for end in range(self.concept_length, self._length + 1, self.concept_length):
             for start in range(end - self.concept_length, end, ROWS_PER_BLOCK):
                 yield range(start, min(start + ROWS_PER_BLOCK, end))
 
-    def _along(self, rows: range, per_concept: Floats) -> Floats | float:
-        """Return, for each row of a span, the current value of a number that is set per concept."""
+    def _value_at(self, rows: range, per_concept: Floats) -> Floats | float:
+        """Return, for each row of a block, the value of a number that is set per concept."""
         if not self.transition:
             return float(per_concept[rows.start // self.concept_length])
         half = self.transition / 2
@@ -83,10 +104,10 @@ class ConceptStream(Stream):
 class Derived(Stream):
     """A stream made at random from another, or from a generator's spec."""
 
-    def __init__(self, stream: Any, seed: int | None) -> None:
+    def __init__(self, stream: Source, seed: int | None) -> None:
         self.seed, self._seed = seed, fixed_seed(seed)
         self.stream = as_stream(stream, self._seed)
         self._given = {"stream": stream}  # A study builds a spec anew for each of its seeds.
         super().__init__(n_samples=getattr(self.stream, "n_samples", None))
-        self._inherit(self.stream)
+        inherit(self, self.stream)
         self.endless = is_endless(self.stream)

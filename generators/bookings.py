@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generators.base import ROWS_PER_BLOCK, fixed_seed, independent
+from generators.base import ROWS_PER_BLOCK, fixed_seed, random_for
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical, Column, Events
 from streamrules.data.times import TimeScale
@@ -13,7 +13,7 @@ from streamrules.streams.stream import Stream
 
 _START = np.datetime64("2025-01-01", "s").astype(np.int64)
 _DAY = 86_400
-_MINUTES_APART = 10
+_GAP = 600  # Seconds between bookings.
 _LONGEST_LEAD = 21
 _HABITS = 1.5
 """The standard deviation of the guests' own log odds of cancelling."""
@@ -44,8 +44,6 @@ class Bookings(Stream):
     ['lead_days', 'price', 'channel', 'deposit']
     """
 
-    guests: int | None
-
     def __init__(
         self, *, length: int = 50_000, guests: int | None = None, seed: int | None = None
     ) -> None:
@@ -55,16 +53,18 @@ class Bookings(Stream):
         super().__init__(n_samples=self.length, n_features=4 + bool(guests), n_classes=2)
 
     def blocks(self) -> Iterator[Block]:
-        random, gap = independent(self._seed, "bookings"), 60 * _MINUTES_APART
-        waves = independent(self._seed, "waves").normal(0, 0.8, self.length * gap // _DAY + 1)
-        visits = independent(self._seed, "guests")
+        random = random_for(self._seed, "bookings")
+        waves = random_for(self._seed, "waves").normal(0, 0.8, self.length * _GAP // _DAY + 1)
+        visits = random_for(self._seed, "guests")
         habits = visits.normal(0, _HABITS, self.guests or 0)
         for start in range(0, self.length, ROWS_PER_BLOCK):
             rows = np.arange(start, min(start + ROWS_PER_BLOCK, self.length))
-            size, elapsed = len(rows), rows * gap + random.integers(gap, size=len(rows))
+            size = len(rows)
+            elapsed = rows * _GAP + random.integers(_GAP, size=size)
             lead = random.integers(1, _LONGEST_LEAD + 1, size)
             price = random.lognormal(4.7, 0.35, size).round()
-            channel, deposit = random.integers(3, size=size), random.random(size) < 0.3
+            channel = random.integers(3, size=size)
+            deposit = random.random(size) < 0.3
             score = 0.09 * lead + 0.7 * (price > 150) + 0.9 * (channel == 1) - 2 * deposit - 3.7
             guests = (len(habits) * visits.random(size) ** 2).astype(np.int64)
             score += habits[guests] - _HABITS / 3 if self.guests else 0
@@ -80,9 +80,8 @@ class Bookings(Stream):
                 numbers, codes = np.unique(guests, return_inverse=True)
                 columns["guest"] = Categorical(codes, tuple(f"G{n + 1}" for n in numbers.tolist()))
             labels = Categorical(cancelled.astype(np.int64), ("stayed", "cancelled"))
-            times, label_times = (
-                (_START + elapsed + s) * 10**9 for s in (0, wait.astype(np.int64))
-            )
+            times = (_START + elapsed) * 10**9
+            label_times = times + wait.astype(np.int64) * 10**9
             cells = times.view("M8[ns]")
             events = Events(rows + 1, "row", rows + 1, cells, times, label_times, TimeScale(True))
             yield Block(columns, labels, events=events)

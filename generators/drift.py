@@ -9,12 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from generators.base import ROWS_PER_BLOCK, as_stream, fixed_seed, independent
+from generators.base import (
+    ROWS_PER_BLOCK,
+    BlockCursor,
+    Source,
+    as_stream,
+    fixed_seed,
+    joined,
+    random_for,
+)
 from streamrules import arguments
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Example
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Ints
-from streamrules.streams.stream import Stream, blocks_of, is_endless
+from streamrules.streams.stream import Stream, blocks_of, drift_widths_of, is_endless
 
 _NO_END = 2**62
 
@@ -53,7 +61,7 @@ class Drift(Stream):
 
     def __init__(
         self,
-        streams: Sequence[Any],
+        streams: Sequence[Source],
         positions: Sequence[int],
         *,
         width: int | Sequence[int] = 0,
@@ -88,35 +96,35 @@ class Drift(Stream):
         """Place the concepts' own drifts on the timeline, as far as it uses their rows."""
         if not any(getattr(concept, "drifts", ()) for concept in self._concepts):
             return
-        found = dict(zip(self.drifts, self.drift_widths, strict=True))
+        width_at = dict(zip(self.drifts, self.drift_widths, strict=True))
         used: Counter[int] = Counter()
         for concept, turn in zip(self._concepts, self._turns(), strict=True):
             drifts = getattr(concept, "drifts", ())
-            widths = getattr(concept, "drift_widths", ()) or [0] * len(drifts)
-            for row, width in zip(drifts, widths, strict=True):
+            for row, width in zip(drifts, drift_widths_of(concept), strict=True):
                 row -= used[id(concept)]
                 if row + width // 2 > 0 and row - width // 2 < len(turn):
                     begin, end = turn.place(row - width // 2), turn.place(row + width // 2)
                     middle = (begin + end) // 2
-                    found[middle] = max(found.get(middle, 0), end - begin)
+                    width_at[middle] = max(width_at.get(middle, 0), end - begin)
             used[id(concept)] += len(turn)
-        self.drifts = tuple(sorted(found))
-        self.drift_widths = tuple(found[row] for row in self.drifts)
+        self.drifts = tuple(sorted(width_at))
+        self.drift_widths = tuple(width_at[row] for row in self.drifts)
 
     def _turns(self) -> Iterator["_Turn"]:
-        random, end = independent(self._seed, "changes"), self.length or _NO_END
+        random = random_for(self._seed, "changes")  # The same draws as in `blocks`.
+        end = self.length or _NO_END
         fading_in, start = np.zeros(0, np.int64), 0
         for change in [*self._changes, range(end, end)]:
             rows = np.arange(change.start, min(change.stop, end))
-            is_new = _draws(random, rows, change)
+            is_new = _draw_new(random, rows, change)
             yield _Turn(fading_in, range(start, min(change.start, end)), rows[~is_new])
             fading_in, start = rows[is_new], change.stop
 
     def blocks(self) -> Iterator[Block]:
-        cursors = {id(concept): _Cursor(concept) for concept in self._concepts}
+        cursors = {id(concept): _cursor(concept) for concept in self._concepts}
         order = [cursors[id(concept)] for concept in self._concepts]
-        random, row = independent(self._seed, "changes"), 0
-        end = self.length or _NO_END
+        random = random_for(self._seed, "changes")
+        row, end = 0, self.length or _NO_END
         for number, (cursor, change) in enumerate(itertools.zip_longest(order, self._changes)):
             stop = end if change is None else min(change.start, end)
             while row < stop and len(block := cursor.take(min(stop - row, ROWS_PER_BLOCK))):
@@ -130,12 +138,12 @@ class Drift(Stream):
                 )
             for start in range(row, min(change.stop, end), ROWS_PER_BLOCK):
                 rows = np.arange(start, min(start + ROWS_PER_BLOCK, change.stop, end))
-                block = _mixed(cursor, order[number + 1], _draws(random, rows, change))
+                block = _mixed(cursor, order[number + 1], _draw_new(random, rows, change))
                 row += len(block)
                 yield block
 
 
-def _draws(random: np.random.Generator, rows: Ints, change: range) -> Flags:
+def _draw_new(random: np.random.Generator, rows: Ints, change: range) -> Flags:
     """Tell which rows of a gradual change come from the new concept."""
     return random.random(len(rows)) < (rows + 0.5 - change.start) / max(len(change), 1)
 
@@ -163,53 +171,39 @@ class _Turn:
         return self.alone.start
 
 
-class _Cursor:
-    def __init__(self, stream: Iterable[Any]) -> None:
-        self._blocks = blocks_of(stream)
-        self._rest = Block.of([])
-
-    def take(self, count: int) -> Block:
-        """Return the next rows: fewer than asked only if the stream ends."""
-        parts, held = [self._rest], len(self._rest)
-        while held < count and (block := next(self._blocks, None)) is not None:
-            parts.append(replace(block, events=None))  # The concepts share no clock.
-            held += len(block)
-        joined = _joined(parts)
-        self._rest = joined[count:]
-        return joined[:count]
+def _cursor(concept: Iterable[Example]) -> BlockCursor:
+    """Read a concept without its times, since the concepts share no clock."""
+    return BlockCursor(replace(block, events=None) for block in blocks_of(concept))
 
 
-def _joined(parts: list[Block]) -> Block:
-    parts = [part for part in parts if len(part)] or parts[:1]
-    return parts[0] if len(parts) == 1 else Block.join(parts)
-
-
-def _mixed(old: _Cursor, new: _Cursor, is_new: np.ndarray) -> Block:
+def _mixed(old: BlockCursor, new: BlockCursor, is_new: Flags) -> Block:
     """Interleave two concepts. If the old one runs out, the new one takes its turns."""
     old_rows = old.take(int((~is_new).sum()))
     is_new[np.flatnonzero(~is_new)[len(old_rows) :]] = True
     new_rows = new.take(int(is_new.sum()))
     places = np.concatenate([np.flatnonzero(~is_new), np.flatnonzero(is_new)[: len(new_rows)]])
-    return _joined([old_rows, new_rows])[np.argsort(places)]
+    return joined([old_rows, new_rows])[np.argsort(places)]
 
 
-def _distinct_concepts(streams: Sequence[Any], seed: int) -> list[Iterable[Any]]:
+def _distinct_concepts(streams: Sequence[Source], seed: int) -> list[Iterable[Example]]:
+    """Open each stream, so that one which is listed twice is the same object both times."""
     keys = [source if isinstance(source, str) else id(source) for source in streams]
-    concepts: dict[object, Iterable[Any]] = {}
-    seeds: set[tuple[type, int]] = set()
+    concepts: dict[object, Iterable[Example]] = {}
+    used: set[tuple[type, int]] = set()
     for key, source in dict(zip(keys, streams, strict=True)).items():
-        concepts[key] = _with_unused_seed(as_stream(source, seed), seeds, len(concepts))
+        concepts[key] = _with_unused_seed(as_stream(source, seed), used, len(concepts))
     return [concepts[key] for key in keys]
 
 
-def _with_unused_seed(concept: Any, seeds: set[tuple[type, int]], number: int) -> Any:
+def _with_unused_seed(concept: Any, used: set[tuple[type, int]], number: int) -> Any:
+    """Copy a concept with a new seed if one of its type has used that seed."""
     if isinstance(concept, Stream) and hasattr(concept, "stream"):  # Such as a `Mislabel`.
         concept = copy.copy(concept)
-        concept.stream = _with_unused_seed(concept.stream, seeds, number)
-    if isinstance(own := getattr(concept, "seed", None), int):
-        if (type(concept), own) in seeds:
+        concept.stream = _with_unused_seed(concept.stream, used, number)
+    if isinstance(seed := getattr(concept, "seed", None), int):
+        if (type(concept), seed) in used:
             concept = copy.copy(concept)
-            fresh = int(independent(own, f"concept {number}").integers(2**31))
+            fresh = int(random_for(seed, f"concept {number}").integers(2**31))
             setattr(concept, "_seed" if hasattr(concept, "_seed") else "seed", fresh)
-        seeds.add((type(concept), own))
+        used.add((type(concept), seed))
     return concept

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from generators.base import Derived, independent
+from generators.base import BlockCursor, Derived, Source, random_for
 from streamrules import arguments
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Example
 from streamrules.data.meaning import position_of
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.streams.stream import blocks_of
+from streamrules.streams.stream import blocks_of, drift_widths_of
 from streamrules.streams.targets import CLASSIFICATION, REGRESSION, task_of_stream
 
 SPAN = 2000
@@ -53,7 +52,7 @@ class Imbalance(Derived):
 
     def __init__(
         self,
-        stream: Any,
+        stream: Source,
         shares: Mapping[Label, float] | Sequence[float],
         *,
         seed: int | None = None,
@@ -61,26 +60,32 @@ class Imbalance(Derived):
         super().__init__(stream, seed)
         if task_of_stream(self.stream) == REGRESSION:
             raise InputError("Imbalance thins classes, but this stream's target is a number")
-        self.shares, self.n_samples, self.known_task = shares, None, CLASSIFICATION
+        self.shares = shares
+        self.n_samples = None
+        self.known_task = CLASSIFICATION
         by_class = _by_class(shares, self.stream)
         self._classes, self._shares = list(by_class), _with_the_rest(by_class.values())
         self._move_drifts()
 
     def blocks(self) -> Iterator[Block]:
-        return (block.take(np.flatnonzero(kept)) for block, kept in self._marked() if kept.any())
+        spans = self._thinned_spans()
+        return (block.take(np.flatnonzero(kept)) for block, kept in spans if kept.any())
 
-    def _marked(self) -> Iterator[tuple[Block, Flags]]:
+    def _thinned_spans(self) -> Iterator[tuple[Block, Flags]]:
         """Yield each span of the source, with the rows of it to keep."""
-        random, taken = independent(self._seed, "imbalance"), np.zeros(len(self._shares), np.int64)
-        fruitless, counts = 0, taken
+        random = random_for(self._seed, "imbalance")
+        taken = counts = np.zeros(len(self._shares), np.int64)
+        rows_without_any = 0
         for block in _spans(self.stream):
             groups = self._groups(block)
             counts = np.bincount(groups[groups >= 0], minlength=len(taken))
-            kept, wanted = groups < 0, _quotas(self._shares, taken, counts)
-            for group, count in enumerate(wanted):
-                kept[random.choice(np.flatnonzero(groups == group), count, replace=False)] = True
-            taken = taken + wanted
-            if (fruitless := 0 if wanted.any() else fruitless + len(block)) >= PATIENCE:
+            quotas = _quotas(self._shares, taken, counts)
+            kept = groups < 0
+            for group, quota in enumerate(quotas):
+                kept[random.choice(np.flatnonzero(groups == group), quota, replace=False)] = True
+            taken = taken + quotas
+            rows_without_any = 0 if quotas.any() else rows_without_any + len(block)
+            if rows_without_any >= PATIENCE:
                 raise self._absence(counts, f"for {PATIENCE:,} rows")
             yield block, kept
         if not taken.any():
@@ -108,29 +113,30 @@ class Imbalance(Derived):
         if not self.drifts:
             return
         middles = np.array(self.drifts)
-        halves = np.array(self.drift_widths or [0] * len(middles)) // 2
+        halves = np.array(drift_widths_of(self)) // 2
         edges = np.array([middles - halves, middles, middles + halves])
         moved, row = np.zeros_like(edges), 0
-        for _, kept in self._marked():
+        for _, kept in self._thinned_spans():
             moved += np.append(0, kept.cumsum())[np.clip(edges - row, 0, len(kept))]
-            if (row := row + len(kept)) >= edges.max():
+            row += len(kept)
+            if row >= edges.max():
                 break
         self.drifts = tuple(moved[1].tolist())
         self.drift_widths = tuple((moved[2] - moved[0]).tolist())
 
 
-def _by_class(shares: Any, stream: Iterable[Any]) -> dict[Label, float]:
+def _by_class(shares: object, stream: Iterable[Example]) -> dict[Label, float]:
     if isinstance(shares, Mapping) and shares:
         return dict(shares)
     if not isinstance(shares, list | tuple) or not shares:
         raise InputError(f"shares must be a dict from classes to shares, or a list, not {shares!r}")
-    found = [label for _, label in next(_spans(stream), Block.of([])).labels.first_rows()]
-    if len(found) != len(shares):
+    classes = [label for _, label in BlockCursor(blocks_of(stream)).take(SPAN).labels.first_rows()]
+    if len(classes) != len(shares):
         raise InputError(
             f"shares has {len(shares)} numbers, but the stream starts with the classes "
-            f"{listing(found)}; give a dict from classes to shares"
+            f"{listing(classes)}; give a dict from classes to shares"
         )
-    return dict(zip(sorted(found, key=lambda y: (isinstance(y, str), y)), shares, strict=True))
+    return dict(zip(sorted(classes, key=lambda y: (isinstance(y, str), y)), shares, strict=True))
 
 
 def _with_the_rest(shares: Iterable[float]) -> Floats:
@@ -148,12 +154,8 @@ def _quotas(shares: Floats, taken: Ints, available: Ints) -> Ints:
     return quotas
 
 
-def _spans(stream: Iterable[Any]) -> Iterator[Block]:
+def _spans(stream: Iterable[Example]) -> Iterator[Block]:
     """Cut a stream at fixed rows, so that the result does not depend on how it was read."""
-    rest: list[Block] = []
-    for block in blocks_of(stream):
-        block = Block.join([*rest, block]) if rest else block
-        whole = len(block) // SPAN * SPAN
-        yield from (block[start : start + SPAN] for start in range(0, whole, SPAN))
-        rest = [block[whole:]] if whole < len(block) else []
-    yield from rest
+    cursor = BlockCursor(blocks_of(stream))
+    while len(span := cursor.take(SPAN)):
+        yield span

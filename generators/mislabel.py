@@ -1,11 +1,10 @@
 """Wrong labels for any stream."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from generators.base import Derived, exact_share, independent
+from generators.base import Derived, Source, exact_share, random_for
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical
 from streamrules.data.values import Label
@@ -41,7 +40,7 @@ class Mislabel(Derived):
 
     def __init__(
         self,
-        stream: Any,
+        stream: Source,
         share: float,
         *,
         classes: Iterable[Label] | None = None,
@@ -52,20 +51,18 @@ class Mislabel(Derived):
         super().__init__(stream, seed)
 
     def blocks(self) -> Iterator[Block]:
-        random, classes, done = (
-            independent(self._seed, "mislabel"),
-            Vocabulary(self.classes or ()),
-            0,
-        )
+        random = random_for(self._seed, "mislabel")
+        classes = Vocabulary(self.classes or ())
+        n_labelled = 0
         for block in blocks_of(self.stream):
             positions = [classes.add(label) for label in block.labels.values]
             codes = block.labels.mapped(positions, -1, np.int64)
             labelled = np.flatnonzero(codes >= 0)
-            wrong = labelled[exact_share(random, self.share, done, len(labelled))]
+            wrong = labelled[exact_share(random, self.share, n_labelled, len(labelled))]
             if len(wrong):
                 if len(classes) < 2:
                     raise InputError("the stream starts with one class only; list all in classes=")
                 codes[wrong] += random.integers(1, len(classes), len(wrong))
                 codes[wrong] %= len(classes)
-            done += len(labelled)
+            n_labelled += len(labelled)
             yield block.relabelled(Categorical(codes, tuple(classes)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generators.base import ConceptStream, exact_share, independent
+from generators.base import ConceptStream, exact_share, random_for
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical, Column
 from streamrules.data.schema import MAX_CLASSES, MAX_FEATURES
@@ -58,20 +58,22 @@ class Monotone(ConceptStream):
         self.class_order = list(range(arguments.whole("n_classes", n_classes, 2, MAX_CLASSES)))
         self.n_concepts = arguments.whole("n_concepts", n_concepts, 1)
         self.mislabel = arguments.number("mislabel", mislabel, 0, 1)
-        super().__init__(n_concepts, concept_length, transition, seed, n_features, n_classes)
+        sizes = {"n_features": n_features, "n_classes": n_classes}
+        super().__init__(n_concepts, concept_length, transition, seed, **sizes)
 
     def blocks(self) -> Iterator[Block]:
-        shape, features, flips = (independent(self._seed, use) for use in ("shape", "x", "flips"))
+        shape, features, flips = (random_for(self._seed, use) for use in ("shape", "x", "flips"))
         top = self.class_order[-1]
         powers = 2 ** shape.uniform(-1, 1, (self._width, 1))
-        first = shape.permutation(np.geomspace(1, 0.1, self._width))
-        weights = np.array([np.roll(first, concept) for concept in range(self.n_concepts)])
+        first_weights = shape.permutation(np.geomspace(1, 0.1, self._width))
+        weights = np.array([np.roll(first_weights, shift) for shift in range(self.n_concepts)])
         sample = weights @ shape.random((self._width, _CALIBRATION_ROWS)) ** powers
         bands = np.quantile(sample, np.arange(1, top + 1) / (top + 1), axis=1)
-        for rows in self._spans():
+        for rows in self._block_rows():
             x = features.random((self._width, len(rows)))
-            score = sum(self._along(rows, w) * v for w, v in zip(weights.T, x**powers, strict=True))
-            labels = np.array([score > self._along(rows, edge) for edge in bands]).sum(axis=0)
+            terms = zip(weights.T, x**powers, strict=True)
+            score = sum(self._value_at(rows, weight) * term for weight, term in terms)
+            labels = np.array([score > self._value_at(rows, edge) for edge in bands]).sum(axis=0)
             wrong = exact_share(flips, self.mislabel, rows.start, len(rows))
             moved = labels[wrong] + flips.choice([-1, 1], len(wrong))
             labels[wrong] = top - abs(top - abs(moved))  # A step past either end turns back.

@@ -1,10 +1,10 @@
-"""The SEA concepts."""
+"""Street and Kim's SEA concepts: a straight border between two classes, which moves."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from generators.base import ConceptStream, exact_share, independent
+from generators.base import ConceptStream, exact_share, random_for
 from streamrules import arguments
 from streamrules.data.block import Block, Categorical
 from streamrules.errors import InputError
@@ -59,17 +59,18 @@ class SEA(ConceptStream):
         self.thresholds = tuple(arguments.number("thresholds", value) for value in thresholds)
         self.noise = arguments.number("noise", noise, 0, 1)
         self.mislabel = arguments.number("mislabel", mislabel, 0, 1)
-        super().__init__(len(self.thresholds), concept_length, transition, seed, 3, 2)
+        n_concepts = len(self.thresholds)
+        super().__init__(n_concepts, concept_length, transition, seed, n_features=3, n_classes=2)
 
     def blocks(self) -> Iterator[Block]:
-        features, errors, flips = (independent(self._seed, use) for use in ("x", "noise", "flips"))
-        for rows in self._spans():
+        features, errors, flips = (random_for(self._seed, use) for use in ("x", "noise", "flips"))
+        for rows in self._block_rows():
             x = features.random((3, len(rows)))
             x *= _RANGE
             x1, x2, x3 = x
             total = x1 + x2
             if self.noise:
                 total += (errors.random(len(rows)) - 0.5) * (2 * self.noise * _RANGE)
-            labels = (total > self._along(rows, np.array(self.thresholds))).astype(np.int64)
+            labels = (total > self._value_at(rows, np.array(self.thresholds))).astype(np.int64)
             labels[exact_share(flips, self.mislabel, rows.start, len(rows))] ^= 1
             yield Block({"x1": x1, "x2": x2, "x3": x3}, Categorical(labels, (False, True)))
