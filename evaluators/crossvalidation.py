@@ -12,10 +12,12 @@ from river import base
 from streamrules import arguments, plugins
 from streamrules.base.inspection import count_rules
 from streamrules.data import tables
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Example
+from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.ordinal import dominance, scales
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.streams.stream import blocks_of
 
 MEASURES = ("acc", "mae", "macc", "mmae", "nmi", "rules")
@@ -28,8 +30,8 @@ def cross_validate(
     folds: int = 10,
     seed: int = 0,
     *,
-    class_order: Any = None,
-    monotonic_cst: Any = None,
+    class_order: OrderSetting = None,
+    monotonic_cst: DirectionsSetting = None,
 ) -> pd.DataFrame:
     """Return `acc`, `mae`, `macc`, `mmae`, `nmi` and `rules` for each stratified fold.
 
@@ -52,8 +54,9 @@ def cross_validate(
             f"cannot cross-validate a {type(estimator).__name__}: it learns only row by row"
         )
     X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
-    features = [scales.Scale.of(name, column) for name, column in X.items()]
-    values, labels = scales.as_numbers(X, features).to_numpy(np.float64), pd.Series(y).to_numpy()
+    features = scales.scales_of(X)
+    values = scales.as_numbers(X, features).to_numpy(np.float64)
+    labels = pd.Series(y).to_numpy()
     if len(values) != len(labels) or np.isnan(values).any() or pd.isna(labels).any():
         raise InputError("cross-validation needs complete rows, each with a label")
     if class_order is None:
@@ -66,7 +69,10 @@ def cross_validate(
         raise InputError(f"no class has rows enough for {folds} folds")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of small classes.
         splits = list(StratifiedKFold(folds, shuffle=True, random_state=seed).split(values, grades))
-    table, random, lines = _with_ranks(X, features), np.random.default_rng(seed), []
+    # Ordered categories become their ranks, which any estimator can take.
+    table = scales.as_numbers(X, [scales.Scale(s.name) if s.nominal else s for s in features])
+    random = np.random.default_rng(seed)
+    lines = []
     for train, test in splits:
         train = random.permutation(train)
         _, directions = scales.find_order(
@@ -77,25 +83,20 @@ def cross_validate(
         predicted = scales.grades_of(np.asarray(answers), classes)
         points = dominance.oriented(values[test], directions)
         rules = model.n_rules_ if hasattr(model, "n_rules_") else count_rules(model)
-        lines.append(
-            [*_measure(points, grades[test], predicted), np.nan if rules is None else rules]
-        )
+        measures = _measure(points, grades[test], predicted)
+        lines.append([*measures, np.nan if rules is None else rules])
     return pd.DataFrame(lines, pd.RangeIndex(folds, name="fold"), list(MEASURES))
 
 
-def _with_ranks(X: pd.DataFrame, features: list[scales.Scale]) -> pd.DataFrame:
-    """Replace ordered categories by their ranks, which any estimator can take."""
-    return scales.as_numbers(X, [scales.Scale(s.name) if s.nominal else s for s in features])
-
-
-def _trained(estimator: Any, X: pd.DataFrame, y: Any, classes: list[Any], directions: Ints) -> Any:
+def _trained(
+    estimator: Any, X: pd.DataFrame, y: Any, classes: list[Label], directions: Ints
+) -> Any:
     from sklearn.base import clone
 
-    order = {
-        "class_order": classes,
-        "monotonic_cst": dict(zip(X, directions.tolist(), strict=True)),
-    }
-    order = order if hasattr(estimator, "class_order") else {}
+    order: dict[str, Any] = {}
+    if hasattr(estimator, "class_order"):
+        by_feature = dict(zip(X, directions.tolist(), strict=True))
+        order = {"class_order": classes, "monotonic_cst": by_feature}
     if not hasattr(estimator, "learn_many"):
         return clone(estimator).set_params(**order).fit(X, y)
     model = estimator.clone(order)
@@ -104,15 +105,17 @@ def _trained(estimator: Any, X: pd.DataFrame, y: Any, classes: list[Any], direct
 
 
 def _measure(points: Floats, truth: Ints, predicted: Ints) -> list[float]:
-    errors, monotone = np.abs(truth - predicted), dominance.greedy_remove(points, truth)
-    rates = [
-        rate for rows in (errors, errors[monotone]) for rate in ((rows == 0).mean(), rows.mean())
-    ]
-    return [*rates, dominance.non_monotonicity(points, predicted)]
+    """Return accuracy and mean error, then both on the rows that do not clash, and the NMI."""
+    errors = np.abs(truth - predicted)
+    monotone = errors[dominance.greedy_remove(points, truth)]
+    nmi = dominance.non_monotonicity(points, predicted)
+    return [(errors == 0).mean(), errors.mean(), (monotone == 0).mean(), monotone.mean(), nmi]
 
 
 @dataclass(frozen=True)
 class _Folds:
+    """The measures of each fold, as an evaluator's result."""
+
     folds: pd.DataFrame
 
     def table(self) -> pd.DataFrame:
@@ -124,13 +127,17 @@ def _check_settings(folds: int = 10, seed: int = 0) -> None:
     arguments.whole("seed", seed, 0, 2**32 - 1)
 
 
+def _settings(learner: base.Base) -> object:
+    return learner._get_params()
+
+
 @plugins.evaluator(_check_settings, MEASURES)
 def cross_validation(
-    learner: Any, stream: Iterable[Any], *, folds: int = 10, seed: int = 0
+    learner: Any, stream: Iterable[Example], *, folds: int = 10, seed: int = 0
 ) -> _Folds:
     """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
     estimator = getattr(learner, "estimator", learner)
-    if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():
+    if estimator is not learner and _settings(learner) != _settings(type(learner)(estimator)):
         raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}

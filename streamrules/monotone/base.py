@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,13 +16,16 @@ from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.events import announcing
 from streamrules.ordinal import dominance, scales
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.pickling import picklable
 from streamrules.rules import Condition, Distribution, Rule
+
+Seed = int | np.random.RandomState | None
 
 
 @picklable
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
-    """Turns tables into numbers and labels into grades, 0 being the lowest.
+    """The base of the monotone classifiers. They see numbers, and grades from 0 for classes.
 
     Parameters
     ----------
@@ -44,41 +47,45 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         The direction of each feature.
     """
 
-    def __init__(self, *, monotonic_cst: Any = None, class_order: Any = None) -> None:
+    def __init__(
+        self, *, monotonic_cst: DirectionsSetting = None, class_order: OrderSetting = None
+    ) -> None:
         self.monotonic_cst = monotonic_cst
         self.class_order = class_order
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         """Refuse bad arguments. `fit` calls this, as scikit-learn's constructors may not."""
 
     @abc.abstractmethod
-    def _fit(self, values: Floats, grades: Ints) -> None: ...
+    def _fit(self, values: Floats, grades: Ints) -> None:
+        """Learn from numbers and their grades."""
 
     @abc.abstractmethod
-    def _grades(self, values: Floats) -> Ints: ...
+    def _grades(self, values: Floats) -> Ints:
+        """Predict the grade of each row of numbers."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from complete rows."""
-        self._check_settings()
+        self.check_settings()
         class_order = scales.declared_order(y, self.class_order)
-        found = None
+        features = None
         if isinstance(X, pd.DataFrame):
-            found = [scales.Scale.of(name, column) for name, column in X.items()]
-            X = scales.as_numbers(X, found)
-        values, y = validate_data(self, X, y, dtype=np.float64)
+            features = scales.scales_of(X)
+            X = scales.as_numbers(X, features)
+        values, labels = validate_data(self, X, y, dtype=np.float64)
         if class_order is None:
-            check_classification_targets(y)
-        self._scales = found or [scales.Scale(f"x{i}") for i in range(values.shape[1])]
+            check_classification_targets(labels)
+        self._scales = features or [scales.Scale(f"x{i}") for i in range(values.shape[1])]
         with announcing():
             classes, self.monotonic_cst_ = scales.find_order(
-                values, y, self._scales, self.monotonic_cst, class_order
+                values, labels, self._scales, self.monotonic_cst, class_order
             )
-            self.class_order_ = np.array(classes, object if y.dtype == object else None)
+            self.class_order_ = np.array(classes, object if labels.dtype == object else None)
             self.classes_ = self.class_order_[display_order(classes)]
-            self._fit(values, scales.grades_of(y, classes))
+            self._fit(values, scales.grades_of(labels, classes))
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of each row."""
         values = self._numbers(X)
         labels: NDArray[Any] = self.class_order_[self._grades(values)]
@@ -98,11 +105,13 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         return dominance.oriented(values, self.monotonic_cst_)
 
     def _rule(self, conditions: Iterable[Condition], grade: int, support: float | None) -> Rule:
+        """Make a rule that is certain of one grade."""
         certain = Distribution(tuple(float(i == grade) for i in range(len(self.class_order_))))
         return Rule(tuple(conditions), certain, support)
 
 
-def check_seed(random_state: Any) -> None:
+def check_seed(random_state: Seed) -> None:
+    """Refuse a `random_state` that scikit-learn could not use."""
     if not isinstance(random_state, np.random.RandomState | None):
         arguments.whole("random_state", random_state, 0, 2**32 - 1)
 
@@ -117,6 +126,7 @@ class Metric:
         self.nominal = np.array([scale.nominal for scale in features])
 
     def between(self, first: Floats, second: Floats) -> Floats:
+        """Return the squared distance of each of the first rows from each of the second."""
         total = np.zeros((len(first), len(second)))
         for j, span in enumerate(self.spans):
             gaps = first[:, j, None] - second[:, j]

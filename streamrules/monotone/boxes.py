@@ -1,4 +1,9 @@
-"""EHSMC's hyperrectangles."""
+"""EHSMC's hyperrectangles, and the fitness of a selection of them.
+
+For the fitness, identical rows are merged. Each has its boxes in order of preference, so a
+prediction is the first selected one. The rows above it are listed, so counting clashes compares no
+features.
+"""
 
 from typing import NamedTuple
 
@@ -22,10 +27,12 @@ class Boxes(NamedTuple):
     grades: Ints
 
     def take(self, chosen: Ints) -> "Boxes":
+        """Return the boxes at these positions."""
         members = {feature: table[chosen] for feature, table in self.members.items()}
         return Boxes(self.lows[chosen], self.highs[chosen], members, self.grades[chosen])
 
     def volumes(self, metric: Metric) -> Floats:
+        """Return each box's share of the space. A side of no length does not count."""
         sides = (self.highs - self.lows) / metric.spans
         sides[sides == 0] = 1
         for feature, table in self.members.items():
@@ -59,28 +66,29 @@ def initial_boxes(values: Floats, grades: Ints, metric: Metric, sizes: dict[int,
             near = distance < distance[grades != grades[row]].min(initial=np.inf)
             near[row] = True
             lows[row], highs[row] = values[near].min(axis=0), values[near].max(axis=0)
-            for j, table in members.items():
-                table[row, values[near, j].astype(np.int64)] = True
-    distinct, _ = dominance.merge_duplicates(
-        np.column_stack([lows, highs, *members.values(), grades])
-    )
+            for j, is_member in members.items():
+                is_member[row, values[near, j].astype(np.int64)] = True
+    table = np.column_stack([lows, highs, *members.values(), grades])
+    distinct, _ = dominance.merge_duplicates(table)
     boxes = Boxes(lows, highs, members, grades).take(distinct)
     return boxes.take(np.argsort(boxes.volumes(metric), kind="stable"))
 
 
-class _Rows(NamedTuple):
+class _RankedRows(NamedTuple):
+    """The distinct training rows, each with its boxes in order and the rows above it."""
+
     preferences: NDArray[np.uint16]  # [row, rank]; dominance.MAX_ROWS keeps the boxes this few
     n_covering: Ints  # how many of the leading preferences cover the row
     counts: Floats  # [row, class]
-    weights: Ints
-    starts: Ints
+    weights: Ints  # how often the row occurs
+    starts: Ints  # where each row's part of `above` begins
     above: NDArray[np.uint16]
     box_grades: Ints
     predicted: Ints  # scratch
 
 
 @inlined
-def _predict(rows: _Rows, selected: Flags, out: Floats) -> None:
+def _predict(rows: _RankedRows, selected: Flags, out: Floats) -> None:
     for row in range(len(rows.weights)):
         rank = 0
         while not selected[rows.preferences[row, rank]]:
@@ -91,7 +99,7 @@ def _predict(rows: _Rows, selected: Flags, out: Floats) -> None:
 
 
 @inlined
-def _clashes(rows: _Rows) -> int:
+def _clashes(rows: _RankedRows) -> int:
     total = 0
     for row in range(len(rows.weights)):
         grade, lower = rows.predicted[row], 0
@@ -104,7 +112,7 @@ def _clashes(rows: _Rows) -> int:
 
 
 @kernel
-def _count(rows: _Rows, selections: Flags, out: Floats) -> None:
+def _count(rows: _RankedRows, selections: Flags, out: Floats) -> None:
     """Count the rows right, the rows covered and the clashing pairs. No selection is empty."""
     for i in range(len(selections)):
         _predict(rows, selections[i], out[i])
@@ -124,7 +132,7 @@ class Fitness:
         shares: tuple[float, float, float],
     ) -> None:
         """`values` are distinct rows, `points` those oriented, and `shares` alpha, beta, lambda."""
-        starts, above = dominance.pairs_below(points)
+        starts, rows_above = dominance.pairs_below(points)
         preferences = np.empty((len(values), len(boxes.grades)), np.uint16)
         n_covering = np.empty(len(values), np.int64)
         for part in dominance.slices(len(values), len(boxes.grades)):
@@ -132,15 +140,9 @@ class Fitness:
             preferences[part] = distances.argsort(axis=1, kind="stable")
             n_covering[part] = (distances < 0).sum(axis=1)
         weights = counts.sum(axis=1).astype(np.int64)
-        self._rows = _Rows(
-            preferences,
-            n_covering,
-            counts,
-            weights,
-            starts,
-            above.astype(np.uint16),
-            boxes.grades,
-            weights.copy(),
+        above, scratch = rows_above.astype(np.uint16), weights.copy()
+        self._rows = _RankedRows(
+            preferences, n_covering, counts, weights, starts, above, boxes.grades, scratch
         )
         self._shares = shares
         self._full_clashes = self._counts(np.ones((1, len(boxes.grades)), np.bool_))[0, 2]
@@ -152,7 +154,8 @@ class Fitness:
 
     def __call__(self, selections: Flags) -> Floats:
         alpha, beta, lambda_ = self._shares
-        usable, n_rows = selections.any(axis=1), self._rows.weights.sum()
+        usable = selections.any(axis=1)
+        n_rows = self._rows.weights.sum()
         right, covered, clashes = self._counts(selections[usable]).T
         reduction = 1 - selections[usable].mean(axis=1)
         quality = beta * (alpha * right / n_rows + (1 - alpha) * reduction)

@@ -1,7 +1,6 @@
 """Evolutionary hyperrectangle selection for monotone classification."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -9,9 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.monotone.base import Metric, MonotoneClassifier, check_seed
+from streamrules.monotone.base import Metric, MonotoneClassifier, Seed, check_seed
 from streamrules.monotone.boxes import Boxes, Fitness, initial_boxes
 from streamrules.ordinal import dominance
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.rules import Axis, Condition, Nearest, RuleSet
 
 
@@ -53,9 +53,9 @@ class EHSMC(MonotoneClassifier):
         beta: float = 0.66,
         monotonicity: float = 0.25,
         restart_share: float = 0.35,
-        monotonic_cst: Any = None,
-        class_order: Any = None,
-        random_state: Any = None,
+        monotonic_cst: DirectionsSetting = None,
+        class_order: OrderSetting = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
         self.population = population
@@ -66,7 +66,8 @@ class EHSMC(MonotoneClassifier):
         self.restart_share = restart_share
         self.random_state = random_state
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse bad arguments."""
         check_seed(self.random_state)
         arguments.whole("population", self.population, 2)
         arguments.whole("evaluations", self.evaluations)
@@ -74,30 +75,48 @@ class EHSMC(MonotoneClassifier):
             arguments.number(name, getattr(self, name), 0, 1)
 
     def _prepare(self, values: Floats, grades: Ints) -> tuple[Boxes, Fitness]:
+        """Return the boxes to choose from, and the judge of a choice."""
         self._metric = Metric(values, self._scales)
         labelled, _ = dominance.merge_duplicates(np.column_stack([values, grades]))
         sizes = {j: len(s.categories or ()) for j, s in enumerate(self._scales) if s.nominal}
         boxes = initial_boxes(values[labelled], grades[labelled], self._metric, sizes)
-        first, groups = dominance.merge_duplicates(values)
-        counts = dominance.class_counts(groups, grades, len(self.class_order_))
+        rows, counts = dominance.distinct_with_counts(values, grades, len(self.class_order_))
         shares = self.alpha, self.beta, self.monotonicity
-        rows = values[first]
         return boxes, Fitness(boxes, self._metric, rows, self._oriented(rows), counts, shares)
 
     def _fit(self, values: Floats, grades: Ints) -> None:
         boxes, fitness = self._prepare(values, grades)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        selected, self.fitness_ = search(
-            fitness,
-            len(boxes.grades),
-            self.population,
-            self.evaluations,
-            self.restart_share,
-            random,
-        )
+        selected, self.fitness_ = self._search(fitness, len(boxes.grades), random)
         self._boxes = boxes.take(np.flatnonzero(selected))
         self._support = sum((d < 0).sum(axis=0) for d in self._distances(values)) / len(values)
         self.n_rules_ = int(selected.sum())
+
+    def _search(
+        self, fitness: Fitness, n_boxes: int, random: np.random.Generator
+    ) -> tuple[Flags, float]:
+        """Return the fittest selection that Eshelman's CHC search finds, with its fitness."""
+        size, share = self.population, self.restart_share
+        population = random.random((size, n_boxes)) < 0.5
+        population[~population.any(axis=1)] = True  # So that the best is never an empty selection.
+        scores = fitness(population)
+        threshold, spent = n_boxes // 4, 0
+        while spent < self.evaluations:
+            children = _mate(population, threshold, random)
+            spent += len(children)
+            child_survived = False
+            if len(children):
+                pooled = np.concatenate([scores, fitness(children)])
+                survivors = np.argsort(-pooled, kind="stable")[:size]  # Parents win ties.
+                population, scores = np.vstack([population, children])[survivors], pooled[survivors]
+                child_survived = bool((survivors >= size).any())
+            threshold -= not child_survived
+            if threshold < 0:
+                population = _restart(population[scores.argmax()], size, share, random)
+                scores = fitness(population)
+                spent += size - 1
+                threshold = int(share * (1 - share) * n_boxes)
+        return population[scores.argmax()], float(scores.max())
 
     def _distances(self, values: Floats) -> Iterator[Floats]:
         for part in dominance.slices(len(values), len(self._boxes.grades)):
@@ -110,16 +129,17 @@ class EHSMC(MonotoneClassifier):
     def rules(self) -> RuleSet:
         """Return a rule per box, smallest first."""
         check_is_fitted(self)
-        lines = enumerate(zip(self._boxes.grades, np.asarray(self._support).tolist(), strict=True))
-        rules = tuple(self._rule(self._conditions(box), *line) for box, line in lines)
+        rules = tuple(
+            self._rule(self._conditions(box), self._boxes.grades[box], support)
+            for box, support in enumerate(np.asarray(self._support).tolist())
+        )
         axes = tuple(
             Axis(scale.name, None if scale.nominal else span, scale.categories)
             for scale, span in zip(self._scales, self._metric.spans.tolist(), strict=True)
             if scale.nominal or np.isfinite(span)
         )
-        return RuleSet(
-            rules, self._rule((), 0, None), tuple(self.class_order_.tolist()), Nearest(axes)
-        )
+        classes = tuple(self.class_order_.tolist())
+        return RuleSet(rules, self._rule((), 0, None), classes, Nearest(axes))
 
     def _conditions(self, box: int) -> Iterator[Condition]:
         for j, scale in enumerate(self._scales):
@@ -127,36 +147,6 @@ class EHSMC(MonotoneClassifier):
                 yield scale.among(self._boxes.members[j][box])
             elif np.isfinite(self._metric.spans[j]):
                 yield from scale.between(self._boxes.lows[box, j], self._boxes.highs[box, j])
-
-
-def search(
-    fitness: Callable[[Flags], Floats],
-    length: int,
-    size: int,
-    evaluations: int,
-    restart_share: float,
-    random: np.random.Generator,
-) -> tuple[Flags, float]:
-    """Return the fittest string found, with its fitness."""
-    population = random.random((size, length)) < 0.5
-    population[~population.any(axis=1)] = True  # So that the best is never an empty selection.
-    scores, threshold, spent = fitness(population), length // 4, 0
-    while spent < evaluations:
-        children = _mate(population, threshold, random)
-        spent += len(children)
-        entered = False
-        if len(children):
-            pooled = np.concatenate([scores, fitness(children)])
-            survivors = np.argsort(-pooled, kind="stable")[:size]  # Parents win ties.
-            population, scores = np.vstack([population, children])[survivors], pooled[survivors]
-            entered = bool((survivors >= size).any())
-        threshold -= not entered
-        if threshold < 0:
-            population = _scatter(population[scores.argmax()], size, restart_share, random)
-            scores = fitness(population)
-            spent += size - 1
-            threshold = int(restart_share * (1 - restart_share) * length)
-    return population[scores.argmax()], float(scores.max())
 
 
 def _mate(population: Flags, threshold: int, random: np.random.Generator) -> Flags:
@@ -171,7 +161,8 @@ def _mate(population: Flags, threshold: int, random: np.random.Generator) -> Fla
     return np.vstack([population[parents[mating]] ^ swapped for parents in pairs])
 
 
-def _scatter(best: Flags, size: int, share: float, random: np.random.Generator) -> Flags:
+def _restart(best: Flags, size: int, share: float, random: np.random.Generator) -> Flags:
+    """Return the best selection, and copies of it that each have a share of their bits flipped."""
     flips = np.zeros((size, len(best)), np.bool_)
     flips[1:, : max(round(share * len(best)), 1)] = True
     return np.asarray(best ^ random.permuted(flips, axis=1))

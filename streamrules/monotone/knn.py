@@ -1,7 +1,5 @@
 """Monotone nearest neighbours."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -10,6 +8,7 @@ from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import Metric, MonotoneClassifier
 from streamrules.ordinal import dominance
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 
 
 class MonotoneKNN(MonotoneClassifier):
@@ -49,21 +48,22 @@ class MonotoneKNN(MonotoneClassifier):
         *,
         n_neighbors: int = 3,
         neighbors: str = "in_range",
-        monotonic_cst: Any = None,
-        class_order: Any = None,
+        monotonic_cst: DirectionsSetting = None,
+        class_order: OrderSetting = None,
     ) -> None:
         super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
         self.n_neighbors = n_neighbors
         self.neighbors = neighbors
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse bad arguments."""
         arguments.whole("n_neighbors", self.n_neighbors, 1)
         arguments.one_of("neighbors", self.neighbors, "in_range", "out_range")
 
     def _fit(self, values: Floats, grades: Ints) -> None:
         first, nodes = dominance.merge_duplicates(np.column_stack([values, grades]))
         weights, top = np.bincount(nodes), len(self.class_order_) - 1
-        mended = relabel(self._oriented(values[first]), grades[first], weights, top)[nodes]
+        mended = _relabel(self._oriented(values[first]), grades[first], weights, top)[nodes]
         self.labels_ = self.class_order_[mended]
         # Of identical rows, only the first few can ever be among the nearest.
         by_node = np.argsort(nodes, kind="stable")
@@ -73,8 +73,7 @@ class MonotoneKNN(MonotoneClassifier):
         self._metric = Metric(values, self._scales)
 
     def _grades(self, values: Floats) -> Ints:
-        parts = dominance.slices(len(values), len(self._values))
-        return np.concatenate([self._vote(values[part]) for part in parts])
+        return dominance.in_slices(self._vote, values, len(self._values))
 
     def _vote(self, queries: Floats) -> Ints:
         levels, top = self._levels, len(self.class_order_) - 1
@@ -98,7 +97,7 @@ def _interval(queries: Floats, points: Floats, grades: Ints, top: int) -> tuple[
     return low, high
 
 
-def relabel(points: Floats, grades: Ints, weights: Ints, top: int) -> Ints:
+def _relabel(points: Floats, grades: Ints, weights: Ints, top: int) -> Ints:
     """Make the grades monotone, changing as little weight as possible."""
     fixed, mended = _heaviest_without_clash(points, grades, weights), grades.copy()
     for node in np.flatnonzero(~fixed):
@@ -109,19 +108,20 @@ def relabel(points: Floats, grades: Ints, weights: Ints, top: int) -> Ints:
 
 
 def _heaviest_without_clash(points: Floats, grades: Ints, weights: Ints) -> Flags:
-    """Clashing is a partial order, so this is an antichain, which a minimum cut yields."""
+    """Choose the heaviest set of rows of which no two clash.
+
+    Clashing is a partial order, so this is an antichain, which a minimum cut yields.
+    """
     n = len(points)
     source, sink = 2 * n, 2 * n + 1
     starts, clashing = dominance.pairs_below(points, grades)
     nodes = np.arange(n, dtype=np.int32)
     tails = [np.repeat(nodes, np.diff(starts)), np.full(n, source, np.int32), nodes + n]
     heads = [clashing + n, nodes, np.full(n, sink, np.int32)]
-    limits = np.concatenate(
-        [np.full(len(clashing), weights.sum() + 1), weights, weights], dtype="i4"
-    )
-    network = sparse.csr_array(
-        (limits, (np.concatenate(tails), np.concatenate(heads))), shape=(sink + 1, sink + 1)
-    )
+    unlimited = np.full(len(clashing), weights.sum() + 1)
+    capacities = np.concatenate([unlimited, weights, weights], dtype="i4")
+    edges = np.concatenate(tails), np.concatenate(heads)
+    network = sparse.csr_array((capacities, edges), shape=(sink + 1, sink + 1))
     residual = (network - csgraph.maximum_flow(network, source, sink).flow) > 0
     reached = np.zeros(sink + 1, np.bool_)
     reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True

@@ -1,6 +1,6 @@
 """Monotone induction of decision trees."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,10 +10,12 @@ from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.ordinal import dominance
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.pickling import picklable
 from streamrules.rules import Distribution, Rule, RuleSet
 
-_DIGITS = 12
+_DIGITS = 12  # Scores that agree to so many digits are tied.
+_Range = tuple[Floats, Floats]
 
 
 @picklable
@@ -25,47 +27,59 @@ class Leaves(NamedTuple):
     counts: Floats
 
 
-def ambiguity(conflicts: Any, n_leaves: int) -> Any:
+def ambiguity(conflicts: Ints, n_leaves: int) -> Floats:
     """Return the order-ambiguity score of a tree with so many conflicting pairs of leaves."""
     index = np.minimum(2 * conflicts / (n_leaves**2 - n_leaves), 1 - 1e-12)
     return np.where(index > 0, -1 / np.log2(np.maximum(index, 1e-300)), 0.0)
 
 
-def _entropy(counts: Floats) -> Any:
-    return special.entr(counts / counts.sum(axis=-1, keepdims=True)).sum(axis=-1) / np.log(2)
+def _entropy(counts: Floats) -> Floats:
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    return np.asarray(special.entr(shares).sum(axis=-1) / np.log(2))
 
 
-def _reaches(low: Any, high: Any, other_low: Any, other_high: Any, direction: Any) -> Any:
+def _reaches(sides: _Range, other_sides: _Range, directions: Ints) -> Flags:
     """Tell whether, on one feature, some value of a box is no better than some of another."""
-    return ((direction < 0) | (low < other_high)) & ((direction > 0) | (other_low < high))
+    (low, high), (other_low, other_high) = sides, other_sides
+    return ((directions < 0) | (low < other_high)) & ((directions > 0) | (other_low < high))
 
 
-class _Node:
+class _Split(NamedTuple):
+    """A way to split a leaf. The one with the lowest score is the best."""
+
+    score: float
+    feature: int
+    cut: float
+    conflicts: int  # Those of the whole tree afterwards.
+
+
+class _OpenLeaf:
     """A leaf that may be split, and its conflicts with the rest of the tree."""
 
     def __init__(self, tree: Leaves, leaf: int, directions: Ints) -> None:
-        self.low, self.high, self._directions = tree.lows[leaf], tree.highs[leaf], directions
+        self.low, self.high = tree.lows[leaf], tree.highs[leaf]
+        self._directions = directions
         others = np.arange(len(tree.lows)) != leaf
         self._lows, self._highs = tree.lows[others], tree.highs[others]
         self._labels = tree.counts[others].argmax(axis=1)
-        self._under = _reaches(self.low, self.high, self._lows, self._highs, directions)
-        self._over = _reaches(self._lows, self._highs, self.low, self.high, directions)
+        self._under = _reaches((self.low, self.high), (self._lows, self._highs), directions)
+        self._over = _reaches((self._lows, self._highs), (self.low, self.high), directions)
 
-    def conflicts(self, feature: int, low: Any, high: Any, labels: Ints) -> Any:
+    def conflicts(self, feature: int, low: Floats, high: Floats, labels: Ints) -> Ints:
         """Count the leaves in conflict with each of some slices of this one along a feature."""
-        ours = np.reshape(low, (-1, 1)), np.reshape(high, (-1, 1))
-        theirs, way = (self._lows[:, feature], self._highs[:, feature]), self._directions[feature]
-        under = np.delete(self._under, feature, axis=1).all(1) & _reaches(*ours, *theirs, way)
-        over = np.delete(self._over, feature, axis=1).all(1) & _reaches(*theirs, *ours, way)
+        slices = np.reshape(low, (-1, 1)), np.reshape(high, (-1, 1))
+        others = self._lows[:, feature], self._highs[:, feature]
+        way = self._directions[feature]
+        under = np.delete(self._under, feature, axis=1).all(1) & _reaches(slices, others, way)
+        over = np.delete(self._over, feature, axis=1).all(1) & _reaches(others, slices, way)
         higher, lower = labels[:, None] > self._labels, labels[:, None] < self._labels
-        return ((under & higher) | (over & lower)).sum(axis=1)
+        return np.asarray(((under & higher) | (over & lower)).sum(axis=1))
 
-    def conflicts_if_split(self, feature: int, cuts: Floats, left: Ints, right: Ints) -> Any:
-        return (
-            self.conflicts(feature, self.low[feature], cuts, left)
-            + self.conflicts(feature, cuts, self.high[feature], right)
-            + ((left - right) * self._directions[feature] > 0)
-        )
+    def conflicts_if_split(self, feature: int, cuts: Floats, left: Ints, right: Ints) -> Ints:
+        """Count, for each cut, the conflicts of its two halves, which have these labels."""
+        with_each_other: Flags = (left - right) * self._directions[feature] > 0
+        of_left = self.conflicts(feature, self.low[feature], cuts, left)
+        return of_left + self.conflicts(feature, cuts, self.high[feature], right) + with_each_other
 
 
 class MID(MonotoneClassifier):
@@ -100,25 +114,23 @@ class MID(MonotoneClassifier):
         *,
         ambiguity_weight: float = 1.0,
         min_samples_leaf: int = 2,
-        monotonic_cst: Any = None,
-        class_order: Any = None,
+        monotonic_cst: DirectionsSetting = None,
+        class_order: OrderSetting = None,
     ) -> None:
         super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
         self.ambiguity_weight = ambiguity_weight
         self.min_samples_leaf = min_samples_leaf
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse bad arguments."""
         arguments.number("ambiguity_weight", self.ambiguity_weight, 0)
         arguments.whole("min_samples_leaf", self.min_samples_leaf, 1)
 
     def _fit(self, values: Floats, grades: Ints) -> None:
-        first, groups = dominance.merge_duplicates(values)
-        values, counts = (
-            values[first],
-            dominance.class_counts(groups, grades, len(self.class_order_)),
-        )
+        values, counts = dominance.distinct_with_counts(values, grades, len(self.class_order_))
         everywhere = np.full((1, values.shape[1]), np.inf)
-        tree, conflicts = Leaves(-everywhere, everywhere, counts.sum(0, keepdims=True)), 0
+        tree = Leaves(-everywhere, everywhere, counts.sum(0, keepdims=True))
+        conflicts = 0
         unfinished = [(0, np.arange(len(values)))]
         while unfinished:
             leaf, rows = unfinished.pop()
@@ -134,13 +146,14 @@ class MID(MonotoneClassifier):
 
     def _best_split(
         self, tree: Leaves, leaf: int, conflicts: int, values: Floats, counts: Floats
-    ) -> tuple[float, int, float, int] | None:
-        """Return the lowest score with its feature and cut, and the conflicts that it leaves."""
+    ) -> _Split | None:
+        """Return the best split of a leaf, or None if none lowers its entropy."""
         whole = tree.counts[leaf]
         if np.count_nonzero(whole) == 1:
             return None
-        node, options = _Node(tree, leaf, self.monotonic_cst_), []
+        node = _OpenLeaf(tree, leaf, self.monotonic_cst_)
         elsewhere = conflicts - node.conflicts(0, node.low[0], node.high[0], whole.argmax()[None])
+        splits = []
         for feature, column in enumerate(values.T):
             order = column.argsort(kind="stable")
             ordered, left = column[order], counts[order].cumsum(axis=0)[:-1]
@@ -155,8 +168,8 @@ class MID(MonotoneClassifier):
             after = elsewhere + node.conflicts_if_split(feature, cuts, *labels)
             scores = entropy[usable] + self.ambiguity_weight * ambiguity(after, len(tree.lows) + 1)
             best = scores.round(_DIGITS).argmin()
-            options.append((scores[best].round(_DIGITS), feature, cuts[best], int(after[best])))
-        return min(options, default=None)
+            splits.append(_Split(scores[best].round(_DIGITS), feature, cuts[best], after[best]))
+        return min(splits, default=None)
 
     def _grades(self, values: Floats) -> Ints:
         unseen: Flags = np.array([scale.nominal for scale in self._scales]) & (values < 0)
@@ -173,11 +186,9 @@ class MID(MonotoneClassifier):
         overall, rules = self._tree.counts.sum(axis=0), []
         for low, high, counts in zip(*self._tree, strict=True):
             sides = zip(self._scales, low, high, strict=True)
-            conditions = tuple(
-                c for scale, *ends in sides for c in scale.between(*ends, above=True)
-            )
+            conditions = [c for scale, *ends in sides for c in scale.between(*ends, above=True)]
             support = float(counts.sum() / overall.sum())
-            rules.append(Rule(conditions, Distribution.of(counts.tolist()), support))
+            rules.append(Rule(tuple(conditions), Distribution.of(counts.tolist()), support))
         fallback = Rule((), Distribution.of(overall.tolist()))
         return RuleSet(tuple(rules), fallback, tuple(self.class_order_.tolist()))
 

@@ -1,15 +1,14 @@
 """The Ordinal Learning Model."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.monotone.base import MonotoneClassifier, check_seed
+from streamrules.monotone.base import MonotoneClassifier, Seed, check_seed
 from streamrules.ordinal import dominance
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.rules import Condition, RuleSet
 
 
@@ -42,21 +41,23 @@ class OLM(MonotoneClassifier):
         self,
         *,
         resolution: str = "conservative",
-        monotonic_cst: Any = None,
-        class_order: Any = None,
-        random_state: Any = None,
+        monotonic_cst: DirectionsSetting = None,
+        class_order: OrderSetting = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
         self.resolution = resolution
         self.random_state = random_state
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse bad arguments."""
         check_seed(self.random_state)
         arguments.one_of("resolution", self.resolution, "conservative", "random")
 
     def _fit(self, values: Floats, grades: Ints) -> None:
         dominance.merge_duplicates(values)  # For its limit: the rules may be as many as the rows.
-        points, random = self._oriented(values), check_random_state(self.random_state)
+        points = self._oriented(values)
+        random = check_random_state(self.random_state)
         kept = np.zeros(0, np.int64)
         for row, (point, grade) in enumerate(zip(points, grades, strict=True)):
             under, over = (points[kept] <= point).all(1), (points[kept] >= point).all(1)
@@ -77,13 +78,11 @@ class OLM(MonotoneClassifier):
         self.n_rules_ = len(kept)
 
     def _grades(self, values: Floats) -> Ints:
-        points, corners = self._oriented(values), self._oriented(self._corners)
-        return np.concatenate(
-            [
-                (dominance.below(corners, points[part]) * self._levels[:, None]).max(0, initial=0)
-                for part in dominance.slices(len(points), len(corners))
-            ]
-        )
+        return dominance.in_slices(self._highest_grade, self._oriented(values), len(self._corners))
+
+    def _highest_grade(self, points: Floats) -> Ints:
+        applies = dominance.below(self._oriented(self._corners), points)
+        return np.asarray((applies * self._levels[:, None]).max(axis=0, initial=0))
 
     def rules(self) -> RuleSet:
         """Return the rules, highest class first."""

@@ -1,14 +1,14 @@
 """The Ordinal Stochastic Dominance Learner."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamrules import arguments
 from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.ordinal import dominance
+from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 
 _HALF_TOLERANCE = 1e-9
 
@@ -49,27 +49,26 @@ class OSDL(MonotoneClassifier):
         variant: str = "plain",
         interpolation: float = 0.5,
         prediction: str = "median",
-        monotonic_cst: Any = None,
-        class_order: Any = None,
+        monotonic_cst: DirectionsSetting = None,
+        class_order: OrderSetting = None,
     ) -> None:
         super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
         self.variant = variant
         self.interpolation = interpolation
         self.prediction = prediction
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse bad arguments."""
         arguments.one_of("variant", self.variant, "plain", "balanced", "double_balanced")
         arguments.number("interpolation", self.interpolation, 0, 1)
         arguments.one_of("prediction", self.prediction, "median", "mean")
 
     def _fit(self, values: Floats, grades: Ints) -> None:
-        first, groups = dominance.merge_duplicates(values)
-        self._points = self._oriented(values[first])
-        self._at_most = dominance.class_counts(groups, grades, len(self.class_order_)).cumsum(
-            axis=1
-        )
+        rows, counts = dominance.distinct_with_counts(values, grades, len(self.class_order_))
+        self._points = self._oriented(rows)
+        self._at_most = counts.cumsum(axis=1)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """Return a column for each of `classes_`."""
         by_grade = np.diff(self._cumulative(self._numbers(X)), prepend=0).clip(0, 1)
         return by_grade[:, display_order(self.class_order_.tolist())]
@@ -83,17 +82,15 @@ class OSDL(MonotoneClassifier):
         return np.asarray((reaches + passes + 1) // 2)
 
     def _cumulative(self, values: Floats) -> Floats:
+        """Return each row's chance of being at most each grade."""
         points = self._oriented(values)
-        parts = dominance.slices(len(points), len(self._points))
-        cumulative = np.concatenate([self._interpolate(points[part]) for part in parts])
+        cumulative = dominance.in_slices(self._interpolate, points, len(self._points))
         cumulative[:, -1] = 1
         return cumulative
 
     def _interpolate(self, queries: Floats) -> Floats:
-        under, over = (
-            dominance.below(self._points, queries).T,
-            dominance.below(queries, self._points),
-        )
+        under = dominance.below(self._points, queries).T
+        over = dominance.below(queries, self._points)
         sizes = self._at_most[:, -1:]
         shares = (self._at_most / sizes).T
         from_below = np.column_stack([np.where(under, share, 1).min(axis=1) for share in shares])

@@ -1,6 +1,10 @@
-"""Comparing rows. Row a is below row b when none of its coordinates is larger."""
+"""Comparing rows with each other, to find those whose classes go against their features' order.
 
-from collections.abc import Iterator
+A row is below another when none of its coordinates is larger. They clash if its class is higher.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +21,19 @@ _CELLS_AT_ONCE = 2_000_000
 
 def oriented(values: Floats, directions: Ints) -> Floats:
     """Turn every feature upwards. One with no order appears twice, so that it must be equal."""
-    return np.ascontiguousarray(
-        np.hstack([values[:, directions >= 0], -values[:, directions <= 0]])
-    )
+    rising, falling = values[:, directions >= 0], values[:, directions <= 0]
+    return np.ascontiguousarray(np.hstack([rising, -falling]))
 
 
 def slices(n_rows: int, width: int) -> Iterator[slice]:
     """Cut rows into runs, so that a table of a run by `width` is of moderate size."""
     step = max(_CELLS_AT_ONCE // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def in_slices(function: Callable[[Floats], NDArray[Any]], rows: Floats, width: int) -> NDArray[Any]:
+    """Apply a function to each of the `slices` of the rows, and join its answers."""
+    return np.concatenate([function(rows[part]) for part in slices(len(rows), width)])
 
 
 @kernel
@@ -52,13 +60,14 @@ def pairs_below(points: Floats, grades: Ints | None = None) -> tuple[Ints, NDArr
     """
     counts, indices, total = [np.zeros(1, np.int64)], [], 0
     for part in slices(len(points), len(points)):
-        found = below(points[part], points)
+        is_below = below(points[part], points)
         if grades is not None:
-            found &= grades[part, None] > grades
-        counts.append(np.count_nonzero(found, axis=1))
-        if (total := total + counts[-1].sum()) > MAX_PAIRS:
+            is_below &= grades[part, None] > grades
+        counts.append(np.count_nonzero(is_below, axis=1))
+        total += counts[-1].sum()
+        if total > MAX_PAIRS:
             raise InputError(f"more than {MAX_PAIRS:,} comparable pairs of rows; use a sample")
-        indices.append(found.nonzero()[1].astype(np.int32))
+        indices.append(is_below.nonzero()[1].astype(np.int32))
     return np.concatenate(counts).cumsum(), np.concatenate(indices)
 
 
@@ -102,8 +111,9 @@ def merge_duplicates(rows: Floats) -> tuple[Ints, Ints]:
     return first[order], np.argsort(order)[inverse]
 
 
-def class_counts(groups: Ints, grades: Ints, n_classes: int) -> Floats:
-    """Return a table of the rows of each group in each class."""
-    counts = np.zeros((groups.max() + 1, n_classes))
+def distinct_with_counts(rows: Floats, grades: Ints, n_classes: int) -> tuple[Floats, Floats]:
+    """Return the distinct rows, and how often each occurs in each class."""
+    first, groups = merge_duplicates(rows)
+    counts = np.zeros((len(first), n_classes))
     np.add.at(counts, (groups, grades), 1)
-    return counts
+    return rows[first], counts

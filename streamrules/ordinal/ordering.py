@@ -9,9 +9,19 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
 
 Directions = int | Mapping[Any, int] | Sequence[int]
+"""1, -1 or 0: for all the features, or for each by its name or its position."""
+DirectionsSetting = Directions | str | None
+OrderSetting = Iterable[Label] | str | None
+"""`monotonic_cst` and `class_order`, where they may also be `"auto"`."""
 
 
-def checked_class_order(class_order: Any) -> list[Label] | None:
+def is_auto(setting: object) -> bool:
+    """Tell whether `class_order` or `monotonic_cst`, which may be an array, is `"auto"`."""
+    return isinstance(setting, str) and setting == "auto"
+
+
+def checked_class_order(class_order: object) -> list[Label] | None:
+    """Accept None, or at least two classes from the lowest to the highest."""
     if isinstance(class_order, str | set | frozenset):
         raise InputError(f"class_order must list the classes, lowest first, not {class_order!r}")
     labels = arguments.names("class_order", class_order)
@@ -21,6 +31,7 @@ def checked_class_order(class_order: Any) -> list[Label] | None:
 
 
 def refuse_text_labels(labels: Iterable[Label]) -> None:
+    """Refuse classes that have no order unless one is given."""
     for label in labels:
         if isinstance(label, str):
             raise InputError(
@@ -28,7 +39,7 @@ def refuse_text_labels(labels: Iterable[Label]) -> None:
             )
 
 
-def checked_directions(monotonic_cst: Any) -> Directions:
+def checked_directions(monotonic_cst: object) -> Directions:
     """Accept one direction for all features, or one per feature by name or position."""
     if isinstance(monotonic_cst, Mapping):
         return {name: _direction(value) for name, value in monotonic_cst.items()}
@@ -38,6 +49,7 @@ def checked_directions(monotonic_cst: Any) -> Directions:
 
 
 def by_name(directions: Directions, names: Sequence[FeatureName]) -> dict[FeatureName, int]:
+    """Return the direction of each feature, given the features' names in order."""
     if isinstance(directions, int):
         return dict.fromkeys(names, directions)
     if isinstance(directions, Mapping):
@@ -48,13 +60,14 @@ def by_name(directions: Directions, names: Sequence[FeatureName]) -> dict[Featur
 
 
 def unordered_feature(name: FeatureName) -> InputError:
+    """Build the error for a direction that was given to a nominal feature."""
     return InputError(
         f"monotonic_cst gives a direction to {name!r}, whose categories have no order; "
         "give their ranks as numbers"
     )
 
 
-def _direction(value: Any) -> int:
+def _direction(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or value not in (-1, 0, 1):
         raise InputError(f"monotonic_cst must be 1, -1 or 0 for each feature, not {value!r}")
     return int(float(value))

@@ -1,7 +1,7 @@
 """Converting ordered features and labels to numbers, and ranges back to conditions."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.kernels.binning import bin_edges, checked_bins
 from streamrules.ordinal import dominance, ordering
+from streamrules.ordinal.ordering import is_auto as is_auto
 from streamrules.pickling import picklable
 from streamrules.rules import Condition, Operator
 
@@ -23,30 +24,19 @@ MAX_AUTO_CLASSES = 14
 @picklable
 @dataclass(frozen=True)
 class Scale:
-    """One feature. Categories are numbered by their position."""
+    """How one feature is turned into numbers. Its categories, if any, count from 0."""
 
     name: FeatureName
-    categories: tuple[Any, ...] | None = None
+    categories: tuple[Hashable, ...] | None = None
     nominal: bool = False
 
-    @classmethod
-    def of(cls, name: FeatureName, column: pd.Series) -> "Scale":
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            return cls(name, tuple(column.cat.categories.tolist()), not column.cat.ordered)
-        if any(isinstance(cell, str) for cell in column.unique()):
-            return cls(name, tuple(column.dropna().unique().tolist()), nominal=True)
-        return cls(name)
-
-    def numbers(self, column: pd.Series) -> Any:
-        """Return a column as numbers. An unseen nominal category becomes -1."""
-        if self.categories is None:
-            return column
-        codes = pd.Index(list(self.categories), dtype=object).get_indexer(
-            pd.Index(column.astype(object))
-        )
-        strangers = column[(codes < 0) & column.notna()]
-        if len(strangers) and not self.nominal:
-            raise unknown(f"category of {self.name!r}:", strangers.iloc[0], self.categories)
+    def numbers(self, column: pd.Series) -> Floats:
+        """Return a column of categories as numbers. An unseen nominal category becomes -1."""
+        categories = self.categories or ()
+        codes = _positions(column, categories)
+        unseen = column[(codes < 0) & column.notna()]
+        if len(unseen) and not self.nominal:
+            raise unknown(f"category of {self.name!r}:", unseen.iloc[0], categories)
         return np.where(column.isna(), np.nan, codes)
 
     def between(self, low: float, high: float, *, above: bool = False) -> list[Condition]:
@@ -60,13 +50,35 @@ class Scale:
         return [Condition(self.name, op, float(end)) for op, end in bounds if np.isfinite(end)]
 
     def among(self, chosen: Flags) -> Condition:
+        """Describe having one of the chosen categories."""
         values = tuple(itertools.compress(self.categories or (), chosen))
         if len(values) == 1:
             return Condition(self.name, Operator.EQUALS, values[0])
         return Condition(self.name, Operator.ONE_OF, values)
 
 
+def scales_of(X: pd.DataFrame) -> list[Scale]:
+    """Return the scale of each column, be it numbers, text or pandas' categories."""
+    scales = []
+    for name, column in X.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories = tuple(column.cat.categories.tolist())
+            scales.append(Scale(name, categories, nominal=not column.cat.ordered))
+        elif any(isinstance(cell, str) for cell in column.unique()):
+            scales.append(Scale(name, tuple(column.dropna().unique().tolist()), nominal=True))
+        else:
+            scales.append(Scale(name))
+    return scales
+
+
+def _positions(cells: pd.Series | NDArray[Any], known: Sequence[Hashable]) -> Ints:
+    """Return the position of each cell among the known values, or -1."""
+    positions = pd.Index(list(known), dtype=object).get_indexer(pd.Index(cells, dtype=object))
+    return np.asarray(positions, np.int64)
+
+
 def as_numbers(X: pd.DataFrame, scales: Sequence[Scale]) -> pd.DataFrame:
+    """Replace the categories in a table by their numbers."""
     numbers = X.copy(deep=False)
     for position, scale in enumerate(scales):
         if scale.categories is not None:
@@ -75,14 +87,15 @@ def as_numbers(X: pd.DataFrame, scales: Sequence[Scale]) -> pd.DataFrame:
 
 
 def grades_of(y: NDArray[Any], classes: Sequence[Label]) -> Ints:
-    grades = pd.Index(list(classes), dtype=object).get_indexer(pd.Index(y, dtype=object))
+    """Return each label's grade: its position among the classes, 0 being the lowest."""
+    grades = _positions(y, classes)
     if (grades < 0).any():
-        stranger = y[grades < 0].tolist()[0]
-        raise InputError(f"label {stranger!r} is not in class_order: {listing(classes)}")
-    return np.asarray(grades, np.int64)
+        unseen = y[grades < 0].tolist()[0]
+        raise InputError(f"label {unseen!r} is not in class_order: {listing(classes)}")
+    return grades
 
 
-def declared_order(y: Any, class_order: Any) -> Any:
+def declared_order(y: object, class_order: ordering.OrderSetting) -> ordering.OrderSetting:
     """Return `class_order`, or else the order of `y` if it is an ordered categorical."""
     dtype = getattr(y, "dtype", None)
     if class_order is None and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
@@ -90,12 +103,12 @@ def declared_order(y: Any, class_order: Any) -> Any:
     return class_order
 
 
-def is_auto(setting: Any) -> bool:
-    return isinstance(setting, str) and setting == "auto"
-
-
 def find_order(
-    values: Floats, y: NDArray[Any], scales: Sequence[Scale], monotonic_cst: Any, class_order: Any
+    values: Floats,
+    y: NDArray[Any],
+    scales: Sequence[Scale],
+    monotonic_cst: object,
+    class_order: object,
 ) -> tuple[list[Label], Ints]:
     """Return the classes from lowest to highest, and each feature's direction."""
     directions = _stated_directions(scales, None if is_auto(monotonic_cst) else monotonic_cst)
@@ -113,7 +126,7 @@ def find_order(
     return classes, directions
 
 
-def _stated_directions(scales: Sequence[Scale], monotonic_cst: Any) -> Ints:
+def _stated_directions(scales: Sequence[Scale], monotonic_cst: object) -> Ints:
     names = [scale.name for scale in scales]
     stated = ordering.checked_directions(1 if monotonic_cst is None else monotonic_cst)
     directions = ordering.by_name(stated, names)
@@ -131,8 +144,7 @@ def _least_clashing(points: Floats, y: NDArray[Any]) -> list[Label]:
     codes, labels = pd.factorize(y)
     if len(labels) > MAX_AUTO_CLASSES:
         raise InputError(f'class_order="auto" handles at most {MAX_AUTO_CLASSES} classes')
-    first, groups = dominance.merge_duplicates(points)
-    points, counts = points[first], dominance.class_counts(groups, codes, len(labels))
+    points, counts = dominance.distinct_with_counts(points, codes, len(labels))
     pairs = np.zeros((len(labels), len(labels)))  # [class of the lower row, class of the upper]
     for part in dominance.slices(len(points), len(points)):
         pairs += counts[part].T @ (dominance.below(points[part], points) @ counts)
