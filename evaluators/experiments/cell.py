@@ -1,4 +1,4 @@
-"""One learner on one stream with one seed."""
+"""A cell of a study: one learner on one stream with one seed, and the record of how it did."""
 
 import contextlib
 import copy
@@ -9,111 +9,140 @@ import json
 import random
 import threading
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from evaluators.experiments import code, provenance
-from evaluators.experiments.data import DataFile
-from evaluators.experiments.entries import Blueprint, LearnerEntry, StreamEntry
-from evaluators.experiments.objects import ObjectSpec, described, reseeded
-from evaluators.experiments.records import Record, record_of
+from evaluators.experiments import blueprints, grids, provenance
+from evaluators.experiments.blueprints import Blueprint, DataFile, ObjectSpec
+from evaluators.experiments.presentation import CURVES
+from evaluators.results.evaluation import Evaluation
+from evaluators.scoring.drifts import mean_recovery
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import plugins
+from streamrules.base.inspection import count_bytes, count_parts
+from streamrules.data.block import Example
 from streamrules.errors import DataWarning, InputError
-from streamrules.plugins import Spec, finding
+from streamrules.plugins import Spec, seeds
+from streamrules.plugins.finding import Factory, looking_in
+from streamrules.plugins.specs import build_part
 from streamrules.streams.stream import Stream
 from streamrules.streams.targets import task_of_stream
 
+Record = dict[str, Any]
+"""A cell as JSON: its `names`, then `measures`, `curve`, `provenance` and so on, or an `error`."""
 _SHARED_GENERATORS = threading.RLock()
 _OTHER_WORKER = "the worker has other data, code or library versions than the study began with"
 
 
 @dataclass(frozen=True)
+class LearnerEntry:
+    """One of a study's learners."""
+
+    name: str
+    blueprint: Spec | ObjectSpec
+    discretize: dict[str, Any] | None
+    point: grids.Point = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StreamEntry:
+    """One of a study's streams."""
+
+    name: str
+    blueprint: Blueprint
+    options: Mapping[str, Any]  # For the evaluator, on this stream alone.
+    drifts: tuple[int, ...]
+    digests: dict[tuple[int, int | None], str] = field(default_factory=dict)  # By seed and limit.
+
+
+@dataclass(frozen=True)
 class Cell:
+    """One run of a study. It holds all that a worker needs for it."""
+
     learner: LearnerEntry
     stream: StreamEntry
     seed: int
     evaluator: Spec
-    setting: str = ""  # Which point of the evaluator's grid this is.
-    folders: tuple[Path, ...] = ()  # Where the user's own modules are.
+    setting: grids.Point  # Of the evaluator's grid.
+    folders: tuple[Path, ...]  # Where the user's modules are.
 
     @property
     def names(self) -> Record:
+        """Where the cell stands in its study. Cells that differ only in this share a result."""
         names = {"learner": self.learner.name, "stream": self.stream.name, "seed": self.seed}
-        return names | ({"setting": self.setting} if self.setting else {})
+        names |= {"setting": grids.in_words(self.setting)} if self.setting else {}
+        return names | {"learner_point": self.learner.point, "setting_point": self.setting}
 
     @property
     def limit(self) -> int | None:
+        """The most rows that it reads."""
         return self.evaluator.arguments.get("limit")
 
-    def build_learner(self, task: str | None = None) -> Any:
+    def build_learner(self, task: str | None) -> Any:
+        """Make the learner, untrained."""
         blueprint = self.learner.blueprint
-        learner = self._made(
-            "learner",
-            plugins.for_task(blueprint, task) if isinstance(blueprint, Spec) else blueprint,
-        )
+        if isinstance(blueprint, Spec):
+            blueprint = plugins.for_task(blueprint, task)
+        learner = blueprints.make("learner", blueprint, self.seed)
         if self.learner.discretize is None:
             return learner
-        return plugins.build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
+        return build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
 
-    def build_stream(self) -> Any:
-        stream = self._made("generator", self.stream.blueprint)
-        if self.stream.drifts:
-            stream = _with_drifts(stream, self.stream.drifts)
+    def build_stream(self) -> Iterable[Example]:
+        """Make the stream, with any drifts that its entry states."""
+        stream: Iterable[Example] = blueprints.make("generator", self.stream.blueprint, self.seed)
+        if drifts := self.stream.drifts:
+            stream = copy.copy(stream) if hasattr(stream, "__dict__") else _RowList(stream)
+            for name, rows in (("drifts", drifts), ("drift_widths", (0,) * len(drifts))):
+                setattr(stream, name, rows)
         return stream
-
-    def _made(self, kind: plugins.Kind, blueprint: Blueprint) -> Any:
-        if not isinstance(blueprint, Spec):
-            return blueprint.for_seed(self.seed)
-        # What it makes for itself, such as a default search engine, may want a seed too.
-        return reseeded(plugins.build(kind, plugins.seeded(kind, blueprint, self.seed)), self.seed)
 
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
-        stream = self.stream
-        with finding.looking_in(self.folders):
+        with looking_in(self.folders):
             parts = [
-                _described("learner", self.learner.blueprint),
-                _described("evaluator", self.evaluator),
-                self._rows_given() or _described("generator", stream.blueprint),
-                described([self.seed, self.learner.discretize, stream.drifts]),
+                blueprints.fingerprint_of("learner", self.learner.blueprint),
+                blueprints.fingerprint_of("evaluator", self.evaluator),
+                self._rows_digest()
+                or blueprints.fingerprint_of("generator", self.stream.blueprint),
+                blueprints.described([self.seed, self.learner.discretize, self.stream.drifts]),
             ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
-    def _rows_given(self) -> str | None:
+    def _rows_digest(self) -> str | None:
         """Digest a stream that is made of objects by its rows, once for all its learners."""
-        blueprint, known = self.stream.blueprint, self.stream.digests
-        parts = blueprint.within() if isinstance(blueprint, Spec) else [blueprint]
-        if not any(isinstance(part, ObjectSpec) for part in parts):
+        if not blueprints.parts_of(self.stream.blueprint, ObjectSpec):
             return None
-        if (key := (self.seed, self.limit)) not in known:
+        digests, key = self.stream.digests, (self.seed, self.limit)
+        if key not in digests:
             with self.surroundings():
                 stream = self.build_stream()
                 facts = ("drifts", "drift_widths", "class_order", "monotonic_cst")
                 stated = [task_of_stream(stream), *(getattr(stream, n, None) for n in facts)]
-                known[key] = provenance.digest_of_rows(stream, self.limit) + repr(stated)
-        return known[key]
+                digests[key] = provenance.digest_of_rows(stream, self.limit) + repr(stated)
+        return digests[key]
 
     @contextlib.contextmanager
     def surroundings(self) -> Iterator[None]:
-        """Seed the generators that Python and NumPy share, for plugins that draw from those."""
+        """Find the user's modules, and seed the generators that `random` and NumPy share."""
         with (
             _SHARED_GENERATORS,
-            finding.looking_in(self.folders),
+            looking_in(self.folders),
             warnings.catch_warnings(action="ignore", category=DataWarning),
         ):
-            before = random.getstate(), np.random.get_state()  # noqa: NPY002
+            python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
             random.seed(self.seed)
             np.random.seed(self.seed % 2**32)  # noqa: NPY002
             try:
                 yield
             finally:
-                random.setstate(before[0])
-                np.random.set_state(before[1])  # noqa: NPY002
+                random.setstate(python_state)
+                np.random.set_state(numpy_state)  # noqa: NPY002
 
     def run(self, fingerprint: str) -> Record:
         """Evaluate the cell. A failure becomes part of the record, so that others can go on."""
@@ -121,88 +150,87 @@ class Cell:
             if self.fingerprint() != fingerprint:
                 raise InputError(_OTHER_WORKER)
             with self.surroundings():
-                record = self._evaluated()
+                record = self._evaluate()
             with self.surroundings():
                 origin = self._provenance()
             # The digest of given rows came with the cell, so the fingerprint did not check it.
-            if (expected := self._rows_given()) and not expected.startswith(origin["data_sha256"]):
+            if (expected := self._rows_digest()) and not expected.startswith(origin["data_sha256"]):
                 raise InputError(_OTHER_WORKER)
             return record | {"provenance": origin}
         except Exception as error:
             return {"error": f"{type(error).__name__}: {error}"}
 
-    def _evaluated(self) -> Record:
+    def _evaluate(self) -> Record:
         evaluate = plugins.find("evaluator", self.evaluator.name)
-        options, stream = options_of(self.evaluator, self.seed), self.build_stream()
+        options = options_of(self.evaluator, self.seed)
+        stream = self.build_stream()
         learner = self.build_learner(task_of_stream(stream))
         if self.limit and not takes_limit(evaluate):
-            options = {name: value for name, value in options.items() if name != "limit"}
+            del options["limit"]
             head = itertools.islice(stream, self.limit)
             stream = stream.take(self.limit) if isinstance(stream, Stream) else list(head)
-        record = record_of(evaluate(learner, stream, **options), learner)
+        record = _record_of(evaluate(learner, stream, **options), learner)
         return record | {"bigger_is_better": directions_of(options.get("metrics"))}
 
-    def _provenance(self) -> Record:
-        blueprint, learner = self.stream.blueprint, self.learner.blueprint
-        if isinstance(blueprint, DataFile):
-            data = blueprint.digest
+    def _provenance(self) -> dict[str, str]:
+        learner, stream = self.learner.blueprint, self.stream.blueprint
+        if isinstance(stream, DataFile):
+            data_digest = stream.digest
         else:
-            data = provenance.digest_of_rows(self.build_stream(), self.limit)
+            data_digest = provenance.digest_of_rows(self.build_stream(), self.limit)
+        if isinstance(learner, Spec):
+            code = plugins.find("learner", learner.name)
+        else:
+            code = learner.factory
         return {
-            "learner_spec": self._written("learner", learner),
-            "stream_spec": self._written("generator", blueprint),
-            "evaluator_spec": self._written("evaluator", self.evaluator),
-            "data_sha256": data,
-            "code_sha256": code.digest(
-                plugins.find("learner", learner.name)
-                if isinstance(learner, Spec)
-                else learner.maker
-            ),
+            "learner_spec": blueprints.written("learner", learner, self.seed),
+            "stream_spec": blueprints.written("generator", stream, self.seed),
+            "evaluator_spec": blueprints.written("evaluator", self.evaluator, self.seed),
+            "data_sha256": data_digest,
+            "code_sha256": provenance.digest_of_code(code),
             **provenance.versions(),
         }
 
-    def _written(self, kind: plugins.Kind, blueprint: Blueprint) -> str:
-        """Write a blueprint with the seeds that it was given."""
-        if isinstance(blueprint, Spec):
-            return provenance.written(plugins.seeded(kind, blueprint, self.seed))
-        if isinstance(blueprint, DataFile):
-            return blueprint.path.name
-        return provenance.written(blueprint.for_seed(self.seed))
+
+class _RowList(list[Example]):
+    """A list of rows that can be given attributes."""
 
 
 def options_of(evaluator: Spec, seed: int) -> dict[str, Any]:
     """Return an evaluator's arguments. Each cell has metrics of its own."""
-    options = dict(plugins.seeded("evaluator", evaluator, seed).arguments)
+    options = dict(seeds.seeded("evaluator", evaluator, seed).arguments)
     if "metrics" in options:
-        options["metrics"] = copy.deepcopy(plugins.build_part("learner", options["metrics"]))
+        options["metrics"] = copy.deepcopy(build_part("learner", options["metrics"]))
     return options
 
 
-def takes_limit(evaluate: Any) -> bool:
+def takes_limit(evaluate: Factory) -> bool:
+    """Tell whether an evaluator can stop early by itself."""
     parameters = inspect.signature(evaluate).parameters.values()
-    return any(own.name == "limit" or own.kind is own.VAR_KEYWORD for own in parameters)
+    return any(p.name == "limit" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
-def _with_drifts(stream: Any, drifts: tuple[int, ...]) -> Any:
-    stream = copy.copy(stream) if hasattr(stream, "__dict__") else _Rows(stream)
-    stream.drifts, stream.drift_widths = drifts, (0,) * len(drifts)
-    return stream
-
-
-class _Rows(list[Any]):
-    """A list of rows that can be given attributes."""
-
-
-def _described(kind: plugins.Kind, blueprint: Blueprint) -> Any:
-    if not isinstance(blueprint, Spec):
-        return blueprint.fingerprint
-    names = [part.name for part in blueprint.within() if isinstance(part, Spec)]
-    return [described(blueprint), [_code_digest(kind, name) for name in names]]
-
-
-def _code_digest(kind: plugins.Kind, name: str) -> str:
-    if name.startswith(plugins.MOA):
-        return provenance.versions().get("capymoa", "")
-    point = plugins.registered(kind).get(name)
-    version = point.dist.version if point and point.dist else ""
-    return code.digest(plugins.find(kind, name)) + version
+def _record_of(result: Any, learner: object) -> Record:
+    """Keep what a study needs of any evaluator's result. Only `table()` is required of it."""
+    measures = result.table().mean(numeric_only=True).dropna().to_dict()
+    record: Record = {"measures": measures}
+    if isinstance(result, Evaluation):  # Other evaluators may train only copies of the learner.
+        sizes = {"size": count_parts(learner), "memory": count_bytes(learner)}
+        measures |= {name: float(size) for name, size in sizes.items() if size is not None}
+        record |= {"spans": result.spans, "told_horizon": result.told_horizon}
+        record |= {"alarms": result.alarms} if result.has_detector else {}
+    if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
+        if (cumulative := windows.get("cumulative_accuracy")) is not None:
+            measures["mean_cumulative_accuracy"] = float(cumulative.mean())
+            measures["cumulative_range"] = float(cumulative.max() - cumulative.min())
+        record["curve"] = windows.filter(["row", *CURVES]).to_dict("list")
+        if (times := windows.get("time")) is not None:
+            is_date = times.dtype.kind == "M"
+            record["curve"]["time"] = (times.map(str) if is_date else times).tolist()
+    if messages := getattr(result, "warnings", None):
+        record["warnings"] = list(messages)
+    if isinstance(recovery := getattr(result, "recovery", None), pd.DataFrame):
+        record["recovery"] = recovery.to_dict("list")
+        if record.get("spans"):
+            measures |= mean_recovery(recovery, result.spans, result.rows_read)
+    return record

@@ -1,4 +1,4 @@
-"""A Dask cluster as a joblib backend."""
+"""A Dask cluster as a joblib backend, to run a study's cells on."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -14,6 +14,8 @@ PATIENCE = 20
 
 
 class _Backend(DaskDistributedBackend):  # type: ignore[misc]
+    """joblib's backend for Dask, mended so that a lost cluster is an error."""
+
     def effective_n_jobs(self, n_jobs: int) -> int:
         # Told of a single worker, joblib would run everything in this process.
         return max(int(super().effective_n_jobs(n_jobs)), 2)
@@ -33,6 +35,7 @@ class _Backend(DaskDistributedBackend):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[_Backend]:
+    """Connect to a scheduler, and wait for its first worker."""
     distributed = require("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)

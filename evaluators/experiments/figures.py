@@ -1,17 +1,22 @@
-"""A study's figures."""
+"""A study's figures: curves, a measure along a grid, size against time, and mean ranks."""
 
 import itertools
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from evaluators.reporting import plots
-from evaluators.scoring.recovery import Span
+from evaluators.experiments.grids import curve_name
+from evaluators.reporting import figure_size, plots
+from evaluators.scoring.drifts import Span
 from streamrules.drawing import GREY, literal
+
+if TYPE_CHECKING:
+    from evaluators.experiments.cell import Record
 
 _LOGARITHMIC = 20
 """A grid whose values span this ratio is drawn on a logarithmic axis."""
@@ -20,59 +25,70 @@ _LINE = 0.24
 
 
 def curves(
-    windows: pd.DataFrame,
-    measure: str,
-    drifts: Sequence[Span],
-    alarms: Mapping[str, Sequence[int]],
-    ax: Axes,
-    bands: bool,
+    windows: pd.DataFrame, measure: str, records: Sequence["Record"], ax: Axes, bands: bool
 ) -> Axes:
-    """Draw each learner's mean over the seeds, in a band of one standard deviation."""
-    by_row = {
-        str(name): own.select_dtypes("number").groupby("row")
-        for name, own in windows.drop(columns="time", errors="ignore").groupby(
-            "learner", sort=False
-        )
-    }
+    """Draw each learner's mean over the seeds, in a band of one standard deviation.
+
+    `records` are those of the stream's cells. The alarms of all their seeds are drawn together.
+    """
+    if "setting" in windows:
+        windows = windows.assign(learner=[*map(curve_name, windows["learner"], windows["setting"])])
+    by_learner = windows.drop(columns="time", errors="ignore").groupby("learner", sort=False)
+    by_row = {str(name): lines.select_dtypes("number").groupby("row") for name, lines in by_learner}
     means = {name: rows.mean().reset_index() for name, rows in by_row.items()}
     if "time" in windows and len(times := windows.groupby("row")["time"].first().dropna()):
         if isinstance(times.iloc[0], str):
             times = pd.to_datetime(times, format="ISO8601")
         means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
-    ax = plots.curves(means, measure, drifts, ax)
+    ax = plots.curves(means, measure, _mean_spans(records), ax)
     for (name, mean), style in zip(means.items(), plots.styles(), strict=False):
         if bands and windows["seed"].nunique() > 1:
-            spread = by_row[name][measure].std().to_numpy()
+            spread = by_row[name][measure].std().reset_index(drop=True)
             _band(ax, mean.get("time", mean["row"]), mean[measure], spread, style["color"])
     if measure == "size":
         ax.set_yscale("symlog", linthresh=1)
         ax.set_ylim(bottom=0)
-    plots.mark_alarms(ax, next(iter(means.values())), {n: alarms.get(n, ()) for n in means})
+    alarms: dict[str, list[int]] = {name: [] for name in means}
+    for record in records:
+        if (name := curve_name(record["learner"], record.get("setting"))) in alarms:
+            alarms[name] += record.get("alarms", ())
+    plots.mark_alarms(ax, next(iter(means.values())), alarms)
     return ax
 
 
-def _band(ax: Axes, along: Any, middle: Any, spread: Any, colour: str) -> None:
+def _mean_spans(records: Sequence["Record"]) -> list[Span]:
+    """Return where one stream drifts. Thinning moves that a little with the seed."""
+    by_cell = [
+        record.get("spans") or [(row,) * 3 for row in record.get("recovery", {}).get("drift", ())]
+        for record in records
+    ]
+    most = max(map(len, by_cell), default=0)
+    means = np.mean([spans for spans in by_cell if len(spans) == most], axis=0) if most else ()
+    return [Span(*(round(row) for row in span)) for span in means]
+
+
+def _band(ax: Axes, along: pd.Series, middle: pd.Series, spread: pd.Series, colour: str) -> None:
     ax.fill_between(along, middle - spread, middle + spread, color=colour, alpha=0.15, linewidth=0)
 
 
 def against_grid(
     points: pd.DataFrame, key: str, measure: str, learners: Sequence[str], ax: Axes, bands: bool
 ) -> Axes:
-    """Draw each `curve`'s `mean` and `std` at each `value` of a grid, spaced as numbers if so."""
-    values = pd.Series(points["value"].unique(), points["value"].unique())
+    """Draw each `curve`'s `mean` and `std` at each `point`, spaced as numbers if they are."""
+    values = pd.Series(points["point"].unique(), points["point"].unique())
     places = pd.to_numeric(values, errors="coerce")
     if places.isna().any():
         places[:] = range(len(values))
-    points = points.assign(place=points["value"].map(places))
+    points = points.assign(place=points["point"].map(places))
     names = list(points["curve"].unique())
     # A learner keeps its look even if another lacks this measure.
     looks = plots.styles_of(learners if {*names} <= {*learners} else names, ax)
     for name in names:
-        own = points[points["curve"] == name].sort_values("place")
+        curve = points[points["curve"] == name].sort_values("place")
         look = {"marker": "o", "markersize": 3, **looks[name]}
-        ax.plot(own["place"], own["mean"], label=literal(name), **look)
+        ax.plot(curve["place"], curve["mean"], label=literal(name), **look)
         if bands:
-            _band(ax, own["place"], own["mean"], own["std"], look["color"])
+            _band(ax, curve["place"], curve["mean"], curve["std"], look["color"])
     if places.min() > 0 and places.max() >= _LOGARITHMIC * places.min():
         ax.set_xscale("log")
         ax.minorticks_off()
@@ -99,7 +115,8 @@ def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax
 
 
 def diagram_size(learners: int, width: float | None = None) -> tuple[float, float]:
-    return plots.size_for(width)[0], 1.5 + _LINE * learners
+    """Return the size of a critical-difference diagram of so many learners."""
+    return figure_size(width)[0], 1.5 + _LINE * learners
 
 
 def critical_difference(
@@ -129,9 +146,8 @@ def critical_difference(
         ax.plot([low - margin / 3, high + margin / 3], [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
     if difference <= count - 1:
         ax.plot([1, 1 + difference], [-1.6] * 2, marker="|", **ink)
-    ax.text(
-        1, -1.9, f"Critical difference {difference:.2f}", va="bottom", color=GREY, size=size - 1
-    )
+    caption = f"Critical difference {difference:.2f}"
+    ax.text(1, -1.9, caption, va="bottom", color=GREY, size=size - 1)
     ax.set(xlim=(1 - margin, count + margin), ylim=(half + 0.5 * len(groups) + 0.5, -2.8))
     ax.set(xticks=range(1, count + 1, 1 + count // 21), yticks=[])
     ax.spines[["left", "right", "bottom"]].set_visible(False)

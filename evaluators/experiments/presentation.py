@@ -1,14 +1,40 @@
-"""Which of a study's measures are shown."""
+"""How a study is shown: which measures, to how many digits, and as LaTeX for booktabs.
 
+pandas' LaTeX would not do. It leaves `<`, `>`, `|`, line breaks and a leading `[` unescaped.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
-from evaluators.experiments.ranks import Ranks
-from evaluators.reporting.tables import is_rare
-from streamrules.errors import InputError
+from evaluators.scoring.measures import RARE_CLASS
+from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
+
+CURVES = (
+    *("accuracy", "cumulative_accuracy", "kappa", "log_loss", "auc", *RARE_CLASS),
+    *("rmse", "mae", "r2", "coverage", "size"),
+)
+"""The measures that a cell keeps for each window."""
+DIGITS = {
+    **dict.fromkeys(["size", "memory", "detection_delay", "rows_to_recover"], 0),
+    **dict.fromkeys(["n_alarms", "missed_drifts", "false_alarms", "unrecovered"], 1),
+}
+"""The measures that count something, and so are printed with fewer digits."""
+TELLING_GAPS = {"detection_delay"}
+"""The measures for which a stream without any value is a result too: nothing was detected."""
+_ESCAPES = {
+    **{mark: "\\" + mark for mark in "&%$#_{}"},
+    **{mark: f"{{{mark}}}" for mark in "[]*"},  # After \\ they would be read as its arguments.
+    **dict.fromkeys("\n\r", " "),
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
 
 
 @picklable
@@ -34,13 +60,67 @@ class Presentation:
 
     def plotted(self, curves: pd.DataFrame) -> str:
         """Return the measure to plot. Regressors have no accuracy."""
-        numeric = "rmse" in curves.dropna(axis=1, how="all")
-        return "rmse" if self.curve == "accuracy" and numeric else self.curve
+        is_regression = "rmse" in curves.dropna(axis=1, how="all")
+        return "rmse" if self.curve == "accuracy" and is_regression else self.curve
 
 
-def ranks_if_any(study: Any, measure: str | None = None) -> Ranks | None:
-    try:
-        ranks: Ranks = study.ranks(measure)
-    except InputError:  # Too few learners finished.
-        return None
-    return ranks
+def latex_of_means(
+    means: pd.DataFrame,
+    deviations: pd.DataFrame,
+    ranks: "pd.Series[float] | None",
+    higher_is_better: bool | None,
+    digits: int,
+) -> str:
+    """Write streams by learners. With `higher_is_better` None, nothing is in bold."""
+    lines = [
+        _line(stream, _cells(line, spread, higher_is_better, digits))
+        for (stream, line), spread in zip(means.iterrows(), deviations.to_numpy(), strict=True)
+    ]
+    if ranks is not None:
+        ranks = ranks.reindex(means.columns)
+        lines += [r"\midrule", _line("Mean rank", _cells(ranks, ranks * float("nan"), False, 2))]
+    return _tabular("l" + "r" * means.shape[1], ["Stream", *means], lines)
+
+
+def latex_of_table(table: pd.DataFrame) -> str:
+    """Write any table as it is, with its fractions to three digits."""
+    alignments = "".join("r" if dtype.kind in "if" else "l" for dtype in table.dtypes)
+    titles = ["p" if name == "p" else str(name).replace("_", " ").capitalize() for name in table]
+    lines = [
+        _line(
+            name, [f"{cell:.3g}" if isinstance(cell, float) else _escaped(cell) for cell in cells]
+        )
+        for name, *cells in table.itertuples(index=False)
+    ]
+    return _tabular(alignments, titles, lines)
+
+
+def _escaped(text: object) -> str:
+    return "".join(_ESCAPES.get(letter, letter) for letter in str(text))
+
+
+def _tabular(alignments: str, titles: Sequence[object], lines: list[str]) -> str:
+    head = _line(titles[0], map(_escaped, titles[1:]))
+    top = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule", head, r"\midrule"]
+    return "\n".join([*top, *lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _line(name: object, cells: Iterable[str]) -> str:
+    return " & ".join([_escaped(name), *cells]) + r" \\"
+
+
+def _cells(
+    means: "pd.Series[float]", deviations: Iterable[float], higher: bool | None, digits: int
+) -> list[str]:
+    """Write each mean ± its deviation. All that print like the best are bold."""
+    best = None if higher is None else _number(means.max() if higher else means.min(), digits)
+    cells = []
+    for mean, deviation in zip(means, deviations, strict=True):
+        text = "--" if pd.isna(mean) else _number(mean, digits)
+        text = rf"\textbf{{{text}}}" if text == best else text
+        cells.append(text if pd.isna(deviation) else rf"{text} $\pm$ {_number(deviation, digits)}")
+    return cells
+
+
+def _number(number: float, digits: int) -> str:
+    return f"{number:z,.{digits}f}".replace("-", "$-$")

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_Outcome = TypeVar("_Outcome")
 
 
 @picklable
@@ -36,9 +38,10 @@ class Ranks:
         """Return the least gap between two mean ranks that Nemenyi's test finds significant."""
         from scipy import stats
 
-        alpha, k = arguments.number("alpha", alpha, 0, 1, above=True), len(self.table)
+        alpha = arguments.number("alpha", alpha, 0, 1, above=True)
+        k = len(self.table)
         q = stats.studentized_range.ppf(1 - alpha, k, np.inf) / math.sqrt(2)
-        return float(q * math.sqrt(k * (k + 1) / (6 * self.data_sets)))
+        return float(q * _standard_error(k, self.data_sets))
 
     def groups(self, alpha: float = 0.05) -> list[list[Hashable]]:
         """Return the largest sets of two or more learners that the tests cannot tell apart."""
@@ -57,8 +60,8 @@ class Ranks:
         from evaluators.reporting import plots
 
         means = self.table["mean_rank"]
-        rank = means.to_dict()
-        bars = [(rank[group[0]], rank[group[-1]]) for group in self.groups(alpha)]
+        rank_of = means.to_dict()
+        bars = [(rank_of[group[0]], rank_of[group[-1]]) for group in self.groups(alpha)]
         ax = ax or plots.shown_axes(figures.diagram_size(len(means), width))
         return figures.critical_difference(means, self.critical_difference(alpha), bars, ax)
 
@@ -99,9 +102,7 @@ def friedman(
     middle = (k + 1) / 2
     spread = float(((ranks - middle) ** 2).to_numpy().sum())
     statistic = (k - 1) * n**2 * float(((means - middle) ** 2).sum()) / spread if spread else 0.0
-    gaps = (means.drop([control]) - means.to_dict()[control]).abs() / math.sqrt(
-        k * (k + 1) / (6 * n)
-    )
+    gaps = (means.drop([control]) - means.to_dict()[control]).abs() / _standard_error(k, n)
     holm = _holm(pd.Series(2 * stats.norm.sf(gaps), gaps.index))
     table = pd.DataFrame({"mean_rank": means, "holm_p": holm}, means.index).rename_axis(None)
     return Ranks(table, control, n, statistic, float(stats.chi2.sf(statistic, k - 1)))
@@ -131,6 +132,19 @@ def wilcoxon(scores: pd.DataFrame, *, higher_is_better: bool = True) -> pd.DataF
         raise InputError("a test needs two learners with results on a common data set")
     table = pd.DataFrame(lines, columns=["learner", "against", "wins", "ties", "losses", "p"])
     return table.assign(holm_p=_holm(table["p"]))
+
+
+def unless_too_few(test: Callable[[], _Outcome]) -> _Outcome | None:
+    """Run a study's test, or return None if too few of its learners finished for that."""
+    try:
+        return test()
+    except InputError:
+        return None
+
+
+def _standard_error(n_learners: int, n_data_sets: int) -> float:
+    """Return that of the gap between two mean ranks."""
+    return math.sqrt(n_learners * (n_learners + 1) / (6 * n_data_sets))
 
 
 def _holm(p_values: "pd.Series[float]") -> "pd.Series[float]":

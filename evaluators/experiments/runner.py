@@ -1,29 +1,29 @@
 """Running the cells of an experiment that are not done yet."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
 from collections.abc import Generator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from evaluators.experiments.records import Record
+import joblib
+
+from evaluators.experiments.cell import Cell, Record
+from evaluators.experiments.plan import read_plan
 from evaluators.experiments.study import Study
-from evaluators.reporting.progress import progress_bar
+from evaluators.progress import progress_bar
 from streamrules import arguments
 from streamrules.errors import InputError, listing, warn
 from streamrules.files import write_text
 
-if TYPE_CHECKING:
-    from evaluators.experiments.cell import Cell
+_PathText = str | os.PathLike[str]
 
 
 def experiment(
-    file: str | os.PathLike[str] | Mapping[str, Any],
+    file: _PathText | Mapping[str, Any],
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: _PathText | None = None,
     paths: Mapping[str, Any] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
@@ -49,8 +49,6 @@ def experiment(
     progress
         Whether to show a progress bar on a terminal.
     """
-    from evaluators.experiments.plan import read_plan
-
     if jobs != -1:
         arguments.whole("jobs", jobs, 1)
     if scheduler is not None and jobs != 1:
@@ -59,19 +57,18 @@ def experiment(
     folder = output_folder(file, output)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
     cells = [(cell.fingerprint(), cell) for cell in plan.cells]
-    records = {key: record for key, _ in cells if (record := _finished(_file_of(folder, key)))}
+    records = {key: record for key, _ in cells if (record := _read_record(_file_of(folder, key)))}
     todo = {key: cell for key, cell in cells if key not in records}
     with (
-        contextlib.closing(_outcomes(todo, jobs, scheduler)) as outcomes,
+        contextlib.closing(_run_cells(todo, jobs, scheduler)) as finished,
         progress_bar(progress, len(todo), f"of {len(todo):,} cells") as advance,
     ):
-        for key, record in outcomes:
+        for key, record in finished:
             records[key] = record
             if "error" not in record:
                 write_text(_file_of(folder, key), json.dumps(record))
             advance(1)
-    named = [{**cell.names, **records[key]} for key, cell in cells]
-    study = Study(named, plan.presentation)
+    study = Study([cell.names | records[key] for key, cell in cells], plan.presentation)
     if absent := [m for m in plan.presentation.tables or () if m not in study.measures]:
         warn(f"no cell has a value for {listing(absent)}, which report.tables names")
     study.save(folder)
@@ -80,18 +77,19 @@ def experiment(
     return study
 
 
-def output_folder(file: Any, output: str | os.PathLike[str] | None) -> Path:
+def output_folder(file: _PathText | Mapping[str, Any], output: _PathText | None) -> Path:
+    """Return the folder to which `experiment` writes."""
     name = "study" if isinstance(file, Mapping) else Path(file).stem
     return Path("results", name) if output is None else Path(output)
 
 
-def _outcomes(
+def _run_cells(
     cells: dict[str, Cell], jobs: int, scheduler: str | None
 ) -> Generator[tuple[str, Record], None, None]:
-    import joblib
-
+    """Yield each cell's fingerprint and record as soon as it is done."""
+    folder = Path.cwd() if scheduler is None else None
     with contextlib.ExitStack() as stack:
-        backend, folder = None, Path.cwd() if scheduler is None else None
+        backend = None
         if scheduler is not None:
             from evaluators.experiments.cluster import connected
 
@@ -99,7 +97,7 @@ def _outcomes(
         parallel = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
         )
-        yield from parallel(joblib.delayed(_run)(*item, folder) for item in cells.items())
+        yield from parallel(joblib.delayed(_run)(key, cell, folder) for key, cell in cells.items())
 
 
 def _run(fingerprint: str, cell: Cell, folder: Path | None) -> tuple[str, Record]:
@@ -112,7 +110,7 @@ def _file_of(folder: Path, fingerprint: str) -> Path:
     return folder / "cells" / f"{fingerprint}.json"
 
 
-def _finished(path: Path) -> Record | None:
+def _read_record(path: Path) -> Record | None:
     try:
         record: Record = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):

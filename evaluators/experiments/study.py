@@ -1,4 +1,4 @@
-"""The results of an experiment."""
+"""`Study`: the results of an experiment, as tables, tests and figures."""
 
 from __future__ import annotations
 
@@ -12,23 +12,27 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.experiments import drawing, latex, outputs
-from evaluators.experiments.directions import NEITHER_IS_BETTER, digits_of, higher_is_better
-from evaluators.experiments.presentation import Presentation, ranks_if_any
-from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
-from evaluators.experiments.records import Record
+from evaluators.experiments import grids
+from evaluators.experiments.presentation import DIGITS, TELLING_GAPS, Presentation, latex_of_means
+from evaluators.experiments.ranks import Ranks, friedman, unless_too_few, wilcoxon
+from evaluators.reporting import chosen_learners, figure_size
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
 from streamrules.measures import without_nan
+from streamrules.measures.meanings import LOWER_IS_BETTER, NEITHER_IS_BETTER
 from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from evaluators.experiments.cell import Record
+
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
 _DRAWING = ("width", "learners", "bands")
+_ERRORS = {"CrossEntropy", "LogLoss", "MAE", "MAPE", "MSE", "RMSE", "RMSLE", "SMAPE"}
+"""River's names for errors, which a user's evaluator may give to its measures."""
 _SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
 
 
@@ -112,7 +116,7 @@ class Study:
         parts: dict[str, list[Record]] = {}
         for record in map(dict, self._records):
             if setting := record.pop("setting", None):
-                parts.setdefault(setting, []).append(record)
+                parts.setdefault(setting, []).append(record | {"setting_point": {}})
         return {name: Study(records, self._presentation) for name, records in parts.items()}
 
     def table(self, measure: str | None = None, statistic: str = "mean") -> pd.DataFrame:
@@ -136,29 +140,29 @@ class Study:
         measure = measure or self._leading
         return friedman(
             self.table(measure).dropna(axis="columns", how="all"),
-            higher_is_better=higher_is_better(measure, self._records),
+            higher_is_better=self._higher_is_better(measure),
             control=self._presentation.control,
         )
 
     def wilcoxon(self, measure: str | None = None) -> pd.DataFrame:
         """Test each pair of learners over the streams, with Holm's correction."""
         measure = measure or self._leading
-        higher = higher_is_better(measure, self._records)
-        return wilcoxon(self.table(measure), higher_is_better=higher)
+        return wilcoxon(self.table(measure), higher_is_better=self._higher_is_better(measure))
 
     def to_latex(self, measure: str | None = None, *, digits: int | None = None) -> str:
         """Return a booktabs table of mean ± deviation, with the best in bold, and mean ranks."""
         measure = measure or self._leading
-        digits = (
-            digits_of(measure, 3) if digits is None else arguments.whole("digits", digits, 0, 15)
-        )
-        higher = None if measure in NEITHER_IS_BETTER else higher_is_better(measure, self._records)
-        ranks = None if higher is None else ranks_if_any(self, measure)
-        means = self.table(measure)  # A stream where nothing was detected is a result too.
-        means = means if measure == "detection_delay" else means.dropna(how="all")
-        deviations = self.table(measure, "std").loc[means.index]
+        if digits is None:
+            digits = DIGITS.get(measure, 3)
+        arguments.whole("digits", digits, 0, 15)
+        higher = None if measure in NEITHER_IS_BETTER else self._higher_is_better(measure)
+        means = self.table(measure)
+        if measure not in TELLING_GAPS:
+            means = means.dropna(how="all")
+        ranks = None if higher is None else unless_too_few(lambda: self.ranks(measure))
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
-        return latex.tabular(means, deviations, mean_ranks, higher, digits)
+        deviations = self.table(measure, "std").loc[means.index]
+        return latex_of_means(means, deviations, mean_ranks, higher, digits)
 
     def plot(
         self,
@@ -179,16 +183,13 @@ class Study:
 
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
-        own = self.curves[self.curves["stream"] == stream]
-        own = drawing.rows_of(self._drawn(learners), own)
-        if own.empty:
+        windows = _lines_of(self._drawn(learners), self.curves[self.curves["stream"] == stream])
+        if windows.empty:
             raise InputError(f"none of these learners has finished on {stream!r}")
-        if "setting" in own:
-            own = own.assign(learner=list(map(drawing.curve_name, own["learner"], own["setting"])))
-        measure = measure or self._presentation.plotted(own)
+        measure = measure or self._presentation.plotted(windows)
         records = [record for record in self._records if record["stream"] == stream]
-        marks = drawing.spans(records), drawing.alarms(records)
-        return figures.curves(own, measure, *marks, self._axes(ax, width), self._has_bands(bands))
+        ax = self._axes(ax, width)
+        return figures.curves(windows, measure, records, ax, self._has_bands(bands))
 
     def plot_grid(
         self,
@@ -210,10 +211,12 @@ class Study:
         measure = measure or self._leading
         if stream not in (None, *(streams := self.table(measure).index)):
             raise unknown("stream", stream, streams)
-        own = self.results[self.results["measure"] == measure]
-        own = own[own["stream"].isin([stream] if stream else streams)]
         drawn = self._drawn(learners)
-        key, points = drawing.grid_points(drawing.rows_of(drawn, own), key)
+        results = _lines_of(drawn, self.results[self.results["measure"] == measure])
+        results = results[results["stream"].isin([stream] if stream else streams)]
+        key, points = grids.means_along(
+            results, self._points("learner"), self._points("setting"), key
+        )
         ax = self._axes(ax, width)
         return figures.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
@@ -248,19 +251,22 @@ class Study:
             return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
         parts = []
         for measure in self._presentation.shown(self.results):
-            means, style = self.table(measure), f"{{:.{digits_of(measure, 4)}f}}".format
+            means, style = self.table(measure), f"{{:.{DIGITS.get(measure, 4)}f}}".format
             cells = means.map(style)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map(style)
             cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
-        if ranks := ranks_if_any(self):
+        if ranks := unless_too_few(self.ranks):
             parts.append(f"Ranks by {self._leading}\n{ranks}")
         return "\n\n".join(parts)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.json, which `load_study` reads, and tables and figures for people."""
-        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        from evaluators.experiments import outputs
+
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
         report = dataclasses.asdict(self._presentation)
         document = {
             "format": FORMAT_VERSION,
@@ -269,7 +275,8 @@ class Study:
             "cells": self._records,
         }
         write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
-        outputs.write(self, self._presentation, folder)
+        grid_keys = list(next(iter(self._points("setting").values()), {}))
+        outputs.write(self, self._presentation, grid_keys, folder)
 
     @property
     def _names(self) -> list[str]:
@@ -278,8 +285,19 @@ class Study:
     def _distinct(self, name: str) -> list[Any]:
         return list(dict.fromkeys(record.get(name) for record in self._records))
 
+    def _points(self, part: str) -> dict[str, grids.Point]:
+        """Return the point on its grid of each `"learner"`, or of each `"setting"`."""
+        return {r.get(part, ""): r.get(f"{part}_point", {}) for r in self._records}
+
+    def _higher_is_better(self, measure: str) -> bool:
+        for record in self._records:
+            if measure in record.get("bigger_is_better", ()):
+                return bool(record["bigger_is_better"][measure])
+        return measure not in LOWER_IS_BETTER | _ERRORS
+
     @property
     def _leading(self) -> str:
+        """The measure that is ranked, unless another is named."""
         if not (shown := self._presentation.shown(self.results)):
             raise InputError("no cell of this study has finished; see its failures")
         return shown[0]
@@ -287,17 +305,16 @@ class Study:
     def _axes(self, ax: Axes | None, width: float | None) -> Axes:
         from evaluators.reporting import plots
 
-        return ax or plots.shown_axes(plots.size_for(width or self._presentation.width))
+        return ax or plots.shown_axes(figure_size(width or self._presentation.width))
 
     def _drawn(self, learners: Iterable[str] | None) -> list[str]:
-        from evaluators.reporting import plots
-
-        return plots.chosen(self._distinct("learner"), learners or self._presentation.learners)
+        return chosen_learners(self._distinct("learner"), learners or self._presentation.learners)
 
     def _has_bands(self, bands: bool | None) -> bool:
         return self._presentation.bands if bands is None else arguments.flag("bands", bands)
 
     def _stacked(self, part: str) -> pd.DataFrame:
+        """Join the table that each cell has under this key."""
         names = self._names
         frames = [
             pd.DataFrame({**{name: record[name] for name in names}, **_with_nan(record[part])})
@@ -307,13 +324,18 @@ class Study:
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
 
 
-def _with_nan(value: Any) -> Any:
+def _lines_of(learners: list[str], table: pd.DataFrame) -> pd.DataFrame:
+    """Return these learners' lines, in the learners' order."""
+    return pd.concat([table[table["learner"] == name] for name in learners])
+
+
+def _with_nan(figures: Any) -> Any:
     """Undo `without_nan`, within a part that holds only figures."""
-    if isinstance(value, dict):
-        return {key: _with_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_nan(item) for item in value]
-    return math.nan if value is None else value
+    if isinstance(figures, dict):
+        return {key: _with_nan(inner) for key, inner in figures.items()}
+    if isinstance(figures, list):
+        return list(map(_with_nan, figures))
+    return math.nan if figures is None else figures
 
 
 def load_study(folder: str | os.PathLike[str]) -> Study:
@@ -322,8 +344,12 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     try:
         document: Any = json.loads(path.read_bytes())
         if (version := document["format"]) <= FORMAT_VERSION:
-            shown = Presentation(**document["report"], **document.get("figures", {}))
-            return Study(document["cells"], shown)
+            records = document["cells"]
+            if any("learner_point" not in record for record in records):
+                from streamrules.migrations.studies import with_points
+
+                records = list(map(with_points, records))
+            return Study(records, Presentation(**document["report"], **document.get("figures", {})))
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or is not a study") from None
     raise InputError(f"{path} has format {version}, which needs a newer streamrules")

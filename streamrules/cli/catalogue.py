@@ -1,4 +1,4 @@
-"""`streamrules list`."""
+"""`streamrules list`: the names of learners, generators and evaluators."""
 
 import inspect
 import textwrap
@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamrules import arguments, plugins
+from streamrules import arguments
 from streamrules.plugins import finding
-from streamrules.plugins.finding import ELSEWHERE, KINDS
 
 
 def catalogue(
@@ -19,33 +18,33 @@ def catalogue(
     """Name the installed learners, generators and evaluators."""
     if library is not None:
         arguments.one_of("the library", library, "river")
-        _print_rivers()
+        _print_river_catalogue()
         return
-    for kind in KINDS:
+    for kind in finding.KINDS:
         print(f"{kind.capitalize()}s")
-        for name in plugins.registered(kind):
+        for name in finding.registered(kind):
             print(f"  {name:<20} {_summary(kind, name)}")
-    hints = f"{ELSEWHERE['learner']}. {ELSEWHERE['generator']}."
+    hints = f"{finding.ELSEWHERE['learner']}. {finding.ELSEWHERE['generator']}."
     print(f"\n{textwrap.fill(hints, 100)}\nFor all of River's, run: streamrules list river")
 
 
-def _summary(kind: plugins.Kind, name: str) -> str:
+def _summary(kind: finding.Kind, name: str) -> str:
     try:
-        plugin = plugins.find(kind, name)
+        plugin = finding.find(kind, name)
     except (ImportError, AttributeError) as error:  # One broken plugin must not hide the rest.
         return f"(cannot be loaded: {error})"
     return (inspect.getdoc(plugin) or "").partition("\n")[0]
 
 
-def _print_rivers() -> None:
+def _print_river_catalogue() -> None:
     from river.datasets.base import RemoteDataset
 
-    data_sets = finding.data_sets()
-    remote = [name for name, kind in data_sets.items() if issubclass(kind, RemoteDataset)]
+    data_sets = finding.river_catalogue("generator")
+    remote = [name for name, cls in data_sets.items() if issubclass(cls, RemoteDataset)]
     groups = {
-        "Learners": list(finding.learners()),
+        "Learners": list(finding.river_catalogue("learner")),
         "Data sets that need no download": [name for name in data_sets if name not in remote],
         "Data sets that River downloads": remote,
     }
     for title, names in groups.items():
-        print(title, *(f"  {plugins.RIVER}{name}" for name in names), sep="\n")
+        print(title, *(f"  {finding.RIVER}{name}" for name in names), sep="\n")

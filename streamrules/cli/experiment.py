@@ -1,4 +1,4 @@
-"""`streamrules experiment`."""
+"""`streamrules experiment`: running a study from its TOML file."""
 
 import sys
 from pathlib import Path
@@ -36,8 +36,8 @@ def experiment(
         )
     print(study)
     print(f"Results are in {runner.output_folder(file, output)}", file=sys.stderr)
-    for learner, stream, *rest, error in study.failures.itertuples(index=False):
-        where = ", ".join(map(str, rest))
+    for learner, stream, *seed_and_setting, error in study.failures.itertuples(index=False):
+        where = ", ".join(map(str, seed_and_setting))
         print(f"failed: {learner} on {stream}, seed {where}: {error}", file=sys.stderr)
     if len(study.failures):
         raise typer.Exit(1)

@@ -1,10 +1,9 @@
-"""The class or function behind a name."""
+"""Finding the class or function behind a name: an entry point, River's, MOA's or the user's."""
 
 import contextlib
 import contextvars
 import difflib
 import functools
-import importlib
 import importlib.util
 import inspect
 import pkgutil
@@ -13,28 +12,24 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 from streamrules.errors import InputError, unknown
 
 Kind = Literal["learner", "generator", "evaluator"]
+Factory = Callable[..., Any]
+"""A class or a function that makes a learner or a stream, or is an evaluator."""
+
 KINDS: tuple[Kind, ...] = ("learner", "generator", "evaluator")
+RIVER, MOA = "river:", "moa:"
+OUR_PACKAGES = ("streamrules", "generators", "evaluators")
 PARTS = {
     "pipeline": "river.compose:Pipeline",
     "discretizer": "streamrules:Discretizer",
     "watched": "streamrules:Watched",
 }
 """Names for what learners are put together from."""
-
-
-@functools.cache
-def registered(kind: Kind) -> dict[str, metadata.EntryPoint]:
-    points = metadata.entry_points(group=f"streamrules.{kind}s")
-    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
-
-
-RIVER, MOA = "river:", "moa:"
-
 ELSEWHERE = {
     "learner": "River's learners are named like river:tree.HoeffdingTreeClassifier, MOA's like "
     "moa:trees.HoeffdingTree, and your own like module:Class",
@@ -43,105 +38,104 @@ ELSEWHERE = {
 }
 """How to name what is not installed as a plugin."""
 
+_FOLDERS: contextvars.ContextVar[tuple[Path, ...]] = contextvars.ContextVar("folders", default=())
+_user_sources: dict[str, tuple[Path, bytes]] = {}
+"""The file and the source of each module that was imported from the user's folders."""
+_added_to_path: list[str] = []
+_entry_points = functools.cache(metadata.entry_points)  # Each call reads every installed package.
 
-def find(kind: Kind, name: str) -> Callable[..., Any]:
+
+@functools.cache
+def registered(kind: Kind) -> dict[str, metadata.EntryPoint]:
+    """Return the installed plugins of one kind, ours included, in the order of their names."""
+    points = _entry_points().select(group=f"streamrules.{kind}s")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
+
+def find(kind: Kind, name: str) -> Factory:
     """Return the class or function with this name."""
-    plugin: Callable[..., Any]
+    factory: Factory
     if name in registered(kind):
-        plugin = registered(kind)[name].load()
+        factory = registered(kind)[name].load()
     elif name in PARTS and kind == "learner":
-        plugin = pkgutil.resolve_name(PARTS[name])
+        factory = pkgutil.resolve_name(PARTS[name])
     elif name.startswith(RIVER) and kind != "evaluator":
-        plugin = _find_in_river(kind, name.removeprefix(RIVER))
+        factory = _find_in_river(kind, name.removeprefix(RIVER))
     elif name.startswith(MOA) and kind == "learner":
-        factory = pkgutil.resolve_name("streamrules.wrappers.moa.estimators:learner")
-        plugin = functools.partial(factory, name.removeprefix(MOA))
+        moa_learner = pkgutil.resolve_name("streamrules.wrappers.moa.estimators:learner")
+        factory = functools.partial(moa_learner, name.removeprefix(MOA))
     elif ":" in name and not name.startswith((RIVER, MOA)):
-        plugin = _find_in_module(name)
+        factory = _find_in_module(name)
     else:
         raise InputError(f"{unknown(kind, name, registered(kind))} ({elsewhere(kind, name)})")
-    return plugin
+    return factory
 
 
 def elsewhere(kind: Kind, name: str) -> str:
     """Say where else to look for a name, with any close match among River's."""
     if kind == "evaluator":
         return ELSEWHERE[kind]
-    close = []
-    if not difflib.get_close_matches(name, registered(kind), cutoff=0.7):
-        close = close_to(kind, name)
+    is_typo = difflib.get_close_matches(name, registered(kind), cutoff=0.7)
+    close = [] if is_typo else _closest_in_river(kind, name)
     match = f"River has {RIVER}{close[0]}; " if close else ""
     return f"{match}{ELSEWHERE[kind]}; `streamrules list river` has River's"
 
 
-def _find_in_river(kind: Kind, path: str) -> Callable[..., Any]:
-    """Return a data set, or any class that a learner may be made of, such as a drift detector."""
-    if kind == "generator":
-        classes, name = data_sets(), path.removeprefix("synth.")
-    else:
-        package, _, name = path.rpartition(".")
-        classes = _classes_in(package)
-    if name in classes:
-        return classes[name]
-    if kind == "learner" and path.startswith("drift."):
-        known = [f"{own}.{n}" for own in ("drift", "drift.binary") for n in _classes_in(own)]
-        raise unknown("River detector", path, known)
-    what = "River data set" if kind == "generator" else "River learner"
-    error = unknown(what, path, close_to(kind, name) or catalogue(kind))
-    raise InputError(f"{error} (`streamrules list river` has them all)")
-
-
-def catalogue(kind: Kind) -> dict[str, Any]:
-    return data_sets() if kind == "generator" else learners()
-
-
-def close_to(kind: Kind, name: str) -> list[str]:
-    """Return the full name of the class whose own name is most like this one, if any is."""
-    paths = {path.rpartition(".")[2].lower(): path for path in catalogue(kind)}
-    last = name.rpartition(".")[2].lower()
-    return [paths[close] for close in difflib.get_close_matches(last, paths, n=1, cutoff=0.7)]
-
-
-def data_sets() -> dict[str, type]:
+def river_catalogue(kind: Kind) -> dict[str, type]:
+    """Return River's data sets, or its classifiers and regressors, by their names in a spec."""
+    import river
+    from river.base import Classifier, Regressor
     from river.datasets.base import Dataset
 
-    classes = _classes_in("datasets.synth") | _classes_in("datasets")
-    return {name: own for name, own in classes.items() if issubclass(own, Dataset)}
-
-
-def learners() -> dict[str, Any]:
-    import river
-    from river import base
-
-    packages = [found.name for found in pkgutil.iter_modules(river.__path__) if found.ispkg]
+    if kind == "generator":
+        classes = _river_classes("datasets.synth") | _river_classes("datasets")
+        return {name: cls for name, cls in classes.items() if issubclass(cls, Dataset)}
+    packages = [module.name for module in pkgutil.iter_modules(river.__path__) if module.ispkg]
     return {
-        f"{package}.{name}": own
+        f"{package}.{name}": cls
         for package in packages
         if package not in ("base", "checks", "compat")
-        for name, own in _classes_in(package).items()
-        if issubclass(own, base.Classifier | base.Regressor) and not inspect.isabstract(own)
+        for name, cls in _river_classes(package).items()
+        if issubclass(cls, Classifier | Regressor) and not inspect.isabstract(cls)
     }
 
 
-def _classes_in(package: str) -> dict[str, type]:
+def _find_in_river(kind: Kind, path: str) -> Factory:
+    """Return a data set, or any class that a learner may be made of, such as a drift detector."""
+    if kind == "generator":
+        classes, name = river_catalogue(kind), path.removeprefix("synth.")
+    else:
+        package, _, name = path.rpartition(".")
+        classes = _river_classes(package)
+    if name in classes:
+        return classes[name]
+    if kind == "learner" and path.startswith("drift."):
+        packages = ("drift", "drift.binary")
+        detectors = [f"{package}.{cls}" for package in packages for cls in _river_classes(package)]
+        raise unknown("River detector", path, detectors)
+    what = "River data set" if kind == "generator" else "River learner"
+    error = unknown(what, path, _closest_in_river(kind, name) or river_catalogue(kind))
+    raise InputError(f"{error} (`streamrules list river` has them all)")
+
+
+def _closest_in_river(kind: Kind, name: str) -> list[str]:
+    """Return the full name of the class whose bare name is most like this one, if any is."""
+    paths = {path.rpartition(".")[2].lower(): path for path in river_catalogue(kind)}
+    bare_name = name.rpartition(".")[2].lower()
+    return [paths[close] for close in difflib.get_close_matches(bare_name, paths, n=1, cutoff=0.7)]
+
+
+def _river_classes(package: str) -> dict[str, type]:
     try:
-        return dict(
-            inspect.getmembers(importlib.import_module(f"river.{package}"), inspect.isclass)
-        )
+        module = importlib.import_module(f"river.{package}")
+        return dict(inspect.getmembers(module, inspect.isclass))
     except ImportError:  # It is misspelt, or needs a library that is not installed.
         return {}
 
 
-OWN_PACKAGES = ("streamrules", "generators", "evaluators")
-_FOLDERS: contextvars.ContextVar[tuple[Path, ...]] = contextvars.ContextVar("folders", default=())
-_imported: dict[str, tuple[Path, bytes]] = {}
-"""The file and the source of each module that was found only by looking in those folders."""
-_added: list[str] = []
-
-
 @contextlib.contextmanager
 def looking_in(folders: tuple[Path, ...]) -> Iterator[None]:
-    """Look for modules in these folders, rather than in the working one."""
+    """Look for the user's modules in these folders, rather than in the working one."""
     token = _FOLDERS.set(folders)
     try:
         yield
@@ -149,27 +143,29 @@ def looking_in(folders: tuple[Path, ...]) -> Iterator[None]:
         _FOLDERS.reset(token)
 
 
-def _find_in_module(name: str) -> Callable[..., Any]:
+def _find_in_module(name: str) -> Factory:
+    """Return what `module:Class` names. The module need not be installed."""
     path, _, attribute = name.partition(":")
-    module = _import(path)
+    module = _import_user_module(path)
     try:
-        found: Callable[..., Any] = functools.reduce(getattr, attribute.split("."), module)
+        factory: object = functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
-        known = [own for own, value in vars(module).items() if callable(value)]
+        known = [key for key, member in vars(module).items() if callable(member)]
         raise unknown(f"name in {path}", attribute, known) from None
-    if not callable(found):
+    if not callable(factory):
         raise InputError(f"{name} is neither a class nor a function")
-    return found
+    return factory
 
 
-def is_installed(file: Path) -> bool:
-    return any(file.is_relative_to(sysconfig.get_path(n)) for n in ("stdlib", "purelib", "platlib"))
-
-
-def _import(path: str) -> Any:
+def _import_user_module(path: str) -> ModuleType:
     folders = _FOLDERS.get() or (Path.cwd(),)
-    _search_in(folders)
-    before = set(sys.modules)
+    _forget_stale_modules(folders)
+    # The folders are searched last, so that a stray file there hides no library.
+    sys.path[:] = [folder for folder in sys.path if folder not in _added_to_path]
+    _added_to_path[:] = [str(folder) for folder in folders if str(folder) not in sys.path]
+    sys.path.extend(_added_to_path)
+    importlib.invalidate_caches()
+    loaded_before = set(sys.modules)
     try:
         return importlib.import_module(path)
     except ModuleNotFoundError as error:
@@ -180,32 +176,36 @@ def _import(path: str) -> Any:
     except Exception as error:
         raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
     finally:
-        for name in set(sys.modules) - before:
-            _remember(name, folders)
+        for name in set(sys.modules) - loaded_before:
+            _remember_source(name, folders)
 
 
-def _search_in(folders: tuple[Path, ...]) -> None:
-    """Search these folders last, so that a stray file there hides no library.
+def _forget_stale_modules(folders: tuple[Path, ...]) -> None:
+    """Unload the user's modules if one was edited, or is not in these folders.
 
     A notebook or a worker outlives an edit, and must not go on with the code from before it.
     """
-    wanted = list(map(str, folders))
-    edited = any(not f.is_file() or f.read_bytes() != source for f, source in _imported.values())
-    if edited or not all(any(map(f.is_relative_to, folders)) for f, _ in _imported.values()):
-        for name in _imported:
-            sys.modules.pop(name, None)
-        for file, _ in _imported.values():  # Byte code goes by the second, which is too coarse.
-            with contextlib.suppress(OSError):
-                Path(importlib.util.cache_from_source(str(file))).unlink()
-        _imported.clear()
-    sys.path[:] = [folder for folder in sys.path if folder not in _added]
-    _added[:] = [folder for folder in wanted if folder not in sys.path]
-    sys.path.extend(_added)
-    importlib.invalidate_caches()
+    if all(
+        file.is_file() and file.read_bytes() == source and any(map(file.is_relative_to, folders))
+        for file, source in _user_sources.values()
+    ):
+        return
+    for name, (file, _) in _user_sources.items():
+        sys.modules.pop(name, None)
+        with contextlib.suppress(OSError):  # Byte code goes by the second, which is too coarse.
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    _user_sources.clear()
 
 
-def _remember(name: str, folders: tuple[Path, ...]) -> None:
-    file = Path(getattr(sys.modules[name], "__file__", None) or "")
-    ours = name.partition(".")[0] in OWN_PACKAGES
-    if any(map(file.is_relative_to, folders)) and not (ours or is_installed(file)):
-        _imported[name] = file, file.read_bytes()
+def _remember_source(name: str, folders: tuple[Path, ...]) -> None:
+    file = file_of(sys.modules[name])
+    if name.partition(".")[0] in OUR_PACKAGES or not any(map(file.is_relative_to, folders)):
+        return
+    libraries = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
+    if not any(map(file.is_relative_to, libraries)):
+        _user_sources[name] = file, file.read_bytes()
+
+
+def file_of(module: ModuleType | None) -> Path:
+    """Return a module's file, or an empty path if it has none."""
+    return Path(getattr(module, "__file__", None) or "")

@@ -1,64 +1,139 @@
-"""Handing one seed to every argument that takes one."""
+"""Handing one seed to every argument that takes one, at any depth.
+
+`seeded` does so in a spec, and `reseeded` in an object that is already built. In both, whatever has
+a method `for_seed(seed)`, such as a shuffled table, makes its own copy.
+"""
 
 import inspect
 import random
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
-from streamrules.plugins.finding import Kind, find
-from streamrules.plugins.specs import Spec
+import numpy as np
+from river.base import Base
+from river.datasets.base import Dataset
+
+from streamrules.errors import InputError
+from streamrules.plugins.finding import Factory, Kind, find
+from streamrules.plugins.specs import Spec, call
 
 THE_SEED = "$seed"
 """Stands for the seed in an argument whose name does not show that it takes one."""
-SPACING = 1_000_003  # Or two generators of one plugin would draw the same numbers.
+_SPACING = 1_000_003  # Or two generators of one plugin would draw the same numbers.
 
 
-def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
-    """Give a plugin a seed for each argument that takes one, such as `seed_model`, and has none."""
-    given = {key: _seeded_within(kind, value, seed) for key, value in spec.arguments.items()}
-    return Spec(spec.name, {**seeds_for(find(kind, spec.name), seed), **given})
-
-
-def seeds_for(factory: Callable[..., Any], seed: int) -> dict[str, Any]:
+def seeds_for(factory: Factory, seed: int) -> dict[str, object]:
     """Return a value for each argument of a class or function that takes a seed."""
     parameters = filter(_takes_seed, inspect.signature(factory).parameters.values())
-    return {own.name: _as_wanted(own, seed + i * SPACING) for i, own in enumerate(parameters)}
-
-
-def without_defaults(factory: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    defaults = {name: own.default for name, own in inspect.signature(factory).parameters.items()}
-    return {name: own for name, own in arguments.items() if repr(own) != repr(defaults.get(name))}
-
-
-def is_the_seed(value: Any) -> bool:
-    return isinstance(value, str) and value == THE_SEED
+    return {p.name: _as_annotated(p, seed + i * _SPACING) for i, p in enumerate(parameters)}
 
 
 def _takes_seed(parameter: inspect.Parameter) -> bool:
     name = parameter.name.lower()
-    named = name in ("random_state", "rng") or any(w.endswith("seed") for w in name.split("_"))
-    return named and not isinstance(parameter.default, bool | str | float)
+    has_the_word = any(word.endswith("seed") for word in name.split("_"))
+    is_named = has_the_word or name in ("random_state", "rng")
+    return is_named and not isinstance(parameter.default, bool | str | float)
 
 
-def _as_wanted(parameter: inspect.Parameter, seed: int) -> Any:
+def _as_annotated(parameter: inspect.Parameter, seed: int) -> object:
     """Make a generator of random numbers, if the annotation asks for one and allows no number."""
-    import numpy as np
-
-    wanted = str(parameter.annotation)
-    makers = {
+    makers: dict[str, Factory] = {
+        "int": int,
         "Generator": np.random.default_rng,
         "RandomState": np.random.RandomState,
         "Random": random.Random,
     }
-    make: Any = next((make for name, make in makers.items() if name in wanted), int)
-    return seed if "int" in wanted else make(seed)
+    annotation = str(parameter.annotation)
+    return next((make(seed) for name, make in makers.items() if name in annotation), seed)
 
 
-def _seeded_within(kind: Kind, value: Any, seed: int) -> Any:
-    if isinstance(value, Spec):
-        return seeded(kind, value, seed)
-    if isinstance(value, list):
-        return [_seeded_within(kind, item, seed + i * SPACING) for i, item in enumerate(value)]
-    if hasattr(value, "for_seed"):  # A data file or an object, in a study.
-        return value.for_seed(seed)
-    return seed if is_the_seed(value) else value
+def is_the_seed(argument: object) -> bool:
+    """Tell whether an argument, which may be an array, is the text `$seed`."""
+    return isinstance(argument, str) and argument == THE_SEED
+
+
+def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
+    """Give a spec a seed for each argument that takes one, such as `seed_model`, and has none."""
+    given = {key: _seeded_argument(kind, value, seed) for key, value in spec.arguments.items()}
+    return Spec(spec.name, seeds_for(find(kind, spec.name), seed) | given)
+
+
+def _seeded_argument(kind: Kind, argument: Any, seed: int) -> object:
+    if isinstance(argument, Spec):
+        return seeded(kind, argument, seed)
+    if isinstance(argument, list):
+        return [_seeded_argument(kind, a, seed + i * _SPACING) for i, a in enumerate(argument)]
+    if hasattr(type(argument), "for_seed"):
+        return argument.for_seed(seed)
+    return seed if is_the_seed(argument) else argument
+
+
+def reseeded(part: Any, seed: int, defaults_too: bool = False) -> Any:
+    """Rebuild an object with a seed wherever it, or a part of it, has none; or return it as it is.
+
+    With `defaults_too`, a seed that equals its default counts as none.
+    """
+    if hasattr(type(part), "for_seed"):
+        return part.for_seed(seed)
+    if isinstance(part, list | tuple):
+        return _each_reseeded(part, seed, defaults_too)
+    if inspect.isclass(part) or not (is_learner_or_stream(part) or hasattr(part, "seed")):
+        return part
+    held, parameters = arguments_of(part) or {}, inspect.signature(type(part)).parameters
+    changes = {
+        name: new_seed
+        for name, new_seed in seeds_for(type(part), seed).items()
+        if name in held
+        and (held[name] is None or (defaults_too and held[name] == parameters[name].default))
+    }
+    for name, argument in held.items():
+        if (changed := reseeded(argument, seed, defaults_too)) is not argument:
+            changes[name] = changed
+    return rebuilt(part, changes) if changes else part
+
+
+def _each_reseeded(parts: list[Any] | tuple[Any, ...], seed: int, defaults_too: bool) -> object:
+    if parts and isinstance(parts[0], dict):  # It is a row.
+        return parts
+    copies: dict[int, object] = {}  # A concept that is listed twice must stay one object, to recur.
+    for place, part in enumerate(parts):
+        if id(part) not in copies:
+            copies[id(part)] = reseeded(part, seed + place * _SPACING, defaults_too)
+    changed = any(copies[id(part)] is not part for part in parts)
+    return type(parts)(copies[id(part)] for part in parts) if changed else parts
+
+
+def is_learner_or_stream(part: object) -> bool:
+    """Tell whether an object is a stream, a learner, or a part of one such as a drift detector."""
+    return isinstance(part, Base | Dataset) or hasattr(part, "learn_one")
+
+
+def arguments_of(part: object) -> dict[str, Any] | None:
+    """Return the arguments that an object was made with, if it keeps each under its name."""
+    arguments: dict[str, Any] = {}
+    for name, parameter in inspect.signature(type(part)).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments.update(getattr(part, name, {}))
+        elif not hasattr(part, name):
+            return None
+        else:
+            held = getattr(part, name)
+            is_steps = parameter.kind is parameter.VAR_POSITIONAL and isinstance(held, dict)
+            arguments[name] = list(held.items()) if is_steps else held
+    return arguments | getattr(part, "_given", {})  # As in `generators.base.Derived`.
+
+
+def without_defaults(factory: Factory, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the arguments that have their default values."""
+    defaults = {name: p.default for name, p in inspect.signature(factory).parameters.items()}
+    return {
+        key: given for key, given in arguments.items() if repr(given) != repr(defaults.get(key))
+    }
+
+
+def rebuilt(part: object, changes: Mapping[str, Any]) -> Any:
+    """Make an object anew, with some of its arguments changed."""
+    if (arguments := arguments_of(part)) is None:
+        name = type(part).__name__
+        raise InputError(f"a {name} does not keep its arguments; give the class {name} instead")
+    return call(type(part), {**arguments, **changes})

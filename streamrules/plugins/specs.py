@@ -1,19 +1,19 @@
-"""Specs: a plugin's name and arguments, as users write them."""
+"""Specs, such as `idra:bins=5`: reading them, and building what they name."""
 
 from __future__ import annotations
 
 import inspect
 import json
 import re
-import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from streamrules.errors import InputError, unknown
-from streamrules.plugins.finding import KINDS, MOA, PARTS, RIVER, Kind, find, registered
+from streamrules.plugins.finding import KINDS, MOA, PARTS, RIVER, Factory, Kind, find, registered
 
-_IN_A_MODULE = re.compile(r"((?!\d)[\w.]+):(?!\d)[\w.]+(?=:|$)")
-_TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)""")
+_Evaluator = TypeVar("_Evaluator", bound=Factory)
+_IN_A_MODULE = r"((?!\d)[\w.]+):(?!\d)[\w.]+(?=:|$)"
+_STRING_OR_WORD = r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)"""
 _MEMBERS = ("steps", "model", "models", "classifier", "regressor", "meta_classifier")
 """The arguments of River's classes that hold learners, so that text in them is a spec."""
 
@@ -37,24 +37,24 @@ class Spec(NamedTuple):
             return cls(text.strip(), {})
         prefix = RIVER if text.startswith(RIVER) else _module_prefix(text)
         name, _, settings = text.removeprefix(prefix).partition(":")
-        try:
-            arguments = tomllib.loads(f"table = {{{_TOKEN.sub(_quoted, settings)}}}")["table"]
-        except tomllib.TOMLDecodeError:
-            raise InputError(f"cannot read {text!r}; write name:key=value,key=value") from None
-        return cls(prefix + name.strip(), {}).given(arguments)
+        table = re.sub(_STRING_OR_WORD, _quote_bare_word, settings)
+        if (arguments := _toml_value(f"{{{table}}}") if settings else {}) is None:
+            raise InputError(f"cannot read {text!r}; write name:key=value,key=value")
+        return cls(prefix + name.strip(), {}).with_arguments(arguments)
 
     @classmethod
-    def of(cls, table: Mapping[str, Any]) -> Spec:
+    def from_table(cls, table: Mapping[str, Any]) -> Spec:
         """Read a table of a `name`, which may be a whole spec, and arguments."""
-        return cls.parse(table["name"]).given({k: v for k, v in table.items() if k != "name"})
+        arguments = dict(table)
+        return cls.parse(arguments.pop("name")).with_arguments(arguments)
 
-    def given(self, arguments: Mapping[str, Any]) -> Spec:
+    def with_arguments(self, arguments: Mapping[str, Any]) -> Spec:
         """Return the spec with more arguments. Each table with a `name` among them is a spec."""
-        of_river = self.name.startswith(RIVER) or self.name in PARTS
-        added = {k: _nested(v, of_river and k in _MEMBERS) for k, v in arguments.items()}
+        members = _MEMBERS if self.name.startswith(RIVER) or self.name in PARTS else ()
+        added = {key: _read_nested(value, key in members) for key, value in arguments.items()}
         return Spec(self.name, {**self.arguments, **added})
 
-    def within(self) -> Iterator[Any]:
+    def walk(self) -> Iterator[object]:
         """Yield this spec, and every spec and plain value among its arguments, at any depth."""
         yield self
         unread = list(self.arguments.values())
@@ -63,7 +63,7 @@ class Spec(NamedTuple):
             if isinstance(value, list):
                 unread += value
             else:
-                yield from value.within() if isinstance(value, Spec) else [value]
+                yield from value.walk() if isinstance(value, Spec) else [value]
 
 
 def names_a_module(text: str) -> bool:
@@ -71,67 +71,76 @@ def names_a_module(text: str) -> bool:
     return bool(_module_prefix(text))
 
 
-def _is_known(name: str) -> bool:
-    return name in PARTS or any(name in registered(kind) for kind in KINDS)
-
-
 def _module_prefix(text: str) -> str:
-    found = _IN_A_MODULE.match(text)
-    return f"{found[1]}:" if found and not _is_known(found[1]) else ""
+    match = re.match(_IN_A_MODULE, text)
+    if not match or match[1] in PARTS or any(match[1] in registered(kind) for kind in KINDS):
+        return ""
+    return f"{match[1]}:"
 
 
-def _nested(value: Any, text_is_spec: bool) -> Any:
+def _read_nested(value: object, text_is_spec: bool) -> object:
     if isinstance(value, list):
-        return [_nested(item, text_is_spec) for item in value]
+        return [_read_nested(element, text_is_spec) for element in value]
     if isinstance(value, dict) and isinstance(value.get("name"), str):
-        return Spec.of(value)
+        return Spec.from_table(value)
     return Spec.parse(value) if text_is_spec and isinstance(value, str) else value
 
 
-def _quoted(token: re.Match[str]) -> str:
+def _toml_value(text: str) -> Any:
+    """Read one TOML value, or return None if the text is not one."""
+    import tomllib
+
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return None
+
+
+def _quote_bare_word(token: re.Match[str]) -> str:
     string, word, equals = token.groups()
-    if string or not word.strip():
+    if string or not word.strip() or (not equals and _toml_value(word) is not None):
         return token[0]
-    if not equals:
-        try:
-            tomllib.loads(f"value = {word}")
-        except tomllib.TOMLDecodeError:
-            pass
-        else:
-            return token[0]
     return json.dumps(word.strip(), ensure_ascii=False) + equals
 
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
 def build(kind: Kind, spec: Spec) -> Any:
+    """Make the learner or the stream that a spec names."""
     built = build_part(kind, spec)
     if kind == "learner" and not (hasattr(built, "predict_one") or hasattr(built, "predict")):
         raise InputError(f"{spec.name} is not a classifier or a regressor: it lacks predict_one")
     return built
 
 
-def build_part(kind: Kind, value: Any) -> Any:
+def build_part(kind: Kind, part: object) -> Any:
     """Make whatever a spec names, such as a transformer, with the specs among its arguments."""
-    if isinstance(value, list):
-        return [build_part(kind, item) for item in value]
-    if not isinstance(value, Spec):
-        return value
-    factory = find(kind, value.name)
-    check_arguments(factory, value)
+    if isinstance(part, list):
+        return [build_part(kind, element) for element in part]
+    if not isinstance(part, Spec):
+        return part
+    factory = find(kind, part.name)
+    check_arguments(factory, part.name, part.arguments)
     try:
-        return call(factory, {key: build_part(kind, own) for key, own in value.arguments.items()})
+        arguments = {key: build_part(kind, value) for key, value in part.arguments.items()}
+        return call(factory, arguments)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{value.name}: {error}") from error
+        raise InputError(f"{part.name}: {error}") from error
 
 
-def call(factory: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def call(factory: Factory, arguments: Mapping[str, Any]) -> Any:
     """Call with arguments by name, even those like a pipeline's `*steps`."""
     parameters = inspect.signature(factory).parameters.values() if arguments else ()
-    starred = {p.name for p in parameters if p.kind is p.VAR_POSITIONAL}
-    positional = [item for name in starred for item in arguments.get(name, ())]
-    return factory(*positional, **{k: v for k, v in arguments.items() if k not in starred})
+    starred = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "*")
+    keywords = dict(arguments)
+    return factory(*keywords.pop(starred, ()), **keywords)
+
+
+def check_arguments(factory: Factory, name: str, keys: Collection[str]) -> None:
+    """Refuse any key that is not an argument of the class or function with this name."""
+    parameters = inspect.signature(factory).parameters if keys else {}
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        for key in keys:
+            if key not in parameters:
+                raise unknown(f"{name} argument", key, parameters)
 
 
 def for_task(spec: Spec, task: str | None) -> Spec:
@@ -139,33 +148,25 @@ def for_task(spec: Spec, task: str | None) -> Spec:
     if task != "regression":
         return spec
     if spec.name.startswith(MOA):
-        return spec.given({"task": task})
+        return spec.with_arguments({"task": task})
     name = f"{spec.name}_regressor"
-    inner = {key: _for_task(value, task) for key, value in spec.arguments.items()}
-    return Spec(name if name in registered("learner") else spec.name, inner)
+    arguments = {key: _argument_for_task(value, task) for key, value in spec.arguments.items()}
+    return Spec(name if name in registered("learner") else spec.name, arguments)
 
 
-def _for_task(value: Any, task: str) -> Any:
+def _argument_for_task(value: object, task: str) -> object:
     if isinstance(value, list):
-        return [_for_task(item, task) for item in value]
+        return [_argument_for_task(element, task) for element in value]
     return for_task(value, task) if isinstance(value, Spec) else value
 
 
 def evaluator(
     check_settings: Callable[..., None], measures: tuple[str, ...]
-) -> Callable[[_Function], _Function]:
-    """Give an evaluator the two attributes against which experiment files are checked."""
+) -> Callable[[_Evaluator], _Evaluator]:
+    """Give an evaluator the two attributes against which a study's plan is checked."""
 
-    def describe(function: Any) -> Any:
-        function.check_settings, function.measures = check_settings, measures
+    def describe(function: _Evaluator) -> _Evaluator:
+        vars(function).update(check_settings=check_settings, measures=measures)
         return function
 
     return describe
-
-
-def check_arguments(function: Callable[..., Any], spec: Spec) -> None:
-    parameters = inspect.signature(function).parameters if spec.arguments else {}
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        for key in spec.arguments:
-            if key not in parameters:
-                raise unknown(f"{spec.name} argument", key, parameters)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from evaluators import experiment, friedman, load_study, prequential
 from evaluators.experiments.cell import Cell
-from evaluators.scoring.recovery import recovery_frame, spans_of
+from evaluators.scoring.drifts import recovery_frame, spans_of
 from generators import SEA
 from streamrules import IDRA, DataWarning, InputError
 

@@ -8,9 +8,9 @@ import pytest
 from river import base, forest, naive_bayes, neighbors
 from river.datasets import synth
 
-from evaluators.experiments.objects import reseeded
 from generators import SEA, Drift, Mislabel
 from streamrules import DataWarning, InputError, read
+from streamrules.plugins.seeds import reseeded
 
 FIXED = {"rows": list(SEA(concept_length=100, seed=1))}
 BAYES = {"bayes": naive_bayes.GaussianNB()}
