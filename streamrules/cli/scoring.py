@@ -13,7 +13,7 @@ from streamrules.data.tables import frame_from
 from streamrules.data.values import display_order
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
-from streamrules.rules.card import labels
+from streamrules.rules.card import phrases
 from streamrules.serving.answering import answerer
 
 
@@ -58,7 +58,7 @@ class Scoring:
             )
         if rules is not None and self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
-            titles = {name: labels.title(rules, name) for name in rules.recipe.counted}
+            titles = {name: phrases.title(rules, name) for name in rules.recipe.counted}
             columns |= {
                 str(n): own.map(lambda f: titles.get(f, f)) if titles else own
                 for n, own in reasons.items()

@@ -12,20 +12,21 @@ from streamrules.rules.combinations import (
     Total,
     Vote,
 )
-from streamrules.rules.conditions import Condition, Operator
 from streamrules.rules.costs import Costs
 from streamrules.rules.ensemble import EnsembleRules
 from streamrules.rules.explanation import Explanation, Reason
-from streamrules.rules.outcomes import (
+from streamrules.rules.population import Population, Spread
+from streamrules.rules.rule import (
+    Condition,
     Distribution,
     Frequencies,
     Gaussian,
     NaiveBayes,
+    Operator,
     Points,
+    Rule,
     Slope,
 )
-from streamrules.rules.population import Population, Spread
-from streamrules.rules.rule import Rule
 from streamrules.rules.ruleset import RuleSet
 
 __all__ = [

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from streamrules.data.meaning import is_blank, number_in
 from streamrules.data.values import FeatureName, Row, first_largest
 from streamrules.pickling import picklable
-from streamrules.rules.conditions import Condition
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Condition, Rule
 
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""

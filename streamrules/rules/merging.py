@@ -15,10 +15,8 @@ from typing import Any, TypeVar
 
 from streamrules.data.values import FeatureName
 from streamrules.rules.combinations import FirstHit
-from streamrules.rules.conditions import Condition, Operator
-from streamrules.rules.outcomes import Distribution
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Condition, Distribution, Operator, Rule
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 Box = list[frozenset[int]]

@@ -17,12 +17,10 @@ from streamrules.rules.combinations import (
     SumOfPoints,
     Total,
 )
-from streamrules.rules.conditions import BOUNDS
 from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import PREDICTION, Explanation, Reason
-from streamrules.rules.outcomes import Distribution, Gaussian, NaiveBayes, Points, Slope
 from streamrules.rules.population import Population
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, NaiveBayes, Points, Rule, Slope
 
 _NO_ANSWER = Rule((), Distribution(()))
 

@@ -11,7 +11,7 @@ from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.rules import Population, RuleSet, Spread
-from streamrules.rules.card.ranges import ANY_OTHER, categories_in, ends_in
+from streamrules.rules.card.layout import ANY_OTHER, categories_in, ends_in
 
 DECIMALS = 5
 _MOST_CATEGORIES = 60

@@ -15,7 +15,7 @@ from evaluators import prequential
 from generators import SEA
 from streamrules import CREA, IDRA, VFDR, CostSensitive, InputError
 from streamrules.rules import Condition, Distribution, Operator, Points, Rule, RuleSet
-from streamrules.rules.card import labels, ranges
+from streamrules.rules.card import layout, phrases
 from streamrules.rules.card.layout import FeatureRanges
 from streamrules.rules.population import Spread
 from tests.samples import as_frame, messy_rows, trained
@@ -149,9 +149,9 @@ def test_vfdr_shows_its_widest_rules_first():
 def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
     rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
     spread = Spread("vip", (False, True), (0.7, 0.3))
-    named, rest = ranges.of_categories("vip", rules, spread, 0.0)
+    named, rest = layout.of_categories("vip", rules, spread, 0.0)
     label = functools.partial(
-        labels.of_range, RuleSet(), FeatureRanges("vip", [named, rest], spread)
+        phrases.of_range, RuleSet(), FeatureRanges("vip", [named, rest], spread)
     )
     assert (label(named), label(rest)) == ("False", "anything else")
     assert label(dataclasses.replace(rest, points=rest.points + 1)) == "True or anything else"

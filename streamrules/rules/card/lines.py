@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from streamrules.data.values import Row, spell
 from streamrules.pickling import picklable
-from streamrules.rules.card import items, labels
-from streamrules.rules.card.wording import Line, Wording
-from streamrules.rules.columns import Columns
+from streamrules.rules.card import items, phrases
+from streamrules.rules.card.printing import Line, Wording
 from streamrules.rules.combinations import ScaledPoints
 from streamrules.rules.explanation import award
 from streamrules.rules.predictor import Predictor, check_card
+from streamrules.rules.scoring import Columns
 
 
 @picklable
@@ -44,7 +44,7 @@ class Lines:
         self._names = card.score_names
         self._scores = [spell(name) for name in card.score_names]
         self._titles = {
-            own.feature: labels.title(card, own.feature)
+            own.feature: phrases.title(card, own.feature)
             + ":" * (own.feature in card.recipe.counted)
             for own in wording.layout.tables
         }

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from streamrules.data.values import display_order, spell
 from streamrules.drawing import COLOURS, GREY, literal
-from streamrules.rules.card import labels
+from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import FeatureRanges
-from streamrules.rules.card.wording import Wording
+from streamrules.rules.card.printing import Wording
 from streamrules.rules.predictor import Predictor
 
 PANEL = (3.6, 2.3)
@@ -30,7 +30,7 @@ def figure_of(card: Predictor) -> Figure:
     for number, table in enumerate(tables, 1):
         draw(ax := figure.add_subplot(down, across, number), card, table, limits)
         ax.set_title(
-            literal(labels.title(card, table.feature)), loc="left", fontsize=10, fontweight="bold"
+            literal(phrases.title(card, table.feature)), loc="left", fontsize=10, fontweight="bold"
         )
     title = (
         f"Points for {wording.scores[0]}"
@@ -95,7 +95,7 @@ def _bars(
     for number, score in enumerate(scores):
         shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
         ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
-    words = _distinct([labels.of_range(card, table, own) for own in ranges])
+    words = _distinct([phrases.of_range(card, table, own) for own in ranges])
     ax.set_yticks(places, list(map(literal, words)))
     ax.set(xlim=limits, ylim=(len(ranges) - 0.4, -0.6))
 

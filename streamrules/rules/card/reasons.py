@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.rules import scoring
-from streamrules.rules.card import ranges
+from streamrules.rules.card import layout
 from streamrules.rules.card.layout import EXACT, FeatureRanges, Layout, size_of_points
+from streamrules.rules.card.printing import Wording
 from streamrules.rules.card.scaling import log_odds, positive_of
-from streamrules.rules.card.wording import Wording
-from streamrules.rules.columns import Columns
 from streamrules.rules.combinations import ScaledPoints
-from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor, check_card
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Points, Rule
+from streamrules.rules.scoring import Columns
 
 Reasons = list[tuple[FeatureName, float]]
 
@@ -98,9 +97,9 @@ def _own_part(rule: Rule, feature: FeatureName, value: Any) -> float:
 def _possible_values(card: Predictor, feature: FeatureName, rules: list[Rule]) -> list[Any]:
     """Return a value on each side of every cut. A gap is nothing that a row could aim for."""
     if feature in card.numeric_features():
-        ends = ranges.ends_in(rules, feature) or [0.0]
-        return [np.nextafter(ends[0], -np.inf), *ends, *map(ranges.above, ends)]
-    named = ranges.categories_in(rules, feature)
+        ends = layout.ends_in(rules, feature) or [0.0]
+        return [np.nextafter(ends[0], -np.inf), *ends, *map(layout.above, ends)]
+    named = layout.categories_in(rules, feature)
     spread = card.population.spread(feature) if card.population else None
     all_named = named and spread and {*spread.values} <= {*named}
-    return named if all_named else [*named, ranges.ANY_OTHER]
+    return named if all_named else [*named, layout.ANY_OTHER]

@@ -10,13 +10,10 @@ from streamrules import arguments
 from streamrules.data.meaning import as_label, position_of
 from streamrules.data.values import Label, display_order
 from streamrules.errors import InputError, unknown
-from streamrules.rules.card.layout import FeatureRanges, Layout
-from streamrules.rules.card.ranges import ANY_OTHER, Range
+from streamrules.rules.card.layout import ANY_OTHER, FeatureRanges, Layout, Range
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints
-from streamrules.rules.conditions import Condition, Operator
-from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor, check_card
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Condition, Operator, Points, Rule
 
 _Rules = TypeVar("_Rules", bound=Predictor)
 _STEP_ERROR = 0.035

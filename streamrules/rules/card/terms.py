@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from streamrules.data.values import spell
 from streamrules.rules.card import items
-from streamrules.rules.columns import Columns
 from streamrules.rules.explanation import award
-from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Points, Rule
+from streamrules.rules.scoring import Columns
 
 
 class Terms:

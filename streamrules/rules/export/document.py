@@ -6,8 +6,7 @@ import json
 from typing import Any
 
 from streamrules.rules.combinations import Combination
-from streamrules.rules.outcomes import Frequencies, Gaussian, Outcome
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Frequencies, Gaussian, Outcome, Rule
 
 FORMAT = "streamrules rules"
 VERSION = 2

@@ -8,12 +8,11 @@ from typing import Any
 import pandas as pd
 
 from streamrules.data.values import display_order
-from streamrules.rules.card import labels
+from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import Layout
 from streamrules.rules.combinations import Nearest, OrderedPoints
-from streamrules.rules.outcomes import Points
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import Points, Rule
 
 
 def frame(rules: Predictor, shown: Sequence[Rule]) -> pd.DataFrame:
@@ -48,7 +47,7 @@ def by_feature(card: Predictor) -> pd.DataFrame:
             figures = own.points[score], own.rate[score], own.low, own.high
             share = own.share if table.spread else math.nan
             lines.append(
-                [table.feature, labels.of_range(card, table, own), *figures, share, names[score]]
+                [table.feature, phrases.of_range(card, table, own), *figures, share, names[score]]
             )
     columns = ["feature", "range", "points", "slope", "low", "high", "share", "class"]
     found = pd.DataFrame(lines, columns=columns)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from streamrules.data.values import spell
-from streamrules.rules.card import labels
-from streamrules.rules.card import notes as card_notes
-from streamrules.rules.card.wording import Line, Wording
+from streamrules.rules.card import phrases
+from streamrules.rules.card import phrases as card_notes
+from streamrules.rules.card.printing import Line, Wording
 from streamrules.rules.combinations import (
     Card,
     MostConfident,
@@ -14,9 +14,8 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.explanation import Reason
 from streamrules.rules.merging import merged
-from streamrules.rules.outcomes import NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import NaiveBayes, Points, Rule
 
 _WIDEST = 64
 """A longer line pushes its own points to the right, and not those of all the others."""
@@ -87,7 +86,7 @@ def _card(card: Predictor, limit: int | None) -> list[str]:
     for table in tables[:limit]:
         rows += [
             [],
-            [labels.title(card, table.feature)],
+            [phrases.title(card, table.feature)],
             *(_cells(line, 1) for line in wording.lines(table)),
         ]
     if others:

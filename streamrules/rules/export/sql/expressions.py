@@ -7,13 +7,21 @@ from typing import Any
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName
-from streamrules.rules.conditions import BOUNDS, Condition, Operator
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.inputs import Inputs
 from streamrules.rules.export.sql.steps import Steps
-from streamrules.rules.outcomes import FARTHEST, Frequencies, Gaussian, NaiveBayes, Points
 from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Rule
+from streamrules.rules.rule import (
+    BOUNDS,
+    FARTHEST,
+    Condition,
+    Frequencies,
+    Gaussian,
+    NaiveBayes,
+    Operator,
+    Points,
+    Rule,
+)
 
 _IMPOSSIBLE = -1e300
 _TERMS_PER_GROUP = 30
