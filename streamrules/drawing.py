@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""The colours of all figures, and the way from a figure to a page."""
 
 import io
 import warnings
@@ -21,13 +21,11 @@ def svg(figure: Any) -> str:
     """Return a figure as an element of a page. Its text is text, which the reader's fonts draw."""
     from matplotlib import rc_context
 
-    content, settings = io.StringIO(), {"svg.fonttype": "none", "svg.hashsalt": "streamrules"}
-    with rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+    content = io.StringIO()
+    unstamped = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "streamrules"})
+    with settings, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(
-            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-    text = content.getvalue()
-    return "<svg role='img'" + text[text.index(" viewBox") :].replace(
-        ' xmlns="http://www.w3.org/2000/svg"', "", 1
-    )
+        figure.savefig(content, format="svg", metadata=unstamped)
+    text = content.getvalue().replace(' xmlns="http://www.w3.org/2000/svg"', "", 1)
+    return "<svg role='img'" + text[text.index(" viewBox") :]

@@ -1,4 +1,4 @@
-"""`streamrules rules`."""
+"""`streamrules rules`, which prints the rules of a model or a card in one of five forms."""
 
 import sys
 from typing import Annotated
@@ -33,19 +33,19 @@ def rules(
     """Print the rules of a saved model or a card."""
     import streamrules
     from streamrules.cli import models
-    from streamrules.rules import formats
+    from streamrules.rules import export
 
-    arguments.one_of("--format", format, *formats.MEDIA_TYPES)
+    arguments.one_of("--format", format, *export.MEDIA_TYPES)
     if format != "sql" and (scores or dialect != "sqlite"):
         raise InputError("--dialect and --scores need --format sql")
     if models.is_card(model):
-        found: object = models.open_card(model, costs)
+        rule_set: object = models.open_card(model, costs)
     else:
-        found = streamrules.rules_of(models.with_costs(streamrules.load(model), costs))
-    if not isinstance(found, streamrules.RuleSet):
+        rule_set = streamrules.rules_of(models.with_costs(streamrules.load(model), costs))
+    if not isinstance(rule_set, streamrules.RuleSet):
         raise InputError(f"{model} holds no rule learner")
-    text = formats.written(
-        found,
+    text = export.as_file(
+        rule_set,
         format,
         title=model.name,
         table=table,

@@ -11,56 +11,60 @@ from streamrules.cli import models
 from streamrules.data.block import Block, Estimates
 from streamrules.data.tables import frame_from
 from streamrules.data.values import display_order
+from streamrules.logs.recipe import settle
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
+from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 from streamrules.serving.answering import answerer
 
 
 class Scoring:
+    """Opens a model or a card, and gives its answers for each block of a file.
+
+    `expected` and `history` tell the reader what the model knows of its columns and keys.
+    """
+
     def __init__(
         self, path: Path, costs: Path | None, given: ReadOptions, explain: bool, n_reasons: int
     ) -> None:
-        self._explain, self._n_reasons, self._positive = explain, n_reasons, given.positive
+        self._n_reasons, self._positive = n_reasons, given.recipe.positive
+        self._is_card = models.is_card(path)
         source: Any
-        if models.is_card(path):
-            source = models.open_card(path, costs, given)
-            source = replace(source, recipe=source.recipe.overridden(given.recipe))
+        if self._is_card:
+            source = models.open_card(path, costs, given.layout)
+            source = replace(source, recipe=settle(source.recipe, given.recipe))
             self.expected = Expected.by_rules(source)
         else:
-            source, _ = models.open_model(path, costs, given)
-            models.bare(source).recipe = source.recipe.overridden(given.recipe)
+            source, _ = models.open_model(path, costs, given.layout)
+            models.bare(source).recipe = settle(source.recipe, given.recipe)
             self.expected = Expected.of(source)
-        self._answers = answerer(source)
         self.history = history_of(source)
-        needed = n_reasons or explain or self._answers.learner is None
-        self._rules = self._answers.rules() if needed else None
-        # A card that still learns is explained by the lines that it prints now.
-        self._explainer = (
-            answerer(self._rules) if self._rules is not None and self._rules.score_names else None
-        )
+        self._answerer = answerer(source)
+        self._rules = self._answerer.rules() if self._is_card or explain or n_reasons else RuleSet()
+        self._explainer = self._answerer if explain else None
+        if explain and self._rules.score_names and not self._is_card:
+            self._explainer = answerer(self._rules)  # By the lines that its card prints now.
 
     def columns(self, features: Block) -> dict[str, Any]:
-        answers, rules = self._answers, self._rules
-        found, is_card = answers.many(features), answers.learner is None
-        columns: dict[str, Any] = {"prediction": pd.Series(found.predictions, dtype=object)}
-        if not isinstance(found, Estimates):
-            order = display_order(answers.classes)
-            columns |= {f"P({answers.classes[i]})": found.probabilities[:, i] for i in order}
-        elif not is_card:
-            columns |= dict(zip(("low", "high"), found.intervals.T, strict=True))
-        if rules is not None and is_card and rules.classes and rules.score_names:
+        """Return the columns to add to these rows, by name."""
+        rules, answers = self._rules, self._answerer.many(features)
+        columns: dict[str, Any] = {"prediction": pd.Series(answers.predictions, dtype=object)}
+        if not isinstance(answers, Estimates):
+            classes = self._answerer.classes
+            for position in display_order(classes):
+                columns[f"P({classes[position]})"] = answers.probabilities[:, position]
+        elif not self._is_card:
+            columns["low"], columns["high"] = answers.intervals.T
+        if self._is_card and rules.classes and rules.score_names:
             scores = pd.DataFrame(rules.score_many(frame_from(features)))
             columns |= {name: scores.iloc[:, i] for i, name in enumerate(rules.score_columns)}
-        if self._explain:
-            columns["reasons"] = list(
-                map("; ".join, (self._explainer or answers).explanations(features).sentences)
-            )
-        if rules is not None and self._n_reasons:
+        if self._explainer:
+            sentences = self._explainer.explanations(features).sentences
+            columns["reasons"] = list(map("; ".join, sentences))
+        if self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
             titles = {name: phrases.title(rules, name) for name in rules.recipe.counted}
-            columns |= {
-                str(n): own.map(lambda f: titles.get(f, f)) if titles else own
-                for n, own in reasons.items()
-            }
+            for name, cells in reasons.items():
+                columns[str(name)] = cells.map(lambda c: titles.get(c, c)) if titles else cells
         return columns

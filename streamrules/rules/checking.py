@@ -1,3 +1,3 @@
-"""Joined into `loading`."""
+"""Joined into `rule`."""
 
-from streamrules.rules.loading import check_condition as check_condition
+from streamrules.rules.rule import check_condition as check_condition

@@ -4,23 +4,37 @@ Among equally probable classes, the first in `RuleSet.classes` wins.
 """
 
 import abc
+import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrules.data.meaning import is_blank, number_in
 from streamrules.data.values import FeatureName, Row, first_largest
+from streamrules.errors import InputError
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
 from streamrules.rules.rule import Condition, Rule
 
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
 Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""
-Verdicts = tuple[NDArray[Any], NDArray[Any]]
+Verdicts = tuple[Ints, Floats]
 """The same for many rows."""
+
+
+def add_up(amounts: Iterable[Sequence[float]]) -> list[float]:
+    """Add what several rules give a row, for each score or class.
+
+    Plain additions in order match `Columns.totals` to the last bit, which `sum` does not promise.
+    """
+    return [functools.reduce(operator.add, column, 0) for column in zip(*amounts, strict=True)]
 
 
 @picklable
@@ -32,7 +46,9 @@ class Combination(abc.ABC):
         """Return the rules behind the answer for `x`."""
 
     def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
-        probabilities = tuple(total / len(selected) for total in _totals(selected, x))
+        """Return the answer of the selected rules: by default, their mean probabilities."""
+        totals = add_up([rule.outcome.given(x) for rule in selected])
+        probabilities = tuple(total / len(selected) for total in totals)
         return first_largest(probabilities), probabilities
 
 
@@ -71,15 +87,16 @@ class Axis:
     categories: tuple[Any, ...] | None = None
 
     def gap(self, condition: Condition, x: Row) -> float:
-        value: Any = x.get(self.feature)
-        if is_blank(value) or condition.holds(x):
+        """Return how far a row is from passing a condition. A missing value is not far at all."""
+        cell = x.get(self.feature)
+        if is_blank(cell) or condition.holds(x):
             return 0.0
         if self.span is None:
             return 1.0
         if self.categories is None:
             return float(abs(number_in(x, self.feature) - condition.value) / self.span)
         rank = self.categories.index
-        return min(abs(rank(value) - rank(other)) for other in condition.categories) / self.span
+        return min(abs(rank(cell) - rank(other)) for other in condition.categories) / self.span
 
 
 @dataclass(frozen=True)
@@ -98,39 +115,48 @@ class Nearest(Combination):
         return [min(rules, key=distance, default=fallback)]
 
 
-class Card(Combination):
-    """The points of the fallback, called the base, and of every covering rule are added."""
+class PointsCombination(Combination):
+    """How any card answers: it adds the points of its fallback, the base, and of covering rules."""
 
     noise: float = 0.0
     """The share of labels that are random. It is spread evenly over the classes' probabilities."""
 
-    def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
-        choices, probabilities = self.decide(np.array([_totals(selected, x)]), n_classes)
-        return int(choices[0]), tuple(probabilities[0].tolist())
-
-    @abc.abstractmethod
-    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
-        """Turn the totals of many rows, with a column per score, into answers."""
-
     def select(self, rules: Sequence[Rule], fallback: Rule, x: Row) -> list[Rule]:
         return [fallback, *(rule for rule in rules if rule.covers(x))]
 
+    def merge(self, selected: Sequence[Rule], x: Row, n_classes: int) -> Verdict:
+        totals = add_up([rule.outcome.given(x) for rule in selected])
+        choices, probabilities = self.decide(np.array([totals]), n_classes)
+        return int(choices[0]), tuple(probabilities[0].tolist())
+
+    @abc.abstractmethod
+    def decide(self, totals: Floats, n_classes: int) -> Verdicts:
+        """Turn the totals of many rows, with a column per score, into answers."""
+
+
+def check_card(rules: "RuleSet", what: str) -> PointsCombination:
+    """Return a card's combination. Refuse any other rules, saying `what` needs a card."""
+    if isinstance(rules.combination, PointsCombination):
+        return rules.combination
+    cause = "these are rules of another kind" if rules.has_learned else "nothing has been learned"
+    raise InputError(f"{what} needs a card of points, as a Scorecard has, but {cause}")
+
 
 @dataclass(frozen=True)
-class SumOfPoints(Card):
+class SumOfPoints(PointsCombination):
     """Softmax turns scores into probabilities. A class that is not in `scored` scores 0."""
 
     scored: tuple[int, ...]
     noise: float = 0.0
 
-    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+    def decide(self, totals: Floats, n_classes: int) -> Verdicts:
         logits = np.zeros((n_classes, len(totals)))
         logits[list(self.scored)] = totals.T
         return _likeliest(logits, self.noise)
 
 
 @dataclass(frozen=True)
-class ScaledPoints(Card):
+class ScaledPoints(PointsCombination):
     """Whole points for one of two classes, the `favoured` one.
 
     A total of `score` means `odds` to 1 for that class, and `double` more means twice the odds.
@@ -144,6 +170,7 @@ class ScaledPoints(Card):
 
     @property
     def per_logit(self) -> float:
+        """The points that raise the log odds by 1."""
         return self.double / math.log(2)
 
     @property
@@ -151,14 +178,14 @@ class ScaledPoints(Card):
         """The total at which both classes are equally likely."""
         return self.score - self.per_logit * math.log(self.odds)
 
-    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+    def decide(self, totals: Floats, n_classes: int) -> Verdicts:
         logits = np.zeros((2, len(totals)))
         logits[self.favoured] = (totals[:, 0] - self.even) / self.per_logit
         return _likeliest(logits, self.noise)
 
 
 @dataclass(frozen=True)
-class Total(Card):
+class Total(PointsCombination):
     """The sum of the points is the prediction, but never less than any `floor`.
 
     `deviation` is that of the target, for rounding.
@@ -167,22 +194,22 @@ class Total(Card):
     deviation: float = 1.0
     floor: float | None = None
 
-    def estimates(self, totals: NDArray[Any]) -> NDArray[Any]:
+    def estimates(self, totals: Floats) -> Floats:
         """Turn the totals of many rows, in one column, into predictions."""
         return totals[:, 0] if self.floor is None else np.maximum(totals[:, 0], self.floor)
 
-    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+    def decide(self, totals: Floats, n_classes: int) -> Verdicts:
         return np.full(len(totals), -1), np.zeros((len(totals), 0))
 
 
 @dataclass(frozen=True)
-class OrderedPoints(Card):
+class OrderedPoints(PointsCombination):
     """One score; each cut-off below it raises the prediction one step along `order`."""
 
     order: tuple[int, ...]
     cutoffs: tuple[float, ...]
 
-    def decide(self, totals: NDArray[Any], n_classes: int) -> Verdicts:
+    def decide(self, totals: Floats, n_classes: int) -> Verdicts:
         leads = totals - np.array(self.cutoffs)
         probabilities = np.empty((len(totals), n_classes))
         at_most = 0.5 - 0.5 * np.tanh(leads / 2)
@@ -190,7 +217,13 @@ class OrderedPoints(Card):
         return np.array(self.order)[(leads > 0).sum(axis=1)], probabilities
 
 
-def _likeliest(logits: NDArray[Any], noise: float) -> Verdicts:
+AnyCombination = (
+    FirstHit | Vote | MostConfident | Nearest | SumOfPoints | OrderedPoints | ScaledPoints | Total
+)
+"""The combinations that a file of rules may name."""
+
+
+def _likeliest(logits: Floats, noise: float) -> Verdicts:
     """Apply softmax to [class, row]. That way round, NumPy works along whole rows of memory."""
     powers = np.exp(logits - logits.max(axis=0))
     powers /= powers.sum(axis=0)
@@ -198,5 +231,4 @@ def _likeliest(logits: NDArray[Any], noise: float) -> Verdicts:
     return choices, ((1 - noise) * powers + noise / len(powers) if noise else powers).T
 
 
-def _totals(rules: Sequence[Rule], x: Row) -> list[float]:
-    return [sum(column) for column in zip(*(rule.outcome.given(x) for rule in rules), strict=True)]
+Card = PointsCombination

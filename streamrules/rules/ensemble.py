@@ -33,13 +33,14 @@ class EnsembleRules:
 
     def by_member(self) -> dict[str, RuleSet]:
         """Return each rule set under its member's number, such as "2" or, when nested, "2.1"."""
-        found: dict[str, RuleSet] = {}
-        for number, rules in enumerate(self.members, 1):
-            if isinstance(rules, EnsembleRules):
-                found |= {f"{number}.{inner}": own for inner, own in rules.by_member().items()}
-            elif rules is not None:
-                found[str(number)] = rules
-        return found
+        rule_sets: dict[str, RuleSet] = {}
+        for number, member in enumerate(self.members, 1):
+            if isinstance(member, EnsembleRules):
+                nested = member.by_member().items()
+                rule_sets |= {f"{number}.{inner}": rules for inner, rules in nested}
+            elif member is not None:
+                rule_sets[str(number)] = member
+        return rule_sets
 
     def __len__(self) -> int:
         return sum(map(len, self.by_member().values()))
@@ -52,9 +53,8 @@ class EnsembleRules:
 
     def to_text(self, limit: int | None = None) -> str:
         """Write each member's rules, or only the leading `limit` of them."""
-        return "\n\n".join(
-            f"Member {n}\n{own.to_text(limit)}" for n, own in self.by_member().items()
-        )
+        members = self.by_member().items()
+        return "\n\n".join(f"Member {number}\n{rules.to_text(limit)}" for number, rules in members)
 
     def changes_since(self, earlier: Rules) -> pd.DataFrame:
         """Return each member's changes, with its number in a column `member`."""

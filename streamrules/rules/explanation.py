@@ -24,8 +24,9 @@ class Reason:
     def __str__(self) -> str:
         if self.points is None:
             then = " THEN" if self.rule.conditions else ""
-            return f"{self.rule}{then} {shares(self.probabilities or {})}"
-        return award(str(self.rule), map(spell, self.points), self.points.values())
+            return f"{self.rule}{then} {_likeliest_classes(self.probabilities or {})}"
+        amounts = [points + 0.0 for points in self.points.values()]  # Never -0.0.
+        return f"{self.rule}: {points_template(self.points).format(*amounts)}"
 
 
 @picklable
@@ -39,6 +40,7 @@ class Explanation:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
+        """The rule of each reason."""
         return tuple(reason.rule for reason in self.reasons)
 
     def __iter__(self) -> Iterator[Reason]:
@@ -48,26 +50,29 @@ class Explanation:
         return len(self.reasons)
 
     def __str__(self) -> str:
-        if self.reasons and not self.probabilities:
-            return "\n".join([*map(str, self.reasons), f"Prediction: {self.prediction:.6g}"])
-        if not self.probabilities:
+        if self.probabilities:
+            verdict = f"{spell(self.prediction)} ({_likeliest_classes(self.probabilities)})"
+        elif self.reasons:
+            verdict = f"{self.prediction:.6g}"
+        else:
             return "No prediction: nothing has been learned yet."
-        verdict = f"Prediction: {spell(self.prediction)} ({shares(self.probabilities)})"
-        return "\n".join([*map(str, self.reasons), verdict])
+        return "\n".join([*map(str, self.reasons), f"Prediction: {verdict}"])
 
 
-def award(line: str, scores: Iterable[str], points: Iterable[float]) -> str:
-    pairs = zip(scores, points, strict=True)
-    return f"{line}: " + ", ".join([_earned(*pair) for pair in pairs])
+def points_template(score_names: Iterable[Label], decimals: int = 2) -> str:
+    """Return a template for `str.format` that words the points of each score.
+
+    A numeric target's points may be of any size, so they get significant digits.
+
+    >>> points_template(["cat", "dog"]).format(0.5, -1)
+    'cat +0.50, dog -1.00'
+    """
+    names = [spell(name).replace("{", "{{").replace("}", "}}") for name in score_names]
+    parts = ["{:+.6g}" if name == PREDICTION else f"{name} {{:+.{decimals}f}}" for name in names]
+    return ", ".join(parts)
 
 
-def _earned(score: str, points: float) -> str:
-    """A numeric target's points may be of any size, so they get significant digits."""
-    return f"{points + 0.0:+.6g}" if score == PREDICTION else f"{score} {points + 0.0:+.2f}"
-
-
-def shares(probabilities: dict[Label, float]) -> str:
-    """Name the likeliest classes with their probabilities, the predicted one first."""
-    ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+def _likeliest_classes(probabilities: dict[Label, float]) -> str:
+    ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
     likely = [f"{spell(label)} {share:.0%}" for label, share in ranked if share > 0]
     return ", ".join(likely[:_CLASSES_SHOWN]) + (", ..." if len(likely) > _CLASSES_SHOWN else "")

@@ -1,51 +1,32 @@
-"""Reading a rule set from its JSON, which a person may have edited."""
+"""Reading a rule set from its JSON, which a person may have edited, and checking all of it."""
 
-import dataclasses
-import enum
-import functools
 import json
 import math
 import os
-import types
-import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.meaning import position_of, quantity
-from streamrules.errors import InputError, listing, unknown, warn
-from streamrules.logs.recipe import Recipe
+from streamrules.data.values import FeatureName
+from streamrules.errors import InputError, listing, warn
 from streamrules.rules.combinations import (
-    Card,
-    Combination,
-    FirstHit,
-    MostConfident,
     Nearest,
     OrderedPoints,
+    PointsCombination,
     ScaledPoints,
     SumOfPoints,
     Total,
-    Vote,
 )
 from streamrules.rules.costs import Costs
 from streamrules.rules.export.document import FORMAT, VERSION
 from streamrules.rules.population import Population
-from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import BOUNDS, Condition, Gaussian, NaiveBayes, Operator, Points, Rule
+from streamrules.rules.rule import Gaussian, Operator, Points, Rule, check_condition
 from streamrules.rules.ruleset import RuleSet
 
-_COMBINATIONS = (
-    FirstHit,
-    Vote,
-    MostConfident,
-    Nearest,
-    SumOfPoints,
-    OrderedPoints,
-    ScaledPoints,
-    Total,
-)
-_hints = functools.cache(typing.get_type_hints)
+_MOST_POINTS, _LARGEST_AMOUNT = 1e12, 1e300
+"""So that whole points add up exactly, and no sum overflows."""
 
 
 def load_rules(path: str | os.PathLike[str]) -> RuleSet:
@@ -60,12 +41,24 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
 
 
 def parsed_rules(content: bytes) -> RuleSet:
-    rules: RuleSet = _built(RuleSet, _document(content), "")
-    check(rules)
+    """Build a rule set from the content of such a file, and check that its parts fit together."""
+    from streamrules.rules.validating import validated  # pydantic is slow to import.
+
+    document = _document(content)
+    rules = validated(document)
+    places = [*(f"rules[{number}]" for number in range(len(rules))), "fallback"]
+    written = [*document["rules"], document["fallback"]]
+    for place, rule, fields in zip(places, (*rules, rules.fallback), written, strict=True):
+        for number, test in enumerate(rule.conditions):
+            check_condition(test, f"{place}.conditions[{number}]")
+        if (text := fields.get("text")) not in (None, str(rule)):
+            warn(f"{place} says {text!r} in its text, but what counts is {str(rule)!r}")
+    _check(rules)
     return rules
 
 
 def _document(content: bytes) -> dict[str, Any]:
+    """Parse the JSON, and return all its fields but the format and the version."""
     if content.startswith(b"PK"):
         raise InputError("this is a model file, not rules; open it with streamrules.load")
     try:
@@ -77,108 +70,28 @@ def _document(content: bytes) -> dict[str, Any]:
     if (version := document.pop("version", None)) not in range(1, VERSION + 1):
         raise InputError(f"its version is {version!r}, but this streamrules reads up to {VERSION}")
     for key in ("rules", "fallback", "classes", "combination"):
-        if key not in document:
-            raise InputError(f"it has no {key!r}")
+        _need(key in document, f"it has no {key!r}")
     return document
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(f"an object has a key twice, among {listing(found)}")
-    return found
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError(f"an object has a key twice, among {listing(fields)}")
+    return fields
 
 
-def _built(kind: Any, value: Any, place: str) -> Any:
-    """Build a value of an annotated type."""
-    options = typing.get_args(kind)
-    if isinstance(kind, types.UnionType) or kind is Combination:
-        return _one_of(options or _COMBINATIONS, value, place)
-    if typing.get_origin(kind) is tuple:
-        _expect(isinstance(value, list), "a list", value, place)
-        return tuple(_built(options[0], item, f"{place}[{i}]") for i, item in enumerate(value))
-    if dataclasses.is_dataclass(kind):
-        return _object(kind, value, place)
-    if isinstance(kind, enum.EnumType):
-        if value not in list(Operator):
-            raise InputError(f"{place} must be one of {listing(map(str, Operator))}, not {value!r}")
-        return Operator(value)
-    return _scalar(kind, value, place)
-
-
-def _scalar(kind: Any, value: Any, place: str) -> Any:
-    is_number = is_finite_number(value) and not isinstance(value, bool)
-    if kind is float:
-        _expect(is_number, "a finite number", value, place)
-    elif kind is str:
-        _expect(isinstance(value, str), "text", value, place)
-    elif kind in (int, bool):
-        _expect(
-            type(value) is kind, "a whole number" if kind is int else "true or false", value, place
-        )
-    elif isinstance(value, list) and place.endswith(".value"):
-        return tuple(_scalar(Any, item, f"{place}[{i}]") for i, item in enumerate(value))
-    else:
-        simple = (
-            is_number
-            or isinstance(value, str | int)
-            or (value is None and place.endswith(".value"))
-        )
-        _expect(simple, "text, a boolean or a finite number", value, place)
-    return value
-
-
-def _one_of(options: Any, value: Any, place: str) -> Any:
-    if value is None and type(None) in options:
-        return None
-    by_name = {
-        getattr(option, "__name__", ""): option for option in options if option is not type(None)
-    }
-    if len(by_name) == 1:
-        return _built(next(iter(by_name.values())), value, place)
-    _expect(isinstance(value, dict), "an object", value, place)
-    if not isinstance(name := value.get("type"), str) or name not in by_name:
-        raise InputError(f"{place}: {unknown('type', name, by_name)}")
-    return _built(by_name[name], {k: v for k, v in value.items() if k != "type"}, place)
-
-
-def _object(kind: Any, value: Any, place: str) -> Any:
-    _expect(isinstance(value, dict), "an object", value, place)
-    hints, given = _hints(kind), dict(value)
-    text = given.pop("text", None) if kind is Rule else None
-    for key in given.keys() - hints.keys():
-        raise InputError(f"{place or 'at the top'}: {unknown('key', key, hints)}")
-    for field in dataclasses.fields(kind):
-        if (
-            field.name not in given
-            and field.default is field.default_factory is dataclasses.MISSING
-        ):
-            raise InputError(f"{place} has no {field.name!r}")
-    if kind is Recipe:  # A null says that an option was not given.
-        given = {key: own for key, own in given.items() if own is not None}
-    built = kind(**{k: _built(hints[k], v, f"{place}.{k}".lstrip(".")) for k, v in given.items()})
-    if kind is Condition:
-        check_condition(built, place)
-    if text is not None and text != str(built):
-        warn(f"{place} says {text!r} in its text, but what counts is {str(built)!r}")
-    return built
-
-
-def _expect(holds: bool, what: str, value: Any, place: str) -> None:
+def _need(holds: bool, fault: str) -> None:
     if not holds:
-        raise InputError(f"{place} must be {what}, not {json.dumps(value)[:60]}")
+        raise InputError(fault)
 
 
-_MOST_POINTS, _LARGEST_AMOUNT = 1e12, 1e300
-"""So that whole points add up exactly, and no sum overflows."""
-
-
-def check(rules: Predictor) -> None:
+def _check(rules: RuleSet) -> None:
     _need(len(set(rules.classes)) == len(rules.classes), "classes names one of them twice")
     _check_combination(rules)
     _need(not rules.fallback.features, "fallback must have no conditions and no slope")
     numeric = rules.numeric_features()
     for number, rule in enumerate(rules):
-        _check_conditions(rule, numeric, f"rules[{number}]")
+        _check_rule(rule, numeric, f"rules[{number}]")
         _check_outcome(rules, rule, f"rules[{number}].outcome")
     _check_outcome(rules, rules.fallback, "fallback.outcome")
     if ignored := [name for name in rules.features() if name in rules.recipe.set_aside]:
@@ -190,7 +103,92 @@ def check(rules: Predictor) -> None:
     _need(not rules.page or len(rules.score_names) == 1, "page needs a card with one score")
 
 
-def _check_population(population: Population, n_classes: int, numeric: set[object]) -> None:
+def _check_combination(rules: RuleSet) -> None:
+    positions = range(len(rules.classes))
+    if isinstance(rules.combination, PointsCombination):
+        _need(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
+    match rules.combination:
+        case SumOfPoints(scored):
+            fits = 0 < len(set(scored)) == len(scored) and set(scored) <= set(positions)
+            _need(fits, "combination.scored must hold positions in classes, each once")
+        case OrderedPoints(order, cutoffs):
+            fits = sorted(order) == list(positions)
+            _need(fits, "combination.order must list each position in classes")
+            fits = len(cutoffs) == len(order) - 1 and sorted(cutoffs) == list(cutoffs)
+            _need(fits, "combination.cutoffs must rise, with one between each two classes")
+        case ScaledPoints(favoured, score, odds, double):
+            fits = len(positions) == 2 and favoured in positions
+            _need(fits, "combination.favoured must be one of two classes")
+            _need(odds > 0 and double > 0, "combination.odds and double must be above 0")
+            fits = 1 / _MOST_POINTS < double < _MOST_POINTS and abs(score) < _MOST_POINTS
+            _need(fits, "combination.score and double must be of the size of points")
+        case Total(deviation):
+            fits = not positions and deviation > 0
+            _need(fits, "a Total has no classes, and a deviation above 0")
+        case Nearest(axes):
+            measured = {axis.feature for axis in axes if axis.span is None or axis.span > 0}
+            fits = measured >= set(rules.features())
+            _need(fits, "combination.axes needs a span above 0 for each feature")
+
+
+def _check_rule(rule: Rule, numeric: set[FeatureName], place: str) -> None:
+    _need(bool(rule.features), f"{place} needs a condition or a slope")
+    _check_shares([rule.support or 0], f"{place}.support")
+    for test in rule.conditions:
+        if test.feature in numeric and test.operator in (Operator.EQUALS, Operator.ONE_OF):
+            for value in test.categories:
+                quantity(value, f"{place}: the value of {test.feature!r}")
+        for other in rule.conditions if test.operator is Operator.ABOVE else ():
+            if (other.feature, other.operator) == (test.feature, Operator.AT_MOST):
+                _need(test.value < other.value, f"{place} can never apply: {test} AND {other}")
+
+
+def _check_outcome(rules: RuleSet, rule: Rule, place: str) -> None:
+    is_card = isinstance(rules.combination, PointsCombination)
+    if isinstance(rule.outcome, Points):
+        _need(is_card, f"{place} must not be Points")
+        _check_points(rules, rule, place)
+        return
+    _need(not is_card, f"{place} must be Points")
+    shares, n_classes = rule.outcome.probabilities, len(rules.classes)
+    fits = len(shares) == n_classes
+    _need(fits, f"{place}.probabilities must hold {n_classes}, one for each class")
+    fits = not shares or (min(shares) >= 0 and math.isclose(sum(shares), 1, abs_tol=1e-6))
+    _need(fits, f"{place}.probabilities must be at least 0, and add up to 1")
+    for model in rule.evidence:
+        if isinstance(model, Gaussian):
+            fits, lines = len(model.means) == n_classes, [model.deviations]
+        else:
+            fits, lines = len(model.categories) == len(model.likelihoods), list(model.likelihoods)
+        fits &= all(len(line) == n_classes and min(line) > 0 for line in lines)
+        fault = f"the evidence of {model.feature!r} needs a figure above 0 for each class"
+        _need(fits, f"{place}: {fault}")
+
+
+def _check_points(card: RuleSet, rule: Rule, place: str) -> None:
+    n_scores, units = len(card.score_names), 1.0
+    _need(len(rule.points) == n_scores, f"{place}.points must hold {n_scores}, one for each score")
+    if slope := rule.slope:
+        fits = slope.low < slope.high and slope.unit > 0
+        _need(fits, f"{place}.slope needs low < high and unit > 0")
+        units = (max(slope.high, slope.centre) - min(slope.low, slope.centre)) / slope.unit
+    most = _MOST_POINTS if card.classes else _LARGEST_AMOUNT
+    fits = all(abs(points) * units <= most for points in rule.points)
+    _need(fits, f"{place}.points are too large: a line may give up to {most:g}")
+
+
+def _check_costs(rules: RuleSet, costs: Costs) -> None:
+    n_decisions = len(costs.decisions)
+    _need(
+        n_decisions > 1 and list(map(len, costs.table)) == [n_decisions] * len(costs.truths),
+        "costs.table needs a line for each truth, with a cost for each of two or more decisions",
+    )
+    for label in rules.classes:
+        has_line = position_of(label, costs.truths) is not None
+        _need(has_line, f"costs has no line for the class {label!r}")
+
+
+def _check_population(population: Population, n_classes: int, numeric: set[FeatureName]) -> None:
     _need(len(population.class_shares) == n_classes, "population needs a share per class")
     _need(population.rows >= 0, "population.rows must be at least 0")
     _need(len(population.period) in (0, 2), "population.period needs a first and a last time")
@@ -206,122 +204,4 @@ def _check_population(population: Population, n_classes: int, numeric: set[objec
 
 
 def _check_shares(shares: Sequence[float], place: str) -> None:
-    _need(all(0 <= own <= 1 + 1e-9 for own in shares), f"{place} must be from 0 to 1")
-
-
-def check_condition(test: Condition, place: str) -> None:
-    value, start = test.value, f"{place}: {str(test.operator)!r} needs"
-    if test.operator in BOUNDS:
-        is_number = is_finite_number(value) and not isinstance(value, bool)
-        _need(is_number, f"{start} a finite number as its value, not {value!r}")
-    elif test.operator is Operator.ONE_OF:
-        _need(isinstance(value, tuple) and len(value) > 0, f"{start} a list of values")
-    elif test.operator is Operator.EQUALS:
-        _need(not isinstance(value, tuple | None), f"{start} one value")
-    else:
-        _need(value is None, f"{start} no value")
-
-
-def _need(holds: bool, fault: str) -> None:
-    if not holds:
-        raise InputError(fault)
-
-
-def _check_combination(rules: Predictor) -> None:
-    places = range(len(rules.classes))
-    if isinstance(rules.combination, Card):
-        _need(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
-    match rules.combination:
-        case SumOfPoints(scored):
-            fits = 0 < len(set(scored)) == len(scored) and set(scored) <= set(places)
-            _need(fits, "combination.scored must hold positions in classes, each once")
-        case OrderedPoints(order, cutoffs):
-            _need(
-                sorted(order) == list(places),
-                "combination.order must list each position in classes",
-            )
-            fits = len(cutoffs) == len(order) - 1 and sorted(cutoffs) == list(cutoffs)
-            _need(fits, "combination.cutoffs must rise, with one between each two classes")
-        case ScaledPoints(favoured, score, odds, double):
-            _need(
-                len(places) == 2 and favoured in places,
-                "combination.favoured must be one of two classes",
-            )
-            _need(odds > 0 and double > 0, "combination.odds and double must be above 0")
-            fits = 1 / _MOST_POINTS < double < _MOST_POINTS and abs(score) < _MOST_POINTS
-            _need(fits, "combination.score and double must be of the size of points")
-        case Total(deviation):
-            _need(not places and deviation > 0, "a Total has no classes, and a deviation above 0")
-        case Nearest(axes):
-            named = {axis.feature for axis in axes if axis.span is None or axis.span > 0}
-            _need(
-                named >= set(rules.features()),
-                "combination.axes needs a span above 0 for each feature",
-            )
-
-
-def _check_conditions(rule: Rule, numeric: set[object], place: str) -> None:
-    _need(bool(rule.features), f"{place} needs a condition or a slope")
-    _need(0 <= (rule.support or 0) <= 1 + 1e-9, f"{place}.support must be from 0 to 1")
-    for test in rule.conditions:
-        if test.feature in numeric and test.operator in (Operator.EQUALS, Operator.ONE_OF):
-            for value in test.categories:
-                quantity(value, f"{place}: the value of {test.feature!r}")
-        for other in rule.conditions if test.operator is Operator.ABOVE else ():
-            if (other.feature, other.operator) == (test.feature, Operator.AT_MOST):
-                _need(test.value < other.value, f"{place} can never apply: {test} AND {other}")
-
-
-def _check_outcome(rules: Predictor, rule: Rule, place: str) -> None:
-    outcome, n_classes = rule.outcome, len(rules.classes)
-    is_card = isinstance(rules.combination, Card)
-    _need(
-        isinstance(outcome, Points) == is_card, f"{place} must {'' if is_card else 'not '}be Points"
-    )
-    if isinstance(outcome, Points):
-        n_scores = len(rules.score_names)
-        _need(
-            len(outcome.points) == n_scores,
-            f"{place}.points must hold {n_scores}, one for each score",
-        )
-        if slope := outcome.slope:
-            _need(
-                slope.low < slope.high and slope.unit > 0,
-                f"{place}.slope needs low < high and unit > 0",
-            )
-        ends = (slope.low, slope.centre, slope.high) if slope else ()
-        units = (max(ends) - min(ends)) / slope.unit if slope else 1.0
-        most = _MOST_POINTS if rules.classes else _LARGEST_AMOUNT
-        fits = all(abs(own) * units <= most for own in outcome.points)
-        _need(fits, f"{place}.points are too large: a line may give up to {most:g}")
-        return
-    shares = outcome.probabilities
-    _need(
-        len(shares) == n_classes, f"{place}.probabilities must hold {n_classes}, one for each class"
-    )
-    sums_up = not shares or (min(shares) >= 0 and math.isclose(sum(shares), 1, abs_tol=1e-6))
-    _need(sums_up, f"{place}.probabilities must be at least 0, and add up to 1")
-    for model in outcome.evidence if isinstance(outcome, NaiveBayes) else ():
-        if isinstance(model, Gaussian):
-            fits, lines = len(model.means) == n_classes, [model.deviations]
-        else:
-            fits, lines = len(model.categories) == len(model.likelihoods), list(model.likelihoods)
-        fits &= all(len(line) == n_classes and min(line) > 0 for line in lines)
-        _need(
-            fits,
-            f"{place}: the evidence of {model.feature!r} needs a figure above 0 for each class",
-        )
-
-
-def _check_costs(rules: Predictor, costs: Costs) -> None:
-    shape = [len(costs.decisions)] * len(costs.truths)
-    fits = list(map(len, costs.table)) == shape and len(costs.decisions) > 1
-    _need(
-        fits,
-        "costs.table needs a line for each truth, with a cost for each of two or more decisions",
-    )
-    for label in rules.classes:
-        _need(
-            position_of(label, costs.truths) is not None,
-            f"costs has no line for the class {label!r}",
-        )
+    _need(all(0 <= share <= 1 + 1e-9 for share in shares), f"{place} must be from 0 to 1")

@@ -4,49 +4,55 @@ A box has a set of atoms for each feature: its ranges between cuts or its catego
 all a missing value. A set of rules is a whole number with a bit for each.
 """
 
+from __future__ import annotations
+
 import bisect
 import functools
 import math
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, Label
 from streamrules.rules.combinations import FirstHit
-from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Condition, Distribution, Operator, Rule
+from streamrules.rules.rule import PRESENCE, Condition, Distribution, Operator, Rule
 
-_Rules = TypeVar("_Rules", bound=Predictor)
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
 Box = list[frozenset[int]]
 _CUTS = (Operator.ABOVE, Operator.AT_MOST)
 
 
-def merged(rules: _Rules) -> _Rules:
+def merged(rules: RuleSet) -> RuleSet:
     """Return fewer rules with the same predictions, or these if they are not cells of a grid."""
-    plain = all(
+    are_plain = all(
         type(rule.outcome) is Distribution and rule.support is not None and rule.conditions
         for rule in rules
     )
-    if not (len(rules) > 1 and plain and rules.combination == FirstHit()):
+    if not (len(rules) > 1 and are_plain and rules.combination == FirstHit()):
         return rules
-    tests: dict[FeatureName, set[Condition]] = {}
+    by_feature = defaultdict(set)
     for test in (test for rule in rules for test in rule.conditions):
-        tests.setdefault(test.feature, set()).add(test)
-    if not all(map(_Axis.can_hold, tests.values())):
+        by_feature[test.feature].add(test)
+    if not all(map(_fit_one_axis, by_feature.values())):
         return rules
-    grid = _Grid(rules, [_Axis(name, own) for name, own in tests.items()])
+    grid = _Grid(rules, [_GridAxis(feature, tests) for feature, tests in by_feature.items()])
     if not grid.is_disjoint():
         return rules
-    grown = list(grid.grown())
-    if not len(grown) < len(rules):
-        return rules
-    return replace(rules, rules=tuple(sorted(grown, key=lambda rule: -(rule.support or 0))))
+    grown = sorted(grid.grown_rules(), key=lambda rule: -(rule.support or 0))
+    return replace(rules, rules=tuple(grown)) if len(grown) < len(rules) else rules
 
 
-class _Axis:
-    """One feature's atoms."""
+def _fit_one_axis(tests: set[Condition]) -> bool:
+    operators = {test.operator for test in tests}.difference(PRESENCE)
+    return operators <= set(_CUTS) or operators == {Operator.EQUALS}
+
+
+class _GridAxis:
+    """One feature's atoms, and those that each of its conditions lets through."""
 
     def __init__(self, feature: FeatureName, tests: set[Condition]) -> None:
         self.feature = feature
@@ -56,11 +62,6 @@ class _Axis:
         self.missing = len(self.cuts) + len(self.categories) + 1
         self.everything = frozenset(range(self.missing + 1))
         self.atoms = {test: frozenset(self._passing(test)) for test in tests}
-
-    @staticmethod
-    def can_hold(tests: set[Condition]) -> bool:
-        kinds = {test.operator for test in tests} - {Operator.MISSING, Operator.PRESENT}
-        return kinds <= set(_CUTS) or kinds == {Operator.EQUALS}
 
     def _passing(self, test: Condition) -> Iterable[int]:
         if test.operator in _CUTS:
@@ -78,6 +79,7 @@ class _Axis:
         return [atom for atom in near if 0 <= atom < self.missing and atom not in atoms]
 
     def conditions(self, atoms: frozenset[int]) -> list[Condition]:
+        """Return the conditions that let just these atoms through."""
         if self.missing in atoms:
             return [] if len(atoms) > 1 else [Condition(self.feature, Operator.MISSING)]
         if len(atoms) == self.missing:
@@ -86,52 +88,52 @@ class _Axis:
             values = tuple(self.categories[atom] for atom in sorted(atoms))
             test = (Operator.ONE_OF, values) if len(values) > 1 else (Operator.EQUALS, values[0])
             return [Condition(self.feature, *test)]
-        ends = ((Operator.ABOVE, min(atoms) - 1), (Operator.AT_MOST, max(atoms)))
-        return [
-            Condition(self.feature, test, self.cuts[i])
-            for test, i in ends
-            if 0 <= i < len(self.cuts)
-        ]
+        low = self.cuts[min(atoms) - 1] if min(atoms) > 0 else None
+        high = self.cuts[max(atoms)] if max(atoms) < len(self.cuts) else None
+        ends = zip(_CUTS, (low, high), strict=True)
+        return [Condition(self.feature, side, end) for side, end in ends if end is not None]
 
 
 class _Grid:
     """Grows each rule, widest first, for as long as no prediction would change."""
 
-    def __init__(self, rules: Predictor, axes: list[_Axis]) -> None:
+    def __init__(self, rules: RuleSet, axes: list[_GridAxis]) -> None:
         self._rules, self._axes = rules, axes
-        self._whole = [axis.everything for axis in axes]  # No rule grows to that.
+        self._everything = [axis.everything for axis in axes]  # No rule grows to that.
         self._cells = [self._box_of(rule) for rule in rules]
-        self._having = [[0] * (axis.missing + 1) for axis in axes]
-        self._agreeing: dict[Any, int] = {}
-        self._partial = 0  # The rules that hold more than one atom of some feature.
+        self._having = [[0] * (axis.missing + 1) for axis in axes]  # The rules with each atom.
+        self._agreeing: dict[Label, int] = defaultdict(int)  # The rules with each verdict.
+        self._wide = 0  # The rules that hold more than one atom of some feature.
         for number, cell in enumerate(self._cells):
-            verdict, bit = rules.verdict(rules[number]), 1 << number
-            self._agreeing[verdict] = self._agreeing.get(verdict, 0) | bit
-            self._partial |= bit * any(len(atoms) > 1 for atoms in cell)
+            bit = 1 << number
+            self._agreeing[rules.verdict(rules[number])] |= bit
+            if _volume(cell) > 1:
+                self._wide |= bit
             for having, atoms in zip(self._having, cell, strict=True):
                 for atom in atoms:
                     having[atom] |= bit
         self._among = functools.lru_cache(maxsize=4096)(self._having_any)
 
     def is_disjoint(self) -> bool:
+        """Tell whether no two rules overlap."""
         return all(self._touching(cell) == 1 << number for number, cell in enumerate(self._cells))
 
-    def grown(self) -> Iterator[Rule]:
-        left, boxes = (1 << len(self._cells)) - 1, []
-        for number in sorted(range(len(self._cells)), key=lambda i: -(self._rules[i].support or 0)):
-            if left >> number & 1:
-                box = self._grow(
-                    self._cells[number], self._rules.verdict(self._rules[number]), left
-                )
+    def grown_rules(self) -> Iterator[Rule]:
+        """Yield rules that between them hold all the cells."""
+        rules, boxes = self._rules, []
+        left = (1 << len(rules)) - 1  # The rules that no box holds yet.
+        for seed in sorted(range(len(rules)), key=lambda number: -(rules[number].support or 0)):
+            if left >> seed & 1:
+                box = self._grow(self._cells[seed], rules.verdict(rules[seed]), left)
                 inside = [i for i in _bits(self._touching(box)) if _within(self._cells[i], box)]
                 left &= ~sum(1 << i for i in inside)
-                boxes.append((box, number, inside))
-        holders = Counter(i for *_, inside in boxes for i in inside)
-        for box, number, inside in sorted(boxes, key=lambda own: len(own[2])):
+                boxes.append((inside, box, seed))
+        holders = Counter(i for inside, _, _ in boxes for i in inside)
+        for inside, box, seed in sorted(boxes, key=lambda grown: len(grown[0])):
             if all(holders[i] > 1 for i in inside):  # Later boxes have made this one needless.
                 holders.subtract(inside)
             else:
-                yield self._rule(box, number, inside)
+                yield self._pooled(box, rules[seed], [rules[i] for i in inside])
 
     def _box_of(self, rule: Rule) -> Box:
         by_name = {axis.feature: axis.everything for axis in self._axes}
@@ -144,21 +146,23 @@ class _Grid:
         return functools.reduce(operator.or_, (self._having[axis][atom] for atom in atoms), 0)
 
     def _touching(self, box: Box) -> int:
+        """Return the rules that overlap a box."""
         return functools.reduce(operator.and_, map(self._among, range(len(box)), box))
 
-    def _grow(self, box: Box, verdict: Any, left: int) -> Box:
+    def _grow(self, box: Box, verdict: Label, left: int) -> Box:
         """Take the step that brings in the most rules that are left, until there is none."""
         while True:
             steps = [
                 ((self._touching(wider) & left).bit_count(), dropped, wider)
                 for dropped, wider in self._steps(box, left)
-                if self._agrees(wider, verdict) and any(map(operator.ne, wider, self._whole))
+                if self._agrees(wider, verdict) and wider != self._everything
             ]
             if not steps:
                 return box
             box = max(steps, key=operator.itemgetter(0, 1))[2]
 
     def _steps(self, box: Box, left: int) -> Iterator[tuple[bool, Box]]:
+        """Yield each box that is one step wider, with whether that step drops a feature."""
         for place, axis in enumerate(self._axes):
             if box[place] == axis.everything:
                 continue
@@ -169,30 +173,26 @@ class _Grid:
                 if axis.cuts or beside & self._having[place][atom]:
                     yield False, [*box[:place], box[place] | {atom}, *box[place + 1 :]]
 
-    def _agrees(self, box: Box, verdict: Any) -> bool:
+    def _agrees(self, box: Box, verdict: Label) -> bool:
         """Tell whether every row in a box gets this verdict, from a rule or from the fallback."""
         touching = self._touching(box)
         if touching & ~self._agreeing[verdict]:
             return False
         if verdict == self._rules.verdict(self._rules.fallback):
             return True
-        parts = (map(operator.and_, self._cells[i], box) for i in _bits(touching & self._partial))
-        covered = (touching & ~self._partial).bit_count() + sum(map(_volume, parts))
+        parts = (map(operator.and_, self._cells[i], box) for i in _bits(touching & self._wide))
+        covered = (touching & ~self._wide).bit_count() + sum(map(_volume, parts))
         return covered == _volume(box)
 
-    def _rule(self, box: Box, first: int, inside: list[int]) -> Rule:
-        """Pool the rules inside a box. It may share some of them with an earlier one."""
-        rules = [self._rules[number] for number in inside]
-        lines = [[(rule.support or 0) * p for p in rule.outcome.given({})] for rule in rules]
-        tests = [
-            t for axis, atoms in zip(self._axes, box, strict=True) for t in axis.conditions(atoms)
-        ]
-        own, support = self._rules[first], min(sum(rule.support or 0 for rule in rules), 1.0)
-        pooled = Rule(
-            tuple(tests), Distribution.of(list(map(sum, zip(*lines, strict=True)))), support
-        )
-        tipped = self._rules.verdict(pooled) != self._rules.verdict(own)  # By rounding, at a tie.
-        return replace(pooled, outcome=own.outcome) if tipped else pooled
+    def _pooled(self, box: Box, seed: Rule, inside: list[Rule]) -> Rule:
+        """Return one rule for those inside a box. It may share some with an earlier box."""
+        pairs = zip(self._axes, box, strict=True)
+        tests = tuple(test for axis, atoms in pairs for test in axis.conditions(atoms))
+        counts = [[(rule.support or 0) * p for p in rule.outcome.given({})] for rule in inside]
+        outcome = Distribution.of(list(map(sum, zip(*counts, strict=True))))
+        pooled = Rule(tests, outcome, min(sum(rule.support or 0 for rule in inside), 1.0))
+        tipped = self._rules.verdict(pooled) != self._rules.verdict(seed)  # By rounding, at a tie.
+        return replace(pooled, outcome=seed.outcome) if tipped else pooled
 
 
 def _bits(rules: int) -> Iterator[int]:

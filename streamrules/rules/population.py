@@ -1,12 +1,25 @@
 """A summary of the rows that a card was learned from, which says what is usual and what is rare."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamrules.data.meaning import likeness, meaning, near_miss, warning_of_non_boolean
+import numpy as np
+
+from streamrules.data.block import Categorical, Column
+from streamrules.data.float32 import as_written, reach
+from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
+from streamrules.rules.rule import Rule, categories_in, thresholds_in
+
+ANY_OTHER = "\0any other"
+"""Stands for any category that no rule names."""
+DECIMALS = 5
+"""Those to which shares are kept."""
+_MOST_CATEGORIES = 60
+_PERCENTILES = 100
 
 
 @picklable
@@ -27,18 +40,6 @@ class Spread:
     missing_rate: float | None = None
 
 
-def warning_about(values: Sequence[Any], spread: Spread) -> str | None:
-    """Say so if a value is new to a categorical feature, but was probably meant as a known one."""
-    known = set(map(meaning, spread.values))
-    if not (new := [value for value in values if meaning(value) not in known]):
-        return None
-    alike = {likeness(value): value for value in spread.values}
-    for value in new:
-        if (key := likeness(value)) in alike:
-            return near_miss(value, alike[key])
-    return warning_of_non_boolean(spread.values, new)
-
-
 @picklable
 @dataclass(frozen=True)
 class Population:
@@ -55,4 +56,86 @@ class Population:
     period: tuple[str, ...] = ()
 
     def spread(self, feature: FeatureName) -> Spread | None:
+        """Return one feature's spread, if it has one."""
         return next((spread for spread in self.spreads if spread.feature == feature), None)
+
+
+def population_of(
+    card: Iterable[Rule],
+    columns: Mapping[FeatureName, Column],
+    shares: Floats,
+    outcomes: Floats,
+    class_shares: Sequence[float],
+    n_rows: int,
+) -> Population:
+    """Summarise a card's columns, given each row's share of the weight and its outcome."""
+    rules, spreads = list(card), []
+    for name, column in columns.items():
+        if isinstance(column, Categorical):
+            named = set(map(meaning, categories_in(rules, name)))
+            marks = [code for code, value in enumerate(column.values) if meaning(value) in named]
+            cells = np.where(column.codes < 0, np.nan, column.codes)
+            known = column.values[:-1] if ANY_OTHER in column.values[-1:] else column.values
+            spreads.append(spread_of(name, cells, shares, marks, known, outcomes))
+        else:
+            thresholds = list(map(reach, thresholds_in(rules, name)))
+            spreads.append(spread_of(name, column, shares, thresholds, None, outcomes))
+    rounded = tuple(round(share, DECIMALS) for share in class_shares)
+    return Population(n_rows, rounded, tuple(spreads), rate=_five_digits(shares @ outcomes))
+
+
+def spread_of(
+    feature: FeatureName,
+    cells: Floats,
+    shares: Floats,
+    marks: Collection[float],
+    categories: Sequence[Any] | None,
+    outcomes: Floats | None = None,
+) -> Spread:
+    """Summarise a column of numbers, or of codes of `categories`.
+
+    `marks` are the thresholds or codes that a card's lines use, whose shares stay exact.
+    """
+    present = ~np.isnan(cells)
+    values, groups = np.unique(cells[present], return_inverse=True)
+    value_shares = np.bincount(groups, shares[present]).astype(float)
+    if categories is None:
+        kept = _pool_starts(values, value_shares, marks)
+        middles = kept + np.diff(kept, append=len(values)) // 2
+        shown = [as_written(value) for value in values[middles].tolist()]
+    else:
+        named = np.isin(values, list(marks))
+        kept = np.lexsort((-value_shares, ~named))[: max(_MOST_CATEGORIES, named.sum())]
+        kept = kept[values[kept] < len(categories)]
+        shown = [categories[int(code)] for code in values[kept]]
+
+    def gathered(by_value: Any) -> Floats:
+        is_pooled = categories is None and len(kept) < len(values)
+        return np.add.reduceat(by_value, kept) if is_pooled else by_value[kept]
+
+    missing = float(shares[~present].sum())
+    rates: tuple[float, ...] = ()
+    missing_rate = None
+    if outcomes is not None:
+        amounts = shares * outcomes
+        means = gathered(np.bincount(groups, amounts[present])) / gathered(value_shares)
+        rates = tuple(map(_five_digits, means))
+        missing_rate = _five_digits(amounts[~present].sum() / missing) if missing else None
+    whole = categories is None and bool((values % 1 == 0).all())
+    rounded = tuple(gathered(value_shares).round(DECIMALS).tolist())
+    missing = round(missing, DECIMALS)
+    return Spread(feature, tuple(shown), rounded, missing, whole, rates, missing_rate)
+
+
+def _pool_starts(values: Floats, shares: Floats, thresholds: Collection[float]) -> Ints:
+    """Pool rising values into percentiles that span no threshold, and return where each starts."""
+    if len(values) <= _PERCENTILES:
+        return np.arange(len(values))
+    percentiles = (_PERCENTILES * (shares.cumsum() - shares) / shares.sum()).astype(np.int64)
+    common = shares * _PERCENTILES >= shares.sum()  # Such a value, as 0 often is, stands alone.
+    pools = np.searchsorted(sorted(thresholds), values) + percentiles + common.cumsum()
+    return np.unique(pools, return_index=True)[1]
+
+
+def _five_digits(mean: object) -> float:
+    return float(f"{mean:.5g}")

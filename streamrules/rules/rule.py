@@ -1,4 +1,7 @@
-"""One rule."""
+"""A rule and its parts: conditions on features, and an outcome of probabilities or points.
+
+Tuples of probabilities follow the order of `RuleSet.classes`.
+"""
 
 import enum
 import functools
@@ -7,10 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamrules.arguments import is_finite_number
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import is_blank, number_in, position_of, quantity, same
-from streamrules.data.values import FeatureName, Row, is_missing, softmax, spell
+from streamrules.data.meaning import is_blank, meaning, number_in, position_of, quantity, same
+from streamrules.data.values import FeatureName, Row, display_order, is_missing, softmax, spell
+from streamrules.errors import InputError
 from streamrules.pickling import picklable
+
+FARTHEST = 1e6
+"""Naive Bayes counts a value as at most this many deviations from a mean, so sums stay finite."""
 
 
 @picklable
@@ -27,6 +35,7 @@ class Operator(enum.StrEnum):
 
 
 BOUNDS = (Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
+PRESENCE = (Operator.MISSING, Operator.PRESENT)
 
 
 @picklable
@@ -49,14 +58,14 @@ class Condition:
             number = number_in(x, self.feature)
             if self.operator is Operator.AT_LEAST:
                 return bool(number >= self.value)
-            cut = reach(self.value)
-            return number > cut if self.operator is Operator.ABOVE else number <= cut
-        value = x.get(self.feature)
+            threshold = reach(self.value)
+            return number > threshold if self.operator is Operator.ABOVE else number <= threshold
+        cell = x.get(self.feature)
         if self.operator is Operator.EQUALS:
-            return not is_missing(value) and same(value, self.value)
-        if self.operator in (Operator.MISSING, Operator.PRESENT):
-            return is_blank(value) == (self.operator is Operator.MISSING)
-        return not is_missing(value) and any(same(value, own) for own in self.categories)
+            return not is_missing(cell) and same(cell, self.value)
+        if self.operator in PRESENCE:
+            return is_blank(cell) == (self.operator is Operator.MISSING)
+        return not is_missing(cell) and any(same(cell, category) for category in self.categories)
 
     @property
     def categories(self) -> tuple[Any, ...]:
@@ -70,10 +79,26 @@ class Condition:
         return test if self.value is None else f"{test} {spell(self.value)}"
 
 
+def check_condition(test: Condition, place: str) -> None:
+    """Refuse a condition whose value does not suit its operator. The message names its `place`."""
+    value = test.value
+    if test.operator in BOUNDS:
+        fits = is_finite_number(value) and not isinstance(value, bool)
+        needed = f"a finite number as its value, not {value!r}"
+    elif test.operator is Operator.ONE_OF:
+        fits, needed = isinstance(value, tuple) and len(value) > 0, "a list of values"
+    elif test.operator is Operator.EQUALS:
+        fits, needed = not isinstance(value, tuple | None), "one value"
+    else:
+        fits, needed = value is None, "no value"
+    if not fits:
+        raise InputError(f"{place}: {str(test.operator)!r} needs {needed}")
+
+
 def conjunction(conditions: tuple[Condition, ...]) -> str:
     """Join conditions with AND, showing two bounds on one feature as a range."""
     # True == 1 to a cache, yet they are spelled differently.
-    return _conjunction(conditions, tuple([isinstance(c.value, bool) for c in conditions]))
+    return _conjunction(conditions, tuple([isinstance(test.value, bool) for test in conditions]))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -81,21 +106,16 @@ def _conjunction(conditions: tuple[Condition, ...], _booleans: tuple[bool, ...])
     lower = {c.feature: c for c in conditions if c.operator in (Operator.ABOVE, Operator.AT_LEAST)}
     upper = {c.feature: c for c in conditions if c.operator is Operator.AT_MOST}
     parts = []
-    for condition in conditions:
-        low, high = lower.get(condition.feature), upper.get(condition.feature)
-        in_range = low and high and condition in (low, high)
-        parts.append(_range(low, high) if low and high and in_range else str(condition))
+    for test in conditions:
+        low, high = lower.get(test.feature), upper.get(test.feature)
+        if not (low and high and test in (low, high)):
+            parts.append(str(test))
+        elif low.operator is Operator.AT_LEAST and low.value == high.value:
+            parts.append(f"{spell(low.feature)} = {spell(low.value)}")
+        else:
+            sign = "<" if low.operator is Operator.ABOVE else "<="
+            parts.append(f"{spell(low.value)} {sign} {high}")
     return " AND ".join(dict.fromkeys(parts))
-
-
-def _range(low: Condition, high: Condition) -> str:
-    if low.operator is Operator.AT_LEAST and low.value == high.value:
-        return f"{spell(low.feature)} = {spell(low.value)}"
-    return f"{spell(low.value)} {'<' if low.operator is Operator.ABOVE else '<='} {high}"
-
-
-FARTHEST = 1e6
-"""Naive Bayes counts a value as at most this many deviations from a mean, so sums stay finite."""
 
 
 @picklable
@@ -112,6 +132,7 @@ class Distribution:
         return cls(tuple([count / total if total > 0 else 1 / len(counts) for count in counts]))
 
     def given(self, x: Row) -> tuple[float, ...]:
+        """Return each class's probability, whatever the row."""
         return self.probabilities
 
 
@@ -125,10 +146,12 @@ class Gaussian:
     deviations: tuple[float, ...]
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
-        if math.isnan(value := quantity(value, f"feature {self.feature!r}")):
+        """Return a value's log-likelihood in each class, or None if it is missing."""
+        number = quantity(value, f"feature {self.feature!r}")
+        if math.isnan(number):
             return None
         return tuple(
-            -0.5 * min(abs(value - mean) / deviation, FARTHEST) ** 2 - math.log(deviation)
+            -0.5 * min(abs(number - mean) / deviation, FARTHEST) ** 2 - math.log(deviation)
             for mean, deviation in zip(self.means, self.deviations, strict=True)
         )
 
@@ -143,9 +166,9 @@ class Frequencies:
     likelihoods: tuple[tuple[float, ...], ...]
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
-        if (place := position_of(value, self.categories)) is None:
-            return None
-        return tuple(map(math.log, self.likelihoods[place]))
+        """Return a category's log-likelihood in each class, or None if it is unknown."""
+        position = position_of(value, self.categories)
+        return None if position is None else tuple(map(math.log, self.likelihoods[position]))
 
 
 @picklable
@@ -157,10 +180,11 @@ class NaiveBayes:
     evidence: tuple[Gaussian | Frequencies, ...]
 
     def given(self, x: Row) -> tuple[float, ...]:
+        """Return each class's probability for a row."""
         scores = [math.log(prior) if prior > 0 else -math.inf for prior in self.probabilities]
         for model in self.evidence:
-            value = x.get(model.feature)
-            if not is_missing(value) and (terms := model.log_likelihoods(value)):
+            cell = x.get(model.feature)
+            if not is_missing(cell) and (terms := model.log_likelihoods(cell)):
                 scores = [score + term for score, term in zip(scores, terms, strict=True)]
         return softmax(scores)
 
@@ -177,9 +201,10 @@ class Slope:
     unit: float
 
     def units(self, x: Row) -> float:
-        if math.isnan(value := number_in(x, self.feature)):
+        """Return a row's number of units, which is 0 if its value is missing."""
+        if math.isnan(number := number_in(x, self.feature)):
             return 0.0
-        return (min(max(value, self.low), self.high) - self.centre) / self.unit
+        return (min(max(number, self.low), self.high) - self.centre) / self.unit
 
     def __str__(self) -> str:
         return (
@@ -197,6 +222,7 @@ class Points:
     slope: Slope | None = None
 
     def given(self, x: Row) -> tuple[float, ...]:
+        """Return the points that a covered row earns for each score."""
         if self.slope is None:
             return self.points
         units = self.slope.units(x)
@@ -211,7 +237,6 @@ Outcome = Distribution | NaiveBayes | Points
 class Rule:
     """If all `conditions` hold, then `outcome`. `support` is the share of rows that it covers.
 
-    >>> from streamrules.rules import Distribution, Operator
     >>> rule = Rule((Condition("age", Operator.ABOVE, 60.0),), Distribution((0.2, 0.8)), 0.1)
     >>> str(rule), rule.covers({"age": 70})
     ('IF age > 60', True)
@@ -222,19 +247,30 @@ class Rule:
     support: float | None = None
 
     @property
+    def points(self) -> tuple[float, ...]:
+        """Its points for each score, per unit if it has a slope. Only a card's rules have any."""
+        return self.outcome.points if isinstance(self.outcome, Points) else ()
+
+    @property
     def slope(self) -> Slope | None:
+        """The slope by which its points grow, if it has one."""
         return self.outcome.slope if isinstance(self.outcome, Points) else None
 
     @property
+    def evidence(self) -> tuple[Gaussian | Frequencies, ...]:
+        """Its naive Bayes model of each feature, if it has any."""
+        return self.outcome.evidence if isinstance(self.outcome, NaiveBayes) else ()
+
+    @property
     def features(self) -> tuple[FeatureName, ...]:
-        """Those that its conditions test, and that of its slope."""
-        names = [condition.feature for condition in self.conditions]
+        """The features that its conditions test, and that of its slope."""
+        names = [test.feature for test in self.conditions]
         return tuple(dict.fromkeys([*names, self.slope.feature] if self.slope else names))
 
     def covers(self, x: Row) -> bool:
         """Tell whether all the conditions hold for a row."""
-        for condition in self.conditions:
-            if not condition.holds(x):
+        for test in self.conditions:
+            if not test.holds(x):
                 return False
         return True
 
@@ -245,3 +281,21 @@ class Rule:
         if isinstance(self.outcome, Points):
             return str(self.outcome.slope or "base")
         return "OTHERWISE"
+
+
+def thresholds_in(rules: Sequence[Rule], feature: FeatureName) -> list[float]:
+    """Return the numbers at which the rules' conditions and slopes cut a feature, rising."""
+    slopes = [rule.slope for rule in rules if rule.slope and rule.slope.feature == feature]
+    ends = [end for slope in slopes for end in (slope.low, slope.high)]
+    return sorted({*map(float, _tested_values(rules, feature)), *ends})
+
+
+def categories_in(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
+    """Return the categories of a feature that the rules name, in the order for display."""
+    distinct = list({meaning(value): value for value in _tested_values(rules, feature)}.values())
+    return [distinct[position] for position in display_order(distinct)]
+
+
+def _tested_values(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
+    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
+    return [value for test in tests for value in test.categories if value is not None]

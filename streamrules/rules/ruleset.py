@@ -1,33 +1,52 @@
-"""The rule set: a whole model as data, with its exports."""
+"""The rule set: a whole model as data, which predicts by itself and can be exported.
+
+Each export is imported when it is called, so that a learner starts without any of them.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
-from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.meaning import is_gap
+from streamrules.data.values import FeatureName, Label, Row, first_largest
 from streamrules.files import write_text
+from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
-from streamrules.rules import merging
-from streamrules.rules.export import document, text
-from streamrules.rules.export.sql import query
-from streamrules.rules.predictor import Predictor, check_card
+from streamrules.rules.combinations import (
+    Combination,
+    FirstHit,
+    OrderedPoints,
+    PointsCombination,
+    ScaledPoints,
+    SumOfPoints,
+    Total,
+    add_up,
+    check_card,
+)
+from streamrules.rules.costs import Costs
+from streamrules.rules.explanation import PREDICTION, Explanation, Reason
+from streamrules.rules.population import Population, Spread
+from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, Points, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from streamrules.rules.card.lines import Lines, PrintedLine
+    from streamrules.rules.card.lines import CardScorer, PrintedLine
+
+CHANGE_COLUMNS = ["change", "rule", "before", "after", "support"]
+_NO_ANSWER = Rule((), Distribution(()))
 
 
 @picklable
 @dataclass(frozen=True, repr=False)
-class RuleSet(Predictor):
+class RuleSet:
     """Rules, a fallback and a way of combining them: a model that predicts by itself.
 
     It is a snapshot, and answers as its learner did when it was taken.
@@ -42,15 +61,61 @@ class RuleSet(Predictor):
     'yes'
     """
 
+    rules: tuple[Rule, ...] = ()
+    fallback: Rule = _NO_ANSWER
+    classes: tuple[Label, ...] = ()
+    combination: Combination = field(default_factory=FirstHit)
+    costs: Costs | None = None
+    numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
+    population: Population | None = field(default=None, compare=False)
+    recipe: Recipe = field(default=NO_RECIPE, compare=False)
+    page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    def __getitem__(self, position: int) -> Rule:
+        return self.rules[position]
+
     def __str__(self) -> str:
         return self.to_text()
 
     def __repr__(self) -> str:
         return f"<RuleSet of {len(self)} rules>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether these rules can predict anything."""
+        return bool(self.classes) or isinstance(self.combination, Total)
+
+    @property
+    def score_names(self) -> tuple[Label, ...]:
+        """What each of a rule's points counts towards; empty unless this is a card."""
+        if isinstance(self.combination, SumOfPoints):
+            return tuple(self.classes[position] for position in self.combination.scored)
+        if isinstance(self.combination, ScaledPoints):
+            return (self.classes[self.combination.favoured],)
+        if isinstance(self.combination, Total):
+            return (PREDICTION,)
+        return ("score",) if isinstance(self.combination, OrderedPoints) else ()
+
+    @property
+    def score_columns(self) -> list[str]:
+        """The names of a card's totals in a table."""
+        names = self.score_names
+        return ["score"] if len(names) == 1 else [f"score_{name}" for name in names]
+
     @property
     def fingerprint(self) -> str:
         """The name of these very rules: the start of the SHA-256 of the file that `save` writes."""
+        from streamrules.rules.export import document
+
         return document.fingerprint(self)
 
     @property
@@ -59,44 +124,109 @@ class RuleSet(Predictor):
 
         Lines with 0 points count, and a group of categories counts once for each 8 names.
         """
-        return len(self._lines.wording.every_line) if self.score_names else len(self.merged())
+        return len(self._scorer.lines) if self.score_names else len(self.merged())
+
+    def features(self) -> list[FeatureName]:
+        """Return the features that the answers depend on."""
+        names: list[FeatureName] = []
+        for rule in (*self.rules, self.fallback):
+            names += [*rule.features, *(model.feature for model in rule.evidence)]
+        return list(dict.fromkeys(names))
+
+    def numeric_features(self) -> set[FeatureName]:
+        """Return the features that are known to be numbers, or are used as such."""
+        names = set(self.numeric)
+        for rule in (*self.rules, self.fallback):
+            names.update(test.feature for test in rule.conditions if test.operator in BOUNDS)
+            names.update(model.feature for model in rule.evidence if isinstance(model, Gaussian))
+            if rule.slope:
+                names.add(rule.slope.feature)
+        return names
+
+    def spread(self, feature: FeatureName) -> Spread | None:
+        """Return a feature's values among the rows that were learned, if those are known."""
+        return self.population.spread(feature) if self.population else None
+
+    def prepared(self, cells: Any) -> Any:
+        """Apply the recipe to a row or a DataFrame, for the features that the rules use."""
+        if not self.recipe.set_aside and not self.recipe.changes_features:
+            return cells
+        return self.recipe.apply(cells, set(self.features()))
+
+    def predict_one(self, x: Row) -> Label:
+        """Return a row's class or number, or with costs the decision."""
+        return self.explain_one(x).prediction
+
+    def predict_proba_one(self, x: Row) -> dict[Label, float]:
+        """Return each class's probability for a row."""
+        return self.explain_one(x).probabilities
+
+    def explain_one(self, x: Row) -> Explanation:
+        """Return a row's prediction and probabilities, with the rules behind them."""
+        if not self.has_learned:
+            return Explanation(None, {}, ())
+        x = self.prepared(x)
+        if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
+            x = {name: cell for name, cell in x.items() if name not in gaps}
+        selected = self.combination.select(self.rules, self.fallback, x)
+        is_card = isinstance(self.combination, PointsCombination)
+        names = self.score_names if is_card else self.classes
+        reasons = []
+        for rule in selected:
+            said = dict(zip(names, rule.outcome.given(x), strict=True))
+            reasons.append(Reason(rule, points=said) if is_card else Reason(rule, said))
+        if isinstance(self.combination, Total):
+            (total,) = add_up([rule.outcome.given(x) for rule in selected])
+            floor = self.combination.floor
+            return Explanation(total if floor is None else max(total, floor), {}, tuple(reasons))
+        choice, probabilities = self.combination.merge(selected, x, len(self.classes))
+        by_class = dict(zip(self.classes, probabilities, strict=True))
+        decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
+        return Explanation(decision, by_class, tuple(reasons))
+
+    def verdict(self, rule: Rule) -> Label:
+        """Return what a rule says by itself: its decision, or on a card, the class it favours."""
+        if not isinstance(rule.outcome, Points):
+            shares = rule.outcome.probabilities
+            if self.costs:
+                return self.costs.decide(dict(zip(self.classes, shares, strict=True)))
+            return self.classes[first_largest(shares)]
+        if isinstance(self.combination, OrderedPoints | Total):
+            return "lower" if rule.points[0] < 0 else "higher"
+        points = dict(zip(self.score_names, rule.points, strict=True))
+        return max(self.classes, key=lambda label: points.get(label, 0.0))
 
     def lines_for(self, x: Row) -> list[PrintedLine]:
         """Return the printed lines of a card that apply to a row. They add up to its score.
 
         The base comes first. Each has a `feature`, its `text` and its `points`.
         """
-        return self._lines.of_row(self.prepared(x))
+        return self._scorer.score_row(self.prepared(x)).printed_lines()
 
     @functools.cached_property
-    def _lines(self) -> Lines:
-        from streamrules.rules.card.lines import lines_of
+    def _scorer(self) -> CardScorer:
+        from streamrules.rules.card.lines import CardScorer
 
-        return lines_of(self, "lines_for")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: own for name, own in vars(self).items() if name != "_lines"}
+        check_card(self, "lines_for")
+        return CardScorer(self)
 
     def predict_many(self, X: Any) -> pd.Series:
         """Return the prediction for each row of a table: pandas, polars, Arrow or NumPy."""
-        from streamrules.data import tables
         from streamrules.rules import scoring
 
-        return scoring.predictions(self, tables.as_frame(X))
+        return scoring.predictions(self, X)
 
     def predict_proba_many(self, X: Any) -> pd.DataFrame:
         """Return a column of probabilities for each class."""
-        from streamrules.data import tables
         from streamrules.rules import scoring
 
-        return scoring.probabilities(self, tables.as_frame(X))
+        return scoring.probabilities(self, X)
 
     def score_many(self, X: Any) -> pd.Series | pd.DataFrame:
         """Return a card's total for each row. With a score per class, that is a table."""
-        from streamrules.data import tables
         from streamrules.rules import scoring
 
-        return scoring.scores(self, tables.as_frame(X))
+        return scoring.scores(self, X)
 
     def scaled(
         self, score: float = 600, odds: float = 50, double: float = 20, positive: Label = None
@@ -120,16 +250,13 @@ class RuleSet(Predictor):
         """
         from streamrules.rules.card import reasons
 
-        return reasons.of_row(self, x, arguments.whole("n", n), positive)
+        return reasons.for_row(self, x, arguments.whole("n", n), positive)
 
     def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
-        from streamrules.data import tables
         from streamrules.rules.card import reasons
 
-        return reasons.of_table(
-            self, tables.as_frame(X), arguments.whole("n", n, 0, 1000), positive
-        )
+        return reasons.for_table(self, X, arguments.whole("n", n, 0, 1000), positive)
 
     def by_feature(self) -> pd.DataFrame:
         """Return a card's ranges, with `feature`, `range` and `points`, most important first.
@@ -154,6 +281,8 @@ class RuleSet(Predictor):
 
         Every prediction stays the same. The probabilities of joined rules are averaged.
         """
+        from streamrules.rules import merging
+
         return merging.merged(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -162,12 +291,24 @@ class RuleSet(Predictor):
 
     def changes_since(self, earlier: RuleSet) -> pd.DataFrame:
         """Return the rules that came, went or changed their verdict, widest first."""
-        from streamrules.rules import changes
+        import pandas as pd
 
-        return changes.between(earlier, self)
+        old, new = _by_identity(earlier), _by_identity(self)
+        records = []
+        for key, rule in (old | new).items():
+            before = earlier.verdict(old[key]) if key in old else None
+            after = self.verdict(rule) if key in new else None
+            if before != after:
+                change = "came" if key not in old else "went" if key not in new else "changed"
+                records.append([change, str(rule), before, after, rule.support])
+        changes = pd.DataFrame(records, columns=CHANGE_COLUMNS, dtype=object)
+        changes = changes.astype({"support": float})
+        return changes.sort_values("support", ascending=False, kind="stable", ignore_index=True)
 
     def to_text(self, limit: int | None = None) -> str:
         """Write the rules for a reader, or only the `limit` that matter most."""
+        from streamrules.rules.export import text
+
         return text.render(self, limit)
 
     def to_frame(self) -> pd.DataFrame:
@@ -184,6 +325,8 @@ class RuleSet(Predictor):
 
     def to_json(self) -> str:
         """Return every field of the rule set, with no number rounded."""
+        from streamrules.rules.export import document
+
         return document.to_json(self)
 
     def to_html(self, title: str = "Rules") -> str:
@@ -201,7 +344,7 @@ class RuleSet(Predictor):
         dialect: str = "sqlite",
         scores: bool = False,
         *,
-        columns: Iterable[Any] = (),
+        columns: Iterable[FeatureName] = (),
     ) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.
 
@@ -209,10 +352,27 @@ class RuleSet(Predictor):
         `score`, and `probability_<class>` for each class. An output gains an underscore if a
         column that the rules know, or one of the table's other `columns`, has its name.
         """
-        return query.select(self, table, dialect, scores, arguments.names("columns", columns) or ())
+        from streamrules.rules.export.sql.query import RulesQuery
+
+        other_columns = arguments.names("columns", columns) or ()
+        return RulesQuery(self, dialect, scores).select(table, other_columns)
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import table
 
         frame = table.whole_frame(self, self.rules)
         return frame.to_html(index=False, border=0, max_rows=100, na_rep="", escape=True)
+
+
+def _by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
+    """Key each rule by its conditions, in any order, and each slope by its feature.
+
+    A slope may move and stay the same line. Further slopes of one feature are known by their ends.
+    """
+    keyed: dict[Hashable, Rule] = {}
+    for rule in rules:
+        key: Hashable = (rule.slope and rule.slope.feature, frozenset(rule.conditions))
+        if rule.slope and key in keyed:
+            key = (key, rule.slope.low, rule.slope.high)
+        keyed[key] = rule
+    return keyed

@@ -1,8 +1,10 @@
-"""A rule set's answers for a whole table."""
+"""A rule set's answers for a whole table, with each condition tested on all rows at once."""
+
+from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,159 +12,206 @@ from numpy.typing import NDArray
 
 from streamrules.data import tables
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import infinite, is_blank, meaning, quantity
+from streamrules.data.meaning import (
+    infinite,
+    is_blank,
+    likeness,
+    meaning,
+    near_miss,
+    quantity,
+    warning_of_non_boolean,
+)
 from streamrules.data.values import FeatureName, Row
 from streamrules.errors import InputError, listing, no_feature_among, warn
-from streamrules.rules.combinations import Card, FirstHit, ScaledPoints, Total, Verdicts
-from streamrules.rules.population import warning_about
-from streamrules.rules.predictor import Predictor, check_card
-from streamrules.rules.rule import BOUNDS, Condition, Distribution, Operator, Points, Rule, Slope
+from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.rules.combinations import (
+    FirstHit,
+    PointsCombination,
+    ScaledPoints,
+    Total,
+    Verdicts,
+    check_card,
+)
+from streamrules.rules.rule import BOUNDS, PRESENCE, Condition, Distribution, Operator, Rule
+
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
 
 
 class Columns:
-    """Converts each column once, when a rule first asks for it. An absent one is missing."""
+    """A table's columns as a rule set sees them. An absent column is missing in every row.
 
-    def __init__(self, columns: Mapping[Any, Any], n_rows: int, rules: Predictor) -> None:
-        self._columns, self._n_rows, self._numeric = columns, n_rows, rules.numeric_features()
-        self._population = rules.population
-        self.numbers = functools.cache(self._numbers)
-        self.holds = functools.cache(self._holds)
-        self._categories = functools.cache(self._factorized)
+    Each column is converted, and each condition tested, only once.
+    """
+
+    def __init__(self, columns: Mapping[Any, Any], n_rows: int, rules: RuleSet) -> None:
+        self._columns, self._n_rows, self._rules = columns, n_rows, rules
+        self._numeric = rules.numeric_features()
+        self._numbers = functools.cache(self._as_numbers)
+        self._categories = functools.cache(self._as_categories)
+        self._holds = functools.cache(self._test)
 
     @classmethod
-    def of_table(cls, frame: pd.DataFrame, rules: Predictor) -> "Columns":
+    def from_table(cls, frame: pd.DataFrame, rules: RuleSet) -> Columns:
+        """Apply the recipe to a user's table, and complain of features that it lacks."""
         tables.check_distinct(frame)
-        names, frame = frame.columns, rules.prepared(frame)
-        absent = [name for name in rules.features() if name not in frame]
-        if absent and len(frame) and len(absent) == len(rules.features()):
-            raise InputError(no_feature_among(absent, names))
-        if absent and len(frame):
+        prepared, features = rules.prepared(frame), rules.features()
+        absent = [name for name in features if name not in prepared]
+        if absent and len(prepared):
+            if len(absent) == len(features):
+                raise InputError(no_feature_among(absent, frame.columns))
             warn(f"the table has no column {listing(absent)}, which then counts as missing")
-        return cls(frame, len(frame), rules)
+        return cls(prepared, len(prepared), rules)
 
     @classmethod
-    def of_row(cls, x: Row, rules: Predictor) -> "Columns":
+    def from_row(cls, x: Row, rules: RuleSet) -> Columns:
+        """Apply the recipe to one row, and make a table of it."""
         x = rules.prepared(x)
         return cls({name: np.array([x.get(name)], object) for name in rules.features()}, 1, rules)
 
     def __len__(self) -> int:
         return self._n_rows
 
-    def covered(self, rule: Rule, without: FeatureName = None) -> NDArray[np.bool_]:
-        """Return where a rule's conditions hold, leaving out any on one feature."""
-        tests = [self.holds(test) for test in rule.conditions if test.feature != without]
+    def covered(self, rule: Rule, without: FeatureName = None) -> Flags:
+        """Return where a rule's conditions hold, leaving out any on the feature `without`."""
+        tests = [self._holds(test) for test in rule.conditions if test.feature != without]
         return functools.reduce(np.logical_and, tests) if tests else np.ones(len(self), np.bool_)
 
     def values(self, rule: Rule, without: FeatureName = None) -> NDArray[Any]:
         """Return how many times each row earns a rule's points: 0 or 1, or a slope's units."""
-        if rule.slope is None or rule.slope.feature == without:
+        slope = rule.slope
+        if slope is None or slope.feature == without:
             return self.covered(rule, without)
-        units = self._units(rule.slope)
-        return units * self.covered(rule, without) if rule.conditions else units
-
-    def _units(self, slope: Slope) -> NDArray[Any]:
-        units: NDArray[Any] = self.numbers(slope.feature).clip(slope.low, slope.high)
+        units = self._numbers(slope.feature).clip(slope.low, slope.high)
         units -= slope.centre
         units /= slope.unit
         units[np.isnan(units)] = 0.0
-        return units
+        return units * self.covered(rule, without) if rule.conditions else units
 
-    def _holds(self, condition: Condition) -> NDArray[Any]:
+    def totals(self) -> Floats:
+        """Return a card's totals as [row, score]: the base, plus each rule's points in order."""
+        card = self._rules
+        totals = np.zeros((len(card.score_names), len(self)))
+        earned = np.empty(len(self))
+        for rule in (card.fallback, *card):
+            values = self.values(rule)
+            for total, points in zip(totals, rule.points, strict=True):
+                total += np.multiply(values, points, out=earned)
+        return totals.T
+
+    def _test(self, condition: Condition) -> Flags:
         name, operator = condition.feature, condition.operator
         if operator in BOUNDS:
-            numbers: NDArray[Any] = self.numbers(name)
+            numbers = self._numbers(name)
             if operator is Operator.AT_LEAST:
                 return numbers >= float(condition.value)
-            cut = reach(condition.value)
-            return numbers > cut if operator is Operator.ABOVE else numbers <= cut
-        if operator in (Operator.MISSING, Operator.PRESENT) and name in self._numeric:
-            gaps: NDArray[Any] = np.isnan(self.numbers(name))
-            return gaps if operator is Operator.MISSING else ~gaps
-        codes, values = self._categories(name)
-        if operator in (Operator.MISSING, Operator.PRESENT):
-            blanks = np.array([*map(is_blank, values), True])
-            return (blanks if operator is Operator.MISSING else ~blanks).take(codes)
+            threshold = reach(condition.value)
+            return numbers > threshold if operator is Operator.ABOVE else numbers <= threshold
+        if operator in PRESENCE:
+            return self._missing(name) if operator is Operator.MISSING else ~self._missing(name)
+        codes, categories = self._categories(name)
         wanted = set(map(meaning, condition.categories))
-        found = [code for code, value in enumerate(values) if value in wanted]
-        return np.asarray(codes == found[0] if len(found) == 1 else np.isin(codes, found))
+        matches = [code for code, category in enumerate(categories) if category in wanted]
+        return np.asarray(codes == matches[0] if len(matches) == 1 else np.isin(codes, matches))
 
-    def _factorized(self, name: FeatureName) -> tuple[NDArray[Any], list[Any]]:
-        """Return each row's position among the meanings of the column's values, or -1."""
+    def _missing(self, name: FeatureName) -> Flags:
+        if name in self._numeric:
+            return np.isnan(self._numbers(name))
+        codes, categories = self._categories(name)
+        return np.array([*map(is_blank, categories), True]).take(codes)
+
+    def _as_categories(self, name: FeatureName) -> tuple[Ints, list[Any]]:
+        """Return each row's code, which is -1 if it is missing, and the meaning of each code."""
         if name not in self._columns:
             return np.full(len(self), -1), []
-        if isinstance(cells := self._columns[name], pd.Series | np.ndarray):
-            codes, values = tables.factorize(cells, name)
+        cells = self._columns[name]
+        if isinstance(cells, pd.Series | np.ndarray):
+            codes, categories = tables.factorize(cells, name)
         else:  # A block's column, which is coded already.
-            codes, values = cells.codes, cells.values
-        spread = self._population and self._population.spread(name)
-        if spread and name not in self._numeric and (warning := warning_about(values, spread)):
+            codes, categories = cells.codes, cells.values
+        spread = None if name in self._numeric else self._rules.spread(name)
+        if spread and (warning := _misspelling(categories, spread.values)):
             warn(f"feature {name!r} {warning}")
-        return codes, list(map(meaning, values))
+        return codes, list(map(meaning, categories))
 
-    def _numbers(self, name: FeatureName) -> NDArray[Any]:
+    def _as_numbers(self, name: FeatureName) -> Floats:
         cells = self._columns.get(name)
         if not isinstance(cells, pd.Series | np.ndarray) or not tables.holds_numbers(cells):
-            codes, values = self._categories(name)
-            found = [quantity(value, f"feature {name!r}") for value in values]
-            return np.array([*found, np.nan]).take(codes)
-        numbers = (
-            cells.astype(np.float64, copy=False)
-            if isinstance(cells, np.ndarray)
-            else cells.to_numpy(np.float64, na_value=np.nan)
-        )
+            codes, categories = self._categories(name)
+            by_code = [quantity(category, f"feature {name!r}") for category in categories]
+            return np.array([*by_code, np.nan]).take(codes)
+        if isinstance(cells, np.ndarray):
+            numbers = cells.astype(np.float64, copy=False)
+        else:
+            numbers = cells.to_numpy(np.float64, na_value=np.nan)
         if cells.dtype.kind == "f" and np.isinf(numbers).any():
             raise infinite(f"feature {name!r}")
         return numbers
 
 
-def totals(rules: Predictor, columns: Columns) -> NDArray[Any]:
-    """Return a card's sums, as [row, score]. They are added in the order of the rules."""
-    sums, earned = np.zeros((len(rules.score_names), len(columns))), np.empty(len(columns))
-    for rule in (rules.fallback, *rules):
-        assert isinstance(rule.outcome, Points)
-        values = columns.values(rule)
-        for line, points in zip(sums, rule.outcome.points, strict=True):
-            line += np.multiply(values, points, out=earned)
-    return sums.T
+def _misspelling(categories: Sequence[Any], known: Sequence[Any]) -> str | None:
+    """Return a warning if a category is new, but was probably meant as a known one."""
+    meanings = set(map(meaning, known))
+    new = [category for category in categories if meaning(category) not in meanings]
+    if not new:
+        return None
+    alike = {likeness(category): category for category in known}
+    for category in new:
+        if (key := likeness(category)) in alike:
+            return near_miss(category, alike[key])
+    return warning_of_non_boolean(known, new)
 
 
-def verdicts(rules: Predictor, frame: pd.DataFrame) -> Verdicts:
+def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:
+    """Return the position of each row's predicted class, and its probabilities."""
     if not rules.has_learned:
         return np.full(len(frame), -1), np.zeros((len(frame), 0))
-    columns, every = Columns.of_table(frame, rules), (*rules, rules.fallback)
-    if isinstance(rules.combination, Card):
-        return rules.combination.decide(totals(rules, columns), len(rules.classes))
-    if rules.combination == FirstHit() and all(type(r.outcome) is Distribution for r in every):
-        first = np.full(len(frame), len(rules))
-        for number in reversed(range(len(rules))):
-            first[columns.covered(rules[number])] = number
-        shares = np.array([rule.outcome.given({}) for rule in every])[first]
+    columns = Columns.from_table(frame, rules)
+    if isinstance(rules.combination, PointsCombination):
+        return rules.combination.decide(columns.totals(), len(rules.classes))
+    outcomes = [rule.outcome for rule in (*rules, rules.fallback)]
+    if rules.combination == FirstHit() and set(map(type, outcomes)) == {Distribution}:
+        first_hit = np.full(len(frame), len(rules))
+        for position in reversed(range(len(rules))):
+            first_hit[columns.covered(rules[position])] = position
+        shares = np.array([outcome.given({}) for outcome in outcomes])[first_hit]
     else:
         rows = frame.astype(object).to_dict("records")
-        lines = [list(rules.predict_proba_one(x).values()) for x in rows]
-        shares = np.array(lines).reshape(len(frame), len(rules.classes))
+        by_row = [list(rules.predict_proba_one(x).values()) for x in rows]
+        shares = np.array(by_row).reshape(len(frame), len(rules.classes))
     return shares.argmax(axis=1), shares
 
 
-def predictions(rules: Predictor, frame: pd.DataFrame) -> pd.Series:
+def predictions(rules: RuleSet, table: Any) -> pd.Series:
+    """Return each row's class or number, or with costs the decision."""
+    frame = tables.as_frame(table)
     if isinstance(rules.combination, Total):
-        return pd.Series(
-            rules.combination.estimates(totals(rules, Columns.of_table(frame, rules))), frame.index
-        )
-    (choices, shares), labels = verdicts(rules, frame), rules.classes or (None,)
+        totals = Columns.from_table(frame, rules).totals()
+        return pd.Series(rules.combination.estimates(totals), frame.index)
+    choices, shares = verdicts(rules, frame)
+    labels = rules.classes or (None,)
     if rules.costs and rules.classes:
         choices, labels = rules.costs.decide_many(rules.classes, shares), rules.costs.decisions
     return pd.Series(list(labels)).take(choices).set_axis(frame.index)
 
 
-def probabilities(rules: Predictor, frame: pd.DataFrame) -> pd.DataFrame:
+def probabilities(rules: RuleSet, table: Any) -> pd.DataFrame:
+    """Return a column of probabilities for each class."""
+    frame = tables.as_frame(table)
     return pd.DataFrame(verdicts(rules, frame)[1], frame.index, pd.Index(list(rules.classes)))
 
 
-def scores(rules: Predictor, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
-    scaled = isinstance(check_card(rules, "score_many"), ScaledPoints)
-    sums = totals(rules, Columns.of_table(frame, rules))
-    sums = sums.astype(np.int64) if scaled and (sums % 1 == 0).all() else sums
-    if sums.shape[1] == 1:
-        return pd.Series(sums[:, 0], frame.index, name="score")
-    return pd.DataFrame(sums, frame.index, pd.Index(list(rules.score_names)))
+def scores(card: RuleSet, table: Any) -> pd.Series | pd.DataFrame:
+    """Return a card's totals, as integers if it is in whole points."""
+    frame = tables.as_frame(table)
+    is_scaled = isinstance(check_card(card, "score_many"), ScaledPoints)
+    totals: NDArray[Any] = Columns.from_table(frame, card).totals()
+    if is_scaled and (totals % 1 == 0).all():
+        totals = totals.astype(np.int64)
+    if totals.shape[1] == 1:
+        return pd.Series(totals[:, 0], frame.index, name="score")
+    return pd.DataFrame(totals, frame.index, pd.Index(list(card.score_names)))
+
+
+def totals(rules: RuleSet, columns: Columns) -> Floats:
+    return columns.totals()

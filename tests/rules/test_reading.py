@@ -14,10 +14,18 @@ from hypothesis import strategies as st
 from evaluators import prequential
 from generators import SEA
 from streamrules import CREA, IDRA, VFDR, CostSensitive, InputError
-from streamrules.rules import Condition, Distribution, Operator, Points, Rule, RuleSet
+from streamrules.rules import (
+    Condition,
+    Distribution,
+    Operator,
+    Points,
+    Population,
+    Rule,
+    RuleSet,
+    Spread,
+    SumOfPoints,
+)
 from streamrules.rules.card import layout, phrases
-from streamrules.rules.card.layout import FeatureRanges
-from streamrules.rules.population import Spread
 from tests.samples import as_frame, messy_rows, trained
 
 
@@ -149,9 +157,11 @@ def test_vfdr_shows_its_widest_rules_first():
 def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
     rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
     spread = Spread("vip", (False, True), (0.7, 0.3))
-    named, rest = layout.of_categories("vip", rules, spread, 0.0)
-    label = functools.partial(
-        phrases.of_range, RuleSet(), FeatureRanges("vip", [named, rest], spread)
-    )
+    base, population = Rule((), Points((0.0,))), Population(10, (0.5, 0.5), (spread,))
+    card = RuleSet(tuple(rules), base, (0, 1), SumOfPoints((1,)), population=population)
+    (table,) = layout.lay_out(card).tables
+    named, rest = table.ranges
+    rest = dataclasses.replace(rest, points=rest.points * 0)
+    label = functools.partial(phrases.range_words, card, table)
     assert (label(named), label(rest)) == ("False", "anything else")
     assert label(dataclasses.replace(rest, points=rest.points + 1)) == "True or anything else"

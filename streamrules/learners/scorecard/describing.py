@@ -1,4 +1,4 @@
-"""Converting a card's arrays to rules and text."""
+"""Turning the arrays of a card that is learning into rules, and into the lines of one row."""
 
 import dataclasses
 import math
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.schema import Schema
-from streamrules.data.values import Label, display_order, spell
+from streamrules.data.values import Label, display_order
 from streamrules.jit.arrays import Doubles, Records
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import conditions_from
@@ -39,9 +39,9 @@ from streamrules.rules import (
     SumOfPoints,
     Total,
 )
-from streamrules.rules.card.items import Item, by_score, feature_of
 from streamrules.rules.card.layout import natural_unit
-from streamrules.rules.explanation import award
+from streamrules.rules.card.lines import CardScorer, Item
+from streamrules.rules.combinations import add_up
 
 
 class Term(NamedTuple):
@@ -67,8 +67,8 @@ def _reading_order(term: Term) -> tuple[Any, ...]:
     if term.slope and not term.conditions:
         return 0, str(term.slope.feature), term.slope.low
     tests = [
-        (str(c.feature), c.operator, [(isinstance(own, str), own) for own in c.categories])
-        for c in term.conditions
+        (str(test.feature), test.operator, [(isinstance(v, str), v) for v in test.categories])
+        for test in term.conditions
     ]
     return len(tests), tests
 
@@ -80,25 +80,27 @@ def _describe_term(card: CardArrays, schema: Schema, slot: int, pinned: Pinned) 
         return Term(slot, tuple(pinned[term["pinned"] - 1]), None, 1.0)
     if term["kind"] != SLOPE:
         return Term(slot, _conditions(schema, term, tests), None, 1.0)
-    (column, low, high), centre = tests[0].tolist(), float(term["centre"])
+    column, low, high = tests[0].tolist()
+    centre = float(term["centre"])
     unit = natural_unit(high - low, all(end.is_integer() for end in (low, centre, high)))
     slope = Slope(schema.names.by_code[column], low, high, centre, unit)
     return Term(slot, _conditions(schema, term, tests[1:]), slope, float(term["scale"]) * unit)
 
 
 def _conditions(schema: Schema, term: np.void, tests: Records) -> tuple[Condition, ...]:
-    found = conditions_from(schema, tests)
+    """Return a term's conditions, with any group of categories as one."""
+    conditions = conditions_from(schema, tests)
     if term["grouped"] < 2:
-        return found
+        return conditions
     column = int(term["group_column"])
     names = [schema.category(column, code) for code in term["group"][: term["grouped"]].tolist()]
     ordered = tuple(names[place] for place in display_order(names))
     group = Condition(schema.names.by_code[column], Operator.ONE_OF, ordered)
-    return tuple(group if test.feature == group.feature else test for test in found)
+    return tuple(group if test.feature == group.feature else test for test in conditions)
 
 
 class CardText:
-    """Puts a card's current points beside its terms, which are worded once."""
+    """A learning card's terms, described once, to which its current points are joined on demand."""
 
     def __init__(
         self, state: State, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
@@ -108,13 +110,10 @@ class CardText:
         self._link = state.card.counters["link"][0]
         # Readers expect points for "yes", True or 1, whichever class came first.
         self._favoured = display_order(classes)[-1] if classes else 0
-        rules = self.rule_set(state)
-        self._lines = [(feature_of(rule.features), str(rule)) for rule in rules]
-        self._names = rules.score_names
-        self._scores = [spell(name) for name in rules.score_names]
+        self._scorer = CardScorer(self.rule_set(state), printed=False)
 
     def whole(self, state: State, schema: Schema, rows: Past) -> RuleSet:
-        """Return the card with what these rows say of it, which costs more than all the rest."""
+        """Return the card with its supports and population in these rows, which is slow."""
         terms, used = state.card.terms, int(state.card.counters["used"][0])
         design = np.zeros((used, len(rows.rows)))
         direct[write_terms](terms, 0, used, rows.rows.T.copy(), design)
@@ -129,6 +128,7 @@ class CardText:
         return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
 
     def rule_set(self, state: State, support: list[float] | None = None) -> RuleSet:
+        """Return the card as it stands, with any `support` of each slot."""
         card, points = state.card, self._points(state)
         rules = [
             Rule(
@@ -152,24 +152,20 @@ class CardText:
         return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
 
     def itemised(self, state: State, row: Doubles) -> tuple[list[str], list[Item], Any]:
-        """Give a row's lines and score without building the rules, which is far faster."""
-        card = state.card
-        points, values = self._points(state), array("d", [0.0]) * len(card.terms.info)
-        direct[write_values](
-            card.terms, len(self._terms) + int(card.counters["cutoffs"][0]), row, values
-        )
-        found = [(None, "base", points[0])]
-        for (slot, tests, slope, _), (feature, text) in zip(self._terms, self._lines, strict=False):
-            if (value := values[slot]) or (slope and not tests):
-                found.append((feature, text, [value * p for p in points[slot]]))
-        totals = [sum(own) for own in zip(*(points for *_, points in found), strict=True)]
-        return (
-            [award(text, self._scores, own) for _, text, own in found],
-            [{"feature": f, "text": t, "points": by_score(self._names, p)} for f, t, p in found],
-            by_score(self._names, totals),
-        )
+        """Return a row's sentences, items and score. Building the rules would be far slower."""
+        card, points = state.card, self._points(state)
+        values = array("d", [0.0]) * len(card.terms.info)
+        n_slots = len(self._terms) + int(card.counters["cutoffs"][0])
+        direct[write_values](card.terms, n_slots, row, values)
+        lines, amounts = [self._scorer.base], [points[0]]
+        for term, line in zip(self._terms, self._scorer.lines, strict=False):
+            if (value := values[term.slot]) or (term.slope and not term.conditions):
+                lines.append(line)
+                amounts.append([value * weight for weight in points[term.slot]])
+        return self._scorer.itemise(lines, amounts, add_up(amounts))[:3]
 
     def _points(self, state: State) -> list[list[float]]:
+        """Return the blend of the members' weights in the card's units, as [slot][score]."""
         members = state.card.filters.weights
         weights = np.einsum("m,msk->sk", state.blend.shares[: len(members)], members)
         if self._link == IDENTITY:

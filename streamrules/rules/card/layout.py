@@ -1,29 +1,38 @@
-"""A card arranged for reading: a base, a table of ranges for each feature, and the other lines."""
+"""A card arranged for reading: a base, a table of ranges for each feature, and the other rules.
+
+The rules on one feature may overlap. The ranges that are made from them do not.
+"""
+
+from __future__ import annotations
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, Row, display_order
+from streamrules.jit.arrays import Floats
 from streamrules.rules.combinations import ScaledPoints, Total
-from streamrules.rules.population import Spread
-from streamrules.rules.predictor import Predictor
-from streamrules.rules.rule import Condition, Operator, Points, Rule
+from streamrules.rules.population import ANY_OTHER, Spread
+from streamrules.rules.rule import Condition, Operator, Rule, categories_in, thresholds_in
 
-ANY_OTHER = "\0any other"
-"""Stands for a category that no rule names."""
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
+EXACT = 1e-12
+"""A relative difference that only rounding errors cause."""
 NAMES_PER_LINE = 8
 _MOST_SEEN = 3
 _FEW_COUNTS = 2
 """A slope over no more whole numbers than this is printed as a line for each."""
+_NOT_IN_RANGES = (Operator.AT_LEAST, Operator.EQUALS, Operator.ONE_OF)
+"""The tests of a number that no range `low < value <= high` can express."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +43,8 @@ class Range:
     `rate` for each 1 above that. Any other range has `categories`, or is of missing values.
     """
 
-    points: NDArray[Any]
-    rate: NDArray[Any]
+    points: Floats
+    rate: Floats
     share: float
     low: float = math.nan
     high: float = math.nan
@@ -45,177 +54,28 @@ class Range:
 
     @property
     def is_interval(self) -> bool:
+        """Whether it is a range of numbers."""
         return not math.isnan(self.low)
 
     @property
-    def slopes(self) -> bool:
+    def is_rest(self) -> bool:
+        """Whether it holds the categories that no other range names."""
+        return ANY_OTHER in self.categories
+
+    @property
+    def is_sloped(self) -> bool:
+        """Whether its points change from one end to the other."""
         return bool(self.rate.any())
 
     @property
-    def rise(self) -> NDArray[Any]:
-        return self.rate * (self.high - self.low) if self.slopes else self.rate
-
-    def conditions(self, feature: FeatureName) -> tuple[Condition, ...]:
-        """Describe a range of numbers."""
-        return bounds(feature, self.low, self.high)
-
-
-def bounds(feature: FeatureName, low: float, high: float) -> tuple[Condition, ...]:
-    ends = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
-    tests = tuple(Condition(feature, test, end) for test, end in ends if math.isfinite(end))
-    return tests or (Condition(feature, Operator.PRESENT),)
-
-
-def fits_a_table(rule: Rule, numeric: bool) -> bool:
-    """Tell whether a rule is on one feature, and can be put into its ranges."""
-    unfit = (Operator.AT_LEAST, Operator.EQUALS, Operator.ONE_OF) if numeric else ()
-    return len(rule.features) == 1 and not any(test.operator in unfit for test in rule.conditions)
-
-
-def ends_in(rules: Sequence[Rule], feature: FeatureName) -> list[float]:
-    """Return the numbers at which any of the rules begins or ends for a feature, rising."""
-    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
-    slopes = [rule.slope for rule in rules if rule.slope and rule.slope.feature == feature]
-    cuts = [value for test in tests for value in test.categories if value is not None]
-    return sorted(
-        {*map(float, cuts), *(end for slope in slopes for end in (slope.low, slope.high))}
-    )
-
-
-def categories_in(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
-    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
-    found = {meaning(v): v for test in tests for v in test.categories if v is not None}
-    values = list(found.values())
-    return [values[place] for place in display_order(values)]
-
-
-def of_numbers(
-    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float, counts: bool
-) -> list[Range]:
-    """Return rising ranges, then that of missing values. Neighbours within `least` are joined."""
-    ranges: list[Range] = []
-    for low, high in itertools.pairwise([-math.inf, *ends_in(rules, feature), math.inf]):
-        inside = {feature: high if high < math.inf else above(low) if low > -math.inf else 0.0}
-        active = [rule for rule in rules if rule.covers(inside)]
-        rate = _sum([_rate(rule, low, high) for rule in active], rules)
-        start = {feature: low} if low > -math.inf else inside
-        points = _sum([rule.outcome.given(start) for rule in active], rules)
-        own = Range(points, rate, _share_between(spread, low, high), low, high)
-        for part in _by_count(own, spread) if counts else [own]:
-            ranges[-1:] = _joined(ranges[-1], part, least) if ranges else [part]
-    gap = _points(rules, {})
-    return [*ranges, Range(gap, gap * 0, spread.missing if spread else 0.0, missing=True)]
-
-
-def _by_count(own: Range, spread: Spread | None) -> list[Range]:
-    if not own.slopes or own.high - own.low > _FEW_COUNTS or own.low % 1 or own.high % 1:
-        return [own]
-    return [
-        Range(own.points + own.rate * (n - own.low), own.rate * 0, share, n - 1.0, float(n))
-        for n in range(int(own.low) + 1, int(own.high) + 1)
-        for share in [_share_between(spread, n - 1, n)]
-    ]
-
-
-def of_page(
-    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, numeric: bool
-) -> list[Range]:
-    """Return a range for each rule, and say where the values belong that no rule covers."""
-    if not numeric:
-        return of_categories(feature, rules, spread, None)
-    *found, gap = of_numbers(feature, rules, spread, -1.0, counts=False)
-    neutral = [place for place, own in enumerate(found) if not (own.points.any() or own.slopes)]
-    if any(rule.covers({}) for rule in rules) or (gap.share and not neutral):
-        return [*found, gap]
-    if gap.share:
-        host = max(neutral, key=lambda place: found[place].share)
-        found[host] = replace(found[host], share=found[host].share + gap.share, missing=True)
-    return found
-
-
-def of_categories(
-    feature: FeatureName, rules: Sequence[Rule], spread: Spread | None, least: float | None
-) -> list[Range]:
-    """Return groups of categories, highest first, and then the rest.
-
-    A group's points are within `least`. Without that, a group is what the same rules cover.
-    """
-    pairs = zip(spread.values, spread.shares, strict=True) if spread else ()
-    shares, missing = {meaning(v): share for v, share in pairs}, spread.missing if spread else 0.0
-    named = categories_in(rules, feature)
-    if least is None:  # Codes go by their value.
-        named = [named[place] for place in display_order(list(map(meaning, named)))]
-    shares[ANY_OTHER] = max(1 - missing - sum(shares.get(meaning(v), 0.0) for v in named), 0.0)
-    groups: list[Range] = []
-    by_rules: dict[tuple[bool, ...], int] = {}
-    for value in (ANY_OTHER, *named, None):
-        points = _points(rules, {feature: value})
-        share = missing if value is None else shares.get(meaning(value), 0.0)
-        if least is None:
-            covering = tuple(rule.covers({feature: value}) for rule in rules)
-            place = by_rules.setdefault(covering, len(groups))
-        else:
-            alike = (i for i, own in enumerate(groups) if _near(own.points, points, least))
-            place = next(alike, len(groups))
-        like = groups[place] if place < len(groups) else Range(points, points * 0, 0.0)
-        added = (*like.categories, *[value] * (value is not None))
-        own = replace(like, share=like.share + share, categories=added, missing=value is None)
-        groups[place : place + 1] = [own]
-    rest, *others = groups
-    ranked = sorted(others, key=lambda group: (not group.categories, -group.points[-1]))
-    listed = {meaning(value) for group in others for value in group.categories}
-    seen = tuple(v for v in (spread.values if spread else ()) if meaning(v) not in listed)
-    return [*ranked, replace(rest, seen=seen if len(seen) <= _MOST_SEEN else ())]
-
-
-def above(cut: float) -> float:
-    """Return the least number that is above a cut."""
-    return math.nextafter(reach(cut), math.inf)
-
-
-def _sum(lines: Sequence[Sequence[float]], rules: Sequence[Rule]) -> NDArray[Any]:
-    width = len(rules[0].outcome.given({}))
-    sums: NDArray[Any] = np.array(lines, float).reshape(len(lines), width).sum(axis=0)
-    return sums
-
-
-def _points(rules: Sequence[Rule], x: Row) -> NDArray[Any]:
-    return _sum([rule.outcome.given(x) for rule in rules if rule.covers(x)], rules)
-
-
-def _rate(rule: Rule, low: float, high: float) -> list[float]:
-    assert isinstance(rule.outcome, Points)
-    rising = rule.slope is not None and rule.slope.low <= low and high <= rule.slope.high
-    return [
-        points / rule.slope.unit if rule.slope and rising else 0.0 for points in rule.outcome.points
-    ]
-
-
-def _share_between(spread: Spread | None, low: float, high: float) -> float:
-    pairs = zip(spread.values, spread.shares, strict=True) if spread else ()
-    return sum(share for value, share in pairs if low < value <= high)
-
-
-def _near(first: NDArray[Any], second: NDArray[Any], least: float) -> bool:
-    return bool((abs(first - second) <= least).all())
-
-
-def _joined(first: Range, second: Range, least: float) -> list[Range]:
-    """Join two neighbours if the first, carried on, stays near the second all the way."""
-    both = replace(first, high=second.high, share=first.share + second.share)
-    if math.isinf(second.high) and first.slopes:
-        return [first, second]
-    near = _near(first.points + first.rise, second.points, least)
-    fits = near and _near(both.points + both.rise, second.points + second.rise, least)
-    return [both] if fits else [first, second]
-
-
-EXACT = 1e-12
+    def rise(self) -> Floats:
+        """By how much they change."""
+        return self.rate * (self.high - self.low) if self.is_sloped else self.rate
 
 
 @dataclass(frozen=True)
 class FeatureRanges:
-    """One feature's ranges, with points relative to a neutral one."""
+    """One feature's ranges. Unless the card is a page, the commonest has 0 points."""
 
     feature: FeatureName
     ranges: list[Range]
@@ -224,66 +84,82 @@ class FeatureRanges:
 
     @property
     def whole(self) -> bool:
+        """Whether the feature is known to hold only whole numbers."""
         return self.spread is not None and self.spread.whole
 
     @property
     def unit(self) -> float:
-        """What its slopes are given per: a power of ten of which they span 10 to 100."""
-        sloping = [own for own in self.ranges if own.slopes]
-        return natural_unit(sloping[-1].high - sloping[0].low, self.whole) if sloping else 1.0
+        """What its slopes are given per."""
+        sloped = [part for part in self.ranges if part.is_sloped]
+        return natural_unit(sloped[-1].high - sloped[0].low, self.whole) if sloped else 1.0
 
     @property
     def importance(self) -> float:
         """The standard deviation of its points over the rows, or without those, over its ranges."""
-        shares = np.array([own.share if self.spread else 1.0 for own in self.ranges]) + EXACT
-        middles = np.array([own.points + own.rise / 2 for own in self.ranges])
+        shares = np.array([part.share if self.spread else 1.0 for part in self.ranges]) + EXACT
+        middles = np.array([part.points + part.rise / 2 for part in self.ranges])
         gaps = middles - np.average(middles, 0, shares)
-        rises = np.array([own.rise for own in self.ranges])
+        rises = np.array([part.rise for part in self.ranges])
         size = max(abs(gaps).max(), abs(rises).max(), 1e-300)  # Or squares might overflow.
         variances = np.average((gaps / size) ** 2 + (rises / size) ** 2 / 12, 0, shares)
         return float(size * math.sqrt(variances.sum()))
 
 
-@dataclass(frozen=True)
-class Layout:
+class CardLayout(NamedTuple):
     """The base, one range of each table and the `others` that apply add up to the card's total."""
 
-    base: NDArray[Any]
+    base: Floats
     tables: list[FeatureRanges]
     others: list[Rule]
 
-    @classmethod
-    def of(cls, card: Predictor, least: float = 0.0) -> "Layout":
-        """Arrange a card. For print, points that differ by no more than `least` are the same."""
-        numeric, by_feature, others = card.numeric_features(), defaultdict(list), []
-        for_print, least = least > 0, least or EXACT * size_of_points(card)
-        for rule in card:
-            if rule.features and fits_a_table(rule, rule.features[0] in numeric):
-                by_feature[rule.features[0]].append(rule)
-            elif card.page or _size(rule) > least:
-                others.append(rule)
-        base, tables = np.array(card.fallback.outcome.given({}), float), []
-        for feature, rules in by_feature.items():
-            spread = card.population.spread(feature) if card.population else None
-            if card.page:
-                found = of_page(feature, rules, spread, feature in numeric)
-                tables.append(FeatureRanges(feature, found, spread, on_page=True))
-                continue
-            if feature in numeric:
-                counts = for_print and spread is not None and spread.whole
-                found = of_numbers(feature, rules, spread, least, counts)
-            else:
-                found = of_categories(feature, rules, spread, least)
-            zero = max(found, key=lambda own: (own.share, not own.missing, -abs(own.points).sum()))
-            base += zero.points
-            found = [replace(own, points=own.points - zero.points) for own in found]
-            if any((abs(own.points) + abs(own.rise) > least).any() for own in found):
-                tables.append(FeatureRanges(feature, found, spread))
-        tables.sort(key=lambda table: -table.importance)
-        return cls(base, tables, sorted(others, key=lambda rule: -_importance(rule)))
+
+def lay_out(card: RuleSet, tolerance: float = 0.0) -> CardLayout:
+    """Arrange a card, most important first. For print, points within a `tolerance` are equal."""
+    for_print = tolerance > 0
+    tolerance = tolerance or EXACT * size_of_points(card)
+    numeric = card.numeric_features()
+    by_feature, others = defaultdict(list), []
+    for rule in card:
+        if len(rule.features) == 1 and not any(
+            test.feature in numeric and test.operator in _NOT_IN_RANGES for test in rule.conditions
+        ):
+            by_feature[rule.features[0]].append(rule)
+        elif card.page or _most_points(rule) > tolerance:
+            others.append(rule)
+    base, tables = np.array(card.fallback.points, float), []
+    for feature, rules in by_feature.items():
+        spread = card.spread(feature)
+        if feature not in numeric:
+            ranges = _category_ranges(feature, rules, spread, None if card.page else tolerance)
+        elif card.page:
+            ranges = _page_ranges(feature, rules, spread)
+        else:
+            by_count = for_print and spread is not None and spread.whole
+            ranges = _numeric_ranges(feature, rules, spread, tolerance, by_count)
+        if not card.page:
+            commonest = max(ranges, key=lambda r: (r.share, not r.missing, -abs(r.points).sum()))
+            base += commonest.points
+            ranges = [replace(part, points=part.points - commonest.points) for part in ranges]
+        if card.page or any((abs(r.points) + abs(r.rise) > tolerance).any() for r in ranges):
+            tables.append(FeatureRanges(feature, ranges, spread, card.page))
+    tables.sort(key=lambda table: -table.importance)
+    return CardLayout(base, tables, sorted(others, key=lambda rule: -_importance(rule)))
+
+
+def bounds(feature: FeatureName, low: float, high: float) -> tuple[Condition, ...]:
+    """Return the conditions for `low < feature <= high`, where either end may be infinite."""
+    ends = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
+    tests = tuple(Condition(feature, operator, end) for operator, end in ends if math.isfinite(end))
+    return tests or (Condition(feature, Operator.PRESENT),)
+
+
+def just_above(threshold: float) -> float:
+    """Return the least number that a condition takes to be above a threshold."""
+    return math.nextafter(reach(threshold), math.inf)
 
 
 def natural_unit(span: float, whole: bool = False) -> float:
+    """Return the power of ten of which a span holds 10 to 100; for whole numbers, at least 1."""
     unit = float(f"1e{math.floor(math.log10(span)) - 1}")
     return max(unit, 1.0) if whole else unit
 
@@ -294,20 +170,141 @@ def decimals_of(total: Total) -> int:
     return max(decimals, 0) if total.deviation < 1e12 else decimals
 
 
-def size_of_points(card: Predictor) -> float:
+def size_of_points(card: RuleSet) -> float:
     """Return how many points make a large difference."""
     if isinstance(card.combination, ScaledPoints):
         return card.combination.per_logit
     return card.combination.deviation if isinstance(card.combination, Total) else 1.0
 
 
-def _size(rule: Rule) -> float:
+def value_shares(spread: Spread | None) -> Iterable[tuple[Any, float]]:
+    """Return each known value of a feature with its share of the rows."""
+    return zip(spread.values, spread.shares, strict=True) if spread else ()
+
+
+def _most_points(rule: Rule) -> float:
     """Return the most points by which a rule can move a score."""
-    slope, points = rule.slope, rule.outcome.points if isinstance(rule.outcome, Points) else (0.0,)
+    slope = rule.slope
     units = max(slope.high - slope.centre, slope.centre - slope.low) / slope.unit if slope else 1.0
-    return float(max(map(abs, points))) * units
+    return float(max(map(abs, rule.points))) * units
 
 
 def _importance(rule: Rule) -> float:
     share = 0.5 if rule.support is None else rule.support
-    return _size(rule) * math.sqrt(share / 3 if rule.slope else share * (1 - share))
+    return _most_points(rule) * math.sqrt(share / 3 if rule.slope else share * (1 - share))
+
+
+def _numeric_ranges(
+    feature: FeatureName, rules: list[Rule], spread: Spread | None, tolerance: float, by_count: bool
+) -> list[Range]:
+    """Return rising ranges, and then that of missing values. Neighbours that agree are joined."""
+    ranges: list[Range] = []
+    for low, high in itertools.pairwise([-math.inf, *thresholds_in(rules, feature), math.inf]):
+        inside = high if high < math.inf else just_above(low) if low > -math.inf else 0.0
+        covering = [rule for rule in rules if rule.covers({feature: inside})]
+        start = {feature: low if low > -math.inf else inside}
+        points = _sum([rule.outcome.given(start) for rule in covering], rules)
+        rate = _sum([_rate(rule, low, high) for rule in covering], rules)
+        interval = Range(points, rate, _share_between(spread, low, high), low, high)
+        for part in _split_by_count(interval, spread) if by_count else [interval]:
+            ranges[-1:] = _joined(ranges[-1], part, tolerance) if ranges else [part]
+    points = _points_for({}, rules)
+    return [*ranges, Range(points, points * 0, spread.missing if spread else 0.0, missing=True)]
+
+
+def _split_by_count(part: Range, spread: Spread | None) -> list[Range]:
+    """Turn a slope over a few whole numbers into a flat range for each."""
+    if not part.is_sloped or part.high - part.low > _FEW_COUNTS or part.low % 1 or part.high % 1:
+        return [part]
+    steps = []
+    for count in range(int(part.low) + 1, int(part.high) + 1):
+        points = part.points + part.rate * (count - part.low)
+        share = _share_between(spread, count - 1, count)
+        steps.append(Range(points, part.rate * 0, share, count - 1.0, float(count)))
+    return steps
+
+
+def _page_ranges(feature: FeatureName, rules: list[Rule], spread: Spread | None) -> list[Range]:
+    """Return a page's ranges of numbers. Missing values without a rule join a range of 0 points."""
+    *ranges, missing = _numeric_ranges(feature, rules, spread, tolerance=-1.0, by_count=False)
+    neutral = [i for i, part in enumerate(ranges) if not (part.points.any() or part.is_sloped)]
+    if any(rule.covers({}) for rule in rules) or (missing.share and not neutral):
+        return [*ranges, missing]
+    if missing.share:
+        host = max(neutral, key=lambda position: ranges[position].share)
+        ranges[host] = replace(ranges[host], share=ranges[host].share + missing.share, missing=True)
+    return ranges
+
+
+def _category_ranges(
+    feature: FeatureName, rules: list[Rule], spread: Spread | None, tolerance: float | None
+) -> list[Range]:
+    """Return groups of categories, highest first, and then the rest.
+
+    A group's points are within the `tolerance`. Without one, it is what the same rules cover.
+    """
+    named = categories_in(rules, feature)
+    if tolerance is None:  # Codes go by their value.
+        named = [named[position] for position in display_order(list(map(meaning, named)))]
+    shares = {meaning(category): share for category, share in value_shares(spread)}
+    shares[None] = spread.missing if spread else 0.0
+    named_share = sum(shares.get(meaning(category), 0.0) for category in named)
+    shares[ANY_OTHER] = max(1 - shares[None] - named_share, 0.0)
+    groups: list[Range] = []
+    by_covering: dict[tuple[bool, ...], int] = {}
+    for category in (ANY_OTHER, *named, None):
+        points = _points_for({feature: category}, rules)
+        if tolerance is None:
+            covering = tuple(rule.covers({feature: category}) for rule in rules)
+            position = by_covering.setdefault(covering, len(groups))
+        else:
+            alike = (i for i, group in enumerate(groups) if _near(group.points, points, tolerance))
+            position = next(alike, len(groups))
+        if position == len(groups):
+            groups.append(Range(points, points * 0, 0.0))
+        group = groups[position]
+        share = group.share + shares.get(meaning(category), 0.0)
+        if category is None:
+            groups[position] = replace(group, share=share, missing=True)
+        else:
+            groups[position] = replace(group, share=share, categories=(*group.categories, category))
+    rest, *others = groups
+    others.sort(key=lambda group: (not group.categories, -group.points[-1]))
+    listed = {meaning(category) for group in others for category in group.categories}
+    seen = tuple(value for value, _ in value_shares(spread) if meaning(value) not in listed)
+    return [*others, replace(rest, seen=seen if len(seen) <= _MOST_SEEN else ())]
+
+
+def _sum(amounts: Sequence[Sequence[float]], rules: list[Rule]) -> Floats:
+    by_rule = np.array(amounts, float).reshape(len(amounts), len(rules[0].points))
+    return np.asarray(by_rule.sum(axis=0))
+
+
+def _points_for(x: Row, rules: list[Rule]) -> Floats:
+    return _sum([rule.outcome.given(x) for rule in rules if rule.covers(x)], rules)
+
+
+def _rate(rule: Rule, low: float, high: float) -> list[float]:
+    """Return how a rule's points change for each 1 between two thresholds."""
+    if rule.slope and rule.slope.low <= low and high <= rule.slope.high:
+        return [points / rule.slope.unit for points in rule.points]
+    return [0.0] * len(rule.points)
+
+
+def _share_between(spread: Spread | None, low: float, high: float) -> float:
+    return sum(share for value, share in value_shares(spread) if low < value <= high)
+
+
+def _near(first: Floats, second: Floats, tolerance: float) -> bool:
+    return bool((abs(first - second) <= tolerance).all())
+
+
+def _joined(first: Range, second: Range, tolerance: float) -> list[Range]:
+    """Join two neighbours if the first, carried on, stays near the second all the way."""
+    if math.isinf(second.high) and first.is_sloped:
+        return [first, second]
+    both = replace(first, high=second.high, share=first.share + second.share)
+    starts_near = _near(first.points + first.rise, second.points, tolerance)
+    if starts_near and _near(both.points + both.rise, second.points + second.rise, tolerance):
+        return [both]
+    return [first, second]

@@ -1,21 +1,31 @@
-"""The printed lines of a card that apply to a row, so that a score can be ticked off."""
+"""Scoring a card line by line, for one row or a block, so that each score can be ticked off."""
+
+from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.values import Row, spell
+from streamrules.data.values import FeatureName, Row
+from streamrules.jit.arrays import Flags, Floats
 from streamrules.pickling import picklable
-from streamrules.rules.card import items, phrases
-from streamrules.rules.card.printing import Line, Wording
-from streamrules.rules.combinations import ScaledPoints
-from streamrules.rules.explanation import award
-from streamrules.rules.predictor import Predictor, check_card
-from streamrules.rules.scoring import Columns
+from streamrules.rules.card.printing import Line, PrintedCard
+from streamrules.rules.combinations import ScaledPoints, add_up
+from streamrules.rules.explanation import points_template
+from streamrules.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+    from streamrules.rules.scoring import Columns
+
+Item = dict[str, Any]
+"""The fields of a `PrintedLine`, ready for JSON."""
+_Objects = NDArray[np.object_]
 
 
 @picklable
@@ -34,103 +44,188 @@ class PrintedLine(NamedTuple):
     points: Any
 
 
-class Lines:
-    """Finds the lines for rows that have had the recipe applied."""
+class ScoredRow(NamedTuple):
+    """The lines that apply to a row, as sentences and as items, and what they add up to."""
 
-    def __init__(self, card: Predictor) -> None:
-        self._card, self.wording = card, (wording := Wording(card))
-        self._tables = [wording.lines(table) for table in wording.layout.tables]
-        self._whole = isinstance(card.combination, ScaledPoints) and not wording.decimals
-        self._names = card.score_names
-        self._scores = [spell(name) for name in card.score_names]
-        self._titles = {
-            own.feature: phrases.title(card, own.feature)
-            + ":" * (own.feature in card.recipe.counted)
-            for own in wording.layout.tables
-        }
-        self._sentence = functools.lru_cache(maxsize=8192)(self._worded)
+    sentences: list[str]
+    items: list[Item]
+    score: Any  # The totals as `by_score` gives them.
+    totals: list[float]
 
-    def totals(self, x: Row) -> list[float]:
-        given = [
-            rule.outcome.given(x) for rule in (self._card.fallback, *self._card) if rule.covers(x)
-        ]
-        return [math.fsum(own) for own in zip(*given, strict=True)]
+    def printed_lines(self) -> list[PrintedLine]:
+        """Return the items as named tuples."""
+        return [PrintedLine(**item) for item in self.items]
 
-    def of_row(self, x: Row) -> list[PrintedLine]:
-        return [PrintedLine(**own) for own in self.itemised(x)[1]]
 
-    def itemised(self, x: Row) -> tuple[list[str], list[items.Item], list[float]]:
-        """Return the base and the lines that apply, as sentences and as items, and the totals.
+class Itemised(NamedTuple):
+    """The sentences, the items and the score of each row of a block."""
 
-        Among the items, the base takes up what rounding has hidden.
-        """
-        base, totals = self.wording.base, self.totals(x)
-        found = [(line, line.rules[0].outcome.given(x)) for line in self._applying(x)]
-        rest = [own - math.fsum(p[i] for _, p in found) for i, own in enumerate(totals)]
-        said = [self._sentence(base.feature, base.words, base.rules[0].outcome.given(x))]
-        said += [self._sentence(line.feature, line.words, points) for line, points in found]
-        return said, [self._item(*own) for own in ((base, rest), *found)], totals
+    sentences: list[list[str]]
+    items: list[list[Item]]
+    scores: list[Any]
 
-    def printed(self, line: Line, points: Any) -> PrintedLine:
-        return PrintedLine(**self._item(line, points))
 
-    def score(self, totals: Any) -> Any:
-        return items.by_score(self._names, totals, self._whole)
+class CardScorer:
+    """A card compiled into lines, which scores rows that have had the recipe applied.
 
-    def itemised_table(self, columns: Columns, totals: NDArray[Any]) -> items.Itemised:
-        found = [(self.wording.base, np.ones(len(columns), np.bool_)), *self.of_table(columns)]
-        texts, cells, rest = list[Any](), list[Any](), totals.copy()
-        for line, rows in found:
-            rule, units, groups = line.rules[0], np.ones(1), np.zeros(1, np.int64)
-            if line.continues:
-                units, groups = np.unique(columns.values(rule), return_inverse=True)
-            amounts = np.outer(units, rule.outcome.points)  # type: ignore[union-attr]
-            said = [self._sentence(line.feature, line.words, tuple(a)) for a in amounts.tolist()]
-            rest -= amounts[groups] * rows[:, None] * bool(cells)
-            texts.append(items.objects(said)[groups])
-            cells.append(self._items(line, amounts)[groups])
-        if len(self._names) == 1:
-            distinct, groups = np.unique(rest[:, 0], return_inverse=True)
-            cells[0] = self._items(self.wording.base, distinct[:, None])[groups]
+    By default the lines are the printed ones. They are rounded, so the base's item takes up
+    what they hide, and the items add up to the score. Otherwise each rule is a line, worded as
+    `explain_one` words it, which is quick enough to compile for a card that is still learning.
+    """
+
+    def __init__(self, card: RuleSet, printed: bool = True) -> None:
+        self._card, self._printed, self._names = card, printed, card.score_names
+        self._tables: list[list[Line]] = []  # One line of each applies.
+        self._titles: dict[FeatureName, str] = {}
+        self._whole = False
+        if printed:
+            page = PrintedCard(card)
+            self.base, self._others = page.base, page.others
+            for title, table, lines in page.sections:
+                is_phrase = table.feature in card.recipe.counted
+                self._titles[table.feature] = f"{title}: " if is_phrase else f"{title} "
+                self._tables.append(lines)
+            self._whole = isinstance(card.combination, ScaledPoints) and not page.decimals
         else:
-            cells[0] = self._items(self.wording.base, rest)
-        applies = np.column_stack([rows for _, rows in found])
-        scores = items.of_amounts(self._names, totals, self._whole)
-        return items.Itemised(items.by_row(texts, applies), items.by_row(cells, applies), scores)
+            self.base, *self._others = map(_rule_as_line, (card.fallback, *card))
+        self.lines = [*itertools.chain(*self._tables), *self._others]  # All but the base.
+        self._template = points_template(self._names)
+        self._whole_template = points_template(self._names, decimals=0)
 
-    def _item(self, line: Line, points: Any) -> items.Item:
-        return {"feature": line.feature, "text": line.words, "points": self.score(points)}
+    def score_row(self, x: Row) -> ScoredRow:
+        """Return a row's totals, with the base and the lines that apply."""
+        card = self._card
+        covering = card.combination.select(card.rules, card.fallback, x)
+        totals = add_up([rule.outcome.given(x) for rule in covering])
+        lines = [self.base, *self._applying(x)]
+        amounts = [line.rules[0].outcome.given(x) for line in lines]
+        scored = self.itemise(lines, amounts, totals)
+        if self._printed:
+            columns = zip(totals, *amounts[1:], strict=True)
+            remainder = [functools.reduce(operator.sub, column) for column in columns]
+            scored.items[0]["points"] = self.by_score(remainder)
+        return scored
 
-    def _items(self, line: Line, amounts: NDArray[Any]) -> NDArray[np.object_]:
-        feature, text = line.feature, line.words
-        points = items.of_amounts(self._names, amounts, self._whole)
-        return items.objects([{"feature": feature, "text": text, "points": p} for p in points])
+    def score_block(self, columns: Columns) -> Itemised:
+        """Return what `score_row` would for each row, wording each distinct amount only once."""
+        totals = columns.totals()
+        remainder = totals.copy()
+        shape = (len(columns), 1 + len(self.lines))
+        applies = np.ones(shape, np.bool_)
+        sentences, items = np.empty(shape, object), np.empty(shape, object)
+        for place, (line, rows) in enumerate([(self.base, applies[:, 0]), *self.coverage(columns)]):
+            rule = line.rules[0]
+            units, groups = np.ones(1), np.zeros(1, np.int64)
+            if rule.slope:
+                units, groups = np.unique(columns.values(rule), return_inverse=True)
+            amounts = np.outer(units, rule.points)
+            applies[:, place] = rows
+            sentences[:, place] = self._sentences(line, amounts)[groups]
+            items[:, place] = self._items(line, amounts)[groups]
+            if self._printed and line is not self.base:
+                remainder -= amounts[groups] * rows[:, None]
+        if self._printed:
+            items[:, 0] = self._items(self.base, remainder)
+        return Itemised(_by_row(sentences, applies), _by_row(items, applies), self._scores(totals))
 
-    def of_table(self, columns: Columns) -> Iterator[tuple[Line, NDArray[np.bool_]]]:
+    def itemise(
+        self, lines: Sequence[Line], amounts: Sequence[Sequence[float]], totals: Sequence[float]
+    ) -> ScoredRow:
+        """Word a row's lines, given the points that it earns from each, and their totals."""
+        sentences = list(map(self._sentence, lines, amounts))
+        items = [
+            {"feature": line.feature, "text": line.words, "points": self.by_score(points)}
+            for line, points in zip(lines, amounts, strict=True)
+        ]
+        return ScoredRow(sentences, items, self.by_score(totals), list(map(float, totals)))
+
+    def coverage(self, columns: Columns) -> Iterator[tuple[Line, Flags]]:
         """Yield each line but the base, with the rows to which it applies."""
-        for lines in (*self._tables, self.wording.others):
+        for lines in (*self._tables, self._others):
             taken = np.zeros(len(columns), np.bool_)
             for line in lines:
-                rows = ~taken if line.is_rest else np.any([*map(columns.covered, line.rules)], 0)
+                if line.is_rest:
+                    rows = ~taken
+                else:
+                    rows = functools.reduce(np.logical_or, map(columns.covered, line.rules))
                 taken |= rows
                 yield line, rows
+
+    def by_score(self, points: Sequence[float]) -> Any:
+        """Return points as one number, or as a dict if the card has a score for each class."""
+        if len(points) > 1:
+            return {name: amount + 0.0 for name, amount in zip(self._names, points, strict=True)}
+        return int(points[0]) if self._whole and points[0] % 1 == 0 else points[0] + 0.0
 
     def _applying(self, x: Row) -> Iterator[Line]:
         for lines in self._tables:
             for place, line in enumerate(lines):
                 if line.is_rest or any(rule.covers(x) for rule in line.rules):
                     yield line
-                    yield from (own for own in lines[place + 1 : place + 2] if own.continues)
+                    if place + 1 < len(lines) and lines[place + 1].continues:
+                        yield lines[place + 1]
                     break
-        yield from (line for line in self.wording.others if line.rules[0].covers(x))
+        yield from (line for line in self._others if line.rules[0].covers(x))
 
-    def _worded(self, feature: Any, words: str, points: tuple[float, ...]) -> str:
-        text = f"{self._titles[feature]} {words}" if feature in self._titles else words
-        if self._whole and points[0] % 1 == 0:
-            return f"{text}: {self._scores[0]} {points[0] + 0.0:+.0f}"
-        return award(text, self._scores, points)
+    def _sentence(self, line: Line, points: Sequence[float]) -> str:
+        template = self._whole_template if self._whole and points[0] % 1 == 0 else self._template
+        amounts = template.format(*[amount + 0.0 for amount in points])  # Never -0.0.
+        return f"{self._titles.get(line.feature, '')}{line.words}: {amounts}"
+
+    def _sentences(self, line: Line, amounts: Floats) -> _Objects:
+        """Return a sentence for each row of amounts. Those that print alike share one."""
+        groups = np.arange(len(amounts))
+        if len(amounts) > 1 and len(self._names) == 1 and self._card.classes and not self._whole:
+            distinct, groups = np.unique(_alike_in_hundredths(amounts[:, 0]), return_inverse=True)
+            amounts = distinct[:, None]
+        return _objects([self._sentence(line, points) for points in amounts.tolist()])[groups]
+
+    def _items(self, line: Line, amounts: Floats) -> _Objects:
+        feature, text, scores = line.feature, line.words, self._scores(amounts)
+        return _objects([{"feature": feature, "text": text, "points": points} for points in scores])
+
+    def _scores(self, amounts: Floats) -> list[Any]:
+        """Return `by_score` for each row of amounts."""
+        if len(self._names) > 1 or (self._whole and (amounts % 1).any()):
+            return list(map(self.by_score, amounts.tolist()))
+        column = amounts[:, 0].astype(np.int64) if self._whole else amounts[:, 0] + 0.0
+        return list(column.tolist())
 
 
-def lines_of(card: Predictor, what: str) -> Lines:
-    check_card(card, what)
-    return Lines(card)
+def _rule_as_line(rule: Rule) -> Line:
+    features = rule.features
+    feature = features if len(features) > 1 else next(iter(features), None)
+    return Line(feature, str(rule), [], (rule,))
+
+
+def _alike_in_hundredths(amounts: Floats) -> Floats:
+    """Replace the amounts that print alike with two decimals by one number that prints so too."""
+    hundredths = amounts * 100
+    # The quarter keeps the sign, since -0.001 prints as -0.00. A seeming tie may print either way.
+    rounded = (np.rint(hundredths) + np.sign(amounts) / 4) / 100
+    return np.where(hundredths % 1 == 0.5, amounts, rounded)
+
+
+def _objects(values: Sequence[object]) -> _Objects:
+    return np.fromiter(values, object, len(values))
+
+
+def _by_row(table: _Objects, applies: Flags) -> list[list[Any]]:
+    """Return for each row a list of those of its cells that apply."""
+    flat = table[applies].tolist()
+    ends = applies.sum(axis=1).cumsum().tolist()
+    return [flat[start:stop] for start, stop in itertools.pairwise([0, *ends])]
+
+
+class Lines(CardScorer):
+    of_table, score = CardScorer.coverage, CardScorer.by_score
+
+    def itemised(self, x: Row) -> tuple[list[str], list[Item], list[float]]:
+        scored = self.score_row(x)
+        return scored.sentences, scored.items, scored.totals
+
+    def itemised_table(self, columns: Columns, totals: Floats) -> Itemised:
+        return self.score_block(columns)
+
+    def printed(self, line: Line, points: Any) -> PrintedLine:
+        return PrintedLine(line.feature, line.words, self.by_score(points))

@@ -1,108 +1,124 @@
-"""Each feature's points against its values. Nothing here changes matplotlib's global settings."""
+"""Plots of each feature's points against its values. They change no setting of matplotlib."""
+
+from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamrules.data.values import display_order, spell
-from streamrules.drawing import COLOURS, GREY, literal
+from streamrules.drawing import COLOURS, GREY, literal, svg
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import FeatureRanges
-from streamrules.rules.card.printing import Wording
-from streamrules.rules.predictor import Predictor
+from streamrules.rules.card.printing import PrintedCard
 
-PANEL = (3.6, 2.3)
-_ACROSS = 3
-_MOST_BARS, _LONGEST_LABEL = 12, 44
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
+_WIDTH, _HEIGHT = 3.6, 2.3  # Of one panel, in inches.
+_MOST_ACROSS, _MOST_BARS, _LONGEST_LABEL = 3, 12, 44
 
 
-def figure_of(card: Predictor) -> Figure:
-    wording = Wording(card)
-    tables = wording.layout.tables
-    across = 2 if len(tables) == 4 else min(max(len(tables), 1), _ACROSS)
-    down = max(math.ceil(len(tables) / across), 1)
-    figure = Figure((PANEL[0] * across, PANEL[1] * down + 0.3), dpi=130, layout="constrained")
-    limits = shared_limits(tables)
-    for number, table in enumerate(tables, 1):
-        draw(ax := figure.add_subplot(down, across, number), card, table, limits)
-        ax.set_title(
-            literal(phrases.title(card, table.feature)), loc="left", fontsize=10, fontweight="bold"
-        )
-    title = (
-        f"Points for {wording.scores[0]}"
-        if wording.heading and len(wording.scores) == 1
-        else "Points"
-    )
-    others = "; combinations of features are not drawn" * bool(wording.others)
-    figure.suptitle(literal(title + others), x=0.01, ha="left", fontsize=10, color=GREY)
+def figure_of(card: RuleSet) -> Figure:
+    """Return one figure with a panel for each feature."""
+    printed = PrintedCard(card)
+    n_panels = len(printed.sections)
+    across = 2 if n_panels == 4 else min(max(n_panels, 1), _MOST_ACROSS)
+    down = max(math.ceil(n_panels / across), 1)
+    figure = Figure((_WIDTH * across, _HEIGHT * down + 0.3), dpi=130, layout="constrained")
+    limits = _shared_limits(printed)
+    for number, section in enumerate(printed.sections, 1):
+        ax = figure.add_subplot(down, across, number)
+        _draw(ax, card, section.table, limits)
+        ax.set_title(literal(section.title), loc="left", fontsize=10, fontweight="bold")
+    title = "Points"
+    if printed.heading and len(printed.scores) == 1:
+        title += f" for {printed.scores[0]}"
+    if printed.others:
+        title += "; combinations of features are not drawn"
+    figure.suptitle(literal(title), x=0.01, ha="left", fontsize=10, color=GREY)
     return figure
 
 
-def shared_limits(tables: Sequence[FeatureRanges]) -> tuple[float, float]:
+def pictures_of(card: RuleSet, printed: PrintedCard, long_legend: bool) -> list[str]:
+    """Return an SVG for each feature, to stand beside its lines on a page."""
+    pictures, limits = [], _shared_limits(printed)
+    for _, table, _ in printed.sections:
+        width = _WIDTH
+        height = 1.7 if table.ranges[0].is_interval else min(0.6 + 0.42 * len(table.ranges), 4.6)
+        if long_legend:
+            width, height = width * 1.4, height + 0.16 * len(printed.scores)
+        figure = Figure((width, height), layout="constrained")
+        _draw(figure.subplots(), card, table, limits)
+        pictures.append(svg(figure))
+    return pictures
+
+
+def _shared_limits(printed: PrintedCard) -> tuple[float, float]:
     """Return one scale for all features, so that their sizes can be compared."""
-    ends = [[own.points, own.points + own.rise] for table in tables for own in table.ranges]
-    low, high = float(np.min(ends, initial=0.0)), float(np.max(ends, initial=0.0))
+    ranges = [part for section in printed.sections for part in section.table.ranges]
+    ends = [[part.points, part.points + part.rise] for part in ranges]
+    return _with_margin(float(np.min(ends, initial=0.0)), float(np.max(ends, initial=0.0)))
+
+
+def _with_margin(low: float, high: float) -> tuple[float, float]:
     margin = (high - low) * 0.06 or 1.0
     return low - margin, high + margin
 
 
-def draw(ax: Axes, card: Predictor, table: FeatureRanges, limits: tuple[float, float]) -> None:
+def _draw(ax: Axes, card: RuleSet, table: FeatureRanges, limits: tuple[float, float]) -> None:
     scores = display_order(card.score_names)
     if table.ranges[0].is_interval:
-        _curves(ax, table, scores, limits)
+        _draw_curves(ax, table, scores)
+        ax.set_ylim(limits)
     else:
-        _bars(ax, card, table, scores, limits)
+        _draw_bars(ax, card, table, scores)
+        ax.set_xlim(limits)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=8)
     if len(scores) > 1:
         handles = ax.get_legend_handles_labels()[0]
-        names = list(map(literal, _distinct([spell(card.score_names[own]) for own in scores])))
+        names = _short_labels([spell(card.score_names[score]) for score in scores])
         ax.legend(
             handles, names, fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
         )
 
 
-def _curves(ax: Axes, table: FeatureRanges, scores: list[int], limits: tuple[float, float]) -> None:
-    ranges = [own for own in table.ranges if own.is_interval]
-    known = [
-        *(own.high for own in ranges[:-1]),
-        *(table.spread.values[1:-1] if table.spread else ()),
-    ]
-    low, high = min(known, default=0.0), max(known, default=0.0)
-    margin = (high - low) * 0.06 or 1.0
-    places = np.clip([[own.low, own.high] for own in ranges], low - margin, high + margin).ravel()
-    points = np.array([[own.points, own.points + own.rise] for own in ranges])
+def _draw_curves(ax: Axes, table: FeatureRanges, scores: list[int]) -> None:
+    ranges = [part for part in table.ranges if part.is_interval]
+    known = [part.high for part in ranges[:-1]]
+    known += table.spread.values[1:-1] if table.spread else ()
+    left, right = _with_margin(min(known, default=0.0), max(known, default=0.0))
+    places = np.clip([[part.low, part.high] for part in ranges], left, right).ravel()
+    points = np.array([[part.points, part.points + part.rise] for part in ranges])
     ax.axhline(0, color=GREY, linewidth=0.6)
     for number, score in enumerate(scores):
-        ax.plot(
-            places, points[:, :, score].ravel(), color=COLOURS[number % len(COLOURS)], label="line"
-        )
-    ax.set(xlim=(places[0], places[-1]), ylim=limits)
+        colour = COLOURS[number % len(COLOURS)]
+        ax.plot(places, points[:, :, score].ravel(), color=colour, label="line")
+    ax.set_xlim(places[0], places[-1])
     ax.locator_params(nbins=4)
 
 
-def _bars(
-    ax: Axes, card: Predictor, table: FeatureRanges, scores: list[int], limits: tuple[float, float]
-) -> None:
-    widest = sorted(table.ranges, key=lambda own: -abs(own.points).max())[:_MOST_BARS]
-    ranges = [own for own in table.ranges if any(own is other for other in widest)]
+def _draw_bars(ax: Axes, card: RuleSet, table: FeatureRanges, scores: list[int]) -> None:
+    sizes = np.array([abs(part.points).max() for part in table.ranges])
+    ranges = [table.ranges[i] for i in sorted(np.argsort(-sizes, kind="stable")[:_MOST_BARS])]
     places, height = np.arange(len(ranges)), 0.7 / len(scores)
     ax.axvline(0, color=GREY, linewidth=0.6)
     for number, score in enumerate(scores):
-        shift, points = height * (number + 0.5) - 0.35, [own.points[score] for own in ranges]
+        shift = height * (number + 0.5) - 0.35
+        points = [part.points[score] for part in ranges]
         ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
-    words = _distinct([phrases.of_range(card, table, own) for own in ranges])
-    ax.set_yticks(places, list(map(literal, words)))
-    ax.set(xlim=limits, ylim=(len(ranges) - 0.4, -0.6))
+    ax.set_yticks(places, _short_labels([phrases.range_words(card, table, r) for r in ranges]))
+    ax.set_ylim(len(ranges) - 0.4, -0.6)
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _short_labels(names: list[str]) -> list[str]:
     """Wrap labels. A long one loses its middle, and gets a number if it then looks like another."""
     half = _LONGEST_LABEL // 2
-    short = [own if len(own) <= _LONGEST_LABEL else f"{own[:half]}…{own[-half:]}" for own in names]
-    short = [f"{own} ({n})" if short.count(own) > 1 else own for n, own in enumerate(short, 1)]
-    return [textwrap.fill(own, 20 if own.isascii() else 14) for own in short]
+    cut = [f"{name[:half]}…{name[-half:]}" if len(name) > 2 * half else name for name in names]
+    distinct = [f"{name} ({n})" if cut.count(name) > 1 else name for n, name in enumerate(cut, 1)]
+    return [literal(textwrap.fill(name, 20 if name.isascii() else 14)) for name in distinct]

@@ -1,4 +1,7 @@
-"""Rule sets as JSON, for people and for other programs. Numbers are written in full."""
+"""Rule sets as JSON, for people and for other programs. Numbers are written in full.
+
+Stores name a version by the hash of these bytes, so the same rules must always give the same ones.
+"""
 
 import dataclasses
 import hashlib
@@ -10,19 +13,18 @@ from streamrules.rules.rule import Frequencies, Gaussian, Outcome, Rule
 
 FORMAT = "streamrules rules"
 VERSION = 2
-_ADDED = frozenset(["page", "rates", "missing_rate", "rate", "data", "period", "noise", "floor"])
-"""With the recipe, the fields of version 2. Rules that have none are written as version 1."""
+_OPTIONAL = {"page", "rates", "missing_rate", "rate", "data", "period", "noise", "floor"}
+"""Fields that are written only if set. A file without these or a recipe is of version 1."""
 
 
 def to_json(rules: object) -> str:
     """Write a line for each rule, so that a change to one is a change of one line."""
     fields = _fields(rules)
     recipe = fields.pop("recipe").to_dict()
-    parts = (_fields(own) for name in ("population", "combination") if (own := fields[name]))
-    is_new = recipe or _ADDED & set(fields).union(*parts)
-    start = {"version": VERSION if is_new else 1} | ({"recipe": recipe} if recipe else {})
-    content = {"format": FORMAT, **start, **fields}
-    return _spread_out(json.loads(json.dumps(content, default=_fields)))
+    parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
+    version = VERSION if recipe or _OPTIONAL & set(fields).union(*parts) else 1
+    content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
+    return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
 
 
 def fingerprint(rules: object) -> str:
@@ -31,6 +33,7 @@ def fingerprint(rules: object) -> str:
 
 
 def _spread_out(content: dict[str, Any], margin: str = "") -> str:
+    """Write JSON with a line for each key, rule and spread."""
     lines, inner = [], margin + "  "
     for key, value in content.items():
         text = json.dumps(value, ensure_ascii=False)
@@ -43,14 +46,15 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
-def _fields(item: Any) -> dict[str, Any]:
+def _fields(part: Any) -> dict[str, Any]:
+    """Return what is written of one of our dataclasses."""
     fields = {
-        field.name: getattr(item, field.name)
-        for field in dataclasses.fields(item)
-        if field.name not in _ADDED or getattr(item, field.name) != field.default
+        field.name: getattr(part, field.name)
+        for field in dataclasses.fields(part)
+        if field.name not in _OPTIONAL or getattr(part, field.name) != field.default
     }
-    if isinstance(item, Rule):
-        return {"text": str(item), **fields}
-    if isinstance(item, Combination | Outcome | Gaussian | Frequencies):
-        return {"type": type(item).__name__, **fields}
+    if isinstance(part, Rule):
+        return {"text": str(part), **fields}
+    if isinstance(part, Combination | Outcome | Gaussian | Frequencies):
+        return {"type": type(part).__name__, **fields}
     return fields

@@ -1,13 +1,13 @@
-"""How each engine writes names, values and casts."""
+"""How each SQL engine writes names, values, casts and times."""
 
 import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
 
 from streamrules.data.meaning import LARGEST_EXACT, USUAL_MISSING
-from streamrules.errors import InputError, unknown
+from streamrules.data.values import Label
+from streamrules.errors import InputError
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
 _ZONE = "(:[0-9.]+) ?(Z|UTC|[-+][0-9:]+)$"
@@ -27,6 +27,7 @@ class Dialect:
     first_group = "\\1"
 
     def name(self, name: object) -> str:
+        """Quote the name of a column."""
         return '"' + str(name).replace('"', '""') + '"'
 
     def table(self, name: str) -> str:
@@ -38,6 +39,7 @@ class Dialect:
         return ".".join(map(self.name, bare))
 
     def text(self, value: str) -> str:
+        """Write a literal string."""
         return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
     def number(self, value: float) -> str:
@@ -49,17 +51,20 @@ class Dialect:
         """Write a double that must be right to the last bit."""
         return self.number(value)
 
-    def label(self, value: Any) -> str:
+    def label(self, value: Label) -> str:
+        """Write a class or a decision."""
         if isinstance(value, str):
             return self.text(value)
         return self.cut(value) if isinstance(value, float) else str(value).upper()
 
     def as_double(self, number: str) -> str:
+        """Cast an expression to a double."""
         return f"CAST({number} AS {self.double_type})"
 
     def as_number(self, column: str, marks: Sequence[str]) -> str:
         """Read a column of any type as doubles. NaN is NULL, or it would be above every cut."""
-        direct, spelled = f"try_cast({column} AS {self.double_type})", self._spelled(column, marks)
+        direct = f"try_cast({column} AS {self.double_type})"
+        spelled = self._spelled(column, marks)
         return f"nullif(coalesce({direct}, {spelled}), {self.as_double(self.text('NaN'))})"
 
     def _spelled(self, column: str, marks: Sequence[str]) -> str:
@@ -69,6 +74,7 @@ class Dialect:
         return f"CASE WHEN trim({text}) NOT IN ({self._gaps}) THEN {self.as_double(bare)} END"
 
     def _bare(self, text: str, marks: Sequence[str]) -> str:
+        """Remove the signs that stand beside numbers, such as `%`, and any spaces with them."""
         for mark in [*sorted(marks, key=len, reverse=True), *" \u00a0"] if marks else ():
             text = f"replace({text}, {self.text(mark)}, '')"
         return text
@@ -85,6 +91,7 @@ class Dialect:
         return f"CASE WHEN lower(typeof({column})) LIKE 'decimal%' THEN {short} ELSE {text} END"
 
     def as_text(self, column: str) -> str:
+        """Cast an expression to text."""
         return f"CAST({column} AS {self.text_type})"
 
     def spellings(self, number: float) -> list[str]:
@@ -92,12 +99,12 @@ class Dialect:
         if number != int(number):
             return list(dict.fromkeys([repr(number), f"{Decimal(repr(number)):f}"]))
         words = {0: ["false", "False", "FALSE"], 1: ["true", "True", "TRUE"]}.get(int(number), [])
-        powers = (
-            [repr(float(number))] if 1e16 <= abs(number) < 1e300 and float(number) == number else []
-        )
-        return [str(int(number)), f"{int(number)}.0", *words, *powers]
+        is_huge = 1e16 <= abs(number) < 1e300 and float(number) == number
+        with_power = [repr(float(number))] if is_huge else []
+        return [str(int(number)), f"{int(number)}.0", *words, *with_power]
 
     def largest(self, terms: Sequence[str]) -> str:
+        """Return the greatest of any number of terms."""
         if len(terms) > _MOST_ARGUMENTS:
             return self.largest([self.largest(terms[:_MOST_ARGUMENTS]), *terms[_MOST_ARGUMENTS:]])
         return terms[0] if len(terms) == 1 else f"{self.greatest}({', '.join(terms)})"
@@ -107,9 +114,11 @@ class Dialect:
         return f"exp({self.largest([power, '-300'])})"
 
     def without_leading(self, text: str, characters: str) -> str:
+        """Strip these characters from the start of a text."""
         return f"ltrim({text}, {self.text(characters)})"
 
     def last(self, text: str, count: int) -> str:
+        """Return the last characters of a text."""
         return f"right({text}, {count})"
 
     def clock(self, iso: str) -> str:
@@ -125,16 +134,18 @@ class Dialect:
         return f"epoch_us({self.clock(iso)})"
 
     def by_code_point(self, text: str) -> str:
+        """Make a text compare exactly, whatever the collation of its column."""
         return f'{text} COLLATE "C"'
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         """Return a timestamp's hour, its weekday from 0 for Monday, and its month."""
-        parts = (f"extract({part} FROM {clock})" for part in ("hour", "isodow", "month"))
-        hour, day, month = parts
+        hour, day, month = (f"extract({part} FROM {clock})" for part in ("hour", "isodow", "month"))
         return hour, f"{day} - 1", month
 
 
 class PostgreSQL(Dialect):
+    """PostgreSQL, which is strict about types and has no cast that may fail quietly."""
+
     # Steps refer to a point, which has no hash, so that the planner cannot cache their results.
     # No two rows are alike, and such a cache can take quadratic time.
     before_steps = "\nCROSS JOIN (SELECT point(0, 0) AS p OFFSET 0) AS uncached"
@@ -170,6 +181,8 @@ class PostgreSQL(Dialect):
 
 
 class Spark(Dialect):
+    """Spark SQL, which quotes and escapes in its own way, and writes numbers as Java does."""
+
     text_type = "STRING"
     first_group = "$1"
 
@@ -214,6 +227,8 @@ def _refusal(kind: str, cell: str) -> str:
 
 
 class SQLite(Dialect):
+    """SQLite, which has no lateral joins and no timestamps, and refuses no cast."""
+
     double_type = "REAL"
     lateral = False
     fence = " LIMIT 1 OFFSET 0"
@@ -242,7 +257,7 @@ class SQLite(Dialect):
     def as_number(self, column: str, marks: Sequence[str]) -> str:
         """SQLite casts any text to a number, but only a number's text then equals the result."""
         cells = dict.fromkeys([column, self._bare(column, marks)])
-        whens = [f"CAST({own} AS NUMERIC) = {own} THEN CAST({own} AS REAL)" for own in cells]
+        whens = [f"CAST({cell} AS NUMERIC) = {cell} THEN CAST({cell} AS REAL)" for cell in cells]
         whens += [
             f"lower({column}) IN ('true', 'false') THEN (lower({column}) = 'true') + 0.0",
             f"trim({column}) NOT IN ({self._gaps}) THEN {_refusal('a number', column)}",
@@ -255,9 +270,10 @@ class SQLite(Dialect):
         return self.as_text(f"CASE WHEN {is_whole} THEN {whole} ELSE {column} END")
 
     def spellings(self, number: float) -> list[str]:
-        written = repr(number)  # SQLite writes 1e-05 as 1.0e-05.
-        short = "e" in written and "." not in written
-        return [*super().spellings(number), *[written.replace("e", ".0e")] * short]
+        spellings = super().spellings(number)
+        if "e" in repr(number) and "." not in repr(number):  # SQLite writes 1e-05 as 1.0e-05.
+            spellings.append(repr(number).replace("e", ".0e"))
+        return spellings
 
     def last(self, text: str, count: int) -> str:
         return f"substr({text}, -{count})"
@@ -282,9 +298,3 @@ class SQLite(Dialect):
 
 
 DIALECTS = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "duckdb": Dialect(), "spark": Spark()}
-
-
-def named(name: str) -> Dialect:
-    if name not in DIALECTS:
-        raise unknown("dialect", name, DIALECTS)
-    return DIALECTS[name]

@@ -1,8 +1,10 @@
 """Conditions and outcomes as SQL expressions."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
@@ -10,62 +12,71 @@ from streamrules.data.values import FeatureName
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.inputs import Inputs
 from streamrules.rules.export.sql.steps import Steps
-from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import (
     BOUNDS,
     FARTHEST,
+    PRESENCE,
     Condition,
     Frequencies,
     Gaussian,
-    NaiveBayes,
     Operator,
     Points,
     Rule,
 )
 
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
+
 _IMPOSSIBLE = -1e300
 _TERMS_PER_GROUP = 30
+_Value = TypeVar("_Value")
 
 
-def case(branches: Sequence[tuple[str, str]], otherwise: str) -> str:
-    if not branches:
-        return otherwise
-    gap = " " if len(branches) == 1 else "\n    "
-    whens = "".join(f"{gap}WHEN {test} THEN {value}" for test, value in branches)
-    return f"CASE{whens}{gap}ELSE {otherwise} END"
+def batches(values: Sequence[_Value], size: int) -> list[Sequence[_Value]]:
+    """Cut a sequence into parts of this size. The last may be shorter."""
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+def case(branches: Iterable[tuple[str, str]], otherwise: str) -> str:
+    """Write a CASE from pairs of a test and a value."""
+    whens = [f"WHEN {test} THEN {value}" for test, value in branches]
+    gap = " " if len(whens) == 1 else "\n    "
+    return gap.join(["CASE", *whens, f"ELSE {otherwise} END"]) if whens else otherwise
 
 
 def total(terms: Sequence[str]) -> str:
     """Add up, in groups: SQLite limits the depth of an expression."""
     while len(terms) > _TERMS_PER_GROUP:
-        starts = range(0, len(terms), _TERMS_PER_GROUP)
-        terms = [f"({total(terms[start : start + _TERMS_PER_GROUP])})" for start in starts]
+        terms = [f"({total(group)})" for group in batches(terms, _TERMS_PER_GROUP)]
     return "\n    + ".join(terms)
 
 
 class Expressions:
     """Writes the parts of some rules, and notes which features they use."""
 
-    def __init__(self, rules: Predictor, dialect: Dialect, inputs: Steps) -> None:
+    def __init__(self, rules: RuleSet, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
         self.inputs = Inputs(rules.recipe, dialect, inputs)
         self._tested: dict[FeatureName, set[Any]] = {}  # The categories of each feature in use.
 
     def features(self) -> dict[str, str]:
         """Return how to read each feature that has been used, by its name in SQL."""
-        found = {}
+        features = {}
         for name, categories in self._tested.items():
-            read = self.inputs.feature(name, numeric := name in self._numeric, categories)
-            found[self.dialect.name(name)] = read if numeric else self.dialect.by_code_point(read)
-        return found
+            is_numeric = name in self._numeric
+            cell = self.inputs.feature(name, is_numeric, categories)
+            exact = cell if is_numeric else self.dialect.by_code_point(cell)
+            features[self.dialect.name(name)] = exact
+        return features
 
     def covers(self, rule: Rule) -> str:
+        """Write whether all a rule's conditions hold."""
         return " AND ".join(map(self._test, rule.conditions)) or "1 = 1"
 
     def points(self, rule: Rule, score: int) -> str:
-        assert isinstance(rule.outcome, Points)
+        """Write the points that a row earns from a rule, for one score."""
         number = self.dialect.number
-        amount = number(rule.outcome.points[score])
+        amount = number(rule.points[score])
         if slope := rule.slope:
             column = self._column(slope.feature)
             low, high, centre = map(number, (slope.low, slope.high, slope.centre))
@@ -75,26 +86,24 @@ class Expressions:
         return case([(self.covers(rule), amount)], "0") if rule.conditions else amount
 
     def log_share(self, rule: Rule, label: int) -> str:
-        """The logarithm of a rule's probability of a class, but for a term that all share."""
+        """Write the log of a rule's probability of a class, but for a term that all share."""
         assert not isinstance(rule.outcome, Points)
         prior = rule.outcome.probabilities[label]
         if prior == 0:
             return self.dialect.number(_IMPOSSIBLE)
-        evidence = rule.outcome.evidence if isinstance(rule.outcome, NaiveBayes) else ()
-        likelihoods = [self._log_likelihood(model, label) for model in evidence]
+        likelihoods = [self._log_likelihood(model, label) for model in rule.evidence]
         return total([self.dialect.number(math.log(prior)), *likelihoods])
 
     def _column(self, feature: FeatureName) -> str:
-        name = self.dialect.name(feature)
         self._tested.setdefault(feature, set())
-        return f"x.{name}"
+        return f"x.{self.dialect.name(feature)}"
 
     def _test(self, condition: Condition) -> str:
         column, operator = self._column(condition.feature), condition.operator
         if operator in BOUNDS:
             cut = condition.value if operator is Operator.AT_LEAST else reach(condition.value)
             return f"{column} {operator} {self.dialect.cut(cut)}"
-        if operator not in (Operator.MISSING, Operator.PRESENT):
+        if operator not in PRESENCE:
             return self._among(condition.feature, condition.categories)
         missing = f"{column} IS NULL"
         if condition.feature not in self._numeric:
@@ -118,7 +127,7 @@ class Expressions:
         if isinstance(model, Frequencies):
             tests = [self._among(model.feature, [value]) for value in model.categories]
             logs = [number(math.log(line[label])) for line in model.likelihoods]
-            return case(list(zip(tests, logs, strict=True)), "0")
+            return case(zip(tests, logs, strict=True), "0")
         mean, deviation = self.dialect.cut(model.means[label]), model.deviations[label]
         gap = f"abs({self._column(model.feature)} - {mean})"
         far = f"{gap} > {number(FARTHEST * deviation)}"

@@ -10,17 +10,22 @@ from streamrules.data.durations import UNITS
 from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
-from streamrules.logs.recipe import HISTORY_PARTS, Recipe, calendar_names, history_names
+from streamrules.logs.calendars import calendar_names
+from streamrules.logs.history import HISTORY_PARTS, history_names
+from streamrules.logs.recipe import Recipe
 from streamrules.logs.spellings import EXCEL, EXCEL_1970, MONTHS
 from streamrules.rules.export.sql.dialects import Dialect
 from streamrules.rules.export.sql.steps import Steps
 
 _ISO = "'____-__-__%'"
 """A column of timestamps is like this as text, whatever the pattern of the times was."""
+_WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2, "f": 6}
+_WORDS = "bBaAp"  # These directives of `strftime` stand for letters, and those above for digits.
+_TOKEN = re.compile(r"%.|\s+|.", re.DOTALL)
 
 
 class Inputs:
-    """Writes features, and in `steps` reads the dates that they need."""
+    """Writes the SQL that reads each feature, and adds to `steps` the parsing of any dates."""
 
     def __init__(self, recipe: Recipe, dialect: Dialect, steps: Steps) -> None:
         self._recipe, self._dialect = recipe, dialect
@@ -29,7 +34,7 @@ class Inputs:
         self._dates: dict[FeatureName, str] = {}
 
     def feature(self, name: FeatureName, numeric: bool, known: Collection[Any] = ()) -> str:
-        """`known` are the categories that the feature is tested for."""
+        """Read a feature, from a column, a date or a history. `known` are its tested categories."""
         recipe, dialect = self._recipe, self._dialect
         read = dialect.as_double if numeric else dialect.as_text
         if (key := recipe.counted.get(name)) is not None:
@@ -45,19 +50,19 @@ class Inputs:
         """Read a column of the table, with NULL for the special codes."""
         dialect, codes = self._dialect, self._recipe.codes
         column = f"t.{dialect.name(name)}"  # Alone, SQLite takes an unknown name for text.
-        padded = any(isinstance(own, str) and own.endswith(" ") for own in known or ())
+        padded = any(isinstance(value, str) and value.endswith(" ") for value in known or ())
         if numeric:
-            found = dialect.as_number(column, self._recipe.marks)
-        elif known is None or padded or not all(isinstance(meaning(own), str) for own in known):
-            found = dialect.as_code(column, padded)
+            cell = dialect.as_number(column, self._recipe.marks)
+        elif known is None or padded or not all(isinstance(meaning(value), str) for value in known):
+            cell = dialect.as_code(column, padded)
         else:
-            found = dialect.as_text(column)
+            cell = dialect.as_text(column)
         if not codes:
-            return found
-        found = f"CASE WHEN NOT ({self._among(column, self._codes())}) THEN {found} END"
+            return cell
+        cell = f"CASE WHEN NOT ({self._among(column, self._codes())}) THEN {cell} END"
         for number in filter(math.isfinite, codes.numbers if numeric else ()):
-            found = f"nullif({found}, {dialect.cut(number)})"
-        return found
+            cell = f"nullif({cell}, {dialect.cut(number)})"
+        return cell
 
     def instant(self, source: FeatureName) -> str:
         """Read a time as the microseconds since the start of 1970, or NULL."""
@@ -80,6 +85,7 @@ class Inputs:
         return f"CASE WHEN {iso} IS NOT NULL THEN {dialect.microseconds(iso)} - {ahead} END"
 
     def _date(self, source: FeatureName) -> str:
+        """Read a time, once, as the timestamp that its clock showed."""
         dialect = self._dialect
         if source in self._dates:
             return self._dates[source]
@@ -88,7 +94,8 @@ class Inputs:
                 f"the model takes the hour of {source!r} as it was written, but a database that "
                 "stores a time with its zone forgets that; keep it as text, or as local time"
             )
-        clock = dialect.clock(self._iso(text := self._text(source), source))
+        text = self._text(source)
+        clock = dialect.clock(self._iso(text, source))
         if unit := UNITS.get(self._recipe.time_format or ""):
             seconds = f"({dialect.as_double(text)} * {dialect.number(unit)} + 0.0005)"
             clock = (
@@ -104,13 +111,14 @@ class Inputs:
         return self.steps.name([text])[0]
 
     def _iso(self, text: str, source: FeatureName) -> str:
+        """Rewrite the text of a time in ISO 8601."""
         if not (pattern := self._recipe.time_format) or pattern in UNITS:
             return text
         iso: str | None
         if pattern == EXCEL:
             days = f"{self._dialect.as_double(text)} - {EXCEL_1970}"
             iso = self._dialect.as_text(self._dialect.clock_at(f"round(({days}) * {UNITS['d']})"))
-        elif not (iso := as_iso(text, pattern, self._dialect, self.steps)):
+        elif not (iso := _rewritten_as_iso(text, pattern, self._dialect, self.steps)):
             warn(
                 f"SQL cannot read {option('time_format', pattern)}; store {source!r} as timestamps"
             )
@@ -120,13 +128,13 @@ class Inputs:
 
     def _codes(self) -> set[str]:
         """Return the texts of the special codes, in a column of any type."""
-        found = set(self._recipe.codes.words)
+        texts = set(self._recipe.codes.words)
         for number in self._recipe.codes.numbers:
             if math.isfinite(number):
-                found |= {t for t in self._dialect.spellings(number) if t.lower() not in BOOLEANS}
+                texts |= {t for t in self._dialect.spellings(number) if t.lower() not in BOOLEANS}
             else:
-                found |= {"-" * (number < 0) + word for word in ("inf", "Inf", "Infinity")}
-        return found
+                texts |= {"-" * (number < 0) + word for word in ("inf", "Inf", "Infinity")}
+        return texts
 
     def _among(self, column: str, texts: set[str]) -> str:
         listed = ", ".join(map(self._dialect.text, sorted(texts)))
@@ -134,13 +142,11 @@ class Inputs:
         return f"{self._dialect.by_code_point(f'trim({read(column)})')} IN ({listed})"
 
 
-_WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2, "f": 6}
-_WORDS = "bBaAp"
-_TOKEN = re.compile(r"%.|\s+|.", re.DOTALL)
+def _rewritten_as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | None:
+    """Rewrite a time that follows a `strftime` pattern, or return None if SQL cannot.
 
-
-def as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | None:
-    """Return None if the pattern has a directive that is not known here."""
+    Each engine has patterns of its own, and SQLite none, so the text is taken apart field by field.
+    """
     if (fields := _fields(f"lower({text})", pattern, dialect, steps)) is None:
         return None
 
@@ -151,7 +157,7 @@ def as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | Non
     if short := fields.get("y"):
         year = f"CASE WHEN {short} < '69' THEN '20' ELSE '19' END || {short}"
     if name := fields.get("b", fields.get("B")):
-        whens = " ".join(f"WHEN '{own[:3]}' THEN '{n:02}'" for n, own in enumerate(MONTHS, 1))
+        whens = " ".join(f"WHEN '{word[:3]}' THEN '{n:02}'" for n, word in enumerate(MONTHS, 1))
         month = f"CASE substr({name}, 1, 3) {whens} ELSE {name} END"
     if half := fields.get("I"):
         later = f"CASE WHEN {fields['p']} LIKE 'p%' THEN 12 ELSE 0 END" if "p" in fields else "0"
@@ -166,14 +172,11 @@ def as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | Non
 
 
 def _fields(rest: str, pattern: str, dialect: Dialect, steps: Steps) -> dict[str, str] | None:
+    """Cut a text into the fields of a pattern, and return each by its directive's letter."""
     fields, tokens = {}, _TOKEN.findall(pattern)
     names = [token[1:] if token[0] == "%" and token != "%%" else None for token in tokens]
-    if not {*names[:-1]} <= {*_WIDTHS, *_WORDS, None} or names[-1] not in {
-        *_WIDTHS,
-        *_WORDS,
-        "z",
-        None,
-    }:
+    known = {*_WIDTHS, *_WORDS, None}
+    if not known.issuperset(names[:-1] if names[-1] == "z" else names):  # A zone must come last.
         return None
     for token, name, following in zip(tokens, names, [*tokens[1:], ""], strict=True):
         if name is None:
@@ -186,7 +189,7 @@ def _fields(rest: str, pattern: str, dialect: Dialect, steps: Steps) -> dict[str
             width = _WIDTHS[name]  # Nothing marks where it ends.
             fields[name], rest = f"substr({rest}, 1, {width})", f"substr({rest}, {width + 1})"
         else:
-            own = string.digits if name in _WIDTHS else string.ascii_lowercase
-            after = dialect.without_leading(rest, own)
+            characters = string.digits if name in _WIDTHS else string.ascii_lowercase
+            after = dialect.without_leading(rest, characters)
             fields[name], rest = f"substr({rest}, 1, length({rest}) - length({after}))", after
     return dict(zip(fields, steps.name(list(fields.values())), strict=True))

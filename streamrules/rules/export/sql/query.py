@@ -1,11 +1,13 @@
-"""From a rule set's scores to its probabilities and its prediction, in SQL."""
+"""A rule set as one SELECT: from its scores or votes to its probabilities and its prediction."""
+
+from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from streamrules.data.values import Label, display_order
-from streamrules.errors import InputError
+from streamrules.data.values import FeatureName, Label, display_order
+from streamrules.errors import InputError, unknown
 from streamrules.rules.combinations import (
     FirstHit,
     MostConfident,
@@ -15,191 +17,188 @@ from streamrules.rules.combinations import (
     Total,
     Vote,
 )
-from streamrules.rules.export.sql import dialects, history
-from streamrules.rules.export.sql.expressions import Expressions, case, total
+from streamrules.rules.export.sql import history
+from streamrules.rules.export.sql.dialects import DIALECTS, SQLite
+from streamrules.rules.export.sql.expressions import Expressions, batches, case, total
 from streamrules.rules.export.sql.steps import MOST_COLUMNS, Steps
-from streamrules.rules.predictor import Predictor
 from streamrules.rules.rule import Distribution, Rule
 
+if TYPE_CHECKING:
+    from streamrules.rules.ruleset import RuleSet
 
-def select(rules: Predictor, table: str, dialect: str, scores: bool, columns: Iterable[Any]) -> str:
-    return _Query(rules, dialects.named(dialect), scores).over(table, columns)
+_Answer = tuple[str, list[str]]
+"""The prediction, and each class's probability if that is needed."""
+_Ballot = list[str]
+"""How much some rules have to say, which is 0 if none applies, and then a share for each class."""
 
 
-class _Query:
-    def __init__(self, rules: Predictor, dialect: dialects.Dialect, scores: bool) -> None:
-        self._rules, self._dialect, self._scores = rules, dialect, scores
-        self._steps = Steps(dialect)
-        self._terms = Expressions(rules, dialect, self._steps.part())
+class RulesQuery:
+    """Writes one query for a rule set. With `scores`, it has the totals and probabilities too."""
+
+    def __init__(self, rules: RuleSet, dialect: str, scores: bool) -> None:
+        if dialect not in DIALECTS:
+            raise unknown("dialect", dialect, DIALECTS)
+        self._rules, self._dialect, self._with_scores = rules, DIALECTS[dialect], scores
+        self._steps = Steps(self._dialect)
+        self._expressions = Expressions(rules, self._dialect, self._steps.part())
+        self._is_vote = isinstance(rules.combination, Vote)
         self._totals: list[str] = []
 
-    def over(self, table: str, columns: Iterable[Any]) -> str:
-        rules, terms, dialect = self._rules, self._terms, self._dialect
+    def select(self, table: str, other_columns: Iterable[FeatureName]) -> str:
+        """Return the SELECT of a table's columns and the outputs, whose names avoid theirs."""
+        rules, dialect, inputs = self._rules, self._dialect, self._expressions.inputs
         prediction, shares = self._answer() if rules.has_learned else ("NULL", [])
         outputs = {"prediction": prediction}
-        if self._scores:
+        if self._with_scores:
             outputs |= dict(zip(rules.score_columns, self._totals, strict=True))
             order = display_order(rules.classes)
             outputs |= {f"probability_{rules.classes[i]}": shares[i] for i in order}
-        features, table = terms.features(), dialect.table(table)
-        # Most engines ignore the case of names.
-        own = [*columns, *rules.features(), *rules.recipe.set_aside, *rules.recipe.nominal]
-        added, taken = {}, {str(name).lower() for name in own}
-        for name, value in outputs.items():
+        known = [*other_columns, *rules.features(), *rules.recipe.set_aside, *rules.recipe.nominal]
+        taken = {str(name).lower() for name in known}  # Most engines ignore the case of names.
+        added = {}
+        for name, expression in outputs.items():
             while name.lower() in taken:
                 name += "_"
             taken.add(name.lower())
-            added[name if name == "prediction" else dialect.name(name)] = value
-        start, joins = history.clauses(rules.recipe, dialect, table, terms.inputs.counted)
-        return start + self._steps.query(table, terms.inputs.steps, features, added, joins=joins)
+            added[name if name == "prediction" else dialect.name(name)] = expression
+        features, table = self._expressions.features(), dialect.table(table)
+        start, joins = history.clauses(rules.recipe, dialect, table, inputs.counted)
+        return start + self._steps.query(table, inputs.steps, features, added, joins=joins)
 
-    def _answer(self) -> tuple[str, list[str]]:
-        """Return the prediction, and each class's probability if that is needed."""
-        rules, terms, classes = self._rules, self._terms, range(len(self._rules.classes))
-        every = (*rules, rules.fallback)
+    def _answer(self) -> _Answer:
+        rules, number = self._rules, self._dialect.number
+        every, classes = (*rules, rules.fallback), range(len(rules.classes))
         match rules.combination:
             case FirstHit() if all(isinstance(rule.outcome, Distribution) for rule in every):
-                lines = [map(self._dialect.number, rule.outcome.given({})) for rule in every]
-                verdicts = self._first_hit(self._labels([rules.verdict(rule) for rule in every]))
-                return verdicts, [self._first_hit(column) for column in zip(*lines, strict=True)]
+                by_rule = [map(number, rule.outcome.given({})) for rule in every]
+                verdict = self._first_hit(self._labels([rules.verdict(rule) for rule in every]))
+                return verdict, [self._first_hit(shares) for shares in zip(*by_rule, strict=True)]
             case FirstHit():
-                logs = [self._first_hit([terms.log_share(r, i) for r in every]) for i in classes]
-                return self._from_logits(self._steps.name(logs))
-            case SumOfPoints() as card:
-                return self._from_logits(self._logits(card), card.noise)
-            case ScaledPoints() as card:
-                even, per_logit = map(self._dialect.number, (card.even, card.per_logit))
-                logits = ["0", f"({self._add_up()[0]} - {even}) / {per_logit}"]
-                return self._from_logits(logits if card.favoured else logits[::-1], card.noise)
+                log_share = self._expressions.log_share
+                logits = [self._first_hit([log_share(rule, i) for rule in every]) for i in classes]
+                return self._from_logits(self._steps.name(logits))
+            case SumOfPoints(scored, noise):
+                by_class = dict(zip(scored, self._add_up(), strict=True))
+                return self._from_logits([by_class.get(i, number(0)) for i in classes], noise)
+            case ScaledPoints(favoured, noise=noise) as scale:
+                (score,) = self._add_up()
+                logits = ["0", f"({score} - {number(scale.even)}) / {number(scale.per_logit)}"]
+                return self._from_logits(logits if favoured else logits[::-1], noise)
             case Total(floor=floor):
-                ends = [] if floor is None else [self._dialect.number(floor)]
-                return self._dialect.largest([*self._add_up(), *ends]), []
-            case OrderedPoints() as card:
-                return self._graded(card)
+                floors = [] if floor is None else [number(floor)]
+                return self._dialect.largest([*self._add_up(), *floors]), []
+            case OrderedPoints() as grading:
+                return self._graded(grading)
             case Vote() | MostConfident():
-                shares = voted_shares(rules, terms, self._steps)
+                shares = self._voted_shares()
                 return self._decision(shares), shares
         raise InputError(f"{type(rules.combination).__name__} rules cannot be written as SQL")
 
     def _first_hit(self, values: Sequence[str]) -> str:
-        tests = map(self._terms.covers, self._rules)
-        return case(list(zip(tests, values, strict=False)), values[-1])
+        """Choose the value of the first covering rule, or else the last, the fallback's."""
+        tests = map(self._expressions.covers, self._rules)
+        return case(zip(tests, values, strict=False), values[-1])
 
     def _add_up(self) -> list[str]:
+        """Add up each of a card's scores, and return their names."""
         every, scores = (self._rules.fallback, *self._rules), range(len(self._rules.score_names))
-        sums = [total([self._terms.points(rule, score) for rule in every]) for score in scores]
+        sums = [total([self._expressions.points(rule, i) for rule in every]) for i in scores]
         self._totals = self._steps.name(sums)
         return self._totals
 
-    def _logits(self, card: SumOfPoints) -> list[str]:
-        by_class, number = dict(zip(card.scored, self._add_up(), strict=True)), self._dialect.number
-        return [by_class.get(label, number(0)) for label in range(len(self._rules.classes))]
-
-    def _from_logits(self, logits: list[str], noise: float = 0.0) -> tuple[str, list[str]]:
+    def _from_logits(self, logits: list[str], noise: float = 0.0) -> _Answer:
         shares = []
-        if self._scores or self._rules.costs:
-            (shares,) = softmax([logits], self._terms, self._steps)
+        if self._with_scores or self._rules.costs:
+            (shares,) = self._softmax([logits], self._steps)
         if noise:
             kept, even = map(self._dialect.number, (1 - noise, noise / len(logits)))
             shares = [f"({kept} * ({share}) + {even})" for share in shares]
         return self._decision(shares if self._rules.costs else logits), shares
 
-    def _graded(self, card: OrderedPoints) -> tuple[str, list[str]]:
-        (score,), dialect, shares = self._add_up(), self._dialect, []
-        cutoffs = [dialect.number(cutoff) for cutoff in card.cutoffs]
-        if self._scores or self._rules.costs:
-            tails = [dialect.exp(f"-abs({score} - {cutoff})") for cutoff in cutoffs]
-            sides = zip(cutoffs, tails, strict=True)
-            below = [f"{case([(f'{score} > {c}', tail)], '1')} / (1 + {tail})" for c, tail in sides]
-            ends = itertools.pairwise(["0", *below, "1"])
+    def _softmax(self, lines: Sequence[Sequence[str]], steps: Steps) -> list[list[str]]:
+        """Return the probabilities for each line of named logits."""
+        tops = steps.name([self._dialect.largest(line) for line in lines])
+        gaps = [f"{logit} - {top}" for line, top in zip(lines, tops, strict=True) for logit in line]
+        powers = batches(steps.name(list(map(self._dialect.exp, gaps))), len(lines[0]))
+        pairs = zip(powers, steps.name(list(map(total, powers))), strict=True)
+        return [[f"{power} / {divisor}" for power in line] for line, divisor in pairs]
+
+    def _graded(self, grading: OrderedPoints) -> _Answer:
+        (score,) = self._add_up()
+        cutoffs, shares = list(map(self._dialect.number, grading.cutoffs)), []
+        if self._with_scores or self._rules.costs:
+            at_most = []  # The chance of each grade or a lower one.
+            for cutoff in cutoffs:
+                tail = self._dialect.exp(f"-abs({score} - {cutoff})")
+                at_most.append(f"{case([(f'{score} > {cutoff}', tail)], '1')} / (1 + {tail})")
+            ends = itertools.pairwise(["0", *at_most, "1"])
             by_grade = self._steps.name([f"{high} - {low}" for low, high in ends])
-            shares = [by_grade[card.order.index(label)] for label in range(len(by_grade))]
+            shares = [by_grade[grading.order.index(i)] for i in range(len(by_grade))]
         if self._rules.costs:
             return self._decision(shares), shares
-        *labels, top = self._labels([self._rules.classes[position] for position in card.order])
+        *lower, top = self._labels([self._rules.classes[position] for position in grading.order])
         tests = [f"{score} <= {cutoff}" for cutoff in cutoffs]
-        return case(list(zip(tests, labels, strict=True)), top), shares
+        return case(zip(tests, lower, strict=True), top), shares
+
+    def _voted_shares(self) -> list[str]:
+        """Work out the probabilities of `Vote` or `MostConfident`, for a few rules at a time."""
+        rules, steps = self._rules, self._steps
+        group_size = max(MOST_COLUMNS // (2 * len(rules.classes) + 4), 1)
+        ballots = []
+        for group in [*batches(rules.rules, group_size), [rules.fallback]]:
+            part = steps.part()
+            ballots.append(self._merged(self._ballots(group, part), part))
+            steps.take(part, ballots[-1])
+        *covering, (_, *fallback) = ballots
+        if not covering:
+            return fallback
+        weight, *shares = self._merged(covering, steps) if len(covering) > 1 else covering[0]
+        if self._is_vote:
+            shares = [f"{share} / {weight}" for share in shares]
+        pairs = zip(fallback, shares, strict=True)
+        return steps.name([case([(f"{weight} = 0", default)], share) for default, share in pairs])
+
+    def _ballots(self, rules: Sequence[Rule], steps: Steps) -> list[_Ballot]:
+        expressions, n_classes = self._expressions, len(self._rules.classes)
+        if all(isinstance(rule.outcome, Distribution) for rule in rules):
+            lines = [list(map(self._dialect.number, rule.outcome.given({}))) for rule in rules]
+        else:
+            logits = [expressions.log_share(rule, i) for rule in rules for i in range(n_classes)]
+            lines = self._softmax(batches(steps.name(logits), n_classes), steps)
+        weights = []
+        for rule, line in zip(rules, lines, strict=True):
+            weight = "1" if self._is_vote else self._dialect.largest(line)
+            weights.append(case([(expressions.covers(rule), weight)], "0"))
+        return [[name, *line] for name, line in zip(steps.name(weights), lines, strict=True)]
+
+    def _merged(self, ballots: list[_Ballot], steps: Steps) -> _Ballot:
+        """Add up a vote's ballots. Otherwise take the most confident, and the last in a tie."""
+        columns = list(zip(*ballots, strict=True))
+        if self._is_vote:
+            counts = [f"{weight} > 0" for weight in columns[0]]
+            cast = [zip(counts, column, strict=True) for column in columns]
+            return steps.name([total([case([vote], "0") for vote in votes]) for votes in cast])
+        (top,) = steps.name([self._dialect.largest(columns[0])])
+        wins = [f"{weight} = {top}" for weight in reversed(columns[0])]
+        return steps.name([case(zip(wins, column[::-1], strict=True), "0") for column in columns])
 
     def _decision(self, shares: list[str]) -> str:
         """Pick the largest share, or with costs the cheapest decision. The first wins a tie."""
         choices, number = self._rules.classes, self._dialect.number
         if costs := self._rules.costs:
-            pairs = list(zip(shares, map(costs.line, choices), strict=True))
-            choices = costs.decisions
             gains = [
-                [f"{s} * {number(-line[j])}" for s, line in pairs] for j in range(len(choices))
+                [f"{share} * {number(-cost)}" for cost in costs.line(label)]
+                for share, label in zip(shares, choices, strict=True)
             ]
-            shares = self._steps.name(list(map(total, gains)))
-        rivals = [self._dialect.largest(shares[i + 1 :]) for i in range(len(shares) - 1)]
-        wins = [f"{share} >= {best}" for share, best in zip(shares, rivals, strict=False)]
-        labels = self._labels(choices)
-        return case(list(zip(wins, labels, strict=False)), labels[-1])
+            choices = costs.decisions
+            shares = self._steps.name(list(map(total, zip(*gains, strict=True))))
+        largest = self._dialect.largest
+        wins = [f"{share} >= {largest(shares[i + 1 :])}" for i, share in enumerate(shares[:-1])]
+        *earlier, last = self._labels(choices)
+        return case(zip(wins, earlier, strict=True), last)
 
     def _labels(self, labels: Sequence[Label]) -> list[str]:
         """Write labels. Outside SQLite a column has one type, so mixed ones become text."""
         kinds = {float if type(label) is int else type(label) for label in labels}
-        as_text = len(kinds) > 1 and not isinstance(self._dialect, dialects.SQLite)
+        as_text = len(kinds) > 1 and not isinstance(self._dialect, SQLite)
         return [self._dialect.label(str(label) if as_text else label) for label in labels]
-
-
-Ballot = list[str]
-"""How much some rules have to say, which is 0 if none applies, and then a share for each class."""
-
-
-def softmax(lines: Sequence[Sequence[str]], terms: Expressions, steps: Steps) -> list[list[str]]:
-    """Return the probabilities for each line of named scores."""
-    dialect = terms.dialect
-    tops = steps.name([dialect.largest(line) for line in lines])
-    pairs = zip(lines, tops, strict=True)
-    names = iter(steps.name([dialect.exp(f"{s} - {top}") for line, top in pairs for s in line]))
-    powers = [[next(names) for _ in line] for line in lines]
-    sums = steps.name([total(line) for line in powers])
-    return [[f"{p} / {own}" for p in line] for line, own in zip(powers, sums, strict=True)]
-
-
-def voted_shares(rules: Predictor, terms: Expressions, steps: Steps) -> list[str]:
-    """Work out the answer of `Vote` or `MostConfident`, for a few rules at a time."""
-    n_classes, merge = len(rules.classes), _sum if isinstance(rules.combination, Vote) else _best
-    size, ballots = max(MOST_COLUMNS // (2 * n_classes + 4), 1), []
-    for group in [*(rules.rules[i : i + size] for i in range(0, len(rules), size)), None]:
-        part = steps.part()
-        own = _ballots(group or [rules.fallback], n_classes, terms, part, merge is _best)
-        ballots.append(merge(own, terms, part))
-        steps.take(part, ballots[-1])
-    *covering, (_, *fallback) = ballots
-    if not covering:
-        return fallback
-    weight, *merged = merge(covering, terms, steps) if len(covering) > 1 else covering[0]
-    merged = [f"{share} / {weight}" for share in merged] if merge is _sum else merged
-    pairs = zip(fallback, merged, strict=True)
-    return steps.name([case([(f"{weight} = 0", otherwise)], share) for otherwise, share in pairs])
-
-
-def _ballots(
-    rules: Sequence[Rule], n_classes: int, terms: Expressions, steps: Steps, by_confidence: bool
-) -> list[Ballot]:
-    if all(isinstance(rule.outcome, Distribution) for rule in rules):
-        lines = [list(map(terms.dialect.number, rule.outcome.given({}))) for rule in rules]
-    else:
-        logs = iter(steps.name([terms.log_share(r, i) for r in rules for i in range(n_classes)]))
-        lines = softmax([[next(logs) for _ in range(n_classes)] for _ in rules], terms, steps)
-    weights = [terms.dialect.largest(line) if by_confidence else "1" for line in lines]
-    pairs = zip(rules, weights, strict=True)
-    names = steps.name([case([(terms.covers(rule), weight)], "0") for rule, weight in pairs])
-    return [[name, *line] for name, line in zip(names, lines, strict=True)]
-
-
-def _sum(ballots: list[Ballot], terms: Expressions, steps: Steps) -> Ballot:
-    places = range(len(ballots[0]))
-    return steps.name(
-        [total([case([(f"{b[0]} > 0", b[i])], "0") for b in ballots]) for i in places]
-    )
-
-
-def _best(ballots: list[Ballot], terms: Expressions, steps: Steps) -> Ballot:
-    """Take the most confident ballot. The last wins a tie."""
-    (top,) = steps.name([terms.dialect.largest([ballot[0] for ballot in ballots])])
-    places, latest_first = range(len(ballots[0])), ballots[::-1]
-    return steps.name(
-        [case([(f"{b[0]} = {top}", b[i]) for b in latest_first], "0") for i in places]
-    )

@@ -14,6 +14,8 @@ MOST_COLUMNS = 1_000
 
 
 class Steps:
+    """The steps of one query, or of one part of it."""
+
     def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
         self._dialect, self._numbers = dialect, numbers or itertools.count(1)
         self._steps: dict[str, str] = {}  # The SELECT of each, by name.
@@ -33,6 +35,7 @@ class Steps:
         return Steps(self._dialect, self._numbers)
 
     def take(self, part: "Steps", names: Sequence[str]) -> None:
+        """Add the steps of a part, and carry these of its results along."""
         self._steps |= part._steps
         if not self._dialect.lateral:
             self._latest.append(step := f"step{next(self._numbers)}")
