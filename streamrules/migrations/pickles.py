@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from streamrules import pickling
+from streamrules.migrations import studies
 
 OLD_MODULES = {
     "evaluators": "comparison measures ranks regression result setting",
@@ -128,5 +129,6 @@ _REPAIRS = {
     "Evaluation": _evaluation,
     "KernelLearner": _learner,
     "Schema": _schema,
+    "Study": studies.upgraded_pickle,
 }
 """The repair of each class's attributes, which its subclasses get too."""
