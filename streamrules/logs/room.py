@@ -112,7 +112,7 @@ class WaitingRoom:
 
 @dataclass
 class Handover:
-    """One file of a log, with the room in which earlier files left rows, and this one leaves its.
+    """One file of a log, with the waiting room that passes from each file to the next.
 
     If the log `continues`, labels that are not due by the end of the file are not learned.
     """

@@ -3,7 +3,6 @@
 Every loop that predicts and learns along a stream consumes one. `Timing` says what is due when.
 """
 
-import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +60,7 @@ class Schedule:
         self.has_label_times = self._has_released = False
         self._by_time = _DueQueue()
         self._by_rows: Backlog[Chunk] = Backlog(timing.rows, join)
-        self._inherited = np.zeros(0, np.int64)  # The numbers of earlier files' rows in `_by_rows`.
+        self._their_numbers: Backlog[Ints] = Backlog(timing.rows, np.concatenate)
         self._unlabelled: Backlog[Block] = Backlog(_MOST_UNLABELLED, Block.join)
 
     @property
@@ -109,7 +108,7 @@ class Schedule:
                 )
             room.meter.withdrawn.extend(by_time.numbers.tolist() if by_time else ())
         elif not self._deadlines:
-            waiting += self._with_numbers(by_rows)
+            waiting += zip(by_rows, self._their_numbers.held(), strict=True)
             waiting += [(by_time.block, by_time.numbers)] if by_time else []
             waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled.held()]
         if self._handover:
@@ -146,10 +145,11 @@ class Schedule:
             self._enqueue(cast("Block", offered), numbers)
         else:
             self._by_rows.put_back(offered)
-            self._inherited = numbers
+            self._their_numbers.put_back(numbers)
 
     def _batch_by_rows(self, test: Chunk, numbers: Ints) -> Batch:
         train = self._by_rows.push(self._share_of_labels(test, numbers))
+        self._their_numbers.add(numbers)
         due = np.arange(len(test) - len(train) + 1, len(test) + 1)
         return Batch(test, train, due.clip(0), math.ceil(self.timing.rows * self._label_share))
 
@@ -182,14 +182,6 @@ class Schedule:
         draws = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]]
         codes = np.where(draws < self._label_share, rows.labels.codes, -1)
         return rows.relabelled(Categorical(codes, rows.labels.values))
-
-    def _with_numbers(self, latest: list[Chunk]) -> Iterator[Numbered]:
-        """Number the latest rows of the log, some of which may be inherited."""
-        ends = [0, *itertools.accumulate(map(len, latest))]
-        of_this_file = np.arange(max(self._n_rows - ends[-1], self._first), self._n_rows)
-        numbers = np.append(self._inherited, of_this_file)
-        numbers = numbers[len(numbers) - ends[-1] :]
-        return zip(latest, (numbers[a:b] for a, b in itertools.pairwise(ends)), strict=True)
 
 
 @dataclass

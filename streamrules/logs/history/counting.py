@@ -62,8 +62,9 @@ class Counting:
 
     def _completed(self, block: Block, counted: Counted) -> Block:
         added = {name: column for name, column in counted.items() if name not in block.columns}
-        drop = self.recipe.drop
-        columns = {name: c for name, c in (block.columns | added).items() if name not in drop}
+        columns = block.columns | added
+        for name in self.recipe.drop:
+            columns.pop(name, None)
         events = events_of(block)
         if events.ids is not None:  # A label may yet come for a row, by its id.
             keys = [key_column(block, name) for name in self.recipe.history]

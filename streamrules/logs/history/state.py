@@ -105,7 +105,10 @@ class History:
         self._hold_outcomes(block, timing, self._codes(block), replaces=True)
 
     def recount(self, block: Block, timing: Timing) -> None:
-        """Give the keys of rows that were added before these rows' outcomes, and no others."""
+        """Replace all the outcomes of each key in a block with the block's own.
+
+        The block's rows must have been added before, and are not counted again.
+        """
         for ledger in self._ledgers:
             ledger.forget_outcomes(key_column(block, ledger.name).values)
         self._hold_outcomes(block, timing, self._codes(block))
@@ -151,8 +154,8 @@ class History:
         history = History((), saved["positive"])
         history._ledgers = ledgers = [Ledger.from_saved(ledger) for ledger in saved["ledgers"]]
         history._n_rows, history.clock = saved["rows"], saved["clock"]
-        columns = Outcomes.none(len(ledgers))._asdict().items()
-        pending = Outcomes(*(np.array(saved["pending"][name], a.dtype) for name, a in columns))
+        dtypes = {name: column.dtype for name, column in Outcomes.none(0)._asdict().items()}
+        pending = Outcomes(*(np.array(saved["pending"][name], dtypes[name]) for name in dtypes))
         for ledger, codes in zip(ledgers, pending.keys.T, strict=True):
             check_range("history", codes + 1, len(ledger) + 1)
         history._pending = PendingOutcomes(len(ledgers))

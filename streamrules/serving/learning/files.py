@@ -84,7 +84,7 @@ class ModelFiles:
         self.saved = extra.get("service", {"session": uuid.uuid4().hex, "entries": 0})
         if self.saved.get("version", VERSION) > VERSION:
             raise InputError(f"{path} was served by a newer streamrules")
-        if "release_2" in self.saved:
+        if "release_2" in self.saved:  # Left by `upgraded`, perhaps in an earlier run.
             from streamrules.migrations import service
 
             service.restore_timing(model, self.saved.pop("release_2"))
