@@ -1,3 +1,5 @@
+"""Fixtures that start a service, in this process or as the real command."""
+
 import contextlib
 import os
 import re
@@ -6,11 +8,11 @@ import sys
 
 import pytest
 
-from streamrules import Recipe, Scorecard
+from streamrules import Recipe, RuleSet, Scorecard
 from streamrules.base import modelfile
 from streamrules.serving import tokens
-from streamrules.serving.engine import Engine, Policy
-from streamrules.serving.learning.files import ModelFiles
+from streamrules.serving.engine import ServiceOptions
+from streamrules.serving.starting import open_engine
 
 
 class Clock:
@@ -33,27 +35,21 @@ def start(tmp_path, clock):
     from fastapi.testclient import TestClient
 
     from streamrules.serving.http import app
-    from streamrules.serving.http.service import RecordingService, Service
-    from streamrules.serving.store.engine import RecordingEngine
 
-    def started(
-        model=None, token=None, max_waiting=1000, every=10_000, store=None, callers=None, **more
-    ):
+    def started(model=None, token=None, callers=None, store=None, past=None, **options):
+        """`store` is None, or has the options that go with one."""
         path, source = tmp_path / "m.model", model
-        if not hasattr(model, "to_json"):
-            opened, extra = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
-            source = ModelFiles(path, opened, extra)
-        timing = {name: more.pop(name) for name in ("delay", "otherwise") if name in more}
-        policy = Policy(max_waiting, Recipe(**timing), **more)
-        if store is None:
-            service = Service("m.model", Engine(source, policy, clock), every)
-        else:
-            engine = RecordingEngine(source, policy, tmp_path / "s.db", path, clock)
-            service = RecordingService("m.model", engine, every, **store)
+        if not isinstance(model, RuleSet):
+            source = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
+        timing = {name: options.pop(name) for name in ("delay", "otherwise") if name in options}
+        options = {"max_waiting": 1000, "timing": Recipe(**timing), **options}
+        if store is not None:
+            options |= {"store": tmp_path / "s.db", **store}
+        engine = open_engine(path, source, ServiceOptions(**options), past, clock)
         if token:
             callers = {tokens.digest(token.encode()): tokens.Caller("all", frozenset(tokens.ROLES))}
-        client = TestClient(app.create(service, callers), "http://127.0.0.1:8000")
-        client.service, client.portal = service, portal
+        client = TestClient(app.create(engine, callers), "http://127.0.0.1:8000")
+        client.service, client.portal = client.app.state.service, portal
         return client
 
     with start_blocking_portal() as portal:  # Or each request would start an event loop.
@@ -68,15 +64,8 @@ def server(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def started(*arguments, **environment):
-            command = [
-                sys.executable,
-                "-m",
-                "streamrules",
-                "serve",
-                "--port",
-                "0",
-                *map(str, arguments),
-            ]
+            command = [sys.executable, "-m", "streamrules", "serve", "--port", "0"]
+            command += map(str, arguments)
             environment = {**os.environ, **environment}
             process = subprocess.Popen(
                 command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
@@ -84,9 +73,9 @@ def server(tmp_path):
             stack.enter_context(process)
             stack.callback(process.kill)
             for line in process.stderr:
-                if found := re.search(r"serving at (\S+)", line):
+                if address := re.search(r"serving at (\S+)", line):
                     return process, stack.enter_context(
-                        httpx.Client(base_url=found[1], timeout=200, trust_env=False)
+                        httpx.Client(base_url=address[1], timeout=200, trust_env=False)
                     )
             raise AssertionError(f"it did not start: {line}")
 

@@ -1,10 +1,10 @@
 """`streamrules why`, `backup` and `token`, the commands that go with a service."""
 
-import contextlib
 import shutil
 import sys
 import tempfile
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +12,7 @@ import typer
 
 from streamrules.cli import options
 from streamrules.errors import InputError
+from streamrules.files import replacing, sole_writer
 
 _ATTEMPTS = 20
 
@@ -25,12 +26,10 @@ def why(
     from streamrules.serving.store import schema
     from streamrules.serving.store.why import accounts
 
+    if not store.exists():
+        raise InputError(f"no such file: {store}")
     if not database.is_database(store):
-        raise InputError(
-            f"{store} is not a store of `streamrules serve`"
-            if store.exists()
-            else f"no such file: {store}"
-        )
+        raise InputError(f"{store} is not a store of `streamrules serve`")
     with database.snapshot(store) as sql:
         print(*accounts(sql, schema.terms_of(sql, store), id), sep="\n\n\n")
 
@@ -40,16 +39,19 @@ def backup(
     output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the copy.")],
 ) -> None:
     """Copy a store or a served model into one whole file, even while the service runs."""
-    from streamrules.files import sole_writer
     from streamrules.serving import database
 
     options.check_outputs(output, inputs=(source, f"{source}.journal", f"{source}-wal"))
     with sole_writer(output):
-        if left := [own for own in (f"{output}-wal", f"{output}.journal") if Path(own).exists()]:
-            raise InputError(
-                f"{left[0]} is part of the file that {output} would replace; move both"
-            )
-        (database.copy if database.is_database(source) else _back_up_model)(source, output)
+        for part in (f"{output}-wal", f"{output}.journal"):
+            if Path(part).exists():
+                raise InputError(
+                    f"{part} is part of the file that {output} would replace; move both"
+                )
+        if database.is_database(source):
+            database.copy(source, output)
+        else:
+            _back_up_model(source, output)
     print(f"Wrote {output}", file=sys.stderr)
 
 
@@ -68,29 +70,27 @@ def token(
 def _back_up_model(source: Path, output: Path) -> None:
     """Replay a copy of the journal on a copy of the model, as a restart would."""
     from streamrules.cli import models
-    from streamrules.files import replacing
     from streamrules.serving import database
-    from streamrules.serving.engine import Engine, Policy
-    from streamrules.serving.learning import journal
-    from streamrules.serving.learning.files import ModelFiles
+    from streamrules.serving.engine import ServiceOptions
+    from streamrules.serving.learning.files import journal_path
+    from streamrules.serving.starting import open_engine
 
     models.open_model(source)
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        twin, own = Path(folder, source.name), journal.path_for(source)
+        copy, journal_file = Path(folder, source.name), journal_path(source)
         for _ in range(_ATTEMPTS):
-            with contextlib.ExitStack() as stack:
-                content = source.read_bytes()
-                sql = stack.enter_context(database.snapshot(own)) if own.exists() else None
+            content = source.read_bytes()
+            with database.snapshot(journal_file) if journal_file.exists() else nullcontext() as sql:
                 if source.read_bytes() == content:  # No checkpoint came between the two.
-                    twin.write_bytes(content)
+                    copy.write_bytes(content)
                     if sql:
-                        database.write_copy(sql, journal.path_for(twin))
+                        database.write_copy(sql, journal_path(copy))
                     break
         else:
             raise InputError(f"{source} is saved too often to be copied; raise --checkpoint-every")
-        files = ModelFiles(twin, *models.open_model(twin))
+        model = models.open_model(copy)
         with warnings.catch_warnings(action="ignore"):  # The service has given them.
-            Engine(files, Policy(files.saved.get("max_waiting", 100_000))).end_journal()
+            open_engine(copy, model, ServiceOptions()).end_journal()
         with replacing(output) as draft:
-            shutil.copyfile(twin, draft)
+            shutil.copyfile(copy, draft)
             shutil.copymode(source, draft)

@@ -4,8 +4,9 @@ import contextlib
 import os
 import signal
 import socket
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +16,9 @@ from streamrules.cli import options, reading
 from streamrules.errors import InputError
 from streamrules.extras import require
 from streamrules.files import sole_writer
+
+if TYPE_CHECKING:
+    from streamrules.serving.tokens import Caller
 
 TOKEN = "STREAMRULES_TOKEN"
 _FOR_THE_PAST = tuple(name for name in reading.FOR_SCORING if name != "positive")
@@ -65,55 +69,67 @@ def serve(
     """Answer and learn over HTTP, and watch the model."""
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve")
-    from streamrules.cli import models, stores
+    from streamrules.cli import models
     from streamrules.serving.clock import SteadyClock
-    from streamrules.serving.engine import Engine, Policy
+    from streamrules.serving.engine import ServiceOptions
     from streamrules.serving.http import app, server
-    from streamrules.serving.http.service import Service
+    from streamrules.serving.starting import open_engine
     from streamrules.serving.watching.monitor import log
 
     callers, given = _callers(tokens, host), reading.given(context, _FOR_THE_PAST)
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
     arguments.whole("--max-waiting", max_waiting, 1)
-    policy = Policy(max_waiting, models.timing(delay, otherwise), new_classes, strict=strict)
-    upkeep = stores.checked_upkeep(store, given, keep=keep, refit=refit)
-    listener = context.with_resource(
-        server.listen(host, arguments.whole("--port", port, 0, 65_535))
+    timing = models.timing(delay, otherwise)
+    _check_flags_go_together({"store": store, "keep": keep, "refit": refit, **given.stated()})
+    settings = ServiceOptions(
+        max_waiting,
+        timing,
+        new_classes,
+        strict,
+        checkpoint_every=checkpoint_every,
+        store=store,
+        keep=_duration("--keep", keep),
+        refit=_duration("--refit", refit),
     )
+    arguments.whole("--port", port, 0, 65_535)
+    listener = context.with_resource(server.listen(host, port))
     server.start_logging()
-    if model.exists() and models.is_card(model):
+    is_new = not model.exists()
+    source: Any
+    if not is_new and models.is_card(model):
         if learner or task or ((delay or otherwise) and not store):
-            raise InputError(
-                f"{model} is a card, which only answers; leave out the options for learning"
-            )
-        source: Any = models.open_card(model, costs)
+            advice = "leave out the options for learning"
+            raise InputError(f"{model} is a card, which only answers; {advice}")
+        source = models.open_card(model, costs)
     else:
-        source = _model_files(context, model, learner, task, costs)
-        if not new_classes and len(source.model.rules().classes) < 2:
+        options.check_outputs(model, inputs=(costs,))
+        context.with_resource(sole_writer(model))
+        if is_new and model.suffix.lower() == ".json":
+            raise InputError(f"there is no card {model}")
+        source = models.open_or_start(model, learner, task, costs)
+        if not new_classes and len(source[0].rules().classes) < 2:
             raise InputError("--no-new-classes needs a model that has learned two classes or more")
         if not (learner or task or costs):
-            policy = policy._replace(regressor=streamrules.ScorecardRegressor)
-    is_new = not model.exists()
+            settings = settings._replace(regressor=streamrules.ScorecardRegressor)
     if store:
         options.check_outputs(store, inputs=(model, costs, tokens, *reading.companions(context)))
         context.with_resource(sole_writer(store))
-        service: Service = stores.service(
-            source, model, store, policy, given, checkpoint_every, upkeep
-        )
-    else:
-        service = Service(model.name, Engine(source, policy, SteadyClock()), checkpoint_every)
+    engine = open_engine(
+        model, source, settings, None if given.past is None else given, SteadyClock()
+    )
+    application = app.create(engine, callers, [host, socket.gethostname(), *(allow_host or ())])
     if is_new:
         log.info("there is no %s, so a new model is started", model)
-    if recipe := service.engine.recipe:
-        log.info("rows are read by %s", recipe)
-    names = [host, socket.gethostname(), *(allow_host or ())]
+    if engine.recipe:
+        log.info("rows are read by %s", engine.recipe)
     # uvicorn stops gracefully, and then raises the signal again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        server.run(app.create(service, callers, names), listener)
+        server.run(application, listener)
 
 
-def _callers(path: Path | None, host: str) -> dict[str, Any]:
+def _callers(path: Path | None, host: str) -> dict[str, "Caller"]:
+    """Return the caller of each token's hash. Only a host on loopback may do without any."""
     from streamrules.serving import tokens
     from streamrules.serving.http import server
 
@@ -127,13 +143,22 @@ def _callers(path: Path | None, host: str) -> dict[str, Any]:
     return callers
 
 
-def _model_files(context: typer.Context, path: Path, *learning: Any) -> Any:
-    """`learning` is the learner, the task and the costs."""
-    from streamrules.cli import models
-    from streamrules.serving.learning.files import ModelFiles
+def _check_flags_go_together(values: dict[str, object]) -> None:
+    """Refuse a flag that lacks the --store, or the --past, that it is about."""
+    flags = [f"--{name.replace('_', '-')}" for name, value in values.items() if value is not None]
+    if flags and "--store" not in flags:
+        raise InputError(f"{flags[0]} needs --store")
+    for_the_past = [flag for flag in flags if flag not in ("--store", "--keep", "--refit")]
+    if for_the_past and "--past" not in flags:
+        raise InputError(f"{for_the_past[0]} goes with --past")
 
-    options.check_outputs(path, inputs=learning[2:])
-    context.with_resource(sole_writer(path))
-    if not path.exists() and path.suffix.lower() == ".json":
-        raise InputError(f"there is no card {path}")
-    return ModelFiles(path, *models.open_or_start(path, *learning))
+
+def _duration(flag: str, text: str | None) -> timedelta | None:
+    from streamrules.data import durations
+
+    if text is None:
+        return None
+    length = durations.rows_or_duration(flag, text)
+    if not (length and isinstance(length, timedelta)):
+        raise InputError(f"{flag} must be a duration, such as 30d")
+    return length

@@ -1,31 +1,35 @@
 """The answers of a learner or a frozen card, for one row or for a list of them."""
 
 import math
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from typing import Any, Protocol, Required, TypedDict
+from typing import Any, Protocol, Required
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from streamrules.base.inspection import classes_of, innermost
 from streamrules.base.protocols import GivesIntervals, KeepsCard, offers
-from streamrules.data.block import Answers, Block, Estimates
+from streamrules.data.block import Answers, Block, Categorical, Estimates, columns_of
 from streamrules.data.meaning import is_gap, plain, spells_number
 from streamrules.data.tables import frame_from
-from streamrules.data.values import Label, Row, is_missing
-from streamrules.errors import warn
+from streamrules.data.values import FeatureName, Label, Row, is_missing
+from streamrules.errors import InputError, warn
+from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.items import Itemised
 from streamrules.rules.card.lines import Lines
 from streamrules.rules.card.terms import Terms
 from streamrules.rules.columns import Columns
 from streamrules.rules.predictor import check_card
+from streamrules.serving.refusals import Blame
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
-Answer = dict[str, Any]
 _MOST_WARNINGS = 100
+_SHORT_LIST = 40
+"""Under this many, rows are quicker one by one than as a block."""
 
 
 class AskedRow(TypedDict, total=False):
@@ -40,7 +44,7 @@ class AskedRow(TypedDict, total=False):
     time: float  # The time that it counts at. Without one, it is asked now.
     weight: float
     keys: list[str | None]  # Its value of each key of the history.
-    uncounted: list[str]  # The history features that it did not bring, and is yet to be given.
+    uncounted: list[FeatureName]  # The history features that it is yet to be given.
     stated: float  # The time that it claimed, if that was too unlikely to move the clock.
     goes_back: bool  # Its time shows that a recent long step of the clock was a mistake.
     waited: int  # If it came with its label, the number of rows asked since it was.
@@ -55,47 +59,68 @@ class RowToRecord(AskedRow):
     in_past: bool  # `--past` has it too, and stands for it in the history.
 
 
+class Answer(TypedDict, total=False):
+    """The answer to a row. A class has `probabilities`, and a number has an `interval`."""
+
+    id: str | int | None
+    prediction: Required[Label]
+    probabilities: Any
+    interval: list[float] | None
+    rules: list[str]
+    score: float | dict[Label, float] | None
+    lines: list[dict[str, Any]]
+    warnings: Sequence[str]
+    version: str
+
+
 class Answerer(Protocol):
-    """A model that learns, or a card. Its rows have had the recipe applied."""
+    """A model that learns, or a card. The rows that it is given have had the recipe applied."""
 
-    numeric: bool
-    learner: Any  # None for a card.
-
-    @property
-    def recipe(self) -> Recipe: ...
+    numeric: bool  # It predicts a number.
+    learner: Any  # The model without any wrappers, or None for a card.
 
     @property
-    def classes(self) -> tuple[Label, ...]: ...
+    def recipe(self) -> Recipe:
+        """How its rows are read."""
 
-    def rules(self) -> RuleSet: ...
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes that it knows so far."""
+
+    def rules(self) -> RuleSet:
+        """Return its rules as they are now."""
+
+    def inputs(self) -> Set[FeatureName]:
+        """Return the names of the cells that a row should bring."""
 
     def normalise_row(self, x: Row) -> Row:
         """Return a row as a file would give it, or refuse a value that no feature can have."""
 
-    def one(self, x: Row, explained: bool = True) -> Answer: ...
+    def one(self, x: Row, explained: bool = True) -> Answer:
+        """Answer a row. Unless it is `explained`, the answer may lack its rules and its score."""
 
-    def many(self, block: Block) -> Answers | Estimates: ...
+    def many(self, block: Block) -> Answers | Estimates:
+        """Answer a block of rows, without explanations."""
 
     def explanations(self, block: Block) -> Itemised:
         """Return what applies to each row. Rules that are no card have no items and no score."""
 
-    def inputs(self) -> Set[Any]:
-        """Return the cells that a row should bring."""
-
 
 def answerer(source: Any) -> Answerer:
+    """Return what answers with a card, or with a model."""
     return CardAnswers(source) if isinstance(source, RuleSet) else LearnerAnswers(source)
 
 
 class LearnerAnswers:
-    """Answers with a model that learns, and refuses at once what it could not learn later."""
+    """The `Answerer` of a model that learns. It refuses at once what it could not learn later."""
 
     def __init__(self, model: Any) -> None:
         self._model, self.learner = model, innermost(model)
         self.numeric = task_of_learner(self.learner) == REGRESSION
-        self._warned: set[Any] = set()
         self._keeps_card = offers(self.learner, KeepsCard)
-        self._inputs: Set[Any] = set()
+        self._gives_intervals = offers(self.learner, GivesIntervals)
+        self._warned: set[FeatureName] = set()
+        self._inputs: Set[FeatureName] = set()
 
     @property
     def recipe(self) -> Recipe:
@@ -108,6 +133,13 @@ class LearnerAnswers:
     def rules(self) -> RuleSet:
         return self._model.rules()  # type: ignore[no-any-return]
 
+    def inputs(self) -> Set[FeatureName]:
+        return self._inputs
+
+    def review_inputs(self, rules: RuleSet) -> None:
+        """Take the `inputs` from these rules. To list them for each row would be too slow."""
+        self._inputs = inputs_of(rules.features(), self.recipe)
+
     def normalise_row(self, x: Row) -> Row:
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
@@ -119,22 +151,24 @@ class LearnerAnswers:
                 self._warned.add(name)
                 warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
         # No feature starts with a word for a missing value.
-        return {name: own for name, own in x.items() if name in schema.names or not is_gap(own)}
+        return {name: cell for name, cell in x.items() if name in schema.names or not is_gap(cell)}
 
     def one(self, x: Row, explained: bool = True) -> Answer:
-        answer = {"prediction": self._model.predict_one(x)}
-        if self.numeric:
-            has_one = offers(self.learner, GivesIntervals)
-            answer["interval"] = (
-                _interval(*self.learner.predict_interval_one(x)) if has_one else None
-            )
+        learner = self.learner
+        if learner.recipe is not NO_RECIPE:  # Or each call below would apply it again.
+            x = PreparedRow(x)
+        answer = Answer(prediction=self._model.predict_one(x))
+        if not self.numeric:
+            answer["probabilities"] = learner.predict_proba_one(x)
+        elif self._gives_intervals:
+            answer["interval"] = _interval(*learner.predict_interval_one(x))
         else:
-            answer["probabilities"] = self.learner.predict_proba_one(x)
+            answer["interval"] = None
         if explained and self._keeps_card:
-            answer["rules"], lines, answer["score"] = self.learner.itemised_one(x)
-            answer["lines"] = lines
+            sentences, items, score = learner.itemised_one(x)
+            answer.update({"rules": sentences, "score": score, "lines": items})
         elif explained:
-            answer |= {"rules": self.learner.reasons_one(x), "score": None, "lines": []}
+            answer.update({"rules": learner.reasons_one(x), "score": None, "lines": []})
         return answer
 
     def many(self, block: Block) -> Answers | Estimates:
@@ -147,100 +181,134 @@ class LearnerAnswers:
             return _without_points([[]] * len(block))
         return Terms(card).of_table(Columns(block.columns, len(block), card))
 
-    def inputs(self) -> Set[Any]:
-        """Those of its rules as they were at the latest `review_inputs`."""
-        return self._inputs
-
-    def review_inputs(self, rules: RuleSet) -> None:
-        self._inputs = inputs_of(rules.features(), self.recipe).keys()
-
 
 class CardAnswers:
-    """Answers with rules that no longer learn."""
+    """The `Answerer` of rules that no longer learn."""
 
     learner = None
 
     def __init__(self, rules: RuleSet) -> None:
-        self._whole, self._rules = rules, replace(rules, recipe=Recipe())
+        self._with_recipe, self._rules = rules, replace(rules, recipe=NO_RECIPE)
         self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
         self._lines = Lines(rules) if rules.score_names else None
-        self._inputs = inputs_of(rules.features(), rules.recipe).keys()
+        self._inputs = inputs_of(rules.features(), rules.recipe)
 
     def rules(self) -> RuleSet:
-        return self._whole
+        return self._with_recipe
+
+    def inputs(self) -> Set[FeatureName]:
+        return self._inputs
 
     def normalise_row(self, x: Row) -> Row:
-        for name, value in x.items():
-            if type(value) not in (str, int) and not is_missing(value):
-                plain(value, f"feature {name!r}")
+        for name, cell in x.items():
+            if type(cell) not in (str, int) and not is_missing(cell):
+                plain(cell, f"feature {name!r}")
         return x
 
     def one(self, x: Row, explained: bool = True) -> Answer:
         if self._lines is None:
-            found = self._rules.explain_one(x)
-            answer = {"prediction": found.prediction, "probabilities": found.probabilities}
-            return {**answer, "rules": list(map(str, found)), "score": None, "lines": []}
+            reasons = self._rules.explain_one(x)
+            answer = Answer(prediction=reasons.prediction, probabilities=reasons.probabilities)
+            return {**answer, "rules": list(map(str, reasons)), "score": None, "lines": []}
         sentences, lines, totals = self._lines.itemised(x)
         itemised = Itemised([sentences], [lines], [self._lines.score(totals)])
-        [answer] = as_answers(self._of_totals(np.array([totals])), itemised, self.classes)
-        return answer
+        return _as_answers(self._from_totals(np.array([totals])), itemised, self.classes)[0]
 
     def many(self, block: Block) -> Answers | Estimates:
         if self._lines is None:
             return self._decided(*scoring.verdicts(self._rules, frame_from(block)))
-        return self._of_totals(scoring.totals(self._rules, self._columns(block)))
+        return self._from_totals(scoring.totals(self._rules, self._columns(block)))
 
     def explanations(self, block: Block) -> Itemised:
         if self._lines is None:
-            found = map(self._rules.explain_one, block.features())
-            return _without_points([list(map(str, own)) for own in found])
+            explained = map(self._rules.explain_one, block.features())
+            return _without_points([list(map(str, reasons)) for reasons in explained])
         columns = self._columns(block)
         return self._lines.itemised_table(columns, scoring.totals(self._rules, columns))
-
-    def inputs(self) -> Set[Any]:
-        return self._inputs
 
     def _columns(self, block: Block) -> Columns:
         return Columns(block.columns, len(block), self._rules)
 
-    def _of_totals(self, totals: Any) -> Answers | Estimates:
+    def _from_totals(self, totals: Floats) -> Answers | Estimates:
         if isinstance(card := check_card(self._rules, "a total"), Total):
             return Estimates(card.estimates(totals), np.full((len(totals), 2), np.nan))
         return self._decided(*card.decide(totals, len(self.classes)))
 
-    def _decided(self, choices: Any, shares: Any) -> Answers:
+    def _decided(self, likeliest: Any, probabilities: Floats) -> Answers:
+        """Answer with the likeliest class, or if there are costs, with the cheapest decision."""
         if not (costs := self._rules.costs):
-            return Answers(self.classes, choices, shares)
-        choices = costs.decide_many(self.classes, shares) + len(self.classes)
-        return Answers((*self.classes, *costs.decisions), choices, shares)
+            return Answers(self.classes, likeliest, probabilities)
+        cheapest = costs.decide_many(self.classes, probabilities) + len(self.classes)
+        return Answers((*self.classes, *costs.decisions), cheapest, probabilities)
 
 
-def as_answers(
-    found: Answers | Estimates, itemised: Itemised, classes: tuple[Any, ...]
+class Watcher(Protocol):
+    """Is shown the rows that have been answered, as the monitor is."""
+
+    def see(
+        self, rows: list[AskedRow], block: Block | None, answers: list[Answer], now: float
+    ) -> None:
+        """Take in rows, which may have been gathered into a block, and their answers."""
+
+
+def reply(
+    answerer: Answerer, watcher: Watcher | None, rows: list[AskedRow], now: float
 ) -> list[Answer]:
-    """Return for each row what `one` would."""
-    if isinstance(found, Estimates):
-        key, spreads = "interval", [_interval(*ends) for ends in found.intervals.tolist()]
-    else:
-        shares = found.probabilities[:, : len(classes)].tolist()
-        key, spreads = "probabilities", [dict(zip(classes, own)) for own in shares]  # noqa: B905
+    """Answer each row, with its id and its warnings. If one is refused, the watcher sees none."""
+    features = [row["x"] for row in rows]
+    block, answers = None, []
+    if len(rows) >= _SHORT_LIST:
+        try:
+            block = block_of(features)
+            answers = _as_answers(
+                answerer.many(block), answerer.explanations(block), answerer.classes
+            )
+        except InputError:  # Row by row, the faulty one is found.
+            block = None
+    if block is None:
+        with Blame("x") as blame:
+            for blame.place, x in enumerate(features):
+                answers.append(answerer.one(x))
+    if watcher and rows:
+        watcher.see(rows, block, answers, now)
     return [
-        {"prediction": y, key: spread, "rules": rules, "score": score, "lines": lines}
-        for y, spread, rules, lines, score in zip(
-            found.predictions, spreads, *itemised, strict=True
-        )
+        {"id": row.get("id"), **answer, "warnings": row.get("warnings", ())}
+        for row, answer in zip(rows, answers, strict=True)
     ]
 
 
-def inputs_of(features: Iterable[Any], recipe: Recipe) -> dict[Any, None]:
-    """Return the cells that these features are made from. A row without a time is asked now."""
-    return dict.fromkeys(own for n in features if (own := recipe.derived.get(n, n)) != recipe.time)
+def block_of(rows: Sequence[Row]) -> Block:
+    """Gather rows into a block without labels."""
+    return Block(columns_of(rows), Categorical(np.full(len(rows), -1), ()))
+
+
+def inputs_of(features: Iterable[FeatureName], recipe: Recipe) -> Set[FeatureName]:
+    """Return the cells that features are made from, in order. The time need never be sent."""
+    cells = (recipe.derived.get(feature, feature) for feature in features)
+    return dict.fromkeys(name for name in cells if name != recipe.time).keys()
+
+
+def _as_answers(
+    predicted: Answers | Estimates, itemised: Itemised, classes: tuple[Label, ...]
+) -> list[Answer]:
+    """Return for each row of a block what `one` would."""
+    spreads: list[Any]
+    if isinstance(predicted, Estimates):
+        key, spreads = "interval", [_interval(*ends) for ends in predicted.intervals.tolist()]
+    else:
+        chances = predicted.probabilities[:, : len(classes)].tolist()
+        key, spreads = "probabilities", [dict(zip(classes, row)) for row in chances]  # noqa: B905
+    rows = zip(predicted.predictions, spreads, *itemised, strict=True)
+    return [
+        {"prediction": y, key: spread, "rules": rules, "score": score, "lines": lines}  # type: ignore[misc]
+        for y, spread, rules, lines, score in rows
+    ]
 
 
 def _without_points(sentences: list[list[str]]) -> Itemised:
     return Itemised(sentences, [[]] * len(sentences), [None] * len(sentences))
 
 
-def _interval(low: float, high: float) -> Any:
+def _interval(low: float, high: float) -> list[float] | None:
     return [low, high] if math.isfinite(high - low) else None

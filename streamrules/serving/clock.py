@@ -13,7 +13,7 @@ _SLACK = 3600
 
 
 def _elapsed() -> float:
-    """Linux has a clock that cannot be set, and that runs on while the machine sleeps."""
+    """Return seconds on a clock that cannot be set. On Linux it runs while the machine sleeps."""
     boot_clock = getattr(time, "CLOCK_BOOTTIME", None)
     return time.monotonic() if boot_clock is None else time.clock_gettime(boot_clock)
 
@@ -22,12 +22,15 @@ class SteadyClock:
     """The machine's clock, until that jumps ahead. Then it counts on from before the jump."""
 
     def __init__(self, wall: Callable[[], float] = time.time) -> None:
-        self._wall, self._start, self.ahead = wall, wall() - _elapsed(), 0.0
+        self._wall, self._start = wall, wall() - _elapsed()
+        self.ahead = 0.0  # The seconds by which the machine's clock has jumped.
 
     def __call__(self) -> float:
         now, elapsed = self._wall(), _elapsed()
         gap = now - self._start - elapsed
-        self._start, self.ahead = (self._start, gap) if gap > _SLACK else (now - elapsed, 0.0)
+        self.ahead = gap if gap > _SLACK else 0.0
+        if not self.ahead:
+            self._start = now - elapsed
         return now - self.ahead
 
 
@@ -40,39 +43,41 @@ class Doubts:
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self.latest: float | None = saved.get("latest")
-        self.jump: float | None = saved.get("jump")  # From there to a recent one that was not.
+        self.jump: float | None = saved.get("jump")  # The latest step that was not believed.
         self._in_a_row, self._since = saved.get("in_a_row", 0), saved.get("since", 0)
         self._step: list[float] | None = saved.get("step")  # Where it began, and the rows since.
 
     def to_saved(self) -> dict[str, Any]:
-        own = {"in_a_row": self._in_a_row, "since": self._since, "step": self._step}
-        return {"latest": self.latest, "jump": self.jump, **own}
-
-    def is_near(self, seconds: float) -> bool:
-        return self.latest is None or abs(seconds - self.latest) < LEAP
+        """Return its state as JSON, which the constructor takes."""
+        counts = {"in_a_row": self._in_a_row, "since": self._since, "step": self._step}
+        return {"latest": self.latest, "jump": self.jump, **counts}
 
     def takes_back(self, seconds: float) -> bool:
-        """Go back if a row's time shows that a recent long step was a mistake."""
+        """Go back if a row's time shows that a recent long step was a mistake. Tell if it did."""
         if self._step is None or self.latest is None:
             return False
-        if abs(seconds - self._step[0]) >= (length := self.latest - self._step[0]) / 2:
+        length = self.latest - self._step[0]
+        if abs(seconds - self._step[0]) >= length / 2:
             return False
-        self.latest, self.jump, self._since, self._step = seconds, length, 0, None
+        self.latest, self.jump = seconds, length
+        self._since, self._step = 0, None
         return True
 
     def believes(self, seconds: float) -> bool:
-        """Take note of a row's time."""
-        if not self.is_near(seconds):
-            jump = seconds - (self.latest or 0)
+        """Take note of a row's time, and tell whether it may move the clock."""
+        if self.latest is not None and abs(seconds - self.latest) >= LEAP:
+            jump = seconds - self.latest
             agrees = self.jump is not None and abs(jump - self.jump) < LEAP
-            self.jump, self._in_a_row, self._since = jump, self._in_a_row * agrees + 1, 0
+            self._in_a_row = self._in_a_row + 1 if agrees else 1
+            self.jump, self._since = jump, 0
             if self._in_a_row < _ROWS_TO_CONFIRM:
                 return False
         if self.latest is not None and WEEK < seconds - self.latest < LEAP:
             self._step = [self.latest, 1]
         elif step := self._step:
             self._step = [step[0], step[1] + 1] if step[1] < _ROWS_TO_CONFIRM else None
-        self.latest, self._in_a_row, self._since = seconds, 0, self._since + 1
+        self.latest, self._in_a_row = seconds, 0
+        self._since += 1
         if self._since > _ROWS_REMEMBERED:
             self.jump = None
         return True

@@ -14,6 +14,7 @@ _WHOLE, _PARTIAL = 0, 1
 
 
 def is_database(path: Path) -> bool:
+    """Tell whether a path is an SQLite file."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -23,8 +24,8 @@ def is_database(path: Path) -> bool:
 class Database:
     """The one connection that writes. A new file may be read by whoever may read `like`.
 
-    The latest commits are in a second file, FILE-wal. So the first always says that it is partial,
-    and the second takes that back: by itself, the first is refused.
+    The latest commits are in a log, FILE-wal. The file itself is marked as partial, and only the
+    log clears that mark. So a copy of an open file that lacks its log is refused.
     """
 
     def __init__(self, path: Path, like: Path | None = None) -> None:
@@ -57,6 +58,7 @@ class Database:
                 self._settle()
 
     def close(self) -> None:
+        """Close the connection, which leaves one whole file."""
         self.sql.close()
 
     def _settle(self) -> None:
@@ -65,7 +67,8 @@ class Database:
         _, n_logged, n_moved = self.sql.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         self.sql.execute(f"PRAGMA user_version = {_WHOLE}")
         size = self._log.stat().st_size
-        self._settled_size = size + _LARGEST_LOG * (n_moved < n_logged or size > _LARGEST_LOG)
+        is_held_back = n_moved < n_logged or size > _LARGEST_LOG
+        self._settled_size = size + _LARGEST_LOG if is_held_back else size
 
 
 @contextlib.contextmanager
@@ -83,21 +86,23 @@ def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def copy(path: Path, output: Path) -> None:
-    """Write one whole file."""
+    """Copy a database, which may be in use, into one whole file."""
     with snapshot(path) as sql, replacing(output) as draft:
         draft.touch(path.stat().st_mode & 0o666 | 0o600)
         write_copy(sql, draft)
 
 
 def write_copy(sql: sqlite3.Connection, path: Path) -> None:
-    with contextlib.closing(sqlite3.connect(path)) as twin:
-        sql.backup(twin)
-        twin.execute("PRAGMA journal_mode = DELETE")
-        twin.execute(f"PRAGMA user_version = {_WHOLE}")
+    """Write what a connection sees as a new file that needs no log."""
+    with contextlib.closing(sqlite3.connect(path)) as target:
+        sql.backup(target)
+        target.execute("PRAGMA journal_mode = DELETE")
+        target.execute(f"PRAGMA user_version = {_WHOLE}")
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into one that names the file."""
     try:
         yield
     except sqlite3.DatabaseError as error:

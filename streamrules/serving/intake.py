@@ -1,195 +1,219 @@
-"""Checking the rows of a request in full, and writing them as an entry, before anything changes."""
+"""Checking a request's rows or labels in full, and planning it, before anything changes."""
 
 import zlib
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from streamrules.base.inspection import layers
 from streamrules.data.block import checked_weights
-from streamrules.data.meaning import MissingCodes, as_key, plain, position_of, quantity, same
-from streamrules.data.values import Row
+from streamrules.data.meaning import MissingCodes, as_key, plain, position_of, quantity
+from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError, listing, recording, warn
-from streamrules.logs import features
-from streamrules.logs.recipe import Recipe, calendar_names
+from streamrules.logs.calendars import calendar_names, calendar_of_cell
+from streamrules.logs.recipe import Recipe
 from streamrules.logs.room import REQUEST, WaitingRow
-from streamrules.logs.rowwise import same_features
 from streamrules.logs.times import TimeReader
 from streamrules.rules import Costs
-from streamrules.serving.answering import Answerer
+from streamrules.serving import refusals
+from streamrules.serving.answering import Answerer, AskedRow
 from streamrules.serving.clock import LEAP, Doubts
-from streamrules.serving.learning.journal import Entry
+from streamrules.serving.learning.files import Entry
 from streamrules.serving.learning.session import SLICE, Session
-from streamrules.serving.messages import Fault, FieldError, Message, Refusing
-from streamrules.serving.refusals import CORRECTED, RECORDED, REPEATED, refusal, result
+from streamrules.serving.learning.waiting import same_features
+from streamrules.serving.messages import Message
+from streamrules.serving.refusals import Blame, Fault, FieldError, OutcomeResult
 from streamrules.streams.targets import look_measured
 from streamrules.wrappers.costs import CostSensitive
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
 _GOES_BACK = "a row before this one was dated far ahead, and the clock goes back to this one"
 _UNLIKELY = "the row's time is over half a year from that of the last, and does not move the clock"
+_STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"
 
 
-class Plan(NamedTuple):
-    """A request that can be carried out. A `durable` one must be on the disk before it is."""
+@dataclass
+class RequestPlan:
+    """A request that has been checked, as the entry that carries it out."""
 
     entry: Entry
-    durable: bool
+    durable: bool  # The entry must be on the disk first.
     changes_schema: bool = False  # It adds a feature or a class, by which later ones are judged.
-    results: Any = None  # What became of each outcome, or of each row that a store has seen.
+    results: list[OutcomeResult] | None = None  # Only for outcomes.
 
 
 class RowIntake:
     """Turns the rows that callers send into features and times, by the recipe.
 
-    In a session or a store, rows are remembered, so they need not bring their history.
+    With a session, or the recipe of a store, rows are remembered and need not bring their history.
     """
 
     def __init__(
         self,
-        answers: Answerer,
+        answerer: Answerer,
         session: Session | None,
         doubts: Doubts,
         strict: bool,
-        of_store: Recipe | None = None,
+        store_recipe: Recipe | None = None,
     ) -> None:
-        recipe = answers.recipe if of_store is None else of_store
-        self._answers, self._session, self._recipe = answers, session, recipe
+        recipe = answerer.recipe if store_recipe is None else store_recipe
+        self._answerer, self._session, self._recipe = answerer, session, recipe
         self._doubts, self._strict = doubts, strict
-        self.counts = session is not None or of_store is not None
-        self._needed = None if session else set(answers.rules().features())
+        self.remembers_rows = session is not None or store_recipe is not None
+        self._needed = None if session else set(answerer.rules().features())
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
 
-    def plan(self, items: list[Message], wall: float) -> Plan:
-        rows, listed, session = [], dict[str, Row](), self._session
-        with Refusing("x") as at, recording() as said:
-            for at.item, item in enumerate(items):
-                rows.append(row := self.read(item["x"], wall))
-                if not (self._answers.inputs() <= item["x"].keys()):
-                    self._check_inputs(item["x"], row)
-                if said:
-                    row["warnings"] = [*row.get("warnings", ()), *said]
-                    said.clear()
-                if "id" in item:
-                    row["id"], key = item["id"], str(item["id"])
+    def plan(self, messages: list[Message], wall_time: float) -> RequestPlan:
+        """Plan to answer all the rows, or refuse them all."""
+        rows: list[AskedRow] = []
+        listed: dict[str, Row] = {}
+        session, inputs = self._session, self._answerer.inputs()
+        now = self._recipe.scale.at(wall_time)
+        with Blame("x") as blame, recording() as warnings:
+            for blame.place, message in enumerate(messages):
+                row = self.read(message["x"], wall_time)
+                if not inputs <= message["x"].keys():
+                    self._check_inputs(message["x"], row)
+                if warnings:
+                    _add_warnings(row, *warnings)
+                    warnings.clear()
+                if "id" in message:
+                    row["id"] = message["id"]
                     if session:
-                        self._check_id(row, session.waiting.find(key), listed.get(key))
-                        listed[key] = row["x"]
-            now = self._recipe.scale.at(wall)
-            if session is None:
-                self._check_times(rows, wall)
-                return Plan({"kind": "ask", "now": now, "rows": rows}, durable=False)
-            latest = max([row.get("time", now) for row in rows], default=None)
-            durable = bool(listed) or (latest is not None and session.is_due(latest))
-            for at.item, row in enumerate(rows if durable else ()):
-                session.learner.check_row(row["x"])
-        self._check_times(rows, wall)
-        return Plan({"kind": "ask", "now": now, "rows": rows, "most": SLICE}, durable)
+                        self._check_retry(row, session, listed)
+                rows.append(row)
+            times = (row.get("time", now) for row in rows)
+            durable = bool(session and rows and (listed or session.is_due(max(times))))
+            if session and durable:
+                for blame.place, row in enumerate(rows):
+                    session.learner.check_row(row["x"])
+        if self.remembers_rows:
+            for row in rows:
+                self._check_time(row, wall_time)
+        return RequestPlan({"kind": "ask", "now": now, "rows": rows, "most": SLICE}, durable)
 
-    def _check_inputs(self, x: Row, row: dict[str, Any]) -> None:
-        made = {self._recipe.derived[name] for name in x.keys() & self._recipe.derived.keys()}
-        if absent := [name for name in self._answers.inputs() if name not in (*x, *made)]:
-            spelled = {str(name).strip().casefold(): name for name in x}
-            alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
-            cause = f"the row has no {listing(absent)}"
-            cause += f", though it has {listing(alike)}" * bool(alike)
-            if self._strict:
-                raise InputError(f"{cause}; send null for a value that is missing")
-            row["warnings"] = [f"{cause}; what is absent counts as missing"]
-
-    def _check_times(self, rows: list[dict[str, Any]], wall: float) -> None:
-        """Warn of a time that is out of order. Put the latest in the place of an unlikely one."""
-        doubts, scale = self._doubts, self._recipe.scale
-        for row in rows if self.counts else ():
-            seconds, before = scale.seconds(row["time"]) if "time" in row else wall, doubts.latest
-            if not (scale.dates or scale.unit):  # Plain numbers may count anything.
-                doubts.latest = seconds
-            elif "time" in row and doubts.takes_back(seconds):
-                row |= {"goes_back": True, "warnings": [*row.get("warnings", ()), _GOES_BACK]}
-                continue
-            elif not doubts.believes(seconds) and before is not None:
-                row["stated"] = row.get("time", scale.at(wall))
-                row |= {"time": scale.at(before)} if seconds > before else {}
-                row["warnings"] = [*row.get("warnings", ()), _UNLIKELY]
-                continue
-            if "time" in row and before is not None and before - LEAP < seconds < before:
-                doubts.latest = before
-                row["warnings"] = [*row.get("warnings", ()), _OUT_OF_ORDER]
-
-    def read(self, x: Row, wall: float) -> dict[str, Any]:
-        """Return a row's features as `x`, and any `time` and `weight` that it brings."""
-        recipe, row = self._recipe, dict[str, Any]()
-        if recipe.time is not None:
-            if recipe.time not in x:
-                x = self._as_of_now(x, wall)
-            elif self.counts and (time := self.time_of(x[recipe.time], recipe.time)) is not None:
+    def read(self, cells: Row, wall_time: float) -> AskedRow:
+        """Apply the recipe to a row's cells, and take out its time, its weight and its keys."""
+        recipe, row = self._recipe, AskedRow(x=cells)
+        if recipe.time is not None and recipe.time not in cells:
+            cells = self._as_of_now(cells, wall_time)
+        elif recipe.time is not None and self.remembers_rows:
+            time = self._time_in(cells[recipe.time], recipe.time)
+            if time is not None:
                 row["time"] = time
-        if self._session and recipe.weight is not None and x.get(recipe.weight) is not None:
-            weight = quantity(x[recipe.weight], f"the weight {recipe.weight!r}")
+        if self._session and recipe.weight is not None and cells.get(recipe.weight) is not None:
+            weight = quantity(cells[recipe.weight], f"the weight {recipe.weight!r}")
             row["weight"] = checked_weights([weight]).item()
-        if recipe.history and self.counts:
-            cells = (x.get(key) for key in recipe.history)
-            row["keys"] = [None if own in recipe.codes else _key(own) for own in cells]
-            row["uncounted"] = [name for name in recipe.counted if name not in x]
-            x = {**x, **dict.fromkeys(row["uncounted"], 0.0)}  # They are counted later.
-        row["x"] = self._answers.normalise_row(recipe.apply(x, self._needed))
+        if recipe.history and self.remembers_rows:
+            row["keys"] = [_key_in(cells.get(key), recipe.codes) for key in recipe.history]
+            row["uncounted"] = [name for name in recipe.counted if name not in cells]
+            cells = {**cells, **dict.fromkeys(row["uncounted"], 0.0)}  # They are counted later.
+        row["x"] = self._answerer.normalise_row(recipe.apply(cells, self._needed))
         return row
 
-    def time_of(self, cell: Any, name: Any) -> Any:
+    def label_time(self, cell: object, column: FeatureName, asked_at: float | None) -> float | None:
+        """Read when a label became known, which cannot be before its row was asked."""
+        time = self._time_in(cell, column)
+        if time is not None and asked_at is not None and time < asked_at:
+            raise InputError(f"the label's time {cell!r} is before that of its row")
+        return time
+
+    def is_retry(self, row: AskedRow, earlier: Row) -> bool:
+        """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
+        ignored = {*row.get("uncounted", ()), *(() if "time" in row else self._from_clock)}
+        pair = ({name: x[name] for name in x if name not in ignored} for x in (row["x"], earlier))
+        return same_features(*pair)
+
+    def _check_retry(self, row: AskedRow, session: Session, listed: dict[str, Row]) -> None:
+        """Refuse a row whose id is that of another, which waits or is `listed` in this request."""
+        row_id = str(row["id"])
+        waiting = session.waiting.find(row_id)
+        earlier = listed.get(row_id, waiting.x if waiting and waiting.origin == REQUEST else None)
+        if earlier is not None and not self.is_retry(row, earlier):
+            raise refusals.id_in_use()
+        listed[row_id] = row["x"]
+
+    def _check_inputs(self, cells: Row, row: AskedRow) -> None:
+        """Warn of the cells that the rules use and a row lacks, or if strict, refuse it."""
+        derived = self._recipe.derived
+        present = {*cells, *(derived[name] for name in cells.keys() & derived.keys())}
+        if absent := [name for name in self._answerer.inputs() if name not in present]:
+            spelled = {str(name).strip().casefold(): name for name in cells}
+            alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
+            cause = f"the row has no {listing(absent)}"
+            if alike:
+                cause += f", though it has {listing(alike)}"
+            if self._strict:
+                raise InputError(f"{cause}; send null for a value that is missing")
+            _add_warnings(row, f"{cause}; what is absent counts as missing")
+
+    def _check_time(self, row: AskedRow, wall_time: float) -> None:
+        """Warn of a time that is out of order. Put the latest in the place of an unlikely one."""
+        doubts, scale, is_timed = self._doubts, self._recipe.scale, "time" in row
+        seconds = scale.seconds(row["time"]) if is_timed else wall_time
+        latest = doubts.latest
+        if not (scale.dates or scale.unit):  # Plain numbers may count anything.
+            doubts.latest = seconds
+        elif is_timed and doubts.takes_back(seconds):
+            row["goes_back"] = True
+            _add_warnings(row, _GOES_BACK)
+            return
+        elif not doubts.believes(seconds) and latest is not None:
+            row["stated"] = row.get("time", scale.at(wall_time))
+            if seconds > latest:
+                row["time"] = scale.at(latest)
+            _add_warnings(row, _UNLIKELY)
+            return
+        if is_timed and latest is not None and latest - LEAP < seconds < latest:
+            doubts.latest = latest
+            _add_warnings(row, _OUT_OF_ORDER)
+
+    def _time_in(self, cell: object, column: FeatureName) -> float | None:
         recipe = self._recipe
-        reader = TimeReader(name, recipe.time_format, recipe.codes)
-        if cell is None or (time := reader.read_one(cell)) is None or reader.scale is None:
+        reader = TimeReader(column, recipe.time_format, recipe.codes)
+        time: float | None = None if cell is None else reader.read_one(cell)
+        if time is None or reader.scale is None:
             return None
         if reader.scale.dates != recipe.scale.dates:
             kind = "a date" if recipe.scale.dates else "a number"
-            raise InputError(f"{name!r} must be {kind}, as the model's times are, not {cell!r}")
+            raise InputError(f"{column!r} must be {kind}, as the model's times are, not {cell!r}")
         if reader.scale.zoned != recipe.scale.zoned and recipe.time is not None:
             warn("only some times have a zone, so those without one are taken for UTC")
         return time
 
-    def time_of_label(self, cell: Any, name: Any, asked: Any) -> Any:
-        time = self.time_of(cell, name)
-        if time is not None and asked is not None and time < asked:
-            raise InputError(f"the label's time {cell!r} is before that of its row")
-        return time
-
-    def is_same(self, row: dict[str, Any], earlier: Row) -> bool:
-        """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
-        ignored = {*row.get("uncounted", ()), *(() if "time" in row else self._from_clock)}
-        pair = ({n: own for n, own in x.items() if n not in ignored} for x in (row["x"], earlier))
-        return same_features(*pair)
-
-    def _check_id(self, row: Any, waiting: WaitingRow | None, listed: Row | None) -> None:
-        earlier = waiting.x if listed is None and waiting and waiting.origin == REQUEST else listed
-        if earlier is not None and not self.is_same(row, earlier):
-            raise FieldError("id", "another row is waiting under this id", Fault.CONFLICT)
-
-    def _as_of_now(self, x: Row, wall: float) -> Row:
-        lacking = [name for name in self._from_clock if name not in x]
-        timed = self.counts and (self._recipe.wait or self._recipe.history)
-        if lacking or (timed and not self._recipe.zoned_times):
-            warn(f"a row without {self._recipe.time!r} is taken to be asked now, in UTC")
+    def _as_of_now(self, cells: Row, wall_time: float) -> Row:
+        """Give a row that has no time the calendar features of the present."""
+        recipe = self._recipe
+        lacking = [name for name in self._from_clock if name not in cells]
+        is_timed = self.remembers_rows and (recipe.timing.delay or recipe.history)
+        if lacking or (is_timed and not recipe.zoned_times):
+            warn(f"a row without {recipe.time!r} is taken to be asked now, in UTC")
         if not lacking:
-            return x
-        reader = TimeReader(self._recipe.time, None, MissingCodes())
-        return {**features.of_cell(reader, datetime.fromtimestamp(wall, UTC).isoformat()), **x}
+            return cells
+        now = datetime.fromtimestamp(wall_time, UTC).isoformat()
+        return {**calendar_of_cell(TimeReader(recipe.time, None, MissingCodes()), now), **cells}
 
 
-def _key(cell: Any) -> str | None:
-    return None if cell is None else as_key(plain(cell, "a key of the history"))
+def _add_warnings(row: AskedRow, *warnings: str) -> None:
+    row.setdefault("warnings", []).extend(warnings)
 
 
-STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"
-_STAYS_COUNTED = ", nor take it out of its history"
+def _key_in(cell: object, missing: MissingCodes) -> str | None:
+    return None if cell is None or cell in missing else as_key(plain(cell, "a key of the history"))
 
 
-class _Matched(NamedTuple):
-    """A label with its row's features. `order` sorts them as their rows were asked."""
+_WAITING, _BROUGHT, _CORRECTION = range(3)
 
-    order: tuple[int, Any]
-    item: int
+
+class _Match(NamedTuple):
+    """A label with its row's features. Matches sort in the order in which they are learned."""
+
+    kind: int  # Whether its row was waiting or came with it, or it corrects an earlier label.
+    asked: float  # The row's number, or its time.
+    place: int  # In the request.
     x: Row
-    label: dict[str, Any]
+    label: dict[str, Any]  # As in an entry of the journal.
 
 
 class LabelIntake:
@@ -203,127 +227,160 @@ class LabelIntake:
     ) -> None:
         self._rows, self._session, self._recipe = rows, session, session.learner.recipe
         self._new_classes, self._reused_ids = new_classes, reused_ids
-        self._costs = [own.costs for own in layers(session.model) if type(own) is CostSensitive]
+        wrappers = layers(session.model)
+        self._costs = [wrapper.costs for wrapper in wrappers if type(wrapper) is CostSensitive]
 
-    def plan(self, items: list[Message], wall: float) -> Plan:
+    def plan_all(self, messages: list[Message], wall_time: float) -> RequestPlan:
         """Plan to take all the labels, or refuse them all."""
-        found, listed = [], dict[str, Any]()
-        with Refusing("x") as at:
-            for at.item, item in enumerate(items):
-                if own := self._matched(at.item, item, listed, wall):
-                    found.append(own)
-        found.sort()  # Callers may sort labels by class, and a run of one class looks like a drift.
-        return self._planned(found, self._check(found), len(items), wall)
+        matches: list[_Match] = []
+        listed: dict[str, Label] = {}
+        with Blame("x") as blame:
+            for blame.place, message in enumerate(messages):
+                if match := self._match(blame.place, message, listed, wall_time):
+                    matches.append(match)
+        matches.sort()  # Callers may sort labels by class, and a run of one class looks like drift.
+        return self._plan(matches, len(messages), wall_time)
 
-    def plan_each(self, items: list[Message], wall: float) -> Plan:
-        """Plan to take the labels that can be taken. Each item gets one of the `results`."""
-        found, corrections, listed = list[_Matched](), list[_Matched](), dict[str, Any]()
-        results = [result(item, REPEATED) for item in items]
-        for place, item in enumerate(items):
+    def plan_each(self, messages: list[Message], wall_time: float) -> RequestPlan:
+        """Plan to take the labels that can be taken, corrections too, and give each a result."""
+        matches: list[_Match] = []
+        listed: dict[str, Label] = {}
+        results = []
+        for place, message in enumerate(messages):
             try:
-                if own := self._matched(place, item, listed, wall):
-                    found.append(own)
-                    results[place] = result(item, RECORDED)
+                match = self._match(place, message, listed, wall_time, may_correct=True)
             except FieldError as error:
-                results[place] = refusal(item, error)
-                if error.kind is Fault.CONFLICT:
-                    key, y = str(item["id"]), item["y"]
-                    corrections.append(_Matched((2, place), place, {}, {"id": key, "y": y}))
-                    learned = self._session.waiting.find(key) is None
-                    note = STAYS_LEARNED + _STAYS_COUNTED * bool(self._recipe.history)
-                    results[place] = result(item, CORRECTED, note=note if learned else None)
-                    listed[key] = y
-        found, changes_schema = sorted(found) + corrections, None
-        while changes_schema is None:
+                results.append(refusals.refusal_for(message, error))
+                continue
+            results.append(self._result_for(message, match))
+            if match:
+                matches.append(match)
+        matches.sort()
+        while True:
             try:
-                changes_schema = self._check(found)
+                plan = self._plan(matches, len(messages), wall_time)
             except FieldError as error:
-                assert error.item is not None
-                results[error.item] = refusal(items[error.item], error)
-                found = [own for own in found if own.item != error.item]
-        return self._planned(found, changes_schema, len(items), wall)._replace(results=results)
+                assert error.place is not None
+                results[error.place] = refusals.refusal_for(messages[error.place], error)
+                matches = [match for match in matches if match.place != error.place]
+            else:
+                plan.results = results
+                return plan
 
-    def _planned(self, found: list[_Matched], changes: bool, n_items: int, wall: float) -> Plan:
-        labels, clock = [own.label for own in found if own.order[0] < 2], self._session.room.clock
-        if clock is not None:
-            clock = max([clock, *(own["row"].get("time", clock) for own in labels if "row" in own)])
-        entry = {"kind": "learn", "now": self._session.now(wall) if clock is None else clock}
-        entry |= {"clock": clock, "labels": labels, "repeated": n_items - len(labels)}
-        entry |= {"most": SLICE} if clock is None else {}
-        if corrections := [own.label for own in found[len(labels) :]]:
+    def _result_for(self, message: Message, match: _Match | None) -> OutcomeResult:
+        if match is None or match.kind != _CORRECTION:
+            return refusals.result_for(message, refusals.RECORDED if match else refusals.REPEATED)
+        is_learned = self._session.waiting.find(str(message["id"])) is None
+        note = _STAYS_LEARNED + (", nor take it out of its history" if self._recipe.history else "")
+        return refusals.result_for(message, refusals.CORRECTED, note if is_learned else None)
+
+    def _plan(self, matches: list[_Match], n_messages: int, wall_time: float) -> RequestPlan:
+        changes_schema = self._check_learnable(matches)
+        labels = [match.label for match in matches if match.kind != _CORRECTION]
+        entry: Entry = {"kind": "learn", "labels": labels, "repeated": n_messages - len(labels)}
+        if (clock := self._session.room.clock) is None:
+            entry |= {"now": self._session.now(wall_time), "clock": None, "most": SLICE}
+        else:
+            times = (label["row"].get("time", clock) for label in labels if "row" in label)
+            entry["now"] = entry["clock"] = max([clock, *times])
+        if corrections := [match.label for match in matches if match.kind == _CORRECTION]:
             entry["corrections"] = corrections
-        return Plan(entry, bool(found), changes)
+        return RequestPlan(entry, bool(matches), changes_schema)
 
-    def _matched(self, place: int, item: Message, listed: dict[str, Any], wall: float) -> Any:
-        """Find a label's row. Return None if it has had this label before."""
-        session = self._session
-        label: dict[str, Any] = {name: item[name] for name in ("id", "y", "w") if name in item}
-        if (y := item.get("y")) is None or isinstance(y, list | dict) or y in self._recipe.codes:
-            raise FieldError("y", "a label is needed, as text, a boolean or a number")
-        key = str(item["id"]) if "id" in item else None
-        own, waiting = self._row_of(item, session.waiting.find(key), wall)
-        if self._reused_ids and own and key is not None:
-            label["digest"] = zlib.crc32(repr(sorted(item["x"].items())).encode())
-        if key is not None and self._is_repeated(key, label, waiting, listed):
-            return None
-        asked = waiting.time if waiting else own and own.get("time")
-        if (time := self._time_of_label(item, asked)) is not None:
+    def _match(
+        self,
+        place: int,
+        message: Message,
+        listed: dict[str, Label],
+        wall_time: float,
+        may_correct: bool = False,
+    ) -> _Match | None:
+        """Find a label's row. Return None if that has had this label before.
+
+        `listed` has the label that each id has been given earlier in the same request.
+        """
+        refusals.check_label(message.get("y"), self._recipe.codes)
+        label: dict[str, Any] = {
+            key: message.get(key) for key in ("id", "y", "w") if key in message
+        }
+        row_id = str(message["id"]) if "id" in message else None
+        brought, waiting = self._row_for(message, row_id, wall_time)
+        if row_id is not None:
+            if self._reused_ids and brought:
+                label["digest"] = zlib.crc32(repr(sorted(message["x"].items())).encode())
+            earlier = listed.get(row_id, self._earlier_label(row_id, waiting, label.get("digest")))
+            effect = refusals.effect_of(label["y"], earlier)
+            listed[row_id] = label["y"]
+            if effect == refusals.REPEATED:
+                return None
+            if effect == refusals.CORRECTED and may_correct:
+                return _Match(_CORRECTION, 0, place, {}, {"id": row_id, "y": label["y"]})
+            if effect == refusals.CORRECTED:
+                cause = f"this id has already had the label {earlier!r}"
+                raise FieldError("y", cause, Fault.CONFLICT)
+        asked_at = waiting.time if waiting else brought.get("time") if brought else None
+        if (time := self._label_time(message, asked_at)) is not None:
             label["time"] = time
         if waiting:
-            return _Matched((0, waiting.number), place, waiting.x, label)
-        if own:
-            label["row"] = {**own, "waited": session.lateness.of(own, session.room.meter.horizon)}
-            return _Matched((1, own.get("time", 0)), place, own["x"], label)
-        if key is None:
+            return _Match(_WAITING, waiting.number, place, waiting.x, label)
+        if brought:
+            horizon = self._session.room.meter.horizon
+            brought["waited"] = self._session.lateness.rows_since(brought, horizon)
+            return _Match(_BROUGHT, asked_at or 0, place, brought["x"], label | {"row": brought})
+        if row_id is None:
             raise FieldError("id", 'a label needs the "id" of a waiting row, or its row "x"')
         cause = "no row with this id is waiting: it is unknown, or expired"
         raise FieldError("id", cause, Fault.UNKNOWN_ID)
 
-    def _row_of(self, item: Message, waiting: Any, wall: float) -> tuple[Any, WaitingRow | None]:
+    def _row_for(
+        self, message: Message, row_id: str | None, wall_time: float
+    ) -> tuple[AskedRow | None, WaitingRow | None]:
         """Return the row that a label brings, or else the one that waits for it."""
-        if "x" not in item or (waiting and waiting.origin == REQUEST):
+        waiting = self._session.waiting.find(row_id)
+        if "x" not in message or (waiting and waiting.origin == REQUEST):
             return None, waiting
-        own = self._rows.read(item["x"], wall)
-        return (None, waiting) if waiting and self._rows.is_same(own, waiting.x) else (own, None)
+        brought = self._rows.read(message["x"], wall_time)
+        if waiting and self._rows.is_retry(brought, waiting.x):
+            return None, waiting
+        return brought, None
 
-    def _is_repeated(
-        self, key: str, label: Any, waiting: WaitingRow | None, listed: dict[str, Any]
-    ) -> bool:
-        earlier, digest = self._session.labelled.get(key)
+    def _earlier_label(self, row_id: str, waiting: WaitingRow | None, digest: int | None) -> Label:
+        """Return the label that a row has had, if any. Another `digest` means another row."""
         if waiting:
-            earlier = waiting.label
-        elif digest not in (None, label.get("digest", digest)):
-            earlier = None
-        if (earlier := listed.get(key, earlier)) is not None and not same(earlier, label["y"]):
-            raise FieldError("y", f"this id has already had the label {earlier!r}", Fault.CONFLICT)
-        listed[key] = label["y"]
-        return earlier is not None
+            return waiting.label
+        label, earlier_digest = self._session.labelled.get(row_id)
+        return label if None in (digest, earlier_digest) or digest == earlier_digest else None
 
-    def _time_of_label(self, item: Message, asked: Any) -> Any:
-        field, name = ("time", "time") if "time" in item else ("x", self._recipe.label_time)
-        if (cell := (item if "time" in item else item.get("x", {})).get(name)) is None:
-            return None
-        with Refusing(field):
-            return self._rows.time_of_label(cell, name, asked)
+    def _label_time(self, message: Message, asked_at: float | None) -> float | None:
+        """Read a label's time, from the message itself or else from the recipe's column."""
+        if "time" in message:
+            with Blame("time"):
+                return self._rows.label_time(message["time"], "time", asked_at)
+        column = self._recipe.label_time
+        cell = message.get("x", {}).get(column)
+        return None if cell is None else self._rows.label_time(cell, column, asked_at)
 
-    def _check(self, found: list[_Matched]) -> bool:
-        """Return whether the labels would add a feature or a class."""
-        learner = self._session.learner
+    def _check_learnable(self, matches: list[_Match]) -> bool:
+        """Refuse the first label that cannot be learned. Return whether the schema would grow."""
+        learner, classes = self._session.learner, self._session.answers.classes
         try:
-            changes_schema = learner.validate_examples([(own.x, own.label["y"]) for own in found])
+            examples = [(match.x, match.label["y"]) for match in matches]
+            changes_schema: bool = learner.validate_examples(examples)
         except RowError as error:
             field = "y" if isinstance(error, LabelError) else "x"
-            raise FieldError(field, error.cause, item=found[error.row].item) from None
-        with Refusing("y") as at:
-            for _, at.item, _, label in found if changes_schema or self._costs else ():
-                if not self._new_classes and position_of(label["y"], learner.classes) is None:
-                    known = listing(learner.classes)
-                    raise InputError(f"{label['y']!r} is not one of the classes {known}")
-                if look_measured([*self._session.answers.classes, label["y"]]):
+            raise FieldError(field, error.cause, place=matches[error.row].place) from None
+        if not (changes_schema or self._costs):
+            return False
+        with Blame("y") as blame:
+            for match in matches:
+                blame.place, label = match.place, match.label["y"]
+                if not self._new_classes and position_of(label, classes) is None:
+                    raise refusals.unknown_class(label, classes)
+                if look_measured([*classes, label]):
                     warn(
                         "the labels look like amounts, but each becomes a class; for a number, "
                         "start a new model with --task regression"
                     )
                 for costs in self._costs:
-                    Costs.checked(costs, [label["y"]])
-        return bool(changes_schema)
+                    Costs.checked(costs, [label])
+        return changes_schema

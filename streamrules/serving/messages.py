@@ -1,147 +1,217 @@
-"""What a caller sends: a row to answer, a label to learn, or both."""
+"""The messages that callers send. These types both check each one and describe it in OpenAPI.
+
+Only a message's shape is checked here. Its cells, label and time are for the model to judge.
+"""
 
 import csv
-import enum
+import functools
 import io
-from typing import Any
+from typing import Annotated, Any, NotRequired
+
+import pydantic
+from pydantic import AfterValidator, Field, InstanceOf, SkipValidation, WithJsonSchema
+from pydantic_core import ErrorDetails
+from typing_extensions import TypedDict
 
 from streamrules.data.block import checked_weights
 from streamrules.errors import InputError, listing, unknown
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.formats.delimited import likeliest_separator
+from streamrules.serving.refusals import NO_LABEL, Blame, Fault, FieldError
 
-Message = dict[str, Any]
-ROW_KEYS = ("id", "x")
-KEYS = (*ROW_KEYS, "y", "w", "time")
-LONGEST_LIST = 10_000
-LONGEST_ID = 256
+_LONGEST_LIST = 10_000
+_LONGEST_ID = 256
+_LONGEST_NOTE = 2000
+_NO_CONTENT = 'a message must be an object with "x", "y" or both'
+_STRICT = pydantic.ConfigDict(strict=True, extra="forbid")
 
-
-class Fault(enum.Enum):
-    """The kinds of refusal, which each front reports in its own way."""
-
-    INVALID = enum.auto()
-    MALFORMED = enum.auto()
-    FORBIDDEN = enum.auto()
-    UNKNOWN_ID = enum.auto()
-    CONFLICT = enum.auto()
-    TOO_LARGE = enum.auto()
-    UNAVAILABLE = enum.auto()
-
-
-class FieldError(InputError):
-    """A fault in one field of a message. `item` is the message's place in its list."""
-
-    def __init__(
-        self, field: str, cause: object, kind: Fault = Fault.INVALID, item: int | None = None
-    ) -> None:
-        super().__init__(str(cause))
-        self.field, self.kind, self.item = field, kind, item
+_Id = Annotated[
+    Annotated[str, Field(max_length=_LONGEST_ID)] | int, Field(description="Names the row.")
+]
+_Cells = Annotated[
+    InstanceOf[dict[str, Any]],  # As a plain dict, each row would be copied.
+    WithJsonSchema(
+        {
+            "type": "object",
+            "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+        }
+    ),
+    Field(description="Features by name. An absent one is missing."),
+]
+_Label = SkipValidation[str | float | bool]
+_LabelTime = Annotated[
+    SkipValidation[str | float], Field(description="When the label became known.")
+]
 
 
-class Refusing:
-    """Gives an error within it a field, and the place of the `item` in hand."""
+@pydantic.with_config(_STRICT)
+class Question(TypedDict):
+    """A row to answer. If it has an id, it then waits for its label."""
 
-    def __init__(self, field: str) -> None:
-        self.field, self.item = field, 0
-
-    def __enter__(self) -> "Refusing":
-        return self
-
-    def __exit__(self, _: Any, error: BaseException | None, __: Any) -> None:
-        if isinstance(error, FieldError):
-            error.item = self.item
-        elif isinstance(error, InputError):
-            raise FieldError(self.field, error, item=self.item) from None
+    id: NotRequired[_Id]
+    x: _Cells
 
 
-def messages_in(body: Any, keys: tuple[str, ...]) -> list[Message]:
-    """Check the shape of one message, or of a list of them."""
-    items = body if isinstance(body, list) else [body]
-    if len(items) > LONGEST_LIST:
-        raise FieldError("", f"a list may have up to {LONGEST_LIST:,} items", Fault.TOO_LARGE)
-    with Refusing("") as at:
-        for at.item, item in enumerate(items):
-            if type(item) is dict and len(item) == 1 and type(item.get("x")) is dict:
-                continue  # The commonest item, and there may be thousands.
-            if type(key := checked(item, keys).get("id")) is str and len(key) > LONGEST_ID:
-                raise FieldError("id", f"an id may have up to {LONGEST_ID} characters")
-    return items
+@pydantic.with_config(_STRICT)
+class Outcome(TypedDict):
+    """The label of a row that has been asked."""
+
+    id: _Id
+    y: _Label
+    time: NotRequired[_LabelTime]
 
 
-def checked(message: Any, keys: tuple[str, ...] = KEYS) -> Message:
-    """Check a message's shape. Its row and its label are for the model to judge."""
-    if not isinstance(message, dict) or not ("x" in message or "y" in message):
-        raise FieldError("x", 'a message must be an object with "x", "y" or both')
-    for key in message:
-        if key not in keys:
-            raise FieldError(key, unknown("key", key, keys))
-    if type(message.get("id", "")) not in (str, int):
-        raise FieldError("id", "an id must be text or a whole number")
-    if type(message.get("x", {})) is not dict:
-        raise FieldError(
-            "x", f"a row must be a dict of features, not {type(message['x']).__name__}"
-        )
+class _Contents(TypedDict, total=False):
+    x: _Cells
+    y: _Label
+    w: Annotated[int | float, Field(description="A weight.", json_schema_extra={"minimum": 0})]
+    time: _LabelTime
+
+
+@pydantic.with_config(pydantic.ConfigDict(**_STRICT, json_schema_extra={"required": ["y"]}))
+class Lesson(_Contents):
+    """A label to learn, with the id of a waiting row or with a row of its own."""
+
+    id: NotRequired[_Id]
+
+
+@pydantic.with_config(_STRICT)
+class Message(_Contents):
+    """A row, a label or both. This is a line of `live`, and the others all fit within it."""
+
+    id: NotRequired[str | int]
+
+
+class Approval(TypedDict):
+    """The reason for letting a version serve."""
+
+    note: Annotated[str, Field(max_length=_LONGEST_NOTE, pattern=r"[^\s\x1c-\x1f]")]
+
+
+def as_list(body: object) -> list[Any]:
+    """Return the messages of a body, which has one or a list of them."""
+    return body if isinstance(body, list) else [body]
+
+
+def checked(messages: list[Any], shape: type) -> list[Message]:
+    """Return the messages if all have this shape, or else refuse the first that has not."""
+    if len(messages) > _LONGEST_LIST:
+        raise FieldError("", f"a list may have up to {_LONGEST_LIST:,} items", Fault.TOO_LARGE)
+    try:
+        return _list_adapter(shape).validate_python(messages)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        place = int(fault["loc"][0])
+        field, cause = _reworded(fault, messages[place], shape)
+        raise FieldError(field, cause, place=place) from None
+
+
+def schema_of(shape: type, or_list: bool = False) -> dict[str, Any]:
+    """Return the JSON Schema of one message, or of a body that may also have a list of them."""
+    one = pydantic.TypeAdapter[object](shape).json_schema()
+    many = {"type": "array", "items": one, "maxItems": _LONGEST_LIST}
+    return {"anyOf": [one, many]} if or_list else one
+
+
+@functools.cache
+def _list_adapter(shape: Any) -> pydantic.TypeAdapter[list[Message]]:
+    if shape in (Lesson, Message):
+        shape = Annotated[shape, AfterValidator(_check_together)]
+    return pydantic.TypeAdapter(Annotated[list[shape], Field(fail_fast=True)])
+
+
+def _check_together(message: Message) -> Message:
+    """Check what the type of no single field can say."""
+    if not _has_content(message):
+        raise FieldError("x", _NO_CONTENT)
     if "time" in message and message.get("y") is None:
         raise FieldError("time", 'this is the time of the label "y"; that of a row goes in "x"')
     if "w" in message:
-        _check_weight(message)
+        if message.get("y") is None:
+            raise FieldError("w", 'a weight goes on the line that has the label "y"')
+        with Blame("w"):
+            checked_weights([message["w"]])
     return message
 
 
-def _check_weight(message: Message) -> None:
-    if type(message["w"]) not in (int, float):
-        raise FieldError("w", "a weight must be a number")
-    if message.get("y") is None:
-        raise FieldError("w", 'a weight goes on the line that has the label "y"')
+def _has_content(message: object) -> bool:
+    return isinstance(message, dict) and ("x" in message or "y" in message)
+
+
+def _reworded(fault: ErrorDetails, message: Any, shape: type) -> tuple[str, object]:
+    """Return the field that pydantic found at fault, and the cause in the service's own words."""
+    if not _has_content(message):
+        return "x", _NO_CONTENT
+    keys = sorted(shape.__annotations__, key=lambda key: key != "id")
+    if strange := [key for key in message if key not in keys]:
+        return strange[0], unknown("key", strange[0], keys)
+    match fault["loc"][1:2], fault["type"]:
+        case ("id",), "string_too_long":
+            return "id", f"an id may have up to {_LONGEST_ID} characters"
+        case ("id",), _:
+            return "id", "an id must be text or a whole number"
+        case ("x",), _:
+            return "x", f"a row must be a dict of features, not {type(message['x']).__name__}"
+        case ("w",), _:
+            return "w", "a weight must be a number"
+    refusal: FieldError = fault["ctx"]["error"]  # That of `_check_together`.
+    return refusal.field, refusal
+
+
+def note_in(approval: object) -> str:
+    """Return the note of an approval, which must have one."""
     try:
-        checked_weights([message["w"]])
-    except InputError as error:
-        raise FieldError("w", error) from None
+        return pydantic.TypeAdapter(Approval).validate_python(approval, strict=True)["note"]
+    except pydantic.ValidationError:
+        advice = f"say why, in a note of up to {_LONGEST_NOTE:,} characters"
+        raise FieldError("note", advice) from None
 
 
-_KEYS = ("id", "y", "time")
+class _RaggedLine(dict[str, object]):
+    """An outcome from a line of a CSV whose cells do not match the header."""
+
+    fault: str
 
 
-def checked_outcome(item: Any) -> Message:
-    if isinstance(item, dict) and "fault" in item and isinstance(item["fault"], InputError):
-        raise item["fault"]
-    if not isinstance(item, dict) or not {"id", "y"} <= item.keys():
+def checked_outcome(outcome: object) -> Message:
+    """Check one outcome by itself, since a faulty one does not refuse the rest of its list."""
+    if isinstance(outcome, _RaggedLine):
+        raise InputError(outcome.fault)
+    if not isinstance(outcome, dict) or not Outcome.__required_keys__ <= outcome.keys():
         raise InputError('an outcome must be an object with "id" and "y"')
-    if item["y"] is None:
-        raise InputError("a label is needed, as text, a boolean or a number")
-    return messages_in(item, _KEYS)[0]
+    if outcome["y"] is None:
+        raise InputError(NO_LABEL)
+    return checked([outcome], Outcome)[0]
 
 
-def of_csv(content: bytes, recipe: Recipe) -> list[Message]:
-    """Read a CSV whose columns have the recipe's names, or else those of the JSON."""
+def outcomes_in_csv(content: bytes, recipe: Recipe) -> list[dict[str, object]]:
+    """Read outcomes from a CSV whose columns have the recipe's names, or else those of the JSON."""
     try:
         text = content.decode("utf-8-sig")
         separator = likeliest_separator(text.lstrip().partition("\n")[0], ".")
-        rows = [
-            row
-            for row in csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-            if any(row)
-        ]
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+        lines = [cells for cells in reader if any(cells)]
     except (UnicodeError, csv.Error) as error:
         raise FieldError("", f"the body is no CSV in UTF-8: {error}", Fault.MALFORMED) from None
-    header, places = [name.strip() for name in rows[0]] if rows else [], {}
-    for key, own in zip(_KEYS, (recipe.id, recipe.target, recipe.label_time), strict=True):
-        # In the log, the column of this name is the time of the row.
-        names = [own] if key == "time" and key == recipe.time else [own, key]
-        if found := [header.index(name) for name in names if name in header]:
-            places[key] = found[0]
+    header = [name.strip() for name in lines[0]] if lines else []
+    places = {}
+    for key, column in {"id": recipe.id, "y": recipe.target, "time": recipe.label_time}.items():
+        # In the log, a column called "time" may be the time of the row.
+        names = [column] if key == "time" == recipe.time else [column, key]
+        if present := [name for name in names if name in header]:
+            places[key] = header.index(present[0])
         elif key != "time":
-            raise FieldError(
-                "", f"the CSV needs the column {own or key!r}, but has {listing(header) or 'none'}"
-            )
-    return [_item(row, places, len(header)) for row in rows[1:]]
+            columns = listing(header) or "none"
+            raise FieldError("", f"the CSV needs the column {column or key!r}, but has {columns}")
+    return [_outcome_in(cells, places, len(header)) for cells in lines[1:]]
 
 
-def _item(row: list[str], places: dict[str, int], n_columns: int) -> Message:
-    item: Message = {
-        key: row[at].strip() for key, at in places.items() if at < len(row) and row[at].strip()
-    }
-    if len(row) < n_columns or any(row[n_columns:]):
-        item["fault"] = InputError(f"the line has {len(row)} cells, but the header has {n_columns}")
-    return {"y": None, **item}
+def _outcome_in(cells: list[str], places: dict[str, int], n_columns: int) -> dict[str, object]:
+    outcome: dict[str, object] = {"y": None}
+    for key, place in places.items():
+        if place < len(cells) and (cell := cells[place].strip()):
+            outcome[key] = cell
+    if len(cells) < n_columns or any(cells[n_columns:]):
+        outcome = _RaggedLine(outcome)
+        outcome.fault = f"the line has {len(cells)} cells, but the header has {n_columns}"
+    return outcome

@@ -17,32 +17,35 @@ _HEADER = ["name", "role", "sha256"]
 
 
 class Caller(NamedTuple):
+    """A person or a program that has a token."""
+
     name: str
     roles: frozenset[str]
 
 
 def digest(token: bytes) -> str:
-    """A token is long and random, so a quick hash hides it."""
+    """Return a token's hash. A quick one will do, since a token is long and random."""
     return hashlib.sha256(token.strip()).hexdigest()
 
 
 def read(path: Path) -> dict[str, Caller]:
     """Return the caller of each hash. An approver is a viewer too."""
-    found: dict[str, Caller] = {}
+    callers: dict[str, Caller] = {}
     for number, row in enumerate(_rows(path), 2):
-        name, roles, hashed = [*map(str.strip, row), "", ""][:3]
-        own = {arguments.one_of(f"{path}, line {number}: a role", r, *ROLES) for r in roles.split()}
-        if not (name and own and re.fullmatch("[0-9a-f]{64}", hashed := hashed.lower())):
+        name, listed, hashed = [*map(str.strip, row), "", ""][:3]
+        line, hashed = f"{path}, line {number}", hashed.lower()
+        roles = {arguments.one_of(f"{line}: a role", role, *ROLES) for role in listed.split()}
+        if not (name and roles and re.fullmatch("[0-9a-f]{64}", hashed)):
             raise InputError(
-                f"{path}, line {number}: it needs a name, a role and the SHA-256 of a token; "
+                f"{line}: it needs a name, a role and the SHA-256 of a token; "
                 "`streamrules token` writes such lines"
             )
-        if hashed in found:
-            raise InputError(f"{path}, line {number}: {name} has the token of {found[hashed].name}")
-        found[hashed] = Caller(name, frozenset(own | ({VIEWER} if APPROVER in own else set())))
-    if not found:
+        if hashed in callers:
+            raise InputError(f"{line}: {name} has the token of {callers[hashed].name}")
+        callers[hashed] = Caller(name, frozenset(roles | {VIEWER} if APPROVER in roles else roles))
+    if not callers:
         raise InputError(f"{path} names nobody; add a caller with `streamrules token`")
-    return found
+    return callers
 
 
 def add(path: Path, name: str, roles: list[str]) -> str:

@@ -30,15 +30,15 @@ def test_a_crash_at_any_point_gives_the_same_model(start, tmp_path):
     steady.service.close()
     (tmp_path / "m.model").unlink()
     for first in range(0, 90, 15):
-        send(client := start(every=20), range(first, first + 8))
+        send(client := start(checkpoint_every=20), range(first, first + 8))
         client.service.tick()
         send(client, range(first + 8, first + 15))
     assert start().get("/rules").text == expected
 
 
 def test_a_checkpoint_trims_the_journal(start):
-    send(client := start(every=10), range(10))
-    journal = client.service.engine.files._journal
+    send(client := start(checkpoint_every=10), range(10))
+    journal = client.service.engine.files.journal
     assert len(list(journal.entries_after(0))) == 15
     client.service.tick()
     assert list(journal.entries_after(0)) == []
@@ -46,7 +46,7 @@ def test_a_checkpoint_trims_the_journal(start):
 
 def test_a_full_disk_gives_503_and_harms_nothing(start):
     send(client := start(), range(10))
-    database, before = client.service.engine.files._journal.database.sql, client.get("/rules").text
+    database, before = client.service.engine.files.journal.database.sql, client.get("/rules").text
     database.execute("PRAGMA max_page_count = 1")  # SQLite then fails as it does on a full disk.
     lessons = [{"id": f"new {i}", "x": ROWS[i], "y": LABELS[i]} for i in range(300)]
     assert client.post("/learn", json=lessons).status_code == 503
@@ -93,7 +93,7 @@ def test_labels_wait_for_the_delay_and_silence_becomes_otherwise(start, clock):
     # The journal is replayed as it happened, whatever the options are now.
     client = start(delay="500s")
     assert counts(client) == [1, 3, 2]
-    assert client.service.rules().classes == ("good", "bad")
+    assert client.service.engine.answerer.classes == ("good", "bad")
 
 
 def test_the_oldest_rows_expire(start):

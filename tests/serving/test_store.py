@@ -12,7 +12,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streamrules import InputError, Scorecard, read
-from streamrules.cli import stores
 from streamrules.readers.options import ReadOptions
 from tests.samples import loans
 from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
@@ -34,10 +33,13 @@ def assert_history(cli, log, first=0, **timing):
     np.testing.assert_allclose(exported(cli)[expected.columns][-len(expected) :], expected)
 
 
-def with_past(client, tmp_path, log):
-    log.to_csv(path := tmp_path / f"past{len(log)}.csv", index=False)
-    stores.read_past(client.service.engine, client.service.rules(), ReadOptions(past=path))
-    return client
+@pytest.fixture
+def with_past(start, tmp_path):
+    def started(served, log):
+        log.to_csv(path := tmp_path / f"past{len(log)}.csv", index=False)
+        return start(served, store={}, past=ReadOptions.from_keywords(past=path))
+
+    return started
 
 
 @pytest.mark.parametrize("timing", TIMINGS, ids=str)
@@ -58,17 +60,16 @@ def test_a_replay_with_crashes_and_retries_has_the_history_of_the_backtest(start
     assert all(sum(line["points"] for line in r["lines"]) == r["score"] for r in replies)
 
 
-def test_the_past_counts_once_however_sources_overlap(start, cli, tmp_path):
-    own = card(delay="1d")
-    client = with_past(start(own, store={}), tmp_path, LOG[:500].assign(back=None))
-    client = with_past(with_past(client, tmp_path, LOG[:900]), tmp_path, LOG[400:1000])
+def test_the_past_counts_once_however_sources_overlap(with_past, cli):
+    for past in (LOG[:500].assign(back=None), LOG[:900], LOG[400:1000]):
+        client = with_past(card(delay="1d"), past)
     replay(client, LOG[980:1200], size=7)
-    replay(with_past(start(own, store={}), tmp_path, LOG[:1100]), LOG[1200:1300], size=50)
+    replay(with_past(card(delay="1d"), LOG[:1100]), LOG[1200:1300], size=50)
     assert_history(cli, LOG[:1300], 980, delay="1d")
 
 
-def test_the_past_gives_the_measures_of_the_card_s_validation(start, tmp_path):
-    client = with_past(start(card(), store={}), tmp_path, LOG)
+def test_the_past_gives_the_measures_of_the_card_s_validation(with_past):
+    client = with_past(card(), LOG)
     expected = roc_auc_score(LATER.back == "yes", -card().score_many(LOG)[len(PAST) :])
     assert client.get("/versions").json()[0]["validation"]["auc"] == pytest.approx(
         expected, abs=2e-3
@@ -126,7 +127,7 @@ def test_a_faulty_request_neither_counts_nor_harms_those_of_its_turn(start, cli)
         calls = map(client.service.predict, (items[0], bad, items[2]))
         return await asyncio.gather(*calls, return_exceptions=True)
 
-    assert asyncio.run(send())[1].item == 1
+    assert asyncio.run(send())[1].place == 1
     assert exported(cli).customer_rows.tolist() == [0, 1]
 
 
@@ -211,18 +212,18 @@ def nightly(client, log, size):
 
 @pytest.mark.parametrize("timing", [*TIMINGS, {"delay": "1h", "otherwise": "no"}], ids=str)
 def test_outcomes_that_are_sent_late_give_a_busy_key_the_history_of_the_backtest(
-    start, cli, tmp_path, timing
+    with_past, cli, timing
 ):
     timing = timing | {"history": ("customer", "channel")}
-    client = with_past(start(card(**timing), store={}), tmp_path, LOG[:1500])
+    client = with_past(card(**timing), LOG[:1500])
     for first in range(1500, 3000, 500):
         nightly(client, LOG[first : first + 499], 499)
         nightly(client, LOG[first + 499 : first + 500], 1)
         assert_history(cli, LOG[: first + 500], first + 499, **timing)
 
 
-def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(start, tmp_path):
-    client = with_past(start(card(history=("customer", "channel")), store={}), tmp_path, PAST)
+def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(with_past):
+    client = with_past(card(history=("customer", "channel")), PAST)
     nightly(client, LATER[:300], 300)
     sql, loaded = client.service.engine.store.sql, []
     sql.row_factory = lambda _, row: loaded.append(row) or row

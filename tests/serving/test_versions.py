@@ -182,5 +182,5 @@ def test_a_refit_and_a_report_leave_out_outcomes_that_are_not_due(start):
     client.post("/outcomes", json=outcomes(rows[due | (rows.back == "yes")]))
     store = client.service.store
     with database.snapshot(store.path) as sql:
-        assert json.loads(jobs.refit(sql, store.path, ""))["population"]["rows"] == due.sum()
+        assert json.loads(jobs.refit(sql, store.path))["population"]["rows"] == due.sum()
         assert f"tested on {due.sum():,} rows" in jobs.report(sql, store.path, own.fingerprint)

@@ -1,4 +1,4 @@
-"""Listening on an address, with uvicorn."""
+"""The server around the routes: where it listens, and whose requests it lets through."""
 
 import asyncio
 import base64
@@ -11,7 +11,6 @@ import secrets
 import socket
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -23,6 +22,12 @@ from streamrules.serving import tokens
 from streamrules.serving.tokens import Caller
 from streamrules.serving.watching.monitor import log
 
+HEALTH_CHECK = "/healthz"
+JSON, CSV, FORM = "application/json", "text/csv", "application/x-www-form-urlencoded"
+FORM_KEY = secrets.token_hex(16)
+"""Any site can make a browser send a form, but only our own page can put this into it."""
+_CLIENT_ROUTES = {"/predict": (JSON,), "/learn": (JSON,), "/outcomes": (JSON, CSV)}
+_ANYONE = Caller("anyone on this machine", frozenset(tokens.ROLES))
 _TURN = 0.0002
 """Seconds for which a thread that measures may keep a request waiting, each time."""
 
@@ -39,13 +44,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def start_logging() -> None:
+    """Write the service's log to standard error."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
 
 
-def run(app: Any, listener: socket.socket) -> None:
+def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until SIGINT or SIGTERM. There is no access log, so no request is written down."""
     host, port = listener.getsockname()[:2]
     log.info("serving at http://%s:%s", f"[{host}]" if ":" in host else host, port)
@@ -65,30 +71,12 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
-FORM_KEY = secrets.token_hex(16)
-"""Any site can make a browser send a form, but only our own page can put this into it."""
-OPEN = "/healthz"
-JSON, CSV, FORM = b"application/json", b"text/csv", b"application/x-www-form-urlencoded"
-_BODIES = {"/predict": (JSON,), "/learn": (JSON,), "/outcomes": (JSON, CSV)}
-_ANYONE = Caller("anyone on this machine", frozenset(tokens.ROLES))
-
-
-def is_loopback(host: str) -> bool:
-    return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
 class Guard:
-    """Refuses a request before its body is read, and notes who sent it as `scope["who"]`.
+    """Refuses, before its body is read, a request without the right token or from another site.
 
-    A page can make a name of its own lead here, but not an address. So `Host` must be an address,
-    `localhost`, or one of `names`.
+    A web page can make a name of its own lead here, but not an address. So `Host` must be an
+    address, `localhost`, or one of `names`. The scope of a request that passes gains `who`,
+    `may_approve` and `media_type`.
     """
 
     def __init__(self, app: ASGIApp, callers: Mapping[str, Caller], names: Iterable[str]) -> None:
@@ -97,15 +85,14 @@ class Guard:
         self._last_host: bytes | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = (
-            self._refusal(scope) if scope["type"] == "http" and scope["path"] != OPEN else None
-        )
+        is_guarded = scope["type"] == "http" and scope["path"] != HEALTH_CHECK
+        refusal = self._refusal(scope) if is_guarded else None
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         host, path = headers.get(b"host", b""), scope["path"]
-        if host != self._last_host and not self._is_ours(host):
+        if host != self._last_host and not self._is_allowed(_name_in(host)):
             return _refused(400, "the Host header names another server; see --allow-host")
         self._last_host = host
         if b"origin" in headers and not _is_same_site(headers[b"origin"], host):
@@ -114,26 +101,44 @@ class Guard:
         if caller is None:
             challenge = {"WWW-Authenticate": 'Basic realm="streamrules"'}
             return _refused(401, "send the token as a bearer token, or as a password", challenge)
-        scope["who"], changes = caller.name, scope["method"] == "POST"
-        role = (
-            tokens.VIEWER if not changes else tokens.CLIENT if path in _BODIES else tokens.APPROVER
-        )
+        role, media_types = _needs_of(scope["method"], path)
         if role not in caller.roles and path != "/openapi.json":
             return _refused(403, f"this needs the role {role}, which {caller.name} does not have")
-        scope["may_approve"] = tokens.APPROVER in caller.roles
-        scope["body"] = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
-        kinds = (JSON, FORM) if path.endswith("/approve") else _BODIES.get(path, (JSON,))
-        if (
-            changes
-            and scope["body"] not in kinds
-            and (path in _BODIES or path.startswith("/versions"))
-        ):
-            said = " or ".join(kind.decode() for kind in kinds if kind != FORM)
-            return _refused(415, f"the Content-Type must be {said}")
+        content_type = headers.get(b"content-type", b"")
+        media_type = content_type.partition(b";")[0].strip().lower().decode("latin-1")
+        if media_types and media_type not in media_types:
+            allowed = " or ".join(name for name in media_types if name != FORM)
+            return _refused(415, f"the Content-Type must be {allowed}")
+        may_approve = tokens.APPROVER in caller.roles
+        scope.update(who=caller.name, may_approve=may_approve, media_type=media_type)
         return None
 
-    def _is_ours(self, header: bytes) -> bool:
-        return (name := _name_in(header)) in self._names or _address(name) is not None
+    def _is_allowed(self, name: str) -> bool:
+        return name in self._names or _address(name) is not None
+
+
+def _needs_of(method: str, path: str) -> tuple[str, tuple[str, ...]]:
+    """Return the role that a route needs, and the media types of its body if it takes one."""
+    if method != "POST":
+        return tokens.VIEWER, ()
+    if path in _CLIENT_ROUTES:
+        return tokens.CLIENT, _CLIENT_ROUTES[path]
+    if not path.startswith("/versions"):
+        return tokens.APPROVER, ()
+    return tokens.APPROVER, (JSON, FORM) if path.endswith("/approve") else (JSON,)
+
+
+def is_loopback(host: str) -> bool:
+    """Tell whether only this machine can reach a host."""
+    address = _address(host)
+    return host == "localhost" or (address is not None and address.is_loopback)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
 
 
 def _name_in(host: bytes) -> str:
@@ -144,13 +149,13 @@ def _name_in(host: bytes) -> str:
 
 
 def _is_same_site(origin: bytes, host: bytes) -> bool:
-    """A proxy may have dropped the port from `Host`."""
-    own = origin.partition(b"://")[2].lower()
-    return bool(own) and host.lower() in (own, re.sub(rb":\d+$", b"", own))
+    site = origin.partition(b"://")[2].lower()
+    without_port = re.sub(rb":\d+$", b"", site)  # A proxy may have dropped it from `Host`.
+    return bool(site) and host.lower() in (site, without_port)
 
 
 def _token_in(headers: dict[bytes, bytes]) -> bytes:
-    """A browser can send a token only as the password of basic authentication."""
+    """Return a bearer token, or the password of basic authentication, which browsers use."""
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"basic":
         return value if scheme.lower() == b"bearer" else b""

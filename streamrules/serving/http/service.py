@@ -1,157 +1,233 @@
-"""The engine among many clients. All of it runs on one event loop, so nothing overlaps."""
+"""The engine among many clients, and its upkeep. It runs on one event loop, so nothing overlaps."""
 
 import asyncio
 import contextlib
+import sqlite3
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from datetime import timedelta
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from streamrules.errors import InputError
-from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving import database, messages, refusals
-from streamrules.serving.engine import Engine
-from streamrules.serving.intake import Plan
-from streamrules.serving.messages import KEYS, ROW_KEYS, Fault, FieldError, Message, messages_in
+from streamrules.serving.answering import Answer
+from streamrules.serving.engine import Engine, LabelCounts, Reply, RequestKind
+from streamrules.serving.intake import RequestPlan
+from streamrules.serving.messages import Message
+from streamrules.serving.refusals import Fault, FieldError, OutcomeResult
 from streamrules.serving.store import assessing, versions
-from streamrules.serving.store.assessing import Comparison
 from streamrules.serving.store.engine import RecordingEngine
+from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.monitor import Monitor, log
-from streamrules.serving.watching.window import Assessment
+from streamrules.serving.watching.performance import Assessment
 
-TICK = 0.25
-_LONGEST_UNSAVED = 60.0
+# In seconds. Between slices of a backlog there is only a breath, in which requests are answered.
+_TICK, _BREATH = 0.25, 0.005
+_WATCH_EVERY, _RULES_EVERY, _ASSESS_EVERY, _LONGEST_UNSAVED = 1.0, 30.0, 30.0, 60.0
 _LARGEST_JOURNAL = 2 * 2**20
 """Bytes. A restart after a crash must replay them, and a checkpoint must delete them."""
 _MOST_UNSAVED_LABELS = 5000
 """Labels that fall due take almost no room in the journal, but a restart must learn them again."""
-_RULES_EVERY, _WATCH_EVERY = 30.0, 1.0
-_OUTCOMES_AT_ONCE = 250
+_OUTCOMES_CHECKED_AT_ONCE, _OUTCOMES_AT_ONCE = 5000, 250
+_REFITTER = "the service"
+_Figures = TypeVar("_Figures")
 
 
-class _Request(NamedTuple):
-    kind: str
-    items: list[Message]
+class _Queued(NamedTuple):
+    """A request that waits for its turn."""
+
+    kind: RequestKind
+    messages: list[Message]
     who: str
-    reply: "asyncio.Future[Any]"
+    reply: asyncio.Future[Any]
+
+    def resolve(self, reply: Reply | Exception) -> None:
+        """Hand the reply, or the error, to a client that is still there."""
+        if self.reply.done():
+            return
+        if isinstance(reply, Exception):
+            self.reply.set_exception(reply)
+        else:
+            self.reply.set_result(reply)
 
 
 class Service:
     """Lets requests that are ready together share one write to the disk, and does the upkeep."""
 
-    def __init__(self, name: str, engine: Engine, checkpoint_every: int = 100_000) -> None:
-        self.name, self.engine, self._every = name, engine, checkpoint_every
-        self._queue: deque[_Request] = deque()
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.disk_fault = engine, ""
+        self._queue: deque[_Queued] = deque()
         self._saved_at = self._rules_at = self._watch_at = time.monotonic()
-        self._learned_at_rules, self.disk_fault = -1, ""
-        self._watched, self._learned_at_save = self._watch_mark(), engine.n_learned
+        self._learned_at_rules, self._learned_at_save = -1, engine.n_learned
+        self._watched = self._watch_mark()
         engine.start_journal()
 
     @property
     def monitor(self) -> Monitor:
-        assert self.engine.monitor is not None
+        """The monitor of the version that serves."""
         return self.engine.monitor
 
-    def rules(self) -> RuleSet:
-        return self.engine.answers.rules()
-
-    async def predict(self, body: Any, who: str = "") -> Any:
-        replies = await self._ask(messages_in(body, ROW_KEYS))
-        return replies if isinstance(body, list) else replies[0]
-
-    async def learn(self, body: Any, who: str = "") -> Any:
-        return await self._enqueue("learn", messages_in(body, KEYS), who)
-
-    async def outcomes(self, body: Any, who: str = "") -> Any:
-        """Take outcomes in parts, between which other requests have their turn."""
-        items, found, good = body if isinstance(body, list) else [body], {}, []
-        for place, item in enumerate(items):
+    async def predict(self, body: object, who: str = "") -> Answer | list[Answer]:
+        """Answer a row, or a list of them."""
+        questions = messages.checked(messages.as_list(body), messages.Question)
+        if self._must_be_written(questions):
+            answers: list[Answer] = await self._enqueue("ask", questions, who)
+        else:
             try:
-                good.append((place, messages.checked_outcome(item)))
+                answers = self.engine.ask(questions)
+            except OSError:  # The labels that are due must wait, but these rows need not.
+                answers = self.engine.answer_only(self.engine.plan("ask", questions))
+        return answers if isinstance(body, list) else answers[0]
+
+    def _must_be_written(self, questions: list[Message]) -> bool:
+        return bool(self.engine.files) and any("id" in question for question in questions)
+
+    async def learn(self, body: object, who: str = "") -> LabelCounts:
+        """Take a label, or a list of them: all or none."""
+        lessons = messages.checked(messages.as_list(body), messages.Lesson)
+        counts: LabelCounts = await self._enqueue("learn", lessons, who)
+        return counts
+
+    async def outcomes(self, body: object, who: str = "") -> dict[str, list[OutcomeResult]]:
+        """Take outcomes in parts, between which other requests have their turn."""
+        sent, session = messages.as_list(body), self.engine.session
+        results: dict[int, OutcomeResult] = {}
+        sound: list[tuple[int, Message]] = []
+        for place, outcome in enumerate(sent):
+            try:
+                sound.append((place, messages.checked_outcome(outcome)))
             except InputError as error:
-                found[place] = refusals.refusal(item, error)
-            if place % 5000 == 4999:
+                results[place] = refusals.refusal_for(outcome, error)
+            if (place + 1) % _OUTCOMES_CHECKED_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        good = self._in_order(good)
-        for start in range(0, max(len(good), 1), _OUTCOMES_AT_ONCE):
-            part = dict(good[start : start + _OUTCOMES_AT_ONCE])
-            found |= zip(part, await self._enqueue("outcomes", [*part.values()], who), strict=True)
-        return {"results": [found[place] for place in range(len(items))]}
+        if session and len(sound) > _OUTCOMES_AT_ONCE:  # Or the parts might be sorted by class.
+            sound.sort(key=lambda pair: session.waiting.number_of(str(pair[1]["id"])))
+        for start in range(0, max(len(sound), 1), _OUTCOMES_AT_ONCE):
+            part = dict(sound[start : start + _OUTCOMES_AT_ONCE])
+            taken = await self._enqueue("outcomes", list(part.values()), who)
+            results.update(zip(part, taken, strict=True))
+        return {"results": [results[place] for place in range(len(sent))]}
+
+    def _enqueue(self, kind: RequestKind, sent: list[Message], who: str) -> Awaitable[Any]:
+        loop = asyncio.get_running_loop()
+        if not self._queue:
+            loop.call_soon(self._work)  # By then, all requests that are ready have joined.
+        self._queue.append(_Queued(kind, sent, who, loop.create_future()))
+        return self._queue[-1].reply
+
+    def _work(self) -> None:
+        """Commit the queued requests, group by group."""
+        while self._queue:
+            group: list[tuple[_Queued, RequestPlan]] = []
+            replies: Sequence[Reply | Exception]
+            try:
+                with contextlib.suppress(OSError), self._minding_the_disk():
+                    self.engine.tick(strictly=True)
+                # Labels go first, or a new row might push out one that has just got its label.
+                group = sorted(self._next_group(), key=lambda pair: pair[0].kind == "ask")
+                with self._minding_the_disk():
+                    replies = self.engine.commit([plan for _, plan in group])
+            except OSError as error:
+                cause = f"{error}; nothing was changed, so try again"
+                replies = [FieldError("", cause, Fault.UNAVAILABLE)] * len(group)
+            except Exception as error:
+                replies = [error] * len(group)
+                if not group:  # The tick failed, and would again.
+                    self._queue.popleft().resolve(error)
+            for (request, _), reply in zip(group, replies, strict=True):
+                request.resolve(reply)
+
+    def _next_group(self) -> Iterator[tuple[_Queued, RequestPlan]]:
+        """Plan queued requests for as long as none depends on an earlier one of the group."""
+        taken: set[str] = set()
+        while self._queue:
+            ids = {str(message["id"]) for message in self._queue[0].messages if "id" in message}
+            if not taken.isdisjoint(ids):
+                return
+            taken |= ids
+            request = self._queue.popleft()
+            try:
+                plan = self.engine.plan(request.kind, request.messages, request.who)
+            except Exception as error:
+                request.resolve(error)
+                continue
+            yield request, plan
+            if plan.changes_schema:
+                return
+
+    @contextlib.contextmanager
+    def _minding_the_disk(self) -> Iterator[None]:
+        """Keep track of whether the disk takes what the block writes."""
+        n_writes = self.engine.n_writes
+        try:
+            yield
+        except OSError as error:
+            if not self.disk_fault:
+                log.error("%s; what must be recorded is refused until it can", error)
+            self.disk_fault = f"Requests are being refused: {error}"
+            raise
+        if self.engine.n_writes > n_writes:
+            self.disk_fault = ""
 
     async def assessment(self) -> Assessment:
         """Measure what is served, and bring the alerts up to date."""
-        found, session = self.monitor.assessment(), self.engine.session
-        self.monitor.review(found)
+        assessment, session = self.monitor.assessment(), self.engine.session
+        self.monitor.review(assessment)
         if session is None:
-            return found
-        counts = {"waiting": len(session.waiting), "held": session.held}
-        return found._replace(counts=session.counts | counts | {"held_until": session.held_until})
+            return assessment
+        held = {"held": session.held, "held_until": session.held_until}
+        return assessment._replace(
+            counts={**session.counts, "waiting": len(session.waiting), **held}
+        )
 
-    def tick(self) -> None:
-        """Do what time brings: labels that fall due, a look at the model, and checkpoints."""
-        engine, now = self.engine, time.monotonic()
-        with contextlib.suppress(OSError):  # It is logged, and tried again.
-            self._writing(engine.tick)
-            if now - self._watch_at > _WATCH_EVERY:
-                self._watch_at = now
-                self._save_watch()
-        if now - self._rules_at > _RULES_EVERY:
-            self._look_at_rules()
-        if (
-            (engine.unsaved and now - self._saved_at > _LONGEST_UNSAVED)
-            or engine.unsaved >= self._every
-            or engine.unsaved_bytes > _LARGEST_JOURNAL
-            or engine.n_learned - self._learned_at_save >= _MOST_UNSAVED_LABELS
-        ):
-            self._save(engine.checkpoint)
+    def review_rules(self) -> None:
+        """Have the monitor look at the rules, if the model has learned since it last did."""
+        self._rules_at = time.monotonic()
+        if self.engine.n_learned != self._learned_at_rules:
+            self._learned_at_rules = self.engine.n_learned
+            self.engine.review_rules()
+
+    async def keep_up(self) -> None:
+        """Do the upkeep until cancelled."""
+        is_behind = False
+        while True:
+            await asyncio.sleep(_BREATH if is_behind else _TICK)
+            try:
+                is_behind = await self.upkeep()
+            except Exception:  # Or checkpoints would end without a word.
+                is_behind = False
+                log.exception("the service's upkeep failed")
 
     async def upkeep(self) -> bool:
         """Do a slice of what is to be done. Return whether more is waiting."""
         self.tick()
         return self.engine.is_behind and not self.disk_fault
 
-    def changes(self) -> list[list[Any]]:
-        """Return the latest changes to the rules, newest first."""
-        self._look_at_rules()
-        return list(reversed(self.monitor.changes))
+    def tick(self) -> None:
+        """Do what time brings: labels that fall due, a look at the model, and checkpoints."""
+        engine, now = self.engine, time.monotonic()
+        with contextlib.suppress(OSError):  # It is logged, and tried again.
+            with self._minding_the_disk():
+                engine.tick()
+            if now - self._watch_at > _WATCH_EVERY:
+                self._watch_at = now
+                self._save_watch()
+        if now - self._rules_at > _RULES_EVERY:
+            self.review_rules()
+        if (
+            (engine.n_unsaved and now - self._saved_at > _LONGEST_UNSAVED)
+            or engine.n_unsaved >= engine.options.checkpoint_every
+            or engine.unsaved_bytes > _LARGEST_JOURNAL
+            or engine.n_learned - self._learned_at_save >= _MOST_UNSAVED_LABELS
+        ):
+            self._save(engine.checkpoint)
 
     def close(self) -> None:
+        """Save everything."""
         self._save(self.engine.close)
-
-    async def _ask(self, items: list[Message]) -> Any:
-        if self.engine.files and any("id" in item for item in items):
-            return await self._enqueue("ask", items)
-        try:
-            return self.engine.ask(items)
-        except OSError:  # The labels that are due must wait, but these rows need not.
-            return self.engine.answer_only(self.engine.plan("ask", items))
-
-    def _in_order(self, outcomes: list[tuple[int, Message]]) -> list[tuple[int, Message]]:
-        """Sort a model's outcomes as their rows were asked, or the parts might be by class."""
-        if (session := self.engine.session) is None or len(outcomes) <= _OUTCOMES_AT_ONCE:
-            return outcomes
-        return sorted(outcomes, key=lambda own: session.waiting.number_of(str(own[1]["id"])))
-
-    def _watch_mark(self) -> Any:
-        return self.monitor.feed.rows, self.monitor.alerts, list(self.monitor.changes)[-1:]
-
-    def _save_watch(self) -> None:
-        self.monitor.review()
-        if self._watched != (mark := self._watch_mark()):
-            self._writing(self.engine.save_watch)
-            self._watched = mark
-        if self.engine.files:
-            self.engine.files.sweep()
-
-    def _look_at_rules(self) -> None:
-        self._rules_at = time.monotonic()
-        if self.engine.n_learned != self._learned_at_rules:
-            self._learned_at_rules = self.engine.n_learned
-            self.engine.look_at_rules()
 
     def _save(self, save: Callable[[], None]) -> None:
         try:
@@ -160,140 +236,99 @@ class Service:
             log.error("no checkpoint was made, and the journal keeps everything: %s", error)
         self._saved_at, self._learned_at_save = time.monotonic(), self.engine.n_learned
 
-    def _enqueue(self, kind: str, items: list[Message], who: str = "") -> "asyncio.Future[Any]":
-        loop = asyncio.get_running_loop()
-        if not self._queue:
-            loop.call_soon(self._work)  # By then, all requests that are ready have joined.
-        self._queue.append(_Request(kind, items, who, loop.create_future()))
-        return self._queue[-1].reply
+    def _watch_mark(self) -> tuple[object, ...]:
+        """Return what changes whenever the monitor has something new to save."""
+        return self.monitor.alerts, self.monitor.feed.rows, list(self.monitor.changes)[-1:]
 
-    def _work(self) -> None:
-        while self._queue:
-            group: list[tuple[_Request, Plan]] = []
-            try:
-                with contextlib.suppress(OSError):
-                    self._writing(self.engine.tick, True)
-                self._gather(group)
-                # Labels go first, or a new row might push out one that has just got its label.
-                group.sort(key=lambda pair: pair[0].kind == "ask")
-                outcomes: Sequence[Any] = self._writing(self.engine.commit, [p for _, p in group])
-            except OSError as error:
-                cause = f"{error}; nothing was changed, so try again"
-                outcomes = [FieldError("", cause, Fault.UNAVAILABLE)] * len(group)
-            except Exception as error:
-                outcomes = [error] * len(group)
-                if not group:  # The upkeep failed, and would again.
-                    _answer(self._queue.popleft(), error)
-            for (request, _), outcome in zip(group, outcomes, strict=True):
-                _answer(request, outcome)
-
-    def _gather(self, group: list[tuple[_Request, Plan]]) -> None:
-        """Plan requests for as long as none depends on an earlier one of the group."""
-        ids: set[str] = set()
-        while self._queue:
-            own = {str(item["id"]) for item in self._queue[0].items if "id" in item}
-            if not ids.isdisjoint(own):
-                return
-            request, ids = self._queue.popleft(), ids | own
-            try:
-                plan = self.engine.plan(request.kind, request.items, request.who)
-            except Exception as error:
-                _answer(request, error)
-                continue
-            group.append((request, plan))
-            if plan.changes_schema:
-                return
-
-    def _writing(self, action: Callable[..., Any], *arguments: Any) -> Any:
-        """Do what may write to the journal, and keep track of whether the disk takes it."""
-        before = self.engine.n_writes
-        try:
-            result = action(*arguments)
-        except OSError as error:
-            if not self.disk_fault:
-                log.error("%s; what must be recorded is refused until it can", error)
-            self.disk_fault = f"Requests are being refused: {error}"
-            raise
-        if self.engine.n_writes > before:
-            self.disk_fault = ""
-        return result
-
-
-def _answer(request: _Request, outcome: Any) -> None:
-    if request.reply.done():  # Its client has gone.
-        return
-    if isinstance(outcome, Exception):
-        request.reply.set_exception(outcome)
-    else:
-        request.reply.set_result(outcome)
-
-
-REFITTER = "the service"
-_ASSESS_EVERY = 30.0
+    def _save_watch(self) -> None:
+        self.monitor.review()
+        if self._watched != (mark := self._watch_mark()):
+            with self._minding_the_disk():
+                self.engine.save_watch()
+            self._watched = mark
+        if self.engine.files:
+            self.engine.files.sweep()
 
 
 class RecordingService(Service):
-    """Also measures versions, fits challengers, and deletes the decisions that are too old."""
+    """A service with a store. It also measures versions, refits, and deletes old decisions.
+
+    What is slow is done in a thread, or in a process of its own.
+    """
 
     engine: RecordingEngine
 
-    def __init__(
-        self,
-        name: str,
-        engine: RecordingEngine,
-        checkpoint_every: int = 100_000,
-        keep: timedelta | None = None,
-        refit: timedelta | None = None,
-    ) -> None:
-        super().__init__(name, engine, checkpoint_every)
-        self.store, self._keep, self._refit = engine.store, keep, refit
-        self._assessed_at, self._cache = time.monotonic(), dict[Any, tuple[Any, Any]]()
-        self._tasks: dict[str, asyncio.Task[Any]] = {}
+    def __init__(self, engine: RecordingEngine) -> None:
+        super().__init__(engine)
+        self.store, self._assessed_at = engine.store, time.monotonic()
+        self._cache: dict[object, tuple[object, Any]] = {}
+        self._tasks: dict[str, asyncio.Task[object]] = {}
         self._one_job, self._one_reader = asyncio.Lock(), asyncio.Lock()
 
+    def _must_be_written(self, questions: list[Message]) -> bool:
+        return True
+
     async def assessment(self) -> Assessment:
+        """Measure a card that serves on its stored decisions, and a model as it measures itself."""
         while not (serving := self.engine.serving).learns:
-            found: Assessment = await self._measured(assessing.assess, serving)
+            assessment = await self.measured(assessing.assess, serving)
             if serving == self.engine.serving:  # Or another was approved meanwhile.
-                self.monitor.review(found)
-                self._save_alerts()
-                return found
+                self.monitor.review(assessment)
+                if self._watched[0] != self.monitor.alerts:
+                    with contextlib.suppress(OSError):
+                        self._save_watch()
+                return assessment
         return await super().assessment()
 
-    async def over_time(self) -> list[dict[str, Any]]:
-        return await self._measured(assessing.over_time, self.engine.serving)  # type: ignore[no-any-return]
+    async def measured(
+        self,
+        measure: Callable[[sqlite3.Connection, Terms, Version, float], _Figures],
+        version: Version,
+    ) -> _Figures:
+        """Measure a version on a snapshot, unless nothing has changed since the last time."""
 
-    async def comparison(self, version: Version) -> Comparison:
-        return await self._measured(assessing.compare, version)  # type: ignore[no-any-return]
+        def on_a_snapshot(now: float) -> _Figures:
+            with database.snapshot(self.store.path) as sql:
+                return measure(sql, self.store.terms, version, now)
 
-    async def standing(self, version: Version) -> dict[str, Any]:
-        """Return a version's comparison with the serving one, or the `error` that prevents it."""
+        async with self._one_reader:
+            key, now = (measure, version.number), self.engine.now()
+            mark = self.engine.n_writes, int(10 * self.engine.recipe.scale.seconds(now))
+            if key not in self._cache or self._cache[key][0] != mark:
+                self._cache[key] = mark, await asyncio.to_thread(on_a_snapshot, now)
+            figures: _Figures = self._cache[key][1]
+            return figures
+
+    async def comparison(self, version: Version) -> dict[str, Any]:
+        """Compare a card with the version that serves, or give the `error` that prevents it."""
         try:
-            found = await self.comparison(version)
+            return (await self.measured(assessing.compare, version)).to_dict()
         except InputError as error:
             return {"error": str(error)}
-        own = {
-            name: getattr(found, name) for name in ("rows", "measure", "own", "serving", "verdict")
-        }
-        return own | {"difference": found.own - found.serving, "interval": [found.low, found.high]}
 
     def version(self, name: str) -> Version:
-        if (found := versions.named(self.store.sql, name)) is None:
+        """Return the version with this fingerprint, or refuse the request."""
+        if (version := versions.named(self.store.sql, name)) is None:
             raise FieldError("version", "there is no such version", Fault.UNKNOWN_ID)
-        return found
+        return version
 
-    def upload(self, content: bytes, who: str, note: str = "") -> Version:
-        return self._writing(self.engine.upload, parsed_rules(content), who, note)  # type: ignore[no-any-return]
+    def upload(self, content: bytes, who: str) -> Version:
+        """Add a card's JSON as a challenger."""
+        with self._minding_the_disk():
+            return self.engine.upload(parsed_rules(content), who)
 
     async def approve(self, name: str, who: str, note: str) -> Version:
+        """Let a version serve. A card without a validation is held to its stored decisions."""
         version, measures = self.version(name), None
         if version.state == versions.CHALLENGER and not (version.learns or version.validation):
-            measures = (await self.comparison(version)).validation
-        self._writing(self.engine.approve, self.version(name), who, note, measures)
+            measures = (await self.measured(assessing.compare, version)).validation
+        with self._minding_the_disk():
+            self.engine.approve(self.version(name), who, note, measures)
         log.info("version %s serves, approved by %r", name, who)
         return self.version(name)
 
     async def job(self, name: str, version: str = "") -> bytes:
+        """Run one of `store.jobs` in a process of its own, and return what it writes."""
         module = "streamrules.serving.store.jobs"
         command = sys.executable, "-P", "-m", module, name, str(self.store.path.resolve()), version
         async with self._one_job:
@@ -308,58 +343,41 @@ class RecordingService(Service):
         return output
 
     async def upkeep(self) -> bool:
+        """Also start an assessment or a refit if it is time, and delete some old decisions."""
         is_behind = await super().upkeep()
         if time.monotonic() - self._assessed_at > _ASSESS_EVERY:
             self._assessed_at = time.monotonic()
             self._start("assessment", self.assessment)
         if self._is_time_to_refit():
             self._start("refit", self.refit)
-        with contextlib.suppress(OSError):
-            is_behind |= bool(self._keep and self._writing(self.engine.purge, self._keep))
+        if keep := self.engine.options.keep:
+            with contextlib.suppress(OSError), self._minding_the_disk():
+                is_behind |= self.engine.purge(keep)
         return is_behind
 
     async def refit(self) -> None:
         """Fit a challenger, which takes the place of any earlier one that the service fitted."""
         now = self.engine.now()
         try:
-            card = parsed_rules(await self.job("refit"))
-            version = self.engine.add_refitted(card, REFITTER, now)
+            version = self.engine.add_refitted(
+                parsed_rules(await self.job("refit")), _REFITTER, now
+            )
             log.info("version %s has been fitted, and is a challenger", version.version)
         except InputError as error:
             log.warning("no challenger was fitted: %r", str(error))
-            self.engine.note_refit(now, str(error))
-
-    async def _ask(self, items: list[Message]) -> Any:
-        return await self._enqueue("ask", items)
-
-    def _save_alerts(self) -> None:
-        if self._watched[1] != self.monitor.alerts:
-            with contextlib.suppress(OSError):
-                self._save_watch()
+            self.engine.note_failed_refit(now, str(error))
 
     def _is_time_to_refit(self) -> bool:
-        first, scale = self.engine.feed.first_row, self.engine.recipe.scale
-        if self._refit is None or first is None:
+        every, first_row = self.engine.options.refit, self.engine.feed.first_row
+        if every is None or first_row is None:
             return False
-        last = self.store.state.get("refitted", scale.at(first))
-        return bool(abs(self.engine.now() - last) >= scale.span(self._refit))
+        scale = self.engine.recipe.scale
+        last: float = self.store.state.get("refitted", scale.at(first_row))
+        return abs(self.engine.now() - last) >= scale.span(every)
 
-    def _start(self, name: str, work: Callable[[], Any]) -> None:
-        if (task := self._tasks.get(name)) is None or task.done():
+    def _start(self, name: str, work: Callable[[], Coroutine[None, None, object]]) -> None:
+        """Start a task in the background, unless the last of this name is still at work."""
+        if (last := self._tasks.get(name)) is None or last.done():
             self._tasks[name] = asyncio.create_task(work())
-            if task and not task.cancelled() and (error := task.exception()):
+            if last and not last.cancelled() and (error := last.exception()):
                 log.error("the last %s failed: %r", name, error)
-
-    async def _measured(self, measure: Callable[..., Any], version: Version) -> Any:
-        """Measure on a snapshot of the store, unless nothing has changed since the last time."""
-
-        def measured() -> Any:
-            with database.snapshot(self.store.path) as sql:
-                return measure(sql, self.store.terms, version, now)
-
-        async with self._one_reader:
-            key, now = (measure, version.number), self.engine.now()
-            mark = self.engine.n_writes, int(10 * self.engine.recipe.scale.seconds(now))
-            if self._cache.get(key, (None,))[0] != mark:
-                self._cache[key] = mark, await asyncio.to_thread(measured)
-            return self._cache[key][1]

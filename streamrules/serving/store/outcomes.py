@@ -3,14 +3,15 @@
 import json
 import sqlite3
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamrules.data.meaning import as_label, is_blank, plain, position_of, same
 from streamrules.data.values import Label
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError
 from streamrules.serving import refusals
 from streamrules.serving.clock import LEAP
 from streamrules.serving.messages import Message
+from streamrules.serving.refusals import OutcomeResult
 from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
 from streamrules.streams.targets import to_learn
@@ -21,107 +22,110 @@ _FAR_AHEAD = "its time is over half a year from now, and it does not count until
 
 
 class Change(NamedTuple):
-    """A row's new outcome. `label` and `earlier` are JSON."""
+    """A stored row with its new outcome. `label` and the `earlier` one are JSON."""
 
     number: int
     id: str
-    time: Any
+    time: float
     label: str
-    label_time: Any
-    keys: tuple[Any, ...]
+    label_time: float
+    keys: tuple[str | None, ...]
     earlier: str | None
-    is_decision: bool
+    is_decision: bool  # Or it is a row of the past.
 
 
-def label_of(y: Any, terms: Terms, any_class: bool = False) -> Label:
-    if isinstance(y, list | dict) or is_blank(y) or y in terms.recipe.codes:
-        raise InputError("a label is needed, as text, a boolean or a number")
+def label_of(y: object, terms: Terms, any_class: bool = False) -> Label:
+    """Return an outcome as the store keeps it: as a number, or spelled as its class is."""
+    refusals.check_label(None if is_blank(y) else y, terms.recipe.codes)
     if terms.numeric:
         return to_learn(y)
     label = as_label(plain(y, "a label"), terms.classes)
     if not any_class and position_of(label, terms.classes) is None:
-        raise InputError(f"{y!r} is not one of the classes {listing(terms.classes)}")
+        raise refusals.unknown_class(y, terms.classes)
     return label
 
 
 def match(
     sql: sqlite3.Connection,
-    items: list[Message],
+    outcomes: list[Message],
     terms: Terms,
-    now: Any,
-    time_of: Callable[[Any, Any, Any], Any],
+    now: float,
+    read_time: Callable[[object, str, float], float | None],
     any_class: bool,
-) -> tuple[list[dict[str, Any]], list[Change]]:
-    """Return each item's result, and the changes to make. An id means its latest row."""
-    keys = "".join(f", key_{place}" for place in range(len(terms.recipe.history)))
-    query = (
-        f"SELECT number, id, time, label, label_time, version{keys} FROM rows WHERE id IN ({{}})"
-    )
-    rows: dict[str, list[Change]] = {}
-    for own in sorted(schema.in_batches(sql, query, list({str(item["id"]) for item in items}))):
-        row = Change(*own[:5], own[6:], None, own[5] is not None)  # type: ignore[call-arg]
-        # A decision's twin in the past stands for it in the history, and shares its outcome.
-        twins = [each for each in rows.get(row.id, ()) if not (each.is_decision or any(row.keys))]
-        rows[row.id] = [*twins, row]
-    found, changes = [], []
-    for item in items:
-        if not (own := rows.get(str(item["id"]))):
-            found.append(refusals.result(item, refusals.UNKNOWN))
+) -> tuple[list[OutcomeResult], list[Change]]:
+    """Return each outcome's result, and the changes to make."""
+    rows_by_id = _latest_rows(sql, {str(outcome["id"]) for outcome in outcomes}, terms)
+    results, changes = [], []
+    for outcome in outcomes:
+        if not (rows := rows_by_id.get(str(outcome["id"]))):
+            results.append(refusals.result_for(outcome, refusals.UNKNOWN))
             continue
+        row = rows[-1]
         try:
-            label, row = label_of(item.get("y"), terms, any_class), own[-1]
-            if row.label is not None and same(json.loads(row.label), label):
-                found.append(refusals.result(item, refusals.REPEATED))
+            label = label_of(outcome.get("y"), terms, any_class)
+            effect = refusals.effect_of(label, row.label and json.loads(row.label))
+            if effect == refusals.REPEATED:
+                results.append(refusals.result_for(outcome, effect))
                 continue
-            time = time_of(item.get("time"), "time", row.time)
+            stated_time = read_time(outcome.get("time"), "time", row.time)
         except InputError as error:
-            found.append(refusals.refusal(item, error))
+            results.append(refusals.refusal_for(outcome, error))
             continue
-        stated = time
-        if row.label is not None:  # What is corrected was known from then on.
-            time = row.label_time
+        # A correction counts as known from when the first outcome was.
+        time = row.label_time if effect == refusals.CORRECTED else stated_time
         time = max(now, row.time) if time is None else time
-        own[:] = [
-            r._replace(label=json.dumps(label), label_time=time, earlier=r.label) for r in own
+        rows[:] = [
+            row._replace(label=json.dumps(label), label_time=time, earlier=row.label)
+            for row in rows
         ]
-        changes += own
-        what = refusals.RECORDED if row.label is None else refusals.CORRECTED
-        found.append(refusals.result(item, what, note=_note(own[-1], label, stated, now, terms)))
-    return found, changes
+        changes += rows
+        note = _note(rows[-1], label, stated_time, now, terms)
+        results.append(refusals.result_for(outcome, effect, note))
+    return results, changes
 
 
-def _note(row: Change, label: Label, stated: Any, now: Any, terms: Terms) -> str | None:
+def _latest_rows(sql: sqlite3.Connection, ids: set[str], terms: Terms) -> dict[str, list[Change]]:
+    """Return each id's latest row as it stands, after any copy of it in the past.
+
+    That copy stands for it in the history, and so shares its outcome.
+    """
+    keys = "".join(f", key_{place}" for place in range(len(terms.recipe.history)))
+    columns = f"number, id, time, label, label_time, version IS NOT NULL{keys}"
+    stored = schema.in_batches(sql, f"SELECT {columns} FROM rows WHERE id IN ({{}})", list(ids))
+    rows: dict[str, list[Change]] = {}
+    for fields in sorted(stored):
+        row = Change._make((*fields[:5], fields[6:], None, fields[5]))
+        before = [] if any(row.keys) else rows.get(row.id, [])
+        rows[row.id] = [*(copy for copy in before if not copy.is_decision), row]
+    return rows
+
+
+def _note(
+    row: Change, label: Label, stated_time: float | None, now: float, terms: Terms
+) -> str | None:
     """Say what a sender might not expect of an outcome that was taken."""
-    due, scale = terms.due(row.time, row.label_time), terms.recipe.scale
-    if row.label_time > due and not same(label, as_label(terms.recipe.otherwise, [label])):
+    timing = terms.timing
+    is_late = timing.is_late(row.time, row.label_time)
+    if is_late and not same(label, as_label(timing.otherwise, [label])):
         return _TOO_LATE
-    if stated not in (None, row.label_time):
+    if stated_time not in (None, row.label_time):
         return _FIRST_TIME
-    is_far = scale.dates and scale.seconds(due - max(now, row.time + terms.span)) > LEAP
-    return _FAR_AHEAD if is_far else None
+    wait = timing.due(row.time, row.label_time) - max(now, timing.deadline(row.time))
+    return _FAR_AHEAD if timing.scale.dates and timing.scale.seconds(wait) > LEAP else None
 
 
 def record(
-    sql: sqlite3.Connection, changes: list[Change], terms: Terms, who: str, wall: float
+    sql: sqlite3.Connection, changes: list[Change], terms: Terms, who: str, wall_time: float
 ) -> None:
-    sql.executemany(
-        "UPDATE rows SET label = ?, label_time = ?, due = ?, received = ? WHERE number = ?",
-        [
-            (
-                c.label,
-                c.label_time,
-                terms.due(c.time, c.label_time),
-                wall if c.is_decision else None,
-                c.number,
-            )
-            for c in changes
-        ],
-    )
-    corrections = {
-        (own.id, own.earlier, own.label): None
-        for own in changes
-        if own.earlier not in (None, own.label)
-    }
-    for key, earlier, label in corrections:
-        note = f"from {json.loads(earlier or '')!r} to {json.loads(label)!r}"
-        schema.add_to_audit(sql, wall, who, "correction", note, id=key)
+    """Store the changes, and add each correction to the audit trail."""
+    updates, corrections = [], []
+    for row in changes:
+        due, received = terms.due(row.time, row.label_time), wall_time if row.is_decision else None
+        updates.append((row.label, row.label_time, due, received, row.number))
+        if row.earlier and row.earlier != row.label:
+            note = f"from {json.loads(row.earlier)!r} to {json.loads(row.label)!r}"
+            corrections.append((row.id, note))
+    query = "UPDATE rows SET label = ?, label_time = ?, due = ?, received = ? WHERE number = ?"
+    sql.executemany(query, updates)
+    for row_id, note in dict.fromkeys(corrections):
+        schema.add_to_audit(sql, wall_time, who, "correction", note, id=row_id)

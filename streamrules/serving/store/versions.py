@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from streamrules.data.meaning import position_of, same
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
@@ -14,94 +15,104 @@ from streamrules.serving.store import schema
 from streamrules.serving.store.schema import Terms
 
 SERVING, CHALLENGER, RETIRED = "serving", "challenger", "retired"
-_NAMES = "number, version, state, added, who, since, validation, card IS NULL"
+_SELECT = "SELECT number, version, state, added, who, since, card IS NULL, validation FROM versions"
 
 
 class Version(NamedTuple):
-    """`since` is when it last began to serve. `validation` is JSON."""
+    """A card, or the model that learns, as the store lists it."""
 
     number: int
-    version: str
+    version: str  # Its fingerprint.
     state: str
     added: str
     who: str
-    since: str | None
-    validation: str | None
+    since: str | None  # When it last began to serve.
     learns: bool
+    validation: str | None  # The measures that it is held to, as JSON.
 
     def to_dict(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("version", "state", "added", "who", "since")}
-        return own | {
-            "learns": bool(self.learns),
-            "validation": json.loads(self.validation or "{}"),
-        }
+        """Return it as `/versions` gives it."""
+        fields = {name: value for name, value in self._asdict().items() if name != "number"}
+        validation = json.loads(self.validation or "{}")
+        return fields | {"learns": bool(self.learns), "validation": validation}
 
 
 def every(sql: sqlite3.Connection) -> list[Version]:
-    return [Version(*own) for own in sql.execute(f"SELECT {_NAMES} FROM versions ORDER BY number")]
+    """Return all the versions, oldest first."""
+    return [Version(*fields) for fields in sql.execute(f"{_SELECT} ORDER BY number")]
 
 
 def named(sql: sqlite3.Connection, name: str) -> Version | None:
-    found = sql.execute(f"SELECT {_NAMES} FROM versions WHERE version = ?", [name]).fetchone()
-    return found and Version(*found)
+    """Return the version with this fingerprint, if there is one."""
+    fields = sql.execute(f"{_SELECT} WHERE version = ?", [name]).fetchone()
+    return Version(*fields) if fields else None
 
 
 def serving(sql: sqlite3.Connection) -> Version:
-    return next(own for own in every(sql) if own.state == SERVING)
+    """Return the version that answers."""
+    return next(version for version in every(sql) if version.state == SERVING)
 
 
 def card_of(sql: sqlite3.Connection, version: Version) -> RuleSet:
+    """Return the card of a version that does not learn."""
     (text,) = sql.execute("SELECT card FROM versions WHERE number = ?", [version.number]).fetchone()
     return parsed_rules(text.encode())
 
 
 def add(
-    sql: sqlite3.Connection, name: str, card: RuleSet | None, who: str, wall: float, note: str
-) -> None:
+    sql: sqlite3.Connection, name: str, card: RuleSet | None, who: str, wall_time: float, note: str
+) -> Version:
     """Add a card, or with None the model that learns. The first serves, and others challenge."""
-    is_first, now = not every(sql), schema.real_time(wall)
-    state, text = SERVING if is_first else CHALLENGER, None if card is None else card.to_json()
-    own = name, state, text, now, who, now if is_first else None
-    sql.execute("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)", own)
-    schema.add_to_audit(sql, wall, who, "start" if is_first else "upload", note, version=name)
+    now, text = schema.real_time(wall_time), None if card is None else card.to_json()
+    state, since, action = (CHALLENGER, None, "upload") if every(sql) else (SERVING, now, "start")
+    query = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)"
+    sql.execute(query, [name, state, text, now, who, since])
+    schema.add_to_audit(sql, wall_time, who, action, note, version=name)
+    return every(sql)[-1]
 
 
-def approve(sql: sqlite3.Connection, version: Version, who: str, wall: float, note: str) -> None:
+def approve(
+    sql: sqlite3.Connection, version: Version, who: str, wall_time: float, note: str
+) -> None:
+    """Let a version serve, and retire the one that did."""
     sql.execute("UPDATE versions SET state = ? WHERE state = ?", [RETIRED, SERVING])
-    own = SERVING, schema.real_time(wall), version.number
-    sql.execute("UPDATE versions SET state = ?, since = ? WHERE number = ?", own)
-    schema.add_to_audit(sql, wall, who, "approval", note, version=version.version)
+    query = "UPDATE versions SET state = ?, since = ? WHERE number = ?"
+    sql.execute(query, [SERVING, schema.real_time(wall_time), version.number])
+    schema.add_to_audit(sql, wall_time, who, "approval", note, version=version.version)
 
 
 def retire_challengers(sql: sqlite3.Connection, who: str) -> None:
-    own = RETIRED, CHALLENGER, who
-    sql.execute("UPDATE versions SET state = ? WHERE state = ? AND who = ?", own)
+    """Retire the challengers that this caller added."""
+    query = "UPDATE versions SET state = ? WHERE state = ? AND who = ?"
+    sql.execute(query, [RETIRED, CHALLENGER, who])
 
 
-def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, Any]) -> None:
+def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, float]) -> None:
+    """Give a version the measures that it is held to, unless it has them already."""
     query = "UPDATE versions SET validation = ? WHERE version = ? AND validation IS NULL"
     sql.execute(query, [json.dumps(measures), name])
 
 
-def check(card: RuleSet, terms: Terms, cells: Collection[Any]) -> None:
+def check(card: RuleSet, terms: Terms, cells: Collection[FeatureName]) -> None:
     """Refuse a card that cannot be scored on a store's rows. `cells` are those they have had."""
-    own, ours = card.recipe, terms.recipe
     if not card.has_learned:
         raise InputError("this card has learned nothing")
-    strange = terms.classes and [y for y in card.classes if position_of(y, terms.classes) is None]
-    if bool(card.classes) == terms.numeric or strange:
-        said = [listing(each) or "a number" for each in (card.classes, terms.classes)]
-        raise InputError("this card predicts {}, but the service predicts {}".format(*said))
-    counted = [name for name in card.features() if name in own.counted and name not in cells]
-    features = [name for name in card.features() if name not in cells]
-    keys = {own.counted[name] for name in counted} - {*ours.history}
-    absent = [name for name in inputs_of(features, own) if cells and name not in {*cells, *keys}]
-    lacking = [*map(repr, absent), *sorted(f"the history of {key!r}" for key in keys)]
+    is_strange = any(position_of(label, terms.classes) is None for label in card.classes)
+    if bool(card.classes) == terms.numeric or (terms.classes and is_strange):
+        by_card, by_store = (listing(each) or "a number" for each in (card.classes, terms.classes))
+        raise InputError(f"this card predicts {by_card}, but the service predicts {by_store}")
+    unsent = [name for name in card.features() if name not in cells]
+    counted = [name for name in unsent if name in card.recipe.counted]
+    keys = {card.recipe.counted[name] for name in counted} - {*terms.recipe.history}
+    inputs = inputs_of(unsent, card.recipe) if cells else ()
+    lacking = [repr(name) for name in inputs if name not in cells and name not in keys]
+    lacking += sorted(f"the history of {key!r}" for key in keys)
     if lacking:
         raise InputError(f"this card needs {', '.join(lacking)}, which the stored decisions lack")
-    shared = ["target", "time", "time_format", *["delay", "otherwise", "positive"] * bool(counted)]
-    for name in shared:
-        mine, theirs = getattr(own, name), getattr(ours, name)
-        is_free = mine is None or (name == "target" and theirs is None)
-        if not same(mine, theirs) and not (is_free and name in shared[:3]):
-            raise InputError(f"this card's {name} is {mine!r}, but the store's is {theirs!r}")
+    options = ["target"] if None not in (card.recipe.target, terms.recipe.target) else []
+    options += [name for name in ("time", "time_format") if getattr(card.recipe, name) is not None]
+    options += ["delay", "otherwise", "positive"] if counted else []  # The history goes by these.
+    for name in options:
+        by_card, by_store = getattr(card.recipe, name), getattr(terms.recipe, name)
+        if not same(by_card, by_store):
+            raise InputError(f"this card's {name} is {by_card!r}, but the store's is {by_store!r}")

@@ -1,14 +1,18 @@
 """A stored decision in plain words, for an auditor."""
 
 import sqlite3
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from streamrules.data.values import figure, spell
+from streamrules.data.values import Row, figure, spell
 from streamrules.errors import InputError
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import labels, notes
 from streamrules.serving.store import decisions, schema, versions
+from streamrules.serving.store.decisions import Decision
 from streamrules.serving.store.schema import Terms
+
+_WIDEST_COLUMN = 48
 
 
 class Account(NamedTuple):
@@ -20,116 +24,118 @@ class Account(NamedTuple):
 
     def __str__(self) -> str:
         rows = [("Feature", "Value", "Line", "Points"), *self.lines] if self.lines else []
-        widths = [min(max(map(len, own)), 48) for own in zip(*rows, strict=True)]
+        widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
         table = [
             "  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows
         ]
-        return "\n\n".join("\n".join(own) for own in (self.opening, table, self.closing) if own)
+        return "\n\n".join("\n".join(part) for part in (self.opening, table, self.closing) if part)
 
 
-def accounts(sql: sqlite3.Connection, terms: Terms, key: str) -> list[Account]:
-    if not (found := decisions.look_up(sql, terms, key)):
+def accounts(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Account]:
+    """Return an account of each decision with this id, oldest first."""
+    if not (stored := decisions.look_up(sql, terms, row_id)):
         raise InputError(
-            f"no decision has the id {key!r}; it may be of --past, or older than a --keep"
+            f"no decision has the id {row_id!r}; it may be of --past, or older than a --keep"
         )
-    return [_account(sql, terms, own) for own in found]
+    return [_account(sql, terms, decision) for decision in stored]
 
 
-def _account(sql: sqlite3.Connection, terms: Terms, own: dict[str, Any]) -> Account:
-    version = versions.named(sql, own["version"])
-    is_card = version is not None and not version.learns
-    card = versions.card_of(sql, version) if version and is_card else RuleSet(recipe=terms.recipe)
+def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Account:
+    version, x = versions.named(sql, decision["version"]), decision["x"]
+    card = RuleSet(recipe=terms.recipe)  # A model's rules of that moment are not kept.
+    if version and not version.learns:
+        card = versions.card_of(sql, version)
     opening = [
-        f"Decision {labels.visible(own['id'])}, for a row of {_brief(own['time'])}, "
-        f"was made on {_brief(own['made'])} by version {own['version']}.",
-        *_approval(sql, own),
-        _answer(own, card, terms),
+        f"Decision {labels.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
+        f"was made on {_brief(decision['made'])} by version {decision['version']}.",
+        *_approval(sql, decision),
+        _answer(decision, card, terms),
     ]
-    lines = [_line(line, own["x"], card) for line in own["lines"]]
-    lines += [("Total", "", "", _points(own["score"], sign=""))] if lines else []
-    closing = [] if lines else list(own["rules"])
-    if is_card and isinstance(card.combination, ScaledPoints):
-        usual = "average row" if card.page else "best values"
-        lost = [
-            f"{labels.title(card, n)} ({figure(p)})" for n, p in card.reasons(_asked(own, terms), 3)
-        ]
-        closing += [f"Against the {usual}, it lost most points on {'; '.join(lost)}."] * bool(lost)
-    sent = (
-        f"{labels.visible(n)} = {_value(v)}" for n, v in own["x"].items() if n not in own["derived"]
-    )
-    closing += [f"The row was sent with {', '.join(sent) or 'no cells'}."]
-    closing += [f"It was answered with a warning: {text}." for text in own["warnings"]]
-    return Account(opening, lines, closing + _outcome(own, card))
+    lines = [_line(line, x, card) for line in decision["lines"]]
+    closing = [] if lines else list(decision["rules"])
+    if lines:
+        lines.append(("Total", "", "", _points(decision["score"], sign="")))
+    if isinstance(card.combination, ScaledPoints):
+        closing += _reasons(x, card, terms)
+    sent = [name for name in x if name not in decision["derived"]]
+    cells = ", ".join(f"{labels.visible(name)} = {_value(x[name])}" for name in sent)
+    closing.append(f"The row was sent with {cells or 'no cells'}.")
+    closing += [f"It was answered with a warning: {text}." for text in decision["warnings"]]
+    closing += list(_outcome(decision, card)) or ["No outcome has come yet."]
+    return Account(opening, lines, closing)
 
 
-def _asked(own: dict[str, Any], terms: Terms) -> dict[str, Any]:
-    return {name: v for name, v in own["x"].items() if name != terms.recipe.time or v is not None}
-
-
-def _approval(sql: sqlite3.Connection, own: dict[str, Any]) -> list[str]:
+def _approval(sql: sqlite3.Connection, decision: Decision) -> Iterator[str]:
     condition = "version = ? AND action = 'approval' AND time <= ? ORDER BY number DESC LIMIT 1"
-    return [
-        f"That version was approved by {labels.visible(each['who'])} on {_brief(each['time'])}: "
-        f'"{labels.visible(each["note"])}"'
-        for each in schema.audit_trail(sql, condition, own["version"], own["made"])
-    ]
+    for approval in schema.audit_trail(sql, condition, decision["version"], decision["made"]):
+        note = labels.visible(approval["note"])
+        yield f'That version was approved {_signature(approval)}: "{note}"'
 
 
-def _answer(own: dict[str, Any], card: RuleSet, terms: Terms) -> str:
-    if own["prediction"] is None:
+def _answer(decision: Decision, card: RuleSet, terms: Terms) -> str:
+    prediction, score = decision["prediction"], decision["score"]
+    if prediction is None:
         return "There was no answer, as the model had learned nothing yet."
     if terms.numeric:
-        return f"The prediction was {figure(own['prediction'])}."
-    shares = own["probabilities"]
-    name = next((n for n in shares if n.casefold() == spell(terms.positive).casefold()), None)
-    name = max(shares, key=shares.get) if name is None else name
-    score = (
-        f", with a score of {_points(own['score'], '')}" if isinstance(own["score"], int) else ""
-    )
+        return f"The prediction was {figure(prediction)}."
+    chances, positive = decision["probabilities"], spell(terms.positive).casefold()
+    likeliest = max(chances, key=chances.get)
+    label = next((label for label in chances if label.casefold() == positive), likeliest)
+    with_score = f", with a score of {score}" if isinstance(score, int) else ""
     return (
-        f"The answer was {labels.visible(own['prediction'])}{score}. "
-        f"The chance of {notes.outcome(card, name)} was {shares[name]:.1%}."
+        f"The answer was {labels.visible(prediction)}{with_score}. "
+        f"The chance of {notes.outcome(card, label)} was {chances[label]:.1%}."
     )
 
 
-def _line(line: dict[str, Any], x: dict[str, Any], card: RuleSet) -> tuple[str, str, str, str]:
+def _line(line: dict[str, Any], x: Row, card: RuleSet) -> tuple[str, str, str, str]:
     if (feature := line["feature"]) is None:
         return "Base", "", "", _points(line["points"])
     names = feature if isinstance(feature, list) else [feature]
-    values = (
-        f"{x[name]:.0%}"
-        if labels.is_share(card, name) and x.get(name) is not None
-        else _value(x.get(name))
-        for name in names
-    )
+    values = (_value(x.get(name), labels.is_share(card, name)) for name in names)
     title = " and ".join(labels.title(card, name) for name in names)
     return title, ", ".join(values), line["text"], _points(line["points"])
 
 
-def _outcome(own: dict[str, Any], card: RuleSet) -> list[str]:
-    found = []
-    if own["outcome"] is not None:
-        outcome = notes.outcome(card, own["outcome"])
-        found += [f"The outcome was {outcome}, as of {_brief(own['outcome_time'])}."]
-    if "assumed" in own:
-        assumed = notes.outcome(card, own["assumed"])
-        found += [f"No outcome had come by {_brief(own['due'])}, so it counts as {assumed}."]
-    for each in own["corrections"]:
-        by = f"by {labels.visible(each['who'])} on {_brief(each['time'])}"
-        found += [f"The outcome was corrected {each['note']} {by}."]
-    return found or ["No outcome has come yet."]
+def _reasons(x: Row, card: RuleSet, terms: Terms) -> Iterator[str]:
+    asked = {
+        name: cell for name, cell in x.items() if name != terms.recipe.time or cell is not None
+    }
+    if reasons := card.reasons(asked, 3):
+        usual = "average row" if card.page else "best values"
+        losses = (f"{labels.title(card, name)} ({figure(points)})" for name, points in reasons)
+        yield f"Against the {usual}, it lost most points on {'; '.join(losses)}."
 
 
-def _points(points: Any, sign: str = "+") -> str:
+def _outcome(decision: Decision, card: RuleSet) -> Iterator[str]:
+    if decision["outcome"] is not None:
+        outcome = notes.outcome(card, decision["outcome"])
+        yield f"The outcome was {outcome}, as of {_brief(decision['outcome_time'])}."
+    if "assumed" in decision:
+        assumed = notes.outcome(card, decision["assumed"])
+        yield f"No outcome had come by {_brief(decision['due'])}, so it counts as {assumed}."
+    for correction in decision["corrections"]:
+        yield f"The outcome was corrected {correction['note']} {_signature(correction)}."
+
+
+def _signature(audited: dict[str, str]) -> str:
+    return f"by {labels.visible(audited['who'])} on {_brief(audited['time'])}"
+
+
+def _points(points: float | dict[str, float], sign: str = "+") -> str:
     if isinstance(points, dict):
-        return ", ".join(f"{name} {_points(own, sign)}" for name, own in points.items())
+        return ", ".join(f"{label} {_points(points[label], sign)}" for label in points)
     return format(points, sign + ("d" if isinstance(points, int) else ".6g"))
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}" if abs(value) > 1000 else f"{value:.6g}"
-    return "missing" if value is None else labels.visible(value)
+def _value(cell: object, is_share: bool = False) -> str:
+    if cell is None:
+        return "missing"
+    if is_share:
+        return f"{cell:.0%}"
+    if isinstance(cell, float):
+        return f"{cell:.10g}" if abs(cell) > 1000 else f"{cell:.6g}"
+    return labels.visible(cell)
 
 
 def _brief(time: str) -> str:

@@ -1,0 +1,77 @@
+"""Opening the engine of a service, with its model or card, its store and its past."""
+
+import contextlib
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamrules.errors import InputError, warn
+from streamrules.readers.expected import Expected
+from streamrules.readers.options import ReadOptions
+from streamrules.rules import RuleSet
+from streamrules.serving.engine import Engine, ServiceOptions
+from streamrules.serving.learning.files import ModelFiles
+from streamrules.serving.store import assessing, schema, versions
+from streamrules.serving.store.engine import RecordingEngine
+from streamrules.serving.watching.monitor import log
+from streamrules.streams.settled import Moment
+
+
+def open_engine(
+    path: Path,
+    source: RuleSet | tuple[Any, dict[str, Any]],
+    options: ServiceOptions,
+    past: ReadOptions | None = None,
+    clock: Callable[[], float] = time.time,
+) -> Engine:
+    """Return the engine for what `path` holds: a card, or a model and what its file has beside it.
+
+    `past` has the flag --past, and how to read it. The caller holds the files' locks.
+    """
+    served = source if isinstance(source, RuleSet) else ModelFiles(path, *source)
+    if options.store is None:
+        return Engine(path, served, options, clock)
+    engine = RecordingEngine(path, served, options, clock)
+    if (named := engine.named_version).state != versions.SERVING:
+        notice = "the approved version %s serves; %s is version %s, with the state %s"
+        log.info(notice, engine.serving.version, path, named.version, named.state)
+    if options.keep and options.keep < engine.recipe.timing.duration:
+        warn("--keep is shorter than the delay, so decisions go before their outcomes count")
+    if past and isinstance(served, RuleSet):
+        _read_past(engine, served, past)
+    elif past:
+        warn("a model that learns keeps its own history, so --past is not used; `run --resume` it")
+    elif engine.recipe.history and not (engine.session or engine.store.has_rows):
+        warn("every key of the history starts as a new one; give the earlier rows with --past")
+    return engine
+
+
+def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> None:
+    """Count the past's history, and validate the card on the part that it was not fitted to."""
+    store, paths = engine.store, [Path(path) for path in (given.past, given.outcomes) if path]
+    files = [[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in paths]
+    stamp = [card.fingerprint, *files]
+    if all(map(Path.is_file, paths)) and schema.fact(store.sql, "past").get("stamp") == stamp:
+        return
+    from evaluators import validate
+    from streamrules.readers.read import TableStream
+
+    expected = Expected.to_validate(card)._replace(since=None)
+    if store.terms.recipe.history:
+        blocks = TableStream(paths[0], given, expected._replace(recipe=store.terms.recipe)).past()
+        n_rows = store.add_past(blocks or ())
+        log.info("%s new rows of the past count towards the history", f"{n_rows:,}")
+    stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
+    if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
+        with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+            measures = validate(card, stream, since=Moment(fitted_until + 1)).measures
+    with store.database.writing() as sql:
+        schema.set_fact(sql, "past", schema.fact(sql, "past") | {"stamp": stamp})
+        if measures:
+            known = {name: value for name, value in measures.items() if value == value}
+            versions.set_validation(sql, card.fingerprint, known)
+    engine.serving = versions.serving(store.sql)
