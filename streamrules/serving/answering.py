@@ -19,11 +19,9 @@ from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
 from streamrules.rules import RuleSet, Total, scoring
-from streamrules.rules.card.items import Itemised
-from streamrules.rules.card.lines import Lines
-from streamrules.rules.card.terms import Terms
-from streamrules.rules.columns import Columns
-from streamrules.rules.predictor import check_card
+from streamrules.rules.card.lines import CardScorer, Itemised
+from streamrules.rules.combinations import check_card
+from streamrules.rules.scoring import Columns
 from streamrules.serving.refusals import Blame
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
@@ -179,7 +177,7 @@ class LearnerAnswers:
             return _without_points(list(map(self.learner.reasons_one, block.features())))
         if not (card := self.learner.current_card()).has_learned:
             return _without_points([[]] * len(block))
-        return Terms(card).of_table(Columns(block.columns, len(block), card))
+        return CardScorer(card, printed=False).score_block(Columns(block.columns, len(block), card))
 
 
 class CardAnswers:
@@ -191,7 +189,7 @@ class CardAnswers:
         self._with_recipe, self._rules = rules, replace(rules, recipe=NO_RECIPE)
         self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
-        self._lines = Lines(rules) if rules.score_names else None
+        self._scorer = CardScorer(rules) if rules.score_names else None
         self._inputs = inputs_of(rules.features(), rules.recipe)
 
     def rules(self) -> RuleSet:
@@ -207,25 +205,24 @@ class CardAnswers:
         return x
 
     def one(self, x: Row, explained: bool = True) -> Answer:
-        if self._lines is None:
+        if self._scorer is None:
             reasons = self._rules.explain_one(x)
             answer = Answer(prediction=reasons.prediction, probabilities=reasons.probabilities)
             return {**answer, "rules": list(map(str, reasons)), "score": None, "lines": []}
-        sentences, lines, totals = self._lines.itemised(x)
-        itemised = Itemised([sentences], [lines], [self._lines.score(totals)])
+        sentences, items, score, totals = self._scorer.score_row(x)
+        itemised = Itemised([sentences], [items], [score])
         return _as_answers(self._from_totals(np.array([totals])), itemised, self.classes)[0]
 
     def many(self, block: Block) -> Answers | Estimates:
-        if self._lines is None:
+        if self._scorer is None:
             return self._decided(*scoring.verdicts(self._rules, frame_from(block)))
-        return self._from_totals(scoring.totals(self._rules, self._columns(block)))
+        return self._from_totals(self._columns(block).totals())
 
     def explanations(self, block: Block) -> Itemised:
-        if self._lines is None:
+        if self._scorer is None:
             explained = map(self._rules.explain_one, block.features())
             return _without_points([list(map(str, reasons)) for reasons in explained])
-        columns = self._columns(block)
-        return self._lines.itemised_table(columns, scoring.totals(self._rules, columns))
+        return self._scorer.score_block(self._columns(block))
 
     def _columns(self, block: Block) -> Columns:
         return Columns(block.columns, len(block), self._rules)

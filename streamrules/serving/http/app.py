@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from typing_extensions import TypedDict
 
 from streamrules.errors import InputError
-from streamrules.rules import formats
+from streamrules.rules import export
 from streamrules.serving import messages
 from streamrules.serving.answering import Answer
 from streamrules.serving.engine import Engine, LabelCounts
@@ -157,10 +157,10 @@ def _add_watching(router: APIRouter, service: Service) -> None:
         """Export the rules as they are now."""
         served, title = service.engine.answerer.rules(), service.engine.path.name
         with Blame("format"):
-            text = formats.written(
+            text = export.as_file(
                 served, format, title=title, table=table, dialect=dialect, scores=scores
             )
-        return Response(text, media_type=formats.MEDIA_TYPES[format], headers=_PAGE_HEADERS)
+        return Response(text, media_type=export.MEDIA_TYPES[format], headers=_PAGE_HEADERS)
 
     @router.get("/status")
     async def status() -> Response:

@@ -11,7 +11,7 @@ from streamrules.data.values import figure
 from streamrules.errors import InputError, listing
 from streamrules.measures.meanings import title
 from streamrules.rules import RuleSet, ScaledPoints
-from streamrules.rules.card import labels, notes
+from streamrules.rules.card import phrases
 from streamrules.rules.export import page
 from streamrules.serving.engine import Engine
 from streamrules.serving.http.server import FORM_KEY
@@ -71,7 +71,7 @@ def _facts(engine: Engine, status: dict[str, Any], rules: RuleSet) -> dict[str, 
     kind = "a fixed card" if rules.score_names else "fixed rules"
     if engine.answerer.learner:
         kind = "a model that learns" + ("" if rules.has_learned else " and has learned nothing yet")
-    predicts = notes.purpose(rules).removeprefix("It predicts ")
+    predicts = phrases.purpose(rules).removeprefix("It predicts ")
     if engine.answerer.classes and not isinstance(rules.combination, ScaledPoints):
         predicts = f"{predicts[:-1]}, which is one of {listing(engine.answerer.classes)}."
     last_row, scale = _when(status["last_row"]), engine.recipe.scale
@@ -80,7 +80,7 @@ def _facts(engine: Engine, status: dict[str, Any], rules: RuleSet) -> dict[str, 
     last_outcome = _when(status["last_outcome"])
     return {
         "It predicts": predicts,
-        "Version": f"{status['version']}, {kind}. {notes.origin(rules)}",
+        "Version": f"{status['version']}, {kind}. {phrases.origin(rules)}",
         "Last row": last_row,
         "Last outcome": last_outcome if engine.takes_outcomes else "It takes none without --store",
     }
@@ -92,7 +92,7 @@ def _when(time: str | None) -> str:
 
 def _stability(status: dict[str, Any], rules: RuleSet) -> pd.DataFrame:
     lines = [
-        [labels.title(rules, feature), figures["psi"], *(f"{figures[key]:.0%}" for key in _SHARES)]
+        [phrases.title(rules, feature), figures["psi"], *(f"{figures[key]:.0%}" for key in _SHARES)]
         for feature, figures in status["stability"].items()
     ]
     return pd.DataFrame(lines, columns=["Feature", "Stability index", *_SHARES.values()])

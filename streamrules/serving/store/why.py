@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from streamrules.data.values import Row, figure, spell
 from streamrules.errors import InputError
 from streamrules.rules import RuleSet, ScaledPoints
-from streamrules.rules.card import labels, notes
+from streamrules.rules.card import phrases
 from streamrules.serving.store import decisions, schema, versions
 from streamrules.serving.store.decisions import Decision
 from streamrules.serving.store.schema import Terms
@@ -46,7 +46,7 @@ def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Accou
     if version and not version.learns:
         card = versions.card_of(sql, version)
     opening = [
-        f"Decision {labels.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
+        f"Decision {phrases.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
         f"was made on {_brief(decision['made'])} by version {decision['version']}.",
         *_approval(sql, decision),
         _answer(decision, card, terms),
@@ -58,7 +58,7 @@ def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Accou
     if isinstance(card.combination, ScaledPoints):
         closing += _reasons(x, card, terms)
     sent = [name for name in x if name not in decision["derived"]]
-    cells = ", ".join(f"{labels.visible(name)} = {_value(x[name])}" for name in sent)
+    cells = ", ".join(f"{phrases.visible(name)} = {_value(x[name])}" for name in sent)
     closing.append(f"The row was sent with {cells or 'no cells'}.")
     closing += [f"It was answered with a warning: {text}." for text in decision["warnings"]]
     closing += list(_outcome(decision, card)) or ["No outcome has come yet."]
@@ -68,7 +68,7 @@ def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Accou
 def _approval(sql: sqlite3.Connection, decision: Decision) -> Iterator[str]:
     condition = "version = ? AND action = 'approval' AND time <= ? ORDER BY number DESC LIMIT 1"
     for approval in schema.audit_trail(sql, condition, decision["version"], decision["made"]):
-        note = labels.visible(approval["note"])
+        note = phrases.visible(approval["note"])
         yield f'That version was approved {_signature(approval)}: "{note}"'
 
 
@@ -83,8 +83,8 @@ def _answer(decision: Decision, card: RuleSet, terms: Terms) -> str:
     label = next((label for label in chances if label.casefold() == positive), likeliest)
     with_score = f", with a score of {score}" if isinstance(score, int) else ""
     return (
-        f"The answer was {labels.visible(prediction)}{with_score}. "
-        f"The chance of {notes.outcome(card, label)} was {chances[label]:.1%}."
+        f"The answer was {phrases.visible(prediction)}{with_score}. "
+        f"The chance of {phrases.outcome(card, label)} was {chances[label]:.1%}."
     )
 
 
@@ -92,8 +92,8 @@ def _line(line: dict[str, Any], x: Row, card: RuleSet) -> tuple[str, str, str, s
     if (feature := line["feature"]) is None:
         return "Base", "", "", _points(line["points"])
     names = feature if isinstance(feature, list) else [feature]
-    values = (_value(x.get(name), labels.is_share(card, name)) for name in names)
-    title = " and ".join(labels.title(card, name) for name in names)
+    values = (_value(x.get(name), phrases.is_share(card, name)) for name in names)
+    title = " and ".join(phrases.title(card, name) for name in names)
     return title, ", ".join(values), line["text"], _points(line["points"])
 
 
@@ -103,23 +103,23 @@ def _reasons(x: Row, card: RuleSet, terms: Terms) -> Iterator[str]:
     }
     if reasons := card.reasons(asked, 3):
         usual = "average row" if card.page else "best values"
-        losses = (f"{labels.title(card, name)} ({figure(points)})" for name, points in reasons)
+        losses = (f"{phrases.title(card, name)} ({figure(points)})" for name, points in reasons)
         yield f"Against the {usual}, it lost most points on {'; '.join(losses)}."
 
 
 def _outcome(decision: Decision, card: RuleSet) -> Iterator[str]:
     if decision["outcome"] is not None:
-        outcome = notes.outcome(card, decision["outcome"])
+        outcome = phrases.outcome(card, decision["outcome"])
         yield f"The outcome was {outcome}, as of {_brief(decision['outcome_time'])}."
     if "assumed" in decision:
-        assumed = notes.outcome(card, decision["assumed"])
+        assumed = phrases.outcome(card, decision["assumed"])
         yield f"No outcome had come by {_brief(decision['due'])}, so it counts as {assumed}."
     for correction in decision["corrections"]:
         yield f"The outcome was corrected {correction['note']} {_signature(correction)}."
 
 
 def _signature(audited: dict[str, str]) -> str:
-    return f"by {labels.visible(audited['who'])} on {_brief(audited['time'])}"
+    return f"by {phrases.visible(audited['who'])} on {_brief(audited['time'])}"
 
 
 def _points(points: float | dict[str, float], sign: str = "+") -> str:
@@ -135,7 +135,7 @@ def _value(cell: object, is_share: bool = False) -> str:
         return f"{cell:.0%}"
     if isinstance(cell, float):
         return f"{cell:.10g}" if abs(cell) > 1000 else f"{cell:.6g}"
-    return labels.visible(cell)
+    return phrases.visible(cell)
 
 
 def _brief(time: str) -> str:
