@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _NAMES = ["learner", "stream", "seed"]
-_DRAWING = ("width", "learners", "bands")
+_DRAWING = ("width", "learners", "bands")  # study.json keeps these under `figures`.
 _ERRORS = {"CrossEntropy", "LogLoss", "MAE", "MAPE", "MSE", "RMSE", "RMSLE", "SMAPE"}
 """River's names for errors, which a user's evaluator may give to its measures."""
 _SIZE_TITLES = {"size": "Rules or nodes", "memory": "Bytes"}
@@ -129,8 +129,8 @@ class Study:
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
         values = self.results[self.results["measure"] == measure].groupby(_NAMES)["value"]
-        whole = values.mean()[values.size() >= len(self._distinct("setting"))]
-        cells = whole.groupby(["stream", "learner"]).agg(statistic)
+        by_seed = values.mean()[values.size() >= len(self._distinct("setting"))]
+        cells = by_seed.groupby(["stream", "learner"]).agg(statistic)
         failed = pd.MultiIndex.from_frame(self.failures[["stream", "learner"]])
         table = cells.mask(cells.index.isin(failed)).unstack()
         return table.reindex(index=self._distinct("stream"), columns=self._distinct("learner"))
@@ -209,14 +209,14 @@ class Study:
         from evaluators.experiments import figures
 
         measure = measure or self._leading
-        if stream not in (None, *(streams := self.table(measure).index)):
+        streams = self.table(measure).index
+        if stream not in (None, *streams):
             raise unknown("stream", stream, streams)
         drawn = self._drawn(learners)
         results = _lines_of(drawn, self.results[self.results["measure"] == measure])
         results = results[results["stream"].isin([stream] if stream else streams)]
-        key, points = grids.means_along(
-            results, self._points("learner"), self._points("setting"), key
-        )
+        of_learners, of_settings = self._points("learner"), self._points("setting")
+        key, points = grids.means_along(results, of_learners, of_settings, key)
         ax = self._axes(ax, width)
         return figures.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
@@ -251,7 +251,8 @@ class Study:
             return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
         parts = []
         for measure in self._presentation.shown(self.results):
-            means, style = self.table(measure), f"{{:.{DIGITS.get(measure, 4)}f}}".format
+            means = self.table(measure)
+            style = f"{{:.{DIGITS.get(measure, 4)}f}}".format
             cells = means.map(style)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map(style)

@@ -27,6 +27,8 @@ Seed = int | np.random.RandomState | None
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
     """The base of the monotone classifiers. They see numbers, and grades from 0 for classes.
 
+    Each is a dataclass of its arguments. It keeps scikit-learn's `repr`, and compares by identity.
+
     Parameters
     ----------
     monotonic_cst
@@ -47,11 +49,8 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         The direction of each feature.
     """
 
-    def __init__(
-        self, *, monotonic_cst: DirectionsSetting = None, class_order: OrderSetting = None
-    ) -> None:
-        self.monotonic_cst = monotonic_cst
-        self.class_order = class_order
+    monotonic_cst: DirectionsSetting
+    class_order: OrderSetting
 
     def check_settings(self) -> None:
         """Refuse bad arguments. `fit` calls this, as scikit-learn's constructors may not."""

@@ -1,6 +1,7 @@
 """Evolutionary hyperrectangle selection for monotone classification."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -15,6 +16,7 @@ from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.rules import Axis, Condition, Nearest, RuleSet
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class EHSMC(MonotoneClassifier):
     """EHSMC-CHC: a few boxes, chosen by evolution to be accurate, wide and monotone.
 
@@ -44,27 +46,15 @@ class EHSMC(MonotoneClassifier):
     Where no rule applies, the nearest one decides.
     """
 
-    def __init__(
-        self,
-        *,
-        population: int = 50,
-        evaluations: int = 10_000,
-        alpha: float = 0.5,
-        beta: float = 0.66,
-        monotonicity: float = 0.25,
-        restart_share: float = 0.35,
-        monotonic_cst: DirectionsSetting = None,
-        class_order: OrderSetting = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
-        self.population = population
-        self.evaluations = evaluations
-        self.alpha = alpha
-        self.beta = beta
-        self.monotonicity = monotonicity
-        self.restart_share = restart_share
-        self.random_state = random_state
+    population: int = 50
+    evaluations: int = 10_000
+    alpha: float = 0.5
+    beta: float = 0.66
+    monotonicity: float = 0.25
+    restart_share: float = 0.35
+    monotonic_cst: DirectionsSetting = None
+    class_order: OrderSetting = None
+    random_state: Seed = None
 
     def check_settings(self) -> None:
         """Refuse bad arguments."""
@@ -110,7 +100,8 @@ class EHSMC(MonotoneClassifier):
                 survivors = np.argsort(-pooled, kind="stable")[:size]  # Parents win ties.
                 population, scores = np.vstack([population, children])[survivors], pooled[survivors]
                 child_survived = bool((survivors >= size).any())
-            threshold -= not child_survived
+            if not child_survived:
+                threshold -= 1
             if threshold < 0:
                 population = _restart(population[scores.argmax()], size, share, random)
                 scores = fitness(population)

@@ -1,5 +1,7 @@
 """Monotone nearest neighbours."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -11,6 +13,7 @@ from streamrules.ordinal import dominance
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MonotoneKNN(MonotoneClassifier):
     """Nearest neighbours on training rows that are first relabelled to be monotone.
 
@@ -43,17 +46,10 @@ class MonotoneKNN(MonotoneClassifier):
     [0, 1, 1, 1, 1]
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 3,
-        neighbors: str = "in_range",
-        monotonic_cst: DirectionsSetting = None,
-        class_order: OrderSetting = None,
-    ) -> None:
-        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
-        self.n_neighbors = n_neighbors
-        self.neighbors = neighbors
+    n_neighbors: int = 3
+    neighbors: str = "in_range"
+    monotonic_cst: DirectionsSetting = None
+    class_order: OrderSetting = None
 
     def check_settings(self) -> None:
         """Refuse bad arguments."""

@@ -1,5 +1,6 @@
 """Monotone induction of decision trees."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ class _OpenLeaf:
         return of_left + self.conflicts(feature, cuts, self.high[feature], right) + with_each_other
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MID(MonotoneClassifier):
     """A decision tree whose splits are chosen for low entropy and few non-monotone leaves.
 
@@ -109,17 +111,10 @@ class MID(MonotoneClassifier):
     OTHERWISE 0 50%, 1 50%
     """
 
-    def __init__(
-        self,
-        *,
-        ambiguity_weight: float = 1.0,
-        min_samples_leaf: int = 2,
-        monotonic_cst: DirectionsSetting = None,
-        class_order: OrderSetting = None,
-    ) -> None:
-        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
-        self.ambiguity_weight = ambiguity_weight
-        self.min_samples_leaf = min_samples_leaf
+    ambiguity_weight: float = 1.0
+    min_samples_leaf: int = 2
+    monotonic_cst: DirectionsSetting = None
+    class_order: OrderSetting = None
 
     def check_settings(self) -> None:
         """Refuse bad arguments."""

@@ -1,5 +1,7 @@
 """The Ordinal Learning Model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -12,6 +14,7 @@ from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.rules import Condition, RuleSet
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OLM(MonotoneClassifier):
     """The Ordinal Learning Model: rows kept as rules of the form "at least this good".
 
@@ -37,17 +40,10 @@ class OLM(MonotoneClassifier):
     OTHERWISE 0 100%
     """
 
-    def __init__(
-        self,
-        *,
-        resolution: str = "conservative",
-        monotonic_cst: DirectionsSetting = None,
-        class_order: OrderSetting = None,
-        random_state: Seed = None,
-    ) -> None:
-        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
-        self.resolution = resolution
-        self.random_state = random_state
+    resolution: str = "conservative"
+    monotonic_cst: DirectionsSetting = None
+    class_order: OrderSetting = None
+    random_state: Seed = None
 
     def check_settings(self) -> None:
         """Refuse bad arguments."""

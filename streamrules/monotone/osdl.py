@@ -1,5 +1,7 @@
 """The Ordinal Stochastic Dominance Learner."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,6 +15,7 @@ from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 _HALF_TOLERANCE = 1e-9
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OSDL(MonotoneClassifier):
     """The Ordinal Stochastic Dominance Learner: between the rows below a query and those above.
 
@@ -43,19 +46,11 @@ class OSDL(MonotoneClassifier):
     (['high', 'low'], [[0.0, 1.0], [0.5, 0.5], [1.0, 0.0]])
     """
 
-    def __init__(
-        self,
-        *,
-        variant: str = "plain",
-        interpolation: float = 0.5,
-        prediction: str = "median",
-        monotonic_cst: DirectionsSetting = None,
-        class_order: OrderSetting = None,
-    ) -> None:
-        super().__init__(monotonic_cst=monotonic_cst, class_order=class_order)
-        self.variant = variant
-        self.interpolation = interpolation
-        self.prediction = prediction
+    variant: str = "plain"
+    interpolation: float = 0.5
+    prediction: str = "median"
+    monotonic_cst: DirectionsSetting = None
+    class_order: OrderSetting = None
 
     def check_settings(self) -> None:
         """Refuse bad arguments."""
