@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -52,3 +55,10 @@ def test_replays_are_identical_even_without_a_seed():
 def test_bad_arguments(setting, message):
     with pytest.raises(InputError, match=message):
         SEA(**setting)
+
+
+def test_it_loads_no_other_generator_and_no_plugins():
+    code = "from generators import SEA; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    related = {name for name in loaded if name.startswith(("generators.", "streamrules.plugins"))}
+    assert related == {"generators.base", "generators.sea"}

@@ -15,7 +15,7 @@ from streamrules.plugins import Spec
         ("sea:noise=0.1,thresholds=[9,15.5]", "sea", {"noise": 0.1, "thresholds": [9, 15.5]}),
         ('x:a=true, b="1,=2", c=two words', "x", {"a": True, "b": "1,=2", "c": "two words"}),
         ("x:m={net pay=1,debt=-1}", "x", {"m": {"net pay": 1, "debt": -1}}),
-        ("my.own:Learner:a=1", "my.own:Learner", {"a": 1}),
+        ("my.module:Learner:a=1", "my.module:Learner", {"a": 1}),
         ("moa:meta.OzaBag -l (a -b 1,2)", "moa:meta.OzaBag -l (a -b 1,2)", {}),
         ("pipeline:steps=[discretizer]", "pipeline", {"steps": [("discretizer", {})]}),
         ("river:Agrawal:seed=1_000", "river:Agrawal", {"seed": 1000}),
@@ -61,11 +61,11 @@ def test_without_capymoa_the_error_says_what_to_install():
 
 
 def test_another_package_can_add_a_learner(tmp_path):
-    (tmp_path / "mine-1.dist-info").mkdir()
-    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
-    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
+    (tmp_path / "prior-1.dist-info").mkdir()
+    (tmp_path / "prior-1.dist-info/METADATA").write_text("Name: prior\nVersion: 1\n")
+    (tmp_path / "prior-1.dist-info/entry_points.txt").write_text(
         "[streamrules.learners]\nmine = river.dummy:PriorClassifier\n"
     )
-    command = [sys.executable, "-m", "streamrules", "run", "sea", "--limit=99", "--learner=mine"]
+    command = [sys.executable, "-m", "streamrules", "run", "sea", "--limit=99", "--learner=prior"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
     assert "\nmine " in subprocess.check_output(command, env=environment, text=True)

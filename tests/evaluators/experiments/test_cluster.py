@@ -23,9 +23,9 @@ IDRA = "idra:warmup=100"
 tree = "river:tree.HoeffdingTreeClassifier"
 [streams]
 sea = "sea:concept_length=500,noise=0.1"
-own = { file = "own.csv", shuffle = true }
+rows = { file = "rows.csv", shuffle = true }
 """
-OWN = "a,y\n" + "1,p\n2,q\n3,p\n" * 200
+CSV = "a,y\n" + "1,p\n2,q\n3,p\n" * 200
 
 
 class Cluster:
@@ -63,7 +63,7 @@ def cluster(tmp_path):
 
 @pytest.fixture
 def study(file):
-    file(OWN, "own.csv")
+    file(CSV, "rows.csv")
     return file(STUDY, "study.toml")
 
 
@@ -109,26 +109,26 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(
     assert len(cluster.client.nthreads()) == 1
 
     # The one that is left must get the cells, and notice that their file has changed.
-    own = study.with_name("own.csv")
-    before_each_cell(cluster, lambda _: own.write_text(OWN + "1,q\n") and None)
+    rows = study.with_name("rows.csv")
+    before_each_cell(cluster, lambda _: rows.write_text(CSV + "1,q\n") and None)
     failures = experiment(study, output="changed", scheduler=cluster.address).failures
-    assert failures["stream"].tolist() == ["own"] * 6
+    assert failures["stream"].tolist() == ["rows"] * 6
     assert "the worker has other data" in failures["error"][0]
 
     # Nor may a relative path find the worker's own file of that name.
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    Path("own.csv").write_text(OWN)
-    plan = {"learners": {"a": "idra:warmup=100"}, "streams": {"own": read("own.csv")}}
+    Path("rows.csv").write_text(CSV)
+    plan = {"learners": {"a": "idra:warmup=100"}, "streams": {"rows": read("rows.csv")}}
     (error,) = experiment(plan, scheduler=cluster.address).failures["error"]
     assert "the worker has other data" in error
 
 
-def test_a_killed_study_of_objects_and_own_modules_resumes(cluster, file, tmp_path, monkeypatch):
-    monkeypatch.chdir(file("from streamrules import CREA as Mine", "own_learner.py").parent)
+def test_a_killed_study_of_objects_and_user_modules_resumes(cluster, file, tmp_path, monkeypatch):
+    monkeypatch.chdir(file("from streamrules import CREA as Custom", "user_learner.py").parent)
     plan = {
         "seeds": [1, 2],
-        "learners": {"object": IDRA(warmup=100), "module": "own_learner:Mine:warmup=100"},
+        "learners": {"object": IDRA(warmup=100), "module": "user_learner:Custom:warmup=100"},
         "streams": {"object": SEA(concept_length=200, noise=0.1)},
     }
     cluster.add_workers(1)

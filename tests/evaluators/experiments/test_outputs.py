@@ -5,13 +5,10 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from river import metrics, naive_bayes
-from scipy import stats
 
 from evaluators import experiment, load_study
-from evaluators.experiments.ranks import wilcoxon
 from evaluators.reporting import plots
 from generators import SEA
 from streamrules import Block, InputError, Stream
@@ -21,7 +18,7 @@ from streamrules import Block, InputError, Stream
 def folder(tmp_path_factory):
     plan = tomllib.loads((Path(__file__).parents[3] / "studies/detectors.toml").read_text())
     plan["seeds"], plan["evaluator"]["grid"] = [1, 2], {"delay": [0, 100]}
-    plan["learners"] = {n: own for n, own in plan["learners"].items() if n.startswith("VFDR")}
+    plan["learners"] = {n: entry for n, entry in plan["learners"].items() if n.startswith("VFDR")}
     plan["learners"]["R&D_card"], plan["report"]["learners"] = (
         "scorecard",
         list(plan["learners"])[:3],
@@ -74,19 +71,6 @@ def test_every_table_compiles(folder):
     assert subprocess.run(command, cwd=folder, check=False).returncode == 0
 
 
-def test_wilcoxon_with_holms_correction():
-    scores = pd.DataFrame({"a": range(8), "b": [n * 1.5 + 1 for n in range(8)]}).astype(float)
-    scores["c"] = scores["a"] + [0.1, -0.2, 0.3, 0.4, -0.5, 0.6, 0.7, 0]
-    found = wilcoxon(scores, higher_is_better=False)
-    assert found[["wins", "ties", "losses"]].to_numpy().tolist() == [
-        [8, 0, 0],
-        [5, 1, 2],
-        [0, 0, 8],
-    ]
-    p = stats.wilcoxon(scores["a"][:7], scores["c"][:7]).pvalue
-    assert found["holm_p"].tolist() == pytest.approx([3 * 2 / 256, p, 3 * 2 / 256])
-
-
 def test_a_learners_grid_can_be_drawn_too(tmp_path):
     learners = {"IDRA": {"name": "idra", "warmup": 100, "grid": {"bins": [2, 8]}}}
     study = experiment(
@@ -96,7 +80,7 @@ def test_a_learners_grid_can_be_drawn_too(tmp_path):
     assert (line.get_label(), list(line.get_ydata())) == ("IDRA", study.table().iloc[0].tolist())
 
 
-@pytest.mark.parametrize("name", ["CrossEntropy", "own"])
+@pytest.mark.parametrize("name", ["CrossEntropy", "named"])
 def test_a_river_metric_says_which_way_is_better(tmp_path, name):
     given = metrics.CrossEntropy() if name == "CrossEntropy" else {name: metrics.CrossEntropy()}
     plan = {

@@ -64,14 +64,14 @@ class Constant(base.Classifier):
     ],
 )
 def test_a_named_learner_does_as_the_one_built_by_hand(study_of, entry, learner):
-    found = study_of({"a": entry}).table("log_loss").iloc[0, 0]
-    assert found == prequential(learner, STREAM).log_loss
+    log_loss = study_of({"a": entry}).table("log_loss").iloc[0, 0]
+    assert log_loss == prequential(learner, STREAM).log_loss
 
 
 def test_streams_may_be_objects_and_the_learner_given_stays_untrained(study_of):
     frame, learner = pd.DataFrame({**x, "y": y} for x, y in STREAM), IDRA(warmup=50)
     frame.to_csv("rows.csv", index=False)
-    streams = {"ours": STREAM, "list": list(STREAM), "frame": frame, "path": Path("rows.csv")}
+    streams = {"generator": STREAM, "list": list(STREAM), "frame": frame, "path": Path("rows.csv")}
     streams |= {"read": read("rows.csv"), "maker": lambda: iter(STREAM)}
     study = study_of({"a": learner}, streams, evaluator={"metrics": metrics.MCC()}, jobs=2)
     expected = prequential(IDRA(warmup=50), STREAM, metrics=metrics.MCC()).metrics["MCC"]
@@ -96,21 +96,21 @@ def test_cells_of_objects_are_reused_until_the_object_changes(study_of):
         return study_of({"a": IDRA(warmup=warmup)}, {"b": list(STREAM)[:rows]}).table("seconds")
 
     first = seconds(50, 300)
-    assert [first.equals(seconds(*own)) for own in [(50, 300), (51, 300), (50, 301)]] == [1, 0, 0]
+    assert [first.equals(seconds(*case)) for case in [(50, 300), (51, 300), (50, 301)]] == [1, 0, 0]
 
 
-@pytest.mark.parametrize("module", ["constant", "mine.constant"])
+@pytest.mark.parametrize("module", ["constant", "package.constant"])
 def test_an_edit_to_a_plugin_takes_effect_in_the_same_process(study_of, file, cli, module):
-    Path("mine").mkdir()
-    file("", "mine/__init__.py")
-    file(f"from mine.helper import ANSWER{CONSTANT}", "mine/constant.py")
-    found = []
+    Path("package").mkdir()
+    file("", "package/__init__.py")
+    file(f"from package.helper import ANSWER{CONSTANT}", "package/constant.py")
+    accuracies = []
     for answer in ("1 < 2", "1 > 2"):
-        file(f"ANSWER = {answer}", "mine/helper.py")
+        file(f"ANSWER = {answer}", "package/helper.py")
         file(f"ANSWER = {answer}{CONSTANT}", "constant.py")
-        found.append(study_of({"a": f"{module}:Constant"}).table().iloc[0, 0])
-    assert sum(found) == pytest.approx(1)
-    assert found[0] > 0.6
+        accuracies.append(study_of({"a": f"{module}:Constant"}).table().iloc[0, 0])
+    assert sum(accuracies) == pytest.approx(1)
+    assert accuracies[0] > 0.6
     file("def rows(n): return [({'a': 1}, False)] * n", "source.py")
     assert "7 rows scored" in cli("run", "source:rows:n=7", f"--learner={module}:Constant")
 
@@ -136,12 +136,25 @@ def test_a_grid_reaches_into_nested_learners(study_of):
     assert table["a (model.warmup=50)"].item() > table["a (model.warmup=5000)"].item() == 0
 
 
+def test_a_stream_may_not_set_what_the_evaluators_grid_sets(study_of):
+    streams = {"b": {"name": "sea", "delay": 5}}
+    with pytest.raises(InputError, match="delay is already set by the evaluator's grid"):
+        study_of({"a": "idra"}, streams, evaluator={"grid": {"delay": [0, 9]}})
+
+
+def test_checking_a_plan_does_not_load_matplotlib():
+    plan = {"learners": {"a": "idra"}, "streams": {"b": "sea"}, "report": {"width": 3.4}}
+    code = f"from evaluators.experiments.plan import read_plan; read_plan({plan}, {{}})"
+    code += "; import sys; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_harder_streams(study_of):
     pd.DataFrame({**x, "y": y} for x, y in STREAM).to_csv("rows.csv", index=False)
-    own = {"file": "rows.csv", "drifts": [400]}
+    entry = {"file": "rows.csv", "drifts": [400]}
     streams = {
-        "file": own,
-        "rare": {"name": "imbalance", "stream": own, "shares": {"false": 0.05}},
+        "file": entry,
+        "rare": {"name": "imbalance", "stream": entry, "shares": {"false": 0.05}},
         "river": {"name": "river:Friedman", "limit": 300, "drifts": [200]},
     }
     study = study_of({"a": "scorecard"}, streams, evaluator={"window": 100})

@@ -1,3 +1,5 @@
+"""Running a study, and running again only what has changed."""
+
 import json
 import math
 from pathlib import Path
@@ -5,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
-from evaluators import experiment, friedman, load_study, prequential
+from evaluators import experiment, load_study, prequential
 from evaluators.experiments.cell import Cell
+from evaluators.experiments.provenance import digest_of_code
 from evaluators.scoring.drifts import recovery_frame, spans_of
 from generators import SEA
 from streamrules import IDRA, DataWarning, InputError
@@ -22,15 +24,15 @@ a = "idra:warmup=100"
 "=b" = { name = "crea", warmup = 100 }
 [streams]
 sea = "sea:concept_length=500"
-own = { file = "own.csv", shuffle = true }
+rows = { file = "rows.csv", shuffle = true }
 """
-OWN = "a,y\n" + "1,p\n2,q\n" * 200
+CSV = "a,y\n" + "1,p\n2,q\n" * 200
 
 
 @pytest.fixture
 def run(file, tmp_path, monkeypatch):
     """Run a study, and note in `run.cells` which cells were worked out."""
-    file(OWN, "own.csv")
+    file(CSV, "rows.csv")
     original = Cell.run
     monkeypatch.setattr(
         Cell, "run", lambda cell, key: go.cells.append(cell.names) or original(cell, key)
@@ -61,17 +63,17 @@ def test_only_changed_cells_are_run_again(run, file):
     assert run.cells == []
     run(STUDY.replace("warmup = 100", "warmup = 101"))
     assert [cell["learner"] for cell in run.cells] == ["=b"] * 4
-    file(OWN + "1,q\n", "own.csv")
+    file(CSV + "1,q\n", "rows.csv")
     run()
-    assert [cell["stream"] for cell in run.cells] == ["own"] * 4
+    assert [cell["stream"] for cell in run.cells] == ["rows"] * 4
     run(STUDY.replace("500 }", "400 }"))
     assert len(run.cells) == 8
 
 
 def test_a_failed_cell_is_reported_and_the_rest_go_on(cli, file):
-    file(OWN + "1,p\n" * 2000 + "oops\n", "own.csv")
+    file(CSV + "1,p\n" * 2000 + "oops\n", "rows.csv")
     file(STUDY.replace(", shuffle = true", ""), "study.toml")
-    with pytest.raises(AssertionError, match=r"failed: a on own, seed 1.*line 2402"):
+    with pytest.raises(AssertionError, match=r"failed: a on rows, seed 1.*line 2402"):
         cli("experiment", "study.toml")
     study = load_study("results/study")
     assert (len(study.failures), set(study.results["stream"])) == (4, {"sea"})
@@ -81,7 +83,7 @@ def test_a_learner_that_failed_with_one_seed_has_no_mean(run, monkeypatch):
     original = Cell.run
 
     def flaky(cell, fingerprint):
-        if (cell.learner.name, cell.stream.name, cell.seed) == ("a", "own", 2):
+        if (cell.learner.name, cell.stream.name, cell.seed) == ("a", "rows", 2):
             return {"error": "it broke"}
         return original(cell, fingerprint)
 
@@ -93,7 +95,7 @@ def test_a_learner_that_failed_with_one_seed_has_no_mean(run, monkeypatch):
 
 
 def test_parallel_equals_serial(file, tmp_path):
-    file(OWN, "own.csv")
+    file(CSV, "rows.csv")
     one, two = (experiment(file(STUDY, "s.toml"), output=tmp_path / str(n), jobs=n) for n in (1, 2))
     pd.testing.assert_frame_equal(one.curves, two.curves)
 
@@ -109,8 +111,8 @@ def test_parallel_equals_serial(file, tmp_path):
         ("warmup = 100", "warmup = 0", "learners.=b: crea: warmup must be"),
         ("concept_length=500", "noise=10", "streams.sea: sea: noise"),
         ("sea:concept_length=500", "river:Agrawal", "streams.sea: this stream never ends"),
-        ("own.csv", "gone.csv", "streams.own: .*gone.csv"),
-        ("shuffle = true", 'target = "z"', "streams.own: .*unknown target column"),
+        ("rows.csv", "gone.csv", "streams.rows: .*gone.csv"),
+        ("shuffle = true", 'target = "z"', "streams.rows: .*unknown target column"),
         ("[learners]", '[report]\ntables = ["acuracy"]\n[learners]', "report: .*'accuracy'"),
         ("[learners]", "[learners", "line 4"),
     ],
@@ -125,15 +127,6 @@ def test_the_papers_study_runs(file, tmp_path):
     text = (ROOT / "studies/idra.toml").read_text().replace("window = 1000", "limit = 1600")
     study = experiment(file(text.replace("[1, 2, 3, 4, 5]", "[1]"), "s.toml"), output=tmp_path)
     assert study.table().notna().to_numpy().sum() == 30
-
-
-def test_ranks_agree_with_scipy_when_there_are_ties():
-    scores = pd.DataFrame(np.random.default_rng(0).integers(4, size=(12, 4)), columns=list("abcd"))
-    ranks = friedman(scores)
-    assert (ranks.statistic, ranks.p_value) == pytest.approx(
-        stats.friedmanchisquare(*scores.T.values)
-    )
-    assert ranks.control == scores.rank(axis=1).mean().idxmax()
 
 
 def test_drop_and_recovery():
@@ -163,9 +156,16 @@ def test_an_undefined_figure_is_null_in_the_file_and_nan_again(run, tmp_path):
     ],
 )
 def test_cross_validation_refuses_what_it_would_ignore(run, learner, message):
-    text = f'evaluator = "cross_validation"\nlearners.a = {learner}\nstreams.b.file = "own.csv"'
+    text = f'evaluator = "cross_validation"\nlearners.a = {learner}\nstreams.b.file = "rows.csv"'
     assert message in run(text).failures["error"][0]
 
 
-def test_learners_may_be_numbered():
-    assert friedman(pd.DataFrame([[1, 3, 2], [1, 3, 2]])).control == 1
+def test_an_edit_to_a_plugins_helper_changes_its_digest(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "cut_plugin.py").write_text("from cut_helper import CUT\nclass Plugin: ...\n")
+    (tmp_path / "cut_helper.py").write_text("CUT = 1\n")
+    plugin = __import__("cut_plugin").Plugin
+    before = digest_of_code(plugin)
+    assert digest_of_code(plugin) == before
+    (tmp_path / "cut_helper.py").write_text("CUT = 2\n")
+    assert digest_of_code(plugin) != before

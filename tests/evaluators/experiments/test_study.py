@@ -1,17 +1,15 @@
 """Tables, figures and records for a paper."""
 
 import hashlib
-import itertools
-import math
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 import river
 from river import forest
-from scipy import stats
 
-from evaluators import Study, experiment, friedman, load_study, prequential
+from evaluators import Study, experiment, load_study, prequential
 from evaluators.experiments.presentation import Presentation
 from evaluators.reporting.plots import blank_axes
 from generators import SEA
@@ -22,8 +20,8 @@ def study_with(values, measure="accuracy"):
     records = [
         {"learner": learner, "stream": stream, "seed": seed, "measures": {measure: value}}
         for stream, line in values.items()
-        for learner, own in line.items()
-        for seed, value in enumerate(own)
+        for learner, by_seed in line.items()
+        for seed, value in enumerate(by_seed)
     ]
     return Study(records, Presentation())
 
@@ -51,6 +49,7 @@ def test_latex():
     ("measure", "line"),
     [
         ("rmse", r"s & \textbf{1.000} & 2.000 \\"),
+        ("MSE", r"s & \textbf{1.000} & 2.000 \\"),
         ("memory", r"s & \textbf{1} & 2 \\"),
         ("coverage", r"s & 1.000 & 2.000 \\"),
     ],
@@ -59,34 +58,13 @@ def test_the_best_depends_on_the_measure(measure, line):
     assert line in study_with({"s": {"a": [1], "b": [2]}}, measure).to_latex(measure)
 
 
-@pytest.mark.parametrize(("learners", "q"), [(2, 1.960), (4, 2.569), (10, 3.164)])
-def test_the_critical_difference_is_that_of_demsars_table(learners, q):
-    ranks = friedman(pd.DataFrame(np.random.default_rng(0).random((14, learners))))
-    expected = q * math.sqrt(learners * (learners + 1) / 84)
-    assert ranks.critical_difference() == pytest.approx(expected, abs=0.001)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_bars_join_exactly_the_learners_that_are_not_told_apart(seed):
-    scores = pd.DataFrame(np.random.default_rng(seed).normal(np.arange(6) * seed / 6, size=(15, 6)))
-    ranks = friedman(scores)
-    means, groups = stats.rankdata(-scores, axis=1).mean(axis=0), ranks.groups()
-    differ = stats.friedmanchisquare(*scores.T.values).pvalue <= 0.05
-    for a, b in itertools.combinations(range(6), 2):
-        apart = differ and abs(means[a] - means[b]) >= ranks.critical_difference()
-        assert apart != any({a, b} <= set(group) for group in groups)
-    assert not any(set(a) <= set(b) for a, b in itertools.permutations(groups, 2))
-    lines = ranks.plot(ax=blank_axes()).lines
-    assert sum(line.get_linewidth() > 3 for line in lines) == len(groups)
-
-
 def test_a_study_with_two_settings_writes_a_paper(file, tmp_path):
-    path = file("a,y\n" + "1,p\n2,q\n" * 100, "own.csv")
+    path = file("a,y\n" + "1,p\n2,q\n" * 100, "rows.csv")
     plan = {
         "seeds": [1, 2],
         "evaluator": {"window": 100, "grid": {"delay": [0, 50]}},
         "learners": {"IDRA": "idra:warmup=20", "forest": "river:forest.ARFClassifier:n_models=2"},
-        "streams": {"sea": "sea:concept_length=100", "own": path},
+        "streams": {"sea": "sea:concept_length=100", "rows": path},
     }
     experiment(plan, output=tmp_path)
     study = load_study(tmp_path)
@@ -95,13 +73,13 @@ def test_a_study_with_two_settings_writes_a_paper(file, tmp_path):
     direct = [
         prequential(m, SEA(concept_length=100, seed=m.seed), delay=50, window=100) for m in models
     ]
-    assert late.table().loc["sea", "forest"] == np.mean([own.accuracy for own in direct])
+    assert late.table().loc["sea", "forest"] == np.mean([result.accuracy for result in direct])
     nodes = [sum(tree.n_nodes for tree in model) for model in models]
     assert late.table("size").loc["sea", "forest"] == np.mean(nodes)
     assert (late.table("memory") > 1000).all(axis=None)
     pd.testing.assert_frame_equal(study.table(), (instant.table() + late.table()) / 2)
 
-    windows = np.array([own.windows["accuracy"] for own in direct])
+    windows = np.array([result.windows["accuracy"] for result in direct])
     band = late.plot("sea", ax=blank_axes()).collections[1].get_paths()[0].vertices[:, 1]
     assert band.max() == pytest.approx((windows.mean(0) + windows.std(0, ddof=1)).max())
     assert late.plot("sea", "size", ax=blank_axes()).lines[1].get_ydata()[0] >= 2
@@ -115,7 +93,28 @@ def test_a_study_with_two_settings_writes_a_paper(file, tmp_path):
         assert b"/Type3" not in content
 
     made = late.provenance.set_index(["learner", "stream", "seed"])
-    assert made["data_sha256"]["IDRA", "own", 1] == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert made["data_sha256"]["IDRA", "rows", 1] == hashlib.sha256(path.read_bytes()).hexdigest()
     assert made["data_sha256"].nunique() == 3
     assert made["learner_spec"]["forest", "sea", 2].endswith("(seed=2, n_models=2)")
     assert set(made["river"]) == {river.__version__}
+
+
+@pytest.mark.parametrize("has_points", [True, False], ids=["today", "release 3"])
+def test_a_curve_along_one_key_is_named_by_the_others(study_of, tmp_path, has_points):
+    grid = {"model": [{"name": "idra", "warmup": 20, "bins": 3}], "n_models": [2, 3]}
+    learners = {"bag (small)": {"name": "river:ensemble.BaggingClassifier", "grid": grid}}
+    study_of(learners, evaluator={"limit": 50, "grid": {"delay": [0, 5]}})
+    if not has_points:
+        document = json.loads((path := tmp_path / "out/study.json").read_text())
+        for cell in document["cells"]:
+            del cell["learner_point"], cell["setting_point"]
+        path.write_text(json.dumps(document))
+    study = load_study(tmp_path / "out")
+    name = "bag (small) (model=idra(warmup=20, bins=3)"
+    for part, key, labels in [
+        (study, "n_models", [f"{name}), delay=0", f"{name}), delay=5"]),
+        (study, "delay", [f"{name}, n_models=2)", f"{name}, n_models=3)"]),
+        (study.settings["delay=5"], "n_models", [f"{name})"]),
+    ]:
+        lines = part.plot_grid(key=key, ax=blank_axes()).lines
+        assert [line.get_label() for line in lines] == labels
