@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Chunk, Events
+from streamrules.data.block import Block, Categorical, Chunk, Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError, option, warn
@@ -55,7 +55,7 @@ def count_labels(history: History, timing: Timing, rows: Iterable[WaitingRow]) -
     keys = dict(zip(history.columns, zip(*(r.keys or () for r in rows), strict=True), strict=True))
     times = [row.time for row in rows]
     known = [row.time if row.label_time is None else row.label_time for row in rows]
-    ids, labels = [row.id for row in rows], [row.label for row in rows]
+    ids, labels = [row.id for row in rows], Categorical.of(row.label for row in rows)
     history.add_labels(history_block(keys, timing.scale, times, ids, labels, known), timing)
 
 

@@ -40,15 +40,14 @@ class Schedule:
 
     def __init__(
         self,
-        timing: Timing | int | timedelta,
+        timing: Timing,
         join: Callable[[Sequence[Any]], Chunk] = Block.join,
-        otherwise: Label = None,
+        *,
         label_share: float = 1.0,
         seed: int = 0,
         numeric: bool = False,
         handover: Handover | None = None,
     ) -> None:
-        timing = timing if isinstance(timing, Timing) else Timing(timing, otherwise)  # OLD
         self.delay, self.rows = timing.delay, timing.rows  # OLD
         self.timing, self._label_share, self._seed = timing, label_share, seed
         self._handover = handover
@@ -185,7 +184,7 @@ class Schedule:
 
 
 @dataclass
-class _Part:
+class _DueRows:
     """A block, and for each of its rows that still waits: its place there, and when it is due."""
 
     block: Block
@@ -194,26 +193,32 @@ class _Part:
     numbers: Ints
 
     @classmethod
-    def join(cls, parts: list["_Part"]) -> "_Part":
+    def join(cls, parts: list["_DueRows"]) -> "_DueRows":
         """Copy the waiting rows into a block that has no others."""
         block = Block.join([part.block.take(part.places) for part in parts])
         due_times = np.concatenate([part.due_times for part in parts])
         numbers = np.concatenate([part.numbers for part in parts])
         return cls(block, np.arange(len(block)), due_times, numbers)
 
-    def select(self, chosen: Flags | slice) -> "_Part":
-        return _Part(self.block, self.places[chosen], self.due_times[chosen], self.numbers[chosen])
+    @property
+    def is_sparse(self) -> bool:
+        return 2 * len(self.places) < len(self.block)
+
+    def select(self, chosen: Flags | slice) -> "_DueRows":
+        return _DueRows(
+            self.block, self.places[chosen], self.due_times[chosen], self.numbers[chosen]
+        )
 
 
 class _DueQueue:
     """Labelled rows by due time. It holds at most twice those that wait, and seldom copies them."""
 
     def __init__(self) -> None:
-        self._parts: list[_Part] = []
+        self._parts: list[_DueRows] = []
 
     def add(self, block: Block, due_times: Times, numbers: Ints) -> None:
         places = np.flatnonzero(block.labels.codes >= 0)
-        self._parts.append(_Part(block, places, due_times[places], numbers[places]))
+        self._parts.append(_DueRows(block, places, due_times[places], numbers[places]))
 
     def release(self, times: Times, first: int) -> tuple[Block, Ints, Ints]:
         """Take out the rows that are due before one of those asked at `times`.
@@ -225,25 +230,25 @@ class _DueQueue:
         last = first + len(times) - 1
         marked = [(p, (p.due_times <= times[-1]) & (p.numbers < last)) for p in self._parts]
         ready = [part.select(is_due) for part, is_due in marked if is_due.any()]
-        rows = _Part.join(ready or [self._parts[-1].select(slice(0))])
+        rows = _DueRows.join(ready or [self._parts[-1].select(slice(0))])
         self._keep([part.select(~is_due) for part, is_due in marked if not is_due.all()])
         due = np.maximum(times.searchsorted(rows.due_times), rows.numbers + 1 - first)
         order = np.lexsort((rows.numbers, rows.due_times, due))
         return rows.block[order], rows.numbers[order], due[order]
 
-    def remaining(self) -> _Part | None:
+    def remaining(self) -> _DueRows | None:
         """Return the rows that still wait, earliest first, if there are any."""
         if not any(len(part.places) for part in self._parts):
             return None
-        rows = _Part.join(self._parts)
+        rows = _DueRows.join(self._parts)
         order = np.lexsort((rows.numbers, rows.due_times))
-        return _Part(rows.block[order], rows.places, rows.due_times[order], rows.numbers[order])
+        return _DueRows(rows.block[order], rows.places, rows.due_times[order], rows.numbers[order])
 
-    def _keep(self, parts: list[_Part]) -> None:
+    def _keep(self, parts: list[_DueRows]) -> None:
         small = [part for part in parts if len(part.places) < _SMALL_PART]
         large = [part for part in parts if len(part.places) >= _SMALL_PART]
-        self._parts = [_Part.join([p]) if 2 * len(p.places) < len(p.block) else p for p in large]
-        self._parts += [_Part.join(small)] if small else []
+        self._parts = [_DueRows.join([p]) if p.is_sparse else p for p in large]
+        self._parts += [_DueRows.join(small)] if small else []
 
 
 class _Deadlines:

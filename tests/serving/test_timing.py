@@ -11,7 +11,7 @@ import streamrules
 from evaluators import prequential
 from generators import SEA
 from streamrules import DataWarning, Recipe, Scorecard, read
-from streamrules.serving.messages import Fault
+from streamrules.serving.refusals import Fault
 from tests.payments import OPTIONS, payments, rows_of
 from tests.samples import fingerprint, trained
 

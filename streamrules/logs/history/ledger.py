@@ -124,12 +124,13 @@ class Ledger:
         """Make a key a new one again."""
         self._codes.pop(as_key(cell) or "", None)
 
-    def forget_outcomes(self, cells: Sequence[object]) -> None:
+    def forget_outcomes(self, cells: Iterable[object]) -> None:
         """Give keys new codes, which have their rows but none of their outcomes."""
-        old_codes = self.codes(cells)
-        for cell in cells:
-            self.forget(cell)
-        new_codes = self.codes(cells)
+        keys = [key for key in map(as_key, cells) if key in self._codes]
+        old_codes = self.codes(keys)
+        for key in keys:
+            self.forget(key)
+        new_codes = self.codes(keys)
         spans = self._times.spans
         spans[new_codes], spans[old_codes] = spans[old_codes], 0
 

@@ -1,13 +1,13 @@
 """`History`, which counts the rows and outcomes of a log, given to it in blocks."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data.block import Block, Categorical, Events, as_categorical
+from streamrules.data.block import Block, Categorical, Events, as_categorical, column_of
 from streamrules.data.meaning import same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
@@ -23,19 +23,20 @@ Counted: TypeAlias = dict[FeatureName, Floats]
 
 
 def history_block(
-    keys: Mapping[FeatureName, Iterable[object]],
+    keys: Mapping[FeatureName, Sequence[object]],
     scale: TimeScale,
     times: Sequence[float | None],
     ids: Sequence[object],
-    labels: Iterable[Label] | None = None,
+    labels: Categorical | None = None,
     label_times: Sequence[float | None] | None = None,
 ) -> Block:
     """Make a block with all that a history reads, from lists of cells. `keys` are by column."""
     known = None if label_times is None else np.array(label_times)
     lines = np.arange(len(times))
     events = Events(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
-    coded = Categorical(np.full(len(times), -1), ()) if labels is None else Categorical.of(labels)
-    return Block({name: Categorical.of(cells) for name, cells in keys.items()}, coded, None, events)
+    if labels is None:
+        labels = Categorical(np.full(len(times), -1), ())
+    return Block({name: column_of(cells) for name, cells in keys.items()}, labels, None, events)
 
 
 def key_column(block: Block, name: FeatureName) -> Categorical:
@@ -110,7 +111,7 @@ class History:
         The block's rows must have been added before, and are not counted again.
         """
         for ledger in self._ledgers:
-            ledger.forget_outcomes(key_column(block, ledger.name).values)
+            ledger.forget_outcomes(set(key_column(block, ledger.name).tolist()))
         self._hold_outcomes(block, timing, self._codes(block))
 
     def forget(self, column: FeatureName, key: object) -> None:

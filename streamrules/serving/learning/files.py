@@ -206,5 +206,3 @@ class ModelFiles:
                 "that model back, or delete the journal to give them up"
             )
         return [WaitingRow(**record.body) for record in left]
-
-    _journal = property(lambda self: self.journal)  # OLD

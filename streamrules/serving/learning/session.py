@@ -16,10 +16,9 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, warn
 from streamrules.logs.history.state import Counted, History, history_block
 from streamrules.logs.room import REQUEST, WaitingRow, count_labels
-from streamrules.serving.answering import Answer, AskedRow, LearnerAnswers
+from streamrules.serving.answering import Answer, AskedRow, LearnerAnswers, reply
 from streamrules.serving.learning.files import Entry, ModelFiles
 from streamrules.serving.learning.waiting import Lateness, RecentLabels, RowSchedule
-from streamrules.serving.replies import reply
 from streamrules.serving.watching.monitor import Monitor
 
 _LEAST_REMEMBERED = 100_000
@@ -55,7 +54,6 @@ class Session:
         """Schedule the waiting rows by the model's recipe as it is now."""
         recipe, self.max_waiting = self.learner.recipe, max_waiting
         self.timing = timing = recipe.timing.by_clock()
-        self.otherwise = timing.otherwise  # OLD
         self._history: History | None = history_of(self.learner) if recipe.history else None
         is_usable = self._history and self._history.suits(recipe.history, recipe.positive)
         if recipe.history and not is_usable:

@@ -268,5 +268,3 @@ class Lateness:
         if row["x"] in self._latest:
             return self._latest.index(row["x"])
         return horizon or _ASSUMED_LATENESS
-
-    of = rows_since  # OLD

@@ -4,12 +4,12 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from streamrules.data.block import Block
+from streamrules.data.block import Block, as_categorical, column_of
 from streamrules.data.meaning import as_key
 from streamrules.errors import InputError, warn
 from streamrules.logs.history import RATE_WINDOWS
@@ -22,6 +22,10 @@ from streamrules.serving.store.schema import Terms, in_batches
 
 _MOST_LOADS = 50_000
 """Memory is cleared once so many keys of a column have been loaded, or loaded again."""
+_KeyRow: TypeAlias = tuple[str | None, float, str | None, str | None, float | None]
+"""A row's id, time, key, label as JSON, and label time. Named tuples would load too slowly."""
+_TIME: Final = 1
+_KEY: Final = 2
 _ALL_ROWS = "SELECT id, time, {0}, label, label_time FROM rows WHERE {0} IN ({{}}) ORDER BY number"
 _LATEST_OUTCOMES = f"""
     SELECT id, time, {{0}}, label, label_time FROM rows WHERE {{0}} = :key AND time < :end
@@ -55,28 +59,10 @@ class StoredHistory:
         for column in self._columns:
             column.take_outcomes(changes)
 
-    def correct(self, keys: Any) -> None:  # OLD
-        self.take_outcomes([Change(0, "", 0, "", 0, keys, "earlier", True)])  # OLD
-
-    def add_outcomes(self, rows: list[Any]) -> None:  # OLD
-        self.take_outcomes(
-            [Change(0, r[0], r[1], r[2], r[3], r[4:], None, True) for r in rows]
-        )  # OLD
-
     def forget(self, keys: Sequence[str | None]) -> None:
         """Forget what has been loaded for a row's keys, one of each column."""
         for column, key in zip(self._columns, keys, strict=True):
             column.forget(key)
-
-
-class _KeyRow(NamedTuple):
-    """What the history of one key column needs of a stored row. `label` is JSON."""
-
-    id: str | None
-    time: float
-    key: str | None
-    label: str | None = None
-    label_time: float | None = None
 
 
 class _KeyColumn:
@@ -102,7 +88,7 @@ class _KeyColumn:
         """Return the features of rows, and count all but those that the past has counted."""
         if self._n_loads > _MOST_LOADS:
             self.clear()
-        asked = [_KeyRow(str(r["id"]), r["asked_at"], r["keys"][self._place]) for r in rows]
+        asked = [(str(r["id"]), r["asked_at"], r["keys"][self._place], None, None) for r in rows]
         are_plain = not any("stated" in r or "goes_back" in r or r["in_past"] for r in rows)
         if are_plain and self.load_for(asked):
             return self._history.add(self._block(asked), self._timing)
@@ -116,7 +102,7 @@ class _KeyColumn:
             if not row["in_past"]:
                 unstored.append(key_row)
             if column is not self:
-                self.forget(key_row.key)
+                self.forget(key_row[_KEY])
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def count_one(self, row: _KeyRow, unstored: list[_KeyRow], in_past: bool) -> Counted:
@@ -124,18 +110,18 @@ class _KeyColumn:
         count = self._history.peek if in_past else self._history.add
         return count(self._block([row]), self._timing)
 
-    def load_for(self, rows: list[_KeyRow], unstored: Sequence[_KeyRow] = ()) -> bool:
+    def load_for(self, rows: Sequence[_KeyRow], unstored: Sequence[_KeyRow] = ()) -> bool:
         """Load the keys of rows, and move the clock past them unless stored rows lie among them.
 
         Return whether it has moved. `unstored` are earlier rows of the same request.
         """
-        start, keys = max(rows[0].time, self._clock), {row.key for row in rows} - {None}
-        end = max(start, *(row.time for row in rows))
+        start, keys = max(rows[0][_TIME], self._clock), {row[_KEY] for row in rows} - {None}
+        end = max(start, *(row[_TIME] for row in rows))
         for key in keys:
             if self._loaded_until.get(key, math.inf) <= start:
                 self.forget(key)
         if outdated := keys & self._outdated:
-            self._load_outcomes(outdated, rows[0].time)
+            self._load_outcomes(outdated, rows[0][_TIME])
         if new := keys.difference(self._loaded_until):
             self._load(new, start, unstored)
         if any(self._loaded_until[key] <= end for key in keys):
@@ -155,7 +141,7 @@ class _KeyColumn:
             elif asked >= self._loaded_until[key] or timing.is_late(asked, known):
                 continue
             elif due > self._clock or (due == self._clock and not timing.assumes_label):
-                timely.append(_KeyRow(change.id, asked, key, change.label, known))
+                timely.append((change.id, asked, key, change.label, known))
             else:  # Rows since then should have seen it.
                 self._outdated.add(key)
         if timely:
@@ -170,11 +156,11 @@ class _KeyColumn:
         self._loaded_until |= dict.fromkeys(keys, math.inf)
         self._n_loads += len(keys)
         stored = in_batches(self._sql, _ALL_ROWS.format(f"key_{self._place}"), list(keys))
-        rows = [*map(_KeyRow._make, stored), *(row for row in unstored if row.key in keys)]
-        rows.sort(key=attrgetter("time"))
-        while rows and rows[-1].time > until:
+        rows = stored + [row for row in unstored if row[_KEY] in keys]
+        rows.sort(key=itemgetter(_TIME))
+        while rows and rows[-1][_TIME] > until:
             later = rows.pop()
-            self._loaded_until[later.key] = later.time
+            self._loaded_until[later[_KEY]] = later[_TIME]
         if rows:
             self._history.add(self._block(rows), self._timing)
 
@@ -185,18 +171,19 @@ class _KeyColumn:
         query, rows = _LATEST_OUTCOMES.format(f"key_{self._place}"), list[_KeyRow]()
         for key in keys:
             values = {"key": key, "now": now, "end": self._loaded_until[key]}
-            rows += map(_KeyRow._make, self._sql.execute(query, values))
+            rows += self._sql.execute(query, values)
         if rows:
             self._history.recount(self._block(rows), self._timing)
 
-    def _block(self, rows: list[_KeyRow]) -> Block:
+    def _block(self, rows: Sequence[_KeyRow]) -> Block:
         ids, times, keys, written, label_times = zip(*rows, strict=True)
         scale = self._timing.scale
         if not any(written):
             return history_block({self._name: keys}, scale, times, ids)
-        labels = {text: text and json.loads(text) for text in set(written)}
+        texts = as_categorical(column_of([text or "null" for text in written]))
+        labels = texts.recoded([json.loads(text) for text in texts.values])
         known = [scale.never if time is None else time for time in label_times]
-        return history_block({self._name: keys}, scale, times, ids, map(labels.get, written), known)
+        return history_block({self._name: keys}, scale, times, ids, labels, known)
 
 
 def add_past(sql: sqlite3.Connection, blocks: Iterable[Block], terms: Terms) -> int:

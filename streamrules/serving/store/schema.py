@@ -48,7 +48,6 @@ class Terms:
         """When outcomes count."""
         return self.recipe.timing.by_clock()
 
-    span = property(lambda self: self.timing.span)  # OLD
     assumes = property(lambda self: self.timing.assumes_label)  # OLD
 
     def due(self, time: float, label_time: float | None) -> float | None:

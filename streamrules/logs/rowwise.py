@@ -1,5 +1,0 @@
-"""Moved."""
-
-from streamrules.serving.learning.waiting import same_features
-
-__all__ = ["same_features"]
