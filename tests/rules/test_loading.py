@@ -109,3 +109,23 @@ def test_a_card_scores_a_file_without_numba(card, applicants, tmp_path):
     subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL
     )
+
+
+@pytest.mark.parametrize(
+    ("edit", "place"),
+    [
+        (
+            lambda c: c["population"]["spreads"][0]["shares"].__setitem__(0, -1),
+            r"spreads\[0\].shares",
+        ),
+        (lambda c: c["population"]["spreads"][0].update(missing=-1), r"spreads\[0\].missing"),
+        (lambda c: c["population"].update(class_shares=[-1, 2]), "class_shares"),
+        (lambda c: c["rules"][1]["outcome"].update(points=[1e308]), r"rules\[1\].outcome.points"),
+        (lambda c: c["fallback"]["outcome"].update(points=[1e308]), "fallback.outcome.points"),
+        (lambda c: c["combination"].update(double=1e-320), "combination"),
+    ],
+)
+def test_an_edit_that_could_not_be_printed_is_refused(card, edit, place, file):
+    edit(content := json.loads(card.scaled().to_json()))
+    with pytest.raises(InputError, match=place):
+        load_rules(file(json.dumps(content)))

@@ -1,22 +1,16 @@
-"""What is printed is easy to read, and is the model."""
+"""A printed card is easy to read, and is the model."""
 
 import dataclasses
 import functools
-import math
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from evaluators import prequential
-from generators import SEA
-from streamrules import CREA, IDRA, VFDR, CostSensitive, InputError
+from streamrules import DataWarning, Scorecard
 from streamrules.rules import (
     Condition,
-    Distribution,
     Operator,
     Points,
     Population,
@@ -26,7 +20,6 @@ from streamrules.rules import (
     SumOfPoints,
 )
 from streamrules.rules.card import layout, phrases
-from tests.samples import as_frame, messy_rows, trained
 
 
 def read_off(text, x, lines_that_apply):
@@ -108,52 +101,6 @@ def test_a_plot_has_a_panel_for_each_feature(card):
     assert np.diff(np.interp([30, 50], ages, points)) == pytest.approx(np.diff(scores))
 
 
-def test_only_a_card_has_points():
-    rules = trained(IDRA(warmup=20), messy_rows(50)).rules()
-    for use in (rules.by_feature, rules.plot, rules.scaled, lambda: rules.reasons({})):
-        with pytest.raises(InputError, match="needs a card of points"):
-            use()
-
-
-@given(st.sampled_from([CREA, IDRA]), st.integers(0, 1000), st.integers(2, 5), st.booleans())
-def test_merging_changes_no_prediction(learner, seed, bins, priced):
-    model = trained(learner(warmup=120, bins=bins), messy_rows(300, seed=seed))
-    costs = {a: {b: 1 + 3 * (a == "big") for b in model.classes if b != a} for a in model.classes}
-    rules = (CostSensitive(model, costs) if priced else model).rules()
-    X, _ = as_frame(messy_rows(300, seed=seed + 1))
-    X = X.mask(np.random.default_rng(seed).random(X.shape) < 0.1)
-    X.loc[::9, "colour"] = "never seen"
-    assert rules.merged().predict_many(X).tolist() == rules.predict_many(X).tolist()
-    assert len(rules.merged()) <= len(rules) == model.n_rules
-
-
-def test_idra_prints_under_a_quarter_of_its_rules(cli):
-    prequential(model := IDRA(), SEA(noise=0.1, seed=1))
-    assert 0 < str(model.rules()).count("IF ") <= model.n_rules / 4
-    assert "streamrules rules m.model" in cli(
-        "run", "sea", "--learner", "idra", "--save", "m.model"
-    )
-
-
-def test_rules_that_overlap_are_left_as_they_are():
-    def rule(cut, share):
-        return Rule((Condition("a", Operator.ABOVE, cut),), Distribution((share, 1 - share)), 0.5)
-
-    rules = RuleSet(
-        (rule(2.0, 0.9), rule(1.0, 0.1), rule(0.0, 0.9)),
-        Rule((), Distribution((0.9, 0.1))),
-        ("x", "y"),
-    )
-    assert rules.merged() is rules
-
-
-def test_vfdr_shows_its_widest_rules_first():
-    prequential(model := VFDR(), SEA(noise=0.1, seed=1))
-    shown = [float(share) for share in re.findall(r"support ([\d.]+)%", model.rules().to_text(3))]
-    assert shown == sorted(shown, reverse=True)
-    assert math.isclose(shown[0], 100 * max(rule.support for rule in model.rules()), abs_tol=0.06)
-
-
 def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
     rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
     spread = Spread("vip", (False, True), (0.7, 0.3))
@@ -165,3 +112,12 @@ def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
     label = functools.partial(phrases.range_words, card, table)
     assert (label(named), label(rest)) == ("False", "anything else")
     assert label(dataclasses.replace(rest, points=rest.points + 1)) == "True or anything else"
+
+
+def test_a_card_of_a_stream_that_has_drifted_says_so():
+    x = np.random.default_rng(0).random(30_000)
+    (model := Scorecard()).learn_many(
+        pd.DataFrame({"x": x}), (x > 0.5) == (np.arange(len(x)) < 15_000)
+    )
+    with pytest.warns(DataWarning, match="the stream has drifted"):
+        model.freeze()

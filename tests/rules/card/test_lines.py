@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrules import InputError, Recipe, Scorecard, load_rules
+from streamrules import Recipe, Scorecard
 from streamrules.rules import (
     Condition,
     Costs,
@@ -139,23 +139,3 @@ def test_the_target_is_named(card):
     named = replace(card.scaled(), recipe=Recipe(target="loan"))
     assert "<title>Card for loan</title>" in named.to_html()
     assert "against loan = bad" in str(named)
-
-
-@pytest.mark.parametrize(
-    ("edit", "place"),
-    [
-        (
-            lambda c: c["population"]["spreads"][0]["shares"].__setitem__(0, -1),
-            r"spreads\[0\].shares",
-        ),
-        (lambda c: c["population"]["spreads"][0].update(missing=-1), r"spreads\[0\].missing"),
-        (lambda c: c["population"].update(class_shares=[-1, 2]), "class_shares"),
-        (lambda c: c["rules"][1]["outcome"].update(points=[1e308]), r"rules\[1\].outcome.points"),
-        (lambda c: c["fallback"]["outcome"].update(points=[1e308]), "fallback.outcome.points"),
-        (lambda c: c["combination"].update(double=1e-320), "combination"),
-    ],
-)
-def test_an_edit_that_could_not_be_printed_is_refused(card, edit, place, file):
-    edit(content := json.loads(card.scaled().to_json()))
-    with pytest.raises(InputError, match=place):
-        load_rules(file(json.dumps(content)))

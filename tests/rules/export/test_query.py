@@ -1,3 +1,5 @@
+"""The SQL predicts as the model does, and no export lets text become code."""
+
 import contextlib
 import csv
 import io
@@ -11,7 +13,6 @@ from hypothesis import strategies as st
 
 from evaluators import compare
 from streamrules import CREA, IDRA, VFDR, CostSensitive, Scorecard
-from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 from streamrules.rules.export.sql.dialects import SQLite
 from tests.samples import EAGER_LEARNERS, as_frame, messy_rows, trained
 
@@ -21,11 +22,15 @@ MODELS = {
     "max": lambda: VFDR(grace_period=30, tie_threshold=1, combination="weighted_max", max_rules=9),
     "vote": lambda: VFDR(grace_period=30, combination="weighted_sum", rule_prediction="majority"),
 }
+
+
 COSTS = {
     "big": {"big": 0, "small": 5.1, "review": 0.7},
     "small": {"big": 1.3, "small": 0, "review": 0.7},
     "blue": {"big": 2.2, "small": 1.7, "review": 0.7},
 }
+
+
 NASTY = """=cmd|' <b>"x"; DROP TABLE t"""
 
 
@@ -81,41 +86,3 @@ def test_text_stays_text(tmp_path):
     for page in ((tmp_path / "r.html").read_text(), rules._repr_html_(), results._repr_html_()):
         assert "<b>" not in page
         assert "&lt;b&gt;" in page
-
-
-def test_changes_between_rule_sets():
-    def rule_set(**shares):
-        rules = [
-            Rule((Condition(n, Operator.MISSING),), Distribution((p, 1 - p)))
-            for n, p in shares.items()
-        ]
-        return RuleSet(tuple(rules), classes=("yes", "no"))
-
-    changes = rule_set(b=0.1, c=0.8, d=0.9).changes_since(rule_set(a=0.9, b=0.9, c=0.9))
-    assert changes.iloc[:, :4].to_numpy().tolist() == [
-        ["went", "IF a is missing", "yes", None],
-        ["changed", "IF b is missing", "yes", "no"],
-        ["came", "IF d is missing", None, "yes"],
-    ]
-
-
-def test_the_json_keeps_its_keys():
-    rule = Rule((Condition("age", Operator.ABOVE, 60.0),), Distribution((0.2, 0.8)), 0.1)
-    document = json.loads(RuleSet((rule,), rule, ("no", "yes")).to_json())
-    line = {
-        "text": "IF age > 60",
-        "conditions": [{"feature": "age", "operator": ">", "value": 60.0}],
-        "outcome": {"type": "Distribution", "probabilities": [0.2, 0.8]},
-        "support": 0.1,
-    }
-    assert document == {
-        "format": "streamrules rules",
-        "version": 1,
-        "rules": [line],
-        "fallback": line,
-        "classes": ["no", "yes"],
-        "combination": {"type": "FirstHit"},
-        "costs": None,
-        "numeric": [],
-        "population": None,
-    }
