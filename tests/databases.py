@@ -23,23 +23,25 @@ def select(request, dialect, frame, query, **others):
             request.getfixturevalue("spark"),
             {"DOUBLE PRECISION": "DOUBLE", "TEXT": "STRING"},
         )
-        for name, own in tables.items():
-            kinds = [names.get(kind, kind).replace("TAMP", "TAMP_NTZ") for kind in _types(own)]
-            schema = ", ".join(f"`{n}` {kind}" for n, kind in zip(own, kinds, strict=True))
-            spark.createDataFrame(_rows(own), schema).createOrReplaceTempView(name)
-        return pd.DataFrame((found := spark.sql(query)).collect(), columns=found.columns)
+        for name, table in tables.items():
+            kinds = [names.get(kind, kind).replace("TAMP", "TAMP_NTZ") for kind in _types(table)]
+            schema = ", ".join(f"`{n}` {kind}" for n, kind in zip(table, kinds, strict=True))
+            spark.createDataFrame(_rows(table), schema).createOrReplaceTempView(name)
+        return pd.DataFrame((selected := spark.sql(query)).collect(), columns=selected.columns)
     with _connection(request, dialect) as connection:
         cursor, mark = connection.cursor(), "%s" if dialect == "postgresql" else "?"
-        for name, own in tables.items():
-            columns = ", ".join(f'"{n}" {kind}' for n, kind in zip(own, _types(own), strict=True))
+        for name, table in tables.items():
+            columns = ", ".join(
+                f'"{n}" {kind}' for n, kind in zip(table, _types(table), strict=True)
+            )
             cursor.execute(f"DROP TABLE IF EXISTS {name}")
             cursor.execute(f"CREATE TABLE {name} ({columns})")
-            marks = ", ".join([mark] * own.shape[1])
+            marks = ", ".join([mark] * table.shape[1])
             cursor.executemany(
-                f"INSERT INTO {name} VALUES ({marks})", _rows(own, dialect == "sqlite")
+                f"INSERT INTO {name} VALUES ({marks})", _rows(table, dialect == "sqlite")
             )
         cursor.execute(query)
-        return pd.DataFrame(cursor.fetchall(), columns=[own[0] for own in cursor.description])
+        return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
 
 @contextlib.contextmanager

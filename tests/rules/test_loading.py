@@ -51,6 +51,27 @@ def test_an_edit_takes_effect_and_a_stale_text_is_pointed_out(edited):
         assert not load_rules(path)[0].covers({"debt": 5})
 
 
+@pytest.mark.parametrize("classes", [[0, 1], [False, True], ["0", "1"], [0.0, 1.0]])
+def test_nothing_is_converted(edited, classes):
+    def change(document):
+        document["classes"] = classes
+        document["rules"][0] |= {"support": 1, "outcome": {"type": "Points", "points": [2]}}
+
+    rules = load_rules(edited(change))
+    assert repr(rules.classes) == repr(tuple(classes))
+    assert repr((rules[0].support, rules[0].points)) == "(1, (2,))"
+
+
+@pytest.mark.parametrize("name", ["IDRA", "Scorecard", "OnePage", "load_rules"])
+def test_no_export_and_no_pydantic_is_imported_before_it_is_used(name):
+    unwanted = ("pydantic", "jinja2", "matplotlib", "streamrules.rules.export.sql")
+    program = (
+        f"import sys; from streamrules import {name};"
+        f"assert not [module for module in sys.modules if module.startswith({unwanted})]"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def first_test(card):
     return card["rules"][0]["conditions"][0]
 
@@ -81,6 +102,12 @@ def first_test(card):
             ),
             "can never apply",
         ),
+        (lambda c: first_test(c).update(value=[1, None]), r"value\[1\] must be text, a boolean"),
+        (lambda c: c["combination"].update(scored=[True]), r"scored\[0\] must be a whole number"),
+        (lambda c: c["rules"][0].update(support=True), "support must be a finite number, not true"),
+        (lambda c: c["rules"][0].update(outcome=3), r"rules\[0\].outcome must be an object"),
+        (lambda c: c.update(page=1), "page must be true or false"),
+        (lambda c: c.update(recipe={"task": "ranking"}), "recipe: .*task"),
         (lambda c: c["combination"].update(scored=[5]), "positions in classes"),
         (lambda c: c.update(version=3), "its version is 3"),
         (lambda c: c.pop("fallback"), "no 'fallback'"),

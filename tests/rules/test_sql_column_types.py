@@ -41,9 +41,9 @@ def first_hit(tests, **recipe):
 
 
 def assert_alike(run, rules, dialect):
-    found = run(rules.to_sql("log", dialect))
-    expected = [rules.predict_one({"c": cell}) for cell, _ in found]
-    assert [answer for _, answer in found] == expected, found
+    selected = run(rules.to_sql("log", dialect))
+    expected = [rules.predict_one({"c": cell}) for cell, _ in selected]
+    assert [answer for _, answer in selected] == expected, selected
     return set(expected)
 
 
@@ -53,7 +53,7 @@ def test_numbers_as_quantities_and_as_codes(request, dialect):
     for kind, cells in (SHARED | NUMBERS[dialect]).items():
         with typed(request, dialect, kind, cells) as run:
             values = [cell for (cell,) in run("SELECT c FROM log") if cell is not None]
-            codes = [str(float(own)).removesuffix(".0") for own in values]
+            codes = [str(float(value)).removesuffix(".0") for value in values]
             assert len(assert_alike(run, cuts, dialect)) > 1, kind
             by_code = first_hit([(Operator.EQUALS, code) for code in codes])
             assert len(assert_alike(run, by_code, dialect)) == len(cells), kind
@@ -87,9 +87,9 @@ def test_excels_days_and_the_names_of_outputs(request, dialect):
     recipe = Recipe(calendar=("prediction",), time_format="excel")
     rules = RuleSet((rule,), Rule((), Distribution.of([0, 1])), classes=("a", "b"), recipe=recipe)
     frame = pd.DataFrame({"prediction": [45660.374, 45660.375], "probability_a": 1})
-    found = select(request, dialect, frame, rules.to_sql("log", dialect, True, columns=frame))
-    assert list(found)[2:] == ["prediction_", "probability_a_", "probability_b"]
-    assert found["prediction_"].tolist() == rules.predict_many(frame).tolist() == ["a", "b"]
+    selected = select(request, dialect, frame, rules.to_sql("log", dialect, True, columns=frame))
+    assert list(selected)[2:] == ["prediction_", "probability_a_", "probability_b"]
+    assert selected["prediction_"].tolist() == rules.predict_many(frame).tolist() == ["a", "b"]
 
 
 def test_postgresql_does_not_cache_the_steps(request):

@@ -97,7 +97,7 @@ def engine(dialect, request, rows):
         )
         spark.createDataFrame(rows, f"id int, {schema}").createOrReplaceGlobalTempView("`new rows`")
         yield lambda query: pd.DataFrame(
-            (found := spark.sql(query)).collect(), columns=found.columns
+            (selected := spark.sql(query)).collect(), columns=selected.columns
         )
     else:
         is_duck = dialect == "duckdb"
@@ -120,20 +120,20 @@ def test_every_row_gets_the_answer_of_the_model(dialect, models, request):
     name = f"{'global_temp' if dialect == 'spark' else 'loans'}.new rows"
     with engine(dialect, request, list(cells.itertuples(name=None))) as run:
         for kind, rules in models.items():
-            found = plain = run(rules.to_sql(name, dialect, scores=True)).sort_values("id")
+            selected = plain = run(rules.to_sql(name, dialect, scores=True)).sort_values("id")
             if dialect != "spark" or kind == "card":  # Spark takes seconds to plan each query.
                 plain = run(rules.to_sql(name, dialect)).sort_values("id")
                 assert list(plain) == ["id", *X, "prediction"], kind
             expected = rules.predict_many(X)
-            for own in (plain, found) if rules.classes else ():
-                answers = own["prediction"].astype(bool) if kind == "cells" else own["prediction"]
+            for output in (plain, selected) if rules.classes else ():
+                answers = output.prediction.astype(bool) if kind == "cells" else output.prediction
                 assert answers.map(str).tolist() == expected.map(str).tolist(), kind
-            shares = found[[f"probability_{label}" for label in rules.classes]].astype(float)
+            shares = selected[[f"probability_{label}" for label in rules.classes]].astype(float)
             assert shares.to_numpy() == pytest.approx(
                 rules.predict_proba_many(X).to_numpy(), abs=1e-9
             ), kind
             if rules.score_names:
                 totals = np.c_[rules.score_many(X)]
-                assert found[rules.score_columns].to_numpy(float) == pytest.approx(
+                assert selected[rules.score_columns].to_numpy(float) == pytest.approx(
                     totals, abs=1e-9
                 ), kind

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -79,25 +80,28 @@ class CardScorer:
         self._titles: dict[FeatureName, str] = {}
         self._whole = False
         if printed:
-            page = PrintedCard(card)
-            self.base, self._others = page.base, page.others
-            for title, table, lines in page.sections:
+            printout = PrintedCard(card)
+            self.base, self._others = printout.base, printout.others
+            for title, table, lines in printout.sections:
                 is_phrase = table.feature in card.recipe.counted
                 self._titles[table.feature] = f"{title}: " if is_phrase else f"{title} "
                 self._tables.append(lines)
-            self._whole = isinstance(card.combination, ScaledPoints) and not page.decimals
+            self._whole = isinstance(card.combination, ScaledPoints) and not printout.decimals
         else:
             self.base, *self._others = map(_rule_as_line, (card.fallback, *card))
         self.lines = [*itertools.chain(*self._tables), *self._others]  # All but the base.
+        self._choices = [*map(_choices, self._tables)]
+        self._choices += [[(line.rules[0], [line])] for line in self._others]
         self._template = points_template(self._names)
         self._whole_template = points_template(self._names, decimals=0)
+        self._in_words = functools.lru_cache(maxsize=4096)(self._points_in_words)
 
     def score_row(self, x: Row) -> ScoredRow:
         """Return a row's totals, with the base and the lines that apply."""
         card = self._card
         covering = card.combination.select(card.rules, card.fallback, x)
         totals = add_up([rule.outcome.given(x) for rule in covering])
-        lines = [self.base, *self._applying(x)]
+        lines = self._applying(x)
         amounts = [line.rules[0].outcome.given(x) for line in lines]
         scored = self.itemise(lines, amounts, totals)
         if self._printed:
@@ -115,16 +119,21 @@ class CardScorer:
         sentences, items = np.empty(shape, object), np.empty(shape, object)
         for place, (line, rows) in enumerate([(self.base, applies[:, 0]), *self.coverage(columns)]):
             rule = line.rules[0]
-            units, groups = np.ones(1), np.zeros(1, np.int64)
+            applies[:, place] = rows
             if rule.slope:
                 units, groups = np.unique(columns.values(rule), return_inverse=True)
-            amounts = np.outer(units, rule.points)
-            applies[:, place] = rows
-            sentences[:, place] = self._sentences(line, amounts)[groups]
-            items[:, place] = self._items(line, amounts)[groups]
+                amounts = np.outer(units, rule.points)
+                sentences[:, place] = self._sentences(line, amounts)[groups]
+                items[:, place] = self._items(line, amounts)[groups]
+            else:
+                sentences[:, place].fill(self._sentence(line, rule.points))
+                items[:, place].fill(self._item(line, rule.points))
             if self._printed and line is not self.base:
-                remainder -= amounts[groups] * rows[:, None]
-        if self._printed:
+                remainder -= np.outer(columns.values(rule) if rule.slope else rows, rule.points)
+        if self._printed and len(self._names) == 1:
+            distinct, groups = np.unique(remainder[:, 0], return_inverse=True)
+            items[:, 0] = self._items(self.base, distinct[:, None])[groups]
+        elif self._printed:
             items[:, 0] = self._items(self.base, remainder)
         return Itemised(_by_row(sentences, applies), _by_row(items, applies), self._scores(totals))
 
@@ -133,10 +142,7 @@ class CardScorer:
     ) -> ScoredRow:
         """Word a row's lines, given the points that it earns from each, and their totals."""
         sentences = list(map(self._sentence, lines, amounts))
-        items = [
-            {"feature": line.feature, "text": line.words, "points": self.by_score(points)}
-            for line, points in zip(lines, amounts, strict=True)
-        ]
+        items = list(map(self._item, lines, amounts))
         return ScoredRow(sentences, items, self.by_score(totals), list(map(float, totals)))
 
     def coverage(self, columns: Columns) -> Iterator[tuple[Line, Flags]]:
@@ -157,25 +163,29 @@ class CardScorer:
             return {name: amount + 0.0 for name, amount in zip(self._names, points, strict=True)}
         return int(points[0]) if self._whole and points[0] % 1 == 0 else points[0] + 0.0
 
-    def _applying(self, x: Row) -> Iterator[Line]:
-        for lines in self._tables:
-            for place, line in enumerate(lines):
-                if line.is_rest or any(rule.covers(x) for rule in line.rules):
-                    yield line
-                    if place + 1 < len(lines) and lines[place + 1].continues:
-                        yield lines[place + 1]
+    def _applying(self, x: Row) -> list[Line]:
+        applying = [self.base]
+        for choices in self._choices:
+            for rule, lines in choices:
+                if rule.covers(x):
+                    applying += lines
                     break
-        yield from (line for line in self._others if line.rules[0].covers(x))
+        return applying
 
     def _sentence(self, line: Line, points: Sequence[float]) -> str:
+        return f"{self._titles.get(line.feature, '')}{line.words}: {self._in_words(*points)}"
+
+    def _points_in_words(self, *points: float) -> str:
         template = self._whole_template if self._whole and points[0] % 1 == 0 else self._template
-        amounts = template.format(*[amount + 0.0 for amount in points])  # Never -0.0.
-        return f"{self._titles.get(line.feature, '')}{line.words}: {amounts}"
+        return template.format(*[amount + 0.0 for amount in points])  # Never -0.0.
+
+    def _item(self, line: Line, points: Sequence[float]) -> Item:
+        return {"feature": line.feature, "text": line.words, "points": self.by_score(points)}
 
     def _sentences(self, line: Line, amounts: Floats) -> _Objects:
         """Return a sentence for each row of amounts. Those that print alike share one."""
         groups = np.arange(len(amounts))
-        if len(amounts) > 1 and len(self._names) == 1 and self._card.classes and not self._whole:
+        if len(self._names) == 1 and self._card.classes and not self._whole:
             distinct, groups = np.unique(_alike_in_hundredths(amounts[:, 0]), return_inverse=True)
             amounts = distinct[:, None]
         return _objects([self._sentence(line, points) for points in amounts.tolist()])[groups]
@@ -190,6 +200,17 @@ class CardScorer:
             return list(map(self.by_score, amounts.tolist()))
         column = amounts[:, 0].astype(np.int64) if self._whole else amounts[:, 0] + 0.0
         return list(column.tolist())
+
+
+def _choices(table: list[Line]) -> list[tuple[Rule, list[Line]]]:
+    """Return the rules of a table to try in turn, each with its line and any slope below that."""
+    choices = []
+    for line, below in itertools.zip_longest(table, table[1:]):
+        if not line.continues:
+            lines = [line, below] if below and below.continues else [line]
+            rules = [replace(line.rules[0], conditions=())] if line.is_rest else line.rules
+            choices += [(rule, lines) for rule in rules]
+    return choices
 
 
 def _rule_as_line(rule: Rule) -> Line:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -18,24 +17,18 @@ MEDIA_TYPES = {
 """The forms that the command line and the service offer, by name."""
 
 
-def as_file(
-    rules: RuleSet,
-    format: str,
-    *,
-    title: str,
-    table: str,
-    dialect: str,
-    scores: bool,
-    columns: Iterable[str] = (),
-) -> str:
-    """Return the whole text of a file in one of those forms, with its last line end."""
+def as_file(rules: RuleSet, format: str, *, title: str, **sql_options: Any) -> str:
+    """Return the whole text of a file in one of those forms, with its last line end.
+
+    A page gets the `title` unless its target is known. The options are those of `to_sql`.
+    """
     match format:
         case "csv":
             return rules.to_csv()
         case "json":
             return f"{rules.to_json()}\n"
         case "sql":
-            return f"{rules.to_sql(table, dialect, scores, columns=columns)};\n"
+            return f"{rules.to_sql(**sql_options)};\n"
         case "html":
             return f"{rules.to_html(title) if rules.recipe.target is None else rules.to_html()}\n"
     return f"{rules}\n"

@@ -1,14 +1,11 @@
 """A printed card is easy to read, and is the model."""
 
-import dataclasses
-import functools
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from streamrules import DataWarning, Scorecard
 from streamrules.rules import (
     Condition,
     Operator,
@@ -19,7 +16,6 @@ from streamrules.rules import (
     Spread,
     SumOfPoints,
 )
-from streamrules.rules.card import layout, phrases
 
 
 def read_off(text, x, lines_that_apply):
@@ -73,10 +69,10 @@ def test_ranges_do_not_overlap_and_have_a_neutral_one(card):
     assert list(table)[:3] == ["feature", "range", "points"]
     assert table["feature"].iloc[0] == "home"
     assert "noise" not in set(table["feature"])
-    for _, own in table.groupby("feature"):
-        assert own["points"].iloc[own["share"].argmax()] == 0
-        assert own["share"].sum() == pytest.approx(1, abs=1e-3)
-        numbers = own.dropna(subset="low")
+    for _, ranges in table.groupby("feature"):
+        assert ranges["points"].iloc[ranges["share"].argmax()] == 0
+        assert ranges["share"].sum() == pytest.approx(1, abs=1e-3)
+        numbers = ranges.dropna(subset="low")
         assert numbers["low"].tolist()[1:] == numbers["high"].tolist()[:-1]
 
 
@@ -102,22 +98,13 @@ def test_a_plot_has_a_panel_for_each_feature(card):
 
 
 def test_a_known_category_with_points_is_named_though_no_rule_tests_it():
-    rules = [Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))]
-    spread = Spread("vip", (False, True), (0.7, 0.3))
-    base, population = Rule((), Points((0.0,))), Population(10, (0.5, 0.5), (spread,))
-    card = RuleSet(tuple(rules), base, (0, 1), SumOfPoints((1,)), population=population)
-    (table,) = layout.lay_out(card).tables
-    named, rest = table.ranges
-    rest = dataclasses.replace(rest, points=rest.points * 0)
-    label = functools.partial(phrases.range_words, card, table)
-    assert (label(named), label(rest)) == ("False", "anything else")
-    assert label(dataclasses.replace(rest, points=rest.points + 1)) == "True or anything else"
+    rule = Rule((Condition("vip", Operator.EQUALS, False),), Points((-1.0,)))
 
+    def ranges(shares):
+        population = Population(10, (0.5, 0.5), (Spread("vip", (False, True), shares),))
+        base = Rule((), Points((0.0,)))
+        card = RuleSet((rule,), base, (0, 1), SumOfPoints((1,)), population=population)
+        return card.by_feature()[["range", "points"]].to_numpy().tolist()
 
-def test_a_card_of_a_stream_that_has_drifted_says_so():
-    x = np.random.default_rng(0).random(30_000)
-    (model := Scorecard()).learn_many(
-        pd.DataFrame({"x": x}), (x > 0.5) == (np.arange(len(x)) < 15_000)
-    )
-    with pytest.warns(DataWarning, match="the stream has drifted"):
-        model.freeze()
+    assert ranges((0.3, 0.7)) == [["False", -1], ["anything else", 0]]
+    assert ranges((0.7, 0.3)) == [["False", 0], ["True or anything else", 1]]

@@ -19,11 +19,14 @@ from streamrules.rules import (
     RuleSet,
     Slope,
     Spread,
+    SumOfPoints,
     Total,
 )
+from streamrules.rules.card.lines import CardScorer
+from streamrules.rules.scoring import Columns
 
 
-def of_rules(*rules, spreads=()):
+def card_of(*rules, spreads=()):
     population = Population(100, (), tuple(spreads))
     return RuleSet(rules, Rule((), Points((0.0,))), (), Total(10.0), population=population)
 
@@ -43,12 +46,29 @@ def test_the_lines_of_a_row_are_printed_and_add_up(learner, card, applicants, fo
         assert base.points + sum(line.points for line in lines) == pytest.approx(score)
         assert base.points == pytest.approx(shown_base, abs=0.06 * (form != "whole"))
         for line in (line for line in lines if not line.text.startswith("and per")):
-            points = [
-                own[len(line.text) :].split()[0]
-                for own in printed
-                if own.startswith(line.text + " ")
-            ]
-            assert min(abs(float(own) - line.points) for own in points) <= 0.005
+            matching = [text for text in printed if text.startswith(line.text + " ")]
+            shown = [float(text.removeprefix(line.text).split()[0]) for text in matching]
+            assert min(abs(points - line.points) for points in shown) <= 0.005
+
+
+@pytest.mark.parametrize("printed", [True, False])
+@pytest.mark.parametrize("form", ["learning", "frozen", "whole"])
+def test_a_row_and_a_block_agree_to_the_last_bit(learner, card, applicants, form, printed):
+    rules = {"learning": learner.rules(), "frozen": card, "whole": card.scaled()}[form]
+    scorer = CardScorer(rules, printed)
+    block = scorer.score_block(Columns.from_table(applicants, rules))
+    rows = [scorer.score_row(x) for x in applicants.to_dict("records")]
+    assert [row[:3] for row in rows] == list(zip(*block, strict=True))
+    assert block.scores == rules.score_many(applicants).tolist()
+
+
+def test_a_block_rounds_half_a_hundredth_as_a_row_does():
+    rule = Rule((), Points((0.005,), Slope("v", -9, 9, 0, 1)))
+    card = RuleSet((rule,), Rule((), Points((0.0,))), ("{no}", "{yes}"), SumOfPoints((1,)))
+    table = pd.DataFrame({"v": np.arange(-9, 9, 0.5)})
+    block = CardScorer(card, printed=False).score_block(Columns.from_table(table, card))
+    explained = [list(map(str, card.explain_one(x))) for x in table.to_dict("records")]
+    assert block.sentences == explained
 
 
 def test_explain_and_the_service_show_those_lines(card, applicants, cli, start):
@@ -72,14 +92,14 @@ def test_each_class_has_its_points():
     (model := Scorecard()).learn_many(X, X.job.str.upper())
     lines = model.freeze().lines_for({"job": "cook"})
     totals = model.freeze().score_many(X).iloc[0]
-    assert {y: sum(own.points[y] for own in lines) for y in totals.index} == pytest.approx(
+    assert {y: sum(line.points[y] for line in lines) for y in totals.index} == pytest.approx(
         dict(totals)
     )
 
 
 def test_the_shares_are_those_of_all_the_rows_it_was_learned_from():
     day, random = np.arange(14_000) // 2000, np.random.default_rng(0)
-    X = pd.DataFrame({"day": [f"d{own}" for own in day], "a": random.normal(size=14_000)})
+    X = pd.DataFrame({"day": [f"d{number}" for number in day], "a": random.normal(size=14_000)})
     (model := Scorecard()).learn_many(X, random.logistic(size=14_000) < X.a + 0.3 * (day % 2))
     rules = model.rules()
     assert rules.population.rows == 14_000
@@ -87,7 +107,7 @@ def test_the_shares_are_those_of_all_the_rows_it_was_learned_from():
 
 
 def test_a_slope_in_a_combination_can_be_scored_by_hand():
-    card = of_rules(
+    card = card_of(
         Rule((Condition("k", Operator.EQUALS, "a"),), Points((2.0,), Slope("v", 10, 50, 30, 10)))
     )
     assert printed_lines(card) == [
@@ -95,13 +115,13 @@ def test_a_slope_in_a_combination_can_be_scored_by_hand():
         "and per 10 of v above 10, counting it as 50 at most +2.000",
     ]
     for v, expected in ((0, [-4, 0]), (25, [-4, 3]), (99, [-4, 8]), (None, [])):
-        assert [own.points for own in card.lines_for({"k": "a", "v": v})] == [0, *expected]
+        assert [line.points for line in card.lines_for({"k": "a", "v": v})] == [0, *expected]
 
 
 def test_categories_can_be_told_apart():
     names = ["missing", "a, b", "x\N{NO-BREAK SPACE}y", "anything else"]
     tests = [*(Condition("k", Operator.EQUALS, n) for n in names), Condition("k", Operator.MISSING)]
-    card = of_rules(*(Rule((own,), Points((9.0 - n,))) for n, own in enumerate(tests)))
+    card = card_of(*(Rule((test,), Points((9.0 - n,))) for n, test in enumerate(tests)))
     assert card.by_feature()["range"].tolist() == [
         *('"missing"', '"a, b"', "x<no-break space>y", '"anything else"'),
         *("missing", "any other value"),
@@ -109,12 +129,12 @@ def test_categories_can_be_told_apart():
 
 
 def test_counts_and_thirds_are_written_as_a_person_would():
-    card = of_rules(
+    card = card_of(
         Rule((), Points((-3.6,), Slope("n", 0.0, 1.0, 0.0, 1.0))),
         Rule((Condition("rate", Operator.ABOVE, 0.3333333333),), Points((0.5,))),
         spreads=[Spread("n", (0, 1, 2), (0.7, 0.2, 0.1), whole=True)],
     )
-    assert [own.rpartition(" ")[0] for own in printed_lines(card)] == [
+    assert [line.rpartition(" ")[0] for line in printed_lines(card)] == [
         *("0 0", "over 0 -3.6", "up to 1/3 0", "over 1/3 +0.5")
     ]
 

@@ -27,8 +27,8 @@ def test_pinned_rules_stay_and_get_learned_points(tmp_path):
     assert [points[tuple(rule)] for rule in PINNED] == pytest.approx([0, -0.7, 0], abs=0.3)
     pd.testing.assert_frame_equal(model.rules().predict_proba_many(X), model.predict_proba_many(X))
     model.save(tmp_path / "m.model")
-    for twin in (streamrules.load(tmp_path / "m.model"), pickle.loads(pickle.dumps(model))):
-        assert (twin.pinned, twin.rules()) == (PINNED, model.rules())
+    for restored in (streamrules.load(tmp_path / "m.model"), pickle.loads(pickle.dumps(model))):
+        assert (restored.pinned, restored.rules()) == (PINNED, model.rules())
 
 
 def test_a_pinned_category_that_comes_late_is_the_same_by_rows_and_by_blocks():

@@ -21,16 +21,16 @@ def test_a_reason_is_what_the_best_value_would_gain(card, applicants, whole):
     }
     table = rules.reasons_many(applicants[:25], 3)
     for number, x in enumerate(applicants[:25].to_dict("records")):
-        own = rules.score_many(pd.DataFrame([x]))[0]
+        score = rules.score_many(pd.DataFrame([x]))[0]
         gains = {
-            f: rules.score_many(pd.DataFrame({**x, f: v})).max() - own for f, v in grid.items()
+            f: rules.score_many(pd.DataFrame({**x, f: v})).max() - score for f, v in grid.items()
         }
-        found = rules.reasons(x, n=9)
-        assert all(cost > 0 for _, cost in found)
-        assert dict.fromkeys(grid, 0) | dict(found) == pytest.approx(gains, abs=0.02)
-        assert [cost for _, cost in found] == sorted(dict(found).values(), reverse=True)
+        reasons = rules.reasons(x, n=9)
+        assert all(cost > 0 for _, cost in reasons)
+        assert dict.fromkeys(grid, 0) | dict(reasons) == pytest.approx(gains, abs=0.02)
+        assert [cost for _, cost in reasons] == sorted(dict(reasons).values(), reverse=True)
         assert table.filter(regex=r"\d$").iloc[number].dropna().tolist() == [
-            f for f, _ in found[:3]
+            f for f, _ in reasons[:3]
         ]
 
 

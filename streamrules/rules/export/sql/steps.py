@@ -18,7 +18,7 @@ class Steps:
 
     def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
         self._dialect, self._numbers = dialect, numbers or itertools.count(1)
-        self._steps: dict[str, str] = {}  # The SELECT of each, by name.
+        self.selects: dict[str, str] = {}  # The SELECT of each, by name.
         self._latest: list[str] = []  # In SQLite, those that the next step reads from.
 
     def name(self, expressions: Sequence[str]) -> list[str]:
@@ -26,7 +26,7 @@ class Steps:
         step, lateral = f"step{next(self._numbers)}", self._dialect.lateral
         names = [f"{step}_{number}" for number in range(len(expressions))]
         columns = [f"{expression} AS {n}" for expression, n in zip(expressions, names, strict=True)]
-        self._steps[step] = self._select(["*", *columns] if self._latest else columns)
+        self.selects[step] = self.select(["*", *columns] if self._latest else columns)
         self._latest = [] if lateral else [step]
         return [f"{step}.{name}" if lateral else name for name in names]
 
@@ -36,10 +36,10 @@ class Steps:
 
     def take(self, part: "Steps", names: Sequence[str]) -> None:
         """Add the steps of a part, and carry these of its results along."""
-        self._steps |= part._steps
+        self.selects |= part.selects
         if not self._dialect.lateral:
             self._latest.append(step := f"step{next(self._numbers)}")
-            self._steps[step] = part._select(names)
+            self.selects[step] = part.select(names)
 
     def query(
         self,
@@ -52,11 +52,11 @@ class Steps:
     ) -> str:
         """Return the SELECT of a table `t`. After the `dates`, steps know its features as `x`."""
         cleaned = [f"{expression} AS {name}" for name, expression in features.items()]
-        inputs = {"x": dates._select(cleaned)} if cleaned else {}
-        if dates._steps and not self._dialect.lateral:
-            inputs["x"] = f"({dates._with()} {inputs['x'][1:]}"
+        inputs = {"x": dates.select(cleaned)} if cleaned else {}
+        if dates.selects and not self._dialect.lateral:
+            inputs["x"] = f"({dates.with_clause()} {inputs['x'][1:]}"
         if self._dialect.lateral:
-            steps = {**dates._steps, **inputs, **self._steps}.items()
+            steps = {**dates.selects, **inputs, **self.selects}.items()
             joins += self._dialect.before_steps * bool(steps)
             joins += "".join(f"\nCROSS JOIN LATERAL {select} AS {name}" for name, select in steps)
         else:
@@ -65,14 +65,17 @@ class Steps:
         return f"SELECT {kept},\n  {columns}\nFROM {table} AS t{joins}"
 
     def _subquery(self, value: str, inputs: Mapping[str, str]) -> str:
-        if self._steps:
-            value = f"({self._with()}\n  SELECT {value}{self._from()})"
+        if self.selects:
+            value = f"({self.with_clause()}\n  SELECT {value}{self._from()})"
         return f"(SELECT {value}\n  FROM {inputs['x']} AS x)" if inputs else value
 
-    def _with(self) -> str:
-        return "WITH " + ",\n  ".join(f"{name} AS {select}" for name, select in self._steps.items())
+    def with_clause(self) -> str:
+        """Return all the steps as common table expressions."""
+        tables = [f"{name} AS {select}" for name, select in self.selects.items()]
+        return "WITH " + ",\n  ".join(tables)
 
-    def _select(self, columns: Sequence[str]) -> str:
+    def select(self, columns: Sequence[str]) -> str:
+        """Return a subquery of these columns, which can use the results so far."""
         listed = ",\n    ".join(columns)
         return f"(SELECT\n    {listed}{self._from()}{self._dialect.fence})"
 
