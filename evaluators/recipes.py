@@ -9,9 +9,9 @@ from evaluators.chunks import chunks
 from streamrules.base.inspection import history_of, keep_history, recipe_holder
 from streamrules.data.block import Chunk, widened
 from streamrules.errors import option, warn
-from streamrules.logs.handover import Handover
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
+from streamrules.logs.room import Handover
 from streamrules.streams.stream import Stream, follow_recipe, recipe_of_stream
 
 

@@ -21,8 +21,9 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import History
-from streamrules.logs.recipe import ROLES, TIMING, Recipe, changed
+from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, changed
 from streamrules.measures.findings import Finding
+from streamrules.readers.expected import Expected
 from streamrules.readers.read import TableStream
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import load_rules
@@ -119,7 +120,7 @@ class EvidenceReader:
         if is_read_alike and sample.block.columns.keys() >= set(other.features()):
             return sample
         if isinstance(self._stream, TableStream):
-            rows = self._measured_rows(self._stream.read_by(recipe), recipe, history)
+            rows = self._measured_rows(_read_by(recipe, self._stream), recipe, history)
         else:
             rows = self._measured_rows(self._stream, self._recipe, history)
         return self._sample(rows.with_places(), self._sampler.most_rows) or sample
@@ -128,7 +129,7 @@ class EvidenceReader:
         """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
         start = Moment(evidence.sample.places[0].item()) if self._since is None else self._since
         parts = []
-        if isinstance(self._stream, TableStream) and (past := self._stream.earlier()):
+        if isinstance(self._stream, TableStream) and (past := self._stream.past_stream()):
             until = start if evidence.scale else None
             rows = Settled(past.blocks(), self._recipe, self._numeric, until=until)
             parts.append(_before_start(rows.with_places(), self._stream))
@@ -161,6 +162,14 @@ class EvidenceReader:
             classes = list(map(self._classes.add, block.labels.values))
             codes = block.labels.mapped(classes, -1, np.int64)
             self._order.observe(codes, events, self._recipe.timing.due_times(events))
+
+
+def _read_by(recipe: Recipe, stream: TableStream) -> TableStream:
+    """Open a stream's source for another card, to which none of the stream's recipe applies."""
+    expected = Expected(
+        text_labels=stream.expected.text_labels, task=stream.known_task, recipe=recipe
+    )
+    return TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
 
 
 def _counted(stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:

@@ -1,10 +1,11 @@
 """A file, a table or a query as a stream."""
 
+import inspect
 import itertools
 import os
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,59 +19,75 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.outcomes import usual_positive
-from streamrules.logs.recipe import OPTIONS, TIMING, Recipe
+from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
+from streamrules.readers import settling
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.log import read_past
-from streamrules.readers.options import COMPANIONS, LEADING_ROWS, ReadOptions
+from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
-from streamrules.readers.reading import Reading
+from streamrules.readers.reading import BlockReader
 from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.streams.stream import Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
-_NOT_OPTIONS = ("source", "connection")
-
 
 class TableStream(Stream):
-    """The rows of a source. Its leading rows are read, and checked, at once."""
+    """The rows of a source. Its options are settled, and its leading rows checked, at once.
 
-    _held: list[Block] | None = None  # All the rows, if they were sorted or shuffled.
-    outcomes: OutcomeTable | None = None
-    _feature_names: Sequence[FeatureName] = ()
+    Attributes
+    ----------
+    given
+        The options that were given, with columns spelled as the source has them.
+    recipe
+        The given recipe, with what the leading rows have shown. It has nothing that is `expected`.
+    outcomes
+        The table of that option, if it is given.
+    leading_labels
+        The distinct labels of the leading rows.
+    """
 
-    def __init__(self, source: Source, options: ReadOptions, expected: Expected = NOTHING) -> None:
-        self._source, self._options, self._expected = source, options, expected
+    def __init__(self, source: Source, given: ReadOptions, expected: Expected = NOTHING) -> None:
+        self.source = source
+        self.given = given
+        self.expected = expected
         self._once = is_read_once(source)
-        self.file_name = source.name if isinstance(source, Path) and not self._once else None
-        options.with_recipe(expected.recipe).check_times()
-        with recording() as said:
-            self.outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
-            if options.sort or options.shuffle:
-                self._held = reordered(self._read(), options)
-            first = next(blocks := iter(self._held) if self._held else self._read())
-        self.warnings = tuple(said)
-        self.drifts, self.drift_widths = tuple(options.drifts), (0,) * len(options.drifts)
+        self._header: list[FeatureName] | None = None
+        self._unsettled = settling.with_remembered(given, expected.recipe)
+        settling.check_roles(self._unsettled)
+        with recording() as messages:
+            has_outcomes = given.outcomes is not None
+            self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
+            self._held = reordered(self._read(), given) if given.sort or given.shuffle else None
+            blocks = iter(self._held) if self._held else self._read()
+            first = next(blocks)
         self._unread = itertools.chain([first], blocks) if self._once else None
-        self.target, self.leading_labels = self._latest.target, first.labels.values
-        self._options = options = self._latest.given
-        self.recipe = self._latest.recipe(options.recipe)
-        self._complete = self._latest.options
-        if options.history and not expected.recipe.history and self._latest.task != REGRESSION:
-            self._choose_positive(first)
-        counted = self._complete.recipe.counted
-        names = dict.fromkeys([*first.columns, *counted])
-        self._feature_names = [name for name in names if name not in self._complete.drop]
-        self.declared_values = self._latest.table.declared_values
+        self._complete_recipe(first)
+
+        recipe = self._options.recipe
+        names = dict.fromkeys([*first.columns, *recipe.counted])
+        self._feature_names = [name for name in names if name not in recipe.drop]
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(self._feature_names))
-        self.known_task = self._latest.task
+        self.known_task = self._reader.task
         if self.known_task == REGRESSION:
             self.task = REG
+        self.target = recipe.target
+        self.leading_labels = first.labels.values
+        self.declared_values = self._reader.table.declared_values
+        self.file_name = source.name if isinstance(source, Path) and not self._once else None
+        self.warnings = tuple(messages)
+        self.drifts = given.drifts
+        self.drift_widths = (0,) * len(given.drifts)
+
+    @property
+    def replayable(self) -> bool:
+        """Whether the rows can be read more than once."""
+        return bool(self._held) or not self._once
 
     def blocks(self) -> Iterator[Block]:
-        return self.counted(Counting(self._complete.recipe, since=self._expected.since), None)
+        return self.counted(Counting(self._options.recipe, since=self.expected.since), None)
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         blocks = first_rows(self._uncounted(), limit)
@@ -81,125 +98,125 @@ class TableStream(Stream):
             self.outcomes.warn_of_strays()
 
     def past(self) -> Iterator[Block] | None:
-        expected = self._expected._replace(task=self.known_task)
-        return read_past(self._complete, expected, self.outcomes)
+        """Return what a history needs of the rows of the option `past`, if that is given."""
+        expected = self.expected._replace(task=self.known_task)
+        return read_past(self._options, expected, self.outcomes)
 
-    def _choose_positive(self, first: Block) -> None:
-        if (options := self._complete).positive is None:
-            counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
-            options.positive = usual_positive(options.otherwise, counts)
-            self.recipe = replace(self.recipe, positive=options.positive)
-
-    def _uncounted(self) -> Iterator[Block]:
-        if self._held:
-            yield from self._held
-            return
-        if self._once:
-            unread, self._unread = self._unread, None
-            if unread is None:
-                raise InputError(f"{source_name(self._source)} can be read only once")
-            yield from unread
-            return
-        blocks = self._read()
-        with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
-            first = next(blocks)
-        yield first
-        yield from blocks
-
-    @property
-    def replayable(self) -> bool:
-        return bool(self._held) or not self._once
+    def past_stream(self) -> "TableStream | None":
+        """Return the rows of the option `past` with all their features, if that is given."""
+        if self.given.past is None:
+            return None
+        source = as_source(self.given.past)
+        options = replace(self._options.for_companion(source, alike=True), past=None)
+        return TableStream(source, options, self.expected._replace(since=None))
 
     def for_seed(self, seed: int) -> "TableStream":
         """Return the stream for one of a study's seeds, which decides any shuffling."""
-        if not self._options.shuffle or self._options.seed:
+        if not self.given.shuffle or self.given.seed:
             return self
-        return TableStream(self._source, replace(self._options, seed=seed), self._expected)
+        return TableStream(self.source, replace(self.given, seed=seed), self.expected)
 
     def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> "TableStream":
-        return (self.following(remembered) if remembered else self).keeping(keep)
-
-    def following(self, recipe: Recipe) -> "TableStream":
-        now, wanted = (
-            self._options.with_recipe(own).recipe.to_dict()
-            for own in (self._expected.recipe, recipe)
+        follows = self._follows(remembered)
+        keeps = set(keep).isdisjoint(self._options.recipe.drop)
+        if self._once and not follows:
+            warn(f"this source can be read only once, so give `read` the model's own {remembered}")
+        if self._once and not keeps:
+            raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
+        if self._once or (follows and keeps):
+            return self
+        recipe = self.expected.recipe if follows else remembered
+        return TableStream(
+            self.source, self.given, self.expected._replace(recipe=recipe, keep=keep)
         )
-        now["target"] = self.target
-        now["positive"] = self._complete.positive
-        wanted.pop("marks", None)
-        free = ("delay", "otherwise") if self._complete.history else TIMING
-        if all(now.get(name) == own for name, own in wanted.items() if name not in free):
-            return self
-        if self._once:
-            warn(f"this source can be read only once, so give `read` the model's own {recipe}")
-            return self
-        return TableStream(self._source, self._options, self._expected._replace(recipe=recipe))
 
-    def keeping(self, columns: Collection[FeatureName]) -> "TableStream":
-        """Return the stream with these columns among its features, even if they are dropped."""
-        if not {*columns} & {*self._complete.drop}:
-            return self
-        if self._once:
-            raise InputError(
-                f"this source can be read only once, so do not drop {listing(columns)}"
-            )
-        drop = [name for name in self._complete.drop if name not in columns]
-        recipe = replace(self._expected.recipe, drop=tuple(drop))
-        expected = self._expected._replace(recipe=recipe)
-        return TableStream(self._source, replace(self._options, drop=drop), expected)
-
-    def read_by(self, recipe: Recipe) -> "TableStream":
-        """Return the stream by this recipe alone, whatever options of a recipe it was given."""
-        none: Any = dict.fromkeys(OPTIONS)
-        expected = Expected(
-            text_labels=self._expected.text_labels, task=self.known_task, recipe=recipe
-        )
-        return TableStream(self._source, replace(self._options, **none), expected)
-
-    def earlier(self) -> "TableStream | None":
-        """Return the rows of `past` with all their features, if that is given."""
-        if self._options.past is None:
-            return None
-        source = as_source(self._options.past)
-        options = replace(self._complete.for_companion(source, alike=True), past=None)
-        return TableStream(source, options, self._expected._replace(since=None))
-
-    def account(self, rows: int | None = None) -> str:
-        """Say in one line what the latest pass has read. `rows` is how many of them were used."""
-        reading = self._latest
-        kinds = reading.kinds
-        numeric, empty = kinds.count(Kind.NUMBER), kinds.count(None)
+    def account(self, n_rows: int) -> str:
+        """Say in one line what the latest pass has read, of which so many rows were used."""
+        kinds = self._reader.kinds
+        n_numeric = kinds.count(Kind.NUMBER)
+        n_empty = kinds.count(None)
+        if self._reader.task == REGRESSION:
+            target = f"regression on {self.target!r}"
+        else:
+            target = f"{len(self._reader.classes):,} classes in {self.target!r}"
         return (
-            f"{source_name(self._source)}: {reading.rows if rows is None else rows:,} rows, "
-            f"{numeric:,} numeric and {len(kinds) - numeric - empty:,} categorical columns"
-            f"{f', {empty:,} empty' if empty else ''}, "
-            + (
-                f"regression on {self.target!r}"
-                if reading.task == REGRESSION
-                else f"{len(reading.classes):,} classes in {self.target!r}"
-            )
+            f"{source_name(self.source)}: {n_rows:,} rows, "
+            f"{n_numeric:,} numeric and {len(kinds) - n_numeric - n_empty:,} categorical columns"
+            f"{f', {n_empty:,} empty' if n_empty else ''}, {target}"
         )
 
     def facts(self) -> dict[str, str]:
         """Describe the source for a report."""
-        options, names = self._options, self._feature_names
-        values = {name: getattr(options, name) for name in options.given() if name != "target"}
-        values |= {n: source_name(as_source(values[n])) for n in COMPANIONS if n in values}
-        given = [f"{name}={value!r}" for name, value in values.items()]
-        facts = {"Data": source_name(self._source), "Target": str(self.target)}
-        facts["Features"] = listing(names).replace("'", "")
-        return facts | ({"Read with": ", ".join(given)} if given else {})
+        stated = self.given.stated()
+        in_order = [name for name in inspect.signature(read).parameters if name in stated]
+        options = {name: stated[name] for name in in_order if name not in ("target", *COMPANIONS)}
+        options |= {
+            name: source_name(as_source(stated[name])) for name in COMPANIONS if name in stated
+        }
+        facts = {
+            "Data": source_name(self.source),
+            "Target": str(self.target),
+            "Features": listing(self._feature_names).replace("'", ""),
+        }
+        if options:
+            facts["Read with"] = ", ".join(f"{name}={value!r}" for name, value in options.items())
+        return facts
 
     def _read(self) -> Iterator[Block]:
-        with open_table(self._source, self._options.with_recipe(self._expected.recipe)) as table:
-            self._latest = Reading(table, self._options, self._expected, self.outcomes)
-            yield from self._latest.blocks()
+        """Make one pass. The options are settled anew only if the source has other columns now."""
+        with open_table(self.source, self._unsettled) as table:
+            if table.names != self._header:
+                joined = self.outcomes.columns if self.outcomes else []
+                self.given = settling.spelled_as(self.given, [*table.names, *joined])
+                self._settled = settling.for_table(table, self.given, self.expected, joined)
+                self._header = list(table.names)
+            self._reader = BlockReader(table, self._settled, self.expected, self.outcomes)
+            yield from self._reader.blocks()
+
+    def _uncounted(self) -> Iterator[Block]:
+        """Yield the rows without their history."""
+        if self._held:
+            yield from self._held
+        elif self._once:
+            unread, self._unread = self._unread, None
+            if unread is None:
+                raise InputError(f"{source_name(self.source)} can be read only once")
+            yield from unread
+        else:
+            blocks = self._read()
+            with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
+                first = next(blocks)
+            yield first
+            yield from blocks
+
+    def _complete_recipe(self, first: Block) -> None:
+        """Add what only the leading rows can show, such as the class that a new history counts."""
+        given, settled = self.given.recipe, self._settled.recipe
+        shown = self._reader.observations(given)
+        is_new_history = given.history and not self.expected.recipe.history
+        positive = settled.positive
+        if positive is None and is_new_history and self._reader.task != REGRESSION:
+            counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
+            positive = shown["positive"] = usual_positive(settled.otherwise, counts)
+        self.recipe = changed(given, **shown)
+        self._options = self._settled.with_recipe(positive=positive)
+
+    def _follows(self, remembered: Recipe) -> bool:
+        """Tell whether the rows are already read as they would be for a model with this recipe."""
+        if not remembered or remembered == self.expected.recipe:
+            return True
+        now = settling.with_remembered(self.given, self.expected.recipe).recipe.to_dict()
+        now |= {"target": self.target, "positive": self._options.recipe.positive}
+        wanted = settling.with_remembered(self.given, remembered).recipe.to_dict()
+        left_to_evaluator = ("delay", "otherwise") if self._options.recipe.history else TIMING
+        names = wanted.keys() & {*OPTIONS} - {*left_to_evaluator}
+        return all(now.get(name) == wanted[name] for name in names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_latest": None}  # A pass holds an open file.
+        return {**vars(self), "_reader": None}  # It holds an open file.
 
     def __repr__(self) -> str:
-        return f"read({source_name(self._source)!r}, target={self.target!r})"
+        return f"read({source_name(self.source)!r}, target={self.target!r})"
 
 
 def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Any]:
@@ -316,5 +333,5 @@ def read(
     >>> list(read(frame))
     [({'age': 31.0, 'job': 'cook'}, 'no'), ({'job': 'nurse'}, 'yes')]
     """
-    given = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
-    return TableStream(as_source(source, connection), ReadOptions(**given))
+    options = {name: value for name, value in locals().items() if name in KEYWORDS}
+    return TableStream(as_source(source, connection), ReadOptions.from_keywords(**options))

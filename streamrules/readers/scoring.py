@@ -3,100 +3,107 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from streamrules.data.block import Block, Categorical
+from streamrules.data.block import Block, Column
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, lacking, option
 from streamrules.logs.calendars import CALENDAR_PARTS
 from streamrules.logs.history.counting import Counting
-from streamrules.readers.columns.features import FeatureReader
+from streamrules.logs.history.state import History
+from streamrules.readers.columns.checks import TotalsCheck
+from streamrules.readers.columns.features import FeatureReader, placed_chunks
 from streamrules.readers.columns.kinds import LearnedReader, Place
-from streamrules.readers.columns.totals import Totals
+from streamrules.readers.columns.labels import no_labels
 from streamrules.readers.expected import Expected
-from streamrules.readers.log import LogReader, check_columns, read_past
+from streamrules.readers.log import LogReader, check_history_columns, read_past
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
+from streamrules.readers.settling import with_remembered
 from streamrules.readers.sources import open_table
-from streamrules.readers.table import Chunk, Table
+from streamrules.readers.table import Table, TableChunk
+
+_Columns = dict[FeatureName, Column]
 
 
 def read_for_scoring(
-    path: Path, options: ReadOptions, expected: Expected, history: Any = None
+    path: Path, given: ReadOptions, expected: Expected, history: History | None = None
 ) -> Iterator[tuple[Block, Block]]:
     """Yield each chunk twice: as the file has it, and as the features that the model knows."""
-    options = options.with_recipe(expected.recipe)
+    options = with_remembered(given, expected.recipe)
     recipe = options.recipe
-    kinds = {n: kind for n, kind in expected.kinds.items() if n not in expected.recipe.set_aside}
-    sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in kinds}
+    needed = [name for name in expected.kinds if name not in expected.recipe.set_aside]
+    sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
     with open_table(path, options, min(len(sources), 2)) as table:
         table.ensure(table.names)
-        names = {n: own for n, own in expected.names_for(table.names).items() if own in kinds}
-        by_column = {name: kinds[own] for name, own in names.items()}
-        needed = [recipe.derived[n] for n in kinds if n in recipe.derived.keys() - recipe.counted]
-        options = replace(options, calendar=list(dict.fromkeys(needed)))
-        reader = FeatureReader(table, options, expected, by_column, LearnedReader)
-        counted = [name for name in kinds if name in recipe.counted and name not in table.names]
-        if absent := [n for n in kinds if n not in {*names.values(), *reader.made, *counted}]:
+        spelled = expected.features_in(table.names)
+        brought = {column: name for column, name in spelled.items() if name in needed}
+        kinds = {column: expected.kinds[name] for column, name in brought.items()}
+        dates = [recipe.dated[name] for name in needed if name in recipe.dated]
+        dates += expected.dates_in(table.names)
+        options = options.with_recipe(calendar=list(dict.fromkeys(dates)))
+        reader = FeatureReader(table, options, expected, kinds, LearnedReader)
+        counted = [name for name in needed if name in recipe.counted and name not in table.names]
+        available = {*brought.values(), *reader.made, *counted}
+        if absent := [name for name in needed if name not in available]:
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
             raise InputError(f"the model needs the missing column {lacking(wanted, table.names)}")
-        chunks, own = _placed(table), itertools.repeat(dict[Any, Any]())
+
+        chunks = _some_chunks(table)
+        histories: Iterator[_Columns] = itertools.repeat({})
         if counted:
-            chunks, twins = itertools.tee(chunks)
-            own = _history(table, twins, options, expected, counted, history)  # type: ignore[assignment]
-        totals = Totals()
-        for found, (chunk, place) in zip(own, chunks, strict=False):
-            found = found | reader.read(chunk, place, names)
-            totals.add({name: found[name] for name in names})
-            labels = Categorical(np.full(len(chunk.lines), -1), ())
-            yield (
-                Block({name: chunk.columns[name] for name in table.names}, labels),
-                Block({names.get(name, name): each for name, each in found.items()}, labels),
-            )
+            chunks, to_count = itertools.tee(chunks)
+            histories = _histories(table, to_count, options, expected, counted, history)
+        totals = TotalsCheck()
+        for counts, (chunk, place) in zip(histories, chunks, strict=False):
+            features = counts | reader.read(chunk, place, brought)
+            totals.add({column: features[column] for column in brought})
+            original = {name: chunk.columns[name] for name in table.names}
+            renamed = {brought.get(name, name): column for name, column in features.items()}
+            yield Block(original, no_labels(chunk)), Block(renamed, no_labels(chunk))
         totals.warn_of_last(place.of(-1), table.how_to_skip(place.lines[-1]))
 
 
-def _placed(table: Table) -> Iterator[tuple[Chunk, Place]]:
-    at_start = True
-    for chunk in table.chunks(numeric=()):
-        yield chunk, Place(table.unit, chunk.lines, at_start)
-        at_start = False
-    if at_start:
+def _some_chunks(table: Table) -> Iterator[tuple[TableChunk, Place]]:
+    chunks = placed_chunks(table)
+    if (first := next(chunks, None)) is None:
         raise InputError("there is a header, but no rows")
+    yield first
+    yield from chunks
 
 
-def _history(
+def _histories(
     table: Table,
-    chunks: Iterator[tuple[Chunk, Place]],
+    chunks: Iterator[tuple[TableChunk, Place]],
     options: ReadOptions,
     expected: Expected,
-    names: list[Any],
-    earlier: Any,
-) -> Iterator[dict[Any, Any]]:
+    names: list[FeatureName],
+    earlier: History | None,
+) -> Iterator[_Columns]:
     """Yield these history features for each chunk. With `sort`, all of them are read first."""
     from streamrules.logs.history.lookup import warn_of_no_outcomes
 
     recipe = options.recipe
-    needed = replace(options, history=list(dict.fromkeys(recipe.counted[name] for name in names)))
-    check_columns(table, needed)
+    keys = list(dict.fromkeys(recipe.counted[name] for name in names))
+    for_keys = options.with_recipe(history=keys)
+    check_history_columns(table, for_keys.recipe)
     outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
-    reader, past = (
-        LogReader(table, options, expected, outcomes),
-        read_past(needed, expected, outcomes),
-    )
-    labelled = outcomes or options.target in table.names
-    if past is None and earlier is None and not labelled:
+    blocks = itertools.starmap(LogReader(table, options, expected, outcomes).read, chunks)
+    past = read_past(for_keys, expected, outcomes)
+    has_labels = outcomes or recipe.target in table.names
+    if past is None and earlier is None and not has_labels:
         warn_of_no_outcomes(recipe, f"give the earlier rows with {option('past')}")
-    blocks = itertools.starmap(reader.read, chunks)
-    counting = Counting(recipe, earlier, expected.since if labelled else None)
+    counting = Counting(recipe, earlier, expected.since if has_labels else None)
     if not options.sort:
-        yield from ({n: own.columns[n] for n in names} for own in counting.over(blocks, past))
+        for block in counting.over(blocks, past):
+            yield {name: block.columns[name] for name in names}
         return
-    whole = Block.join(parts := list(blocks))
-    order = whole.events.times.argsort(kind="stable")  # type: ignore[union-attr]
-    (found,), places = counting.over([whole[order]], past), order.argsort()
-    for rows in np.split(places, np.cumsum(list(map(len, parts)))[:-1]):
-        yield {name: found.columns[name][rows] for name in names}
+    parts = list(blocks)
+    whole = Block.join(parts)
+    assert whole.events is not None and whole.events.times is not None
+    order = whole.events.times.argsort(kind="stable")
+    (in_order,) = counting.over([whole[order]], past)
+    for rows in np.split(order.argsort(), np.cumsum(list(map(len, parts)))[:-1]):
+        yield {name: in_order.columns[name][rows] for name in names}

@@ -1,21 +1,38 @@
 """Reading the features of a table's rows, for learning and for scoring alike."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from streamrules.data.block import Column
 from streamrules.data.values import FeatureName
-from streamrules.logs.calendars import calendar_names, calendar_of_column
-from streamrules.logs.times import TimeReader
-from streamrules.readers.columns.cells import Cells
+from streamrules.logs.calendars import calendar_of_column
+from streamrules.readers.columns.cells import CellParser
+from streamrules.readers.columns.events import time_reader
 from streamrules.readers.columns.kinds import ColumnReader, Place
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
-from streamrules.readers.table import Chunk, Kind, Table
+from streamrules.readers.table import Kind, Table, TableChunk
+
+
+def placed_chunks(
+    table: Table, numeric: Collection[FeatureName] = ()
+) -> Iterator[tuple[TableChunk, Place]]:
+    """Yield each chunk of a table, with where its rows stand in the source."""
+    n_rows = 0
+    for chunk in table.chunks(numeric):
+        yield chunk, Place(table.unit, chunk.lines, at_start=n_rows == 0)
+        n_rows += len(chunk.lines)
 
 
 class FeatureReader:
-    """Reads a table's own features, and derives those that it does not bring itself."""
+    """Reads a table's features, and makes those of the calendar that it does not bring itself.
+
+    Attributes
+    ----------
+    readers
+        The reader of each column that has been met.
+    dates, made
+        The readers of the columns of dates, and the names of the features made from those.
+    """
 
     def __init__(
         self,
@@ -23,44 +40,40 @@ class FeatureReader:
         options: ReadOptions,
         expected: Expected,
         kinds: Mapping[FeatureName, Kind],
-        reader: type[ColumnReader] = ColumnReader,
+        reader_class: type[ColumnReader] = ColumnReader,
     ) -> None:
-        self._table, self._kinds, self._reader = table, kinds, reader
-        self.cells = cells = Cells(options, usual=expected.learned)
+        recipe = options.recipe
+        self._table = table
+        self._kinds = kinds
+        self._reader_class = reader_class
+        self._derived = recipe.derived
         self._marks = expected.recipe.marks if expected.learned else None
-        self.own: dict[FeatureName, ColumnReader] = {}
-        # A model of release 2 has no recipe, but its features tell which dates it needs.
-        lacking = {*expected.kinds} - {*map(str, table.names)}
-        needed = [name for name in table.names if lacking.intersection(calendar_names(name))]
-        self.dated = list(dict.fromkeys([*(options.calendar or ()), *needed]))
-        self._derived: set[FeatureName] = {
-            name for column in self.dated for name in calendar_names(column)
-        }
-        self._derived |= options.recipe.counted.keys()
-        self._plain_cells = Cells(replace(options, missing=None))  # No code hides a derived value.
-        brought = set(table.names) - set(options.drop)
-        self.dates = [
-            TimeReader(
-                name, table.time_formats.get(name, options.time_format), cells.missing, cells.number
-            )
-            for name in self.dated
-            if name in table.names and not brought.issuperset(calendar_names(name))
+        self._cells_without_codes = CellParser(options.layout)  # No code hides a derived value.
+        self.cells = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        self.readers: dict[FeatureName, ColumnReader] = {}
+
+        brought = set(table.names) - set(recipe.drop)
+        self.made = [
+            name
+            for name, column in recipe.dated.items()
+            if column in table.names and name not in brought
         ]
-        self.made = [n for own in self.dates for n in calendar_names(own.name) if n not in brought]
+        columns = dict.fromkeys(recipe.dated[name] for name in self.made)
+        self.dates = [time_reader(column, table, options, self.cells) for column in columns]
 
     def read(
-        self, chunk: Chunk, place: Place, names: Iterable[FeatureName]
+        self, chunk: TableChunk, place: Place, names: Iterable[FeatureName]
     ) -> dict[FeatureName, Column]:
-        """Return these columns of the table, and then the derived features."""
-        found = {name: self._reader_of(name).read(chunk.columns[name], place) for name in names}
+        """Return these columns of the table, and then the features that are made from dates."""
+        features = {name: self._reader_of(name).read(chunk.columns[name], place) for name in names}
         for dates in self.dates:
             parts = calendar_of_column(dates, chunk.series(dates.name), place.of)
-            found |= {name: part for name, part in parts.items() if name in self.made}
-        return found
+            features |= {name: part for name, part in parts.items() if name in self.made}
+        return features
 
     def _reader_of(self, name: FeatureName) -> ColumnReader:
-        if name not in self.own:
-            cells = self._plain_cells if name in self._derived else self.cells
-            self.own[name] = self._reader(name, self._kinds.get(name), cells, self._table)
-            self.own[name].learned_marks = self._marks
-        return self.own[name]
+        if name not in self.readers:
+            cells = self._cells_without_codes if name in self._derived else self.cells
+            self.readers[name] = self._reader_class(name, self._kinds.get(name), cells, self._table)
+            self.readers[name].learned_marks = self._marks
+        return self.readers[name]
