@@ -11,14 +11,11 @@ from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, lacking, option, warn
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.events import EventReader
-from streamrules.readers.columns.features import placed_chunks
 from streamrules.readers.columns.kinds import ColumnReader, Place
-from streamrules.readers.columns.labels import TargetColumn
+from streamrules.readers.columns.roles import EventReader, TargetColumn, placed_chunks
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
-from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import as_source, open_table
 from streamrules.readers.table import Kind, Table, TableChunk
 
@@ -97,3 +94,27 @@ def read_past(
         return None
     source = as_source(options.past)
     return iter(reordered(blocks(), options)) if options.sort else blocks()
+
+
+MAX_CELLS = 100_000_000
+
+
+def reordered(blocks: Iterator[Block], options: ReadOptions) -> list[Block]:
+    """Return the rows by time, with ties as they came, or in a random order."""
+    parts, n_cells = [], 0
+    for block in blocks:
+        parts.append(block)
+        if (n_cells := n_cells + len(block) * (len(block.columns) + 1)) > MAX_CELLS:
+            raise InputError(
+                f"{option('sort' if options.sort else 'shuffle', True)} works in memory, on up to "
+                f"{MAX_CELLS:,} cells; put a larger file in order beforehand, in a database for one"
+            )
+    if not parts:
+        return []
+    size, whole = max(map(len, parts)), Block.join(parts)
+    parts.clear()
+    if whole.events and whole.events.times is not None:
+        order = whole.events.times.argsort(kind="stable")
+    else:
+        order = np.random.default_rng(options.seed).permutation(len(whole))
+    return [whole.take(order[start : start + size]) for start in range(0, len(order), size)]

@@ -14,9 +14,7 @@ from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Ints
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.events import time_reader
-from streamrules.readers.columns.features import placed_chunks
-from streamrules.readers.columns.labels import TargetColumn
+from streamrules.readers.columns.roles import TargetColumn, placed_chunks, time_reader
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.settling import spelled_as

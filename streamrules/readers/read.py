@@ -22,11 +22,10 @@ from streamrules.logs.history.outcomes import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
 from streamrules.readers import settling
 from streamrules.readers.expected import NOTHING, Expected
-from streamrules.readers.log import read_past
+from streamrules.readers.log import read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.reading import BlockReader
-from streamrules.readers.reordering import reordered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.streams.stream import Stream, check_ends, first_rows

@@ -14,8 +14,8 @@ from streamrules.jit.arrays import Floats
 from streamrules.logs.recipe import Recipe, saved_name
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.checks import TotalsCheck
-from streamrules.readers.columns.features import FeatureReader, placed_chunks
 from streamrules.readers.columns.kinds import ColumnReader, Place
+from streamrules.readers.columns.roles import FeatureReader, placed_chunks
 from streamrules.readers.expected import Expected
 from streamrules.readers.log import LogReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions

@@ -14,9 +14,8 @@ from streamrules.logs.calendars import CALENDAR_PARTS
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.readers.columns.checks import TotalsCheck
-from streamrules.readers.columns.features import FeatureReader, placed_chunks
 from streamrules.readers.columns.kinds import LearnedReader, Place
-from streamrules.readers.columns.labels import no_labels
+from streamrules.readers.columns.roles import FeatureReader, no_labels, placed_chunks
 from streamrules.readers.expected import Expected
 from streamrules.readers.log import LogReader, check_history_columns, read_past
 from streamrules.readers.options import ReadOptions
@@ -83,7 +82,7 @@ def _histories(
     earlier: History | None,
 ) -> Iterator[_Columns]:
     """Yield these history features for each chunk. With `sort`, all of them are read first."""
-    from streamrules.logs.history.lookup import warn_of_no_outcomes
+    from streamrules.logs.features import warn_of_no_outcomes
 
     recipe = options.recipe
     keys = list(dict.fromkeys(recipe.counted[name] for name in names))

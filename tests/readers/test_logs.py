@@ -9,7 +9,7 @@ import pytest
 from generators import Bookings
 from streamrules import InputError, read
 from streamrules.data.block import Block
-from streamrules.readers import reordering
+from streamrules.readers import log as reordering
 from streamrules.readers.writing import write
 
 LOG = {"id": "id", "time": "time", "label_time": "label_time"}
