@@ -15,14 +15,13 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names as calendar_names
-from streamrules.logs.history import HISTORY_PARTS as HISTORY_PARTS
-from streamrules.logs.history import RATE_WINDOWS as RATE_WINDOWS
-from streamrules.logs.history import history_names as history_names
+from streamrules.logs.history import history_names
 from streamrules.logs.timing import Timing
 from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from streamrules.logs.features import FeatureMaker
+    from streamrules.logs.history.state import History
 
 ROLES = ("target", "weight", "id", "time", "label_time")
 """The options that name one column, which is then no feature."""
@@ -117,7 +116,10 @@ class Recipe:
         }
 
     def apply(
-        self, cells: Any, needed: Container[FeatureName] | None = None, history: Any = None
+        self,
+        cells: Any,
+        needed: Container[FeatureName] | None = None,
+        history: History | None = None,
     ) -> Any:
         """Return the features of a row or of a DataFrame, as a learner sees them.
 
@@ -194,7 +196,6 @@ class Recipe:
         return FeatureMaker(self)
 
 
-RecipeOptions = Recipe
 NO_RECIPE = Recipe()
 
 

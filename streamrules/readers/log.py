@@ -1,4 +1,4 @@
-"""Reading what a log says of its rows besides their features: ids, times, keys and outcomes."""
+"""Reading a log's ids, times, keys and outcomes, and its past; and putting its rows in order."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,6 +18,9 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.sources import as_source, open_table
 from streamrules.readers.table import Kind, Table, TableChunk
+
+MAX_CELLS = 100_000_000
+"""The most that are sorted or shuffled, which is done in memory."""
 
 
 class LogReader:
@@ -96,22 +99,22 @@ def read_past(
     return iter(reordered(blocks(), options)) if options.sort else blocks()
 
 
-MAX_CELLS = 100_000_000
-
-
 def reordered(blocks: Iterator[Block], options: ReadOptions) -> list[Block]:
     """Return the rows by time, with ties as they came, or in a random order."""
-    parts, n_cells = [], 0
+    parts = []
+    n_cells = 0
     for block in blocks:
         parts.append(block)
-        if (n_cells := n_cells + len(block) * (len(block.columns) + 1)) > MAX_CELLS:
+        n_cells += len(block) * (len(block.columns) + 1)
+        if n_cells > MAX_CELLS:
             raise InputError(
                 f"{option('sort' if options.sort else 'shuffle', True)} works in memory, on up to "
                 f"{MAX_CELLS:,} cells; put a larger file in order beforehand, in a database for one"
             )
     if not parts:
         return []
-    size, whole = max(map(len, parts)), Block.join(parts)
+    size = max(map(len, parts))
+    whole = Block.join(parts)
     parts.clear()
     if whole.events and whole.events.times is not None:
         order = whole.events.times.argsort(kind="stable")

@@ -11,6 +11,7 @@ from streamrules.data.block import Block, Column
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, lacking, option
 from streamrules.logs.calendars import CALENDAR_PARTS
+from streamrules.logs.features import warn_of_no_outcomes
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.readers.columns.checks import TotalsCheck
@@ -82,8 +83,6 @@ def _histories(
     earlier: History | None,
 ) -> Iterator[_Columns]:
     """Yield these history features for each chunk. With `sort`, all of them are read first."""
-    from streamrules.logs.features import warn_of_no_outcomes
-
     recipe = options.recipe
     keys = list(dict.fromkeys(recipe.counted[name] for name in names))
     for_keys = options.with_recipe(history=keys)

@@ -141,9 +141,6 @@ class Stream(Dataset):
         settings = ", ".join(f"{name}={_in_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({settings})"
 
-    def _inherit(self, source: object) -> None:
-        inherit(self, source)
-
 
 class _Head(Stream):
     """The first `k` rows of a stream."""

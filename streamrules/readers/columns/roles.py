@@ -1,4 +1,4 @@
-"""Reading the features of a table's rows, for learning and for scoring alike."""
+"""Reading a table's columns by their roles: features, the target, and the id and times."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
