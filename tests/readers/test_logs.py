@@ -9,7 +9,7 @@ import pytest
 from generators import Bookings
 from streamrules import InputError, read
 from streamrules.data.block import Block
-from streamrules.readers import log as reordering
+from streamrules.readers import log as log_reading
 from streamrules.readers.writing import write
 
 LOG = {"id": "id", "time": "time", "label_time": "label_time"}
@@ -120,7 +120,7 @@ def test_the_command_line_names_flags(cli, file):
 
 def test_sorting_keeps_ties_in_order_and_has_a_limit(file, monkeypatch):
     assert [x["a"] for x, _ in log_of(file, 3, 1, 3, 2, 1, sort=True)] == [1, 4, 3, 0, 2]
-    monkeypatch.setattr(reordering, "MAX_CELLS", 5)
+    monkeypatch.setattr(log_reading, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="works in memory"):
         log_of(file, 3, 1, 3, sort=True)
 
