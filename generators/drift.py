@@ -111,6 +111,7 @@ class Drift(Stream):
         self.drift_widths = tuple(width_at[row] for row in self.drifts)
 
     def _turns(self) -> Iterator["_Turn"]:
+        """Yield the rows that each listed concept fills, without reading any."""
         random = random_for(self._seed, "changes")  # The same draws as in `blocks`.
         end = self.length or _NO_END
         fading_in, start = np.zeros(0, np.int64), 0
@@ -122,10 +123,10 @@ class Drift(Stream):
 
     def blocks(self) -> Iterator[Block]:
         cursors = {id(concept): _cursor(concept) for concept in self._concepts}
-        order = [cursors[id(concept)] for concept in self._concepts]
+        listed = [cursors[id(concept)] for concept in self._concepts]
         random = random_for(self._seed, "changes")
         row, end = 0, self.length or _NO_END
-        for number, (cursor, change) in enumerate(itertools.zip_longest(order, self._changes)):
+        for number, (cursor, change) in enumerate(itertools.zip_longest(listed, self._changes)):
             stop = end if change is None else min(change.start, end)
             while row < stop and len(block := cursor.take(min(stop - row, ROWS_PER_BLOCK))):
                 row += len(block)
@@ -138,7 +139,7 @@ class Drift(Stream):
                 )
             for start in range(row, min(change.stop, end), ROWS_PER_BLOCK):
                 rows = np.arange(start, min(start + ROWS_PER_BLOCK, change.stop, end))
-                block = _mixed(cursor, order[number + 1], _draw_new(random, rows, change))
+                block = _mixed(cursor, listed[number + 1], _draw_new(random, rows, change))
                 row += len(block)
                 yield block
 

@@ -104,12 +104,14 @@ class Imbalance(Derived):
         return groups
 
     def _absence(self, counts: Ints, where: str) -> InputError:
+        """Build the error for the first class that has a share and no rows."""
         group = int(np.argmax((counts == 0) & (self._shares > 0)))
         if group == len(self._classes):
             return InputError("the shares add up to less than 1, but the stream has no other class")
         return InputError(f"the stream has no row of the class {self._classes[group]!r} {where}")
 
     def _move_drifts(self) -> None:
+        """Count the rows that are kept before each drift's start, middle and end."""
         if not self.drifts:
             return
         middles = np.array(self.drifts)

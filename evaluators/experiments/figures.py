@@ -75,10 +75,10 @@ def against_grid(
     points: pd.DataFrame, key: str, measure: str, learners: Sequence[str], ax: Axes, bands: bool
 ) -> Axes:
     """Draw each `curve`'s `mean` and `std` at each `point`, spaced as numbers if they are."""
-    values = pd.Series(points["point"].unique(), points["point"].unique())
-    places = pd.to_numeric(values, errors="coerce")
+    words = points["point"].unique()
+    places = pd.to_numeric(pd.Series(words, words), errors="coerce")
     if places.isna().any():
-        places[:] = range(len(values))
+        places[:] = range(len(words))
     points = points.assign(place=points["point"].map(places))
     names = list(points["curve"].unique())
     # A learner keeps its look even if another lacks this measure.
@@ -92,7 +92,7 @@ def against_grid(
     if places.min() > 0 and places.max() >= _LOGARITHMIC * places.min():
         ax.set_xscale("log")
         ax.minorticks_off()
-    ax.set_xticks(places, [literal(value) for value in values])
+    ax.set_xticks(places, [literal(word) for word in words])
     plots.mark_values(ax, measure)
     plots.finish(ax, plots.title_of(key), plots.title_of(measure).replace("Windowed a", "A"))
     return ax
@@ -114,16 +114,17 @@ def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax
     return ax
 
 
-def diagram_size(learners: int, width: float | None = None) -> tuple[float, float]:
+def diagram_size(n_learners: int, width: float | None) -> tuple[float, float]:
     """Return the size of a critical-difference diagram of so many learners."""
-    return figure_size(width)[0], 1.5 + _LINE * learners
+    return figure_size(width)[0], 1.5 + _LINE * n_learners
 
 
 def critical_difference(
     means: "pd.Series[float]", difference: float, groups: Sequence[tuple[float, float]], ax: Axes
 ) -> Axes:
     """Draw Demšar's diagram: learners on an axis of mean ranks, with a bar under each group."""
-    count, half = len(means), (len(means) + 1) // 2
+    count = len(means)
+    half = (count + 1) // 2
     ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
     size, letters = (7, 17) if plots.is_narrow(ax) else (10, 40)
     margin = 0.04 * (count - 1)

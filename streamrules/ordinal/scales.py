@@ -1,7 +1,7 @@
 """Converting ordered features and labels to numbers, and ranges back to conditions."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -160,7 +160,7 @@ def _least_clashing(points: Floats, y: NDArray[Any]) -> list[Label]:
     return [labels.tolist()[c] for c in best[tuple(range(len(labels)))][1]]
 
 
-def balanced_classes(values: Any, n_classes: int) -> Ints:
+def balanced_classes(values: Iterable[float], n_classes: int) -> Ints:
     """Bin a numeric target into classes 0, 1, ... that are as equal in size as ties allow.
 
     >>> balanced_classes([5, 1, 9, 3, 7, 100], 3).tolist()
