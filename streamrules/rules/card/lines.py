@@ -196,7 +196,9 @@ class CardScorer:
 
     def _scores(self, amounts: Floats) -> list[Any]:
         """Return `by_score` for each row of amounts."""
-        if len(self._names) > 1 or (self._whole and (amounts % 1).any()):
+        if len(self._names) > 1:
+            return [dict(zip(self._names, row, strict=True)) for row in (amounts + 0.0).tolist()]
+        if self._whole and (amounts % 1).any():
             return list(map(self.by_score, amounts.tolist()))
         column = amounts[:, 0].astype(np.int64) if self._whole else amounts[:, 0] + 0.0
         return list(column.tolist())
@@ -240,13 +242,6 @@ def _by_row(table: _Objects, applies: Flags) -> list[list[Any]]:
 
 class Lines(CardScorer):
     of_table, score = CardScorer.coverage, CardScorer.by_score
-
-    def itemised(self, x: Row) -> tuple[list[str], list[Item], list[float]]:
-        scored = self.score_row(x)
-        return scored.sentences, scored.items, scored.totals
-
-    def itemised_table(self, columns: Columns, totals: Floats) -> Itemised:
-        return self.score_block(columns)
 
     def printed(self, line: Line, points: Any) -> PrintedLine:
         return PrintedLine(line.feature, line.words, self.by_score(points))

@@ -1,3 +1,0 @@
-"""Joined into `lines`."""
-
-from streamrules.rules.card.lines import Itemised as Itemised
