@@ -3,6 +3,7 @@
 from streamrules.rules.combinations import (
     Axis,
     Combination,
+    Costs,
     FirstHit,
     MostConfident,
     Nearest,
@@ -12,8 +13,6 @@ from streamrules.rules.combinations import (
     Total,
     Vote,
 )
-from streamrules.rules.costs import Costs
-from streamrules.rules.ensemble import EnsembleRules
 from streamrules.rules.explanation import Explanation, Reason
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import (
@@ -27,7 +26,7 @@ from streamrules.rules.rule import (
     Rule,
     Slope,
 )
-from streamrules.rules.ruleset import RuleSet
+from streamrules.rules.ruleset import EnsembleRules, RuleSet
 
 __all__ = [
     "Axis",

@@ -12,6 +12,7 @@ from streamrules.data.meaning import position_of, quantity
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, warn
 from streamrules.rules.combinations import (
+    Costs,
     Nearest,
     OrderedPoints,
     PointsCombination,
@@ -19,7 +20,6 @@ from streamrules.rules.combinations import (
     SumOfPoints,
     Total,
 )
-from streamrules.rules.costs import Costs
 from streamrules.rules.export.document import FORMAT, VERSION
 from streamrules.rules.population import Population
 from streamrules.rules.rule import Gaussian, Operator, Points, Rule, check_condition

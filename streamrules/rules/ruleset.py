@@ -1,4 +1,4 @@
-"""The rule set: a whole model as data, which predicts by itself and can be exported.
+"""A whole model as data: a rule set, which predicts by itself, or those of an ensemble.
 
 Each export is imported when it is called, so that a learner starts without any of them.
 """
@@ -6,6 +6,7 @@ Each export is imported when it is called, so that a learner starts without any 
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
 from streamrules.rules.combinations import (
     Combination,
+    Costs,
     FirstHit,
     OrderedPoints,
     PointsCombination,
@@ -29,7 +31,6 @@ from streamrules.rules.combinations import (
     add_up,
     check_card,
 )
-from streamrules.rules.costs import Costs
 from streamrules.rules.explanation import PREDICTION, Explanation, Reason
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, Points, Rule
@@ -376,3 +377,58 @@ def _by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
             key = (key, rule.slope.low, rule.slope.high)
         keyed[key] = rule
     return keyed
+
+
+@picklable
+@dataclass(frozen=True)
+class EnsembleRules:
+    """The rules of each member of an ensemble, with None for a member that has none.
+
+    It does not predict, since each kind of ensemble weighs its members in its own way.
+
+    >>> print(EnsembleRules((RuleSet(), None)))
+    Member 1
+    No rules: nothing has been learned yet.
+    """
+
+    members: tuple[Rules | None, ...]
+    costs: Costs | None = None
+
+    def by_member(self) -> dict[str, RuleSet]:
+        """Return each rule set under its member's number, such as "2" or, when nested, "2.1"."""
+        rule_sets: dict[str, RuleSet] = {}
+        for number, member in enumerate(self.members, 1):
+            if isinstance(member, EnsembleRules):
+                nested = member.by_member().items()
+                rule_sets |= {f"{number}.{inner}": rules for inner, rules in nested}
+            elif member is not None:
+                rule_sets[str(number)] = member
+        return rule_sets
+
+    def __len__(self) -> int:
+        return sum(map(len, self.by_member().values()))
+
+    def __iter__(self) -> Iterator[Rule]:
+        return itertools.chain.from_iterable(self.by_member().values())
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def to_text(self, limit: int | None = None) -> str:
+        """Write each member's rules, or only the leading `limit` of them."""
+        members = self.by_member().items()
+        return "\n\n".join(f"Member {number}\n{rules.to_text(limit)}" for number, rules in members)
+
+    def changes_since(self, earlier: Rules) -> pd.DataFrame:
+        """Return each member's changes, with its number in a column `member`."""
+        import pandas as pd
+
+        old = earlier.by_member() if isinstance(earlier, EnsembleRules) else {}
+        frames = [
+            rules.changes_since(old.get(number, RuleSet())).assign(member=number)
+            for number, rules in self.by_member().items()
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+
+Rules = RuleSet | EnsembleRules

@@ -16,8 +16,7 @@ import numpy as np
 from streamrules.data.values import FeatureName, Label, spell
 from streamrules.rules.card.layout import FeatureRanges, Range
 from streamrules.rules.card.scaling import log_odds
-from streamrules.rules.combinations import OrderedPoints, ScaledPoints, Total, check_card
-from streamrules.rules.costs import Costs
+from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.rule import Condition, Operator, conjunction
 
 if TYPE_CHECKING:
