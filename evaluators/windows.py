@@ -7,6 +7,7 @@ import numpy as np
 
 from streamrules.data.block import Chunk
 from streamrules.data.times import TimeScale
+from streamrules.logs.timing import Times
 
 
 class Windows:
@@ -16,11 +17,12 @@ class Windows:
     """
 
     def __init__(self, length: int | timedelta, warmup: int) -> None:
-        self.length, self.warmup = length, warmup
+        self.length = length
+        self.warmup = warmup
         self._scale: TimeScale | None = None
-        self._end_times: list[Any] = []
-        self._start: Any = None
-        self._latest: Any = None
+        self._end_times: list[float] = []
+        self._start: float | None = None
+        self._latest = 0.0
 
     def ends(self, rows: Chunk, first_row: int) -> list[int]:
         """Return after how many of these rows each window closes."""
@@ -43,7 +45,7 @@ class Windows:
         """Return the time at which each window ended, or None if the stream has no times."""
         return self._scale and self._scale.shown([*self._end_times, self._latest][:n_windows])
 
-    def _ends_in_time(self, times: Any, n_unscored: int) -> list[int]:
+    def _ends_in_time(self, times: Times, n_unscored: int) -> list[int]:
         assert self._scale is not None and isinstance(self.length, timedelta)
         if n_unscored >= len(times):
             return []

@@ -1,4 +1,4 @@
-"""Figures. Nothing here changes matplotlib's global settings."""
+"""Plots of results, and the look that all figures share. No global setting is changed."""
 
 import itertools
 import textwrap
@@ -12,9 +12,10 @@ from matplotlib import dates, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 from scipy import special
 
-from evaluators.reporting import FIGURE_SIZE, chosen_learners, figure_size
+from evaluators.reporting import FIGURE_SIZE
 from evaluators.scoring.drifts import Span
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown
@@ -39,12 +40,15 @@ _TITLES = {
     "size": "Rules or nodes",
     "n_alarms": "Alarms",
 }
+"""An axis has less room than a table, so it has shorter titles than `meanings` gives."""
 _REFERENCES = {
     "accuracy": {"majority": "-", "no_change": ":"},
     "rmse": {"mean": "-", "no_change": ":"},
     "average_precision": {"positive_rate": "-"},
     "mean_probability": {"positive_rate": "-"},
 }
+"""For a measure, the columns that are drawn as its baselines, with their dashes."""
+_LEVELS = {"auc": ("chance", 0.5), "r2": ("chance", 0.0), "coverage": ("aim", 0.9)}
 
 
 def blank_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
@@ -52,7 +56,15 @@ def blank_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     return Figure(figsize=size, dpi=160, layout="constrained").subplots()
 
 
+def shown_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
+    """Return axes that pyplot knows of, and so shows in a notebook or a window."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained").subplots()
+
+
 def save(ax: Axes, path: Path | BinaryIO) -> None:
+    """Write the figure that has these axes."""
     figure = ax.get_figure(root=True)
     assert figure is not None
     with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # Publishers refuse the default.
@@ -60,6 +72,7 @@ def save(ax: Axes, path: Path | BinaryIO) -> None:
 
 
 def styles() -> Iterator[dict[str, Any]]:
+    """Yield one look for a line after another."""
     for colour, dashes in zip(itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
         yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
 
@@ -76,6 +89,7 @@ def styles_of(names: Iterable[str], ax: Axes) -> dict[str, dict[str, Any]]:
 
 
 def is_narrow(ax: Axes) -> bool:
+    """Tell whether a figure is for one column of a paper."""
     return bool(ax.figure.bbox.width / ax.figure.dpi < _NARROW)
 
 
@@ -86,30 +100,22 @@ def curves(
     ax: Axes,
     baselines: bool = False,
 ) -> Axes:
+    """Draw a measure of each learner's windows along the stream, with the known drifts."""
     first = next(iter(windows.values()))
     if measure not in first:
         raise unknown("measure", measure, first.columns.drop(["row", "time"], errors="ignore"))
-    along, step = "time" if "time" in first else "row", max(len(first) // _MARKS_PER_CURVE, 1)
+    along = "time" if "time" in first else "row"
+    step = max(len(first) // _MARKS_PER_CURVE, 1)
     for place, (name, look) in enumerate(styles_of(windows, ax).items()):
-        # Markers take turns, so that those of curves which run together can all be seen.
         look = {"marker": "o" if len(first) == 1 else None, **look}
+        # Markers take turns, so that those of curves which run together can all be seen.
         look["markevery"] = (place * step // len(windows), step)
         ax.plot(windows[name][along], windows[name][measure], label=literal(name), **look)
-    references = _REFERENCES.get(measure, {}) if baselines else {}
-    for name, dashes in references.items():
-        label = name.replace("_", " ")
-        ax.plot(first[along], first[name], dashes, color=GREY, lw=0.8, label=label, zorder=1)
-    if baselines and (chance := _chance(first, measure)) is not None:
-        ax.plot(
-            first[along],
-            chance,
-            color=GREY,
-            lw=0.8,
-            label="aim" if measure == "coverage" else "chance",
-            zorder=1,
-        )
-    for position, span in enumerate(drifts):
-        label, (begin, middle, end) = "_drift" if position else "drift", _places(ax, first, span)
+    for label, levels, dashes in _baselines(first, measure) if baselines else ():
+        ax.plot(first[along], levels, dashes, color=GREY, lw=0.8, label=label, zorder=1)
+    for number, span in enumerate(drifts):
+        label = "_drift" if number else "drift"  # The legend has it once.
+        begin, middle, end = _places(ax, first, span)
         if span.begin < span.end:
             ax.axvspan(begin, end, color="#E4E4E4", linewidth=0, label=label, zorder=0)
         else:
@@ -122,19 +128,34 @@ def curves(
     return ax
 
 
+def _baselines(windows: pd.DataFrame, measure: str) -> Iterator[tuple[str, ArrayLike, str]]:
+    """Yield the label, the levels and the dashes of each guess that knows no feature."""
+    for column, dashes in _REFERENCES.get(measure, {}).items():
+        yield column.replace("_", " "), windows[column], dashes
+    if measure == "log_loss" and "positive_rate" in windows:
+        rate = windows.positive_rate
+        yield "chance", special.entr(rate) + special.entr(1 - rate), "-"
+    elif measure in _LEVELS:
+        label, level = _LEVELS[measure]
+        yield label, np.full(len(windows), level), "-"
+
+
 def mark_values(ax: Axes, measure: str) -> None:
+    """Write the values of a measure on the y axis as percentages, or else in full."""
     is_share = measure.endswith(("accuracy", "coverage"))
     ax.yaxis.set_major_formatter(PercentFormatter(1.0) if is_share else in_full)
 
 
 def title_of(name: str) -> str:
+    """Return the title of an axis that shows this measure or setting."""
     return _TITLES.get(name, literal(name).replace("_", " ").capitalize())
 
 
-def _places(ax: Axes, windows: pd.DataFrame, rows: Sequence[int]) -> Any:
+def _places(ax: Axes, windows: pd.DataFrame, rows: Sequence[int]) -> list[float]:
+    """Return where some rows lie on the x axis, which may be one of time."""
     if "time" not in windows:
-        return rows
-    return np.interp(rows, windows["row"], ax.convert_xunits(windows["time"]))
+        return list(rows)
+    return list(np.interp(rows, windows["row"], ax.convert_xunits(windows["time"])))
 
 
 def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[int]]) -> None:
@@ -142,10 +163,11 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
     lanes = [(name, look) for name, look in styles_of(alarms, ax).items() if len(alarms[name])]
     if not lanes:
         return
-    ticks, (low, high) = list(ax.get_yticks()), ax.get_ylim()
-    ax.set_yticks([tick for tick in ticks if low <= tick <= high])
+    low, high = ax.get_ylim()
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
     lane = min(_LANE, 0.35 / len(lanes))
-    scale, share = ax.yaxis.get_transform(), lane * (len(lanes) + 0.5)
+    share = lane * (len(lanes) + 0.5)  # of the height, which is added below the curves
+    scale = ax.yaxis.get_transform()
     bottom, top = scale.transform([low, high])
     ax.set_ylim(scale.inverted().transform([(bottom - share * top) / (1 - share)])[0], high)
     for place, (name, look) in enumerate(reversed(lanes), 1):
@@ -153,32 +175,25 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
             ax.text(0.01, place * lane, literal(name), transform=ax.transAxes, size=5, va="center")
         look = {"marker": "|", **look, "markersize": 3 if "marker" in look else 6, "linestyle": ""}
         rows = _places(ax, windows, alarms[name])
-        where: Any = {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
-        ax.plot(rows, np.full(len(rows), place * lane), **where, **look)
+        look |= {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
+        ax.plot(rows, np.full(len(rows), place * lane), **look)
     beside: dict[str, Any] = {"ha": "right", "va": "center", "size": 7, "color": GREY}
     ax.text(-0.01, share / 2, "Alarms", transform=ax.transAxes, **beside)
 
 
-def _chance(windows: pd.DataFrame, measure: str) -> Any:
-    """Return what a guess that knows only each window's true rate would score."""
-    if measure == "log_loss" and "positive_rate" in windows:
-        return special.entr(windows.positive_rate) + special.entr(1 - windows.positive_rate)
-    level = {"auc": 0.5, "r2": 0.0, "coverage": 0.9}.get(measure)
-    return None if level is None else np.full(len(windows), level)
-
-
-def in_full(number: float, _: Any = None) -> str:
+def in_full(number: float, _position: float | None = None) -> str:
     """Write a tick without a power of ten, which a reader would have to look for."""
-    return (
-        f"{float(f'{number:.10g}'):,.12f}".rstrip("0").rstrip(".")
-        if abs(number) < 1e15
-        else f"{number:g}"
-    )
+    if not abs(number) < 1e15:
+        return f"{number:g}"
+    rounded = float(f"{number:.10g}")
+    return f"{rounded:,.12f}".rstrip("0").rstrip(".")
 
 
 def mark_places(ax: Axes, places: pd.Series) -> None:
+    """Put ticks on an x axis of rows or of times."""
     if places.dtype.kind == "M":
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.xaxis.set_major_formatter(in_full)
@@ -186,6 +201,7 @@ def mark_places(ax: Axes, places: pd.Series) -> None:
 
 
 def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
+    """Draw each learner's lift by tenth of its ranking."""
     ax.axhline(1, color=GREY, linewidth=0.8)
     for (name, frame), style in zip(tenths.items(), styles(), strict=False):
         ax.plot(frame.index, frame["lift"], marker="o", label=literal(name), **style)
@@ -194,13 +210,8 @@ def lift(tenths: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
     return ax
 
 
-def shown_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained").subplots()
-
-
 def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
+    """Draw each learner's accuracy against its confidence."""
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for (name, frame), style in zip(bins.items(), styles(), strict=False):
         ax.plot(frame["confidence"], frame["accuracy"], marker="o", label=literal(name), **style)
@@ -211,6 +222,7 @@ def calibration(bins: Mapping[str, pd.DataFrame], ax: Axes) -> Axes:
 
 
 def finish(ax: Axes, x_title: str, y_title: str) -> None:
+    """Give axes their titles, grid and legend."""
     ax.set(xlabel=x_title, ylabel=y_title)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="#E6E6E6", linewidth=0.6)
@@ -225,15 +237,13 @@ def finish(ax: Axes, x_title: str, y_title: str) -> None:
 def _add_legend(ax: Axes) -> None:
     """Put the legend above the axes, in as many columns as fit their width."""
     handles, labels = ax.get_legend_handles_labels()
-    room, size = ax.get_window_extent().width, 7 if is_narrow(ax) else 9
+    room = ax.get_window_extent().width
+    size = 7 if is_narrow(ax) else 9
     letters = int(room / ax.figure.dpi * _LETTERS_PER_INCH * 9 / size)
-    labels = [textwrap.fill(own, max(letters - 6, 10), drop_whitespace=False) for own in labels]
+    labels = [textwrap.fill(text, max(letters - 6, 10), drop_whitespace=False) for text in labels]
     style: Any = {"frameon": False, "fontsize": size, "columnspacing": 0.8, "borderaxespad": 0.2}
     style |= {"borderpad": 0, "labelspacing": 0.3, "handlelength": 2.4, "handletextpad": 0.4}
     style |= {"loc": "lower left", "bbox_to_anchor": (0, 1)}
     for columns in range(min(len(labels), 5), 0, -1):
         if ax.legend(handles, labels, ncols=columns, **style).get_window_extent().width <= room:
             break
-
-
-size_for, chosen = figure_size, chosen_learners

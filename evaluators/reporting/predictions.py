@@ -2,12 +2,12 @@
 
 import pickle
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
 
-from streamrules.data.block import Estimates
+from streamrules.data.block import Answers, Chunk, Estimates
 from streamrules.data.values import Label, display_order
 from streamrules.rules.export.spreadsheet import to_csv
 
@@ -25,36 +25,47 @@ class PredictionWriter:
         self._rows = self._chunks = 0
         self._classes: dict[str, dict[Label, None]] = {}
 
-    def __call__(self, rows: Any, answers: Mapping[str, Any]) -> None:
-        columns: dict[str, Any] = {
+    def __call__(self, rows: Chunk, answers: Mapping[str, Answers | Estimates]) -> None:
+        """Take in a batch, and each learner's answers to it."""
+        columns: dict[str, object] = {
             "row": np.arange(len(rows)) + self._rows + 1,
             "truth": pd.Series(rows.labels.tolist(), dtype=object),
         }
-        prefixes = {f"{name} " if len(answers) > 1 else "": own for name, own in answers.items()}
-        for prefix, own in list(prefixes.items()):
-            if isinstance(own, Estimates):
-                names = [prefix + name for name in ("prediction", "low", "high")]
-                columns |= dict(zip(names, [own.values, *own.intervals.T], strict=True))
-                del prefixes[prefix]
-                continue
-            shares = np.column_stack([own.probabilities, np.full(len(rows), np.nan)])
-            columns[f"{prefix}prediction"] = pd.Series(own.predictions, dtype=object)
-            columns[f"{prefix}probability"] = shares[np.arange(len(rows)), own.choices]
-            self._classes.setdefault(prefix, {}).update(dict.fromkeys(own.classes))
+        classifiers = {}
+        for name, given in answers.items():
+            prefix = f"{name} " if len(answers) > 1 else ""
+            columns |= {prefix + key: cells for key, cells in _predictions(given).items()}
+            if isinstance(given, Answers):
+                classifiers[prefix] = given
+                self._classes.setdefault(prefix, {}).update(dict.fromkeys(given.classes))
         if events := rows.events:
             carried = {"id": events.ids, "time": events.time_cells}
             columns |= {name: cells for name, cells in carried.items() if cells is not None}
-        pickle.dump((columns, prefixes), self._spool)
-        self._rows, self._chunks = self._rows + len(rows), self._chunks + 1
+        pickle.dump((columns, classifiers), self._spool)
+        self._rows += len(rows)
+        self._chunks += 1
 
     def write(self, file: IO[bytes]) -> None:
+        """Write all the rows, with a column of probabilities for each class that ever came."""
         self._spool.seek(0)
         for number in range(self._chunks):
-            columns, answers = pickle.load(self._spool)
-            for prefix, own in answers.items():
+            columns, classifiers = pickle.load(self._spool)
+            for prefix, answers in classifiers.items():
                 labels = list(self._classes[prefix])
-                shares = dict(zip(own.classes, own.probabilities.T, strict=True))
+                by_class = dict(zip(answers.classes, answers.probabilities.T, strict=True))
                 for label in (labels[i] for i in display_order(labels)):
-                    values = np.where(own.choices < 0, np.nan, shares.get(label, 0.0))
-                    columns[f"{prefix}probability_{label}"] = values
+                    chances = np.where(answers.choices < 0, np.nan, by_class.get(label, 0.0))
+                    columns[f"{prefix}probability_{label}"] = chances
             file.write(to_csv(pd.DataFrame(columns), header=number == 0).encode())
+
+
+def _predictions(answers: Answers | Estimates) -> dict[str, object]:
+    if isinstance(answers, Estimates):
+        low, high = answers.intervals.T
+        return {"prediction": answers.values, "low": low, "high": high}
+    n_rows = len(answers.choices)
+    padded = np.column_stack([answers.probabilities, np.full(n_rows, np.nan)])  # For no answer.
+    return {
+        "prediction": pd.Series(answers.predictions, dtype=object),
+        "probability": padded[np.arange(n_rows), answers.choices],
+    }

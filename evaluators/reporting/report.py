@@ -1,13 +1,12 @@
 """A comparison as one HTML page that needs nothing else."""
 
 import math
-from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from evaluators.reporting import plots
-from evaluators.results import comparison
+from evaluators.results.comparison import Comparison, footnote, shown_columns
+from evaluators.results.evaluation import RegressionResult, Result
 from streamrules import drawing
 from streamrules.data.values import figure
 from streamrules.measures import meanings
@@ -35,119 +34,112 @@ _FIGURES = {
 }
 
 
-def render(results: Any, title: str) -> str:
-    """Return the page for a `Comparison`."""
+def render(results: Comparison, title: str) -> str:
+    """Return the page."""
     first = next(iter(results.values()))
-    learners = [_learner(result) for result in results.values()]
+    overall, over_time = _figure_names(first)
     return page.template("evaluators.reporting", "report.html").render(
         title=title,
         first=first,
         findings=results.findings,
         sentences=[_sentence(result) for result in results.values()],
-        facts=_facts(results),
-        learners=learners,
-        table=_measures(results),
-        note=comparison.note(first),
-        baselines="The baselines, in brackets, know no feature.",
-        overall=[_figure(results, name) for name in _overall(first)],
-        over_time=[_figure(results, name) for name in _over_time(first)],
+        facts=_facts(results, first),
+        learners=[_section(result) for result in results.values()],
+        table=_measures(results, first),
+        note=footnote(first),
+        overall=[_figure(results, name) for name in overall],
+        over_time=[_figure(results, name) for name in over_time],
         changes_shown=_CHANGES_SHOWN,
     )
 
 
-def _facts(results: Any) -> dict[str, str]:
-    first = next(iter(results.values()))
+def _facts(results: Comparison, first: Result | RegressionResult) -> dict[str, str]:
     facts = {**first.setting.stream, "Rows": f"{first.rows_read:,} read, {first.rows:,} scored"}
     if "time" in first.windows:
         times = first.windows["time"]
         facts["Period"] = f"windows that end from {times.iloc[0]} to {times.iloc[-1]}"
-    learners = {f"Learner {name}": own.setting.learner for name, own in results.items()}
-    if told := [name for name, own in results.items() if own.told_horizon]:
+    if told := [name for name, result in results.items() if result.told_horizon]:
         facts["Told how late labels come"] = ", ".join(told)
-    return facts | {name: words for name, words in learners.items() if words}
+    learners = {f"Learner {name}": result.setting.learner for name, result in results.items()}
+    return facts | {heading: words for heading, words in learners.items() if words}
 
 
-def _sentence(result: Any) -> str:
-    if _is_numeric(result):
+def _sentence(result: Result | RegressionResult) -> str:
+    if isinstance(result, RegressionResult):
         usual = figure(result.baseline_measures["mean"]["mae"])
         return f"{result.name} missed by {figure(result.mae)} on average, and the mean by {usual}."
-    right = f"was right for {result.accuracy:.1%} of the rows, and the commonest class so far for"
-    ranks = f" It ranked {result.positive} with an AUC of {result.auc:.3f}, where chance has 0.5."
-    return f"{result.name} {right} {result.baselines['majority']:.1%}." + ranks * _ranks(result)
+    text = (
+        f"{result.name} was right for {result.accuracy:.1%} of the rows, and the commonest class "
+        f"so far for {result.baselines['majority']:.1%}."
+    )
+    if _has_ranking(result):
+        text += (
+            f" It ranked {result.positive} with an AUC of {result.auc:.3f}, where chance has 0.5."
+        )
+    return text
 
 
-def _is_numeric(result: Any) -> bool:
-    return "rmse" in result.windows
+def _has_ranking(result: Result | RegressionResult) -> bool:
+    return isinstance(result, Result) and result.positive is not None and not math.isnan(result.auc)
 
 
-def _ranks(result: Any) -> bool:
-    return result.positive is not None and not math.isnan(result.auc)
-
-
-def _measures(results: Any) -> pd.DataFrame:
+def _measures(results: Comparison, first: Result | RegressionResult) -> pd.DataFrame:
     """Return a line per measure, so that the table fits a page however many there are."""
-    first, table = next(iter(results.values())), results.table(baselines=True)
-    if _ranks(first) and 0 < (rate := first.positive_rate) < 1:
+    table, rate = results.table(baselines=True), first.positive_rate
+    if _has_ranking(first) and 0 < rate < 1:
         loss = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
         chance = {"auc": 0.5, "average_precision": rate, "ks": 0.0, "mean_probability": rate}
         table.loc["(true rate)"] = pd.Series({**chance, "log_loss": loss, "brier": rate - rate**2})
-    table = comparison.shown_columns(table, first).T
-    names = table.index.map(meanings.title).rename("Measure")
-    return (
-        table.assign(**{"What it means": table.index.map(meanings.meaning)})
-        .set_axis(names)
-        .reset_index()
-    )
+    lines = shown_columns(table, first).iterrows()
+    return meanings.measures_table({str(learner): dict(line) for learner, line in lines})
 
 
-def _overall(result: Any) -> list[str]:
-    if _is_numeric(result):
-        return []
-    return ["lift", "calibration"] if _ranks(result) else ["calibration"]
-
-
-def _over_time(result: Any) -> list[str]:
-    if _is_numeric(result):
-        return ["rmse", "r2", *["coverage"] * (result.coverage >= 0)]
+def _figure_names(result: Result | RegressionResult) -> tuple[list[str], list[str]]:
+    """Choose the figures of all the rows, and those along the stream."""
+    if isinstance(result, RegressionResult):
+        return [], ["rmse", "r2", "coverage"] if result.coverage >= 0 else ["rmse", "r2"]
     accuracy = ["accuracy", "cumulative_accuracy"]
-    if not _ranks(result):
-        return accuracy
+    if not _has_ranking(result):
+        return ["calibration"], accuracy
     ranking = ["auc", "average_precision", "log_loss", "mean_probability"]
-    return (
-        [*ranking, "accuracy"]
-        if comparison.is_rare(result.positive_rate)
-        else [*accuracy, *ranking]
-    )
+    is_rare = meanings.is_rare(result.positive_rate)
+    return ["lift", "calibration"], [*ranking, "accuracy"] if is_rare else [*accuracy, *ranking]
 
 
-def _figure(results: Any, name: str) -> tuple[str, str, str]:
-    ax: Axes = plots.blank_axes(_SIZE)
+def _figure(results: Comparison, name: str) -> tuple[str, str, str]:
+    """Return a figure's heading, caption and picture."""
+    ax = plots.blank_axes(_SIZE)
     if name == "calibration":
-        plots.calibration({name: result.calibration for name, result in results.items()}, ax)
+        plots.calibration({learner: result.calibration for learner, result in results.items()}, ax)
     else:
         results.plot(name, ax=ax, baselines=True)
     return *_FIGURES[name], drawing.svg(ax.figure)
 
 
-def _learner(result: Any) -> dict[str, Any]:
-    section = {"result": result, "tables": _tables(result), "rule_sets": {}}
-    if result.history:
-        rules = result.history[max(result.history)]
-        members = rules.by_member() if isinstance(rules, EnsembleRules) else {"": rules}
-        section["rule_sets"] = {n: page.section(own, _RULES_SHOWN) for n, own in members.items()}
-        section["periods"] = list(result.changes.groupby(["after_row", "by_row"]))[::-1]
-        section["times"] = dict(
-            zip(result.windows["row"], result.windows.get("time", ()), strict=False)
-        )
-    return section
+def _section(result: Result | RegressionResult) -> dict[str, object]:
+    """Gather what the page shows of one learner."""
+    section: dict[str, object] = {"result": result, "tables": _tables(result), "rule_sets": {}}
+    if not result.history:
+        return section
+    final = result.history[max(result.history)]
+    members = final.by_member() if isinstance(final, EnsembleRules) else {"": final}
+    return section | {
+        "rule_sets": {name: page.section(rules, _RULES_SHOWN) for name, rules in members.items()},
+        "periods": list(result.changes.groupby(["after_row", "by_row"]))[::-1],
+        "times": dict(zip(result.windows["row"], result.windows.get("time", ()), strict=False)),
+    }
 
 
-def _tables(result: Any) -> dict[str, pd.DataFrame]:
-    found = {"Lift by tenth": result.lift.reset_index()} if _ranks(result) else {}
-    if not _is_numeric(result):
+def _tables(result: Result | RegressionResult) -> dict[str, pd.DataFrame]:
+    tables = {}
+    if isinstance(result, Result):
+        if _has_ranking(result):
+            tables["Lift by tenth"] = result.lift.reset_index()
         confusion = result.confusion.rename(columns="predicted {}".format)
         if result.unanswered:
             confusion["no answer"] = result.per_class.support - confusion.sum(axis="columns")
-        confusion = confusion.reset_index()
-        found |= {"Confusion matrix": confusion, "By class": result.per_class.reset_index()}
-    return found | ({"Known drifts": result.recovery} if result.drifts else {})
+        tables["Confusion matrix"] = confusion.reset_index()
+        tables["By class"] = result.per_class.reset_index()
+    if result.drifts:
+        tables["Known drifts"] = result.recovery
+    return tables

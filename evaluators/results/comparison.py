@@ -1,4 +1,4 @@
-"""The results of several learners on one stream."""
+"""The results of several learners on one stream, and their table as text and as HTML."""
 
 from __future__ import annotations
 
@@ -10,16 +10,30 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.findings import Finding
-from evaluators.scoring import drifts
+from evaluators.scoring.drifts import DETECTION_MEASURES
 from streamrules.data.values import spell
 from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.measures import without_nan
+from streamrules.measures.findings import Finding
+from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from evaluators.results.evaluation import Evaluation
+
+_HIDDEN = ("positive_rate", "top_precision", "top_lift")
+_HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
+_HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
+_LAST = ("rules", "seconds", "unanswered")
+_FORMATS = {
+    **dict.fromkeys(["rules", "unanswered", *DETECTION_MEASURES], ",.0f"),
+    **dict.fromkeys(["rmse", "interval_width"], ".5g"),
+    "cost": ",.1f",
+    "seconds": ".2f",
+}
 
 
 @picklable
@@ -57,7 +71,7 @@ class Comparison(Mapping[str, Any]):
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Those of all the learners, once each."""
-        return tuple(dict.fromkeys(own for result in self.values() for own in result.findings))
+        return tuple(dict.fromkeys(each for result in self.values() for each in result.findings))
 
     def table(self, *, baselines: bool = False) -> pd.DataFrame:
         """Return the main measures with a row per learner, and per baseline if asked."""
@@ -84,19 +98,20 @@ class Comparison(Mapping[str, Any]):
         `"lift"` draws the lift by tenth instead. For regressors the default is `"rmse"`.
         `width` is that of a new figure in inches, and `learners` names those to draw.
         """
-        from evaluators.reporting import plots
+        from evaluators.reporting import chosen_learners, figure_size, plots
 
         measure = "rmse" if measure == "accuracy" and "rmse" in self._first.windows else measure
         if cumulative and measure != "accuracy":
             raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
-        shown = {name: self[name] for name in plots.chosen(self, learners)}
-        ax = ax or plots.shown_axes(plots.size_for(width))
+        shown = {name: self[name] for name in chosen_learners(self, learners)}
+        ax = ax or plots.shown_axes(figure_size(width))
         if measure == "lift" and self._first.positive is not None:
             return plots.lift({name: result.lift for name, result in shown.items()}, ax)
         curves = {name: result.windows for name, result in shown.items()}
         measure = "cumulative_accuracy" if cumulative else measure
         plots.curves(curves, measure, self._first.spans, ax, baselines)
-        plots.mark_alarms(ax, self._first.windows, {n: own.alarms for n, own in shown.items()})
+        alarms = {name: result.alarms for name, result in shown.items()}
+        plots.mark_alarms(ax, self._first.windows, alarms)
         return ax
 
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
@@ -114,49 +129,27 @@ class Comparison(Mapping[str, Any]):
             "unlabelled": first.unlabelled,
             "pending": first.pending,
             "warnings": list(first.warnings),
-            "findings": [own._asdict() for own in self.findings],
+            "findings": [finding._asdict() for finding in self.findings],
             "baselines": without_nan(self.baselines),
             "learners": [result.to_dict() for result in self.values()],
         }
 
     def __repr__(self) -> str:
-        table = shown_columns(self.table(baselines=True), self._first)
-        return f"{format_table(table)}\n{note(self._first)}".rstrip()
+        return as_text(self.table(baselines=True), self._first)
 
     def _repr_html_(self) -> str:
-        return html_table(shown_columns(self.table(baselines=True), self._first), note(self._first))
+        return as_html(self.table(baselines=True), self._first)
 
 
-RARE = 0.2
-"""Below this share of one class, accuracy says little: always answering the other scores well."""
-_LEADING_IF_RARE = ("auc", "average_precision", "log_loss", "ks", "brier", "f1", "g_mean")
-_HIDDEN = ("positive_rate", "top_precision", "top_lift")
-_HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
-_HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
-_FORMATS = {"cost": ",.1f", "rules": ",.0f", "seconds": ".2f", "unanswered": ",.0f"}
-_FORMATS |= dict.fromkeys(["rmse", "interval_width"], ".5g")
-_FORMATS |= dict.fromkeys(drifts.DETECTION_MEASURES, ",.0f")
-
-
-def is_rare(positive_rate: float) -> bool:
-    return positive_rate < RARE or positive_rate > 1 - RARE
-
-
-def in_reading_order(line: dict[str, Any], positive_rate: float) -> dict[str, Any]:
-    leading = (*_LEADING_IF_RARE, "mean_probability") if is_rare(positive_rate) else ()
-    return {name: line[name] for name in leading} | line
-
-
-def shown_columns(table: pd.DataFrame, result: Any) -> pd.DataFrame:
-    """Keep the measures that suit the stream, and all that the user asked for."""
+def shown_columns(table: pd.DataFrame, result: Evaluation) -> pd.DataFrame:
+    """Keep the measures that suit a result's stream, and all that the user asked for."""
     hidden = _HIDDEN_IF_RARE if is_rare(result.positive_rate) else _HIDDEN_IF_COMMON
-    last = ["rules", "seconds", "unanswered"]
-    kept = [name for name in table if name not in (*hidden, *last) or name in result.metrics]
-    return table[[*kept, *last]].dropna(axis="columns", how="all")
+    kept = [name for name in table if name not in (*hidden, *_LAST) or name in result.metrics]
+    return table[[*kept, *_LAST]].dropna(axis="columns", how="all")
 
 
-def note(result: Any) -> str:
-    """Say which class the two-class measures are about, and how common it is."""
+def footnote(result: Evaluation) -> str:
+    """Say what a table's coverage is, or which class its two-class measures are about."""
     if getattr(result, "coverage", -1) >= 0:
         return "Coverage is the share of targets within the 90% prediction intervals."
     if result.positive is None:
@@ -165,16 +158,19 @@ def note(result: Any) -> str:
     return f"The positive class is {label}: its true rate is {rate:.4f}."
 
 
-def format_table(table: pd.DataFrame) -> str:
-    lines = _as_text(table).to_string().splitlines()
-    return "\n".join(line.rstrip() for line in lines)
+def as_text(table: pd.DataFrame, result: Evaluation) -> str:
+    """Write for a terminal a table of measures on this result's stream."""
+    lines = _formatted(shown_columns(table, result)).to_string().splitlines()
+    return "\n".join([*(line.rstrip() for line in lines), footnote(result)]).rstrip()
 
 
-def html_table(table: pd.DataFrame, note: str) -> str:
-    return f"{_as_text(table).to_html(border=0)}<p>{html.escape(note)}</p>"
+def as_html(table: pd.DataFrame, result: Evaluation) -> str:
+    """Write for a notebook a table of measures on this result's stream."""
+    cells = _formatted(shown_columns(table, result))
+    return f"{cells.to_html(border=0)}<p>{html.escape(footnote(result))}</p>"
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+def _formatted(table: pd.DataFrame) -> pd.DataFrame:
     formats = {**_FORMATS, "mae": ".5g"} if "rmse" in table else _FORMATS
     columns = {
         name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]

@@ -1,4 +1,4 @@
-"""What the result of any evaluation has, whether of classes or of numbers."""
+"""The result of evaluating one learner on a stream: a classifier's, or a regressor's."""
 
 from __future__ import annotations
 
@@ -11,25 +11,34 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.findings import Finding, calibration
-from evaluators.results.comparison import (
-    Comparison,
-    format_table,
-    html_table,
-    in_reading_order,
-    note,
-    shown_columns,
-)
+from evaluators.results.comparison import Comparison, as_html, as_text
 from evaluators.results.setting import Setting
-from evaluators.scoring import drifts
-from evaluators.scoring.drifts import Detection, Span, detect, recovery_frame, spans_of
+from evaluators.scoring.drifts import (
+    DETECTION_MEASURES,
+    Detection,
+    Span,
+    detect,
+    recovery_frame,
+    spans_of,
+)
 from evaluators.scoring.history import changes_along
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from streamrules import arguments
 from streamrules.data.values import Label
 from streamrules.measures import without_nan
+from streamrules.measures.findings import Finding, Rates, calibration_finding
+from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
 from streamrules.rules.ensemble import Rules
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+REGRESSION_MEASURES = ("rmse", "mae", "r2", "coverage", "interval_width")
+_LEADING_IF_RARE = (
+    *("auc", "average_precision", "log_loss", "ks"),
+    *("brier", "f1", "g_mean", "mean_probability"),
+)
 
 
 @picklable
@@ -52,7 +61,7 @@ class Evaluation(abc.ABC):
     pending: int = 0
     warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
-    times: Any = None
+    times: Any = None  # at which the windows end, in the stream's own type
     sizes: dict[int, int | None] | None = None
     stability: pd.DataFrame | None = None
     setting: Setting = Setting()  # noqa: RUF009, it is immutable.
@@ -61,6 +70,8 @@ class Evaluation(abc.ABC):
     knows_drifts: bool = False
     max_delay: int | None = None
     told_horizon: bool = False
+
+    positive_rate = math.nan
 
     @abc.abstractmethod
     def headline(self) -> dict[str, Any]:
@@ -71,19 +82,20 @@ class Evaluation(abc.ABC):
         """Return those measures that each baseline has."""
 
     @property
+    def positive(self) -> Label:
+        """The class that the two-class measures are about. A numeric target has none."""
+        return None
+
+    @property
     def spans(self) -> list[Span]:
         """The `begin`, `middle` and `end` of each known drift."""
         return spans_of(self.drifts, self.drift_widths)
 
-    @cached_property
-    def _detection(self) -> Detection | None:
-        is_scored = self.has_detector and (self.knows_drifts or self.drifts)
-        return detect(self.alarms, self.spans, self.max_delay) if is_scored else None
-
     @property
     def detection_delay(self) -> float:
         """The mean number of rows from a drift's beginning to its alarm, if it had one."""
-        return float(pd.Series(self._detection and self._detection.delays, dtype=float).mean())
+        delays = self._detection.delays if self._detection else []
+        return float(pd.Series(delays, dtype=float).mean())
 
     @property
     def missed_drifts(self) -> float:
@@ -94,22 +106,6 @@ class Evaluation(abc.ABC):
     def false_alarms(self) -> float:
         """The number of alarms that no known drift accounts for."""
         return self._detection.false_alarms if self._detection else math.nan
-
-    def _detection_line(self) -> dict[str, float]:
-        scores = {
-            name: getattr(self, name) for name in drifts.DETECTION_MEASURES[1:] if self._detection
-        }
-        return {"n_alarms": len(self.alarms), **scores} if self.has_detector else {}
-
-    def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
-        frame = recovery_frame(windows, self.spans)
-        return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
-
-    def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
-        if self.times is not None and "time" not in windows:
-            windows.insert(1, "time", self.times)
-        sizes = windows["row"].map(self.sizes or {}).astype(float)
-        return windows.assign(size=windows["rules"].fillna(sizes))
 
     @cached_property
     def changes(self) -> pd.DataFrame:
@@ -125,14 +121,34 @@ class Evaluation(abc.ABC):
         return pd.DataFrame([self.headline()], pd.Index([self.name], name="learner"))
 
     def __repr__(self) -> str:
-        return f"{format_table(shown_columns(self.table(), self))}\n{note(self)}".rstrip()
+        return as_text(self.table(), self)
 
     def _repr_html_(self) -> str:
-        return html_table(shown_columns(self.table(), self), note(self))
+        return as_html(self.table(), self)
 
+    @property
+    def _detection(self) -> Detection | None:
+        is_scored = self.has_detector and (self.knows_drifts or self.drifts)
+        return detect(self.alarms, self.spans, self.max_delay) if is_scored else None
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    def _closing_columns(self) -> dict[str, Any]:
+        """Return the part of a headline that any task has."""
+        line: dict[str, Any] = dict(self.metrics)
+        if self.has_detector:
+            line["n_alarms"] = len(self.alarms)
+        if self._detection:
+            line |= {name: getattr(self, name) for name in DETECTION_MEASURES[1:]}
+        return line | {"rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
+
+    def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
+        frame = recovery_frame(windows, self.spans)
+        return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
+
+    def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
+        if self.times is not None and "time" not in windows:
+            windows.insert(1, "time", self.times)
+        sizes = windows["row"].map(self.sizes or {}).astype(float)
+        return windows.assign(size=windows["rules"].fillna(sizes))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -154,7 +170,7 @@ class Result(Evaluation):
 
     # These need two classes, or `positive`.
     average_precision = ks = brier = f1 = g_mean = math.nan
-    mean_probability = positive_rate = top_precision = top_lift = math.nan
+    mean_probability = top_precision = top_lift = math.nan
 
     def __post_init__(self, counts: Counts) -> None:
         self._counts = counts
@@ -174,16 +190,16 @@ class Result(Evaluation):
         self.mae = self.metrics.get("mae", math.nan)
         self.nmi = self.metrics.get("nmi", math.nan)
         self.baselines = {name: overall[name] for name in ("majority", "no_change")}
-        self.findings += tuple(filter(None, [self._miscalibration()]))
+        if finding := self._miscalibration():
+            self.findings += (finding,)
 
     def _miscalibration(self) -> Finding | None:
         advice = f"do not take those of {self.name} at face value"
-        margin, what = 4 * math.sqrt(0.25 / max(self.rows, 1)), repr(self.positive)
-        if 0 < self.positive_rate < 1:
-            margin *= 2 * math.sqrt(self.positive_rate * (1 - self.positive_rate))
-        return calibration.of_rate(
-            self.mean_probability, self.positive_rate, margin, what, advice
-        ) or calibration.of_gap(self.calibration_error, self.rows, advice)
+        rate = self.positive_rate
+        variance = rate * (1 - rate) if 0 < rate < 1 else 0.25
+        margin = 4 * math.sqrt(variance / max(self.rows, 1))
+        bias = Rates(self.mean_probability, rate).finding(margin, repr(self.positive), advice)
+        return bias or calibration_finding(self.calibration_error, self.rows, advice)
 
     @property
     def positive(self) -> Label:
@@ -192,8 +208,8 @@ class Result(Evaluation):
 
     def precision_at(self, share: float) -> float:
         """Return the share of positives among this share of the rows, those ranked highest."""
-        share, ranked = arguments.number("share", share, 0, 1, above=True), self._counts.two_class
-        return ranked.precision_at(share) if ranked else math.nan
+        share = arguments.number("share", share, 0, 1, above=True)
+        return self._counts.two_class.precision_at(share) if self._counts.two_class else math.nan
 
     # Tables are built on demand: that takes longer than learning 10,000 rows.
 
@@ -231,11 +247,19 @@ class Result(Evaluation):
         """Draw a column of `windows` along the stream; see `Comparison.plot`."""
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
+    def headline(self) -> dict[str, Any]:
+        """Return the main measures. Those of ranking come first if one class is rare."""
+        line = {name: getattr(self, name) for name in HEADLINE} | self._closing_columns()
+        line |= {name: getattr(self, name) for name in RARE_CLASS if name not in self.metrics}
+        leading = _LEADING_IF_RARE if is_rare(self.positive_rate) else ()
+        return {name: line[name] for name in leading} | line
+
     def baseline_lines(self) -> dict[str, dict[str, float]]:
+        """Return the baselines' accuracy, and any cost of one decision for all rows."""
         lines = {name: {"accuracy": accuracy} for name, accuracy in self.baselines.items()}
-        return lines | (
-            {} if math.isnan(self.fixed_cost) else {"one_decision": {"cost": self.fixed_cost}}
-        )
+        if not math.isnan(self.fixed_cost):
+            lines["one_decision"] = {"cost": self.fixed_cost}
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         """Return every measure but the windows, ready for JSON: undefined ones are None."""
@@ -256,23 +280,7 @@ class Result(Evaluation):
                 "counts": self.confusion.to_numpy().tolist(),
             },
         }
-        return {name: without_nan(value) for name, value in fields.items()}
-
-    def headline(self) -> dict[str, Any]:
-        first, rest = (
-            {name: getattr(self, name) for name in names} for names in (HEADLINE, RARE_CLASS)
-        )
-        line = {**first, **self.metrics, **self._detection_line()}
-        line |= {"rules": self.rules, "seconds": self.seconds}
-        return in_reading_order(
-            {**line, "unanswered": self.unanswered, **rest, **self.metrics}, self.positive_rate
-        )
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-REGRESSION_MEASURES = ("rmse", "mae", "r2", "coverage", "interval_width")
+        return without_nan(fields)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -295,9 +303,6 @@ class RegressionResult(Evaluation):
     baseline_measures: dict[str, dict[str, float]]
     lines: dict[str, list[float]]
 
-    positive = None
-    positive_rate = math.nan
-
     @property
     def baselines(self) -> dict[str, float]:
         """The RMSE of the mean of the labels so far, and of the latest one."""
@@ -318,11 +323,11 @@ class RegressionResult(Evaluation):
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
     def headline(self) -> dict[str, Any]:
-        line = {**{name: getattr(self, name) for name in REGRESSION_MEASURES}, **self.metrics}
-        line |= self._detection_line()
-        return {**line, "rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
+        """Return the errors, and the measures that any task has."""
+        return {name: getattr(self, name) for name in REGRESSION_MEASURES} | self._closing_columns()
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
+        """Return the baselines' errors."""
         return self.baseline_measures
 
     def to_dict(self) -> dict[str, Any]:
@@ -330,4 +335,4 @@ class RegressionResult(Evaluation):
         fields = {"name": self.name, **self.headline(), "rows": self.rows, "route": self.route}
         fields |= {"alarms": self.alarms, "told_horizon": self.told_horizon}
         fields["recovery"] = self.recovery.to_dict("records")
-        return {name: without_nan(value) for name, value in fields.items()}
+        return without_nan(fields)

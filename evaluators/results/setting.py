@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamrules.logs.schedule import Schedule
 from streamrules.pickling import picklable
@@ -15,32 +15,33 @@ _LONGEST = 300
 
 @picklable
 class Setting(NamedTuple):
+    """A learner with its arguments, and facts about its stream by heading."""
+
     learner: str = ""
     stream: Mapping[str, str] = {}
 
 
-def describe_learner(learner: Any) -> str:
+def describe_learner(learner: object) -> str:
     """Name a learner with the arguments that differ from its defaults."""
-    parameters = inspect.signature(type(learner)).parameters.values()
-    given = [(own, getattr(learner, own.name, own.default)) for own in parameters]
-    changed = [f"{own.name}={value!s}" for own, value in given if repr(value) != repr(own.default)]
+    changed = []
+    for name, parameter in inspect.signature(type(learner)).parameters.items():
+        argument = getattr(learner, name, parameter.default)
+        if repr(argument) != repr(parameter.default):
+            changed.append(f"{name}={argument!s}")
     return f"{type(learner).__name__}({', '.join(changed)})"
 
 
-def describe_stream(stream: Any, schedule: Schedule, options: Mapping[str, Any]) -> dict[str, str]:
+def describe_stream(
+    stream: object, schedule: Schedule, options: Mapping[str, object]
+) -> dict[str, str]:
     """Describe a stream that has just been read, and those `options` that are set."""
-    words = {
-        "Data": textwrap.shorten(repr(stream), _LONGEST)
-        if isinstance(stream, Stream)
-        else type(stream).__name__
-    }
-    words |= stream.facts() if isinstance(stream, TableStream) else {}
-    stated = ", ".join(
-        f"{name} {value}" for name, value in options.items() if value or value is False
-    )
-    late = schedule.has_label_times or schedule.delay
-    labels = "Each was learned when it was due" if late else "Each was learned right after its row"
-    return words | {"Labels": labels + f" ({stated})" * bool(stated)}
-
-
-of_learner, of_stream = describe_learner, describe_stream
+    facts = {"Data": type(stream).__name__}
+    if isinstance(stream, Stream):
+        facts["Data"] = textwrap.shorten(repr(stream), _LONGEST)
+    if isinstance(stream, TableStream):
+        facts |= stream.facts()
+    is_late = schedule.has_label_times or schedule.timing.delay
+    facts["Labels"] = f"Each was learned {'when it was due' if is_late else 'right after its row'}"
+    if stated := [f"{name} {value}" for name, value in options.items() if value or value is False]:
+        facts["Labels"] += f" ({', '.join(stated)})"
+    return facts

@@ -1,7 +1,8 @@
-"""The kernels that score each row.
+"""The kernels that score each row, and add up the sums that `measures.formulas` needs.
 
 Each row becomes one OUTCOME record. `mark_baselines` fills the fields that depend on the stream
-alone, `mark_answers` those that depend on a learner, and `add_up` sums any run of records.
+alone, and `mark_answers` and `rank_answers` those that depend on a learner. `add_up` and
+`add_to_histogram` then sum any run of records.
 """
 
 import math
@@ -10,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.jit.arrays import Floats, Ints, Records
+from streamrules.jit.bundle import Bundle
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.kernels.numeric import first_largest, total
-from streamrules.measures.classes import LEAST_PROBABILITY
+from streamrules.jit.instructions import lowest_bit
+from streamrules.kernels.numeric import first_largest
+from streamrules.measures.formulas import CALIBRATION_BINS, CHOSEN, LEAST_PROBABILITY, RIGHT, TRUE
 
 RANK_BINS = 2**14
-CALIBRATION_BINS = 10
+_BITS = 32
 
 OUTCOME = np.dtype(
     [
@@ -35,28 +38,26 @@ OUTCOME = np.dtype(
 )
 _GUESSES = ("majority", "no_change", "repeat", "leader", "window_leader")
 SUMS = ("weight", "right", "loss", *_GUESSES, "answered")
-TRUE, CHOSEN, RIGHT = range(3)
-"""The lines of `margins`, which has the weight of each class in those three roles."""
 
 
-class Labels(NamedTuple):
+class CodedLabels(NamedTuple):
     """Class codes, -1 for none, and weights."""
 
     codes: Ints
     weights: Floats
 
 
-class Replies(NamedTuple):
+class CodedAnswers(NamedTuple):
     """A learner's answers, with tables that turn its numbering of classes into the tally's."""
 
     choices: Ints
     probabilities: Floats
-    of_choice: Ints  # by choice plus one: the first entry is -1, for no answer
-    of_truth: Ints
-    column_of: Ints  # the column of `probabilities` for each class, or -1
+    choice_codes: Ints  # by choice plus one: the first entry is -1, for no answer
+    truth_codes: Ints
+    columns: Ints  # the column of `probabilities` for each class, or -1
 
 
-class Known(NamedTuple):
+class LearnedLabels(NamedTuple):
     """The class counts and the latest label that the baselines have learned."""
 
     counts: Floats
@@ -64,11 +65,24 @@ class Known(NamedTuple):
     last: Ints
 
 
-class Totals(NamedTuple):
-    """One learner's running totals."""
+class AnswerCounts(NamedTuple):
+    """The weights of one learner's answers so far."""
 
     confusion: Floats  # [truth, choice]; the last column is for no answer
     calibration: Floats  # [bin of confidence, (weight, confidence, right)]
+
+
+class RankHistogram(Bundle):
+    """The rows by their probability of the class in focus. Those in one bin count as tied."""
+
+    weights: Floats  # [bin, (rest, focus)]
+    used: Ints  # a bit for each bin that has rows, so that a short window is quick to go through
+    sums: Floats  # of the weights, the probabilities and their squared errors
+
+    @classmethod
+    def empty(cls) -> "RankHistogram":
+        """Return one that has no rows."""
+        return cls(np.zeros((RANK_BINS, 2)), np.zeros(RANK_BINS // _BITS, np.int64), np.zeros(3))
 
 
 @inlined
@@ -79,7 +93,7 @@ def _would_lead(counts: Floats, leader: int, label: int, weight: float) -> bool:
 
 
 @inlined
-def _learn_label(known: Known, train: Labels, expired: Labels, j: int) -> None:
+def _learn_label(known: LearnedLabels, train: CodedLabels, expired: CodedLabels, j: int) -> None:
     if train.codes[j] >= 0:
         known.counts[train.codes[j]] += train.weights[j]
         known.window_counts[train.codes[j]] += train.weights[j]
@@ -91,7 +105,12 @@ def _learn_label(known: Known, train: Labels, expired: Labels, j: int) -> None:
 
 @kernel
 def mark_baselines(
-    known: Known, rows: Labels, train: Labels, due: Ints, expired: Labels, out: Records
+    known: LearnedLabels,
+    rows: CodedLabels,
+    train: CodedLabels,
+    due: Ints,
+    expired: CodedLabels,
+    out: Records,
 ) -> None:
     """Guess each row's label. One of `expired` leaves the window with each of the last `train`."""
     j = 0
@@ -120,16 +139,16 @@ def _clipped(probability: float) -> float:
 
 
 @inlined
-def _probability(replies: Replies, row: int, label: int) -> float:
-    column = replies.column_of[label]
-    return replies.probabilities[row, column] if column >= 0 else 0.0
+def _probability(answers: CodedAnswers, row: int, label: int) -> float:
+    column = answers.columns[label]
+    return answers.probabilities[row, column] if column >= 0 else 0.0
 
 
 @kernel
-def rank_answers(replies: Replies, outcomes: Records, column: int) -> None:
+def rank_answers(answers: CodedAnswers, outcomes: Records, column: int) -> None:
     """Note each row's probability in this column, if there is one, and its bin."""
     for i in range(len(outcomes)):
-        probability = _clipped(replies.probabilities[i, column] if column >= 0 else 0.0)
+        probability = _clipped(answers.probabilities[i, column] if column >= 0 else 0.0)
         # Fourth roots give narrow bins near 0 and 1, as log odds would, at a fraction of the cost.
         depth = math.sqrt(math.sqrt(2 * _clipped(min(probability, 1 - probability))))
         rank = (1 + math.copysign(1 - depth, probability - 0.5)) * (RANK_BINS / 2)
@@ -137,11 +156,11 @@ def rank_answers(replies: Replies, outcomes: Records, column: int) -> None:
 
 
 @inlined
-def _calibrate(calibration: Floats, replies: Replies, outcomes: Records) -> None:
+def _calibrate(calibration: Floats, answers: CodedAnswers, outcomes: Records) -> None:
     for i in range(len(outcomes)):
         outcome = outcomes[i]
         if outcome["choice"] >= 0:
-            confidence = _clipped(_probability(replies, i, outcome["choice"]))
+            confidence = _clipped(_probability(answers, i, outcome["choice"]))
             sums = calibration[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)]
             weight, right = outcome["weight"], outcome["choice"] == outcome["truth"]
             sums[0] += weight
@@ -150,23 +169,23 @@ def _calibrate(calibration: Floats, replies: Replies, outcomes: Records) -> None
 
 
 @kernel
-def mark_answers(totals: Totals, replies: Replies, outcomes: Records) -> tuple[int, int]:
-    """Return how many of the rows are scored, and how many of those had no answer."""
+def mark_answers(counts: AnswerCounts, answers: CodedAnswers, outcomes: Records) -> tuple[int, int]:
+    """Note each row's answer. Return how many rows are scored, and how many of those had none."""
     scored = unanswered = 0
     for i in range(len(outcomes)):
         outcome = outcomes[i]
         outcome["choice"], outcome["likelihood"] = -1, 1.0
         if outcome["weight"] > 0:
-            truth = replies.of_truth[outcome["truth"]]
-            choice = replies.of_choice[replies.choices[i] + 1]
+            truth = answers.truth_codes[outcome["truth"]]
+            choice = answers.choice_codes[answers.choices[i] + 1]
             outcome["truth"], outcome["choice"] = truth, choice
             if choice >= 0:
-                outcome["likelihood"] = _clipped(_probability(replies, i, truth))
-            column = choice if choice >= 0 else len(totals.confusion)
-            totals.confusion[truth, column] += outcome["weight"]
+                outcome["likelihood"] = _clipped(_probability(answers, i, truth))
+            column = choice if choice >= 0 else len(counts.confusion)
+            counts.confusion[truth, column] += outcome["weight"]
             scored += 1
             unanswered += int(choice < 0)
-    _calibrate(totals.calibration, replies, outcomes)
+    _calibrate(counts.calibration, answers, outcomes)
     return scored, unanswered
 
 
@@ -186,17 +205,16 @@ def add_up(outcomes: Records, margins: Floats, sums: Floats, fading: float, fade
         if choice >= 0:
             margins[CHOSEN, choice] += weight
             answered += weight
-        whole, correct, loss = (
-            whole + weight,
-            correct + right,
-            loss - weight * outcome["likelihood"],
-        )
+        whole += weight
+        correct += right
+        loss -= weight * outcome["likelihood"]
         majority += weight * outcome["majority"]
         no_change += weight * outcome["no_change"]
         repeat += weight * outcome["repeat"]
         leader += weight * outcome["leader"]
         recent += weight * outcome["window_leader"]
-        faded_right, faded_whole = fading * faded_right + right, fading * faded_whole + weight
+        faded_right = fading * faded_right + right
+        faded_whole = fading * faded_whole + weight
     faded[0], faded[1] = faded_right, faded_whole
     added = (whole, correct, loss, majority, no_change, repeat, leader, recent, answered)
     for i in range(len(added)):
@@ -204,13 +222,43 @@ def add_up(outcomes: Records, margins: Floats, sums: Floats, fading: float, fade
 
 
 @kernel
-def agreement(margins: Floats) -> tuple[float, float]:
-    """Return the weight that chance would get right, and the geometric mean of the recalls."""
-    whole, chance, log_recalls, n_classes = total(margins[TRUE]), 0.0, 0.0, 0
-    for label in range(margins.shape[1]):
-        if margins[TRUE, label] > 0:
-            chance += margins[TRUE, label] / whole * margins[CHOSEN, label]
-            recall = margins[RIGHT, label] / margins[TRUE, label]
-            log_recalls += math.log(recall) if recall > 0 else -math.inf
-            n_classes += 1
-    return chance, math.exp(log_recalls / n_classes) if n_classes > 1 else math.nan
+def add_to_histogram(histogram: RankHistogram, outcomes: Records, focus: int) -> None:
+    """Count the rows that are scored and have an answer."""
+    whole = probability = squared_error = 0.0
+    for i in range(len(outcomes)):
+        outcome = outcomes[i]
+        if outcome["choice"] >= 0:
+            weight, rank = outcome["weight"], np.int64(outcome["rank"])
+            hit = int(outcome["truth"] == focus)
+            histogram.weights[rank, hit] += weight
+            histogram.used[rank // _BITS] |= 1 << rank % _BITS
+            whole += weight
+            probability += weight * outcome["probability"]
+            squared_error += weight * (outcome["probability"] - hit) ** 2
+    histogram.sums[0] += whole
+    histogram.sums[1] += probability
+    histogram.sums[2] += squared_error
+
+
+@kernel
+def drain(window: RankHistogram, whole: RankHistogram, share: float, packed: Floats) -> int:
+    """Empty a window's histogram, and add this share of it to the whole stream's.
+
+    The bins that had rows are written to `packed`, as [(rest, focus), bin]. Return their number.
+    """
+    n_used = 0
+    for word in range(len(window.used)):
+        bits = window.used[word]
+        window.used[word] = 0
+        while bits:
+            rank = word * _BITS + lowest_bit(bits)
+            bits &= bits - 1
+            for side in range(2):
+                packed[side, n_used] = window.weights[rank, side]
+                whole.weights[rank, side] += share * window.weights[rank, side]
+                window.weights[rank, side] = 0.0
+            n_used += 1
+    for i in range(len(window.sums)):
+        whole.sums[i] += share * window.sums[i]
+        window.sums[i] = 0.0
+    return n_used

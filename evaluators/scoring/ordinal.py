@@ -12,47 +12,52 @@ from streamrules.base.protocols import ExpectsOrder, offers
 from streamrules.data.backlog import Backlog
 from streamrules.data.block import Answers, Block, Chunk
 from streamrules.data.schema import Schema, room_for
+from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, enlarged
 from streamrules.logs.batch import Batch
 from streamrules.measures import ratio
 from streamrules.ordinal import dominance, ordering
-from streamrules.ordinal.scales import is_auto
 
 NMI_ROWS = 2_000
 """The NMI compares all pairs, so in a longer window it takes only the last so many rows."""
+_WEIGHT, _ERROR, _PREDICTED, _FEATURES = range(4)
+"""The columns that are kept of each row. Its features fill all from the last on."""
 
 
 class Order(NamedTuple):
-    classes: list[Any]
+    """The classes from lowest to highest, and the way in which each feature should move them."""
+
+    classes: list[Label]
     directions: ordering.Directions
     fitted: bool  # A learner finds its own directions, so the NMI has none to go by.
 
 
 def find_order(
-    learners: Mapping[str, Any], stream: object, classes: Any, directions: Any
+    learners: Mapping[str, object], stream: object, classes: Any, directions: Any
 ) -> Order | None:
     """Take what the caller left unsaid from the first learner that states it, or the stream."""
     sources = [*map(innermost, learners.values()), stream]
-
-    def stated(name: str, given: Any, sources: Iterable[Any]) -> Any:
-        found = (getattr(source, name, None) for source in sources)
-        return (
-            next((v for v in found if not isinstance(v, str | None)), None)
-            if given is None
-            else given
-        )
-
-    classes = ordering.checked_class_order(stated("class_order", classes, sources))
     estimators = [getattr(source, "estimator", source) for source in sources]
-    directions = stated("monotonic_cst", directions, estimators)
     if classes is None:
+        classes = _first_stated("class_order", sources)
+    if (classes := ordering.checked_class_order(classes)) is None:
         return None
-    fitted = directions is None and any(is_auto(getattr(e, "monotonic_cst", 0)) for e in estimators)
+    if directions is None:
+        directions = _first_stated("monotonic_cst", estimators)
+    fitted = directions is None and any(
+        ordering.is_auto(getattr(estimator, "monotonic_cst", 0)) for estimator in estimators
+    )
     directions = ordering.checked_directions(1 if directions is None else directions)
     return Order(classes, directions, fitted)
 
 
-def tell_order(learners: Iterable[Any], order: Order | None) -> None:
+def _first_stated(attribute: str, sources: Iterable[object]) -> object:
+    """Return an attribute of the first source that has it. A word such as "auto" states none."""
+    stated = (getattr(source, attribute, None) for source in sources)
+    return next((each for each in stated if not isinstance(each, str | None)), None)
+
+
+def tell_order(learners: Iterable[object], order: Order | None) -> None:
     """Give the order of the classes to each learner that needs one, and has none of its own."""
     for learner in map(innermost, learners):
         if order and offers(type(learner), ExpectsOrder):
@@ -60,21 +65,23 @@ def tell_order(learners: Iterable[Any], order: Order | None) -> None:
 
 
 class OrdinalScore:
-    """Keeps one learner's mean absolute error and non-monotonicity index."""
+    """Keeps one learner's mean absolute error and non-monotonicity index (NMI)."""
 
     def __init__(self, order: Order, window: int | None) -> None:
-        self._stated, self._fitted = order.directions, order.fitted
+        self._directions = order.directions
+        self._has_nmi = not order.fitted
         self._schema = Schema(class_order=order.classes)
+        self._by_time = window is None
         self._recent: Backlog[Floats] = Backlog(window or NMI_ROWS, np.concatenate)
-        self._by_time, self._reported = window is None, (0.0, 0.0)
-        self._error = self._weight = 0.0
+        self._totals = np.zeros(2)  # of the weights and the errors
+        self._totals_before = np.zeros(2)  # the current window
         self.lines: dict[str, list[float]] = {"mae": [], "nmi": []}
 
-    def begin(self, batch: Chunk, weights: Floats, answers: Answers) -> None:
+    def begin(self, rows: Chunk, weights: Floats, answers: Answers) -> None:
         """Take a batch, which `score` then works through. No answer is as wrong as can be."""
-        block = batch if isinstance(batch, Block) else Block.of(list(batch))
-        if not isinstance(self._stated, int):
-            self._stated = ordering.by_name(self._stated, list(block.columns))
+        block = rows if isinstance(rows, Block) else Block.of(list(rows))
+        if not isinstance(self._directions, int):
+            self._directions = ordering.by_name(self._directions, list(block.columns))
         schema = self._schema
         novelty = encoding.find_novelty(schema, block)
         encoded = encoding.encode_batch(schema, novelty, Batch.test_then_train(block))
@@ -82,41 +89,37 @@ class OrdinalScore:
         predicted, truth = grades[answers.choices], encoded.labels
         worst = np.maximum(truth, len(schema.classes) - 1 - truth)
         errors = np.where(predicted < 0, worst, abs(predicted - truth))
-        self._table = np.column_stack([weights, weights * errors, predicted, encoded.test])
+        self._batch = np.column_stack([weights, weights * errors, predicted, encoded.test])
 
     def score(self, start: int, stop: int) -> None:
-        part = self._table[start:stop]
-        self._weight += part[:, 0].sum()
-        self._error += part[:, 1].sum()
-        self._recent.add(part)
+        """Add some of the batch's rows to the current window."""
+        rows = self._batch[start:stop]
+        self._totals += rows[:, _WEIGHT].sum(), rows[:, _ERROR].sum()
+        self._recent.add(rows)
 
     def close_window(self) -> None:
-        names, categorical = self._schema.names.by_code, self._schema.categories
-        held = [
-            enlarged(part, (len(part), 3 + room_for(len(names))), np.nan)
-            for part in self._recent.held()
-        ]
-        table = np.vstack(held)
-        weight, error = table[:, 0].sum(), table[:, 1].sum()
+        """Add the window's two measures to `lines`."""
+        width = _FEATURES + room_for(len(self._schema.names))
+        rows = np.vstack([enlarged(p, (len(p), width), np.nan) for p in self._recent.held()])
+        weight, error = rows[:, _WEIGHT].sum(), rows[:, _ERROR].sum()
         if self._by_time:
-            weight, error = self._weight - self._reported[0], self._error - self._reported[1]
-            self._reported, self._recent = (
-                (self._weight, self._error),
-                Backlog(NMI_ROWS, np.concatenate),
-            )
+            weight, error = self._totals - self._totals_before
+            self._totals_before = self._totals.copy()
+            self._recent = Backlog(NMI_ROWS, np.concatenate)
         self.lines["mae"].append(ratio(error, weight))
-        if self._fitted:
-            self.lines["nmi"].append(math.nan)
-            return
-        table = table[(table[:, 0] > 0) & (table[:, 2] >= 0)][-NMI_ROWS:]
-        stated = ordering.by_name(self._stated, names)
-        ways = [0 if j in categorical else stated.get(name, 0) for j, name in enumerate(names)]
-        points = dominance.oriented(table[:, 3 : 3 + len(names)], np.array(ways, np.int64))
-        self.lines["nmi"].append(dominance.non_monotonicity(points, table[:, 2].astype(np.int64)))
+        self.lines["nmi"].append(self._nmi(rows) if self._has_nmi else math.nan)
 
     def overall(self) -> dict[str, float]:
+        """Return the error of all the rows, and the mean of the windows' NMI."""
+        weight, error = self._totals.tolist()
         nmi = self.lines["nmi"]
-        return {
-            "mae": ratio(float(self._error), float(self._weight)),
-            "nmi": math.fsum(nmi) / len(nmi),
-        }
+        return {"mae": ratio(error, weight), "nmi": math.fsum(nmi) / len(nmi)}
+
+    def _nmi(self, rows: Floats) -> float:
+        rows = rows[(rows[:, _WEIGHT] > 0) & (rows[:, _PREDICTED] >= 0)][-NMI_ROWS:]
+        names, categorical = self._schema.names.by_code, self._schema.categories
+        stated = ordering.by_name(self._directions, names)
+        signs = [0 if j in categorical else stated.get(name, 0) for j, name in enumerate(names)]
+        features = rows[:, _FEATURES : _FEATURES + len(names)]
+        points = dominance.oriented(features, np.array(signs, np.int64))
+        return dominance.non_monotonicity(points, rows[:, _PREDICTED].astype(np.int64))

@@ -1,4 +1,4 @@
-"""The task of predicting a number."""
+"""The task of predicting a number, and one regressor's score."""
 
 import copy
 import math
@@ -12,14 +12,18 @@ from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule
-from streamrules.measures import errors
+from streamrules.measures import formulas
 from streamrules.streams.targets import numbers_of
+
+_BASELINES = ("mean", "no_change")
 
 
 class Truth(NamedTuple):
+    """What a batch's predictions are scored against."""
+
     targets: Floats
     weights: Floats  # 0 for a row that is not scored
-    guesses: list[Floats]  # of each baseline; NaN before the first label
+    guesses: dict[str, Floats]  # of each baseline; NaN before the first label
 
 
 class Regression:
@@ -27,12 +31,17 @@ class Regression:
 
     numeric = True
 
-    def __init__(self, n_learners: int, schedule: Schedule, metrics: Any) -> None:
-        self._n_learners, self._schedule, self._metrics = n_learners, schedule, metrics
+    def __init__(self, n_learners: int, schedule: Schedule, metrics: object) -> None:
+        self._n_learners = n_learners
+        self._schedule = schedule
+        self._metrics = metrics
+        self._rows = self._unlabelled = 0
+        # Of the labels that the baselines have learned:
         self._weight = self._total = 0.0
-        self._latest, self._rows, self._unlabelled = math.nan, 0, 0
+        self._latest = math.nan
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Truth]:
+        """Return the batch's truth for each learner."""
         targets = self._targets(batch.test)
         learned = targets if batch.train is batch.test else numbers_of(batch.train)
         weights = np.where(np.isnan(targets), 0.0, batch.test.row_weights())
@@ -42,9 +51,11 @@ class Regression:
         return [Truth(targets, weights, self._guesses(batch, learned))] * self._n_learners
 
     def scorer(self) -> "ErrorTally":
+        """Return a new tally for one learner."""
         return ErrorTally(self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics))
 
     def summary(self) -> dict[str, Any]:
+        """Return those fields of a `RegressionResult` that all the learners share."""
         pending = self._schedule.pending
         return {"unlabelled": self._unlabelled - pending, "pending": pending, "findings": ()}
 
@@ -52,21 +63,21 @@ class Regression:
         try:
             return numbers_of(rows)
         except RowError as error:
-            place = (
-                rows.events.place(error.row) if rows.events else f"row {self._rows + error.row + 1}"
-            )
+            number = self._rows + error.row + 1
+            place = rows.events.place(error.row) if rows.events else f"row {number}"
             raise InputError(f"{place}: {error.cause}; for classes, use a classifier") from None
 
-    def _guesses(self, batch: Batch, learned: Floats) -> list[Floats]:
+    def _guesses(self, batch: Batch, learned: Floats) -> dict[str, Floats]:
         weights = batch.train.row_weights()
         taught = ~np.isnan(learned) & (weights > 0)
-        known = batch.due[taught].searchsorted(np.arange(len(batch.test)), "right")
+        n_known = batch.due[taught].searchsorted(np.arange(len(batch.test)), "right")
+        latest = np.append(self._latest, learned[taught])
         with np.errstate(all="ignore"):
             totals = np.append(self._total, (learned * weights)[taught]).cumsum()
             sizes = np.append(self._weight, weights[taught]).cumsum()
-            latest, means = np.append(self._latest, learned[taught]), totals / sizes
+            means = totals / sizes
         self._total, self._weight, self._latest = totals[-1], sizes[-1], latest[-1]
-        return [means[known], latest[known]]
+        return {"mean": means[n_known], "no_change": latest[n_known]}
 
 
 class ErrorTally:
@@ -75,49 +86,61 @@ class ErrorTally:
     A row that is asked before any label has come is unanswered, whatever the learner says of it.
     """
 
-    def __init__(self, metrics: Any) -> None:
-        self._extras, self._origin = ExtraMetrics(metrics), math.nan
-        self._window, self._overall = np.zeros((2, len(errors.SUMS)))
+    def __init__(self, metrics: object) -> None:
+        self._extras = ExtraMetrics(metrics)
+        self._origin = math.nan
         self._rows = self._unanswered = 0
+        self._window = np.zeros(1)  # It widens to hold each of the sums.
+        self._closed: list[Floats] = []
         self._lines: list[dict[str, float]] = []
 
     def begin(self, rows: Chunk, truth: Truth, answers: Estimates) -> None:
-        scored = truth.weights > 0
-        answered = scored & ~np.isnan(truth.guesses[-1]) & ~np.isnan(answers.values)
+        """Take a batch, which `score` then works through."""
+        targets, scored = truth.targets, truth.weights > 0
+        answered = scored & ~np.isnan(truth.guesses["no_change"]) & ~np.isnan(answers.values)
         self._rows += int(scored.sum())
         self._unanswered += int((scored & ~answered).sum())
-        targets = truth.targets
         if math.isnan(self._origin) and answered.any():
             self._origin = targets[answered.argmax()]
-        guesses = [answers.values, *truth.guesses]
-        parts = errors.parts(targets, guesses, answers.intervals, self._origin)
+        guesses = {formulas.MODEL: answers.values, **truth.guesses}
+        parts = formulas.error_parts(targets, guesses, self._origin)
+        parts |= formulas.interval_parts(targets, answers.intervals)
+        self._sum_names = list(parts)
         with np.errstate(all="ignore"):
-            self._parts = np.where(answered, parts * truth.weights, 0.0)
-        self._targets, self._values = targets, answers.values
+            self._parts = np.where(answered, np.array([*parts.values()]) * truth.weights, 0.0)
+        self._for_extras = targets, answers.values, np.where(answered, truth.weights, 0.0)
 
     def score(self, start: int, stop: int) -> None:
+        """Add some of the batch's rows to the current window."""
         with np.errstate(all="ignore"):
-            self._window += self._parts[:, start:stop].sum(axis=1)
+            self._window = self._window + self._parts[:, start:stop].sum(axis=1)
         if self._extras.by_name:
-            columns = (self._targets, self._values, self._parts[0])
-            self._extras.update_numbers(*(column[start:stop].tolist() for column in columns))
+            columns = (column[start:stop].tolist() for column in self._for_extras)
+            self._extras.update_numbers(*columns)
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
-        baselines = {name: errors.of_guess(self._window, name)["rmse"] for name in errors.BASELINES}
-        line = {"row": row, **errors.of_learner(self._window), **baselines, "rules": rules}
-        self._lines.append({**line, "seconds": seconds, **self._extras.values()})
-        with np.errstate(all="ignore"):
-            self._overall += self._window
-        self._window[:] = 0
+        """Keep the window's sums, and start another."""
+        self._lines.append({"row": row, "rules": rules, "seconds": seconds} | self._extras.values())
+        self._closed.append(self._window)
+        self._window = np.zeros(1)
 
     def summary(self, has_probabilities: bool) -> dict[str, Any]:
+        """Return those fields of a `RegressionResult` that come from the answers."""
+        table = np.array(self._closed)
+        windows = dict(zip(self._sum_names, table.T, strict=True))
+        with np.errstate(all="ignore"):
+            overall = dict(zip(self._sum_names, table.sum(axis=0), strict=True))
+            measures = formulas.as_floats(formulas.errors(overall) | formulas.coverage(overall))
+            curves = formulas.errors(windows) | formulas.coverage(windows)
+        curves |= {name: formulas.errors(windows, name)["rmse"] for name in _BASELINES}
+        noted = {name: [line[name] for line in self._lines] for name in self._lines[0]}
         return {
-            **errors.of_learner(self._overall),
+            **measures,
             "rows": self._rows,
             "unanswered": self._unanswered,
             "metrics": self._extras.values(),
             "baseline_measures": {
-                name: errors.of_guess(self._overall, name) for name in errors.BASELINES
+                name: formulas.as_floats(formulas.errors(overall, name)) for name in _BASELINES
             },
-            "lines": {name: [line[name] for line in self._lines] for name in self._lines[0]},
+            "lines": {"row": noted["row"]} | {n: c.tolist() for n, c in curves.items()} | noted,
         }

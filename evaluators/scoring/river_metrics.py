@@ -9,34 +9,26 @@ from streamrules.data.block import Answers
 from streamrules.data.values import Label
 from streamrules.errors import InputError
 
-_TABLES = ("per_class", "calibration", "recovery", "confusion")
 _RESERVED = {
-    *LINE,
-    *HEADLINE,
-    *DETAILS,
-    *_TABLES,
-    "name",
-    "cost",
-    "mae",
-    "nmi",
-    "rmse",
-    "r2",
-    "coverage",
-} - {"g_mean"}
+    *(*LINE, *HEADLINE, *DETAILS, "chance"),
+    *("name", "cost", "mae", "nmi", "rmse", "r2", "coverage"),
+    *("per_class", "calibration", "recovery", "confusion"),
+}
 """A metric may have the name of a rare-class measure, and then takes its place in the tables."""
 
 
 class ExtraMetrics:
     """Updates River metrics as River does: a row with no answer is passed over."""
 
-    def __init__(self, metrics: Any) -> None:
+    def __init__(self, metrics: object) -> None:
         self.by_name = _named(metrics)
         # Metrics may share a confusion matrix, which must hear of each row only once.
         owners = {id(getattr(metric, "cm", metric)): metric for metric in self.by_name.values()}
         rolling = [metric for metric in self.by_name.values() if hasattr(metric, "window_size")]
-        self._updated = list({id(m): m for m in [*owners.values(), *rolling]}.values())
+        self._updated = list({id(each): each for each in [*owners.values(), *rolling]}.values())
 
     def update(self, truths: list[Label], weights: list[float], answers: Answers) -> None:
+        """Show the metrics a classifier's answers to some rows."""
         rows = zip(
             truths, weights, answers.predictions, answers.probabilities.tolist(), strict=True
         )
@@ -51,21 +43,23 @@ class ExtraMetrics:
     def update_numbers(
         self, truths: list[float], guesses: list[float], weights: list[float]
     ) -> None:
+        """Show the metrics a regressor's predictions for some rows."""
         for truth, guess, weight in zip(truths, guesses, weights, strict=True):
             for metric in self._updated if weight else ():
                 metric.update(truth, guess, *(() if weight == 1 else (weight,)))
 
     def values(self) -> dict[str, float]:
+        """Return each metric's value so far."""
         return {name: float(metric.get()) for name, metric in self.by_name.items()}
 
 
-def directions_of(metrics: Any) -> dict[str, bool]:
+def directions_of(metrics: object) -> dict[str, bool]:
     """Tell for each metric, by its name in the tables, whether bigger is better."""
     named = _named(metrics).items()
     return {name: bool(getattr(metric, "bigger_is_better", True)) for name, metric in named}
 
 
-def _named(metrics: Any) -> dict[str, Any]:
+def _named(metrics: object) -> dict[str, Any]:
     if isinstance(metrics, Mapping):
         if taken := [name for name in metrics if name in _RESERVED]:
             raise InputError(
@@ -81,13 +75,13 @@ def _named(metrics: Any) -> dict[str, Any]:
     return named
 
 
-def _flattened(metrics: Any) -> Iterable[Any]:
+def _flattened(metrics: object) -> Iterable[Any]:
     if isinstance(metrics, list | tuple | UserList):  # River joins metrics in a UserList.
         return [metric for member in metrics for metric in _flattened(member)]
     return [] if metrics is None else [_checked(metrics)]
 
 
-def _checked(metric: Any) -> Any:
+def _checked(metric: object) -> Any:
     if isinstance(metric, type) or not (hasattr(metric, "update") and hasattr(metric, "get")):
         raise InputError(f"metrics must be River metrics, such as metrics.F1(), not {metric!r}")
     return metric

@@ -1,24 +1,31 @@
-"""The measures of one class against the rest: those by which a rare class is judged."""
+"""The measures of one class against the rest: those by which a rare class is judged.
+
+Which of two classes is the rarer is known only at the end. Until then one of them is "in focus",
+and the measures that depend on the side are worked out both for it and for the other.
+"""
 
 import array
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evaluators.scoring import ranking
-from evaluators.scoring.kernels import CHOSEN, RIGHT, TRUE
+from evaluators.scoring import kernels
 from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
+from streamrules.measures import formulas
+from streamrules.measures.formulas import TRUE, Ranking, Sums, ratios
 from streamrules.pickling import picklable
 
-MEASURES = (
+TWO_CLASS_MEASURES = (
     *("auc", "average_precision", "ks", "brier", "f1"),
     *("mean_probability", "positive_rate", "top_precision", "top_lift"),
 )
 _TENTHS = np.linspace(0, 1, 11)
+_MOST_CELLS = 16_384
+"""Windows are measured together in about so many cells, which stay in the processor's cache."""
 
 
 @picklable
@@ -33,81 +40,137 @@ class TwoClass:
     positives: Floats  # the same, of the positive rows
 
     def precision_at(self, share: float) -> float:
+        """Return the share of positives among this share of the rows, those ranked highest."""
         top = share * self.rows[-1]
         return float(np.interp(top, self.rows, self.positives) / top) if top > 0 else np.nan
 
     def lift_frame(self) -> pd.DataFrame:
-        found = np.interp(_TENTHS * self.rows[-1], self.rows, self.positives)
-        size, positives = self.rows[-1] / 10 or np.nan, self.positives[-1] or np.nan
+        """Return the positives in each tenth of the ranking, highest first."""
+        caught = np.interp(_TENTHS * self.rows[-1], self.rows, self.positives)
+        size = self.rows[-1] / 10 or np.nan
+        n_positives = self.positives[-1] or np.nan
         columns = {
             "rows": size,
-            "positives": np.diff(found),
-            "positive_rate": np.diff(found) / size,
-            "lift": 10 * np.diff(found) / positives,
-            "captured": found[1:] / positives,
+            "positives": np.diff(caught),
+            "positive_rate": np.diff(caught) / size,
+            "lift": 10 * np.diff(caught) / n_positives,
+            "captured": caught[1:] / n_positives,
         }
         return pd.DataFrame(columns, pd.RangeIndex(1, 11, name="tenth"))
 
 
+def margins_of(confusion: Floats) -> Floats:
+    """Return the margins of a confusion matrix whose last column is for no answer."""
+    return np.array([confusion.sum(axis=1), confusion.sum(axis=0)[:-1], confusion.diagonal()])
+
+
+class WindowMeasures:
+    """Applies a formula to each window's sums, many at a time, as NumPy is slow on one.
+
+    The sums are a table whose width may vary. Narrow ones are padded with zeros.
+    """
+
+    def __init__(self, formula: Callable[[Floats], Sums]) -> None:
+        self._formula = formula
+        self._waiting: list[Floats] = []
+        self._width = 1
+        self._measured: list[Sums] = []
+
+    def add(self, sums: Floats) -> None:
+        """Take a copy of the next window's sums."""
+        if len(self._waiting) * max(self._width, sums.shape[1]) > _MOST_CELLS:
+            self._measure_waiting()
+        self._width = max(self._width, sums.shape[1])
+        self._waiting.append(sums.copy())
+
+    def finish(self) -> dict[str, Floats]:
+        """Return each measure of all the windows."""
+        self._measure_waiting()
+        parts = self._measured
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _measure_waiting(self) -> None:
+        padded = np.zeros((len(self._waiting), len(self._waiting[0]), self._width))
+        for window, sums in zip(padded, self._waiting, strict=True):
+            window[:, : sums.shape[1]] = sums
+        with np.errstate(all="ignore"):
+            self._measured.append(self._formula(padded))
+        self._waiting = []
+        self._width = 1
+
+
 class TwoClassScore:
-    """Keeps a histogram for the current window and one for the whole stream."""
+    """Keeps a histogram of probabilities for the current window, and one for the whole stream."""
 
     def __init__(self) -> None:
-        self._window, self._whole = ranking.Histogram.empty(), ranking.Histogram.empty()
+        self.focus = self.other = -1  # The codes of the two classes, once they have come.
+        self._window = kernels.RankHistogram.empty()
+        self._whole = kernels.RankHistogram.empty()
+        self._packed = np.empty((2, kernels.RANK_BINS))
+        self._rankings = WindowMeasures(_both_sides)
         self._lines = array.array("d")
 
-    def add(self, outcomes: Records, focus: int) -> None:
-        direct[ranking.add_rows](self._window, outcomes, focus)
+    def add(self, outcomes: Records) -> None:
+        """Count some rows in the current window."""
+        direct[kernels.add_to_histogram](self._window, outcomes, self.focus)
 
-    def end_stretch(self, counted: bool = True) -> None:
-        """Empty the window. Rows that were `counted` for the first time go to the whole."""
-        direct[ranking.move](self._window, self._whole, float(counted))
+    def clear_window(self, *, is_new: bool = True) -> Floats:
+        """Return the bins of the window, and empty it. Rows that are new go to the whole."""
+        n_used = direct[kernels.drain](self._window, self._whole, float(is_new), self._packed)
+        return self._packed[:, :n_used]
 
-    def write_line(self, margins: Floats, focus: int, other: int) -> None:
-        self._lines.extend(_line(self._window, margins, focus, other))
+    def close_window(self, margins: Floats, *, is_new: bool) -> None:
+        """Note the window's sums, and empty it."""
+        self._note_sums(self._window, margins)
+        self._rankings.add(self.clear_window(is_new=is_new))
 
-    def finish(
-        self, margins: Floats, focus: int, other: int, positive: Label, *, flip: bool, ranked: bool
-    ) -> TwoClass:
-        """With `flip`, the measures are about the `other` class, and not the one in focus."""
-        last = _line(self._whole, margins, focus, other)
-        table = np.vstack([np.frombuffer(self._lines).reshape(-1, len(last)), last])
-        if not ranked:
-            table[:, : len(ranking.FIGURES)] = np.nan
-        measures = _measures(table, flip)
-        rest, focused = self._whole.weights.T
-        weights = self._whole.weights.take(np.flatnonzero((rest + focused > 0) & ranked), axis=0)
-        weights = np.vstack([[0, 0], weights[:, ::-1] if flip else weights[::-1]])
+    def finish(self, margins: Floats, positive: int, label: Label, *, ranks: bool) -> TwoClass:
+        """Return the measures for one of the two classes. `ranks` says if there were chances."""
+        bins = self._whole.weights[self._whole.weights.any(axis=1)]
+        self._note_sums(self._whole, margins)  # The whole stream is the last line.
+        self._rankings.add(bins.T)
+        measures = self._measures(for_focus=positive == self.focus)
+        if not ranks:
+            bins = bins[:0]
+            for name in measures.keys() - {"f1", "positive_rate"}:
+                measures[name] = np.full_like(measures[name], np.nan)
+        highest_first = np.vstack([[0, 0], bins[::-1] if positive == self.focus else bins[:, ::-1]])
         return TwoClass(
-            positive,
-            {name: float(values[-1]) for name, values in measures.items()},
-            {name: values[:-1] for name, values in measures.items()},
-            weights.sum(axis=1).cumsum(),
-            weights[:, 1].cumsum(),
+            label,
+            {name: float(measures[name][-1]) for name in TWO_CLASS_MEASURES},
+            {name: measures[name][:-1] for name in TWO_CLASS_MEASURES},
+            highest_first.sum(axis=1).cumsum(),
+            highest_first[:, 1].cumsum(),
         )
 
+    def _note_sums(self, histogram: kernels.RankHistogram, margins: Floats) -> None:
+        """Write a line: a histogram's sums, the weight of all rows, and both classes' margins."""
+        roles = margins.tolist()
+        self._lines.extend([*histogram.sums.tolist(), sum(roles[TRUE])])
+        for code in (self.focus, self.other):
+            self._lines.extend([role[code] if code >= 0 else 0.0 for role in roles])
 
-def _line(histogram: ranking.Histogram, margins: Floats, focus: int, other: int) -> list[float]:
-    """Return the FIGURES, the weight of all rows, and the margins of the two classes."""
-    lines = margins.tolist()
-    own = [line[label] if label >= 0 else 0.0 for label in (focus, other) for line in lines]
-    return [*direct[ranking.measure](histogram), sum(lines[TRUE]), *own]
-
-
-def _measures(table: Floats, flip: bool) -> dict[str, Any]:
-    figures = dict(zip(ranking.FIGURES, table.T, strict=False))
-    whole, margins = table[:, -7], table[:, -3:].T if flip else table[:, -6:-3].T
-    side = "rest" if flip else "focus"
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return {
-            "auc": figures["auc"],
-            "average_precision": figures[f"ap_{side}"],
-            "ks": figures["ks"],
-            "brier": figures["brier"],
-            "f1": 2 * margins[RIGHT] / (margins[TRUE] + margins[CHOSEN]),
-            "mean_probability": 1 - figures["mean"] if flip else figures["mean"],
-            "positive_rate": margins[TRUE] / whole,
-            "top_precision": figures[f"top_{side}"],
-            "top_lift": figures[f"top_{side}"]
-            / (1 - figures["share"] if flip else figures["share"]),
+    def _measures(self, *, for_focus: bool) -> dict[str, Floats]:
+        rankings = self._rankings.finish()
+        lines = np.frombuffer(self._lines).reshape(len(rankings["auc"]), -1)
+        answered, probability, squared_error, weight = lines[:, :4].T
+        margins = lines[:, 4:7] if for_focus else lines[:, 7:]
+        mean = ratios(probability, answered)
+        side = "focus" if for_focus else "other"
+        return {name.removeprefix(f"{side} "): values for name, values in rankings.items()} | {
+            "brier": ratios(squared_error, answered),
+            "f1": formulas.f1(margins),
+            "mean_probability": mean if for_focus else 1 - mean,
+            "positive_rate": ratios(margins[:, TRUE], weight),
         }
+
+
+def _both_sides(bins: Floats) -> Sums:
+    """Measure windows' histograms. Only the AUC and the KS are the same for either class."""
+    rest, focus = bins[:, 0], bins[:, 1]
+    sides = {"focus": Ranking(rest, focus), "other": Ranking(focus[:, ::-1], rest[:, ::-1])}
+    measures = {"auc": sides["focus"].auc(), "ks": sides["focus"].ks()}
+    for side, ranking in sides.items():
+        measures[f"{side} average_precision"] = ranking.average_precision()
+        measures |= {f"{side} {name}": values for name, values in ranking.top().items()}
+    return measures

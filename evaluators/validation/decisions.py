@@ -1,7 +1,7 @@
 """Who is flagged at each cut-off or under a capacity, what is caught, and what that costs."""
 
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,31 +12,29 @@ from streamrules.data.durations import rows_or_duration
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.measures import ratio
-from streamrules.measures.classes import TOP_SHARE
-from streamrules.measures.intervals import Estimate
-from streamrules.rules import Costs
+from streamrules.measures.formulas import TOP_SHARE
 
 _MOST_CUTOFFS = 400
 _TOO_FEW = 0.01
+_PERIOD_NAMES = {"1d": "day", "1h": "hour", "1w": "week"}
 
 
 class Capacity(NamedTuple):
-    count: int  # type: ignore[assignment]
+    """How many rows can be acted on, in each number of rows or length of time."""
+
+    n_rows: int
     per: int | timedelta
     written: str
 
     @classmethod
-    def parse(cls, text: Any) -> "Capacity":
+    def parse(cls, text: object) -> "Capacity":
+        """Read a capacity such as `200/1d`, `200/d` or `5/100`."""
         count, _, per = (part.strip() for part in str(text).partition("/"))
         if not (count.isdecimal() and per):
             raise InputError(f"{option('capacity', text)} must be like 200/1d, for 200 rows a day")
         length = int(per) if per.isdecimal() else per if per[0].isdigit() else f"1{per}"
-        own = arguments.whole("capacity", int(count), 1), rows_or_duration("capacity", length, 1)
-        return cls(*own, f"{count}/{length}")
-
-    @classmethod
-    def of(cls, text: str) -> "Capacity":
-        return cls.parse(text)
+        n_rows = arguments.whole("capacity", int(count), 1)
+        return cls(n_rows, rows_or_duration("capacity", length, 1), f"{count}/{length}")
 
     def flagged(self, evidence: Evidence) -> Flags:
         """Flag the likeliest rows of each period. Of equals, the earlier comes first."""
@@ -48,109 +46,95 @@ class Capacity(NamedTuple):
         else:
             periods = sample.places // scale.span(self.per)
         order = np.lexsort((-evidence.scored.forecasts, periods))
-        taken, flags = sample.stands_for[order].cumsum(), np.zeros(len(order), np.bool_)
-        flags[order] = taken - np.append(0, taken)[periods.searchsorted(periods)] <= self.count
+        taken = sample.stands_for[order].cumsum()
+        taken_before_period = np.append(0, taken)[periods.searchsorted(periods)]
+        flags = np.zeros(len(order), np.bool_)
+        flags[order] = taken - taken_before_period <= self.n_rows
         return flags
 
 
-class Policy(NamedTuple):
-    """Whom to flag, which is how the segments are compared."""
+class Flagging(NamedTuple):
+    """Whom to act on, by which the periods and the segments are compared."""
 
     words: str
     flagged: Flags
+    capacity: Capacity | None = None
 
 
-def policy(evidence: Evidence, capacity: Capacity | None) -> Policy | None:
-    scored = evidence.scored
-    if scored.positive is None:
+def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging | None:
+    """Flag by the capacity, or else by the card's decisions, unless those flag hardly any row."""
+    scored, card = evidence.scored, evidence.card
+    if evidence.positive is None:
         if capacity:
             raise InputError(f"{option('capacity')} needs two classes, or {option('positive')}")
         return None
     if capacity:
         count, _, per = capacity.written.partition("/")
-        per = {"1d": "day", "1h": "hour", "1w": "week"}.get(per, per + " rows" * per.isdecimal())
-        return Policy(f"the {count} likeliest rows of each {per}", capacity.flagged(evidence))
-    flagged = scored.choices == scored.positive
-    if evidence.card.costs:
-        return Policy("the rows on which it pays to act", flagged)
+        per = f"{per} rows" if per.isdecimal() else _PERIOD_NAMES.get(per, per)
+        words = f"the {count} likeliest rows of each {per}"
+        return Flagging(words, capacity.flagged(evidence), capacity)
+    flagged = evidence.choices(evidence.answers, card.classes) == evidence.positive
+    if card.costs:
+        return Flagging("the rows on which it pays to act", flagged)
     if scored.mean(flagged).value >= _TOO_FEW:
-        return Policy(f"the rows for which {evidence.outcome} is the likeliest outcome", flagged)
+        return Flagging(f"the rows for which {evidence.outcome} is the likeliest outcome", flagged)
     order = np.argsort(-scored.forecasts)
     last = order[scored.weights[order].cumsum().searchsorted(TOP_SHARE * scored.weights.sum())]
-    return Policy(
-        "about the likeliest tenth of the rows", scored.forecasts >= scored.forecasts[last]
-    )
+    flagged = scored.forecasts >= scored.forecasts[last]
+    return Flagging("about the likeliest tenth of the rows", flagged)
 
 
-def cutoffs(evidence: Evidence, capacity: Capacity | None, chosen: Policy | None) -> pd.DataFrame:
+def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
     """Return a line for flagging each score and all the likelier ones, and one for a capacity."""
-    if (scored := evidence.scored).positive is None or chosen is None:
+    if flagging is None:
         return pd.DataFrame()
+    scored = evidence.scored
     chances = np.unique(scored.forecasts)[::-1]
     ranks = len(chances) - 1 - chances[::-1].searchsorted(scored.forecasts)
-    scores, hits = np.zeros(len(chances)), scored.weights * scored.outcomes
+    scores = np.zeros(len(chances))
     scores[ranks] = evidence.scores
-    flagged, caught = (np.bincount(ranks, own).cumsum() for own in (scored.weights, hits))
+    flagged = np.bincount(ranks, scored.weights).cumsum()
+    caught = np.bincount(ranks, scored.weights * scored.outcomes).cumsum()
     shown = np.arange(len(chances))
     if len(chances) > _MOST_CUTOFFS:
-        shown = np.unique(
-            flagged.searchsorted(np.arange(1, 101) / 100 * flagged[-1]).clip(0, shown[-1])
-        )
-    table = _outcomes(evidence, flagged[shown], caught[shown], limited=False)
+        percentiles = flagged.searchsorted(np.arange(1, 101) / 100 * flagged[-1])
+        shown = np.unique(percentiles.clip(0, shown[-1]))
+    table = _effects(evidence, flagged[shown], caught[shown], is_limited=False)
     table.insert(0, "cutoff", scores[shown])
     table.insert(1, "probability", chances[shown])
-    if capacity is None:
+    if flagging.capacity is None:
         return table
-    return pd.concat(
-        [table, of_policy(evidence, chosen, True).assign(capacity=capacity.written)],
-        ignore_index=True,
-    )
+    by_capacity = effect_of(flagging, evidence).assign(capacity=flagging.capacity.written)
+    return pd.concat([table, by_capacity], ignore_index=True)
 
 
-def of_policy(evidence: Evidence, chosen: Policy, limited: bool) -> pd.DataFrame:
-    weights = evidence.scored.weights * chosen.flagged
-    return _outcomes(
-        evidence,
-        weights.sum(keepdims=True),
-        np.array([weights @ evidence.scored.outcomes]),
-        limited,
-    )
+def effect_of(flagging: Flagging, evidence: Evidence) -> pd.DataFrame:
+    """Return one line like those of `cutoffs`, for acting on the rows that are flagged."""
+    weights = evidence.scored.weights * flagging.flagged
+    caught = np.array([weights @ evidence.scored.outcomes])
+    is_limited = flagging.capacity is not None
+    return _effects(evidence, weights.sum(keepdims=True), caught, is_limited=is_limited)
 
 
-def _outcomes(evidence: Evidence, flagged: Any, caught: Any, limited: bool) -> pd.DataFrame:
-    scored = evidence.scored
-    n_rows, n_hits = scored.weights.sum(), scored.weights @ scored.outcomes
+def _effects(
+    evidence: Evidence, flagged: Floats, caught: Floats, *, is_limited: bool
+) -> pd.DataFrame:
+    """Tabulate what follows from flagging so many rows, and catching so many positives."""
+    scored, costs, positive = evidence.scored, evidence.card.costs, evidence.positive
+    n_rows, n_positives = scored.weights.sum(), float(scored.weights @ scored.outcomes)
     table = pd.DataFrame({"rows": flagged, "flagged": flagged / n_rows, "caught": caught})
-    table = table.assign(
-        precision=table.caught / table.rows, recall=caught * ratio(1, float(n_hits))
-    )
-    if not (costs := evidence.card.costs) or len(evidence.classes) != 2 or scored.positive is None:
+    table = table.assign(precision=table.caught / table.rows, recall=caught * ratio(1, n_positives))
+    if not costs or len(evidence.classes) != 2 or positive is None:
         return table
-    if_hit, if_not = (
-        np.array(costs.line(evidence.classes[own]))
-        for own in (scored.positive, 1 - scored.positive)
-    )
-    act, idle, fixed = (
-        if_hit.argmin(),
-        if_not.argmin(),
-        n_hits * if_hit + (n_rows - n_hits) * if_not,
-    )
-    gains = caught * (if_hit[act] - if_hit[idle]) + (flagged - caught) * (
-        if_not[act] - if_not[idle]
-    )
-    # With no features, a limited capacity can only be spent at random.
-    best = min(fixed[idle], fixed[idle] + (fixed[act] - fixed[idle]) * flagged[0] / n_rows)
-    table = table.assign(cost=fixed[idle] + gains, fixed_cost=best if limited else fixed.min())
+    if_positive = np.array(costs.line(evidence.classes[positive]))  # by decision
+    if_not = np.array(costs.line(evidence.classes[1 - positive]))
+    act, idle = if_positive.argmin(), if_not.argmin()
+    for_all = n_positives * if_positive + (n_rows - n_positives) * if_not
+    of_acting = caught * (if_positive[act] - if_positive[idle])
+    of_acting += (flagged - caught) * (if_not[act] - if_not[idle])
+    fixed_cost = for_all.min()
+    if is_limited:  # With no features, a capacity can only be spent at random, or not at all.
+        at_random = (for_all[act] - for_all[idle]) * flagged[0] / n_rows
+        fixed_cost = for_all[idle] + min(at_random, 0)
+    table = table.assign(cost=for_all[idle] + of_acting, fixed_cost=fixed_cost)
     return table.assign(saving=table.fixed_cost - table.cost)
-
-
-def money(evidence: Evidence, answers: Floats, classes: Any, costs: Costs) -> dict[str, Estimate]:
-    """Total the costs of a model's own decisions, and of the best one that is the same for all."""
-    scored = evidence.scored
-    prices, n_rows = (
-        np.array([costs.line(label) for label in evidence.classes]),
-        scored.weights.sum(),
-    )
-    fixed = (np.bincount(scored.truths, scored.weights, len(prices)) @ prices).argmin()
-    decisions = {"cost": costs.decide_many(classes, answers), "fixed_cost": fixed}
-    return {n: scored.mean(prices[scored.truths, own] * n_rows) for n, own in decisions.items()}

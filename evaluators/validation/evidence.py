@@ -1,26 +1,26 @@
 """A card's answers to the settled rows of a source, from which all its evidence is worked out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from evaluators.findings.sample import Sample
 from streamrules.data.meaning import as_label, position_of
 from streamrules.data.tables import frame_from
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.recipe import Recipe
-from streamrules.measures import intervals
-from streamrules.measures.scored import Scored
-from streamrules.rules import Costs, RuleSet, Total, scoring
-from streamrules.rules.card import notes
+from streamrules.logs.recipe import NO_RECIPE
+from streamrules.logs.timing import Times
+from streamrules.measures.scored import Estimate, Scored, stretches_of
+from streamrules.rules import Costs, RuleSet, Total
+from streamrules.rules.card import phrases
 from streamrules.rules.card.scaling import positive_of
-from streamrules.rules.columns import Columns
-from streamrules.rules.combinations import Card
+from streamrules.rules.combinations import PointsCombination
+from streamrules.rules.scoring import Columns, verdicts
+from streamrules.streams.sampling import Sample
 from streamrules.streams.targets import numbers_of
 
 _DAY = 86_400
@@ -28,7 +28,10 @@ _DAY = 86_400
 
 @dataclass
 class Evidence:
-    """`scale` is that of the rows' times, or None if their places are only their numbers."""
+    """A card, and a sample of the rows that it is judged on.
+
+    `scale` is that of the rows' times, or None if their places are only their numbers.
+    """
 
     card: RuleSet
     sample: Sample
@@ -37,6 +40,7 @@ class Evidence:
 
     @property
     def numeric(self) -> bool:
+        """Whether the card predicts a number."""
         return isinstance(self.card.combination, Total)
 
     @cached_property
@@ -53,6 +57,7 @@ class Evidence:
 
     @cached_property
     def positive(self) -> int | None:
+        """The place among the classes of the one that is ranked against the rest, if any."""
         card, stated = self.card, self.stated_positive
         if self.numeric or (len(card.classes) != 2 and stated is None):
             return None
@@ -63,73 +68,103 @@ class Evidence:
         """What is predicted, in words."""
         if self.positive is None:
             return str(self.card.recipe.target or "the target")
-        return notes.outcome(self.card, self.classes[self.positive])
+        return phrases.outcome(self.card, self.classes[self.positive])
 
     @cached_property
     def columns(self) -> Columns:
+        """The rows, ready for the card to score."""
         return Columns(self.sample.block.columns, len(self.sample.block), self.card)
 
     @cached_property
     def totals(self) -> Floats | None:
-        """A card's sums, as [row, score]."""
-        is_card = isinstance(self.card.combination, Card)
-        return scoring.totals(self.card, self.columns) if is_card else None
+        """A card's sums of points, as [row, score]. Rules that are no card have none."""
+        return self.columns.totals() if self.card.score_names else None
 
     @cached_property
     def answers(self) -> Floats:
         """Each row's prediction, or its probability of each of the card's own classes."""
-        card = self.card
-        if self.totals is None:
-            return scoring.verdicts(replace(card, recipe=Recipe()), frame_from(self.sample.block))[
-                1
-            ]
-        if isinstance(card.combination, Total):
-            return card.combination.estimates(self.totals)
-        return card.combination.decide(self.totals, len(card.classes))[1]  # type: ignore[attr-defined, no-any-return]
+        card, combination = self.card, self.card.combination
+        if isinstance(combination, PointsCombination) and self.totals is not None:
+            if isinstance(combination, Total):
+                return combination.estimates(self.totals)
+            return combination.decide(self.totals, len(card.classes))[1]
+        return verdicts(replace(card, recipe=NO_RECIPE), frame_from(self.sample.block))[1]
 
     @cached_property
     def scored(self) -> Scored:
-        return self.scored_by(self.answers, self.card.classes, self.card.costs)
+        """The card's forecasts beside the outcomes."""
+        return self._scored(self.answers, self.card.classes)
 
     @property
     def scores(self) -> Floats:
         """The number by which a reader of the card knows a row: its total, or else its chance."""
-        has_one = self.totals is not None and self.totals.shape[1] == 1
-        return self.totals[:, 0] if has_one else self.scored.forecasts  # type: ignore[index]
-
-    def scored_by(self, answers: Floats, classes: tuple[Label, ...], costs: Costs | None) -> Scored:
-        """Put any model's answers to these rows beside their outcomes."""
-        block = self.sample.block
-        rest = block.row_weights() * self.sample.stands_for, self.stretches
-        if self.numeric:
-            return Scored(numbers_of(block), answers, *rest)
-        shares = np.zeros((len(block), len(self.classes) + 1))
-        shares[:, self._positions(classes)] = answers
-        shares, choices = shares[:, :-1], shares[:, :-1].argmax(axis=1)
-        if costs:
-            decisions = costs.decide_many(classes, answers)
-            choices = np.where((own := self._meant(costs)[decisions]) >= 0, own, choices)
-        truths = block.labels.mapped(self._positions(block.labels.values), -1, np.int64)
-        return Scored.of_classes(truths, shares, choices, self.positive, *rest)
+        if self.totals is not None and self.totals.shape[1] == 1:
+            return self.totals[:, 0]
+        return self.scored.forecasts
 
     @cached_property
-    def units(self) -> tuple[Any, ...]:
+    def units(self) -> tuple[Times, ...]:
         """Each row's day and moment, which a stretch of time should not split."""
         places = self.sample.places
-        return (self.scale.seconds(places) // _DAY, places) if self.scale else (places,)
+        if self.scale is None:
+            return (places,)
+        return self.scale.seconds(places) // _DAY, places  # type: ignore[return-value]
+
+    def choices(self, answers: Floats, classes: tuple[Label, ...]) -> Ints:
+        """Return the class that a model's answers decide on, under any costs of the card."""
+        likeliest: Ints = self._probabilities(answers, classes).argmax(axis=1)
+        if not (costs := self.card.costs):
+            return likeliest
+        decided = self._classes_meant(costs)[costs.decide_many(classes, answers)]
+        return np.where(decided >= 0, decided, likeliest)
+
+    def measures(self, answers: Floats, classes: tuple[Label, ...]) -> dict[str, Estimate]:
+        """Measure any model's answers to these rows, under any costs of the card."""
+        scored = self._scored(answers, classes)
+        if self.numeric:
+            return scored.error_measures()
+        choices, probabilities = (
+            self.choices(answers, classes),
+            self._probabilities(answers, classes),
+        )
+        measures = scored.class_measures(self._truths, choices, probabilities, self.positive)
+        if costs := self.card.costs:
+            prices = np.array([costs.line(label) for label in self.classes])
+            best_for_all = (
+                np.bincount(self._truths, scored.weights, len(prices)) @ prices
+            ).argmin()
+            decisions = {"cost": costs.decide_many(classes, answers), "fixed_cost": best_for_all}
+            for name, decided in decisions.items():
+                measures[name] = scored.mean(prices[self._truths, decided] * scored.weights.sum())
+        return measures
 
     @cached_property
-    def stretches(self) -> Ints:
-        return intervals.stretches_of(*self.units)
+    def _truths(self) -> Ints:
+        labels = self.sample.block.labels
+        return labels.mapped(self._positions(labels.values), -1, np.int64)
 
-    def written(self, place: Any) -> str:
-        return self.scale.written(place) if self.scale else f"row {place + 1:,}"
+    def _scored(self, answers: Floats, classes: tuple[Label, ...]) -> Scored:
+        block = self.sample.block
+        if self.numeric:
+            outcomes, forecasts = numbers_of(block), answers
+        else:
+            asked = self.choices(answers, classes) if self.positive is None else self.positive
+            outcomes = (self._truths == asked).astype(float)
+            forecasts = self._probabilities(answers, classes)[np.arange(len(block)), asked]
+        weights = block.row_weights() * self.sample.stands_for
+        return Scored(outcomes, forecasts, weights, stretches_of(*self.units))
 
-    def _positions(self, labels: Any) -> list[int]:
-        found = (position_of(as_label(y, self.classes), self.classes) for y in labels)
-        return [-1 if place is None else place for place in found]
+    def _probabilities(self, answers: Floats, classes: tuple[Label, ...]) -> Floats:
+        """Lay out a model's probabilities by these rows' classes, and drop those of any others."""
+        probabilities = np.zeros((len(answers), len(self.classes) + 1))
+        probabilities[:, self._positions(classes)] = answers
+        return probabilities[:, :-1]
 
-    def _meant(self, costs: Costs) -> Ints:
+    def _positions(self, labels: Iterable[Label]) -> list[int]:
+        places = (position_of(as_label(y, self.classes), self.classes) for y in labels)
+        return [-1 if place is None else place for place in places]
+
+    def _classes_meant(self, costs: Costs) -> Ints:
         """Return the class that each decision stands for. Of two, any action is the positive."""
         if len(self.classes) != 2 or self.positive is None:
             return np.array(self._positions(costs.decisions))

@@ -1,289 +1,248 @@
 """A validation as one HTML page that needs nothing else."""
 
-from typing import Any
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import PercentFormatter
 
 from evaluators.reporting import plots
-from evaluators.validation import summary
-from streamrules import drawing
+from evaluators.validation.lines import line_prefix
+from evaluators.validation.summary import GRAVE, LEADING
 from streamrules.data.values import figure
-from streamrules.drawing import COLOURS, GREY
+from streamrules.drawing import COLOURS, GREY, svg
 from streamrules.measures import meanings
-from streamrules.rules import ScaledPoints
-from streamrules.rules.card import labels
+from streamrules.rules.card import phrases
 from streamrules.rules.export import page
+
+if TYPE_CHECKING:
+    from evaluators.validation.result import Validation
 
 _FINDINGS_FIRST, _RULES_SHOWN, _GROUPS_SHOWN = 5, 100, 30
 _SHARES_FLAGGED = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75)
+_SHARE_HEADINGS = {
+    "flagged": "Share flagged",
+    "precision": "Flags that are right",
+    "recall": "Cases caught",
+}
+_MONEY_HEADINGS = {"cost": "Cost", "fixed_cost": "Cost with no features", "saving": "Saving"}
+_SIZE = (4.6, 2.9)
+_BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 
 
-def render(result: Any, title: str | None) -> str:
-    card = result.summary.card
-    words = _Words(result)
-    by_segment = result.segments.groupby("segment", sort=False) if len(result.segments) else ()
+def render(result: Validation, title: str | None) -> str:
+    """Return the page."""
+    card, exhibits = result.summary.card, _Exhibits(result)
     return page.template("evaluators.validation", "validation.html").render(
         title=title or f"{page.title_of(card, 'The card')}: the evidence",
         result=result,
         summary=result.summary,
-        grave=any(own.kind in summary.GRAVE for own in result.findings),
+        grave=any(finding.kind in GRAVE for finding in result.findings),
         n_first=_FINDINGS_FIRST,
         rules=page.section(card, _RULES_SHOWN),
-        words=words,
+        ranks=result.positive is not None,
         measures=_measures(result),
-        comparison=_comparison(result),
-        figures=of(result, words.true, words.predicted),
-        bands=words.bands(result.bands),
-        cutoffs=words.cutoffs(result.cutoffs),
-        periods=words.groups(result.periods, _periods(result.periods)),
-        segments={
-            labels.visible(name): (
-                words.groups(own[:_GROUPS_SHOWN], own.value.map(labels.visible).rename("Value")),
-                len(own) - _GROUPS_SHOWN,
-            )
-            for name, own in by_segment
-        },
-        lines=words.lines(result.lines[:_RULES_SHOWN], card),
+        comparison=_comparison(result.comparison),
+        figures=exhibits.figures(),
+        bands=exhibits.bands(),
+        cutoffs=exhibits.cutoffs(),
+        periods=exhibits.periods(),
+        segments=exhibits.segments(),
+        lines=exhibits.lines(),
     )
 
 
-def _measures(result: Any) -> pd.DataFrame:
-    lines = [
-        [
-            meanings.title(name),
-            own,
-            " to ".join(map(figure, result.intervals[name])),
-            meanings.meaning(name),
-        ]
-        for name, own in result.measures.items()
-        if own == own
-    ]
-    return pd.DataFrame(lines, columns=["Measure", "Value", "95% interval", "What it means"])
+def _measures(result: Validation) -> pd.DataFrame:
+    defined = {name: value for name, value in result.measures.items() if not math.isnan(value)}
+    intervals = {name: meanings.interval_text(*ends) for name, ends in result.intervals.items()}
+    return meanings.measures_table({"Value": defined, "95% interval": intervals})
 
 
-def _comparison(result: Any) -> pd.DataFrame:
-    if (table := result.comparison).empty:
-        return pd.DataFrame()
+def _comparison(table: pd.DataFrame) -> pd.DataFrame:
+    if table.empty:
+        return table
+    table = table[table.card.notna() & table.index.isin([*LEADING, table.index[0]])]
     columns = {
-        "Measure": table.index.map(meanings.title),
         "This card": table.card,
         "The other": table.other,
         "Difference": table.difference,
-        "95% interval": table.low.map(figure) + " to " + table.high.map(figure),
+        "95% interval": table.low.combine(table.high, meanings.interval_text),
     }
-    shown = table.card.notna() & table.index.isin([*summary.LEADING, *table.index[:1]])
-    found: pd.DataFrame = pd.DataFrame(columns)[shown]
-    return found
-
-
-def _periods(table: pd.DataFrame) -> pd.Series:
-    if table.start.dtype.kind != "M":
-        return (table.start.map(figure) + " to " + table.end.map(figure)).rename("Rows or times")
-    form = "%Y-%m-%d" if table.start.dt.date.is_unique else "%Y-%m-%d %H:%M"
-    return pd.Series(
-        table.start.dt.strftime(form) + " to " + table.end.dt.strftime(form), name="Period"
-    )
+    return meanings.measures_table({key: dict(cells) for key, cells in columns.items()}, None)
 
 
 def _percent(share: float) -> str:
-    return "" if share != share else f"{share:.{1 + (0 < share < 0.001)}%}"
+    return "" if math.isnan(share) else f"{share:.{2 if 0 < share < 0.001 else 1}%}"
 
 
 def _hundredths(number: float) -> str:
-    return "" if number != number else f"{number:.2f}"
+    return "" if math.isnan(number) else f"{number:.2f}"
 
 
-class _Words:
-    """Words the tables for what is predicted: one class, any of many, or a number."""
+def _with_interval(table: pd.DataFrame, name: str, written: Callable[[float], str]) -> pd.Series:
+    low, high = table[f"{name}_low"], table[f"{name}_high"]
+    ends = low.map(written).str.removesuffix("%") + "\N{EN DASH}" + high.map(written)
+    return table[name].map(written) + (" (" + ends + ")").where(low.notna(), "")
 
-    def __init__(self, result: Any) -> None:
-        card = result.summary.card
-        self.numeric, self.ranks = not card.classes, result.positive is not None
-        self._rate = figure if self.numeric else _percent
-        self.true, self.predicted = (
-            ("True mean", "Mean prediction")
-            if self.numeric
-            else ("True rate", "Predicted rate")
-            if self.ranks
-            else ("Share right", "Confidence")
-        )
-        self.has_score = len(card.score_names) == 1
-        self._whole = isinstance(card.combination, ScaledPoints)
 
-    def bands(self, table: pd.DataFrame) -> pd.DataFrame:
+class _Exhibits:
+    """Words the tables and figures for what is predicted: one class, any of many, or a number."""
+
+    def __init__(self, result: Validation) -> None:
+        self._result = result
+        self._card = result.summary.card
+        self._numeric = not self._card.classes
+        self._ranks = result.positive is not None
+        self._has_total = len(self._card.score_names) == 1
+        self._rate = figure if self._numeric else _percent
+        self._score = figure if self._has_total else _percent
+        if self._numeric:
+            self._true, self._predicted = "True mean", "Mean prediction"
+        elif self._ranks:
+            self._true, self._predicted = "True rate", "Predicted rate"
+        else:
+            self._true, self._predicted = "Share right", "Confidence"
+
+    def bands(self) -> pd.DataFrame:
+        table = self._result.bands
         scores = table.score_from.map(self._score) + " to " + table.score_to.map(self._score)
-        columns = {"Total" if self.has_score else "Chance": scores, "Rows": table.rows}
-        columns |= {
-            self.predicted: table.predicted_rate.map(self._rate),
-            self.true: table.true_rate.map(self._rate),
-        }
-        return pd.DataFrame(
-            columns | ({"Caught so far": table.caught.map(_percent)} if self.ranks else {})
-        )
-
-    def cutoffs(self, table: pd.DataFrame) -> pd.DataFrame:
-        if table.empty:
-            return table
-        own = table[table.cutoff.notna()]
-        rows: set[Any] = {(own.flagged - share).abs().idxmin() for share in _SHARES_FLAGGED}
-        rows |= {own.cost.idxmin()} if "cost" in own else set()
-        table = table.loc[[*sorted(rows), *table.index[len(own) :]]]
-        side = (
-            " or less"
-            if self.has_score and own.cutoff.iloc[0] < own.cutoff.iloc[-1]
-            else " or more"
-        )
-        cuts = (table.cutoff.map(self._score) + side).where(table.cutoff.notna(), "by capacity")
         columns = {
-            "Flag a total of" if self.has_score else "Flag a chance of": cuts,
-            "Rows": table.rows.round(),
-        }
-        names = {
-            "flagged": "Share flagged",
-            "precision": "Flags that are right",
-            "recall": "Cases caught",
-        }
-        columns |= {words: table[name].map(_percent) for name, words in names.items()}
-        names = {"cost": "Cost", "fixed_cost": "Cost with no features", "saving": "Saving"}
-        return pd.DataFrame(columns | {words: table[n] for n, words in names.items() if n in table})
-
-    def groups(self, table: pd.DataFrame, first: pd.Series) -> pd.DataFrame:
-        def ranged(name: str, form: Any) -> pd.Series:
-            ends = (table[f"{name}_{end}"].map(form) for end in ("low", "high"))
-            text = " (" + next(ends).str.removesuffix("%") + "\N{EN DASH}" + next(ends) + ")"
-            return table[name].map(form) + text.where(table[f"{name}_low"].notna(), "")
-
-        columns = {
-            first.name: first[table.index] + np.where(table.too_small, " (too small to judge)", ""),
+            "Total" if self._has_total else "Chance": scores,
             "Rows": table.rows,
+            self._predicted: table.predicted_rate.map(self._rate),
+            self._true: table.true_rate.map(self._rate),
         }
-        columns |= {
-            self.true: ranged("true_rate", self._rate),
-            self.predicted: table.predicted_rate.map(self._rate),
+        if self._ranks:
+            columns["Caught so far"] = table.caught.map(_percent)
+        return pd.DataFrame(columns)
+
+    def cutoffs(self) -> pd.DataFrame:
+        """Keep those that flag some round shares, the cheapest one, and that of a capacity."""
+        if (table := self._result.cutoffs).empty:
+            return table
+        by_score = table[table.cutoff.notna()]
+        shown = {int((by_score.flagged - share).abs().argmin()) for share in _SHARES_FLAGGED}
+        if "cost" in table:
+            shown.add(int(by_score.cost.argmin()))
+        table = table.loc[[*sorted(shown), *table.index[len(by_score) :]]]
+        low_is_likely = self._has_total and by_score.cutoff.iloc[0] < by_score.cutoff.iloc[-1]
+        cuts = table.cutoff.map(self._score) + (" or less" if low_is_likely else " or more")
+        heading = "Flag a total of" if self._has_total else "Flag a chance of"
+        columns = {heading: cuts.where(table.cutoff.notna(), "by capacity")}
+        columns["Rows"] = table.rows.round()
+        columns |= {words: table[name].map(_percent) for name, words in _SHARE_HEADINGS.items()}
+        columns |= {words: table[name] for name, words in _MONEY_HEADINGS.items() if name in table}
+        return pd.DataFrame(columns)
+
+    def periods(self) -> pd.DataFrame:
+        table = self._result.periods
+        if table.start.dtype.kind != "M":
+            names = table.start.map(figure) + " to " + table.end.map(figure)
+            return self._groups(table, "Rows or times", names)
+        form = "%Y-%m-%d" if table.start.dt.date.is_unique else "%Y-%m-%d %H:%M"
+        names = table.start.dt.strftime(form) + " to " + table.end.dt.strftime(form)
+        return self._groups(table, "Period", names)
+
+    def segments(self) -> dict[str, tuple[pd.DataFrame, int]]:
+        """Return each column's first groups, and how many more it has."""
+        table, tables = self._result.segments, {}
+        for name, groups in table.groupby("segment", sort=False) if len(table) else ():
+            shown = groups[:_GROUPS_SHOWN]
+            worded = self._groups(shown, "Value", groups.value.map(phrases.visible)[shown.index])
+            tables[phrases.visible(name)] = worded, len(groups) - len(shown)
+        return tables
+
+    def lines(self) -> pd.DataFrame:
+        table = self._result.lines[:_RULES_SHOWN]
+        columns: dict[str, object] = {}
+        columns["Line"] = [
+            f"{line_prefix(self._card, feature)}{words}{'' if holds else ' (no longer holds)'}"
+            for feature, words, holds in zip(table.feature, table.line, table.holds, strict=True)
+        ]
+        if self._has_total:
+            columns["Points"] = table.points
+        for when in ("then", "now"):
+            columns[f"Rows {when}"] = table[f"share_{when}"].map(_percent)
+        for when in ("then", "now"):
+            if table[f"rate_{when}"].notna().any():
+                columns[f"{self._true} {when}"] = table[f"rate_{when}"].map(self._rate)
+        return pd.DataFrame(columns)
+
+    def figures(self) -> dict[str, tuple[str, str, str]]:
+        """Return each figure's heading, caption and picture, by name."""
+        on_line = "The points should lie on the dashed line."
+        above_line = "The further above the dashed line, the better."
+        shade = "The shade is its 95% interval."
+        figures = {
+            "bands": ("Predicted and true, by band", on_line, self._draw_bands()),
+            "rates": (f"{self._true} over time", shade, self._draw_rates()),
         }
-        if self.numeric:
-            columns["Mean absolute error"] = ranged("mae", figure)
-        if self.ranks:
-            columns |= {
-                "AUC": ranged("auc", _hundredths),
-                "Flagged": table.flagged.map(_percent),
-            }
+        if self._ranks and not math.isnan(self._result.auc):
+            figures["gains"] = "Cases caught", above_line, self._draw_gains()
+            figures["auc"] = "AUC over time", shade, self._draw_auc()
+        return figures
+
+    def _groups(self, table: pd.DataFrame, heading: str, names: pd.Series) -> pd.DataFrame:
+        columns = {
+            heading: names + np.where(table.too_small, " (too small to judge)", ""),
+            "Rows": table.rows,
+            self._true: _with_interval(table, "true_rate", self._rate),
+            self._predicted: table.predicted_rate.map(self._rate),
+        }
+        if self._numeric:
+            columns["Mean absolute error"] = _with_interval(table, "mae", figure)
+        if self._ranks:
+            columns["AUC"] = _with_interval(table, "auc", _hundredths)
+            columns["Flagged"] = table.flagged.map(_percent)
         if "flagged_ratio" in table:
             columns["Ratio"] = table.flagged_ratio.map(_hundredths)
-            columns |= {
-                "False alarms": table.false_alarms.map(_percent),
-                "Misses": table.misses.map(_percent),
-            }
+            columns["False alarms"] = table.false_alarms.map(_percent)
+            columns["Misses"] = table.misses.map(_percent)
         return pd.DataFrame(columns)
 
-    def lines(self, table: pd.DataFrame, card: Any) -> pd.DataFrame:
-        titles = [
-            "" if isinstance(own, tuple) else f"{labels.title(card, own)}: "
-            for own in table.feature
-        ]
-        marks = np.where(table.holds, "", " (no longer holds)")
-        columns: Any = {
-            "Line": [f"{t}{line}{m}" for t, line, m in zip(titles, table.line, marks, strict=True)]
-        }
-        columns |= {"Points": table.points} if self.has_score else {}
-        columns |= {
-            f"Rows {when}": table[f"share_{when}"].map(_percent) for when in ("then", "now")
-        }
-        for when in (when for when in ("then", "now") if table[f"rate_{when}"].notna().any()):
-            columns[f"{self.true} {when}"] = table[f"rate_{when}"].map(self._rate)
-        return pd.DataFrame(columns)
+    def _draw_bands(self) -> str:
+        ax, bands = plots.blank_axes(_SIZE), self._result.bands
+        ends = np.quantile(bands[["predicted_rate", "true_rate"]], [0, 1])
+        ax.plot(bands.predicted_rate, bands.true_rate, "o-", color=COLOURS[0], label="this card")
+        ax.plot(ends, ends, label="as predicted", **_BASELINE)
+        return self._picture(ax, self._predicted, self._true, ax.xaxis, ax.yaxis)
 
-    def _score(self, score: float) -> str:
-        return figure(score) if self.has_score else _percent(score)
+    def _draw_gains(self) -> str:
+        ax, cutoffs = plots.blank_axes(_SIZE), self._result.cutoffs.dropna(subset="cutoff")
+        ax.plot([0, *cutoffs.flagged], [0, *cutoffs.recall], color=COLOURS[0], label="this card")
+        ax.plot([0, 1], [0, 1], label="at random", **_BASELINE)
+        return self._picture(ax, "Share of the rows flagged", "Cases caught", ax.xaxis, ax.yaxis)
 
+    def _draw_rates(self) -> str:
+        ax, middles = self._over_time("true_rate", self._true.lower())
+        predicted, label = self._result.periods.predicted_rate, self._predicted.lower()
+        ax.plot(middles, predicted, "s--", color=COLOURS[1], markersize=4, label=label)
+        return self._picture(ax, "", self._true, ax.yaxis)
 
-_SIZE = (4.6, 2.9)
-_BASELINE: Any = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
+    def _draw_auc(self) -> str:
+        ax, _ = self._over_time("auc", "this card")
+        ax.axhline(0.5, label="at random", **_BASELINE)
+        return self._picture(ax, "", "AUC")
 
+    def _over_time(self, measure: str, label: str) -> tuple[Axes, pd.Series]:
+        """Draw a measure of the periods with its interval, and return the periods' middles too."""
+        ax, periods = plots.blank_axes(_SIZE), self._result.periods
+        middles = periods.start + (periods.end - periods.start) / 2
+        low, high = periods[f"{measure}_low"], periods[f"{measure}_high"]
+        ax.plot(middles, periods[measure], "o-", color=COLOURS[0], markersize=4, label=label)
+        ax.fill_between(middles, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
+        plots.mark_places(ax, middles)
+        return ax, middles
 
-def of(result: Any, true: str, predicted: str) -> dict[str, tuple[str, str, str]]:
-    """Return each figure's heading, caption and picture, by name."""
-    found = {
-        "bands": (
-            "Predicted and true, by band",
-            "The points should lie on the dashed line.",
-            _bands(result, true, predicted),
-        ),
-        "rates": (
-            f"{true} over time",
-            "The shade is its 95% interval.",
-            _rates(result, true, predicted),
-        ),
-    }
-    if result.positive is not None and not np.isnan(result.auc):
-        found["gains"] = (
-            "Cases caught",
-            "The further above the dashed line, the better.",
-            _gains(result),
-        )
-        found["auc"] = ("AUC over time", "The shade is its 95% interval.", _auc(result))
-    return {
-        n: (heading, caption, drawing.svg(ax.figure)) for n, (heading, caption, ax) in found.items()
-    }
-
-
-def _bands(result: Any, true: str, predicted: str) -> Axes:
-    ax, bands = plots.blank_axes(_SIZE), result.bands
-    ends = np.quantile(bands[["predicted_rate", "true_rate"]], [0, 1])
-    ax.plot(bands.predicted_rate, bands.true_rate, "o-", color=COLOURS[0], label="this card")
-    ax.plot(ends, ends, label="as predicted", **_BASELINE)
-    return _finished(ax, result, predicted, true, ax.xaxis, ax.yaxis)
-
-
-def _gains(result: Any) -> Axes:
-    ax, own = plots.blank_axes(_SIZE), result.cutoffs.dropna(subset="cutoff")
-    ax.plot([0, *own.flagged], [0, *own.recall], color=COLOURS[0], label="this card")
-    ax.plot([0, 1], [0, 1], label="at random", **_BASELINE)
-    return _finished(ax, result, "Share of the rows flagged", "Cases caught", ax.xaxis, ax.yaxis)
-
-
-def _rates(result: Any, true: str, predicted: str) -> Axes:
-    ax, along = _over_time(result.periods, "true_rate", true)
-    ax.plot(
-        along,
-        result.periods.predicted_rate,
-        "s--",
-        color=COLOURS[1],
-        markersize=4,
-        label=predicted.lower(),
-    )
-    return _finished(ax, result, "", true, ax.yaxis)
-
-
-def _auc(result: Any) -> Axes:
-    ax, _ = _over_time(result.periods, "auc", "this card")
-    ax.axhline(0.5, label="at random", **_BASELINE)
-    return _finished(ax, result, "", "AUC")
-
-
-def _over_time(periods: Any, name: str, label: str) -> tuple[Axes, Any]:
-    ax, along = plots.blank_axes(_SIZE), periods.start + (periods.end - periods.start) / 2
-    ax.plot(along, periods[name], "o-", color=COLOURS[0], markersize=4, label=label.lower())
-    ax.fill_between(
-        along,
-        periods[f"{name}_low"],
-        periods[f"{name}_high"],
-        color=COLOURS[0],
-        alpha=0.15,
-        linewidth=0,
-    )
-    plots.mark_places(ax, along)
-    return ax, along
-
-
-def _finished(ax: Axes, result: Any, x_title: str, y_title: str, *of_rates: Any) -> Axes:
-    for axis in of_rates:
-        axis.set_major_formatter(
-            PercentFormatter(1.0) if result.summary.card.classes else plots.in_full
-        )
-    ax.locator_params(axis="both" if ax.xaxis in of_rates else "y", nbins=5)
-    plots.finish(ax, x_title, y_title)
-    return ax
+    def _picture(self, ax: Axes, x_title: str, y_title: str, *axes_of_rates: Axis) -> str:
+        for axis in axes_of_rates:
+            axis.set_major_formatter(plots.in_full if self._numeric else PercentFormatter(1.0))
+        ax.locator_params(axis="both" if ax.xaxis in axes_of_rates else "y", nbins=5)
+        plots.finish(ax, x_title, y_title)
+        return svg(ax.figure)

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from evaluators.findings import Finding
 from evaluators.validation import concerns, decisions, groups, lines, rival, summary
 from evaluators.validation.evidence import Evidence
+from streamrules.data.values import FeatureName
 from streamrules.files import write_text
 from streamrules.measures import without_nan
+from streamrules.measures.findings import Finding
 from streamrules.pickling import picklable
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
@@ -50,32 +51,44 @@ class Validation:
         fingerprint: str,
         data: str | None = None,
         unsettled: int = 0,
-        segment: list[Any] | None = None,
+        segment: list[FeatureName] | None = None,
         capacity: decisions.Capacity | None = None,
         other: rival.Rival | None = None,
         findings: list[Finding] | None = None,
     ) -> None:
-        card, scored = evidence.card, evidence.scored
-        self.fingerprint, self.unsettled = fingerprint, unsettled
+        self.fingerprint = fingerprint
+        self.unsettled = unsettled
         self.rows = round(evidence.sample.stands_for.sum())
         self.positive = None if evidence.positive is None else evidence.classes[evidence.positive]
-        measures = scored.measures()
-        if card.costs:
-            measures |= decisions.money(evidence, evidence.answers, card.classes, card.costs)
-        self.measures = {name: own.value for name, own in measures.items()}
-        self.intervals = {name: scored.interval(name, own) for name, own in measures.items()}
-        policy = decisions.policy(evidence, capacity)
-        self.bands, self.periods = groups.bands(evidence), groups.periods(evidence, policy)
-        self.cutoffs = decisions.cutoffs(evidence, capacity, policy)
-        self.lines, weak = lines.compared(evidence)
-        self.segments, unequal = groups.segments(evidence, segment or [], policy)
-        self.comparison = rival.comparison(other, evidence, measures) if other else pd.DataFrame()
-        found = [*(findings or ()), *weak, *unequal, *concerns.of_overlap(evidence, data)]
-        found += [*concerns.of_skill(evidence, measures), *concerns.of_shifts(evidence)]
-        found += concerns.of_calibration(evidence, self.bands)
-        found += rival.concerns(other, self.comparison) if other else ()
-        self.findings = tuple(sorted(found, key=lambda own: _GRAVEST_FIRST.index(own.kind)))
-        self.summary = summary.of(self, evidence, data, policy, capacity, other and other.name)
+        estimates = evidence.measures(evidence.answers, evidence.card.classes)
+        self.measures = {name: estimate.value for name, estimate in estimates.items()}
+        self.intervals = {
+            name: evidence.scored.interval(name, estimates[name]) for name in estimates
+        }
+
+        flagging = decisions.choose_flagging(evidence, capacity)
+        self.bands = groups.bands(evidence)
+        self.periods = groups.periods(evidence, flagging)
+        self.cutoffs = decisions.cutoffs(evidence, flagging)
+        self.lines, weak_lines = lines.compare_lines(evidence)
+        self.segments, inequalities = groups.segments(evidence, segment or [], flagging)
+        self.comparison = rival.comparison(other, evidence, estimates) if other else pd.DataFrame()
+
+        checked = [
+            *(findings or ()),
+            *weak_lines,
+            *inequalities,
+            *concerns.shifts(evidence),
+            concerns.overlap(evidence, data),
+            concerns.lack_of_skill(evidence, estimates),
+            concerns.miscalibration(evidence, self.bands),
+            rival.rival_finding(other, self.comparison) if other else None,
+        ]
+        self.findings = tuple(
+            sorted(filter(None, checked), key=lambda finding: _GRAVEST_FIRST.index(finding.kind))
+        )
+        rival_name = other.name if other else None
+        self.summary = summary.summarise(self, evidence, data, flagging, rival_name)
 
     def __getattr__(self, name: str) -> float:
         try:
@@ -95,16 +108,21 @@ class Validation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `streamrules validate --json` prints. An undefined measure is None."""
-        found: dict[str, Any] = {"fingerprint": self.fingerprint, "rows": self.rows}
-        found |= {"unsettled": self.unsettled, "positive": self.positive, **self.measures}
-        found["intervals"] = {name: list(own) for name, own in self.intervals.items()}
-        found["findings"] = [own._asdict() for own in self.findings]
+        document = {
+            "fingerprint": self.fingerprint,
+            "rows": self.rows,
+            "unsettled": self.unsettled,
+            "positive": self.positive,
+            **self.measures,
+            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
+            "findings": [finding._asdict() for finding in self.findings],
+        }
         for name in _TABLES:
             table = getattr(self, name)
             table = table.reset_index() if table.index.name else table
             times = table.select_dtypes(["datetime", "datetimetz"])
-            found[name] = table.astype(dict.fromkeys(times, str)).to_dict("records")
-        return without_nan(found)  # type: ignore[no-any-return]
+            document[name] = table.astype(dict.fromkeys(times, str)).to_dict("records")
+        return without_nan(document)
 
     def __repr__(self) -> str:
         return summary.as_text(self)

@@ -116,6 +116,13 @@ def meaning(measure: str) -> str:
     return MEASURES[measure].meaning if measure in MEASURES else ""
 
 
+def is_improvement(measure: str, low: float, high: float) -> bool | None:
+    """Tell whether a change with this interval is for the better, or None if it may be chance."""
+    if not (low > 0 or high < 0):
+        return None
+    return bool(low > 0) != (measure in LOWER_IS_BETTER)
+
+
 def is_rare(positive_rate: float) -> bool:
     """Tell whether one of two classes is so rare that measures of ranking should come first."""
     return positive_rate < RARE or positive_rate > 1 - RARE
@@ -146,6 +153,3 @@ def measures_table(
         cells.append((explanation, [meaning(name) for name in names]))
     filled = [pd.Series(column, name=heading) for heading, column in cells if {*column} - {""}]
     return pd.concat(filled, axis="columns") if filled else pd.DataFrame()
-
-
-MEANINGS = MEASURES

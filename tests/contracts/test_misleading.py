@@ -97,19 +97,6 @@ def test_a_learner_may_hold_another_in_a_study(tmp_path):
     assert study(tmp_path / "s.toml", nested)[0] > 0.7
 
 
-def test_an_edit_to_a_plugins_helper_changes_its_digest(tmp_path, monkeypatch):
-    from evaluators.experiments import code
-
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_plugin.py").write_text("from own_helper import CUT\nclass Mine: ...\n")
-    (tmp_path / "own_helper.py").write_text("CUT = 1\n")
-    plugin = __import__("own_plugin").Mine
-    before = code.digest(plugin)
-    assert code.digest(plugin) == before
-    (tmp_path / "own_helper.py").write_text("CUT = 2\n")
-    assert code.digest(plugin) != before
-
-
 def test_a_pipeline_with_a_discretizer_takes_tables():
     (model := Discretizer() | IDRA()).learn_many(X, Y)
     assert model.predict_many(X[:200]).tolist() == [model.predict_one(x) for x, _ in ROWS[:200]]
@@ -153,7 +140,7 @@ def test_the_package_works_from_a_zip(tmp_path):
                 archive.write(path, path.relative_to(root))
     program = (
         "import sys; sys.path.insert(0, 'code.zip'); import streamrules.kernels.numeric as n;"
-        "from evaluators.experiments import code; code.digest(n.roundest);"
+        "from evaluators.experiments.provenance import digest_of_code; digest_of_code(n.roundest);"
         "assert 'code.zip' in n.__file__ and n.cut_between(0.31, 0.55) == n.cut_between(0.33, 0.54)"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
@@ -186,5 +173,5 @@ def test_a_large_model_keeps_within_the_columns_of_sqlite(combination):
     rules = streamrules.RuleSet(many, Rule((), outcome()), tuple(range(n_classes)), combination)
     table = pd.DataFrame({"x": [*random.normal(size=20), -9.0, None]})
     table.to_sql("data", connection := sqlite3.connect(":memory:"), index=False)
-    found = pd.read_sql(rules.to_sql("data"), connection)["prediction"]
-    assert found.tolist() == [rules.predict_one(x) for x in table.to_dict("records")]
+    in_sql = pd.read_sql(rules.to_sql("data"), connection)["prediction"]
+    assert in_sql.tolist() == [rules.predict_one(x) for x in table.to_dict("records")]

@@ -64,7 +64,7 @@ def test_alarms_are_scored_only_where_the_drifts_are_known():
     unknown = prequential(Holder([10]), list(STEADY.take(50)))
     assert unknown.alarms == [10]
     assert math.isnan(unknown.false_alarms)
-    silent, plain = (prequential(own, SHARP) for own in (Holder([]), IDRA()))
+    silent, plain = (prequential(learner, SHARP) for learner in (Holder([]), IDRA()))
     assert (silent.alarms, silent.missed_drifts, plain.alarms) == ([], 1, [])
     assert "missed_drifts" not in plain.table()
 
@@ -95,16 +95,16 @@ def test_a_forests_alarms_are_those_that_it_counts():
 def test_rivers_wrapper_is_warned_of_and_ours_is_not_trapped():
     with pytest.warns(DataWarning, match="one restart can set off the next"):
         trapped = prequential(drift.DriftRetrainingClassifier(IDRA(), drift.ADWIN(), False), STEADY)
-    ours, alone = (
-        prequential(own, STEADY) for own in (Watched(IDRA(), drift.ADWIN(), True), IDRA())
+    watched, alone = (
+        prequential(learner, STEADY) for learner in (Watched(IDRA(), drift.ADWIN(), True), IDRA())
     )
     assert len(trapped.alarms) > 3
-    assert trapped.accuracy < 0.7 < alone.accuracy == ours.accuracy
+    assert trapped.accuracy < 0.7 < alone.accuracy == watched.accuracy
 
 
 def test_watching_changes_no_answer_unless_it_restarts():
     learners = {
-        own: Watched(IDRA(), drift.ADWIN(), own == "restart") for own in ("watch", "restart")
+        name: Watched(IDRA(), drift.ADWIN(), name == "restart") for name in ("watch", "restart")
     }
     results = compare(
         {**learners, "alone": IDRA()}, SEA(thresholds=[9, 15], concept_length=3000, seed=1)
@@ -112,7 +112,7 @@ def test_watching_changes_no_answer_unless_it_restarts():
     assert results["watch"].alarms[0] == results["restart"].alarms[0] > 3000
     assert results["watch"].accuracy == results["alone"].accuracy < results["restart"].accuracy
     with pytest.raises(InputError, match="share one model or detector"):
-        compare({own: Watched(IDRA(), learners["watch"].detector) for own in "ab"}, SHARP)
+        compare({name: Watched(IDRA(), learners["watch"].detector) for name in "ab"}, SHARP)
     with pytest.raises(InputError, match="detector must be like"):
         Watched(IDRA(), drift.ADWIN)
 
@@ -135,7 +135,7 @@ def test_results_say_who_was_told_the_horizon():
     learners = {"plugin": Plugin(), "card": Watched(Scorecard(), drift.NoDrift())}
     learners |= {"idra": IDRA(), "watched": Watched(IDRA(), drift.NoDrift())}
     results = compare(learners, SHARP, delay=40, limit=1200)
-    assert [name for name, own in results.items() if own.told_horizon] == ["plugin", "card"]
+    assert [name for name, result in results.items() if result.told_horizon] == ["plugin", "card"]
     assert learners["plugin"].horizon == 40
 
 
@@ -166,7 +166,7 @@ def test_inner_drifts_fall_where_their_rows_do(width):
     a, b = Counted("a", (100, 190, 350, 890)), Counted("b", (20,))
     stream = Drift([a, b, a], [200, 400], width=width, length=700, seed=1)
     rows = [(y, x["n"]) for x, y in stream]
-    inner = [rows.index(own) for own in [("a", 100), ("a", 190), ("a", 350), ("b", 20)]]
+    inner = [rows.index(row) for row in [("a", 100), ("a", 190), ("a", 350), ("b", 20)]]
     assert stream.drifts == tuple(sorted([200, 400, *inner]))
 
 

@@ -95,19 +95,21 @@ def test_weighted_measures_agree_with_scikit_learn():
     ]
     result = prequential(Parrot(), rows)
 
-    def theirs(name, answers, **options):
+    def by_sklearn(name, answers, **options):
         value = getattr(sklearn.metrics, name)(truths, answers, sample_weight=weights, **options)
         return pytest.approx(value, abs=1e-4)
 
-    assert result.log_loss == theirs("log_loss", p)
-    assert result.auc == theirs("roc_auc_score", p)
-    assert result.kappa == theirs("cohen_kappa_score", p > 0.5)
-    assert result.balanced_accuracy == theirs("balanced_accuracy_score", p > 0.5)
-    assert result.confusion.to_numpy() == theirs("confusion_matrix", p > 0.5)
-    assert result.per_class["precision"].to_numpy() == theirs(
+    assert result.log_loss == by_sklearn("log_loss", p)
+    assert result.auc == by_sklearn("roc_auc_score", p)
+    assert result.kappa == by_sklearn("cohen_kappa_score", p > 0.5)
+    assert result.balanced_accuracy == by_sklearn("balanced_accuracy_score", p > 0.5)
+    assert result.confusion.to_numpy() == by_sklearn("confusion_matrix", p > 0.5)
+    assert result.per_class["precision"].to_numpy() == by_sklearn(
         "precision_score", p > 0.5, average=None
     )
-    assert result.per_class["recall"].to_numpy() == theirs("recall_score", p > 0.5, average=None)
+    assert result.per_class["recall"].to_numpy() == by_sklearn(
+        "recall_score", p > 0.5, average=None
+    )
 
 
 def test_without_fading_the_fading_accuracy_is_the_accuracy():

@@ -126,8 +126,8 @@ def test_windows_of_time_skip_empty_spans_and_are_plotted_by_time():
 def test_labels_in_order_of_outcome_are_warned_of(delay, warned):
     with warnings.catch_warnings(record=True, action="always") as caught:
         prequential(Parrot(), Bookings(length=9000, seed=1), delay=delay)
-    found = [str(w.message) for w in caught if "order of outcome: 'cancelled'" in str(w.message)]
-    assert ["say delay='21d'" in message for message in found] == [True] * warned
+    messages = [str(w.message) for w in caught if "order of outcome: 'cancelled'" in str(w.message)]
+    assert ["say delay='21d'" in message for message in messages] == [True] * warned
 
 
 def test_waits_that_say_nothing_of_the_class_bring_no_warning():

@@ -29,10 +29,10 @@ def linear():
 @pytest.mark.parametrize("new", [ScorecardRegressor, linear, lambda: BoostingRegressor(warmup=600)])
 def test_the_errors_are_those_of_a_plain_loop(new, delay):
     table = TABLE[:700].drop(columns="day").fillna(0)
-    rows, twin = rows_of(table.drop(columns="y"), table.y), new()
-    if isinstance(twin, ScorecardRegressor):
-        twin.horizon = delay
-    expected = reference.errors(twin, rows, delay, warmup=50)
+    rows, by_rows = rows_of(table.drop(columns="y"), table.y), new()
+    if isinstance(by_rows, ScorecardRegressor):
+        by_rows.horizon = delay
+    expected = reference.errors(by_rows, rows, delay, warmup=50)
     for stream in (read(table), rows):
         result = prequential(new(), stream, delay=delay, warmup=50, window=300)
         assert [result.rmse, *result.baselines.values()] == pytest.approx(expected)
@@ -42,12 +42,13 @@ def test_the_errors_are_those_of_a_plain_loop(new, delay):
 
 def test_the_measures_agree_with_scikit_learn_and_river(cli):
     TABLE.assign(y=y + 1e9).to_csv("rows.csv", index=False)
-    (found,) = json.loads(cli("run", "rows.csv", "--json", "--predictions", "out.csv"))["learners"]
+    output = cli("run", "rows.csv", "--json", "--predictions", "out.csv")
+    (printed,) = json.loads(output)["learners"]
     assert "regression on 'y'" in cli.err
     out = pd.read_csv("out.csv")[1:]
-    assert found["mae"] == pytest.approx(mean_absolute_error(out.truth, out.prediction))
-    assert found["r2"] == pytest.approx(r2_score(out.truth, out.prediction))
-    assert found["coverage"] == pytest.approx(out.dropna().eval("low <= truth <= high").mean())
+    assert printed["mae"] == pytest.approx(mean_absolute_error(out.truth, out.prediction))
+    assert printed["r2"] == pytest.approx(r2_score(out.truth, out.prediction))
+    assert printed["coverage"] == pytest.approx(out.dropna().eval("low <= truth <= high").mean())
     result = prequential(ScorecardRegressor(), read(TABLE), metrics=metrics.RMSE())
     assert result.metrics["RMSE"] == pytest.approx(result.rmse)
 
@@ -150,7 +151,7 @@ def test_a_study_of_regressors(tmp_path):
 @pytest.mark.parametrize("otherwise", [0, "0"])
 def test_otherwise_is_a_number_and_no_new_class(otherwise):
     gaps = np.arange(len(y)) % 2 == 0
-    given, filled = (read(X.assign(y=np.where(gaps, own, y))) for own in (np.nan, 0.0))
+    given, filled = (read(X.assign(y=np.where(gaps, filler, y))) for filler in (np.nan, 0.0))
     result = prequential(ScorecardRegressor(), given, otherwise=otherwise)
     assert result.rmse == prequential(ScorecardRegressor(), filled).rmse
 

@@ -9,9 +9,9 @@ from sklearn import metrics
 
 import streamrules
 from evaluators import prequential, validate
+from evaluators.validation import reading
 from streamrules import IDRA, VFDR, InputError, Scorecard, fit_card, read
-from streamrules.measures import intervals
-from streamrules.measures.scored import Scored
+from streamrules.measures.scored import Scored, stretches_of
 from tests.payments import flags
 
 LOG = {"id": "id", "time": "at", "target": "y"}
@@ -38,11 +38,11 @@ def card():
 
 
 def kinds(result):
-    return {(own.kind, own.feature) for own in result.findings}
+    return {(finding.kind, finding.feature) for finding in result.findings}
 
 
 def test_two_classes_agree_with_scikit_learn(card):
-    log = later().assign(w=lambda own: own.age / 10)
+    log = later().assign(w=lambda log: log.age / 10)
     result = validate(card, log, weight="w")
     p, said, how = card.predict_proba_many(log)[1], card.predict_many(log), {"sample_weight": log.w}
     false, true, _ = metrics.roc_curve(log.y, p, **how)
@@ -116,26 +116,29 @@ def test_intervals_cover_the_truth(daily_luck):
         days, x = np.repeat(np.arange(n_days), 60), random.normal(size=n_days * 60).round(1)
         level, slope = random.normal(0, daily_luck, (2, n_days))[:, days]
         truths = (random.logistic(size=len(x)) < (1 + slope) * x + level - 1.5).astype(int)
-        rest = np.ones(len(x)), intervals.stretches_of(days)
-        chances = (special.expit(own - 1.5) for own in (x, x + np.sin(9 * x)))
-        ours, theirs = (
-            Scored.of_classes(truths, np.column_stack([1 - p, p]), (p > 0.5) * 1, 1, *rest)
-            for p in chances
-        )
-        found = ours.measures()
-        return ours, found | {"gap": found["auc"] - theirs.measures()["auc"]}
+
+        def judged(log_odds):
+            p = special.expit(log_odds - 1.5)
+            scored = Scored(truths.astype(float), p, np.ones(len(x)), stretches_of(days))
+            return scored, scored.class_measures(truths, (p > 0.5) * 1, np.c_[1 - p, p], 1)
+
+        scored, estimates = judged(x)
+        _, of_rival = judged(x + np.sin(9 * x))
+        return scored, estimates | {"gap": estimates["auc"] - of_rival["auc"]}
 
     random = np.random.default_rng(0)
     truth, runs = measured(random, 15_000)[1], [measured(random, 40) for _ in range(300)]
     for name in ("auc", "log_loss", "average_precision", "positive_rate", "accuracy", "ks", "gap"):
-        low, high = np.transpose([scored.interval(name, own[name]) for scored, own in runs])
+        low, high = np.transpose(
+            [scored.interval(name, estimates[name]) for scored, estimates in runs]
+        )
         assert 0.9 <= ((low <= truth[name].value) & (truth[name].value <= high)).mean() <= 0.99, (
             name
         )
 
 
 def test_only_settled_rows_count_and_overlap_is_named(card):
-    log = later().assign(known=lambda own: own["at"] + pd.Timedelta(days=10))
+    log = later().assign(known=lambda log: log["at"] + pd.Timedelta(days=10))
     result = validate(card, log, label_time="known", since="2025-06-11", until="2025-07-01")
     assert (result.rows, result.unsettled) == (1441, 1439)
     assert "8,000 of these rows" in validate(card, loans()).findings[0].text
@@ -145,7 +148,7 @@ def test_only_settled_rows_count_and_overlap_is_named(card):
     with pytest.raises(InputError, match="no row there has a settled outcome"):
         validate(card, log, since="2030-01-01")
     with pytest.raises(InputError, match=r"but the rows have .*'yes'"):
-        validate(card, later().assign(y=lambda own: own.y.map({0: "no", 1: "yes"})))
+        validate(card, later().assign(y=lambda log: log.y.map({0: "no", 1: "yes"})))
 
 
 def test_cutoffs_capacity_and_money(card):
@@ -183,23 +186,23 @@ def test_segments_need_not_be_features():
         "west": False,
         "kiosk": True,
     }
-    own = log[log.shop == "south"]
-    flagged = card.predict_many(own) == 1
+    south = log[log.shop == "south"]
+    flagged = card.predict_many(south) == 1
     assert table.loc[
         "south", ["rows", "true_rate", "auc", "flagged", "false_alarms", "misses"]
     ].tolist() == pytest.approx(
         [
-            len(own),
-            own.y.mean(),
-            metrics.roc_auc_score(own.y, -card.score_many(own)),
+            len(south),
+            south.y.mean(),
+            metrics.roc_auc_score(south.y, -card.score_many(south)),
             flagged.mean(),
-            flagged[own.y == 0].mean(),
-            1 - flagged[own.y == 1].mean(),
+            flagged[south.y == 0].mean(),
+            1 - flagged[south.y == 1].mean(),
         ]
     )
     assert table.flagged_ratio[~table.too_small].max() == 1
     assert len(result.segments) == 4 + 5
-    assert any("where shop is south, it predicts" in own.text for own in result.findings)
+    assert any("where shop is south, it predicts" in finding.text for finding in result.findings)
     with pytest.raises(InputError, match="unknown segment column 'shops'"):
         validate(card, log, segment="shops")
 
@@ -216,7 +219,7 @@ def test_lines_then_and_now(card):
     weak = validate(card, later(debt=0, base=-1.7))
     assert kinds(weak) - {("calibration", None)} == {("weak_line", "debt")}
     failed = weak.lines[~weak.lines.holds]
-    n_named = sum(own.kind == "weak_line" for own in weak.findings)
+    n_named = sum(finding.kind == "weak_line" for finding in weak.findings)
     assert n_named == (failed.points != 0).sum() < len(failed)
     assert kinds(validate(card, later(base=-1))) == {("calibration", None)}
     assert ("shift", "age") in kinds(validate(card, later().assign(age=np.nan)))
@@ -254,7 +257,7 @@ def test_a_leak_is_named_in_a_run_too(how, card):
     log = later()
     log["extra"] = LEAKS[how](log, pd.Series(np.random.default_rng(0).normal(size=len(log))))
     for result in (validate(card, log), prequential(IDRA(), read(log, **LOG))):
-        assert {own.feature for own in result.findings if own.kind == "leak"} == {"extra"}
+        assert {feature for kind, feature in kinds(result) if kind == "leak"} == {"extra"}
 
 
 @pytest.mark.parametrize("name", ["returns", "incidents", "inspections", "loans", "noshow"])
@@ -262,7 +265,7 @@ def test_real_logs_have_no_leak_until_one_is_added(name, data):
     options = json.loads((data / "logs/logs.json").read_text())[name]
     log = pd.read_csv(data / f"logs/{name}.csv.gz")
     card = fit_card(read(log, **options))
-    assert not {"leak", "duplicate"} & {own.kind for own in validate(card, log).findings}
+    assert not {"leak", "duplicate"} & {finding.kind for finding in validate(card, log).findings}
     assert ("leak", "extra") in kinds(validate(card, log.assign(extra=log.id.where(log.y == 1))))
 
 
@@ -279,12 +282,12 @@ def test_copies_are_named(card):
     assert kinds(prequential(IDRA(), read(loans()[["age", "shop", "y"]]))) <= {
         ("calibration", None)
     }
-    assert ("duplicate", "id") in kinds(validate(card, later().assign(id=lambda own: own.id // 2)))
+    assert ("duplicate", "id") in kinds(validate(card, later().assign(id=lambda log: log.id // 2)))
 
 
 def test_many_rows_are_sampled(card, monkeypatch):
     whole = validate(card, log := later(n=30_000))
-    monkeypatch.setattr("evaluators.validation.reading.MOST_ROWS", 8000)
+    monkeypatch.setattr(reading, "MOST_ROWS", 8000)
     result = validate(card, log)
     assert result.rows == 30_000 and result.positive_rate == pytest.approx(whole.positive_rate)
     assert result.intervals["auc"][0] < whole.auc < result.intervals["auc"][1]
@@ -292,7 +295,7 @@ def test_many_rows_are_sampled(card, monkeypatch):
 
 
 def test_the_commands(cli):
-    loans().assign(shop=lambda own: own.shop.replace("west", "NA")).to_csv("log.csv", index=False)
+    loans().assign(shop=lambda log: log.shop.replace("west", "NA")).to_csv("log.csv", index=False)
     with warnings.catch_warnings(action="always"):
         printed = cli(
             "fit",
@@ -307,37 +310,38 @@ def test_the_commands(cli):
     with open("r.html") as file:  # noqa: PTH123
         html = file.read()
     assert card.fingerprint in html and html.count(">Signature<") == 1 and "is kept as text" in html
-    found = json.loads(
+    document = json.loads(
         cli("validate", "card.json", "log.csv", "--since=2025-02-14 10:40", "--json")
     )
-    assert (found["fingerprint"], found["rows"]) == (card.fingerprint, 1600)
-    assert f"{found['auc']:.3f}" in printed and len(found["intervals"]["auc"]) == 2
+    assert (document["fingerprint"], document["rows"]) == (card.fingerprint, 1600)
+    assert f"{document['auc']:.3f}" in printed and len(document["intervals"]["auc"]) == 2
     assert "uses that file" in cli.refuses("validate", "card.json", "log.csv", "--report=card.json")
-    loans().assign(extra=lambda own: own.y).to_csv("log.csv", index=False)
-    found = json.loads(
+    loans().assign(extra=lambda log: log.y).to_csv("log.csv", index=False)
+    document = json.loads(
         cli("run", "log.csv", *flags(**LOG), "--learner=idra", "--json", "--report=r.html")
     )
-    assert found["findings"][0] | {"text": ""} == {"kind": "leak", "feature": "extra", "text": ""}
+    first = document["findings"][0]
+    assert first | {"text": ""} == {"kind": "leak", "feature": "extra", "text": ""}
 
 
 LONG = "Länge_des_Arbeitsverhältnisses_beim_derzeitigen_Arbeitgeber_in_vollen_Monaten"
 SCRIPTS = ["東京都渋谷区", "서울특별시", "नई दिल्ली", "กรุงเทพมหานคร", f"{LONG} one", f"{LONG} two"]
 _FAULTS = """() => {
-    const found = [];
-    if (document.documentElement.scrollWidth > innerWidth) found.push("the page is too wide");
-    for (const own of document.querySelectorAll(".wide"))
-        if (own.scrollWidth > own.clientWidth + 1) found.push(`hidden: ${own.innerText}`);
+    const faults = [];
+    if (document.documentElement.scrollWidth > innerWidth) faults.push("the page is too wide");
+    for (const table of document.querySelectorAll(".wide"))
+        if (table.scrollWidth > table.clientWidth + 1) faults.push(`hidden: ${table.innerText}`);
     for (const cell of document.querySelectorAll("td, th")) {
         const range = document.createRange();
         range.selectNodeContents(cell);
         const lines = new Set([...range.getClientRects()].map(box => Math.round(box.top))).size;
-        if (lines > 2 && cell.innerText.length < 4 * lines) found.push(`broken: ${cell.innerText}`);
+        if (lines > 2 && cell.innerText.length < 4 * lines) faults.push(`split: ${cell.innerText}`);
     }
     for (const text of document.querySelectorAll("svg text")) {
         const box = text.getBoundingClientRect();
-        if (box.left < 0 || box.right > innerWidth) found.push(`cut off: ${text.textContent}`);
+        if (box.left < 0 || box.right > innerWidth) faults.push(`cut off: ${text.textContent}`);
     }
-    return found;
+    return faults;
 }"""
 
 

@@ -24,8 +24,8 @@ def shuffled(log):
 
 @pytest.mark.parametrize("kind", ["card", "model"])
 def test_cycles_raise_no_alert(start, kind):
-    own, options = source(kind)
-    client = start(own, max_waiting=9000, **options)
+    served, options = source(kind)
+    client = start(served, max_waiting=9000, **options)
     assert "Not checked yet" in client.get("/").text
     log = orders(days=12, per_day=2000, seed=1, start="2025-02-04")
     for first in range(0, len(log), 800):
@@ -45,15 +45,15 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("kind", ["card", "model"])
 def test_an_alert_stands_across_restarts_until_its_cause_goes(start, kind, fault):
-    own, options = source(kind)
+    served, options = source(kind)
     log, options = orders(days=50, seed=1, start="2025-02-04"), options | {"max_waiting": 9000}
-    replay(client := start(own, **options), log[:3000])
+    replay(client := start(served, **options), log[:3000])
     assert kinds(client) == set()
     broken = FAULTS[fault](log[3000:11_400])
     for part in np.split(np.arange(len(broken)), 2):
         replay(client, broken.iloc[part])
         assert fault in kinds(client)
-        client = start(own, **options)
+        client = start(served, **options)
         assert fault in kinds(client)
     replay(client, log[11_400:])
     assert fault not in kinds(client)
@@ -88,8 +88,8 @@ def test_a_card_that_starts_during_a_shift_is_judged_by_its_own_rows(start):
 
 
 def test_only_the_model_s_own_features_are_watched(start):
-    own, _ = source("model")
-    client, rows = start(own, max_waiting=9000), LATER[:2500]
+    served, _ = source("model")
+    client, rows = start(served, max_waiting=9000), LATER[:2500]
     replay(client, rows[:250].rename(columns={"amount": "Amount"}), labelled=False)
     replay(client, rows[250:].assign(number=range(2250)), labelled=False)
     assert kinds(client) == set()
@@ -99,12 +99,12 @@ def test_only_the_model_s_own_features_are_watched(start):
 def test_a_mistyped_year_ends_no_delay(start, store):
     timing = {"delay": "14d", "otherwise": "no"}
     (model := Scorecard()).recipe = Recipe(time="at", **timing)
-    client = start(own := model if store is None else card(**timing), store=store)
+    client = start(served := model if store is None else card(**timing), store=store)
     replay(client, LATER[:50], labelled=False)
     (wrong,) = replay(client, LATER[50:51].assign(at="2026-02-04 10:00"), labelled=False)
     assert "does not move the clock" in wrong["warnings"][0]
     assert kinds(client) == {"clock"}
-    replay(client := start(own, store=store), LATER[51:60], labelled=False)
+    replay(client := start(served, store=store), LATER[51:60], labelled=False)
     client.service.tick()
     assert [client.get("/status").json()[name] for name in ("timed_out", "waiting")] == [0, 60]
 
@@ -133,7 +133,7 @@ def test_the_machine_s_clock_is_not_followed_through_a_jump(clock):
 
 def test_rows_without_an_id_are_still_counted_after_a_crash(start):
     client = start(source("model")[0])
-    client.post("/predict", json=[{"x": own["x"]} for own in asks(FAULTS["missing"](LATER[:1200]))])
+    client.post("/predict", json=[{"x": ask["x"]} for ask in asks(FAULTS["missing"](LATER[:1200]))])
     client.service._save_watch()
     client = start()
     assert (kinds(client), client.get("/status").json()["asked"]) == ({"missing"}, 1200)

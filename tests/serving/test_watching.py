@@ -64,7 +64,7 @@ SHIFTS = {
 @pytest.mark.parametrize("words", SHIFTS)
 def test_a_shift_is_told_by_its_largest_change(words):
     numeric = isinstance(SHIFTS[words][0], np.ndarray)
-    before, now = (own if numeric else Categorical.of(own) for own in SHIFTS[words])
+    before, now = (cells if numeric else Categorical.of(cells) for cells in SHIFTS[words])
     reference = Reference.of_column(before, numeric)
     assert reference.figures(reference.count(now, None)).change == f"it is {words}"
 
@@ -127,7 +127,7 @@ def test_a_decision_that_is_no_class_is_scored_as_the_likeliest_class(start):
     client = start(CostSensitive(trained(Scorecard), costs), max_waiting=1500)
     X, y = loans(1500, seed=1)
     shares = [answer["probabilities"] for answer in feed(client, X, y, size=1500)]
-    right = y == [max(own, key=own.get) for own in shares]
+    right = y == [max(chances, key=chances.get) for chances in shares]
     assert client.get("/status").json()["measures"]["accuracy"] == pytest.approx(right[500:].mean())
 
 

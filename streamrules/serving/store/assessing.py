@@ -4,206 +4,234 @@ import itertools
 import json
 import math
 import sqlite3
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrules.data.block import Estimates
 from streamrules.data.meaning import MissingCodes, as_label, position_of, same
+from streamrules.data.values import Row
 from streamrules.errors import InputError
 from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings
 from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
-from streamrules.serving.answering import CardAnswers
+from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
-from streamrules.serving.replies import block_of
 from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.performance import Assessment, Window
 
-_MOST_ROWS, _MOST_COMPARED, _LEAST_RARE, _N_POINTS = 10_000, 10_000, 60, 24
+_MOST_ROWS = 10_000
+_LEAST_RARE = 60
+_MOST_POINTS = 24
 _SETTLED = "FROM rows WHERE version = ? AND due <= ? AND forecast IS NOT NULL"
-_COLUMNS = "SELECT time, label, label_time, due, forecast, choice"
+_SELECT = "SELECT time, label, label_time, due, forecast, choice"
+
+
+class _Decision(NamedTuple):
+    """A row of the store whose outcome is due."""
+
+    time: float
+    label: str | None  # as JSON, like `choice`
+    label_time: float  # None, like `label`, if none has come
+    due: float
+    forecast: float
+    choice: str | None  # The class that `forecast` is the chance of, if not the positive one.
 
 
 class HeadToHead(NamedTuple):
-    """A version's chief measure beside the serving one's, on the same rows."""
+    """A challenger's chief measure beside the serving version's, on the same rows."""
 
     rows: int
     measure: str = ""
-    own: float = math.nan
+    challenger: float = math.nan
     serving: float = math.nan
-    low: float = math.nan  # of the difference
-    high: float = math.nan
-    measures: Any = None
+    interval: tuple[float, float] = (math.nan, math.nan)  # of the difference
+    measures: dict[str, float] | None = None  # all the challenger's
 
     @property
-    def validation(self) -> Any:
+    def validation(self) -> dict[str, float] | None:
+        """The measures that the challenger may be held to, if they rest on enough rows."""
         return self.measures if self.rows >= WINDOW else None
-
-    @property
-    def verdict(self) -> str:
-        if not (self.low > 0 or self.high < 0):
-            return "no clear difference"
-        return "better" if (self.low > 0) != (self.measure in meanings.LOWER_IS_BETTER) else "worse"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the comparison as the service's replies give it."""
+        is_better = meanings.is_improvement(self.measure, *self.interval)
         return {
             "rows": self.rows,
             "measure": self.measure,
-            "own": self.own,
+            "own": self.challenger,
             "serving": self.serving,
-            "verdict": self.verdict,
-            "difference": self.own - self.serving,
-            "interval": [self.low, self.high],
+            "verdict": {True: "better", False: "worse", None: "no clear difference"}[is_better],
+            "difference": self.challenger - self.serving,
+            "interval": list(self.interval),
         }
 
 
-def assess(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> Assessment:
+def assess(sql: sqlite3.Connection, terms: Terms, version: Version, now: float) -> Assessment:
     """Measure the decisions that a version made itself."""
-    window, validation = _latest(sql, terms, version, now), json.loads(version.validation or "{}")
-    counts = counts_of(sql, terms, now)
+    window, counts = _latest_window(sql, terms, version, now), _counts(sql, terms, now)
+    usual, source = json.loads(version.validation or "{}"), "At its validation"
     if window is None:
-        return Assessment(None, {}, validation, "At its validation", [], counts)
-    measures = {"rows": len(window.times)} | _values(window)
+        return Assessment(None, {}, usual, source, [], counts)
+    measures = {"rows": len(window.times)} | window.values()
     if window.positive is not None:
+        rate = measures["positive_rate"]
         measures["accuracy"] = float(((window.forecasts > 0.5) == window.outcomes).mean())
-        measures["majority"] = max(rate := window.outcomes.mean(), 1 - rate)
-    usual, source = validation, "At its validation"
+        measures["majority"] = max(rate, 1 - rate)
     if not usual and terms.numeric:
-        query = f"{_COLUMNS} {_SETTLED} ORDER BY due LIMIT {5 * WINDOW}"
-        first = sql.execute(query, [version.number, now]).fetchall()
-        usual, source = _values(_window(first[: max(len(first) // 2, WINDOW)], terms)), "At first"
+        first = _select(sql, f"{_SETTLED} ORDER BY due LIMIT {5 * WINDOW}", version.number, now)
+        usual, source = _window(first[: max(len(first) // 2, WINDOW)], terms).values(), "At first"
     elif not usual:
         usual, source = window.promised(), "If its chances were true"
     return Assessment(window, measures, usual, source, [], counts)
 
 
-def counts_of(sql: sqlite3.Connection, terms: Terms, now: Any) -> dict[str, Any]:
-    def one(query: str) -> Any:
-        return sql.execute(query, {"now": now}).fetchone()
-
-    received = "FROM rows WHERE received IS NOT NULL AND due"
-    held, until = one(f"SELECT count(*), max(due) {received} > :now")
-    settled = "FROM rows WHERE version IN (SELECT number FROM versions) AND due <= :now"
-    (n_settled,) = one(f"SELECT count(*) {settled}")
-    (n_known,) = one(f"SELECT count(*) {received} <= :now") if terms.assumes else (n_settled,)
-    (n_rows,) = one("SELECT count(version) FROM rows")
-    counts = {"waiting": n_rows - n_settled, "timed_out": n_settled - n_known}
-    return counts | {"held": held, "held_until": until}
-
-
 def over_time(
-    sql: sqlite3.Connection, terms: Terms, version: Version, now: Any
-) -> list[dict[str, Any]]:
+    sql: sqlite3.Connection, terms: Terms, version: Version, now: float
+) -> list[dict[str, float]]:
     """Return a version's measures on consecutive parts of a sample of its decisions."""
     rows, n_rows = _sample(sql, version, -math.inf, now, 3 * _MOST_ROWS)
-    n_parts = min(len(rows) // (WINDOW // 2), _N_POINTS)
+    n_parts = min(len(rows) // (WINDOW // 2), _MOST_POINTS)
     ends = np.linspace(0, len(rows), n_parts + 1).astype(int).tolist()
     return [
-        {"labels": stop * n_rows // len(rows), **_values(_window(rows[start:stop], terms))}
+        {"labels": stop * n_rows // len(rows), **_window(rows[start:stop], terms).values()}
         for start, stop in itertools.pairwise(ends)
     ]
 
 
-def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> HeadToHead:
+def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: float) -> HeadToHead:
     """Score a card and the serving version on the latest decisions that neither was fitted to."""
     serving = versions.serving(sql)
-    cards = [versions.card_of(sql, own) for own in (version, serving) if not own.learns]
+    cards = [versions.card_of(sql, each) for each in (version, serving) if not each.learns]
     query = f"""
         SELECT rows.time, label, label_time, due, forecast, choice, x, derived
         FROM decisions JOIN rows USING (number) WHERE decisions.time > ? AND due <= ?
-        AND (version = ? OR ?) ORDER BY decisions.time DESC LIMIT {_MOST_COMPARED}"""
-    own = max(fitted_until(card, terms) for card in cards), now, serving.number, not serving.learns
-    if len(rows := sql.execute(query, own).fetchall()[::-1]) < 2:
-        return HeadToHead(len(rows))
-    cells = [decisions.features_in(row[6], row[7], terms) for row in rows]
-    if (name := terms.recipe.time) is not None:
-        for x, row in zip(cells, rows, strict=True):
-            x[name] = x.get(name) or terms.recipe.scale.written(row[0])
-    scored = [_scored_by(card, rows, cells, terms) for card in cards]
-    mine, theirs = (_window(each, terms).measures() for each in [*scored, rows][:2])
-    gap = mine[name := next(iter(mine))] - theirs[name]
-    values = {key: each.value for key, each in mine.items() if math.isfinite(each.value)}
+        AND (version = ? OR ?) ORDER BY decisions.time DESC LIMIT {_MOST_ROWS}"""
+    since = max(fitted_until(card, terms) for card in cards)
+    records = sql.execute(query, [since, now, serving.number, not serving.learns]).fetchall()[::-1]
+    if len(records) < 2:
+        return HeadToHead(len(records))
+    rows = [_Decision(*record[:-2]) for record in records]
+    features = [decisions.features_in(x, derived, terms) for *_, x, derived in records]
+    if (time_column := terms.recipe.time) is not None:
+        for x, row in zip(features, rows, strict=True):
+            x[time_column] = x.get(time_column) or terms.recipe.scale.written(row.time)
+    # A model that learns cannot answer again, so it stands by the forecasts that it made.
+    answered = [*(_rescored(card, rows, features, terms) for card in cards), rows]
+    challenger, incumbent = (_window(each, terms) for each in answered[:2])
+    measure, estimate = next(iter(challenger.estimates().items()))
+    to_beat = incumbent.estimates()[measure]
+    interval = (estimate - to_beat).interval()
     return HeadToHead(
-        len(rows), name, mine[name].value, theirs[name].value, *gap.interval(), values
+        len(rows), measure, estimate.value, to_beat.value, interval, challenger.values()
     )
 
 
-def fitted_until(card: RuleSet, terms: Terms) -> Any:
+def fitted_until(card: RuleSet, terms: Terms) -> float:
     """Return the time of the last row that a card was fitted to, on the store's scale."""
     if not (card.population and card.population.period):
         return -math.inf
-    time = (reader := TimeReader("", None, MissingCodes())).read_one(card.population.period[1])
+    reader = TimeReader("", None, MissingCodes())
+    time: float = reader.read_one(card.population.period[1])
     return time if reader.scale and reader.scale.dates == terms.recipe.scale.dates else -math.inf
 
 
-def _scored_by(card: RuleSet, rows: list[Any], cells: list[Any], terms: Terms) -> list[Any]:
+def _counts(sql: sqlite3.Connection, terms: Terms, now: float) -> dict[str, Any]:
+    """Count the rows that wait or have timed out, and the outcomes that are held until due."""
+
+    def fetch(query: str) -> Any:
+        return sql.execute(query, {"now": now}).fetchone()
+
+    received = "FROM rows WHERE received IS NOT NULL AND due"
+    settled = "FROM rows WHERE version IN (SELECT number FROM versions) AND due <= :now"
+    held, until = fetch(f"SELECT count(*), max(due) {received} > :now")
+    (n_settled,) = fetch(f"SELECT count(*) {settled}")
+    (n_known,) = (
+        fetch(f"SELECT count(*) {received} <= :now") if terms.timing.assumes_label else (n_settled,)
+    )
+    (n_rows,) = fetch("SELECT count(version) FROM rows")
+    counts = {"waiting": n_rows - n_settled, "timed_out": n_settled - n_known}
+    return counts | {"held": held, "held_until": until}
+
+
+def _rescored(
+    card: RuleSet, rows: list[_Decision], features: Sequence[Row], terms: Terms
+) -> list[_Decision]:
     """Put a card's own forecasts in the place of the recorded ones."""
     needed = set(card.features())
     try:
-        found: Any = CardAnswers(card).many(block_of([card.recipe.apply(x, needed) for x in cells]))
+        answers = CardAnswers(card).many(block_of([card.recipe.apply(x, needed) for x in features]))
     except InputError as error:
         raise InputError(f"it cannot score the stored decisions: {error}") from None
-    if terms.numeric:
-        said = [(own, None) for own in found.values.tolist()]
+    choices: Sequence[str | None] = [None] * len(rows)
+    if isinstance(answers, Estimates):
+        forecasts = answers.values
     elif terms.positive is None:
-        shares, names = found.probabilities, list(map(json.dumps, card.classes))
-        said = [(own.max(), names[own.argmax()]) for own in shares]
+        names = list(map(json.dumps, card.classes))
+        forecasts = answers.probabilities.max(axis=1)
+        choices = [names[column] for column in answers.probabilities.argmax(axis=1)]
     else:
-        place = position_of(terms.positive, card.classes)
-        said = [
-            (0.0 if place is None else own[place], None) for own in found.probabilities.tolist()
-        ]
-    return [(*row[:4], *own) for row, own in zip(rows, said, strict=True)]
+        column = position_of(terms.positive, card.classes)
+        forecasts = np.zeros(len(rows)) if column is None else answers.probabilities[:, column]
+    return [
+        row._replace(forecast=forecast, choice=choice)
+        for row, forecast, choice in zip(rows, forecasts.tolist(), choices, strict=True)
+    ]
 
 
-def _latest(sql: sqlite3.Connection, terms: Terms, version: Version, now: Any) -> Window | None:
+def _latest_window(
+    sql: sqlite3.Connection, terms: Terms, version: Version, now: float
+) -> Window | None:
     """Return at least 1,000 rows, enough of the rarer class, and a week if there is one."""
-    query = f"{_COLUMNS} {_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
+    latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
     for count in (WINDOW, 3 * WINDOW, _MOST_ROWS):
-        if not (rows := sql.execute(query, [version.number, now, count]).fetchall()):
+        if not (rows := _select(sql, latest_first, version.number, now, count)):
             return None
-        hits = (window := _window(rows, terms)).outcomes.sum()
-        if terms.positive is None or min(hits, len(rows) - hits) >= _LEAST_RARE:
+        window = _window(rows, terms)
+        n_positives = window.outcomes.sum()
+        if terms.positive is None or min(n_positives, len(rows) - n_positives) >= _LEAST_RARE:
             break
-    start = rows[0][3] - terms.recipe.scale.at(WEEK)
-    if not sql.execute(f"SELECT 1 {_SETTLED}", [version.number, start]).fetchone():
+    week_ago = rows[0].due - terms.recipe.scale.at(WEEK)
+    if not sql.execute(f"SELECT 1 {_SETTLED}", [version.number, week_ago]).fetchone():
         return window
-    if rows[-1][3] > start:
-        window = _window(_sample(sql, version, start, now, _MOST_ROWS)[0], terms)
+    if rows[-1].due > week_ago:
+        window = _window(_sample(sql, version, week_ago, now, _MOST_ROWS)[0], terms)
     return window._replace(spans_week=True)
 
 
-def _sample(sql: sqlite3.Connection, version: Version, start: Any, end: Any, most: int) -> Any:
+def _sample(
+    sql: sqlite3.Connection, version: Version, start: float, end: float, most: int
+) -> tuple[list[_Decision], int]:
     """Return evenly spaced rows that fell due between two times, and how many there were."""
-    own = [version.number, end, start]
+    bounds = version.number, end, start
     count = "SELECT count(*) FROM rows WHERE version = ? AND due <= ? AND due > ?"
-    (n_rows,) = sql.execute(count, own).fetchone()
-    query = f"{_COLUMNS} {_SETTLED} AND due > ? AND number % ? = 0 ORDER BY due"
-    return sql.execute(query, [*own, n_rows // most + 1]).fetchall(), n_rows
+    (n_rows,) = sql.execute(count, bounds).fetchone()
+    spaced = f"{_SETTLED} AND due > ? AND number % ? = 0 ORDER BY due"
+    return _select(sql, spaced, *bounds, n_rows // most + 1), n_rows
 
 
-def _window(rows: list[Any], terms: Terms) -> Window:
-    rows, known = sorted(rows, key=lambda row: row[0]), dict[Any, float]()
+def _select(sql: sqlite3.Connection, clauses: str, *parameters: float) -> list[_Decision]:
+    return list(map(_Decision._make, sql.execute(f"{_SELECT} {clauses}", parameters).fetchall()))
 
-    def outcome(label: str | None, came: Any, due: Any, choice: str | None) -> float:
-        if (key := (label if label and came <= due else None, choice)) not in known:
-            y = terms.settled(label, came, due)
-            meant = terms.positive if choice is None else json.loads(choice)
-            known[key] = float(y if terms.numeric else same(as_label(y, [meant]), meant))
+
+def _window(rows: list[_Decision], terms: Terms) -> Window:
+    known: dict[tuple[str | None, str | None], float] = {}  # Few differ, and JSON is slow to read.
+
+    def outcome(row: _Decision) -> float:
+        key = row.label if row.label and row.label_time <= row.due else None, row.choice
+        if key not in known:
+            label = terms.settled(row.label, row.label_time, row.due)
+            asked = terms.positive if row.choice is None else json.loads(row.choice)
+            known[key] = float(label if terms.numeric else same(as_label(label, [asked]), asked))
         return known[key]
 
-    times = terms.recipe.scale.seconds(np.array([row[0] for row in rows], float))  # type: ignore[arg-type]
-    outcomes = np.array([outcome(row[1], row[2], row[3], row[5]) for row in rows])
-    forecasts = np.array([row[4] for row in rows], float)
-    return Window(times, outcomes, forecasts, terms.numeric, terms.positive)  # type: ignore[arg-type]
-
-
-def _values(window: Window) -> dict[str, float]:
-    return {name: own.value for name, own in window.measures().items() if math.isfinite(own.value)}
-
-
-Comparison = HeadToHead
+    rows = sorted(rows, key=lambda row: row.time)
+    times = np.array([row.time for row in rows], float)
+    outcomes = np.array([outcome(row) for row in rows])
+    forecasts = np.array([row.forecast for row in rows], float)
+    seconds = terms.recipe.scale.seconds(times)  # type: ignore[arg-type]
+    return Window(seconds, outcomes, forecasts, terms.numeric, terms.positive)  # type: ignore[arg-type]

@@ -5,134 +5,151 @@ second window, of a whole week.
 """
 
 import dataclasses
+from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from streamrules.base.protocols import KeepsCard, offers
-from streamrules.data.block import columns_of
-from streamrules.data.values import Row
+from streamrules.data.block import Column, columns_of
+from streamrules.data.values import FeatureName, Row
 from streamrules.measures.stability import (
     MOST_FEATURES,
+    SCORE,
     WINDOW,
+    BinCounts,
     Figures,
-    Part,
     Reference,
     Stability,
-    kinds_of,
+    known_categories,
 )
 from streamrules.serving.answering import Answerer
 from streamrules.serving.clock import DAY, WEEK
 
-SCORE = "(score)"
 _ROWS_PER_PART, _SECONDS_PER_PART = 250, DAY // 4
 _LEAST_FITTED = 250
 
 
-class Inputs:
-    """Follows a model's own features, and its score. Times are in seconds."""
+class InputWatch:
+    """Follows the features that a model uses, and its score. Times are in seconds."""
 
     def __init__(self, answers: Answerer, saved: dict[str, Any]) -> None:
-        self._answers, fitted = answers, _references(answers)
-        self._used = set(answers.rules().features()) if answers.learner is None else None
-        self.was_fitted = saved.get("was_fitted", bool(fitted))
-        self.features, self.score = Stability(fitted), Stability()
+        self._learner = answers.learner
+        self._card_features = set() if self._learner else set(answers.rules().features())
+        references = _fitted_references(answers)
+        self.was_fitted: bool = saved.get("was_fitted", bool(references))
+        self.features = Stability(references)
+        self.score = Stability()
         self.restore(saved)
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `to_saved` returned."""
         for key, stability in (("features", self.features), ("score", self.score)):
-            references = {name: Reference(**own) for name, own in saved.get(key, ())}
+            references = {name: Reference(**fields) for name, fields in saved.get(key, ())}
             stability.references = references or stability.references
-            stability.parts.clear()
-            stability.parts.extend(map(_opened, saved.get(f"latest_{key}", ())))
-            stability.rows = sum(n_rows for n_rows, _ in stability.parts)
-        self._week = [(start, _opened(own)) for start, own in saved.get("week", ())]
-        self._start, self._end = saved.get("start", 0.0), saved.get("end", 0.0)
+            stability.parts = deque(map(_restored_counts, saved.get(f"latest_{key}", ())))
+            stability.rows = sum(part.n_rows for part in stability.parts)
+        self._week = [(start, _restored_counts(part)) for start, part in saved.get("week", ())]
+        self._end: float = saved.get("end", 0.0)  # of the week
+        # Single rows wait here until they make a part.
         self._rows: list[Row] = list(saved.get("rows", ()))
-        self._scores: list[Any] = list(saved.get("scores", ()))
+        self._scores: list[float | None] = list(saved.get("scores", ()))
+        self._start: float = saved.get("start", 0.0)
 
     def to_saved(self) -> dict[str, Any]:
+        """Return its state as JSON."""
         saved: dict[str, Any] = {"was_fitted": self.was_fitted, "start": self._start}
         for key, stability in (("features", self.features), ("score", self.score)):
-            saved[key] = [[n, dataclasses.asdict(own)] for n, own in stability.references.items()]
-            saved[f"latest_{key}"] = list(map(_saved, stability.parts))
-        saved["week"] = [[start, _saved(own)] for start, own in self._week]
-        rows = [{n: own for n, own in x.items() if self._is_own(n)} for x in self._rows]
+            references = stability.references.items()
+            saved[key] = [[name, dataclasses.asdict(reference)] for name, reference in references]
+            saved[f"latest_{key}"] = list(map(_saved_counts, stability.parts))
+        saved["week"] = [[start, _saved_counts(part)] for start, part in self._week]
+        rows = [{name: x[name] for name in x if self._is_followed(name)} for x in self._rows]
         return saved | {"rows": rows, "scores": self._scores, "end": self._end}
 
-    def see_one(self, x: Row, score: Any, time: float) -> bool:
-        """Return whether the figures have changed."""
-        self._start = self._start if self._rows else time
+    def see_one(self, x: Row, score: float | None, time: float) -> bool:
+        """Take in one row, and return whether the figures have changed."""
+        if not self._rows:
+            self._start = time
         self._rows.append(x)
         self._scores.append(score)
-        if is_whole := len(self._rows) >= _ROWS_PER_PART or time - self._start > _SECONDS_PER_PART:
-            self.see_many(columns_of(self._rows), self._scores, self._start, time)
-            self._rows, self._scores = [], []
-        return is_whole
+        if len(self._rows) < _ROWS_PER_PART and time - self._start <= _SECONDS_PER_PART:
+            return False
+        self.see_many(columns_of(self._rows), self._scores, self._start, time)
+        self._rows, self._scores = [], []
+        return True
 
-    def see_many(self, columns: Any, scores: list[Any], start: float, end: float) -> None:
-        learner = self._answers.learner
-        columns = {name: own for name, own in columns.items() if self._is_own(name)}
-        parts = self.features.observe(
-            columns, len(scores), kinds_of(learner.schema) if learner else {}
-        )
+    def see_many(
+        self,
+        columns: Mapping[FeatureName, Column],
+        scores: list[float | None],
+        start: float,
+        end: float,
+    ) -> None:
+        """Take in rows that came between two times."""
+        followed = {name: column for name, column in columns.items() if self._is_followed(name)}
+        known = known_categories(self._learner.schema if self._learner else None)
+        parts = self.features.observe(followed, len(scores), known)
         for number, part in enumerate(parts):
             self._add_to_week(start + (end - start) * number / len(parts), part)
-        self._end, week = end, self._week
-        while week[1:] and week[1][0] <= end - WEEK and sum(n for _, (n, _) in week[1:]) >= WINDOW:
-            del week[0]
+        self._end = end
+        while self._spans_week(self._week[1:]) and _n_rows(self._week[1:]) >= WINDOW:
+            del self._week[0]
         numbers = np.array(scores, float)
         numbers = numbers[np.isfinite(numbers)]
         self.score.observe({SCORE: numbers}, len(numbers), {})
 
-    @property
-    def spans_week(self) -> bool:
-        return bool(self._week) and self._week[0][0] <= self._end - WEEK
-
-    def of_week(self) -> dict[Any, Figures]:
+    def week_figures(self) -> dict[FeatureName, Figures]:
         """Return the figures of the last week, or of more if it had few rows."""
-        totals = _sum([part for _, part in self._week])[1] if self.spans_week else {}
-        return {name: self.features.references[name].figures(own) for name, own in totals.items()}
+        if not self._spans_week(self._week):
+            return {}
+        totals = BinCounts.total(part for _, part in self._week).by_feature
+        return {name: self.features.references[name].figures(totals[name]) for name in totals}
 
-    def _is_own(self, name: Any) -> bool:
-        if self._used is not None:
-            return name in self._used
-        known = self._answers.learner.schema.names
+    def _spans_week(self, parts: list[tuple[float, BinCounts]]) -> bool:
+        return bool(parts) and parts[0][0] <= self._end - WEEK
+
+    def _is_followed(self, name: FeatureName) -> bool:
+        if self._learner is None:
+            return name in self._card_features
+        known = self._learner.schema.names
         return name in known or not known  # A new model has no features before its first label.
 
-    def _add_to_week(self, start: float, part: Part) -> None:
+    def _add_to_week(self, start: float, part: BinCounts) -> None:
         week = self._week
         if week and start < week[-1][0] - WEEK:  # Time has gone back.
             week.clear()
         if week and start - week[-1][0] < _SECONDS_PER_PART:
-            week[-1] = week[-1][0], _sum([week[-1][1], part])
-        else:
-            week.append((start, part))
+            start, last_part = week.pop()
+            part = BinCounts.total([last_part, part])
+        week.append((start, part))
 
 
-def _references(answers: Answerer) -> dict[Any, Reference]:
-    learner = answers.learner
-    if offers(learner, KeepsCard):
+def _fitted_references(answers: Answerer) -> dict[FeatureName, Reference]:
+    """Return each feature's shares in the rows that a model or a card was fitted to, if known."""
+    if offers(learner := answers.learner, KeepsCard):
         population, numeric = learner.population(), learner.schema.numeric_names()
     else:
-        population, numeric = (card := answers.rules()).population, card.numeric_features()
+        card = answers.rules()
+        population, numeric = card.population, card.numeric_features()
     if not population or population.rows < _LEAST_FITTED:
         return {}
-    spreads = population.spreads[:MOST_FEATURES]
-    return {own.feature: Reference.of_spread(own, own.feature in numeric) for own in spreads}
+    return {
+        spread.feature: Reference.of_spread(spread, spread.feature in numeric)
+        for spread in population.spreads[:MOST_FEATURES]
+    }
 
 
-def _sum(parts: list[Part]) -> Part:
-    totals: dict[Any, Any] = {}
-    for _, counts in parts:
-        for name, own in counts.items():
-            totals[name] = totals.get(name, 0) + own
-    return sum(n_rows for n_rows, _ in parts), totals
+def _n_rows(parts: list[tuple[float, BinCounts]]) -> int:
+    return sum(part.n_rows for _, part in parts)
 
 
-def _saved(part: Part) -> list[Any]:
-    return [part[0], [[name, own.astype(int).tolist()] for name, own in part[1].items()]]
+def _saved_counts(part: BinCounts) -> list[Any]:
+    pairs = [[name, counts.astype(int).tolist()] for name, counts in part.by_feature.items()]
+    return [part.n_rows, pairs]
 
 
-def _opened(saved: list[Any]) -> Part:
-    return saved[0], {name: np.array(own, float) for name, own in saved[1]}
+def _restored_counts(saved: list[Any]) -> BinCounts:
+    n_rows, pairs = saved
+    return BinCounts(n_rows, {name: np.array(counts, float) for name, counts in pairs})

@@ -1,4 +1,8 @@
-"""How well a served model has done on its latest labels, beside baselines that know no feature."""
+"""How well a served version does on its latest outcomes.
+
+Models and cards are both judged by a `Window` of outcomes. A card's come from its store; see
+`store.assessing`. A model that learns keeps its own, in `Performance`.
+"""
 
 import math
 import statistics
@@ -12,18 +16,26 @@ from streamrules.data.meaning import as_label, same
 from streamrules.data.values import Label, figure
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats
-from streamrules.measures import errors, intervals, meanings
-from streamrules.measures.intervals import Estimate
-from streamrules.measures.scored import Scored
+from streamrules.measures import formulas, meanings
+from streamrules.measures.scored import Estimate, Scored, stretches_of
+from streamrules.measures.stability import WINDOW
 from streamrules.serving.answering import Answer
 from streamrules.serving.clock import DAY, WEEK
 from streamrules.streams.targets import as_target
 
 LEAST_JUDGED = 250
+ASSESS_EVERY = 250
+"""A model is assessed after each so many labels."""
+_MOST_POINTS = 200
+_STRAY_SHARE = 0.1
+_GUESSES = ("usual", "latest")
+Forecast = dict[str, Any]
+"""What was said of a row, as it is saved: the `prediction`, its `spread`, which is the pairs of
+class and probability or else the interval, and the baselines' `usual` and `latest` labels."""
 
 
 class Window(NamedTuple):
-    """Rows as in `Scored`, in order of time, which is in seconds."""
+    """Settled outcomes beside their forecasts, as in `Scored`. Times are seconds, and in order."""
 
     times: Floats
     outcomes: Floats
@@ -33,23 +45,29 @@ class Window(NamedTuple):
     spans_week: bool = False
 
     def scored(self) -> Scored:
-        stretches = intervals.stretches_of(self.times // DAY, self.times)
+        """Return the rows in stretches of whole days, if there are enough of those."""
+        stretches = stretches_of(self.times // DAY, self.times)
         return Scored(self.outcomes, self.forecasts, np.ones(len(self.times)), stretches)
 
-    def measures(self) -> dict[str, Estimate]:
-        """Return those that matter most, the chief one first."""
+    def estimates(self) -> dict[str, Estimate]:
+        """Return the measures that matter most, the chief one first."""
         scored = self.scored()
         if self.numeric:
-            return scored.measures()
+            return scored.error_measures()
         if self.positive is None:
             return {"accuracy": scored.mean(self.outcomes)}
-        chances = np.where(self.outcomes > 0, self.forecasts, 1 - self.forecasts).clip(1e-15)
+        ranking = scored.ranking_measures()
+        likelihoods = np.where(self.outcomes > 0, self.forecasts, 1 - self.forecasts)
         return {
-            "auc": scored.ranking()["auc"],
-            "log_loss": scored.mean(-np.log(chances)),
-            "mean_probability": scored.mean(self.forecasts),
-            "positive_rate": scored.mean(self.outcomes),
+            "auc": ranking["auc"],
+            "log_loss": scored.mean(formulas.log_losses(likelihoods)),
+            "mean_probability": ranking["mean_probability"],
+            "positive_rate": ranking["positive_rate"],
         }
+
+    def values(self) -> dict[str, float]:
+        """Return the values of those `estimates` that are defined."""
+        return _defined({name: estimate.value for name, estimate in self.estimates().items()})
 
     def promised(self) -> dict[str, float]:
         """Return what the chief measure would be if the forecast chances were true."""
@@ -57,10 +75,7 @@ class Window(NamedTuple):
             return {}
         if self.positive is None:
             return {"accuracy": float(self.forecasts.mean())}
-        chances, counts = np.unique(self.forecasts, return_counts=True)
-        hits, others = counts * chances, counts * (1 - chances)
-        pairs = max(hits.sum() * others.sum(), 1e-300)
-        return {"auc": float(hits @ (others.cumsum() - others / 2) / pairs)}
+        return _defined({"auc": formulas.auc(self.forecasts, self.forecasts)})
 
 
 class Assessment(NamedTuple):
@@ -70,7 +85,7 @@ class Assessment(NamedTuple):
     measures: dict[str, float]
     usual: dict[str, float]
     usual_from: str  # In words, as the heading of a column.
-    history: list[dict[str, Any]]
+    history: list[dict[str, float]]
     counts: dict[str, Any]
 
     def table(self) -> pd.DataFrame:
@@ -78,10 +93,10 @@ class Assessment(NamedTuple):
         now = {name: value for name, value in self.measures.items() if name in meanings.MEASURES}
         ranges = {}
         if self.window and len(self.window.times) > 1:
-            estimates, scored = self.window.measures(), self.window.scored()
+            estimates, scored = self.window.estimates(), self.window.scored()
             now = {name: estimate.value for name, estimate in estimates.items()}
             now["rows"] = len(self.window.times)
-            ranges = {name: scored.interval(name, each) for name, each in estimates.items()}
+            ranges = {name: scored.interval(name, estimates[name]) for name in estimates}
         columns = {
             "Now": {name: figure(value) for name, value in now.items()},
             "95% interval": {name: meanings.interval_text(*ends) for name, ends in ranges.items()},
@@ -90,176 +105,191 @@ class Assessment(NamedTuple):
         return meanings.measures_table(columns, "Meaning")
 
 
-WINDOW = 1000
-_EVERY = 250
-_MOST_POINTS = 200
-_STRAY_SHARE = 0.1
-_GUESSES = ("usual", "latest")
-
-
 class Performance:
-    """Keeps the latest outcomes, each with what was said when its row was asked.
+    """Keeps a learning model's latest outcomes, each with the `Forecast` that its row was given.
 
-    A forecast has the `prediction`, its `spread` (the probabilities or the interval), and the
-    baselines' `usual` and `latest` labels. Where few labels had come, they guess as the row's does.
+    A row that was asked before the baselines had enough labels takes their guesses from the moment
+    when its label is learned.
     """
 
     def __init__(self, numeric: bool, positive: Label, saved: dict[str, Any]) -> None:
-        self._numeric, self._positive = numeric, positive
-        self._outcomes: deque[Any] = deque(saved.get("outcomes", ()), WINDOW)
-        self._classes, self._counts = Meanings(saved.get("classes", ())), saved.get("counts", [])
-        self._guesses: list[Any] = saved.get("guesses", [None, None])
+        self._numeric = numeric
+        self._stated_positive = positive
+        self.labels: int = saved.get("labels", 0)
+        self._outcomes: deque[Forecast] = deque(saved.get("outcomes", ()), WINDOW)
+        self._classes = Meanings(saved.get("classes", ()))
+        self._class_counts: list[int] = saved.get("counts", [])
+        self._usual_label, self._latest_label = saved.get("guesses", [None, None])
+        # The measures after every so many labels.
         self.history: list[dict[str, float]] = saved.get("history", [])
-        self._week: list[Any] = saved.get("week", [])  # Every so many outcomes, as `_judged`.
-        self._week_stride, self._week_of = saved.get("week_stride", 1), saved.get("week_of")
-        self.is_stale = False  # While it is, its figures do not count towards what is usual.
-        self.labels, self._stride = saved.get("labels", 0), saved.get("stride", _EVERY)
+        self._history_stride: int = saved.get("stride", ASSESS_EVERY)
+        self.is_stale = False  # While it is, its measures do not count towards what is usual.
+        # Every so many outcomes of the last week, as `_judged` for one positive class.
+        self._week: list[list[float]] = saved.get("week", [])
+        self._week_stride: int = saved.get("week_stride", 1)
+        self._week_positive: Label = saved.get("week_of")
 
     def to_saved(self) -> dict[str, Any]:
-        own = {
+        """Return what the constructor takes up."""
+        return {
             "outcomes": list(self._outcomes),
             "classes": self._classes.by_code,
-            "counts": self._counts,
-        }
-        return {
-            **own,
-            "guesses": self._guesses,
+            "counts": self._class_counts,
+            "guesses": [self._usual_label, self._latest_label],
             "history": self.history,
             "labels": self.labels,
-            "stride": self._stride,
+            "stride": self._history_stride,
             "week": self._week,
             "week_stride": self._week_stride,
-            "week_of": self._week_of,
+            "week_of": self._week_positive,
         }
-
-    def forecast(self, answer: Answer) -> dict[str, Any]:
-        said, shares = answer["prediction"], answer.get("probabilities")
-        if shares and said not in shares:  # Costs may decide on something that is no class.
-            said = max(shares, key=shares.get)
-        spread = answer["interval"] if shares is None else list(shares.items())
-        guesses = self._named_guesses() if self.labels >= _EVERY else dict.fromkeys(_GUESSES)
-        return {"prediction": said, "spread": spread, **guesses}
-
-    def add(self, forecast: Any, label: Label, key: str | None, time: float | None) -> None:
-        self.labels += 1
-        if self._numeric:
-            label, mean = as_target(label), self._guesses[0] or 0.0
-            usual = mean + label / self.labels - mean / self.labels
-        else:
-            code = self._classes.add(label)
-            self._counts += [0] * (code == len(self._counts))
-            self._counts[code] += 1
-            usual = self._classes.by_code[self._counts.index(max(self._counts))]
-        if forecast and forecast["prediction"] is not None and self.labels > 1:
-            guesses = self._named_guesses() if forecast["usual"] is None else {}
-            self._outcomes.append({"label": label, **forecast, **guesses, "id": key, "time": time})
-            if time is not None and self.labels % self._week_stride == 0:
-                self._add_to_week(time)
-        self._guesses = [usual, label]
-        if self.labels % self._stride == 0 and len(self._outcomes) >= _EVERY:
-            self.history.append({"labels": self.labels, **self.measures(), "stale": self.is_stale})
-            if len(self.history) >= _MOST_POINTS:
-                self.history, self._stride = self.history[1::2], 2 * self._stride
-
-    def correct(self, key: str, label: Label) -> None:
-        for outcome in (own for own in reversed(self._outcomes) if own.get("id") == key):
-            outcome["label"] = as_target(label) if self._numeric else as_label(label, self._classes)
-            break
-
-    def assess(self) -> Assessment:
-        names = ("auc", "accuracy", "log_loss", "rmse", "mae")
-        usual = {name: own for name in names if (own := self._usual(name)) == own}
-        window = self._window() if self.labels >= 2 * WINDOW else None  # A new model may err.
-        return Assessment(window, self.measures(), usual, "Usually", self.history, {})
 
     @property
     def positive(self) -> Label:
         """The recipe's, or the rarer of two classes, or None. A few stray labels make no third."""
-        if self._positive is not None:
-            own = as_label(self._positive, self._classes)
-            return own if own in self._classes else None
-        codes = sorted(range(len(self._counts)), key=lambda code: -self._counts[code])
-        strays = sum(self._counts[code] for code in codes[2:])
-        if len(codes) < 2 or strays > _STRAY_SHARE * self._counts[codes[1]]:
+        if self._stated_positive is not None:
+            label = as_label(self._stated_positive, self._classes)
+            return label if label in self._classes else None
+        counts = self._class_counts
+        commonest_first = sorted(range(len(counts)), key=lambda code: -counts[code])
+        strays = sum(counts[code] for code in commonest_first[2:])
+        if len(counts) < 2 or strays > _STRAY_SHARE * counts[commonest_first[1]]:
             return None
-        return self._classes.by_code[codes[1]]
+        return self._classes.by_code[commonest_first[1]]
 
-    def measures(self) -> dict[str, float]:
-        """Return those that are defined."""
-        if not self._outcomes:
-            return {}
-        with np.errstate(all="ignore"):
-            found = self._errors() if self._numeric else self._hits()
-        found = {"rows": len(self._outcomes), **found}
-        return {name: float(value) for name, value in found.items() if math.isfinite(value)}
+    def forecast(self, answer: Answer) -> Forecast:
+        """Return what must be kept of an answer until its outcome comes."""
+        prediction, chances = answer["prediction"], answer.get("probabilities")
+        if chances and prediction not in chances:  # Costs may decide on something that is no class.
+            prediction = max(chances, key=chances.__getitem__)
+        spread = answer["interval"] if chances is None else list(chances.items())
+        guesses = self._guesses() if self.labels >= ASSESS_EVERY else dict.fromkeys(_GUESSES)
+        return {"prediction": prediction, "spread": spread, **guesses}
+
+    def add(
+        self, forecast: Forecast | None, label: Label, key: str | None, time: float | None
+    ) -> None:
+        """Score a label that the model has learned, and teach it to the baselines."""
+        self.labels += 1
+        label = as_target(label) if self._numeric else label
+        usual_label = self._count(label)
+        if forecast and forecast["prediction"] is not None and self.labels > 1:
+            guesses = self._guesses() if forecast["usual"] is None else {}
+            self._outcomes.append({"label": label, **forecast, **guesses, "id": key, "time": time})
+            if time is not None and self.labels % self._week_stride == 0:
+                self._add_to_week(time)
+        self._usual_label, self._latest_label = usual_label, label
+        if self.labels % self._history_stride == 0 and len(self._outcomes) >= ASSESS_EVERY:
+            measures = self._measures(self._latest_window())
+            self.history.append({"labels": self.labels, **measures, "stale": self.is_stale})
+            if len(self.history) >= _MOST_POINTS:
+                self.history = self.history[1::2]
+                self._history_stride *= 2
+
+    def correct(self, key: str, label: Label) -> None:
+        """Change the label of the latest row with this id, if that is still kept."""
+        for outcome in reversed(self._outcomes):
+            if outcome.get("id") == key:
+                numeric = self._numeric
+                outcome["label"] = as_target(label) if numeric else as_label(label, self._classes)
+                return
+
+    def assess(self) -> Assessment:
+        """Measure the latest outcomes. Alerts go by a whole week of them, if there is one."""
+        latest, week = self._latest_window(), self._week
+        if self.labels < 2 * WINDOW:  # A new model may err.
+            judged = None
+        elif len(week) >= WINDOW and week[-1][0] - week[0][0] >= WEEK - DAY:
+            judged = self._window_of(week)._replace(spans_week=True)
+        else:
+            judged = latest if len(self._outcomes) >= WINDOW else None
+        names = ("auc", "accuracy", "log_loss", "rmse", "mae")
+        usual = _defined({name: self._usual(name) for name in names})
+        return Assessment(judged, self._measures(latest), usual, "Usually", self.history, {})
+
+    def _count(self, label: Label) -> Label:
+        """Count a new label, and return the mean or the commonest one so far."""
+        if self._numeric:
+            mean = self._usual_label or 0.0
+            return mean + label / self.labels - mean / self.labels
+        code, counts = self._classes.add(label), self._class_counts
+        if code == len(counts):
+            counts.append(0)
+        counts[code] += 1
+        return self._classes.by_code[counts.index(max(counts))]
+
+    def _guesses(self) -> dict[str, Label]:
+        return {"usual": self._usual_label, "latest": self._latest_label}
 
     def _usual(self, measure: str) -> float:
         """Return the median of a measure before the latest window, or NaN if that is too short."""
-        earlier = [
-            point[measure]
-            for point in self.history
-            if measure in point
-            and point["labels"] <= self.labels - WINDOW
-            and not point.get("stale")
-        ]
-        return statistics.median(earlier) if len(earlier) > 3 else math.nan
+        earlier = (point for point in self.history if point["labels"] <= self.labels - WINDOW)
+        sound = [point[measure] for point in earlier if measure in point and not point.get("stale")]
+        return statistics.median(sound) if len(sound) > 3 else math.nan
 
-    def _judged(self, outcome: dict[str, Any], positive: Label) -> list[float]:
+    def _judged(self, outcome: Forecast, positive: Label) -> list[float]:
         """Return an outcome's time, and what happened and was forecast, as a `Window` has them."""
-        time, label, said = outcome.get("time") or 0.0, outcome["label"], outcome["prediction"]
+        time = outcome.get("time") or 0.0
         if self._numeric:
-            return [time, label, said]
-        asked = said if positive is None else positive
-        share = next((own for each, own in outcome["spread"] if each == asked), 0.0)
-        return [time, float(same(label, asked)), share]
+            return [time, outcome["label"], outcome["prediction"]]
+        asked = outcome["prediction"] if positive is None else positive
+        return [time, float(same(outcome["label"], asked)), _chance_of(asked, outcome)]
 
     def _add_to_week(self, time: float) -> None:
-        if (positive := self.positive) != self._week_of:
-            self._week, self._week_of = [], positive
+        if (positive := self.positive) != self._week_positive:
+            self._week, self._week_positive = [], positive
         self._week.append(self._judged(self._outcomes[-1], positive))
-        if len(week := self._week) % _EVERY == 0:
-            n_recent = sum(own[0] > time - WEEK for own in week)
-            self._week = week[-max(n_recent + 1, WINDOW) :]
-            if n_recent >= 3 * WINDOW:
-                self._week, self._week_stride = self._week[::2], 2 * self._week_stride
-            elif n_recent < WINDOW / 2:
-                self._week_stride = max(self._week_stride // 2, 1)
+        if len(self._week) % ASSESS_EVERY:
+            return
+        n_recent = sum(when > time - WEEK for when, _, _ in self._week)
+        self._week = self._week[-max(n_recent + 1, WINDOW) :]
+        if n_recent >= 3 * WINDOW:
+            self._week = self._week[::2]
+            self._week_stride *= 2
+        elif n_recent < WINDOW / 2:
+            self._week_stride = max(self._week_stride // 2, 1)
 
-    def _window(self) -> Window | None:
-        week, positive = self._week, self.positive
-        spans_week = len(week) >= WINDOW and week[-1][0] - week[0][0] >= WEEK - DAY
-        rows = week if spans_week else [self._judged(own, positive) for own in self._outcomes]
-        if len(rows) < WINDOW:
-            return None
-        table = np.array(rows, float)
+    def _latest_window(self) -> Window:
+        positive = self.positive
+        return self._window_of([self._judged(outcome, positive) for outcome in self._outcomes])
+
+    def _window_of(self, judged: list[list[float]]) -> Window:
+        table = np.array(judged, float).reshape(-1, 3)
         times, outcomes, forecasts = table[table[:, 0].argsort(kind="stable")].T
-        return Window(times, outcomes, forecasts, self._numeric, positive, spans_week)
+        return Window(times, outcomes, forecasts, self._numeric, self.positive)
 
-    def _named_guesses(self) -> dict[str, Any]:
-        return dict(zip(_GUESSES, self._guesses, strict=True))
+    def _measures(self, latest: Window) -> dict[str, float]:
+        """Return the defined measures of the latest outcomes, and those of the baselines."""
+        if not self._outcomes:
+            return {}
+        names = ("label", "prediction", *_GUESSES)
+        columns = [[outcome[name] for outcome in self._outcomes] for name in names]
+        measures = self._errors(columns) if self._numeric else self._hits(columns, latest)
+        return _defined({"rows": len(self._outcomes), **measures})
 
-    def _columns(self) -> list[list[Any]]:
-        return [
-            [own[name] for own in self._outcomes] for name in ("label", "prediction", *_GUESSES)
-        ]
+    def _errors(self, columns: list[list[Label]]) -> dict[str, float]:
+        targets, predictions, mean, latest = np.array(columns, float)
+        intervals = np.array([each["spread"] or (None, None) for each in self._outcomes], float)
+        guesses = {formulas.MODEL: predictions, "mean": mean, "no_change": latest}
+        parts = formulas.error_parts(targets, guesses, targets[0])
+        parts |= formulas.interval_parts(targets, intervals)
+        with np.errstate(all="ignore"):
+            sums = {name: part.sum(keepdims=True) for name, part in parts.items()}
+        baselines = {name: formulas.errors(sums, name)["rmse"] for name in ("mean", "no_change")}
+        return formulas.as_floats(formulas.errors(sums) | formulas.coverage(sums) | baselines)
 
-    def _errors(self) -> dict[str, Any]:
-        truths, *guesses = np.array(self._columns(), float)
-        intervals = np.array([own["spread"] or (None, None) for own in self._outcomes], float)
-        totals = errors.parts(truths, guesses, intervals, truths[0]).sum(axis=1)
-        baselines = {name: errors.of_guess(totals, name)["rmse"] for name in errors.BASELINES}
-        return errors.of_learner(totals) | baselines
+    def _hits(self, columns: list[list[Label]], latest: Window) -> dict[str, float]:
+        truths, *guesses = np.array([[self._classes.get(y, -1) for y in each] for each in columns])
+        accuracies = [(guessed == truths).mean() for guessed in guesses]
+        measures = dict(zip(("accuracy", "majority", "no_change"), accuracies, strict=True))
+        likelihoods = np.array([_chance_of(each["label"], each) for each in self._outcomes])
+        measures["log_loss"] = formulas.log_losses(likelihoods).mean()  # Of all the classes.
+        return measures | {name: v for name, v in latest.values().items() if name not in measures}
 
-    def _hits(self) -> dict[str, Any]:
-        code, shares = self._classes.get, np.zeros((len(self._outcomes), len(self._counts) + 1))
-        truths, *guesses = np.array([[code(y, -1) for y in own] for own in self._columns()])
-        for line, outcome in zip(shares, self._outcomes, strict=True):
-            for label, share in outcome["spread"]:
-                line[code(label, -1)] = share
-        rights = [(own == truths).mean() for own in guesses]
-        found = dict(zip(("accuracy", "majority", "no_change"), rights, strict=True))
-        positive = None if (label := self.positive) is None else code(label)
-        rest = np.ones(len(truths)), np.zeros(len(truths), np.int64)
-        own = Scored.of_classes(truths, shares, shares.argmax(axis=1), positive, *rest).measures()
-        names = ("log_loss", "auc", "mean_probability", "positive_rate")
-        return found | {name: own[name].value for name in names if name in own}
+
+def _chance_of(label: Label, forecast: Forecast) -> float:
+    return next((chance for each, chance in forecast["spread"] if same(each, label)), 0.0)
+
+
+def _defined(measures: dict[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in measures.items() if math.isfinite(value)}

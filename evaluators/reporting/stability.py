@@ -1,3 +1,0 @@
-"""Moved to `evaluators.scoring.history`."""
-
-from evaluators.scoring.history import StabilityWatch as StabilityWatch

@@ -1,3 +1,0 @@
-"""Moved to `streamrules.measures.meanings`."""
-
-from streamrules.measures.meanings import is_rare as is_rare

@@ -1,3 +1,0 @@
-"""Moved to `evaluators.results.evaluation`."""
-
-from evaluators.results.evaluation import Result as Result

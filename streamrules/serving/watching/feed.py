@@ -1,3 +1,0 @@
-"""Moved to `streamrules.serving.watching.monitor`."""
-
-from streamrules.serving.watching.monitor import Feed as Feed
