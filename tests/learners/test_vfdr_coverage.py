@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from streamrules.jit.compiling import kernel
 from streamrules.kernels.conditions import CONDITION
-from streamrules.learners.vfdr import coverage
+from streamrules.learners.vfdr import arrays
 
 
 @kernel
 def _covering(index, row, out):
-    return coverage.list_covering(index, row, out)
+    return arrays.list_covering(index, row, out)
 
 
 @given(st.integers(0, 9999), st.integers(1, 40))
@@ -22,8 +22,8 @@ def test_coverage_agrees_with_the_reference(seed, n_rules):
     tests["column"] = draw.integers(5, size=tests.shape)
     tests["low"], tests["high"] = np.moveaxis(draw.choice(ranges, tests.shape), -1, 0)
     sizes, out = draw.integers(4, size=n_rules), np.zeros(n_rules, np.int64)
-    index = coverage.empty_coverage(tests, 5)
-    coverage.index_rules(index, tests, sizes.astype([("size", "i8")]), n_rules)
+    index = arrays.empty_coverage(tests, 5)
+    arrays.index_rules(index, tests, sizes.astype([("size", "i8")]), n_rules)
     for row in draw.choice([0, 1, 2, 3, np.nan], (20, 5)):
         expected = [
             rule

@@ -17,8 +17,18 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.learners.idra import induction, kernels
-from streamrules.learners.idra.arrays import COUNTERS, RULE, RuleTable, check_table
-from streamrules.learners.idra.keys import ANY, MISSING, NONE, packed, unpacked, words_for
+from streamrules.learners.idra.arrays import (
+    ANY,
+    COUNTERS,
+    MISSING,
+    NONE,
+    RULE,
+    RuleTable,
+    check_table,
+    packed,
+    unpacked,
+    words_for,
+)
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 
 MAX_WARMUP = 1_000_000

@@ -11,7 +11,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.idra.arrays import RuleTable
 from streamrules.learners.idra.base import TableLearner
-from streamrules.learners.idra.revision import ROUNDING, even_support
+from streamrules.learners.idra.kernels import ROUNDING, even_support
 
 
 @locked_arguments

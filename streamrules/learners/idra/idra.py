@@ -9,10 +9,9 @@ from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct
-from streamrules.learners.idra import revision
-from streamrules.learners.idra.arrays import RETIRED, RuleTable, remove
+from streamrules.learners.idra import kernels
+from streamrules.learners.idra.arrays import NONE, RETIRED, RuleTable, remove
 from streamrules.learners.idra.base import TableLearner
-from streamrules.learners.idra.keys import NONE
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""
@@ -101,7 +100,7 @@ class IDRA(TableLearner):
         table.counters["watched"] = self.restart_after is not None
         capacity = max(table.size, min(_FIRST_CAPACITY, self.max_rules)) + 1
         table = self._with_free_slot(table.with_room(capacity))
-        direct[revision.choose_decision_rules](table, self.check_every)
+        direct[kernels.choose_decision_rules](table, self.check_every)
         return table
 
     def _maintain(self) -> None:
@@ -119,7 +118,7 @@ class IDRA(TableLearner):
             self._begin_warmup(np.zeros(self._n_classes))
         else:
             settings = self.entropy_tolerance, self.fading, self.check_every
-            direct[revision.revise](table, *settings, poor_checks)
+            direct[kernels.revise](table, *settings, poor_checks)
 
     def _with_free_slot(self, table: RuleTable) -> RuleTable:
         """Return the table within `max_rules`, with space for the next row's rule."""

@@ -9,8 +9,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.bundle import Bundle
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import entropy, fill, first_largest, total
-from streamrules.learners.idra.arrays import value_code
-from streamrules.learners.idra.keys import ANY, MISSING
+from streamrules.learners.idra.arrays import ANY, MISSING, value_code
 
 _TIE = 1e-12
 """Gain ratios are rounded to a multiple of this, so that rounding errors break no tie."""

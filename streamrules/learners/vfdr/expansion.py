@@ -12,8 +12,7 @@ from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import shift_down
 from streamrules.kernels.numeric import copy, cut_at, entropy, fill, total
-from streamrules.learners.vfdr.arrays import VALUES, VfdrState
-from streamrules.learners.vfdr.coverage import index_rules
+from streamrules.learners.vfdr.arrays import VALUES, VfdrState, index_rules
 
 _TIE = 1e-12
 NONE = -1

@@ -10,8 +10,7 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
 from streamrules.kernels.numeric import copy, first_largest
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
-from streamrules.learners.vfdr.arrays import FIRST_HIT, WEIGHTED_SUM, VfdrState
-from streamrules.learners.vfdr.coverage import list_covering
+from streamrules.learners.vfdr.arrays import FIRST_HIT, WEIGHTED_SUM, VfdrState, list_covering
 from streamrules.learners.vfdr.statistics import distribution, find_positions, observe, spread_row
 
 MONITOR_FROM = 30
