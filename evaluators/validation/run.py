@@ -100,6 +100,3 @@ def _with_costs(card: RuleSet, costs: Any) -> RuleSet:
     if isinstance(costs, str | os.PathLike):
         costs = read_costs(Path(costs), any(isinstance(label, str) for label in card.classes))
     return replace(card, costs=Costs.checked(costs, card.classes))
-
-
-expected_by = Expected.to_validate

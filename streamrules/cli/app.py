@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import importlib.util
 import io
 import os
 import sys
@@ -63,6 +64,7 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+        _defer_import("river.stream")  # River's data sets import it, and it SciPy and SQLAlchemy.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -80,6 +82,17 @@ def main(arguments: list[str] | None = None) -> int:
         message = error.format_message()
     print("error:", " ".join(message.splitlines()), file=sys.stderr)
     return USAGE_ERROR
+
+
+def _defer_import(name: str) -> None:
+    """Make a submodule load when one of its names is first used, and not when it is imported."""
+    if name in sys.modules or not (spec := importlib.util.find_spec(name)) or not spec.loader:
+        return
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    package, _, attribute = name.rpartition(".")
+    setattr(sys.modules[package], attribute, module)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

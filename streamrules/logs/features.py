@@ -177,6 +177,3 @@ def warn_of_no_outcomes(recipe: Recipe, advice: str) -> None:
 
 def _row_number(row: int) -> str:
     return f"row {row + 1}"
-
-
-of_cell = calendar_of_cell

@@ -14,7 +14,7 @@ from streamrules.data.meaning import MissingCodes, plain, same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
-from streamrules.logs.calendars import calendar_names as calendar_names
+from streamrules.logs.calendars import calendar_names
 from streamrules.logs.history import history_names
 from streamrules.logs.timing import Timing
 from streamrules.pickling import picklable
@@ -133,18 +133,11 @@ class Recipe:
             return cells
         return self._maker.features(cells, needed, history)
 
-    def overridden(self, given: Recipe, quietly: bool = False) -> Recipe:
-        return settle(self, given, quietly=quietly)
-
-    @functools.cached_property
-    def wait(self) -> int | timedelta:
-        """The delay, in rows or as a duration. It is 0 if there is none."""
-        return durations.rows_or_duration("delay", self.delay or 0) or 0
-
     @functools.cached_property
     def timing(self) -> Timing:
         """When labels are due."""
-        return Timing(self.wait, self.otherwise, self.scale)
+        delay = durations.rows_or_duration("delay", self.delay or 0) or 0
+        return Timing(delay, self.otherwise, self.scale)
 
     @functools.cached_property
     def scale(self) -> TimeScale:
@@ -244,7 +237,7 @@ def _uncontradicted(remembered: Recipe, given: Recipe) -> dict[str, Any]:
             del options[role]
     if given.target in remembered.drop:
         options["drop"].remove(given.target)
-    if given.delay is not None and not given.wait:
+    if given.delay is not None and not given.timing.delay:
         options.pop("otherwise", None)
     if given.time is not None:
         options.pop("numeric_times", None)
