@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from streamrules import pickling
-from streamrules.migrations import studies
+from streamrules.migrations import results, studies
 
 OLD_MODULES = {
     "evaluators": "comparison measures ranks regression result setting",
@@ -26,6 +26,7 @@ OLD_MODULES = {
     "streamrules.learners.vfdr": "state",
     "streamrules.recipe": "history recipe",
     "streamrules.recipe.history": "state",
+    "streamrules.rules": "conditions costs ensemble outcomes",
     "streamrules.sklearn": "classifier regressor",
     "streamrules.values": "times",
     "streamrules.wrappers": "batch binned",
@@ -126,6 +127,7 @@ def _learner(item: Any, state: _Attributes) -> _Attributes:
 _REPAIRS = {
     "Bookings": _adding(guests=None),
     "CardEstimator": _adding(lines=None),
+    "Counts": results.counts_with_answered,
     "Evaluation": _evaluation,
     "KernelLearner": _learner,
     "Schema": _schema,
