@@ -16,11 +16,10 @@ from streamrules.data import tables
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.database import SqlQuery, is_cursor
-from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.delimited import Delimited
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.options import FOR_FILES, ReadOptions
-from streamrules.readers.table import Table
+from streamrules.readers.table import Frames, Table
 
 Source = Path | pd.DataFrame | SqlQuery
 

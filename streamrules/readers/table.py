@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -9,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from streamrules.data.block import Categorical, Column
+from streamrules.data.block import Categorical, Column, column_of
 from streamrules.data.schema import MAX_FEATURES
-from streamrules.data.tables import column_from
+from streamrules.data.tables import column_from, holds_numbers
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
@@ -130,3 +131,62 @@ def check_width(features: int) -> None:
 
 
 Chunk = TableChunk
+
+
+class Frames(Table):
+    """A DataFrame in slices, or whichever `frames` with its columns are put in their place."""
+
+    typed = True
+    unit = "row"
+
+    def __init__(self, head: pd.DataFrame) -> None:
+        super().__init__(list(head.columns))
+        self.frames = self._slices(head)
+        for name, series in head.items():
+            if isinstance(series.dtype, pd.CategoricalDtype):
+                self.declared[name] = Kind.CATEGORY
+            elif holds_numbers(series):
+                self.declared[name] = Kind.NUMBER
+
+    def _slices(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(frame), self.chunk_rows):
+            yield frame.iloc[start : start + self.chunk_rows]
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+        start = 1
+        for frame in self.frames:
+            yield self.chunk_of(frame, range(start, start + len(frame)))
+            start += len(frame)
+
+
+NumberedRows = Iterator[tuple[int, Sequence[Any]]]
+
+
+class Records(Table):
+    """Numbered rows that each have a cell for every name."""
+
+    typed = True
+    unit = "row"
+
+    def __init__(self, names: Sequence[FeatureName], rows: NumberedRows) -> None:
+        super().__init__(names)
+        self._rows = rows
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+        for size in self.chunk_sizes():
+            if not (batch := list(itertools.islice(self._rows, size))):
+                return
+            numbers, rows = zip(*batch, strict=True)
+            cells = zip(self.names, zip(*rows, strict=True), strict=True)
+            yield TableChunk(
+                {n: _column(n, own) for n, own in cells if n not in self.ignored}, numbers
+            )
+
+
+def _column(name: FeatureName, cells: Sequence[Any]) -> Column:
+    if any(issubclass(kind, list | dict | bytes | memoryview) for kind in set(map(type, cells))):
+        raise InputError(
+            f"column {name!r} holds lists, objects or bytes; leave it out with "
+            f"{option('drop', [name])}"
+        )
+    return column_of(cells)

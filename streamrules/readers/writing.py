@@ -16,7 +16,7 @@ from streamrules.data.block import Events
 from streamrules.data.tables import frame_from, holds_numbers, series_from
 from streamrules.errors import InputError
 from streamrules.files import replacing
-from streamrules.readers.formats.arff_syntax import quote
+from streamrules.readers.formats.arff import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
 from streamrules.readers.sources import format_of

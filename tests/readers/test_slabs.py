@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamrules import InputError, read
-from streamrules.readers.formats import lines, slabs
+from streamrules.readers.formats import delimited, lines
 
 CELLS = [
     "1",
@@ -68,7 +68,7 @@ def test_an_odd_line_is_read_alike(tmp_path, kind, odd, end):
     path = tmp_path / f"rows.{kind}"
     path.write_bytes((HEADERS[kind] + "\n".join([*plain * 520, *odd, *plain * 20]) + end).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slabs, "_SLAB", 100)
+        patch.setattr(delimited, "_SLAB", 100)
         at_once = outcome(path)
         patch.setattr(lines.NumberedLines, "look_ahead", lambda *_: "")
         assert at_once == outcome(path)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evaluators import prequential
 from streamrules import IDRA, DataWarning, InputError, read
-from streamrules.readers.formats import arff_syntax
+from streamrules.readers.formats import arff
 from tests.readers.test_csv import CLEAN, ROWS
 
 
@@ -156,4 +156,4 @@ def test_endless_categories_do_not_grow_memory(file):
 )
 def test_the_quick_ways_through_an_arff_row_agree_with_the_full_parser(cells):
     text = ",".join(cells)
-    assert arff_syntax.dense_row(text) == (arff_syntax._cells(text, 0)[0], None)
+    assert arff.dense_row(text) == (arff._cells(text, 0)[0], None)

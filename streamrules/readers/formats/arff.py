@@ -12,10 +12,105 @@ from streamrules.data.block import Categorical, Column, checked_weights
 from streamrules.data.tables import column_from
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option, unknown
-from streamrules.readers.formats import arff_syntax as syntax
-from streamrules.readers.formats import slabs
+from streamrules.readers.formats import delimited
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.table import Kind, Table, TableChunk, check_width
+
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+_CELL = re.compile(rf"""\s*+({_QUOTED}|(?!['"])(?:[^,{{}}%]|(?<=[^\s,])%)*+)\s*+""")
+_SIMPLE_CELL = r"""'[^'\\,]*+'|[^'"{}%,?<\s]*+"""
+_SIMPLE_ROW = re.compile(rf"(?:{_SIMPLE_CELL})(?:,(?:{_SIMPLE_CELL}))*+")
+"""No gaps, spaces between cells, escapes or quoted commas, so that a plain split will do."""
+_NAME = re.compile(rf"""\s*+({_QUOTED}|[^\s{{'"][^\s{{]*+)\s*+""")
+_INDEX = re.compile(r"\s*+(\d{1,9})\s++")
+_WEIGHT = re.compile(r"\s*+,?\s*+\{([^{},]*+)\}")
+_END = re.compile(r"\s*+(%.*)?", re.DOTALL)
+_TABS = re.compile(rf"({_QUOTED})|(?<![,\s]) *+\t\s*+(?!,)(?=([%{{])?)")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_ESCAPED = str.maketrans({c: "\\" + c for c in "\\'"} | {c: "\\" + e for e, c in _ESCAPES.items()})
+MISSING = ("?", "<null>")
+
+
+def quote(text: str) -> str:
+    return f"'{text.translate(_ESCAPED)}'"
+
+
+def _unquote(token: str) -> str:
+    if not token.startswith(("'", '"')):
+        return token
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def split_name(text: str) -> tuple[str, str]:
+    """Return the name that starts the text, and the rest."""
+    if not (match := _NAME.match(text)):
+        raise InputError("a name is missing, or its quotation is never closed")
+    return _unquote(match[1]), text[match.end() :]
+
+
+def _cell(text: str, start: int) -> tuple[str | None, int]:
+    if not (match := _CELL.match(text, start)):
+        raise InputError("a quotation is never closed")
+    token = match[1].strip()
+    return None if token in MISSING else _unquote(token), match.end()
+
+
+def _cells(text: str, start: int) -> tuple[list[str | None], int]:
+    cells = []
+    while True:
+        cell, start = _cell(text, start)
+        cells.append(cell)
+        if not text.startswith(",", start):
+            return cells, start
+        start += 1
+
+
+def _finish(text: str, start: int) -> str | None:
+    """Check that nothing but a weight and a comment follows, and return the weight."""
+    weight = _WEIGHT.match(text, start)
+    if not _END.fullmatch(text, weight.end() if weight else start):
+        raise InputError(f"cannot read {text[start : start + 20].strip()!r}")
+    return weight[1] if weight else None
+
+
+def names(text: str) -> list[str]:
+    """Read `a, b, c`, in braces or not."""
+    braced = text.startswith("{")
+    cells, end = _cells(text, int(braced))
+    if braced and not text.startswith("}", end):
+        raise InputError("a list of values is never closed")
+    _finish(text, end + braced)
+    return [cell for cell in cells if cell]
+
+
+def with_commas(text: str) -> str:
+    """Put commas for the tabs between cells, which ARFF allows too."""
+    return _TABS.sub(lambda match: match[1] or ("," if match[2] is None else " "), text)
+
+
+def dense_row(text: str) -> tuple[list[str | None], str | None]:
+    """Return a row's cells, None where missing, and its weight."""
+    if _SIMPLE_ROW.fullmatch(text):
+        return list(text.replace("'", "").split(",")), None
+    if not any(mark in text for mark in "'\"{}%"):
+        return [None if cell in MISSING else cell for cell in map(str.strip, text.split(","))], None
+    cells, end = _cells(text, 0)
+    return cells, _finish(text, end)
+
+
+def sparse_row(text: str) -> tuple[dict[int, str | None], str | None]:
+    cells: dict[int, str | None] = {}
+    start = 1
+    while index := _INDEX.match(text, start):
+        if int(index[1]) in cells:
+            raise InputError(f"index {index[1]} is given twice")
+        cells[int(index[1])], start = _cell(text, index.end())
+        start += text.startswith(",", start)
+    rest = text[start:].lstrip()
+    if not rest.startswith("}"):
+        raise InputError("a sparse row must be written {index value, index value}")
+    return cells, _finish(rest, 1)
+
 
 _TYPES = dict.fromkeys(["numeric", "real", "integer"], Kind.NUMBER)
 _TYPES |= dict.fromkeys(["string", "date"], Kind.CATEGORY)
@@ -63,14 +158,14 @@ def _on_line(number: int) -> Iterator[None]:
 
 
 def _attribute(text: str) -> _Attribute:
-    name, declaration = syntax.split_name(text)
+    name, declaration = split_name(text)
     if declaration.startswith("{"):
-        return _Attribute(name, Kind.CATEGORY, syntax.names(declaration))
+        return _Attribute(name, Kind.CATEGORY, names(declaration))
     word = re.split(r"[\s\[%]", declaration.lower(), maxsplit=1)[0]
     if word not in _TYPES:
         raise unknown("attribute type", word, _TYPES)
     if word == "date" and (rest := declaration[len(word) :].partition("%")[0].strip()):
-        pattern = syntax.split_name(rest)[0]
+        pattern = split_name(rest)[0]
         return _Attribute(name, Kind.CATEGORY, None, _JAVA_FIELD.sub(_as_strftime, pattern))
     return _Attribute(name, _TYPES[word], None)
 
@@ -113,7 +208,7 @@ class Arff(Table):
                     self._attributes.append(_attribute(rest))
                     check_width(len(self._attributes) - 1)
                 elif keyword in ("@input", "@inputs", "@output", "@outputs"):
-                    roles[keyword.strip("@s")] = syntax.names(rest)
+                    roles[keyword.strip("@s")] = names(rest)
                 elif keyword != "@relation":
                     raise InputError(
                         f"{line[:30]!r} does not belong in an ARFF or KEEL header; if this is a "
@@ -122,7 +217,7 @@ class Arff(Table):
         raise InputError("there is no @data line" if number else "the file is empty")
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        return slabs.chunks(self._source, self._at_once, self._one_by_one, self.chunk_rows)
+        return delimited.chunks(self._source, self._at_once, self._one_by_one, self.chunk_rows)
 
     def _one_by_one(self, size: int) -> TableChunk | None:
         if not (batch := list(itertools.islice(self._lines, size))):
@@ -142,10 +237,10 @@ class Arff(Table):
         width = len(self._attributes)
         if self.verbatim or not all(a.is_plain for a in self._attributes) or b"'?'" in slab:
             return None
-        if not (count := slabs.count_rows(slab, ",", "'", width)):
+        if not (count := delimited.count_rows(slab, ",", "'", width)):
             return None
         nominal = {place for place, own in enumerate(self._attributes) if own.values}
-        frame = slabs.parse(slab, width, ",", nominal, set(), quotechar="'", na_values=["?"])
+        frame = delimited.parse(slab, width, ",", nominal, set(), quotechar="'", na_values=["?"])
         columns: dict[FeatureName, Column] = {}
         for own, (_, cells) in zip(self._attributes, frame.items(), strict=True):
             column = columns[own.name] = column_from(cells)
@@ -160,14 +255,14 @@ class Arff(Table):
         width = len(self._attributes)
         try:  # `_on_line` would take as long as the rest.
             if text.startswith("{"):
-                given, weight = syntax.sparse_row(text)
+                given, weight = sparse_row(text)
                 if max(given, default=0) >= width:
                     raise InputError(f"index {max(given)} is past the last attribute")
                 cells = [given.get(i, omitted) for i, omitted in enumerate(self._omitted)]
             else:
-                cells, weight = syntax.dense_row(text)
+                cells, weight = dense_row(text)
                 if len(cells) < width and "\t" in text:
-                    cells, weight = syntax.dense_row(syntax.with_commas(text))
+                    cells, weight = dense_row(with_commas(text))
                 if "%" in text and len(cells) >= width:
                     cells = self._without_comment(cells)
                 if len(cells) != width and set(cells[width:]) != {""}:
@@ -187,7 +282,7 @@ class Arff(Table):
         value, _, comment = last.partition("%")
         if declared.kind is Kind.NUMBER and not comment:
             return cells
-        return [*others, None if value in syntax.MISSING else value]
+        return [*others, None if value in MISSING else value]
 
 
 def _column(attribute: _Attribute, cells: Sequence[str | None], lines: list[int]) -> Column:

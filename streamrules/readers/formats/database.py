@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from streamrules.errors import InputError
-from streamrules.readers.formats.records import Records
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Table
+from streamrules.readers.table import Records, Table
 
 
 def is_cursor(source: Any) -> bool:

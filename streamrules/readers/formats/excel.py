@@ -1,20 +1,21 @@
 """A sheet of an Excel file, through openpyxl."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.extras import require
-from streamrules.readers.formats.excel_layout import Area, DeclaredTable, SheetStructure, layout_of
-from streamrules.readers.formats.records import NumberedRows, Records
 from streamrules.readers.options import Layout
-from streamrules.readers.table import Table
+from streamrules.readers.table import NumberedRows, Records, Table
 
 _ROWS_FOR_FORMATS = 30
 
@@ -184,3 +185,74 @@ def _cells(number: int, row: Any, start: int, stop: int) -> tuple[int, list[Any]
             f"if a title stands above the header, pass over it with {option('skip')}"
         )
     return number, [*row, *[None] * (stop - len(row))][start:stop]
+
+
+_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_TABLE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
+
+
+class Area(NamedTuple):
+    """Cells by their rows, which count from 1, and their columns, which count from 0."""
+
+    rows: range
+    columns: range
+
+    @classmethod
+    def at(cls, reference: str) -> "Area":
+        from openpyxl.utils import range_boundaries
+
+        left, top, right, bottom = range_boundaries(reference)
+        return cls(range(top, bottom + 1), range(left - 1, right))
+
+
+class DeclaredTable(NamedTuple):
+    name: str
+    area: Area
+    totals: range
+
+
+class SheetStructure(NamedTuple):
+    merged: list[Area]
+    tables: list[DeclaredTable]
+    skipped: set[int]  # The rows of totals, and those that the user leaves out.
+
+
+def layout_of(archive: zipfile.ZipFile, sheet: Any, layout: Layout) -> SheetStructure:
+    """Go through a sheet. Refuse a formula without a value, which would pass for an empty cell."""
+    merged, path = [], sheet._worksheet_path  # openpyxl has no public way to a sheet's own part.
+    tables = sorted(_tables(archive, path), key=lambda own: own.area.rows.start)
+    skipped = {*layout.skip_lines, *(row for table in tables for row in table.totals)}
+    with archive.open(path) as part:
+        for _, element in ElementTree.iterparse(part):
+            if element.tag == f"{_MAIN}row":
+                number = int(element.get("r", layout.skip + 1))
+                if number > layout.skip and number not in skipped:
+                    _check_formulas(element)
+                element.clear()
+            elif element.tag == f"{_MAIN}mergeCell":
+                merged.append(Area.at(element.attrib["ref"]))
+    return SheetStructure(merged, tables, skipped)
+
+
+def _check_formulas(row: ElementTree.Element) -> None:
+    for cell in row if row.find(f"*/{_MAIN}f") is not None else ():
+        has_value = cell.findtext(f"{_MAIN}v") or cell.get("t") in ("str", "inlineStr")
+        if cell.find(f"{_MAIN}f") is not None and not has_value:
+            raise InputError(
+                f"the formula in {cell.get('r')} has no value yet; open the file in a "
+                "spreadsheet program and save it"
+            )
+
+
+def _tables(archive: zipfile.ZipFile, path: str) -> list[DeclaredTable]:
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+
+    if (links := get_rels_path(path)) not in archive.namelist():
+        return []
+    found = []
+    for link in get_dependents(archive, links).find(_TABLE):
+        table = ElementTree.fromstring(archive.read(link.target)).attrib
+        area, n_totals = Area.at(table["ref"]), int(table.get("totalsRowCount", 0))
+        totals = range(area.rows.stop - n_totals, area.rows.stop)
+        found.append(DeclaredTable(table.get("displayName", ""), area, totals))
+    return found

@@ -12,10 +12,9 @@ from typing import Any
 from streamrules.data.tables import as_series
 from streamrules.errors import InputError
 from streamrules.extras import require
-from streamrules.readers.formats.dataframe import Frames
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Table
+from streamrules.readers.table import Frames, Table
 
 
 def import_pyarrow() -> Any:
