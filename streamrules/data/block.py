@@ -1,4 +1,8 @@
-"""Blocks: consecutive rows of a stream, held by column."""
+"""Blocks: consecutive rows of a stream, held by column, and a learner's answers for them.
+
+A `Block` has a `Column` for each feature, labels, weights, and for a log its `Events`. The
+functions below build columns from rows, and join them.
+"""
 
 from __future__ import annotations
 
@@ -21,51 +25,12 @@ from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.pickling import picklable
 
-
-@picklable
-@dataclass(frozen=True)
-class Events:
-    """The log's own columns for consecutive rows. Each may be absent."""
-
-    lines: NDArray[Any]  # where each row is in its source
-    unit: str  # what `lines` counts
-    ids: NDArray[Any] | None = None  # as the source has them
-    time_cells: NDArray[Any] | None = None  # the same
-    times: NDArray[Any] | None = None
-    label_times: NDArray[Any] | None = None
-    scale: TimeScale | None = None
-    keys: NDArray[Any] | None = None  # [row, key of the history]
-
-    @classmethod
-    def join(cls, parts: Sequence[Events]) -> Events:
-        names = set.intersection(*(set(part._arrays()) for part in parts))
-        joined: Any = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
-        return dataclasses.replace(parts[0], **dict.fromkeys(parts[0]._arrays()) | joined)
-
-    def __getitem__(self, rows: Any) -> Events:
-        return dataclasses.replace(self, **{n: array[rows] for n, array in self._arrays().items()})
-
-    def place(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row]}"
-
-    def _arrays(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-
-
-def widened(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
-    """Extend a first and a last time, as text, to the end of some later rows."""
-    if events is None or events.times is None or events.scale is None or not len(events.times):
-        return period
-    first, last = map(events.scale.written, events.times[[0, -1]].tolist())
-    return period[0] if period else first, last
-
-
-_FEW_VALUES = 200
-_LEADING = 256
 LEVEL = 0.9
 """The share of targets that the intervals of `Estimates` are meant to hold."""
 HEAVIEST = 1e100
 """The largest weight, which leaves room for any sum of them."""
+_FEW_VALUES = 200
+_EARLY_ROWS = 256
 
 Example: TypeAlias = tuple[Any, ...]
 """`(x, y)`, or `(x, y, {"w": weight})`, as in River."""
@@ -81,12 +46,18 @@ class Categorical:
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Categorical:
+        """Make a column of cells, numbering their values in order of arrival."""
         seen: dict[Any, int] = {}
         try:
             codes = [-1 if is_missing(c) else seen.setdefault(c, len(seen)) for c in cells]
         except TypeError as error:
             raise InputError(f"a value must be text, a boolean or a number: {error}") from None
         return cls(np.array(codes, np.int64), tuple(seen))
+
+    @classmethod
+    def missing(cls, n_rows: int) -> Categorical:
+        """Make a column in which every value is missing."""
+        return cls(np.full(n_rows, -1), ())
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -95,6 +66,7 @@ class Categorical:
         return Categorical(self.codes[rows], self.values)
 
     def tolist(self) -> list[Any]:
+        """Return each row's value, or None where it is missing."""
         table = [*self.values, None]
         return [table[code] for code in self.codes.tolist()]
 
@@ -116,18 +88,55 @@ class Categorical:
         return np.array([*images, missing], dtype).take(self.codes, mode="wrap")
 
     def first_rows(self, among: Flags | None = None) -> list[tuple[int, Any]]:
-        """Return each value that occurs with the row where it first does, earliest first."""
+        """Return each value's first row, `among` those flagged, with that value, earliest first."""
         first = np.full(len(self.values) + 1, len(self))
         codes = self.codes if among is None or among.all() else np.where(among, self.codes, -1)
-        for stop in (min(_LEADING, len(self)), len(self)):  # Most values come early.
+        for stop in (min(_EARLY_ROWS, len(self)), len(self)):  # Most values come early.
             if (first[:-1] == len(self)).any():
                 np.minimum.at(first, codes[:stop], np.arange(stop))
-        found = zip(first[:-1].tolist(), self.values, strict=True)
-        return sorted(pair for pair in found if pair[0] < len(self))
+        pairs = zip(first[:-1].tolist(), self.values, strict=True)
+        return sorted((row, value) for row, value in pairs if row < len(self))
 
 
 Column: TypeAlias = NDArray[Any] | Categorical
 """An array of numbers, with NaN for a missing one, or coded values of any kind."""
+
+
+@picklable
+@dataclass(frozen=True)
+class Events:
+    """The ids, times and keys of consecutive rows of a log. Each may be absent."""
+
+    lines: NDArray[Any]  # Where each row is in its source.
+    unit: str  # What `lines` counts: "line" or "row".
+    ids: NDArray[Any] | None = None  # As the source has them.
+    time_cells: NDArray[Any] | None = None  # The times as the source has them.
+    times: NDArray[Any] | None = None
+    label_times: NDArray[Any] | None = None
+    scale: TimeScale | None = None
+    keys: NDArray[Any] | None = None  # [row, key of the history]
+
+    @classmethod
+    def join(cls, parts: Sequence[Events]) -> Events:
+        """Lay parts end to end, keeping the columns that all of them have."""
+        joined: dict[str, Any] = {}
+        for name in _arrays_of(parts[0]):
+            arrays = [getattr(part, name) for part in parts]
+            in_all = all(array is not None for array in arrays)
+            joined[name] = np.concatenate(arrays) if in_all else None
+        return dataclasses.replace(parts[0], **joined)
+
+    def __getitem__(self, rows: Any) -> Events:
+        arrays = {name: array[rows] for name, array in _arrays_of(self).items()}
+        return dataclasses.replace(self, **arrays)
+
+    def place(self, row: int) -> str:
+        """Say where a row is in its source, as in "line 12"."""
+        return f"{self.unit} {self.lines[row]}"
+
+
+def _arrays_of(events: Events) -> dict[str, Any]:
+    return {name: value for name, value in vars(events).items() if isinstance(value, np.ndarray)}
 
 
 @picklable
@@ -157,8 +166,9 @@ class Block:
 
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
+        """Lay blocks end to end. A feature is missing in the rows of a block that lacks it."""
         names = dict.fromkeys(name for block in blocks for name in block.columns)
-        columns = {name: join_columns([block._column(name) for block in blocks]) for name in names}
+        columns = {name: join_columns([_column(block, name) for block in blocks]) for name in names}
         weighted = any(block.weights is not None for block in blocks)
         weights = np.concatenate([block.row_weights() for block in blocks]) if weighted else None
         events = [block.events for block in blocks if block.events]
@@ -192,18 +202,48 @@ class Block:
         """Copy some rows, keeping nothing of the others: not even their categories."""
         part = self[rows]
         columns = {
-            n: c.compact() if isinstance(c, Categorical) else c for n, c in part.columns.items()
+            name: column.compact() if isinstance(column, Categorical) else column
+            for name, column in part.columns.items()
         }
         return dataclasses.replace(part, columns=columns, labels=part.labels.compact())
 
     def relabelled(self, labels: Categorical) -> Block:
+        """Return the same rows with other labels."""
         return dataclasses.replace(self, labels=labels)
 
     def row_weights(self) -> Floats:
+        """Return each row's weight, which is 1 if none was given."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def _column(self, name: FeatureName) -> Column:
-        return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
+
+def _column(block: Block, name: FeatureName) -> Column:
+    return block.columns[name] if name in block.columns else np.full(len(block), np.nan)
+
+
+class Chunk(Protocol):
+    """Consecutive rows in either form: a `Block`, or dicts that were never made into columns."""
+
+    @property
+    def labels(self) -> Categorical: ...
+
+    @property
+    def weights(self) -> Floats | None: ...
+
+    @property
+    def events(self) -> Events | None: ...
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Self: ...
+
+    def row_weights(self) -> Floats: ...
+
+    def relabelled(self, labels: Categorical) -> Self: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice | Ints) -> Self: ...
+
+    def __iter__(self) -> Iterator[Example]: ...
 
 
 @picklable
@@ -247,6 +287,7 @@ class Estimates:
 
 
 def present(column: Column) -> Flags:
+    """Flag the rows in which a column is not missing."""
     return column.codes >= 0 if isinstance(column, Categorical) else column == column
 
 
@@ -264,6 +305,7 @@ def has_long_integers(values: NDArray[Any]) -> bool:
 
 
 def as_categorical(column: Column) -> Categorical:
+    """Return a column as categories. Numbers are coded in rising order."""
     if isinstance(column, Categorical):
         return column
     values, codes = np.unique(column, return_inverse=True)
@@ -271,49 +313,25 @@ def as_categorical(column: Column) -> Categorical:
     return Categorical(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
 
 
-def labels_of(examples: Sequence[Example]) -> Categorical:
-    return without_blanks(Categorical.of(example[1] for example in examples))
-
-
-def weights_of(examples: Sequence[Example]) -> Floats | None:
-    if all(len(example) == 2 for example in examples):
-        return None
-    return checked_weights([e[2].get("w", 1.0) if len(e) > 2 else 1.0 for e in examples])
-
-
-def checked_weights(weights: Any) -> Floats:
-    try:
-        array = np.array(weights, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"a weight must be a number: {error}") from None
-    wrong = array[~(np.isfinite(array) & (array >= 0))]
-    if len(wrong):
-        raise InputError(f"a weight must be a finite number of at least 0, not {wrong[0]}")
-    if array.max(initial=0) > HEAVIEST:
-        raise InputError(
-            f"a weight of {array.max():g} would overflow the counts; scale the weights so that "
-            f"none is above {HEAVIEST:g}"
-        )
-    return array
-
-
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
-    """Turn dicts into columns. The time follows the cells that they have, however sparse."""
+    """Turn dicts into columns. Sparse rows cost only as much as the cells that they have."""
     if rows and set(map(len, rows)) == {len(rows[0])}:
         with contextlib.suppress(KeyError):
             return {name: column_of(list(map(itemgetter(name), rows))) for name in rows[0]}
-    found: dict[FeatureName, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    filled: dict[FeatureName, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     for number, row in enumerate(rows):
         for name, cell in row.items():
-            places, cells = found[name]
+            places, cells = filled[name]
             places.append(number)
             cells.append(cell)
     return {
-        n: _scattered(places, column_of(cells), len(rows)) for n, (places, cells) in found.items()
+        name: _scattered(places, column_of(cells), len(rows))
+        for name, (places, cells) in filled.items()
     }
 
 
 def column_of(cells: Sequence[Any]) -> Column:
+    """Turn cells into an array if they are numbers that fit one, and else into categories."""
     kinds = set(map(type, cells))
     if kinds <= {float, type(None)}:
         return np.array(cells, np.float64)
@@ -326,6 +344,7 @@ def column_of(cells: Sequence[Any]) -> Column:
 
 
 def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
+    """Spread a column over these places in a longer one, whose other rows are missing."""
     if isinstance(given, Categorical) or given.dtype.kind == "i":
         given, codes = as_categorical(given), np.full(n_rows, -1)
         codes[places] = given.codes
@@ -336,6 +355,7 @@ def _scattered(places: list[int], given: Column, n_rows: int) -> Column:
 
 
 def join_columns(parts: Sequence[Column]) -> Column:
+    """Lay columns end to end, as categories unless all are numbers that a float holds."""
     arrays = [part for part in parts if not isinstance(part, Categorical)]
     if len(arrays) == len(parts) and not any(map(has_long_integers, arrays)):
         return np.concatenate(arrays)
@@ -351,27 +371,38 @@ def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
     return Categorical(np.concatenate(codes), tuple(seen))
 
 
-class Chunk(Protocol):
-    """Consecutive rows of a stream: a `Block`, or the plain rows of a stream that has none."""
+def labels_of(examples: Sequence[Example]) -> Categorical:
+    """Return the labels of some rows. Blank text is a missing label."""
+    return without_blanks(Categorical.of(example[1] for example in examples))
 
-    @property
-    def labels(self) -> Categorical: ...
 
-    @property
-    def weights(self) -> Floats | None: ...
+def weights_of(examples: Sequence[Example]) -> Floats | None:
+    """Return the weights of some rows, or None if no row states one."""
+    if all(len(example) == 2 for example in examples):
+        return None
+    return checked_weights([e[2].get("w", 1.0) if len(e) > 2 else 1.0 for e in examples])
 
-    @property
-    def events(self) -> Events | None: ...
 
-    @classmethod
-    def of(cls, examples: Sequence[Example]) -> Self: ...
+def checked_weights(weights: Any) -> Floats:
+    """Return weights as an array, refusing any that is negative, missing or huge."""
+    try:
+        array = np.array(weights, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"a weight must be a number: {error}") from None
+    wrong = array[~(np.isfinite(array) & (array >= 0))]
+    if len(wrong):
+        raise InputError(f"a weight must be a finite number of at least 0, not {wrong[0]}")
+    if array.max(initial=0) > HEAVIEST:
+        raise InputError(
+            f"a weight of {array.max():g} would overflow the counts; scale the weights so that "
+            f"none is above {HEAVIEST:g}"
+        )
+    return array
 
-    def row_weights(self) -> Floats: ...
 
-    def relabelled(self, labels: Categorical) -> Self: ...
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice | Ints) -> Self: ...
-
-    def __iter__(self) -> Iterator[Example]: ...
+def widened(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
+    """Extend a period, which is a first and a last time as text, over some later rows."""
+    if events is None or events.times is None or events.scale is None or not len(events.times):
+        return period
+    first, last = map(events.scale.written, events.times[[0, -1]].tolist())
+    return period[0] if period else first, last

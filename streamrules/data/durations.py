@@ -1,4 +1,4 @@
-"""Lengths that are given either in rows or in time, such as `1000` and `"7d"`."""
+"""Reading and writing lengths that are given in rows or in time, such as `1000` and `"7d"`."""
 
 import math
 import re
@@ -8,11 +8,11 @@ from typing import Any
 from streamrules import arguments
 from streamrules.errors import InputError, option
 
-SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
-UNITS = {**SECONDS, "ns": 1e-9}
-"""What `time_format` may say of plain numbers."""
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
+UNITS = {**_SECONDS, "ns": 1e-9}
+"""The seconds in each unit that `time_format` may state for plain numbers."""
 _WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s"}
-_SPELLINGS = {u: u for u in SECONDS} | {w + s: u for w, u in _WORDS.items() for s in ("", "s")}
+_SPELLINGS = {unit: unit for unit in _SECONDS} | _WORDS | {f"{w}s": u for w, u in _WORDS.items()}
 _PART = re.compile(r"(\d{1,18}(?:\.\d+)?) ?([a-z]+) ?")
 _LONGEST = timedelta(days=36_525)
 
@@ -37,19 +37,19 @@ def _seconds(name: str, text: str) -> float:
     if not parts or _PART.sub("", lower) or not all(unit in _SPELLINGS for _, unit in parts):
         raise InputError(
             f"{name} must be a whole number of rows, or a duration such as 30d, 12h or 15min, not "
-            f"{text!r}; the units are {', '.join(SECONDS)}"
+            f"{text!r}; the units are {', '.join(_SECONDS)}"
         )
-    return sum(float(count) * SECONDS[_SPELLINGS[unit]] for count, unit in parts)
+    return sum(float(count) * _SECONDS[_SPELLINGS[unit]] for count, unit in parts)
 
 
 def exact(duration: timedelta) -> str:
-    """Write a duration as a whole number of its largest fitting unit, up to days."""
-    units = {unit: timedelta(seconds=SECONDS[unit]) for unit in list(SECONDS)[1:]}
-    unit = next(unit for unit, own in units.items() if not duration % own) if duration else "s"
+    """Write a duration without rounding, in the largest unit up to days that divides it."""
+    units = {unit: timedelta(seconds=_SECONDS[unit]) for unit in list(_SECONDS)[1:]}
+    unit = next(unit for unit in units if not duration % units[unit]) if duration else "s"
     return f"{duration // units[unit]}{unit}"
 
 
 def spelled(seconds: float, digits: int = 0) -> str:
-    """Write a duration in its largest fitting unit, rounded up to so many decimals."""
-    unit = next((u for u in ("d", "h", "min", "s") if seconds >= 2 * SECONDS[u]), "ms")
-    return f"{math.ceil(seconds / SECONDS[unit] * 10**digits) / 10**digits:g}{unit}"
+    """Write a duration for a reader, in the largest unit that it has two of, rounded up."""
+    unit = next((u for u in ("d", "h", "min", "s") if seconds >= 2 * _SECONDS[u]), "ms")
+    return f"{math.ceil(seconds / _SECONDS[unit] * 10**digits) / 10**digits:g}{unit}"

@@ -1,7 +1,7 @@
 """The schema: how a learner numbers its features, categories and classes, and encodes a row.
 
 Every route to a learner ends here, so this is where a cell gets its meaning: the kind of its
-feature decides whether it is a number or a category, and `rules.meaning` which one.
+feature decides whether it is a number or a category, and `meaning` which one.
 
 A row is an array of doubles with a column per feature. A category is its position in the
 feature's vocabulary, and a missing value is NaN.
@@ -36,9 +36,10 @@ from streamrules.pickling import picklable
 MAX_FEATURES = 20_000
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 1_000
-_NARROW = 64
 POOLED = MAX_CATEGORIES
 """The code of a category outside the vocabulary. It is not missing, and equals nothing."""
+_NARROW = 64
+"""A row of up to this many features has no spare columns."""
 
 
 class Sizes(NamedTuple):
@@ -51,6 +52,7 @@ class Sizes(NamedTuple):
 
 
 def name_key(name: FeatureName) -> tuple[str, str]:
+    """Return what sorts features by name, even if their names are of several types."""
     return str(name), type(name).__name__
 
 
@@ -61,6 +63,7 @@ def room_for(n_features: int) -> int:
 
 
 def check_class_count(count: int) -> None:
+    """Refuse more classes than a learner can take."""
     if count > MAX_CLASSES:
         raise InputError(
             f"more than {MAX_CLASSES:,} classes; if the target is a measurement, predict it with a "
@@ -102,6 +105,7 @@ class Schema:
         self._prepare()
 
     def to_saved(self) -> dict[str, Any]:
+        """Return what a model file holds of the schema."""
         return {
             "features": list(self.names),
             "categories": {column: list(values) for column, values in self.categories.items()},
@@ -110,9 +114,11 @@ class Schema:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take the contents that `to_saved` gave. A `ValueError` says that they are damaged."""
         if self.closed and list(self.classes) != saved["classes"]:
             raise ValueError("its classes are not those of class_order")
-        self.names, self.classes = Vocabulary(saved["features"]), Meanings(saved["classes"])
+        self.names = Vocabulary(saved["features"])
+        self.classes = Meanings(saved["classes"])
         self.categories = {column: Meanings(v) for column, v in saved["categories"].items()}
         self.overflowed = saved["overflowed"]
         self._prepare()
@@ -124,6 +130,7 @@ class Schema:
         check_range("categories", list(self.categories), len(self.names))
 
     def sizes(self) -> Sizes:
+        """Return how much the schema holds now, for `truncate` and `warnings_since`."""
         categories = {column: len(values) for column, values in self.categories.items()}
         return Sizes(len(self.names), len(self.classes), categories, len(self.overflowed))
 
@@ -145,11 +152,11 @@ class Schema:
         """Refuse a table that has none of the features, and warn of a name that is nearly one."""
         if self.names and not any(name in self.names for name in names):
             raise InputError(no_feature_among(self.names, names))
-        strangers = {likeness(name): name for name in names if name not in self.names}
-        for name in self.names if strangers else ():
-            if name not in names and likeness(name) in strangers:
-                stranger = strangers[likeness(name)]
-                warn(f"column {stranger!r} is not taken for the feature {name!r}; rename it")
+        unknown = {likeness(name): name for name in names if name not in self.names}
+        for name in self.names if unknown else ():
+            if name not in names and likeness(name) in unknown:
+                lookalike = unknown[likeness(name)]
+                warn(f"column {lookalike!r} is not taken for the feature {name!r}; rename it")
 
     def is_categorical(self, count: int, width: int | None = None) -> Flags:
         """Return a flag for each of the first `count` features, and False for spare columns."""
@@ -163,6 +170,7 @@ class Schema:
         return np.append(order[order < count], np.arange(count, width or count))
 
     def numeric_names(self) -> tuple[FeatureName, ...]:
+        """Return the names of the features that are not categorical."""
         return tuple([name for name, column in self.names.items() if column not in self.categories])
 
     def pack_familiar(self, x: Row) -> Packed | None:
@@ -201,6 +209,7 @@ class Schema:
         return row
 
     def encode_value(self, column: int, value: Any) -> float:
+        """Encode one feature's value, refusing text that is no number if the feature is numeric."""
         vocabulary = self.categories.get(column)
         if vocabulary is None and type(value) in (float, int) and -1e308 < value < 1e308:
             return float(value)
@@ -213,37 +222,40 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
-        if warning := self._once(what, about_unknown(value, vocabulary, len(vocabulary))):
+        if warning := self._first_warning(what, about_unknown(value, vocabulary, len(vocabulary))):
             warn(warning)
-        return self._outside(vocabulary, value)
+        return self._code_of_unknown(vocabulary, value)
 
     def code_of(self, column: int, category: Any) -> float:
+        """Return the code of a category, without the checks and warnings of `encode_value`."""
         vocabulary = self.categories[column]
-        return (
-            vocabulary[category] if category in vocabulary else self._outside(vocabulary, category)
-        )
+        if category in vocabulary:
+            return vocabulary[category]
+        return self._code_of_unknown(vocabulary, category)
 
-    def _outside(self, vocabulary: Meanings, value: Any) -> float:
+    def _code_of_unknown(self, vocabulary: Meanings, value: Any) -> float:
         is_full = len(vocabulary) == MAX_CATEGORIES
         return POOLED if self.overflow is None or not is_full else self.overflow.code_of(value)
 
     def category(self, column: int, code: float) -> Any:
-        """Undo `code_of`."""
+        """Return the category that has a code."""
         if self.overflow is not None and code > POOLED:
             return self.overflow[code]
         return self.categories[column].by_code[int(code)]
 
     def renumbered(self, column: int, codes: Floats) -> tuple[Floats, list[Any]]:
         """Return codes as positions in a list of categories. A pooled one is past its end."""
-        names, beyond = self.categories[column].by_code, codes > POOLED
-        own, places = np.unique(codes[beyond], return_inverse=True)
-        found = np.where(codes == POOLED, len(names) + len(own), codes)
-        found[beyond] = len(names) + places
-        return found, [*names, *(self.category(column, code) for code in own.tolist())]
+        known = self.categories[column].by_code
+        is_hashed = codes > POOLED
+        hashes, ranks = np.unique(codes[is_hashed], return_inverse=True)
+        positions = np.where(codes == POOLED, len(known) + len(hashes), codes)
+        positions[is_hashed] = len(known) + ranks
+        return positions, [*known, *(self.category(column, code) for code in hashes.tolist())]
 
     def infinity_in(self, x: Row) -> InputError:
         """Return the error for a familiar row in which a kernel found an infinity."""
-        return infinite(f"feature {next(n for n, v in x.items() if v in (-math.inf, math.inf))!r}")
+        name = next(name for name, value in x.items() if value in (-math.inf, math.inf))
+        return infinite(f"feature {name!r}")
 
     def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
         """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
@@ -257,14 +269,19 @@ class Schema:
 
     def new_features(self, x: Row) -> dict[FeatureName, bool]:
         """Return whether each feature that the row brings is categorical."""
-        new = ((n, v) for n, v in _cells(x) if n not in self.names and not is_blank(v))
-        return {name: self.starts_categorical(name, value) for name, value in new}
+        return {
+            name: self.starts_categorical(name, value)
+            for name, value in _cells(x)
+            if name not in self.names and not is_blank(value)
+        }
 
     def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
+        """Tell whether a new feature with this first value is categorical."""
         value = plain(first_value, f"feature {name!r}")
         return name in self.nominal or isinstance(value, str | bool)
 
     def check_room(self, new_features: int, labels: Iterable[Label]) -> None:
+        """Refuse new features and labels that the schema could not take in."""
         if len(self.names) + new_features > MAX_FEATURES:
             raise InputError(f"more than {MAX_FEATURES:,} features")
         new_classes = []
@@ -280,6 +297,7 @@ class Schema:
         check_class_count(len(self.classes) + len(new_classes))
 
     def add_features(self, categorical: dict[FeatureName, bool]) -> None:
+        """Give new features their columns, given whether each is categorical."""
         for name, is_categorical in categorical.items():
             column = self.names.add(name.item() if isinstance(name, np.generic) else name)
             bisect.insort(self._by_name, column, key=self._name_key)
@@ -289,6 +307,7 @@ class Schema:
             self._prepare_packing()
 
     def add_category(self, column: int, value: Any) -> None:
+        """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
         if len(vocabulary) < MAX_CATEGORIES:
             vocabulary.add(plain(value, "a category"))
@@ -300,32 +319,30 @@ class Schema:
 
     def warnings_since(self, sizes: Sizes) -> list[str]:
         """Return what is doubtful about the categories and classes that have been added."""
-        found = [self._warning_since("the target", self.classes, sizes.classes)]
+        warnings = [self._warning_since("the target", self.classes, sizes.classes)]
         for column, known in self.categories.items():
             if len(known) > (n_before := sizes.categories.get(column, 0)):
                 what = f"feature {self.names.by_code[column]!r}"
-                found.append(self._warning_since(what, known, n_before))
+                warnings.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
-                    found.append(self._once(what, about_numbers(known, n_before)))
-        fate = "the rest are pooled, and no rule tests them"
-        fate = (
-            fate
-            if self.overflow is None
-            else "only common ones get points, so drop it if it is an id"
-        )
-        found += [
+                    warnings.append(self._first_warning(what, about_numbers(known, n_before)))
+        if self.overflow is None:
+            fate = "the rest are pooled, and no rule tests them"
+        else:
+            fate = "only common ones get points, so drop it if it is an id"
+        warnings += [
             f"feature {self.names.by_code[column]!r} has more than {MAX_CATEGORIES:,} "
             f"categories; {fate}"
             for column in self.overflowed[sizes.overflowed :]
         ]
-        return [message for message in found if message]
+        return [warning for warning in warnings if warning]
 
     def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
-        found = (about_unknown(value, known, n_before) for value in known.by_code[n_before:])
-        return self._once(what, next(filter(None, found), None))
+        warnings = (about_unknown(value, known, n_before) for value in known.by_code[n_before:])
+        return self._first_warning(what, next(filter(None, warnings), None))
 
-    def _once(self, what: str, warning: str | None) -> str | None:
-        """Word the first warning about a feature. A stream would repeat it without end."""
+    def _first_warning(self, what: str, warning: str | None) -> str | None:
+        """Return a warning only if it is a feature's first: a stream would repeat it forever."""
         if warning is None or what in self._warned:
             return None
         self._warned.add(what)
@@ -335,6 +352,7 @@ class Schema:
         return name_key(self.names.by_code[column])
 
     def _prepare(self) -> None:
+        """Make the private attributes, which are neither saved nor pickled."""
         self._warned: set[str] = set()
         self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
         self._prepare_packing()
@@ -349,6 +367,7 @@ class Schema:
 
 
 def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:
+    """Return the names and values of a row's features that are not missing."""
     if not isinstance(x, Mapping):
         raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
     return ((name, value) for name, value in x.items() if not is_missing(value))

@@ -1,4 +1,4 @@
-"""Taking any library's table, or a NumPy array, as a pandas DataFrame."""
+"""Converting tables: from any library's to pandas, from pandas to blocks, and back."""
 
 import numbers
 from collections.abc import Sized
@@ -22,13 +22,14 @@ from streamrules.data.meaning import as_code
 from streamrules.errors import InputError, listing
 
 KINDS = "a table (pandas, polars or Arrow) or a NumPy array"
+"""What messages call the things that `is_table` accepts."""
 
 
 def is_table(source: Any) -> bool:
-    known = isinstance(source, pd.DataFrame | np.ndarray)
-    return known or isinstance(
-        nw.from_native(source, pass_through=True), nw.DataFrame | nw.LazyFrame
-    )
+    """Tell whether `as_frame` can convert an object."""
+    if isinstance(source, pd.DataFrame | np.ndarray):
+        return True
+    return isinstance(nw.from_native(source, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -43,7 +44,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         return pd.DataFrame(table)
     frame = nw.from_native(table)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    columns = {column.name: _converted(column) for column in frame.iter_columns()}
+    columns = {column.name: _to_pandas(column) for column in frame.iter_columns()}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)))
 
 
@@ -52,13 +53,14 @@ def as_series(values: Any) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
     if isinstance(column := nw.from_native(values, pass_through=True, series_only=True), nw.Series):
-        return _converted(column)
+        return _to_pandas(column)
     if hasattr(values, "to_pylist"):  # An Arrow array that is not chunked.
         values = values.to_pylist()
     return pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
 
 
 def holds_numbers(series: pd.Series | NDArray[Any]) -> bool:
+    """Tell whether a column has a numeric type. Booleans and categories do not count."""
     return not isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.kind in "fiu"
 
 
@@ -76,12 +78,13 @@ def factorize(cells: Any, name: object) -> tuple[NDArray[Any], list[Any]]:
 
 
 def check_distinct(frame: pd.DataFrame) -> None:
+    """Refuse a table in which two columns have one name."""
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()]
         raise InputError(f"duplicate column names: {listing(repeated)}")
 
 
-def _converted(column: nw.Series[Any]) -> pd.Series:
+def _to_pandas(column: nw.Series[Any]) -> pd.Series:
     kind, gaps = column.dtype, column.is_null().to_numpy()
     if kind.is_integer() and gaps.any():  # As floats, long codes would lose digits.
         return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), gaps))
@@ -94,14 +97,14 @@ def _converted(column: nw.Series[Any]) -> pd.Series:
 
 
 def block_from(X: pd.DataFrame, y: Any = None, w: Any = None) -> Block:
-    """Make a block. Labels and weights are matched to rows as `_paired` says."""
+    """Make a block of a table's rows, with their labels and weights if those are given."""
     check_distinct(X)
     if isinstance(w, numbers.Real | str):
         w = np.full(len(X), w)
-    labels = Categorical(np.full(len(X), -1), ())
+    labels = Categorical.missing(len(X))
     if y is not None:
-        labels = without_blanks(factorized(_paired("y", y, X.index)))
-    columns = {name: feature_from(series) for name, series in X.items()}
+        labels = without_blanks(_categorical_from(_paired("y", y, X.index)))
+    columns = {name: _feature_from(series) for name, series in X.items()}
     return Block(columns, labels, None if w is None else checked_weights(_paired("w", w, X.index)))
 
 
@@ -115,7 +118,8 @@ def _paired(name: str, values: Any, index: pd.Index) -> pd.Series:
     if not (values.index.isin(index).all() and index.isin(values.index).all()):
         return values
     # An index that only counts the rows may be one that was reset, or one that was not shuffled.
-    counting = any(own.equals(pd.RangeIndex(len(index))) for own in (index, values.index))
+    row_numbers = pd.RangeIndex(len(index))
+    counting = index.equals(row_numbers) or values.index.equals(row_numbers)
     if counting or index.has_duplicates:
         raise InputError(
             f"{name} has the index of X in another order; give {name}.loc[X.index] to pair them by "
@@ -124,7 +128,7 @@ def _paired(name: str, values: Any, index: pd.Index) -> pd.Series:
     return values.loc[index]
 
 
-def feature_from(series: pd.Series) -> Column:
+def _feature_from(series: pd.Series) -> Column:
     """Convert a column. The numbers of a `category` column are codes, and so become text."""
     column = column_from(series)
     if isinstance(series.dtype, pd.CategoricalDtype) and isinstance(column, Categorical):
@@ -133,21 +137,23 @@ def feature_from(series: pd.Series) -> Column:
 
 
 def column_from(series: pd.Series) -> Column:
+    """Convert a Series to an array if it holds numbers that fit one, and else to categories."""
     if not holds_numbers(series):
-        return factorized(series)
+        return _categorical_from(series)
     if series.dtype.kind in "iu" and not series.hasnans:
         return series.to_numpy()
     if series.dtype.kind in "iu" and has_long_integers(series.dropna().to_numpy()):
-        return factorized(series)
+        return _categorical_from(series)
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def factorized(series: pd.Series) -> Categorical:
+def _categorical_from(series: pd.Series) -> Categorical:
     codes, values = factorize(series, series.name)
     return Categorical(codes, tuple(values))
 
 
 def series_from(column: Column) -> pd.Series:
+    """Convert a block's column to a Series."""
     if not isinstance(column, Categorical):
         return pd.Series(column)
     whole = all(type(value) is int for value in column.values)  # Floats would round long ones.
@@ -155,14 +161,16 @@ def series_from(column: Column) -> pd.Series:
 
 
 def frame_from(block: Block) -> pd.DataFrame:
-    """Return a block's features."""
+    """Return a block's features as a DataFrame."""
     columns = {name: series_from(column) for name, column in block.columns.items()}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(block)))
 
 
 def probability_frame(answers: Answers, index: pd.Index) -> pd.DataFrame:
+    """Return the probabilities of some answers, with a column for each class."""
     return pd.DataFrame(answers.probabilities, index, pd.Index(list(answers.classes)))
 
 
 def prediction_series(answers: Answers, index: pd.Index) -> pd.Series:
+    """Return the predicted classes of some answers."""
     return pd.Series(answers.predictions, index)

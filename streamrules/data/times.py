@@ -1,4 +1,4 @@
-"""What the times of a log count."""
+"""The scale of a log's times: dates, or plain numbers in some unit."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from streamrules.errors import InputError, option
 from streamrules.pickling import picklable
 
-NEVER = np.iinfo(np.int64).max
-"""Among dates, the time of a label that has none. Among plain numbers it is infinity."""
+_NEVER = np.iinfo(np.int64).max
 _MOST_MICROSECONDS = 9e18
 
 
@@ -26,48 +25,40 @@ class TimeScale:
 
     @property
     def never(self) -> float:
-        return NEVER if self.dates else np.inf
+        """The time of a label that has none. It is later than any other."""
+        return _NEVER if self.dates else np.inf
 
     def unlike(self, rows: "TimeScale") -> str:
         """Say how these times differ from those of a log's rows."""
-        own, theirs = (
-            "are plain numbers"
-            if not each.dates
-            else "have a time zone"
-            if each.zoned
-            else "are dates with no time zone"
-            for each in (self, rows)
+        return (
+            f"{_described(self)}, but those of the rows {_described(rows)}; "
+            "write both in the same way"
         )
-        return f"{own}, but those of the rows {theirs}; write both in the same way"
 
     def span(self, duration: timedelta) -> float:
+        """Return a duration as a difference between two times."""
         microseconds = duration // timedelta(microseconds=1)
         return 1000 * microseconds if self.dates else microseconds / (1e6 * (self.unit or 1))
 
     def seconds(self, span: float) -> float:
+        """Return a difference between two times in seconds."""
         return span / 1e9 if self.dates else span * (self.unit or 1)
 
     def at(self, seconds: float) -> float:
         """Return the time that is so many seconds after the start of 1970."""
         return 1000 * round(seconds * 1e6) if self.dates else seconds / (self.unit or 1)
 
-    def later(self, times: NDArray[Any], duration: timedelta) -> NDArray[Any]:
-        """Add a duration to times, stopping at the last that can be held."""
-        span = self.span(duration)
-        later: NDArray[Any] = np.minimum(times, self.never - span) + span
-        return later
-
     def microseconds(self, times: NDArray[Any]) -> NDArray[np.int64]:
         """Return times as whole microseconds. Numbers without a unit are taken for seconds."""
         if self.dates:
             return np.asarray(times, np.int64) // 1000
-        found = np.rint(times * ((self.unit or 1) * 1e6))
-        if (abs(found) > _MOST_MICROSECONDS).any():
+        rounded = np.rint(times * ((self.unit or 1) * 1e6))
+        if (abs(rounded) > _MOST_MICROSECONDS).any():
             raise InputError(
                 f"the times are too large to be seconds; state their unit with "
                 f"{option('time_format')}"
             )
-        return np.asarray(found, np.int64)
+        return np.asarray(rounded, np.int64)
 
     def shown(self, times: Any) -> Any:
         """Return times as the user knows them: pandas dates, or numbers."""
@@ -83,3 +74,9 @@ class TimeScale:
             return repr(float(time)).removesuffix(".0")
         start = datetime(1970, 1, 1, tzinfo=UTC if self.zoned else None)
         return (start + timedelta(microseconds=int(time) // 1000)).isoformat(" ")
+
+
+def _described(scale: TimeScale) -> str:
+    if not scale.dates:
+        return "are plain numbers"
+    return "have a time zone" if scale.zoned else "are dates with no time zone"

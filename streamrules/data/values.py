@@ -1,4 +1,4 @@
-"""Helpers for labels and feature values: what counts as missing, and how each is written."""
+"""The types of labels, features and rows, and how single values are compared and written."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,9 +8,10 @@ FeatureName: TypeAlias = Hashable
 Label: TypeAlias = Any
 """A class: text, a boolean or a number."""
 Row: TypeAlias = Mapping[Any, Any]
+"""One row's features by name, which River calls `x`."""
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Tell whether a value is None, NaN, or pandas' NA or NaT."""
     try:
         return value is None or bool(value != value)
@@ -20,8 +21,12 @@ def is_missing(value: Any) -> bool:
         return False
 
 
-def spell(value: Any) -> str:
-    """Write a name or value on one line, without rounding it."""
+def spell(value: object) -> str:
+    """Write a name or a value for display, exactly and on one line.
+
+    >>> [spell(value) for value in (2.0, 0.125, "cook", " cook")]
+    ['2', '0.125', 'cook', "' cook'"]
+    """
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     text = str(value)
@@ -34,6 +39,7 @@ def first_largest(values: Sequence[float]) -> int:
 
 
 def softmax(scores: Sequence[float]) -> tuple[float, ...]:
+    """Turn scores into probabilities, each in proportion to its score's exponential."""
     top = max(scores)
     powers = [math.exp(score - top) for score in scores]
     total = sum(powers)
@@ -46,9 +52,9 @@ def display_order(labels: Sequence[Label]) -> list[int]:
 
 
 def figure(number: float) -> str:
-    """Write a measure with the digits that matter, whatever its size.
+    """Write a measure rounded to the digits that matter, whatever its size. NaN is left blank.
 
-    >>> [figure(own) for own in (0.73219, 0.00012345, 25.0, 12.345, 123456.7)]
+    >>> [figure(number) for number in (0.73219, 0.00012345, 25.0, 12.345, 123456.7)]
     ['0.732', '0.000123', '25', '12.35', '123,457']
     """
     if number != number:
@@ -57,5 +63,6 @@ def figure(number: float) -> str:
         return f"{number:.3g}"
     if number % 1 == 0:
         return f"{number:,.0f}"
-    before = math.floor(math.log10(abs(number))) + 1
-    return f"{number:,.{max(3 - before + (before > 0), 0)}f}"
+    whole_digits = math.floor(math.log10(abs(number))) + 1
+    significant = 4 if whole_digits > 0 else 3
+    return f"{number:,.{max(significant - whole_digits, 0)}f}"

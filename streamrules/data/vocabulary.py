@@ -1,4 +1,4 @@
-"""Numbering values in order of arrival."""
+"""Numbering features, categories and classes, and the warnings about values that look wrong."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -13,18 +13,23 @@ from streamrules.data.meaning import (
     spells_amount,
     warning_of_non_boolean,
 )
+from streamrules.data.values import FeatureName
 from streamrules.pickling import picklable
+
+MANY_VALUES = 20
+"""More distinct numbers than this are measurements rather than codes or grades."""
 
 
 @picklable
 class Vocabulary(dict[Any, int]):
-    """Values numbered in order of arrival."""
+    """Maps values to codes, which count them in order of arrival. `by_code` lists the values."""
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self.by_code = list(values)
         super().__init__((value, code) for code, value in enumerate(self.by_code))
 
     def add(self, value: Any) -> int:
+        """Return a value's code, giving it the next one if it is new."""
         if value not in self:
             self[value] = len(self)
             self.by_code.append(value)
@@ -40,8 +45,8 @@ class Vocabulary(dict[Any, int]):
 class Meanings(Vocabulary):
     """A vocabulary of categories or classes, in which any spelling of a value finds it.
 
-    A value keeps the spelling in which it first came. A model of release 1 may hold two spellings
-    of one value; each of those then finds itself.
+    A value keeps the spelling in which it first came. If two spellings of one value are given at
+    the start, each of them finds itself.
 
     >>> shops = Meanings(["10", "20"])
     >>> shops[20], shops["20.0"], "020" in shops
@@ -50,7 +55,7 @@ class Meanings(Vocabulary):
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         super().__init__(values)
-        self._index()
+        self._index_all()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Meanings, (self.by_code,)
@@ -71,36 +76,36 @@ class Meanings(Vocabulary):
 
     def add(self, value: Any) -> int:
         if value not in self:
-            self._note(value, super().add(value))
+            self._index_value(value, super().add(value))
         return self[value]
 
     def truncate(self, size: int) -> None:
         if len(self) > size:
             super().truncate(size)
-            self._index()
+            self._index_all()
 
     def lookalike(self, value: Any) -> int | None:
         """Return the code of the first value that a reader might take this one for."""
         return self._by_likeness.get(likeness(value))
 
-    def _index(self) -> None:
+    def _index_all(self) -> None:
         self._by_meaning: dict[Any, int] = {}
         self._by_likeness: dict[Any, int] = {}
         for code, value in enumerate(self.by_code):
-            self._note(value, code)
+            self._index_value(value, code)
 
-    def _note(self, value: Any, code: int) -> None:
+    def _index_value(self, value: Any, code: int) -> None:
         self._by_meaning.setdefault(meaning(value), code)
         self._by_likeness.setdefault(likeness(value), code)
 
 
 class Overflow(dict[float, Any]):
-    """The names of values that are numbered by a hash, so that a code needs no place of its own.
+    """Categories that found their vocabulary full, by code. A code is a hash of the category.
 
-    A name may be dropped whenever nothing holds its code. It gets the same one if it comes again.
+    So one may be dropped whenever nothing holds its code: it gets the same code if it comes again.
 
-    >>> names = Overflow(["20"])
-    >>> names[Overflow.code_of(20.0)]
+    >>> overflow = Overflow(["20"])
+    >>> overflow[Overflow.code_of(20.0)]
     '20'
     """
 
@@ -110,20 +115,17 @@ class Overflow(dict[float, Any]):
     @staticmethod
     def code_of(value: Any) -> float:
         """Return a whole number from 2**50 on, which a double holds with room for a half."""
-        own = meaning(value)
-        text = repr(own if isinstance(own, str) or own % 1 else int(own))
+        key = meaning(value)
+        text = repr(key if isinstance(key, str) or key % 1 else int(key))
         return float(2**50 | int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()))
 
     def add(self, value: Any) -> None:
+        """Keep a category under its code, unless another spelling of it is there."""
         self.setdefault(self.code_of(value), value)
 
 
-MANY_VALUES = 20
-"""More distinct numbers than this are measurements rather than codes or grades."""
-
-
 def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
-    """Say what is doubtful about a value that is not among the first `n_known`, if anything."""
+    """Return a warning if a value that is not among the first `n_known` looks like a mistake."""
     if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
         return f"got {value!r}, which has lost digits in a float; give long codes as text"
     if (code := known.lookalike(value)) is not None and code < n_known:
@@ -132,13 +134,13 @@ def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
 
 
 def about_numbers(known: Meanings, n_before: int) -> str | None:
-    """Say so if numbers have just begun to pile up in a feature that text made categorical."""
+    """Return a warning if numbers have just begun to pile up among a feature's categories."""
     first, *others = known.by_code
     if not isinstance(first, str):
         return None
-    rows = [code for code, value in enumerate(others, 1) if type(value) in (int, float)]
+    codes = [code for code, value in enumerate(others, 1) if type(value) in (int, float)]
     enough = 1 if is_gap(first) else MANY_VALUES
-    if len(rows) < enough or rows[enough - 1] < n_before:
+    if len(codes) < enough or codes[enough - 1] < n_before:
         return None
     return (
         f"takes its numbers as categories, because its first value was the text {first!r}; "
@@ -146,8 +148,8 @@ def about_numbers(known: Meanings, n_before: int) -> str | None:
     )
 
 
-def about_text(name: Any, values: Sequence[Any]) -> str | None:
-    """Say so if a new column's values are many, and all are numbers in the form of text."""
+def about_text(name: FeatureName, values: Sequence[Any]) -> str | None:
+    """Return a warning if a column's values are many, and all are numbers in the form of text."""
     if len(values) <= MANY_VALUES or not all(spells_amount(v) or is_gap(v) for v in values):
         return None
     return f"column {name!r} holds numbers stored as text, which are read as categories"
