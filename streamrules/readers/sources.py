@@ -16,10 +16,10 @@ from streamrules.data import tables
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.database import SqlQuery, is_cursor
-from streamrules.readers.formats.delimited import Delimited
+from streamrules.readers.formats.delimited import DelimitedTable
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.options import FOR_FILES, ReadOptions
-from streamrules.readers.table import Frames, Table
+from streamrules.readers.table import FrameTable, Table
 
 Source = Path | pd.DataFrame | SqlQuery
 
@@ -90,7 +90,7 @@ def _open(
             raise InputError(f"{misplaced[0]} applies only to files")
         if isinstance(source, SqlQuery):
             return source.open()
-        return contextlib.nullcontext(Frames(source))
+        return contextlib.nullcontext(FrameTable(source))
     layout = options.layout
     file_format = arguments.one_of("format", layout.format or format_of(source), *_FORMATS)
     if file_format == "excel":
@@ -115,14 +115,14 @@ def _open_text(
         if file_format in ("csv", "tsv"):
             separator = layout.separator or ("\t" if file_format == "tsv" else None)
             parser = CellParser(layout, recipe.missing)
-            yield Delimited(lines, layout, parser, separator, fewest_columns)
+            yield DelimitedTable(lines, layout, parser, separator, fewest_columns)
         elif file_format == "jsonl":
-            from streamrules.readers.formats.jsonlines import JsonLines
+            from streamrules.readers.formats.jsonlines import JsonLinesTable
 
             holds_outcomes = recipe.time is not None and options.outcomes is None
             late_keys = (recipe.target, recipe.label_time) if holds_outcomes else ()
-            yield JsonLines(lines, [key for key in late_keys if key is not None])
+            yield JsonLinesTable(lines, [key for key in late_keys if key is not None])
         else:
-            from streamrules.readers.formats.arff import Arff
+            from streamrules.readers.formats.arff import ArffTable
 
-            yield Arff(lines)
+            yield ArffTable(lines)

@@ -1,4 +1,4 @@
-"""The `Table` interface of every file format: named columns, a chunk at a time."""
+"""The `Table` interface that every format provides, and the tables of rows that are in memory."""
 
 import abc
 import enum
@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -20,34 +20,42 @@ from streamrules.readers.options import LEADING_ROWS
 
 _CELLS_PER_CHUNK = 250_000
 _MOST_ROWS_PER_CHUNK = 16_384
+_RawRow = TypeVar("_RawRow")
 
 
 class Kind(enum.Enum):
+    """What a column holds."""
+
     NUMBER = "number"
     BOOLEAN = "boolean"
     CATEGORY = "category"
 
 
 class TableChunk(NamedTuple):
-    """Cells as the format holds them, with the line or row number of each row."""
+    """Consecutive rows of a table, with their cells as the format holds them."""
 
     columns: dict[FeatureName, Column]
-    lines: Sequence[int]
+    lines: Sequence[int]  # The number of each row's line, or of the row itself.
     weights: Floats | None = None
     verbatim: Mapping[FeatureName, pd.Series] = MappingProxyType({})
 
     def column(self, name: FeatureName) -> Column:
+        """Return any column, even one that is held verbatim."""
         return self.columns[name] if name in self.columns else column_from(self.verbatim[name])
 
     def series(self, name: FeatureName) -> pd.Series:
+        """Return any column as a pandas Series."""
         if name in self.verbatim:
             return self.verbatim[name]
         column = self.columns[name]  # As objects, long whole numbers stay exact beside a gap.
         return pd.Series(column.tolist(), dtype=object if isinstance(column, Categorical) else None)
 
 
+Chunk = TableChunk
+
+
 class Table(abc.ABC):
-    """One pass over a source.
+    """One pass over a source: named columns, a chunk of rows at a time.
 
     Attributes
     ----------
@@ -55,6 +63,12 @@ class Table(abc.ABC):
         Whether cells have types of their own, or are all text.
     padded
         Whether spaces around a cell of an untyped table are only layout.
+    unit
+        What `TableChunk.lines` counts: "line" or "row".
+    can_skip
+        Whether `skip_lines` can leave rows out, as it can in a text file or a sheet.
+    default_target
+        The column that is the target unless another is named, if any is.
     declared, declared_values
         The kinds of column, and the categories, that the source states.
     time_formats
@@ -63,22 +77,19 @@ class Table(abc.ABC):
         Columns that are not features, and need not be read.
     verbatim
         Ids and times, which a format may hand over as pandas Series in `TableChunk.verbatim`.
-    has_sheet
-        Whether its rows are those of a sheet, which `skip_lines` can name.
-    unit
-        What `TableChunk.lines` counts.
     """
 
-    typed = has_sheet = False
+    typed = False
     padded = True
     unit = "line"
+    can_skip = True
 
     def __init__(self, names: Sequence[FeatureName]) -> None:
         check_width(len(names) - 1)
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"duplicate column names: {listing(repeated)}")
         self.names = list(names)
-        self.default_target: Any = self.names[-1] if names else None
+        self.default_target: FeatureName | None = self.names[-1] if names else None
         self.declared: dict[FeatureName, Kind] = {}
         self.declared_values: dict[FeatureName, list[str]] = {}
         self.time_formats: dict[FeatureName, str] = {}
@@ -92,14 +103,11 @@ class Table(abc.ABC):
         The caller adds to `numeric` the columns that may be parsed as numbers from then on.
         """
 
-    def chunk_of(
-        self, frame: pd.DataFrame, lines: Sequence[int], names: Sequence[FeatureName] = ()
-    ) -> TableChunk:
-        """Make a chunk of a DataFrame whose columns have these names, or else the table's."""
-        series = dict(zip(names or self.names, (cells for _, cells in frame.items()), strict=True))
-        others = {*self.ignored, *self.verbatim}
-        columns = {name: column_from(cells) for name, cells in series.items() if name not in others}
-        return TableChunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
+    @property
+    def chunk_rows(self) -> int:
+        """The number of rows in a chunk, which is smaller the wider the table."""
+        rows = _CELLS_PER_CHUNK // max(len(self.names), 1)
+        return min(max(rows, LEADING_ROWS), _MOST_ROWS_PER_CHUNK)
 
     def ensure(self, names: Iterable[FeatureName]) -> None:
         """Read these columns, even if the source itself would leave them out."""
@@ -111,82 +119,99 @@ class Table(abc.ABC):
 
     def how_to_skip(self, line: int) -> str:
         """Return the end of the advice "leave it out", if an option can do that."""
-        return f" with {option('skip_lines', [line])}" * (self.unit == "line" or self.has_sheet)
+        return f" with {option('skip_lines', [line])}" if self.can_skip else ""
 
-    @property
-    def chunk_rows(self) -> int:
-        return min(
-            max(_CELLS_PER_CHUNK // max(len(self.names), 1), LEADING_ROWS), _MOST_ROWS_PER_CHUNK
-        )
+    def _batches(self, rows: Iterator[_RawRow]) -> Iterator[list[_RawRow]]:
+        """Group rows into those of each chunk."""
+        size = LEADING_ROWS
+        while batch := list(itertools.islice(rows, size)):
+            yield batch
+            size = self.chunk_rows
 
-    def chunk_sizes(self) -> Iterator[int]:
-        yield LEADING_ROWS
-        while True:
-            yield self.chunk_rows
-
-
-def check_width(features: int) -> None:
-    if features > MAX_FEATURES:
-        raise InputError(f"more than {MAX_FEATURES:,} columns besides the target")
-
-
-Chunk = TableChunk
+    def _chunk_from(
+        self, frame: pd.DataFrame, names: Sequence[FeatureName], lines: Sequence[int]
+    ) -> TableChunk:
+        """Make a chunk of a DataFrame whose columns have these names."""
+        series = dict(zip(names, (cells for _, cells in frame.items()), strict=True))
+        aside = {*self.ignored, *self.verbatim}
+        columns = {name: column_from(cells) for name, cells in series.items() if name not in aside}
+        return TableChunk(columns, lines, verbatim={name: series[name] for name in self.verbatim})
 
 
-class Frames(Table):
-    """A DataFrame in slices, or whichever `frames` with its columns are put in their place."""
+class FrameTable(Table):
+    """A DataFrame as a table.
+
+    `parts` yields its slices. A format may put there other frames that have the same columns.
+    """
 
     typed = True
     unit = "row"
+    can_skip = False
 
-    def __init__(self, head: pd.DataFrame) -> None:
-        super().__init__(list(head.columns))
-        self.frames = self._slices(head)
-        for name, series in head.items():
+    def __init__(self, frame: pd.DataFrame) -> None:
+        super().__init__(list(frame.columns))
+        size = self.chunk_rows
+        self.parts: Iterator[pd.DataFrame] = (
+            frame.iloc[start : start + size] for start in range(0, len(frame), size)
+        )
+        for name, series in frame.items():
             if isinstance(series.dtype, pd.CategoricalDtype):
                 self.declared[name] = Kind.CATEGORY
             elif holds_numbers(series):
                 self.declared[name] = Kind.NUMBER
 
-    def _slices(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        for start in range(0, len(frame), self.chunk_rows):
-            yield frame.iloc[start : start + self.chunk_rows]
-
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         start = 1
-        for frame in self.frames:
-            yield self.chunk_of(frame, range(start, start + len(frame)))
+        for frame in self.parts:
+            yield self._chunk_from(frame, self.names, range(start, start + len(frame)))
             start += len(frame)
 
 
-NumberedRows = Iterator[tuple[int, Sequence[Any]]]
-
-
-class Records(Table):
-    """Numbered rows that each have a cell for every name."""
+class RecordTable(Table):
+    """Numbered rows of Python values as a table, as spreadsheets and databases give them."""
 
     typed = True
     unit = "row"
 
-    def __init__(self, names: Sequence[FeatureName], rows: NumberedRows) -> None:
+    def __init__(
+        self,
+        names: Sequence[FeatureName],
+        rows: Iterator[tuple[int, Sequence[Any]]],
+        can_skip: bool = False,
+    ) -> None:
         super().__init__(names)
+        self.can_skip = can_skip
         self._rows = rows
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        for size in self.chunk_sizes():
-            if not (batch := list(itertools.islice(self._rows, size))):
-                return
+        for batch in self._batches(self._rows):
             numbers, rows = zip(*batch, strict=True)
-            cells = zip(self.names, zip(*rows, strict=True), strict=True)
-            yield TableChunk(
-                {n: _column(n, own) for n, own in cells if n not in self.ignored}, numbers
-            )
+            columns = {
+                name: _flat_column(name, cells)
+                for name, cells in zip(self.names, zip(*rows, strict=True), strict=True)
+                if name not in self.ignored
+            }
+            yield TableChunk(columns, numbers)
 
 
-def _column(name: FeatureName, cells: Sequence[Any]) -> Column:
+def _flat_column(name: FeatureName, cells: Sequence[Any]) -> Column:
     if any(issubclass(kind, list | dict | bytes | memoryview) for kind in set(map(type, cells))):
         raise InputError(
             f"column {name!r} holds lists, objects or bytes; leave it out with "
             f"{option('drop', [name])}"
         )
     return column_of(cells)
+
+
+def check_width(n_features: int) -> None:
+    """Refuse a table with more columns than a learner can take."""
+    if n_features > MAX_FEATURES:
+        raise InputError(f"more than {MAX_FEATURES:,} columns besides the target")
+
+
+def header_is_data() -> InputError:
+    """Return the refusal of a first row that has numbers where names are expected."""
+    return InputError(
+        f"the first row looks like data, not names; say {option('header', False)}, or "
+        f"{option('header', True)} if it does hold the names"
+    )

@@ -1,4 +1,4 @@
-"""Writing streams to files."""
+"""Writing a stream, or the parts of a table, as a CSV, ARFF or Parquet file."""
 
 import gzip
 import io
@@ -12,8 +12,9 @@ from typing import IO, Any
 
 import pandas as pd
 
-from streamrules.data.block import Events
+from streamrules.data.block import Events, Example
 from streamrules.data.tables import frame_from, holds_numbers, series_from
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.files import replacing
 from streamrules.readers.formats.arff import quote
@@ -23,44 +24,45 @@ from streamrules.readers.sources import format_of
 from streamrules.rules.export import spreadsheet
 from streamrules.streams.stream import blocks_of
 
-TARGET = "y"
+_TARGET = "y"
+_SUFFIXES = ("", ".csv", ".txt", ".arff", ".parquet", ".pq")
 
 
-def write(stream: Iterable[Any], path: Path) -> int:
+def write(stream: Iterable[Example], path: Path) -> int:
     """Write a stream with its labels in a last column. Return the number of rows."""
     return write_frames(_frames(stream), path)
 
 
 def write_frames(frames: Iterator[pd.DataFrame], path: Path, inert: bool = False) -> int:
-    """Write the parts of one table. With `inert`, a spreadsheet runs no text of a CSV."""
-    kind = format_of(path)
-    known = format_suffix(path) in ("", ".csv", ".txt", ".arff", ".parquet", ".pq")
-    if (
-        not known
-        or path.suffix.lower() == ".zip"
-        or (kind == "parquet" and path.suffix.lower() in COMPRESSORS)
-    ):
+    """Write the parts of one table, in the format of the path's suffix. Return the number of rows.
+
+    With `inert`, text in a CSV is escaped so that a spreadsheet does not run it as a formula.
+    """
+    file_format, suffix = format_of(path), path.suffix.lower()
+    cannot_compress = suffix == ".zip" or (file_format == "parquet" and suffix in COMPRESSORS)
+    if cannot_compress or format_suffix(path) not in _SUFFIXES:
         raise InputError(f"cannot write {path.name}; use .csv, .arff or .parquet")
-    frames = _alike(map(spreadsheet.inert_frame, frames) if inert and kind == "csv" else frames)
+    if inert and file_format == "csv":
+        frames = map(spreadsheet.inert_frame, frames)
+    frames = _with_same_columns(frames)
     with replacing(path) as draft:
-        if kind == "parquet":
+        if file_format == "parquet":
             return _write_parquet(frames, draft)
         with (
             draft.open("wb") as raw,
             io.TextIOWrapper(_compressed(raw, path), "utf-8", newline="") as file,
         ):
-            return _write_csv(frames, file) if kind == "csv" else _write_arff(frames, file)
+            return _write_csv(frames, file) if file_format == "csv" else _write_arff(frames, file)
 
 
 def _compressed(raw: IO[bytes], path: Path) -> Any:
-    if path.suffix.lower() == ".gz":  # Its header has a name, which must not be the draft's.
+    suffix = path.suffix.lower()
+    if suffix == ".gz":  # Its header has a name, which must not be the draft's.
         return gzip.GzipFile(path.name, "wb", fileobj=raw, mtime=0)
-    return (
-        COMPRESSORS[path.suffix.lower()](raw, "wb") if path.suffix.lower() in COMPRESSORS else raw
-    )
+    return COMPRESSORS[suffix](raw, "wb") if suffix in COMPRESSORS else raw
 
 
-def _alike(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _with_same_columns(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     names = None
     for frame in frames:
         names = names or list(frame)
@@ -69,23 +71,22 @@ def _alike(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield frame.reindex(columns=names).rename(columns=str)
 
 
-def _frames(stream: Iterable[Any]) -> Iterator[pd.DataFrame]:
+def _frames(stream: Iterable[Example]) -> Iterator[pd.DataFrame]:
     for block in blocks_of(stream):
         frame = frame_from(block)
         if events := block.events:
             log = {"id": events.ids, "time": events.time_cells, "label_time": _label_times(events)}
-            own = {name: cells for name, cells in log.items() if cells is not None}
-            frame = pd.concat([pd.DataFrame(own).infer_objects(), frame], axis="columns")
-        frame["class" if TARGET in frame else TARGET] = series_from(block.labels)
+            log = {name: cells for name, cells in log.items() if cells is not None}
+            frame = pd.concat([pd.DataFrame(log).infer_objects(), frame], axis="columns")
+        frame["class" if _TARGET in frame else _TARGET] = series_from(block.labels)
         yield frame
 
 
-def _label_times(events: Events) -> Any:
+def _label_times(events: Events) -> pd.Series | None:
     if events.label_times is None or events.scale is None:
         return None
-    return pd.Series(events.scale.shown(events.label_times)).mask(
-        events.label_times == events.scale.never
-    )
+    never = events.label_times == events.scale.never
+    return pd.Series(events.scale.shown(events.label_times)).mask(never)
 
 
 def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
@@ -97,8 +98,9 @@ def _write_csv(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
-    """A column's type is known only at the end, so the parts wait in a temporary file."""
-    pyarrow, schemas, rows = import_pyarrow(), [], 0
+    """Write Parquet. Types are known only at the end, so the parts wait in a temporary file."""
+    pyarrow = import_pyarrow()
+    schemas, rows = [], 0
     with tempfile.TemporaryFile() as spool:
         for frame in frames:
             empty = {str(name): None for name, cells in frame.items() if cells.isna().all()}
@@ -115,20 +117,22 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
 
 
 def _write_arff(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
-    """The header lists every category, so the rows wait in a temporary file."""
-    first, rows = next(frames), 0
-    nominal = [
-        name for name in first if not holds_numbers(first[name]) or name == first.columns[-1]
-    ]
-    values: dict[Any, dict[str, None]] = {name: {} for name in nominal}
+    """Write ARFF. Its header lists every category, so the rows wait in a temporary file."""
+    first = next(frames)
+    target = first.columns[-1]
+    categories: dict[FeatureName, set[str]] = {
+        name: set() for name, cells in first.items() if name == target or not holds_numbers(cells)
+    }
+    rows = 0
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as body:
         for frame in itertools.chain([first], frames):
-            columns = [_arff_cells(cells, values.get(name)) for name, cells in frame.items()]
+            columns = [_arff_cells(cells, categories.get(name)) for name, cells in frame.items()]
             body.writelines(",".join(row) + "\n" for row in zip(*columns, strict=True))
             rows += len(frame)
         file.write("@relation stream\n")
         for name in first:
-            kind = "{" + ",".join(sorted(values[name])) + "}" if name in values else "numeric"
+            listed = ",".join(sorted(categories.get(name, ())))
+            kind = f"{{{listed}}}" if name in categories else "numeric"
             file.write(f"@attribute {quote(str(name))} {kind}\n")
         file.write("@data\n")
         body.seek(0)
@@ -136,9 +140,11 @@ def _write_arff(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
     return rows
 
 
-def _arff_cells(column: pd.Series, seen: dict[str, None] | None) -> list[str]:
+def _arff_cells(column: pd.Series, categories: set[str] | None) -> list[str]:
+    """Write a column's cells. Those of a nominal column are quoted, and join its `categories`."""
     pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
-    cells = ["?" if gap else str(v) if seen is None else quote(str(v)) for v, gap in pairs]
-    if seen is not None:
-        seen.update(dict.fromkeys(cell for cell in cells if cell != "?"))
+    if categories is None:
+        return ["?" if is_gap else str(number) for number, is_gap in pairs]
+    cells = ["?" if is_gap else quote(str(value)) for value, is_gap in pairs]
+    categories.update(set(cells) - {"?"})
     return cells

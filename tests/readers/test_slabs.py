@@ -68,7 +68,7 @@ def test_an_odd_line_is_read_alike(tmp_path, kind, odd, end):
     path = tmp_path / f"rows.{kind}"
     path.write_bytes((HEADERS[kind] + "\n".join([*plain * 520, *odd, *plain * 20]) + end).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_SLAB", 100)
+        patch.setattr(delimited, "_SLAB_CHARACTERS", 100)
         at_once = outcome(path)
         patch.setattr(lines.NumberedLines, "look_ahead", lambda *_: "")
         assert at_once == outcome(path)
@@ -79,7 +79,9 @@ def test_plain_lines_are_not_taken_one_by_one(file, monkeypatch, kind, row):
     path, passed = file(HEADERS[kind] + f"1,p,p\n{row}\n" * 1500, f"rows.{kind}"), []
     pass_over = lines.NumberedLines.pass_over
     monkeypatch.setattr(
-        lines.NumberedLines, "pass_over", lambda own, n: passed.append(n) or pass_over(own, n)
+        lines.NumberedLines,
+        "pass_over",
+        lambda self, count: passed.append(count) or pass_over(self, count),
     )
     assert len(outcome(path)) == 3000
     assert passed == [2000]

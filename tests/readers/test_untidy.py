@@ -156,4 +156,4 @@ def test_endless_categories_do_not_grow_memory(file):
 )
 def test_the_quick_ways_through_an_arff_row_agree_with_the_full_parser(cells):
     text = ",".join(cells)
-    assert arff.dense_row(text) == (arff._cells(text, 0)[0], None)
+    assert arff._split_dense_row(text) == (arff._scan_cells(text, 0)[0], None)

@@ -1,14 +1,17 @@
 """CSV and other files of delimited text.
 
-pandas parses the cells. It pads short rows and does not say which line a row came from, so the
-rows are first counted out here.
+pandas parses every cell. But it pads a short row and does not say which line a row came from, so
+the rows are first counted out here. A slab of many lines, each of them plainly one row, is checked
+at once with NumPy. Only the lines of other slabs are checked one by one, which makes reading 6 to
+10 times as slow.
 """
 
+import abc
 import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,13 +23,47 @@ from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS, Layout
-from streamrules.readers.table import Table, TableChunk
+from streamrules.readers.table import Table, TableChunk, header_is_data
 
 _SEPARATORS = ",;\t|"
+_SLAB_CHARACTERS = 3_500_000
+"""A slab is large because pandas spends a fixed time on each column of each."""
+_MOST_SLAB_ROWS = 32_768
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+"""Before pandas 3.1, the default parser reads some decimals one bit wrong."""
 
 
-class Delimited(Table):
-    """Rows of cells. By default the separator is whichever cuts the first row into the most."""
+class SlabTable(Table):
+    """A text file that is read in slabs of many lines where it can be, and else row by row."""
+
+    _lines: NumberedLines
+    _numeric: Collection[FeatureName]
+
+    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+        self._numeric = numeric
+        lines = self._lines
+        chunk = self._read_rows(LEADING_ROWS)
+        while chunk is not None:
+            yield chunk
+            slab = lines.look_ahead(min(_SLAB_CHARACTERS, int(_MOST_SLAB_ROWS * lines.mean_length)))
+            chunk = self._read_slab(slab.encode(), lines.number + 1) if slab else None
+            if chunk is None:
+                chunk = self._read_rows(self.chunk_rows)
+            else:
+                lines.pass_over(len(chunk.lines))
+
+    @abc.abstractmethod
+    def _read_rows(self, count: int) -> TableChunk | None:
+        """Read up to so many rows one by one. Return None at the end of the file."""
+
+    @abc.abstractmethod
+    def _read_slab(self, slab: bytes, first_line: int) -> TableChunk | None:
+        """Read whole lines at once. Return None unless each is plainly one row."""
+
+
+class DelimitedTable(SlabTable):
+    """A CSV file. By default the separator is whichever cuts the first row into the most cells."""
 
     def __init__(
         self,
@@ -36,177 +73,141 @@ class Delimited(Table):
         separator: str | None,
         fewest_columns: int,
     ) -> None:
+        self._lines = lines
         self._layout = layout
-        self._cells = parser
-        first = next(((n, line) for n, line in lines if line.strip(_SEPARATORS + ' \n"')), None)
-        if first is None:
+        self._parser = parser
+        filled = ((number, line) for number, line in lines if line.strip(_SEPARATORS + ' \n"'))
+        number, line = next(filled, (0, ""))
+        if not line:
             raise InputError("the file is empty")
-        self._source = lines
-        self._lines: Iterator[tuple[int, str]] = lines
-        self._separator = separator or likeliest_separator(first[1], layout.decimal)
-        text, cells = self._record(*first)
+        self._separator = separator or likeliest_separator(line, layout.decimal)
+        text, header = self._split_row(number, line)
         if layout.header is False:
-            self._lines = itertools.chain([(first[0], text)], lines)
-            cells = [""] * len(cells)
+            header = [""] * len(header)
+            self._rows = self._checked_rows(itertools.chain([(number, text)], lines))
         else:
-            cells = _without_trailing_blanks(cells)
-        if len(cells) < fewest_columns:
+            while header and not header[-1]:
+                header.pop()
+            self._rows = self._checked_rows(lines)
+        if len(header) < fewest_columns:
             raise InputError(
-                f"line {first[0]} has only one column; name the separator with "
-                f"{option('separator')}, or, {_skip_hint()}"
+                f"line {number} has only one column; name the separator with "
+                f"{option('separator')}, or, {_advice_on_title()}"
             )
-        self._unnamed = [position for position, name in enumerate(cells, 1) if not name]
-        self._worded = set(range(len(cells)))
-        super().__init__([name or f"column{i}" for i, name in enumerate(cells, 1)])
+        super().__init__([name or f"column{place}" for place, name in enumerate(header, 1)])
+        self._unnamed = [place for place, name in enumerate(header, 1) if not name]
+        self._inferred = set(range(len(header)))
 
     def check_header(self, numeric: Collection[FeatureName]) -> None:
         if self._layout.header is not None:
             return
         if self._unnamed:
             warn(f"column {self._unnamed[0]} has no name, and is called column{self._unnamed[0]}")
-        counted = self.names[:-1] == [str(i) for i in range(len(self.names) - 1)]
-        if numeric and not counted and all(self._cells.number(n) is not None for n in numeric):
-            raise InputError(
-                f"the first row looks like data, not names; say {option('header', False)}, or "
-                f"{option('header', True)} if it does hold the names"
-            )
+        are_positions = self.names[:-1] == [str(place) for place in range(len(self.names) - 1)]
+        are_numbers = all(self._parser.number(name) is not None for name in numeric)
+        if numeric and are_numbers and not are_positions:
+            raise header_is_data()
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        rows = self._rows()
+    def _read_rows(self, count: int) -> TableChunk | None:
+        if not (batch := list(itertools.islice(self._rows, count))):
+            return None
+        lines, texts = zip(*batch, strict=True)
+        if self._separator.isascii():
+            return self._parse("".join(texts).encode(), self._separator, lines)
+        # pandas takes only ASCII for a separator, so the rows are written anew with commas.
+        with_commas = io.StringIO()
+        csv.writer(with_commas).writerows(self._csv_rows(io.StringIO("".join(texts))))
+        return self._parse(with_commas.getvalue().encode(), ",", lines)
 
-        def one_by_one(size: int) -> TableChunk | None:
-            if not (batch := list(itertools.islice(rows, size))):
-                return None
-            lines, texts = zip(*batch, strict=True)
-            text = (
-                "".join(texts) if self._separator.isascii() else self._with_commas("".join(texts))
-            )
-            return self._parse(text.encode(), lines, numeric)
+    def _read_slab(self, slab: bytes, first_line: int) -> TableChunk | None:
+        if not self._separator.isascii() or self._separator == " ":  # A run of spaces is one gap.
+            return None
+        if not (count := count_rows(slab, self._separator, '"', len(self.names))):
+            return None
+        return self._parse(slab, self._separator, range(first_line, first_line + count))
 
-        def at_once(slab: bytes, first: int) -> TableChunk | None:
-            if not self._separator.isascii() or self._separator == " ":  # Runs of spaces are one.
-                return None
-            count = count_rows(slab, self._separator, '"', len(self.names))
-            return self._parse(slab, range(first, first + count), numeric) if count else None
-
-        return chunks(self._source, at_once, one_by_one, self.chunk_rows)
-
-    def _parse(
-        self, text: bytes, lines: Sequence[int], numeric: Collection[FeatureName]
-    ) -> TableChunk:
-        plain_numbers = self._layout.decimal == "." and self._layout.thousands is None
+    def _parse(self, text: bytes, separator: str, lines: Sequence[int]) -> TableChunk:
+        """Make a chunk of rows whose widths have been checked."""
         unread = set(self.ignored) - set(self.verbatim)
-        read = {place: name for place, name in enumerate(self.names) if name not in unread}
-        numbers = {place for place, name in read.items() if plain_numbers and name in numeric}
+        wanted = {place: name for place, name in enumerate(self.names) if name not in unread}
+        numeric = set()
+        if self._layout.decimal == "." and self._layout.thousands is None:
+            numeric = {place for place, name in wanted.items() if name in self._numeric}
         try:
-            frame = parse(
+            frame = parse_rows(
                 text,
                 len(self.names),
-                self._separator if self._separator.isascii() else ",",
-                read.keys() - numbers,
-                self._worded,
-                usecols=list(read) or [0],
-                na_values={place: list(self._cells.blanks) for place in numbers},
+                separator,
+                as_text=wanted.keys() - numeric,
+                inferred=self._inferred,
+                usecols=list(wanted) or [0],
+                na_values={place: list(self._parser.blanks) for place in numeric},
             )
         except pd.errors.ParserError:
             raise InputError(f"line {lines[-1]} opens a quotation that is never closed") from None
         if len(frame) != len(lines):
             raise InputError(f"lines {lines[0]} to {lines[-1]} have unbalanced quotation marks")
-        return self.chunk_of(frame, lines, [self.names[int(place)] for place in frame.columns])
+        return self._chunk_from(frame, [self.names[int(place)] for place in frame.columns], lines)
 
-    def _with_commas(self, text: str) -> str:
-        """Write rows anew, for a separator outside ASCII, which pandas' parser cannot take."""
-        rows = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
-        csv.writer(out := io.StringIO()).writerows(rows)
-        return out.getvalue()
-
-    def _rows(self) -> Iterator[tuple[int, str]]:
-        """Yield the text of each row that is not empty, having checked its width."""
-        separator, gaps = self._separator, len(self.names) - 1
-        may_be_blank = separator + " \t\n"
-        first = True
-        for number, text in self._lines:
-            if text.count(separator) != gaps or '"' in text or text[0] in may_be_blank:
-                text, cells = self._record(number, text)
+    def _checked_rows(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        """Yield the line and text of each row that is not empty, having checked its width."""
+        separator, width = self._separator, len(self.names)
+        starts_of_blank = separator + " \t\n"
+        is_first = True
+        for number, text in lines:
+            if text.count(separator) != width - 1 or '"' in text or text[0] in starts_of_blank:
+                text, cells = self._split_row(number, text)
                 if not any(cells):
                     continue
-                if len(cells) <= gaps or any(cells[gaps + 1 :]):
-                    raise self._ragged(number, cells, first)
-            first = False
+                if len(cells) < width or any(cells[width:]):
+                    raise self._wrong_width(number, len(cells), is_first)
+            is_first = False
             yield number, text
 
-    def _record(self, number: int, line: str) -> tuple[str, list[str]]:
-        """Return the text and cells of the row that starts here; quotes may span lines."""
+    def _split_row(self, number: int, line: str) -> tuple[str, list[str]]:
+        """Return the text and cells of the row that starts here. A quotation may span lines."""
         taken = [line]
 
-        def continued() -> Iterator[str]:
+        def from_here() -> Iterator[str]:
             yield line
-            for _, more in self._lines:
-                taken.append(more)
-                yield more
+            for _, later in self._lines:
+                taken.append(later)
+                yield later
 
         try:
-            cells = next(csv.reader(continued(), delimiter=self._separator, skipinitialspace=True))
+            cells = next(self._csv_rows(from_here()))
         except csv.Error as error:
             raise InputError(f"line {number}: {error}; is a quotation left open?") from None
         return "".join(taken), [cell.strip() for cell in cells]
 
-    def _ragged(self, number: int, cells: list[str], first: bool) -> InputError:
-        fix = f"mend it, or leave it out with {option('skip_lines', [number])}"
-        if first:
-            fix = f"{_skip_hint()}; if the separator is not {self._separator!r}, "
-            fix += f"give {option('separator')}"
+    def _csv_rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+
+    def _wrong_width(self, number: int, n_cells: int, is_first: bool) -> InputError:
+        advice = f"mend it, or leave it out with {option('skip_lines', [number])}"
+        if is_first:
+            advice = (
+                f"{_advice_on_title()}; if the separator is not {self._separator!r}, "
+                f"give {option('separator')}"
+            )
         return InputError(
-            f"line {number} has {len(cells)} cells where {len(self.names)} are expected; {fix}"
+            f"line {number} has {n_cells} cells where {len(self.names)} are expected; {advice}"
         )
 
 
-def _skip_hint() -> str:
+def _advice_on_title() -> str:
     return f"if a title stands above the header, pass over it with {option('skip')}"
 
 
 def likeliest_separator(line: str, decimal: str) -> str:
+    """Return the commonest separator outside a line's quotations. The decimal mark loses a tie."""
     unquoted = "".join(line.split('"')[::2])
-    return max(sorted(_SEPARATORS, key=decimal.__eq__), key=unquoted.count)
-
-
-def _without_trailing_blanks(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
-"""Before pandas 3.1, the default parser reads some decimals one bit wrong."""
-_SLAB = 3_500_000
-"""The characters that are parsed at once. pandas spends a fixed time on each column of each."""
-_MOST_ROWS = 32_768
-
-
-def chunks(
-    lines: NumberedLines,
-    at_once: Callable[[bytes, int], TableChunk | None],
-    one_by_one: Callable[[int], TableChunk | None],
-    rows_per_chunk: int,
-) -> Iterator[TableChunk]:
-    """Read the leading rows one by one, and then each slab at once if that can be done.
-
-    `at_once` takes a slab and the number of its first line, and `one_by_one` a number of rows.
-    """
-    chunk = one_by_one(LEADING_ROWS)
-    while chunk is not None:
-        yield chunk
-        slab = lines.look_ahead(min(_SLAB, int(_MOST_ROWS * lines.mean_length)))
-        if slab and (chunk := at_once(slab.encode(), lines.number + 1)):
-            lines.pass_over(len(chunk.lines))
-        else:
-            chunk = one_by_one(rows_per_chunk)
+    return max(_SEPARATORS, key=lambda mark: (unquoted.count(mark), mark != decimal))
 
 
 def count_rows(slab: bytes, separator: str, quote: str, width: int) -> int:
     """Return the number of lines, or 0 unless each is a row of this width that is not blank."""
-    if b"\0" in slab or (quote.encode() in slab and _quotes_a_mark(slab, separator, quote)):
+    if b"\0" in slab or (quote.encode() in slab and _quotes_a_break(slab, separator, quote)):
         return 0
     codes = np.frombuffer(slab, np.uint8)
     starts = np.append(0, np.flatnonzero(codes[:-1] == ord("\n")) + 1)
@@ -216,24 +217,26 @@ def count_rows(slab: bytes, separator: str, quote: str, width: int) -> int:
     if (gaps != width - 1).any() or np.count_nonzero(is_gap) != len(starts) * (width - 1):
         return 0
     fillers = f"{separator}{quote} \t".encode()
-    blank = b"\n[" + re.escape(fillers) + b"]*+\n"
+    blank_line = b"\n[" + re.escape(fillers) + b"]*+\n"
     may_be_blank = np.isin(codes[starts], [*fillers, ord("\n")]).any()
-    return 0 if may_be_blank and re.search(blank, b"\n" + slab) else len(starts)
+    return 0 if may_be_blank and re.search(blank_line, b"\n" + slab) else len(starts)
 
 
-def _quotes_a_mark(slab: bytes, separator: str, quote: str) -> bool:
-    """Tell whether a quotation holds a separator or a line end."""
-    outline = slab.translate(None, bytes(set(range(256)) - set(f"{separator}{quote}\n".encode())))
+def _quotes_a_break(slab: bytes, separator: str, quote: str) -> bool:
+    """Tell whether any quotation holds a separator or a line end."""
+    other_bytes = bytes(set(range(256)) - set(f"{separator}{quote}\n".encode()))
+    outline = slab.translate(None, other_bytes)
     return quote.encode() in outline.replace(2 * quote.encode(), b"")
 
 
-def parse(
-    text: bytes, width: int, separator: str, as_text: set[int], worded: set[int], **options: Any
+def parse_rows(
+    text: bytes, width: int, separator: str, as_text: set[int], inferred: set[int], **keywords: Any
 ) -> pd.DataFrame:
-    """Return cells under their positions. Those not read `as_text` are numbers if they all are.
+    """Parse rows with pandas, into columns named by position.
 
-    pandas reads text several times as fast if it finds the type itself. So `worded` holds the
-    columns of `as_text` that it is trusted with, and loses any in which it sees only numbers.
+    A column is text if it is in `as_text`, or if any of its cells is no number. pandas reads text
+    several times as fast if it infers the type itself, so it is left to do that for the columns in
+    `inferred`. One that it then gets wrong is removed from that set, and read again.
     """
     frame: pd.DataFrame = pd.read_csv(
         io.BytesIO(text),
@@ -241,21 +244,23 @@ def parse(
         header=None,
         names=range(width),
         index_col=False,
-        dtype=dict.fromkeys(as_text - worded, object),
+        dtype=dict.fromkeys(as_text - inferred, object),
         keep_default_na=False,
         skipinitialspace=_has_padding(text, separator),  # It slows every cell.
         low_memory=False,
         **_EXACT_FLOATS,
-        **options,
+        **keywords,
     )
-    if misread := {own for own in worded & as_text if infer_dtype(frame[own]) != "string"}:
-        worded -= misread
-        return parse(text, width, separator, as_text, worded, **options)
+    if misread := {place for place in inferred & as_text if infer_dtype(frame[place]) != "string"}:
+        inferred -= misread
+        return parse_rows(text, width, separator, as_text, inferred, **keywords)
     return frame
 
 
 def _has_padding(text: bytes, separator: str) -> bool:
     """Tell whether any cell starts with a space."""
+    if b" " not in text:
+        return False
     codes = np.frombuffer(text, np.uint8)
-    before = codes[:-1][codes[1:] == ord(" ")] if b" " in text else codes[:0]
+    before = codes[:-1][codes[1:] == ord(" ")]
     return text[:1] == b" " or bool(((before == ord(separator)) | (before == ord("\n"))).any())

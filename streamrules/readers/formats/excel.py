@@ -1,8 +1,10 @@
-"""A sheet of an Excel file, through openpyxl."""
+"""A sheet of an Excel file, through openpyxl.
 
-from __future__ import annotations
+Read by rows, openpyxl leaves out merged cells and declared tables, so those come from the XML.
+"""
 
 import contextlib
+import functools
 import itertools
 import zipfile
 from collections import Counter
@@ -15,31 +17,78 @@ from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.extras import require
 from streamrules.readers.options import Layout
-from streamrules.readers.table import NumberedRows, Records, Table
+from streamrules.readers.table import RecordTable, Table, header_is_data
 
-_ROWS_FOR_FORMATS = 30
+_TOP_ROWS = 30
+"""The rows in which a header and formats of percentages are looked for."""
+_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_TABLE_LINK = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
+
+
+class _SheetRow(NamedTuple):
+    """A row of a sheet, which may end before the last column."""
+
+    number: int
+    cells: Sequence[Any]
+
+    def cell(self, column: int) -> Any:
+        return self.cells[column] if column < len(self.cells) else None
+
+
+class _Area(NamedTuple):
+    """A rectangle of cells. Its rows count from 1, and its columns from 0."""
+
+    rows: range
+    columns: range
+
+    @classmethod
+    def parse(cls, reference: str) -> "_Area":
+        """Read a reference such as `B2:D9`."""
+        from openpyxl.utils import range_boundaries
+
+        left, top, right, bottom = range_boundaries(reference)
+        return cls(range(top, bottom + 1), range(left - 1, right))
+
+
+class _DeclaredTable(NamedTuple):
+    """An area that was made a table in Excel, and its rows of totals."""
+
+    name: str
+    area: _Area
+    totals: range
 
 
 @contextlib.contextmanager
 def open_sheet(path: Path, layout: Layout) -> Iterator[Table]:
+    """Open the sheet that the layout names, or else the first."""
     openpyxl = require("openpyxl", "excel")
     with path.open("rb") as file:
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheet = book[_chosen([sheet.title for sheet in book.worksheets], layout.sheet)]
-            structure = layout_of(zipfile.ZipFile(file), sheet, layout)
+            sheet = book[_choose_sheet([sheet.title for sheet in book.worksheets], layout.sheet)]
+            archive = zipfile.ZipFile(file)
+            part = sheet._worksheet_path  # openpyxl has no public way to it.
+            tables = _declared_tables(archive, part)
+            totals = (row for table in tables for row in table.totals)
+            skipped = frozenset([*layout.skip_lines, *totals])
+            merged = _scan_sheet(path, part, archive.getinfo(part).CRC, layout.skip, skipped)
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(
                 f"this is not a whole Excel file, or has a password: {error}"
             ) from None
         sheet.reset_dimensions()  # Some programs state too few rows, which would cut it short.
         _warn_of_percentages(sheet)
-        table = _table(_numbered(sheet, structure, layout), structure.merged, layout)
-        table.has_sheet = True
-        yield table
+        rows: Iterator[_SheetRow] = (
+            _SheetRow(number, cells)
+            for number, cells in enumerate(sheet.iter_rows(values_only=True), 1)
+            if number > layout.skip and number not in skipped and not all(map(is_blank, cells))
+        )
+        if tables := [table for table in tables if table.area.rows.start > layout.skip]:
+            rows = _within(tables[0], rows)
+        yield _as_table(rows, merged, layout.header)
 
 
-def _chosen(names: list[str], wanted: str | None) -> str:
+def _choose_sheet(names: list[str], wanted: str | None) -> str:
     if not names:
         raise InputError(
             "it has no sheet that can be read; if it is a Strict Open XML workbook, save it as an "
@@ -52,8 +101,54 @@ def _chosen(names: list[str], wanted: str | None) -> str:
     return wanted or names[0]
 
 
+def _declared_tables(archive: zipfile.ZipFile, part: str) -> list[_DeclaredTable]:
+    """Return the tables of the sheet whose XML is this part of the archive, topmost first."""
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+
+    if (links := get_rels_path(part)) not in archive.namelist():
+        return []
+    tables = []
+    for link in get_dependents(archive, links).find(_TABLE_LINK):
+        declaration = ElementTree.fromstring(archive.read(link.target)).attrib
+        area = _Area.parse(declaration["ref"])
+        totals = range(area.rows.stop - int(declaration.get("totalsRowCount", 0)), area.rows.stop)
+        tables.append(_DeclaredTable(declaration.get("displayName", ""), area, totals))
+    return sorted(tables, key=lambda table: table.area.rows.start)
+
+
+@functools.lru_cache(maxsize=4)
+def _scan_sheet(
+    path: Path, part: str, checksum: int, skip: int, skipped: frozenset[int]
+) -> Sequence[_Area]:
+    """Return a sheet's merged areas, and check the formulas in the rows that will be read.
+
+    This goes through all its XML, so the result serves every pass until the checksum changes.
+    """
+    merged = []
+    with zipfile.ZipFile(path) as archive, archive.open(part) as xml:
+        for _, element in ElementTree.iterparse(xml):
+            if element.tag == f"{_MAIN}row":
+                number = int(element.get("r", skip + 1))
+                if number > skip and number not in skipped:
+                    _check_formulas(element)
+                element.clear()
+            elif element.tag == f"{_MAIN}mergeCell":
+                merged.append(_Area.parse(element.attrib["ref"]))
+    return merged
+
+
+def _check_formulas(row: ElementTree.Element) -> None:
+    """Refuse a formula without a value, which would pass for an empty cell."""
+    for cell in row.iterfind(f"*[{_MAIN}f]"):
+        if not cell.findtext(f"{_MAIN}v") and cell.get("t") not in ("str", "inlineStr"):
+            raise InputError(
+                f"the formula in {cell.get('r')} has no value yet; open the file in a "
+                "spreadsheet program and save it"
+            )
+
+
 def _warn_of_percentages(sheet: Any) -> None:
-    for cell in itertools.chain.from_iterable(sheet.iter_rows(max_row=_ROWS_FOR_FORMATS)):
+    for cell in itertools.chain.from_iterable(sheet.iter_rows(max_row=_TOP_ROWS)):
         if isinstance(cell.value, float) and cell.number_format.endswith("%"):
             warn(
                 f"cell {cell.coordinate} shows {100 * cell.value:g}%, and is read as the "
@@ -63,196 +158,122 @@ def _warn_of_percentages(sheet: Any) -> None:
             return
 
 
-def _numbered(sheet: Any, structure: SheetStructure, layout: Layout) -> NumberedRows:
-    rows: NumberedRows = enumerate(sheet.iter_rows(values_only=True), 1)
-    rows = (
-        (number, row)
-        for number, row in rows
-        if number > layout.skip and number not in structure.skipped and not all(map(is_blank, row))
-    )
-    tables = [table for table in structure.tables if table.area.rows.start > layout.skip]
-    return _within(tables[0], rows) if tables else rows
-
-
-def _within(table: DeclaredTable, rows: NumberedRows) -> NumberedRows:
+def _within(table: _DeclaredTable, rows: Iterator[_SheetRow]) -> Iterator[_SheetRow]:
     """Keep a declared table, with the columns and rows that were added right beside it."""
     left, right = table.area.columns.start, table.area.columns.stop
-    last, is_first = table.area.rows.stop - 1, True
-    for number, row in itertools.dropwhile(lambda own: own[0] < table.area.rows.start, rows):
-        while is_first and left and not is_blank(_cell(row, left - 1)):
-            left -= 1
-        while is_first and not is_blank(_cell(row, right)):
-            right += 1
-        if number > last + (not table.totals):
-            warn(f"the table {table.name!r} is read, and not what stands below it in row {number}")
+    last = table.area.rows.stop - 1
+    rows = itertools.dropwhile(lambda row: row.number < table.area.rows.start, rows)
+    for count, row in enumerate(rows):
+        if count == 0:
+            while left and not is_blank(row.cell(left - 1)):
+                left -= 1
+            while not is_blank(row.cell(right)):
+                right += 1
+        if row.number > (last if table.totals else last + 1):
+            warn(
+                f"the table {table.name!r} is read, and not what stands below it in row "
+                f"{row.number}"
+            )
             return
-        last, is_first = max(last, number), False
-        if not all(map(is_blank, row[left:right])):
-            yield number, [*[None] * left, *row[left:right]]
+        last = max(last, row.number)
+        if _count_filled(row.cells[left:right]):
+            yield _SheetRow(row.number, [*[None] * left, *row.cells[left:right]])
 
 
-def _cell(row: Sequence[Any], place: int) -> Any:
-    return row[place] if place < len(row) else None
-
-
-def _table(rows: NumberedRows, merged: list[Area], layout: Layout) -> Table:
-    leading = list(itertools.islice(rows, _ROWS_FOR_FORMATS))
-    if not leading:
+def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool | None) -> Table:
+    """Find the header among rows that are not blank, and make a table of those below it."""
+    top = list(itertools.islice(rows, _TOP_ROWS))
+    if not top:
         raise InputError("the sheet is empty")
     depth = 1
-    while layout.header is not False and depth < len(leading):
-        if not _goes_on(leading[depth - 1], leading[depth], merged):
+    for row, below in itertools.pairwise(top):
+        if header is False or not _continues(row, below, merged):
             break
         depth += 1
-    cells = _header(leading[:depth], merged)
-    start, stop = min(cells), max(cells) + 1
-    below = [own for own in leading[depth:] if sum(not is_blank(cell) for cell in own[1]) > 1]
-    if len(cells) == 1 and below:
+    titles = _column_titles(top[:depth], merged)
+    columns = range(min(titles), max(titles) + 1)
+    wider = [row for row in top[depth:] if _count_filled(row.cells) > 1]
+    if len(titles) == 1 and wider:
         raise InputError(
-            f"row {leading[0][0]} has only one cell; if it is a title, pass over it with "
-            f"{option('skip', below[0][0] - 1)}"
+            f"row {top[0].number} has only one cell; if it is a title, pass over it with "
+            f"{option('skip', wider[0].number - 1)}"
         )
-    if layout.header is False:
-        cells, depth = {}, 0
-    _check_header(list(cells.values()), layout)
-    names = [str(cells.get(place, f"column{place + 1}")).strip() for place in range(start, stop)]
-    body = _filled_down(
-        itertools.chain(leading[depth:], rows), merged, leading[depth - 1][0] * bool(depth)
-    )
-    return Records(names, (_cells(*row, start, stop) for row in body))
+    if header is None and _look_like_data(list(titles.values())):
+        raise header_is_data()
+    if header is False:
+        titles, depth = {}, 0
+    names = [str(titles.get(column, f"column{column + 1}")).strip() for column in columns]
+    header_end = top[depth - 1].number if depth else 0
+    in_body = [area for area in merged if area.rows.start > header_end]
+    body = _filled_down(itertools.chain(top[depth:], rows), in_body)
+    return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body), can_skip=True)
 
 
-def _goes_on(row: tuple[int, Any], below: tuple[int, Any], merged: list[Area]) -> bool:
-    """Tell whether a header takes the next row too, because its merged cells say so."""
-    own = [area for area in merged if row[0] in area.rows]
-    if any(below[0] in area.rows for area in own):
+def _continues(row: _SheetRow, below: _SheetRow, merged: Sequence[_Area]) -> bool:
+    """Tell whether the merged cells in a header's row show that it takes the next row too."""
+    areas = [area for area in merged if row.number in area.rows]
+    if any(below.number in area.rows for area in areas):
         return True
-    wide_below = {area.columns for area in merged if area.rows.start == below[0]}
-    are_words = all(isinstance(cell, str | None) for cell in below[1])
-    return are_words and any(
-        sum(not is_blank(_cell(below[1], place)) for place in area.columns) > 1
-        or (area.columns in wide_below and sum(not is_blank(cell) for cell in row[1]) == 1)
-        for area in own
-    )
+    if not all(isinstance(cell, str | None) for cell in below.cells):
+        return False
+    if any(_count_filled([below.cell(column) for column in area.columns]) > 1 for area in areas):
+        return True  # A group stands above its columns.
+    spans_below = {area.columns for area in merged if area.rows.start == below.number}
+    return _count_filled(row.cells) == 1 and any(area.columns in spans_below for area in areas)
 
 
-def _header(rows: list[tuple[int, Any]], merged: list[Area]) -> dict[int, Any]:
+def _column_titles(header: Sequence[_SheetRow], merged: Sequence[_Area]) -> dict[int, Any]:
     """Name each column by its lowest cell, and by the group above it too if that is not enough."""
-    names: dict[int, Any] = {}
+    titles: dict[int, Any] = {}
     groups: dict[int, Any] = {}
-    for number, row in rows:
-        wide = {own.columns.start: own.columns for own in merged if own.rows.start == number}
-        for place, cell in ((p, cell) for p, cell in enumerate(row) if not is_blank(cell)):
-            if len(columns := wide.get(place, ())) > 1 and number < rows[-1][0]:
-                groups |= dict.fromkeys(columns, cell)
+    for number, cells in header:
+        spans = {area.columns.start: area.columns for area in merged if area.rows.start == number}
+        for column, cell in enumerate(cells):
+            if is_blank(cell):
+                continue
+            if len(spans.get(column, ())) > 1 and number < header[-1].number:
+                groups |= dict.fromkeys(spans[column], cell)
             else:
-                names[place] = cell
-    counts = Counter(names.values())
+                titles[column] = cell
+    counts = Counter(titles.values())
     return {
-        place: f"{groups[place]} {name}" if counts[name] > 1 and place in groups else name
-        for place, name in sorted(names.items())
+        column: f"{groups[column]} {title}" if counts[title] > 1 and column in groups else title
+        for column, title in sorted(titles.items())
     }
 
 
-def _check_header(cells: list[Any], layout: Layout) -> None:
-    counted = cells[:-1] == list(range(len(cells) - 1))
-    numbers = sum(not isinstance(cell, str) for cell in cells)
-    if layout.header is None and numbers and not counted:
-        raise InputError(
-            f"the first row looks like data, not names; say {option('header', False)}, or "
-            f"{option('header', True)} if it does hold the names"
-        )
+def _look_like_data(titles: list[Any]) -> bool:
+    are_positions = titles[:-1] == list(range(len(titles) - 1))
+    return not are_positions and not all(isinstance(title, str) for title in titles)
 
 
-def _filled_down(rows: NumberedRows, merged: list[Area], header_end: int) -> NumberedRows:
+def _filled_down(rows: Iterator[_SheetRow], merged: Sequence[_Area]) -> Iterator[_SheetRow]:
     """Give a cell that is merged downwards its value in each of its rows."""
-    starting: dict[int, list[Area]] = {}
-    for area in (own for own in merged if len(own.rows) > 1 and own.rows.start > header_end):
-        starting.setdefault(area.rows.start, []).append(area)
-    running: dict[int, tuple[range, Any]] = {}
-    for number, row in rows:
-        for area in starting.get(number, ()):
-            running[area.columns.start] = area.rows, _cell(row, area.columns.start)
-        if values := {place: value for place, (span, value) in running.items() if number in span}:
-            row = [values.get(i, _cell(row, i)) for i in range(max(len(row), max(values) + 1))]
-        yield number, row
+    starting_at: dict[int, list[_Area]] = {}
+    for area in merged:
+        if len(area.rows) > 1:
+            starting_at.setdefault(area.rows.start, []).append(area)
+    latest: dict[int, tuple[range, Any]] = {}  # By column, the rows and value of its latest area.
+    for row in rows:
+        for area in starting_at.get(row.number, ()):
+            latest[area.columns.start] = area.rows, row.cell(area.columns.start)
+        values = {column: value for column, (span, value) in latest.items() if row.number in span}
+        if values:
+            width = max(len(row.cells), max(values) + 1)
+            row = row._replace(cells=[values.get(i, row.cell(i)) for i in range(width)])
+        yield row
 
 
-def _cells(number: int, row: Any, start: int, stop: int) -> tuple[int, list[Any]]:
-    if not all(map(is_blank, (*row[:start], *row[stop:]))):
+def _cut_to(columns: range, row: _SheetRow) -> list[Any]:
+    """Return a row's cell in each of these columns, refusing one outside them."""
+    if _count_filled([*row.cells[: columns.start], *row.cells[columns.stop :]]):
         raise InputError(
-            f"row {number} has a cell outside the columns of the first row; name that column, or "
-            f"if a title stands above the header, pass over it with {option('skip')}"
+            f"row {row.number} has a cell outside the columns of the first row; name that column, "
+            f"or if a title stands above the header, pass over it with {option('skip')}"
         )
-    return number, [*row, *[None] * (stop - len(row))][start:stop]
+    padded = [*row.cells, *[None] * (columns.stop - len(row.cells))]
+    return padded[columns.start : columns.stop]
 
 
-_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
-_TABLE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
-
-
-class Area(NamedTuple):
-    """Cells by their rows, which count from 1, and their columns, which count from 0."""
-
-    rows: range
-    columns: range
-
-    @classmethod
-    def at(cls, reference: str) -> "Area":
-        from openpyxl.utils import range_boundaries
-
-        left, top, right, bottom = range_boundaries(reference)
-        return cls(range(top, bottom + 1), range(left - 1, right))
-
-
-class DeclaredTable(NamedTuple):
-    name: str
-    area: Area
-    totals: range
-
-
-class SheetStructure(NamedTuple):
-    merged: list[Area]
-    tables: list[DeclaredTable]
-    skipped: set[int]  # The rows of totals, and those that the user leaves out.
-
-
-def layout_of(archive: zipfile.ZipFile, sheet: Any, layout: Layout) -> SheetStructure:
-    """Go through a sheet. Refuse a formula without a value, which would pass for an empty cell."""
-    merged, path = [], sheet._worksheet_path  # openpyxl has no public way to a sheet's own part.
-    tables = sorted(_tables(archive, path), key=lambda own: own.area.rows.start)
-    skipped = {*layout.skip_lines, *(row for table in tables for row in table.totals)}
-    with archive.open(path) as part:
-        for _, element in ElementTree.iterparse(part):
-            if element.tag == f"{_MAIN}row":
-                number = int(element.get("r", layout.skip + 1))
-                if number > layout.skip and number not in skipped:
-                    _check_formulas(element)
-                element.clear()
-            elif element.tag == f"{_MAIN}mergeCell":
-                merged.append(Area.at(element.attrib["ref"]))
-    return SheetStructure(merged, tables, skipped)
-
-
-def _check_formulas(row: ElementTree.Element) -> None:
-    for cell in row if row.find(f"*/{_MAIN}f") is not None else ():
-        has_value = cell.findtext(f"{_MAIN}v") or cell.get("t") in ("str", "inlineStr")
-        if cell.find(f"{_MAIN}f") is not None and not has_value:
-            raise InputError(
-                f"the formula in {cell.get('r')} has no value yet; open the file in a "
-                "spreadsheet program and save it"
-            )
-
-
-def _tables(archive: zipfile.ZipFile, path: str) -> list[DeclaredTable]:
-    from openpyxl.packaging.relationship import get_dependents, get_rels_path
-
-    if (links := get_rels_path(path)) not in archive.namelist():
-        return []
-    found = []
-    for link in get_dependents(archive, links).find(_TABLE):
-        table = ElementTree.fromstring(archive.read(link.target)).attrib
-        area, n_totals = Area.at(table["ref"]), int(table.get("totalsRowCount", 0))
-        totals = range(area.rows.stop - n_totals, area.rows.stop)
-        found.append(DeclaredTable(table.get("displayName", ""), area, totals))
-    return found
+def _count_filled(cells: Sequence[Any]) -> int:
+    return len(cells) - sum(map(is_blank, cells))

@@ -5,9 +5,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from streamrules.data.block import Categorical, columns_of
+from streamrules.data.block import Categorical, Column, columns_of
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import NumberedLines
@@ -15,31 +13,37 @@ from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Table, TableChunk, check_width
 
 
-class JsonLines(Table):
+class JsonLinesTable(Table):
+    """A JSON Lines file. Its columns are the keys of its leading rows, and any that come later.
+
+    `late_keys` count as columns from the start: a log may lack outcomes in all its leading rows.
+    """
+
     typed = True
 
-    def __init__(self, lines: NumberedLines, outcomes: Sequence[FeatureName] = ()) -> None:
-        """`outcomes` are keys that a log may lack in all its leading rows."""
-        rows = ((number, _parse(number, line)) for number, line in lines if line.strip())
+    def __init__(self, lines: NumberedLines, late_keys: Sequence[FeatureName] = ()) -> None:
+        rows = ((number, _parse_object(number, line)) for number, line in lines if line.strip())
         leading = list(itertools.islice(rows, LEADING_ROWS))
         if not any(row for _, row in leading):
             raise InputError("the file is empty")
-        late = outcomes if len(leading) == LEADING_ROWS else ()
-        super().__init__(list(dict.fromkeys([*(key for _, row in leading for key in row), *late])))
+        keys: list[FeatureName] = [key for _, row in leading for key in row]
+        if len(leading) == LEADING_ROWS:
+            keys += late_keys
+        super().__init__(list(dict.fromkeys(keys)))
         fullest = max((row for _, row in leading), key=len)
         self.default_target = list(fullest)[-1]
         self._rows = itertools.chain(leading, rows)
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        for size in self.chunk_sizes():
-            if not (batch := list(itertools.islice(self._rows, size))):
-                return
-            columns = dict.fromkeys(self.names, Categorical(np.full(len(batch), -1), ()))
-            found = {**columns, **columns_of([self._flat(*line) for line in batch])}
-            check_width(len(found) - 1)
-            yield TableChunk(found, [number for number, _ in batch])
+        for batch in self._batches(self._rows):
+            empty: Column = Categorical.missing(len(batch))
+            columns = dict.fromkeys(self.names, empty)
+            columns |= columns_of([self._checked_row(number, row) for number, row in batch])
+            check_width(len(columns) - 1)
+            yield TableChunk(columns, [number for number, _ in batch])
 
-    def _flat(self, number: int, row: dict[Any, Any]) -> dict[Any, Any]:
+    def _checked_row(self, number: int, row: dict[str, Any]) -> dict[str, Any]:
+        """Return a row without its ignored keys, refusing a list or an object in any other."""
         if self.ignored:
             row = {name: cell for name, cell in row.items() if name not in self.ignored}
         for name, cell in row.items():
@@ -51,16 +55,16 @@ class JsonLines(Table):
         return row
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(row := dict(pairs)) < len(pairs):
         raise ValueError("duplicate column names")
     return row
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
 
 
-def _parse(number: int, line: str) -> dict[str, Any]:
+def _parse_object(number: int, line: str) -> dict[str, Any]:
     if line.lstrip().startswith("["):
         raise InputError(
             f"line {number} is not one JSON object but starts a JSON array; JSON Lines has an "

@@ -1,4 +1,4 @@
-"""Files and standard input as numbered lines of text."""
+"""Files, compressed or not, and standard input as numbered lines of text."""
 
 from __future__ import annotations
 
@@ -17,15 +17,17 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
 from streamrules.errors import InputError, option
-from streamrules.readers.options import MAX_LINE, Layout
+from streamrules.readers.options import Layout
 
 STDIN = Path("-")
+_LONGEST_LINE = 4_000_000
 
 
 @contextlib.contextmanager
 def _open_zip(path: Path) -> Iterator[IO[bytes]]:
     with zipfile.ZipFile(path) as archive:
-        files = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        names = archive.namelist()
+        files = [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
         if len(files) != 1:
             raise InputError(f"the archive holds {len(files)} files; it must hold exactly one")
         with archive.open(files[0]) as file:
@@ -43,6 +45,7 @@ def format_suffix(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_lines(path: Path, layout: Layout) -> Iterator[NumberedLines]:
+    """Open a file, or standard input, as text in the layout's encoding."""
     is_utf8 = codecs.lookup(layout.encoding).name == "utf-8"
     encoding = "utf-8-sig" if is_utf8 else layout.encoding
     opener: Any = _OPENERS.get(path.suffix.lower(), functools.partial(open, mode="rb"))
@@ -61,30 +64,40 @@ def open_lines(path: Path, layout: Layout) -> Iterator[NumberedLines]:
 
 
 class NumberedLines(Iterator[tuple[int, str]]):
-    """Numbered lines, but for those that the options skip. Many can also be taken at once."""
+    """Yields each line with its number, but for those that the layout skips.
+
+    `number` is that of the latest line. Many lines can be taken at once, with `look_ahead`.
+    """
 
     def __init__(self, text: IO[str], layout: Layout) -> None:
         self.number = 0
-        self._text, self._layout, self._skipped = text, layout, frozenset(layout.skip_lines)
-        self._characters, self._ahead, self._position = 0, "", 0
+        self._text = text
+        self._layout = layout
+        self._skipped = frozenset(layout.skip_lines)
+        self._characters = 0
+        self._ahead = ""  # Text that `look_ahead` has read, and the position of its next line.
+        self._position = 0
 
     @property
     def mean_length(self) -> float:
+        """The mean number of characters in the lines so far."""
         return self._characters / max(self.number, 1)
 
     def __next__(self) -> tuple[int, str]:
-        while line := self._next_ahead() if self._ahead else self._text.readline(MAX_LINE + 2):
+        while line := self._next_line():
             self.number += 1
             self._characters += len(line)
-            if len(line) > MAX_LINE + 1:
-                raise InputError(f"line {self.number} is longer than {MAX_LINE:,} characters")
+            if len(line) > _LONGEST_LINE + 1:
+                raise InputError(f"line {self.number} is longer than {_LONGEST_LINE:,} characters")
             if "\0" in line:
                 raise _not_text(self._layout)
             if self.number > self._layout.skip and self.number not in self._skipped:
                 return self.number, line
         raise StopIteration
 
-    def _next_ahead(self) -> str:
+    def _next_line(self) -> str:
+        if not self._ahead:
+            return self._text.readline(_LONGEST_LINE + 2)
         end = self._ahead.find("\n", self._position) + 1 or len(self._ahead)
         line, self._position = self._ahead[self._position : end], end
         if end == len(self._ahead):
@@ -98,8 +111,8 @@ class NumberedLines(Iterator[tuple[int, str]]):
         """
         if self._ahead or max(self._skipped, default=0) > self.number:
             return ""
-        self._ahead = self._text.read(characters) + self._text.readline(MAX_LINE + 2)
-        if not self._ahead or len(self._ahead) > MAX_LINE:
+        self._ahead = self._text.read(characters) + self._text.readline(_LONGEST_LINE + 2)
+        if not self._ahead or len(self._ahead) > _LONGEST_LINE:
             return ""
         return self._ahead if self._ahead.endswith("\n") else self._ahead + "\n"
 

@@ -9,15 +9,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from streamrules.data.tables import as_series
 from streamrules.errors import InputError
 from streamrules.extras import require
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Frames, Table
+from streamrules.readers.table import FrameTable, Table
 
 
 def import_pyarrow() -> Any:
+    """Return pyarrow with its Parquet modules loaded, or say which extra installs it."""
     require("pyarrow.parquet", "parquet")
     require("pyarrow.dataset", "parquet")
     return require("pyarrow", "parquet")
@@ -25,16 +28,17 @@ def import_pyarrow() -> Any:
 
 @contextlib.contextmanager
 def open_parquet(path: Path) -> Iterator[Table]:
+    """Open a Parquet file, a folder of them, or standard input."""
     pyarrow = import_pyarrow()
     source = io.BytesIO(sys.stdin.buffer.read()) if path == STDIN else path
     try:
         if path.is_dir():
-            yield _folder(path, pyarrow)
+            yield _folder_table(path)
             return
         with pyarrow.parquet.ParquetFile(source) as file:
-            table = _table(file.schema_arrow)
+            table = _empty_table(file.schema_arrow)
             batches = file.iter_batches(table.chunk_rows, columns=table.names, use_threads=False)
-            table.frames = _frames(batches, pyarrow)
+            table.parts = _frames(batches)
             yield table
     except pyarrow.ArrowException as error:
         if path.is_dir():
@@ -42,18 +46,19 @@ def open_parquet(path: Path) -> Iterator[Table]:
         raise InputError(f"this is not a whole Parquet file: {error}") from None
 
 
-def _table(schema: Any) -> Frames:
-    """Leave out an index that pandas stored, as for a DataFrame. It comes last, like a target."""
-    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+def _empty_table(schema: Any) -> FrameTable:
+    """Make a table with an Arrow schema's columns, ignoring an index that pandas has stored."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
     names = [name for name in schema.names if not name.startswith("__index_level_")]
-    table = Frames(_frame(schema.empty_table().select(names)))
-    table.ignored = [name for name in names if name in stored]
-    table.default_target = next((name for name in names[::-1] if name not in stored), None)
+    table = FrameTable(_to_pandas(schema.empty_table().select(names)))
+    table.ignored = [name for name in names if name in index]
+    table.default_target = next((name for name in reversed(names) if name not in index), None)
     return table
 
 
-def _folder(path: Path, pyarrow: Any) -> Table:
+def _folder_table(path: Path) -> Table:
     """Read the files in order of their partitions, such as `month=2`, and then of their names."""
+    pyarrow = import_pyarrow()
     if (path / "_delta_log").exists():
         raise InputError("a Delta table also holds files of deleted rows; export it as Parquet")
     try:
@@ -62,70 +67,75 @@ def _folder(path: Path, pyarrow: Any) -> Table:
         raise InputError(f"a directory must hold only Parquet files: {error}") from None
     if not (files := list(dataset.get_fragments())):
         raise InputError("the folder holds no Parquet file")
-    keys = [pyarrow.dataset.get_partition_keys(file.partition_expression) for file in files]
-    columns = [name for name in dataset.schema.names if name not in files[0].physical_schema.names]
-    schema = _common([dataset.schema, *(file.physical_schema for file in files)], pyarrow)
-    table = _table(schema)
-    if columns:  # Partitioning has moved them to the end.
+    stored = files[0].physical_schema.names
+    partitions = [name for name in dataset.schema.names if name not in stored]
+    schema = _common_schema([dataset.schema, *(file.physical_schema for file in files)])
+    table = _empty_table(schema)
+    if partitions:  # Their columns have moved to the end, so the last is not the target.
         table.default_target = None
 
-    def order(number: int) -> Any:
-        values = [keys[number].get(name) for name in columns]
-        ranks = [(own is None, _natural(own) if isinstance(own, str) else own) for own in values]
-        return ranks, _natural(files[number].path)
+    def position(file: Any) -> tuple[object, ...]:
+        keys = pyarrow.dataset.get_partition_keys(file.partition_expression)
+        values = [keys.get(name) for name in partitions]
+        return [(value is None, _natural_key(value)) for value in values], _natural_key(file.path)
 
-    batches = (
+    table.parts = _frames(
         batch
-        for number in sorted(range(len(files)), key=order)
-        for batch in files[number].to_batches(
+        for file in sorted(files, key=position)
+        for batch in file.to_batches(
             schema, columns=table.names, batch_size=table.chunk_rows, use_threads=False
         )
     )
-    table.frames = _frames(batches, pyarrow)
     return table
 
 
-def _natural(name: str) -> list[Any]:
-    """Return what sorts `part.2` before `part.10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+def _natural_key(value: object) -> object:
+    """Return what sorts `part.2` before `part.10`. Any value but text sorts as itself."""
+    if not isinstance(value, str):
+        return value
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", value))]
 
 
-def _common(schemas: list[Any], pyarrow: Any) -> Any:
+def _common_schema(schemas: list[Any]) -> Any:
     """Return types that hold the cells of all the files, such as floats beside whole numbers."""
-    kinds: dict[str, set[Any]] = {}
+    pyarrow = import_pyarrow()
+    types_by_name: dict[str, set[Any]] = {}
     for field in itertools.chain.from_iterable(schemas):
-        kinds.setdefault(field.name, set()).add(field.type)
+        types_by_name.setdefault(field.name, set()).add(field.type)
     fields = []
-    for name, own in kinds.items():
-        own = own - {pyarrow.null()} or own
-        if len(own) > 1:  # One file's categories may be plain text in the next.
-            own = {kind.value_type if pyarrow.types.is_dictionary(kind) else kind for kind in own}
+    for name, types in types_by_name.items():
+        types = types - {pyarrow.null()} or types
+        if len(types) > 1:  # One file's categories may be plain text in the next.
+            is_coded = pyarrow.types.is_dictionary
+            types = {kind.value_type if is_coded(kind) else kind for kind in types}
         try:
-            each = [pyarrow.schema([(name, kind)]) for kind in own]
-            fields += pyarrow.unify_schemas(each, promote_options="permissive")
+            variants = [pyarrow.schema([(name, kind)]) for kind in types]
+            fields += pyarrow.unify_schemas(variants, promote_options="permissive")
         except pyarrow.ArrowException:
-            found = " and ".join(sorted(map(str, own)))
+            listed = " and ".join(sorted(map(str, types)))
             raise InputError(
-                f"its files hold the column {name!r} as {found}; give it one type"
+                f"its files hold the column {name!r} as {listed}; give it one type"
             ) from None
     return pyarrow.schema(fields, schemas[0].metadata)
 
 
-def _frames(batches: Iterable[Any], pyarrow: Any) -> Iterator[Any]:
-    """Join small batches, so that types are still settled from all the leading rows."""
+def _frames(batches: Iterable[Any]) -> Iterator[pd.DataFrame]:
+    """Convert Arrow's batches, joining small ones so that the first has all the leading rows."""
+    join = import_pyarrow().Table.from_batches
     held, n_rows = [], 0
     for batch in batches:
         held.append(batch)
-        if (n_rows := n_rows + len(batch)) >= LEADING_ROWS:
-            yield _frame(pyarrow.Table.from_batches(held))
+        n_rows += len(batch)
+        if n_rows >= LEADING_ROWS:
+            yield _to_pandas(join(held))
             held, n_rows = [], 0
     if n_rows:
-        yield _frame(pyarrow.Table.from_batches(held))
+        yield _to_pandas(join(held))
 
 
-def _frame(rows: Any) -> Any:
-    """Convert rows. Beside a null, pandas would round a long whole number to a float."""
-    frame = rows.to_pandas(ignore_metadata=True)
+def _to_pandas(rows: Any) -> pd.DataFrame:
+    """Convert an Arrow table. Beside a null, pandas would round a long whole number to a float."""
+    frame: pd.DataFrame = rows.to_pandas(ignore_metadata=True)
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if column.null_count and frame[name].dtype.kind == "f":
             frame[name] = as_series(column)
