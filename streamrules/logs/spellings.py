@@ -1,4 +1,7 @@
-"""Two ways of writing a time that need no pattern: Excel's day numbers, and names of months."""
+"""Two ways of writing a time that need no pattern: Excel's day numbers, and names of months.
+
+The SQL export shares these constants, so pandas is not imported here.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +15,7 @@ from streamrules.errors import option, warn
 EXCEL = "excel"
 """The `time_format` of a spreadsheet's day numbers."""
 EXCEL_1970 = 25_569
+"""Excel's number for the first day of 1970."""
 _EXCEL_DAYS = range(61, 132_000)
 """From March 1900, before which Excel counts a leap day that never was, to the year 2261."""
 _LIKE_EXCEL = range(32_874, 54_789)  # 1990 to 2049; counted from 1970, they begin in 2060.
@@ -19,9 +23,10 @@ MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
 )
-_NUMBERS = {name[:n]: number for number, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
+_MONTH_NUMBERS = {name[:n]: number for number, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
+"""Each month's number, by its name in full or cut short, as in `sep` and `sept`."""
 _CLOCK = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d[:.\d]*) ?(?P<half>[AP]M)?(?P<zone>.*))?"
-_NAMED = [
+_DAY_FIRST, _MONTH_FIRST = [
     re.compile(rf"(?:[a-z]{{3,9}}, )?{day_and_month}(?P<year>\d{{4}}){_CLOCK}", re.IGNORECASE)
     for day_and_month in (
         r"(?P<day>\d\d?)[- /](?P<month>[a-z]{3,9})\.?[- /]",
@@ -33,17 +38,18 @@ _NAMED = [
 def from_excel(cells: Iterable[Any], number: Callable[[Any], float | None]) -> list[Any]:
     """Turn day numbers into times, to the second. Other cells stay as they are."""
 
-    def time(cell: Any) -> Any:
+    def to_time(cell: Any) -> Any:
         if (days := number(cell)) is None:
             return cell
         if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
-            return "no day of Excel's"
+            return "no day of Excel's"  # Text that is then refused.
         return datetime(1970, 1, 1) + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
 
-    return list(map(time, cells))
+    return list(map(to_time, cells))
 
 
 def warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
+    """Warn if a column that is read as days since 1970 starts like Excel's day numbers."""
     if unit == UNITS["d"] and _LIKE_EXCEL.start <= first < _LIKE_EXCEL.stop:
         warn(
             f"column {name!r} is read as days since 1970, but looks like Excel's day numbers, "
@@ -57,13 +63,13 @@ def without_month_names(texts: list[str]) -> list[str]:
 
 
 def _as_iso(text: str) -> str:
-    found = _NAMED[0].fullmatch(text) or _NAMED[1].fullmatch(text)
-    if not found or (month := _NUMBERS.get(found["month"].lower())) is None:
+    match = _DAY_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text)
+    if not match or (month := _MONTH_NUMBERS.get(match["month"].lower())) is None:
         return text
-    day = f"{found['year']}-{month:02}-{int(found['day']):02}"
-    if found["hour"] is None:
+    day = f"{match['year']}-{month:02}-{int(match['day']):02}"
+    if match["hour"] is None:
         return day
-    hour = int(found["hour"])
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].upper() == "PM")
-    return f"{day} {hour:02}{found['rest']}{found['zone'].strip().replace('GMT', 'Z')}"
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].upper() == "PM")
+    return f"{day} {hour:02}{match['rest']}{match['zone'].strip().replace('GMT', 'Z')}"

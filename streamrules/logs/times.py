@@ -10,25 +10,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamrules.data.durations import UNITS
 from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, spells_number
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
+from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs import spellings
 
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
 
+_EARLIEST = pd.Timestamp("1678-01-01", tz="UTC")
+_LATEST = pd.Timestamp("2262-01-01", tz="UTC")
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
 _ZONE = r"(?<=\d[T ]\d)([:.,\d]*) ?(?:[zZ]|UTC|[-+]\d\d?(?::?\d\d)?)$"
-_PLAIN_DATE = re.compile(
+_PLAIN_ISO = re.compile(
     r"(19|20|21)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
-_SHORT_DATE = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
-_RANGE = pd.Timestamp("1678-01-01", tz="UTC"), pd.Timestamp("2262-01-01", tz="UTC")
+_YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
+
+
+class _BadTime(Exception):
+    """A cell that is no time. Its arguments are its position and what is wrong with it."""
 
 
 def _plain_number(cell: Any) -> float | None:
@@ -37,7 +44,7 @@ def _plain_number(cell: Any) -> float | None:
 
 
 class TimeReader:
-    """Reads one column, chunk after chunk. Its first value fixes its `scale`.
+    """Reads one column of times, chunk after chunk. Its first time fixes its `scale`.
 
     `number` reads a cell as a number, or gives None, with the marks that its file uses.
     """
@@ -57,18 +64,15 @@ class TimeReader:
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
         self._number = number
 
-    def read_one(self, cell: Any, *, local: bool = False) -> Any:
+    def read_one(self, cell: object, *, local: bool = False) -> Any:
         """Return one time, or None for a gap. Plain ISO 8601 is spared the cost of pandas."""
         if isinstance(cell, list | dict):
             raise InputError(f"{self.name!r} must be a time, not a {type(cell).__name__}")
-        if (
-            not self._pattern
-            and type(cell) is str
-            and cell not in self._gaps
-            and (found := _plain_date(cell, local))
-        ):
-            time, self.scale = found
-            return time
+        if type(cell) is str and not self._pattern and cell not in self._gaps:
+            parsed = _parse_plain_iso(cell, local)
+            if parsed:
+                time, self.scale = parsed
+                return time
         times = self.read(pd.Series([cell], dtype=object), None, local=local)
         if times is None or self.scale is None or times[0] == self.scale.never:
             return None
@@ -85,95 +89,76 @@ class TimeReader:
         if column.dtype.kind != "M":
             gaps |= column.isin(list(self._gaps))
         rows = np.flatnonzero(~gaps.to_numpy())
-        values = column.iloc[rows] if len(rows) < len(column) else column
-
-        def refuse(wrong: Any, problem: Callable[[Any], str]) -> None:
-            if np.any(wrong):
-                row = int(np.argmax(wrong))
-                (value,) = values.iloc[row : row + 1].tolist()
-                place = f"{where(rows[row])}, column " if where else ""
-                raise InputError(f"{place}{self.name!r}: {problem(value)}")
-
-        parsed = self._parse(values, refuse, local) if len(rows) else []
+        cells = column.iloc[rows] if len(rows) < len(column) else column
+        try:
+            parsed = self._parse(cells, local) if len(rows) else []
+        except _BadTime as error:
+            position, problem = error.args
+            place = f"{where(rows[position])}, column " if where else ""
+            raise InputError(f"{place}{self.name!r}: {problem}") from None
         if self.scale is None:
             return None
         times = np.full(len(column), self.scale.never)
         times[rows] = parsed
         return times
 
-    def _parse(self, values: pd.Series, refuse: Callable[..., None], local: bool) -> Any:
-        if self._is_excel and values.dtype.kind != "M":
-            values = pd.Series(spellings.from_excel(values.tolist(), self._number), dtype=object)
-        elif not (self.scale or self._pattern or (first := self._number(values.iloc[0])) is None):
-            self.scale = TimeScale(dates=False, unit=self._unit)
-            spellings.warn_of_excel(self.name, first, self._unit)
+    def _parse(self, cells: pd.Series, local: bool) -> Floats | Ints:
+        """Parse cells of which none is a gap."""
+        if self.scale is None and not (self._pattern or self._is_excel):
+            first = self._number(cells.iloc[0])
+            if first is not None:
+                self.scale = TimeScale(dates=False, unit=self._unit)
+                spellings.warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
-            found = values if values.dtype.kind in "fiu" else map(self._number, values)
-            times = np.array(list(found), np.float64)
-            refuse(~np.isfinite(times), "{!r} is not a number, as the times before it are".format)
-            if local and self._unit:
-                seconds = times * self._unit
-                outside = (seconds < _RANGE[0].timestamp()) | (seconds > _RANGE[1].timestamp())
-                refuse(
-                    outside,
-                    lambda value: f"{value!r} is no date in the unit of {option('time_format')}",
-                )
-            return times
-        if not self._pattern:
-            values = _cast_by_arrow(values)
-        if values.dtype.kind == "M" and not isinstance(values.dtype, pd.ArrowDtype):
-            zoned = np.full(len(values), values.dt.tz is not None)
-            dates = values.dt.tz_localize(None) if local and zoned[0] else values
-            dates = dates.dt.tz_convert("UTC") if dates.dt.tz else dates.dt.tz_localize("UTC")
-        else:
-            dates, zoned = self._from_cells(values, local)
-        refuse(~dates.between(*_RANGE), self._unreadable)
+            return self._parse_numbers(cells, local)
+        dates, zoned = self._to_dates(cells, local)
+        _refuse(cells, ~dates.between(_EARLIEST, _LATEST), self._why_unreadable)
         self.scale = self.scale or TimeScale(dates=True, zoned=bool(zoned[0]))
         has = "no time zone" if self.scale.zoned else "a time zone"
         advice = "unlike the times before it; write a zone on all of them, or on none"
-        refuse(zoned != self.scale.zoned, lambda value: f"{value!r} has {has}, {advice}")
+        _refuse(cells, zoned != self.scale.zoned, lambda cell: f"{cell!r} has {has}, {advice}")
         return dates.dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64)
 
-    def _from_cells(self, values: pd.Series, local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
-        """A pattern is for text. Typed dates need none, and nor does a column of ISO 8601."""
-        text = _as_text(values)
-        dates, zoned = self._from_text(text, local)
+    def _parse_numbers(self, cells: pd.Series, local: bool) -> Floats:
+        parsed = cells if cells.dtype.kind in "fiu" else map(self._number, cells)
+        times = np.array(list(parsed), np.float64)
+        _refuse(
+            cells, ~np.isfinite(times), "{!r} is not a number, as the times before it are".format
+        )
+        if local and self._unit:  # Then they are to be shown as dates.
+            seconds = times * self._unit
+            outside = (seconds < _EARLIEST.timestamp()) | (seconds > _LATEST.timestamp())
+            unit = option("time_format")
+            _refuse(cells, outside, lambda cell: f"{cell!r} is no date in the unit of {unit}")
+        return times
+
+    def _to_dates(self, cells: pd.Series, local: bool) -> tuple[pd.Series, Flags]:
+        """Return dates in UTC, with NaT for an unreadable one, and which of them had a zone."""
+        if self._is_excel and cells.dtype.kind != "M":
+            cells = pd.Series(spellings.from_excel(cells.tolist(), self._number), dtype=object)
         if not self._pattern:
-            return dates, zoned
-        typed = np.array([isinstance(cell, date) for cell in values.tolist()])
+            cells = _cast_by_arrow(cells)
+        if cells.dtype.kind == "M" and not isinstance(cells.dtype, pd.ArrowDtype):
+            zoned = np.full(len(cells), cells.dt.tz is not None)
+            if cells.dt.tz is not None and not local:
+                return cells.dt.tz_convert("UTC"), zoned
+            return cells.dt.tz_localize(None).dt.tz_localize("UTC"), zoned
+        texts = _as_texts(cells)
+        if not self._pattern:
+            return _parse_iso(texts, local)
+        dates, zoned = _parse_by_pattern(texts, self._pattern, local)
+        # One pattern serves all of a log's columns, but typed dates and plain ISO 8601 need none.
         may_be_iso = dates.isna().all() and not self._pattern.startswith("%Y-%d")
-        typed |= may_be_iso and all(map(_PLAIN_DATE.fullmatch, text))
-        if typed.any():
-            others, have_zones = TimeReader(self.name, None, MissingCodes())._from_text(text, local)
-            return others.dt.as_unit("us").where(typed, dates), np.where(typed, have_zones, zoned)
-        return dates, zoned
-
-    def _from_text(self, text: list[str], local: bool) -> tuple[pd.Series, NDArray[np.bool_]]:
-        text = text if self._pattern else spellings.without_month_names(text)
-        cells, pattern = pd.Series(text, dtype=object), self._pattern or "ISO8601"
-        zoned = np.full(len(text), "%z" in pattern.lower())
-        joined = "".join(text)  # Searching one string is far quicker than searching each.
-        if not self._pattern and (
-            joined.count("-") != 2 * len(text) or any(c in joined for c in "zZ+U")
-        ):
-            bare = cells.str.replace(_ZONE, r"\1", regex=True)
-            zoned = (bare != cells).to_numpy()
-            cells = bare if local else cells.str.replace(" UTC", "Z")
-        if "now" in joined or "today" in joined:  # pandas would read the clock.
-            cells = cells.mask(cells.isin(["now", "today"]))
-        try:
-            if local and self._pattern and zoned[0]:  # pandas can give one zone at a time.
-                each = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
-                clocks = pd.Series([time.tz_localize(None) for time in each])
-                return pd.to_datetime(clocks, utc=True), zoned
-            dates = pd.to_datetime(cells, format=pattern, utc=True, errors="coerce", cache=False)
+        exempt = np.array([isinstance(cell, date) for cell in cells.tolist()])
+        exempt |= may_be_iso and all(map(_PLAIN_ISO.fullmatch, texts))
+        if not exempt.any():
             return dates, zoned
-        except (ValueError, re.error) as error:
-            raise InputError(f"{option('time_format', pattern)} cannot be used: {error}") from None
+        iso_dates, iso_zoned = _parse_iso(texts, local)
+        return iso_dates.dt.as_unit("us").where(exempt, dates), np.where(exempt, iso_zoned, zoned)
 
-    def _unreadable(self, value: Any) -> str:
-        text = str(value).strip()
-        if re.match(r"\d{4}-", text) and not _RANGE[0].year <= int(text[:4]) < _RANGE[1].year:
+    def _why_unreadable(self, cell: object) -> str:
+        text = str(cell).strip()
+        if re.match(r"\d{4}-", text) and not _EARLIEST.year <= int(text[:4]) < _LATEST.year:
             return (
                 f"{text!r} is outside the years 1678 to 2261; if it stands for no time, "
                 f"say {option('missing', [text])}"
@@ -182,41 +167,96 @@ class TimeReader:
             return f"{text!r} is no time; leave out a row of totals with {option('skip_lines')}"
         if self._pattern:
             return f"{text!r} does not match {option('time_format', self._pattern)}"
-        if short := _SHORT_DATE.fullmatch(text):
-            mark, year, minutes, seconds, half = short.groups()
-            clock = (" %I:%M" if half else " %H:%M") * bool(minutes) + ":%S" * bool(seconds)
-            rest = f"{mark}{'%Y' if len(year) == 4 else '%y'}{clock}{' %p' * bool(half)}"
-            day, month = (option("time_format", f"%{a}{mark}%{b}{rest}") for a, b in ("dm", "md"))
-            if (place := [int(part) > 12 for part in text.split(mark)[:2]]) != [False, False]:
-                return f"the date {text!r} needs its pattern; say {day if place[0] else month}"
-            return f"the date {text!r} is ambiguous; say {day} if the day comes first, or {month}"
+        if match := _YEAR_LAST.fullmatch(text):
+            return _suggest_patterns(match)
         return (
             f"{text!r} is not an ISO 8601 time, such as 2024-01-31 18:30; give its pattern, "
             f"as in {option('time_format', '%d %b %Y %H:%M')}"
         )
 
 
-def _cast_by_arrow(values: pd.Series) -> pd.Series:
+def _refuse(cells: pd.Series, wrong: ArrayLike, describe: Callable[[object], str]) -> None:
+    """Refuse the first of the cells that are marked as wrong, if any is."""
+    if np.any(wrong):
+        position = int(np.argmax(wrong))
+        (cell,) = cells.iloc[position : position + 1].tolist()  # This gives a built-in value.
+        raise _BadTime(position, describe(cell))
+
+
+def _suggest_patterns(match: re.Match[str]) -> str:
+    """Say which patterns would read a date such as `01/02/2024 9:30`."""
+    text, (mark, year, minutes, seconds, half) = match[0], match.groups()
+    rest = "%Y" if len(year) == 4 else "%y"
+    if minutes:
+        rest += " %I:%M" if half else " %H:%M"
+    rest += (":%S" if seconds else "") + (" %p" if half else "")
+    day_first = option("time_format", mark.join(["%d", "%m", rest]))
+    month_first = option("time_format", mark.join(["%m", "%d", rest]))
+    first, second = map(int, text.split(mark)[:2])
+    if first > 12 or second > 12:
+        advice = f"needs its pattern; say {day_first if first > 12 else month_first}"
+    else:
+        advice = f"is ambiguous; say {day_first} if the day comes first, or {month_first}"
+    return f"the date {text!r} {advice}"
+
+
+def _cast_by_arrow(cells: pd.Series) -> pd.Series:
     """Read text that Arrow holds without making a Python string of each, if all is plain ISO."""
-    if getattr(values.dtype, "storage", None) == "pyarrow" and values.dtype.kind in "OU":
+    if getattr(cells.dtype, "storage", None) == "pyarrow" and cells.dtype.kind in "OU":
         with contextlib.suppress(ValueError):
-            return pd.Series(values.astype("timestamp[ns][pyarrow]").to_numpy("M8[ns]"))
-    return values
+            return pd.Series(cells.astype("timestamp[ns][pyarrow]").to_numpy("M8[ns]"))
+    return cells
 
 
-def _as_text(values: pd.Series) -> list[str]:
-    if values.dtype.kind == "f" and (values % 1 == 0).all():  # Such as 20240131, beside a gap.
-        values = values.astype(np.int64)
-    return list(map(str.strip, map(str, values.tolist())))
+def _as_texts(cells: pd.Series) -> list[str]:
+    if cells.dtype.kind == "f" and (cells % 1 == 0).all():  # Such as 20240131, beside a gap.
+        cells = cells.astype(np.int64)
+    return list(map(str.strip, map(str, cells.tolist())))
 
 
-def _plain_date(text: str, local: bool) -> tuple[int, TimeScale] | None:
-    if not _PLAIN_DATE.fullmatch(text):
+def _parse_iso(texts: list[str], local: bool) -> tuple[pd.Series, Flags]:
+    """Parse ISO 8601, or times that name their month. Return them, and which had a zone."""
+    texts = spellings.without_month_names(texts)
+    cells = pd.Series(texts, dtype=object)
+    zoned = np.zeros(len(texts), np.bool_)
+    joined = "".join(texts)  # Searching one string is far quicker than searching each.
+    if joined.count("-") != 2 * len(texts) or any(sign in joined for sign in "zZ+U"):
+        zoneless = cells.str.replace(_ZONE, r"\1", regex=True)
+        zoned = (zoneless != cells).to_numpy()
+        cells = zoneless if local else cells.str.replace(" UTC", "Z")
+    return _to_datetime(cells, "ISO8601"), zoned
+
+
+def _parse_by_pattern(texts: list[str], pattern: str, local: bool) -> tuple[pd.Series, Flags]:
+    """Parse times with a `strftime` pattern. Return them, and which had a zone."""
+    has_zone = "%z" in pattern.lower()
+    dates = _to_datetime(pd.Series(texts, dtype=object), pattern, drop_zones=local and has_zone)
+    return dates, np.full(len(texts), has_zone)
+
+
+def _to_datetime(cells: pd.Series, pattern: str, drop_zones: bool = False) -> pd.Series:
+    """Have pandas parse text as dates in UTC, with NaT for any that does not match."""
+    joined = "".join(cells.tolist())
+    if "now" in joined or "today" in joined:  # pandas would read the clock.
+        cells = cells.mask(cells.isin(["now", "today"]))
+    try:
+        if drop_zones:  # pandas keeps the zones only if it is given one at a time.
+            times = (pd.to_datetime(cell, format=pattern, errors="coerce") for cell in cells)
+            return pd.to_datetime(pd.Series([time.tz_localize(None) for time in times]), utc=True)
+        return pd.to_datetime(cells, format=pattern, utc=True, errors="coerce", cache=False)
+    except (ValueError, re.error) as error:
+        raise InputError(f"{option('time_format', pattern)} cannot be used: {error}") from None
+
+
+def _parse_plain_iso(text: str, local: bool) -> tuple[int, TimeScale] | None:
+    """Return a time and its scale without pandas, if the text is the usual form of ISO 8601."""
+    if not _PLAIN_ISO.fullmatch(text):
         return None
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
         return None
     elapsed, offset = time.replace(tzinfo=None) - _EPOCH, time.utcoffset()
-    elapsed -= offset if offset and not local else timedelta()
+    if offset and not local:
+        elapsed -= offset
     return 1000 * (elapsed // _MICROSECOND), TimeScale(dates=True, zoned=offset is not None)
