@@ -1,4 +1,4 @@
-"""The base of learners that hold their latest rows, and now and then fit an estimator to them."""
+"""The bases of learners that hold their latest rows, and now and then fit an estimator to them."""
 
 import abc
 import bisect
@@ -9,24 +9,35 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
+from streamrules.base.blockwise import BlockClassifier, BlockRegressor
 from streamrules.base.guarded import Guarded
 from streamrules.data.backlog import Backlog
+from streamrules.data.block import Answers, Estimates, checked_weights
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.kernels.steps import EncodedBatch
 from streamrules.logs.batch import Batch
+from streamrules.streams import targets
 
 _MOST_PARTS = 256
+"""Held rows are joined once they are in more parts than this, as each update copies their list."""
 
 
 class Refitting(Guarded):
     """A learner that holds its latest rows, and fits an estimator to them when a fit is due.
 
-    A subclass says what is held of a row, how to fit, and how to answer.
+    A subclass says how to fit, and how to answer. Each row is held as one record: its class's code
+    or its target, then its weight, then its encoded features.
     """
 
     _last_attribute = "_until_fit"
+    _numeric = False
+    """Whether the target is a number."""
+    _holds_weights = True
+    """Whether a record has a weight, or goes straight from its label to its features."""
+    _slows_down = True
+    """Whether, without `refit_every`, the wait between fits grows with the rows that are held."""
 
     def _set_up(
         self,
@@ -36,6 +47,7 @@ class Refitting(Guarded):
         history: int | None,
         class_order: list[Label] | None = None,
     ) -> None:
+        """Check and keep the arguments, and start with no rows. A constructor ends with this."""
         self.estimator = estimator
         self.warmup = arguments.whole("warmup", warmup, 1)
         self.refit_every = arguments.optional_whole("refit_every", refit_every, 1)
@@ -43,13 +55,9 @@ class Refitting(Guarded):
         self.estimator_: Any = None
         self._schema = Schema(class_order=class_order)
         self._first_names: list[FeatureName] = []
-        self._counts = np.zeros(0)
+        self._counts = np.zeros(0)  # The total weight of each class.
         self._recent: Backlog[Floats] = Backlog(self.history or self.warmup, np.concatenate)
         self._until_fit: float = self.warmup
-
-    @abc.abstractmethod
-    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
-        """Return what is to be held of some rows, with their features last."""
 
     @abc.abstractmethod
     def _fit(self) -> None:
@@ -62,6 +70,10 @@ class Refitting(Guarded):
     def _check_labels(self, labels: list[Label]) -> None:
         """Refuse new classes that this learner cannot take."""
 
+    def _prepared(self, x: Row, to_learn: bool = False) -> Row:
+        """Return a row as it is to be encoded. A learner that keeps a recipe applies it here."""
+        return x
+
     @property
     def schema(self) -> Schema:
         """The features and classes met so far, for the package's own readers and servers."""
@@ -70,8 +82,22 @@ class Refitting(Guarded):
     def _has_learned(self) -> bool:
         return len(self._counts) > 0
 
+    def _answer_one(self, x: Row) -> tuple[int, Floats]:
+        with self._lock:
+            self._settle()
+            choices, answers = self._answer(np.array([self._schema.encode(self._prepared(x))]))
+            return int(choices[0]), answers[0]
+
+    def _learn_one(self, x: Row, label: Label, weight: float, target: float = 0.0) -> None:
+        if checked_weights([weight])[0] > 0:
+            self._train(self._learn_row, self._prepared(x, to_learn=True), label, weight, target)
+
     def _train(self, change: Callable[..., Any], *arguments: Any) -> Any:
-        """Make a change whole or not at all. If the estimator refuses to fit, the rows stay."""
+        """Make a change whole or not at all.
+
+        The change is given a list, to which it adds any refusal of the estimator to fit. That is
+        raised only afterwards, so that the rows stay learned.
+        """
         refusals: list[ValueError] = []
 
         def guarded() -> Any:
@@ -93,7 +119,7 @@ class Refitting(Guarded):
         return result
 
     def _learn_row(
-        self, refusals: list[ValueError], x: Row, y: Label, w: float, target: float = 0.0
+        self, refusals: list[ValueError], x: Row, y: Label, w: float, target: float
     ) -> None:
         self._check_labels([y])
         row, label = self._schema.admit(x, y, self._schema.new_features(x))
@@ -108,18 +134,19 @@ class Refitting(Guarded):
         batch: Batch,
         pauses: Sequence[int],
         on_pause: Callable[[], None] | None,
-        targets: Floats | None = None,
+        numbers: Floats | None = None,
     ) -> EncodedBatch:
         """Predict and learn a batch in stretches, within each of which the estimator is fixed."""
         novelty = encoding.find_novelty(self._schema, batch.train)
         self._check_labels([label for _, label in novelty.classes])
         encoded = encoding.with_targets(
-            encoding.encode_batch(self._schema, novelty, batch), targets
+            encoding.encode_batch(self._schema, novelty, batch), numbers
         )
         if novelty.features:
             self._first_names = self._first_names or list(batch.train.columns)
-        rows = np.flatnonzero(encoded.labels >= 0)
-        due, n_predicted, n_learned = batch.due[rows].tolist(), 0, 0
+        labelled = np.flatnonzero(encoded.labels >= 0)
+        due = batch.due[labelled].tolist()
+        n_predicted = n_learned = 0
         for number, end in enumerate([*pauses, len(batch.test)]):
             n_due = bisect.bisect(due, end)
             while n_predicted < end or n_learned < n_due:
@@ -131,7 +158,7 @@ class Refitting(Guarded):
                     choices, shares = self._answer(encoded.test[n_predicted:stop])
                     encoded.choices[n_predicted:stop] = choices
                     encoded.probabilities[n_predicted:stop, : shares.shape[1]] = shares
-                if len(learned := rows[n_learned:last]):
+                if len(learned := labelled[n_learned:last]):
                     refusals += self._learn(
                         encoded.train[learned],
                         encoded.labels[learned],
@@ -144,15 +171,17 @@ class Refitting(Guarded):
         return encoded
 
     def _learn(
-        self, rows: Floats, labels: Ints, weights: Floats, targets: Floats
+        self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats
     ) -> list[ValueError]:
         """Hold rows, and fit if that is due. Return the estimator's refusal, if any."""
         self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
         np.add.at(self._counts, labels, weights)
         if self._until_fit < np.inf:
-            self._recent.add(self._records(rows, labels, weights, targets))
+            outcomes = numbers if self._numeric else labels
+            fields = [outcomes, weights, rows] if self._holds_weights else [outcomes, rows]
+            self._recent.add(np.column_stack(fields))
             self._until_fit -= len(rows)
-            if len(self._recent.held()) > _MOST_PARTS:  # Each update copies the list of them.
+            if len(self._recent.held()) > _MOST_PARTS:
                 held = self._held()
                 self._recent = Backlog(self.history or self.warmup, np.concatenate)
                 self._recent.add(held)
@@ -165,12 +194,68 @@ class Refitting(Guarded):
         return []
 
     def _interval(self) -> int:
-        """Return the rows until the next fit. By default that is a quarter of those held."""
-        return self.refit_every or max(sum(map(len, self._recent.held())) // 4, self.warmup)
+        """Return the number of rows until the next fit."""
+        quarter = sum(map(len, self._recent.held())) // 4 if self._slows_down else 0
+        return self.refit_every or max(quarter, self.warmup)
 
     def _held(self) -> Floats:
         """Return the records of the latest rows, with gaps for features that came after them."""
-        width = max(part.shape[1] for part in self._recent.held())
-        return np.vstack(
-            [enlarged(part, (len(part), width), np.nan) for part in self._recent.held()]
-        )
+        parts = self._recent.held()
+        width = max(part.shape[1] for part in parts)
+        return np.vstack([enlarged(part, (len(part), width), np.nan) for part in parts])
+
+    def _filled_columns(self, rows: Floats) -> list[int]:
+        """Return the columns in which some row has a value, in order of their names."""
+        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
+        return [column for column in by_name if not np.isnan(rows[:, column]).all()]
+
+
+class RefittingClassifier(Refitting, BlockClassifier):
+    """A `Refitting` learner of classes."""
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        self._learn_one(x, y, w)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return each class's probability for a row, or `{}` if nothing has been learned."""
+        with self._lock:
+            _, probabilities = self._answer_one(x)
+            return dict(zip(self._schema.classes, probabilities.tolist(), strict=False))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return a row's class, or None if nothing has been learned."""
+        with self._lock:
+            choice, _ = self._answer_one(x)
+            return self._schema.classes.by_code[choice] if choice >= 0 else None
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Answers:
+        """Answer and learn a batch's rows in their order, for the evaluators."""
+        with self._lock:
+            encoded = self._train(self._run_batch, batch, pauses, on_pause)
+            return Answers(tuple(self._schema.classes), encoded.choices, encoded.probabilities)
+
+
+class RefittingRegressor(Refitting, BlockRegressor):
+    """A `Refitting` learner of numbers. It gives no intervals."""
+
+    _numeric = True
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        self._learn_one(x, targets.THE_TARGET, w, targets.to_learn(y))
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return the predicted number for a row."""
+        _, estimates = self._answer_one(x)
+        return float(estimates[0])
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Estimates:
+        """Answer and learn a batch's rows in their order, for the evaluators."""
+        batch, numbers = targets.split_off(batch)
+        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
+        return Estimates(values, np.full((len(values), 2), np.nan))

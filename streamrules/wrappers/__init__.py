@@ -1,1 +1,1 @@
-"""Batch learners, discretisation and costs, fitted into a stream."""
+"""Wrappers: scikit-learn and MOA as stream learners, and ranges, costs or alarms around any."""

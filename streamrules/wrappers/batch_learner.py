@@ -1,6 +1,6 @@
 """A scikit-learn classifier as a stream learner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,13 @@ import pandas as pd
 import sklearn.base
 from sklearn import tree
 
-from streamrules.base.blockwise import BlockClassifier
 from streamrules.base.guarded import locked_arguments
-from streamrules.base.refitting import Refitting
-from streamrules.data.block import Answers, checked_weights
+from streamrules.base.refitting import RefittingClassifier
 from streamrules.data.schema import Schema
-from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.kernels.binning import bin_edges, checked_bins
-from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.pickling import picklable
 
@@ -32,7 +29,9 @@ class BinnedDesign:
 
     def __init__(self, schema: Schema, rows: Floats, names: list[FeatureName], bins: int) -> None:
         self._columns = {name: schema.names[name] for name in names}
-        self._edges, self._fillers, self._codes = {}, {}, {}
+        self._edges: dict[FeatureName, Floats] = {}
+        self._fillers: dict[FeatureName, float] = {}  # A numeric feature's median, for its gaps.
+        self._codes: dict[FeatureName, Floats] = {}  # The categories that occur, with -1 for a gap.
         for name, column in self._columns.items():
             values = rows[:, column]
             if column in schema.categories:
@@ -42,20 +41,21 @@ class BinnedDesign:
                 self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
 
     def table(self, rows: Floats, one_hot: bool) -> Any:
-        columns: dict[Any, Any] = {}
+        """Return the rows as an array with `one_hot`, and otherwise as a DataFrame."""
+        columns: dict[FeatureName, Any] = {}
         for name, column in self._columns.items():
             values = np.nan_to_num(rows[:, column], nan=self._fillers.get(name, -1))
             if name in self._edges:
                 columns[name] = self._edges[name].searchsorted(values)
+            elif one_hot:
+                columns[name] = values[:, None] == self._codes[name]
             else:
-                columns[name] = (
-                    values[:, None] == self._codes[name] if one_hot else values.astype(str)
-                )
+                columns[name] = values.astype(str)
         return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
 
 
 @locked_arguments
-class BatchLearner(Refitting, BlockClassifier):
+class BatchLearner(RefittingClassifier):
     """Fits a scikit-learn classifier to the warm-up rows of a discretised stream.
 
     Until then, and for as long as those rows hold one class only, it predicts the class
@@ -87,6 +87,9 @@ class BatchLearner(Refitting, BlockClassifier):
     >>> model.predict_one({"age": 65})
     True
     """
+
+    _holds_weights = False
+    _slows_down = False
 
     def __init__(
         self,
@@ -129,61 +132,27 @@ class BatchLearner(Refitting, BlockClassifier):
             vars(self)["estimator"] = ordered
             self._schema = Schema(class_order=self.class_order)
 
-    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
-        if checked_weights([w])[0] > 0:
-            self._train(self._learn_row, x, y, w)
-
-    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        with self._lock:
-            self._settle()
-            _, probabilities = self._answer(np.array([self._schema.encode(x)]))
-            return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=False))
-
-    def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        with self._lock:
-            self._settle()
-            (choice,), _ = self._answer(np.array([self._schema.encode(x)]))
-            return self._schema.classes.by_code[choice] if choice >= 0 else None
-
-    def run_batch(
-        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Answers:
-        with self._lock:
-            done = self._train(self._run_batch, batch, pauses, on_pause)
-            return Answers(tuple(self._schema.classes), done.choices, done.probabilities)
-
     def _check_labels(self, labels: list[Label]) -> None:
         if self._ordinal and self.estimator.class_order is None:
             ordering.refuse_text_labels(labels)
 
-    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
-        return np.column_stack([labels, rows])
-
-    def _interval(self) -> int:
-        return self.refit_every or self.warmup
-
     def _fit(self) -> None:
         held = self._held()
         labels, rows = held[:, 0].astype(np.int64), held[:, 1:]
-        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
-        names = [self._schema.names.by_code[c] for c in by_name if not np.isnan(rows[:, c]).all()]
+        names = [self._schema.names.by_code[column] for column in self._filled_columns(rows)]
         if len(set(labels.tolist())) < 2 or not names:
             return
-        estimator, design = (
-            sklearn.base.clone(self.estimator),
-            BinnedDesign(self._schema, rows, names, self.bins),
-        )
+        estimator = sklearn.base.clone(self.estimator)
+        design = BinnedDesign(self._schema, rows, names, self.bins)
         if self._ordinal:
-            self._number_the_order(estimator, names)
-        self.estimator_, self._design = (
-            estimator.fit(design.table(rows, not self._ordinal), labels),
-            design,
-        )
+            self._translate_order(estimator, names)
+        self.estimator_ = estimator.fit(design.table(rows, one_hot=not self._ordinal), labels)
+        self._design = design
         if self.refit_every is None:
             self._until_fit = np.inf
 
-    def _number_the_order(self, estimator: Any, names: list[FeatureName]) -> None:
-        """The estimator sees class codes, and only the columns that have values, by name."""
+    def _translate_order(self, estimator: Any, names: list[FeatureName]) -> None:
+        """Restate an ordinal estimator's arguments for the class codes and columns that it sees."""
         classes, directions = self._schema.classes, estimator.monotonic_cst
         if not isinstance(estimator.class_order, str):
             known = self.class_order or sorted(classes.by_code[: len(self._counts)])
@@ -192,15 +161,18 @@ class BatchLearner(Refitting, BlockClassifier):
             stated = ordering.by_name(ordering.checked_directions(directions), self._first_names)
             met = {*self._first_names, *self._schema.names}
             estimator.monotonic_cst = {
-                name: way for name, way in stated.items() if name in names or name not in met
+                name: stated[name] for name in stated if name in names or name not in met
             }
 
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
+        if self.estimator_ is not None:
+            return self._ask_estimator(rows)
         counts = self._counts
-        if self.estimator_ is None:
-            choice = counts.argmax() if len(counts) else -1
-            return np.full(len(rows), choice), np.tile(counts / counts.sum(), (len(rows), 1))
-        table = self._design.table(rows, not self._ordinal)
+        choice = counts.argmax() if len(counts) else -1
+        return np.full(len(rows), choice), np.tile(counts / counts.sum(), (len(rows), 1))
+
+    def _ask_estimator(self, rows: Floats) -> tuple[Ints, Floats]:
+        table = self._design.table(rows, one_hot=not self._ordinal)
         choices = np.asarray(self.estimator_.predict(table), np.int64)
         probabilities = np.zeros((len(rows), len(self._schema.classes)))
         if hasattr(self.estimator_, "predict_proba"):

@@ -1,23 +1,19 @@
-"""Gradient boosting that is refitted as labels arrive."""
+"""Gradient boosting that is refitted as labels arrive, for other learners to be compared with."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import sklearn.base
+from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from streamrules.base.blockwise import BlockRegressor
 from streamrules.base.guarded import locked_arguments
-from streamrules.base.refitting import Refitting
-from streamrules.data.block import Estimates, checked_weights
+from streamrules.base.refitting import Refitting, RefittingRegressor
 from streamrules.data.schema import POOLED
-from streamrules.data.values import Row
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.batch import Batch
-from streamrules.streams import targets
 from streamrules.wrappers.batch_learner import BatchLearner
 
 _MOST_CATEGORIES = 255
@@ -25,12 +21,15 @@ _MOST_CATEGORIES = 255
 _AMPLE = 4000
 """On less evidence, larger trees and steps learn noise."""
 _TREES = {"l2_regularization": 2.0, "early_stopping": False, "random_state": 0}
+_KeptCategories = dict[int, Ints | None]
+"""For each column that the trees see, the codes of its kept categories, or None for numbers."""
 
 
 class _Boosted(Refitting):
     """Fits boosted trees to raw numbers, categories, gaps and row weights."""
 
-    _numeric = False
+    _holds_weights = True
+    _slows_down = True
     _slow_by_rows = True  # scikit-learn takes milliseconds to answer, however few the rows.
 
     @classmethod
@@ -43,13 +42,7 @@ class _Boosted(Refitting):
         rounds = getattr(self.estimator_, "_predictors", ())  # scikit-learn has no public count.
         return sum(len(tree.nodes) for trees in rounds for tree in trees)
 
-    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
-        return np.column_stack([numbers if self._numeric else labels, weights, rows])
-
-    def _interval(self) -> int:
-        return Refitting._interval(self)  # And not that of `BatchLearner`.
-
-    def _capacity(self, labels: Any) -> dict[str, Any]:
+    def _capacity(self, labels: NDArray[Any]) -> dict[str, float]:
         """Grow the trees and their steps with the rows outside the commonest class."""
         evidence = len(labels) / 4 if self._numeric else len(labels) - np.bincount(labels).max()
         growth = float(np.clip(np.sqrt(evidence / _AMPLE), 1, 3))
@@ -57,18 +50,14 @@ class _Boosted(Refitting):
 
     def _fit(self) -> None:
         held = self._held()
-        labels, weights, rows = (
-            held[:, 0].astype(float if self._numeric else np.int64),
-            held[:, 1],
-            held[:, 2:],
-        )
-        by_name = self._schema.columns_by_name(rows.shape[1]).tolist()
-        columns = {
-            column: _commonest(rows[:, column]) if column in self._schema.categories else None
-            for column in by_name
-            if not np.isnan(rows[:, column]).all()
-        }
-        columns = {c: kept for c, kept in columns.items() if kept is None or len(kept)}
+        labels = held[:, 0].astype(float if self._numeric else np.int64)
+        weights, rows = held[:, 1], held[:, 2:]
+        columns: _KeptCategories = {}
+        for column in self._filled_columns(rows):
+            if column not in self._schema.categories:
+                columns[column] = None
+            elif len(kept := _commonest(rows[:, column])):
+                columns[column] = kept
         if labels.min() < labels.max() and columns:
             trees = sklearn.base.clone(self.estimator).set_params(**self._capacity(labels))
             trees.categorical_features = [kept is not None for kept in columns.values()]
@@ -117,18 +106,16 @@ class Boosting(_Boosted, BatchLearner):
         trees = HistGradientBoostingClassifier(**_TREES)
         super().__init__(trees, warmup=warmup, refit_every=refit_every, history=history)
 
-    def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
-        if self.estimator_ is None:
-            return BatchLearner._answer(self, rows)
+    def _ask_estimator(self, rows: Floats) -> tuple[Ints, Floats]:
         probabilities = np.zeros((len(rows), len(self._schema.classes)))
         with _threads().limit(limits=1):
-            found = self.estimator_.predict_proba(_table(rows, self._columns))
-        probabilities[:, self.estimator_.classes_] = found
+            by_fitted_class = self.estimator_.predict_proba(_table(rows, self._columns))
+        probabilities[:, self.estimator_.classes_] = by_fitted_class
         return probabilities.argmax(axis=1), probabilities
 
 
 @locked_arguments
-class BoostingRegressor(_Boosted, BlockRegressor):
+class BoostingRegressor(_Boosted, RefittingRegressor):
     """`Boosting` for a numeric target. Until its first fit it predicts the mean.
 
     References
@@ -144,29 +131,10 @@ class BoostingRegressor(_Boosted, BlockRegressor):
     10
     """
 
-    _numeric = True
-
     def __init__(
         self, *, warmup: int = 200, refit_every: int | None = None, history: int = 200_000
     ) -> None:
         self._set_up(HistGradientBoostingRegressor(**_TREES), warmup, refit_every, history)
-
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        target = targets.to_learn(y)
-        if checked_weights([w])[0] > 0:
-            self._train(self._learn_row, x, targets.THE_TARGET, w, target)
-
-    def predict_one(self, x: Row, **kwargs: Any) -> float:
-        with self._lock:
-            self._settle()
-            return float(self._answer(np.array([self._schema.encode(x)]))[1][0, 0])
-
-    def run_batch(
-        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Estimates:
-        batch, numbers = targets.split_off(batch)
-        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
-        return Estimates(values, np.full((len(values), 2), np.nan))
 
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
         values = np.zeros(len(rows))
@@ -180,17 +148,19 @@ class BoostingRegressor(_Boosted, BlockRegressor):
 
 
 @functools.cache
-def _threads() -> Any:
-    """Return the control with which it keeps to one core, like the learners it is timed against."""
+def _threads() -> ThreadpoolController:
+    """Return the control that keeps the trees to one core, like the learners timed beside them."""
     return ThreadpoolController().select(user_api="openmp")
 
 
 def _commonest(codes: Floats) -> Ints:
+    """Return the codes of a column's commonest categories, as many as scikit-learn takes."""
     counts = np.bincount(codes[codes < POOLED].astype(np.int64))
     return np.argsort(-counts, kind="stable")[: min(_MOST_CATEGORIES, np.count_nonzero(counts))]
 
 
-def _table(rows: Floats, columns: dict[int, Ints | None]) -> Floats:
+def _table(rows: Floats, columns: _KeptCategories) -> Floats:
+    """Return the columns that the trees see, with gaps for the categories that are not kept."""
     table = rows[:, list(columns)]
     for cells, kept in zip(table.T, columns.values(), strict=True):
         if kept is not None:

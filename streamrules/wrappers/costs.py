@@ -62,12 +62,9 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "costs":  # Decisions are made from a checked table.
-            table = Costs.checked(value, inspection.classes_of(self.learner))
-            vars(self).update(
-                _costs=table, costs={truth: dict(line) for truth, line in value.items()}
-            )
-        else:
-            super().__setattr__(name, value)
+            self._costs = Costs.checked(value, inspection.classes_of(self.learner))
+            value = {truth: dict(by_decision) for truth, by_decision in value.items()}
+        super().__setattr__(name, value)
 
     @property
     def _wrapped_model(self) -> Any:
@@ -79,14 +76,16 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return inspection.recipe_of(self.learner)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0, **kwargs: Any) -> None:
+        """Have the learner learn a row, refusing a class that has no costs."""
         if not is_missing(y):
             Costs.checked(self._costs, [y])
-        if w == 1 or takes_weights(self.learner):
-            self.learner.learn_one(x, y, **kwargs, **({} if w == 1 else {"w": w}))
+        if w != 1 and takes_weights(self.learner):
+            self.learner.learn_one(x, y, **kwargs, w=w)
         elif w:  # As in the evaluators, a learner without weights counts each row once.
             self.learner.learn_one(x, y, **kwargs)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return the learner's probabilities for a row."""
         return dict(self.learner.predict_proba_one(x, **kwargs))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
@@ -96,17 +95,18 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
+        """Run the learner on a batch. A decision that is no class joins them, with no chance."""
         costs = Costs.checked(self._costs, [label for _, label in batch.train.labels.first_rows()])
         answers = Route(self.learner).run_batch(batch, pauses, on_pause)
         cheapest = costs.decide_many(answers.classes, answers.probabilities)
         classes = Meanings(answers.classes)
         chosen = np.array([classes.add(decision) for decision in costs.decisions])[cheapest]
-        probabilities = np.pad(
-            answers.probabilities, [(0, 0), (0, len(classes) - len(answers.classes))]
-        )
+        n_added = len(classes) - len(answers.classes)
+        probabilities = np.pad(answers.probabilities, [(0, 0), (0, n_added)])
         return Answers(tuple(classes), np.where(answers.choices < 0, -1, chosen), probabilities)
 
     def predict_proba_many(self, X: Any) -> Any:
+        """Return the probabilities for a table's rows, with a column for each class."""
         probabilities = super().predict_proba_many(X)
         return probabilities.loc[:, [label in Meanings(self.costs) for label in probabilities]]
 
@@ -129,6 +129,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return dataclasses.replace(explanation, prediction=self.predict_one(x))
 
     def debug_one(self, x: Row) -> str:
+        """Return `explain_one` as text."""
         return str(self.explain_one(x))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -14,7 +14,7 @@ from streamrules import arguments
 from streamrules.base.encoding import learnable
 from streamrules.base.guarded import Guarded, locked_arguments
 from streamrules.base.modelfile import Savable
-from streamrules.data.block import Block, Categorical, Column
+from streamrules.data.block import Block, Categorical, Column, present
 from streamrules.data.float32 import cut_reaching, reach
 from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
 from streamrules.data.values import FeatureName, Row, is_missing, spell
@@ -74,18 +74,22 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return self._rows > 0
 
     def learn_one(self, x: Row) -> None:
+        """Note a row's numbers, if the warm-up has not ended."""
         if self._rows < self.warmup or self._undo:
             self._update(self._hold, x)
 
     def _hold(self, x: Row) -> None:
-        cells = {n: as_number(v, f"feature {n!r}") for n, v in x.items() if _is_number(v)}
-        rows, lengths = self._rows, {name: len(values) for name, values in self._held.items()}
+        cells = {
+            name: as_number(value, f"feature {name!r}")
+            for name, value in x.items()
+            if _is_number(value)
+        }
+        rows = self._rows
+        lengths = {name: len(values) for name, values in self._held.items()}
 
         def undo() -> None:
-            self._rows, self._held = (
-                rows,
-                {name: self._held[name][:n] for name, n in lengths.items()},
-            )
+            self._held = {name: self._held[name][:length] for name, length in lengths.items()}
+            self._rows = rows
 
         if rows < self.warmup:  # Another thread may have ended the warm-up.
             self._undo = undo
@@ -103,22 +107,23 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return [cut_reaching(edge) for edge in edges.tolist()]
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
+        """Return a row with the name of its range in place of each number."""
         if self._undo:
             with self._lock:
                 self._settle()
-        result = {}
+        transformed = {}
         for name, value in x.items():
             if (edges := self._edges.get(name)) is not None and isinstance(value, str):
                 value = quantity(value, "") if is_gap(value) or spells_amount(value) else value
             if not _is_number(value):
-                result[name] = value
+                transformed[name] = value
             elif edges is not None:
-                result[name] = _range_name(
-                    edges, bisect.bisect_left(edges, float(value), key=reach)
-                )
-        return result
+                position = bisect.bisect_left(edges, float(value), key=reach)
+                transformed[name] = _range_name(edges, position)
+        return transformed
 
     def learn_many(self, X: Any) -> None:
+        """Note the numbers in as many of a table's rows as the warm-up still needs."""
         from streamrules.data import tables
 
         wanted = tables.as_frame(X).iloc[: max(self.warmup - self._rows, 0)]
@@ -143,23 +148,24 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
             )
         # The row that ends the warm-up is the first to be learned with its ranges.
         n_learned, n_predicted = int(rows[-1]), int(batch.due[rows[-1]])
-        early = self.transform_block(test[:n_predicted]), self.transform_block(train[:n_learned])
+        early_test = self.transform_block(test[:n_predicted])
+        early_train = self.transform_block(train[:n_learned])
         for x in train[rows].features():
             self.learn_one(x)
         return batch._replace(
-            test=Block.join([early[0], self.transform_block(test[n_predicted:])]),
-            train=Block.join([early[1], self.transform_block(train[n_learned:])]),
+            test=Block.join([early_test, self.transform_block(test[n_predicted:])]),
+            train=Block.join([early_train, self.transform_block(train[n_learned:])]),
         )
 
     def transform_block(self, block: Block) -> Block:
+        """Return a block's rows as `transform_one` would give them."""
         with self._lock:
             self._settle()
-            kept = [
-                (n, c)
-                for n, c in block.columns.items()
-                if n in self._edges or isinstance(c, Categorical)
-            ]
-            columns = {name: self._ranges(name, cells) for name, cells in kept}
+            columns = {
+                name: self._ranges(name, column)
+                for name, column in block.columns.items()
+                if name in self._edges or isinstance(column, Categorical)
+            }
         return dataclasses.replace(block, columns=columns)
 
     def _ranges(self, name: FeatureName, cells: Column) -> Column:
@@ -167,12 +173,13 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
             named = [self.transform_one({name: value}).get(name) for value in cells.values]
             return cells.recoded([None if is_missing(value) else value for value in named])
         edges = self._edges[name]
-        codes = np.where(cells == cells, np.searchsorted(list(map(reach, edges)), cells), -1)
+        codes = np.where(present(cells), np.searchsorted(list(map(reach, edges)), cells), -1)
         return Categorical(codes, tuple(_range_name(edges, i) for i in range(len(edges) + 1)))
 
     def _to_saved(self) -> dict[str, Any]:
-        own = self.__getstate__()
-        return {"arguments": self._arguments(), **{n[1:]: own[n] for n in self._saved_attributes}}
+        state = self.__getstate__()
+        learned = {name.removeprefix("_"): state[name] for name in self._saved_attributes}
+        return {"arguments": self._arguments(), **learned}
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> Self:
@@ -183,16 +190,16 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
 
 def _range_name(edges: list[float], position: int) -> str:
     low = edges[position - 1] if position else None
-    return _spelled(low, edges[position] if position < len(edges) else None)
+    return _interval_text(low, edges[position] if position < len(edges) else None)
 
 
 @functools.lru_cache(maxsize=10_000)
-def _spelled(low: float | None, high: float | None) -> str:
+def _interval_text(low: float | None, high: float | None) -> str:
     start = "-inf" if low is None else spell(low)
     return f"({start}, inf)" if high is None else f"({start}, {spell(high)}]"
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     if type(value) is float:
         return value == value
     real = isinstance(value, float | numbers.Real) and not isinstance(value, bool)

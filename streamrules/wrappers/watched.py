@@ -51,6 +51,9 @@ class Watched(base.Wrapper[Any], base.Classifier):
     (0, True)
     """
 
+    only_relays_horizon = True
+    """Its `expect_delay` keeps the horizon for later models, and makes no use of it itself."""
+
     def __init__(self, model: Any, detector: Any, restart: bool = False) -> None:
         if not isinstance(model, base.Classifier):
             raise InputError(f"model must be a River classifier, not {model!r}")
@@ -60,11 +63,13 @@ class Watched(base.Wrapper[Any], base.Classifier):
                 'write { name = "river:drift.ADWIN" }'
             )
         self.restart = arguments.flag("restart", restart)
-        self._takes_weights, self._relayed_horizon = takes_weights(model), 0
+        self._takes_weights = takes_weights(model)
+        self._relayed_horizon = 0
         self._start(model, detector)
 
     def _start(self, model: Any, detector: Any) -> None:
-        self.model, self.detector = model, detector
+        self.model = model
+        self.detector = detector
         self._until_warm = getattr(innermost(model), "warmup", None) or 0
         self._recent: deque[int] = deque(maxlen=_RECENT)
         self._rows = self._errors = 0
@@ -83,13 +88,16 @@ class Watched(base.Wrapper[Any], base.Classifier):
         """Keep the horizon, for the model that a restart makes."""
         self._relayed_horizon = rows
 
-    def predict_one(self, x: Row, **kwargs: Any) -> Any:
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return the model's class for a row."""
         return self.model.predict_one(x)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> Any:
+        """Return the model's probabilities for a row."""
         return self.model.predict_proba_one(x)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Tell the detector whether the model is wrong about a row, and then learn the row."""
         if self._until_warm > 0:
             self._until_warm -= 1
         elif (answer := self.model.predict_one(x)) is not None:
@@ -98,7 +106,8 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
     def _watch(self, error: int) -> None:
         self._recent.append(error)
-        self._rows, self._errors = self._rows + 1, self._errors + error
+        self._rows += 1
+        self._errors += error
         self.detector.update(error)
         if self.restart and self.detector.drift_detected and not self._is_improving():
             self._start(self.model.clone(), self.detector.clone())
@@ -111,8 +120,8 @@ class Watched(base.Wrapper[Any], base.Classifier):
         return f"{self.model} with {self.detector}"
 
 
-def restart_trap(learner: Any) -> str | None:
-    """Warn of River's own wrapper with a detector that takes a fall in the errors for drift."""
+def restart_trap(learner: object) -> str | None:
+    """Return a warning if River's own wrapper would restart a model whenever its errors fall."""
     from river import drift  # It loads SciPy's statistics, which most runs never need.
 
     for layer in layers(learner):

@@ -28,10 +28,12 @@ class MOADetector(base.DriftAndWarningDetector):
 
     def __init__(self, command: str) -> None:
         super().__init__()
-        self.command, self._is_used = command, False
+        self.command = command
+        self._is_used = False
         self._detector = java.new_detector(str(command))
 
     def update(self, x: float) -> None:
+        """Give the detector the next value, such as 1 for an error and 0 for none."""
         self._detector.input(float(x))
         self._drift_detected = bool(self._detector.getChange())
         self._warning_detected = bool(self._detector.getWarningZone())
@@ -53,4 +55,5 @@ class Relay(base.DriftDetector):
     """Stands for a detector within one of MOA's learners, so that its alarms are heard."""
 
     def update(self, x: float) -> None:
+        """Note whether the learner has just detected a change."""
         self._drift_detected = bool(x)

@@ -24,8 +24,8 @@ from streamrules.wrappers.moa.detectors import MOADetector, Relay
 _INSTANCES = "com.yahoo.labs.samoa.instances."
 
 
-class Header:
-    """The features, their categories and the classes. It grows with what is learned."""
+class _Header:
+    """MOA's description of a stream: its features, categories and classes, as met so far."""
 
     def __init__(self, numeric_target: bool) -> None:
         self.features: dict[FeatureName, Meanings | None] = {}  # None is for a number.
@@ -37,18 +37,18 @@ class Header:
         self, blocks: Iterable[Block], target: FeatureName, declared: Mapping[Any, Sequence[str]]
     ) -> None:
         """Take in a whole stream's values, in the order of its ARFF header, declared or written."""
-        found: dict[FeatureName, dict[Any, None]] = {}
+        values_by_name: dict[FeatureName, dict[Any, None]] = {}
         labels: dict[Label, None] = {}
         for block in blocks:
             for name, column in block.columns.items():
                 if isinstance(column, Categorical):
-                    found.setdefault(name, {}).update(dict.fromkeys(column.values))
+                    values_by_name.setdefault(name, {}).update(dict.fromkeys(column.values))
                 elif not np.isnan(column).all():
-                    found.setdefault(name, {})[0.0] = None
+                    values_by_name.setdefault(name, {})[0.0] = None
             if not self._numeric_target:
                 labels.update(dict.fromkeys(block.labels.values))
                 check_class_count(len(labels))
-        for name, values in found.items():
+        for name, values in values_by_name.items():
             for value in _in_order(values, declared.get(name, ())):
                 self.admit({name: value})
         for label in _in_order(labels, declared.get(target, ())):
@@ -61,7 +61,8 @@ class Header:
                 continue
             if name not in self.features:
                 is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-                self.features[name], self._in_java = None if is_number else Meanings(), None
+                self.features[name] = None if is_number else Meanings()
+                self._in_java = None
             if (categories := self.features[name]) is not None:
                 self._add(categories, value)
         if y is not None and not self._numeric_target:
@@ -77,17 +78,18 @@ class Header:
         """Return MOA's `InstancesHeader`, which is the same object until something is added."""
         if self._in_java is None:
             target = None if self._numeric_target else self.classes
-            attributes = [_attribute(*each) for each in (*self.features.items(), ("y", target))]
-            table = java.named(_INSTANCES + "Instances")("stream", _listed(attributes), 0)
+            columns = [*self.features.items(), ("y", target)]
+            attributes = [_attribute(name, values) for name, values in columns]
+            table = java.named(_INSTANCES + "Instances")("stream", _java_list(attributes), 0)
             table.setClassIndex(len(self.features))
             self._in_java = java.named(_INSTANCES + "InstancesHeader")(table)
         return self._in_java
 
     def instance(self, x: Row, target: float, weight: float = 1.0) -> Any:
         """Return a row as MOA's `Instance`. An unknown category is missing."""
-        cells = [_cell(name, x.get(name), own) for name, own in self.features.items()]
-        values = java.jpype().JDouble[:](np.array([*cells, target]))
-        row = java.named(_INSTANCES + "DenseInstance")(weight, values)
+        cells = [_cell(name, x.get(name), values) for name, values in self.features.items()]
+        doubles = java.jpype().JDouble[:](np.array([*cells, target]))
+        row = java.named(_INSTANCES + "DenseInstance")(weight, doubles)
         row.setDataset(self.in_java())
         return row
 
@@ -101,30 +103,35 @@ def _cell(name: FeatureName, value: Any, categories: Meanings | None) -> float:
 
 
 def _in_order(seen: Iterable[Any], declared: Sequence[str]) -> list[Any]:
-    own = {meaning(value): value for value in sorted(seen, key=str)}
-    return [*(own.pop(meaning(value), value) for value in declared), *own.values()]
+    """Put the declared values first, spelled as they were seen, and the rest in order of text."""
+    rest = {meaning(value): value for value in sorted(seen, key=str)}
+    first = [rest.pop(meaning(value), value) for value in declared]
+    return [*first, *rest.values()]
 
 
 def _attribute(name: FeatureName, values: Meanings | None) -> Any:
     kind = java.named(_INSTANCES + "Attribute")
-    return kind(str(name)) if values is None else kind(str(name), _listed(map(str, values)))
+    return kind(str(name)) if values is None else kind(str(name), _java_list(map(str, values)))
 
 
-def _listed(items: Iterable[Any]) -> Any:
+def _java_list(items: Iterable[Any]) -> Any:
     return java.named("java.util.ArrayList")(list(items))
 
 
 @picklable
 class _FromMOA(base.Estimator):
+    """What MOA's classifiers and regressors share: a learner in Java, and its stream's header."""
+
     def __init__(self, command: str, *, seed: int | None = None) -> None:
         if not isinstance(command, str):
             raise InputError(f"command must be text like 'trees.HoeffdingTree', not {command!r}")
-        self.command, self.seed = command, arguments.optional_whole("seed", seed)
+        self.command = command
+        self.seed = arguments.optional_whole("seed", seed)
         numeric = isinstance(self, base.Regressor)
         if not _suits(command, numeric):
             raise InputError(f"MOA's {command} is not a {'regressor' if numeric else 'classifier'}")
         self._model = java.new_learner(command, self.seed)
-        self._header = Header(numeric)
+        self._header = _Header(numeric)
         self._context: Any = None
         self._has_learned = False
         self._detector = Relay() if hasattr(self._model, "isChangeDetected") else None
@@ -198,6 +205,7 @@ class MOAClassifier(_FromMOA, base.Classifier):
         return True
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn a row with weight `w`."""
         self._header.admit(x, y)
         self._learn(x, self._header.classes[y], w)
 
@@ -205,7 +213,8 @@ class MOAClassifier(_FromMOA, base.Classifier):
         """Return MOA's votes as shares. With no votes the first class leads, as it does in MOA."""
         if not (classes := self._header.classes):
             return {}
-        votes, given = np.zeros(len(classes)), self._votes(x)[: len(classes)]
+        given = self._votes(x)[: len(classes)]
+        votes = np.zeros(len(classes))
         if not np.isnan(given[:1]).any():  # In MOA, no vote outweighs a first one that is NaN.
             given = np.nan_to_num(given)
             votes[: len(given)] = given - given.min(initial=0.0)
@@ -229,11 +238,13 @@ class MOARegressor(_FromMOA, base.Regressor):
     """
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn a row with weight `w`."""
         target = to_learn(y)
         self._header.admit(x)
         self._learn(x, target, w)
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return the predicted number for a row, or 0 if MOA has none."""
         votes = self._votes(x) if self._header.features else np.empty(0)
         return float(votes[0]) if len(votes) else 0.0
 
@@ -247,11 +258,14 @@ def learner(
             command += f" -{name}" if value is True else f" -{name} ({value})"
     if java.detector_class(command):
         return MOADetector(command)
-    numeric = _suits(command, True) and (task == REGRESSION or not _suits(command, False))
+    numeric = _suits(command, numeric=True) and (
+        task == REGRESSION or not _suits(command, numeric=False)
+    )
     return (MOARegressor if numeric else MOAClassifier)(command, seed=seed)
 
 
 def _suits(command: str, numeric: bool) -> bool:
+    """Tell whether a command's learner can predict numbers, or if not `numeric`, classes."""
     kind = java.class_of(command)
     if issubclass(kind, java.named("moa.classifiers.Regressor")):
         return numeric or issubclass(kind, java.named("moa.classifiers.MultiClassClassifier"))

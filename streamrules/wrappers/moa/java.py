@@ -18,13 +18,15 @@ _SIZES = ("tree size (nodes)", "rules (number)")
 
 @functools.cache
 def jpype() -> Any:
+    """Return the module JPype, having started Java the first time."""
     try:
         require("capymoa", "moa")
     except RuntimeError as error:
         raise InputError(f"MOA needs Java 11 or later; install it. {error}") from None
     module = require("jpype", "moa")
     system = module.JClass("java.lang.System")
-    errors, nowhere = system.err, module.JClass("java.io.OutputStream").nullOutputStream()
+    errors = system.err
+    nowhere = module.JClass("java.io.OutputStream").nullOutputStream()
     system.setErr(module.JClass("java.io.PrintStream")(nowhere))
     module.JClass("moa.core.SizeOf").sizeOf("")  # It complains once of an agent that we do not use.
     system.setErr(errors)
@@ -47,7 +49,8 @@ def reporting(command: str) -> Iterator[None]:
         raise failure(command, error) from None
 
 
-def failure(command: str, error: Any) -> InputError:
+def failure(command: str, error: object) -> InputError:
+    """Return the error that stands for one of Java's exceptions."""
     return InputError(f"MOA's {command} failed: {' '.join(str(error).split())}")
 
 
@@ -56,11 +59,11 @@ def class_of(command: str) -> Any:
     name = next(iter(command.split()), "").removeprefix(_PACKAGE)
     for full_name in (_PACKAGE + name, name):
         with contextlib.suppress(TypeError):
-            if issubclass(found := named(full_name), named(_PACKAGE + "Classifier")):
-                return found
-    short = {own.rpartition(".")[2]: own for own in _class_names()}
-    close = difflib.get_close_matches(name.rpartition(".")[2], short, n=1)
-    hint = f"did you mean {short[close[0]]!r}?" if close else "write it like trees.HoeffdingTree"
+            if issubclass(kind := named(full_name), named(_PACKAGE + "Classifier")):
+                return kind
+    known = {dotted.rpartition(".")[2]: dotted for dotted in _class_names()}
+    close = difflib.get_close_matches(name.rpartition(".")[2], known, n=1)
+    hint = f"did you mean {known[close[0]]!r}?" if close else "write it like trees.HoeffdingTree"
     raise InputError(f"unknown MOA learner {name!r}; {hint}")
 
 
@@ -68,17 +71,18 @@ def detector_class(command: str) -> Any:
     """Return the class that a command such as `DDM -n 50` begins with, if it is a detector."""
     name = next(iter(command.split()), "").rpartition(".")[2]
     with contextlib.suppress(TypeError):
-        if issubclass(found := named(_DETECTORS + name), named(_DETECTORS + "ChangeDetector")):
-            return found
+        if issubclass(kind := named(_DETECTORS + name), named(_DETECTORS + "ChangeDetector")):
+            return kind
     return None
 
 
-def _set_options(made: Any, command: str) -> None:
+def _set_options(component: Any, command: str) -> None:
     """Apply what follows the class's name in a command."""
-    made.getOptions().setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
+    component.getOptions().setViaCLIString(" ".join(command.split(maxsplit=1)[1:]))
 
 
 def new_detector(command: str) -> Any:
+    """Make the detector that a command names."""
     if (kind := detector_class(command)) is None:
         raise InputError(f"unknown MOA detector {command!r}; write it like ADWINChangeDetector")
     with reporting(command):
@@ -110,24 +114,26 @@ def new_learner(command: str, seed: int | None) -> Any:
     return learner
 
 
-def members(learner: Any) -> list[Any]:
+def _members(learner: Any) -> list[Any]:
     """Return the members of an ensemble that has learned."""
     return [member for member in learner.getSublearners() or () if member is not None]
 
 
 def count_parts(learner: Any) -> int | None:
     """Return the nodes of all a learner's trees, or its rules, if MOA counts them."""
-    if counts := [count_parts(member) for member in members(learner)]:
+    if counts := [count_parts(member) for member in _members(learner)]:
         return None if None in counts else sum(filter(None, counts))
     if isinstance(learner, tree := named(_PACKAGE + "trees.HoeffdingTree")):
         return _count_nodes(_field(tree, "treeRoot", learner))  # Its own count drifts with pruning.
     if isinstance(learner, rules := named(_PACKAGE + "rules.RuleClassifier")):
         return len(_field(rules, "ruleSet", learner))
-    figures = {str(own.getName()): own.getValue() for own in learner.getModelMeasurements()}
-    return next((int(figures[name]) for name in _SIZES if figures.get(name, -1) >= 0), None)
+    measurements = learner.getModelMeasurements()
+    sizes = {str(measurement.getName()): measurement.getValue() for measurement in measurements}
+    return next((int(sizes[name]) for name in _SIZES if sizes.get(name, -1) >= 0), None)
 
 
 def _field(kind: Any, name: str, holder: Any) -> Any:
+    """Return a field that Java keeps private."""
     field = kind.class_.getDeclaredField(name)
     field.setAccessible(True)
     return field.get(holder)
@@ -144,4 +150,4 @@ def count_bytes(learner: Any) -> int | None:
     try:
         return int(named("moa.core.SerializeUtils").measureObjectByteSize(learner))
     except named("java.io.NotSerializableException"):
-        return sum(count_bytes(member) or 0 for member in members(learner)) or None
+        return sum(count_bytes(member) or 0 for member in _members(learner)) or None
