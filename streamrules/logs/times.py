@@ -17,7 +17,7 @@ from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, sp
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
-from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.jit.arrays import Flags, Floats
 from streamrules.logs import spellings
 
 Where = Callable[[int], str]
@@ -91,7 +91,7 @@ class TimeReader:
         rows = np.flatnonzero(~gaps.to_numpy())
         cells = column.iloc[rows] if len(rows) < len(column) else column
         try:
-            parsed = self._parse(cells, local) if len(rows) else []
+            parsed: ArrayLike = self._parse(cells, local) if len(rows) else []
         except _BadTime as error:
             position, problem = error.args
             place = f"{where(rows[position])}, column " if where else ""
@@ -102,7 +102,7 @@ class TimeReader:
         times[rows] = parsed
         return times
 
-    def _parse(self, cells: pd.Series, local: bool) -> Floats | Ints:
+    def _parse(self, cells: pd.Series, local: bool) -> ArrayLike:
         """Parse cells of which none is a gap."""
         if self.scale is None and not (self._pattern or self._is_excel):
             first = self._number(cells.iloc[0])
@@ -117,7 +117,7 @@ class TimeReader:
         has = "no time zone" if self.scale.zoned else "a time zone"
         advice = "unlike the times before it; write a zone on all of them, or on none"
         _refuse(cells, zoned != self.scale.zoned, lambda cell: f"{cell!r} has {has}, {advice}")
-        return dates.dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64)
+        return np.asarray(dates.dt.tz_localize(None), "M8[ns]").view(np.int64)
 
     def _parse_numbers(self, cells: pd.Series, local: bool) -> Floats:
         parsed = cells if cells.dtype.kind in "fiu" else map(self._number, cells)

@@ -51,9 +51,6 @@ class TableChunk(NamedTuple):
         return pd.Series(column.tolist(), dtype=object if isinstance(column, Categorical) else None)
 
 
-Chunk = TableChunk
-
-
 class Table(abc.ABC):
     """One pass over a source: named columns, a chunk of rows at a time.
 

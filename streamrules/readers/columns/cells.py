@@ -112,11 +112,6 @@ class CellParser:
         return {value: count for value, count in pairs if count and not self.is_blank(value)}
 
 
-class Cells(CellParser):
-    def __init__(self, options: Any, usual: bool = False) -> None:
-        super().__init__(options, options.missing, usual)
-
-
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     """Return the pattern of a number with this decimal mark, and any of these between thousands."""
     point = re.escape(decimal)

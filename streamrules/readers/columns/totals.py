@@ -1,3 +1,0 @@
-from streamrules.readers.columns.checks import TotalsCheck as Totals
-
-__all__ = ["Totals"]
