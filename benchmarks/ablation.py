@@ -21,7 +21,7 @@ from evaluators.experiments.plan import read_plan
 from generators import SEA
 from streamrules import Scorecard
 from streamrules.learners.scorecard import constants, maintenance, sample
-from streamrules.learners.scorecard.lasting import groups, member
+from streamrules.learners.scorecard import lasting as member
 from streamrules.streams.stream import Held, Stream, blocks_of
 
 SET_UP = Scorecard._set_up
@@ -41,7 +41,7 @@ WITHOUT = {
     "current terms": patch.object(maintenance, "search", nothing),
     "the lasting member": patch.object(member, "refit", nothing),
     "forgetting the past": patch.object(sample, "restarted", lambda state: state),
-    "groups of categories": patch.object(groups, "proposed", nothing),
+    "groups of categories": patch.object(member, "proposed", nothing),
     "allowing for shared luck": patch.object(constants, "SPREAD_WEIGHT", 0.0),
     "dropping idle terms": patch.object(constants, "IDLE_IMPORTANCE", 0.0),
     "confirming a proposal": patch.object(constants, "CONFIRMATION", 0.01),

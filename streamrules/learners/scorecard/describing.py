@@ -22,11 +22,11 @@ from streamrules.learners.scorecard.arrays import (
     CardArrays,
     State,
 )
-from streamrules.learners.scorecard.lasting.design import write_terms
-from streamrules.learners.scorecard.online.noise import served_noise
-from streamrules.learners.scorecard.online.terms import write_values
+from streamrules.learners.scorecard.filters import served_noise
+from streamrules.learners.scorecard.loss import write_terms
 from streamrules.learners.scorecard.pinning import Pinned, unseated
 from streamrules.learners.scorecard.population import Past, summed_up
+from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
     Condition,

@@ -15,18 +15,24 @@ from streamrules.learners.scorecard.arrays import (
     CardArrays,
     State,
 )
-from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
-from streamrules.learners.scorecard.online.blend import (
+from streamrules.learners.scorecard.blend import (
     blended,
     renew_snapshots,
     score_members,
     update_blend,
 )
-from streamrules.learners.scorecard.online.filters import drift, follow_leader, update_filter
-from streamrules.learners.scorecard.online.links import clipped, logistic, set_moments, standardised
-from streamrules.learners.scorecard.online.noise import served_noise
-from streamrules.learners.scorecard.online.terms import list_active, mark_covered, write_logits
+from streamrules.learners.scorecard.constants import ERROR_RATE, LEAST_ERROR, LEAST_TRUST
+from streamrules.learners.scorecard.filters import drift, follow_leader, served_noise, update_filter
 from streamrules.learners.scorecard.sample import offer_row, pace
+from streamrules.learners.scorecard.terms import (
+    clipped,
+    list_active,
+    logistic,
+    mark_covered,
+    set_moments,
+    standardised,
+    write_logits,
+)
 
 LARGEST = sys.float_info.max
 

@@ -19,11 +19,12 @@ from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import fitting
 from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
 from streamrules.learners.scorecard import (
+    arrays,
     constants,
+    freezing,
+    growth,
     kernels,
-    loading,
     maintenance,
-    naming,
     pinning,
     sample,
 )
@@ -37,8 +38,6 @@ from streamrules.learners.scorecard.arrays import (
     with_room,
 )
 from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.lasting import freezing, paging
-from streamrules.learners.scorecard.online import classes
 from streamrules.learners.scorecard.population import Past, summed_up
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
@@ -139,7 +138,7 @@ class CardLearner(KernelLearner[State]):
             warn("a one-page card has only ranges and groups, so the pinned rules are not on it")
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
-        past = paging.page_sample(self._state, self._schema, self)
+        past = freezing.page_sample(self._state, self._schema, self)
         stated = ordering.by_name(self._directions, list(past.block.columns))
         stated = {name: way for name, way in stated.items() if name in self._schema.numeric_names()}
         ranked = self._state.card.ranked
@@ -211,7 +210,7 @@ class CardLearner(KernelLearner[State]):
         vars(self).pop("_text", None)
 
     def _with_classes(self, card: CardArrays) -> CardArrays:
-        return classes.with_classes(card, self._n_classes)
+        return growth.with_classes(card, self._n_classes)
 
     def _with_features(self, width: int) -> State:
         """Return a state of this width, with counters of its own."""
@@ -231,13 +230,13 @@ class CardLearner(KernelLearner[State]):
         return self._state.replace(sample=with_room(self._state.sample, held))
 
     def _check_state(self, blank: State) -> None:
-        loading.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
+        arrays.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
         if self.horizon is not None:
             self._argument_changed()
 
     def _finish(self) -> None:
         super()._finish()
-        naming.prune(self._state, self._schema)
+        growth.prune(self._state, self._schema)
 
     def _maintain(self) -> None:
         state, counters = self._state, self._state.card.counters[0]
@@ -322,7 +321,7 @@ class CardLearner(KernelLearner[State]):
     def _content(self) -> dict[str, Any]:
         content = super()._content()
         content["arguments"]["pinned"] = pinning.as_lists(self.pinned)
-        names = naming.needed(self._state, self._schema) if self._schema.overflow else []
+        names = growth.needed(self._state, self._schema) if self._schema.overflow else []
         return {**content, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
@@ -334,5 +333,5 @@ class CardLearner(KernelLearner[State]):
         self._schema.overflow = Overflow(
             plain(own, "a category") for own in saved.get("overflow", ())
         )
-        if not self._schema.overflow.keys() >= set(naming.codes_held(self._state, self._schema)):
+        if not self._schema.overflow.keys() >= set(growth.codes_held(self._state, self._schema)):
             raise ValueError("'overflow' lacks a category that its rows hold")

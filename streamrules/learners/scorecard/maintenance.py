@@ -4,12 +4,10 @@ import numpy as np
 
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard import lasting, numeric, sample
 from streamrules.learners.scorecard.arrays import IDENTITY, State, can_be_searched
-from streamrules.learners.scorecard.lasting import member
-from streamrules.learners.scorecard.numeric import units
-from streamrules.learners.scorecard.online.links import refresh_moments
-from streamrules.learners.scorecard.search.revision import search
+from streamrules.learners.scorecard.search import search
+from streamrules.learners.scorecard.terms import refresh_moments
 
 
 def reviewed(state: State) -> State:
@@ -19,7 +17,7 @@ def reviewed(state: State) -> State:
         return state
     card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
     usual = counters["usual_loss"] or loss
-    poor = member.is_poor(loss, usual) and not units.is_sparse(card)
+    poor = lasting.is_poor(loss, usual) and not numeric.is_sparse(card)
     updated = card.counters.copy()
     if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
         updated["in_runs"], poor = 1, False
@@ -43,7 +41,7 @@ def _make_way(state: State, most: int) -> None:
     counters = state.card.counters[0]
     loss = counters["loss_sum"] / (counters["loss_weight"] or 1)
     is_sound = not (
-        counters["poor_windows"] or member.is_poor(loss, counters["usual_loss"] or loss)
+        counters["poor_windows"] or lasting.is_poor(loss, counters["usual_loss"] or loss)
     )
     if is_sound and state.card.terms.info["lasting"][1 : counters["used"]].sum() > most:
         counters["usual_loss"] = counters["loss_sum"] = counters["loss_weight"] = 0.0
@@ -75,7 +73,7 @@ def revise(state: State, max_rules: int) -> None:
             name_price=direct[sample.pace](state) ** 0.5
         )
         _make_way(state, max_rules - kept)
-        member.refit(state, max_rules, max_rules - kept, effort)
+        lasting.refit(state, max_rules, max_rules - kept, effort)
     search(state.window, max_rules, kept if leans else max_rules)
 
 

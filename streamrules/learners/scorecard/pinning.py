@@ -14,9 +14,8 @@ from streamrules.errors import InputError, listing
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard import editing, sample
 from streamrules.learners.scorecard.arrays import RULE, TERM, CardArrays, State, Terms
-from streamrules.learners.scorecard.search import editing
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition
 from streamrules.rules.conditions import BOUNDS

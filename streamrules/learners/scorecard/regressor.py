@@ -10,10 +10,9 @@ from streamrules.base.regressor import RuleRegressor
 from streamrules.data.block import LEVEL, Block
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
-from streamrules.learners.scorecard import constants
+from streamrules.learners.scorecard import constants, numeric
 from streamrules.learners.scorecard.arrays import IDENTITY, NONE_NEGATIVE, State
 from streamrules.learners.scorecard.learner import CardLearner
-from streamrules.learners.scorecard.numeric import intervals, units
 from streamrules.logs.batch import Batch
 from streamrules.rules import RuleSet
 from streamrules.streams import targets
@@ -74,7 +73,7 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
         level = arguments.number("level", level, 0, 1, above=True)
         with self._lock:
             prediction, _, _, usual = self._estimate(x)
-            low, high = (prediction + usual * end for end in intervals.ends(self._state, level))
+            low, high = (prediction + usual * end for end in numeric.ends(self._state, level))
             if self._state.card.counters["signs"][0] == NONE_NEGATIVE:
                 low, high = max(low, 0.0), max(high, 0.0)
         return (-math.inf, math.inf) if math.isnan(low) else (low, high)
@@ -85,19 +84,19 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
     def _maintain(self) -> None:
         counters = self._state.card.counters[0]
         if counters["rows"] >= counters["next_search"]:
-            self._state = units.renewed(self._state)
+            self._state = numeric.renewed(self._state)
             super()._maintain()
 
     def _revise(self, state: State) -> None:
-        units.note_signs(state)
-        intervals.calibrate(state)
+        numeric.note_signs(state)
+        numeric.calibrate(state)
         super()._revise(state)
 
     def _frozen(self, state: State) -> RuleSet:
         if state.card.counters["next_search"][0] == constants.FIRST_SEARCH:  # It has no units yet.
-            units.start(state)
-        units.note_signs(state)
-        units.fence_sample(state)
+            numeric.start(state)
+        numeric.note_signs(state)
+        numeric.fence_sample(state)
         return super()._frozen(state)
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:

@@ -7,10 +7,9 @@ from typing import Any
 from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName, Label, display_order
-from streamrules.learners.scorecard import constants
+from streamrules.learners.scorecard import constants, growth
 from streamrules.learners.scorecard.arrays import LOGISTIC, ORDINAL, CardArrays, State
 from streamrules.learners.scorecard.learner import CardLearner
-from streamrules.learners.scorecard.online import classes
 from streamrules.ordinal import ordering
 
 
@@ -101,4 +100,4 @@ class Scorecard(CardLearner, RuleLearner[State]):
         if not self._ordered:
             return super()._with_classes(card)
         ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
-        return classes.with_grades(copy.deepcopy(card), list(ranked))
+        return growth.with_grades(copy.deepcopy(card), list(ranked))

@@ -10,7 +10,7 @@ import streamrules
 from evaluators import prequential
 from generators import SEA, Drift
 from streamrules import DataWarning, Scorecard, ScorecardRegressor
-from streamrules.learners.scorecard.lasting.groups import groups_of
+from streamrules.learners.scorecard.lasting import groups_of
 from tests.databases import DIALECTS, select
 from tests.samples import fingerprint, rows_of
 

@@ -7,11 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrules import Scorecard, ScorecardRegressor
-from streamrules.learners.scorecard import constants, sample
-from streamrules.learners.scorecard.lasting import shortlist
-from streamrules.learners.scorecard.lasting.fitting import Fit, Quadratic
-from streamrules.learners.scorecard.lasting.selection import Selection
-from streamrules.learners.scorecard.search import candidates, cuts, shapes
+from streamrules.learners.scorecard import candidates, constants, cuts, lasting, sample
+from streamrules.learners.scorecard.lasting import Selection
+from streamrules.learners.scorecard.loss import Fit, Quadratic
 from tests.learners.scorecard.test_monotone import DIRECTIONS, contrary_rows
 from tests.learners.scorecard.test_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
@@ -111,7 +109,7 @@ def fitted(seed, n_classes):
 @given(SEEDS, CLASSES)
 def test_the_quadratic_loss(seed, n_classes):
     state, fit = fitted(seed, n_classes)
-    shortlist.add_candidates(fit, state.bins, constants.FREEZING)
+    lasting.add_candidates(fit, state.bins, constants.FREEZING)
     X = reference.design(fit.card.terms, fit.used, fit.card.recent.rows)
     points, loss = fit.points[:, : fit.used], fit.quadratic()
     g, h = reference.moments(X, points, fit.card.recent.labels)
@@ -124,14 +122,14 @@ def test_the_quadratic_loss(seed, n_classes):
 @given(SEEDS, CLASSES)
 def test_bands(seed, n_classes):
     state, fit = fitted(seed, n_classes)
-    binned, recent = shortlist._binned(fit, state.bins), fit.card.recent
-    found = np.zeros((recent.rows.shape[1], shapes.SHAPES), candidates.CANDIDATE)
+    binned, recent = lasting._binned(fit, state.bins), fit.card.recent
+    found = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
     candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), found)
     g, h = (recent.moments[:, i : 2 * len(fit.points) : 2] for i in (0, 1))
     for column in np.flatnonzero(binned.bins.features["categorical"] == 0):
         own = binned.bins.cuts[column, : binned.bins.features["bins"][column]]
         expected = reference.best_band_gain(g, h, recent.rows[:, column], own)
-        assert found["gain"][column, shapes.BAND] == pytest.approx(expected, abs=1e-9)
+        assert found["gain"][column, candidates.BAND] == pytest.approx(expected, abs=1e-9)
 
 
 @given(SEEDS, st.integers(1, 3))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streamrules import ScorecardRegressor
-from streamrules.learners.scorecard.numeric import intervals, units
+from streamrules.learners.scorecard import numeric
 from tests.references import numeric as reference
 from tests.references.lasting import design
 from tests.samples import rows_of, trained
@@ -29,7 +29,7 @@ def in_own_units(state, weights, rows):
 @pytest.mark.parametrize("n", [2, 6, 30, 2000])
 def test_the_scale_is_that_of_the_winsorised_targets(n):
     targets = np.random.default_rng(n).standard_cauchy(n).round(1)
-    assert units.Scale.of(targets) == pytest.approx(reference.scale(targets))
+    assert numeric.Scale.of(targets) == pytest.approx(reference.scale(targets))
 
 
 @pytest.mark.reference
@@ -53,7 +53,7 @@ def test_new_units_suit_the_targets_and_keep_the_predictions(factor, shift, rene
     rows = old.card.recent.rows[:120]
     said = in_own_units(old, old.card.filters.weights, rows)
 
-    new = units.renewed(old)
+    new = numeric.renewed(old)
     after, (mean, deviation, low, high) = new.card.counters[0], reference.scale(targets)
     assert (after["centre"], after["spread"]) == pytest.approx(
         (mean, deviation) if renews else (before["centre"], before["spread"])
@@ -65,8 +65,8 @@ def test_new_units_suit_the_targets_and_keep_the_predictions(factor, shift, rene
             before["blend_error"] * before["spread"] ** 2
         )
     edges = np.array([low, low, high, high]) + (high - low) * np.array([-3.01, -2.99, 2.99, 3.01])
-    assert units.within_fence(new.card, edges).tolist() == [False, True, True, False]
-    assert units.renewed(new) is new
+    assert numeric.within_fence(new.card, edges).tolist() == [False, True, True, False]
+    assert numeric.renewed(new) is new
 
 
 @pytest.mark.reference
@@ -75,7 +75,7 @@ def test_intervals_agree_with_the_reference():
     for x, target in rows_of(X, y):
         said.append(model.predict_one(x))
         model.learn_one(x, target)
-    intervals.calibrate(model._state)
+    numeric.calibrate(model._state)
     for x in ({"size": 1}, {"size": 5}, {"size": 10}):
         for level in (0.5, 0.9):
             expected = reference.interval(

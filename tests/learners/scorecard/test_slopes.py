@@ -5,11 +5,9 @@ import pandas as pd
 import pytest
 
 from streamrules import Scorecard
-from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard import candidates, cuts, lasting, sample, search
 from streamrules.learners.scorecard.arrays import SLOPE
-from streamrules.learners.scorecard.lasting import shortlist
-from streamrules.learners.scorecard.lasting.fitting import Fit
-from streamrules.learners.scorecard.search import candidates, cuts, shapes, slopes
+from streamrules.learners.scorecard.loss import Fit
 from tests.references import slopes as reference
 from tests.references.lasting import design
 
@@ -35,8 +33,8 @@ def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
     state = untrained_state(seed, n_classes, monotonic_cst=directions)
     fit = Fit(state.card, sample.thinned(state, 10**6), spare=0)
     fit.score()
-    binned, recent = shortlist._binned(fit, state.bins), fit.card.recent
-    found = np.zeros((recent.rows.shape[1], shapes.SHAPES), candidates.CANDIDATE)
+    binned, recent = lasting._binned(fit, state.bins), fit.card.recent
+    found = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
     candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), found)
     g, h = (recent.moments[:, i : 2 * len(fit.points) : 2] for i in (0, 1))
     for column in (0, 1):
@@ -48,14 +46,14 @@ def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
         )
         ranges = [(low, high)], [(low, k) for k in knots], [(k, high) for k in knots]
         for best, tried in zip(
-            found[column, shapes.WHOLE_SLOPE : shapes.BAND], ranges, strict=True
+            found[column, candidates.WHOLE_SLOPE : candidates.BAND], ranges, strict=True
         ):
             gains = [reference.slope_gain(g, h, values, *e, centre, direction) for e in tried]
             assert best["gain"] == pytest.approx(max(gains), rel=1e-5)
             if max(gains):
                 assert (best["low"], best["high"]) == pytest.approx(tried[np.argmax(gains)])
-    assert found["gain"][:2, shapes.WHOLE_SLOPE :].max() > 1
-    assert not found["gain"][2, shapes.WHOLE_SLOPE :].any()
+    assert found["gain"][:2, candidates.WHOLE_SLOPE :].max() > 1
+    assert not found["gain"][2, candidates.WHOLE_SLOPE :].any()
 
 
 def with_slope(low, high, lasting=0):
@@ -77,7 +75,7 @@ def test_a_moved_slope_mimics_the_old_one_by_least_squares(ends):
     card = (window := with_slope(*ends)).card
     old, points = design(card.terms, 2, card.recent.rows[:200]), card.filters.weights.copy()
     covariance = card.filters.covariance[:, :2, :2].copy()
-    slopes.follow_features(window)
+    search.follow_features(window)
     new = design(card.terms, 2, card.recent.rows[:200])
     assert card.terms.tests[1, 0].item() == pytest.approx((0, 0, 10), abs=0.2)
     intercept, factor, missed = reference.mimicking(old[:, 1], new[:, 1])
@@ -92,7 +90,7 @@ def test_a_moved_slope_mimics_the_old_one_by_least_squares(ends):
 @pytest.mark.reference
 @pytest.mark.parametrize(("low", "high", "lasting"), [(0, 9.7, 0), (-3, 12, 0), (-4, 6, 1)])
 def test_a_slope_that_still_fits_or_is_lasting_stays(low, high, lasting):
-    slopes.follow_features(window := with_slope(low, high, lasting))
+    search.follow_features(window := with_slope(low, high, lasting))
     assert window.card.terms.tests[1, 0].item() == (0, low, high)
 
 

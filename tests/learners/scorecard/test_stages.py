@@ -6,11 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrules import Scorecard
-from streamrules.learners.scorecard import describing
+from streamrules.learners.scorecard import candidates, cuts, describing, editing
 from streamrules.learners.scorecard.arrays import MISSING_BIN, RULE, SLOPE
+from streamrules.learners.scorecard.candidates import SHAPES
 from streamrules.learners.scorecard.constants import CUTS, SPEEDS
-from streamrules.learners.scorecard.search import candidates, cuts, editing
-from streamrules.learners.scorecard.search.shapes import SHAPES
 from tests.references import scorecard as reference
 from tests.samples import messy_rows, trained
 

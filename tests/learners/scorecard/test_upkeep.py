@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from streamrules import Scorecard, ScorecardRegressor
-from streamrules.learners.scorecard import maintenance, sample
+from streamrules.learners.scorecard import freezing, maintenance, sample
 from streamrules.learners.scorecard.arrays import RULE
-from streamrules.learners.scorecard.lasting import freezing
 from streamrules.sklearn import CardClassifier
 from tests.references import upkeep as reference
 from tests.references.lasting import design

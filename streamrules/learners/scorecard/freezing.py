@@ -4,23 +4,27 @@ import math
 
 import numpy as np
 
+from streamrules.base.readable import ReadableLearner
+from streamrules.data.schema import Schema
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.numeric import cut_between
+from streamrules.learners.page.constants import MOST_ROWS
+from streamrules.learners.page.rows import decoded, in_order_of_arrival
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard import editing, lasting, sample
 from streamrules.learners.scorecard.arrays import (
+    IDENTITY,
     RULE,
     CardArrays,
     EncodedRows,
     State,
     can_be_searched,
 )
-from streamrules.learners.scorecard.lasting import member
-from streamrules.learners.scorecard.lasting.fitting import Fit
-from streamrules.learners.scorecard.online.noise import served_noise
-from streamrules.learners.scorecard.search import editing
+from streamrules.learners.scorecard.filters import served_noise
+from streamrules.learners.scorecard.loss import Fit
+from streamrules.streams.sampling import Sample
 
 
 def freeze(state: State, max_rules: int) -> None:
@@ -61,7 +65,7 @@ def warning(learning: State, frozen: State) -> str | None:
     if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not can_be_searched(learning.card):
         return None
     own, slow = _recent_loss(frozen, -1), _recent_loss(learning, 0)
-    if not member.is_poor(own, slow):
+    if not lasting.is_poor(own, slow):
         return None
     return (
         f"the stream has drifted: on the latest rows this card of the whole past has a loss of "
@@ -83,7 +87,7 @@ def _search(state: State, max_rules: int) -> None:
     points = state.card.filters.weights[-1]
     for _ in range(c.FREEZE_ROUNDS):
         before = points.copy()
-        member.refit(state, max_rules, max_rules, c.FREEZING)
+        lasting.refit(state, max_rules, max_rules, c.FREEZING)
         _drop_current_terms(state.card)
         if np.allclose(before, points, atol=1e-3):
             return
@@ -101,7 +105,7 @@ def _discount_random_labels(state: State, max_rules: int) -> None:
         (fit := Fit(state.card, rows, spare=0)).score()
         genuine = (1 - noise) * np.exp(-fit.losses(fit.card.recent.logits))
         weights[:] = given * genuine / (genuine + random)
-        member.refit(state, max_rules, max_rules, c.FREEZING)
+        lasting.refit(state, max_rules, max_rules, c.FREEZING)
         _drop_current_terms(state.card)
 
 
@@ -151,3 +155,17 @@ def _best_cut(values: Floats, losses: Floats, cut: float) -> float:
         worse[worse > place].min(initial=len(losses)),
     )
     return cut_between(float(values[first]), float(values[stop]))
+
+
+def page_sample(state: State, schema: Schema, learner: ReadableLearner) -> Sample:
+    held, counters = sample.thinned(state, MOST_ROWS), state.card.counters[0]
+    held = held if len(held.rows) else sample.latest(state)
+    numeric = bool(counters["link"] == IDENTITY)
+    outcomes = held.targets if numeric else held.labels
+    return Sample(
+        decoded(schema, held.rows, outcomes, held.weights, numeric),
+        numeric,
+        places=in_order_of_arrival(len(outcomes), learner),
+        rates=held.rates[held.labels],
+        n_rows=int(counters["rows"] - counters["sample_start"]),
+    )

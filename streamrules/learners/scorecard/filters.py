@@ -6,14 +6,31 @@ Each function works on the terms that `list_active` has listed.
 import math
 
 from streamrules.jit.arrays import Floats
-from streamrules.jit.compiling import inlined, subroutine
+from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import add_vector, copy, softmax
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
-from streamrules.learners.scorecard.online.links import clipped, curvature, grade_of, logistic
-from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
-from streamrules.learners.scorecard.online.terms import dot_active
+from streamrules.learners.scorecard.terms import clipped, curvature, dot_active, grade_of, logistic
+
+
+@inlined
+def chance_of_noise(card: CardArrays, noise: float, frequency: float) -> float:
+    """Return the chance that a row has a random label, and that it is this one."""
+    even = noise / max(card.counters[0]["classes"], 2)
+    return float(min(even, frequency**2))  # Or chance could explain every row of a rare class.
+
+
+@inlined
+def updated_noise(noise: float, trust: float, most: float) -> float:
+    """Return the share of random labels, after one that is genuine with the chance `trust`."""
+    return min(max(noise + c.NOISE_RATE * (1 - trust - noise), c.LEAST_NOISE), most)
+
+
+@kernel
+def served_noise(card: CardArrays) -> float:
+    """Return the blend's share in whole percent, so that a printed card can state it exactly."""
+    return float(math.floor(100 * card.counters[0]["noise"]) / 100)
 
 
 @inlined

@@ -22,15 +22,16 @@ from streamrules.learners.scorecard.arrays import (
     State,
     Terms,
 )
-from streamrules.learners.scorecard.online.links import (
+from streamrules.learners.scorecard.filters import chance_of_noise, updated_noise
+from streamrules.learners.scorecard.terms import (
     clipped,
+    copy_term,
     curvature,
     grade_of,
+    list_active,
     logistic,
     standardised,
 )
-from streamrules.learners.scorecard.online.noise import chance_of_noise, updated_noise
-from streamrules.learners.scorecard.online.terms import copy_term, list_active
 
 _GAIN, _MEAN, _GRADIENT = -1, -2, -3
 """The spare lines of `State.scores`, counted from its end."""

@@ -1,15 +1,19 @@
 """Making room on a card for classes as they arrive."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from streamrules.data.schema import POOLED, Schema
+from streamrules.data.vocabulary import Overflow
 from streamrules.jit.arrays import enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
-from streamrules.learners.scorecard.arrays import CUTOFF, SOFTMAX, CardArrays, Terms
+from streamrules.learners.scorecard import sample
+from streamrules.learners.scorecard.arrays import CUTOFF, SOFTMAX, CardArrays, State, Terms
 from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
-from streamrules.learners.scorecard.online.links import refresh_moments
+from streamrules.learners.scorecard.terms import refresh_moments
 
 _BEYOND = 2.0
 """How far outside the others the cut-off of a new lowest or highest class starts."""
@@ -95,3 +99,30 @@ def _with_cutoff(card: CardArrays, slot: int) -> CardArrays:
         logits=logits if count == 1 else np.insert(logits, slot - 1, 0.0, axis=1),
     )
     return card.replace(terms=terms, filters=filters, recent=recent)
+
+
+def codes_held(state: State, schema: Schema) -> list[float]:
+    columns, terms = schema.overflowed, state.card.terms
+    used = int(state.card.counters["used"][0])
+    tests = terms.tests[:used]
+    is_tested = np.arange(tests.shape[1]) < terms.info["size"][:used, None]
+    parts = (
+        state.card.recent.rows[:, columns],
+        state.sample.rows[: sample.size(state), columns],
+        tests["high"][is_tested & np.isin(tests["column"], columns)],
+        terms.info["group"][:used],
+    )
+    codes = np.unique(np.concatenate(parts, axis=None))
+    found: list[float] = codes[(codes > POOLED) & (codes < np.inf)].tolist()
+    return found
+
+
+def needed(state: State, schema: Schema) -> list[Any]:
+    return [schema.category(0, code) for code in codes_held(state, schema)]
+
+
+def prune(state: State, schema: Schema) -> None:
+    """Drop the names that nothing holds, once they are many. No block may be part learned."""
+    room = (len(state.sample.rows) + len(state.card.recent.rows)) * len(schema.overflowed)
+    if schema.overflow and len(schema.overflow) > 2 * room:
+        schema.overflow = Overflow(needed(state, schema))

@@ -15,11 +15,10 @@ from streamrules.learners.scorecard.arrays import (
     BinnedRows,
     CardArrays,
     Terms,
+    Trial,
 )
-from streamrules.learners.scorecard.online.filters import restore_order, zero_weight
-from streamrules.learners.scorecard.online.links import held_rows, set_moments
-from streamrules.learners.scorecard.online.terms import copy_term, term_value
-from streamrules.learners.scorecard.scratch import Trial
+from streamrules.learners.scorecard.filters import restore_order, zero_weight
+from streamrules.learners.scorecard.terms import copy_term, held_rows, set_moments, term_value
 
 
 @inlined

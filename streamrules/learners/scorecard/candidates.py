@@ -1,0 +1,346 @@
+"""Proposing terms, from histograms of the residuals and curvatures of a card's rows."""
+
+import numpy as np
+
+from streamrules.jit.arrays import Floats, Ints, Records
+from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.jit.vectors import VECTOR_SIZE, load, store
+from streamrules.kernels.numeric import as_written, copy, fill
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import (
+    BASE,
+    IDENTITY,
+    MISSING_BIN,
+    OTHER_BIN,
+    RULE,
+    SLOPE,
+    BinnedRows,
+    Bins,
+    Workspace,
+)
+from streamrules.learners.scorecard.filters import add_scaled
+from streamrules.learners.scorecard.terms import held_rows, term_value
+
+
+@inlined
+def split_gain(side: Floats, whole: Floats, n_scores: int) -> float:
+    """The gain of giving some rows points of their own, before the parent's is taken off."""
+    gain = 0.0
+    for score in range(n_scores):
+        g, h = side[2 * score], side[2 * score + 1] + c.RIDGE
+        rest_g, rest_h = whole[2 * score] - g, whole[2 * score + 1] - side[2 * score + 1] + c.RIDGE
+        gain += (g * g * rest_h + rest_g * rest_g * h) / (h * rest_h)
+    return gain
+
+
+@inlined
+def _curvature_sum(moments: Floats) -> float:
+    result = 0.0
+    for score in range(len(moments) // 2):
+        result += moments[2 * score + 1]
+    return result
+
+
+@inlined
+def _obeys(sign: int, parent_sign: int, side: Floats, whole: Floats) -> bool:
+    """Tell whether a rule whose points must have this sign wants to have it."""
+    if sign == 0:
+        return True
+    lead = side[0] / (side[1] + c.RIDGE) - (whole[0] - side[0]) / (whole[1] - side[1] + c.RIDGE)
+    return bool(sign * parent_sign >= 0 and sign * lead > 0)
+
+
+@inlined
+def offer(best: Records, gain: float, column: int, low: float, high: float, sign: int) -> None:
+    candidate = best[0]
+    candidate["gain"], candidate["column"], candidate["sign"] = gain, column, sign
+    candidate["low"], candidate["high"] = low, high
+
+
+@inlined
+def _try_values(
+    binned: BinnedRows, position: int, work: Workspace, sign: int, best: Records
+) -> None:
+    """Try "is missing", and equality with each category."""
+    column, n_scores = work.columns[position], binned.card.filters.weights.shape[1]
+    feature = binned.bins.features[column]
+    n_values = feature["bins"] if feature["categorical"] else 0
+    for i in range(n_values + 1):
+        side = work.histogram[position, i if i < n_values else MISSING_BIN]
+        gain = split_gain(side, work.whole, n_scores)
+        if gain > best[0]["gain"] and _obeys(sign, sign, side, work.whole):
+            code = binned.bins.cuts[column, i] if i < n_values else np.nan
+            offer(best, gain, column, code - 0.5, code, sign)
+
+
+@inlined
+def _try_cuts(binned: BinnedRows, position: int, work: Workspace, sign: int, best: Records) -> None:
+    column, n_scores = work.columns[position], binned.card.filters.weights.shape[1]
+    feature, histogram = binned.bins.features[column], work.histogram[position]
+    lower, upper, whole = work.side, work.other, work.whole
+    direction = feature["direction"]
+    lower_sign, upper_sign = (-direction, direction) if direction else (sign, sign)
+    has_gaps = _curvature_sum(histogram[MISSING_BIN]) > 0
+    fill(lower, 0.0)
+    for cut in range(feature["bins"]):
+        add_scaled(lower, 1.0, histogram[cut], len(whole))
+        lower_gain = split_gain(lower, whole, n_scores)
+        if lower_gain <= best[0]["gain"] and not has_gaps:
+            continue
+        copy(whole, upper)
+        add_scaled(upper, -1.0, lower, len(whole))
+        add_scaled(upper, -1.0, histogram[MISSING_BIN], len(whole))
+        upper_gain = split_gain(upper, whole, n_scores) if has_gaps else lower_gain
+        lower_gain *= _obeys(lower_sign, sign, lower, whole)
+        upper_gain *= _obeys(upper_sign, sign, upper, whole)
+        # Without missing values the two sides say the same, and the smaller makes the better rule.
+        smaller = _curvature_sum(lower) <= _curvature_sum(upper)
+        threshold = binned.bins.cuts[column, cut]
+        if lower_gain > upper_gain or (lower_gain == upper_gain and smaller):
+            if lower_gain > best[0]["gain"]:
+                offer(best, lower_gain, column, -np.inf, threshold, lower_sign)
+        elif upper_gain > best[0]["gain"]:
+            offer(best, upper_gain, column, threshold, np.inf, upper_sign)
+
+
+@inlined
+def unsplit_gain(binned: BinnedRows) -> float:
+    gain, whole = 0.0, binned.work.whole
+    for score in range(binned.card.filters.weights.shape[1]):
+        gain += whole[2 * score] ** 2 / (whole[2 * score + 1] + c.RIDGE)
+    return gain
+
+
+@subroutine
+def best_split(binned: BinnedRows, parent: int, first: int, stop: int, best: Records) -> None:
+    """Try one more condition for a parent, on the features at these positions."""
+    work, unsplit = binned.work, unsplit_gain(binned)
+    sign = binned.card.terms.info[parent]["sign"]
+    best[0]["kind"], best[0]["parent"], best[0]["gain"] = RULE, parent, unsplit
+    term = binned.card.terms.info[parent]
+    sloping = term["kind"] == SLOPE
+    for position in range(first, stop):
+        column = work.columns[position]
+        own = column == binned.card.terms.tests[parent, 0]["column"]
+        if sloping and (own or binned.bins.features[column]["direction"]):
+            continue  # A slope has both signs, so no condition on it could be monotone.
+        if term["grouped"] and column == term["group_column"]:
+            continue
+        _try_values(binned, position, work, sign, best)
+        if not binned.bins.features[column]["categorical"]:
+            _try_cuts(binned, position, work, sign, best)
+    best[0]["gain"] -= unsplit
+
+
+SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
+SHAPES = 5
+"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
+
+
+@inlined
+def _has_slope(binned: BinnedRows, column: int) -> bool:
+    """Tell whether a feature has a current slope, or a lasting one with much the same range."""
+    terms, feature = binned.card.terms, binned.bins.features[column]
+    for slot in range(binned.card.counters[0]["used"]):
+        term, ends = terms.info[slot], terms.tests[slot, 0]
+        if term["kind"] == SLOPE and term["size"] == 1 and ends["column"] == column:
+            shared = min(ends["high"], feature["high"]) - max(ends["low"], feature["low"])
+            both = max(ends["high"], feature["high"]) - min(ends["low"], feature["low"])
+            if not term["lasting"] or shared > c.SLOPE_OVERLAP * both:
+                return True
+    return False
+
+
+@inlined
+def _bin_middle(bins: Bins, column: int, code: int) -> float:
+    feature, cuts = bins.features[column], bins.cuts[column]
+    low = max(cuts[code - 1], feature["low"]) if code > 0 else feature["low"]
+    high = min(cuts[code], feature["high"]) if code < OTHER_BIN else feature["high"]
+    return float(low / 2 + high / 2)
+
+
+@subroutine
+def _slope_gain(binned: BinnedRows, position: int, low: float, high: float) -> float:
+    """Estimate from the base's histogram the gain of a slope between these ends."""
+    work = binned.work
+    column, first, second = work.columns[position], work.side, work.other
+    feature = binned.bins.features[column]
+    centre = min(max(feature["centre"], low), high)
+    fill(first, 0.0)
+    fill(second, 0.0)
+    for code in range(feature["bins"] + 1):
+        middle = min(max(_bin_middle(binned.bins, column, code), low), high)
+        value = (middle - centre) * (c.SLOPE_SPAN / (high - low))
+        add_scaled(first, value, work.histogram[position, code], len(first))
+        add_scaled(second, value * value, work.histogram[position, code], len(first))
+    gain = lean = 0.0
+    for score in range(binned.card.filters.weights.shape[1]):
+        g, h = 2 * score, 2 * score + 1
+        mean = first[h] / max(work.whole[h], 1e-300)
+        lean = first[g] - mean * work.whole[g]
+        gain += lean * lean / (second[h] - mean * first[h] + c.RIDGE)
+    return gain if lean * feature["direction"] >= 0 else 0.0
+
+
+@inlined
+def _try_slope(binned: BinnedRows, position: int, low: float, high: float, best: Records) -> None:
+    column = binned.work.columns[position]
+    gain = _slope_gain(binned, position, low, high)
+    if gain > best[0]["gain"]:
+        best[0]["kind"] = SLOPE
+        offer(best, gain, column, low, high, binned.bins.features[column]["direction"])
+
+
+@inlined
+def _try_hinges(binned: BinnedRows, position: int, best: Records) -> None:
+    """Try slopes that end at an inner octile, in `best[0]`, and that start at one, in `best[1]`."""
+    column = binned.work.columns[position]
+    feature = binned.bins.features[column]
+    low, high = feature["low"], feature["high"]
+    least = c.SHORTEST_HINGE * (high - low)
+    for octile in range(1, 8):
+        knot = as_written(binned.bins.cuts[column, octile * feature["bins"] // 8])
+        if low + least < knot < high - least:
+            _try_slope(binned, position, low, knot, best)
+            _try_slope(binned, position, knot, high, best[1:])
+
+
+@inlined
+def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records) -> None:
+    work, n_scores = binned.work, binned.card.filters.weights.shape[1]
+    column, inside = work.columns[position], work.side
+    cuts, n_cuts = binned.bins.cuts[column], binned.bins.features[column]["bins"]
+    for first in range(1, n_cuts):
+        fill(inside, 0.0)
+        for last in range(first, n_cuts):
+            add_scaled(inside, 1.0, work.histogram[position, last], len(inside))
+            gain = split_gain(inside, work.whole, n_scores) - unsplit
+            if gain > best[0]["gain"]:
+                best[0]["kind"] = RULE
+                offer(best, gain, column, cuts[first - 1], cuts[last], 0)
+
+
+@inlined
+def try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Records) -> None:
+    """Let a slope within a rule take the place of that rule's best further condition."""
+    terms = binned.card.terms
+    for position in range(n_columns if terms.info[parent]["sign"] == 0 else 0):
+        column, tested = binned.work.columns[position], False
+        feature = binned.bins.features[column]
+        for place in range(terms.info[parent]["size"]):
+            tested |= terms.tests[parent, place]["column"] == column
+        if feature["scale"] > 0 and feature["bins"] > 2 and not tested:
+            low, high = feature["low"], feature["high"]
+            gain = c.INNER_SLOPE_BONUS * _slope_gain(binned, position, low, high)
+            if gain > best[0]["gain"]:
+                best[0]["kind"] = SLOPE
+                offer(best, gain, column, low, high, feature["direction"])
+
+
+@inlined
+def try_feature(binned: BinnedRows, position: int, slope: Records, shapes: Records) -> None:
+    """Try a slope for the base, and if there is room for them, each of the SHAPES."""
+    column = binned.work.columns[position]
+    feature = binned.bins.features[column]
+    sloping = feature["scale"] > 0 and feature["bins"] > 2
+    if sloping and not _has_slope(binned, column):
+        best = shapes[column, WHOLE_SLOPE:] if len(shapes) else slope
+        _try_slope(binned, position, feature["low"], feature["high"], best)
+    if len(shapes):
+        best_split(binned, 0, position, position + 1, shapes[column, SPLIT:])
+        if sloping:
+            _try_hinges(binned, position, shapes[column, HINGE:])
+        has_room = binned.card.terms.tests.shape[1] > 1 and shapes.shape[1] > BAND
+        if has_room and not (feature["categorical"] or feature["direction"]):
+            _try_bands(binned, position, unsplit_gain(binned), shapes[column, BAND:])
+
+
+CANDIDATE = np.dtype(
+    [
+        *((name, "f8") for name in ("gain", "low", "high")),
+        *((name, "i8") for name in ("kind", "parent", "column", "sign")),
+    ]
+)
+"""A parent term with one more test, or a slope."""
+
+
+@inlined
+def _varying_columns(bins: Bins, n_rows: int, columns: Ints) -> int:
+    """List the features that vary in `columns`, and return how many there are."""
+    count = 0
+    for i in range(len(columns)):
+        column, row = bins.by_name[i], 1
+        while row < n_rows and bins.codes[row, column] == bins.codes[0, column]:
+            row += 1
+        columns[count] = column
+        count += int(row < n_rows)
+    return count
+
+
+@inlined
+def _clear_histogram(work: Workspace, n_columns: int) -> None:
+    """`work.whole` must be clear. A `fill` for each bin would be a call to the C library."""
+    zeros = load(work.whole, 0)
+    for position in range(n_columns):
+        for group in range(len(work.whole) // VECTOR_SIZE):
+            for code in range(MISSING_BIN + 1):
+                store(work.histogram[position, code], group * VECTOR_SIZE, zeros)
+
+
+@inlined
+def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns: int) -> None:
+    recent, width = binned.card.recent, len(work.whole)
+    n_rows = 0
+    for row in range(held_rows(binned.card)):
+        work.rows[n_rows] = row
+        n_rows += int(recent.covered[row, parent])
+    fill(work.whole, 0.0)
+    _clear_histogram(work, n_columns)
+    for i in range(n_rows):
+        moments, codes = recent.moments[work.rows[i]], binned.bins.codes[work.rows[i]]
+        if binned.card.terms.info[parent]["kind"] == SLOPE:  # Then there is only one score.
+            value = term_value(binned.card.terms, parent, recent.rows[work.rows[i]])
+            fill(work.other, 0.0)
+            work.other[0], work.other[1] = moments[0] * value, moments[1] * value * value
+            moments = work.other
+        for group in range(width // VECTOR_SIZE):
+            start = group * VECTOR_SIZE
+            own = load(moments, start)
+            store(work.whole, start, load(work.whole, start) + own)
+            for position in range(n_columns):
+                sums = work.histogram[position, codes[work.columns[position]]]
+                store(sums, start, load(sums, start) + own)
+
+
+@inlined
+def _length(binned: BinnedRows, slot: int) -> int:
+    """Count a rule's conditions as a reader would: a band has two, and a slope is one."""
+    terms, length = binned.card.terms, 0
+    for place in range(terms.info[slot]["size"]):
+        test = terms.tests[slot, place]
+        is_band = test["low"] > -np.inf and test["high"] < np.inf
+        is_band &= place > 0 or terms.info[slot]["kind"] != SLOPE
+        length += 1 + int(is_band and not binned.bins.features[test["column"]]["categorical"])
+    return length
+
+
+@kernel
+def propose(binned: BinnedRows, out: Records, shapes: Records) -> None:
+    """Write each parent's best candidate in its slot of `out`, and the best slope in the last.
+
+    `shapes` is empty, or has a line for each feature, for its best candidate of each shape.
+    """
+    card, work = binned.card, binned.work
+    n_columns = _varying_columns(binned.bins, held_rows(card), work.columns)
+    numeric = card.counters[0]["link"] == IDENTITY
+    for parent in range(card.counters[0]["used"]):
+        term = card.terms.info[parent]
+        may_grow = term["kind"] == RULE or (numeric and term["kind"] == SLOPE)
+        has_room = may_grow and _length(binned, parent) < card.terms.tests.shape[1]
+        if term["kind"] == BASE or has_room:
+            _fill_histogram(binned, parent, work, n_columns)
+            best_split(binned, parent, 0, n_columns, out[parent:])
+        if has_room and numeric and term["kind"] == RULE:
+            try_inner_slopes(binned, parent, n_columns, out[parent:])
+        for position in range(n_columns if term["kind"] == BASE else 0):
+            try_feature(binned, position, out[len(out) - 1 :], shapes)

@@ -1,1 +1,0 @@
-"""The lasting member, which is fitted to the whole past, and freezing."""

@@ -1,1 +1,0 @@
-"""What only a numeric target needs: its units and its prediction intervals."""

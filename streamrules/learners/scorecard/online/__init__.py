@@ -1,1 +1,0 @@
-"""What every row changes: the points of the terms, and the blend that is served."""

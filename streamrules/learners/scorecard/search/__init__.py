@@ -1,1 +1,0 @@
-"""The search for the terms that the recent rows call for."""
