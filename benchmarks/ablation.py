@@ -41,7 +41,7 @@ WITHOUT = {
     "current terms": patch.object(maintenance, "search", nothing),
     "the lasting member": patch.object(member, "refit", nothing),
     "forgetting the past": patch.object(sample, "restarted", lambda state: state),
-    "groups of categories": patch.object(member, "proposed", nothing),
+    "groups of categories": patch.object(member, "propose_groups", nothing),
     "allowing for shared luck": patch.object(constants, "SPREAD_WEIGHT", 0.0),
     "dropping idle terms": patch.object(constants, "IDLE_IMPORTANCE", 0.0),
     "confirming a proposal": patch.object(constants, "CONFIRMATION", 0.01),

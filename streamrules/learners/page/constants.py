@@ -1,5 +1,8 @@
 """The constants of the one-page fit. Worths and prices are in units of log likelihood."""
 
+ScoreScale = tuple[float, float, float]
+"""A score, the odds against the positive class that it means, and the points that double them."""
+USUAL_SCALE = (600, 50, 20)
 MOST_ROWS = 200_000
 MOST_CELLS = 20_000_000
 """Past either limit, a page is fitted to a sample."""

@@ -1,1 +1,1 @@
-"""The Scorecard learner. docs/scorecard.md names the module of each stage."""
+"""The Scorecard learner, with a module for each stage that docs/scorecard.md describes."""

@@ -12,29 +12,19 @@ from streamrules.jit.compiling import inlined, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import add_vector, copy, fill, softmax
 from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import terms
 from streamrules.learners.scorecard.arrays import (
-    IDENTITY,
-    ORDINAL,
-    SOFTMAX,
     Blend,
     CardArrays,
+    ScorecardState,
     Snapshot,
-    State,
-    Terms,
+    TermSlots,
 )
 from streamrules.learners.scorecard.filters import chance_of_noise, updated_noise
-from streamrules.learners.scorecard.terms import (
-    clipped,
-    copy_term,
-    curvature,
-    grade_of,
-    list_active,
-    logistic,
-    standardised,
-)
+from streamrules.learners.scorecard.terms import clipped, curvature, grade_of, logistic
 
 _GAIN, _MEAN, _GRADIENT = -1, -2, -3
-"""The spare lines of `State.scores`, counted from its end."""
+"""The spare lines of `ScorecardState.scores`, counted from its end."""
 
 
 @inlined
@@ -44,7 +34,7 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @subroutine
-def score_members(state: State, weights: Floats) -> None:
+def score_members(state: ScorecardState, weights: Floats) -> None:
     """Write each member's logits for the listed terms in `state.scores`."""
     card, scores = state.card, state.scores
     active, values = card.scratch.active, card.scratch.values
@@ -52,19 +42,20 @@ def score_members(state: State, weights: Floats) -> None:
     for score in range(weights.shape[1]):
         one, two = weights[0, score], weights[1, score]
         three, four = weights[min(2, last), score], weights[last, score]
-        a = b = d = e = 0.0  # Four sums at once, so that none waits for the last addition.
+        s0 = s1 = s2 = s3 = 0.0  # Four sums at once, so that none waits for the last addition.
         for i in range(active[-1]):
             slot, value = active[i], values[i]
-            a, b = a + one[slot] * value, b + two[slot] * value
-            d, e = d + three[slot] * value, e + four[slot] * value
-        scores[score, 0], scores[score, 1], scores[score, 2], scores[score, 3] = a, b, d, e
+            s0, s1 = s0 + one[slot] * value, s1 + two[slot] * value
+            s2, s3 = s2 + three[slot] * value, s3 + four[slot] * value
+        scores[score, 0], scores[score, 1], scores[score, 2], scores[score, 3] = s0, s1, s2, s3
     for cutoff in range(card.counters[0]["cutoffs"], 0, -1):
         for member in range(VECTOR_SIZE):
             scores[cutoff - 1, member] = scores[0, member] - weights[min(member, last), 0, cutoff]
 
 
 @inlined
-def blended(state: State, logit: int) -> float:
+def blended(state: ScorecardState, logit: int) -> float:
+    """Return one logit of the served card, from the members' in `state.scores`."""
     return _dot(state.scores[logit], state.blend.shares)
 
 
@@ -81,17 +72,18 @@ def _absorb(blend: Blend, inputs: Floats, information: float, gain: Floats) -> N
 
 @inlined
 def _trust(card: CardArrays, likelihood: float, frequency: float) -> float:
-    """Return the blend's belief that a label is not random, and learn how many are."""
+    """Return the blend's belief that a label is not by_chance, and learn how many are."""
     counters = card.counters[0]
     genuine = (1 - counters["noise"]) * likelihood
-    random = chance_of_noise(card, counters["noise"], frequency)
-    trust = genuine / (genuine + random) if random > 0 else 1.0
+    by_chance = chance_of_noise(card, counters["noise"], frequency)
+    trust = genuine / (genuine + by_chance) if by_chance > 0 else 1.0
     counters["noise"] = updated_noise(counters["noise"], trust, card.filters.info[0]["most_noise"])
     return float(max(trust, c.LEAST_TRUST) if counters["horizon"] else trust)
 
 
 @inlined
-def _observe_classes(state: State, label: int, weight: float, frequency: float) -> None:
+def _observe_classes(state: ScorecardState, label: int, weight: float, frequency: float) -> None:
+    """Add a row of one of several classes to the shares' gradient and covariance."""
     scores, shares = state.scores, state.card.scratch.shares
     mean, gradient = scores[len(scores) + _MEAN], scores[len(scores) + _GRADIENT]
     for score in range(len(shares)):
@@ -111,9 +103,10 @@ def _observe_classes(state: State, label: int, weight: float, frequency: float) 
 
 
 @inlined
-def _observe_logits(state: State, label: int, weight: float, frequency: float) -> None:
+def _observe_logits(state: ScorecardState, label: int, weight: float, frequency: float) -> None:
+    """Do so for two classes, or for each cut-off between ordered ones."""
     scores, counters = state.scores, state.card.counters[0]
-    ordered = counters["link"] == ORDINAL
+    ordered = counters["link"] == c.ORDINAL
     grade = grade_of(state.card, label) if ordered else label
     for cutoff in range(counters["cutoffs"] if ordered else 1):
         above = logistic(blended(state, cutoff))
@@ -125,14 +118,14 @@ def _observe_logits(state: State, label: int, weight: float, frequency: float) -
 
 
 @inlined
-def _observe_number(state: State, weight: float) -> None:
-    """Also keep what the card said of the row, from which the intervals are learned."""
+def _observe_number(state: ScorecardState, weight: float) -> None:
+    """Do so for a number, and keep the forecast, from which the intervals are learned."""
     card, scores, counters = state.card, state.scores, state.card.counters[0]
     forecast, variance = blended(state, 0), counters["blend_error"]
     place = (counters["rows"] - 1) % len(card.recent.forecasts)
-    said = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
-    card.recent.forecasts[place] = counters["centre"] + counters["spread"] * said
-    error = clipped(card, standardised(card, state.target[0]) - forecast, variance)
+    served = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
+    card.recent.forecasts[place] = counters["centre"] + counters["spread"] * served
+    error = clipped(card, terms.standardised(card, state.target[0]) - forecast, variance)
     counters["blend_error"] = max(variance + c.ERROR_RATE * (error**2 - variance), c.LEAST_ERROR)
     add_vector(scores[len(scores) + _GRADIENT], weight * error / variance, scores[0], 0)
     _absorb(state.blend, scores[0], weight / variance, scores[len(scores) + _GAIN])
@@ -140,15 +133,17 @@ def _observe_number(state: State, weight: float) -> None:
 
 @inlined
 def _keep_in_bounds(blend: Blend, line: Floats) -> None:
-    """Move back along the covariance. Clipping would undo the calibration of a rare class."""
+    """Bring the shares back within bounds, along their covariance.
+
+    Merely clipping them would undo the calibration of a rare class.
+    """
     shares, covariance = blend.shares, blend.covariance
     for _round in range(c.PROJECTIONS):
         moved = False
         for member in range(VECTOR_SIZE):
             if shares[member] < 0 < covariance[member, member]:
-                add_vector(
-                    shares, -shares[member] / covariance[member, member], covariance[member], 0
-                )
+                step = -shares[member] / covariance[member, member]
+                add_vector(shares, step, covariance[member], 0)
                 shares[member], moved = 0.0, True
         excess = _sum(shares) - c.MOST_TOTAL_SHARE
         if excess > 0:
@@ -168,10 +163,10 @@ def _sum(values: Floats) -> float:
 
 
 @subroutine
-def _copy_card(terms: Terms, used: int, weights: Floats, target: Snapshot) -> None:
+def _copy_card(slots: TermSlots, used: int, weights: Floats, target: Snapshot) -> None:
     target.used[0] = used
     for slot in range(used):
-        copy_term(terms, slot, target.terms, slot)
+        terms.copy_term(slots, slot, target.terms, slot)
     for member in range(len(weights)):
         for score in range(weights.shape[1]):
             copy(weights[member, score], target.weights[member, score])
@@ -191,12 +186,13 @@ def renew_snapshots(card: CardArrays, blend: Blend) -> None:
 
 
 @inlined
-def _lasting_loss(state: State, label: int) -> float:
+def _lasting_loss(state: ScorecardState, label: int) -> float:
     """Return the lasting member's loss on the row; with cut-offs, summed over them."""
     card, scores, member = state.card, state.scores, len(state.card.filters.info)
-    if card.counters[0]["link"] == IDENTITY:
-        return clipped(card, standardised(card, state.target[0]) - scores[0, member], 1.0) ** 2
-    if card.counters[0]["link"] == SOFTMAX:
+    if card.counters[0]["link"] == c.IDENTITY:
+        target = terms.standardised(card, state.target[0])
+        return clipped(card, target - scores[0, member], 1.0) ** 2
+    if card.counters[0]["link"] == c.SOFTMAX:
         for score in range(len(card.scratch.shares)):
             card.scratch.shares[score] = scores[score, member]
         softmax(card.scratch.shares)
@@ -210,16 +206,16 @@ def _lasting_loss(state: State, label: int) -> float:
 
 @subroutine
 def update_blend(
-    state: State, row: Floats, label: int, weight: float, frequency: float, pace: float
+    state: ScorecardState, row: Floats, label: int, weight: float, frequency: float, pace: float
 ) -> None:
-    """Teach the shares a row, before the members learn it. Its terms are listed, and stay so."""
+    """Teach the shares a row, before the members learn it. Its terms stay listed."""
     card, blend, scores = state.card, state.blend, state.scores
-    late, numeric = card.counters[0]["horizon"] > 0, card.counters[0]["link"] == IDENTITY
+    late, numeric = card.counters[0]["horizon"] > 0, card.counters[0]["link"] == c.IDENTITY
     late_drift = c.NUMBER_SHARE_DRIFT if numeric else c.LATE_SHARE_DRIFT
     # However rare a class, the shares must move a little: their total keeps it calibrated.
     drift = late_drift if late else max(pace * c.SHARE_DRIFT, c.LATE_SHARE_DRIFT)
     if late:
-        list_active(card, blend.older.terms, blend.older.used[0], row)
+        terms.list_active(card, blend.older.terms, blend.older.used[0], row)
     score_members(state, blend.older.weights if late else card.filters.weights)
     for member in range(len(card.filters.weights)):
         if blend.covariance[member, member] < c.FIRST_SHARE_VARIANCE:
@@ -229,7 +225,7 @@ def update_blend(
         card.counters[0]["loss_weight"] += weight
     gradient = scores[len(scores) + _GRADIENT]
     fill(gradient, 0.0)
-    if card.counters[0]["link"] == SOFTMAX:
+    if card.counters[0]["link"] == c.SOFTMAX:
         _observe_classes(state, label, weight, frequency)
     elif numeric:
         _observe_number(state, weight)
@@ -239,4 +235,4 @@ def update_blend(
         blend.shares[member] += _dot(blend.covariance[member], gradient)
     _keep_in_bounds(blend, gradient)
     if late:
-        list_active(card, card.terms, card.counters[0]["used"], row)
+        terms.list_active(card, card.terms, card.counters[0]["used"], row)

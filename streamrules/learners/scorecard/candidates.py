@@ -1,4 +1,8 @@
-"""Proposing terms, from histograms of the residuals and curvatures of a card's rows."""
+"""Proposing terms, from histograms of the residuals and curvatures of a card's rows.
+
+A candidate is a parent term with one more test, or a slope. Its gain is that of gradient boosting.
+Each `_try` function replaces the first record of `best` with any candidate that beats it.
+"""
 
 import numpy as np
 
@@ -7,24 +11,19 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import as_written, copy, fill
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import (
-    BASE,
-    IDENTITY,
-    MISSING_BIN,
-    OTHER_BIN,
-    RULE,
-    SLOPE,
-    BinnedRows,
-    Bins,
-    Workspace,
-)
+from streamrules.learners.scorecard.arrays import BinnedRows, Binning, Workspace, record
 from streamrules.learners.scorecard.filters import add_scaled
 from streamrules.learners.scorecard.terms import held_rows, term_value
 
+CANDIDATE = record(("f8", "gain low high"), ("i8", "kind parent column sign"))
+SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
+SHAPES = 5
+"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
+
 
 @inlined
-def split_gain(side: Floats, whole: Floats, n_scores: int) -> float:
-    """The gain of giving some rows points of their own, before the parent's is taken off."""
+def _split_gain(side: Floats, whole: Floats, n_scores: int) -> float:
+    """Return the gain of separate points for some rows, before the parent's is taken off."""
     gain = 0.0
     for score in range(n_scores):
         g, h = side[2 * score], side[2 * score + 1] + c.RIDGE
@@ -43,7 +42,7 @@ def _curvature_sum(moments: Floats) -> float:
 
 @inlined
 def _obeys(sign: int, parent_sign: int, side: Floats, whole: Floats) -> bool:
-    """Tell whether a rule whose points must have this sign wants to have it."""
+    """Tell whether the rows of one side call for points of the sign that their rule must have."""
     if sign == 0:
         return True
     lead = side[0] / (side[1] + c.RIDGE) - (whole[0] - side[0]) / (whole[1] - side[1] + c.RIDGE)
@@ -51,7 +50,7 @@ def _obeys(sign: int, parent_sign: int, side: Floats, whole: Floats) -> bool:
 
 
 @inlined
-def offer(best: Records, gain: float, column: int, low: float, high: float, sign: int) -> None:
+def _offer(best: Records, gain: float, column: int, low: float, high: float, sign: int) -> None:
     candidate = best[0]
     candidate["gain"], candidate["column"], candidate["sign"] = gain, column, sign
     candidate["low"], candidate["high"] = low, high
@@ -66,31 +65,32 @@ def _try_values(
     feature = binned.bins.features[column]
     n_values = feature["bins"] if feature["categorical"] else 0
     for i in range(n_values + 1):
-        side = work.histogram[position, i if i < n_values else MISSING_BIN]
-        gain = split_gain(side, work.whole, n_scores)
+        side = work.histogram[position, i if i < n_values else c.MISSING_BIN]
+        gain = _split_gain(side, work.whole, n_scores)
         if gain > best[0]["gain"] and _obeys(sign, sign, side, work.whole):
             code = binned.bins.cuts[column, i] if i < n_values else np.nan
-            offer(best, gain, column, code - 0.5, code, sign)
+            _offer(best, gain, column, code - 0.5, code, sign)
 
 
 @inlined
 def _try_cuts(binned: BinnedRows, position: int, work: Workspace, sign: int, best: Records) -> None:
+    """Try each side of each cut of a number."""
     column, n_scores = work.columns[position], binned.card.filters.weights.shape[1]
     feature, histogram = binned.bins.features[column], work.histogram[position]
     lower, upper, whole = work.side, work.other, work.whole
     direction = feature["direction"]
     lower_sign, upper_sign = (-direction, direction) if direction else (sign, sign)
-    has_gaps = _curvature_sum(histogram[MISSING_BIN]) > 0
+    has_gaps = _curvature_sum(histogram[c.MISSING_BIN]) > 0
     fill(lower, 0.0)
     for cut in range(feature["bins"]):
         add_scaled(lower, 1.0, histogram[cut], len(whole))
-        lower_gain = split_gain(lower, whole, n_scores)
+        lower_gain = _split_gain(lower, whole, n_scores)
         if lower_gain <= best[0]["gain"] and not has_gaps:
             continue
         copy(whole, upper)
         add_scaled(upper, -1.0, lower, len(whole))
-        add_scaled(upper, -1.0, histogram[MISSING_BIN], len(whole))
-        upper_gain = split_gain(upper, whole, n_scores) if has_gaps else lower_gain
+        add_scaled(upper, -1.0, histogram[c.MISSING_BIN], len(whole))
+        upper_gain = _split_gain(upper, whole, n_scores) if has_gaps else lower_gain
         lower_gain *= _obeys(lower_sign, sign, lower, whole)
         upper_gain *= _obeys(upper_sign, sign, upper, whole)
         # Without missing values the two sides say the same, and the smaller makes the better rule.
@@ -98,13 +98,14 @@ def _try_cuts(binned: BinnedRows, position: int, work: Workspace, sign: int, bes
         threshold = binned.bins.cuts[column, cut]
         if lower_gain > upper_gain or (lower_gain == upper_gain and smaller):
             if lower_gain > best[0]["gain"]:
-                offer(best, lower_gain, column, -np.inf, threshold, lower_sign)
+                _offer(best, lower_gain, column, -np.inf, threshold, lower_sign)
         elif upper_gain > best[0]["gain"]:
-            offer(best, upper_gain, column, threshold, np.inf, upper_sign)
+            _offer(best, upper_gain, column, threshold, np.inf, upper_sign)
 
 
 @inlined
-def unsplit_gain(binned: BinnedRows) -> float:
+def _unsplit_gain(binned: BinnedRows) -> float:
+    """Return the gain of one set of points for all the parent's rows."""
     gain, whole = 0.0, binned.work.whole
     for score in range(binned.card.filters.weights.shape[1]):
         gain += whole[2 * score] ** 2 / (whole[2 * score + 1] + c.RIDGE)
@@ -112,17 +113,16 @@ def unsplit_gain(binned: BinnedRows) -> float:
 
 
 @subroutine
-def best_split(binned: BinnedRows, parent: int, first: int, stop: int, best: Records) -> None:
+def _try_splits(binned: BinnedRows, parent: int, first: int, stop: int, best: Records) -> None:
     """Try one more condition for a parent, on the features at these positions."""
-    work, unsplit = binned.work, unsplit_gain(binned)
-    sign = binned.card.terms.info[parent]["sign"]
-    best[0]["kind"], best[0]["parent"], best[0]["gain"] = RULE, parent, unsplit
+    work, unsplit = binned.work, _unsplit_gain(binned)
     term = binned.card.terms.info[parent]
-    sloping = term["kind"] == SLOPE
+    sign, sloping = term["sign"], term["kind"] == c.SLOPE
+    best[0]["kind"], best[0]["parent"], best[0]["gain"] = c.RULE, parent, unsplit
     for position in range(first, stop):
         column = work.columns[position]
-        own = column == binned.card.terms.tests[parent, 0]["column"]
-        if sloping and (own or binned.bins.features[column]["direction"]):
+        same_feature = column == binned.card.terms.tests[parent, 0]["column"]
+        if sloping and (same_feature or binned.bins.features[column]["direction"]):
             continue  # A slope has both signs, so no condition on it could be monotone.
         if term["grouped"] and column == term["group_column"]:
             continue
@@ -132,18 +132,13 @@ def best_split(binned: BinnedRows, parent: int, first: int, stop: int, best: Rec
     best[0]["gain"] -= unsplit
 
 
-SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
-SHAPES = 5
-"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
-
-
 @inlined
 def _has_slope(binned: BinnedRows, column: int) -> bool:
     """Tell whether a feature has a current slope, or a lasting one with much the same range."""
     terms, feature = binned.card.terms, binned.bins.features[column]
     for slot in range(binned.card.counters[0]["used"]):
         term, ends = terms.info[slot], terms.tests[slot, 0]
-        if term["kind"] == SLOPE and term["size"] == 1 and ends["column"] == column:
+        if term["kind"] == c.SLOPE and term["size"] == 1 and ends["column"] == column:
             shared = min(ends["high"], feature["high"]) - max(ends["low"], feature["low"])
             both = max(ends["high"], feature["high"]) - min(ends["low"], feature["low"])
             if not term["lasting"] or shared > c.SLOPE_OVERLAP * both:
@@ -152,10 +147,10 @@ def _has_slope(binned: BinnedRows, column: int) -> bool:
 
 
 @inlined
-def _bin_middle(bins: Bins, column: int, code: int) -> float:
+def _bin_middle(bins: Binning, column: int, code: int) -> float:
     feature, cuts = bins.features[column], bins.cuts[column]
     low = max(cuts[code - 1], feature["low"]) if code > 0 else feature["low"]
-    high = min(cuts[code], feature["high"]) if code < OTHER_BIN else feature["high"]
+    high = min(cuts[code], feature["high"]) if code < c.OTHER_BIN else feature["high"]
     return float(low / 2 + high / 2)
 
 
@@ -187,8 +182,8 @@ def _try_slope(binned: BinnedRows, position: int, low: float, high: float, best:
     column = binned.work.columns[position]
     gain = _slope_gain(binned, position, low, high)
     if gain > best[0]["gain"]:
-        best[0]["kind"] = SLOPE
-        offer(best, gain, column, low, high, binned.bins.features[column]["direction"])
+        best[0]["kind"] = c.SLOPE
+        _offer(best, gain, column, low, high, binned.bins.features[column]["direction"])
 
 
 @inlined
@@ -207,6 +202,7 @@ def _try_hinges(binned: BinnedRows, position: int, best: Records) -> None:
 
 @inlined
 def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records) -> None:
+    """Try each range between two cuts."""
     work, n_scores = binned.work, binned.card.filters.weights.shape[1]
     column, inside = work.columns[position], work.side
     cuts, n_cuts = binned.bins.cuts[column], binned.bins.features[column]["bins"]
@@ -214,15 +210,15 @@ def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records)
         fill(inside, 0.0)
         for last in range(first, n_cuts):
             add_scaled(inside, 1.0, work.histogram[position, last], len(inside))
-            gain = split_gain(inside, work.whole, n_scores) - unsplit
+            gain = _split_gain(inside, work.whole, n_scores) - unsplit
             if gain > best[0]["gain"]:
-                best[0]["kind"] = RULE
-                offer(best, gain, column, cuts[first - 1], cuts[last], 0)
+                best[0]["kind"] = c.RULE
+                _offer(best, gain, column, cuts[first - 1], cuts[last], 0)
 
 
 @inlined
-def try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Records) -> None:
-    """Let a slope within a rule take the place of that rule's best further condition."""
+def _try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Records) -> None:
+    """Try a slope on each feature within a rule."""
     terms = binned.card.terms
     for position in range(n_columns if terms.info[parent]["sign"] == 0 else 0):
         column, tested = binned.work.columns[position], False
@@ -233,12 +229,12 @@ def try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Reco
             low, high = feature["low"], feature["high"]
             gain = c.INNER_SLOPE_BONUS * _slope_gain(binned, position, low, high)
             if gain > best[0]["gain"]:
-                best[0]["kind"] = SLOPE
-                offer(best, gain, column, low, high, feature["direction"])
+                best[0]["kind"] = c.SLOPE
+                _offer(best, gain, column, low, high, feature["direction"])
 
 
 @inlined
-def try_feature(binned: BinnedRows, position: int, slope: Records, shapes: Records) -> None:
+def _try_feature(binned: BinnedRows, position: int, slope: Records, shapes: Records) -> None:
     """Try a slope for the base, and if there is room for them, each of the SHAPES."""
     column = binned.work.columns[position]
     feature = binned.bins.features[column]
@@ -247,25 +243,16 @@ def try_feature(binned: BinnedRows, position: int, slope: Records, shapes: Recor
         best = shapes[column, WHOLE_SLOPE:] if len(shapes) else slope
         _try_slope(binned, position, feature["low"], feature["high"], best)
     if len(shapes):
-        best_split(binned, 0, position, position + 1, shapes[column, SPLIT:])
+        _try_splits(binned, 0, position, position + 1, shapes[column, SPLIT:])
         if sloping:
             _try_hinges(binned, position, shapes[column, HINGE:])
         has_room = binned.card.terms.tests.shape[1] > 1 and shapes.shape[1] > BAND
         if has_room and not (feature["categorical"] or feature["direction"]):
-            _try_bands(binned, position, unsplit_gain(binned), shapes[column, BAND:])
-
-
-CANDIDATE = np.dtype(
-    [
-        *((name, "f8") for name in ("gain", "low", "high")),
-        *((name, "i8") for name in ("kind", "parent", "column", "sign")),
-    ]
-)
-"""A parent term with one more test, or a slope."""
+            _try_bands(binned, position, _unsplit_gain(binned), shapes[column, BAND:])
 
 
 @inlined
-def _varying_columns(bins: Bins, n_rows: int, columns: Ints) -> int:
+def _varying_columns(bins: Binning, n_rows: int, columns: Ints) -> int:
     """List the features that vary in `columns`, and return how many there are."""
     count = 0
     for i in range(len(columns)):
@@ -279,16 +266,17 @@ def _varying_columns(bins: Bins, n_rows: int, columns: Ints) -> int:
 
 @inlined
 def _clear_histogram(work: Workspace, n_columns: int) -> None:
-    """`work.whole` must be clear. A `fill` for each bin would be a call to the C library."""
+    """Copy the zeros of `work.whole`. A `fill` for each bin would call the C library."""
     zeros = load(work.whole, 0)
     for position in range(n_columns):
-        for group in range(len(work.whole) // VECTOR_SIZE):
-            for code in range(MISSING_BIN + 1):
-                store(work.histogram[position, code], group * VECTOR_SIZE, zeros)
+        for vector in range(len(work.whole) // VECTOR_SIZE):
+            for code in range(c.MISSING_BIN + 1):
+                store(work.histogram[position, code], vector * VECTOR_SIZE, zeros)
 
 
 @inlined
 def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns: int) -> None:
+    """Sum the moments of a parent's rows, in all and by each feature's bins."""
     recent, width = binned.card.recent, len(work.whole)
     n_rows = 0
     for row in range(held_rows(binned.card)):
@@ -298,28 +286,28 @@ def _fill_histogram(binned: BinnedRows, parent: int, work: Workspace, n_columns:
     _clear_histogram(work, n_columns)
     for i in range(n_rows):
         moments, codes = recent.moments[work.rows[i]], binned.bins.codes[work.rows[i]]
-        if binned.card.terms.info[parent]["kind"] == SLOPE:  # Then there is only one score.
+        if binned.card.terms.info[parent]["kind"] == c.SLOPE:  # Then there is only one score.
             value = term_value(binned.card.terms, parent, recent.rows[work.rows[i]])
             fill(work.other, 0.0)
             work.other[0], work.other[1] = moments[0] * value, moments[1] * value * value
             moments = work.other
-        for group in range(width // VECTOR_SIZE):
-            start = group * VECTOR_SIZE
-            own = load(moments, start)
-            store(work.whole, start, load(work.whole, start) + own)
+        for vector in range(width // VECTOR_SIZE):
+            start = vector * VECTOR_SIZE
+            row_moments = load(moments, start)
+            store(work.whole, start, load(work.whole, start) + row_moments)
             for position in range(n_columns):
                 sums = work.histogram[position, codes[work.columns[position]]]
-                store(sums, start, load(sums, start) + own)
+                store(sums, start, load(sums, start) + row_moments)
 
 
 @inlined
-def _length(binned: BinnedRows, slot: int) -> int:
+def _n_conditions(binned: BinnedRows, slot: int) -> int:
     """Count a rule's conditions as a reader would: a band has two, and a slope is one."""
     terms, length = binned.card.terms, 0
     for place in range(terms.info[slot]["size"]):
         test = terms.tests[slot, place]
         is_band = test["low"] > -np.inf and test["high"] < np.inf
-        is_band &= place > 0 or terms.info[slot]["kind"] != SLOPE
+        is_band &= place > 0 or terms.info[slot]["kind"] != c.SLOPE
         length += 1 + int(is_band and not binned.bins.features[test["column"]]["categorical"])
     return length
 
@@ -332,15 +320,15 @@ def propose(binned: BinnedRows, out: Records, shapes: Records) -> None:
     """
     card, work = binned.card, binned.work
     n_columns = _varying_columns(binned.bins, held_rows(card), work.columns)
-    numeric = card.counters[0]["link"] == IDENTITY
+    numeric = card.counters[0]["link"] == c.IDENTITY
     for parent in range(card.counters[0]["used"]):
         term = card.terms.info[parent]
-        may_grow = term["kind"] == RULE or (numeric and term["kind"] == SLOPE)
-        has_room = may_grow and _length(binned, parent) < card.terms.tests.shape[1]
-        if term["kind"] == BASE or has_room:
+        may_grow = term["kind"] == c.RULE or (numeric and term["kind"] == c.SLOPE)
+        has_room = may_grow and _n_conditions(binned, parent) < card.terms.tests.shape[1]
+        if term["kind"] == c.BASE or has_room:
             _fill_histogram(binned, parent, work, n_columns)
-            best_split(binned, parent, 0, n_columns, out[parent:])
-        if has_room and numeric and term["kind"] == RULE:
-            try_inner_slopes(binned, parent, n_columns, out[parent:])
-        for position in range(n_columns if term["kind"] == BASE else 0):
-            try_feature(binned, position, out[len(out) - 1 :], shapes)
+            _try_splits(binned, parent, 0, n_columns, out[parent:])
+        if has_room and numeric and term["kind"] == c.RULE:
+            _try_inner_slopes(binned, parent, n_columns, out[parent:])
+        for position in range(n_columns if term["kind"] == c.BASE else 0):
+            _try_feature(binned, position, out[len(out) - 1 :], shapes)

@@ -1,10 +1,15 @@
-"""Scorecard's constants. docs/scorecard.md explains the method that they belong to."""
+"""The Scorecard's constants. docs/scorecard.md explains the method that they belong to."""
 
+import sys
 from typing import NamedTuple
+
+BASE, CUTOFF, RULE, SLOPE = range(4)  # The kinds of term.
+LOGISTIC, SOFTMAX, ORDINAL, IDENTITY = range(4)  # The links.
+UNKNOWN_SIGNS, NONE_NEGATIVE, SOME_NEGATIVE = range(3)  # What the numeric targets have been.
 
 
 class Speed(NamedTuple):
-    """What one filter assumes."""
+    """How fast one filter assumes that the points drift, and how noisy the labels."""
 
     base_drift: float  # variance added per row
     term_drift: float
@@ -12,7 +17,7 @@ class Speed(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """How the lasting member is refitted."""
+    """How thoroughly the lasting member is refitted."""
 
     rows: int  # at most, from the sample
     gain: float  # that a new term needs, as a share of the least gain
@@ -25,17 +30,17 @@ SPEEDS = (Speed(1e-5, 1e-6, 0.4), Speed(3e-3, 3e-4, 0.1), Speed(0.3, 1e-2, 0.0))
 NUMBER_SPEEDS = (Speed(1e-6, 1e-7, 0.0), Speed(1e-4, 1e-5, 0.0), Speed(0.05, 1e-3, 0.0))
 
 # Filters
-FIRST_VARIANCE = 2.0
+FIRST_VARIANCE = 2.0  # of the points of the base, a cut-off or a pinned rule
 MOST_RULE_VARIANCE = 4.0
 MOST_OTHER_VARIANCE = 50.0
 LEAST_CURVATURE = 0.1  # times the error, so that a confident mistake cannot cause a leap
 NEGLIGIBLE_SHRINKAGE = 1e-4
 CLASSES_PER_COVARIANCE = 3.0
-LOSS_MEMORY = 0.999
+LOSS_MEMORY = 0.999  # the share of a filter's loss that is carried to the next row
 LEAST_LIKELIHOOD = 1e-3
 SLOWER_PATIENCE = 8.0  # how far a filter may trail the leader before it copies it
 FASTER_PATIENCE = 48.0
-COPY_PENALTY = 4.0
+COPY_PENALTY = 4.0  # how far behind the leader a filter starts, once it has copied it
 FIRST_NOISE = 0.02
 LEAST_NOISE = 0.003
 NOISE_RATE = 0.002
@@ -45,7 +50,8 @@ RARE = 0.02  # Time passes more slowly if all classes but one have less than thi
 WINDOW = 2000
 LEAST_TRUST = 0.3  # or a drift that the leader takes for noise would stay hidden from search
 CUTS = 31
-SLOPE_TAIL = 0.005
+OTHER_BIN, MISSING_BIN = CUTS, CUTS + 1  # The first is above all cuts, or of the rarer categories.
+SLOPE_TAIL = 0.005  # the share of the rows at either end that a slope clips
 SLOPE_SPAN = 3.0
 SLOPE_ROUNDING = 0.02  # the share of its range by which a slope's ends move to round numbers
 
@@ -54,17 +60,17 @@ FIRST_SEARCH = 30
 SEARCH_EVERY = 667  # three times in a window
 SOONEST_SEARCH = 15
 RIDGE = 2.0
-BASE_BONUS = 1.3
-SLOPE_BONUS = 4.5
+BASE_BONUS = 1.3  # multiplies the gain of a new rule of one condition,
+SLOPE_BONUS = 4.5  # and this that of a new slope
 LEAST_GAIN = 11.0
-GAIN_PER_SCORE = 3.0
+GAIN_PER_SCORE = 3.0  # more, for each score after the first
 CONFIRMATION = 0.75  # of the least gain, once earlier additions are allowed for
-ADDITIONS = 5
+ADDITIONS = 5  # at most, in one search
 SLOPE_OUTGROWN = 0.08  # a slope moves when this share of the rows lies outside its range,
 SLOPE_SHRUNK = 0.6  # or when its feature's range is under this share of it
 
 # Adding and dropping
-STEP_SHARE = 0.7
+STEP_SHARE = 0.7  # of its Newton step, as a new term's first points
 LARGEST_STEP = 2.0
 SLOPE_VARIANCE = 4.0
 IMPORTANCE_RATE = 0.3
@@ -77,7 +83,7 @@ FIRST_SHARE_VARIANCE = 0.1
 SHARE_DRIFT = 1e-6  # variance added per row with instant labels,
 LATE_SHARE_DRIFT = 1e-7  # and with late ones
 MOST_TOTAL_SHARE = 1.2
-PROJECTIONS = 4
+PROJECTIONS = 4  # attempts to bring the shares within bounds, before they are clipped
 SNAPSHOT_SPACING = 2 / 3  # of the horizon
 
 # Sharing the card between current and lasting terms
@@ -96,13 +102,13 @@ DRIFT_RATIO = 1.5  # A window is poor if its loss is this many times the usual o
 DRIFT_MARGIN = 0.05  # plus this.
 DRIFT_WINDOWS = 3
 USUAL_RATE = 0.3
-REVIEW_STRIDE = 3
+REVIEW_STRIDE = 3  # The lasting member's loss is measured on one row in so many.
 RUN_CHANGES = 0.02  # Labels are in runs if they change less than this share as often as by chance.
 
 # Lasting terms
 TAILS = (0.004, 0.012, 0.988, 0.996)
 ROWS_FOR_CUTS = 4000
-SLOPE_OVERLAP = 0.8
+SLOPE_OVERLAP = 0.8  # A new slope may share no more of its range with a lasting one.
 SHORTEST_HINGE = 0.01  # of its feature's range
 SHORTLIST = (8, 8, 3, 10, 6)  # how many splits, slopes, bands, longer rules and groups are tried
 GROUP = 24  # the most categories in a group
@@ -132,7 +138,8 @@ SETTLED = 40.0  # A Newton step that gains less than this is trusted without a c
 CUTOFF_STEP = 1.0
 
 # A numeric target, in units of its deviation
-FARTHEST = 1e6
+FARTHEST = 1e6  # from the centre, that a target is taken to be
+LARGEST = sys.float_info.max
 LEAST_ERROR = 1e-6  # as a variance
 ERROR_CLIP = 3.5  # deviations of the error
 ERROR_RATE = 0.01

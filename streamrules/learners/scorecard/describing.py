@@ -12,20 +12,12 @@ from streamrules.data.values import Label, display_order
 from streamrules.jit.arrays import Doubles, Records
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import conditions_from
-from streamrules.learners.scorecard.arrays import (
-    IDENTITY,
-    LOGISTIC,
-    NONE_NEGATIVE,
-    ORDINAL,
-    SLOPE,
-    SOFTMAX,
-    CardArrays,
-    State,
-)
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState
 from streamrules.learners.scorecard.filters import served_noise
 from streamrules.learners.scorecard.loss import write_terms
 from streamrules.learners.scorecard.pinning import Pinned, unseated
-from streamrules.learners.scorecard.population import Past, summed_up
+from streamrules.learners.scorecard.population import DescribedRows, summed_up
 from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
@@ -55,11 +47,8 @@ class Term(NamedTuple):
 
 def describe_terms(card: CardArrays, schema: Schema, pinned: Pinned) -> list[Term]:
     """Return the terms in reading order: slopes, then rules from the shortest."""
-    counters = card.counters[0]
-    terms = [
-        _describe_term(card, schema, slot, pinned)
-        for slot in range(1 + counters["cutoffs"], counters["used"])
-    ]
+    slots = range(card.first_term, card.n_used)
+    terms = [_describe_term(card, schema, slot, pinned) for slot in slots]
     return sorted(terms, key=_reading_order)
 
 
@@ -78,7 +67,7 @@ def _describe_term(card: CardArrays, schema: Schema, slot: int, pinned: Pinned) 
     tests = card.terms.tests[slot, : term["size"]]
     if term["pinned"]:
         return Term(slot, tuple(pinned[term["pinned"] - 1]), None, 1.0)
-    if term["kind"] != SLOPE:
+    if term["kind"] != c.SLOPE:
         return Term(slot, _conditions(schema, term, tests), None, 1.0)
     column, low, high = tests[0].tolist()
     centre = float(term["centre"])
@@ -103,7 +92,7 @@ class CardText:
     """A learning card's terms, described once, to which its current points are joined on demand."""
 
     def __init__(
-        self, state: State, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
+        self, state: ScorecardState, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
     ) -> None:
         self._terms, self._classes = describe_terms(state.card, schema, pinned), classes
         self._waiting = [tuple(pinned[number]) for number in unseated(state.card, pinned)]
@@ -112,9 +101,9 @@ class CardText:
         self._favoured = display_order(classes)[-1] if classes else 0
         self._scorer = CardScorer(self.rule_set(state), printed=False)
 
-    def whole(self, state: State, schema: Schema, rows: Past) -> RuleSet:
+    def whole(self, state: ScorecardState, schema: Schema, rows: DescribedRows) -> RuleSet:
         """Return the card with its supports and population in these rows, which is slow."""
-        terms, used = state.card.terms, int(state.card.counters["used"][0])
+        terms, used = state.card.terms, state.card.n_used
         design = np.zeros((used, len(rows.rows)))
         direct[write_terms](terms, 0, used, rows.rows.T.copy(), design)
         cuts: dict[int, list[float]] = {}
@@ -127,7 +116,7 @@ class CardText:
         rules = self.rule_set(state, support)
         return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
 
-    def rule_set(self, state: State, support: list[float] | None = None) -> RuleSet:
+    def rule_set(self, state: ScorecardState, support: list[float] | None = None) -> RuleSet:
         """Return the card as it stands, with any `support` of each slot."""
         card, points = state.card, self._points(state)
         rules = [
@@ -140,18 +129,18 @@ class CardText:
         ]
         rules += [Rule(tests, Points((0.0,) * len(points[0]))) for tests in self._waiting]
         noise = direct[served_noise](card)
-        floor = 0.0 if card.counters["signs"][0] == NONE_NEGATIVE else None
+        floor = 0.0 if card.counters["signs"][0] == c.NONE_NEGATIVE else None
         combination: Combination = SumOfPoints((self._favoured,), noise)
-        if self._link == SOFTMAX:
+        if self._link == c.SOFTMAX:
             combination = SumOfPoints(tuple(range(len(self._classes))), noise)
-        elif self._link == IDENTITY:
+        elif self._link == c.IDENTITY:
             combination = Total(float(card.counters["spread"][0]), floor)
-        elif self._link == ORDINAL:
+        elif self._link == c.ORDINAL:
             cutoffs = tuple(line[0] for line in points[1 : len(self._classes)])
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
         return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
 
-    def itemised(self, state: State, row: Doubles) -> tuple[list[str], list[Item], Any]:
+    def itemised(self, state: ScorecardState, row: Doubles) -> tuple[list[str], list[Item], Any]:
         """Return a row's sentences, items and score. Building the rules would be far slower."""
         card, points = state.card, self._points(state)
         values = array("d", [0.0]) * len(card.terms.info)
@@ -164,13 +153,13 @@ class CardText:
                 amounts.append([value * weight for weight in points[term.slot]])
         return self._scorer.itemise(lines, amounts, add_up(amounts))[:3]
 
-    def _points(self, state: State) -> list[list[float]]:
+    def _points(self, state: ScorecardState) -> list[list[float]]:
         """Return the blend of the members' weights in the card's units, as [slot][score]."""
         members = state.card.filters.weights
         weights = np.einsum("m,msk->sk", state.blend.shares[: len(members)], members)
-        if self._link == IDENTITY:
+        if self._link == c.IDENTITY:
             weights *= state.card.counters["spread"][0]
             weights[0, 0] += state.card.counters["centre"][0]
-        flipped = self._link == LOGISTIC and self._favoured == 0
+        flipped = self._link == c.LOGISTIC and self._favoured == 0
         points: list[list[float]] = (0.0 - weights if flipped else weights).T.tolist()
         return points

@@ -7,62 +7,48 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.kernels.numeric import add_vector, copy, fill
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import (
-    IDENTITY,
-    ORDINAL,
-    RULE,
-    SLOPE,
-    BinnedRows,
-    CardArrays,
-    Terms,
-    Trial,
-)
+from streamrules.learners.scorecard.arrays import BinnedRows, CardArrays, TermSlots, Trial
 from streamrules.learners.scorecard.filters import restore_order, zero_weight
 from streamrules.learners.scorecard.terms import copy_term, held_rows, set_moments, term_value
 
 
-@inlined
-def _set_test(terms: Terms, slot: int, place: int, column: int, low: float, high: float) -> None:
-    test = terms.tests[slot, place]
-    test["column"], test["low"], test["high"] = column, low, high
-
-
 @kernel
 def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
-    """Write out a candidate. A new bound narrows its parent's looser bound or band."""
+    """Write the first candidate in a slot. A new bound narrows its parent's bound or band."""
     terms, candidate = binned.card.terms, candidates[0]
     column, low, high = candidate["column"], candidate["low"], candidate["high"]
     copy_term(terms, candidate["parent"], terms, slot)
     term, feature = terms.info[slot], binned.bins.features[column]
-    place, sloping = term["size"], term["kind"] == SLOPE
-    if candidate["kind"] == SLOPE and place:  # A slope's own range comes before its conditions.
+    place, sloping = term["size"], term["kind"] == c.SLOPE
+    if candidate["kind"] == c.SLOPE and place:  # A slope's own range comes before its conditions.
         terms.tests[slot, place] = terms.tests[slot, 0]
         term["size"], place = place + 1, 0
-    for i in range(int(sloping), term["size"] if candidate["kind"] == RULE else 0):
+    for i in range(int(sloping), term["size"] if candidate["kind"] == c.RULE else 0):
         test = terms.tests[slot, i]
         same_side = test["low"] == low == -np.inf or test["high"] == high == np.inf
         same_side |= test["low"] < high and low < test["high"] < np.inf and test["low"] > -np.inf
         if test["column"] == column and same_side:
             place, low, high = i, max(low, test["low"]), min(high, test["high"])
-    _set_test(terms, slot, place, column, low, high)
+    test = terms.tests[slot, place]
+    test["column"], test["low"], test["high"] = column, low, high
     term["size"] = max(term["size"], place + 1)
-    term["kind"], term["sign"] = SLOPE if sloping else candidate["kind"], candidate["sign"]
+    term["kind"], term["sign"] = c.SLOPE if sloping else candidate["kind"], candidate["sign"]
     term["born"] = binned.card.counters[0]["rows"]
     term["lasting"] = term["pinned"] = 0
-    if candidate["kind"] == SLOPE:
+    if candidate["kind"] == c.SLOPE:
         term["centre"] = min(max(feature["centre"], low), high)
         term["scale"] = c.SLOPE_SPAN / (high - low)
 
 
 @inlined
-def _repeats(card: CardArrays, values: Floats) -> bool:
+def _is_repeat(card: CardArrays, values: Floats) -> bool:
     """Tell whether the base or a rule already covers exactly the same recent rows."""
     n_rows = held_rows(card)
     for slot in range(card.counters[0]["used"]):
         row = 0
         while row < n_rows and card.recent.covered[row, slot] == (values[row] != 0):
             row += 1
-        if row == n_rows and card.terms.info[slot]["kind"] != SLOPE:
+        if row == n_rows and card.terms.info[slot]["kind"] != c.SLOPE:
             return True
     return False
 
@@ -70,7 +56,7 @@ def _repeats(card: CardArrays, values: Floats) -> bool:
 @inlined
 def _host(card: CardArrays, parent: int) -> int:
     """Return the term that gives up the mean of a new one's points. A slope cannot."""
-    return 0 if card.terms.info[parent]["kind"] == SLOPE else parent
+    return 0 if card.terms.info[parent]["kind"] == c.SLOPE else parent
 
 
 @kernel
@@ -85,8 +71,8 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         value = 0.0
         if card.recent.covered[row, _host(card, candidate["parent"])]:
             value = term_value(card.terms, spare, card.recent.rows[row])
-            for group in range(width // VECTOR_SIZE):
-                moments, start = card.recent.moments[row], group * VECTOR_SIZE
+            for vector in range(width // VECTOR_SIZE):
+                moments, start = card.recent.moments[row], vector * VECTOR_SIZE
                 add_vector(trial.sums[0], 1.0, moments, start)
                 add_vector(trial.sums[1], value, moments, start)
                 add_vector(trial.sums[2], value * value, moments, start)
@@ -101,21 +87,23 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         gain += step * step * information
     if trial.steps[0] * candidate["sign"] < 0:
         return 0.0
-    return 0.0 if card.terms.info[spare]["kind"] == RULE and _repeats(card, trial.values) else gain
+    return (
+        0.0 if card.terms.info[spare]["kind"] == c.RULE and _is_repeat(card, trial.values) else gain
+    )
 
 
 @inlined
-def _seat(card: CardArrays, slot: int, parent: int, trial: Trial) -> None:
+def _give_points(card: CardArrays, slot: int, parent: int, trial: Trial) -> None:
     """Give a new term its points, taking from its parent so that the mean score stays."""
     mean = variance = 0.0
     for score in range(len(trial.steps)):
         mean += trial.means[score] / len(trial.steps)
         variance += min(2.0, 8 / trial.information[score] + 0.1) / len(trial.steps)
     # A new slope may swing widely at first, unless the card could be frozen at that moment.
-    if card.terms.info[slot]["kind"] == SLOPE and len(card.filters.info) > 1:
+    if card.terms.info[slot]["kind"] == c.SLOPE and len(card.filters.info) > 1:
         variance = c.SLOPE_VARIANCE
-    for f in range(len(card.filters.info)):
-        weights, covariance = card.filters.weights[f], card.filters.covariance[f]
+    for member in range(len(card.filters.info)):
+        weights, covariance = card.filters.weights[member], card.filters.covariance[member]
         for score in range(len(trial.steps)):
             points = min(max(c.STEP_SHARE * trial.steps[score], -c.LARGEST_STEP), c.LARGEST_STEP)
             weights[score, slot] = points
@@ -143,9 +131,9 @@ def _rescore(card: CardArrays, slot: int, parent: int, trial: Trial) -> None:
 def _erase(card: CardArrays, slot: int) -> None:
     """Condition every filter on a term's having no points, which leaves its slot blank."""
     used, column = card.counters[0]["used"], card.scratch.gain
-    for f in range(len(card.filters.info)):
-        covariance = card.filters.covariance[f]
-        zero_weight(card, f, slot)
+    for member in range(len(card.filters.info)):
+        covariance = card.filters.covariance[member]
+        zero_weight(card, member, slot)
         copy(covariance[slot], column)
         for i in range(used):
             for j in range(used if column[slot] > 0 else 0):
@@ -156,10 +144,10 @@ def _erase(card: CardArrays, slot: int) -> None:
 
 @inlined
 def _keep_order(card: CardArrays) -> None:
-    for f in range(
-        len(card.filters.info) if card.counters[0]["link"] in (ORDINAL, IDENTITY) else 0
-    ):
-        restore_order(card, f)
+    """Restore every filter's signs and cut-offs, on a card that can have any."""
+    is_ordered = card.counters[0]["link"] in (c.ORDINAL, c.IDENTITY)
+    for member in range(len(card.filters.info) if is_ordered else 0):
+        restore_order(card, member)
 
 
 @kernel
@@ -172,19 +160,19 @@ def adopt(card: CardArrays, slot: int, parent: int, gain: float) -> None:
         _erase(card, slot)
         copy_term(card.terms, spare, card.terms, slot)
     card.terms.info[slot]["importance"] = gain / 2
-    _seat(card, slot, parent, card.trial)
+    _give_points(card, slot, parent, card.trial)
     _rescore(card, slot, parent, card.trial)
     _keep_order(card)
 
 
 @kernel
-def append(card: CardArrays, source: Terms, source_slot: int, variance: float) -> None:
+def append(card: CardArrays, source: TermSlots, source_slot: int, variance: float) -> None:
     """Put a lasting term in the spare slot. The filters start it at no points, and learn them."""
     slot = card.counters[0]["used"]
     card.counters[0]["used"] += 1
     copy_term(source, source_slot, card.terms, slot)
-    for f in range(len(card.filters.info)):
-        card.filters.covariance[f, slot, slot] = variance
+    for member in range(len(card.filters.info)):
+        card.filters.covariance[member, slot, slot] = variance
     for row in range(held_rows(card)):
         card.recent.covered[row, slot] = term_value(card.terms, slot, card.recent.rows[row]) != 0
 
@@ -198,8 +186,8 @@ def drop(card: CardArrays, slot: int) -> None:
         weights = card.filters.weights[member]
         for score in range(len(weights)):
             weights[score, slot], weights[score, last] = weights[score, last], 0.0
-    for f in range(len(card.filters.info)):
-        covariance = card.filters.covariance[f]
+    for member in range(len(card.filters.info)):
+        covariance = card.filters.covariance[member]
         for i in range(last + 1):
             covariance[slot, i], covariance[last, i] = covariance[last, i], 0.0
         for i in range(last + 1):
@@ -230,13 +218,10 @@ def weigh_terms(card: CardArrays) -> None:
 @kernel
 def weakest(card: CardArrays, least_age: int, below: float) -> int:
     """Return the least important current term of that age if it is under `below`, or else 0."""
-    found = 0
+    weakest_slot = 0
     for slot in range(1 + card.counters[0]["cutoffs"], card.counters[0]["used"]):
         term = card.terms.info[slot]
-        if (
-            card.counters[0]["rows"] - term["born"] > least_age
-            and term["importance"] < below
-            and not term["lasting"]
-        ):
-            found, below = slot, term["importance"]
-    return found
+        age = card.counters[0]["rows"] - term["born"]
+        if age > least_age and term["importance"] < below and not term["lasting"]:
+            weakest_slot, below = slot, term["importance"]
+    return weakest_slot

@@ -1,6 +1,7 @@
-"""The points of the terms: Kalman filters that assume different speeds of drift.
+"""The Kalman filters that move the terms' points with each row, at several speeds of drift.
 
-Each function works on the terms that `list_active` has listed.
+Each function works on the terms that `list_active` has listed, and `member` says which filter.
+The share of labels that are random is estimated alongside, by expectation maximisation.
 """
 
 import math
@@ -10,7 +11,7 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import add_vector, copy, softmax
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import IDENTITY, LOGISTIC, RULE, SOFTMAX, CardArrays
+from streamrules.learners.scorecard.arrays import CardArrays
 from streamrules.learners.scorecard.terms import clipped, curvature, dot_active, grade_of, logistic
 
 
@@ -29,39 +30,39 @@ def updated_noise(noise: float, trust: float, most: float) -> float:
 
 @kernel
 def served_noise(card: CardArrays) -> float:
-    """Return the blend's share in whole percent, so that a printed card can state it exactly."""
+    """Return the blend's share of random labels, in whole percent so that it prints exactly."""
     return float(math.floor(100 * card.counters[0]["noise"]) / 100)
 
 
 @inlined
-def _groups(length: int) -> int:
+def _n_vectors(length: int) -> int:
     return (length + VECTOR_SIZE - 1) // VECTOR_SIZE
 
 
 @inlined
 def add_scaled(target: Floats, scale: float, source: Floats, length: int) -> None:
-    for group in range(_groups(length)):
-        add_vector(target, scale, source, group * VECTOR_SIZE)
+    """Add a multiple of one padded array to another, in whole vectors that cover `length`."""
+    for vector in range(_n_vectors(length)):
+        add_vector(target, scale, source, vector * VECTOR_SIZE)
 
 
 @inlined
-def drift(card: CardArrays, f: int, pace: float) -> None:
+def drift(card: CardArrays, member: int, pace: float) -> None:
     """Make a filter less sure of each term, as one row passes."""
-    speed, covariance = card.filters.info[f], card.filters.covariance[f]
+    speed, covariance = card.filters.info[member], card.filters.covariance[member]
     for slot in range(card.counters[0]["used"]):
-        is_rule = card.terms.info[slot]["kind"] == RULE
+        is_rule = card.terms.info[slot]["kind"] == c.RULE
         room = covariance[slot, slot] < (c.MOST_RULE_VARIANCE if is_rule else c.MOST_OTHER_VARIANCE)
-        covariance[slot, slot] += (
-            room * pace * (speed["term_drift"] if slot else speed["base_drift"])
-        )
+        growth = speed["term_drift"] if slot else speed["base_drift"]
+        covariance[slot, slot] += room * pace * growth
 
 
 @inlined
-def _load_gain(card: CardArrays, f: int) -> float:
+def _load_gain(card: CardArrays, member: int) -> float:
     """Put P·φ in the scratch space, and return the variance of the score, φ·P·φ."""
-    scratch, covariance = card.scratch, card.filters.covariance[f]
-    for group in range(_groups(card.counters[0]["used"])):
-        start = group * VECTOR_SIZE
+    scratch, covariance = card.scratch, card.filters.covariance[member]
+    for vector in range(_n_vectors(card.counters[0]["used"])):
+        start = vector * VECTOR_SIZE
         total = scratch.values[0] * load(covariance[scratch.active[0]], start)
         for i in range(1, scratch.active[-1]):
             total = total + scratch.values[i] * load(covariance[scratch.active[i]], start)
@@ -70,27 +71,31 @@ def _load_gain(card: CardArrays, f: int) -> float:
 
 
 @inlined
-def _shrink(card: CardArrays, f: int, information: float, variance: float, share: float) -> None:
+def _shrink(
+    card: CardArrays, member: int, information: float, variance: float, share: float
+) -> None:
     """Take what a row has taught out of the covariance. This uses up the loaded gain."""
     certainty = information / (1 + information * variance)
     if certainty * variance < c.NEGLIGIBLE_SHRINKAGE:
         return
     gain, used = card.scratch.gain, card.counters[0]["used"]
     root = math.sqrt(certainty * share)  # Split evenly, so that P stays exactly symmetric.
-    for group in range(_groups(used)):
-        store(gain, group * VECTOR_SIZE, load(gain, group * VECTOR_SIZE) * root)
-    for group in range(_groups(used)):
-        start = group * VECTOR_SIZE
-        own = load(gain, start)
+    for vector in range(_n_vectors(used)):
+        store(gain, vector * VECTOR_SIZE, load(gain, vector * VECTOR_SIZE) * root)
+    for vector in range(_n_vectors(used)):
+        start = vector * VECTOR_SIZE
+        gains = load(gain, start)
         for slot in range(used):
-            line = card.filters.covariance[f, slot]
-            store(line, start, load(line, start) - gain[slot] * own)
+            line = card.filters.covariance[member, slot]
+            store(line, start, load(line, start) - gain[slot] * gains)
 
 
 @inlined
-def _judge(card: CardArrays, f: int, likelihood: float, weight: float, frequency: float) -> float:
-    """Charge a filter for a label. Return its belief that the label is not random."""
-    info = card.filters.info[f]
+def _charge(
+    card: CardArrays, member: int, likelihood: float, weight: float, frequency: float
+) -> float:
+    """Add a label to a filter's loss. Return its belief that the label is not random."""
+    info = card.filters.info[member]
     genuine = (1 - info["noise"]) * likelihood
     mixed = genuine + chance_of_noise(card, info["noise"], frequency)
     loss = -math.log(max(mixed, c.LEAST_LIKELIHOOD))
@@ -103,147 +108,151 @@ def _judge(card: CardArrays, f: int, likelihood: float, weight: float, frequency
 
 
 @inlined
-def _step(card: CardArrays, f: int, error: float, information: float) -> None:
-    _move(card, f, error, information, _load_gain(card, f))
+def _step(card: CardArrays, member: int, error: float, information: float) -> None:
+    """Take a Kalman step for a card with one score."""
+    _move_points(card, member, error, information, _load_gain(card, member))
 
 
 @inlined
-def _move(card: CardArrays, f: int, error: float, information: float, variance: float) -> None:
-    """Move a card's one score, by the gain that is loaded."""
+def _move_points(
+    card: CardArrays, member: int, error: float, information: float, variance: float
+) -> None:
+    """Take that step, given the gain that is loaded and the variance of the score."""
     step = error / (1 + information * variance)
-    add_scaled(card.filters.weights[f, 0], step, card.scratch.gain, card.counters[0]["used"])
-    _shrink(card, f, information, variance, 1.0)
+    add_scaled(card.filters.weights[member, 0], step, card.scratch.gain, card.counters[0]["used"])
+    _shrink(card, member, information, variance, 1.0)
 
 
 @inlined
 def _update_logistic(
-    card: CardArrays, f: int, label: int, weight: float, frequency: float
+    card: CardArrays, member: int, label: int, weight: float, frequency: float
 ) -> float:
-    positive = logistic(dot_active(card, card.filters.weights[f, 0]))
+    positive = logistic(dot_active(card, card.filters.weights[member, 0]))
     error = label - positive
-    weight *= _judge(card, f, 1 - abs(error), weight, frequency)
-    _step(card, f, weight * error, weight * curvature(positive, error))
+    weight *= _charge(card, member, 1 - abs(error), weight, frequency)
+    _step(card, member, weight * error, weight * curvature(positive, error))
     return weight
 
 
 @inlined
-def _update_softmax(card: CardArrays, f: int, label: int, weight: float, frequency: float) -> float:
-    shares, weights = card.scratch.shares, card.filters.weights[f]
+def _update_softmax(
+    card: CardArrays, member: int, label: int, weight: float, frequency: float
+) -> float:
+    """Move the points of every class. They share one covariance."""
+    shares, weights = card.scratch.shares, card.filters.weights[member]
     for score in range(len(shares)):
         shares[score] = dot_active(card, weights[score])
     softmax(shares)
-    weight *= _judge(card, f, shares[label], weight, frequency)
+    weight *= _charge(card, member, shares[label], weight, frequency)
     information = (1 - shares[label]) ** 2 / 8
     for score in range(len(shares)):
         information = max(information, shares[score] * (1 - shares[score]))
     information *= weight
-    variance = _load_gain(card, f)
+    variance = _load_gain(card, member)
     rate = weight / (1 + information * variance)
     for score in range(len(shares)):
         error = int(score == label) - shares[score]
         add_scaled(weights[score], rate * error, card.scratch.gain, card.counters[0]["used"])
-    _shrink(card, f, information, variance, min(1.0, c.CLASSES_PER_COVARIANCE / len(shares)))
+    _shrink(card, member, information, variance, min(1.0, c.CLASSES_PER_COVARIANCE / len(shares)))
     return weight
 
 
 @inlined
-def _update_ordinal(card: CardArrays, f: int, label: int, weight: float) -> float:
-    scratch, weights, cutoffs = (
-        card.scratch,
-        card.filters.weights[f, 0],
-        card.counters[0]["cutoffs"],
-    )
+def _update_ordinal(card: CardArrays, member: int, label: int, weight: float) -> float:
+    """Take a step for each cut-off, as if it were a question of its own."""
+    scratch, weights = card.scratch, card.filters.weights[member, 0]
+    cutoffs = card.counters[0]["cutoffs"]
     grade, score = grade_of(card, label), dot_active(card, weights)
     at_most = logistic(weights[grade + 1] - score) if grade < cutoffs else 1.0
     below = logistic(weights[grade] - score) if grade > 0 else 0.0
-    _judge(card, f, at_most - below, weight, 1.0)
+    _charge(card, member, at_most - below, weight, 1.0)
     last = scratch.active[-1]
     scratch.active[-1] += 1
     for cutoff in range(1, cutoffs + 1):
         scratch.active[last], scratch.values[last] = cutoff, -1.0
         above = logistic(dot_active(card, weights))
         error = int(grade >= cutoff) - above
-        _step(card, f, weight * error, weight * curvature(above, error))
+        _step(card, member, weight * error, weight * curvature(above, error))
     scratch.active[-1] = last
-    restore_order(card, f)
+    restore_order(card, member)
     return weight
 
 
 @inlined
-def _update_number(card: CardArrays, f: int, target: float, weight: float) -> float:
+def _update_number(card: CardArrays, member: int, target: float, weight: float) -> float:
     """Take an exact Kalman step. The filter's `noise` is a target's variance around its score."""
-    info, common = card.filters.info[f], card.counters[0]["leader_error"]
-    error, variance = target - dot_active(card, card.filters.weights[f, 0]), _load_gain(card, f)
-    info["loss"] = c.LOSS_MEMORY * info["loss"] + weight * clipped(card, error, common) ** 2 / (
-        2 * common
-    )
+    info, leader_error = card.filters.info[member], card.counters[0]["leader_error"]
+    error = target - dot_active(card, card.filters.weights[member, 0])
+    variance = _load_gain(card, member)
+    loss = weight * clipped(card, error, leader_error) ** 2 / (2 * leader_error)
+    info["loss"] = c.LOSS_MEMORY * info["loss"] + loss
     noise = info["noise"]
     error = clipped(card, error, noise + variance)
-    _move(card, f, weight * error / noise, weight / noise, variance)
+    _move_points(card, member, weight * error / noise, weight / noise, variance)
     latest = error * error * noise / (noise + variance)
     info["noise"] = max(noise + c.ERROR_RATE * (latest - noise), c.LEAST_ERROR)
-    restore_order(card, f)
+    restore_order(card, member)
     return weight
 
 
 @inlined
 def update_filter(
-    card: CardArrays, f: int, label: int, target: float, weight: float, frequency: float
+    card: CardArrays, member: int, label: int, target: float, weight: float, frequency: float
 ) -> float:
     """Teach one filter a row. Return the row's weight, less the filter's doubt of the label.
 
     `frequency` is the share of all rows that have had this label. A number is the `target`.
     """
-    if card.counters[0]["link"] == LOGISTIC:
-        return _update_logistic(card, f, label, weight, frequency)
-    if card.counters[0]["link"] == SOFTMAX:
-        return _update_softmax(card, f, label, weight, frequency)
-    if card.counters[0]["link"] == IDENTITY:
-        return _update_number(card, f, target, weight)
-    return _update_ordinal(card, f, label, weight)
+    if card.counters[0]["link"] == c.LOGISTIC:
+        return _update_logistic(card, member, label, weight, frequency)
+    if card.counters[0]["link"] == c.SOFTMAX:
+        return _update_softmax(card, member, label, weight, frequency)
+    if card.counters[0]["link"] == c.IDENTITY:
+        return _update_number(card, member, target, weight)
+    return _update_ordinal(card, member, label, weight)
 
 
 @inlined
 def follow_leader(card: CardArrays) -> None:
     """Make the filter with the lowest loss the leader. One that trails far behind copies it."""
     filters, leader = card.filters, 0
-    for f in range(1, len(filters.info)):
-        if filters.info[f]["loss"] < filters.info[leader]["loss"]:
-            leader = f
+    for member in range(1, len(filters.info)):
+        if filters.info[member]["loss"] < filters.info[leader]["loss"]:
+            leader = member
     card.counters[0]["leader"] = leader
     best = filters.info[leader]["loss"]
     # With late labels, what a faster filter has just learned is stale by the time it is used.
-    for f in range(leader if card.counters[0]["horizon"] else 0, len(filters.info)):
-        patience = c.SLOWER_PATIENCE if f < leader else c.FASTER_PATIENCE
-        if filters.info[f]["loss"] - best > patience:
-            filters.info[f]["loss"] = best + c.COPY_PENALTY
+    for member in range(leader if card.counters[0]["horizon"] else 0, len(filters.info)):
+        patience = c.SLOWER_PATIENCE if member < leader else c.FASTER_PATIENCE
+        if filters.info[member]["loss"] - best > patience:
+            filters.info[member]["loss"] = best + c.COPY_PENALTY
             for score in range(filters.weights.shape[1]):
-                copy(filters.weights[leader, score], filters.weights[f, score])
+                copy(filters.weights[leader, score], filters.weights[member, score])
             for slot in range(card.counters[0]["used"]):
-                copy(filters.covariance[leader, slot], filters.covariance[f, slot])
+                copy(filters.covariance[leader, slot], filters.covariance[member, slot])
 
 
 @inlined
-def zero_weight(card: CardArrays, f: int, slot: int) -> None:
+def zero_weight(card: CardArrays, member: int, slot: int) -> None:
     """Set a term's points to 0, and let the terms that vary with it make up for that."""
-    column = card.filters.covariance[f, slot]
+    column = card.filters.covariance[member, slot]
     for score in range(card.filters.weights.shape[1]):
-        weights = card.filters.weights[f, score]
+        weights = card.filters.weights[member, score]
         if column[slot] > 0:
             add_scaled(weights, -weights[slot] / column[slot], column, card.counters[0]["used"])
         weights[slot] = 0.0
 
 
 @subroutine
-def restore_order(card: CardArrays, f: int) -> None:
+def restore_order(card: CardArrays, member: int) -> None:
     """Give every constrained term its sign, and sort the cut-offs."""
-    weights, info = card.filters.weights[f, 0], card.terms.info
+    weights, info = card.filters.weights[member, 0], card.terms.info
     worst = 0
     for slot in range(card.counters[0]["used"]):
         if weights[slot] * info[slot]["sign"] < weights[worst] * info[worst]["sign"]:
             worst = slot
     if worst:
-        zero_weight(card, f, worst)
+        zero_weight(card, member, worst)
         for slot in range(card.counters[0]["used"]):
             if weights[slot] * info[slot]["sign"] < 0:
                 weights[slot] = 0.0

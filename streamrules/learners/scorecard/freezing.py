@@ -1,52 +1,41 @@
-"""Fitting a card for use without further learning."""
+"""Freezing: fitting a card to the sample of the whole past, for use without further learning."""
 
 import math
 
 import numpy as np
 
-from streamrules.base.readable import ReadableLearner
-from streamrules.data.schema import Schema
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.numeric import cut_between
-from streamrules.learners.page.constants import MOST_ROWS
-from streamrules.learners.page.rows import decoded, in_order_of_arrival
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, lasting, sample
-from streamrules.learners.scorecard.arrays import (
-    IDENTITY,
-    RULE,
-    CardArrays,
-    EncodedRows,
-    State,
-    can_be_searched,
-)
+from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, ScorecardState
 from streamrules.learners.scorecard.filters import served_noise
-from streamrules.learners.scorecard.loss import Fit
-from streamrules.streams.sampling import Sample
+from streamrules.learners.scorecard.loss import LastingFit
 
 
-def freeze(state: State, max_rules: int) -> None:
+def freeze(state: ScorecardState, max_rules: int) -> None:
     """Give the lasting member the whole card, and search until that stops changing."""
     card = state.card
-    if not can_be_searched(card):
+    if not card.can_be_searched:
         return
     # Terms that were chosen on fewer rows may be a cut off, and would be patched, not mended.
     card.terms.info["lasting"] = card.terms.info["pinned"] > 0
     _drop_current_terms(card)
-    card.filters.weights[-1, :, 1 + card.counters["cutoffs"][0] :] = 0.0
-    _search(state, max_rules)
-    given = state.sample.weights.copy()
+    card.filters.weights[-1, :, card.first_term :] = 0.0
+    _refit_until_settled(state, max_rules)
+    weights = state.sample.weights.copy()
     _discount_random_labels(state, max_rules)
     for _ in range(c.POLISHINGS):
         _polish(state)
-        _search(state, max_rules)
-    state.sample.weights[:] = given  # The card's shares of rows are those of all labels.
+        _refit_until_settled(state, max_rules)
+    state.sample.weights[:] = weights  # The card's shares of rows are those of all labels.
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
 
 
-def warning_of_forgetting(learning: State) -> str | None:
+def warning_of_forgetting(learning: ScorecardState) -> str | None:
+    """Say so if a notable part of the past has been forgotten, and is not in the sample."""
     counters = learning.card.counters[0]
     if (forgotten := int(counters["sample_start"])) > c.NOTABLE_SHARE * counters["rows"]:
         return (
@@ -57,33 +46,33 @@ def warning_of_forgetting(learning: State) -> str | None:
     return None
 
 
-def warning(learning: State, frozen: State) -> str | None:
+def warning_of_drift(learning: ScorecardState, frozen: ScorecardState) -> str | None:
     """Say so if the stream has drifted, in which case no one card fits all of it."""
     if forgotten := warning_of_forgetting(learning):
         return forgotten
     counters = learning.card.counters[0]
-    if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not can_be_searched(learning.card):
+    if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not learning.card.can_be_searched:
         return None
-    own, slow = _recent_loss(frozen, -1), _recent_loss(learning, 0)
-    if not lasting.is_poor(own, slow):
+    frozen_loss, learning_loss = _recent_loss(frozen, -1), _recent_loss(learning, 0)
+    if not lasting.is_poor(frozen_loss, learning_loss):
         return None
     return (
         f"the stream has drifted: on the latest rows this card of the whole past has a loss of "
-        f"{own:.2f}, where one that goes on learning has {slow:.2f}; keep the model learning, or "
-        "learn only the rows that still hold and freeze that"
+        f"{frozen_loss:.2f}, where one that goes on learning has {learning_loss:.2f}; keep the "
+        "model learning, or learn only the rows that still hold and freeze that"
     )
 
 
-def _recent_loss(state: State, member: int) -> float:
+def _recent_loss(state: ScorecardState, member: int) -> float:
     """Return a member's mean loss on the latest rows."""
-    fit = Fit(state.card, sample.latest(state), spare=0)
+    fit = LastingFit(state.card, sample.latest(state), spare=0)
     fit.card.counters["leader_error"] = 0.5  # For a number, the loss is then the squared error.
     fit.points[:] = state.card.filters.weights[member]
     fit.score()
     return fit.loss() / max(float(fit.card.recent.weights.sum()), 1e-300)
 
 
-def _search(state: State, max_rules: int) -> None:
+def _refit_until_settled(state: ScorecardState, max_rules: int) -> None:
     points = state.card.filters.weights[-1]
     for _ in range(c.FREEZE_ROUNDS):
         before = points.copy()
@@ -93,18 +82,24 @@ def _search(state: State, max_rules: int) -> None:
             return
 
 
-def _discount_random_labels(state: State, max_rules: int) -> None:
-    """Fit the rest of the labels alone, or the card's answers would allow for those twice."""
-    if not (noise := direct[served_noise](state.card)):
+def _discount_random_labels(state: ScorecardState, max_rules: int) -> None:
+    """Weigh each row by the chance that its label is genuine, and refit.
+
+    The card's answers allow for random labels, so its points must not do so too.
+    """
+    noise = direct[served_noise](state.card)
+    if not noise:
         return
-    weights = state.sample.weights[: sample.size(state)]
-    given, random = weights.copy(), noise / state.card.counters["classes"][0]
+    past, n_rows = state.sample, sample.size(state)
+    weights, by_chance = past.weights[:n_rows].copy(), noise / state.card.counters["classes"][0]
+    unweighted = EncodedRows(
+        past.rows[:n_rows], past.labels[:n_rows], np.ones(n_rows), past.targets[:n_rows], past.rates
+    )
     for _ in range(c.NOISE_ROUNDS):
-        held = state.sample.rows[: len(given)], state.sample.labels[: len(given)]
-        rows = EncodedRows(*held, np.ones(len(given)), given, state.sample.rates)
-        (fit := Fit(state.card, rows, spare=0)).score()
+        fit = LastingFit(state.card, unweighted, spare=0)
+        fit.score()
         genuine = (1 - noise) * np.exp(-fit.losses(fit.card.recent.logits))
-        weights[:] = given * genuine / (genuine + random)
+        past.weights[:n_rows] = weights * genuine / (genuine + by_chance)
         lasting.refit(state, max_rules, max_rules, c.FREEZING)
         _drop_current_terms(state.card)
 
@@ -114,21 +109,23 @@ def _drop_current_terms(card: CardArrays) -> None:
         direct[editing.drop](card, slot)
 
 
-def _polish(state: State) -> None:
+def _polish(state: ScorecardState) -> None:
     """Move each cut off the grid of bins, to the roundest number that is about the best."""
-    fit = Fit(state.card, sample.thinned(state, c.FREEZING.rows), spare=0)
-    terms, numeric = fit.card.terms, state.bins.features["categorical"] == 0
+    fit = LastingFit(state.card, sample.thinned(state, c.FREEZING.rows), spare=0)
+    terms, used = fit.card.terms, fit.card.n_used
+    info, categorical = terms.info[:used], state.bins.features["categorical"]
     fit.measure_error()
-    for slot in np.flatnonzero((terms.info["kind"] == RULE) & (terms.info["pinned"] == 0)):
-        for test in terms.tests[slot, : terms.info["size"][slot] * (slot < fit.used)]:
-            for end in ("low", "high") if numeric[test["column"]] else ():
-                if math.isfinite(test[end]):
-                    _move_cut(fit, int(slot), test, end)
-    state.card.terms.tests[: fit.used] = terms.tests[: fit.used]
+    for slot in np.flatnonzero((info["kind"] == c.RULE) & (info["pinned"] == 0)).tolist():
+        for test in terms.tests[slot, : info["size"][slot]]:
+            for end in ("low", "high"):
+                if math.isfinite(test[end]) and not categorical[test["column"]]:
+                    _move_cut(fit, slot, test, end)
+    state.card.terms.tests[:used] = terms.tests[:used]
 
 
-def _move_cut(fit: Fit, slot: int, test: np.void, end: str) -> None:
-    logits, points, used = fit.card.recent.logits, fit.points[:, slot], fit.used
+def _move_cut(fit: LastingFit, slot: int, test: np.void, end: str) -> None:
+    """Move one end of a rule's test, with all the points held still."""
+    logits, points, used = fit.card.recent.logits, fit.points[:, slot], fit.card.n_used
     line, cut = fit.design[slot, : len(logits)], float(test[end])
     logits -= line[:, None] * points
     test[end] = -math.inf if end == "low" else math.inf
@@ -150,22 +147,6 @@ def _best_cut(values: Floats, losses: Floats, cut: float) -> float:
         return cut
     place = int(losses.argmin()) if losses.min() < losses[place] - c.LEAST_POLISH else place
     worse = np.flatnonzero(losses > losses[place] + c.ROUNDING_LOSS)
-    first, stop = (
-        worse[worse < place].max(initial=-1) + 1,
-        worse[worse > place].min(initial=len(losses)),
-    )
+    first = worse[worse < place].max(initial=-1) + 1
+    stop = worse[worse > place].min(initial=len(losses))
     return cut_between(float(values[first]), float(values[stop]))
-
-
-def page_sample(state: State, schema: Schema, learner: ReadableLearner) -> Sample:
-    held, counters = sample.thinned(state, MOST_ROWS), state.card.counters[0]
-    held = held if len(held.rows) else sample.latest(state)
-    numeric = bool(counters["link"] == IDENTITY)
-    outcomes = held.targets if numeric else held.labels
-    return Sample(
-        decoded(schema, held.rows, outcomes, held.weights, numeric),
-        numeric,
-        places=in_order_of_arrival(len(outcomes), learner),
-        rates=held.rates[held.labels],
-        n_rows=int(counters["rows"] - counters["sample_start"]),
-    )

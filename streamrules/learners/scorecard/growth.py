@@ -1,4 +1,4 @@
-"""Making room on a card for classes as they arrive."""
+"""Making room in a state for the features, classes and categories that a stream brings."""
 
 import math
 from typing import Any
@@ -7,39 +7,68 @@ import numpy as np
 
 from streamrules.data.schema import POOLED, Schema
 from streamrules.data.vocabulary import Overflow
-from streamrules.jit.arrays import enlarged
+from streamrules.jit.arrays import Flags, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.vectors import padded
-from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.arrays import CUTOFF, SOFTMAX, CardArrays, State, Terms
-from streamrules.learners.scorecard.constants import FIRST_VARIANCE, WINDOW
+from streamrules.learners.scorecard import arrays, sample
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState
 from streamrules.learners.scorecard.terms import refresh_moments
 
 _BEYOND = 2.0
 """How far outside the others the cut-off of a new lowest or highest class starts."""
 
 
-def with_classes(card: CardArrays, count: int) -> CardArrays:
+def with_features(
+    state: ScorecardState, categorical: Flags, directions: Ints, by_name: Ints
+) -> ScorecardState:
+    """Make room for more features, which were missing from the rows so far."""
+    width, card, bins = len(categorical), state.card, state.bins
+    features = enlarged(bins.features.copy(), (width,))
+    features["categorical"], features["direction"] = categorical, directions
+    cuts = enlarged(bins.cuts, (width, c.CUTS + 1), np.inf)
+    codes = enlarged(bins.codes, (c.WINDOW, width), c.MISSING_BIN)
+    recent = card.recent.replace(rows=enlarged(card.recent.rows, (c.WINDOW, width), np.nan))
+    card.counters["next_cut"] = 0
+    rows = enlarged(state.sample.rows, (len(state.sample.rows), width), np.nan)
+    return state.replace(
+        card=card.replace(recent=recent),
+        bins=arrays.Binning(features, by_name, cuts, codes),
+        sample=state.sample.replace(rows=rows),
+    )
+
+
+def with_card(state: ScorecardState, card: CardArrays) -> ScorecardState:
+    """Give a state a card that has more classes. The snapshots of the old card no longer fit."""
+    shape, past = (int(card.counters["classes"][0]),), state.sample
+    # Ordered classes share one rate, since a cut-off cannot correct for several.
+    rate = past.rates.min(initial=1.0) if len(card.ranked) else 1.0
+    past = past.replace(rates=enlarged(past.rates, shape, rate), seen=enlarged(past.seen, shape))
+    card.counters["next_refit"] = 0
+    if card.n_rows >= c.FIRST_SEARCH:  # The lasting member knows nothing of the class.
+        card.counters["next_search"] = card.n_rows + 1
+    blend = state.blend.replace(older=arrays.snapshot_of(card), newer=arrays.snapshot_of(card))
+    return state.replace(card=card, sample=past, blend=blend)
+
+
+def with_classes(card: CardArrays, n_classes: int) -> CardArrays:
     """Give each class a score once there are more than two. A new one starts at the mean, 0.
 
     The moments are left blank, until the next search needs them.
     """
-    card.counters["classes"] = count
-    if count <= 2:
+    card.counters["classes"] = n_classes
+    if n_classes <= 2:
         return card
     weights, logits = card.filters.weights, card.recent.logits
     if weights.shape[1] == 1:
         weights = np.concatenate([-weights / 2, weights / 2], axis=1)
         logits = np.concatenate([-logits / 2, logits / 2], axis=1)
-    card.counters["link"] = SOFTMAX
+    card.counters["link"] = c.SOFTMAX
     n_members, _, slots = weights.shape
-    return card.replace(
-        filters=card.filters.replace(weights=enlarged(weights, (n_members, count, slots))),
-        recent=card.recent.replace(
-            logits=enlarged(logits[: card.counters["rows"][0]], (WINDOW, count)),
-            moments=np.zeros((WINDOW, padded(2 * count))),
-        ),
-    )
+    filters = card.filters.replace(weights=enlarged(weights, (n_members, n_classes, slots)))
+    logits = enlarged(logits[: card.n_rows], (c.WINDOW, n_classes))
+    recent = card.recent.replace(logits=logits, moments=np.zeros((c.WINDOW, padded(2 * n_classes))))
+    return card.replace(filters=filters, recent=recent)
 
 
 def with_grades(card: CardArrays, ranked: list[int]) -> CardArrays:
@@ -60,24 +89,25 @@ def with_grades(card: CardArrays, ranked: list[int]) -> CardArrays:
 
 
 def _with_late_cutoff(card: CardArrays, grade: int) -> CardArrays:
-    """A class between two others starts with no room between its cut-offs."""
-    count = int(card.counters["cutoffs"][0])
-    slot = min(grade, count) + 1
+    """Add a cut-off beside the others. A class between two starts with no room of its own."""
+    n_cutoffs = card.first_term - 1
+    slot = min(grade, n_cutoffs) + 1
     card = _with_cutoff(card, slot)
-    if count:
+    if n_cutoffs:
         neighbour = slot + 1 if grade == 0 else slot - 1
-        offset = -_BEYOND if grade == 0 else _BEYOND if grade > count else 0.0
+        offset = -_BEYOND if grade == 0 else _BEYOND if grade > n_cutoffs else 0.0
         card.filters.weights[:, 0, slot] = card.filters.weights[:, 0, neighbour] + offset
         card.recent.logits[:, slot - 1] = card.recent.logits[:, neighbour - 1] - offset
     return card
 
 
 def _with_cutoff(card: CardArrays, slot: int) -> CardArrays:
+    """Insert a cut-off with no points at this slot."""
     card.counters["used"] += 1
     card.counters["cutoffs"] += 1
     # Room is added a vector at a time; that wastes a little, but the arrays stay padded.
-    count = int(card.counters["cutoffs"][0])
-    extra = padded(count) - padded(count - 1)
+    n_cutoffs = card.first_term - 1
+    extra = padded(n_cutoffs) - padded(n_cutoffs - 1)
 
     def opened(array: np.ndarray, *axes: int) -> np.ndarray:
         for axis in axes:
@@ -87,23 +117,20 @@ def _with_cutoff(card: CardArrays, slot: int) -> CardArrays:
             array = array.take(range(size), axis)
         return array
 
-    terms = Terms(opened(card.terms.info, 0), opened(card.terms.tests, 0))
-    terms.info["kind"][slot] = CUTOFF
-    filters = card.filters.replace(
-        weights=opened(card.filters.weights, 2), covariance=opened(card.filters.covariance, 1, 2)
-    )
-    filters.covariance[:, slot, slot] = FIRST_VARIANCE
-    logits = card.recent.logits
-    recent = card.recent.replace(
-        covered=opened(card.recent.covered, 1),
-        logits=logits if count == 1 else np.insert(logits, slot - 1, 0.0, axis=1),
-    )
+    terms = arrays.TermSlots(opened(card.terms.info, 0), opened(card.terms.tests, 0))
+    terms.info["kind"][slot] = c.CUTOFF
+    covariance = opened(card.filters.covariance, 1, 2)
+    covariance[:, slot, slot] = c.FIRST_VARIANCE
+    filters = card.filters.replace(weights=opened(card.filters.weights, 2), covariance=covariance)
+    recent = card.recent.replace(covered=opened(card.recent.covered, 1))
+    if n_cutoffs > 1:
+        recent = recent.replace(logits=np.insert(recent.logits, slot - 1, 0.0, axis=1))
     return card.replace(terms=terms, filters=filters, recent=recent)
 
 
-def codes_held(state: State, schema: Schema) -> list[float]:
-    columns, terms = schema.overflowed, state.card.terms
-    used = int(state.card.counters["used"][0])
+def overflow_codes(state: ScorecardState, schema: Schema) -> list[float]:
+    """Return the codes, in the kept rows and the terms, of categories beyond a full vocabulary."""
+    columns, terms, used = schema.overflowed, state.card.terms, state.card.n_used
     tests = terms.tests[:used]
     is_tested = np.arange(tests.shape[1]) < terms.info["size"][:used, None]
     parts = (
@@ -113,16 +140,16 @@ def codes_held(state: State, schema: Schema) -> list[float]:
         terms.info["group"][:used],
     )
     codes = np.unique(np.concatenate(parts, axis=None))
-    found: list[float] = codes[(codes > POOLED) & (codes < np.inf)].tolist()
-    return found
+    return list(codes[(codes > POOLED) & (codes < np.inf)].tolist())
 
 
-def needed(state: State, schema: Schema) -> list[Any]:
-    return [schema.category(0, code) for code in codes_held(state, schema)]
+def overflow_names(state: ScorecardState, schema: Schema) -> list[Any]:
+    """Return the categories that `overflow_codes` stand for. A card needs no others."""
+    return [schema.category(0, code) for code in overflow_codes(state, schema)]
 
 
-def prune(state: State, schema: Schema) -> None:
+def prune_overflow(state: ScorecardState, schema: Schema) -> None:
     """Drop the names that nothing holds, once they are many. No block may be part learned."""
     room = (len(state.sample.rows) + len(state.card.recent.rows)) * len(schema.overflowed)
     if schema.overflow and len(schema.overflow) > 2 * room:
-        schema.overflow = Overflow(needed(state, schema))
+        schema.overflow = Overflow(overflow_names(state, schema))

@@ -1,4 +1,8 @@
-"""Candidates that name several categories of a feature that has too many for the histograms."""
+"""The lasting member: terms and points that hold over the whole past.
+
+A refit puts a shortlist of candidates beside the card's terms, chooses among them all on a
+quadratic approximation of the loss, and moves the points by Newton's method.
+"""
 
 from collections.abc import Iterator
 
@@ -9,37 +13,183 @@ from streamrules.jit.compiling import direct
 from streamrules.learners.page.groups import ridge_of
 from streamrules.learners.scorecard import candidates, cuts, editing, sample
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import (
-    IDENTITY,
-    RULE,
-    SLOPE,
-    BinnedRows,
-    Bins,
-    CardArrays,
-    State,
-    Terms,
-)
-from streamrules.learners.scorecard.candidates import BAND, SHAPES, SPLIT, WHOLE_SLOPE
-from streamrules.learners.scorecard.cuts import is_named
-from streamrules.learners.scorecard.loss import Fit, Quadratic
+from streamrules.learners.scorecard.arrays import BinnedRows, Binning, ScorecardState, TermSlots
+from streamrules.learners.scorecard.candidates import BAND, CANDIDATE, SHAPES, SPLIT, WHOLE_SLOPE
+from streamrules.learners.scorecard.loss import LastingFit, Quadratic
 from streamrules.learners.scorecard.search import least_gain
 
+_HALVINGS = 4
 
-def proposed(fit: Fit, bins: Bins, price: float) -> list[tuple[int, Floats]]:
-    """Return the column and the codes of the best few groups, from the rows' latest moments."""
-    features, found = bins.features[bins.by_name], []
+
+def is_poor(loss: float, usual: float) -> bool:
+    """Tell whether a loss is so far above another that the stream must have drifted."""
+    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+
+
+def refit(state: ScorecardState, max_rules: int, most_terms: int, effort: c.Effort) -> None:
+    """Revise the lasting member on the sample. It may have `most_terms` of the card's terms."""
+    held = sample.thinned(state, effort.rows)
+    if not len(held.rows):
+        return
+    fit = LastingFit(state.card, held, spare=sum(c.SHORTLIST))
+    try:
+        chosen = _improve(fit, state.bins, most_terms, effort)
+    except np.linalg.LinAlgError:  # Only absurd weights can do this. The old points then stay.
+        return
+    if np.isfinite(fit.points).all():
+        _install(state, fit, chosen, max_rules)
+
+
+def _improve(fit: LastingFit, bins: Binning, most_terms: int, effort: c.Effort) -> list[int]:
+    """Choose terms and fit their points. Return their slots, with the base."""
+    card, info, n_on_card = fit.card, fit.card.terms.info, fit.card.n_used
+    fit.measure_error()
+    bars = add_shortlist(fit, bins, effort)
+    chosen = [0, *np.flatnonzero(info["lasting"][:n_on_card]).tolist()]
+    least = c.LEAST_IMPORTANCE * least_gain(card)
+    selection = Selection(fit.quadratic(), chosen, info[: card.n_used], least)
+    most_terms = max(most_terms, int(np.count_nonzero(info["pinned"][:n_on_card])))
+    selection.prune(most_terms)
+    selection.extend(bars, most_terms, effort)
+    chosen, settled = _newton_step(fit, selection, n_on_card)
+    if len(card.ranked):
+        fit.score()
+        fit.move_cutoffs()
+        fit.score()
+    elif settled:
+        return chosen
+    selection = Selection(fit.quadratic(), chosen, info[: card.n_used], least)
+    return _newton_step(fit, selection, n_on_card)[0]
+
+
+def _newton_step(fit: LastingFit, selection: "Selection", n_on_card: int) -> tuple[list[int], bool]:
+    """Move to the selection's points, or part of the way if that overshoots.
+
+    Return the chosen slots, and whether the step was small. If not, the rows are scored anew.
+    """
+    start, goal, first = fit.points, np.zeros_like(fit.points), fit.card.first_term
+    goal[:, :first] = start[:, :first]
+    goal[:, selection.chosen] = selection.points
+    move = (goal - start)[:, : fit.card.n_used]
+    settled = np.einsum("si,sij,sj->", move, selection.loss.hessian, move) < c.SETTLED
+    loss_before = 0.0 if settled else fit.penalised_loss()
+    fit.points = goal
+    # The candidates that were not chosen go.
+    new = sorted(slot for slot in selection.chosen if slot >= n_on_card)
+    stop = fit.card.counters["used"] = n_on_card + len(new)
+    for array in (*fit.card.terms.fields().values(), fit.design, goal.T, start.T):
+        array[n_on_card:stop] = array[new]
+    chosen = [slot for slot in selection.chosen if slot < n_on_card] + list(range(n_on_card, stop))
+    for halving in range(0 if settled else _HALVINGS):
+        if halving:
+            goal[:, chosen] = (goal + start)[:, chosen] / 2
+        fit.score()
+        if fit.penalised_loss() <= loss_before + c.SETTLED:
+            break
+    return chosen, settled
+
+
+def _install(state: ScorecardState, fit: LastingFit, chosen: list[int], max_rules: int) -> None:
+    """Give the card the new points and terms. A term that is no longer lasting becomes current."""
+    card, info, n_on_card = state.card, state.card.terms.info, state.card.n_used
+    card.filters.weights[-1, :, :n_on_card] = fit.points[:, :n_on_card]
+    info["lasting"][1:n_on_card] = [slot in chosen for slot in range(1, n_on_card)]
+    info["lasting"] |= info["pinned"] > 0  # One that was left out wanted the wrong sign.
+    for source in range(n_on_card, fit.card.n_used):
+        if card.n_used - card.first_term >= max_rules:
+            in_use = info[: card.n_used]
+            current = np.flatnonzero((in_use["kind"] >= c.RULE) & (in_use["lasting"] == 0))
+            if not len(current):
+                return
+            direct[editing.drop](card, int(current[in_use["importance"][current].argmin()]))
+        slot = card.n_used
+        direct[editing.append](card, fit.card.terms, source, c.LASTING_VARIANCE)
+        info["lasting"][slot], info["importance"][slot] = 1, 0.0
+        card.filters.weights[-1, :, slot] = fit.points[:, source]
+
+
+def add_shortlist(fit: LastingFit, like: Binning, effort: c.Effort) -> Floats:
+    """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
+    binned, terms = _binned(fit, like), fit.card.terms
+    first, used, usual_gain = fit.card.first_term, fit.card.n_used, least_gain(fit.card)
+    # Bands make a classifier that goes on learning no better.
+    with_bands = effort.strict or fit.card.is_numeric
+    proposals = _best_of_each_shape(binned, c.LEAST_IMPORTANCE * usual_gain, with_bands)
+    least = effort.gain * usual_gain
+    bars = [np.inf] * first + [least] * (used - first)
+    known = {_identity(terms, slot) for slot in range(first, used)}
+
+    def keep_if_new(bar: float) -> None:
+        if (identity := _identity(terms, len(bars))) not in known:
+            known.add(identity)
+            bars.append(bar)
+
+    for column, codes in propose_groups(fit, binned.bins, effort.name_price):
+        _write_group(terms, len(bars), column, codes, fit.card.n_rows)
+        keep_if_new(least / 2 + effort.name_price * (len(codes) - 1))  # It is shrunk for luck.
+    for i, (_, low, high, kind, _, column, _) in enumerate(proposals.tolist()):
+        direct[editing.draft](binned, proposals[i:], len(bars))
+        is_range = kind == c.RULE and not like.features["categorical"][column]
+        keep_if_new(least + c.BAND_PENALTY * (is_range and high - low < np.inf))
+    fit.take_terms(used, len(bars))
+    return np.array(bars)
+
+
+def _binned(fit: LastingFit, like: Binning) -> BinnedRows:
+    """Bin a fit's rows at cuts of their own, which reach into the tails."""
+    recent, used = fit.card.recent, fit.card.n_used
+    codes = np.empty(recent.rows.shape, np.uint8)
+    bins = Binning(like.features.copy(), like.by_name, like.cuts.copy(), codes)
+    stride = -(-len(codes) // c.ROWS_FOR_CUTS)
+    cuts.place_cuts(bins, fit.columns[:, ::stride], with_tails=True)
+    direct[cuts.assign_bins](bins, recent.rows, 0, len(codes))
+    recent.covered[:, :used] = (fit.design[:used, : len(codes)] != 0).T
+    return BinnedRows(fit.card, bins)
+
+
+def _best_of_each_shape(binned: BinnedRows, least: float, with_bands: bool) -> Records:
+    """Return the best few splits, slopes, bands and longer rules, by their gains on histograms."""
+    longer = np.zeros(len(binned.card.terms.info), CANDIDATE)
+    shapes = np.zeros((len(binned.bins.features), SHAPES if with_bands else BAND), CANDIDATE)
+    direct[candidates.propose](binned, longer, shapes)
+    shapes = shapes[binned.bins.by_name]
+    slopes = shapes[:, WHOLE_SLOPE:BAND].ravel()
+    kinds = shapes[:, SPLIT], slopes, shapes[:, BAND:].ravel(), longer[1:]
+    shortlist = []
+    for proposals, count in zip(kinds, c.SHORTLIST, strict=False):
+        best = proposals[np.argsort(-proposals["gain"], kind="stable")[:count]]
+        # A slope's estimate runs low beside an overlapping one.
+        shortlist.append(best[best["gain"] > (least / 10 if proposals is slopes else least)])
+    return np.concatenate(shortlist)
+
+
+def _identity(terms: TermSlots, slot: int) -> frozenset[bytes | None]:
+    """Return a key that two slots share if they hold the same term, in any order of its tests."""
+    term = terms.info[slot]
+    ends = terms.tests[slot, 0].tobytes() if term["kind"] == c.SLOPE else None
+    group = term["group"].tobytes() if term["grouped"] > 1 else None
+    return frozenset([ends, group, *(test.tobytes() for test in terms.tests[slot, : term["size"]])])
+
+
+def propose_groups(fit: LastingFit, bins: Binning, price: float) -> list[tuple[int, Floats]]:
+    """Return the best few groups of categories, each as a column and its codes.
+
+    Only features with too many categories for the histograms have groups.
+    """
+    features, groups = bins.features[bins.by_name], []
     for column in bins.by_name[(features["categorical"] != 0) & (features["bins"] == c.CUTS)]:
-        named = is_named(fit.columns[column])
+        named = cuts.is_named(fit.columns[column])
         codes, places = np.unique(fit.columns[column, named], return_inverse=True)
         for score in range(len(fit.points)):
             moments = fit.card.recent.moments[named, 2 * score : 2 * score + 2]
-            g, h = (np.bincount(places, own, len(codes)).astype(float) for own in moments.T)
-            groups = groups_of(g, h, price)
-            found += [(gain, int(column), np.sort(codes[own])) for gain, own in groups]
-    return [own[1:] for own in sorted(found, key=lambda own: -own[0])[: c.SHORTLIST[-1]]]
+            sums = [np.bincount(places, moment, len(codes)).astype(float) for moment in moments.T]
+            for gain, members in extreme_groups(sums[0], sums[1], price):
+                groups.append((gain, int(column), np.sort(codes[members])))
+    groups.sort(key=lambda group: -group[0])
+    return [group[1:] for group in groups[: c.SHORTLIST[-1]]]
 
 
-def groups_of(
+def extreme_groups(
     gradients: Floats, curvatures: Floats, price: float = 1.0
 ) -> Iterator[tuple[float, Ints]]:
     """Yield the gain and the members of the best group at each end of the categories' effects.
@@ -57,137 +207,75 @@ def groups_of(
             yield float(gains.max()), order[: gains.argmax() + 1]
 
 
-def write(terms: Terms, slot: int, column: int, codes: Floats, born: int) -> None:
-    terms.info[slot], terms.tests[slot] = terms.info[0], terms.tests[0]
+def _write_group(terms: TermSlots, slot: int, column: int, codes: Floats, born: int) -> None:
+    terms.info[slot], terms.tests[slot] = terms.info[0], terms.tests[0]  # The base's are blank.
     term = terms.info[slot]
-    term["kind"], term["size"], term["born"] = RULE, 1, born
+    term["kind"], term["size"], term["born"] = c.RULE, 1, born
     term["grouped"], term["group_column"], term["group"][: len(codes)] = len(codes), column, codes
     ends = (-np.inf, np.inf) if len(codes) > 1 else (codes[0] - 0.5, codes[0])
     terms.tests[slot, 0] = column, *ends
-
-
-def add_candidates(fit: Fit, like: Bins, effort: c.Effort) -> Floats:
-    """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
-    binned, terms, used = _binned(fit, like), fit.card.terms, fit.used
-    usual = least_gain(fit.card)
-    # Bands make a classifier that goes on learning no better.
-    with_bands = effort.strict or fit.card.counters["link"][0] == IDENTITY
-    found, least = _proposed(binned, c.LEAST_IMPORTANCE * usual, with_bands), effort.gain * usual
-    bars = [np.inf] * fit.first + [least] * (used - fit.first)
-    known = {_identity(terms, slot) for slot in range(fit.first, used)}
-
-    def keep_if_new(bar: float) -> None:
-        if (identity := _identity(terms, len(bars))) not in known:
-            known.add(identity)
-            bars.append(bar)
-
-    for column, codes in proposed(fit, binned.bins, effort.name_price):
-        write(terms, len(bars), column, codes, fit.card.counters["rows"][0])
-        # It has been shrunk for luck.
-        keep_if_new(least / 2 + effort.name_price * (len(codes) - 1))
-    for i, (_, low, high, kind, _, column, _) in enumerate(found.tolist()):
-        direct[editing.draft](binned, found[i:], len(bars))
-        is_band = kind == RULE and high - low < np.inf and not like.features["categorical"][column]
-        keep_if_new(least + c.BAND_PENALTY * is_band)
-    fit.take_terms(used, len(bars))
-    return np.array(bars)
-
-
-def _binned(fit: Fit, like: Bins) -> BinnedRows:
-    recent, codes = fit.card.recent, np.empty(fit.card.recent.rows.shape, np.uint8)
-    bins = Bins(like.features.copy(), like.by_name, like.cuts.copy(), codes)
-    cuts.place_cuts(bins, fit.columns[:, :: -(-len(codes) // c.ROWS_FOR_CUTS)], with_tails=True)
-    direct[cuts.assign_bins](bins, recent.rows, 0, len(codes))
-    recent.covered[:, : fit.used] = (fit.design[: fit.used, : len(codes)] != 0).T
-    return BinnedRows(fit.card, bins)
-
-
-def _proposed(binned: BinnedRows, least: float, with_bands: bool) -> Records:
-    """Return the best few of each shape. A slope's estimate runs low beside an overlapping one."""
-    longer = np.zeros(len(binned.card.terms.info), candidates.CANDIDATE)
-    shapes = np.zeros(
-        (len(binned.bins.features), SHAPES if with_bands else BAND), candidates.CANDIDATE
-    )
-    direct[candidates.propose](binned, longer, shapes)
-    shapes = shapes[binned.bins.by_name]
-    slopes = shapes[:, WHOLE_SLOPE:BAND].ravel()
-    kinds = shapes[:, SPLIT], slopes, shapes[:, BAND:].ravel(), longer[1:]
-    found = []
-    for group, count in zip(kinds, c.SHORTLIST, strict=False):
-        best = np.argsort(-group["gain"], kind="stable")[:count]
-        found.append(group[best[group["gain"][best] > (least / 10 if group is slopes else least)]])
-    return np.concatenate(found)
-
-
-def _identity(terms: Terms, slot: int) -> frozenset[object]:
-    kind, size, *_, grouped, _, group = terms.info[slot].item()
-    ends = terms.tests[slot, 0].tobytes() if kind == SLOPE else None
-    return frozenset(
-        [
-            ends,
-            group.tobytes() if grouped > 1 else None,
-            *(test.tobytes() for test in terms.tests[slot, :size]),
-        ]
-    )
 
 
 class Selection:
     """A set of slots, the base first, with its best points. No term has points of the wrong sign.
 
     A term's `importance` is twice the loss that would be added without it, and a candidate's
-    gain twice the loss that it would save.
+    gain twice the loss that it would save. A term needs an importance of `least` to stay.
     """
 
     def __init__(self, loss: Quadratic, chosen: list[int], terms: Records, least: float) -> None:
-        self._least = least  # of a term's importance
-        self._loss, self._signs, self._pinned = loss, terms["sign"], terms["pinned"] > 0
-        self._fit(chosen)
+        self.loss = loss
+        self._least = least
+        self._signs = terms["sign"]
+        self._pinned = terms["pinned"] > 0
+        self._choose(chosen)
 
-    def _fit(self, chosen: list[int]) -> None:
-        hessian, target, *_ = self._loss
+    def _choose(self, chosen: list[int]) -> None:
+        """Fit the points of these slots, leaving out any that want the wrong sign."""
         while True:
-            self._inverse = np.linalg.inv(hessian[:, chosen][:, :, chosen])
-            points = np.einsum("sij,sj->si", self._inverse, target[:, chosen])
-            if (wrong := points[0] * self._signs[chosen]).min() >= 0 or np.isnan(wrong).any():
+            self._inverse = np.linalg.inv(self.loss.hessian[:, chosen][:, :, chosen])
+            points = np.einsum("sij,sj->si", self._inverse, self.loss.target[:, chosen])
+            signed = points[0] * self._signs[chosen]
+            if signed.min() >= 0 or np.isnan(signed).any():
                 break
-            chosen = np.delete(chosen, wrong.argmin()).tolist()
+            chosen = np.delete(chosen, signed.argmin()).tolist()
         self.chosen, self.points = chosen, points
         self.importance: Floats = (points**2 / self._inverse.diagonal(0, 1, 2)).sum(axis=0)
         self.importance[0] = self.importance[self._pinned[chosen]] = np.inf
 
     def gains(self) -> Floats:
-        hessian, target, leans, _ = self._loss
+        """Return what each slot would add to the chosen ones, if all were refitted."""
+        hessian, target, leans, _ = self.loss
         cross = hessian[:, :, self.chosen]
         lean = target - np.einsum("sij,sj->si", cross, self.points)
         mimicry = cross @ self._inverse
-        own = hessian.diagonal(0, 1, 2) - (mimicry * cross).sum(axis=2)
+        unexplained = hessian.diagonal(0, 1, 2) - (mimicry * cross).sum(axis=2)
         # Rows that are close in time share their luck, as flights do a storm. A gain that comes
         # from a few stretches of the past is less sure than the curvature says.
         spread = ((leans - leans[:, :, self.chosen] @ mimicry.transpose(0, 2, 1)) ** 2).sum(axis=1)
-        variance = np.maximum(own, c.SPREAD_WEIGHT * spread).clip(min=1e-9)
+        variance = np.maximum(unexplained, c.SPREAD_WEIGHT * spread).clip(min=1e-9)
         gains: Floats = (lean**2 / variance).sum(axis=0) * (lean[0] * self._signs >= 0)
         gains[self.chosen] = 0.0
         return gains
 
     def _mimicked(self) -> Flags:
         """Tell which terms the chosen ones add up to. They would gain only from the ridge."""
-        bare = self._loss.hessian.sum(axis=0) - len(self.points) * np.diag(self._loss.ridges)
+        bare = self.loss.hessian.sum(axis=0) - len(self.points) * np.diag(self.loss.ridges)
         cross = bare[:, self.chosen]
         mimicry = cross @ np.linalg.pinv(cross[self.chosen], 1e-10, hermitian=True)
-        own = bare.diagonal() - (mimicry * cross).sum(axis=1)
+        unexplained = bare.diagonal() - (mimicry * cross).sum(axis=1)
         centred = bare.diagonal() - bare[0] ** 2 / bare[0, 0]
-        found: Flags = own <= c.LEAST_NOVELTY * centred
-        return found
+        return np.asarray(unexplained <= c.LEAST_NOVELTY * centred)
 
-    def prune(self, most: int) -> None:
-        """Drop the terms that are worth too little, and the least useful beyond `most`."""
-        while len(self.chosen) - 1 > most or self.importance.min() < self._least:
-            self._fit(np.delete(self.chosen, self.importance.argmin()).tolist())
+    def prune(self, most_terms: int) -> None:
+        """Drop the terms that are worth too little, and the least useful beyond `most_terms`."""
+        while len(self.chosen) - 1 > most_terms or self.importance.min() < self._least:
+            self._choose(np.delete(self.chosen, self.importance.argmin()).tolist())
 
-    def extend(self, bars: Floats, most: int, effort: c.Effort) -> None:
+    def extend(self, bars: Floats, most_terms: int, effort: c.Effort) -> None:
         """Add the candidates whose gains clear their bars, best first.
 
-        When there are `most` terms, the least important gives way if it is worth under
+        Beyond `most_terms`, the least important term gives way if it is worth under
         `effort.replacement` times the gain.
         """
         bars = bars.copy()
@@ -199,100 +287,8 @@ class Selection:
             if not gains[best] >= bars[best]:
                 return
             bars[best] = np.inf
-            self._fit([*before, best])
-            if (
-                len(self.chosen) - 1 > most
-                and self.importance.min() >= effort.replacement * gains[best]
-            ):
-                self._fit(before)
-            self.prune(most)
-
-
-_HALVINGS = 4
-
-
-def is_poor(loss: float, usual: float) -> bool:
-    """Tell whether a loss is so far above another that the stream must have drifted."""
-    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
-
-
-def refit(state: State, max_rules: int, most: int, effort: c.Effort) -> None:
-    """Revise the lasting member on the sample. It may have `most` terms."""
-    if not len((held := sample.thinned(state, effort.rows)).rows):
-        return
-    card, fit = state.card, Fit(state.card, held, spare=sum(c.SHORTLIST))
-    try:
-        chosen = _improve(fit, state.bins, most, effort)
-    except np.linalg.LinAlgError:  # Only absurd weights can do this. The old points then stay.
-        return
-    if np.isfinite(fit.points).all():
-        _install(card, fit, chosen, max_rules)
-
-
-def _improve(fit: Fit, bins: Bins, most: int, effort: c.Effort) -> list[int]:
-    """Choose terms and fit their points. Return their slots, with the base."""
-    card, n_on_card, info = fit.card, fit.used, fit.card.terms.info
-    fit.measure_error()
-    bars = add_candidates(fit, bins, effort)
-    chosen = [0, *np.flatnonzero(card.terms.info["lasting"][:n_on_card]).tolist()]
-    least = c.LEAST_IMPORTANCE * least_gain(card)
-    selection = Selection(loss := fit.quadratic(), chosen, info[: fit.used], least)
-    most = max(most, int(np.count_nonzero(info["pinned"][:n_on_card])))
-    selection.prune(most)
-    selection.extend(bars, most, effort)
-    chosen, settled = _step(fit, loss, selection, n_on_card)
-    if len(card.ranked):
-        fit.score()
-        fit.move_cutoffs()
-        fit.score()
-    elif settled:
-        return chosen
-    loss = fit.quadratic()
-    return _step(fit, loss, Selection(loss, chosen, info[: fit.used], least), n_on_card)[0]
-
-
-def _step(
-    fit: Fit, loss: Quadratic, selection: Selection, n_on_card: int
-) -> tuple[list[int], bool]:
-    """Move to the selection's points, or part of the way if that overshoots.
-
-    Return the chosen slots, and whether the step was small. If not, the rows are scored anew.
-    """
-    start, goal = fit.points, np.zeros_like(fit.points)
-    goal[:, : fit.first], goal[:, selection.chosen] = start[:, : fit.first], selection.points
-    move = (goal - start)[:, : fit.used]
-    settled = np.einsum("si,sij,sj->", move, loss.hessian, move) < c.SETTLED
-    before, fit.points = 0.0 if settled else fit.penalised_loss(), goal
-    # The candidates that were not chosen go.
-    new = sorted(slot for slot in selection.chosen if slot >= n_on_card)
-    stop = fit.card.counters["used"] = n_on_card + len(new)
-    for array in (*fit.card.terms.fields().values(), fit.design, goal.T, start.T):
-        array[n_on_card:stop] = array[new]
-    chosen = [slot for slot in selection.chosen if slot < n_on_card] + list(range(n_on_card, stop))
-    for halving in range(0 if settled else _HALVINGS):
-        if halving:
-            goal[:, chosen] = (goal + start)[:, chosen] / 2
-        fit.score()
-        if fit.penalised_loss() <= before + c.SETTLED:
-            break
-    return chosen, settled
-
-
-def _install(card: CardArrays, fit: Fit, chosen: list[int], max_rules: int) -> None:
-    """Give the card the new points and terms. A term that is no longer lasting becomes current."""
-    counters, info = card.counters[0], card.terms.info
-    n_on_card = int(counters["used"])
-    card.filters.weights[-1, :, :n_on_card] = fit.points[:, :n_on_card]
-    info["lasting"][1:n_on_card] = [slot in chosen for slot in range(1, n_on_card)]
-    info["lasting"] |= info["pinned"] > 0  # One that was left out wanted the wrong sign.
-    for source in range(n_on_card, fit.used):
-        if counters["used"] - fit.first >= max_rules:
-            held = info[: counters["used"]]
-            current = np.flatnonzero((held["kind"] >= RULE) & (held["lasting"] == 0))
-            if not len(current):
-                return
-            direct[editing.drop](card, int(current[held["importance"][current].argmin()]))
-        slot = int(counters["used"])
-        direct[editing.append](card, fit.card.terms, source, c.LASTING_VARIANCE)
-        info["lasting"][slot], info["importance"][slot] = 1, 0.0
-        card.filters.weights[-1, :, slot] = fit.points[:, source]
+            self._choose([*before, best])
+            is_overfull = len(self.chosen) - 1 > most_terms
+            if is_overfull and self.importance.min() >= effort.replacement * gains[best]:
+                self._choose(before)
+            self.prune(most_terms)

@@ -1,4 +1,4 @@
-"""What the cards for classes and for numbers share, which is all but their link."""
+"""What `Scorecard` and `ScorecardRegressor` share, which is all but their link."""
 
 import copy
 import functools
@@ -16,11 +16,10 @@ from streamrules.data.values import FeatureName, Label, Row
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
-from streamrules.learners.page import fitting
-from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
+from streamrules.learners.page import constants as page
+from streamrules.learners.page.rows import decoded, in_order_of_arrival
 from streamrules.learners.scorecard import (
     arrays,
-    constants,
     freezing,
     growth,
     kernels,
@@ -28,20 +27,14 @@ from streamrules.learners.scorecard import (
     pinning,
     sample,
 )
-from streamrules.learners.scorecard.arrays import (
-    CardArrays,
-    EncodedRows,
-    State,
-    empty_state,
-    with_card,
-    with_features,
-    with_room,
-)
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, ScorecardState
 from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.population import Past, summed_up
+from streamrules.learners.scorecard.population import DescribedRows, summed_up
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
+from streamrules.streams.sampling import Sample
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
@@ -52,7 +45,7 @@ _IN_RUNS = (
 )
 
 
-class CardLearner(KernelLearner[State]):
+class CardLearner(KernelLearner[ScorecardState]):
     """A learner whose state is a card. A subclass's constructor ends with `_set_up`."""
 
     _kernels = kernels.KERNELS
@@ -62,10 +55,10 @@ class CardLearner(KernelLearner[State]):
     def _set_up(
         self,
         link: int,
-        speeds: tuple[constants.Speed, ...],
+        speeds: tuple[c.Speed, ...],
         max_rules: int,
         max_conditions: int,
-        monotonic_cst: Any,
+        monotonic_cst: ordering.Directions | None,
         steady: bool,
         horizon: int | None,
         pinned: Any,
@@ -82,8 +75,9 @@ class CardLearner(KernelLearner[State]):
         if isinstance(self._directions, dict):
             for rule in self.pinned or ():
                 pinning.sign_of(rule, self._directions)
-        speeds, self._schema.overflow = speeds[: 1 if steady else None], Overflow()
-        self._state = empty_state(self.max_rules, self.max_conditions, speeds, link)
+        self._schema.overflow = Overflow()
+        speeds = speeds[:1] if steady else speeds
+        self._state = arrays.empty_state(self.max_rules, self.max_conditions, speeds, link)
         self._state.card.counters["horizon"] = self.horizon or 0
 
     @classmethod
@@ -108,51 +102,62 @@ class CardLearner(KernelLearner[State]):
             self._settle()
             self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
 
-    def freeze(self, *, lines: int | None = None, scale: Scale | None = None) -> RuleSet:
+    def freeze(self, *, lines: int | None = None, scale: page.ScoreScale | None = None) -> RuleSet:
         """Return a card for use without further learning. The model itself is unchanged.
 
         The card is fitted to a sample of the whole past, and does not lean on the latest labels.
         With `lines`, it is a one-page card as `fit_card` makes them. `scale` is as for `fit_card`,
         and gives a card of two classes whole points.
         """
+        from streamrules.learners.page import fitting  # Its SciPy modules are slow to import.
+
         with self._lock:
             self._settle()
             if not self._has_learned():
                 return RuleSet()
             if lines is not None:
-                return self._with_origin(self._page(lines, scale or USUAL_SCALE))
-            card = self._with_origin(self._frozen(state := copy.deepcopy(self._state)))
-            warning = freezing.warning(self._state, state)
+                return self._with_origin(self._page(lines, scale or page.USUAL_SCALE))
+            frozen = copy.deepcopy(self._state)
+            card = self._with_origin(self._frozen(frozen))
+            warning = freezing.warning_of_drift(self._state, frozen)
         if warning:
             warn(warning)
-        return card if scale is None else card.scaled(*checked_scale(scale))
+        return card if scale is None else card.scaled(*fitting.checked_scale(scale))
 
     @classmethod
-    def fit_block(cls, table: Block, **arguments: Any) -> RuleSet:
+    def fit_block(cls, table: Block, **settings: Any) -> RuleSet:
         """Return the frozen card for a whole table, for the scikit-learn estimators."""
-        model = cls(**arguments)
+        model = cls(**settings)
         return model._fitted_to(table)
 
-    def _page(self, lines: int, scale: Scale) -> RuleSet:
+    def _page(self, lines: int, scale: page.ScoreScale) -> RuleSet:
+        """Fit a one-page card to the sample of the past."""
+        from streamrules.learners.page import fitting
+
         if self.pinned:
             warn("a one-page card has only ranges and groups, so the pinned rules are not on it")
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
-        past = freezing.page_sample(self._state, self._schema, self)
-        stated = ordering.by_name(self._directions, list(past.block.columns))
-        stated = {name: way for name, way in stated.items() if name in self._schema.numeric_names()}
-        ranked = self._state.card.ranked
-        highest = self._schema.classes.by_code[ranked[-1]] if len(ranked) else None
+        card, schema = self._state.card, self._schema
+        held, n_rows = sample.of_past(self._state, page.MOST_ROWS)
+        outcomes = held.targets if card.is_numeric else held.labels
+        block = decoded(schema, held.rows, outcomes, held.weights, card.is_numeric)
+        places = in_order_of_arrival(len(block), self)
+        stated, numbers = (
+            ordering.by_name(self._directions, list(block.columns)),
+            schema.numeric_names(),
+        )
         return fitting.fit_page(
-            past,
+            Sample(block, card.is_numeric, places, held.rates[held.labels], n_rows),
             self.recipe,
             lines=fitting.checked_lines(lines),
-            scale=checked_scale(scale),
-            monotonic_cst=stated,
-            highest_class=highest,
+            scale=fitting.checked_scale(scale),
+            monotonic_cst={name: stated[name] for name in stated if name in numbers},
+            highest_class=schema.classes.by_code[card.ranked[-1]] if len(card.ranked) else None,
         )
 
-    def _frozen(self, state: State) -> RuleSet:
+    def _frozen(self, state: ScorecardState) -> RuleSet:
+        """Freeze a state in place, and return it as rules."""
         self._seat_pinned(state)
         pinned = self.pinned or []
         for number in pinning.unseated(state.card, pinned):
@@ -162,10 +167,10 @@ class CardLearner(KernelLearner[State]):
             )
         freezing.freeze(state, self.max_rules)
         text = CardText(state, self._schema, self._known_classes(), pinned)
-        return self._with_kinds(text.whole(state, self._schema, Past.sampled(state)))
+        return self._with_kinds(text.whole(state, self._schema, DescribedRows.sampled(state)))
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
-        """Return the frozen card for a whole table. The model is new, and of no use afterwards."""
+        """Make a whole table the sample of this new model, and freeze that."""
         novelty = encoding.find_novelty(self._schema, table)
         new = {name: categorical for _, name, categorical in novelty.features}
         self._check_training_data(list(table.columns), new, [y for _, y in novelty.classes])
@@ -174,15 +179,15 @@ class CardLearner(KernelLearner[State]):
         features = rows.train[:, : self._n_features]
         numbers = np.zeros(len(table)) if numbers is None else numbers
         whole = EncodedRows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
-        return self._frozen(sample.of_table(self._state, whole))
+        return self._frozen(sample.holding_table(self._state, whole))
 
-    def _seat_pinned(self, state: State) -> None:
+    def _seat_pinned(self, state: ScorecardState) -> None:
         pinning.seat(state, self.pinned or [], self._schema, self._n_features, self.max_rules)
 
     def _count_rules(self) -> int:
-        counters = self._state.card.counters[0]
-        waiting = len(pinning.unseated(self._state.card, self.pinned)) if self.pinned else 0
-        return int(counters["used"] - 1 - counters["cutoffs"]) + waiting * self._has_learned()
+        card = self._state.card
+        waiting = len(pinning.unseated(card, self.pinned)) if self.pinned else 0
+        return card.n_used - card.first_term + waiting * self._has_learned()
 
     def _check_training_data(
         self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
@@ -205,14 +210,14 @@ class CardLearner(KernelLearner[State]):
     def _grow(self) -> None:
         state = self._with_features(self._width_after(len(self._state.bins.features)))
         if self._n_classes > len(state.sample.rates):
-            state = with_card(state, self._with_classes(state.card))
+            state = growth.with_card(state, self._with_classes(state.card))
         self._state = state
         vars(self).pop("_text", None)
 
     def _with_classes(self, card: CardArrays) -> CardArrays:
         return growth.with_classes(card, self._n_classes)
 
-    def _with_features(self, width: int) -> State:
+    def _with_features(self, width: int) -> ScorecardState:
         """Return a state of this width, with counters of its own."""
         schema, count, card = self._schema, self._n_features, self._state.card
         state = self._state.replace(card=card.replace(counters=card.counters.copy()))
@@ -222,23 +227,24 @@ class CardLearner(KernelLearner[State]):
             stated = ordering.by_name(self._directions, names)
             directions[:count] = [stated.get(name, 0) for name in names]
         by_name = schema.columns_by_name(count, width)
-        return with_features(state, categorical, directions * ~categorical, by_name)
+        return growth.with_features(state, categorical, directions * ~categorical, by_name)
 
-    def _sized_like(self, saved: dict[str, Any]) -> State:
+    def _sized_like(self, saved: dict[str, Any]) -> ScorecardState:
         self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
         held = len(saved["sample"]["labels"])
-        return self._state.replace(sample=with_room(self._state.sample, held))
+        return self._state.replace(sample=self._state.sample.resized(held))
 
-    def _check_state(self, blank: State) -> None:
+    def _check_state(self, blank: ScorecardState) -> None:
         arrays.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
         if self.horizon is not None:
             self._argument_changed()
 
     def _finish(self) -> None:
         super()._finish()
-        growth.prune(self._state, self._schema)
+        growth.prune_overflow(self._state, self._schema)
 
     def _maintain(self) -> None:
+        """Review, refit and search if that is due. An interrupted search changes nothing."""
         state, counters = self._state, self._state.card.counters[0]
         if counters["rows"] < counters["next_search"]:
             return
@@ -248,7 +254,7 @@ class CardLearner(KernelLearner[State]):
             self._warnings.append(_IN_RUNS)
         self._state = state = sample.with_free_rows(self._state)
         if maintenance.has_too_many_classes(state):
-            maintenance.postpone_search(state)
+            maintenance.schedule_search(state)
             return
         for memory, backup in state.backups:
             backup[:] = memory
@@ -258,10 +264,10 @@ class CardLearner(KernelLearner[State]):
             for memory, backup in state.backups:
                 memory[:] = backup
             raise
-        if counters["rows"] == constants.FIRST_SEARCH:
+        if counters["rows"] == c.FIRST_SEARCH:
             self._warn_of_unmet_features()
 
-    def _revise(self, state: State) -> None:
+    def _revise(self, state: ScorecardState) -> None:
         self._seat_pinned(state)
         waiting = pinning.unseated(state.card, self.pinned or [])
         maintenance.revise(state, self.max_rules - len(waiting))
@@ -269,20 +275,18 @@ class CardLearner(KernelLearner[State]):
     def _warn_of_unmet_features(self) -> None:
         """Warn of a misspelt name, which would otherwise leave its feature free, unnoticed."""
         names = self._schema.names.by_code[: self._n_features]
-        if unmet := [
-            name for name in ordering.by_name(self._directions, names) if name not in names
-        ]:
-            self._warnings.append(
-                f"monotonic_cst names {listing(unmet)}, which no row has had so far"
-            )
+        directed = ordering.by_name(self._directions, names)
         tested = dict.fromkeys(test.feature for rule in self.pinned or () for test in rule)
-        if unmet := [name for name in tested if name not in names]:
-            self._warnings.append(f"pinned names {listing(unmet)}, which no row has had so far")
+        for argument, named in (("monotonic_cst", directed), ("pinned", tested)):
+            if unmet := [name for name in named if name not in names]:
+                self._warnings.append(
+                    f"{argument} names {listing(unmet)}, which no row has had so far"
+                )
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         if row is not None:
             return self._text.rule_set(self._state)
-        return self._text.whole(self._state, self._schema, Past.sampled(self._state))
+        return self._text.whole(self._state, self._schema, DescribedRows.sampled(self._state))
 
     def reasons_one(self, x: Row) -> list[str]:
         """Return the card's lines that apply to a row, as text."""
@@ -298,11 +302,9 @@ class CardLearner(KernelLearner[State]):
         """Return `rules()` without the supports and the population, which take most of its time."""
         with self._lock:
             self._settle()
-            return (
-                self._with_kinds(self._text.rule_set(self._state))
-                if self._has_learned()
-                else RuleSet()
-            )
+            if not self._has_learned():
+                return RuleSet()
+            return self._with_kinds(self._text.rule_set(self._state))
 
     def population(self) -> Population | None:
         """Describe every feature on the latest rows, for monitoring to compare new rows with."""
@@ -311,7 +313,7 @@ class CardLearner(KernelLearner[State]):
             if not self._has_learned():
                 return None
             columns: dict[int, list[float]] = {column: [] for column in range(self._n_features)}
-            return summed_up(self._state, Past.latest(self._state), self._schema, columns)
+            return summed_up(self._state, DescribedRows.latest(self._state), self._schema, columns)
 
     @functools.cached_property
     def _text(self) -> CardText:
@@ -320,8 +322,8 @@ class CardLearner(KernelLearner[State]):
 
     def _content(self) -> dict[str, Any]:
         content = super()._content()
-        content["arguments"]["pinned"] = pinning.as_lists(self.pinned)
-        names = growth.needed(self._state, self._schema) if self._schema.overflow else []
+        content["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
+        names = growth.overflow_names(self._state, self._schema) if self._schema.overflow else []
         return {**content, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
@@ -330,8 +332,7 @@ class CardLearner(KernelLearner[State]):
 
     def _restore_state(self, saved: dict[str, Any]) -> None:
         super()._restore_state(saved)
-        self._schema.overflow = Overflow(
-            plain(own, "a category") for own in saved.get("overflow", ())
-        )
-        if not self._schema.overflow.keys() >= set(growth.codes_held(self._state, self._schema)):
+        overflow = Overflow(plain(name, "a category") for name in saved.get("overflow", ()))
+        self._schema.overflow = overflow
+        if not overflow.keys() >= set(growth.overflow_codes(self._state, self._schema)):
             raise ValueError("'overflow' lacks a category that its rows hold")

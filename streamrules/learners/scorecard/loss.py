@@ -1,10 +1,12 @@
-"""Kernels on a design matrix, which has a line per term with its value on each row.
+"""The loss of the lasting member on a set of rows, and what Newton's method needs of it.
 
-They run along those lines, a vector at a time, which is several times faster than row by row. BLAS
-would do too, but its sums may depend on the number of threads, and a model must not.
+The design matrix has a line per term, with its value on each row. The kernels run along those
+lines, a vector at a time, which is several times faster than row by row. BLAS would do too, but
+its sums may depend on the number of threads, and a model must not.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +16,7 @@ from streamrules.jit.vectors import VECTOR_SIZE, load, padded, store
 from streamrules.kernels.numeric import fill
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import numeric
-from streamrules.learners.scorecard.arrays import (
-    CUTOFF,
-    IDENTITY,
-    SLOPE,
-    SOFTMAX,
-    CardArrays,
-    EncodedRows,
-    Recent,
-    Terms,
-)
+from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, Recent, TermSlots
 from streamrules.learners.scorecard.filters import add_scaled
 from streamrules.learners.scorecard.terms import in_group, set_moments
 
@@ -40,19 +33,19 @@ def _apply_test(tests: Records, place: int, values: Floats, line: Floats) -> Non
 
 
 @kernel
-def write_terms(terms: Terms, first: int, stop: int, columns: Floats, design: Floats) -> None:
+def write_terms(terms: TermSlots, first: int, stop: int, columns: Floats, design: Floats) -> None:
     """Write the lines of these slots, from each feature's values. A cut-off's line stays 0."""
     for slot in range(first, stop):
         term, line = terms.info[slot], design[slot, : columns.shape[1]]
-        if term["kind"] == SLOPE:
+        if term["kind"] == c.SLOPE:
             ends, centre, scale = terms.tests[slot, 0], term["centre"], term["scale"]
             values, low, high = columns[ends["column"]], ends["low"], ends["high"]
             for row in range(len(values)):
                 value = centre if np.isnan(values[row]) else min(max(values[row], low), high)
                 line[row] = (value - centre) * scale
         else:
-            fill(line, 0.0 if term["kind"] == CUTOFF else 1.0)
-        for place in range(int(term["kind"] == SLOPE), term["size"]):
+            fill(line, 0.0 if term["kind"] == c.CUTOFF else 1.0)
+        for place in range(int(term["kind"] == c.SLOPE), term["size"]):
             _apply_test(terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line)
         for row in range(len(line) if term["grouped"] else 0):
             line[row] *= in_group(terms, slot, columns[term["group_column"], row])
@@ -82,16 +75,16 @@ def _add_products(line: Floats, design: Floats, first: int, start: int, sums: Fl
     """Add the products of a stretch with that of four lines, to four sums."""
     one, two = design[first, start:], design[first + 1, start:]
     three, four = design[first + 2, start:], design[first + 3, start:]
-    a = b = c = d = load(line, 0) * 0.0
-    for group in range(len(line) // VECTOR_SIZE):
-        at = group * VECTOR_SIZE
-        own = load(line, at)
-        a, b = a + own * load(one, at), b + own * load(two, at)
-        c, d = c + own * load(three, at), d + own * load(four, at)
-    sums[first] += (a[0] + a[1]) + (a[2] + a[3])
-    sums[first + 1] += (b[0] + b[1]) + (b[2] + b[3])
-    sums[first + 2] += (c[0] + c[1]) + (c[2] + c[3])
-    sums[first + 3] += (d[0] + d[1]) + (d[2] + d[3])
+    s0 = s1 = s2 = s3 = load(line, 0) * 0.0
+    for vector in range(len(line) // VECTOR_SIZE):
+        at = vector * VECTOR_SIZE
+        factors = load(line, at)
+        s0, s1 = s0 + factors * load(one, at), s1 + factors * load(two, at)
+        s2, s3 = s2 + factors * load(three, at), s3 + factors * load(four, at)
+    sums[first] += (s0[0] + s0[1]) + (s0[2] + s0[3])
+    sums[first + 1] += (s1[0] + s1[1]) + (s1[2] + s1[3])
+    sums[first + 2] += (s2[0] + s2[1]) + (s2[2] + s2[3])
+    sums[first + 3] += (s3[0] + s3[1]) + (s3[2] + s3[3])
 
 
 @kernel
@@ -110,10 +103,10 @@ def sum_products(
         for score in range(len(sums)):
             for i in range(n_terms + 1):
                 by_row = moments[2 * score + int(i < n_terms), start:]
-                own = design[i if i < n_terms else 0, start:]
-                for group in range(len(line) // VECTOR_SIZE):
-                    at = group * VECTOR_SIZE
-                    store(line, at, load(by_row, at) * load(own, at))
+                term_values = design[i if i < n_terms else 0, start:]
+                for vector in range(len(line) // VECTOR_SIZE):
+                    at = vector * VECTOR_SIZE
+                    store(line, at, load(by_row, at) * load(term_values, at))
                 out = sums[score, i] if i < n_terms else leans[score, stretch]
                 for four in range(min(i, n_terms - 1) // 4 + 1):
                     _add_products(line, design, 4 * four, start, out)
@@ -128,40 +121,35 @@ class Quadratic(NamedTuple):
     ridges: Floats
 
 
-class Fit:
-    """A copy of a card's terms and lasting points, with `spare` more slots, beside some rows."""
+class LastingFit:
+    """A working copy of a card's terms and lasting points, with `spare` more slots, on some rows.
+
+    Its `card` has those rows as its `recent` ones, so the kernels of the search work on it too.
+    """
 
     def __init__(self, card: CardArrays, held: EncodedRows, spare: int) -> None:
         rows, labels, weights, targets, rates = held
-        slots, n_rows = padded(len(card.terms.info) + spare), len(rows)
-        terms = Terms(
-            *(enlarged(a.copy(), (slots, *a.shape[1:])) for a in card.terms.fields().values())
-        )
-        logits, moments = (
-            np.zeros((n_rows, a.shape[1])) for a in (card.recent.logits, card.recent.moments)
-        )
-        covered, self._numeric = (
-            np.zeros((n_rows, slots), np.bool_),
-            card.counters["link"][0] == IDENTITY,
-        )
-        if self._numeric:
+        n_slots, n_rows = padded(len(card.terms.info) + spare), len(rows)
+        info = enlarged(card.terms.info.copy(), (n_slots,))
+        tests = enlarged(card.terms.tests.copy(), (n_slots, card.terms.tests.shape[1]))
+        if card.is_numeric:
             weights = weights * numeric.within_fence(card, targets)
+        logits = np.zeros((n_rows, card.recent.logits.shape[1]))
+        moments = np.zeros((n_rows, card.recent.moments.shape[1]))
+        covered = np.zeros((n_rows, n_slots), np.bool_)
         recent = Recent(rows, labels, weights, logits, moments, covered, targets, targets)
+        terms = TermSlots(info, tests)
         self.card = card.replace(counters=card.counters.copy(), terms=terms, recent=recent)
-        self.points = enlarged(
-            card.filters.weights[-1].copy(), (card.filters.weights.shape[1], slots)
-        )
-        self.first = 1 + int(card.counters["cutoffs"][0])
-        self.columns, self.design = rows.T.copy(), np.zeros((slots, padded(n_rows)))
-        self._softmax = card.counters["link"][0] == SOFTMAX
+
+        points = card.filters.weights[-1]
+        self.points = enlarged(points.copy(), (len(points), n_slots))
+        self.columns = rows.T.copy()
+        self.design = np.zeros((n_slots, padded(n_rows)))
+        self._softmax = card.counters["link"][0] == c.SOFTMAX
         # A class that is sampled at a higher rate is that much commoner here than in the stream.
         logs = np.log(rates)
         self._offsets = logs - logs.mean() if self._softmax else logs[:2][-1:] - logs[0]
-        self.take_terms(0, self.used)
-
-    @property
-    def used(self) -> int:
-        return int(self.card.counters["used"][0])
+        self.take_terms(0, card.n_used)
 
     def take_terms(self, first: int, stop: int) -> None:
         """Bring into use the terms that have been written in these slots."""
@@ -169,55 +157,48 @@ class Fit:
         self.card.counters["used"] = stop
 
     def score(self) -> None:
+        """Work out the rows' logits, residuals and curvatures under `points`."""
         total = np.empty(self.design.shape[1])
         direct[score_rows](self.card, self.design, self.points, self._offsets, total)
 
     def measure_error(self) -> None:
         """Score the rows. For a number, gains are then in units of the error that is left."""
         self.score()
-        if self._numeric:
+        if self.card.is_numeric:
             counters, weight = self.card.counters[0], max(self.card.recent.weights.sum(), 1e-300)
             error = 2 * self.loss() * counters["leader_error"] / weight
             counters["leader_error"] = max(error, c.LEAST_ERROR)
             self.score()
 
     def ridges(self) -> Floats:
-        info = self.card.terms.info[: self.used]
-        ridges = np.where(
-            (info["kind"] == SLOPE) | (info["grouped"] > 0), c.SLOPE_RIDGE, c.RULE_RIDGE
-        )
-        ridges[: self.first] = c.BASE_RIDGE
+        """Return the penalty on the squared points of each slot in use."""
+        info = self.card.terms.info[: self.card.n_used]
+        is_light = (info["kind"] == c.SLOPE) | (info["grouped"] > 0)
+        ridges = np.where(is_light, c.SLOPE_RIDGE, c.RULE_RIDGE)
+        ridges[: self.card.first_term] = c.BASE_RIDGE
         return ridges
 
     def quadratic(self) -> Quadratic:
         """Approximate the loss around the points with which the rows were last scored."""
-        used, n_scores = self.used, len(self.points)
-        width = self.design.shape[1]
-        stretch = padded(-(-width // c.STRETCHES))
-        sums, leans = (np.zeros((n_scores, n, padded(used))) for n in (used, -(-width // stretch)))
-        by_row = self.card.recent.moments[:, : 2 * n_scores].T
-        moments = np.zeros((len(by_row), self.design.shape[1]))
-        moments[:, : by_row.shape[1]] = by_row
+        used, n_scores, width = self.card.n_used, len(self.points), self.design.shape[1]
+        stretch = padded(math.ceil(width / c.STRETCHES))
+        sums = np.zeros((n_scores, used, padded(used)))
+        leans = np.zeros((n_scores, math.ceil(width / stretch), padded(used)))
+        moments = np.zeros((2 * n_scores, width))
+        moments[:, : self.columns.shape[1]] = self.card.recent.moments[:, : 2 * n_scores].T
         direct[sum_products](self.design, moments, sums, leans, np.empty(stretch))
+
         lower = np.tril(sums[:, :used, :used]) * (c.SOFTMAX_DAMPING if self._softmax else 1)
         hessian = lower + np.tril(lower, -1).transpose(0, 2, 1)
-        target = leans[..., :used].sum(axis=1) + np.einsum(
-            "sij,sj->si", hessian, self.points[:, :used]
-        )
-        return Quadratic(
-            hessian + np.diag(self.ridges()),
-            target,
-            (leans - leans.mean(axis=1, keepdims=True))[..., :used],
-            self.ridges(),
-        )
+        gradient = leans[..., :used].sum(axis=1)
+        target = gradient + np.einsum("sij,sj->si", hessian, self.points[:, :used])
+        centred, ridges = leans - leans.mean(axis=1, keepdims=True), self.ridges()
+        return Quadratic(hessian + np.diag(ridges), target, centred[..., :used], ridges)
 
-    def losses(self, logits: Floats, rows: Any = slice(None)) -> Floats:
-        """Return the weighted loss of some rows, which is minus their log likelihood.
-
-        With cut-offs it is summed over them.
-        """
+    def losses(self, logits: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """Return minus the weighted log likelihood of some rows, summed over any cut-offs."""
         logits, labels = logits.T.copy(), self.card.recent.labels[rows]
-        if self._numeric:
+        if self.card.is_numeric:
             errors = numeric.standardised(self.card, self.card.recent.targets[rows]) - logits[0]
             losses = errors**2 / (2 * self.card.counters["leader_error"][0])
         elif self._softmax:
@@ -234,15 +215,16 @@ class Fit:
         return float(self.losses(self.card.recent.logits).sum())
 
     def penalised_loss(self) -> float:
-        return self.loss() + float((self.ridges() * self.points[:, : self.used] ** 2).sum()) / 2
+        """Return that loss with the ridges' penalty."""
+        squares = self.points[:, : self.card.n_used] ** 2
+        return self.loss() + float((self.ridges() * squares).sum()) / 2
 
     def move_cutoffs(self) -> None:
         """Take a Newton step for each cut-off alone, and keep them in order."""
-        recent, cutoffs = self.card.recent, self.points[0, 1 : self.first]
+        recent, cutoffs = self.card.recent, self.points[0, 1 : self.card.first_term]
         shares, weights = 0.5 + 0.5 * np.tanh(recent.logits / 2), recent.weights[:, None]
-        excess = (weights * (shares - self._above(recent.labels))).sum(
-            axis=0
-        ) - c.BASE_RIDGE * cutoffs
+        errors = weights * (shares - self._above(recent.labels))
+        excess = errors.sum(axis=0) - c.BASE_RIDGE * cutoffs
         curvature = (weights * shares * (1 - shares)).sum(axis=0) + c.BASE_RIDGE
         cutoffs[:] = np.sort(cutoffs + (excess / curvature).clip(-c.CUTOFF_STEP, c.CUTOFF_STEP))
 

@@ -1,7 +1,7 @@
 """Pinned rules: those that the user wants on the card, whatever they turn out to be worth."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, sample
-from streamrules.learners.scorecard.arrays import RULE, TERM, CardArrays, State, Terms
+from streamrules.learners.scorecard.arrays import TERM, CardArrays, ScorecardState, TermSlots
 from streamrules.rules import Condition, Operator
 from streamrules.rules.checking import check_condition
 from streamrules.rules.conditions import BOUNDS
@@ -42,7 +42,7 @@ def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
     return rules
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple)
 
 
@@ -53,17 +53,19 @@ def _condition(test: Any) -> Condition:
         raise InputError(
             f"a pinned condition needs a feature and one of {listing(allowed)}, not {test!r}"
         )
-    value = None if [*parts, None][2] is None else plain(parts[2], "a pinned value")
+    value = None if len(parts) == 2 or parts[2] is None else plain(parts[2], "a pinned value")
     condition = Condition(parts[0], Operator(parts[1]), value)
     check_condition(condition, f"the pinned condition on {parts[0]!r}")
     return condition
 
 
-def as_lists(pinned: Pinned | None) -> list[list[list[Any]]] | None:
-    return pinned and [[[t.feature, str(t.operator), t.value] for t in rule] for rule in pinned]  # type: ignore[return-value]
+def as_lists(pinned: Pinned) -> list[list[list[Any]]]:
+    """Return the rules in a form that JSON can hold and `checked` accepts."""
+    return [[[test.feature, str(test.operator), test.value] for test in rule] for rule in pinned]
 
 
 def check_kinds(pinned: Pinned, categorical: Mapping[FeatureName, bool]) -> None:
+    """Refuse a condition that does not suit its feature, of those whose kinds are given."""
     for test in (test for rule in pinned for test in rule if test.feature in categorical):
         if categorical[test.feature] and test.operator in BOUNDS:
             raise InputError(f"the pinned condition {test} needs numbers, but it is a category")
@@ -87,58 +89,57 @@ def sign_of(rule: Sequence[Condition], directions: Mapping[FeatureName, int]) ->
 
 
 def unseated(card: CardArrays, pinned: Pinned) -> list[int]:
-    seated = card.terms.info["pinned"][: card.counters["used"][0]]
+    """Return the places of the pinned rules that are not on the card yet."""
+    seated = card.terms.info["pinned"][: card.n_used]
     return [number for number in range(len(pinned)) if number + 1 not in seated]
 
 
-def seat(state: State, pinned: Pinned, schema: Schema, n_features: int, max_rules: int) -> None:
-    """Put on the card each pinned rule whose features and categories it has now met."""
-    card, features = state.card, state.bins.features
+def seat(state: ScorecardState, pinned: Pinned, schema: Schema, n_met: int, max_rules: int) -> None:
+    """Put on the card each pinned rule whose categories and features, of `n_met`, it has met."""
+    card = state.card
     for number in unseated(card, pinned):
-        tests = [_test(condition, schema, n_features, state) for condition in pinned[number]]
+        tests = [_encoded(condition, schema, n_met, state) for condition in pinned[number]]
         if None in tests:
             continue
-        names = schema.names.by_code[:n_features]
-        terms = Terms(np.zeros(1, TERM), np.zeros((1, card.terms.tests.shape[1]), CONDITION))
-        terms.tests[0, : len(tests)] = tests
-        sign = sign_of(pinned[number], dict(zip(names, features["direction"], strict=False)))
-        terms.info[["kind", "size", "sign", "lasting", "pinned"]] = (
-            RULE,
-            len(tests),
-            sign,
-            1,
-            number + 1,
+        directions = zip(
+            schema.names.by_code[:n_met], state.bins.features["direction"], strict=False
         )
+        terms = TermSlots(np.zeros(1, TERM), np.zeros((1, card.terms.tests.shape[1]), CONDITION))
+        terms.tests[0, : len(tests)] = tests
+        terms.info[["kind", "size", "lasting", "pinned"]] = c.RULE, len(tests), 1, number + 1
+        terms.info["sign"] = sign_of(pinned[number], dict(directions))
         _make_room(card, max_rules)
         direct[editing.append](card, terms, 0, c.FIRST_VARIANCE)
         card.counters["next_refit"] = 0
 
 
 def _make_room(card: CardArrays, max_rules: int) -> None:
-    first, used = 1 + int(card.counters["cutoffs"][0]), int(card.counters["used"][0])
+    """If the card is full, drop its least important term, a current one if there is any."""
+    first, used = card.first_term, card.n_used
     if used - first >= max_rules:
         info = card.terms.info[first:used]
         weakest = np.lexsort((info["importance"], info["lasting"], info["pinned"]))[0]
         direct[editing.drop](card, first + int(weakest))
 
 
-def _test(test: Condition, schema: Schema, n_features: int, state: State) -> Iterable[float] | None:
-    if (column := schema.names.get(test.feature, n_features)) >= n_features:
+def _encoded(
+    test: Condition, schema: Schema, n_met: int, state: ScorecardState
+) -> tuple[int, float, float] | None:
+    """Return a condition as a column and its bounds, or None if it cannot be tested yet."""
+    column = schema.names.get(test.feature, n_met)
+    if column >= n_met:
         return None
-    if test.operator in (Operator.MISSING, Operator.PRESENT):
-        return (
-            (column, math.nan, math.nan)
-            if test.operator is Operator.MISSING
-            else (column, -math.inf, math.inf)
-        )
+    if test.operator is Operator.MISSING:
+        return column, math.nan, math.nan
+    if test.operator is Operator.PRESENT:
+        return column, -math.inf, math.inf
     if column in schema.categories:
         # Within a block the schema runs ahead, so look for a row that has had it.
         code = schema.code_of(column, test.value)
-        latest, held = state.card.recent.rows[: state.card.counters["rows"][0]], state.sample.rows
-        met = code in latest[:, column] or code in held[: sample.size(state), column]
+        latest = state.card.recent.rows[: state.card.n_rows, column]
+        met = code in latest or code in state.sample.rows[: sample.size(state), column]
         return (column, code - 0.5, code) if met and code != POOLED else None
     value = quantity(test.value, "")
-    low = {Operator.ABOVE: reach(value), Operator.AT_MOST: -math.inf}.get(
-        test.operator, math.nextafter(value, -math.inf)
-    )
+    lows = {Operator.ABOVE: reach(value), Operator.AT_MOST: -math.inf}
+    low = lows.get(test.operator, math.nextafter(value, -math.inf))
     return column, low, math.inf if test.operator in _LOWER else reach(value)

@@ -1,4 +1,4 @@
-"""The card for a numeric target."""
+"""`ScorecardRegressor`: the Scorecard for a numeric target."""
 
 import math
 from collections.abc import Iterable
@@ -10,16 +10,18 @@ from streamrules.base.regressor import RuleRegressor
 from streamrules.data.block import LEVEL, Block
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
-from streamrules.learners.scorecard import constants, numeric
-from streamrules.learners.scorecard.arrays import IDENTITY, NONE_NEGATIVE, State
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import numeric
+from streamrules.learners.scorecard.arrays import ScorecardState
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.logs.batch import Batch
+from streamrules.ordinal.ordering import Directions
 from streamrules.rules import RuleSet
 from streamrules.streams import targets
 
 
 @locked_arguments
-class ScorecardRegressor(CardLearner, RuleRegressor[State]):
+class ScorecardRegressor(CardLearner, RuleRegressor[ScorecardState]):
     """A card whose points are in the target's own units, and add up to the prediction.
 
     It is `Scorecard` with an identity link and a squared loss, and may also have a slope within a
@@ -53,16 +55,16 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
         *,
         max_rules: int = 32,
         max_conditions: int = 3,
-        monotonic_cst: Any = None,
+        monotonic_cst: Directions | None = None,
         steady: bool = False,
         horizon: int | None = None,
         pinned: Any = None,
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
         super().__init__(nominal_attributes)
-        speeds = constants.NUMBER_SPEEDS
+        speeds = c.NUMBER_SPEEDS
         self._set_up(
-            IDENTITY, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
+            c.IDENTITY, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
         )
 
     def predict_interval_one(self, x: Row, level: float = LEVEL) -> tuple[float, float]:
@@ -73,8 +75,10 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
         level = arguments.number("level", level, 0, 1, above=True)
         with self._lock:
             prediction, _, _, usual = self._estimate(x)
-            low, high = (prediction + usual * end for end in numeric.ends(self._state, level))
-            if self._state.card.counters["signs"][0] == NONE_NEGATIVE:
+            low, high = (
+                prediction + usual * end for end in numeric.interval_ends(self._state, level)
+            )
+            if self._state.card.counters["signs"][0] == c.NONE_NEGATIVE:
                 low, high = max(low, 0.0), max(high, 0.0)
         return (-math.inf, math.inf) if math.isnan(low) else (low, high)
 
@@ -84,17 +88,17 @@ class ScorecardRegressor(CardLearner, RuleRegressor[State]):
     def _maintain(self) -> None:
         counters = self._state.card.counters[0]
         if counters["rows"] >= counters["next_search"]:
-            self._state = numeric.renewed(self._state)
+            self._state = numeric.with_fresh_units(self._state)
             super()._maintain()
 
-    def _revise(self, state: State) -> None:
+    def _revise(self, state: ScorecardState) -> None:
         numeric.note_signs(state)
-        numeric.calibrate(state)
+        numeric.calibrate_intervals(state)
         super()._revise(state)
 
-    def _frozen(self, state: State) -> RuleSet:
-        if state.card.counters["next_search"][0] == constants.FIRST_SEARCH:  # It has no units yet.
-            numeric.start(state)
+    def _frozen(self, state: ScorecardState) -> RuleSet:
+        if state.card.counters["next_search"][0] == c.FIRST_SEARCH:  # It has no units yet.
+            numeric.take_units_from_sample(state)
         numeric.note_signs(state)
         numeric.fence_sample(state)
         return super()._frozen(state)

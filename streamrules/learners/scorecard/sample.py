@@ -10,7 +10,8 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import copy, first_largest, total
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import EncodedRows, Recent, Sample, State, with_room
+from streamrules.learners.scorecard.arrays import EncodedRows, PastSample, Recent, ScorecardState
+from streamrules.streams.sampling import class_quota
 
 _WORD = 2**31 - 1
 _SPARE = 0.3
@@ -27,19 +28,20 @@ def draw(row: int) -> float:
 
 
 @inlined
-def offer_row(state: State, row: Floats, label: int, weight: float) -> None:
+def offer_row(state: ScorecardState, row: Floats, label: int, weight: float) -> None:
+    """Count a row, and add it to the sample if its draw is below its class's rate."""
     sample, counters = state.sample, state.card.counters[0]
     sample.seen[label] += weight
-    place, own = counters["sampled"], draw(counters["rows"])
-    if own < sample.rates[label] and place < len(sample.rows):
+    place, row_draw = counters["sampled"], draw(counters["rows"])
+    if row_draw < sample.rates[label] and place < len(sample.rows):
         copy(row, sample.rows[place])
-        sample.labels[place], sample.weights[place], sample.draws[place] = label, weight, own
-        sample.targets[place] = state.target[0]
+        sample.labels[place], sample.targets[place] = label, state.target[0]
+        sample.weights[place], sample.draws[place] = weight, row_draw
         counters["sampled"] += 1
 
 
 @kernel
-def pace(state: State) -> float:
+def pace(state: ScorecardState) -> float:
     """Return how fast time passes for a card: 1, or less if nearly all rows are of one class.
 
     A rare class says little in each row, so a card that moved as usual would only wander.
@@ -49,51 +51,60 @@ def pace(state: State) -> float:
     return 1.0 if len(seen) < 2 else float(min(others / c.RARE, 1.0))
 
 
-def size(state: State) -> int:
+def size(state: ScorecardState) -> int:
+    """Return how many rows the sample holds."""
     return int(state.card.counters["sampled"][0])
 
 
-def thinned(state: State, n_rows: int) -> EncodedRows:
-    """Return a sample of about this size at most."""
+def thinned(state: ScorecardState, n_rows: int) -> EncodedRows:
+    """Return the sample's rows, thinned to about `n_rows` if they are more."""
     places, rates = _kept(state, n_rows)
     if state.card.counters["in_runs"][0]:  # Then neighbours in the stream share only their class.
         places = np.random.default_rng(0).permutation(places)
     return _picked(state.sample, places, rates)
 
 
-def latest(state: State, count: int = c.WINDOW) -> EncodedRows:
+def of_past(state: ScorecardState, most_rows: int) -> tuple[EncodedRows, int]:
+    """Return rows that stand for the past, and how many they stand for."""
+    held, n_rows = thinned(state, most_rows), state.card.n_rows
+    if not len(held.rows):
+        return latest(state), n_rows
+    return held, n_rows - int(state.card.counters["sample_start"][0])
+
+
+def latest(state: ScorecardState, count: int = c.WINDOW) -> EncodedRows:
     """Return the latest rows of the window, oldest first."""
-    n_rows = int(state.card.counters["rows"][0])
+    n_rows = state.card.n_rows
     places = np.arange(max(n_rows - count, 0), n_rows) % c.WINDOW
     return _picked(state.card.recent, places, np.ones_like(state.sample.rates))
 
 
-def _picked(held: Sample | Recent | EncodedRows, places: Ints, rates: Floats) -> EncodedRows:
+def _picked(held: PastSample | Recent | EncodedRows, places: Ints, rates: Floats) -> EncodedRows:
     return EncodedRows(
         held.rows[places], held.labels[places], held.weights[places], held.targets[places], rates
     )
 
 
-def with_free_rows(state: State) -> State:
+def with_free_rows(state: ScorecardState) -> ScorecardState:
     """Return a state whose sample can take every row that may come before the next search."""
-    sample, held = state.sample, size(state)
-    if held + c.SEARCH_EVERY <= len(sample.rows):
+    sample, n_held = state.sample, size(state)
+    if n_held + c.SEARCH_EVERY <= len(sample.rows):
         return state
     most = min(max(c.SAMPLE_CELLS // max(sample.rows.shape[1], 1), c.WINDOW), c.SAMPLE)
     capacity = int(most * (1 + _SPARE)) + c.SEARCH_EVERY
-    if held + c.SEARCH_EVERY <= capacity:
-        return state.replace(sample=with_room(sample, min(4 * held + c.SEARCH_EVERY, capacity)))
+    if n_held + c.SEARCH_EVERY <= capacity:
+        return state.replace(sample=sample.resized(min(4 * n_held + c.SEARCH_EVERY, capacity)))
     kept, rates = _kept(state, most)
     return _holding(state, _picked(sample, kept, rates), sample.draws[kept], capacity)
 
 
-def _kept(state: State, n_rows: int) -> tuple[Ints, Floats]:
+def _kept(state: ScorecardState, n_rows: int) -> tuple[Ints, Floats]:
     """Return the places of the rows that stay in a sample of this size, and its rates."""
-    sample, held = state.sample, size(state)
-    labels, draws, rates = sample.labels[:held], sample.draws[:held], sample.rates
-    if held > n_rows and len(state.card.ranked):
+    sample, n_held = state.sample, size(state)
+    labels, draws, rates = sample.labels[:n_held], sample.draws[:n_held], sample.rates
+    if n_held > n_rows and len(state.card.ranked):
         rates = np.minimum(rates, np.partition(draws, n_rows)[n_rows])
-    elif held > n_rows:
+    elif n_held > n_rows:
         rates = np.minimum(rates, _rates(labels, draws, n_rows, len(rates)))
     return np.flatnonzero(draws < rates[labels]), rates
 
@@ -101,17 +112,16 @@ def _kept(state: State, n_rows: int) -> tuple[Ints, Floats]:
 def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
     """Return rates that leave `most` rows: all of a rare class, and equal parts of the rest."""
     counts = np.bincount(labels, minlength=n_classes)
-    ordered = np.sort(counts)
-    quota = int(((most - (ordered.cumsum() - ordered)) // np.arange(len(counts), 0, -1)).max())
+    quota = class_quota(counts, most)
     rates = np.ones(len(counts))
     for label in np.flatnonzero(counts > quota).tolist():
         rates[label] = np.partition(draws[labels == label], quota)[quota]
     return rates
 
 
-def restarted(state: State, count: int = c.WINDOW) -> State:
+def restarted(state: ScorecardState, count: int = c.WINDOW) -> ScorecardState:
     """Return a state whose sample has forgotten all but so many recent rows."""
-    n_rows = int(state.card.counters["rows"][0])
+    n_rows = state.card.n_rows
     numbers = range(max(n_rows - count, 0), n_rows)
     draws = np.fromiter((direct[draw](number + 1) for number in numbers), float)
     state = _holding(state, latest(state, count), draws, len(numbers) + c.SEARCH_EVERY)
@@ -121,7 +131,7 @@ def restarted(state: State, count: int = c.WINDOW) -> State:
     return state
 
 
-def of_table(state: State, table: EncodedRows) -> State:
+def holding_table(state: ScorecardState, table: EncodedRows) -> ScorecardState:
     """Return a new state whose sample is a whole table, with weights that count as rows.
 
     Equal rows become one, in an order of their own, so the table's order makes no difference.
@@ -141,8 +151,11 @@ def of_table(state: State, table: EncodedRows) -> State:
     return state
 
 
-def _holding(state: State, held: EncodedRows, draws: Floats, capacity: int) -> State:
+def _holding(
+    state: ScorecardState, held: EncodedRows, draws: Floats, capacity: int
+) -> ScorecardState:
+    """Return a state whose sample is these rows."""
     card = state.card.replace(counters=state.card.counters.copy())
     card.counters["sampled"] = len(held.rows)
-    sample = Sample(**held._asdict(), draws=draws, seen=state.sample.seen)
-    return state.replace(card=card, sample=with_room(sample, capacity))
+    sample = PastSample(**held._asdict(), draws=draws, seen=state.sample.seen)
+    return state.replace(card=card, sample=sample.resized(capacity))

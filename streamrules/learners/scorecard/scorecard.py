@@ -1,4 +1,4 @@
-"""The Scorecard learner."""
+"""`Scorecard`: a card of points for classes, which learns from each row."""
 
 import copy
 from collections.abc import Collection, Iterable
@@ -7,14 +7,15 @@ from typing import Any
 from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName, Label, display_order
-from streamrules.learners.scorecard import constants, growth
-from streamrules.learners.scorecard.arrays import LOGISTIC, ORDINAL, CardArrays, State
+from streamrules.learners.scorecard import constants as c
+from streamrules.learners.scorecard import growth
+from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.ordinal import ordering
 
 
 @locked_arguments
-class Scorecard(CardLearner, RuleLearner[State]):
+class Scorecard(CardLearner, RuleLearner[ScorecardState]):
     """A few dozen rules and slopes whose points add up, kept current by Kalman filters.
 
     The card is the whole model: the sum of the lines that apply to a row gives its probabilities.
@@ -71,7 +72,7 @@ class Scorecard(CardLearner, RuleLearner[State]):
         *,
         max_rules: int = 32,
         max_conditions: int = 3,
-        monotonic_cst: Any = None,
+        monotonic_cst: ordering.Directions | None = None,
         class_order: Iterable[Label] | None = None,
         steady: bool = False,
         horizon: int | None = None,
@@ -81,10 +82,10 @@ class Scorecard(CardLearner, RuleLearner[State]):
         self.class_order = ordering.checked_class_order(class_order)
         super().__init__(nominal_attributes, self.class_order)
         self._ordered = class_order is not None or monotonic_cst is not None
-        speeds: tuple[constants.Speed, ...] = constants.SPEEDS
+        speeds: tuple[c.Speed, ...] = c.SPEEDS
         if self._ordered:
             speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
-        link = ORDINAL if self._ordered else LOGISTIC
+        link = c.ORDINAL if self._ordered else c.LOGISTIC
         self._set_up(
             link, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
         )

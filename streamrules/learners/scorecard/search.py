@@ -1,4 +1,4 @@
-"""Revising a card's current terms: those that the recent rows call for."""
+"""The search for current terms, which are those that the recent rows call for."""
 
 import numpy as np
 
@@ -7,19 +7,20 @@ from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import candidates, cuts, editing
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import IDENTITY, SLOPE, BinnedRows, CardArrays
-from streamrules.learners.scorecard.candidates import SHAPES
+from streamrules.learners.scorecard.arrays import BinnedRows, CardArrays
 
-_NO_SHAPES = np.zeros((0, SHAPES), candidates.CANDIDATE)
+_NO_SHAPES = np.zeros((0, candidates.SHAPES), candidates.CANDIDATE)
 
 
 def least_gain(card: CardArrays) -> float:
-    if card.counters["link"][0] == IDENTITY:
+    """Return the gain that a candidate needs to get on to this card."""
+    if card.is_numeric:
         return c.NUMBER_GAIN
     return float(c.LEAST_GAIN + c.GAIN_PER_SCORE * (card.filters.weights.shape[1] - 1))
 
 
 def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
+    """Drop idle terms, move slopes with their features, and add the best candidates."""
     card = window.card
     direct[editing.weigh_terms](card)
     n_scores = card.filters.weights.shape[1]
@@ -31,38 +32,28 @@ def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
         return
     if cuts.refresh(window):
         follow_features(window)
-    found, least = np.zeros(len(card.terms.info), candidates.CANDIDATE), least_gain(card)
-    direct[candidates.propose](window, found, _NO_SHAPES)
-    gains = found["gain"]
-    gains[0] *= c.BASE_BONUS
-    gains[-1] *= c.SLOPE_BONUS
-    if ranking := sorted((gains >= least).nonzero()[0].tolist(), key=lambda i: -gains[i]):
-        _add_best(window, found, ranking, c.CONFIRMATION * least, max_rules, most_current)
+    proposals = np.zeros(len(card.terms.info), candidates.CANDIDATE)
+    direct[candidates.propose](window, proposals, _NO_SHAPES)
+    proposals["gain"][0] *= c.BASE_BONUS
+    proposals["gain"][-1] *= c.SLOPE_BONUS
+    _add_best(window, proposals, max_rules, most_current)
 
 
-def _add_best(
-    window: BinnedRows,
-    found: Records,
-    ranking: list[int],
-    least: float,
-    max_rules: int,
-    most_current: int,
-) -> None:
-    card = window.card
-    counters, parents = card.counters[0], found["parent"].tolist()
-    first, n_lasting = (
-        1 + int(counters["cutoffs"]),
-        int(card.terms.info["lasting"][: counters["used"]].sum()),
-    )
-    full = min(first + min(max_rules, n_lasting + most_current), len(found) - 1)
+def _add_best(window: BinnedRows, proposals: Records, max_rules: int, most_current: int) -> None:
+    """Add the best proposals that still gain enough. On a full card each replaces a weak term."""
+    card, least = window.card, least_gain(window.card)
+    gains, parents = proposals["gain"], proposals["parent"].tolist()
+    ranking = sorted((gains >= least).nonzero()[0].tolist(), key=lambda i: -gains[i])
+    n_lasting = int(card.terms.info["lasting"][: card.n_used].sum())
+    full = min(card.first_term + min(max_rules, n_lasting + most_current), len(proposals) - 1)
     filled: list[int] = []
     for i in ranking:
         if parents[i] in filled:  # That term has just been replaced.
             continue
-        gain = direct[editing.assess](window, found[i:])
-        if gain * (c.SLOPE_BONUS if i == len(found) - 1 else 1) < least:
+        gain = direct[editing.assess](window, proposals[i:])
+        if gain * (c.SLOPE_BONUS if i == len(proposals) - 1 else 1) < c.CONFIRMATION * least:
             continue
-        slot = int(counters["used"])
+        slot = card.n_used
         if slot >= full:
             slot = direct[editing.weakest](card, c.YOUTH, c.REPLACEMENT * gain)
         if slot not in (0, parents[i]):
@@ -73,31 +64,31 @@ def _add_best(
 
 
 def follow_features(binned: BinnedRows) -> None:
-    """Move the current slopes whose features have moved. A second would be harder to read."""
+    """Move the current slopes whose features have moved. Adding more would be harder to read."""
     card = binned.card
-    info = card.terms.info[: card.counters["used"][0]]
-    for slot in np.flatnonzero(
-        (info["kind"] == SLOPE) & (info["size"] == 1) & (info["lasting"] == 0)
-    ).tolist():
+    info = card.terms.info[: card.n_used]
+    is_movable = (info["kind"] == c.SLOPE) & (info["size"] == 1) & (info["lasting"] == 0)
+    for slot in np.flatnonzero(is_movable).tolist():
         column, low, high = card.terms.tests[slot, 0].item()
         feature = binned.bins.features[column]
-        raw = card.recent.rows[: card.counters["rows"][0], column]
+        cells = card.recent.rows[: card.n_rows, column]
         # Judged by rows, not by the ends: a few outliers can move those a long way.
-        outside = (raw < min(spellings(low))) | (raw > max(spellings(high)))
-        outgrown = np.count_nonzero(outside) > c.SLOPE_OUTGROWN * len(raw)
+        outside = (cells < min(spellings(low))) | (cells > max(spellings(high)))
+        outgrown = np.count_nonzero(outside) > c.SLOPE_OUTGROWN * len(cells)
         too_wide = feature["high"] - feature["low"] < c.SLOPE_SHRUNK * (high - low)
         if feature["scale"] > 0 and (outgrown or too_wide):
-            old = _values(card, slot)
+            old = _slope_values(card, slot)
             card.terms.tests[slot, 0] = column, feature["low"], feature["high"]
             term = card.terms.info[slot]
             term["centre"], term["scale"] = feature["centre"], feature["scale"]
-            _carry_over(card, slot, old, _values(card, slot))
+            _carry_over(card, slot, old, _slope_values(card, slot))
 
 
-def _values(card: CardArrays, slot: int) -> Floats:
-    (column, low, high), term = card.terms.tests[slot, 0].item(), card.terms.info[slot]
-    raw = card.recent.rows[: card.counters["rows"][0], column]
-    values: Floats = np.nan_to_num((raw.clip(low, high) - term["centre"]) * term["scale"])
+def _slope_values(card: CardArrays, slot: int) -> Floats:
+    column, low, high = card.terms.tests[slot, 0].item()
+    term = card.terms.info[slot]
+    cells = card.recent.rows[: card.n_rows, column]
+    values: Floats = np.nan_to_num((cells.clip(low, high) - term["centre"]) * term["scale"])
     return values
 
 
