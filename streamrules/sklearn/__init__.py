@@ -1,6 +1,5 @@
 """Cards as scikit-learn estimators, fitted to a whole table."""
 
-from streamrules.sklearn.classifier import CardClassifier
-from streamrules.sklearn.regressor import CardRegressor
+from streamrules.sklearn.cards import CardClassifier, CardRegressor
 
 __all__ = ["CardClassifier", "CardRegressor"]

@@ -18,12 +18,11 @@ from streamrules.jit.arrays import Floats
 from streamrules.learners.page import constants as c
 from streamrules.learners.page import writing
 from streamrules.learners.page.bins import bins_of
-from streamrules.learners.page.points import Cells, recent_base
+from streamrules.learners.page.points import USUAL_SCALE as USUAL_SCALE
+from streamrules.learners.page.points import Cells, Scale, Units, recent_base, units_of
+from streamrules.learners.page.points import checked_scale as checked_scale
 from streamrules.learners.page.rows import Rows, check_two_classes
 from streamrules.learners.page.search import Search
-from streamrules.learners.page.units import USUAL_SCALE as USUAL_SCALE
-from streamrules.learners.page.units import Scale, Units, units_of
-from streamrules.learners.page.units import checked_scale as checked_scale
 from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.ordinal import ordering
 from streamrules.rules import Operator, Points, Rule, RuleSet, ScaledPoints, spreads

@@ -17,8 +17,8 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants, fitting
+from streamrules.learners.page.points import USUAL_SCALE, Scale, checked_scale
 from streamrules.learners.page.rows import check_two_classes, decoded, in_order_of_arrival
-from streamrules.learners.page.units import USUAL_SCALE, Scale, checked_scale
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total, scoring

@@ -5,15 +5,44 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import constants as c
-from streamrules.learners.page import luck
 from streamrules.learners.page.bins import Bins
-from streamrules.learners.page.groups import best_groups
-from streamrules.learners.page.lines import Lines, Market
+from streamrules.learners.page.lines import Lines, Market, best_groups, best_ranges
 from streamrules.learners.page.points import Cells, Target
-from streamrules.learners.page.ranges import best_ranges
+
+_INDEPENDENT = 0.8
+"""Neighbouring cuts part the rows alike, so n of them count as n to this power."""
+
+
+def of_ranges(gradients: Floats, curvatures: Floats, lines: Lines, reach: float) -> float:
+    evidence = _evidence(lines.sums(gradients), lines.sums(curvatures), reach).sum()
+    ways = max(len(gradients) - 2, 1) ** (_INDEPENDENT * min(len(lines.steps), 4))
+    return float(chdtrc(len(lines.ridges) - 1, 2 * evidence) * ways)
+
+
+def of_groups(gradients: Floats, curvatures: Floats, reach: float) -> float:
+    """Test whether one category stands out, and whether all of them differ more than by chance."""
+    gradients, curvatures = gradients[curvatures > 0], curvatures[curvatures > 0]
+    others = curvatures.sum() - curvatures
+    alone = _evidence(gradients, curvatures, reach) + _evidence(gradients, others, reach)
+    count, weights = len(gradients) - 1, curvatures / (curvatures + reach**2)
+    # Satterthwaite's approximation, in which categories with few outcomes count for less.
+    mean = weights @ (others / curvatures.sum())
+    variance = weights**2 @ (2 + reach**2 / curvatures) * count / len(gradients)
+    spread = weights @ (gradients**2 / curvatures)
+    together = chdtrc(2 * mean**2 / variance, 2 * mean / variance * spread)
+    return float(2 * min(chdtrc(1, 2 * alone.max()) * count, together))
+
+
+def _evidence(gradients: Floats, curvatures: Floats, reach: float) -> Floats:
+    curvatures = curvatures.clip(1e-12)
+    excess = reach * abs(gradients) / curvatures
+    found: Floats = curvatures / reach**2 * ((1 + excess) * np.log1p(excess) - excess)
+    return found
+
 
 _ROUGH = 1.0
 """During the search, a joint fit may stop this far from the best loss."""
@@ -139,9 +168,9 @@ class Search(NamedTuple):
         self, place: int, gradients: Floats, mass: Floats, found: Lines, on_page: Collection[int]
     ) -> bool:
         if self.features[place].cuts is None:
-            chance = luck.of_groups(_centred(gradients, mass), mass, self.reach)
+            chance = of_groups(_centred(gradients, mass), mass, self.reach)
         else:
-            chance = luck.of_ranges(_centred(gradients, mass), mass, found, self.reach)
+            chance = of_ranges(_centred(gradients, mass), mass, found, self.reach)
         return chance * len(self.features) < (c.FALSE_ALARM if on_page else c.FIRST_FALSE_ALARM)
 
 

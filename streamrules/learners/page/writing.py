@@ -9,8 +9,8 @@ import numpy as np
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page.bins import Bins
 from streamrules.learners.page.lines import Lines
+from streamrules.learners.page.points import Units
 from streamrules.learners.page.search import Draft, fitted_together
-from streamrules.learners.page.units import Units
 from streamrules.rules import Condition, Operator, Points, Rule
 from streamrules.rules.card.ranges import NAMES_PER_LINE, bounds
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrules.jit.arrays import Flags, Floats, Ints, Records
 from streamrules.jit.compiling import direct
-from streamrules.learners.page.groups import ridge_of
+from streamrules.learners.page.lines import ridge_of
 from streamrules.learners.scorecard import candidates, cuts, editing, sample
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import BinnedRows, Binning, ScorecardState, TermSlots

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
-from streamrules.learners.page import bins, lines, ranges
+from streamrules.learners.page import bins, lines
 from streamrules.learners.page.points import Cells, Target, recent_base
 from tests.references import page as reference
 
@@ -27,7 +27,7 @@ def test_the_best_runs_are_the_best_of_all(seed, count):
 def test_pooling_is_the_isotonic_regression_of_each_beginning(seed):
     random = np.random.default_rng(seed)
     gradients, curvatures = random.normal(size=9), random.uniform(1, 5, 9)
-    for n, (fit, edges) in list(enumerate(ranges.pooled(list(gradients), list(curvatures))))[1:]:
+    for n, (fit, edges) in list(enumerate(lines.pooled(list(gradients), list(curvatures))))[1:]:
         theirs = isotonic_regression(gradients[:n] / curvatures[:n], weights=curvatures[:n])
         assert edges == theirs.blocks.tolist()
         assert fit == pytest.approx(curvatures[:n] @ theirs.x**2)
@@ -41,7 +41,7 @@ def test_ranges_have_an_allowed_shape_and_are_about_the_best(seed, direction):
     gradients = curvatures * (effects - np.average(effects, weights=curvatures))
     best = reference.best_ranges(list(gradients), list(curvatures), 3.0, direction)
     sums, masses = np.append(gradients, 0), np.append(curvatures, 0)
-    found = ranges.best_ranges(sums, masses, lines.Market(3.0, 0.0), direction)
+    found = lines.best_ranges(sums, masses, lines.Market(3.0, 0.0), direction)
     if found is None:
         assert best <= 0.5
         return
