@@ -1,4 +1,4 @@
-"""What the card estimators share: scikit-learn's checks of a table, and its names for columns."""
+"""`CardClassifier` and `CardRegressor`, and what they share: scikit-learn's checks of a table."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
-from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+from sklearn.utils import Tags, assert_all_finite, check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -15,6 +15,7 @@ from streamrules import arguments
 from streamrules.data import tables
 from streamrules.data.block import Block, as_categorical
 from streamrules.data.meaning import as_code, is_blank, meaning, position_of
+from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import fitting
@@ -22,23 +23,22 @@ from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.regressor import ScorecardRegressor
 from streamrules.learners.scorecard.scorecard import Scorecard
 from streamrules.logs.recipe import Recipe
+from streamrules.ordinal.ordering import Directions
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
-
-_NUMBERS = {"ensure_all_finite": "allow-nan"}
 
 
 @picklable
 class CardEstimator(BaseEstimator):  # type: ignore[misc]
-    """Fits a frozen card. Text, booleans and `category` columns of a table are categories."""
+    """Fits a frozen card to a table. Text, booleans and `category` columns are categories."""
 
     lines: int | None
-    monotonic_cst: Any
+    monotonic_cst: Directions | None
     nominal_attributes: Any
     pinned: Any
     card_: RuleSet
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -63,22 +63,24 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         else:
             self.card_ = self._page(block, settings.get("class_order"), nominal)
 
-    def _nominal(self, X: pd.DataFrame) -> list[Any] | None:
+    def _nominal(self, X: pd.DataFrame) -> list[FeatureName] | None:
         """Return the names of `nominal_attributes`, among which a number is a position."""
         if (given := arguments.names("nominal_attributes", self.nominal_attributes)) is None:
             return None
         known: dict[Any, Any] = {**dict(enumerate(X)), **{name: name for name in X}}
-        for name in (name for name in given if name not in known):
-            raise unknown("column in nominal_attributes", name, X)
+        for name in given:
+            if name not in known:
+                raise unknown("column in nominal_attributes", name, X)
         return [known[name] for name in given]
 
-    def _page(self, block: Block, class_order: Any, nominal: list[Any] | None) -> RuleSet:
+    def _page(self, block: Block, class_order: Any, nominal: list[FeatureName] | None) -> RuleSet:
+        """Fit a one-page card to the rows that have any weight."""
         if self.pinned:
             raise InputError("a one-page card has no pinned rules; leave out pinned or lines")
         columns, numeric = dict(block.columns), is_regressor(self)
         for name in nominal or ():
-            own = as_categorical(columns[name])
-            columns[name] = own.recoded(list(map(as_code, own.values)))
+            codes = as_categorical(columns[name])
+            columns[name] = codes.recoded(list(map(as_code, codes.values)))
         block = replace(block, columns=columns)[np.flatnonzero(block.row_weights())]
         sample = fitting.page_sample([block], numeric)
         assert sample is not None
@@ -91,13 +93,14 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             counted=bool((block.row_weights() % 1 == 0).all()),
         )
 
-    def _target(self, y: Any) -> Any:
+    def _target(self, y: Any) -> NDArray[Any]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
-        return y
+        column: NDArray[Any] = column_or_1d(y, warn=True)
+        assert_all_finite(column, input_name="y")
+        return column
 
     def _table(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
         """Check a table as scikit-learn does. Columns without names are called x0, x1 and so on."""
@@ -109,19 +112,17 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             if not frame.size:
                 raise InputError(f"the table is empty: its shape is {frame.shape}")
         else:
-            has_text = (
-                isinstance(X, np.ndarray)
-                and X.dtype.kind in "OU"
-                and any(isinstance(c, str) for c in X.flat)
-            )
+            may_have_text = isinstance(X, np.ndarray) and X.dtype.kind in "OU"
+            has_text = may_have_text and any(isinstance(cell, str) for cell in X.flat)
             dtype = object if has_text else np.float64
-            frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=dtype, **_NUMBERS))
+            cells = validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite="allow-nan")
+            frame = pd.DataFrame(cells)
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
         return frame.set_axis(list(names), axis="columns")
 
 
 def _weights(given: Any, n_rows: int) -> Floats | None:
-    """Whole numbers count rows, as is usual in scikit-learn. Other weights are relative."""
+    """Check `sample_weight`. Whole numbers count rows, as is usual, and others are relative."""
     if given is None:
         return None
     weights: Floats = check_array(
@@ -175,7 +176,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         *,
         max_rules: int = 32,
         max_conditions: int = 3,
-        monotonic_cst: Any = None,
+        monotonic_cst: Directions | None = None,
         class_order: Any = None,
         pinned: Any = None,
         nominal_attributes: Any = None,
@@ -189,7 +190,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         self.nominal_attributes = nominal_attributes
         self.lines = lines
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self.lines is None
         return tags
@@ -209,10 +210,10 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         self._fit(Scorecard, X, y, sample_weight, class_order=order)
         return self
 
-    def _labels(self) -> list[Any]:
+    def _labels(self) -> list[Label]:
         """Return `classes_` as the card has them: in quotes, if it could not tell them apart."""
         classes = self.classes_.tolist()
-        if len({meaning(own) for own in classes if not is_blank(own)}) == len(classes):
+        if len({meaning(label) for label in classes if not is_blank(label)}) == len(classes):
             return list(classes)
         return [f'"{label}"' for label in classes]
 
@@ -229,9 +230,9 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class, or of ordered classes the median."""
         table = self._table(X)
-        codes, found = pd.factorize(self.card_.predict_many(table))
+        codes, predicted = pd.factorize(self.card_.predict_many(table))
         known = self._labels()
-        places = np.array([position_of(label, known) for label in found.tolist()])
+        places = np.array([position_of(label, known) for label in predicted.tolist()])
         labels: NDArray[Any] = self.classes_[places[codes]]
         return labels
 
@@ -261,7 +262,7 @@ class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
         *,
         max_rules: int = 32,
         max_conditions: int = 3,
-        monotonic_cst: Any = None,
+        monotonic_cst: Directions | None = None,
         pinned: Any = None,
         nominal_attributes: Any = None,
         lines: int | None = None,

@@ -18,23 +18,25 @@ _SHORT = 3
 """A value with no more significant digits is round enough to be a cut itself."""
 
 
-class Bins(NamedTuple):
+class BinnedFeature(NamedTuple):
     """Each row's bin. The last bin is of missing values, and the one before of rare categories."""
 
     feature: FeatureName
     codes: Ints
-    cuts: tuple[float, ...] | None = None
+    cuts: tuple[float, ...] | None = None  # None for a feature of categories.
     categories: tuple[Any, ...] = ()
 
     @property
     def size(self) -> int:
+        """The number of bins."""
         return len(self.categories if self.cuts is None else self.cuts) + 2
 
     def sums(self, values: Floats) -> Floats:
+        """Add up a value of each row by bin."""
         return np.bincount(self.codes, values, self.size).astype(float, copy=False)
 
 
-def bins_of(feature: FeatureName, column: Column, counts: Floats | None) -> Bins:
+def bins_of(feature: FeatureName, column: Column, counts: Floats | None) -> BinnedFeature:
     """Bin a column. `counts` says how many rows each stands for, if not one."""
     if isinstance(column, Categorical):
         sizes = np.bincount(column.codes + 1, counts, len(column.values) + 1)[1:]
@@ -44,20 +46,20 @@ def bins_of(feature: FeatureName, column: Column, counts: Floats | None) -> Bins
         places = np.full(len(sizes), len(common))
         places[common] = np.arange(len(common))
         codes = column.mapped(places.tolist(), len(common) + 1, np.int64)
-        return Bins(feature, codes, None, tuple(column.values[code] for code in common))
+        return BinnedFeature(feature, codes, None, tuple(column.values[code] for code in common))
     gaps = np.isnan(column)
     if counts is None:
         values, sizes = np.unique(column[~gaps], return_counts=True)
     else:
         values, groups = np.unique(column[~gaps], return_inverse=True)
         sizes = np.bincount(groups, counts[~gaps])
-    cuts = cuts_among(values, sizes)
+    cuts = _cuts_among(values, sizes)
     codes = np.searchsorted([reach(cut) for cut in cuts], column)
     codes[gaps] = len(cuts) + 1
-    return Bins(feature, codes, cuts)
+    return BinnedFeature(feature, codes, cuts)
 
 
-def cuts_among(values: Floats, sizes: Any) -> tuple[float, ...]:
+def _cuts_among(values: Floats, sizes: Floats | Ints) -> tuple[float, ...]:
     """Return round cuts near the quantiles of rising values, each of which parts some of them."""
     if len(values) <= len(_LEVELS) + 1:
         cuts = [_just_above(values, place) for place in range(len(values) - 1)]
@@ -79,10 +81,11 @@ def cuts_among(values: Floats, sizes: Any) -> tuple[float, ...]:
 
 
 def _just_above(values: Floats, place: int) -> float:
-    own, following = as_written(float(values[place])), as_written(float(values[place + 1]))
-    if own.is_integer() or float(f"{own:.{_SHORT}g}") == own:
-        return own + 0.0
-    return roundest(own, math.nextafter(following, -math.inf), own / 2 + following / 2, False)
+    """Return a round cut between a value and the next: the value itself, if that is round."""
+    value, following = as_written(float(values[place])), as_written(float(values[place + 1]))
+    if value.is_integer() or float(f"{value:.{_SHORT}g}") == value:
+        return value + 0.0
+    return roundest(value, math.nextafter(following, -math.inf), value / 2 + following / 2, False)
 
 
 def roundest(low: float, high: float, near: float, whole: bool) -> float:

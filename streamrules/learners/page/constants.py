@@ -2,12 +2,13 @@
 
 ScoreScale = tuple[float, float, float]
 """A score, the odds against the positive class that it means, and the points that double them."""
-USUAL_SCALE = (600, 50, 20)
+MOST_LINES = 200
 MOST_ROWS = 200_000
 MOST_CELLS = 20_000_000
 """Past either limit, a page is fitted to a sample."""
 QUANTILES = 20
 TAILS = (0.005, 0.015, 0.985, 0.995)
+"""A number is cut near its twentieths, and near these shares of the rows."""
 LEAST_CATEGORY = 10
 """The rows that a category needs if it is to be named."""
 LARGEST_COUNT = 100

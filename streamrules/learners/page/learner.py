@@ -1,4 +1,4 @@
-"""Learners that fit a one-page card again and again as labels arrive."""
+"""`OnePage` and `OnePageRegressor`, which fit a one-page card again and again as labels arrive."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -16,42 +16,46 @@ from streamrules.data.values import FeatureName, Label, Row
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.learners.page import constants, fitting
-from streamrules.learners.page.points import USUAL_SCALE, Scale, checked_scale
+from streamrules.learners.page import constants as c
+from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import check_two_classes, decoded, in_order_of_arrival
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
-from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total, scoring
-from streamrules.rules.columns import Columns
+from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total
 from streamrules.rules.loading import parsed_rules
+from streamrules.rules.scoring import Columns
 from streamrules.streams import targets
 from streamrules.streams.sampling import Sample
 
 
 class PageLearner(ReadableLearner, Refitting):
-    """What the pages for classes and for numbers share. `estimator_` is the latest card."""
+    """What the pages for classes and for numbers share. `estimator_` is the latest card.
+
+    It holds a window of the latest rows, each as its label, its weight and its encoded features.
+    """
 
     _numeric = False
     _slow_by_rows = True
     _saved_attributes = (
-        *("estimator", "estimator_", "_schema", "_first_names", "_counts", "_recent"),
-        *("_until_fit", "_recipe", "_history", "period"),
+        *ReadableLearner._saved_attributes,
+        *("estimator", "estimator_", "_first_names", "_counts", "_recent", "_until_fit"),
     )
 
     def __init__(
         self,
         *,
         lines: int = 30,
-        monotonic_cst: Any = None,
+        monotonic_cst: ordering.Directions | None = None,
         warmup: int = 200,
         refit_every: int | None = None,
-        history: int = constants.MOST_ROWS,
+        history: int = c.MOST_ROWS,
     ) -> None:
         self.lines = fitting.checked_lines(lines)
         self.monotonic_cst = (
             None if monotonic_cst is None else ordering.checked_directions(monotonic_cst)
         )
-        self._set_up(None, warmup, refit_every, arguments.whole("history", history, 1))
+        window = arguments.whole("history", history, 1)
+        self._set_up(None, warmup, refit_every, window)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -69,14 +73,15 @@ class PageLearner(ReadableLearner, Refitting):
             card = self._before_first_fit() if self.estimator_ is None else self.estimator_
             return replace(card, recipe=self.recipe) if card.has_learned else card
 
-    def freeze(self, *, lines: int | None = None, scale: Scale | None = None) -> RuleSet:
-        """Return a card that is fitted to all the rows that it holds. It is itself unchanged."""
+    def freeze(self, *, lines: int | None = None, scale: c.ScoreScale | None = None) -> RuleSet:
+        """Return a card that is fitted to its window of rows. The model is unchanged."""
         with self._lock:
             self._settle()
             if not self._has_learned():
                 return RuleSet()
             lines = fitting.checked_lines(self.lines if lines is None else lines)
-            return self._with_origin(self._page(lines, checked_scale(scale or USUAL_SCALE)))
+            scale = fitting.checked_scale(scale or fitting.USUAL_SCALE)
+            return self._with_origin(self._page(lines, scale))
 
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
@@ -84,6 +89,7 @@ class PageLearner(ReadableLearner, Refitting):
         return self.rules().explain_one(self._prepared(x))
 
     def check_row(self, x: Row) -> None:
+        """Refuse a row that could not be answered."""
         self.schema.encode(self._prepared(x))
 
     def _answer_one(self, x: Row) -> tuple[int, Floats]:
@@ -96,35 +102,36 @@ class PageLearner(ReadableLearner, Refitting):
 
     def _fit(self) -> None:
         if self._numeric or np.ptp(self._held()[:, 0]):
-            self.estimator_ = self._page(self.lines, USUAL_SCALE, quiet=True)
+            self.estimator_ = self._page(self.lines, fitting.USUAL_SCALE, quiet=True)
 
-    def _page(self, lines: int, scale: Scale, quiet: bool = False) -> RuleSet:
-        """Fit a card to all the rows that are held."""
-        held, recipe = self._held(), self.recipe
-        block = decoded(self._schema, held[:, 2:], held[:, 0], held[:, 1], self._numeric)
-        places = in_order_of_arrival(len(held), self)
-        sample = Sample(block, self._numeric, places, np.ones(len(held)), len(held))
+    def _page(self, lines: int, scale: c.ScoreScale, quiet: bool = False) -> RuleSet:
+        """Fit a card to the window."""
+        window, recipe = self._held(), self.recipe
+        block = decoded(self._schema, window[:, 2:], window[:, 0], window[:, 1], self._numeric)
+        places = in_order_of_arrival(len(window), self)
+        sample = Sample(block, self._numeric, places, np.ones(len(window)), len(window))
         directions = self._directions_among(block.columns)
         return fitting.fit_page(
             sample, recipe, lines=lines, scale=scale, monotonic_cst=directions, quiet=quiet
         )
 
-    def _directions_among(self, features: Collection[FeatureName]) -> Any:
+    def _directions_among(self, features: Collection[FeatureName]) -> ordering.Directions | None:
         """Return `monotonic_cst` without the features that no row has had, and warn of those."""
         stated = self.monotonic_cst
         if isinstance(stated, list):
             stated = ordering.by_name(stated, self._first_names)
         if isinstance(stated, dict) and (unmet := [n for n in stated if n not in features]):
             self._warnings.append(f"monotonic_cst names {listing(unmet)}, which no row has had")
-            stated = {name: way for name, way in stated.items() if name not in unmet}
+            stated = {name: stated[name] for name in stated if name not in unmet}
         return stated
 
     def _before_first_fit(self) -> RuleSet:
+        """Return a card with no rules, which gives the class frequencies or the mean."""
         if not self._has_learned():
             return RuleSet()
         if self._numeric:
-            held = self._held()
-            mean = float(held[:, 0] @ (held[:, 1] / held[:, 1].sum()))
+            window = self._held()
+            mean = float(window[:, 0] @ (window[:, 1] / window[:, 1].sum()))
             return RuleSet((), Rule((), Points((mean,))), (), Total())
         classes = tuple(self._schema.classes.by_code[: len(self._counts)])
         return RuleSet((), Rule((), Distribution.of(self._counts.tolist())), classes)
@@ -136,9 +143,7 @@ class PageLearner(ReadableLearner, Refitting):
             choice = int(np.argmax(given)) if given else -1
             return np.full(n_rows, choice), np.tile(given or [0.0] * self._numeric, (n_rows, 1))
         block = decoded(self._schema, rows, np.zeros(n_rows), np.ones(n_rows), numeric=True)
-        totals = scoring.totals(
-            card, Columns(block.columns, n_rows, replace(card, population=None))
-        )
+        totals = Columns(block.columns, n_rows, replace(card, population=None)).totals()
         if isinstance(card.combination, Total):
             return np.zeros(n_rows, np.int64), card.combination.estimates(totals)[:, None]
         choices, shares = card.combination.decide(totals, 2)
@@ -187,7 +192,7 @@ class OnePage(PageLearner, BlockClassifier):
     warmup
         The number of labels before the first fit.
     refit_every
-        The number of labels between later fits. By default it is a quarter of those held, and at
+        The number of labels between later fits. By default it is a quarter of those window, and at
         least `warmup`.
     history
         How many of the latest rows a fit uses.
@@ -236,6 +241,7 @@ class OnePage(PageLearner, BlockClassifier):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
+        """Answer and learn a batch's rows in their order, for the evaluators."""
         with self._lock:
             done = self._train(self._run_batch, batch, pauses, on_pause)
             return Answers(self.classes, done.choices, done.probabilities)
@@ -276,9 +282,8 @@ class OnePageRegressor(PageLearner, BlockRegressor):
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
         target = targets.to_learn(y)
         if checked_weights([w])[0] > 0:
-            self._train(
-                self._learn_row, self._prepared(x, to_learn=True), targets.THE_TARGET, w, target
-            )
+            x = self._prepared(x, to_learn=True)
+            self._train(self._learn_row, x, targets.THE_TARGET, w, target)
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
         """Return the card's total for a row."""
@@ -287,6 +292,7 @@ class OnePageRegressor(PageLearner, BlockRegressor):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Estimates:
+        """Answer and learn a batch's rows in their order, for the evaluators."""
         batch, numbers = targets.split_off(batch)
         values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
         return Estimates(values, np.full((len(values), 2), np.nan))

@@ -116,7 +116,7 @@ class CardLearner(KernelLearner[ScorecardState]):
             if not self._has_learned():
                 return RuleSet()
             if lines is not None:
-                return self._with_origin(self._page(lines, scale or page.USUAL_SCALE))
+                return self._with_origin(self._page(lines, scale))
             frozen = copy.deepcopy(self._state)
             card = self._with_origin(self._frozen(frozen))
             warning = freezing.warning_of_drift(self._state, frozen)
@@ -130,7 +130,7 @@ class CardLearner(KernelLearner[ScorecardState]):
         model = cls(**settings)
         return model._fitted_to(table)
 
-    def _page(self, lines: int, scale: page.ScoreScale) -> RuleSet:
+    def _page(self, lines: int, scale: page.ScoreScale | None) -> RuleSet:
         """Fit a one-page card to the sample of the past."""
         from streamrules.learners.page import fitting
 
@@ -151,7 +151,7 @@ class CardLearner(KernelLearner[ScorecardState]):
             Sample(block, card.is_numeric, places, held.rates[held.labels], n_rows),
             self.recipe,
             lines=fitting.checked_lines(lines),
-            scale=fitting.checked_scale(scale),
+            scale=fitting.checked_scale(scale or fitting.USUAL_SCALE),
             monotonic_cst={name: stated[name] for name in stated if name in numbers},
             highest_class=schema.classes.by_code[card.ranked[-1]] if len(card.ranked) else None,
         )

@@ -201,8 +201,10 @@ def calibrate_intervals(state: ScorecardState) -> None:
 def _latest_errors(card: CardArrays, count: int) -> tuple[Floats, Floats]:
     """Return the scores and the errors of so many of the latest rows."""
     places = np.arange(card.n_rows - count, card.n_rows) % c.WINDOW
-    floor = 0.0 if card.counters["signs"][0] == c.NONE_NEGATIVE else None
-    scores = standardised(card, card.recent.forecasts[places].clip(floor))
+    forecasts = card.recent.forecasts[places]
+    if card.counters["signs"][0] == c.NONE_NEGATIVE:
+        forecasts = forecasts.clip(0.0)
+    scores = standardised(card, forecasts)
     return scores, standardised(card, card.recent.targets[places]) - scores
 
 
