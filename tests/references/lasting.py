@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import CUTOFF
+from streamrules.learners.scorecard.constants import CUTOFF
 
 
 def blend_step(shares, covariance, noise, scores, label, frequency, late):

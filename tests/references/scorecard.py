@@ -96,9 +96,9 @@ def best_split_gain(g, h, values, cuts, categorical):
         return (g[rows].sum(axis=0) ** 2 / (h[rows].sum(axis=0) + 2)).sum()
 
     sides = []
-    for column, own_cuts, is_category in zip(values.T, cuts, categorical, strict=True):
+    for column, column_cuts, is_category in zip(values.T, cuts, categorical, strict=True):
         sides.append(np.isnan(column))
-        for cut in own_cuts[np.isfinite(own_cuts)]:
+        for cut in column_cuts[np.isfinite(column_cuts)]:
             sides += [column == cut] if is_category else [column <= cut, column > cut]
     return max(0, max(worth(side) + worth(~side) for side in sides) - worth(slice(None)))
 

@@ -95,16 +95,14 @@ def fit_page(
         highest_class = rows.classes[-1]
     directions, units = _directions(monotonic_cst, rows, highest_class), units_of(rows, scale)
 
-    if like is None:
-        rules = _searched_rules(rows, units, directions, lines, recipe)
-    else:
-        rules = _refitted_rules(like, rows, units, directions)
-    card = RuleSet(tuple(rules), Rule((), Points((0,))), rows.classes, units.combination, page=True)
     if like is not None:
-        card = replace(card, page=like.page, costs=like.costs)
-    elif not quiet:
+        rules = _refitted_rules(like, rows, units, directions)
+        return replace(writing.card_of(rules, rows, units, sample, like.page), costs=like.costs)
+    rules = _searched_rules(rows, units, directions, lines, recipe)
+    card = writing.card_of(rules, rows, units, sample, page=True)
+    if not quiet:
         _warn_if_short(card, rows)
-    return writing.with_base(card, rows, units, sample)
+    return card
 
 
 def _directions(

@@ -46,8 +46,11 @@ def rules_of(
     return [rule for _, rules in sorted(written, key=lambda pair: -pair[0]) for rule in rules]
 
 
-def with_base(card: RuleSet, rows: TrainingRows, units: Units, sample: Sample) -> RuleSet:
-    """Give a card of rounded points and a base of 0 its true base, and a summary of the rows."""
+def card_of(
+    rules: Sequence[Rule], rows: TrainingRows, units: Units, sample: Sample, page: bool
+) -> RuleSet:
+    """Give rounded rules the base that suits them, and a summary of the rows."""
+    card = RuleSet(tuple(rules), Rule((), Points((0,))), rows.classes, units.combination, page=page)
     used = {name: rows.columns[name] for name in card.features()}
     numeric = tuple(name for name in used if not isinstance(used[name], Categorical))
     card = replace(card, numeric=numeric)

@@ -92,7 +92,7 @@ def test_its_rules_are_its_printed_lines(fitted):
         assert [line.feature for line in lines] == fitted.features()
         for line in lines:
             words = [*line.text.split(), f"{line.points:+}".replace("+0", "0")]
-            assert words in [own.split()[:-1] for own in printed]
+            assert words in [text.split()[:-1] for text in printed]
 
 
 @settings(max_examples=12)
@@ -250,12 +250,12 @@ def test_reasons_are_points_lost_against_the_average_row(fitted):
 def test_it_is_saved_and_edited_like_any_card(fitted, tmp_path):
     fitted.lines_for({})
     fitted.save(path := tmp_path / "card.json")
-    for twin in (streamrules.load_rules(path), pickle.loads(pickle.dumps(fitted))):
-        assert (twin.fingerprint, str(twin)) == (fitted.fingerprint, str(fitted))
-    content = json.loads(path.read_text())
-    neutral = next(own for own in content["rules"] if own["text"] == "IF debt <= 2000")
+    for restored in (streamrules.load_rules(path), pickle.loads(pickle.dumps(fitted))):
+        assert (restored.fingerprint, str(restored)) == (fitted.fingerprint, str(fitted))
+    document = json.loads(path.read_text())
+    neutral = next(rule for rule in document["rules"] if rule["text"] == "IF debt <= 2000")
     neutral["outcome"]["points"] = [7]
-    path.write_text(json.dumps(content))
+    path.write_text(json.dumps(document))
     assert ("debt", "up to 2000", 7) in streamrules.load_rules(path).lines_for({"debt": 1})
 
 
@@ -263,8 +263,8 @@ def test_it_is_saved_and_edited_like_any_card(fitted, tmp_path):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_sql_gives_its_scores(fitted, dialect, request):
     table = NEW[:200].assign(id=range(200))
-    found = select(request, dialect, table, fitted.to_sql("log", dialect, scores=True))
-    assert found.sort_values("id")["score"].tolist() == fitted.score_many(table).tolist()
+    selected = select(request, dialect, table, fitted.to_sql("log", dialect, scores=True))
+    assert selected.sort_values("id")["score"].tolist() == fitted.score_many(table).tolist()
 
 
 def test_all_four_routes_give_the_same_card(fitted):
@@ -327,9 +327,9 @@ def test_the_learner_answers_by_its_card_on_rows_and_blocks_and_after_saving(tmp
 
 def test_the_commands(cli, start, tmp_path):
     payments(4000).to_csv("log.csv", index=False)
-    own = flags(**OPTIONS, delay="2d")
+    options = flags(**OPTIONS, delay="2d")
     assert "amount" in cli(
-        "fit", "log.csv", *own, "--output=card.json", "--lines=8", "--rising=amount"
+        "fit", "log.csv", *options, "--output=card.json", "--lines=8", "--rising=amount"
     )
     card = streamrules.load_rules("card.json")
     assert card.n_lines <= 8 and card.recipe.calendar == ("paid", "joined")
@@ -340,7 +340,7 @@ def test_the_commands(cli, start, tmp_path):
     assert new.population.rows > card.population.rows
     assert "give one" in cli.refuses("fit", "log.csv", "--output=c", "--holdout=.1", "--until=2025")
     for learner in ("page", "scorecard"):
-        cli("run", "log.csv", *own, "--learner", learner, "--save=m.model")
+        cli("run", "log.csv", *options, "--learner", learner, "--save=m.model")
         cli("freeze", "m.model", "--lines=6", "--output=frozen.json")
         frozen = streamrules.load_rules("frozen.json")
         assert 0 < frozen.n_lines <= 6 and frozen.population.period[0].startswith("2025-01-30")

@@ -10,7 +10,7 @@ import streamrules
 from evaluators import prequential
 from generators import SEA, Drift
 from streamrules import DataWarning, Scorecard, ScorecardRegressor
-from streamrules.learners.scorecard.lasting import groups_of
+from streamrules.learners.scorecard.lasting import extreme_groups
 from tests.databases import DIALECTS, select
 from tests.samples import fingerprint, rows_of
 
@@ -58,8 +58,8 @@ def test_probabilities_allow_for_wrong_labels_and_the_card_says_so(mislabelled, 
         str(card).split()
     )
     card.save(tmp_path / "card.json")
-    for own in (card, streamrules.load_rules(tmp_path / "card.json")):
-        assert own.predict_proba_many(X).to_numpy() == pytest.approx(chances.to_numpy(), abs=1e-3)
+    for rules in (card, streamrules.load_rules(tmp_path / "card.json")):
+        assert rules.predict_proba_many(X).to_numpy() == pytest.approx(chances.to_numpy(), abs=1e-3)
 
 
 @pytest.mark.slow
@@ -70,11 +70,11 @@ def test_the_sql_has_the_noise_the_groups_and_the_floor(mislabelled, merchants, 
     cases = [(mislabelled[0], mislabelled[2]), (merchants[0], merchants[1].tail(60))]
     for model, X in [*cases, (regressor, extreme)]:
         query = (card := model.rules()).to_sql("log", dialect, scores=True)
-        found = select(request, dialect, X.assign(n=range(len(X))), query).sort_values("n")
+        selected = select(request, dialect, X.assign(n=range(len(X))), query).sort_values("n")
         said, expected = (
-            (found.probability_True, card.predict_proba_many(X)[True])
+            (selected.probability_True, card.predict_proba_many(X)[True])
             if card.classes
-            else (found.prediction, card.predict_many(X))
+            else (selected.prediction, card.predict_many(X))
         )
         assert said.astype(float).tolist() == pytest.approx(expected.tolist())
 
@@ -87,8 +87,8 @@ def test_late_labels_find_new_terms_after_a_drift():
 
 def test_a_category_that_comes_late_is_tested(merchants):
     model, X, _ = merchants
-    for own in (model, model.freeze()):
-        chances = own.predict_proba_many(X[X.merchant == "new"])[True]
+    for predictor in (model, model.freeze()):
+        chances = predictor.predict_proba_many(X[X.merchant == "new"])[True]
         assert chances.mean() == pytest.approx(0.64, abs=0.1)
     assert "new" in str(model.freeze())
 
@@ -121,9 +121,13 @@ def test_groups_reach_the_rare_values_of_a_skewed_category():
 def test_a_group_is_the_categories_with_an_effect_and_not_the_lucky_ones():
     curvatures = np.full(200, 25.0)
     gradients = np.random.default_rng(0).normal(0, 5, 200)
-    assert all(gain < 20 for gain, _ in groups_of(gradients, curvatures))
+    assert all(gain < 20 for gain, _ in extreme_groups(gradients, curvatures))
     gradients[[7, 70, 170]] += 60
-    assert sorted(max(groups_of(gradients, curvatures), key=lambda own: own[0])[1]) == [7, 70, 170]
+    assert sorted(max(extreme_groups(gradients, curvatures), key=lambda group: group[0])[1]) == [
+        7,
+        70,
+        170,
+    ]
 
 
 def test_batches_that_are_sorted_by_class_are_warned_of_and_the_past_is_kept():
@@ -142,8 +146,8 @@ def test_claims_add_up_to_their_total_and_none_is_negative(seed):
     X, losses = claims(seed)
     (model := ScorecardRegressor()).learn_many(X, losses)
     assert model.freeze().predict_many(X).sum() == pytest.approx(losses.sum(), rel=0.1)
-    for own in (model, model.rules(), model.freeze()):
-        assert own.predict_many(5 * X).min() >= 0
+    for predictor in (model, model.rules(), model.freeze()):
+        assert predictor.predict_many(5 * X).min() >= 0
 
 
 def test_an_absurd_claim_is_still_resisted():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from streamrules import Scorecard, ScorecardRegressor
 from streamrules.learners.scorecard import candidates, constants, cuts, lasting, sample
 from streamrules.learners.scorecard.lasting import Selection
-from streamrules.learners.scorecard.loss import Fit, Quadratic
+from streamrules.learners.scorecard.loss import LastingFit, Quadratic
 from tests.learners.scorecard.test_monotone import DIRECTIONS, contrary_rows
 from tests.learners.scorecard.test_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
@@ -100,7 +100,7 @@ def test_the_blend_of_a_number(horizon, drift):
 
 def fitted(seed, n_classes):
     state = card_and_rows(seed, n_classes)[0]._state
-    fit = Fit(state.card, sample.thinned(state, 10**6), spare=sum(constants.SHORTLIST))
+    fit = LastingFit(state.card, sample.thinned(state, 10**6), spare=sum(constants.SHORTLIST))
     fit.score()
     return state, fit
 
@@ -109,9 +109,9 @@ def fitted(seed, n_classes):
 @given(SEEDS, CLASSES)
 def test_the_quadratic_loss(seed, n_classes):
     state, fit = fitted(seed, n_classes)
-    lasting.add_candidates(fit, state.bins, constants.FREEZING)
-    X = reference.design(fit.card.terms, fit.used, fit.card.recent.rows)
-    points, loss = fit.points[:, : fit.used], fit.quadratic()
+    lasting.add_shortlist(fit, state.bins, constants.FREEZING)
+    X = reference.design(fit.card.terms, fit.card.n_used, fit.card.recent.rows)
+    points, loss = fit.points[:, : fit.card.n_used], fit.quadratic()
     g, h = reference.moments(X, points, fit.card.recent.labels)
     hessian = np.einsum("ri,rs,rj->sij", X, h, X) * (1 if n_classes == 2 else 1.6)
     assert loss.hessian == pytest.approx(hessian + np.diag(fit.ridges()))
@@ -123,13 +123,13 @@ def test_the_quadratic_loss(seed, n_classes):
 def test_bands(seed, n_classes):
     state, fit = fitted(seed, n_classes)
     binned, recent = lasting._binned(fit, state.bins), fit.card.recent
-    found = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
-    candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), found)
+    proposals = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
+    candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), proposals)
     g, h = (recent.moments[:, i : 2 * len(fit.points) : 2] for i in (0, 1))
     for column in np.flatnonzero(binned.bins.features["categorical"] == 0):
-        own = binned.bins.cuts[column, : binned.bins.features["bins"][column]]
-        expected = reference.best_band_gain(g, h, recent.rows[:, column], own)
-        assert found["gain"][column, candidates.BAND] == pytest.approx(expected, abs=1e-9)
+        thresholds = binned.bins.cuts[column, : binned.bins.features["bins"][column]]
+        expected = reference.best_band_gain(g, h, recent.rows[:, column], thresholds)
+        assert proposals["gain"][column, candidates.BAND] == pytest.approx(expected, abs=1e-9)
 
 
 @given(SEEDS, st.integers(1, 3))
@@ -171,7 +171,7 @@ def test_cuts_reach_the_tails_and_spread_beside_a_common_value():
     model = Scorecard()
     model.learn_one({"a": 1.0}, 1)
     cuts.place_cuts(model._state.bins, values[None], with_tails=True)
-    own = model._state.bins.cuts[0, : model._state.bins.features["bins"][0]]
-    assert own[0] == 0
-    assert {4000 - np.searchsorted(values, cut, "right") for cut in own} >= {16, 48}
-    assert np.diff(own).max() < 60
+    thresholds = model._state.bins.cuts[0, : model._state.bins.features["bins"][0]]
+    assert thresholds[0] == 0
+    assert {4000 - np.searchsorted(values, cut, "right") for cut in thresholds} >= {16, 48}
+    assert np.diff(thresholds).max() < 60

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from generators import Monotone
 from streamrules import DataWarning, InputError, Scorecard
-from streamrules.learners.scorecard.arrays import RULE
+from streamrules.learners.scorecard.constants import RULE
 from tests.learners.scorecard.test_stages import assert_same, plain_filters, plain_values
 from tests.references import scorecard as reference
 from tests.samples import answers_by_row, as_frame, trained
@@ -30,7 +30,7 @@ def contrary_rows(seed, n_classes, n):
 @given(st.integers(0, 999), st.integers(2, 6), st.booleans())
 def test_it_is_monotone_after_every_row(seed, n_classes, declared):
     order = list(range(0, 10 * n_classes, 10)) if declared else None
-    model, twin = (
+    model, by_block = (
         Scorecard(monotonic_cst=DIRECTIONS, class_order=order, max_rules=6) for _ in "ab"
     )
     rows, most_rules = contrary_rows(seed, n_classes, 400), 0
@@ -47,8 +47,8 @@ def test_it_is_monotone_after_every_row(seed, n_classes, declared):
             model.predict_proba_one(worse), abs=1e-12
         )
         most_rules = max(most_rules, len(rules))
-    twin.learn_many(*as_frame(rows))
-    assert twin.rules() == model.rules()
+    by_block.learn_many(*as_frame(rows))
+    assert by_block.rules() == model.rules()
     assert 0 < most_rules <= 6
 
 

@@ -18,7 +18,7 @@ def fanning(n, seed=0):
     return pd.DataFrame({"size": size}), 100 + size * draw.normal(10, 1, n)
 
 
-def in_own_units(state, weights, rows):
+def in_target_units(state, weights, rows):
     """Return what each member predicts, as [row, member]."""
     counters = state.card.counters[0]
     X = design(state.card.terms, counters["used"], rows)
@@ -29,7 +29,7 @@ def in_own_units(state, weights, rows):
 @pytest.mark.parametrize("n", [2, 6, 30, 2000])
 def test_the_scale_is_that_of_the_winsorised_targets(n):
     targets = np.random.default_rng(n).standard_cauchy(n).round(1)
-    assert numeric.Scale.of(targets) == pytest.approx(reference.scale(targets))
+    assert numeric.summarise(targets) == pytest.approx(reference.scale(targets))
 
 
 @pytest.mark.reference
@@ -51,14 +51,14 @@ def test_new_units_suit_the_targets_and_keep_the_predictions(factor, shift, rene
         shift + factor * (targets - mean) / deviation
     )
     rows = old.card.recent.rows[:120]
-    said = in_own_units(old, old.card.filters.weights, rows)
+    said = in_target_units(old, old.card.filters.weights, rows)
 
-    new = numeric.renewed(old)
+    new = numeric.with_fresh_units(old)
     after, (mean, deviation, low, high) = new.card.counters[0], reference.scale(targets)
     assert (after["centre"], after["spread"]) == pytest.approx(
         (mean, deviation) if renews else (before["centre"], before["spread"])
     )
-    assert in_own_units(new, new.card.filters.weights, rows) == pytest.approx(said)
+    assert in_target_units(new, new.card.filters.weights, rows) == pytest.approx(said)
     assert (after["sample_start"] > 0) == forgets
     if not forgets:
         assert after["blend_error"] * after["spread"] ** 2 == pytest.approx(
@@ -66,7 +66,7 @@ def test_new_units_suit_the_targets_and_keep_the_predictions(factor, shift, rene
         )
     edges = np.array([low, low, high, high]) + (high - low) * np.array([-3.01, -2.99, 2.99, 3.01])
     assert numeric.within_fence(new.card, edges).tolist() == [False, True, True, False]
-    assert numeric.renewed(new) is new
+    assert numeric.with_fresh_units(new) is new
 
 
 @pytest.mark.reference
@@ -75,7 +75,7 @@ def test_intervals_agree_with_the_reference():
     for x, target in rows_of(X, y):
         said.append(model.predict_one(x))
         model.learn_one(x, target)
-    numeric.calibrate(model._state)
+    numeric.calibrate_intervals(model._state)
     for x in ({"size": 1}, {"size": 5}, {"size": 10}):
         for level in (0.5, 0.9):
             expected = reference.interval(

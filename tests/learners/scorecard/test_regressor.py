@@ -102,17 +102,17 @@ def test_rows_blocks_rules_files_and_sql_agree(model, tmp_path):
     expected = model.predict_many(new).tolist()
     half = trained(ScorecardRegressor(), ROWS[:1500])
     half.save(tmp_path / "m.model")
-    for twin in (streamrules.load(tmp_path / "m.model"), pickle.loads(pickle.dumps(half))):
-        assert trained(twin, ROWS[1500:]).predict_many(new).tolist() == expected
+    for restored in (streamrules.load(tmp_path / "m.model"), pickle.loads(pickle.dumps(half))):
+        assert trained(restored, ROWS[1500:]).predict_many(new).tolist() == expected
     model.rules().save(tmp_path / "card.json")
     rules = streamrules.load_rules(tmp_path / "card.json")
     new.to_sql("rows", connection := sqlite3.connect(":memory:"), index=False)
-    for found in (
+    for predictions in (
         rules.predict_many(new),
         [model.explain_one(x).prediction for x in new.to_dict("records")],
         pd.read_sql(rules.to_sql("rows"), connection)["prediction"],
     ):
-        assert list(found) == pytest.approx(expected)
+        assert list(predictions) == pytest.approx(expected)
 
 
 def test_rivers_evaluator_takes_it():

@@ -149,9 +149,9 @@ def test_a_frozen_card_matches_logistic_regression(data):
         remainder=preprocessing.OneHotEncoder(handle_unknown="ignore"),
     )
     rival = pipeline.make_pipeline(encoder, linear_model.LogisticRegression(max_iter=1000))
-    ours, theirs = (
+    by_card, by_rival = (
         card.predict_proba_many(X[n:])[True],
         rival.fit(X[:n], y[:n]).predict_proba(X[n:])[:, 1],
     )
-    assert metrics.log_loss(y[n:], ours) <= metrics.log_loss(y[n:], theirs)
-    assert metrics.roc_auc_score(y[n:], ours) >= metrics.roc_auc_score(y[n:], theirs)
+    assert metrics.log_loss(y[n:], by_card) <= metrics.log_loss(y[n:], by_rival)
+    assert metrics.roc_auc_score(y[n:], by_card) >= metrics.roc_auc_score(y[n:], by_rival)

@@ -6,8 +6,8 @@ import pytest
 
 from streamrules import Scorecard
 from streamrules.learners.scorecard import candidates, cuts, lasting, sample, search
-from streamrules.learners.scorecard.arrays import SLOPE
-from streamrules.learners.scorecard.loss import Fit
+from streamrules.learners.scorecard.constants import SLOPE
+from streamrules.learners.scorecard.loss import LastingFit
 from tests.references import slopes as reference
 from tests.references.lasting import design
 
@@ -31,29 +31,29 @@ def untrained_state(seed, n_classes, **options):
 )
 def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
     state = untrained_state(seed, n_classes, monotonic_cst=directions)
-    fit = Fit(state.card, sample.thinned(state, 10**6), spare=0)
+    fit = LastingFit(state.card, sample.thinned(state, 10**6), spare=0)
     fit.score()
     binned, recent = lasting._binned(fit, state.bins), fit.card.recent
-    found = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
-    candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), found)
+    proposals = np.zeros((recent.rows.shape[1], candidates.SHAPES), candidates.CANDIDATE)
+    candidates.propose(binned, np.zeros(len(fit.card.terms.info), candidates.CANDIDATE), proposals)
     g, h = (recent.moments[:, i : 2 * len(fit.points) : 2] for i in (0, 1))
     for column in (0, 1):
         _, direction, n_cuts, low, high, centre, _ = binned.bins.features[column].item()
-        own = binned.bins.cuts[column, :n_cuts]
+        thresholds = binned.bins.cuts[column, :n_cuts]
         values, knots = (
-            reference.binned(recent.rows[:, column], own, low, high),
-            reference.knots(own, low, high),
+            reference.binned(recent.rows[:, column], thresholds, low, high),
+            reference.knots(thresholds, low, high),
         )
         ranges = [(low, high)], [(low, k) for k in knots], [(k, high) for k in knots]
         for best, tried in zip(
-            found[column, candidates.WHOLE_SLOPE : candidates.BAND], ranges, strict=True
+            proposals[column, candidates.WHOLE_SLOPE : candidates.BAND], ranges, strict=True
         ):
             gains = [reference.slope_gain(g, h, values, *e, centre, direction) for e in tried]
             assert best["gain"] == pytest.approx(max(gains), rel=1e-5)
             if max(gains):
                 assert (best["low"], best["high"]) == pytest.approx(tried[np.argmax(gains)])
-    assert found["gain"][:2, candidates.WHOLE_SLOPE :].max() > 1
-    assert not found["gain"][2, candidates.WHOLE_SLOPE :].any()
+    assert proposals["gain"][:2, candidates.WHOLE_SLOPE :].max() > 1
+    assert not proposals["gain"][2, candidates.WHOLE_SLOPE :].any()
 
 
 def with_slope(low, high, lasting=0):

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from streamrules import Scorecard
 from streamrules.learners.scorecard import candidates, cuts, describing, editing
-from streamrules.learners.scorecard.arrays import MISSING_BIN, RULE, SLOPE
 from streamrules.learners.scorecard.candidates import SHAPES
-from streamrules.learners.scorecard.constants import CUTS, SPEEDS
+from streamrules.learners.scorecard.constants import CUTS, MISSING_BIN, RULE, SLOPE, SPEEDS
 from tests.references import scorecard as reference
 from tests.samples import messy_rows, trained
 
@@ -79,8 +78,8 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     state = trained(model, rows)._state.window
     card, bins = state.card, state.bins
     cuts.refresh(state)
-    found = np.zeros(len(card.terms.info), candidates.CANDIDATE)
-    candidates.propose(state, found, np.zeros((0, SHAPES), candidates.CANDIDATE))
+    proposals = np.zeros(len(card.terms.info), candidates.CANDIDATE)
+    candidates.propose(state, proposals, np.zeros((0, SHAPES), candidates.CANDIDATE))
     values, used = card.recent.rows[:330], card.counters["used"][0]
     n_scores = card.filters.weights.shape[1]
     g, h = (card.recent.moments[:330, i : 2 * n_scores : 2] for i in (0, 1))
@@ -88,21 +87,21 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     lengths = {term.slot: len(term.conditions) for term in terms}
     for parent in range(used):
         if card.terms.info["kind"][parent] == SLOPE or lengths.get(parent) == 3:
-            assert found["gain"][parent] == 0
+            assert proposals["gain"][parent] == 0
             continue
-        own = card.recent.covered[:330, parent]
-        assert found["gain"][parent] == pytest.approx(
+        covered = card.recent.covered[:330, parent]
+        assert proposals["gain"][parent] == pytest.approx(
             reference.best_split_gain(
-                g[own], h[own], values[own], bins.cuts, bins.features["categorical"]
+                g[covered], h[covered], values[covered], bins.cuts, bins.features["categorical"]
             ),
             abs=1e-9,
         )
         trial = card.trial
-        gain = editing.assess(state, found[parent:])
-        _, low, high, _, _, column, _ = found[parent].item()
-        cells = values[own, column]
+        gain = editing.assess(state, proposals[parent:])
+        _, low, high, _, _, column, _ = proposals[parent].item()
+        cells = values[covered, column]
         phi = np.isnan(cells) if np.isnan(low) else (low < cells) & (cells <= high)
-        mean, step, expected = reference.trial(g[own], h[own], phi.astype(float))
+        mean, step, expected = reference.trial(g[covered], h[covered], phi.astype(float))
         assert (trial.means, trial.steps) == (pytest.approx(mean), pytest.approx(step))
         repeats = (
             ((trial.values[:330] != 0) == card.recent.covered[:330, :used].T).all(axis=1).any()
@@ -147,11 +146,11 @@ def test_bins_agree_with_the_reference(seed):
     card.counters["next_cut"] = 0
     cuts.refresh(model._state.window)
     for column, values in enumerate(card.recent.rows[:300].T):
-        own, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]
-        codes = np.where(np.isnan(values), MISSING_BIN, np.searchsorted(own, values))
+        thresholds, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]
+        codes = np.where(np.isnan(values), MISSING_BIN, np.searchsorted(thresholds, values))
         assert bins.codes[:300, column].tolist() == codes.tolist()
-        if len(set(present)) > len(own):
-            shares = [(present <= cut).mean() for cut in own]
+        if len(set(present)) > len(thresholds):
+            shares = [(present <= cut).mean() for cut in thresholds]
             assert shares == pytest.approx(np.arange(1, 32) / 32, abs=0.04)
         else:
             assert len(set(codes) - {MISSING_BIN}) == len(set(present))

@@ -6,7 +6,7 @@ import pytest
 
 from streamrules import Scorecard, ScorecardRegressor
 from streamrules.learners.scorecard import freezing, maintenance, sample
-from streamrules.learners.scorecard.arrays import RULE
+from streamrules.learners.scorecard.constants import RULE
 from streamrules.sklearn import CardClassifier
 from tests.references import upkeep as reference
 from tests.references.lasting import design
@@ -53,7 +53,7 @@ def test_lines_and_refits_are_those_of_the_reference(
     monkeypatch, horizon, lasting_share, rows, start
 ):
     state, lines = state_of(Scorecard, lasting_share, horizon=horizon), []
-    monkeypatch.setattr(maintenance.member, "refit", lambda _s, _n, most, _e: lines.append(most))
+    monkeypatch.setattr(maintenance.lasting, "refit", lambda _s, _n, most, _e: lines.append(most))
     monkeypatch.setattr(maintenance, "search", lambda _w, _n, most: lines.append(most))
     state.card.counters[["rows", "sample_start", "next_refit"]] = rows, start, rows
     for _ in range(2):
