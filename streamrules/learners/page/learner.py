@@ -18,14 +18,13 @@ from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
 from streamrules.learners.page import fitting
-from streamrules.learners.page.rows import check_two_classes, decoded, in_order_of_arrival
+from streamrules.learners.page.rows import check_two_classes, decoded, held_sample
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total
 from streamrules.rules.loading import parsed_rules
 from streamrules.rules.scoring import Columns
 from streamrules.streams import targets
-from streamrules.streams.sampling import Sample
 
 
 class PageLearner(ReadableLearner, Refitting):
@@ -106,13 +105,12 @@ class PageLearner(ReadableLearner, Refitting):
 
     def _page(self, lines: int, scale: c.ScoreScale, quiet: bool = False) -> RuleSet:
         """Fit a card to the window."""
-        window, recipe = self._held(), self.recipe
+        window = self._held()
         block = decoded(self._schema, window[:, 2:], window[:, 0], window[:, 1], self._numeric)
-        places = in_order_of_arrival(len(window), self)
-        sample = Sample(block, self._numeric, places, np.ones(len(window)), len(window))
+        sample = held_sample(self, block, self._numeric, np.ones(len(window)), len(window))
         directions = self._directions_among(block.columns)
         return fitting.fit_page(
-            sample, recipe, lines=lines, scale=scale, monotonic_cst=directions, quiet=quiet
+            sample, self.recipe, lines=lines, scale=scale, monotonic_cst=directions, quiet=quiet
         )
 
     def _directions_among(self, features: Collection[FeatureName]) -> ordering.Directions | None:

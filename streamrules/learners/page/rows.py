@@ -72,10 +72,16 @@ def decoded(
     return Block(columns, Categorical(labels.astype(np.int64), tuple(schema.classes)), weights)
 
 
-def in_order_of_arrival(n_rows: int, learner: ReadableLearner) -> Ints:
-    """Return places in time for a learner's rows. If they never had times, all share one."""
+def held_sample(
+    learner: ReadableLearner, block: Block, numeric: bool, rates: Floats, n_rows: int
+) -> Sample:
+    """Return as a sample the rows that a learner holds, in the order in which it learned them.
+
+    That order stands in for their times, which it does not keep, if they ever had any.
+    """
     timed = learner.recipe.time is not None or learner.period
-    return np.arange(n_rows) if timed else np.zeros(n_rows, np.int64)
+    places = np.arange(len(block)) if timed else np.zeros(len(block), np.int64)
+    return Sample(block, numeric, places, rates, n_rows)
 
 
 def check_two_classes(classes: Sequence[Label]) -> None:

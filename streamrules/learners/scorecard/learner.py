@@ -17,7 +17,7 @@ from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import constants as page
-from streamrules.learners.page.rows import decoded, in_order_of_arrival
+from streamrules.learners.page.rows import decoded, held_sample
 from streamrules.learners.scorecard import (
     arrays,
     freezing,
@@ -34,7 +34,6 @@ from streamrules.learners.scorecard.population import DescribedRows, summed_up
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
-from streamrules.streams.sampling import Sample
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
@@ -142,13 +141,10 @@ class CardLearner(KernelLearner[ScorecardState]):
         held, n_rows = sample.of_past(self._state, page.MOST_ROWS)
         outcomes = held.targets if card.is_numeric else held.labels
         block = decoded(schema, held.rows, outcomes, held.weights, card.is_numeric)
-        places = in_order_of_arrival(len(block), self)
-        stated, numbers = (
-            ordering.by_name(self._directions, list(block.columns)),
-            schema.numeric_names(),
-        )
+        stated = ordering.by_name(self._directions, list(block.columns))
+        numbers = schema.numeric_names()
         return fitting.fit_page(
-            Sample(block, card.is_numeric, places, held.rates[held.labels], n_rows),
+            held_sample(self, block, card.is_numeric, held.rates[held.labels], n_rows),
             self.recipe,
             lines=fitting.checked_lines(lines),
             scale=fitting.checked_scale(scale or fitting.USUAL_SCALE),
@@ -231,8 +227,8 @@ class CardLearner(KernelLearner[ScorecardState]):
 
     def _sized_like(self, saved: dict[str, Any]) -> ScorecardState:
         self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
-        held = len(saved["sample"]["labels"])
-        return self._state.replace(sample=self._state.sample.resized(held))
+        n_sampled = len(saved["sample"]["labels"])
+        return self._state.replace(sample=self._state.sample.resized(n_sampled))
 
     def _check_state(self, blank: ScorecardState) -> None:
         arrays.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
@@ -279,9 +275,8 @@ class CardLearner(KernelLearner[ScorecardState]):
         tested = dict.fromkeys(test.feature for rule in self.pinned or () for test in rule)
         for argument, named in (("monotonic_cst", directed), ("pinned", tested)):
             if unmet := [name for name in named if name not in names]:
-                self._warnings.append(
-                    f"{argument} names {listing(unmet)}, which no row has had so far"
-                )
+                warning = f"{argument} names {listing(unmet)}, which no row has had so far"
+                self._warnings.append(warning)
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         if row is not None:
