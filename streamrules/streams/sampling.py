@@ -41,7 +41,7 @@ class Sample:
         return _class_codes(self.block.labels, None if self.numeric else Meanings())
 
 
-class _Part(NamedTuple):
+class _DrawnRows(NamedTuple):
     """Some of the rows that a sampler holds."""
 
     block: Block
@@ -49,12 +49,14 @@ class _Part(NamedTuple):
     classes: Ints
     draws: Floats
 
-    def below(self, limits: Floats) -> "_Part":
+    def below(self, limits: Floats) -> "_DrawnRows":
         """Keep the rows whose draws are below their class's limit, and none without a label."""
         rows = np.flatnonzero(self.draws < np.append(limits, 0)[self.classes])
         if len(rows) == len(self.draws):
             return self
-        return _Part(self.block.take(rows), self.places[rows], self.classes[rows], self.draws[rows])
+        return _DrawnRows(
+            self.block.take(rows), self.places[rows], self.classes[rows], self.draws[rows]
+        )
 
 
 class Sampler:
@@ -69,7 +71,7 @@ class Sampler:
         self._most_cells = most_cells
         self._numeric = numeric
         self._random = np.random.default_rng(0)
-        self._parts: list[_Part] = []
+        self._parts: list[_DrawnRows] = []
         self._seen = np.zeros(1, np.int64)  # By class, as are the limits on the draws.
         self._limits = np.ones(1)
         self._n_held = 0
@@ -90,7 +92,7 @@ class Sampler:
         self._seen = enlarged(self._seen, shape) + np.bincount(classes + 1, None, shape[0] + 1)[1:]
 
         draws = self._random.random(len(block))
-        part = _Part(replace(block, events=None), places, classes, draws).below(self._limits)
+        part = _DrawnRows(replace(block, events=None), places, classes, draws).below(self._limits)
         self._parts.append(part)
         self._n_held += len(part.draws)
         if self._n_held > _SLACK * max(self.most_rows, len(self.classes)):
@@ -107,7 +109,7 @@ class Sampler:
             held.block, self._numeric, held.places, rates[held.classes], n_rows, self._period
         )
 
-    def _thin(self) -> _Part:
+    def _thin(self) -> _DrawnRows:
         """Cut each class down to the quota, and join the parts into one."""
         classes = np.concatenate([part.classes for part in self._parts])
         draws = np.concatenate([part.draws for part in self._parts])
@@ -118,7 +120,7 @@ class Sampler:
                 self._limits[code] = np.partition(class_draws, quota)[quota]
 
         blocks, *arrays = zip(*(part.below(self._limits) for part in self._parts), strict=True)
-        held = _Part(Block.join(blocks), *map(np.concatenate, arrays))
+        held = _DrawnRows(Block.join(blocks), *map(np.concatenate, arrays))
         self._parts = [held]
         self._n_held = len(held.draws)
         return held

@@ -21,7 +21,6 @@ from streamrules.learners.scorecard.arrays import (
     TermSlots,
 )
 from streamrules.learners.scorecard.filters import chance_of_noise, updated_noise
-from streamrules.learners.scorecard.terms import clipped, curvature, grade_of, logistic
 
 _GAIN, _MEAN, _GRADIENT = -1, -2, -3
 """The spare lines of `ScorecardState.scores`, counted from its end."""
@@ -107,13 +106,13 @@ def _observe_logits(state: ScorecardState, label: int, weight: float, frequency:
     """Do so for two classes, or for each cut-off between ordered ones."""
     scores, counters = state.scores, state.card.counters[0]
     ordered = counters["link"] == c.ORDINAL
-    grade = grade_of(state.card, label) if ordered else label
+    grade = terms.grade_of(state.card, label) if ordered else label
     for cutoff in range(counters["cutoffs"] if ordered else 1):
-        above = logistic(blended(state, cutoff))
+        above = terms.logistic(blended(state, cutoff))
         error = int(grade > cutoff) - above
         weight *= _trust(state.card, 1 - abs(error), frequency)
         add_vector(scores[len(scores) + _GRADIENT], weight * error, scores[cutoff], 0)
-        information = weight * curvature(above, error)
+        information = weight * terms.curvature(above, error)
         _absorb(state.blend, scores[cutoff], information, scores[len(scores) + _GAIN])
 
 
@@ -125,7 +124,7 @@ def _observe_number(state: ScorecardState, weight: float) -> None:
     place = (counters["rows"] - 1) % len(card.recent.forecasts)
     served = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
     card.recent.forecasts[place] = counters["centre"] + counters["spread"] * served
-    error = clipped(card, terms.standardised(card, state.target[0]) - forecast, variance)
+    error = terms.clipped(card, terms.standardised(card, state.target[0]) - forecast, variance)
     counters["blend_error"] = max(variance + c.ERROR_RATE * (error**2 - variance), c.LEAST_ERROR)
     add_vector(scores[len(scores) + _GRADIENT], weight * error / variance, scores[0], 0)
     _absorb(state.blend, scores[0], weight / variance, scores[len(scores) + _GAIN])
@@ -191,16 +190,16 @@ def _lasting_loss(state: ScorecardState, label: int) -> float:
     card, scores, member = state.card, state.scores, len(state.card.filters.info)
     if card.counters[0]["link"] == c.IDENTITY:
         target = terms.standardised(card, state.target[0])
-        return clipped(card, target - scores[0, member], 1.0) ** 2
+        return terms.clipped(card, target - scores[0, member], 1.0) ** 2
     if card.counters[0]["link"] == c.SOFTMAX:
         for score in range(len(card.scratch.shares)):
             card.scratch.shares[score] = scores[score, member]
         softmax(card.scratch.shares)
         return -math.log(max(card.scratch.shares[label], c.LEAST_LIKELIHOOD))
-    grade, loss = grade_of(card, label) if len(card.ranked) else label, 0.0
+    grade, loss = terms.grade_of(card, label) if len(card.ranked) else label, 0.0
     for cutoff in range(card.recent.logits.shape[1]):
         lead = scores[cutoff, member] if grade > cutoff else -scores[cutoff, member]
-        loss -= math.log(max(logistic(lead), c.LEAST_LIKELIHOOD))
+        loss -= math.log(max(terms.logistic(lead), c.LEAST_LIKELIHOOD))
     return loss
 
 

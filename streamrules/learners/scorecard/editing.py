@@ -87,9 +87,8 @@ def assess(binned: BinnedRows, candidates: Records) -> float:
         gain += step * step * information
     if trial.steps[0] * candidate["sign"] < 0:
         return 0.0
-    return (
-        0.0 if card.terms.info[spare]["kind"] == c.RULE and _is_repeat(card, trial.values) else gain
-    )
+    is_rule = card.terms.info[spare]["kind"] == c.RULE
+    return 0.0 if is_rule and _is_repeat(card, trial.values) else gain
 
 
 @inlined

@@ -138,7 +138,7 @@ class CardLearner(KernelLearner[ScorecardState]):
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
         card, schema = self._state.card, self._schema
-        held, n_rows = sample.of_past(self._state, page.MOST_ROWS)
+        held, n_rows = sample.rows_of_past(self._state, page.MOST_ROWS)
         outcomes = held.targets if card.is_numeric else held.labels
         block = decoded(schema, held.rows, outcomes, held.weights, card.is_numeric)
         stated = ordering.by_name(self._directions, list(block.columns))

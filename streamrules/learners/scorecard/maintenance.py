@@ -20,16 +20,16 @@ def reviewed(state: ScorecardState) -> ScorecardState:
         return state
     card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
     usual = counters["usual_loss"] or loss
-    poor = lasting.is_poor(loss, usual) and not numeric.is_sparse(card)
+    is_poor = lasting.is_poor(loss, usual) and not numeric.is_sparse(card)
     updated = card.counters.copy()
     if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
         updated["in_runs"] = 1
-        poor = False
+        is_poor = False
         loss = usual = counters["usual_loss"]
     updated["next_review"] = counters["rows"] + c.WINDOW
     updated["loss_sum"] = updated["loss_weight"] = 0.0
-    updated["poor_windows"] = counters["poor_windows"] + 1 if poor else 0
-    updated["usual_loss"] = usual if poor else usual + c.USUAL_RATE * (loss - usual)
+    updated["poor_windows"] = counters["poor_windows"] + 1 if is_poor else 0
+    updated["usual_loss"] = usual if is_poor else usual + c.USUAL_RATE * (loss - usual)
     patience = c.NUMBER_DRIFT_WINDOWS if state.card.is_numeric else c.DRIFT_WINDOWS
     if updated["poor_windows"][0] >= patience and _lasting_share(state) < c.DISTRUST:
         updated["usual_loss"] = 0.0
@@ -41,7 +41,7 @@ def reviewed(state: ScorecardState) -> ScorecardState:
 
 
 def _excuse_lost_terms(state: ScorecardState, most_terms: int) -> None:
-    """Forget the usual loss of a sound member that must give up terms, or that would seem drift."""
+    """Reset the usual loss of a sound member that must lose terms. A rise is then no drift."""
     counters = state.card.counters[0]
     loss = counters["loss_sum"] / (counters["loss_weight"] or 1)
     is_poor = counters["poor_windows"] or lasting.is_poor(loss, counters["usual_loss"] or loss)

@@ -58,10 +58,11 @@ def _n_wild(n_rows: int) -> int:
 
 
 def _tail(gaps: Floats) -> tuple[float, float]:
-    """Return how far rising gaps from the median go without the wildest few, and how far they may.
+    """Return how far one side's gaps from the median reach, and how far they may be believed.
 
-    A tail is heavy if it grows much from four times as many rows to those few. It will then go on
-    growing, and its largest values are no mistakes: they are much of the total.
+    The gaps rise, and the wildest few are left out. A tail is heavy if it grows much from four
+    times as many rows to those few. It will then go on growing, and its largest values are no
+    mistakes: they are much of the total.
     """
     n_rows, gaps = len(gaps), gaps[gaps > 0][::-1]
     n_wild = min(_n_wild(n_rows), max(len(gaps) // 4, 2))  # Rare amounts are not all wild.
@@ -121,10 +122,8 @@ def note_signs(state: ScorecardState) -> None:
 def take_units_from_sample(state: ScorecardState) -> None:
     """Take the units from the sample, for a card that is frozen before it has had a search."""
     summary = summarise(state.sample.targets[: sample.size(state)])
-    state.card.counters[["centre", "spread"]] = (
-        summary.centre,
-        summary.spread or abs(summary.low) or 1.0,
-    )
+    state.card.counters["centre"] = summary.centre
+    state.card.counters["spread"] = summary.spread or abs(summary.low) or 1.0
     state.card.filters.weights[:] = 0.0
     _set_fence(state.card, summary)
 
@@ -179,10 +178,9 @@ def calibrate_intervals(state: ScorecardState) -> None:
     """Fit the usual size of errors, and the quantiles of errors relative to that."""
     card, counters = state.card, state.card.counters[0]
     # While a card is young, its early errors say little about its next ones.
-    count = max(int(counters["rows"]) // 2, c.FIRST_SEARCH - 1)
-    scores, errors = _latest_errors(
-        card, min(count, c.WINDOW if counters["horizon"] else c.WINDOW // 2)
-    )
+    count = max(card.n_rows // 2, c.FIRST_SEARCH - 1)
+    count = min(count, c.WINDOW if counters["horizon"] else c.WINDOW // 2)
+    scores, errors = _latest_errors(card, count)
     sizes = np.minimum(abs(errors), np.sort(abs(errors))[int(_WILD * (len(errors) - 1))])
     gaps, least = scores - scores.mean(), max(c.LEAST_WIDTH * sizes.mean(), 1e-12)
     slope = (gaps * sizes).mean() / max((gaps**2).mean(), 1e-3)

@@ -31,7 +31,7 @@ class DescribedRows(NamedTuple):
     @classmethod
     def sampled(cls, state: ScorecardState) -> "DescribedRows":
         """Take rows from the sample of the whole past."""
-        held, n_learned = sample.of_past(state, _MOST_ROWS)
+        held, n_learned = sample.rows_of_past(state, _MOST_ROWS)
         weights = held.weights / held.rates[held.labels]
         return cls(held.rows, weights / weights.sum(), n_learned)
 

@@ -64,7 +64,7 @@ def thinned(state: ScorecardState, n_rows: int) -> EncodedRows:
     return _picked(state.sample, places, rates)
 
 
-def of_past(state: ScorecardState, most_rows: int) -> tuple[EncodedRows, int]:
+def rows_of_past(state: ScorecardState, most_rows: int) -> tuple[EncodedRows, int]:
     """Return rows that stand for the past, and how many they stand for."""
     held, n_rows = thinned(state, most_rows), state.card.n_rows
     if not len(held.rows):

@@ -113,9 +113,8 @@ def curvature(probability: float, error: float) -> float:
 def standardised(card: CardArrays, target: float) -> float:
     """Return a numeric target in the card's units."""
     counters = card.counters[0]
-    return float(
-        min(max((target - counters["centre"]) / counters["spread"], -c.FARTHEST), c.FARTHEST)
-    )
+    score = (target - counters["centre"]) / counters["spread"]
+    return float(min(max(score, -c.FARTHEST), c.FARTHEST))
 
 
 @inlined
