@@ -54,9 +54,8 @@ class _DrawnRows(NamedTuple):
         rows = np.flatnonzero(self.draws < np.append(limits, 0)[self.classes])
         if len(rows) == len(self.draws):
             return self
-        return _DrawnRows(
-            self.block.take(rows), self.places[rows], self.classes[rows], self.draws[rows]
-        )
+        block = self.block.take(rows)
+        return _DrawnRows(block, self.places[rows], self.classes[rows], self.draws[rows])
 
 
 class Sampler:

@@ -11,7 +11,7 @@ from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, display_order
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
-from streamrules.rules.card.ranges import ANY_OTHER
+from streamrules.rules.population import ANY_OTHER
 
 _LEVELS = np.sort([*np.arange(1, c.QUANTILES) / c.QUANTILES, *c.TAILS])
 _SHORT = 3

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
-from streamrules.rules.card.ranges import NAMES_PER_LINE
+from streamrules.rules.card.layout import NAMES_PER_LINE
 
 _MOST_NAMED = 120
 _RIDGES = np.geomspace(0.25, 1e5, 60)

@@ -16,7 +16,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
-from streamrules.rules.card.ranges import ANY_OTHER
+from streamrules.rules.population import ANY_OTHER
 from streamrules.streams.sampling import Sample
 from streamrules.streams.targets import numbers_of
 

@@ -16,7 +16,7 @@ from streamrules.learners.page.points import PooledRows, Units, recent_base
 from streamrules.learners.page.rows import TrainingRows
 from streamrules.learners.page.search import Draft, fitted_together
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet
-from streamrules.rules.card.ranges import NAMES_PER_LINE, bounds
+from streamrules.rules.card.layout import NAMES_PER_LINE, bounds
 from streamrules.rules.population import population_of
 from streamrules.rules.scoring import Columns
 from streamrules.streams.sampling import Sample

@@ -17,8 +17,7 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import editing, sample
 from streamrules.learners.scorecard.arrays import TERM, CardArrays, ScorecardState, TermSlots
 from streamrules.rules import Condition, Operator
-from streamrules.rules.checking import check_condition
-from streamrules.rules.conditions import BOUNDS
+from streamrules.rules.rule import BOUNDS, check_condition
 
 Pinned = list[list[Condition]]
 _LOWER = (Operator.ABOVE, Operator.AT_LEAST)

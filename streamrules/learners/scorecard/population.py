@@ -10,7 +10,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.arrays import ScorecardState
 from streamrules.rules import Population, Spread
-from streamrules.rules.spreads import DECIMALS, spread_of
+from streamrules.rules.population import DECIMALS, spread_of
 
 _MOST_ROWS = 20_000
 
