@@ -29,8 +29,7 @@ from streamrules.learners.scorecard import (
 )
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, ScorecardState
-from streamrules.learners.scorecard.describing import CardText
-from streamrules.learners.scorecard.population import DescribedRows, summed_up
+from streamrules.learners.scorecard.describing import CardText, DescribedRows, summed_up
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
