@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Categorical, widened
+from streamrules.data.block import Block, widened
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, enlarged
 
@@ -37,8 +37,10 @@ class Sample:
 
     @functools.cached_property
     def classes(self) -> Ints:
-        """Each row's class, numbered as they first appear. They are all 0 for a numeric target."""
-        return _class_codes(self.block.labels, None if self.numeric else Meanings())
+        """Each row's class, as a number. They are all 0 for a numeric target."""
+        labels = self.block.labels
+        codes = [0] * len(labels.values) if self.numeric else map(Meanings().add, labels.values)
+        return labels.mapped(list(codes), -1, np.int64)
 
 
 class _DrawnRows(NamedTuple):
@@ -85,7 +87,11 @@ class Sampler:
             self.most_rows = min(self.most_rows, self._most_cells // max(len(block.columns), 1))
         self._period = widened(self._period, block.events)
 
-        classes = _class_codes(block.labels, None if self._numeric else self.classes)
+        labels, classes = block.labels, np.minimum(block.labels.codes, 0)
+        if not self._numeric:
+            for _, label in labels.first_rows():
+                self.classes.add(label)
+            classes = labels.mapped([self.classes.get(y, -1) for y in labels.values], -1, np.int64)
         shape = (max(len(self.classes), 1),)
         self._limits = enlarged(self._limits, shape, 1.0)
         self._seen = enlarged(self._seen, shape) + np.bincount(classes + 1, None, shape[0] + 1)[1:]
@@ -134,12 +140,3 @@ def class_quota(counts: Ints, most_rows: int) -> int:
     rising = np.sort(counts)
     left_over = most_rows - (rising.cumsum() - rising)  # If all rarer classes are kept whole.
     return int((left_over // np.arange(len(counts), 0, -1)).max())
-
-
-def _class_codes(labels: Categorical, classes: Meanings | None) -> Ints:
-    """Number each row's class, adding new ones to `classes`. Without those, every label is 0."""
-    if classes is None:
-        return np.minimum(labels.codes, 0)
-    for _, label in labels.first_rows():
-        classes.add(label)
-    return labels.mapped([classes.get(label, -1) for label in labels.values], -1, np.int64)
