@@ -179,5 +179,5 @@ def tell_horizon(model: Any, horizon: int) -> None:
 
 def uses_horizon(model: Any) -> bool:
     """Tell whether some part of a model makes use of the horizon."""
-    users = (type(part) for part in parts(model) if not hasattr(part, "_relayed_horizon"))
+    users = (type(part) for part in parts(model) if not getattr(part, "only_relays_horizon", False))
     return any(offers(kind, ExpectsDelay) for kind in users)
