@@ -7,7 +7,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -48,7 +47,6 @@ class Schedule:
         numeric: bool = False,
         handover: Handover | None = None,
     ) -> None:
-        self.delay, self.rows = timing.delay, timing.rows  # OLD
         self.timing, self._label_share, self._seed = timing, label_share, seed
         self._handover = handover
         self._room = handover.room if handover else WaitingRoom()
@@ -355,7 +353,3 @@ def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
                 f"unit, as in {option('time_format', 's')} or {option('time_format', 'excel')}"
             )
         yield rows
-
-
-def due_times(events: Events | None, delay: int | timedelta) -> Any:  # OLD
-    return Timing(delay).due_times(events)  # OLD

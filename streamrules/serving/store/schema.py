@@ -48,8 +48,6 @@ class Terms:
         """When outcomes count."""
         return self.recipe.timing.by_clock()
 
-    assumes = property(lambda self: self.timing.assumes_label)  # OLD
-
     def due(self, time: float, label_time: float | None) -> float | None:
         """Return a row's column `due`, which is None while its outcome must first come."""
         if label_time is None and not self.timing.assumes_label:

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from streamrules.logs.room import Handover
-
-__all__ = ["Handover"]
