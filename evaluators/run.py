@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators.chunks import join, show_ahead
 from evaluators.findings.checks import Checks, warning_findings
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.progress import progress_bar
-from evaluators.recipes import RowSupply
 from evaluators.results import setting
 from evaluators.results.comparison import Comparison
 from evaluators.results.evaluation import REGRESSION_MEASURES, RegressionResult, Result
@@ -21,6 +19,7 @@ from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
+from evaluators.supply import RowSupply, join, show_ahead
 from evaluators.windows import Windows
 from streamrules import arguments, plugins
 from streamrules.data.block import Block, Chunk

@@ -12,18 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import (
-    cards,
-    catalogue,
-    experiment,
-    live,
-    predict,
-    records,
-    rules,
-    run,
-    serve,
-    tables,
-)
+from streamrules.cli import cards, catalogue, experiment, live, records, rules, serve, streams
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
@@ -33,17 +22,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("fit")(cards.fit)
 app.command("validate")(cards.validate)
-app.command("run")(run.run)
+app.command("run")(streams.run)
 app.command("freeze")(cards.freeze)
 app.command("rules")(rules.rules)
-app.command("predict")(predict.predict)
-app.command("features")(tables.features)
+app.command("predict")(cards.predict)
+app.command("features")(streams.features)
 app.command("live")(live.live)
 app.command("serve")(serve.serve)
 app.command("why")(records.why)
 app.command("backup")(records.backup)
 app.command("token")(records.token)
-app.command("generate")(tables.generate)
+app.command("generate")(streams.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)
 

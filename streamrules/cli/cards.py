@@ -1,6 +1,8 @@
-"""`streamrules fit`, `validate` and `freeze`: the commands that make a card, or measure one."""
+"""`streamrules fit`, `validate`, `freeze` and `predict`: making, measuring and using a card."""
 
+import contextlib
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from streamrules import arguments
-from streamrules.cli import options, reading
+from streamrules.cli import options
 from streamrules.errors import InputError, listing
+from streamrules.files import replacing
 
 if TYPE_CHECKING:
     from evaluators.validation.result import Validation
@@ -36,7 +39,7 @@ _Scale = Annotated[
 ]
 
 
-@reading.flags(reading.FOR_A_LOG)
+@options.flags(options.FOR_A_LOG)
 def fit(
     context: typer.Context,
     source: options.Source,
@@ -77,14 +80,14 @@ def fit(
     from streamrules.streams.settled import start_of_last
     from streamrules.streams.stream import is_replayable, kept_if_small
 
-    inputs = (source, like, costs, against, *reading.companions(context))
+    inputs = (source, like, costs, against, *options.companions(context))
     options.check_outputs(output, report, inputs=inputs)
     if holdout is not None and until is not None:
         raise InputError("--holdout and --until both say which rows to keep back; give one")
     share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
     points_scale = _parse_scale(scale or "")
     directions = _directions(rising or [], falling or [])
-    given = reading.given(context)
+    given = options.given(context)
     signed = fitting.checked_like(like) if like else None
     opened = open_stream(source, given, NOTHING if signed is None else Expected.by_rules(signed))
     if capacity is not None:
@@ -114,7 +117,7 @@ def fit(
     _show(validation, report, as_json)
 
 
-@reading.flags(reading.FOR_A_LOG)
+@options.flags(options.FOR_A_LOG)
 def validate(
     context: typer.Context,
     card: options.ModelOrCard,
@@ -140,9 +143,9 @@ def validate(
     from streamrules.cli.sources import open_stream
     from streamrules.readers.expected import Expected
 
-    inputs = (card, source, costs, against, *reading.companions(context))
+    inputs = (card, source, costs, against, *options.companions(context))
     options.check_outputs(report, inputs=inputs)
-    given = reading.given(context)
+    given = options.given(context)
     rules = open_card(card)[0]
     validation = evaluators.validate(
         card,
@@ -207,7 +210,46 @@ def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
-def _show(validation: "Validation", report: Path | None, as_json: bool) -> None:
+def _show(validation: Validation, report: Path | None, as_json: bool) -> None:
     if report:
         validation.report(report)
     print(json.dumps(validation.to_dict()) if as_json else validation)
+
+
+@options.flags(options.FOR_SCORING)
+def predict(
+    context: typer.Context,
+    model: options.ModelOrCard,
+    file: Annotated[Path, typer.Argument(help="The rows to score; - for standard input.")],
+    explain: Annotated[bool, typer.Option("--explain", help="Add the rules that apply.")] = False,
+    reasons: Annotated[
+        int, typer.Option(metavar="N", help="Add the N features that cost a row the most points.")
+    ] = 0,
+    costs: options.Costs = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")
+    ] = None,
+    **_: Any,
+) -> None:
+    """Write a file's rows as CSV, with a prediction and probabilities added."""
+    from streamrules.cli.scoring import Scoring
+    from streamrules.data.tables import frame_from
+    from streamrules.readers.reading import read_for_scoring
+    from streamrules.rules.export.spreadsheet import to_csv
+
+    options.check_outputs(output, inputs=(model, file, costs, *options.companions(context)))
+    options.check_plain_csv(output)
+    given = options.given(context)
+    scoring = Scoring(model, costs, given, explain, arguments.whole("--reasons", reasons))
+    chunks = read_for_scoring(file, given, scoring.expected, scoring.history)
+    with contextlib.ExitStack() as stack:
+        out = sys.stdout.buffer
+        if output:
+            out = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
+        for number, (original, features) in enumerate(chunks):
+            frame = frame_from(original)
+            for name, values in scoring.columns(features).items():
+                while name in frame:  # The user's own column of that name stays.
+                    name += "_"
+                frame[name] = values
+            out.write(to_csv(frame, header=number == 0).encode())

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import streamrules
-from streamrules import arguments
-from streamrules.cli.options import DEFAULT_LEARNER
-from streamrules.cli.reading import length
+from streamrules import arguments, plugins
+from streamrules.base import inspection, modelfile
+from streamrules.base.modelfile import is_card as is_card
+from streamrules.cli.options import length
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import Costs, RuleSet
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
     from streamrules.readers.options import Layout
 
 # Learners are named through `streamrules`, which imports them on first use: a card needs none.
+DEFAULT_LEARNER = "scorecard"
+
+
+def new_learner(spec: str, task: str | None) -> Any:
+    """Build the learner that a spec names, or its counterpart for this task."""
+    return plugins.build("learner", plugins.for_task(plugins.Spec.parse(spec), task))
 
 
 def bare(model: Any) -> Any:
@@ -40,11 +47,10 @@ def with_costs(
     """Give a model the costs in a file, in place of any that it has. `labels` are some to come."""
     if path is None:
         return model
-    from streamrules.base.inspection import classes_of
     from streamrules.readers.costs import read_costs
 
     learner = bare(model)
-    as_text = any(isinstance(label, str) for label in (*classes_of(learner), *labels))
+    as_text = any(isinstance(label, str) for label in (*inspection.classes_of(learner), *labels))
     return streamrules.CostSensitive(learner, read_costs(path, as_text, locale))
 
 
@@ -52,8 +58,6 @@ def open_model(
     path: Path, costs: Path | None = None, locale: Layout | None = None
 ) -> tuple[Any, dict[str, Any]]:
     """Return the model in a file, and what the file keeps beside it."""
-    from streamrules.base import modelfile
-
     if is_card(path):
         raise InputError(f"{path} is a card, which no longer learns; this needs a model file")
     model, extra = modelfile.read(path)
@@ -65,17 +69,13 @@ def open_or_start(
     path: Path, spec: str | None, task: str | None, costs: Path | None
 ) -> tuple[Any, dict[str, Any]]:
     """Return a model to serve, new if there is no file, and what a service kept beside it."""
-    from streamrules import plugins
-    from streamrules.base import modelfile
     from streamrules.streams import targets
 
     if task is not None:
         arguments.one_of("--task", task, *targets.TASKS)
     model, extra = open_model(path, costs) if path.exists() else (None, {})
     model_task = task if model is None else targets.task_of_learner(model)
-    fresh = plugins.build(
-        "learner", plugins.for_task(plugins.Spec.parse(spec or DEFAULT_LEARNER), model_task)
-    )
+    fresh = new_learner(spec or DEFAULT_LEARNER, model_task)
     if model is None:
         check_rule_learner(fresh, spec)
         model = with_costs(fresh, costs)
@@ -93,13 +93,6 @@ def timing(delay: str | None, otherwise: str | None) -> Recipe:
             f"--delay goes by the clock here, so give a unit, as in {delay}s or {delay}d"
         )
     return Recipe(delay=delay, otherwise=otherwise)
-
-
-def is_card(path: Path) -> bool:
-    """Tell a card as JSON from a model file."""
-    from streamrules.base import modelfile
-
-    return modelfile.is_card(path)
 
 
 def open_card(path: Path, costs: Path | None = None, locale: Layout | None = None) -> RuleSet:

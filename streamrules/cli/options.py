@@ -1,13 +1,18 @@
-"""Options that several commands share, and the checks of their outputs."""
+"""What the commands share: common options, the flags of `read`, and the checks of outputs."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from streamrules.errors import InputError
 
-DEFAULT_LEARNER = "scorecard"
+if TYPE_CHECKING:
+    from streamrules.readers.options import ReadOptions
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 Task = Annotated[
     str | None,
@@ -56,3 +61,97 @@ def check_plain_csv(path: Path | None) -> None:
     """Refuse a name that promises another format."""
     if path and path.suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"cannot write {path.name}: this output is plain CSV, so name it .csv")
+
+
+def length(text: object) -> object:
+    """Read a whole number as rows, and leave anything else to be checked as a duration."""
+    try:
+        return int(str(text))
+    except ValueError:
+        return text
+
+
+def _flag(kind: Any, metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
+    """Return the annotation by which Typer knows a flag."""
+    if kind in (_TEXTS, _NUMBERS):
+        about += " Repeatable."
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about, **settings)]
+
+
+_TEXT = str | None
+_TEXTS = list[str] | None
+_NUMBERS = list[int] | None
+_FLAGS = {
+    "target": _flag(_TEXT, "COLUMN", "The column to predict; by default the last."),
+    "task": Task,
+    "positive": Positive,
+    "drop": _flag(_TEXTS, "COLUMN", "Leave a column out."),
+    "weight": _flag(_TEXT, "COLUMN", "A column of row weights."),
+    "nominal": _flag(_TEXTS, "COLUMN", "A column of codes, kept as text."),
+    "id": _flag(_TEXT, "COLUMN", "Names each row in the outputs."),
+    "time": _flag(_TEXT, "COLUMN", "When each row was asked."),
+    "label_time": _flag(_TEXT, "COLUMN", "When its label became known."),
+    "delay": _flag(Any, "N|12h", "Labels arrive this late.", parser=length),
+    "otherwise": Otherwise,
+    "calendar": _flag(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
+    "history": _flag(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
+    "outcomes": _flag(Path | None, "FILE", "The outcomes, by id, if they are kept apart."),
+    "past": _flag(Path | None, "FILE", "Earlier rows, which count only towards the history."),
+    "sort": _flag(bool, None, "Put the rows in order of time.", "--sort"),
+    "shuffle": _flag(bool, None, "Put the rows in a random order.", "--shuffle"),
+    "drifts": _flag(_NUMBERS, "ROW", "Where the file is known to drift."),
+    "missing": _flag(_TEXTS, "TEXT", "A spelling of a missing value."),
+    "time_format": _flag(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, s, d or excel."),
+    "format": _flag(_TEXT, "NAME", "The file's format, if its name does not tell."),
+    "separator": _flag(_TEXT, "CHAR", "Between cells; by default found in the header."),
+    "decimal": _flag(str, "CHAR", "The decimal mark."),
+    "thousands": _flag(_TEXT, "CHAR", "The thousands separator."),
+    "encoding": _flag(str, "NAME", "The file's text encoding."),
+    "skip": _flag(int, "N", "Pass over the first N lines."),
+    "skip_lines": _flag(_NUMBERS, "N", "Pass over line N."),
+    "header": _flag(
+        bool | None, None, "Whether the first row holds names.", "--header/--no-header"
+    ),
+    "sheet": _flag(_TEXT, "NAME", "The sheet of an Excel file."),
+}
+_DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
+ALL = tuple(_FLAGS)
+FOR_SCORING = ("positive", "outcomes", "past", "sort", *ALL[ALL.index("missing") :])
+FOR_A_LOG = tuple(name for name in ALL if name not in ("shuffle", "drifts"))
+
+
+def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
+    """Give these flags to a command, whose signature ends with `**_` to take them."""
+
+    def with_flags(command: _Command) -> _Command:
+        signature = inspect.signature(command, eval_str=True)
+        parameters = list(signature.parameters.values())[:-1]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters += [
+            inspect.Parameter(name, kind, default=_DEFAULTS.get(name), annotation=_FLAGS[name])
+            for name in names
+        ]
+        vars(command)["__signature__"] = signature.replace(parameters=parameters)
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return with_flags
+
+
+def companions(context: typer.Context) -> tuple[Path | None, ...]:
+    """Return the further files that are read, which no output may overwrite."""
+    return context.params.get("outcomes"), context.params.get("past")
+
+
+def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions":
+    """Gather whichever options for reading a source the command has."""
+    from streamrules.readers.options import ReadOptions
+
+    values = {name: context.params.get(name, ()) for name in names}
+    keywords = {name: value for name, value in values.items() if value not in ((), [])}
+    if keywords.get("shuffle"):  # --seed has other uses, which need no file.
+        keywords["seed"] = context.params["seed"]
+    delay_source = context.get_parameter_source("delay")
+    if keywords.get("delay") == 0 and delay_source and delay_source.name == "COMMANDLINE":
+        keywords["delay"] = "0s"  # A plain 0 would mean that it was not given.
+    return ReadOptions.from_keywords(**keywords)

@@ -1,11 +1,13 @@
-"""A source as the command line names it: a file, a generator, or a River data set."""
+"""A source as the command line names it (a file, a generator or a River data set), opened."""
 
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments, plugins
+from streamrules.base import inspection, modelfile
+from streamrules.cli import models
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
 from streamrules.plugins.finding import elsewhere
@@ -15,6 +17,10 @@ from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.streams.stream import Held, Stream, blocks_of, is_endless
+from streamrules.streams.targets import REGRESSION, task_of_learner, task_of_stream
+
+if TYPE_CHECKING:
+    from streamrules.cli.chain import Chain
 
 
 def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
@@ -47,3 +53,37 @@ def open_stream(
         stream = Held(blocks_of(itertools.islice(source, limit)))
     stream.recipe = settle(given.recipe, stream.recipe, quietly=True)
     return stream
+
+
+def open_with_learners(
+    text: str, given: ReadOptions, specs: list[str], chain: "Chain | None", costs: Path | None
+) -> tuple[dict[str, Any], Iterable[Any]]:
+    """Return a run's learners by name, and its stream. Either may settle the other's task."""
+    resumed = chain.model if chain else None
+    if chain and resumed is not None:
+        learners = {type(models.bare(resumed)).__name__.lower(): resumed}
+        stream = open_source(text, given, chain.expected())
+    else:
+        learners = _new_learners(specs, given.recipe.task, saving=chain is not None)
+        numeric = REGRESSION in map(task_of_learner, learners.values())
+        stream = open_source(text, given, Expected(task=REGRESSION if numeric else None))
+        if task_of_stream(stream) == REGRESSION:
+            learners = _new_learners(specs, REGRESSION, saving=chain is not None)
+    if given.past and not (given.recipe.history or inspection.recipe_of(resumed).history):
+        raise InputError("--past counts only towards a history; name its key with --history")
+    labels = stream.leading_labels if isinstance(stream, TableStream) else ()
+    for name, model in learners.items():
+        learners[name] = models.with_costs(model, costs, labels, given.layout)
+    return learners, stream
+
+
+def _new_learners(specs: list[str], task: str | None, saving: bool) -> dict[str, Any]:
+    specs = specs or [models.DEFAULT_LEARNER]
+    if len(set(specs)) < len(specs):
+        raise InputError(f"the learner {max(specs, key=specs.count)!r} is named twice")
+    learners = {spec: models.new_learner(spec, task) for spec in specs}
+    if saving:
+        if len(specs) > 1:
+            raise InputError("--save needs a single --learner")
+        modelfile.check_savable(learners[specs[0]])
+    return learners

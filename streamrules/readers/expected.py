@@ -1,15 +1,19 @@
-"""What a model that has already learned expects of a source."""
+"""Settling how a table is read, from the given options, its header and what a model expects."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamrules.base.inspection import innermost, recipe_of
 from streamrules.data.meaning import is_gap
 from streamrules.data.values import FeatureName, Label, Row
+from streamrules.errors import InputError, option, unknown, warn
 from streamrules.logs.calendars import calendar_names
-from streamrules.logs.recipe import NO_RECIPE, Recipe
-from streamrules.readers.table import Kind
+from streamrules.logs.history import history_names
+from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
+from streamrules.readers.options import ReadOptions
+from streamrules.readers.table import Kind, Table
 from streamrules.rules import RuleSet, Total
 from streamrules.streams.targets import REGRESSION
 
@@ -105,3 +109,170 @@ class Expected(NamedTuple):
 
 
 NOTHING = Expected()
+
+
+def for_table(
+    table: Table, given: ReadOptions, expected: Expected, joined: Sequence[FeatureName]
+) -> ReadOptions:
+    """Return the options by which a table is read, in which every column has its role.
+
+    `joined` are the columns that a table of outcomes adds, the target first.
+    """
+    options = with_remembered(given, expected.recipe, [*table.names, *joined])
+    _check_keys(table, options.recipe, expected.recipe)
+    check_roles(options)
+    options = options.with_recipe(
+        target=joined[0] if joined else _target(table, options, expected),
+        calendar=tuple(dict.fromkeys([*options.recipe.calendar, *expected.dates_in(table.names)])),
+        drop=tuple(name for name in options.recipe.drop if name not in expected.keep),
+    )
+    _check_columns(table, options, given.recipe, joined)
+    return options
+
+
+def with_remembered(
+    given: ReadOptions, remembered: Recipe, columns: Collection[FeatureName] | None = None
+) -> ReadOptions:
+    """Take the options that are not given from a model's recipe, as far as they can be used.
+
+    With a source's `columns`, those that it lacks are done without.
+    """
+    if not remembered:
+        return given
+    recipe = settle(remembered, given.recipe, quietly=True)
+    stated = given.recipe.to_dict()
+    taken = {name: value for name, value in recipe.to_dict().items() if name not in stated}
+    if columns is not None:
+        _forget_absent(taken, columns, has_labels=recipe.target in columns)
+
+    # A time that cannot be used loses its role, but must not become a feature.
+    unusable = []
+    has_time = taken.get("time", recipe.time) is not None
+    if has_time and "time" in taken and given.shuffle and not taken.get("history"):
+        unusable.append("time")
+        has_time = False
+    if not has_time and taken.get("label_time") is not None:
+        unusable.append("label_time")
+    drop = [*taken.get("drop", recipe.drop), *(taken[role] for role in unusable)]
+    taken |= dict.fromkeys(unusable) | {"drop": list(dict.fromkeys(drop))}
+    return replace(given, recipe=recipe).with_recipe(**taken)
+
+
+def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOptions:
+    """Name each column as the source does, where only the case differs and only one fits."""
+
+    def spelled(name: FeatureName) -> FeatureName:
+        if not isinstance(name, str) or name in columns:
+            return name
+        alike = [column for column in columns if str(column).casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+
+    roles = {role: spelled(getattr(options.recipe, role)) for role in ROLES}
+    lists = {name: list(map(spelled, getattr(options.recipe, name))) for name in LISTS}
+    return options.with_recipe(**roles, **lists)
+
+
+def check_roles(options: ReadOptions) -> None:
+    """Refuse options that do not go together, once a model's recipe has filled the gaps."""
+    recipe = options.recipe
+    for key in recipe.history:
+        if key in (recipe.target, recipe.time, recipe.label_time, recipe.weight):
+            raise InputError(f"{option('history')} takes a key, such as a customer, not {key!r}")
+    need_time = {
+        "sort": options.sort,
+        "label_time": recipe.label_time is not None,
+        "history": recipe.history,
+    }
+    for name, is_given in need_time.items():
+        if is_given and recipe.time is None:
+            raise InputError(
+                f"{option(name)} needs {option('time')}, the column of each row's time"
+            )
+    if recipe.label_time in recipe.calendar and recipe.label_time != recipe.time:
+        raise InputError(
+            f"{option('calendar')} cannot name the label time {recipe.label_time!r}, which is "
+            "not known when a row is asked, and would give its label away"
+        )
+    if options.shuffle and recipe.time is not None:
+        raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
+
+
+def _forget_absent(
+    taken: dict[str, Any], columns: Collection[FeatureName], has_labels: bool
+) -> None:
+    """Take the columns that a source lacks out of the remembered options."""
+    for name in taken.keys() & {"nominal", "drop"}:
+        taken[name] = [column for column in taken[name] if column in columns]
+    for role in ROLES:
+        # Rows without outcomes need no label times, but those of other files still count.
+        if role in taken and taken[role] not in columns and (role != "label_time" or has_labels):
+            was = option(role, taken[role])
+            warn(f"the model was trained with {was}, but this source has no such column")
+            taken[role] = None
+
+
+def _target(table: Table, options: ReadOptions, expected: Expected) -> FeatureName:
+    """Return the target. It is no column of the table if only the past or the model knows it."""
+    recipe = options.recipe
+    if recipe.target is not None:
+        if options.past is None:
+            _check_present(table, "target column", [recipe.target])
+        return recipe.target
+    aside = [*options.log_columns.values(), *recipe.calendar]
+    target: FeatureName = table.default_target
+    if target in aside:
+        target = next((name for name in reversed(table.names) if name not in aside), target)
+    has_another_use = target in {*expected.features_in(table.names), *aside, *recipe.drop}
+    if has_another_use and expected.recipe.target is not None:
+        return expected.recipe.target
+    return target
+
+
+def _check_keys(table: Table, recipe: Recipe, remembered: Recipe) -> None:
+    """Refuse a missing key, unless it is remembered and the table brings features made of it."""
+    if recipe.history != remembered.history:
+        _check_present(table, "history key", recipe.history)
+    for key in recipe.history:
+        if {key, *history_names(key)}.isdisjoint(table.names):
+            raise InputError(f"the history needs the missing column {key!r}")
+
+
+def _check_columns(
+    table: Table, options: ReadOptions, given: Recipe, joined: Sequence[FeatureName]
+) -> None:
+    """Refuse an option that names no column, or a column that has two roles."""
+    recipe = options.recipe
+    if not table.names:
+        raise InputError("there are no columns")
+    if recipe.target is None:
+        raise InputError(
+            "no column is clearly the last, as in a folder with partitions; name the target "
+            f"with {option('target')}"
+        )
+    _check_present(table, "weight", [] if recipe.weight is None else [recipe.weight])
+    dropped = [name for name in recipe.drop if name not in recipe.counted]
+    _check_present(table, "column to drop", dropped)
+    if recipe.target in (*dropped, recipe.weight):
+        raise InputError(
+            f"{recipe.target!r} is the target, so it cannot also be dropped or be the weight; "
+            f"name another with {option('target')}"
+        )
+    _check_present(table, "nominal column", recipe.nominal)
+
+    elsewhere = {*joined} if recipe.target in table.names else {*joined, recipe.label_time}
+    elsewhere -= {*table.names}
+    aside = [(role, name) for role, name in options.log_columns.items() if name not in elsewhere]
+    dates = [name for name in recipe.calendar if name in table.names or name in given.calendar]
+    for role, name in (*aside, *(("calendar", name) for name in dates)):
+        _check_present(table, f"{role} column", [name])
+        if name in (recipe.target, recipe.weight):
+            raise InputError(
+                f"{name!r} is the target or the weight, so it cannot also be the {role}; "
+                f"name another with {option('target')}"
+            )
+
+
+def _check_present(table: Table, what: str, names: Iterable[FeatureName]) -> None:
+    for name in names:
+        if name not in table.names:
+            raise unknown(what, name, table.names)

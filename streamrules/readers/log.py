@@ -1,23 +1,304 @@
 """Reading a log's ids, times, keys and outcomes, and its past; and putting its rows in order."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Categorical, Events, as_categorical, join_columns
+from streamrules.data.meaning import as_key, meaning
 from streamrules.data.times import TimeScale
-from streamrules.errors import InputError, lacking, option, warn
+from streamrules.data.values import FeatureName
+from streamrules.errors import InputError, lacking, listing, option, unknown, warn
+from streamrules.jit.arrays import Ints
 from streamrules.logs.recipe import Recipe
+from streamrules.logs.times import TimeReader
+from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.kinds import ColumnReader, Place
-from streamrules.readers.columns.roles import EventReader, TargetColumn, placed_chunks
-from streamrules.readers.expected import Expected
-from streamrules.readers.options import ReadOptions
-from streamrules.readers.outcomes import OutcomeTable
-from streamrules.readers.sources import as_source, open_table
+from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
+from streamrules.readers.expected import Expected, spelled_as
+from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.sources import as_source, open_table, source_name
 from streamrules.readers.table import Kind, Table, TableChunk
+from streamrules.streams.targets import REGRESSION, look_measured
+
+
+def placed_chunks(
+    table: Table, numeric: Collection[FeatureName] = ()
+) -> Iterator[tuple[TableChunk, Place]]:
+    """Yield each chunk of a table, with where its rows stand in the source."""
+    n_rows = 0
+    for chunk in table.chunks(numeric):
+        yield chunk, Place(table.unit, chunk.lines, at_start=n_rows == 0)
+        n_rows += len(chunk.lines)
+
+
+class TargetColumn:
+    """Reads the target, as classes or as numbers. If the table lacks it, no row has a label.
+
+    `task` is None until it is stated, or the leading rows show that the target is a number.
+    """
+
+    def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+        recipe = options.recipe
+        self.task = recipe.task or expected.task
+        self._name = name = recipe.target
+        self._table = table
+        self._cells = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        known_kind = expected.kinds.get(name, table.declared.get(name))
+        self._are_codes = name in recipe.nominal or known_kind is Kind.CATEGORY
+        as_text = expected.text_labels or name in recipe.nominal
+        self._classes = LabelReader(name, Kind.CATEGORY if as_text else None, self._cells, table)
+        if not as_text and (values := table.declared_values.get(name)):
+            self._classes.kind = self._classes.infer_kind(Categorical.of(values), declared=True)
+
+    def read(self, chunk: TableChunk, place: Place) -> Categorical:
+        """Return the labels of a chunk."""
+        column = chunk.columns.get(self._name, no_labels(chunk))
+        if self.task != REGRESSION:
+            labels = self._classes.read(column, place)
+            if self.task or not place.at_start:
+                return labels
+            leading = [label for _, label in labels[:LEADING_ROWS].first_rows()]
+            if self._are_codes or not look_measured(leading):
+                checks.warn_of_measured_target(self._name, leading)
+                return labels
+            self.task = REGRESSION
+        reader = TargetReader(self._name, Kind.NUMBER, self._cells, self._table)
+        return as_categorical(reader.read(column, place))
+
+
+def no_labels(chunk: TableChunk) -> Categorical:
+    """Return a missing label for each row of a chunk."""
+    return Categorical(np.full(len(chunk.lines), -1), ())
+
+
+def time_reader(
+    name: FeatureName, table: Table, options: ReadOptions, cells: CellParser
+) -> TimeReader:
+    """Return the reader of a column of times. A pattern that the table declares comes first."""
+    pattern = table.time_formats.get(name, options.recipe.time_format)
+    return TimeReader(name, pattern, cells.missing, cells.number)
+
+
+class EventReader:
+    """Reads each row's id and times, and checks that they are in order."""
+
+    def __init__(self, table: Table, options: ReadOptions, cells: CellParser) -> None:
+        columns = {role: name for role, name in options.log_columns.items() if name in table.names}
+        self._id = columns.get("id")
+        self._time = time_reader(columns.get("time"), table, options, cells)
+        self._label_time = time_reader(columns.get("label_time"), table, options, cells)
+        self._will_be_sorted = options.sort
+        self._latest: float | None = None
+
+    @property
+    def scale(self) -> TimeScale | None:
+        """The scale of the times, once some have been read."""
+        return self._time.scale
+
+    def read(self, chunk: TableChunk, place: Place) -> Events | None:
+        """Return the events of a chunk, or None if the table has neither ids nor times."""
+        fields: dict[str, Any] = {}
+        if self._id is not None:
+            fields["ids"] = _as_given(chunk.series(self._id))
+        if self._time.name is not None:
+            column = chunk.series(self._time.name)
+            times = self._times(column, place)
+            fields |= {"times": times, "time_cells": _as_given(column), "scale": self._time.scale}
+        if self._label_time.name is not None:
+            fields["label_times"] = self._label_times(chunk, times, place)
+        return Events(np.asarray(chunk.lines), place.unit, **fields) if fields else None
+
+    def _times(self, column: pd.Series, place: Place) -> NDArray[Any]:
+        times = self._time.read(column, place.of)
+        name, scale = self._time.name, self._time.scale
+        if times is None or scale is None or (gaps := times == scale.never).any():
+            row = 0 if times is None else int(gaps.argmax())
+            raise InputError(
+                f"{place.of(row)}, column {name!r}: the time is missing; fill it in, or leave the "
+                f"row out, as {option('skip_lines', [place.lines[row]])} does for a file's totals"
+            )
+        earlier = np.append(times[:1] if self._latest is None else self._latest, times[:-1])
+        if not self._will_be_sorted and (backwards := times < earlier).any():
+            row = int(backwards.argmax())
+            raise InputError(
+                f"{place.of(row)}, column {name!r}: {column.iloc[row]} is out of order, being "
+                f"earlier than the row before it; sort the rows, or say {option('sort', True)}"
+            )
+        self._latest = times[-1]
+        return times
+
+    def _label_times(self, chunk: TableChunk, times: NDArray[Any], place: Place) -> NDArray[Any]:
+        name, scale = self._label_time.name, self._time.scale
+        assert scale is not None
+        column = chunk.series(name)
+        if (label_times := self._label_time.read(column, place.of)) is None:
+            return np.full(len(times), scale.never)
+        label_scale = self._label_time.scale
+        if label_scale and label_scale != scale:
+            what = "a time zone" if label_scale.dates == scale.dates else "dates"
+            raise InputError(
+                f"{place.of(int((label_times != label_scale.never).argmax()))}: only one of "
+                f"{self._time.name!r} and {name!r} has {what}; write both in the same way"
+            )
+        if (early := label_times < times).any():
+            row = int(early.argmax())
+            asked = chunk.series(self._time.name).iloc[row]
+            raise InputError(
+                f"{place.of(row)}, column {name!r}: the outcome at {column.iloc[row]} is before "
+                f"its row at {asked}; mend or leave out the row, or check that {option('time')} "
+                f"and {option('label_time')} are not swapped"
+            )
+        return label_times
+
+
+def _as_given(column: pd.Series) -> NDArray[Any]:
+    """Return cells for the outputs. Whole numbers stay whole, even where a format made floats."""
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
+        return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
+    cells: NDArray[Any] = column.to_numpy(object)
+    return np.where(column.isna(), np.array(None), cells) if column.hasnans else cells
+
+
+class OutcomeTable:
+    """Each id's label and its time, all in memory. It notes which of them have found a row.
+
+    `columns` are those that it adds to a log: the target, and then the label time if it has that.
+    """
+
+    def __init__(self, options: ReadOptions, expected: Expected) -> None:
+        source = as_source(options.outcomes)
+        if options.recipe.id is None:
+            raise InputError(f"{option('outcomes')} are matched to rows by id; give {option('id')}")
+        self.name = source_name(source)
+        with open_table(source, options.for_companion(source)) as table:
+            options = spelled_as(options, table.names)
+            target = _outcome_column(table, options.recipe)
+            self.has_times = options.recipe.label_time in table.names
+            self.columns = [target, options.recipe.label_time] if self.has_times else [target]
+            self._read(table, options.with_recipe(target=target), expected)
+            self._merge_repeats()
+        self._matched = np.zeros(len(self._ids), np.bool_)
+
+    def joined(self, block: Block) -> Block:
+        """Give rows their outcomes. One that they have already must agree."""
+        events = block.events
+        assert events is not None and events.ids is not None
+        places = self._ids.get_indexer(pd.Index(list(map(as_key, events.ids)), dtype=object))
+        has_outcome = places >= 0
+        self._matched[places[has_outcome]] = True
+        codes = np.append(self._labels.codes, -1)[places]
+        outcomes = Categorical(codes, self._labels.values).compact()
+        _refuse_conflicts(events.ids, block.labels, outcomes)
+        both = as_categorical(join_columns([block.labels, outcomes]))
+        labels = both[np.arange(len(block)) + len(block) * has_outcome]
+        return replace(block, labels=labels, events=self._with_label_times(events, places))
+
+    def warn_of_strays(self) -> None:
+        """Warn of the outcomes that have found no row."""
+        if not len(self._ids):
+            warn(f"{self.name} holds no outcomes")
+        if strays := self._ids[~self._matched].tolist():
+            warn(
+                f"{len(strays):,} of the {len(self._ids):,} outcomes in {self.name} have no row "
+                f"here or waiting, and are not used; their ids include {listing(strays[:3])}"
+            )
+
+    def _with_label_times(self, events: Events, places: Ints) -> Events:
+        """Give each row the earlier of its label time and that of the outcome at its place."""
+        scale = events.scale
+        if not self.has_times or scale is None or events.times is None or events.ids is None:
+            return events
+        if self._scale and self._scale != scale:
+            raise InputError(f"the times of {self.name} {self._scale.unlike(scale)}")
+        never = np.full(len(places), scale.never)
+        times = np.append(self._times, never[:1])[places] if self._scale else never
+        if (early := times < events.times).any():
+            row = int(early.argmax())
+            raise InputError(
+                f"{self.name} has the outcome of id {events.ids[row]!r} at "
+                f"{scale.written(times[row])}, which is before its row at "
+                f"{scale.written(events.times[row])}"
+            )
+        in_log = never if events.label_times is None else events.label_times
+        return replace(events, label_times=np.minimum(in_log, times))
+
+    def _read(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+        recipe = options.recipe
+        table.verbatim += [recipe.id, *self.columns[1:]]
+        table.ignored = [name for name in table.names if name not in (recipe.id, *self.columns)]
+        target = TargetColumn(table, options, expected)
+        clock = time_reader(
+            recipe.label_time, table, options, CellParser(options.layout, recipe.missing)
+        )
+        ids: list[object] = []
+        labels = [Categorical(np.zeros(0, np.int64), ())]
+        times: list[NDArray[Any] | None] = [None]  # None stands for times that are all missing.
+        for chunk, place in placed_chunks(table):
+            chunk_labels = target.read(chunk, place)
+            rows = np.flatnonzero(chunk_labels.codes >= 0)
+            chunk_ids = list(map(as_key, chunk.series(recipe.id).iloc[rows].tolist()))
+            if None in chunk_ids:
+                raise InputError(f"{place.of(rows[chunk_ids.index(None)])}: an outcome has no id")
+            chunk_times = clock.read(chunk.series(clock.name), place.of) if self.has_times else None
+            ids += chunk_ids
+            labels.append(chunk_labels[rows])
+            times.append(None if chunk_times is None else chunk_times[rows])
+        self.task = target.task
+        self._scale = clock.scale
+        self._ids = pd.Index(ids, dtype=object)
+        self._labels = as_categorical(join_columns(labels))
+        never = clock.scale.never if clock.scale else 0
+        parts = zip(times, map(len, labels), strict=True)
+        self._times = np.concatenate(
+            [np.full(n, never) if part is None else part for part, n in parts]
+        )
+
+    def _merge_repeats(self) -> None:
+        """Keep each id's earliest outcome, if the others agree with it."""
+        order = self._times.argsort(kind="stable")
+        ids, labels = self._ids[order], self._labels[order]
+        first: Ints = np.flatnonzero(~ids.duplicated())
+        _refuse_conflicts(ids, labels[first[ids[first].get_indexer(ids)]], labels)
+        self._ids, self._labels, self._times = ids[first], labels[first], self._times[order][first]
+
+
+def _outcome_column(table: Table, recipe: Recipe) -> FeatureName:
+    """Return the target of a table of outcomes, which by default is its only other column."""
+    others = [name for name in table.names if name not in (recipe.id, recipe.label_time)]
+    if recipe.id not in table.names:
+        raise unknown("id column", recipe.id, table.names)
+    if recipe.target not in (None, *table.names):
+        raise unknown("target column", recipe.target, table.names)
+    if recipe.target is None and len(others) != 1:
+        raise InputError(
+            f"name the column of outcomes with {option('target')}; besides the id and the "
+            f"label time there is {listing(others) or 'none'}"
+        )
+    return others[0] if recipe.target is None else recipe.target
+
+
+def _refuse_conflicts(
+    ids: NDArray[Any] | pd.Index, first: Categorical, second: Categorical
+) -> None:
+    """Refuse a row that has a label in both columns, unless the two mean the same."""
+    classes: dict[object, int] = {}
+
+    def class_codes(labels: Categorical) -> Ints:
+        codes = [classes.setdefault(meaning(label), len(classes)) for label in labels.values]
+        return labels.mapped(codes, -1, np.int64)
+
+    one, other = class_codes(first), class_codes(second)
+    if (differ := (one != other) & (one >= 0) & (other >= 0)).any():
+        row = int(differ.argmax())
+        both = " and ".join(repr(labels.values[labels.codes[row]]) for labels in (first, second))
+        raise InputError(f"id {ids[row]!r} has two outcomes, {both}; keep only one")
+
 
 MAX_CELLS = 100_000_000
 """The most that are sorted or shuffled, which is done in memory."""

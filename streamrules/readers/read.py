@@ -20,11 +20,16 @@ from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.outcomes import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
-from streamrules.readers import settling
-from streamrules.readers.expected import NOTHING, Expected
-from streamrules.readers.log import read_past, reordered
+from streamrules.readers.expected import (
+    NOTHING,
+    Expected,
+    check_roles,
+    for_table,
+    spelled_as,
+    with_remembered,
+)
+from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
-from streamrules.readers.outcomes import OutcomeTable
 from streamrules.readers.reading import BlockReader
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
@@ -53,8 +58,8 @@ class TableStream(Stream):
         self.expected = expected
         self._once = is_read_once(source)
         self._header: list[FeatureName] | None = None
-        self._unsettled = settling.with_remembered(given, expected.recipe)
-        settling.check_roles(self._unsettled)
+        self._unsettled = with_remembered(given, expected.recipe)
+        check_roles(self._unsettled)
         with recording() as messages:
             has_outcomes = given.outcomes is not None
             self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
@@ -166,8 +171,8 @@ class TableStream(Stream):
         with open_table(self.source, self._unsettled) as table:
             if table.names != self._header:
                 joined = self.outcomes.columns if self.outcomes else []
-                self.given = settling.spelled_as(self.given, [*table.names, *joined])
-                self._settled = settling.for_table(table, self.given, self.expected, joined)
+                self.given = spelled_as(self.given, [*table.names, *joined])
+                self._settled = for_table(table, self.given, self.expected, joined)
                 self._header = list(table.names)
             self._reader = BlockReader(table, self._settled, self.expected, self.outcomes)
             yield from self._reader.blocks()
@@ -204,9 +209,9 @@ class TableStream(Stream):
         """Tell whether the rows are already read as they would be for a model with this recipe."""
         if not remembered or remembered == self.expected.recipe:
             return True
-        now = settling.with_remembered(self.given, self.expected.recipe).recipe.to_dict()
+        now = with_remembered(self.given, self.expected.recipe).recipe.to_dict()
         now |= {"target": self.target, "positive": self._options.recipe.positive}
-        wanted = settling.with_remembered(self.given, remembered).recipe.to_dict()
+        wanted = with_remembered(self.given, remembered).recipe.to_dict()
         left_to_evaluator = ("delay", "otherwise") if self._options.recipe.history else TIMING
         names = wanted.keys() & {*OPTIONS} - {*left_to_evaluator}
         return all(now.get(name) == wanted[name] for name in names)

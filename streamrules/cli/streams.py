@@ -1,0 +1,229 @@
+"""`streamrules run`, `features` and `generate`: the commands that work through a stream."""
+
+import itertools
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamrules import arguments, plugins
+from streamrules.cli import options
+from streamrules.errors import InputError, option, unknown
+from streamrules.files import replacing, sole_writer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evaluators.results.comparison import Comparison
+
+_LEADING_RULES = 10
+_PLOT_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
+_Output = Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")]
+
+
+@options.flags(options.ALL)
+def run(
+    context: typer.Context,
+    source: Annotated[
+        str, typer.Argument(help="A file, - for standard input, or a generator: sea:noise=0.1.")
+    ],
+    learner: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="A learner, such as idra:fading=0.7. Repeatable."),
+    ] = None,
+    window: Annotated[
+        Any,
+        typer.Option(
+            metavar="N|7d", parser=options.length, help="Rows or time per point of a curve."
+        ),
+    ] = 1000,
+    warmup: Annotated[int, typer.Option(metavar="N", help="Leading rows left unscored.")] = 0,
+    label_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")
+    ] = 1.0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --label-share and --shuffle.")] = 0,
+    limit: options.Limit = None,
+    as_json: options.Json = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plot the first measure.")
+    ] = None,
+    report: options.Report = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them as CSV.")
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the learner.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Go on from a saved one.")
+    ] = None,
+    continues: Annotated[
+        bool,
+        typer.Option("--continues", help="The log goes on: labels not yet due stay unlearned."),
+    ] = False,
+    costs: options.Costs = None,
+    **_: Any,
+) -> None:
+    """Test and train learners on a stream, then print their results and rules."""
+    from evaluators.run import compare
+    from streamrules.cli.sources import open_with_learners
+
+    inputs = (source, costs, *options.companions(context))
+    options.check_outputs(plot, report, predictions, inputs=(*inputs, resume, save))
+    options.check_outputs(save, inputs=inputs)
+    options.check_plain_csv(predictions)
+    if plot and plot.suffix.lower() not in _PLOT_FORMATS:
+        raise unknown("plot format", plot.suffix, _PLOT_FORMATS)
+    if resume and learner:
+        raise InputError("--resume brings its own learner; leave out --learner")
+    if save:
+        context.with_resource(sole_writer(save))
+    given = options.given(context)
+    chain = None
+    if resume or save or continues:
+        from streamrules.cli.chain import Chain
+
+        chain = Chain(resume, save, continues)
+
+    learners, stream = open_with_learners(source, given, learner or [], chain, costs)
+    writer = None
+    if predictions:  # Its rows wait beside it, where there must be room for them anyway.
+        from evaluators.reporting.predictions import PredictionWriter
+
+        folder = None if predictions.exists() and not predictions.is_file() else predictions.parent
+        writer = PredictionWriter(context.with_resource(tempfile.TemporaryFile(dir=folder)))  # noqa: SIM115
+    results = compare(
+        learners,
+        chain.around(stream) if chain else stream,
+        window=window,
+        warmup=warmup,
+        delay=given.recipe.delay or 0,
+        otherwise=given.recipe.otherwise,
+        positive=given.recipe.positive,
+        label_share=label_share,
+        seed=seed,
+        limit=limit,
+        progress=True,
+        history=report is not None,
+        on_answers=writer,
+    )
+
+    if chain:
+        chain.save(next(iter(learners.values())))
+    if predictions and writer:
+        with replacing(predictions) as draft, draft.open("wb") as file:
+            writer.write(file)
+    if report:
+        results.report(report, title=Path(source).name)
+    if plot:
+        _save_plot(results, plot)
+    _print_remarks(results, stream)
+    if as_json:
+        print(json.dumps(results.to_dict()))
+    else:
+        print_results(results, learners, save)
+
+
+def _save_plot(results: "Comparison", path: Path) -> None:
+    """Plot the first measure of the table: accuracy, or for a rare class, AUC."""
+    from evaluators.reporting import plots
+
+    first = results.table().iloc[:, 0]
+    measure = str(first.name) if first.notna().any() else "accuracy"
+    plots.save(results.plot(measure, ax=plots.blank_axes(), baselines=True), path)
+
+
+def _print_remarks(results: "Comparison", stream: object) -> None:
+    """Say what was read, and give the findings that have not been given as warnings already."""
+    from streamrules.readers.read import TableStream
+
+    if isinstance(stream, TableStream):
+        print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
+    for finding in results.findings:
+        if finding.kind in ("shift", "calibration"):
+            print("finding:", finding.text, file=sys.stderr)
+
+
+def print_results(results: "Comparison", learners: dict[str, Any], saved: Path | None) -> None:
+    """Print the table of measures, and then each learner's drifts and rules."""
+    from streamrules.base.inspection import innermost, rules_of
+    from streamrules.rules import Points
+
+    first = next(iter(results.values()))
+    unlabelled = f", {first.unlabelled:,} without a label" if first.unlabelled else ""
+    pending = f", {first.pending:,} pending" if first.pending else ""
+    print(f"{first.rows:,} rows scored{unlabelled}{pending}\n\n{results}")
+    for name, model in learners.items():
+        if len(recovery := results[name].recovery):
+            print(f"\nDrifts of {name}\n{recovery.round(3).to_string(index=False, na_rep='-')}")
+        if (rules := rules_of(model)) is None:
+            continue
+        is_card = any(isinstance(rule.outcome, Points) for rule in rules)  # It must be whole.
+        text = rules.to_text(None if is_card else _LEADING_RULES)
+        print(f"\nRules of {name}\n{text}")
+        if "\n... and " in text:
+            first_step = "" if saved else "add --save MODEL, and "
+            print(f"To see them all, {first_step}run: streamrules rules {saved or 'MODEL'}")
+        warmup = getattr(innermost(model), "warmup", 0)
+        if not len(rules) and first.rows_read < warmup:
+            print(f"The stream ended within this learner's warmup of {warmup:,} rows.")
+
+
+@options.flags(options.FOR_A_LOG)
+def features(
+    context: typer.Context,
+    source: options.Source,
+    output: _Output,
+    limit: options.Limit = None,
+    **_: Any,
+) -> None:
+    """Write the table that a learner sees, with when each label is due; or a store's decisions."""
+    from streamrules.cli.sources import open_stream
+    from streamrules.readers.writing import write_frames
+    from streamrules.serving import database
+    from streamrules.streams import table
+
+    options.check_outputs(output, inputs=(source, *options.companions(context)))
+    given = options.given(context)
+    if database.is_database(Path(source)):
+        if stated := [*given.stated(), *["limit"] * (limit is not None)]:
+            raise InputError(f"{option(stated[0])} does not apply to a store")
+        frames = _decisions_in(Path(source))
+    else:
+        stream = open_stream(source, given, limit=limit)
+        frames = table.frames(stream.blocks(), stream.recipe)
+    n_rows = write_frames(frames, output, inert=True)
+    print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
+
+
+def _decisions_in(path: Path) -> Iterator["pd.DataFrame"]:
+    from streamrules.serving import database
+    from streamrules.serving.store import frames, schema
+
+    with database.snapshot(path) as sql:
+        terms = schema.terms_of(sql, path)
+        if not sql.execute("SELECT 1 FROM decisions").fetchone():
+            raise InputError(f"{path} holds no decisions")
+        yield from frames.exported(sql, terms)
+
+
+def generate(
+    spec: Annotated[str, typer.Argument(help="A generator, such as sea:noise=0.1,seed=1.")],
+    output: _Output,
+    limit: options.Limit = None,
+) -> None:
+    """Write a synthetic stream to a file."""
+    from streamrules.readers.writing import write
+    from streamrules.streams.stream import Stream, is_endless
+
+    options.check_outputs(output)
+    stream = plugins.build("generator", plugins.Spec.parse(spec))
+    if limit is not None:
+        arguments.whole("limit", limit, 1)
+        is_ours = isinstance(stream, Stream)
+        stream = stream.take(limit) if is_ours else itertools.islice(stream, limit)
+    elif is_endless(stream):
+        raise InputError(f"{spec} never ends; give --limit")
+    print(f"Wrote {write(stream, output):,} rows to {output}", file=sys.stderr)
