@@ -6,7 +6,7 @@ from river import base, drift, ensemble, imblearn, multiclass, naive_bayes, prep
 from evaluators import prequential
 from generators import SEA
 from streamrules import IDRA, VFDR, CostSensitive, Discretizer, RuleSet, rules_of
-from streamrules.cli.outputs import print_results
+from streamrules.cli.streams import print_results
 from streamrules.rules import Condition, Distribution, Operator, Rule
 
 STREAM = SEA(concept_length=150, seed=1)
