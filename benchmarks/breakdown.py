@@ -12,8 +12,7 @@ from common import REAL, SYNTHETIC, parser, table
 
 import streamrules
 from evaluators import prequential
-from evaluators.scoring.classification import Baselines
-from evaluators.scoring.tally import Tally
+from evaluators.scoring.classification import Baselines, Tally
 from streamrules.base import encoding
 from streamrules.streams.stream import Held
 

@@ -12,12 +12,11 @@ _HOMES = {
     ".experiments.ranks": "Ranks friedman",
     ".experiments.runner": "experiment",
     ".experiments.study": "Study load_study",
-    ".findings": "Finding",
-    ".results.comparison": "Comparison",
-    ".results.evaluation": "RegressionResult Result",
+    ".results": "Comparison RegressionResult Result",
     ".run": "compare prequential",
     ".validation.result": "Validation",
     ".validation.run": "validate",
+    "streamrules.measures.findings": "Finding",
     "streamrules.ordinal.scales": "balanced_classes",
 }
 
@@ -28,14 +27,14 @@ if TYPE_CHECKING:
     from evaluators.experiments.runner import experiment as experiment
     from evaluators.experiments.study import Study as Study
     from evaluators.experiments.study import load_study as load_study
-    from evaluators.findings import Finding as Finding
-    from evaluators.results.comparison import Comparison as Comparison
-    from evaluators.results.evaluation import RegressionResult as RegressionResult
-    from evaluators.results.evaluation import Result as Result
+    from evaluators.results import Comparison as Comparison
+    from evaluators.results import RegressionResult as RegressionResult
+    from evaluators.results import Result as Result
     from evaluators.run import compare as compare
     from evaluators.run import prequential as prequential
     from evaluators.validation.result import Validation as Validation
     from evaluators.validation.run import validate as validate
+    from streamrules.measures.findings import Finding as Finding
     from streamrules.ordinal.scales import balanced_classes as balanced_classes
 else:
     __all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)

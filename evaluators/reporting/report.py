@@ -5,8 +5,13 @@ import math
 import pandas as pd
 
 from evaluators.reporting import plots
-from evaluators.results.comparison import Comparison, footnote, shown_columns
-from evaluators.results.evaluation import RegressionResult, Result
+from evaluators.results import (
+    Comparison,
+    RegressionResult,
+    Result,
+    footnote,
+    shown_columns,
+)
 from streamrules import drawing
 from streamrules.data.values import figure
 from streamrules.measures import meanings

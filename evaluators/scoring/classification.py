@@ -1,26 +1,41 @@
-"""The task of predicting a class, and its majority and no-change baselines."""
+"""The task of predicting a class: its baselines, and each learner's score in bounded memory."""
 
+import array
 import copy
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from evaluators.findings.order import ClassOrder, OutcomeOrder
+from evaluators.findings import ClassOrder, OutcomeOrder
+from evaluators.scoring import kernels
 from evaluators.scoring.kernels import OUTCOME, CodedLabels, LearnedLabels, mark_baselines
-from evaluators.scoring.ordinal import Order
-from evaluators.scoring.tally import Tally, TallyOptions
+from evaluators.scoring.measures import (
+    LINE,
+    Counts,
+    TwoClass,
+    TwoClassScore,
+    WindowMeasures,
+    margins_of,
+)
+from evaluators.scoring.ordinal import Order, OrdinalScore
+from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.base.blockwise import warning_of_counts
 from streamrules.base.inspection import parts
 from streamrules.data.backlog import Backlog
-from streamrules.data.block import Chunk
+from streamrules.data.block import Answers, Chunk
+from streamrules.data.meaning import as_label
 from streamrules.data.schema import check_class_count
-from streamrules.data.values import Label
+from streamrules.data.values import Label, display_order
 from streamrules.data.vocabulary import Meanings
+from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule
+from streamrules.measures import formulas, ratio
 from streamrules.measures.findings import Finding
 from streamrules.rules import Costs
 from streamrules.streams.targets import CLASSIFICATION, look_measured, wrong_task
@@ -123,7 +138,7 @@ class Classification:
         raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
         return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, self._n_learners))]
 
-    def scorer(self) -> Tally:
+    def scorer(self) -> "Tally":
         """Return a new tally for one learner."""
         metrics = self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics)
         return Tally(self._options, metrics)
@@ -148,3 +163,188 @@ class Classification:
         if rows.weights is not None:
             self._warning_of_weights = warning_of_counts(rows.weights)
         self._is_first_batch = False
+
+
+@dataclass(frozen=True)
+class TallyOptions:
+    """What all the tallies of one comparison share."""
+
+    true_classes: Meanings  # It grows along the stream.
+    window: int | None  # None for windows of time, whose rows need not be kept.
+    fading: float
+    order: Order | None
+    costs: Costs | None
+    positive: Label
+
+
+class Tally:
+    """Takes answers a stretch at a time, and writes a line at the end of each window."""
+
+    def __init__(self, options: TallyOptions, metrics: object) -> None:
+        self._options = options
+        self._extras = ExtraMetrics(metrics)
+        self._ordinal = options.order and OrdinalScore(options.order, options.window)
+        self._two_class: TwoClassScore | None = TwoClassScore()  # Until a third class comes.
+        self._rows = self._unanswered = 0
+        self._classes = Meanings()  # Decisions that are no class are among them.
+        calibration = np.zeros((formulas.CALIBRATION_BINS, 3))
+        self._counts = kernels.AnswerCounts(np.zeros((0, 1)), calibration)
+        self._overall = np.zeros(len(kernels.SUMS))
+        self._faded = np.zeros(2)
+        # Of the current window:
+        self._sums = np.zeros(len(kernels.SUMS))
+        self._margins = np.zeros((3, 0))
+        self._recent: Backlog[Records] = Backlog(options.window or 0, np.concatenate)
+        # Of the closed ones:
+        self._lines = array.array("d")
+        self._agreements = WindowMeasures(_agreement)
+
+    def begin(self, rows: Chunk, outcomes: Records, answers: Answers) -> None:
+        """Take a batch, which `score` then works through. This fills in its `outcomes`."""
+        truth_codes = [self._classes.add(label) for label in self._options.true_classes]
+        answer_codes = [self._classes.add(label) for label in answers.classes]
+        self._make_room_for_classes()
+        columns = np.full(len(self._classes), -1)
+        columns[answer_codes] = np.arange(len(answer_codes))
+        coded = kernels.CodedAnswers(
+            choices=np.require(answers.choices, np.int64, ["C", "W"]),
+            probabilities=np.require(answers.probabilities, np.float64, ["C", "W"]),
+            choice_codes=np.array([-1, *answer_codes], np.int64),
+            truth_codes=np.array(truth_codes, np.int64),
+            columns=columns,
+        )
+        n_scored, n_unanswered = direct[kernels.mark_answers](self._counts, coded, outcomes)
+        self._rows += n_scored
+        self._unanswered += n_unanswered
+        self._choose_focus(truth_codes)
+        if self._two_class:
+            focus = self._two_class.focus
+            direct[kernels.rank_answers](coded, outcomes, int(columns[focus]) if focus >= 0 else -1)
+        # NumPy's vectorised logarithm is several times faster than a compiled one.
+        np.log(outcomes["likelihood"], out=outcomes["likelihood"])
+        # River's metrics would take another spelling of a class for another class.
+        spellings = tuple(self._classes.by_code[code] for code in answer_codes)
+        self._answers = replace(answers, classes=spellings)
+        self._outcomes = outcomes
+        self._recent.add(outcomes)
+        if self._ordinal:
+            self._ordinal.begin(rows, outcomes["weight"], self._answers)
+
+    def score(self, start: int, stop: int) -> None:
+        """Add some of the batch's rows to the current window."""
+        outcomes, answers = self._outcomes[start:stop], self._answers
+        self._add(outcomes, self._faded)
+        if self._ordinal:
+            self._ordinal.score(start, stop)
+        if self._extras.by_name:
+            labels = [*self._classes, None]
+            truths = [labels[code] for code in outcomes["truth"].tolist()]
+            part = Answers(
+                answers.classes, answers.choices[start:stop], answers.probabilities[start:stop]
+            )
+            self._extras.update(truths, outcomes["weight"].tolist(), part)
+
+    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
+        """Write a LINE. A short last window of rows reaches back, to be as long as the others."""
+        self._overall += self._sums
+        reaches_back = bool(short and self._options.window)
+        if reaches_back:
+            self._refill_window()
+        weight, right, *_ = self._overall.tolist()
+        accuracies = ratio(right, weight), ratio(*self._faded.tolist())
+        self._lines.extend([row, *self._sums.tolist(), *accuracies, rules, seconds])
+        if self._extras.by_name:
+            self._lines.extend(self._extras.values().values())
+        self._agreements.add(self._margins)
+        if self._two_class:
+            self._two_class.close_window(self._margins, is_new=not reaches_back)
+        if self._ordinal:
+            self._ordinal.close_window()
+        self._sums.fill(0)
+        self._margins.fill(0)
+
+    def summary(self, has_probabilities: bool) -> dict[str, Any]:
+        """Return those fields of a `Result` that come from the answers."""
+        names = [*LINE, *self._extras.by_name]
+        columns = np.frombuffer(self._lines).reshape(-1, len(names)).T
+        lines = self._agreements.finish() | dict(zip(names, columns, strict=True))
+        sums = dict(zip(kernels.SUMS, self._overall.tolist(), strict=True))
+        if not has_probabilities:
+            sums["loss"] = math.nan
+            lines["loss"] = np.full(columns.shape[1], math.nan)
+        metrics = self._extras.values()
+        if self._ordinal:
+            metrics |= self._ordinal.overall()
+            lines |= {name: np.array(values) for name, values in self._ordinal.lines.items()}
+        two_class = self._finish_two_class(has_probabilities)
+        confusion, calibration = self._counts
+        counts = Counts(
+            tuple(self._classes), confusion, calibration * has_probabilities, sums, lines, two_class
+        )
+        if costs := self._options.costs:
+            metrics["cost"] = counts.cost(costs)
+        return {
+            "rows": self._rows,
+            "unanswered": self._unanswered,
+            "auc": two_class.overall["auc"] if two_class else math.nan,
+            "metrics": metrics,
+            "counts": counts,
+            "fixed_cost": counts.fixed_cost(costs) if costs else math.nan,
+        }
+
+    def _add(self, outcomes: Records, faded: Floats) -> None:
+        direct[kernels.add_up](outcomes, self._margins, self._sums, self._options.fading, faded)
+        if self._two_class:
+            self._two_class.add(outcomes)
+
+    def _refill_window(self) -> None:
+        """Put a whole window of the latest rows in the place of those since the last one."""
+        self._sums.fill(0)
+        self._margins.fill(0)
+        if self._two_class:
+            self._two_class.clear_window()
+        for outcomes in self._recent.held():
+            self._add(outcomes, faded=np.zeros(2))
+
+    def _choose_focus(self, truth_codes: list[int]) -> None:
+        if self._two_class is None:
+            return
+        if (stated := self._options.positive) is not None:
+            self._two_class.focus = self._classes.get(as_label(stated, self._classes), -1)
+        elif len(truth_codes) <= 2:
+            self._two_class.focus, self._two_class.other = [*truth_codes, -1, -1][:2]
+        else:
+            self._two_class = None
+
+    def _finish_two_class(self, has_probabilities: bool) -> TwoClass | None:
+        score, stated = self._two_class, self._options.positive
+        has_two = len(self._options.true_classes) >= 2
+        if score is None or (stated is None and not has_two):
+            return None
+        if score.focus < 0:
+            if has_two:
+                raise unknown("positive class", stated, self._options.true_classes)
+            return None  # One day's file may well lack it.
+        margins, labels = margins_of(self._counts.confusion), self._classes.by_code
+        positive = score.focus
+        if stated is None:  # The rarer class, or of two equal ones, "yes", True or 1.
+            pair = [score.focus, score.other]
+            last_first = [pair[i] for i in display_order([labels[code] for code in pair])[::-1]]
+            positive = min(last_first, key=lambda code: margins[formulas.TRUE, code])
+        return score.finish(margins, positive, labels[positive], ranks=has_probabilities)
+
+    def _make_room_for_classes(self) -> None:
+        old, size = self._counts.confusion, len(self._classes)
+        if size > len(old):
+            answered = enlarged(old[:, :-1], (size, size))
+            unanswered = enlarged(old[:, -1:], (size, 1))
+            self._counts = self._counts._replace(confusion=np.hstack([answered, unanswered]))
+            self._margins = enlarged(self._margins, (3, size))
+
+
+def _agreement(margins: Floats) -> formulas.Sums:
+    """Return what a window's line needs of its margins, which are too large to keep."""
+    return {
+        "chance": formulas.chance_agreement(margins),
+        "g_mean": formulas.mean_recalls(margins)["g_mean"],
+    }

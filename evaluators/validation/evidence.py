@@ -1,17 +1,20 @@
-"""A card's answers to the settled rows of a source, from which all its evidence is worked out."""
+"""A card's answers to the settled rows of a source, and those of a rival to the same rows."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from streamrules.data.block import Block, Estimates
 from streamrules.data.meaning import as_label, position_of
 from streamrules.data.tables import frame_from
 from streamrules.data.times import TimeScale
-from streamrules.data.values import Label
+from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.logs.batch import Batch
 from streamrules.logs.recipe import NO_RECIPE
 from streamrules.logs.timing import Times
 from streamrules.measures.scored import Estimate, Scored, stretches_of
@@ -170,3 +173,39 @@ class Evidence:
             return np.array(self._positions(costs.decisions))
         idle = np.argmin(costs.line(self.classes[1 - self.positive]))
         return np.where(np.arange(len(costs.decisions)) == idle, 1 - self.positive, self.positive)
+
+
+class Rival(NamedTuple):
+    """Another model's answers to the rows of the evidence."""
+
+    name: str
+    answers: Floats
+    classes: tuple[Label, ...]
+
+
+def card_rival(other: RuleSet, sample: Sample, evidence: Evidence) -> Rival:
+    """Score another card. `sample` has the rows of the evidence, read as that card needs them."""
+    for_other = Evidence(other, sample, evidence.scale)
+    if for_other.numeric != evidence.numeric:
+        raise InputError("one of the two cards predicts a number, and the other a class")
+    if absent := [name for name in other.features() if name not in sample.block.columns]:
+        raise InputError(f"the other card needs {listing(absent)}, which these rows lack")
+    classes = for_other.classes[: len(other.classes)]  # Asking for them checks the labels.
+    return Rival(f"the card {other.fingerprint}", for_other.answers, classes)
+
+
+def boosting_rival(past: Block, evidence: Evidence, left_out: Container[FeatureName]) -> Rival:
+    """Fit boosting to earlier rows, and ask it about those of the evidence."""
+    from streamrules.wrappers.boosting import Boosting, BoostingRegressor
+
+    def usable(block: Block) -> Block:
+        kept = {name: column for name, column in block.columns.items() if name not in left_out}
+        return Block(kept, block.labels, block.weights)
+
+    kind = BoostingRegressor if evidence.numeric else Boosting
+    model = kind(warmup=len(past), history=len(past))
+    model.run_batch(Batch.to_learn(usable(past)))
+    answers = model.run_batch(Batch.to_predict(usable(evidence.sample.block)))
+    if isinstance(answers, Estimates):
+        return Rival("boosting", answers.values, ())
+    return Rival("boosting", answers.probabilities, answers.classes)

@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import PercentFormatter
 
 from evaluators.reporting import plots
-from evaluators.validation.lines import line_prefix
-from evaluators.validation.summary import GRAVE, LEADING
+from evaluators.validation.result import GRAVE, LEADING
+from evaluators.validation.tables import line_prefix
 from streamrules.data.values import figure
 from streamrules.drawing import COLOURS, GREY, svg
 from streamrules.measures import meanings

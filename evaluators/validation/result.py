@@ -1,24 +1,64 @@
-"""The result of validating a card."""
+"""The result of validating a card: its measures, its findings, and a summary in sentences."""
 
+from __future__ import annotations
+
+import math
 import os
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from evaluators.validation import concerns, decisions, groups, lines, rival, summary
-from evaluators.validation.evidence import Evidence
-from streamrules.data.values import FeatureName
+from evaluators.findings import even_rows
+from evaluators.validation import tables
+from evaluators.validation.evidence import Evidence, Rival
+from evaluators.validation.tables import Flagging, effect_of
+from streamrules.data.meaning import MissingCodes
+from streamrules.data.values import FeatureName, figure
+from streamrules.errors import option
 from streamrules.files import write_text
-from streamrules.measures import without_nan
-from streamrules.measures.findings import Finding
+from streamrules.logs.times import TimeReader
+from streamrules.measures import meanings, without_nan
+from streamrules.measures.findings import Finding, Rates, calibration_finding, shift_finding
+from streamrules.measures.scored import Estimate
+from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
 from streamrules.pickling import picklable
+from streamrules.rules import RuleSet
+from streamrules.rules.card import phrases
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
 _GRAVEST_FIRST = (
     *("leak", "duplicate", "overlap", "few_rows", "no_skill", "calibration", "rival"),
     *("weak_line", "segment", "label_order", "shift", "input"),
 )
+_FEW_ROWS = 50
+_MOST_BIAS = 0.1
+"""How far a mean prediction may be off, as a share of the true mean or deviation."""
+_REFIT = "the ranking may still be sound, and `fit` can keep its lines and give them new points"
+GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
+"""With one of these findings, the evidence cannot be taken as it stands."""
+LEADING = (
+    *("auc", "gini", "ks", "average_precision", "log_loss", "mean_probability", "positive_rate"),
+    *("rmse", "mae", "r2", "mean_prediction", "mean_target", "cost", "fixed_cost"),
+)
+_FOR_MANY_CLASSES = ("accuracy", "balanced_accuracy", "kappa", "log_loss", "cost", "fixed_cost")
+_WIDTH = 100
+
+
+@picklable
+class Summary(NamedTuple):
+    """The card, and what there is to say of it."""
+
+    card: RuleSet
+    outcome: str
+    verdict: str
+    data: list[str]  # Sentences about the rows.
+    results: list[str]
+    flagged: str | None  # Whom the tables count as flagged.
+    rival: str | None
 
 
 @picklable
@@ -52,8 +92,8 @@ class Validation:
         data: str | None = None,
         unsettled: int = 0,
         segment: list[FeatureName] | None = None,
-        capacity: decisions.Capacity | None = None,
-        other: rival.Rival | None = None,
+        capacity: tables.Capacity | None = None,
+        other: Rival | None = None,
         findings: list[Finding] | None = None,
     ) -> None:
         self.fingerprint = fingerprint
@@ -66,29 +106,29 @@ class Validation:
             name: evidence.scored.interval(name, estimates[name]) for name in estimates
         }
 
-        flagging = decisions.choose_flagging(evidence, capacity)
-        self.bands = groups.bands(evidence)
-        self.periods = groups.periods(evidence, flagging)
-        self.cutoffs = decisions.cutoffs(evidence, flagging)
-        self.lines, weak_lines = lines.compare_lines(evidence)
-        self.segments, inequalities = groups.segments(evidence, segment or [], flagging)
-        self.comparison = rival.comparison(other, evidence, estimates) if other else pd.DataFrame()
+        flagging = tables.choose_flagging(evidence, capacity)
+        self.bands = tables.bands(evidence)
+        self.periods = tables.periods(evidence, flagging)
+        self.cutoffs = tables.cutoffs(evidence, flagging)
+        self.lines, weak_lines = tables.compare_lines(evidence)
+        self.segments, inequalities = tables.segments(evidence, segment or [], flagging)
+        self.comparison = tables.comparison(other, evidence, estimates) if other else pd.DataFrame()
 
         checked = [
             *(findings or ()),
             *weak_lines,
             *inequalities,
-            *concerns.shifts(evidence),
-            concerns.overlap(evidence, data),
-            concerns.lack_of_skill(evidence, estimates),
-            concerns.miscalibration(evidence, self.bands),
-            rival.rival_finding(other, self.comparison) if other else None,
+            *_shifts(evidence),
+            _overlap(evidence, data),
+            _lack_of_skill(evidence, estimates),
+            _miscalibration(evidence, self.bands),
+            _rival_finding(other, self.comparison) if other else None,
         ]
         self.findings = tuple(
             sorted(filter(None, checked), key=lambda finding: _GRAVEST_FIRST.index(finding.kind))
         )
         rival_name = other.name if other else None
-        self.summary = summary.summarise(self, evidence, data, flagging, rival_name)
+        self.summary = _summarise(self, evidence, data, flagging, rival_name)
 
     def __getattr__(self, name: str) -> float:
         try:
@@ -125,4 +165,241 @@ class Validation:
         return without_nan(document)
 
     def __repr__(self) -> str:
-        return summary.as_text(self)
+        return _as_text(self)
+
+
+def _overlap(evidence: Evidence, file_name: str | None) -> Finding | None:
+    """Count the rows that the card may have been fitted to."""
+    population, places, scale = evidence.card.population, evidence.sample.places, evidence.scale
+    if population is None:
+        return None
+    if population.period and scale:
+        reader = TimeReader("period", None, MissingCodes())
+        first, last = map(reader.read_one, population.period)
+        is_comparable = bool(reader.scale and reader.scale.dates == scale.dates)
+        seen = (places >= first) & (places <= last) & is_comparable
+        why = "are from the period that the card was fitted to"
+    else:
+        rate, n_fitted = population.rate, population.rows
+        starts_alike = places[0] == 0 and len(places) >= n_fitted and rate is not None
+        rate_here = evidence.scored.outcomes[:n_fitted].mean()
+        starts_alike = starts_alike and np.isclose(rate_here, rate or 0, rtol=1e-4, atol=0)
+        is_same_file = file_name and file_name == population.data
+        seen = (places < n_fitted) & bool(starts_alike or is_same_file)
+        why = "seem to be those that the card was fitted to"
+    if not (count := round(evidence.sample.stands_for[seen].sum())):
+        return None
+    text = (
+        f"{count:,} of these rows {why}, so the measures overlap the fit and flatter it; "
+        f"judge it on later rows, with {option('since')}"
+    )
+    return Finding("overlap", None, text)
+
+
+def _lack_of_skill(evidence: Evidence, measures: Mapping[str, Estimate]) -> Finding | None:
+    """Say if the rows are too few, or do not show that the card is better than chance."""
+    scored = evidence.scored
+    count, what = len(scored), "rows"
+    if evidence.positive is not None:
+        n_positives = int(scored.outcomes.sum())
+        count, what = min(n_positives, count - n_positives), "rows of the rarer class"
+    if count < _FEW_ROWS:
+        text = f"there are only {count:,} {what}, which is too few to judge by; wait for more"
+        return Finding("few_rows", None, text)
+    skill = next(name for name in ("gini", "r2", "kappa") if name in measures)
+    if scored.interval(skill, measures[skill])[0] > 0:
+        return None
+    text = "these rows do not show that the card is better than a guess that knows no feature"
+    return Finding("no_skill", None, f"{text}; find better features, or more rows")
+
+
+def _miscalibration(evidence: Evidence, bands: pd.DataFrame) -> Finding | None:
+    """Say if the forecasts are off on the whole, or band by band."""
+    scored = evidence.scored
+    true, predicted = scored.mean(scored.outcomes), scored.mean(scored.forecasts)
+    gap = predicted - true
+    if evidence.numeric:
+        deviation = float(scored.outcomes.std())
+        size = min(abs(true.value), deviation) or deviation
+        if not abs(gap.value) > max(gap.margin(), _MOST_BIAS * size):
+            return None
+        seen = f"the predictions average {predicted.value:.4g}, but the truth {true.value:.4g}"
+        return Finding("calibration", None, f"{seen}; {_REFIT}")
+    outcome = "being right" if evidence.positive is None else evidence.outcome
+    error = float(np.average(abs(bands.predicted_rate - bands.true_rate), weights=bands.rows))
+    bias = Rates(predicted.value, true.value).finding(gap.margin(), outcome, _REFIT)
+    return bias or calibration_finding(error - gap.margin() / 2, len(scored), _REFIT)
+
+
+def _shifts(evidence: Evidence) -> Iterator[Finding]:
+    """Compare each of the card's features with the rows that it was fitted to."""
+    card, block = evidence.card, evidence.sample.block
+    if not card.population or min(card.population.rows, len(block)) < WINDOW / 4:
+        return
+    rows = even_rows(evidence.sample)
+    rows = rows[:: len(rows) // (50 * WINDOW) + 1]
+    used = card.features()
+    spreads = [spread for spread in card.population.spreads if spread.feature in used]
+    advice = "check that it still means the same, and that its lines still hold"
+    for spread in spreads[:MOST_FEATURES]:
+        if (feature := spread.feature) not in block.columns:
+            continue
+        before = Reference.of_spread(spread, feature in card.numeric_features())
+        figures = before.figures(before.count(block.columns[feature][rows]))
+        if feature in card.recipe.counted and figures.missing < figures.missing_before:
+            continue  # A history fills up as it ages, which is no change in the rows.
+        title = phrases.title(card, feature)
+        if finding := shift_finding(feature, figures, "when the card was fitted", advice, title):
+            yield finding
+
+
+def _is_far_behind(table: pd.DataFrame) -> bool:
+    """Tell whether the card is surely over 1% worse than its rival, by the chief measure."""
+    chief = table.iloc[0]
+    least_gap = chief.low if table.index[0] in meanings.LOWER_IS_BETTER else -chief.high
+    return bool(least_gap > 0.01 * abs(chief.other))
+
+
+def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
+    """Say if a `comparison` shows the card far behind."""
+    if not _is_far_behind(table):
+        return None
+    title, chief = meanings.title(table.index[0]), table.iloc[0]
+    text = (
+        f"{rival.name} does better on the same rows: its {title} is {chief.other:.3g}, against "
+        f"{chief.card:.3g}; decide whether this card is worth that gap"
+    )
+    return Finding("rival", None, text)
+
+
+def _summarise(
+    result: Validation,
+    evidence: Evidence,
+    file_name: str | None,
+    flagging: Flagging | None,
+    rival: str | None,
+) -> Summary:
+    """Put into words a validation whose measures, tables and findings are ready."""
+    kinds = {finding.kind for finding in result.findings}
+    verdict = "Nothing that was checked speaks against this card."
+    if kinds & {*GRAVE}:
+        verdict = "Do not sign on this evidence until the first of the findings below is settled."
+    elif kinds:
+        verdict = "The card is better than chance, but read the findings below before you sign."
+    results = _about_skill(result, evidence)
+    if flagging:
+        results.append(_about_flags(evidence, flagging))
+    if "cost" in result.measures and not (flagging and flagging.capacity):
+        results.append(_about_money("Its decisions", result.cost, result.fixed_cost))
+    for name, groups in result.segments.groupby("segment") if len(result.segments) else ():
+        if (~groups.too_small).sum() < 2:
+            results.append(f"The values of {name} cannot be compared: too few have enough rows.")
+    if rival:
+        results.append(_about_rival(result.comparison, rival))
+    rows = _about_rows(result, evidence, file_name)
+    flagged = flagging.words if flagging else None
+    return Summary(evidence.card, evidence.outcome, verdict, rows, results, flagged, rival)
+
+
+def _as_text(result: Validation) -> str:
+    """Write a validation for the terminal."""
+    summary = result.summary
+    names = _FOR_MANY_CLASSES if summary.card.classes and result.positive is None else LEADING
+    lines = [f"Validation of the card {result.fingerprint}"]
+    lines += [textwrap.fill(text, _WIDTH) for text in (" ".join(summary.data), *summary.results)]
+    lines += ["", f"{'':<30}   95% interval"]
+    for name in (name for name in names if name in result.measures):
+        interval = meanings.interval_text(*result.intervals[name])
+        lines.append(f"{name:<18}{figure(result.measures[name]):>12}   {interval}")
+    if "capacity" in result.cutoffs and "cost" in result.measures:
+        lines.append("Those costs are with no limit on the capacity.")
+    lines += ["", summary.verdict]
+    for finding in result.findings:
+        lines.append(textwrap.fill(f"{finding.kind}: {finding}", _WIDTH, subsequent_indent="  "))
+    return "\n".join(lines)
+
+
+def _about_rows(result: Validation, evidence: Evidence, file_name: str | None) -> list[str]:
+    places, scale, population = evidence.sample.places, evidence.scale, evidence.card.population
+    source = f" of {phrases.visible(file_name)}" if file_name else ""
+    during = phrases.during(tuple(map(scale.written, places[[0, -1]].tolist()))) if scale else ""
+    sentences = [f"It was tested on {result.rows:,} rows{source}{during}."]
+    if left_out := result.unsettled:
+        sentences.append(f"{left_out:,} more are left out, as their outcome is not settled.")
+    if len(places) < result.rows:
+        sentences.append(f"The figures are estimated from a random {len(places):,} of them.")
+    if not (population and (population.period or population.data)):
+        sentences.append("The card does not say which rows it was fitted to.")
+    return sentences
+
+
+def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
+    def likely(measure: str, written: Callable[[float], str]) -> str:
+        low, high = result.intervals[measure]
+        text = written(result.measures[measure])
+        return f"{text} (likely {written(low)} to {written(high)})" if low < high else text
+
+    if evidence.numeric:
+        return [
+            f"Its predictions miss by {likely('mae', figure)} on average. They explain "
+            f"{likely('r2', '{:.0%}'.format)} of the variance, where the mean alone has 0%.",
+            f"They average {figure(result.mean_prediction)}, and the truth "
+            f"{likely('mean_target', figure)}.",
+        ]
+    if evidence.positive is None:
+        text = f"It is right for {likely('accuracy', '{:.1%}'.format)} of the rows."
+        if result.kappa_m < 1:
+            majority = (result.accuracy - result.kappa_m) / (1 - result.kappa_m)
+            text += f" The commonest class alone has {majority:.1%}."
+        return [text]
+    rates = (
+        f"It gave {evidence.outcome} a mean chance of {result.mean_probability:.1%}, and that "
+        f"happened to {likely('positive_rate', '{:.1%}'.format)} of the rows."
+    )
+    ranking = (
+        f"Given one row with {evidence.outcome} and one without, it tells which is which "
+        f"{likely('auc', '{:.0%}'.format)} of the time, where a coin has 50%. That is its "
+        f"AUC. On scales where 0 is chance and 1 is perfect, its Gini is {result.gini:.2f} and its "
+        f"KS {result.ks:.2f}."
+    )
+    return [rates] if math.isnan(result.auc) else [ranking, rates]
+
+
+def _about_flags(evidence: Evidence, flagging: Flagging) -> str:
+    effect = effect_of(flagging, evidence).iloc[0]
+    if not effect.rows:
+        return f"Flagging {flagging.words} flags none."
+    rate = evidence.scored.mean(evidence.scored.outcomes).value
+    caught = f" and catches {effect.recall:.0%} of the cases" if effect.recall >= 0 else ""
+    text = (
+        f"Flagging {flagging.words} takes {effect.flagged:.1%} of all rows{caught}. Of the flags, "
+        f"{effect.precision:.0%} are right, where random flags would have {rate:.0%}."
+    )
+    if not (flagging.capacity and "cost" in effect):
+        return text
+    money = _about_money("That would", effect.cost, effect.fixed_cost, " and has that capacity")
+    return f"{text} {money}"
+
+
+def _about_money(subject: str, cost: float, fixed: float, limit: str = "") -> str:
+    way = "saves" if cost <= fixed else "loses"
+    return (
+        f"{subject} cost {figure(cost)}, against {figure(fixed)} for the best policy that knows no "
+        f"feature{limit}, so the card {way} {figure(abs(fixed - cost))}."
+    )
+
+
+def _about_rival(table: pd.DataFrame, rival: str) -> str:
+    measure, chief = table.index[0], table.iloc[0]
+    is_ahead = meanings.is_improvement(measure, chief.low, chief.high)
+    if is_ahead is None:
+        verdict = "The difference could be chance."
+    elif is_ahead or _is_far_behind(table):
+        verdict = f"{'This card' if is_ahead else 'The other'} is the better, by more than chance."
+    else:
+        verdict = "The other is the better, but the gap may well be under 1% of that figure."
+    aside = ", a model of many trees that nobody can read," if rival == "boosting" else ""
+    return (
+        f"On the same rows, the {meanings.title(measure)} of {rival}{aside} is "
+        f"{figure(chief.other)}, and this card's is {figure(chief.card)}. {verdict}"
+    )

@@ -1,25 +1,46 @@
-"""Deciding what a model's owner must be told, and what to do about it, in plain words.
+"""Following a model's inputs, and deciding what its owner must be told, in plain words.
 
 Each limit lies several deviations beyond what chance does, so a steady stream raises nothing. An
 alert that stands has an easier limit, so that it does not come and go.
 """
 
+import dataclasses
 import functools
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Container, Iterator, Mapping
+from typing import Any
 
+import numpy as np
+
+from streamrules.base.protocols import KeepsCard, offers
 from streamrules.data import durations
-from streamrules.data.values import FeatureName, Label, figure
+from streamrules.data.block import Column, columns_of
+from streamrules.data.values import FeatureName, Label, Row, figure
 from streamrules.errors import listing
 from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.measures.findings import Finding, Rates, ShiftLimits, shift_alert_text
-from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, WINDOW, Figures
+from streamrules.measures.stability import (
+    CHANGED_SHARE,
+    MOST_FEATURES,
+    SCORE,
+    SHIFTED,
+    WINDOW,
+    BinCounts,
+    Figures,
+    Reference,
+    Stability,
+    known_categories,
+)
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
-from streamrules.serving.watching.inputs import InputWatch
+from streamrules.serving.answering import Answerer
+from streamrules.serving.clock import DAY, WEEK
 from streamrules.serving.watching.performance import LEAST_JUDGED, Window
 
+_ROWS_PER_PART, _SECONDS_PER_PART = 250, DAY // 4
+_LEAST_FITTED = 250
 _DEVIATIONS = 5.0
 _WORSE = 0.5
 """By what share the errors of a number must grow."""
@@ -31,9 +52,132 @@ _SLOW_CYCLE = re.compile(
     r"(^|[\W_])(month|season|quarter|year|week|day|dom|doy|date)($|[\W_])", re.I
 )
 _QUICK_CYCLE = re.compile(r"hour|weekday|weekend|dow($|[\W_])|day_?of_?week|time_?of", re.I)
-
 Standing = Container[tuple[str, FeatureName]]
 """The kind and the feature of each alert that stands. An alert about no feature has ""."""
+
+
+class InputWatch:
+    """Follows the features that a model uses, and its score. Times are in seconds."""
+
+    def __init__(self, answers: Answerer, saved: dict[str, Any]) -> None:
+        self._learner = answers.learner
+        self._card_features = set() if self._learner else set(answers.rules().features())
+        references = _fitted_references(answers)
+        self.was_fitted: bool = saved.get("was_fitted", bool(references))
+        self.features = Stability(references)
+        self.score = Stability()
+        self.restore(saved)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `to_saved` returned."""
+        for key, stability in (("features", self.features), ("score", self.score)):
+            references = {name: Reference(**fields) for name, fields in saved.get(key, ())}
+            stability.references = references or stability.references
+            stability.parts = deque(map(_restored_counts, saved.get(f"latest_{key}", ())))
+            stability.rows = sum(part.n_rows for part in stability.parts)
+        self._week = [(start, _restored_counts(part)) for start, part in saved.get("week", ())]
+        self._end: float = saved.get("end", 0.0)  # of the week
+        # Single rows wait here until they make a part.
+        self._rows: list[Row] = list(saved.get("rows", ()))
+        self._scores: list[float | None] = list(saved.get("scores", ()))
+        self._start: float = saved.get("start", 0.0)
+
+    def to_saved(self) -> dict[str, Any]:
+        """Return its state as JSON."""
+        saved: dict[str, Any] = {"was_fitted": self.was_fitted, "start": self._start}
+        for key, stability in (("features", self.features), ("score", self.score)):
+            references = stability.references.items()
+            saved[key] = [[name, dataclasses.asdict(reference)] for name, reference in references]
+            saved[f"latest_{key}"] = list(map(_saved_counts, stability.parts))
+        saved["week"] = [[start, _saved_counts(part)] for start, part in self._week]
+        rows = [{name: x[name] for name in x if self._is_followed(name)} for x in self._rows]
+        return saved | {"rows": rows, "scores": self._scores, "end": self._end}
+
+    def see_one(self, x: Row, score: float | None, time: float) -> bool:
+        """Take in one row, and return whether the figures have changed."""
+        if not self._rows:
+            self._start = time
+        self._rows.append(x)
+        self._scores.append(score)
+        if len(self._rows) < _ROWS_PER_PART and time - self._start <= _SECONDS_PER_PART:
+            return False
+        self.see_many(columns_of(self._rows), self._scores, self._start, time)
+        self._rows, self._scores = [], []
+        return True
+
+    def see_many(
+        self,
+        columns: Mapping[FeatureName, Column],
+        scores: list[float | None],
+        start: float,
+        end: float,
+    ) -> None:
+        """Take in rows that came between two times."""
+        followed = {name: column for name, column in columns.items() if self._is_followed(name)}
+        known = known_categories(self._learner.schema if self._learner else None)
+        parts = self.features.observe(followed, len(scores), known)
+        for number, part in enumerate(parts):
+            self._add_to_week(start + (end - start) * number / len(parts), part)
+        self._end = end
+        while self._spans_week(self._week[1:]) and _n_rows(self._week[1:]) >= WINDOW:
+            del self._week[0]
+        numbers = np.array(scores, float)
+        numbers = numbers[np.isfinite(numbers)]
+        self.score.observe({SCORE: numbers}, len(numbers), {})
+
+    def week_figures(self) -> dict[FeatureName, Figures]:
+        """Return the figures of the last week, or of more if it had few rows."""
+        if not self._spans_week(self._week):
+            return {}
+        totals = BinCounts.total(part for _, part in self._week).by_feature
+        return {name: self.features.references[name].figures(totals[name]) for name in totals}
+
+    def _spans_week(self, parts: list[tuple[float, BinCounts]]) -> bool:
+        return bool(parts) and parts[0][0] <= self._end - WEEK
+
+    def _is_followed(self, name: FeatureName) -> bool:
+        if self._learner is None:
+            return name in self._card_features
+        known = self._learner.schema.names
+        return name in known or not known  # A new model has no features before its first label.
+
+    def _add_to_week(self, start: float, part: BinCounts) -> None:
+        week = self._week
+        if week and start < week[-1][0] - WEEK:  # Time has gone back.
+            week.clear()
+        if week and start - week[-1][0] < _SECONDS_PER_PART:
+            start, last_part = week.pop()
+            part = BinCounts.total([last_part, part])
+        week.append((start, part))
+
+
+def _fitted_references(answers: Answerer) -> dict[FeatureName, Reference]:
+    """Return each feature's shares in the rows that a model or a card was fitted to, if known."""
+    if offers(learner := answers.learner, KeepsCard):
+        population, numeric = learner.population(), learner.schema.numeric_names()
+    else:
+        card = answers.rules()
+        population, numeric = card.population, card.numeric_features()
+    if not population or population.rows < _LEAST_FITTED:
+        return {}
+    return {
+        spread.feature: Reference.of_spread(spread, spread.feature in numeric)
+        for spread in population.spreads[:MOST_FEATURES]
+    }
+
+
+def _n_rows(parts: list[tuple[float, BinCounts]]) -> int:
+    return sum(part.n_rows for _, part in parts)
+
+
+def _saved_counts(part: BinCounts) -> list[Any]:
+    pairs = [[name, counts.astype(int).tolist()] for name, counts in part.by_feature.items()]
+    return [part.n_rows, pairs]
+
+
+def _restored_counts(saved: list[Any]) -> BinCounts:
+    n_rows, pairs = saved
+    return BinCounts(n_rows, {name: np.array(counts, float) for name, counts in pairs})
 
 
 def feature_alerts(

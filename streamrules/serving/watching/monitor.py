@@ -18,7 +18,7 @@ from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, AskedRow
 from streamrules.serving.clock import DAY
 from streamrules.serving.watching import alerts
-from streamrules.serving.watching.inputs import InputWatch
+from streamrules.serving.watching.alerts import InputWatch
 from streamrules.serving.watching.performance import ASSESS_EVERY, Assessment, Forecast, Performance
 
 log = logging.getLogger("streamrules")
