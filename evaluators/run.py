@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -30,14 +31,8 @@ from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule, with_times
 from streamrules.ordinal import ordering
 from streamrules.rules import Costs
+from streamrules.streams import targets
 from streamrules.streams.stream import drift_widths_of
-from streamrules.streams.targets import (
-    CLASSIFICATION,
-    REGRESSION,
-    task_of_learner,
-    task_of_stream,
-    wrong_task,
-)
 from streamrules.wrappers.watched import Watched, restart_trap
 
 Length = int | str | timedelta
@@ -114,18 +109,8 @@ def prequential(
     for key in options.keys() - {*OPTIONS}:
         raise TypeError(f"prequential has no option {key!r}; a stream's options go to `read`")
     name = str(learner) if hasattr(learner, "_get_params") else type(learner).__name__
-    return compare(
-        {name: learner},
-        stream,
-        window=window,
-        warmup=warmup,
-        delay=delay,
-        limit=limit,
-        metrics=metrics,
-        progress=progress,
-        seed=seed,
-        **options,
-    )[name]
+    options |= {key: value for key, value in locals().items() if key in OPTIONS}
+    return compare({name: learner}, stream, **options)[name]
 
 
 def compare(
@@ -209,19 +194,13 @@ def compare(
     True
     """
     _check_learners(learners)
-    _check_settings(
-        warmup=warmup,
-        limit=limit,
-        fading=fading,
-        label_share=label_share,
-        seed=seed,
-        max_delay=max_delay,
-    )
+    _check_settings(warmup=warmup, limit=limit, fading=fading)
+    _check_settings(label_share=label_share, seed=seed, max_delay=max_delay)
     windows = Windows(rows_or_duration("window", window, 1), warmup)
     timing = Recipe(delay=delay, otherwise=otherwise, positive=positive)
     supply = RowSupply(learners.values(), stream, timing, limit, label_share)
-    recipe = supply.recipe
-    numeric = _common_task(learners, supply.stream) == REGRESSION
+    recipe, stream = supply.recipe, supply.stream
+    numeric = _common_task(learners, stream) == targets.REGRESSION
     schedule = Schedule(
         recipe.timing,
         join,
@@ -236,126 +215,95 @@ def compare(
         _refuse_for_numbers(class_order=class_order, costs=costs, positive=recipe.positive)
         task = Regression(len(learners), schedule, metrics)
     else:
-        order = find_order(learners, supply.stream, class_order, monotonic_cst)
+        order = find_order(learners, stream, class_order, monotonic_cst)
         tell_order(learners.values(), order)
         task = Classification(
             learners,
             schedule,
             metrics,
             costs,
-            surely_classes=task_of_stream(supply.stream) is not None,
+            surely_classes=targets.task_of_stream(stream) is not None,
             window=windows.length if isinstance(windows.length, int) else None,
             fading=float(fading),
             order=order,
             positive=recipe.positive,
         )
 
-    show_ahead(learners.values(), supply.stream, limit)
-    run = _Run(learners, supply, schedule, task, windows, history)
-    run.evaluate(on_answers, progress)
+    show_ahead(learners.values(), stream, limit)
+    run = _Run(learners, supply, schedule, task, windows)
+    run.evaluate(history, on_answers, progress)
     return run.comparison(label_share, max_delay)
 
 
 OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
 
 
+@dataclass
 class _Run:
     """One pass of some learners over their rows, and what is noticed besides their measures."""
 
-    def __init__(
-        self,
-        learners: Mapping[str, Any],
-        supply: RowSupply,
-        schedule: Schedule,
-        task: Task,
-        windows: Windows,
-        history: bool,
-    ) -> None:
-        self._learners = learners
-        self._supply = supply
-        self._schedule = schedule
-        self._task = task
-        self._windows = windows
-        self._stability = StabilityWatch(learners) if history else None
-        was_read = supply.recipe.target is not None  # A generator's rows need no checking.
-        self._checks = Checks(supply.recipe, task.numeric) if was_read else None
+    learners: Mapping[str, Any]
+    supply: RowSupply
+    schedule: Schedule
+    task: Task
+    windows: Windows
 
-    def evaluate(self, on_answers: OnAnswers | None, progress: bool) -> None:
+    def evaluate(self, history: bool, on_answers: OnAnswers | None, progress: bool) -> None:
         """Take the learners through the rows."""
+        supply = self.supply
+        self._stability = StabilityWatch(self.learners) if history else None
+        was_read = supply.recipe.target is not None  # A generator's rows need no checking.
+        self._checks = Checks(supply.recipe, self.task.numeric) if was_read else None
 
         def observe(rows: Chunk, answers: Mapping[str, Any]) -> None:
-            if on_answers:
-                on_answers(rows, answers)
-            if self._stability:
-                self._stability(rows, answers)
+            for observer in filter(None, [on_answers, self._stability]):
+                observer(rows, answers)
             if self._checks and isinstance(rows, Block):
                 self._checks.observe(rows)
-            self._supply.note_period(rows)
+            supply.note_period(rows)
             advance(len(rows))
 
-        self._supply.leave_recipe()
-        chunks = self._supply.chunks
-        if not isinstance(self._windows.length, int):
-            chunks = with_times(chunks, "window")
-        with (
-            progress_bar(progress, self._supply.n_rows, "rows") as advance,
-            recording() as self._warnings,
-        ):
-            self._summaries = evaluate(
-                self._learners,
-                chunks,
-                self._schedule,
-                self._task,
-                windows=self._windows,
-                history=self._stability is not None,
-                on_answers=observe,
-            )
-        self._supply.leave_history()
+        supply.leave_recipe()
+        by_rows = isinstance(self.windows.length, int)
+        chunks = supply.chunks if by_rows else with_times(supply.chunks, "window")
+        loop = functools.partial(evaluate, self.learners, chunks, self.schedule, self.task)
+        with progress_bar(progress, supply.n_rows, "rows") as advance, recording() as self._warned:
+            self._summaries = loop(windows=self.windows, history=history, on_answers=observe)
+        supply.leave_history()
 
     def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
         """Warn of what makes the results misleading, and return them."""
-        stream, checks, numeric = self._supply.stream, self._checks, self._task.numeric
+        stream, recipe, checks = self.supply.stream, self.supply.recipe, self._checks
         first = next(iter(self._summaries.values()))
         traps = [*(checks.traps() if checks else ()), *first["findings"]]
         for trap in traps:
             warn(trap.text)
         shifts = checks.shifts() if checks else ()
-        n_windows = len((first["lines"] if numeric else first["counts"].lines)["row"])
+        drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < first["rows_read"])
+        lines = first["lines"] if self.task.numeric else first["counts"].lines
         shared: dict[str, Any] = {
-            **_known_drifts(stream, first["rows_read"]),
-            "findings": (*traps, *warning_findings(stream, self._warnings), *shifts),
+            "drifts": drifts,
+            "drift_widths": drift_widths_of(stream)[: len(drifts)],
+            "knows_drifts": getattr(stream, "knows_drifts", False),
             "max_delay": max_delay,
-            "times": self._windows.end_times(n_windows),
+            "times": self.windows.end_times(len(lines["row"])),
+            "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
+            "warnings": tuple(map(str, traps)),
         }
-        timing = {
-            "delay": self._supply.recipe.delay,
-            "warmup": self._windows.warmup,
-            "otherwise": self._supply.recipe.otherwise,
-            "label_share": label_share % 1,
-        }
-        about_stream = setting.describe_stream(stream, self._schedule, timing)
+        timing = {"delay": recipe.delay, "warmup": self.windows.warmup}
+        timing |= {"otherwise": recipe.otherwise, "label_share": label_share % 1}
+        about = setting.describe_stream(stream, self.schedule, timing)
 
         results = {}
-        for name, learner in self._learners.items():
+        for name, learner in self.learners.items():
             fields = self._summaries[name] | shared
-            fields["warnings"] = tuple(map(str, traps))
             if fields["alarms"] and (warning := restart_trap(learner)):
                 warn(warning)
                 fields["warnings"] += (warning,)
             fields["stability"] = self._stability and self._stability.table(name)
-            fields["setting"] = setting.Setting(setting.describe_learner(learner), about_stream)
-            results[name] = (RegressionResult if numeric else Result)(name=name, **fields)
+            fields["setting"] = setting.Setting(setting.describe_learner(learner), about)
+            results[name] = (RegressionResult if self.task.numeric else Result)(name=name, **fields)
         return Comparison(results)
-
-
-def _known_drifts(stream: object, n_rows: int) -> dict[str, object]:
-    """Return the fields of a result that say where the stream drifted within its first rows."""
-    drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < n_rows)
-    return {
-        "drifts": drifts,
-        "drift_widths": drift_widths_of(stream)[: len(drifts)],
-        "knows_drifts": getattr(stream, "knows_drifts", False),
-    }
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:
@@ -373,15 +321,15 @@ def _common_task(learners: Mapping[str, object], stream: object) -> str:
     """Return the task of the learners and the stream, or say which of them does not fit."""
     names_by_task: dict[str, list[str]] = {}
     for name, learner in learners.items():
-        if task := task_of_learner(learner):
+        if task := targets.task_of_learner(learner):
             names_by_task.setdefault(task, []).append(name)
     if len(names_by_task) > 1:
         kinds = (f"{listing(names)} for {task}" for task, names in names_by_task.items())
         raise InputError(f"learners of two kinds cannot be compared: {' and '.join(kinds)}")
-    stream_task = task_of_stream(stream)
-    task = next(iter(names_by_task), stream_task or CLASSIFICATION)
+    stream_task = targets.task_of_stream(stream)
+    task = next(iter(names_by_task), stream_task or targets.CLASSIFICATION)
     if stream_task not in (None, task):
-        raise wrong_task(task, repr(names_by_task[task][0]))
+        raise targets.wrong_task(task, repr(names_by_task[task][0]))
     return task
 
 

@@ -13,28 +13,14 @@ import numpy as np
 
 from streamrules.base.inspection import history_of, keep_history, recipe_holder
 from streamrules.base.protocols import ExpectsStream, offers
-from streamrules.data.block import (
-    Block,
-    Categorical,
-    Chunk,
-    Example,
-    labels_of,
-    weights_of,
-    widened,
-)
+from streamrules.data import block
+from streamrules.data.block import Block, Categorical, Chunk, Example
 from streamrules.errors import DataWarning, InputError, option, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 from streamrules.logs.room import Handover
-from streamrules.streams.stream import (
-    Stream,
-    batched,
-    follow_recipe,
-    is_endless,
-    is_replayable,
-    recipe_of_stream,
-)
+from streamrules.streams.stream import Stream, batched, follow_recipe, is_endless, is_replayable
 
 
 @dataclass
@@ -54,11 +40,11 @@ class ExampleChunk:
 
     @functools.cached_property
     def labels(self) -> Categorical:
-        return labels_of(self.examples)
+        return block.labels_of(self.examples)
 
     @functools.cached_property
     def weights(self) -> Floats | None:
-        return weights_of(self.examples)
+        return block.weights_of(self.examples)
 
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
@@ -97,13 +83,10 @@ def show_ahead(learners: Iterable[Any], stream: Iterable[Any], limit: int | None
     """Let each learner that needs a header, as MOA's do, first read a stream that replays."""
     for learner in learners:
         if offers(type(learner), ExpectsStream) and is_replayable(stream):
-            blocks = map(_as_block, chunks(stream, limit))
+            rows = chunks(stream, limit)
+            blocks = (part if isinstance(part, Block) else Block.of(list(part)) for part in rows)
             with warnings.catch_warnings(action="ignore", category=DataWarning):
                 learner.expect_stream(blocks, stream)
-
-
-def _as_block(chunk: Chunk) -> Block:
-    return chunk if isinstance(chunk, Block) else Block.of(list(chunk))
 
 
 def join(parts: Sequence[Any]) -> Any:
@@ -114,16 +97,7 @@ def join(parts: Sequence[Any]) -> Any:
 class RowSupply:
     """The rows of one evaluation, read as its learners need them.
 
-    Attributes
-    ----------
-    stream, chunks
-        The stream, which may have been opened anew for the learners, and its unread rows.
-    recipe
-        The one that holds for this evaluation.
-    handover
-        The rows that wait from earlier files, if the stream came with any.
-    n_rows
-        The most rows that will be read, if that is known.
+    `stream` may have been opened anew for them. `handover` has any rows that earlier files left.
     """
 
     def __init__(
@@ -138,7 +112,7 @@ class RowSupply:
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream
         self._remembered = self._common_recipe()
-        self.stream, self._settled = follow_recipe(stream, self._remembered, arguments)
+        self.stream, self._settled, stated = follow_recipe(stream, self._remembered, arguments)
         self.recipe = self._settled
         self.chunks = chunks(self.stream, limit)
         self.n_rows = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
@@ -147,22 +121,20 @@ class RowSupply:
             self._counting = self._start_counting(label_share)
             if isinstance(self.stream, Stream):
                 self.chunks = filter(len, self.stream.counted(self._counting, limit))
-        elif self.recipe.timing.duration:
-            self._drop_unusable_delay(stated=(arguments, recipe_of_stream(self.stream)))
+        elif self.recipe.timing.duration and stated.delay is None:
+            self._drop_unusable_delay(stated)
 
     def leave_recipe(self) -> None:
         """Make the learners remember the recipe. One that has another keeps what it can of that."""
         for holder in self._holders:
-            if holder.recipe and not self._remembered:
-                holder.recipe = settle(holder.recipe, self._settled, quietly=True)
-            else:
-                holder.recipe = self._settled
+            another = NO_RECIPE if self._remembered else holder.recipe
+            holder.recipe = settle(another, self._settled, quietly=True)
 
     def note_period(self, rows: Chunk) -> None:
         """Widen the period that the learners have seen to include these rows."""
         if rows.events and rows.events.times is not None:
             for holder in self._holders:
-                holder.period = widened(holder.period, rows.events)
+                holder.period = block.widened(holder.period, rows.events)
 
     def leave_history(self) -> None:
         """Give each learner its own copy of the history that has been counted."""
@@ -187,10 +159,8 @@ class RowSupply:
             histories = []
         return Counting(self.recipe, histories[0] if histories else None)
 
-    def _drop_unusable_delay(self, stated: Collection[Recipe]) -> None:
+    def _drop_unusable_delay(self, stated: Recipe) -> None:
         """Do without a duration that is only remembered, if the rows turn out to have no times."""
-        if any(recipe.delay is not None for recipe in stated):
-            return
         if (first := next(self.chunks, None)) is None:
             return
         self.chunks = itertools.chain([first], self.chunks)
@@ -199,6 +169,4 @@ class RowSupply:
                 f"the model was trained with {option('delay', self.recipe.delay)}, but these rows "
                 "have no times, so each label is learned right after its row"
             )
-            is_stated = any(recipe.otherwise is not None for recipe in stated)
-            otherwise = self.recipe.otherwise if is_stated else None
-            self.recipe = replace(self.recipe, delay=None, otherwise=otherwise)
+            self.recipe = replace(self.recipe, delay=None, otherwise=stated.otherwise)

@@ -5,13 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamrules.errors import InputError, option, warn
-from streamrules.learners.page.fitting import (
-    USUAL_SCALE,
-    checked_lines,
-    checked_scale,
-    fit_page,
-    page_sample,
-)
+from streamrules.learners.page import fitting as page
 from streamrules.logs.recipe import NO_RECIPE
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.read import stream_of
@@ -29,7 +23,7 @@ def fit_card(
     *,
     lines: int = _USUAL_LINES,
     until: Any = None,
-    scale: tuple[float, float, float] = USUAL_SCALE,
+    scale: tuple[float, float, float] = page.USUAL_SCALE,
     monotonic_cst: Any = None,
     like: RuleSet | str | os.PathLike[str] | None = None,
 ) -> RuleSet:
@@ -67,24 +61,24 @@ def fit_card(
     >>> card.n_lines <= 6, card.features()[0]
     (True, 'deposit')
     """
-    lines = checked_lines(lines)
-    scale = checked_scale(scale)
+    lines = page.checked_lines(lines)
+    scale = page.checked_scale(scale)
     signed = None if like is None else checked_like(like)
     stream = stream_of(source, NOTHING if signed is None else Expected.by_rules(signed))
     if signed is not None and lines != _USUAL_LINES and signed.n_lines > lines:
         warn(f"{option('like').rstrip('=')} keeps all of the card's {signed.n_lines} lines")
-    stream, recipe = follow_recipe(stream, NO_RECIPE if signed is None else signed.recipe)
+    stream, recipe, _ = follow_recipe(stream, NO_RECIPE if signed is None else signed.recipe)
 
     task, blocks = peek_task(stream, blocks_of(stream))
     numeric = task == REGRESSION if signed is None else not signed.classes
-    sample = page_sample(Settled(blocks, recipe, numeric, until=until), numeric)
+    sample = page.page_sample(Settled(blocks, recipe, numeric, until=until), numeric)
     if sample is None:
         stretch = "" if until is None else " by the end of the rows that it may use"
         raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
     if numeric and recipe.positive is not None:
         raise InputError(f"{option('positive')} is for classes, but the target is a number")
 
-    card = fit_page(
+    card = page.fit_page(
         sample, recipe, lines=lines, scale=scale, monotonic_cst=monotonic_cst, like=signed
     )
     assert card.population is not None

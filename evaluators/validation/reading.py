@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,33 +52,26 @@ def open_card(card: Any) -> tuple[RuleSet, History | None]:
     return rules, history_of(card)
 
 
+@dataclass
 class EvidenceReader:
     """Samples a stream's settled rows from `since` on and before `until`, and checks them."""
 
-    def __init__(
-        self,
-        stream: Stream,
-        recipe: Recipe,
-        numeric: bool,
-        history: History | None,
-        since: object,
-        until: object,
-    ) -> None:
-        self.n_unsettled = 0
-        self._stream = stream
-        self._recipe = recipe
-        self._numeric = numeric
-        self._history = history
-        self._since = since
-        self._until = until
-        self._sampler = Sampler(MOST_ROWS, numeric, _MOST_CELLS)
-        self._checks = Checks(recipe, numeric)
+    stream: Stream
+    recipe: Recipe
+    numeric: bool
+    history: History | None
+    since: object
+    until: object
+
+    def __post_init__(self) -> None:
+        self._sampler = Sampler(MOST_ROWS, self.numeric, _MOST_CELLS)
+        self._checks = Checks(self.recipe, self.numeric)
         self._order = OutcomeOrder()
         self._classes = Meanings()
 
     def evidence(self, card: RuleSet) -> Evidence:
         """Read the stream, and return the card with the rows on which it is to be measured."""
-        settled = self._measured_rows(self._stream, self._recipe, self._history)
+        settled = self._measured_rows(self.stream, self.recipe, self.history)
         scale = None
         for block, places in settled.with_places():
             scale = block.events.scale if block.events else None
@@ -89,21 +82,21 @@ class EvidenceReader:
         if absent := [name for name in card.features() if name not in sample.block.columns]:
             raise InputError(f"the card needs the missing column {listing(absent)}")
         self.n_unsettled = settled.unlabelled
-        return Evidence(card, sample, scale, self._recipe.positive)
+        return Evidence(card, sample, scale, self.recipe.positive)
 
     def findings(self) -> Iterator[Finding]:
         """Yield what is misleading about the rows that were read."""
         yield from self._checks.traps()
-        rows_late = self._recipe.timing.rows
+        rows_late = self.recipe.timing.rows
         if finding := self._order.finding(self._classes.by_code, rows_late, learns=False):
             yield finding
 
     def rival(self, against: Any, evidence: Evidence) -> rival.Rival:
         """Return the answers of another card, or of boosting, to the rows of the evidence."""
         if isinstance(against, str) and against == "boosting":
-            return rival.boosting_rival(self._earlier_rows(evidence), evidence, self._recipe.drop)
+            return rival.boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
         other, history = open_card(against)
-        target, other_target = self._recipe.target, other.recipe.target
+        target, other_target = self.recipe.target, other.recipe.target
         if other_target not in (None, target or other_target):
             raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")
         sample = self._sample_for(other, history, evidence.sample)
@@ -111,31 +104,35 @@ class EvidenceReader:
 
     def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
         """Return the rows of a sample as another card needs them, which may take a second pass."""
-        shared = {name: getattr(self._recipe, name) for name in (*ROLES, "delay", "otherwise")}
+        shared = {name: getattr(self.recipe, name) for name in (*ROLES, "delay", "otherwise")}
         recipe = changed(other.recipe, **shared)
         is_read_alike = all(
-            getattr(recipe, name) == getattr(self._recipe, name)
+            getattr(recipe, name) == getattr(self.recipe, name)
             for name in ("missing", "nominal", *TIMING)
         )
         if is_read_alike and sample.block.columns.keys() >= set(other.features()):
             return sample
-        if isinstance(self._stream, TableStream):
-            rows = self._measured_rows(_read_by(recipe, self._stream), recipe, history)
+        stream = self.stream
+        if isinstance(stream, TableStream):  # None of the options that it was given apply.
+            as_text = stream.expected.text_labels
+            expected = Expected(text_labels=as_text, task=stream.known_task, recipe=recipe)
+            stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
         else:
-            rows = self._measured_rows(self._stream, self._recipe, history)
+            recipe = self.recipe
+        rows = self._measured_rows(stream, recipe, history)
         return self._sample(rows.with_places(), self._sampler.most_rows) or sample
 
     def _earlier_rows(self, evidence: Evidence) -> Block:
         """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
-        start = Moment(evidence.sample.places[0].item()) if self._since is None else self._since
+        start = Moment(evidence.sample.places[0].item()) if self.since is None else self.since
         parts = []
-        if isinstance(self._stream, TableStream) and (past := self._stream.past_stream()):
+        if isinstance(self.stream, TableStream) and (past := self.stream.past_stream()):
             until = start if evidence.scale else None
-            rows = Settled(past.blocks(), self._recipe, self._numeric, until=until)
-            parts.append(_before_start(rows.with_places(), self._stream))
-        if self._since is not None:
-            blocks = _counted(self._stream, self._recipe, self._history)
-            parts.append(Settled(blocks, self._recipe, self._numeric, until=start).with_places())
+            rows = Settled(past.blocks(), self.recipe, self.numeric, until=until)
+            parts.append(_before_start(rows.with_places(), self.stream))
+        if self.since is not None:
+            blocks = _counted(self.stream, self.recipe, self.history)
+            parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
             raise InputError(
@@ -145,12 +142,12 @@ class EvidenceReader:
 
     def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
         blocks = _counted(stream, recipe, history)
-        settled = Settled(blocks, recipe, self._numeric, self._since, self._until)
+        settled = Settled(blocks, recipe, self.numeric, self.since, self.until)
         settled.keeps_open_end = False
         return settled
 
     def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
-        sampler = Sampler(most_rows, self._numeric)
+        sampler = Sampler(most_rows, self.numeric)
         for block, places in rows:
             sampler.add(block, places)
         return sampler.sample()
@@ -158,18 +155,10 @@ class EvidenceReader:
     def _check(self, block: Block) -> None:
         self._checks.observe(block)
         events = block.events
-        if not self._numeric and events and events.label_times is not None:
+        if not self.numeric and events and events.label_times is not None:
             classes = list(map(self._classes.add, block.labels.values))
             codes = block.labels.mapped(classes, -1, np.int64)
-            self._order.observe(codes, events, self._recipe.timing.due_times(events))
-
-
-def _read_by(recipe: Recipe, stream: TableStream) -> TableStream:
-    """Open a stream's source for another card, to which none of the stream's recipe applies."""
-    expected = Expected(
-        text_labels=stream.expected.text_labels, task=stream.known_task, recipe=recipe
-    )
-    return TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
+            self._order.observe(codes, events, self.recipe.timing.due_times(events))
 
 
 def _counted(stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:

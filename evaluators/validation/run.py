@@ -16,14 +16,7 @@ from streamrules.readers.costs import read_costs
 from streamrules.readers.expected import Expected
 from streamrules.readers.read import stream_of
 from streamrules.rules import Costs, RuleSet
-from streamrules.streams.stream import (
-    Held,
-    Stream,
-    blocks_of,
-    follow_recipe,
-    is_replayable,
-    kept_if_small,
-)
+from streamrules.streams.stream import as_stream, follow_recipe, is_replayable, kept_if_small
 
 
 def validate(
@@ -68,9 +61,8 @@ def validate(
     limit = None if capacity is None else Capacity.parse(capacity)
     segments = arguments.names("segment", segment) or []
     with recording() as warnings:
-        rows = stream_of(source, Expected.to_validate(rules), **options)
-        stream = rows if isinstance(rows, Stream) else Held(blocks_of(rows))
-        stream, recipe = follow_recipe(stream, rules.recipe, keep=segments)
+        stream = as_stream(stream_of(source, Expected.to_validate(rules), **options))
+        stream, recipe, _ = follow_recipe(stream, rules.recipe, keep=segments)
         if against is not None and not is_replayable(stream):
             stream = kept_if_small(stream)
         reader = EvidenceReader(stream, recipe, not rules.classes, history, since, until)

@@ -74,8 +74,7 @@ def fit(
     import evaluators
     from evaluators.validation.decisions import Capacity
     from streamrules import fitting
-    from streamrules.cli.models import card_with_costs
-    from streamrules.cli.sources import open_stream
+    from streamrules.cli import models, sources
     from streamrules.readers.expected import NOTHING, Expected
     from streamrules.streams.settled import start_of_last
     from streamrules.streams.stream import is_replayable, kept_if_small
@@ -89,7 +88,9 @@ def fit(
     directions = _directions(rising or [], falling or [])
     given = options.given(context)
     signed = fitting.checked_like(like) if like else None
-    opened = open_stream(source, given, NOTHING if signed is None else Expected.by_rules(signed))
+    opened = sources.open_stream(
+        source, given, NOTHING if signed is None else Expected.by_rules(signed)
+    )
     if capacity is not None:
         Capacity.parse(capacity)
 
@@ -98,7 +99,7 @@ def fit(
     card = fitting.fit_card(
         stream, lines=lines, until=cut, scale=points_scale, monotonic_cst=directions, like=signed
     )
-    card = card_with_costs(card, costs, given.layout)
+    card = models.card_with_costs(card, costs, given.layout)
     card.save(output)
     if not as_json:
         print(card, end="\n\n")
@@ -139,8 +140,7 @@ def validate(
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
     from evaluators.validation.reading import open_card
-    from streamrules.cli.models import card_with_costs
-    from streamrules.cli.sources import open_stream
+    from streamrules.cli import models, sources
     from streamrules.readers.expected import Expected
 
     inputs = (card, source, costs, against, *options.companions(context))
@@ -149,13 +149,13 @@ def validate(
     rules = open_card(card)[0]
     validation = evaluators.validate(
         card,
-        open_stream(source, given, Expected.to_validate(rules)),
+        sources.open_stream(source, given, Expected.to_validate(rules)),
         since=since,
         until=until,
         segment=segment,
         against=against,
         capacity=capacity,
-        costs=card_with_costs(rules, costs, given.layout).costs if costs else None,
+        costs=models.card_with_costs(rules, costs, given.layout).costs if costs else None,
     )
     _show(validation, report, as_json)
 

@@ -1,6 +1,5 @@
 """A source as the command line names it (a file, a generator or a River data set), opened."""
 
-import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
-from streamrules.streams.stream import Held, Stream, blocks_of, is_endless
+from streamrules.streams.stream import Stream, as_stream, is_endless, limited
 from streamrules.streams.targets import REGRESSION, task_of_learner, task_of_stream
 
 if TYPE_CHECKING:
@@ -46,11 +45,7 @@ def open_stream(
     source = open_source(text, given, expected)
     if limit is None and is_endless(source):
         raise InputError(f"{text} never ends; give --limit, or write some of it with `generate`")
-    limit = arguments.optional_whole("--limit", limit, 1)
-    if isinstance(source, Stream):
-        stream = source if limit is None else source.take(limit)
-    else:
-        stream = Held(blocks_of(itertools.islice(source, limit)))
+    stream = as_stream(limited(source, arguments.optional_whole("--limit", limit, 1)))
     stream.recipe = settle(given.recipe, stream.recipe, quietly=True)
     return stream
 

@@ -1,6 +1,5 @@
 """`streamrules run`, `features` and `generate`: the commands that work through a stream."""
 
-import itertools
 import json
 import sys
 import tempfile
@@ -216,14 +215,11 @@ def generate(
 ) -> None:
     """Write a synthetic stream to a file."""
     from streamrules.readers.writing import write
-    from streamrules.streams.stream import Stream, is_endless
+    from streamrules.streams.stream import is_endless, limited
 
     options.check_outputs(output)
     stream = plugins.build("generator", plugins.Spec.parse(spec))
-    if limit is not None:
-        arguments.whole("limit", limit, 1)
-        is_ours = isinstance(stream, Stream)
-        stream = stream.take(limit) if is_ours else itertools.islice(stream, limit)
-    elif is_endless(stream):
+    if limit is None and is_endless(stream):
         raise InputError(f"{spec} never ends; give --limit")
-    print(f"Wrote {write(stream, output):,} rows to {output}", file=sys.stderr)
+    n_rows = write(limited(stream, arguments.optional_whole("limit", limit, 1)), output)
+    print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)

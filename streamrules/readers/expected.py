@@ -23,29 +23,17 @@ _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
 class Expected(NamedTuple):
     """What is known of a source before it is read, mostly from a model.
 
-    Attributes
-    ----------
-    kinds
-        Those of some features, which are then not inferred.
-    text_labels
-        Whether labels stay text, even if they look like numbers.
-    learned
-        Whether the `kinds` are those of all the features of a model.
-    recipe
-        The remembered options, which stand in for those that are not given.
-    since
-        The time of the first row that a card was fitted to.
-    keep
-        Columns to read as features even if they are dropped.
+    The `kinds` of these features are not inferred, and if `learned`, they are all that a model has.
+    The `recipe` stands in for the options that are not given.
     """
 
     kinds: Mapping[FeatureName, Kind] = MappingProxyType({})
-    text_labels: bool = False
+    text_labels: bool = False  # Labels stay text, even if they look like numbers.
     learned: bool = False
     task: str | None = None
     recipe: Recipe = NO_RECIPE
-    since: str | None = None
-    keep: Collection[FeatureName] = ()
+    since: str | None = None  # The time of the first row that a card was fitted to.
+    keep: Collection[FeatureName] = ()  # These columns are features even if they are dropped.
 
     @classmethod
     def of(cls, model: object, task: str | None = None) -> "Expected":
@@ -120,7 +108,7 @@ def for_table(
     """
     options = with_remembered(given, expected.recipe, [*table.names, *joined])
     _check_keys(table, options.recipe, expected.recipe)
-    check_roles(options)
+    options.check_roles()
     options = options.with_recipe(
         target=joined[0] if joined else _target(table, options, expected),
         calendar=tuple(dict.fromkeys([*options.recipe.calendar, *expected.dates_in(table.names)])),
@@ -170,31 +158,6 @@ def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOp
     roles = {role: spelled(getattr(options.recipe, role)) for role in ROLES}
     lists = {name: list(map(spelled, getattr(options.recipe, name))) for name in LISTS}
     return options.with_recipe(**roles, **lists)
-
-
-def check_roles(options: ReadOptions) -> None:
-    """Refuse options that do not go together, once a model's recipe has filled the gaps."""
-    recipe = options.recipe
-    for key in recipe.history:
-        if key in (recipe.target, recipe.time, recipe.label_time, recipe.weight):
-            raise InputError(f"{option('history')} takes a key, such as a customer, not {key!r}")
-    need_time = {
-        "sort": options.sort,
-        "label_time": recipe.label_time is not None,
-        "history": recipe.history,
-    }
-    for name, is_given in need_time.items():
-        if is_given and recipe.time is None:
-            raise InputError(
-                f"{option(name)} needs {option('time')}, the column of each row's time"
-            )
-    if recipe.label_time in recipe.calendar and recipe.label_time != recipe.time:
-        raise InputError(
-            f"{option('calendar')} cannot name the label time {recipe.label_time!r}, which is "
-            "not known when a row is asked, and would give its label away"
-        )
-    if options.shuffle and recipe.time is not None:
-        raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
 
 
 def _forget_absent(

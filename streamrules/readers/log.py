@@ -28,13 +28,15 @@ from streamrules.streams.targets import REGRESSION, look_measured
 
 
 def placed_chunks(
-    table: Table, numeric: Collection[FeatureName] = ()
+    table: Table, numeric: Collection[FeatureName] = (), may_be_empty: bool = False
 ) -> Iterator[tuple[TableChunk, Place]]:
     """Yield each chunk of a table, with where its rows stand in the source."""
     n_rows = 0
     for chunk in table.chunks(numeric):
         yield chunk, Place(table.unit, chunk.lines, at_start=n_rows == 0)
         n_rows += len(chunk.lines)
+    if not (n_rows or may_be_empty):
+        raise InputError("there is a header, but no rows")
 
 
 class TargetColumn:
@@ -77,10 +79,9 @@ def no_labels(chunk: TableChunk) -> Categorical:
     return Categorical(np.full(len(chunk.lines), -1), ())
 
 
-def time_reader(
-    name: FeatureName, table: Table, options: ReadOptions, cells: CellParser
-) -> TimeReader:
+def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeReader:
     """Return the reader of a column of times. A pattern that the table declares comes first."""
+    cells = CellParser(options.layout, options.recipe.missing)
     pattern = table.time_formats.get(name, options.recipe.time_format)
     return TimeReader(name, pattern, cells.missing, cells.number)
 
@@ -88,35 +89,30 @@ def time_reader(
 class EventReader:
     """Reads each row's id and times, and checks that they are in order."""
 
-    def __init__(self, table: Table, options: ReadOptions, cells: CellParser) -> None:
+    def __init__(self, table: Table, options: ReadOptions) -> None:
         columns = {role: name for role, name in options.log_columns.items() if name in table.names}
         self._id = columns.get("id")
-        self._time = time_reader(columns.get("time"), table, options, cells)
-        self._label_time = time_reader(columns.get("label_time"), table, options, cells)
+        self.time = time_reader(columns.get("time"), table, options)
+        self._label_time = time_reader(columns.get("label_time"), table, options)
         self._will_be_sorted = options.sort
         self._latest: float | None = None
-
-    @property
-    def scale(self) -> TimeScale | None:
-        """The scale of the times, once some have been read."""
-        return self._time.scale
 
     def read(self, chunk: TableChunk, place: Place) -> Events | None:
         """Return the events of a chunk, or None if the table has neither ids nor times."""
         fields: dict[str, Any] = {}
         if self._id is not None:
             fields["ids"] = _as_given(chunk.series(self._id))
-        if self._time.name is not None:
-            column = chunk.series(self._time.name)
+        if self.time.name is not None:
+            column = chunk.series(self.time.name)
             times = self._times(column, place)
-            fields |= {"times": times, "time_cells": _as_given(column), "scale": self._time.scale}
+            fields |= {"times": times, "time_cells": _as_given(column), "scale": self.time.scale}
         if self._label_time.name is not None:
             fields["label_times"] = self._label_times(chunk, times, place)
         return Events(np.asarray(chunk.lines), place.unit, **fields) if fields else None
 
     def _times(self, column: pd.Series, place: Place) -> NDArray[Any]:
-        times = self._time.read(column, place.of)
-        name, scale = self._time.name, self._time.scale
+        times = self.time.read(column, place.of)
+        name, scale = self.time.name, self.time.scale
         if times is None or scale is None or (gaps := times == scale.never).any():
             row = 0 if times is None else int(gaps.argmax())
             raise InputError(
@@ -134,21 +130,20 @@ class EventReader:
         return times
 
     def _label_times(self, chunk: TableChunk, times: NDArray[Any], place: Place) -> NDArray[Any]:
-        name, scale = self._label_time.name, self._time.scale
+        name, scale = self._label_time.name, self.time.scale
         assert scale is not None
         column = chunk.series(name)
         if (label_times := self._label_time.read(column, place.of)) is None:
             return np.full(len(times), scale.never)
-        label_scale = self._label_time.scale
-        if label_scale and label_scale != scale:
+        if (label_scale := self._label_time.scale) and label_scale != scale:
             what = "a time zone" if label_scale.dates == scale.dates else "dates"
             raise InputError(
                 f"{place.of(int((label_times != label_scale.never).argmax()))}: only one of "
-                f"{self._time.name!r} and {name!r} has {what}; write both in the same way"
+                f"{self.time.name!r} and {name!r} has {what}; write both in the same way"
             )
         if (early := label_times < times).any():
             row = int(early.argmax())
-            asked = chunk.series(self._time.name).iloc[row]
+            asked = chunk.series(self.time.name).iloc[row]
             raise InputError(
                 f"{place.of(row)}, column {name!r}: the outcome at {column.iloc[row]} is before "
                 f"its row at {asked}; mend or leave out the row, or check that {option('time')} "
@@ -233,13 +228,11 @@ class OutcomeTable:
         table.verbatim += [recipe.id, *self.columns[1:]]
         table.ignored = [name for name in table.names if name not in (recipe.id, *self.columns)]
         target = TargetColumn(table, options, expected)
-        clock = time_reader(
-            recipe.label_time, table, options, CellParser(options.layout, recipe.missing)
-        )
+        clock = time_reader(recipe.label_time, table, options)
         ids: list[object] = []
         labels = [Categorical(np.zeros(0, np.int64), ())]
         times: list[NDArray[Any] | None] = [None]  # None stands for times that are all missing.
-        for chunk, place in placed_chunks(table):
+        for chunk, place in placed_chunks(table, may_be_empty=True):
             chunk_labels = target.read(chunk, place)
             rows = np.flatnonzero(chunk_labels.codes >= 0)
             chunk_ids = list(map(as_key, chunk.series(recipe.id).iloc[rows].tolist()))
@@ -325,7 +318,7 @@ class LogReader:
         self._outcomes = outcomes
         self._target = TargetColumn(table, options, expected)
         cells = CellParser(options.layout, recipe.missing)
-        self.events = EventReader(table, options, cells)
+        self.events = EventReader(table, options)
         keys = [key for key in recipe.history if key in table.names]
         self._keys = [ColumnReader(key, Kind.CATEGORY, cells, table) for key in keys]
         table.ensure([recipe.target, *recipe.history])
@@ -372,7 +365,7 @@ def read_past(
                     f"the past has no {options.recipe.target!r}, so its outcomes are missing from "
                     f"the history; add that column, or give {option('outcomes')}"
                 )
-            yield from itertools.starmap(reader.read, placed_chunks(table))
+            yield from itertools.starmap(reader.read, placed_chunks(table, may_be_empty=True))
 
     if options.past is None:
         return None

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from streamrules import arguments
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError
+from streamrules.errors import InputError, option
 from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, changed
 
 LEADING_ROWS = 1_000
@@ -99,6 +99,27 @@ class ReadOptions:
             if value is not None and (name in COMPANIONS or value != default):
                 stated[name] = list(value) if isinstance(value, tuple) else value
         return stated
+
+    def check_roles(self) -> None:
+        """Refuse options that do not go together, once a model's recipe has filled the gaps."""
+        recipe = self.recipe
+        for key in recipe.history:
+            if key in (recipe.target, recipe.time, recipe.label_time, recipe.weight):
+                raise InputError(
+                    f"{option('history')} takes a key, such as a customer, not {key!r}"
+                )
+        for name in ("sort", "label_time", "history") if recipe.time is None else ():
+            if name in self.stated():
+                raise InputError(
+                    f"{option(name)} needs {option('time')}, the column of each row's time"
+                )
+        if recipe.label_time in recipe.calendar and recipe.label_time != recipe.time:
+            raise InputError(
+                f"{option('calendar')} cannot name the label time {recipe.label_time!r}, which is "
+                "not known when a row is asked, and would give its label away"
+            )
+        if self.shuffle and recipe.time is not None:
+            raise InputError(f"{option('shuffle')} would undo the order of {option('time')}")
 
     def with_recipe(self, **changes: Any) -> Self:
         """Return these options with some of the recipe's changed."""

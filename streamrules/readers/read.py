@@ -20,14 +20,7 @@ from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.outcomes import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
-from streamrules.readers.expected import (
-    NOTHING,
-    Expected,
-    check_roles,
-    for_table,
-    spelled_as,
-    with_remembered,
-)
+from streamrules.readers.expected import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.reading import BlockReader
@@ -40,16 +33,7 @@ from streamrules.streams.targets import REGRESSION
 class TableStream(Stream):
     """The rows of a source. Its options are settled, and its leading rows checked, at once.
 
-    Attributes
-    ----------
-    given
-        The options that were given, with columns spelled as the source has them.
-    recipe
-        The given recipe, with what the leading rows have shown. It has nothing that is `expected`.
-    outcomes
-        The table of that option, if it is given.
-    leading_labels
-        The distinct labels of the leading rows.
+    Its `recipe` is the `given` one with what those rows show, and has nothing that is `expected`.
     """
 
     def __init__(self, source: Source, given: ReadOptions, expected: Expected = NOTHING) -> None:
@@ -59,7 +43,7 @@ class TableStream(Stream):
         self._once = is_read_once(source)
         self._header: list[FeatureName] | None = None
         self._unsettled = with_remembered(given, expected.recipe)
-        check_roles(self._unsettled)
+        self._unsettled.check_roles()
         with recording() as messages:
             has_outcomes = given.outcomes is not None
             self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
@@ -129,10 +113,8 @@ class TableStream(Stream):
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
         if self._once or (follows and keeps):
             return self
-        recipe = self.expected.recipe if follows else remembered
-        return TableStream(
-            self.source, self.given, self.expected._replace(recipe=recipe, keep=keep)
-        )
+        expected = self.expected if follows else self.expected._replace(recipe=remembered)
+        return TableStream(self.source, self.given, expected._replace(keep=keep))
 
     def account(self, n_rows: int) -> str:
         """Say in one line what the latest pass has read, of which so many rows were used."""
@@ -152,19 +134,14 @@ class TableStream(Stream):
     def facts(self) -> dict[str, str]:
         """Describe the source for a report."""
         stated = self.given.stated()
-        in_order = [name for name in inspect.signature(read).parameters if name in stated]
-        options = {name: stated[name] for name in in_order if name not in ("target", *COMPANIONS)}
-        options |= {
-            name: source_name(as_source(stated[name])) for name in COMPANIONS if name in stated
-        }
-        facts = {
-            "Data": source_name(self.source),
-            "Target": str(self.target),
-            "Features": listing(self._feature_names).replace("'", ""),
-        }
-        if options:
-            facts["Read with"] = ", ".join(f"{name}={value!r}" for name, value in options.items())
-        return facts
+        names = list(inspect.signature(read).parameters)[2:]  # All but the source and the target.
+        options = {name: stated[name] for name in names if name in stated}
+        for name in (name for name in COMPANIONS if name in stated):
+            options[name] = source_name(as_source(options.pop(name)))
+        read_with = ", ".join(f"{name}={value!r}" for name, value in options.items())
+        facts = {"Data": source_name(self.source), "Target": str(self.target)}
+        facts["Features"] = listing(self._feature_names).replace("'", "")
+        return facts | ({"Read with": read_with} if options else {})
 
     def _read(self) -> Iterator[Block]:
         """Make one pass. The options are settled anew only if the source has other columns now."""
@@ -230,8 +207,7 @@ def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Any]:
     if options:
         raise InputError(f"this source is read already, so give {listing(options)} to `read`")
     check_ends(source)
-    stream: Iterable[Any] = source
-    return stream
+    return source  # type: ignore[no-any-return]
 
 
 def read(

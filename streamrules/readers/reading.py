@@ -19,20 +19,12 @@ from streamrules.logs.features import warn_of_no_outcomes
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
+from streamrules.readers import log
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.checks import TotalsCheck
 from streamrules.readers.columns.kinds import ColumnReader, LearnedReader, Place
 from streamrules.readers.expected import Expected, with_remembered
-from streamrules.readers.log import (
-    LogReader,
-    OutcomeTable,
-    check_history_columns,
-    no_labels,
-    placed_chunks,
-    read_past,
-    time_reader,
-)
+from streamrules.readers.log import LogReader, OutcomeTable, no_labels, placed_chunks
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind, Table, TableChunk, check_width
@@ -44,12 +36,7 @@ _MANY_CLASSES = 100
 class FeatureReader:
     """Reads a table's features, and makes those of the calendar that it does not bring itself.
 
-    Attributes
-    ----------
-    readers
-        The reader of each column that has been met.
-    dates, made
-        The readers of the columns of dates, and the names of the features made from those.
+    `readers` has each column that has been met. The features `made` come from the `dates`.
     """
 
     def __init__(
@@ -71,13 +58,10 @@ class FeatureReader:
         self.readers: dict[FeatureName, ColumnReader] = {}
 
         brought = set(table.names) - set(recipe.drop)
-        self.made = [
-            name
-            for name, column in recipe.dated.items()
-            if column in table.names and name not in brought
-        ]
+        absent = [name for name in recipe.dated if name not in brought]
+        self.made = [name for name in absent if recipe.dated[name] in table.names]
         columns = dict.fromkeys(recipe.dated[name] for name in self.made)
-        self.dates = [time_reader(column, table, options, self.cells) for column in columns]
+        self.dates = [log.time_reader(column, table, options) for column in columns]
 
     def read(
         self, chunk: TableChunk, place: Place, names: Iterable[FeatureName]
@@ -113,11 +97,8 @@ class BlockReader:
         kinds = {column: expected.kinds[name] for column, name in self._renamed.items()}
 
         table.ensure([recipe.target, recipe.weight, *kinds])
-        table.verbatim += [
-            name
-            for name in (*options.log_columns.values(), *recipe.calendar)
-            if name in table.names
-        ]
+        aside = (*options.log_columns.values(), *recipe.calendar)
+        table.verbatim += [name for name in aside if name in table.names]
         dropped = [name for name in recipe.drop if name not in (recipe.weight, *recipe.counted)]
         table.ignored = [name for name in (*table.ignored, *dropped) if name not in table.verbatim]
 
@@ -153,7 +134,7 @@ class BlockReader:
 
     def observations(self, given: Recipe) -> dict[str, Any]:
         """Return what the header and the leading rows add to the given recipe."""
-        time_scale = self._log.events.scale
+        time_scale = self._log.events.time.scale
         scales = [time_scale, *(dates.scale for dates in self._features.dates)]
         marks = {reader.mark for reader in self._features.readers.values() if reader.mark}
         shown = {
@@ -163,38 +144,34 @@ class BlockReader:
             "zoned_times": any(scale and scale.zoned for scale in scales),
         }
         if given.missing:  # A code such as -9,5 must be known in a file with other marks too.
-            shown["missing"] = (
-                *given.missing,
-                *self._features.cells.missing.words - {*given.missing},
-            )
+            respelled = self._features.cells.missing.words - {*given.missing}
+            shown["missing"] = (*given.missing, *respelled)
         if {*self._recipe.calendar} - {*given.calendar, *self._expected.recipe.calendar}:
             shown["calendar"] = self._recipe.calendar
         return shown
 
     def _blocks(self) -> Iterator[Block]:
         numeric: set[FeatureName] = set()  # The table may parse these as numbers from now on.
-        totals = TotalsCheck()
+        totals = checks.TotalsCheck()
         readers = self._features.readers
         for chunk, place in placed_chunks(self.table, numeric):
             features = self._read_features(chunk, place)
-            log = self._log.read(chunk, place)
+            logged = self._log.read(chunk, place)
             numeric.update(name for name, reader in readers.items() if reader.kind is Kind.NUMBER)
             not_derived = {name: features[name] for name in readers if name in features}
             if place.at_start:
-                self._review(not_derived, log.labels, numeric)
+                self._review(not_derived, logged.labels, numeric)
             if self.task != REGRESSION:
-                self._note_classes(log.labels)
+                self._note_classes(logged.labels)
             elif not place.at_start:
                 numeric.add(self._recipe.target)
-            self._n_rows += len(log)
+            self._n_rows += len(logged)
             totals.add(not_derived)
-            features |= log.columns
+            features |= logged.columns
             columns = {self._renamed.get(name, name): column for name, column in features.items()}
             if place.at_start and self._expected.learned:
                 self._check_features([*columns, *self._recipe.counted])
-            yield Block(columns, log.labels, self._weights(chunk, place), log.events)
-        if self._n_rows == 0:
-            raise InputError("there is a header, but no rows")
+            yield Block(columns, logged.labels, self._weights(chunk, place), logged.events)
         totals.warn_of_last(place.of(-1), self.table.how_to_skip(place.lines[-1]))
 
     def _read_features(self, chunk: TableChunk, place: Place) -> dict[FeatureName, Column]:
@@ -224,10 +201,9 @@ class BlockReader:
         """Check the header, and warn of leading rows that may not mean what they seem to."""
         recipe, table = self._recipe, self.table
         table.check_header(numeric)
+        is_timed = recipe.time is not None
         for name, column in columns.items():
-            checks.warn_of_feature(
-                name, column[:LEADING_ROWS], self._features.cells, recipe.time is not None
-            )
+            checks.warn_of_feature(name, column[:LEADING_ROWS], self._features.cells, is_timed)
         if recipe.missing is None and not (table.typed or table.declared):
             for name, column in {**columns, recipe.target: labels}.items():
                 if isinstance(column, Categorical):
@@ -261,7 +237,7 @@ def read_for_scoring(
     """Yield each chunk twice: as the file has it, and as the features that the model knows."""
     options = with_remembered(given, expected.recipe)
     recipe = options.recipe
-    needed = [name for name in expected.kinds if name not in expected.recipe.set_aside]
+    needed = dict.fromkeys(name for name in expected.kinds if name not in expected.recipe.set_aside)
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
     with open_table(path, options, min(len(sources), 2)) as table:
         table.ensure(table.names)
@@ -278,12 +254,12 @@ def read_for_scoring(
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
             raise InputError(f"the model needs the missing column {lacking(wanted, table.names)}")
 
-        chunks = _some_chunks(table)
+        chunks = placed_chunks(table)
         histories: Iterator[_Columns] = itertools.repeat({})
         if counted:
             chunks, to_count = itertools.tee(chunks)
             histories = _histories(table, to_count, options, expected, counted, history)
-        totals = TotalsCheck()
+        totals = checks.TotalsCheck()
         for counts, (chunk, place) in zip(histories, chunks, strict=False):
             features = counts | reader.read(chunk, place, brought)
             totals.add({column: features[column] for column in brought})
@@ -291,14 +267,6 @@ def read_for_scoring(
             renamed = {brought.get(name, name): column for name, column in features.items()}
             yield Block(original, no_labels(chunk)), Block(renamed, no_labels(chunk))
         totals.warn_of_last(place.of(-1), table.how_to_skip(place.lines[-1]))
-
-
-def _some_chunks(table: Table) -> Iterator[tuple[TableChunk, Place]]:
-    chunks = placed_chunks(table)
-    if (first := next(chunks, None)) is None:
-        raise InputError("there is a header, but no rows")
-    yield first
-    yield from chunks
 
 
 def _histories(
@@ -313,10 +281,10 @@ def _histories(
     recipe = options.recipe
     keys = list(dict.fromkeys(recipe.counted[name] for name in names))
     for_keys = options.with_recipe(history=keys)
-    check_history_columns(table, for_keys.recipe)
+    log.check_history_columns(table, for_keys.recipe)
     outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
     blocks = itertools.starmap(LogReader(table, options, expected, outcomes).read, chunks)
-    past = read_past(for_keys, expected, outcomes)
+    past = log.read_past(for_keys, expected, outcomes)
     has_labels = outcomes or recipe.target in table.names
     if past is None and earlier is None and not has_labels:
         warn_of_no_outcomes(recipe, f"give the earlier rows with {option('past')}")

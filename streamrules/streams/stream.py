@@ -188,25 +188,27 @@ def follow_recipe(
     remembered: Recipe,
     arguments: Recipe = NO_RECIPE,
     keep: Collection[FeatureName] = (),
-) -> tuple[_Source, Recipe]:
-    """Return a stream as a model needs it read, and the recipe that holds for the two of them.
+) -> tuple[_Source, Recipe, Recipe]:
+    """Return a stream as a model needs it read, the recipe that then holds, and its stated part.
 
     A caller's `arguments` prevail over the stream's options, and those over the `remembered` ones.
     """
-    if isinstance(stream, Stream) and (remembered or keep):
+    stated = arguments
+    if isinstance(stream, Stream):
         stream = stream.read_for(remembered, keep)
-    return stream, settle(remembered, settle(recipe_of_stream(stream), arguments, quietly=True))
-
-
-def recipe_of_stream(source: object) -> Recipe:
-    """Return how a stream's rows were read. One that is not ours has an empty recipe."""
-    return source.recipe if isinstance(source, Stream) else NO_RECIPE
+        stated = settle(stream.recipe, arguments, quietly=True)
+    return stream, settle(remembered, stated), stated
 
 
 def inherit(stream: Stream, source: object) -> None:
     """Give a stream what is known about the one that it is made from."""
     for name in _INHERITED:
         setattr(stream, name, getattr(source, name, getattr(Stream, name)))
+
+
+def as_stream(source: Iterable[Any]) -> Stream:
+    """Return one of our streams as it is, and hold the rows of any other."""
+    return source if isinstance(source, Stream) else Held(blocks_of(source))
 
 
 def kept_if_small(stream: Stream) -> Stream:
@@ -229,13 +231,9 @@ def kept_if_small(stream: Stream) -> Stream:
 
 def first_rows(blocks: Iterator[Block], limit: int | None) -> Iterator[Block]:
     """Yield blocks until they hold `limit` rows, and read none beyond those."""
-    if limit is None:
-        yield from blocks
-        return
-    for block in blocks if limit else ():
-        yield block if len(block) <= limit else block[:limit]
-        limit -= len(block)
-        if limit <= 0:
+    for block in blocks if limit != 0 else ():
+        yield block if limit is None or len(block) <= limit else block[:limit]
+        if limit is not None and (limit := limit - len(block)) <= 0:
             return
 
 
@@ -263,6 +261,13 @@ def is_endless(source: object) -> bool:
     if isinstance(source, Stream):
         return source.endless
     return isinstance(source, SyntheticDataset) and source.n_samples is None
+
+
+def limited(source: Iterable[Any], limit: int | None) -> Iterable[Any]:
+    """Return the first `limit` rows of any stream, or all of them."""
+    if limit is None:
+        return source
+    return source.take(limit) if isinstance(source, Stream) else itertools.islice(source, limit)
 
 
 def check_ends(source: object) -> None:
