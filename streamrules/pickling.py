@@ -15,11 +15,10 @@ VERSION = 1
 HOMES = {
     "evaluators": "Comparison Finding Ranks RegressionResult Result Study Validation",
     "evaluators.experiments.presentation": "Presentation",
-    "evaluators.results.setting": "Setting",
-    "evaluators.scoring.measures": "Counts",
+    "evaluators.results": "Setting",
+    "evaluators.scoring.measures": "Counts TwoClass",
     "evaluators.scoring.drifts": "Detection Span",
-    "evaluators.scoring.two_class": "TwoClass",
-    "evaluators.validation.summary": "Summary",
+    "evaluators.validation.result": "Summary",
     "generators": "Bookings Drift Imbalance Mislabel Monotone SEA",
     "river.compose": "Pipeline",
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive

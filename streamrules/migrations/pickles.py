@@ -16,7 +16,8 @@ from streamrules.migrations import results, studies
 
 OLD_MODULES = {
     "evaluators": "comparison measures ranks regression result setting",
-    "evaluators.scoring": "detection recovery",
+    "evaluators.scoring": "detection recovery two_class",
+    "evaluators.validation": "summary",
     "streamrules": "core recipe values",
     "streamrules.core": "backlog block logs modelfile ordinal scales schema stream vocabulary",
     "streamrules.core.logs": "events",
