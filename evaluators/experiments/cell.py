@@ -20,7 +20,7 @@ import pandas as pd
 from evaluators.experiments import blueprints, grids, provenance
 from evaluators.experiments.blueprints import Blueprint, DataFile, ObjectSpec
 from evaluators.experiments.presentation import CURVES
-from evaluators.results.evaluation import Evaluation
+from evaluators.results import Evaluation
 from evaluators.scoring.drifts import mean_recovery
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import plugins

@@ -14,7 +14,7 @@ from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.kernels.binning import bin_edges, checked_bins
 from streamrules.ordinal import dominance, ordering
-from streamrules.ordinal.ordering import is_auto as is_auto
+from streamrules.ordinal.ordering import is_auto
 from streamrules.pickling import picklable
 from streamrules.rules import Condition, Operator
 
