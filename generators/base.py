@@ -35,11 +35,12 @@ def exact_share(random: np.random.Generator, share: float, start: int, rows: int
 
 def as_stream(source: Source, seed: int) -> Iterable[Example]:
     """Build the generator that a spec names, with this seed, or check that a stream replays."""
-    from streamrules.plugins import Spec, build, seeds
+    from streamrules import plugins, seeds
 
     stream: object = source
     if isinstance(source, str):
-        stream = build("generator", seeds.seeded("generator", Spec.parse(source), seed))
+        spec = seeds.seeded("generator", plugins.Spec.parse(source), seed)
+        stream = plugins.build("generator", spec)
     if not isinstance(stream, Iterable) or isinstance(stream, Iterator):
         raise InputError(f"a {type(stream).__name__} cannot be replayed; give a stream or a list")
     return stream

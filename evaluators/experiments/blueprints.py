@@ -15,15 +15,13 @@ import numpy as np
 from river.base import Base
 
 from evaluators.experiments import provenance
-from streamrules import arguments, plugins
+from streamrules import arguments, plugins, seeds
 from streamrules.data.block import Block, as_categorical, present
 from streamrules.data.tables import series_from
 from streamrules.errors import InputError, unknown
 from streamrules.ordinal import ordering
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of
-from streamrules.plugins import Spec, seeds
-from streamrules.plugins.finding import Factory
-from streamrules.plugins.specs import check_arguments
+from streamrules.plugins import Spec
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import TableStream
@@ -130,7 +128,7 @@ class ObjectSpec:
     def for_seed(self, seed: int) -> Any:
         """Return an untrained copy that has this seed wherever it had none."""
         if self.arguments:
-            check_arguments(self.factory, self.factory.__name__, self.arguments)
+            plugins.check_arguments(self.factory, self.factory.__name__, self.arguments)
         arguments = {
             name: seed if seeds.is_the_seed(argument) else _untrained(argument)
             for name, argument in self.arguments.items()
@@ -220,7 +218,7 @@ def described(part: Any) -> object:
         return uuid.uuid4().hex
 
 
-def _described_code(code: Factory) -> object:
+def _described_code(code: plugins.Factory) -> object:
     """Describe a class or function; at random if a change to it could go unseen.
 
     A function may read any variable, and a notebook's class has no file.

@@ -17,19 +17,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluators.experiments import blueprints, grids, provenance
+from evaluators.experiments import blueprints, provenance
 from evaluators.experiments.blueprints import Blueprint, DataFile, ObjectSpec
-from evaluators.experiments.presentation import CURVES
+from evaluators.experiments.presentation import CURVES, Point, in_words
 from evaluators.results import Evaluation
 from evaluators.scoring.drifts import mean_recovery
 from evaluators.scoring.river_metrics import directions_of
-from streamrules import plugins
+from streamrules import plugins, seeds
 from streamrules.base.inspection import count_bytes, count_parts
 from streamrules.data.block import Example
 from streamrules.errors import DataWarning, InputError
-from streamrules.plugins import Spec, seeds
-from streamrules.plugins.finding import Factory, looking_in
-from streamrules.plugins.specs import build_part
+from streamrules.plugins import Spec
 from streamrules.streams.stream import Stream
 from streamrules.streams.targets import task_of_stream
 
@@ -46,7 +44,7 @@ class LearnerEntry:
     name: str
     blueprint: Spec | ObjectSpec
     discretize: dict[str, Any] | None
-    point: grids.Point = field(default_factory=dict)
+    point: Point = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,14 +66,14 @@ class Cell:
     stream: StreamEntry
     seed: int
     evaluator: Spec
-    setting: grids.Point  # Of the evaluator's grid.
+    setting: Point  # Of the evaluator's grid.
     folders: tuple[Path, ...]  # Where the user's modules are.
 
     @property
     def names(self) -> Record:
         """Where the cell stands in its study. Cells that differ only in this share a result."""
         names = {"learner": self.learner.name, "stream": self.stream.name, "seed": self.seed}
-        names |= {"setting": grids.in_words(self.setting)} if self.setting else {}
+        names |= {"setting": in_words(self.setting)} if self.setting else {}
         return names | {"learner_point": self.learner.point, "setting_point": self.setting}
 
     @property
@@ -91,7 +89,7 @@ class Cell:
         learner = blueprints.make("learner", blueprint, self.seed)
         if self.learner.discretize is None:
             return learner
-        return build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
+        return plugins.build_part("learner", Spec("discretizer", self.learner.discretize)) | learner
 
     def build_stream(self) -> Iterable[Example]:
         """Make the stream, with any drifts that its entry states."""
@@ -104,7 +102,7 @@ class Cell:
 
     def fingerprint(self) -> str:
         """Digest all that the result depends on: the settings, the data and the code."""
-        with looking_in(self.folders):
+        with plugins.looking_in(self.folders):
             parts = [
                 blueprints.fingerprint_of("learner", self.learner.blueprint),
                 blueprints.fingerprint_of("evaluator", self.evaluator),
@@ -132,7 +130,7 @@ class Cell:
         """Find the user's modules, and seed the generators that `random` and NumPy share."""
         with (
             _SHARED_GENERATORS,
-            looking_in(self.folders),
+            plugins.looking_in(self.folders),
             warnings.catch_warnings(action="ignore", category=DataWarning),
         ):
             python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
@@ -200,11 +198,11 @@ def options_of(evaluator: Spec, seed: int) -> dict[str, Any]:
     """Return an evaluator's arguments. Each cell has metrics of its own."""
     options = dict(seeds.seeded("evaluator", evaluator, seed).arguments)
     if "metrics" in options:
-        options["metrics"] = copy.deepcopy(build_part("learner", options["metrics"]))
+        options["metrics"] = copy.deepcopy(plugins.build_part("learner", options["metrics"]))
     return options
 
 
-def takes_limit(evaluate: Factory) -> bool:
+def takes_limit(evaluate: plugins.Factory) -> bool:
     """Tell whether an evaluator can stop early by itself."""
     parameters = inspect.signature(evaluate).parameters.values()
     return any(p.name == "limit" or p.kind is p.VAR_KEYWORD for p in parameters)

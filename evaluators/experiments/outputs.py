@@ -1,25 +1,38 @@
-"""The tables and figures that a study writes for people. docs/experiments.md lists them."""
+"""A study's figures, and the files that it writes for people. docs/experiments.md lists them."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
-from evaluators.experiments.figures import diagram_size
-from evaluators.experiments.presentation import Presentation, latex_of_table
-from evaluators.experiments.ranks import unless_too_few
+from evaluators.experiments.presentation import (
+    Point,
+    Presentation,
+    curve_name,
+    in_words,
+    latex_of_table,
+    name_ending,
+    unless_too_few,
+)
 from evaluators.reporting import figure_size, plots
-from streamrules.errors import InputError
+from evaluators.scoring.drifts import Span
+from streamrules.drawing import GREY, literal
+from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
 
 if TYPE_CHECKING:
+    from evaluators.experiments.cell import Record
     from evaluators.experiments.study import Study
 
 _GENERATED = (
@@ -107,3 +120,180 @@ def _axes(presentation: Presentation) -> Axes:
 
 def _slug(name: str) -> str:
     return re.sub(r"\W+", "-", name)[:80]
+
+
+if TYPE_CHECKING:
+    from evaluators.experiments.cell import Record
+
+_LOGARITHMIC = 20
+"""A grid whose values span this ratio is drawn on a logarithmic axis."""
+_LINE = 0.24
+"""The height of a line of the critical-difference diagram, in inches."""
+
+
+def curves(
+    windows: pd.DataFrame, measure: str, records: Sequence[Record], ax: Axes, bands: bool
+) -> Axes:
+    """Draw each learner's mean over the seeds, in a band of one standard deviation.
+
+    `records` are those of the stream's cells. The alarms of all their seeds are drawn together.
+    """
+    if "setting" in windows:
+        windows = windows.assign(learner=[*map(curve_name, windows["learner"], windows["setting"])])
+    by_learner = windows.drop(columns="time", errors="ignore").groupby("learner", sort=False)
+    by_row = {str(name): lines.select_dtypes("number").groupby("row") for name, lines in by_learner}
+    means = {name: rows.mean().reset_index() for name, rows in by_row.items()}
+    if "time" in windows and len(times := windows.groupby("row")["time"].first().dropna()):
+        if isinstance(times.iloc[0], str):
+            times = pd.to_datetime(times, format="ISO8601")
+        means = {name: mean.assign(time=mean["row"].map(times)) for name, mean in means.items()}
+    ax = plots.curves(means, measure, _mean_spans(records), ax)
+    for (name, mean), style in zip(means.items(), plots.styles(), strict=False):
+        if bands and windows["seed"].nunique() > 1:
+            spread = by_row[name][measure].std().reset_index(drop=True)
+            _band(ax, mean.get("time", mean["row"]), mean[measure], spread, style["color"])
+    if measure == "size":
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set_ylim(bottom=0)
+    alarms: dict[str, list[int]] = {name: [] for name in means}
+    for record in records:
+        if (name := curve_name(record["learner"], record.get("setting"))) in alarms:
+            alarms[name] += record.get("alarms", ())
+    plots.mark_alarms(ax, next(iter(means.values())), alarms)
+    return ax
+
+
+def _mean_spans(records: Sequence[Record]) -> list[Span]:
+    """Return where one stream drifts. Thinning moves that a little with the seed."""
+    by_cell = [
+        record.get("spans") or [(row,) * 3 for row in record.get("recovery", {}).get("drift", ())]
+        for record in records
+    ]
+    most = max(map(len, by_cell), default=0)
+    means = np.mean([spans for spans in by_cell if len(spans) == most], axis=0) if most else ()
+    return [Span(*(round(row) for row in span)) for span in means]
+
+
+def _band(ax: Axes, along: pd.Series, middle: pd.Series, spread: pd.Series, colour: str) -> None:
+    ax.fill_between(along, middle - spread, middle + spread, color=colour, alpha=0.15, linewidth=0)
+
+
+def means_along(
+    results: pd.DataFrame,
+    learners: Mapping[str, Point],
+    settings: Mapping[str, Point],
+    key: str | None,
+) -> tuple[str, pd.DataFrame]:
+    """Return a key, by default the first, and each curve's mean over the streams at its values.
+
+    `learners` and `settings` have the point of each name. A stream that some point of a curve
+    lacks is left out of that whole curve.
+    """
+    table = results.assign(setting=results.get("setting", ""))
+    points = [settings[n] for n in table["setting"]] + [learners[n] for n in table["learner"]]
+    if not (keys := list(dict.fromkeys(itertools.chain.from_iterable(points)))):
+        raise InputError("this study has no grid, in its evaluator or in these learners")
+    key = key or keys[0]
+    if key not in keys:
+        raise unknown("key of a grid", key, keys)
+
+    def place(learner: str, setting: str) -> tuple[str, str | None]:
+        """Return the name of the curve, which leaves out the key, and the key's value."""
+        of_learner, of_setting = dict(learners[learner]), dict(settings[setting])
+        word = of_setting.pop(key, of_learner.pop(key, None))
+        name = learner.removesuffix(name_ending(learners[learner])) + name_ending(of_learner)
+        return curve_name(name, in_words(of_setting)), word
+
+    table[["curve", "point"]] = list(map(place, table["learner"], table["setting"]))
+    table = table.dropna(subset=["point", "value"])
+    n_points = table.groupby(["curve", "stream"])["point"].transform("nunique")
+    table = table[n_points == table.groupby("curve")["point"].transform("nunique")]
+    by_seed = table.groupby(["curve", "point", "seed"], sort=False)["value"].mean()
+    return key, by_seed.groupby(["curve", "point"], sort=False).agg(["mean", "std"]).reset_index()
+
+
+def against_grid(
+    points: pd.DataFrame, key: str, measure: str, learners: Sequence[str], ax: Axes, bands: bool
+) -> Axes:
+    """Draw each `curve`'s `mean` and `std` at each `point`, spaced as numbers if they are."""
+    words = points["point"].unique()
+    places = pd.to_numeric(pd.Series(words, words), errors="coerce")
+    if places.isna().any():
+        places[:] = range(len(words))
+    points = points.assign(place=points["point"].map(places))
+    names = list(points["curve"].unique())
+    # A learner keeps its look even if another lacks this measure.
+    looks = plots.styles_of(learners if {*names} <= {*learners} else names, ax)
+    for name in names:
+        curve = points[points["curve"] == name].sort_values("place")
+        look = {"marker": "o", "markersize": 3, **looks[name]}
+        ax.plot(curve["place"], curve["mean"], label=literal(name), **look)
+        if bands:
+            _band(ax, curve["place"], curve["mean"], curve["std"], look["color"])
+    if places.min() > 0 and places.max() >= _LOGARITHMIC * places.min():
+        ax.set_xscale("log")
+        ax.minorticks_off()
+    ax.set_xticks(places, [literal(word) for word in words])
+    plots.mark_values(ax, measure)
+    plots.finish(ax, plots.title_of(key), plots.title_of(measure).replace("Windowed a", "A"))
+    return ax
+
+
+def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax: Axes) -> Axes:
+    """Draw a point for each learner on each stream."""
+    for name, marker, style in zip(sizes, itertools.cycle(plots.MARKERS), plots.styles()):
+        look: dict[str, Any] = {"color": style["color"], "marker": marker, "alpha": 0.8, "s": 24}
+        if sizes[name].notna().any():
+            ax.scatter(seconds[name], sizes[name].clip(lower=1), label=literal(str(name)), **look)
+    ax.set(xscale="log", yscale="log")
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        steps = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+        axis.set(major_locator=steps, major_formatter=plots.in_full)
+    ax.minorticks_off()
+    plots.finish(ax, "Seconds", title)
+    return ax
+
+
+def diagram_size(n_learners: int, width: float | None) -> tuple[float, float]:
+    """Return the size of a critical-difference diagram of so many learners."""
+    return figure_size(width)[0], 1.5 + _LINE * n_learners
+
+
+def critical_difference(
+    means: pd.Series[float], difference: float, groups: Sequence[tuple[float, float]], ax: Axes
+) -> Axes:
+    """Draw Demšar's diagram: learners on an axis of mean ranks, with a bar under each group."""
+    count = len(means)
+    half = (count + 1) // 2
+    ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
+    size, letters = (7, 17) if plots.is_narrow(ax) else (10, 40)
+    margin = 0.04 * (count - 1)
+    for place, (name, rank) in enumerate(means.items()):
+        left = place < half
+        depth = 1 + 0.5 * len(groups) + (place if left else count - 1 - place)
+        end = 1 - margin if left else count + margin
+        ax.plot([rank, rank, end], [0, depth, depth], **ink)
+        ax.annotate(
+            textwrap.fill(f"{literal(str(name))} ({rank:.2f})", letters),
+            (end, depth),
+            (-4 if left else 4, 0),
+            textcoords="offset points",
+            ha="right" if left else "left",
+            va="center",
+            annotation_clip=False,
+            size=size,
+        )
+    for place, (low, high) in enumerate(groups):
+        ax.plot([low - margin / 3, high + margin / 3], [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
+    if difference <= count - 1:
+        ax.plot([1, 1 + difference], [-1.6] * 2, marker="|", **ink)
+    caption = f"Critical difference {difference:.2f}"
+    ax.text(1, -1.9, caption, va="bottom", color=GREY, size=size - 1)
+    ax.set(xlim=(1 - margin, count + margin), ylim=(half + 0.5 * len(groups) + 0.5, -2.8))
+    ax.set(xticks=range(1, count + 1, 1 + count // 21), yticks=[])
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    ax.spines["top"].set(position=("data", 0), bounds=(1, count))
+    ax.xaxis.tick_top()
+    ax.tick_params(labelsize=size)
+    return ax

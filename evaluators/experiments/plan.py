@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
+import itertools
 import os
 import string
 import tomllib
@@ -10,28 +12,22 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from evaluators.experiments import grids, rehearsal
-from evaluators.experiments.blueprints import (
-    PREPARING,
-    Blueprint,
-    DataFile,
-    ObjectSpec,
-    is_rows,
-    wrap_objects,
-)
-from evaluators.experiments.cell import Cell, LearnerEntry, StreamEntry, options_of
-from evaluators.experiments.presentation import CURVES, Presentation
+from evaluators.experiments import blueprints, provenance
+from evaluators.experiments.blueprints import PREPARING, Blueprint, DataFile, ObjectSpec
+from evaluators.experiments.cell import Cell, LearnerEntry, StreamEntry, options_of, takes_limit
+from evaluators.experiments.presentation import CURVES, Point, Presentation, in_words, name_ending
 from evaluators.reporting import chosen_learners, figure_size
 from evaluators.run import OPTIONS, prequential
 from evaluators.scoring.river_metrics import directions_of
-from streamrules import arguments, plugins
+from streamrules import arguments, plugins, seeds
 from streamrules.data import tables
-from streamrules.errors import InputError, as_flags, option, unknown, warn
+from streamrules.errors import InputError, as_flags, listing, option, unknown, warn
 from streamrules.logs.recipe import TIMING
 from streamrules.plugins import Spec
-from streamrules.plugins.finding import Factory, looking_in
 from streamrules.readers.options import COMPANIONS, KEYWORDS, ReadOptions
 from streamrules.readers.read import read
+from streamrules.streams.stream import is_endless
+from streamrules.streams.targets import task_of_stream
 
 _Entry = TypeVar("_Entry")
 _Table = dict[str, Any]
@@ -39,6 +35,11 @@ _SECTIONS = ("seeds", "evaluator", "learners", "streams", "report")
 # A study shuffles anew for each of its seeds, and leaves the timing of labels to its evaluator.
 _READING = [key for key in KEYWORDS if key not in ("shuffle", "seed", *TIMING)]
 _FILE_KEYS = ("file", *PREPARING, *_READING)
+_MOST_POINTS = 10_000
+_KeyPath = tuple[str, ...]
+_TRIAL_ROWS = 300
+_REMEDY = f'give the argument that takes its seed the value "{seeds.THE_SEED}"'
+_Calls = list[tuple[plugins.Factory, dict[str, Any]]]
 
 
 class StudyPlan(NamedTuple):
@@ -70,9 +71,9 @@ def _read_document(document: _Table, folder: Path, paths: Mapping[str, Any]) -> 
     _check_keys(document, _SECTIONS)
     if not (listed := arguments.names("seeds", document.get("seeds", [1]))):
         raise InputError("seeds must not be empty")
-    seeds = [arguments.whole("seeds", seed) for seed in listed]
+    study_seeds = [arguments.whole("seeds", seed) for seed in listed]
     folders = tuple(dict.fromkeys([folder, Path.cwd()]))
-    with looking_in(folders):
+    with plugins.looking_in(folders):
         with _at("evaluator"):
             settings = _read_settings(document.get("evaluator", "prequential"))
             evaluate = plugins.find("evaluator", settings[0][1].name)
@@ -84,24 +85,24 @@ def _read_document(document: _Table, folder: Path, paths: Mapping[str, Any]) -> 
             for setting, evaluator in settings
             for stream in streams
             for learner in learners
-            for seed in seeds
+            for seed in study_seeds
         ]
-        _rehearse(cells, [evaluator for _, evaluator in settings], seeds)
+        _rehearse(cells, [evaluator for _, evaluator in settings], study_seeds)
     with _at("report"):
         return StudyPlan(cells, _read_report(document.get("report", {}), evaluate, cells))
 
 
-def _rehearse(cells: list[Cell], evaluators: list[Spec], seeds: list[int]) -> None:
+def _rehearse(cells: list[Cell], evaluators: list[Spec], study_seeds: list[int]) -> None:
     with _at("evaluator"):
         for evaluator in evaluators:
-            rehearsal.check_evaluator(evaluator)
+            _check_evaluator(evaluator)
     for name, cell in {cell.stream.name: cell for cell in cells}.items():
         with _at(f"streams.{name}"):
-            rehearsal.check_evaluator(cell.evaluator)
-            rehearsal.check_stream(cell, seeds)
+            _check_evaluator(cell.evaluator)
+            _check_stream(cell, study_seeds)
     for name, cell in {cell.learner.name: cell for cell in cells}.items():
         with _at(f"learners.{name}"):
-            rehearsal.check_learner(cell, seeds)
+            _check_learner(cell, study_seeds)
 
 
 def _check_keys(table: object, known: Collection[str]) -> None:
@@ -117,17 +118,17 @@ def _read_spec(entry: object) -> Spec:
         return Spec.parse(entry)
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
         raise InputError('write a spec, or a table with a name, such as {name = "idra", bins = 5}')
-    return Spec.from_table(wrap_objects(entry))
+    return Spec.from_table(blueprints.wrap_objects(entry))
 
 
-def _read_settings(entry: object) -> list[tuple[grids.Point, Spec]]:
+def _read_settings(entry: object) -> list[tuple[Point, Spec]]:
     """Return the evaluator at each distinct point of its grid."""
     entry = {"name": "prequential", **entry} if isinstance(entry, dict) else entry
-    distinct = {grids.in_words(point): (point, table) for point, table in grids.expand(entry)}
+    distinct = {in_words(point): (point, table) for point, table in _expand_grid(entry)}
     return [(point, _read_spec(table)) for point, table in distinct.values()]
 
 
-def _evaluator_on(stream: StreamEntry, evaluator: Spec, setting: grids.Point) -> Spec:
+def _evaluator_on(stream: StreamEntry, evaluator: Spec, setting: Point) -> Spec:
     for key in stream.options:
         if key in setting:
             raise InputError(f"streams.{stream.name}: {key} is already set by the evaluator's grid")
@@ -136,7 +137,7 @@ def _evaluator_on(stream: StreamEntry, evaluator: Spec, setting: grids.Point) ->
 
 def _read_section(
     document: _Table, key: str, read_entry: Callable[[str, object], _Entry]
-) -> Iterator[tuple[grids.Point, _Entry]]:
+) -> Iterator[tuple[Point, _Entry]]:
     """Read each of the learners or the streams, at each point of its grid."""
     section = document.get(key)
     if not isinstance(section, Mapping) or not section:
@@ -144,8 +145,8 @@ def _read_section(
     full_names = set()
     for name, entry in section.items():
         with _at(f"{key}.{name}"):
-            for point, table in grids.expand(entry):
-                if (full_name := f"{name}{grids.name_ending(point)}") in full_names:
+            for point, table in _expand_grid(entry):
+                if (full_name := f"{name}{name_ending(point)}") in full_names:
                     raise InputError(f"two entries would be called {full_name!r}")
                 full_names.add(full_name)
                 yield point, read_entry(full_name, table)
@@ -167,7 +168,7 @@ def _read_learner(name: str, entry: object) -> LearnerEntry:
 class _StreamReader:
     """Reads the entries of streams, and fills in the `$variables` of their files."""
 
-    def __init__(self, folder: Path, paths: Mapping[str, Any], evaluate: Factory) -> None:
+    def __init__(self, folder: Path, paths: Mapping[str, Any], evaluate: plugins.Factory) -> None:
         self._folder = folder
         self._paths = {name: Path(place).absolute() for name, place in paths.items()}
         self._variables: set[str] = set()
@@ -196,7 +197,7 @@ class _StreamReader:
         table = dict(entry) if isinstance(entry, dict) else {"name": entry}
         source_keys = _source_keys(table)
         keys = [key for key in self._evaluator_keys if key in table and key not in source_keys]
-        options = {key: wrap_objects(table.pop(key)) for key in keys}
+        options = {key: blueprints.wrap_objects(table.pop(key)) for key in keys}
         drifts = None if "drifts" in source_keys else table.pop("drifts", None)
         variables: set[str] = set()
         blueprint = _stream_blueprint(self._with_files(table, variables))
@@ -208,7 +209,7 @@ class _StreamReader:
 
     def _with_files(self, entry: Any, variables: set[str]) -> Any:
         """Make a `DataFile` of each table with a `file`, and add its path's `variables`."""
-        if isinstance(entry, list) and not is_rows(entry):
+        if isinstance(entry, list) and not blueprints.is_rows(entry):
             return [self._with_files(inner, variables) for inner in entry]
         if not isinstance(entry, dict):
             return entry
@@ -259,7 +260,7 @@ def _data_file(entry: _Table, evaluator_keys: list[str]) -> DataFile:
     return DataFile(entry["file"], options, **{k: entry[k] for k in PREPARING if k in entry})
 
 
-def _read_report(table: _Table, evaluate: Factory, cells: list[Cell]) -> Presentation:
+def _read_report(table: _Table, evaluate: plugins.Factory, cells: list[Cell]) -> Presentation:
     learners = list(dict.fromkeys(cell.learner.name for cell in cells))
     _check_keys(table, inspect.signature(Presentation).parameters)
     lists = {key: arguments.names(key, table.get(key)) for key in ("tables", "learners")}
@@ -277,3 +278,153 @@ def _read_report(table: _Table, evaluate: Factory, cells: list[Cell]) -> Present
             if not any(measure in names for names in (known, *metrics)):
                 raise unknown("measure in tables", measure, known)
     return presentation
+
+
+def _expand_grid(entry: object) -> Iterator[tuple[Point, object]]:
+    """Yield each point of a table's `grid`, with a copy of the table that has its values.
+
+    >>> list(_expand_grid({"name": "idra", "grid": {"bins": [5, 10]}}))
+    [({'bins': '5'}, {'name': 'idra', 'bins': 5}), ({'bins': '10'}, {'name': 'idra', 'bins': 10})]
+    """
+    if not isinstance(entry, dict) or "grid" not in entry:
+        yield {}, entry
+        return
+    axes = dict(_axes(entry["grid"], ()))
+    combinations = list(itertools.islice(itertools.product(*axes.values()), _MOST_POINTS + 1))
+    if len(combinations) > _MOST_POINTS:
+        raise InputError(f"a grid may have at most {_MOST_POINTS:,} points")
+    for values in combinations:
+        point, table = {}, {key: value for key, value in entry.items() if key != "grid"}
+        for path, value in zip(axes, values, strict=True):
+            table = _with_value(table, path, value)
+            point[".".join(path)] = _word(value)
+        yield point, table
+
+
+def _axes(grid: object, above: _KeyPath) -> Iterator[tuple[_KeyPath, list[object]]]:
+    if not isinstance(grid, Mapping) or not grid:
+        raise InputError("grid must be a table of lists, such as {fading = [0.5, 1.0]}")
+    for key, values in grid.items():
+        path = (*above, *str(key).split("."))
+        if isinstance(values, Mapping):
+            yield from _axes(values, path)
+        elif isinstance(values, list | tuple | range) and values:
+            yield path, list(values)
+        else:
+            raise InputError(f"grid.{'.'.join(path)} must be a list of values, not {values!r}")
+
+
+def _with_value(entry: object, path: _KeyPath, value: object) -> dict[str, Any]:
+    table = {"name": entry} if isinstance(entry, str) else entry
+    key, rest = path[0], path[1:]
+    if not isinstance(table, dict):
+        raise InputError(f"the grid sets {key!r} within {table!r}, which is not a table")
+    return {**table, key: _with_value(table.get(key, {}), rest, value) if rest else value}
+
+
+def _word(value: object) -> str:
+    if isinstance(value, dict):
+        inner = in_words({key: _word(given) for key, given in value.items() if key != "name"})
+        return f"{_word(value.get('name', ''))}({inner})".removesuffix("()")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _check_evaluator(spec: Spec) -> None:
+    """Refuse options that an evaluator does not take, or that its own check refuses."""
+    evaluate = plugins.find("evaluator", spec.name)
+    options = options_of(spec, 0)
+    if not takes_limit(evaluate):
+        arguments.optional_whole("limit", options.pop("limit", None), 1)
+    plugins.check_arguments(evaluate, spec.name, options)
+    if check := getattr(evaluate, "check_settings", None):
+        check(**{name: options[name] for name in spec.arguments if name in options})
+
+
+def _check_stream(cell: Cell, study_seeds: list[int]) -> None:
+    """Refuse a stream that never ends, or whose rows the seed does not decide."""
+    if is_endless(cell.build_stream()) and cell.limit is None:
+        raise InputError("this stream never ends; give it a limit, or set evaluator.limit")
+    calls = _calls_in("generator", cell.stream.blueprint)
+    is_pinned = _warn_if_pinned(f"streams.{cell.stream.name}", calls, study_seeds)
+    if not (foreign := _foreign_factories(calls)):
+        return
+    few = min(_TRIAL_ROWS, cell.limit or _TRIAL_ROWS)
+    if not _same_rows(cell, [cell.seed, cell.seed], few):
+        raise InputError(f"its rows differ from run to run, whatever the seed; {_REMEDY}")
+    takes_seed = any(seeds.seeds_for(factory, 0) for factory in foreign)
+    if is_pinned or not takes_seed or len(two_seeds := study_seeds[:2]) < 2:
+        return
+    # Most streams differ within their first rows, and need not be read whole.
+    if _same_rows(cell, two_seeds, few) and _same_rows(cell, two_seeds, cell.limit):
+        raise InputError(
+            f"it takes a seed, but has the same rows for the seeds {listing(two_seeds)}; "
+            "if that is meant, give it a seed of its own"
+        )
+
+
+def _check_learner(cell: Cell, study_seeds: list[int]) -> None:
+    """Refuse what is no learner, or one whose answers the seed does not decide."""
+    with cell.surroundings():
+        task = task_of_stream(cell.build_stream())
+        learner = cell.build_learner(task)
+    if not (hasattr(learner, "learn_one") or hasattr(learner, "fit")):
+        raise InputError(f"a {type(learner).__name__} is not a learner: it lacks learn_one")
+    calls = _calls_in("learner", cell.learner.blueprint)
+    _warn_if_pinned(f"learners.{cell.learner.name}", calls, study_seeds)
+    if _foreign_factories(calls) and _first_answers(cell, task) != _first_answers(cell, task):
+        raise InputError(f"its answers differ from run to run, whatever the seed; {_REMEDY}")
+
+
+def _calls_in(kind: plugins.Kind, blueprint: Blueprint) -> _Calls:
+    """List each class or function in a blueprint, with the arguments that the user gave it."""
+    calls = []
+    for part in blueprints.parts_of(blueprint, Spec, ObjectSpec):
+        if isinstance(part, Spec):
+            calls.append((plugins.find(kind, part.name), dict(part.arguments)))
+        elif not isinstance(part.given, list | tuple):
+            held = {} if part.is_factory else seeds.arguments_of(part.given) or {}
+            calls.append(
+                (part.factory, seeds.without_defaults(part.factory, held) | part.arguments)
+            )
+    return calls
+
+
+def _foreign_factories(calls: _Calls) -> list[plugins.Factory]:
+    """Return the classes and functions whose use of seeds our own tests do not vouch for."""
+    factories = (f.func if isinstance(f, functools.partial) else f for f, _ in calls)
+    return [f for f in factories if f.__module__.partition(".")[0] not in plugins.OUR_PACKAGES]
+
+
+def _warn_if_pinned(key: str, calls: _Calls, study_seeds: list[int]) -> bool:
+    """Tell whether the user gave a seed, and warn if that keeps several seeds from differing."""
+    pinned = [
+        name
+        for factory, given in calls
+        for name in seeds.seeds_for(factory, 0)
+        if given.get(name) not in (None, seeds.THE_SEED)
+    ]
+    if pinned and len(study_seeds) > 1:
+        warn(f"{key} has its own {pinned[0]}, which the study's seeds do not change")
+    return bool(pinned)
+
+
+def _same_rows(cell: Cell, two_seeds: list[int], limit: int | None) -> bool:
+    digests = set()
+    for trial in (dataclasses.replace(cell, seed=seed) for seed in two_seeds):
+        with trial.surroundings():
+            digests.add(provenance.digest_of_rows(trial.build_stream(), limit))
+    return len(digests) == 1
+
+
+def _first_answers(cell: Cell, task: str | None) -> str | None:
+    answers = []
+    try:
+        with cell.surroundings():
+            learner = cell.build_learner(task)
+            for x, y, *_ in itertools.islice(cell.build_stream(), _TRIAL_ROWS):
+                answers.append(learner.predict_one(x))
+                if y is not None:
+                    learner.learn_one(x, y)
+    except Exception:  # The learner's cells will report it, and the others can go on.
+        return None
+    return repr(answers)

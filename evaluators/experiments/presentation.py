@@ -1,17 +1,22 @@
-"""How a study is shown: which measures, to how many digits, and as LaTeX for booktabs.
+"""How a study is shown: which measures, under what names, and as LaTeX for booktabs.
 
 pandas' LaTeX would not do. It leaves `<`, `>`, `|`, line breaks and a leading `[` unescaped.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pandas as pd
 
 from evaluators.scoring.measures import RARE_CLASS
+from streamrules.errors import InputError
 from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
 
+_Outcome = TypeVar("_Outcome")
+Point = dict[str, str]
+"""The value, in words, of each key of a grid. An entry without a grid has an empty point."""
 CURVES = (
     *("accuracy", "cumulative_accuracy", "kappa", "log_loss", "auc", *RARE_CLASS),
     *("rmse", "mae", "r2", "coverage", "size"),
@@ -62,6 +67,29 @@ class Presentation:
         """Return the measure to plot. Regressors have no accuracy."""
         is_regression = "rmse" in curves.dropna(axis=1, how="all")
         return "rmse" if self.curve == "accuracy" and is_regression else self.curve
+
+
+def unless_too_few(test: Callable[[], _Outcome]) -> _Outcome | None:
+    """Run a study's test, or return None if too few of its learners finished for that."""
+    try:
+        return test()
+    except InputError:
+        return None
+
+
+def in_words(point: Point) -> str:
+    """Write a point like `fading=0.7, bins=5`."""
+    return ", ".join(f"{key}={word}" for key, word in point.items())
+
+
+def name_ending(point: Point) -> str:
+    """Return what a point adds to the name of a learner or a stream."""
+    return f" ({in_words(point)})" if point else ""
+
+
+def curve_name(learner: str, setting: str | None) -> str:
+    """Name a learner's curve in one setting of the evaluator."""
+    return f"{learner}, {setting}" if setting else learner
 
 
 def latex_of_means(

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,6 @@ from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_Outcome = TypeVar("_Outcome")
 
 
 @picklable
@@ -56,14 +54,14 @@ class Ranks:
         self, *, alpha: float = 0.05, ax: "Axes | None" = None, width: float | None = None
     ) -> "Axes":
         """Draw the critical-difference diagram. A bar joins each of the `groups`."""
-        from evaluators.experiments import figures
+        from evaluators.experiments import outputs
         from evaluators.reporting import plots
 
         means = self.table["mean_rank"]
         rank_of = means.to_dict()
         bars = [(rank_of[group[0]], rank_of[group[-1]]) for group in self.groups(alpha)]
-        ax = ax or plots.shown_axes(figures.diagram_size(len(means), width))
-        return figures.critical_difference(means, self.critical_difference(alpha), bars, ax)
+        ax = ax or plots.shown_axes(outputs.diagram_size(len(means), width))
+        return outputs.critical_difference(means, self.critical_difference(alpha), bars, ax)
 
     def __str__(self) -> str:
         return (
@@ -132,14 +130,6 @@ def wilcoxon(scores: pd.DataFrame, *, higher_is_better: bool = True) -> pd.DataF
         raise InputError("a test needs two learners with results on a common data set")
     table = pd.DataFrame(lines, columns=["learner", "against", "wins", "ties", "losses", "p"])
     return table.assign(holm_p=_holm(table["p"]))
-
-
-def unless_too_few(test: Callable[[], _Outcome]) -> _Outcome | None:
-    """Run a study's test, or return None if too few of its learners finished for that."""
-    try:
-        return test()
-    except InputError:
-        return None
 
 
 def _standard_error(n_learners: int, n_data_sets: int) -> float:

@@ -12,9 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.experiments import grids
-from evaluators.experiments.presentation import DIGITS, TELLING_GAPS, Presentation, latex_of_means
-from evaluators.experiments.ranks import Ranks, friedman, unless_too_few, wilcoxon
+from evaluators.experiments.presentation import (
+    DIGITS,
+    TELLING_GAPS,
+    Point,
+    Presentation,
+    latex_of_means,
+    unless_too_few,
+)
+from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
 from evaluators.reporting import chosen_learners, figure_size
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
@@ -179,7 +185,7 @@ class Study:
         `width` is in inches, `learners` names those to draw, and `bands=False` leaves out the
         deviation. By default they are those of the study's `[report]`.
         """
-        from evaluators.experiments import figures
+        from evaluators.experiments import outputs
 
         if stream not in (streams := list(self.curves["stream"].unique())):
             raise unknown("stream with curves", stream, streams)
@@ -189,7 +195,7 @@ class Study:
         measure = measure or self._presentation.plotted(windows)
         records = [record for record in self._records if record["stream"] == stream]
         ax = self._axes(ax, width)
-        return figures.curves(windows, measure, records, ax, self._has_bands(bands))
+        return outputs.curves(windows, measure, records, ax, self._has_bands(bands))
 
     def plot_grid(
         self,
@@ -206,7 +212,7 @@ class Study:
 
         It is the mean over the streams, unless one is named. The rest is as in `plot`.
         """
-        from evaluators.experiments import figures
+        from evaluators.experiments import outputs
 
         measure = measure or self._leading
         streams = self.table(measure).index
@@ -216,9 +222,9 @@ class Study:
         results = _lines_of(drawn, self.results[self.results["measure"] == measure])
         results = results[results["stream"].isin([stream] if stream else streams)]
         of_learners, of_settings = self._points("learner"), self._points("setting")
-        key, points = grids.means_along(results, of_learners, of_settings, key)
+        key, points = outputs.means_along(results, of_learners, of_settings, key)
         ax = self._axes(ax, width)
-        return figures.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
+        return outputs.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
     def plot_ranks(
         self,
@@ -240,11 +246,11 @@ class Study:
         learners: Iterable[str] | None = None,
     ) -> Axes:
         """Draw each model's final `"size"` or `"memory"` against its seconds, on each stream."""
-        from evaluators.experiments import figures
+        from evaluators.experiments import outputs
 
         title = _SIZE_TITLES[arguments.one_of("measure", measure, *_SIZE_TITLES)]
         sizes = self.table(measure)[self._drawn(learners)]
-        return figures.size_against_time(sizes, self.table("seconds"), title, self._axes(ax, width))
+        return outputs.size_against_time(sizes, self.table("seconds"), title, self._axes(ax, width))
 
     def __str__(self) -> str:
         if settings := self.settings:
@@ -286,7 +292,7 @@ class Study:
     def _distinct(self, name: str) -> list[Any]:
         return list(dict.fromkeys(record.get(name) for record in self._records))
 
-    def _points(self, part: str) -> dict[str, grids.Point]:
+    def _points(self, part: str) -> dict[str, Point]:
         """Return the point on its grid of each `"learner"`, or of each `"setting"`."""
         return {r.get(part, ""): r.get(f"{part}_point", {}) for r in self._records}
 

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamrules import arguments
-from streamrules.plugins import finding
+from streamrules import arguments, plugins
 
 
 def catalogue(
@@ -20,17 +19,17 @@ def catalogue(
         arguments.one_of("the library", library, "river")
         _print_river_catalogue()
         return
-    for kind in finding.KINDS:
+    for kind in plugins.KINDS:
         print(f"{kind.capitalize()}s")
-        for name in finding.registered(kind):
+        for name in plugins.registered(kind):
             print(f"  {name:<20} {_summary(kind, name)}")
-    hints = f"{finding.ELSEWHERE['learner']}. {finding.ELSEWHERE['generator']}."
+    hints = f"{plugins.ELSEWHERE['learner']}. {plugins.ELSEWHERE['generator']}."
     print(f"\n{textwrap.fill(hints, 100)}\nFor all of River's, run: streamrules list river")
 
 
-def _summary(kind: finding.Kind, name: str) -> str:
+def _summary(kind: plugins.Kind, name: str) -> str:
     try:
-        plugin = finding.find(kind, name)
+        plugin = plugins.find(kind, name)
     except (ImportError, AttributeError) as error:  # One broken plugin must not hide the rest.
         return f"(cannot be loaded: {error})"
     return (inspect.getdoc(plugin) or "").partition("\n")[0]
@@ -39,12 +38,12 @@ def _summary(kind: finding.Kind, name: str) -> str:
 def _print_river_catalogue() -> None:
     from river.datasets.base import RemoteDataset
 
-    data_sets = finding.river_catalogue("generator")
+    data_sets = plugins.river_catalogue("generator")
     remote = [name for name, cls in data_sets.items() if issubclass(cls, RemoteDataset)]
     groups = {
-        "Learners": list(finding.river_catalogue("learner")),
+        "Learners": list(plugins.river_catalogue("learner")),
         "Data sets that need no download": [name for name in data_sets if name not in remote],
         "Data sets that River downloads": remote,
     }
     for title, names in groups.items():
-        print(title, *(f"  {finding.RIVER}{name}" for name in names), sep="\n")
+        print(title, *(f"  {plugins.RIVER}{name}" for name in names), sep="\n")

@@ -10,7 +10,7 @@ from river.datasets import synth
 
 from generators import SEA, Drift, Mislabel
 from streamrules import DataWarning, InputError, read
-from streamrules.plugins.seeds import reseeded
+from streamrules.seeds import reseeded
 
 FIXED = {"rows": list(SEA(concept_length=100, seed=1))}
 BAYES = {"bayes": naive_bayes.GaussianNB()}

@@ -14,8 +14,7 @@ from river.base import Base
 from river.datasets.base import Dataset
 
 from streamrules.errors import InputError
-from streamrules.plugins.finding import Factory, Kind, find
-from streamrules.plugins.specs import Spec, call
+from streamrules.plugins import Factory, Kind, Spec, call, find
 
 THE_SEED = "$seed"
 """Stands for the seed in an argument whose name does not show that it takes one."""
