@@ -34,7 +34,7 @@ def start(tmp_path, clock):
     from anyio.from_thread import start_blocking_portal
     from fastapi.testclient import TestClient
 
-    from streamrules.serving.http import app
+    from streamrules.serving.http import server as http_server
 
     def started(model=None, token=None, callers=None, store=None, past=None, **options):
         """`store` is None, or has the options that go with one."""
@@ -45,10 +45,10 @@ def start(tmp_path, clock):
         options = {"max_waiting": 1000, "timing": Recipe(**timing), **options}
         if store is not None:
             options |= {"store": tmp_path / "s.db", **store}
-        engine = open_engine(path, source, ServiceOptions(**options), past, clock)
+        engine = open_engine(path, source, ServiceOptions(**options, clock=clock), past)
         if token:
             callers = {tokens.digest(token.encode()): tokens.Caller("all", frozenset(tokens.ROLES))}
-        client = TestClient(app.create(engine, callers), "http://127.0.0.1:8000")
+        client = TestClient(http_server.create(engine, callers or {}, ()), "http://127.0.0.1:8000")
         client.service, client.portal = client.app.state.service, portal
         return client
 

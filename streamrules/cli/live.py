@@ -34,15 +34,10 @@ def live(
         from streamrules.serving.engine import ServiceOptions
         from streamrules.serving.starting import open_engine
 
-        settings = ServiceOptions(
-            max_waiting,
-            models.timing(delay, otherwise),
-            reused_ids=True,
-            monitored=False,
-            checkpoint_every=checkpoint_every,
-        )
+        timing = models.timing(delay, otherwise)
+        settings = ServiceOptions(max_waiting, timing, reused_ids=True, monitored=False)
         engine = open_engine(model, models.open_or_start(model, learner, task, costs), settings)
-        jsonlines.serve(engine, stdin.lines(jsonlines.LONGEST_LINE))
+        jsonlines.serve(engine, checkpoint_every, stdin.lines(jsonlines.LONGEST_LINE))
 
 
 class _StandardInput:

@@ -24,7 +24,7 @@ def why(
     """Say how a decision was made, by which version, and what came of it."""
     from streamrules.serving import database
     from streamrules.serving.store import schema
-    from streamrules.serving.store.why import accounts
+    from streamrules.serving.store.decisions import accounts
 
     if not store.exists():
         raise InputError(f"no such file: {store}")

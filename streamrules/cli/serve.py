@@ -72,7 +72,7 @@ def serve(
     from streamrules.cli import models
     from streamrules.serving.clock import SteadyClock
     from streamrules.serving.engine import ServiceOptions
-    from streamrules.serving.http import app, server
+    from streamrules.serving.http import server
     from streamrules.serving.starting import open_engine
     from streamrules.serving.watching.monitor import log
 
@@ -81,16 +81,8 @@ def serve(
     arguments.whole("--max-waiting", max_waiting, 1)
     timing = models.timing(delay, otherwise)
     _check_flags_go_together({"store": store, "keep": keep, "refit": refit, **given.stated()})
-    settings = ServiceOptions(
-        max_waiting,
-        timing,
-        new_classes,
-        strict,
-        checkpoint_every=checkpoint_every,
-        store=store,
-        keep=_duration("--keep", keep),
-        refit=_duration("--refit", refit),
-    )
+    settings = ServiceOptions(max_waiting, timing, new_classes, strict, checkpoint_every, store)
+    settings = settings._replace(keep=_duration("--keep", keep), refit=_duration("--refit", refit))
     arguments.whole("--port", port, 0, 65_535)
     listener = context.with_resource(server.listen(host, port))
     server.start_logging()
@@ -114,10 +106,9 @@ def serve(
     if store:
         options.check_outputs(store, inputs=(model, costs, tokens, *reading.companions(context)))
         context.with_resource(sole_writer(store))
-    engine = open_engine(
-        model, source, settings, None if given.past is None else given, SteadyClock()
-    )
-    application = app.create(engine, callers, [host, socket.gethostname(), *(allow_host or ())])
+    past = None if given.past is None else given
+    engine = open_engine(model, source, settings._replace(clock=SteadyClock()), past)
+    application = server.create(engine, callers, [host, socket.gethostname(), *(allow_host or ())])
     if is_new:
         log.info("there is no %s, so a new model is started", model)
     if engine.recipe:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from typing import Any, Protocol, Required
+from typing import TYPE_CHECKING, Any, Required
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -24,6 +24,9 @@ from streamrules.rules.combinations import check_card
 from streamrules.rules.scoring import Columns
 from streamrules.serving.refusals import Blame
 from streamrules.streams.targets import REGRESSION, task_of_learner
+
+if TYPE_CHECKING:
+    from streamrules.serving.watching.monitor import Monitor
 
 _MOST_WARNINGS = 100
 _SHORT_LIST = 40
@@ -62,7 +65,7 @@ class Answer(TypedDict, total=False):
 
     id: str | int | None
     prediction: Required[Label]
-    probabilities: Any
+    probabilities: dict[Label, float]
     interval: list[float] | None
     rules: list[str]
     score: float | dict[Label, float] | None
@@ -71,54 +74,18 @@ class Answer(TypedDict, total=False):
     version: str
 
 
-class Answerer(Protocol):
-    """A model that learns, or a card. The rows that it is given have had the recipe applied."""
-
-    numeric: bool  # It predicts a number.
-    learner: Any  # The model without any wrappers, or None for a card.
-
-    @property
-    def recipe(self) -> Recipe:
-        """How its rows are read."""
-
-    @property
-    def classes(self) -> tuple[Label, ...]:
-        """The classes that it knows so far."""
-
-    def rules(self) -> RuleSet:
-        """Return its rules as they are now."""
-
-    def inputs(self) -> Set[FeatureName]:
-        """Return the names of the cells that a row should bring."""
-
-    def normalise_row(self, x: Row) -> Row:
-        """Return a row as a file would give it, or refuse a value that no feature can have."""
-
-    def one(self, x: Row, explained: bool = True) -> Answer:
-        """Answer a row. Unless it is `explained`, the answer may lack its rules and its score."""
-
-    def many(self, block: Block) -> Answers | Estimates:
-        """Answer a block of rows, without explanations."""
-
-    def explanations(self, block: Block) -> Itemised:
-        """Return what applies to each row. Rules that are no card have no items and no score."""
-
-
-def answerer(source: Any) -> Answerer:
-    """Return what answers with a card, or with a model."""
-    return CardAnswers(source) if isinstance(source, RuleSet) else LearnerAnswers(source)
-
-
 class LearnerAnswers:
-    """The `Answerer` of a model that learns. It refuses at once what it could not learn later."""
+    """Answers with a model that learns, and refuses at once what it could not learn later.
+
+    The rows that it is given have had the recipe applied. `learner` is the model without wrappers.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model, self.learner = model, innermost(model)
         self.numeric = task_of_learner(self.learner) == REGRESSION
         self._keeps_card = offers(self.learner, KeepsCard)
-        self._gives_intervals = offers(self.learner, GivesIntervals)
         self._warned: set[FeatureName] = set()
-        self._inputs: Set[FeatureName] = set()
+        self.inputs: Set[FeatureName] = set()  # The cells that a row should bring.
 
     @property
     def recipe(self) -> Recipe:
@@ -129,16 +96,15 @@ class LearnerAnswers:
         return classes_of(self.learner)
 
     def rules(self) -> RuleSet:
+        """Return the rules as they are now."""
         return self._model.rules()  # type: ignore[no-any-return]
-
-    def inputs(self) -> Set[FeatureName]:
-        return self._inputs
 
     def review_inputs(self, rules: RuleSet) -> None:
         """Take the `inputs` from these rules. To list them for each row would be too slow."""
-        self._inputs = inputs_of(rules.features(), self.recipe)
+        self.inputs = inputs_of(rules.features(), self.recipe)
 
     def normalise_row(self, x: Row) -> Row:
+        """Return a row as a file would give it, or refuse a value that no feature can have."""
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
             return x
@@ -152,16 +118,16 @@ class LearnerAnswers:
         return {name: cell for name, cell in x.items() if name in schema.names or not is_gap(cell)}
 
     def one(self, x: Row, explained: bool = True) -> Answer:
+        """Answer a row. Unless it is `explained`, the answer lacks its rules and its score."""
         learner = self.learner
         if learner.recipe is not NO_RECIPE:  # Or each call below would apply it again.
             x = PreparedRow(x)
         answer = Answer(prediction=self._model.predict_one(x))
-        if not self.numeric:
-            answer["probabilities"] = learner.predict_proba_one(x)
-        elif self._gives_intervals:
-            answer["interval"] = _interval(*learner.predict_interval_one(x))
+        if self.numeric:
+            has_one = offers(learner, GivesIntervals)
+            answer["interval"] = _interval(*learner.predict_interval_one(x)) if has_one else None
         else:
-            answer["interval"] = None
+            answer["probabilities"] = learner.predict_proba_one(x)
         if explained and self._keeps_card:
             sentences, items, score = learner.itemised_one(x)
             answer.update({"rules": sentences, "score": score, "lines": items})
@@ -170,9 +136,11 @@ class LearnerAnswers:
         return answer
 
     def many(self, block: Block) -> Answers | Estimates:
+        """Answer a block of rows, without explanations."""
         return self._model.run_batch(Batch.to_predict(block))  # type: ignore[no-any-return]
 
     def explanations(self, block: Block) -> Itemised:
+        """Return what applies to each row. Rules that are no card have no items and no score."""
         if not self._keeps_card:
             return _without_points(list(map(self.learner.reasons_one, block.features())))
         if not (card := self.learner.current_card()).has_learned:
@@ -181,22 +149,19 @@ class LearnerAnswers:
 
 
 class CardAnswers:
-    """The `Answerer` of rules that no longer learn."""
+    """Answers as `LearnerAnswers` does, but with rules that no longer learn."""
 
-    learner = None
+    learner: Any = None
 
     def __init__(self, rules: RuleSet) -> None:
         self._with_recipe, self._rules = rules, replace(rules, recipe=NO_RECIPE)
         self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
         self._scorer = CardScorer(rules) if rules.score_names else None
-        self._inputs = inputs_of(rules.features(), rules.recipe)
+        self.inputs = inputs_of(rules.features(), rules.recipe)
 
     def rules(self) -> RuleSet:
         return self._with_recipe
-
-    def inputs(self) -> Set[FeatureName]:
-        return self._inputs
 
     def normalise_row(self, x: Row) -> Row:
         for name, cell in x.items():
@@ -240,35 +205,32 @@ class CardAnswers:
         return Answers((*self.classes, *costs.decisions), cheapest, probabilities)
 
 
-class Watcher(Protocol):
-    """Is shown the rows that have been answered, as the monitor is."""
+Answerer = LearnerAnswers | CardAnswers
 
-    def see(
-        self, rows: list[AskedRow], block: Block | None, answers: list[Answer], now: float
-    ) -> None:
-        """Take in rows, which may have been gathered into a block, and their answers."""
+
+def answerer(source: Any) -> Answerer:
+    """Return what answers with a card, or with a model."""
+    return CardAnswers(source) if isinstance(source, RuleSet) else LearnerAnswers(source)
 
 
 def reply(
-    answerer: Answerer, watcher: Watcher | None, rows: list[AskedRow], now: float
+    source: Answerer, monitor: "Monitor | None", rows: list[AskedRow], now: float
 ) -> list[Answer]:
-    """Answer each row, with its id and its warnings. If one is refused, the watcher sees none."""
+    """Answer each row, with its id and its warnings. If one is refused, the monitor sees none."""
     features = [row["x"] for row in rows]
     block, answers = None, []
     if len(rows) >= _SHORT_LIST:
         try:
             block = block_of(features)
-            answers = _as_answers(
-                answerer.many(block), answerer.explanations(block), answerer.classes
-            )
+            answers = _as_answers(source.many(block), source.explanations(block), source.classes)
         except InputError:  # Row by row, the faulty one is found.
             block = None
     if block is None:
         with Blame("x") as blame:
             for blame.place, x in enumerate(features):
-                answers.append(answerer.one(x))
-    if watcher and rows:
-        watcher.see(rows, block, answers, now)
+                answers.append(source.one(x))
+    if monitor and rows:
+        monitor.see(rows, block, answers, now)
     return [
         {"id": row.get("id"), **answer, "warnings": row.get("warnings", ())}
         for row, answer in zip(rows, answers, strict=True)

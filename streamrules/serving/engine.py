@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
-
-from typing_extensions import TypedDict
+from typing import Any, Literal, NamedTuple
 
 from streamrules.base.readable import ReadableLearner
 from streamrules.data.meaning import as_label
@@ -24,7 +22,7 @@ from streamrules.serving.learning import replacing
 from streamrules.serving.learning.files import Entry, ModelFiles
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Message
-from streamrules.serving.refusals import Fault, FieldError, OutcomeResult
+from streamrules.serving.refusals import FieldError, OutcomeResult
 from streamrules.serving.watching import alerts
 from streamrules.serving.watching.monitor import Feed, Monitor, log
 
@@ -39,24 +37,18 @@ class ServiceOptions(NamedTuple):
     timing: Recipe = NO_RECIPE  # A delay and an `otherwise`, in the place of the model's.
     new_classes: bool = True
     strict: bool = False
-    reused_ids: bool = False
-    monitored: bool = True
-    regressor: Callable[[], ReadableLearner] | None = None  # If a new model is sent amounts.
     checkpoint_every: int = 100_000
     store: Path | None = None
     keep: timedelta | None = None
     refit: timedelta | None = None
+    reused_ids: bool = False
+    monitored: bool = True
+    regressor: Callable[[], ReadableLearner] | None = None  # If a new model is sent amounts.
+    clock: Callable[[], float] = time.time
 
 
-class LabelCounts(TypedDict):
-    """How many labels of a request were new, and how many had been sent before."""
-
-    accepted: int
-    repeated: int
-
-
-RequestKind: TypeAlias = Literal["ask", "learn", "outcomes"]
-Reply: TypeAlias = list[Answer] | LabelCounts | list[OutcomeResult] | InputError
+RequestKind = Literal["ask", "learn", "outcomes"]
+Reply = list[Answer] | dict[str, int] | list[OutcomeResult] | InputError
 """What a request of each kind gets, or the error that refuses it."""
 
 
@@ -67,15 +59,10 @@ class Engine:
     one write to the disk, if none depends on another. `starting.open_engine` builds one.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        source: ModelFiles | RuleSet,
-        options: ServiceOptions,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self.path, self.options, self._clock = path, options, clock
+    def __init__(self, path: Path, source: ModelFiles | RuleSet, options: ServiceOptions) -> None:
+        self.path, self.options, self._clock = path, options, options.clock
         self.n_unsaved = self.unsaved_bytes = self.n_writes = 0
+        self.disk_faults: dict[str, str] = {}  # Why the journal, or the store, cannot be written.
         self.files = source if isinstance(source, ModelFiles) else None
         self.doubts = Doubts(self.files.saved.get("doubts", {}) if self.files else {})
         self.answerer: Answerer
@@ -87,7 +74,7 @@ class Engine:
             self.answerer, self.version = CardAnswers(source), source.fingerprint
             self.monitor = Monitor(self.answerer, {})
             self.monitor.other_alerts = self._alerts
-            self._rows = RowIntake(self.answerer, None, self.doubts, options.strict)
+            self._rows = RowIntake(self.answerer, source.recipe, self.doubts, options.strict, None)
 
     def _open_model(self, files: ModelFiles) -> None:
         options = self.options
@@ -97,13 +84,13 @@ class Engine:
         session.monitor = self.monitor if options.monitored else None
         self.review_rules()
         self._replay_journal(session, files)
-        session.learner.recipe = with_timing(session.learner.recipe, options.timing)
+        session.learner.recipe = recipe = with_timing(session.learner.recipe, options.timing)
         session.follow_recipe(options.max_waiting or session.max_waiting)
         _check_otherwise(session)
         self.monitor.scale, self.monitor.other_alerts = session.room.scale, self._alerts
         self.review_rules()
         self.version, self._learned_at_start = self.answerer.rules().fingerprint, self.n_learned
-        self._rows = RowIntake(self.answerer, session, self.doubts, options.strict)
+        self._rows = RowIntake(self.answerer, recipe, self.doubts, options.strict, session)
         self._labels = LabelIntake(self._rows, session, options.new_classes, options.reused_ids)
 
     def _replay_journal(self, session: Session, files: ModelFiles) -> None:
@@ -120,7 +107,6 @@ class Engine:
 
     @property
     def n_learned(self) -> int:
-        """The labels that the model has learned in service."""
         return self.session.counts["learned"] if self.session else 0
 
     @property
@@ -130,12 +116,10 @@ class Engine:
 
     @property
     def feed(self) -> Feed:
-        """When rows and outcomes have come."""
         return self.monitor.feed
 
     @property
     def takes_outcomes(self) -> bool:
-        """Whether there is a model to learn them, or a store to keep them."""
         return self._rows.remembers_rows
 
     @property
@@ -151,21 +135,19 @@ class Engine:
 
     def now(self) -> float:
         """Return how far time has come, on the recipe's scale."""
-        wall_time = self._wall_time()
-        return self.session.now(wall_time) if self.session else self.recipe.scale.at(wall_time)
+        return (self.session.now if self.session else self.recipe.scale.at)(self._wall_time())
 
     def ask(self, messages: list[Message]) -> list[Answer]:
         """Answer rows. Those with an id then wait for their labels."""
         return self._do("ask", messages)  # type: ignore[return-value]
 
-    def learn(self, messages: list[Message]) -> LabelCounts:
-        """Take labels, all or none."""
+    def learn(self, messages: list[Message]) -> dict[str, int]:
+        """Take labels, all or none, and return how many were `accepted` and `repeated`."""
         self.tick(strictly=True)
         return self._do("learn", messages)  # type: ignore[return-value]
 
     def _do(self, kind: RequestKind, messages: list[Message]) -> Reply:
-        [response] = self.commit([self.plan(kind, messages)])
-        if isinstance(response, InputError):
+        if isinstance(response := self.commit([self.plan(kind, messages)])[0], InputError):
             raise response
         return response
 
@@ -178,8 +160,7 @@ class Engine:
             now = now - 1 if isinstance(now, int) else math.nextafter(now, -math.inf)
         if self.session.is_due(now):
             entry = {"kind": "tick", "now": now}
-            if self.session.room.clock is None:
-                entry["most"] = SLICE
+            entry |= {"most": SLICE} if self.session.room.clock is None else {}
             Engine.commit(self, [RequestPlan(entry, durable=True)])  # A store has no part in it.
 
     def plan(self, kind: RequestKind, messages: list[Message], who: str = "") -> RequestPlan:
@@ -189,7 +170,7 @@ class Engine:
         self._choose_task(messages)
         if self._labels is None:
             cure = "serve a model file to learn" if kind == "learn" else "give --store for outcomes"
-            raise FieldError("", f"a frozen card only answers; {cure}", Fault.CONFLICT)
+            raise FieldError("", f"a frozen card only answers; {cure}", 409)
         plan = self._labels.plan_all if kind == "learn" else self._labels.plan_each
         return plan(messages, self._wall_time())
 
@@ -226,9 +207,8 @@ class Engine:
                 return self.answer_only(plan)
             if plan.entry["kind"] == "ask":
                 return self._signed(self.session.apply(plan.entry))
-            counts = LabelCounts(accepted=0, repeated=plan.entry.get("repeated", 0))
-            if plan.durable:
-                counts = self.session.apply(plan.entry)
+            all_repeated = {"accepted": 0, "repeated": plan.entry.get("repeated", 0)}
+            counts = self.session.apply(plan.entry) if plan.durable else all_repeated
             if self.session.monitor and counts["accepted"]:
                 self.session.monitor.feed.outcome_came = self._clock()
             return counts if plan.results is None else plan.results
@@ -296,9 +276,22 @@ class Engine:
 
     def _append(self, entries: list[Entry]) -> None:
         if self.files and entries:
-            self.unsaved_bytes += self.files.append(entries)
+            with self._minding("journal"):
+                self.unsaved_bytes += self.files.append(entries)
             self.n_unsaved += len(entries)
-            self.n_writes += 1
+
+    @contextlib.contextmanager
+    def _minding(self, file: str) -> Iterator[None]:
+        """Keep track of whether the disk takes what the block writes to a file."""
+        try:
+            yield
+        except OSError as error:
+            if not self.disk_faults:
+                log.error("%s; what must be recorded is refused until it can", error)
+            self.disk_faults[file] = f"Requests are being refused: {error}"
+            raise
+        self.disk_faults.pop(file, None)
+        self.n_writes += 1
 
     def _wall_time(self) -> float:
         """Return the real time, or the last that was believed if it has leapt since."""
@@ -328,12 +321,8 @@ class Engine:
 def with_timing(remembered: Recipe, given: Recipe) -> Recipe:
     """Put a service's delay and `otherwise` into a recipe, and say what it cannot honour."""
     recipe = settle(remembered, given)
-    delay = recipe.timing.delay
-    if (
-        recipe.otherwise is not None
-        and given.otherwise is None
-        and delay != remembered.timing.delay
-    ):
+    delay, before = recipe.timing.delay, remembered.timing.delay
+    if recipe.otherwise is not None and given.otherwise is None and delay != before:
         warn(f"{option('otherwise', recipe.otherwise)} went with the earlier delay; give it again")
         recipe = replace(recipe, otherwise=None)
     if isinstance(delay, int):

@@ -1,7 +1,7 @@
 """Checking a request's rows or labels in full, and planning it, before anything changes."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from streamrules.serving.learning.files import Entry
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.learning.waiting import same_features
 from streamrules.serving.messages import Message
-from streamrules.serving.refusals import Blame, Fault, FieldError, OutcomeResult
+from streamrules.serving.refusals import Blame, FieldError, OutcomeResult, result_for
 from streamrules.streams.targets import look_measured
 from streamrules.wrappers.costs import CostSensitive
 
@@ -30,6 +30,7 @@ _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as thing
 _GOES_BACK = "a row before this one was dated far ahead, and the clock goes back to this one"
 _UNLIKELY = "the row's time is over half a year from that of the last, and does not move the clock"
 _STAYS_LEARNED = "the model has already learned the earlier label, and cannot unlearn it"
+_STAYS_COUNTED = ", nor take it out of its history"
 
 
 @dataclass
@@ -40,26 +41,21 @@ class RequestPlan:
     durable: bool  # The entry must be on the disk first.
     changes_schema: bool = False  # It adds a feature or a class, by which later ones are judged.
     results: list[OutcomeResult] | None = None  # Only for outcomes.
+    for_store: Any = None  # What a store needs to record it.
 
 
 class RowIntake:
     """Turns the rows that callers send into features and times, by the recipe.
 
-    With a session, or the recipe of a store, rows are remembered and need not bring their history.
+    If there is a `keeper`, which is a session or a store, rows need not bring their history.
     """
 
     def __init__(
-        self,
-        answerer: Answerer,
-        session: Session | None,
-        doubts: Doubts,
-        strict: bool,
-        store_recipe: Recipe | None = None,
+        self, answerer: Answerer, recipe: Recipe, doubts: Doubts, strict: bool, keeper: object
     ) -> None:
-        recipe = answerer.recipe if store_recipe is None else store_recipe
-        self._answerer, self._session, self._recipe = answerer, session, recipe
-        self._doubts, self._strict = doubts, strict
-        self.remembers_rows = session is not None or store_recipe is not None
+        self._answerer, self._recipe, self._doubts, self._strict = answerer, recipe, doubts, strict
+        self._session = session = keeper if isinstance(keeper, Session) else None
+        self.remembers_rows = keeper is not None
         self._needed = None if session else set(answerer.rules().features())
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
@@ -68,7 +64,7 @@ class RowIntake:
         """Plan to answer all the rows, or refuse them all."""
         rows: list[AskedRow] = []
         listed: dict[str, Row] = {}
-        session, inputs = self._session, self._answerer.inputs()
+        session, inputs = self._session, self._answerer.inputs
         now = self._recipe.scale.at(wall_time)
         with Blame("x") as blame, recording() as warnings:
             for blame.place, message in enumerate(messages):
@@ -88,9 +84,8 @@ class RowIntake:
             if session and durable:
                 for blame.place, row in enumerate(rows):
                     session.learner.check_row(row["x"])
-        if self.remembers_rows:
-            for row in rows:
-                self._check_time(row, wall_time)
+        for row in rows if self.remembers_rows else ():
+            self._check_time(row, wall_time)
         return RequestPlan({"kind": "ask", "now": now, "rows": rows, "most": SLICE}, durable)
 
     def read(self, cells: Row, wall_time: float) -> AskedRow:
@@ -131,14 +126,14 @@ class RowIntake:
         waiting = session.waiting.find(row_id)
         earlier = listed.get(row_id, waiting.x if waiting and waiting.origin == REQUEST else None)
         if earlier is not None and not self.is_retry(row, earlier):
-            raise refusals.id_in_use()
+            raise FieldError("id", refusals.ID_IN_USE, 409)
         listed[row_id] = row["x"]
 
     def _check_inputs(self, cells: Row, row: AskedRow) -> None:
         """Warn of the cells that the rules use and a row lacks, or if strict, refuse it."""
         derived = self._recipe.derived
         present = {*cells, *(derived[name] for name in cells.keys() & derived.keys())}
-        if absent := [name for name in self._answerer.inputs() if name not in present]:
+        if absent := [name for name in self._answerer.inputs if name not in present]:
             spelled = {str(name).strip().casefold(): name for name in cells}
             alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
             cause = f"the row has no {listing(absent)}"
@@ -204,6 +199,7 @@ def _key_in(cell: object, missing: MissingCodes) -> str | None:
 
 
 _WAITING, _BROUGHT, _CORRECTION = range(3)
+_AS_SENT = ("id", "y", "w")
 
 
 class _Match(NamedTuple):
@@ -219,14 +215,12 @@ class _Match(NamedTuple):
 class LabelIntake:
     """Matches labels to their rows, and refuses those that the model could not learn.
 
-    With `reused_ids`, an id that has had its label is a new row if it brings other features.
+    If ids are `reused`, one that has had its label is a new row if it brings other features.
     """
 
-    def __init__(
-        self, rows: RowIntake, session: Session, new_classes: bool, reused_ids: bool
-    ) -> None:
+    def __init__(self, rows: RowIntake, session: Session, new_classes: bool, reused: bool) -> None:
         self._rows, self._session, self._recipe = rows, session, session.learner.recipe
-        self._new_classes, self._reused_ids = new_classes, reused_ids
+        self._new_classes, self._reused_ids = new_classes, reused
         wrappers = layers(session.model)
         self._costs = [wrapper.costs for wrapper in wrappers if type(wrapper) is CostSensitive]
 
@@ -238,43 +232,38 @@ class LabelIntake:
             for blame.place, message in enumerate(messages):
                 if match := self._match(blame.place, message, listed, wall_time):
                     matches.append(match)
-        matches.sort()  # Callers may sort labels by class, and a run of one class looks like drift.
         return self._plan(matches, len(messages), wall_time)
 
     def plan_each(self, messages: list[Message], wall_time: float) -> RequestPlan:
         """Plan to take the labels that can be taken, corrections too, and give each a result."""
         matches: list[_Match] = []
         listed: dict[str, Label] = {}
-        results = []
+        results = [result_for(message, refusals.REPEATED) for message in messages]
         for place, message in enumerate(messages):
             try:
-                match = self._match(place, message, listed, wall_time, may_correct=True)
+                if match := self._match(place, message, listed, wall_time):
+                    matches.append(match)
+                    results[place] = result_for(message, refusals.RECORDED)
             except FieldError as error:
-                results.append(refusals.refusal_for(message, error))
-                continue
-            results.append(self._result_for(message, match))
-            if match:
-                matches.append(match)
-        matches.sort()
+                results[place] = result_for(message, error)
+                if error.status == 409:
+                    label = {"id": str(message["id"]), "y": message["y"]}
+                    matches.append(_Match(_CORRECTION, 0, place, {}, label))
+                    note = _STAYS_LEARNED + (_STAYS_COUNTED if self._recipe.history else "")
+                    waiting = self._session.waiting.find(str(message["id"]))
+                    results[place] = result_for(
+                        message, refusals.CORRECTED, None if waiting else note
+                    )
         while True:
             try:
-                plan = self._plan(matches, len(messages), wall_time)
+                return replace(self._plan(matches, len(messages), wall_time), results=results)
             except FieldError as error:
                 assert error.place is not None
-                results[error.place] = refusals.refusal_for(messages[error.place], error)
+                results[error.place] = result_for(messages[error.place], error)
                 matches = [match for match in matches if match.place != error.place]
-            else:
-                plan.results = results
-                return plan
-
-    def _result_for(self, message: Message, match: _Match | None) -> OutcomeResult:
-        if match is None or match.kind != _CORRECTION:
-            return refusals.result_for(message, refusals.RECORDED if match else refusals.REPEATED)
-        is_learned = self._session.waiting.find(str(message["id"])) is None
-        note = _STAYS_LEARNED + (", nor take it out of its history" if self._recipe.history else "")
-        return refusals.result_for(message, refusals.CORRECTED, note if is_learned else None)
 
     def _plan(self, matches: list[_Match], n_messages: int, wall_time: float) -> RequestPlan:
+        matches.sort()  # Callers may sort labels by class, and a run of one class looks like drift.
         changes_schema = self._check_learnable(matches)
         labels = [match.label for match in matches if match.kind != _CORRECTION]
         entry: Entry = {"kind": "learn", "labels": labels, "repeated": n_messages - len(labels)}
@@ -288,36 +277,26 @@ class LabelIntake:
         return RequestPlan(entry, bool(matches), changes_schema)
 
     def _match(
-        self,
-        place: int,
-        message: Message,
-        listed: dict[str, Label],
-        wall_time: float,
-        may_correct: bool = False,
+        self, place: int, message: Message, listed: dict[str, Label], wall_time: float
     ) -> _Match | None:
-        """Find a label's row. Return None if that has had this label before.
-
-        `listed` has the label that each id has been given earlier in the same request.
-        """
+        """Find a label's row, unless that has had this label, or is `listed` with it already."""
         refusals.check_label(message.get("y"), self._recipe.codes)
-        label: dict[str, Any] = {
-            key: message.get(key) for key in ("id", "y", "w") if key in message
-        }
+        label: dict[str, Any] = {key: message.get(key) for key in _AS_SENT if key in message}
         row_id = str(message["id"]) if "id" in message else None
-        brought, waiting = self._row_for(message, row_id, wall_time)
+        brought, waiting = None, self._session.waiting.find(row_id)
+        if "x" in message and not (waiting and waiting.origin == REQUEST):
+            row = self._rows.read(message["x"], wall_time)
+            if not (waiting and self._rows.is_retry(row, waiting.x)):
+                brought, waiting = row, None
         if row_id is not None:
             if self._reused_ids and brought:
                 label["digest"] = zlib.crc32(repr(sorted(message["x"].items())).encode())
             earlier = listed.get(row_id, self._earlier_label(row_id, waiting, label.get("digest")))
-            effect = refusals.effect_of(label["y"], earlier)
             listed[row_id] = label["y"]
-            if effect == refusals.REPEATED:
+            if (effect := refusals.effect_of(label["y"], earlier)) == refusals.REPEATED:
                 return None
-            if effect == refusals.CORRECTED and may_correct:
-                return _Match(_CORRECTION, 0, place, {}, {"id": row_id, "y": label["y"]})
             if effect == refusals.CORRECTED:
-                cause = f"this id has already had the label {earlier!r}"
-                raise FieldError("y", cause, Fault.CONFLICT)
+                raise FieldError("y", f"this id has already had the label {earlier!r}", 409)
         asked_at = waiting.time if waiting else brought.get("time") if brought else None
         if (time := self._label_time(message, asked_at)) is not None:
             label["time"] = time
@@ -329,20 +308,7 @@ class LabelIntake:
             return _Match(_BROUGHT, asked_at or 0, place, brought["x"], label | {"row": brought})
         if row_id is None:
             raise FieldError("id", 'a label needs the "id" of a waiting row, or its row "x"')
-        cause = "no row with this id is waiting: it is unknown, or expired"
-        raise FieldError("id", cause, Fault.UNKNOWN_ID)
-
-    def _row_for(
-        self, message: Message, row_id: str | None, wall_time: float
-    ) -> tuple[AskedRow | None, WaitingRow | None]:
-        """Return the row that a label brings, or else the one that waits for it."""
-        waiting = self._session.waiting.find(row_id)
-        if "x" not in message or (waiting and waiting.origin == REQUEST):
-            return None, waiting
-        brought = self._rows.read(message["x"], wall_time)
-        if waiting and self._rows.is_retry(brought, waiting.x):
-            return None, waiting
-        return brought, None
+        raise FieldError("id", "no row with this id is waiting: it is unknown, or expired", 404)
 
     def _earlier_label(self, row_id: str, waiting: WaitingRow | None, digest: int | None) -> Label:
         """Return the label that a row has had, if any. Another `digest` means another row."""
@@ -369,10 +335,8 @@ class LabelIntake:
         except RowError as error:
             field = "y" if isinstance(error, LabelError) else "x"
             raise FieldError(field, error.cause, place=matches[error.row].place) from None
-        if not (changes_schema or self._costs):
-            return False
         with Blame("y") as blame:
-            for match in matches:
+            for match in matches if changes_schema or self._costs else ():
                 blame.place, label = match.place, match.label["y"]
                 if not self._new_classes and position_of(label, classes) is None:
                     raise refusals.unknown_class(label, classes)

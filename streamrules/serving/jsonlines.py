@@ -21,17 +21,15 @@ _LONGEST_UNSAVED = 60.0
 """Seconds: a line that comes this long after the last checkpoint brings another."""
 
 
-def serve(engine: Engine, lines: Iterable[bytes]) -> None:
-    """Answer each line on standard output, and save the model from time to time."""
+def serve(engine: Engine, every: int, lines: Iterable[bytes]) -> None:
+    """Answer each line on standard output, and save the model after `every` so many."""
     assert engine.files is not None and engine.session is not None
-    n_lines, every = engine.files.saved.get("lines", 0), engine.options.checkpoint_every
+    n_lines, path = engine.files.saved.get("lines", 0), engine.path
     engine.session.on_expiry = _warn_of_expiry
 
     def checkpoint(save: Callable[..., None] = engine.end_journal) -> float:
         save(lines=n_lines)  # After a crash, the caller sends the later lines again.
-        print(
-            f"checkpoint: {engine.path} covers {n_lines} input lines", file=sys.stderr, flush=True
-        )
+        print(f"checkpoint: {path} covers {n_lines} input lines", file=sys.stderr, flush=True)
         return time.monotonic()
 
     saved_at = checkpoint()

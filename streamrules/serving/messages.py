@@ -3,13 +3,14 @@
 Only a message's shape is checked here. Its cells, label and time are for the model to judge.
 """
 
+import contextlib
 import csv
 import functools
 import io
 from typing import Annotated, Any, NotRequired
 
 import pydantic
-from pydantic import AfterValidator, Field, InstanceOf, SkipValidation, WithJsonSchema
+from pydantic import AfterValidator, Field, InstanceOf, SkipValidation
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
@@ -17,36 +18,23 @@ from streamrules.data.block import checked_weights
 from streamrules.errors import InputError, listing, unknown
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.formats.delimited import likeliest_separator
-from streamrules.serving.refusals import NO_LABEL, Blame, Fault, FieldError
+from streamrules.serving.refusals import NO_LABEL, Blame, FieldError
 
-_LONGEST_LIST = 10_000
-_LONGEST_ID = 256
-_LONGEST_NOTE = 2000
+_LONGEST_LIST, _LONGEST_ID, _LONGEST_NOTE = 10_000, 256, 2000
 _NO_CONTENT = 'a message must be an object with "x", "y" or both'
+_WRONG_TYPE = {"id": "an id must be text or a whole number", "w": "a weight must be a number"}
 _STRICT = pydantic.ConfigDict(strict=True, extra="forbid")
 
-_Id = Annotated[
-    Annotated[str, Field(max_length=_LONGEST_ID)] | int, Field(description="Names the row.")
-]
-_Cells = Annotated[
-    InstanceOf[dict[str, Any]],  # As a plain dict, each row would be copied.
-    WithJsonSchema(
-        {
-            "type": "object",
-            "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
-        }
-    ),
-    Field(description="Features by name. An absent one is missing."),
-]
+# Checked as a plain dict, each row would be copied.
+_Cells = Annotated[InstanceOf[dict[str, str | float | bool | None]], Field(description="By name.")]
+_Id = Annotated[str, Field(max_length=_LONGEST_ID)] | int
 _Label = SkipValidation[str | float | bool]
-_LabelTime = Annotated[
-    SkipValidation[str | float], Field(description="When the label became known.")
-]
+_Time = Annotated[SkipValidation[str | float], Field(description="When the label became known.")]
 
 
 @pydantic.with_config(_STRICT)
 class Question(TypedDict):
-    """A row to answer. If it has an id, it then waits for its label."""
+    """A row to answer, in which an absent feature is missing. With an id it waits for its label."""
 
     id: NotRequired[_Id]
     x: _Cells
@@ -58,52 +46,43 @@ class Outcome(TypedDict):
 
     id: _Id
     y: _Label
-    time: NotRequired[_LabelTime]
+    time: NotRequired[_Time]
 
 
-class _Contents(TypedDict, total=False):
+@pydantic.with_config(_STRICT)
+class Message(TypedDict, total=False):
+    """A row, a label or both. This is a line of `live`, and the others all fit within it."""
+
+    id: str | int
     x: _Cells
     y: _Label
     w: Annotated[int | float, Field(description="A weight.", json_schema_extra={"minimum": 0})]
-    time: _LabelTime
+    time: _Time
 
 
 @pydantic.with_config(pydantic.ConfigDict(**_STRICT, json_schema_extra={"required": ["y"]}))
-class Lesson(_Contents):
+class Lesson(Message):
     """A label to learn, with the id of a waiting row or with a row of its own."""
 
     id: NotRequired[_Id]
 
 
-@pydantic.with_config(_STRICT)
-class Message(_Contents):
-    """A row, a label or both. This is a line of `live`, and the others all fit within it."""
-
-    id: NotRequired[str | int]
-
-
 class Approval(TypedDict):
-    """The reason for letting a version serve."""
+    """The reason for letting a version serve, which must not be blank."""
 
     note: Annotated[str, Field(max_length=_LONGEST_NOTE, pattern=r"[^\s\x1c-\x1f]")]
-
-
-def as_list(body: object) -> list[Any]:
-    """Return the messages of a body, which has one or a list of them."""
-    return body if isinstance(body, list) else [body]
 
 
 def checked(messages: list[Any], shape: type) -> list[Message]:
     """Return the messages if all have this shape, or else refuse the first that has not."""
     if len(messages) > _LONGEST_LIST:
-        raise FieldError("", f"a list may have up to {_LONGEST_LIST:,} items", Fault.TOO_LARGE)
+        raise FieldError("", f"a list may have up to {_LONGEST_LIST:,} items", 413)
     try:
         return _list_adapter(shape).validate_python(messages)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         place = int(fault["loc"][0])
-        field, cause = _reworded(fault, messages[place], shape)
-        raise FieldError(field, cause, place=place) from None
+        raise FieldError(*_reworded(fault, messages[place], shape), place=place) from None
 
 
 def schema_of(shape: type, or_list: bool = False) -> dict[str, Any]:
@@ -122,7 +101,7 @@ def _list_adapter(shape: Any) -> pydantic.TypeAdapter[list[Message]]:
 
 def _check_together(message: Message) -> Message:
     """Check what the type of no single field can say."""
-    if not _has_content(message):
+    if "x" not in message and "y" not in message:
         raise FieldError("x", _NO_CONTENT)
     if "time" in message and message.get("y") is None:
         raise FieldError("time", 'this is the time of the label "y"; that of a row goes in "x"')
@@ -134,37 +113,26 @@ def _check_together(message: Message) -> Message:
     return message
 
 
-def _has_content(message: object) -> bool:
-    return isinstance(message, dict) and ("x" in message or "y" in message)
-
-
 def _reworded(fault: ErrorDetails, message: Any, shape: type) -> tuple[str, object]:
     """Return the field that pydantic found at fault, and the cause in the service's own words."""
-    if not _has_content(message):
+    if not isinstance(message, dict) or message.keys().isdisjoint({"x", "y"}):
         return "x", _NO_CONTENT
-    keys = sorted(shape.__annotations__, key=lambda key: key != "id")
-    if strange := [key for key in message if key not in keys]:
-        return strange[0], unknown("key", strange[0], keys)
-    match fault["loc"][1:2], fault["type"]:
-        case ("id",), "string_too_long":
-            return "id", f"an id may have up to {_LONGEST_ID} characters"
-        case ("id",), _:
-            return "id", "an id must be text or a whole number"
-        case ("x",), _:
-            return "x", f"a row must be a dict of features, not {type(message['x']).__name__}"
-        case ("w",), _:
-            return "w", "a weight must be a number"
-    refusal: FieldError = fault["ctx"]["error"]  # That of `_check_together`.
-    return refusal.field, refusal
+    if strange := [key for key in message if key not in shape.__annotations__]:
+        return strange[0], unknown("key", strange[0], shape.__annotations__)
+    if fault["type"] == "value_error":  # It is from `_check_together`.
+        return fault["ctx"]["error"].field, fault["ctx"]["error"]
+    if fault["type"] == "string_too_long":
+        return "id", f"an id may have up to {_LONGEST_ID} characters"
+    if (field := str(fault["loc"][1])) == "x":
+        return field, f"a row must be a dict of features, not {type(message['x']).__name__}"
+    return field, _WRONG_TYPE[field]
 
 
 def note_in(approval: object) -> str:
     """Return the note of an approval, which must have one."""
-    try:
+    with contextlib.suppress(pydantic.ValidationError):
         return pydantic.TypeAdapter(Approval).validate_python(approval, strict=True)["note"]
-    except pydantic.ValidationError:
-        advice = f"say why, in a note of up to {_LONGEST_NOTE:,} characters"
-        raise FieldError("note", advice) from None
+    raise FieldError("note", f"say why, in a note of up to {_LONGEST_NOTE:,} characters")
 
 
 class _RaggedLine(dict[str, object]):
@@ -192,7 +160,7 @@ def outcomes_in_csv(content: bytes, recipe: Recipe) -> list[dict[str, object]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
         lines = [cells for cells in reader if any(cells)]
     except (UnicodeError, csv.Error) as error:
-        raise FieldError("", f"the body is no CSV in UTF-8: {error}", Fault.MALFORMED) from None
+        raise FieldError("", f"the body is no CSV in UTF-8: {error}", 400) from None
     header = [name.strip() for name in lines[0]] if lines else []
     places = {}
     for key, column in {"id": recipe.id, "y": recipe.target, "time": recipe.label_time}.items():
@@ -207,10 +175,8 @@ def outcomes_in_csv(content: bytes, recipe: Recipe) -> list[dict[str, object]]:
 
 
 def _outcome_in(cells: list[str], places: dict[str, int], n_columns: int) -> dict[str, object]:
-    outcome: dict[str, object] = {"y": None}
-    for key, place in places.items():
-        if place < len(cells) and (cell := cells[place].strip()):
-            outcome[key] = cell
+    texts = {key: cells[place].strip() for key, place in places.items() if place < len(cells)}
+    outcome: dict[str, object] = {"y": None, **{key: text for key, text in texts.items() if text}}
     if len(cells) < n_columns or any(cells[n_columns:]):
         outcome = _RaggedLine(outcome)
         outcome.fault = f"the line has {len(cells)} cells, but the header has {n_columns}"

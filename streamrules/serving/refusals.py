@@ -3,41 +3,34 @@
 The checks here hold alike for a model that learns and for a store.
 """
 
-import enum
 from collections.abc import Sequence
-from typing import NotRequired, Self
-
-from typing_extensions import TypedDict
+from typing import Self
 
 from streamrules.data.meaning import MissingCodes, same
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 
 NO_LABEL = "a label is needed, as text, a boolean or a number"
-RECORDED, REPEATED, CORRECTED = "recorded", "repeated", "corrected"
-UNKNOWN, REFUSED = "unknown", "refused"
-
-
-class Fault(enum.IntEnum):
-    """The kinds of refusal, each with its status in HTTP."""
-
-    MALFORMED = 400
-    FORBIDDEN = 403
-    UNKNOWN_ID = 404
-    CONFLICT = 409
-    TOO_LARGE = 413
-    INVALID = 422
-    UNAVAILABLE = 503
+ID_IN_USE = "another row is waiting under this id"
+RECORDED, REPEATED, CORRECTED, UNKNOWN = "recorded", "repeated", "corrected", "unknown"
+OutcomeResult = dict[str, str | int | None]
+"""An outcome's `id` and its `result`, with any `note` or `error`."""
 
 
 class FieldError(InputError):
-    """A fault in one field of a message. `place` is the message's position in its list."""
+    """A fault in one field of a message, with its HTTP `status` and its `place` in any list."""
 
     def __init__(
-        self, field: str, cause: object, kind: Fault = Fault.INVALID, place: int | None = None
+        self, field: str, cause: object, status: int = 422, place: int | None = None
     ) -> None:
         super().__init__(str(cause))
-        self.field, self.kind, self.place = field, kind, place
+        self.field, self.status, self.place = field, status, place
+
+    kind = property(lambda self: self.status)  # OLD
+
+
+class Fault:  # OLD
+    INVALID = 422
 
 
 class Blame:
@@ -56,11 +49,6 @@ class Blame:
             raise FieldError(self.field, error, place=self.place) from None
 
 
-def id_in_use(place: int | None = None) -> FieldError:
-    """Build the error for a row that is no retry, though it has the id of one that waits."""
-    return FieldError("id", "another row is waiting under this id", Fault.CONFLICT, place)
-
-
 def check_label(label: object, missing: MissingCodes) -> None:
     """Refuse a value that is absent, or that no label can be."""
     if label is None or isinstance(label, list | dict) or label in missing:
@@ -72,35 +60,18 @@ def unknown_class(label: Label, classes: Sequence[Label]) -> InputError:
     return InputError(f"{label!r} is not one of the classes {listing(classes)}")
 
 
-class OutcomeResult(TypedDict):
-    """What became of one outcome: recorded, repeated, corrected, unknown or refused."""
-
-    id: str | int | None
-    result: str
-    note: NotRequired[str]
-    error: NotRequired[str]
-
-
 def effect_of(label: Label, earlier: Label) -> str:
     """Tell whether a label is a row's first, the same again, or a correction of the `earlier`."""
-    if earlier is None:
-        return RECORDED
-    return REPEATED if same(earlier, label) else CORRECTED
+    return RECORDED if earlier is None else REPEATED if same(earlier, label) else CORRECTED
 
 
-def result_for(outcome: object, result: str, note: str | None = None) -> OutcomeResult:
-    """Report on an outcome, which may be too malformed to have an id."""
-    report = OutcomeResult(id=id_in(outcome), result=result)
-    if note:
-        report["note"] = note
-    return report
-
-
-def refusal_for(outcome: object, error: InputError) -> OutcomeResult:
-    """Report why an outcome was not taken."""
-    if isinstance(error, FieldError) and error.kind is Fault.UNKNOWN_ID:
-        return result_for(outcome, UNKNOWN)
-    return OutcomeResult(id=id_in(outcome), result=REFUSED, error=str(error))
+def result_for(outcome: object, result: str | InputError, note: str | None = None) -> OutcomeResult:
+    """Report what became of an outcome, or the error that kept it from being taken."""
+    if isinstance(result, FieldError) and result.status == 404:
+        result = UNKNOWN
+    if isinstance(result, InputError):
+        return {"id": id_in(outcome), "result": "refused", "error": str(result)}
+    return {"id": id_in(outcome), "result": result, **({"note": note} if note else {})}
 
 
 def id_in(message: object) -> str | int | None:

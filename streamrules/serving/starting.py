@@ -2,9 +2,7 @@
 
 import contextlib
 import math
-import time
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,18 +13,16 @@ from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
 from streamrules.serving.engine import Engine, ServiceOptions
 from streamrules.serving.learning.files import ModelFiles
-from streamrules.serving.store import assessing, schema, versions
+from streamrules.serving.store import assessing, history, schema, versions
 from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.watching.monitor import log
 from streamrules.streams.settled import Moment
 
+_Model = tuple[Any, dict[str, Any]]
+
 
 def open_engine(
-    path: Path,
-    source: RuleSet | tuple[Any, dict[str, Any]],
-    options: ServiceOptions,
-    past: ReadOptions | None = None,
-    clock: Callable[[], float] = time.time,
+    path: Path, source: RuleSet | _Model, options: ServiceOptions, past: ReadOptions | None = None
 ) -> Engine:
     """Return the engine for what `path` holds: a card, or a model and what its file has beside it.
 
@@ -34,8 +30,8 @@ def open_engine(
     """
     served = source if isinstance(source, RuleSet) else ModelFiles(path, *source)
     if options.store is None:
-        return Engine(path, served, options, clock)
-    engine = RecordingEngine(path, served, options, clock)
+        return Engine(path, served, options)
+    engine = RecordingEngine(path, served, options)
     if (named := engine.named_version).state != versions.SERVING:
         notice = "the approved version %s serves; %s is version %s, with the state %s"
         log.info(notice, engine.serving.version, path, named.version, named.state)
@@ -45,7 +41,7 @@ def open_engine(
         _read_past(engine, served, past)
     elif past:
         warn("a model that learns keeps its own history, so --past is not used; `run --resume` it")
-    elif engine.recipe.history and not (engine.session or engine.store.has_rows):
+    elif engine.recipe.history and not (engine.session or engine.store.has_rows()):
         warn("every key of the history starts as a new one; give the earlier rows with --past")
     return engine
 
@@ -63,7 +59,10 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
     expected = Expected.to_validate(card)._replace(since=None)
     if store.terms.recipe.history:
         blocks = TableStream(paths[0], given, expected._replace(recipe=store.terms.recipe)).past()
-        n_rows = store.add_past(blocks or ())
+        with store.database.writing() as sql:
+            n_rows = history.add_past(sql, blocks or (), store.terms)
+            (last,) = sql.execute("SELECT max(time) FROM rows WHERE version IS NULL").fetchone()
+            schema.set_fact(sql, "past", {"last": last})
         log.info("%s new rows of the past count towards the history", f"{n_rows:,}")
     stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
     if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
@@ -71,7 +70,6 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
             measures = validate(card, stream, since=Moment(fitted_until + 1)).measures
     with store.database.writing() as sql:
         schema.set_fact(sql, "past", schema.fact(sql, "past") | {"stamp": stamp})
-        if measures:
-            known = {name: value for name, value in measures.items() if value == value}
-            versions.set_validation(sql, card.fingerprint, known)
+        known = {name: value for name, value in measures.items() if value == value}
+        versions.set_validation(sql, card.fingerprint, known)
     engine.serving = versions.serving(store.sql)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamrules import IDRA, CostSensitive, Scorecard, ScorecardRegressor
-from streamrules.serving.http.app import LARGEST_BODY
+from streamrules.serving.http.server import LARGEST_BODY
 from tests.samples import demand, loans
 
 X, Y = loans(1500)

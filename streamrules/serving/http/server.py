@@ -1,35 +1,92 @@
-"""The server around the routes: where it listens, and whose requests it lets through."""
+"""The HTTP server: its address, its routes, and the guard in front of them.
+
+Each route is a coroutine, so that the model is only ever used from the event loop.
+"""
 
 import asyncio
 import base64
 import binascii
+import contextlib
 import gc
+import hmac
 import ipaddress
 import logging
 import re
 import secrets
 import socket
 import sys
-from collections.abc import Iterable, Mapping
-from urllib.parse import urlsplit
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from importlib import metadata
+from types import SimpleNamespace
+from typing import Any, Literal, NotRequired
+from urllib.parse import parse_qsl, urlsplit
 
+import prometheus_client
 import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic_core import from_json, to_json
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+from typing_extensions import TypedDict
 
 from streamrules.errors import InputError
-from streamrules.serving import tokens
+from streamrules.rules import export
+from streamrules.rules.loading import parsed_rules
+from streamrules.serving import messages, tokens
+from streamrules.serving.answering import Answer
+from streamrules.serving.engine import Engine
+from streamrules.serving.http.service import RecordingService, Service
+from streamrules.serving.http.status import metrics_of, page_of, status_of
+from streamrules.serving.refusals import Blame, FieldError, OutcomeResult
+from streamrules.serving.store import decisions, schema, versions
+from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.tokens import Caller
 from streamrules.serving.watching.monitor import log
 
 HEALTH_CHECK = "/healthz"
 JSON, CSV, FORM = "application/json", "text/csv", "application/x-www-form-urlencoded"
-FORM_KEY = secrets.token_hex(16)
+_FORM_KEY = secrets.token_hex(16)
 """Any site can make a browser send a form, but only our own page can put this into it."""
 _CLIENT_ROUTES = {"/predict": (JSON,), "/learn": (JSON,), "/outcomes": (JSON, CSV)}
 _ANYONE = Caller("anyone on this machine", frozenset(tokens.ROLES))
 _TURN = 0.0002
 """Seconds for which a thread that measures may keep a request waiting, each time."""
+LARGEST_BODY = 16 * 2**20
+_PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'; "
+        "form-action 'self'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_STATUSES = {
+    400: "The body is not JSON, or the Host is another's.",
+    401: "The token is missing or wrong.",
+    403: "The caller lacks the role, or is another site's page.",
+    404: "Nothing has this id.",
+    409: "The id has another row or label, or this needs a model or a store.",
+    413: "The body or the list is too long.",
+    415: "The body is not declared as JSON.",
+    422: "A field cannot be used. Nothing was changed.",
+    503: "The disk is full. Nothing was changed.",
+}
+
+
+class Refusal(TypedDict):
+    """Why a request was refused, and which field of it was at fault."""
+
+    error: str
+    field: NotRequired[str]
+
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"description": meaning, "model": Refusal} for status, meaning in _STATUSES.items()
+}
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -69,6 +126,235 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
 def _is_news(record: logging.LogRecord) -> bool:
     """On stopping, uvicorn says in one line how many requests it ends, and then again for each."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
+def create(engine: Engine, callers: Mapping[str, Caller], host_names: Iterable[str]) -> FastAPI:
+    """Return the application that serves an engine. Its `state.service` has the service."""
+    service = RecordingService(engine) if isinstance(engine, RecordingEngine) else Service(engine)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        upkeep = asyncio.create_task(service.keep_up())
+        yield
+        upkeep.cancel()
+        service.close()
+
+    app = FastAPI(
+        title="streamrules",
+        version=metadata.version("streamrules"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys([InputError, OSError, RequestValidationError], _refuse),
+    )
+    app.state.service = service
+    app.add_middleware(Guard, callers=callers, names=host_names)
+    _add_answering(app.router, service)
+    _add_watching(app.router, service)
+    _add_records(app.router, service)
+    return app
+
+
+class _DirectRoute(APIRoute):
+    """Hands the request straight to its function. Resolving parameters would double its time."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        return self.endpoint
+
+
+def _add_answering(router: APIRouter, service: Service) -> None:
+    async def predict(request: Request) -> Response:
+        """Answer a row, or a list of them. A row with an id then waits for its label."""
+        return await _reply(request, service.predict)
+
+    async def learn(request: Request) -> Response:
+        """Take a label, or a list of them. After a reply of 200 it would survive a crash."""
+        return await _reply(request, service.learn)
+
+    async def outcomes(request: Request) -> Response:
+        """Take outcomes by id, as JSON or CSV. Each is recorded, or is told why not."""
+        if request.scope["media_type"] != CSV:
+            return await _reply(request, service.outcomes)
+        content = await _content_of(request)
+        sent = await asyncio.to_thread(messages.outcomes_in_csv, content, service.engine.recipe)
+        return _as_json(await service.outcomes(sent, request.scope["who"]))
+
+    for endpoint, shape, reply in (
+        (predict, messages.Question, Answer | list[Answer]),
+        (learn, messages.Lesson, dict[str, int]),
+        (outcomes, messages.Outcome, dict[str, list[OutcomeResult]]),
+    ):
+        router.add_api_route(
+            f"/{endpoint.__name__}",
+            endpoint,
+            methods=["POST"],
+            response_model=reply,
+            responses=_REFUSALS,
+            openapi_extra=_taking(messages.schema_of(shape, or_list=True), endpoint is outcomes),
+            route_class_override=_DirectRoute,
+        )
+
+
+def _add_watching(router: APIRouter, service: Service) -> None:
+    engine, process = service.engine, prometheus_client.ProcessCollector(registry=None)
+
+    @router.get("/rules", response_class=Response)
+    async def rules(
+        format: Literal["json", "text", "csv", "sql", "html"] = "json",
+        table: str = "data",
+        dialect: Literal["sqlite", "postgresql", "duckdb", "spark"] = "sqlite",
+        scores: bool = False,
+    ) -> Response:
+        """Export the rules as they are now."""
+        options: dict[str, Any] = {"table": table, "dialect": dialect, "scores": scores}
+        served, title = engine.answerer.rules(), engine.path.name
+        with Blame("format"):
+            text = export.as_file(served, format, title=title, **options)
+        return Response(text, media_type=export.MEDIA_TYPES[format], headers=_PAGE_HEADERS)
+
+    @router.get("/status")
+    async def status() -> Response:
+        """Give the counts, the recent measures, the stability of each feature, and the alerts."""
+        return _as_json(status_of(engine, await service.assessment()))
+
+    @router.get("/", response_class=HTMLResponse)
+    async def home(request: Request, id: str = "") -> Response:
+        """Show a page for people, and with an id, the account of that decision."""
+        page = await page_of(service, id, _FORM_KEY if request.scope["may_approve"] else "")
+        return HTMLResponse(page, headers=_PAGE_HEADERS)
+
+    @router.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Give the status for Prometheus."""
+        families = [*metrics_of(engine, await service.assessment()), *process.collect()]
+        text = prometheus_client.generate_latest(SimpleNamespace(collect=lambda: families))
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    @router.head(HEALTH_CHECK, include_in_schema=False)
+    @router.get(HEALTH_CHECK)
+    async def healthz() -> Response:
+        """Say that the service is up. This needs no token."""
+        return _as_json({"status": "ok"})
+
+
+def _add_records(router: APIRouter, service: Service) -> None:
+    def recording() -> RecordingService:
+        if not isinstance(service, RecordingService):
+            raise FieldError("", "this route needs a store; serve with --store", 409)
+        return service
+
+    @router.get("/decisions/{id:path}", responses=_REFUSALS)
+    async def decision(id: str) -> Response:
+        """Give the latest decision with this id, and any `earlier` ones."""
+        store = recording().store
+        if not (stored := decisions.look_up(store.sql, store.terms, id)):
+            raise FieldError("id", "no decision has this id", 404)
+        return _as_json(stored[-1] | {"earlier": stored[:-1]})
+
+    @router.get("/audit", responses=_REFUSALS)
+    async def audit() -> Response:
+        """Give each upload, approval and correction, oldest first."""
+        return _as_json(schema.audit_trail(recording().store.sql))
+
+    @router.get("/versions", responses=_REFUSALS)
+    async def every_version() -> Response:
+        """List the versions. A challenger has its `comparison` with the one that serves."""
+        listed = []
+        for version in versions.every(recording().store.sql):
+            listed.append(version.to_dict())
+            if version.state == versions.CHALLENGER:
+                listed[-1]["comparison"] = await recording().comparison(version)
+        return _as_json(listed)
+
+    card = _taking({"type": "object", "description": "A card, as `fit` writes it."})
+    approval = _taking(messages.schema_of(messages.Approval))
+
+    @router.post("/versions", responses=_REFUSALS, openapi_extra=card)
+    async def upload(request: Request) -> Response:
+        """Add a card as a challenger, which is scored beside the serving one and never answers."""
+        content, who = await _content_of(request), request.scope["who"]
+        return _as_json(recording().engine.upload(parsed_rules(content), who).to_dict())
+
+    @router.post("/versions/{version}/approve", responses=_REFUSALS, openapi_extra=approval)
+    async def approve(version: str, request: Request) -> Response:
+        """Let a version serve. To approve a retired one is to go back to it."""
+        content, is_form = await _content_of(request), request.scope["media_type"] == FORM
+        note = messages.note_in(_parsed_form(content) if is_form else _parsed_json(content))
+        approved = await recording().approve(version, request.scope["who"], note)
+        return RedirectResponse("../../", 303) if is_form else _as_json(approved.to_dict())
+
+    @router.get("/versions/{version}/report", response_class=HTMLResponse, responses=_REFUSALS)
+    async def report(version: str) -> Response:
+        """Validate a version on the stored decisions, against the serving card."""
+        page = await recording().job("report", recording().version(version).version)
+        return HTMLResponse(page, headers=_PAGE_HEADERS)
+
+
+def _taking(json_schema: dict[str, Any], or_csv: bool = False) -> dict[str, Any]:
+    """Describe in OpenAPI the body of a route that reads it by itself."""
+    content = {JSON: {"schema": json_schema}}
+    if or_csv:
+        content[CSV] = {"schema": {"type": "string"}}
+    return {"requestBody": {"content": content, "required": True}}
+
+
+async def _reply(request: Request, act: Callable[[object, str], Awaitable[object]]) -> Response:
+    """Act on a body of JSON. If that is a list, a refusal names the place of the fault."""
+    body = None
+    try:
+        body = _parsed_json(await _content_of(request))
+        return _as_json(await act(body, request.scope["who"]))
+    except FieldError as error:
+        if isinstance(body, list) and error.place is not None:
+            error.field = f"[{error.place}].{error.field}"
+        return await _refuse(request, error)
+
+
+async def _content_of(request: Request) -> bytes:
+    _check_length(int(request.headers.get("content-length", 0)))
+    content = bytearray()
+    try:
+        async for part in request.stream():
+            content += part
+            _check_length(len(content))
+    except ClientDisconnect:
+        raise FieldError("", "the body was cut short", 400) from None
+    return bytes(content)
+
+
+def _check_length(n_bytes: int) -> None:
+    if n_bytes > LARGEST_BODY:
+        raise FieldError("", f"a body may have up to {LARGEST_BODY:,} bytes", 413)
+
+
+def _parsed_json(content: bytes) -> object:
+    try:
+        return from_json(content, allow_inf_nan=False)
+    except ValueError as error:
+        cause = f"the body is not JSON, or is nested too deeply: {error}"
+        raise FieldError("", cause, 400) from None
+
+
+def _parsed_form(content: bytes) -> dict[str, str]:
+    form = dict(parse_qsl(content.decode(errors="replace")))
+    if not hmac.compare_digest(form.get("key", "").encode(), _FORM_KEY.encode()):
+        cause = "this form is not from the service's own page; open that page again"
+        raise FieldError("", cause, 403)
+    return form
+
+
+def _as_json(content: object, status: int = 200) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type=JSON)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # A parameter of the query.
+        error = FieldError(error.errors()[0]["loc"][-1], error.errors()[0]["msg"])
+    if not isinstance(error, FieldError):
+        error = FieldError("", error, 503 if isinstance(error, OSError) else 422)
+    cause = str(error).encode(errors="backslashreplace").decode()
+    return _as_json(Refusal(error=cause, field=error.field), error.status)
 
 
 class Guard:

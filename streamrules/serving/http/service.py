@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sqlite3
 import sys
 import time
 from collections import deque
@@ -13,13 +12,12 @@ from streamrules.errors import InputError
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving import database, messages, refusals
 from streamrules.serving.answering import Answer
-from streamrules.serving.engine import Engine, LabelCounts, Reply, RequestKind
+from streamrules.serving.engine import Engine, Reply, RequestKind
 from streamrules.serving.intake import RequestPlan
 from streamrules.serving.messages import Message
-from streamrules.serving.refusals import Fault, FieldError, OutcomeResult
+from streamrules.serving.refusals import FieldError, OutcomeResult
 from streamrules.serving.store import assessing, versions
 from streamrules.serving.store.engine import RecordingEngine
-from streamrules.serving.store.schema import Terms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.monitor import Monitor, log
 from streamrules.serving.watching.performance import Assessment
@@ -32,7 +30,6 @@ _LARGEST_JOURNAL = 2 * 2**20
 _MOST_UNSAVED_LABELS = 5000
 """Labels that fall due take almost no room in the journal, but a restart must learn them again."""
 _OUTCOMES_CHECKED_AT_ONCE, _OUTCOMES_AT_ONCE = 5000, 250
-_REFITTER = "the service"
 _Figures = TypeVar("_Figures")
 
 
@@ -58,7 +55,7 @@ class Service:
     """Lets requests that are ready together share one write to the disk, and does the upkeep."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine, self.disk_fault = engine, ""
+        self.engine = engine
         self._queue: deque[_Queued] = deque()
         self._saved_at = self._rules_at = self._watch_at = time.monotonic()
         self._learned_at_rules, self._learned_at_save = -1, engine.n_learned
@@ -67,40 +64,34 @@ class Service:
 
     @property
     def monitor(self) -> Monitor:
-        """The monitor of the version that serves."""
         return self.engine.monitor
 
     async def predict(self, body: object, who: str = "") -> Answer | list[Answer]:
         """Answer a row, or a list of them."""
-        questions = messages.checked(messages.as_list(body), messages.Question)
-        if self._must_be_written(questions):
+        engine, questions = self.engine, messages.checked(_as_list(body), messages.Question)
+        if engine.options.store or (engine.files and any("id" in row for row in questions)):
             answers: list[Answer] = await self._enqueue("ask", questions, who)
         else:
             try:
-                answers = self.engine.ask(questions)
+                answers = engine.ask(questions)
             except OSError:  # The labels that are due must wait, but these rows need not.
-                answers = self.engine.answer_only(self.engine.plan("ask", questions))
+                answers = engine.answer_only(engine.plan("ask", questions))
         return answers if isinstance(body, list) else answers[0]
 
-    def _must_be_written(self, questions: list[Message]) -> bool:
-        return bool(self.engine.files) and any("id" in question for question in questions)
-
-    async def learn(self, body: object, who: str = "") -> LabelCounts:
+    async def learn(self, body: object, who: str = "") -> object:
         """Take a label, or a list of them: all or none."""
-        lessons = messages.checked(messages.as_list(body), messages.Lesson)
-        counts: LabelCounts = await self._enqueue("learn", lessons, who)
-        return counts
+        return await self._enqueue("learn", messages.checked(_as_list(body), messages.Lesson), who)
 
     async def outcomes(self, body: object, who: str = "") -> dict[str, list[OutcomeResult]]:
         """Take outcomes in parts, between which other requests have their turn."""
-        sent, session = messages.as_list(body), self.engine.session
+        sent, session = _as_list(body), self.engine.session
         results: dict[int, OutcomeResult] = {}
         sound: list[tuple[int, Message]] = []
         for place, outcome in enumerate(sent):
             try:
                 sound.append((place, messages.checked_outcome(outcome)))
             except InputError as error:
-                results[place] = refusals.refusal_for(outcome, error)
+                results[place] = refusals.result_for(outcome, error)
             if (place + 1) % _OUTCOMES_CHECKED_AT_ONCE == 0:
                 await asyncio.sleep(0)
         if session and len(sound) > _OUTCOMES_AT_ONCE:  # Or the parts might be sorted by class.
@@ -124,15 +115,14 @@ class Service:
             group: list[tuple[_Queued, RequestPlan]] = []
             replies: Sequence[Reply | Exception]
             try:
-                with contextlib.suppress(OSError), self._minding_the_disk():
+                with contextlib.suppress(OSError):
                     self.engine.tick(strictly=True)
                 # Labels go first, or a new row might push out one that has just got its label.
                 group = sorted(self._next_group(), key=lambda pair: pair[0].kind == "ask")
-                with self._minding_the_disk():
-                    replies = self.engine.commit([plan for _, plan in group])
+                replies = self.engine.commit([plan for _, plan in group])
             except OSError as error:
-                cause = f"{error}; nothing was changed, so try again"
-                replies = [FieldError("", cause, Fault.UNAVAILABLE)] * len(group)
+                refusal = FieldError("", f"{error}; nothing was changed, so try again", 503)
+                replies = [refusal] * len(group)
             except Exception as error:
                 replies = [error] * len(group)
                 if not group:  # The tick failed, and would again.
@@ -158,30 +148,14 @@ class Service:
             if plan.changes_schema:
                 return
 
-    @contextlib.contextmanager
-    def _minding_the_disk(self) -> Iterator[None]:
-        """Keep track of whether the disk takes what the block writes."""
-        n_writes = self.engine.n_writes
-        try:
-            yield
-        except OSError as error:
-            if not self.disk_fault:
-                log.error("%s; what must be recorded is refused until it can", error)
-            self.disk_fault = f"Requests are being refused: {error}"
-            raise
-        if self.engine.n_writes > n_writes:
-            self.disk_fault = ""
-
     async def assessment(self) -> Assessment:
         """Measure what is served, and bring the alerts up to date."""
         assessment, session = self.monitor.assessment(), self.engine.session
         self.monitor.review(assessment)
         if session is None:
             return assessment
-        held = {"held": session.held, "held_until": session.held_until}
-        return assessment._replace(
-            counts={**session.counts, "waiting": len(session.waiting), **held}
-        )
+        counts = {**session.counts, "waiting": len(session.waiting), "held": session.held}
+        return assessment._replace(counts=counts | {"held_until": session.held_until})
 
     def review_rules(self) -> None:
         """Have the monitor look at the rules, if the model has learned since it last did."""
@@ -204,14 +178,13 @@ class Service:
     async def upkeep(self) -> bool:
         """Do a slice of what is to be done. Return whether more is waiting."""
         self.tick()
-        return self.engine.is_behind and not self.disk_fault
+        return self.engine.is_behind and not self.engine.disk_faults
 
     def tick(self) -> None:
         """Do what time brings: labels that fall due, a look at the model, and checkpoints."""
         engine, now = self.engine, time.monotonic()
         with contextlib.suppress(OSError):  # It is logged, and tried again.
-            with self._minding_the_disk():
-                engine.tick()
+            engine.tick()
             if now - self._watch_at > _WATCH_EVERY:
                 self._watch_at = now
                 self._save_watch()
@@ -226,7 +199,7 @@ class Service:
             self._save(engine.checkpoint)
 
     def close(self) -> None:
-        """Save everything."""
+        """Save everything, or log why that failed."""
         self._save(self.engine.close)
 
     def _save(self, save: Callable[[], None]) -> None:
@@ -237,14 +210,12 @@ class Service:
         self._saved_at, self._learned_at_save = time.monotonic(), self.engine.n_learned
 
     def _watch_mark(self) -> tuple[object, ...]:
-        """Return what changes whenever the monitor has something new to save."""
         return self.monitor.alerts, self.monitor.feed.rows, list(self.monitor.changes)[-1:]
 
     def _save_watch(self) -> None:
         self.monitor.review()
         if self._watched != (mark := self._watch_mark()):
-            with self._minding_the_disk():
-                self.engine.save_watch()
+            self.engine.save_watch()
             self._watched = mark
         if self.engine.files:
             self.engine.files.sweep()
@@ -265,9 +236,6 @@ class RecordingService(Service):
         self._tasks: dict[str, asyncio.Task[object]] = {}
         self._one_job, self._one_reader = asyncio.Lock(), asyncio.Lock()
 
-    def _must_be_written(self, questions: list[Message]) -> bool:
-        return True
-
     async def assessment(self) -> Assessment:
         """Measure a card that serves on its stored decisions, and a model as it measures itself."""
         while not (serving := self.engine.serving).learns:
@@ -280,11 +248,7 @@ class RecordingService(Service):
                 return assessment
         return await super().assessment()
 
-    async def measured(
-        self,
-        measure: Callable[[sqlite3.Connection, Terms, Version, float], _Figures],
-        version: Version,
-    ) -> _Figures:
+    async def measured(self, measure: Callable[..., _Figures], version: Version) -> _Figures:
         """Measure a version on a snapshot, unless nothing has changed since the last time."""
 
         def on_a_snapshot(now: float) -> _Figures:
@@ -296,8 +260,7 @@ class RecordingService(Service):
             mark = self.engine.n_writes, int(10 * self.engine.recipe.scale.seconds(now))
             if key not in self._cache or self._cache[key][0] != mark:
                 self._cache[key] = mark, await asyncio.to_thread(on_a_snapshot, now)
-            figures: _Figures = self._cache[key][1]
-            return figures
+            return self._cache[key][1]  # type: ignore[no-any-return]
 
     async def comparison(self, version: Version) -> dict[str, Any]:
         """Compare a card with the version that serves, or give the `error` that prevents it."""
@@ -309,21 +272,15 @@ class RecordingService(Service):
     def version(self, name: str) -> Version:
         """Return the version with this fingerprint, or refuse the request."""
         if (version := versions.named(self.store.sql, name)) is None:
-            raise FieldError("version", "there is no such version", Fault.UNKNOWN_ID)
+            raise FieldError("version", "there is no such version", 404)
         return version
-
-    def upload(self, content: bytes, who: str) -> Version:
-        """Add a card's JSON as a challenger."""
-        with self._minding_the_disk():
-            return self.engine.upload(parsed_rules(content), who)
 
     async def approve(self, name: str, who: str, note: str) -> Version:
         """Let a version serve. A card without a validation is held to its stored decisions."""
         version, measures = self.version(name), None
         if version.state == versions.CHALLENGER and not (version.learns or version.validation):
             measures = (await self.measured(assessing.compare, version)).validation
-        with self._minding_the_disk():
-            self.engine.approve(self.version(name), who, note, measures)
+        self.engine.approve(self.version(name), who, note, measures or {})
         log.info("version %s serves, approved by %r", name, who)
         return self.version(name)
 
@@ -351,7 +308,7 @@ class RecordingService(Service):
         if self._is_time_to_refit():
             self._start("refit", self.refit)
         if keep := self.engine.options.keep:
-            with contextlib.suppress(OSError), self._minding_the_disk():
+            with contextlib.suppress(OSError):
                 is_behind |= self.engine.purge(keep)
         return is_behind
 
@@ -359,9 +316,7 @@ class RecordingService(Service):
         """Fit a challenger, which takes the place of any earlier one that the service fitted."""
         now = self.engine.now()
         try:
-            version = self.engine.add_refitted(
-                parsed_rules(await self.job("refit")), _REFITTER, now
-            )
+            version = self.engine.add_refitted(parsed_rules(await self.job("refit")), now)
             log.info("version %s has been fitted, and is a challenger", version.version)
         except InputError as error:
             log.warning("no challenger was fitted: %r", str(error))
@@ -381,3 +336,7 @@ class RecordingService(Service):
             self._tasks[name] = asyncio.create_task(work())
             if last and not last.cancelled() and (error := last.exception()):
                 log.error("the last %s failed: %r", name, error)
+
+
+def _as_list(body: object) -> list[Any]:
+    return body if isinstance(body, list) else [body]

@@ -1,124 +1,20 @@
-"""Recording decisions, telling a retry from a new one, and looking one up."""
-
-from __future__ import annotations
+"""Reading a stored decision: as JSON, and in plain words for an auditor."""
 
 import json
-import os
 import sqlite3
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from pydantic_core import to_json
-
-from streamrules.data.values import FeatureName
-from streamrules.serving.answering import Answer, RowToRecord
-from streamrules.serving.learning.waiting import same_features
-from streamrules.serving.refusals import FieldError, id_in_use
-from streamrules.serving.store import schema
+from streamrules.data.values import FeatureName, Row, figure, spell
+from streamrules.errors import InputError
+from streamrules.rules import RuleSet, ScaledPoints
+from streamrules.rules.card import phrases
+from streamrules.serving.store import schema, versions
 from streamrules.serving.store.schema import Terms
-
-if TYPE_CHECKING:  # `why` has no need of pydantic.
-    from streamrules.serving.messages import Message
 
 Decision = dict[str, Any]
 """A stored decision as JSON: its answer, its row, its times and its outcome."""
-_PURGED_AT_ONCE = 200
-
-
-class Triage(NamedTuple):
-    """The rows of a request, parted into the new ones and the retries."""
-
-    new: list[Message]  # Each has an id by now.
-    places: list[int]  # Of the new rows, in the request.
-    answers: list[Answer | int]  # For each row, its recorded answer or its place among the new.
-    past: dict[str, tuple[float, bool]]  # An id's time in `--past`, and if it has an outcome there.
-
-    def all_answers(self, new_answers: list[Answer]) -> list[Answer]:
-        """Return the answer to each row of the request, given those to the new rows."""
-        return [new_answers[each] if isinstance(each, int) else each for each in self.answers]
-
-    def located(self, error: FieldError) -> FieldError:
-        """Make an error about one of the new rows name its place in the request."""
-        error.place = self.places[error.place or 0]
-        return error
-
-    def is_in_past(self, row_id: str, asked_at: float) -> bool:
-        """Tell whether a new row is one of `--past`, and not just a later use of its id."""
-        if row_id not in self.past:
-            return False
-        time, has_outcome = self.past[row_id]
-        return time == asked_at or not has_outcome
-
-
-def triage(sql: sqlite3.Connection, messages: list[Message], terms: Terms, now: float) -> Triage:
-    """Find the rows that have been answered already, and that still wait for their outcomes."""
-    query = """
-        SELECT id, rows.time, version, label, due, x, reply FROM rows LEFT JOIN decisions
-        USING (number) WHERE id IN ({}) ORDER BY number"""
-    ids = [str(message["id"]) for message in messages if "id" in message]
-    parted, undecided = Triage([], [], [], {}), {}
-    for row_id, time, version, label, due, cells, answer in schema.in_batches(sql, query, ids):
-        if version is None:
-            parted.past[row_id] = time, label is not None
-        elif label is None and cells is not None:
-            undecided[row_id] = due, cells, answer
-        else:
-            undecided.pop(row_id, None)
-    listed: dict[str, int] = {}
-    prefix = f"d-{os.urandom(10).hex()}"  # New ids that share a start are quick to index.
-    for place, message in enumerate(messages):
-        if "id" not in message:
-            message = {**message, "id": f"{prefix}-{place}"}
-        row_id = str(message["id"])
-        if row_id in undecided and row_id not in listed:
-            due, cells, answer = undecided[row_id]
-            if same_features(message["x"], json.loads(cells)):
-                parted.answers.append(json.loads(answer))
-                continue
-            if not (terms.timing.assumes_label and due <= now):
-                raise id_in_use(place)
-        if row_id not in listed:
-            listed[row_id] = len(parted.new)
-            parted.new.append(message)
-            parted.places.append(place)
-        elif not same_features(message["x"], parted.new[listed[row_id]]["x"]):
-            raise id_in_use(place)
-        parted.answers.append(listed[row_id])
-    return parted
-
-
-def record(
-    sql: sqlite3.Connection,
-    rows: list[RowToRecord],
-    answers: list[Answer],
-    version: int,
-    terms: Terms,
-    wall_time: float,
-) -> None:
-    """Store rows with the answers that a version gave them."""
-    (first,) = sql.execute("SELECT coalesce(max(number), 0) + 1 FROM rows").fetchone()
-    no_keys: list[str | None] = [None] * len(terms.recipe.history)
-    derived_names, summaries, details = terms.recipe.derived, [], []
-    for number, (row, answer) in enumerate(zip(rows, answers, strict=True), first):
-        time, x = row["asked_at"], row["x"]
-        keys = no_keys if row["in_past"] else row.get("keys", no_keys)
-        forecast, due = _forecast_in(answer, terms), terms.due(time, None)
-        summaries.append((number, str(row["id"]), time, version, *forecast, due, *keys))
-        derived = {name: x[name] for name in derived_names if name in x}
-        written = to_json(derived) if derived_names else None, to_json(answer, inf_nan_mode="null")
-        details.append((number, time, wall_time, to_json(row["cells"]), *written))
-    marks = "?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?" + ", ?" * len(no_keys)
-    sql.executemany(f"INSERT INTO rows VALUES ({marks})", summaries)
-    sql.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", details)
-
-
-def _forecast_in(answer: Answer, terms: Terms) -> tuple[float | None, str | None]:
-    """Return the number by which an answer is judged, and the class that this is the chance of."""
-    if (chances := answer.get("probabilities")) is None:
-        return answer["prediction"], None
-    if terms.positive is not None:
-        return chances.get(terms.positive, 0.0), None
-    likeliest = max(chances, key=chances.__getitem__, default=None)
-    return chances.get(likeliest), json.dumps(likeliest)
+_WIDEST_COLUMN = 48
 
 
 def features_in(cells: bytes, derived: bytes | None, terms: Terms) -> dict[FeatureName, Any]:
@@ -155,13 +51,117 @@ def look_up(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Decision
     return decisions
 
 
-def older_than(sql: sqlite3.Connection, time: float) -> list[tuple[int]]:
-    """Return the numbers of a few of the decisions from before this time."""
-    query = f"SELECT number FROM decisions WHERE time < ? LIMIT {_PURGED_AT_ONCE}"
-    return sql.execute(query, [time]).fetchall()
+class Account(NamedTuple):
+    """Sentences, then a table of (feature, the row's value, its line, points), then sentences."""
+
+    opening: list[str]
+    lines: list[tuple[str, str, str, str]]
+    closing: list[str]
+
+    def __str__(self) -> str:
+        rows = [("Feature", "Value", "Line", "Points"), *self.lines] if self.lines else []
+        widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+        table = [
+            "  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows
+        ]
+        return "\n\n".join("\n".join(part) for part in (self.opening, table, self.closing) if part)
 
 
-def purge(sql: sqlite3.Connection, numbers: list[tuple[int]], terms: Terms) -> None:
-    """Delete decisions. If there is a history, it keeps their ids, times, keys and outcomes."""
-    for table in ("decisions",) if terms.recipe.history else ("decisions", "rows"):
-        sql.executemany(f"DELETE FROM {table} WHERE number = ?", numbers)
+def accounts(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Account]:
+    """Return an account of each decision with this id, oldest first."""
+    if not (stored := look_up(sql, terms, row_id)):
+        hint = "it may be of --past, or older than a --keep"
+        raise InputError(f"no decision has the id {row_id!r}; {hint}")
+    return [_account(sql, terms, decision) for decision in stored]
+
+
+def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Account:
+    version, x = versions.named(sql, decision["version"]), decision["x"]
+    card = RuleSet(recipe=terms.recipe)  # A model's rules of that moment are not kept.
+    if version and not version.learns:
+        card = versions.card_of(sql, version)
+    opening = [
+        f"Decision {phrases.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
+        f"was made on {_brief(decision['made'])} by version {decision['version']}.",
+    ]
+    condition = "version = ? AND action = 'approval' AND time <= ? ORDER BY number DESC LIMIT 1"
+    for approval in schema.audit_trail(sql, condition, decision["version"], decision["made"]):
+        note = phrases.visible(approval["note"])
+        opening.append(f'That version was approved {_signature(approval)}: "{note}"')
+    opening.append(_answer(decision, card, terms))
+    lines = [_line(line, x, card) for line in decision["lines"]]
+    closing = [] if lines else list(decision["rules"])
+    if lines:
+        lines.append(("Total", "", "", _points(decision["score"], sign="")))
+    if isinstance(card.combination, ScaledPoints):
+        asked = {name: x[name] for name in x if name != terms.recipe.time or x[name] is not None}
+        if reasons := card.reasons(asked, 3):
+            usual = "average row" if card.page else "best values"
+            losses = (f"{phrases.title(card, name)} ({figure(lost)})" for name, lost in reasons)
+            closing.append(f"Against the {usual}, it lost most points on {'; '.join(losses)}.")
+    sent = [name for name in x if name not in decision["derived"]]
+    cells = ", ".join(f"{phrases.visible(name)} = {_value(x[name])}" for name in sent)
+    closing.append(f"The row was sent with {cells or 'no cells'}.")
+    closing += [f"It was answered with a warning: {text}." for text in decision["warnings"]]
+    closing += list(_outcome(decision, card)) or ["No outcome has come yet."]
+    return Account(opening, lines, closing)
+
+
+def _answer(decision: Decision, card: RuleSet, terms: Terms) -> str:
+    prediction, score = decision["prediction"], decision["score"]
+    if prediction is None:
+        return "There was no answer, as the model had learned nothing yet."
+    if terms.numeric:
+        return f"The prediction was {figure(prediction)}."
+    chances, positive = decision["probabilities"], spell(terms.positive).casefold()
+    likeliest = max(chances, key=chances.get)
+    label = next((label for label in chances if label.casefold() == positive), likeliest)
+    with_score = f", with a score of {score}" if isinstance(score, int) else ""
+    return (
+        f"The answer was {phrases.visible(prediction)}{with_score}. "
+        f"The chance of {phrases.outcome(card, label)} was {chances[label]:.1%}."
+    )
+
+
+def _line(line: dict[str, Any], x: Row, card: RuleSet) -> tuple[str, str, str, str]:
+    if (feature := line["feature"]) is None:
+        return "Base", "", "", _points(line["points"])
+    names = feature if isinstance(feature, list) else [feature]
+    values = (_value(x.get(name), phrases.is_share(card, name)) for name in names)
+    title = " and ".join(phrases.title(card, name) for name in names)
+    return title, ", ".join(values), line["text"], _points(line["points"])
+
+
+def _outcome(decision: Decision, card: RuleSet) -> Iterator[str]:
+    if decision["outcome"] is not None:
+        outcome = phrases.outcome(card, decision["outcome"])
+        yield f"The outcome was {outcome}, as of {_brief(decision['outcome_time'])}."
+    if "assumed" in decision:
+        assumed = phrases.outcome(card, decision["assumed"])
+        yield f"No outcome had come by {_brief(decision['due'])}, so it counts as {assumed}."
+    for correction in decision["corrections"]:
+        yield f"The outcome was corrected {correction['note']} {_signature(correction)}."
+
+
+def _signature(audited: dict[str, str]) -> str:
+    return f"by {phrases.visible(audited['who'])} on {_brief(audited['time'])}"
+
+
+def _points(points: float | dict[str, float], sign: str = "+") -> str:
+    if isinstance(points, dict):
+        return ", ".join(f"{label} {_points(points[label], sign)}" for label in points)
+    return format(points, sign + ("d" if isinstance(points, int) else ".6g"))
+
+
+def _value(cell: object, is_share: bool = False) -> str:
+    if cell is None:
+        return "missing"
+    if is_share:
+        return f"{cell:.0%}"
+    if isinstance(cell, float):
+        return f"{cell:.10g}" if abs(cell) > 1000 else f"{cell:.6g}"
+    return phrases.visible(cell)
+
+
+def _brief(time: str) -> str:
+    return time.replace("+00:00", " UTC")

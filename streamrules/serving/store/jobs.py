@@ -1,32 +1,118 @@
-"""Slow work on a store, which the service leaves to a process of its own.
+"""Slow work on all of a store's decisions: to export them, to validate on them, and to refit.
 
-The arguments are the job, the store and any version. The result is written to standard output.
+The service leaves the last two to a process of its own, which runs this module.
 """
 
 import contextlib
+import functools
+import json
 import math
 import os
 import signal
 import sqlite3
 import sys
 import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evaluators import validate
+import numpy as np
+import pandas as pd
+
+import evaluators
+import streamrules
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
-from streamrules.fitting import fit_card
+from streamrules.logs.recipe import Recipe
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.serving import database
-from streamrules.serving.store import assessing, frames, schema, versions
+from streamrules.serving.store import assessing, decisions, schema, versions
+from streamrules.serving.store.schema import Terms
 from streamrules.streams.settled import Moment
+from streamrules.streams.table import free_name
 
-_USUAL_LINES = 30
+_ROWS_AT_ONCE, _MOST_ROWS, _USUAL_LINES = 20_000, 400_000, 30
+_CALENDAR_OPTIONS = ("calendar", "time_format", "missing")
+_TABLES = "decisions JOIN rows USING (number)"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
+
+
+def _select(sql: sqlite3.Connection, reply: str, ending: str, *values: float) -> sqlite3.Cursor:
+    columns = f"id, rows.time, label, label_time, due, x, derived, {reply}"
+    cursor = sql.execute(f"SELECT {columns} FROM {_TABLES} {ending}", values)
+    cursor.row_factory = sqlite3.Row
+    return cursor
+
+
+def exported(sql: sqlite3.Connection, terms: Terms) -> Iterator[pd.DataFrame]:
+    """Yield every decision in parts, with its features, its answer and its outcome."""
+    state = schema.fact(sql, "state")
+    recipe = _log_recipe(terms, state["cells"])
+    cursor = _select(sql, "reply", "ORDER BY number")
+    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        frame = _frame(rows, terms, recipe, state["cells"])
+        answers = [json.loads(row["reply"]) for row in rows]
+        added: dict[str, Any] = {"due": _times([row["due"] for row in rows], terms)}
+        for name in ("version", "score", "prediction"):
+            cells = (answer[name] for answer in answers)
+            added[name] = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in cells]
+        for place, (name, column) in enumerate(added.items(), 2):
+            frame.insert(place, free_name(name, frame), column)
+        if terms.timing.assumes_label:
+            assumed = [row["due"] <= state["now"] and row["label"] is None for row in rows]
+            frame.loc[assumed, recipe.target] = recipe.otherwise
+        yield frame.infer_objects()
+
+
+def _latest(sql: sqlite3.Connection, terms: Terms) -> tuple[pd.DataFrame, Recipe]:
+    """Return the latest decisions as a log, and the recipe that reads it."""
+    state = schema.fact(sql, "state")
+    ending = "WHERE decisions.time <= ? ORDER BY decisions.time DESC, number DESC LIMIT ?"
+    rows = _select(sql, "NULL", ending, state.get("now", 0), _MOST_ROWS).fetchall()[::-1]
+    names = state.get("cells", ())
+    recipe = _log_recipe(terms, names)
+    return _frame(rows, terms, recipe, names).infer_objects(), recipe
+
+
+def _log_recipe(terms: Terms, taken: Sequence[FeatureName]) -> Recipe:
+    """Return the store's recipe, with a name for each column of the log that has none."""
+    usual, recipe = {"id": "id", "time": "time", "target": "y"}, terms.recipe
+    unnamed = [role for role in usual if getattr(recipe, role) is None]
+    names: dict[str, Any] = {role: free_name(usual[role], taken) for role in unnamed}
+    return replace(recipe, **names, task="regression" if terms.numeric else recipe.task)
+
+
+def _frame(rows: list[sqlite3.Row], terms: Terms, recipe: Recipe, names: list[str]) -> pd.DataFrame:
+    features = [decisions.features_in(row["x"], row["derived"], terms) for row in rows]
+    if recipe.calendar:  # A card derives only those that it uses.
+        dates = Recipe(**{name: getattr(recipe, name) for name in _CALENDAR_OPTIONS})
+        features = [dates.apply(x, recipe.derived.keys() - x.keys()) | x for x in features]
+    columns: dict[FeatureName, Any] = {recipe.id: [row["id"] for row in rows]}
+    columns[recipe.time] = _times([row["time"] for row in rows], terms)
+    for name in dict.fromkeys([*names, *recipe.derived]):
+        if name not in (recipe.id, recipe.time, recipe.target, recipe.label_time):
+            columns[name] = pd.Series([x.get(name) for x in features], dtype=object)
+    if recipe.weight is not None:
+        columns[recipe.weight] = [x.get(recipe.weight, 1) for x in features]
+    if recipe.label_time is not None:
+        columns[recipe.label_time] = _times([row["label_time"] for row in rows], terms)
+    # With no column for its time, a label that came too late would be taken for one in time.
+    labels = [row["label"] if recipe.label_time or not _is_late(row) else None for row in rows]
+    columns[recipe.target] = pd.Series([json.loads(y or "null") for y in labels], dtype=object)
+    return pd.DataFrame(columns)
+
+
+def _is_late(row: sqlite3.Row) -> bool:
+    return row["label"] is not None and row["label_time"] > row["due"]
+
+
+def _times(times: Sequence[float | None], terms: Terms) -> pd.Series:
+    shown = terms.recipe.scale.shown([time or 0 for time in times])
+    return pd.Series(shown).where(np.array([time is not None for time in times], bool))
 
 
 def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
@@ -34,7 +120,7 @@ def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
     terms, version = schema.terms_of(sql, path), versions.named(sql, name)
     if version is None or version.learns:
         raise InputError("a model that learns has no fixed card to report on; `freeze` it first")
-    frame, recipe = frames.latest(sql, terms)
+    frame, recipe = _latest(sql, terms)
     if frame.empty:
         raise InputError("there is nothing to validate on: no decision is stored yet")
     card, serving = versions.card_of(sql, version), versions.serving(sql)
@@ -45,11 +131,11 @@ def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
     stream = TableStream(frame, ReadOptions.from_keywords(**given), expected)
     stream.file_name = path.name
     now = Moment(schema.fact(sql, "state")["now"])
+    validate = functools.partial(evaluators.validate, card, stream, until=now, against=rival)
     if (fitted_until := assessing.fitted_until(card, terms)) > -math.inf:
         with contextlib.suppress(InputError):  # With no later rows, the report says they overlap.
-            since = Moment(fitted_until + 1)
-            return validate(card, stream, since=since, until=now, against=rival).to_html()
-    return validate(card, stream, until=now, against=rival).to_html()
+            return validate(since=Moment(fitted_until + 1)).to_html()
+    return validate().to_html()
 
 
 def refit(sql: sqlite3.Connection, path: Path) -> str:
@@ -59,12 +145,12 @@ def refit(sql: sqlite3.Connection, path: Path) -> str:
     options: dict[str, Any] = {"lines": max(old.n_lines * old.page, _USUAL_LINES)}
     if isinstance(scale := old.combination, ScaledPoints):
         options["scale"] = scale.score, scale.odds, scale.double
-    frame, recipe = frames.latest(sql, terms)
+    frame, recipe = _latest(sql, terms)
     recipe = replace(recipe, positive=terms.positive)
     text_labels = any(isinstance(label, str) for label in terms.classes)
     stream = TableStream(frame, ReadOptions(), Expected(text_labels=text_labels, recipe=recipe))
     stream.file_name, stream.recipe = path.name, recipe
-    card = fit_card(stream, until=Moment(schema.fact(sql, "state")["now"]), **options)
+    card = streamrules.fit_card(stream, until=Moment(schema.fact(sql, "state")["now"]), **options)
     if not len(card):
         raise InputError("the stored outcomes are too few to support any line")
     return replace(card, recipe=terms.recipe, costs=old.costs).to_json()

@@ -71,14 +71,12 @@ def add(
     return every(sql)[-1]
 
 
-def approve(
-    sql: sqlite3.Connection, version: Version, who: str, wall_time: float, note: str
-) -> None:
+def approve(sql: sqlite3.Connection, name: str, who: str, wall_time: float, note: str) -> None:
     """Let a version serve, and retire the one that did."""
     sql.execute("UPDATE versions SET state = ? WHERE state = ?", [RETIRED, SERVING])
-    query = "UPDATE versions SET state = ?, since = ? WHERE number = ?"
-    sql.execute(query, [SERVING, schema.real_time(wall_time), version.number])
-    schema.add_to_audit(sql, wall_time, who, "approval", note, version=version.version)
+    query = "UPDATE versions SET state = ?, since = ? WHERE version = ?"
+    sql.execute(query, [SERVING, schema.real_time(wall_time), name])
+    schema.add_to_audit(sql, wall_time, who, "approval", note, version=name)
 
 
 def retire_challengers(sql: sqlite3.Connection, who: str) -> None:
@@ -88,9 +86,9 @@ def retire_challengers(sql: sqlite3.Connection, who: str) -> None:
 
 
 def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, float]) -> None:
-    """Give a version the measures that it is held to, unless it has them already."""
+    """Give a version the measures that it is held to, if there are any and it has none."""
     query = "UPDATE versions SET validation = ? WHERE version = ? AND validation IS NULL"
-    sql.execute(query, [json.dumps(measures), name])
+    sql.execute(query, [json.dumps(measures) if measures else None, name])
 
 
 def check(card: RuleSet, terms: Terms, cells: Collection[FeatureName]) -> None:
