@@ -1,12 +1,17 @@
-"""`streamrules serve`."""
+"""`streamrules serve` and `live`, and the commands that go with them: `why`, `backup`, `token`."""
 
-import contextlib
 import os
+import shutil
 import signal
 import socket
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
 
@@ -15,11 +20,12 @@ from streamrules import arguments
 from streamrules.cli import options, reading
 from streamrules.errors import InputError
 from streamrules.extras import require
-from streamrules.files import sole_writer
+from streamrules.files import replacing, sole_writer
 
 if TYPE_CHECKING:
     from streamrules.serving.tokens import Caller
 
+_COPY_ATTEMPTS = 20
 TOKEN = "STREAMRULES_TOKEN"
 _FOR_THE_PAST = tuple(name for name in reading.FOR_SCORING if name != "positive")
 
@@ -115,7 +121,7 @@ def serve(
         log.info("rows are read by %s", engine.recipe)
     # uvicorn stops gracefully, and then raises the signal again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         server.run(application, listener)
 
 
@@ -153,3 +159,147 @@ def _duration(flag: str, text: str | None) -> timedelta | None:
     if not (length and isinstance(length, timedelta)):
         raise InputError(f"{flag} must be a duration, such as 30d")
     return length
+
+
+def live(
+    model: Annotated[Path, typer.Argument(help="The model file, created if it is not there.")],
+    learner: options.ServedLearner = None,
+    task: options.Task = None,
+    costs: options.Costs = None,
+    delay: options.ServedDelay = None,
+    otherwise: options.Otherwise = None,
+    checkpoint_every: Annotated[int, typer.Option(metavar="N", help="Lines.")] = 10_000,
+    max_waiting: options.MaxWaiting = 100_000,
+) -> None:
+    """Answer JSON Lines on standard input, and learn as their labels arrive."""
+    arguments.whole("--checkpoint-every", checkpoint_every, 1)
+    arguments.whole("--max-waiting", max_waiting, 1)
+    options.check_outputs(model, inputs=(costs,))
+    with sole_writer(model), _StandardInput().until_a_signal() as stdin:
+        from streamrules.cli import models
+        from streamrules.serving import jsonlines
+        from streamrules.serving.engine import ServiceOptions
+        from streamrules.serving.starting import open_engine
+
+        timing = models.timing(delay, otherwise)
+        settings = ServiceOptions(max_waiting, timing, reused_ids=True, monitored=False)
+        engine = open_engine(model, models.open_or_start(model, learner, task, costs), settings)
+        jsonlines.serve(engine, checkpoint_every, stdin.lines(jsonlines.LONGEST_LINE))
+
+
+class _StandardInput:
+    """Lines that end when a signal asks to stop, but never in the middle of a line's work."""
+
+    def __init__(self) -> None:
+        self._stopping = self._reading = False
+
+    @contextmanager
+    def until_a_signal(self) -> Iterator[Self]:
+        """Take over the signals that would stop the process."""
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        # `nohup` asks for hang-ups to be ignored.
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            numbers.append(signal.SIGHUP)
+        with ExitStack() as stack:
+            for number in numbers:
+                stack.callback(signal.signal, number, signal.signal(number, self._stop))
+            yield self
+
+    def lines(self, longest: int) -> Iterator[bytes]:
+        """Yield each line. One that is too long is cut just beyond `longest` bytes."""
+        with suppress(EOFError):
+            while line := self._next_line(longest):
+                yield line
+
+    def _next_line(self, longest: int) -> bytes:
+        self._reading = True
+        line = rest = b"" if self._stopping else sys.stdin.buffer.readline(longest + 1)
+        while len(rest) > longest and not rest.endswith(b"\n"):
+            rest = sys.stdin.buffer.readline(longest + 1)
+        self._reading = False
+        return line
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        if self._reading:
+            self._reading = False
+            raise EOFError
+
+
+def why(
+    store: Annotated[Path, typer.Argument(help="The file of `serve --store`.")],
+    id: Annotated[str, typer.Argument(help="The id of a row that was asked.")],
+) -> None:
+    """Say how a decision was made, by which version, and what came of it."""
+    from streamrules.serving import database
+    from streamrules.serving.store import schema
+    from streamrules.serving.store.decisions import accounts
+
+    if not store.exists():
+        raise InputError(f"no such file: {store}")
+    if not database.is_database(store):
+        raise InputError(f"{store} is not a store of `streamrules serve`")
+    with database.snapshot(store) as sql:
+        print(*accounts(sql, schema.terms_of(sql, store), id), sep="\n\n\n")
+
+
+def backup(
+    source: Annotated[Path, typer.Argument(help="A store, or a model file.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the copy.")],
+) -> None:
+    """Copy a store or a served model into one whole file, even while the service runs."""
+    from streamrules.serving import database
+
+    options.check_outputs(output, inputs=(source, f"{source}.journal", f"{source}-wal"))
+    with sole_writer(output):
+        for part in (f"{output}-wal", f"{output}.journal"):
+            if Path(part).exists():
+                raise InputError(
+                    f"{part} is part of the file that {output} would replace; move both"
+                )
+        if database.is_database(source):
+            database.copy(source, output)
+        else:
+            _back_up_model(source, output)
+    print(f"Wrote {output}", file=sys.stderr)
+
+
+def token(
+    file: Annotated[Path, typer.Argument(help="The file for `serve --tokens`, new or not.")],
+    name: Annotated[str, typer.Argument(help="A person or a program.")],
+    role: Annotated[list[str], typer.Option(metavar="client|viewer|approver", help="Repeatable.")],
+) -> None:
+    """Print a new token for a caller of the service, and keep only its hash."""
+    from streamrules.serving import tokens
+
+    options.check_outputs(file)
+    print(tokens.add(file, name, role))
+
+
+def _back_up_model(source: Path, output: Path) -> None:
+    """Replay a copy of the journal on a copy of the model, as a restart would."""
+    from streamrules.cli import models
+    from streamrules.serving import database
+    from streamrules.serving.engine import ServiceOptions
+    from streamrules.serving.learning.files import journal_path
+    from streamrules.serving.starting import open_engine
+
+    models.open_model(source)
+    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
+        copy, journal = Path(folder, source.name), journal_path(source)
+        for _ in range(_COPY_ATTEMPTS):
+            content = source.read_bytes()
+            with database.snapshot(journal) if journal.exists() else nullcontext() as sql:
+                if source.read_bytes() == content:  # No checkpoint came between the two.
+                    copy.write_bytes(content)
+                    if sql:
+                        database.write_copy(sql, journal_path(copy))
+                    break
+        else:
+            raise InputError(f"{source} is saved too often to be copied; raise --checkpoint-every")
+        model = models.open_model(copy)
+        with warnings.catch_warnings(action="ignore"):  # The service has given them.
+            open_engine(copy, model, ServiceOptions()).end_journal()
+        with replacing(output) as draft:
+            shutil.copyfile(copy, draft)
+            shutil.copymode(source, draft)
