@@ -2,20 +2,18 @@
 
 import functools
 import inspect
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from evaluators.findings.checks import Checks, warning_findings
+from evaluators.findings import Checks, warning_findings
 from evaluators.loop import OnAnswers, Task, evaluate
 from evaluators.progress import progress_bar
-from evaluators.results import setting
-from evaluators.results.comparison import Comparison
-from evaluators.results.evaluation import REGRESSION_MEASURES, RegressionResult, Result
+from evaluators.results import REGRESSION_MEASURES, Comparison, RegressionResult, Result, Setting
 from evaluators.scoring.classification import Classification
-from evaluators.scoring.drifts import DETECTION_MEASURES, RECOVERY_MEASURES
-from evaluators.scoring.history import StabilityWatch
+from evaluators.scoring.drifts import DETECTION_MEASURES, RECOVERY_MEASURES, StabilityWatch
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
 from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
@@ -30,12 +28,14 @@ from streamrules.errors import InputError, listing, option, recording, unknown, 
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule, with_times
 from streamrules.ordinal import ordering
+from streamrules.readers.read import TableStream
 from streamrules.rules import Costs
 from streamrules.streams import targets
-from streamrules.streams.stream import drift_widths_of
+from streamrules.streams.stream import Stream, drift_widths_of
 from streamrules.wrappers.watched import Watched, restart_trap
 
 Length = int | str | timedelta
+_LONGEST_NAME = 300
 _MEASURES = (
     *HEADLINE,
     *RARE_CLASS,
@@ -273,7 +273,7 @@ class _Run:
 
     def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
         """Warn of what makes the results misleading, and return them."""
-        stream, recipe, checks = self.supply.stream, self.supply.recipe, self._checks
+        stream, checks = self.supply.stream, self._checks
         first = next(iter(self._summaries.values()))
         traps = [*(checks.traps() if checks else ()), *first["findings"]]
         for trap in traps:
@@ -290,9 +290,7 @@ class _Run:
             "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
             "warnings": tuple(map(str, traps)),
         }
-        timing = {"delay": recipe.delay, "warmup": self.windows.warmup}
-        timing |= {"otherwise": recipe.otherwise, "label_share": label_share % 1}
-        about = setting.describe_stream(stream, self.schedule, timing)
+        about = self._describe_stream(label_share)
 
         results = {}
         for name, learner in self.learners.items():
@@ -301,9 +299,33 @@ class _Run:
                 warn(warning)
                 fields["warnings"] += (warning,)
             fields["stability"] = self._stability and self._stability.table(name)
-            fields["setting"] = setting.Setting(setting.describe_learner(learner), about)
+            fields["setting"] = Setting(_describe_learner(learner), about)
             results[name] = (RegressionResult if self.task.numeric else Result)(name=name, **fields)
         return Comparison(results)
+
+    def _describe_stream(self, label_share: float) -> dict[str, str]:
+        stream, recipe = self.supply.stream, self.supply.recipe
+        facts = {"Data": type(stream).__name__}
+        if isinstance(stream, TableStream):
+            facts = stream.facts()
+        elif isinstance(stream, Stream):
+            facts = {"Data": textwrap.shorten(repr(stream), _LONGEST_NAME)}
+        is_late = self.schedule.has_label_times or recipe.timing.delay
+        labels = f"Each was learned {'when it was due' if is_late else 'right after its row'}"
+        options = {"delay": recipe.delay, "warmup": self.windows.warmup}
+        options |= {"otherwise": recipe.otherwise, "label_share": label_share % 1}
+        stated = [f"{name} {value}" for name, value in options.items() if value or value is False]
+        return facts | {"Labels": f"{labels} ({', '.join(stated)})" if stated else labels}
+
+
+def _describe_learner(learner: object) -> str:
+    """Name a learner with the arguments that differ from its defaults."""
+    changed = []
+    for name, parameter in inspect.signature(type(learner)).parameters.items():
+        argument = getattr(learner, name, parameter.default)
+        if repr(argument) != repr(parameter.default):
+            changed.append(f"{name}={argument!s}")
+    return f"{type(learner).__name__}({', '.join(changed)})"
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:

@@ -44,9 +44,8 @@ def payments(n=900, seed=0, gaps=0.15):
 
 
 def flags(**options):
-    pairs = [
-        (n, v) for n, own in options.items() for v in (own if isinstance(own, list) else [own])
-    ]
+    lists = {name: given if isinstance(given, list) else [given] for name, given in options.items()}
+    pairs = [(name, value) for name, values in lists.items() for value in values]
     return [f"--{name.replace('_', '-')}={value}" for name, value in pairs if value is not None]
 
 
@@ -59,7 +58,7 @@ def events(log):
     labelled = log.assign(row=range(len(log))).dropna(subset="outcome")
     labels = list(labelled.sort_values(["known", "row"]).itertuples())
     for row, x in enumerate(rows_of(log)):
-        for own in [own for own in labels if own.known <= x["paid"] and own.row < row]:
-            labels.remove(own)
-            yield own.known, {"id": str(own.id), "y": own.outcome, "time": own.known}
+        for label in [label for label in labels if label.known <= x["paid"] and label.row < row]:
+            labels.remove(label)
+            yield label.known, {"id": str(label.id), "y": label.outcome, "time": label.known}
         yield x["paid"], {"id": x["id"], "x": x}

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluators.findings.checks import Checks
-from evaluators.findings.order import OutcomeOrder
-from evaluators.validation import rival
-from evaluators.validation.evidence import Evidence
+from evaluators.findings import Checks, OutcomeOrder
+from evaluators.validation.evidence import Evidence, Rival, boosting_rival, card_rival
 from streamrules.base import modelfile
 from streamrules.base.inspection import history_of, recipe_holder
 from streamrules.data.block import Block
@@ -91,16 +89,16 @@ class EvidenceReader:
         if finding := self._order.finding(self._classes.by_code, rows_late, learns=False):
             yield finding
 
-    def rival(self, against: Any, evidence: Evidence) -> rival.Rival:
+    def rival(self, against: Any, evidence: Evidence) -> Rival:
         """Return the answers of another card, or of boosting, to the rows of the evidence."""
         if isinstance(against, str) and against == "boosting":
-            return rival.boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
+            return boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
         other, history = open_card(against)
         target, other_target = self.recipe.target, other.recipe.target
         if other_target not in (None, target or other_target):
             raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")
         sample = self._sample_for(other, history, evidence.sample)
-        return rival.card_rival(other, sample, evidence)
+        return card_rival(other, sample, evidence)
 
     def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
         """Return the rows of a sample as another card needs them, which may take a second pass."""

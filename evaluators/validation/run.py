@@ -1,4 +1,4 @@
-"""`validate`: checking its arguments, and opening its source."""
+"""`validate`: reading the rows on which a card is measured, and those that its rival needs."""
 
 import os
 from collections.abc import Iterable
@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evaluators.findings.checks import warning_findings
-from evaluators.validation.decisions import Capacity
+from evaluators.findings import warning_findings
 from evaluators.validation.reading import EvidenceReader, open_card
 from evaluators.validation.result import Validation
+from evaluators.validation.tables import Capacity
 from streamrules import arguments
 from streamrules.errors import InputError, recording, unknown
 from streamrules.readers.costs import read_costs

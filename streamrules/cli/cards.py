@@ -72,7 +72,7 @@ def fit(
 ) -> None:
     """Fit a card on one page, and validate it on the rows that were kept back."""
     import evaluators
-    from evaluators.validation.decisions import Capacity
+    from evaluators.validation.tables import Capacity
     from streamrules import fitting
     from streamrules.cli import models, sources
     from streamrules.readers.expected import NOTHING, Expected

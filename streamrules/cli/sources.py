@@ -9,8 +9,6 @@ from streamrules.base import inspection, modelfile
 from streamrules.cli import models
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
-from streamrules.plugins.finding import elsewhere
-from streamrules.plugins.specs import names_a_module
 from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
@@ -26,14 +24,14 @@ def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> 
     """Open a file with the given options, or build the generator that the text names."""
     generators = plugins.registered("generator")
     path = Path(text)
-    in_a_module = names_a_module(text) and not path.exists()
+    in_a_module = plugins.names_a_module(text) and not path.exists()
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER) or in_a_module:
         if for_files := [name for name in given.stated() if name not in ("task", *TIMING)]:
             raise InputError(f"{option(for_files[0])} applies to files, not to {text!r}")
         stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
     if path != STDIN and not path.exists():
-        hint = "" if path.suffix else f"; {elsewhere('generator', text)}"
+        hint = "" if path.suffix else f"; {plugins.elsewhere('generator', text)}"
         raise InputError(f"no such file: {text} (the generators are {listing(generators)}{hint})")
     return TableStream(path, given, expected)
 

@@ -17,7 +17,7 @@ from streamrules.files import replacing, sole_writer
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evaluators.results.comparison import Comparison
+    from evaluators.results import Comparison
 
 _LEADING_RULES = 10
 _PLOT_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")

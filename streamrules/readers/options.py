@@ -103,16 +103,13 @@ class ReadOptions:
     def check_roles(self) -> None:
         """Refuse options that do not go together, once a model's recipe has filled the gaps."""
         recipe = self.recipe
-        for key in recipe.history:
-            if key in (recipe.target, recipe.time, recipe.label_time, recipe.weight):
-                raise InputError(
-                    f"{option('history')} takes a key, such as a customer, not {key!r}"
-                )
-        for name in ("sort", "label_time", "history") if recipe.time is None else ():
-            if name in self.stated():
-                raise InputError(
-                    f"{option(name)} needs {option('time')}, the column of each row's time"
-                )
+        not_keys = (recipe.target, recipe.time, recipe.label_time, recipe.weight)
+        for key in (key for key in recipe.history if key in not_keys):
+            raise InputError(f"{option('history')} takes a key, such as a customer, not {key!r}")
+        for name in ("sort", "label_time", "history"):
+            if recipe.time is None and name in self.stated():
+                need = f"{option(name)} needs {option('time')}"
+                raise InputError(f"{need}, the column of each row's time")
         if recipe.label_time in recipe.calendar and recipe.label_time != recipe.time:
             raise InputError(
                 f"{option('calendar')} cannot name the label time {recipe.label_time!r}, which is "

@@ -15,11 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamrules
-from evaluators import prequential
+from evaluators import compare, prequential
 from generators import SEA, Bookings
 from streamrules import IDRA, DataWarning, InputError, Recipe, Scorecard, read
 from streamrules.data.meaning import MissingCodes
 from streamrules.logs.times import TimeReader
+from streamrules.readers.table import Table
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, SumOfPoints
 from tests.payments import OPTIONS, flags, payments
 from tests.samples import fingerprint
@@ -124,6 +125,62 @@ def test_arguments_override_the_stream_and_it_the_model():
         prequential(model, SEA(seed=1).take(9))
 
 
+def test_a_new_learner_beside_a_trained_one_remembers_how_its_rows_were_read():
+    trained, new = IDRA(), IDRA()
+    prequential(trained, read(LOG, **OPTIONS))
+    compare({"trained": trained, "new": new}, read(LOG))
+    assert new.recipe == trained.recipe
+    assert new.recipe.calendar == ("paid", "joined")
+
+
+def test_learners_with_different_recipes_each_keep_theirs():
+    models = {delay: IDRA() for delay in ("1d", "2d")}
+    for delay, model in models.items():
+        prequential(model, read(LOG, **OPTIONS, delay=delay))
+    with pytest.warns(DataWarning, match="trained with different options"):
+        compare(models, read(LOG, **OPTIONS), positive="fine")
+    assert [(m.recipe.delay, m.recipe.positive) for m in models.values()] == [
+        ("1d", "fine"),
+        ("2d", "fine"),
+    ]
+
+
+def test_the_recipe_is_built_a_few_times_however_many_chunks_there_are(cli, monkeypatch):
+    options = OPTIONS | {"delay": "3d", "history": ["shop"]}
+    built = []
+    check = Recipe.__post_init__
+    monkeypatch.setattr(Recipe, "__post_init__", lambda recipe: built.append(check(recipe)))
+    monkeypatch.setattr(Table, "chunk_rows", 1000)
+
+    def counts(n_rows):
+        payments(n_rows).to_csv("log.csv", index=False)
+        model = IDRA()
+        for job in (
+            lambda: cli("fit", "log.csv", *flags(**options), "--lines=4", "--output=card.json"),
+            lambda: prequential(model, read("log.csv", **options)),
+            lambda: prequential(model, read("log.csv")),
+        ):
+            built.clear()
+            job()
+            yield len(built)
+
+    for_one_chunk = list(counts(900))
+    assert for_one_chunk == list(counts(3500))
+    assert max(for_one_chunk) <= 6
+
+
+def test_a_file_whose_columns_have_changed_is_settled_anew(file):
+    stream = read(file("a,b,y\n1,2,p\n"), drop=["b"])
+    file("b,a,z\n3,4,q\n")
+    assert list(stream) == [({"a": 4.0}, "q")]
+
+
+def test_a_table_s_target_may_be_named_by_a_date():
+    day = pd.Timestamp("2025-01-01")
+    stream = read(pd.DataFrame({day: ["p"], "a": [1.5]}), day)
+    assert (list(stream), stream.recipe.target) == ([({"a": 1.5}, "p")], str(day))
+
+
 @pytest.mark.parametrize(
     ("options", "more"),
     [
@@ -135,7 +192,7 @@ def test_arguments_override_the_stream_and_it_the_model():
 )
 def test_two_files_give_the_model_of_one(cli, days, options, more):
     options = flags(**OPTIONS | options)
-    cli("run", "both.csv", *options, *[own for own in more if "cont" not in own], "--save=whole")
+    cli("run", "both.csv", *options, *[flag for flag in more if "cont" not in flag], "--save=whole")
     cli("run", "first.csv", *options, *more, "--save=m")
     cli("run", "second.csv", "--resume=m", *more[1:], "--save=m")
     assert "trained with" not in cli.err and "future" not in cli.err

@@ -32,11 +32,11 @@ def test_every_format_gives_the_same_log(name, tmp_path):
         pd.read_csv(tmp_path / "a.csv").to_json(source, orient="records", lines=True)
     elif name == "frame":
         source = pd.read_csv(tmp_path / "a.csv", parse_dates=["time", "label_time"])
-    found, expected = whole(read(source, **LOG)), whole(bookings)
-    assert list(found) == list(expected)
-    assert list(map(str, found.events.ids)) == list(map(str, expected.events.ids))
-    assert np.array_equal(found.events.times, expected.events.times)
-    assert np.array_equal(found.events.label_times, expected.events.label_times)
+    block, expected = whole(read(source, **LOG)), whole(bookings)
+    assert list(block) == list(expected)
+    assert list(map(str, block.events.ids)) == list(map(str, expected.events.ids))
+    assert np.array_equal(block.events.times, expected.events.times)
+    assert np.array_equal(block.events.label_times, expected.events.label_times)
 
 
 @pytest.mark.parametrize(
