@@ -11,8 +11,7 @@ from streamrules import arguments
 from streamrules.base import encoding
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor
 from streamrules.base.guarded import Guarded
-from streamrules.data.backlog import Backlog
-from streamrules.data.block import Answers, Estimates, checked_weights
+from streamrules.data.block import Answers, Backlog, Estimates, checked_weights
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats, Ints, enlarged

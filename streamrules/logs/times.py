@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -12,13 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from streamrules.data.durations import UNITS
 from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, spells_number
-from streamrules.data.times import TimeScale
+from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS, TimeScale
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Flags, Floats
-from streamrules.logs import spellings
 
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
@@ -32,6 +30,19 @@ _PLAIN_ISO = re.compile(
     r"(19|20|21)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
+_MONTH_NUMBERS = {name[:n]: number for number, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
+"""Each month's number, by its name in full or cut short, as in `sep` and `sept`."""
+_CLOCK = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d[:.\d]*) ?(?P<half>[AP]M)?(?P<zone>.*))?"
+_DAY_FIRST, _MONTH_FIRST = [
+    re.compile(rf"(?:[a-z]{{3,9}}, )?{day_and_month}(?P<year>\d{{4}}){_CLOCK}", re.IGNORECASE)
+    for day_and_month in (
+        r"(?P<day>\d\d?)[- /](?P<month>[a-z]{3,9})\.?[- /]",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? ",
+    )
+]
+_EXCEL_DAYS = range(61, 132_000)
+"""From March 1900, before which Excel counts a leap day that never was, to the year 2261."""
+_LIKE_EXCEL = range(32_874, 54_789)  # 1990 to 2049; counted from 1970, they begin in 2060.
 
 
 class _BadTime(Exception):
@@ -59,7 +70,7 @@ class TimeReader:
         self.name = name
         self.scale: TimeScale | None = None
         self._unit = UNITS.get(time_format or "")
-        self._is_excel = time_format == spellings.EXCEL
+        self._is_excel = time_format == EXCEL
         self._pattern = None if self._unit or self._is_excel else time_format
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
         self._number = number
@@ -108,7 +119,7 @@ class TimeReader:
             first = self._number(cells.iloc[0])
             if first is not None:
                 self.scale = TimeScale(dates=False, unit=self._unit)
-                spellings.warn_of_excel(self.name, first, self._unit)
+                _warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
             return self._parse_numbers(cells, local)
         dates, zoned = self._to_dates(cells, local)
@@ -135,7 +146,7 @@ class TimeReader:
     def _to_dates(self, cells: pd.Series, local: bool) -> tuple[pd.Series, Flags]:
         """Return dates in UTC, with NaT for an unreadable one, and which of them had a zone."""
         if self._is_excel and cells.dtype.kind != "M":
-            cells = pd.Series(spellings.from_excel(cells.tolist(), self._number), dtype=object)
+            cells = pd.Series(_from_excel(cells.tolist(), self._number), dtype=object)
         if not self._pattern:
             cells = _cast_by_arrow(cells)
         if cells.dtype.kind == "M" and not isinstance(cells.dtype, pd.ArrowDtype):
@@ -216,7 +227,7 @@ def _as_texts(cells: pd.Series) -> list[str]:
 
 def _parse_iso(texts: list[str], local: bool) -> tuple[pd.Series, Flags]:
     """Parse ISO 8601, or times that name their month. Return them, and which had a zone."""
-    texts = spellings.without_month_names(texts)
+    texts = _without_month_names(texts)
     cells = pd.Series(texts, dtype=object)
     zoned = np.zeros(len(texts), np.bool_)
     joined = "".join(texts)  # Searching one string is far quicker than searching each.
@@ -260,3 +271,43 @@ def _parse_plain_iso(text: str, local: bool) -> tuple[int, TimeScale] | None:
     if offset and not local:
         elapsed -= offset
     return 1000 * (elapsed // _MICROSECOND), TimeScale(dates=True, zoned=offset is not None)
+
+
+def _from_excel(cells: Iterable[Any], number: Callable[[Any], float | None]) -> list[Any]:
+    """Turn day numbers into times, to the second. Other cells stay as they are."""
+
+    def to_time(cell: Any) -> Any:
+        if (days := number(cell)) is None:
+            return cell
+        if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
+            return "no day of Excel's"  # Text that is then refused.
+        return datetime(1970, 1, 1) + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
+
+    return list(map(to_time, cells))
+
+
+def _warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
+    """Warn if a column that is read as days since 1970 starts like Excel's day numbers."""
+    if unit == UNITS["d"] and _LIKE_EXCEL.start <= first < _LIKE_EXCEL.stop:
+        warn(
+            f"column {name!r} is read as days since 1970, but looks like Excel's day numbers, "
+            f"whose weekdays would then be wrong; if so, say {option('time_format', EXCEL)}"
+        )
+
+
+def _without_month_names(texts: list[str]) -> list[str]:
+    """Write times such as `1 Dec 2010 08:26` in ISO 8601. Other texts stay as they are."""
+    return [text if text[:4].isdigit() else _as_iso(text) for text in texts]
+
+
+def _as_iso(text: str) -> str:
+    match = _DAY_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text)
+    if not match or (month := _MONTH_NUMBERS.get(match["month"].lower())) is None:
+        return text
+    day = f"{match['year']}-{month:02}-{int(match['day']):02}"
+    if match["hour"] is None:
+        return day
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].upper() == "PM")
+    return f"{day} {hour:02}{match['rest']}{match['zone'].strip().replace('GMT', 'Z')}"

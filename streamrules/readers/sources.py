@@ -1,6 +1,6 @@
 """Opening a source as a table, whether it is a file, a DataFrame or a query.
 
-The reader of a format is imported only when that format is met, so that a small run starts fast.
+The code for ARFF, Excel and Parquet is imported only when met, so that a small run starts fast.
 """
 
 import contextlib
@@ -15,9 +15,9 @@ from streamrules import arguments
 from streamrules.data import tables
 from streamrules.errors import InputError, option
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.formats.database import SqlQuery, is_cursor
 from streamrules.readers.formats.delimited import DelimitedTable
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
+from streamrules.readers.formats.records import JsonLinesTable, SqlQuery, is_cursor
 from streamrules.readers.options import FOR_FILES, ReadOptions
 from streamrules.readers.table import FrameTable, Table
 
@@ -117,8 +117,6 @@ def _open_text(
             parser = CellParser(layout, recipe.missing)
             yield DelimitedTable(lines, layout, parser, separator, fewest_columns)
         elif file_format == "jsonl":
-            from streamrules.readers.formats.jsonlines import JsonLinesTable
-
             holds_outcomes = recipe.time is not None and options.outcomes is None
             late_keys = (recipe.target, recipe.label_time) if holds_outcomes else ()
             yield JsonLinesTable(lines, [key for key in late_keys if key is not None])

@@ -1,4 +1,4 @@
-"""The `Table` interface that every format provides, and the tables of rows that are in memory."""
+"""The `Table` interface that every format provides, and a DataFrame as such a table."""
 
 import abc
 import enum
@@ -6,11 +6,11 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
-from streamrules.data.block import Categorical, Column, column_of
+from streamrules.data.block import Categorical, Column
 from streamrules.data.schema import MAX_FEATURES
 from streamrules.data.tables import column_from, holds_numbers
 from streamrules.data.values import FeatureName
@@ -162,42 +162,6 @@ class FrameTable(Table):
         for frame in self.parts:
             yield self._chunk_from(frame, self.names, range(start, start + len(frame)))
             start += len(frame)
-
-
-class RecordTable(Table):
-    """Numbered rows of Python values as a table, as spreadsheets and databases give them."""
-
-    typed = True
-    unit = "row"
-
-    def __init__(
-        self,
-        names: Sequence[FeatureName],
-        rows: Iterator[tuple[int, Sequence[Any]]],
-        can_skip: bool = False,
-    ) -> None:
-        super().__init__(names)
-        self.can_skip = can_skip
-        self._rows = rows
-
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        for batch in self._batches(self._rows):
-            numbers, rows = zip(*batch, strict=True)
-            columns = {
-                name: _flat_column(name, cells)
-                for name, cells in zip(self.names, zip(*rows, strict=True), strict=True)
-                if name not in self.ignored
-            }
-            yield TableChunk(columns, numbers)
-
-
-def _flat_column(name: FeatureName, cells: Sequence[Any]) -> Column:
-    if any(issubclass(kind, list | dict | bytes | memoryview) for kind in set(map(type, cells))):
-        raise InputError(
-            f"column {name!r} holds lists, objects or bytes; leave it out with "
-            f"{option('drop', [name])}"
-        )
-    return column_of(cells)
 
 
 def check_width(n_features: int) -> None:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrules.data.backlog import Backlog
+from streamrules.data.block import Backlog
 from streamrules.kernels.binning import bin_edges, range_conditions
 from streamrules.kernels.numeric import roundest
 

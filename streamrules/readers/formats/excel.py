@@ -16,8 +16,9 @@ from xml.etree import ElementTree
 from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.extras import require
+from streamrules.readers.formats.records import RecordTable
 from streamrules.readers.options import Layout
-from streamrules.readers.table import RecordTable, Table, header_is_data
+from streamrules.readers.table import Table, header_is_data
 
 _TOP_ROWS = 30
 """The rows in which a header and formats of percentages are looked for."""
