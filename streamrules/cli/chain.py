@@ -16,9 +16,9 @@ from streamrules.errors import InputError
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
 from streamrules.logs.timing import events_of
 from streamrules.readers.expected import Expected
-from streamrules.readers.outcomes import OutcomeTable
+from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
-from streamrules.serving.learning import replacing
+from streamrules.serving.learning import files
 from streamrules.streams.targets import task_of_learner
 
 
@@ -31,7 +31,7 @@ class Chain:
         self._resume, self._save, self._continues = resume, save, continues
         self.model: Any
         self.model, extra = models.open_model(resume) if resume else (None, {})
-        self._extra = replacing.upgraded(extra)
+        self._extra = files.upgraded(extra)
         self._room = WaitingRoom.from_saved(self._extra.get("waiting"))
         self._inherited = set(self._room.rows)
 
@@ -79,9 +79,9 @@ class Chain:
             return
         in_place = self._resume is not None and self._resume.resolve() == self._save.resolve()
         if not in_place:
-            replacing.rescue(self._save)
+            files.rescue(self._save)
         modelfile.write(self._save, model, {**self._extra, "waiting": self._room.to_saved()})
         if in_place:
-            replacing.refresh(self._save, self._room, self._extra.get("service", {}))
+            files.refresh(self._save, self._room, self._extra.get("service", {}))
         if self._room.rows:
             print(f"{len(self._room.rows):,} rows wait in {self._save}", file=sys.stderr)

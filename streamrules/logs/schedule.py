@@ -19,8 +19,7 @@ from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.batch import Batch
-from streamrules.logs.horizon import HorizonMeter
-from streamrules.logs.room import Handover, Numbered, WaitingRoom
+from streamrules.logs.room import Handover, HorizonMeter, Numbered, WaitingRoom
 from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
 
 _SMALL_PART = 2048

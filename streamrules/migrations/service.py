@@ -7,8 +7,7 @@ from typing import Any
 
 from streamrules.base.inspection import innermost
 from streamrules.data.times import TimeScale
-from streamrules.logs.horizon import HorizonMeter
-from streamrules.logs.room import REQUEST, WaitingRoom, WaitingRow
+from streamrules.logs.room import REQUEST, HorizonMeter, WaitingRoom, WaitingRow
 
 _FORECAST = ("prediction", "spread", "usual", "latest")
 _UNCHANGED = ("lines", "monitor", "expired", "timed_out")

@@ -1,19 +1,21 @@
 """A session on disk: its last checkpoint in the model file, and a journal of what came after."""
 
 import contextlib
+import itertools
 import json
+import math
 import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamrules.base import modelfile
 from streamrules.errors import InputError, warn
-from streamrules.logs.room import WaitingRoom, WaitingRow
+from streamrules.files import write_text
+from streamrules.logs.room import EARLIER_MODEL, LOG, WaitingRoom, WaitingRow
 from streamrules.serving.database import Database, reading
-from streamrules.serving.learning import replacing
-from streamrules.serving.learning.shelf import Shelf
 
 VERSION = 2
 """The layout of what a checkpoint holds as `service`."""
@@ -79,7 +81,7 @@ class ModelFiles:
 
     def __init__(self, path: Path, model: Any, extra: dict[str, Any]) -> None:
         self.path, self.model = path, model
-        extra = replacing.upgraded(extra)
+        extra = upgraded(extra)
         self.room = WaitingRoom.from_saved(extra.get("waiting"))
         self.saved = extra.get("service", {"session": uuid.uuid4().hex, "entries": 0})
         if self.saved.get("version", VERSION) > VERSION:
@@ -92,7 +94,7 @@ class ModelFiles:
         self.shelves: dict[str, Shelf] = {}
         left = self._open_shelves()
         if path.exists():
-            replacing.inherit(path, self.room, self.saved, left)
+            inherit(path, self.room, self.saved, left)
 
     def entries(self) -> Iterator[Entry]:
         """Yield the entries that came after the checkpoint."""
@@ -159,7 +161,7 @@ class ModelFiles:
         self.saved = saved
         for shelf in self.shelves.values():
             shelf.checkpointed()
-        replacing.path_for(self.path).unlink(missing_ok=True)
+        waiting_path(self.path).unlink(missing_ok=True)
         if self.journal:
             self.journal.trim()
         if self.journal and self.shelves:
@@ -200,9 +202,204 @@ class ModelFiles:
             )
         self.saved.pop("shelves", None)
         left = Shelf(database, "waiting", checkpoint).take_all() if owner else []
-        if left and not replacing.path_for(self.path).exists():
+        if left and not waiting_path(self.path).exists():
             raise InputError(
                 f"{database.path} holds rows that wait for another model than {self.path}; put "
                 "that model back, or delete the journal to give them up"
             )
         return [WaitingRow(**record.body) for record in left]
+
+
+def upgraded(extra: dict[str, Any]) -> dict[str, Any]:
+    """Return what a model file holds beside its model as `waiting` and `service`, in any format."""
+    if extra.get("live") is None:
+        return extra
+    from streamrules.migrations import service
+
+    return service.upgraded(extra["live"])
+
+
+def waiting_path(model: Path) -> Path:
+    """Return where a model file's waiting rows are kept apart."""
+    return Path(f"{model.resolve()}.waiting")
+
+
+def keep_apart(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
+    """Write the rows that came from requests beside the model file, if there are any."""
+    served = WaitingRoom(scale=room.scale, clock=room.clock)
+    served.hold_only(row for row in room.rows.values() if row.origin != LOG)
+    if served.rows:
+        names = {name: service[name] for name in ("session", "stamp")}
+        write_text(waiting_path(path), json.dumps({**names, "waiting": served.to_saved()}))
+    else:
+        waiting_path(path).unlink(missing_ok=True)
+
+
+def rescue(path: Path) -> None:
+    """Keep apart the waiting rows of a model file that is about to be written over."""
+    if path.is_file() and not waiting_path(path).exists():
+        with contextlib.suppress(InputError):  # It need not be a model.
+            extra = upgraded(modelfile.read(path)[1])
+            if "service" in extra:
+                keep_apart(path, WaitingRoom.from_saved(extra["waiting"]), extra["service"])
+
+
+def refresh(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
+    """Bring the rows that are kept apart up to date, if they are this very model's."""
+    if (kept := _kept(path)) and kept["stamp"] == service.get("stamp"):
+        keep_apart(path, room, service)
+
+
+def inherit(
+    path: Path, room: WaitingRoom, service: dict[str, Any], shelved: list[WaitingRow]
+) -> None:
+    """Take over the rows that waited for the model that this one has replaced, if it has.
+
+    If they were very many, most of them were left `shelved` in the journal.
+    """
+    kept = _kept(path)
+    if kept is None or kept["stamp"] == service.get("stamp"):
+        return
+    earlier = WaitingRoom.from_saved(kept["waiting"])
+    earlier.hold_only([*earlier.rows.values(), *shelved])
+    earlier.rescale(room.scale)
+    ids = {row.id for row in earlier.rows.values()} - {None}
+    rows = [row for row in room.rows.values() if row.id not in ids]
+    if kept["session"] == service["session"]:  # An older copy: its other requests have had labels.
+        rows = [row for row in rows if row.origin == LOG]
+    for row in earlier.rows.values():
+        rows.append(replace(row, number=room.meter.rows, origin=EARLIER_MODEL))
+        room.meter.ask()
+    room.hold_only(rows)
+    room.clock = earlier.clock
+    warn(f"{path} has been replaced, and takes over {len(earlier.rows):,} waiting rows")
+
+
+def _kept(path: Path) -> dict[str, Any] | None:
+    if not (apart := waiting_path(path)).exists():
+        return None
+    try:
+        kept = json.loads(apart.read_bytes())
+        return {name: kept[name] for name in ("session", "stamp", "waiting")}
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{apart} is damaged; delete it to give up the rows in it") from None
+
+
+BATCH = 200
+_BY_NUMBER, _BY_DUE_TIME = "1 ORDER BY number", "due IS NOT NULL ORDER BY due, number"
+
+
+class Record(NamedTuple):
+    """A row or a label on a shelf, which finds it by number, id or due time. `body` is JSON."""
+
+    number: int
+    id: str | None
+    due: float | None
+    body: dict[str, Any]
+
+
+class Shelf:
+    """One table of records, as it was at a checkpoint, which knows its `size`.
+
+    `first_due` is the due time and the number of the record that is due first.
+    """
+
+    def __init__(self, database: Database, table: str, checkpoint: int, size: int = 0) -> None:
+        self._database, self._table, self.size = database, table, size
+        self._stamp = checkpoint + 1
+        self._taken: set[int] = set()  # Their places, which the next `put` marks as gone.
+        with database.writing() as sql:
+            sql.executescript(f"""
+                CREATE TABLE IF NOT EXISTS {table} (
+                    place INTEGER PRIMARY KEY, number, id, due, body, put, gone);
+                CREATE INDEX IF NOT EXISTS {table}_number ON {table} (number) WHERE gone IS NULL;
+                CREATE INDEX IF NOT EXISTS {table}_id ON {table} (id) WHERE gone IS NULL;
+                CREATE INDEX IF NOT EXISTS {table}_due ON {table} (due, number)
+                    WHERE gone IS NULL AND due IS NOT NULL;
+                CREATE INDEX IF NOT EXISTS {table}_gone ON {table} (gone) WHERE gone IS NOT NULL;
+            """)
+            query = f"SELECT place FROM {table} WHERE put <= ? ORDER BY place DESC LIMIT 1"
+            (last,) = sql.execute(query, [checkpoint]).fetchone() or (0,)
+            sql.execute(f"DELETE FROM {table} WHERE place > ?", [last])
+            sql.execute(f"UPDATE {table} SET gone = NULL WHERE gone > ?", [checkpoint])
+        self.first_due = self._first_due()
+
+    @property
+    def n_unmarked(self) -> int:
+        """The number of records that have been taken off since the last `put`."""
+        return len(self._taken)
+
+    @property
+    def first_number(self) -> float:
+        """The lowest number of a record, or infinity."""
+        records = self._select(_BY_NUMBER, 1) if self.size else {}
+        return min((record.number for record in records.values()), default=math.inf)
+
+    def put(self, records: list[Record]) -> None:
+        """Add records, and mark those that have been taken off."""
+        from pydantic_core import to_json  # Only `serve` fills a shelf, and it has this.
+
+        with self._database.writing() as sql:
+            marks = [(self._stamp, place) for place in self._taken]
+            sql.executemany(f"UPDATE {self._table} SET gone = ? WHERE place = ?", marks)
+            sql.executemany(
+                f"INSERT INTO {self._table} VALUES (NULL, ?, ?, ?, ?, ?, NULL)",
+                [(r.number, r.id, r.due, to_json(r.body), self._stamp) for r in records],
+            )
+        self._taken.clear()
+        self.size += len(records)
+        self.first_due = self._first_due()
+
+    def find(self, row_id: str) -> Record | None:
+        """Return the record with this id, and leave it there."""
+        return next(iter(self._select("id = ?", 1, row_id).values()), None) if self.size else None
+
+    def take(self, row_id: str) -> list[Record]:
+        """Take off the record with this id, if there is one."""
+        return self._take("id = ?", 1, row_id) if self.size else []
+
+    def take_oldest(self, most: int = BATCH) -> list[Record]:
+        """Take off the records with the lowest numbers."""
+        return self._take(_BY_NUMBER, most)
+
+    def take_first_due(self) -> list[Record]:
+        """Take off a batch of the records that are due first."""
+        records = self._take(_BY_DUE_TIME, BATCH)
+        self.first_due = self._first_due()
+        return records
+
+    def take_all(self) -> list[Record]:
+        """Take off all the records, in order of number."""
+        self.first_due = (math.inf, 0)
+        return self._take(_BY_NUMBER, None)
+
+    def checkpointed(self) -> None:
+        """Note that a checkpoint has been saved, so that changes now belong to the next."""
+        self._stamp += 1
+
+    def sweep(self) -> None:
+        """Delete some of the records that no crash can bring back."""
+        query = f"SELECT place FROM {self._table} WHERE gone < ? LIMIT {5 * BATCH}"
+        if places := self._database.sql.execute(query, [self._stamp]).fetchall():
+            with self._database.writing() as sql:
+                sql.executemany(f"DELETE FROM {self._table} WHERE place = ?", places)
+
+    def _first_due(self) -> tuple[Any, int]:
+        records = self._select(_BY_DUE_TIME, 1).values()
+        return min(((record.due, record.number) for record in records), default=(math.inf, 0))
+
+    def _select(self, condition: str, most: int | None, *values: str) -> dict[int, Record]:
+        """Return records that have not been taken off, by their places."""
+        query = f"SELECT place, number, id, due, body FROM {self._table} WHERE gone IS NULL AND "
+        with contextlib.closing(self._database.sql.execute(query + condition, values)) as cursor:
+            rows = itertools.islice((row for row in cursor if row[0] not in self._taken), most)
+            return {
+                place: Record(number, row_id, due, json.loads(body))
+                for place, number, row_id, due, body in rows
+            }
+
+    def _take(self, condition: str, most: int | None, *values: str) -> list[Record]:
+        records = self._select(condition, most, *values)
+        self._taken.update(records)
+        self.size -= len(records)
+        return list(records.values())

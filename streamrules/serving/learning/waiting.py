@@ -17,7 +17,7 @@ from streamrules.data.values import Label, Row
 from streamrules.logs.room import REQUEST, ROW_FIELDS, WaitingRoom, WaitingRow
 from streamrules.logs.timing import Timing
 from streamrules.serving.answering import AskedRow
-from streamrules.serving.learning.shelf import BATCH, Record, Shelf
+from streamrules.serving.learning.files import BATCH, Record, Shelf
 
 IN_MEMORY = 1000
 _TIMES_KEPT, _ROWS_KEPT = 100_000, 32

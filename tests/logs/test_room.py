@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from streamrules.logs.horizon import HorizonMeter
+from streamrules.logs.room import HorizonMeter
 
 
 @pytest.mark.parametrize("n_learned", [0, 3, 20_000])
