@@ -19,34 +19,22 @@ OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 
 
 class Scorer(Protocol):
-    """Keeps one learner's measures."""
+    """Keeps one learner's measures. It begins each batch, and then scores its rows in ranges."""
 
-    def begin(self, rows: Chunk, truth: Any, answers: Any) -> None:
-        """Take a batch's rows, with what the task has marked and what the learner has answered."""
-
-    def score(self, start: int, stop: int) -> None:
-        """Add some of those rows to the open window."""
-
-    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
-        """End the open window, which is `short` if the stream ended first."""
-
-    def summary(self, has_probabilities: bool) -> dict[str, Any]:
-        """Return the learner's own fields of its result."""
+    def begin(self, rows: Chunk, truth: Any, answers: Any) -> None: ...
+    def score(self, start: int, stop: int) -> None: ...
+    def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None: ...
+    def summary(self, has_probabilities: bool) -> dict[str, Any]: ...
 
 
 class Task(Protocol):
-    """What is predicted: a class, or a number."""
+    """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
 
     numeric: bool
 
-    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]:
-        """Return the truth of a batch for each scorer, having worked it out once for all."""
-
-    def scorer(self) -> Scorer:
-        """Make the scorer of one more learner."""
-
-    def summary(self) -> dict[str, Any]:
-        """Return the fields that all the learners' results share."""
+    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]: ...
+    def scorer(self) -> Scorer: ...
+    def summary(self) -> dict[str, Any]: ...
 
 
 def evaluate(

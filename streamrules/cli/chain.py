@@ -68,8 +68,7 @@ class Chain:
                     raise InputError(f"the outcome of id {row.id!r} in {outcomes.name} has no time")
                 row.label, row.label_time = label, time
                 labelled.append(row)
-        if history := history_of(self.model):
-            count_labels(history, recipe_of(self.model).timing, labelled)
+        count_labels(history_of(self.model), recipe_of(self.model).timing, labelled)
 
     def save(self, model: Any) -> None:
         """Save the model with the rows that still wait, if there is a file to save it in."""
@@ -79,9 +78,9 @@ class Chain:
             return
         in_place = self._resume is not None and self._resume.resolve() == self._save.resolve()
         if not in_place:
-            files.rescue(self._save)
+            files.rescue_waiting_rows(self._save)
         modelfile.write(self._save, model, {**self._extra, "waiting": self._room.to_saved()})
         if in_place:
-            files.refresh(self._save, self._room, self._extra.get("service", {}))
+            files.refresh_waiting_rows(self._save, self._room, self._extra.get("service", {}))
         if self._room.rows:
             print(f"{len(self._room.rows):,} rows wait in {self._save}", file=sys.stderr)

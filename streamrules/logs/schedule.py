@@ -78,15 +78,14 @@ class Schedule:
                 continue
             for part in self._room.meter.cut(rows) if by_time else [rows]:
                 numbers = np.arange(self._n_rows, self._n_rows + len(part))
-                if by_time:
-                    batch = self._batch_by_time(cast("Block", part), numbers)
-                else:
-                    batch = self._batch_by_rows(part, numbers)
+                batch = (self._batch_by_time if by_time else self._batch_by_rows)(part, numbers)
                 yield batch
                 self._has_released |= len(batch.train) > 0
                 self._n_rows += len(part)
-                if self._continues and not self._deadlines:
-                    self._keep_unlabelled(part, numbers)
+                has_ids = part.events and part.events.ids is not None
+                if self._continues and has_ids and not self._deadlines:
+                    unlabelled = np.flatnonzero(part.labels.codes < 0)
+                    self._unlabelled.add(_for_handover(part, numbers).take(unlabelled))
 
     def finish(self) -> list[Batch]:
         """Release the rows that still wait when the stream ends, or hand them to its sequel."""
@@ -138,7 +137,7 @@ class Schedule:
     def _inherit(self, rows: Chunk, numbers: Ints, by_time: bool) -> None:
         offered = self._share_of_labels(rows, numbers)
         if by_time:
-            self._enqueue(cast("Block", offered), numbers)
+            self._enqueue(offered, numbers)
         else:
             self._by_rows.put_back(offered)
             self._their_numbers.put_back(numbers)
@@ -149,7 +148,7 @@ class Schedule:
         due = np.arange(len(test) - len(train) + 1, len(test) + 1)
         return Batch(test, train, due.clip(0), math.ceil(self.timing.rows * self._label_share))
 
-    def _batch_by_time(self, test: Block, numbers: Ints) -> Batch:
+    def _batch_by_time(self, test: Chunk, numbers: Ints) -> Batch:
         meter, offered = self._room.meter, self._share_of_labels(test, numbers)
         self._enqueue(offered, numbers)
         train, learned, due = self._by_time.release(times_of(test), self._n_rows - self.timing.rows)
@@ -159,16 +158,11 @@ class Schedule:
         meter.ask(len(test))
         return batch
 
-    def _enqueue(self, rows: Block, numbers: Ints) -> None:
+    def _enqueue(self, rows: Chunk, numbers: Ints) -> None:
         due_times = self.timing.due_times(rows.events)
-        assert due_times is not None
+        assert isinstance(rows, Block) and due_times is not None
         held = _for_handover(rows, numbers) if self._continues else replace(rows, events=None)
         self._by_time.add(held, due_times, numbers)
-
-    def _keep_unlabelled(self, rows: Chunk, numbers: Ints) -> None:
-        if isinstance(rows, Block) and rows.events and rows.events.ids is not None:
-            unlabelled = np.flatnonzero(rows.labels.codes < 0)
-            self._unlabelled.add(_for_handover(rows, numbers).take(unlabelled))
 
     def _share_of_labels(self, rows: _Chunk, numbers: Ints) -> _Chunk:
         """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
@@ -197,14 +191,8 @@ class _DueRows:
         numbers = np.concatenate([part.numbers for part in parts])
         return cls(block, np.arange(len(block)), due_times, numbers)
 
-    @property
-    def is_sparse(self) -> bool:
-        return 2 * len(self.places) < len(self.block)
-
-    def select(self, chosen: Flags | slice) -> "_DueRows":
-        return _DueRows(
-            self.block, self.places[chosen], self.due_times[chosen], self.numbers[chosen]
-        )
+    def select(self, rows: Flags | slice) -> "_DueRows":
+        return _DueRows(self.block, self.places[rows], self.due_times[rows], self.numbers[rows])
 
 
 class _DueQueue:
@@ -244,8 +232,8 @@ class _DueQueue:
     def _keep(self, parts: list[_DueRows]) -> None:
         small = [part for part in parts if len(part.places) < _SMALL_PART]
         large = [part for part in parts if len(part.places) >= _SMALL_PART]
-        self._parts = [_DueRows.join([p]) if p.is_sparse else p for p in large]
-        self._parts += [_DueRows.join(small)] if small else []
+        large = [_DueRows.join([p]) if 2 * len(p.places) < len(p.block) else p for p in large]
+        self._parts = [*large, _DueRows.join(small)] if small else large
 
 
 class _Deadlines:
@@ -275,8 +263,7 @@ class _Deadlines:
                 deadlines = self._timing.on(scale_of(rows)).deadline(moments)
             else:
                 moments, deadlines = numbers, numbers + self._timing.rows
-            if numbers[0] >= first:
-                now = moments[-1]
+            now = moments[-1] if numbers[0] >= first else now
             held.append((rows, numbers, deadlines))
             while held and held[0][2].max() <= now:
                 yield self._relabelled(*held.popleft(), now)
@@ -284,8 +271,7 @@ class _Deadlines:
             yield self._relabelled(*chunk, now)
 
     def _relabelled(self, rows: Chunk, numbers: Ints, deadlines: Times, now: float) -> Numbered:
-        pending = np.flatnonzero(deadlines > now)
-        if len(pending):
+        if len(pending := np.flatnonzero(deadlines > now)):
             self.pending.append((rows[pending], numbers[pending]))
         labels = Vocabulary(rows.labels.values)
         if self._classes:
@@ -318,8 +304,7 @@ class _Deadlines:
 
 def _refuse_untimed_labels(rows: Chunk, labelled: Flags) -> None:
     events = events_of(rows)
-    untimed = labelled & (events.label_times == scale_of(rows).never)
-    if untimed.any():
+    if (untimed := labelled & (events.label_times == scale_of(rows).never)).any():
         row = int(untimed.argmax())
         (label,) = rows.labels[row : row + 1].tolist()
         raise InputError(
@@ -329,13 +314,13 @@ def _refuse_untimed_labels(rows: Chunk, labelled: Flags) -> None:
         )
 
 
-def _for_handover(rows: Block, numbers: Ints) -> Block:
+def _for_handover(rows: Chunk, numbers: Ints) -> Block:
     """Give rows all that a handover needs, in one form whichever file they are from."""
     events = events_of(rows)
     ids = np.full(len(rows), None) if events.ids is None else events.ids.astype(object)
     known = events.times if events.label_times is None else events.label_times
     uniform = Events(numbers, "row", ids, None, events.times, known, events.scale, events.keys)
-    return replace(rows, events=uniform)
+    return replace(cast("Block", rows), events=uniform)
 
 
 def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:

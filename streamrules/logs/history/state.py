@@ -1,4 +1,4 @@
-"""`History`, which counts the rows and outcomes of a log, given to it in blocks."""
+"""`History`, which counts a log block by block, and the outcomes that wait in it until due."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs.history import history_names
-from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
+from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
 
 Counted: TypeAlias = dict[FeatureName, Floats]
@@ -34,8 +34,7 @@ def history_block(
     known = None if label_times is None else np.array(label_times)
     lines = np.arange(len(times))
     events = Events(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
-    if labels is None:
-        labels = Categorical(np.full(len(times), -1), ())
+    labels = labels or Categorical(np.full(len(times), -1), ())
     return Block({name: column_of(cells) for name, cells in keys.items()}, labels, None, events)
 
 
@@ -64,7 +63,6 @@ class History:
 
     @property
     def columns(self) -> tuple[FeatureName, ...]:
-        """The names of the key columns."""
         return tuple(ledger.name for ledger in self._ledgers)
 
     def suits(self, columns: tuple[FeatureName, ...], positive: Label) -> bool:
@@ -129,8 +127,7 @@ class History:
             copy._ledgers.append(part)
             codes[:, place] = new_codes[pending.keys[:, place]]
         copy._pending = PendingOutcomes(len(self._ledgers))
-        of_copied_keys = np.flatnonzero((codes >= 0).any(axis=1))
-        copy._pending.add(pending._replace(keys=codes).select(of_copied_keys))
+        copy._pending.add(pending._replace(keys=codes).select(codes.max(axis=1) >= 0))
         return copy
 
     def to_saved(self) -> dict[str, Any]:
@@ -149,7 +146,6 @@ class History:
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "History":
-        """Undo `to_saved`."""
         from streamrules.logs.history.ledger import Ledger
 
         history = History((), saved["positive"])
@@ -182,33 +178,24 @@ class History:
     ) -> None:
         if not (block.labels.values or timing.assumes_label):
             return
-        scale, ids = scale_of(block), events_of(block).ids
-        values, due = self._outcomes_in(block, timing.on(scale))
-        rows = np.flatnonzero(~np.isnan(values))
-        outcomes = Outcomes(
-            due=scale.microseconds(due[rows]),
-            asked=_asked(block)[rows],
-            numbers=rows + self._n_rows,
-            ids=np.full(len(rows), None) if ids is None else ids[rows].astype(object),
-            values=values[rows],
-            keys=codes[rows],
-            replaces=np.full(len(rows), replaces),
-        )
-        self._pending.add(outcomes)
-
-    def _outcomes_in(self, block: Block, timing: Timing) -> tuple[Floats, Times]:
-        """Return each row's outcome, or NaN if it will have none, and when that is due."""
-        asked, known = times_of(block), events_of(block).label_times
+        events, scale, asked = events_of(block), scale_of(block), times_of(block)
+        timing, ids, known = timing.on(scale), events.ids, events.label_times
         numbers = as_numbers(block.labels.values, self._positive)
         values, due = block.labels.mapped(numbers, math.nan, float), timing.due(asked, known)
-        if not timing.assumes_label:
-            return np.where(due == timing.scale.never, math.nan, values), due
-        lacking = np.isnan(values)
-        if known is not None:
-            lacking |= timing.is_late(asked, known)
-        return np.where(lacking, as_numbers([timing.otherwise], self._positive), values), due
+        if timing.assumes_label:
+            lacking = np.isnan(values) | timing.is_late(asked, asked if known is None else known)
+            values[lacking] = as_numbers([timing.otherwise], self._positive)
+        else:
+            values[due == scale.never] = math.nan
+        rows = np.flatnonzero(~np.isnan(values))
+        ids = np.full(len(rows), None) if ids is None else ids[rows].astype(object)
+        times = scale.microseconds(due[rows]), scale.microseconds(asked[rows])
+        flags = np.full(len(rows), replaces)
+        self._pending.add(
+            Outcomes(*times, rows + self._n_rows, ids, values[rows], codes[rows], flags)
+        )
 
-    def _falling_due(self, clocks: Ints, rows_late: int) -> tuple[Outcomes, Ints]:
+    def _falling_due(self, clocks: Ints, rows_late: int) -> tuple["Outcomes", Ints]:
         """Take out the outcomes that count for some of these rows, with the first such row."""
         due = self._pending.take(int(clocks[-1]) if len(clocks) else np.iinfo(np.int64).min)
         if not rows_late:
@@ -273,12 +260,10 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Lay one or more parts end to end."""
         return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
 
     @property
     def size(self) -> int:
-        """The number of outcomes."""
         return len(self.due)
 
     @property
@@ -287,7 +272,6 @@ class Outcomes(NamedTuple):
         return np.maximum(self.due, self.asked + 1)
 
     def select(self, chosen: Ints | Flags | slice) -> Self:
-        """Return some of the outcomes."""
         columns: list[Any] = [column[chosen] for column in self]
         return type(self)(*columns)
 
@@ -322,12 +306,10 @@ class PendingOutcomes:
         self._runs: list[tuple[Ints, Outcomes]] = []  # Each with its `counts_from`.
 
     def add(self, outcomes: Outcomes) -> None:
-        """Let outcomes wait."""
         parts = [outcomes]
         while self._runs and len(self._runs[-1][0]) < 2 * sum(part.size for part in parts):
             parts.insert(0, self._runs.pop()[1])
-        run = Outcomes.join(parts)
-        if run.size:
+        if (run := Outcomes.join(parts)).size:
             moments = run.counts_from
             order = moments.argsort(kind="stable")
             self._runs.append((moments[order], run.select(order)))

@@ -1,4 +1,8 @@
-"""A session on disk: its last checkpoint in the model file, and a journal of what came after."""
+"""A session on disk: its last checkpoint in the model file, and a journal of what came after.
+
+A service that stops also keeps its waiting rows beside the model file, which may then be replaced.
+Both files have one `stamp` until it is.
+"""
 
 import contextlib
 import itertools
@@ -6,7 +10,7 @@ import json
 import math
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +27,9 @@ ENTRY_VERSION = 2
 Entry = dict[str, Any]
 """What happened: its `kind` is `ask`, `learn`, `tick` or `watch`. See docs/model-files.md."""
 _SHELVES = ("waiting", "labelled")
+_TABLES = (*_SHELVES, "owner")
+BATCH = 200
+_BY_NUMBER, _BY_DUE_TIME = "1 ORDER BY number", "due IS NOT NULL ORDER BY due, number"
 
 
 def journal_path(model: Path) -> Path:
@@ -30,46 +37,13 @@ def journal_path(model: Path) -> Path:
     return Path(f"{model.resolve()}.journal")
 
 
-class Journal:
-    """An SQLite file of numbered entries, each marked with the session that it belongs to."""
-
-    def __init__(self, model: Path) -> None:
-        self.path = journal_path(model)
-        self.database = Database(self.path, like=model)
-        with reading(self.path):
-            self.database.sql.execute(
-                "CREATE TABLE IF NOT EXISTS entries (number INTEGER PRIMARY KEY, session, entry)"
-            )
-
-    def entries_after(self, number: int) -> Iterator[tuple[int, str, bytes]]:
-        """Yield each later number, session and entry. The file may be written to meanwhile."""
-        query = "SELECT * FROM entries WHERE number > ? ORDER BY number LIMIT 100"
-        with reading(self.path):
-            while batch := self.database.sql.execute(query, [number]).fetchall():
-                number = batch[-1][0]
-                yield from batch
-
-    def sessions(self) -> set[str]:
-        """Return the sessions that have entries."""
-        with reading(self.path):
-            rows = self.database.sql.execute("SELECT DISTINCT session FROM entries")
-            return {name for (name,) in rows}
-
-    def append(self, first: int, session: str, entries: Sequence[bytes]) -> None:
-        """Write entries, all or none. They are on the disk when this returns."""
-        rows = [(number, session, entry) for number, entry in enumerate(entries, first)]
-        with self.database.writing() as sql:
-            sql.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
-
-    def trim(self) -> None:
-        """Forget all entries. Their room is used again."""
-        with self.database.writing() as sql:
-            sql.execute("DELETE FROM entries")
-
-    def remove(self) -> None:
-        """Close the file and delete it."""
-        self.database.close()
-        self.path.unlink(missing_ok=True)
+def _open_journal(model: Path) -> Database:
+    journal = Database(journal_path(model), like=model)
+    with reading(journal.path):
+        journal.sql.execute(
+            "CREATE TABLE IF NOT EXISTS entries (number INTEGER PRIMARY KEY, session, entry)"
+        )
+    return journal
 
 
 class ModelFiles:
@@ -90,47 +64,50 @@ class ModelFiles:
             from streamrules.migrations import service
 
             service.restore_timing(model, self.saved.pop("release_2"))
-        self.journal = Journal(path) if journal_path(path).exists() else None
+        self.journal = _open_journal(path) if journal_path(path).exists() else None
         self.shelves: dict[str, Shelf] = {}
         left = self._open_shelves()
         if path.exists():
-            inherit(path, self.room, self.saved, left)
+            _inherit(path, self.room, self.saved, left)
 
     def entries(self) -> Iterator[Entry]:
-        """Yield the entries that came after the checkpoint."""
-        if self.journal is None:
+        """Yield the journal's entries after the checkpoint. It may be written to meanwhile."""
+        if (journal := self.journal) is None:
             return
-        if self.journal.sessions() - {self.saved["session"]}:
-            raise InputError(
-                f"{self.journal.path} holds labels for another model than {self.path}; put that "
-                "model back, or delete the journal to give them up"
-            )
-        for number, _, written in self.journal.entries_after(self.saved["entries"]):
-            if number != self.saved["entries"] + 1:
-                raise InputError(f"{self.path} is older than its journal; put the latest one back")
-            self.saved["entries"] = number
-            entry = json.loads(written)
-            if isinstance(entry, list):
-                from streamrules.migrations import service
+        others = "SELECT 1 FROM entries WHERE session <> ?"
+        later = "SELECT number, entry FROM entries WHERE number > ? ORDER BY number LIMIT 100"
+        with reading(journal.path):
+            if journal.sql.execute(others, [self.saved["session"]]).fetchone():
+                raise InputError(
+                    f"{journal.path} holds labels for another model than {self.path}; put that "
+                    "model back, or delete the journal to give them up"
+                )
+            while batch := journal.sql.execute(later, [self.saved["entries"]]).fetchall():
+                for number, written in batch:
+                    yield from self._read_entry(number, json.loads(written))
 
-                yield from service.entries(entry, self.room.scale)
-            elif entry["version"] > ENTRY_VERSION:
-                raise InputError(f"{self.journal.path} was written by a newer streamrules")
-            else:
-                yield entry
+    def _read_entry(self, number: int, entry: Any) -> Iterable[Entry]:
+        if number != self.saved["entries"] + 1:
+            raise InputError(f"{self.path} is older than its journal; put the latest one back")
+        self.saved["entries"] = number
+        if isinstance(entry, list):
+            from streamrules.migrations import service
+
+            return service.entries(entry, self.room.scale)
+        if entry["version"] > ENTRY_VERSION:
+            raise InputError(f"{journal_path(self.path)} was written by a newer streamrules")
+        return [entry]
 
     def start_journal(self) -> None:
         """Open the journal and its shelves. Save the model first, whose file mode it takes."""
-        self.journal = self.journal or Journal(self.path)
+        journal = self.journal = self.journal or _open_journal(self.path)
         if not self.shelves:
-            database, name = self.journal.database, uuid.uuid4().hex
-            with database.writing() as sql:
-                tables = (*_SHELVES, "owner")
-                sql.executescript("".join(f"DROP TABLE IF EXISTS {table};" for table in tables))
+            with journal.writing() as sql:
+                sql.executescript("".join(f"DROP TABLE IF EXISTS {t};" for t in _TABLES))
                 sql.execute("CREATE TABLE owner (name, checkpoint)")
-                sql.execute("INSERT INTO owner VALUES (?, 0)", [name])
+                sql.execute("INSERT INTO owner VALUES (?, 0)", [name := uuid.uuid4().hex])
             self.saved["shelves"] = {"name": name, "checkpoint": 0}
-            self.shelves = {table: Shelf(database, table, 0) for table in _SHELVES}
+            self.shelves = {table: Shelf(journal, table, 0) for table in _SHELVES}
 
     def sweep(self) -> None:
         """Delete some of the records on the shelves that are no longer needed."""
@@ -144,7 +121,10 @@ class ModelFiles:
         from pydantic_core import to_json  # Only `serve` has a journal, and it has this too.
 
         written = [to_json({"version": ENTRY_VERSION, **entry}) for entry in entries]
-        self.journal.append(self.saved["entries"] + 1, self.saved["session"], written)
+        numbered = enumerate(written, self.saved["entries"] + 1)
+        rows = [(number, self.saved["session"], entry) for number, entry in numbered]
+        with self.journal.writing() as sql:
+            sql.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
         self.saved["entries"] += len(entries)
         return sum(map(len, written))
 
@@ -163,31 +143,29 @@ class ModelFiles:
             shelf.checkpointed()
         waiting_path(self.path).unlink(missing_ok=True)
         if self.journal:
-            self.journal.trim()
-        if self.journal and self.shelves:
-            with self.journal.database.writing() as sql:
-                sql.execute("UPDATE owner SET checkpoint = ?", [saved["shelves"]["checkpoint"]])
+            with self.journal.writing() as sql:
+                sql.execute("DELETE FROM entries")
+                if self.shelves:
+                    sql.execute("UPDATE owner SET checkpoint = ?", [saved["shelves"]["checkpoint"]])
 
     def end_journal(self) -> None:
         """Remove the journal after a checkpoint, unless it still holds waiting rows."""
-        if self.journal and any(shelf.size for shelf in self.shelves.values()):
-            self.journal.database.close()
-        elif self.journal:
-            self.journal.remove()
+        if self.journal:
+            self.journal.close()
+            if not any(shelf.size for shelf in self.shelves.values()):
+                self.journal.path.unlink(missing_ok=True)
         self.journal, self.shelves = None, {}
 
     def _open_shelves(self) -> list[WaitingRow]:
         """Open this model's shelves, or return the rows that another has left on them."""
-        expected, owner = self.saved.get("shelves", {}), None
-        if self.journal:
-            database = self.journal.database
-            with contextlib.suppress(sqlite3.OperationalError):  # It may have no shelves yet.
-                owner = database.sql.execute("SELECT name, checkpoint FROM owner").fetchone()
-        name, checkpoint = owner or (None, 0)
-        if owner and name == expected.get("name") and checkpoint <= expected["checkpoint"]:
+        expected, journal, owner = self.saved.get("shelves", {}), self.journal, None
+        with contextlib.suppress(sqlite3.OperationalError):  # A journal may have no shelves yet.
+            owner = journal and journal.sql.execute("SELECT name, checkpoint FROM owner").fetchone()
+        name, checkpoint = owner or ("", 0)
+        if journal and name == expected.get("name") and checkpoint <= expected["checkpoint"]:
             for table in _SHELVES:
                 size = expected.get(table, 0)
-                self.shelves[table] = Shelf(database, table, expected["checkpoint"], size)
+                self.shelves[table] = Shelf(journal, table, expected["checkpoint"], size)
             return []
         if expected.get("waiting") and not owner:
             raise InputError(
@@ -201,11 +179,11 @@ class ModelFiles:
                 "the latest labels; make copies with `streamrules backup`"
             )
         self.saved.pop("shelves", None)
-        left = Shelf(database, "waiting", checkpoint).take_all() if owner else []
+        left = Shelf(journal, "waiting", checkpoint).take_all() if journal and owner else []
         if left and not waiting_path(self.path).exists():
             raise InputError(
-                f"{database.path} holds rows that wait for another model than {self.path}; put "
-                "that model back, or delete the journal to give them up"
+                f"{journal_path(self.path)} holds rows that wait for another model than "
+                f"{self.path}; put that model back, or delete the journal to give them up"
             )
         return [WaitingRow(**record.body) for record in left]
 
@@ -235,30 +213,28 @@ def keep_apart(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
         waiting_path(path).unlink(missing_ok=True)
 
 
-def rescue(path: Path) -> None:
+def rescue_waiting_rows(path: Path) -> None:
     """Keep apart the waiting rows of a model file that is about to be written over."""
     if path.is_file() and not waiting_path(path).exists():
         with contextlib.suppress(InputError):  # It need not be a model.
-            extra = upgraded(modelfile.read(path)[1])
-            if "service" in extra:
+            if "service" in (extra := upgraded(modelfile.read(path)[1])):
                 keep_apart(path, WaitingRoom.from_saved(extra["waiting"]), extra["service"])
 
 
-def refresh(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
+def refresh_waiting_rows(path: Path, room: WaitingRoom, service: dict[str, Any]) -> None:
     """Bring the rows that are kept apart up to date, if they are this very model's."""
     if (kept := _kept(path)) and kept["stamp"] == service.get("stamp"):
         keep_apart(path, room, service)
 
 
-def inherit(
+def _inherit(
     path: Path, room: WaitingRoom, service: dict[str, Any], shelved: list[WaitingRow]
 ) -> None:
     """Take over the rows that waited for the model that this one has replaced, if it has.
 
     If they were very many, most of them were left `shelved` in the journal.
     """
-    kept = _kept(path)
-    if kept is None or kept["stamp"] == service.get("stamp"):
+    if not (kept := _kept(path)) or kept["stamp"] == service.get("stamp"):
         return
     earlier = WaitingRoom.from_saved(kept["waiting"])
     earlier.hold_only([*earlier.rows.values(), *shelved])
@@ -285,10 +261,6 @@ def _kept(path: Path) -> dict[str, Any] | None:
         raise InputError(f"{apart} is damaged; delete it to give up the rows in it") from None
 
 
-BATCH = 200
-_BY_NUMBER, _BY_DUE_TIME = "1 ORDER BY number", "due IS NOT NULL ORDER BY due, number"
-
-
 class Record(NamedTuple):
     """A row or a label on a shelf, which finds it by number, id or due time. `body` is JSON."""
 
@@ -299,9 +271,10 @@ class Record(NamedTuple):
 
 
 class Shelf:
-    """One table of records, as it was at a checkpoint, which knows its `size`.
+    """A table for what is too large to hold in memory, or to save at each checkpoint.
 
-    `first_due` is the due time and the number of the record that is due first.
+    A record never changes: it is put there, and later taken off. Both are stamped with the number
+    of the next checkpoint, so that after a crash the shelf can go back to the last one.
     """
 
     def __init__(self, database: Database, table: str, checkpoint: int, size: int = 0) -> None:
@@ -322,7 +295,7 @@ class Shelf:
             (last,) = sql.execute(query, [checkpoint]).fetchone() or (0,)
             sql.execute(f"DELETE FROM {table} WHERE place > ?", [last])
             sql.execute(f"UPDATE {table} SET gone = NULL WHERE gone > ?", [checkpoint])
-        self.first_due = self._first_due()
+        self.first_due = self._first_due()  # The time and the number of that record.
 
     @property
     def n_unmarked(self) -> int:
@@ -331,7 +304,6 @@ class Shelf:
 
     @property
     def first_number(self) -> float:
-        """The lowest number of a record, or infinity."""
         records = self._select(_BY_NUMBER, 1) if self.size else {}
         return min((record.number for record in records.values()), default=math.inf)
 

@@ -83,14 +83,9 @@ class Session:
 
     def to_saved(self) -> dict[str, Any]:
         """Return what a checkpoint holds of it, beside the model and the waiting room."""
-        return {
-            **self.counts,
-            "max_waiting": self.max_waiting,
-            "shelved_by": self._shelved_by,
-            "held": self.held,
-            "held_until": self.held_until,
-            "labelled": self.labelled.to_saved(),
-        }
+        limits = {"max_waiting": self.max_waiting, "shelved_by": self._shelved_by}
+        held = {"held": self.held, "held_until": self.held_until}
+        return {**self.counts, **limits, **held, "labelled": self.labelled.to_saved()}
 
     def now(self, wall: float) -> float:
         """Return the latest row's own time, or if it brought none, the real time."""
@@ -207,8 +202,7 @@ class Session:
         if row.time is not None:
             due = self.timing.due(row.time, row.label_time)
             self.held_until = max(due, self.held_until or due)
-        if self._history:
-            count_labels(self._history, self.timing, [row])
+        count_labels(self._history, self.timing, [row])
         self.labelled.add(row_id, label["y"], label.get("digest"))
         return row.number
 
@@ -226,8 +220,7 @@ class Session:
         """Put a label in the place of an earlier one. What has been learned stays learned."""
         if row := self.waiting.find(row_id):
             row.label = label
-            if self._history:
-                count_labels(self._history, self.timing, [row])
+            count_labels(self._history, self.timing, [row])
         elif self.monitor:
             self.monitor.correct(row_id, label)
         self.labelled.add(row_id, label)

@@ -7,7 +7,6 @@ import bisect
 import heapq
 import itertools
 import math
-import operator
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -23,7 +22,6 @@ IN_MEMORY = 1000
 _TIMES_KEPT, _ROWS_KEPT = 100_000, 32
 _ASSUMED_LATENESS = 1000
 """Rows. To take late labels for instant ones does far more harm than the reverse."""
-_row_values = operator.attrgetter(*ROW_FIELDS)
 
 
 def same_features(first: Row, second: Row) -> bool:
@@ -49,11 +47,9 @@ class RowSchedule:
 
     def find(self, row_id: str | None) -> WaitingRow | None:
         """Return the row that waits under this id, if any does."""
-        if row_id is None:
-            return None
-        if row_id not in self._by_id and self._shelf:
+        if row_id not in self._by_id and row_id is not None and self._shelf:
             self._admit_records(self._shelf.take(row_id))
-        return self._by_id.get(row_id)
+        return None if row_id is None else self._by_id.get(row_id)
 
     def number_of(self, row_id: str) -> float:
         """Return the number of the row with this id, or infinity. A shelved row stays there."""
@@ -83,9 +79,8 @@ class RowSchedule:
 
     def is_due(self, now: float) -> bool:
         """Tell whether any row is due."""
-        if self._queue and self._queue[0][0] <= now:
-            return True
-        return self._shelf is not None and self._shelf.first_due[0] <= now
+        on_shelf = self._shelf and self._shelf.first_due[0] <= now
+        return bool(on_shelf or (self._queue and self._queue[0][0] <= now))
 
     def release(self, now: float, last: float = math.inf) -> Iterator[tuple[WaitingRow, bool]]:
         """Take out the rows that are due, in order, each with whether it had been given a label.
@@ -122,7 +117,7 @@ class RowSchedule:
         n_extra = max(len(rows) - IN_MEMORY, 0)
         if shelf and (at_once or max(n_extra, shelf.n_unmarked) > BATCH):
             oldest = list(itertools.islice(rows.values(), n_extra))
-            shelf.put([self._record(row) for row in oldest])
+            shelf.put([Record(r.number, r.id, self._due_time(r), _as_dict(r)) for r in oldest])
             for row in oldest:
                 self._remove(row)
             if len(self._queue) > 2 * len(rows) + BATCH:
@@ -160,10 +155,6 @@ class RowSchedule:
             self._admit_records(self._shelf.take_oldest())
         return rows[min(rows)]
 
-    def _record(self, row: WaitingRow) -> Record:
-        body = dict(zip(ROW_FIELDS, _row_values(row), strict=True))
-        return Record(row.number, row.id, self._due_time(row), body)
-
     def _admit_records(self, records: Iterable[Record]) -> None:
         for record in records:
             self._admit(WaitingRow(**record.body))
@@ -184,6 +175,10 @@ class RowSchedule:
             del self._by_id[row.id]
 
 
+def _as_dict(row: WaitingRow) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in ROW_FIELDS}
+
+
 class RecentLabels:
     """The label that each of the `most` latest ids has had, so that a repeat can be told."""
 
@@ -191,18 +186,15 @@ class RecentLabels:
         pairs = zip(saved.get("label", ()), saved.get("digest", ()), strict=True)
         self._latest: OrderedDict[str | None, tuple[Label, int | None]]
         self._latest = OrderedDict(zip(saved.get("id", ()), pairs, strict=True))
-        self._n_shelved = saved.get("shelved", 0)
+        self._n_put = saved.get("shelved", 0)
         self.shelf: Shelf | None = None
         self.most = 0
 
     def to_saved(self) -> dict[str, Any]:
         """Return the labels in memory as JSON."""
-        return {
-            "id": list(self._latest),
-            "label": [label for label, _ in self._latest.values()],
-            "digest": [digest for _, digest in self._latest.values()],
-            "shelved": self._n_shelved,
-        }
+        labels = [label for label, _ in self._latest.values()]
+        digests = [digest for _, digest in self._latest.values()]
+        return {"id": [*self._latest], "label": labels, "digest": digests, "shelved": self._n_put}
 
     def get(self, row_id: str | None) -> tuple[Label, int | None]:
         """Return an id's label and a digest of its row, or None for both."""
@@ -230,13 +222,13 @@ class RecentLabels:
         if shelf and (at_once or max(n_extra, shelf.n_unmarked) > BATCH):
             if shelf.size > self.most:
                 shelf.take_oldest(shelf.size - self.most)
-            oldest = enumerate(itertools.islice(self._latest.items(), n_extra), self._n_shelved)
+            oldest = enumerate(itertools.islice(self._latest.items(), n_extra), self._n_put)
             records = [
                 Record(number, row_id, None, {"label": label, "digest": digest})
                 for number, (row_id, (label, digest)) in oldest
             ]
             shelf.put(records)
-            self._n_shelved += n_extra
+            self._n_put += n_extra
             for record in records:
                 del self._latest[record.id]
 

@@ -77,7 +77,7 @@ class _KeyColumn:
         self.clear()
 
     def clear(self) -> None:
-        self._history = History([self._name], self._terms.recipe.positive)
+        self.history = History([self._name], self._terms.recipe.positive)
         # For each key, the time of its first row that was too late to load, or else infinity.
         self._loaded_until: dict[str | None, float] = {}
         self._outdated: set[str | None] = set()  # Loaded keys whose outcomes have changed.
@@ -91,24 +91,21 @@ class _KeyColumn:
         asked = [(str(r["id"]), r["asked_at"], r["keys"][self._place], None, None) for r in rows]
         are_plain = not any("stated" in r or "goes_back" in r or r["in_past"] for r in rows)
         if are_plain and self.load_for(asked):
-            return self._history.add(self._block(asked), self._timing)
+            return self.history.add(self._block(asked), self._timing)
         parts, unstored = [], list[_KeyRow]()
         for row, key_row in zip(rows, asked, strict=True):
             if "goes_back" in row:  # What fell due at the mistaken time must wait again.
                 self.clear()
             # An unlikely time must not move the clock, so such a row gets a history of its own.
             column = _KeyColumn(self._sql, self._terms, self._place) if "stated" in row else self
-            parts.append(column.count_one(key_row, unstored, row["in_past"]))
+            column.load_for([key_row], unstored)
+            count = column.history.peek if row["in_past"] else column.history.add
+            parts.append(count(self._block([key_row]), self._timing))
             if not row["in_past"]:
                 unstored.append(key_row)
             if column is not self:
                 self.forget(key_row[_KEY])
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def count_one(self, row: _KeyRow, unstored: list[_KeyRow], in_past: bool) -> Counted:
-        self.load_for([row], unstored)
-        count = self._history.peek if in_past else self._history.add
-        return count(self._block([row]), self._timing)
 
     def load_for(self, rows: Sequence[_KeyRow], unstored: Sequence[_KeyRow] = ()) -> bool:
         """Load the keys of rows, and move the clock past them unless stored rows lie among them.
@@ -145,24 +142,24 @@ class _KeyColumn:
             else:  # Rows since then should have seen it.
                 self._outdated.add(key)
         if timely:
-            self._history.add_labels(self._block(timely), timing)
+            self.history.add_labels(self._block(timely), timing)
 
     def forget(self, key: str | None) -> None:
         self._outdated.discard(key)
         self._loaded_until.pop(key, None)
-        self._history.forget(self._name, key)
+        self.history.forget(self._name, key)
 
     def _load(self, keys: set[str | None], until: float, unstored: Sequence[_KeyRow]) -> None:
         self._loaded_until |= dict.fromkeys(keys, math.inf)
         self._n_loads += len(keys)
-        stored = in_batches(self._sql, _ALL_ROWS.format(f"key_{self._place}"), list(keys))
-        rows = stored + [row for row in unstored if row[_KEY] in keys]
+        rows = in_batches(self._sql, _ALL_ROWS.format(f"key_{self._place}"), list(keys))
+        rows += [row for row in unstored if row[_KEY] in keys]
         rows.sort(key=itemgetter(_TIME))
         while rows and rows[-1][_TIME] > until:
             later = rows.pop()
             self._loaded_until[later[_KEY]] = later[_TIME]
         if rows:
-            self._history.add(self._block(rows), self._timing)
+            self.history.add(self._block(rows), self._timing)
 
     def _load_outcomes(self, keys: set[str | None], now: float) -> None:
         """Load the outcomes that a row asked now could see, and those that are not yet due."""
@@ -173,7 +170,7 @@ class _KeyColumn:
             values = {"key": key, "now": now, "end": self._loaded_until[key]}
             rows += self._sql.execute(query, values)
         if rows:
-            self._history.recount(self._block(rows), self._timing)
+            self.history.recount(self._block(rows), self._timing)
 
     def _block(self, rows: Sequence[_KeyRow]) -> Block:
         ids, times, keys, written, label_times = zip(*rows, strict=True)

@@ -45,7 +45,6 @@ class Terms:
 
     @cached_property
     def timing(self) -> Timing:
-        """When outcomes count."""
         return self.recipe.timing.by_clock()
 
     def due(self, time: float, label_time: float | None) -> float | None:
@@ -59,7 +58,6 @@ class Terms:
         return self.recipe.otherwise if label is None or label_time > due else json.loads(label)
 
     def to_saved(self) -> dict[str, Any]:
-        """Return the terms as JSON."""
         target = {"numeric": self.numeric, "classes": self.classes, "positive": self.positive}
         return {"version": VERSION, "recipe": self.recipe.to_dict(), **target}
 
