@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import streamrules
-from streamrules.cli import cards, catalogue, experiment, live, records, rules, serve, streams
+from streamrules.cli import cards, catalogue, experiment, rules, serve, streams
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
@@ -27,11 +27,11 @@ app.command("freeze")(cards.freeze)
 app.command("rules")(rules.rules)
 app.command("predict")(cards.predict)
 app.command("features")(streams.features)
-app.command("live")(live.live)
+app.command("live")(serve.live)
 app.command("serve")(serve.serve)
-app.command("why")(records.why)
-app.command("backup")(records.backup)
-app.command("token")(records.token)
+app.command("why")(serve.why)
+app.command("backup")(serve.backup)
+app.command("token")(serve.token)
 app.command("generate")(streams.generate)
 app.command("experiment")(experiment.experiment)
 app.command("list")(catalogue.catalogue)

@@ -210,7 +210,7 @@ def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
-def _show(validation: Validation, report: Path | None, as_json: bool) -> None:
+def _show(validation: "Validation", report: Path | None, as_json: bool) -> None:
     if report:
         validation.report(report)
     print(json.dumps(validation.to_dict()) if as_json else validation)

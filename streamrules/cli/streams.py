@@ -199,13 +199,13 @@ def features(
 
 def _decisions_in(path: Path) -> Iterator["pd.DataFrame"]:
     from streamrules.serving import database
-    from streamrules.serving.store import frames, schema
+    from streamrules.serving.store import jobs, schema
 
     with database.snapshot(path) as sql:
         terms = schema.terms_of(sql, path)
         if not sql.execute("SELECT 1 FROM decisions").fetchone():
             raise InputError(f"{path} holds no decisions")
-        yield from frames.exported(sql, terms)
+        yield from jobs.exported(sql, terms)
 
 
 def generate(
