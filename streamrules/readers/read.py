@@ -18,7 +18,7 @@ from streamrules.data.block import Block
 from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
-from streamrules.logs.history.outcomes import usual_positive
+from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
 from streamrules.readers.expected import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.log import OutcomeTable, read_past, reordered

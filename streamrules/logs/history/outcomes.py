@@ -1,5 +1,0 @@
-"""Moved."""
-
-from streamrules.logs.history.state import usual_positive
-
-__all__ = ["usual_positive"]
