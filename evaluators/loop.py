@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from evaluators.scoring.history import RuleSnapshots
+from evaluators.scoring.drifts import RuleSnapshots
 from evaluators.windows import Windows
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
 from streamrules.base.routes import Route

@@ -11,7 +11,6 @@ import streamrules
 from evaluators import prequential
 from generators import SEA
 from streamrules import DataWarning, Recipe, Scorecard, read
-from streamrules.serving.refusals import Fault
 from tests.payments import OPTIONS, payments, rows_of
 from tests.samples import fingerprint, trained
 
@@ -178,7 +177,7 @@ def test_a_label_in_the_turn_of_its_row_finds_it(start):
 
 def test_a_feature_s_kind_holds_for_the_next_request_of_the_turn(start):
     _, second = together(start(), {"x": {"a": 1}, "y": "p"}, {"x": {"a": "text"}, "y": "p"})
-    assert (second.kind, second.field) == (Fault.INVALID, "x")
+    assert (second.status, second.field) == (422, "x")
 
 
 def test_a_new_row_does_not_push_out_one_whose_label_is_in_the_turn(start):

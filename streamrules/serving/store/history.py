@@ -17,8 +17,8 @@ from streamrules.logs.history.state import Counted, History, history_block, key_
 from streamrules.logs.timing import events_of, scale_of, times_of
 from streamrules.serving.answering import RowToRecord
 from streamrules.serving.learning.session import fill_history
-from streamrules.serving.store.outcomes import Change, label_of
 from streamrules.serving.store.schema import Terms, in_batches
+from streamrules.serving.store.writer import Change, label_of
 
 _MOST_LOADS = 50_000
 """Memory is cleared once so many keys of a column have been loaded, or loaded again."""
