@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -112,34 +112,21 @@ def _measure(points: Floats, truth: Ints, predicted: Ints) -> list[float]:
     return [(errors == 0).mean(), errors.mean(), (monotone == 0).mean(), monotone.mean(), nmi]
 
 
-@dataclass(frozen=True)
-class _Folds:
-    """The measures of each fold, as an evaluator's result."""
-
-    folds: pd.DataFrame
-
-    def table(self) -> pd.DataFrame:
-        return self.folds
-
-
 def _check_settings(folds: int = 10, seed: int = 0) -> None:
     arguments.whole("folds", folds, 2)
     arguments.whole("seed", seed, 0, 2**32 - 1)
 
 
-def _settings(learner: base.Base) -> object:
-    return learner._get_params()
-
-
 @plugins.evaluator(_check_settings, MEASURES)
 def cross_validation(
     learner: Any, stream: Iterable[Example], *, folds: int = 10, seed: int = 0
-) -> _Folds:
+) -> SimpleNamespace:
     """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
     estimator = getattr(learner, "estimator", learner)
-    if estimator is not learner and _settings(learner) != _settings(type(learner)(estimator)):
+    if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():
         raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}
     X, y = tables.frame_from(block), tables.series_from(block.labels)
-    return _Folds(cross_validate(estimator, X, y, folds, seed, **order))
+    by_fold = cross_validate(estimator, X, y, folds, seed, **order)
+    return SimpleNamespace(folds=by_fold, table=lambda: by_fold)

@@ -1,4 +1,4 @@
-"""Streams joined on one timeline."""
+"""Streams base.joined on one timeline."""
 
 import copy
 import itertools
@@ -9,15 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from generators.base import (
-    ROWS_PER_BLOCK,
-    BlockCursor,
-    Source,
-    as_stream,
-    fixed_seed,
-    joined,
-    random_for,
-)
+from generators import base
+from generators.base import ROWS_PER_BLOCK, BlockCursor, Source, fixed_seed, random_for
 from streamrules import arguments
 from streamrules.data.block import Block, Example
 from streamrules.errors import InputError
@@ -183,7 +176,7 @@ def _mixed(old: BlockCursor, new: BlockCursor, is_new: Flags) -> Block:
     is_new[np.flatnonzero(~is_new)[len(old_rows) :]] = True
     new_rows = new.take(int(is_new.sum()))
     places = np.concatenate([np.flatnonzero(~is_new), np.flatnonzero(is_new)[: len(new_rows)]])
-    return joined([old_rows, new_rows])[np.argsort(places)]
+    return base.joined([old_rows, new_rows])[np.argsort(places)]
 
 
 def _distinct_concepts(streams: Sequence[Source], seed: int) -> list[Iterable[Example]]:
@@ -192,7 +185,7 @@ def _distinct_concepts(streams: Sequence[Source], seed: int) -> list[Iterable[Ex
     concepts: dict[object, Iterable[Example]] = {}
     used: set[tuple[type, int]] = set()
     for key, source in dict(zip(keys, streams, strict=True)).items():
-        concepts[key] = _with_unused_seed(as_stream(source, seed), used, len(concepts))
+        concepts[key] = _with_unused_seed(base.as_stream(source, seed), used, len(concepts))
     return [concepts[key] for key in keys]
 
 

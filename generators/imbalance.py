@@ -76,7 +76,9 @@ class Imbalance(Derived):
         random = random_for(self._seed, "imbalance")
         taken = counts = np.zeros(len(self._shares), np.int64)
         rows_without_any = 0
-        for block in _spans(self.stream):
+        # Cut at fixed rows, so that the result does not depend on how the source was read.
+        cursor = BlockCursor(blocks_of(self.stream))
+        while len(block := cursor.take(SPAN)):
             groups = self._groups(block)
             counts = np.bincount(groups[groups >= 0], minlength=len(taken))
             quotas = _quotas(self._shares, taken, counts)
@@ -154,10 +156,3 @@ def _quotas(shares: Floats, taken: Ints, available: Ints) -> Ints:
     total = ((taken + available)[wanted] / shares[wanted]).min()
     quotas: Ints = np.clip(np.round(shares * total).astype(np.int64) - taken, 0, available)
     return quotas
-
-
-def _spans(stream: Iterable[Example]) -> Iterator[Block]:
-    """Cut a stream at fixed rows, so that the result does not depend on how it was read."""
-    cursor = BlockCursor(blocks_of(stream))
-    while len(span := cursor.take(SPAN)):
-        yield span

@@ -51,20 +51,16 @@ def is_the_seed(argument: object) -> bool:
     return isinstance(argument, str) and argument == THE_SEED
 
 
-def seeded(kind: Kind, spec: Spec, seed: int) -> Spec:
+def seeded(kind: Kind, part: Any, seed: int) -> Any:
     """Give a spec a seed for each argument that takes one, such as `seed_model`, and has none."""
-    given = {key: _seeded_argument(kind, value, seed) for key, value in spec.arguments.items()}
-    return Spec(spec.name, seeds_for(find(kind, spec.name), seed) | given)
-
-
-def _seeded_argument(kind: Kind, argument: Any, seed: int) -> object:
-    if isinstance(argument, Spec):
-        return seeded(kind, argument, seed)
-    if isinstance(argument, list):
-        return [_seeded_argument(kind, a, seed + i * _SPACING) for i, a in enumerate(argument)]
-    if hasattr(type(argument), "for_seed"):
-        return argument.for_seed(seed)
-    return seed if is_the_seed(argument) else argument
+    if isinstance(part, Spec):
+        given = {key: seeded(kind, argument, seed) for key, argument in part.arguments.items()}
+        return Spec(part.name, seeds_for(find(kind, part.name), seed) | given)
+    if isinstance(part, list):
+        return [seeded(kind, element, seed + i * _SPACING) for i, element in enumerate(part)]
+    if hasattr(type(part), "for_seed"):
+        return part.for_seed(seed)
+    return seed if is_the_seed(part) else part
 
 
 def reseeded(part: Any, seed: int, defaults_too: bool = False) -> Any:

@@ -26,17 +26,9 @@ from pyspark.sql.streaming.state import GroupState  # noqa: E402
 
 __all__ = ["models_by_key", "predict_by_key"]
 
-_Types = tuple[type[types.DataType], ...]
-_NUMBERS = (types.NumericType,)
-_VALUES = (*_NUMBERS, types.StringType, types.BooleanType)
-_ORDERED = (*_NUMBERS, types.TimestampType, types.TimestampNTZType, types.DateType)
-_SIMPLE = (*_VALUES, *_ORDERED, types.BinaryType)
-_WORDING: dict[_Types, str] = {
-    _NUMBERS: "numbers",
-    _VALUES: "numbers, text or booleans",
-    _ORDERED: "numbers or times",
-    _SIMPLE: "single values",
-}
+_VALUES = (types.NumericType, types.StringType, types.BooleanType)
+_ORDERED = (types.NumericType, types.TimestampType, types.TimestampNTZType, types.DateType)
+_SINGLE = (*_VALUES, *_ORDERED, types.BinaryType)
 _ORDER, _LABEL, _WEIGHT = "order", "label", "weight"
 _PREDICTION, _PROBABILITIES = "prediction", "probabilities"
 _ESTIMATE = (_PREDICTION, "low", "high")
@@ -86,11 +78,11 @@ def predict_by_key(
     if target in (*used, *keys, order, weight):
         raise InputError(f"the target {target!r} cannot have another part as well")
     dtypes = {field.name: field.dataType for field in rows.schema}
-    _check_types(dtypes, "order", [order], _ORDERED)
-    _check_types(dtypes, "target", [target], _VALUES)
-    _check_types(dtypes, "key or kept", shown, _SIMPLE)
-    _check_types(dtypes, "feature", used, _VALUES)
-    _check_types(dtypes, "weight", [weight] if weight else [], _NUMBERS)
+    _check_types(dtypes, "order", [order], _ORDERED, "numbers or times")
+    _check_types(dtypes, "target", [target], _VALUES, "numbers, text or booleans")
+    _check_types(dtypes, "key or kept", shown, _SINGLE, "single values")
+    _check_types(dtypes, "feature", used, _VALUES, "numbers, text or booleans")
+    _check_types(dtypes, "weight", [weight] if weight else [], types.NumericType, "numbers")
     if recipe_of(learner).history:
         raise InputError("models by key cannot count a history; score the log with the card's SQL")
     if (delay := recipe_of(learner).delay) is not None:
@@ -194,14 +186,14 @@ def _unpacked(column: Column, dtype: types.DataType) -> Column:
 
 
 def _check_types(
-    dtypes: dict[str, types.DataType], part: str, names: list[str], allowed: _Types
+    dtypes: dict[str, types.DataType], part: str, names: list[str], allowed: Any, wanted: str
 ) -> None:
     """Refuse a column that is absent, or whose type does not suit the part that it plays."""
     for name in names:
         if name not in dtypes:
             raise unknown("column", name, dtypes)
         if not isinstance(dtypes[name], allowed):
-            wanted, actual = _WORDING[allowed], dtypes[name].simpleString()
+            actual = dtypes[name].simpleString()
             raise InputError(f"the {part} column {name!r} must hold {wanted}, not {actual}")
 
 

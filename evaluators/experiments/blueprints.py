@@ -152,7 +152,6 @@ class FixedArgument(ObjectSpec):
     """An argument that is no learner or stream, and that TOML could not have written."""
 
     def for_seed(self, seed: int) -> Any:
-        """Return it as it is."""
         return self.given
 
 
@@ -177,9 +176,7 @@ def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
     """Write a blueprint for a reader, with the seeds that it is given."""
     if isinstance(blueprint, DataFile):
         return blueprint.path.name
-    if isinstance(blueprint, Spec):
-        return provenance.as_call(seeds.seeded(kind, blueprint, seed))
-    return provenance.as_call(blueprint.for_seed(seed))
+    return provenance.as_call(seeds.seeded(kind, blueprint, seed))
 
 
 def fingerprint_of(kind: plugins.Kind, blueprint: Blueprint) -> object:

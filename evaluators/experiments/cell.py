@@ -44,7 +44,7 @@ class LearnerEntry:
     name: str
     blueprint: Spec | ObjectSpec
     discretize: dict[str, Any] | None
-    point: Point = field(default_factory=dict)
+    point: Point
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,11 @@ class Cell:
 
     @property
     def limit(self) -> int | None:
-        """The most rows that it reads."""
         return self.evaluator.arguments.get("limit")
 
     def build_learner(self, task: str | None) -> Any:
         """Make the learner, untrained."""
-        blueprint = self.learner.blueprint
-        if isinstance(blueprint, Spec):
-            blueprint = plugins.for_task(blueprint, task)
+        blueprint = plugins.for_task(self.learner.blueprint, task)
         learner = blueprints.make("learner", blueprint, self.seed)
         if self.learner.discretize is None:
             return learner

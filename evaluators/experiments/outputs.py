@@ -15,19 +15,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from evaluators.experiments.presentation import (
-    Point,
-    Presentation,
-    curve_name,
-    in_words,
-    latex_of_table,
-    name_ending,
-    unless_too_few,
-)
+from evaluators.experiments.presentation import Presentation, curve_name, if_enough, latex_table
 from evaluators.reporting import figure_size, plots
 from evaluators.scoring.drifts import Span
 from streamrules.drawing import GREY, literal
-from streamrules.errors import InputError, unknown
+from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.rules.export.spreadsheet import to_csv
 
@@ -58,7 +50,7 @@ def write(study: Study, presentation: Presentation, grid_keys: list[str], folder
         _write_comparisons(part, presentation, folder / "paper", ending)
         _draw_curves(part, presentation, folder, ending)
     told = study.learners["told_horizon"].map({True: "yes", False: "no"}).fillna("unknown")
-    write_text(folder / "paper" / "learners.tex", latex_of_table(told.reset_index()))
+    write_text(folder / "paper" / "learners.tex", latex_table(told.reset_index()))
     for key in grid_keys:
         for measure in presentation.shown(study.results):
             with contextlib.suppress(InputError):  # None of the learners to draw has this measure.
@@ -72,9 +64,9 @@ def _write_csv_files(study: Study, settings: Mapping[str, Study], folder: Path) 
     all_ranks, all_pairs = [], []
     for name, part in settings.items():
         setting = {"setting": name} if name else {}
-        if ranks := unless_too_few(part.ranks):
+        if ranks := if_enough(part.ranks):
             all_ranks.append(ranks.table.reset_index(names="learner").assign(**setting))
-        if (pairs := unless_too_few(part.wilcoxon)) is not None:
+        if (pairs := if_enough(part.wilcoxon)) is not None:
             all_pairs.append(pairs.assign(**setting))
     names = ("results", "curves", "recovery", "failures", "provenance", "alarms")
     tables = {name: getattr(study, name) for name in names} | {
@@ -93,9 +85,9 @@ def _write_comparisons(study: Study, presentation: Presentation, paper: Path, en
     for measure, name in names.items():
         write_text(paper / f"table-{name}.tex", study.to_latex(measure))
     leading = next(iter(names.values()), None)
-    if (pairs := unless_too_few(study.wilcoxon)) is not None:
-        write_text(paper / f"wilcoxon-{leading}.tex", latex_of_table(pairs))
-    if ranks := unless_too_few(study.ranks):
+    if (pairs := if_enough(study.wilcoxon)) is not None:
+        write_text(paper / f"wilcoxon-{leading}.tex", latex_table(pairs))
+    if ranks := if_enough(study.ranks):
         ax = ranks.plot(ax=plots.blank_axes(diagram_size(len(ranks.table), presentation.width)))
         for suffix in ("pdf", "svg"):
             plots.save(ax, paper / f"ranks-{leading}.{suffix}")
@@ -176,40 +168,6 @@ def _mean_spans(records: Sequence[Record]) -> list[Span]:
 
 def _band(ax: Axes, along: pd.Series, middle: pd.Series, spread: pd.Series, colour: str) -> None:
     ax.fill_between(along, middle - spread, middle + spread, color=colour, alpha=0.15, linewidth=0)
-
-
-def means_along(
-    results: pd.DataFrame,
-    learners: Mapping[str, Point],
-    settings: Mapping[str, Point],
-    key: str | None,
-) -> tuple[str, pd.DataFrame]:
-    """Return a key, by default the first, and each curve's mean over the streams at its values.
-
-    `learners` and `settings` have the point of each name. A stream that some point of a curve
-    lacks is left out of that whole curve.
-    """
-    table = results.assign(setting=results.get("setting", ""))
-    points = [settings[n] for n in table["setting"]] + [learners[n] for n in table["learner"]]
-    if not (keys := list(dict.fromkeys(itertools.chain.from_iterable(points)))):
-        raise InputError("this study has no grid, in its evaluator or in these learners")
-    key = key or keys[0]
-    if key not in keys:
-        raise unknown("key of a grid", key, keys)
-
-    def place(learner: str, setting: str) -> tuple[str, str | None]:
-        """Return the name of the curve, which leaves out the key, and the key's value."""
-        of_learner, of_setting = dict(learners[learner]), dict(settings[setting])
-        word = of_setting.pop(key, of_learner.pop(key, None))
-        name = learner.removesuffix(name_ending(learners[learner])) + name_ending(of_learner)
-        return curve_name(name, in_words(of_setting)), word
-
-    table[["curve", "point"]] = list(map(place, table["learner"], table["setting"]))
-    table = table.dropna(subset=["point", "value"])
-    n_points = table.groupby(["curve", "stream"])["point"].transform("nunique")
-    table = table[n_points == table.groupby("curve")["point"].transform("nunique")]
-    by_seed = table.groupby(["curve", "point", "seed"], sort=False)["value"].mean()
-    return key, by_seed.groupby(["curve", "point"], sort=False).agg(["mean", "std"]).reset_index()
 
 
 def against_grid(

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import math
 import os
 import string
 import tomllib
@@ -36,7 +37,6 @@ _SECTIONS = ("seeds", "evaluator", "learners", "streams", "report")
 _READING = [key for key in KEYWORDS if key not in ("shuffle", "seed", *TIMING)]
 _FILE_KEYS = ("file", *PREPARING, *_READING)
 _MOST_POINTS = 10_000
-_KeyPath = tuple[str, ...]
 _TRIAL_ROWS = 300
 _REMEDY = f'give the argument that takes its seed the value "{seeds.THE_SEED}"'
 _Calls = list[tuple[plugins.Factory, dict[str, Any]]]
@@ -77,8 +77,7 @@ def _read_document(document: _Table, folder: Path, paths: Mapping[str, Any]) -> 
         with _at("evaluator"):
             settings = _read_settings(document.get("evaluator", "prequential"))
             evaluate = plugins.find("evaluator", settings[0][1].name)
-        entries = _read_section(document, "learners", _read_learner)
-        learners = [dataclasses.replace(learner, point=point) for point, learner in entries]
+        learners = list(_read_section(document, "learners", _read_learner))
         streams = _StreamReader(folder, paths, evaluate).read_section(document)
         cells = [
             Cell(learner, stream, seed, _evaluator_on(stream, evaluator, setting), setting, folders)
@@ -136,8 +135,8 @@ def _evaluator_on(stream: StreamEntry, evaluator: Spec, setting: Point) -> Spec:
 
 
 def _read_section(
-    document: _Table, key: str, read_entry: Callable[[str, object], _Entry]
-) -> Iterator[tuple[Point, _Entry]]:
+    document: _Table, key: str, read_entry: Callable[[str, object, Point], _Entry]
+) -> Iterator[_Entry]:
     """Read each of the learners or the streams, at each point of its grid."""
     section = document.get(key)
     if not isinstance(section, Mapping) or not section:
@@ -149,10 +148,10 @@ def _read_section(
                 if (full_name := f"{name}{name_ending(point)}") in full_names:
                     raise InputError(f"two entries would be called {full_name!r}")
                 full_names.add(full_name)
-                yield point, read_entry(full_name, table)
+                yield read_entry(full_name, table, point)
 
 
-def _read_learner(name: str, entry: object) -> LearnerEntry:
+def _read_learner(name: str, entry: object, point: Point) -> LearnerEntry:
     if isinstance(entry, list):
         entry = {"name": "pipeline", "steps": entry}
     table = dict(entry) if isinstance(entry, dict) else {"name": entry}
@@ -161,8 +160,8 @@ def _read_learner(name: str, entry: object) -> LearnerEntry:
         raise InputError("discretize must be a table, such as {bins = 10}")
     named = table.get("name")
     if callable(named) or hasattr(named, "learn_one") or hasattr(named, "fit"):
-        return LearnerEntry(name, ObjectSpec(table.pop("name"), table), discretize)
-    return LearnerEntry(name, _read_spec(table), discretize)
+        return LearnerEntry(name, ObjectSpec(table.pop("name"), table), discretize, point)
+    return LearnerEntry(name, _read_spec(table), discretize, point)
 
 
 class _StreamReader:
@@ -178,20 +177,19 @@ class _StreamReader:
 
     def read_section(self, document: _Table) -> list[StreamEntry]:
         """Return the streams. Any whose file was not located is left out, with a warning."""
-        streams = [entry for _, entry in _read_section(document, "streams", self._entry) if entry]
+        streams = list(filter(None, _read_section(document, "streams", self._entry)))
         for name in self._paths:
             if name not in self._variables:
                 raise unknown("path", name, self._variables)
         for name in sorted(self._variables - set(self._paths)):
-            remedy = (
-                option("path", f"{name}=PATH") if as_flags() else option("paths", {name: "PATH"})
-            )
+            remedy = option("path", f"{name}=PATH")
+            remedy = remedy if as_flags() else option("paths", {name: "PATH"})
             if not streams:
                 raise InputError(f"streams: say where ${name} is, with {remedy}")
             warn(f"streams that need ${name} are left out; say where it is with {remedy}")
         return streams
 
-    def _entry(self, name: str, entry: object) -> StreamEntry | None:
+    def _entry(self, name: str, entry: object, _point: Point) -> StreamEntry | None:
         if isinstance(entry, os.PathLike):
             entry = {"file": entry}
         table = dict(entry) if isinstance(entry, dict) else {"name": entry}
@@ -289,37 +287,34 @@ def _expand_grid(entry: object) -> Iterator[tuple[Point, object]]:
     if not isinstance(entry, dict) or "grid" not in entry:
         yield {}, entry
         return
-    axes = dict(_axes(entry["grid"], ()))
-    combinations = list(itertools.islice(itertools.product(*axes.values()), _MOST_POINTS + 1))
-    if len(combinations) > _MOST_POINTS:
+    axes = dict(_axes(entry["grid"], ""))
+    if math.prod(map(len, axes.values())) > _MOST_POINTS:
         raise InputError(f"a grid may have at most {_MOST_POINTS:,} points")
-    for values in combinations:
-        point, table = {}, {key: value for key, value in entry.items() if key != "grid"}
+    for values in itertools.product(*axes.values()):
+        table = {key: value for key, value in entry.items() if key != "grid"}
         for path, value in zip(axes, values, strict=True):
             table = _with_value(table, path, value)
-            point[".".join(path)] = _word(value)
-        yield point, table
+        yield dict(zip(axes, map(_word, values), strict=True)), table
 
 
-def _axes(grid: object, above: _KeyPath) -> Iterator[tuple[_KeyPath, list[object]]]:
+def _axes(grid: object, prefix: str) -> Iterator[tuple[str, Collection[object]]]:
     if not isinstance(grid, Mapping) or not grid:
         raise InputError("grid must be a table of lists, such as {fading = [0.5, 1.0]}")
     for key, values in grid.items():
-        path = (*above, *str(key).split("."))
         if isinstance(values, Mapping):
-            yield from _axes(values, path)
+            yield from _axes(values, f"{prefix}{key}.")
         elif isinstance(values, list | tuple | range) and values:
-            yield path, list(values)
+            yield f"{prefix}{key}", values
         else:
-            raise InputError(f"grid.{'.'.join(path)} must be a list of values, not {values!r}")
+            raise InputError(f"grid.{prefix}{key} must be a list of values, not {values!r}")
 
 
-def _with_value(entry: object, path: _KeyPath, value: object) -> dict[str, Any]:
+def _with_value(entry: object, dotted_key: str, value: object) -> _Table:
     table = {"name": entry} if isinstance(entry, str) else entry
-    key, rest = path[0], path[1:]
+    key, dot, rest = dotted_key.partition(".")
     if not isinstance(table, dict):
         raise InputError(f"the grid sets {key!r} within {table!r}, which is not a table")
-    return {**table, key: _with_value(table.get(key, {}), rest, value) if rest else value}
+    return {**table, key: _with_value(table.get(key, {}), rest, value) if dot else value}
 
 
 def _word(value: object) -> str:
@@ -330,7 +325,6 @@ def _word(value: object) -> str:
 
 
 def _check_evaluator(spec: Spec) -> None:
-    """Refuse options that an evaluator does not take, or that its own check refuses."""
     evaluate = plugins.find("evaluator", spec.name)
     options = options_of(spec, 0)
     if not takes_limit(evaluate):
@@ -383,9 +377,8 @@ def _calls_in(kind: plugins.Kind, blueprint: Blueprint) -> _Calls:
             calls.append((plugins.find(kind, part.name), dict(part.arguments)))
         elif not isinstance(part.given, list | tuple):
             held = {} if part.is_factory else seeds.arguments_of(part.given) or {}
-            calls.append(
-                (part.factory, seeds.without_defaults(part.factory, held) | part.arguments)
-            )
+            given = seeds.without_defaults(part.factory, held) | dict(part.arguments)
+            calls.append((part.factory, given))
     return calls
 
 

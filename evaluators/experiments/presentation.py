@@ -3,14 +3,15 @@
 pandas' LaTeX would not do. It leaves `<`, `>`, `|`, line breaks and a leading `[` unescaped.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import pandas as pd
 
 from evaluators.scoring.measures import RARE_CLASS
-from streamrules.errors import InputError
+from streamrules.errors import InputError, unknown
 from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
 
@@ -69,7 +70,7 @@ class Presentation:
         return "rmse" if self.curve == "accuracy" and is_regression else self.curve
 
 
-def unless_too_few(test: Callable[[], _Outcome]) -> _Outcome | None:
+def if_enough(test: Callable[[], _Outcome]) -> _Outcome | None:
     """Run a study's test, or return None if too few of its learners finished for that."""
     try:
         return test()
@@ -92,7 +93,41 @@ def curve_name(learner: str, setting: str | None) -> str:
     return f"{learner}, {setting}" if setting else learner
 
 
-def latex_of_means(
+def means_along(
+    results: pd.DataFrame,
+    learners: Mapping[str, Point],
+    settings: Mapping[str, Point],
+    key: str | None,
+) -> tuple[str, pd.DataFrame]:
+    """Return a key, by default the first, and each curve's mean over the streams at its values.
+
+    `learners` and `settings` have the point of each name. A stream that some point of a curve
+    lacks is left out of that whole curve.
+    """
+    table = results.assign(setting=results.get("setting", ""))
+    points = [settings[n] for n in table["setting"]] + [learners[n] for n in table["learner"]]
+    if not (keys := list(dict.fromkeys(itertools.chain.from_iterable(points)))):
+        raise InputError("this study has no grid, in its evaluator or in these learners")
+    key = key or keys[0]
+    if key not in keys:
+        raise unknown("key of a grid", key, keys)
+
+    def place(learner: str, setting: str) -> tuple[str, str | None]:
+        """Return the name of the curve, which leaves out the key, and the key's value."""
+        of_learner, of_setting = dict(learners[learner]), dict(settings[setting])
+        word = of_setting.pop(key, of_learner.pop(key, None))
+        name = learner.removesuffix(name_ending(learners[learner])) + name_ending(of_learner)
+        return curve_name(name, in_words(of_setting)), word
+
+    table[["curve", "point"]] = list(map(place, table["learner"], table["setting"]))
+    table = table.dropna(subset=["point", "value"])
+    n_points = table.groupby(["curve", "stream"])["point"].transform("nunique")
+    table = table[n_points == table.groupby("curve")["point"].transform("nunique")]
+    by_seed = table.groupby(["curve", "point", "seed"], sort=False)["value"].mean()
+    return key, by_seed.groupby(["curve", "point"], sort=False).agg(["mean", "std"]).reset_index()
+
+
+def latex_means(
     means: pd.DataFrame,
     deviations: pd.DataFrame,
     ranks: "pd.Series[float] | None",
@@ -110,7 +145,7 @@ def latex_of_means(
     return _tabular("l" + "r" * means.shape[1], ["Stream", *means], lines)
 
 
-def latex_of_table(table: pd.DataFrame) -> str:
+def latex_table(table: pd.DataFrame) -> str:
     """Write any table as it is, with its fractions to three digits."""
     alignments = "".join("r" if dtype.kind in "if" else "l" for dtype in table.dtypes)
     titles = ["p" if name == "p" else str(name).replace("_", " ").capitalize() for name in table]

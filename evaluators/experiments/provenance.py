@@ -18,9 +18,9 @@ from types import ModuleType
 from river.base import Base
 from river.datasets.base import Dataset
 
-from streamrules import plugins, seeds
+from streamrules import seeds
 from streamrules.data.block import Block, Categorical, Example
-from streamrules.plugins import Spec
+from streamrules.plugins import OUR_PACKAGES, Factory, Spec, file_of
 from streamrules.streams.stream import Stream
 
 _RECORDED = ("streamrules", "river", "numpy", "numba", "pandas", "scipy", "scikit-learn", "capymoa")
@@ -40,7 +40,7 @@ def versions() -> dict[str, str]:
     return installed
 
 
-def digest_of_code(plugin: plugins.Factory) -> str:
+def digest_of_code(plugin: Factory) -> str:
     """Hash our own source, the libraries' versions, and the plugin's package or single module.
 
     Of what it imports from elsewhere, only modules that lie beside it are hashed.
@@ -48,26 +48,21 @@ def digest_of_code(plugin: plugins.Factory) -> str:
     parts = [_digest_of_framework()]
     if (module := inspect.getmodule(plugin)) is not None:
         package = module.__name__.partition(".")[0]
-        if (
-            package not in (*plugins.OUR_PACKAGES, "river")
-            and package not in sys.stdlib_module_names
-        ):
+        if package not in (*OUR_PACKAGES, "river") and package not in sys.stdlib_module_names:
             parts += _plugin_sources(sys.modules[package])
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def has_source(plugin: plugins.Factory) -> bool:
+def has_source(plugin: Factory) -> bool:
     """Tell whether a change to a class would show in its digest. In a notebook it would not."""
     package = plugin.__module__.partition(".")[0]
-    return (
-        package in sys.stdlib_module_names or plugins.file_of(inspect.getmodule(plugin)).is_file()
-    )
+    return package in sys.stdlib_module_names or file_of(inspect.getmodule(plugin)).is_file()
 
 
 def _plugin_sources(package: ModuleType) -> list[bytes]:
     if package.__name__ in ("sklearn", "pandas", "numpy"):  # Too large to read for each cell.
         return [package.__version__.encode()]
-    main_file, folders = plugins.file_of(package), map(Path, getattr(package, "__path__", ()))
+    main_file, folders = file_of(package), map(Path, getattr(package, "__path__", ()))
     inside = {main_file, *(path for folder in folders for path in folder.rglob("*.py"))}
     files = sorted(filter(Path.is_file, inside))
     for path in files:  # It grows.
@@ -80,9 +75,7 @@ def _plugin_sources(package: ModuleType) -> list[bytes]:
 
 @functools.cache
 def _digest_of_framework() -> bytes:
-    sources = [
-        source for package in plugins.OUR_PACKAGES for source in _sources(resources.files(package))
-    ]
+    sources = [source for package in OUR_PACKAGES for source in _sources(resources.files(package))]
     libraries = str([metadata.version(library) for library in _DECISIVE]).encode()
     return hashlib.sha256(b"".join([*sources, libraries])).digest()
 

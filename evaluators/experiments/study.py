@@ -12,14 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evaluators.experiments.presentation import (
-    DIGITS,
-    TELLING_GAPS,
-    Point,
-    Presentation,
-    latex_of_means,
-    unless_too_few,
-)
+from evaluators.experiments import presentation
+from evaluators.experiments.presentation import DIGITS, Point, Presentation, if_enough
 from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
 from evaluators.reporting import chosen_learners, figure_size
 from streamrules import arguments
@@ -163,12 +157,12 @@ class Study:
         arguments.whole("digits", digits, 0, 15)
         higher = None if measure in NEITHER_IS_BETTER else self._higher_is_better(measure)
         means = self.table(measure)
-        if measure not in TELLING_GAPS:
+        if measure not in presentation.TELLING_GAPS:
             means = means.dropna(how="all")
-        ranks = None if higher is None else unless_too_few(lambda: self.ranks(measure))
+        ranks = None if higher is None else if_enough(lambda: self.ranks(measure))
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
         deviations = self.table(measure, "std").loc[means.index]
-        return latex_of_means(means, deviations, mean_ranks, higher, digits)
+        return presentation.latex_means(means, deviations, mean_ranks, higher, digits)
 
     def plot(
         self,
@@ -222,7 +216,7 @@ class Study:
         results = _lines_of(drawn, self.results[self.results["measure"] == measure])
         results = results[results["stream"].isin([stream] if stream else streams)]
         of_learners, of_settings = self._points("learner"), self._points("setting")
-        key, points = outputs.means_along(results, of_learners, of_settings, key)
+        key, points = presentation.means_along(results, of_learners, of_settings, key)
         ax = self._axes(ax, width)
         return outputs.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
@@ -264,7 +258,7 @@ class Study:
                 cells += " ±" + self.table(measure, "std").map(style)
             cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
-        if ranks := unless_too_few(self.ranks):
+        if ranks := if_enough(self.ranks):
             parts.append(f"Ranks by {self._leading}\n{ranks}")
         return "\n\n".join(parts)
 
@@ -304,7 +298,6 @@ class Study:
 
     @property
     def _leading(self) -> str:
-        """The measure that is ranked, unless another is named."""
         if not (shown := self._presentation.shown(self.results)):
             raise InputError("no cell of this study has finished; see its failures")
         return shown[0]

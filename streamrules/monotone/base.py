@@ -104,7 +104,6 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
         return dominance.oriented(values, self.monotonic_cst_)
 
     def _rule(self, conditions: Iterable[Condition], grade: int, support: float | None) -> Rule:
-        """Make a rule that is certain of one grade."""
         certain = Distribution(tuple(float(i == grade) for i in range(len(self.class_order_))))
         return Rule(tuple(conditions), certain, support)
 

@@ -27,7 +27,6 @@ class Boxes(NamedTuple):
     grades: Ints
 
     def take(self, chosen: Ints) -> "Boxes":
-        """Return the boxes at these positions."""
         members = {feature: table[chosen] for feature, table in self.members.items()}
         return Boxes(self.lows[chosen], self.highs[chosen], members, self.grades[chosen])
 

@@ -57,7 +57,6 @@ class EHSMC(MonotoneClassifier):
     random_state: Seed = None
 
     def check_settings(self) -> None:
-        """Refuse bad arguments."""
         check_seed(self.random_state)
         arguments.whole("population", self.population, 2)
         arguments.whole("evaluations", self.evaluations)
@@ -109,13 +108,13 @@ class EHSMC(MonotoneClassifier):
                 threshold = int(share * (1 - share) * n_boxes)
         return population[scores.argmax()], float(scores.max())
 
-    def _distances(self, values: Floats) -> Iterator[Floats]:
-        for part in dominance.slices(len(values), len(self._boxes.grades)):
-            yield self._boxes.distances(values[part], self._metric)
-
     def _grades(self, values: Floats) -> Ints:
         nearest = np.concatenate([distances.argmin(1) for distances in self._distances(values)])
         return np.asarray(self._boxes.grades[nearest])
+
+    def _distances(self, values: Floats) -> Iterator[Floats]:
+        for part in dominance.slices(len(values), len(self._boxes.grades)):
+            yield self._boxes.distances(values[part], self._metric)
 
     def rules(self) -> RuleSet:
         """Return a rule per box, smallest first."""

@@ -52,7 +52,6 @@ class MonotoneKNN(MonotoneClassifier):
     class_order: OrderSetting = None
 
     def check_settings(self) -> None:
-        """Refuse bad arguments."""
         arguments.whole("n_neighbors", self.n_neighbors, 1)
         arguments.one_of("neighbors", self.neighbors, "in_range", "out_range")
 

@@ -45,15 +45,6 @@ def _reaches(sides: _Range, other_sides: _Range, directions: Ints) -> Flags:
     return ((directions < 0) | (low < other_high)) & ((directions > 0) | (other_low < high))
 
 
-class _Split(NamedTuple):
-    """A way to split a leaf. The one with the lowest score is the best."""
-
-    score: float
-    feature: int
-    cut: float
-    conflicts: int  # Those of the whole tree afterwards.
-
-
 class _OpenLeaf:
     """A leaf that may be split, and its conflicts with the rest of the tree."""
 
@@ -117,7 +108,6 @@ class MID(MonotoneClassifier):
     class_order: OrderSetting = None
 
     def check_settings(self) -> None:
-        """Refuse bad arguments."""
         arguments.number("ambiguity_weight", self.ambiguity_weight, 0)
         arguments.whole("min_samples_leaf", self.min_samples_leaf, 1)
 
@@ -141,8 +131,8 @@ class MID(MonotoneClassifier):
 
     def _best_split(
         self, tree: Leaves, leaf: int, conflicts: int, values: Floats, counts: Floats
-    ) -> _Split | None:
-        """Return the best split of a leaf, or None if none lowers its entropy."""
+    ) -> tuple[float, int, float, int] | None:
+        """Return the lowest score with its feature and cut, and the conflicts that it leaves."""
         whole = tree.counts[leaf]
         if np.count_nonzero(whole) == 1:
             return None
@@ -163,7 +153,7 @@ class MID(MonotoneClassifier):
             after = elsewhere + node.conflicts_if_split(feature, cuts, *labels)
             scores = entropy[usable] + self.ambiguity_weight * ambiguity(after, len(tree.lows) + 1)
             best = scores.round(_DIGITS).argmin()
-            splits.append(_Split(scores[best].round(_DIGITS), feature, cuts[best], after[best]))
+            splits.append((scores[best].round(_DIGITS), feature, cuts[best], after[best]))
         return min(splits, default=None)
 
     def _grades(self, values: Floats) -> Ints:

@@ -46,7 +46,6 @@ class OLM(MonotoneClassifier):
     random_state: Seed = None
 
     def check_settings(self) -> None:
-        """Refuse bad arguments."""
         check_seed(self.random_state)
         arguments.one_of("resolution", self.resolution, "conservative", "random")
 

@@ -53,7 +53,6 @@ class OSDL(MonotoneClassifier):
     class_order: OrderSetting = None
 
     def check_settings(self) -> None:
-        """Refuse bad arguments."""
         arguments.one_of("variant", self.variant, "plain", "balanced", "double_balanced")
         arguments.number("interpolation", self.interpolation, 0, 1)
         arguments.one_of("prediction", self.prediction, "median", "mean")

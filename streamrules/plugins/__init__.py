@@ -350,21 +350,17 @@ def check_arguments(factory: Factory, name: str, keys: Collection[str]) -> None:
                 raise unknown(f"{name} argument", key, parameters)
 
 
-def for_task(spec: Spec, task: str | None) -> Spec:
-    """Let a name such as `scorecard` stand for its regression form, where that is the task."""
-    if task != "regression":
-        return spec
-    if spec.name.startswith(MOA):
-        return spec.with_arguments({"task": task})
-    name = f"{spec.name}_regressor"
-    arguments = {key: _argument_for_task(value, task) for key, value in spec.arguments.items()}
-    return Spec(name if name in registered("learner") else spec.name, arguments)
-
-
-def _argument_for_task(value: object, task: str) -> object:
-    if isinstance(value, list):
-        return [_argument_for_task(element, task) for element in value]
-    return for_task(value, task) if isinstance(value, Spec) else value
+def for_task(part: Any, task: str | None) -> Any:
+    """Let a spec such as `scorecard` stand for its regression form, where that is the task."""
+    if isinstance(part, list):
+        return [for_task(element, task) for element in part]
+    if task != "regression" or not isinstance(part, Spec):
+        return part
+    if part.name.startswith(MOA):
+        return part.with_arguments({"task": task})
+    name = f"{part.name}_regressor"
+    arguments = {key: for_task(value, task) for key, value in part.arguments.items()}
+    return Spec(name if name in registered("learner") else part.name, arguments)
 
 
 def evaluator(
