@@ -1,3 +1,0 @@
-"""A hint for unknown names."""
-
-from streamrules.plugins import elsewhere as elsewhere
