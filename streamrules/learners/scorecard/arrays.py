@@ -234,7 +234,7 @@ class BinnedRows(Bundle):
         return Workspace(histogram, columns, rows, *np.empty((3, width)))
 
 
-class ScorecardState(LearnerState):
+class CardState(LearnerState):
     """The card, the blend of its members, and the rows that its searches work on."""
 
     card: CardArrays
@@ -264,7 +264,7 @@ class ScorecardState(LearnerState):
 
 def empty_state(
     max_rules: int, max_conditions: int, speeds: tuple[c.Speed, ...], link: int
-) -> ScorecardState:
+) -> CardState:
     """Return the state of a card that has met no feature and no class."""
     slots = padded(max_rules + 2)
     counters = np.zeros(1, COUNTERS)
@@ -292,7 +292,7 @@ def empty_state(
     card = CardArrays(counters, none, terms, filters, recent)
     bins = Binning(np.zeros(0, FEATURE), none, np.zeros((0, c.CUTS + 1)), no_codes)
     sample = PastSample(np.zeros((0, 0)), none, *np.zeros((5, 0))).resized(c.FIRST_SEARCH)
-    return ScorecardState(card, bins, sample, first_blend(card))
+    return CardState(card, bins, sample, first_blend(card))
 
 
 def first_blend(card: CardArrays) -> Blend:
@@ -315,7 +315,7 @@ def _even_shares(card: CardArrays) -> Floats:
 
 
 def check_state(
-    state: ScorecardState, blank: ScorecardState, max_rules: int, n_pinned: int
+    state: CardState, blank: CardState, max_rules: int, n_pinned: int
 ) -> None:
     """Refuse a loaded state that would make a kernel index out of bounds."""
     card, bins, counters = state.card, state.bins, state.card.counters[0]

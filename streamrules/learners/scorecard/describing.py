@@ -15,11 +15,10 @@ from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import conditions_from
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState
-from streamrules.learners.scorecard.filters import served_noise
-from streamrules.learners.scorecard.loss import write_terms
+from streamrules.learners.scorecard.arrays import CardArrays, CardState
+from streamrules.learners.scorecard.filters import served_noise, write_values
+from streamrules.learners.scorecard.lasting import write_terms
 from streamrules.learners.scorecard.pinning import Pinned, unseated
-from streamrules.learners.scorecard.terms import write_values
 from streamrules.rules import (
     Combination,
     Condition,
@@ -50,13 +49,13 @@ class DescribedRows(NamedTuple):
     n_learned: int
 
     @classmethod
-    def latest(cls, state: ScorecardState) -> "DescribedRows":
+    def latest(cls, state: CardState) -> "DescribedRows":
         """Take the rows of the window."""
         rows = state.card.recent.rows[: state.card.n_rows]
         return cls(rows, np.full(len(rows), 1 / len(rows)), state.card.n_rows)
 
     @classmethod
-    def sampled(cls, state: ScorecardState) -> "DescribedRows":
+    def sampled(cls, state: CardState) -> "DescribedRows":
         """Take rows from the sample of the whole past."""
         held, n_learned = sample.rows_of_past(state, _MOST_ROWS)
         weights = held.weights / held.rates[held.labels]
@@ -64,7 +63,7 @@ class DescribedRows(NamedTuple):
 
 
 def summed_up(
-    state: ScorecardState, rows: DescribedRows, schema: Schema, cuts: dict[int, list[float]]
+    state: CardState, rows: DescribedRows, schema: Schema, cuts: dict[int, list[float]]
 ) -> Population:
     """Describe the columns in `cuts`, each with the numbers or codes that the card's lines test."""
     spreads = [_spread(schema, column, rows, tested) for column, tested in cuts.items()]
@@ -139,7 +138,7 @@ class CardText:
     """A learning card's terms, described once, to which its current points are joined on demand."""
 
     def __init__(
-        self, state: ScorecardState, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
+        self, state: CardState, schema: Schema, classes: tuple[Label, ...], pinned: Pinned
     ) -> None:
         self._terms, self._classes = describe_terms(state.card, schema, pinned), classes
         self._waiting = [tuple(pinned[number]) for number in unseated(state.card, pinned)]
@@ -148,7 +147,7 @@ class CardText:
         self._favoured = display_order(classes)[-1] if classes else 0
         self._scorer = CardScorer(self.rule_set(state), printed=False)
 
-    def whole(self, state: ScorecardState, schema: Schema, rows: DescribedRows) -> RuleSet:
+    def whole(self, state: CardState, schema: Schema, rows: DescribedRows) -> RuleSet:
         """Return the card with its supports and population in these rows, which is slow."""
         terms, used = state.card.terms, state.card.n_used
         design = np.zeros((used, len(rows.rows)))
@@ -163,7 +162,7 @@ class CardText:
         rules = self.rule_set(state, support)
         return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
 
-    def rule_set(self, state: ScorecardState, support: list[float] | None = None) -> RuleSet:
+    def rule_set(self, state: CardState, support: list[float] | None = None) -> RuleSet:
         """Return the card as it stands, with any `support` of each slot."""
         card, points = state.card, self._points(state)
         rules = [
@@ -187,7 +186,7 @@ class CardText:
             combination = OrderedPoints(tuple(card.ranked.tolist()), cutoffs)
         return RuleSet(tuple(rules), Rule((), Points(tuple(points[0]))), self._classes, combination)
 
-    def itemised(self, state: ScorecardState, row: Doubles) -> tuple[list[str], list[Item], Any]:
+    def itemised(self, state: CardState, row: Doubles) -> tuple[list[str], list[Item], Any]:
         """Return a row's sentences, items and score. Building the rules would be far slower."""
         card, points = state.card, self._points(state)
         values = array("d", [0.0]) * len(card.terms.info)
@@ -200,7 +199,7 @@ class CardText:
                 amounts.append([value * weight for weight in points[term.slot]])
         return self._scorer.itemise(lines, amounts, add_up(amounts))[:3]
 
-    def _points(self, state: ScorecardState) -> list[list[float]]:
+    def _points(self, state: CardState) -> list[list[float]]:
         """Return the blend of the members' weights in the card's units, as [slot][score]."""
         members = state.card.filters.weights
         weights = np.einsum("m,msk->sk", state.blend.shares[: len(members)], members)

@@ -9,13 +9,13 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.numeric import cut_between
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, lasting, sample
-from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, ScorecardState
+from streamrules.learners.scorecard import lasting, sample, search
+from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
 from streamrules.learners.scorecard.filters import served_noise
-from streamrules.learners.scorecard.loss import LastingFit
+from streamrules.learners.scorecard.lasting import LastingFit
 
 
-def freeze(state: ScorecardState, max_rules: int) -> None:
+def freeze(state: CardState, max_rules: int) -> None:
     """Give the lasting member the whole card, and search until that stops changing."""
     card = state.card
     if not card.can_be_searched:
@@ -34,7 +34,7 @@ def freeze(state: ScorecardState, max_rules: int) -> None:
     state.blend.shares[:] = np.arange(len(state.blend.shares)) == len(card.filters.weights) - 1
 
 
-def warning_of_forgetting(learning: ScorecardState) -> str | None:
+def warning_of_forgetting(learning: CardState) -> str | None:
     """Say so if a notable part of the past has been forgotten, and is not in the sample."""
     counters = learning.card.counters[0]
     if (forgotten := int(counters["sample_start"])) > c.NOTABLE_SHARE * counters["rows"]:
@@ -46,7 +46,7 @@ def warning_of_forgetting(learning: ScorecardState) -> str | None:
     return None
 
 
-def warning_of_drift(learning: ScorecardState, frozen: ScorecardState) -> str | None:
+def warning_of_drift(learning: CardState, frozen: CardState) -> str | None:
     """Say so if the stream has drifted, in which case no one card fits all of it."""
     if forgotten := warning_of_forgetting(learning):
         return forgotten
@@ -63,7 +63,7 @@ def warning_of_drift(learning: ScorecardState, frozen: ScorecardState) -> str | 
     )
 
 
-def _recent_loss(state: ScorecardState, member: int) -> float:
+def _recent_loss(state: CardState, member: int) -> float:
     """Return a member's mean loss on the latest rows."""
     fit = LastingFit(state.card, sample.latest(state), spare=0)
     fit.card.counters["leader_error"] = 0.5  # For a number, the loss is then the squared error.
@@ -72,7 +72,7 @@ def _recent_loss(state: ScorecardState, member: int) -> float:
     return fit.loss() / max(float(fit.card.recent.weights.sum()), 1e-300)
 
 
-def _refit_until_settled(state: ScorecardState, max_rules: int) -> None:
+def _refit_until_settled(state: CardState, max_rules: int) -> None:
     points = state.card.filters.weights[-1]
     for _ in range(c.FREEZE_ROUNDS):
         before = points.copy()
@@ -82,7 +82,7 @@ def _refit_until_settled(state: ScorecardState, max_rules: int) -> None:
             return
 
 
-def _discount_random_labels(state: ScorecardState, max_rules: int) -> None:
+def _discount_random_labels(state: CardState, max_rules: int) -> None:
     """Weigh each row by the chance that its label is genuine, and refit.
 
     The card's answers allow for random labels, so its points must not do so too.
@@ -105,11 +105,11 @@ def _discount_random_labels(state: ScorecardState, max_rules: int) -> None:
 
 
 def _drop_current_terms(card: CardArrays) -> None:
-    while slot := direct[editing.weakest](card, -1, np.inf):
-        direct[editing.drop](card, slot)
+    while slot := direct[search.weakest](card, -1, np.inf):
+        direct[search.drop](card, slot)
 
 
-def _polish(state: ScorecardState) -> None:
+def _polish(state: CardState) -> None:
     """Move each cut off the grid of bins, to the roundest number that is about the best."""
     fit = LastingFit(state.card, sample.thinned(state, c.FREEZING.rows), spare=0)
     terms, used = fit.card.terms, fit.card.n_used

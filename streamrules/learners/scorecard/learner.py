@@ -18,17 +18,9 @@ from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import constants as page
 from streamrules.learners.page.rows import decoded, held_sample
-from streamrules.learners.scorecard import (
-    arrays,
-    freezing,
-    growth,
-    kernels,
-    maintenance,
-    pinning,
-    sample,
-)
+from streamrules.learners.scorecard import arrays, freezing, kernels, maintenance, pinning, sample
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import CardArrays, EncodedRows, ScorecardState
+from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
 from streamrules.learners.scorecard.describing import CardText, DescribedRows, summed_up
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
@@ -43,7 +35,7 @@ _IN_RUNS = (
 )
 
 
-class CardLearner(KernelLearner[ScorecardState]):
+class CardLearner(KernelLearner[CardState]):
     """A learner whose state is a card. A subclass's constructor ends with `_set_up`."""
 
     _kernels = kernels.KERNELS
@@ -151,7 +143,7 @@ class CardLearner(KernelLearner[ScorecardState]):
             highest_class=schema.classes.by_code[card.ranked[-1]] if len(card.ranked) else None,
         )
 
-    def _frozen(self, state: ScorecardState) -> RuleSet:
+    def _frozen(self, state: CardState) -> RuleSet:
         """Freeze a state in place, and return it as rules."""
         self._seat_pinned(state)
         pinned = self.pinned or []
@@ -176,7 +168,7 @@ class CardLearner(KernelLearner[ScorecardState]):
         whole = EncodedRows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
         return self._frozen(sample.holding_table(self._state, whole))
 
-    def _seat_pinned(self, state: ScorecardState) -> None:
+    def _seat_pinned(self, state: CardState) -> None:
         pinning.seat(state, self.pinned or [], self._schema, self._n_features, self.max_rules)
 
     def _count_rules(self) -> int:
@@ -205,14 +197,14 @@ class CardLearner(KernelLearner[ScorecardState]):
     def _grow(self) -> None:
         state = self._with_features(self._width_after(len(self._state.bins.features)))
         if self._n_classes > len(state.sample.rates):
-            state = growth.with_card(state, self._with_classes(state.card))
+            state = maintenance.with_card(state, self._with_classes(state.card))
         self._state = state
         vars(self).pop("_text", None)
 
     def _with_classes(self, card: CardArrays) -> CardArrays:
-        return growth.with_classes(card, self._n_classes)
+        return maintenance.with_classes(card, self._n_classes)
 
-    def _with_features(self, width: int) -> ScorecardState:
+    def _with_features(self, width: int) -> CardState:
         """Return a state of this width, with counters of its own."""
         schema, count, card = self._schema, self._n_features, self._state.card
         state = self._state.replace(card=card.replace(counters=card.counters.copy()))
@@ -222,21 +214,21 @@ class CardLearner(KernelLearner[ScorecardState]):
             stated = ordering.by_name(self._directions, names)
             directions[:count] = [stated.get(name, 0) for name in names]
         by_name = schema.columns_by_name(count, width)
-        return growth.with_features(state, categorical, directions * ~categorical, by_name)
+        return maintenance.with_features(state, categorical, directions * ~categorical, by_name)
 
-    def _sized_like(self, saved: dict[str, Any]) -> ScorecardState:
+    def _sized_like(self, saved: dict[str, Any]) -> CardState:
         self._state = self._with_features(self._allowed_width(len(saved["bins"]["features"])))
         n_sampled = len(saved["sample"]["labels"])
         return self._state.replace(sample=self._state.sample.resized(n_sampled))
 
-    def _check_state(self, blank: ScorecardState) -> None:
+    def _check_state(self, blank: CardState) -> None:
         arrays.check_state(self._state, blank, self.max_rules, len(self.pinned or ()))
         if self.horizon is not None:
             self._argument_changed()
 
     def _finish(self) -> None:
         super()._finish()
-        growth.prune_overflow(self._state, self._schema)
+        maintenance.prune_overflow(self._state, self._schema)
 
     def _maintain(self) -> None:
         """Review, refit and search if that is due. An interrupted search changes nothing."""
@@ -262,7 +254,7 @@ class CardLearner(KernelLearner[ScorecardState]):
         if counters["rows"] == c.FIRST_SEARCH:
             self._warn_of_unmet_features()
 
-    def _revise(self, state: ScorecardState) -> None:
+    def _revise(self, state: CardState) -> None:
         self._seat_pinned(state)
         waiting = pinning.unseated(state.card, self.pinned or [])
         maintenance.revise(state, self.max_rules - len(waiting))
@@ -317,7 +309,9 @@ class CardLearner(KernelLearner[ScorecardState]):
     def _content(self) -> dict[str, Any]:
         content = super()._content()
         content["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
-        names = growth.overflow_names(self._state, self._schema) if self._schema.overflow else []
+        names = (
+            maintenance.overflow_names(self._state, self._schema) if self._schema.overflow else []
+        )
         return {**content, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
@@ -328,5 +322,5 @@ class CardLearner(KernelLearner[ScorecardState]):
         super()._restore_state(saved)
         overflow = Overflow(plain(name, "a category") for name in saved.get("overflow", ()))
         self._schema.overflow = overflow
-        if not overflow.keys() >= set(growth.overflow_codes(self._state, self._schema)):
+        if not overflow.keys() >= set(maintenance.overflow_codes(self._state, self._schema)):
             raise ValueError("'overflow' lacks a category that its rows hold")

@@ -19,8 +19,8 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
-from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState, first_blend
-from streamrules.learners.scorecard.terms import refresh_moments
+from streamrules.learners.scorecard.arrays import CardArrays, CardState, first_blend
+from streamrules.learners.scorecard.filters import refresh_moments
 
 _LEVELS = np.linspace(0, 1, c.ERROR_QUANTILES)
 _WILD = 0.99
@@ -93,7 +93,7 @@ def is_sparse(card: CardArrays) -> bool:
     return bool(card.is_numeric and np.count_nonzero(targets) < c.SPARSE * len(targets))
 
 
-def with_fresh_units(state: ScorecardState) -> ScorecardState:
+def with_fresh_units(state: CardState) -> CardState:
     """Return a state whose units suit the latest targets. Doing so twice changes nothing more."""
     counters = state.card.counters[0]
     summary = summarise(state.card.recent.targets[: counters["rows"]])
@@ -112,14 +112,14 @@ def with_fresh_units(state: ScorecardState) -> ScorecardState:
     return state
 
 
-def note_signs(state: ScorecardState) -> None:
+def note_signs(state: CardState) -> None:
     """Find out whether any target was negative, for a card that has not kept track of that."""
     if state.card.counters["signs"][0] == c.UNKNOWN_SIGNS:
         lowest = min(state.card.recent.targets.min(), state.sample.targets.min(initial=0.0))
         state.card.counters["signs"] = c.SOME_NEGATIVE if lowest < 0 else c.NONE_NEGATIVE
 
 
-def take_units_from_sample(state: ScorecardState) -> None:
+def take_units_from_sample(state: CardState) -> None:
     """Take the units from the sample, for a card that is frozen before it has had a search."""
     summary = summarise(state.sample.targets[: sample.size(state)])
     state.card.counters["centre"] = summary.centre
@@ -128,7 +128,7 @@ def take_units_from_sample(state: ScorecardState) -> None:
     _set_fence(state.card, summary)
 
 
-def fence_sample(state: ScorecardState) -> None:
+def fence_sample(state: CardState) -> None:
     """Judge which targets are wild by the whole past, for a card that is fitted to all of it."""
     if sample.size(state):
         _set_fence(state.card, summarise(state.sample.targets[: sample.size(state)]))
@@ -140,7 +140,7 @@ def _set_fence(card: CardArrays, summary: TargetSummary) -> None:
     card.counters[["fence_low", "fence_high"]] = low - margin, high + margin
 
 
-def _in_new_units(state: ScorecardState, summary: TargetSummary, forget: bool) -> ScorecardState:
+def _in_new_units(state: CardState, summary: TargetSummary, forget: bool) -> CardState:
     """Return a copy in new units that predicts as this one does, unless that is wild by now."""
     state = copy.deepcopy(state)
     card, counters, filters = state.card, state.card.counters[0], state.card.filters
@@ -174,7 +174,7 @@ def _in_new_units(state: ScorecardState, summary: TargetSummary, forget: bool) -
     return sample.restarted(state.replace(blend=first_blend(card)), kept)
 
 
-def calibrate_intervals(state: ScorecardState) -> None:
+def calibrate_intervals(state: CardState) -> None:
     """Fit the usual size of errors, and the quantiles of errors relative to that."""
     card, counters = state.card, state.card.counters[0]
     # While a card is young, its early errors say little about its next ones.
@@ -206,7 +206,7 @@ def _latest_errors(card: CardArrays, count: int) -> tuple[Floats, Floats]:
     return scores, standardised(card, card.recent.targets[places]) - scores
 
 
-def _adapt_intervals(state: ScorecardState) -> None:
+def _adapt_intervals(state: CardState) -> None:
     """Widen the intervals while those that were given missed too often, and else narrow them."""
     counters, given = state.card.counters[0], state.blend.given
     rows, span = int(counters["rows"]), max(int(counters["horizon"]), c.NUMBER_SEARCH_EVERY)
@@ -226,6 +226,6 @@ def _adapt_intervals(state: ScorecardState) -> None:
         given[-1] = rows, *interval_ends(state, LEVEL), *usual
 
 
-def interval_ends(state: ScorecardState, level: float) -> list[float]:
+def interval_ends(state: CardState, level: float) -> list[float]:
     """Return the ends of an interval, in usual errors from the prediction."""
     return np.interp([(1 - level) / 2, (1 + level) / 2], _LEVELS, state.blend.errors).tolist()

@@ -14,8 +14,8 @@ from streamrules.errors import InputError, listing
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import editing, sample
-from streamrules.learners.scorecard.arrays import TERM, CardArrays, ScorecardState, TermSlots
+from streamrules.learners.scorecard import sample, search
+from streamrules.learners.scorecard.arrays import TERM, CardArrays, CardState, TermSlots
 from streamrules.rules import Condition, Operator
 from streamrules.rules.rule import BOUNDS, check_condition
 
@@ -93,7 +93,7 @@ def unseated(card: CardArrays, pinned: Pinned) -> list[int]:
     return [number for number in range(len(pinned)) if number + 1 not in seated]
 
 
-def seat(state: ScorecardState, pinned: Pinned, schema: Schema, n_met: int, max_rules: int) -> None:
+def seat(state: CardState, pinned: Pinned, schema: Schema, n_met: int, max_rules: int) -> None:
     """Put on the card each pinned rule whose categories and features, of `n_met`, it has met."""
     card = state.card
     for number in unseated(card, pinned):
@@ -108,7 +108,7 @@ def seat(state: ScorecardState, pinned: Pinned, schema: Schema, n_met: int, max_
         terms.info[["kind", "size", "lasting", "pinned"]] = c.RULE, len(tests), 1, number + 1
         terms.info["sign"] = sign_of(pinned[number], dict(directions))
         _make_room(card, max_rules)
-        direct[editing.append](card, terms, 0, c.FIRST_VARIANCE)
+        direct[search.append](card, terms, 0, c.FIRST_VARIANCE)
         card.counters["next_refit"] = 0
 
 
@@ -118,11 +118,11 @@ def _make_room(card: CardArrays, max_rules: int) -> None:
     if used - first >= max_rules:
         info = card.terms.info[first:used]
         weakest = np.lexsort((info["importance"], info["lasting"], info["pinned"]))[0]
-        direct[editing.drop](card, first + int(weakest))
+        direct[search.drop](card, first + int(weakest))
 
 
 def _encoded(
-    test: Condition, schema: Schema, n_met: int, state: ScorecardState
+    test: Condition, schema: Schema, n_met: int, state: CardState
 ) -> tuple[int, float, float] | None:
     """Return a condition as a column and its bounds, or None if it cannot be tested yet."""
     column = schema.names.get(test.feature, n_met)

@@ -12,7 +12,7 @@ from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import numeric
-from streamrules.learners.scorecard.arrays import ScorecardState
+from streamrules.learners.scorecard.arrays import CardState
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.logs.batch import Batch
 from streamrules.ordinal.ordering import Directions
@@ -21,7 +21,7 @@ from streamrules.streams import targets
 
 
 @locked_arguments
-class ScorecardRegressor(CardLearner, RuleRegressor[ScorecardState]):
+class ScorecardRegressor(CardLearner, RuleRegressor[CardState]):
     """A card whose points are in the target's own units, and add up to the prediction.
 
     It is `Scorecard` with an identity link and a squared loss, and may also have a slope within a
@@ -91,12 +91,12 @@ class ScorecardRegressor(CardLearner, RuleRegressor[ScorecardState]):
             self._state = numeric.with_fresh_units(self._state)
             super()._maintain()
 
-    def _revise(self, state: ScorecardState) -> None:
+    def _revise(self, state: CardState) -> None:
         numeric.note_signs(state)
         numeric.calibrate_intervals(state)
         super()._revise(state)
 
-    def _frozen(self, state: ScorecardState) -> RuleSet:
+    def _frozen(self, state: CardState) -> RuleSet:
         if state.card.counters["next_search"][0] == c.FIRST_SEARCH:  # It has no units yet.
             numeric.take_units_from_sample(state)
         numeric.note_signs(state)

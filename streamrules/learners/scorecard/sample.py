@@ -10,7 +10,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import copy, first_largest, total
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import EncodedRows, PastSample, Recent, ScorecardState
+from streamrules.learners.scorecard.arrays import EncodedRows, PastSample, Recent, CardState
 from streamrules.streams.sampling import class_quota
 
 _WORD = 2**31 - 1
@@ -28,7 +28,7 @@ def draw(row: int) -> float:
 
 
 @inlined
-def offer_row(state: ScorecardState, row: Floats, label: int, weight: float) -> None:
+def offer_row(state: CardState, row: Floats, label: int, weight: float) -> None:
     """Count a row, and add it to the sample if its draw is below its class's rate."""
     sample, counters = state.sample, state.card.counters[0]
     sample.seen[label] += weight
@@ -41,7 +41,7 @@ def offer_row(state: ScorecardState, row: Floats, label: int, weight: float) -> 
 
 
 @kernel
-def pace(state: ScorecardState) -> float:
+def pace(state: CardState) -> float:
     """Return how fast time passes for a card: 1, or less if nearly all rows are of one class.
 
     A rare class says little in each row, so a card that moved as usual would only wander.
@@ -51,12 +51,12 @@ def pace(state: ScorecardState) -> float:
     return 1.0 if len(seen) < 2 else float(min(others / c.RARE, 1.0))
 
 
-def size(state: ScorecardState) -> int:
+def size(state: CardState) -> int:
     """Return how many rows the sample holds."""
     return int(state.card.counters["sampled"][0])
 
 
-def thinned(state: ScorecardState, n_rows: int) -> EncodedRows:
+def thinned(state: CardState, n_rows: int) -> EncodedRows:
     """Return the sample's rows, thinned to about `n_rows` if they are more."""
     places, rates = _kept(state, n_rows)
     if state.card.counters["in_runs"][0]:  # Then neighbours in the stream share only their class.
@@ -64,7 +64,7 @@ def thinned(state: ScorecardState, n_rows: int) -> EncodedRows:
     return _picked(state.sample, places, rates)
 
 
-def rows_of_past(state: ScorecardState, most_rows: int) -> tuple[EncodedRows, int]:
+def rows_of_past(state: CardState, most_rows: int) -> tuple[EncodedRows, int]:
     """Return rows that stand for the past, and how many they stand for."""
     held, n_rows = thinned(state, most_rows), state.card.n_rows
     if not len(held.rows):
@@ -72,7 +72,7 @@ def rows_of_past(state: ScorecardState, most_rows: int) -> tuple[EncodedRows, in
     return held, n_rows - int(state.card.counters["sample_start"][0])
 
 
-def latest(state: ScorecardState, count: int = c.WINDOW) -> EncodedRows:
+def latest(state: CardState, count: int = c.WINDOW) -> EncodedRows:
     """Return the latest rows of the window, oldest first."""
     n_rows = state.card.n_rows
     places = np.arange(max(n_rows - count, 0), n_rows) % c.WINDOW
@@ -85,7 +85,7 @@ def _picked(held: PastSample | Recent | EncodedRows, places: Ints, rates: Floats
     )
 
 
-def with_free_rows(state: ScorecardState) -> ScorecardState:
+def with_free_rows(state: CardState) -> CardState:
     """Return a state whose sample can take every row that may come before the next search."""
     sample, n_held = state.sample, size(state)
     if n_held + c.SEARCH_EVERY <= len(sample.rows):
@@ -98,7 +98,7 @@ def with_free_rows(state: ScorecardState) -> ScorecardState:
     return _holding(state, _picked(sample, kept, rates), sample.draws[kept], capacity)
 
 
-def _kept(state: ScorecardState, n_rows: int) -> tuple[Ints, Floats]:
+def _kept(state: CardState, n_rows: int) -> tuple[Ints, Floats]:
     """Return the places of the rows that stay in a sample of this size, and its rates."""
     sample, n_held = state.sample, size(state)
     labels, draws, rates = sample.labels[:n_held], sample.draws[:n_held], sample.rates
@@ -119,7 +119,7 @@ def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
     return rates
 
 
-def restarted(state: ScorecardState, count: int = c.WINDOW) -> ScorecardState:
+def restarted(state: CardState, count: int = c.WINDOW) -> CardState:
     """Return a state whose sample has forgotten all but so many recent rows."""
     n_rows = state.card.n_rows
     numbers = range(max(n_rows - count, 0), n_rows)
@@ -131,7 +131,7 @@ def restarted(state: ScorecardState, count: int = c.WINDOW) -> ScorecardState:
     return state
 
 
-def holding_table(state: ScorecardState, table: EncodedRows) -> ScorecardState:
+def holding_table(state: CardState, table: EncodedRows) -> CardState:
     """Return a new state whose sample is a whole table, with weights that count as rows.
 
     Equal rows become one, in an order of their own, so the table's order makes no difference.
@@ -152,8 +152,8 @@ def holding_table(state: ScorecardState, table: EncodedRows) -> ScorecardState:
 
 
 def _holding(
-    state: ScorecardState, held: EncodedRows, draws: Floats, capacity: int
-) -> ScorecardState:
+    state: CardState, held: EncodedRows, draws: Floats, capacity: int
+) -> CardState:
     """Return a state whose sample is these rows."""
     card = state.card.replace(counters=state.card.counters.copy())
     card.counters["sampled"] = len(held.rows)

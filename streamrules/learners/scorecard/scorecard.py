@@ -8,14 +8,14 @@ from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import growth
-from streamrules.learners.scorecard.arrays import CardArrays, ScorecardState
+from streamrules.learners.scorecard import maintenance
+from streamrules.learners.scorecard.arrays import CardArrays, CardState
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.ordinal import ordering
 
 
 @locked_arguments
-class Scorecard(CardLearner, RuleLearner[ScorecardState]):
+class Scorecard(CardLearner, RuleLearner[CardState]):
     """A few dozen rules and slopes whose points add up, kept current by Kalman filters.
 
     The card is the whole model: the sum of the lines that apply to a row gives its probabilities.
@@ -101,4 +101,4 @@ class Scorecard(CardLearner, RuleLearner[ScorecardState]):
         if not self._ordered:
             return super()._with_classes(card)
         ranked = range(self._n_classes) if self.class_order else display_order(self.classes)
-        return growth.with_grades(copy.deepcopy(card), list(ranked))
+        return maintenance.with_grades(copy.deepcopy(card), list(ranked))

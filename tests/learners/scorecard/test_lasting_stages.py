@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrules import Scorecard, ScorecardRegressor
-from streamrules.learners.scorecard import candidates, constants, cuts, lasting, sample
-from streamrules.learners.scorecard.lasting import Selection
-from streamrules.learners.scorecard.loss import LastingFit, Quadratic
+from streamrules.learners.scorecard import candidates, constants, lasting, sample
+from streamrules.learners.scorecard.lasting import LastingFit, Quadratic, Selection
 from tests.learners.scorecard.test_monotone import DIRECTIONS, contrary_rows
 from tests.learners.scorecard.test_stages import CLASSES, SEEDS, card_and_rows
 from tests.references import lasting as reference
@@ -170,7 +169,7 @@ def test_cuts_reach_the_tails_and_spread_beside_a_common_value():
     values = np.concatenate([np.zeros(3000), np.arange(1.0, 1001)])
     model = Scorecard()
     model.learn_one({"a": 1.0}, 1)
-    cuts.place_cuts(model._state.bins, values[None], with_tails=True)
+    candidates.place_cuts(model._state.bins, values[None], with_tails=True)
     thresholds = model._state.bins.cuts[0, : model._state.bins.features["bins"][0]]
     assert thresholds[0] == 0
     assert {4000 - np.searchsorted(values, cut, "right") for cut in thresholds} >= {16, 48}

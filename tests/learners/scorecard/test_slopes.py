@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from streamrules import Scorecard
-from streamrules.learners.scorecard import candidates, cuts, lasting, sample, search
+from streamrules.learners.scorecard import candidates, lasting, sample, search
 from streamrules.learners.scorecard.constants import SLOPE
-from streamrules.learners.scorecard.loss import LastingFit
+from streamrules.learners.scorecard.lasting import LastingFit
 from tests.references import slopes as reference
 from tests.references.lasting import design
 
@@ -59,7 +59,7 @@ def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
 def with_slope(low, high, lasting=0):
     """Return a window whose only term is a slope over this range of a, which lies in 0 to 10."""
     window, draw = untrained_state(0, 2).window, np.random.default_rng(0)
-    cuts.refresh(window)
+    candidates.refresh(window)
     card, roots = window.card, draw.normal(size=(3, 2, 5))
     card.terms.info[["kind", "size", "lasting"]][1] = SLOPE, 1, lasting
     card.terms.info[["centre", "scale"]][1] = (low + high) / 2, 3 / (high - low)

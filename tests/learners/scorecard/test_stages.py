@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrules import Scorecard
-from streamrules.learners.scorecard import candidates, cuts, describing, editing
+from streamrules.learners.scorecard import candidates, describing, search
 from streamrules.learners.scorecard.candidates import SHAPES
 from streamrules.learners.scorecard.constants import CUTS, MISSING_BIN, RULE, SLOPE, SPEEDS
 from tests.references import scorecard as reference
@@ -77,7 +77,7 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     model, rows = card_and_rows(seed, n_classes)
     state = trained(model, rows)._state.window
     card, bins = state.card, state.bins
-    cuts.refresh(state)
+    candidates.refresh(state)
     proposals = np.zeros(len(card.terms.info), candidates.CANDIDATE)
     candidates.propose(state, proposals, np.zeros((0, SHAPES), candidates.CANDIDATE))
     values, used = card.recent.rows[:330], card.counters["used"][0]
@@ -97,7 +97,7 @@ def test_search_agrees_with_the_reference(seed, n_classes):
             abs=1e-9,
         )
         trial = card.trial
-        gain = editing.assess(state, proposals[parent:])
+        gain = search.assess(state, proposals[parent:])
         _, low, high, _, _, column, _ = proposals[parent].item()
         cells = values[covered, column]
         phi = np.isnan(cells) if np.isnan(low) else (low < cells) & (cells <= high)
@@ -117,7 +117,7 @@ def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
     state, card = model._state.window, model._state.card
     filters, last = plain_filters(card), card.counters["used"][0] - 1
     kept = [0, last, *range(2, last)][:last]
-    editing.drop(card, 1)
+    search.drop(card, 1)
     for each in filters:
         weights, covariance = each.without(1)
         each.weights, each.covariance = weights[:, kept], covariance[np.ix_(kept, kept)]
@@ -126,7 +126,7 @@ def test_adding_and_dropping_agree_with_the_reference(seed, n_classes):
     size = model._schema.names["size"]
     candidate = np.array([(0, 5, np.inf, RULE, 0, size, 0)], candidates.CANDIDATE)
     trial = card.trial
-    editing.adopt(card, last, 0, editing.assess(state, candidate))
+    search.adopt(card, last, 0, search.assess(state, candidate))
     points = np.clip(0.7 * trial.steps, -2, 2)
     spread = np.minimum(2, 8 / trial.information + 0.1).mean()
     direction = np.eye(last + 1)[last] - trial.means.mean() * np.eye(last + 1)[0]
@@ -144,7 +144,7 @@ def test_bins_agree_with_the_reference(seed):
     model = card_and_rows(seed, 2)[0]
     card, bins = model._state.card, model._state.bins
     card.counters["next_cut"] = 0
-    cuts.refresh(model._state.window)
+    candidates.refresh(model._state.window)
     for column, values in enumerate(card.recent.rows[:300].T):
         thresholds, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]
         codes = np.where(np.isnan(values), MISSING_BIN, np.searchsorted(thresholds, values))
