@@ -15,8 +15,7 @@ from streamrules.data.block import Block, widened
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, enlarged
 
-_SLACK = 1.5
-"""How far the rows may outgrow their bound before they are thinned."""
+_SLACK = 1.5  # How far the rows may outgrow their bound before they are thinned.
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,10 @@ from streamrules.data.values import FeatureName, Label, spell
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import constants as c
+from streamrules.learners.page import search
 from streamrules.learners.page.lines import BinnedFeature, FeatureLines, bins_of
 from streamrules.learners.page.rows import TrainingRows, check_two_classes, training_rows
-from streamrules.learners.page.search import (
-    Draft,
-    LineSearch,
-    PooledRows,
-    Units,
-    fitted_together,
-    recent_base,
-    units_of,
-)
+from streamrules.learners.page.search import Draft, PooledRows, Units
 from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.ordinal import ordering
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, ScaledPoints
@@ -38,6 +31,7 @@ from streamrules.streams.sampling import Sample, Sampler
 
 USUAL_SCALE: c.ScoreScale = (600, 50, 20)
 _Directions = Mapping[FeatureName, int]
+_Test = tuple[tuple[Condition, ...], list[int]]  # A line's conditions, and the bins they cover.
 
 
 def checked_lines(lines: Any) -> int:
@@ -79,20 +73,11 @@ def fit_page(
     counted: bool = False,
     quiet: bool = False,
 ) -> RuleSet:
-    """Fit a one-page card to a sample. The card does not keep the recipe.
+    """Fit a one-page card to a sample, with checked arguments that are as for `fit_card`.
 
-    Parameters
-    ----------
-    recipe
-        Names the positive class, and the keys whose history is among the features.
-    lines, scale, monotonic_cst, like
-        As for `fit_card`, but `lines` and `scale` have been checked.
-    highest_class
-        The class whose chance the directions are about, if it is not as for `fit_card`.
-    counted
-        Whether a weight is so many rows. Otherwise weights are relative.
-    quiet
-        Give no warning if the rows are too few for a full card.
+    `recipe` names the positive class and the keys with a history; the card does not keep it.
+    `highest_class` overrules which class the directions are about. With `counted`, a weight is so
+    many rows. With `quiet`, too few rows bring no warning.
     """
     positive = recipe.positive
     if like is not None and isinstance(like.combination, ScaledPoints):
@@ -103,13 +88,16 @@ def fit_page(
     are_ordered = rows.classes and not any(isinstance(label, str) for label in rows.classes)
     if highest_class is None and recipe.positive is None and are_ordered:
         highest_class = rows.classes[-1]
-    directions, units = _directions(monotonic_cst, rows, highest_class), units_of(rows, scale)
+    directions, units = (
+        _directions(monotonic_cst, rows, highest_class),
+        search.units_of(rows, scale),
+    )
 
     if like is not None:
         rules = _refitted_rules(like, rows, units, directions)
-        return replace(card_of(rules, rows, units, sample, like.page), costs=like.costs)
+        return replace(_card(rules, rows, units, sample, like.page), costs=like.costs)
     rules = _searched_rules(rows, units, directions, lines, recipe)
-    card = card_of(rules, rows, units, sample, page=True)
+    card = _card(rules, rows, units, sample, page=True)
     if not quiet:
         _warn_if_short(card, rows)
     return card
@@ -145,8 +133,8 @@ def _searched_rules(
     features = [bins_of(name, columns[name], counts) for name in sorted(columns, key=name_key)]
     features = [bins for bins in features if bins.codes.min() < bins.codes.max()]
     by_place = [directions.get(bins.feature, 0) for bins in features]
-    draft = LineSearch(units.for_lines, features, by_place, units.reach).within(lines)
-    return rules_of(draft, features, units, rows.shares)
+    draft = search.LineSearch(units.for_lines, features, by_place, units.reach).within(lines)
+    return _written_rules(draft, features, units, rows.shares)
 
 
 def _warn_if_short(card: RuleSet, rows: TrainingRows) -> None:
@@ -189,7 +177,7 @@ def _refitted_rules(
     for name in filter(directions.get, card.features()):
         _make_monotone(card, name, directions[name] > 0, points, shares)
     return [
-        Rule(rule.conditions, Points((units.written(new),), rule.slope), support_of(share))
+        Rule(rule.conditions, Points((units.written(new),), rule.slope), _support(share))
         for rule, new, share in zip(card, units.rounded(points), shares.tolist(), strict=True)
     ]
 
@@ -230,32 +218,26 @@ def _make_monotone(
     points[places] -= sum(points[place] for place in places if place not in free)
 
 
-_Test = tuple[tuple[Condition, ...], list[int]]
-"""A printed line's conditions, and the bins that they cover."""
-
-
-def rules_of(
+def _written_rules(
     draft: Draft, features: Sequence[BinnedFeature], units: Units, shares: Floats
 ) -> list[Rule]:
     """Return the rules of a draft's final fit, the most important feature first."""
     lines, points = dict(draft.lines), dict(draft.points)
     while True:
-        draft = fitted_together(units.for_points, features, lines, points, draft.bases)
+        draft = search.fitted_together(units.for_points, features, lines, points, draft.bases)
         points = dict(draft.points)
-        n_joined = 0
         for place, fitted in draft.lines.items():
             if pair := _needless_pair(fitted, points[place], units):
                 lines[place] = _joined(fitted, *pair)
                 points[place] = np.delete(points[place], max(pair))
-                n_joined += 1
         lines = {place: kept for place, kept in lines.items() if len(kept.ridges) > 1}
-        if not n_joined:
+        if all(lines.get(place) is fitted for place, fitted in draft.lines.items()):
             break
     written = [_written(features[i], lines[i], points[i], units, shares) for i in lines]
     return [rule for _, rules in sorted(written, key=lambda pair: -pair[0]) for rule in rules]
 
 
-def card_of(
+def _card(
     rules: Sequence[Rule], rows: TrainingRows, units: Units, sample: Sample, page: bool
 ) -> RuleSet:
     """Give rounded rules the base that suits them, and a summary of the rows."""
@@ -267,7 +249,7 @@ def card_of(
     pooled = PooledRows(units.for_points, [pd.factorize(totals)[0]])
     offset = totals[pooled.rows] / units.factor
     bases, _ = pooled.fit([], np.zeros(0), units.for_points.first_bases(), offset=offset)
-    base = units.written(recent_base(bases) * units.factor + units.shift)
+    base = units.written(search.recent_base(bases) * units.factor + units.shift)
 
     share = float(rows.shares @ rows.outcomes)
     class_shares = [1 - share, share][:: 1 if rows.positive else -1] if rows.classes else []
@@ -314,7 +296,7 @@ def _written(
     rules = []
     for conditions, covered in tests:
         worth = units.written(printed[lines.of_bin[covered[0]]])
-        rules.append(Rule(conditions, Points((worth,)), support_of(float(by_bin[covered].sum()))))
+        rules.append(Rule(conditions, Points((worth,)), _support(float(by_bin[covered].sum()))))
     return float(by_line @ (points - by_line @ points) ** 2), rules
 
 
@@ -335,6 +317,5 @@ def _groups(bins: BinnedFeature, lines: FeatureLines, printed: Floats) -> Iterat
             yield (Condition(bins.feature, *test),), covered
 
 
-def support_of(share: float) -> float:
-    """Round a share of the rows as a rule states it."""
+def _support(share: float) -> float:
     return min(round(share, 5), 1.0)

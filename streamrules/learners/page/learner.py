@@ -1,17 +1,15 @@
 """`OnePage` and `OnePageRegressor`, which fit a one-page card again and again as labels arrive."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base.blockwise import BlockClassifier, BlockRegressor
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.readable import ReadableLearner
-from streamrules.base.refitting import Refitting
-from streamrules.data.block import Answers, Estimates, checked_weights
+from streamrules.base.refitting import Refitting, RefittingClassifier, RefittingRegressor
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
@@ -19,7 +17,6 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import check_two_classes, decoded, held_sample
-from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total
 from streamrules.rules.loading import parsed_rules
@@ -28,12 +25,8 @@ from streamrules.streams import targets
 
 
 class PageLearner(ReadableLearner, Refitting):
-    """What the pages for classes and for numbers share. `estimator_` is the latest card.
+    """What the two pages share. `estimator_` is the latest card, of a window of the latest rows."""
 
-    It holds a window of the latest rows, each as its label, its weight and its encoded features.
-    """
-
-    _numeric = False
     _slow_by_rows = True
     _saved_attributes = (
         *ReadableLearner._saved_attributes,
@@ -91,37 +84,22 @@ class PageLearner(ReadableLearner, Refitting):
         """Refuse a row that could not be answered."""
         self.schema.encode(self._prepared(x))
 
-    def _answer_one(self, x: Row) -> tuple[int, Floats]:
-        with self._lock:
-            choices, answers = self._answer(np.array([self.schema.encode(self._prepared(x))]))
-            return int(choices[0]), answers[0]
-
-    def _records(self, rows: Floats, labels: Ints, weights: Floats, numbers: Floats) -> Floats:
-        return np.column_stack([numbers if self._numeric else labels, weights, rows])
-
     def _fit(self) -> None:
         if self._numeric or np.ptp(self._held()[:, 0]):
             self.estimator_ = self._page(self.lines, fitting.USUAL_SCALE, quiet=True)
 
     def _page(self, lines: int, scale: c.ScoreScale, quiet: bool = False) -> RuleSet:
         """Fit a card to the window."""
-        window = self._held()
-        block = decoded(self._schema, window[:, 2:], window[:, 0], window[:, 1], self._numeric)
-        sample = held_sample(self, block, self._numeric, np.ones(len(window)), len(window))
-        directions = self._directions_among(block.columns)
-        return fitting.fit_page(
-            sample, self.recipe, lines=lines, scale=scale, monotonic_cst=directions, quiet=quiet
-        )
-
-    def _directions_among(self, features: Collection[FeatureName]) -> ordering.Directions | None:
-        """Return `monotonic_cst` without the features that no row has had, and warn of those."""
-        stated = self.monotonic_cst
+        sample = held_sample(self, self._schema, self._held(), self._numeric)
+        stated, features = self.monotonic_cst, sample.block.columns
         if isinstance(stated, list):
             stated = ordering.by_name(stated, self._first_names)
         if isinstance(stated, dict) and (unmet := [n for n in stated if n not in features]):
             self._warnings.append(f"monotonic_cst names {listing(unmet)}, which no row has had")
             stated = {name: stated[name] for name in stated if name not in unmet}
-        return stated
+        return fitting.fit_page(
+            sample, self.recipe, lines=lines, scale=scale, monotonic_cst=stated, quiet=quiet
+        )
 
     def _before_first_fit(self) -> RuleSet:
         """Return a card with no rules, which gives the class frequencies or the mean."""
@@ -140,8 +118,8 @@ class PageLearner(ReadableLearner, Refitting):
             given = self._before_first_fit().fallback.outcome.given({})
             choice = int(np.argmax(given)) if given else -1
             return np.full(n_rows, choice), np.tile(given or [0.0] * self._numeric, (n_rows, 1))
-        block = decoded(self._schema, rows, np.zeros(n_rows), np.ones(n_rows), numeric=True)
-        totals = Columns(block.columns, n_rows, replace(card, population=None)).totals()
+        columns = decoded(self._schema, rows)
+        totals = Columns(columns, n_rows, replace(card, population=None)).totals()
         if isinstance(card.combination, Total):
             return np.zeros(n_rows, np.int64), card.combination.estimates(totals)[:, None]
         choices, shares = card.combination.decide(totals, 2)
@@ -178,7 +156,7 @@ class PageLearner(ReadableLearner, Refitting):
 
 
 @locked_arguments
-class OnePage(PageLearner, BlockClassifier):
+class OnePage(PageLearner, RefittingClassifier):
     """A card on one page for two classes, which is fitted again as labels arrive.
 
     The fit is that of `fit_card`. Until the first, it predicts the class frequencies.
@@ -190,7 +168,7 @@ class OnePage(PageLearner, BlockClassifier):
     warmup
         The number of labels before the first fit.
     refit_every
-        The number of labels between later fits. By default it is a quarter of those window, and at
+        The number of labels between later fits. By default it is a quarter of those held, and at
         least `warmup`.
     history
         How many of the latest rows a fit uses.
@@ -221,29 +199,6 @@ class OnePage(PageLearner, BlockClassifier):
         """The classes met so far."""
         return tuple(self.schema.classes)
 
-    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
-        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
-        if checked_weights([w])[0] > 0:
-            self._train(self._learn_row, self._prepared(x, to_learn=True), y, w)
-
-    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        """Return each class's probability for a row, or `{}` if nothing has been learned."""
-        with self._lock:
-            return dict(zip(self.classes, self._answer_one(x)[1].tolist(), strict=True))
-
-    def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        """Return a row's class, or None if nothing has been learned."""
-        choice, _ = self._answer_one(x)
-        return self.classes[choice] if choice >= 0 else None
-
-    def run_batch(
-        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Answers:
-        """Answer and learn a batch's rows in their order, for the evaluators."""
-        with self._lock:
-            done = self._train(self._run_batch, batch, pauses, on_pause)
-            return Answers(self.classes, done.choices, done.probabilities)
-
     def _check_labels(self, labels: list[Label]) -> None:
         known = Meanings(self._schema.classes)
         for label in labels:
@@ -257,7 +212,7 @@ class OnePage(PageLearner, BlockClassifier):
 
 
 @locked_arguments
-class OnePageRegressor(PageLearner, BlockRegressor):
+class OnePageRegressor(PageLearner, RefittingRegressor):
     """`OnePage` for a numeric target. Until its first fit it predicts the mean.
 
     References
@@ -273,27 +228,6 @@ class OnePageRegressor(PageLearner, BlockRegressor):
     >>> round(model.predict_one({"age": 70}))
     10
     """
-
-    _numeric = True
-
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
-        target = targets.to_learn(y)
-        if checked_weights([w])[0] > 0:
-            x = self._prepared(x, to_learn=True)
-            self._train(self._learn_row, x, targets.THE_TARGET, w, target)
-
-    def predict_one(self, x: Row, **kwargs: Any) -> float:
-        """Return the card's total for a row."""
-        return float(self._answer_one(x)[1][0])
-
-    def run_batch(
-        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
-    ) -> Estimates:
-        """Answer and learn a batch's rows in their order, for the evaluators."""
-        batch, numbers = targets.split_off(batch)
-        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
-        return Estimates(values, np.full((len(values), 2), np.nan))
 
     def _class_of(self, label: Label) -> Label:
         targets.to_learn(label)

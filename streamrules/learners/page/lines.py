@@ -1,7 +1,8 @@
-"""The best lines for one feature: ranges of a number, or groups of categories.
+"""A feature's bins, and its best lines: ranges of a number, or groups of categories.
 
-A line whose rows have the gradient G and the curvature H is worth G² / 2(H + ridge). Its profit
-is its worth less its price, and dynamic programming finds the lines with the most profit.
+The bins are the finest ranges, at round cuts, and the categories that could be named. A line whose
+rows have the gradient G and the curvature H is worth G² / 2(H + ridge). Its profit is its worth
+less its price, and dynamic programming finds the lines with the most profit.
 """
 
 import itertools
@@ -21,8 +22,8 @@ from streamrules.rules.card.layout import NAMES_PER_LINE
 from streamrules.rules.population import ANY_OTHER
 
 _LEVELS = np.sort([*np.arange(1, c.QUANTILES) / c.QUANTILES, *c.TAILS])
-_SHORT = 3
-"""A value with no more significant digits is round enough to be a cut itself."""
+_SHORT = 3  # A value with no more significant digits is round enough to be a cut itself.
+_RIDGES = np.geomspace(0.25, 1e5, 60)
 
 
 class BinnedFeature(NamedTuple):
@@ -35,7 +36,6 @@ class BinnedFeature(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of bins."""
         return len(self.categories if self.cuts is None else self.cuts) + 2
 
     def sums(self, values: Floats) -> Floats:
@@ -114,10 +114,6 @@ def roundest(low: float, high: float, near: float, whole: bool) -> float:
     return as_written(float(near))
 
 
-_MOST_NAMED = 120
-_RIDGES = np.geomspace(0.25, 1e5, 60)
-
-
 class FeatureLines(NamedTuple):
     """The line of each bin. Ranges come in rising order, and "anything else" comes first.
 
@@ -154,10 +150,7 @@ class Pricing(NamedTuple):
 
 
 def best_runs(count: int, profit: Callable[[int, int], float]) -> tuple[float, list[int]]:
-    """Cut so many items into runs, given the profit of each `[start:stop]`.
-
-    Return the best total, and where its runs end.
-    """
+    """Cut items into the runs `[start:stop]` of most profit. Return that, and where they end."""
     totals, starts = [0.0], [0]
     for stop in range(1, count + 1):
         best, start = max((totals[i] + profit(i, stop), -i) for i in range(stop))
@@ -187,8 +180,7 @@ def best_ranges(
             return pricing.profit(gradient, curvature_to[last] - curvature_to[first])
 
         total, runs = best_runs(len(edges) - 1, profit)
-        total -= n_turns * pricing.price
-        if total > best:
+        if (total := total - n_turns * pricing.price) > best:
             best, ends = total, [edges[run] for run in runs]
     g = np.diff([gradient_to[end] for end in (0, *ends)])
     h = np.diff([curvature_to[end] for end in (0, *ends)])
@@ -200,8 +192,7 @@ def best_ranges(
     host = int((joined if missing_h else h).argmax())
     of_bin = np.append(np.repeat(np.arange(len(ends)), np.diff([0, *ends])), host)
     lines = FeatureLines(of_bin, np.full(len(ends), c.RIDGE), len(ends), steps)
-    apart = pricing.profit(missing_g, missing_h)
-    if apart > joined[host]:
+    if (apart := pricing.profit(missing_g, missing_h)) > joined[host]:
         lines = lines.with_missing_apart()
     return lines if best + max(apart, joined[host]) > 0 and len(lines.ridges) > 1 else None
 
@@ -246,7 +237,7 @@ def best_groups(gradients: Floats, curvatures: Floats, pricing: Pricing) -> Feat
     ridge = ridge_of(gradients[:-2], curvatures[:-2])
     effects = gradients[:-2] / (curvatures[:-2] + ridge)
     worths = effects**2 * curvatures[:-2] / 2
-    named = np.argsort(-worths, kind="stable")[:_MOST_NAMED]
+    named = np.argsort(-worths, kind="stable")[: c.MOST_NAMED]
     named = named[worths[named] > c.NAMING * pricing.price]
     named = named[np.argsort(effects[named], kind="stable")]
     rest = int(np.count_nonzero(effects[named] < 0))  # The place of "anything else" in order.

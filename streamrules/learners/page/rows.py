@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrules.base.readable import ReadableLearner
 from streamrules.data import meaning
@@ -43,21 +42,25 @@ def training_rows(sample: Sample, positive: Label, counted: bool) -> TrainingRow
     if not counted:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
     columns = {name: _as_feature(name, column) for name, column in block.columns.items()}
-    periods = _periods(sample.places)
+    # The periods are the tenths of the rows in time. Rows of one moment stay together.
+    starts = np.sort(sample.places)[np.arange(c.PERIODS) * len(block) // c.PERIODS]
+    periods = np.unique(starts).searchsorted(sample.places, "right") - 1
     if sample.numeric:
         return TrainingRows(columns, numbers_of(block), weights, shares, periods, counted)
     classes, codes = _two_classes(block.labels)
-    place = _positive_place(classes, positive, shares @ codes)
+    place: int | None = int(shares @ codes <= 0.5)
+    if positive is not None:
+        place = meaning.position_of(meaning.as_label(positive, classes), classes)
+    if place is None:
+        raise unknown("positive class", positive, classes)
     is_positive = codes == place
     tilt = math.log(rates[is_positive].mean() / rates[~is_positive].mean())
     outcomes = is_positive.astype(float)
     return TrainingRows(columns, outcomes, weights, shares, periods, counted, classes, place, tilt)
 
 
-def decoded(
-    schema: Schema, rows: Floats, labels: Floats | Ints, weights: Floats, numeric: bool
-) -> Block:
-    """Return the block that a learner's encoded rows stand for."""
+def decoded(schema: Schema, rows: Floats) -> dict[FeatureName, Column]:
+    """Return the columns that a learner's encoded rows stand for."""
     columns: dict[FeatureName, Column] = {}
     for name, cells in zip(schema.names.by_code, rows.T, strict=False):
         columns[name] = cells
@@ -67,21 +70,20 @@ def decoded(
             values = (*map(meaning.as_code, known), ANY_OTHER)
             codes = np.nan_to_num(places, nan=-1).astype(np.int64)
             columns[name] = Categorical(codes, values)
-    if numeric:
-        return Block(columns, as_categorical(labels), weights)
-    return Block(columns, Categorical(labels.astype(np.int64), tuple(schema.classes)), weights)
+    return columns
 
 
-def held_sample(
-    learner: ReadableLearner, block: Block, numeric: bool, rates: Floats, n_rows: int
-) -> Sample:
-    """Return as a sample the rows that a learner holds, in the order in which it learned them.
+def held_sample(learner: ReadableLearner, schema: Schema, records: Floats, numeric: bool) -> Sample:
+    """Return as a sample a learner's rows, each as its outcome, weight and encoded features.
 
-    That order stands in for their times, which it does not keep, if they ever had any.
+    Their order stands in for their times, which a learner does not keep, if they ever had any.
     """
+    outcomes, classes = records[:, 0], tuple(schema.classes)
+    labels = as_categorical(outcomes) if numeric else Categorical(outcomes.astype(int), classes)
+    block = Block(decoded(schema, records[:, 2:]), labels, records[:, 1])
     timed = learner.recipe.time is not None or learner.period
     places = np.arange(len(block)) if timed else np.zeros(len(block), np.int64)
-    return Sample(block, numeric, places, rates, n_rows)
+    return Sample(block, numeric, places, np.ones(len(block)), len(block))
 
 
 def check_two_classes(classes: Sequence[Label]) -> None:
@@ -108,20 +110,6 @@ def _two_classes(labels: Categorical) -> tuple[tuple[Label, ...], Ints]:
     classes = Meanings(met.by_code[place] for place in display_order(met.by_code))
     codes = labels.mapped([classes.get(label, -1) for label in labels.values], -1, np.int64)
     return tuple(classes), codes
-
-
-def _positive_place(classes: tuple[Label, ...], stated: Label, share_of_second: float) -> int:
-    if stated is None:
-        return int(share_of_second <= 0.5)
-    if (place := meaning.position_of(meaning.as_label(stated, classes), classes)) is None:
-        raise unknown("positive class", stated, classes)
-    return place
-
-
-def _periods(places: NDArray[Any]) -> Ints:
-    """Number the tenths of the rows, in time. Rows of one moment stay together."""
-    starts = np.sort(places)[np.arange(c.PERIODS) * len(places) // c.PERIODS]
-    return np.asarray(np.unique(starts).searchsorted(places, "right") - 1)
 
 
 def _as_feature(name: FeatureName, column: Column) -> Column:

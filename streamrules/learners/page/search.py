@@ -1,11 +1,13 @@
-"""The search for a page's lines: the price of a line falls until the page is full.
+"""The joint fit of a page's points, and the search for its lines.
 
-A feature gets its first lines only if pure noise would be unlikely to look as good. That test uses
-Bennett's bound, so that a handful of positives or of large amounts is not taken for a pattern.
+The fit has a base for each period, and is in log odds or in deviations of a numeric target. In the
+search, the price of a line falls until the page is full. A feature gets its first lines only if
+pure noise would be unlikely to look as good. That test uses Bennett's bound, so that a handful of
+positives or of large amounts is not taken for a pattern.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +28,13 @@ from streamrules.rules import ScaledPoints, Total
 from streamrules.rules.card.layout import decimals_of
 
 _MOST_STEPS = 40
-_SMALL_STEP = 0.3
-"""After a step with no larger change, the curvature is taken to be as it was."""
-_FREE = 1e-6
-"""The ridge on the common base."""
-_TAILS = (0.01, 0.001, 0.0)
-"""The search holds targets within the first of these quantiles that leaves them some spread."""
-_ABSURD = 50
-"""The points are fitted to targets that are held only within this many times that spread."""
+_SMALL_STEP = 0.3  # After a step with no larger change, the curvature is taken to be as it was.
+_FREE = 1e-6  # The ridge on the common base.
+_TAILS = (0.01, 0.001, 0.0)  # The search clips targets at the first that leaves them some spread,
+_ABSURD = 50  # and the final fit only at this many times that spread.
+_INDEPENDENT = 0.8  # Neighbouring cuts part the rows alike, so n count as n to this power.
+_ROUGH = 1.0  # During the search, a joint fit may stop this far from the best loss.
+_BOLDEST = 5.0  # A sweep can overshoot with a rare class, so a fit starts from no larger points.
 
 
 class Objective(NamedTuple):
@@ -74,8 +75,7 @@ class PooledRows:
     def __init__(self, objective: Objective, columns: Iterable[Ints]) -> None:
         keys, size = objective.periods, int(objective.periods.max()) + 1
         for codes in columns:
-            count = int(codes.max()) + 1
-            if size * count >= 2**62:
+            if size * (count := int(codes.max()) + 1) >= 2**62:
                 keys, size = pd.factorize(keys)[0], len(keys)
             keys, size = keys * count + codes, size * count
         self.of_row, distinct = pd.factorize(keys)
@@ -164,7 +164,12 @@ def units_of(rows: TrainingRows, scale: c.ScoreScale) -> Units:
         objective = Objective(rows.outcomes, rows.weights, rows.periods, logistic=True)
         shift = points.even + rows.tilt * points.per_logit
         return Units(points, -points.per_logit, shift, 0, objective, objective, heavy)
-    low, high = _bulk(rows)
+    for tail in _TAILS:
+        levels = [tail, 1 - tail]
+        ends = np.quantile(rows.outcomes, levels, weights=rows.shares, method="inverted_cdf")
+        low, high = map(float, ends)
+        if low < high:
+            break
     size = max(abs(low), abs(high)) or 1.0  # Or squares might overflow.
     usual = rows.outcomes.clip(low, high) / size
     centre = float(usual @ rows.shares)
@@ -179,25 +184,6 @@ def units_of(rows: TrainingRows, scale: c.ScoreScale) -> Units:
     return Units(total, factor, shift, decimals_of(total), for_lines, for_points, reach)
 
 
-def _bulk(rows: TrainingRows) -> tuple[float, float]:
-    """Return the range of the targets without their tails."""
-    for tail in _TAILS:
-        ends: Floats = np.quantile(
-            rows.outcomes, [tail, 1 - tail], weights=rows.shares, method="inverted_cdf"
-        )
-        if ends[0] < ends[1]:
-            break
-    return float(ends[0]), float(ends[1])
-
-
-_INDEPENDENT = 0.8
-"""Neighbouring cuts part the rows alike, so n of them count as n to this power."""
-_ROUGH = 1.0
-"""During the search, a joint fit may stop this far from the best loss."""
-_BOLDEST = 5.0
-"""A sweep can overshoot where a class is rare, so a joint fit starts from no larger points."""
-
-
 class Draft(NamedTuple):
     """Lines and points by the feature's place, the bases, and each row's total."""
 
@@ -205,11 +191,6 @@ class Draft(NamedTuple):
     points: dict[int, Floats]
     bases: Floats
     totals: Floats
-
-    @property
-    def n_lines(self) -> int:
-        """How many lines it prints."""
-        return _n_printed(self.lines)
 
 
 def fitted_together(
@@ -251,14 +232,11 @@ class LineSearch(NamedTuple):
             if price == c.LEAST_PRICE:
                 return following
             draft, good = following, price
-            fall = c.SLOW_FALL if draft.n_lines >= c.NEARLY_FULL * budget else c.QUICK_FALL
-            price = max(price * fall, c.LEAST_PRICE)
-        return self._filled(good, price, draft, budget)
-
-    def _filled(self, good: float, cheap: float, draft: Draft, budget: int) -> Draft:
-        """Fill what is left of the page, by prices above one at which it overflowed."""
-        retries = c.RETRIES
-        while retries and draft.n_lines < budget:
+            nearly_full = _n_printed(draft.lines) >= c.NEARLY_FULL * budget
+            price = max(price * (c.SLOW_FALL if nearly_full else c.QUICK_FALL), c.LEAST_PRICE)
+        # Fill what is left of the page, by prices above the one at which it overflowed.
+        cheap, retries = price, c.RETRIES
+        while retries and _n_printed(draft.lines) < budget:
             price = 2 * cheap if math.isinf(good) else math.sqrt(good * cheap)
             retries -= not math.isinf(good)
             if (following := self._revised(price, draft, budget)) is None:
@@ -281,7 +259,8 @@ class LineSearch(NamedTuple):
             stiff = _stiffened(by_bin, mass) if self.objective.logistic else mass
             sums = _centred(by_bin + stiff * before, stiff)  # As if the feature had no points.
             best = self._best_lines(place, sums, stiff, pricing)
-            if best and (was_on_page or self._beats_luck(place, by_bin, mass, best, lines)):
+            allowed = c.FALSE_ALARM if lines else c.FIRST_FALSE_ALARM
+            if best and (was_on_page or self._luck(place, by_bin, mass, best) < allowed):
                 lines[place] = best
                 points[place] = best.sums(sums) / (best.sums(stiff) + best.ridges)
                 change = points[place][best.of_bin] - before
@@ -308,8 +287,7 @@ class LineSearch(NamedTuple):
     def _best_lines(
         self, place: int, sums: Floats, mass: Floats, pricing: Pricing
     ) -> FeatureLines | None:
-        numeric = self.features[place].cuts is not None
-        if numeric:
+        if numeric := self.features[place].cuts is not None:
             pricing = pricing._replace(price=max(pricing.price, c.LEAST_RANGE_PRICE))
         if _most_worth(sums, mass) <= 2 * pricing.price:
             return None
@@ -317,20 +295,14 @@ class LineSearch(NamedTuple):
             return best_ranges(sums, mass, pricing, self.directions[place])
         return best_groups(sums, mass, pricing)
 
-    def _beats_luck(
-        self,
-        place: int,
-        gradients: Floats,
-        mass: Floats,
-        lines: FeatureLines,
-        on_page: Collection[int],
-    ) -> bool:
-        """Tell whether all the features together, if noise, would be unlikely to do as well."""
+    def _luck(self, place: int, gradients: Floats, mass: Floats, lines: FeatureLines) -> float:
+        """Return the chance that, if all features were noise, any would do as well as this one."""
+        gradients = _centred(gradients, mass)
         if self.features[place].cuts is None:
-            chance = _luck_of_groups(_centred(gradients, mass), mass, self.reach)
-        else:
-            chance = _luck_of_ranges(_centred(gradients, mass), mass, lines, self.reach)
-        return chance * len(self.features) < (c.FALSE_ALARM if on_page else c.FIRST_FALSE_ALARM)
+            return _luck_of_groups(gradients, mass, self.reach) * len(self.features)
+        evidence = _evidence(lines.sums(gradients), lines.sums(mass), self.reach).sum()
+        ways = max(len(gradients) - 2, 1) ** (_INDEPENDENT * min(len(lines.steps), 4))
+        return float(chdtrc(len(lines.ridges) - 1, 2 * evidence) * ways) * len(self.features)
 
 
 def _stiffened(gradients: Floats, mass: Floats) -> Floats:
@@ -360,15 +332,6 @@ def _same_lines(first: dict[int, FeatureLines], second: dict[int, FeatureLines])
     return first.keys() == second.keys() and all(
         np.array_equal(lines.of_bin, second[place].of_bin) for place, lines in first.items()
     )
-
-
-def _luck_of_ranges(
-    gradients: Floats, curvatures: Floats, lines: FeatureLines, reach: float
-) -> float:
-    """Return the chance that noise would give ranges as good as these."""
-    evidence = _evidence(lines.sums(gradients), lines.sums(curvatures), reach).sum()
-    ways = max(len(gradients) - 2, 1) ** (_INDEPENDENT * min(len(lines.steps), 4))
-    return float(chdtrc(len(lines.ridges) - 1, 2 * evidence) * ways)
 
 
 def _luck_of_groups(gradients: Floats, curvatures: Floats, reach: float) -> float:

@@ -314,9 +314,7 @@ def _even_shares(card: CardArrays) -> Floats:
     return (np.arange(VECTOR_SIZE) < len(card.filters.weights)) / len(card.filters.weights)
 
 
-def check_state(
-    state: CardState, blank: CardState, max_rules: int, n_pinned: int
-) -> None:
+def check_state(state: CardState, blank: CardState, max_rules: int, n_pinned: int) -> None:
     """Refuse a loaded state that would make a kernel index out of bounds."""
     card, bins, counters = state.card, state.bins, state.card.counters[0]
     for name in ("classes", "cutoffs", "link"):

@@ -1,4 +1,4 @@
-"""Proposing terms, from histograms of the residuals and curvatures of a card's rows.
+"""Binning a card's rows, and proposing terms from histograms of their residuals and curvatures.
 
 A candidate is a parent term with one more test, or a slope. Its gain is that of gradient boosting.
 Each `_try` function replaces the first record of `best` with any candidate that beats it.
@@ -10,24 +10,20 @@ from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Flags, Floats, Ints, Records
 from streamrules.jit.compiling import direct, inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
-from streamrules.kernels.numeric import (
-    as_written,
-    copy,
-    count_below,
-    cut_at,
-    cut_between,
-    fill,
-    roundest,
-)
+from streamrules.kernels import numeric
+from streamrules.kernels.numeric import copy, cut_at, cut_between, fill
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import BinnedRows, Binning, Workspace, record
 from streamrules.learners.scorecard.filters import add_scaled, held_rows, term_value
 
-_USABLE_SPANS = (1e-290, 1e290)
-"""A slope's scale and unit must both be ordinary numbers."""
+CANDIDATE = record(("f8", "gain low high"), ("i8", "kind parent column sign"))
+SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
+SHAPES = 5
+"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
+_USABLE_SPANS = (1e-290, 1e290)  # A slope's scale and unit must both be ordinary numbers.
 
 
-def refresh(binned: BinnedRows) -> bool:
+def refresh_bins(binned: BinnedRows) -> bool:
     """Bin the rows since the last search, or all if new cuts are due. Return whether they were."""
     counters, rows, bins = binned.card.counters[0], binned.card.recent.rows, binned.bins
     seen = int(counters["rows"])
@@ -96,8 +92,7 @@ def _quantile_cuts(ordered: Floats, cuts: Floats) -> int:
 
 @inlined
 def _rounded(value: float, slack: float, whole: bool) -> float:
-    """Return a round number within `slack` of a value."""
-    near = roundest(value - slack, value + slack)
+    near = numeric.roundest(value - slack, value + slack)
     return float(np.rint(near)) if whole else near
 
 
@@ -172,16 +167,10 @@ def assign_bins(bins: Binning, rows: Floats, first: int, stop: int) -> None:
         place = row % len(rows)
         for column in range(rows.shape[1]):
             value, cuts = rows[place, column], bins.cuts[column]
-            code = count_below(cuts, value)
+            code = numeric.count_below(cuts, value)
             if bins.features[column]["categorical"] and cuts[code] != value:
                 code = c.OTHER_BIN
             bins.codes[place, column] = c.MISSING_BIN if np.isnan(value) else code
-
-
-CANDIDATE = record(("f8", "gain low high"), ("i8", "kind parent column sign"))
-SPLIT, WHOLE_SLOPE, HINGE, BAND = 0, 1, 2, 4
-SHAPES = 5
-"""The kinds of candidate on one feature. Hinges take two places, and bands may be left out."""
 
 
 @inlined
@@ -237,7 +226,6 @@ def _try_values(
 
 @inlined
 def _try_cuts(binned: BinnedRows, position: int, work: Workspace, sign: int, best: Records) -> None:
-    """Try each side of each cut of a number."""
     column, n_scores = work.columns[position], binned.card.filters.weights.shape[1]
     feature, histogram = binned.bins.features[column], work.histogram[position]
     lower, upper, whole = work.side, work.other, work.whole
@@ -357,7 +345,7 @@ def _try_hinges(binned: BinnedRows, position: int, best: Records) -> None:
     low, high = feature["low"], feature["high"]
     least = c.SHORTEST_HINGE * (high - low)
     for octile in range(1, 8):
-        knot = as_written(binned.bins.cuts[column, octile * feature["bins"] // 8])
+        knot = numeric.as_written(binned.bins.cuts[column, octile * feature["bins"] // 8])
         if low + least < knot < high - least:
             _try_slope(binned, position, low, knot, best)
             _try_slope(binned, position, knot, high, best[1:])
@@ -365,7 +353,6 @@ def _try_hinges(binned: BinnedRows, position: int, best: Records) -> None:
 
 @inlined
 def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records) -> None:
-    """Try each range between two cuts."""
     work, n_scores = binned.work, binned.card.filters.weights.shape[1]
     column, inside = work.columns[position], work.side
     cuts, n_cuts = binned.bins.cuts[column], binned.bins.features[column]["bins"]
@@ -381,7 +368,6 @@ def _try_bands(binned: BinnedRows, position: int, unsplit: float, best: Records)
 
 @inlined
 def _try_inner_slopes(binned: BinnedRows, parent: int, n_columns: int, best: Records) -> None:
-    """Try a slope on each feature within a rule."""
     terms = binned.card.terms
     for position in range(n_columns if terms.info[parent]["sign"] == 0 else 0):
         column, tested = binned.work.columns[position], False
@@ -483,15 +469,15 @@ def propose(binned: BinnedRows, out: Records, shapes: Records) -> None:
     """
     card, work = binned.card, binned.work
     n_columns = _varying_columns(binned.bins, held_rows(card), work.columns)
-    numeric = card.counters[0]["link"] == c.IDENTITY
+    is_numeric = card.counters[0]["link"] == c.IDENTITY
     for parent in range(card.counters[0]["used"]):
         term = card.terms.info[parent]
-        may_grow = term["kind"] == c.RULE or (numeric and term["kind"] == c.SLOPE)
+        may_grow = term["kind"] == c.RULE or (is_numeric and term["kind"] == c.SLOPE)
         has_room = may_grow and _n_conditions(binned, parent) < card.terms.tests.shape[1]
         if term["kind"] == c.BASE or has_room:
             _fill_histogram(binned, parent, work, n_columns)
             _try_splits(binned, parent, 0, n_columns, out[parent:])
-        if has_room and numeric and term["kind"] == c.RULE:
+        if has_room and is_numeric and term["kind"] == c.RULE:
             _try_inner_slopes(binned, parent, n_columns, out[parent:])
         for position in range(n_columns if term["kind"] == c.BASE else 0):
             _try_feature(binned, position, out[len(out) - 1 :], shapes)

@@ -135,6 +135,7 @@ RULE_RIDGE = 6.0
 SLOPE_RIDGE = 0.5  # With more, two like slopes would be cheaper than one steep one.
 SOFTMAX_DAMPING = 1.6  # Each class is fitted as if the others stood still, which overshoots.
 SETTLED = 40.0  # A Newton step that gains less than this is trusted without a check.
+HALVINGS = 4  # at most, of a Newton step that overshoots
 CUTOFF_STEP = 1.0
 
 # A numeric target, in units of its deviation

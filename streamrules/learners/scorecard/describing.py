@@ -1,8 +1,8 @@
 """Turning the arrays of a card that is learning into rules, and into the lines of one row."""
 
-import dataclasses
 import math
 from array import array
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,70 +16,31 @@ from streamrules.kernels.conditions import conditions_from
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample
 from streamrules.learners.scorecard.arrays import CardArrays, CardState
-from streamrules.learners.scorecard.filters import served_noise, write_values
-from streamrules.learners.scorecard.lasting import write_terms
+from streamrules.learners.scorecard.filters import served_noise, write_terms, write_values
 from streamrules.learners.scorecard.pinning import Pinned, unseated
-from streamrules.rules import (
-    Combination,
-    Condition,
-    Operator,
-    OrderedPoints,
-    Points,
-    Population,
-    Rule,
-    RuleSet,
-    Slope,
-    Spread,
-    SumOfPoints,
-    Total,
-)
+from streamrules.rules import Condition, Operator, Points, Population, Rule, RuleSet, Slope
 from streamrules.rules.card.layout import natural_unit
 from streamrules.rules.card.lines import CardScorer, Item
-from streamrules.rules.combinations import add_up
+from streamrules.rules.combinations import Combination, OrderedPoints, SumOfPoints, Total, add_up
 from streamrules.rules.population import DECIMALS, spread_of
 
-_MOST_ROWS = 20_000
+_MOST_ROWS = 20_000  # of the sample, for a card's supports and population
 
 
-class DescribedRows(NamedTuple):
-    """Encoded rows that stand for the last so many that were learned, each with its share."""
-
-    rows: Floats
-    shares: Floats
-    n_learned: int
-
-    @classmethod
-    def latest(cls, state: CardState) -> "DescribedRows":
-        """Take the rows of the window."""
-        rows = state.card.recent.rows[: state.card.n_rows]
-        return cls(rows, np.full(len(rows), 1 / len(rows)), state.card.n_rows)
-
-    @classmethod
-    def sampled(cls, state: CardState) -> "DescribedRows":
-        """Take rows from the sample of the whole past."""
-        held, n_learned = sample.rows_of_past(state, _MOST_ROWS)
-        weights = held.weights / held.rates[held.labels]
-        return cls(held.rows, weights / weights.sum(), n_learned)
-
-
-def summed_up(
-    state: CardState, rows: DescribedRows, schema: Schema, cuts: dict[int, list[float]]
+def population_in(
+    state: CardState, schema: Schema, rows: Floats, shares: Floats, cuts: dict[int, list[float]]
 ) -> Population:
     """Describe the columns in `cuts`, each with the numbers or codes that the card's lines test."""
-    spreads = [_spread(schema, column, rows, tested) for column, tested in cuts.items()]
+    spreads = []
+    for column, tested in cuts.items():
+        cells, marks, categories = rows[:, column], list(map(reach, tested)), None
+        if column in schema.categories:
+            cells, categories = schema.renumbered(column, cells)
+            marks = np.unique(cells[np.isin(rows[:, column], tested)]).tolist()
+        spreads.append(spread_of(schema.names.by_code[column], cells, shares, marks, categories))
     seen = state.sample.seen[: 0 if state.card.is_numeric else None]
     class_shares = (seen / seen.sum()).round(DECIMALS).tolist()
-    return Population(rows.n_learned, tuple(class_shares), tuple(spreads))
-
-
-def _spread(schema: Schema, column: int, rows: DescribedRows, cuts: list[float]) -> Spread:
-    name, cells = schema.names.by_code[column], rows.rows[:, column]
-    if column not in schema.categories:
-        return spread_of(name, cells, rows.shares, list(map(reach, cuts)), None)
-    places, categories = schema.renumbered(column, cells)
-    return spread_of(
-        name, places, rows.shares, np.unique(places[np.isin(cells, cuts)]).tolist(), categories
-    )
+    return Population(state.card.n_rows, tuple(class_shares), tuple(spreads))
 
 
 class Term(NamedTuple):
@@ -147,20 +108,22 @@ class CardText:
         self._favoured = display_order(classes)[-1] if classes else 0
         self._scorer = CardScorer(self.rule_set(state), printed=False)
 
-    def whole(self, state: CardState, schema: Schema, rows: DescribedRows) -> RuleSet:
-        """Return the card with its supports and population in these rows, which is slow."""
+    def whole(self, state: CardState, schema: Schema) -> RuleSet:
+        """Return the card with its supports and population in the sample, which is slow."""
         terms, used = state.card.terms, state.card.n_used
-        design = np.zeros((used, len(rows.rows)))
-        direct[write_terms](terms, 0, used, rows.rows.T.copy(), design)
+        held, n_rows = sample.rows_of_past(state, _MOST_ROWS)
+        weights = held.weights / held.rates[held.labels]
+        shares, design = weights / weights.sum(), np.zeros((used, len(weights)))
+        direct[write_terms](terms, 0, used, held.rows.T.copy(), design)
         cuts: dict[int, list[float]] = {}
         for term in self._terms:
             for column, *ends in terms.tests[term.slot, : terms.info["size"][term.slot]].tolist():
                 cuts.setdefault(column, []).extend(filter(math.isfinite, ends))
             if (info := terms.info[term.slot])["grouped"]:
                 cuts[info["group_column"]] += info["group"][: info["grouped"]].tolist()
-        support = ((design != 0) * rows.shares).sum(axis=1).round(9).clip(max=1).tolist()
-        rules = self.rule_set(state, support)
-        return dataclasses.replace(rules, population=summed_up(state, rows, schema, cuts))
+        support = ((design != 0) * shares).sum(axis=1).round(9).clip(max=1).tolist()
+        population = replace(population_in(state, schema, held.rows, shares, cuts), rows=n_rows)
+        return replace(self.rule_set(state, support), population=population)
 
     def rule_set(self, state: CardState, support: list[float] | None = None) -> RuleSet:
         """Return the card as it stands, with any `support` of each slot."""

@@ -1,19 +1,23 @@
-"""The Kalman filters that move the terms' points with each row, at several speeds of drift.
+"""What every row changes: the values of the terms, and the Kalman filters that move their points.
 
-Each function works on the terms that `list_active` has listed, and `member` says which filter.
-The share of labels that are random is estimated alongside, by expectation maximisation.
+A term's value is 0 or 1 for a rule, and a clipped and centred number for a slope. A slope's first
+test is its range, and any others are the conditions of a rule that it lies within. A link turns
+the scores into probabilities, residuals and curvatures.
+
+The filters assume different speeds of drift, and `member` says which is meant. They work on the
+terms that `list_active` has listed, and estimate the share of random labels as they go.
 """
 
 import math
 
 import numpy as np
 
-from streamrules.jit.arrays import Doubles, Floats
+from streamrules.jit.arrays import Doubles, Floats, Records
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.conditions import passes
-from streamrules.kernels.numeric import add_vector, copy, softmax
+from streamrules.kernels.numeric import add_vector, copy, fill, softmax
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, TermSlots
 
@@ -69,6 +73,36 @@ def write_values(terms: TermSlots, last: int, row: Doubles, out: Doubles) -> Non
     """Write the value on a row of each term up to the slot `last`."""
     for slot in range(last + 1):
         out[slot] = term_value(terms, slot, as_array(row))
+
+
+@inlined
+def _apply_test(tests: Records, place: int, values: Floats, line: Floats) -> None:
+    low, high = tests[place]["low"], tests[place]["high"]
+    if np.isnan(low):
+        for row in range(len(values)):
+            line[row] *= np.isnan(values[row])
+    else:
+        for row in range(len(values)):
+            line[row] *= (low < values[row]) & (values[row] <= high)
+
+
+@kernel
+def write_terms(terms: TermSlots, first: int, stop: int, columns: Floats, design: Floats) -> None:
+    """Write these slots' values on many rows, given by column. A cut-off's line stays 0."""
+    for slot in range(first, stop):
+        term, line = terms.info[slot], design[slot, : columns.shape[1]]
+        if term["kind"] == c.SLOPE:
+            ends, centre, scale = terms.tests[slot, 0], term["centre"], term["scale"]
+            values, low, high = columns[ends["column"]], ends["low"], ends["high"]
+            for row in range(len(values)):
+                value = centre if np.isnan(values[row]) else min(max(values[row], low), high)
+                line[row] = (value - centre) * scale
+        else:
+            fill(line, 0.0 if term["kind"] == c.CUTOFF else 1.0)
+        for place in range(int(term["kind"] == c.SLOPE), term["size"]):
+            _apply_test(terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line)
+        for row in range(len(line) if term["grouped"] else 0):
+            line[row] *= in_group(terms, slot, columns[term["group_column"], row])
 
 
 @inlined
@@ -158,9 +192,13 @@ def set_moments(card: CardArrays, row: int) -> None:
         moments[0] = moments[1] * (target - logits[0])
         return
     if counters["link"] == c.SOFTMAX:
-        copy(logits, card.scratch.shares)
-        softmax(card.scratch.shares)
-        _write_softmax_moments(card.scratch.shares, label, weight, moments)
+        shares = card.scratch.shares
+        copy(logits, shares)
+        softmax(shares)
+        for score in range(len(shares)):
+            error = int(score == label) - shares[score]
+            moments[2 * score] = weight * error
+            moments[2 * score + 1] = weight * curvature(shares[score], error)
         return
     ordered = counters["link"] == c.ORDINAL
     grade = grade_of(card, label) if ordered else label
@@ -170,14 +208,6 @@ def set_moments(card: CardArrays, row: int) -> None:
         error = int(grade > cutoff) - above
         moments[0] += weight * error
         moments[1] += weight * curvature(above, error)
-
-
-@inlined
-def _write_softmax_moments(shares: Floats, label: int, weight: float, moments: Floats) -> None:
-    for score in range(len(shares)):
-        error = int(score == label) - shares[score]
-        moments[2 * score] = weight * error
-        moments[2 * score + 1] = weight * curvature(shares[score], error)
 
 
 @kernel
@@ -280,16 +310,8 @@ def _charge(
 
 
 @inlined
-def _step(card: CardArrays, member: int, error: float, information: float) -> None:
-    """Take a Kalman step for a card with one score."""
-    _move_points(card, member, error, information, _load_gain(card, member))
-
-
-@inlined
-def _move_points(
-    card: CardArrays, member: int, error: float, information: float, variance: float
-) -> None:
-    """Take that step, given the gain that is loaded and the variance of the score."""
+def _step(card: CardArrays, member: int, error: float, information: float, variance: float) -> None:
+    """Take a Kalman step for a card with one score, by the gain that is loaded."""
     step = error / (1 + information * variance)
     add_scaled(card.filters.weights[member, 0], step, card.scratch.gain, card.counters[0]["used"])
     _shrink(card, member, information, variance, 1.0)
@@ -302,7 +324,8 @@ def _update_logistic(
     positive = logistic(dot_active(card, card.filters.weights[member, 0]))
     error = label - positive
     weight *= _charge(card, member, 1 - abs(error), weight, frequency)
-    _step(card, member, weight * error, weight * curvature(positive, error))
+    information = weight * curvature(positive, error)
+    _step(card, member, weight * error, information, _load_gain(card, member))
     return weight
 
 
@@ -344,7 +367,8 @@ def _update_ordinal(card: CardArrays, member: int, label: int, weight: float) ->
         scratch.active[last], scratch.values[last] = cutoff, -1.0
         above = logistic(dot_active(card, weights))
         error = int(grade >= cutoff) - above
-        _step(card, member, weight * error, weight * curvature(above, error))
+        information = weight * curvature(above, error)
+        _step(card, member, weight * error, information, _load_gain(card, member))
     scratch.active[-1] = last
     restore_order(card, member)
     return weight
@@ -360,7 +384,7 @@ def _update_number(card: CardArrays, member: int, target: float, weight: float) 
     info["loss"] = c.LOSS_MEMORY * info["loss"] + loss
     noise = info["noise"]
     error = clipped(card, error, noise + variance)
-    _move_points(card, member, weight * error / noise, weight / noise, variance)
+    _step(card, member, weight * error / noise, weight / noise, variance)
     latest = error * error * noise / (noise + variance)
     info["noise"] = max(noise + c.ERROR_RATE * (latest - noise), c.LEAST_ERROR)
     restore_order(card, member)

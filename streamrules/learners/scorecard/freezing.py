@@ -9,7 +9,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.numeric import cut_between
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import lasting, sample, search
+from streamrules.learners.scorecard import lasting, maintenance, sample, search
 from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
 from streamrules.learners.scorecard.filters import served_noise
 from streamrules.learners.scorecard.lasting import LastingFit
@@ -54,7 +54,7 @@ def warning_of_drift(learning: CardState, frozen: CardState) -> str | None:
     if counters["rows"] < 2 * c.WINDOW or counters["in_runs"] or not learning.card.can_be_searched:
         return None
     frozen_loss, learning_loss = _recent_loss(frozen, -1), _recent_loss(learning, 0)
-    if not lasting.is_poor(frozen_loss, learning_loss):
+    if not maintenance.is_drift(frozen_loss, learning_loss):
         return None
     return (
         f"the stream has drifted: on the latest rows this card of the whole past has a loss of "
@@ -83,18 +83,13 @@ def _refit_until_settled(state: CardState, max_rules: int) -> None:
 
 
 def _discount_random_labels(state: CardState, max_rules: int) -> None:
-    """Weigh each row by the chance that its label is genuine, and refit.
-
-    The card's answers allow for random labels, so its points must not do so too.
-    """
-    noise = direct[served_noise](state.card)
-    if not noise:
+    """Refit without the random labels, or the card's answers would allow for them twice."""
+    if not (noise := direct[served_noise](state.card)):
         return
     past, n_rows = state.sample, sample.size(state)
     weights, by_chance = past.weights[:n_rows].copy(), noise / state.card.counters["classes"][0]
-    unweighted = EncodedRows(
-        past.rows[:n_rows], past.labels[:n_rows], np.ones(n_rows), past.targets[:n_rows], past.rates
-    )
+    rows, labels = past.rows[:n_rows], past.labels[:n_rows]
+    unweighted = EncodedRows(rows, labels, np.ones(n_rows), past.targets[:n_rows], past.rates)
     for _ in range(c.NOISE_ROUNDS):
         fit = LastingFit(state.card, unweighted, spare=0)
         fit.score()

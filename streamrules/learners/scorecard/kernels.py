@@ -1,4 +1,10 @@
-"""The kernels that predict and learn one row. Each calls on the stages in turn."""
+"""The kernels that predict and learn one row, and the blend that they answer with.
+
+The served card is a weighted sum of its members' points. Their shares are the state of a small
+Kalman filter, whose inputs are the members' scores for a row. With late labels those scores come
+from a snapshot that is about one horizon old, so a member is judged by what it would have said
+when the row was asked.
+"""
 
 import math
 
@@ -7,19 +13,11 @@ from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import add_vector, copy, fill, first_largest, softmax, total
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
+from streamrules.learners.scorecard import arrays, filters, sample
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard import filters, sample
-from streamrules.learners.scorecard.arrays import (
-    Blend,
-    CardArrays,
-    CardState,
-    Snapshot,
-    TermSlots,
-)
-from streamrules.learners.scorecard.filters import chance_of_noise, updated_noise
+from streamrules.learners.scorecard.arrays import Blend, CardArrays, CardState, Snapshot
 
-_GAIN, _MEAN, _GRADIENT = -1, -2, -3
-"""The spare lines of `CardState.scores`, counted from its end."""
+_GAIN, _MEAN, _GRADIENT = -1, -2, -3  # The spare lines of `CardState.scores`, from its end.
 
 
 @inlined
@@ -29,7 +27,7 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @subroutine
-def score_members(state: CardState, weights: Floats) -> None:
+def _score_members(state: CardState, weights: Floats) -> None:
     """Write each member's logits for the listed terms in `state.scores`."""
     card, scores = state.card, state.scores
     active, values = card.scratch.active, card.scratch.values
@@ -49,7 +47,7 @@ def score_members(state: CardState, weights: Floats) -> None:
 
 
 @inlined
-def blended(state: CardState, logit: int) -> float:
+def _blended(state: CardState, logit: int) -> float:
     """Return one logit of the served card, from the members' in `state.scores`."""
     return _dot(state.scores[logit], state.blend.shares)
 
@@ -67,12 +65,13 @@ def _absorb(blend: Blend, inputs: Floats, information: float, gain: Floats) -> N
 
 @inlined
 def _trust(card: CardArrays, likelihood: float, frequency: float) -> float:
-    """Return the blend's belief that a label is not by_chance, and learn how many are."""
+    """Return the blend's belief that a label is not random, and learn how many are."""
     counters = card.counters[0]
     genuine = (1 - counters["noise"]) * likelihood
-    by_chance = chance_of_noise(card, counters["noise"], frequency)
+    by_chance = filters.chance_of_noise(card, counters["noise"], frequency)
     trust = genuine / (genuine + by_chance) if by_chance > 0 else 1.0
-    counters["noise"] = updated_noise(counters["noise"], trust, card.filters.info[0]["most_noise"])
+    most_noise = card.filters.info[0]["most_noise"]
+    counters["noise"] = filters.updated_noise(counters["noise"], trust, most_noise)
     return float(max(trust, c.LEAST_TRUST) if counters["horizon"] else trust)
 
 
@@ -82,7 +81,7 @@ def _observe_classes(state: CardState, label: int, weight: float, frequency: flo
     scores, shares = state.scores, state.card.scratch.shares
     mean, gradient = scores[len(scores) + _MEAN], scores[len(scores) + _GRADIENT]
     for score in range(len(shares)):
-        shares[score] = blended(state, score)
+        shares[score] = _blended(state, score)
     softmax(shares)
     weight *= _trust(state.card, shares[label], frequency)
     fill(mean, 0.0)
@@ -104,7 +103,7 @@ def _observe_logits(state: CardState, label: int, weight: float, frequency: floa
     ordered = counters["link"] == c.ORDINAL
     grade = filters.grade_of(state.card, label) if ordered else label
     for cutoff in range(counters["cutoffs"] if ordered else 1):
-        above = filters.logistic(blended(state, cutoff))
+        above = filters.logistic(_blended(state, cutoff))
         error = int(grade > cutoff) - above
         weight *= _trust(state.card, 1 - abs(error), frequency)
         add_vector(scores[len(scores) + _GRADIENT], weight * error, scores[cutoff], 0)
@@ -116,7 +115,7 @@ def _observe_logits(state: CardState, label: int, weight: float, frequency: floa
 def _observe_number(state: CardState, weight: float) -> None:
     """Do so for a number, and keep the forecast, from which the intervals are learned."""
     card, scores, counters = state.card, state.scores, state.card.counters[0]
-    forecast, variance = blended(state, 0), counters["blend_error"]
+    forecast, variance = _blended(state, 0), counters["blend_error"]
     place = (counters["rows"] - 1) % len(card.recent.forecasts)
     served = _dot(scores[0], state.blend.older.shares) if counters["horizon"] else forecast
     card.recent.forecasts[place] = counters["centre"] + counters["spread"] * served
@@ -128,10 +127,7 @@ def _observe_number(state: CardState, weight: float) -> None:
 
 @inlined
 def _keep_in_bounds(blend: Blend, line: Floats) -> None:
-    """Bring the shares back within bounds, along their covariance.
-
-    Merely clipping them would undo the calibration of a rare class.
-    """
+    """Move the shares back along their covariance. Clipping would miscalibrate a rare class."""
     shares, covariance = blend.shares, blend.covariance
     for _round in range(c.PROJECTIONS):
         moved = False
@@ -158,17 +154,17 @@ def _sum(values: Floats) -> float:
 
 
 @subroutine
-def _copy_card(slots: TermSlots, used: int, weights: Floats, target: Snapshot) -> None:
+def _copy_card(terms: arrays.TermSlots, used: int, weights: Floats, target: Snapshot) -> None:
     target.used[0] = used
     for slot in range(used):
-        filters.copy_term(slots, slot, target.terms, slot)
+        filters.copy_term(terms, slot, target.terms, slot)
     for member in range(len(weights)):
         for score in range(weights.shape[1]):
             copy(weights[member, score], target.weights[member, score])
 
 
 @inlined
-def renew_snapshots(card: CardArrays, blend: Blend) -> None:
+def _renew_snapshots(card: CardArrays, blend: Blend) -> None:
     """Take a snapshot if one is due. While a card is young, its horizon counts as shorter."""
     counters, newer = card.counters[0], blend.newer
     spacing = min(c.SNAPSHOT_SPACING * counters["horizon"], counters["rows"] / 4)
@@ -200,7 +196,7 @@ def _lasting_loss(state: CardState, label: int) -> float:
 
 
 @subroutine
-def update_blend(
+def _update_blend(
     state: CardState, row: Floats, label: int, weight: float, frequency: float, pace: float
 ) -> None:
     """Teach the shares a row, before the members learn it. Its terms stay listed."""
@@ -211,7 +207,7 @@ def update_blend(
     drift = late_drift if late else max(pace * c.SHARE_DRIFT, c.LATE_SHARE_DRIFT)
     if late:
         filters.list_active(card, blend.older.terms, blend.older.used[0], row)
-    score_members(state, blend.older.weights if late else card.filters.weights)
+    _score_members(state, blend.older.weights if late else card.filters.weights)
     for member in range(len(card.filters.weights)):
         if blend.covariance[member, member] < c.FIRST_SHARE_VARIANCE:
             blend.covariance[member, member] += drift
@@ -243,7 +239,7 @@ def _answer_ordered(state: CardState, out: Floats) -> int:
     """Predict the median class, which cannot fall as the score rises."""
     ranked, median, below = state.card.ranked, 0, 0.0
     for grade in range(len(ranked) - 1):
-        lead = blended(state, grade)
+        lead = _blended(state, grade)
         at_most = max(filters.logistic(-lead), below)
         out[ranked[grade]] = at_most - below
         median += int(lead > 0)
@@ -256,8 +252,8 @@ def _answer_ordered(state: CardState, out: Floats) -> int:
 def _answer_number(state: CardState, out: Floats) -> int:
     """Write the prediction, the ends of its 90% interval, and the size of a usual error."""
     counters, errors = state.card.counters[0], state.blend.errors
-    score_members(state, state.card.filters.weights)
-    score, tail = blended(state, 0), (len(errors) - 1) // 20
+    _score_members(state, state.card.filters.weights)
+    score, tail = _blended(state, 0), (len(errors) - 1) // 20
     usual = max(counters["width"] + counters["width_slope"] * score, counters["least_width"])
     out[0] = min(max(counters["centre"] + counters["spread"] * score, -c.LARGEST), c.LARGEST)
     if counters["signs"] == c.NONE_NEGATIVE:
@@ -280,15 +276,15 @@ def _answer(state: CardState, row: Floats, out: Floats) -> int:
     if len(shares) <= 1:
         fill(shares, 1.0)
         return len(shares) - 1
-    score_members(state, state.card.filters.weights)
+    _score_members(state, state.card.filters.weights)
     if counters["link"] == c.ORDINAL:
         return _answer_ordered(state, shares)
     if counters["link"] == c.LOGISTIC:
-        shares[1] = filters.logistic(blended(state, 0))
+        shares[1] = filters.logistic(_blended(state, 0))
         shares[0] = 1 - shares[1]
     else:
         for score in range(len(shares)):
-            shares[score] = blended(state, score)
+            shares[score] = _blended(state, score)
         softmax(shares)
     likeliest, noise = first_largest(shares), filters.served_noise(state.card)
     for label in range(len(shares) if noise else 0):
@@ -319,14 +315,6 @@ def _take_target(card: CardArrays, place: int, target: float) -> float:
     return filters.standardised(card, target)
 
 
-@inlined
-def _track_error(card: CardArrays, error: float) -> None:
-    """Move the estimate of the leader's error variance."""
-    variance = card.counters[0]["leader_error"]
-    variance += c.ERROR_RATE * (filters.clipped(card, error, variance) ** 2 - variance)
-    card.counters[0]["leader_error"] = max(variance, c.LEAST_ERROR)
-
-
 @subroutine
 def _update(state: CardState, row: Floats, label: int, weight: float) -> bool:
     """Learn the row whose terms are listed. Return whether a search is due."""
@@ -342,10 +330,13 @@ def _update(state: CardState, row: Floats, label: int, weight: float) -> bool:
     numeric, pace = counters["link"] == c.IDENTITY, sample.pace(state)
     target = _take_target(card, place, state.target[0]) if numeric else 0.0
     if counters["classes"] > 1 or numeric:
-        update_blend(state, row, label, weight, frequency, pace)
+        _update_blend(state, row, label, weight, frequency, pace)
     _remember(card, place, row, label)
     if numeric:
-        _track_error(card, target - card.recent.logits[place, 0])
+        variance = counters["leader_error"]
+        error = filters.clipped(card, target - card.recent.logits[place, 0], variance)
+        variance += c.ERROR_RATE * (error**2 - variance)
+        counters["leader_error"] = max(variance, c.LEAST_ERROR)
     for member in range(len(card.filters.info)):
         filters.drift(card, member, pace)
         trusted = filters.update_filter(card, member, label, target, weight, frequency)
@@ -353,7 +344,7 @@ def _update(state: CardState, row: Floats, label: int, weight: float) -> bool:
             card.recent.weights[place] = max(trusted, c.LEAST_TRUST * weight)
     filters.set_moments(card, place)
     filters.follow_leader(card)
-    renew_snapshots(card, state.blend)
+    _renew_snapshots(card, state.blend)
     return bool(counters["rows"] >= counters["next_search"])
 
 

@@ -2,6 +2,10 @@
 
 A refit puts a shortlist of candidates beside the card's terms, chooses among them all on a
 quadratic approximation of the loss, and moves the points by Newton's method.
+
+The kernels run along the lines of a design matrix, one for each term, a vector at a time. That is
+several times faster than row by row. BLAS would do too, but its sums may depend on the number of
+threads, and a model must not.
 """
 
 import math
@@ -15,50 +19,11 @@ from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.jit.vectors import VECTOR_SIZE, load, padded, store
 from streamrules.kernels.numeric import fill
 from streamrules.learners.page.lines import ridge_of
-from streamrules.learners.scorecard import candidates, numeric, sample, search
+from streamrules.learners.scorecard import arrays, candidates, numeric, sample, search
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import (
-    BinnedRows,
-    Binning,
-    CardArrays,
-    CardState,
-    EncodedRows,
-    Recent,
-    TermSlots,
-)
+from streamrules.learners.scorecard.arrays import BinnedRows, Binning, CardArrays, CardState
 from streamrules.learners.scorecard.candidates import BAND, CANDIDATE, SHAPES, SPLIT, WHOLE_SLOPE
-from streamrules.learners.scorecard.filters import add_scaled, in_group, set_moments
-from streamrules.learners.scorecard.search import least_gain
-
-
-@inlined
-def _apply_test(tests: Records, place: int, values: Floats, line: Floats) -> None:
-    low, high = tests[place]["low"], tests[place]["high"]
-    if np.isnan(low):
-        for row in range(len(values)):
-            line[row] *= np.isnan(values[row])
-    else:
-        for row in range(len(values)):
-            line[row] *= (low < values[row]) & (values[row] <= high)
-
-
-@kernel
-def write_terms(terms: TermSlots, first: int, stop: int, columns: Floats, design: Floats) -> None:
-    """Write the lines of these slots, from each feature's values. A cut-off's line stays 0."""
-    for slot in range(first, stop):
-        term, line = terms.info[slot], design[slot, : columns.shape[1]]
-        if term["kind"] == c.SLOPE:
-            ends, centre, scale = terms.tests[slot, 0], term["centre"], term["scale"]
-            values, low, high = columns[ends["column"]], ends["low"], ends["high"]
-            for row in range(len(values)):
-                value = centre if np.isnan(values[row]) else min(max(values[row], low), high)
-                line[row] = (value - centre) * scale
-        else:
-            fill(line, 0.0 if term["kind"] == c.CUTOFF else 1.0)
-        for place in range(int(term["kind"] == c.SLOPE), term["size"]):
-            _apply_test(terms.tests[slot], place, columns[terms.tests[slot, place]["column"]], line)
-        for row in range(len(line) if term["grouped"] else 0):
-            line[row] *= in_group(terms, slot, columns[term["group_column"], row])
+from streamrules.learners.scorecard.filters import add_scaled, set_moments, write_terms
 
 
 @kernel
@@ -137,7 +102,7 @@ class LastingFit:
     Its `card` has those rows as its `recent` ones, so the kernels of the search work on it too.
     """
 
-    def __init__(self, card: CardArrays, held: EncodedRows, spare: int) -> None:
+    def __init__(self, card: CardArrays, held: arrays.EncodedRows, spare: int) -> None:
         rows, labels, weights, targets, rates = held
         n_slots, n_rows = padded(len(card.terms.info) + spare), len(rows)
         info = enlarged(card.terms.info.copy(), (n_slots,))
@@ -147,8 +112,8 @@ class LastingFit:
         logits = np.zeros((n_rows, card.recent.logits.shape[1]))
         moments = np.zeros((n_rows, card.recent.moments.shape[1]))
         covered = np.zeros((n_rows, n_slots), np.bool_)
-        recent = Recent(rows, labels, weights, logits, moments, covered, targets, targets)
-        terms = TermSlots(info, tests)
+        recent = arrays.Recent(rows, labels, weights, logits, moments, covered, targets, targets)
+        terms = arrays.TermSlots(info, tests)
         self.card = card.replace(counters=card.counters.copy(), terms=terms, recent=recent)
 
         points = card.filters.weights[-1]
@@ -181,7 +146,6 @@ class LastingFit:
             self.score()
 
     def ridges(self) -> Floats:
-        """Return the penalty on the squared points of each slot in use."""
         info = self.card.terms.info[: self.card.n_used]
         is_light = (info["kind"] == c.SLOPE) | (info["grouped"] > 0)
         ridges = np.where(is_light, c.SLOPE_RIDGE, c.RULE_RIDGE)
@@ -225,7 +189,6 @@ class LastingFit:
         return float(self.losses(self.card.recent.logits).sum())
 
     def penalised_loss(self) -> float:
-        """Return that loss with the ridges' penalty."""
         squares = self.points[:, : self.card.n_used] ** 2
         return self.loss() + float((self.ridges() * squares).sum()) / 2
 
@@ -243,14 +206,6 @@ class LastingFit:
         ranked = self.card.ranked
         grades = ranked.argsort()[labels] if len(ranked) else labels
         return grades[:, None] > np.arange(self.card.recent.logits.shape[1])
-
-
-_HALVINGS = 4
-
-
-def is_poor(loss: float, usual: float) -> bool:
-    """Tell whether a loss is so far above another that the stream must have drifted."""
-    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
 
 
 def refit(state: CardState, max_rules: int, most_terms: int, effort: c.Effort) -> None:
@@ -273,7 +228,7 @@ def _improve(fit: LastingFit, bins: Binning, most_terms: int, effort: c.Effort) 
     fit.measure_error()
     bars = add_shortlist(fit, bins, effort)
     chosen = [0, *np.flatnonzero(info["lasting"][:n_on_card]).tolist()]
-    least = c.LEAST_IMPORTANCE * least_gain(card)
+    least = c.LEAST_IMPORTANCE * search.least_gain(card)
     selection = Selection(fit.quadratic(), chosen, info[: card.n_used], least)
     most_terms = max(most_terms, int(np.count_nonzero(info["pinned"][:n_on_card])))
     selection.prune(most_terms)
@@ -307,7 +262,7 @@ def _newton_step(fit: LastingFit, selection: "Selection", n_on_card: int) -> tup
     for array in (*fit.card.terms.fields().values(), fit.design, goal.T, start.T):
         array[n_on_card:stop] = array[new]
     chosen = [slot for slot in selection.chosen if slot < n_on_card] + list(range(n_on_card, stop))
-    for halving in range(0 if settled else _HALVINGS):
+    for halving in range(0 if settled else c.HALVINGS):
         if halving:
             goal[:, chosen] = (goal + start)[:, chosen] / 2
         fit.score()
@@ -338,7 +293,7 @@ def _install(state: CardState, fit: LastingFit, chosen: list[int], max_rules: in
 def add_shortlist(fit: LastingFit, like: Binning, effort: c.Effort) -> Floats:
     """Write candidates after the terms. Return the gain that each slot needs to be chosen."""
     binned, terms = _binned(fit, like), fit.card.terms
-    first, used, usual_gain = fit.card.first_term, fit.card.n_used, least_gain(fit.card)
+    first, used, usual_gain = fit.card.first_term, fit.card.n_used, search.least_gain(fit.card)
     # Bands make a classifier that goes on learning no better.
     with_bands = effort.strict or fit.card.is_numeric
     proposals = _best_of_each_shape(binned, c.LEAST_IMPORTANCE * usual_gain, with_bands)
@@ -390,7 +345,7 @@ def _best_of_each_shape(binned: BinnedRows, least: float, with_bands: bool) -> R
     return np.concatenate(shortlist)
 
 
-def _identity(terms: TermSlots, slot: int) -> frozenset[bytes | None]:
+def _identity(terms: arrays.TermSlots, slot: int) -> frozenset[bytes | None]:
     """Return a key that two slots share if they hold the same term, in any order of its tests."""
     term = terms.info[slot]
     ends = terms.tests[slot, 0].tobytes() if term["kind"] == c.SLOPE else None
@@ -434,7 +389,7 @@ def extreme_groups(
             yield float(gains.max()), order[: gains.argmax() + 1]
 
 
-def _write_group(terms: TermSlots, slot: int, column: int, codes: Floats, born: int) -> None:
+def _write_group(terms: arrays.TermSlots, slot: int, column: int, codes: Floats, born: int) -> None:
     terms.info[slot], terms.tests[slot] = terms.info[0], terms.tests[0]  # The base's are blank.
     term = terms.info[slot]
     term["kind"], term["size"], term["born"] = c.RULE, 1, born

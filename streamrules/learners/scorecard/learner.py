@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.learners.page import constants as page
-from streamrules.learners.page.rows import decoded, held_sample
+from streamrules.learners.page.rows import held_sample
 from streamrules.learners.scorecard import arrays, freezing, kernels, maintenance, pinning, sample
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
-from streamrules.learners.scorecard.describing import CardText, DescribedRows, summed_up
+from streamrules.learners.scorecard.describing import CardText, population_in
 from streamrules.logs.batch import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
@@ -131,11 +132,12 @@ class CardLearner(KernelLearner[CardState]):
         card, schema = self._state.card, self._schema
         held, n_rows = sample.rows_of_past(self._state, page.MOST_ROWS)
         outcomes = held.targets if card.is_numeric else held.labels
-        block = decoded(schema, held.rows, outcomes, held.weights, card.is_numeric)
-        stated = ordering.by_name(self._directions, list(block.columns))
+        records = np.column_stack([outcomes, held.weights, held.rows]).astype(float, copy=False)
+        past = held_sample(self, schema, records, card.is_numeric)
+        stated = ordering.by_name(self._directions, list(past.block.columns))
         numbers = schema.numeric_names()
         return fitting.fit_page(
-            held_sample(self, block, card.is_numeric, held.rates[held.labels], n_rows),
+            replace(past, rates=held.rates[held.labels], n_rows=n_rows),
             self.recipe,
             lines=fitting.checked_lines(lines),
             scale=fitting.checked_scale(scale or fitting.USUAL_SCALE),
@@ -154,7 +156,7 @@ class CardLearner(KernelLearner[CardState]):
             )
         freezing.freeze(state, self.max_rules)
         text = CardText(state, self._schema, self._known_classes(), pinned)
-        return self._with_kinds(text.whole(state, self._schema, DescribedRows.sampled(state)))
+        return self._with_kinds(text.whole(state, self._schema))
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
         """Make a whole table the sample of this new model, and freeze that."""
@@ -272,7 +274,7 @@ class CardLearner(KernelLearner[CardState]):
     def _describe(self, row: Doubles | None) -> RuleSet:
         if row is not None:
             return self._text.rule_set(self._state)
-        return self._text.whole(self._state, self._schema, DescribedRows.sampled(self._state))
+        return self._text.whole(self._state, self._schema)
 
     def reasons_one(self, x: Row) -> list[str]:
         """Return the card's lines that apply to a row, as text."""
@@ -298,8 +300,10 @@ class CardLearner(KernelLearner[CardState]):
             self._settle()
             if not self._has_learned():
                 return None
-            columns: dict[int, list[float]] = {column: [] for column in range(self._n_features)}
-            return summed_up(self._state, DescribedRows.latest(self._state), self._schema, columns)
+            rows = self._state.card.recent.rows[: self._state.card.n_rows]
+            shares = np.full(len(rows), 1 / len(rows))
+            cuts: dict[int, list[float]] = {column: [] for column in range(self._n_features)}
+            return population_in(self._state, self._schema, rows, shares, cuts)
 
     @functools.cached_property
     def _text(self) -> CardText:

@@ -1,4 +1,4 @@
-"""The work that falls due every few hundred rows: reviews, refits and searches.
+"""The work between rows: making room for what is new, and reviews, refits and searches.
 
 It also decides how the card's terms are shared between the lasting member and the search.
 """
@@ -19,8 +19,7 @@ from streamrules.learners.scorecard.arrays import CardArrays, CardState
 from streamrules.learners.scorecard.filters import refresh_moments
 from streamrules.learners.scorecard.search import search
 
-_BEYOND = 2.0
-"""How far outside the others the cut-off of a new lowest or highest class starts."""
+_BEYOND = 2.0  # How far outside the others the cut-off of a new lowest or highest class starts.
 
 
 def with_features(
@@ -159,6 +158,11 @@ def prune_overflow(state: CardState, schema: Schema) -> None:
         schema.overflow = Overflow(overflow_names(state, schema))
 
 
+def is_drift(loss: float, usual: float) -> bool:
+    """Tell whether a loss is so far above another that the stream must have drifted."""
+    return loss > c.DRIFT_RATIO * usual + c.DRIFT_MARGIN
+
+
 def reviewed(state: CardState) -> CardState:
     """Once per window, see how the lasting member fares. If the past misleads it, forget that."""
     counters = state.card.counters[0]
@@ -166,7 +170,7 @@ def reviewed(state: CardState) -> CardState:
         return state
     card, loss = state.card, counters["loss_sum"] / counters["loss_weight"]
     usual = counters["usual_loss"] or loss
-    is_poor = lasting.is_poor(loss, usual) and not numeric.is_sparse(card)
+    is_poor = is_drift(loss, usual) and not numeric.is_sparse(card)
     updated = card.counters.copy()
     if _has_runs(state):  # That is no drift, and the past is all that could make up for it.
         updated["in_runs"] = 1
@@ -190,7 +194,7 @@ def _excuse_lost_terms(state: CardState, most_terms: int) -> None:
     """Reset the usual loss of a sound member that must lose terms. A rise is then no drift."""
     counters = state.card.counters[0]
     loss = counters["loss_sum"] / (counters["loss_weight"] or 1)
-    is_poor = counters["poor_windows"] or lasting.is_poor(loss, counters["usual_loss"] or loss)
+    is_poor = counters["poor_windows"] or is_drift(loss, counters["usual_loss"] or loss)
     if not is_poor and state.card.terms.info["lasting"][1 : counters["used"]].sum() > most_terms:
         counters["usual_loss"] = counters["loss_sum"] = counters["loss_weight"] = 0.0
 
@@ -256,6 +260,5 @@ def _current_share(state: CardState) -> float:
 
 
 def _lasting_share(state: CardState) -> float:
-    """Return the lasting member's share of the blend."""
     shares = state.blend.shares[: len(state.card.filters.weights)].tolist()
     return float(shares[-1] / sum(shares)) if sum(shares) > 0 else 0.0

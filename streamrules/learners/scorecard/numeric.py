@@ -23,8 +23,7 @@ from streamrules.learners.scorecard.arrays import CardArrays, CardState, first_b
 from streamrules.learners.scorecard.filters import refresh_moments
 
 _LEVELS = np.linspace(0, 1, c.ERROR_QUANTILES)
-_WILD = 0.99
-"""Errors beyond this quantile count as no larger, when their usual size is fitted."""
+_WILD = 0.99  # Errors beyond this quantile count as no larger, when their usual size is fitted.
 
 
 class TargetSummary(NamedTuple):
@@ -119,19 +118,16 @@ def note_signs(state: CardState) -> None:
         state.card.counters["signs"] = c.SOME_NEGATIVE if lowest < 0 else c.NONE_NEGATIVE
 
 
-def take_units_from_sample(state: CardState) -> None:
-    """Take the units from the sample, for a card that is frozen before it has had a search."""
-    summary = summarise(state.sample.targets[: sample.size(state)])
-    state.card.counters["centre"] = summary.centre
-    state.card.counters["spread"] = summary.spread or abs(summary.low) or 1.0
-    state.card.filters.weights[:] = 0.0
+def prepare_freezing(state: CardState) -> None:
+    """Judge which targets are wild by the whole past, which also gives a young card its units."""
+    note_signs(state)
+    if not sample.size(state):
+        return
+    summary, counters = summarise(state.sample.targets[: sample.size(state)]), state.card.counters
+    if counters["next_search"][0] == c.FIRST_SEARCH:
+        counters[["centre", "spread"]] = summary.centre, summary.spread or abs(summary.low) or 1.0
+        state.card.filters.weights[:] = 0.0
     _set_fence(state.card, summary)
-
-
-def fence_sample(state: CardState) -> None:
-    """Judge which targets are wild by the whole past, for a card that is fitted to all of it."""
-    if sample.size(state):
-        _set_fence(state.card, summarise(state.sample.targets[: sample.size(state)]))
 
 
 def _set_fence(card: CardArrays, summary: TargetSummary) -> None:

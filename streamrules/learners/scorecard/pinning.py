@@ -20,6 +20,7 @@ from streamrules.rules import Condition, Operator
 from streamrules.rules.rule import BOUNDS, check_condition
 
 Pinned = list[list[Condition]]
+_LIST = (list, tuple)
 _LOWER = (Operator.ABOVE, Operator.AT_LEAST)
 
 
@@ -27,7 +28,9 @@ def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
     """Accept lists of conditions, each a `Condition` or a list such as `["age", ">", 60]`."""
     if pinned is None:
         return None
-    if not _is_list(pinned) or not all(_is_list(rule) and len(rule) for rule in pinned):
+    if not isinstance(pinned, _LIST) or not all(
+        isinstance(rule, _LIST) and len(rule) for rule in pinned
+    ):
         raise InputError("pinned must be a list of rules, each a list of conditions")
     rules = [[_condition(test) for test in rule] for rule in pinned]
     if len(rules) > max_rules:
@@ -41,14 +44,10 @@ def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
     return rules
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple)
-
-
 def _condition(test: Any) -> Condition:
     parts = [test.feature, test.operator, test.value] if isinstance(test, Condition) else test
     allowed = [str(operator) for operator in Operator if operator is not Operator.ONE_OF]
-    if not _is_list(parts) or len(parts) not in (2, 3) or parts[1] not in allowed:
+    if not isinstance(parts, _LIST) or len(parts) not in (2, 3) or parts[1] not in allowed:
         raise InputError(
             f"a pinned condition needs a feature and one of {listing(allowed)}, not {test!r}"
         )
@@ -95,30 +94,22 @@ def unseated(card: CardArrays, pinned: Pinned) -> list[int]:
 
 def seat(state: CardState, pinned: Pinned, schema: Schema, n_met: int, max_rules: int) -> None:
     """Put on the card each pinned rule whose categories and features, of `n_met`, it has met."""
-    card = state.card
+    card, names = state.card, schema.names.by_code[:n_met]
     for number in unseated(card, pinned):
         tests = [_encoded(condition, schema, n_met, state) for condition in pinned[number]]
         if None in tests:
             continue
-        directions = zip(
-            schema.names.by_code[:n_met], state.bins.features["direction"], strict=False
-        )
         terms = TermSlots(np.zeros(1, TERM), np.zeros((1, card.terms.tests.shape[1]), CONDITION))
         terms.tests[0, : len(tests)] = tests
         terms.info[["kind", "size", "lasting", "pinned"]] = c.RULE, len(tests), 1, number + 1
-        terms.info["sign"] = sign_of(pinned[number], dict(directions))
-        _make_room(card, max_rules)
+        directions = dict(zip(names, state.bins.features["direction"], strict=False))
+        terms.info["sign"] = sign_of(pinned[number], directions)
+        info = card.terms.info[card.first_term : card.n_used]
+        if len(info) >= max_rules:  # The least important goes, a current term if there is any.
+            weakest = np.lexsort((info["importance"], info["lasting"], info["pinned"]))[0]
+            direct[search.drop](card, card.first_term + int(weakest))
         direct[search.append](card, terms, 0, c.FIRST_VARIANCE)
         card.counters["next_refit"] = 0
-
-
-def _make_room(card: CardArrays, max_rules: int) -> None:
-    """If the card is full, drop its least important term, a current one if there is any."""
-    first, used = card.first_term, card.n_used
-    if used - first >= max_rules:
-        info = card.terms.info[first:used]
-        weakest = np.lexsort((info["importance"], info["lasting"], info["pinned"]))[0]
-        direct[search.drop](card, first + int(weakest))
 
 
 def _encoded(

@@ -97,10 +97,7 @@ class ScorecardRegressor(CardLearner, RuleRegressor[CardState]):
         super()._revise(state)
 
     def _frozen(self, state: CardState) -> RuleSet:
-        if state.card.counters["next_search"][0] == c.FIRST_SEARCH:  # It has no units yet.
-            numeric.take_units_from_sample(state)
-        numeric.note_signs(state)
-        numeric.fence_sample(state)
+        numeric.prepare_freezing(state)
         return super()._frozen(state)
 
     def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:

@@ -10,12 +10,11 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import copy, first_largest, total
 from streamrules.learners.scorecard import constants as c
-from streamrules.learners.scorecard.arrays import EncodedRows, PastSample, Recent, CardState
+from streamrules.learners.scorecard.arrays import CardState, EncodedRows, PastSample, Recent
 from streamrules.streams.sampling import class_quota
 
 _WORD = 2**31 - 1
-_SPARE = 0.3
-"""The share by which the sample may outgrow its size before it is thinned."""
+_SPARE = 0.3  # The share by which the sample may outgrow its size before it is thinned.
 
 
 @kernel
@@ -105,18 +104,11 @@ def _kept(state: CardState, n_rows: int) -> tuple[Ints, Floats]:
     if n_held > n_rows and len(state.card.ranked):
         rates = np.minimum(rates, np.partition(draws, n_rows)[n_rows])
     elif n_held > n_rows:
-        rates = np.minimum(rates, _rates(labels, draws, n_rows, len(rates)))
+        counts, rates = np.bincount(labels, minlength=len(rates)), rates.copy()
+        quota = class_quota(counts, n_rows)
+        for label in np.flatnonzero(counts > quota).tolist():
+            rates[label] = min(rates[label], np.partition(draws[labels == label], quota)[quota])
     return np.flatnonzero(draws < rates[labels]), rates
-
-
-def _rates(labels: Ints, draws: Floats, most: int, n_classes: int) -> Floats:
-    """Return rates that leave `most` rows: all of a rare class, and equal parts of the rest."""
-    counts = np.bincount(labels, minlength=n_classes)
-    quota = class_quota(counts, most)
-    rates = np.ones(len(counts))
-    for label in np.flatnonzero(counts > quota).tolist():
-        rates[label] = np.partition(draws[labels == label], quota)[quota]
-    return rates
 
 
 def restarted(state: CardState, count: int = c.WINDOW) -> CardState:
@@ -151,10 +143,7 @@ def holding_table(state: CardState, table: EncodedRows) -> CardState:
     return state
 
 
-def _holding(
-    state: CardState, held: EncodedRows, draws: Floats, capacity: int
-) -> CardState:
-    """Return a state whose sample is these rows."""
+def _holding(state: CardState, held: EncodedRows, draws: Floats, capacity: int) -> CardState:
     card = state.card.replace(counters=state.card.counters.copy())
     card.counters["sampled"] = len(held.rows)
     sample = PastSample(**held._asdict(), draws=draws, seen=state.sample.seen)

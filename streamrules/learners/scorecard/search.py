@@ -1,4 +1,4 @@
-"""The search for current terms, which are those that the recent rows call for."""
+"""The search for current terms: trying candidates, and putting terms on the card or off it."""
 
 import numpy as np
 
@@ -7,25 +7,18 @@ from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct, inlined, kernel, subroutine
 from streamrules.jit.vectors import VECTOR_SIZE
 from streamrules.kernels.numeric import add_vector, copy, fill
-from streamrules.learners.scorecard import candidates
+from streamrules.learners.scorecard import candidates, filters
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import BinnedRows, CardArrays, TermSlots, Trial
-from streamrules.learners.scorecard.filters import (
-    copy_term,
-    held_rows,
-    restore_order,
-    set_moments,
-    term_value,
-    zero_weight,
-)
+from streamrules.learners.scorecard.filters import held_rows, set_moments, term_value
 
 
 @kernel
-def draft(binned: BinnedRows, candidates: Records, slot: int) -> None:
+def draft(binned: BinnedRows, proposals: Records, slot: int) -> None:
     """Write the first candidate in a slot. A new bound narrows its parent's bound or band."""
-    terms, candidate = binned.card.terms, candidates[0]
+    terms, candidate = binned.card.terms, proposals[0]
     column, low, high = candidate["column"], candidate["low"], candidate["high"]
-    copy_term(terms, candidate["parent"], terms, slot)
+    filters.copy_term(terms, candidate["parent"], terms, slot)
     term, feature = terms.info[slot], binned.bins.features[column]
     place, sloping = term["size"], term["kind"] == c.SLOPE
     if candidate["kind"] == c.SLOPE and place:  # A slope's own range comes before its conditions.
@@ -68,11 +61,11 @@ def _host(card: CardArrays, parent: int) -> int:
 
 
 @kernel
-def assess(binned: BinnedRows, candidates: Records) -> float:
+def assess(binned: BinnedRows, proposals: Records) -> float:
     """Draft the first candidate in the spare slot, and return its gain; 0 if it will not do."""
-    card, trial, candidate = binned.card, binned.card.trial, candidates[0]
+    card, trial, candidate = binned.card, binned.card.trial, proposals[0]
     spare, width = card.counters[0]["used"], trial.sums.shape[1]
-    draft(binned, candidates, spare)
+    draft(binned, proposals, spare)
     for power in range(3):
         fill(trial.sums[power], 0.0)
     for row in range(held_rows(card)):
@@ -140,7 +133,7 @@ def _erase(card: CardArrays, slot: int) -> None:
     used, column = card.counters[0]["used"], card.scratch.gain
     for member in range(len(card.filters.info)):
         covariance = card.filters.covariance[member]
-        zero_weight(card, member, slot)
+        filters.zero_weight(card, member, slot)
         copy(covariance[slot], column)
         for i in range(used):
             for j in range(used if column[slot] > 0 else 0):
@@ -154,7 +147,7 @@ def _keep_order(card: CardArrays) -> None:
     """Restore every filter's signs and cut-offs, on a card that can have any."""
     is_ordered = card.counters[0]["link"] in (c.ORDINAL, c.IDENTITY)
     for member in range(len(card.filters.info) if is_ordered else 0):
-        restore_order(card, member)
+        filters.restore_order(card, member)
 
 
 @kernel
@@ -165,7 +158,7 @@ def adopt(card: CardArrays, slot: int, parent: int, gain: float) -> None:
         card.counters[0]["used"] += 1
     else:
         _erase(card, slot)
-        copy_term(card.terms, spare, card.terms, slot)
+        filters.copy_term(card.terms, spare, card.terms, slot)
     card.terms.info[slot]["importance"] = gain / 2
     _give_points(card, slot, parent, card.trial)
     _rescore(card, slot, parent, card.trial)
@@ -177,7 +170,7 @@ def append(card: CardArrays, source: TermSlots, source_slot: int, variance: floa
     """Put a lasting term in the spare slot. The filters start it at no points, and learn them."""
     slot = card.counters[0]["used"]
     card.counters[0]["used"] += 1
-    copy_term(source, source_slot, card.terms, slot)
+    filters.copy_term(source, source_slot, card.terms, slot)
     for member in range(len(card.filters.info)):
         card.filters.covariance[member, slot, slot] = variance
     for row in range(held_rows(card)):
@@ -201,7 +194,7 @@ def drop(card: CardArrays, slot: int) -> None:
             covariance[i, slot], covariance[i, last] = covariance[i, last], 0.0
     for row in range(held_rows(card)):
         card.recent.covered[row, slot] = card.recent.covered[row, last]
-    copy_term(card.terms, last, card.terms, slot)
+    filters.copy_term(card.terms, last, card.terms, slot)
     card.counters[0]["used"] = last
     _keep_order(card)
 
@@ -234,9 +227,6 @@ def weakest(card: CardArrays, least_age: int, below: float) -> int:
     return weakest_slot
 
 
-_NO_SHAPES = np.zeros((0, candidates.SHAPES), candidates.CANDIDATE)
-
-
 def least_gain(card: CardArrays) -> float:
     """Return the gain that a candidate needs to get on to this card."""
     if card.is_numeric:
@@ -255,10 +245,11 @@ def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
             direct[drop](card, idle)
     if not most_current:
         return
-    if candidates.refresh(window):
+    if candidates.refresh_bins(window):
         follow_features(window)
     proposals = np.zeros(len(card.terms.info), candidates.CANDIDATE)
-    direct[candidates.propose](window, proposals, _NO_SHAPES)
+    no_shapes = np.zeros((0, candidates.SHAPES), candidates.CANDIDATE)
+    direct[candidates.propose](window, proposals, no_shapes)
     proposals["gain"][0] *= c.BASE_BONUS
     proposals["gain"][-1] *= c.SLOPE_BONUS
     _add_best(window, proposals, max_rules, most_current)

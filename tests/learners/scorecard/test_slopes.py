@@ -59,7 +59,7 @@ def test_the_gains_of_slopes_and_hinges(seed, n_classes, directions):
 def with_slope(low, high, lasting=0):
     """Return a window whose only term is a slope over this range of a, which lies in 0 to 10."""
     window, draw = untrained_state(0, 2).window, np.random.default_rng(0)
-    candidates.refresh(window)
+    candidates.refresh_bins(window)
     card, roots = window.card, draw.normal(size=(3, 2, 5))
     card.terms.info[["kind", "size", "lasting"]][1] = SLOPE, 1, lasting
     card.terms.info[["centre", "scale"]][1] = (low + high) / 2, 3 / (high - low)

@@ -77,7 +77,7 @@ def test_search_agrees_with_the_reference(seed, n_classes):
     model, rows = card_and_rows(seed, n_classes)
     state = trained(model, rows)._state.window
     card, bins = state.card, state.bins
-    candidates.refresh(state)
+    candidates.refresh_bins(state)
     proposals = np.zeros(len(card.terms.info), candidates.CANDIDATE)
     candidates.propose(state, proposals, np.zeros((0, SHAPES), candidates.CANDIDATE))
     values, used = card.recent.rows[:330], card.counters["used"][0]
@@ -144,7 +144,7 @@ def test_bins_agree_with_the_reference(seed):
     model = card_and_rows(seed, 2)[0]
     card, bins = model._state.card, model._state.bins
     card.counters["next_cut"] = 0
-    candidates.refresh(model._state.window)
+    candidates.refresh_bins(model._state.window)
     for column, values in enumerate(card.recent.rows[:300].T):
         thresholds, present = bins.cuts[column, :CUTS], values[~np.isnan(values)]
         codes = np.where(np.isnan(values), MISSING_BIN, np.searchsorted(thresholds, values))
