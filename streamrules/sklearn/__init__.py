@@ -1,4 +1,4 @@
-"""`CardClassifier` and `CardRegressor`, and what they share: scikit-learn's checks of a table."""
+"""Cards as scikit-learn estimators, fitted to a whole table."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -26,6 +26,8 @@ from streamrules.logs.recipe import Recipe
 from streamrules.ordinal.ordering import Directions
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
+
+__all__ = ["CardClassifier", "CardRegressor"]
 
 
 @picklable

@@ -88,10 +88,8 @@ def fit_page(
     are_ordered = rows.classes and not any(isinstance(label, str) for label in rows.classes)
     if highest_class is None and recipe.positive is None and are_ordered:
         highest_class = rows.classes[-1]
-    directions, units = (
-        _directions(monotonic_cst, rows, highest_class),
-        search.units_of(rows, scale),
-    )
+    directions = _directions(monotonic_cst, rows, highest_class)
+    units = search.units_of(rows, scale)
 
     if like is not None:
         rules = _refitted_rules(like, rows, units, directions)

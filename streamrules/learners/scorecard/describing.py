@@ -128,14 +128,10 @@ class CardText:
     def rule_set(self, state: CardState, support: list[float] | None = None) -> RuleSet:
         """Return the card as it stands, with any `support` of each slot."""
         card, points = state.card, self._points(state)
-        rules = [
-            Rule(
-                conditions,
-                Points(tuple([p * unit for p in points[slot]]), slope),
-                support[slot] if support else None,
-            )
-            for slot, conditions, slope, unit in self._terms
-        ]
+        rules = []
+        for slot, conditions, slope, per_unit in self._terms:
+            outcome = Points(tuple([p * per_unit for p in points[slot]]), slope)
+            rules.append(Rule(conditions, outcome, support[slot] if support else None))
         rules += [Rule(tests, Points((0.0,) * len(points[0]))) for tests in self._waiting]
         noise = direct[served_noise](card)
         floor = 0.0 if card.counters["signs"][0] == c.NONE_NEGATIVE else None

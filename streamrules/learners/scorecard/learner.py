@@ -313,9 +313,7 @@ class CardLearner(KernelLearner[CardState]):
     def _content(self) -> dict[str, Any]:
         content = super()._content()
         content["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
-        names = (
-            maintenance.overflow_names(self._state, self._schema) if self._schema.overflow else []
-        )
+        names = maintenance.overflow_names(self._state, self._schema)
         return {**content, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:

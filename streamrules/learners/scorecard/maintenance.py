@@ -148,7 +148,8 @@ def overflow_codes(state: CardState, schema: Schema) -> list[float]:
 
 def overflow_names(state: CardState, schema: Schema) -> list[Any]:
     """Return the categories that `overflow_codes` stand for. A card needs no others."""
-    return [schema.category(0, code) for code in overflow_codes(state, schema)]
+    codes = overflow_codes(state, schema) if schema.overflow else []
+    return [schema.category(0, code) for code in codes]
 
 
 def prune_overflow(state: CardState, schema: Schema) -> None:

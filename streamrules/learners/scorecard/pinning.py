@@ -28,9 +28,7 @@ def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
     """Accept lists of conditions, each a `Condition` or a list such as `["age", ">", 60]`."""
     if pinned is None:
         return None
-    if not isinstance(pinned, _LIST) or not all(
-        isinstance(rule, _LIST) and len(rule) for rule in pinned
-    ):
+    if not (isinstance(pinned, _LIST) and all(isinstance(r, _LIST) and r for r in pinned)):
         raise InputError("pinned must be a list of rules, each a list of conditions")
     rules = [[_condition(test) for test in rule] for rule in pinned]
     if len(rules) > max_rules:

@@ -75,9 +75,8 @@ class ScorecardRegressor(CardLearner, RuleRegressor[CardState]):
         level = arguments.number("level", level, 0, 1, above=True)
         with self._lock:
             prediction, _, _, usual = self._estimate(x)
-            low, high = (
-                prediction + usual * end for end in numeric.interval_ends(self._state, level)
-            )
+            ends = numeric.interval_ends(self._state, level)
+            low, high = (prediction + usual * end for end in ends)
             if self._state.card.counters["signs"][0] == c.NONE_NEGATIVE:
                 low, high = max(low, 0.0), max(high, 0.0)
         return (-math.inf, math.inf) if math.isnan(low) else (low, high)
