@@ -208,7 +208,6 @@ class Block:
         return dataclasses.replace(part, columns=columns, labels=part.labels.compact())
 
     def relabelled(self, labels: Categorical) -> Block:
-        """Return the same rows with other labels."""
         return dataclasses.replace(self, labels=labels)
 
     def row_weights(self) -> Floats:
@@ -287,8 +286,6 @@ class Estimates:
 
 
 class _Sliceable(Protocol):
-    """Consecutive rows, such as a block or an array."""
-
     def __len__(self) -> int: ...
     def __getitem__(self, rows: Any, /) -> Self: ...
 
@@ -429,7 +426,6 @@ def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
 
 
 def labels_of(examples: Sequence[Example]) -> Categorical:
-    """Return the labels of some rows. Blank text is a missing label."""
     return without_blanks(Categorical.of(example[1] for example in examples))
 
 

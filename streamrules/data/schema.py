@@ -63,7 +63,6 @@ def room_for(n_features: int) -> int:
 
 
 def check_class_count(count: int) -> None:
-    """Refuse more classes than a learner can take."""
     if count > MAX_CLASSES:
         raise InputError(
             f"more than {MAX_CLASSES:,} classes; if the target is a measurement, predict it with a "
@@ -170,7 +169,6 @@ class Schema:
         return np.append(order[order < count], np.arange(count, width or count))
 
     def numeric_names(self) -> tuple[FeatureName, ...]:
-        """Return the names of the features that are not categorical."""
         return tuple([name for name, column in self.names.items() if column not in self.categories])
 
     def pack_familiar(self, x: Row) -> Packed | None:
@@ -367,7 +365,6 @@ class Schema:
 
 
 def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:
-    """Return the names and values of a row's features that are not missing."""
     if not isinstance(x, Mapping):
         raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
     return ((name, value) for name, value in x.items() if not is_missing(value))

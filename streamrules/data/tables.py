@@ -1,7 +1,8 @@
 """Converting tables: from any library's to pandas, from pandas to blocks, and back."""
 
 import numbers
-from collections.abc import Sized
+from collections import Counter
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import narwhals as nw
@@ -77,10 +78,9 @@ def factorize(cells: Any, name: object) -> tuple[NDArray[Any], list[Any]]:
     return codes.astype(np.int64, copy=False), values.tolist()
 
 
-def check_distinct(frame: pd.DataFrame) -> None:
-    """Refuse a table in which two columns have one name."""
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()]
+def check_distinct(names: Iterable[object]) -> None:
+    """Refuse columns of which two have one name. A DataFrame will do for its columns' names."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"duplicate column names: {listing(repeated)}")
 
 
@@ -153,7 +153,6 @@ def _categorical_from(series: pd.Series) -> Categorical:
 
 
 def series_from(column: Column) -> pd.Series:
-    """Convert a block's column to a Series."""
     if not isinstance(column, Categorical):
         return pd.Series(column)
     whole = all(type(value) is int for value in column.values)  # Floats would round long ones.

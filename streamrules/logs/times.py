@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -79,11 +79,10 @@ class TimeReader:
         """Return one time, or None for a gap. Plain ISO 8601 is spared the cost of pandas."""
         if isinstance(cell, list | dict):
             raise InputError(f"{self.name!r} must be a time, not a {type(cell).__name__}")
-        if type(cell) is str and not self._pattern and cell not in self._gaps:
-            parsed = _parse_plain_iso(cell, local)
-            if parsed:
-                time, self.scale = parsed
-                return time
+        may_be_plain = type(cell) is str and not self._pattern and cell not in self._gaps
+        if may_be_plain and (parsed := _parse_plain_iso(str(cell), local)):
+            time, self.scale = parsed
+            return time
         times = self.read(pd.Series([cell], dtype=object), None, local=local)
         if times is None or self.scale is None or times[0] == self.scale.never:
             return None
@@ -115,11 +114,10 @@ class TimeReader:
 
     def _parse(self, cells: pd.Series, local: bool) -> ArrayLike:
         """Parse cells of which none is a gap."""
-        if self.scale is None and not (self._pattern or self._is_excel):
-            first = self._number(cells.iloc[0])
-            if first is not None:
-                self.scale = TimeScale(dates=False, unit=self._unit)
-                _warn_of_excel(self.name, first, self._unit)
+        may_be_numbers = not (self.scale or self._pattern or self._is_excel)
+        if may_be_numbers and (first := self._number(cells.iloc[0])) is not None:
+            self.scale = TimeScale(dates=False, unit=self._unit)
+            _warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
             return self._parse_numbers(cells, local)
         dates, zoned = self._to_dates(cells, local)
@@ -133,9 +131,8 @@ class TimeReader:
     def _parse_numbers(self, cells: pd.Series, local: bool) -> Floats:
         parsed = cells if cells.dtype.kind in "fiu" else map(self._number, cells)
         times = np.array(list(parsed), np.float64)
-        _refuse(
-            cells, ~np.isfinite(times), "{!r} is not a number, as the times before it are".format
-        )
+        problem = "is not a number, as the times before it are"
+        _refuse(cells, ~np.isfinite(times), lambda cell: f"{cell!r} {problem}")
         if local and self._unit:  # Then they are to be shown as dates.
             seconds = times * self._unit
             outside = (seconds < _EARLIEST.timestamp()) | (seconds > _LATEST.timestamp())
@@ -146,7 +143,8 @@ class TimeReader:
     def _to_dates(self, cells: pd.Series, local: bool) -> tuple[pd.Series, Flags]:
         """Return dates in UTC, with NaT for an unreadable one, and which of them had a zone."""
         if self._is_excel and cells.dtype.kind != "M":
-            cells = pd.Series(_from_excel(cells.tolist(), self._number), dtype=object)
+            converted = [_from_excel(cell, self._number(cell)) for cell in cells.tolist()]
+            cells = pd.Series(converted, dtype=object)
         if not self._pattern:
             cells = _cast_by_arrow(cells)
         if cells.dtype.kind == "M" and not isinstance(cells.dtype, pd.ArrowDtype):
@@ -157,7 +155,9 @@ class TimeReader:
         texts = _as_texts(cells)
         if not self._pattern:
             return _parse_iso(texts, local)
-        dates, zoned = _parse_by_pattern(texts, self._pattern, local)
+        has_zone = "%z" in self._pattern.lower()
+        dates = _to_datetime(pd.Series(texts, dtype=object), self._pattern, local and has_zone)
+        zoned = np.full(len(texts), has_zone)
         # One pattern serves all of a log's columns, but typed dates and plain ISO 8601 need none.
         may_be_iso = dates.isna().all() and not self._pattern.startswith("%Y-%d")
         exempt = np.array([isinstance(cell, date) for cell in cells.tolist()])
@@ -227,7 +227,7 @@ def _as_texts(cells: pd.Series) -> list[str]:
 
 def _parse_iso(texts: list[str], local: bool) -> tuple[pd.Series, Flags]:
     """Parse ISO 8601, or times that name their month. Return them, and which had a zone."""
-    texts = _without_month_names(texts)
+    texts = [text if text[:4].isdigit() else _as_iso(text) for text in texts]
     cells = pd.Series(texts, dtype=object)
     zoned = np.zeros(len(texts), np.bool_)
     joined = "".join(texts)  # Searching one string is far quicker than searching each.
@@ -236,13 +236,6 @@ def _parse_iso(texts: list[str], local: bool) -> tuple[pd.Series, Flags]:
         zoned = (zoneless != cells).to_numpy()
         cells = zoneless if local else cells.str.replace(" UTC", "Z")
     return _to_datetime(cells, "ISO8601"), zoned
-
-
-def _parse_by_pattern(texts: list[str], pattern: str, local: bool) -> tuple[pd.Series, Flags]:
-    """Parse times with a `strftime` pattern. Return them, and which had a zone."""
-    has_zone = "%z" in pattern.lower()
-    dates = _to_datetime(pd.Series(texts, dtype=object), pattern, drop_zones=local and has_zone)
-    return dates, np.full(len(texts), has_zone)
 
 
 def _to_datetime(cells: pd.Series, pattern: str, drop_zones: bool = False) -> pd.Series:
@@ -273,21 +266,16 @@ def _parse_plain_iso(text: str, local: bool) -> tuple[int, TimeScale] | None:
     return 1000 * (elapsed // _MICROSECOND), TimeScale(dates=True, zoned=offset is not None)
 
 
-def _from_excel(cells: Iterable[Any], number: Callable[[Any], float | None]) -> list[Any]:
-    """Turn day numbers into times, to the second. Other cells stay as they are."""
-
-    def to_time(cell: Any) -> Any:
-        if (days := number(cell)) is None:
-            return cell
-        if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
-            return "no day of Excel's"  # Text that is then refused.
-        return datetime(1970, 1, 1) + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
-
-    return list(map(to_time, cells))
+def _from_excel(cell: object, days: float | None) -> object:
+    """Turn a cell that holds a day number into a time, to the second. Any other stays as it is."""
+    if days is None:
+        return cell
+    if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
+        return "no day of Excel's"
+    return _EPOCH + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
 
 
 def _warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
-    """Warn if a column that is read as days since 1970 starts like Excel's day numbers."""
     if unit == UNITS["d"] and _LIKE_EXCEL.start <= first < _LIKE_EXCEL.stop:
         warn(
             f"column {name!r} is read as days since 1970, but looks like Excel's day numbers, "
@@ -295,12 +283,8 @@ def _warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
         )
 
 
-def _without_month_names(texts: list[str]) -> list[str]:
-    """Write times such as `1 Dec 2010 08:26` in ISO 8601. Other texts stay as they are."""
-    return [text if text[:4].isdigit() else _as_iso(text) for text in texts]
-
-
 def _as_iso(text: str) -> str:
+    """Write a time such as `1 Dec 2010 08:26` in ISO 8601. Any other text stays as it is."""
     match = _DAY_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text)
     if not match or (month := _MONTH_NUMBERS.get(match["month"].lower())) is None:
         return text

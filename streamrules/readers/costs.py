@@ -3,7 +3,6 @@
 import itertools
 import re
 from pathlib import Path
-from typing import Any
 
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
@@ -28,15 +27,13 @@ def read_costs(
     `text_labels` keeps them all as text. `locale` gives the encoding and the marks within numbers.
     """
     locale = locale or Layout()
-    keywords: dict[str, Any] = {
-        "decimal": locale.decimal,
-        "thousands": locale.thousands,
-        "encoding": locale.encoding,
-        "skip": _count_title_lines(path, locale.encoding),
-    }
-    truth_name, decision_name, cost_name = _column_names(
-        path, ReadOptions.from_keywords(**keywords)
-    )
+    keywords = {name: getattr(locale, name) for name in ("decimal", "thousands", "encoding")}
+    keywords["skip"] = _count_title_lines(path, Layout(encoding=locale.encoding))
+    with open_table(path, ReadOptions.from_keywords(**keywords)) as table:
+        names = {str(name).lower(): name for name in table.names}
+        if absent := [column for column in _COLUMNS if column not in names]:
+            raise InputError(f"{_EACH_ROW}; {absent[0]!r} is no column")
+    truth_name, decision_name, cost_name = (names[column] for column in _COLUMNS)
 
     def read(*nominal: FeatureName) -> TableStream:
         options = ReadOptions.from_keywords(**keywords, target=truth_name, nominal=nominal)
@@ -57,12 +54,12 @@ def read_costs(
     return costs
 
 
-def _count_title_lines(path: Path, encoding: str) -> int:
+def _count_title_lines(path: Path, layout: Layout) -> int:
     """Return how many lines of a text file stand above the one that names the three columns."""
     if format_of(path) not in ("csv", "tsv"):
         return 0
     try:
-        with open_lines(path, ReadOptions.from_keywords(encoding=encoding).layout) as lines:
+        with open_lines(path, layout) as lines:
             headers = [
                 number
                 for number, line in itertools.islice(lines, _MOST_TITLE_LINES)
@@ -71,12 +68,3 @@ def _count_title_lines(path: Path, encoding: str) -> int:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return max(headers, default=1) - 1
-
-
-def _column_names(path: Path, options: ReadOptions) -> list[FeatureName]:
-    """Return the three columns' names as the file spells them, in capitals or not."""
-    with open_table(path, options) as table:
-        names = {str(name).lower(): name for name in table.names}
-        if absent := [column for column in _COLUMNS if column not in names]:
-            raise InputError(f"{_EACH_ROW}; {absent[0]!r} is no column")
-    return [names[column] for column in _COLUMNS]

@@ -6,7 +6,6 @@ The code for ARFF, Excel and Parquet is imported only when met, so that a small 
 import contextlib
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pandas as pd
@@ -76,51 +75,37 @@ def format_of(path: Path) -> str:
 def open_table(source: Source, options: ReadOptions, fewest_columns: int = 2) -> Iterator[Table]:
     """Open a source for one pass. Errors raised inside the block gain the source's name."""
     try:
-        with _open(source, options, fewest_columns) as table:
-            yield table
+        with contextlib.ExitStack() as stack:
+            yield _open(source, options, fewest_columns, stack)
     except InputError as error:
         raise InputError(f"{source_name(source)}: {error}") from None
 
 
-def _open(
-    source: Source, options: ReadOptions, fewest_columns: int
-) -> AbstractContextManager[Table]:
+def _open(source: Source, options: ReadOptions, fewest: int, stack: contextlib.ExitStack) -> Table:
+    layout, recipe, enter = options.layout, options.recipe, stack.enter_context
     if not isinstance(source, Path):
         if misplaced := [name for name in options.stated() if name in FOR_FILES]:
             raise InputError(f"{misplaced[0]} applies only to files")
-        if isinstance(source, SqlQuery):
-            return source.open()
-        return contextlib.nullcontext(FrameTable(source))
-    layout = options.layout
+        return enter(source.open()) if isinstance(source, SqlQuery) else FrameTable(source)
     file_format = arguments.one_of("format", layout.format or format_of(source), *_FORMATS)
     if file_format == "excel":
         from streamrules.readers.formats.excel import open_sheet
 
-        return open_sheet(source, layout)
+        return enter(open_sheet(source, layout))
     if layout.sheet is not None:
         raise InputError(f"{option('sheet')} applies only to Excel files")
     if file_format == "parquet":
         from streamrules.readers.formats.parquet import open_parquet
 
-        return open_parquet(source)
-    return _open_text(source, file_format, options, fewest_columns)
+        return enter(open_parquet(source))
+    lines = enter(open_lines(source, layout))
+    if file_format in ("csv", "tsv"):
+        separator = layout.separator or ("\t" if file_format == "tsv" else None)
+        return DelimitedTable(lines, layout, CellParser(layout, recipe.missing), separator, fewest)
+    if file_format == "jsonl":
+        holds_outcomes = recipe.time is not None and options.outcomes is None
+        late_keys = (recipe.target, recipe.label_time) if holds_outcomes else ()
+        return JsonLinesTable(lines, [key for key in late_keys if key is not None])
+    from streamrules.readers.formats.arff import ArffTable
 
-
-@contextlib.contextmanager
-def _open_text(
-    path: Path, file_format: str, options: ReadOptions, fewest_columns: int
-) -> Iterator[Table]:
-    layout, recipe = options.layout, options.recipe
-    with open_lines(path, layout) as lines:
-        if file_format in ("csv", "tsv"):
-            separator = layout.separator or ("\t" if file_format == "tsv" else None)
-            parser = CellParser(layout, recipe.missing)
-            yield DelimitedTable(lines, layout, parser, separator, fewest_columns)
-        elif file_format == "jsonl":
-            holds_outcomes = recipe.time is not None and options.outcomes is None
-            late_keys = (recipe.target, recipe.label_time) if holds_outcomes else ()
-            yield JsonLinesTable(lines, [key for key in late_keys if key is not None])
-        else:
-            from streamrules.readers.formats.arff import ArffTable
-
-            yield ArffTable(lines)
+    return ArffTable(lines)

@@ -3,7 +3,6 @@
 import abc
 import enum
 import itertools
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
@@ -12,9 +11,9 @@ import pandas as pd
 
 from streamrules.data.block import Categorical, Column
 from streamrules.data.schema import MAX_FEATURES
-from streamrules.data.tables import column_from, holds_numbers
+from streamrules.data.tables import check_distinct, column_from, holds_numbers
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, listing, option
+from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
 
@@ -83,8 +82,7 @@ class Table(abc.ABC):
 
     def __init__(self, names: Sequence[FeatureName]) -> None:
         check_width(len(names) - 1)
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(f"duplicate column names: {listing(repeated)}")
+        check_distinct(names)
         self.names = list(names)
         self.default_target: FeatureName | None = self.names[-1] if names else None
         self.declared: dict[FeatureName, Kind] = {}

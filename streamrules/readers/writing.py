@@ -131,8 +131,7 @@ def _write_arff(frames: Iterator[pd.DataFrame], file: IO[str]) -> int:
             rows += len(frame)
         file.write("@relation stream\n")
         for name in first:
-            listed = ",".join(sorted(categories.get(name, ())))
-            kind = f"{{{listed}}}" if name in categories else "numeric"
+            kind = f"{{{','.join(sorted(categories[name]))}}}" if name in categories else "numeric"
             file.write(f"@attribute {quote(str(name))} {kind}\n")
         file.write("@data\n")
         body.seek(0)

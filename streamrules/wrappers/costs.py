@@ -85,7 +85,6 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
             self.learner.learn_one(x, y, **kwargs)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        """Return the learner's probabilities for a row."""
         return dict(self.learner.predict_proba_one(x, **kwargs))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
@@ -106,7 +105,6 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return Answers(tuple(classes), np.where(answers.choices < 0, -1, chosen), probabilities)
 
     def predict_proba_many(self, X: Any) -> Any:
-        """Return the probabilities for a table's rows, with a column for each class."""
         probabilities = super().predict_proba_many(X)
         return probabilities.loc[:, [label in Meanings(self.costs) for label in probabilities]]
 
@@ -129,7 +127,6 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
         return dataclasses.replace(explanation, prediction=self.predict_one(x))
 
     def debug_one(self, x: Row) -> str:
-        """Return `explain_one` as text."""
         return str(self.explain_one(x))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -89,11 +89,9 @@ class Watched(base.Wrapper[Any], base.Classifier):
         self._relayed_horizon = rows
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
-        """Return the model's class for a row."""
         return self.model.predict_one(x)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> Any:
-        """Return the model's probabilities for a row."""
         return self.model.predict_proba_one(x)
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:

@@ -35,14 +35,7 @@ _SPACES = " \u00a0\u202f\u2009"
 class CellParser:
     """Reads cells as numbers, booleans or missing values, with the marks that one file uses.
 
-    Parameters
-    ----------
-    layout
-        Gives the decimal mark, and the mark between thousands.
-    missing
-        The words for a missing value. They take the place of the usual ones, such as `NA`.
-    usual
-        Whether the usual words count as well.
+    The words in `missing` take the place of the usual ones, like `NA`, unless `usual` keeps them.
     """
 
     def __init__(
@@ -53,19 +46,16 @@ class CellParser:
         thousands = layout.thousands or ""
         if thousands and thousands in _SPACES:
             thousands = _SPACES
-        self._number_pattern = _number_pattern(layout.decimal, thousands)
+        point = re.escape(layout.decimal)
+        whole = rf"(?:\d{{1,3}}(?:[{re.escape(thousands)}]\d{{3}})+|\d+)" if thousands else r"\d+"
+        number = rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)"
+        self._number_pattern = re.compile(number, re.IGNORECASE | re.ASCII)
         self._to_plain = str.maketrans({**dict.fromkeys(thousands), layout.decimal: "."})
         self._has_decimal_point = layout.decimal == "."
-        self.missing = MissingCodes([*words, *self._respelled(words)])
-
-    def _respelled(self, words: Sequence[str]) -> list[str]:
-        """Write codes such as `-999,5` plainly, so that a file with other marks has them too."""
-        parsed = ((word, self.number(word)) for word in words)
-        return [
-            spell(number)
-            for word, number in parsed
-            if number is not None and number not in MissingCodes([word])
-        ]
+        # A code such as -999,5 must be known in a file with other marks too.
+        parsed = [(word, self.number(word)) for word in words]
+        marked = [n for word, n in parsed if n is not None and n not in MissingCodes([word])]
+        self.missing = MissingCodes([*words, *map(spell, marked)])
 
     def is_blank(self, cell: object) -> bool:
         """Tell whether a cell is a word for missing, in a column of numbers or booleans."""
@@ -110,16 +100,6 @@ class CellParser:
         counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
         pairs = zip(column.values, counts, strict=True)
         return {value: count for value, count in pairs if count and not self.is_blank(value)}
-
-
-def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    """Return the pattern of a number with this decimal mark, and any of these between thousands."""
-    point = re.escape(decimal)
-    whole = rf"(?:\d{{1,3}}(?:[{re.escape(thousands)}]\d{{3}})+|\d+)" if thousands else r"\d+"
-    return re.compile(
-        rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)",
-        re.IGNORECASE | re.ASCII,
-    )
 
 
 def number_advice(cell: object) -> str | None:

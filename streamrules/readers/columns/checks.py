@@ -1,6 +1,7 @@
 """Warnings about what can be read but is probably a mistake: ids as features, a row of totals."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -101,12 +102,18 @@ def warn_of_measured_target(name: FeatureName, classes: Sequence[Label]) -> None
         )
 
 
+def total_advice(cell: object, line: int) -> str | None:
+    """Say how to leave a row out, if this cell of it is a title such as "Total"."""
+    advice = f"if this row adds up the others, leave it out with {option('skip_lines', [line])}"
+    return advice if says_total(cell) else None
+
+
 class TotalsCheck:
     """Adds up each column of numbers, chunk after chunk, to notice a last row of totals."""
 
     def __init__(self) -> None:
-        self._sums: dict[FeatureName, float] = {}
-        self._n_nonzero: dict[FeatureName, int] = {}  # Counted only as far as `_FEWEST_ROWS`.
+        self._sums: dict[FeatureName, float] = defaultdict(int)
+        self._n_nonzero: Counter[FeatureName] = Counter()  # Only up to `_FEWEST_ROWS`.
         self._last_chunk: Mapping[FeatureName, Column] = {}
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -114,26 +121,21 @@ class TotalsCheck:
         """Take in the next chunk."""
         self._last_chunk = columns
         for name, column in columns.items():
-            if isinstance(column, Categorical):
-                continue
-            total = np.add.reduce(column, where=present(column))
-            self._sums[name] = self._sums.get(name, 0) + total
-            if self._n_nonzero.setdefault(name, 0) < _FEWEST_ROWS:
-                self._n_nonzero[name] += int((np.abs(column) > 0).sum())
+            if not isinstance(column, Categorical):
+                self._sums[name] += np.add.reduce(column, where=present(column))
+                if self._n_nonzero[name] < _FEWEST_ROWS:
+                    self._n_nonzero[name] += int((np.abs(column) > 0).sum())
 
     def warn_of_last(self, place: str, how_to_skip: str) -> None:
         """Warn if most of the last row's numbers are sums, or one is and a title says so."""
         last_row = {name: column[-1:].tolist()[0] for name, column in self._last_chunk.items()}
-        numbers = {
-            name: cell
-            for name, cell in last_row.items()
-            if isinstance(cell, float) and abs(cell) > 0
-        }
+        floats = {name: cell for name, cell in last_row.items() if isinstance(cell, float)}
+        numbers = {name: number for name, number in floats.items() if abs(number) > 0}
         titled = any(map(says_total, last_row.values()))
         summed = [
             name
             for name, number in numbers.items()
-            if abs(self._sums.get(name, 0) - 2 * number) <= _ROUNDING * abs(number)
+            if abs(self._sums[name] - 2 * number) <= _ROUNDING * abs(number)
             and (titled or self._n_nonzero[name] >= _FEWEST_ROWS)
         ]
         if summed and (titled or 2 * len(summed) >= len(numbers)):

@@ -11,20 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Categorical, Column, as_categorical, present, without_blanks
-from streamrules.data.meaning import (
-    LARGEST_EXACT,
-    as_code,
-    is_code,
-    meaning,
-    plain,
-    says_total,
-    split_mark,
-)
+from streamrules.data.meaning import LARGEST_EXACT, as_code, is_code, meaning, plain, split_mark
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES, about_text
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns.cells import CellParser, number_advice
+from streamrules.readers.columns.checks import total_advice
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Kind, Table
 
@@ -101,25 +94,16 @@ class ColumnReader:
 
     Unless it is given, the kind comes from the leading rows; if those are all blank, from the
     first cell that is not.
-
-    Attributes
-    ----------
-    mark
-        The percent sign or currency of the column's numbers: "" for none, None until one is read.
-    learned_marks
-        The marks in the rows that a model has learned, if the column is read for such a model.
     """
 
     def __init__(
         self, name: FeatureName, kind: Kind | None, parser: CellParser, table: Table
     ) -> None:
-        self.name = name
-        self.kind = kind
-        self.mark: str | None = None
-        self.learned_marks: Collection[str] | None = None
+        self.name, self.kind = name, kind
+        self.mark: str | None = None  # Its numbers' percent sign or currency, or "" for none.
+        self.learned_marks: Collection[str] | None = None  # Those in a model's rows, if it has one.
         self._parser = parser
-        self._typed = table.typed
-        self._padded = table.padded and not table.typed
+        self._typed, self._padded = table.typed, table.padded and not table.typed
         self._kind_is_given = kind is not None
         self._last_warning: str | None = None
 
@@ -170,15 +154,13 @@ class ColumnReader:
 
     def _boolean(self, cell: object) -> bool | None:
         boolean = self._parser.boolean(cell)
-        if boolean is None and meaning(cell) in (0, 1):  # Databases write booleans so.
-            return bool(meaning(cell))
-        return boolean
+        is_bit = boolean is None and meaning(cell) in (0, 1)  # Databases write booleans so.
+        return bool(meaning(cell)) if is_bit else boolean
 
     def _number(self, cell: object) -> float | None:
+        """Read a number. Booleans count as 0 and 1 where a model has learned them so."""
         number = self._parser.amount(cell)
-        if number is None and self._kind_is_given:  # A model may have learned booleans as 0 and 1.
-            return self._parser.boolean(cell)
-        return number
+        return self._parser.boolean(cell) if number is None and self._kind_is_given else number
 
     def _read_numbers(self, column: Column, place: Place) -> Floats:
         if isinstance(column, Categorical):
@@ -208,8 +190,7 @@ class ColumnReader:
             cells = [(row, float(column[row])) for row in np.flatnonzero(nonzero)[:1].tolist()]
         for row, cell in cells:
             mark, digits = split_mark(cell) if isinstance(cell, str) else ("", "")
-            if self.mark is None:
-                self.mark = mark
+            self.mark = mark if self.mark is None else self.mark
             if mark:
                 self._warn_of_mark(mark, digits)
             if mark != self.mark and self.learned_marks is None:
@@ -248,18 +229,14 @@ class ColumnReader:
 
     def _misfit(self, cell: object, row: int, place: Place) -> InputError:
         assert self.kind is not None
-        skip_row = option("skip_lines", [place.lines[row]])
-        if self.kind is Kind.NUMBER and (about_marks := number_advice(cell)):
-            advice = about_marks
-        elif says_total(cell):
-            advice = f"if this row adds up the others, leave it out with {skip_row}"
-        elif row == 0 and place.at_start and not self._typed:
+        advice = number_advice(cell) if self.kind is Kind.NUMBER else None
+        advice = advice or total_advice(cell, place.lines[row])
+        if advice is None and row == 0 and place.at_start and not self._typed:
             advice = (
-                f"if this row holds units, say {skip_row}; if it is the header, pass over the "
-                f"title with {option('skip')}"
+                f"if this row holds units, say {option('skip_lines', [place.lines[0]])}; if it is "
+                f"the header, pass over the title with {option('skip')}"
             )
-        else:
-            advice = f"if it means missing, say {option('missing', [str(cell).strip()])}"
+        advice = advice or f"if it means missing, say {option('missing', [str(cell).strip()])}"
         return InputError(
             f"{place.of(row)}, column {self.name!r}: {cell!r} is not a {self.kind.value}; "
             f"{advice}; {self._alternative()}"

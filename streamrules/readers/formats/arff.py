@@ -67,9 +67,7 @@ class _Attribute(NamedTuple):
     @property
     def omitted(self) -> _Cell:
         """What a sparse row means by leaving the attribute out."""
-        if self.kind is Kind.NUMBER:
-            return "0"
-        return self.values[0] if self.values else None
+        return "0" if self.kind is Kind.NUMBER else next(iter(self.values or ()), None)
 
     def column(self, cells: Sequence[_Cell], lines: Sequence[int]) -> Column:
         """Make a column of its cells, refusing a value that was not declared."""
@@ -98,18 +96,14 @@ class ArffTable(SlabTable):
         self._attributes: list[_Attribute] = []
         roles = self._read_header()
         super().__init__([attribute.name for attribute in self._attributes])
-        for name, kind, values, time_format in self._attributes:
-            self.declared[name] = kind
-            if values:
-                self.declared_values[name] = values
-            if time_format:
-                self.time_formats[name] = time_format
+        self.declared = {a.name: a.kind for a in self._attributes}
+        self.declared_values = {a.name: a.values for a in self._attributes if a.values}
+        self.time_formats = {a.name: a.time_format for a in self._attributes if a.time_format}
         self._omitted = [attribute.omitted for attribute in self._attributes]
         inputs, outputs = roles.get("input", self.names), roles.get("output", [])
         for name in {*inputs, *outputs}.difference(self.names):
             raise unknown("attribute in @inputs or @outputs", name, self.names)
-        if outputs:
-            self.default_target = outputs[-1]
+        self.default_target = (outputs or self.names)[-1]
         used = {*inputs, self.default_target}
         self.ignored = [name for name in self.names if name not in used]
 
@@ -213,8 +207,7 @@ def _parse_attribute(text: str) -> _Attribute:
         raise unknown("attribute type", type_name, _KIND_BY_TYPE)
     rest = declaration[len(type_name) :].partition("%")[0].strip()
     if type_name == "date" and rest:
-        java_pattern, _ = _split_name(rest)
-        pattern = _JAVA_DATE_FIELD.sub(_as_strftime, java_pattern)
+        pattern = _JAVA_DATE_FIELD.sub(_as_strftime, _split_name(rest)[0])
         return _Attribute(name, Kind.CATEGORY, time_format=pattern)
     return _Attribute(name, _KIND_BY_TYPE[type_name])
 

@@ -47,11 +47,10 @@ class SlabTable(Table):
         while chunk is not None:
             yield chunk
             slab = lines.look_ahead(min(_SLAB_CHARACTERS, int(_MOST_SLAB_ROWS * lines.mean_length)))
-            chunk = self._read_slab(slab.encode(), lines.number + 1) if slab else None
-            if chunk is None:
-                chunk = self._read_rows(self.chunk_rows)
-            else:
+            if slab and (chunk := self._read_slab(slab.encode(), lines.number + 1)):
                 lines.pass_over(len(chunk.lines))
+            else:
+                chunk = self._read_rows(self.chunk_rows)
 
     @abc.abstractmethod
     def _read_rows(self, count: int) -> TableChunk | None:
@@ -73,9 +72,7 @@ class DelimitedTable(SlabTable):
         separator: str | None,
         fewest_columns: int,
     ) -> None:
-        self._lines = lines
-        self._layout = layout
-        self._parser = parser
+        self._lines, self._layout, self._parser = lines, layout, parser
         filled = ((number, line) for number, line in lines if line.strip(_SEPARATORS + ' \n"'))
         number, line = next(filled, (0, ""))
         if not line:
@@ -130,9 +127,8 @@ class DelimitedTable(SlabTable):
         """Make a chunk of rows whose widths have been checked."""
         unread = set(self.ignored) - set(self.verbatim)
         wanted = {place: name for place, name in enumerate(self.names) if name not in unread}
-        numeric = set()
-        if self._layout.decimal == "." and self._layout.thousands is None:
-            numeric = {place for place, name in wanted.items() if name in self._numeric}
+        plain = self._layout.decimal == "." and self._layout.thousands is None
+        numeric = {place for place, name in wanted.items() if plain and name in self._numeric}
         try:
             frame = parse_rows(
                 text,
@@ -186,10 +182,8 @@ class DelimitedTable(SlabTable):
     def _wrong_width(self, number: int, n_cells: int, is_first: bool) -> InputError:
         advice = f"mend it, or leave it out with {option('skip_lines', [number])}"
         if is_first:
-            advice = (
-                f"{_advice_on_title()}; if the separator is not {self._separator!r}, "
-                f"give {option('separator')}"
-            )
+            advice = f"{_advice_on_title()}; if the separator is not {self._separator!r}, "
+            advice += f"give {option('separator')}"
         return InputError(
             f"line {number} has {n_cells} cells where {len(self.names)} are expected; {advice}"
         )

@@ -171,10 +171,8 @@ def _within(table: _DeclaredTable, rows: Iterator[_SheetRow]) -> Iterator[_Sheet
             while not is_blank(row.cell(right)):
                 right += 1
         if row.number > (last if table.totals else last + 1):
-            warn(
-                f"the table {table.name!r} is read, and not what stands below it in row "
-                f"{row.number}"
-            )
+            below = f"what stands below it in row {row.number}"
+            warn(f"the table {table.name!r} is read, and not {below}")
             return
         last = max(last, row.number)
         if _count_filled(row.cells[left:right]):
@@ -199,14 +197,16 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
             f"row {top[0].number} has only one cell; if it is a title, pass over it with "
             f"{option('skip', wider[0].number - 1)}"
         )
-    if header is None and _look_like_data(list(titles.values())):
+    cells = list(titles.values())
+    are_positions = cells[:-1] == list(range(len(cells) - 1))
+    if header is None and not are_positions and not all(isinstance(cell, str) for cell in cells):
         raise header_is_data()
     if header is False:
         titles, depth = {}, 0
     names = [str(titles.get(column, f"column{column + 1}")).strip() for column in columns]
     header_end = top[depth - 1].number if depth else 0
-    in_body = [area for area in merged if area.rows.start > header_end]
-    body = _filled_down(itertools.chain(top[depth:], rows), in_body)
+    tall = [area for area in merged if area.rows.start > header_end and len(area.rows) > 1]
+    body = _filled_down(itertools.chain(top[depth:], rows), tall)
     return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body), can_skip=True)
 
 
@@ -243,17 +243,11 @@ def _column_titles(header: Sequence[_SheetRow], merged: Sequence[_Area]) -> dict
     }
 
 
-def _look_like_data(titles: list[Any]) -> bool:
-    are_positions = titles[:-1] == list(range(len(titles) - 1))
-    return not are_positions and not all(isinstance(title, str) for title in titles)
-
-
 def _filled_down(rows: Iterator[_SheetRow], merged: Sequence[_Area]) -> Iterator[_SheetRow]:
     """Give a cell that is merged downwards its value in each of its rows."""
     starting_at: dict[int, list[_Area]] = {}
     for area in merged:
-        if len(area.rows) > 1:
-            starting_at.setdefault(area.rows.start, []).append(area)
+        starting_at.setdefault(area.rows.start, []).append(area)
     latest: dict[int, tuple[range, Any]] = {}  # By column, the rows and value of its latest area.
     for row in rows:
         for area in starting_at.get(row.number, ()):

@@ -20,7 +20,7 @@ from streamrules.errors import InputError, option
 from streamrules.readers.options import Layout
 
 STDIN = Path("-")
-_LONGEST_LINE = 4_000_000
+_MAX_LINE = 4_000_000
 
 
 @contextlib.contextmanager
@@ -71,8 +71,7 @@ class NumberedLines(Iterator[tuple[int, str]]):
 
     def __init__(self, text: IO[str], layout: Layout) -> None:
         self.number = 0
-        self._text = text
-        self._layout = layout
+        self._text, self._layout = text, layout
         self._skipped = frozenset(layout.skip_lines)
         self._characters = 0
         self._ahead = ""  # Text that `look_ahead` has read, and the position of its next line.
@@ -80,24 +79,21 @@ class NumberedLines(Iterator[tuple[int, str]]):
 
     @property
     def mean_length(self) -> float:
-        """The mean number of characters in the lines so far."""
         return self._characters / max(self.number, 1)
 
     def __next__(self) -> tuple[int, str]:
-        while line := self._next_line():
+        while line := self._next_ahead() if self._ahead else self._text.readline(_MAX_LINE + 2):
             self.number += 1
             self._characters += len(line)
-            if len(line) > _LONGEST_LINE + 1:
-                raise InputError(f"line {self.number} is longer than {_LONGEST_LINE:,} characters")
+            if len(line) > _MAX_LINE + 1:
+                raise InputError(f"line {self.number} is longer than {_MAX_LINE:,} characters")
             if "\0" in line:
                 raise _not_text(self._layout)
             if self.number > self._layout.skip and self.number not in self._skipped:
                 return self.number, line
         raise StopIteration
 
-    def _next_line(self) -> str:
-        if not self._ahead:
-            return self._text.readline(_LONGEST_LINE + 2)
+    def _next_ahead(self) -> str:
         end = self._ahead.find("\n", self._position) + 1 or len(self._ahead)
         line, self._position = self._ahead[self._position : end], end
         if end == len(self._ahead):
@@ -111,8 +107,8 @@ class NumberedLines(Iterator[tuple[int, str]]):
         """
         if self._ahead or max(self._skipped, default=0) > self.number:
             return ""
-        self._ahead = self._text.read(characters) + self._text.readline(_LONGEST_LINE + 2)
-        if not self._ahead or len(self._ahead) > _LONGEST_LINE:
+        self._ahead = self._text.read(characters) + self._text.readline(_MAX_LINE + 2)
+        if not self._ahead or len(self._ahead) > _MAX_LINE:
             return ""
         return self._ahead if self._ahead.endswith("\n") else self._ahead + "\n"
 

@@ -13,6 +13,8 @@ from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Table, TableChunk, check_width
 
+_Rows = Iterator[tuple[int, Sequence[Any]]]
+
 
 class RecordTable(Table):
     """Numbered rows of Python values as a table, as spreadsheets and databases give them."""
@@ -20,12 +22,7 @@ class RecordTable(Table):
     typed = True
     unit = "row"
 
-    def __init__(
-        self,
-        names: Sequence[FeatureName],
-        rows: Iterator[tuple[int, Sequence[Any]]],
-        can_skip: bool = False,
-    ) -> None:
+    def __init__(self, names: Sequence[FeatureName], rows: _Rows, can_skip: bool = False) -> None:
         super().__init__(names)
         self.can_skip = can_skip
         self._rows = rows
@@ -73,9 +70,8 @@ class JsonLinesTable(Table):
 
     def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
         for batch in self._batches(self._rows):
-            empty: Column = Categorical.missing(len(batch))
-            columns = dict.fromkeys(self.names, empty)
-            columns |= columns_of([self._checked_row(number, row) for number, row in batch])
+            filled = columns_of([self._checked_row(number, row) for number, row in batch])
+            columns = {**dict.fromkeys(self.names, Categorical.missing(len(batch))), **filled}
             check_width(len(columns) - 1)
             yield TableChunk(columns, [number for number, _ in batch])
 

@@ -55,5 +55,4 @@ class Relay(base.DriftDetector):
     """Stands for a detector within one of MOA's learners, so that its alarms are heard."""
 
     def update(self, x: float) -> None:
-        """Note whether the learner has just detected a change."""
         self._drift_detected = bool(x)

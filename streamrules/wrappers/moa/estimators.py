@@ -205,7 +205,6 @@ class MOAClassifier(_FromMOA, base.Classifier):
         return True
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
-        """Learn a row with weight `w`."""
         self._header.admit(x, y)
         self._learn(x, self._header.classes[y], w)
 
@@ -238,7 +237,6 @@ class MOARegressor(_FromMOA, base.Regressor):
     """
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn a row with weight `w`."""
         target = to_learn(y)
         self._header.admit(x)
         self._learn(x, target, w)

@@ -82,7 +82,6 @@ def _set_options(component: Any, command: str) -> None:
 
 
 def new_detector(command: str) -> Any:
-    """Make the detector that a command names."""
     if (kind := detector_class(command)) is None:
         raise InputError(f"unknown MOA detector {command!r}; write it like ADWINChangeDetector")
     with reporting(command):
