@@ -104,8 +104,8 @@ def trained(new, table, folder, cli, monkeypatch):
         prequential(model := new(), read(**source, nominal=CODES))
         yield f"read {name}", model
     categories = X.astype(dict.fromkeys(CODES, "category"))
-    for name, own in {"pandas": X, "category": categories, **other_tables(X)}.items():
-        (model := new()).learn_many(own, y)
+    for name, table in {"pandas": X, "category": categories, **other_tables(X)}.items():
+        (model := new()).learn_many(table, y)
         yield f"learn_many {name}", model
     model = new()
     for x, label in zip(records(X), y, strict=True):
@@ -133,8 +133,8 @@ def trained(new, table, folder, cli, monkeypatch):
 def answers(model, X, paths, cli, monkeypatch):
     """Yield the probability of class 1 for each way of asking a model."""
     rules, saved = model.rules(), paths[0].with_name("asked.model")
-    for name, own in {"pandas": X, "floats": with_float_codes(X), **other_tables(X)}.items():
-        yield name, model.predict_proba_many(own)[1]
+    for name, table in {"pandas": X, "floats": with_float_codes(X), **other_tables(X)}.items():
+        yield name, model.predict_proba_many(table)[1]
     for name, rows in {"dicts": records(X), "text": as_text(X)}.items():
         yield name, [model.predict_proba_one(x)[1] for x in rows]
         yield f"rules of {name}", [rules.predict_proba_one(x)[1] for x in rows]
@@ -158,13 +158,13 @@ def test_every_pair_of_routes_gives_the_same_answers(seed, learner, tmp_path, cl
     for taught, model in trained(LEARNERS[learner], table, tmp_path, cli, monkeypatch):
         assert sorted(model.classes) == [1, 2, 3], taught
         assert len(model.schema.categories[model.schema.names["account"]]) == 3, taught
-        own = model.predict_proba_many(X)[1].to_numpy()
-        assert len(np.unique(own)) > 3
-        for asked, found in answers(model, X, paths, cli, monkeypatch):
-            assert list(found) == pytest.approx(own, abs=1e-5), (taught, asked)
+        chances = model.predict_proba_many(X)[1].to_numpy()
+        assert len(np.unique(chances)) > 3
+        for asked, answered in answers(model, X, paths, cli, monkeypatch):
+            assert list(answered) == pytest.approx(chances, abs=1e-5), (taught, asked)
         if taught != "read query":  # SQLite has no booleans, so `member` is a number there.
-            expected = own if expected is None else expected
-            assert own == pytest.approx(expected, abs=1e-4), taught
+            expected = chances if expected is None else expected
+            assert chances == pytest.approx(expected, abs=1e-4), taught
 
 
 @pytest.mark.parametrize(

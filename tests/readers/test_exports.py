@@ -248,11 +248,11 @@ def test_duckdb_reads_the_connections_own_tables():
     connection = pytest.importorskip("duckdb").connect()
     connection.execute("CREATE TABLE loans AS SELECT 1 a, 0 y; CREATE SCHEMA s2; USE s2")
     connection.execute("CREATE TABLE loans AS SELECT range % 7 a, 1 y FROM range(30000)")
-    connection.execute("CREATE TEMP TABLE own AS SELECT 5 a, 1 y")
+    connection.execute("CREATE TEMP TABLE session_rows AS SELECT 5 a, 1 y")
     connection.register("shown", ROWS)
     rows = iter(read("SELECT * FROM loans", connection=connection))
     next(rows)
-    assert column(read("SELECT * FROM own", connection=connection), "a") == [5]
+    assert column(read("SELECT * FROM session_rows", connection=connection), "a") == [5]
     assert column(read("SELECT * FROM shown", connection=connection), "n") == ROWS["n"].tolist()
     assert sum(y for _, y in rows) == 29_999
 
@@ -268,9 +268,9 @@ def test_a_server_side_cursor_and_a_result_of_sqlalchemy(postgresql):
     assert column(read(cursor), "a") == expected
     with alchemy.create_engine(
         "postgresql+psycopg2://", creator=lambda: connection
-    ).connect() as own:
-        assert column(read(own.execute(alchemy.text(query))), "a") == expected
-        assert column(read(own.execute(alchemy.text(query)).mappings()), "a") == expected
+    ).connect() as session:
+        assert column(read(session.execute(alchemy.text(query))), "a") == expected
+        assert column(read(session.execute(alchemy.text(query)).mappings()), "a") == expected
     connection.close()
 
 

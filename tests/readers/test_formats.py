@@ -153,16 +153,16 @@ def test_published_files(data, name, rows, columns):
 
 
 @pytest.mark.parametrize(
-    ("name", "twin"),
+    ("name", "csv_name"),
     [
         ("keel-cleveland.dat", "cleveland"),
         ("keel-machineCPU.dat", "machineCPU"),
         ("credit-g.arff", "german"),
     ],
 )
-def test_published_files_equal_their_csv_twins(data, name, twin):
+def test_published_files_equal_their_csv_copies(data, name, csv_name):
     rows = list(read(data / "formats" / name))
-    assert rows == list(read(data / f"ordinal/{twin}.csv").take(len(rows)))
+    assert rows == list(read(data / f"ordinal/{csv_name}.csv").take(len(rows)))
 
 
 def test_arff_agrees_with_scipy(data):

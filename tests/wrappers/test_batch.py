@@ -85,19 +85,19 @@ def test_a_constrained_feature_may_be_missing_from_a_whole_fit():
 
 def test_directions_that_a_learner_finds_itself_give_no_nmi():
     rows = [({"a": t % 9}, int(t % 9 < 4)) for t in range(90)]
-    found, stated = (
+    unstated, stated = (
         prequential(
             BatchLearner(OSDL(monotonic_cst=way, class_order=[0, 1]), warmup=9), rows, warmup=9
         )
         for way in ("auto", -1)
     )
-    assert math.isnan(found.nmi)
-    assert (stated.nmi, stated.mae) == (0, found.mae)
+    assert math.isnan(unstated.nmi)
+    assert (stated.nmi, stated.mae) == (0, unstated.mae)
 
 
 def test_boosting_gets_blocks_even_from_a_stream_of_rows():
     stream = SEA(concept_length=150, seed=1)
-    of_rows, of_blocks = (prequential(Boosting(), own, delay=7) for own in (list(stream), stream))
+    of_rows, of_blocks = (prequential(Boosting(), rows, delay=7) for rows in (list(stream), stream))
     assert of_rows.route == "blocks"
     # The two streams are cut into different batches, so the sums round differently.
     assert of_rows.log_loss == pytest.approx(of_blocks.log_loss, rel=1e-12)

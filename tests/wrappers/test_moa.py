@@ -70,23 +70,23 @@ def built(command):
 )
 def test_accuracy_is_that_of_moas_own_evaluator(command, tmp_path):
     path = arff(tmp_path / "rows.arff")
-    theirs = by_moa("EvaluatePrequential", command, path, "BasicClassificationPerformanceEvaluator")
-    ours = prequential(built(command), streamrules.read(path))
-    assert 100 * ours.accuracy == pytest.approx(theirs["classifications correct (percent)"])
+    figures = by_moa("EvaluatePrequential", command, path, "BasicClassificationPerformanceEvaluator")
+    result = prequential(built(command), streamrules.read(path))
+    assert 100 * result.accuracy == pytest.approx(figures["classifications correct (percent)"])
     if command.startswith("trees"):
-        assert ours.windows["size"].iloc[-1] == theirs["tree size (nodes)"] > 1
+        assert result.windows["size"].iloc[-1] == figures["tree size (nodes)"] > 1
 
 
 @pytest.mark.parametrize("command", ["trees.FIMTDD", "rules.AMRulesRegressor"])
 def test_errors_are_those_of_moas_own_evaluator(command, tmp_path):
     path = arff(tmp_path / "rows.arff", numeric=True)
     evaluator = "BasicRegressionPerformanceEvaluator"
-    theirs = by_moa("EvaluatePrequentialRegression", command, path, evaluator)
-    ours = prequential(built(command), stream := streamrules.read(path))
-    errors, count = ours.mae * (ours.rows - ours.unanswered), theirs["classified instances"]
-    if count == ours.rows:  # MOA scores FIMTDD's 0 for the first row, which we leave out.
+    figures = by_moa("EvaluatePrequentialRegression", command, path, evaluator)
+    result = prequential(built(command), stream := streamrules.read(path))
+    errors, count = result.mae * (result.rows - result.unanswered), figures["classified instances"]
+    if count == result.rows:  # MOA scores FIMTDD's 0 for the first row, which we leave out.
         errors += abs(next(iter(stream))[1])
-    assert errors / count == pytest.approx(theirs["mean absolute error"])
+    assert errors / count == pytest.approx(figures["mean absolute error"])
 
 
 def test_it_learns_a_stream_that_cannot_be_read_ahead():
@@ -106,7 +106,7 @@ def test_a_study_seeds_sizes_and_resumes_it(tmp_path):
             "forest": {"name": "moa:meta.AdaptiveRandomForest", "grid": {"s": [2, 4]}},
             "patches": MOAClassifier("meta.StreamingRandomPatches -s 2"),
         },
-        "streams": {"own": arff(tmp_path / "rows.arff")},
+        "streams": {"rows": arff(tmp_path / "rows.arff")},
     }
     study, again = (experiment(plan, output=tmp_path / str(n), jobs=n) for n in (1, 2))
     assert study.failures.empty
@@ -172,12 +172,12 @@ def test_moas_detectors_are_heard_alone_and_within_its_learner():
             {"model": plugins.Spec.parse("vfdr"), "detector": plugins.Spec.parse("moa:DDM")},
         ),
     )
-    result, theirs, twin = prequential(watched, SHARP), DDM(), streamrules.VFDR()
+    result, detector, model = prequential(watched, SHARP), DDM(), streamrules.VFDR()
     for x, y in SHARP:
-        if (answer := twin.predict_one(x)) is not None:
-            theirs.add_element(int(answer != y))
-        twin.learn_one(x, y)
-    assert result.alarms == [row + 1 for row in theirs.detection_index] != []
+        if (answer := model.predict_one(x)) is not None:
+            detector.add_element(int(answer != y))
+        model.learn_one(x, y)
+    assert result.alarms == [row + 1 for row in detector.detection_index] != []
     inside = prequential(MOAClassifier("drift.DriftDetectionMethodClassifier"), SHARP)
     assert inside.missed_drifts == 0
 
@@ -189,10 +189,10 @@ def test_detection_is_scored_as_capymoa_scores_it(seed):
     draw = np.random.default_rng(seed)
     alarms = sorted((2 * draw.choice(2500, 8, replace=False) + 1).tolist())
     spans = spans_of([1000, 2500, 4000], [0, 400, 0])
-    ours, edges = detect(alarms, spans, 500), [(span.begin, span.end) for span in spans]
-    theirs = EvaluateDriftDetector(max_delay=500).calc_performance(edges, alarms, 5000)
-    assert (ours.false_alarms, np.isnan(ours.delays).sum()) == (theirs.fp, theirs.fn)
-    assert pd.Series(ours.delays).mean() == pytest.approx(theirs.mdt, nan_ok=True)
+    detection, edges = detect(alarms, spans, 500), [(span.begin, span.end) for span in spans]
+    expected = EvaluateDriftDetector(max_delay=500).calc_performance(edges, alarms, 5000)
+    assert (detection.false_alarms, np.isnan(detection.delays).sum()) == (expected.fp, expected.fn)
+    assert pd.Series(detection.delays).mean() == pytest.approx(expected.mdt, nan_ok=True)
 
 
 def test_the_sizes_of_an_adaptive_tree_and_of_rules(tmp_path, monkeypatch):
