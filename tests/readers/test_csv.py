@@ -1,3 +1,5 @@
+"""CSV files: their rows, their options and their faults."""
+
 import gzip
 
 import pandas as pd

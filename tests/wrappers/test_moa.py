@@ -70,7 +70,9 @@ def built(command):
 )
 def test_accuracy_is_that_of_moas_own_evaluator(command, tmp_path):
     path = arff(tmp_path / "rows.arff")
-    figures = by_moa("EvaluatePrequential", command, path, "BasicClassificationPerformanceEvaluator")
+    figures = by_moa(
+        "EvaluatePrequential", command, path, "BasicClassificationPerformanceEvaluator"
+    )
     result = prequential(built(command), streamrules.read(path))
     assert 100 * result.accuracy == pytest.approx(figures["classifications correct (percent)"])
     if command.startswith("trees"):
