@@ -11,13 +11,11 @@ import numpy as np
 
 from evaluators.findings import ClassOrder, OutcomeOrder
 from evaluators.scoring import kernels
-from evaluators.scoring.kernels import OUTCOME, CodedLabels, LearnedLabels, mark_baselines
 from evaluators.scoring.measures import (
     LINE,
     Counts,
     TwoClass,
     TwoClassScore,
-    WindowMeasures,
     margins_of,
 )
 from evaluators.scoring.ordinal import Order, OrdinalScore
@@ -49,7 +47,7 @@ class Baselines:
         self.classes = Meanings()
         self.unlabelled = 0
         self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.
-        self._known = LearnedLabels(np.zeros(0), np.zeros(0), np.full(1, -1))
+        self._known = kernels.LearnedLabels(np.zeros(0), np.zeros(0), np.full(1, -1))
         self._labels_expire = window is not None  # In windows of time, none do.
         n_kept = (window or 1) - 1  # With the row being scored, these make up a window.
         self._recent_codes: Backlog[Ints] = Backlog(n_kept, np.concatenate)
@@ -61,13 +59,15 @@ class Baselines:
         test = self._numbered(batch.test)
         train = test if batch.train is batch.test else self._numbered(batch.train)
         codes, weights = train if self._labels_expire else (train.codes[:0], train.weights[:0])
-        expired = CodedLabels(self._recent_codes.push(codes), self._recent_weights.push(weights))
+        expired = kernels.CodedLabels(
+            self._recent_codes.push(codes), self._recent_weights.push(weights)
+        )
         self.codes = test.codes
-        outcomes = np.zeros(len(batch.test), OUTCOME)
-        direct[mark_baselines](self._known, test, train, batch.due, expired, outcomes)
+        outcomes = np.zeros(len(batch.test), kernels.OUTCOME)
+        direct[kernels.mark_baselines](self._known, test, train, batch.due, expired, outcomes)
         return outcomes
 
-    def _numbered(self, rows: Chunk) -> CodedLabels:
+    def _numbered(self, rows: Chunk) -> kernels.CodedLabels:
         labels = rows.labels
         if not all(label in self.classes for label in labels.values):
             for _, label in labels.first_rows():
@@ -75,47 +75,39 @@ class Baselines:
             check_class_count(len(self.classes))
             counts, recent, last = self._known
             shape = (len(self.classes),)
-            self._known = LearnedLabels(enlarged(counts, shape), enlarged(recent, shape), last)
+            self._known = kernels.LearnedLabels(
+                enlarged(counts, shape), enlarged(recent, shape), last
+            )
         codes = labels.mapped([self.classes.get(y, -1) for y in labels.values], -1, np.int64)
         weights = np.require(rows.row_weights(), np.float64, ["C", "W"])
         if rows.weights is not None:
             codes[weights == 0] = -1
-        return CodedLabels(codes, weights)
+        return kernels.CodedLabels(codes, weights)
 
 
+@dataclass
 class Classification:
-    """Marks each batch with its true classes and the baselines' guesses, and makes the tallies.
+    """Marks each batch with its true classes and the baselines' guesses, and makes the tallies."""
 
-    Unless the labels are `surely_classes`, a first batch that looks like measurements is refused.
-    """
-
+    learners: Mapping[str, object]
+    schedule: Schedule
+    metrics: object
+    costs: Any
+    surely_classes: bool  # Or else a first batch that looks like measurements is refused.
+    window: int | None  # None for windows of time, whose rows need not be kept.
+    fading: float
+    order: Order | None
+    positive: Label
     numeric = False
 
-    def __init__(
-        self,
-        learners: Mapping[str, object],
-        schedule: Schedule,
-        metrics: object,
-        costs: object,
-        *,
-        surely_classes: bool,
-        window: int | None,
-        fading: float,
-        order: Order | None,
-        positive: Label,
-    ) -> None:
-        if costs is None:
-            wrappers = (part for learner in learners.values() for part in parts(learner))
-            costs = next((w.costs for w in wrappers if issubclass(type(w), CostSensitive)), None)
-        self._baselines = Baselines(window)
-        costs = None if costs is None else Costs.checked(costs)
-        self._options = TallyOptions(
-            self._baselines.classes, window, fading, order, costs, positive
-        )
-        self._schedule = schedule
-        self._metrics = metrics
-        self._n_learners = len(learners)
-        self._surely_classes = surely_classes
+    def __post_init__(self) -> None:
+        if self.costs is None:
+            members = (part for learner in self.learners.values() for part in parts(learner))
+            wrappers = (part for part in members if issubclass(type(part), CostSensitive))
+            self.costs = next((wrapper.costs for wrapper in wrappers), None)
+        self.costs = None if self.costs is None else Costs.checked(self.costs)
+        self._baselines = Baselines(self.window)
+        self.true_classes = self._baselines.classes  # They grow along the stream.
         self._is_first_batch = True
         self._class_order = ClassOrder()
         self._outcome_order = OutcomeOrder()
@@ -126,26 +118,25 @@ class Classification:
         if self._is_first_batch:
             self._check_first(batch.test)
         outcomes = self._baselines.mark(batch)
-        classes, codes = self._baselines.classes, self._baselines.codes
-        if self._options.costs:
-            Costs.checked(self._options.costs, classes.by_code)
+        classes, codes = self.true_classes, self._baselines.codes
+        if self.costs:
+            Costs.checked(self.costs, classes.by_code)
         self._class_order.observe(codes, len(classes))
         if (events := batch.test.events) and events.times is not None:
             self._class_order.timed = True
             if events.label_times is not None:
-                self._outcome_order.observe(codes, events, self._schedule.timing.due_times(events))
+                self._outcome_order.observe(codes, events, self.schedule.timing.due_times(events))
         outcomes["weight"][:n_unscored] = 0
         raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
-        return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, self._n_learners))]
+        return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, len(self.learners)))]
 
     def scorer(self) -> "Tally":
-        """Return a new tally for one learner."""
-        metrics = self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics)
-        return Tally(self._options, metrics)
+        metrics = self.metrics if len(self.learners) == 1 else copy.deepcopy(self.metrics)
+        return Tally(self, metrics)
 
     def summary(self) -> dict[str, Any]:
         """Return those fields of a `Result` that all the learners share."""
-        classes, schedule = self._baselines.classes.by_code, self._schedule
+        classes, schedule = self.true_classes.by_code, self.schedule
         findings = [
             self._class_order.finding(),
             self._outcome_order.finding(classes, schedule.timing.rows),
@@ -158,32 +149,20 @@ class Classification:
         }
 
     def _check_first(self, rows: Chunk) -> None:
-        if not self._surely_classes and look_measured(y for _, y in rows.labels.first_rows()):
+        if not self.surely_classes and look_measured(y for _, y in rows.labels.first_rows()):
             raise wrong_task(CLASSIFICATION, "the learner")
         if rows.weights is not None:
             self._warning_of_weights = warning_of_counts(rows.weights)
         self._is_first_batch = False
 
 
-@dataclass(frozen=True)
-class TallyOptions:
-    """What all the tallies of one comparison share."""
-
-    true_classes: Meanings  # It grows along the stream.
-    window: int | None  # None for windows of time, whose rows need not be kept.
-    fading: float
-    order: Order | None
-    costs: Costs | None
-    positive: Label
-
-
 class Tally:
     """Takes answers a stretch at a time, and writes a line at the end of each window."""
 
-    def __init__(self, options: TallyOptions, metrics: object) -> None:
-        self._options = options
+    def __init__(self, task: Classification, metrics: object) -> None:
+        self._task = task
         self._extras = ExtraMetrics(metrics)
-        self._ordinal = options.order and OrdinalScore(options.order, options.window)
+        self._ordinal = task.order and OrdinalScore(task.order, task.window)
         self._two_class: TwoClassScore | None = TwoClassScore()  # Until a third class comes.
         self._rows = self._unanswered = 0
         self._classes = Meanings()  # Decisions that are no class are among them.
@@ -191,17 +170,15 @@ class Tally:
         self._counts = kernels.AnswerCounts(np.zeros((0, 1)), calibration)
         self._overall = np.zeros(len(kernels.SUMS))
         self._faded = np.zeros(2)
+        self._lines = array.array("d")
         # Of the current window:
         self._sums = np.zeros(len(kernels.SUMS))
         self._margins = np.zeros((3, 0))
-        self._recent: Backlog[Records] = Backlog(options.window or 0, np.concatenate)
-        # Of the closed ones:
-        self._lines = array.array("d")
-        self._agreements = WindowMeasures(_agreement)
+        self._recent: Backlog[Records] = Backlog(task.window or 0, np.concatenate)
 
     def begin(self, rows: Chunk, outcomes: Records, answers: Answers) -> None:
         """Take a batch, which `score` then works through. This fills in its `outcomes`."""
-        truth_codes = [self._classes.add(label) for label in self._options.true_classes]
+        truth_codes = [self._classes.add(label) for label in self._task.true_classes]
         answer_codes = [self._classes.add(label) for label in answers.classes]
         self._make_room_for_classes()
         columns = np.full(len(self._classes), -1)
@@ -247,15 +224,15 @@ class Tally:
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
         """Write a LINE. A short last window of rows reaches back, to be as long as the others."""
         self._overall += self._sums
-        reaches_back = bool(short and self._options.window)
+        reaches_back = bool(short and self._task.window)
         if reaches_back:
             self._refill_window()
         weight, right, *_ = self._overall.tolist()
         accuracies = ratio(right, weight), ratio(*self._faded.tolist())
-        self._lines.extend([row, *self._sums.tolist(), *accuracies, rules, seconds])
+        agreement = direct[kernels.agreement](self._margins)
+        self._lines.extend([row, *self._sums.tolist(), *agreement, *accuracies, rules, seconds])
         if self._extras.by_name:
             self._lines.extend(self._extras.values().values())
-        self._agreements.add(self._margins)
         if self._two_class:
             self._two_class.close_window(self._margins, is_new=not reaches_back)
         if self._ordinal:
@@ -267,7 +244,7 @@ class Tally:
         """Return those fields of a `Result` that come from the answers."""
         names = [*LINE, *self._extras.by_name]
         columns = np.frombuffer(self._lines).reshape(-1, len(names)).T
-        lines = self._agreements.finish() | dict(zip(names, columns, strict=True))
+        lines = dict(zip(names, columns, strict=True))
         sums = dict(zip(kernels.SUMS, self._overall.tolist(), strict=True))
         if not has_probabilities:
             sums["loss"] = math.nan
@@ -281,7 +258,7 @@ class Tally:
         counts = Counts(
             tuple(self._classes), confusion, calibration * has_probabilities, sums, lines, two_class
         )
-        if costs := self._options.costs:
+        if costs := self._task.costs:
             metrics["cost"] = counts.cost(costs)
         return {
             "rows": self._rows,
@@ -293,7 +270,7 @@ class Tally:
         }
 
     def _add(self, outcomes: Records, faded: Floats) -> None:
-        direct[kernels.add_up](outcomes, self._margins, self._sums, self._options.fading, faded)
+        direct[kernels.add_up](outcomes, self._margins, self._sums, self._task.fading, faded)
         if self._two_class:
             self._two_class.add(outcomes)
 
@@ -309,7 +286,7 @@ class Tally:
     def _choose_focus(self, truth_codes: list[int]) -> None:
         if self._two_class is None:
             return
-        if (stated := self._options.positive) is not None:
+        if (stated := self._task.positive) is not None:
             self._two_class.focus = self._classes.get(as_label(stated, self._classes), -1)
         elif len(truth_codes) <= 2:
             self._two_class.focus, self._two_class.other = [*truth_codes, -1, -1][:2]
@@ -317,13 +294,13 @@ class Tally:
             self._two_class = None
 
     def _finish_two_class(self, has_probabilities: bool) -> TwoClass | None:
-        score, stated = self._two_class, self._options.positive
-        has_two = len(self._options.true_classes) >= 2
+        score, stated = self._two_class, self._task.positive
+        has_two = len(self._task.true_classes) >= 2
         if score is None or (stated is None and not has_two):
             return None
         if score.focus < 0:
             if has_two:
-                raise unknown("positive class", stated, self._options.true_classes)
+                raise unknown("positive class", stated, self._task.true_classes)
             return None  # One day's file may well lack it.
         margins, labels = margins_of(self._counts.confusion), self._classes.by_code
         positive = score.focus
@@ -340,11 +317,3 @@ class Tally:
             unanswered = enlarged(old[:, -1:], (size, 1))
             self._counts = self._counts._replace(confusion=np.hstack([answered, unanswered]))
             self._margins = enlarged(self._margins, (3, size))
-
-
-def _agreement(margins: Floats) -> formulas.Sums:
-    """Return what a window's line needs of its margins, which are too large to keep."""
-    return {
-        "chance": formulas.chance_agreement(margins),
-        "g_mean": formulas.mean_recalls(margins)["g_mean"],
-    }

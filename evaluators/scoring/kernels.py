@@ -14,7 +14,8 @@ from streamrules.jit.arrays import Floats, Ints, Records
 from streamrules.jit.bundle import Bundle
 from streamrules.jit.compiling import inlined, kernel
 from streamrules.jit.instructions import lowest_bit
-from streamrules.kernels.numeric import first_largest
+from streamrules.kernels.numeric import first_largest, total
+from streamrules.measures import formulas
 from streamrules.measures.formulas import CALIBRATION_BINS, CHOSEN, LEAST_PROBABILITY, RIGHT, TRUE
 
 RANK_BINS = 2**14
@@ -38,6 +39,12 @@ OUTCOME = np.dtype(
 )
 _GUESSES = ("majority", "no_change", "repeat", "leader", "window_leader")
 SUMS = ("weight", "right", "loss", *_GUESSES, "answered")
+HISTOGRAM_SUMS = (
+    *("rest", "positives", "probability", "squared", *formulas.RANK_SUMS),
+    *("other precision", "other top"),
+)
+"""What `drain` returns. The class in focus is the positive one, but for the last two."""
+_class_terms, _rank_terms = inlined(formulas.class_terms), inlined(formulas.rank_terms)
 
 
 class CodedLabels(NamedTuple):
@@ -77,12 +84,12 @@ class RankHistogram(Bundle):
 
     weights: Floats  # [bin, (rest, focus)]
     used: Ints  # a bit for each bin that has rows, so that a short window is quick to go through
-    sums: Floats  # of the weights, the probabilities and their squared errors
+    sums: Floats  # the first four of the HISTOGRAM_SUMS
 
     @classmethod
     def empty(cls) -> "RankHistogram":
         """Return one that has no rows."""
-        return cls(np.zeros((RANK_BINS, 2)), np.zeros(RANK_BINS // _BITS, np.int64), np.zeros(3))
+        return cls(np.zeros((RANK_BINS, 2)), np.zeros(RANK_BINS // _BITS, np.int64), np.zeros(4))
 
 
 @inlined
@@ -224,7 +231,7 @@ def add_up(outcomes: Records, margins: Floats, sums: Floats, fading: float, fade
 @kernel
 def add_to_histogram(histogram: RankHistogram, outcomes: Records, focus: int) -> None:
     """Count the rows that are scored and have an answer."""
-    whole = probability = squared_error = 0.0
+    rest = positives = probability = squared_error = 0.0
     for i in range(len(outcomes)):
         outcome = outcomes[i]
         if outcome["choice"] >= 0:
@@ -232,33 +239,59 @@ def add_to_histogram(histogram: RankHistogram, outcomes: Records, focus: int) ->
             hit = int(outcome["truth"] == focus)
             histogram.weights[rank, hit] += weight
             histogram.used[rank // _BITS] |= 1 << rank % _BITS
-            whole += weight
+            rest += weight * (1 - hit)
+            positives += weight * hit
             probability += weight * outcome["probability"]
             squared_error += weight * (outcome["probability"] - hit) ** 2
-    histogram.sums[0] += whole
-    histogram.sums[1] += probability
-    histogram.sums[2] += squared_error
+    for i, added in enumerate((rest, positives, probability, squared_error)):
+        histogram.sums[i] += added
 
 
 @kernel
-def drain(window: RankHistogram, whole: RankHistogram, share: float, packed: Floats) -> int:
-    """Empty a window's histogram, and add this share of it to the whole stream's.
-
-    The bins that had rows are written to `packed`, as [(rest, focus), bin]. Return their number.
-    """
-    n_used = 0
-    for word in range(len(window.used)):
-        bits = window.used[word]
-        window.used[word] = 0
+def drain(source: RankHistogram, target: RankHistogram, share: float) -> tuple[float, ...]:
+    """Return a histogram's HISTOGRAM_SUMS, and empty it, adding this share of it to another."""
+    sums = source.sums[0], source.sums[1], source.sums[2], source.sums[3]
+    n_rest, n_focus = sums[:2]
+    rest_below = focus_below = wins = gap = precision = top = other_precision = other_top = 0.0
+    for word in range(len(source.used)):
+        bits = source.used[word]
+        target.used[word] |= bits if share else 0
+        source.used[word] = 0
         while bits:
             rank = word * _BITS + lowest_bit(bits)
             bits &= bits - 1
+            rest, focus = source.weights[rank, 0], source.weights[rank, 1]
             for side in range(2):
-                packed[side, n_used] = window.weights[rank, side]
-                whole.weights[rank, side] += share * window.weights[rank, side]
-                window.weights[rank, side] = 0.0
-            n_used += 1
-    for i in range(len(window.sums)):
-        whole.sums[i] += share * window.sums[i]
-        window.sums[i] = 0.0
-    return n_used
+                target.weights[rank, side] += share * source.weights[rank, side]
+                source.weights[rank, side] = 0.0
+            rest_above = max(n_rest - rest_below - rest, 0.0)
+            focus_above = max(n_focus - focus_below - focus, 0.0)
+            terms = _rank_terms(rest, focus, rest_above, focus_above, n_rest, n_focus)
+            wins += terms[0]
+            gap = max(gap, terms[1])
+            precision += terms[2]
+            top += terms[3]
+            terms = _rank_terms(focus, rest, focus_below, rest_below, n_focus, n_rest)
+            other_precision += terms[2]
+            other_top += terms[3]
+            rest_below += rest
+            focus_below += focus
+    for i in range(len(sums)):
+        target.sums[i] += share * sums[i]
+        source.sums[i] = 0.0
+    return (*sums, wins, gap, precision, top, other_precision, other_top)
+
+
+@kernel
+def agreement(margins: Floats) -> tuple[float, float]:
+    """Return the weight that chance would get right, and the geometric mean of the recalls."""
+    true, chosen, right = margins[TRUE], margins[CHOSEN], margins[RIGHT]
+    weight, n_classes, chance, g_mean = total(true), 0, 0.0, 1.0
+    for label in range(len(true)):
+        n_classes += true[label] > 0
+    for label in range(len(true)):
+        if true[label] > 0:
+            terms = _class_terms(true[label], chosen[label], right[label], weight, n_classes)
+            chance += terms[0]
+            g_mean *= terms[1]
+    return chance, g_mean if n_classes > 1 else math.nan

@@ -5,7 +5,6 @@ Until then one is "in focus", and the measures that depend on the side are worke
 """
 
 import array
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +17,7 @@ from streamrules.data.values import Label, display_order
 from streamrules.jit.arrays import Floats, Records
 from streamrules.jit.compiling import direct
 from streamrules.measures import formulas
-from streamrules.measures.formulas import TRUE, Ranking, Sums, ratios
+from streamrules.measures.formulas import TRUE, Sums, ratios
 from streamrules.pickling import picklable
 from streamrules.rules import Costs
 
@@ -27,14 +26,15 @@ TWO_CLASS_MEASURES = (
     *("mean_probability", "positive_rate", "top_precision", "top_lift"),
 )
 _TENTHS = np.linspace(0, 1, 11)
-_MOST_CELLS = 16_384
-"""Windows are measured together in about so many cells, which stay in the processor's cache."""
 HEADLINE = ("accuracy", "kappa", "kappa_t", "kappa_m", "balanced_accuracy", "log_loss", "auc")
 RARE_CLASS = (*TWO_CLASS_MEASURES[1:], "g_mean")
 """The measures that a table has besides the HEADLINE."""
 DETAILS = ("fading_accuracy", "calibration_error", "rows", "unanswered", "route")
 """What JSON has besides a table's measures."""
-LINE = ("row", *SUMS, "cumulative_accuracy", "fading_accuracy", "rules", "seconds")
+LINE = (
+    *("row", *SUMS, "chance", "g_mean"),
+    *("cumulative_accuracy", "fading_accuracy", "rules", "seconds"),
+)
 """What is noted of each window as it closes, before any extra metrics."""
 
 
@@ -74,41 +74,6 @@ def margins_of(confusion: Floats) -> Floats:
     return np.array([confusion.sum(axis=1), confusion.sum(axis=0)[:-1], confusion.diagonal()])
 
 
-class WindowMeasures:
-    """Applies a formula to each window's sums, many at a time, as NumPy is slow on one.
-
-    The sums are a table whose width may vary. Narrow ones are padded with zeros.
-    """
-
-    def __init__(self, formula: Callable[[Floats], Sums]) -> None:
-        self._formula = formula
-        self._waiting: list[Floats] = []
-        self._width = 1
-        self._measured: list[Sums] = []
-
-    def add(self, sums: Floats) -> None:
-        """Take a copy of the next window's sums."""
-        if len(self._waiting) * max(self._width, sums.shape[1]) > _MOST_CELLS:
-            self._measure_waiting()
-        self._width = max(self._width, sums.shape[1])
-        self._waiting.append(sums.copy())
-
-    def finish(self) -> dict[str, Floats]:
-        """Return each measure of all the windows."""
-        self._measure_waiting()
-        parts = self._measured
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def _measure_waiting(self) -> None:
-        padded = np.zeros((len(self._waiting), len(self._waiting[0]), self._width))
-        for window, sums in zip(padded, self._waiting, strict=True):
-            window[:, : sums.shape[1]] = sums
-        with np.errstate(all="ignore"):
-            self._measured.append(self._formula(padded))
-        self._waiting = []
-        self._width = 1
-
-
 class TwoClassScore:
     """Keeps a histogram of probabilities for the current window, and one for the whole stream."""
 
@@ -116,35 +81,30 @@ class TwoClassScore:
         self.focus = self.other = -1  # The codes of the two classes, once they have come.
         self._window = kernels.RankHistogram.empty()
         self._whole = kernels.RankHistogram.empty()
-        self._packed = np.empty((2, kernels.RANK_BINS))
-        self._rankings = WindowMeasures(_both_sides)
         self._lines = array.array("d")
 
     def add(self, outcomes: Records) -> None:
         """Count some rows in the current window."""
         direct[kernels.add_to_histogram](self._window, outcomes, self.focus)
 
-    def clear_window(self, *, is_new: bool = True) -> Floats:
-        """Return the bins of the window, and empty it. Rows that are new go to the whole."""
-        n_used = direct[kernels.drain](self._window, self._whole, float(is_new), self._packed)
-        return self._packed[:, :n_used]
+    def clear_window(self, *, is_new: bool = True) -> tuple[float, ...]:
+        """Return the window's sums, and empty it. Rows that are new go to the whole stream."""
+        return direct[kernels.drain](self._window, self._whole, float(is_new))  # type: ignore[no-any-return]
 
     def close_window(self, margins: Floats, *, is_new: bool) -> None:
-        """Note the window's sums, and empty it."""
-        self._note_sums(self._window, margins)
-        self._rankings.add(self.clear_window(is_new=is_new))
+        """Write a line of the window's sums, the weight of its rows, and both classes' margins."""
+        roles, codes = margins.tolist(), (self.focus, self.other)
+        of_classes = [role[code] if code >= 0 else 0.0 for code in codes for role in roles]
+        self._lines.extend([*self.clear_window(is_new=is_new), sum(roles[TRUE]), *of_classes])
 
     def finish(self, margins: Floats, positive: int, label: Label, *, ranks: bool) -> TwoClass:
         """Return the measures for one of the two classes. `ranks` says if there were chances."""
-        bins = self._whole.weights[self._whole.weights.any(axis=1)]
-        self._note_sums(self._whole, margins)  # The whole stream is the last line.
-        self._rankings.add(bins.T)
-        measures = self._measures(for_focus=positive == self.focus)
-        if not ranks:
-            bins = bins[:0]
-            for name in measures.keys() - {"f1", "positive_rate"}:
-                measures[name] = np.full_like(measures[name], np.nan)
+        rest, focus = self._whole.weights.T
+        bins = self._whole.weights.take(np.flatnonzero((rest + focus > 0) & ranks), axis=0)
         highest_first = np.vstack([[0, 0], bins[::-1] if positive == self.focus else bins[:, ::-1]])
+        self._window, self._whole = self._whole, self._window  # The last line is for all the rows.
+        self.close_window(margins, is_new=False)
+        measures = self._measures(positive == self.focus, ranks)
         return TwoClass(
             label,
             {name: float(measures[name][-1]) for name in TWO_CLASS_MEASURES},
@@ -153,37 +113,18 @@ class TwoClassScore:
             highest_first[:, 1].cumsum(),
         )
 
-    def _note_sums(self, histogram: kernels.RankHistogram, margins: Floats) -> None:
-        """Write a line: a histogram's sums, the weight of all rows, and both classes' margins."""
-        roles = margins.tolist()
-        self._lines.extend([*histogram.sums.tolist(), sum(roles[TRUE])])
-        for code in (self.focus, self.other):
-            self._lines.extend([role[code] if code >= 0 else 0.0 for role in roles])
-
-    def _measures(self, *, for_focus: bool) -> dict[str, Floats]:
-        rankings = self._rankings.finish()
-        lines = np.frombuffer(self._lines).reshape(len(rankings["auc"]), -1)
-        answered, probability, squared_error, weight = lines[:, :4].T
-        margins = lines[:, 4:7] if for_focus else lines[:, 7:]
-        mean = ratios(probability, answered)
-        side = "focus" if for_focus else "other"
-        return {name.removeprefix(f"{side} "): values for name, values in rankings.items()} | {
-            "brier": ratios(squared_error, answered),
-            "f1": formulas.f1(margins),
-            "mean_probability": mean if for_focus else 1 - mean,
-            "positive_rate": ratios(margins[:, TRUE], weight),
-        }
-
-
-def _both_sides(bins: Floats) -> Sums:
-    """Measure windows' histograms. Only the AUC and the KS are the same for either class."""
-    rest, focus = bins[:, 0], bins[:, 1]
-    sides = {"focus": Ranking(rest, focus), "other": Ranking(focus[:, ::-1], rest[:, ::-1])}
-    measures = {"auc": sides["focus"].auc(), "ks": sides["focus"].ks()}
-    for side, ranking in sides.items():
-        measures[f"{side} average_precision"] = ranking.average_precision()
-        measures |= {f"{side} {name}": values for name, values in ranking.top().items()}
-    return measures
+    def _measures(self, for_focus: bool, ranks: bool) -> dict[str, Floats]:
+        n_sums = len(kernels.HISTOGRAM_SUMS)
+        lines = np.frombuffer(self._lines).reshape(-1, n_sums + 7)
+        columns = lines[:, :n_sums].T * (1 if ranks else np.nan)
+        sums = dict(zip(kernels.HISTOGRAM_SUMS, columns, strict=True))
+        weight, margins = lines[:, n_sums], lines[:, -6:-3] if for_focus else lines[:, -3:]
+        if not for_focus:
+            sums |= {"rest": sums["positives"], "positives": sums["rest"]}
+            sums |= {"precision": sums["other precision"], "top": sums["other top"]}
+            sums["probability"] = sums["rest"] + sums["positives"] - sums["probability"]
+        rate = ratios(margins[:, TRUE], weight)  # It counts the rows without an answer too.
+        return formulas.ranking(sums) | {"f1": formulas.f1(margins), "positive_rate": rate}
 
 
 @picklable
@@ -200,11 +141,10 @@ class Counts:
 
     def overall(self) -> dict[str, float]:
         """Return the measures of all the rows, but for those of `two_class`."""
-        margins = margins_of(self.confusion)[None]
+        agreement = formulas.agreement(margins_of(self.confusion)[None])
         sums = {name: np.array([total]) for name, total in self.sums.items()}
         weight, confidence, right = self.calibration.T
-        measures = _rates(sums | {"chance": formulas.chance_agreement(margins)})
-        measures |= formulas.mean_recalls(margins)
+        measures = _rates(sums | {"chance": agreement.pop("chance")}) | agreement
         measures["fading_accuracy"] = self.lines["fading_accuracy"][-1:]
         measures["calibration_error"] = formulas.calibration_error(
             (confidence - right)[None], weight.sum(keepdims=True)

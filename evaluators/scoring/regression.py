@@ -13,9 +13,8 @@ from streamrules.jit.arrays import Floats
 from streamrules.logs.batch import Batch
 from streamrules.logs.schedule import Schedule
 from streamrules.measures import formulas
+from streamrules.measures.formulas import BASELINES
 from streamrules.streams.targets import numbers_of
-
-_BASELINES = ("mean", "no_change")
 
 
 class Truth(NamedTuple):
@@ -51,7 +50,6 @@ class Regression:
         return [Truth(targets, weights, self._guesses(batch, learned))] * self._n_learners
 
     def scorer(self) -> "ErrorTally":
-        """Return a new tally for one learner."""
         return ErrorTally(self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics))
 
     def summary(self) -> dict[str, Any]:
@@ -103,8 +101,7 @@ class ErrorTally:
         if math.isnan(self._origin) and answered.any():
             self._origin = targets[answered.argmax()]
         guesses = {formulas.MODEL: answers.values, **truth.guesses}
-        parts = formulas.error_parts(targets, guesses, self._origin)
-        parts |= formulas.interval_parts(targets, answers.intervals)
+        parts = formulas.error_parts(targets, guesses, self._origin, answers.intervals)
         self._sum_names = list(parts)
         with np.errstate(all="ignore"):
             self._parts = np.where(answered, np.array([*parts.values()]) * truth.weights, 0.0)
@@ -127,20 +124,18 @@ class ErrorTally:
     def summary(self, has_probabilities: bool) -> dict[str, Any]:
         """Return those fields of a `RegressionResult` that come from the answers."""
         table = np.array(self._closed)
-        windows = dict(zip(self._sum_names, table.T, strict=True))
+        curves = formulas.errors_beside_baselines(dict(zip(self._sum_names, table.T, strict=True)))
         with np.errstate(all="ignore"):
             overall = dict(zip(self._sum_names, table.sum(axis=0), strict=True))
-            measures = formulas.as_floats(formulas.errors(overall) | formulas.coverage(overall))
-            curves = formulas.errors(windows) | formulas.coverage(windows)
-        curves |= {name: formulas.errors(windows, name)["rmse"] for name in _BASELINES}
+        measures = formulas.as_floats(formulas.errors_beside_baselines(overall))
         noted = {name: [line[name] for line in self._lines] for name in self._lines[0]}
         return {
-            **measures,
+            **{name: value for name, value in measures.items() if name not in BASELINES},
             "rows": self._rows,
             "unanswered": self._unanswered,
             "metrics": self._extras.values(),
             "baseline_measures": {
-                name: formulas.as_floats(formulas.errors(overall, name)) for name in _BASELINES
+                name: formulas.as_floats(formulas.errors(overall, name)) for name in BASELINES
             },
             "lines": {"row": noted["row"]} | {n: c.tolist() for n, c in curves.items()} | noted,
         }

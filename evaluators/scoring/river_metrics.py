@@ -10,10 +10,9 @@ from streamrules.data.values import Label
 from streamrules.errors import InputError
 
 _RESERVED = {
-    *(*LINE, *HEADLINE, *DETAILS, "chance"),
-    *("name", "cost", "mae", "nmi", "rmse", "r2", "coverage"),
+    *(*LINE, *HEADLINE, *DETAILS, "name", "cost", "mae", "nmi", "rmse", "r2", "coverage"),
     *("per_class", "calibration", "recovery", "confusion"),
-}
+} - {"g_mean"}
 """A metric may have the name of a rare-class measure, and then takes its place in the tables."""
 
 

@@ -2,10 +2,12 @@
 
 Measures follow from sums over rows, which can be added up stretch by stretch. Compiled kernels
 fill those sums along a stream, and `Scored` does so for rows in memory. The first axis of every
-array here is the stretch, so that many windows are measured in one call.
+array here is the stretch. `class_terms` and `rank_terms` take single numbers too, and the kernels
+compile them.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +19,11 @@ CALIBRATION_BINS = 10
 TOP_SHARE = 0.1
 TRUE, CHOSEN, RIGHT = range(3)
 """The lines of `margins`, which has the weight of each class in those three roles."""
-MODEL = "model"
-"""The name of the model's own predictions, among those of its baselines."""
+RANK_SUMS = ("wins", "gap", "precision", "top")
+"""The pairs that are ranked rightly, the widest gap between the sides, the sum of the precision at
+each positive row, and the positives in the tenth that ranks highest."""
+MODEL, BASELINES = "model", ("mean", "no_change")
+"""The names of the guesses of a number."""
 Sums = Mapping[str, Floats]
 
 
@@ -39,21 +44,22 @@ def rates(sums: Sums) -> dict[str, Floats]:
     return {"accuracy": ratios(right, weight), **kappas}
 
 
-def chance_agreement(margins: Floats) -> Floats:
-    """Return the weight that the same answers would get right if they were shuffled."""
-    true = margins[:, TRUE]
-    shares = ratios(true, true.sum(axis=1, keepdims=True))
-    return np.asarray((shares * margins[:, CHOSEN]).sum(axis=1))
+def class_terms(true: Any, chosen: Any, right: Any, weight: Any, n_classes: Any) -> tuple[Any, Any]:
+    """Return what a class adds to the weight that chance gets right, and its factor of G-mean."""
+    return true / weight * chosen, (right / true) ** (1 / n_classes)
 
 
-def mean_recalls(margins: Floats) -> dict[str, Floats]:
-    """Return the arithmetic and the geometric mean of the recalls of the classes that occur."""
-    recalls = ratios(margins[:, RIGHT], margins[:, TRUE])
-    n_classes = (margins[:, TRUE] > 0).sum(axis=1)
-    product = np.nanprod(recalls ** (1 / n_classes.clip(1))[:, None], axis=1)
+def agreement(margins: Floats) -> dict[str, Floats]:
+    """Return the weight that `chance` gets right, and two means of the classes' recalls."""
+    true, chosen, right = np.moveaxis(margins, 1, 0)
+    n_classes = (true > 0).sum(axis=1)
+    with np.errstate(all="ignore"):
+        weight, occurring = true.sum(axis=1)[:, None], np.where(true > 0, true, np.nan)
+        chances, factors = class_terms(occurring, chosen, right, weight, n_classes[:, None])
     return {
-        "balanced_accuracy": ratios(np.nansum(recalls, axis=1), n_classes),
-        "g_mean": np.where(n_classes > 1, product, np.nan),
+        "chance": np.nansum(chances, axis=1),
+        "balanced_accuracy": ratios(np.nansum(right / occurring, axis=1), n_classes),
+        "g_mean": np.where(n_classes > 1, np.nanprod(factors, axis=1), np.nan),
     }
 
 
@@ -72,46 +78,50 @@ def calibration_error(overconfidence: Floats, weight: Floats) -> Floats:
     return ratios(abs(overconfidence).sum(axis=1), weight)
 
 
-class Ranking:
-    """How well scores put one class before the rest.
+def rank_terms(
+    rest: Any, positives: Any, rest_above: Any, positives_above: Any, n_rest: Any, n_positives: Any
+) -> tuple[Any, Any, Any, Any]:
+    """Return what the tied rows of one rank add to the RANK_SUMS, of which `gap` is a maximum."""
+    size, above = rest + positives, rest_above + positives_above
+    caught = positives_above + positives
+    in_top = np.minimum(np.maximum(TOP_SHARE * (n_rest + n_positives) - above, 0.0), size)
+    return (
+        rest * (positives_above + positives / 2),
+        abs(caught * n_rest - (rest_above + rest) * n_positives),
+        positives * caught / (above + size),
+        positives * in_top / size,
+    )
 
-    It takes the weights of the two sides at each rank, lowest first. Rows of one rank are tied.
+
+def rank_sums(rest: Floats, positives: Floats) -> dict[str, Floats]:
+    """Return the RANK_SUMS, given the weights of the two sides at each rank, highest first."""
+    flagged, caught = rest.cumsum(axis=1), positives.cumsum(axis=1)
+    totals = flagged[:, -1:], caught[:, -1:]
+    with np.errstate(all="ignore"):
+        terms = rank_terms(rest, positives, flagged - rest, caught - positives, *totals)
+    sums = {name: np.nansum(term, axis=1) for name, term in zip(RANK_SUMS, terms, strict=True)}
+    return sums | {"gap": terms[1].max(axis=1), "rest": flagged[:, -1], "positives": caught[:, -1]}
+
+
+def ranking(sums: Sums) -> dict[str, Floats]:
+    """Return the measures of one class against the rest.
+
+    Besides `rank_sums`, they need the sums of the `probability` and of its `squared` error.
     """
-
-    def __init__(self, rest: Floats, positives: Floats) -> None:
-        self._rest = rest[:, ::-1]
-        self._positives = positives[:, ::-1]
-        # Flagging each rank and all above it gives so many false and true alarms.
-        self._false = self._rest.cumsum(axis=1)
-        self._caught = self._positives.cumsum(axis=1)
-        self._flagged = self._false + self._caught
-        self._n_rest = self._false[:, -1]
-        self.n_positives = self._caught[:, -1]
-        self.weight = self._flagged[:, -1]
-
-    def auc(self) -> Floats:
-        """Return the chance that a positive row is ranked above another. A tie counts half."""
-        wins = np.einsum("ij,ij->i", self._rest, self._caught - self._positives / 2)
-        return ratios(wins, self._n_rest * self.n_positives)
-
-    def ks(self) -> Floats:
-        """Return the widest gap between the shares of the two sides that are flagged."""
-        gaps = self._caught * self._n_rest[:, None] - self._false * self.n_positives[:, None]
-        return ratios(abs(gaps).max(axis=1), self._n_rest * self.n_positives)
-
-    def average_precision(self) -> Floats:
-        """Return the mean, over the positive rows, of the precision down to their rank."""
-        precisions = self._caught / np.where(self._flagged > 0, self._flagged, 1)
-        return ratios(np.einsum("ij,ij->i", self._positives, precisions), self.n_positives)
-
-    def top(self) -> dict[str, Floats]:
-        """Return the precision and the lift of the tenth of the rows that rank highest."""
-        top = TOP_SHARE * self.weight
-        last = np.arange(len(top)), (self._flagged >= top[:, None]).argmax(axis=1)
-        left_out = ratios(self._flagged[last] - top, self._rest[last] + self._positives[last])
-        precision = ratios(self._caught[last] - left_out * self._positives[last], top)
-        lift = ratios(precision, ratios(self.n_positives, self.weight))
-        return {"top_precision": precision, "top_lift": lift}
+    weight, pairs = sums["rest"] + sums["positives"], sums["rest"] * sums["positives"]
+    auc, rate = ratios(sums["wins"], pairs), ratios(sums["positives"], weight)
+    top_precision = ratios(sums["top"], TOP_SHARE * weight)
+    return {
+        "auc": auc,
+        "gini": 2 * auc - 1,
+        "ks": ratios(sums["gap"], pairs),
+        "average_precision": ratios(sums["precision"], sums["positives"]),
+        "brier": ratios(sums["squared"], weight),
+        "mean_probability": ratios(sums["probability"], weight),
+        "positive_rate": rate,
+        "top_precision": top_precision,
+        "top_lift": ratios(top_precision, rate),
+    }
 
 
 def auc(scores: Floats, outcomes: Floats | Flags) -> float:
@@ -120,12 +130,15 @@ def auc(scores: Floats, outcomes: Floats | Flags) -> float:
     >>> auc(np.array([0.1, 0.4, 0.4, 0.8]), np.array([False, False, True, True]))
     0.875
     """
-    ranks = np.unique(scores).searchsorted(scores)
+    ranks = np.unique(-scores).searchsorted(-scores)
     positives = np.bincount(ranks, outcomes).astype(float)
-    return float(Ranking((np.bincount(ranks) - positives)[None], positives[None]).auc()[0])
+    sums = rank_sums((np.bincount(ranks) - positives)[None], positives[None])
+    return float(ratios(sums["wins"], sums["rest"] * sums["positives"])[0])
 
 
-def error_parts(targets: Floats, guesses: Sums, origin: float) -> dict[str, Floats]:
+def error_parts(
+    targets: Floats, guesses: Sums, origin: float, intervals: Floats | None = None
+) -> dict[str, Floats]:
     """Return each row's part of the sums that `errors` needs for each of some named guesses.
 
     `origin` is any number near the targets, without which R² would be lost in large squares.
@@ -136,6 +149,11 @@ def error_parts(targets: Floats, guesses: Sums, origin: float) -> dict[str, Floa
         for name, predictions in guesses.items():
             parts[f"{name} absolute"] = abs(predictions - targets)
             parts[f"{name} squared"] = (predictions - targets) ** 2
+        if intervals is not None:
+            low, high = intervals.T
+            parts["with interval"] = has_interval = np.isfinite(high - low)
+            parts["covered"] = has_interval & (low <= targets) & (targets <= high)
+            parts["width"] = np.where(has_interval, high - low, 0)
     return parts
 
 
@@ -151,24 +169,14 @@ def errors(sums: Sums, guess: str = MODEL) -> dict[str, Floats]:
         }
 
 
-def interval_parts(targets: Floats, intervals: Floats) -> dict[str, Floats]:
-    """Return each row's part of the sums that `coverage` needs. A row may have no interval."""
-    low, high = intervals.T
+def errors_beside_baselines(sums: Sums) -> dict[str, Floats]:
+    """Return the model's errors, how well its intervals cover, and each baseline's RMSE."""
     with np.errstate(all="ignore"):
-        has_interval = np.isfinite(high - low)
-        return {
-            "with interval": has_interval,
-            "covered": has_interval & (low <= targets) & (targets <= high),
-            "width": np.where(has_interval, high - low, 0),
+        return errors(sums) | {
+            "coverage": ratios(sums["covered"], sums["with interval"]),
+            "interval_width": ratios(sums["width"], sums["with interval"]),
+            **{name: errors(sums, name)["rmse"] for name in BASELINES},
         }
-
-
-def coverage(sums: Sums) -> dict[str, Floats]:
-    """Return the share of targets within their prediction intervals, and the mean width."""
-    return {
-        "coverage": ratios(sums["covered"], sums["with interval"]),
-        "interval_width": ratios(sums["width"], sums["with interval"]),
-    }
 
 
 def as_floats(measures: Sums) -> dict[str, float]:

@@ -192,39 +192,25 @@ class Scored:
 def _ranking_estimates(scored: Scored, ranks: Ints) -> dict[str, Estimate]:
     n_ranks, is_positive = int(ranks.max()) + 1, scored.outcomes > 0
     sums = {
-        "rest": scored.sums_by(ranks, n_ranks, ~is_positive),
-        "positives": scored.sums_by(ranks, n_ranks, is_positive),
+        "rest": scored.sums_by(ranks, n_ranks, ~is_positive)[:, ::-1],
+        "positives": scored.sums_by(ranks, n_ranks, is_positive)[:, ::-1],
         "probability": scored.sums(scored.forecasts),
         "squared": scored.sums((scored.forecasts - is_positive) ** 2),
     }
-    return jackknife(sums, _ranking_measures)
 
+    def measure(sums: Sums) -> Sums:
+        return formulas.ranking({**sums, **formulas.rank_sums(sums["rest"], sums["positives"])})
 
-def _ranking_measures(sums: Sums) -> Sums:
-    ranking = formulas.Ranking(sums["rest"], sums["positives"])
-    auc = ranking.auc()
-    return {
-        "auc": auc,
-        "gini": 2 * auc - 1,
-        "ks": ranking.ks(),
-        "average_precision": ranking.average_precision(),
-        "brier": ratios(sums["squared"], ranking.weight),
-        "mean_probability": ratios(sums["probability"], ranking.weight),
-        "positive_rate": ratios(ranking.n_positives, ranking.weight),
-        **ranking.top(),
-    }
+    return jackknife(sums, measure)
 
 
 def _class_measures(sums: Sums, positive: int | None) -> Sums:
     margins = sums["margins"]
     weight = margins[:, TRUE].sum(axis=1)
-    right_by = {
-        "right": margins[:, RIGHT].sum(axis=1),
-        "chance": formulas.chance_agreement(margins),
-        "repeat": sums["repeat"],
-        "leader": margins[:, TRUE].max(axis=1),
-    }
-    measures = formulas.rates({"weight": weight, **right_by}) | formulas.mean_recalls(margins)
+    agreement = formulas.agreement(margins)
+    right_by = {"right": margins[:, RIGHT].sum(axis=1), "leader": margins[:, TRUE].max(axis=1)}
+    right_by |= {"chance": agreement.pop("chance"), "repeat": sums["repeat"]}
+    measures = formulas.rates({"weight": weight, **right_by}) | agreement
     measures["log_loss"] = ratios(sums["loss"], weight)
     measures["calibration_error"] = formulas.calibration_error(sums["overconfidence"], weight)
     if positive is not None:

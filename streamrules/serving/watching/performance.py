@@ -271,12 +271,10 @@ class Performance:
         targets, predictions, mean, latest = np.array(columns, float)
         intervals = np.array([each["spread"] or (None, None) for each in self._outcomes], float)
         guesses = {formulas.MODEL: predictions, "mean": mean, "no_change": latest}
-        parts = formulas.error_parts(targets, guesses, targets[0])
-        parts |= formulas.interval_parts(targets, intervals)
+        parts = formulas.error_parts(targets, guesses, targets[0], intervals)
         with np.errstate(all="ignore"):
             sums = {name: part.sum(keepdims=True) for name, part in parts.items()}
-        baselines = {name: formulas.errors(sums, name)["rmse"] for name in ("mean", "no_change")}
-        return formulas.as_floats(formulas.errors(sums) | formulas.coverage(sums) | baselines)
+        return formulas.as_floats(formulas.errors_beside_baselines(sums))
 
     def _hits(self, columns: list[list[Label]], latest: Window) -> dict[str, float]:
         truths, *guesses = np.array([[self._classes.get(y, -1) for y in each] for each in columns])
