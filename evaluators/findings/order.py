@@ -1,3 +1,0 @@
-"""Moved to `evaluators.findings`."""
-
-from evaluators.findings import OutcomeOrder as OutcomeOrder

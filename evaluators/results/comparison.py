@@ -1,3 +1,0 @@
-"""Moved to `evaluators.results`."""
-
-from evaluators.results import Comparison as Comparison

@@ -1,3 +1,0 @@
-"""Moved to `evaluators.scoring.measures`."""
-
-from evaluators.scoring.measures import TwoClass as TwoClass

@@ -1,3 +1,0 @@
-"""Moved to `evaluators.validation.tables`."""
-
-from evaluators.validation.tables import Capacity as Capacity

@@ -1,3 +1,0 @@
-"""Moved to `evaluators.validation.result`."""
-
-from evaluators.validation.result import Summary as Summary
