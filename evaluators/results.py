@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import abc
 import html
-import inspect
 import math
 import os
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property
@@ -16,33 +14,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from evaluators.scoring.drifts import (
-    DETECTION_MEASURES,
-    Detection,
-    Span,
-    changes_along,
-    detect,
-    recovery_frame,
-    spans_of,
-)
+from evaluators.scoring import drifts
+from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from streamrules import arguments
 from streamrules.data.values import Label, spell
 from streamrules.errors import InputError
 from streamrules.files import write_text
-from streamrules.logs.schedule import Schedule
 from streamrules.measures import without_nan
 from streamrules.measures.findings import Finding, Rates, calibration_finding
 from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
-from streamrules.readers.read import TableStream
 from streamrules.rules.ensemble import Rules
-from streamrules.streams.stream import Stream
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LONGEST = 300
 REGRESSION_MEASURES = ("rmse", "mae", "r2", "coverage", "interval_width")
 _LEADING_IF_RARE = (
     *("auc", "average_precision", "log_loss", "ks"),
@@ -66,32 +53,6 @@ class Setting(NamedTuple):
 
     learner: str = ""
     stream: Mapping[str, str] = {}
-
-
-def describe_learner(learner: object) -> str:
-    """Name a learner with the arguments that differ from its defaults."""
-    changed = []
-    for name, parameter in inspect.signature(type(learner)).parameters.items():
-        argument = getattr(learner, name, parameter.default)
-        if repr(argument) != repr(parameter.default):
-            changed.append(f"{name}={argument!s}")
-    return f"{type(learner).__name__}({', '.join(changed)})"
-
-
-def describe_stream(
-    stream: object, schedule: Schedule, options: Mapping[str, object]
-) -> dict[str, str]:
-    """Describe a stream that has just been read, and those `options` that are set."""
-    facts = {"Data": type(stream).__name__}
-    if isinstance(stream, Stream):
-        facts["Data"] = textwrap.shorten(repr(stream), _LONGEST)
-    if isinstance(stream, TableStream):
-        facts |= stream.facts()
-    is_late = schedule.has_label_times or schedule.timing.delay
-    facts["Labels"] = f"Each was learned {'when it was due' if is_late else 'right after its row'}"
-    if stated := [f"{name} {value}" for name, value in options.items() if value or value is False]:
-        facts["Labels"] += f" ({', '.join(stated)})"
-    return facts
 
 
 @picklable
@@ -142,7 +103,7 @@ class Evaluation(abc.ABC):
     @property
     def spans(self) -> list[Span]:
         """The `begin`, `middle` and `end` of each known drift."""
-        return spans_of(self.drifts, self.drift_widths)
+        return drifts.spans_of(self.drifts, self.drift_widths)
 
     @property
     def detection_delay(self) -> float:
@@ -163,7 +124,7 @@ class Evaluation(abc.ABC):
     @cached_property
     def changes(self) -> pd.DataFrame:
         """The rules that came, went or changed between snapshots. This needs `history=True`."""
-        return changes_along(self.history)
+        return drifts.changes_along(self.history)
 
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
         """Write an HTML page; see `Comparison.report`."""
@@ -174,15 +135,15 @@ class Evaluation(abc.ABC):
         return pd.DataFrame([self.headline()], pd.Index([self.name], name="learner"))
 
     def __repr__(self) -> str:
-        return as_text(self.table(), self)
+        return _as_text(self.table(), self)
 
     def _repr_html_(self) -> str:
-        return as_html(self.table(), self)
+        return _as_html(self.table(), self)
 
     @property
     def _detection(self) -> Detection | None:
         is_scored = self.has_detector and (self.knows_drifts or self.drifts)
-        return detect(self.alarms, self.spans, self.max_delay) if is_scored else None
+        return drifts.detect(self.alarms, self.spans, self.max_delay) if is_scored else None
 
     def _closing_columns(self) -> dict[str, Any]:
         """Return the part of a headline that any task has."""
@@ -194,7 +155,7 @@ class Evaluation(abc.ABC):
         return line | {"rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
 
     def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
-        frame = recovery_frame(windows, self.spans)
+        frame = drifts.recovery_frame(windows, self.spans)
         return frame.assign(detection_delay=self._detection.delays) if self._detection else frame
 
     def _with_time_and_size(self, windows: pd.DataFrame) -> pd.DataFrame:
@@ -308,7 +269,6 @@ class Result(Evaluation):
         return {name: line[name] for name in leading} | line
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
-        """Return the baselines' accuracy, and any cost of one decision for all rows."""
         lines = {name: {"accuracy": accuracy} for name, accuracy in self.baselines.items()}
         if not math.isnan(self.fixed_cost):
             lines["one_decision"] = {"cost": self.fixed_cost}
@@ -376,11 +336,9 @@ class RegressionResult(Evaluation):
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
     def headline(self) -> dict[str, Any]:
-        """Return the errors, and the measures that any task has."""
         return {name: getattr(self, name) for name in REGRESSION_MEASURES} | self._closing_columns()
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
-        """Return the baselines' errors."""
         return self.baseline_measures
 
     def to_dict(self) -> dict[str, Any]:
@@ -490,10 +448,10 @@ class Comparison(Mapping[str, Any]):
         }
 
     def __repr__(self) -> str:
-        return as_text(self.table(baselines=True), self._first)
+        return _as_text(self.table(baselines=True), self._first)
 
     def _repr_html_(self) -> str:
-        return as_html(self.table(baselines=True), self._first)
+        return _as_html(self.table(baselines=True), self._first)
 
 
 def shown_columns(table: pd.DataFrame, result: Evaluation) -> pd.DataFrame:
@@ -513,14 +471,12 @@ def footnote(result: Evaluation) -> str:
     return f"The positive class is {label}: its true rate is {rate:.4f}."
 
 
-def as_text(table: pd.DataFrame, result: Evaluation) -> str:
-    """Write for a terminal a table of measures on this result's stream."""
+def _as_text(table: pd.DataFrame, result: Evaluation) -> str:
     lines = _formatted(shown_columns(table, result)).to_string().splitlines()
     return "\n".join([*(line.rstrip() for line in lines), footnote(result)]).rstrip()
 
 
-def as_html(table: pd.DataFrame, result: Evaluation) -> str:
-    """Write for a notebook a table of measures on this result's stream."""
+def _as_html(table: pd.DataFrame, result: Evaluation) -> str:
     cells = _formatted(shown_columns(table, result))
     return f"{cells.to_html(border=0)}<p>{html.escape(footnote(result))}</p>"
 
