@@ -36,11 +36,13 @@ def start(tmp_path, clock):
 
     from streamrules.serving.http import server as http_server
 
-    def started(model=None, token=None, callers=None, store=None, past=None, **options):
-        """`store` is None, or has the options that go with one."""
+    def started(
+        model=None, token=None, callers=None, store=None, past=None, new=Scorecard, **options
+    ):
+        """`store` has the options that go with one. `new` makes the model, if there is none."""
         path, source = tmp_path / "m.model", model
         if not isinstance(model, RuleSet):
-            source = modelfile.read(path) if path.exists() else (model or Scorecard(), {})
+            source = modelfile.read(path) if path.exists() else (model or new(), {})
         timing = {name: options.pop(name) for name in ("delay", "otherwise") if name in options}
         options = {"max_waiting": 1000, "timing": Recipe(**timing), **options}
         if store is not None:

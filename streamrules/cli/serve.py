@@ -1,64 +1,50 @@
 """`streamrules serve` and `live`, and the commands that go with them: `why`, `backup`, `token`."""
 
-import os
-import shutil
 import signal
 import socket
 import sys
-import tempfile
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 import typer
 
 import streamrules
 from streamrules import arguments
-from streamrules.cli import options, reading
+from streamrules.cli import options
 from streamrules.errors import InputError
 from streamrules.extras import require
-from streamrules.files import replacing, sole_writer
+from streamrules.files import sole_writer
 
-if TYPE_CHECKING:
-    from streamrules.serving.tokens import Caller
-
-_COPY_ATTEMPTS = 20
-TOKEN = "STREAMRULES_TOKEN"
-_FOR_THE_PAST = tuple(name for name in reading.FOR_SCORING if name != "positive")
+_HOST_HELP = "Any but loopback needs --tokens or STREAMRULES_TOKEN."
+_FOR_THE_PAST = tuple(name for name in options.FOR_SCORING if name != "positive")
 
 
-@reading.flags(_FOR_THE_PAST)
+def _flag(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+@options.flags(_FOR_THE_PAST)
 def serve(
     context: typer.Context,
     model: Annotated[
         Path, typer.Argument(help="A model file, created if it is not there, or a card.")
     ],
-    store: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Record decisions, outcomes and versions.")
-    ] = None,
-    keep: Annotated[
-        str | None, typer.Option(metavar="400d", help="Delete decisions that are older.")
-    ] = None,
-    refit: Annotated[
-        str | None, typer.Option(metavar="30d", help="Fit a challenger this often.")
-    ] = None,
-    tokens: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Callers, as `token` writes them.")
-    ] = None,
+    store: Annotated[Path | None, _flag("FILE", "Record decisions, outcomes and versions.")] = None,
+    keep: Annotated[str | None, _flag("400d", "Delete decisions that are older.")] = None,
+    refit: Annotated[str | None, _flag("30d", "Fit a challenger this often.")] = None,
+    tokens: Annotated[Path | None, _flag("FILE", "Callers, as `token` writes them.")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse a row that lacks a feature.")
     ] = False,
     learner: options.ServedLearner = None,
     task: options.Task = None,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help=f"Any but loopback needs --tokens or {TOKEN}.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8000,
+    host: Annotated[str, _flag("ADDRESS", _HOST_HELP)] = "127.0.0.1",
+    port: Annotated[int, _flag("N", "0 takes any free one.")] = 8000,
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A name that clients use. Repeatable.")
+        list[str] | None, _flag("NAME", "A name that clients use. Repeatable.")
     ] = None,
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
@@ -66,9 +52,7 @@ def serve(
     new_classes: Annotated[
         bool, typer.Option(help="Whether a label may be a class that the model has not seen.")
     ] = True,
-    checkpoint_every: Annotated[
-        int, typer.Option(metavar="N", help="Requests that change something.")
-    ] = 100_000,
+    checkpoint_every: Annotated[int, _flag("N", "Requests that change something.")] = 100_000,
     max_waiting: options.MaxWaiting = 100_000,
     **_: Any,
 ) -> None:
@@ -82,7 +66,7 @@ def serve(
     from streamrules.serving.starting import open_engine
     from streamrules.serving.watching.monitor import log
 
-    callers, given = _callers(tokens, host), reading.given(context, _FOR_THE_PAST)
+    callers, given = server.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
     arguments.whole("--max-waiting", max_waiting, 1)
     timing = models.timing(delay, otherwise)
@@ -110,7 +94,7 @@ def serve(
         if not (learner or task or costs):
             settings = settings._replace(regressor=streamrules.ScorecardRegressor)
     if store:
-        options.check_outputs(store, inputs=(model, costs, tokens, *reading.companions(context)))
+        options.check_outputs(store, inputs=(model, costs, tokens, *options.companions(context)))
         context.with_resource(sole_writer(store))
     past = None if given.past is None else given
     engine = open_engine(model, source, settings._replace(clock=SteadyClock()), past)
@@ -123,21 +107,6 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         server.run(application, listener)
-
-
-def _callers(path: Path | None, host: str) -> dict[str, "Caller"]:
-    """Return the caller of each token's hash. Only a host on loopback may do without any."""
-    from streamrules.serving import tokens
-    from streamrules.serving.http import server
-
-    callers = tokens.read(path) if path else {}
-    if token := os.environ.get(TOKEN, "").strip():
-        callers[tokens.digest(os.fsencode(token))] = tokens.Caller(TOKEN, frozenset(tokens.ROLES))
-    if not callers and not server.is_loopback(host):
-        raise InputError(
-            f"{host} can be reached from other machines; give --tokens, or set {TOKEN} to a secret"
-        )
-    return callers
 
 
 def _check_flags_go_together(values: dict[str, object]) -> None:
@@ -168,7 +137,7 @@ def live(
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
     otherwise: options.Otherwise = None,
-    checkpoint_every: Annotated[int, typer.Option(metavar="N", help="Lines.")] = 10_000,
+    checkpoint_every: Annotated[int, _flag("N", "Lines.")] = 10_000,
     max_waiting: options.MaxWaiting = 100_000,
 ) -> None:
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
@@ -245,61 +214,33 @@ def why(
 
 def backup(
     source: Annotated[Path, typer.Argument(help="A store, or a model file.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the copy.")],
+    output: Annotated[Path, _flag("FILE", "Where to write the copy.")],
 ) -> None:
     """Copy a store or a served model into one whole file, even while the service runs."""
     from streamrules.serving import database
 
     options.check_outputs(output, inputs=(source, f"{source}.journal", f"{source}-wal"))
     with sole_writer(output):
-        for part in (f"{output}-wal", f"{output}.journal"):
-            if Path(part).exists():
-                raise InputError(
-                    f"{part} is part of the file that {output} would replace; move both"
-                )
+        if logs := [path for path in (f"{output}-wal", f"{output}.journal") if Path(path).exists()]:
+            cause = f"{logs[0]} is part of the file that {output} would replace"
+            raise InputError(f"{cause}; move both")
         if database.is_database(source):
             database.copy(source, output)
         else:
-            _back_up_model(source, output)
+            from streamrules.cli.models import open_model
+            from streamrules.serving.starting import back_up_model
+
+            back_up_model(source, output, open_model)
     print(f"Wrote {output}", file=sys.stderr)
 
 
 def token(
     file: Annotated[Path, typer.Argument(help="The file for `serve --tokens`, new or not.")],
     name: Annotated[str, typer.Argument(help="A person or a program.")],
-    role: Annotated[list[str], typer.Option(metavar="client|viewer|approver", help="Repeatable.")],
+    role: Annotated[list[str], _flag("client|viewer|approver", "Repeatable.")],
 ) -> None:
     """Print a new token for a caller of the service, and keep only its hash."""
     from streamrules.serving import tokens
 
     options.check_outputs(file)
     print(tokens.add(file, name, role))
-
-
-def _back_up_model(source: Path, output: Path) -> None:
-    """Replay a copy of the journal on a copy of the model, as a restart would."""
-    from streamrules.cli import models
-    from streamrules.serving import database
-    from streamrules.serving.engine import ServiceOptions
-    from streamrules.serving.learning.files import journal_path
-    from streamrules.serving.starting import open_engine
-
-    models.open_model(source)
-    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        copy, journal = Path(folder, source.name), journal_path(source)
-        for _ in range(_COPY_ATTEMPTS):
-            content = source.read_bytes()
-            with database.snapshot(journal) if journal.exists() else nullcontext() as sql:
-                if source.read_bytes() == content:  # No checkpoint came between the two.
-                    copy.write_bytes(content)
-                    if sql:
-                        database.write_copy(sql, journal_path(copy))
-                    break
-        else:
-            raise InputError(f"{source} is saved too often to be copied; raise --checkpoint-every")
-        model = models.open_model(copy)
-        with warnings.catch_warnings(action="ignore"):  # The service has given them.
-            open_engine(copy, model, ServiceOptions()).end_journal()
-        with replacing(output) as draft:
-            shutil.copyfile(copy, draft)
-            shutil.copymode(source, draft)

@@ -117,11 +117,13 @@ class LearnerAnswers:
         # No feature starts with a word for a missing value.
         return {name: cell for name, cell in x.items() if name in schema.names or not is_gap(cell)}
 
+    def prepared(self, x: Row) -> Row:
+        """Mark a row, or each of the learner's methods would apply the recipe again."""
+        return x if self.learner.recipe is NO_RECIPE else PreparedRow(x)
+
     def one(self, x: Row, explained: bool = True) -> Answer:
         """Answer a row. Unless it is `explained`, the answer lacks its rules and its score."""
-        learner = self.learner
-        if learner.recipe is not NO_RECIPE:  # Or each call below would apply it again.
-            x = PreparedRow(x)
+        learner, x = self.learner, self.prepared(x)
         answer = Answer(prediction=self._model.predict_one(x))
         if self.numeric:
             has_one = offers(learner, GivesIntervals)
@@ -252,7 +254,6 @@ def _as_answers(
     predicted: Answers | Estimates, itemised: Itemised, classes: tuple[Label, ...]
 ) -> list[Answer]:
     """Return for each row of a block what `one` would."""
-    spreads: list[Any]
     if isinstance(predicted, Estimates):
         key, spreads = "interval", [_interval(*ends) for ends in predicted.intervals.tolist()]
     else:
@@ -269,5 +270,5 @@ def _without_points(sentences: list[list[str]]) -> Itemised:
     return Itemised(sentences, [[]] * len(sentences), [None] * len(sentences))
 
 
-def _interval(low: float, high: float) -> list[float] | None:
+def _interval(low: float, high: float) -> Any:
     return [low, high] if math.isfinite(high - low) else None

@@ -58,7 +58,6 @@ class Database:
                 self._settle()
 
     def close(self) -> None:
-        """Close the connection, which leaves one whole file."""
         self.sql.close()
 
     def _settle(self) -> None:

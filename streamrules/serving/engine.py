@@ -18,8 +18,7 @@ from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, CardAnswers, reply
 from streamrules.serving.clock import LEAP, Doubts, SteadyClock
 from streamrules.serving.intake import LabelIntake, RequestPlan, RowIntake
-from streamrules.serving.learning import replacing
-from streamrules.serving.learning.files import Entry, ModelFiles
+from streamrules.serving.learning.files import Entry, ModelFiles, keep_apart
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import FieldError, OutcomeResult
@@ -65,6 +64,7 @@ class Engine:
         self.disk_faults: dict[str, str] = {}  # Why the journal, or the store, cannot be written.
         self.files = source if isinstance(source, ModelFiles) else None
         self.doubts = Doubts(self.files.saved.get("doubts", {}) if self.files else {})
+        self.takes_outcomes = bool(self.files or options.store)
         self.answerer: Answerer
         self.session: Session | None = None
         self._labels: LabelIntake | None = None
@@ -119,23 +119,18 @@ class Engine:
         return self.monitor.feed
 
     @property
-    def takes_outcomes(self) -> bool:
-        return self._rows.remembers_rows
-
-    @property
     def serving_version(self) -> str:
         """The fingerprint. A model's is followed by the labels that it has learned since."""
         learned = self.n_learned - self._learned_at_start if self.session else 0
         return f"{self.version}+{learned}" if learned else self.version
 
-    @property
-    def is_behind(self) -> bool:
-        """Whether any label is due and not yet learned."""
-        return bool(self.session and self.session.is_due(self.session.now(self._wall_time())))
-
     def now(self) -> float:
         """Return how far time has come, on the recipe's scale."""
         return (self.session.now if self.session else self.recipe.scale.at)(self._wall_time())
+
+    def is_behind(self) -> bool:
+        """Tell whether any label is due and not yet learned."""
+        return bool(self.session and self.session.is_due(Engine.now(self)))
 
     def ask(self, messages: list[Message]) -> list[Answer]:
         """Answer rows. Those with an id then wait for their labels."""
@@ -153,12 +148,10 @@ class Engine:
 
     def tick(self, strictly: bool = False) -> None:
         """Learn labels that are due by now, or `strictly` before: one may yet come in time."""
-        if self.session is None:
-            return
-        now = self.session.now(self._wall_time())
+        now = Engine.now(self)
         if strictly:
             now = now - 1 if isinstance(now, int) else math.nextafter(now, -math.inf)
-        if self.session.is_due(now):
+        if self.session and self.session.is_due(now):
             entry = {"kind": "tick", "now": now}
             entry |= {"most": SLICE} if self.session.room.clock is None else {}
             Engine.commit(self, [RequestPlan(entry, durable=True)])  # A store has no part in it.
@@ -177,11 +170,10 @@ class Engine:
     def _choose_task(self, messages: list[Message]) -> None:
         """Start again with a regressor, if the first labels of a new model have fractions."""
         files, session, regressor = self.files, self.session, self.options.regressor
-        if not (files and session and regressor):
+        if not (files and session and regressor) or self.answerer.classes or self.answerer.numeric:
             return
-        is_new = not (self.answerer.classes or self.answerer.numeric or session.held)
         labels = (message.get("y") for message in messages)
-        if is_new and any(type(label) is float and label % 1 for label in labels):
+        if not session.held and any(type(label) is float and label % 1 for label in labels):
             self.checkpoint()
             files.model, files.saved["monitor"] = regressor(), {}
             files.model.recipe = self.answerer.recipe
@@ -232,8 +224,7 @@ class Engine:
     def review_rules(self) -> None:
         """Note how a model's rules have changed, and which features they now use."""
         if self.session and self.session.monitor:
-            rules = self.session.answers.rules()
-            self.session.monitor.see_rules(rules)
+            self.session.monitor.see_rules(rules := self.session.answers.rules())
             self.session.answers.review_inputs(rules)
 
     def save_watch(self) -> None:
@@ -272,7 +263,7 @@ class Engine:
         """Save everything, and leave the model file free to be moved or replaced."""
         if self.files:
             self.end_journal(_MOST_IN_THE_FILE, **state)
-            replacing.keep_apart(self.files.path, self.files.room, self.files.saved)
+            keep_apart(self.files.path, self.files.room, self.files.saved)
 
     def _append(self, entries: list[Entry]) -> None:
         if self.files and entries:

@@ -22,7 +22,7 @@ from streamrules.serving.learning.files import Entry
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.learning.waiting import same_features
 from streamrules.serving.messages import Message
-from streamrules.serving.refusals import Blame, FieldError, OutcomeResult, result_for
+from streamrules.serving.refusals import CORRECTED, Blame, FieldError, OutcomeResult, result_for
 from streamrules.streams.targets import look_measured
 from streamrules.wrappers.costs import CostSensitive
 
@@ -62,8 +62,7 @@ class RowIntake:
 
     def plan(self, messages: list[Message], wall_time: float) -> RequestPlan:
         """Plan to answer all the rows, or refuse them all."""
-        rows: list[AskedRow] = []
-        listed: dict[str, Row] = {}
+        rows, listed = list[AskedRow](), dict[str, Row]()
         session, inputs = self._session, self._answerer.inputs
         now = self._recipe.scale.at(wall_time)
         with Blame("x") as blame, recording() as warnings:
@@ -72,7 +71,7 @@ class RowIntake:
                 if not inputs <= message["x"].keys():
                     self._check_inputs(message["x"], row)
                 if warnings:
-                    _add_warnings(row, *warnings)
+                    row.setdefault("warnings", []).extend(warnings)
                     warnings.clear()
                 if "id" in message:
                     row["id"] = message["id"]
@@ -83,9 +82,10 @@ class RowIntake:
             durable = bool(session and rows and (listed or session.is_due(max(times))))
             if session and durable:
                 for blame.place, row in enumerate(rows):
-                    session.learner.check_row(row["x"])
+                    session.learner.check_row(session.answers.prepared(row["x"]))
         for row in rows if self.remembers_rows else ():
-            self._check_time(row, wall_time)
+            if warning := self._check_time(row, wall_time):
+                row.setdefault("warnings", []).append(warning)
         return RequestPlan({"kind": "ask", "now": now, "rows": rows, "most": SLICE}, durable)
 
     def read(self, cells: Row, wall_time: float) -> AskedRow:
@@ -137,32 +137,29 @@ class RowIntake:
             spelled = {str(name).strip().casefold(): name for name in cells}
             alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
             cause = f"the row has no {listing(absent)}"
-            if alike:
-                cause += f", though it has {listing(alike)}"
+            cause += f", though it has {listing(alike)}" if alike else ""
             if self._strict:
                 raise InputError(f"{cause}; send null for a value that is missing")
-            _add_warnings(row, f"{cause}; what is absent counts as missing")
+            row["warnings"] = [f"{cause}; what is absent counts as missing"]
 
-    def _check_time(self, row: AskedRow, wall_time: float) -> None:
-        """Warn of a time that is out of order. Put the latest in the place of an unlikely one."""
+    def _check_time(self, row: AskedRow, wall_time: float) -> str | None:
+        """Return any warning about a row's time. Put the latest in the place of an unlikely one."""
         doubts, scale, is_timed = self._doubts, self._recipe.scale, "time" in row
-        seconds = scale.seconds(row["time"]) if is_timed else wall_time
-        latest = doubts.latest
+        seconds, latest = scale.seconds(row["time"]) if is_timed else wall_time, doubts.latest
         if not (scale.dates or scale.unit):  # Plain numbers may count anything.
             doubts.latest = seconds
         elif is_timed and doubts.takes_back(seconds):
             row["goes_back"] = True
-            _add_warnings(row, _GOES_BACK)
-            return
+            return _GOES_BACK
         elif not doubts.believes(seconds) and latest is not None:
             row["stated"] = row.get("time", scale.at(wall_time))
             if seconds > latest:
                 row["time"] = scale.at(latest)
-            _add_warnings(row, _UNLIKELY)
-            return
+            return _UNLIKELY
         if is_timed and latest is not None and latest - LEAP < seconds < latest:
             doubts.latest = latest
-            _add_warnings(row, _OUT_OF_ORDER)
+            return _OUT_OF_ORDER
+        return None
 
     def _time_in(self, cell: object, column: FeatureName) -> float | None:
         recipe = self._recipe
@@ -178,7 +175,6 @@ class RowIntake:
         return time
 
     def _as_of_now(self, cells: Row, wall_time: float) -> Row:
-        """Give a row that has no time the calendar features of the present."""
         recipe = self._recipe
         lacking = [name for name in self._from_clock if name not in cells]
         is_timed = self.remembers_rows and (recipe.timing.delay or recipe.history)
@@ -188,10 +184,6 @@ class RowIntake:
             return cells
         now = datetime.fromtimestamp(wall_time, UTC).isoformat()
         return {**calendar_of_cell(TimeReader(recipe.time, None, MissingCodes()), now), **cells}
-
-
-def _add_warnings(row: AskedRow, *warnings: str) -> None:
-    row.setdefault("warnings", []).extend(warnings)
 
 
 def _key_in(cell: object, missing: MissingCodes) -> str | None:
@@ -226,8 +218,7 @@ class LabelIntake:
 
     def plan_all(self, messages: list[Message], wall_time: float) -> RequestPlan:
         """Plan to take all the labels, or refuse them all."""
-        matches: list[_Match] = []
-        listed: dict[str, Label] = {}
+        matches, listed = list[_Match](), dict[str, Label]()
         with Blame("x") as blame:
             for blame.place, message in enumerate(messages):
                 if match := self._match(blame.place, message, listed, wall_time):
@@ -236,8 +227,7 @@ class LabelIntake:
 
     def plan_each(self, messages: list[Message], wall_time: float) -> RequestPlan:
         """Plan to take the labels that can be taken, corrections too, and give each a result."""
-        matches: list[_Match] = []
-        listed: dict[str, Label] = {}
+        matches, listed = list[_Match](), dict[str, Label]()
         results = [result_for(message, refusals.REPEATED) for message in messages]
         for place, message in enumerate(messages):
             try:
@@ -249,11 +239,9 @@ class LabelIntake:
                 if error.status == 409:
                     label = {"id": str(message["id"]), "y": message["y"]}
                     matches.append(_Match(_CORRECTION, 0, place, {}, label))
+                    is_learned = self._session.waiting.find(str(message["id"])) is None
                     note = _STAYS_LEARNED + (_STAYS_COUNTED if self._recipe.history else "")
-                    waiting = self._session.waiting.find(str(message["id"]))
-                    results[place] = result_for(
-                        message, refusals.CORRECTED, None if waiting else note
-                    )
+                    results[place] = result_for(message, CORRECTED, note if is_learned else None)
         while True:
             try:
                 return replace(self._plan(matches, len(messages), wall_time), results=results)
@@ -295,11 +283,14 @@ class LabelIntake:
             listed[row_id] = label["y"]
             if (effect := refusals.effect_of(label["y"], earlier)) == refusals.REPEATED:
                 return None
-            if effect == refusals.CORRECTED:
+            if effect == CORRECTED:
                 raise FieldError("y", f"this id has already had the label {earlier!r}", 409)
         asked_at = waiting.time if waiting else brought.get("time") if brought else None
-        if (time := self._label_time(message, asked_at)) is not None:
-            label["time"] = time
+        field, column = ("time", "time") if "time" in message else ("x", self._recipe.label_time)
+        if (cell := message.get("time", message.get("x", {}).get(column))) is not None:
+            with Blame(field):
+                if (time := self._rows.label_time(cell, column, asked_at)) is not None:
+                    label["time"] = time
         if waiting:
             return _Match(_WAITING, waiting.number, place, waiting.x, label)
         if brought:
@@ -316,15 +307,6 @@ class LabelIntake:
             return waiting.label
         label, earlier_digest = self._session.labelled.get(row_id)
         return label if None in (digest, earlier_digest) or digest == earlier_digest else None
-
-    def _label_time(self, message: Message, asked_at: float | None) -> float | None:
-        """Read a label's time, from the message itself or else from the recipe's column."""
-        if "time" in message:
-            with Blame("time"):
-                return self._rows.label_time(message["time"], "time", asked_at)
-        column = self._recipe.label_time
-        cell = message.get("x", {}).get(column)
-        return None if cell is None else self._rows.label_time(cell, column, asked_at)
 
     def _check_learnable(self, matches: list[_Match]) -> bool:
         """Refuse the first label that cannot be learned. Return whether the schema would grow."""

@@ -152,7 +152,7 @@ def checked_outcome(outcome: object) -> Message:
     return checked([outcome], Outcome)[0]
 
 
-def outcomes_in_csv(content: bytes, recipe: Recipe) -> list[dict[str, object]]:
+def read_csv(content: bytes, recipe: Recipe) -> list[dict[str, object]]:
     """Read outcomes from a CSV whose columns have the recipe's names, or else those of the JSON."""
     try:
         text = content.decode("utf-8-sig")

@@ -26,12 +26,6 @@ class FieldError(InputError):
         super().__init__(str(cause))
         self.field, self.status, self.place = field, status, place
 
-    kind = property(lambda self: self.status)  # OLD
-
-
-class Fault:  # OLD
-    INVALID = 422
-
 
 class Blame:
     """A context that lays any `InputError` on one field of the message at `place`."""

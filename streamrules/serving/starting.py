@@ -1,23 +1,30 @@
-"""Opening the engine of a service, with its model or card, its store and its past."""
+"""Opening the engine of a service, with its store and its past, or of a copy to back it up."""
 
-import contextlib
 import math
+import shutil
+import tempfile
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import evaluators
 from streamrules.errors import InputError, warn
+from streamrules.files import replacing
 from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.rules import RuleSet
+from streamrules.serving import database
 from streamrules.serving.engine import Engine, ServiceOptions
-from streamrules.serving.learning.files import ModelFiles
+from streamrules.serving.learning.files import ModelFiles, journal_path
 from streamrules.serving.store import assessing, history, schema, versions
 from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.watching.monitor import log
 from streamrules.streams.settled import Moment
 
+_COPY_ATTEMPTS = 20
 _Model = tuple[Any, dict[str, Any]]
 
 
@@ -37,11 +44,12 @@ def open_engine(
         log.info(notice, engine.serving.version, path, named.version, named.state)
     if options.keep and options.keep < engine.recipe.timing.duration:
         warn("--keep is shorter than the delay, so decisions go before their outcomes count")
+    has_rows = engine.store.sql.execute("SELECT 1 FROM rows").fetchone()
     if past and isinstance(served, RuleSet):
         _read_past(engine, served, past)
     elif past:
         warn("a model that learns keeps its own history, so --past is not used; `run --resume` it")
-    elif engine.recipe.history and not (engine.session or engine.store.has_rows()):
+    elif engine.recipe.history and not (engine.session or has_rows):
         warn("every key of the history starts as a new one; give the earlier rows with --past")
     return engine
 
@@ -53,7 +61,6 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
     stamp = [card.fingerprint, *files]
     if all(map(Path.is_file, paths)) and schema.fact(store.sql, "past").get("stamp") == stamp:
         return
-    from evaluators import validate
     from streamrules.readers.read import TableStream
 
     expected = Expected.to_validate(card)._replace(since=None)
@@ -66,10 +73,32 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
         log.info("%s new rows of the past count towards the history", f"{n_rows:,}")
     stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
     if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
-        with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
-            measures = validate(card, stream, since=Moment(fitted_until + 1)).measures
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            measures = evaluators.validate(card, stream, since=Moment(fitted_until + 1)).measures
     with store.database.writing() as sql:
         schema.set_fact(sql, "past", schema.fact(sql, "past") | {"stamp": stamp})
         known = {name: value for name, value in measures.items() if value == value}
         versions.set_validation(sql, card.fingerprint, known)
     engine.serving = versions.serving(store.sql)
+
+
+def back_up_model(source: Path, output: Path, open_model: Callable[[Path], _Model]) -> None:
+    """Replay a copy of the journal on a copy of the model, as a restart would."""
+    open_model(source)
+    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
+        copy, journal = Path(folder, source.name), journal_path(source)
+        for _ in range(_COPY_ATTEMPTS):
+            content = source.read_bytes()
+            with database.snapshot(journal) if journal.exists() else nullcontext() as sql:
+                if source.read_bytes() == content:  # No checkpoint came between the two.
+                    copy.write_bytes(content)
+                    if sql:
+                        database.write_copy(sql, journal_path(copy))
+                    break
+        else:
+            raise InputError(f"{source} is saved too often to be copied; raise --checkpoint-every")
+        with warnings.catch_warnings(action="ignore"):  # The service has given them.
+            open_engine(copy, open_model(copy), ServiceOptions()).end_journal()
+        with replacing(output) as draft:
+            shutil.copyfile(copy, draft)
+            shutil.copymode(source, draft)

@@ -48,7 +48,7 @@ def asks(log):
 
 def outcomes(log):
     known = log.dropna(subset="back")
-    return [{"id": own.id, "y": own.back, "time": own.known} for own in known.itertuples()]
+    return [{"id": row.id, "y": row.back, "time": row.known} for row in known.itertuples()]
 
 
 def replay(client, log, size=300, labelled=True):

@@ -1,5 +1,6 @@
 """Nothing that was acknowledged is lost, and late outcomes go by the clock."""
 
+import functools
 import io
 import json
 import signal
@@ -10,11 +11,17 @@ import httpx
 import pytest
 
 import streamrules
-from streamrules import InputError, Recipe, Scorecard
+from streamrules import IDRA, InputError, Recipe, Scorecard
 from tests.samples import loans
 
 X, Y = loans(600)
 ROWS, LABELS = json.loads(X.to_json(orient="records")), Y.tolist()
+
+
+@pytest.fixture
+def start(start):
+    """These tests are not about the card, so a new model is one that is quick to compile."""
+    return functools.partial(start, new=lambda: IDRA(warmup=20, check_every=9))
 
 
 def send(client, numbers):
@@ -39,14 +46,14 @@ def test_a_crash_at_any_point_gives_the_same_model(start, tmp_path):
 def test_a_checkpoint_trims_the_journal(start):
     send(client := start(checkpoint_every=10), range(10))
     journal = client.service.engine.files.journal
-    assert len(list(journal.entries_after(0))) == 15
+    assert journal.sql.execute("SELECT count(*) FROM entries").fetchone() == (15,)
     client.service.tick()
-    assert list(journal.entries_after(0)) == []
+    assert journal.sql.execute("SELECT count(*) FROM entries").fetchone() == (0,)
 
 
 def test_a_full_disk_gives_503_and_harms_nothing(start):
     send(client := start(), range(10))
-    database, before = client.service.engine.files.journal.database.sql, client.get("/rules").text
+    database, before = client.service.engine.files.journal.sql, client.get("/rules").text
     database.execute("PRAGMA max_page_count = 1")  # SQLite then fails as it does on a full disk.
     lessons = [{"id": f"new {i}", "x": ROWS[i], "y": LABELS[i]} for i in range(300)]
     assert client.post("/learn", json=lessons).status_code == 503
@@ -60,13 +67,13 @@ def test_a_full_disk_gives_503_and_harms_nothing(start):
 
 def test_a_journal_is_never_replayed_on_another_model(start, tmp_path):
     send(start(), range(10))
-    Scorecard().save(tmp_path / "m.model")
+    IDRA().save(tmp_path / "m.model")
     with pytest.raises(InputError, match="labels for another model"):
         start()
 
 
 def test_live_takes_over_what_a_crash_left(start, cli, monkeypatch):
-    send(start(), range(10))
+    send(start(Scorecard()), range(10))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'{"id": 9, "y": "bad"}\n')))
     assert cli("live", "m.model") == ""
     assert streamrules.load("m.model").rules().population.rows == 6
@@ -146,7 +153,7 @@ def test_waiting_rows_outlive_their_model(start, cli, tmp_path, how):
     send(client := start(), range(8, 10))
     client.service.close()
     X.assign(y=Y).to_csv("loans.csv", index=False)
-    cli("run", "loans.csv", "--save", "m.model" if how == "run" else "new.model")
+    cli("run", "loans.csv", "--learner=idra", "--save", "m.model" if how == "run" else "new.model")
     if how != "run":
         new = (tmp_path / "new.model").read_bytes()
         (tmp_path / "m.model").write_bytes(new if how == "copy" else older)

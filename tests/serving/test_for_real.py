@@ -39,10 +39,10 @@ def test_the_page_and_any_request_at_all(shop, page, tmp_path):
     assert page.inner_text("#state") == "Healthy"
     assert "the chance of back = yes" in page.inner_text(".facts")
     assert "with a 95% interval of" in page.inner_text(".version")
-    for button, own in (("Approve", card()), ("Go back to it", card(2))):
+    for button, approved in (("Approve", card()), ("Go back to it", card(2))):
         page.get_by_label("Why").fill("<b>agreed</b>")
         page.get_by_role("button", name=button).click()
-        page.wait_for_selector(f".facts:has-text('{own.fingerprint}')")
+        page.wait_for_selector(f".facts:has-text('{approved.fingerprint}')")
     page.get_by_label("The decision's id").fill(LATER.id.iloc[7])
     page.get_by_role("button", name="Look up").click()
     assert "channel = <i>web</i>" in page.inner_text(".account")
@@ -59,14 +59,16 @@ def test_the_page_and_any_request_at_all(shop, page, tmp_path):
 
     stalled = [socket.create_connection(("127.0.0.1", client.base_url.port)) for _ in range(20)]
     head = "POST /predict HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer s3cret\r\n"
-    for own in stalled:
-        own.sendall(f"{head}Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{{".encode())
+    for connection in stalled:
+        connection.sendall(
+            f"{head}Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{{".encode()
+        )
     client.get("/healthz")
     process.send_signal(signal.SIGTERM)
     assert "Traceback" not in process.stderr.read()
     assert sorted(path.name for path in tmp_path.glob("s.db*")) == ["s.db"]
-    for own in stalled:
-        own.close()
+    for connection in stalled:
+        connection.close()
 
 
 @pytest.mark.skipif(not shutil.which("prometheus"), reason="needs Prometheus")
@@ -85,12 +87,12 @@ def test_prometheus_scrapes_it_as_the_manual_says(shop, tmp_path):
         "--storage.tsdb.path=data",
     ]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        found, url = [], f"http://{address}/api/v1/query?query=streamrules_asked_total"
+        samples, url = [], f"http://{address}/api/v1/query?query=streamrules_asked_total"
         for _ in range(120):
             time.sleep(0.5)
             try:
                 if (
-                    found := httpx.get(url, trust_env=False)
+                    samples := httpx.get(url, trust_env=False)
                     .raise_for_status()
                     .json()["data"]["result"]
                 ):
@@ -98,7 +100,7 @@ def test_prometheus_scrapes_it_as_the_manual_says(shop, tmp_path):
             except httpx.HTTPError:
                 continue
         process.kill()
-    assert [own["value"][1] for own in found] == ["2500"]
+    assert [sample["value"][1] for sample in samples] == ["2500"]
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")

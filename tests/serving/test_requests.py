@@ -1,10 +1,13 @@
 """Answers, labels and refusals."""
 
+import functools
 import json
 
 import pytest
 
-from streamrules import IDRA, CostSensitive, Scorecard, ScorecardRegressor
+from streamrules import IDRA, CostSensitive, Recipe, Scorecard, ScorecardRegressor
+from streamrules.data.meaning import MissingCodes
+from streamrules.serving import messages
 from streamrules.serving.http.server import LARGEST_BODY
 from tests.samples import demand, loans
 
@@ -30,6 +33,12 @@ MODELS = {
 }
 
 
+@pytest.fixture
+def start(start):
+    """These tests are not about the card, so a new model is one that is quick to compile."""
+    return functools.partial(start, new=lambda: IDRA(warmup=20, check_every=9))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_list_gets_the_answers_of_its_rows_and_of_the_model(start, name):
     model, rows = MODELS[name]()
@@ -43,8 +52,8 @@ def test_a_list_gets_the_answers_of_its_rows_and_of_the_model(start, name):
         assert list(alone) == list(answer)
         lines, others = alone.pop("lines"), answer.pop("lines")
         assert all(alone[key] == pytest.approx(answer[key]) for key in alone)
-        assert [own["text"] for own in lines] == [own["text"] for own in others]
-        for points in ([own["points"] for own in each] for each in (lines, others) if each):
+        assert [line["text"] for line in lines] == [line["text"] for line in others]
+        for points in ([line["points"] for line in card] for card in (lines, others) if card):
             assert sum(points) == pytest.approx(answer["score"], abs=1e-6)
     frozen = name.startswith("frozen")
     assert client.get("/status").json()["waiting"] == (0 if frozen else 60)
@@ -78,6 +87,15 @@ GOOD = {"id": "new", "x": {"age": 30, "fresh": 1}}
         ("/predict", {"x": {"age": 10**400}}, 422, "x", "infinite"),
         ("/predict", {"x": 3}, 422, "x", "must be a dict"),
         ("/predict", {"x": {}, "id": 1.5}, 422, "id", "text or a whole number"),
+        ("/predict", {"x": {}, "id": 1.0}, 422, "id", "text or a whole number"),
+        ("/predict", {"x": {}, "id": True}, 422, "id", "text or a whole number"),
+        ("/predict", {"id": 1}, 422, "x", 'an object with "x", "y" or both'),
+        ("/learn", {"id": 1}, 422, "x", 'an object with "x", "y" or both'),
+        ("/learn", {"x": {}}, 422, "y", "a label is needed"),
+        ("/learn", {"x": {}, "y": "bad", "id": "i" * 300}, 422, "id", "up to 256"),
+        ("/learn", {"x": {}, "y": "bad", "w": True}, 422, "w", "must be a number"),
+        ("/learn", {"x": {}, "y": "bad", "w": "2"}, 422, "w", "must be a number"),
+        ("/learn", {"x": {}, "time": "2025-01-01"}, 422, "time", 'that of a row goes in "x"'),
         ("/predict", {"x": {}, "id": "i" * 300}, 422, "id", "up to 256"),
         ("/predict", {"x": {}, "y": 1}, 422, "y", "unknown key"),
         ("/predict", {"x": {"age": 1}, "id": "new"}, 409, "id", "another row"),
@@ -163,3 +181,34 @@ def test_too_many_features_are_a_fault_of_the_row_and_not_of_its_label(start):
     reply = start().post("/learn", json={"x": dict.fromkeys(map(str, range(20_001)), 1), "y": "a"})
     assert (reply.status_code, reply.json()["field"]) == (422, "x")
     assert "20,000 features" in reply.json()["error"]
+
+
+def test_checking_neither_converts_nor_copies_a_message():
+    sent = [{"id": "7", "x": {"a": "1"}, "y": True, "w": 2}, {"id": 7, "y": "1", "w": 0.5}]
+    checked = messages.checked(sent, messages.Lesson)
+    assert repr(checked) == repr(sent)
+    assert checked[0]["x"] is sent[0]["x"]
+
+
+def test_openapi_describes_the_types_that_check_a_request(start):
+    paths = start().get("/openapi.json").json()["paths"]
+    for path, keys, required in (
+        ("/predict", ["id", "x"], ["x"]),
+        ("/learn", ["id", "x", "y", "w", "time"], ["y"]),
+        ("/outcomes", ["id", "y", "time"], ["id", "y"]),
+    ):
+        content = paths[path]["post"]["requestBody"]["content"]
+        one, many = content["application/json"]["schema"]["anyOf"]
+        assert (list(one["properties"]), one["required"]) == (keys, required)
+        assert (many["items"], many["maxItems"]) == (one, 10_000)
+        assert ("text/csv" in content) == (path == "/outcomes")
+
+
+def test_a_row_s_cells_are_cleaned_once(start, monkeypatch):
+    (model := Scorecard()).recipe = Recipe(missing=["-999"])
+    client, seen, contains = start(fitted(model)), [], MissingCodes.__contains__
+    monkeypatch.setattr(
+        MissingCodes, "__contains__", lambda codes, cell: seen.append(cell) or contains(codes, cell)
+    )
+    client.post("/predict", json={"id": 1, "x": {"age": 41}}).raise_for_status()
+    assert seen == [41]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from streamrules import InputError, Scorecard, read
+from streamrules import IDRA, InputError, read
 from streamrules.readers.options import ReadOptions
 from tests.samples import loans
 from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
@@ -46,17 +46,17 @@ def with_past(start, tmp_path):
 def test_a_replay_with_crashes_and_retries_has_the_history_of_the_backtest(start, cli, timing):
     log, replies = LOG[:1200].assign(customer=LOG.customer[:1200] % 20), []
     timing = timing | {"history": ("customer", "channel")}
-    client = start(own := card(**timing), store={})
+    client = start(served := card(**timing), store={})
     for first in range(0, len(log), 3):  # No outcome falls due within so few rows.
         part = log[first : first + 3]
         for _ in range(1 + (first % 30 == 0)):
-            found = client.post("/predict", json=asks(part)).json() if "delay" in timing else []
-        found = found or [replay(client, part[i : i + 1])[0] for i in range(3)]
-        replies += found
+            answers = client.post("/predict", json=asks(part)).json() if "delay" in timing else []
+        answers = answers or [replay(client, part[i : i + 1])[0] for i in range(3)]
+        replies += answers
         client.post("/outcomes", json=outcomes(part))
-        client = start(own, store={}) if first % 600 == 300 else client
+        client = start(served, store={}) if first % 600 == 300 else client
     assert_history(cli, log, **timing)
-    assert [reply["score"] for reply in replies] == own.score_many(log).tolist()
+    assert [reply["score"] for reply in replies] == served.score_many(log).tolist()
     assert all(sum(line["points"] for line in r["lines"]) == r["score"] for r in replies)
 
 
@@ -80,14 +80,14 @@ def test_a_correction_mends_the_measures_and_the_later_history(start, cli):
     client, wrong = start(card(delay="1d"), store={}), LOG[:900].assign(back="no")
     replies = replay(client, wrong, size=100)
     results = client.post("/outcomes", json=outcomes(LOG[:900])).json()["results"]
-    assert [own["result"] for own in results] == [
+    assert [outcome["result"] for outcome in results] == [
         "corrected" if y == "yes" else "repeated" for y in LOG.back[:900]
     ]
     due = pd.concat(
         [pd.to_datetime(wrong["at"]) + timedelta(1), pd.to_datetime(wrong.known)], axis=1
     )
     settled = due.max(axis=1) <= wrong["at"].max()
-    chances = np.array([own["probabilities"]["yes"] for own in replies])
+    chances = np.array([reply["probabilities"]["yes"] for reply in replies])
     status = client.get("/status").json()
     assert status["measures"]["auc"] == pytest.approx(
         roc_auc_score(LOG.back[:900][settled] == "yes", chances[settled])
@@ -101,15 +101,15 @@ def test_a_correction_mends_the_measures_and_the_later_history(start, cli):
 
 def test_a_retry_is_one_decision_until_its_outcome_comes(start, cli):
     client, (item,) = start(card(), store={}), asks(LOG[:1])
-    first, twin = client.post("/predict", json=[item, item]).json()
-    assert first == twin == start(card(), store={}).post("/predict", json=item).json()
+    first, again = client.post("/predict", json=[item, item]).json()
+    assert first == again == start(card(), store={}).post("/predict", json=item).json()
     other = {**item, "x": {**item["x"], "amount": 900}}
     assert client.post("/predict", json=other).status_code == 409
     client.post("/outcomes", json={"id": item["id"], "y": "yes"})
     assert client.post("/predict", json=other).json()["score"] < first["score"]
-    found = client.get(f"/decisions/{item['id']}").json()
-    assert (found["outcome"], found["earlier"][0]["outcome"]) == (None, "yes")
-    assert found["x"]["customer_rows"] == 0
+    decision = client.get(f"/decisions/{item['id']}").json()
+    assert (decision["outcome"], decision["earlier"][0]["outcome"]) == (None, "yes")
+    assert decision["x"]["customer_rows"] == 0
     printed = cli("why", "s.db", item["id"])
     assert printed.count(f"by version {card().fingerprint}") == 2
     assert f"with a score of {first['score']}" in printed
@@ -134,20 +134,20 @@ def test_a_faulty_request_neither_counts_nor_harms_those_of_its_turn(start, cli)
 @pytest.mark.parametrize("kind", ["card", "model", "model with a store"])
 def test_one_bad_outcome_does_not_refuse_the_rest(start, kind):
     X, y = loans(300)
-    (model := Scorecard()).learn_many(X, y)
-    source, store = model.freeze() if kind == "card" else model, None if kind == "model" else {}
+    (model := IDRA()).learn_many(X, y)
+    source, store = model.rules() if kind == "card" else model, None if kind == "model" else {}
     client = start(source, store=store, new_classes=False)
     client.post("/predict", json=[{"id": i, "x": {"age": 30}} for i in range(4)])
     sent = [(0, "bad"), (9, "bad"), (1, "bda"), (0, "bad"), (2, None), (0, "good"), (3, "good")]
     items = [*({"id": key, "y": label} for key, label in sent), 7]
     expected = ["recorded", "unknown", "refused", "repeated", "refused", "corrected", "recorded"]
     results = client.post("/outcomes", json=items).json()["results"]
-    assert [own["result"] for own in results] == [*expected, "refused"]
+    assert [outcome["result"] for outcome in results] == [*expected, "refused"]
     text = '\ufeffnote;id;y\r\n"a;b";1;bad\r\nshort;2\r\n;3;bad\r\n'
     results = client.post("/outcomes", content=text, headers={"content-type": "text/csv"}).json()[
         "results"
     ]
-    assert [own["result"] for own in results] == ["recorded", "refused", "corrected"]
+    assert [outcome["result"] for outcome in results] == ["recorded", "refused", "corrected"]
     assert ("cannot unlearn" in results[2].get("note", "")) == (kind != "card")
     assert client.get("/status").json()["learned"] == (0 if kind == "card" else 3)
 
@@ -198,7 +198,7 @@ def test_a_full_disk_records_nothing_and_counts_nothing(start, cli):
 
 
 def test_another_database_is_left_alone(start, tmp_path):
-    sqlite3.connect(tmp_path / "s.db").executescript("CREATE TABLE mine (a)")
+    sqlite3.connect(tmp_path / "s.db").executescript("CREATE TABLE other (a)")
     with pytest.raises(InputError, match="is not a store"):
         start(card(), store={})
 
@@ -234,12 +234,12 @@ def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(with_past
 @pytest.mark.parametrize("size", [1, 30])
 def test_a_mistyped_month_does_a_card_no_lasting_harm(start, cli, size):
     timing = {"delay": "2d", "otherwise": "no", "history": ("customer", "channel")}
-    client = start(own := card(**timing), store={})
+    client = start(served := card(**timing), store={})
     wrong = LOG[905:906].assign(at="2025-03-09 10:00:00", id="wrong", back=None)
     replay(client, LOG[:900])
     replies = replay(client, pd.concat([LOG[900:905], wrong, LOG[905:930]]), size=size)
     assert "goes back" in replies[6]["warnings"][0]
-    replay(client := start(own, store={}), LOG[930:1200], size=90)
+    replay(client := start(served, store={}), LOG[930:1200], size=90)
     assert_history(cli, LOG[:1200], 905, **timing)
     status = client.get("/status").json()
     assert "dated 60d ahead" in " ".join(status["alerts"])
@@ -250,6 +250,6 @@ def test_an_outcome_s_time_that_is_odd_or_set_aside_is_noted(start):
     replay(client := start(card(), store={}), LOG[:1], labelled=False)
     first = {"id": LOG.id[0], "y": "yes", "time": "2052-01-07"}
     sent = [first, first | {"y": "no", "time": "2025-01-07"}]
-    notes = [own["note"] for own in client.post("/outcomes", json=sent).json()["results"]]
+    notes = [outcome["note"] for outcome in client.post("/outcomes", json=sent).json()["results"]]
     assert "does not count until then" in notes[0]
     assert "keeps the time" in notes[1]

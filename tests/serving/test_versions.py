@@ -16,45 +16,45 @@ from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, 
 JSON = {"content-type": "application/json"}
 
 
-def upload(client, own, **more):
-    return client.post("/versions", content=own.to_json(), headers=JSON | more)
+def upload(client, version, **more):
+    return client.post("/versions", content=version.to_json(), headers=JSON | more)
 
 
-def approve(client, own, **headers):
+def approve(client, version, **headers):
     return client.post(
-        f"/versions/{own.fingerprint}/approve", json={"note": "why"}, headers=headers
+        f"/versions/{version.fingerprint}/approve", json={"note": "why"}, headers=headers
     )
 
 
 def states(client):
-    return [own["state"] for own in client.get("/versions").json()]
+    return [version["state"] for version in client.get("/versions").json()]
 
 
 def test_a_challenger_is_scored_but_answers_only_once_approved(start):
     weak, strong = card(2, delay="2d"), card(delay="2d")
     client, log = start(weak, store={}), LATER[:2400]
     assert upload(client, strong).json()["state"] == "challenger"
-    assert {own["version"] for own in replay(client, log[:2100])} == {weak.fingerprint}
-    found = client.get("/versions").json()[1]["comparison"]
-    settled = log[: found["rows"]]
-    assert found["own"] == pytest.approx(
+    assert {reply["version"] for reply in replay(client, log[:2100])} == {weak.fingerprint}
+    comparison = client.get("/versions").json()[1]["comparison"]
+    settled = log[: comparison["rows"]]
+    assert comparison["own"] == pytest.approx(
         roc_auc_score(settled.back == "yes", -strong.score_many(settled))
     )
-    assert found["verdict"] == "better"
-    assert found["interval"][0] < found["difference"] < found["interval"][1]
+    assert comparison["verdict"] == "better"
+    assert comparison["interval"][0] < comparison["difference"] < comparison["interval"][1]
     assert (
         client.post(f"/versions/{strong.fingerprint}/approve", json={"note": " "}).status_code
         == 422
     )
     approve(client, strong)
     client = start(weak, store={})
-    assert [own["score"] for own in replay(client, log[2100:])] == strong.score_many(log)[
+    assert [reply["score"] for reply in replay(client, log[2100:])] == strong.score_many(log)[
         2100:
     ].tolist()
     assert states(client) == ["retired", "serving"]
     approve(client, weak)
     assert states(start(card(5, delay="2d"), store={})) == ["serving", "retired", "challenger"]
-    actions = [own["action"] for own in client.get("/audit").json()]
+    actions = [entry["action"] for entry in client.get("/audit").json()]
     assert actions == ["start", "upload", "approval", "approval", "upload"]
 
 
@@ -101,7 +101,7 @@ def test_the_service_fits_a_challenger_and_reports_on_it(start):
 def test_a_model_learns_on_while_a_card_serves(start):
     (model := Scorecard()).recipe = card().recipe
     client = start(model, store={})
-    (name,) = {own["version"].partition("+")[0] for own in replay(client, LATER[:900])}
+    (name,) = {reply["version"].partition("+")[0] for reply in replay(client, LATER[:900])}
     upload(client, card())
     approve(client, card())
     replies = client.post("/predict", json=asks(LATER[900:901])).json()
@@ -120,7 +120,7 @@ def test_each_role_s_limits(start, cli, tmp_path):
     secrets = {
         role: cli("token", "who.csv", f"a {role}", "--role", role).strip() for role in tokens.ROLES
     }
-    assert not any(own in (tmp_path / "who.csv").read_text() for own in secrets.values())
+    assert not any(token in (tmp_path / "who.csv").read_text() for token in secrets.values())
     client = start(card(), store={}, callers=tokens.read(tmp_path / "who.csv"))
     reading = [
         "/",
@@ -136,7 +136,7 @@ def test_each_role_s_limits(start, cli, tmp_path):
         sent = client.post("/predict", json=asks(LOG[:1])), client.post("/outcomes", json=[])
         groups = sent, map(client.get, reading), (upload(client, card(2)), approve(client, card(2)))
         allowed = role == "client", role != "client", role == "approver"
-        assert [{own.status_code for own in group} for group in groups] == [
+        assert [{reply.status_code for reply in group} for group in groups] == [
             {200 if may else 403} for may in allowed
         ]
     assert client.get("/audit").json()[-1]["who"] == "a approver"
@@ -176,11 +176,11 @@ def test_these_routes_need_a_store(start):
 
 
 def test_a_refit_and_a_report_leave_out_outcomes_that_are_not_due(start):
-    client = start(own := card(delay="7d"), store={})
+    client = start(version := card(delay="7d"), store={})
     replay(client, rows := LATER[:4500], labelled=False)
-    due = pd.to_datetime(rows["at"]) <= pd.Timestamp(rows["at"].iloc[-1]) - pd.Timedelta("7d")
+    due = pd.to_datetime(rows["at"]) <= pd.Timestamp(rows["at"].iloc[-1]) - pd.Timedelta("7D")
     client.post("/outcomes", json=outcomes(rows[due | (rows.back == "yes")]))
     store = client.service.store
     with database.snapshot(store.path) as sql:
         assert json.loads(jobs.refit(sql, store.path))["population"]["rows"] == due.sum()
-        assert f"tested on {due.sum():,} rows" in jobs.report(sql, store.path, own.fingerprint)
+        assert f"tested on {due.sum():,} rows" in jobs.report(sql, store.path, version.fingerprint)

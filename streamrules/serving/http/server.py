@@ -5,18 +5,20 @@ Each route is a coroutine, so that the model is only ever used from the event lo
 
 import asyncio
 import base64
-import binascii
 import contextlib
+import functools
 import gc
 import hmac
 import ipaddress
 import logging
+import os
 import re
 import secrets
 import socket
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from importlib import metadata
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, NotRequired
 from urllib.parse import parse_qsl, urlsplit
@@ -25,11 +27,10 @@ import prometheus_client
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
@@ -52,6 +53,7 @@ JSON, CSV, FORM = "application/json", "text/csv", "application/x-www-form-urlenc
 _FORM_KEY = secrets.token_hex(16)
 """Any site can make a browser send a form, but only our own page can put this into it."""
 _CLIENT_ROUTES = {"/predict": (JSON,), "/learn": (JSON,), "/outcomes": (JSON, CSV)}
+_TOKEN = "STREAMRULES_TOKEN"
 _ANYONE = Caller("anyone on this machine", frozenset(tokens.ROLES))
 _TURN = 0.0002
 """Seconds for which a thread that measures may keep a request waiting, each time."""
@@ -150,9 +152,8 @@ def create(engine: Engine, callers: Mapping[str, Caller], host_names: Iterable[s
     )
     app.state.service = service
     app.add_middleware(Guard, callers=callers, names=host_names)
-    _add_answering(app.router, service)
-    _add_watching(app.router, service)
-    _add_records(app.router, service)
+    for add_routes in (_add_answering, _add_watching, _add_records):
+        add_routes(app.router, service)
     return app
 
 
@@ -164,34 +165,21 @@ class _DirectRoute(APIRoute):
 
 
 def _add_answering(router: APIRouter, service: Service) -> None:
-    async def predict(request: Request) -> Response:
-        """Answer a row, or a list of them. A row with an id then waits for its label."""
-        return await _reply(request, service.predict)
-
-    async def learn(request: Request) -> Response:
-        """Take a label, or a list of them. After a reply of 200 it would survive a crash."""
-        return await _reply(request, service.learn)
-
-    async def outcomes(request: Request) -> Response:
-        """Take outcomes by id, as JSON or CSV. Each is recorded, or is told why not."""
-        if request.scope["media_type"] != CSV:
-            return await _reply(request, service.outcomes)
-        content = await _content_of(request)
-        sent = await asyncio.to_thread(messages.outcomes_in_csv, content, service.engine.recipe)
-        return _as_json(await service.outcomes(sent, request.scope["who"]))
-
-    for endpoint, shape, reply in (
-        (predict, messages.Question, Answer | list[Answer]),
-        (learn, messages.Lesson, dict[str, int]),
-        (outcomes, messages.Outcome, dict[str, list[OutcomeResult]]),
+    for act, shape, reply in (
+        (service.predict, messages.Question, Answer | list[Answer]),
+        (service.learn, messages.Lesson, dict[str, int]),
+        (service.outcomes, messages.Outcome, dict[str, list[OutcomeResult]]),
     ):
+        path, body = f"/{act.__name__}", messages.schema_of(shape, or_list=True)
         router.add_api_route(
-            f"/{endpoint.__name__}",
-            endpoint,
+            path,
+            functools.partial(_reply, service, act),
             methods=["POST"],
+            name=act.__name__,
+            description=act.__doc__,
             response_model=reply,
             responses=_REFUSALS,
-            openapi_extra=_taking(messages.schema_of(shape, or_list=True), endpoint is outcomes),
+            openapi_extra=_taking(body, or_csv=CSV in _CLIENT_ROUTES[path]),
             route_class_override=_DirectRoute,
         )
 
@@ -293,22 +281,23 @@ def _add_records(router: APIRouter, service: Service) -> None:
 
 def _taking(json_schema: dict[str, Any], or_csv: bool = False) -> dict[str, Any]:
     """Describe in OpenAPI the body of a route that reads it by itself."""
-    content = {JSON: {"schema": json_schema}}
-    if or_csv:
-        content[CSV] = {"schema": {"type": "string"}}
-    return {"requestBody": {"content": content, "required": True}}
+    csv = {CSV: {"schema": {"type": "string"}}} if or_csv else {}
+    return {"requestBody": {"content": {JSON: {"schema": json_schema}, **csv}, "required": True}}
 
 
-async def _reply(request: Request, act: Callable[[object, str], Awaitable[object]]) -> Response:
-    """Act on a body of JSON. If that is a list, a refusal names the place of the fault."""
-    body = None
+async def _reply(service: Service, act: Callable[..., Any], request: Request) -> Response:
+    """Act on a client's body. If that is a list, a refusal names the place of the fault."""
+    content = await _content_of(request)
+    if request.scope["media_type"] == CSV:
+        body: object = await asyncio.to_thread(messages.read_csv, content, service.engine.recipe)
+    else:
+        body = _parsed_json(content)
     try:
-        body = _parsed_json(await _content_of(request))
         return _as_json(await act(body, request.scope["who"]))
     except FieldError as error:
         if isinstance(body, list) and error.place is not None:
             error.field = f"[{error.place}].{error.field}"
-        return await _refuse(request, error)
+        raise
 
 
 async def _content_of(request: Request) -> bytes:
@@ -368,7 +357,6 @@ class Guard:
     def __init__(self, app: ASGIApp, callers: Mapping[str, Caller], names: Iterable[str]) -> None:
         self._app, self._callers = app, callers
         self._names = {"localhost", *(_name_in(name.encode()) for name in names)} - {""}
-        self._last_host: bytes | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_guarded = scope["type"] == "http" and scope["path"] != HEALTH_CHECK
@@ -378,9 +366,8 @@ class Guard:
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         host, path = headers.get(b"host", b""), scope["path"]
-        if host != self._last_host and not self._is_allowed(_name_in(host)):
+        if (name := _name_in(host)) not in self._names and _address(name) is None:
             return _refused(400, "the Host header names another server; see --allow-host")
-        self._last_host = host
         if b"origin" in headers and not _is_same_site(headers[b"origin"], host):
             return _refused(403, "pages of other sites may not use this service")
         caller = self._callers.get(tokens.digest(_token_in(headers))) if self._callers else _ANYONE
@@ -399,9 +386,6 @@ class Guard:
         scope.update(who=caller.name, may_approve=may_approve, media_type=media_type)
         return None
 
-    def _is_allowed(self, name: str) -> bool:
-        return name in self._names or _address(name) is not None
-
 
 def _needs_of(method: str, path: str) -> tuple[str, tuple[str, ...]]:
     """Return the role that a route needs, and the media types of its body if it takes one."""
@@ -414,12 +398,19 @@ def _needs_of(method: str, path: str) -> tuple[str, tuple[str, ...]]:
     return tokens.APPROVER, (JSON, FORM) if path.endswith("/approve") else (JSON,)
 
 
-def is_loopback(host: str) -> bool:
-    """Tell whether only this machine can reach a host."""
+def callers_for(host: str, path: Path | None) -> dict[str, Caller]:
+    """Return the caller of each token's hash. Only a host on loopback may do without any."""
+    callers = tokens.read(path) if path else {}
+    if token := os.environ.get(_TOKEN, "").strip():
+        callers[tokens.digest(os.fsencode(token))] = Caller(_TOKEN, _ANYONE.roles)
     address = _address(host)
-    return host == "localhost" or (address is not None and address.is_loopback)
+    if not (callers or host == "localhost" or (address and address.is_loopback)):
+        cure = f"give --tokens, or set {_TOKEN} to a secret"
+        raise InputError(f"{host} can be reached from other machines; {cure}")
+    return callers
 
 
+@functools.lru_cache
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
@@ -427,6 +418,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+@functools.lru_cache
 def _name_in(host: bytes) -> str:
     try:
         return urlsplit("//" + host.decode("ascii")).hostname or ""
@@ -447,7 +439,7 @@ def _token_in(headers: dict[bytes, bytes]) -> bytes:
         return value if scheme.lower() == b"bearer" else b""
     try:
         return base64.b64decode(value).partition(b":")[2]
-    except binascii.Error:
+    except ValueError:
         return b""
 
 

@@ -5,7 +5,7 @@ import contextlib
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from streamrules.errors import InputError
@@ -29,7 +29,7 @@ _LARGEST_JOURNAL = 2 * 2**20
 """Bytes. A restart after a crash must replay them, and a checkpoint must delete them."""
 _MOST_UNSAVED_LABELS = 5000
 """Labels that fall due take almost no room in the journal, but a restart must learn them again."""
-_OUTCOMES_CHECKED_AT_ONCE, _OUTCOMES_AT_ONCE = 5000, 250
+_OUTCOMES_CHECKED_AT_ONCE, _OUTCOMES_AT_ONCE = 5000, 250  # Then other requests have their turn.
 _Figures = TypeVar("_Figures")
 
 
@@ -42,12 +42,7 @@ class _Queued(NamedTuple):
     reply: asyncio.Future[Any]
 
     def resolve(self, reply: Reply | Exception) -> None:
-        """Hand the reply, or the error, to a client that is still there."""
-        if self.reply.done():
-            return
-        if isinstance(reply, Exception):
-            self.reply.set_exception(reply)
-        else:
+        if not self.reply.done():  # Or its client has gone.
             self.reply.set_result(reply)
 
 
@@ -67,7 +62,7 @@ class Service:
         return self.engine.monitor
 
     async def predict(self, body: object, who: str = "") -> Answer | list[Answer]:
-        """Answer a row, or a list of them."""
+        """Answer a row, or a list of them. A row with an id then waits for its label."""
         engine, questions = self.engine, messages.checked(_as_list(body), messages.Question)
         if engine.options.store or (engine.files and any("id" in row for row in questions)):
             answers: list[Answer] = await self._enqueue("ask", questions, who)
@@ -78,12 +73,12 @@ class Service:
                 answers = engine.answer_only(engine.plan("ask", questions))
         return answers if isinstance(body, list) else answers[0]
 
-    async def learn(self, body: object, who: str = "") -> object:
-        """Take a label, or a list of them: all or none."""
+    async def learn(self, body: object, who: str = "") -> Any:
+        """Take a label, or a list of them. After a reply of 200 it would survive a crash."""
         return await self._enqueue("learn", messages.checked(_as_list(body), messages.Lesson), who)
 
     async def outcomes(self, body: object, who: str = "") -> dict[str, list[OutcomeResult]]:
-        """Take outcomes in parts, between which other requests have their turn."""
+        """Take outcomes by id, as JSON or CSV. Each is recorded, or is told why not."""
         sent, session = _as_list(body), self.engine.session
         results: dict[int, OutcomeResult] = {}
         sound: list[tuple[int, Message]] = []
@@ -102,15 +97,16 @@ class Service:
             results.update(zip(part, taken, strict=True))
         return {"results": [results[place] for place in range(len(sent))]}
 
-    def _enqueue(self, kind: RequestKind, sent: list[Message], who: str) -> Awaitable[Any]:
+    async def _enqueue(self, kind: RequestKind, sent: list[Message], who: str) -> Any:
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._work)  # By then, all requests that are ready have joined.
         self._queue.append(_Queued(kind, sent, who, loop.create_future()))
-        return self._queue[-1].reply
+        if isinstance(reply := await self._queue[-1].reply, Exception):
+            raise reply
+        return reply
 
     def _work(self) -> None:
-        """Commit the queued requests, group by group."""
         while self._queue:
             group: list[tuple[_Queued, RequestPlan]] = []
             replies: Sequence[Reply | Exception]
@@ -178,7 +174,7 @@ class Service:
     async def upkeep(self) -> bool:
         """Do a slice of what is to be done. Return whether more is waiting."""
         self.tick()
-        return self.engine.is_behind and not self.engine.disk_faults
+        return self.engine.is_behind() and not self.engine.disk_faults
 
     def tick(self) -> None:
         """Do what time brings: labels that fall due, a look at the model, and checkpoints."""
@@ -190,12 +186,10 @@ class Service:
                 self._save_watch()
         if now - self._rules_at > _RULES_EVERY:
             self.review_rules()
-        if (
-            (engine.n_unsaved and now - self._saved_at > _LONGEST_UNSAVED)
-            or engine.n_unsaved >= engine.options.checkpoint_every
-            or engine.unsaved_bytes > _LARGEST_JOURNAL
-            or engine.n_learned - self._learned_at_save >= _MOST_UNSAVED_LABELS
-        ):
+        is_stale = engine.n_unsaved and now - self._saved_at > _LONGEST_UNSAVED
+        is_long = engine.n_unsaved >= engine.options.checkpoint_every
+        is_slow_to_replay = engine.n_learned - self._learned_at_save >= _MOST_UNSAVED_LABELS
+        if is_stale or is_long or is_slow_to_replay or engine.unsaved_bytes > _LARGEST_JOURNAL:
             self._save(engine.checkpoint)
 
     def close(self) -> None:
@@ -307,9 +301,8 @@ class RecordingService(Service):
             self._start("assessment", self.assessment)
         if self._is_time_to_refit():
             self._start("refit", self.refit)
-        if keep := self.engine.options.keep:
-            with contextlib.suppress(OSError):
-                is_behind |= self.engine.purge(keep)
+        with contextlib.suppress(OSError):
+            is_behind |= self.engine.purge()
         return is_behind
 
     async def refit(self) -> None:

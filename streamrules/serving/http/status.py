@@ -47,7 +47,6 @@ _CHARTS = {
     "Root mean squared error": ("rmse", "mean", "no_change"),
     "Coverage of the 90% intervals": ("coverage",),
 }
-_TOO_FEW = "It cannot be compared yet: too few decisions since it was fitted have their outcomes."
 _WIDTH, _HEIGHT = 360, 130
 
 
@@ -131,6 +130,7 @@ async def page_of(service: Service, row_id: str, form_key: str) -> str:
     charts = {heading: _chart(history, names) for heading, names in _CHARTS.items()}
     parts = {"status": status, "charts": charts, "engine": engine, "store": store}
     parts |= {"title": engine.path.name, "facts": _facts(engine, status, rules), "changes": changes}
+    parts |= {"figure": figure, "title_of": title, "is_finite": math.isfinite}
 
     def rendered() -> str:
         tables = {"measures": assessment.table(), "stability": _stability(status, rules)}
@@ -182,7 +182,7 @@ async def _records(service: RecordingService, row_id: str, form_key: str) -> dic
     others = [each for each in versions.every(store.sql)[::-1] if each.state != versions.SERVING]
     others.sort(key=lambda version: (version.state == versions.RETIRED, version.since is None))
     records["versions"] = [
-        (version, "" if version.learns else _in_words(await service.comparison(version)))
+        (version, None if version.learns else await service.comparison(version))
         for version in others[:_VERSIONS_SHOWN]
     ]
     audit = []
@@ -191,24 +191,6 @@ async def _records(service: RecordingService, row_id: str, form_key: str) -> dic
         audit.append([_when(entry["time"]), entry["who"], what, entry["note"]])
     records["audit"] = pd.DataFrame(audit, columns=["When", "Who", "What", "Note"])
     return records | {"refit_fault": store.state.get("refit_fault")}
-
-
-def _in_words(comparison: dict[str, Any]) -> str:
-    if "error" in comparison:
-        return f"It has no score, as {comparison['error']}."
-    low, high = comparison["interval"]
-    if not math.isfinite(high - low):
-        return _TOO_FEW
-    return (
-        f"{comparison['verdict'].capitalize()}. On the same {comparison['rows']:,} decisions, its "
-        f"{title(comparison['measure'])} is {figure(comparison['own'])}, against "
-        f"{figure(comparison['serving'])}. The difference is {_signed(comparison['difference'])}, "
-        f"with a 95% interval of {_signed(low)} to {_signed(high)}."
-    )
-
-
-def _signed(number: float) -> str:
-    return f"+{figure(number)}" if number > 0 else figure(number)
 
 
 def _chart(history: list[dict[str, float]], names: tuple[str, ...]) -> dict[str, object] | None:

@@ -5,7 +5,6 @@ import itertools
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -205,7 +204,8 @@ class RecordingEngine(Engine):
         """Add a card that the service fitted at `now`, in the place of its earlier challengers."""
         with self._writing() as sql:
             if not versions.named(sql, card.fingerprint):
-                versions.retire_challengers(sql, _REFITTER)
+                query = "UPDATE versions SET state = ? WHERE state = ? AND who = ?"
+                sql.execute(query, [versions.RETIRED, versions.CHALLENGER, _REFITTER])
             self.store.state |= {"refitted": now, "refit_fault": None}
             return self._add(card, _REFITTER, "fitted to the stored decisions")
 
@@ -259,11 +259,12 @@ class RecordingEngine(Engine):
             for start in range(0, len(rows), _REPLAYED_AT_ONCE):
                 reply(self.answerer, self.monitor, rows[start : start + _REPLAYED_AT_ONCE], 0)
 
-    def purge(self, keep: timedelta) -> bool:
+    def purge(self) -> bool:
         """Delete some of the decisions that are too old. Return whether there were any."""
+        if (keep := self.options.keep) is None:
+            return False
         scale, now = self.recipe.scale, self.now()
-        if scale.dates:
-            now = min(now, scale.at(self._wall_time()))  # A row may be misdated.
+        now = min(now, scale.at(self._wall_time())) if scale.dates else now  # One may be misdated.
         query = f"SELECT number FROM decisions WHERE time < ? LIMIT {_PURGED_AT_ONCE}"
         if numbers := self.store.sql.execute(query, [now - scale.span(keep)]).fetchall():
             with self._writing() as sql:  # A history keeps their ids, times, keys and outcomes.

@@ -37,13 +37,13 @@ from streamrules.streams.table import free_name
 
 _ROWS_AT_ONCE, _MOST_ROWS, _USUAL_LINES = 20_000, 400_000, 30
 _CALENDAR_OPTIONS = ("calendar", "time_format", "missing")
-_TABLES = "decisions JOIN rows USING (number)"
+_COLUMNS = "id, rows.time, label, label_time, due, label_time > due AS is_late, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
 
 
 def _select(sql: sqlite3.Connection, reply: str, ending: str, *values: float) -> sqlite3.Cursor:
-    columns = f"id, rows.time, label, label_time, due, x, derived, {reply}"
-    cursor = sql.execute(f"SELECT {columns} FROM {_TABLES} {ending}", values)
+    query = f"SELECT {_COLUMNS}, {reply} FROM decisions JOIN rows USING (number) {ending}"
+    cursor = sql.execute(query, values)
     cursor.row_factory = sqlite3.Row
     return cursor
 
@@ -101,13 +101,9 @@ def _frame(rows: list[sqlite3.Row], terms: Terms, recipe: Recipe, names: list[st
     if recipe.label_time is not None:
         columns[recipe.label_time] = _times([row["label_time"] for row in rows], terms)
     # With no column for its time, a label that came too late would be taken for one in time.
-    labels = [row["label"] if recipe.label_time or not _is_late(row) else None for row in rows]
+    labels = [row["label"] if recipe.label_time or not row["is_late"] else None for row in rows]
     columns[recipe.target] = pd.Series([json.loads(y or "null") for y in labels], dtype=object)
     return pd.DataFrame(columns)
-
-
-def _is_late(row: sqlite3.Row) -> bool:
-    return row["label"] is not None and row["label_time"] > row["due"]
 
 
 def _times(times: Sequence[float | None], terms: Terms) -> pd.Series:

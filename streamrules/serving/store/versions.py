@@ -79,12 +79,6 @@ def approve(sql: sqlite3.Connection, name: str, who: str, wall_time: float, note
     schema.add_to_audit(sql, wall_time, who, "approval", note, version=name)
 
 
-def retire_challengers(sql: sqlite3.Connection, who: str) -> None:
-    """Retire the challengers that this caller added."""
-    query = "UPDATE versions SET state = ? WHERE state = ? AND who = ?"
-    sql.execute(query, [RETIRED, CHALLENGER, who])
-
-
 def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, float]) -> None:
     """Give a version the measures that it is held to, if there are any and it has none."""
     query = "UPDATE versions SET validation = ? WHERE version = ? AND validation IS NULL"

@@ -83,10 +83,6 @@ class Store:
         self.sql.execute("UPDATE rows SET due = due_at(time, label_time)")
         schema.set_fact(self.sql, "terms", self.terms.to_saved())
 
-    def has_rows(self) -> bool:
-        """Whether it holds any decision or row of the past."""
-        return bool(self.sql.execute("SELECT 1 FROM rows").fetchone())
-
     def follow(self, model: Answerer) -> None:
         """Take up the classes of a model that learns. Its positive class, once known, stays."""
         terms = self.terms

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from streamrules.serving.learning.files import keep_apart
-
-__all__ = ["keep_apart"]
