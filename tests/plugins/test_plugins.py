@@ -64,8 +64,8 @@ def test_another_package_can_add_a_learner(tmp_path):
     (tmp_path / "prior-1.dist-info").mkdir()
     (tmp_path / "prior-1.dist-info/METADATA").write_text("Name: prior\nVersion: 1\n")
     (tmp_path / "prior-1.dist-info/entry_points.txt").write_text(
-        "[streamrules.learners]\nmine = river.dummy:PriorClassifier\n"
+        "[streamrules.learners]\nprior = river.dummy:PriorClassifier\n"
     )
     command = [sys.executable, "-m", "streamrules", "run", "sea", "--limit=99", "--learner=prior"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    assert "\nmine " in subprocess.check_output(command, env=environment, text=True)
+    assert "\nprior " in subprocess.check_output(command, env=environment, text=True)
