@@ -232,9 +232,6 @@ def _likeliest(logits: Floats, noise: float) -> Verdicts:
     return choices, ((1 - noise) * powers + noise / len(powers) if noise else powers).T
 
 
-Card = PointsCombination
-
-
 @picklable
 @dataclass(frozen=True)
 class Costs:

@@ -211,7 +211,3 @@ def scores(card: RuleSet, table: Any) -> pd.Series | pd.DataFrame:
     if totals.shape[1] == 1:
         return pd.Series(totals[:, 0], frame.index, name="score")
     return pd.DataFrame(totals, frame.index, pd.Index(list(card.score_names)))
-
-
-def totals(rules: RuleSet, columns: Columns) -> Floats:
-    return columns.totals()

@@ -238,10 +238,3 @@ def _by_row(table: _Objects, applies: Flags) -> list[list[Any]]:
     flat = table[applies].tolist()
     ends = applies.sum(axis=1).cumsum().tolist()
     return [flat[start:stop] for start, stop in itertools.pairwise([0, *ends])]
-
-
-class Lines(CardScorer):
-    of_table, score = CardScorer.coverage, CardScorer.by_score
-
-    def printed(self, line: Line, points: Any) -> PrintedLine:
-        return PrintedLine(line.feature, line.words, self.by_score(points))

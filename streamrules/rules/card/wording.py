@@ -1,3 +1,0 @@
-"""Joined into `card.printing`."""
-
-from streamrules.rules.card.printing import Line as Line

@@ -1,5 +1,0 @@
-"""Joined into `ruleset`."""
-
-from streamrules.rules.ruleset import CHANGE_COLUMNS
-
-COLUMNS = CHANGE_COLUMNS

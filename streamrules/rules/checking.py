@@ -1,3 +1,0 @@
-"""Joined into `rule`."""
-
-from streamrules.rules.rule import check_condition as check_condition

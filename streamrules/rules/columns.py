@@ -1,3 +1,0 @@
-"""Joined into `scoring`."""
-
-from streamrules.rules.scoring import Columns as Columns
