@@ -4,16 +4,17 @@ from streamrules.rules.combinations import (
     Axis,
     Combination,
     Costs,
+    Explanation,
     FirstHit,
     MostConfident,
     Nearest,
     OrderedPoints,
+    Reason,
     ScaledPoints,
     SumOfPoints,
     Total,
     Vote,
 )
-from streamrules.rules.explanation import Explanation, Reason
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import (
     Condition,

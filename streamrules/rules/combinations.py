@@ -1,4 +1,4 @@
-"""The ways in which rules become one answer, and the costs that turn it into a decision.
+"""How rules become one answer: their combination, any costs, and the explanation of it.
 
 Among equally probable classes, the first in `RuleSet.classes` wins.
 """
@@ -7,7 +7,7 @@ import abc
 import functools
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.meaning import is_blank, number_in, position_of, same
-from streamrules.data.values import FeatureName, Label, Row, first_largest
+from streamrules.data.values import FeatureName, Label, Row, first_largest, spell
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
@@ -28,6 +28,9 @@ Verdict = tuple[int, tuple[float, ...]]
 """The position of the predicted class, and every class's probability."""
 Verdicts = tuple[Ints, Floats]
 """The same for many rows."""
+_CLASSES_SHOWN = 3
+PREDICTION = "the prediction"
+"""The name of the one score of a card for a number."""
 
 
 def add_up(amounts: Iterable[Sequence[float]]) -> list[float]:
@@ -293,3 +296,69 @@ def _cost(line: Mapping[Label, Any], truth: Label, decision: Label) -> float:
     if not is_finite_number(cost):
         raise InputError(f"costs need a number for deciding {decision!r} when it is {truth!r}")
     return float(cost)
+
+
+@picklable
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """One rule and what it said of a row: `points` on a card, otherwise `probabilities`."""
+
+    rule: Rule
+    probabilities: dict[Label, float] | None = None
+    points: dict[Label, float] | None = None
+
+    def __str__(self) -> str:
+        if self.points is None:
+            then = " THEN" if self.rule.conditions else ""
+            return f"{self.rule}{then} {_likeliest_classes(self.probabilities or {})}"
+        amounts = [points + 0.0 for points in self.points.values()]  # Never -0.0.
+        return f"{self.rule}: {points_template(self.points).format(*amounts)}"
+
+
+@picklable
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """A prediction with its reasons. Iterating gives the reasons."""
+
+    prediction: Label
+    probabilities: dict[Label, float]
+    reasons: tuple[Reason, ...]
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rule of each reason."""
+        return tuple(reason.rule for reason in self.reasons)
+
+    def __iter__(self) -> Iterator[Reason]:
+        return iter(self.reasons)
+
+    def __len__(self) -> int:
+        return len(self.reasons)
+
+    def __str__(self) -> str:
+        if self.probabilities:
+            verdict = f"{spell(self.prediction)} ({_likeliest_classes(self.probabilities)})"
+        elif self.reasons:
+            verdict = f"{self.prediction:.6g}"
+        else:
+            return "No prediction: nothing has been learned yet."
+        return "\n".join([*map(str, self.reasons), f"Prediction: {verdict}"])
+
+
+def points_template(score_names: Iterable[Label], decimals: int = 2) -> str:
+    """Return a template for `str.format` that words the points of each score.
+
+    A numeric target's points may be of any size, so they get significant digits.
+
+    >>> points_template(["cat", "dog"]).format(0.5, -1)
+    'cat +0.50, dog -1.00'
+    """
+    names = [spell(name).replace("{", "{{").replace("}", "}}") for name in score_names]
+    parts = ["{:+.6g}" if name == PREDICTION else f"{name} {{:+.{decimals}f}}" for name in names]
+    return ", ".join(parts)
+
+
+def _likeliest_classes(probabilities: dict[Label, float]) -> str:
+    ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
+    likely = [f"{spell(label)} {share:.0%}" for label, share in ranked if share > 0]
+    return ", ".join(likely[:_CLASSES_SHOWN]) + (", ..." if len(likely) > _CLASSES_SHOWN else "")

@@ -20,18 +20,20 @@ from streamrules.files import write_text
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
 from streamrules.rules.combinations import (
+    PREDICTION,
     Combination,
     Costs,
+    Explanation,
     FirstHit,
     OrderedPoints,
     PointsCombination,
+    Reason,
     ScaledPoints,
     SumOfPoints,
     Total,
     add_up,
     check_card,
 )
-from streamrules.rules.explanation import PREDICTION, Explanation, Reason
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, Points, Rule
 
@@ -237,9 +239,9 @@ class RuleSet:
         A total of `score` means `odds` to 1 against `positive`, which is by default the rarer
         class. `double` more points mean twice those odds.
         """
-        from streamrules.rules.card import scaling
+        from streamrules.rules.card import layout
 
-        return scaling.scaled(self, score, odds, double, positive)
+        return layout.scaled(self, score, odds, double, positive)
 
     def reasons(
         self, x: Row, n: int = 4, positive: Label = None
@@ -249,15 +251,15 @@ class RuleSet:
         The cost is what the row would gain, against `positive`, if that feature alone had its
         best value. On a one-page card it is what the row has lost against the average row.
         """
-        from streamrules.rules.card import reasons
+        from streamrules.rules import scoring
 
-        return reasons.for_row(self, x, arguments.whole("n", n), positive)
+        return scoring.for_row(self, x, arguments.whole("n", n), positive)
 
     def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
-        from streamrules.rules.card import reasons
+        from streamrules.rules import scoring
 
-        return reasons.for_table(self, X, arguments.whole("n", n, 0, 1000), positive)
+        return scoring.for_table(self, X, arguments.whole("n", n, 0, 1000), positive)
 
     def by_feature(self) -> pd.DataFrame:
         """Return a card's ranges, with `feature`, `range` and `points`, most important first.
@@ -265,10 +267,10 @@ class RuleSet:
         Within a range of numbers the points change by `slope` for each 1 above `low`. The base is
         in `attrs["base"]`. Lines on several features are in `to_frame`.
         """
-        from streamrules.rules.export import table
+        from streamrules.rules.export import plain
 
         check_card(self, "by_feature")
-        return table.by_feature(self)
+        return plain.by_feature(self)
 
     def plot(self) -> Figure:
         """Return a figure with each feature's points against its values."""
@@ -308,21 +310,21 @@ class RuleSet:
 
     def to_text(self, limit: int | None = None) -> str:
         """Write the rules for a reader, or only the `limit` that matter most."""
-        from streamrules.rules.export import text
+        from streamrules.rules.export import plain
 
-        return text.render(self, limit)
+        return plain.render(self, limit)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a table with a row per rule. The fallback is not among them."""
-        from streamrules.rules.export import table
+        from streamrules.rules.export import plain
 
-        return table.frame(self, self.rules)
+        return plain.frame(self, self.rules)
 
     def to_csv(self) -> str:
         """Return the table with the fallback, safe to open in a spreadsheet."""
-        from streamrules.rules.export import spreadsheet, table
+        from streamrules.rules.export import plain, spreadsheet
 
-        return spreadsheet.to_csv(table.whole_frame(self, self.rules))
+        return spreadsheet.to_csv(plain.whole_frame(self, self.rules))
 
     def to_json(self) -> str:
         """Return every field of the rule set, with no number rounded."""
@@ -359,9 +361,9 @@ class RuleSet:
         return RulesQuery(self, dialect, scores).select(table, other_columns)
 
     def _repr_html_(self) -> str:
-        from streamrules.rules.export import table
+        from streamrules.rules.export import plain
 
-        frame = table.whole_frame(self, self.rules)
+        frame = plain.whole_frame(self, self.rules)
         return frame.to_html(index=False, border=0, max_rows=100, na_rep="", escape=True)
 
 

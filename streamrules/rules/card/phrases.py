@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamrules.data.values import FeatureName, Label, spell
-from streamrules.rules.card.layout import FeatureRanges, Range
-from streamrules.rules.card.scaling import log_odds
+from streamrules.rules.card.layout import FeatureRanges, Range, log_odds
 from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.rule import Condition, Operator, conjunction
 

@@ -14,7 +14,7 @@ from streamrules.data.values import display_order, spell
 from streamrules.drawing import COLOURS, GREY, literal, svg
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import FeatureRanges
-from streamrules.rules.card.printing import PrintedCard
+from streamrules.rules.card.lines import PrintedCard
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet

@@ -14,9 +14,9 @@ import pandas as pd
 
 from streamrules.data.values import figure
 from streamrules.rules.card import phrases
-from streamrules.rules.card.printing import Line, PrintedCard
+from streamrules.rules.card.lines import Line, PrintedCard
 from streamrules.rules.combinations import ScaledPoints
-from streamrules.rules.export import table, text
+from streamrules.rules.export import plain
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -65,15 +65,15 @@ def section(rules: RuleSet, limit: int | None = None, plots: bool = True) -> dic
         "fingerprint": rules.fingerprint,
         "purpose": phrases.purpose(rules),
         "origin": phrases.origin(rules),
-        "notes": text.how_to_read(rules),
+        "notes": plain.how_to_read(rules),
         "sheet": None,
         "card": None,
     }
     if not rules.score_names:
-        leading, n_omitted, notes = text.leading_rules(rules, limit)
+        leading, n_omitted, notes = plain.leading_rules(rules, limit)
         if n_omitted:
             notes.append(f"{n_omitted:,} further rules are not shown.")
-        return shown | {"table": table.whole_frame(rules, leading), "notes": notes + shown["notes"]}
+        return shown | {"table": plain.whole_frame(rules, leading), "notes": notes + shown["notes"]}
     printed = PrintedCard(rules)
     if rules.page and len(rules.score_names) == 1:
         return shown | {"sheet": _sheet(rules, printed)}

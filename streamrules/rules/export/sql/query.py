@@ -22,8 +22,7 @@ from streamrules.rules.combinations import (
 )
 from streamrules.rules.export.sql import history
 from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite
-from streamrules.rules.export.sql.inputs import Inputs
-from streamrules.rules.export.sql.steps import MOST_COLUMNS, Steps
+from streamrules.rules.export.sql.inputs import MOST_COLUMNS, Inputs, Steps
 from streamrules.rules.rule import (
     BOUNDS,
     FARTHEST,
