@@ -1,4 +1,4 @@
-"""Rules as data, and their rendering."""
+"""Rules as data: how they predict, and how they are printed and exported."""
 
 from streamrules.rules.combinations import (
     Axis,
@@ -30,30 +30,8 @@ from streamrules.rules.rule import (
 from streamrules.rules.ruleset import EnsembleRules, RuleSet
 
 __all__ = [
-    "Axis",
-    "Combination",
-    "Condition",
-    "Costs",
-    "Distribution",
-    "EnsembleRules",
-    "Explanation",
-    "FirstHit",
-    "Frequencies",
-    "Gaussian",
-    "MostConfident",
-    "NaiveBayes",
-    "Nearest",
-    "Operator",
-    "OrderedPoints",
-    "Points",
-    "Population",
-    "Reason",
-    "Rule",
-    "RuleSet",
-    "ScaledPoints",
-    "Slope",
-    "Spread",
-    "SumOfPoints",
-    "Total",
-    "Vote",
-]
+    "Axis", "Combination", "Condition", "Costs", "Distribution", "EnsembleRules", "Explanation",
+    "FirstHit", "Frequencies", "Gaussian", "MostConfident", "NaiveBayes", "Nearest", "Operator",
+    "OrderedPoints", "Points", "Population", "Reason", "Rule", "RuleSet", "ScaledPoints", "Slope",
+    "Spread", "SumOfPoints", "Total", "Vote",
+]  # fmt: skip

@@ -326,7 +326,6 @@ class Explanation:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """The rule of each reason."""
         return tuple(reason.rule for reason in self.reasons)
 
     def __iter__(self) -> Iterator[Reason]:

@@ -11,15 +11,8 @@ from streamrules.arguments import is_finite_number
 from streamrules.data.meaning import position_of, quantity
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, warn
-from streamrules.rules.combinations import (
-    Costs,
-    Nearest,
-    OrderedPoints,
-    PointsCombination,
-    ScaledPoints,
-    SumOfPoints,
-    Total,
-)
+from streamrules.rules import combinations
+from streamrules.rules.combinations import Costs
 from streamrules.rules.export.document import FORMAT, VERSION
 from streamrules.rules.population import Population
 from streamrules.rules.rule import Gaussian, Operator, Points, Rule, check_condition
@@ -105,27 +98,27 @@ def _check(rules: RuleSet) -> None:
 
 def _check_combination(rules: RuleSet) -> None:
     positions = range(len(rules.classes))
-    if isinstance(rules.combination, PointsCombination):
+    if isinstance(rules.combination, combinations.PointsCombination):
         _need(0 <= rules.combination.noise < 1, "combination.noise must be from 0 to under 1")
     match rules.combination:
-        case SumOfPoints(scored):
+        case combinations.SumOfPoints(scored):
             fits = 0 < len(set(scored)) == len(scored) and set(scored) <= set(positions)
             _need(fits, "combination.scored must hold positions in classes, each once")
-        case OrderedPoints(order, cutoffs):
+        case combinations.OrderedPoints(order, cutoffs):
             fits = sorted(order) == list(positions)
             _need(fits, "combination.order must list each position in classes")
             fits = len(cutoffs) == len(order) - 1 and sorted(cutoffs) == list(cutoffs)
             _need(fits, "combination.cutoffs must rise, with one between each two classes")
-        case ScaledPoints(favoured, score, odds, double):
+        case combinations.ScaledPoints(favoured, score, odds, double):
             fits = len(positions) == 2 and favoured in positions
             _need(fits, "combination.favoured must be one of two classes")
             _need(odds > 0 and double > 0, "combination.odds and double must be above 0")
             fits = 1 / _MOST_POINTS < double < _MOST_POINTS and abs(score) < _MOST_POINTS
             _need(fits, "combination.score and double must be of the size of points")
-        case Total(deviation):
+        case combinations.Total(deviation):
             fits = not positions and deviation > 0
             _need(fits, "a Total has no classes, and a deviation above 0")
-        case Nearest(axes):
+        case combinations.Nearest(axes):
             measured = {axis.feature for axis in axes if axis.span is None or axis.span > 0}
             fits = measured >= set(rules.features())
             _need(fits, "combination.axes needs a span above 0 for each feature")
@@ -144,7 +137,7 @@ def _check_rule(rule: Rule, numeric: set[FeatureName], place: str) -> None:
 
 
 def _check_outcome(rules: RuleSet, rule: Rule, place: str) -> None:
-    is_card = isinstance(rules.combination, PointsCombination)
+    is_card = isinstance(rules.combination, combinations.PointsCombination)
     if isinstance(rule.outcome, Points):
         _need(is_card, f"{place} must not be Points")
         _check_points(rules, rule, place)

@@ -79,7 +79,6 @@ class _GridAxis:
         return [atom for atom in near if 0 <= atom < self.missing and atom not in atoms]
 
     def conditions(self, atoms: frozenset[int]) -> list[Condition]:
-        """Return the conditions that let just these atoms through."""
         if self.missing in atoms:
             return [] if len(atoms) > 1 else [Condition(self.feature, Operator.MISSING)]
         if len(atoms) == self.missing:
@@ -115,7 +114,6 @@ class _Grid:
         self._among = functools.lru_cache(maxsize=4096)(self._having_any)
 
     def is_disjoint(self) -> bool:
-        """Tell whether no two rules overlap."""
         return all(self._touching(cell) == 1 << number for number, cell in enumerate(self._cells))
 
     def grown_rules(self) -> Iterator[Rule]:

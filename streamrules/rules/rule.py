@@ -132,7 +132,6 @@ class Distribution:
         return cls(tuple([count / total if total > 0 else 1 / len(counts) for count in counts]))
 
     def given(self, x: Row) -> tuple[float, ...]:
-        """Return each class's probability, whatever the row."""
         return self.probabilities
 
 
@@ -147,8 +146,7 @@ class Gaussian:
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
         """Return a value's log-likelihood in each class, or None if it is missing."""
-        number = quantity(value, f"feature {self.feature!r}")
-        if math.isnan(number):
+        if math.isnan(number := quantity(value, f"feature {self.feature!r}")):
             return None
         return tuple(
             -0.5 * min(abs(number - mean) / deviation, FARTHEST) ** 2 - math.log(deviation)
@@ -253,7 +251,6 @@ class Rule:
 
     @property
     def slope(self) -> Slope | None:
-        """The slope by which its points grow, if it has one."""
         return self.outcome.slope if isinstance(self.outcome, Points) else None
 
     @property

@@ -19,21 +19,8 @@ from streamrules.data.values import FeatureName, Label, Row, first_largest
 from streamrules.files import write_text
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
-from streamrules.rules.combinations import (
-    PREDICTION,
-    Combination,
-    Costs,
-    Explanation,
-    FirstHit,
-    OrderedPoints,
-    PointsCombination,
-    Reason,
-    ScaledPoints,
-    SumOfPoints,
-    Total,
-    add_up,
-    check_card,
-)
+from streamrules.rules import combinations
+from streamrules.rules.combinations import Costs, Explanation, Reason, Total, check_card
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, Points, Rule
 
@@ -67,7 +54,7 @@ class RuleSet:
     rules: tuple[Rule, ...] = ()
     fallback: Rule = _NO_ANSWER
     classes: tuple[Label, ...] = ()
-    combination: Combination = field(default_factory=FirstHit)
+    combination: combinations.Combination = field(default_factory=combinations.FirstHit)
     costs: Costs | None = None
     numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
     population: Population | None = field(default=None, compare=False)
@@ -94,19 +81,18 @@ class RuleSet:
 
     @property
     def has_learned(self) -> bool:
-        """Whether these rules can predict anything."""
         return bool(self.classes) or isinstance(self.combination, Total)
 
     @property
     def score_names(self) -> tuple[Label, ...]:
         """What each of a rule's points counts towards; empty unless this is a card."""
-        if isinstance(self.combination, SumOfPoints):
+        if isinstance(self.combination, combinations.SumOfPoints):
             return tuple(self.classes[position] for position in self.combination.scored)
-        if isinstance(self.combination, ScaledPoints):
+        if isinstance(self.combination, combinations.ScaledPoints):
             return (self.classes[self.combination.favoured],)
         if isinstance(self.combination, Total):
-            return (PREDICTION,)
-        return ("score",) if isinstance(self.combination, OrderedPoints) else ()
+            return (combinations.PREDICTION,)
+        return ("score",) if isinstance(self.combination, combinations.OrderedPoints) else ()
 
     @property
     def score_columns(self) -> list[str]:
@@ -172,14 +158,14 @@ class RuleSet:
         if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
             x = {name: cell for name, cell in x.items() if name not in gaps}
         selected = self.combination.select(self.rules, self.fallback, x)
-        is_card = isinstance(self.combination, PointsCombination)
+        is_card = isinstance(self.combination, combinations.PointsCombination)
         names = self.score_names if is_card else self.classes
         reasons = []
         for rule in selected:
             said = dict(zip(names, rule.outcome.given(x), strict=True))
             reasons.append(Reason(rule, points=said) if is_card else Reason(rule, said))
         if isinstance(self.combination, Total):
-            (total,) = add_up([rule.outcome.given(x) for rule in selected])
+            (total,) = combinations.add_up([rule.outcome.given(x) for rule in selected])
             floor = self.combination.floor
             return Explanation(total if floor is None else max(total, floor), {}, tuple(reasons))
         choice, probabilities = self.combination.merge(selected, x, len(self.classes))
@@ -194,7 +180,7 @@ class RuleSet:
             if self.costs:
                 return self.costs.decide(dict(zip(self.classes, shares, strict=True)))
             return self.classes[first_largest(shares)]
-        if isinstance(self.combination, OrderedPoints | Total):
+        if isinstance(self.combination, combinations.OrderedPoints | Total):
             return "lower" if rule.points[0] < 0 else "higher"
         points = dict(zip(self.score_names, rule.points, strict=True))
         return max(self.classes, key=lambda label: points.get(label, 0.0))
@@ -204,7 +190,9 @@ class RuleSet:
 
         The base comes first. Each has a `feature`, its `text` and its `points`.
         """
-        return self._scorer.score_row(self.prepared(x)).printed_lines()
+        from streamrules.rules.card.lines import PrintedLine
+
+        return [PrintedLine(**item) for item in self._scorer.score_row(self.prepared(x)).items]
 
     @functools.cached_property
     def _scorer(self) -> CardScorer:
@@ -253,13 +241,13 @@ class RuleSet:
         """
         from streamrules.rules import scoring
 
-        return scoring.for_row(self, x, arguments.whole("n", n), positive)
+        return scoring.row_reasons(self, x, arguments.whole("n", n), positive)
 
     def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
         from streamrules.rules import scoring
 
-        return scoring.for_table(self, X, arguments.whole("n", n, 0, 1000), positive)
+        return scoring.table_reasons(self, X, arguments.whole("n", n, 0, 1000), positive)
 
     def by_feature(self) -> pd.DataFrame:
         """Return a card's ranges, with `feature`, `range` and `points`, most important first.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,47 +13,15 @@ from numpy.typing import NDArray
 
 from streamrules.data import tables
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import (
-    infinite,
-    is_blank,
-    likeness,
-    meaning,
-    near_miss,
-    quantity,
-    warning_of_non_boolean,
-)
-from streamrules.data.tables import as_frame
+from streamrules.data.meaning import infinite, is_blank, meaning, quantity
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, listing, no_feature_among, warn
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.rules.card.layout import (
-    EXACT,
-    just_above,
-    lay_out,
-    log_odds,
-    positive_of,
-    size_of_points,
-)
-from streamrules.rules.card.lines import printed_decimals
-from streamrules.rules.combinations import (
-    FirstHit,
-    PointsCombination,
-    ScaledPoints,
-    Total,
-    Verdicts,
-    check_card,
-)
-from streamrules.rules.population import ANY_OTHER
-from streamrules.rules.rule import (
-    BOUNDS,
-    PRESENCE,
-    Condition,
-    Distribution,
-    Operator,
-    Rule,
-    categories_in,
-    thresholds_in,
-)
+from streamrules.rules import combinations
+from streamrules.rules.card import layout
+from streamrules.rules.combinations import ScaledPoints, Total, Verdicts, check_card
+from streamrules.rules.population import misspelling
+from streamrules.rules.rule import BOUNDS, PRESENCE, Condition, Distribution, Operator, Rule
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -85,12 +53,6 @@ class Columns:
                 raise InputError(no_feature_among(absent, frame.columns))
             warn(f"the table has no column {listing(absent)}, which then counts as missing")
         return cls(prepared, len(prepared), rules)
-
-    @classmethod
-    def from_row(cls, x: Row, rules: RuleSet) -> Columns:
-        """Apply the recipe to one row, and make a table of it."""
-        x = rules.prepared(x)
-        return cls({name: np.array([x.get(name)], object) for name in rules.features()}, 1, rules)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -153,7 +115,7 @@ class Columns:
         else:  # A block's column, which is coded already.
             codes, categories = cells.codes, cells.values
         spread = None if name in self._numeric else self._rules.spread(name)
-        if spread and (warning := _misspelling(categories, spread.values)):
+        if spread and (warning := misspelling(categories, spread.values)):
             warn(f"feature {name!r} {warning}")
         return codes, list(map(meaning, categories))
 
@@ -172,28 +134,15 @@ class Columns:
         return numbers
 
 
-def _misspelling(categories: Sequence[Any], known: Sequence[Any]) -> str | None:
-    """Return a warning if a category is new, but was probably meant as a known one."""
-    meanings = set(map(meaning, known))
-    new = [category for category in categories if meaning(category) not in meanings]
-    if not new:
-        return None
-    alike = {likeness(category): category for category in known}
-    for category in new:
-        if (key := likeness(category)) in alike:
-            return near_miss(category, alike[key])
-    return warning_of_non_boolean(known, new)
-
-
 def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:
     """Return the position of each row's predicted class, and its probabilities."""
     if not rules.has_learned:
         return np.full(len(frame), -1), np.zeros((len(frame), 0))
     columns = Columns.from_table(frame, rules)
-    if isinstance(rules.combination, PointsCombination):
+    if isinstance(rules.combination, combinations.PointsCombination):
         return rules.combination.decide(columns.totals(), len(rules.classes))
     outcomes = [rule.outcome for rule in (*rules, rules.fallback)]
-    if rules.combination == FirstHit() and set(map(type, outcomes)) == {Distribution}:
+    if rules.combination == combinations.FirstHit() and set(map(type, outcomes)) == {Distribution}:
         first_hit = np.full(len(frame), len(rules))
         for position in reversed(range(len(rules))):
             first_hit[columns.covered(rules[position])] = position
@@ -236,14 +185,16 @@ def scores(card: RuleSet, table: Any) -> pd.Series | pd.DataFrame:
     return pd.DataFrame(totals, frame.index, pd.Index(list(card.score_names)))
 
 
-def for_row(card: RuleSet, x: Row, n: int, positive: Label) -> Reasons:
+def row_reasons(card: RuleSet, x: Row, n: int, positive: Label) -> Reasons:
     """Return a row's `n` costliest features, each with its cost in points."""
-    return _ranked(card, Columns.from_row(x, card), n, positive)[0]
+    x = card.prepared(x)
+    cells = {name: np.array([x.get(name)], object) for name in card.features()}
+    return _ranked(card, Columns(cells, 1, card), n, positive)[0]
 
 
-def for_table(card: RuleSet, table: Any, n: int, positive: Label) -> pd.DataFrame:
+def table_reasons(card: RuleSet, table: Any, n: int, positive: Label) -> pd.DataFrame:
     """Return the same for each row of a table, in two columns for each reason."""
-    frame = as_frame(table)
+    frame = tables.as_frame(table)
     by_row = _ranked(card, Columns.from_table(frame, card), n, positive)
     records = [[*itertools.chain(*reasons), *[None] * 2 * (n - len(reasons))] for reasons in by_row]
     names = [f"reason_{rank}{suffix}" for rank in range(1, n + 1) for suffix in ("", "_points")]
@@ -257,13 +208,14 @@ def _ranked(card: RuleSet, columns: Columns, n: int, positive: Label) -> list[Re
     weights = _score_weights(card, columns, positive)
     costs: NDArray[Any]
     if card.page and card.population and all(len(r.features) == 1 and not r.slope for r in card):
-        costs = (_below_average(card, columns) * weights[0, 0]).round(printed_decimals(card) + 2)
+        costs = _below_average(card, columns) * weights[0, 0]
+        costs = costs.round(layout.printed_decimals(card) + 2)
     else:
         costs = np.column_stack([_below_best(card, name, columns, weights) for name in features])
     order = np.argsort(-costs, kind="stable")[:, :n]
     if isinstance(card.combination, ScaledPoints) and (costs % 1 == 0).all():
         costs = costs.astype(np.int64)
-    negligible = 1e3 * EXACT * size_of_points(card)
+    negligible = 1e3 * layout.EXACT * layout.size_of_points(card)
     rows = zip(order.tolist(), np.take_along_axis(costs, order, 1).tolist(), strict=True)
     return [
         [
@@ -278,12 +230,12 @@ def _ranked(card: RuleSet, columns: Columns, n: int, positive: Label) -> list[Re
 def _score_weights(card: RuleSet, columns: Columns, positive: Label) -> Floats:
     """Return how much each score counts in a row's favour, as [row, score]."""
     if len(card.classes) == 2:
-        return np.sign([log_odds(card, 1 - positive_of(card, positive))[1]])
+        return np.sign([layout.log_odds(card, 1 - layout.positive_of(card, positive))[1]])
     if (n_scores := len(card.score_names)) == 1:
         return np.ones((1, 1))
     against = columns.totals().argmax(axis=1)
     if positive is not None or card.recipe.positive is not None:
-        against[:] = card.score_names.index(card.classes[positive_of(card, positive)])
+        against[:] = card.score_names.index(card.classes[layout.positive_of(card, positive)])
     return np.asarray((1 - n_scores * np.eye(n_scores)[against]) / (n_scores - 1))
 
 
@@ -291,8 +243,8 @@ def _below_average(card: RuleSet, columns: Columns) -> Floats:
     """Return the points that each row lacks against the average row, as [row, feature]."""
     features = card.features()
     lacking = np.zeros((len(columns), len(features)))
-    for table in lay_out(card).tables:
-        shares = np.array([part.share for part in table.ranges]) + EXACT
+    for table in layout.lay_out(card).tables:
+        shares = np.array([part.share for part in table.ranges]) + layout.EXACT
         average = np.average([part.points[0] for part in table.ranges], weights=shares)
         rules = [rule for rule in card if rule.features == (table.feature,)]
         earned = sum(columns.values(rule) * rule.points[0] for rule in rules)
@@ -306,7 +258,7 @@ def _below_best(card: RuleSet, feature: FeatureName, columns: Columns, weights: 
     worth = weights @ np.array([rule.points for rule in rules], float).T
     earned = np.column_stack([columns.values(rule) for rule in rules]) * worth
     within_reach = np.column_stack([columns.values(rule, feature) for rule in rules]) * worth
-    values = _possible_values(card, feature, rules)
+    values = layout.possible_values(card, feature, rules)
     factors = np.array([[_factor(rule, feature, value) for value in values] for rule in rules])
     return np.asarray((within_reach @ factors).max(axis=1) - earned.sum(axis=1))
 
@@ -316,13 +268,3 @@ def _factor(rule: Rule, feature: FeatureName, value: object) -> float:
     x, slope = {feature: value}, rule.slope
     holds = all(test.holds(x) for test in rule.conditions if test.feature == feature)
     return holds * (slope.units(x) if slope and slope.feature == feature else 1.0)
-
-
-def _possible_values(card: RuleSet, feature: FeatureName, rules: list[Rule]) -> list[Any]:
-    """Return each category, or a number on each side of every threshold, but no missing value."""
-    if feature in card.numeric_features():
-        thresholds = thresholds_in(rules, feature) or [0.0]
-        return [np.nextafter(thresholds[0], -np.inf), *thresholds, *map(just_above, thresholds)]
-    named, spread = categories_in(rules, feature), card.spread(feature)
-    all_named = named and spread and {*spread.values} <= {*named}
-    return named if all_named else [*named, ANY_OTHER]

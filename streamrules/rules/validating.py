@@ -10,15 +10,8 @@ import json
 import operator
 from typing import Annotated, Any, NotRequired, get_args, get_origin, get_type_hints
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Discriminator,
-    PlainValidator,
-    Tag,
-    TypeAdapter,
-    ValidationError,
-)
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Discriminator, PlainValidator, Tag
 from typing_extensions import TypedDict
 
 from streamrules.arguments import is_finite_number
@@ -42,7 +35,7 @@ def validated(document: dict[str, Any]) -> RuleSet:
     """Build a rule set from its fields, or raise an `InputError` that names the first fault."""
     try:
         return _adapter().validate_python(document, strict=True)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         fault = error.errors()[0]
     # A path also names the class that was chosen in each union. Only classes have capitals.
     steps = [step for step in fault["loc"] if not str(step)[0].isupper()]
@@ -61,8 +54,8 @@ def _place(steps: list[int | str]) -> str:
 
 
 @functools.cache
-def _adapter() -> TypeAdapter[RuleSet]:
-    return TypeAdapter(_in_json(RuleSet))
+def _adapter() -> pydantic.TypeAdapter[RuleSet]:
+    return pydantic.TypeAdapter(_in_json(RuleSet))
 
 
 @functools.cache
@@ -80,8 +73,7 @@ def _in_json(hint: Any) -> Any:
         return _object(hint, comment="text" if hint is Rule else None)
     if hint in (str, int, bool):
         return hint
-    check = _number if hint is float else _operator if hint is Operator else _scalar
-    return Annotated[Any, PlainValidator(check)]
+    return Annotated[Any, PlainValidator(lambda given: _simple_value(hint, given))]
 
 
 def _object(kind: Any, comment: str | None) -> Any:
@@ -130,20 +122,14 @@ def _condition_value() -> Any:
     return Annotated[one | many, by_shape]
 
 
-def _number(given: object) -> object:
-    if not is_finite_number(given) or isinstance(given, bool):
+def _simple_value(hint: Any, given: Any) -> object:
+    """Accept an operator, a number, or else a class, a category or a feature's name."""
+    if hint is Operator:
+        if given not in list(Operator):
+            raise ValueError(f"one of {listing(map(str, Operator))}")
+        return Operator(given)
+    if hint is float and (isinstance(given, bool) or not is_finite_number(given)):
         raise ValueError("a finite number")
-    return given
-
-
-def _scalar(given: object) -> object:
-    """Accept a class, a category or a feature's name."""
     if not (isinstance(given, str | int) or is_finite_number(given)):
         raise ValueError("text, a boolean or a finite number")
     return given
-
-
-def _operator(given: Any) -> Operator:
-    if given not in list(Operator):
-        raise ValueError(f"one of {listing(map(str, Operator))}")
-    return Operator(given)

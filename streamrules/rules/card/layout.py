@@ -60,7 +60,6 @@ class Range:
 
     @property
     def is_interval(self) -> bool:
-        """Whether it is a range of numbers."""
         return not math.isnan(self.low)
 
     @property
@@ -70,13 +69,18 @@ class Range:
 
     @property
     def is_sloped(self) -> bool:
-        """Whether its points change from one end to the other."""
         return bool(self.rate.any())
 
     @property
     def rise(self) -> Floats:
-        """By how much they change."""
         return self.rate * (self.high - self.low) if self.is_sloped else self.rate
+
+    def tests(self, feature: FeatureName) -> list[tuple[Condition, ...]]:
+        """Return each set of conditions by which a value can be in this range."""
+        ways = [bounds(feature, self.low, self.high)] if self.is_interval else []
+        if self.categories:
+            ways.append((Condition(feature, Operator.ONE_OF, self.categories),))
+        return [*ways, (Condition(feature, Operator.MISSING),)] if self.missing else ways
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,6 @@ class FeatureRanges:
 
     @property
     def whole(self) -> bool:
-        """Whether the feature is known to hold only whole numbers."""
         return self.spread is not None and self.spread.whole
 
     @property
@@ -159,9 +162,19 @@ def bounds(feature: FeatureName, low: float, high: float) -> tuple[Condition, ..
     return tests or (Condition(feature, Operator.PRESENT),)
 
 
-def just_above(threshold: float) -> float:
+def _just_above(threshold: float) -> float:
     """Return the least number that a condition takes to be above a threshold."""
     return math.nextafter(reach(threshold), math.inf)
+
+
+def possible_values(card: RuleSet, feature: FeatureName, rules: list[Rule]) -> list[Any]:
+    """Return each category, or a number on each side of every threshold, but no missing value."""
+    if feature in card.numeric_features():
+        thresholds = thresholds_in(rules, feature) or [0.0]
+        return [np.nextafter(thresholds[0], -np.inf), *thresholds, *map(_just_above, thresholds)]
+    named, spread = categories_in(rules, feature), card.spread(feature)
+    all_named = named and spread and {*spread.values} <= {*named}
+    return named if all_named else [*named, ANY_OTHER]
 
 
 def natural_unit(span: float, whole: bool = False) -> float:
@@ -174,6 +187,14 @@ def decimals_of(total: Total) -> int:
     """Return the decimals in which a card for a number is printed."""
     decimals = 2 - math.floor(math.log10(total.deviation))
     return max(decimals, 0) if total.deviation < 1e12 else decimals
+
+
+def printed_decimals(card: RuleSet) -> int:
+    """Return the decimals in which a card's points are printed."""
+    if isinstance(card.combination, ScaledPoints):
+        amounts = [points for rule in (card.fallback, *card) for points in rule.points]
+        return 0 if all(float(points).is_integer() for points in amounts) else 2
+    return decimals_of(card.combination) if isinstance(card.combination, Total) else 2
 
 
 def size_of_points(card: RuleSet) -> float:
@@ -206,7 +227,7 @@ def _numeric_ranges(
     """Return rising ranges, and then that of missing values. Neighbours that agree are joined."""
     ranges: list[Range] = []
     for low, high in itertools.pairwise([-math.inf, *thresholds_in(rules, feature), math.inf]):
-        inside = high if high < math.inf else just_above(low) if low > -math.inf else 0.0
+        inside = high if high < math.inf else _just_above(low) if low > -math.inf else 0.0
         covering = [rule for rule in rules if rule.covers({feature: inside})]
         start = {feature: low if low > -math.inf else inside}
         points = _sum([rule.outcome.given(start) for rule in covering], rules)
@@ -291,7 +312,6 @@ def _points_for(x: Row, rules: list[Rule]) -> Floats:
 
 
 def _rate(rule: Rule, low: float, high: float) -> list[float]:
-    """Return how a rule's points change for each 1 between two thresholds."""
     if rule.slope and rule.slope.low <= low and high <= rule.slope.high:
         return [points / rule.slope.unit for points in rule.points]
     return [0.0] * len(rule.points)

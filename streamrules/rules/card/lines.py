@@ -15,16 +15,8 @@ from numpy.typing import NDArray
 from streamrules.data.values import FeatureName, Row, display_order, spell
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.pickling import picklable
-from streamrules.rules.card import phrases
-from streamrules.rules.card.layout import (
-    NAMES_PER_LINE,
-    FeatureRanges,
-    Range,
-    bounds,
-    decimals_of,
-    lay_out,
-    value_shares,
-)
+from streamrules.rules.card import layout, phrases
+from streamrules.rules.card.layout import FeatureRanges, Range
 from streamrules.rules.combinations import ScaledPoints, Total, add_up, points_template
 from streamrules.rules.rule import Condition, Operator, Points, Rule, Slope
 
@@ -36,6 +28,7 @@ _NEXT_TO_NOTHING = 1.5
 """In units of the last printed digit. Ranges that are closer than this are shown as one."""
 Item = dict[str, Any]
 """The fields of a `PrintedLine`, ready for JSON."""
+_Ways = list[tuple[Condition, ...]]
 _Objects = NDArray[np.object_]
 
 
@@ -51,7 +44,7 @@ class Line(NamedTuple):
     is_rest: bool = False  # It applies instead if no earlier line of its feature does.
 
 
-class FeatureLines(NamedTuple):
+class Section(NamedTuple):
     """The part of a printed card that is about one feature."""
 
     title: str
@@ -67,19 +60,20 @@ class PrintedCard:
 
     def __init__(self, card: RuleSet) -> None:
         self._card, self._score_order = card, display_order(card.score_names)
-        self.decimals = printed_decimals(card)
+        self.decimals = layout.printed_decimals(card)
         is_scaled = isinstance(card.combination, ScaledPoints)
-        layout = lay_out(card, 0.0 if is_scaled else _NEXT_TO_NOTHING * 10.0**-self.decimals)
+        tolerance = 0.0 if is_scaled else _NEXT_TO_NOTHING * 10.0**-self.decimals
+        base, tables, others = layout.lay_out(card, tolerance)
         self.heading = "points for"
         self.scores = [phrases.visible(card.score_names[score]) for score in self._score_order]
         if isinstance(card.combination, Total | ScaledPoints):
             self.heading, self.scores = "", ["points"]
-        self.base = self._line(None, "base", [()], layout.base, None)
+        self.base = self._line(None, "base", [()], base, None)
         self.sections = [
-            FeatureLines(phrases.title(card, table.feature), table, self._table_lines(table))
-            for table in layout.tables
+            Section(phrases.title(card, table.feature), table, self._table_lines(table))
+            for table in tables
         ]
-        self.others = [line for rule in layout.others for line in self._combination_lines(rule)]
+        self.others = [line for rule in others for line in self._combination_lines(rule)]
 
     def _table_lines(self, table: FeatureRanges) -> list[Line]:
         feature, lines = table.feature, []
@@ -89,7 +83,7 @@ class PrintedCard:
             if part.missing and is_zero and not (part.categories or part.share or table.on_page):
                 continue
             words = phrases.range_words(self._card, table, part)
-            line = self._line(feature, words, _ways_in(feature, part), part.points, part.share)
+            line = self._line(feature, words, part.tests(feature), part.points, part.share)
             lines.append(line._replace(is_rest=part.is_rest))
             if part.is_sloped:
                 words = f"and per {spell(table.unit)} above {phrases.number(part.low)}"
@@ -114,14 +108,9 @@ class PrintedCard:
         return [line, self._slope_line(line, words, replace(slope, centre=slope.low), points)]
 
     def _line(
-        self,
-        feature: FeatureName,
-        words: str,
-        alternatives: list[tuple[Condition, ...]],
-        points: Floats,
-        share: float | None,
+        self, feature: FeatureName, words: str, ways: _Ways, points: Floats, share: float | None
     ) -> Line:
-        rules = tuple(Rule(tests, Points(tuple(points.tolist())), share) for tests in alternatives)
+        rules = tuple(Rule(tests, Points(tuple(points.tolist())), share) for tests in ways)
         shown = ""
         if share is not None and self._card.population is not None:
             shown = f"{share:.1%}" if 5e-4 <= share < 0.01 else f"{share:.0%}"
@@ -136,14 +125,6 @@ class PrintedCard:
         return [_signed(float(points[score]), decimals) for score in self._score_order]
 
 
-def printed_decimals(card: RuleSet) -> int:
-    """Return the decimals in which a card's points are printed."""
-    if isinstance(card.combination, ScaledPoints):
-        amounts = [points for rule in (card.fallback, *card) for points in rule.points]
-        return 0 if all(float(points).is_integer() for points in amounts) else 2
-    return decimals_of(card.combination) if isinstance(card.combination, Total) else 2
-
-
 def _signed(points: float, decimals: int) -> str:
     rounded = round(points, decimals)
     if abs(rounded) >= 1e15 or (rounded and decimals > 12):
@@ -153,27 +134,17 @@ def _signed(points: float, decimals: int) -> str:
 
 def _split_group(table: FeatureRanges, group: Range) -> list[Range]:
     """Split a group of categories that has more names than a line holds."""
-    if len(group.categories) <= NAMES_PER_LINE or group.is_rest:
+    if len(group.categories) <= layout.NAMES_PER_LINE or group.is_rest:
         return [group]
-    shares = dict(value_shares(table.spread))
-    starts = range(0, len(group.categories), NAMES_PER_LINE)
-    *full, last = [group.categories[start : start + NAMES_PER_LINE] for start in starts]
+    shares = dict(layout.value_shares(table.spread))
+    starts = range(0, len(group.categories), layout.NAMES_PER_LINE)
+    *full, last = [group.categories[start : start + layout.NAMES_PER_LINE] for start in starts]
     parts = []
     for names in full:
         share = sum(shares.get(name, 0.0) for name in names)
         parts.append(replace(group, categories=names, share=share, missing=False))
     left = group.share - sum(part.share for part in parts)
     return [*parts, replace(group, categories=last, share=max(left, 0.0))]
-
-
-def _ways_in(feature: FeatureName, part: Range) -> list[tuple[Condition, ...]]:
-    """Return each set of conditions by which a value can be in a range."""
-    ways = [bounds(feature, part.low, part.high)] if part.is_interval else []
-    if part.categories:
-        ways.append((Condition(feature, Operator.ONE_OF, part.categories),))
-    if part.missing:
-        ways.append((Condition(feature, Operator.MISSING),))
-    return ways
 
 
 @picklable
@@ -199,10 +170,6 @@ class ScoredRow(NamedTuple):
     items: list[Item]
     score: Any  # The totals as `by_score` gives them.
     totals: list[float]
-
-    def printed_lines(self) -> list[PrintedLine]:
-        """Return the items as named tuples."""
-        return [PrintedLine(**item) for item in self.items]
 
 
 class Itemised(NamedTuple):
@@ -297,10 +264,8 @@ class CardScorer:
         for lines in (*self._tables, self._others):
             taken = np.zeros(len(columns), np.bool_)
             for line in lines:
-                if line.is_rest:
-                    rows = ~taken
-                else:
-                    rows = functools.reduce(np.logical_or, map(columns.covered, line.rules))
+                covered = map(columns.covered, line.rules)
+                rows = ~taken if line.is_rest else functools.reduce(np.logical_or, covered)
                 taken |= rows
                 yield line, rows
 
@@ -335,14 +300,15 @@ class CardScorer:
         if len(self._names) == 1 and self._card.classes and not self._whole:
             distinct, groups = np.unique(_alike_in_hundredths(amounts[:, 0]), return_inverse=True)
             amounts = distinct[:, None]
-        return _objects([self._sentence(line, points) for points in amounts.tolist()])[groups]
+        sentences = [self._sentence(line, points) for points in amounts.tolist()]
+        return np.array(sentences, object)[groups]
 
     def _items(self, line: Line, amounts: Floats) -> _Objects:
         feature, text, scores = line.feature, line.words, self._scores(amounts)
-        return _objects([{"feature": feature, "text": text, "points": points} for points in scores])
+        items = [{"feature": feature, "text": text, "points": points} for points in scores]
+        return np.fromiter(items, object, len(items))
 
     def _scores(self, amounts: Floats) -> list[Any]:
-        """Return `by_score` for each row of amounts."""
         if len(self._names) > 1:
             return [dict(zip(self._names, row, strict=True)) for row in (amounts + 0.0).tolist()]
         if self._whole and (amounts % 1).any():
@@ -374,10 +340,6 @@ def _alike_in_hundredths(amounts: Floats) -> Floats:
     # The quarter keeps the sign, since -0.001 prints as -0.00. A seeming tie may print either way.
     rounded = (np.rint(hundredths) + np.sign(amounts) / 4) / 100
     return np.where(hundredths % 1 == 0.5, amounts, rounded)
-
-
-def _objects(values: Sequence[object]) -> _Objects:
-    return np.fromiter(values, object, len(values))
 
 
 def _by_row(table: _Objects, applies: Flags) -> list[list[Any]]:

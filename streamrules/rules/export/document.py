@@ -47,7 +47,6 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    """Return what is written of one of our dataclasses."""
     fields = {
         field.name: getattr(part, field.name)
         for field in dataclasses.fields(part)

@@ -94,17 +94,8 @@ class Bar(NamedTuple):
     gains: bool
 
 
-class Sheet(NamedTuple):
-    """A one-page card as one table, in type that is small enough for one sheet of paper."""
-
-    base: Line
-    features: list[tuple[str, list[Bar]]]
-    zero: float  # Where the bars start.
-    size: float  # Of the type in print.
-    chances: list[tuple[int, str]]  # Some totals, each with the chance of the positive class.
-
-
-def _sheet(card: RuleSet, printed: PrintedCard) -> Sheet:
+def _sheet(card: RuleSet, printed: PrintedCard) -> dict[str, Any]:
+    """Gather a one-page card as one table, in type that is small enough for one sheet of paper."""
     groups = [(title, lines) for title, _, lines in printed.sections]
     if printed.others:
         groups.append(("in combination", printed.others))
@@ -117,11 +108,15 @@ def _sheet(card: RuleSet, printed: PrintedCard) -> Sheet:
         points = _flat_points(line)
         return Bar(line, (min(points, 0) - left) * per_point, abs(points) * per_point, points > 0)
 
-    features = [(title, list(map(bar, lines))) for title, lines in groups]
-    fitting = (size for size in _TYPE_SIZES if _height(groups, size) <= _SHEET_HEIGHT)
     base = _flat_points(printed.base)
-    chances = _chances(card, base + sum(least), base + sum(most))
-    return Sheet(printed.base, features, -left * per_point, next(fitting, _TYPE_SIZES[-1]), chances)
+    fitting = (size for size in _TYPE_SIZES if _height(groups, size) <= _SHEET_HEIGHT)
+    return {
+        "base": printed.base,
+        "features": [(title, list(map(bar, lines))) for title, lines in groups],
+        "zero": -left * per_point,  # Where the bars start.
+        "size": next(fitting, _TYPE_SIZES[-1]),
+        "chances": _chances(card, base + sum(least), base + sum(most)),
+    }
 
 
 def _flat_points(line: Line) -> float:

@@ -8,17 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamrules.data.values import display_order, spell
+from streamrules.rules import combinations
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import lay_out
 from streamrules.rules.card.lines import Line, PrintedCard
-from streamrules.rules.combinations import (
-    Combination,
-    MostConfident,
-    Nearest,
-    OrderedPoints,
-    Reason,
-    Vote,
-)
+from streamrules.rules.combinations import MostConfident, Nearest, Reason, Vote
 from streamrules.rules.rule import NaiveBayes, Points, Rule
 
 if TYPE_CHECKING:
@@ -28,7 +22,7 @@ if TYPE_CHECKING:
 
 _WIDEST = 64
 """A longer line pushes its own points to the right, and not those of all the others."""
-_NOTES: dict[type[Combination], str] = {
+_NOTES: dict[type[combinations.Combination], str] = {
     Vote: "Where several rules apply, their probabilities are averaged.",
     MostConfident: "Where several rules apply, the most confident one decides.",
     Nearest: "Where no rule applies, the nearest one decides.",
@@ -144,7 +138,7 @@ def whole_frame(rules: RuleSet, shown: Sequence[Rule]) -> pd.DataFrame:
     if not rules.score_names:
         return frame(rules, [*shown, rules.fallback])
     table = frame(rules, [rules.fallback, *shown])
-    if isinstance(combination, OrderedPoints):
+    if isinstance(combination, combinations.OrderedPoints):
         for position, cutoff in zip(combination.order[1:], combination.cutoffs, strict=True):
             record: list[Any] = [f"cut-off: {rules.classes[position]} above", math.nan, cutoff]
             table.loc[len(table)] = record

@@ -27,7 +27,6 @@ class Dialect:
     first_group = "\\1"
 
     def name(self, name: object) -> str:
-        """Quote the name of a column."""
         return '"' + str(name).replace('"', '""') + '"'
 
     def table(self, name: str) -> str:
@@ -39,7 +38,6 @@ class Dialect:
         return ".".join(map(self.name, bare))
 
     def text(self, value: str) -> str:
-        """Write a literal string."""
         return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
     def number(self, value: float) -> str:
@@ -52,13 +50,11 @@ class Dialect:
         return self.number(value)
 
     def label(self, value: Label) -> str:
-        """Write a class or a decision."""
         if isinstance(value, str):
             return self.text(value)
         return self.cut(value) if isinstance(value, float) else str(value).upper()
 
     def as_double(self, number: str) -> str:
-        """Cast an expression to a double."""
         return f"CAST({number} AS {self.double_type})"
 
     def as_number(self, column: str, marks: Sequence[str]) -> str:
@@ -91,7 +87,6 @@ class Dialect:
         return f"CASE WHEN lower(typeof({column})) LIKE 'decimal%' THEN {short} ELSE {text} END"
 
     def as_text(self, column: str) -> str:
-        """Cast an expression to text."""
         return f"CAST({column} AS {self.text_type})"
 
     def spellings(self, number: float) -> list[str]:
@@ -104,7 +99,6 @@ class Dialect:
         return [str(int(number)), f"{int(number)}.0", *words, *with_power]
 
     def largest(self, terms: Sequence[str]) -> str:
-        """Return the greatest of any number of terms."""
         if len(terms) > _MOST_ARGUMENTS:
             return self.largest([self.largest(terms[:_MOST_ARGUMENTS]), *terms[_MOST_ARGUMENTS:]])
         return terms[0] if len(terms) == 1 else f"{self.greatest}({', '.join(terms)})"
@@ -114,7 +108,6 @@ class Dialect:
         return f"exp({self.largest([power, '-300'])})"
 
     def without_leading(self, text: str, characters: str) -> str:
-        """Strip these characters from the start of a text."""
         return f"ltrim({text}, {self.text(characters)})"
 
     def last(self, text: str, count: int) -> str:

@@ -11,30 +11,12 @@ from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.errors import InputError, unknown
-from streamrules.rules.combinations import (
-    FirstHit,
-    MostConfident,
-    OrderedPoints,
-    ScaledPoints,
-    SumOfPoints,
-    Total,
-    Vote,
-)
+from streamrules.rules import Condition, Distribution, Frequencies, Gaussian, Rule, combinations
+from streamrules.rules.combinations import FirstHit, OrderedPoints, SumOfPoints, Total, Vote
 from streamrules.rules.export.sql import history
 from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite
 from streamrules.rules.export.sql.inputs import MOST_COLUMNS, Inputs, Steps
-from streamrules.rules.rule import (
-    BOUNDS,
-    FARTHEST,
-    PRESENCE,
-    Condition,
-    Distribution,
-    Frequencies,
-    Gaussian,
-    Operator,
-    Points,
-    Rule,
-)
+from streamrules.rules.rule import BOUNDS, FARTHEST, PRESENCE, Operator, Points
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -199,7 +181,7 @@ class RulesQuery:
             case SumOfPoints(scored, noise):
                 by_class = dict(zip(scored, self._add_up(), strict=True))
                 return self._from_logits([by_class.get(i, number(0)) for i in classes], noise)
-            case ScaledPoints(favoured, noise=noise) as scale:
+            case combinations.ScaledPoints(favoured, noise=noise) as scale:
                 (score,) = self._add_up()
                 logits = ["0", f"({score} - {number(scale.even)}) / {number(scale.per_logit)}"]
                 return self._from_logits(logits if favoured else logits[::-1], noise)
@@ -208,7 +190,7 @@ class RulesQuery:
                 return self._dialect.largest([*self._add_up(), *floors]), []
             case OrderedPoints() as grading:
                 return self._graded(grading)
-            case Vote() | MostConfident():
+            case Vote() | combinations.MostConfident():
                 shares = self._voted_shares()
                 return self._decision(shares), shares
         raise InputError(f"{type(rules.combination).__name__} rules cannot be written as SQL")
