@@ -13,7 +13,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, warn
 from streamrules.rules import combinations
 from streamrules.rules.combinations import Costs
-from streamrules.rules.export.document import FORMAT, VERSION
+from streamrules.rules.export.plain import FORMAT, VERSION
 from streamrules.rules.population import Population
 from streamrules.rules.rule import Gaussian, Operator, Points, Rule, check_condition
 from streamrules.rules.ruleset import RuleSet

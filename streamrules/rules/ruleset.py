@@ -103,9 +103,9 @@ class RuleSet:
     @property
     def fingerprint(self) -> str:
         """The name of these very rules: the start of the SHA-256 of the file that `save` writes."""
-        from streamrules.rules.export import document
+        from streamrules.rules.export import plain
 
-        return document.fingerprint(self)
+        return plain.fingerprint(self)
 
     @property
     def n_lines(self) -> int:
@@ -316,9 +316,9 @@ class RuleSet:
 
     def to_json(self) -> str:
         """Return every field of the rule set, with no number rounded."""
-        from streamrules.rules.export import document
+        from streamrules.rules.export import plain
 
-        return document.to_json(self)
+        return plain.to_json(self)
 
     def to_html(self, title: str = "Rules") -> str:
         """Return one self-contained page, with a card's plots and a place to sign.

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from streamrules import DataWarning, InputError, load_rules
-from streamrules.rules.export.document import fingerprint
+from streamrules.rules.export.plain import fingerprint
 
 RELEASED = sorted((Path(__file__).parents[1] / "formats").glob("*/rules/*.json.gz"))
 

@@ -1,8 +1,11 @@
-"""Rule sets as text and as DataFrames. In text, thresholds are exact and figures are rounded."""
+"""Rule sets as text, DataFrames and JSON. In text, thresholds are exact and points rounded."""
 
 from __future__ import annotations
 
+import dataclasses
+import hashlib
 import itertools
+import json
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +15,8 @@ from streamrules.rules import combinations
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import lay_out
 from streamrules.rules.card.lines import Line, PrintedCard
-from streamrules.rules.combinations import MostConfident, Nearest, Reason, Vote
-from streamrules.rules.rule import NaiveBayes, Points, Rule
+from streamrules.rules.combinations import Combination, MostConfident, Nearest, Reason, Vote
+from streamrules.rules.rule import Frequencies, Gaussian, NaiveBayes, Outcome, Points, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +30,10 @@ _NOTES: dict[type[combinations.Combination], str] = {
     MostConfident: "Where several rules apply, the most confident one decides.",
     Nearest: "Where no rule applies, the nearest one decides.",
 }
+FORMAT = "streamrules rules"
+VERSION = 2
+_OPTIONAL = {"page", "rates", "missing_rate", "rate", "data", "period", "noise", "floor"}
+"""Fields that are written only if set. A file without these or a recipe is of version 1."""
 
 
 def render(rules: RuleSet, limit: int | None) -> str:
@@ -161,3 +168,48 @@ def by_feature(card: RuleSet) -> pd.DataFrame:
     ranges = pd.DataFrame(records, columns=columns)
     ranges.attrs["base"] = layout.base.tolist() if len(names) > 1 else float(layout.base[0])
     return ranges if len(names) > 1 else ranges.drop(columns="class")
+
+
+def to_json(rules: object) -> str:
+    """Write JSON with a line for each rule, so that a change to one is a change of one line.
+
+    Stores name a version by the hash of these bytes, so the same rules must always give the same.
+    """
+    fields = _fields(rules)
+    recipe = fields.pop("recipe").to_dict()
+    parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
+    version = VERSION if recipe or _OPTIONAL & set(fields).union(*parts) else 1
+    content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
+    return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
+
+
+def fingerprint(rules: object) -> str:
+    """Return the start of the SHA-256 of the file that `save` writes."""
+    return hashlib.sha256(f"{to_json(rules)}\n".encode()).hexdigest()[:16]
+
+
+def _spread_out(content: dict[str, Any], margin: str = "") -> str:
+    """Write JSON with a line for each key, rule and spread."""
+    lines, inner = [], margin + "  "
+    for key, value in content.items():
+        text = json.dumps(value, ensure_ascii=False)
+        if key in ("recipe", "population") and value:
+            text = _spread_out(value, inner)
+        elif key in ("rules", "spreads") and value:
+            items = [f"{inner}  {json.dumps(item, ensure_ascii=False)}" for item in value]
+            text = "[\n" + ",\n".join(items) + f"\n{inner}]"
+        lines.append(f'{inner}"{key}": {text}')
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    fields = {
+        field.name: getattr(part, field.name)
+        for field in dataclasses.fields(part)
+        if field.name not in _OPTIONAL or getattr(part, field.name) != field.default
+    }
+    if isinstance(part, Rule):
+        return {"text": str(part), **fields}
+    if isinstance(part, Combination | Outcome | Gaussian | Frequencies):
+        return {"type": type(part).__name__, **fields}
+    return fields

@@ -9,7 +9,7 @@ import pytest
 
 from streamrules import fit_card, load_rules
 from streamrules.rules import Costs
-from streamrules.rules.export.document import fingerprint
+from streamrules.rules.export.plain import fingerprint
 from tests.samples import loans
 
 NASTY = "<script>alert(1)</script>$x$"
