@@ -6,6 +6,7 @@ Each export is imported when it is called, so that a learner starts without any 
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 import os
 from collections.abc import Hashable, Iterable, Iterator
@@ -103,9 +104,7 @@ class RuleSet:
     @property
     def fingerprint(self) -> str:
         """The name of these very rules: the start of the SHA-256 of the file that `save` writes."""
-        from streamrules.rules.export import plain
-
-        return plain.fingerprint(self)
+        return hashlib.sha256(f"{self.to_json()}\n".encode()).hexdigest()[:16]
 
     @property
     def n_lines(self) -> int:

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from streamrules import DataWarning, InputError, load_rules
-from streamrules.rules.export.plain import fingerprint
 
 RELEASED = sorted((Path(__file__).parents[1] / "formats").glob("*/rules/*.json.gz"))
 
@@ -33,7 +32,7 @@ def test_a_card_comes_back_whole_with_a_line_for_each_rule(card, tmp_path):
         assert load_rules(path) == rules
         assert load_rules(path).to_json() == rules.to_json()
         assert sum('"text"' in line for line in path.read_text().splitlines()) == len(rules) + 1
-        assert hashlib.sha256(path.read_bytes()).hexdigest().startswith(fingerprint(rules))
+        assert hashlib.sha256(path.read_bytes()).hexdigest().startswith(rules.fingerprint)
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)

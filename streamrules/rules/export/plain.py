@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
 import json
 import math
@@ -181,11 +180,6 @@ def to_json(rules: object) -> str:
     version = VERSION if recipe or _OPTIONAL & set(fields).union(*parts) else 1
     content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
     return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
-
-
-def fingerprint(rules: object) -> str:
-    """Return the start of the SHA-256 of the file that `save` writes."""
-    return hashlib.sha256(f"{to_json(rules)}\n".encode()).hexdigest()[:16]
 
 
 def _spread_out(content: dict[str, Any], margin: str = "") -> str:

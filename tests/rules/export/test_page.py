@@ -9,7 +9,6 @@ import pytest
 
 from streamrules import fit_card, load_rules
 from streamrules.rules import Costs
-from streamrules.rules.export.plain import fingerprint
 from tests.samples import loans
 
 NASTY = "<script>alert(1)</script>$x$"
@@ -56,7 +55,7 @@ def test_the_report_and_the_card_are_documents_to_sign(cli, page, tmp_path):
     cli("freeze", "m.model", "--output", "card.json", "--scale", "600,50,20")
     (tmp_path / "card.html").write_text(cli("rules", "card.json", "--format", "html"))
     page.goto((tmp_path / "card.html").as_uri())
-    assert fingerprint(load_rules("card.json")) in page.inner_text(".signing")
+    assert load_rules("card.json").fingerprint in page.inner_text(".signing")
     assert_fits_and_prints(page)
 
 
