@@ -36,7 +36,7 @@ _PlacedBlocks = Iterator[tuple[Block, NDArray[Any]]]
 """Blocks, each with its rows' times, or else their numbers."""
 
 
-def open_card(card: Any) -> tuple[RuleSet, History | None]:
+def rules_and_history(card: Any) -> tuple[RuleSet, History | None]:
     """Return the rules of a card, a model or the file of either, and a model's history."""
     if isinstance(card, str | os.PathLike):
         card = load_rules(card) if modelfile.is_card(Path(card)) else modelfile.load(card)
@@ -93,7 +93,7 @@ class EvidenceReader:
         """Return the answers of another card, or of boosting, to the rows of the evidence."""
         if isinstance(against, str) and against == "boosting":
             return boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
-        other, history = open_card(against)
+        other, history = rules_and_history(against)
         target, other_target = self.recipe.target, other.recipe.target
         if other_target not in (None, target or other_target):
             raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluators.findings import warning_findings
-from evaluators.validation.reading import EvidenceReader, open_card
+from evaluators.validation.reading import EvidenceReader, rules_and_history
 from evaluators.validation.result import Validation
 from evaluators.validation.tables import Capacity
 from streamrules import arguments
@@ -57,7 +57,7 @@ def validate(
     --------
     `Validation` has one.
     """
-    rules, history = open_card(card)
+    rules, history = rules_and_history(card)
     limit = None if capacity is None else Capacity.parse(capacity)
     segments = arguments.names("segment", segment) or []
     with recording() as warnings:

@@ -139,14 +139,14 @@ def validate(
 ) -> None:
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
-    from evaluators.validation.reading import open_card
+    from evaluators.validation.reading import rules_and_history
     from streamrules.cli import models, sources
     from streamrules.readers.expected import Expected
 
     inputs = (card, source, costs, against, *options.companions(context))
     options.check_outputs(report, inputs=inputs)
     given = options.given(context)
-    rules = open_card(card)[0]
+    rules = rules_and_history(card)[0]
     validation = evaluators.validate(
         card,
         sources.open_stream(source, given, Expected.to_validate(rules)),

@@ -12,7 +12,6 @@ from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, changed
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
-MAX_LINE = 4_000_000
 FOR_FILES = ("format", "separator", "encoding", "skip", "skip_lines", "header", "sheet")
 """The parts of a layout that a table in memory or a query cannot have."""
 COMPANIONS = ("outcomes", "past")
