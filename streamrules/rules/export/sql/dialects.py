@@ -25,6 +25,14 @@ class Dialect:
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
     first_group = "\\1"
+    collation = '"C"'
+    nul = "chr(0)"
+    # Each `_form` is filled in by the method of that name.
+    without_leading_form = "ltrim({text}, {characters})"
+    last_form = "right({text}, {count})"
+    clock_form = "CAST(regexp_replace({iso}, '{zone}', '\\1') AS TIMESTAMP)"
+    clock_at_form = "make_timestamp(CAST({seconds} * 1000000 AS BIGINT))"
+    microseconds_form = "epoch_us({clock})"
 
     def name(self, name: object) -> str:
         return '"' + str(name).replace('"', '""') + '"'
@@ -38,7 +46,7 @@ class Dialect:
         return ".".join(map(self.name, bare))
 
     def text(self, value: str) -> str:
-        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+        return "'" + value.replace("'", "''").replace("\0", f"' || {self.nul} || '") + "'"
 
     def number(self, value: float) -> str:
         """Write a double. A plain decimal would be taken for a number of fixed precision."""
@@ -108,27 +116,27 @@ class Dialect:
         return f"exp({self.largest([power, '-300'])})"
 
     def without_leading(self, text: str, characters: str) -> str:
-        return f"ltrim({text}, {self.text(characters)})"
+        return self.without_leading_form.format(text=text, characters=self.text(characters))
 
     def last(self, text: str, count: int) -> str:
         """Return the last characters of a text."""
-        return f"right({text}, {count})"
+        return self.last_form.format(text=text, count=count)
 
     def clock(self, iso: str) -> str:
         """Read ISO 8601 text as the timestamp that its clock showed, whatever its zone."""
-        return f"CAST(regexp_replace({iso}, '{_ZONE}', '\\1') AS TIMESTAMP)"
+        return self.clock_form.format(iso=iso, zone=_ZONE)
 
     def clock_at(self, seconds: str) -> str:
         """Return the timestamp that is so many seconds after the start of 1970."""
-        return f"make_timestamp(CAST({seconds} * 1000000 AS BIGINT))"
+        return self.clock_at_form.format(seconds=seconds)
 
     def microseconds(self, iso: str) -> str:
         """Return the microseconds from the start of 1970 to what a clock showed."""
-        return f"epoch_us({self.clock(iso)})"
+        return self.microseconds_form.format(clock=self.clock(iso))
 
     def by_code_point(self, text: str) -> str:
         """Make a text compare exactly, whatever the collation of its column."""
-        return f'{text} COLLATE "C"'
+        return f"{text} COLLATE {self.collation}"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         """Return a timestamp's hour, its weekday from 0 for Monday, and its month."""
@@ -144,6 +152,9 @@ class PostgreSQL(Dialect):
     before_steps = "\nCROSS JOIN (SELECT point(0, 0) AS p OFFSET 0) AS uncached"
     fence = " WHERE uncached.p IS NOT NULL OFFSET 0"
     double_type = "float8"
+    clock_form = "CAST({iso} AS timestamp)"
+    clock_at_form = "timestamp '1970-01-01' + {seconds} * interval '1 second'"
+    microseconds_form = "CAST(extract(epoch FROM {clock}) * 1000000 AS bigint)"
 
     def number(self, value: float) -> str:
         return f"{float(value)!r}::float8"
@@ -163,21 +174,17 @@ class PostgreSQL(Dialect):
             whens += f" WHEN {kind} = 'character' AND {column} IS NOT NULL THEN concat({column})"
         return f"CASE {whens} ELSE {text} END"
 
-    def clock(self, iso: str) -> str:
-        return f"CAST({iso} AS timestamp)"
-
-    def clock_at(self, seconds: str) -> str:
-        return f"timestamp '1970-01-01' + {seconds} * interval '1 second'"
-
-    def microseconds(self, iso: str) -> str:
-        return f"CAST(extract(epoch FROM {self.clock(iso)}) * 1000000 AS bigint)"
-
 
 class Spark(Dialect):
     """Spark SQL, which quotes and escapes in its own way, and writes numbers as Java does."""
 
     text_type = "STRING"
     first_group = "$1"
+    collation = "UTF8_BINARY"
+    without_leading_form = "trim(LEADING {characters} FROM {text})"
+    clock_form = "CAST(regexp_replace({iso}, '{zone}', '$1') AS TIMESTAMP_NTZ)"
+    clock_at_form = "TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, {seconds})"
+    microseconds_form = "timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', {clock})"
 
     def name(self, name: object) -> str:
         if "${" in str(name):
@@ -187,21 +194,6 @@ class Spark(Dialect):
     def text(self, value: str) -> str:
         escapes = {"\\": "\\\\", "'": "\\'", "$": "\\u0024", "\0": "\\u0000"}
         return "'" + value.translate(str.maketrans(escapes)) + "'"
-
-    def without_leading(self, text: str, characters: str) -> str:
-        return f"trim(LEADING {self.text(characters)} FROM {text})"
-
-    def clock(self, iso: str) -> str:
-        return f"CAST(regexp_replace({iso}, '{_ZONE}', '$1') AS TIMESTAMP_NTZ)"
-
-    def clock_at(self, seconds: str) -> str:
-        return f"TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, {seconds})"
-
-    def microseconds(self, iso: str) -> str:
-        return f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', {self.clock(iso)})"
-
-    def by_code_point(self, text: str) -> str:
-        return f"{text} COLLATE UTF8_BINARY"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         return f"extract(hour FROM {clock})", f"weekday({clock})", f"month({clock})"
@@ -226,9 +218,10 @@ class SQLite(Dialect):
     lateral = False
     fence = " LIMIT 1 OFFSET 0"
     greatest = "max"
-
-    def text(self, value: str) -> str:
-        return "'" + value.replace("'", "''").replace("\0", "' || char(0) || '") + "'"
+    collation = "BINARY"
+    last_form = "substr({text}, -{count})"
+    clock_at_form = "datetime({seconds}, 'unixepoch')"
+    nul = "char(0)"
 
     def number(self, value: float) -> str:
         return repr(float(value))
@@ -268,22 +261,13 @@ class SQLite(Dialect):
             spellings.append(repr(number).replace("e", ".0e"))
         return spellings
 
-    def last(self, text: str, count: int) -> str:
-        return f"substr({text}, -{count})"
-
     def clock(self, iso: str) -> str:
         return f"coalesce(datetime(substr({iso}, 1, 16)), {_refusal('a time in ISO 8601', iso)})"
-
-    def clock_at(self, seconds: str) -> str:
-        return f"datetime({seconds}, 'unixepoch')"
 
     def microseconds(self, iso: str) -> str:
         seconds = f"CASE WHEN substr({iso}, 17, 1) = ':' THEN substr({iso}, 18) ELSE 0 END"
         minute = f"CAST(strftime('%s', {self.clock(iso)}) AS INTEGER) * 1000000"
         return f"({minute} + CAST(round(CAST({seconds} AS REAL) * 1000000) AS INTEGER))"
-
-    def by_code_point(self, text: str) -> str:
-        return f"{text} COLLATE BINARY"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         hour, day, month = (f"CAST(strftime('%{part}', {clock}) AS INTEGER)" for part in "Hwm")
