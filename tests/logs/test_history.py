@@ -14,6 +14,7 @@ import streamrules
 from evaluators import experiment, prequential
 from generators import Bookings
 from streamrules import DataWarning, InputError, Scorecard, fit_card, read
+from streamrules.data.block import Categorical
 from streamrules.data.times import TimeScale
 from streamrules.logs.history.state import History, history_block
 from streamrules.logs.room import WaitingRow, count_labels
@@ -165,7 +166,8 @@ def test_the_past_counts_once():
 def visits(*rows):
     """Make a block of rows, each (shop, second, label, the second at which that is known)."""
     shops, times, labels, known = zip(*rows, strict=True)
-    return history_block({"shop": shops}, IN_SECONDS.scale, times, times, labels, known)
+    coded = Categorical.of(labels)
+    return history_block({"shop": shops}, IN_SECONDS.scale, times, times, coded, known)
 
 
 def rows_and_rate(history, shop, second):
