@@ -182,6 +182,8 @@ class Result(Evaluation):
     fixed_cost: float = math.nan
     counts: InitVar[Counts]
 
+    accuracy = fading_accuracy = balanced_accuracy = math.nan
+    kappa = kappa_t = kappa_m = log_loss = calibration_error = math.nan
     # These need two classes, or `positive`.
     average_precision = ks = brier = f1 = g_mean = math.nan
     mean_probability = top_precision = top_lift = math.nan
@@ -189,21 +191,11 @@ class Result(Evaluation):
     def __post_init__(self, counts: Counts) -> None:
         self._counts = counts
         overall = counts.overall()
-        self.accuracy = overall["accuracy"]
-        self.fading_accuracy = overall["fading_accuracy"]
-        self.balanced_accuracy = overall["balanced_accuracy"]
-        self.kappa = overall["kappa"]
-        self.kappa_t = overall["kappa_t"]
-        self.kappa_m = overall["kappa_m"]
-        self.log_loss = overall["log_loss"]
-        self.calibration_error = overall["calibration_error"]
-        self.g_mean = overall["g_mean"]
-        for name, value in counts.two_class.overall.items() if counts.two_class else ():
-            setattr(self, name, value)
+        self.baselines = {name: overall.pop(name) for name in ("majority", "no_change")}
+        vars(self).update(overall, **(counts.two_class.overall if counts.two_class else {}))
         self.cost = self.metrics.get("cost", math.nan)
         self.mae = self.metrics.get("mae", math.nan)
         self.nmi = self.metrics.get("nmi", math.nan)
-        self.baselines = {name: overall[name] for name in ("majority", "no_change")}
         if finding := self._miscalibration():
             self.findings += (finding,)
 

@@ -11,13 +11,8 @@ import numpy as np
 
 from evaluators.findings import ClassOrder, OutcomeOrder
 from evaluators.scoring import kernels
-from evaluators.scoring.measures import (
-    LINE,
-    Counts,
-    TwoClass,
-    TwoClassScore,
-    margins_of,
-)
+from evaluators.scoring.kernels import CodedLabels, LearnedLabels
+from evaluators.scoring.measures import LINE, Counts, TwoClass, TwoClassScore, margins_of
 from evaluators.scoring.ordinal import Order, OrdinalScore
 from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.base.blockwise import warning_of_counts
@@ -47,7 +42,7 @@ class Baselines:
         self.classes = Meanings()
         self.unlabelled = 0
         self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.
-        self._known = kernels.LearnedLabels(np.zeros(0), np.zeros(0), np.full(1, -1))
+        self._known = LearnedLabels(np.zeros(0), np.zeros(0), np.full(1, -1))
         self._labels_expire = window is not None  # In windows of time, none do.
         n_kept = (window or 1) - 1  # With the row being scored, these make up a window.
         self._recent_codes: Backlog[Ints] = Backlog(n_kept, np.concatenate)
@@ -59,15 +54,13 @@ class Baselines:
         test = self._numbered(batch.test)
         train = test if batch.train is batch.test else self._numbered(batch.train)
         codes, weights = train if self._labels_expire else (train.codes[:0], train.weights[:0])
-        expired = kernels.CodedLabels(
-            self._recent_codes.push(codes), self._recent_weights.push(weights)
-        )
+        expired = CodedLabels(self._recent_codes.push(codes), self._recent_weights.push(weights))
         self.codes = test.codes
         outcomes = np.zeros(len(batch.test), kernels.OUTCOME)
         direct[kernels.mark_baselines](self._known, test, train, batch.due, expired, outcomes)
         return outcomes
 
-    def _numbered(self, rows: Chunk) -> kernels.CodedLabels:
+    def _numbered(self, rows: Chunk) -> CodedLabels:
         labels = rows.labels
         if not all(label in self.classes for label in labels.values):
             for _, label in labels.first_rows():
@@ -75,14 +68,12 @@ class Baselines:
             check_class_count(len(self.classes))
             counts, recent, last = self._known
             shape = (len(self.classes),)
-            self._known = kernels.LearnedLabels(
-                enlarged(counts, shape), enlarged(recent, shape), last
-            )
+            self._known = LearnedLabels(enlarged(counts, shape), enlarged(recent, shape), last)
         codes = labels.mapped([self.classes.get(y, -1) for y in labels.values], -1, np.int64)
         weights = np.require(rows.row_weights(), np.float64, ["C", "W"])
         if rows.weights is not None:
             codes[weights == 0] = -1
-        return kernels.CodedLabels(codes, weights)
+        return CodedLabels(codes, weights)
 
 
 @dataclass
@@ -208,7 +199,6 @@ class Tally:
             self._ordinal.begin(rows, outcomes["weight"], self._answers)
 
     def score(self, start: int, stop: int) -> None:
-        """Add some of the batch's rows to the current window."""
         outcomes, answers = self._outcomes[start:stop], self._answers
         self._add(outcomes, self._faded)
         if self._ordinal:

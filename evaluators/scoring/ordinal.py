@@ -92,7 +92,6 @@ class OrdinalScore:
         self._batch = np.column_stack([weights, weights * errors, predicted, encoded.test])
 
     def score(self, start: int, stop: int) -> None:
-        """Add some of the batch's rows to the current window."""
         rows = self._batch[start:stop]
         self._totals += rows[:, _WEIGHT].sum(), rows[:, _ERROR].sum()
         self._recent.add(rows)

@@ -40,7 +40,6 @@ class Regression:
         self._latest = math.nan
 
     def mark(self, batch: Batch, n_unscored: int) -> list[Truth]:
-        """Return the batch's truth for each learner."""
         targets = self._targets(batch.test)
         learned = targets if batch.train is batch.test else numbers_of(batch.train)
         weights = np.where(np.isnan(targets), 0.0, batch.test.row_weights())
@@ -93,7 +92,6 @@ class ErrorTally:
         self._lines: list[dict[str, float]] = []
 
     def begin(self, rows: Chunk, truth: Truth, answers: Estimates) -> None:
-        """Take a batch, which `score` then works through."""
         targets, scored = truth.targets, truth.weights > 0
         answered = scored & ~np.isnan(truth.guesses["no_change"]) & ~np.isnan(answers.values)
         self._rows += int(scored.sum())
@@ -108,7 +106,6 @@ class ErrorTally:
         self._for_extras = targets, answers.values, np.where(answered, truth.weights, 0.0)
 
     def score(self, start: int, stop: int) -> None:
-        """Add some of the batch's rows to the current window."""
         with np.errstate(all="ignore"):
             self._window = self._window + self._parts[:, start:stop].sum(axis=1)
         if self._extras.by_name:
@@ -116,7 +113,6 @@ class ErrorTally:
             self._extras.update_numbers(*columns)
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
-        """Keep the window's sums, and start another."""
         self._lines.append({"row": row, "rules": rules, "seconds": seconds} | self._extras.values())
         self._closed.append(self._window)
         self._window = np.zeros(1)

@@ -30,16 +30,13 @@ from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
-_GRAVEST_FIRST = (
-    *("leak", "duplicate", "overlap", "few_rows", "no_skill", "calibration", "rival"),
-    *("weak_line", "segment", "label_order", "shift", "input"),
-)
+GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
+"""With one of these findings, the evidence cannot be taken as it stands."""
+_LESSER = ("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input")
 _FEW_ROWS = 50
 _MOST_BIAS = 0.1
 """How far a mean prediction may be off, as a share of the true mean or deviation."""
 _REFIT = "the ranking may still be sound, and `fit` can keep its lines and give them new points"
-GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
-"""With one of these findings, the evidence cannot be taken as it stands."""
 LEADING = (
     *("auc", "gini", "ks", "average_precision", "log_loss", "mean_probability", "positive_rate"),
     *("rmse", "mae", "r2", "mean_prediction", "mean_target", "cost", "fixed_cost"),
@@ -102,9 +99,8 @@ class Validation:
         self.positive = None if evidence.positive is None else evidence.classes[evidence.positive]
         estimates = evidence.measures(evidence.answers, evidence.card.classes)
         self.measures = {name: estimate.value for name, estimate in estimates.items()}
-        self.intervals = {
-            name: evidence.scored.interval(name, estimates[name]) for name in estimates
-        }
+        interval = evidence.scored.interval
+        self.intervals = {name: interval(name, estimate) for name, estimate in estimates.items()}
 
         flagging = tables.choose_flagging(evidence, capacity)
         self.bands = tables.bands(evidence)
@@ -124,11 +120,9 @@ class Validation:
             _miscalibration(evidence, self.bands),
             _rival_finding(other, self.comparison) if other else None,
         ]
-        self.findings = tuple(
-            sorted(filter(None, checked), key=lambda finding: _GRAVEST_FIRST.index(finding.kind))
-        )
-        rival_name = other.name if other else None
-        self.summary = _summarise(self, evidence, data, flagging, rival_name)
+        gravity = (*GRAVE, *_LESSER).index
+        self.findings = tuple(sorted(filter(None, checked), key=lambda each: gravity(each.kind)))
+        self.summary = _summarise(self, evidence, data, flagging, other.name if other else None)
 
     def __getattr__(self, name: str) -> float:
         try:

@@ -32,9 +32,9 @@ from streamrules.rules.card.scaling import log_odds
 from streamrules.rules.scoring import Columns
 
 _MOST_CUTOFFS = 400
-_TOO_FEW = 0.01
+_TOO_FEW_FLAGGED = 0.01
 _PERIOD_NAMES = {"1d": "day", "1h": "hour", "1w": "week"}
-LEAST_ROWS, LEAST_OF_A_CLASS = 100, 10
+_LEAST_ROWS, _LEAST_OF_A_CLASS = 100, 10
 """A smaller group is too small to judge."""
 _BANDS, _MOST_PERIODS, _MOST_VALUES = 10, 8, 100
 _FEW_NUMBERS, _RANGES = 24, 5
@@ -44,7 +44,7 @@ _WORSE_AUC, _WORSE_RATE = 0.05, 0.25
 _SAME_FOR_ANY_MODEL = ("positive_rate", "mean_target", "fixed_cost")
 _LEAST_CLAIM = 0.1
 """In log odds, or in deviations of a numeric target. A smaller effect is too slight to judge."""
-_COLUMNS = (
+_LINE_COLUMNS = (
     *("feature", "line", "points"),
     *("share_then", "rate_then", "share_now", "rate_now", "holds"),
 )
@@ -107,7 +107,7 @@ def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging |
     flagged = evidence.choices(evidence.answers, card.classes) == evidence.positive
     if card.costs:
         return Flagging("the rows on which it pays to act", flagged)
-    if scored.mean(flagged).value >= _TOO_FEW:
+    if scored.mean(flagged).value >= _TOO_FEW_FLAGGED:
         return Flagging(f"the rows for which {evidence.outcome} is the likeliest outcome", flagged)
     order = np.argsort(-scored.forecasts)
     last = order[scored.weights[order].cumsum().searchsorted(TOP_SHARE * scored.weights.sum())]
@@ -195,7 +195,7 @@ def bands(evidence: Evidence) -> pd.DataFrame:
 
 def periods(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
     """Measure up to eight stretches of time."""
-    count = int(np.clip(len(evidence.scored) // (3 * LEAST_ROWS), 1, _MOST_PERIODS))
+    count = int(np.clip(len(evidence.scored) // (3 * _LEAST_ROWS), 1, _MOST_PERIODS))
     lines = []
     for rows in _rows_by_code(stretches_of(*evidence.units, count=count, least=min(count, 3))):
         stretches = stretches_of(*(unit[rows] for unit in evidence.units))
@@ -221,8 +221,8 @@ def segments(
         ]
         table = pd.DataFrame(lines).astype({"value": object})
         if flagging:
-            ratios = table.flagged / table.flagged[~table.too_small].max()
-            table.insert(list(table).index("flagged_high") + 1, "flagged_ratio", ratios)
+            relative = table.flagged / table.flagged[~table.too_small].max()
+            table.insert(list(table).index("flagged_high") + 1, "flagged_ratio", relative)
         tables.append(table)
         texts = _inequalities(name, table[~table.too_small], evidence)
         findings += [Finding("segment", name, text) for text in texts]
@@ -246,7 +246,7 @@ def _measured(
 
     add("true_rate", scored.mean(scored.outcomes))
     add("predicted_rate", scored.mean(scored.forecasts))
-    too_small = len(rows) < LEAST_ROWS
+    too_small = len(rows) < _LEAST_ROWS
     if evidence.numeric:
         add("mae", scored.error_measures()["mae"])
     elif flagging:
@@ -257,7 +257,7 @@ def _measured(
         add("false_alarms", scored.mean(flagged, ~is_positive), n_rest)
         add("misses", scored.mean(~flagged, is_positive), n_positives)
         add("auc", scored.ranking_measures()["auc"], n_positives)
-        too_small |= min(n_positives, n_rest) < LEAST_OF_A_CLASS
+        too_small |= min(n_positives, n_rest) < _LEAST_OF_A_CLASS
     return line | {"too_small": too_small}
 
 
@@ -325,7 +325,7 @@ def _inequalities(name: FeatureName, table: pd.DataFrame, evidence: Evidence) ->
 def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
     """Return a table of the card's lines, and a finding for each that no longer holds."""
     if evidence.totals is None:
-        return pd.DataFrame(list(_rule_records(evidence)), columns=_COLUMNS), []
+        return pd.DataFrame(list(_rule_records(evidence)), columns=_LINE_COLUMNS), []
     card, scorer, residuals = evidence.card, CardScorer(evidence.card), _Residuals(evidence)
     records, findings = [], []
     coverage = (pair for pair in scorer.coverage(evidence.columns) if not pair[0].continues)
@@ -347,7 +347,9 @@ def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
         # A line of 0 points fails only by its contrast with others, which then say it better.
         named = [place for place in failed if points[place]] or failed[:1]
         findings += [_weak_line(card, lines[place]) for place in named]
-    table = pd.DataFrame(records, columns=_COLUMNS).astype({"share_then": float, "holds": bool})
+    table = pd.DataFrame(records, columns=_LINE_COLUMNS).astype(
+        {"share_then": float, "holds": bool}
+    )
     if _rates_are_of_the_rest(evidence):
         table["rate_then"] = 1 - table.rate_then
     return table, findings
@@ -423,7 +425,7 @@ class _Residuals:
     def bear_out(self, rows: Flags, points: float) -> bool:
         """Tell whether some rows have not clearly lost over half of the effect of their points."""
         claim = points * self._per_point
-        if not abs(claim) > _LEAST_CLAIM or min(rows.sum(), (~rows).sum()) < LEAST_ROWS:
+        if not abs(claim) > _LEAST_CLAIM or min(rows.sum(), (~rows).sum()) < _LEAST_ROWS:
             return True
         sides = rows.astype(np.int64)
         sums = {

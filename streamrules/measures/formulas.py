@@ -95,12 +95,12 @@ def rank_terms(
 
 def rank_sums(rest: Floats, positives: Floats) -> dict[str, Floats]:
     """Return the RANK_SUMS, given the weights of the two sides at each rank, highest first."""
-    flagged, caught = rest.cumsum(axis=1), positives.cumsum(axis=1)
-    totals = flagged[:, -1:], caught[:, -1:]
+    false, caught = rest.cumsum(axis=1), positives.cumsum(axis=1)
+    totals = false[:, -1:], caught[:, -1:]
     with np.errstate(all="ignore"):
-        terms = rank_terms(rest, positives, flagged - rest, caught - positives, *totals)
+        terms = rank_terms(rest, positives, false - rest, caught - positives, *totals)
     sums = {name: np.nansum(term, axis=1) for name, term in zip(RANK_SUMS, terms, strict=True)}
-    return sums | {"gap": terms[1].max(axis=1), "rest": flagged[:, -1], "positives": caught[:, -1]}
+    return sums | {"gap": terms[1].max(axis=1), "rest": false[:, -1], "positives": caught[:, -1]}
 
 
 def ranking(sums: Sums) -> dict[str, Floats]:

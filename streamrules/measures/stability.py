@@ -179,7 +179,10 @@ class Stability:
                 for name, reference in self.references.items()
             }
             added.append(BinCounts(len(absent), counts))
-            self._slide(added[-1])
+            self.parts.append(added[-1])
+            self.rows += len(absent)
+            while self.rows - self.parts[0].n_rows >= WINDOW:
+                self.rows -= self.parts.popleft().n_rows
             self._gather_references(part, absent, known)
         return added
 
@@ -190,12 +193,6 @@ class Stability:
         totals = BinCounts.total(self.parts).by_feature
         followed = self.parts[0].by_feature
         return {name: self.references[name].figures(totals[name]) for name in followed}
-
-    def _slide(self, part: BinCounts) -> None:
-        self.parts.append(part)
-        self.rows += part.n_rows
-        while self.rows - self.parts[0].n_rows >= WINDOW:
-            self.rows -= self.parts.popleft().n_rows
 
     def _gather_references(
         self, columns: Mapping[FeatureName, Column], absent: Floats, known: KnownCategories

@@ -20,19 +20,9 @@ from streamrules.data.block import Column, columns_of
 from streamrules.data.values import FeatureName, Label, Row, figure
 from streamrules.errors import listing
 from streamrules.logs.recipe import Recipe, running_counts
+from streamrules.measures import stability
 from streamrules.measures.findings import Finding, Rates, ShiftLimits, shift_alert_text
-from streamrules.measures.stability import (
-    CHANGED_SHARE,
-    MOST_FEATURES,
-    SCORE,
-    SHIFTED,
-    WINDOW,
-    BinCounts,
-    Figures,
-    Reference,
-    Stability,
-    known_categories,
-)
+from streamrules.measures.stability import SHIFTED, WINDOW, BinCounts, Figures, Reference, Stability
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 from streamrules.serving.answering import Answerer
@@ -70,11 +60,11 @@ class InputWatch:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up what `to_saved` returned."""
-        for key, stability in (("features", self.features), ("score", self.score)):
+        for key, watched in (("features", self.features), ("score", self.score)):
             references = {name: Reference(**fields) for name, fields in saved.get(key, ())}
-            stability.references = references or stability.references
-            stability.parts = deque(map(_restored_counts, saved.get(f"latest_{key}", ())))
-            stability.rows = sum(part.n_rows for part in stability.parts)
+            watched.references = references or watched.references
+            watched.parts = deque(map(_restored_counts, saved.get(f"latest_{key}", ())))
+            watched.rows = sum(part.n_rows for part in watched.parts)
         self._week = [(start, _restored_counts(part)) for start, part in saved.get("week", ())]
         self._end: float = saved.get("end", 0.0)  # of the week
         # Single rows wait here until they make a part.
@@ -85,10 +75,10 @@ class InputWatch:
     def to_saved(self) -> dict[str, Any]:
         """Return its state as JSON."""
         saved: dict[str, Any] = {"was_fitted": self.was_fitted, "start": self._start}
-        for key, stability in (("features", self.features), ("score", self.score)):
-            references = stability.references.items()
+        for key, watched in (("features", self.features), ("score", self.score)):
+            references = watched.references.items()
             saved[key] = [[name, dataclasses.asdict(reference)] for name, reference in references]
-            saved[f"latest_{key}"] = list(map(_saved_counts, stability.parts))
+            saved[f"latest_{key}"] = list(map(_saved_counts, watched.parts))
         saved["week"] = [[start, _saved_counts(part)] for start, part in self._week]
         rows = [{name: x[name] for name in x if self._is_followed(name)} for x in self._rows]
         return saved | {"rows": rows, "scores": self._scores, "end": self._end}
@@ -114,16 +104,16 @@ class InputWatch:
     ) -> None:
         """Take in rows that came between two times."""
         followed = {name: column for name, column in columns.items() if self._is_followed(name)}
-        known = known_categories(self._learner.schema if self._learner else None)
+        known = stability.known_categories(self._learner.schema if self._learner else None)
         parts = self.features.observe(followed, len(scores), known)
         for number, part in enumerate(parts):
             self._add_to_week(start + (end - start) * number / len(parts), part)
         self._end = end
-        while self._spans_week(self._week[1:]) and _n_rows(self._week[1:]) >= WINDOW:
-            del self._week[0]
+        while self._spans_week(rest := self._week[1:]) and sum(p.n_rows for _, p in rest) >= WINDOW:
+            self._week = rest
         numbers = np.array(scores, float)
         numbers = numbers[np.isfinite(numbers)]
-        self.score.observe({SCORE: numbers}, len(numbers), {})
+        self.score.observe({stability.SCORE: numbers}, len(numbers), {})
 
     def week_figures(self) -> dict[FeatureName, Figures]:
         """Return the figures of the last week, or of more if it had few rows."""
@@ -162,12 +152,8 @@ def _fitted_references(answers: Answerer) -> dict[FeatureName, Reference]:
         return {}
     return {
         spread.feature: Reference.of_spread(spread, spread.feature in numeric)
-        for spread in population.spreads[:MOST_FEATURES]
+        for spread in population.spreads[: stability.MOST_FEATURES]
     }
-
-
-def _n_rows(parts: list[tuple[float, BinCounts]]) -> int:
-    return sum(part.n_rows for _, part in parts)
 
 
 def _saved_counts(part: BinCounts) -> list[Any]:
@@ -291,8 +277,8 @@ def _kind_of_change(
 ) -> str | None:
     """Return the gravest change in a feature that is either drastic, or both recent and lasting."""
     limits = ShiftLimits(
-        missing=CHANGED_SHARE * _ease("missing", name, standing),
-        unseen=CHANGED_SHARE * _ease("unseen", name, standing),
+        missing=stability.CHANGED_SHARE * _ease("missing", name, standing),
+        unseen=stability.CHANGED_SHARE * _ease("unseen", name, standing),
         psi=most_psi * _ease("shifted", name, standing),
     )
     recent = limits.exceeded_by(latest)

@@ -286,7 +286,10 @@ class Performance:
 
 
 def _chance_of(label: Label, forecast: Forecast) -> float:
-    return next((chance for each, chance in forecast["spread"] if same(each, label)), 0.0)
+    chances: dict[Label, float] = dict(forecast["spread"])
+    if label in chances:
+        return chances[label]
+    return next((chance for each, chance in chances.items() if same(each, label)), 0.0)
 
 
 def _defined(measures: dict[str, float]) -> dict[str, float]:
