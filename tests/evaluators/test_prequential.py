@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -217,3 +219,13 @@ def test_mistakes(learner, stream, options, message):
 def test_an_extra_metric_cannot_take_the_name_of_a_measure(name):
     with pytest.raises(InputError, match=f"'{name}' names a built-in measure"):
         prequential(IDRA(), SEA(seed=1), metrics={name: metrics.Recall()})
+
+
+def test_a_plain_run_loads_no_report_study_or_validation():
+    program = (
+        "import sys, streamrules; from evaluators import prequential;"
+        "print(prequential(streamrules.IDRA(), [({'a': 1}, 'yes')] * 9), *sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    unwanted = {f"evaluators.{name}" for name in ("reporting", "experiments", "validation")}
+    assert not {*unwanted, "jinja2", "matplotlib", "scipy.special"} & set(loaded)
