@@ -55,7 +55,6 @@ class Checks:
         self._duplicates = _Duplicates(recipe.derived)
 
     def observe(self, block: Block) -> None:
-        """Take in the next rows."""
         self._sampler.add(block)
         self._duplicates.observe(block)
 

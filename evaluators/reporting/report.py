@@ -40,7 +40,7 @@ _FIGURES = {
 
 
 def render(results: Comparison, title: str) -> str:
-    """Return the page."""
+    """Return the HTML of the report on a run."""
     first = next(iter(results.values()))
     overall, over_time = _figure_names(first)
     return page.template("evaluators.reporting", "report.html").render(
@@ -122,7 +122,6 @@ def _figure(results: Comparison, name: str) -> tuple[str, str, str]:
 
 
 def _section(result: Result | RegressionResult) -> dict[str, object]:
-    """Gather what the page shows of one learner."""
     section: dict[str, object] = {"result": result, "tables": _tables(result), "rule_sets": {}}
     if not result.history:
         return section

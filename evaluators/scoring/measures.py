@@ -55,7 +55,6 @@ class TwoClass:
         return float(np.interp(top, self.rows, self.positives) / top) if top > 0 else np.nan
 
     def lift_frame(self) -> pd.DataFrame:
-        """Return the positives in each tenth of the ranking, highest first."""
         caught = np.interp(_TENTHS * self.rows[-1], self.rows, self.positives)
         size = self.rows[-1] / 10 or np.nan
         n_positives = self.positives[-1] or np.nan
@@ -168,7 +167,6 @@ class Counts:
         return float(np.min(sum(n * np.array(costs.line(truth)) for truth, n in counts if n)))
 
     def window_frame(self) -> pd.DataFrame:
-        """Return the measures of each window."""
         rates = _rates(self.lines | {"leader": self.lines["window_leader"]})
         columns = {
             "row": self.lines["row"].astype(np.int64),
@@ -185,7 +183,6 @@ class Counts:
         return pd.DataFrame(columns)
 
     def confusion_frame(self) -> pd.DataFrame:
-        """Return the confusion matrix of the classes that occur."""
         order, labels = self._occurring()
         counts = self.confusion[np.ix_(order, order)]
         is_whole = (counts % 1 == 0).all() and counts.sum() < LARGEST_EXACT
@@ -196,14 +193,12 @@ class Counts:
         )
 
     def per_class_frame(self) -> pd.DataFrame:
-        """Return each class's precision, recall and support."""
         order, labels = self._occurring()
         true, chosen, right = margins_of(self.confusion)[:, order]
         columns = {"precision": ratios(right, chosen), "recall": ratios(right, true)}
         return pd.DataFrame(columns | {"support": true}, labels.rename("class"))
 
     def calibration_frame(self) -> pd.DataFrame:
-        """Return the mean confidence and the accuracy in each bin that has rows."""
         weight, confidence, right = self.calibration[self.calibration[:, 0] > 0].T
         columns = {"confidence": confidence / weight, "accuracy": right / weight, "weight": weight}
         return pd.DataFrame(columns)

@@ -37,7 +37,7 @@ _BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--",
 
 
 def render(result: Validation, title: str | None) -> str:
-    """Return the page."""
+    """Return the HTML of the report on a validation."""
     card, exhibits = result.summary.card, _Exhibits(result)
     return page.template("evaluators.validation", "validation.html").render(
         title=title or f"{page.title_of(card, 'The card')}: the evidence",

@@ -208,7 +208,6 @@ def _lack_of_skill(evidence: Evidence, measures: Mapping[str, Estimate]) -> Find
 
 
 def _miscalibration(evidence: Evidence, bands: pd.DataFrame) -> Finding | None:
-    """Say if the forecasts are off on the whole, or band by band."""
     scored = evidence.scored
     true, predicted = scored.mean(scored.outcomes), scored.mean(scored.forecasts)
     gap = predicted - true
@@ -255,7 +254,6 @@ def _is_far_behind(table: pd.DataFrame) -> bool:
 
 
 def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
-    """Say if a `comparison` shows the card far behind."""
     if not _is_far_behind(table):
         return None
     title, chief = meanings.title(table.index[0]), table.iloc[0]
@@ -296,7 +294,6 @@ def _summarise(
 
 
 def _as_text(result: Validation) -> str:
-    """Write a validation for the terminal."""
     summary = result.summary
     names = _FOR_MANY_CLASSES if summary.card.classes and result.positive is None else LEADING
     lines = [f"Validation of the card {result.fingerprint}"]

@@ -81,7 +81,7 @@ class Reference:
 
     @classmethod
     def of_spread(cls, spread: Spread, numeric: bool) -> "Reference":
-        """Return that of a feature as a card describes it."""
+        """Bin a feature as a card describes it."""
         filled = max(1 - spread.missing, 1e-9)
         shares = np.array(spread.shares) / filled
         if numeric:
@@ -99,7 +99,7 @@ class Reference:
 
     @classmethod
     def of_column(cls, column: Column, numeric: bool) -> "Reference":
-        """Return that of some rows."""
+        """Bin a feature by its values in some rows."""
         counts = _count_values(_numbers(column) if numeric else column)
         # A category that came once stands for those that have not come yet.
         values = sorted(counts) if numeric else [value for value, n in counts.items() if n > 1]
