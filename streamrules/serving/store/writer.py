@@ -194,13 +194,14 @@ class Store:
 
     def _note(self, row: Change, label: Label, stated: float | None, now: float) -> str | None:
         """Say what a sender might not expect of an outcome that was taken."""
-        timing, asked, known = self.terms.timing, row.time, row.label_time
-        if timing.is_late(asked, known) and not same(label, as_label(timing.otherwise, [label])):
+        timing, scale = self.terms.timing, self.terms.recipe.scale
+        due = timing.due(row.time, row.label_time)
+        if row.label_time > due and not same(label, as_label(timing.otherwise, [label])):
             return _TOO_LATE
-        if stated not in (None, known):
+        if stated not in (None, row.label_time):
             return _FIRST_TIME
-        wait = timing.due(asked, known) - max(now, timing.deadline(asked))
-        return _FAR_AHEAD if timing.scale.dates and timing.scale.seconds(wait) > LEAP else None
+        wait = due - max(now, timing.deadline(row.time)) if row.label_time > now else 0
+        return _FAR_AHEAD if scale.dates and scale.seconds(wait) > LEAP else None
 
     def apply(self, changes: list[Change], who: str, wall_time: float) -> None:
         """Store new outcomes, and add each correction to the audit trail."""
