@@ -44,6 +44,8 @@ class Bookings(Stream):
     ['lead_days', 'price', 'channel', 'deposit']
     """
 
+    guests: int | None
+
     def __init__(
         self, *, length: int = 50_000, guests: int | None = None, seed: int | None = None
     ) -> None:

@@ -35,6 +35,7 @@ HOMES = {
     "streamrules.monotone.boxes": "Boxes",
     "streamrules.monotone.mid": "Leaves",
     "streamrules.ordinal.scales": "Scale",
+    "streamrules.readers.read": "TableStream",
     "streamrules.rules": """Axis Condition Costs Distribution EnsembleRules Explanation FirstHit
         Frequencies Gaussian MostConfident NaiveBayes Nearest Operator OrderedPoints Points
         Population Reason Rule RuleSet ScaledPoints Slope Spread SumOfPoints Total Vote""",

@@ -125,6 +125,13 @@ def _learner(item: Any, state: _Attributes) -> _Attributes:
     return {**state, **vars(models.restored(kind, saved, 1))}
 
 
+def _table_stream(_item: Any, state: _Attributes) -> _Attributes:
+    """Release 1 pickled a stream's attributes, of which its source and options say all."""
+    if "_source" not in state:
+        return state
+    return {"source": state["_source"], "options": vars(state["_options"]), "order": {}}
+
+
 _REPAIRS = {
     "Bookings": _adding(guests=None),
     "CardEstimator": _adding(lines=None),
@@ -133,5 +140,6 @@ _REPAIRS = {
     "KernelLearner": _learner,
     "Schema": _schema,
     "Study": studies.upgraded_pickle,
+    "TableStream": _table_stream,
 }
 """The repair of each class's attributes, which its subclasses get too."""

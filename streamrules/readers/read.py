@@ -20,6 +20,7 @@ from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
+from streamrules.pickling import picklable
 from streamrules.readers.expected import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
@@ -30,6 +31,7 @@ from streamrules.streams.stream import Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
 
+@picklable
 class TableStream(Stream):
     """The rows of a source. Its options are settled, and its leading rows checked, at once.
 
@@ -194,7 +196,20 @@ class TableStream(Stream):
         return all(now.get(name) == wanted[name] for name in names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_reader": None}  # It holds an open file.
+        """Return the arguments of `read`, since a pass over the source holds an open file."""
+        if self._once or self.expected is not NOTHING:
+            raise InputError(f"{self} cannot be pickled; save its rows as a file, and read that")
+        order = {name: getattr(self, name) for name in ("class_order", "monotonic_cst")}
+        return {"source": self.source, "options": self.given.stated(), "order": order}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        TableStream.__init__(self, state["source"], ReadOptions.from_keywords(**state["options"]))
+        vars(self).update(state["order"])
+
+    def __copy__(self) -> "TableStream":
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
 
     def __repr__(self) -> str:
         return f"read({source_name(self.source)!r}, target={self.target!r})"

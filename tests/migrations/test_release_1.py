@@ -150,6 +150,12 @@ def test_a_pickled_stream_yields_the_same_rows(name):
     assert [repr(row) for row in stream] == BEHAVIOUR[name]
 
 
+def test_a_pickled_stream_of_a_file_yields_the_same_rows(monkeypatch):
+    monkeypatch.chdir(KEPT / "streams")
+    stream, rows = pickle.loads(unzipped("streams/read.pickle.gz"))
+    assert list(stream) == list(pickle.loads(pickle.dumps(stream))) == rows
+
+
 def test_pickled_results_and_rules_open_whole(tmp_path):
     results = pickle.loads(unzipped("pickles/comparison.pickle.gz"))
     assert_includes(json.loads(json.dumps(results.to_dict())), BEHAVIOUR["comparison"])
