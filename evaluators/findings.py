@@ -12,8 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.data.block import Block, Categorical, Column, Events, as_categorical, present
-from streamrules.data.durations import spelled
-from streamrules.data.times import TimeScale
+from streamrules.data.times import TimeScale, spelled
 from streamrules.data.values import FeatureName, Label, spell
 from streamrules.errors import option
 from streamrules.jit.arrays import Flags, Floats, Ints, enlarged

@@ -25,7 +25,7 @@ from streamrules.measures import without_nan
 from streamrules.measures.findings import Finding, Rates, calibration_finding
 from streamrules.measures.meanings import is_rare
 from streamrules.pickling import picklable
-from streamrules.rules.ensemble import Rules
+from streamrules.rules.ruleset import Rules
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from evaluators.findings import Checks, warning_findings
-from evaluators.loop import OnAnswers, Task, evaluate
+from evaluators.loop import OnAnswers, Task, Windows, evaluate
 from evaluators.progress import progress_bar
 from evaluators.results import REGRESSION_MEASURES, Comparison, RegressionResult, Result, Setting
 from evaluators.scoring.classification import Classification
@@ -19,11 +19,10 @@ from evaluators.scoring.ordinal import find_order, tell_order
 from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.supply import RowSupply, join, show_ahead
-from evaluators.windows import Windows
 from streamrules import arguments, plugins
 from streamrules.data.block import Block, Chunk
-from streamrules.data.durations import rows_or_duration
 from streamrules.data.meaning import plain
+from streamrules.data.times import rows_or_duration
 from streamrules.errors import InputError, listing, option, recording, unknown, warn
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule, with_times

@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.base.inspection import history_of, keep_history, recipe_holder
-from streamrules.base.protocols import ExpectsStream, offers
+from streamrules.base.inspection import (
+    ExpectsStream,
+    history_of,
+    keep_history,
+    offers,
+    recipe_holder,
+)
 from streamrules.data import block
 from streamrules.data.block import Block, Categorical, Chunk, Example
 from streamrules.errors import DataWarning, InputError, option, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.history.counting import Counting
+from streamrules.logs.counting import Counting
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 from streamrules.logs.room import Handover
 from streamrules.streams.stream import Stream, batched, follow_recipe, is_endless, is_replayable

@@ -13,7 +13,7 @@ from streamrules.lazy import lazy_names
 __version__ = "0.3.0"
 
 _HOMES = {
-    ".base.classifier": "RuleLearner",
+    ".base.learner": "RuleLearner",
     ".base.inspection": "rules_of",
     ".base.modelfile": "load save",
     ".data.block": "Answers Block Estimates",
@@ -57,8 +57,8 @@ class _OldModuleFinder:
 sys.meta_path.append(_OldModuleFinder)
 
 if TYPE_CHECKING:
-    from streamrules.base.classifier import RuleLearner as RuleLearner
     from streamrules.base.inspection import rules_of as rules_of
+    from streamrules.base.learner import RuleLearner as RuleLearner
     from streamrules.base.modelfile import load as load
     from streamrules.base.modelfile import save as save
     from streamrules.data.block import Answers as Answers

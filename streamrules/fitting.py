@@ -7,8 +7,8 @@ from typing import Any
 from streamrules.errors import InputError, option, warn
 from streamrules.learners.page import fitting as page
 from streamrules.logs.recipe import NO_RECIPE
-from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.read import stream_of
+from streamrules.readers.settling import NOTHING, Expected
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules
 from streamrules.streams.settled import Settled

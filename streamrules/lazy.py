@@ -1,7 +1,11 @@
-"""Packages whose public names are imported on first use, so that a program starts quickly."""
+"""Importing a module only when it is needed: a package's public names, and optional extras."""
 
+import importlib
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
+
+from streamrules.errors import InputError
 
 
 def lazy_names(
@@ -19,3 +23,13 @@ def lazy_names(
         return getattr(import_module(home_of[name], package), name)
 
     return sorted(home_of), import_name, lambda: sorted(home_of)
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module of an optional extra, or refuse with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'this needs {error.name}; in the checkout, run pip install ".[{extra}]"'
+        ) from None

@@ -24,8 +24,7 @@ HOMES = {
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
         Recipe Scorecard ScorecardRegressor VFDR Watched""",
-    "streamrules.data.backlog": "Backlog",
-    "streamrules.data.block": "Categorical Events",
+    "streamrules.data.block": "Backlog Categorical Events",
     "streamrules.data.schema": "Schema",
     "streamrules.data.times": "TimeScale",
     "streamrules.data.vocabulary": "Meanings Vocabulary",

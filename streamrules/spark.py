@@ -15,8 +15,8 @@ from streamrules.base.routes import Route
 from streamrules.data import tables
 from streamrules.data.block import Answers, Estimates
 from streamrules.errors import InputError, listing, unknown, warn
-from streamrules.extras import require
-from streamrules.logs.batch import Batch
+from streamrules.lazy import require
+from streamrules.logs.schedule import Batch
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
 require("pyspark", "spark")

@@ -22,9 +22,9 @@ from streamrules.errors import InputError, unknown
 from streamrules.ordinal import ordering
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of
 from streamrules.plugins import Spec
-from streamrules.readers.expected import Expected
 from streamrules.readers.options import COMPANIONS, ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.readers.settling import Expected
 from streamrules.readers.table import Kind
 from streamrules.streams.stream import Held, Stream
 from streamrules.streams.targets import CLASSIFICATION, REGRESSION

@@ -7,7 +7,7 @@ from typing import Any
 from joblib._dask import DaskDistributedBackend
 
 from streamrules.errors import InputError
-from streamrules.extras import require
+from streamrules.lazy import require
 
 PATIENCE = 20
 """Seconds to wait for the scheduler, and then for its first worker."""

@@ -18,10 +18,10 @@ from matplotlib.ticker import LogLocator
 from evaluators.experiments.presentation import Presentation, curve_name, if_enough, latex_table
 from evaluators.reporting import figure_size, plots
 from evaluators.scoring.drifts import Span
+from streamrules.data.tables import to_csv
 from streamrules.drawing import GREY, literal
 from streamrules.errors import InputError
 from streamrules.files import write_text
-from streamrules.rules.export.spreadsheet import to_csv
 
 if TYPE_CHECKING:
     from evaluators.experiments.cell import Record

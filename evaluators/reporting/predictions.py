@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from streamrules.data.block import Answers, Chunk, Estimates
+from streamrules.data.tables import to_csv
 from streamrules.data.values import Label, display_order
-from streamrules.rules.export.spreadsheet import to_csv
 
 
 class PredictionWriter:

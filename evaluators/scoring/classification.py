@@ -17,8 +17,7 @@ from evaluators.scoring.ordinal import Order, OrdinalScore
 from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.base.blockwise import warning_of_counts
 from streamrules.base.inspection import parts
-from streamrules.data.backlog import Backlog
-from streamrules.data.block import Answers, Chunk
+from streamrules.data.block import Answers, Backlog, Chunk
 from streamrules.data.meaning import as_label
 from streamrules.data.schema import check_class_count
 from streamrules.data.values import Label, display_order
@@ -26,8 +25,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
-from streamrules.logs.batch import Batch
-from streamrules.logs.schedule import Schedule
+from streamrules.logs.schedule import Batch, Schedule
 from streamrules.measures import formulas, ratio
 from streamrules.measures.findings import Finding
 from streamrules.rules import Costs

@@ -20,8 +20,7 @@ from streamrules.jit.arrays import Floats
 from streamrules.measures.stability import SCORE, Figures, Stability, known_categories
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
-from streamrules.rules.ensemble import Rules
-from streamrules.rules.ruleset import CHANGE_COLUMNS
+from streamrules.rules.ruleset import CHANGE_COLUMNS, Rules
 
 TOLERANCE = 0.01
 """A learner has recovered once a window's accuracy is within this of the level before."""

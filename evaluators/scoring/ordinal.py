@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.base import encoding
-from streamrules.base.inspection import innermost
-from streamrules.base.protocols import ExpectsOrder, offers
-from streamrules.data.backlog import Backlog
-from streamrules.data.block import Answers, Block, Chunk
+from streamrules.base.inspection import ExpectsOrder, innermost, offers
+from streamrules.data.block import Answers, Backlog, Block, Chunk
 from streamrules.data.schema import Schema, room_for
 from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, enlarged
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.measures import ratio
 from streamrules.ordinal import dominance, ordering
 

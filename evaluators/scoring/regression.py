@@ -10,8 +10,7 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.data.block import Chunk, Estimates
 from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
-from streamrules.logs.batch import Batch
-from streamrules.logs.schedule import Schedule
+from streamrules.logs.schedule import Batch, Schedule
 from streamrules.measures import formulas
 from streamrules.measures.formulas import BASELINES
 from streamrules.streams.targets import numbers_of

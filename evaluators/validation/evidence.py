@@ -14,13 +14,13 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.batch import Batch
 from streamrules.logs.recipe import NO_RECIPE
+from streamrules.logs.schedule import Batch
 from streamrules.logs.timing import Times
 from streamrules.measures.scored import Estimate, Scored, stretches_of
 from streamrules.rules import Costs, RuleSet, Total
 from streamrules.rules.card import phrases
-from streamrules.rules.card.scaling import positive_of
+from streamrules.rules.card.layout import positive_of
 from streamrules.rules.combinations import PointsCombination
 from streamrules.rules.scoring import Columns, verdicts
 from streamrules.streams.sampling import Sample

@@ -1,22 +1,186 @@
 """`validate`: reading the rows on which a card is measured, and those that its rival needs."""
 
+import itertools
 import os
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evaluators.findings import warning_findings
-from evaluators.validation.reading import EvidenceReader, rules_and_history
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluators.findings import Checks, OutcomeOrder, warning_findings
+from evaluators.validation.evidence import Evidence, Rival, boosting_rival, card_rival
 from evaluators.validation.result import Validation
 from evaluators.validation.tables import Capacity
 from streamrules import arguments
-from streamrules.errors import InputError, recording, unknown
+from streamrules.base import modelfile
+from streamrules.base.inspection import history_of, recipe_holder
+from streamrules.data.block import Block
+from streamrules.data.vocabulary import Meanings
+from streamrules.errors import InputError, listing, option, recording, unknown
+from streamrules.logs.counting import Counting
+from streamrules.logs.history.state import History
+from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, changed
+from streamrules.measures.findings import Finding
 from streamrules.readers.costs import read_costs
-from streamrules.readers.expected import Expected
-from streamrules.readers.read import stream_of
+from streamrules.readers.read import TableStream, stream_of
+from streamrules.readers.settling import Expected
 from streamrules.rules import Costs, RuleSet
-from streamrules.streams.stream import as_stream, follow_recipe, is_replayable, kept_if_small
+from streamrules.rules.loading import load_rules
+from streamrules.streams.sampling import Sample, Sampler
+from streamrules.streams.settled import Moment, Settled
+from streamrules.streams.stream import (
+    Stream,
+    as_stream,
+    follow_recipe,
+    is_replayable,
+    kept_if_small,
+)
+
+MOST_ROWS = 400_000
+_MOST_CELLS = 16_000_000
+_MOST_FOR_BOOSTING = 200_000
+_PlacedBlocks = Iterator[tuple[Block, NDArray[Any]]]
+"""Blocks, each with its rows' times, or else their numbers."""
+
+
+def rules_and_history(card: Any) -> tuple[RuleSet, History | None]:
+    """Return the rules of a card, a model or the file of either, and a model's history."""
+    if isinstance(card, str | os.PathLike):
+        card = load_rules(card) if modelfile.is_card(Path(card)) else modelfile.load(card)
+    if not isinstance(card, RuleSet) and recipe_holder(card) is None:
+        raise InputError(
+            f"a card or a rule learner can be validated, but not {type(card).__name__}"
+        )
+    rules = card if isinstance(card, RuleSet) else card.rules()
+    if not rules.has_learned:
+        raise InputError("there is nothing to validate: the model has learned nothing")
+    return rules, history_of(card)
+
+
+@dataclass
+class EvidenceReader:
+    """Samples a stream's settled rows from `since` on and before `until`, and checks them."""
+
+    stream: Stream
+    recipe: Recipe
+    numeric: bool
+    history: History | None
+    since: object
+    until: object
+
+    def __post_init__(self) -> None:
+        self._sampler = Sampler(MOST_ROWS, self.numeric, _MOST_CELLS)
+        self._checks = Checks(self.recipe, self.numeric)
+        self._order = OutcomeOrder()
+        self._classes = Meanings()
+
+    def evidence(self, card: RuleSet) -> Evidence:
+        """Read the stream, and return the card with the rows on which it is to be measured."""
+        settled = self._measured_rows(self.stream, self.recipe, self.history)
+        scale = None
+        for block, places in settled.with_places():
+            scale = block.events.scale if block.events else None
+            self._sampler.add(block, places)
+            self._check(block)
+        if not (sample := self._sampler.sample()):
+            raise InputError("there is nothing to validate on: no row there has a settled outcome")
+        if absent := [name for name in card.features() if name not in sample.block.columns]:
+            raise InputError(f"the card needs the missing column {listing(absent)}")
+        self.n_unsettled = settled.unlabelled
+        return Evidence(card, sample, scale, self.recipe.positive)
+
+    def findings(self) -> Iterator[Finding]:
+        """Yield what is misleading about the rows that were read."""
+        yield from self._checks.traps()
+        rows_late = self.recipe.timing.rows
+        if finding := self._order.finding(self._classes.by_code, rows_late, learns=False):
+            yield finding
+
+    def rival(self, against: Any, evidence: Evidence) -> Rival:
+        """Return the answers of another card, or of boosting, to the rows of the evidence."""
+        if isinstance(against, str) and against == "boosting":
+            return boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
+        other, history = rules_and_history(against)
+        target, other_target = self.recipe.target, other.recipe.target
+        if other_target not in (None, target or other_target):
+            raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")
+        sample = self._sample_for(other, history, evidence.sample)
+        return card_rival(other, sample, evidence)
+
+    def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
+        """Return the rows of a sample as another card needs them, which may take a second pass."""
+        shared = {name: getattr(self.recipe, name) for name in (*ROLES, "delay", "otherwise")}
+        recipe = changed(other.recipe, **shared)
+        is_read_alike = all(
+            getattr(recipe, name) == getattr(self.recipe, name)
+            for name in ("missing", "nominal", *TIMING)
+        )
+        if is_read_alike and sample.block.columns.keys() >= set(other.features()):
+            return sample
+        stream = self.stream
+        if isinstance(stream, TableStream):  # None of the options that it was given apply.
+            as_text = stream.expected.text_labels
+            expected = Expected(text_labels=as_text, task=stream.known_task, recipe=recipe)
+            stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
+        else:
+            recipe = self.recipe
+        rows = self._measured_rows(stream, recipe, history)
+        return self._sample(rows.with_places(), self._sampler.most_rows) or sample
+
+    def _earlier_rows(self, evidence: Evidence) -> Block:
+        """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
+        start = Moment(evidence.sample.places[0].item()) if self.since is None else self.since
+        parts = []
+        if isinstance(self.stream, TableStream) and (past := self.stream.past_stream()):
+            until = start if evidence.scale else None
+            rows = Settled(past.blocks(), self.recipe, self.numeric, until=until)
+            parts.append(_before_start(rows.with_places(), self.stream))
+        if self.since is not None:
+            blocks = _counted(self.stream, self.recipe, self.history)
+            parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
+        sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
+        if sample is None:
+            raise InputError(
+                f"boosting needs earlier rows; give {option('past')} or {option('since')}"
+            )
+        return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
+
+    def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
+        blocks = _counted(stream, recipe, history)
+        settled = Settled(blocks, recipe, self.numeric, self.since, self.until)
+        settled.keeps_open_end = False
+        return settled
+
+    def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
+        sampler = Sampler(most_rows, self.numeric)
+        for block, places in rows:
+            sampler.add(block, places)
+        return sampler.sample()
+
+    def _check(self, block: Block) -> None:
+        self._checks.observe(block)
+        events = block.events
+        if not self.numeric and events and events.label_times is not None:
+            classes = list(map(self._classes.add, block.labels.values))
+            codes = block.labels.mapped(classes, -1, np.int64)
+            self._order.observe(codes, events, self.recipe.timing.due_times(events))
+
+
+def _counted(stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:
+    """Return a stream's blocks, whose history goes on from a model's if there is one."""
+    return stream.counted(Counting(recipe, history), None) if history else stream.blocks()
+
+
+def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
+    """Leave out the past from when a stream begins, which would otherwise count twice."""
+    events = next(stream.blocks()).events
+    start = None if events is None or events.times is None else events.times[0]
+    for block, places in past:
+        stop = None if start is None else int(places.searchsorted(start))
+        yield block[:stop], places[:stop]
 
 
 def validate(

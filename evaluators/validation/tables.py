@@ -14,8 +14,8 @@ from scipy import special
 from evaluators.validation.evidence import Evidence, Rival
 from streamrules import arguments
 from streamrules.data.block import Categorical, Column, as_categorical, present
-from streamrules.data.durations import rows_or_duration
 from streamrules.data.meaning import is_blank, meaning
+from streamrules.data.times import rows_or_duration
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags, Floats, Ints
@@ -25,10 +25,8 @@ from streamrules.measures.formulas import TOP_SHARE, ratios
 from streamrules.measures.scored import Estimate, Scored, jackknife, stretches_of
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
-from streamrules.rules.card.layout import size_of_points
-from streamrules.rules.card.lines import CardScorer
-from streamrules.rules.card.printing import Line
-from streamrules.rules.card.scaling import log_odds
+from streamrules.rules.card.layout import log_odds, size_of_points
+from streamrules.rules.card.lines import CardScorer, Line
 from streamrules.rules.scoring import Columns
 
 _MOST_CUTOFFS = 400

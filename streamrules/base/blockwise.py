@@ -15,8 +15,7 @@ from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
 from streamrules.errors import no_label, warn
 from streamrules.jit.arrays import Floats
-from streamrules.logs.batch import Batch
-from streamrules.logs.schedule import Schedule
+from streamrules.logs.schedule import Batch, Schedule
 from streamrules.logs.timing import Timing
 from streamrules.streams.targets import look_measured
 

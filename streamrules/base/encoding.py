@@ -17,7 +17,7 @@ from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.kernels.numeric import has_infinity
 from streamrules.kernels.steps import EncodedBatch
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 
 ESTIMATE_SIZE = 4
 """A prediction, the two ends of its interval, and the size of a usual error."""

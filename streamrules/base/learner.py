@@ -1,4 +1,4 @@
-"""The base of the built-in learners: it encodes rows and feeds them to kernels."""
+"""The bases of the built-in classifiers and regressors: they encode rows and feed kernels."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
+from streamrules.base.blockwise import BlockClassifier, BlockRegressor
+from streamrules.base.encoding import ESTIMATE_SIZE
 from streamrules.base.guarded import nothing
 from streamrules.base.readable import ReadableLearner
-from streamrules.data.schema import Schema, room_for
+from streamrules.data.block import HEAVIEST, Answers, Estimates, checked_weights
+from streamrules.data.schema import MAX_CLASSES, Schema, room_for
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Doubles, Floats
-from streamrules.kernels.steps import EncodedBatch, Kernels, LearnerState
-from streamrules.logs.batch import Batch
+from streamrules.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
+from streamrules.logs.schedule import Batch
 from streamrules.rules import Explanation, RuleSet
+from streamrules.streams import targets
 
 State = TypeVar("State", bound=LearnerState)
 
@@ -248,3 +252,132 @@ def _growth(
         )
         for row in {*feature_rows, *class_rows}
     }
+
+
+_PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
+_exact_lookup = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
+_UNREAD = array("d", [0.0]) * MAX_CLASSES
+"""Room for probabilities that nobody asked for."""
+
+
+class RuleLearner(KernelLearner[State], BlockClassifier):
+    """A River classifier whose model is a `RuleSet`. IDRA, CREA, VFDR and Scorecard are these."""
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes met so far, in the order in which they win ties."""
+        with self._lock:
+            self._settle()
+            return self._known_classes()
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Label:
+        """Return a row's class, or None if nothing has been learned."""
+        if self._recipe is not None:
+            x = self._prepared(x)
+        with self._lock:
+            if self._undo is not None:
+                self._settle()
+            schema = self._schema
+            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
+            choice = self._kernels.predict(self._state, row, _UNREAD)
+            if choice == REFUSED:
+                raise schema.infinity_in(x)
+            return schema.classes.by_code[choice] if choice >= 0 else None
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
+        """Return each class's probability for a row, or `{}` if nothing has been learned."""
+        if self._recipe is not None:
+            x = self._prepared(x)
+        with self._lock:
+            if self._undo is not None:
+                self._settle()
+            schema, probabilities = self._schema, _UNREAD[: self._n_classes]
+            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
+            if self._kernels.predict(self._state, row, probabilities) == REFUSED:
+                raise schema.infinity_in(x)
+            return dict(zip(schema.classes, probabilities))  # noqa: B905, a keyword is slow.
+
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        if type(w) is not float or not 0 < w <= HEAVIEST:
+            (w,) = checked_weights([w]).tolist()
+            if w == 0:
+                return
+        if self._recipe is not None:
+            x = self._prepared(x, to_learn=True)
+        with self._lock:
+            schema = self._schema
+            if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
+                label = _exact_lookup(schema.classes, y)
+                if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
+                    self._undo = nothing
+                    if status := self._kernels.learn(self._state, row, label, w):
+                        if status == REFUSED:
+                            raise schema.infinity_in(x)
+                        self._update(nothing)
+                    self._undo = None
+                    return
+            self._update(self._learn_new_row, x, y, w)
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Answers:
+        with self._lock:
+            encoded = self._update(self._run_batch, batch, pauses, on_pause)
+            return Answers(
+                self.classes, encoded.choices, encoded.probabilities[:, : self._n_classes]
+            )
+
+
+class RuleRegressor(KernelLearner[State], BlockRegressor):
+    """A River regressor whose model is a `RuleSet`. Like River's, it answers 0 until it learns."""
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return the predicted number for a row."""
+        return self._estimate(x)[0]
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
+        if type(w) is not float or not 0 < w <= HEAVIEST:
+            (w,) = checked_weights([w]).tolist()
+        if type(y) is not float or not math.isfinite(y):
+            y = targets.to_learn(y)
+        if w == 0:
+            return
+        if self._recipe is not None:
+            x = self._prepared(x, to_learn=True)
+        with self._lock:
+            schema = self._schema
+            ready = self._undo is None and self._has_learned()
+            row = ready and (schema.pack_familiar(x) or schema.pack_known(x))
+            if not row:
+                self._update(self._learn_new_row, x, targets.THE_TARGET, w, y)
+                return
+            self._state.target[0], self._undo = y, nothing
+            if status := self._kernels.learn(self._state, row, 0, w):
+                if status == REFUSED:
+                    raise schema.infinity_in(x)
+                self._update(nothing)
+            self._undo = None
+
+    def run_batch(
+        self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
+    ) -> Estimates:
+        batch, numbers = targets.split_off(batch)
+        answers = self._update(self._run_batch, batch, pauses, on_pause, numbers).probabilities
+        return Estimates(answers[:, 0], answers[:, 1:3])
+
+    def _class_of(self, label: Any) -> str:
+        targets.to_learn(label)
+        return targets.THE_TARGET
+
+    def _estimate(self, x: Row) -> Doubles:
+        if self._recipe is not None:
+            x = self._prepared(x)
+        with self._lock:
+            self._settle()
+            schema, out = self._schema, array("d", [0.0]) * ESTIMATE_SIZE
+            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
+            if self._kernels.predict(self._state, row, out) == REFUSED:
+                raise schema.infinity_in(x)
+            return out

@@ -16,7 +16,7 @@ from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.kernels.steps import EncodedBatch
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.streams import targets
 
 _MOST_PARTS = 256

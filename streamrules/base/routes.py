@@ -12,8 +12,7 @@ from river import base
 
 from streamrules.base.alarms import Listener
 from streamrules.base.blockwise import BlockLearner
-from streamrules.base.inspection import layers, steps_of
-from streamrules.base.protocols import GivesIntervals, offers
+from streamrules.base.inspection import GivesIntervals, layers, offers, steps_of
 from streamrules.data.block import (
     LEVEL,
     Answers,
@@ -28,7 +27,7 @@ from streamrules.data.schema import check_class_count
 from streamrules.data.values import Label, Row
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.streams.targets import REGRESSION, numbers_of, task_of_learner
 
 _UNASKED = 30

@@ -75,7 +75,7 @@ def fit(
     from evaluators.validation.tables import Capacity
     from streamrules import fitting
     from streamrules.cli import models, sources
-    from streamrules.readers.expected import NOTHING, Expected
+    from streamrules.readers.settling import NOTHING, Expected
     from streamrules.streams.settled import start_of_last
     from streamrules.streams.stream import is_replayable, kept_if_small
 
@@ -139,9 +139,9 @@ def validate(
 ) -> None:
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
-    from evaluators.validation.reading import rules_and_history
+    from evaluators.validation.run import rules_and_history
     from streamrules.cli import models, sources
-    from streamrules.readers.expected import Expected
+    from streamrules.readers.settling import Expected
 
     inputs = (card, source, costs, against, *options.companions(context))
     options.check_outputs(report, inputs=inputs)
@@ -171,7 +171,7 @@ def freeze(
     costs: options.Costs = None,
 ) -> None:
     """Fit a Scorecard for use without further learning, and write it as a file to review."""
-    from streamrules.base.protocols import Freezes, offers
+    from streamrules.base.inspection import Freezes, offers
     from streamrules.cli.models import bare, open_model
     from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 
@@ -233,9 +233,8 @@ def predict(
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.scoring import Scoring
-    from streamrules.data.tables import frame_from
+    from streamrules.data.tables import frame_from, to_csv
     from streamrules.readers.reading import read_for_scoring
-    from streamrules.rules.export.spreadsheet import to_csv
 
     options.check_outputs(output, inputs=(model, file, costs, *options.companions(context)))
     options.check_plain_csv(output)

@@ -15,9 +15,9 @@ from streamrules.data.block import Block, Categorical, Events
 from streamrules.errors import InputError
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
 from streamrules.logs.timing import events_of
-from streamrules.readers.expected import Expected
 from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
+from streamrules.readers.settling import Expected
 from streamrules.serving.learning import files
 from streamrules.streams.targets import task_of_learner
 

@@ -12,8 +12,8 @@ from streamrules.data.block import Block, Estimates
 from streamrules.data.tables import frame_from
 from streamrules.data.values import display_order
 from streamrules.logs.recipe import settle
-from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 from streamrules.serving.answering import answerer

@@ -15,8 +15,8 @@ import streamrules
 from streamrules import arguments
 from streamrules.cli import options
 from streamrules.errors import InputError
-from streamrules.extras import require
 from streamrules.files import sole_writer
+from streamrules.lazy import require
 
 _HOST_HELP = "Any but loopback needs --tokens or STREAMRULES_TOKEN."
 _FOR_THE_PAST = tuple(name for name in options.FOR_SCORING if name != "positive")
@@ -120,11 +120,11 @@ def _check_flags_go_together(values: dict[str, object]) -> None:
 
 
 def _duration(flag: str, text: str | None) -> timedelta | None:
-    from streamrules.data import durations
+    from streamrules.data import times
 
     if text is None:
         return None
-    length = durations.rows_or_duration(flag, text)
+    length = times.rows_or_duration(flag, text)
     if not (length and isinstance(length, timedelta)):
         raise InputError(f"{flag} must be a duration, such as 30d")
     return length

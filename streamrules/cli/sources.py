@@ -9,10 +9,10 @@ from streamrules.base import inspection, modelfile
 from streamrules.cli import models
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
-from streamrules.readers.expected import NOTHING, Expected
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.readers.settling import NOTHING, Expected
 from streamrules.streams.stream import Stream, as_stream, is_endless, limited
 from streamrules.streams.targets import REGRESSION, task_of_learner, task_of_stream
 

@@ -9,31 +9,90 @@ import contextlib
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
-from streamrules.jit import bundle, indexing, instructions, shortcuts, vectors
-from streamrules.jit.checks import CHECKED, with_fixed_types
-from streamrules.jit.events import announcing
+from streamrules.jit import bundle, instructions, passes, vectors
+from streamrules.jit.instructions import CHECKED, with_fixed_types
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Logs one line when Numba first compiles."""
+
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            logging.getLogger("streamrules").warning(
+                "Compiling for first use. This takes some seconds; later runs reuse the result."
+            )
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def announcing() -> contextlib.AbstractContextManager[None]:
+    """Log one line, once per process, if anything is compiled inside the block."""
+    return event.install_listener("numba:compile", _Announcer())  # type: ignore[no-any-return]
+
+
+class Stopwatch(event.Listener):  # type: ignore[misc]
+    """A clock that stands still while Numba compiles or loads a kernel."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._lost = 0.0
+
+    def on_start(self, _: object) -> None:
+        if self._depth == 0:
+            self._lost -= time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._lost += time.perf_counter()
+
+    def now(self) -> float:
+        """Return the time in seconds, less all that was spent standing still."""
+        return time.perf_counter() - self._lost
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Stand still during the block."""
+        self.on_start(None)
+        yield
+        self.on_end(None)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Stopwatch"]:
+        """Listen to Numba during the block."""
+        with announcing(), event.install_listener("numba:compiler_lock", self):
+            yield self
+
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_PART = {"pipeline_class": shortcuts.PartCompiler, "no_cpython_wrapper": True}
+_PART = {"pipeline_class": passes.PartCompiler, "no_cpython_wrapper": True}
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and cache it on disk wherever that is possible."""
     # Numba misses edits to a callee in another file. It names cache files after the function,
     # so a digest in that name retires them.
-    modules = (inspect.getmodule(function), bundle, indexing, instructions, shortcuts, vectors)
+    modules = (inspect.getmodule(function), bundle, instructions, passes, vectors)
     digest = hashlib.sha256(b"".join(map(_digest, modules)))
     function.__qualname__ += f"_{digest.hexdigest()[:8]}"
-    compiled = _compile(function, pipeline_class=shortcuts.WholeCompiler)
+    compiled = _compile(function, pipeline_class=passes.WholeCompiler)
     if not numba.config.DISABLE_JIT:
         with contextlib.suppress(RuntimeError):  # No cache directory is writable.
-            shortcuts.cache_on_disk(compiled)
+            passes.cache_on_disk(compiled)
     return compiled
 
 

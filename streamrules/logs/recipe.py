@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
-from streamrules.data import durations
+from streamrules.data import times
 from streamrules.data.meaning import MissingCodes, plain, same
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
@@ -90,10 +90,8 @@ class Recipe:
             if fields[name] is not None:
                 fields[name] = plain(fields[name], name)
         if self.delay is not None:
-            delay = durations.rows_or_duration("delay", self.delay)
-            fields["delay"] = (
-                durations.exact(delay) if isinstance(delay, timedelta) else delay or None
-            )
+            delay = times.rows_or_duration("delay", self.delay)
+            fields["delay"] = times.exact(delay) if isinstance(delay, timedelta) else delay or None
         if self.task is not None:
             arguments.one_of("task", self.task, "classification", "regression")
         if not isinstance(self.time_format, str | None):
@@ -136,14 +134,14 @@ class Recipe:
     @functools.cached_property
     def timing(self) -> Timing:
         """When labels are due."""
-        delay = durations.rows_or_duration("delay", self.delay or 0) or 0
+        delay = times.rows_or_duration("delay", self.delay or 0) or 0
         return Timing(delay, self.otherwise, self.scale)
 
     @functools.cached_property
     def scale(self) -> TimeScale:
         """Whether the log's times are dates or numbers, and their zone or unit."""
         if self.numeric_times:
-            return TimeScale(dates=False, unit=durations.UNITS.get(self.time_format or ""))
+            return TimeScale(dates=False, unit=times.UNITS.get(self.time_format or ""))
         return TimeScale(dates=True, zoned=self.zoned_times)
 
     @functools.cached_property

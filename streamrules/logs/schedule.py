@@ -7,20 +7,51 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from streamrules.data.backlog import Backlog
-from streamrules.data.block import Block, Categorical, Chunk, Events
+from streamrules.data.block import Backlog, Block, Categorical, Chunk, Events
 from streamrules.data.meaning import as_label, plain
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Ints
-from streamrules.logs.batch import Batch
 from streamrules.logs.room import Handover, HorizonMeter, Numbered, WaitingRoom
 from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
+
+
+class Batch(NamedTuple):
+    """Rows to predict and rows to learn, and how they interleave.
+
+    `train[j]` is learned once `due[j]` rows of `test` have been predicted, and `due` never falls.
+    Both are a `Chunk`, and for a `BlockLearner` a `Block`.
+    """
+
+    test: Any
+    train: Any
+    due: Ints
+    horizon: int = 0  # About how many labels wait meanwhile.
+
+    @classmethod
+    def to_predict(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which nothing is learned."""
+        return cls(rows, rows[:0], np.zeros(0, np.int64))
+
+    @classmethod
+    def to_learn(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which nothing is predicted."""
+        return cls(rows[:0], rows, np.zeros(len(rows), np.int64))
+
+    @classmethod
+    def test_then_train(cls, rows: Chunk) -> "Batch":
+        """Make a batch in which each row is learned as soon as it has been predicted."""
+        return cls(rows, rows, np.arange(1, len(rows) + 1))
+
+    def n_due(self, n_predicted: Sequence[int]) -> list[int]:
+        """Return, for each number of predictions, how many rows are learned before the next."""
+        return self.due.searchsorted(n_predicted, "right").tolist()  # type: ignore[no-any-return]
+
 
 _SMALL_PART = 2048
 _MOST_UNLABELLED = 100_000

@@ -27,7 +27,7 @@ OLD_MODULES = {
     "streamrules.learners.vfdr": "state",
     "streamrules.recipe": "history recipe",
     "streamrules.recipe.history": "state",
-    "streamrules.rules": "conditions costs ensemble outcomes",
+    "streamrules.rules": "conditions costs ensemble explanation outcomes",
     "streamrules.sklearn": "classifier regressor",
     "streamrules.values": "times",
     "streamrules.wrappers": "batch binned",

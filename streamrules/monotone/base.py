@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from streamrules import arguments
 from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.jit.events import announcing
+from streamrules.jit.compiling import announcing
 from streamrules.ordinal import dominance, scales
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.pickling import picklable

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
-from streamrules.readers.expected import Expected
 from streamrules.readers.formats.lines import open_lines
 from streamrules.readers.options import Layout, ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.readers.settling import Expected
 from streamrules.readers.sources import format_of, open_table
 from streamrules.readers.table import Kind
 

@@ -20,8 +20,8 @@ from streamrules.logs.times import TimeReader
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
-from streamrules.readers.expected import Expected, spelled_as
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.settling import Expected, spelled_as
 from streamrules.readers.sources import as_source, open_table, source_name
 from streamrules.readers.table import Kind, Table, TableChunk
 from streamrules.streams.targets import REGRESSION, look_measured

@@ -17,14 +17,14 @@ from streamrules.data import tables
 from streamrules.data.block import Block
 from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
-from streamrules.logs.history.counting import Counting
+from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
 from streamrules.pickling import picklable
-from streamrules.readers.expected import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.reading import BlockReader
+from streamrules.readers.settling import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
 from streamrules.readers.table import Kind
 from streamrules.streams.stream import Stream, check_ends, first_rows

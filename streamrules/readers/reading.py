@@ -15,17 +15,17 @@ from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, lacking, listing, no_feature_among, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
+from streamrules.logs.counting import Counting
 from streamrules.logs.features import warn_of_no_outcomes
-from streamrules.logs.history.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
 from streamrules.readers import log
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.columns.kinds import ColumnReader, LearnedReader, Place
-from streamrules.readers.expected import Expected, with_remembered
 from streamrules.readers.log import LogReader, OutcomeTable, no_labels, placed_chunks
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.settling import Expected, with_remembered
 from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind, Table, TableChunk, check_width
 from streamrules.streams.targets import REGRESSION

@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import pandas as pd
 
+from streamrules.data import tables
 from streamrules.data.block import Events, Example
 from streamrules.data.tables import frame_from, holds_numbers, series_from
 from streamrules.data.values import FeatureName
@@ -21,7 +22,6 @@ from streamrules.readers.formats.arff import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
 from streamrules.readers.sources import format_of
-from streamrules.rules.export import spreadsheet
 from streamrules.streams.stream import blocks_of
 
 _TARGET = "y"
@@ -43,7 +43,7 @@ def write_frames(frames: Iterator[pd.DataFrame], path: Path, inert: bool = False
     if cannot_compress or format_suffix(path) not in _SUFFIXES:
         raise InputError(f"cannot write {path.name}; use .csv, .arff or .parquet")
     if inert and file_format == "csv":
-        frames = map(spreadsheet.inert_frame, frames)
+        frames = map(tables.inert_frame, frames)
     frames = _with_same_columns(frames)
     with replacing(path) as draft:
         if file_format == "parquet":

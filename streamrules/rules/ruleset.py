@@ -309,9 +309,10 @@ class RuleSet:
 
     def to_csv(self) -> str:
         """Return the table with the fallback, safe to open in a spreadsheet."""
-        from streamrules.rules.export import plain, spreadsheet
+        from streamrules.data import tables
+        from streamrules.rules.export import plain
 
-        return spreadsheet.to_csv(plain.whole_frame(self, self.rules))
+        return tables.to_csv(plain.whole_frame(self, self.rules))
 
     def to_json(self) -> str:
         """Return every field of the rule set, with no number rounded."""

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, Required
 import numpy as np
 from typing_extensions import TypedDict
 
-from streamrules.base.inspection import classes_of, innermost
-from streamrules.base.protocols import GivesIntervals, KeepsCard, offers
+from streamrules.base.inspection import GivesIntervals, KeepsCard, classes_of, innermost, offers
 from streamrules.data.block import Answers, Block, Categorical, Estimates, columns_of
 from streamrules.data.meaning import is_gap, plain, spells_number
 from streamrules.data.tables import frame_from
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.errors import InputError, warn
 from streamrules.jit.arrays import Floats
-from streamrules.logs.batch import Batch
 from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
+from streamrules.logs.schedule import Batch
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import CardScorer, Itemised
 from streamrules.rules.combinations import check_card

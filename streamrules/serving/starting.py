@@ -13,8 +13,8 @@ from typing import Any
 import evaluators
 from streamrules.errors import InputError, warn
 from streamrules.files import replacing
-from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
 from streamrules.serving import database
 from streamrules.serving.engine import Engine, ServiceOptions

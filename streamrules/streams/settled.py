@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules import arguments
-from streamrules.data.backlog import Backlog
-from streamrules.data.block import Block
+from streamrules.data.block import Backlog, Block
 from streamrules.data.meaning import MissingCodes
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, option, warn

@@ -20,7 +20,7 @@ from streamrules.pickling import picklable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from streamrules.logs.history.counting import Counting
+    from streamrules.logs.counting import Counting
 
 _Source = TypeVar("_Source", bound=Iterable[Any])
 _INHERITED = (

@@ -13,7 +13,7 @@ from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
 from streamrules.data.values import Label
 from streamrules.errors import InputError, RowError, no_label, option
 from streamrules.jit.arrays import Floats
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.streams.stream import Stream
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")

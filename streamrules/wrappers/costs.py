@@ -10,16 +10,16 @@ from river import base
 
 from streamrules.base import inspection, modelfile
 from streamrules.base.blockwise import BlockClassifier
-from streamrules.base.protocols import Freezes, offers
+from streamrules.base.inspection import Freezes, offers
 from streamrules.base.routes import Route, takes_weights
 from streamrules.data.block import Answers
 from streamrules.data.values import Label, Row, is_missing
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
-from streamrules.logs.batch import Batch
 from streamrules.logs.recipe import Recipe
+from streamrules.logs.schedule import Batch
 from streamrules.rules import Costs, Explanation, RuleSet
-from streamrules.rules.ensemble import Rules
+from streamrules.rules.ruleset import Rules
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
 

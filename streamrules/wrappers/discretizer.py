@@ -19,7 +19,7 @@ from streamrules.data.float32 import cut_reaching, reach
 from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
 from streamrules.data.values import FeatureName, Row, is_missing, spell
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 
 
 @locked_arguments

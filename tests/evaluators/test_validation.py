@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import streamrules
 from evaluators import prequential, validate
-from evaluators.validation import reading
+from evaluators.validation import run as reading
 from streamrules import IDRA, VFDR, InputError, Scorecard, fit_card, read
 from streamrules.measures.scored import Scored, stretches_of
 from tests.payments import flags

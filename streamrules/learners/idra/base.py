@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base.classifier import RuleLearner
+from streamrules.base.learner import RuleLearner
 from streamrules.data.values import FeatureName
 from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged

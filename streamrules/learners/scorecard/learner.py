@@ -23,7 +23,7 @@ from streamrules.learners.scorecard import arrays, freezing, kernels, maintenanc
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
 from streamrules.learners.scorecard.describing import CardText, population_in
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamrules import arguments
 from streamrules.base.guarded import locked_arguments
-from streamrules.base.regressor import RuleRegressor
+from streamrules.base.learner import RuleRegressor
 from streamrules.data.block import LEVEL, Block
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats
@@ -14,7 +14,7 @@ from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import numeric
 from streamrules.learners.scorecard.arrays import CardState
 from streamrules.learners.scorecard.learner import CardLearner
-from streamrules.logs.batch import Batch
+from streamrules.logs.schedule import Batch
 from streamrules.ordinal.ordering import Directions
 from streamrules.rules import RuleSet
 from streamrules.streams import targets

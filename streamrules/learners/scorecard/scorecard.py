@@ -4,8 +4,8 @@ import copy
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
+from streamrules.base.learner import RuleLearner
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import maintenance

@@ -26,7 +26,7 @@ from streamrules.learners.vfdr.arrays import (
     WEIGHT,
     VfdrState,
 )
-from streamrules.rules.outcomes import FARTHEST
+from streamrules.rules.rule import FARTHEST
 
 _LARGEST = 1e140
 """Means and variances see numbers as no larger than this, so that their squares are finite."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base.classifier import RuleLearner
 from streamrules.base.guarded import locked_arguments
+from streamrules.base.learner import RuleLearner
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError

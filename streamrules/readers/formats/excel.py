@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
-from streamrules.extras import require
+from streamrules.lazy import require
 from streamrules.readers.formats.records import RecordTable
 from streamrules.readers.options import Layout
 from streamrules.readers.table import Table, header_is_data

@@ -13,7 +13,7 @@ import pandas as pd
 
 from streamrules.data.tables import as_series
 from streamrules.errors import InputError
-from streamrules.extras import require
+from streamrules.lazy import require
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import FrameTable, Table

@@ -25,9 +25,9 @@ import streamrules
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
-from streamrules.readers.expected import Expected
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
+from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.serving import database
 from streamrules.serving.store import assessing, decisions, schema, versions

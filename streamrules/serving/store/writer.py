@@ -13,7 +13,7 @@ from streamrules.data.meaning import as_label, is_blank, plain, position_of, sam
 from streamrules.data.values import Label
 from streamrules.errors import InputError, warn
 from streamrules.logs.recipe import Recipe
-from streamrules.rules.card.scaling import positive_of
+from streamrules.rules.card.layout import positive_of
 from streamrules.serving import refusals
 from streamrules.serving.answering import Answer, Answerer, RowToRecord
 from streamrules.serving.clock import LEAP

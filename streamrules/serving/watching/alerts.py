@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrules.base.protocols import KeepsCard, offers
-from streamrules.data import durations
+from streamrules.base.inspection import KeepsCard, offers
+from streamrules.data import times
 from streamrules.data.block import Column, columns_of
 from streamrules.data.values import FeatureName, Label, Row, figure
 from streamrules.errors import listing
@@ -231,7 +231,7 @@ def room_is_full(most: int) -> Finding:
 
 def clock_jumped(gap: float) -> Finding:
     """Say that time has jumped by so many seconds."""
-    way = f"{durations.spelled(abs(gap))} {'ahead' if gap > 0 else 'back'}"
+    way = f"{times.spelled(abs(gap))} {'ahead' if gap > 0 else 'back'}"
     text = (
         f"The clock, or the time of a row, has jumped {way}. No delay was cut short by one such "
         "row. Please check the machine's clock and the times that are sent"
@@ -241,7 +241,7 @@ def clock_jumped(gap: float) -> Finding:
 
 def step_taken_back(gap: float, learns: bool) -> Finding:
     """Say that a row's time was believed, and has turned out to be wrong."""
-    text = f"A row was dated {durations.spelled(gap)} ahead of those around it"
+    text = f"A row was dated {times.spelled(gap)} ahead of those around it"
     text += ", and ended the delays within that time. "
     if learns:
         text += "The model has learned those rows early, so you may want to restore a backup"
@@ -252,7 +252,7 @@ def step_taken_back(gap: float, learns: bool) -> Finding:
 
 def feed_is_silent(seconds: float, n_rows: int, otherwise: Label) -> Finding:
     """Say that outcomes have stopped coming."""
-    text = f"The feed of outcomes is silent: none has come for {durations.spelled(seconds)}"
+    text = f"The feed of outcomes is silent: none has come for {times.spelled(seconds)}"
     text += f", in which {n_rows:,} rows were asked"
     if otherwise is not None:
         text += f". Each row is assumed to be `{otherwise}` when its delay ends"

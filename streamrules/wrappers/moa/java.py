@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamrules.errors import InputError
-from streamrules.extras import require
+from streamrules.lazy import require
 
 _PACKAGE = "moa.classifiers."
 _DETECTORS = _PACKAGE + "core.driftdetection."

@@ -14,8 +14,7 @@ from streamrules.logs.history import DAY, HISTORY_PARTS, RATE_WINDOWS
 from streamrules.logs.history.state import as_numbers
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql.dialects import Dialect
-from streamrules.rules.export.sql.inputs import Inputs
-from streamrules.rules.export.sql.steps import Steps
+from streamrules.rules.export.sql.inputs import Inputs, Steps
 
 
 def clauses(

@@ -10,14 +10,13 @@ import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from streamrules.data.durations import UNITS
 from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
+from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
 from streamrules.logs.calendars import calendar_names
 from streamrules.logs.history import HISTORY_PARTS, history_names
 from streamrules.logs.recipe import Recipe
-from streamrules.logs.spellings import EXCEL, EXCEL_1970, MONTHS
 from streamrules.rules.export.sql.dialects import Dialect
 
 MOST_COLUMNS = 1_000

@@ -1,1 +1,0 @@
-from streamrules.data.block import Backlog as Backlog

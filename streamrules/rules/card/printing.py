@@ -1,3 +1,0 @@
-"""Joined into `card.lines`."""
-
-from streamrules.rules.card.lines import Line as Line

@@ -1,3 +1,0 @@
-"""Joined into `combinations`."""
-
-from streamrules.rules.combinations import Costs as Costs
