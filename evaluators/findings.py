@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, Categorical, Column, Events, as_categorical, present
-from streamrules.data.times import TimeScale, spelled
-from streamrules.data.values import FeatureName, Label, spell
+from streamrules.data.block import Block, Categorical, Column, Events, as_categorical, not_missing
+from streamrules.data.times import TimeScale, rounded_duration
+from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import option
 from streamrules.jit.arrays import Flags, Floats, Ints, enlarged
 from streamrules.logs.recipe import Recipe
@@ -177,7 +177,7 @@ def _leaks(sample: Sample, features: list[FeatureName]) -> Iterator[Finding]:
     sides = _sides(sample)
     for feature in features if sides else ():
         column = sample.block.columns[feature]
-        seen = _leak_by_gaps(present(column), sides)
+        seen = _leak_by_gaps(not_missing(column), sides)
         if not seen and sample.numeric:
             seen = _leak_by_order(_bins(column), numbers_of(sample.block))
         elif not seen:
@@ -193,7 +193,7 @@ def _sides(sample: Sample) -> _Sides:
     if sample.numeric:
         targets = numbers_of(sample.block)
         middle = float(np.median(targets))
-        sides = {f"above {spell(middle)}": targets > middle}
+        sides = {f"above {format_value(middle)}": targets > middle}
     else:
         labels = {sample.classes[row]: label for row, label in sample.block.labels.first_rows()}
         codes = np.argsort(np.bincount(sample.classes, sample.stands_for))[-_MOST_CLASSES:]
@@ -244,7 +244,7 @@ def _leak_by_order(bins: Ints, targets: Floats) -> str | None:
 def _bins(column: Column) -> Ints:
     if isinstance(column, Categorical):
         return column.codes + 1
-    filled = present(column)
+    filled = not_missing(column)
     known = np.sort(column[filled])
     cuts = np.unique(known[np.arange(_BINS) * len(known) // _BINS]) if len(known) else known
     # A value that is itself a cut, as a common one is, gets a bin of its own.
@@ -348,12 +348,12 @@ class OutcomeOrder:
             return None
         has_unit = bool(scale.dates or scale.unit)
         early, late = (
-            spelled(scale.seconds(wait), 1) if has_unit else f"{wait:.3g}"
+            rounded_duration(scale.seconds(wait), 1) if has_unit else f"{wait:.3g}"
             for wait in (until_known[codes == code].mean() for code in extremes)
         )
         quickest, slowest = (classes[code] for code in extremes)
         enough = np.quantile(until_known, 0.99)
-        delay = option("delay", spelled(scale.seconds(enough)) if has_unit else None)
+        delay = option("delay", rounded_duration(scale.seconds(enough)) if has_unit else None)
         share = (elapsed < enough if learns else elapsed.max() - elapsed < enough).mean()
         harm = "be asked before any label is due" if learns else "be too recent to judge by"
         text = (

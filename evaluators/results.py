@@ -18,7 +18,7 @@ from evaluators.scoring import drifts
 from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from streamrules import arguments
-from streamrules.data.values import Label, spell
+from streamrules.data.values import Label, format_value
 from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.measures import without_nan
@@ -459,7 +459,7 @@ def footnote(result: Evaluation) -> str:
         return "Coverage is the share of targets within the 90% prediction intervals."
     if result.positive is None:
         return ""
-    label, rate = spell(result.positive), result.positive_rate
+    label, rate = format_value(result.positive), result.positive_rate
     return f"The positive class is {label}: its true rate is {rate:.4f}."
 
 

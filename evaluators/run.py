@@ -21,7 +21,7 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.supply import RowSupply, join, show_ahead
 from streamrules import arguments, plugins
 from streamrules.data.block import Block, Chunk
-from streamrules.data.meaning import plain
+from streamrules.data.meaning import as_builtin
 from streamrules.data.times import rows_or_duration
 from streamrules.errors import InputError, listing, option, recording, unknown, warn
 from streamrules.logs.recipe import Recipe
@@ -62,8 +62,8 @@ _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "costs": Costs.checked,
     "class_order": ordering.checked_class_order,
     "monotonic_cst": ordering.checked_directions,
-    "otherwise": functools.partial(plain, what="otherwise"),
-    "positive": functools.partial(plain, what="positive"),
+    "otherwise": functools.partial(as_builtin, what="otherwise"),
+    "positive": functools.partial(as_builtin, what="positive"),
 }
 
 

@@ -139,7 +139,7 @@ class RowSupply:
         """Widen the period that the learners have seen to include these rows."""
         if rows.events and rows.events.times is not None:
             for holder in self._holders:
-                holder.period = block.widened(holder.period, rows.events)
+                holder.period = block.extended_period(holder.period, rows.events)
 
     def leave_history(self) -> None:
         """Give each learner its own copy of the history that has been counted."""

@@ -16,7 +16,7 @@ from river.base import Base
 
 from evaluators.experiments import provenance
 from streamrules import arguments, plugins, seeds
-from streamrules.data.block import Block, as_categorical, present
+from streamrules.data.block import Block, as_categorical, not_missing
 from streamrules.data.tables import series_from
 from streamrules.errors import InputError, unknown
 from streamrules.ordinal import ordering
@@ -68,7 +68,9 @@ class DataFile:
 
     def _prepared(self, block: Block, seed: int) -> Block:
         if self.drop_incomplete:
-            complete = np.all([present(c) for c in (*block.columns.values(), block.labels)], axis=0)
+            complete = np.all(
+                [not_missing(c) for c in (*block.columns.values(), block.labels)], axis=0
+            )
             block = block[np.flatnonzero(complete)]
         columns, labels = dict(block.columns), block.labels
         for name, order in self.categories.items():

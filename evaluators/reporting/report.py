@@ -13,7 +13,7 @@ from evaluators.results import (
     shown_columns,
 )
 from streamrules import drawing
-from streamrules.data.values import figure
+from streamrules.data.values import format_measure
 from streamrules.measures import meanings
 from streamrules.rules import EnsembleRules
 from streamrules.rules.export import page
@@ -71,8 +71,9 @@ def _facts(results: Comparison, first: Result | RegressionResult) -> dict[str, s
 
 def _sentence(result: Result | RegressionResult) -> str:
     if isinstance(result, RegressionResult):
-        usual = figure(result.baseline_measures["mean"]["mae"])
-        return f"{result.name} missed by {figure(result.mae)} on average, and the mean by {usual}."
+        usual = format_measure(result.baseline_measures["mean"]["mae"])
+        error = format_measure(result.mae)
+        return f"{result.name} missed by {error} on average, and the mean by {usual}."
     text = (
         f"{result.name} was right for {result.accuracy:.1%} of the rows, and the commonest class "
         f"so far for {result.baselines['majority']:.1%}."

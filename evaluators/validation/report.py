@@ -15,7 +15,7 @@ from matplotlib.ticker import PercentFormatter
 from evaluators.reporting import plots
 from evaluators.validation.result import GRAVE, LEADING
 from evaluators.validation.tables import line_prefix
-from streamrules.data.values import figure
+from streamrules.data.values import format_measure
 from streamrules.drawing import COLOURS, GREY, svg
 from streamrules.measures import meanings
 from streamrules.rules.card import phrases
@@ -100,8 +100,8 @@ class _Exhibits:
         self._numeric = not self._card.classes
         self._ranks = result.positive is not None
         self._has_total = len(self._card.score_names) == 1
-        self._rate = figure if self._numeric else _percent
-        self._score = figure if self._has_total else _percent
+        self._rate = format_measure if self._numeric else _percent
+        self._score = format_measure if self._has_total else _percent
         if self._numeric:
             self._true, self._predicted = "True mean", "Mean prediction"
         elif self._ranks:
@@ -143,7 +143,7 @@ class _Exhibits:
     def periods(self) -> pd.DataFrame:
         table = self._result.periods
         if table.start.dtype.kind != "M":
-            names = table.start.map(figure) + " to " + table.end.map(figure)
+            names = table.start.map(format_measure) + " to " + table.end.map(format_measure)
             return self._groups(table, "Rows or times", names)
         form = "%Y-%m-%d" if table.start.dt.date.is_unique else "%Y-%m-%d %H:%M"
         names = table.start.dt.strftime(form) + " to " + table.end.dt.strftime(form)
@@ -196,7 +196,7 @@ class _Exhibits:
             self._predicted: table.predicted_rate.map(self._rate),
         }
         if self._numeric:
-            columns["Mean absolute error"] = _with_interval(table, "mae", figure)
+            columns["Mean absolute error"] = _with_interval(table, "mae", format_measure)
         if self._ranks:
             columns["AUC"] = _with_interval(table, "auc", _hundredths)
             columns["Flagged"] = table.flagged.map(_percent)

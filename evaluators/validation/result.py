@@ -17,7 +17,7 @@ from evaluators.validation import tables
 from evaluators.validation.evidence import Evidence, Rival
 from evaluators.validation.tables import Flagging, effect_of
 from streamrules.data.meaning import MissingCodes
-from streamrules.data.values import FeatureName, figure
+from streamrules.data.values import FeatureName, format_measure
 from streamrules.errors import option
 from streamrules.files import write_text
 from streamrules.logs.times import TimeReader
@@ -301,7 +301,7 @@ def _as_text(result: Validation) -> str:
     lines += ["", f"{'':<30}   95% interval"]
     for name in (name for name in names if name in result.measures):
         interval = meanings.interval_text(*result.intervals[name])
-        lines.append(f"{name:<18}{figure(result.measures[name]):>12}   {interval}")
+        lines.append(f"{name:<18}{format_measure(result.measures[name]):>12}   {interval}")
     if "capacity" in result.cutoffs and "cost" in result.measures:
         lines.append("Those costs are with no limit on the capacity.")
     lines += ["", summary.verdict]
@@ -332,10 +332,10 @@ def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
 
     if evidence.numeric:
         return [
-            f"Its predictions miss by {likely('mae', figure)} on average. They explain "
+            f"Its predictions miss by {likely('mae', format_measure)} on average. They explain "
             f"{likely('r2', '{:.0%}'.format)} of the variance, where the mean alone has 0%.",
-            f"They average {figure(result.mean_prediction)}, and the truth "
-            f"{likely('mean_target', figure)}.",
+            f"They average {format_measure(result.mean_prediction)}, and the truth "
+            f"{likely('mean_target', format_measure)}.",
         ]
     if evidence.positive is None:
         text = f"It is right for {likely('accuracy', '{:.1%}'.format)} of the rows."
@@ -375,8 +375,9 @@ def _about_flags(evidence: Evidence, flagging: Flagging) -> str:
 def _about_money(subject: str, cost: float, fixed: float, limit: str = "") -> str:
     way = "saves" if cost <= fixed else "loses"
     return (
-        f"{subject} cost {figure(cost)}, against {figure(fixed)} for the best policy that knows no "
-        f"feature{limit}, so the card {way} {figure(abs(fixed - cost))}."
+        f"{subject} cost {format_measure(cost)}, against {format_measure(fixed)} for the best "
+        f"policy that knows no feature{limit}, so the card {way} "
+        f"{format_measure(abs(fixed - cost))}."
     )
 
 
@@ -392,5 +393,5 @@ def _about_rival(table: pd.DataFrame, rival: str) -> str:
     aside = ", a model of many trees that nobody can read," if rival == "boosting" else ""
     return (
         f"On the same rows, the {meanings.title(measure)} of {rival}{aside} is "
-        f"{figure(chief.other)}, and this card's is {figure(chief.card)}. {verdict}"
+        f"{format_measure(chief.other)}, and this card's is {format_measure(chief.card)}. {verdict}"
     )

@@ -13,7 +13,7 @@ from scipy import special
 
 from evaluators.validation.evidence import Evidence, Rival
 from streamrules import arguments
-from streamrules.data.block import Categorical, Column, as_categorical, present
+from streamrules.data.block import Categorical, Column, as_categorical, not_missing
 from streamrules.data.meaning import is_blank, meaning
 from streamrules.data.times import rows_or_duration
 from streamrules.data.values import FeatureName
@@ -262,7 +262,7 @@ def _measured(
 def _grouped(column: Column) -> Categorical:
     """Name each row's group: its value, a range of many numbers, "other values" or "missing"."""
     if not isinstance(column, Categorical) and len(np.unique(column)) > _FEW_NUMBERS:
-        filled = present(column)
+        filled = not_missing(column)
         cuts = np.unique(
             np.quantile(column[filled], np.arange(1, _RANGES) / _RANGES, method="lower")
         )

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Block, Categorical, Column, as_categorical, present
-from streamrules.data.meaning import as_number, is_blank, plain, quantity
+from streamrules.data.block import Block, Categorical, Column, as_categorical, not_missing
+from streamrules.data.meaning import as_builtin, as_number, is_blank, quantity
 from streamrules.data.schema import Schema, Sizes, name_key, room_for
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import Meanings
@@ -52,7 +52,7 @@ def _first_value(column: Column, learned: Flags, start: int) -> tuple[int, Any] 
         return start, value
     if isinstance(column, Categorical):
         return next((pair for pair in column.first_rows(learned) if not is_blank(pair[1])), None)
-    rows = present(column) & learned
+    rows = not_missing(column) & learned
     return _first_value(column, rows, int(rows.argmax())) if rows.any() else None
 
 
@@ -84,7 +84,7 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
             categorical = new[name] if name in new else schema.names[name] in schema.categories
             if not (categorical and set(map(type, column.values)) <= {str, bool, int}):
                 for _, value in column.first_rows():
-                    (plain if categorical else quantity)(value, f"feature {name!r}")
+                    (as_builtin if categorical else quantity)(value, f"feature {name!r}")
         elif column.dtype.kind == "f" and has_infinity(np.ascontiguousarray(column, np.float64)):
             as_number(np.inf, f"feature {name!r}")
 
@@ -93,7 +93,7 @@ def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
     """Add a block's new features, classes and categories to the schema."""
     schema.add_features({name: categorical for _, name, categorical in novelty.features})
     for _, label in novelty.classes:
-        schema.classes.add(plain(label, "a label"))
+        schema.classes.add(as_builtin(label, "a label"))
     for column, vocabulary in schema.categories.items():
         if (name := schema.names.by_code[column]) not in train.columns:
             continue

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from streamrules.base import modelfile
 from streamrules.base.guarded import Guarded
-from streamrules.data.meaning import plain
+from streamrules.data.meaning import as_builtin
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError
@@ -98,7 +98,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
                 raise RowError(number, error) from None
             try:
                 y = self._class_of(y)
-                if new or plain(y, "a label") not in schema.classes:
+                if new or as_builtin(y, "a label") not in schema.classes:
                     self._check_training_data(x, new, [y])
                     schema = copy.deepcopy(original) if schema is original else schema
                     schema.admit(x, y, new)

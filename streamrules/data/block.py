@@ -193,7 +193,7 @@ class Block:
         """Yield each row's features. As is usual in River, a missing value is an absent key."""
         cells = [column.tolist() for column in self.columns.values()]
         rows = zip(*cells, strict=True) if cells else itertools.repeat((), len(self))
-        complete = all(present(column).all() for column in self.columns.values())
+        complete = all(not_missing(column).all() for column in self.columns.values())
         for row in rows:
             pairs = zip(self.columns, row, strict=True)
             yield dict(pairs) if complete else {k: v for k, v in pairs if v is not None and v == v}
@@ -340,7 +340,7 @@ class Backlog(Generic[_Rows]):
         return list(self._parts)
 
 
-def present(column: Column) -> Flags:
+def not_missing(column: Column) -> Flags:
     """Flag the rows in which a column is not missing."""
     return column.codes >= 0 if isinstance(column, Categorical) else column == column
 
@@ -453,7 +453,7 @@ def checked_weights(weights: Any) -> Floats:
     return array
 
 
-def widened(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
+def extended_period(period: tuple[str, ...], events: Events | None) -> tuple[str, ...]:
     """Extend a period, which is a first and a last time as text, over some later rows."""
     if events is None or events.times is None or events.scale is None or not len(events.times):
         return period

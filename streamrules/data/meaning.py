@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.float32 import as_written, spellings
-from streamrules.data.values import FeatureName, Label, Row, is_missing, spell
+from streamrules.data.values import FeatureName, Label, Row, format_value, is_missing
 from streamrules.errors import InputError
 
 USUAL_MISSING = frozenset(
@@ -160,7 +160,7 @@ def infinite(what: str) -> InputError:
 # Categories and classes
 
 
-def plain(cell: object, what: str) -> str | bool | int | float:
+def as_builtin(cell: object, what: str) -> str | bool | int | float:
     """Return a label or category as a built-in type, not NumPy's. A whole number becomes an int."""
     if isinstance(cell, str):
         return str.__str__(cell)
@@ -200,7 +200,7 @@ def _meaning_of_text(text: str) -> str | bool | int | float:
 _cached_meaning_of_text = functools.lru_cache(maxsize=4096)(_meaning_of_text)
 
 
-def same(first: object, second: object) -> bool:
+def same_value(first: object, second: object) -> bool:
     """Tell whether two cells are one category or class, as `20` and `"20.0"` are."""
     return bool(first == second or meaning(first) == meaning(second))
 
@@ -209,17 +209,17 @@ def position_of(cell: object, known: Sequence[object]) -> int | None:
     """Return where a cell stands among categories or classes, if it is one of them."""
     if cell in known:
         return known.index(cell)
-    return next((place for place, category in enumerate(known) if same(cell, category)), None)
+    return next((place for place, category in enumerate(known) if same_value(cell, category)), None)
 
 
 def as_code(cell: Any) -> Any:
     """Write a number that is a category as text, or a learner would take it for a quantity."""
     if isinstance(cell, str | bool) or not isinstance(cell, numbers.Real | Decimal):
         return cell
-    return str(meaning(plain(cell, "a category")))
+    return str(meaning(as_builtin(cell, "a category")))
 
 
-def likeness(cell: object) -> str | bool | Decimal:
+def lookalike_key(cell: object) -> str | bool | Decimal:
     """Return a key shared by values that differ, but look alike, such as `UA` and `ua.`"""
     text = "".join(unicodedata.normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
@@ -269,7 +269,7 @@ def _meaning_of_key(cell: object) -> object:
             _meaning_of_text(cell) if may_be_typed and len(cell) < _TOO_LONG_FOR_A_NUMBER else cell
         )
     is_number = isinstance(cell, numbers.Real | Decimal | np.bool_)
-    return meaning(plain(cell, "a key")) if is_number else str(cell)
+    return meaning(as_builtin(cell, "a key")) if is_number else str(cell)
 
 
 def as_label(given: Label, known: Collection[Label]) -> Label:
@@ -277,12 +277,12 @@ def as_label(given: Label, known: Collection[Label]) -> Label:
 
     If there is none, return the given one with the type that the known ones suggest.
     """
-    spelling = spell(given)
+    spelling = format_value(given)
     for label in known:
-        if same(given, label) or spelling == spell(label):
+        if same_value(given, label) or spelling == format_value(label):
             return label
     for label in known:
-        if spelling.casefold() == spell(label).casefold():
+        if spelling.casefold() == format_value(label).casefold():
             return label
     if any(isinstance(label, str) for label in known):
         return given if isinstance(given, str) else spelling

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data.meaning import infinite, is_blank, likeness, plain, quantity
+from streamrules.data.meaning import as_builtin, infinite, is_blank, lookalike_key, quantity
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.data.vocabulary import (
     Meanings,
@@ -91,7 +91,7 @@ class Schema:
         self.nominal = tuple(nominal or ())
         self.names = Vocabulary()
         self.categories: dict[int, Meanings] = {}
-        self.classes = Meanings(plain(label, "a label") for label in class_order or ())
+        self.classes = Meanings(as_builtin(label, "a label") for label in class_order or ())
         self.closed = class_order is not None
         self.overflowed: list[int] = []
         self._prepare()
@@ -151,10 +151,10 @@ class Schema:
         """Refuse a table that has none of the features, and warn of a name that is nearly one."""
         if self.names and not any(name in self.names for name in names):
             raise InputError(no_feature_among(self.names, names))
-        unknown = {likeness(name): name for name in names if name not in self.names}
+        unknown = {lookalike_key(name): name for name in names if name not in self.names}
         for name in self.names if unknown else ():
-            if name not in names and likeness(name) in unknown:
-                lookalike = unknown[likeness(name)]
+            if name not in names and lookalike_key(name) in unknown:
+                lookalike = unknown[lookalike_key(name)]
                 warn(f"column {lookalike!r} is not taken for the feature {name!r}; rename it")
 
     def is_categorical(self, count: int, width: int | None = None) -> Flags:
@@ -216,7 +216,7 @@ class Schema:
         what = f"feature {self.names.by_code[column]!r}"
         if vocabulary is None:
             return quantity(value, what)
-        if (value := plain(value, what)) in vocabulary:
+        if (value := as_builtin(value, what)) in vocabulary:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
@@ -263,7 +263,7 @@ class Schema:
         pooled = [c for c in self.categories if c >= n_known or row[c] >= POOLED]
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
-        return self.encode(x) if new or pooled else row, self.classes.add(plain(y, "a label"))
+        return self.encode(x) if new or pooled else row, self.classes.add(as_builtin(y, "a label"))
 
     def new_features(self, x: Row) -> dict[FeatureName, bool]:
         """Return whether each feature that the row brings is categorical."""
@@ -275,7 +275,7 @@ class Schema:
 
     def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
         """Tell whether a new feature with this first value is categorical."""
-        value = plain(first_value, f"feature {name!r}")
+        value = as_builtin(first_value, f"feature {name!r}")
         return name in self.nominal or isinstance(value, str | bool)
 
     def check_room(self, new_features: int, labels: Iterable[Label]) -> None:
@@ -286,7 +286,7 @@ class Schema:
         for label in labels:
             if is_missing(label) or (is_blank(label) and label not in self.classes):
                 raise no_label()
-            if plain(label, "a label") not in self.classes:
+            if as_builtin(label, "a label") not in self.classes:
                 new_classes.append(label)
         if new_classes and self.closed:
             raise InputError(
@@ -308,10 +308,10 @@ class Schema:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
         if len(vocabulary) < MAX_CATEGORIES:
-            vocabulary.add(plain(value, "a category"))
+            vocabulary.add(as_builtin(value, "a category"))
         elif value not in vocabulary:
             if self.overflow is not None:
-                self.overflow.add(plain(value, "a category"))
+                self.overflow.add(as_builtin(value, "a category"))
             if column not in self.overflowed:
                 self.overflowed.append(column)
 

@@ -125,14 +125,14 @@ def _seconds(name: str, text: str) -> float:
     return sum(float(count) * _SECONDS[_SPELLINGS[unit]] for count, unit in parts)
 
 
-def exact(duration: timedelta) -> str:
+def exact_duration(duration: timedelta) -> str:
     """Write a duration without rounding, in the largest unit up to days that divides it."""
     units = {unit: timedelta(seconds=_SECONDS[unit]) for unit in list(_SECONDS)[1:]}
     unit = next(unit for unit in units if not duration % units[unit]) if duration else "s"
     return f"{duration // units[unit]}{unit}"
 
 
-def spelled(seconds: float, digits: int = 0) -> str:
+def rounded_duration(seconds: float, digits: int = 0) -> str:
     """Write a duration for a reader, in the largest unit that it has two of, rounded up."""
     unit = next((u for u in ("d", "h", "min", "s") if seconds >= 2 * _SECONDS[u]), "ms")
     return f"{math.ceil(seconds / _SECONDS[unit] * 10**digits) / 10**digits:g}{unit}"

@@ -21,10 +21,10 @@ def is_missing(value: object) -> bool:
         return False
 
 
-def spell(value: object) -> str:
+def format_value(value: object) -> str:
     """Write a name or a value for display, exactly and on one line.
 
-    >>> [spell(value) for value in (2.0, 0.125, "cook", " cook")]
+    >>> [format_value(value) for value in (2.0, 0.125, "cook", " cook")]
     ['2', '0.125', 'cook', "' cook'"]
     """
     if isinstance(value, float):
@@ -51,10 +51,10 @@ def display_order(labels: Sequence[Label]) -> list[int]:
     return sorted(range(len(labels)), key=lambda i: (isinstance(labels[i], str), labels[i]))
 
 
-def figure(number: float) -> str:
+def format_measure(number: float) -> str:
     """Write a measure rounded to the digits that matter, whatever its size. NaN is left blank.
 
-    >>> [figure(number) for number in (0.73219, 0.00012345, 25.0, 12.345, 123456.7)]
+    >>> [format_measure(number) for number in (0.73219, 0.00012345, 25.0, 12.345, 123456.7)]
     ['0.732', '0.000123', '25', '12.35', '123,457']
     """
     if number != number:

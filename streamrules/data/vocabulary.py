@@ -7,7 +7,7 @@ from typing import Any
 from streamrules.data.meaning import (
     LARGEST_EXACT,
     is_gap,
-    likeness,
+    lookalike_key,
     meaning,
     near_miss,
     spells_amount,
@@ -86,7 +86,7 @@ class Meanings(Vocabulary):
 
     def lookalike(self, value: Any) -> int | None:
         """Return the code of the first value that a reader might take this one for."""
-        return self._by_likeness.get(likeness(value))
+        return self._by_likeness.get(lookalike_key(value))
 
     def _index_all(self) -> None:
         self._by_meaning: dict[Any, int] = {}
@@ -96,7 +96,7 @@ class Meanings(Vocabulary):
 
     def _index_value(self, value: Any, code: int) -> None:
         self._by_meaning.setdefault(meaning(value), code)
-        self._by_likeness.setdefault(likeness(value), code)
+        self._by_likeness.setdefault(lookalike_key(value), code)
 
 
 class Overflow(dict[float, Any]):

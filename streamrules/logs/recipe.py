@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data import times
-from streamrules.data.meaning import MissingCodes, plain, same
+from streamrules.data.meaning import MissingCodes, as_builtin, same_value
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
@@ -88,10 +88,12 @@ class Recipe:
             fields[name] = tuple(map(str, arguments.names(name, fields[name]) or ()))
         for name in ("positive", "otherwise"):
             if fields[name] is not None:
-                fields[name] = plain(fields[name], name)
+                fields[name] = as_builtin(fields[name], name)
         if self.delay is not None:
             delay = times.rows_or_duration("delay", self.delay)
-            fields["delay"] = times.exact(delay) if isinstance(delay, timedelta) else delay or None
+            fields["delay"] = (
+                times.exact_duration(delay) if isinstance(delay, timedelta) else delay or None
+            )
         if self.task is not None:
             arguments.one_of("task", self.task, "classification", "regression")
         if not isinstance(self.time_format, str | None):
@@ -244,7 +246,9 @@ def _uncontradicted(remembered: Recipe, given: Recipe) -> dict[str, Any]:
 
 
 def _alike(before: Any, after: Any) -> bool:
-    return set(before) == set(after or ()) if isinstance(before, list) else same(before, after)
+    return (
+        set(before) == set(after or ()) if isinstance(before, list) else same_value(before, after)
+    )
 
 
 def _listed(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from streamrules.data.block import Backlog, Block, Categorical, Chunk, Events
-from streamrules.data.meaning import as_label, plain
+from streamrules.data.meaning import as_builtin, as_label
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
@@ -277,7 +277,7 @@ class _Deadlines:
     def __init__(self, timing: Timing, numeric: bool, classes: Iterable[Label]) -> None:
         self.pending: list[Numbered] = []  # As the stream gave them.
         self._timing, self._numeric = timing, numeric
-        self._otherwise: Label = plain(timing.otherwise, "otherwise")
+        self._otherwise: Label = as_builtin(timing.otherwise, "otherwise")
         self._classes = Vocabulary(classes)
         self._has_warned = False
 

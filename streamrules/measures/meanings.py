@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from streamrules.data.values import figure
+from streamrules.data.values import format_measure
 
 RARE = 0.2
 """Below this share of one class, accuracy says little: always answering the other scores well."""
@@ -87,7 +87,7 @@ def is_rare(positive_rate: float) -> bool:
 
 def interval_text(low: float, high: float) -> str:
     """Write an interval for a table, or nothing if it is not known."""
-    return f"{figure(low)} to {figure(high)}" if low <= high else ""
+    return f"{format_measure(low)} to {format_measure(high)}" if low <= high else ""
 
 
 def measures_table(

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Categorical, Column, as_categorical, join_columns, present
+from streamrules.data.block import Categorical, Column, as_categorical, join_columns, not_missing
 from streamrules.data.float32 import cut_reaching, reach
 from streamrules.data.meaning import is_blank, meaning, quantity
 from streamrules.data.schema import Schema
-from streamrules.data.values import FeatureName, figure
+from streamrules.data.values import FeatureName, format_measure
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
@@ -112,7 +112,7 @@ class Reference:
         counts = np.zeros(len(self.shares) + 2)
         if self.edges is not None:
             numbers = _numbers(column)
-            bins = np.searchsorted(self.edges, numbers[present(numbers)])
+            bins = np.searchsorted(self.edges, numbers[not_missing(numbers)])
             counts[:_MISSING] = np.bincount(bins, minlength=len(self.shares))
         else:
             bin_of = {category: place for place, category in enumerate(self.categories)}
@@ -144,7 +144,7 @@ class Reference:
             words = [*map(repr, self.categories), "one of its rarer categories"]
             place = int(terms.argmax())
         else:
-            cuts = [figure(cut_reaching(edge)) for edge in self.edges]
+            cuts = [format_measure(cut_reaching(edge)) for edge in self.edges]
             below = now_and_before.cumsum(axis=1)[:, :-1]
             has_fallen = below[0] > below[1]
             now_and_before = np.where(has_fallen, below, 1 - below)

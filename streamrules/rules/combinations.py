@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamrules.arguments import is_finite_number
-from streamrules.data.meaning import is_blank, number_in, position_of, same
-from streamrules.data.values import FeatureName, Label, Row, first_largest, spell
+from streamrules.data.meaning import is_blank, number_in, position_of, same_value
+from streamrules.data.values import FeatureName, Label, Row, first_largest, format_value
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
@@ -292,7 +292,7 @@ class Costs:
 
 
 def _cost(line: Mapping[Label, Any], truth: Label, decision: Label) -> float:
-    cost = line.get(decision, 0 if same(decision, truth) else None)
+    cost = line.get(decision, 0 if same_value(decision, truth) else None)
     if not is_finite_number(cost):
         raise InputError(f"costs need a number for deciding {decision!r} when it is {truth!r}")
     return float(cost)
@@ -336,7 +336,7 @@ class Explanation:
 
     def __str__(self) -> str:
         if self.probabilities:
-            verdict = f"{spell(self.prediction)} ({_likeliest_classes(self.probabilities)})"
+            verdict = f"{format_value(self.prediction)} ({_likeliest_classes(self.probabilities)})"
         elif self.reasons:
             verdict = f"{self.prediction:.6g}"
         else:
@@ -352,12 +352,12 @@ def points_template(score_names: Iterable[Label], decimals: int = 2) -> str:
     >>> points_template(["cat", "dog"]).format(0.5, -1)
     'cat +0.50, dog -1.00'
     """
-    names = [spell(name).replace("{", "{{").replace("}", "}}") for name in score_names]
+    names = [format_value(name).replace("{", "{{").replace("}", "}}") for name in score_names]
     parts = ["{:+.6g}" if name == PREDICTION else f"{name} {{:+.{decimals}f}}" for name in names]
     return ", ".join(parts)
 
 
 def _likeliest_classes(probabilities: dict[Label, float]) -> str:
     ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
-    likely = [f"{spell(label)} {share:.0%}" for label, share in ranked if share > 0]
+    likely = [f"{format_value(label)} {share:.0%}" for label, share in ranked if share > 0]
     return ", ".join(likely[:_CLASSES_SHOWN]) + (", ..." if len(likely) > _CLASSES_SHOWN else "")

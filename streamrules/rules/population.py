@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrules.data.block import Categorical, Column
 from streamrules.data.float32 import as_written, reach
-from streamrules.data.meaning import likeness, meaning, near_miss, warning_of_non_boolean
+from streamrules.data.meaning import lookalike_key, meaning, near_miss, warning_of_non_boolean
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
@@ -64,9 +64,9 @@ def misspelling(categories: Sequence[Any], known: Sequence[Any]) -> str | None:
     meanings = set(map(meaning, known))
     if not (new := [category for category in categories if meaning(category) not in meanings]):
         return None
-    alike = {likeness(category): category for category in known}
+    alike = {lookalike_key(category): category for category in known}
     for category in new:
-        if (key := likeness(category)) in alike:
+        if (key := lookalike_key(category)) in alike:
             return near_miss(category, alike[key])
     return warning_of_non_boolean(known, new)
 

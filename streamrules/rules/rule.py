@@ -12,8 +12,15 @@ from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import is_blank, meaning, number_in, position_of, quantity, same
-from streamrules.data.values import FeatureName, Row, display_order, is_missing, softmax, spell
+from streamrules.data.meaning import is_blank, meaning, number_in, position_of, quantity, same_value
+from streamrules.data.values import (
+    FeatureName,
+    Row,
+    display_order,
+    format_value,
+    is_missing,
+    softmax,
+)
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
 
@@ -62,10 +69,12 @@ class Condition:
             return number > threshold if self.operator is Operator.ABOVE else number <= threshold
         cell = x.get(self.feature)
         if self.operator is Operator.EQUALS:
-            return not is_missing(cell) and same(cell, self.value)
+            return not is_missing(cell) and same_value(cell, self.value)
         if self.operator in PRESENCE:
             return is_blank(cell) == (self.operator is Operator.MISSING)
-        return not is_missing(cell) and any(same(cell, category) for category in self.categories)
+        return not is_missing(cell) and any(
+            same_value(cell, category) for category in self.categories
+        )
 
     @property
     def categories(self) -> tuple[Any, ...]:
@@ -73,10 +82,10 @@ class Condition:
         return tuple(self.value) if self.operator is Operator.ONE_OF else (self.value,)
 
     def __str__(self) -> str:
-        test = f"{spell(self.feature)} {self.operator}"
+        test = f"{format_value(self.feature)} {self.operator}"
         if self.operator is Operator.ONE_OF:
-            return f"{test} ({', '.join(map(spell, self.value))})"
-        return test if self.value is None else f"{test} {spell(self.value)}"
+            return f"{test} ({', '.join(map(format_value, self.value))})"
+        return test if self.value is None else f"{test} {format_value(self.value)}"
 
 
 def check_condition(test: Condition, place: str) -> None:
@@ -111,10 +120,10 @@ def _conjunction(conditions: tuple[Condition, ...], _booleans: tuple[bool, ...])
         if not (low and high and test in (low, high)):
             parts.append(str(test))
         elif low.operator is Operator.AT_LEAST and low.value == high.value:
-            parts.append(f"{spell(low.feature)} = {spell(low.value)}")
+            parts.append(f"{format_value(low.feature)} = {format_value(low.value)}")
         else:
             sign = "<" if low.operator is Operator.ABOVE else "<="
-            parts.append(f"{spell(low.value)} {sign} {high}")
+            parts.append(f"{format_value(low.value)} {sign} {high}")
     return " AND ".join(dict.fromkeys(parts))
 
 
@@ -205,10 +214,8 @@ class Slope:
         return (min(max(number, self.low), self.high) - self.centre) / self.unit
 
     def __str__(self) -> str:
-        return (
-            f"{spell(self.feature)}, per {spell(self.unit)} above {spell(self.centre)}"
-            f" (from {spell(self.low)} to {spell(self.high)})"
-        )
+        parts = (self.feature, self.unit, self.centre, self.low, self.high)
+        return "{}, per {} above {} (from {} to {})".format(*map(format_value, parts))
 
 
 @picklable

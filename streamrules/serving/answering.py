@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from streamrules.base.inspection import GivesIntervals, KeepsCard, classes_of, innermost, offers
 from streamrules.data.block import Answers, Block, Categorical, Estimates, columns_of
-from streamrules.data.meaning import is_gap, plain, spells_number
+from streamrules.data.meaning import as_builtin, is_gap, spells_number
 from streamrules.data.tables import frame_from
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.errors import InputError, warn
@@ -167,7 +167,7 @@ class CardAnswers:
     def normalise_row(self, x: Row) -> Row:
         for name, cell in x.items():
             if type(cell) not in (str, int) and not is_missing(cell):
-                plain(cell, f"feature {name!r}")
+                as_builtin(cell, f"feature {name!r}")
         return x
 
     def one(self, x: Row, explained: bool = True) -> Answer:

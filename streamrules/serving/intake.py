@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from streamrules.base.inspection import layers
 from streamrules.data.block import checked_weights
-from streamrules.data.meaning import MissingCodes, as_key, plain, position_of, quantity
+from streamrules.data.meaning import MissingCodes, as_builtin, as_key, position_of, quantity
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError, listing, recording, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell
@@ -187,7 +187,11 @@ class RowIntake:
 
 
 def _key_in(cell: object, missing: MissingCodes) -> str | None:
-    return None if cell is None or cell in missing else as_key(plain(cell, "a key of the history"))
+    return (
+        None
+        if cell is None or cell in missing
+        else as_key(as_builtin(cell, "a key of the history"))
+    )
 
 
 _WAITING, _BROUGHT, _CORRECTION = range(3)

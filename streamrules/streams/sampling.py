@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Block, widened
+from streamrules.data.block import Block, extended_period
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, enlarged
 
@@ -84,7 +84,7 @@ class Sampler:
             places = np.zeros(len(block), np.int8) if times is None else times
         if self._most_cells is not None:
             self.most_rows = min(self.most_rows, self._most_cells // max(len(block.columns), 1))
-        self._period = widened(self._period, block.events)
+        self._period = extended_period(self._period, block.events)
 
         labels, classes = block.labels, np.minimum(block.labels.codes, 0)
         if not self._numeric:

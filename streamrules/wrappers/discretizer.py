@@ -14,10 +14,10 @@ from streamrules import arguments
 from streamrules.base.encoding import learnable
 from streamrules.base.guarded import Guarded, locked_arguments
 from streamrules.base.modelfile import Savable
-from streamrules.data.block import Block, Categorical, Column, present
+from streamrules.data.block import Block, Categorical, Column, not_missing
 from streamrules.data.float32 import cut_reaching, reach
 from streamrules.data.meaning import as_number, is_gap, quantity, spells_amount
-from streamrules.data.values import FeatureName, Row, is_missing, spell
+from streamrules.data.values import FeatureName, Row, format_value, is_missing
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.logs.schedule import Batch
 
@@ -173,7 +173,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
             named = [self.transform_one({name: value}).get(name) for value in cells.values]
             return cells.recoded([None if is_missing(value) else value for value in named])
         edges = self._edges[name]
-        codes = np.where(present(cells), np.searchsorted(list(map(reach, edges)), cells), -1)
+        codes = np.where(not_missing(cells), np.searchsorted(list(map(reach, edges)), cells), -1)
         return Categorical(codes, tuple(_range_name(edges, i) for i in range(len(edges) + 1)))
 
     def _to_saved(self) -> dict[str, Any]:
@@ -195,8 +195,8 @@ def _range_name(edges: list[float], position: int) -> str:
 
 @functools.lru_cache(maxsize=10_000)
 def _interval_text(low: float | None, high: float | None) -> str:
-    start = "-inf" if low is None else spell(low)
-    return f"({start}, inf)" if high is None else f"({start}, {spell(high)}]"
+    start = "-inf" if low is None else format_value(low)
+    return f"({start}, inf)" if high is None else f"({start}, {format_value(high)}]"
 
 
 def _is_number(value: object) -> bool:

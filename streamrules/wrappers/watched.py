@@ -9,7 +9,7 @@ from river import base
 from streamrules import arguments
 from streamrules.base.inspection import innermost, layers, tell_horizon
 from streamrules.base.routes import takes_weights
-from streamrules.data.meaning import same
+from streamrules.data.meaning import same_value
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
@@ -99,7 +99,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
         if self._until_warm > 0:
             self._until_warm -= 1
         elif (answer := self.model.predict_one(x)) is not None:
-            self._watch(int(not same(y, answer)))
+            self._watch(int(not same_value(y, answer)))
         self.model.learn_one(x, y, **({"w": w} if self._takes_weights else {}))
 
     def _watch(self, error: int) -> None:

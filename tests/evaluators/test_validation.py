@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import streamrules
 from evaluators import prequential, validate
-from evaluators.validation import run as reading
+from evaluators.validation import run
 from streamrules import IDRA, VFDR, InputError, Scorecard, fit_card, read
 from streamrules.measures.scored import Scored, stretches_of
 from tests.payments import flags
@@ -287,7 +287,7 @@ def test_copies_are_named(card):
 
 def test_many_rows_are_sampled(card, monkeypatch):
     whole = validate(card, log := later(n=30_000))
-    monkeypatch.setattr(reading, "MOST_ROWS", 8000)
+    monkeypatch.setattr(run, "MOST_ROWS", 8000)
     result = validate(card, log)
     assert result.rows == 30_000 and result.positive_rate == pytest.approx(whole.positive_rate)
     assert result.intervals["auc"][0] < whole.auc < result.intervals["auc"][1]

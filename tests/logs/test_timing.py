@@ -10,7 +10,7 @@ from streamrules import Recipe
 from streamrules.data.block import Events
 from streamrules.data.times import TimeScale
 from streamrules.logs.timing import Timing
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 from tests.references import timing as reference
 
 DATES, SECONDS, MINUTES = TimeScale(True), TimeScale(False), TimeScale(False, unit=60)
@@ -75,7 +75,7 @@ def test_sql_agrees_with_the_definition(case, has_label_times):
 def test_a_deadline_too_late_to_be_held_is_never_reached():
     recipe, asked = Recipe(delay="36500d", otherwise="no"), DATES.at(9e9)
     assert recipe.timing.due(asked) == recipe.timing.due(np.array([asked]))[0] == DATES.never
-    assert Terms(recipe, False, ("no", "yes"), "yes").due(asked, None) == DATES.never
+    assert StoreTerms(recipe, False, ("no", "yes"), "yes").due(asked, None) == DATES.never
 
 
 def test_a_delay_in_rows_moves_no_time_and_no_service_waits_for_it():

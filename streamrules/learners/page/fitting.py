@@ -13,7 +13,7 @@ from streamrules import arguments
 from streamrules.data.block import Block, Categorical
 from streamrules.data.meaning import position_of
 from streamrules.data.schema import name_key
-from streamrules.data.values import FeatureName, Label, spell
+from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import constants as c
@@ -141,7 +141,7 @@ def _warn_if_short(card: RuleSet, rows: TrainingRows) -> None:
     if rows.classes:
         sizes = np.bincount(rows.outcomes.astype(int), rows.weights if rows.counted else None)
         rarer = rows.classes[rows.positive if sizes.argmin() else 1 - rows.positive]
-        count, what = sizes.min(), f"rows of the class {spell(rarer)}"
+        count, what = sizes.min(), f"rows of the class {format_value(rarer)}"
     if count < c.FEW_OUTCOMES:
         warn(
             f"there are only {count:,.0f} {what} to fit to, so the card has only the "

@@ -100,7 +100,7 @@ def _two_classes(labels: Categorical) -> tuple[tuple[Label, ...], Ints]:
     """Return the two classes in the order in which they are shown, and each row's place in it."""
     met = Meanings()
     for _, label in labels.first_rows():
-        met.add(meaning.plain(label, "a label"))
+        met.add(meaning.as_builtin(label, "a label"))
     check_two_classes(met.by_code)
     if len(met) < 2:
         raise InputError(
@@ -116,7 +116,9 @@ def _as_feature(name: FeatureName, column: Column) -> Column:
     """Return numbers as doubles, and categories with one code for all spellings of each."""
     what = f"feature {name!r}"
     if isinstance(column, Categorical):
-        values = [None if meaning.is_blank(v) else meaning.plain(v, what) for v in column.values]
+        values = [
+            None if meaning.is_blank(v) else meaning.as_builtin(v, what) for v in column.values
+        ]
         if any(isinstance(value, str | bool) for value in values):
             known = Meanings()
             return column.recoded([v if v is None else known.by_code[known.add(v)] for v in values])

@@ -12,7 +12,7 @@ from streamrules import arguments
 from streamrules.base import encoding
 from streamrules.base.learner import KernelLearner
 from streamrules.data.block import Block
-from streamrules.data.meaning import plain
+from streamrules.data.meaning import as_builtin
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
@@ -322,7 +322,7 @@ class CardLearner(KernelLearner[CardState]):
 
     def _restore_state(self, saved: dict[str, Any]) -> None:
         super()._restore_state(saved)
-        overflow = Overflow(plain(name, "a category") for name in saved.get("overflow", ()))
+        overflow = Overflow(as_builtin(name, "a category") for name in saved.get("overflow", ()))
         self._schema.overflow = overflow
         if not overflow.keys() >= set(maintenance.overflow_codes(self._state, self._schema)):
             raise ValueError("'overflow' lacks a category that its rows hold")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import plain, quantity
+from streamrules.data.meaning import as_builtin, quantity
 from streamrules.data.schema import POOLED, Schema
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
@@ -49,7 +49,7 @@ def _condition(test: Any) -> Condition:
         raise InputError(
             f"a pinned condition needs a feature and one of {listing(allowed)}, not {test!r}"
         )
-    value = None if len(parts) == 2 or parts[2] is None else plain(parts[2], "a pinned value")
+    value = None if len(parts) == 2 or parts[2] is None else as_builtin(parts[2], "a pinned value")
     condition = Condition(parts[0], Operator(parts[1]), value)
     check_condition(condition, f"the pinned condition on {parts[0]!r}")
     return condition

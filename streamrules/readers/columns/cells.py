@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrules.data.block import Column, as_categorical
 from streamrules.data.meaning import BOOLEANS, CURRENCY, USUAL_MISSING, MissingCodes, split_mark
-from streamrules.data.values import spell
+from streamrules.data.values import format_value
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import Layout
@@ -55,7 +55,7 @@ class CellParser:
         # A code such as -999,5 must be known in a file with other marks too.
         parsed = [(word, self.number(word)) for word in words]
         marked = [n for word, n in parsed if n is not None and n not in MissingCodes([word])]
-        self.missing = MissingCodes([*words, *map(spell, marked)])
+        self.missing = MissingCodes([*words, *map(format_value, marked)])
 
     def is_blank(self, cell: object) -> bool:
         """Tell whether a cell is a word for missing, in a column of numbers or booleans."""

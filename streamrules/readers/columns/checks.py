@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.block import Categorical, Column, present
-from streamrules.data.meaning import USUAL_MISSING, likeness, same, says_total
+from streamrules.data.block import Categorical, Column, not_missing
+from streamrules.data.meaning import USUAL_MISSING, lookalike_key, same_value, says_total
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import listing, option, warn
@@ -27,7 +27,7 @@ _ROUNDING = 1e-4
 def warn_of_feature(name: FeatureName, column: Column, parser: CellParser, timed: bool) -> None:
     """Warn of a column that looks like an id or a date. `timed` says that the rows have times."""
     if not isinstance(column, Categorical):
-        _warn_of_numeric_id(name, column[present(column)], timed)
+        _warn_of_numeric_id(name, column[not_missing(column)], timed)
         return
     counts = parser.value_counts(column)
     n_values, n_cells = len(counts), sum(counts.values())
@@ -76,9 +76,9 @@ def warn_of_lookalikes(what: str, values: Iterable[object]) -> bool:
     """Warn of the first two values that are nearly the same. Return whether there are any."""
     first_by_likeness: dict[object, object] = {}
     for value in values:
-        first = first_by_likeness.setdefault(likeness(value), value)
+        first = first_by_likeness.setdefault(lookalike_key(value), value)
         if first != value:
-            how = "are taken for one" if same(first, value) else _ALIKE
+            how = "are taken for one" if same_value(first, value) else _ALIKE
             warn(f"the {what} {first!r} and {value!r} {how}")
             return True
     return False
@@ -122,7 +122,7 @@ class TotalsCheck:
         self._last_chunk = columns
         for name, column in columns.items():
             if not isinstance(column, Categorical):
-                self._sums[name] += np.add.reduce(column, where=present(column))
+                self._sums[name] += np.add.reduce(column, where=not_missing(column))
                 if self._n_nonzero[name] < _FEWEST_ROWS:
                     self._n_nonzero[name] += int((np.abs(column) > 0).sum())
 

@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Categorical, Column, as_categorical, present, without_blanks
-from streamrules.data.meaning import LARGEST_EXACT, as_code, is_code, meaning, plain, split_mark
+from streamrules.data.block import Categorical, Column, as_categorical, not_missing, without_blanks
+from streamrules.data.meaning import (
+    LARGEST_EXACT,
+    as_builtin,
+    as_code,
+    is_code,
+    meaning,
+    split_mark,
+)
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES, about_text
 from streamrules.errors import InputError, option, warn
@@ -46,7 +53,7 @@ def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: boo
     if isinstance(column, Categorical) and not typed:
         column = _parsed_if_plain(column, parser)
     if not isinstance(column, Categorical):
-        return Kind.NUMBER if present(column).any() else None
+        return Kind.NUMBER if not_missing(column).any() else None
     counts = parser.value_counts(column)
     if not counts:
         return None
@@ -278,7 +285,9 @@ class LabelReader(ColumnReader):
         else:
             labels = as_categorical(super().read(column, place))
         labels = without_blanks(labels)
-        return Categorical(labels.codes, tuple(plain(label, "a label") for label in labels.values))
+        return Categorical(
+            labels.codes, tuple(as_builtin(label, "a label") for label in labels.values)
+        )
 
     def infer_kind(self, column: Column, declared: bool = False) -> Kind | None:
         """Return the kind of some labels, or of the classes that a file has `declared`."""
@@ -308,4 +317,4 @@ class LabelReader(ColumnReader):
         return whole if type(whole) is int and abs(whole) > LARGEST_EXACT else self._number(cell)
 
     def _numeric_category(self, number: float | Decimal) -> Label:
-        return plain(number, "a label")
+        return as_builtin(number, "a label")

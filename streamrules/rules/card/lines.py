@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.values import FeatureName, Row, display_order, spell
+from streamrules.data.values import FeatureName, Row, display_order, format_value
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.pickling import picklable
 from streamrules.rules.card import layout, phrases
@@ -86,7 +86,7 @@ class PrintedCard:
             line = self._line(feature, words, part.tests(feature), part.points, part.share)
             lines.append(line._replace(is_rest=part.is_rest))
             if part.is_sloped:
-                words = f"and per {spell(table.unit)} above {phrases.number(part.low)}"
+                words = f"and per {format_value(table.unit)} above {phrases.number(part.low)}"
                 slope = Slope(feature, part.low, part.high, part.low, table.unit)
                 lines.append(self._slope_line(line, words, slope, part.rate * table.unit))
         return lines
@@ -101,9 +101,10 @@ class PrintedCard:
         line = self._line(rule.features, words, [tests], at_start, rule.support)
         if slope is None:
             return [line]
+        low, high = phrases.number(slope.low), phrases.number(slope.high)
         words = (
-            f"and per {spell(slope.unit)} of {phrases.title(self._card, slope.feature)} above "
-            f"{phrases.number(slope.low)}, counting it as {phrases.number(slope.high)} at most"
+            f"and per {format_value(slope.unit)} of {phrases.title(self._card, slope.feature)} "
+            f"above {low}, counting it as {high} at most"
         )
         return [line, self._slope_line(line, words, replace(slope, centre=slope.low), points)]
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamrules.data.values import FeatureName, Label, spell
+from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.rules.card.layout import FeatureRanges, Range, log_odds
 from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.rule import Condition, Operator, conjunction
@@ -38,7 +38,7 @@ _MOST_DIGITS = 8
 def visible(value: object) -> str:
     """Write a name on one line, with each character that cannot be seen named."""
     if not isinstance(value, str):
-        return spell(value)
+        return format_value(value)
     return "".join(char if char.isprintable() else _character_name(char) for char in value)
 
 
@@ -59,7 +59,7 @@ def number(threshold: float) -> str:
     >>> number(0.3333333333), number(0.25)
     ('1/3', '0.25')
     """
-    text = spell(threshold)
+    text = format_value(threshold)
     if len(text.lstrip("-0.")) <= _MOST_DIGITS or not 0 < abs(threshold) < 100:
         return text
     fraction = Fraction(threshold).limit_denominator(60)
@@ -202,19 +202,19 @@ def _meaning_without_noise(card: RuleSet) -> str:
         case Total(floor=floor):
             return f"The total is the prediction, but a total below {floor:g} counts as {floor:g}."
         case OrderedPoints(order, cutoffs):
-            lowest, *higher = [spell(card.classes[position]) for position in order]
+            lowest, *higher = [format_value(card.classes[position]) for position in order]
             pairs = zip(higher, cutoffs, strict=True)
             steps = "".join(f", {grade} above {cutoff:+.2f}" for grade, cutoff in pairs)
             return f"The class is {lowest}{steps}."
         case ScaledPoints(favoured, score, odds, double) as scale:
             good, bad = card.classes[favoured], card.classes[1 - favoured]
             start = f"At {score:g} the odds are {odds:g} to 1 against {outcome(card, bad)}"
-            even = f" Above {scale.even:.1f} the class is {spell(good)}."
+            even = f" Above {scale.even:.1f} the class is {format_value(good)}."
             if card.recipe.target is not None:
                 even = f" Above {scale.even:.1f}, {outcome(card, good)} is the likelier."
             return f"{start}, and {double:g} more doubles them.{'' if card.costs else even}"
     if len(card.score_names) == 1 and len(card.classes) == 2:
-        name = spell(card.score_names[0])
+        name = format_value(card.score_names[0])
         return f"A total above 0 means {name}: P({name}) = 1 / (1 + exp(-total))."
     return "The highest total wins: P(class) is proportional to exp(total)."
 
@@ -222,12 +222,12 @@ def _meaning_without_noise(card: RuleSet) -> str:
 def cost_sentences(rules: RuleSet, costs: Costs) -> list[str]:
     """State the costs, and for a card with one score of two classes, the cut-offs that follow."""
     amounts = [
-        f"{cost:,g} for {spell(decision)} when it is {spell(truth)}"
+        f"{cost:,g} for {format_value(decision)} when it is {format_value(truth)}"
         for truth, line in zip(costs.truths, costs.table, strict=True)
         for decision, cost in zip(costs.decisions, line, strict=True)
         if cost
     ]
-    decisions = ", ".join(map(spell, costs.decisions))
+    decisions = ", ".join(map(format_value, costs.decisions))
     policy = f"But the decision is whichever of {decisions} has the least expected cost."
     if len(rules.classes) == 2 and len(rules.score_names) == 1:
         policy = f"But costs decide: the decision is {_decisions_by_total(rules, costs)}."
@@ -248,7 +248,7 @@ def _decisions_by_total(card: RuleSet, costs: Costs) -> str:
     middles = [low / 2 + high / 2 for low, high in itertools.pairwise(cutoffs)]
     totals = np.array([cutoffs[0] - 1, *middles, cutoffs[-1] + 1])
     choices = costs.decide_many(card.classes, combination.decide(totals[:, None], 2)[1])
-    decisions = [spell(costs.decisions[choice]) for choice in choices]
+    decisions = [format_value(costs.decisions[choice]) for choice in choices]
     digits = 1 if isinstance(combination, ScaledPoints) else 2
     steps = "".join(  # Cut-offs are rounded down, so that no whole score is put on the wrong side.
         f"{below} up to {math.floor(cutoff * 10**digits) / 10**digits:.{digits}f}, "

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamrules.data.values import display_order, spell
+from streamrules.data.values import display_order, format_value
 from streamrules.drawing import COLOURS, GREY, literal, svg
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import FeatureRanges
@@ -82,7 +82,7 @@ def _draw(ax: Axes, card: RuleSet, table: FeatureRanges, limits: tuple[float, fl
     ax.tick_params(labelsize=8)
     if len(scores) > 1:
         handles = ax.get_legend_handles_labels()[0]
-        names = _short_labels([spell(card.score_names[score]) for score in scores])
+        names = _short_labels([format_value(card.score_names[score]) for score in scores])
         ax.legend(
             handles, names, fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
         )

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from streamrules.data.values import figure
+from streamrules.data.values import format_measure
 from streamrules.rules.card import phrases
 from streamrules.rules.card.lines import Line, PrintedCard
 from streamrules.rules.combinations import ScaledPoints
@@ -157,7 +157,7 @@ def _cell(value: Any) -> str:
         return f"{value:,}"
     if not isinstance(value, tuple) and pd.isna(value):
         return ""
-    return figure(value) if isinstance(value, float) else str(value)
+    return format_measure(value) if isinstance(value, float) else str(value)
 
 
 def _is_figure(column: pd.Series) -> bool:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from streamrules.data.values import display_order, spell
+from streamrules.data.values import display_order, format_value
 from streamrules.rules import combinations
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import lay_out
@@ -85,7 +85,7 @@ def _rule_line(rules: RuleSet, rule: Rule) -> str:
     assert not isinstance(rule.outcome, Points)
     line = str(Reason(rule, dict(zip(rules.classes, rule.outcome.probabilities, strict=True))))
     if rules.costs:
-        line += f", so {spell(rules.verdict(rule))}"
+        line += f", so {format_value(rules.verdict(rule))}"
     if rule.support is None or not rule.conditions:
         return line
     return f"{line}  [support {rule.support:.{1 if rule.support >= 0.01 else 2}%}]"

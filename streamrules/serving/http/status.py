@@ -9,7 +9,7 @@ import pandas as pd
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamrules import drawing
-from streamrules.data.values import figure
+from streamrules.data.values import format_measure
 from streamrules.errors import InputError, listing
 from streamrules.measures.meanings import title
 from streamrules.measures.stability import WINDOW
@@ -130,7 +130,7 @@ async def page_of(service: Service, row_id: str, form_key: str) -> str:
     charts = {heading: _chart(history, names) for heading, names in _CHARTS.items()}
     parts = {"status": status, "charts": charts, "engine": engine, "store": store}
     parts |= {"title": engine.path.name, "facts": _facts(engine, status, rules), "changes": changes}
-    parts |= {"figure": figure, "title_of": title, "is_finite": math.isfinite}
+    parts |= {"figure": format_measure, "title_of": title, "is_finite": math.isfinite}
 
     def rendered() -> str:
         tables = {"measures": assessment.table(), "stability": _stability(status, rules)}
@@ -208,5 +208,10 @@ def _chart(history: list[dict[str, float]], names: tuple[str, ...]) -> dict[str,
         up = [(point[name] - low) / (high - low) if high > low else 0.5 for point in points]
         path = " ".join(f"{x:.1f},{_HEIGHT * (1 - y):.1f}" for x, y in zip(across, up, strict=True))
         curves.append({"name": _GUESSES.get(name) or title(name), "colour": colour, "points": path})
-    ends = {"low": figure(low), "high": figure(high), "first": int(first), "last": int(last)}
+    ends = {
+        "low": format_measure(low),
+        "high": format_measure(high),
+        "first": int(first),
+        "last": int(last),
+    }
     return {"curves": curves, "width": _WIDTH, "height": _HEIGHT, **ends}

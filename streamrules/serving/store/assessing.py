@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Estimates
-from streamrules.data.meaning import MissingCodes, as_label, position_of, same
+from streamrules.data.meaning import MissingCodes, as_label, position_of, same_value
 from streamrules.data.values import Row
 from streamrules.errors import InputError
 from streamrules.logs.times import TimeReader
@@ -20,7 +20,7 @@ from streamrules.rules import RuleSet
 from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
 from streamrules.serving.store import decisions, versions
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.performance import Assessment, Window
 
@@ -71,7 +71,7 @@ class HeadToHead(NamedTuple):
         }
 
 
-def assess(sql: sqlite3.Connection, terms: Terms, version: Version, now: float) -> Assessment:
+def assess(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float) -> Assessment:
     """Measure the decisions that a version made itself."""
     window, counts = _latest_window(sql, terms, version, now), _counts(sql, terms, now)
     usual, source = json.loads(version.validation or "{}"), "At its validation"
@@ -91,7 +91,7 @@ def assess(sql: sqlite3.Connection, terms: Terms, version: Version, now: float) 
 
 
 def over_time(
-    sql: sqlite3.Connection, terms: Terms, version: Version, now: float
+    sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float
 ) -> list[dict[str, float]]:
     """Return a version's measures on consecutive parts of a sample of its decisions."""
     rows, n_rows = _sample(sql, version, -math.inf, now, 3 * _MOST_ROWS)
@@ -103,7 +103,7 @@ def over_time(
     ]
 
 
-def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: float) -> HeadToHead:
+def compare(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float) -> HeadToHead:
     """Score a card and the serving version on the latest decisions that neither was fitted to."""
     serving = versions.serving(sql)
     cards = [versions.card_of(sql, each) for each in (version, serving) if not each.learns]
@@ -131,7 +131,7 @@ def compare(sql: sqlite3.Connection, terms: Terms, version: Version, now: float)
     )
 
 
-def fitted_until(card: RuleSet, terms: Terms) -> float:
+def fitted_until(card: RuleSet, terms: StoreTerms) -> float:
     """Return the time of the last row that a card was fitted to, on the store's scale."""
     if not (card.population and card.population.period):
         return -math.inf
@@ -140,7 +140,7 @@ def fitted_until(card: RuleSet, terms: Terms) -> float:
     return time if reader.scale and reader.scale.dates == terms.recipe.scale.dates else -math.inf
 
 
-def _counts(sql: sqlite3.Connection, terms: Terms, now: float) -> dict[str, Any]:
+def _counts(sql: sqlite3.Connection, terms: StoreTerms, now: float) -> dict[str, Any]:
     """Count the rows that wait or have timed out, and the outcomes that are held until due."""
 
     def fetch(query: str) -> Any:
@@ -159,7 +159,7 @@ def _counts(sql: sqlite3.Connection, terms: Terms, now: float) -> dict[str, Any]
 
 
 def _rescored(
-    card: RuleSet, rows: list[_Decision], features: Sequence[Row], terms: Terms
+    card: RuleSet, rows: list[_Decision], features: Sequence[Row], terms: StoreTerms
 ) -> list[_Decision]:
     """Put a card's own forecasts in the place of the recorded ones."""
     needed = set(card.features())
@@ -184,7 +184,7 @@ def _rescored(
 
 
 def _latest_window(
-    sql: sqlite3.Connection, terms: Terms, version: Version, now: float
+    sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float
 ) -> Window | None:
     """Return at least 1,000 rows, enough of the rarer class, and a week if there is one."""
     latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
@@ -218,7 +218,7 @@ def _select(sql: sqlite3.Connection, clauses: str, *parameters: float) -> list[_
     return list(map(_Decision._make, sql.execute(f"{_SELECT} {clauses}", parameters).fetchall()))
 
 
-def _window(rows: list[_Decision], terms: Terms) -> Window:
+def _window(rows: list[_Decision], terms: StoreTerms) -> Window:
     known: dict[tuple[str | None, str | None], float] = {}  # Few differ, and JSON is slow to read.
 
     def outcome(row: _Decision) -> float:
@@ -226,7 +226,9 @@ def _window(rows: list[_Decision], terms: Terms) -> Window:
         if key not in known:
             label = terms.settled(row.label, row.label_time, row.due)
             asked = terms.positive if row.choice is None else json.loads(row.choice)
-            known[key] = float(label if terms.numeric else same(as_label(label, [asked]), asked))
+            known[key] = float(
+                label if terms.numeric else same_value(as_label(label, [asked]), asked)
+            )
         return known[key]
 
     rows = sorted(rows, key=lambda row: row.time)

@@ -5,25 +5,25 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from streamrules.data.values import FeatureName, Row, figure, spell
+from streamrules.data.values import FeatureName, Row, format_measure, format_value
 from streamrules.errors import InputError
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import phrases
 from streamrules.serving.store import schema, versions
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 
 Decision = dict[str, Any]
 """A stored decision as JSON: its answer, its row, its times and its outcome."""
 _WIDEST_COLUMN = 48
 
 
-def features_in(cells: bytes, derived: bytes | None, terms: Terms) -> dict[FeatureName, Any]:
+def features_in(cells: bytes, derived: bytes | None, terms: StoreTerms) -> dict[FeatureName, Any]:
     """Return a decision's cells with its derived features. One of those that is absent is a gap."""
     gaps = dict.fromkeys(terms.recipe.counted)
     return {**gaps, **json.loads(derived or "{}"), **json.loads(cells)}
 
 
-def look_up(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Decision]:
+def look_up(sql: sqlite3.Connection, terms: StoreTerms, row_id: str) -> list[Decision]:
     """Return each decision with this id, oldest first."""
     query = """
         SELECT rows.time, made, x, derived, reply, label, label_time, received, due
@@ -67,7 +67,7 @@ class Account(NamedTuple):
         return "\n\n".join("\n".join(part) for part in (self.opening, table, self.closing) if part)
 
 
-def accounts(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Account]:
+def accounts(sql: sqlite3.Connection, terms: StoreTerms, row_id: str) -> list[Account]:
     """Return an account of each decision with this id, oldest first."""
     if not (stored := look_up(sql, terms, row_id)):
         hint = "it may be of --past, or older than a --keep"
@@ -75,7 +75,7 @@ def accounts(sql: sqlite3.Connection, terms: Terms, row_id: str) -> list[Account
     return [_account(sql, terms, decision) for decision in stored]
 
 
-def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Account:
+def _account(sql: sqlite3.Connection, terms: StoreTerms, decision: Decision) -> Account:
     version, x = versions.named(sql, decision["version"]), decision["x"]
     card = RuleSet(recipe=terms.recipe)  # A model's rules of that moment are not kept.
     if version and not version.learns:
@@ -97,7 +97,9 @@ def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Accou
         asked = {name: x[name] for name in x if name != terms.recipe.time or x[name] is not None}
         if reasons := card.reasons(asked, 3):
             usual = "average row" if card.page else "best values"
-            losses = (f"{phrases.title(card, name)} ({figure(lost)})" for name, lost in reasons)
+            losses = (
+                f"{phrases.title(card, name)} ({format_measure(lost)})" for name, lost in reasons
+            )
             closing.append(f"Against the {usual}, it lost most points on {'; '.join(losses)}.")
     sent = [name for name in x if name not in decision["derived"]]
     cells = ", ".join(f"{phrases.visible(name)} = {_value(x[name])}" for name in sent)
@@ -107,13 +109,13 @@ def _account(sql: sqlite3.Connection, terms: Terms, decision: Decision) -> Accou
     return Account(opening, lines, closing)
 
 
-def _answer(decision: Decision, card: RuleSet, terms: Terms) -> str:
+def _answer(decision: Decision, card: RuleSet, terms: StoreTerms) -> str:
     prediction, score = decision["prediction"], decision["score"]
     if prediction is None:
         return "There was no answer, as the model had learned nothing yet."
     if terms.numeric:
-        return f"The prediction was {figure(prediction)}."
-    chances, positive = decision["probabilities"], spell(terms.positive).casefold()
+        return f"The prediction was {format_measure(prediction)}."
+    chances, positive = decision["probabilities"], format_value(terms.positive).casefold()
     likeliest = max(chances, key=chances.get)
     label = next((label for label in chances if label.casefold() == positive), likeliest)
     with_score = f", with a score of {score}" if isinstance(score, int) else ""

@@ -17,7 +17,7 @@ from streamrules.logs.history.state import Counted, History, history_block, key_
 from streamrules.logs.timing import events_of, scale_of, times_of
 from streamrules.serving.answering import RowToRecord
 from streamrules.serving.learning.session import fill_history
-from streamrules.serving.store.schema import Terms, in_batches
+from streamrules.serving.store.schema import StoreTerms, in_batches
 from streamrules.serving.store.writer import Change, label_of
 
 _MOST_LOADS = 50_000
@@ -38,7 +38,7 @@ _LATEST_OUTCOMES = f"""
 class StoredHistory:
     """Gives the rows of requests their history features, from the rows of a store."""
 
-    def __init__(self, sql: sqlite3.Connection, terms: Terms) -> None:
+    def __init__(self, sql: sqlite3.Connection, terms: StoreTerms) -> None:
         self._drop = terms.recipe.drop
         self._columns = [_KeyColumn(sql, terms, n) for n in range(len(terms.recipe.history))]
 
@@ -71,7 +71,7 @@ class _KeyColumn:
     If a key's outcomes change, only the latest are loaded again: a busy key has very many rows.
     """
 
-    def __init__(self, sql: sqlite3.Connection, terms: Terms, place: int) -> None:
+    def __init__(self, sql: sqlite3.Connection, terms: StoreTerms, place: int) -> None:
         self._sql, self._terms, self._place = sql, terms, place
         self._name, self._timing = terms.recipe.history[place], terms.timing
         self.clear()
@@ -183,7 +183,7 @@ class _KeyColumn:
         return history_block({self._name: keys}, scale, times, ids, labels, known)
 
 
-def add_past(sql: sqlite3.Connection, blocks: Iterable[Block], terms: Terms) -> int:
+def add_past(sql: sqlite3.Connection, blocks: Iterable[Block], terms: StoreTerms) -> int:
     """Store the rows of `--past`, or the outcomes that known ones lack. Return how many are new."""
     n_new = n_skipped = 0
     first, last = sql.execute("SELECT min(time), max(time) FROM rows").fetchone()
@@ -218,7 +218,7 @@ def add_past(sql: sqlite3.Connection, blocks: Iterable[Block], terms: Terms) -> 
     return n_new
 
 
-def _past_rows(block: Block, terms: Terms) -> Iterator[tuple[Any, ...]]:
+def _past_rows(block: Block, terms: StoreTerms) -> Iterator[tuple[Any, ...]]:
     """Yield each row's id, time, label as JSON, label time and keys."""
     events, scale = events_of(block), terms.recipe.scale
     if scale_of(block).dates != scale.dates:

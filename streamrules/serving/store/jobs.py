@@ -31,7 +31,7 @@ from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.serving import database
 from streamrules.serving.store import assessing, decisions, schema, versions
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.settled import Moment
 from streamrules.streams.table import free_name
 
@@ -48,7 +48,7 @@ def _select(sql: sqlite3.Connection, reply: str, ending: str, *values: float) ->
     return cursor
 
 
-def exported(sql: sqlite3.Connection, terms: Terms) -> Iterator[pd.DataFrame]:
+def exported(sql: sqlite3.Connection, terms: StoreTerms) -> Iterator[pd.DataFrame]:
     """Yield every decision in parts, with its features, its answer and its outcome."""
     state = schema.fact(sql, "state")
     recipe = _log_recipe(terms, state["cells"])
@@ -68,7 +68,7 @@ def exported(sql: sqlite3.Connection, terms: Terms) -> Iterator[pd.DataFrame]:
         yield frame.infer_objects()
 
 
-def _latest(sql: sqlite3.Connection, terms: Terms) -> tuple[pd.DataFrame, Recipe]:
+def _latest(sql: sqlite3.Connection, terms: StoreTerms) -> tuple[pd.DataFrame, Recipe]:
     """Return the latest decisions as a log, and the recipe that reads it."""
     state = schema.fact(sql, "state")
     ending = "WHERE decisions.time <= ? ORDER BY decisions.time DESC, number DESC LIMIT ?"
@@ -78,7 +78,7 @@ def _latest(sql: sqlite3.Connection, terms: Terms) -> tuple[pd.DataFrame, Recipe
     return _frame(rows, terms, recipe, names).infer_objects(), recipe
 
 
-def _log_recipe(terms: Terms, taken: Sequence[FeatureName]) -> Recipe:
+def _log_recipe(terms: StoreTerms, taken: Sequence[FeatureName]) -> Recipe:
     """Return the store's recipe, with a name for each column of the log that has none."""
     usual, recipe = {"id": "id", "time": "time", "target": "y"}, terms.recipe
     unnamed = [role for role in usual if getattr(recipe, role) is None]
@@ -86,7 +86,9 @@ def _log_recipe(terms: Terms, taken: Sequence[FeatureName]) -> Recipe:
     return replace(recipe, **names, task="regression" if terms.numeric else recipe.task)
 
 
-def _frame(rows: list[sqlite3.Row], terms: Terms, recipe: Recipe, names: list[str]) -> pd.DataFrame:
+def _frame(
+    rows: list[sqlite3.Row], terms: StoreTerms, recipe: Recipe, names: list[str]
+) -> pd.DataFrame:
     features = [decisions.features_in(row["x"], row["derived"], terms) for row in rows]
     if recipe.calendar:  # A card derives only those that it uses.
         dates = Recipe(**{name: getattr(recipe, name) for name in _CALENDAR_OPTIONS})
@@ -106,7 +108,7 @@ def _frame(rows: list[sqlite3.Row], terms: Terms, recipe: Recipe, names: list[st
     return pd.DataFrame(columns)
 
 
-def _times(times: Sequence[float | None], terms: Terms) -> pd.Series:
+def _times(times: Sequence[float | None], terms: StoreTerms) -> pd.Series:
     shown = terms.recipe.scale.shown([time or 0 for time in times])
     return pd.Series(shown).where(np.array([time is not None for time in times], bool))
 

@@ -35,7 +35,7 @@ CREATE TRIGGER audit_delete BEFORE DELETE ON audit BEGIN {refuse}; END;
 
 
 @dataclass(frozen=True)
-class Terms:
+class StoreTerms:
     """What all the versions of a store share: the first one's recipe, and what it predicts."""
 
     recipe: Recipe
@@ -62,7 +62,7 @@ class Terms:
         return {"version": VERSION, "recipe": self.recipe.to_dict(), **target}
 
 
-def create(sql: sqlite3.Connection, terms: Terms) -> None:
+def create(sql: sqlite3.Connection, terms: StoreTerms) -> None:
     """Make the tables within a transaction, which the caller ends."""
     keys = [f"key_{place}" for place in range(len(terms.recipe.history))]
     refuse = "SELECT RAISE(ABORT, 'the audit trail is only ever added to')"
@@ -73,7 +73,7 @@ def create(sql: sqlite3.Connection, terms: Terms) -> None:
     set_fact(sql, "terms", terms.to_saved())
 
 
-def terms_of(sql: sqlite3.Connection, path: Path) -> Terms:
+def terms_of(sql: sqlite3.Connection, path: Path) -> StoreTerms:
     """Return a store's terms, or refuse a file that is no store of this format."""
     if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'facts'").fetchone():
         raise InputError(f"{path} is not a store of `streamrules serve`")
@@ -81,7 +81,7 @@ def terms_of(sql: sqlite3.Connection, path: Path) -> Terms:
     if saved["version"] > VERSION:
         raise InputError(f"{path} was written by a newer streamrules")
     recipe = Recipe(**saved["recipe"])
-    return Terms(recipe, saved["numeric"], tuple(saved["classes"]), saved["positive"])
+    return StoreTerms(recipe, saved["numeric"], tuple(saved["classes"]), saved["positive"])
 
 
 def fact(sql: sqlite3.Connection, name: str) -> Any:

@@ -5,14 +5,14 @@ import sqlite3
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from streamrules.data.meaning import position_of, same
+from streamrules.data.meaning import position_of, same_value
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving.answering import inputs_of
 from streamrules.serving.store import schema
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 
 SERVING, CHALLENGER, RETIRED = "serving", "challenger", "retired"
 _SELECT = "SELECT number, version, state, added, who, since, card IS NULL, validation FROM versions"
@@ -85,7 +85,7 @@ def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, float
     sql.execute(query, [json.dumps(measures) if measures else None, name])
 
 
-def check(card: RuleSet, terms: Terms, cells: Collection[FeatureName]) -> None:
+def check(card: RuleSet, terms: StoreTerms, cells: Collection[FeatureName]) -> None:
     """Refuse a card that cannot be scored on a store's rows. `cells` are those they have had."""
     if not card.has_learned:
         raise InputError("this card has learned nothing")
@@ -106,5 +106,5 @@ def check(card: RuleSet, terms: Terms, cells: Collection[FeatureName]) -> None:
     options += ["delay", "otherwise", "positive"] if counted else []  # The history goes by these.
     for name in options:
         by_card, by_store = getattr(card.recipe, name), getattr(terms.recipe, name)
-        if not same(by_card, by_store):
+        if not same_value(by_card, by_store):
             raise InputError(f"this card's {name} is {by_card!r}, but the store's is {by_store!r}")

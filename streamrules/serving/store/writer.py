@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from streamrules.data.meaning import as_label, is_blank, plain, position_of, same
+from streamrules.data.meaning import as_builtin, as_label, is_blank, position_of, same_value
 from streamrules.data.values import Label
 from streamrules.errors import InputError, warn
 from streamrules.logs.recipe import Recipe
@@ -23,7 +23,7 @@ from streamrules.serving.learning.waiting import same_features
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import FieldError, OutcomeResult, result_for
 from streamrules.serving.store import schema
-from streamrules.serving.store.schema import Terms
+from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.targets import to_learn
 
 _ReadTime = Callable[[object, str, float], float | None]
@@ -64,7 +64,7 @@ class Store:
 
     def __init__(self, path: Path, like: Path, first: Answerer, timing: Recipe) -> None:
         recipe = first.recipe if first.learner else with_timing(first.recipe, timing)
-        terms = Terms(recipe, first.numeric, first.classes, _positive_class(first))
+        terms = StoreTerms(recipe, first.numeric, first.classes, _positive_class(first))
         self.path, self.database = path, Database(path, like)
         self.sql = self.database.sql
         with reading(path), self.database.writing():
@@ -88,7 +88,7 @@ class Store:
         terms = self.terms
         if (model.classes, model.numeric) != (terms.classes, terms.numeric):
             positive = _positive_class(model) if terms.positive is None else terms.positive
-            self.terms = Terms(terms.recipe, model.numeric, model.classes, positive)
+            self.terms = StoreTerms(terms.recipe, model.numeric, model.classes, positive)
             schema.set_fact(self.sql, "terms", self.terms.to_saved())
 
     def triage(self, messages: list[Message], now: float) -> Triage:
@@ -196,7 +196,7 @@ class Store:
         """Say what a sender might not expect of an outcome that was taken."""
         timing, scale = self.terms.timing, self.terms.recipe.scale
         due = timing.due(row.time, row.label_time)
-        if row.label_time > due and not same(label, as_label(timing.otherwise, [label])):
+        if row.label_time > due and not same_value(label, as_label(timing.otherwise, [label])):
             return _TOO_LATE
         if stated not in (None, row.label_time):
             return _FIRST_TIME
@@ -219,12 +219,12 @@ class Store:
             schema.add_to_audit(self.sql, wall_time, who, "correction", note, id=row_id)
 
 
-def label_of(y: object, terms: Terms, any_class: bool = False) -> Label:
+def label_of(y: object, terms: StoreTerms, any_class: bool = False) -> Label:
     """Return an outcome as the store keeps it: as a number, or spelled as its class is."""
     refusals.check_label(None if is_blank(y) else y, terms.recipe.codes)
     if terms.numeric:
         return to_learn(y)
-    label = as_label(plain(y, "a label"), terms.classes)
+    label = as_label(as_builtin(y, "a label"), terms.classes)
     if not any_class and position_of(label, terms.classes) is None:
         raise refusals.unknown_class(y, terms.classes)
     return label

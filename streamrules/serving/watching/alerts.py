@@ -17,7 +17,7 @@ import numpy as np
 from streamrules.base.inspection import KeepsCard, offers
 from streamrules.data import times
 from streamrules.data.block import Column, columns_of
-from streamrules.data.values import FeatureName, Label, Row, figure
+from streamrules.data.values import FeatureName, Label, Row, format_measure
 from streamrules.errors import listing
 from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.measures import stability
@@ -231,7 +231,7 @@ def room_is_full(most: int) -> Finding:
 
 def clock_jumped(gap: float) -> Finding:
     """Say that time has jumped by so many seconds."""
-    way = f"{times.spelled(abs(gap))} {'ahead' if gap > 0 else 'back'}"
+    way = f"{times.rounded_duration(abs(gap))} {'ahead' if gap > 0 else 'back'}"
     text = (
         f"The clock, or the time of a row, has jumped {way}. No delay was cut short by one such "
         "row. Please check the machine's clock and the times that are sent"
@@ -241,7 +241,7 @@ def clock_jumped(gap: float) -> Finding:
 
 def step_taken_back(gap: float, learns: bool) -> Finding:
     """Say that a row's time was believed, and has turned out to be wrong."""
-    text = f"A row was dated {times.spelled(gap)} ahead of those around it"
+    text = f"A row was dated {times.rounded_duration(gap)} ahead of those around it"
     text += ", and ended the delays within that time. "
     if learns:
         text += "The model has learned those rows early, so you may want to restore a backup"
@@ -252,7 +252,7 @@ def step_taken_back(gap: float, learns: bool) -> Finding:
 
 def feed_is_silent(seconds: float, n_rows: int, otherwise: Label) -> Finding:
     """Say that outcomes have stopped coming."""
-    text = f"The feed of outcomes is silent: none has come for {times.spelled(seconds)}"
+    text = f"The feed of outcomes is silent: none has come for {times.rounded_duration(seconds)}"
     text += f", in which {n_rows:,} rows were asked"
     if otherwise is not None:
         text += f". Each row is assumed to be `{otherwise}` when its delay ends"
@@ -310,7 +310,8 @@ def _staleness(window: Window, usual: Mapping[str, float], ease: float) -> str |
         most = 1 + _WORSE * ease
         if not all(now.get(name, 0) > most * usual.get(name, math.inf) for name in ("rmse", "mae")):
             return None
-        return f"error has been {figure(now['rmse'])}; it should be about {figure(usual['rmse'])}"
+        error, usual_error = format_measure(now["rmse"]), format_measure(usual["rmse"])
+        return f"error has been {error}; it should be about {usual_error}"
     measure = "accuracy" if window.positive is None else "auc"
     if measure not in now or measure not in usual:
         return None

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from streamrules.data.meaning import as_label, same
-from streamrules.data.values import Label, figure
+from streamrules.data.meaning import as_label, same_value
+from streamrules.data.values import Label, format_measure
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats
 from streamrules.measures import formulas, meanings
@@ -98,9 +98,9 @@ class Assessment(NamedTuple):
             now["rows"] = len(self.window.times)
             ranges = {name: scored.interval(name, estimates[name]) for name in estimates}
         columns = {
-            "Now": {name: figure(value) for name, value in now.items()},
+            "Now": {name: format_measure(value) for name, value in now.items()},
             "95% interval": {name: meanings.interval_text(*ends) for name, ends in ranges.items()},
-            self.usual_from: {name: figure(value) for name, value in self.usual.items()},
+            self.usual_from: {name: format_measure(value) for name, value in self.usual.items()},
         }
         return meanings.measures_table(columns, "Meaning")
 
@@ -233,7 +233,7 @@ class Performance:
         if self._numeric:
             return [time, outcome["label"], outcome["prediction"]]
         asked = outcome["prediction"] if positive is None else positive
-        return [time, float(same(outcome["label"], asked)), _chance_of(asked, outcome)]
+        return [time, float(same_value(outcome["label"], asked)), _chance_of(asked, outcome)]
 
     def _add_to_week(self, time: float) -> None:
         if (positive := self.positive) != self._week_positive:
@@ -289,7 +289,7 @@ def _chance_of(label: Label, forecast: Forecast) -> float:
     chances: dict[Label, float] = dict(forecast["spread"])
     if label in chances:
         return chances[label]
-    return next((chance for each, chance in chances.items() if same(each, label)), 0.0)
+    return next((chance for each, chance in chances.items() if same_value(each, label)), 0.0)
 
 
 def _defined(measures: dict[str, float]) -> dict[str, float]:

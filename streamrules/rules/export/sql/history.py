@@ -14,7 +14,7 @@ from streamrules.logs.history import DAY, HISTORY_PARTS, RATE_WINDOWS
 from streamrules.logs.history.state import as_numbers
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql.dialects import Dialect
-from streamrules.rules.export.sql.inputs import Inputs, Steps
+from streamrules.rules.export.sql.inputs import FeatureSql, Steps
 
 
 def clauses(
@@ -50,7 +50,7 @@ def _log(
 ) -> str:
     """Select each row's keys and time, and its outcome as a number with when that is due."""
     steps = Steps(dialect)
-    inputs = Inputs(recipe, dialect, steps.part())
+    inputs = FeatureSql(recipe, dialect, steps.part())
     read, added = {"asked": inputs.instant(recipe.time)}, {"asked": "x.asked"}
     kept = [f"{_text(recipe.time, dialect)} AS written"]
     for key in keys:
@@ -70,7 +70,7 @@ def _log(
     return steps.query(table, inputs.steps, read, added, ",\n  ".join(kept))
 
 
-def _outcome(recipe: Recipe, dialect: Dialect, inputs: Inputs) -> str:
+def _outcome(recipe: Recipe, dialect: Dialect, inputs: FeatureSql) -> str:
     """Write `as_numbers` in SQL, for a row's label."""
     if recipe.positive is None:
         return inputs.column(recipe.target, numeric=True)

@@ -102,7 +102,7 @@ class Steps:
         return f"\n  FROM {', '.join(self._latest)}" if self._latest else ""
 
 
-class Inputs:
+class FeatureSql:
     """Writes the SQL that reads each feature, and adds to `steps` the parsing of any dates."""
 
     def __init__(self, recipe: Recipe, dialect: Dialect, steps: Steps) -> None:

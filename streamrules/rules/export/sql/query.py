@@ -15,7 +15,7 @@ from streamrules.rules import Condition, Distribution, Frequencies, Gaussian, Ru
 from streamrules.rules.combinations import FirstHit, OrderedPoints, SumOfPoints, Total, Vote
 from streamrules.rules.export.sql import history
 from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite
-from streamrules.rules.export.sql.inputs import MOST_COLUMNS, Inputs, Steps
+from streamrules.rules.export.sql.inputs import MOST_COLUMNS, FeatureSql, Steps
 from streamrules.rules.rule import BOUNDS, FARTHEST, PRESENCE, Operator, Points
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Expressions:
 
     def __init__(self, rules: RuleSet, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
-        self.inputs = Inputs(rules.recipe, dialect, inputs)
+        self.inputs = FeatureSql(rules.recipe, dialect, inputs)
         self._tested: dict[FeatureName, set[Any]] = {}  # The categories of each feature in use.
 
     def features(self) -> dict[str, str]:
