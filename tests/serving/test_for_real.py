@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx
 import pytest
-from tests.test_docs import COMMAND, assert_prints
 
+from tests.contracts.test_docs import COMMAND, assert_prints
 from tests.serving.shop import LATER, PAST, card, replay
 
 pytestmark = pytest.mark.slow
