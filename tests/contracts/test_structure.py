@@ -4,8 +4,11 @@ import ast
 import collections
 import io
 import pickle
+import pkgutil
+import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -30,6 +33,15 @@ def test_no_two_classes_share_a_name():
             if isinstance(node, ast.ClassDef):
                 homes[node.name.lstrip("_")].append(path)
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_the_design_page_names_only_what_exists():
+    page = (ROOT / "docs" / "design.md").read_text(encoding="utf-8")
+    names = re.findall(r"`(streamrules\.[\w.]+)`", page)
+    assert len(names) > 40
+    for name in names:
+        if name != "streamrules.spark" or find_spec("pyspark"):
+            assert pkgutil.resolve_name(name)
 
 
 def test_every_pickled_class_is_where_the_table_says():
