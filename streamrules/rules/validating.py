@@ -1,5 +1,6 @@
-"""Turning parsed JSON into a `RuleSet` with pydantic, by the types of our dataclasses' fields.
+"""Turning parsed JSON into a `RuleSet`, by the types of our dataclasses' fields.
 
+It uses pydantic's core directly, which imports several times faster than the rest of pydantic.
 Nothing is converted. Even a whole number in a field of floats stays whole, since a card that is
 saved again must keep its bytes, and so its fingerprint.
 """
@@ -7,12 +8,9 @@ saved again must keep its bytes, and so its fingerprint.
 import dataclasses
 import functools
 import json
-import operator
-from typing import Annotated, Any, NotRequired, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
-import pydantic
-from pydantic import AfterValidator, BeforeValidator, Discriminator, PlainValidator, Tag
-from typing_extensions import TypedDict
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError, core_schema
 
 from streamrules.arguments import is_finite_number
 from streamrules.errors import InputError, listing, unknown
@@ -25,104 +23,87 @@ _EXPECTED = {
     "bool_type": "true or false",
     "dict_type": "an object",
     "int_type": "a whole number",
-    "list_type": "a list",
     "string_type": "text",
+    "tuple_type": "a list",
 }
-"""What a value should have been, for each type of pydantic's errors."""
+"""What a value should have been, by pydantic's type of error. Our own `ValueError`s say it too."""
+_checked_by = core_schema.no_info_plain_validator_function
 
 
 def validated(document: dict[str, Any]) -> RuleSet:
     """Build a rule set from its fields, or raise an `InputError` that names the first fault."""
     try:
-        return _adapter().validate_python(document, strict=True)
-    except pydantic.ValidationError as error:
+        return _validator(RuleSet).validate_python(document)  # type: ignore[no-any-return]
+    except ValidationError as error:
         fault = error.errors()[0]
-    # A path also names the class that was chosen in each union. Only classes have capitals.
-    steps = [step for step in fault["loc"] if not str(step)[0].isupper()]
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+    place, cause = path.removeprefix(".") or "at the top", fault.get("ctx", {}).get("error")
     if fault["type"] == "missing":
-        raise InputError(f"{_place(steps[:-1])} has no {steps[-1]!r}")
-    cause = fault.get("ctx", {}).get("error")
+        holder, _, key = place.rpartition(".")
+        raise InputError(f"{holder} has no {key!r}")
     if isinstance(cause, InputError):
-        raise InputError(f"{_place(steps)}: {cause}")
+        raise InputError(f"{place}: {cause}")
     expected, given = _EXPECTED.get(fault["type"], cause), json.dumps(fault["input"])[:60]
-    raise InputError(f"{_place(steps)} must be {expected}, not {given}")
-
-
-def _place(steps: list[int | str]) -> str:
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    return path.removeprefix(".") or "at the top"
+    raise InputError(f"{place} must be {expected}, not {given}")
 
 
 @functools.cache
-def _adapter() -> pydantic.TypeAdapter[RuleSet]:
-    return pydantic.TypeAdapter(_in_json(RuleSet))
+def _validator(hint: Any) -> SchemaValidator:
+    return SchemaValidator(_schema(hint))
 
 
-@functools.cache
-def _in_json(hint: Any) -> Any:
-    """Return the annotation by which pydantic reads a field of this type from parsed JSON."""
+def _schema(hint: Any) -> CoreSchema:
+    """Return how pydantic reads a field of this type from parsed JSON."""
     options = get_args(AnyCombination if hint is Combination else hint)
     if get_origin(hint) is tuple:
-        return Annotated[list[_in_json(options[0])], AfterValidator(tuple)]  # type: ignore[misc]
+        return core_schema.tuple_schema([_schema(options[0])], variadic_item_index=0)
     if type(None) in options:
-        others = [option for option in options if option is not type(None)]
-        return _in_json(functools.reduce(operator.or_, others)) | None
-    if options and all(map(dataclasses.is_dataclass, options)):
-        return _one_of({kind.__name__: kind for kind in options})
+        return core_schema.nullable_schema(_schema(options[0]))
+    if options:
+        return _checked_by(functools.partial(_one_of, {kind.__name__: kind for kind in options}))
     if dataclasses.is_dataclass(hint):
-        return _object(hint, comment="text" if hint is Rule else None)
+        return _dataclass_schema(hint)
     if hint in (str, int, bool):
-        return hint
-    return Annotated[Any, PlainValidator(lambda given: _simple_value(hint, given))]
+        return {"type": hint.__name__, "strict": True}
+    return _checked_by(functools.partial(_simple_value, hint))
 
 
-def _object(kind: Any, comment: str | None) -> Any:
-    """Return the annotation of an object with a dataclass's fields, and perhaps a `comment` key."""
-    hints = get_type_hints(kind)
-    fields = {}
+def _dataclass_schema(kind: Any) -> CoreSchema:
+    """Return how pydantic makes a dataclass from an object with its fields."""
+    hints, fields = get_type_hints(kind), {}
     for field in dataclasses.fields(kind):
-        annotation = _in_json(hints[field.name])
-        if kind is Condition and field.name == "value":
-            annotation = _condition_value()
         is_required = field.default is field.default_factory is dataclasses.MISSING
-        fields[field.name] = annotation if is_required else NotRequired[annotation]
+        fields[field.name] = core_schema.typed_dict_field(
+            _schema(hints[field.name]), required=is_required
+        )
+    if kind is Condition:
+        fields["value"]["schema"] = core_schema.nullable_schema(_checked_by(_value_or_list))
 
-    def known_keys(given: Any) -> Any:
+    def build(given: Any, read_fields: core_schema.ValidatorFunctionWrapHandler) -> object:
         for key in given if isinstance(given, dict) else ():
-            if key not in fields and key != comment:
+            if key not in fields and (kind, key) != (Rule, "text"):
                 raise unknown("key", key, fields)
         if kind is Recipe and isinstance(given, dict):  # A null is an option that was not given.
-            return {key: option for key, option in given.items() if option is not None}
-        return given
+            given = {key: option for key, option in given.items() if option is not None}
+        return kind(**read_fields(given))
 
-    shape = TypedDict(kind.__name__, fields)  # type: ignore[misc]
-    return Annotated[shape, BeforeValidator(known_keys), AfterValidator(lambda read: kind(**read))]
-
-
-def _one_of(kinds: dict[str, type]) -> Any:
-    """Return the annotation of an object whose key `type` names one of these dataclasses."""
-
-    def known_type(given: Any) -> Any:
-        if not isinstance(given, dict):
-            raise ValueError("an object")
-        if not isinstance(name := given.get("type"), str) or name not in kinds:
-            raise unknown("type", name, kinds)
-        return given
-
-    tagged = [Annotated[_object(kind, comment="type"), Tag(name)] for name, kind in kinds.items()]
-    union = functools.reduce(operator.or_, tagged)
-    return Annotated[union, Discriminator(lambda given: given["type"]), BeforeValidator(known_type)]
+    return core_schema.no_info_wrap_validator_function(build, core_schema.typed_dict_schema(fields))
 
 
-def _condition_value() -> Any:
-    """Return the annotation of what a condition compares with: nothing, a value or a list."""
-    one = Annotated[_in_json(Any) | None, Tag("One")]  # type: ignore[valid-type]
-    many = Annotated[_in_json(tuple[Any, ...]), Tag("Many")]  # type: ignore[valid-type]
-    by_shape = Discriminator(lambda given: "Many" if isinstance(given, list) else "One")
-    return Annotated[one | many, by_shape]
+def _one_of(kinds: dict[str, type], given: object) -> object:
+    """Build the dataclass that an object names by its key `type`."""
+    if not isinstance(given, dict):
+        raise ValueError("an object")
+    if not isinstance(name := given.pop("type", None), str) or name not in kinds:
+        raise unknown("type", name, kinds)
+    return _validator(kinds[name]).validate_python(given)
 
 
-def _simple_value(hint: Any, given: Any) -> object:
+def _value_or_list(given: object) -> object:
+    return _validator(tuple[Any, ...] if isinstance(given, list) else Any).validate_python(given)
+
+
+def _simple_value(hint: object, given: Any) -> object:
     """Accept an operator, a number, or else a class, a category or a feature's name."""
     if hint is Operator:
         if given not in list(Operator):
