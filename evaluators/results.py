@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import abc
-import html
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
+from evaluators.reporting.options import chosen_learners, figure_size
+from evaluators.reporting.tables import as_html, as_text
 from evaluators.scoring import drifts
 from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from streamrules import arguments
-from streamrules.data.values import Label, format_value
+from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.files import write_text
-from streamrules.measures import without_nan
 from streamrules.measures.findings import Finding, Rates, calibration_finding
-from streamrules.measures.meanings import is_rare
+from streamrules.measures.meanings import is_rare, without_nan
 from streamrules.pickling import picklable
 from streamrules.rules.ruleset import Rules
 
@@ -35,16 +35,6 @@ _LEADING_IF_RARE = (
     *("auc", "average_precision", "log_loss", "ks"),
     *("brier", "f1", "g_mean", "mean_probability"),
 )
-_HIDDEN = ("positive_rate", "top_precision", "top_lift")
-_HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
-_HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
-_LAST = ("rules", "seconds", "unanswered")
-_FORMATS = {
-    **dict.fromkeys(["rules", "unanswered", *DETECTION_MEASURES], ",.0f"),
-    **dict.fromkeys(["rmse", "interval_width"], ".5g"),
-    "cost": ",.1f",
-    "seconds": ".2f",
-}
 
 
 @picklable
@@ -135,10 +125,10 @@ class Evaluation(abc.ABC):
         return pd.DataFrame([self.headline()], pd.Index([self.name], name="learner"))
 
     def __repr__(self) -> str:
-        return _as_text(self.table(), self)
+        return as_text(self.table(), self)
 
     def _repr_html_(self) -> str:
-        return _as_html(self.table(), self)
+        return as_html(self.table(), self)
 
     @property
     def _detection(self) -> Detection | None:
@@ -178,6 +168,7 @@ class Result(Evaluation):
     (0.9, [0.8, 1.0])
     """
 
+    numeric: ClassVar[Literal[False]] = False
     auc: float
     fixed_cost: float = math.nan
     counts: InitVar[Counts]
@@ -300,6 +291,7 @@ class RegressionResult(Evaluation):
     True
     """
 
+    numeric: ClassVar[Literal[True]] = True
     rmse: float
     mae: float
     r2: float
@@ -403,7 +395,7 @@ class Comparison(Mapping[str, Any]):
         `"lift"` draws the lift by tenth instead. For regressors the default is `"rmse"`.
         `width` is that of a new figure in inches, and `learners` names those to draw.
         """
-        from evaluators.reporting import chosen_learners, figure_size, plots
+        from evaluators.reporting import plots
 
         measure = "rmse" if measure == "accuracy" and "rmse" in self._first.windows else measure
         if cumulative and measure != "accuracy":
@@ -440,43 +432,7 @@ class Comparison(Mapping[str, Any]):
         }
 
     def __repr__(self) -> str:
-        return _as_text(self.table(baselines=True), self._first)
+        return as_text(self.table(baselines=True), self._first)
 
     def _repr_html_(self) -> str:
-        return _as_html(self.table(baselines=True), self._first)
-
-
-def shown_columns(table: pd.DataFrame, result: Evaluation) -> pd.DataFrame:
-    """Keep the measures that suit a result's stream, and all that the user asked for."""
-    hidden = _HIDDEN_IF_RARE if is_rare(result.positive_rate) else _HIDDEN_IF_COMMON
-    kept = [name for name in table if name not in (*hidden, *_LAST) or name in result.metrics]
-    return table[[*kept, *_LAST]].dropna(axis="columns", how="all")
-
-
-def footnote(result: Evaluation) -> str:
-    """Say what a table's coverage is, or which class its two-class measures are about."""
-    if getattr(result, "coverage", -1) >= 0:
-        return "Coverage is the share of targets within the 90% prediction intervals."
-    if result.positive is None:
-        return ""
-    label, rate = format_value(result.positive), result.positive_rate
-    return f"The positive class is {label}: its true rate is {rate:.4f}."
-
-
-def _as_text(table: pd.DataFrame, result: Evaluation) -> str:
-    lines = _formatted(shown_columns(table, result)).to_string().splitlines()
-    return "\n".join([*(line.rstrip() for line in lines), footnote(result)]).rstrip()
-
-
-def _as_html(table: pd.DataFrame, result: Evaluation) -> str:
-    cells = _formatted(shown_columns(table, result))
-    return f"{cells.to_html(border=0)}<p>{html.escape(footnote(result))}</p>"
-
-
-def _formatted(table: pd.DataFrame) -> pd.DataFrame:
-    formats = {**_FORMATS, "mae": ".5g"} if "rmse" in table else _FORMATS
-    columns = {
-        name: ["" if pd.isna(v) else format(v, formats.get(str(name), ".4f")) for v in values]
-        for name, values in table.items()
-    }
-    return pd.DataFrame(columns, table.index.rename(None))
+        return as_html(self.table(baselines=True), self._first)

@@ -15,7 +15,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 from scipy import special
 
-from evaluators.reporting import FIGURE_SIZE
+from evaluators.reporting.options import FIGURE_SIZE
 from evaluators.scoring.drifts import Span
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.errors import unknown

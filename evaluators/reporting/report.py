@@ -1,22 +1,22 @@
 """A comparison as one HTML page that needs nothing else."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from evaluators.reporting import plots
-from evaluators.results import (
-    Comparison,
-    RegressionResult,
-    Result,
-    footnote,
-    shown_columns,
-)
+from evaluators.reporting.tables import footnote, shown_columns
 from streamrules import drawing
 from streamrules.data.values import format_measure
 from streamrules.measures import meanings
 from streamrules.rules import EnsembleRules
 from streamrules.rules.export import page
+
+if TYPE_CHECKING:
+    from evaluators.results import Comparison, RegressionResult, Result
 
 _SIZE = (5.2, 3.0)
 _RULES_SHOWN = 100
@@ -70,7 +70,7 @@ def _facts(results: Comparison, first: Result | RegressionResult) -> dict[str, s
 
 
 def _sentence(result: Result | RegressionResult) -> str:
-    if isinstance(result, RegressionResult):
+    if result.numeric:
         usual = format_measure(result.baseline_measures["mean"]["mae"])
         error = format_measure(result.mae)
         return f"{result.name} missed by {error} on average, and the mean by {usual}."
@@ -86,7 +86,7 @@ def _sentence(result: Result | RegressionResult) -> str:
 
 
 def _has_ranking(result: Result | RegressionResult) -> bool:
-    return isinstance(result, Result) and result.positive is not None and not math.isnan(result.auc)
+    return not result.numeric and result.positive is not None and not math.isnan(result.auc)
 
 
 def _measures(results: Comparison, first: Result | RegressionResult) -> pd.DataFrame:
@@ -102,7 +102,7 @@ def _measures(results: Comparison, first: Result | RegressionResult) -> pd.DataF
 
 def _figure_names(result: Result | RegressionResult) -> tuple[list[str], list[str]]:
     """Choose the figures of all the rows, and those along the stream."""
-    if isinstance(result, RegressionResult):
+    if result.numeric:
         return [], ["rmse", "r2", "coverage"] if result.coverage >= 0 else ["rmse", "r2"]
     accuracy = ["accuracy", "cumulative_accuracy"]
     if not _has_ranking(result):
@@ -137,7 +137,7 @@ def _section(result: Result | RegressionResult) -> dict[str, object]:
 
 def _tables(result: Result | RegressionResult) -> dict[str, pd.DataFrame]:
     tables = {}
-    if isinstance(result, Result):
+    if not result.numeric:
         if _has_ranking(result):
             tables["Lift by tenth"] = result.lift.reset_index()
         confusion = result.confusion.rename(columns="predicted {}".format)

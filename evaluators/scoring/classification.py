@@ -26,8 +26,9 @@ from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.logs.schedule import Batch, Schedule
-from streamrules.measures import formulas, ratio
+from streamrules.measures import formulas
 from streamrules.measures.findings import Finding
+from streamrules.measures.formulas import ratio
 from streamrules.rules import Costs
 from streamrules.streams.targets import CLASSIFICATION, look_measured, wrong_task
 from streamrules.wrappers.costs import CostSensitive

@@ -13,7 +13,7 @@ from streamrules.data.schema import Schema, room_for
 from streamrules.data.values import Label
 from streamrules.jit.arrays import Floats, enlarged
 from streamrules.logs.schedule import Batch
-from streamrules.measures import ratio
+from streamrules.measures.formulas import ratio
 from streamrules.ordinal import dominance, ordering
 
 NMI_ROWS = 2_000

@@ -13,11 +13,11 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import PercentFormatter
 
 from evaluators.reporting import plots
-from evaluators.validation.result import GRAVE, LEADING
 from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
 from streamrules.drawing import COLOURS, GREY, svg
 from streamrules.measures import meanings
+from streamrules.measures.findings import GRAVE
 from streamrules.rules.card import phrases
 from streamrules.rules.export import page
 
@@ -67,7 +67,7 @@ def _measures(result: Validation) -> pd.DataFrame:
 def _comparison(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         return table
-    table = table[table.card.notna() & table.index.isin([*LEADING, table.index[0]])]
+    table = table[table.card.notna() & table.index.isin([*meanings.LEADING, table.index[0]])]
     columns = {
         "This card": table.card,
         "The other": table.other,

@@ -21,8 +21,9 @@ from streamrules.data.values import FeatureName, format_measure
 from streamrules.errors import option
 from streamrules.files import write_text
 from streamrules.logs.times import TimeReader
-from streamrules.measures import meanings, without_nan
-from streamrules.measures.findings import Finding, Rates, calibration_finding, shift_finding
+from streamrules.measures import meanings
+from streamrules.measures.findings import GRAVE, Finding, Rates, calibration_finding, shift_finding
+from streamrules.measures.meanings import LEADING
 from streamrules.measures.scored import Estimate
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
 from streamrules.pickling import picklable
@@ -30,17 +31,12 @@ from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
-GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
-"""With one of these findings, the evidence cannot be taken as it stands."""
 _LESSER = ("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input")
+"""The kinds of finding that are not GRAVE, in falling order of weight."""
 _FEW_ROWS = 50
 _MOST_BIAS = 0.1
 """How far a mean prediction may be off, as a share of the true mean or deviation."""
 _REFIT = "the ranking may still be sound, and `fit` can keep its lines and give them new points"
-LEADING = (
-    *("auc", "gini", "ks", "average_precision", "log_loss", "mean_probability", "positive_rate"),
-    *("rmse", "mae", "r2", "mean_prediction", "mean_target", "cost", "fixed_cost"),
-)
 _FOR_MANY_CLASSES = ("accuracy", "balanced_accuracy", "kappa", "log_loss", "cost", "fixed_cost")
 _WIDTH = 100
 
@@ -156,7 +152,7 @@ class Validation:
             table = table.reset_index() if table.index.name else table
             times = table.select_dtypes(["datetime", "datetimetz"])
             document[name] = table.astype(dict.fromkeys(times, str)).to_dict("records")
-        return without_nan(document)
+        return meanings.without_nan(document)
 
     def __repr__(self) -> str:
         return _as_text(self)

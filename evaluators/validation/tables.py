@@ -19,9 +19,8 @@ from streamrules.data.times import rows_or_duration
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.measures import ratio
 from streamrules.measures.findings import Finding
-from streamrules.measures.formulas import TOP_SHARE, ratios
+from streamrules.measures.formulas import TOP_SHARE, ratio, ratios
 from streamrules.measures.scored import Estimate, Scored, jackknife, stretches_of
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases

@@ -6,6 +6,7 @@ array here is the stretch. `class_terms` and `rank_terms` take single numbers to
 compile them.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,11 @@ each positive row, and the positives in the tenth that ranks highest."""
 MODEL, BASELINES = "model", ("mean", "no_change")
 """The names of the guesses of a number."""
 Sums = Mapping[str, Floats]
+
+
+def ratio(part: float, whole: float) -> float:
+    """Divide, or return NaN if there is no whole."""
+    return part / whole if whole > 0 else math.nan
 
 
 def ratios(parts: Floats, wholes: Floats) -> Floats:

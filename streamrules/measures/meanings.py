@@ -1,6 +1,8 @@
-"""What each measure is called, what it means and which way is better, and a table that says so."""
+"""What each measure is called, what it means, which way is better, and how it is written out."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -53,6 +55,11 @@ MEASURES = {
     "rows": ("Rows", "The rows on which this is measured."),
 }
 """The title of each measure, and its meaning for a reader who has not met it."""
+LEADING = (
+    *("auc", "gini", "ks", "average_precision", "log_loss", "mean_probability", "positive_rate"),
+    *("rmse", "mae", "r2", "mean_prediction", "mean_target", "cost", "fixed_cost"),
+)
+"""The measures that a summary of a validation shows, of those that it has."""
 LOWER_IS_BETTER = {
     *("log_loss", "brier", "calibration_error", "cost", "rmse", "mae", "interval_width"),
     *("mmae", "nmi", "rules", "size", "memory", "seconds", "unanswered", "cumulative_range"),
@@ -110,3 +117,16 @@ def measures_table(
         cells.append((explanation, [meaning(name) for name in names]))
     filled = [pd.Series(column, name=heading) for heading, column in cells if {*column} - {""}]
     return pd.concat(filled, axis="columns") if filled else pd.DataFrame()
+
+
+def without_nan(document: dict[str, Any]) -> dict[str, Any]:
+    """Prepare measures for JSON, where an undefined one is null, however deep it lies."""
+    return {key: _or_null(member) for key, member in document.items()}
+
+
+def _or_null(member: object) -> object:
+    if isinstance(member, dict):
+        return without_nan(member)
+    if isinstance(member, list):
+        return [_or_null(element) for element in member]
+    return None if isinstance(member, float) and not math.isfinite(member) else member

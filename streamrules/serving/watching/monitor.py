@@ -11,8 +11,8 @@ from typing import Any
 
 from streamrules.data.block import Block
 from streamrules.data.values import Label
-from streamrules.measures import without_nan
 from streamrules.measures.findings import Finding
+from streamrules.measures.meanings import without_nan
 from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, AskedRow
