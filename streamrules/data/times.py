@@ -66,17 +66,19 @@ class TimeScale:
         """Return the time that is so many seconds after the start of 1970."""
         return 1000 * round(seconds * 1e6) if self.dates else seconds / (self.unit or 1)
 
+    def in_microseconds(self, times: Any) -> Any:
+        """Count a time or an array in whole microseconds. Numbers without a unit are seconds."""
+        return times // 1000 if self.dates else np.rint(times * ((self.unit or 1) * 1e6))
+
     def microseconds(self, times: NDArray[Any]) -> NDArray[np.int64]:
-        """Return times as whole microseconds. Numbers without a unit are taken for seconds."""
-        if self.dates:
-            return np.asarray(times, np.int64) // 1000
-        rounded = np.rint(times * ((self.unit or 1) * 1e6))
-        if (abs(rounded) > _MOST_MICROSECONDS).any():
+        """Return `in_microseconds` as 64-bit integers, refusing times that do not fit."""
+        counts = self.in_microseconds(times)
+        if not self.dates and (abs(counts) > _MOST_MICROSECONDS).any():
             raise InputError(
                 f"the times are too large to be seconds; state their unit with "
                 f"{option('time_format')}"
             )
-        return np.asarray(rounded, np.int64)
+        return np.asarray(counts, np.int64)
 
     def shown(self, times: Any) -> Any:
         """Return times as the user knows them: pandas dates, or numbers."""

@@ -31,7 +31,7 @@ class Timing:
     >>> timing.due(100, known=110), timing.due(100, known=150)
     (130.0, 150)
     >>> assuming = replace(timing, otherwise="repaid")
-    >>> assuming.due(100, known=150), assuming.is_late(100, known=150)
+    >>> assuming.due(100, known=150), bool(assuming.is_late(100, known=150))
     (130.0, True)
     """
 
@@ -87,8 +87,12 @@ class Timing:
         return max(deadline, known)
 
     def is_late(self, asked: _Time, known: _Time) -> Any:
-        """Tell whether a label missed its deadline, so that `otherwise` stands in its place."""
-        return known > self.due(asked, known)
+        """Tell whether a label missed its deadline, so that `otherwise` stands in its place.
+
+        Times count to the microsecond, as in SQL. So 0.8 is not later than 0.7 + 0.1.
+        """
+        scale = self.scale
+        return scale.in_microseconds(known) > scale.in_microseconds(self.due(asked, known))
 
     def due_times(self, events: Events | None) -> Times | None:
         """Return when each label of a block is due, or None if only the order of rows decides."""

@@ -4,13 +4,16 @@ import sqlite3
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from streamrules import Recipe
+from streamrules import Recipe, read
 from streamrules.data.block import Events
 from streamrules.data.times import TimeScale
 from streamrules.logs.timing import Timing
 from streamrules.serving.store.schema import StoreTerms
+from tests.databases import DIALECTS, select
+from tests.logs.test_history import adder
 from tests.references import timing as reference
 
 DATES, SECONDS, MINUTES = TimeScale(True), TimeScale(False), TimeScale(False, unit=60)
@@ -70,6 +73,36 @@ def test_sql_agrees_with_the_definition(case, has_label_times):
     answers = database.execute(query).fetchall()
     database.close()
     assert [(None, None) if due is None else (due, y) for due, y in answers] == expected
+
+
+@pytest.mark.parametrize("dialect", DIALECTS[:3])
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        ([0.7, 0.8, 0.80001, 5.0], {"time_format": "d", "delay": "0.1d"}),
+        ([0.0, 1.0000004, 1.000001, 5.0], {"time_format": "s", "delay": "1s"}),
+        ([f"2025-03-01 09:00:0{s}" for s in ("0", "1.0000004", "1.000001", "5")], {"delay": "1s"}),
+    ],
+    ids=["float tie", "seconds", "dates"],
+)
+def test_a_label_is_late_only_by_a_whole_microsecond(times, options, dialect, request):
+    asked, timely, late, afterwards = times
+    rows = [(1, "a", asked, timely, 1), (2, "b", asked, late, 1)]
+    rows += [(3, "a", afterwards, afterwards, 0), (4, "b", afterwards, afterwards, 0)]
+    log = pd.DataFrame(rows, columns=["id", "shop", "at", "known", "y"])
+    stream = read(
+        log, id="id", time="at", label_time="known", history="shop", otherwise=0, **options
+    )
+    learned = stream.to_frame()
+    assert learned.y[:2].tolist() == learned.shop_rate_3[2:].tolist() == [1, 0]
+    query = adder("shop_rate_3", stream.recipe).to_sql("log", dialect)
+    assert select(request, dialect, log, query).sort_values("id").prediction.tolist()[2:] == [1, 0]
+
+
+def test_times_too_large_for_microseconds_can_still_be_late():
+    timing, asked = Timing(timedelta(seconds=30), "no", SECONDS), 1.7e13 + np.arange(100)
+    assert not timing.is_late(asked, asked + 30).any()
+    assert timing.is_late(asked, asked + 31).all()
 
 
 def test_a_deadline_too_late_to_be_held_is_never_reached():
