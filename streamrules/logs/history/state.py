@@ -34,14 +34,14 @@ def history_block(
     known = None if label_times is None else np.array(label_times)
     lines = np.arange(len(times))
     events = Events(lines, "row", np.array(ids, object), None, np.array(times), known, scale)
-    labels = labels or Categorical(np.full(len(times), -1), ())
+    labels = labels or Categorical.missing(len(times))
     return Block({name: column_of(cells) for name, cells in keys.items()}, labels, None, events)
 
 
 def key_column(block: Block, name: FeatureName) -> Categorical:
     """Return a block's column of keys, all of which are missing if it has no such column."""
     column = block.columns.get(name)
-    return as_categorical(np.full(len(block), np.nan) if column is None else column)
+    return Categorical.missing(len(block)) if column is None else as_categorical(column)
 
 
 @picklable
@@ -89,8 +89,9 @@ class History:
         due, before = self._falling_due(clocks, timing.rows)
         self._n_rows += len(asked)
         counted: Counted = {}
-        for ledger, row_codes, due_codes in zip(self._ledgers, codes.T, due.keys.T, strict=True):
-            features = ledger.advance(row_codes.copy(), asked, due_codes.copy(), due.values, before)
+        for place, ledger in enumerate(self._ledgers):
+            row_codes, due_codes = codes[:, place].copy(), due.keys[:, place].copy()
+            features = ledger.advance(row_codes, asked, due_codes, due.values, before)
             counted.update(zip(history_names(ledger.name), features, strict=True))
         return counted
 
@@ -170,7 +171,7 @@ class History:
         codes = np.empty((len(block), len(self._ledgers)), np.int64)
         for place, ledger in enumerate(self._ledgers):
             keys = key_column(block, ledger.name)
-            codes[:, place] = np.append(ledger.codes(keys.values), -1)[keys.codes]
+            codes[:, place] = ledger.codes([*keys.values, None])[keys.codes]
         return codes
 
     def _hold_outcomes(
@@ -183,11 +184,12 @@ class History:
         numbers = as_numbers(block.labels.values, self._positive)
         values, due = block.labels.mapped(numbers, math.nan, float), timing.due(asked, known)
         if timing.assumes_label:
-            lacking = np.isnan(values) | timing.is_late(asked, asked if known is None else known)
-            values[lacking] = as_numbers([timing.otherwise], self._positive)
+            if known is not None:
+                values[timing.is_late(asked, known)] = math.nan
+            values[np.isnan(values)] = as_numbers([timing.otherwise], self._positive)
         else:
             values[due == scale.never] = math.nan
-        rows = np.flatnonzero(~np.isnan(values))
+        (rows,) = np.nonzero(~np.isnan(values))
         ids = np.full(len(rows), None) if ids is None else ids[rows].astype(object)
         times = scale.microseconds(due[rows]), scale.microseconds(asked[rows])
         flags = np.full(len(rows), replaces)
@@ -198,6 +200,8 @@ class History:
     def _falling_due(self, clocks: Ints, rows_late: int) -> tuple["Outcomes", Ints]:
         """Take out the outcomes that count for some of these rows, with the first such row."""
         due = self._pending.take(int(clocks[-1]) if len(clocks) else np.iinfo(np.int64).min)
+        if not due.size:
+            return due, due.numbers
         if not rows_late:
             due = due.in_order()
             return due, clocks.searchsorted(due.counts_from)

@@ -9,7 +9,7 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from streamrules.data.block import Block, as_categorical, column_of
+from streamrules.data.block import Block, Categorical, as_categorical, column_of
 from streamrules.data.meaning import as_key
 from streamrules.errors import InputError, warn
 from streamrules.logs.history import RATE_WINDOWS
@@ -178,7 +178,7 @@ class _KeyColumn:
         if not any(written):
             return history_block({self._name: keys}, scale, times, ids)
         texts = as_categorical(column_of([text or "null" for text in written]))
-        labels = texts.recoded([json.loads(text) for text in texts.values])
+        labels = Categorical(texts.codes, tuple(map(json.loads, texts.values)))
         known = [scale.never if time is None else time for time in label_times]
         return history_block({self._name: keys}, scale, times, ids, labels, known)
 
