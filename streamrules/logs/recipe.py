@@ -15,7 +15,7 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
-from streamrules.logs.history import history_names
+from streamrules.logs.history.names import history_names
 from streamrules.logs.timing import Timing
 from streamrules.pickling import picklable
 

@@ -3,14 +3,6 @@
 Times are whole microseconds here, as they are in the SQL, so that the two agree on every tie.
 """
 
-from streamrules.data.values import FeatureName
+from streamrules.logs.history.names import HISTORY_PARTS, history_names
 
-RATE_WINDOWS = (3, 30, 300)
-"""The numbers of a key's latest outcomes that are averaged."""
-HISTORY_PARTS = ("rows", "rows_1d", "rows_30d", "days_since", *(f"rate_{n}" for n in RATE_WINDOWS))
-DAY = 86_400_000_000
-
-
-def history_names(column: FeatureName) -> list[str]:
-    """Return the names of the history features of a key column."""
-    return [f"{column}_{part}" for part in HISTORY_PARTS]
+__all__ = ["HISTORY_PARTS", "history_names"]

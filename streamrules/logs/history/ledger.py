@@ -17,7 +17,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.jit.compiling import direct, inlined, kernel
-from streamrules.logs.history import DAY, HISTORY_PARTS, RATE_WINDOWS
+from streamrules.logs.history.names import DAY, HISTORY_PARTS, RATE_WINDOWS
 
 START, STOP, END, FORGOTTEN = range(4)
 MONTH = 30 * DAY

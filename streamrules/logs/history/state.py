@@ -14,7 +14,7 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.logs.history import history_names
+from streamrules.logs.history.names import history_names
 from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
 

@@ -12,7 +12,7 @@ import numpy as np
 from streamrules.data.block import Block, Categorical, as_categorical, column_of
 from streamrules.data.meaning import as_key
 from streamrules.errors import InputError, warn
-from streamrules.logs.history import RATE_WINDOWS
+from streamrules.logs.history.names import RATE_WINDOWS
 from streamrules.logs.history.state import Counted, History, history_block, key_column
 from streamrules.logs.timing import events_of, scale_of, times_of
 from streamrules.serving.answering import RowToRecord

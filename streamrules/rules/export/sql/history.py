@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from streamrules.data.meaning import USUAL_MISSING, meaning
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
-from streamrules.logs.history import DAY, HISTORY_PARTS, RATE_WINDOWS
+from streamrules.logs.history.names import DAY, HISTORY_PARTS, RATE_WINDOWS
 from streamrules.logs.history.state import as_numbers
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql.dialects import Dialect
