@@ -1,6 +1,7 @@
 """A classifier and a regressor that check a table as scikit-learn does, and fit a card to it."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
 
     lines: int | None
     monotonic_cst: Directions | None
-    nominal_attributes: Any
+    nominal_attributes: Iterable[FeatureName] | None
     pinned: Any
     card_: RuleSet
 
@@ -54,16 +55,16 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         settings = {**self.get_params(), **fixed}
         del settings["lines"]
-        settings["nominal_attributes"] = nominal = self._nominal(X)
+        settings["nominal_attributes"] = nominal = self._nominal_names(X)
         if isinstance(self.monotonic_cst, dict) and (absent := self.monotonic_cst.keys() - set(X)):
             raise InputError(f"monotonic_cst names {listing(absent)}, which the table lacks")
         block = tables.block_from(X, y, _weights(sample_weight, len(X)))
         if self.lines is None:
             self.card_ = learner.fit_block(block, **settings)
         else:
-            self.card_ = self._page(block, settings.get("class_order"), nominal)
+            self.card_ = self._fit_page(block, settings.get("class_order"), nominal)
 
-    def _nominal(self, X: pd.DataFrame) -> list[FeatureName] | None:
+    def _nominal_names(self, X: pd.DataFrame) -> list[FeatureName] | None:
         """Return the names of `nominal_attributes`, among which a number is a position."""
         if (given := arguments.names("nominal_attributes", self.nominal_attributes)) is None:
             return None
@@ -73,7 +74,9 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
                 raise unknown("column in nominal_attributes", name, X)
         return [known[name] for name in given]
 
-    def _page(self, block: Block, class_order: Any, nominal: list[FeatureName] | None) -> RuleSet:
+    def _fit_page(
+        self, block: Block, class_order: Any, nominal: list[FeatureName] | None
+    ) -> RuleSet:
         """Fit a one-page card to the rows that have any weight."""
         if self.pinned:
             raise InputError("a one-page card has no pinned rules; leave out pinned or lines")
@@ -93,7 +96,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             counted=bool((block.row_weights() % 1 == 0).all()),
         )
 
-    def _target(self, y: Any) -> NDArray[Any]:
+    def _checked_target(self, y: Any) -> NDArray[Any]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -102,7 +105,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         assert_all_finite(column, input_name="y")
         return column
 
-    def _table(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
+    def _checked_table(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
         """Check a table as scikit-learn does. Columns without names are called x0, x1 and so on."""
         if not reset:
             check_is_fitted(self)
@@ -138,6 +141,7 @@ def _weights(given: Any, n_rows: int) -> Floats | None:
     return weights if (weights % 1 == 0).all() or weights.min() < 0 else weights / weights.mean()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     """A card of points, searched for on a whole table until it stops improving.
 
@@ -171,24 +175,13 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
     ([False, False, True], 'IF job = pilot')
     """
 
-    def __init__(
-        self,
-        *,
-        max_rules: int = 32,
-        max_conditions: int = 3,
-        monotonic_cst: Directions | None = None,
-        class_order: Any = None,
-        pinned: Any = None,
-        nominal_attributes: Any = None,
-        lines: int | None = None,
-    ) -> None:
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.monotonic_cst = monotonic_cst
-        self.class_order = class_order
-        self.pinned = pinned
-        self.nominal_attributes = nominal_attributes
-        self.lines = lines
+    max_rules: int = 32
+    max_conditions: int = 3
+    monotonic_cst: Directions | None = None
+    class_order: Iterable[Label] | None = None
+    pinned: Any = None
+    nominal_attributes: Iterable[FeatureName] | None = None
+    lines: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -197,20 +190,20 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the card. Whole weights count as so many rows; others are relative."""
-        X, y = self._table(X, reset=True), self._target(y)
+        X, y = self._checked_table(X, reset=True), self._checked_target(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         order = self.class_order
         if order is None and self.monotonic_cst is not None and len(self.classes_) > 1:
             order = self.classes_.tolist()
-        if (labels := self._labels()) != self.classes_.tolist():
+        if (labels := self._card_labels()) != self.classes_.tolist():
             renamed = dict(zip(self.classes_.tolist(), labels, strict=True))
             y = [renamed[label] for label in y.tolist()]
             order = None if order is None else [renamed.get(label, label) for label in order]
         self._fit(Scorecard, X, y, sample_weight, class_order=order)
         return self
 
-    def _labels(self) -> list[Label]:
+    def _card_labels(self) -> list[Label]:
         """Return `classes_` as the card has them: in quotes, if it could not tell them apart."""
         classes = self.classes_.tolist()
         if len({meaning(label) for label in classes if not is_blank(label)}) == len(classes):
@@ -219,24 +212,24 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return a column of probabilities for each of `classes_`."""
-        table = self._table(X)
+        table = self._checked_table(X)
         shares = self.card_.predict_proba_many(table).to_numpy()
         # A class whose rows all have weight 0 was never learned.
-        places = [position_of(label, self.card_.classes) for label in self._labels()]
-        return np.column_stack(
-            [np.zeros(len(table)) if i is None else shares[:, i] for i in places]
-        )
+        places = [position_of(label, self.card_.classes) for label in self._card_labels()]
+        columns = [np.zeros(len(table)) if i is None else shares[:, i] for i in places]
+        return np.column_stack(columns)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class, or of ordered classes the median."""
-        table = self._table(X)
+        table = self._checked_table(X)
         codes, predicted = pd.factorize(self.card_.predict_many(table))
-        known = self._labels()
+        known = self._card_labels()
         places = np.array([position_of(label, known) for label in predicted.tolist()])
         labels: NDArray[Any] = self.classes_[places[codes]]
         return labels
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
     """A card in the target's own units, searched for on a whole table until it stops improving.
 
@@ -257,29 +250,20 @@ class CardRegressor(RegressorMixin, CardEstimator):  # type: ignore[misc]
     [40.0, 40.0, 90.0]
     """
 
-    def __init__(
-        self,
-        *,
-        max_rules: int = 32,
-        max_conditions: int = 3,
-        monotonic_cst: Directions | None = None,
-        pinned: Any = None,
-        nominal_attributes: Any = None,
-        lines: int | None = None,
-    ) -> None:
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.monotonic_cst = monotonic_cst
-        self.pinned = pinned
-        self.nominal_attributes = nominal_attributes
-        self.lines = lines
+    max_rules: int = 32
+    max_conditions: int = 3
+    monotonic_cst: Directions | None = None
+    pinned: Any = None
+    nominal_attributes: Iterable[FeatureName] | None = None
+    lines: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the card. Whole weights count as so many rows; others are relative."""
-        self._fit(ScorecardRegressor, self._table(X, reset=True), self._target(y), sample_weight)
+        X, y = self._checked_table(X, reset=True), self._checked_target(y)
+        self._fit(ScorecardRegressor, X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Floats:
         """Return the card's total for each row."""
-        table = self._table(X)
+        table = self._checked_table(X)
         return self.card_.predict_many(table).to_numpy(np.float64)
