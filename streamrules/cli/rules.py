@@ -44,15 +44,8 @@ def rules(
         rule_set = streamrules.rules_of(models.with_costs(streamrules.load(model), costs))
     if not isinstance(rule_set, streamrules.RuleSet):
         raise InputError(f"{model} holds no rule learner")
-    text = export.as_file(
-        rule_set,
-        format,
-        title=model.name,
-        table=table,
-        dialect=dialect,
-        scores=scores,
-        columns=column or (),
-    )
+    for_sql = {"table": table, "dialect": dialect, "scores": scores, "columns": column or ()}
+    text = export.as_file(rule_set, format, title=model.name, **for_sql)
     if format == "text":
         print(text, end="")
     else:  # Other programs read these, so they are UTF-8 whatever the terminal is.

@@ -35,7 +35,7 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
 
 def parsed_rules(content: bytes) -> RuleSet:
     """Build a rule set from the content of such a file, and check that its parts fit together."""
-    from streamrules.rules.validating import validated  # pydantic is slow to import.
+    from streamrules.rules.validating import validated  # Learners start without pydantic.
 
     document = _document(content)
     rules = validated(document)

@@ -47,6 +47,7 @@ def merged(rules: RuleSet) -> RuleSet:
 
 
 def _fit_one_axis(tests: set[Condition]) -> bool:
+    """Tell whether a feature is tested only by thresholds, or only for single categories."""
     operators = {test.operator for test in tests}.difference(PRESENCE)
     return operators <= set(_CUTS) or operators == {Operator.EQUALS}
 
@@ -61,7 +62,7 @@ class _GridAxis:
         self.categories = sorted(named, key=lambda value: (isinstance(value, str), value))
         self.missing = len(self.cuts) + len(self.categories) + 1
         self.everything = frozenset(range(self.missing + 1))
-        self.atoms = {test: frozenset(self._passing(test)) for test in tests}
+        self._atoms = {test: frozenset(self._passing(test)) for test in tests}
 
     def _passing(self, test: Condition) -> Iterable[int]:
         if test.operator in _CUTS:
@@ -71,6 +72,11 @@ class _GridAxis:
             return [self.categories.index(test.value)]
         return [self.missing] if test.operator is Operator.MISSING else range(self.missing)
 
+    def covered_by(self, rule: Rule) -> frozenset[int]:
+        """Return the atoms that pass all a rule's conditions on this feature."""
+        passing = [self._atoms[test] for test in rule.conditions if test in self._atoms]
+        return self.everything.intersection(*passing)
+
     def neighbours(self, atoms: frozenset[int]) -> list[int]:
         """Return the atoms with which these would still make one condition or range."""
         if self.missing in atoms or len(atoms) == self.missing:
@@ -79,6 +85,7 @@ class _GridAxis:
         return [atom for atom in near if 0 <= atom < self.missing and atom not in atoms]
 
     def conditions(self, atoms: frozenset[int]) -> list[Condition]:
+        """Return the conditions that let just these atoms through."""
         if self.missing in atoms:
             return [] if len(atoms) > 1 else [Condition(self.feature, Operator.MISSING)]
         if len(atoms) == self.missing:
@@ -99,7 +106,7 @@ class _Grid:
     def __init__(self, rules: RuleSet, axes: list[_GridAxis]) -> None:
         self._rules, self._axes = rules, axes
         self._everything = [axis.everything for axis in axes]  # No rule grows to that.
-        self._cells = [self._box_of(rule) for rule in rules]
+        self._cells = [[axis.covered_by(rule) for axis in axes] for rule in rules]
         self._having = [[0] * (axis.missing + 1) for axis in axes]  # The rules with each atom.
         self._agreeing: dict[Label, int] = defaultdict(int)  # The rules with each verdict.
         self._wide = 0  # The rules that hold more than one atom of some feature.
@@ -111,7 +118,7 @@ class _Grid:
             for having, atoms in zip(self._having, cell, strict=True):
                 for atom in atoms:
                     having[atom] |= bit
-        self._among = functools.lru_cache(maxsize=4096)(self._having_any)
+        self._cached_having_any = functools.lru_cache(maxsize=4096)(self._having_any)
 
     def is_disjoint(self) -> bool:
         return all(self._touching(cell) == 1 << number for number, cell in enumerate(self._cells))
@@ -133,19 +140,12 @@ class _Grid:
             else:
                 yield self._pooled(box, rules[seed], [rules[i] for i in inside])
 
-    def _box_of(self, rule: Rule) -> Box:
-        by_name = {axis.feature: axis.everything for axis in self._axes}
-        for axis in self._axes:
-            for test in rule.conditions:
-                by_name[axis.feature] &= axis.atoms.get(test, axis.everything)
-        return list(by_name.values())
-
     def _having_any(self, axis: int, atoms: frozenset[int]) -> int:
         return functools.reduce(operator.or_, (self._having[axis][atom] for atom in atoms), 0)
 
     def _touching(self, box: Box) -> int:
         """Return the rules that overlap a box."""
-        return functools.reduce(operator.and_, map(self._among, range(len(box)), box))
+        return functools.reduce(operator.and_, map(self._cached_having_any, range(len(box)), box))
 
     def _grow(self, box: Box, verdict: Label, left: int) -> Box:
         """Take the step that brings in the most rules that are left, until there is none."""
@@ -194,6 +194,7 @@ class _Grid:
 
 
 def _bits(rules: int) -> Iterator[int]:
+    """Yield the position of each rule in a set."""
     while rules:
         yield (lowest := rules & -rules).bit_length() - 1
         rules ^= lowest

@@ -17,7 +17,7 @@ from streamrules.rules.rule import Rule, categories_in, thresholds_in
 ANY_OTHER = "\0any other"
 """Stands for any category that no rule names."""
 DECIMALS = 5
-"""Those to which shares are kept."""
+"""Shares are rounded to this many decimals."""
 _MOST_CATEGORIES = 60
 _PERCENTILES = 100
 
@@ -121,6 +121,7 @@ def spread_of(
         shown = [categories[int(code)] for code in values[kept]]
 
     def gathered(by_value: Any) -> Floats:
+        """Turn an amount for each distinct value into one for each value that is shown."""
         is_pooled = categories is None and len(kept) < len(values)
         return np.add.reduceat(by_value, kept) if is_pooled else by_value[kept]
 

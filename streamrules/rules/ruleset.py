@@ -57,7 +57,7 @@ class RuleSet:
     classes: tuple[Label, ...] = ()
     combination: combinations.Combination = field(default_factory=combinations.FirstHit)
     costs: Costs | None = None
-    numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # There `NA` is missing.
+    numeric: tuple[FeatureName, ...] = field(default=(), compare=False)  # Where `NA` means missing.
     population: Population | None = field(default=None, compare=False)
     recipe: Recipe = field(default=NO_RECIPE, compare=False)
     page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
@@ -159,12 +159,12 @@ class RuleSet:
         selected = self.combination.select(self.rules, self.fallback, x)
         is_card = isinstance(self.combination, combinations.PointsCombination)
         names = self.score_names if is_card else self.classes
-        reasons = []
-        for rule in selected:
-            said = dict(zip(names, rule.outcome.given(x), strict=True))
-            reasons.append(Reason(rule, points=said) if is_card else Reason(rule, said))
+        amounts, reasons = [rule.outcome.given(x) for rule in selected], []
+        for rule, figures in zip(selected, amounts, strict=True):
+            by_name = dict(zip(names, figures, strict=True))
+            reasons.append(Reason(rule, points=by_name) if is_card else Reason(rule, by_name))
         if isinstance(self.combination, Total):
-            (total,) = combinations.add_up([rule.outcome.given(x) for rule in selected])
+            (total,) = combinations.add_up(amounts)
             floor = self.combination.floor
             return Explanation(total if floor is None else max(total, floor), {}, tuple(reasons))
         choice, probabilities = self.combination.merge(selected, x, len(self.classes))

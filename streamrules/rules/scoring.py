@@ -193,7 +193,7 @@ def row_reasons(card: RuleSet, x: Row, n: int, positive: Label) -> Reasons:
 
 
 def table_reasons(card: RuleSet, table: Any, n: int, positive: Label) -> pd.DataFrame:
-    """Return the same for each row of a table, in two columns for each reason."""
+    """Return `row_reasons` for each row of a table, in two columns for each reason."""
     frame = tables.as_frame(table)
     by_row = _ranked(card, Columns.from_table(frame, card), n, positive)
     records = [[*itertools.chain(*reasons), *[None] * 2 * (n - len(reasons))] for reasons in by_row]
@@ -216,15 +216,8 @@ def _ranked(card: RuleSet, columns: Columns, n: int, positive: Label) -> list[Re
     if isinstance(card.combination, ScaledPoints) and (costs % 1 == 0).all():
         costs = costs.astype(np.int64)
     negligible = 1e3 * layout.EXACT * layout.size_of_points(card)
-    rows = zip(order.tolist(), np.take_along_axis(costs, order, 1).tolist(), strict=True)
-    return [
-        [
-            (features[position], cost)
-            for position, cost in zip(*row, strict=True)
-            if cost > negligible
-        ]
-        for row in rows
-    ]
+    ranked = map(zip, order.tolist(), np.take_along_axis(costs, order, 1).tolist())
+    return [[(features[i], cost) for i, cost in pairs if cost > negligible] for pairs in ranked]
 
 
 def _score_weights(card: RuleSet, columns: Columns, positive: Label) -> Floats:

@@ -8,6 +8,7 @@ saved again must keep its bytes, and so its fingerprint.
 import dataclasses
 import functools
 import json
+from collections.abc import Callable
 from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError, core_schema
@@ -27,7 +28,6 @@ _EXPECTED = {
     "tuple_type": "a list",
 }
 """What a value should have been, by pydantic's type of error. Our own `ValueError`s say it too."""
-_checked_by = core_schema.no_info_plain_validator_function
 
 
 def validated(document: dict[str, Any]) -> RuleSet:
@@ -57,15 +57,19 @@ def _schema(hint: Any) -> CoreSchema:
     options = get_args(AnyCombination if hint is Combination else hint)
     if get_origin(hint) is tuple:
         return core_schema.tuple_schema([_schema(options[0])], variadic_item_index=0)
-    if type(None) in options:
+    if options[1:] == (type(None),):
         return core_schema.nullable_schema(_schema(options[0]))
     if options:
-        return _checked_by(functools.partial(_one_of, {kind.__name__: kind for kind in options}))
+        return _read_by(_one_of, {kind.__name__: kind for kind in options})
     if dataclasses.is_dataclass(hint):
         return _dataclass_schema(hint)
     if hint in (str, int, bool):
         return {"type": hint.__name__, "strict": True}
-    return _checked_by(functools.partial(_simple_value, hint))
+    return _read_by(_simple_value, hint)
+
+
+def _read_by(function: Callable[..., object], *arguments: object) -> CoreSchema:
+    return core_schema.no_info_plain_validator_function(functools.partial(function, *arguments))
 
 
 def _dataclass_schema(kind: Any) -> CoreSchema:
@@ -73,11 +77,10 @@ def _dataclass_schema(kind: Any) -> CoreSchema:
     hints, fields = get_type_hints(kind), {}
     for field in dataclasses.fields(kind):
         is_required = field.default is field.default_factory is dataclasses.MISSING
-        fields[field.name] = core_schema.typed_dict_field(
-            _schema(hints[field.name]), required=is_required
-        )
+        schema = _schema(hints[field.name])
+        fields[field.name] = core_schema.typed_dict_field(schema, required=is_required)
     if kind is Condition:
-        fields["value"]["schema"] = core_schema.nullable_schema(_checked_by(_value_or_list))
+        fields["value"]["schema"] = core_schema.nullable_schema(_read_by(_value_or_list))
 
     def build(given: Any, read_fields: core_schema.ValidatorFunctionWrapHandler) -> object:
         for key in given if isinstance(given, dict) else ():

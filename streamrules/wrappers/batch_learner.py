@@ -40,7 +40,7 @@ class BinnedDesign:
                 self._edges[name] = bin_edges(values, bins, "quantile")
                 self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
 
-    def table(self, rows: Floats, one_hot: bool) -> Any:
+    def table(self, rows: Floats, one_hot: bool) -> Floats | pd.DataFrame:
         """Return the rows as an array with `one_hot`, and otherwise as a DataFrame."""
         columns: dict[FeatureName, Any] = {}
         for name, column in self._columns.items():

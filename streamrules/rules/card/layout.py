@@ -32,6 +32,7 @@ EXACT = 1e-12
 """A relative difference that only rounding errors cause."""
 NAMES_PER_LINE = 8
 _MOST_SEEN = 3
+"""The line for all other categories names those that it knows, if they are no more than this."""
 _FEW_COUNTS = 2
 """A slope over no more whole numbers than this is printed as a line for each."""
 _NOT_IN_RANGES = (Operator.AT_LEAST, Operator.EQUALS, Operator.ONE_OF)
@@ -303,6 +304,7 @@ def _category_ranges(
 
 
 def _sum(amounts: Sequence[Sequence[float]], rules: list[Rule]) -> Floats:
+    """Add amounts for each of the rules' scores. Without any amounts, those are all 0."""
     by_rule = np.array(amounts, float).reshape(len(amounts), len(rules[0].points))
     return np.asarray(by_rule.sum(axis=0))
 
@@ -312,6 +314,7 @@ def _points_for(x: Row, rules: list[Rule]) -> Floats:
 
 
 def _rate(rule: Rule, low: float, high: float) -> list[float]:
+    """Return by how much a rule's points change for each 1 between `low` and `high`."""
     if rule.slope and rule.slope.low <= low and high <= rule.slope.high:
         return [points / rule.slope.unit for points in rule.points]
     return [0.0] * len(rule.points)
@@ -409,7 +412,8 @@ def _rounded(rule: Rule) -> Rule:
     return replace(rule, outcome=Points((round(rule.points[0]),)))
 
 
-def _weight(part: Range, table: FeatureRanges) -> float:
+def _step_divisor(part: Range, table: FeatureRanges) -> float:
+    """Return by what `_step_height` is divided in a range, which grows with its share of rows."""
     return math.cbrt(max(part.share, 0.002) if table.spread else 0.5)
 
 
@@ -419,8 +423,8 @@ def _step_height(tables: list[FeatureRanges]) -> float:
     A step of height h is wrong by h² / 12 on average. That sum is least if h³·share is constant.
     """
     allowed = _STEP_ERROR**2 * sum(table.importance**2 for table in tables)
-    weights = [_weight(part, table) for table in tables for part in table.ranges if part.is_sloped]
-    return math.sqrt(12 * allowed / sum(weights)) if weights else 0.0
+    divisors = [_step_divisor(r, table) for table in tables for r in table.ranges if r.is_sloped]
+    return math.sqrt(12 * allowed / sum(divisors)) if divisors else 0.0
 
 
 def _whole_rules(table: FeatureRanges, rest: int, height: float, highest: float) -> Iterator[Rule]:
@@ -428,7 +432,8 @@ def _whole_rules(table: FeatureRanges, rest: int, height: float, highest: float)
     feature, steps = table.feature, []
     for part in table.ranges[:-1]:
         if part.is_interval:
-            steps += _steps(part, max(min(height / _weight(part, table), highest), 1), table.whole)
+            step_height = min(height / _step_divisor(part, table), highest)
+            steps += _steps(part, max(step_height, 1), table.whole)
             continue
         outcome = Points((round(part.points[0]) - rest,))
         for category in part.categories:

@@ -29,6 +29,7 @@ _NEXT_TO_NOTHING = 1.5
 Item = dict[str, Any]
 """The fields of a `PrintedLine`, ready for JSON."""
 _Ways = list[tuple[Condition, ...]]
+"""Sets of conditions, any one of which makes a line apply."""
 _Objects = NDArray[np.object_]
 
 
@@ -193,7 +194,7 @@ class CardScorer:
         self._card, self._printed, self._names = card, printed, card.score_names
         self._tables: list[list[Line]] = []  # One line of each applies.
         self._titles: dict[FeatureName, str] = {}
-        self._whole = False
+        self._whole = False  # Whether points are given as integers.
         if printed:
             printout = PrintedCard(card)
             self.base, self._others = printout.base, printout.others

@@ -72,6 +72,7 @@ def _with_margin(low: float, high: float) -> tuple[float, float]:
 
 def _draw(ax: Axes, card: RuleSet, table: FeatureRanges, limits: tuple[float, float]) -> None:
     scores = display_order(card.score_names)
+    ax.set_prop_cycle(color=COLOURS)
     if table.ranges[0].is_interval:
         _draw_curves(ax, table, scores)
         ax.set_ylim(limits)
@@ -96,9 +97,7 @@ def _draw_curves(ax: Axes, table: FeatureRanges, scores: list[int]) -> None:
     places = np.clip([[part.low, part.high] for part in ranges], left, right).ravel()
     points = np.array([[part.points, part.points + part.rise] for part in ranges])
     ax.axhline(0, color=GREY, linewidth=0.6)
-    for number, score in enumerate(scores):
-        colour = COLOURS[number % len(COLOURS)]
-        ax.plot(places, points[:, :, score].ravel(), color=colour, label="line")
+    ax.plot(places, points[:, :, scores].reshape(len(places), -1), label="line")
     ax.set_xlim(places[0], places[-1])
     ax.locator_params(nbins=4)
 
@@ -110,8 +109,7 @@ def _draw_bars(ax: Axes, card: RuleSet, table: FeatureRanges, scores: list[int])
     ax.axvline(0, color=GREY, linewidth=0.6)
     for number, score in enumerate(scores):
         shift = height * (number + 0.5) - 0.35
-        points = [part.points[score] for part in ranges]
-        ax.barh(places + shift, points, height, color=COLOURS[number % len(COLOURS)], label="bar")
+        ax.barh(places + shift, [part.points[score] for part in ranges], height, label="bar")
     ax.set_yticks(places, _short_labels([phrases.range_words(card, table, r) for r in ranges]))
     ax.set_ylim(len(ranges) - 0.4, -0.6)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _WIDEST = 64
 """A longer line pushes its own points to the right, and not those of all the others."""
-_NOTES: dict[type[combinations.Combination], str] = {
+_NOTES: dict[type[Combination], str] = {
     Vote: "Where several rules apply, their probabilities are averaged.",
     MostConfident: "Where several rules apply, the most confident one decides.",
     Nearest: "Where no rule applies, the nearest one decides.",
@@ -169,7 +169,7 @@ def by_feature(card: RuleSet) -> pd.DataFrame:
     return ranges if len(names) > 1 else ranges.drop(columns="class")
 
 
-def to_json(rules: object) -> str:
+def to_json(rules: RuleSet) -> str:
     """Write JSON with a line for each rule, so that a change to one is a change of one line.
 
     Stores name a version by the hash of these bytes, so the same rules must always give the same.
@@ -197,6 +197,7 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
 
 
 def _fields(part: Any) -> dict[str, Any]:
+    """Return what a file holds of one of the dataclasses that a rule set is made of."""
     fields = {
         field.name: getattr(part, field.name)
         for field in dataclasses.fields(part)

@@ -69,7 +69,7 @@ class _Header:
             self._add(self.classes, y)
             check_class_count(len(self.classes))
 
-    def _add(self, values: Meanings, value: Any) -> None:
+    def _add(self, values: Meanings, value: object) -> None:
         if value not in values:
             values.add(value)
             self._in_java = None
@@ -94,7 +94,7 @@ class _Header:
         return row
 
 
-def _cell(name: FeatureName, value: Any, categories: Meanings | None) -> float:
+def _cell(name: FeatureName, value: object, categories: Meanings | None) -> float:
     if categories is not None:
         return float(categories.get(value, math.nan))
     if type(value) is float:
@@ -114,7 +114,7 @@ def _attribute(name: FeatureName, values: Meanings | None) -> Any:
     return kind(str(name)) if values is None else kind(str(name), _java_list(map(str, values)))
 
 
-def _java_list(items: Iterable[Any]) -> Any:
+def _java_list(items: Iterable[object]) -> Any:
     return java.named("java.util.ArrayList")(list(items))
 
 
@@ -236,7 +236,7 @@ class MOARegressor(_FromMOA, base.Regressor):
     2.5
     """
 
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+    def learn_one(self, x: Row, y: float, w: float = 1.0) -> None:
         target = to_learn(y)
         self._header.admit(x)
         self._learn(x, target, w)
