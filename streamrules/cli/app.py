@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -84,5 +84,5 @@ def _defer_import(name: str) -> None:
     setattr(sys.modules[package], attribute, module)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print("warning:", message, file=sys.stderr)

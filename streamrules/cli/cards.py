@@ -5,12 +5,13 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamrules import arguments
 from streamrules.cli import options
+from streamrules.cli.options import flag
 from streamrules.errors import InputError, listing
 from streamrules.files import replacing
 
@@ -20,21 +21,14 @@ if TYPE_CHECKING:
 _HOLDOUT = 0.2
 _NEVER = "A number with which the outcome must never {}. Repeatable."
 
-_Output = Annotated[Path, typer.Option(metavar="CARD.json", help="Where to write the card.")]
-_Segment = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="Measure its values apart. Repeatable.")
-]
-_Against = Annotated[
-    str | None, typer.Option(metavar="OTHER.json|boosting", help="Compare on the same rows.")
-]
-_Capacity = Annotated[
-    str | None, typer.Option(metavar="200/1d", help="How many rows can be acted on.")
-]
+_Output = Annotated[Path, flag("CARD.json", "Where to write the card.")]
+_Segment = Annotated[list[str] | None, flag("COLUMN", "Measure its values apart. Repeatable.")]
+_Against = Annotated[str | None, flag("OTHER.json|boosting", "Compare on the same rows.")]
+_Capacity = Annotated[str | None, flag("200/1d", "How many rows can be acted on.")]
 _Scale = Annotated[
     str | None,
-    typer.Option(
-        metavar="600,50,20",
-        help="Whole points: this score at these odds, and so many more for twice the odds.",
+    flag(
+        "600,50,20", "Whole points: this score at these odds, and so many more for twice the odds."
     ),
 ]
 
@@ -44,31 +38,22 @@ def fit(
     context: typer.Context,
     source: options.Source,
     output: _Output,
-    lines: Annotated[int, typer.Option(metavar="N", help="The most lines to print.")] = 30,
+    lines: Annotated[int, flag("N", "The most lines to print.")] = 30,
     holdout: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Keep back the last rows; by default 0.2 of them."),
+        float | None, flag("SHARE", "Keep back the last rows; by default 0.2 of them.")
     ] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Instead, keep back the rows from then on.")
-    ] = None,
+    until: Annotated[str | None, flag("TIME", "Instead, keep back the rows from then on.")] = None,
     scale: _Scale = "600,50,20",
-    rising: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help=_NEVER.format("fall"))
-    ] = None,
-    falling: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help=_NEVER.format("rise"))
-    ] = None,
-    like: Annotated[
-        Path | None, typer.Option(metavar="CARD.json", help="Keep its lines, and fit new points.")
-    ] = None,
+    rising: Annotated[list[str] | None, flag("COLUMN", _NEVER.format("fall"))] = None,
+    falling: Annotated[list[str] | None, flag("COLUMN", _NEVER.format("rise"))] = None,
+    like: Annotated[Path | None, flag("CARD.json", "Keep its lines, and fit new points.")] = None,
     segment: _Segment = None,
     against: _Against = None,
     capacity: _Capacity = None,
     costs: options.Costs = None,
     report: options.Report = None,
     as_json: options.Json = False,
-    **_: Any,
+    **_: object,
 ) -> None:
     """Fit a card on one page, and validate it on the rows that were kept back."""
     import evaluators
@@ -87,17 +72,16 @@ def fit(
     points_scale = _parse_scale(scale or "")
     directions = _directions(rising or [], falling or [])
     given = options.given(context)
-    signed = fitting.checked_like(like) if like else None
-    opened = sources.open_stream(
-        source, given, NOTHING if signed is None else Expected.by_rules(signed)
-    )
+    template = fitting.checked_like(like) if like else None
+    expected = NOTHING if template is None else Expected.by_rules(template)
+    opened = sources.open_stream(source, given, expected)
     if capacity is not None:
         Capacity.parse(capacity)
 
     stream = kept_if_small(opened)
     cut = start_of_last(stream, share) if until is None else until
     card = fitting.fit_card(
-        stream, lines=lines, until=cut, scale=points_scale, monotonic_cst=directions, like=signed
+        stream, lines=lines, until=cut, scale=points_scale, monotonic_cst=directions, like=template
     )
     card = models.card_with_costs(card, costs, given.layout)
     card.save(output)
@@ -123,19 +107,15 @@ def validate(
     context: typer.Context,
     card: options.ModelOrCard,
     source: options.Source,
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Use the rows from then on.")
-    ] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Use only what was known by then.")
-    ] = None,
+    since: Annotated[str | None, flag("TIME", "Use the rows from then on.")] = None,
+    until: Annotated[str | None, flag("TIME", "Use only what was known by then.")] = None,
     segment: _Segment = None,
     against: _Against = None,
     capacity: _Capacity = None,
     costs: options.Costs = None,
     report: options.Report = None,
     as_json: options.Json = False,
-    **_: Any,
+    **_: object,
 ) -> None:
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
@@ -163,9 +143,7 @@ def validate(
 def freeze(
     model: options.Model,
     output: _Output,
-    lines: Annotated[
-        int | None, typer.Option(metavar="N", help="Fit a one-page card of at most N lines.")
-    ] = None,
+    lines: Annotated[int | None, flag("N", "Fit a one-page card of at most N lines.")] = None,
     scale: _Scale = None,
     positive: options.Positive = None,
     costs: options.Costs = None,
@@ -222,14 +200,10 @@ def predict(
     model: options.ModelOrCard,
     file: Annotated[Path, typer.Argument(help="The rows to score; - for standard input.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add the rules that apply.")] = False,
-    reasons: Annotated[
-        int, typer.Option(metavar="N", help="Add the N features that cost a row the most points.")
-    ] = 0,
+    reasons: Annotated[int, flag("N", "Add the N features that cost a row the most points.")] = 0,
     costs: options.Costs = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")
-    ] = None,
-    **_: Any,
+    output: Annotated[Path | None, flag("FILE", "Instead of standard output.")] = None,
+    **_: object,
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.scoring import Scoring

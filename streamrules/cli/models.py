@@ -12,6 +12,7 @@ from streamrules import arguments, plugins
 from streamrules.base import inspection, modelfile
 from streamrules.base.modelfile import is_card as is_card
 from streamrules.cli.options import length
+from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import Costs, RuleSet
@@ -33,7 +34,7 @@ def bare(model: Any) -> Any:
     return bare(model.learner) if type(model) is streamrules.CostSensitive else model
 
 
-def check_rule_learner(model: Any, name: object) -> None:
+def check_rule_learner(model: object, name: object) -> None:
     """Refuse a model that is not one of our rule learners."""
     from streamrules.base.readable import ReadableLearner
 
@@ -42,9 +43,9 @@ def check_rule_learner(model: Any, name: object) -> None:
 
 
 def with_costs(
-    model: Any, path: Path | None, labels: Iterable[Any] = (), locale: Layout | None = None
+    model: Any, path: Path | None, labels: Iterable[Label] = (), locale: Layout | None = None
 ) -> Any:
-    """Give a model the costs in a file, in place of any that it has. `labels` are some to come."""
+    """Replace a model's costs by a file's. `labels` from its stream show if classes are text."""
     if path is None:
         return model
     from streamrules.readers.costs import read_costs

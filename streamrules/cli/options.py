@@ -14,33 +14,26 @@ if TYPE_CHECKING:
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
+
+def flag(metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
+    """Declare a flag to Typer, by what its value looks like and its line of help."""
+    return typer.Option(*names, metavar=metavar, help=about, **settings)
+
+
 Task = Annotated[
-    str | None,
-    typer.Option(
-        metavar="classification|regression", help="By default, what the target looks like."
-    ),
+    str | None, flag("classification|regression", "By default, what the target looks like.")
 ]
-ServedLearner = Annotated[
-    str | None, typer.Option(metavar="SPEC", help="For a new file; by default scorecard.")
-]
-MaxWaiting = Annotated[int, typer.Option(metavar="N", help="The most rows that may await a label.")]
-Otherwise = Annotated[
-    str | None, typer.Option(metavar="LABEL", help="For a row with no label within the delay.")
-]
-ServedDelay = Annotated[
-    str | None, typer.Option(metavar="30d", help="Learn no label before its row is this old.")
-]
-Limit = Annotated[int | None, typer.Option(metavar="N", help="Stop after N rows.")]
+ServedLearner = Annotated[str | None, flag("SPEC", "For a new file; by default scorecard.")]
+MaxWaiting = Annotated[int, flag("N", "The most rows that may await a label.")]
+Otherwise = Annotated[str | None, flag("LABEL", "For a row with no label within the delay.")]
+ServedDelay = Annotated[str | None, flag("30d", "Learn no label before its row is this old.")]
+Limit = Annotated[int | None, flag("N", "Stop after N rows.")]
 Source = Annotated[str, typer.Argument(help="A file, - for standard input, or a generator.")]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 ModelOrCard = Annotated[Path, typer.Argument(help="A model file, or a card as JSON.")]
-Positive = Annotated[
-    str | None, typer.Option(metavar="LABEL", help="The class of interest; by default the rarer.")
-]
-Costs = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A CSV of truth, decision and cost.")
-]
-Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")]
+Positive = Annotated[str | None, flag("LABEL", "The class of interest; by default the rarer.")]
+Costs = Annotated[Path | None, flag("FILE", "A CSV of truth, decision and cost.")]
+Report = Annotated[Path | None, flag("FILE", "Write an HTML page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
 
@@ -71,48 +64,48 @@ def length(text: object) -> object:
         return text
 
 
-def _flag(kind: Any, metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
-    """Return the annotation by which Typer knows a flag."""
+def _typed(kind: Any, metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
+    """Return a flag together with its type, as the annotation of a parameter."""
     if kind in (_TEXTS, _NUMBERS):
         about += " Repeatable."
-    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about, **settings)]
+    return Annotated[kind, flag(metavar, about, *names, **settings)]
 
 
 _TEXT = str | None
 _TEXTS = list[str] | None
 _NUMBERS = list[int] | None
 _FLAGS = {
-    "target": _flag(_TEXT, "COLUMN", "The column to predict; by default the last."),
+    "target": _typed(_TEXT, "COLUMN", "The column to predict; by default the last."),
     "task": Task,
     "positive": Positive,
-    "drop": _flag(_TEXTS, "COLUMN", "Leave a column out."),
-    "weight": _flag(_TEXT, "COLUMN", "A column of row weights."),
-    "nominal": _flag(_TEXTS, "COLUMN", "A column of codes, kept as text."),
-    "id": _flag(_TEXT, "COLUMN", "Names each row in the outputs."),
-    "time": _flag(_TEXT, "COLUMN", "When each row was asked."),
-    "label_time": _flag(_TEXT, "COLUMN", "When its label became known."),
-    "delay": _flag(Any, "N|12h", "Labels arrive this late.", parser=length),
+    "drop": _typed(_TEXTS, "COLUMN", "Leave a column out."),
+    "weight": _typed(_TEXT, "COLUMN", "A column of row weights."),
+    "nominal": _typed(_TEXTS, "COLUMN", "A column of codes, kept as text."),
+    "id": _typed(_TEXT, "COLUMN", "Names each row in the outputs."),
+    "time": _typed(_TEXT, "COLUMN", "When each row was asked."),
+    "label_time": _typed(_TEXT, "COLUMN", "When its label became known."),
+    "delay": _typed(Any, "N|12h", "Labels arrive this late.", parser=length),
     "otherwise": Otherwise,
-    "calendar": _flag(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
-    "history": _flag(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
-    "outcomes": _flag(Path | None, "FILE", "The outcomes, by id, if they are kept apart."),
-    "past": _flag(Path | None, "FILE", "Earlier rows, which count only towards the history."),
-    "sort": _flag(bool, None, "Put the rows in order of time.", "--sort"),
-    "shuffle": _flag(bool, None, "Put the rows in a random order.", "--shuffle"),
-    "drifts": _flag(_NUMBERS, "ROW", "Where the file is known to drift."),
-    "missing": _flag(_TEXTS, "TEXT", "A spelling of a missing value."),
-    "time_format": _flag(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, s, d or excel."),
-    "format": _flag(_TEXT, "NAME", "The file's format, if its name does not tell."),
-    "separator": _flag(_TEXT, "CHAR", "Between cells; by default found in the header."),
-    "decimal": _flag(str, "CHAR", "The decimal mark."),
-    "thousands": _flag(_TEXT, "CHAR", "The thousands separator."),
-    "encoding": _flag(str, "NAME", "The file's text encoding."),
-    "skip": _flag(int, "N", "Pass over the first N lines."),
-    "skip_lines": _flag(_NUMBERS, "N", "Pass over line N."),
-    "header": _flag(
+    "calendar": _typed(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
+    "history": _typed(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
+    "outcomes": _typed(Path | None, "FILE", "The outcomes, by id, if they are kept apart."),
+    "past": _typed(Path | None, "FILE", "Earlier rows, which count only towards the history."),
+    "sort": _typed(bool, None, "Put the rows in order of time.", "--sort"),
+    "shuffle": _typed(bool, None, "Put the rows in a random order.", "--shuffle"),
+    "drifts": _typed(_NUMBERS, "ROW", "Where the file is known to drift."),
+    "missing": _typed(_TEXTS, "TEXT", "A spelling of a missing value."),
+    "time_format": _typed(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, s, d or excel."),
+    "format": _typed(_TEXT, "NAME", "The file's format, if its name does not tell."),
+    "separator": _typed(_TEXT, "CHAR", "Between cells; by default found in the header."),
+    "decimal": _typed(str, "CHAR", "The decimal mark."),
+    "thousands": _typed(_TEXT, "CHAR", "The thousands separator."),
+    "encoding": _typed(str, "NAME", "The file's text encoding."),
+    "skip": _typed(int, "N", "Pass over the first N lines."),
+    "skip_lines": _typed(_NUMBERS, "N", "Pass over line N."),
+    "header": _typed(
         bool | None, None, "Whether the first row holds names.", "--header/--no-header"
     ),
-    "sheet": _flag(_TEXT, "NAME", "The sheet of an Excel file."),
+    "sheet": _typed(_TEXT, "NAME", "The sheet of an Excel file."),
 }
 _DEFAULTS = dict(delay=0, sort=False, shuffle=False, decimal=".", encoding="utf-8", skip=0)  # noqa: C408
 ALL = tuple(_FLAGS)
@@ -144,7 +137,7 @@ def companions(context: typer.Context) -> tuple[Path | None, ...]:
 
 
 def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions":
-    """Gather whichever options for reading a source the command has."""
+    """Return the values of a command's flags for reading a source, checked."""
     from streamrules.readers.options import ReadOptions
 
     values = {name: context.params.get(name, ()) for name in names}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamrules import arguments, plugins
 from streamrules.base import inspection, modelfile
 from streamrules.cli import models
+from streamrules.data.block import Example
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
 from streamrules.readers.formats.lines import STDIN
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from streamrules.cli.chain import Chain
 
 
-def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> Iterable[Any]:
+def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> Iterable[Example]:
     """Open a file with the given options, or build the generator that the text names."""
     generators = plugins.registered("generator")
     path = Path(text)
@@ -28,7 +29,7 @@ def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> 
     if text.partition(":")[0] in generators or text.startswith(plugins.RIVER) or in_a_module:
         if for_files := [name for name in given.stated() if name not in ("task", *TIMING)]:
             raise InputError(f"{option(for_files[0])} applies to files, not to {text!r}")
-        stream: Iterable[Any] = plugins.build("generator", plugins.Spec.parse(text))
+        stream: Iterable[Example] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
     if path != STDIN and not path.exists():
         hint = "" if path.suffix else f"; {plugins.elsewhere('generator', text)}"
@@ -50,7 +51,7 @@ def open_stream(
 
 def open_with_learners(
     text: str, given: ReadOptions, specs: list[str], chain: "Chain | None", costs: Path | None
-) -> tuple[dict[str, Any], Iterable[Any]]:
+) -> tuple[dict[str, Any], Iterable[Example]]:
     """Return a run's learners by name, and its stream. Either may settle the other's task."""
     resumed = chain.model if chain else None
     if chain and resumed is not None:

@@ -11,6 +11,7 @@ import typer
 
 from streamrules import arguments, plugins
 from streamrules.cli import options
+from streamrules.cli.options import flag
 from streamrules.errors import InputError, option, unknown
 from streamrules.files import replacing, sole_writer
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _LEADING_RULES = 10
 _PLOT_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
-_Output = Annotated[Path, typer.Option(metavar="FILE", help="Its name gives the format.")]
+_Output = Annotated[Path, flag("FILE", "Its name gives the format.")]
 
 
 @options.flags(options.ALL)
@@ -31,39 +32,27 @@ def run(
         str, typer.Argument(help="A file, - for standard input, or a generator: sea:noise=0.1.")
     ],
     learner: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SPEC", help="A learner, such as idra:fading=0.7. Repeatable."),
+        list[str] | None, flag("SPEC", "A learner, such as idra:fading=0.7. Repeatable.")
     ] = None,
     window: Annotated[
-        Any,
-        typer.Option(
-            metavar="N|7d", parser=options.length, help="Rows or time per point of a curve."
-        ),
+        Any, flag("N|7d", "Rows or time per point of a curve.", parser=options.length)
     ] = 1000,
-    warmup: Annotated[int, typer.Option(metavar="N", help="Leading rows left unscored.")] = 0,
-    label_share: Annotated[
-        float, typer.Option(metavar="SHARE", help="Learn only this share of the labels.")
-    ] = 1.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="For --label-share and --shuffle.")] = 0,
+    warmup: Annotated[int, flag("N", "Leading rows left unscored.")] = 0,
+    label_share: Annotated[float, flag("SHARE", "Learn only this share of the labels.")] = 1.0,
+    seed: Annotated[int, flag("N", "For --label-share and --shuffle.")] = 0,
     limit: options.Limit = None,
     as_json: options.Json = False,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Plot the first measure.")
-    ] = None,
+    plot: Annotated[Path | None, flag("FILE", "Plot the first measure.")] = None,
     report: options.Report = None,
-    predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write them as CSV.")
-    ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the learner.")] = None,
-    resume: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Go on from a saved one.")
-    ] = None,
+    predictions: Annotated[Path | None, flag("FILE", "Write them as CSV.")] = None,
+    save: Annotated[Path | None, flag("MODEL", "Save the learner.")] = None,
+    resume: Annotated[Path | None, flag("MODEL", "Go on from a saved one.")] = None,
     continues: Annotated[
         bool,
         typer.Option("--continues", help="The log goes on: labels not yet due stay unlearned."),
     ] = False,
     costs: options.Costs = None,
-    **_: Any,
+    **_: object,
 ) -> None:
     """Test and train learners on a stream, then print their results and rules."""
     from evaluators.run import compare
@@ -176,7 +165,7 @@ def features(
     source: options.Source,
     output: _Output,
     limit: options.Limit = None,
-    **_: Any,
+    **_: object,
 ) -> None:
     """Write the table that a learner sees, with when each label is due; or a store's decisions."""
     from streamrules.cli.sources import open_stream
