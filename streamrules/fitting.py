@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamrules.errors import InputError, option, warn
-from streamrules.learners.page import fitting as page
+from streamrules.learners.page import fitting
 from streamrules.logs.recipe import NO_RECIPE
 from streamrules.readers.read import stream_of
 from streamrules.readers.settling import NOTHING, Expected
@@ -23,7 +23,7 @@ def fit_card(
     *,
     lines: int = _USUAL_LINES,
     until: Any = None,
-    scale: tuple[float, float, float] = page.USUAL_SCALE,
+    scale: tuple[float, float, float] = fitting.USUAL_SCALE,
     monotonic_cst: Any = None,
     like: RuleSet | str | os.PathLike[str] | None = None,
 ) -> RuleSet:
@@ -61,25 +61,25 @@ def fit_card(
     >>> card.n_lines <= 6, card.features()[0]
     (True, 'deposit')
     """
-    lines = page.checked_lines(lines)
-    scale = page.checked_scale(scale)
-    signed = None if like is None else checked_like(like)
-    stream = stream_of(source, NOTHING if signed is None else Expected.by_rules(signed))
-    if signed is not None and lines != _USUAL_LINES and signed.n_lines > lines:
-        warn(f"{option('like').rstrip('=')} keeps all of the card's {signed.n_lines} lines")
-    stream, recipe, _ = follow_recipe(stream, NO_RECIPE if signed is None else signed.recipe)
+    lines = fitting.checked_lines(lines)
+    scale = fitting.checked_scale(scale)
+    template = None if like is None else checked_like(like)
+    stream = stream_of(source, NOTHING if template is None else Expected.by_rules(template))
+    if template is not None and lines != _USUAL_LINES and template.n_lines > lines:
+        warn(f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines")
+    stream, recipe, _ = follow_recipe(stream, NO_RECIPE if template is None else template.recipe)
 
     task, blocks = peek_task(stream, blocks_of(stream))
-    numeric = task == REGRESSION if signed is None else not signed.classes
-    sample = page.page_sample(Settled(blocks, recipe, numeric, until=until), numeric)
+    numeric = task == REGRESSION if template is None else not template.classes
+    sample = fitting.page_sample(Settled(blocks, recipe, numeric, until=until), numeric)
     if sample is None:
         stretch = "" if until is None else " by the end of the rows that it may use"
         raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
     if numeric and recipe.positive is not None:
         raise InputError(f"{option('positive')} is for classes, but the target is a number")
 
-    card = page.fit_page(
-        sample, recipe, lines=lines, scale=scale, monotonic_cst=monotonic_cst, like=signed
+    card = fitting.fit_page(
+        sample, recipe, lines=lines, scale=scale, monotonic_cst=monotonic_cst, like=template
     )
     assert card.population is not None
     file_name = stream.file_name if isinstance(stream, Stream) else None

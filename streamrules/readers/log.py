@@ -1,7 +1,6 @@
-"""Reading a log's ids, times, keys and outcomes, and its past; and putting its rows in order."""
+"""Reading the labels, ids, times and keys of a log and of its past, and ordering its rows."""
 
-import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,30 +12,21 @@ from streamrules.data.block import Block, Categorical, Events, as_categorical, j
 from streamrules.data.meaning import as_key, meaning
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, lacking, listing, option, unknown, warn
+from streamrules.errors import InputError, lacking, listing, option, warn
 from streamrules.jit.arrays import Ints
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.times import TimeReader
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.kinds import ColumnReader, LabelReader, Place, TargetReader
+from streamrules.readers.columns.kinds import ColumnReader, LabelReader, TargetReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.settling import Expected, spelled_as
 from streamrules.readers.sources import as_source, open_table, source_name
 from streamrules.readers.table import Kind, Table, TableChunk
 from streamrules.streams.targets import REGRESSION, look_measured
 
-
-def placed_chunks(
-    table: Table, numeric: Collection[FeatureName] = (), may_be_empty: bool = False
-) -> Iterator[tuple[TableChunk, Place]]:
-    """Yield each chunk of a table, with where its rows stand in the source."""
-    n_rows = 0
-    for chunk in table.chunks(numeric):
-        yield chunk, Place(table.unit, chunk.lines, at_start=n_rows == 0)
-        n_rows += len(chunk.lines)
-    if not (n_rows or may_be_empty):
-        raise InputError("there is a header, but no rows")
+MAX_CELLS = 100_000_000
+"""The most cells that are sorted or shuffled, which is done in memory."""
 
 
 class TargetColumn:
@@ -50,118 +40,39 @@ class TargetColumn:
         self.task = recipe.task or expected.task
         self._name = name = recipe.target
         self._table = table
-        self._cells = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        self._parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
         known_kind = expected.kinds.get(name, table.declared.get(name))
         self._are_codes = name in recipe.nominal or known_kind is Kind.CATEGORY
         as_text = expected.text_labels or name in recipe.nominal
-        self._classes = LabelReader(name, Kind.CATEGORY if as_text else None, self._cells, table)
+        self._classes = LabelReader(name, Kind.CATEGORY if as_text else None, self._parser, table)
         if not as_text and (values := table.declared_values.get(name)):
             self._classes.kind = self._classes.infer_kind(Categorical.of(values), declared=True)
 
-    def read(self, chunk: TableChunk, place: Place) -> Categorical:
+    def read(self, chunk: TableChunk) -> Categorical:
         """Return the labels of a chunk."""
-        column = chunk.columns.get(self._name, no_labels(chunk))
+        column = chunk.columns.get(self._name, Categorical.missing(len(chunk)))
         if self.task != REGRESSION:
-            labels = self._classes.read(column, place)
-            if self.task or not place.at_start:
+            labels = self._classes.read(column, chunk)
+            if self.task or not chunk.at_start:
                 return labels
             leading = [label for _, label in labels[:LEADING_ROWS].first_rows()]
             if self._are_codes or not look_measured(leading):
                 checks.warn_of_measured_target(self._name, leading)
                 return labels
             self.task = REGRESSION
-        reader = TargetReader(self._name, Kind.NUMBER, self._cells, self._table)
-        return as_categorical(reader.read(column, place))
-
-
-def no_labels(chunk: TableChunk) -> Categorical:
-    """Return a missing label for each row of a chunk."""
-    return Categorical(np.full(len(chunk.lines), -1), ())
+        reader = TargetReader(self._name, Kind.NUMBER, self._parser, self._table)
+        return as_categorical(reader.read(column, chunk))
 
 
 def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeReader:
     """Return the reader of a column of times. A pattern that the table declares comes first."""
-    cells = CellParser(options.layout, options.recipe.missing)
+    parser = CellParser(options.layout, options.recipe.missing)
     pattern = table.time_formats.get(name, options.recipe.time_format)
-    return TimeReader(name, pattern, cells.missing, cells.number)
-
-
-class EventReader:
-    """Reads each row's id and times, and checks that they are in order."""
-
-    def __init__(self, table: Table, options: ReadOptions) -> None:
-        columns = {role: name for role, name in options.log_columns.items() if name in table.names}
-        self._id = columns.get("id")
-        self.time = time_reader(columns.get("time"), table, options)
-        self._label_time = time_reader(columns.get("label_time"), table, options)
-        self._will_be_sorted = options.sort
-        self._latest: float | None = None
-
-    def read(self, chunk: TableChunk, place: Place) -> Events | None:
-        """Return the events of a chunk, or None if the table has neither ids nor times."""
-        fields: dict[str, Any] = {}
-        if self._id is not None:
-            fields["ids"] = _as_given(chunk.series(self._id))
-        if self.time.name is not None:
-            column = chunk.series(self.time.name)
-            times = self._times(column, place)
-            fields |= {"times": times, "time_cells": _as_given(column), "scale": self.time.scale}
-        if self._label_time.name is not None:
-            fields["label_times"] = self._label_times(chunk, times, place)
-        return Events(np.asarray(chunk.lines), place.unit, **fields) if fields else None
-
-    def _times(self, column: pd.Series, place: Place) -> NDArray[Any]:
-        times = self.time.read(column, place.of)
-        name, scale = self.time.name, self.time.scale
-        if times is None or scale is None or (gaps := times == scale.never).any():
-            row = 0 if times is None else int(gaps.argmax())
-            raise InputError(
-                f"{place.of(row)}, column {name!r}: the time is missing; fill it in, or leave the "
-                f"row out, as {option('skip_lines', [place.lines[row]])} does for a file's totals"
-            )
-        earlier = np.append(times[:1] if self._latest is None else self._latest, times[:-1])
-        if not self._will_be_sorted and (backwards := times < earlier).any():
-            row = int(backwards.argmax())
-            raise InputError(
-                f"{place.of(row)}, column {name!r}: {column.iloc[row]} is out of order, being "
-                f"earlier than the row before it; sort the rows, or say {option('sort', True)}"
-            )
-        self._latest = times[-1]
-        return times
-
-    def _label_times(self, chunk: TableChunk, times: NDArray[Any], place: Place) -> NDArray[Any]:
-        name, scale = self._label_time.name, self.time.scale
-        assert scale is not None
-        column = chunk.series(name)
-        if (label_times := self._label_time.read(column, place.of)) is None:
-            return np.full(len(times), scale.never)
-        if (label_scale := self._label_time.scale) and label_scale != scale:
-            what = "a time zone" if label_scale.dates == scale.dates else "dates"
-            raise InputError(
-                f"{place.of(int((label_times != label_scale.never).argmax()))}: only one of "
-                f"{self.time.name!r} and {name!r} has {what}; write both in the same way"
-            )
-        if (early := label_times < times).any():
-            row = int(early.argmax())
-            asked = chunk.series(self.time.name).iloc[row]
-            raise InputError(
-                f"{place.of(row)}, column {name!r}: the outcome at {column.iloc[row]} is before "
-                f"its row at {asked}; mend or leave out the row, or check that {option('time')} "
-                f"and {option('label_time')} are not swapped"
-            )
-        return label_times
-
-
-def _as_given(column: pd.Series) -> NDArray[Any]:
-    """Return cells for the outputs. Whole numbers stay whole, even where a format made floats."""
-    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
-        return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
-    cells: NDArray[Any] = column.to_numpy(object)
-    return np.where(column.isna(), np.array(None), cells) if column.hasnans else cells
+    return TimeReader(name, pattern, parser.missing, parser.number)
 
 
 class OutcomeTable:
-    """Each id's label and its time, all in memory. It notes which of them have found a row.
+    """The table given as `outcomes`: each id's label and label time, to be joined to a log.
 
     `columns` are those that it adds to a log: the target, and then the label time if it has that.
     """
@@ -181,7 +92,7 @@ class OutcomeTable:
         self._matched = np.zeros(len(self._ids), np.bool_)
 
     def joined(self, block: Block) -> Block:
-        """Give rows their outcomes. One that they have already must agree."""
+        """Give rows their outcomes by id, refusing one that contradicts a row's own label."""
         events = block.events
         assert events is not None and events.ids is not None
         places = self._ids.get_indexer(pd.Index(list(map(as_key, events.ids)), dtype=object))
@@ -195,7 +106,7 @@ class OutcomeTable:
         return replace(block, labels=labels, events=self._with_label_times(events, places))
 
     def warn_of_strays(self) -> None:
-        """Warn of the outcomes that have found no row."""
+        """Warn of the outcomes whose id no row has had."""
         if not len(self._ids):
             warn(f"{self.name} holds no outcomes")
         if strays := self._ids[~self._matched].tolist():
@@ -230,27 +141,27 @@ class OutcomeTable:
         target = TargetColumn(table, options, expected)
         clock = time_reader(recipe.label_time, table, options)
         ids: list[object] = []
-        labels = [Categorical(np.zeros(0, np.int64), ())]
-        times: list[NDArray[Any] | None] = [None]  # None stands for times that are all missing.
-        for chunk, place in placed_chunks(table, may_be_empty=True):
-            chunk_labels = target.read(chunk, place)
+        labels = [Categorical.missing(0)]
+        times: list[NDArray[Any]] = []
+        for chunk in table.chunks(may_be_empty=True):
+            chunk_labels = target.read(chunk)
             rows = np.flatnonzero(chunk_labels.codes >= 0)
             chunk_ids = list(map(as_key, chunk.series(recipe.id).iloc[rows].tolist()))
             if None in chunk_ids:
-                raise InputError(f"{place.of(rows[chunk_ids.index(None)])}: an outcome has no id")
-            chunk_times = clock.read(chunk.series(clock.name), place.of) if self.has_times else None
+                row = rows[chunk_ids.index(None)]
+                raise InputError(f"{chunk.place(row)}: an outcome has no id")
             ids += chunk_ids
             labels.append(chunk_labels[rows])
-            times.append(None if chunk_times is None else chunk_times[rows])
+            arrived = clock.read(chunk.series(clock.name), chunk.place) if self.has_times else None
+            if arrived is not None:
+                times.append(arrived[rows])
         self.task = target.task
         self._scale = clock.scale
         self._ids = pd.Index(ids, dtype=object)
         self._labels = as_categorical(join_columns(labels))
+        n_untimed = len(ids) - sum(map(len, times))  # Those in the chunks before the first time.
         never = clock.scale.never if clock.scale else 0
-        parts = zip(times, map(len, labels), strict=True)
-        self._times = np.concatenate(
-            [np.full(n, never) if part is None else part for part, n in parts]
-        )
+        self._times = np.concatenate([np.full(n_untimed, never), *times])
 
     def _merge_repeats(self) -> None:
         """Keep each id's earliest outcome, if the others agree with it."""
@@ -264,10 +175,8 @@ class OutcomeTable:
 def _outcome_column(table: Table, recipe: Recipe) -> FeatureName:
     """Return the target of a table of outcomes, which by default is its only other column."""
     others = [name for name in table.names if name not in (recipe.id, recipe.label_time)]
-    if recipe.id not in table.names:
-        raise unknown("id column", recipe.id, table.names)
-    if recipe.target not in (None, *table.names):
-        raise unknown("target column", recipe.target, table.names)
+    table.require("id column", recipe.id)
+    table.require("target column", recipe.target)
     if recipe.target is None and len(others) != 1:
         raise InputError(
             f"name the column of outcomes with {option('target')}; besides the id and the "
@@ -293,12 +202,8 @@ def _refuse_conflicts(
         raise InputError(f"id {ids[row]!r} has two outcomes, {both}; keep only one")
 
 
-MAX_CELLS = 100_000_000
-"""The most that are sorted or shuffled, which is done in memory."""
-
-
 class LogReader:
-    """Makes blocks whose only columns are the keys of the history. Its options are settled."""
+    """Reads each row's id, times and label, and the keys of its history, by settled options."""
 
     def __init__(
         self, table: Table, options: ReadOptions, expected: Expected, outcomes: OutcomeTable | None
@@ -306,41 +211,103 @@ class LogReader:
         recipe, remembered = options.recipe, expected.recipe
         if outcomes and recipe.id not in table.names:
             raise InputError(f"{option('outcomes')} need the missing column {recipe.id!r}")
-        self._lacks_label_times = recipe.label_time not in (None, *table.names)
-        needs_them = not outcomes.has_times if outcomes else recipe.target in table.names
-        if self._lacks_label_times and needs_them:
+        needs_label_times = not outcomes.has_times if outcomes else recipe.target in table.names
+        if needs_label_times and recipe.label_time not in (None, *table.names):
             raise InputError(
                 f"the column {recipe.label_time!r} is missing, which says when outcomes count"
             )
+        self._options, self._outcomes = options, outcomes
         self._needs_dates = (
             expected.learned and remembered.time is not None and remembered.scale.dates
         )
-        self._outcomes = outcomes
+        columns = {role: name for role, name in options.log_columns.items() if name in table.names}
+        self._id = columns.get("id")
+        self.time = time_reader(columns.get("time"), table, options)
+        self._label_time = time_reader(columns.get("label_time"), table, options)
+        self._latest_time: float | None = None
         self._target = TargetColumn(table, options, expected)
-        cells = CellParser(options.layout, recipe.missing)
-        self.events = EventReader(table, options)
+        parser = CellParser(options.layout, recipe.missing)
         keys = [key for key in recipe.history if key in table.names]
-        self._keys = [ColumnReader(key, Kind.CATEGORY, cells, table) for key in keys]
-        table.ensure([recipe.target, *recipe.history])
+        self._keys = [ColumnReader(key, Kind.CATEGORY, parser, table) for key in keys]
+        table.include([recipe.target, *recipe.history])
 
     @property
     def task(self) -> str | None:
         """The task, if it is stated or the labels have shown it."""
         return self._target.task or (self._outcomes.task if self._outcomes else None)
 
-    def read(self, chunk: TableChunk, place: Place) -> Block:
-        """Return the keys, labels and events of a chunk."""
-        keys = {key.name: key.read(chunk.column(key.name), place) for key in self._keys}
-        events = self.events.read(chunk, place)
+    def read(self, chunk: TableChunk) -> Block:
+        """Return a chunk's labels and events, in a block whose only columns are the keys."""
+        keys = {key.name: key.read(chunk.column(key.name), chunk) for key in self._keys}
+        events = self._events(chunk)
         if self._needs_dates and events and events.scale == TimeScale(dates=False):
             raise InputError(
                 "the model learned from dates, but these times are plain numbers; say what they "
                 f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
             )
-        if self._lacks_label_times and events and events.scale:
-            events = replace(events, label_times=np.full(len(chunk.lines), events.scale.never))
-        block = Block(keys, self._target.read(chunk, place), None, events)
+        block = Block(keys, self._target.read(chunk), None, events)
         return self._outcomes.joined(block) if self._outcomes else block
+
+    def _events(self, chunk: TableChunk) -> Events | None:
+        """Return the events of a chunk, or None if the table has neither ids nor times."""
+        lines = np.asarray(chunk.lines)
+        ids = None if self._id is None else _as_given(chunk.series(self._id))
+        if self.time.name is None:
+            return None if ids is None else Events(lines, chunk.unit, ids)
+        cells = chunk.series(self.time.name)
+        times = self._times(cells, chunk)
+        has_label_times = self._options.recipe.label_time is not None
+        label_times = self._label_times(chunk, times) if has_label_times else None
+        return Events(lines, chunk.unit, ids, _as_given(cells), times, label_times, self.time.scale)
+
+    def _times(self, cells: pd.Series, chunk: TableChunk) -> NDArray[Any]:
+        """Read the rows' times, refusing one that is missing or out of order."""
+        times = self.time.read(cells, chunk.place)
+        name, scale = self.time.name, self.time.scale
+        if times is None or scale is None or (gaps := times == scale.never).any():
+            row = 0 if times is None else int(gaps.argmax())
+            skip_row = option("skip_lines", [chunk.lines[row]])
+            advice = f"fill it in, or leave the row out, as {skip_row} does for a file's totals"
+            raise chunk.fault(row, name, f"the time is missing; {advice}")
+        before = times[:1] if self._latest_time is None else self._latest_time
+        if not self._options.sort and (backwards := times < np.append(before, times[:-1])).any():
+            row = int(backwards.argmax())
+            problem = f"{cells.iloc[row]} is out of order, being earlier than the row before it"
+            raise chunk.fault(row, name, f"{problem}; sort the rows, or say {option('sort', True)}")
+        self._latest_time = times[-1]
+        return times
+
+    def _label_times(self, chunk: TableChunk, times: NDArray[Any]) -> NDArray[Any]:
+        """Read when each label became known, which is never if its cell or column is missing."""
+        name, scale = self._label_time.name, self.time.scale
+        assert scale is not None
+        cells = None if name is None else chunk.series(name)
+        if cells is None or (label_times := self._label_time.read(cells, chunk.place)) is None:
+            return np.full(len(times), scale.never)
+        if (label_scale := self._label_time.scale) and label_scale != scale:
+            what = "a time zone" if label_scale.dates == scale.dates else "dates"
+            raise InputError(
+                f"{chunk.place(int((label_times != label_scale.never).argmax()))}: only one of "
+                f"{self.time.name!r} and {name!r} has {what}; write both in the same way"
+            )
+        if (early := label_times < times).any():
+            row = int(early.argmax())
+            asked = chunk.series(self.time.name).iloc[row]
+            message = (
+                f"the outcome at {cells.iloc[row]} is before its row at {asked}; mend or leave out "
+                f"the row, or check that {option('time')} and {option('label_time')} are not "
+                "swapped"
+            )
+            raise chunk.fault(row, name, message)
+        return label_times
+
+
+def _as_given(column: pd.Series) -> NDArray[Any]:
+    """Return cells for the outputs. Whole numbers stay whole, even where a format made floats."""
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
+        return np.array([None if pd.isna(cell) else int(cell) for cell in column], object)
+    cells: NDArray[Any] = column.to_numpy(object)
+    return np.where(column.isna(), np.array(None), cells) if column.hasnans else cells
 
 
 def check_history_columns(table: Table, recipe: Recipe) -> None:
@@ -365,7 +332,7 @@ def read_past(
                     f"the past has no {options.recipe.target!r}, so its outcomes are missing from "
                     f"the history; add that column, or give {option('outcomes')}"
                 )
-            yield from itertools.starmap(reader.read, placed_chunks(table, may_be_empty=True))
+            yield from map(reader.read, table.chunks(may_be_empty=True))
 
     if options.past is None:
         return None

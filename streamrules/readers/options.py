@@ -18,11 +18,6 @@ COMPANIONS = ("outcomes", "past")
 """The options that are further sources."""
 
 
-def _check_mark(name: str, mark: object) -> None:
-    if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n'):
-        raise InputError(f"{name} must be one character, not {mark!r}")
-
-
 @dataclass(frozen=True)
 class Layout:
     """How one file is written. No model remembers this, since the next file may differ."""
@@ -47,7 +42,10 @@ class Layout:
         if self.header is not None:
             arguments.flag("header", self.header)
         for name in ("separator", "decimal", "thousands"):
-            _check_mark(name, getattr(self, name))
+            mark = getattr(self, name)
+            is_usable = isinstance(mark, str) and len(mark) == 1 and mark not in '"\r\n'
+            if mark is not None and not is_usable:
+                raise InputError(f"{name} must be one character, not {mark!r}")
         if self.decimal == self.thousands:
             raise InputError("decimal and thousands must be different marks")
         try:
@@ -122,7 +120,7 @@ class ReadOptions:
         return replace(self, recipe=changed(self.recipe, **changes))
 
     def for_companion(self, source: object, alike: bool = False) -> Self:
-        """Return the options for `outcomes`, or for a `past` whose layout is `alike`."""
+        """Return the options for a further source. One that is `alike` has this header too."""
         unshared: tuple[str, ...] = FOR_FILES
         if isinstance(source, Path):
             unshared = ("format", "skip_lines", *(() if alike else ("skip", "header", "sheet")))

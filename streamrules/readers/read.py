@@ -14,7 +14,7 @@ import pandas as pd
 from river.datasets.base import REG
 
 from streamrules.data import tables
-from streamrules.data.block import Block
+from streamrules.data.block import Block, Example
 from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.counting import Counting
@@ -26,33 +26,34 @@ from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, Read
 from streamrules.readers.reading import BlockReader
 from streamrules.readers.settling import NOTHING, Expected, for_table, spelled_as, with_remembered
 from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
-from streamrules.readers.table import Kind
 from streamrules.streams.stream import Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
 
 @picklable
 class TableStream(Stream):
-    """The rows of a source. Its options are settled, and its leading rows checked, at once.
+    """The stream that `read` returns. Its leading rows are read and checked when it is made.
 
-    Its `recipe` is the `given` one with what those rows show, and has nothing that is `expected`.
+    Its `recipe` holds the `given` options and what those rows show. Options that only an
+    `expected` model remembers are used for reading, but are not added to it.
     """
 
     def __init__(self, source: Source, given: ReadOptions, expected: Expected = NOTHING) -> None:
         self.source = source
         self.given = given
         self.expected = expected
-        self._once = is_read_once(source)
+        self._read_once = is_read_once(source)
         self._header: list[FeatureName] | None = None
         self._unsettled = with_remembered(given, expected.recipe)
         self._unsettled.check_roles()
         with recording() as messages:
             has_outcomes = given.outcomes is not None
             self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
-            self._held = reordered(self._read(), given) if given.sort or given.shuffle else None
-            blocks = iter(self._held) if self._held else self._read()
+            reorders = given.sort or given.shuffle
+            self._reordered = reordered(self._read(), given) if reorders else None
+            blocks = iter(self._reordered) if self._reordered else self._read()
             first = next(blocks)
-        self._unread = itertools.chain([first], blocks) if self._once else None
+        self._unread = itertools.chain([first], blocks) if self._read_once else None
         self._complete_recipe(first)
 
         recipe = self._options.recipe
@@ -66,7 +67,7 @@ class TableStream(Stream):
         self.target = recipe.target
         self.leading_labels = first.labels.values
         self.declared_values = self._reader.table.declared_values
-        self.file_name = source.name if isinstance(source, Path) and not self._once else None
+        self.file_name = source.name if isinstance(source, Path) and not self._read_once else None
         self.warnings = tuple(messages)
         self.drifts = given.drifts
         self.drift_widths = (0,) * len(given.drifts)
@@ -74,7 +75,7 @@ class TableStream(Stream):
     @property
     def replayable(self) -> bool:
         """Whether the rows can be read more than once."""
-        return bool(self._held) or not self._once
+        return bool(self._reordered) or not self._read_once
 
     def blocks(self) -> Iterator[Block]:
         return self.counted(Counting(self._options.recipe, since=self.expected.since), None)
@@ -109,29 +110,23 @@ class TableStream(Stream):
     def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> "TableStream":
         follows = self._follows(remembered)
         keeps = set(keep).isdisjoint(self._options.recipe.drop)
-        if self._once and not follows:
+        if self._read_once and not follows:
             warn(f"this source can be read only once, so give `read` the model's own {remembered}")
-        if self._once and not keeps:
+        if self._read_once and not keeps:
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
-        if self._once or (follows and keeps):
+        if self._read_once or (follows and keeps):
             return self
         expected = self.expected if follows else self.expected._replace(recipe=remembered)
         return TableStream(self.source, self.given, expected._replace(keep=keep))
 
     def account(self, n_rows: int) -> str:
-        """Say in one line what the latest pass has read, of which so many rows were used."""
-        kinds = self._reader.kinds
-        n_numeric = kinds.count(Kind.NUMBER)
-        n_empty = kinds.count(None)
+        """Summarise the latest pass in one line: its rows, its kinds of column and its target."""
         if self._reader.task == REGRESSION:
             target = f"regression on {self.target!r}"
         else:
             target = f"{len(self._reader.classes):,} classes in {self.target!r}"
-        return (
-            f"{source_name(self.source)}: {n_rows:,} rows, "
-            f"{n_numeric:,} numeric and {len(kinds) - n_numeric - n_empty:,} categorical columns"
-            f"{f', {n_empty:,} empty' if n_empty else ''}, {target}"
-        )
+        columns = self._reader.describe_columns()
+        return f"{source_name(self.source)}: {n_rows:,} rows, {columns}, {target}"
 
     def facts(self) -> dict[str, str]:
         """Describe the source for a report."""
@@ -158,9 +153,9 @@ class TableStream(Stream):
 
     def _uncounted(self) -> Iterator[Block]:
         """Yield the rows without their history."""
-        if self._held:
-            yield from self._held
-        elif self._once:
+        if self._reordered:
+            yield from self._reordered
+        elif self._read_once:
             unread, self._unread = self._unread, None
             if unread is None:
                 raise InputError(f"{source_name(self.source)} can be read only once")
@@ -175,7 +170,7 @@ class TableStream(Stream):
     def _complete_recipe(self, first: Block) -> None:
         """Add what only the leading rows can show, such as the class that a new history counts."""
         given, settled = self.given.recipe, self._settled.recipe
-        shown = self._reader.observations(given)
+        shown = self._reader.recipe_additions(given)
         is_new_history = given.history and not self.expected.recipe.history
         positive = settled.positive
         if positive is None and is_new_history and self._reader.task != REGRESSION:
@@ -197,7 +192,7 @@ class TableStream(Stream):
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the arguments of `read`, since a pass over the source holds an open file."""
-        if self._once or self.expected is not NOTHING:
+        if self._read_once or self.expected is not NOTHING:
             raise InputError(f"{self} cannot be pickled; save its rows as a file, and read that")
         order = {name: getattr(self, name) for name in ("class_order", "monotonic_cst")}
         return {"source": self.source, "options": self.given.stated(), "order": order}
@@ -215,7 +210,7 @@ class TableStream(Stream):
         return f"read({source_name(self.source)!r}, target={self.target!r})"
 
 
-def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Any]:
+def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Example]:
     """Read a file or a table with these options of `read`, or else check a stream that is given."""
     if isinstance(source, str | os.PathLike) or tables.is_table(source):
         return TableStream(as_source(source), ReadOptions.from_keywords(**options), expected)

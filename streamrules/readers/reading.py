@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,16 @@ from streamrules.logs.counting import Counting
 from streamrules.logs.features import warn_of_no_outcomes
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
-from streamrules.readers import log
 from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
-from streamrules.readers.columns.kinds import ColumnReader, LearnedReader, Place
-from streamrules.readers.log import LogReader, OutcomeTable, no_labels, placed_chunks
+from streamrules.readers.columns.kinds import ColumnReader, LearnedReader
+from streamrules.readers.log import (
+    LogReader,
+    OutcomeTable,
+    check_history_columns,
+    read_past,
+    time_reader,
+)
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.settling import Expected, with_remembered
 from streamrules.readers.sources import open_table
@@ -31,58 +37,59 @@ from streamrules.readers.table import Kind, Table, TableChunk, check_width
 from streamrules.streams.targets import REGRESSION
 
 _MANY_CLASSES = 100
+_Columns = dict[FeatureName, Column]
 
 
 class FeatureReader:
-    """Reads a table's features, and makes those of the calendar that it does not bring itself.
+    """Reads a table's features, and makes the calendar features that it lacks.
 
     `readers` has each column that has been met. The features `made` come from the `dates`.
+    `renamed` gives the model's name for each column that it knows. For `scoring`, the model alone
+    says what kind a column is.
     """
 
     def __init__(
-        self,
-        table: Table,
-        options: ReadOptions,
-        expected: Expected,
-        kinds: Mapping[FeatureName, Kind],
-        reader_class: type[ColumnReader] = ColumnReader,
+        self, table: Table, options: ReadOptions, expected: Expected, scoring: bool = False
     ) -> None:
         recipe = options.recipe
         self._table = table
-        self._kinds = kinds
-        self._reader_class = reader_class
+        self.renamed = expected.features_in(table.names)
+        self._kinds = {column: expected.kinds[name] for column, name in self.renamed.items()}
+        if not scoring:
+            nominal = dict.fromkeys(recipe.nominal, Kind.CATEGORY)
+            self._kinds = {**table.declared, **expected.kinds, **self._kinds, **nominal}
+        self._reader_class = LearnedReader if scoring else ColumnReader
         self._derived = recipe.derived
         self._marks = expected.recipe.marks if expected.learned else None
-        self._cells_without_codes = CellParser(options.layout)  # No code hides a derived value.
-        self.cells = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        self._derived_parser = CellParser(options.layout)  # No missing code hides a derived value.
+        self.parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
         self.readers: dict[FeatureName, ColumnReader] = {}
 
-        brought = set(table.names) - set(recipe.drop)
-        absent = [name for name in recipe.dated if name not in brought]
+        kept = set(table.names) - set(recipe.drop)
+        absent = [name for name in recipe.dated if name not in kept]
         self.made = [name for name in absent if recipe.dated[name] in table.names]
         columns = dict.fromkeys(recipe.dated[name] for name in self.made)
-        self.dates = [log.time_reader(column, table, options) for column in columns]
+        self.dates = [time_reader(column, table, options) for column in columns]
 
-    def read(
-        self, chunk: TableChunk, place: Place, names: Iterable[FeatureName]
-    ) -> dict[FeatureName, Column]:
+    def read(self, chunk: TableChunk, names: Iterable[FeatureName]) -> _Columns:
         """Return these columns of the table, and then the features that are made from dates."""
-        features = {name: self._reader_of(name).read(chunk.columns[name], place) for name in names}
+        features = {name: self._reader_of(name).read(chunk.columns[name], chunk) for name in names}
         for dates in self.dates:
-            parts = calendar_of_column(dates, chunk.series(dates.name), place.of)
+            parts = calendar_of_column(dates, chunk.series(dates.name), chunk.place)
             features |= {name: part for name, part in parts.items() if name in self.made}
         return features
 
     def _reader_of(self, name: FeatureName) -> ColumnReader:
         if name not in self.readers:
-            cells = self._cells_without_codes if name in self._derived else self.cells
-            self.readers[name] = self._reader_class(name, self._kinds.get(name), cells, self._table)
-            self.readers[name].learned_marks = self._marks
+            parser = self._derived_parser if name in self._derived else self.parser
+            reader = self._reader_class(name, self._kinds.get(name), parser, self._table)
+            reader.learned_marks = self._marks
+            self.readers[name] = reader
         return self.readers[name]
 
 
 class BlockReader:
-    """Reads each column of a table by its role. The options are settled for that table."""
+    """Turns a table into blocks, by the options that `for_table` has settled for it."""
 
     def __init__(
         self, table: Table, options: ReadOptions, expected: Expected, outcomes: OutcomeTable | None
@@ -91,20 +98,14 @@ class BlockReader:
         self.classes = Vocabulary()
         self._recipe = recipe = options.recipe
         self._expected = expected
-        self._n_rows = 0
         self._has_warned_of_lookalikes = False
-        self._renamed = expected.features_in(table.names)
-        kinds = {column: expected.kinds[name] for column, name in self._renamed.items()}
+        self._features = FeatureReader(table, options, expected)
 
-        table.ensure([recipe.target, recipe.weight, *kinds])
+        table.include([recipe.target, recipe.weight, *self._features.renamed])
         aside = (*options.log_columns.values(), *recipe.calendar)
         table.verbatim += [name for name in aside if name in table.names]
         dropped = [name for name in recipe.drop if name not in (recipe.weight, *recipe.counted)]
         table.ignored = [name for name in (*table.ignored, *dropped) if name not in table.verbatim]
-
-        nominal = dict.fromkeys(recipe.nominal, Kind.CATEGORY)
-        kinds = {**table.declared, **expected.kinds, **kinds, **nominal}
-        self._features = FeatureReader(table, options, expected, kinds)
         self._log = LogReader(table, options, expected, outcomes)
 
     @property
@@ -112,29 +113,37 @@ class BlockReader:
         """The task, if it is stated or the labels have shown it."""
         return self._log.task
 
-    @property
-    def kinds(self) -> list[Kind | None]:
-        """The kind of each feature, or None while it has been empty."""
+    def describe_columns(self) -> str:
+        """Say how many features there are of each kind."""
         recipe, readers = self._recipe, self._features.readers
-        n_keys = len({*recipe.history} - {*recipe.drop})
+        kinds = Counter(reader.kind for reader in readers.values())
         n_derived = len(self._features.made) + len(recipe.counted.keys() - {*readers, *recipe.drop})
-        kinds = [reader.kind for reader in readers.values()]
-        return kinds + [Kind.CATEGORY] * n_keys + [Kind.NUMBER] * n_derived
+        n_keys = len({*recipe.history} - {*recipe.drop})
+        n_numeric = kinds[Kind.NUMBER] + n_derived
+        n_categorical = kinds[Kind.CATEGORY] + kinds[Kind.BOOLEAN] + n_keys
+        empty = f", {kinds[None]:,} empty" if kinds[None] else ""
+        return f"{n_numeric:,} numeric and {n_categorical:,} categorical columns{empty}"
 
     def blocks(self) -> Iterator[Block]:
-        """Yield the rows. While most labels are new they are held, since a refusal is likely."""
+        """Yield the rows.
+
+        While most labels are distinct, blocks are held back: the target may soon be refused for
+        having too many classes, and learning them first would waste time.
+        """
         held: list[Block] = []
+        n_rows = 0
         for block in self._blocks():
             held.append(block)
-            if len(self.classes) <= max(_MANY_CLASSES, self._n_rows // 2):
+            n_rows += len(block)
+            if len(self.classes) <= max(_MANY_CLASSES, n_rows // 2):
                 yield Block.join(held) if len(held) > 1 else block
                 held.clear()
         if held:
             yield Block.join(held)
 
-    def observations(self, given: Recipe) -> dict[str, Any]:
+    def recipe_additions(self, given: Recipe) -> dict[str, Any]:
         """Return what the header and the leading rows add to the given recipe."""
-        time_scale = self._log.events.time.scale
+        time_scale = self._log.time.scale
         scales = [time_scale, *(dates.scale for dates in self._features.dates)]
         marks = {reader.mark for reader in self._features.readers.values() if reader.mark}
         shown = {
@@ -144,66 +153,60 @@ class BlockReader:
             "zoned_times": any(scale and scale.zoned for scale in scales),
         }
         if given.missing:  # A code such as -9,5 must be known in a file with other marks too.
-            respelled = self._features.cells.missing.words - {*given.missing}
+            respelled = self._features.parser.missing.words - {*given.missing}
             shown["missing"] = (*given.missing, *respelled)
         if {*self._recipe.calendar} - {*given.calendar, *self._expected.recipe.calendar}:
             shown["calendar"] = self._recipe.calendar
         return shown
 
     def _blocks(self) -> Iterator[Block]:
-        numeric: set[FeatureName] = set()  # The table may parse these as numbers from now on.
         totals = checks.TotalsCheck()
-        readers = self._features.readers
-        for chunk, place in placed_chunks(self.table, numeric):
-            features = self._read_features(chunk, place)
-            logged = self._log.read(chunk, place)
+        readers, renamed = self._features.readers, self._features.renamed
+        numeric = self.table.numeric
+        for chunk in self.table.chunks():
+            features = self._read_features(chunk)
+            logged = self._log.read(chunk)
             numeric.update(name for name, reader in readers.items() if reader.kind is Kind.NUMBER)
             not_derived = {name: features[name] for name in readers if name in features}
-            if place.at_start:
-                self._review(not_derived, logged.labels, numeric)
+            if chunk.at_start:
+                self._check_leading_rows(not_derived, logged.labels)
             if self.task != REGRESSION:
                 self._note_classes(logged.labels)
-            elif not place.at_start:
+            elif not chunk.at_start:
                 numeric.add(self._recipe.target)
-            self._n_rows += len(logged)
             totals.add(not_derived)
             features |= logged.columns
-            columns = {self._renamed.get(name, name): column for name, column in features.items()}
-            if place.at_start and self._expected.learned:
+            columns = {renamed.get(name, name): column for name, column in features.items()}
+            if chunk.at_start and self._expected.learned:
                 self._check_features([*columns, *self._recipe.counted])
-            yield Block(columns, logged.labels, self._weights(chunk, place), logged.events)
-        totals.warn_of_last(place.of(-1), self.table.how_to_skip(place.lines[-1]))
+            yield Block(columns, logged.labels, self._weights(chunk), logged.events)
+        totals.warn_of_last(chunk, self.table.can_skip)
 
-    def _read_features(self, chunk: TableChunk, place: Place) -> dict[FeatureName, Column]:
+    def _read_features(self, chunk: TableChunk) -> _Columns:
         recipe, table = self._recipe, self.table
         others = {recipe.target, recipe.weight, *recipe.history, *table.ignored, *table.verbatim}
         names = [name for name in chunk.columns if name not in others]
         check_width(len({*self._features.readers, *names}))
         if not (names or self._features.readers or self._features.made or recipe.history):
             raise InputError("no column is left to learn from")
-        return self._features.read(chunk, place, names)
+        return self._features.read(chunk, names)
 
-    def _weights(self, chunk: TableChunk, place: Place) -> Floats | None:
+    def _weights(self, chunk: TableChunk) -> Floats | None:
         if (name := self._recipe.weight) is None:
             return chunk.weights
-        reader = ColumnReader(name, Kind.NUMBER, self._features.cells, self.table)
-        weights = np.asarray(reader.read(chunk.columns[name], place))
+        reader = ColumnReader(name, Kind.NUMBER, self._features.parser, self.table)
+        weights = np.asarray(reader.read(chunk.columns[name], chunk))
         if (wrong := ~(weights >= 0)).any():
-            raise InputError(
-                f"{place.of(int(wrong.argmax()))}, column {name!r}: "
-                "a weight cannot be missing or negative"
-            )
+            raise chunk.fault(int(wrong.argmax()), name, "a weight cannot be missing or negative")
         return checked_weights(weights)
 
-    def _review(
-        self, columns: dict[FeatureName, Column], labels: Categorical, numeric: set[FeatureName]
-    ) -> None:
+    def _check_leading_rows(self, columns: _Columns, labels: Categorical) -> None:
         """Check the header, and warn of leading rows that may not mean what they seem to."""
         recipe, table = self._recipe, self.table
-        table.check_header(numeric)
+        table.check_header()
         is_timed = recipe.time is not None
         for name, column in columns.items():
-            checks.warn_of_feature(name, column[:LEADING_ROWS], self._features.cells, is_timed)
+            checks.warn_of_feature(name, column[:LEADING_ROWS], self._features.parser, is_timed)
         if recipe.missing is None and not (table.typed or table.declared):
             for name, column in {**columns, recipe.target: labels}.items():
                 if isinstance(column, Categorical):
@@ -228,9 +231,6 @@ class BlockReader:
             self._has_warned_of_lookalikes = checks.warn_of_lookalikes("labels", self.classes)
 
 
-_Columns = dict[FeatureName, Column]
-
-
 def read_for_scoring(
     path: Path, given: ReadOptions, expected: Expected, history: History | None = None
 ) -> Iterator[tuple[Block, Block]]:
@@ -240,38 +240,37 @@ def read_for_scoring(
     needed = dict.fromkeys(name for name in expected.kinds if name not in expected.recipe.set_aside)
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
     with open_table(path, options, min(len(sources), 2)) as table:
-        table.ensure(table.names)
-        spelled = expected.features_in(table.names)
-        brought = {column: name for column, name in spelled.items() if name in needed}
-        kinds = {column: expected.kinds[name] for column, name in brought.items()}
+        table.include(table.names)
         dates = [recipe.dated[name] for name in needed if name in recipe.dated]
         dates += expected.dates_in(table.names)
         options = options.with_recipe(calendar=list(dict.fromkeys(dates)))
-        reader = FeatureReader(table, options, expected, kinds, LearnedReader)
+        reader = FeatureReader(table, options, expected, scoring=True)
+        brought = {column: name for column, name in reader.renamed.items() if name in needed}
         counted = [name for name in needed if name in recipe.counted and name not in table.names]
         available = {*brought.values(), *reader.made, *counted}
         if absent := [name for name in needed if name not in available]:
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
             raise InputError(f"the model needs the missing column {lacking(wanted, table.names)}")
 
-        chunks = placed_chunks(table)
+        chunks = table.chunks()
         histories: Iterator[_Columns] = itertools.repeat({})
         if counted:
             chunks, to_count = itertools.tee(chunks)
             histories = _histories(table, to_count, options, expected, counted, history)
         totals = checks.TotalsCheck()
-        for counts, (chunk, place) in zip(histories, chunks, strict=False):
-            features = counts | reader.read(chunk, place, brought)
+        for counts, chunk in zip(histories, chunks, strict=False):
+            features = counts | reader.read(chunk, brought)
             totals.add({column: features[column] for column in brought})
             original = {name: chunk.columns[name] for name in table.names}
             renamed = {brought.get(name, name): column for name, column in features.items()}
-            yield Block(original, no_labels(chunk)), Block(renamed, no_labels(chunk))
-        totals.warn_of_last(place.of(-1), table.how_to_skip(place.lines[-1]))
+            no_labels = Categorical.missing(len(chunk))
+            yield Block(original, no_labels), Block(renamed, no_labels)
+        totals.warn_of_last(chunk, table.can_skip)
 
 
 def _histories(
     table: Table,
-    chunks: Iterator[tuple[TableChunk, Place]],
+    chunks: Iterator[TableChunk],
     options: ReadOptions,
     expected: Expected,
     names: list[FeatureName],
@@ -281,10 +280,10 @@ def _histories(
     recipe = options.recipe
     keys = list(dict.fromkeys(recipe.counted[name] for name in names))
     for_keys = options.with_recipe(history=keys)
-    log.check_history_columns(table, for_keys.recipe)
+    check_history_columns(table, for_keys.recipe)
     outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
-    blocks = itertools.starmap(LogReader(table, options, expected, outcomes).read, chunks)
-    past = log.read_past(for_keys, expected, outcomes)
+    blocks = map(LogReader(table, options, expected, outcomes).read, chunks)
+    past = read_past(for_keys, expected, outcomes)
     has_labels = outcomes or recipe.target in table.names
     if past is None and earlier is None and not has_labels:
         warn_of_no_outcomes(recipe, f"give the earlier rows with {option('past')}")

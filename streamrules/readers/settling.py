@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from streamrules.base.inspection import innermost, recipe_of
 from streamrules.data.meaning import is_gap
 from streamrules.data.values import FeatureName, Label, Row
-from streamrules.errors import InputError, option, unknown, warn
+from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
 from streamrules.logs.history import history_names
 from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
@@ -23,8 +23,8 @@ _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
 class Expected(NamedTuple):
     """What is known of a source before it is read, mostly from a model.
 
-    The `kinds` of these features are not inferred, and if `learned`, they are all that a model has.
-    The `recipe` stands in for the options that are not given.
+    Features in `kinds` are read as that kind, not as they look. `learned` says that they are all
+    the features of a model. The `recipe` stands in for the options that are not given.
     """
 
     kinds: Mapping[FeatureName, Kind] = MappingProxyType({})
@@ -79,7 +79,7 @@ class Expected(NamedTuple):
         return self._replace(kinds=kinds, text_labels=text_labels)
 
     def features_in(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
-        """Map columns to the expected features that they spell: a header's `0` is text."""
+        """Map columns to the expected features of the same name, even where 0 is spelled "0"."""
         by_text = {str(name): name for name in self.kinds}
         return {
             column: column if column in self.kinds else by_text[str(column)]
@@ -121,29 +121,29 @@ def for_table(
 def with_remembered(
     given: ReadOptions, remembered: Recipe, columns: Collection[FeatureName] | None = None
 ) -> ReadOptions:
-    """Take the options that are not given from a model's recipe, as far as they can be used.
+    """Fill the options that are not given from a model's recipe, as far as they can be used.
 
-    With a source's `columns`, those that it lacks are done without.
+    If a source's `columns` are given, remembered options that name other columns are left out.
     """
     if not remembered:
         return given
     recipe = settle(remembered, given.recipe, quietly=True)
     stated = given.recipe.to_dict()
-    taken = {name: value for name, value in recipe.to_dict().items() if name not in stated}
+    recalled = {name: value for name, value in recipe.to_dict().items() if name not in stated}
     if columns is not None:
-        _forget_absent(taken, columns, has_labels=recipe.target in columns)
+        _forget_absent(recalled, columns, has_labels=recipe.target in columns)
 
     # A time that cannot be used loses its role, but must not become a feature.
     unusable = []
-    has_time = taken.get("time", recipe.time) is not None
-    if has_time and "time" in taken and given.shuffle and not taken.get("history"):
+    has_time = recalled.get("time", recipe.time) is not None
+    if has_time and "time" in recalled and given.shuffle and not recalled.get("history"):
         unusable.append("time")
         has_time = False
-    if not has_time and taken.get("label_time") is not None:
+    if not has_time and recalled.get("label_time") is not None:
         unusable.append("label_time")
-    drop = [*taken.get("drop", recipe.drop), *(taken[role] for role in unusable)]
-    taken |= dict.fromkeys(unusable) | {"drop": list(dict.fromkeys(drop))}
-    return replace(given, recipe=recipe).with_recipe(**taken)
+    drop = [*recalled.get("drop", recipe.drop), *(recalled[role] for role in unusable)]
+    recalled |= dict.fromkeys(unusable) | {"drop": list(dict.fromkeys(drop))}
+    return replace(given, recipe=recipe).with_recipe(**recalled)
 
 
 def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOptions:
@@ -161,17 +161,21 @@ def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOp
 
 
 def _forget_absent(
-    taken: dict[str, Any], columns: Collection[FeatureName], has_labels: bool
+    recalled: dict[str, Any], columns: Collection[FeatureName], has_labels: bool
 ) -> None:
     """Take the columns that a source lacks out of the remembered options."""
-    for name in taken.keys() & {"nominal", "drop"}:
-        taken[name] = [column for column in taken[name] if column in columns]
+    for name in recalled.keys() & {"nominal", "drop"}:
+        recalled[name] = [column for column in recalled[name] if column in columns]
     for role in ROLES:
         # Rows without outcomes need no label times, but those of other files still count.
-        if role in taken and taken[role] not in columns and (role != "label_time" or has_labels):
-            was = option(role, taken[role])
+        if (
+            role in recalled
+            and recalled[role] not in columns
+            and (role != "label_time" or has_labels)
+        ):
+            was = option(role, recalled[role])
             warn(f"the model was trained with {was}, but this source has no such column")
-            taken[role] = None
+            recalled[role] = None
 
 
 def _target(table: Table, options: ReadOptions, expected: Expected) -> FeatureName:
@@ -179,7 +183,7 @@ def _target(table: Table, options: ReadOptions, expected: Expected) -> FeatureNa
     recipe = options.recipe
     if recipe.target is not None:
         if options.past is None:
-            _check_present(table, "target column", [recipe.target])
+            table.require("target column", recipe.target)
         return recipe.target
     aside = [*options.log_columns.values(), *recipe.calendar]
     target: FeatureName = table.default_target
@@ -194,7 +198,7 @@ def _target(table: Table, options: ReadOptions, expected: Expected) -> FeatureNa
 def _check_keys(table: Table, recipe: Recipe, remembered: Recipe) -> None:
     """Refuse a missing key, unless it is remembered and the table brings features made of it."""
     if recipe.history != remembered.history:
-        _check_present(table, "history key", recipe.history)
+        table.require("history key", *recipe.history)
     for key in recipe.history:
         if {key, *history_names(key)}.isdisjoint(table.names):
             raise InputError(f"the history needs the missing column {key!r}")
@@ -212,30 +216,24 @@ def _check_columns(
             "no column is clearly the last, as in a folder with partitions; name the target "
             f"with {option('target')}"
         )
-    _check_present(table, "weight", [] if recipe.weight is None else [recipe.weight])
+    table.require("weight", recipe.weight)
     dropped = [name for name in recipe.drop if name not in recipe.counted]
-    _check_present(table, "column to drop", dropped)
+    table.require("column to drop", *dropped)
     if recipe.target in (*dropped, recipe.weight):
         raise InputError(
             f"{recipe.target!r} is the target, so it cannot also be dropped or be the weight; "
             f"name another with {option('target')}"
         )
-    _check_present(table, "nominal column", recipe.nominal)
+    table.require("nominal column", *recipe.nominal)
 
     elsewhere = {*joined} if recipe.target in table.names else {*joined, recipe.label_time}
     elsewhere -= {*table.names}
     aside = [(role, name) for role, name in options.log_columns.items() if name not in elsewhere]
     dates = [name for name in recipe.calendar if name in table.names or name in given.calendar]
     for role, name in (*aside, *(("calendar", name) for name in dates)):
-        _check_present(table, f"{role} column", [name])
+        table.require(f"{role} column", name)
         if name in (recipe.target, recipe.weight):
             raise InputError(
                 f"{name!r} is the target or the weight, so it cannot also be the {role}; "
                 f"name another with {option('target')}"
             )
-
-
-def _check_present(table: Table, what: str, names: Iterable[FeatureName]) -> None:
-    for name in names:
-        if name not in table.names:
-            raise unknown(what, name, table.names)

@@ -13,7 +13,6 @@ import pandas as pd
 from streamrules import arguments
 from streamrules.data import tables
 from streamrules.errors import InputError, option
-from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.delimited import DelimitedTable
 from streamrules.readers.formats.lines import STDIN, format_suffix, open_lines
 from streamrules.readers.formats.records import JsonLinesTable, SqlQuery, is_cursor
@@ -35,8 +34,15 @@ _FORMAT_BY_SUFFIX = {
 
 def as_source(source: object, connection: object = None) -> Source:
     """Check what a user gave as a source, and return it as one of the three kinds."""
+    if connection is not None and not isinstance(source, str):
+        raise InputError(f"with a connection, source must be SQL, not {type(source).__name__}")
+    if connection is not None and not callable(getattr(connection, "cursor", None)):
+        raise InputError(
+            f"connection must be a DB-API connection, not {type(connection).__name__}; "
+            "an engine of SQLAlchemy gives one with raw_connection()"
+        )
     if connection is not None or is_cursor(source):
-        return SqlQuery.checked(source, connection)
+        return SqlQuery(source, connection)
     if isinstance(source, str | os.PathLike):
         return Path(source)
     if not tables.is_table(source):
@@ -101,7 +107,7 @@ def _open(source: Source, options: ReadOptions, fewest: int, stack: contextlib.E
     lines = enter(open_lines(source, layout))
     if file_format in ("csv", "tsv"):
         separator = layout.separator or ("\t" if file_format == "tsv" else None)
-        return DelimitedTable(lines, layout, CellParser(layout, recipe.missing), separator, fewest)
+        return DelimitedTable(lines, options, separator, fewest)
     if file_format == "jsonl":
         holds_outcomes = recipe.time is not None and options.outcomes is None
         late_keys = (recipe.target, recipe.label_time) if holds_outcomes else ()

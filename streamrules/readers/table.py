@@ -3,9 +3,9 @@
 import abc
 import enum
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from streamrules.data.block import Categorical, Column
 from streamrules.data.schema import MAX_FEATURES
 from streamrules.data.tables import check_distinct, column_from, holds_numbers
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, option
+from streamrules.errors import InputError, option, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
 
@@ -30,13 +30,27 @@ class Kind(enum.Enum):
     CATEGORY = "category"
 
 
-class TableChunk(NamedTuple):
+@dataclass
+class TableChunk:
     """Consecutive rows of a table, with their cells as the format holds them."""
 
     columns: dict[FeatureName, Column]
     lines: Sequence[int]  # The number of each row's line, or of the row itself.
     weights: Floats | None = None
-    verbatim: Mapping[FeatureName, pd.Series] = MappingProxyType({})
+    verbatim: Mapping[FeatureName, pd.Series] = field(default_factory=dict)
+    unit: str = "line"  # `Table.chunks` fills in this and `at_start`.
+    at_start: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> str:
+        """Say where one row of the chunk is, as in "line 12"."""
+        return f"{self.unit} {self.lines[row]}"
+
+    def fault(self, row: int, column: FeatureName, message: str) -> InputError:
+        """Return the refusal of one cell, which starts with where the cell is."""
+        return InputError(f"{self.place(row)}, column {column!r}: {message}")
 
     def column(self, name: FeatureName) -> Column:
         """Return any column, even one that is held verbatim."""
@@ -73,6 +87,8 @@ class Table(abc.ABC):
         Columns that are not features, and need not be read.
     verbatim
         Ids and times, which a format may hand over as pandas Series in `TableChunk.verbatim`.
+    numeric
+        Columns that have proved to hold numbers, which a format may parse as such from then on.
     """
 
     typed = False
@@ -90,13 +106,21 @@ class Table(abc.ABC):
         self.time_formats: dict[FeatureName, str] = {}
         self.ignored: list[FeatureName] = []
         self.verbatim: list[FeatureName] = []
+        self.numeric: set[FeatureName] = set()
+
+    def chunks(self, may_be_empty: bool = False) -> Iterator[TableChunk]:
+        """Yield the rows, the first chunk holding at least the leading ones."""
+        at_start = True
+        for chunk in self._chunks():
+            chunk.unit, chunk.at_start = self.unit, at_start
+            yield chunk
+            at_start = False
+        if at_start and not may_be_empty:
+            raise InputError("there is a header, but no rows")
 
     @abc.abstractmethod
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        """Yield the rows, the first chunk holding at least the leading ones.
-
-        The caller adds to `numeric` the columns that may be parsed as numbers from then on.
-        """
+    def _chunks(self) -> Iterator[TableChunk]:
+        """Yield the format's rows, in chunks that are not empty."""
 
     @property
     def chunk_rows(self) -> int:
@@ -104,17 +128,19 @@ class Table(abc.ABC):
         rows = _CELLS_PER_CHUNK // max(len(self.names), 1)
         return min(max(rows, LEADING_ROWS), _MOST_ROWS_PER_CHUNK)
 
-    def ensure(self, names: Iterable[FeatureName]) -> None:
+    def include(self, names: Iterable[FeatureName]) -> None:
         """Read these columns, even if the source itself would leave them out."""
         wanted = set(names)
         self.ignored = [name for name in self.ignored if name not in wanted]
 
-    def check_header(self, numeric: Collection[FeatureName]) -> None:  # noqa: B027
-        """Refuse names that look like a row of data, given which columns hold numbers."""
+    def require(self, what: str, *names: FeatureName) -> None:
+        """Refuse a name that is no column. None stands for an option that was not given."""
+        for name in names:
+            if name is not None and name not in self.names:
+                raise unknown(what, name, self.names)
 
-    def how_to_skip(self, line: int) -> str:
-        """Return the end of the advice "leave it out", if an option can do that."""
-        return f" with {option('skip_lines', [line])}" if self.can_skip else ""
+    def check_header(self) -> None:  # noqa: B027
+        """Refuse names that look like a row of data, once the `numeric` columns are known."""
 
     def _batches(self, rows: Iterator[_RawRow]) -> Iterator[list[_RawRow]]:
         """Group rows into those of each chunk."""
@@ -155,7 +181,7 @@ class FrameTable(Table):
             elif holds_numbers(series):
                 self.declared[name] = Kind.NUMBER
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+    def _chunks(self) -> Iterator[TableChunk]:
         start = 1
         for frame in self.parts:
             yield self._chunk_from(frame, self.names, range(start, start + len(frame)))

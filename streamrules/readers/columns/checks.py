@@ -14,6 +14,7 @@ from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.columns.cells import DATE, CellParser, number_advice
+from streamrules.readers.table import TableChunk
 
 _MANY_KEYS = 200
 """In a log, a column with more categories than this may name customers or the like."""
@@ -102,12 +103,6 @@ def warn_of_measured_target(name: FeatureName, classes: Sequence[Label]) -> None
         )
 
 
-def total_advice(cell: object, line: int) -> str | None:
-    """Say how to leave a row out, if this cell of it is a title such as "Total"."""
-    advice = f"if this row adds up the others, leave it out with {option('skip_lines', [line])}"
-    return advice if says_total(cell) else None
-
-
 class TotalsCheck:
     """Adds up each column of numbers, chunk after chunk, to notice a last row of totals."""
 
@@ -126,7 +121,7 @@ class TotalsCheck:
                 if self._n_nonzero[name] < _FEWEST_ROWS:
                     self._n_nonzero[name] += int((np.abs(column) > 0).sum())
 
-    def warn_of_last(self, place: str, how_to_skip: str) -> None:
+    def warn_of_last(self, chunk: TableChunk, can_skip: bool) -> None:
         """Warn if most of the last row's numbers are sums, or one is and a title says so."""
         last_row = {name: column[-1:].tolist()[0] for name, column in self._last_chunk.items()}
         floats = {name: cell for name, cell in last_row.items() if isinstance(cell, float)}
@@ -139,7 +134,8 @@ class TotalsCheck:
             and (titled or self._n_nonzero[name] >= _FEWEST_ROWS)
         ]
         if summed and (titled or 2 * len(summed) >= len(numbers)):
+            how = f" with {option('skip_lines', [chunk.lines[-1]])}" if can_skip else ""
             warn(
-                f"{place} looks like a total, as it holds the sum of {listing(summed)}, but is "
-                f"read as a row; leave it out{how_to_skip}"
+                f"{chunk.place(-1)} looks like a total, as it holds the sum of {listing(summed)}, "
+                f"but is read as a row; leave it out{how}"
             )

@@ -4,9 +4,9 @@ A cell that does not fit is refused, with its place and the option that would me
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from streamrules.data.meaning import (
     as_code,
     is_code,
     meaning,
+    says_total,
     split_mark,
 )
 from streamrules.data.values import FeatureName, Label
@@ -24,24 +25,11 @@ from streamrules.data.vocabulary import MANY_VALUES, about_text
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns.cells import CellParser, number_advice
-from streamrules.readers.columns.checks import total_advice
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.table import Kind, Table
+from streamrules.readers.table import Kind, Table, TableChunk
 
 _FEW_CELLS = 2
 _FEW_SHARE = 0.1
-
-
-class Place(NamedTuple):
-    """Where a chunk's rows stand in their source."""
-
-    unit: str
-    lines: Sequence[int]
-    at_start: bool
-
-    def of(self, row: int) -> str:
-        """Say where one row of the chunk is, as in "line 12"."""
-        return f"{self.unit} {self.lines[row]}"
 
 
 def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: bool) -> Kind | None:
@@ -114,22 +102,22 @@ class ColumnReader:
         self._kind_is_given = kind is not None
         self._last_warning: str | None = None
 
-    def read(self, column: Column, place: Place) -> Column:
+    def read(self, column: Column, chunk: TableChunk) -> Column:
         """Return the values of the next chunk's cells."""
-        if self.kind is None and place.at_start:
+        if self.kind is None and chunk.at_start:
             self.kind = infer_kind(self.name, column[:LEADING_ROWS], self._parser, self._typed)
         if self.kind is None:
-            return self._read_from_first_value(as_categorical(column), place)
+            return self._read_from_first_value(as_categorical(column), chunk)
         if self.kind is Kind.NUMBER:
-            return self._read_numbers(column, place)
+            return self._read_numbers(column, chunk)
         if self.kind is Kind.BOOLEAN:
-            return self._convert(as_categorical(column), self._boolean, place)
+            return self._convert(as_categorical(column), self._boolean, chunk)
         column = as_categorical(column)
         if self._are_clean_text(column.values):
             return column
         return column.recoded([self._category(cell) for cell in column.values])
 
-    def _read_from_first_value(self, column: Categorical, place: Place) -> Column:
+    def _read_from_first_value(self, column: Categorical, chunk: TableChunk) -> Column:
         filled = (row for row, cell in column.first_rows() if not self._parser.is_blank(cell))
         first = next(filled, None)
         if first is None:
@@ -137,7 +125,7 @@ class ColumnReader:
         self.kind = infer_kind(self.name, column[first : first + 1], self._parser, self._typed)
         codes = column.codes.copy()
         codes[:first] = -1
-        return self.read(Categorical(codes, column.values), place)
+        return self.read(Categorical(codes, column.values), chunk)
 
     def _are_clean_text(self, cells: tuple[Any, ...]) -> bool:
         """Tell quickly whether cells are categories as they stand. Ids and dates are very many."""
@@ -169,26 +157,26 @@ class ColumnReader:
         number = self._parser.amount(cell)
         return self._parser.boolean(cell) if number is None and self._kind_is_given else number
 
-    def _read_numbers(self, column: Column, place: Place) -> Floats:
+    def _read_numbers(self, column: Column, chunk: TableChunk) -> Floats:
         if isinstance(column, Categorical):
             column = _parsed_if_plain(column, self._parser)
         if isinstance(column, Categorical):
-            parsed = self._convert(column, self._number, place)
+            parsed = self._convert(column, self._number, chunk)
             numbers = parsed.mapped(parsed.values, np.nan, np.float64)
         else:
             numbers = column.astype(np.float64, copy=False)
         if self._parser.missing.numbers:
             numbers = np.where(np.isin(numbers, self._parser.missing.numbers), np.nan, numbers)
         if isinstance(column, Categorical) or self.mark != "":
-            self._check_marks(column, numbers, place)
+            self._check_marks(column, numbers, chunk)
         if (infinite := np.isinf(numbers)).any():
-            raise InputError(
-                f"{place.of(int(infinite.argmax()))}, column {self.name!r}: the number is "
-                f"infinite; mend it, or read it as missing with {option('missing', ['inf'])}"
+            advice = f"mend it, or read it as missing with {option('missing', ['inf'])}"
+            raise chunk.fault(
+                int(infinite.argmax()), self.name, f"the number is infinite; {advice}"
             )
         return numbers
 
-    def _check_marks(self, column: Column, numbers: Floats, place: Place) -> None:
+    def _check_marks(self, column: Column, numbers: Floats, chunk: TableChunk) -> None:
         """Refuse dollars beside euros, or 8% beside 0.08. Zero is the same with any mark."""
         nonzero = np.abs(numbers) > 0
         if isinstance(column, Categorical):
@@ -201,11 +189,11 @@ class ColumnReader:
             if mark:
                 self._warn_of_mark(mark, digits)
             if mark != self.mark and self.learned_marks is None:
-                raise InputError(
-                    f"{place.of(row)}, column {self.name!r}: {cell!r} has {mark or 'no sign'}, but "
-                    f"the numbers before it have {self.mark or 'none'}; write them all in one "
-                    f"unit; {self._alternative()}"
+                problem = (
+                    f"{cell!r} has {mark or 'no sign'}, but the numbers before it have "
+                    f"{self.mark or 'none'}; write them all in one unit"
                 )
+                raise chunk.fault(row, self.name, f"{problem}; {self._alternative()}")
 
     def _warn_of_mark(self, mark: str, digits: str) -> None:
         if self.learned_marks is not None and mark not in self.learned_marks:
@@ -222,7 +210,7 @@ class ColumnReader:
             warn(f"column {self.name!r} has {what}")
 
     def _convert(
-        self, column: Categorical, parse: Callable[[object], object], place: Place
+        self, column: Categorical, parse: Callable[[object], object], chunk: TableChunk
     ) -> Categorical:
         """Parse each distinct cell, and refuse the first for which `parse` gives None."""
         is_blank = self._parser.is_blank
@@ -231,23 +219,23 @@ class ColumnReader:
         if misfits := {cell for cell, value in pairs if value is None and not is_blank(cell)}:
             for row, cell in column.first_rows():
                 if cell in misfits:
-                    raise self._misfit(cell, row, place)
+                    raise self._misfit(cell, row, chunk)
         return column.recoded(values)
 
-    def _misfit(self, cell: object, row: int, place: Place) -> InputError:
+    def _misfit(self, cell: object, row: int, chunk: TableChunk) -> InputError:
         assert self.kind is not None
         advice = number_advice(cell) if self.kind is Kind.NUMBER else None
-        advice = advice or total_advice(cell, place.lines[row])
-        if advice is None and row == 0 and place.at_start and not self._typed:
+        skip_row = option("skip_lines", [chunk.lines[row]])
+        if advice is None and says_total(cell):
+            advice = f"if this row adds up the others, leave it out with {skip_row}"
+        if advice is None and row == 0 and chunk.at_start and not self._typed:
             advice = (
-                f"if this row holds units, say {option('skip_lines', [place.lines[0]])}; if it is "
-                f"the header, pass over the title with {option('skip')}"
+                f"if this row holds units, say {skip_row}; if it is the header, pass over the "
+                f"title with {option('skip')}"
             )
         advice = advice or f"if it means missing, say {option('missing', [str(cell).strip()])}"
-        return InputError(
-            f"{place.of(row)}, column {self.name!r}: {cell!r} is not a {self.kind.value}; "
-            f"{advice}; {self._alternative()}"
-        )
+        problem = f"{cell!r} is not a {self.kind.value}"
+        return chunk.fault(row, self.name, f"{problem}; {advice}; {self._alternative()}")
 
     def _alternative(self) -> str:
         """Return the last piece of advice in a refusal."""
@@ -274,20 +262,19 @@ class TargetReader(ColumnReader):
 class LabelReader(ColumnReader):
     """Reads a target of classes. They are booleans or numbers if all the leading ones are."""
 
-    def read(self, column: Column, place: Place) -> Categorical:
+    def read(self, column: Column, chunk: TableChunk) -> Categorical:
         """Return the next chunk's labels, as built-in values."""
         if self._typed:
             self.kind = Kind.CATEGORY
-        elif self.kind is None and place.at_start:
+        elif self.kind is None and chunk.at_start:
             self.kind = self.infer_kind(column[:LEADING_ROWS])
         if self.kind is Kind.NUMBER and isinstance(column, Categorical):
-            labels = self._read_numeric_labels(column, place)
+            labels = self._read_numeric_labels(column, chunk)
         else:
-            labels = as_categorical(super().read(column, place))
+            labels = as_categorical(super().read(column, chunk))
         labels = without_blanks(labels)
-        return Categorical(
-            labels.codes, tuple(as_builtin(label, "a label") for label in labels.values)
-        )
+        values = tuple(as_builtin(label, "a label") for label in labels.values)
+        return Categorical(labels.codes, values)
 
     def infer_kind(self, column: Column, declared: bool = False) -> Kind | None:
         """Return the kind of some labels, or of the classes that a file has `declared`."""
@@ -302,9 +289,9 @@ class LabelReader(ColumnReader):
             return Kind.NUMBER
         return Kind.CATEGORY
 
-    def _read_numeric_labels(self, column: Categorical, place: Place) -> Categorical:
-        gaps = np.isnan(self._read_numbers(column, place))
-        labels = self._convert(column, self._exact_number, place)
+    def _read_numeric_labels(self, column: Categorical, chunk: TableChunk) -> Categorical:
+        gaps = np.isnan(self._read_numbers(column, chunk))
+        labels = self._convert(column, self._exact_number, chunk)
         labels = Categorical(np.where(gaps, -1, labels.codes), labels.values)
         return labels.recoded([label if math.isfinite(label) else None for label in labels.values])
 

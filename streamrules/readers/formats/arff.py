@@ -4,7 +4,6 @@ No maintained library reads sparse rows, weights and KEEL's headers, so they are
 """
 
 import contextlib
-import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -92,7 +91,7 @@ class ArffTable(SlabTable):
     def __init__(self, lines: NumberedLines) -> None:
         self._lines = lines
         stripped = ((number, line.strip()) for number, line in lines)
-        self._content = ((number, line) for number, line in stripped if line and line[0] != "%")
+        self._rows = ((number, line) for number, line in stripped if line and line[0] != "%")
         self._attributes: list[_Attribute] = []
         roles = self._read_header()
         super().__init__([attribute.name for attribute in self._attributes])
@@ -111,7 +110,7 @@ class ArffTable(SlabTable):
         """Read up to `@data`. Return the names that KEEL lists as "input" and as "output"."""
         roles: dict[str, list[str]] = {}
         number = 0
-        for number, line in self._content:
+        for number, line in self._rows:
             first_word = line.split(maxsplit=1)[0]
             keyword, rest = first_word.lower(), line[len(first_word) :].strip()
             if keyword == "@data" and self._attributes:
@@ -131,11 +130,8 @@ class ArffTable(SlabTable):
                 raise InputError(f"line {number}: {error}") from None
         raise InputError("there is no @data line" if number else "the file is empty")
 
-    def _read_rows(self, count: int) -> TableChunk | None:
-        if not (batch := list(itertools.islice(self._content, count))):
-            return None
-        lines = [number for number, _ in batch]
-        rows, weights = zip(*itertools.starmap(self._parse_row, batch), strict=True)
+    def _read_rows(self, lines: Sequence[int], texts: Sequence[str]) -> TableChunk:
+        rows, weights = zip(*map(self._parse_row, lines, texts), strict=True)
         columns: dict[FeatureName, Column] = {}
         for attribute, cells in zip(self._attributes, zip(*rows, strict=True), strict=True):
             if attribute.name in self.verbatim:

@@ -11,18 +11,17 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.lines import NumberedLines
-from streamrules.readers.options import LEADING_ROWS, Layout
+from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table, TableChunk, header_is_data
 
 _SEPARATORS = ",;\t|"
@@ -38,23 +37,23 @@ class SlabTable(Table):
     """A text file that is read in slabs of many lines where it can be, and else row by row."""
 
     _lines: NumberedLines
-    _numeric: Collection[FeatureName]
+    _rows: Iterator[tuple[int, str]]  # The line and text of each row still to come.
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
-        self._numeric = numeric
+    def _chunks(self) -> Iterator[TableChunk]:
+        for batch in self._batches(self._rows):
+            yield self._read_rows(*zip(*batch, strict=True))
+            while chunk := self._next_slab():
+                self._lines.pass_over(len(chunk))
+                yield chunk
+
+    def _next_slab(self) -> TableChunk | None:
         lines = self._lines
-        chunk = self._read_rows(LEADING_ROWS)
-        while chunk is not None:
-            yield chunk
-            slab = lines.look_ahead(min(_SLAB_CHARACTERS, int(_MOST_SLAB_ROWS * lines.mean_length)))
-            if slab and (chunk := self._read_slab(slab.encode(), lines.number + 1)):
-                lines.pass_over(len(chunk.lines))
-            else:
-                chunk = self._read_rows(self.chunk_rows)
+        slab = lines.look_ahead(min(_SLAB_CHARACTERS, int(_MOST_SLAB_ROWS * lines.mean_length)))
+        return self._read_slab(slab.encode(), lines.number + 1) if slab else None
 
     @abc.abstractmethod
-    def _read_rows(self, count: int) -> TableChunk | None:
-        """Read up to so many rows one by one. Return None at the end of the file."""
+    def _read_rows(self, lines: Sequence[int], texts: Sequence[str]) -> TableChunk:
+        """Read rows that were taken one by one."""
 
     @abc.abstractmethod
     def _read_slab(self, slab: bytes, first_line: int) -> TableChunk | None:
@@ -65,14 +64,11 @@ class DelimitedTable(SlabTable):
     """A CSV file. By default the separator is whichever cuts the first row into the most cells."""
 
     def __init__(
-        self,
-        lines: NumberedLines,
-        layout: Layout,
-        parser: CellParser,
-        separator: str | None,
-        fewest_columns: int,
+        self, lines: NumberedLines, options: ReadOptions, separator: str | None, fewest_columns: int
     ) -> None:
-        self._lines, self._layout, self._parser = lines, layout, parser
+        self._lines = lines
+        self._layout = layout = options.layout
+        self._parser = CellParser(layout, options.recipe.missing)
         filled = ((number, line) for number, line in lines if line.strip(_SEPARATORS + ' \n"'))
         number, line = next(filled, (0, ""))
         if not line:
@@ -95,20 +91,17 @@ class DelimitedTable(SlabTable):
         self._unnamed = [place for place, name in enumerate(header, 1) if not name]
         self._inferred = set(range(len(header)))
 
-    def check_header(self, numeric: Collection[FeatureName]) -> None:
+    def check_header(self) -> None:
         if self._layout.header is not None:
             return
         if self._unnamed:
             warn(f"column {self._unnamed[0]} has no name, and is called column{self._unnamed[0]}")
         are_positions = self.names[:-1] == [str(place) for place in range(len(self.names) - 1)]
-        are_numbers = all(self._parser.number(name) is not None for name in numeric)
-        if numeric and are_numbers and not are_positions:
+        are_numbers = all(self._parser.number(name) is not None for name in self.numeric)
+        if self.numeric and are_numbers and not are_positions:
             raise header_is_data()
 
-    def _read_rows(self, count: int) -> TableChunk | None:
-        if not (batch := list(itertools.islice(self._rows, count))):
-            return None
-        lines, texts = zip(*batch, strict=True)
+    def _read_rows(self, lines: Sequence[int], texts: Sequence[str]) -> TableChunk:
         if self._separator.isascii():
             return self._parse("".join(texts).encode(), self._separator, lines)
         # pandas takes only ASCII for a separator, so the rows are written anew with commas.
@@ -128,7 +121,7 @@ class DelimitedTable(SlabTable):
         unread = set(self.ignored) - set(self.verbatim)
         wanted = {place: name for place, name in enumerate(self.names) if name not in unread}
         plain = self._layout.decimal == "." and self._layout.thousands is None
-        numeric = {place for place, name in wanted.items() if plain and name in self._numeric}
+        numeric = {place for place, name in wanted.items() if plain and name in self.numeric}
         try:
             frame = parse_rows(
                 text,

@@ -30,9 +30,9 @@ class _SheetRow(NamedTuple):
     """A row of a sheet, which may end before the last column."""
 
     number: int
-    cells: Sequence[Any]
+    cells: Sequence[object]
 
-    def cell(self, column: int) -> Any:
+    def cell(self, column: int) -> object:
         return self.cells[column] if column < len(self.cells) else None
 
 
@@ -186,7 +186,7 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
         raise InputError("the sheet is empty")
     depth = 1
     for row, below in itertools.pairwise(top):
-        if header is False or not _continues(row, below, merged):
+        if header is False or not _header_continues(row, below, merged):
             break
         depth += 1
     titles = _column_titles(top[:depth], merged)
@@ -210,7 +210,7 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
     return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body), can_skip=True)
 
 
-def _continues(row: _SheetRow, below: _SheetRow, merged: Sequence[_Area]) -> bool:
+def _header_continues(row: _SheetRow, below: _SheetRow, merged: Sequence[_Area]) -> bool:
     """Tell whether the merged cells in a header's row show that it takes the next row too."""
     areas = [area for area in merged if row.number in area.rows]
     if any(below.number in area.rows for area in areas):
@@ -223,10 +223,10 @@ def _continues(row: _SheetRow, below: _SheetRow, merged: Sequence[_Area]) -> boo
     return _count_filled(row.cells) == 1 and any(area.columns in spans_below for area in areas)
 
 
-def _column_titles(header: Sequence[_SheetRow], merged: Sequence[_Area]) -> dict[int, Any]:
+def _column_titles(header: Sequence[_SheetRow], merged: Sequence[_Area]) -> dict[int, object]:
     """Name each column by its lowest cell, and by the group above it too if that is not enough."""
-    titles: dict[int, Any] = {}
-    groups: dict[int, Any] = {}
+    titles: dict[int, object] = {}
+    groups: dict[int, object] = {}
     for number, cells in header:
         spans = {area.columns.start: area.columns for area in merged if area.rows.start == number}
         for column, cell in enumerate(cells):
@@ -248,7 +248,9 @@ def _filled_down(rows: Iterator[_SheetRow], merged: Sequence[_Area]) -> Iterator
     starting_at: dict[int, list[_Area]] = {}
     for area in merged:
         starting_at.setdefault(area.rows.start, []).append(area)
-    latest: dict[int, tuple[range, Any]] = {}  # By column, the rows and value of its latest area.
+    latest: dict[
+        int, tuple[range, object]
+    ] = {}  # By column, the rows and value of its latest area.
     for row in rows:
         for area in starting_at.get(row.number, ()):
             latest[area.columns.start] = area.rows, row.cell(area.columns.start)
@@ -259,7 +261,7 @@ def _filled_down(rows: Iterator[_SheetRow], merged: Sequence[_Area]) -> Iterator
         yield row
 
 
-def _cut_to(columns: range, row: _SheetRow) -> list[Any]:
+def _cut_to(columns: range, row: _SheetRow) -> list[object]:
     """Return a row's cell in each of these columns, refusing one outside them."""
     if _count_filled([*row.cells[: columns.start], *row.cells[columns.stop :]]):
         raise InputError(
@@ -270,5 +272,5 @@ def _cut_to(columns: range, row: _SheetRow) -> list[Any]:
     return padded[columns.start : columns.stop]
 
 
-def _count_filled(cells: Sequence[Any]) -> int:
+def _count_filled(cells: Sequence[object]) -> int:
     return len(cells) - sum(map(is_blank, cells))

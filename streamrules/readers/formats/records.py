@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streamrules.data.block import Categorical, Column, column_of, columns_of
@@ -13,7 +13,7 @@ from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.table import Table, TableChunk, check_width
 
-_Rows = Iterator[tuple[int, Sequence[Any]]]
+_Rows = Iterator[tuple[int, Sequence[object]]]
 
 
 class RecordTable(Table):
@@ -27,7 +27,7 @@ class RecordTable(Table):
         self.can_skip = can_skip
         self._rows = rows
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+    def _chunks(self) -> Iterator[TableChunk]:
         for batch in self._batches(self._rows):
             numbers, rows = zip(*batch, strict=True)
             columns = {
@@ -38,7 +38,7 @@ class RecordTable(Table):
             yield TableChunk(columns, numbers)
 
 
-def _flat_column(name: FeatureName, cells: Sequence[Any]) -> Column:
+def _flat_column(name: FeatureName, cells: Sequence[object]) -> Column:
     if any(issubclass(kind, list | dict | bytes | memoryview) for kind in set(map(type, cells))):
         raise InputError(
             f"column {name!r} holds lists, objects or bytes; leave it out with "
@@ -68,14 +68,14 @@ class JsonLinesTable(Table):
         self.default_target = list(fullest)[-1]
         self._rows = itertools.chain(leading, rows)
 
-    def chunks(self, numeric: Collection[FeatureName]) -> Iterator[TableChunk]:
+    def _chunks(self) -> Iterator[TableChunk]:
         for batch in self._batches(self._rows):
             filled = columns_of([self._checked_row(number, row) for number, row in batch])
             columns = {**dict.fromkeys(self.names, Categorical.missing(len(batch))), **filled}
             check_width(len(columns) - 1)
             yield TableChunk(columns, [number for number, _ in batch])
 
-    def _checked_row(self, number: int, row: dict[str, Any]) -> dict[str, Any]:
+    def _checked_row(self, number: int, row: dict[str, object]) -> dict[str, object]:
         """Return a row without its ignored keys, refusing a list or an object in any other."""
         if self.ignored:
             row = {name: cell for name, cell in row.items() if name not in self.ignored}
@@ -88,7 +88,7 @@ class JsonLinesTable(Table):
         return row
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(row := dict(pairs)) < len(pairs):
         raise ValueError("duplicate column names")
     return row
@@ -97,7 +97,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
 
 
-def _parse_object(number: int, line: str) -> dict[str, Any]:
+def _parse_object(number: int, line: str) -> dict[str, object]:
     if line.lstrip().startswith("["):
         raise InputError(
             f"line {number} is not one JSON object but starts a JSON array; JSON Lines has an "
@@ -123,18 +123,6 @@ class SqlQuery(NamedTuple):
 
     source: Any
     connection: Any
-
-    @classmethod
-    def checked(cls, source: Any, connection: Any) -> "SqlQuery":
-        """Make a query, refusing a source or a connection of the wrong type."""
-        if connection is not None and not isinstance(source, str):
-            raise InputError(f"with a connection, source must be SQL, not {type(source).__name__}")
-        if connection is not None and not callable(getattr(connection, "cursor", None)):
-            raise InputError(
-                f"connection must be a DB-API connection, not {type(connection).__name__}; "
-                "an engine of SQLAlchemy gives one with raw_connection()"
-            )
-        return cls(source, connection)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Table]:
