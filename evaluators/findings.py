@@ -5,7 +5,7 @@ that are sorted by class or that arrive sooner for one class than for another.
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import option
 from streamrules.jit.arrays import Flags, Floats, Ints, enlarged
 from streamrules.logs.recipe import Recipe
-from streamrules.logs.timing import Times
+from streamrules.logs.timing import Timing
 from streamrules.measures import formulas
 from streamrules.measures.findings import Finding, shift_finding
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
@@ -51,17 +51,34 @@ class Checks:
     def __init__(self, recipe: Recipe, numeric: bool) -> None:
         self._recipe = recipe
         self._sampler = Sampler(_SAMPLED_ROWS, numeric)
-        self._duplicates = _Duplicates(recipe.derived)
+        self._ids = _Repeats()
+        self._rows = _Repeats()  # by their times and given features
+        self._n_rows = 0
+        self._chance_alike = 1.0  # that two rows are the same without being copies
 
     def observe(self, block: Block) -> None:
+        """Sample the rows, and note their hashes and those of their ids."""
         self._sampler.add(block)
-        self._duplicates.observe(block)
+        events, derived = block.events, self._recipe.derived
+        columns = [column for name, column in block.columns.items() if name not in derived]
+        if events and events.times is not None:
+            columns.append(events.times)
+        if not self._n_rows:
+            self._chance_alike = math.prod(_chance_of_a_match(each[:1000]) for each in columns)
+        self._n_rows += len(block)
+        hashes = np.zeros(len(block), np.uint64)
+        for column in columns:
+            hashes = _mixed(hashes + _hashes(column))
+        self._rows.add(hashes)
+        if events and events.ids is not None:
+            ids = events.ids[pd.notna(events.ids) & (events.ids != "")]
+            self._ids.add(_mixed(np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)))
 
     def traps(self) -> Iterator[Finding]:
         """Find what makes any result look better than it is: leaks, and copies of rows."""
         if sample := self._sampler.sample():
             yield from _leaks(sample, self._given_features(sample))
-        yield from self._duplicates.findings(self._recipe.id)
+        yield from self._duplicates()
 
     def shifts(self) -> Iterator[Finding]:
         """Compare the last half of the rows with the first."""
@@ -79,6 +96,19 @@ class Checks:
             if finding := shift_finding(name, figures, "in the first half of the source", advice):
                 yield finding
 
+    def _duplicates(self) -> Iterator[Finding]:
+        harm = "copies make any result look better or surer than it is"
+        if share := self._ids.share():
+            text = (
+                f"{round(share * self._n_rows):,} of {self._n_rows:,} rows repeat an earlier row's "
+                f"id; if they are copies, keep one of each, since {harm}"
+            )
+            yield Finding("duplicate", self._recipe.id, text)
+        elif self._chance_alike * self._n_rows < 0.05 and self._rows.share() >= _MANY_COPIES:
+            share = self._rows.share()
+            text = f"{share:.0%} of the rows are copies; keep one of each, since {harm}"
+            yield Finding("duplicate", None, text)
+
     def _given_features(self, sample: Sample) -> list[FeatureName]:
         """Leave out derived features: they cannot leak, and some move with the calendar."""
         left_out = {*self._recipe.derived, *self._recipe.drop}
@@ -95,46 +125,6 @@ def warning_findings(stream: object, warnings: Iterable[str]) -> list[Finding]:
     """Return as findings the warnings given when a stream was opened, and these later ones."""
     earlier = stream.warnings if isinstance(stream, Stream) else ()
     return [Finding("input", None, text) for text in dict.fromkeys([*earlier, *warnings])]
-
-
-class _Duplicates:
-    """Notices repeated ids, and rows whose times and given features are all the same."""
-
-    def __init__(self, derived: Container[FeatureName]) -> None:
-        self._derived = derived
-        self._ids = _Repeats()
-        self._rows = _Repeats()
-        self._n_rows = 0
-        self._chance_alike = 1.0  # that two rows are the same without being copies
-
-    def observe(self, block: Block) -> None:
-        events = block.events
-        columns = [column for name, column in block.columns.items() if name not in self._derived]
-        if events and events.times is not None:
-            columns.append(events.times)
-        if not self._n_rows:
-            self._chance_alike = math.prod(_chance_of_a_match(each[:1000]) for each in columns)
-        self._n_rows += len(block)
-        hashes = np.zeros(len(block), np.uint64)
-        for column in columns:
-            hashes = _mixed(hashes + _hashes(column))
-        self._rows.add(hashes)
-        if events and events.ids is not None:
-            ids = events.ids[pd.notna(events.ids) & (events.ids != "")]
-            self._ids.add(_mixed(np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)))
-
-    def findings(self, id_column: FeatureName) -> Iterator[Finding]:
-        harm = "copies make any result look better or surer than it is"
-        if share := self._ids.share():
-            text = (
-                f"{round(share * self._n_rows):,} of {self._n_rows:,} rows repeat an earlier row's "
-                f"id; if they are copies, keep one of each, since {harm}"
-            )
-            yield Finding("duplicate", id_column, text)
-        elif self._chance_alike * self._n_rows < 0.05 and self._rows.share() >= _MANY_COPIES:
-            share = self._rows.share()
-            text = f"{share:.0%} of the rows are copies; keep one of each, since {harm}"
-            yield Finding("duplicate", None, text)
 
 
 class _Repeats:
@@ -264,14 +254,15 @@ class ClassOrder:
     """Counts how often the label changes from one row to the next."""
 
     def __init__(self) -> None:
-        self.timed = False
+        self._has_times = False
         self._counts = np.zeros(0)
         self._changes = 0
         self._last = -1
         self._has_gaps = False
 
-    def observe(self, codes: Ints, n_classes: int) -> None:
+    def observe(self, codes: Ints, n_classes: int, events: Events | None) -> None:
         """Take in the classes of the next rows, with -1 for no label."""
+        self._has_times |= bool(events and events.times is not None)
         if codes.min() < 0:
             self._has_gaps = True
             codes = codes[codes >= 0]
@@ -296,7 +287,7 @@ class ClassOrder:
         if not 0 < self._changes * (8 if is_sorted else _LONG_RUNS) <= if_shuffled:
             return None
         remedy = f"if the order means nothing, read the file with {option('shuffle', True)}"
-        if self.timed:
+        if self._has_times:
             remedy = f"check that {option('delay')} is as long as a label really takes"
         text = (
             f"the rows {'are sorted by class' if is_sorted else 'come in long runs of one class'}: "
@@ -310,40 +301,42 @@ class ClassOrder:
 class OutcomeOrder:
     """Keeps an even sample of how long labels wait, to see whether that depends on the class."""
 
-    def __init__(self) -> None:
+    def __init__(self, timing: Timing, *, learns: bool) -> None:
+        self._timing = timing
+        self._learns = learns  # It does in a run, and not in a validation.
         self._sample = np.zeros((0, 4))  # class, waits until it is due and known, time so far
         self._stride = 1
         self._rows = 0
         self._first = self._last = 0.0  # times
         self._scale: TimeScale | None = None
 
-    def observe(self, codes: Ints, events: Events, due_times: Times | None) -> None:
-        """Take in the classes of some rows that have times and label times."""
-        times, label_times = events.times, events.label_times
-        assert times is not None and label_times is not None and due_times is not None
+    def observe(self, codes: Ints, events: Events | None) -> None:
+        """Take in the classes of the next rows. Only those with times and label times count."""
+        if not events or events.times is None or events.label_times is None:
+            return
+        times, due_times = events.times, self._timing.due_times(events)
+        assert due_times is not None
         if not self._rows:
             self._first = times[0]
         self._scale, self._last = events.scale, times[-1]
         rows = np.arange(-self._rows % self._stride, len(codes), self._stride)
         rows = rows[codes[rows] >= 0]
         self._rows += len(codes)
-        waits = [ends[rows] - times[rows] for ends in (due_times, label_times)]
+        waits = [ends[rows] - times[rows] for ends in (due_times, events.label_times)]
         added = np.column_stack([codes[rows], *waits, times[rows] - self._first])
         self._sample = np.vstack([self._sample, added])
         if len(self._sample) > 2 * _SAMPLED_WAITS:
             self._sample = self._sample[::2]
             self._stride *= 2
 
-    def finding(
-        self, classes: list[Label], delay_in_rows: int, learns: bool = True
-    ) -> Finding | None:
-        """Say if one class's labels come sooner than another's, for a run or a validation."""
+    def finding(self, classes: list[Label]) -> Finding | None:
+        """Say if one class's labels come sooner than another's."""
         if (scale := self._scale) is None or not len(self._sample):
             return None
         codes, until_due, until_known, elapsed = self._sample.T
         row_gap = (self._last - self._first) / self._rows
         # Labels that all come before the next row, or within a delay in rows, keep their order.
-        waits = np.maximum(until_due, row_gap * max(delay_in_rows, 1))
+        waits = np.maximum(until_due, row_gap * max(self._timing.rows, 1))
         if (extremes := _quickest_and_slowest(waits, codes)) is None:
             return None
         has_unit = bool(scale.dates or scale.unit)
@@ -354,8 +347,8 @@ class OutcomeOrder:
         quickest, slowest = (classes[code] for code in extremes)
         enough = np.quantile(until_known, 0.99)
         delay = option("delay", rounded_duration(scale.seconds(enough)) if has_unit else None)
-        share = (elapsed < enough if learns else elapsed.max() - elapsed < enough).mean()
-        harm = "be asked before any label is due" if learns else "be too recent to judge by"
+        share = (elapsed < enough if self._learns else elapsed.max() - elapsed < enough).mean()
+        harm = "be asked before any label is due" if self._learns else "be too recent to judge by"
         text = (
             f"labels arrive in order of outcome: {quickest!r} after {early} on average, "
             f"and {slowest!r} after {late}, so the latest labels are never a fair sample. "

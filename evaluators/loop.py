@@ -1,22 +1,37 @@
 """The test-then-train loop. It knows nothing of classes: a `Task` says how answers are scored."""
 
 import contextlib
+import copy
+import inspect
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Protocol
 
 import numpy as np
 
-from evaluators.scoring.drifts import RuleSnapshots
+from evaluators.findings import Checks, warning_findings
+from evaluators.progress import progress_bar
+from evaluators.results import Comparison, RegressionResult, Result, Setting
+from evaluators.scoring.drifts import RuleSnapshots, StabilityWatch
+from evaluators.supply import RowSupply
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
 from streamrules.base.routes import Route
-from streamrules.data.block import Chunk
+from streamrules.data.block import Answers, Block, Chunk, Estimates
 from streamrules.data.times import TimeScale
-from streamrules.errors import InputError
+from streamrules.errors import InputError, recording, warn
 from streamrules.jit.compiling import Stopwatch
-from streamrules.logs.schedule import Batch, Schedule
+from streamrules.logs.schedule import Batch, Schedule, with_times
 from streamrules.logs.timing import Times
+from streamrules.measures.findings import Finding
+from streamrules.readers.read import TableStream
+from streamrules.streams.stream import Stream, drift_widths_of
+from streamrules.wrappers.watched import restart_trap
+
+_LONGEST_NAME = 300
+OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 
 
 class Windows:
@@ -26,7 +41,8 @@ class Windows:
     """
 
     def __init__(self, length: int | timedelta, warmup: int) -> None:
-        self.length = length
+        self._length = length
+        self.n_rows = length if isinstance(length, int) else None
         self.warmup = warmup
         self._scale: TimeScale | None = None
         self._end_times: list[float] = []
@@ -35,41 +51,36 @@ class Windows:
 
     def ends(self, rows: Chunk, first_row: int) -> list[int]:
         """Return after how many of these rows each window closes."""
-        times = rows.events.times if rows.events else None
-        if isinstance(self.length, int):
-            closed = max(first_row - self.warmup, 0) // self.length
-            first_end = self.warmup + (closed + 1) * self.length - first_row
-            ends = list(range(first_end, len(rows) + 1, self.length))
-        if rows.events is None or times is None:
-            return ends
-        self._scale = rows.events.scale
-        if isinstance(self.length, int):
-            self._end_times += [times[end - 1] for end in ends]
-        else:
-            ends = self._ends_in_time(times, max(self.warmup - first_row, 0))
-        self._latest = times[-1]
+        if self.n_rows:
+            closed = max(first_row - self.warmup, 0) // self.n_rows
+            first_end = self.warmup + (closed + 1) * self.n_rows - first_row
+            ends = list(range(first_end, len(rows) + 1, self.n_rows))
+        if rows.events and (times := rows.events.times) is not None:
+            self._scale = rows.events.scale
+            if self.n_rows:
+                self._end_times += [times[end - 1] for end in ends]
+            else:
+                ends = self._ends_in_time(times, max(self.warmup - first_row, 0))
+            self._latest = times[-1]
         return ends
 
-    def end_times(self, n_windows: int) -> Any:
+    def end_times(self, n_windows: int) -> object:
         """Return the time at which each window ended, or None if the stream has no times."""
         return self._scale and self._scale.shown([*self._end_times, self._latest][:n_windows])
 
     def _ends_in_time(self, times: Times, n_unscored: int) -> list[int]:
-        assert self._scale is not None and isinstance(self.length, timedelta)
+        assert self._scale is not None and isinstance(self._length, timedelta)
         if n_unscored >= len(times):
             return []
         if self._start is None:
             self._start = self._latest = times[n_unscored]
-        span = self._scale.span(self.length)
+        span = self._scale.span(self._length)
         elapsed = np.append(self._latest, times[n_unscored:]) - self._start
         # A fraction such as 1 / 24 may fall just short of the boundary that it stands for.
         numbers = (elapsed if self._scale.dates else elapsed + span * 1e-9) // span
         changes = np.flatnonzero(np.diff(numbers))
         self._end_times += (self._start + (numbers[changes] + 1) * span).tolist()
         return [n_unscored + change for change in changes.tolist()]
-
-
-OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
 
 
 class Scorer(Protocol):
@@ -85,38 +96,116 @@ class Task(Protocol):
     """What is predicted. `mark` finds the truth of a batch, once for all of its scorers."""
 
     numeric: bool
+    unlabelled: int
 
-    def mark(self, batch: Batch, n_unscored: int) -> Iterable[Any]: ...
-    def scorer(self) -> Scorer: ...
-    def summary(self) -> dict[str, Any]: ...
+    def mark(self, batch: Batch, n_unscored: int) -> object: ...
+    def scorer(self, metrics: object) -> Scorer: ...
+    def findings(self) -> Iterable[Finding | None]: ...
 
 
-def evaluate(
-    learners: Mapping[str, Any],
-    chunks: Iterable[Chunk],
-    schedule: Schedule,
-    task: Task,
-    *,
-    windows: Windows,
-    history: bool,
-    on_answers: OnAnswers,
-) -> dict[str, dict[str, Any]]:
-    """Take the learners through the stream, and return the fields of each one's result."""
-    stopwatch, row, warmup = Stopwatch(), 0, windows.warmup
-    runs = {
-        name: LearnerRun(Route(learner, task.numeric), task.scorer(), stopwatch, history)
-        for name, learner in learners.items()
-    }
-    with stopwatch.running():
-        for batch in schedule.batches(chunks):
-            rows, ends = batch.test, windows.ends(batch.test, row)
-            pairs = zip(runs.items(), task.mark(batch, max(warmup - row, 0)), strict=True)
-            on_answers(rows, {name: run.take(batch, truth, ends) for (name, run), truth in pairs})
-            row += len(rows)
-        if row <= warmup:
-            raise InputError(f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}")
-        late, shared = schedule.finish(), {**task.summary(), "rows_read": row}
-        return {name: run.finish(late) | shared for name, run in runs.items()}
+@dataclass
+class Run:
+    """One pass of some learners over their rows, and what is noticed besides their measures."""
+
+    learners: Mapping[str, object]
+    supply: RowSupply
+    schedule: Schedule
+    task: Task
+    windows: Windows
+
+    def evaluate(
+        self, metrics: object, history: bool, on_answers: OnAnswers | None, progress: bool
+    ) -> None:
+        """Take the learners through the rows."""
+        supply, task, warmup = self.supply, self.task, self.windows.warmup
+        self._stability = StabilityWatch(self.learners) if history else None
+        was_read = supply.recipe.target is not None  # A generator's rows need no checking.
+        self._checks = Checks(supply.recipe, task.numeric) if was_read else None
+        supply.leave_recipe()
+        chunks = supply.chunks if self.windows.n_rows else with_times(supply.chunks, "window")
+        stopwatch, row, runs = Stopwatch(), 0, {}
+
+        bar = progress_bar(progress, supply.n_rows, "rows")
+        with bar as advance, recording() as self._warned, stopwatch.running():
+            for name, learner in self.learners.items():
+                scorer = task.scorer(metrics if len(self.learners) == 1 else copy.deepcopy(metrics))
+                runs[name] = LearnerRun(Route(learner, task.numeric), scorer, stopwatch, history)
+            for batch in self.schedule.batches(chunks):
+                rows, ends = batch.test, self.windows.ends(batch.test, row)
+                truth = task.mark(batch, max(warmup - row, 0))
+                answers = {name: run.take(batch, truth, ends) for name, run in runs.items()}
+                for observer in filter(None, [on_answers, self._stability]):
+                    observer(rows, answers)
+                if self._checks and isinstance(rows, Block):
+                    self._checks.observe(rows)
+                supply.note_period(rows)
+                advance(len(rows))
+                row += len(rows)
+            if row <= warmup:
+                raise InputError(
+                    f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}"
+                )
+            late = self.schedule.finish()
+            self._summaries = {name: run.finish(late) for name, run in runs.items()}
+        supply.leave_history()
+
+    def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
+        """Warn of what makes the results misleading, and return them."""
+        stream, checks = self.supply.stream, self._checks
+        first = next(iter(self._summaries.values()))
+        traps = [*(checks.traps() if checks else ()), *filter(None, self.task.findings())]
+        for trap in traps:
+            warn(trap.text)
+        shifts = checks.shifts() if checks else ()
+        drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < first["rows_read"])
+        lines = first["lines"] if self.task.numeric else first["counts"].lines
+        shared: dict[str, Any] = {
+            "unlabelled": self.task.unlabelled - self.schedule.pending,
+            "pending": self.schedule.pending,
+            "drifts": drifts,
+            "drift_widths": drift_widths_of(stream)[: len(drifts)],
+            "knows_drifts": getattr(stream, "knows_drifts", False),
+            "max_delay": max_delay,
+            "times": self.windows.end_times(len(lines["row"])),
+            "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
+            "warnings": tuple(map(str, traps)),
+        }
+        about = self._describe_stream(label_share)
+
+        results = {}
+        for name, learner in self.learners.items():
+            fields = self._summaries[name] | shared
+            if fields["alarms"] and (warning := restart_trap(learner)):
+                warn(warning)
+                fields["warnings"] += (warning,)
+            fields["stability"] = self._stability and self._stability.table(name)
+            fields["setting"] = Setting(_describe_learner(learner), about)
+            results[name] = (RegressionResult if self.task.numeric else Result)(name=name, **fields)
+        return Comparison(results)
+
+    def _describe_stream(self, label_share: float) -> dict[str, str]:
+        stream, recipe = self.supply.stream, self.supply.recipe
+        facts = {"Data": type(stream).__name__}
+        if isinstance(stream, TableStream):
+            facts = stream.facts()
+        elif isinstance(stream, Stream):
+            facts = {"Data": textwrap.shorten(repr(stream), _LONGEST_NAME)}
+        is_late = self.schedule.has_label_times or recipe.timing.delay
+        labels = f"Each was learned {'when it was due' if is_late else 'right after its row'}"
+        options = {"delay": recipe.delay, "warmup": self.windows.warmup}
+        options |= {"otherwise": recipe.otherwise, "label_share": label_share % 1}
+        stated = [f"{name} {value}" for name, value in options.items() if value or value is False]
+        return facts | {"Labels": f"{labels} ({', '.join(stated)})" if stated else labels}
+
+
+def _describe_learner(learner: object) -> str:
+    """Name a learner with the arguments that differ from its defaults."""
+    changed = []
+    for name, parameter in inspect.signature(type(learner)).parameters.items():
+        argument = getattr(learner, name, parameter.default)
+        if repr(argument) != repr(parameter.default):
+            changed.append(f"{name}={argument!s}")
+    return f"{type(learner).__name__}({', '.join(changed)})"
 
 
 class LearnerRun:
@@ -130,7 +219,7 @@ class LearnerRun:
         self._by_block = False
         self._sizes: dict[int, int | None] = {}
 
-    def take(self, batch: Batch, truth: Any, ends: list[int]) -> Any:
+    def take(self, batch: Batch, truth: object, ends: list[int]) -> Answers | Estimates:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
         times: list[float] = []  # When the batch had been encoded, and when each window ended.
         rule_counts: list[float] = []
@@ -149,7 +238,7 @@ class LearnerRun:
         self._by_block = self._route.by_block(batch)
         with contextlib.nullcontext() if self._by_block else self._route.listener.listening():
             started = self._stopwatch.now()
-            answers = self._route.run_batch(batch, [0, *ends], pause)
+            answers: Answers | Estimates = self._route.run_batch(batch, [0, *ends], pause)
             finished = self._stopwatch.now()
         ready, size, start = times[0], len(batch.test), 0
         self._scorer.begin(batch.test, truth, answers)
@@ -174,6 +263,7 @@ class LearnerRun:
         self._seconds += self._stopwatch.now() - started
         return {
             **self._scorer.summary(self._route.has_probabilities),
+            "rows_read": self._row,
             "seconds": self._seconds,
             "rules": count_rules(self._route.learner),
             "sizes": self._sizes,

@@ -2,39 +2,31 @@
 
 import functools
 import inspect
-import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from evaluators.findings import Checks, warning_findings
-from evaluators.loop import OnAnswers, Task, Windows, evaluate
-from evaluators.progress import progress_bar
-from evaluators.results import REGRESSION_MEASURES, Comparison, RegressionResult, Result, Setting
-from evaluators.scoring.classification import Classification
-from evaluators.scoring.drifts import DETECTION_MEASURES, RECOVERY_MEASURES, StabilityWatch
+from evaluators.loop import OnAnswers, Run, Task, Windows
+from evaluators.results import REGRESSION_MEASURES, Comparison
+from evaluators.scoring.classification import Classification, settle_costs
+from evaluators.scoring.drifts import DETECTION_MEASURES, RECOVERY_MEASURES
 from evaluators.scoring.measures import HEADLINE, RARE_CLASS
-from evaluators.scoring.ordinal import find_order, tell_order
+from evaluators.scoring.ordinal import settle_order
 from evaluators.scoring.regression import Regression
 from evaluators.scoring.river_metrics import ExtraMetrics
 from evaluators.supply import RowSupply, join, show_ahead
 from streamrules import arguments, plugins
-from streamrules.data.block import Block, Chunk
 from streamrules.data.meaning import as_builtin
 from streamrules.data.times import rows_or_duration
-from streamrules.errors import InputError, listing, option, recording, unknown, warn
+from streamrules.errors import InputError, listing, option, unknown
 from streamrules.logs.recipe import Recipe
-from streamrules.logs.schedule import Schedule, with_times
+from streamrules.logs.schedule import Schedule
 from streamrules.ordinal import ordering
-from streamrules.readers.read import TableStream
 from streamrules.rules import Costs
 from streamrules.streams import targets
-from streamrules.streams.stream import Stream, drift_widths_of
-from streamrules.wrappers.watched import Watched, restart_trap
+from streamrules.wrappers.watched import Watched
 
 Length = int | str | timedelta
-_LONGEST_NAME = 300
 _MEASURES = (
     *HEADLINE,
     *RARE_CLASS,
@@ -108,7 +100,8 @@ def prequential(
     for key in options.keys() - {*OPTIONS}:
         raise TypeError(f"prequential has no option {key!r}; a stream's options go to `read`")
     name = str(learner) if hasattr(learner, "_get_params") else type(learner).__name__
-    options |= {key: value for key, value in locals().items() if key in OPTIONS}
+    options |= {"window": window, "warmup": warmup, "delay": delay, "limit": limit}
+    options |= {"metrics": metrics, "progress": progress, "seed": seed}
     return compare({name: learner}, stream, **options)[name]
 
 
@@ -211,120 +204,22 @@ def compare(
 
     task: Task
     if numeric:
-        _refuse_for_numbers(class_order=class_order, costs=costs, positive=recipe.positive)
-        task = Regression(len(learners), schedule, metrics)
+        for_classes = {"class_order": class_order, "costs": costs, "positive": recipe.positive}
+        if given := [name for name, value in for_classes.items() if value is not None]:
+            raise InputError(f"{option(given[0])} is for classes, but the target is a number")
+        task = Regression()
     else:
-        order = find_order(learners, stream, class_order, monotonic_cst)
-        tell_order(learners.values(), order)
-        task = Classification(
-            learners,
-            schedule,
-            metrics,
-            costs,
-            surely_classes=targets.task_of_stream(stream) is not None,
-            window=windows.length if isinstance(windows.length, int) else None,
-            fading=float(fading),
-            order=order,
-            positive=recipe.positive,
-        )
+        order = settle_order(learners.values(), stream, class_order, monotonic_cst)
+        costs = settle_costs(learners.values(), costs)
+        task = Classification(supply, schedule, costs, order, windows.n_rows, float(fading))
 
     show_ahead(learners.values(), stream, limit)
-    run = _Run(learners, supply, schedule, task, windows)
-    run.evaluate(history, on_answers, progress)
+    run = Run(learners, supply, schedule, task, windows)
+    run.evaluate(metrics, history, on_answers, progress)
     return run.comparison(label_share, max_delay)
 
 
 OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
-
-
-@dataclass
-class _Run:
-    """One pass of some learners over their rows, and what is noticed besides their measures."""
-
-    learners: Mapping[str, Any]
-    supply: RowSupply
-    schedule: Schedule
-    task: Task
-    windows: Windows
-
-    def evaluate(self, history: bool, on_answers: OnAnswers | None, progress: bool) -> None:
-        """Take the learners through the rows."""
-        supply = self.supply
-        self._stability = StabilityWatch(self.learners) if history else None
-        was_read = supply.recipe.target is not None  # A generator's rows need no checking.
-        self._checks = Checks(supply.recipe, self.task.numeric) if was_read else None
-
-        def observe(rows: Chunk, answers: Mapping[str, Any]) -> None:
-            for observer in filter(None, [on_answers, self._stability]):
-                observer(rows, answers)
-            if self._checks and isinstance(rows, Block):
-                self._checks.observe(rows)
-            supply.note_period(rows)
-            advance(len(rows))
-
-        supply.leave_recipe()
-        by_rows = isinstance(self.windows.length, int)
-        chunks = supply.chunks if by_rows else with_times(supply.chunks, "window")
-        loop = functools.partial(evaluate, self.learners, chunks, self.schedule, self.task)
-        with progress_bar(progress, supply.n_rows, "rows") as advance, recording() as self._warned:
-            self._summaries = loop(windows=self.windows, history=history, on_answers=observe)
-        supply.leave_history()
-
-    def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
-        """Warn of what makes the results misleading, and return them."""
-        stream, checks = self.supply.stream, self._checks
-        first = next(iter(self._summaries.values()))
-        traps = [*(checks.traps() if checks else ()), *first["findings"]]
-        for trap in traps:
-            warn(trap.text)
-        shifts = checks.shifts() if checks else ()
-        drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < first["rows_read"])
-        lines = first["lines"] if self.task.numeric else first["counts"].lines
-        shared: dict[str, Any] = {
-            "drifts": drifts,
-            "drift_widths": drift_widths_of(stream)[: len(drifts)],
-            "knows_drifts": getattr(stream, "knows_drifts", False),
-            "max_delay": max_delay,
-            "times": self.windows.end_times(len(lines["row"])),
-            "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
-            "warnings": tuple(map(str, traps)),
-        }
-        about = self._describe_stream(label_share)
-
-        results = {}
-        for name, learner in self.learners.items():
-            fields = self._summaries[name] | shared
-            if fields["alarms"] and (warning := restart_trap(learner)):
-                warn(warning)
-                fields["warnings"] += (warning,)
-            fields["stability"] = self._stability and self._stability.table(name)
-            fields["setting"] = Setting(_describe_learner(learner), about)
-            results[name] = (RegressionResult if self.task.numeric else Result)(name=name, **fields)
-        return Comparison(results)
-
-    def _describe_stream(self, label_share: float) -> dict[str, str]:
-        stream, recipe = self.supply.stream, self.supply.recipe
-        facts = {"Data": type(stream).__name__}
-        if isinstance(stream, TableStream):
-            facts = stream.facts()
-        elif isinstance(stream, Stream):
-            facts = {"Data": textwrap.shorten(repr(stream), _LONGEST_NAME)}
-        is_late = self.schedule.has_label_times or recipe.timing.delay
-        labels = f"Each was learned {'when it was due' if is_late else 'right after its row'}"
-        options = {"delay": recipe.delay, "warmup": self.windows.warmup}
-        options |= {"otherwise": recipe.otherwise, "label_share": label_share % 1}
-        stated = [f"{name} {value}" for name, value in options.items() if value or value is False]
-        return facts | {"Labels": f"{labels} ({', '.join(stated)})" if stated else labels}
-
-
-def _describe_learner(learner: object) -> str:
-    """Name a learner with the arguments that differ from its defaults."""
-    changed = []
-    for name, parameter in inspect.signature(type(learner)).parameters.items():
-        argument = getattr(learner, name, parameter.default)
-        if repr(argument) != repr(parameter.default):
-            changed.append(f"{name}={argument!s}")
-    return f"{type(learner).__name__}({', '.join(changed)})"
 
 
 def _check_learners(learners: Mapping[str, Any]) -> None:
@@ -352,9 +247,3 @@ def _common_task(learners: Mapping[str, object], stream: object) -> str:
     if stream_task not in (None, task):
         raise targets.wrong_task(task, repr(names_by_task[task][0]))
     return task
-
-
-def _refuse_for_numbers(**given: object) -> None:
-    for name, value in given.items():
-        if value is not None:
-            raise InputError(f"{option(name)} is for classes, but the target is a number")

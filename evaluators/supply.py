@@ -107,12 +107,13 @@ class RowSupply:
 
     def __init__(
         self,
-        learners: Collection[Any],
+        learners: Collection[object],
         stream: Iterable[Any],
         arguments: Recipe,
         limit: int | None,
         label_share: float,
     ) -> None:
+        self.n_learners = len(learners)
         self._holders = [holder for holder in map(recipe_holder, learners) if holder is not None]
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream

@@ -1,9 +1,8 @@
 """The task of predicting a class: its baselines, and each learner's score in bounded memory."""
 
 import array
-import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,12 +14,13 @@ from evaluators.scoring.kernels import CodedLabels, LearnedLabels
 from evaluators.scoring.measures import LINE, Counts, TwoClass, TwoClassScore, margins_of
 from evaluators.scoring.ordinal import Order, OrdinalScore
 from evaluators.scoring.river_metrics import ExtraMetrics
+from evaluators.supply import RowSupply
 from streamrules.base.blockwise import warning_of_counts
 from streamrules.base.inspection import parts
 from streamrules.data.block import Answers, Backlog, Chunk
 from streamrules.data.meaning import as_label
 from streamrules.data.schema import check_class_count
-from streamrules.data.values import Label, display_order
+from streamrules.data.values import display_order
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown
 from streamrules.jit.arrays import Floats, Ints, Records, enlarged
@@ -30,7 +30,7 @@ from streamrules.measures import formulas
 from streamrules.measures.findings import Finding
 from streamrules.measures.formulas import ratio
 from streamrules.rules import Costs
-from streamrules.streams.targets import CLASSIFICATION, look_measured, wrong_task
+from streamrules.streams.targets import CLASSIFICATION, look_measured, task_of_stream, wrong_task
 from streamrules.wrappers.costs import CostSensitive
 
 
@@ -39,7 +39,6 @@ class Baselines:
 
     def __init__(self, window: int | None) -> None:
         self.classes = Meanings()
-        self.unlabelled = 0
         self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.
         self._known = LearnedLabels(np.zeros(0), np.zeros(0), np.full(1, -1))
         self._labels_expire = window is not None  # In windows of time, none do.
@@ -49,7 +48,6 @@ class Baselines:
 
     def mark(self, batch: Batch) -> Records:
         """Return an outcome for each test row, with the fields of the baselines filled in."""
-        self.unlabelled += int(np.count_nonzero(batch.test.labels.codes < 0))
         test = self._numbered(batch.test)
         train = test if batch.train is batch.test else self._numbered(batch.train)
         codes, weights = train if self._labels_expire else (train.codes[:0], train.weights[:0])
@@ -79,71 +77,64 @@ class Baselines:
 class Classification:
     """Marks each batch with its true classes and the baselines' guesses, and makes the tallies."""
 
-    learners: Mapping[str, object]
+    supply: RowSupply
     schedule: Schedule
-    metrics: object
-    costs: Any
-    surely_classes: bool  # Or else a first batch that looks like measurements is refused.
+    costs: Costs | None
+    order: Order | None
     window: int | None  # None for windows of time, whose rows need not be kept.
     fading: float
-    order: Order | None
-    positive: Label
     numeric = False
 
     def __post_init__(self) -> None:
-        if self.costs is None:
-            members = (part for learner in self.learners.values() for part in parts(learner))
-            wrappers = (part for part in members if issubclass(type(part), CostSensitive))
-            self.costs = next((wrapper.costs for wrapper in wrappers), None)
-        self.costs = None if self.costs is None else Costs.checked(self.costs)
+        self.positive = self.supply.recipe.positive
+        self.unlabelled = 0
         self._baselines = Baselines(self.window)
         self.true_classes = self._baselines.classes  # They grow along the stream.
         self._is_first_batch = True
+        self._is_task_unknown = task_of_stream(self.supply.stream) is None
         self._class_order = ClassOrder()
-        self._outcome_order = OutcomeOrder()
+        self._outcome_order = OutcomeOrder(self.schedule.timing, learns=True)
         self._warning_of_weights: str | None = None
 
-    def mark(self, batch: Batch, n_unscored: int) -> list[Records]:
-        """Return a copy of the batch's outcomes for each learner."""
+    def mark(self, batch: Batch, n_unscored: int) -> Records:
+        """Return the batch's outcomes, of which the first `n_unscored` have no weight."""
+        rows = batch.test
         if self._is_first_batch:
-            self._check_first(batch.test)
+            self._check_first(rows)
+        self.unlabelled += int(np.count_nonzero(rows.labels.codes < 0))
         outcomes = self._baselines.mark(batch)
-        classes, codes = self.true_classes, self._baselines.codes
         if self.costs:
-            Costs.checked(self.costs, classes.by_code)
-        self._class_order.observe(codes, len(classes))
-        if (events := batch.test.events) and events.times is not None:
-            self._class_order.timed = True
-            if events.label_times is not None:
-                self._outcome_order.observe(codes, events, self.schedule.timing.due_times(events))
+            Costs.checked(self.costs, self.true_classes.by_code)
+        self._class_order.observe(self._baselines.codes, len(self.true_classes), rows.events)
+        self._outcome_order.observe(self._baselines.codes, rows.events)
         outcomes["weight"][:n_unscored] = 0
-        raw = outcomes.view(np.uint8)  # Bytes are copied ten times as fast as records.
-        return [outcomes, *(raw.copy().view(outcomes.dtype) for _ in range(1, len(self.learners)))]
+        return outcomes
 
-    def scorer(self) -> "Tally":
-        metrics = self.metrics if len(self.learners) == 1 else copy.deepcopy(self.metrics)
+    def scorer(self, metrics: object) -> "Tally":
         return Tally(self, metrics)
 
-    def summary(self) -> dict[str, Any]:
-        """Return those fields of a `Result` that all the learners share."""
-        classes, schedule = self.true_classes.by_code, self.schedule
-        findings = [
-            self._class_order.finding(),
-            self._outcome_order.finding(classes, schedule.timing.rows),
-            Finding("weights", None, text) if (text := self._warning_of_weights) else None,
-        ]
-        return {
-            "unlabelled": self._baselines.unlabelled - schedule.pending,
-            "pending": schedule.pending,
-            "findings": tuple(filter(None, findings)),
-        }
+    def findings(self) -> Iterator[Finding | None]:
+        """Yield what is misleading about the labels and the weights."""
+        yield self._class_order.finding()
+        yield self._outcome_order.finding(self.true_classes.by_code)
+        if self._warning_of_weights:
+            yield Finding("weights", None, self._warning_of_weights)
 
     def _check_first(self, rows: Chunk) -> None:
-        if not self.surely_classes and look_measured(y for _, y in rows.labels.first_rows()):
+        if self._is_task_unknown and look_measured(y for _, y in rows.labels.first_rows()):
             raise wrong_task(CLASSIFICATION, "the learner")
         if rows.weights is not None:
             self._warning_of_weights = warning_of_counts(rows.weights)
         self._is_first_batch = False
+
+
+def settle_costs(learners: Iterable[object], costs: object) -> Costs | None:
+    """Check the costs that are given, or else take those of the first `CostSensitive` learner."""
+    if costs is None:
+        members = (part for learner in learners for part in parts(learner))
+        wrappers = (part for part in members if issubclass(type(part), CostSensitive))
+        costs = next((wrapper.costs for wrapper in wrappers), None)
+    return None if costs is None else Costs.checked(costs)
 
 
 class Tally:
@@ -168,6 +159,8 @@ class Tally:
 
     def begin(self, rows: Chunk, outcomes: Records, answers: Answers) -> None:
         """Take a batch, which `score` then works through. This fills in its `outcomes`."""
+        if self._task.supply.n_learners > 1:  # Bytes are copied ten times as fast as records.
+            outcomes = outcomes.view(np.uint8).copy().view(outcomes.dtype)
         truth_codes = [self._classes.add(label) for label in self._task.true_classes]
         answer_codes = [self._classes.add(label) for label in answers.classes]
         self._make_room_for_classes()
@@ -205,9 +198,8 @@ class Tally:
         if self._extras.by_name:
             labels = [*self._classes, None]
             truths = [labels[code] for code in outcomes["truth"].tolist()]
-            part = Answers(
-                answers.classes, answers.choices[start:stop], answers.probabilities[start:stop]
-            )
+            rows = slice(start, stop)
+            part = Answers(answers.classes, answers.choices[rows], answers.probabilities[rows])
             self._extras.update(truths, outcomes["weight"].tolist(), part)
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
@@ -244,9 +236,8 @@ class Tally:
             lines |= {name: np.array(values) for name, values in self._ordinal.lines.items()}
         two_class = self._finish_two_class(has_probabilities)
         confusion, calibration = self._counts
-        counts = Counts(
-            tuple(self._classes), confusion, calibration * has_probabilities, sums, lines, two_class
-        )
+        calibration = calibration * has_probabilities
+        counts = Counts(tuple(self._classes), confusion, calibration, sums, lines, two_class)
         if costs := self._task.costs:
             metrics["cost"] = counts.cost(costs)
         return {

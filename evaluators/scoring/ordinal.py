@@ -1,7 +1,7 @@
 """The measures for ordered classes, along a stream."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +30,15 @@ class Order(NamedTuple):
     fitted: bool  # A learner finds its own directions, so the NMI has none to go by.
 
 
-def find_order(
-    learners: Mapping[str, object], stream: object, classes: Any, directions: Any
+def settle_order(
+    learners: Iterable[object], stream: object, classes: Any, directions: Any
 ) -> Order | None:
-    """Take what the caller left unsaid from the first learner that states it, or the stream."""
-    sources = [*map(innermost, learners.values()), stream]
+    """Take what the caller left unsaid from the first learner that states it, or the stream.
+
+    Each learner that needs the order of the classes is told it.
+    """
+    models = list(map(innermost, learners))
+    sources = [*models, stream]
     estimators = [getattr(source, "estimator", source) for source in sources]
     if classes is None:
         classes = _first_stated("class_order", sources)
@@ -46,6 +50,9 @@ def find_order(
         ordering.is_auto(getattr(estimator, "monotonic_cst", 0)) for estimator in estimators
     )
     directions = ordering.checked_directions(1 if directions is None else directions)
+    for model in models:
+        if offers(type(model), ExpectsOrder):
+            model.expect_order(classes)
     return Order(classes, directions, fitted)
 
 
@@ -53,13 +60,6 @@ def _first_stated(attribute: str, sources: Iterable[object]) -> object:
     """Return an attribute of the first source that has it. A word such as "auto" states none."""
     stated = (getattr(source, attribute, None) for source in sources)
     return next((each for each in stated if not isinstance(each, str | None)), None)
-
-
-def tell_order(learners: Iterable[object], order: Order | None) -> None:
-    """Give the order of the classes to each learner that needs one, and has none of its own."""
-    for learner in map(innermost, learners):
-        if order and offers(type(learner), ExpectsOrder):
-            learner.expect_order(order.classes)
 
 
 class OrdinalScore:

@@ -1,6 +1,5 @@
 """The task of predicting a number, and one regressor's score."""
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -10,8 +9,9 @@ from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.data.block import Chunk, Estimates
 from streamrules.errors import InputError, RowError
 from streamrules.jit.arrays import Floats
-from streamrules.logs.schedule import Batch, Schedule
+from streamrules.logs.schedule import Batch
 from streamrules.measures import formulas
+from streamrules.measures.findings import Finding
 from streamrules.measures.formulas import BASELINES
 from streamrules.streams.targets import numbers_of
 
@@ -29,31 +29,26 @@ class Regression:
 
     numeric = True
 
-    def __init__(self, n_learners: int, schedule: Schedule, metrics: object) -> None:
-        self._n_learners = n_learners
-        self._schedule = schedule
-        self._metrics = metrics
-        self._rows = self._unlabelled = 0
+    def __init__(self) -> None:
+        self._rows = self.unlabelled = 0
         # Of the labels that the baselines have learned:
         self._weight = self._total = 0.0
         self._latest = math.nan
 
-    def mark(self, batch: Batch, n_unscored: int) -> list[Truth]:
+    def mark(self, batch: Batch, n_unscored: int) -> Truth:
         targets = self._targets(batch.test)
         learned = targets if batch.train is batch.test else numbers_of(batch.train)
         weights = np.where(np.isnan(targets), 0.0, batch.test.row_weights())
         weights[:n_unscored] = 0
         self._rows += len(targets)
-        self._unlabelled += int(np.isnan(targets).sum())
-        return [Truth(targets, weights, self._guesses(batch, learned))] * self._n_learners
+        self.unlabelled += int(np.isnan(targets).sum())
+        return Truth(targets, weights, self._guesses(batch, learned))
 
-    def scorer(self) -> "ErrorTally":
-        return ErrorTally(self._metrics if self._n_learners == 1 else copy.deepcopy(self._metrics))
+    def scorer(self, metrics: object) -> "ErrorTally":
+        return ErrorTally(metrics)
 
-    def summary(self) -> dict[str, Any]:
-        """Return those fields of a `RegressionResult` that all the learners share."""
-        pending = self._schedule.pending
-        return {"unlabelled": self._unlabelled - pending, "pending": pending, "findings": ()}
+    def findings(self) -> list[Finding]:
+        return []
 
     def _targets(self, rows: Chunk) -> Floats:
         try:
@@ -102,14 +97,14 @@ class ErrorTally:
         self._sum_names = list(parts)
         with np.errstate(all="ignore"):
             self._parts = np.where(answered, np.array([*parts.values()]) * truth.weights, 0.0)
-        self._for_extras = targets, answers.values, np.where(answered, truth.weights, 0.0)
+        if self._extras.by_name:
+            self._for_extras = np.column_stack([targets, answers.values, answered * truth.weights])
 
     def score(self, start: int, stop: int) -> None:
         with np.errstate(all="ignore"):
             self._window = self._window + self._parts[:, start:stop].sum(axis=1)
         if self._extras.by_name:
-            columns = (column[start:stop].tolist() for column in self._for_extras)
-            self._extras.update_numbers(*columns)
+            self._extras.update_numbers(self._for_extras[start:stop])
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
         self._lines.append({"row": row, "rules": rules, "seconds": seconds} | self._extras.values())
@@ -123,6 +118,7 @@ class ErrorTally:
         with np.errstate(all="ignore"):
             overall = dict(zip(self._sum_names, table.sum(axis=0), strict=True))
         measures = formulas.as_floats(formulas.errors_beside_baselines(overall))
+        by_window = {name: curve.tolist() for name, curve in curves.items()}
         noted = {name: [line[name] for line in self._lines] for name in self._lines[0]}
         return {
             **{name: value for name, value in measures.items() if name not in BASELINES},
@@ -132,5 +128,5 @@ class ErrorTally:
             "baseline_measures": {
                 name: formulas.as_floats(formulas.errors(overall, name)) for name in BASELINES
             },
-            "lines": {"row": noted["row"]} | {n: c.tolist() for n, c in curves.items()} | noted,
+            "lines": {"row": noted["row"]} | by_window | noted,
         }

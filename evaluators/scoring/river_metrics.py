@@ -8,6 +8,7 @@ from evaluators.scoring.measures import DETAILS, HEADLINE, LINE
 from streamrules.data.block import Answers
 from streamrules.data.values import Label
 from streamrules.errors import InputError
+from streamrules.jit.arrays import Floats
 
 _RESERVED = {
     *(*LINE, *HEADLINE, *DETAILS, "name", "cost", "mae", "nmi", "rmse", "r2", "coverage"),
@@ -28,22 +29,18 @@ class ExtraMetrics:
 
     def update(self, truths: list[Label], weights: list[float], answers: Answers) -> None:
         """Show the metrics a classifier's answers to some rows."""
-        rows = zip(
-            truths, weights, answers.predictions, answers.probabilities.tolist(), strict=True
-        )
+        rows = zip(truths, weights, answers.predictions, answers.probabilities, strict=True)
         for truth, weight, prediction, shares in rows:
             if weight == 0 or prediction is None:
                 continue
-            probabilities = dict(zip(answers.classes, shares, strict=True))
+            probabilities = dict(zip(answers.classes, shares.tolist(), strict=True))
             for metric in self._updated:
                 answer = prediction if getattr(metric, "requires_labels", True) else probabilities
                 metric.update(truth, answer, *(() if weight == 1 else (weight,)))
 
-    def update_numbers(
-        self, truths: list[float], guesses: list[float], weights: list[float]
-    ) -> None:
-        """Show the metrics a regressor's predictions for some rows."""
-        for truth, guess, weight in zip(truths, guesses, weights, strict=True):
+    def update_numbers(self, rows: Floats) -> None:
+        """Show the metrics a regressor's answers, given as [row, (truth, guess, weight)]."""
+        for truth, guess, weight in rows.tolist():
             for metric in self._updated if weight else ():
                 metric.update(truth, guess, *(() if weight == 1 else (weight,)))
 

@@ -126,16 +126,13 @@ class Evidence:
         scored = self._scored(answers, classes)
         if self.numeric:
             return scored.error_measures()
-        choices, probabilities = (
-            self.choices(answers, classes),
-            self._probabilities(answers, classes),
-        )
+        choices = self.choices(answers, classes)
+        probabilities = self._probabilities(answers, classes)
         measures = scored.class_measures(self._truths, choices, probabilities, self.positive)
         if costs := self.card.costs:
             prices = np.array([costs.line(label) for label in self.classes])
-            best_for_all = (
-                np.bincount(self._truths, scored.weights, len(prices)) @ prices
-            ).argmin()
+            class_weights = np.bincount(self._truths, scored.weights, len(prices))
+            best_for_all = (class_weights @ prices).argmin()
             decisions = {"cost": costs.decide_many(classes, answers), "fixed_cost": best_for_all}
             for name, decided in decisions.items():
                 measures[name] = scored.mean(prices[self._truths, decided] * scored.weights.sum())

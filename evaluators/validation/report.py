@@ -38,23 +38,16 @@ _BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--",
 
 def render(result: Validation, title: str | None) -> str:
     """Return the HTML of the report on a validation."""
-    card, exhibits = result.summary.card, _Exhibits(result)
+    card = result.summary.card
     return page.template("evaluators.validation", "validation.html").render(
         title=title or f"{page.title_of(card, 'The card')}: the evidence",
         result=result,
-        summary=result.summary,
         grave=any(finding.kind in GRAVE for finding in result.findings),
         n_first=_FINDINGS_FIRST,
         rules=page.section(card, _RULES_SHOWN),
-        ranks=result.positive is not None,
         measures=_measures(result),
         comparison=_comparison(result.comparison),
-        figures=exhibits.figures(),
-        bands=exhibits.bands(),
-        cutoffs=exhibits.cutoffs(),
-        periods=exhibits.periods(),
-        segments=exhibits.segments(),
-        lines=exhibits.lines(),
+        exhibits=_Exhibits(result),
     )
 
 
@@ -98,13 +91,13 @@ class _Exhibits:
         self._result = result
         self._card = result.summary.card
         self._numeric = not self._card.classes
-        self._ranks = result.positive is not None
+        self.ranks = result.positive is not None
         self._has_total = len(self._card.score_names) == 1
         self._rate = format_measure if self._numeric else _percent
         self._score = format_measure if self._has_total else _percent
         if self._numeric:
             self._true, self._predicted = "True mean", "Mean prediction"
-        elif self._ranks:
+        elif self.ranks:
             self._true, self._predicted = "True rate", "Predicted rate"
         else:
             self._true, self._predicted = "Share right", "Confidence"
@@ -118,14 +111,13 @@ class _Exhibits:
             self._predicted: table.predicted_rate.map(self._rate),
             self._true: table.true_rate.map(self._rate),
         }
-        if self._ranks:
+        if self.ranks:
             columns["Caught so far"] = table.caught.map(_percent)
         return pd.DataFrame(columns)
 
     def cutoffs(self) -> pd.DataFrame:
         """Keep those that flag some round shares, the cheapest one, and that of a capacity."""
-        if (table := self._result.cutoffs).empty:
-            return table
+        table = self._result.cutoffs
         by_score = table[table.cutoff.notna()]
         shown = {int((by_score.flagged - share).abs().argmin()) for share in _SHARES_FLAGGED}
         if "cost" in table:
@@ -183,7 +175,7 @@ class _Exhibits:
             "bands": ("Predicted and true, by band", on_line, self._draw_bands()),
             "rates": (f"{self._true} over time", shade, self._draw_rates()),
         }
-        if self._ranks and not math.isnan(self._result.auc):
+        if self.ranks and not math.isnan(self._result.auc):
             figures["gains"] = "Cases caught", above_line, self._draw_gains()
             figures["auc"] = "AUC over time", shade, self._draw_auc()
         return figures
@@ -197,7 +189,7 @@ class _Exhibits:
         }
         if self._numeric:
             columns["Mean absolute error"] = _with_interval(table, "mae", format_measure)
-        if self._ranks:
+        if self.ranks:
             columns["AUC"] = _with_interval(table, "auc", _hundredths)
             columns["Flagged"] = table.flagged.map(_percent)
         if "flagged_ratio" in table:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evaluators.findings import Checks, OutcomeOrder, warning_findings
 from evaluators.validation.evidence import Evidence, Rival, boosting_rival, card_rival
@@ -18,11 +17,13 @@ from streamrules import arguments
 from streamrules.base import modelfile
 from streamrules.base.inspection import history_of, recipe_holder
 from streamrules.data.block import Block
+from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, recording, unknown
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, changed
+from streamrules.logs.timing import Times
 from streamrules.measures.findings import Finding
 from streamrules.readers.costs import read_costs
 from streamrules.readers.read import TableStream, stream_of
@@ -42,7 +43,7 @@ from streamrules.streams.stream import (
 MOST_ROWS = 400_000
 _MOST_CELLS = 16_000_000
 _MOST_FOR_BOOSTING = 200_000
-_PlacedBlocks = Iterator[tuple[Block, NDArray[Any]]]
+_PlacedBlocks = Iterator[tuple[Block, Times]]
 """Blocks, each with its rows' times, or else their numbers."""
 
 
@@ -70,11 +71,12 @@ class EvidenceReader:
     history: History | None
     since: object
     until: object
+    segments: list[FeatureName]
 
     def __post_init__(self) -> None:
         self._sampler = Sampler(MOST_ROWS, self.numeric, _MOST_CELLS)
         self._checks = Checks(self.recipe, self.numeric)
-        self._order = OutcomeOrder()
+        self._order = OutcomeOrder(self.recipe.timing, learns=False)
         self._classes = Meanings()
 
     def evidence(self, card: RuleSet) -> Evidence:
@@ -84,22 +86,26 @@ class EvidenceReader:
         for block, places in settled.with_places():
             scale = block.events.scale if block.events else None
             self._sampler.add(block, places)
-            self._check(block)
+            self._checks.observe(block)
+            if not self.numeric:
+                classes = list(map(self._classes.add, block.labels.values))
+                self._order.observe(block.labels.mapped(classes, -1, np.int64), block.events)
         if not (sample := self._sampler.sample()):
             raise InputError("there is nothing to validate on: no row there has a settled outcome")
         if absent := [name for name in card.features() if name not in sample.block.columns]:
             raise InputError(f"the card needs the missing column {listing(absent)}")
+        if absent := [name for name in self.segments if name not in sample.block.columns]:
+            raise unknown("segment column", absent[0], sample.block.columns)
         self.n_unsettled = settled.unlabelled
         return Evidence(card, sample, scale, self.recipe.positive)
 
     def findings(self) -> Iterator[Finding]:
         """Yield what is misleading about the rows that were read."""
         yield from self._checks.traps()
-        rows_late = self.recipe.timing.rows
-        if finding := self._order.finding(self._classes.by_code, rows_late, learns=False):
+        if finding := self._order.finding(self._classes.by_code):
             yield finding
 
-    def rival(self, against: Any, evidence: Evidence) -> Rival:
+    def rival(self, against: object, evidence: Evidence) -> Rival:
         """Return the answers of another card, or of boosting, to the rows of the evidence."""
         if isinstance(against, str) and against == "boosting":
             return boosting_rival(self._earlier_rows(evidence), evidence, self.recipe.drop)
@@ -139,7 +145,7 @@ class EvidenceReader:
             rows = Settled(past.blocks(), self.recipe, self.numeric, until=until)
             parts.append(_before_start(rows.with_places(), self.stream))
         if self.since is not None:
-            blocks = _counted(self.stream, self.recipe, self.history)
+            blocks = self._counted(self.stream, self.recipe, self.history)
             parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
@@ -149,7 +155,7 @@ class EvidenceReader:
         return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
 
     def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
-        blocks = _counted(stream, recipe, history)
+        blocks = self._counted(stream, recipe, history)
         settled = Settled(blocks, recipe, self.numeric, self.since, self.until)
         settled.keeps_open_end = False
         return settled
@@ -160,18 +166,11 @@ class EvidenceReader:
             sampler.add(block, places)
         return sampler.sample()
 
-    def _check(self, block: Block) -> None:
-        self._checks.observe(block)
-        events = block.events
-        if not self.numeric and events and events.label_times is not None:
-            classes = list(map(self._classes.add, block.labels.values))
-            codes = block.labels.mapped(classes, -1, np.int64)
-            self._order.observe(codes, events, self.recipe.timing.due_times(events))
-
-
-def _counted(stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:
-    """Return a stream's blocks, whose history goes on from a model's if there is one."""
-    return stream.counted(Counting(recipe, history), None) if history else stream.blocks()
+    def _counted(self, stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:
+        """Return a stream's blocks, whose history goes on from a model's if there is one."""
+        dropped = tuple(name for name in recipe.drop if name not in self.segments)
+        counting = Counting(replace(recipe, drop=dropped), history)
+        return stream.counted(counting, None) if history else stream.blocks()
 
 
 def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
@@ -229,11 +228,8 @@ def validate(
         stream, recipe, _ = follow_recipe(stream, rules.recipe, keep=segments)
         if against is not None and not is_replayable(stream):
             stream = kept_if_small(stream)
-        reader = EvidenceReader(stream, recipe, not rules.classes, history, since, until)
+        reader = EvidenceReader(stream, recipe, not rules.classes, history, since, until, segments)
         evidence = reader.evidence(_with_costs(rules, costs))
-        for name in segments:
-            if name not in evidence.sample.block.columns:
-                raise unknown("segment column", name, evidence.sample.block.columns)
         rival = None if against is None else reader.rival(against, evidence)
         evidence.scored  # noqa: B018, its warnings are findings too.
     return Validation(
@@ -248,7 +244,7 @@ def validate(
     )
 
 
-def _with_costs(card: RuleSet, costs: Any) -> RuleSet:
+def _with_costs(card: RuleSet, costs: object) -> RuleSet:
     if costs is None:
         return card
     if not card.classes:

@@ -262,18 +262,16 @@ def _grouped(column: Column) -> Categorical:
     """Name each row's group: its value, a range of many numbers, "other values" or "missing"."""
     if not isinstance(column, Categorical) and len(np.unique(column)) > _FEW_NUMBERS:
         filled = not_missing(column)
-        cuts = np.unique(
-            np.quantile(column[filled], np.arange(1, _RANGES) / _RANGES, method="lower")
-        )
+        shares = np.arange(1, _RANGES) / _RANGES
+        cuts = np.unique(np.quantile(column[filled], shares, method="lower"))
         ends = [phrases.number(float(cut)) for cut in cuts]
         middle = (f"over {low}, up to {high}" for low, high in itertools.pairwise(ends))
         names = (f"up to {ends[0]}", *middle, f"over {ends[-1]}", "(missing)")
         return Categorical(np.where(filled, cuts.searchsorted(column), len(names) - 1), names)
     cells = as_categorical(column)
     first_spelling = {meaning(cell): cell for cell in cells.values[::-1]}
-    cells = cells.recoded(
-        [None if is_blank(v) else first_spelling[meaning(v)] for v in cells.values]
-    )
+    spellings = [None if is_blank(cell) else first_spelling[meaning(cell)] for cell in cells.values]
+    cells = cells.recoded(spellings)
     counts = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1:]
     common = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
     common = common if isinstance(column, Categorical) else np.sort(common)
@@ -301,10 +299,8 @@ def _inequalities(name: FeatureName, table: pd.DataFrame, evidence: Evidence) ->
         )
     if "auc" not in table:
         return
-    worst, usual_auc = (
-        table.iloc[table.auc_high.argmin()],
-        np.average(table.auc, weights=table.rows),
-    )
+    worst = table.iloc[table.auc_high.argmin()]
+    usual_auc = np.average(table.auc, weights=table.rows)
     if worst.auc_high < usual_auc - _WORSE_AUC:
         yield (
             f"where {name} is {worst.value}, it ranks worse, with an AUC of {worst.auc:.2f} "
@@ -344,9 +340,8 @@ def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
         # A line of 0 points fails only by its contrast with others, which then say it better.
         named = [place for place in failed if points[place]] or failed[:1]
         findings += [_weak_line(card, lines[place]) for place in named]
-    table = pd.DataFrame(records, columns=_LINE_COLUMNS).astype(
-        {"share_then": float, "holds": bool}
-    )
+    table = pd.DataFrame(records, columns=_LINE_COLUMNS)
+    table = table.astype({"share_then": float, "holds": bool})
     if _rates_are_of_the_rest(evidence):
         table["rate_then"] = 1 - table.rate_then
     return table, findings

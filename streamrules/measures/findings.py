@@ -7,7 +7,7 @@ alert is checked all day, so its caller sets stricter limits.
 import math
 from typing import NamedTuple
 
-from streamrules.data.values import FeatureName, Label
+from streamrules.data.values import FeatureName
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, Figures
 from streamrules.pickling import picklable
 
@@ -74,25 +74,6 @@ def shift_finding(
     return Finding("shift", feature, f"{title or feature!r} {seen}; {advice}")
 
 
-def shift_alert_text(subject: str, kind: str, figures: Figures, during: str) -> str:
-    """Word one of the changes that `ShiftLimits` finds, for an alert about the rows `during`."""
-    if kind == "missing":
-        return (
-            f"{subject} has been missing in {figures.missing:.0%} of {during}; it was "
-            f"{figures.missing_before:.0%}. Please check what sends it"
-        )
-    if kind == "unseen":
-        return (
-            f"{subject} has had a category that the model has never seen in {figures.unseen:.0%} "
-            f"of {during}. Please check what sends it, or fit a new card"
-        )
-    return (
-        f"{subject} has shifted: over {during} {figures.change} before (a stability index of "
-        f"{figures.psi:.2f}). Please check that it still means the same; if so, the measures "
-        "will show whether the change does harm"
-    )
-
-
 class Rates(NamedTuple):
     """The mean chance that an outcome was given, and how often it came true."""
 
@@ -116,13 +97,6 @@ class Rates(NamedTuple):
         seen = f"they average {self.predicted:.1%}, but {self.true:.1%} came true"
         text = f"the chances of {outcome} are too {way}: {seen}; {advice}"
         return Finding("calibration", None, text)
-
-    def alert_text(self, positive: Label, during: str) -> str:
-        """Word rates that are apart, for an alert about the labels `during`."""
-        return (
-            f"Over {during} the model gave `{positive}` {self.predicted:.1%} on average, but its "
-            f"true rate was {self.true:.1%}. If it lasts, fit new points"
-        )
 
 
 def calibration_finding(error: float, n_rows: int, advice: str) -> Finding | None:

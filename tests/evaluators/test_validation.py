@@ -366,3 +366,11 @@ def test_reports_fit_a_phone_a_desk_and_paper(n_classes, page, tmp_path):
             page.emulate_media(media=media)
             assert page.evaluate(_FAULTS) == [], (name, width)
     assert page.locator("#summary").bounding_box()["height"] < 950
+
+
+def test_a_model_with_a_history_is_measured_by_a_dropped_column():
+    model = Scorecard()
+    prequential(model, read(loans(2000), **LOG, drop=["shop"], history=["age"], delay="1d"))
+    result = validate(model, later(n=2000), segment=["shop"])
+    assert set(result.segments.value) == {"north", "south", "west", "kiosk"}
+    assert result.measures == validate(model, later(n=2000)).measures

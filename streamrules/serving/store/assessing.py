@@ -126,9 +126,8 @@ def compare(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: f
     measure, estimate = next(iter(challenger.estimates().items()))
     to_beat = incumbent.estimates()[measure]
     interval = (estimate - to_beat).interval()
-    return HeadToHead(
-        len(rows), measure, estimate.value, to_beat.value, interval, challenger.values()
-    )
+    measures = challenger.values()
+    return HeadToHead(len(rows), measure, estimate.value, to_beat.value, interval, measures)
 
 
 def fitted_until(card: RuleSet, terms: StoreTerms) -> float:
@@ -150,12 +149,11 @@ def _counts(sql: sqlite3.Connection, terms: StoreTerms, now: float) -> dict[str,
     settled = "FROM rows WHERE version IN (SELECT number FROM versions) AND due <= :now"
     held, until = fetch(f"SELECT count(*), max(due) {received} > :now")
     (n_settled,) = fetch(f"SELECT count(*) {settled}")
-    (n_known,) = (
-        fetch(f"SELECT count(*) {received} <= :now") if terms.timing.assumes_label else (n_settled,)
-    )
     (n_rows,) = fetch("SELECT count(version) FROM rows")
-    counts = {"waiting": n_rows - n_settled, "timed_out": n_settled - n_known}
-    return counts | {"held": held, "held_until": until}
+    counts = {"waiting": n_rows - n_settled, "timed_out": 0, "held": held, "held_until": until}
+    if terms.timing.assumes_label:
+        counts["timed_out"] = n_settled - fetch(f"SELECT count(*) {received} <= :now")[0]
+    return counts
 
 
 def _rescored(

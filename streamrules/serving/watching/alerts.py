@@ -21,7 +21,7 @@ from streamrules.data.values import FeatureName, Label, Row, format_measure
 from streamrules.errors import listing
 from streamrules.logs.recipe import Recipe, running_counts
 from streamrules.measures import stability
-from streamrules.measures.findings import Finding, Rates, ShiftLimits, shift_alert_text
+from streamrules.measures.findings import Finding, Rates, ShiftLimits
 from streamrules.measures.stability import SHIFTED, WINDOW, BinCounts, Figures, Reference, Stability
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
@@ -73,7 +73,7 @@ class InputWatch:
         self._start: float = saved.get("start", 0.0)
 
     def to_saved(self) -> dict[str, Any]:
-        """Return its state as JSON."""
+        """Return the references, the counts and the waiting rows as JSON."""
         saved: dict[str, Any] = {"was_fitted": self.was_fitted, "start": self._start}
         for key, watched in (("features", self.features), ("score", self.score)):
             references = watched.references.items()
@@ -188,9 +188,7 @@ def feature_alerts(
         figures, during = latest, f"the last {inputs.features.rows:,} rows"
         if kind == "shifted" and name in week:
             figures, during = week[name], "the last week or more"
-        yield Finding(
-            kind, str(name), shift_alert_text(f"`{name}`{meaning}", kind, figures, during)
-        )
+        yield Finding(kind, str(name), _shift_text(f"`{name}`{meaning}", kind, figures, during))
 
 
 def score_alerts(inputs: InputWatch) -> Iterator[Finding]:
@@ -198,7 +196,7 @@ def score_alerts(inputs: InputWatch) -> Iterator[Finding]:
     during = f"the last {inputs.score.rows:,} rows"
     for figures in inputs.score.figures().values():
         if "shifted" in ShiftLimits().exceeded_by(figures):
-            yield Finding("score", "", shift_alert_text("The score", "shifted", figures, during))
+            yield Finding("score", "", _shift_text("The score", "shifted", figures, during))
 
 
 def outcome_alerts(
@@ -209,8 +207,8 @@ def outcome_alerts(
         return
     during = "the last week or more" if window.spans_week else f"the last {n_rows:,} labels"
     strictness = 2 if timed and not window.spans_week else 1  # A part of a week may be unusual.
-    if rates := _rates_if_apart(window, strictness * _ease("calibration", "", standing)):
-        yield Finding("calibration", "", rates.alert_text(window.positive, during))
+    if fault := _miscalibration(window, strictness * _ease("calibration", "", standing)):
+        yield Finding("calibration", "", f"Over {during} the {fault}. If it lasts, fit new points")
     if fault := _staleness(window, usual, _ease("stale", "", standing)):
         text = f"Over {during} the {fault}. Please check the outcomes, or fit a new card"
         yield Finding("stale", "", text)
@@ -259,6 +257,25 @@ def feed_is_silent(seconds: float, n_rows: int, otherwise: Label) -> Finding:
     return Finding("silent", "", f"{text}. Please check what sends them")
 
 
+def _shift_text(subject: str, kind: str, figures: Figures, during: str) -> str:
+    """Word one of the changes that `ShiftLimits` finds. `during` names the rows that show it."""
+    if kind == "missing":
+        return (
+            f"{subject} has been missing in {figures.missing:.0%} of {during}; it was "
+            f"{figures.missing_before:.0%}. Please check what sends it"
+        )
+    if kind == "unseen":
+        return (
+            f"{subject} has had a category that the model has never seen in {figures.unseen:.0%} "
+            f"of {during}. Please check what sends it, or fit a new card"
+        )
+    return (
+        f"{subject} has shifted: over {during} {figures.change} before (a stability index of "
+        f"{figures.psi:.2f}). Please check that it still means the same; if so, the measures "
+        "will show whether the change does harm"
+    )
+
+
 def _ease(kind: str, feature: str, standing: Standing) -> float:
     """Return the factor on an alert's limit."""
     return _EASIER if (kind, feature) in standing else 1.0
@@ -293,14 +310,18 @@ def _kind_of_change(
     return "shifted" if "shifted" in lasting and latest.psi > SHIFTED / 4 else None
 
 
-def _rates_if_apart(window: Window, factor: float) -> Rates | None:
+def _miscalibration(window: Window, factor: float) -> str | None:
+    """Say how the chances are off, if they clearly are. `factor` scales the limits."""
     if window.positive is None:
         return None
     rates = Rates(float(window.forecasts.mean()), float(window.outcomes.mean()))
     if_independent = _DEVIATIONS * math.sqrt(max(*rates, 0.005) / len(window.times))
     by_stretch = window.scored().mean(window.forecasts - window.outcomes).margin(0.99)
     margin = max(if_independent, by_stretch)
-    return rates if rates.are_apart(factor * margin, factor * _RATE_TOLERANCE) else None
+    if not rates.are_apart(factor * margin, factor * _RATE_TOLERANCE):
+        return None
+    given = f"`{window.positive}` {rates.predicted:.1%} on average"
+    return f"model gave {given}, but its true rate was {rates.true:.1%}"
 
 
 def _staleness(window: Window, usual: Mapping[str, float], ease: float) -> str | None:

@@ -1,12 +1,12 @@
 """Watching what is served: its rows, its answers, its outcomes and its rules."""
 
 import dataclasses
-import functools
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Any
 
 from streamrules.data.block import Block
@@ -27,7 +27,7 @@ _LEAST_MISSED = 10
 _USUAL_RATE = 0.1
 _CHANGES_KEPT = 30
 _ABOUT_OUTCOMES = ("calibration", "stale")
-_FROM_THE_ENGINE = ("clock", "full", "silent")
+_OF_ENGINE = ("clock", "full", "silent")
 
 
 @dataclass
@@ -91,13 +91,10 @@ class Monitor:
         self._answers = answers
         self.scale = answers.recipe.scale
         self.inputs = InputWatch(answers, saved)
-        self.performance = Performance(
-            answers.numeric, answers.recipe.positive, saved.get("performance", {})
-        )
+        performance = saved.get("performance", {})
+        self.performance = Performance(answers.numeric, answers.recipe.positive, performance)
         # Until the engine has started and can say, its alerts stand.
-        self.other_alerts: Callable[[], Iterable[Finding]] = lambda: self._standing(
-            _FROM_THE_ENGINE
-        )
+        self.other_alerts: Callable[[], Iterable[Finding]] = partial(self._standing, _OF_ENGINE)
         self._n_classes = len(answers.classes)
         self._came_trained = self._n_classes > 1
         self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
@@ -197,7 +194,7 @@ class Monitor:
         Those about outcomes stay as they are without an assessment, or while the feed is silent.
         """
         before = {(alert.kind, alert.feature) for alert in self.alerts}
-        recipe, rules = self._answers.recipe, functools.cache(self._answers.rules)
+        recipe, rules = self._answers.recipe, cache(self._answers.rules)
         current = list(alerts.feature_alerts(self.inputs, recipe, rules, before))
         # The first rows are no reference for a card that knows its own, nor for a moving score.
         if self._answers.learner is None and not self.inputs.was_fitted:

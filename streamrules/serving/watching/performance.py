@@ -119,12 +119,12 @@ class Performance:
         self._outcomes: deque[Forecast] = deque(saved.get("outcomes", ()), WINDOW)
         self._classes = Meanings(saved.get("classes", ()))
         self._class_counts: list[int] = saved.get("counts", [])
-        self._usual_label, self._latest_label = saved.get("guesses", [None, None])
+        self._guesses = dict(zip(_GUESSES, saved.get("guesses", [None, None]), strict=True))
         # The measures after every so many labels.
         self.history: list[dict[str, float]] = saved.get("history", [])
         self._history_stride: int = saved.get("stride", ASSESS_EVERY)
         self.is_stale = False  # While it is, its measures do not count towards what is usual.
-        # Every so many outcomes of the last week, as `_judged` for one positive class.
+        # Every so many outcomes of the last week, each as a `_window_row` for one positive class.
         self._week: list[list[float]] = saved.get("week", [])
         self._week_stride: int = saved.get("week_stride", 1)
         self._week_positive: Label = saved.get("week_of")
@@ -135,7 +135,7 @@ class Performance:
             "outcomes": list(self._outcomes),
             "classes": self._classes.by_code,
             "counts": self._class_counts,
-            "guesses": [self._usual_label, self._latest_label],
+            "guesses": list(self._guesses.values()),
             "history": self.history,
             "labels": self.labels,
             "stride": self._history_stride,
@@ -163,7 +163,7 @@ class Performance:
         if chances and prediction not in chances:  # Costs may decide on something that is no class.
             prediction = max(chances, key=chances.__getitem__)
         spread = answer["interval"] if chances is None else list(chances.items())
-        guesses = self._guesses() if self.labels >= ASSESS_EVERY else dict.fromkeys(_GUESSES)
+        guesses = self._guesses if self.labels >= ASSESS_EVERY else dict.fromkeys(_GUESSES)
         return {"prediction": prediction, "spread": spread, **guesses}
 
     def add(
@@ -174,11 +174,11 @@ class Performance:
         label = as_target(label) if self._numeric else label
         usual_label = self._count(label)
         if forecast and forecast["prediction"] is not None and self.labels > 1:
-            guesses = self._guesses() if forecast["usual"] is None else {}
+            guesses = self._guesses if forecast["usual"] is None else {}
             self._outcomes.append({"label": label, **forecast, **guesses, "id": key, "time": time})
             if time is not None and self.labels % self._week_stride == 0:
                 self._add_to_week(time)
-        self._usual_label, self._latest_label = usual_label, label
+        self._guesses = {"usual": usual_label, "latest": label}
         if self.labels % self._history_stride == 0 and len(self._outcomes) >= ASSESS_EVERY:
             measures = self._measures(self._latest_window())
             self.history.append({"labels": self.labels, **measures, "stale": self.is_stale})
@@ -210,7 +210,7 @@ class Performance:
     def _count(self, label: Label) -> Label:
         """Count a new label, and return the mean or the commonest one so far."""
         if self._numeric:
-            mean = self._usual_label or 0.0
+            mean = self._guesses["usual"] or 0.0
             return mean + label / self.labels - mean / self.labels
         code, counts = self._classes.add(label), self._class_counts
         if code == len(counts):
@@ -218,16 +218,13 @@ class Performance:
         counts[code] += 1
         return self._classes.by_code[counts.index(max(counts))]
 
-    def _guesses(self) -> dict[str, Label]:
-        return {"usual": self._usual_label, "latest": self._latest_label}
-
     def _usual(self, measure: str) -> float:
         """Return the median of a measure before the latest window, or NaN if that is too short."""
         earlier = (point for point in self.history if point["labels"] <= self.labels - WINDOW)
         sound = [point[measure] for point in earlier if measure in point and not point.get("stale")]
         return statistics.median(sound) if len(sound) > 3 else math.nan
 
-    def _judged(self, outcome: Forecast, positive: Label) -> list[float]:
+    def _window_row(self, outcome: Forecast, positive: Label) -> list[float]:
         """Return an outcome's time, and what happened and was forecast, as a `Window` has them."""
         time = outcome.get("time") or 0.0
         if self._numeric:
@@ -238,7 +235,7 @@ class Performance:
     def _add_to_week(self, time: float) -> None:
         if (positive := self.positive) != self._week_positive:
             self._week, self._week_positive = [], positive
-        self._week.append(self._judged(self._outcomes[-1], positive))
+        self._week.append(self._window_row(self._outcomes[-1], positive))
         if len(self._week) % ASSESS_EVERY:
             return
         n_recent = sum(when > time - WEEK for when, _, _ in self._week)
@@ -251,10 +248,10 @@ class Performance:
 
     def _latest_window(self) -> Window:
         positive = self.positive
-        return self._window_of([self._judged(outcome, positive) for outcome in self._outcomes])
+        return self._window_of([self._window_row(outcome, positive) for outcome in self._outcomes])
 
-    def _window_of(self, judged: list[list[float]]) -> Window:
-        table = np.array(judged, float).reshape(-1, 3)
+    def _window_of(self, rows: list[list[float]]) -> Window:
+        table = np.array(rows, float).reshape(-1, 3)
         times, outcomes, forecasts = table[table[:, 0].argsort(kind="stable")].T
         return Window(times, outcomes, forecasts, self._numeric, self.positive)
 
@@ -277,6 +274,7 @@ class Performance:
         return formulas.as_floats(formulas.errors_beside_baselines(sums))
 
     def _hits(self, columns: list[list[Label]], latest: Window) -> dict[str, float]:
+        """Measure the classes that were predicted, by the model and by the two baselines."""
         truths, *guesses = np.array([[self._classes.get(y, -1) for y in each] for each in columns])
         accuracies = [(guessed == truths).mean() for guessed in guesses]
         measures = dict(zip(("accuracy", "majority", "no_change"), accuracies, strict=True))
