@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from streamrules.data.meaning import LARGEST_EXACT, is_blank
 from streamrules.data.times import TimeScale
-from streamrules.data.values import FeatureName, Label, is_missing
+from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.pickling import picklable
@@ -45,9 +45,9 @@ class Categorical:
     values: tuple[Any, ...]
 
     @classmethod
-    def of(cls, cells: Iterable[Any]) -> Categorical:
+    def of(cls, cells: Iterable[object]) -> Categorical:
         """Make a column of cells, numbering their values in order of arrival."""
-        seen: dict[Any, int] = {}
+        seen: dict[object, int] = {}
         try:
             codes = [-1 if is_missing(c) else seen.setdefault(c, len(seen)) for c in cells]
         except TypeError as error:
@@ -62,7 +62,7 @@ class Categorical:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> Categorical:
+    def __getitem__(self, rows: slice | Ints | Flags) -> Categorical:
         return Categorical(self.codes[rows], self.values)
 
     def tolist(self) -> list[Any]:
@@ -77,13 +77,13 @@ class Categorical:
         used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
         return Categorical(codes[:-1] - 1, tuple(self.values[code] for code in used[1:].tolist()))
 
-    def recoded(self, values: Sequence[Any]) -> Categorical:
+    def recoded(self, values: Sequence[object]) -> Categorical:
         """Replace the values, merging those that become equal. None is missing."""
-        merged: dict[Any, int] = {}
+        merged: dict[object, int] = {}
         codes = [-1 if v is None else merged.setdefault(v, len(merged)) for v in values]
         return Categorical(self.mapped(codes, -1, np.int64), tuple(merged))
 
-    def mapped(self, images: Sequence[Any], missing: Any, dtype: type) -> NDArray[Any]:
+    def mapped(self, images: Sequence[object], missing: object, dtype: type) -> NDArray[Any]:
         """Return an array that has `images[i]` wherever this column has `values[i]`."""
         return np.array([*images, missing], dtype).take(self.codes, mode="wrap")
 
@@ -126,7 +126,7 @@ class Events:
             joined[name] = np.concatenate(arrays) if in_all else None
         return dataclasses.replace(parts[0], **joined)
 
-    def __getitem__(self, rows: Any) -> Events:
+    def __getitem__(self, rows: slice | Ints | Flags) -> Events:
         arrays = {name: array[rows] for name, array in _arrays_of(self).items()}
         return dataclasses.replace(self, **arrays)
 
@@ -208,6 +208,7 @@ class Block:
         return dataclasses.replace(part, columns=columns, labels=part.labels.compact())
 
     def relabelled(self, labels: Categorical) -> Block:
+        """Return the same rows with other labels."""
         return dataclasses.replace(self, labels=labels)
 
     def row_weights(self) -> Floats:
@@ -287,7 +288,7 @@ class Estimates:
 
 class _Sliceable(Protocol):
     def __len__(self) -> int: ...
-    def __getitem__(self, rows: Any, /) -> Self: ...
+    def __getitem__(self, rows: slice, /) -> Self: ...
 
 
 _Rows = TypeVar("_Rows", bound=_Sliceable)
@@ -367,7 +368,7 @@ def as_categorical(column: Column) -> Categorical:
     return Categorical(np.where(codes < len(known), codes, -1), tuple(known.tolist()))
 
 
-def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[FeatureName, Column]:
+def columns_of(rows: Sequence[Row]) -> dict[FeatureName, Column]:
     """Turn dicts into columns. Sparse rows cost only as much as the cells that they have."""
     if rows and set(map(len, rows)) == {len(rows[0])}:
         with contextlib.suppress(KeyError):
@@ -417,7 +418,7 @@ def join_columns(parts: Sequence[Column]) -> Column:
 
 
 def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
-    seen: dict[Any, int] = {}
+    seen: dict[object, int] = {}
     codes = [
         part.mapped([seen.setdefault(value, len(seen)) for value in part.values], -1, np.int64)
         for part in parts
@@ -426,6 +427,7 @@ def _join_categorical(parts: Sequence[Categorical]) -> Categorical:
 
 
 def labels_of(examples: Sequence[Example]) -> Categorical:
+    """Return the labels of some rows. Empty text is a missing one."""
     return without_blanks(Categorical.of(example[1] for example in examples))
 
 

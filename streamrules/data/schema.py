@@ -26,8 +26,8 @@ from streamrules.data.vocabulary import (
     Meanings,
     Overflow,
     Vocabulary,
-    about_numbers,
-    about_unknown,
+    warning_of_numbers,
+    warning_of_unknown,
 )
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Floats, Ints, Packed
@@ -63,6 +63,7 @@ def room_for(n_features: int) -> int:
 
 
 def check_class_count(count: int) -> None:
+    """Refuse more classes than a schema holds."""
     if count > MAX_CLASSES:
         raise InputError(
             f"more than {MAX_CLASSES:,} classes; if the target is a measurement, predict it with a "
@@ -169,6 +170,7 @@ class Schema:
         return np.append(order[order < count], np.arange(count, width or count))
 
     def numeric_names(self) -> tuple[FeatureName, ...]:
+        """Return the names of the features that are not categorical."""
         return tuple([name for name, column in self.names.items() if column not in self.categories])
 
     def pack_familiar(self, x: Row) -> Packed | None:
@@ -192,8 +194,8 @@ class Schema:
         """Encode a row that may have gaps, unless it brings a new feature or category."""
         row = self.encode(x)
         pooled = [column for column in self.categories if row[column] >= POOLED]
-        unseen = (name for name in x if name not in self.names and not is_blank(x[name]))
-        known = all(column in self.overflowed for column in pooled) and not [*unseen]
+        has_unseen = any(name not in self.names and not is_blank(x[name]) for name in x)
+        known = all(column in self.overflowed for column in pooled) and not has_unseen
         if known and self.overflow is not None:
             known = all(row[column] in self.overflow for column in pooled)
         return row.tobytes() if known else None
@@ -220,20 +222,19 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
-        if warning := self._first_warning(what, about_unknown(value, vocabulary, len(vocabulary))):
+        if warning := self._first_warning(
+            what, warning_of_unknown(value, vocabulary, len(vocabulary))
+        ):
             warn(warning)
-        return self._code_of_unknown(vocabulary, value)
+        return self.code_of(column, value)
 
-    def code_of(self, column: int, category: Any) -> float:
+    def code_of(self, column: int, category: object) -> float:
         """Return the code of a category, without the checks and warnings of `encode_value`."""
         vocabulary = self.categories[column]
         if category in vocabulary:
             return vocabulary[category]
-        return self._code_of_unknown(vocabulary, category)
-
-    def _code_of_unknown(self, vocabulary: Meanings, value: Any) -> float:
         is_full = len(vocabulary) == MAX_CATEGORIES
-        return POOLED if self.overflow is None or not is_full else self.overflow.code_of(value)
+        return POOLED if self.overflow is None or not is_full else self.overflow.code_of(category)
 
     def category(self, column: int, code: float) -> Any:
         """Return the category that has a code."""
@@ -273,7 +274,7 @@ class Schema:
             if name not in self.names and not is_blank(value)
         }
 
-    def starts_categorical(self, name: FeatureName, first_value: Any) -> bool:
+    def starts_categorical(self, name: FeatureName, first_value: object) -> bool:
         """Tell whether a new feature with this first value is categorical."""
         value = as_builtin(first_value, f"feature {name!r}")
         return name in self.nominal or isinstance(value, str | bool)
@@ -304,7 +305,7 @@ class Schema:
         if categorical:
             self._prepare_packing()
 
-    def add_category(self, column: int, value: Any) -> None:
+    def add_category(self, column: int, value: object) -> None:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
         if len(vocabulary) < MAX_CATEGORIES:
@@ -323,7 +324,7 @@ class Schema:
                 what = f"feature {self.names.by_code[column]!r}"
                 warnings.append(self._warning_since(what, known, n_before))
                 if self.names.by_code[column] not in self.nominal:
-                    warnings.append(self._first_warning(what, about_numbers(known, n_before)))
+                    warnings.append(self._first_warning(what, warning_of_numbers(known, n_before)))
         if self.overflow is None:
             fate = "the rest are pooled, and no rule tests them"
         else:
@@ -336,7 +337,9 @@ class Schema:
         return [warning for warning in warnings if warning]
 
     def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
-        warnings = (about_unknown(value, known, n_before) for value in known.by_code[n_before:])
+        warnings = (
+            warning_of_unknown(value, known, n_before) for value in known.by_code[n_before:]
+        )
         return self._first_warning(what, next(filter(None, warnings), None))
 
     def _first_warning(self, what: str, warning: str | None) -> str | None:
@@ -364,7 +367,7 @@ class Schema:
         self._width = len(names) if len(names) > 1 else -1  # One name would not give a tuple.
 
 
-def _cells(x: Row) -> Iterable[tuple[FeatureName, Any]]:
+def _cells(x: Row) -> Iterable[tuple[FeatureName, object]]:
     if not isinstance(x, Mapping):
         raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
     return ((name, value) for name, value in x.items() if not is_missing(value))

@@ -27,7 +27,7 @@ KINDS = "a table (pandas, polars or Arrow) or a NumPy array"
 """What messages call the things that `is_table` accepts."""
 
 
-def is_table(source: Any) -> bool:
+def is_table(source: object) -> bool:
     """Tell whether `as_frame` can convert an object."""
     if isinstance(source, pd.DataFrame | np.ndarray):
         return True
@@ -154,6 +154,7 @@ def _categorical_from(series: pd.Series) -> Categorical:
 
 
 def series_from(column: Column) -> pd.Series:
+    """Return a block's column as a Series."""
     if not isinstance(column, Categorical):
         return pd.Series(column)
     whole = all(type(value) is int for value in column.values)  # Floats would round long ones.

@@ -24,11 +24,11 @@ MANY_VALUES = 20
 class Vocabulary(dict[Any, int]):
     """Maps values to codes, which count them in order of arrival. `by_code` lists the values."""
 
-    def __init__(self, values: Iterable[Any] = ()) -> None:
-        self.by_code = list(values)
+    def __init__(self, values: Iterable[object] = ()) -> None:
+        self.by_code: list[Any] = list(values)
         super().__init__((value, code) for code, value in enumerate(self.by_code))
 
-    def add(self, value: Any) -> int:
+    def add(self, value: object) -> int:
         """Return a value's code, giving it the next one if it is new."""
         if value not in self:
             self[value] = len(self)
@@ -53,7 +53,7 @@ class Meanings(Vocabulary):
     (1, 1, False)
     """
 
-    def __init__(self, values: Iterable[Any] = ()) -> None:
+    def __init__(self, values: Iterable[object] = ()) -> None:
         super().__init__(values)
         self._index_all()
 
@@ -61,20 +61,20 @@ class Meanings(Vocabulary):
         return Meanings, (self.by_code,)
 
     @classmethod
-    def _unpickle(cls, values: list[Any]) -> "Meanings":
+    def _unpickle(cls, values: list[object]) -> "Meanings":
         return cls(values)
 
-    def __missing__(self, value: Any) -> int:
+    def __missing__(self, value: object) -> int:
         return self._by_meaning[meaning(value)]
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return super().__contains__(value) or meaning(value) in self._by_meaning
 
     def get(self, value: Any, default: Any = None) -> Any:
         code = super().get(value)
         return self._by_meaning.get(meaning(value), default) if code is None else code
 
-    def add(self, value: Any) -> int:
+    def add(self, value: object) -> int:
         if value not in self:
             self._index_value(value, super().add(value))
         return self[value]
@@ -84,17 +84,17 @@ class Meanings(Vocabulary):
             super().truncate(size)
             self._index_all()
 
-    def lookalike(self, value: Any) -> int | None:
+    def lookalike(self, value: object) -> int | None:
         """Return the code of the first value that a reader might take this one for."""
         return self._by_likeness.get(lookalike_key(value))
 
     def _index_all(self) -> None:
-        self._by_meaning: dict[Any, int] = {}
-        self._by_likeness: dict[Any, int] = {}
+        self._by_meaning: dict[object, int] = {}
+        self._by_likeness: dict[object, int] = {}
         for code, value in enumerate(self.by_code):
             self._index_value(value, code)
 
-    def _index_value(self, value: Any, code: int) -> None:
+    def _index_value(self, value: object, code: int) -> None:
         self._by_meaning.setdefault(meaning(value), code)
         self._by_likeness.setdefault(lookalike_key(value), code)
 
@@ -109,22 +109,22 @@ class Overflow(dict[float, Any]):
     '20'
     """
 
-    def __init__(self, values: Iterable[Any] = ()) -> None:
+    def __init__(self, values: Iterable[object] = ()) -> None:
         super().__init__((self.code_of(value), value) for value in values)
 
     @staticmethod
-    def code_of(value: Any) -> float:
+    def code_of(value: object) -> float:
         """Return a whole number from 2**50 on, which a double holds with room for a half."""
         key = meaning(value)
         text = repr(key if isinstance(key, str) or key % 1 else int(key))
         return float(2**50 | int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()))
 
-    def add(self, value: Any) -> None:
+    def add(self, value: object) -> None:
         """Keep a category under its code, unless another spelling of it is there."""
         self.setdefault(self.code_of(value), value)
 
 
-def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
+def warning_of_unknown(value: object, known: Meanings, n_known: int) -> str | None:
     """Return a warning if a value that is not among the first `n_known` looks like a mistake."""
     if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
         return f"got {value!r}, which has lost digits in a float; give long codes as text"
@@ -133,7 +133,7 @@ def about_unknown(value: Any, known: Meanings, n_known: int) -> str | None:
     return warning_of_non_boolean(known.by_code[:2], [value]) if n_known == 2 else None
 
 
-def about_numbers(known: Meanings, n_before: int) -> str | None:
+def warning_of_numbers(known: Meanings, n_before: int) -> str | None:
     """Return a warning if numbers have just begun to pile up among a feature's categories."""
     first, *others = known.by_code
     if not isinstance(first, str):
@@ -148,7 +148,7 @@ def about_numbers(known: Meanings, n_before: int) -> str | None:
     )
 
 
-def about_text(name: FeatureName, values: Sequence[Any]) -> str | None:
+def about_text(name: FeatureName, values: Sequence[object]) -> str | None:
     """Return a warning if a column's values are many, and all are numbers in the form of text."""
     if len(values) <= MANY_VALUES or not all(spells_amount(v) or is_gap(v) for v in values):
         return None

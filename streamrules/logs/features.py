@@ -16,7 +16,7 @@ from streamrules.errors import InputError, listing, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell, calendar_of_column
 from streamrules.logs.history.state import Counted, History
 from streamrules.logs.times import TimeReader
-from streamrules.logs.timing import Times
+from streamrules.logs.timing import Times, times_of
 
 if TYPE_CHECKING:
     from streamrules.logs.recipe import Recipe
@@ -60,7 +60,7 @@ class FeatureMaker:
             features |= {name: counted.get(name) for name in uncounted}
         return features if is_row else pd.DataFrame(features, cells.index, copy=False)
 
-    def _cleaned_cell(self, name: FeatureName, cell: Any) -> Any:
+    def _cleaned_cell(self, name: FeatureName, cell: object) -> object:
         if self._codes and cell in self._codes:
             return None
         return as_code(cell) if name in self._nominal and not is_missing(cell) else cell
@@ -114,9 +114,10 @@ class FeatureMaker:
         recipe = self._recipe
         if absent := [key for key in keys if key not in frame]:
             raise InputError(f"the history needs the missing column {listing(absent)}")
-        order = self._times(frame, recipe.time).argsort(kind="stable")
         labelled = recipe.target in frame
-        block = self._log_block(frame, labelled)[order]
+        unsorted = self._log_block(frame, labelled)
+        order = times_of(unsorted).argsort(kind="stable")
+        block = unsorted[order]
         if history and (not len(block) or history.can_go_on_with(block)):
             counted = history.peek(block, recipe.timing)
         else:
@@ -129,16 +130,14 @@ class FeatureMaker:
     def _log_block(self, frame: pd.DataFrame, labelled: bool) -> Block:
         """Make a block of the columns that a history reads."""
         recipe = self._recipe
-        absent = Categorical(np.full(len(frame), -1), ())
+        absent = Categorical.missing(len(frame))
+        times = self._times(frame, recipe.time)
 
         def coded(name: FeatureName, numeric: bool = False) -> Categorical:
             if name not in frame:
                 return absent
             codes, cells = tables.factorize(frame[name], name)
-            known = (
-                None if cell in self._codes or (numeric and is_gap(cell)) else cell
-                for cell in cells
-            )
+            known = (None if c in self._codes or (numeric and is_gap(c)) else c for c in cells)
             return Categorical(codes, tuple(known))
 
         timed = labelled and recipe.label_time is not None
@@ -146,7 +145,6 @@ class FeatureMaker:
             raise InputError(
                 f"the history needs {recipe.label_time!r}, to know when outcomes count"
             )
-        times = self._times(frame, recipe.time)
         keys: dict[FeatureName, Column] = {name: coded(name) for name in recipe.history}
         labels = coded(recipe.target, numeric=recipe.positive is None) if labelled else absent
         label_times = self._times(frame, recipe.label_time, gaps=True) if timed else None

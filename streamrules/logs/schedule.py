@@ -85,9 +85,10 @@ class Schedule:
         self._deadlines = _Deadlines(timing, numeric, classes) if timing.assumes_label else None
         self._first = self._n_rows = self._room.meter.rows  # Lower numbers are from earlier files.
         self.has_label_times = self._has_released = False
+        # Rows wait in one of two queues: until a time, or until enough others have been asked.
         self._by_time = _DueQueue()
         self._by_rows: Backlog[Chunk] = Backlog(timing.rows, join)
-        self._their_numbers: Backlog[Ints] = Backlog(timing.rows, np.concatenate)
+        self._row_numbers: Backlog[Ints] = Backlog(timing.rows, np.concatenate)
         self._unlabelled: Backlog[Block] = Backlog(_MOST_UNLABELLED, Block.join)
 
     @property
@@ -105,7 +106,7 @@ class Schedule:
         for rows, numbers in self._labelled(chunks):
             by_time = self._goes_by_time(rows)
             if numbers[0] < self._first:
-                self._inherit(rows, numbers, by_time)
+                self._queue_earlier_rows(rows, numbers, by_time)
                 continue
             for part in self._room.meter.cut(rows) if by_time else [rows]:
                 numbers = np.arange(self._n_rows, self._n_rows + len(part))
@@ -134,7 +135,7 @@ class Schedule:
                 )
             room.meter.withdrawn.extend(by_time.numbers.tolist() if by_time else ())
         elif not self._deadlines:
-            waiting += zip(by_rows, self._their_numbers.held(), strict=True)
+            waiting += zip(by_rows, self._row_numbers.held(), strict=True)
             waiting += [(by_time.block, by_time.numbers)] if by_time else []
             waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled.held()]
         if self._handover:
@@ -165,17 +166,17 @@ class Schedule:
             yield rows, np.arange(start, start + len(rows))
             start += len(rows)
 
-    def _inherit(self, rows: Chunk, numbers: Ints, by_time: bool) -> None:
+    def _queue_earlier_rows(self, rows: Chunk, numbers: Ints, by_time: bool) -> None:
         offered = self._share_of_labels(rows, numbers)
         if by_time:
             self._enqueue(offered, numbers)
         else:
             self._by_rows.put_back(offered)
-            self._their_numbers.put_back(numbers)
+            self._row_numbers.put_back(numbers)
 
     def _batch_by_rows(self, test: Chunk, numbers: Ints) -> Batch:
         train = self._by_rows.push(self._share_of_labels(test, numbers))
-        self._their_numbers.add(numbers)
+        self._row_numbers.add(numbers)
         due = np.arange(len(test) - len(train) + 1, len(test) + 1)
         return Batch(test, train, due.clip(0), math.ceil(self.timing.rows * self._label_share))
 
@@ -247,7 +248,7 @@ class _DueQueue:
         marked = [(p, (p.due_times <= times[-1]) & (p.numbers < last)) for p in self._parts]
         ready = [part.select(is_due) for part, is_due in marked if is_due.any()]
         rows = _DueRows.join(ready or [self._parts[-1].select(slice(0))])
-        self._keep([part.select(~is_due) for part, is_due in marked if not is_due.all()])
+        self._keep_compacted([part.select(~is_due) for part, is_due in marked if not is_due.all()])
         due = np.maximum(times.searchsorted(rows.due_times), rows.numbers + 1 - first)
         order = np.lexsort((rows.numbers, rows.due_times, due))
         return rows.block[order], rows.numbers[order], due[order]
@@ -260,7 +261,7 @@ class _DueQueue:
         order = np.lexsort((rows.numbers, rows.due_times))
         return _DueRows(rows.block[order], rows.places, rows.due_times[order], rows.numbers[order])
 
-    def _keep(self, parts: list[_DueRows]) -> None:
+    def _keep_compacted(self, parts: list[_DueRows]) -> None:
         small = [part for part in parts if len(part.places) < _SMALL_PART]
         large = [part for part in parts if len(part.places) >= _SMALL_PART]
         large = [_DueRows.join([p]) if 2 * len(p.places) < len(p.block) else p for p in large]

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, spells_number
 from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS, TimeScale
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, option, warn
+from streamrules.errors import InputError, RowError, option, warn
 from streamrules.jit.arrays import Flags, Floats
+from streamrules.logs.timing import Times
 
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
@@ -43,10 +44,6 @@ _DAY_FIRST, _MONTH_FIRST = [
 _EXCEL_DAYS = range(61, 132_000)
 """From March 1900, before which Excel counts a leap day that never was, to the year 2261."""
 _LIKE_EXCEL = range(32_874, 54_789)  # 1990 to 2049; counted from 1970, they begin in 2060.
-
-
-class _BadTime(Exception):
-    """A cell that is no time. Its arguments are its position and what is wrong with it."""
 
 
 def _plain_number(cell: Any) -> float | None:
@@ -88,9 +85,7 @@ class TimeReader:
             return None
         return times[0].item()
 
-    def read(
-        self, column: pd.Series, where: Where | None, *, local: bool = False
-    ) -> NDArray[Any] | None:
+    def read(self, column: pd.Series, where: Where | None, *, local: bool = False) -> Times | None:
         """Return the times, with `scale.never` for a gap, or None if there have been only gaps.
 
         With `local`, a time with a zone keeps the hour that its clock showed.
@@ -102,10 +97,9 @@ class TimeReader:
         cells = column.iloc[rows] if len(rows) < len(column) else column
         try:
             parsed: ArrayLike = self._parse(cells, local) if len(rows) else []
-        except _BadTime as error:
-            position, problem = error.args
-            place = f"{where(rows[position])}, column " if where else ""
-            raise InputError(f"{place}{self.name!r}: {problem}") from None
+        except RowError as error:
+            place = f"{where(rows[error.row])}, column " if where else ""
+            raise InputError(f"{place}{self.name!r}: {error.cause}") from None
         if self.scale is None:
             return None
         times = np.full(len(column), self.scale.never)
@@ -191,7 +185,7 @@ def _refuse(cells: pd.Series, wrong: ArrayLike, describe: Callable[[object], str
     if np.any(wrong):
         position = int(np.argmax(wrong))
         (cell,) = cells.iloc[position : position + 1].tolist()  # This gives a built-in value.
-        raise _BadTime(position, describe(cell))
+        raise RowError(position, InputError(describe(cell)))
 
 
 def _suggest_patterns(match: re.Match[str]) -> str:

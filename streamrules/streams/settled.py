@@ -57,7 +57,7 @@ class Settled:
         timing = self._recipe.timing
         blocks = Schedule(timing, numeric=self._numeric).labelled(self._blocks)
         if self._until is None and timing.duration and not timing.assumes_label:
-            blocks = self._minding_open_end(blocks)
+            blocks = self._check_open_end(blocks)
         rows_late = 0 if self._until is None else timing.rows  # The last so many are not yet due.
         waiting_rows = Backlog[Block](rows_late, Block.join)
         waiting_places = Backlog[Times](rows_late, np.concatenate)
@@ -81,7 +81,7 @@ class Settled:
             if stop < len(block):
                 return
 
-    def _minding_open_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def _check_open_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Hold back the rows of the last delay, until it is known whether the log ends there."""
         held: deque[Block] = deque()
         n_rows = n_open = 0

@@ -207,12 +207,12 @@ def inherit(stream: Stream, source: object) -> None:
 
 
 def as_stream(source: Iterable[Any]) -> Stream:
-    """Return one of our streams as it is, and hold the rows of any other."""
+    """Return a `Stream` as it is, and hold the rows of any other."""
     return source if isinstance(source, Stream) else Held(blocks_of(source))
 
 
 def kept_if_small(stream: Stream) -> Stream:
-    """Hold a stream that is to be read several times, unless it is large and can be read anew."""
+    """Hold in memory a stream that is to be read several times, unless it is large."""
     blocks = []
     n_cells = 0
     for block in stream.blocks():

@@ -57,7 +57,7 @@ class History:
 
         self._ledgers = [Ledger(name) for name in columns]
         self._positive = positive
-        self._pending = PendingOutcomes(len(columns))
+        self._pending = PendingOutcomes(Outcomes.none(len(columns)))
         self._n_rows = 0
         self.clock: int | None = None
 
@@ -127,8 +127,7 @@ class History:
             part, new_codes = ledger.copy(None if keys is None else keys[ledger.name])
             copy._ledgers.append(part)
             codes[:, place] = new_codes[pending.keys[:, place]]
-        copy._pending = PendingOutcomes(len(self._ledgers))
-        copy._pending.add(pending._replace(keys=codes).select(codes.max(axis=1) >= 0))
+        copy._pending = PendingOutcomes(pending._replace(keys=codes).select(codes.max(axis=1) >= 0))
         return copy
 
     def to_saved(self) -> dict[str, Any]:
@@ -156,8 +155,7 @@ class History:
         pending = Outcomes(*(np.array(saved["pending"][name], dtypes[name]) for name in dtypes))
         for ledger, codes in zip(ledgers, pending.keys.T, strict=True):
             check_range("history", codes + 1, len(ledger) + 1)
-        history._pending = PendingOutcomes(len(ledgers))
-        history._pending.add(pending)
+        history._pending = PendingOutcomes(pending)
         return history
 
     def __getstate__(self) -> dict[str, Any]:
@@ -192,10 +190,8 @@ class History:
         (rows,) = np.nonzero(~np.isnan(values))
         ids = np.full(len(rows), None) if ids is None else ids[rows].astype(object)
         times = scale.microseconds(due[rows]), scale.microseconds(asked[rows])
-        flags = np.full(len(rows), replaces)
-        self._pending.add(
-            Outcomes(*times, rows + self._n_rows, ids, values[rows], codes[rows], flags)
-        )
+        row_numbers, flags = rows + self._n_rows, np.full(len(rows), replaces)
+        self._pending.add(Outcomes(*times, row_numbers, ids, values[rows], codes[rows], flags))
 
     def _falling_due(self, clocks: Ints, rows_late: int) -> tuple["Outcomes", Ints]:
         """Take out the outcomes that count for some of these rows, with the first such row."""
@@ -305,9 +301,10 @@ class Outcomes(NamedTuple):
 class PendingOutcomes:
     """Outcomes that do not count yet, in sorted runs that are each twice as long as the next."""
 
-    def __init__(self, n_ledgers: int) -> None:
-        self._none = Outcomes.none(n_ledgers)
+    def __init__(self, outcomes: Outcomes) -> None:
+        self._none = Outcomes.none(outcomes.keys.shape[1])
         self._runs: list[tuple[Ints, Outcomes]] = []  # Each with its `counts_from`.
+        self.add(outcomes)
 
     def add(self, outcomes: Outcomes) -> None:
         parts = [outcomes]

@@ -85,7 +85,7 @@ class _KeyColumn:
         self._clock = -math.inf
 
     def count(self, rows: list[RowToRecord]) -> Counted:
-        """Return the features of rows, and count all but those that the past has counted."""
+        """Return the features of rows, and count those that `--past` has not stored."""
         if self._n_loads > _MOST_LOADS:
             self.clear()
         asked = [(str(r["id"]), r["asked_at"], r["keys"][self._place], None, None) for r in rows]
@@ -127,6 +127,7 @@ class _KeyColumn:
         return True
 
     def take_outcomes(self, changes: Sequence[Change]) -> None:
+        """Queue the outcomes that are not yet due. For any other, mark its key as outdated."""
         timing, timely = self._timing, []
         for change in changes:
             key, asked, known = change.keys[self._place], change.time, change.label_time
