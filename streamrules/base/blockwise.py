@@ -17,7 +17,7 @@ from streamrules.errors import no_label, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.schedule import Batch, Schedule
 from streamrules.logs.timing import Timing
-from streamrules.streams.targets import look_measured
+from streamrules.streams.targets import look_measured, split_off
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,3 +134,8 @@ class BlockRegressor(BlockLearner[Estimates], base.MiniBatchRegressor):
 
         estimates, index = self._answer_table(X)
         return pd.Series(estimates.values, index)
+
+
+def split_targets(learner: object, batch: Batch) -> tuple[Batch, Floats | None]:
+    """Return a regressor's batch with one class for all labels, and its numbers apart."""
+    return split_off(batch) if isinstance(learner, BlockRegressor) else (batch, None)

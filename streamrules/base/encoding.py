@@ -106,11 +106,16 @@ def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
 
 
 def encode_batch(
-    schema: Schema, novelty: Novelty, batch: Batch, read: list[int] | None = None
+    schema: Schema,
+    novelty: Novelty,
+    batch: Batch,
+    targets: Floats | None = None,
+    read: list[int] | None = None,
 ) -> EncodedBatch:
     """Check both blocks, and only then admit what is new and encode them.
 
-    Given the columns that will be `read`, in rising order, the rows hold only those.
+    With a regressor's `targets`, each answer has room for an interval. Given the columns that
+    will be `read`, in rising order, the rows hold only those.
     """
     test, train, due, _ = batch
     _check_values(schema, novelty, test)
@@ -121,25 +126,19 @@ def encode_batch(
     weights = np.asarray(train.row_weights(), np.float64)
     if not len(weights) == len(due) == len(train):
         raise InputError("a block must have one weight for each row")
+    answer_size = len(schema.classes) if targets is None else ESTIMATE_SIZE
     return EncodedBatch(
         test=rows,
         choices=np.empty(len(test), np.int64),
-        probabilities=np.zeros((len(test), len(schema.classes))),
+        probabilities=np.zeros((len(test), answer_size)),
         train=rows if train is test else _encode_features(schema, train, read),
         labels=_encode_labels(schema, train),
-        targets=np.zeros_like(weights),
+        targets=np.zeros_like(weights) if targets is None else targets,
         weights=weights,
         due=due,
         done=np.zeros(2, np.int64),
         same=train is test,
     )
-
-
-def with_targets(batch: EncodedBatch, targets: Floats | None) -> EncodedBatch:
-    """Give a regressor's batch its numbers, and room for answers with their intervals."""
-    if targets is None:
-        return batch
-    return batch.replace(targets=targets, probabilities=np.zeros((len(batch.test), ESTIMATE_SIZE)))
 
 
 def _encode_features(schema: Schema, block: Block, read: list[int] | None) -> Floats:

@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import dataclasses
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from river import base
 
@@ -13,6 +14,7 @@ from streamrules.errors import InputError, warn
 from streamrules.pickling import picklable
 
 _Result = TypeVar("_Result")
+_Learner = TypeVar("_Learner", bound=type[base.Base])
 
 
 def nothing() -> None:
@@ -32,6 +34,8 @@ class Guarded(base.Base):
     _undo: Callable[[], object] | None
     _updating: bool
     _warnings: list[str]
+    _last_attribute: ClassVar[str]
+    """An attribute that the constructor sets at its end."""
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         model = super().__new__(cls)
@@ -84,6 +88,31 @@ class Guarded(base.Base):
     def _maintain(self) -> None:
         """Do any occasional work that is due. If this is interrupted, it is called again."""
 
+    def _has_learned(self) -> bool:
+        raise NotImplementedError
+
+    def _set_argument(self, argument: "_Argument", value: object) -> None:
+        attributes, name = vars(self), argument.name
+
+        def change() -> None:
+            settings = {key: attributes[key] for key in argument.all_names} | {name: value}
+            fresh = vars(argument.learner(**settings))
+            if not self._has_learned():
+                attributes.update(fresh)
+            elif name in self._mutable_attributes:
+                attributes[name] = fresh[name]
+                self._argument_changed()
+            elif fresh[name] != attributes[name]:
+                raise InputError(
+                    f"{name} cannot change once {self} has learned; "
+                    f"start a new model with clone({{{name!r}: {value!r}}})"
+                )
+
+        if attributes.keys() >= {self._last_attribute, *argument.all_names}:
+            self._update(change)
+        else:  # The constructor is still running.
+            attributes[name] = value
+
     def _argument_changed(self) -> None:
         """Pass on to the state a change to one of the `_mutable_attributes`."""
 
@@ -110,14 +139,10 @@ class Guarded(base.Base):
         return duplicate
 
 
-_Learner = TypeVar("_Learner", bound=type)
-
-
 def locked_arguments(learner: _Learner) -> _Learner:
-    """Make assignment to a learner's arguments either take full effect, or be refused.
+    """Make assignment to a `Guarded` learner's arguments either take full effect, or be refused.
 
-    Any may change before the first row. After it, only the `_mutable_attributes` may. The
-    class is `Guarded`, and names in `_last_attribute` one that its constructor sets at the end.
+    Any may change before the first row. After it, only the `_mutable_attributes` may.
     """
     names = list(inspect.signature(learner).parameters)
     for name in names:
@@ -125,28 +150,13 @@ def locked_arguments(learner: _Learner) -> _Learner:
     return learner
 
 
+@dataclasses.dataclass(eq=False)
 class _Argument:
     """A descriptor without `__get__`, so that reading the argument costs nothing extra."""
 
-    def __init__(self, learner: type, names: list[str], name: str) -> None:
-        self._learner, self._names, self._name = learner, names, name
+    learner: type
+    all_names: list[str]
+    name: str
 
-    def __set__(self, model: Any, value: Any) -> None:
-        if vars(model).keys() >= {model._last_attribute, *self._names}:
-            model._update(self._change, model, value)
-        else:  # The constructor is still running.
-            vars(model)[self._name] = value
-
-    def _change(self, model: Any, value: Any) -> None:
-        name, attributes = self._name, vars(model)
-        fresh = vars(self._learner(**{key: attributes[key] for key in self._names} | {name: value}))
-        if not model._has_learned():
-            attributes.update(fresh)
-        elif name in model._mutable_attributes:
-            attributes[name] = fresh[name]
-            model._argument_changed()
-        elif fresh[name] != attributes[name]:
-            raise InputError(
-                f"{name} cannot change once {model} has learned; "
-                f"start a new model with clone({{{name!r}: {value!r}}})"
-            )
+    def __set__(self, model: Guarded, value: object) -> None:
+        model._set_argument(self, value)

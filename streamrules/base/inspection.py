@@ -33,7 +33,7 @@ class ExpectsStream(Protocol):
 class ExpectsOrder(Protocol):
     """A learner that needs the classes from lowest to highest, which a stream may state."""
 
-    def expect_order(self, class_order: Sequence[Any]) -> None: ...
+    def expect_order(self, class_order: Sequence[Label]) -> None: ...
 
 
 class GivesIntervals(Protocol):
@@ -81,6 +81,24 @@ def offers(model: object, protocol: type) -> bool:
 
 class NoRules(InputError):
     """Raised by the `rules()` of a wrapper whose learner has none."""
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Return a pipeline's steps, or nothing for any other model."""
+    steps = getattr(model, "steps", None)
+    return list(steps.values()) if isinstance(steps, dict) else []
+
+
+def _members(model: Any) -> list[Any] | None:
+    """Return an ensemble's members. Its `_wrapped_model` is only the untrained pattern for them."""
+    if isinstance(classifiers := getattr(model, "classifiers", None), Mapping):
+        return list(classifiers.values())
+    if not issubclass(type(model), UserList):
+        return None
+    # River's random patches hold each member in a helper that is no estimator.
+    return [
+        member if hasattr(member, "clone") else getattr(member, "model", member) for member in model
+    ]
 
 
 def layers(model: Any) -> Iterator[Any]:
@@ -133,6 +151,30 @@ def recipe_of(model: Any) -> Recipe:
     return Recipe() if (holder := recipe_holder(model)) is None else holder.recipe
 
 
+def keep_history(model: Any, history: object) -> None:
+    """Give a model the history of its keys, if it is one that keeps a recipe."""
+    if (holder := recipe_holder(model)) is not None:
+        holder.key_history = history
+
+
+def history_of(model: Any) -> Any:
+    """Return the history of a model's keys, if it keeps one."""
+    return getattr(recipe_holder(model), "key_history", None)
+
+
+def tell_horizon(model: Any, horizon: int) -> None:
+    """Pass the horizon to each part of a model that has `expect_delay`."""
+    for part in parts(model):
+        if offers(type(part), ExpectsDelay):
+            part.expect_delay(horizon)
+
+
+def uses_horizon(model: Any) -> bool:
+    """Tell whether some part of a model makes use of the horizon."""
+    kinds = (type(part) for part in parts(model) if not getattr(part, "only_relays_horizon", False))
+    return any(offers(kind, ExpectsDelay) for kind in kinds)
+
+
 def rules_of(model: Any) -> Rules | None:
     """Return the rules of a learner, or of any pipeline, wrapper or ensemble around learners.
 
@@ -154,6 +196,18 @@ def rules_of(model: Any) -> Rules | None:
             return rules if isinstance(rules, RuleSet | EnsembleRules) else None
     by_member = [rules_of(member) for member in _members(layer) or ()]
     return None if all(rules is None for rules in by_member) else EnsembleRules(tuple(by_member))
+
+
+def explain(model: Any, x: Row) -> Explanation:
+    """Explain one prediction, taking the row through any transformers on the way."""
+    for layer in layers(model):
+        for step in steps_of(layer)[:-1]:
+            x = step.transform_one(x)
+        if offers(layer, Explains):
+            return layer.explain_one(x)  # type: ignore[no-any-return]
+    if not isinstance(rules := rules_of(layer), RuleSet):
+        raise NoRules(f"{model} has no rules that explain a prediction by themselves")
+    return rules.explain_one(x)
 
 
 def count_rules(model: Any) -> int | None:
@@ -188,57 +242,3 @@ def count_bytes(model: Any) -> int | None:
         return len(pickle.dumps(model, pickle.HIGHEST_PROTOCOL))
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError, InputError):
         return None
-
-
-def explain(model: Any, x: Row) -> Explanation:
-    """Explain one prediction, taking the row through any transformers on the way."""
-    for layer in layers(model):
-        for step in steps_of(layer)[:-1]:
-            x = step.transform_one(x)
-        if offers(layer, Explains):
-            return layer.explain_one(x)  # type: ignore[no-any-return]
-    if not isinstance(rules := rules_of(layer), RuleSet):
-        raise NoRules(f"{model} has no rules that explain a prediction by themselves")
-    return rules.explain_one(x)
-
-
-def steps_of(model: Any) -> list[Any]:
-    """Return a pipeline's steps, or nothing for any other model."""
-    steps = getattr(model, "steps", None)
-    return list(steps.values()) if isinstance(steps, dict) else []
-
-
-def _members(model: Any) -> list[Any] | None:
-    """Return an ensemble's members. Its `_wrapped_model` is only the untrained pattern for them."""
-    if isinstance(classifiers := getattr(model, "classifiers", None), Mapping):
-        return list(classifiers.values())
-    if not issubclass(type(model), UserList):
-        return None
-    # River's random patches hold each member in a helper that is no estimator.
-    return [
-        member if hasattr(member, "clone") else getattr(member, "model", member) for member in model
-    ]
-
-
-def keep_history(model: Any, history: Any) -> None:
-    """Give a model the history of its keys, if it is one that keeps a recipe."""
-    if (holder := recipe_holder(model)) is not None:
-        holder.key_history = history
-
-
-def history_of(model: Any) -> Any:
-    """Return the history of a model's keys, if it keeps one."""
-    return getattr(recipe_holder(model), "key_history", None)
-
-
-def tell_horizon(model: Any, horizon: int) -> None:
-    """Pass the horizon to each part of a model that has `expect_delay`."""
-    for part in parts(model):
-        if offers(type(part), ExpectsDelay):
-            part.expect_delay(horizon)
-
-
-def uses_horizon(model: Any) -> bool:
-    """Tell whether some part of a model makes use of the horizon."""
-    users = (type(part) for part in parts(model) if not getattr(part, "only_relays_horizon", False))
-    return any(offers(kind, ExpectsDelay) for kind in users)

@@ -9,26 +9,30 @@ import functools
 import math
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
-from streamrules.base.blockwise import BlockClassifier, BlockRegressor
+from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
 from streamrules.base.encoding import ESTIMATE_SIZE
 from streamrules.base.guarded import nothing
 from streamrules.base.readable import ReadableLearner
-from streamrules.data.block import HEAVIEST, Answers, Estimates, checked_weights
+from streamrules.data.block import HEAVIEST, Answers, Block, Estimates, checked_weights
 from streamrules.data.schema import MAX_CLASSES, Schema, room_for
 from streamrules.data.values import FeatureName, Label, Row
-from streamrules.jit.arrays import Doubles, Floats
+from streamrules.jit.arrays import Doubles
 from streamrules.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
 from streamrules.logs.schedule import Batch
 from streamrules.rules import Explanation, RuleSet
 from streamrules.streams import targets
 
 State = TypeVar("State", bound=LearnerState)
+_PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
+_exact_lookup = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
+_UNREAD = array("d", [0.0]) * MAX_CLASSES
+"""Room for probabilities that nobody asked for."""
 
 
 class KernelLearner(ReadableLearner, Generic[State]):
@@ -44,7 +48,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
     _state: State
     _last_attribute = "_state"
     _sizing_arguments: ClassVar[str]
-    _saved_attributes = (*ReadableLearner._saved_attributes, "_state", "_n_features", "_n_classes")
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("_state", "_n_features", "_n_classes")
 
     def __init__(
         self,
@@ -76,6 +80,13 @@ class KernelLearner(ReadableLearner, Generic[State]):
     @abc.abstractmethod
     def _count_rules(self) -> int: ...
 
+    def _columns_read(self) -> list[int] | None:
+        """Return the only columns that the kernels will ever read again, if that is known."""
+        return None
+
+    def _note_order(self, names: list[FeatureName]) -> None:
+        """Take note of the order of the features in the first row."""
+
     @property
     def n_rules(self) -> int:
         """The length of `rules()`, without building them."""
@@ -100,11 +111,29 @@ class KernelLearner(ReadableLearner, Generic[State]):
         """Refuse a row that could not be answered."""
         self._encode(x)
 
+    def _encode(self, x: Row) -> Doubles:
+        x = self._prepared(x)
+        row = self.schema.pack_familiar(x)
+        doubles = array("d", row or ())
+        return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
+
+    def _has_learned(self) -> bool:
+        return self._n_classes > 0
+
+    def _known_classes(self) -> tuple[Label, ...]:
+        return tuple(self._schema.classes.by_code[: self._n_classes])
+
+    def _with_kinds(self, rules: RuleSet) -> RuleSet:
+        """Tell a rule set which features are numbers, and give it the recipe."""
+        return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
+
     def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
         """Learn a row that may bring a new feature, category or class."""
         schema = self._schema
         new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
-        self._check_training_data(x, new, [y])
+        self._check_labels([y])
+        if new:
+            self._check_features(x, new)
 
         def undo() -> None:
             if not self._state.n_updates[0]:
@@ -119,22 +148,23 @@ class KernelLearner(ReadableLearner, Generic[State]):
         self._kernels.learn(self._state, row.tobytes(), label, w)
         self._warnings += schema.warnings_since(sizes)
 
+    def _checked_novelty(self, train: Block) -> encoding.Novelty:
+        """Return the features and classes that a block would add, if this learner can take them."""
+        novelty = encoding.find_novelty(self._schema, train)
+        self._check_labels([label for _, label in novelty.classes])
+        if new := {name: categorical for _, name, categorical in novelty.features}:
+            self._check_features(train.columns, new)
+        return novelty
+
     def _run_batch(
-        self,
-        batch: Batch,
-        pauses: Sequence[int],
-        on_pause: Callable[[], None] | None,
-        targets: Floats | None = None,
+        self, batch: Batch, pauses: Sequence[int], on_pause: Callable[[], None] | None
     ) -> EncodedBatch:
         """Encode a batch and run the kernels on it, growing the arrays where a row needs that."""
-        schema, names = self._schema, list(batch.train.columns)
-        novelty, sizes = encoding.find_novelty(schema, batch.train), schema.sizes()
-        if novelty.features or novelty.classes:
-            new = {name: categorical for _, name, categorical in novelty.features}
-            self._check_training_data(names, new, [label for _, label in novelty.classes])
+        batch, numbers = split_targets(self, batch)
+        schema, novelty = self._schema, self._checked_novelty(batch.train)
+        sizes = schema.sizes()
         self._undo = functools.partial(schema.truncate, sizes)
-        encoded = encoding.encode_batch(schema, novelty, batch, self._columns_read())
-        encoded = encoding.with_targets(encoded, targets)
+        encoded = encoding.encode_batch(schema, novelty, batch, numbers, self._columns_read())
         before_row: dict[int, dict[str, Any]] = {}
 
         def undo() -> None:
@@ -147,29 +177,23 @@ class KernelLearner(ReadableLearner, Generic[State]):
             self._run(encoded, *stop)
             if stop in growth:
                 before_row = {stop[1]: dict(vars(self))}
-                self._grow_to(*growth[stop], names)
+                self._grow_to(*growth[stop], batch.train.columns)
             elif on_pause:
                 on_pause()
         self._run(encoded, len(batch.test), len(batch.train))
         self._warnings += schema.warnings_since(sizes)
         return encoded
 
-    def _columns_read(self) -> list[int] | None:
-        """Return the only columns that the kernels will ever read again, if that is known."""
-        return None
+    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
+        while self._kernels.run(self._state, batch, n_predicted, n_learned):
+            self._maintain()
 
-    def _has_learned(self) -> bool:
-        return self._n_classes > 0
-
-    def _note_order(self, names: list[FeatureName]) -> None:
-        """Take note of the order of the features in the first row."""
-
-    def _known_classes(self) -> tuple[Label, ...]:
-        return tuple(self._schema.classes.by_code[: self._n_classes])
-
-    def _with_kinds(self, rules: RuleSet) -> RuleSet:
-        """Tell a rule set which features are numbers, and give it the recipe."""
-        return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
+    def _grow_to(self, n_features: int, n_classes: int, names: Iterable[FeatureName]) -> None:
+        if n_features and not self._n_features:
+            self._note_order(list(names))
+        if (n_features, n_classes) != (self._n_features, self._n_classes):
+            self._n_features, self._n_classes = n_features, n_classes
+            self._grow()
 
     def _width_after(self, width: int) -> int:
         """Return the number of columns that arrays of this width must grow to, with some spare."""
@@ -180,36 +204,16 @@ class KernelLearner(ReadableLearner, Generic[State]):
         """Return a saved state's width, or the nearest that its number of features allows."""
         return min(max(width, self._n_features), room_for(self._n_features))
 
-    def _encode(self, x: Row) -> Doubles:
-        x = self._prepared(x)
-        row = self.schema.pack_familiar(x)
-        doubles = array("d", row or ())
-        return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
-
     def _to_saved(self) -> dict[str, Any]:
-        return self._update(self._content)
+        return self._update(super()._to_saved)
 
-    def _content(self) -> dict[str, Any]:
-        return {
-            "arguments": self._arguments(),
-            "schema": self._schema.to_saved(),
-            "met": [self._n_features, self._n_classes],
-            "state": self._state.to_saved(),
-            **self._origin(),
-        }
-
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        model = cls(**saved["arguments"])
-        model._restore_schema(saved)
-        model._restore_state(saved)
-        model._restore_origin(saved)
-        return model
+    def _saved_state(self) -> dict[str, Any]:
+        return {"met": [self._n_features, self._n_classes], "state": self._state.to_saved()}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
         """Load a saved model's features and classes, and make room for them."""
         schema, (n_features, n_classes) = self._schema, saved["met"]
-        schema.restore(saved["schema"])
+        super()._restore_schema(saved)
         unused = schema.closed and not n_classes
         if n_features != len(schema.names) or not (unused or n_classes == len(schema.classes)):
             raise ValueError("'met' does not match its features and classes")
@@ -224,40 +228,6 @@ class KernelLearner(ReadableLearner, Generic[State]):
             raise ValueError(f"{error}, given its schema and {self._sizing_arguments}") from None
         self._check_state(blank)
         self._undo = nothing
-
-    def _grow_to(self, n_features: int, n_classes: int, names: Iterable[FeatureName]) -> None:
-        if n_features and not self._n_features:
-            self._note_order(list(names))
-        if (n_features, n_classes) != (self._n_features, self._n_classes):
-            self._n_features, self._n_classes = n_features, n_classes
-            self._grow()
-
-    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
-        while self._kernels.run(self._state, batch, n_predicted, n_learned):
-            self._maintain()
-
-
-def _growth(
-    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, batch: EncodedBatch
-) -> dict[tuple[int, int], tuple[int, int]]:
-    """Map each point of a batch that brings a new feature or class to the counts then needed."""
-    feature_rows = [row for row, *_ in novelty.features]
-    class_rows = [row for row, _ in novelty.classes]
-    if schema.closed and not n_classes:  # Declared classes all arrive with the first row.
-        class_rows = np.flatnonzero(batch.labels >= 0)[:1].tolist() * len(schema.classes)
-    return {
-        (int(batch.due[row]), row): (
-            n_features + bisect.bisect(feature_rows, row),
-            n_classes + bisect.bisect(class_rows, row),
-        )
-        for row in {*feature_rows, *class_rows}
-    }
-
-
-_PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
-_exact_lookup = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
-_UNREAD = array("d", [0.0]) * MAX_CLASSES
-"""Room for probabilities that nobody asked for."""
 
 
 class RuleLearner(KernelLearner[State], BlockClassifier):
@@ -363,13 +333,8 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Estimates:
-        batch, numbers = targets.split_off(batch)
-        answers = self._update(self._run_batch, batch, pauses, on_pause, numbers).probabilities
+        answers = self._update(self._run_batch, batch, pauses, on_pause).probabilities
         return Estimates(answers[:, 0], answers[:, 1:3])
-
-    def _class_of(self, label: Any) -> str:
-        targets.to_learn(label)
-        return targets.THE_TARGET
 
     def _estimate(self, x: Row) -> Doubles:
         if self._recipe is not None:
@@ -381,3 +346,20 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
             if self._kernels.predict(self._state, row, out) == REFUSED:
                 raise schema.infinity_in(x)
             return out
+
+
+def _growth(
+    n_features: int, n_classes: int, schema: Schema, novelty: encoding.Novelty, batch: EncodedBatch
+) -> dict[tuple[int, int], tuple[int, int]]:
+    """Map each point of a batch that brings a new feature or class to the counts then needed."""
+    feature_rows = [row for row, *_ in novelty.features]
+    class_rows = [row for row, _ in novelty.classes]
+    if schema.closed and not n_classes:  # Declared classes all arrive with the first row.
+        class_rows = np.flatnonzero(batch.labels >= 0)[:1].tolist() * len(schema.classes)
+    return {
+        (int(batch.due[row]), row): (
+            n_features + bisect.bisect(feature_rows, row),
+            n_classes + bisect.bisect(class_rows, row),
+        )
+        for row in {*feature_rows, *class_rows}
+    }

@@ -33,7 +33,7 @@ class Savable:
     """A model that a file can hold. Its pickles carry the same content."""
 
     _saved_attributes: ClassVar[tuple[str, ...]]
-    """Those that `_to_saved` stands for, besides the arguments. Any others are the user's own."""
+    """Those that `_to_saved` stands for, besides the arguments. Each base lists its own."""
 
     def _to_saved(self) -> dict[str, Any]:
         """Return a copy of the whole state, as plain values, arrays and inner models."""
@@ -53,7 +53,9 @@ class Savable:
         return {name: vars(self)[name] for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind, saved_names = self._built_in_class(), {*self._saved_attributes, *self._arguments()}
+        kind = self._built_in_class()
+        by_base = (vars(ancestor).get("_saved_attributes", ()) for ancestor in type(self).__mro__)
+        saved_names = set(self._arguments()).union(*by_base)
         added = {name: value for name, value in vars(self).items() if name not in saved_names}
         subclass = None if kind is type(self) else type(self)
         return pickling.unpickle, (kind.__name__, VERSION, self._to_saved(), subclass, added)
@@ -73,7 +75,7 @@ class Savable:
         return copy.deepcopy(self)
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: object, path: str | os.PathLike[str]) -> None:
     """Write a model's whole learning state. If this fails, the previous file stays whole."""
     with sole_writer(Path(path)):
         write(Path(path), model)
@@ -91,24 +93,24 @@ def is_card(path: Path) -> bool:
     return not start.startswith(b"PK") and (b"{" in start or path.suffix.lower() == ".json")
 
 
-def same_settings(first: Savable, second: Any) -> bool:
+def same_settings(first: Savable, second: Savable) -> bool:
     """Tell whether two models are of one class, with the same arguments."""
     return type(first) is type(second) and first._arguments() == second._arguments()
 
 
-def check_savable(model: Any) -> None:
+def check_savable(model: object) -> None:
     """Refuse a model that a file could not hold."""
     _pack(model, [])
 
 
-def write(path: Path, model: Any, extra: dict[str, Any] | None = None) -> None:
+def write(path: Path, model: object, extra: dict[str, Any] | None = None) -> None:
     """Write a model, and plain JSON to keep beside it. The caller holds `sole_writer`."""
     content = to_bytes(model, extra)
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
-def to_bytes(model: Any, extra: dict[str, Any] | None = None) -> bytes:
+def to_bytes(model: object, extra: dict[str, Any] | None = None) -> bytes:
     """Return the content of a model file."""
     arrays: list[np.ndarray] = []
     document = {

@@ -7,7 +7,9 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from river import base
 
 from streamrules.base import modelfile
 from streamrules.base.guarded import Guarded
@@ -17,6 +19,7 @@ from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import Explanation, RuleSet
+from streamrules.streams import targets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +47,14 @@ class ReadableLearner(modelfile.Savable, Guarded):
     @abc.abstractmethod
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
+
+    @abc.abstractmethod
+    def _saved_state(self) -> dict[str, Any]:
+        """Return a copy of what it has learned, other than its schema."""
+
+    @abc.abstractmethod
+    def _restore_state(self, saved: dict[str, Any]) -> None:
+        """Undo `_saved_state`, once the schema is in place."""
 
     @property
     def schema(self) -> Schema:
@@ -92,28 +103,27 @@ class ReadableLearner(modelfile.Savable, Guarded):
             try:
                 schema.encode(x)
                 if new := schema.new_features(x):
-                    self._check_training_data(x, new, [])
+                    self._check_features(x, new)
                     schema.check_room(len(new), [])
             except InputError as error:
                 raise RowError(number, error) from None
             try:
-                y = self._class_of(y)
+                if isinstance(self, base.Regressor):  # Its schema has one class for all numbers.
+                    targets.to_learn(y)
+                    y = targets.THE_TARGET
                 if new or as_builtin(y, "a label") not in schema.classes:
-                    self._check_training_data(x, new, [y])
+                    self._check_labels([y])
                     schema = copy.deepcopy(original) if schema is original else schema
                     schema.admit(x, y, new)
             except InputError as error:
                 raise LabelError(number, error) from None
         return schema is not original
 
-    def _class_of(self, label: Label) -> Label:
-        """Return the class under which the schema knows a label. A regressor has only one."""
-        return label
+    def _check_labels(self, labels: list[Label]) -> None:
+        """Refuse new classes that this learner cannot take."""
 
-    def _check_training_data(
-        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
-    ) -> None:
-        """Refuse what this learner cannot take. `new` says if each new feature is categorical."""
+    def _check_features(self, names: Collection[FeatureName], new: dict[FeatureName, bool]) -> None:
+        """Refuse features that this learner cannot take. `new` says if each is categorical."""
 
     def _prepared(self, x: Row, to_learn: bool = False) -> Row:
         """Apply the recipe. A row to learn must bring the history that it had when it was asked."""
@@ -121,18 +131,33 @@ class ReadableLearner(modelfile.Savable, Guarded):
             return x
         return self._recipe.apply(x, None, None if to_learn else self.key_history)  # type: ignore[no-any-return]
 
-    def _origin(self) -> dict[str, Any]:
-        """Return the part of a saved model that says where its rows came from."""
-        history = {"history": self.key_history.to_saved()} if self.key_history else {}
-        return {"recipe": self.recipe.to_dict(), "period": list(self.period), **history}
+    def _to_saved(self) -> dict[str, Any]:
+        with self._lock:
+            self._settle()
+            return {
+                "arguments": self._arguments(),
+                "schema": self._schema.to_saved(),
+                **self._saved_state(),
+                "recipe": self.recipe.to_dict(),
+                "period": list(self.period),
+                **({"history": self.key_history.to_saved()} if self.key_history else {}),
+            }
 
-    def _restore_origin(self, saved: dict[str, Any]) -> None:
-        """Undo `_origin`."""
-        self.recipe, self.period = Recipe(**saved.get("recipe", {})), tuple(saved.get("period", ()))
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> Self:
+        model = cls(**saved["arguments"])
+        model._restore_schema(saved)
+        model._restore_state(saved)
+        model.recipe = Recipe(**saved.get("recipe", {}))
+        model.period = tuple(saved.get("period", ()))
         if "history" in saved:
             from streamrules.logs.history.state import History
 
-            self.key_history = History.from_saved(saved["history"])
+            model.key_history = History.from_saved(saved["history"])
+        return model
+
+    def _restore_schema(self, saved: dict[str, Any]) -> None:
+        self._schema.restore(saved["schema"])
 
     def _with_origin(self, card: RuleSet) -> RuleSet:
         """Give a frozen card its recipe, and the period of its rows."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
-from streamrules.base.blockwise import BlockClassifier, BlockRegressor
+from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
 from streamrules.base.guarded import Guarded
 from streamrules.data.block import Answers, Backlog, Estimates, checked_weights
 from streamrules.data.schema import Schema
@@ -133,14 +133,12 @@ class Refitting(Guarded):
         batch: Batch,
         pauses: Sequence[int],
         on_pause: Callable[[], None] | None,
-        numbers: Floats | None = None,
     ) -> EncodedBatch:
         """Predict and learn a batch in stretches, within each of which the estimator is fixed."""
+        batch, numbers = split_targets(self, batch)
         novelty = encoding.find_novelty(self._schema, batch.train)
         self._check_labels([label for _, label in novelty.classes])
-        encoded = encoding.with_targets(
-            encoding.encode_batch(self._schema, novelty, batch), numbers
-        )
+        encoded = encoding.encode_batch(self._schema, novelty, batch, numbers)
         if novelty.features:
             self._first_names = self._first_names or list(batch.train.columns)
         labelled = np.flatnonzero(encoded.labels >= 0)
@@ -231,7 +229,6 @@ class RefittingClassifier(Refitting, BlockClassifier):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Answers:
-        """Answer and learn a batch's rows in their order, for the evaluators."""
         with self._lock:
             encoded = self._train(self._run_batch, batch, pauses, on_pause)
             return Answers(tuple(self._schema.classes), encoded.choices, encoded.probabilities)
@@ -254,7 +251,5 @@ class RefittingRegressor(Refitting, BlockRegressor):
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Estimates:
-        """Answer and learn a batch's rows in their order, for the evaluators."""
-        batch, numbers = targets.split_off(batch)
-        values = self._train(self._run_batch, batch, pauses, on_pause, numbers).probabilities[:, 0]
+        values = self._train(self._run_batch, batch, pauses, on_pause).probabilities[:, 0]
         return Estimates(values, np.full((len(values), 2), np.nan))

@@ -13,15 +13,7 @@ from river import base
 from streamrules.base.alarms import Listener
 from streamrules.base.blockwise import BlockLearner
 from streamrules.base.inspection import GivesIntervals, layers, offers, steps_of
-from streamrules.data.block import (
-    LEVEL,
-    Answers,
-    Block,
-    Categorical,
-    Estimates,
-    Example,
-    as_categorical,
-)
+from streamrules.data.block import LEVEL, Answers, Block, Categorical, Estimates, as_categorical
 from streamrules.data.meaning import is_blank
 from streamrules.data.schema import check_class_count
 from streamrules.data.values import Label, Row
@@ -75,7 +67,7 @@ class Route:
                 f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
-        self._given, self.listener = learner, Listener(learner)
+        self._unwrapped, self.listener = learner, Listener(learner)
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
@@ -85,7 +77,7 @@ class Route:
 
     @functools.cached_property
     def _takes_weights(self) -> bool:
-        return takes_weights(self._given)
+        return takes_weights(self._unwrapped)
 
     def by_block(self, batch: Batch) -> bool:
         """Tell whether this batch will go through the learner in one call."""
@@ -106,14 +98,16 @@ class Route:
             for transformer in self._steps[:-1]:
                 batch = transformer.transform_batch(batch)
             return self._steps[-1].run_batch(batch, pauses, on_pause)
-        batch = _with_numbers(batch) if self._numeric else batch
+        if self._numeric:  # A regressor gets floats, whichever way the stream wrote them.
+            numbers = as_categorical(numbers_of(batch.train))
+            batch = batch._replace(train=batch.train.relabelled(numbers))
         predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
         train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
         test = train if batch.test is batch.train else list(batch.test)
         replies, n_learned, listener = [], 0, self.listener
         for n_predicted in range(len(test) + 1):
             while n_learned < len(train) and due[n_learned] <= n_predicted:
-                self._learn(train[n_learned])
+                self._learn(*train[n_learned])
                 n_learned += 1
             if on_pause and n_predicted in stops:
                 for _ in range(stops[n_predicted]):
@@ -147,9 +141,8 @@ class Route:
             return max(probabilities, key=probabilities.__getitem__, default=None), probabilities
         return self.learner.predict_one(x), dict(probabilities)
 
-    def _learn(self, example: Example) -> None:
-        x, y, *options = example
-        weight = options[0].get("w") if options else None
+    def _learn(self, x: Row, y: Label, options: dict[str, Any] | None = None) -> None:
+        weight = options.get("w") if options else None
         if is_blank(y) or weight == 0:
             return
         if weight is not None and self._takes_weights:
@@ -162,12 +155,6 @@ def _in_blocks(batch: Batch) -> Batch:
     test = Block.of(list(batch.test))
     train = test if batch.train is batch.test else Block.of(list(batch.train))
     return batch._replace(test=test, train=train)
-
-
-def _with_numbers(batch: Batch) -> Batch:
-    """Give a regressor floats, whichever way the stream wrote them."""
-    train = batch.train.relabelled(as_categorical(numbers_of(batch.train)))
-    return batch._replace(train=train)
 
 
 def takes_weights(learner: Any) -> bool:

@@ -16,19 +16,8 @@ from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
-from streamrules.learners.idra import induction, kernels
-from streamrules.learners.idra.arrays import (
-    ANY,
-    COUNTERS,
-    MISSING,
-    NONE,
-    RULE,
-    RuleTable,
-    check_table,
-    packed,
-    unpacked,
-    words_for,
-)
+from streamrules.learners.idra import arrays, induction, kernels
+from streamrules.learners.idra.arrays import ANY, MISSING, NONE, RuleTable
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 
 MAX_WARMUP = 1_000_000
@@ -70,7 +59,7 @@ class TableLearner(RuleLearner[RuleTable]):
         return {"binning", "max_features", "features"} if len(self._state.buffer) else set()
 
     @abc.abstractmethod
-    def _started(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: RuleTable) -> RuleTable:
         """Give freshly extracted rules room to grow, and decide which of them answer."""
 
     def _count_rules(self) -> int:
@@ -87,15 +76,15 @@ class TableLearner(RuleLearner[RuleTable]):
     def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> RuleTable:
         width = len(columns)
         return RuleTable(
-            counters=np.zeros(1, COUNTERS),
+            counters=np.zeros(1, arrays.COUNTERS),
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
             edges=np.full((width, -(-self.bins // SPAN) * SPAN), np.inf),
             seen=np.zeros((width, MISSING + 1), np.bool_),
-            keys=np.zeros((0, words_for(width)), np.int64),
+            keys=np.zeros((0, arrays.words_for(width)), np.int64),
             counts=np.zeros((0, len(class_counts))),
-            rules=np.zeros(0, RULE),
-            masks=np.zeros((1, words_for(width)), np.int64),
+            rules=np.zeros(0, arrays.RULE),
+            masks=np.zeros((1, arrays.words_for(width)), np.int64),
             mask_users=np.zeros(1, np.int64),
             buffer=np.full((buffer_rows, self._n_features + 2), np.nan),
         )
@@ -123,13 +112,14 @@ class TableLearner(RuleLearner[RuleTable]):
     def _check_state(self, blank: RuleTable) -> None:
         arguments.check_range("columns", self._state.columns, self._n_features)
         categorical = self._schema.is_categorical(self._n_features, blank.buffer.shape[1] - 2)
-        check_table(self._state, categorical, self.bins)
+        arrays.check_table(self._state, categorical, self.bins)
 
     def _maintain(self) -> None:
         if 0 < len(self._state.buffer) == self._state.counters["buffered"][0]:
             self._end_warmup()
 
     def _end_warmup(self) -> None:
+        """Choose the features and their bins from the held rows, and extract the first rules."""
         buffer = self._state.buffer
         labels = induction.WarmupLabels(
             buffer[:, -2].astype(np.int64), buffer[:, -1].copy(), self._n_classes
@@ -144,7 +134,7 @@ class TableLearner(RuleLearner[RuleTable]):
         table = self._empty_table(self._state.class_counts, [candidates[i] for i in chosen], 0)
         table.edges[:] = edges[chosen]
         table.seen[np.arange(len(chosen)), codes] = True
-        self._state = self._started(_with_rules(table, *induction.extract_rules(codes, labels)))
+        self._state = self._put_to_use(_with_rules(table, *induction.extract_rules(codes, labels)))
         self._warnings += warnings
 
     def _edges(self, buffer: Floats, columns: list[int]) -> Floats:
@@ -170,11 +160,11 @@ class TableLearner(RuleLearner[RuleTable]):
         constant = {column for column in columns if alike[column]}
         if constant:
             warnings.append(
-                f"{self} found {self._listed(constant)} constant during its "
+                f"{self} found {self._names_of(constant)} constant during its "
                 f"warm-up of {self.warmup:,} rows; a longer warmup may give better rules"
             )
         if self.features:
-            return list(columns), warnings
+            return columns, warnings
         columns = [column for column in columns if column not in constant]
         identifiers = {
             column
@@ -185,12 +175,12 @@ class TableLearner(RuleLearner[RuleTable]):
             identifiers &= set(categories)
         if identifiers:
             warnings.append(
-                f"{self} left out {self._listed(identifiers)} as an identifier or "
+                f"{self} left out {self._names_of(identifiers)} as an identifier or "
                 "time stamp; name the columns in features= to use it"
             )
         return [column for column in columns if column not in identifiers], warnings
 
-    def _listed(self, columns: set[int]) -> str:
+    def _names_of(self, columns: set[int]) -> str:
         return listing(self._schema.names.by_code[column] for column in sorted(columns))
 
     def _describe(self, row: Doubles | None) -> RuleSet:
@@ -213,33 +203,31 @@ class TableLearner(RuleLearner[RuleTable]):
 
     def _conditions(self, key: list[int]) -> Iterator[Condition]:
         columns = self._state.columns.tolist()
-        for feature, (column, code) in enumerate(
-            zip(columns, unpacked(key, len(columns)), strict=True)
-        ):
+        codes = arrays.unpacked(key, len(columns))
+        for feature, (column, code) in enumerate(zip(columns, codes, strict=True)):
             name = self._schema.names.by_code[column]
             if code == ANY:
                 continue
             if code == MISSING:
                 yield Condition(name, Operator.MISSING)
             elif column in self._schema.categories:
-                yield Condition(
-                    name, Operator.EQUALS, self._schema.categories[column].by_code[code]
-                )
+                yield Condition(name, Operator.EQUALS, self._schema.category(column, code))
             else:
                 yield from range_conditions(name, self._state.edges[feature], code)
 
 
 def _with_rules(table: RuleTable, keys: Ints, counts: Floats) -> RuleTable:
-    records = np.zeros(len(keys), RULE)
+    """Fill an empty table with rules, given each one's value codes and class counts."""
+    records = np.zeros(len(keys), arrays.RULE)
     records["weight"], records["parent"] = counts.sum(axis=1), NONE
     masks = {(0,) * table.keys.shape[1]: 0}
-    blanks = map(tuple, packed(ANY * (keys == ANY)).tolist())
+    blanks = map(tuple, arrays.packed(ANY * (keys == ANY)).tolist())
     records["mask"] = [masks.setdefault(mask, len(masks)) for mask in blanks]
     users = np.bincount(records["mask"], minlength=1)
     users[0] = 0
     table.counters["size"] = len(keys)
     return table.replace(
-        keys=packed(keys),
+        keys=arrays.packed(keys),
         counts=counts,
         rules=records,
         masks=np.array(list(masks), np.int64),

@@ -78,7 +78,7 @@ class CREA(TableLearner):
         super()._check_state(blank)
         arguments.check_range("until_check", self._state.counters["until_check"], 1)
 
-    def _started(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: RuleTable) -> RuleTable:
         counts = table.counts[: table.size]
         support = counts.sum(axis=1) / table.class_counts.sum()
         confidence = counts.max(axis=1) / counts.sum(axis=1)
@@ -106,10 +106,8 @@ def significant(
 def _axes(values: Floats, even: float) -> tuple[float, float]:
     """Return the mean of the values up to the even one, and the mean of those above it."""
     low = _at_most(values, even)
-    lower, upper = (
-        float(side.mean()) if len(side) else 0.0 for side in (values[low], values[~low])
-    )
-    return lower, upper
+    lower, upper = values[low], values[~low]
+    return float(lower.mean()) if len(lower) else 0.0, float(upper.mean()) if len(upper) else 0.0
 
 
 def _at_least(values: Floats, axis: float) -> Flags:

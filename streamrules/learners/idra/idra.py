@@ -96,7 +96,7 @@ class IDRA(TableLearner):
         in_warmup = {"restart_after"} if len(self._state.buffer) else set()
         return always | in_warmup | super()._mutable_attributes
 
-    def _started(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: RuleTable) -> RuleTable:
         table.counters["watched"] = self.restart_after is not None
         capacity = max(table.size, min(_FIRST_CAPACITY, self.max_rules)) + 1
         table = self._with_free_slot(table.with_room(capacity))

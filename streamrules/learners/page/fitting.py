@@ -34,7 +34,7 @@ _Directions = Mapping[FeatureName, int]
 _Test = tuple[tuple[Condition, ...], list[int]]  # A line's conditions, and the bins they cover.
 
 
-def checked_lines(lines: Any) -> int:
+def checked_lines(lines: object) -> int:
     """Accept a budget of printed lines."""
     return arguments.whole("lines", lines, 2, c.MOST_LINES)
 
@@ -81,9 +81,9 @@ def fit_page(
     """
     positive = recipe.positive
     if like is not None and isinstance(like.combination, ScaledPoints):
-        signed = like.combination
-        positive = like.classes[1 - signed.favoured]
-        scale = (signed.score, signed.odds, signed.double) if scale == USUAL_SCALE else scale
+        old = like.combination
+        positive = like.classes[1 - old.favoured]
+        scale = (old.score, old.odds, old.double) if scale == USUAL_SCALE else scale
     rows = training_rows(sample, positive, counted)
     are_ordered = rows.classes and not any(isinstance(label, str) for label in rows.classes)
     if highest_class is None and recipe.positive is None and are_ordered:
@@ -220,10 +220,9 @@ def _written_rules(
     draft: Draft, features: Sequence[BinnedFeature], units: Units, shares: Floats
 ) -> list[Rule]:
     """Return the rules of a draft's final fit, the most important feature first."""
-    lines, points = dict(draft.lines), dict(draft.points)
     while True:
-        draft = search.fitted_together(units.for_points, features, lines, points, draft.bases)
-        points = dict(draft.points)
+        draft = search.fitted_together(units.for_points, features, draft)
+        lines, points = dict(draft.lines), dict(draft.points)
         for place, fitted in draft.lines.items():
             if pair := _needless_pair(fitted, points[place], units):
                 lines[place] = _joined(fitted, *pair)
@@ -231,7 +230,8 @@ def _written_rules(
         lines = {place: kept for place, kept in lines.items() if len(kept.ridges) > 1}
         if all(lines.get(place) is fitted for place, fitted in draft.lines.items()):
             break
-    written = [_written(features[i], lines[i], points[i], units, shares) for i in lines]
+        draft = draft._replace(lines=lines, points=points)
+    written = [_rules_of_feature(features[i], lines[i], points[i], units, shares) for i in lines]
     return [rule for _, rules in sorted(written, key=lambda pair: -pair[0]) for rule in rules]
 
 
@@ -271,6 +271,7 @@ def _needless_pair(lines: FeatureLines, points: Floats, units: Units) -> tuple[i
 
 
 def _joined(lines: FeatureLines, first: int, second: int) -> FeatureLines:
+    """Merge a feature's second line into its first."""
     of_bin = np.where(lines.of_bin == second, first, lines.of_bin - (lines.of_bin > second))
     steps = lines.steps
     if second <= len(steps):
@@ -278,7 +279,7 @@ def _joined(lines: FeatureLines, first: int, second: int) -> FeatureLines:
     return FeatureLines(of_bin, np.delete(lines.ridges, second), lines.n_printed, steps)
 
 
-def _written(
+def _rules_of_feature(
     bins: BinnedFeature, lines: FeatureLines, points: Floats, units: Units, shares: Floats
 ) -> tuple[float, list[Rule]]:
     """Return a feature's importance and its rules. What no rule covers must be worth 0."""

@@ -1,8 +1,8 @@
 """`OnePage` and `OnePageRegressor`, which fit a one-page card again and again as labels arrive."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from streamrules import arguments
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.readable import ReadableLearner
 from streamrules.base.refitting import Refitting, RefittingClassifier, RefittingRegressor
-from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.values import Label, Row
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import listing
 from streamrules.jit.arrays import Floats, Ints
@@ -21,7 +21,6 @@ from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total
 from streamrules.rules.loading import parsed_rules
 from streamrules.rules.scoring import Columns
-from streamrules.streams import targets
 
 
 class PageLearner(ReadableLearner, Refitting):
@@ -29,8 +28,8 @@ class PageLearner(ReadableLearner, Refitting):
 
     _slow_by_rows = True
     _saved_attributes = (
-        *ReadableLearner._saved_attributes,
-        *("estimator", "estimator_", "_first_names", "_counts", "_recent", "_until_fit"),
+        *("estimator", "estimator_"),
+        *("_first_names", "_counts", "_recent", "_until_fit"),
     )
 
     def __init__(
@@ -90,7 +89,7 @@ class PageLearner(ReadableLearner, Refitting):
 
     def _page(self, lines: int, scale: c.ScoreScale, quiet: bool = False) -> RuleSet:
         """Fit a card to the window."""
-        sample = held_sample(self, self._schema, self._held(), self._numeric)
+        sample = held_sample(self, self._held(), self._numeric)
         stated, features = self.monotonic_cst, sample.block.columns
         if isinstance(stated, list):
             stated = ordering.by_name(stated, self._first_names)
@@ -126,33 +125,22 @@ class PageLearner(ReadableLearner, Refitting):
         codes = np.array([self._schema.classes[label] for label in card.classes])
         return codes[choices], shares[:, codes.argsort()]
 
-    def _to_saved(self) -> dict[str, Any]:
-        with self._lock:
-            self._settle()
-            card = None if self.estimator_ is None else self.estimator_.to_json()
-            return {
-                "arguments": self._arguments(),
-                "schema": self._schema.to_saved(),
-                "first_names": list(self._first_names),
-                "counts": self._counts.copy(),
-                "held": self._held() if self._has_learned() else None,
-                "until_fit": self._until_fit,
-                "card": card,
-                **self._origin(),
-            }
+    def _saved_state(self) -> dict[str, Any]:
+        return {
+            "first_names": list(self._first_names),
+            "counts": self._counts.copy(),
+            "held": self._held() if self._has_learned() else None,
+            "until_fit": self._until_fit,
+            "card": None if self.estimator_ is None else self.estimator_.to_json(),
+        }
 
-    @classmethod
-    def _from_saved(cls, saved: dict[str, Any]) -> Self:
-        model = cls(**saved["arguments"])
-        model._schema.restore(saved["schema"])
-        model._first_names, model._counts = saved["first_names"], saved["counts"].copy()
-        model._until_fit = saved["until_fit"]
+    def _restore_state(self, saved: dict[str, Any]) -> None:
+        self._first_names, self._counts = saved["first_names"], saved["counts"].copy()
+        self._until_fit = saved["until_fit"]
         if saved["held"] is not None:
-            model._recent.add(saved["held"].copy())
+            self._recent.add(saved["held"].copy())
         if saved["card"] is not None:
-            model.estimator_ = parsed_rules(saved["card"].encode())
-        model._restore_origin(saved)
-        return model
+            self.estimator_ = parsed_rules(saved["card"].encode())
 
 
 @locked_arguments
@@ -205,11 +193,6 @@ class OnePage(PageLearner, RefittingClassifier):
             known.add(label)
         check_two_classes(known.by_code)
 
-    def _check_training_data(
-        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
-    ) -> None:
-        self._check_labels(labels)
-
 
 @locked_arguments
 class OnePageRegressor(PageLearner, RefittingRegressor):
@@ -228,7 +211,3 @@ class OnePageRegressor(PageLearner, RefittingRegressor):
     >>> round(model.predict_one({"age": 70}))
     10
     """
-
-    def _class_of(self, label: Label) -> Label:
-        targets.to_learn(label)
-        return targets.THE_TARGET

@@ -73,11 +73,12 @@ def decoded(schema: Schema, rows: Floats) -> dict[FeatureName, Column]:
     return columns
 
 
-def held_sample(learner: ReadableLearner, schema: Schema, records: Floats, numeric: bool) -> Sample:
+def held_sample(learner: ReadableLearner, records: Floats, numeric: bool) -> Sample:
     """Return as a sample a learner's rows, each as its outcome, weight and encoded features.
 
     Their order stands in for their times, which a learner does not keep, if they ever had any.
     """
+    schema = learner.schema
     outcomes, classes = records[:, 0], tuple(schema.classes)
     labels = as_categorical(outcomes) if numeric else Categorical(outcomes.astype(int), classes)
     block = Block(decoded(schema, records[:, 2:]), labels, records[:, 1])

@@ -7,7 +7,7 @@ positives or of large amounts is not taken for a pattern.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -194,14 +194,10 @@ class Draft(NamedTuple):
 
 
 def fitted_together(
-    objective: Objective,
-    features: Sequence[BinnedFeature],
-    lines: Mapping[int, FeatureLines],
-    points: Mapping[int, Floats],
-    bases: Floats,
-    tolerance: float = 1e-6,
+    objective: Objective, features: Sequence[BinnedFeature], draft: Draft, tolerance: float = 1e-6
 ) -> Draft:
-    """Fit the points of all these lines at once, starting from these points and bases."""
+    """Fit the points of all a draft's lines at once, starting from its points and bases."""
+    lines, points, bases, _ = draft
     places = sorted(lines)
     codes = [lines[place].of_bin[features[place].codes] for place in places]
     sizes, pooled = [len(lines[place].ridges) for place in places], PooledRows(objective, codes)
@@ -225,7 +221,8 @@ class LineSearch(NamedTuple):
 
     def within(self, budget: int) -> Draft:
         """Return the last draft that prints in so many lines."""
-        draft = fitted_together(self.objective, self.features, {}, {}, self.objective.first_bases())
+        blank = Draft({}, {}, self.objective.first_bases(), np.zeros(0))
+        draft = fitted_together(self.objective, self.features, blank)
         total = self.objective.curvatures(self.objective.means(draft.totals)).sum()
         good, price = math.inf, max(c.FIRST_PRICE * total, c.LEAST_PRICE)
         while (following := self._revised(price, draft, budget)) is not None:
@@ -274,7 +271,8 @@ class LineSearch(NamedTuple):
             return None
         if _same_lines(lines, draft.lines):
             return draft
-        return fitted_together(self.objective, self.features, lines, points, draft.bases, _ROUGH)
+        revised = draft._replace(lines=lines, points=points)
+        return fitted_together(self.objective, self.features, revised, _ROUGH)
 
     def _most_promising_first(self, gradients: Floats, masses: list[Floats]) -> list[int]:
         """Order the features by what they could gain, so that a poorer look-alike comes later."""

@@ -108,7 +108,7 @@ class CardText:
         self._favoured = display_order(classes)[-1] if classes else 0
         self._scorer = CardScorer(self.rule_set(state), printed=False)
 
-    def whole(self, state: CardState, schema: Schema) -> RuleSet:
+    def with_supports(self, state: CardState, schema: Schema) -> RuleSet:
         """Return the card with its supports and population in the sample, which is slow."""
         terms, used = state.card.terms, state.card.n_used
         held, n_rows = sample.rows_of_past(state, _MOST_ROWS)

@@ -4,20 +4,21 @@ import copy
 import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
+from streamrules.base.blockwise import split_targets
 from streamrules.base.learner import KernelLearner
 from streamrules.data.block import Block
 from streamrules.data.meaning import as_builtin
-from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.values import FeatureName, Row
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
-from streamrules.jit.arrays import Doubles, Floats
-from streamrules.learners.page import constants as page
+from streamrules.jit.arrays import Doubles
+from streamrules.learners.page.constants import MOST_ROWS, ScoreScale
 from streamrules.learners.page.rows import held_sample
 from streamrules.learners.scorecard import arrays, freezing, kernels, maintenance, pinning, sample
 from streamrules.learners.scorecard import constants as c
@@ -26,6 +27,7 @@ from streamrules.learners.scorecard.describing import CardText, population_in
 from streamrules.logs.schedule import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
+from streamrules.rules.card.lines import Item
 
 MOST_RULES = 1_000
 MOST_CONDITIONS = 16
@@ -36,23 +38,29 @@ _IN_RUNS = (
 )
 
 
+def _speeds_for(link: int) -> tuple[c.Speed, ...]:
+    """Return the filters' speeds, slowest first. With ordered classes they trust every label."""
+    if link == c.ORDINAL:
+        return tuple(speed._replace(most_noise=0.0) for speed in c.SPEEDS)
+    return c.NUMBER_SPEEDS if link == c.IDENTITY else c.SPEEDS
+
+
 class CardLearner(KernelLearner[CardState]):
     """A learner whose state is a card. A subclass's constructor ends with `_set_up`."""
 
     _kernels = kernels.KERNELS
     _sizing_arguments = "max_rules, max_conditions and steady"
-    _saved_attributes = (*KernelLearner._saved_attributes, "_directions", "_text")
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("_directions", "_text")
 
     def _set_up(
         self,
         link: int,
-        speeds: tuple[c.Speed, ...],
         max_rules: int,
         max_conditions: int,
         monotonic_cst: ordering.Directions | None,
         steady: bool,
         horizon: int | None,
-        pinned: Any,
+        pinned: object,
     ) -> None:
         self.monotonic_cst = (
             None if monotonic_cst is None else ordering.checked_directions(monotonic_cst)
@@ -67,9 +75,9 @@ class CardLearner(KernelLearner[CardState]):
             for rule in self.pinned or ():
                 pinning.sign_of(rule, self._directions)
         self._schema.overflow = Overflow()
-        speeds = speeds[:1] if steady else speeds
+        speeds = _speeds_for(link)[: 1 if steady else None]
         self._state = arrays.empty_state(self.max_rules, self.max_conditions, speeds, link)
-        self._state.card.counters["horizon"] = self.horizon or 0
+        self._argument_changed()
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -93,7 +101,7 @@ class CardLearner(KernelLearner[CardState]):
             self._settle()
             self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
 
-    def freeze(self, *, lines: int | None = None, scale: page.ScoreScale | None = None) -> RuleSet:
+    def freeze(self, *, lines: int | None = None, scale: ScoreScale | None = None) -> RuleSet:
         """Return a card for use without further learning. The model itself is unchanged.
 
         The card is fitted to a sample of the whole past, and does not lean on the latest labels.
@@ -121,7 +129,7 @@ class CardLearner(KernelLearner[CardState]):
         model = cls(**settings)
         return model._fitted_to(table)
 
-    def _page(self, lines: int, scale: page.ScoreScale | None) -> RuleSet:
+    def _page(self, lines: int, scale: ScoreScale | None) -> RuleSet:
         """Fit a one-page card to the sample of the past."""
         from streamrules.learners.page import fitting
 
@@ -130,10 +138,10 @@ class CardLearner(KernelLearner[CardState]):
         if forgotten := freezing.warning_of_forgetting(self._state):
             warn(forgotten)
         card, schema = self._state.card, self._schema
-        held, n_rows = sample.rows_of_past(self._state, page.MOST_ROWS)
+        held, n_rows = sample.rows_of_past(self._state, MOST_ROWS)
         outcomes = held.targets if card.is_numeric else held.labels
         records = np.column_stack([outcomes, held.weights, held.rows]).astype(float, copy=False)
-        past = held_sample(self, schema, records, card.is_numeric)
+        past = held_sample(self, records, card.is_numeric)
         stated = ordering.by_name(self._directions, list(past.block.columns))
         numbers = schema.numeric_names()
         return fitting.fit_page(
@@ -156,18 +164,16 @@ class CardLearner(KernelLearner[CardState]):
             )
         freezing.freeze(state, self.max_rules)
         text = CardText(state, self._schema, self._known_classes(), pinned)
-        return self._with_kinds(text.whole(state, self._schema))
+        return self._with_kinds(text.with_supports(state, self._schema))
 
-    def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
+    def _fitted_to(self, table: Block) -> RuleSet:
         """Make a whole table the sample of this new model, and freeze that."""
-        novelty = encoding.find_novelty(self._schema, table)
-        new = {name: categorical for _, name, categorical in novelty.features}
-        self._check_training_data(list(table.columns), new, [y for _, y in novelty.classes])
-        rows = encoding.encode_batch(self._schema, novelty, Batch.to_learn(table))
+        batch, numbers = split_targets(self, Batch.to_learn(table))
+        novelty = self._checked_novelty(batch.train)
+        rows = encoding.encode_batch(self._schema, novelty, batch, numbers)
         self._grow_to(len(self._schema.names), len(self._schema.classes), table.columns)
-        features = rows.train[:, : self._n_features]
-        numbers = np.zeros(len(table)) if numbers is None else numbers
-        whole = EncodedRows(features, rows.labels, rows.weights, numbers, self._state.sample.rates)
+        features, rates = rows.train[:, : self._n_features], self._state.sample.rates
+        whole = EncodedRows(features, rows.labels, rows.weights, rows.targets, rates)
         return self._frozen(sample.holding_table(self._state, whole))
 
     def _seat_pinned(self, state: CardState) -> None:
@@ -178,19 +184,14 @@ class CardLearner(KernelLearner[CardState]):
         waiting = len(pinning.unseated(card, self.pinned)) if self.pinned else 0
         return card.n_used - card.first_term + waiting * self._has_learned()
 
-    def _check_training_data(
-        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
-    ) -> None:
-        if new and self.pinned:
-            pinning.check_kinds(self.pinned, new)
-            stated = ordering.by_name(self._directions, list(names))
-            for rule in self.pinned:
-                pinning.sign_of(rule, {name: stated.get(name, 0) for name in new if not new[name]})
-        if new and not isinstance(self._directions, int):
-            directions = ordering.by_name(self._directions, list(names))
-            for name, categorical in new.items():
-                if categorical and directions.get(name):
-                    raise ordering.unordered_feature(name)
+    def _check_features(self, names: Collection[FeatureName], new: dict[FeatureName, bool]) -> None:
+        pinning.check_kinds(self.pinned or [], new)
+        stated = ordering.by_name(self._directions, list(names))
+        for rule in self.pinned or ():
+            pinning.sign_of(rule, {name: stated.get(name, 0) for name in new if not new[name]})
+        for name, categorical in new.items():
+            if categorical and stated.get(name) and not isinstance(self._directions, int):
+                raise ordering.unordered_feature(name)
 
     def _note_order(self, names: list[FeatureName]) -> None:
         if not isinstance(self._directions, int):
@@ -274,13 +275,13 @@ class CardLearner(KernelLearner[CardState]):
     def _describe(self, row: Doubles | None) -> RuleSet:
         if row is not None:
             return self._text.rule_set(self._state)
-        return self._text.whole(self._state, self._schema)
+        return self._text.with_supports(self._state, self._schema)
 
     def reasons_one(self, x: Row) -> list[str]:
         """Return the card's lines that apply to a row, as text."""
         return self.itemised_one(x)[0]
 
-    def itemised_one(self, x: Row) -> tuple[list[str], list[dict[str, Any]], Any]:
+    def itemised_one(self, x: Row) -> tuple[list[str], list[Item], Any]:
         """Return those lines as text and as data, and their total, for a service's reply."""
         with self._lock:
             row = self._encode(x)
@@ -310,11 +311,12 @@ class CardLearner(KernelLearner[CardState]):
         """The terms in words, kept until the terms or classes change."""
         return CardText(self._state, self._schema, self._known_classes(), self.pinned or [])
 
-    def _content(self) -> dict[str, Any]:
-        content = super()._content()
-        content["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
-        names = maintenance.overflow_names(self._state, self._schema)
-        return {**content, "directions": self._directions, "overflow": names}
+    def _to_saved(self) -> dict[str, Any]:
+        with self._lock:
+            saved = super()._to_saved()
+            saved["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
+            names = maintenance.overflow_names(self._state, self._schema)
+            return {**saved, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
         self._directions = ordering.checked_directions(saved["directions"])

@@ -24,7 +24,7 @@ _LIST = (list, tuple)
 _LOWER = (Operator.ABOVE, Operator.AT_LEAST)
 
 
-def checked(pinned: Any, max_rules: int, max_conditions: int) -> Pinned | None:
+def checked(pinned: object, max_rules: int, max_conditions: int) -> Pinned | None:
     """Accept lists of conditions, each a `Condition` or a list such as `["age", ">", 60]`."""
     if pinned is None:
         return None

@@ -7,17 +7,14 @@ from typing import Any
 from streamrules import arguments
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.learner import RuleRegressor
-from streamrules.data.block import LEVEL, Block
+from streamrules.data.block import LEVEL
 from streamrules.data.values import FeatureName, Label, Row
-from streamrules.jit.arrays import Floats
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import numeric
 from streamrules.learners.scorecard.arrays import CardState
 from streamrules.learners.scorecard.learner import CardLearner
-from streamrules.logs.schedule import Batch
 from streamrules.ordinal.ordering import Directions
 from streamrules.rules import RuleSet
-from streamrules.streams import targets
 
 
 @locked_arguments
@@ -62,10 +59,7 @@ class ScorecardRegressor(CardLearner, RuleRegressor[CardState]):
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
         super().__init__(nominal_attributes)
-        speeds = c.NUMBER_SPEEDS
-        self._set_up(
-            c.IDENTITY, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
-        )
+        self._set_up(c.IDENTITY, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned)
 
     def predict_interval_one(self, x: Row, level: float = LEVEL) -> tuple[float, float]:
         """Return the ends between which this share of targets should lie.
@@ -98,7 +92,3 @@ class ScorecardRegressor(CardLearner, RuleRegressor[CardState]):
     def _frozen(self, state: CardState) -> RuleSet:
         numeric.prepare_freezing(state)
         return super()._frozen(state)
-
-    def _fitted_to(self, table: Block, numbers: Floats | None = None) -> RuleSet:
-        batch, numbers = targets.split_off(Batch.to_learn(table))
-        return super()._fitted_to(batch.train, numbers)

@@ -1,7 +1,7 @@
 """`Scorecard`: a card of points for classes, which learns from each row."""
 
 import copy
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from streamrules.base.guarded import locked_arguments
@@ -65,7 +65,7 @@ class Scorecard(CardLearner, RuleLearner[CardState]):
     Prediction: yes (yes ...%, no ...%)
     """
 
-    _saved_attributes = (*CardLearner._saved_attributes, "_ordered")
+    _saved_attributes = ("_ordered",)
 
     def __init__(
         self,
@@ -82,20 +82,12 @@ class Scorecard(CardLearner, RuleLearner[CardState]):
         self.class_order = ordering.checked_class_order(class_order)
         super().__init__(nominal_attributes, self.class_order)
         self._ordered = class_order is not None or monotonic_cst is not None
-        speeds: tuple[c.Speed, ...] = c.SPEEDS
-        if self._ordered:
-            speeds = tuple(speed._replace(most_noise=0.0) for speed in speeds)
         link = c.ORDINAL if self._ordered else c.LOGISTIC
-        self._set_up(
-            link, speeds, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned
-        )
+        self._set_up(link, max_rules, max_conditions, monotonic_cst, steady, horizon, pinned)
 
-    def _check_training_data(
-        self, names: Collection[FeatureName], new: dict[FeatureName, bool], labels: list[Label]
-    ) -> None:
+    def _check_labels(self, labels: list[Label]) -> None:
         if self._ordered and self.class_order is None:
             ordering.refuse_text_labels(labels)
-        super()._check_training_data(names, new, labels)
 
     def _with_classes(self, card: CardArrays) -> CardArrays:
         if not self._ordered:

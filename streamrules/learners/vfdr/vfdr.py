@@ -92,7 +92,7 @@ class VFDR(RuleLearner[VfdrState]):
 
     _kernels = kernels.KERNELS
     _sizing_arguments = "max_conditions"
-    _saved_attributes = (*RuleLearner._saved_attributes, "_combination", "_criterion")
+    _saved_attributes = ("_combination", "_criterion")
 
     def __init__(
         self,
