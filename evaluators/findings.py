@@ -34,7 +34,7 @@ _BINS, _LEAST_ROWS, _MOST_CLASSES = 32, 20, 20
 _TOO_WELL, _TOO_WELL_FOR_MANY = 0.92, 0.97
 """The AUC of one column alone. In honest logs the best reach about 0.75."""
 _MUCH_OF_A_CLASS, _STRAYS = 0.2, 0.01
-"""A side that holds so much of one class, and only this times as much of the rest, is too pure."""
+"""Values give a class away if they hold this share of its rows, and so few rows of others."""
 _Sides = dict[str, Flags]
 """The rows that have each outcome, by its name in words. The rarest comes first."""
 _SAMPLED_WAITS = 50_000
@@ -46,7 +46,7 @@ _LONG_RUNS = 50
 
 
 class Checks:
-    """Looks at each block once, in memory that does not grow."""
+    """Finds leaks, copies and shifts. It sees each block once, in memory that does not grow."""
 
     def __init__(self, recipe: Recipe, numeric: bool) -> None:
         self._recipe = recipe
@@ -167,14 +167,14 @@ def _leaks(sample: Sample, features: list[FeatureName]) -> Iterator[Finding]:
     sides = _sides(sample)
     for feature in features if sides else ():
         column = sample.block.columns[feature]
-        seen = _leak_by_gaps(not_missing(column), sides)
-        if not seen and sample.numeric:
-            seen = _leak_by_order(_bins(column), numbers_of(sample.block))
-        elif not seen:
-            seen = _leak_by_value(_bins(column), sides, sample.stands_for)
-        if seen:
+        symptom = _leak_by_gaps(not_missing(column), sides)
+        if not symptom and sample.numeric:
+            symptom = _leak_by_order(_bins(column), numbers_of(sample.block))
+        elif not symptom:
+            symptom = _leak_by_value(_bins(column), sides, sample.stands_for)
+        if symptom:
             advice = f"unless it is known when a row is asked, say {option('drop', [feature])}"
-            text = f"column {feature!r} may give the outcome away: {seen}; {advice}"
+            text = f"column {feature!r} may give the outcome away: {symptom}; {advice}"
             yield Finding("leak", feature, text)
 
 
@@ -194,6 +194,7 @@ def _sides(sample: Sample) -> _Sides:
 
 
 def _leak_by_gaps(filled: Flags, sides: _Sides) -> str | None:
+    """Say if a column is filled in, or empty, almost only for one outcome."""
     for words, rows in (("filled in", filled), ("empty", ~filled)):
         for outcome, hits in sides.items():
             share, of_others = rows[hits].mean(), rows[~hits].mean()
@@ -208,6 +209,7 @@ def _leak_by_gaps(filled: Flags, sides: _Sides) -> str | None:
 
 
 def _leak_by_value(bins: Ints, sides: _Sides, stands_for: Floats) -> str | None:
+    """Say if a column alone tells the classes apart, or singles out much of the rarest."""
     rarest, hits = next(iter(sides.items()))
     has_many = len(sides) > 2
     judged = sides.values() if has_many else [hits]

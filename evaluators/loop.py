@@ -1,4 +1,4 @@
-"""The test-then-train loop. It knows nothing of classes: a `Task` says how answers are scored."""
+"""The test-then-train loop, and the results that it leaves. A `Task` says how to score answers."""
 
 import contextlib
 import copy
@@ -42,7 +42,7 @@ class Windows:
 
     def __init__(self, length: int | timedelta, warmup: int) -> None:
         self._length = length
-        self.n_rows = length if isinstance(length, int) else None
+        self.n_rows = length if isinstance(length, int) else None  # None for windows of time
         self.warmup = warmup
         self._scale: TimeScale | None = None
         self._end_times: list[float] = []

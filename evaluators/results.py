@@ -48,7 +48,7 @@ class Setting(NamedTuple):
 @picklable
 @dataclass(repr=False, eq=False, kw_only=True)
 class Evaluation(abc.ABC):
-    """One learner's way through a stream. docs/evaluation.md defines each attribute."""
+    """What every learner's result has. docs/evaluation.md defines each attribute."""
 
     name: str
     rows: int
@@ -78,7 +78,7 @@ class Evaluation(abc.ABC):
     positive_rate = math.nan
 
     @abc.abstractmethod
-    def headline(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, float | None]:
         """Return the main measures, in the order of a table's columns."""
 
     @abc.abstractmethod
@@ -135,9 +135,9 @@ class Evaluation(abc.ABC):
         is_scored = self.has_detector and (self.knows_drifts or self.drifts)
         return drifts.detect(self.alarms, self.spans, self.max_delay) if is_scored else None
 
-    def _closing_columns(self) -> dict[str, Any]:
-        """Return the part of a headline that any task has."""
-        line: dict[str, Any] = dict(self.metrics)
+    def _closing_columns(self) -> dict[str, float | None]:
+        """Return the last measures of `headline`, which classifiers and regressors both have."""
+        line: dict[str, float | None] = dict(self.metrics)
         if self.has_detector:
             line["n_alarms"] = len(self.alarms)
         if self._detection:
@@ -244,7 +244,7 @@ class Result(Evaluation):
         """Draw a column of `windows` along the stream; see `Comparison.plot`."""
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
-    def headline(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, float | None]:
         """Return the main measures. Those of ranking come first if one class is rare."""
         line = {name: getattr(self, name) for name in HEADLINE} | self._closing_columns()
         line |= {name: getattr(self, name) for name in RARE_CLASS if name not in self.metrics}
@@ -319,7 +319,7 @@ class RegressionResult(Evaluation):
         """Draw a column of `windows` along the stream; see `Comparison.plot`."""
         return Comparison({self.name: self}).plot(measure, ax=ax, **options)
 
-    def headline(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in REGRESSION_MEASURES} | self._closing_columns()
 
     def baseline_lines(self) -> dict[str, dict[str, float]]:
@@ -328,9 +328,8 @@ class RegressionResult(Evaluation):
     def to_dict(self) -> dict[str, Any]:
         """Return every measure but the windows, ready for JSON: undefined ones are None."""
         fields = {"name": self.name, **self.headline(), "rows": self.rows, "route": self.route}
-        fields |= {"alarms": self.alarms, "told_horizon": self.told_horizon}
-        fields["recovery"] = self.recovery.to_dict("records")
-        return without_nan(fields)
+        details = {"alarms": self.alarms, "told_horizon": self.told_horizon}
+        return without_nan({**fields, **details, "recovery": self.recovery.to_dict("records")})
 
 
 @picklable

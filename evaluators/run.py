@@ -222,7 +222,7 @@ def compare(
 OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
 
 
-def _check_learners(learners: Mapping[str, Any]) -> None:
+def _check_learners(learners: Mapping[str, object]) -> None:
     if not isinstance(learners, Mapping) or not learners:
         raise InputError("learners must be a dict from names to learners, with at least one")
     if len(set(map(id, learners.values()))) < len(learners):

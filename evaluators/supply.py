@@ -70,7 +70,7 @@ class ExampleChunk:
         return iter(self.examples)
 
 
-def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
+def chunks(stream: Iterable[Example], limit: int | None) -> Iterator[Chunk]:
     """Return the first `limit` rows of any stream, or all of them, in chunks that are not empty."""
     if limit is None and is_endless(stream):
         raise InputError(f"{type(stream).__name__} never ends; give a limit")
@@ -84,7 +84,7 @@ def chunks(stream: Iterable[Any], limit: int | None) -> Iterator[Chunk]:
     return map(ExampleChunk, batched(itertools.islice(stream, limit)))
 
 
-def show_ahead(learners: Iterable[Any], stream: Iterable[Any], limit: int | None) -> None:
+def show_ahead(learners: Iterable[Any], stream: Iterable[Example], limit: int | None) -> None:
     """Let each learner that needs a header, as MOA's do, first read a stream that replays."""
     for learner in learners:
         if offers(type(learner), ExpectsStream) and is_replayable(stream):
@@ -108,7 +108,7 @@ class RowSupply:
     def __init__(
         self,
         learners: Collection[object],
-        stream: Iterable[Any],
+        stream: Iterable[Example],
         arguments: Recipe,
         limit: int | None,
         label_share: float,
@@ -131,7 +131,7 @@ class RowSupply:
             self._drop_unusable_delay(stated)
 
     def leave_recipe(self) -> None:
-        """Make the learners remember the recipe. One that has another keeps what it can of that."""
+        """Make the learners remember the recipe, merged with any other that one was trained by."""
         for holder in self._holders:
             another = NO_RECIPE if self._remembered else holder.recipe
             holder.recipe = settle(another, self._settled, quietly=True)

@@ -97,7 +97,7 @@ class TwoClassScore:
         self._lines.extend([*self.clear_window(is_new=is_new), sum(roles[TRUE]), *of_classes])
 
     def finish(self, margins: Floats, positive: int, label: Label, *, ranks: bool) -> TwoClass:
-        """Return the measures for one of the two classes. `ranks` says if there were chances."""
+        """Return the measures for the class `positive`. Without probabilities, nothing `ranks`."""
         rest, focus = self._whole.weights.T
         bins = self._whole.weights.take(np.flatnonzero((rest + focus > 0) & ranks), axis=0)
         highest_first = np.vstack([[0, 0], bins[::-1] if positive == self.focus else bins[:, ::-1]])

@@ -45,29 +45,8 @@ def render(result: Validation, title: str | None) -> str:
         grave=any(finding.kind in GRAVE for finding in result.findings),
         n_first=_FINDINGS_FIRST,
         rules=page.section(card, _RULES_SHOWN),
-        measures=_measures(result),
-        comparison=_comparison(result.comparison),
         exhibits=_Exhibits(result),
     )
-
-
-def _measures(result: Validation) -> pd.DataFrame:
-    defined = {name: value for name, value in result.measures.items() if not math.isnan(value)}
-    intervals = {name: meanings.interval_text(*ends) for name, ends in result.intervals.items()}
-    return meanings.measures_table({"Value": defined, "95% interval": intervals})
-
-
-def _comparison(table: pd.DataFrame) -> pd.DataFrame:
-    if table.empty:
-        return table
-    table = table[table.card.notna() & table.index.isin([*meanings.LEADING, table.index[0]])]
-    columns = {
-        "This card": table.card,
-        "The other": table.other,
-        "Difference": table.difference,
-        "95% interval": table.low.combine(table.high, meanings.interval_text),
-    }
-    return meanings.measures_table({key: dict(cells) for key, cells in columns.items()}, None)
 
 
 def _percent(share: float) -> str:
@@ -85,7 +64,7 @@ def _with_interval(table: pd.DataFrame, name: str, written: Callable[[float], st
 
 
 class _Exhibits:
-    """Words the tables and figures for what is predicted: one class, any of many, or a number."""
+    """A report's tables and figures, worded for two classes, for many, or for a number."""
 
     def __init__(self, result: Validation) -> None:
         self._result = result
@@ -102,6 +81,25 @@ class _Exhibits:
         else:
             self._true, self._predicted = "Share right", "Confidence"
 
+    def measures(self) -> pd.DataFrame:
+        """List those measures that are defined, with their intervals."""
+        measures, intervals = self._result.measures, self._result.intervals
+        defined = {name: value for name, value in measures.items() if not math.isnan(value)}
+        ranges = {name: meanings.interval_text(*ends) for name, ends in intervals.items()}
+        return meanings.measures_table({"Value": defined, "95% interval": ranges})
+
+    def comparison(self) -> pd.DataFrame:
+        """Set the leading measures beside the rival's."""
+        table = self._result.comparison
+        table = table[table.card.notna() & table.index.isin([*meanings.LEADING, table.index[0]])]
+        columns = {
+            "This card": table.card,
+            "The other": table.other,
+            "Difference": table.difference,
+            "95% interval": table.low.combine(table.high, meanings.interval_text),
+        }
+        return meanings.measures_table({key: dict(cells) for key, cells in columns.items()}, None)
+
     def bands(self) -> pd.DataFrame:
         table = self._result.bands
         scores = table.score_from.map(self._score) + " to " + table.score_to.map(self._score)
@@ -116,7 +114,7 @@ class _Exhibits:
         return pd.DataFrame(columns)
 
     def cutoffs(self) -> pd.DataFrame:
-        """Keep those that flag some round shares, the cheapest one, and that of a capacity."""
+        """Keep the cut-offs that flag some round shares, the cheapest, and that of a capacity."""
         table = self._result.cutoffs
         by_score = table[table.cutoff.notna()]
         shown = {int((by_score.flagged - share).abs().argmin()) for share in _SHARES_FLAGGED}

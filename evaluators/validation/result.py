@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,7 +118,15 @@ class Validation:
         ]
         gravity = (*GRAVE, *_LESSER).index
         self.findings = tuple(sorted(filter(None, checked), key=lambda each: gravity(each.kind)))
-        self.summary = _summarise(self, evidence, data, flagging, other.name if other else None)
+        self.summary = Summary(
+            card=evidence.card,
+            outcome=evidence.outcome,
+            verdict=_verdict(self.findings),
+            data=_about_rows(self, evidence, data),
+            results=[*_about_skill(self, evidence), *_about_use(self, evidence, flagging, other)],
+            flagged=flagging.words if flagging else None,
+            rival=other.name if other else None,
+        )
 
     def __getattr__(self, name: str) -> float:
         try:
@@ -260,33 +268,12 @@ def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
     return Finding("rival", None, text)
 
 
-def _summarise(
-    result: Validation,
-    evidence: Evidence,
-    file_name: str | None,
-    flagging: Flagging | None,
-    rival: str | None,
-) -> Summary:
-    """Put into words a validation whose measures, tables and findings are ready."""
-    kinds = {finding.kind for finding in result.findings}
-    verdict = "Nothing that was checked speaks against this card."
-    if kinds & {*GRAVE}:
-        verdict = "Do not sign on this evidence until the first of the findings below is settled."
-    elif kinds:
-        verdict = "The card is better than chance, but read the findings below before you sign."
-    results = _about_skill(result, evidence)
-    if flagging:
-        results.append(_about_flags(evidence, flagging))
-    if "cost" in result.measures and not (flagging and flagging.capacity):
-        results.append(_about_money("Its decisions", result.cost, result.fixed_cost))
-    for name, groups in result.segments.groupby("segment") if len(result.segments) else ():
-        if (~groups.too_small).sum() < 2:
-            results.append(f"The values of {name} cannot be compared: too few have enough rows.")
-    if rival:
-        results.append(_about_rival(result.comparison, rival))
-    rows = _about_rows(result, evidence, file_name)
-    flagged = flagging.words if flagging else None
-    return Summary(evidence.card, evidence.outcome, verdict, rows, results, flagged, rival)
+def _verdict(findings: Sequence[Finding]) -> str:
+    if any(finding.kind in GRAVE for finding in findings):
+        return "Do not sign on this evidence until the first of the findings below is settled."
+    if findings:
+        return "The card is better than chance, but read the findings below before you sign."
+    return "Nothing that was checked speaks against this card."
 
 
 def _as_text(result: Validation) -> str:
@@ -350,6 +337,21 @@ def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
         f"KS {result.ks:.2f}."
     )
     return [rates] if math.isnan(result.auc) else [ranking, rates]
+
+
+def _about_use(
+    result: Validation, evidence: Evidence, flagging: Flagging | None, rival: Rival | None
+) -> Iterator[str]:
+    """Yield sentences on the flags, the costs, the segments and the rival, where there are any."""
+    if flagging:
+        yield _about_flags(evidence, flagging)
+    if "cost" in result.measures and not (flagging and flagging.capacity):
+        yield _about_money("Its decisions", result.cost, result.fixed_cost)
+    for name, groups in result.segments.groupby("segment") if len(result.segments) else ():
+        if (~groups.too_small).sum() < 2:
+            yield f"The values of {name} cannot be compared: too few have enough rows."
+    if rival:
+        yield _about_rival(result.comparison, rival.name)
 
 
 def _about_flags(evidence: Evidence, flagging: Flagging) -> str:

@@ -188,7 +188,7 @@ def validate(
     *,
     since: Any = None,
     until: Any = None,
-    segment: Iterable[Any] | None = None,
+    segment: Iterable[FeatureName] | None = None,
     against: Any = None,
     capacity: str | None = None,
     costs: Any = None,

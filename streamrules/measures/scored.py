@@ -46,7 +46,7 @@ class Estimate(NamedTuple):
         return float(special.stdtrit(freedom, 0.5 + level / 2) * math.sqrt(freedom * defined.var()))
 
     def is_clear(self) -> bool:
-        """Tell whether it differs from 0 by so much that it is safe to ask this of many."""
+        """Tell whether it differs from 0 at a level strict enough for many such tests."""
         return abs(self.value) > self.margin(0.998)
 
     def interval(self) -> tuple[float, float]:

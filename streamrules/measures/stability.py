@@ -31,7 +31,7 @@ _BINS = 10
 _LEAST_SHARE = 0.002
 """Keeps an empty bin from making the index infinite."""
 _MISSING, _UNSEEN = -2, -1
-"""Where those two counts follow the bins'."""
+"""The places of those two counts, which come after the counts of the bins."""
 KnownCategories = Mapping[FeatureName, Container[Hashable] | None]
 """The categories that a model knows of each of its features, or None for a number."""
 
@@ -158,7 +158,7 @@ class Reference:
 
 
 class Stability:
-    """Follows some columns. One that has no `references` yet takes its first window for that."""
+    """Compares columns' latest rows with their `references`, or else with their first rows."""
 
     def __init__(self, references: Mapping[FeatureName, Reference] | None = None) -> None:
         self.references = dict(references or {})
@@ -187,7 +187,7 @@ class Stability:
         return added
 
     def figures(self) -> dict[FeatureName, Figures]:
-        """Return those of each column that has been followed for a whole window."""
+        """Return the figures of each column that has been followed for a whole window."""
         if self.rows < WINDOW:
             return {}
         totals = BinCounts.total(self.parts).by_feature

@@ -218,11 +218,13 @@ def _select(sql: sqlite3.Connection, clauses: str, *parameters: float) -> list[_
 
 def _window(rows: list[_Decision], terms: StoreTerms) -> Window:
     known: dict[tuple[str | None, str | None], float] = {}  # Few differ, and JSON is slow to read.
+    timing = terms.timing
 
     def outcome(row: _Decision) -> float:
-        key = row.label if row.label and row.label_time <= row.due else None, row.choice
-        if key not in known:
-            label = terms.settled(row.label, row.label_time, row.due)
+        is_timely = row.label and not timing.is_late(row.time, row.label_time)
+        written = row.label if is_timely else None
+        if (key := (written, row.choice)) not in known:
+            label = terms.recipe.otherwise if written is None else json.loads(written)
             asked = terms.positive if row.choice is None else json.loads(row.choice)
             known[key] = float(
                 label if terms.numeric else same_value(as_label(label, [asked]), asked)

@@ -195,7 +195,7 @@ def score_alerts(inputs: InputWatch) -> Iterator[Finding]:
     """Yield an alert if the answers have shifted from the first ones."""
     during = f"the last {inputs.score.rows:,} rows"
     for figures in inputs.score.figures().values():
-        if "shifted" in ShiftLimits().exceeded_by(figures):
+        if figures.psi > SHIFTED:
             yield Finding("score", "", _shift_text("The score", "shifted", figures, during))
 
 

@@ -34,7 +34,8 @@ _OF_ENGINE = ("clock", "full", "silent")
 class Feed:
     """When rows and outcomes came, and whether the outcomes have stopped.
 
-    Times are in seconds on the rows' own clock. Those that end in `came` are real times.
+    Times are in seconds on the rows' own clock, but for `row_came` and `outcome_came`, which
+    are on the machine's.
     """
 
     first_row: float | None = None
@@ -96,7 +97,7 @@ class Monitor:
         # Until the engine has started and can say, its alerts stand.
         self.other_alerts: Callable[[], Iterable[Finding]] = partial(self._standing, _OF_ENGINE)
         self._n_classes = len(answers.classes)
-        self._came_trained = self._n_classes > 1
+        self._started_trained = self._n_classes > 1
         self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
         self._rules: RuleSet | None = None
         self._assessed: Assessment | None = None
@@ -157,7 +158,7 @@ class Monitor:
         if (n_classes := len(self._answers.classes)) > self._n_classes:
             self._n_classes = n_classes
             # A model that starts empty must meet its classes first.
-            if n_classes > 2 and (self._came_trained or self.performance.labels > WINDOW):
+            if n_classes > 2 and (self._started_trained or self.performance.labels > WINDOW):
                 self._new_classes[label] = self.performance.labels
 
     def correct(self, key: str, label: Label) -> None:
