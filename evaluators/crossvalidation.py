@@ -91,6 +91,7 @@ def cross_validate(
 def _trained(
     estimator: Any, X: pd.DataFrame, y: Any, classes: list[Label], directions: Ints
 ) -> Any:
+    """Train a copy of the estimator, which is told the order if it takes one."""
     from sklearn.base import clone
 
     order: dict[str, Any] = {}

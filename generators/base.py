@@ -1,4 +1,4 @@
-"""What the generators are built on: seeds, concepts of equal length, and other streams."""
+"""What the generators share: seeding, reading other streams, and two base classes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -33,7 +33,7 @@ def exact_share(random: np.random.Generator, share: float, start: int, rows: int
     return random.choice(rows, count, replace=False)
 
 
-def as_stream(source: Source, seed: int) -> Iterable[Example]:
+def replayable(source: Source, seed: int) -> Iterable[Example]:
     """Build the generator that a spec names, with this seed, or check that a stream replays."""
     from streamrules import plugins, seeds
 
@@ -107,7 +107,7 @@ class Derived(Stream):
 
     def __init__(self, stream: Source, seed: int | None) -> None:
         self.seed, self._seed = seed, fixed_seed(seed)
-        self.stream = as_stream(stream, self._seed)
+        self.stream = replayable(stream, self._seed)
         self._given = {"stream": stream}  # A study builds a spec anew for each of its seeds.
         super().__init__(n_samples=getattr(self.stream, "n_samples", None))
         inherit(self, self.stream)

@@ -1,4 +1,4 @@
-"""Streams base.joined on one timeline."""
+"""Streams joined on one timeline."""
 
 import copy
 import itertools
@@ -185,7 +185,7 @@ def _distinct_concepts(streams: Sequence[Source], seed: int) -> list[Iterable[Ex
     concepts: dict[object, Iterable[Example]] = {}
     used: set[tuple[type, int]] = set()
     for key, source in dict(zip(keys, streams, strict=True)).items():
-        concepts[key] = _with_unused_seed(base.as_stream(source, seed), used, len(concepts))
+        concepts[key] = _with_unused_seed(base.replayable(source, seed), used, len(concepts))
     return [concepts[key] for key in keys]
 
 

@@ -45,6 +45,11 @@ ELSEWHERE = {
 }
 """How to name what is not installed as a plugin."""
 
+_Evaluator = TypeVar("_Evaluator", bound=Factory)
+_IN_A_MODULE = r"((?!\d)[\w.]+):(?!\d)[\w.]+(?=:|$)"
+_STRING_OR_WORD = r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)"""
+_MEMBERS = ("steps", "model", "models", "classifier", "regressor", "meta_classifier")
+"""The arguments of River's classes that hold learners, so that text in them is a spec."""
 _FOLDERS: contextvars.ContextVar[tuple[Path, ...]] = contextvars.ContextVar("folders", default=())
 _user_sources: dict[str, tuple[Path, bytes]] = {}
 """The file and the source of each module that was imported from the user's folders."""
@@ -218,13 +223,6 @@ def file_of(module: ModuleType | None) -> Path:
     return Path(getattr(module, "__file__", None) or "")
 
 
-_Evaluator = TypeVar("_Evaluator", bound=Factory)
-_IN_A_MODULE = r"((?!\d)[\w.]+):(?!\d)[\w.]+(?=:|$)"
-_STRING_OR_WORD = r"""("(?:\\.|[^"\\])*"|'[^']*')|([^,=\[\]{}"']+)(=?)"""
-_MEMBERS = ("steps", "model", "models", "classifier", "regressor", "meta_classifier")
-"""The arguments of River's classes that hold learners, so that text in them is a spec."""
-
-
 class Spec(NamedTuple):
     """A plugin's name and arguments. An argument may be a spec, or a list of them."""
 
@@ -260,17 +258,6 @@ class Spec(NamedTuple):
         members = _MEMBERS if self.name.startswith(RIVER) or self.name in PARTS else ()
         added = {key: _read_nested(value, key in members) for key, value in arguments.items()}
         return Spec(self.name, {**self.arguments, **added})
-
-    def walk(self) -> Iterator[object]:
-        """Yield this spec, and every spec and plain value among its arguments, at any depth."""
-        yield self
-        unread = list(self.arguments.values())
-        while unread:
-            value = unread.pop(0)
-            if isinstance(value, list):
-                unread += value
-            else:
-                yield from value.walk() if isinstance(value, Spec) else [value]
 
 
 def names_a_module(text: str) -> bool:
@@ -319,7 +306,7 @@ def build(kind: Kind, spec: Spec) -> Any:
 
 
 def build_part(kind: Kind, part: object) -> Any:
-    """Make whatever a spec names, such as a transformer, with the specs among its arguments."""
+    """Make whatever a spec names, even a transformer. Specs among its arguments are made too."""
     if isinstance(part, list):
         return [build_part(kind, element) for element in part]
     if not isinstance(part, Spec):
@@ -366,7 +353,7 @@ def for_task(part: Any, task: str | None) -> Any:
 def evaluator(
     check_settings: Callable[..., None], measures: tuple[str, ...]
 ) -> Callable[[_Evaluator], _Evaluator]:
-    """Give an evaluator the two attributes against which a study's plan is checked."""
+    """Decorate an evaluator, so that a study can check its settings and measures beforehand."""
 
     def describe(function: _Evaluator) -> _Evaluator:
         vars(function).update(check_settings=check_settings, measures=measures)

@@ -52,7 +52,7 @@ def is_the_seed(argument: object) -> bool:
 
 
 def seeded(kind: Kind, part: Any, seed: int) -> Any:
-    """Give a spec a seed for each argument that takes one, such as `seed_model`, and has none."""
+    """Fill in each seed that a spec leaves out, such as `seed_model`, at any depth."""
     if isinstance(part, Spec):
         given = {key: seeded(kind, argument, seed) for key, argument in part.arguments.items()}
         return Spec(part.name, seeds_for(find(kind, part.name), seed) | given)
@@ -74,14 +74,13 @@ def reseeded(part: Any, seed: int, defaults_too: bool = False) -> Any:
         return _each_reseeded(part, seed, defaults_too)
     if inspect.isclass(part) or not (is_learner_or_stream(part) or hasattr(part, "seed")):
         return part
-    held, parameters = arguments_of(part) or {}, inspect.signature(type(part)).parameters
-    changes = {
-        name: new_seed
-        for name, new_seed in seeds_for(type(part), seed).items()
-        if name in held
-        and (held[name] is None or (defaults_too and held[name] == parameters[name].default))
-    }
-    for name, argument in held.items():
+    arguments, parameters = arguments_of(part) or {}, inspect.signature(type(part)).parameters
+    changes = {}
+    for name, new_seed in seeds_for(type(part), seed).items():
+        is_default = defaults_too and arguments.get(name) == parameters[name].default
+        if name in arguments and (arguments[name] is None or is_default):
+            changes[name] = new_seed
+    for name, argument in arguments.items():
         if (changed := reseeded(argument, seed, defaults_too)) is not argument:
             changes[name] = changed
     return rebuilt(part, changes) if changes else part
@@ -112,9 +111,9 @@ def arguments_of(part: object) -> dict[str, Any] | None:
         elif not hasattr(part, name):
             return None
         else:
-            held = getattr(part, name)
-            is_steps = parameter.kind is parameter.VAR_POSITIONAL and isinstance(held, dict)
-            arguments[name] = list(held.items()) if is_steps else held
+            argument = getattr(part, name)
+            is_steps = parameter.kind is parameter.VAR_POSITIONAL and isinstance(argument, dict)
+            arguments[name] = list(argument.items()) if is_steps else argument
     return arguments | getattr(part, "_given", {})  # As in `generators.base.Derived`.
 
 

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import inspect
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from evaluators.experiments import provenance
 from streamrules import arguments, plugins, seeds
 from streamrules.data.block import Block, as_categorical, not_missing
 from streamrules.data.tables import series_from
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, unknown
 from streamrules.ordinal import ordering
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of
@@ -47,8 +48,8 @@ class DataFile:
 
     def for_seed(self, seed: int) -> Stream:
         """Open the file. The seed decides how it is shuffled."""
-        ranked: dict[Any, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
-        expected = Expected(ranked, task=REGRESSION if self.target_bins else None)
+        kinds: dict[FeatureName, Kind] = dict.fromkeys(self.categories, Kind.CATEGORY)
+        expected = Expected(kinds, task=REGRESSION if self.target_bins else None)
         stream: Stream = TableStream(self.path, self.options, expected)
         if self.shuffle or self.drop_incomplete or self.categories or self.target_bins is not None:
             source = stream
@@ -59,8 +60,8 @@ class DataFile:
         stream.class_order, stream.monotonic_cst = self.class_order, self.monotonic_cst
         if self.target_bins and self.class_order is None:
             stream.class_order = list(range(self.target_bins))
-        if not ordering.is_auto(self.class_order) and self.class_order is not None:
-            classes = ordering.checked_class_order(self.class_order) or []
+        stated_order = None if ordering.is_auto(self.class_order) else self.class_order
+        if classes := ordering.checked_class_order(stated_order):
             grades_of(np.array(next(stream.blocks()).labels.values, object), classes)
         if not ordering.is_auto(self.monotonic_cst) and self.monotonic_cst is not None:
             ordering.checked_directions(self.monotonic_cst)
@@ -68,10 +69,8 @@ class DataFile:
 
     def _prepared(self, block: Block, seed: int) -> Block:
         if self.drop_incomplete:
-            complete = np.all(
-                [not_missing(c) for c in (*block.columns.values(), block.labels)], axis=0
-            )
-            block = block[np.flatnonzero(complete)]
+            is_known = [not_missing(column) for column in (*block.columns.values(), block.labels)]
+            block = block[np.flatnonzero(np.all(is_known, axis=0))]
         columns, labels = dict(block.columns), block.labels
         for name, order in self.categories.items():
             if name not in columns:
@@ -85,7 +84,7 @@ class DataFile:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The SHA-256 of the file or the folder, with any outcomes and past after it."""
+        """The SHA-256 of the file or the folder, followed by any `outcomes` and `past` files."""
         digest = hashlib.sha256()
         for source in filter(None, [self.path, *(getattr(self.options, n) for n in COMPANIONS)]):
             for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
@@ -123,7 +122,7 @@ class ObjectSpec:
         return is_function or inspect.isclass(self.given)
 
     @property
-    def factory(self) -> Any:
+    def factory(self) -> plugins.Factory:
         """The class or function that was given, or else the class of the object."""
         return self.given if self.is_factory else type(self.given)
 
@@ -131,29 +130,29 @@ class ObjectSpec:
         """Return an untrained copy that has this seed wherever it had none."""
         if self.arguments:
             plugins.check_arguments(self.factory, self.factory.__name__, self.arguments)
-        arguments = {
+        keywords = {
             name: seed if seeds.is_the_seed(argument) else _untrained(argument)
             for name, argument in self.arguments.items()
         }
         try:
             if self.is_factory:
-                made = self.given(**seeds.seeds_for(self.given, seed) | arguments)
+                made = self.given(**seeds.seeds_for(self.given, seed) | keywords)
                 return seeds.reseeded(made, seed)
-            made = seeds.rebuilt(self.given, arguments) if arguments else self.given
+            made = seeds.rebuilt(self.given, keywords) if keywords else self.given
             return seeds.reseeded(_untrained(made), seed, defaults_too=True)
         except (TypeError, ValueError) as error:
             raise InputError(str(error)) from error
 
     @functools.cached_property
     def fingerprint(self) -> object:
-        """Its description, which is made once and travels with it to a worker."""
+        """What `described` makes of it. It is worked out once, and pickled for the workers."""
         return described([self.given, self.arguments])
 
 
 class FixedArgument(ObjectSpec):
     """An argument that is no learner or stream, and that TOML could not have written."""
 
-    def for_seed(self, seed: int) -> Any:
+    def for_seed(self, seed: int) -> object:
         return self.given
 
 
@@ -168,10 +167,18 @@ def make(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> Any:
     return seeds.reseeded(plugins.build(kind, seeds.seeded(kind, blueprint, seed)), seed)
 
 
-def parts_of(blueprint: Blueprint, *wanted: type) -> list[Any]:
-    """Return the learners and streams within a blueprint, at any depth, that are of these types."""
-    parts = blueprint.walk() if isinstance(blueprint, Spec) else [blueprint]
-    return [part for part in parts if isinstance(part, wanted) and type(part) is not FixedArgument]
+def parts_of(part: object, *wanted: type) -> Iterator[Any]:
+    """Yield the learners and streams within a blueprint, at any depth, that are of these types."""
+    if isinstance(part, wanted) and not isinstance(part, FixedArgument):
+        yield part
+    inner = list(part.arguments.values()) if isinstance(part, Spec) else part
+    for element in inner if isinstance(inner, list) else ():
+        yield from parts_of(element, *wanted)
+
+
+def factory_of(kind: plugins.Kind, blueprint: Spec | ObjectSpec) -> plugins.Factory:
+    """Return the class or function from which a blueprint's objects come."""
+    return plugins.find(kind, blueprint.name) if isinstance(blueprint, Spec) else blueprint.factory
 
 
 def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
@@ -183,8 +190,8 @@ def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
 
 def fingerprint_of(kind: plugins.Kind, blueprint: Blueprint) -> object:
     """Describe a blueprint, and the code of each plugin that it names."""
-    names = [spec.name for spec in parts_of(blueprint, Spec)]
-    return [described(blueprint), [_plugin_digest(kind, name) for name in names]]
+    digests = [_plugin_digest(kind, spec.name) for spec in parts_of(blueprint, Spec)]
+    return [described(blueprint), digests]
 
 
 def _plugin_digest(kind: plugins.Kind, name: str) -> str:
@@ -195,7 +202,7 @@ def _plugin_digest(kind: plugins.Kind, name: str) -> str:
     return provenance.digest_of_code(plugins.find(kind, name)) + version
 
 
-def described(part: Any) -> object:
+def described(part: object) -> object:
     """Return plain values that differ whenever what an object does may differ."""
     if isinstance(part, _PLAIN):
         return part
@@ -209,8 +216,8 @@ def described(part: Any) -> object:
         return sorted(map(described, part), key=repr)
     if inspect.isclass(part) or inspect.isfunction(part):
         return _described_code(part)
-    if isinstance(part, Base) and (held := seeds.arguments_of(part)) is not None:
-        return [_described_code(type(part)), described(held)]
+    if isinstance(part, Base) and (settings := seeds.arguments_of(part)) is not None:
+        return [_described_code(type(part)), described(settings)]
     try:
         return [_described_code(type(part)), joblib.hash(part)]
     except Exception:  # Whatever stops it from being pickled.
@@ -218,9 +225,10 @@ def described(part: Any) -> object:
 
 
 def _described_code(code: plugins.Factory) -> object:
-    """Describe a class or function; at random if a change to it could go unseen.
+    """Describe a class or function. If an edit to it could go unseen, return a random text.
 
-    A function may read any variable, and a notebook's class has no file.
+    Its cells are then always run again. A function may read any variable, and a notebook's class
+    has no file.
     """
     is_users_function = inspect.isfunction(code) and code.__module__.partition(".")[0] != "river"
     if is_users_function or "<locals>" in code.__qualname__ or not provenance.has_source(code):
@@ -252,7 +260,7 @@ def _is_plain(argument: object) -> bool:
 
 
 def _untrained(part: object) -> object:
-    """Copy a learner, untrained if it can say how. A stream replays, and needs no copy."""
+    """Copy a learner: untrained, if it has River's `clone`. A stream replays, and needs no copy."""
     if inspect.isclass(part):
         return part
     if isinstance(part, Base):

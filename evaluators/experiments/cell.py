@@ -4,7 +4,6 @@ import contextlib
 import copy
 import hashlib
 import inspect
-import itertools
 import json
 import random
 import threading
@@ -28,7 +27,7 @@ from streamrules.base.inspection import count_bytes, count_parts
 from streamrules.data.block import Example
 from streamrules.errors import DataWarning, InputError
 from streamrules.plugins import Spec
-from streamrules.streams.stream import Stream
+from streamrules.streams.stream import Stream, limited
 from streamrules.streams.targets import task_of_stream
 
 Record = dict[str, Any]
@@ -78,6 +77,7 @@ class Cell:
 
     @property
     def limit(self) -> int | None:
+        """The most rows that are evaluated."""
         return self.evaluator.arguments.get("limit")
 
     def build_learner(self, task: str | None) -> Any:
@@ -103,15 +103,15 @@ class Cell:
             parts = [
                 blueprints.fingerprint_of("learner", self.learner.blueprint),
                 blueprints.fingerprint_of("evaluator", self.evaluator),
-                self._rows_digest()
+                self._digest_of_objects()
                 or blueprints.fingerprint_of("generator", self.stream.blueprint),
                 blueprints.described([self.seed, self.learner.discretize, self.stream.drifts]),
             ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
-    def _rows_digest(self) -> str | None:
+    def _digest_of_objects(self) -> str | None:
         """Digest a stream that is made of objects by its rows, once for all its learners."""
-        if not blueprints.parts_of(self.stream.blueprint, ObjectSpec):
+        if not any(blueprints.parts_of(self.stream.blueprint, ObjectSpec)):
             return None
         digests, key = self.stream.digests, (self.seed, self.limit)
         if key not in digests:
@@ -121,6 +121,11 @@ class Cell:
                 stated = [task_of_stream(stream), *(getattr(stream, n, None) for n in facts)]
                 digests[key] = provenance.digest_of_rows(stream, self.limit) + repr(stated)
         return digests[key]
+
+    def digest_of_rows(self, limit: int | None) -> str:
+        """Make the stream anew, and hash its first rows."""
+        with self.surroundings():
+            return provenance.digest_of_rows(self.build_stream(), limit)
 
     @contextlib.contextmanager
     def surroundings(self) -> Iterator[None]:
@@ -148,8 +153,9 @@ class Cell:
                 record = self._evaluate()
             with self.surroundings():
                 origin = self._provenance()
-            # The digest of given rows came with the cell, so the fingerprint did not check it.
-            if (expected := self._rows_digest()) and not expected.startswith(origin["data_sha256"]):
+            # This digest was pickled with the cell, so the fingerprint did not test these rows.
+            expected = self._digest_of_objects()
+            if expected and not expected.startswith(origin["data_sha256"]):
                 raise InputError(_OTHER_WORKER)
             return record | {"provenance": origin}
         except Exception as error:
@@ -162,27 +168,20 @@ class Cell:
         learner = self.build_learner(task_of_stream(stream))
         if self.limit and not takes_limit(evaluate):
             del options["limit"]
-            head = itertools.islice(stream, self.limit)
-            stream = stream.take(self.limit) if isinstance(stream, Stream) else list(head)
+            head = limited(stream, self.limit)
+            stream = head if isinstance(head, Stream) else list(head)
         record = _record_of(evaluate(learner, stream, **options), learner)
         return record | {"bigger_is_better": directions_of(options.get("metrics"))}
 
     def _provenance(self) -> dict[str, str]:
         learner, stream = self.learner.blueprint, self.stream.blueprint
-        if isinstance(stream, DataFile):
-            data_digest = stream.digest
-        else:
-            data_digest = provenance.digest_of_rows(self.build_stream(), self.limit)
-        if isinstance(learner, Spec):
-            code = plugins.find("learner", learner.name)
-        else:
-            code = learner.factory
+        digest = stream.digest if isinstance(stream, DataFile) else self.digest_of_rows(self.limit)
         return {
             "learner_spec": blueprints.written("learner", learner, self.seed),
             "stream_spec": blueprints.written("generator", stream, self.seed),
             "evaluator_spec": blueprints.written("evaluator", self.evaluator, self.seed),
-            "data_sha256": data_digest,
-            "code_sha256": provenance.digest_of_code(code),
+            "data_sha256": digest,
+            "code_sha256": provenance.digest_of_code(blueprints.factory_of("learner", learner)),
             **provenance.versions(),
         }
 
@@ -192,7 +191,7 @@ class _RowList(list[Example]):
 
 
 def options_of(evaluator: Spec, seed: int) -> dict[str, Any]:
-    """Return an evaluator's arguments. Each cell has metrics of its own."""
+    """Return an evaluator's arguments, with fresh copies of any metrics."""
     options = dict(seeds.seeded("evaluator", evaluator, seed).arguments)
     if "metrics" in options:
         options["metrics"] = copy.deepcopy(plugins.build_part("learner", options["metrics"]))

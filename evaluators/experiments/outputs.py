@@ -25,12 +25,17 @@ from streamrules.files import write_text
 
 if TYPE_CHECKING:
     from evaluators.experiments.cell import Record
+    from evaluators.experiments.ranks import Ranks
     from evaluators.experiments.study import Study
 
 _GENERATED = (
     "figures/curve-*.png",
     *(f"paper/{kind}-*.*" for kind in ("table", "ranks", "curve", "size", "grid", "wilcoxon")),
 )
+_LOGARITHMIC = 20
+"""A grid whose values span this ratio is drawn on a logarithmic axis."""
+_LINE = 0.24
+"""The height of a line of the critical-difference diagram, in inches."""
 
 
 def write(study: Study, presentation: Presentation, grid_keys: list[str], folder: Path) -> None:
@@ -112,15 +117,6 @@ def _axes(presentation: Presentation) -> Axes:
 
 def _slug(name: str) -> str:
     return re.sub(r"\W+", "-", name)[:80]
-
-
-if TYPE_CHECKING:
-    from evaluators.experiments.cell import Record
-
-_LOGARITHMIC = 20
-"""A grid whose values span this ratio is drawn on a logarithmic axis."""
-_LINE = 0.24
-"""The height of a line of the critical-difference diagram, in inches."""
 
 
 def curves(
@@ -218,10 +214,9 @@ def diagram_size(n_learners: int, width: float | None) -> tuple[float, float]:
     return figure_size(width)[0], 1.5 + _LINE * n_learners
 
 
-def critical_difference(
-    means: pd.Series[float], difference: float, groups: Sequence[tuple[float, float]], ax: Axes
-) -> Axes:
+def critical_difference(ranks: Ranks, groups: list[list[Any]], difference: float, ax: Axes) -> Axes:
     """Draw Demšar's diagram: learners on an axis of mean ranks, with a bar under each group."""
+    means = ranks.table["mean_rank"].to_dict()
     count = len(means)
     half = (count + 1) // 2
     ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
@@ -242,8 +237,9 @@ def critical_difference(
             annotation_clip=False,
             size=size,
         )
-    for place, (low, high) in enumerate(groups):
-        ax.plot([low - margin / 3, high + margin / 3], [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
+    for place, (best, *_, worst) in enumerate(groups):
+        ends = [means[best] - margin / 3, means[worst] + margin / 3]
+        ax.plot(ends, [0.5 + 0.5 * place] * 2, "k", linewidth=3.5)
     if difference <= count - 1:
         ax.plot([1, 1 + difference], [-1.6] * 2, marker="|", **ink)
     caption = f"Critical difference {difference:.2f}"

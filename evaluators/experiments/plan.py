@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from evaluators.experiments import blueprints, provenance
+from evaluators.experiments import blueprints
 from evaluators.experiments.blueprints import PREPARING, Blueprint, DataFile, ObjectSpec
 from evaluators.experiments.cell import Cell, LearnerEntry, StreamEntry, options_of, takes_limit
 from evaluators.experiments.presentation import CURVES, Point, Presentation, in_words, name_ending
@@ -39,7 +39,7 @@ _FILE_KEYS = ("file", *PREPARING, *_READING)
 _MOST_POINTS = 10_000
 _TRIAL_ROWS = 300
 _REMEDY = f'give the argument that takes its seed the value "{seeds.THE_SEED}"'
-_Calls = list[tuple[plugins.Factory, dict[str, Any]]]
+_Call = tuple[plugins.Factory, Mapping[str, object]]
 
 
 class StudyPlan(NamedTuple):
@@ -86,15 +86,16 @@ def _read_document(document: _Table, folder: Path, paths: Mapping[str, Any]) -> 
             for learner in learners
             for seed in study_seeds
         ]
-        _rehearse(cells, [evaluator for _, evaluator in settings], study_seeds)
+        with _at("evaluator"):
+            for _, evaluator in settings:
+                _check_evaluator(evaluator)
+        _rehearse(cells, study_seeds)
     with _at("report"):
         return StudyPlan(cells, _read_report(document.get("report", {}), evaluate, cells))
 
 
-def _rehearse(cells: list[Cell], evaluators: list[Spec], study_seeds: list[int]) -> None:
-    with _at("evaluator"):
-        for evaluator in evaluators:
-            _check_evaluator(evaluator)
+def _rehearse(cells: list[Cell], study_seeds: list[int]) -> None:
+    """Try each stream and each learner in one of its cells."""
     for name, cell in {cell.stream.name: cell for cell in cells}.items():
         with _at(f"streams.{name}"):
             _check_evaluator(cell.evaluator)
@@ -318,6 +319,7 @@ def _with_value(entry: object, dotted_key: str, value: object) -> _Table:
 
 
 def _word(value: object) -> str:
+    """Write a value of a grid as it appears in names."""
     if isinstance(value, dict):
         inner = in_words({key: _word(given) for key, given in value.items() if key != "name"})
         return f"{_word(value.get('name', ''))}({inner})".removesuffix("()")
@@ -338,18 +340,18 @@ def _check_stream(cell: Cell, study_seeds: list[int]) -> None:
     """Refuse a stream that never ends, or whose rows the seed does not decide."""
     if is_endless(cell.build_stream()) and cell.limit is None:
         raise InputError("this stream never ends; give it a limit, or set evaluator.limit")
-    calls = _calls_in("generator", cell.stream.blueprint)
+    calls = list(_calls_in("generator", cell.stream.blueprint))
     is_pinned = _warn_if_pinned(f"streams.{cell.stream.name}", calls, study_seeds)
     if not (foreign := _foreign_factories(calls)):
         return
-    few = min(_TRIAL_ROWS, cell.limit or _TRIAL_ROWS)
-    if not _same_rows(cell, [cell.seed, cell.seed], few):
+    n_rows = min(_TRIAL_ROWS, cell.limit or _TRIAL_ROWS)
+    if not _same_rows(cell, [cell.seed, cell.seed], n_rows):
         raise InputError(f"its rows differ from run to run, whatever the seed; {_REMEDY}")
     takes_seed = any(seeds.seeds_for(factory, 0) for factory in foreign)
     if is_pinned or not takes_seed or len(two_seeds := study_seeds[:2]) < 2:
         return
     # Most streams differ within their first rows, and need not be read whole.
-    if _same_rows(cell, two_seeds, few) and _same_rows(cell, two_seeds, cell.limit):
+    if _same_rows(cell, two_seeds, n_rows) and _same_rows(cell, two_seeds, cell.limit):
         raise InputError(
             f"it takes a seed, but has the same rows for the seeds {listing(two_seeds)}; "
             "if that is meant, give it a seed of its own"
@@ -363,32 +365,29 @@ def _check_learner(cell: Cell, study_seeds: list[int]) -> None:
         learner = cell.build_learner(task)
     if not (hasattr(learner, "learn_one") or hasattr(learner, "fit")):
         raise InputError(f"a {type(learner).__name__} is not a learner: it lacks learn_one")
-    calls = _calls_in("learner", cell.learner.blueprint)
+    calls = list(_calls_in("learner", cell.learner.blueprint))
     _warn_if_pinned(f"learners.{cell.learner.name}", calls, study_seeds)
     if _foreign_factories(calls) and _first_answers(cell, task) != _first_answers(cell, task):
         raise InputError(f"its answers differ from run to run, whatever the seed; {_REMEDY}")
 
 
-def _calls_in(kind: plugins.Kind, blueprint: Blueprint) -> _Calls:
-    """List each class or function in a blueprint, with the arguments that the user gave it."""
-    calls = []
+def _calls_in(kind: plugins.Kind, blueprint: Blueprint) -> Iterator[_Call]:
+    """Yield each class or function in a blueprint, with the arguments that the user gave it."""
     for part in blueprints.parts_of(blueprint, Spec, ObjectSpec):
-        if isinstance(part, Spec):
-            calls.append((plugins.find(kind, part.name), dict(part.arguments)))
+        if isinstance(part, Spec) or part.is_factory:
+            yield blueprints.factory_of(kind, part), part.arguments
         elif not isinstance(part.given, list | tuple):
-            held = {} if part.is_factory else seeds.arguments_of(part.given) or {}
-            given = seeds.without_defaults(part.factory, held) | dict(part.arguments)
-            calls.append((part.factory, given))
-    return calls
+            stated = seeds.without_defaults(part.factory, seeds.arguments_of(part.given) or {})
+            yield part.factory, {**stated, **part.arguments}
 
 
-def _foreign_factories(calls: _Calls) -> list[plugins.Factory]:
-    """Return the classes and functions whose use of seeds our own tests do not vouch for."""
+def _foreign_factories(calls: list[_Call]) -> list[plugins.Factory]:
+    """Return the classes and functions from other packages, whose use of seeds must be tried."""
     factories = (f.func if isinstance(f, functools.partial) else f for f, _ in calls)
     return [f for f in factories if f.__module__.partition(".")[0] not in plugins.OUR_PACKAGES]
 
 
-def _warn_if_pinned(key: str, calls: _Calls, study_seeds: list[int]) -> bool:
+def _warn_if_pinned(key: str, calls: list[_Call], study_seeds: list[int]) -> bool:
     """Tell whether the user gave a seed, and warn if that keeps several seeds from differing."""
     pinned = [
         name
@@ -402,14 +401,12 @@ def _warn_if_pinned(key: str, calls: _Calls, study_seeds: list[int]) -> bool:
 
 
 def _same_rows(cell: Cell, two_seeds: list[int], limit: int | None) -> bool:
-    digests = set()
-    for trial in (dataclasses.replace(cell, seed=seed) for seed in two_seeds):
-        with trial.surroundings():
-            digests.add(provenance.digest_of_rows(trial.build_stream(), limit))
-    return len(digests) == 1
+    trials = [dataclasses.replace(cell, seed=seed) for seed in two_seeds]
+    return len({trial.digest_of_rows(limit) for trial in trials}) == 1
 
 
 def _first_answers(cell: Cell, task: str | None) -> str | None:
+    """Test and train on a few rows, and return the predictions as text."""
     answers = []
     try:
         with cell.surroundings():

@@ -6,7 +6,7 @@ pandas' LaTeX would not do. It leaves `<`, `>`, `|`, line breaks and a leading `
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -28,8 +28,6 @@ DIGITS = {
     **dict.fromkeys(["n_alarms", "missed_drifts", "false_alarms", "unrecovered"], 1),
 }
 """The measures that count something, and so are printed with fewer digits."""
-TELLING_GAPS = {"detection_delay"}
-"""The measures for which a stream without any value is a result too: nothing was detected."""
 _ESCAPES = {
     **{mark: "\\" + mark for mark in "&%$#_{}"},
     **{mark: f"{{{mark}}}" for mark in "[]*"},  # After \\ they would be read as its arguments.
@@ -94,16 +92,15 @@ def curve_name(learner: str, setting: str | None) -> str:
 
 
 def means_along(
-    results: pd.DataFrame,
-    learners: Mapping[str, Point],
-    settings: Mapping[str, Point],
-    key: str | None,
+    results: pd.DataFrame, records: Sequence[Mapping[str, Any]], key: str | None
 ) -> tuple[str, pd.DataFrame]:
-    """Return a key, by default the first, and each curve's mean over the streams at its values.
+    """Return a grid's key, by default the first, and each curve's mean at each of its values.
 
-    `learners` and `settings` have the point of each name. A stream that some point of a curve
-    lacks is left out of that whole curve.
+    The means are over the streams. A stream that some point of a curve lacks is left out of that
+    whole curve. The cells' `records` say where on its grid each learner and setting lies.
     """
+    learners = {r["learner"]: r.get("learner_point", {}) for r in records}
+    settings = {r.get("setting", ""): r.get("setting_point", {}) for r in records}
     table = results.assign(setting=results.get("setting", ""))
     points = [settings[n] for n in table["setting"]] + [learners[n] for n in table["learner"]]
     if not (keys := list(dict.fromkeys(itertools.chain.from_iterable(points)))):
@@ -150,9 +147,7 @@ def latex_table(table: pd.DataFrame) -> str:
     alignments = "".join("r" if dtype.kind in "if" else "l" for dtype in table.dtypes)
     titles = ["p" if name == "p" else str(name).replace("_", " ").capitalize() for name in table]
     lines = [
-        _line(
-            name, [f"{cell:.3g}" if isinstance(cell, float) else _escaped(cell) for cell in cells]
-        )
+        _line(name, [f"{c:.3g}" if isinstance(c, float) else _escaped(c) for c in cells])
         for name, *cells in table.itertuples(index=False)
     ]
     return _tabular(alignments, titles, lines)

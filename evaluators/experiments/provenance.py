@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import itertools
 import platform
 import re
 import sys
@@ -21,7 +20,7 @@ from river.datasets.base import Dataset
 from streamrules import seeds
 from streamrules.data.block import Block, Categorical, Example
 from streamrules.plugins import OUR_PACKAGES, Factory, Spec, file_of
-from streamrules.streams.stream import Stream
+from streamrules.streams.stream import Stream, limited
 
 _RECORDED = ("streamrules", "river", "numpy", "numba", "pandas", "scipy", "scikit-learn", "capymoa")
 _DECISIVE = ("river", "numpy", "scikit-learn")
@@ -65,7 +64,7 @@ def _plugin_sources(package: ModuleType) -> list[bytes]:
     main_file, folders = file_of(package), map(Path, getattr(package, "__path__", ()))
     inside = {main_file, *(path for folder in folders for path in folder.rglob("*.py"))}
     files = sorted(filter(Path.is_file, inside))
-    for path in files:  # It grows.
+    for path in files:  # The files that are appended below are searched in their turn.
         imports = re.findall(rb"^\s*(?:from|import) (.+)", path.read_bytes(), re.MULTILINE)
         names = re.findall(rb"\w+", b" ".join(imports))
         beside = {main_file.parent / f"{name.decode()}.py" for name in names}
@@ -91,12 +90,9 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
 def digest_of_rows(stream: Iterable[Example], limit: int | None) -> str:
     """Hash a stream's first rows, or all of them."""
     digest = hashlib.sha256()
-    if isinstance(stream, Stream):
-        for block in (stream if limit is None else stream.take(limit)).blocks():
-            digest.update(b"".join(_bytes_of(block)))
-    else:
-        for row in itertools.islice(stream, limit):
-            digest.update(repr(row).encode())
+    rows = limited(stream, limit)
+    for part in rows.blocks() if isinstance(rows, Stream) else rows:
+        digest.update(b"".join(_bytes_of(part)) if isinstance(part, Block) else repr(part).encode())
     return digest.hexdigest()
 
 
@@ -116,8 +112,8 @@ def as_call(part: object) -> str:
         name, arguments = part
     elif isinstance(part, list | tuple):
         return f"[{', '.join(map(as_call, part))}]" if len(part) <= _LONGEST_LIST else "[...]"
-    elif isinstance(part, Base | Dataset) and (held := seeds.arguments_of(part)) is not None:
-        name, arguments = type(part).__name__, seeds.without_defaults(type(part), held)
+    elif isinstance(part, Base | Dataset) and (settings := seeds.arguments_of(part)) is not None:
+        name, arguments = type(part).__name__, seeds.without_defaults(type(part), settings)
     else:
         return textwrap.shorten(repr(part), 200)
     return f"{name}({', '.join(f'{key}={as_call(given)}' for key, given in arguments.items())})"

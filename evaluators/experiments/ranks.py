@@ -47,8 +47,9 @@ class Ranks:
         if self.p_value > alpha:  # Nemenyi's test applies only once Friedman's has found a gap.
             return [list(means.index)]
         reach = means.searchsorted(means + self.critical_difference(alpha))
-        spans = {int(stop): start for start, stop in reversed(list(enumerate(reach)))}
-        return [list(means.index[a:b]) for b, a in sorted(spans.items()) if b - a > 1]
+        stops, starts = np.unique(reach, return_index=True)  # The first to reach each stop.
+        groups = [list(means.index[start:stop]) for start, stop in zip(starts, stops, strict=True)]
+        return [group for group in groups if len(group) > 1]
 
     def plot(
         self, *, alpha: float = 0.05, ax: "Axes | None" = None, width: float | None = None
@@ -57,11 +58,9 @@ class Ranks:
         from evaluators.experiments import outputs
         from evaluators.reporting import plots
 
-        means = self.table["mean_rank"]
-        rank_of = means.to_dict()
-        bars = [(rank_of[group[0]], rank_of[group[-1]]) for group in self.groups(alpha)]
-        ax = ax or plots.shown_axes(outputs.diagram_size(len(means), width))
-        return outputs.critical_difference(means, self.critical_difference(alpha), bars, ax)
+        groups = self.groups(alpha)
+        ax = ax or plots.shown_axes(outputs.diagram_size(len(self.table), width))
+        return outputs.critical_difference(self, groups, self.critical_difference(alpha), ax)
 
     def __str__(self) -> str:
         return (
@@ -133,10 +132,11 @@ def wilcoxon(scores: pd.DataFrame, *, higher_is_better: bool = True) -> pd.DataF
 
 
 def _standard_error(n_learners: int, n_data_sets: int) -> float:
-    """Return that of the gap between two mean ranks."""
+    """Return the standard error of the gap between two mean ranks."""
     return math.sqrt(n_learners * (n_learners + 1) / (6 * n_data_sets))
 
 
 def _holm(p_values: "pd.Series[float]") -> "pd.Series[float]":
+    """Adjust p-values for their number, by Holm's step-down method."""
     rising = p_values.sort_values()
     return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)

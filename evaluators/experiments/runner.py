@@ -57,7 +57,8 @@ def experiment(
     folder = output_folder(file, output)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
     cells = [(cell.fingerprint(), cell) for cell in plan.cells]
-    records = {key: record for key, _ in cells if (record := _read_record(_file_of(folder, key)))}
+    files = {key: folder / "cells" / f"{key}.json" for key, _ in cells}
+    records = {key: record for key, path in files.items() if (record := _read_record(path))}
     todo = {key: cell for key, cell in cells if key not in records}
     with (
         contextlib.closing(_run_cells(todo, jobs, scheduler)) as finished,
@@ -66,7 +67,7 @@ def experiment(
         for key, record in finished:
             records[key] = record
             if "error" not in record:
-                write_text(_file_of(folder, key), json.dumps(record))
+                write_text(files[key], json.dumps(record))
             advance(1)
     study = Study([cell.names | records[key] for key, cell in cells], plan.presentation)
     if absent := [m for m in plan.presentation.tables or () if m not in study.measures]:
@@ -106,11 +107,8 @@ def _run(fingerprint: str, cell: Cell, folder: Path | None) -> tuple[str, Record
     return fingerprint, cell.run(fingerprint)
 
 
-def _file_of(folder: Path, fingerprint: str) -> Path:
-    return folder / "cells" / f"{fingerprint}.json"
-
-
 def _read_record(path: Path) -> Record | None:
+    """Return a finished cell, or None if its file is absent or damaged."""
     try:
         record: Record = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):

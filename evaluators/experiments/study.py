@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluators.experiments import presentation
-from evaluators.experiments.presentation import DIGITS, Point, Presentation, if_enough
+from evaluators.experiments.presentation import DIGITS, Presentation, if_enough
 from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
 from evaluators.reporting import chosen_learners, figure_size
 from streamrules import arguments
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from evaluators.experiments.cell import Record
 
 FORMAT_VERSION = 1
-_NAMES = ["learner", "stream", "seed"]
+_KEYS = ["learner", "stream", "seed"]
 _DRAWING = ("width", "learners", "bands")  # study.json keeps these under `figures`.
 _ERRORS = {"CrossEntropy", "LogLoss", "MAE", "MAPE", "MSE", "RMSE", "RMSLE", "SMAPE"}
 """River's names for errors, which a user's evaluator may give to its measures."""
@@ -67,16 +67,16 @@ class Study:
 
     def __init__(self, records: list[Record], presentation: Presentation) -> None:
         self._records, self._presentation = records, presentation
-        names = self._names
+        keys = self._cell_keys
         lines = [
-            [*(record[name] for name in names), measure, value]
+            [*(record[key] for key in keys), measure, math.nan if value is None else value]
             for record in records
-            for measure, value in _with_nan(record.get("measures", {})).items()
+            for measure, value in record.get("measures", {}).items()
         ]
-        self.results = pd.DataFrame(lines, columns=[*names, "measure", "value"])
+        self.results = pd.DataFrame(lines, columns=[*keys, "measure", "value"])
         self.curves, self.recovery = self._stacked("curve"), self._stacked("recovery")
         failed = [record for record in records if "error" in record]
-        self.failures = pd.DataFrame(failed, columns=[*names, "error"])
+        self.failures = pd.DataFrame(failed, columns=[*keys, "error"])
 
     @property
     def measures(self) -> list[str]:
@@ -93,8 +93,8 @@ class Study:
     def provenance(self) -> pd.DataFrame:
         """What made each cell: its specs and seeds, hashes of data and code, and versions."""
         known = [record for record in self._records if "provenance" in record]
-        lines = [{**{name: r[name] for name in self._names}, **r["provenance"]} for r in known]
-        return pd.DataFrame(lines, columns=None if lines else self._names)
+        lines = [{**{name: r[name] for name in self._cell_keys}, **r["provenance"]} for r in known]
+        return pd.DataFrame(lines, columns=None if lines else self._cell_keys)
 
     @property
     def learners(self) -> pd.DataFrame:
@@ -106,9 +106,9 @@ class Study:
     @property
     def alarms(self) -> pd.DataFrame:
         """The `row` of each alarm of each cell."""
-        names = self._names
-        lines = [[*map(r.get, names), row] for r in self._records for row in r.get("alarms", ())]
-        return pd.DataFrame(lines, columns=[*names, "row"])
+        keys = self._cell_keys
+        lines = [[*map(r.get, keys), row] for r in self._records for row in r.get("alarms", ())]
+        return pd.DataFrame(lines, columns=[*keys, "row"])
 
     @property
     def settings(self) -> dict[str, Study]:
@@ -125,10 +125,10 @@ class Study:
         If there are `settings`, each seed's results are first averaged over them. A learner that
         failed on a stream with any seed has a gap there, since its other seeds are no fair sample.
         """
-        measure = measure or self._leading
+        measure = measure or self._main_measure
         if measure not in self.measures:
             raise unknown("measure", measure, self.measures)
-        values = self.results[self.results["measure"] == measure].groupby(_NAMES)["value"]
+        values = self.results[self.results["measure"] == measure].groupby(_KEYS)["value"]
         by_seed = values.mean()[values.size() >= len(self._distinct("setting"))]
         cells = by_seed.groupby(["stream", "learner"]).agg(statistic)
         failed = pd.MultiIndex.from_frame(self.failures[["stream", "learner"]])
@@ -137,7 +137,7 @@ class Study:
 
     def ranks(self, measure: str | None = None) -> Ranks:
         """Rank the learners over the streams by their means."""
-        measure = measure or self._leading
+        measure = measure or self._main_measure
         return friedman(
             self.table(measure).dropna(axis="columns", how="all"),
             higher_is_better=self._higher_is_better(measure),
@@ -146,18 +146,17 @@ class Study:
 
     def wilcoxon(self, measure: str | None = None) -> pd.DataFrame:
         """Test each pair of learners over the streams, with Holm's correction."""
-        measure = measure or self._leading
+        measure = measure or self._main_measure
         return wilcoxon(self.table(measure), higher_is_better=self._higher_is_better(measure))
 
     def to_latex(self, measure: str | None = None, *, digits: int | None = None) -> str:
         """Return a booktabs table of mean ± deviation, with the best in bold, and mean ranks."""
-        measure = measure or self._leading
-        if digits is None:
-            digits = DIGITS.get(measure, 3)
+        measure = measure or self._main_measure
+        digits = DIGITS.get(measure, 3) if digits is None else digits
         arguments.whole("digits", digits, 0, 15)
         higher = None if measure in NEITHER_IS_BETTER else self._higher_is_better(measure)
         means = self.table(measure)
-        if measure not in presentation.TELLING_GAPS:
+        if measure != "detection_delay":  # Its gaps are results too: nothing was detected.
             means = means.dropna(how="all")
         ranks = None if higher is None else if_enough(lambda: self.ranks(measure))
         mean_ranks = ranks.table["mean_rank"] if ranks and len(means) > 1 else None
@@ -208,15 +207,14 @@ class Study:
         """
         from evaluators.experiments import outputs
 
-        measure = measure or self._leading
+        measure = measure or self._main_measure
         streams = self.table(measure).index
         if stream not in (None, *streams):
             raise unknown("stream", stream, streams)
         drawn = self._drawn(learners)
         results = _lines_of(drawn, self.results[self.results["measure"] == measure])
         results = results[results["stream"].isin([stream] if stream else streams)]
-        of_learners, of_settings = self._points("learner"), self._points("setting")
-        key, points = presentation.means_along(results, of_learners, of_settings, key)
+        key, points = presentation.means_along(results, self._records, key)
         ax = self._axes(ax, width)
         return outputs.against_grid(points, key, measure, drawn, ax, self._has_bands(bands))
 
@@ -259,7 +257,7 @@ class Study:
             cells = cells.where(means.notna(), "-")
             parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
         if ranks := if_enough(self.ranks):
-            parts.append(f"Ranks by {self._leading}\n{ranks}")
+            parts.append(f"Ranks by {self._main_measure}\n{ranks}")
         return "\n\n".join(parts)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -276,19 +274,16 @@ class Study:
             "cells": self._records,
         }
         write_text(folder / "study.json", json.dumps(without_nan(document), allow_nan=False))
-        grid_keys = list(next(iter(self._points("setting").values()), {}))
+        grid_keys = list(self._records[0].get("setting_point", ())) if self._records else []
         outputs.write(self, self._presentation, grid_keys, folder)
 
     @property
-    def _names(self) -> list[str]:
-        return [*_NAMES, "setting"] if any("setting" in r for r in self._records) else _NAMES
+    def _cell_keys(self) -> list[str]:
+        """The columns that say which cell a line is from."""
+        return [*_KEYS, "setting"] if any("setting" in r for r in self._records) else _KEYS
 
     def _distinct(self, name: str) -> list[Any]:
         return list(dict.fromkeys(record.get(name) for record in self._records))
-
-    def _points(self, part: str) -> dict[str, Point]:
-        """Return the point on its grid of each `"learner"`, or of each `"setting"`."""
-        return {r.get(part, ""): r.get(f"{part}_point", {}) for r in self._records}
 
     def _higher_is_better(self, measure: str) -> bool:
         for record in self._records:
@@ -297,7 +292,8 @@ class Study:
         return measure not in LOWER_IS_BETTER | _ERRORS
 
     @property
-    def _leading(self) -> str:
+    def _main_measure(self) -> str:
+        """The first measure that is shown, by which the learners are ranked."""
         if not (shown := self._presentation.shown(self.results)):
             raise InputError("no cell of this study has finished; see its failures")
         return shown[0]
@@ -315,13 +311,13 @@ class Study:
 
     def _stacked(self, part: str) -> pd.DataFrame:
         """Join the table that each cell has under this key."""
-        names = self._names
+        keys = self._cell_keys
         frames = [
-            pd.DataFrame({**{name: record[name] for name in names}, **_with_nan(record[part])})
+            pd.DataFrame({key: record[key] for key in keys} | _with_nan(record[part]))
             for record in self._records
             if any(record.get(part, {}).values())
         ]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=keys)
 
 
 def _lines_of(learners: list[str], table: pd.DataFrame) -> pd.DataFrame:
@@ -329,13 +325,9 @@ def _lines_of(learners: list[str], table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table[table["learner"] == name] for name in learners])
 
 
-def _with_nan(figures: Any) -> Any:
-    """Undo `without_nan`, within a part that holds only figures."""
-    if isinstance(figures, dict):
-        return {key: _with_nan(inner) for key, inner in figures.items()}
-    if isinstance(figures, list):
-        return list(map(_with_nan, figures))
-    return math.nan if figures is None else figures
+def _with_nan(columns: dict[str, list[object]]) -> dict[str, list[object]]:
+    """Put back the NaNs that JSON holds as nulls."""
+    return {name: [math.nan if c is None else c for c in cells] for name, cells in columns.items()}
 
 
 def load_study(folder: str | os.PathLike[str]) -> Study:

@@ -25,7 +25,7 @@ Seed = int | np.random.RandomState | None
 
 @picklable
 class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: ignore[misc]
-    """The base of the monotone classifiers. They see numbers, and grades from 0 for classes.
+    """The base of the monotone classifiers, which see each class as a grade, counted from 0.
 
     Each is a dataclass of its arguments. It keeps scikit-learn's `repr`, and compares by identity.
 
@@ -86,9 +86,8 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of each row."""
-        values = self._numbers(X)
-        labels: NDArray[Any] = self.class_order_[self._grades(values)]
-        return labels
+        grades = self._grades(self._numbers(X))
+        return np.asarray(self.class_order_[grades])
 
     def _numbers(self, X: Any) -> Floats:
         check_is_fitted(self)

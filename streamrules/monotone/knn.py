@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -61,9 +62,7 @@ class MonotoneKNN(MonotoneClassifier):
         mended = _relabel(self._oriented(values[first]), grades[first], weights, top)[nodes]
         self.labels_ = self.class_order_[mended]
         # Of identical rows, only the first few can ever be among the nearest.
-        by_node = np.argsort(nodes, kind="stable")
-        repeat = np.arange(len(nodes)) - np.repeat(weights.cumsum() - weights, weights)
-        voters = np.sort(by_node[repeat < self.n_neighbors])
+        voters = pd.Series(nodes).groupby(nodes).head(self.n_neighbors).index.to_numpy()
         self._values, self._levels = values[voters], mended[voters]
         self._metric = Metric(values, self._scales)
 
