@@ -16,7 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from evaluators.experiments.presentation import Presentation, curve_name, if_enough, latex_table
-from evaluators.reporting import figure_size, plots
+from evaluators.reporting import plots
+from evaluators.reporting.options import figure_size
 from evaluators.scoring.drifts import Span
 from streamrules.data.tables import to_csv
 from streamrules.drawing import GREY, literal

@@ -17,7 +17,7 @@ from evaluators.experiments import blueprints
 from evaluators.experiments.blueprints import PREPARING, Blueprint, DataFile, ObjectSpec
 from evaluators.experiments.cell import Cell, LearnerEntry, StreamEntry, options_of, takes_limit
 from evaluators.experiments.presentation import CURVES, Point, Presentation, in_words, name_ending
-from evaluators.reporting import chosen_learners, figure_size
+from evaluators.reporting.options import chosen_learners, figure_size
 from evaluators.run import OPTIONS, prequential
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import arguments, plugins, seeds

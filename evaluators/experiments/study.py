@@ -15,12 +15,11 @@ import pandas as pd
 from evaluators.experiments import presentation
 from evaluators.experiments.presentation import DIGITS, Presentation, if_enough
 from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
-from evaluators.reporting import chosen_learners, figure_size
+from evaluators.reporting.options import chosen_learners, figure_size
 from streamrules import arguments
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
-from streamrules.measures import without_nan
-from streamrules.measures.meanings import LOWER_IS_BETTER, NEITHER_IS_BETTER
+from streamrules.measures.meanings import LOWER_IS_BETTER, NEITHER_IS_BETTER, without_nan
 from streamrules.pickling import picklable
 
 if TYPE_CHECKING:
