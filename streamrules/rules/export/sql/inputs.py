@@ -15,7 +15,7 @@ from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
 from streamrules.logs.calendars import calendar_names
-from streamrules.logs.history import HISTORY_PARTS, history_names
+from streamrules.logs.history.names import HISTORY_PARTS, history_names
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.export.sql.dialects import Dialect
 
