@@ -156,6 +156,10 @@ class PostgreSQL(Dialect):
     clock_at_form = "timestamp '1970-01-01' + {seconds} * interval '1 second'"
     microseconds_form = "CAST(extract(epoch FROM {clock}) * 1000000 AS bigint)"
 
+    def microseconds(self, iso: str) -> str:
+        """Cut off finer digits first, as Python does. The cast would round them."""
+        return super().microseconds(f"regexp_replace({iso}, '(?<=[.][0-9]{{6}})[0-9]+', '')")
+
     def number(self, value: float) -> str:
         return f"{float(value)!r}::float8"
 
@@ -265,7 +269,7 @@ class SQLite(Dialect):
         return f"coalesce(datetime(substr({iso}, 1, 16)), {_refusal('a time in ISO 8601', iso)})"
 
     def microseconds(self, iso: str) -> str:
-        seconds = f"CASE WHEN substr({iso}, 17, 1) = ':' THEN substr({iso}, 18) ELSE 0 END"
+        seconds = f"CASE WHEN substr({iso}, 17, 1) = ':' THEN substr({iso}, 18, 9) ELSE 0 END"
         minute = f"CAST(strftime('%s', {self.clock(iso)}) AS INTEGER) * 1000000"
         return f"({minute} + CAST(round(CAST({seconds} AS REAL) * 1000000) AS INTEGER))"
 
