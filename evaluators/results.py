@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
-from evaluators.reporting.options import chosen_learners, figure_size
-from evaluators.reporting.tables import as_html, as_text
 from evaluators.scoring import drifts
 from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
+from evaluators.scoring.tables import as_html, as_text
 from streamrules import arguments
 from streamrules.data.values import Label
 from streamrules.errors import InputError
@@ -395,6 +394,7 @@ class Comparison(Mapping[str, Any]):
         `width` is that of a new figure in inches, and `learners` names those to draw.
         """
         from evaluators.reporting import plots
+        from evaluators.reporting.options import chosen_learners, figure_size
 
         measure = "rmse" if measure == "accuracy" and "rmse" in self._first.windows else measure
         if cumulative and measure != "accuracy":

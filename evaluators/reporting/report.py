@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from evaluators.reporting import plots
-from evaluators.reporting.tables import footnote, shown_columns
+from evaluators.scoring.tables import footnote, shown_columns
 from streamrules import drawing
 from streamrules.data.values import format_measure
 from streamrules.measures import meanings
