@@ -10,7 +10,7 @@ from streamrules.data.meaning import is_gap
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
-from streamrules.logs.history import history_names
+from streamrules.logs.history.names import history_names
 from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Kind, Table
