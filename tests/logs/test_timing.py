@@ -81,7 +81,7 @@ def test_sql_agrees_with_the_definition(case, has_label_times):
     [
         ([0.7, 0.8, 0.80001, 5.0], {"time_format": "d", "delay": "0.1d"}),
         ([0.0, 1.0000004, 1.000001, 5.0], {"time_format": "s", "delay": "1s"}),
-        ([f"2025-03-01 09:00:0{s}" for s in ("0", "1.0000004", "1.000001", "5")], {"delay": "1s"}),
+        ([f"2025-03-01 09:00:0{s}" for s in ("0", "1.0000009", "1.000001", "5")], {"delay": "1s"}),
     ],
     ids=["float tie", "seconds", "dates"],
 )
