@@ -2,7 +2,3 @@
 
 Times are whole microseconds here, as they are in the SQL, so that the two agree on every tie.
 """
-
-from streamrules.logs.history.names import HISTORY_PARTS, history_names
-
-__all__ = ["HISTORY_PARTS", "history_names"]
