@@ -58,14 +58,14 @@ def short_streams() -> list[Stream]:
 
 def means(streams: list[Stream], real: list[Stream]) -> Iterator[tuple[str, float]]:
     for timing, delay in (("instant", 0), ("late", 500)):
-        runs = [prequential(Scorecard(), own, delay=delay, warmup=600) for own in streams]
+        runs = [prequential(Scorecard(), stream, delay=delay, warmup=600) for stream in streams]
         table = pd.concat(run.table() for run in runs).mean()
         yield f"accuracy, {timing}", 100 * table.accuracy
         yield f"terms, {timing}", table.rules
     sharp = SEA(thresholds=(9, 15, 8, 14), concept_length=20_000, noise=0.1, seed=1)
     yield "accuracy, long drifts", 100 * prequential(Scorecard(), sharp, delay=2000).accuracy
     if real:
-        runs = [prequential(Scorecard(), own, warmup=own.n_samples // 5) for own in real]
+        runs = [prequential(Scorecard(), stream, warmup=stream.n_samples // 5) for stream in real]
         yield "AUC, logs", 100 * sum(run.auc for run in runs) / len(runs)
         yield "new terms, flights", lasting.watched({"card": Scorecard()}, real[-1])[1].new_lines
     skewed = pd.DataFrame(dict(hard_cases.skewed_category(seed, False)) for seed in range(3))
@@ -75,10 +75,10 @@ def means(streams: list[Stream], real: list[Stream]) -> Iterator[tuple[str, floa
 if __name__ == "__main__":
     data = parser(__doc__).parse_args().data
     cases = short_streams(), [logs.held(logs.opened(data, name)) for name in logs.NAMES if data]
-    found = {}
+    by_stage = {}
     for stage, change in {"nothing": contextlib.nullcontext(), **WITHOUT}.items():
         with change:
-            found[stage] = dict(means(*cases))
-    table = pd.DataFrame(found).T
+            by_stage[stage] = dict(means(*cases))
+    table = pd.DataFrame(by_stage).T
     table.iloc[1:] -= table.iloc[0]
     print(table.round(1).rename_axis("Without").to_string())

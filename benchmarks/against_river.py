@@ -28,10 +28,10 @@ def report(learner: type) -> None:
         lambda: by_rows(learner),
         repeats=16,
     )[1:].T  # The first round compiles.
-    for route, own, target in zip(
+    for route, seconds, target in zip(
         ("blocks", "rows"), (blocks, rows), TARGETS[learner], strict=True
     ):
-        low, median, high = np.quantile(rival / own, [0.25, 0.5, 0.75])
+        low, median, high = np.quantile(rival / seconds, [0.25, 0.5, 0.75])
         spread = f"quartiles {low:.2f} and {high:.2f}"
         print(f"{learner.__name__}, {route}: {median:.2f}x, {spread} (target {target})")
 

@@ -45,10 +45,10 @@ def fold(name: str, X: pd.DataFrame, y: np.ndarray, train: np.ndarray, test: np.
 def speed_of_scoring(X: pd.DataFrame, y: np.ndarray) -> float:
     (model := Scorecard()).learn_many(X, y)
     card = model.freeze()
-    own, models = best_seconds(
+    card_seconds, models = best_seconds(
         lambda: card.predict_proba_many(X), lambda: model.predict_proba_many(X), repeats=9
     )
-    return models / own
+    return models / card_seconds
 
 
 MODELS = {"card": lambda _: CardClassifier(), "optbinning": optbinning, "EBM": ebm}
@@ -66,5 +66,5 @@ if __name__ == "__main__":
         CardClassifier().fit(X[::20], y[::20])  # To compile.
         folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
         for name in arguments.model or MODELS:
-            figures = pd.DataFrame(fold(name, X, y, *own) for own in folds).mean()
+            figures = pd.DataFrame(fold(name, X, y, *rows) for rows in folds).mean()
             print(name, figures.round(3).to_dict(), flush=True)

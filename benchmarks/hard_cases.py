@@ -63,9 +63,9 @@ def claims(seed: int, _: bool) -> Figures:
     has_loss = draw.random(len(table)) < 0.07 * risk / risk.mean()
     losses = has_loss * draw.lognormal(7 + 0.3 * table.x1, 1.5)
     (model := streamrules.ScorecardRegressor()).learn_many(table, losses)
-    for name, own in (("frozen", model.freeze()), ("learning", model)):
-        yield f"{name}, share of the total", own.predict_many(table).sum() / losses.sum()
-        yield f"{name}, lowest", own.predict_many(table).min()
+    for name, card in (("frozen", model.freeze()), ("learning", model)):
+        yield f"{name}, share of the total", card.predict_many(table).sum() / losses.sum()
+        yield f"{name}, lowest", card.predict_many(table).min()
 
 
 def slow_series(seed: int, _: bool) -> Figures:
@@ -86,7 +86,9 @@ if __name__ == "__main__":
     options.add_argument("--seeds", type=int, default=10)
     options.add_argument("--without-boosting", action="store_true")
     given = options.parse_args()
-    for part in (own for own in parts if own.__name__ in (given.part or [own.__name__])):
-        found = pd.DataFrame(dict(part(s, not given.without_boosting)) for s in range(given.seeds))
-        found.loc["mean"] = found.mean()
-        print(f"\n{part.__name__}\n{found.T.round(2).to_string()}", flush=True)
+    for part in (case for case in parts if case.__name__ in (given.part or [case.__name__])):
+        figures = pd.DataFrame(
+            dict(part(s, not given.without_boosting)) for s in range(given.seeds)
+        )
+        figures.loc["mean"] = figures.mean()
+        print(f"\n{part.__name__}\n{figures.T.round(2).to_string()}", flush=True)

@@ -21,13 +21,13 @@ _ROWS_AT_ONCE = 500_000
 
 def learning(data: Path) -> pd.DataFrame:
     """Test then train, with the first fifth unscored."""
-    found = {}
+    aucs = {}
     for name in logs.NAMES:
         for history in (False, True):
             log = logs.held(logs.opened(data, name, history))
             result = prequential(streamrules.Scorecard(), log, warmup=log.n_samples // 5)
-            found["history" if history else "alone", name] = 100 * result.auc
-    return pd.Series(found).unstack()[list(logs.NAMES)]
+            aucs["history" if history else "alone", name] = 100 * result.auc
+    return pd.Series(aucs).unstack()[list(logs.NAMES)]
 
 
 def write_log(path: Path, n_rows: int) -> None:

@@ -30,11 +30,11 @@ class Watcher:
     def __call__(self, rows: streamrules.Block, answers: dict) -> None:
         lines = {rule.slope or frozenset(rule.conditions) for rule in self.card.rules()}
         self.new_lines, self.lines = self.new_lines + len(lines - self.lines), lines
-        for name, own in answers.items():
+        for name, answered in answers.items():
             truth = rows.labels.tolist()
             given = sum(
-                own.probabilities[:, i] * np.equal(np.array(truth, object), c)
-                for i, c in enumerate(own.classes)
+                answered.probabilities[:, i] * np.equal(np.array(truth, object), c)
+                for i, c in enumerate(answered.classes)
             )
             given = np.broadcast_to(given, len(rows)).clip(LEAST_PROBABILITY)
             self.losses.setdefault(name, []).append(-np.log(given))
@@ -97,7 +97,7 @@ def frozen_split(frame: pd.DataFrame, share: float | None, seed: int, learners: 
     if "boosting" in learners():
         (trees := streamrules.Boosting(warmup=n)).learn_many(X[:n], y[:n])
         scores["boosting"] = trees.predict_proba_many(X[n:])[True]
-    return {name: 100 * roc_auc_score(y[n:], own) for name, own in scores.items()}
+    return {name: 100 * roc_auc_score(y[n:], chances) for name, chances in scores.items()}
 
 
 def rare(*_: object) -> Iterator[tuple[str, dict]]:

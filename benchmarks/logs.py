@@ -49,7 +49,7 @@ def splits(data: Path, name: str, history: bool = False) -> Iterator[Split]:
     X = table.drop(columns=[recipe.id, recipe.time, "due", recipe.target])
     X = X.astype({n: "category" for n in X if not pd.api.types.is_numeric_dtype(X[n])})
     for share in CUTS:
-        first, stop = (round(own * len(table)) for own in (share, share + 0.2))
+        first, stop = (round(part * len(table)) for part in (share, share + 0.2))
         until = times[first]
         past = (times < until) & (table["due"] <= until)
         later = np.isin(np.arange(len(table)), np.arange(first, stop)) & y.notna()

@@ -61,7 +61,7 @@ def optbinning(split: logs.Split) -> Answer:
             return super().predict_proba(X.fillna(0))  # Some new categories get no weight.
 
     texts = list(split.X.select_dtypes("category"))
-    X, later = (own.astype(dict.fromkeys(texts, object)) for own in (split.X, split.later_X))
+    X, later = (rows.astype(dict.fromkeys(texts, object)) for rows in (split.X, split.later_X))
     binning = BinningProcess(list(X), categorical_variables=texts)
     card = Scorecard(binning, Filled(max_iter=1000)).fit(X, split.y)
     return card.predict_proba(later)[:, 1], (card.table("detailed")["Count"] > 0).sum()
@@ -69,15 +69,15 @@ def optbinning(split: logs.Split) -> Answer:
 
 def measured(method: Callable[..., Answer], splits: dict, *more: object) -> pd.DataFrame:
     """Return a row of means for each log, and one for all of them."""
-    found = {}
-    for name, own in splits.items():
-        answers = [(split.later_y, *method(split, *more)) for split in own]
+    by_log = {}
+    for name, log_splits in splits.items():
+        answers = [(split.later_y, *method(split, *more)) for split in log_splits]
         figures = [
             [100 * roc_auc_score(y, p), lines, log_loss(y, p), p.mean(), y.mean()]
             for y, p, lines in answers
         ]
-        found[name] = np.mean(figures, axis=0)
-    table = pd.DataFrame(found, ["AUC", "lines", "log loss", "mean probability", "true rate"]).T
+        by_log[name] = np.mean(figures, axis=0)
+    table = pd.DataFrame(by_log, ["AUC", "lines", "log loss", "mean probability", "true rate"]).T
     table.loc["mean"] = table.mean()
     return table
 
@@ -85,8 +85,8 @@ def measured(method: Callable[..., Answer], splits: dict, *more: object) -> pd.D
 def survival(splits: dict) -> float:
     """Return the share of a card's features that the card of the next cut has too."""
     shares = []
-    for own in splits.values():
-        used = [set(streamrules.fit_card(s.log, until=s.until).features()) for s in own]
+    for log_splits in splits.values():
+        used = [set(streamrules.fit_card(s.log, until=s.until).features()) for s in log_splits]
         shares += [len(a & b) / len(a) for a, b in itertools.pairwise(used) if a]
     return float(np.mean(shares))
 
@@ -105,10 +105,10 @@ def empty_on_noise(n_seeds: int = 200) -> int:
 def speed(split: logs.Split, alone: bool) -> None:
     table = split.log.to_frame().drop(columns="due")
     tenth, whole, tenfold = (
-        logs.held(streamrules.read(own, "late", id="id", time="scheduled"))
-        for own in (table[::10], table, table.loc[table.index.repeat(10)])
+        logs.held(streamrules.read(rows, "late", id="id", time="scheduled"))
+        for rows in (table[::10], table, table.loc[table.index.repeat(10)])
     )
-    jobs = [lambda own=own: streamrules.fit_card(own) for own in (tenth, whole, tenfold)]
+    jobs = [lambda log=log: streamrules.fit_card(log) for log in (tenth, whole, tenfold)]
     X = table[list(split.X)].astype(split.X.dtypes.to_dict())
     seconds = best_seconds(*jobs, *[lambda: lightgbm(X, table["late"])] * (not alone), repeats=2)
     print(f"Fitting flights takes {seconds[1]:.2f} s: {seconds[1] / seconds[0]:.1f} times a tenth")
@@ -128,11 +128,13 @@ def first_use(*command: str) -> float:
 def draw(by_budget: dict[int, pd.DataFrame], peers: dict[str, pd.DataFrame], path: Path) -> None:
     ax = Figure((6.5, 3.4), dpi=130, layout="constrained").subplots()
     aucs = [table["AUC"]["mean"] for table in by_budget.values()]
-    for (name, own), style in zip({"page": aucs, **peers}.items(), plots.styles(), strict=False):
+    for (name, figures), style in zip(
+        {"page": aucs, **peers}.items(), plots.styles(), strict=False
+    ):
         if name == "page":
-            ax.plot(list(by_budget), own, marker="o", label=name, **style)
+            ax.plot(list(by_budget), figures, marker="o", label=name, **style)
         else:
-            ax.axhline(own["AUC"]["mean"], label=name, **style)
+            ax.axhline(figures["AUC"]["mean"], label=name, **style)
     plots.finish(ax, "Most lines allowed", "Mean AUC on six logs, in percent")
     plots.save(ax, path)
 
@@ -152,8 +154,8 @@ def main() -> None:
     print(f"Features that survive a fifth more data: {survival(splits):.0%}")
     if given.plot:
         by_budget = {lines: measured(page, splits, lines) for lines in BUDGETS}
-        print(pd.DataFrame({n: own.loc["mean"] for n, own in by_budget.items()}).round(2))
-        draw(by_budget, {n: own for n, own in tables.items() if n != "page"}, given.plot)
+        print(pd.DataFrame({n: figures.loc["mean"] for n, figures in by_budget.items()}).round(2))
+        draw(by_budget, {n: figures for n, figures in tables.items() if n != "page"}, given.plot)
     if not given.history:
         print(f"Cards with no line, of 200 on pure noise: {empty_on_noise()}")
         speed(splits["flights"][0], given.alone)

@@ -25,15 +25,15 @@ LEARNERS = {
 
 
 def tables(data: Path) -> dict[str, pd.DataFrame]:
-    found = {
+    tables = {
         name: pd.read_csv(data / "regression" / f"{name}.csv.gz", keep_default_na=False)[:20_000]
         for name in ("bike", "metro", "power")
     }
-    times = pd.to_datetime(found["metro"].pop("date_time"))
-    found["metro"].insert(0, "hour", times.dt.hour)
-    found["metro"].insert(0, "weekday", times.dt.day_of_week)
+    times = pd.to_datetime(tables["metro"].pop("date_time"))
+    tables["metro"].insert(0, "hour", times.dt.hour)
+    tables["metro"].insert(0, "weekday", times.dt.day_of_week)
     friedman = synth.FriedmanDrift("gra", (7000, 14_000), seed=1).take(20_000)
-    return found | {"Friedman": pd.DataFrame({**x, "y": y} for x, y in friedman)}
+    return tables | {"Friedman": pd.DataFrame({**x, "y": y} for x, y in friedman)}
 
 
 def figures(spec: str, table: pd.DataFrame, share_late: float) -> dict[str, float]:
@@ -56,8 +56,10 @@ if __name__ == "__main__":
     figures(LEARNERS["card"], streams["bike"], 0.02)  # To compile.
     for name in arguments.learner or LEARNERS:
         for share in arguments.late or (0, 0.02):
-            found = {own: figures(LEARNERS[name], table, share) for own, table in streams.items()}
+            errors = {
+                stream: figures(LEARNERS[name], table, share) for stream, table in streams.items()
+            }
             print(
-                f"\n{name}, {share:.0%} late\n{pd.DataFrame(found).round(3).to_string()}",
+                f"\n{name}, {share:.0%} late\n{pd.DataFrame(errors).round(3).to_string()}",
                 flush=True,
             )

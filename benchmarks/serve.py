@@ -43,11 +43,11 @@ def running(folder: str, *command: str) -> Iterator[tuple[subprocess.Popen, int]
         log.open("w") as errors,
         subprocess.Popen([sys.executable, *command], cwd=folder, stderr=errors) as process,
     ):
-        while not (found := re.search(r"serving at .*:(\d+)", log.read_text())):
+        while not (address := re.search(r"serving at .*:(\d+)", log.read_text())):
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         try:
-            yield process, int(found[1])
+            yield process, int(address[1])
         finally:
             process.kill()
 
@@ -114,14 +114,14 @@ def speed(folder: str, rows: list[dict], _: list) -> str:
             with running(folder, *SERVE, served) as (_, port):
                 asyncio.run(rate(port, bodies["1,000 rows"], 0.2))
                 for name, body in list(bodies.items()) * 3:
-                    own, other = (
+                    requests, other = (
                         asyncio.run(rate(port, body)),
                         asyncio.run(rate(idle, bodies["one row"])),
                     )
                     ratios.setdefault((served, name), []).append(
-                        own * (1000 if "000" in name else 1) / other
+                        requests * (1000 if "000" in name else 1) / other
                     )
-    medians = pd.Series({key: statistics.median(own) for key, own in ratios.items()})
+    medians = pd.Series({key: statistics.median(rounds) for key, rounds in ratios.items()})
     return f"rows a second over the idle route's {other:,.0f}\n{medians.round(2).unstack(0)}"
 
 
@@ -191,7 +191,7 @@ def alerts(folder: str, rows: list[dict], labels: list) -> str:
         return None
 
     async def trials(client: Client) -> str:
-        steady, found = await until_alert(client, dict, 100_000), []
+        steady, delays = await until_alert(client, dict, 100_000), []
         for (name, deviation), shift in itertools.product(numbers.items(), (1, -1, None)):
 
             def change(
@@ -199,10 +199,10 @@ def alerts(folder: str, rows: list[dict], labels: list) -> str:
             ) -> dict:
                 return {**x, name: None if by is None or x[name] is None else x[name] + by}
 
-            found.append(await until_alert(client, change, 2000))
+            delays.append(await until_alert(client, change, 2000))
             for _ in range(8):
                 await until_alert(client, dict, 250)
-        return f"first alert on 100,000 steady rows: {steady}; after each change: {found}"
+        return f"first alert on 100,000 steady rows: {steady}; after each change: {delays}"
 
     with running(folder, *SERVE, "m.model") as (_, port):
         return asyncio.run(trials(Client(port)))

@@ -65,10 +65,10 @@ def speed(folder: str, rows: list[dict]) -> str:
             with running(folder, *SERVE, card, "--store", f"{card}.db") as (_, port):
                 asyncio.run(rate(port, bodies(rows, 1000, ids).__next__, 0.2))
                 for size in (1, 1000) * 3:
-                    own = asyncio.run(rate(port, bodies(rows, size, ids).__next__))
+                    served = asyncio.run(rate(port, bodies(rows, size, ids).__next__))
                     other = asyncio.run(rate(idle, bodies(rows, 1, ids).__next__))
-                    ratios.setdefault((card, size), []).append(size * own / other)
-    medians = pd.Series({key: statistics.median(own) for key, own in ratios.items()})
+                    ratios.setdefault((card, size), []).append(size * served / other)
+    medians = pd.Series({key: statistics.median(rounds) for key, rounds in ratios.items()})
     return f"rows a second over the idle route's {other:,.0f}\n{medians.round(2).unstack()}"
 
 
@@ -95,7 +95,7 @@ def kills(folder: str, rows: list[dict]) -> str:
             notes.append(str(len(notes)))
 
     async def until_killed(process: subprocess.Popen, port: int, copies: bool) -> None:
-        jobs = [*(ask(Client(port), own) for own in places), approve(Client(port))]
+        jobs = [*(ask(Client(port), place) for place in places), approve(Client(port))]
         work = asyncio.gather(*jobs, return_exceptions=True)
         await asyncio.sleep(draw.uniform(0.2, 1.2))
         if copies:
@@ -105,7 +105,7 @@ def kills(folder: str, rows: list[dict]) -> str:
                 await asyncio.create_subprocess_exec(sys.executable, *command, cwd=folder)
             ).wait()
         process.kill()
-        assert all(isinstance(own, OSError | EOFError) for own in await work)
+        assert all(isinstance(ending, OSError | EOFError) for ending in await work)
 
     before: dict = {}
     for number in range(20):
@@ -115,7 +115,7 @@ def kills(folder: str, rows: list[dict]) -> str:
     query = "SELECT id, reply, label FROM rows JOIN decisions USING (number)"
     stored = [(int(key), json.loads(reply), y) for key, reply, y in store.execute(query)]
     by_id, trail = (
-        {key: own for key, *own in stored},
+        {key: cells for key, *cells in stored},
         store.execute("SELECT note FROM audit WHERE action = 'approval'"),
     )
     lost = sum(by_id.get(n, [None])[0] != reply for n, reply in replies.items())
@@ -142,17 +142,17 @@ def million(folder: str, rows: list[dict]) -> str:
             await client.send("/predict", body)
 
     async def waits(port: int, seconds: float) -> list[float]:
-        found, end = [], time.perf_counter() + seconds
+        durations, end = [], time.perf_counter() + seconds
 
         async def work(client: Client) -> None:
             for body in bodies(rows, 1, ids):
                 if (start := time.perf_counter()) > end:
                     return
                 await client.send("/predict", body)
-                found.append(time.perf_counter() - start)
+                durations.append(time.perf_counter() - start)
 
         await asyncio.gather(*(work(Client(port)) for _ in range(CLIENTS)))
-        return found
+        return durations
 
     @contextlib.contextmanager
     def measured(seconds: float, *command: str) -> Iterator[tuple[int, list[float]]]:

@@ -24,11 +24,15 @@ def leaks(data: Path) -> None:
         log = pd.read_csv(data / f"logs/{name}.csv.gz")
         card = streamrules.fit_card(streamrules.read(log, **options))
         noisy = 3 * log[options["target"]] + np.random.default_rng(0).normal(size=len(log))
-        found = [
-            [own.feature for own in validate(card, table).findings if own.kind == "leak"]
+        named = [
+            [
+                finding.feature
+                for finding in validate(card, table).findings
+                if finding.kind == "leak"
+            ]
             for table in (log, log.assign(added=noisy))
         ]
-        print(f"Leaks in {name}: {found[0]}; with a column made from its outcome: {found[1]}")
+        print(f"Leaks in {name}: {named[0]}; with a column made from its outcome: {named[1]}")
 
 
 def megabytes(card: Path, log: Path) -> float:

@@ -73,7 +73,10 @@ def pipeline() -> float:
     stream = SEA(noise=0.1, seed=1)
     rows = list(stream)
     return ratio(
-        *(lambda own=own: prequential(Discretizer() | VFDR(), own) for own in (rows, stream))
+        *(
+            lambda source=source: prequential(Discretizer() | VFDR(), source)
+            for source in (rows, stream)
+        )
     )
 
 

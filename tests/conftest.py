@@ -84,8 +84,8 @@ def spark(tmp_path_factory):
 def postgresql():
     """A connection to a server of the tests' own, on loopback."""
     psycopg = pytest.importorskip("psycopg")
-    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    if not (initdb := next(filter(None, found), None)):
+    programs = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    if not (initdb := next(filter(None, programs), None)):
         pytest.skip("needs PostgreSQL's server programs, such as initdb, on the PATH")
     user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # It refuses root.
     with tempfile.TemporaryDirectory() as folder:
@@ -116,9 +116,9 @@ def page():
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=["--disable-quic"])
         page, faults = browser.new_page(), []
-        own = ("file:", "data:", "http://127.0.0.1:", "http://owner:s3cret@127.0.0.1:")
+        local = ("file:", "data:", "http://127.0.0.1:", "http://owner:s3cret@127.0.0.1:")
         page.on(
-            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
+            "request", lambda request: request.url.startswith(local) or faults.append(request.url)
         )
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

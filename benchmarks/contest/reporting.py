@@ -59,9 +59,15 @@ def chart(figures: pd.DataFrame, path: Path) -> None:
     sides = points.index.str.extract("^(MOA|River)", expand=False).fillna(_SIDES[0])
     ax = plots.blank_axes((7.5, 4.5))
     for side, marker, style in zip(_SIDES, "os^", plots.styles(), strict=False):
-        own = points[sides == side]
-        ax.scatter(own["rate"], own["accuracy"], color=style["color"], marker=marker, label=side)
-        for name, point in own.iterrows():
+        side_points = points[sides == side]
+        ax.scatter(
+            side_points["rate"],
+            side_points["accuracy"],
+            color=style["color"],
+            marker=marker,
+            label=side,
+        )
+        for name, point in side_points.iterrows():
             offset = (0, -12 if side == "River" or name == "MOA patches" else 6)
             ax.annotate(name, tuple(point), offset, textcoords="offset points", size=8, ha="center")
     ax.set_xscale("log")

@@ -13,8 +13,8 @@ NUMBER = r"\d+(?:[.,]\d+)*"
 
 def cell(line, column):
     """Return a figure from the first table line that starts with these words."""
-    found = next(own for own in MEASURED.splitlines() if own.startswith(f"| {line} |"))
-    return float(found.strip("|").split("|")[column].strip(" *"))
+    row = next(text for text in MEASURED.splitlines() if text.startswith(f"| {line} |"))
+    return float(row.strip("|").split("|")[column].strip(" *"))
 
 
 def test_every_figure_among_the_headlines_was_measured():

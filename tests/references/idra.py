@@ -49,9 +49,9 @@ class Reference:
         self.rules, self.children, self.deciding = {}, {}, set()
 
     def covering(self, x):
-        found = [tests for tests in self.rules if tests <= set(x.items())]
-        assert len(found) <= 1, "rules overlap"
-        return found[0] if found else None
+        covering = [tests for tests in self.rules if tests <= set(x.items())]
+        assert len(covering) <= 1, "rules overlap"
+        return covering[0] if covering else None
 
     def predict(self, x):
         tests = self.covering(x)

@@ -111,8 +111,8 @@ class Reference:
 
     def expand(self, rule):
         names = sorted({name for x, _ in rule.rows for name in x})
-        found = filter(None, (rule.best_literal(name, self.values) for name in names))
-        best, second, *_ = [*sorted(found, key=lambda s: s[0]), (math.inf,), (math.inf,)]
+        literals = filter(None, (rule.best_literal(name, self.values) for name in names))
+        best, second, *_ = [*sorted(literals, key=lambda s: s[0]), (math.inf,), (math.inf,)]
         bound = math.log2(len(self.classes)) * math.sqrt(math.log(1e6) / (2 * len(rule.rows)))
         if best[0] >= round(entropy(classes_of(rule.rows)), 10):
             return
