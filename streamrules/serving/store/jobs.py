@@ -37,7 +37,7 @@ from streamrules.streams.table import free_name
 
 _ROWS_AT_ONCE, _MOST_ROWS, _USUAL_LINES = 20_000, 400_000, 30
 _CALENDAR_OPTIONS = ("calendar", "time_format", "missing")
-_COLUMNS = "id, rows.time, label, label_time, due, label_time > due AS is_late, x, derived"
+_COLUMNS = "id, rows.time, label, label_time, due, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
 
 
@@ -102,8 +102,12 @@ def _frame(
         columns[recipe.weight] = [x.get(recipe.weight, 1) for x in features]
     if recipe.label_time is not None:
         columns[recipe.label_time] = _times([row["label_time"] for row in rows], terms)
+
+    def is_late(row: sqlite3.Row) -> bool:
+        return bool(row["label"] and terms.timing.is_late(row["time"], row["label_time"]))
+
     # With no column for its time, a label that came too late would be taken for one in time.
-    labels = [row["label"] if recipe.label_time or not row["is_late"] else None for row in rows]
+    labels = [row["label"] if recipe.label_time or not is_late(row) else None for row in rows]
     columns[recipe.target] = pd.Series([json.loads(y or "null") for y in labels], dtype=object)
     return pd.DataFrame(columns)
 

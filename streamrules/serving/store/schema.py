@@ -53,10 +53,6 @@ class StoreTerms:
             return None
         return self.timing.due(time, label_time)
 
-    def settled(self, label: str | None, label_time: float, due: float) -> Label:
-        """Return the outcome of a row that is due, from its columns. `label` is JSON."""
-        return self.recipe.otherwise if label is None or label_time > due else json.loads(label)
-
     def to_saved(self) -> dict[str, Any]:
         target = {"numeric": self.numeric, "classes": self.classes, "positive": self.positive}
         return {"version": VERSION, "recipe": self.recipe.to_dict(), **target}

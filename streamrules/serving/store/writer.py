@@ -196,7 +196,8 @@ class Store:
         """Say what a sender might not expect of an outcome that was taken."""
         timing, scale = self.terms.timing, self.terms.recipe.scale
         due = timing.due(row.time, row.label_time)
-        if row.label_time > due and not same_value(label, as_label(timing.otherwise, [label])):
+        is_late = timing.is_late(row.time, row.label_time)
+        if is_late and not same_value(label, as_label(timing.otherwise, [label])):
             return _TOO_LATE
         if stated not in (None, row.label_time):
             return _FIRST_TIME
