@@ -123,7 +123,8 @@ def cross_validation(
     learner: Any, stream: Iterable[Example], *, folds: int = 10, seed: int = 0
 ) -> SimpleNamespace:
     """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
-    estimator = getattr(learner, "estimator", learner)
+    # scikit-learn's own ensembles have an `estimator` too.
+    estimator = getattr(learner, "estimator", learner) if hasattr(learner, "learn_one") else learner
     if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():
         raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
