@@ -14,6 +14,7 @@ import typer
 import streamrules
 from streamrules import arguments
 from streamrules.cli import options
+from streamrules.cli.options import flag
 from streamrules.errors import InputError
 from streamrules.files import sole_writer
 from streamrules.lazy import require
@@ -22,29 +23,25 @@ _HOST_HELP = "Any but loopback needs --tokens or STREAMRULES_TOKEN."
 _FOR_THE_PAST = tuple(name for name in options.FOR_SCORING if name != "positive")
 
 
-def _flag(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
 @options.flags(_FOR_THE_PAST)
 def serve(
     context: typer.Context,
     model: Annotated[
         Path, typer.Argument(help="A model file, created if it is not there, or a card.")
     ],
-    store: Annotated[Path | None, _flag("FILE", "Record decisions, outcomes and versions.")] = None,
-    keep: Annotated[str | None, _flag("400d", "Delete decisions that are older.")] = None,
-    refit: Annotated[str | None, _flag("30d", "Fit a challenger this often.")] = None,
-    tokens: Annotated[Path | None, _flag("FILE", "Callers, as `token` writes them.")] = None,
+    store: Annotated[Path | None, flag("FILE", "Record decisions, outcomes and versions.")] = None,
+    keep: Annotated[str | None, flag("400d", "Delete decisions that are older.")] = None,
+    refit: Annotated[str | None, flag("30d", "Fit a challenger this often.")] = None,
+    tokens: Annotated[Path | None, flag("FILE", "Callers, as `token` writes them.")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse a row that lacks a feature.")
     ] = False,
     learner: options.ServedLearner = None,
     task: options.Task = None,
-    host: Annotated[str, _flag("ADDRESS", _HOST_HELP)] = "127.0.0.1",
-    port: Annotated[int, _flag("N", "0 takes any free one.")] = 8000,
+    host: Annotated[str, flag("ADDRESS", _HOST_HELP)] = "127.0.0.1",
+    port: Annotated[int, flag("N", "0 takes any free one.")] = 8000,
     allow_host: Annotated[
-        list[str] | None, _flag("NAME", "A name that clients use. Repeatable.")
+        list[str] | None, flag("NAME", "A name that clients use. Repeatable.")
     ] = None,
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
@@ -52,7 +49,7 @@ def serve(
     new_classes: Annotated[
         bool, typer.Option(help="Whether a label may be a class that the model has not seen.")
     ] = True,
-    checkpoint_every: Annotated[int, _flag("N", "Requests that change something.")] = 100_000,
+    checkpoint_every: Annotated[int, flag("N", "Requests that change something.")] = 100_000,
     max_waiting: options.MaxWaiting = 100_000,
     **_: Any,
 ) -> None:
@@ -137,7 +134,7 @@ def live(
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
     otherwise: options.Otherwise = None,
-    checkpoint_every: Annotated[int, _flag("N", "Lines.")] = 10_000,
+    checkpoint_every: Annotated[int, flag("N", "Lines.")] = 10_000,
     max_waiting: options.MaxWaiting = 100_000,
 ) -> None:
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
@@ -214,7 +211,7 @@ def why(
 
 def backup(
     source: Annotated[Path, typer.Argument(help="A store, or a model file.")],
-    output: Annotated[Path, _flag("FILE", "Where to write the copy.")],
+    output: Annotated[Path, flag("FILE", "Where to write the copy.")],
 ) -> None:
     """Copy a store or a served model into one whole file, even while the service runs."""
     from streamrules.serving import database
@@ -237,7 +234,7 @@ def backup(
 def token(
     file: Annotated[Path, typer.Argument(help="The file for `serve --tokens`, new or not.")],
     name: Annotated[str, typer.Argument(help="A person or a program.")],
-    role: Annotated[list[str], _flag("client|viewer|approver", "Repeatable.")],
+    role: Annotated[list[str], flag("client|viewer|approver", "Repeatable.")],
 ) -> None:
     """Print a new token for a caller of the service, and keep only its hash."""
     from streamrules.serving import tokens
