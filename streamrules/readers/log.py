@@ -39,12 +39,12 @@ class TargetColumn:
         recipe = options.recipe
         self.task = recipe.task or expected.task
         self._name = name = recipe.target
-        self._table = table
-        self._parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
         known_kind = expected.kinds.get(name, table.declared.get(name))
         self._are_codes = name in recipe.nominal or known_kind is Kind.CATEGORY
         as_text = expected.text_labels or name in recipe.nominal
-        self._classes = LabelReader(name, Kind.CATEGORY if as_text else None, self._parser, table)
+        self._classes = LabelReader(name, Kind.CATEGORY if as_text else None, parser, table)
+        self._numbers = TargetReader(name, Kind.NUMBER, parser, table)
         if not as_text and (values := table.declared_values.get(name)):
             self._classes.kind = self._classes.infer_kind(Categorical.of(values), declared=True)
 
@@ -60,8 +60,7 @@ class TargetColumn:
                 checks.warn_of_measured_target(self._name, leading)
                 return labels
             self.task = REGRESSION
-        reader = TargetReader(self._name, Kind.NUMBER, self._parser, self._table)
-        return as_categorical(reader.read(column, chunk))
+        return as_categorical(self._numbers.read(column, chunk))
 
 
 def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeReader:

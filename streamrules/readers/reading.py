@@ -107,6 +107,7 @@ class BlockReader:
         dropped = [name for name in recipe.drop if name not in (recipe.weight, *recipe.counted)]
         table.ignored = [name for name in (*table.ignored, *dropped) if name not in table.verbatim]
         self._log = LogReader(table, options, expected, outcomes)
+        self._weight_reader = ColumnReader(recipe.weight, Kind.NUMBER, self._features.parser, table)
 
     @property
     def task(self) -> str | None:
@@ -194,8 +195,7 @@ class BlockReader:
     def _weights(self, chunk: TableChunk) -> Floats | None:
         if (name := self._recipe.weight) is None:
             return chunk.weights
-        reader = ColumnReader(name, Kind.NUMBER, self._features.parser, self.table)
-        weights = np.asarray(reader.read(chunk.columns[name], chunk))
+        weights = np.asarray(self._weight_reader.read(chunk.columns[name], chunk))
         if (wrong := ~(weights >= 0)).any():
             raise chunk.fault(int(wrong.argmax()), name, "a weight cannot be missing or negative")
         return checked_weights(weights)

@@ -100,6 +100,13 @@ def test_two_units_in_one_column_are_refused(file, n_rows, first, other):
         list(read(file("a,y\n" + f"{first},p\n" * n_rows + f"{other},q\n")))
 
 
+@pytest.mark.parametrize("options", [{"target": "a", "task": "regression"}, {"weight": "a"}])
+def test_a_target_or_weight_may_not_change_its_unit_where_a_chunk_ends(file, options):
+    text = "x,a,y\n" + "1,$5,p\n" * 1000 + "2,€5,q\n" * 10
+    with pytest.raises(InputError, match=r"line 1002, column 'a'.*in one unit"):
+        list(read(file(text), **options))
+
+
 def test_a_marked_number_means_the_same_on_each_route(file, cli):
     rows = pd.DataFrame({"rate": [f"{n % 20}.5%" for n in range(400)]})
     rows["y"] = [n % 20 > 9 for n in range(400)]
