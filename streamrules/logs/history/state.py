@@ -281,9 +281,9 @@ class Outcomes(NamedTuple):
             return self
         by_time = self.select(np.lexsort((self.numbers, self.replaces, self.asked, self.due)))
         ties = (by_time.due[1:] == by_time.due[:-1]) & (by_time.asked[1:] == by_time.asked[:-1])
-        tied = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
-        if not len(tied):
+        if not ties.any():
             return by_time
+        tied = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
         groups = np.append(0, (~ties).cumsum())[tied].tolist()
         members = zip(groups, by_time.ids[tied], by_time.keys[tied].tolist(), strict=True)
         ranks = [  # Rows without an id keep their order.
