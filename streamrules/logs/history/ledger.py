@@ -17,7 +17,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints, enlarged
 from streamrules.jit.compiling import direct, inlined, kernel
-from streamrules.logs.history.names import DAY, HISTORY_PARTS, RATE_WINDOWS
+from streamrules.logs.history.names import DAY, HISTORY_PARTS, RATE_WINDOWS, history_names
 
 START, STOP, END, FORGOTTEN = range(4)
 MONTH = 30 * DAY
@@ -91,7 +91,7 @@ class Ledger:
     """
 
     def __init__(self, name: FeatureName, keys: Iterable[str] = ()) -> None:
-        self.name = name
+        self.name, self.feature_names = name, history_names(name)
         self._codes = {key: code for code, key in enumerate(keys)}
         self.n_codes = len(self._codes)
         empty = np.zeros(0, np.int64)

@@ -14,7 +14,6 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.logs.history.names import history_names
 from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
 
@@ -84,15 +83,15 @@ class History:
         asked, codes = _asked(block), self._codes(block)
         self._hold_outcomes(block, timing, codes)
         clocks = np.maximum.accumulate(asked)  # In service, a row may come out of order.
-        if len(asked) and (self.clock is None or clocks[-1] > self.clock):
-            self.clock = int(clocks[-1])
+        if len(asked):
+            self.clock = int(clocks[-1]) if self.clock is None else max(self.clock, int(clocks[-1]))
         due, before = self._falling_due(clocks, timing.rows)
         self._n_rows += len(asked)
         counted: Counted = {}
         for place, ledger in enumerate(self._ledgers):
             row_codes, due_codes = codes[:, place].copy(), due.keys[:, place].copy()
             features = ledger.advance(row_codes, asked, due_codes, due.values, before)
-            counted.update(zip(history_names(ledger.name), features, strict=True))
+            counted.update(zip(ledger.feature_names, features, strict=True))
         return counted
 
     def peek(self, block: Block, timing: Timing) -> Counted:
