@@ -93,7 +93,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and name not in coded:
-                warnings.append(vocabulary.about_text(name, column.values))
+                warnings.append(vocabulary.warning_of_numeric_text(name, column.values))
         for warning in filter(None, warnings):
             warn(warning)
         return block

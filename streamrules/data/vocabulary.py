@@ -148,7 +148,7 @@ def warning_of_numbers(known: Meanings, n_before: int) -> str | None:
     )
 
 
-def about_text(name: FeatureName, values: Sequence[object]) -> str | None:
+def warning_of_numeric_text(name: FeatureName, values: Sequence[object]) -> str | None:
     """Return a warning if a column's values are many, and all are numbers in the form of text."""
     if len(values) <= MANY_VALUES or not all(spells_amount(v) or is_gap(v) for v in values):
         return None

@@ -21,7 +21,7 @@ from streamrules.data.meaning import (
     split_mark,
 )
 from streamrules.data.values import FeatureName, Label
-from streamrules.data.vocabulary import MANY_VALUES, about_text
+from streamrules.data.vocabulary import MANY_VALUES, warning_of_numeric_text
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns.cells import CellParser, number_advice
@@ -50,7 +50,7 @@ def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: boo
     if not numbers and all(parser.boolean(word) is not None for word in words):
         return Kind.CATEGORY if typed else Kind.BOOLEAN
     if not words and typed and all(isinstance(cell, str) for cell in numbers):
-        if warning := about_text(name, list(numbers)):
+        if warning := warning_of_numeric_text(name, list(numbers)):
             warn(warning)
         return Kind.CATEGORY
     formatted = {word: count for word, count in words.items() if number_advice(word)}
