@@ -125,7 +125,7 @@ def cross_validation(
     """Cross-validate on all the rows of a stream, with the measures for ordered classes."""
     # scikit-learn's own ensembles have an `estimator` too.
     estimator = getattr(learner, "estimator", learner) if hasattr(learner, "learn_one") else learner
-    if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():
+    if estimator is not learner and learner._get_params() != type(learner)(estimator)._get_params():  # noqa: SLF001
         raise InputError("warmup, refit_every, history and bins do not apply to cross-validation")
     block = Block.join(list(blocks_of(stream)))
     order = {name: getattr(stream, name, None) for name in ("class_order", "monotonic_cst")}

@@ -68,7 +68,7 @@ def unpickle(name: str, *arguments: Any) -> Any:
         raise InputError(f"this pickle holds a {name}, so it is from a newer streamrules")
     kind = class_named(name)
     if hasattr(kind, "_unpickle"):
-        return kind._unpickle(*arguments)
+        return kind._unpickle(*arguments)  # noqa: SLF001
     return kind.__new__(kind, *arguments)
 
 

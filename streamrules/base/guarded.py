@@ -159,4 +159,4 @@ class _Argument:
     name: str
 
     def __set__(self, model: Guarded, value: object) -> None:
-        model._set_argument(self, value)
+        model._set_argument(self, value)  # noqa: SLF001

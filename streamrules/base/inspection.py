@@ -108,7 +108,7 @@ def layers(model: Any) -> Iterator[Any]:
         if steps := steps_of(model):
             yield from layers(steps[-1])
         elif hasattr(model, "_wrapped_model"):
-            yield from layers(model._wrapped_model)
+            yield from layers(model._wrapped_model)  # noqa: SLF001
 
 
 def parts(model: Any) -> Iterator[Any]:

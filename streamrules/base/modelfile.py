@@ -95,7 +95,7 @@ def is_card(path: Path) -> bool:
 
 def same_settings(first: Savable, second: Savable) -> bool:
     """Tell whether two models are of one class, with the same arguments."""
-    return type(first) is type(second) and first._arguments() == second._arguments()
+    return type(first) is type(second) and first._arguments() == second._arguments()  # noqa: SLF001
 
 
 def check_savable(model: object) -> None:
@@ -154,7 +154,7 @@ def from_file(file: IO[bytes], name: str) -> tuple[Any, dict[str, Any]]:
 
 def _restored(kind: type[Savable], saved: dict[str, Any], version: int) -> Any:
     if version == VERSION:
-        return kind._from_saved(saved)
+        return kind._from_saved(saved)  # noqa: SLF001
     from streamrules.migrations import models
 
     return models.restored(kind, saved, version)
@@ -177,7 +177,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if name not in _CLASSES or not pickling.is_listed(type(value)):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
         raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_CLASSES)}")
-    content = dict(value.steps) if name == "Pipeline" else value._to_saved()
+    content = dict(value.steps) if name == "Pipeline" else value._to_saved()  # noqa: SLF001
     return {"type": name, "content": _pack(content, arrays)}
 
 

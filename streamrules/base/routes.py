@@ -84,7 +84,7 @@ class Route:
         *transformers, last = self._steps
         # To isinstance, a River pipeline passes for its last step.
         learns_blocks = issubclass(type(last), BlockLearner) and (
-            isinstance(batch.test, Block) or last._slow_by_rows
+            isinstance(batch.test, Block) or last._slow_by_rows  # noqa: SLF001
         )
         # A subclass may have changed what is done to a row, and not to a batch.
         return learns_blocks and all("transform_batch" in vars(type(step)) for step in transformers)

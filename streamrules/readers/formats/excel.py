@@ -68,7 +68,7 @@ def open_sheet(path: Path, layout: Layout) -> Iterator[Table]:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheet = book[_choose_sheet([sheet.title for sheet in book.worksheets], layout.sheet)]
             archive = zipfile.ZipFile(file)
-            part = sheet._worksheet_path  # openpyxl has no public way to it.
+            part = sheet._worksheet_path  # openpyxl has no public way to it.  # noqa: SLF001
             tables = _declared_tables(archive, part)
             totals = (row for table in tables for row in table.totals)
             skipped = frozenset([*layout.skip_lines, *totals])

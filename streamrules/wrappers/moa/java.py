@@ -82,6 +82,7 @@ def _set_options(component: Any, command: str) -> None:
 
 
 def new_detector(command: str) -> Any:
+    """Build one of MOA's drift detectors from its command."""
     if (kind := detector_class(command)) is None:
         raise InputError(f"unknown MOA detector {command!r}; write it like ADWINChangeDetector")
     with reporting(command):
