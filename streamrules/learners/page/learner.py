@@ -72,7 +72,7 @@ class PageLearner(ReadableLearner, Refitting):
                 return RuleSet()
             lines = fitting.checked_lines(self.lines if lines is None else lines)
             scale = fitting.checked_scale(scale or fitting.USUAL_SCALE)
-            return self._with_origin(self._page(lines, scale))
+            return self._with_origin(self._update(self._page, lines, scale))
 
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""

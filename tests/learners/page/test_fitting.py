@@ -358,3 +358,10 @@ def test_fit_compiles_nothing(tmp_path):
     code += "assert main(['fit', 'bookings:length=3000', '--output=c.json']) == 0\n"
     code += "assert not [name for name in sys.modules if 'learners.scorecard' in name]"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_freezing_a_page_warns_at_once_of_a_direction_for_no_feature():
+    model = OnePage(monotonic_cst={"height": 1}, warmup=1000)
+    model.learn_many(*loans(300))
+    with pytest.warns(DataWarning, match="monotonic_cst names 'height'"):
+        model.freeze()
