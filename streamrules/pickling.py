@@ -4,7 +4,9 @@ A pickle of ours names one function, `streamrules.unpickle`, and each class by i
 `HOMES` says where that class lives today. Model files name their classes in the same way.
 """
 
+import enum
 import functools
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -46,6 +48,8 @@ HOMES = {
 _HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
 _STAMP = "streamrules pickle"
 _Class = TypeVar("_Class", bound=type)
+_Setter = Callable[[Any, Any], None]
+_REPLACED_SETTERS: dict[type, _Setter | None] = {}
 
 
 @functools.cache
@@ -87,34 +91,53 @@ def check_version(what: str, version: int, newest: int) -> None:
 def picklable(kind: _Class) -> _Class:
     """Make a class, and those of its subclasses that are in `HOMES`, pickle by their bare names.
 
-    Their attributes are stamped with `VERSION`. Any that lack the stamp are from an earlier
+    Their attributes are stamped with `VERSION`. Any that lack the stamp may be from an earlier
     release, and pass through `migrations.pickles` on their way in.
     """
-    original: Any = kind
-    reduce, restore = original.__reduce_ex__, getattr(original, "__setstate__", _set_attributes)
-
-    def __reduce_ex__(item: Any, protocol: int) -> tuple[Any, ...]:
-        make, arguments, *rest = reduce(item, max(protocol, 2))
-        if not is_listed(type(item)) or make is unpickle:
-            return make, arguments, *rest
-        if make is not type(item):  # It is `copyreg.__newobj__`, which takes the class first.
-            arguments = arguments[1:]
-        if rest and rest[0] is not None:
-            rest[0] = {_STAMP: VERSION, "state": rest[0]}
-        return unpickle, (type(item).__name__, *arguments), *rest
 
     def __setstate__(item: Any, state: Any) -> None:
         if isinstance(state, dict) and _STAMP in state:
             check_version("this pickle", state[_STAMP], VERSION)
-            restore(item, state["state"])
+            state = state["state"]
         else:
             from streamrules.migrations import pickles
 
-            restore(item, pickles.upgraded(item, state))
+            state = pickles.upgraded(item, state)
+        bases = type(item).__mro__
+        setters = (_setter_of(base) for base in bases[bases.index(kind) :])
+        next(filter(None, setters), _set_attributes)(item, state)
 
-    original.__reduce_ex__, original.__setstate__ = __reduce_ex__, __setstate__
+    _REPLACED_SETTERS[kind] = vars(kind).get("__setstate__")
+    for name, method in {"__reduce_ex__": _reduced, "__setstate__": __setstate__}.items():
+        setattr(kind, name, method)
     return kind
 
 
-def _set_attributes(item: object, attributes: dict[str, Any]) -> None:
-    vars(item).update(attributes)
+def _reduced(item: Any, protocol: int) -> tuple[Any, ...]:
+    """Stand in for `__reduce_ex__`: name the class through `unpickle`, and stamp the attributes."""
+    kind = type(item)
+    if isinstance(item, enum.Enum):
+        return unpickle, (kind.__name__, item.value)
+    make, arguments, *rest = object.__reduce_ex__(item, max(protocol, 2))  # type: ignore[str-unpack]
+    # A user's own `__setstate__` must get what their `__getstate__` gave.
+    takes_stamp = is_listed(kind) or kind.__setstate__.__module__ == __name__
+    if takes_stamp and rest and rest[0] is not None:
+        rest[0] = {_STAMP: VERSION, "state": rest[0]}
+    if make is unpickle or not is_listed(kind):
+        return make, arguments, *rest
+    if make is not kind:  # It is `copyreg.__newobj__`, which takes the class first.
+        arguments = arguments[1:]
+    return unpickle, (kind.__name__, *arguments), *rest
+
+
+def _setter_of(kind: type) -> _Setter | None:
+    """Return the `__setstate__` that a class itself defines, from before `picklable` replaced it."""
+    return _REPLACED_SETTERS.get(kind, vars(kind).get("__setstate__"))
+
+
+def _set_attributes(item: object, state: Any) -> None:
+    """Do what pickle does for a class without `__setstate__`."""
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(item).update(attributes or {})
+    for name, value in slots.items():
+        setattr(item, name, value)

@@ -86,10 +86,11 @@ def _member(module: str, name: str) -> Any:
 def upgraded(item: Any, state: Any) -> Any:
     """Return today's attributes for an object that is being unpickled, given its old ones.
 
-    A pickle of a user's subclass comes here too, so each repair must leave new attributes alone.
+    A new pickle of a user's subclass may come here too, so a repair leaves new attributes alone.
     """
     for kind in type(item).__mro__ if isinstance(state, dict) else ():
-        if repair := _REPAIRS.get(kind.__name__):
+        is_built_in = kind.__module__.startswith(("streamrules.", "evaluators.", "generators."))
+        if is_built_in and (repair := _REPAIRS.get(kind.__name__)):
             state = repair(item, state)
     return state
 
@@ -129,7 +130,7 @@ def _table_stream(_item: Any, state: _Attributes) -> _Attributes:
     """Release 1 pickled a stream's attributes, of which its source and options say all."""
     if "_source" not in state:
         return state
-    return {"source": state["_source"], "options": vars(state["_options"]), "order": {}}
+    return {"source": state["_source"], "options": vars(state["_options"]), "assigned": {}}
 
 
 _REPAIRS = {

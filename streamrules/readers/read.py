@@ -71,6 +71,7 @@ class TableStream(Stream):
         self.warnings = tuple(messages)
         self.drifts = given.drifts
         self.drift_widths = (0,) * len(given.drifts)
+        self._as_opened = {name: value for name, value in vars(self).items() if name[0] != "_"}
 
     @property
     def replayable(self) -> bool:
@@ -191,15 +192,20 @@ class TableStream(Stream):
         return all(now.get(name) == wanted[name] for name in names)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Return the arguments of `read`, since a pass over the source holds an open file."""
+        """Return the arguments of `read` and what a user has set since, but no open file."""
         if self._read_once or self.expected is not NOTHING:
             raise InputError(f"{self} cannot be pickled; save its rows as a file, and read that")
-        order = {name: getattr(self, name) for name in ("class_order", "monotonic_cst")}
-        return {"source": self.source, "options": self.given.stated(), "order": order}
+        assigned = {
+            name: value
+            for name, value in vars(self).items()
+            if not name.startswith("_") and value is not self._as_opened.get(name)
+        }
+        assigned.pop("given", None)
+        return {"source": self.source, "options": self.given.stated(), "assigned": assigned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         TableStream.__init__(self, state["source"], ReadOptions.from_keywords(**state["options"]))
-        vars(self).update(state["order"])
+        vars(self).update(state["assigned"])
 
     def __copy__(self) -> "TableStream":
         duplicate = object.__new__(type(self))
