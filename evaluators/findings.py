@@ -338,7 +338,7 @@ class OutcomeOrder:
         codes, until_due, until_known, elapsed = self._sample.T
         row_gap = (self._last - self._first) / self._rows
         # Labels that all come before the next row, or within a delay in rows, keep their order.
-        waits = np.maximum(until_due, row_gap * max(self._timing.rows, 1))
+        waits = np.maximum(until_due, row_gap * max(self._timing.delay_rows, 1))
         if (extremes := _quickest_and_slowest(waits, codes)) is None:
             return None
         has_unit = bool(scale.dates or scale.unit)

@@ -18,7 +18,7 @@ from evaluators.results import Comparison, RegressionResult, Result, Setting
 from evaluators.scoring.drifts import RuleSnapshots, StabilityWatch
 from evaluators.supply import RowSupply
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
-from streamrules.base.routes import Route
+from streamrules.base.routes import BatchRunner
 from streamrules.data.block import Answers, Block, Chunk, Estimates
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, recording, warn
@@ -129,7 +129,9 @@ class Run:
         with bar as advance, recording() as self._warned, stopwatch.running():
             for name, learner in self.learners.items():
                 scorer = task.scorer(metrics if len(self.learners) == 1 else copy.deepcopy(metrics))
-                runs[name] = LearnerRun(Route(learner, task.numeric), scorer, stopwatch, history)
+                runs[name] = LearnerRun(
+                    BatchRunner(learner, task.numeric), scorer, stopwatch, history
+                )
             for batch in self.schedule.batches(chunks):
                 rows, ends = batch.test, self.windows.ends(batch.test, row)
                 truth = task.mark(batch, max(warmup - row, 0))
@@ -211,9 +213,11 @@ def _describe_learner(learner: object) -> str:
 class LearnerRun:
     """Runs one learner, times it, and closes its windows."""
 
-    def __init__(self, route: Route, scorer: Scorer, stopwatch: Stopwatch, history: bool) -> None:
-        self._route, self._scorer, self._stopwatch = route, scorer, stopwatch
-        self._snapshots = RuleSnapshots(route.learner) if history else None
+    def __init__(
+        self, runner: BatchRunner, scorer: Scorer, stopwatch: Stopwatch, history: bool
+    ) -> None:
+        self._runner, self._scorer, self._stopwatch = runner, scorer, stopwatch
+        self._snapshots = RuleSnapshots(runner.learner) if history else None
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
         self._by_block = False
@@ -234,11 +238,11 @@ class LearnerRun:
                 with self._stopwatch.stopped():
                     self._snapshots.at_window_end(row)
 
-        tell_horizon(self._route.learner, batch.horizon)
-        self._by_block = self._route.by_block(batch)
-        with contextlib.nullcontext() if self._by_block else self._route.listener.listening():
+        tell_horizon(self._runner.learner, batch.horizon)
+        self._by_block = self._runner.by_block(batch)
+        with contextlib.nullcontext() if self._by_block else self._runner.listener.listening():
             started = self._stopwatch.now()
-            answers: Answers | Estimates = self._route.run_batch(batch, [0, *ends], pause)
+            answers: Answers | Estimates = self._runner.run_batch(batch, [0, *ends], pause)
             finished = self._stopwatch.now()
         ready, size, start = times[0], len(batch.test), 0
         self._scorer.begin(batch.test, truth, answers)
@@ -259,19 +263,19 @@ class LearnerRun:
             self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
         started = self._stopwatch.now()
         for batch in late:
-            self._route.run_batch(batch)
+            self._runner.run_batch(batch)
         self._seconds += self._stopwatch.now() - started
         return {
-            **self._scorer.summary(self._route.has_probabilities),
+            **self._scorer.summary(self._runner.has_probabilities),
             "rows_read": self._row,
             "seconds": self._seconds,
-            "rules": count_rules(self._route.learner),
+            "rules": count_rules(self._runner.learner),
             "sizes": self._sizes,
             "history": self._snapshots.finish(self._row) if self._snapshots else {},
             "route": "blocks" if self._by_block else "rows",
-            "alarms": self._route.listener.alarms or [],
-            "has_detector": self._route.listener.alarms is not None,
-            "told_horizon": uses_horizon(self._route.learner),
+            "alarms": self._runner.listener.alarms or [],
+            "has_detector": self._runner.listener.alarms is not None,
+            "told_horizon": uses_horizon(self._runner.learner),
         }
 
     def _close_window(self, row: int, seconds: float, rules: float, short: bool = False) -> None:
@@ -280,8 +284,8 @@ class LearnerRun:
 
     def _n_rules(self, row: int) -> float:
         """Count the rules. Of a model that has none, note its size instead."""
-        if (count := count_rules(self._route.learner)) is not None:
+        if (count := count_rules(self._runner.learner)) is not None:
             return count
         with self._stopwatch.stopped():
-            self._sizes[row] = count_parts(self._route.learner)
+            self._sizes[row] = count_parts(self._runner.learner)
         return math.nan

@@ -118,7 +118,8 @@ def _reduced(item: Any, protocol: int) -> tuple[Any, ...]:
     kind = type(item)
     if isinstance(item, enum.Enum):
         return unpickle, (kind.__name__, item.value)
-    make, arguments, *rest = object.__reduce_ex__(item, max(protocol, 2))  # type: ignore[str-unpack]
+    reduced: Any = object.__reduce_ex__(item, max(protocol, 2))
+    make, arguments, *rest = reduced
     # A user's own `__setstate__` must get what their `__getstate__` gave.
     takes_stamp = is_listed(kind) or kind.__setstate__.__module__ == __name__
     if takes_stamp and rest and rest[0] is not None:
@@ -131,7 +132,7 @@ def _reduced(item: Any, protocol: int) -> tuple[Any, ...]:
 
 
 def _setter_of(kind: type) -> _Setter | None:
-    """Return the `__setstate__` that a class itself defines, from before `picklable` replaced it."""
+    """Return the `__setstate__` that a class itself defined, before `picklable` replaced it."""
     return _REPLACED_SETTERS.get(kind, vars(kind).get("__setstate__"))
 
 

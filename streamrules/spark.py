@@ -11,7 +11,7 @@ import pandas as pd
 from streamrules import arguments
 from streamrules.base import modelfile
 from streamrules.base.inspection import recipe_of
-from streamrules.base.routes import Route
+from streamrules.base.routes import BatchRunner
 from streamrules.data import tables
 from streamrules.data.block import Answers, Estimates
 from streamrules.errors import InputError, listing, unknown, warn
@@ -230,7 +230,7 @@ class _KeyUpdate:
         X = rows[list(self.features)].rename(columns=self.features)
         weights = rows[_WEIGHT].where(rows[_LABEL].notna(), 0.0) if _WEIGHT in rows else None
         block = tables.block_from(recipe_of(model).apply(X), rows[_LABEL], weights)
-        answers: Answers | Estimates = Route(model).run_batch(Batch.test_then_train(block))
+        answers: Answers | Estimates = BatchRunner(model).run_batch(Batch.test_then_train(block))
         return answers
 
 

@@ -17,7 +17,7 @@ from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
 from streamrules.drawing import COLOURS, GREY, svg
 from streamrules.measures import meanings
-from streamrules.measures.findings import GRAVE
+from streamrules.measures.findings import INVALIDATING_KINDS
 from streamrules.rules.card import phrases
 from streamrules.rules.export import page
 
@@ -42,7 +42,7 @@ def render(result: Validation, title: str | None) -> str:
     return page.template("evaluators.validation", "validation.html").render(
         title=title or f"{page.title_of(card, 'The card')}: the evidence",
         result=result,
-        grave=any(finding.kind in GRAVE for finding in result.findings),
+        grave=any(finding.kind in INVALIDATING_KINDS for finding in result.findings),
         n_first=_FINDINGS_FIRST,
         rules=page.section(card, _RULES_SHOWN),
         exhibits=_Exhibits(result),

@@ -22,7 +22,13 @@ from streamrules.errors import option
 from streamrules.files import write_text
 from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings
-from streamrules.measures.findings import GRAVE, Finding, Rates, calibration_finding, shift_finding
+from streamrules.measures.findings import (
+    INVALIDATING_KINDS,
+    Finding,
+    Rates,
+    calibration_finding,
+    shift_finding,
+)
 from streamrules.measures.meanings import LEADING
 from streamrules.measures.scored import Estimate
 from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
@@ -32,7 +38,7 @@ from streamrules.rules.card import phrases
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
 _LESSER = ("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input")
-"""The kinds of finding that are not GRAVE, in falling order of weight."""
+"""The kinds of finding that are not INVALIDATING_KINDS, in falling order of weight."""
 _FEW_ROWS = 50
 _MOST_BIAS = 0.1
 """How far a mean prediction may be off, as a share of the true mean or deviation."""
@@ -116,7 +122,7 @@ class Validation:
             _miscalibration(evidence, self.bands),
             _rival_finding(other, self.comparison) if other else None,
         ]
-        gravity = (*GRAVE, *_LESSER).index
+        gravity = (*INVALIDATING_KINDS, *_LESSER).index
         self.findings = tuple(sorted(filter(None, checked), key=lambda each: gravity(each.kind)))
         self.summary = Summary(
             card=evidence.card,
@@ -243,7 +249,7 @@ def _shifts(evidence: Evidence) -> Iterator[Finding]:
             continue
         before = Reference.of_spread(spread, feature in card.numeric_features())
         figures = before.figures(before.count(block.columns[feature][rows]))
-        if feature in card.recipe.counted and figures.missing < figures.missing_before:
+        if feature in card.recipe.history_features and figures.missing < figures.missing_before:
             continue  # A history fills up as it ages, which is no change in the rows.
         title = phrases.title(card, feature)
         if finding := shift_finding(feature, figures, "when the card was fitted", advice, title):
@@ -269,7 +275,7 @@ def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
 
 
 def _verdict(findings: Sequence[Finding]) -> str:
-    if any(finding.kind in GRAVE for finding in findings):
+    if any(finding.kind in INVALIDATING_KINDS for finding in findings):
         return "Do not sign on this evidence until the first of the findings below is settled."
     if findings:
         return "The card is better than chance, but read the findings below before you sign."

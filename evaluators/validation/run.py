@@ -22,7 +22,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, recording, unknown
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import History
-from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, changed
+from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, with_options
 from streamrules.logs.timing import Times
 from streamrules.measures.findings import Finding
 from streamrules.readers.costs import read_costs
@@ -119,7 +119,7 @@ class EvidenceReader:
     def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
         """Return the rows of a sample as another card needs them, which may take a second pass."""
         shared = {name: getattr(self.recipe, name) for name in (*ROLES, "delay", "otherwise")}
-        recipe = changed(other.recipe, **shared)
+        recipe = with_options(other.recipe, **shared)
         is_read_alike = all(
             getattr(recipe, name) == getattr(self.recipe, name)
             for name in ("missing", "nominal", *TIMING)

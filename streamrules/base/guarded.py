@@ -17,8 +17,8 @@ _Result = TypeVar("_Result")
 _Learner = TypeVar("_Learner", bound=type[base.Base])
 
 
-def nothing() -> None:
-    """Stand in for an undo where only maintenance may be outstanding."""
+def no_undo() -> None:
+    """Stand in for an undo. It marks that only maintenance may be pending."""
 
 
 @picklable
@@ -67,11 +67,11 @@ class Guarded(base.Base):
                 warn(self._warnings.pop(0))
             return result
 
-    def _settle(self) -> None:
+    def _recover(self) -> None:
         """Repair what an interrupted update left, before the model is read."""
         if self._undo is not None and not self._updating:
             with contextlib.suppress(MemoryError):  # It can answer without its maintenance.
-                self._update(nothing)
+                self._update(no_undo)
 
     def _repair(self) -> None:
         """Take back what an interrupted update left half done."""
@@ -81,7 +81,7 @@ class Guarded(base.Base):
 
     def _finish(self) -> None:
         """Complete an update by doing any maintenance that is due."""
-        self._undo = nothing
+        self._undo = no_undo
         self._maintain()
         self._undo = None
 
@@ -122,7 +122,7 @@ class Guarded(base.Base):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._start_guarding()
         vars(self).update(state)
-        self._undo = nothing
+        self._undo = no_undo
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)

@@ -17,7 +17,7 @@ from streamrules import arguments
 from streamrules.base import encoding
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
 from streamrules.base.encoding import ESTIMATE_SIZE
-from streamrules.base.guarded import nothing
+from streamrules.base.guarded import no_undo
 from streamrules.base.readable import ReadableLearner
 from streamrules.data.block import HEAVIEST, Answers, Block, Estimates, checked_weights
 from streamrules.data.schema import MAX_CLASSES, Schema, room_for
@@ -91,13 +91,13 @@ class KernelLearner(ReadableLearner, Generic[State]):
     def n_rules(self) -> int:
         """The length of `rules()`, without building them."""
         with self._lock:
-            self._settle()
+            self._recover()
             return self._count_rules()
 
     def rules(self) -> RuleSet:
         """Return the model as it is now."""
         with self._lock:
-            self._settle()
+            self._recover()
             return self._with_kinds(self._describe(None)) if self._has_learned() else RuleSet()
 
     def explain_one(self, x: Row) -> Explanation:
@@ -227,7 +227,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         except ValueError as error:
             raise ValueError(f"{error}, given its schema and {self._sizing_arguments}") from None
         self._check_state(blank)
-        self._undo = nothing
+        self._undo = no_undo
 
 
 class RuleLearner(KernelLearner[State], BlockClassifier):
@@ -237,7 +237,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
     def classes(self) -> tuple[Label, ...]:
         """The classes met so far, in the order in which they win ties."""
         with self._lock:
-            self._settle()
+            self._recover()
             return self._known_classes()
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:
@@ -246,7 +246,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             x = self._prepared(x)
         with self._lock:
             if self._undo is not None:
-                self._settle()
+                self._recover()
             schema = self._schema
             row = schema.pack_familiar(x) or schema.encode(x).tobytes()
             choice = self._kernels.predict(self._state, row, _UNREAD)
@@ -260,7 +260,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             x = self._prepared(x)
         with self._lock:
             if self._undo is not None:
-                self._settle()
+                self._recover()
             schema, probabilities = self._schema, _UNREAD[: self._n_classes]
             row = schema.pack_familiar(x) or schema.encode(x).tobytes()
             if self._kernels.predict(self._state, row, probabilities) == REFUSED:
@@ -280,11 +280,11 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
                 label = _exact_lookup(schema.classes, y)
                 if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
-                    self._undo = nothing
+                    self._undo = no_undo
                     if status := self._kernels.learn(self._state, row, label, w):
                         if status == REFUSED:
                             raise schema.infinity_in(x)
-                        self._update(nothing)
+                        self._update(no_undo)
                     self._undo = None
                     return
             self._update(self._learn_new_row, x, y, w)
@@ -323,11 +323,11 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
             if not row:
                 self._update(self._learn_new_row, x, targets.THE_TARGET, w, y)
                 return
-            self._state.target[0], self._undo = y, nothing
+            self._state.target[0], self._undo = y, no_undo
             if status := self._kernels.learn(self._state, row, 0, w):
                 if status == REFUSED:
                     raise schema.infinity_in(x)
-                self._update(nothing)
+                self._update(no_undo)
             self._undo = None
 
     def run_batch(
@@ -340,7 +340,7 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         if self._recipe is not None:
             x = self._prepared(x)
         with self._lock:
-            self._settle()
+            self._recover()
             schema, out = self._schema, array("d", [0.0]) * ESTIMATE_SIZE
             row = schema.pack_familiar(x) or schema.encode(x).tobytes()
             if self._kernels.predict(self._state, row, out) == REFUSED:

@@ -60,7 +60,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
     def schema(self) -> Schema:
         """The features and classes met so far, for the package's own readers and servers."""
         with self._lock:
-            self._settle()
+            self._recover()
             return self._schema
 
     @property
@@ -133,7 +133,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
 
     def _to_saved(self) -> dict[str, Any]:
         with self._lock:
-            self._settle()
+            self._recover()
             return {
                 "arguments": self._arguments(),
                 "schema": self._schema.to_saved(),

@@ -83,7 +83,7 @@ class Refitting(Guarded):
 
     def _answer_one(self, x: Row) -> tuple[int, Floats]:
         with self._lock:
-            self._settle()
+            self._recover()
             choices, answers = self._answer(np.array([self._schema.encode(self._prepared(x))]))
             return int(choices[0]), answers[0]
 

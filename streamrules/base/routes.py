@@ -56,7 +56,7 @@ class OnlyAskedFor(base.Wrapper[Any], base.Classifier):
             self.learner.learn_one(x, y)
 
 
-class Route:
+class BatchRunner:
     """Runs batches through any learner: by blocks where it takes them, and otherwise by rows."""
 
     def __init__(self, learner: Any, numeric: bool | None = None) -> None:

@@ -54,9 +54,9 @@ class FeatureMaker:
             if names and column in cells:
                 calendar = self._calendar(column, cells[column], is_row)
                 features |= {name: calendar[name] for name in names}
-        if uncounted := [name for name in lacking if name in recipe.counted]:
+        if uncounted := [name for name in lacking if name in recipe.history_features]:
             count = self._history_of_row if is_row else self._history_of_table
-            counted = count(cells, {recipe.counted[name] for name in uncounted}, history)
+            counted = count(cells, {recipe.history_features[name] for name in uncounted}, history)
             features |= {name: counted.get(name) for name in uncounted}
         return features if is_row else pd.DataFrame(features, cells.index, copy=False)
 
@@ -91,7 +91,7 @@ class FeatureMaker:
         """Look up those features of these keys that are not missing. The row is not counted."""
         recipe = self._recipe
         # A row from a stream has been counted, and leaves out the features that are missing.
-        keys = keys - {key for name, key in recipe.counted.items() if name in x}
+        keys = keys - {key for name, key in recipe.history_features.items() if name in x}
         keys = {key for key in keys if not is_blank(self._cleaned_cell(key, x.get(key)))}
         if not keys:
             return {}
@@ -104,7 +104,7 @@ class FeatureMaker:
         return {
             name: cell.item()
             for name, (cell,) in history.peek(block, recipe.timing).items()
-            if recipe.counted[name] in keys and not is_missing(cell)
+            if recipe.history_features[name] in keys and not is_missing(cell)
         }
 
     def _history_of_table(

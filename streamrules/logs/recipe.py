@@ -154,15 +154,15 @@ class Recipe:
     @functools.cached_property
     def derived(self) -> dict[FeatureName, FeatureName]:
         """Each derived feature, with the column that it is made from."""
-        return self.dated | self.counted
+        return self.calendar_features | self.history_features
 
     @functools.cached_property
-    def dated(self) -> dict[FeatureName, FeatureName]:
+    def calendar_features(self) -> dict[FeatureName, FeatureName]:
         """Each calendar feature, with its column of dates."""
         return {name: column for column in self.calendar for name in calendar_names(column)}
 
     @functools.cached_property
-    def counted(self) -> dict[FeatureName, FeatureName]:
+    def history_features(self) -> dict[FeatureName, FeatureName]:
         """Each history feature, with its key."""
         return {name: key for key in self.history for name in history_names(key)}
 
@@ -216,7 +216,7 @@ def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recip
     return Recipe(**options | {role: getattr(given, role) for role in ROLES if role in stated})
 
 
-def changed(recipe: Recipe, **options: Any) -> Recipe:
+def with_options(recipe: Recipe, **options: Any) -> Recipe:
     """Return a recipe with these options in it, which is the same one if it has them already."""
     if all(_listed(getattr(recipe, name)) == _listed(value) for name, value in options.items()):
         return recipe

@@ -87,8 +87,8 @@ class Schedule:
         self.has_label_times = self._has_released = False
         # Rows wait in one of two queues: until a time, or until enough others have been asked.
         self._by_time = _DueQueue()
-        self._by_rows: Backlog[Chunk] = Backlog(timing.rows, join)
-        self._row_numbers: Backlog[Ints] = Backlog(timing.rows, np.concatenate)
+        self._by_rows: Backlog[Chunk] = Backlog(timing.delay_rows, join)
+        self._row_numbers: Backlog[Ints] = Backlog(timing.delay_rows, np.concatenate)
         self._unlabelled: Backlog[Block] = Backlog(_MOST_UNLABELLED, Block.join)
 
     @property
@@ -178,12 +178,16 @@ class Schedule:
         train = self._by_rows.push(self._share_of_labels(test, numbers))
         self._row_numbers.add(numbers)
         due = np.arange(len(test) - len(train) + 1, len(test) + 1)
-        return Batch(test, train, due.clip(0), math.ceil(self.timing.rows * self._label_share))
+        return Batch(
+            test, train, due.clip(0), math.ceil(self.timing.delay_rows * self._label_share)
+        )
 
     def _batch_by_time(self, test: Chunk, numbers: Ints) -> Batch:
         meter, offered = self._room.meter, self._share_of_labels(test, numbers)
         self._enqueue(offered, numbers)
-        train, learned, due = self._by_time.release(times_of(test), self._n_rows - self.timing.rows)
+        train, learned, due = self._by_time.release(
+            times_of(test), self._n_rows - self.timing.delay_rows
+        )
         batch = Batch(test, train, due, meter.horizon or 0)
         meter.withdrawn.extend(numbers[offered.labels.codes != test.labels.codes].tolist())
         meter.learn_many(learned, self._n_rows + due)
@@ -294,7 +298,7 @@ class _Deadlines:
                 moments = times_of(rows)
                 deadlines = self._timing.on(scale_of(rows)).deadline(moments)
             else:
-                moments, deadlines = numbers, numbers + self._timing.rows
+                moments, deadlines = numbers, numbers + self._timing.delay_rows
             now = moments[-1] if numbers[0] >= first else now
             held.append((rows, numbers, deadlines))
             while held and held[0][2].max() <= now:

@@ -25,7 +25,7 @@ class Timing:
     A row is `asked` at one time, and its label is `known` at another. The label is due at the later
     of that and the row's deadline, which is the end of the `delay`. With `otherwise`, every row is
     due at its deadline, and takes that label unless its own is known by then. A delay in rows moves
-    no time: the label also waits until so many more `rows` have been asked.
+    no time: the label also waits until so many more rows have been asked.
 
     >>> timing = Timing(timedelta(seconds=30), scale=TimeScale(dates=False))
     >>> timing.due(100, known=110), timing.due(100, known=150)
@@ -40,7 +40,7 @@ class Timing:
     scale: TimeScale = _DATES
 
     @property
-    def rows(self) -> int:
+    def delay_rows(self) -> int:
         """The delay if it is a number of rows, or else 0."""
         return self.delay if isinstance(self.delay, int) else 0
 
@@ -63,7 +63,7 @@ class Timing:
         """Return the same timing for times on another scale."""
         return self if scale == self.scale else replace(self, scale=scale)
 
-    def by_clock(self) -> Self:
+    def without_row_delay(self) -> Self:
         """Return the timing of a service, which can wait for a duration but not for rows."""
         return self if self.duration else replace(self, delay=0, otherwise=None)
 

@@ -11,7 +11,7 @@ from streamrules.data.values import FeatureName
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, Figures
 from streamrules.pickling import picklable
 
-GRAVE = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
+INVALIDATING_KINDS = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
 """With a finding of one of these kinds, the evidence cannot be taken as it stands."""
 _RATE_TOLERANCE = 0.15
 """How far a predicted rate may be off in a report, as a share of the rarer outcome's rate."""

@@ -8,7 +8,7 @@ from typing import Any, Self
 from streamrules import arguments
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
-from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, changed
+from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, with_options
 
 LEADING_ROWS = 1_000
 """The types of columns and labels are settled from this many rows."""
@@ -117,7 +117,7 @@ class ReadOptions:
 
     def with_recipe(self, **changes: Any) -> Self:
         """Return these options with some of the recipe's changed."""
-        return replace(self, recipe=changed(self.recipe, **changes))
+        return replace(self, recipe=with_options(self.recipe, **changes))
 
     def for_companion(self, source: object, alike: bool = False) -> Self:
         """Return the options for a further source. One that is `alike` has this header too."""

@@ -19,7 +19,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, recording, warn
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
-from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, changed
+from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, with_options
 from streamrules.pickling import picklable
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
@@ -57,7 +57,7 @@ class TableStream(Stream):
         self._complete_recipe(first)
 
         recipe = self._options.recipe
-        names = dict.fromkeys([*first.columns, *recipe.counted])
+        names = dict.fromkeys([*first.columns, *recipe.history_features])
         self._feature_names = [name for name in names if name not in recipe.drop]
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
         super().__init__(n_samples=n_samples, n_features=len(self._feature_names))
@@ -177,7 +177,7 @@ class TableStream(Stream):
         if positive is None and is_new_history and self._reader.task != REGRESSION:
             counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
             positive = shown["positive"] = usual_positive(settled.otherwise, counts)
-        self.recipe = changed(given, **shown)
+        self.recipe = with_options(given, **shown)
         self._options = self._settled.with_recipe(positive=positive)
 
     def _follows(self, remembered: Recipe) -> bool:

@@ -66,9 +66,9 @@ class FeatureReader:
         self.readers: dict[FeatureName, ColumnReader] = {}
 
         kept = set(table.names) - set(recipe.drop)
-        absent = [name for name in recipe.dated if name not in kept]
-        self.made = [name for name in absent if recipe.dated[name] in table.names]
-        columns = dict.fromkeys(recipe.dated[name] for name in self.made)
+        absent = [name for name in recipe.calendar_features if name not in kept]
+        self.made = [name for name in absent if recipe.calendar_features[name] in table.names]
+        columns = dict.fromkeys(recipe.calendar_features[name] for name in self.made)
         self.dates = [time_reader(column, table, options) for column in columns]
 
     def read(self, chunk: TableChunk, names: Iterable[FeatureName]) -> _Columns:
@@ -104,7 +104,9 @@ class BlockReader:
         table.include([recipe.target, recipe.weight, *self._features.renamed])
         aside = (*options.log_columns.values(), *recipe.calendar)
         table.verbatim += [name for name in aside if name in table.names]
-        dropped = [name for name in recipe.drop if name not in (recipe.weight, *recipe.counted)]
+        dropped = [
+            name for name in recipe.drop if name not in (recipe.weight, *recipe.history_features)
+        ]
         table.ignored = [name for name in (*table.ignored, *dropped) if name not in table.verbatim]
         self._log = LogReader(table, options, expected, outcomes)
         self._weight_reader = ColumnReader(recipe.weight, Kind.NUMBER, self._features.parser, table)
@@ -118,7 +120,9 @@ class BlockReader:
         """Say how many features there are of each kind."""
         recipe, readers = self._recipe, self._features.readers
         kinds = Counter(reader.kind for reader in readers.values())
-        n_derived = len(self._features.made) + len(recipe.counted.keys() - {*readers, *recipe.drop})
+        n_derived = len(self._features.made) + len(
+            recipe.history_features.keys() - {*readers, *recipe.drop}
+        )
         n_keys = len({*recipe.history} - {*recipe.drop})
         n_numeric = kinds[Kind.NUMBER] + n_derived
         n_categorical = kinds[Kind.CATEGORY] + kinds[Kind.BOOLEAN] + n_keys
@@ -179,7 +183,7 @@ class BlockReader:
             features |= logged.columns
             columns = {renamed.get(name, name): column for name, column in features.items()}
             if chunk.at_start and self._expected.learned:
-                self._check_features([*columns, *self._recipe.counted])
+                self._check_features([*columns, *self._recipe.history_features])
             yield Block(columns, logged.labels, self._weights(chunk), logged.events)
         totals.warn_of_last(chunk, self.table.can_skip)
 
@@ -241,12 +245,16 @@ def read_for_scoring(
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
     with open_table(path, options, min(len(sources), 2)) as table:
         table.include(table.names)
-        dates = [recipe.dated[name] for name in needed if name in recipe.dated]
+        dates = [
+            recipe.calendar_features[name] for name in needed if name in recipe.calendar_features
+        ]
         dates += expected.dates_in(table.names)
         options = options.with_recipe(calendar=list(dict.fromkeys(dates)))
         reader = FeatureReader(table, options, expected, scoring=True)
         brought = {column: name for column, name in reader.renamed.items() if name in needed}
-        counted = [name for name in needed if name in recipe.counted and name not in table.names]
+        counted = [
+            name for name in needed if name in recipe.history_features and name not in table.names
+        ]
         available = {*brought.values(), *reader.made, *counted}
         if absent := [name for name in needed if name not in available]:
             wanted = dict.fromkeys(recipe.derived.get(name, name) for name in absent)
@@ -278,7 +286,7 @@ def _histories(
 ) -> Iterator[_Columns]:
     """Yield these history features for each chunk. With `sort`, all of them are read first."""
     recipe = options.recipe
-    keys = list(dict.fromkeys(recipe.counted[name] for name in names))
+    keys = list(dict.fromkeys(recipe.history_features[name] for name in names))
     for_keys = options.with_recipe(history=keys)
     check_history_columns(table, for_keys.recipe)
     outcomes = None if options.outcomes is None else OutcomeTable(options, expected)

@@ -217,7 +217,7 @@ def _check_columns(
             f"with {option('target')}"
         )
     table.require("weight", recipe.weight)
-    dropped = [name for name in recipe.drop if name not in recipe.counted]
+    dropped = [name for name in recipe.drop if name not in recipe.history_features]
     table.require("column to drop", *dropped)
     if recipe.target in (*dropped, recipe.weight):
         raise InputError(

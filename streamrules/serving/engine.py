@@ -301,7 +301,7 @@ class Engine:
         if self.session and self.session.is_full(self._wall_time()):
             yield alerts.room_is_full(self.session.max_waiting)
         if self.takes_outcomes:
-            timing = self.recipe.timing.by_clock()
+            timing = self.recipe.timing.without_row_delay()
             now, delay = timing.scale.seconds(self.now()), timing.duration.total_seconds()
             population = None if self.answerer.learner else self.answerer.rules().population
             rare_share = min(population.class_shares, default=None) if population else None

@@ -102,7 +102,7 @@ class RowIntake:
             row["weight"] = checked_weights([weight]).item()
         if recipe.history and self.remembers_rows:
             row["keys"] = [_key_in(cells.get(key), recipe.codes) for key in recipe.history]
-            row["uncounted"] = [name for name in recipe.counted if name not in cells]
+            row["uncounted"] = [name for name in recipe.history_features if name not in cells]
             cells = {**cells, **dict.fromkeys(row["uncounted"], 0.0)}  # They are counted later.
         row["x"] = self._answerer.normalise_row(recipe.apply(cells, self._needed))
         return row

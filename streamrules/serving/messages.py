@@ -51,7 +51,7 @@ class Outcome(TypedDict):
 
 @pydantic.with_config(_STRICT)
 class Message(TypedDict, total=False):
-    """A row, a label or both. This is a line of `live`, and the others all fit within it."""
+    """A line of `live`: a row, a label or both. It has the fields of all the other messages."""
 
     id: str | int
     x: _Cells
@@ -61,7 +61,7 @@ class Message(TypedDict, total=False):
 
 
 @pydantic.with_config(pydantic.ConfigDict(**_STRICT, json_schema_extra={"required": ["y"]}))
-class Lesson(Message):
+class LearnRequest(Message):
     """A label to learn, with the id of a waiting row or with a row of its own."""
 
     id: NotRequired[_Id]
@@ -94,7 +94,7 @@ def schema_of(shape: type, or_list: bool = False) -> dict[str, Any]:
 
 @functools.cache
 def _list_adapter(shape: Any) -> pydantic.TypeAdapter[list[Message]]:
-    if shape in (Lesson, Message):
+    if shape in (LearnRequest, Message):
         shape = Annotated[shape, AfterValidator(_check_together)]
     return pydantic.TypeAdapter(Annotated[list[shape], Field(fail_fast=True)])
 

@@ -28,7 +28,7 @@ class FieldError(InputError):
 
 
 class Blame:
-    """A context that lays any `InputError` on one field of the message at `place`."""
+    """A context in which an `InputError` is raised again as a `FieldError` that names a field."""
 
     def __init__(self, field: str) -> None:
         self.field, self.place = field, 0

@@ -93,7 +93,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
             lines=fitting.checked_lines(self.lines),
             monotonic_cst=self.monotonic_cst,
             highest_class=None if class_order is None else list(class_order)[-1],
-            counted=bool((block.row_weights() % 1 == 0).all()),
+            weights_are_counts=bool((block.row_weights() % 1 == 0).all()),
         )
 
     def _checked_target(self, y: Any) -> NDArray[Any]:

@@ -58,7 +58,9 @@ class Settled:
         blocks = Schedule(timing, numeric=self._numeric).labelled(self._blocks)
         if self._until is None and timing.duration and not timing.assumes_label:
             blocks = self._check_open_end(blocks)
-        rows_late = 0 if self._until is None else timing.rows  # The last so many are not yet due.
+        rows_late = (
+            0 if self._until is None else timing.delay_rows
+        )  # The last so many are not yet due.
         waiting_rows = Backlog[Block](rows_late, Block.join)
         waiting_places = Backlog[Times](rows_late, np.concatenate)
         self.unlabelled = n_rows = 0

@@ -49,8 +49,8 @@ def _due_column(block: Block, timing: Timing, n_before: int) -> pd.Series:
     """Return when each label is due: a time, or else the number of rows answered by then."""
     events, labelled = block.events, block.labels.codes >= 0
     due = timing.due_times(events)
-    if events and events.scale and (due is not None or not timing.rows):
+    if events and events.scale and (due is not None or not timing.delay_rows):
         times = times_of(block) if due is None else np.where(labelled, due, times_of(block))
         return pd.Series(events.scale.shown(times)).where(labelled)
-    n_answered = np.arange(len(block)) + n_before + 1 + timing.rows
+    n_answered = np.arange(len(block)) + n_before + 1 + timing.delay_rows
     return pd.Series(n_answered, dtype="Int64").where(labelled)

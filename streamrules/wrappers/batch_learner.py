@@ -121,7 +121,7 @@ class BatchLearner(RefittingClassifier):
     def n_rules(self) -> int | None:
         """The number of rules of the fitted estimator, if it counts them."""
         with self._lock:
-            self._settle()
+            self._recover()
             return getattr(self.estimator_, "n_rules_", None)
 
     def expect_order(self, class_order: Sequence[Label]) -> None:

@@ -11,7 +11,7 @@ from river import base
 from streamrules.base import inspection, modelfile
 from streamrules.base.blockwise import BlockClassifier
 from streamrules.base.inspection import Freezes, offers
-from streamrules.base.routes import Route, takes_weights
+from streamrules.base.routes import BatchRunner, takes_weights
 from streamrules.data.block import Answers
 from streamrules.data.values import Label, Row, is_missing
 from streamrules.data.vocabulary import Meanings
@@ -54,7 +54,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     _costs: Costs
 
     def __init__(self, learner: Any, costs: Mapping[Label, Mapping[Label, float]]) -> None:
-        Route(learner)  # For its checks.
+        BatchRunner(learner)  # For its checks.
         if task_of_learner(learner) == REGRESSION:
             raise InputError(f"costs choose among classes, but {learner} is a regressor")
         self.learner = learner
@@ -96,7 +96,7 @@ class CostSensitive(modelfile.Savable, base.Wrapper[Any], BlockClassifier):
     ) -> Answers:
         """Run the learner on a batch. A decision that is no class joins them, with no chance."""
         costs = Costs.checked(self._costs, [label for _, label in batch.train.labels.first_rows()])
-        answers = Route(self.learner).run_batch(batch, pauses, on_pause)
+        answers = BatchRunner(self.learner).run_batch(batch, pauses, on_pause)
         cheapest = costs.decide_many(answers.classes, answers.probabilities)
         classes = Meanings(answers.classes)
         chosen = np.array([classes.add(decision) for decision in costs.decisions])[cheapest]

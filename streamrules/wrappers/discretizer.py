@@ -110,7 +110,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         """Return a row with the name of its range in place of each number."""
         if self._undo:
             with self._lock:
-                self._settle()
+                self._recover()
         transformed = {}
         for name, value in x.items():
             if (edges := self._edges.get(name)) is not None and isinstance(value, str):
@@ -160,7 +160,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
     def transform_block(self, block: Block) -> Block:
         """Return a block's rows as `transform_one` would give them."""
         with self._lock:
-            self._settle()
+            self._recover()
             columns = {
                 name: self._ranges(name, column)
                 for name, column in block.columns.items()

@@ -34,7 +34,7 @@ OPTIONS = {
 }
 TIMINGS = [{}, {"delay": "36h"}, {"delay": "3d", "otherwise": "no"}]
 IN_SECONDS = Timing(scale=TimeScale(dates=False))
-NAMES = list(streamrules.Recipe(history=("shop", "who")).counted)
+NAMES = list(streamrules.Recipe(history=("shop", "who")).history_features)
 
 
 @functools.cache

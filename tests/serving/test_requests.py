@@ -185,7 +185,7 @@ def test_too_many_features_are_a_fault_of_the_row_and_not_of_its_label(start):
 
 def test_checking_neither_converts_nor_copies_a_message():
     sent = [{"id": "7", "x": {"a": "1"}, "y": True, "w": 2}, {"id": 7, "y": "1", "w": 0.5}]
-    checked = messages.checked(sent, messages.Lesson)
+    checked = messages.checked(sent, messages.LearnRequest)
     assert repr(checked) == repr(sent)
     assert checked[0]["x"] is sent[0]["x"]
 

@@ -70,21 +70,21 @@ def fit_page(
     monotonic_cst: ordering.Directions | None = None,
     highest_class: Label = None,
     like: RuleSet | None = None,
-    counted: bool = False,
+    weights_are_counts: bool = False,
     quiet: bool = False,
 ) -> RuleSet:
     """Fit a one-page card to a sample, with checked arguments that are as for `fit_card`.
 
     `recipe` names the positive class and the keys with a history; the card does not keep it.
-    `highest_class` overrules which class the directions are about. With `counted`, a weight is so
-    many rows. With `quiet`, too few rows bring no warning.
+    `highest_class` overrules which class the directions are about. With `weights_are_counts`, a
+    weight is so many rows. With `quiet`, too few rows bring no warning.
     """
     positive = recipe.positive
     if like is not None and isinstance(like.combination, ScaledPoints):
         old = like.combination
         positive = like.classes[1 - old.favoured]
         scale = (old.score, old.odds, old.double) if scale == USUAL_SCALE else scale
-    rows = training_rows(sample, positive, counted)
+    rows = training_rows(sample, positive, weights_are_counts)
     are_ordered = rows.classes and not any(isinstance(label, str) for label in rows.classes)
     if highest_class is None and recipe.positive is None and are_ordered:
         highest_class = rows.classes[-1]
@@ -124,7 +124,7 @@ def _searched_rules(
     rows: TrainingRows, units: Units, directions: _Directions, lines: int, recipe: Recipe
 ) -> list[Rule]:
     """Search for the best rules that print in so many lines."""
-    columns, counts = dict(rows.columns), rows.weights if rows.counted else None
+    columns, counts = dict(rows.columns), rows.weights if rows.weights_are_counts else None
     for name in running_counts(recipe.history):
         if isinstance(column := columns.get(name), np.ndarray):
             columns[name] = np.minimum(column, c.LARGEST_COUNT)
@@ -137,9 +137,11 @@ def _searched_rules(
 
 def _warn_if_short(card: RuleSet, rows: TrainingRows) -> None:
     """Say so if the rows were too few for a full card, or gave no lines at all."""
-    count, what = rows.weights.sum() if rows.counted else len(rows.outcomes), "rows"
+    count, what = rows.weights.sum() if rows.weights_are_counts else len(rows.outcomes), "rows"
     if rows.classes:
-        sizes = np.bincount(rows.outcomes.astype(int), rows.weights if rows.counted else None)
+        sizes = np.bincount(
+            rows.outcomes.astype(int), rows.weights if rows.weights_are_counts else None
+        )
         rarer = rows.classes[rows.positive if sizes.argmin() else 1 - rows.positive]
         count, what = sizes.min(), f"rows of the class {format_value(rarer)}"
     if count < c.FEW_OUTCOMES:

@@ -60,14 +60,14 @@ class PageLearner(ReadableLearner, Refitting):
     def rules(self) -> RuleSet:
         """Return the card that answers now."""
         with self._lock:
-            self._settle()
+            self._recover()
             card = self._before_first_fit() if self.estimator_ is None else self.estimator_
             return replace(card, recipe=self.recipe) if card.has_learned else card
 
     def freeze(self, *, lines: int | None = None, scale: c.ScoreScale | None = None) -> RuleSet:
         """Return a card that is fitted to its window of rows. The model is unchanged."""
         with self._lock:
-            self._settle()
+            self._recover()
             if not self._has_learned():
                 return RuleSet()
             lines = fitting.checked_lines(self.lines if lines is None else lines)

@@ -28,25 +28,27 @@ class TrainingRows(NamedTuple):
     weights: Floats  # How many rows' evidence each is.
     shares: Floats  # The share of all rows that each stands for.
     periods: Ints
-    counted: bool  # A weight is so many rows, and not relative to the others.
+    weights_are_counts: bool  # A weight is so many rows, and not relative to the others.
     classes: tuple[Label, ...] = ()
     positive: int = 0  # Its place among the classes.
     tilt: float = 0.0  # The log odds by which the sample favours the positive class.
 
 
-def training_rows(sample: Sample, positive: Label, counted: bool) -> TrainingRows:
+def training_rows(sample: Sample, positive: Label, weights_are_counts: bool) -> TrainingRows:
     """Prepare a sample. Unless it is stated, the positive class is the rarer."""
     block, rates, weights = sample.block, sample.rates, sample.block.row_weights()
     relative = weights / weights.max()
     shares = relative / rates / (relative / rates).sum()
-    if not counted:  # Kish's effective sample size.
+    if not weights_are_counts:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
     columns = {name: _as_feature(name, column) for name, column in block.columns.items()}
     # The periods are the tenths of the rows in time. Rows of one moment stay together.
     starts = np.sort(sample.places)[np.arange(c.PERIODS) * len(block) // c.PERIODS]
     periods = np.unique(starts).searchsorted(sample.places, "right") - 1
     if sample.numeric:
-        return TrainingRows(columns, numbers_of(block), weights, shares, periods, counted)
+        return TrainingRows(
+            columns, numbers_of(block), weights, shares, periods, weights_are_counts
+        )
     classes, codes = _two_classes(block.labels)
     place: int | None = int(shares @ codes <= 0.5)
     if positive is not None:
@@ -56,7 +58,9 @@ def training_rows(sample: Sample, positive: Label, counted: bool) -> TrainingRow
     is_positive = codes == place
     tilt = math.log(rates[is_positive].mean() / rates[~is_positive].mean())
     outcomes = is_positive.astype(float)
-    return TrainingRows(columns, outcomes, weights, shares, periods, counted, classes, place, tilt)
+    return TrainingRows(
+        columns, outcomes, weights, shares, periods, weights_are_counts, classes, place, tilt
+    )
 
 
 def decoded(schema: Schema, rows: Floats) -> dict[FeatureName, Column]:

@@ -158,7 +158,7 @@ class Units(NamedTuple):
 
 def units_of(rows: TrainingRows, scale: c.ScoreScale) -> Units:
     """Choose the units for these rows. `scale` plays a part only for classes."""
-    heavy = 1.0 if rows.counted else float(np.quantile(rows.weights, 0.99))
+    heavy = 1.0 if rows.weights_are_counts else float(np.quantile(rows.weights, 0.99))
     if rows.classes:
         points = ScaledPoints(1 - rows.positive, *scale)
         objective = Objective(rows.outcomes, rows.weights, rows.periods, logistic=True)

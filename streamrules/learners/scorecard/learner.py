@@ -98,7 +98,7 @@ class CardLearner(KernelLearner[CardState]):
         """
         rows = arguments.whole("rows", rows)
         with self._lock:
-            self._settle()
+            self._recover()
             self._state.card.counters["horizon"] = rows if self.horizon is None else self.horizon
 
     def freeze(self, *, lines: int | None = None, scale: ScoreScale | None = None) -> RuleSet:
@@ -111,7 +111,7 @@ class CardLearner(KernelLearner[CardState]):
         from streamrules.learners.page import fitting  # Its SciPy modules are slow to import.
 
         with self._lock:
-            self._settle()
+            self._recover()
             if not self._has_learned():
                 return RuleSet()
             if lines is not None:
@@ -290,7 +290,7 @@ class CardLearner(KernelLearner[CardState]):
     def current_card(self) -> RuleSet:
         """Return `rules()` without the supports and the population, which take most of its time."""
         with self._lock:
-            self._settle()
+            self._recover()
             if not self._has_learned():
                 return RuleSet()
             return self._with_kinds(self._text.rule_set(self._state))
@@ -298,7 +298,7 @@ class CardLearner(KernelLearner[CardState]):
     def population(self) -> Population | None:
         """Describe every feature on the latest rows, for monitoring to compare new rows with."""
         with self._lock:
-            self._settle()
+            self._recover()
             if not self._has_learned():
                 return None
             rows = self._state.card.recent.rows[: self._state.card.n_rows]

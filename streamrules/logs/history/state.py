@@ -85,7 +85,7 @@ class History:
         clocks = np.maximum.accumulate(asked)  # In service, a row may come out of order.
         if len(asked):
             self.clock = int(clocks[-1]) if self.clock is None else max(self.clock, int(clocks[-1]))
-        due, before = self._falling_due(clocks, timing.rows)
+        due, before = self._falling_due(clocks, timing.delay_rows)
         self._n_rows += len(asked)
         counted: Counted = {}
         for place, ledger in enumerate(self._ledgers):

@@ -199,7 +199,7 @@ class CardScorer:
             printout = PrintedCard(card)
             self.base, self._others = printout.base, printout.others
             for title, table, lines in printout.sections:
-                is_phrase = table.feature in card.recipe.counted
+                is_phrase = table.feature in card.recipe.history_features
                 self._titles[table.feature] = f"{title}: " if is_phrase else f"{title} "
                 self._tables.append(lines)
             self._whole = isinstance(card.combination, ScaledPoints) and not printout.decimals

@@ -74,7 +74,7 @@ def _percent(threshold: float) -> str:
 
 def title(card: RuleSet, feature: FeatureName) -> str:
     """Name a feature. One that comes from a key's history is put in words."""
-    if (key := card.recipe.counted.get(feature)) is None:
+    if (key := card.recipe.history_features.get(feature)) is None:
         return visible(feature)
     part = str(feature).removeprefix(f"{key}_")
     whose = f"this {visible(key)}'s"
@@ -90,14 +90,14 @@ def title(card: RuleSet, feature: FeatureName) -> str:
 
 def is_share(card: RuleSet, feature: FeatureName) -> bool:
     """Tell whether a feature is the share of one class in a key's history."""
-    key = card.recipe.counted.get(feature)
+    key = card.recipe.history_features.get(feature)
     has_class = card.recipe.positive is not None or (card.classes and {*card.classes} <= {0, 1})
     return key is not None and str(feature).startswith(f"{key}_rate_") and bool(has_class)
 
 
 def range_words(card: RuleSet, table: FeatureRanges, part: Range) -> str:
     """Word one of a feature's ranges, such as `over 30, up to 60`."""
-    missing = "no history" if table.feature in card.recipe.counted else "missing"
+    missing = "no history" if table.feature in card.recipe.history_features else "missing"
     if part.is_interval:
         if not is_share(card, table.feature):
             words = _interval_words(table, part, number)

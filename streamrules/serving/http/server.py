@@ -167,7 +167,7 @@ class _DirectRoute(APIRoute):
 def _add_answering(router: APIRouter, service: Service) -> None:
     for act, shape, reply in (
         (service.predict, messages.Question, Answer | list[Answer]),
-        (service.learn, messages.Lesson, dict[str, int]),
+        (service.learn, messages.LearnRequest, dict[str, int]),
         (service.outcomes, messages.Outcome, dict[str, list[OutcomeResult]]),
     ):
         path, body = f"/{act.__name__}", messages.schema_of(shape, or_list=True)

@@ -75,7 +75,9 @@ class Service:
 
     async def learn(self, body: object, who: str = "") -> Any:
         """Take a label, or a list of them. After a reply of 200 it would survive a crash."""
-        return await self._enqueue("learn", messages.checked(_as_list(body), messages.Lesson), who)
+        return await self._enqueue(
+            "learn", messages.checked(_as_list(body), messages.LearnRequest), who
+        )
 
     async def outcomes(self, body: object, who: str = "") -> dict[str, list[OutcomeResult]]:
         """Take outcomes by id, as JSON or CSV. Each is recorded, or is told why not."""

@@ -53,7 +53,7 @@ class Session:
     def follow_recipe(self, max_waiting: int) -> None:
         """Schedule the waiting rows by the model's recipe as it is now."""
         recipe, self.max_waiting = self.learner.recipe, max_waiting
-        self.timing = timing = recipe.timing.by_clock()
+        self.timing = timing = recipe.timing.without_row_delay()
         self._history: History | None = history_of(self.learner) if recipe.history else None
         is_usable = self._history and self._history.suits(recipe.history, recipe.positive)
         if recipe.history and not is_usable:

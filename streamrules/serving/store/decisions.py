@@ -19,7 +19,7 @@ _WIDEST_COLUMN = 48
 
 def features_in(cells: bytes, derived: bytes | None, terms: StoreTerms) -> dict[FeatureName, Any]:
     """Return a decision's cells with its derived features. One of those that is absent is a gap."""
-    gaps = dict.fromkeys(terms.recipe.counted)
+    gaps = dict.fromkeys(terms.recipe.history_features)
     return {**gaps, **json.loads(derived or "{}"), **json.loads(cells)}
 
 

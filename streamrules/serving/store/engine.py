@@ -181,7 +181,10 @@ class RecordingEngine(Engine):
     def _answer_by_card(self, rows: list[RowToRecord], now: float) -> list[Answer]:
         asked: list[AskedRow] = [row.copy() for row in rows] if self.session else [*rows]
         if self.session:  # The rows have the model's features, and the card may need others.
-            needed, gaps = set(self.answerer.rules().features()), dict.fromkeys(self.recipe.counted)
+            needed, gaps = (
+                set(self.answerer.rules().features()),
+                dict.fromkeys(self.recipe.history_features),
+            )
             for copy, row in zip(asked, rows, strict=True):
                 derived = {name: row["x"][name] for name in row["x"] if name in self.recipe.derived}
                 copy["x"] = self.answerer.recipe.apply({**gaps, **derived, **row["cells"]}, needed)

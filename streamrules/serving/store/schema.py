@@ -45,7 +45,7 @@ class StoreTerms:
 
     @cached_property
     def timing(self) -> Timing:
-        return self.recipe.timing.by_clock()
+        return self.recipe.timing.without_row_delay()
 
     def due(self, time: float, label_time: float | None) -> float | None:
         """Return a row's column `due`, which is None while its outcome must first come."""

@@ -94,8 +94,8 @@ def check(card: RuleSet, terms: StoreTerms, cells: Collection[FeatureName]) -> N
         by_card, by_store = (listing(each) or "a number" for each in (card.classes, terms.classes))
         raise InputError(f"this card predicts {by_card}, but the service predicts {by_store}")
     unsent = [name for name in card.features() if name not in cells]
-    counted = [name for name in unsent if name in card.recipe.counted]
-    keys = {card.recipe.counted[name] for name in counted} - {*terms.recipe.history}
+    counted = [name for name in unsent if name in card.recipe.history_features]
+    keys = {card.recipe.history_features[name] for name in counted} - {*terms.recipe.history}
     inputs = inputs_of(unsent, card.recipe) if cells else ()
     lacking = [repr(name) for name in inputs if name not in cells and name not in keys]
     lacking += sorted(f"the history of {key!r}" for key in keys)

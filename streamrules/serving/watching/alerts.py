@@ -184,7 +184,7 @@ def feature_alerts(
         if kind is None or cell in cells_told or name not in used():
             continue
         cells_told.add(cell)
-        meaning = f" ({phrases.title(rules(), name)})" if name in recipe.counted else ""
+        meaning = f" ({phrases.title(rules(), name)})" if name in recipe.history_features else ""
         figures, during = latest, f"the last {inputs.features.rows:,} rows"
         if kind == "shifted" and name in week:
             figures, during = week[name], "the last week or more"
@@ -283,7 +283,7 @@ def _ease(kind: str, feature: str, standing: Standing) -> float:
 
 def _most_psi(name: FeatureName, recipe: Recipe, has_week: bool) -> float:
     """Return the index above which a feature has shifted. Some move with time by their nature."""
-    if name in recipe.counted:
+    if name in recipe.history_features:
         return math.inf if name in running_counts(recipe.history) else _HISTORY_SHIFTED
     cycles = _SLOW_CYCLE.search(str(name)) or (not has_week and _QUICK_CYCLE.search(str(name)))
     return math.inf if cycles or name in recipe.derived else SHIFTED

@@ -24,7 +24,7 @@ def clauses(
     if not parts:
         return "", ""
     rated = [key for key, used in parts.items() if any(part.startswith("rate") for part in used)]
-    if rated and (recipe.id is None or recipe.timing.rows):
+    if rated and (recipe.id is None or recipe.timing.delay_rows):
         raise InputError(
             f"a table's rows have no order, so history in SQL needs an {option('id')}, and any "
             f"{option('delay')} as a duration"

@@ -115,7 +115,7 @@ class FeatureSql:
         """Read a feature, from a column, a date or a history. `known` are its tested categories."""
         recipe, dialect = self._recipe, self._dialect
         read = dialect.as_double if numeric else dialect.as_text
-        if (key := recipe.counted.get(name)) is not None:
+        if (key := recipe.history_features.get(name)) is not None:
             part = HISTORY_PARTS[history_names(key).index(str(name))]
             self.counted.setdefault(key, set()).add(part)
             return read(f"history_{recipe.history.index(key) + 1}.h_{part}")
