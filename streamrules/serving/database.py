@@ -43,7 +43,7 @@ class Database:
                 self.sql.execute(f"PRAGMA {setting}")
             self.sql.execute("PRAGMA wal_autocheckpoint = 0")
             self.sql.execute(f"PRAGMA journal_size_limit = {_LARGEST_LOG}")
-            self._recover()
+            self._checkpoint()
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -55,12 +55,12 @@ class Database:
             raise OSError(f"cannot write {self.path.name}: {error}") from None
         with contextlib.suppress(OSError, sqlite3.DatabaseError):  # The log can go on growing.
             if self._log.stat().st_size > max(self._settled_size, _LARGEST_LOG):
-                self._recover()
+                self._checkpoint()
 
     def close(self) -> None:
         self.sql.close()
 
-    def _recover(self) -> None:
+    def _checkpoint(self) -> None:
         """Move the log into the file. A reader may hold part of it back, so note how far it got."""
         self.sql.execute(f"PRAGMA user_version = {_PARTIAL}")
         _, n_logged, n_moved = self.sql.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
