@@ -120,8 +120,9 @@ class TableStream(Stream):
         expected = self.expected if follows else self.expected._replace(recipe=remembered)
         return TableStream(self.source, self.given, expected._replace(keep=keep))
 
-    def account(self, n_rows: int) -> str:
-        """Summarise the latest pass in one line: its rows, its kinds of column and its target."""
+    def account(self, rows: int | None = None) -> str:
+        """Summarise the latest pass in one line. `rows` is how many were used, if not all."""
+        n_rows = self._reader.n_rows if rows is None else rows
         if self._reader.task == REGRESSION:
             target = f"regression on {self.target!r}"
         else:

@@ -96,6 +96,7 @@ class BlockReader:
     ) -> None:
         self.table = table
         self.classes = Vocabulary()
+        self.n_rows = 0
         self._recipe = recipe = options.recipe
         self._expected = expected
         self._has_warned_of_lookalikes = False
@@ -136,11 +137,10 @@ class BlockReader:
         having too many classes, and learning them first would waste time.
         """
         held: list[Block] = []
-        n_rows = 0
         for block in self._blocks():
             held.append(block)
-            n_rows += len(block)
-            if len(self.classes) <= max(_MANY_CLASSES, n_rows // 2):
+            self.n_rows += len(block)
+            if len(self.classes) <= max(_MANY_CLASSES, self.n_rows // 2):
                 yield Block.join(held) if len(held) > 1 else block
                 held.clear()
         if held:

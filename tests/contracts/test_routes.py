@@ -104,8 +104,8 @@ def trained(new, table, folder, cli, monkeypatch):
         prequential(model := new(), read(**source, nominal=CODES))
         yield f"read {name}", model
     categories = X.astype(dict.fromkeys(CODES, "category"))
-    for name, table in {"pandas": X, "category": categories, **other_tables(X)}.items():
-        (model := new()).learn_many(table, y)
+    for name, features in {"pandas": X, "category": categories, **other_tables(X)}.items():
+        (model := new()).learn_many(features, y)
         yield f"learn_many {name}", model
     model = new()
     for x, label in zip(records(X), y, strict=True):
