@@ -13,7 +13,7 @@ from streamrules.data.block import Block
 from streamrules.data.schema import Schema
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.rules import EnsembleRules, Explanation, Population, RuleSet
 from streamrules.rules.ruleset import Rules
 
@@ -148,7 +148,7 @@ def recipe_holder(model: Any) -> Any:
 
 def recipe_of(model: Any) -> Recipe:
     """Return a model's recipe, which is empty if it keeps none."""
-    return Recipe() if (holder := recipe_holder(model)) is None else holder.recipe
+    return NO_RECIPE if (holder := recipe_holder(model)) is None else holder.recipe
 
 
 def keep_history(model: Any, history: object) -> None:

@@ -17,7 +17,7 @@ from streamrules.data.meaning import as_builtin
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.rules import Explanation, RuleSet
 from streamrules.streams import targets
 
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from streamrules.logs.history.state import History
-
-_NO_RECIPE = Recipe()
 
 
 class ReadableLearner(modelfile.Savable, Guarded):
@@ -66,7 +64,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
     @property
     def recipe(self) -> Recipe:
         """How its rows were read. The evaluators set it, and it is applied to each row or table."""
-        return _NO_RECIPE if self._recipe is None else self._recipe
+        return NO_RECIPE if self._recipe is None else self._recipe
 
     @recipe.setter
     def recipe(self, recipe: Recipe) -> None:
