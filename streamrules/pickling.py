@@ -91,15 +91,16 @@ def check_version(what: str, version: int, newest: int) -> None:
 def picklable(kind: _Class) -> _Class:
     """Make a class, and those of its subclasses that are in `HOMES`, pickle by their bare names.
 
-    Their attributes are stamped with `VERSION`. Any that lack the stamp may be from an earlier
-    release, and pass through `migrations.pickles` on their way in.
+    Their attributes are stamped with `VERSION`. Any with an earlier stamp, or with none, pass
+    through `migrations.pickles` on their way in.
     """
 
     def __setstate__(item: Any, state: Any) -> None:
+        version = 0
         if isinstance(state, dict) and _STAMP in state:
-            check_version("this pickle", state[_STAMP], VERSION)
-            state = state["state"]
-        else:
+            version, state = state[_STAMP], state["state"]
+        check_version("this pickle", version, VERSION)
+        if version < VERSION:
             from streamrules.migrations import pickles
 
             state = pickles.upgraded(item, state)

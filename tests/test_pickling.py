@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from generators import SEA
+from generators import SEA, Bookings
 from streamrules import IDRA, pickling, read
 from tests.formats import record, record_objects
 
@@ -50,6 +50,14 @@ def test_a_pickle_of_a_later_release_is_refused(monkeypatch):
         content = pickle.dumps(IDRA().rules())
     with pytest.raises(ValueError, match="from a newer streamrules"):
         pickle.loads(content)
+
+
+def test_a_pickle_with_an_earlier_stamp_is_repaired(monkeypatch):
+    stream = Bookings(length=5, seed=1)
+    del stream.guests
+    content = pickle.dumps(stream)
+    monkeypatch.setattr(pickling, "VERSION", pickling.VERSION + 1)
+    assert pickle.loads(content).guests is None
 
 
 def test_migrations_are_loaded_only_for_an_old_file(tmp_path):
