@@ -1,6 +1,5 @@
 """Importing a module only when it is needed: a package's public names, and optional extras."""
 
-import importlib
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -28,7 +27,7 @@ def lazy_names(
 def require(module: str, extra: str) -> Any:
     """Import a module of an optional extra, or refuse with the command that installs it."""
     try:
-        return importlib.import_module(module)
+        return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
             f'this needs {error.name}; in the checkout, run pip install ".[{extra}]"'

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import streamrules
 from streamrules import arguments, plugins
 from streamrules.base import inspection, modelfile
-from streamrules.base.modelfile import is_card as is_card
+from streamrules.base.modelfile import is_card
 from streamrules.cli.options import length
 from streamrules.data.values import Label
 from streamrules.errors import InputError

@@ -32,13 +32,14 @@ def rules(
 ) -> None:
     """Print the rules of a saved model or a card."""
     import streamrules
+    from streamrules.base.modelfile import is_card
     from streamrules.cli import models
     from streamrules.rules import export
 
     arguments.one_of("--format", format, *export.MEDIA_TYPES)
     if format != "sql" and (scores or dialect != "sqlite"):
         raise InputError("--dialect and --scores need --format sql")
-    if models.is_card(model):
+    if is_card(model):
         rule_set: object = models.open_card(model, costs)
     else:
         rule_set = streamrules.rules_of(models.with_costs(streamrules.load(model), costs))

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from streamrules.base.inspection import history_of
+from streamrules.base.modelfile import is_card
 from streamrules.cli import models
 from streamrules.data.block import Block, Estimates
 from streamrules.data.tables import frame_from
@@ -29,7 +30,7 @@ class Scoring:
         self, path: Path, costs: Path | None, given: ReadOptions, explain: bool, n_reasons: int
     ) -> None:
         self._n_reasons, self._positive = n_reasons, given.recipe.positive
-        self._is_card = models.is_card(path)
+        self._is_card = is_card(path)
         source: Any
         if self._is_card:
             source = models.open_card(path, costs, given.layout)

@@ -56,6 +56,7 @@ def serve(
     """Answer and learn over HTTP, and watch the model."""
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve")
+    from streamrules.base.modelfile import is_card
     from streamrules.cli import models
     from streamrules.serving.clock import SteadyClock
     from streamrules.serving.engine import ServiceOptions
@@ -75,7 +76,7 @@ def serve(
     server.start_logging()
     is_new = not model.exists()
     source: Any
-    if not is_new and models.is_card(model):
+    if not is_new and is_card(model):
         if learner or task or ((delay or otherwise) and not store):
             advice = "leave out the options for learning"
             raise InputError(f"{model} is a card, which only answers; {advice}")

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from streamrules import pickling
-from streamrules.migrations import results, studies
+from streamrules.migrations import studies
 
 OLD_MODULES = {
     "evaluators": "comparison measures ranks regression result setting",
@@ -99,6 +99,15 @@ def _adding(**defaults: Any) -> Callable[[Any, _Attributes], _Attributes]:
     return lambda _item, state: defaults | state
 
 
+def _counts(_item: Any, state: _Attributes) -> _Attributes:
+    """Add the weight of the answered rows. Release 1 averaged its log loss over all the rows."""
+    sums, lines = state["sums"], state["lines"]
+    return state | {
+        "sums": {"answered": sums["weight"], **sums},
+        "lines": {"answered": lines["weight"], **lines},
+    }
+
+
 def _evaluation(_item: Any, state: _Attributes) -> _Attributes:
     return {"alarms": [], **state}
 
@@ -136,7 +145,7 @@ def _table_stream(_item: Any, state: _Attributes) -> _Attributes:
 _REPAIRS = {
     "Bookings": _adding(guests=None),
     "CardEstimator": _adding(lines=None),
-    "Counts": results.counts_with_answered,
+    "Counts": _counts,
     "Evaluation": _evaluation,
     "KernelLearner": _learner,
     "Schema": _schema,

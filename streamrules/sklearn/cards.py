@@ -23,7 +23,7 @@ from streamrules.learners.page import fitting
 from streamrules.learners.scorecard.learner import CardLearner
 from streamrules.learners.scorecard.regressor import ScorecardRegressor
 from streamrules.learners.scorecard.scorecard import Scorecard
-from streamrules.logs.recipe import Recipe
+from streamrules.logs.recipe import NO_RECIPE
 from streamrules.ordinal.ordering import Directions
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
@@ -89,7 +89,7 @@ class CardEstimator(BaseEstimator):  # type: ignore[misc]
         assert sample is not None
         return fitting.fit_page(
             sample,
-            Recipe(),
+            NO_RECIPE,
             lines=fitting.checked_lines(self.lines),
             monotonic_cst=self.monotonic_cst,
             highest_class=None if class_order is None else list(class_order)[-1],
