@@ -1,6 +1,5 @@
 """The test-then-train loop, and the results that it leaves. A `Task` says how to score answers."""
 
-import contextlib
 import copy
 import inspect
 import math
@@ -17,6 +16,7 @@ from evaluators.progress import progress_bar
 from evaluators.results import Comparison, RegressionResult, Result, Setting
 from evaluators.scoring.drifts import RuleSnapshots, StabilityWatch
 from evaluators.supply import RowSupply
+from streamrules.base.alarms import Listener
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
 from streamrules.base.routes import BatchRunner
 from streamrules.data.block import Answers, Block, Chunk, Estimates
@@ -28,7 +28,6 @@ from streamrules.logs.timing import Times
 from streamrules.measures.findings import Finding
 from streamrules.readers.read import TableStream
 from streamrules.streams.stream import Stream, drift_widths_of
-from streamrules.wrappers.watched import restart_trap
 
 _LONGEST_NAME = 300
 OnAnswers = Callable[[Chunk, Mapping[str, Any]], None]
@@ -150,6 +149,7 @@ class Run:
             late = self.schedule.finish()
             self._summaries = {name: run.finish(late) for name, run in runs.items()}
         supply.leave_history()
+        self._runs = runs
 
     def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
         """Warn of what makes the results misleading, and return them."""
@@ -177,7 +177,7 @@ class Run:
         results = {}
         for name, learner in self.learners.items():
             fields = self._summaries[name] | shared
-            if fields["alarms"] and (warning := restart_trap(learner)):
+            if warning := self._runs[name].listener.restart_trap():
                 warn(warning)
                 fields["warnings"] += (warning,)
             fields["stability"] = self._stability and self._stability.table(name)
@@ -217,6 +217,7 @@ class LearnerRun:
         self, runner: BatchRunner, scorer: Scorer, stopwatch: Stopwatch, history: bool
     ) -> None:
         self._runner, self._scorer, self._stopwatch = runner, scorer, stopwatch
+        self.listener = Listener(runner.learner)
         self._snapshots = RuleSnapshots(runner.learner) if history else None
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
@@ -233,14 +234,14 @@ class LearnerRun:
             if len(times) == 1:
                 return
             row = self._row + ends[len(rule_counts)]
-            rule_counts.append(self._n_rules(row))
-            if self._snapshots:
-                with self._stopwatch.stopped():
+            with self._stopwatch.stopped():
+                rule_counts.append(self._n_rules(row))
+                if self._snapshots:
                     self._snapshots.at_window_end(row)
 
         tell_horizon(self._runner.learner, batch.horizon)
         self._by_block = self._runner.by_block(batch)
-        with contextlib.nullcontext() if self._by_block else self._runner.listener.listening():
+        with self.listener.listening(self._row, to_detectors=not self._by_block):
             started = self._stopwatch.now()
             answers: Answers | Estimates = self._runner.run_batch(batch, [0, *ends], pause)
             finished = self._stopwatch.now()
@@ -273,8 +274,8 @@ class LearnerRun:
             "sizes": self._sizes,
             "history": self._snapshots.finish(self._row) if self._snapshots else {},
             "route": "blocks" if self._by_block else "rows",
-            "alarms": self._runner.listener.alarms or [],
-            "has_detector": self._runner.listener.alarms is not None,
+            "alarms": self.listener.alarms,
+            "has_detector": self.listener.has_detector,
             "told_horizon": uses_horizon(self._runner.learner),
         }
 
@@ -286,6 +287,5 @@ class LearnerRun:
         """Count the rules. Of a model that has none, note its size instead."""
         if (count := count_rules(self._runner.learner)) is not None:
             return count
-        with self._stopwatch.stopped():
-            self._sizes[row] = count_parts(self._runner.learner)
+        self._sizes[row] = count_parts(self._runner.learner)
         return math.nan

@@ -245,8 +245,10 @@ class Result(Evaluation):
 
     def headline(self) -> dict[str, float | None]:
         """Return the main measures. Those of ranking come first if one class is rare."""
-        line = {name: getattr(self, name) for name in HEADLINE} | self._closing_columns()
-        line |= {name: getattr(self, name) for name in RARE_CLASS if name not in self.metrics}
+        # pandas prints the two ends of a wide table, so the less usual measures go between them.
+        unusual = [name for name in RARE_CLASS if name not in self.metrics]
+        line = {name: getattr(self, name) for name in (*HEADLINE, *unusual)}
+        line |= self._closing_columns()
         leading = _LEADING_IF_RARE if is_rare(self.positive_rate) else ()
         return {name: line[name] for name in leading} | line
 

@@ -25,7 +25,14 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.counting import Counting
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 from streamrules.logs.room import Handover
-from streamrules.streams.stream import Stream, batched, follow_recipe, is_endless, is_replayable
+from streamrules.streams.stream import (
+    Stream,
+    batched,
+    blocks_of,
+    follow_recipe,
+    is_endless,
+    is_replayable,
+)
 
 
 @dataclass
@@ -75,7 +82,7 @@ def chunks(stream: Iterable[Example], limit: int | None) -> Iterator[Chunk]:
     if limit is None and is_endless(stream):
         raise InputError(f"{type(stream).__name__} never ends; give a limit")
     if isinstance(stream, Stream):
-        return filter(len, (stream if limit is None else stream.take(limit)).blocks())
+        return filter(len, blocks_of(stream if limit is None else stream.take(limit)))
     if isinstance(stream, str) or hasattr(stream, "shape") or not isinstance(stream, Iterable):
         raise InputError(
             f"a stream must yield (x, y) pairs, which a {type(stream).__name__} does not; "

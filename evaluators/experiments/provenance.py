@@ -20,7 +20,7 @@ from river.datasets.base import Dataset
 from streamrules import seeds
 from streamrules.data.block import Block, Categorical, Example
 from streamrules.plugins import OUR_PACKAGES, Factory, Spec, file_of
-from streamrules.streams.stream import Stream, limited
+from streamrules.streams.stream import Stream, blocks_of, limited
 
 _RECORDED = ("streamrules", "river", "numpy", "numba", "pandas", "scipy", "scikit-learn", "capymoa")
 _DECISIVE = ("river", "numpy", "scikit-learn")
@@ -91,7 +91,7 @@ def digest_of_rows(stream: Iterable[Example], limit: int | None) -> str:
     """Hash a stream's first rows, or all of them."""
     digest = hashlib.sha256()
     rows = limited(stream, limit)
-    for part in rows.blocks() if isinstance(rows, Stream) else rows:
+    for part in blocks_of(rows) if isinstance(rows, Stream) else rows:
         digest.update(b"".join(_bytes_of(part)) if isinstance(part, Block) else repr(part).encode())
     return digest.hexdigest()
 

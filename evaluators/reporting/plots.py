@@ -25,6 +25,7 @@ _NARROW = 5.0
 """Below this many inches, a figure is for one column of a paper."""
 MARKERS = "os^DvPX*<>ph"
 _MARKS_PER_CURVE = 6
+_DWARFED = 10
 _LANE = 0.035
 """The share of the axes' height that one learner's alarms take."""
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)))
@@ -141,7 +142,16 @@ def _baselines(windows: pd.DataFrame, measure: str) -> Iterator[tuple[str, Array
 
 
 def mark_values(ax: Axes, measure: str) -> None:
-    """Write the values of a measure on the y axis as percentages, or else in full."""
+    """Write the values of a measure on the y axis as percentages, or else in full.
+
+    Sizes get a logarithmic scale if one curve would otherwise lie on the axis.
+    """
+    if measure in ("rules", "size"):
+        curves = (line for line in ax.lines if line.get_transform() is ax.transData)
+        peaks = pd.Series([pd.Series(np.asarray(line.get_ydata())).max() for line in curves])
+        if peaks.max() > _DWARFED * max(peaks.min(), 1):
+            ax.set_yscale("symlog", linthresh=1, linscale=0.4)  # It has room for 0.
+            ax.set_ylim(0, 1.5 * peaks.max())
     is_share = measure.endswith(("accuracy", "coverage"))
     ax.yaxis.set_major_formatter(PercentFormatter(1.0) if is_share else in_full)
 

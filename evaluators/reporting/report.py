@@ -127,7 +127,7 @@ def _section(result: Result | RegressionResult) -> dict[str, object]:
     if not result.history:
         return section
     final = result.history[max(result.history)]
-    members = final.by_member() if isinstance(final, EnsembleRules) else {"": final}
+    members = final.by_title() if isinstance(final, EnsembleRules) else {"": final}
     return section | {
         "rule_sets": {name: page.section(rules, _RULES_SHOWN) for name, rules in members.items()},
         "periods": list(result.changes.groupby(["after_row", "by_row"]))[::-1],

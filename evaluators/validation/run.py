@@ -35,6 +35,7 @@ from streamrules.streams.settled import Moment, Settled
 from streamrules.streams.stream import (
     Stream,
     as_stream,
+    blocks_of,
     follow_recipe,
     is_replayable,
     kept_if_small,
@@ -142,7 +143,7 @@ class EvidenceReader:
         parts = []
         if isinstance(self.stream, TableStream) and (past := self.stream.past_stream()):
             until = start if evidence.scale else None
-            rows = Settled(past.blocks(), self.recipe, self.numeric, until=until)
+            rows = Settled(blocks_of(past), self.recipe, self.numeric, until=until)
             parts.append(_before_start(rows.with_places(), self.stream))
         if self.since is not None:
             blocks = self._counted(self.stream, self.recipe, self.history)
@@ -170,12 +171,12 @@ class EvidenceReader:
         """Return a stream's blocks, whose history goes on from a model's if there is one."""
         dropped = tuple(name for name in recipe.drop if name not in self.segments)
         counting = Counting(replace(recipe, drop=dropped), history)
-        return stream.counted(counting, None) if history else stream.blocks()
+        return stream.counted(counting, None) if history else blocks_of(stream)
 
 
 def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
     """Leave out the past from when a stream begins, which would otherwise count twice."""
-    events = next(stream.blocks()).events
+    events = next(blocks_of(stream)).events
     start = None if events is None or events.times is None else events.times[0]
     for block, places in past:
         stop = None if start is None else int(places.searchsorted(start))

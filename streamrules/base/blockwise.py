@@ -11,6 +11,7 @@ from river import base
 
 from streamrules import arguments
 from streamrules.base.inspection import history_of, recipe_of, schema_of, tell_horizon
+from streamrules.base.routes import BatchRunner
 from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
 from streamrules.errors import no_label, warn
@@ -39,7 +40,10 @@ def warning_of_counts(weights: Floats) -> str | None:
 
 
 class BlockLearner(base.Estimator, Generic[Replies]):
-    """A River learner whose methods for many rows all go through `run_batch`."""
+    """A River learner whose methods for many rows all go through `run_batch`.
+
+    If a subclass overrides a method for one row, they go row by row through that instead.
+    """
 
     _slow_by_rows = False
     """Whether an evaluator should make blocks for it, of a stream that has only rows."""
@@ -63,9 +67,9 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         schedule = Schedule(Timing(arguments.whole("delay", delay)))
         batch = next(schedule.batches([self._block_to_learn(X, y, w)]))
         tell_horizon(self, delay)
-        answers = self.run_batch(batch)
+        answers = self._run_by_any_route(batch)
         for batch in schedule.finish():
-            self.run_batch(batch)
+            self._run_by_any_route(batch)
         return answers
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
@@ -73,7 +77,11 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         block = self._block_to_learn(X, y, w)
         if (block.labels.codes < 0).any():
             raise no_label()
-        self.run_batch(Batch.to_learn(block))
+        self._run_by_any_route(Batch.to_learn(block))
+
+    def _run_by_any_route(self, batch: Batch) -> Replies:
+        answers: Replies = BatchRunner(self).run_batch(batch)
+        return answers
 
     def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
         from streamrules.data import tables
@@ -81,7 +89,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         X = recipe_of(self).apply(tables.as_frame(X), None, history_of(self))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
-        return self.run_batch(Batch.to_predict(tables.block_from(X))), X.index
+        return self._run_by_any_route(Batch.to_predict(tables.block_from(X))), X.index
 
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
         from streamrules.data import tables

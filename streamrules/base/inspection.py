@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from streamrules.data.block import Block
 from streamrules.data.schema import Schema
-from streamrules.data.values import Label, Row
+from streamrules.data.values import Label, Row, format_value
 from streamrules.errors import InputError
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.rules import EnsembleRules, Explanation, Population, RuleSet
@@ -195,7 +195,21 @@ def rules_of(model: Any) -> Rules | None:
                 return None
             return rules if isinstance(rules, RuleSet | EnsembleRules) else None
     by_member = [rules_of(member) for member in _members(layer) or ()]
-    return None if all(rules is None for rules in by_member) else EnsembleRules(tuple(by_member))
+    if all(rules is None for rules in by_member):
+        return None
+    return EnsembleRules(tuple(by_member), classes=_classes_of_members(layer))
+
+
+def _classes_of_members(ensemble: Any) -> tuple[str, ...]:
+    """Return what each member means by True, if an ensemble divides the classes among them."""
+    from river import multiclass
+
+    if isinstance(ensemble, multiclass.OneVsRestClassifier):
+        return tuple(map(format_value, ensemble.classifiers))
+    if isinstance(ensemble, multiclass.OneVsOneClassifier):
+        pairs = ensemble.classifiers
+        return tuple(f"{format_value(high)} against {format_value(low)}" for low, high in pairs)
+    return ()
 
 
 def explain(model: Any, x: Row) -> Explanation:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrules.base.alarms import Listener
-from streamrules.base.blockwise import BlockLearner
+from streamrules.base import alarms
 from streamrules.base.inspection import GivesIntervals, layers, offers, steps_of
 from streamrules.data.block import LEVEL, Answers, Block, Categorical, Estimates, as_categorical
 from streamrules.data.meaning import is_blank
@@ -20,10 +19,12 @@ from streamrules.data.values import Label, Row
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError
 from streamrules.logs.schedule import Batch
+from streamrules.streams.overrides import is_overridden
 from streamrules.streams.targets import REGRESSION, numbers_of, task_of_learner
 
 _UNASKED = 30
 """How many labels an active learner gets without asking."""
+_ANSWERING = ("predict_one", "predict_proba_one", "predict_interval_one")
 
 
 class OnlyAskedFor(base.Wrapper[Any], base.Classifier):
@@ -67,13 +68,14 @@ class BatchRunner:
                 f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
-        self._unwrapped, self.listener = learner, Listener(learner)
+        self._unwrapped = learner
         self._numeric = task_of_learner(learner) == REGRESSION if numeric is None else numeric
         self._steps = steps_of(self.learner) or [self.learner]
         self.has_probabilities = hasattr(learner, "predict_proba_one")
         self._gives_intervals = offers(self.learner, GivesIntervals)
         # River's own `predict_one` would only work the probabilities out a second time.
-        self._picks_likeliest = type(self.learner).predict_one is base.Classifier.predict_one
+        predict = getattr(self.learner.predict_one, "__func__", None)
+        self._picks_likeliest = predict is base.Classifier.predict_one
 
     @functools.cached_property
     def _takes_weights(self) -> bool:
@@ -82,12 +84,16 @@ class BatchRunner:
     def by_block(self, batch: Batch) -> bool:
         """Tell whether this batch will go through the learner in one call."""
         *transformers, last = self._steps
-        # To isinstance, a River pipeline passes for its last step.
-        learns_blocks = issubclass(type(last), BlockLearner) and (
-            isinstance(batch.test, Block) or last._slow_by_rows  # noqa: SLF001
+        if not hasattr(last, "run_batch"):
+            return False
+        needed = ["transform_one"]
+        needed += _ANSWERING if len(batch.test) else ()
+        needed += ["learn_one"] if len(batch.train) else ()
+        return (
+            (isinstance(batch.test, Block) or getattr(last, "_slow_by_rows", False))
+            and all(hasattr(step, "transform_batch") for step in transformers)
+            and not any(is_overridden(part, *needed) for part in (self.learner, *self._steps))
         )
-        # A subclass may have changed what is done to a row, and not to a batch.
-        return learns_blocks and all("transform_batch" in vars(type(step)) for step in transformers)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
@@ -104,7 +110,7 @@ class BatchRunner:
         predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
         train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
         test = train if batch.test is batch.train else list(batch.test)
-        replies, n_learned, listener = [], 0, self.listener
+        replies, n_learned, listener = [], 0, alarms.listener()
         for n_predicted in range(len(test) + 1):
             while n_learned < len(train) and due[n_learned] <= n_predicted:
                 self._learn(*train[n_learned])
@@ -113,7 +119,8 @@ class BatchRunner:
                 for _ in range(stops[n_predicted]):
                     on_pause()
             if n_predicted < len(test):
-                listener.row += 1
+                if listener:
+                    listener.reach(n_predicted + 1)
                 replies.append(predict(test[n_predicted][0]))
         if not self._numeric:
             return _tabulated(replies)

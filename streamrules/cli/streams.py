@@ -172,6 +172,7 @@ def features(
     from streamrules.readers.writing import write_frames
     from streamrules.serving import database
     from streamrules.streams import table
+    from streamrules.streams.stream import blocks_of
 
     options.check_outputs(output, inputs=(source, *options.companions(context)))
     given = options.given(context)
@@ -181,7 +182,7 @@ def features(
         frames = _decisions_in(Path(source))
     else:
         stream = open_stream(source, given, limit=limit)
-        frames = table.frames(stream.blocks(), stream.recipe)
+        frames = table.frames(blocks_of(stream), stream.recipe)
     n_rows = write_frames(frames, output, inert=True)
     print(f"Wrote {n_rows:,} rows to {output}", file=sys.stderr)
 

@@ -383,17 +383,24 @@ class EnsembleRules:
 
     members: tuple[Rules | None, ...]
     costs: Costs | None = None
+    classes: tuple[str, ...] = ()  # What each member means by True, if each is for a class.
 
     def by_member(self) -> dict[str, RuleSet]:
-        """Return each rule set under its member's number, such as "2" or, when nested, "2.1"."""
+        """Return each rule set under its member's class or number: "2", or when nested, "2.1"."""
         rule_sets: dict[str, RuleSet] = {}
-        for number, member in enumerate(self.members, 1):
+        names = self.classes or range(1, len(self.members) + 1)
+        for name, member in zip(names, self.members, strict=True):
             if isinstance(member, EnsembleRules):
                 nested = member.by_member().items()
-                rule_sets |= {f"{number}.{inner}": rules for inner, rules in nested}
+                rule_sets |= {f"{name}.{inner}": rules for inner, rules in nested}
             elif member is not None:
-                rule_sets[str(number)] = member
+                rule_sets[str(name)] = member
         return rule_sets
+
+    def by_title(self) -> dict[str, RuleSet]:
+        """Return each rule set under the words that follow "Member" in its heading."""
+        prefix = "for class " if self.classes else ""
+        return {prefix + name: rules for name, rules in self.by_member().items()}
 
     def __len__(self) -> int:
         return sum(map(len, self.by_member().values()))
@@ -406,17 +413,17 @@ class EnsembleRules:
 
     def to_text(self, limit: int | None = None) -> str:
         """Write each member's rules, or only the leading `limit` of them."""
-        members = self.by_member().items()
-        return "\n\n".join(f"Member {number}\n{rules.to_text(limit)}" for number, rules in members)
+        members = self.by_title().items()
+        return "\n\n".join(f"Member {title}\n{rules.to_text(limit)}" for title, rules in members)
 
     def changes_since(self, earlier: Rules) -> pd.DataFrame:
-        """Return each member's changes, with its number in a column `member`."""
+        """Return each member's changes, with its class or number in a column `member`."""
         import pandas as pd
 
         old = earlier.by_member() if isinstance(earlier, EnsembleRules) else {}
         frames = [
-            rules.changes_since(old.get(number, RuleSet())).assign(member=number)
-            for number, rules in self.by_member().items()
+            rules.changes_since(old.get(name, RuleSet())).assign(member=name)
+            for name, rules in self.by_member().items()
         ]
         return pd.concat(frames, ignore_index=True)
 

@@ -17,7 +17,7 @@ from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule
 from streamrules.logs.times import TimeReader
 from streamrules.logs.timing import Times, scale_of, times_of
-from streamrules.streams.stream import Stream
+from streamrules.streams.stream import Stream, blocks_of
 from streamrules.streams.targets import REGRESSION, peek_task
 
 _MORE_OPEN = 0.1
@@ -125,10 +125,10 @@ class Moment(NamedTuple):
 
 def start_of_last(stream: Stream, share: float) -> Moment | None:
     """Return where the last so much of a stream's labelled rows begins, if that is any."""
-    numeric = peek_task(stream, stream.blocks())[0] == REGRESSION
+    numeric = peek_task(stream, blocks_of(stream))[0] == REGRESSION
 
     def labelled() -> Iterator[Times]:
-        settled = Settled(stream.blocks(), stream.recipe, numeric)
+        settled = Settled(blocks_of(stream), stream.recipe, numeric)
         return (places for _, places in settled.with_places())
 
     count = sum(map(len, labelled())) if share else 0

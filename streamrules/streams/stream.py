@@ -16,6 +16,7 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.logs.recipe import NO_RECIPE, TIMING, Recipe, settle
 from streamrules.pickling import picklable
+from streamrules.streams.overrides import is_overridden
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,7 +118,7 @@ class Stream(Dataset):
         from streamrules.streams import table
 
         check_ends(self)
-        return pd.concat(table.frames(self.blocks(), self.recipe), ignore_index=True)
+        return pd.concat(table.frames(blocks_of(self), self.recipe), ignore_index=True)
 
     def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> Self:
         """Return the rows as a model with this recipe needs them, if they can be read anew.
@@ -133,7 +134,7 @@ class Stream(Dataset):
                 raise InputError(
                     f"this stream's history is already counted; give {option(name)} to `read`"
                 )
-        return first_rows(self.blocks(), limit)
+        return first_rows(blocks_of(self), limit)
 
     def __repr__(self) -> str:
         names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
@@ -159,7 +160,7 @@ class _Head(Stream):
         self.k = k
 
     def blocks(self) -> Iterator[Block]:
-        return first_rows(self.stream.blocks(), self.k)
+        return first_rows(blocks_of(self.stream), self.k)
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         return self.stream.counted(counting, self.k if limit is None else min(self.k, limit))
@@ -215,7 +216,7 @@ def kept_if_small(stream: Stream) -> Stream:
     """Hold in memory a stream that is to be read several times, unless it is large."""
     blocks = []
     n_cells = 0
-    for block in stream.blocks():
+    for block in blocks_of(stream):
         blocks.append(block)
         n_cells += len(block) * (len(block.columns) + _CELLS_BESIDE_FEATURES)
         if n_cells > _MOST_CELLS_HELD:
@@ -245,8 +246,10 @@ def batched(examples: Iterable[Any]) -> Iterator[list[Example]]:
 
 
 def blocks_of(source: Iterable[Any]) -> Iterator[Block]:
-    """Read any stream of dicts in blocks."""
-    return source.blocks() if isinstance(source, Stream) else map(Block.of, batched(source))
+    """Read any stream of dicts in blocks. If a subclass has its own `__iter__`, that is read."""
+    if isinstance(source, Stream) and not is_overridden(source, "__iter__"):
+        return source.blocks()
+    return map(Block.of, batched(source))
 
 
 def is_replayable(source: object) -> bool:

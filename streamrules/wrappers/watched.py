@@ -7,15 +7,16 @@ from typing import Any
 from river import base
 
 from streamrules import arguments
-from streamrules.base.inspection import innermost, layers, tell_horizon
+from streamrules.base.alarms import RECENT
+from streamrules.base.inspection import parts, steps_of, tell_horizon
 from streamrules.base.routes import takes_weights
 from streamrules.data.meaning import same_value
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
 
-_RECENT = 100
-"""The errors are falling if these last ones are rarer than all since the model started."""
+_PATIENCE = 10_000
+"""How many further rows a part may take to warm up. One that learns a rare class may never."""
 
 
 @picklable
@@ -23,7 +24,8 @@ class Watched(base.Wrapper[Any], base.Classifier):
     """Gives a drift detector each of a classifier's errors, and may restart it at an alarm.
 
     The error is 1 if the model is wrong about a row just before it learns it. The detector hears
-    nothing of a model's `warmup` rows, at whose end the errors change though the stream has not.
+    nothing until the model, its members and its transformers have warmed up, since the errors then
+    change though the stream has not.
 
     Parameters
     ----------
@@ -53,6 +55,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
     only_relays_horizon = True
     """Its `expect_delay` keeps the horizon for later models, and makes no use of it itself."""
+    _patience = 0
 
     def __init__(self, model: Any, detector: Any, restart: bool = False) -> None:
         if not isinstance(model, base.Classifier):
@@ -70,8 +73,9 @@ class Watched(base.Wrapper[Any], base.Classifier):
     def _start(self, model: Any, detector: Any) -> None:
         self.model = model
         self.detector = detector
-        self._until_warm = getattr(innermost(model), "warmup", None) or 0
-        self._recent: deque[int] = deque(maxlen=_RECENT)
+        self._until_warm = max(getattr(part, "warmup", None) or 0 for part in parts(model))
+        self._patience = _PATIENCE
+        self._recent: deque[int] = deque(maxlen=RECENT)
         self._rows = self._errors = 0
 
     @classmethod
@@ -98,9 +102,17 @@ class Watched(base.Wrapper[Any], base.Classifier):
         """Tell the detector whether the model is wrong about a row, and then learn the row."""
         if self._until_warm > 0:
             self._until_warm -= 1
-        elif (answer := self.model.predict_one(x)) is not None:
+        elif (answer := self.model.predict_one(x)) is not None and self._is_warm():
             self._watch(int(not same_value(y, answer)))
         self.model.learn_one(x, y, **({"w": w} if self._takes_weights else {}))
+
+    def _is_warm(self) -> bool:
+        """Ask the parts themselves: in an ensemble, each learns its own random number of rows."""
+        if self._patience:
+            steps = (step for part in parts(self.model) for step in steps_of(part) or [part])
+            is_warming = any(getattr(step, "_warming_up", False) for step in steps)
+            self._patience = self._patience - 1 if is_warming else 0
+        return not self._patience
 
     def _watch(self, error: int) -> None:
         self._recent.append(error)
@@ -116,21 +128,3 @@ class Watched(base.Wrapper[Any], base.Classifier):
 
     def __str__(self) -> str:
         return f"{self.model} with {self.detector}"
-
-
-def restart_trap(learner: object) -> str | None:
-    """Return a warning if River's own wrapper would restart a model whenever its errors fall."""
-    from river import drift  # It loads SciPy's statistics, which most runs never need.
-
-    for layer in layers(learner):
-        if type(layer) is drift.DriftRetrainingClassifier:
-            detector = layer.drift_detector
-            two_sided = isinstance(detector, drift.ADWIN | drift.KSWIN)
-            if two_sided or getattr(detector, "mode", "up") != "up":
-                return (
-                    f"DriftRetrainingClassifier restarts {layer.model} at each alarm, and "
-                    f"{detector} also sounds when the errors fall, as they do at the end of a "
-                    "warm-up, so one restart can set off the next; "
-                    "streamrules.Watched(model, detector, restart=True) avoids that"
-                )
-    return None

@@ -90,3 +90,18 @@ def test_a_priced_pipeline_explains_the_transformed_row(cli):
     assert model.explain_one(x).probabilities == model.predict_proba_one(x)
     model.save("m")
     assert cli("rules", "m") == f"{model.rules()}\n"
+
+
+def test_members_for_classes_are_named_by_them():
+    rows = [({"a": name}, name) for name in "cab"] * 20
+    rest, pairs = (
+        multiclass.OneVsRestClassifier(learner()),
+        multiclass.OneVsOneClassifier(learner()),
+    )
+    for x, y in rows * 10:
+        rest.learn_one(x, y)
+        pairs.learn_one(x, y)
+    assert str(rules_of(rest)).startswith("Member for class c\n")
+    assert len(rules_of(pairs).by_member()) == len(rules_of(rest).by_member()) == 3
+    for name, rules in [*rules_of(rest).by_member().items(), *rules_of(pairs).by_member().items()]:
+        assert rules.predict_one({"a": name[0]}) is True

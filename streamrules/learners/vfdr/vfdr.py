@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamrules import arguments
+from streamrules.base import alarms
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.learner import RuleLearner
 from streamrules.data.schema import Schema
@@ -14,6 +15,7 @@ from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION, conditions_from
+from streamrules.kernels.steps import EncodedBatch
 from streamrules.learners.vfdr import expansion, kernels
 from streamrules.learners.vfdr.arrays import (
     LEAST_VARIANCE,
@@ -57,7 +59,8 @@ class VFDR(RuleLearner[VfdrState]):
         `"weighted_max"` (the most confident). By default, an unordered set of naive Bayes
         rules uses the sum, and any other the first hit, which an ordered set must.
     adaptive
-        Watch each rule's error rate, and delete the rule when it rises (AVFDR).
+        Watch each rule's error rate, and delete the rule when it rises (AVFDR). An evaluator
+        records each deletion as an alarm.
     bound
         `"hoeffding"`, or `"mcdiarmid"`, which is valid for entropy but needs far more rows.
     delta
@@ -150,6 +153,10 @@ class VFDR(RuleLearner[VfdrState]):
     def _mutable_attributes(self) -> set[str]:
         return {"max_rules"}
 
+    @property
+    def _sounds_alarms(self) -> bool:
+        return self.adaptive
+
     def _count_rules(self) -> int:
         return int(self._state.counters["used"][0]) - 1
 
@@ -172,6 +179,14 @@ class VFDR(RuleLearner[VfdrState]):
         for setting in ("ordered", "combination", "adaptive", "grace", "bayes_from"):
             self._state.counters[setting] = blank.counters[setting]
 
+    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
+        """Tell any listener the row of each maintenance, which is when the rules change."""
+        listener = alarms.listener()
+        while self._kernels.run(self._state, batch, n_predicted, n_learned):
+            if listener:
+                listener.reach(int(batch.done[0]))
+            self._maintain()
+
     def _maintain(self) -> None:
         mean_weight = self._state.counters["weight"][0] / self.grace_period
         if 0 < mean_weight < _LIGHT and self._state.rules.info["due"][0]:
@@ -180,6 +195,8 @@ class VFDR(RuleLearner[VfdrState]):
             drifted = self._state.rules.info["drifted"][: self._count_rules() + 1]
             for slot in np.flatnonzero(drifted)[::-1].tolist():
                 direct[expansion.delete](self._state, slot)
+                if slot and (listener := alarms.listener()):  # The default rule only starts afresh.
+                    listener.hear(self)
         while True:
             slot, test = direct[expansion.next_expansion](self._state, self._criterion)
             if slot == expansion.NONE:
