@@ -12,6 +12,8 @@ _HOMES = {
     ".experiments.ranks": "Ranks friedman",
     ".experiments.runner": "experiment",
     ".experiments.study": "Study load_study",
+    ".folds": "Folds prequential_folds",
+    ".holdout": "periodic_holdout",
     ".results": "Comparison RegressionResult Result",
     ".run": "compare prequential",
     ".validation.result": "Validation",
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
     from evaluators.experiments.runner import experiment as experiment
     from evaluators.experiments.study import Study as Study
     from evaluators.experiments.study import load_study as load_study
+    from evaluators.folds import Folds as Folds
+    from evaluators.folds import prequential_folds as prequential_folds
+    from evaluators.holdout import periodic_holdout as periodic_holdout
     from evaluators.results import Comparison as Comparison
     from evaluators.results import RegressionResult as RegressionResult
     from evaluators.results import Result as Result

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from evaluators.designs import Design
 from evaluators.findings import Checks, warning_findings
 from evaluators.progress import progress_bar
 from evaluators.results import Comparison, RegressionResult, Result, Setting
@@ -22,6 +23,7 @@ from streamrules.base.routes import BatchRunner
 from streamrules.data.block import Answers, Block, Chunk, Estimates
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, recording, warn
+from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import Stopwatch
 from streamrules.logs.schedule import Batch, Schedule, with_times
 from streamrules.logs.timing import Times
@@ -97,7 +99,7 @@ class Task(Protocol):
     numeric: bool
     unlabelled: int
 
-    def mark(self, batch: Batch, n_unscored: int) -> object: ...
+    def mark(self, batch: Batch, unscored: slice | Flags) -> object: ...
     def scorer(self, metrics: object) -> Scorer: ...
     def findings(self) -> Iterable[Finding | None]: ...
 
@@ -111,6 +113,7 @@ class Run:
     schedule: Schedule
     task: Task
     windows: Windows
+    design: Design
 
     def evaluate(
         self, metrics: object, history: bool, on_answers: OnAnswers | None, progress: bool
@@ -122,7 +125,8 @@ class Run:
         self._checks = Checks(supply.recipe, task.numeric) if was_read else None
         supply.leave_recipe()
         chunks = supply.chunks if self.windows.n_rows else with_times(supply.chunks, "window")
-        stopwatch, row, runs = Stopwatch(), 0, {}
+        self._runs: dict[str, LearnerRun] = {}
+        stopwatch, row, runs = Stopwatch(), 0, self._runs
 
         bar = progress_bar(progress, supply.n_rows, "rows")
         with bar as advance, recording() as self._warned, stopwatch.running():
@@ -133,8 +137,9 @@ class Run:
                 )
             for batch in self.schedule.batches(chunks):
                 rows, ends = batch.test, self.windows.ends(batch.test, row)
-                truth = task.mark(batch, max(warmup - row, 0))
-                answers = {name: run.take(batch, truth, ends) for name, run in runs.items()}
+                truth = task.mark(batch, self.design.unscored(row, len(rows), warmup))
+                dealt = zip(runs, self.design.dealt(batch, len(runs)), strict=True)
+                answers = {name: runs[name].take(part, truth, ends) for name, part in dealt}
                 for observer in filter(None, [on_answers, self._stability]):
                     observer(rows, answers)
                 if self._checks and isinstance(rows, Block):
@@ -142,16 +147,25 @@ class Run:
                 supply.note_period(rows)
                 advance(len(rows))
                 row += len(rows)
-            if row <= warmup:
-                raise InputError(
-                    f"nothing to score: {row:,} rows were read, and warmup is {warmup:,}"
-                )
-            late = self.schedule.finish()
-            self._summaries = {name: run.finish(late) for name, run in runs.items()}
+            self._finish(row)
         supply.leave_history()
-        self._runs = runs
 
-    def comparison(self, label_share: float, max_delay: int | None) -> Comparison:
+    def _finish(self, n_rows: int) -> None:
+        warmup, n_before_test = self.windows.warmup, self.design.n_before_test
+        if n_rows <= warmup + n_before_test:
+            cause = f"warmup is {warmup:,}"
+            if n_before_test:
+                cause = f"the first test comes after {warmup + n_before_test:,}"
+            raise InputError(f"nothing to score: {n_rows:,} rows were read, and {cause}")
+        late = [self.design.dealt(batch, len(self._runs)) for batch in self.schedule.finish()]
+        self._summaries = {
+            name: run.finish([dealt[place] for dealt in late], n_before_test)
+            for place, (name, run) in enumerate(self._runs.items())
+        }
+
+    def comparison(
+        self, label_share: float, max_delay: int | None, stated_drifts: tuple[int, ...] | None
+    ) -> Comparison:
         """Warn of what makes the results misleading, and return them."""
         stream, checks = self.supply.stream, self._checks
         first = next(iter(self._summaries.values()))
@@ -159,14 +173,17 @@ class Run:
         for trap in traps:
             warn(trap.text)
         shifts = checks.shifts() if checks else ()
-        drifts = tuple(row for row in getattr(stream, "drifts", ()) if row < first["rows_read"])
+        drifts, widths = getattr(stream, "drifts", ()), drift_widths_of(stream)
+        if stated_drifts is not None:
+            drifts, widths = stated_drifts, (0,) * len(stated_drifts)
+        drifts = tuple(row for row in drifts if row < first["rows_read"])
         lines = first["lines"] if self.task.numeric else first["counts"].lines
         shared: dict[str, Any] = {
             "unlabelled": self.task.unlabelled - self.schedule.pending,
             "pending": self.schedule.pending,
             "drifts": drifts,
-            "drift_widths": drift_widths_of(stream)[: len(drifts)],
-            "knows_drifts": getattr(stream, "knows_drifts", False),
+            "drift_widths": widths[: len(drifts)],
+            "knows_drifts": stated_drifts is not None or getattr(stream, "knows_drifts", False),
             "max_delay": max_delay,
             "times": self.windows.end_times(len(lines["row"])),
             "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
@@ -258,10 +275,11 @@ class LearnerRun:
         self._row += size
         return answers
 
-    def finish(self, late: list[Batch]) -> dict[str, Any]:
+    def finish(self, late: list[Batch], n_before_test: int) -> dict[str, Any]:
         """Close the last window, learn the labels still on their way, and sum up."""
-        if self._row > self._row_reported:
-            self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
+        if self._row > self._row_reported + n_before_test:
+            short = not n_before_test  # A last test stands alone: it must not reach back.
+            self._close_window(self._row, self._seconds, self._n_rules(self._row), short)
         started = self._stopwatch.now()
         for batch in late:
             self._runner.run_batch(batch)

@@ -16,7 +16,7 @@ import pandas as pd
 from evaluators.scoring import drifts
 from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
-from evaluators.scoring.tables import as_html, as_text
+from evaluators.scoring.tables import LAST_COLUMNS, as_html, as_text
 from streamrules import arguments
 from streamrules.data.values import Label
 from streamrules.errors import InputError
@@ -377,7 +377,8 @@ class Comparison(Mapping[str, Any]):
             lines = self._first.baseline_lines().items()
             rows += [(f"({name.replace('_', ' ')})", line) for name, line in lines]
         names = pd.Index([name for name, _ in rows], name="learner")
-        return pd.DataFrame([row for _, row in rows], names).astype(float)
+        table = pd.DataFrame([row for _, row in rows], names).astype(float)
+        return table[[*table.columns.drop(list(LAST_COLUMNS)), *LAST_COLUMNS]]
 
     def plot(
         self,
@@ -432,8 +433,11 @@ class Comparison(Mapping[str, Any]):
             "learners": [result.to_dict() for result in self.values()],
         }
 
+    def _printed(self) -> pd.DataFrame:
+        return self.table(baselines=True)
+
     def __repr__(self) -> str:
-        return as_text(self.table(baselines=True), self._first)
+        return as_text(self._printed(), self._first)
 
     def _repr_html_(self) -> str:
-        return as_html(self.table(baselines=True), self._first)
+        return as_html(self._printed(), self._first)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from evaluators.designs import Design
 from evaluators.loop import OnAnswers, Run, Task, Windows
 from evaluators.results import REGRESSION_MEASURES, Comparison
 from evaluators.scoring.classification import Classification, settle_costs
@@ -22,12 +23,13 @@ from streamrules.errors import InputError, listing, option, unknown
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule
 from streamrules.ordinal import ordering
+from streamrules.readers.options import ReadOptions
 from streamrules.rules import Costs
 from streamrules.streams import targets
 from streamrules.wrappers.watched import Watched
 
 Length = int | str | timedelta
-_MEASURES = (
+MEASURES = (
     *HEADLINE,
     *RARE_CLASS,
     *("cost", "mae", "nmi", "size", "memory", "mean_cumulative_accuracy", "cumulative_range"),
@@ -50,6 +52,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "limit": functools.partial(arguments.whole, "limit", minimum=1),
     "max_delay": functools.partial(arguments.whole, "max_delay", minimum=1),
+    "drifts": lambda rows: ReadOptions.from_keywords(drifts=rows),
     "metrics": ExtraMetrics,
     "costs": Costs.checked,
     "class_order": ordering.checked_class_order,
@@ -59,7 +62,7 @@ _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def _check_settings(**settings: object) -> None:
+def check_settings(**settings: object) -> None:
     """Refuse a wrong argument of `compare`. A study does so before it runs any of its cells."""
     for name, value in settings.items():
         if name not in OPTIONS:
@@ -70,7 +73,7 @@ def _check_settings(**settings: object) -> None:
             _OPTIONAL_CHECKS[name](value)
 
 
-@plugins.evaluator(_check_settings, _MEASURES)
+@plugins.evaluator(check_settings, MEASURES)
 def prequential(
     learner: Any,
     stream: Iterable[Any],
@@ -97,7 +100,7 @@ def prequential(
     >>> result.rows, round(result.accuracy, 2), round(result.baselines["majority"], 2)
     (59400, 0.92, 0.65)
     """
-    for key in options.keys() - {*OPTIONS}:
+    for key in options.keys() - {*OPTIONS, "_design"}:
         raise TypeError(f"prequential has no option {key!r}; a stream's options go to `read`")
     name = str(learner) if hasattr(learner, "_get_params") else type(learner).__name__
     options |= {"window": window, "warmup": warmup, "delay": delay, "limit": limit}
@@ -126,6 +129,8 @@ def compare(
     label_share: float = 1.0,
     seed: int = 0,
     max_delay: int | None = None,
+    drifts: Iterable[int] | None = None,
+    _design: Design | None = None,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
 
@@ -176,6 +181,8 @@ def compare(
     max_delay
         A detector's alarm is for a drift only within this many rows of the drift's end. By default
         it may come at any time before the next drift.
+    drifts
+        The number of rows before each known drift, in place of any that the stream states.
 
     Examples
     --------
@@ -186,8 +193,11 @@ def compare(
     True
     """
     _check_learners(learners)
-    _check_settings(warmup=warmup, limit=limit, fading=fading)
-    _check_settings(label_share=label_share, seed=seed, max_delay=max_delay)
+    check_settings(warmup=warmup, limit=limit, fading=fading)
+    check_settings(label_share=label_share, seed=seed, max_delay=max_delay)
+    if drifts is not None:
+        drifts = ReadOptions.from_keywords(drifts=drifts).drifts
+    design = _design or Design()
     windows = Windows(rows_or_duration("window", window, 1), warmup)
     timing = Recipe(delay=delay, otherwise=otherwise, positive=positive)
     supply = RowSupply(learners.values(), stream, timing, limit, label_share)
@@ -200,6 +210,7 @@ def compare(
         seed=seed,
         numeric=numeric,
         handover=supply.handover,
+        withheld=design.withheld,
     )
 
     task: Task
@@ -214,12 +225,12 @@ def compare(
         task = Classification(supply, schedule, costs, order, windows.n_rows, float(fading))
 
     show_ahead(learners.values(), stream, limit)
-    run = Run(learners, supply, schedule, task, windows)
+    run = Run(learners, supply, schedule, task, windows, design)
     run.evaluate(metrics, history, on_answers, progress)
-    return run.comparison(label_share, max_delay)
+    return run.comparison(label_share, max_delay, drifts)
 
 
-OPTIONS = tuple(inspect.signature(compare).parameters)[2:]
+OPTIONS = tuple(name for name in inspect.signature(compare).parameters if name[0] != "_")[2:]
 
 
 def _check_learners(learners: Mapping[str, object]) -> None:

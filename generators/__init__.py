@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from streamrules.lazy import lazy_names
 
-_NAMES = ("Bookings", "Drift", "Imbalance", "Mislabel", "Monotone", "SEA")
+_NAMES = ("Bookings", "Drift", "Imbalance", "Mislabel", "Monotone", "Noisy", "SEA")
 
 if TYPE_CHECKING:
     from generators.bookings import Bookings as Bookings
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from generators.imbalance import Imbalance as Imbalance
     from generators.mislabel import Mislabel as Mislabel
     from generators.monotone import Monotone as Monotone
+    from generators.noisy import Noisy as Noisy
     from generators.sea import SEA as SEA
 else:
     __all__, __getattr__, __dir__ = lazy_names(__name__, {f".{n.lower()}": n for n in _NAMES})

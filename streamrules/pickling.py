@@ -15,13 +15,13 @@ from streamrules.errors import InputError
 VERSION = 1
 """The layout of pickled attributes. Raise it when `migrations.pickles` gains a step for them."""
 HOMES = {
-    "evaluators": "Comparison Finding Ranks RegressionResult Result Study Validation",
+    "evaluators": "Comparison Folds Finding Ranks RegressionResult Result Study Validation",
     "evaluators.experiments.presentation": "Presentation",
     "evaluators.results": "Setting",
     "evaluators.scoring.measures": "Counts TwoClass",
     "evaluators.scoring.drifts": "Detection Span",
     "evaluators.validation.result": "Summary",
-    "generators": "Bookings Drift Imbalance Mislabel Monotone SEA",
+    "generators": "Bookings Drift Imbalance Mislabel Monotone Noisy SEA",
     "river.compose": "Pipeline",
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor

@@ -19,6 +19,7 @@ import pandas as pd
 from evaluators.experiments import blueprints, provenance
 from evaluators.experiments.blueprints import Blueprint, DataFile, ObjectSpec
 from evaluators.experiments.presentation import CURVES, Point, in_words
+from evaluators.folds import Folds
 from evaluators.results import Evaluation
 from evaluators.scoring.drifts import mean_recovery
 from evaluators.scoring.river_metrics import directions_of
@@ -211,8 +212,9 @@ def _record_of(result: Any, learner: object) -> Record:
     if isinstance(result, Evaluation):  # Other evaluators may train only copies of the learner.
         sizes = {"size": count_parts(learner), "memory": count_bytes(learner)}
         measures |= {name: float(size) for name, size in sizes.items() if size is not None}
-        record |= {"spans": result.spans, "told_horizon": result.told_horizon}
         record |= {"alarms": result.alarms} if result.has_detector else {}
+    if isinstance(result, Evaluation | Folds):
+        record |= {"spans": result.spans, "told_horizon": result.told_horizon}
     if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):
         if (cumulative := windows.get("cumulative_accuracy")) is not None:
             measures["mean_cumulative_accuracy"] = float(cumulative.mean())

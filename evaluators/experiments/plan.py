@@ -17,6 +17,8 @@ from evaluators.experiments import blueprints
 from evaluators.experiments.blueprints import PREPARING, Blueprint, DataFile, ObjectSpec
 from evaluators.experiments.cell import Cell, LearnerEntry, StreamEntry, options_of, takes_limit
 from evaluators.experiments.presentation import CURVES, Point, Presentation, in_words, name_ending
+from evaluators.folds import prequential_folds
+from evaluators.holdout import periodic_holdout
 from evaluators.reporting.options import chosen_learners, figure_size
 from evaluators.run import OPTIONS, prequential
 from evaluators.scoring.river_metrics import directions_of
@@ -172,9 +174,10 @@ class _StreamReader:
         self._folder = folder
         self._paths = {name: Path(place).absolute() for name, place in paths.items()}
         self._variables: set[str] = set()
-        parameters = list(inspect.signature(evaluate).parameters)[2:]
-        options = OPTIONS if evaluate is prequential else parameters
-        self._evaluator_keys = ["limit", *(key for key in options if key not in ("limit", "seed"))]
+        options = ["limit", *list(inspect.signature(evaluate).parameters)[2:]]
+        if evaluate in (prequential, periodic_holdout, prequential_folds):
+            options = [key for key in (*options, *OPTIONS) if key not in ("options", "drifts")]
+        self._evaluator_keys = [key for key in dict.fromkeys(options) if key != "seed"]
 
     def read_section(self, document: _Table) -> list[StreamEntry]:
         """Return the streams. Any whose file was not located is left out, with a warning."""

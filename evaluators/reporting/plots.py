@@ -151,7 +151,7 @@ def mark_values(ax: Axes, measure: str) -> None:
         peaks = pd.Series([pd.Series(np.asarray(line.get_ydata())).max() for line in curves])
         if peaks.max() > _DWARFED * max(peaks.min(), 1):
             ax.set_yscale("symlog", linthresh=1, linscale=0.4)  # It has room for 0.
-            ax.set_ylim(0, 1.5 * peaks.max())
+            ax.set_ylim(0, 10 ** np.ceil(np.log10(peaks.max())) * 1.1)
     is_share = measure.endswith(("accuracy", "coverage"))
     ax.yaxis.set_major_formatter(PercentFormatter(1.0) if is_share else in_full)
 

@@ -23,7 +23,7 @@ from streamrules.data.schema import check_class_count
 from streamrules.data.values import display_order
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown
-from streamrules.jit.arrays import Floats, Ints, Records, enlarged
+from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
 from streamrules.jit.compiling import direct
 from streamrules.logs.schedule import Batch, Schedule
 from streamrules.measures import formulas
@@ -96,8 +96,8 @@ class Classification:
         self._outcome_order = OutcomeOrder(self.schedule.timing, learns=True)
         self._warning_of_weights: str | None = None
 
-    def mark(self, batch: Batch, n_unscored: int) -> Records:
-        """Return the batch's outcomes, of which the first `n_unscored` have no weight."""
+    def mark(self, batch: Batch, unscored: slice | Flags) -> Records:
+        """Return the batch's outcomes, of which the `unscored` have no weight."""
         rows = batch.test
         if self._is_first_batch:
             self._check_first(rows)
@@ -107,7 +107,7 @@ class Classification:
             Costs.checked(self.costs, self.true_classes.by_code)
         self._class_order.observe(self._baselines.codes, len(self.true_classes), rows.events)
         self._outcome_order.observe(self._baselines.codes, rows.events)
-        outcomes["weight"][:n_unscored] = 0
+        outcomes["weight"][unscored] = 0
         return outcomes
 
     def scorer(self, metrics: object) -> "Tally":

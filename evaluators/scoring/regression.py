@@ -8,7 +8,7 @@ import numpy as np
 from evaluators.scoring.river_metrics import ExtraMetrics
 from streamrules.data.block import Chunk, Estimates
 from streamrules.errors import InputError, RowError
-from streamrules.jit.arrays import Floats
+from streamrules.jit.arrays import Flags, Floats
 from streamrules.logs.schedule import Batch
 from streamrules.measures import formulas
 from streamrules.measures.findings import Finding
@@ -35,11 +35,11 @@ class Regression:
         self._weight = self._total = 0.0
         self._latest = math.nan
 
-    def mark(self, batch: Batch, n_unscored: int) -> Truth:
+    def mark(self, batch: Batch, unscored: slice | Flags) -> Truth:
         targets = self._targets(batch.test)
         learned = targets if batch.train is batch.test else numbers_of(batch.train)
         weights = np.where(np.isnan(targets), 0.0, batch.test.row_weights())
-        weights[:n_unscored] = 0
+        weights[unscored] = 0
         self._rows += len(targets)
         self.unlabelled += int(np.isnan(targets).sum())
         return Truth(targets, weights, self._guesses(batch, learned))

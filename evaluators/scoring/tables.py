@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _HIDDEN = ("positive_rate", "top_precision", "top_lift")
 _HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
 _HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
-_LAST = ("rules", "seconds", "unanswered")
+LAST_COLUMNS = ("rules", "seconds", "unanswered")
 _FORMATS = {
     **dict.fromkeys(["rules", "unanswered", *DETECTION_MEASURES], ",.0f"),
     **dict.fromkeys(["rmse", "interval_width"], ".5g"),
@@ -29,8 +29,10 @@ _FORMATS = {
 def shown_columns(table: pd.DataFrame, result: Evaluation) -> pd.DataFrame:
     """Keep the measures that suit a result's stream, and all that the user asked for."""
     hidden = _HIDDEN_IF_RARE if is_rare(result.positive_rate) else _HIDDEN_IF_COMMON
-    kept = [name for name in table if name not in (*hidden, *_LAST) or name in result.metrics]
-    return table[[*kept, *_LAST]].dropna(axis="columns", how="all")
+    kept = [
+        name for name in table if name not in (*hidden, *LAST_COLUMNS) or name in result.metrics
+    ]
+    return table[[*kept, *LAST_COLUMNS]].dropna(axis="columns", how="all")
 
 
 def footnote(result: Evaluation) -> str:

@@ -92,7 +92,7 @@ _FLAGS = {
     "past": _typed(Path | None, "FILE", "Earlier rows, which count only towards the history."),
     "sort": _typed(bool, None, "Put the rows in order of time.", "--sort"),
     "shuffle": _typed(bool, None, "Put the rows in a random order.", "--shuffle"),
-    "drifts": _typed(_NUMBERS, "ROW", "Where the file is known to drift."),
+    "drifts": _typed(_NUMBERS, "ROW", "Where the source is known to drift."),
     "missing": _typed(_TEXTS, "TEXT", "A spelling of a missing value."),
     "time_format": _typed(_TEXT, "PATTERN", "Such as %d/%m/%Y; for numbers, s, d or excel."),
     "format": _typed(_TEXT, "NAME", "The file's format, if its name does not tell."),

@@ -90,6 +90,7 @@ def run(
         delay=given.recipe.delay or 0,
         otherwise=given.recipe.otherwise,
         positive=given.recipe.positive,
+        drifts=given.drifts or None,
         label_share=label_share,
         seed=seed,
         limit=limit,

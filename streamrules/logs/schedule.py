@@ -64,7 +64,8 @@ class Schedule:
 
     A label is learned before any row that is asked at or after its due time, but never before its
     own row has been answered. Labels that are due together are learned in the order of their rows.
-    Only a random `label_share` of them is learned at all. `join` joins the stream's chunks.
+    Only a random `label_share` of them is learned at all, and none of the rows whose numbers
+    `withheld` flags. `join` joins the stream's chunks.
     """
 
     def __init__(
@@ -76,9 +77,10 @@ class Schedule:
         seed: int = 0,
         numeric: bool = False,
         handover: Handover | None = None,
+        withheld: Callable[[Ints], Flags | None] | None = None,
     ) -> None:
         self.timing, self._label_share, self._seed = timing, label_share, seed
-        self._handover = handover
+        self._handover, self._withheld = handover, withheld
         self._room = handover.room if handover else WaitingRoom()
         self._continues = bool(handover and handover.continues)
         classes = handover.classes if handover else ()
@@ -202,12 +204,19 @@ class Schedule:
 
     def _share_of_labels(self, rows: _Chunk, numbers: Ints) -> _Chunk:
         """Keep only `label_share` of the labels. Each row's draw depends on its number alone."""
+        if self._withheld and (flagged := self._withheld(numbers)) is not None:
+            rows = _without_labels(rows, flagged)
         if self._label_share == 1:
             return rows
         random = np.random.Generator(np.random.PCG64(self._seed).advance(int(numbers[0])))
         draws = random.random(numbers[-1] - numbers[0] + 1)[numbers - numbers[0]]
-        codes = np.where(draws < self._label_share, rows.labels.codes, -1)
-        return rows.relabelled(Categorical(codes, rows.labels.values))
+        return _without_labels(rows, draws >= self._label_share)
+
+
+def _without_labels(rows: _Chunk, flagged: Flags) -> _Chunk:
+    return rows.relabelled(
+        Categorical(np.where(flagged, -1, rows.labels.codes), rows.labels.values)
+    )
 
 
 @dataclass
