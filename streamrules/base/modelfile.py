@@ -18,7 +18,7 @@ from streamrules.errors import InputError
 from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
-VERSION = 3
+VERSION = 4
 _CLASSES = (
     *("CREA", "CostSensitive", "Discretizer", "IDRA", "OnePage", "OnePageRegressor", "Pipeline"),
     *("Scorecard", "ScorecardRegressor", "VFDR"),

@@ -1,10 +1,11 @@
-"""Opening the learners of model formats 1 and 2. See docs/model-files.md."""
+"""Opening the learners of model formats 1 to 3. See docs/model-files.md."""
 
 from typing import Any
 
 import numpy as np
 
 from streamrules.jit.arrays import Records
+from streamrules.learners.idra.arrays import COUNTERS as TABLE_COUNTERS
 from streamrules.learners.scorecard import arrays, sample
 
 
@@ -16,12 +17,25 @@ def restored(kind: Any, saved: dict[str, Any], version: int) -> Any:
         state["counters"] = state.pop("clock")
     if version == 1 and name == "VFDR":
         saved["state"].setdefault("unit", np.ones(1))
-    if name in ("Scorecard", "ScorecardRegressor"):
+    if name in ("CREA", "IDRA"):
+        _widen_table(saved["state"])
+    if name == "IDRA":
+        saved["arguments"]["fallback"] = "majority"
+    if version <= 2 and name in ("Scorecard", "ScorecardRegressor"):
         _widen_scorecard(saved["state"], _blank_state(kind, saved))
     model = kind._from_saved(saved)
     if version == 1 and name == "Scorecard":
         model._state = _with_lasting_member(model._state)
     return model
+
+
+def _widen_table(state: dict[str, Any]) -> None:
+    """Give the arrays of CREA or IDRA today's fields, with no general rules and no window."""
+    n_rules, n_classes = state["counts"].shape
+    state["counters"] = _widened(state["counters"], TABLE_COUNTERS)
+    state["leading"] = np.zeros(0, np.int64)
+    state["earlier_counts"] = np.zeros((n_rules, 0, n_classes))
+    state["earlier_class_counts"] = np.zeros((0, n_classes))
 
 
 def _blank_state(kind: Any, saved: dict[str, Any]) -> Any:

@@ -1,7 +1,8 @@
-"""Joining neighbouring rules that agree, where rules are cells of a grid that never overlap.
+"""Joining neighbouring rules that agree, where rules are cells of a grid.
 
 A box has a set of atoms for each feature: its ranges between cuts or its categories, and last of
-all a missing value. A set of rules is a whole number with a bit for each.
+all a missing value. A set of rules is a whole number with a bit for each. A layer is a run of
+rules that never overlap: CREA has one, and IDRA has one more for each length of general rule.
 """
 
 from __future__ import annotations
@@ -40,9 +41,12 @@ def merged(rules: RuleSet) -> RuleSet:
     if not all(map(_fit_one_axis, by_feature.values())):
         return rules
     grid = _Grid(rules, [_GridAxis(feature, tests) for feature, tests in by_feature.items()])
-    if not grid.is_disjoint():
+    layers = grid.layers()
+    if len(layers) > 1 and not grid.has_only_cells():
         return rules
-    grown = sorted(grid.grown_rules(), key=lambda rule: -(rule.support or 0))
+    grown: list[Rule] = []
+    for first in range(len(layers)):
+        grown += sorted(grid.grown_rules(layers[first:]), key=lambda rule: -(rule.support or 0))
     return replace(rules, rules=tuple(grown)) if len(grown) < len(rules) else rules
 
 
@@ -120,17 +124,29 @@ class _Grid:
                     having[atom] |= bit
         self._cached_having_any = functools.lru_cache(maxsize=4096)(self._having_any)
 
-    def is_disjoint(self) -> bool:
-        return all(self._touching(cell) == 1 << number for number, cell in enumerate(self._cells))
+    def has_only_cells(self) -> bool:
+        """Tell whether each rule has one atom of every feature that it tests."""
+        pairs = (pair for cell in self._cells for pair in zip(cell, self._everything, strict=True))
+        return all(len(atoms) == 1 or atoms == everything for atoms, everything in pairs)
 
-    def grown_rules(self) -> Iterator[Rule]:
-        """Yield rules that between them hold all the cells."""
+    def layers(self) -> list[int]:
+        """Split the rules, in their order, into layers."""
+        layers = [0]
+        for number, cell in enumerate(self._cells):
+            if self._touching(cell) & layers[-1]:
+                layers.append(0)
+            layers[-1] |= 1 << number
+        return layers
+
+    def grown_rules(self, layers: list[int]) -> Iterator[Rule]:
+        """Yield rules that can take the place of the first of these layers."""
         rules, boxes = self._rules, []
-        left = (1 << len(rules)) - 1  # The rules that no box holds yet.
-        for seed in sorted(range(len(rules)), key=lambda number: -(rules[number].support or 0)):
+        left = layers[0]  # The rules that no box holds yet.
+        for seed in sorted(_bits(left), key=lambda number: -(rules[number].support or 0)):
             if left >> seed & 1:
-                box = self._grow(self._cells[seed], rules.verdict(rules[seed]), left)
-                inside = [i for i in _bits(self._touching(box)) if _within(self._cells[i], box)]
+                box = self._grow(self._cells[seed], rules.verdict(rules[seed]), left, layers)
+                touching = _bits(self._touching(box) & layers[0])
+                inside = [i for i in touching if _within(self._cells[i], box)]
                 left &= ~sum(1 << i for i in inside)
                 boxes.append((inside, box, seed))
         holders = Counter(i for inside, _, _ in boxes for i in inside)
@@ -147,13 +163,13 @@ class _Grid:
         """Return the rules that overlap a box."""
         return functools.reduce(operator.and_, map(self._cached_having_any, range(len(box)), box))
 
-    def _grow(self, box: Box, verdict: Label, left: int) -> Box:
+    def _grow(self, box: Box, verdict: Label, left: int, layers: list[int]) -> Box:
         """Take the step that brings in the most rules that are left, until there is none."""
         while True:
             steps = [
                 ((self._touching(wider) & left).bit_count(), dropped, wider)
                 for dropped, wider in self._steps(box, left)
-                if self._agrees(wider, verdict) and wider != self._everything
+                if self._agrees(wider, verdict, layers) and wider != self._everything
             ]
             if not steps:
                 return box
@@ -171,13 +187,23 @@ class _Grid:
                 if axis.cuts or beside & self._having[place][atom]:
                     yield False, [*box[:place], box[place] | {atom}, *box[place + 1 :]]
 
-    def _agrees(self, box: Box, verdict: Label) -> bool:
-        """Tell whether every row in a box gets this verdict, from a rule or from the fallback."""
-        touching = self._touching(box)
-        if touching & ~self._agreeing[verdict]:
+    def _agrees(self, box: Box, verdict: Label, layers: list[int]) -> bool:
+        """Tell whether every row in a box surely gets this verdict, from layers or the fallback."""
+        opposed = self._touching(box) & ~self._agreeing[verdict]
+        if opposed & layers[0]:
             return False
+        for depth, layer in enumerate(layers):
+            for number in _bits(opposed & layer):
+                overlap = list(map(operator.and_, self._cells[number], box))
+                if not any(self._covers(earlier, overlap) for earlier in layers[:depth]):
+                    return False
         if verdict == self._rules.verdict(self._rules.fallback):
             return True
+        return any(self._covers(layer, box) for layer in layers)
+
+    def _covers(self, layer: int, box: Box) -> bool:
+        """Tell whether every row in a box meets a rule of this layer."""
+        touching = self._touching(box) & layer
         parts = (map(operator.and_, self._cells[i], box) for i in _bits(touching & self._wide))
         covered = (touching & ~self._wide).bit_count() + sum(map(_volume, parts))
         return covered == _volume(box)

@@ -16,6 +16,7 @@ ROWS = messy_rows(420)
 MODELS = {
     **EAGER_LEARNERS,
     "late": lambda: Scorecard(max_rules=8, horizon=30),
+    "window": lambda: IDRA(warmup=20, check_every=25, bins=3, window=70, select="entropy"),
     "warming": lambda: IDRA(warmup=320),
     "ordered": lambda: Scorecard(class_order=["small", "blue", "big"], monotonic_cst={"size": 1}),
 }
@@ -78,6 +79,8 @@ def test_wild_values_never_take_a_kernel_out_of_bounds(name):
         ("vfdr", "max_conditions", 99),
         ("warming", "warmup", 9),
         ("idra", "bins", 99),
+        ("idra", "fallback", "majority"),
+        ("window", "window", 500),
     ],
 )
 def test_an_edited_argument_is_refused_by_name(name, argument, value):

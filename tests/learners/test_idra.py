@@ -2,9 +2,11 @@ import pickle
 import random
 from statistics import fmean
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from river.datasets import synth
 
 from evaluators import compare, prequential
 from generators import SEA
@@ -29,22 +31,36 @@ def assert_agrees(model, reference, rows):
         assert model.predict_proba_one(x) == pytest.approx(reference.predict(x))
         model.learn_one(x, y)
         reference.learn(x, y)
-        assert model.n_rules == len(reference.deciding)
+        assert model.n_rules == reference.n_rules
 
 
-@given(st.integers(0, 9999), st.integers(10, 40), st.integers(1, 30), st.sampled_from([1, 0.5]))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fallback": "majority"},
+        {"fading": 0.5},
+        {"window": 7},
+        {"window": 45},
+        {"select": "confidence"},
+        {"select": "entropy", "fading": 0.5},
+        {"select": "all", "window": 30},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("warmup", "check_every"), [(10, 2), (25, 9), (40, 30)])
 @pytest.mark.reference
-def test_idra_agrees_with_the_reference(seed, warmup, check_every, fading):
-    settings = {"features": list("abck"), "warmup": warmup, "check_every": check_every}
-    model, reference = IDRA(**settings, fading=fading), Reference(**settings, fading=fading)
-    assert_agrees(model, reference, categorical_rows(seed))
+def test_idra_agrees_with_the_reference(options, warmup, check_every):
+    settings = {"features": list("abck"), "warmup": warmup, "check_every": check_every, **options}
+    assert_agrees(IDRA(**settings), Reference(**settings), categorical_rows(warmup))
 
 
 @given(st.integers(0, 9999), st.integers(10, 120), st.sampled_from(["support", "regions", "none"]))
 @pytest.mark.reference
 def test_crea_agrees_with_the_reference(seed, warmup, significance):
-    settings = {"features": list("abck"), "warmup": warmup, "significance": significance}
-    assert_agrees(CREA(**settings), Reference(**settings), categorical_rows(seed))
+    settings = {"features": list("abck"), "warmup": warmup}
+    model = CREA(**settings, significance=significance)
+    assert_agrees(model, Reference(**settings, select=significance), categorical_rows(seed))
 
 
 @pytest.mark.parametrize(
@@ -63,6 +79,7 @@ def test_the_published_accuracies(scenario, idra, crea, slack):
     def run(seed):
         learners = {
             "idra": IDRA(binning="uniform"),
+            "majority": IDRA(binning="uniform", fallback="majority"),
             "fading": IDRA(binning="uniform", fading=0.7),
             "crea": CREA(binning="uniform"),
         }
@@ -72,7 +89,7 @@ def test_the_published_accuracies(scenario, idra, crea, slack):
     mean = {
         name: fmean(r[name].windows["cumulative_accuracy"].mean() for r in runs) for name in runs[0]
     }
-    assert mean["idra"] >= idra - slack
+    assert min(mean["idra"], mean["majority"]) >= idra - slack
     assert mean["fading"] > idra
     assert mean["crea"] == pytest.approx(crea, abs=0.04)
 
@@ -135,6 +152,10 @@ def test_a_misleading_warmup_can_be_started_afresh():
         {"fading": 70},
         {"binning": "x"},
         {"max_rules": 2.5},
+        {"select": "regions"},
+        {"fallback": None},
+        {"window": 0},
+        {"window": 500, "fading": 0.7},
     ],
 )
 def test_bad_arguments_are_named(setting):
@@ -149,14 +170,74 @@ def test_keys_of_several_words_agree_with_the_reference(seed):
     rows = [{name: "pq"[draw.random() < 0.2] for name in names} for _ in range(200)]
     rows = [(x, "XY"[(x["a"] == x["h"]) != (draw.random() < 0.1)]) for x in rows]
     settings = {"features": names, "warmup": 60, "check_every": 20}
-    assert_agrees(IDRA(**settings), Reference(**settings, fading=1), rows)
+    assert_agrees(IDRA(**settings), Reference(**settings), rows)
 
 
-@pytest.mark.parametrize("restart_after", [None, 1])
-def test_blocks_that_skip_unused_columns_equal_rows(restart_after):
+@pytest.mark.parametrize(
+    "more", [{}, {"restart_after": 1}, {"window": 70, "max_rules": 90, "select": "entropy"}]
+)
+def test_blocks_that_skip_unused_columns_equal_rows(more):
     rows = messy_rows(900)[::-1]  # So that the columns are not met in order of name.
     options = {"warmup": 50, "check_every": 30, "max_features": 3, "bins": 40}
-    by_block, by_row = (IDRA(**options, restart_after=restart_after) for _ in range(2))
+    by_block, by_row = (IDRA(**options, **more) for _ in range(2))
     for start in range(0, len(rows), 100):
         by_block.learn_many(*as_frame(rows[start : start + 100]))
     assert by_block.rules() == trained(by_row, rows).rules()
+
+
+def test_general_rules_answer_a_wide_stream():
+    rows = list(synth.Hyperplane(seed=2).take(5000))
+    learners = {fallback: IDRA(fallback=fallback) for fallback in ("general", "majority")}
+    results = compare(learners, rows, warmup=1600)
+    assert results["general"].accuracy > results["majority"].accuracy + 0.05
+
+
+@pytest.mark.parametrize("options", [{}, {"fading": 0.8, "max_rules": 40}, {"window": 60}])
+def test_the_list_of_rules_answers_as_the_learner_between_checks(options):
+    model = trained(IDRA(warmup=40, check_every=45, bins=3, **options), messy_rows(420))
+    rules, (X, _) = model.rules(), as_frame(messy_rows(200, seed=5))
+    assert len(rules) == model.n_rules
+    pd.testing.assert_frame_equal(rules.predict_proba_many(X), model.predict_proba_many(X))
+
+
+def test_a_value_that_comes_late_gets_a_general_rule_and_one_that_changes_nothing_does_not():
+    def rows(kinds, start):
+        return [({"kind": k, "shop": f"s{start + t}"}, k != "a") for t, k in enumerate(kinds)]
+
+    model = IDRA(warmup=20, check_every=10, features=["kind", "shop"], select="confidence")
+    trained(
+        model, [({"kind": "ab"[t % 4 == 0], "shop": f"s{t % 3}"}, t % 4 == 0) for t in range(20)]
+    )
+    trained(model, rows("ac" * 5, 100))
+    assert model.debug_one({"kind": "c", "shop": "new"}).startswith("IF kind = c THEN True 100%")
+    assert [str(rule) for rule in model.rules()].count("IF kind = a") == 1  # The decision rule.
+
+
+def test_pooled_categories_count_for_the_general_rules_that_can_name_them():
+    rows = [({"a": "pq"[t % 3 == 0], "b": f"v{t}"}, t % 3 == 0 and t > 1500) for t in range(4500)]
+    rows[:6] = [({"a": "pq"[t % 2], "b": "v"}, t == 1) for t in range(6)]
+    with pytest.warns(DataWarning, match="categories"):
+        model = trained(IDRA(warmup=6, check_every=100, entropy_tolerance=0), rows)
+    assert model.predict_one(rows[-3][0]) == model.rules().predict_one(rows[-3][0]) is True
+
+
+@pytest.mark.parametrize("window", [50, 2500, 40_000])
+def test_a_window_forgets_all_that_is_twice_as_old(window):
+    model = IDRA(window=window)
+    X = pd.DataFrame({"a": [0, 1] * (window + 300), "b": [0, 0, 1, 1] * (window // 2 + 150)})
+    model.learn_many(X, X["a"] == 0, 0.1)
+    model.learn_many(X, X["a"] == 1, 0.1)
+    assert model.predict_proba_one({"a": 1, "b": 0}) == {True: 1, False: 0}
+
+
+def test_a_long_window_takes_no_more_memory_than_sixteen_checks():
+    models = (IDRA(warmup=50, check_every=10, window=rows) for rows in (160, 10**12))
+    short, long = (len(pickle.dumps(trained(model, messy_rows(100)))) for model in models)
+    assert long < short * 1.01
+
+
+def test_a_window_fixes_the_checks_once_it_has_learned():
+    model = trained(IDRA(warmup=20, window=100), messy_rows(50))
+    for name, value in {"window": 200, "check_every": 10, "fading": 0.5}.items():
+        with pytest.raises(InputError, match=name):
+            setattr(model, name, value)

@@ -53,6 +53,14 @@ def test_a_model_file_answers_as_it_did_and_learns_on(folder, path):
     assert (use(trained(model, rows)) == before) == path.stem.startswith("crea")
 
 
+@files("idra-trained.model")
+def test_a_saved_idra_keeps_the_majority_as_its_fallback(folder, path, tmp_path):
+    streamrules.load(path).save(tmp_path / "m.model")
+    model = trained(streamrules.load(tmp_path / "m.model"), record.ROWS)
+    assert (model.fallback, model.select, model.window) == ("majority", "support", None)
+    assert model.rules() == trained(streamrules.load(path), record.ROWS).rules()
+
+
 @files("rules/*.json.gz")
 def test_a_card_answers_as_it_did(folder, path, tmp_path):
     (tmp_path / "card.json").write_bytes(gzip.decompress(path.read_bytes()))

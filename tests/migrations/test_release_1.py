@@ -1,6 +1,7 @@
 """Each release's interface still holds, and the files and pickles of release 1 go on working."""
 
 import copy
+import functools
 import gzip
 import json
 import math
@@ -107,7 +108,8 @@ def test_every_plugin_keeps_its_name(group, names):
     assert all(callable(points[name].load()) for name in names.split())
 
 
-def test_results_keep_their_attributes_columns_and_json():
+def test_results_keep_their_attributes_columns_and_json(monkeypatch):
+    monkeypatch.setattr(record, "IDRA", functools.partial(record.IDRA, fallback="majority"))
     results = record.comparison()
     for interface in INTERFACES.values():
         assert [a for a in interface["result_attributes"] if not hasattr(results["idra"], a)] == []

@@ -1,8 +1,9 @@
 """The rule table of CREA and IDRA, and look-up in it.
 
-A rule's key has one value code per chosen feature, packed six to a word. Rules never overlap, so
-the one that covers a row is found by hashing the row's key, first as it is and then blanked by each
-of the few `masks` that partial rules have.
+A rule's key has one value code per chosen feature, packed six to a word. Decision and potential
+rules never overlap, so the one that covers a row is found by hashing the row's key, first as it is
+and then blanked by each of the few `masks` that partial rules have. IDRA's general rules lie in the
+same table, so that they are forgotten and evicted as the others are.
 """
 
 from typing import TypeAlias
@@ -15,7 +16,7 @@ from streamrules.data.schema import POOLED
 from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
 from streamrules.jit.bundle import derived
 from streamrules.jit.compiling import direct, inlined, kernel
-from streamrules.kernels.numeric import count_below
+from streamrules.kernels.numeric import copy, count_below, fill
 from streamrules.kernels.steps import LearnerState
 
 Slots: TypeAlias = NDArray[np.int32]
@@ -27,6 +28,8 @@ ANY = 2**CODE_BITS - 1
 """Where a rule has no condition. All its bits are set, so that OR with a mask blanks a code."""
 NONE = -1
 
+_GENERAL_BIT = 1 << CODES_PER_WORD * CODE_BITS
+"""Set in the key of a general rule, which a partial rule might otherwise share."""
 _GOLDEN = 0x61C8864680B583EB
 _HASH_BITS = 30
 
@@ -91,10 +94,11 @@ def index_keys(slots: Slots, keys: Ints, count: int) -> None:
 
 
 RETIRED = -2
+GENERAL = -3
 RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
 """`weight` is the sum of the rule's counts.
 
-An auxiliary child has its partial rule as `parent`; any other rule has NONE.
+An auxiliary child has its partial rule as `parent`, a general rule GENERAL, and any other NONE.
 A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
 `mask` is a row of `RuleTable.masks`, and 0 unless the rule is partial.
 """
@@ -102,12 +106,14 @@ A rule that has been replaced by its children is RETIRED, and keeps its place un
 COUNTERS = np.dtype(
     [
         ("size", "i8"),  # rules stored
-        ("deciding", "i8"),  # decision rules among them
+        ("deciding", "i8"),  # those among them that answer
         ("buffered", "i8"),  # warm-up rows held
         ("until_check", "i8"),  # rows; 0 for a table that does not learn
         ("watched", "i8"),  # whether to keep track of the next two
         ("advantage", "f8"),  # weight right since the last check, less the majority class's
         ("poor_checks", "i8"),
+        ("checks", "i8"),  # made since the warm-up
+        ("revised", "i8"),  # whether the check that is due has only its choice of rules left
     ]
 )
 
@@ -125,6 +131,9 @@ class RuleTable(LearnerState):
     rules: Records
     masks: Ints  # [mask, word]: ANY where not tested, otherwise 0; the first tests everything
     mask_users: Ints  # how many partial rules have each mask
+    leading: Ints  # the chosen features that general rules test, best first
+    earlier_counts: Floats  # [rule, period, class]: the counts before each period of a window
+    earlier_class_counts: Floats  # [period, class]
     buffer: Floats  # [warm-up row, column]; the last two columns are label and weight
 
     @property
@@ -134,11 +143,11 @@ class RuleTable(LearnerState):
 
     def with_room(self, capacity: int) -> "RuleTable":
         """Return a table that holds the same rules, with room for so many."""
-        return self.replace(
-            keys=enlarged(self.keys[:capacity], (capacity, self.keys.shape[1])),
-            counts=enlarged(self.counts[:capacity], (capacity, self.counts.shape[1])),
-            rules=enlarged(self.rules[:capacity], (capacity,)),
-        )
+        resized = {}
+        for name in ("keys", "counts", "earlier_counts", "rules"):
+            by_rule = getattr(self, name)
+            resized[name] = enlarged(by_rule[:capacity], (capacity, *by_rule.shape[1:]))
+        return self.replace(**resized)
 
     @derived
     def slots(self) -> Slots:
@@ -146,6 +155,21 @@ class RuleTable(LearnerState):
         slots = np.empty(1 << (6 * len(self.keys)).bit_length(), np.int32)
         direct[index_keys](slots, self.keys, self.size)
         return slots
+
+    @derived
+    def general_masks(self) -> Ints:
+        """What turns a row's key into that of each of its general rules, longest first."""
+        codes = np.full((len(self.leading), len(self.columns)), ANY)
+        for place, feature in enumerate(self.leading.tolist()):
+            codes[: len(codes) - place, feature] = 0
+        masks = packed(codes)
+        masks[:, 0] |= _GENERAL_BIT
+        return masks
+
+    @derived
+    def general(self) -> Slots:
+        """Each full rule's general rules, longest first; NONE until a row has looked them up."""
+        return np.full((len(self.keys), len(self.leading)), NONE, np.int32)
 
     @derived
     def places(self) -> Ints:
@@ -159,8 +183,13 @@ class RuleTable(LearnerState):
 
     @derived
     def blanked(self) -> Ints:
-        """Scratch space for the located row's key, with a mask applied."""
+        """Scratch space for a key with a mask applied."""
         return np.zeros_like(self.key)
+
+    @derived
+    def chosen(self) -> Flags:
+        """Scratch space for a check: whether each rule meets the criterion."""
+        return np.zeros(len(self.keys), np.bool_)
 
     @derived
     def matched(self) -> Ints:
@@ -176,7 +205,8 @@ def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
     check_range("buffered", counters["buffered"], len(table.buffer) + 1)
     check_range("until_check", counters["until_check"], 2**62 + 1)
     check_range("parent", rules["parent"] - np.arange(len(rules)), 0, -(2**30))
-    check_range("parent", rules["parent"], len(rules), RETIRED)
+    check_range("parent", rules["parent"], len(rules), GENERAL)
+    check_range("leading", table.leading, len(table.columns))
     check_range("keys", table.keys[: table.size, 0][rules["parent"] == RETIRED], 0, NONE)
     check_range("mask", rules["mask"], len(table.masks))
     users = np.bincount(rules["mask"], minlength=len(table.masks))
@@ -212,13 +242,19 @@ def _write_key(table: RuleTable, row: Floats) -> None:
 
 
 @inlined
+def find_blanked(table: RuleTable, key: Ints, mask: Ints) -> int:
+    """Leave a key with a mask applied in `table.blanked`. Return the rule that has it, or NONE."""
+    for word in range(len(key)):
+        table.blanked[word] = key[word] | mask[word]
+    return int(table.slots[slot_for(table.slots, table.keys, table.blanked)])
+
+
+@inlined
 def _partial_rule(table: RuleTable) -> int:
     rule = NONE
     for mask in range(1, len(table.masks)):
         if rule == NONE and table.mask_users[mask] > 0:
-            for word in range(len(table.key)):
-                table.blanked[word] = table.key[word] | table.masks[mask, word]
-            rule = table.slots[slot_for(table.slots, table.keys, table.blanked)]
+            rule = find_blanked(table, table.key, table.masks[mask])
     return rule
 
 
@@ -236,17 +272,18 @@ def locate(table: RuleTable, row: Floats) -> None:
 
 
 @inlined
-def add(table: RuleTable, parent: int) -> int:
-    """Store a rule for the located row."""
+def add(table: RuleTable, key: Ints, parent: int) -> int:
+    """Store a rule that has counted nothing yet."""
     index: int = table.counters[0]["size"]
     table.counters[0]["size"] += 1
-    for word in range(len(table.key)):
-        table.keys[index, word] = table.key[word]
-    for label in range(table.counts.shape[1]):
-        table.counts[index, label] = 0.0
+    for word in range(len(key)):
+        table.keys[index, word] = key[word]
+    fill(table.counts[index], 0.0)
+    for period in range(len(table.earlier_class_counts)):
+        fill(table.earlier_counts[index, period], 0.0)
     rule = table.rules[index]
     rule["weight"], rule["parent"], rule["mask"], rule["decides"] = 0.0, parent, 0, False
-    table.slots[slot_for(table.slots, table.keys, table.key)] = index
+    table.slots[slot_for(table.slots, table.keys, key)] = index
     return index
 
 
@@ -255,6 +292,8 @@ def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
     """Drop rules, keeping the order of the rest. A child that outlives its parent stands alone."""
     size = deciding = 0
     for index in range(len(doomed)):
+        for level in range(len(table.leading)):
+            table.general[index, level] = NONE
         moved_to[index] = NONE if doomed[index] else size
         if doomed[index]:
             mask = table.rules[index]["mask"]
@@ -262,10 +301,11 @@ def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
             continue
         for word in range(table.keys.shape[1]):
             table.keys[size, word] = table.keys[index, word]
-        for label in range(table.counts.shape[1]):
-            table.counts[size, label] = table.counts[index, label]
+        copy(table.counts[index], table.counts[size])
+        for period in range(len(table.earlier_class_counts)):
+            copy(table.earlier_counts[index, period], table.earlier_counts[size, period])
         old, new = table.rules[index], table.rules[size]
-        new["parent"] = NONE if old["parent"] == NONE else moved_to[old["parent"]]
+        new["parent"] = old["parent"] if old["parent"] < 0 else moved_to[old["parent"]]
         new["weight"], new["mask"], new["decides"] = old["weight"], old["mask"], old["decides"]
         deciding += int(new["decides"])
         size += 1

@@ -17,7 +17,7 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.learners.idra import arrays, induction, kernels
-from streamrules.learners.idra.arrays import ANY, MISSING, NONE, RuleTable
+from streamrules.learners.idra.arrays import ANY, GENERAL, MISSING, NONE, RuleTable
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 
 MAX_WARMUP = 1_000_000
@@ -56,11 +56,24 @@ class TableLearner(RuleLearner[RuleTable]):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"binning", "max_features", "features"} if len(self._state.buffer) else set()
+        return {"binning", "max_features", "features"} if self._warming_up else set()
+
+    @property
+    def _warming_up(self) -> bool:
+        """Whether it still holds rows back to place its edges. `Watched` asks."""
+        return len(self._state.buffer) > 0
 
     @abc.abstractmethod
     def _put_to_use(self, table: RuleTable) -> RuleTable:
         """Give freshly extracted rules room to grow, and decide which of them answer."""
+
+    def _n_general(self, n_features: int) -> int:
+        """Return how many general rules cover a row, when so many features are chosen."""
+        return 0
+
+    def _n_periods(self) -> int:
+        """Return how many periods make up its window."""
+        return 0
 
     def _count_rules(self) -> int:
         return int(self._state.counters["deciding"].item()) if self._n_classes > 1 else 0
@@ -74,7 +87,7 @@ class TableLearner(RuleLearner[RuleTable]):
         self._state = self._empty_table(class_counts, [], self.warmup)
 
     def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> RuleTable:
-        width = len(columns)
+        width, periods = len(columns), self._n_periods()
         return RuleTable(
             counters=np.zeros(1, arrays.COUNTERS),
             class_counts=class_counts,
@@ -86,6 +99,9 @@ class TableLearner(RuleLearner[RuleTable]):
             rules=np.zeros(0, arrays.RULE),
             masks=np.zeros((1, arrays.words_for(width)), np.int64),
             mask_users=np.zeros(1, np.int64),
+            leading=np.zeros(self._n_general(width), np.int64),
+            earlier_counts=np.zeros((0, periods, len(class_counts))),
+            earlier_class_counts=np.zeros((periods, len(class_counts))),
             buffer=np.full((buffer_rows, self._n_features + 2), np.nan),
         )
 
@@ -95,11 +111,11 @@ class TableLearner(RuleLearner[RuleTable]):
         if width + 2 > buffer.shape[1]:
             held = enlarged(buffer[:, :-2], (len(buffer), width), np.nan)
             buffer = np.hstack([held, buffer[:, -2:]])
-        counts = table.counts
-        if self._n_classes > counts.shape[1]:
-            counts = enlarged(counts[: table.size], (len(counts), self._n_classes))
-        class_counts = enlarged(table.class_counts, (self._n_classes,))
-        self._state = table.replace(class_counts=class_counts, counts=counts, buffer=buffer)
+        widened = {}
+        for name in ("counts", "class_counts", "earlier_counts", "earlier_class_counts"):
+            by_class = getattr(table, name)
+            widened[name] = enlarged(by_class, (*by_class.shape[:-1], self._n_classes))
+        self._state = table.replace(buffer=buffer, **widened)
 
     def _sized_like(self, saved: dict[str, Any]) -> RuleTable:
         buffer_rows = self.warmup if len(saved["buffer"]) else 0
@@ -133,6 +149,7 @@ class TableLearner(RuleLearner[RuleTable]):
 
         table = self._empty_table(self._state.class_counts, [candidates[i] for i in chosen], 0)
         table.edges[:] = edges[chosen]
+        table.leading[:] = chosen.searchsorted(ranking[: len(table.leading)])
         table.seen[np.arange(len(chosen)), codes] = True
         self._state = self._put_to_use(_with_rules(table, *induction.extract_rules(codes, labels)))
         self._warnings += warnings
@@ -186,11 +203,10 @@ class TableLearner(RuleLearner[RuleTable]):
     def _describe(self, row: Doubles | None) -> RuleSet:
         table = self._state
         if row is None:
-            deciding = np.flatnonzero(table.rules["decides"][: table.size])
-            shown = deciding[np.argsort(-table.counts[deciding].sum(1), kind="stable")].tolist()
+            shown = _in_order(table)
         else:
-            index = direct[kernels.covering_rule](table, row)
-            shown = [index] if index != NONE and table.rules["decides"][index] else []
+            index = direct[kernels.answering_rule](table, row)
+            shown = [index] if index != NONE else []
         overall = table.class_counts.tolist()
         shown = shown if len(overall) > 1 else []  # With one class, the fallback says it all.
         rules = []
@@ -216,6 +232,19 @@ class TableLearner(RuleLearner[RuleTable]):
                 yield from range_conditions(name, self._state.edges[feature], code)
 
 
+def _in_order(table: RuleTable) -> list[int]:
+    """Return the decision rules, then the general ones from the longest, each by support."""
+
+    def n_dropped(rule: int) -> int:
+        is_general = table.rules["parent"][rule] == GENERAL
+        codes = arrays.unpacked(table.keys[rule].tolist(), len(table.columns))
+        return codes.count(ANY) if is_general else 0
+
+    deciding = np.flatnonzero(table.rules["decides"][: table.size])
+    by_support = deciding[np.argsort(-table.counts[deciding].sum(1), kind="stable")]
+    return sorted(by_support.tolist(), key=n_dropped)
+
+
 def _with_rules(table: RuleTable, keys: Ints, counts: Floats) -> RuleTable:
     """Fill an empty table with rules, given each one's value codes and class counts."""
     records = np.zeros(len(keys), arrays.RULE)
@@ -229,6 +258,7 @@ def _with_rules(table: RuleTable, keys: Ints, counts: Floats) -> RuleTable:
     return table.replace(
         keys=arrays.packed(keys),
         counts=counts,
+        earlier_counts=np.zeros((len(keys), *table.earlier_class_counts.shape)),
         rules=records,
         masks=np.array(list(masks), np.int64),
         mask_users=users,

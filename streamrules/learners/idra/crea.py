@@ -11,7 +11,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
 from streamrules.learners.idra.arrays import RuleTable
 from streamrules.learners.idra.base import TableLearner
-from streamrules.learners.idra.kernels import ROUNDING, even_support
+from streamrules.learners.idra.checks import ROUNDING, even_support
 
 
 @locked_arguments
@@ -72,7 +72,7 @@ class CREA(TableLearner):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"significance", *super()._mutable_attributes} if len(self._state.buffer) else set()
+        return {"significance", *super()._mutable_attributes} if self._warming_up else set()
 
     def _check_state(self, blank: RuleTable) -> None:
         super()._check_state(blank)

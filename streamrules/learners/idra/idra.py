@@ -7,25 +7,31 @@ import numpy as np
 from streamrules import arguments
 from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct
-from streamrules.learners.idra import kernels
-from streamrules.learners.idra.arrays import NONE, RETIRED, RuleTable, remove
+from streamrules.learners.idra import checks, kernels
+from streamrules.learners.idra.arrays import RETIRED, RuleTable, remove
 from streamrules.learners.idra.base import TableLearner
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""
 _FIRST_CAPACITY = 2500
+_LONGEST_GENERAL = 4
+"""A general rule tests at most so many features."""
+_MOST_PERIODS = 16
+"""A window has at most so many periods, which bounds its memory. Each may span several checks."""
 
 
 @locked_arguments
 class IDRA(TableLearner):
-    """The Incremental Decision Rules Algorithm: soft rules that never overlap.
+    """The Incremental Decision Rules Algorithm: soft rules that keep counting.
 
     It starts from CREA's rules and counts every later row in the rule that covers it. Rules with
     enough support decide; the others wait as potential rules. A short rule that becomes impure is
-    replaced by rules that test every feature. During the warm-up, and for a row that no decision
-    rule covers, it predicts the class frequencies.
+    replaced by rules that test every feature. A row that no decision rule covers is answered by a
+    general rule, which tests only the best few features. During the warm-up it predicts the class
+    frequencies.
 
     Parameters
     ----------
@@ -35,9 +41,19 @@ class IDRA(TableLearner):
         The number of rows between revisions of the rule set.
     entropy_tolerance
         A short rule whose entropy exceeds this many bits is replaced.
+    select
+        Which rules decide: those at or above the lower support axis (`"support"`, as in the
+        paper), those of at least the mean `"confidence"` or at most the mean `"entropy"` among the
+        rules with 5 rows or more, or `"all"`.
+    fallback
+        What answers a row that no decision rule covers: a more `"general"` rule, or with
+        `"majority"` the class frequencies.
     fading
         All counts are multiplied by this at each check. 1 is the paper's algorithm; 0.7 follows
         drift much better.
+    window
+        Count only about the latest so many rows, instead of fading. If it is less than
+        `check_every`, the checks come every `window` rows.
     bins, binning
         Numbers are cut into `bins` ranges of equal frequency (`"quantile"`) or width (`"uniform"`).
     max_features
@@ -68,13 +84,18 @@ class IDRA(TableLearner):
     Prediction: call (call 100%)
     """
 
+    _sizing_arguments = "warmup, bins, fallback, window and check_every"
+
     def __init__(
         self,
         *,
         warmup: int = 600,
         check_every: int = 1000,
         entropy_tolerance: float = 0.1,
+        select: str = "support",
+        fallback: str = "general",
         fading: float = 1.0,
+        window: int | None = None,
         bins: int = 10,
         binning: str = "quantile",
         max_features: int = 5,
@@ -83,24 +104,46 @@ class IDRA(TableLearner):
         features: Iterable[FeatureName] | None = None,
         nominal_attributes: Iterable[FeatureName] | None = None,
     ) -> None:
-        super().__init__(warmup, bins, binning, max_features, features, nominal_attributes)
         self.check_every = arguments.whole("check_every", check_every, 1)
         self.entropy_tolerance = arguments.number("entropy_tolerance", entropy_tolerance, 0)
+        self.select = arguments.one_of("select", select, *checks.CRITERIA)
+        self.fallback = arguments.one_of("fallback", fallback, "general", "majority")
         self.fading = arguments.number("fading", fading, 0, 1, above=True)
+        self.window = arguments.optional_whole("window", window, 1)
+        if self.window and self.fading < 1:
+            raise InputError("window and fading are two ways to forget; give only one of them")
         self.max_rules = arguments.whole("max_rules", max_rules, 1)
         self.restart_after = arguments.optional_whole("restart_after", restart_after, 1)
+        super().__init__(warmup, bins, binning, max_features, features, nominal_attributes)
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        always = {"check_every", "entropy_tolerance", "fading", "max_rules"}
-        in_warmup = {"restart_after"} if len(self._state.buffer) else set()
-        return always | in_warmup | super()._mutable_attributes
+        always = {"entropy_tolerance", "select", "max_rules"}
+        without_window = set() if self.window else {"check_every", "fading"}
+        in_warmup = {"fallback", "restart_after"} if self._warming_up else set()
+        return always | without_window | in_warmup | super()._mutable_attributes
+
+    def _n_general(self, n_features: int) -> int:
+        return min(max(n_features - 1, 0), _LONGEST_GENERAL) if self.fallback == "general" else 0
+
+    def _rows_per_check(self) -> int:
+        return min(self.check_every, self.window) if self.window else self.check_every
+
+    def _checks_per_period(self) -> int:
+        return -(-self.window // (self.check_every * _MOST_PERIODS)) if self.window else 1
+
+    def _n_periods(self) -> int:
+        rows_per_period = self._rows_per_check() * self._checks_per_period()
+        return -(-self.window // rows_per_period) if self.window else 0
 
     def _put_to_use(self, table: RuleTable) -> RuleTable:
         table.counters["watched"] = self.restart_after is not None
-        capacity = max(table.size, min(_FIRST_CAPACITY, self.max_rules)) + 1
-        table = self._with_free_slot(table.with_room(capacity))
-        direct[kernels.choose_decision_rules](table, self.check_every)
+        most_rules = table.size + self.warmup * len(table.leading)
+        table = table.with_room(max(most_rules, min(_FIRST_CAPACITY, self.max_rules)) + 1)
+        direct[kernels.count_warmup](table, self._state.buffer)
+        direct[checks.slide_window](table)
+        table = self._with_free_slot(table)
+        self._choose_deciding_rules(table)
         return table
 
     def _maintain(self) -> None:
@@ -108,30 +151,36 @@ class IDRA(TableLearner):
         if len(table.buffer):
             super()._maintain()
             return
-        size, _, _, until_check, watched, advantage, poor_checks = table.counters.item()
-        if size == len(table.keys):
+        size, _, _, until_check, watched, advantage, poor_checks, _, revised = table.counters.item()
+        if size + len(table.leading) >= len(table.keys):
             self._state = table = self._with_free_slot(table)
         if until_check:
             return
-        poor_checks = poor_checks + 1 if watched and advantage <= 0 else 0
-        if poor_checks == self.restart_after:
-            self._begin_warmup(np.zeros(self._n_classes))
-        else:
-            settings = self.entropy_tolerance, self.fading, self.check_every
-            direct[kernels.revise](table, *settings, poor_checks)
+        if not revised:
+            poor_checks = poor_checks + 1 if watched and advantage <= 0 else 0
+            if poor_checks == self.restart_after:
+                self._begin_warmup(np.zeros(self._n_classes))
+                return
+            settings = self.entropy_tolerance, self.fading, self._checks_per_period()
+            direct[checks.revise](table, *settings, poor_checks)
+        self._choose_deciding_rules(table)
+
+    def _choose_deciding_rules(self, table: RuleTable) -> None:
+        """Settle which rules answer until the next check. If it fails, it can be done again."""
+        checks.select(table, self.select)
+        direct[checks.enact](table, self._rows_per_check())
 
     def _with_free_slot(self, table: RuleTable) -> RuleTable:
-        """Return the table within `max_rules`, with space for the next row's rule."""
+        """Return the table within `max_rules`, with space for the rules of the next row."""
         if table.size > self.max_rules:
             retired = table.rules["parent"][: table.size] == RETIRED
             if retired.any():
                 _remove(table, retired)
         if table.size > self.max_rules:
             _evict(table, table.size - max(int(self.max_rules * _KEPT_WHEN_FULL), 1))
-        if len(table.keys) > self.max_rules + 1:
-            return table.with_room(self.max_rules + 1)
-        if table.size == len(table.keys):
-            return table.with_room(min(4 * table.size, self.max_rules + 1))
+        spare = 1 + len(table.leading)
+        if not table.size + spare <= len(table.keys) <= self.max_rules + spare:
+            return table.with_room(min(4 * table.size, self.max_rules) + spare)
         return table
 
 
@@ -142,7 +191,7 @@ def _evict(table: RuleTable, count: int) -> None:
     doomed = support < bar
     doomed[np.flatnonzero(support == bar)[doomed.sum() - count :]] = True
     parents = table.rules["parent"][: table.size]
-    _remove(table, doomed | ((parents != NONE) & doomed[parents]))
+    _remove(table, doomed | ((parents >= 0) & doomed[parents.clip(0)]))
 
 
 def _remove(table: RuleTable, doomed: Flags) -> None:

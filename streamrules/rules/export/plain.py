@@ -59,7 +59,7 @@ def leading_rules(rules: RuleSet, limit: int | None) -> tuple[Sequence[Rule], in
         ranked = sorted(ranked, key=lambda rule: -(rule.support or 0))
     note = (
         f"These {len(merged):,} rules predict as the model's {len(rules):,} do, and average their "
-        "probabilities. Where they overlap, they agree."
+        "probabilities. The first that applies decides."
     )
     return ranked[:limit], len(merged) - len(ranked[:limit]), [] if merged is rules else [note]
 
