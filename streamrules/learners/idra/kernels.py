@@ -131,8 +131,8 @@ def _count(table: RuleTable, label: int, weight: float) -> None:
             exact = add(table, table.key, rule)
     if exact != NONE:
         _credit(table, exact, label, weight)
-    if rule != NONE:
-        _credit(table, rule, label, weight * (rule != exact))
+    if rule != NONE and rule != exact:
+        _credit(table, rule, label, weight)
 
 
 @inlined
