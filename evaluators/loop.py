@@ -278,8 +278,7 @@ class LearnerRun:
     def finish(self, late: list[Batch], n_before_test: int) -> dict[str, Any]:
         """Close the last window, learn the labels still on their way, and sum up."""
         if self._row > self._row_reported + n_before_test:
-            short = not n_before_test  # A last test stands alone: it must not reach back.
-            self._close_window(self._row, self._seconds, self._n_rules(self._row), short)
+            self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
         started = self._stopwatch.now()
         for batch in late:
             self._runner.run_batch(batch)

@@ -222,7 +222,8 @@ def compare(
     else:
         order = settle_order(learners.values(), stream, class_order, monotonic_cst)
         costs = settle_costs(learners.values(), costs)
-        task = Classification(supply, schedule, costs, order, windows.n_rows, float(fading))
+        reach = None if design.n_before_test else windows.n_rows  # Each test stands alone.
+        task = Classification(supply, schedule, costs, order, reach, float(fading))
 
     show_ahead(learners.values(), stream, limit)
     run = Run(learners, supply, schedule, task, windows, design)

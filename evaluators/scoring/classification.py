@@ -81,7 +81,7 @@ class Classification:
     schedule: Schedule
     costs: Costs | None
     order: Order | None
-    window: int | None  # None for windows of time, whose rows need not be kept.
+    window: int | None  # None if windows never reach back, as those of time do not.
     fading: float
     numeric = False
 

@@ -57,11 +57,12 @@ def test_a_periodic_holdout_is_its_definition(stream, route, limit, warmup, dela
             waiting[row + delay] = x, y
         if row in waiting:
             model.learn_one(*waiting.pop(row))
-    options = {"limit": limit, "warmup": warmup, "delay": delay}
+    options = {"limit": limit, "warmup": warmup, "delay": delay, "class_order": [False, True]}
     result = periodic_holdout(learner := VFDR(), stream, 200, 100, **options)
     hits = np.concatenate(list(tests.values()))
     assert (result.route, result.rows, result.accuracy) == (route, len(hits), hits.mean())
     assert result.windows["accuracy"].tolist() == [np.mean(test) for test in tests.values()]
+    assert result.windows["mae"].tolist() == pytest.approx(list(1 - result.windows["accuracy"]))
     assert result.windows["row"].tolist() == [min(warmup + 300 * (n + 1), limit) for n in tests]
     assert str(learner.rules()) == str(model.rules())
 

@@ -2,17 +2,29 @@
 
 import math
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
-from river import base, drift, ensemble, forest, naive_bayes, tree
+from river import base, drift, ensemble, forest, imblearn, multiclass, naive_bayes, tree
 
 from evaluators import compare, prequential
 from evaluators.reporting import plots
 from evaluators.scoring.drifts import detect, mean_recovery, recovery_frame, spans_of
 from generators import SEA, Drift, Mislabel
-from streamrules import IDRA, VFDR, Block, DataWarning, InputError, Scorecard, Stream, Watched
+from streamrules import (
+    IDRA,
+    VFDR,
+    Block,
+    DataWarning,
+    Discretizer,
+    InputError,
+    Scorecard,
+    Stream,
+    Watched,
+)
+from streamrules.rules import RuleSet
 
 SHARP = SEA(thresholds=[9, 15], concept_length=1500, seed=1)
 STEADY = SEA(thresholds=[9], concept_length=5000, seed=1)
@@ -205,3 +217,88 @@ def test_eight_learners_fit_one_column_and_differ_in_grey():
     assert np.array_equal(two.lines[0].get_ydata(), results["IDRA (bins=5)"].windows["accuracy"])
     with pytest.raises(InputError, match="unknown learner 'IDRA'"):
         results.plot(learners=["IDRA"])
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        drift.binary.FHDDM(),
+        drift.binary.HDDMA(two_sided_test=True),
+        drift.binary.HDDMW(two_sided_test=True),
+    ],
+    ids=type,
+)
+def test_endless_restarts_are_found_whatever_the_detector(detector):
+    result = prequential(drift.DriftRetrainingClassifier(IDRA(), detector, False), STEADY)
+    assert result.accuracy < 0.75
+    assert "one restart can set off the next" in result.warnings[0]
+
+
+def test_a_restart_that_a_drift_caused_is_no_trap():
+    learner = drift.DriftRetrainingClassifier(naive_bayes.GaussianNB(), drift.ADWIN(), False)
+    result = prequential(learner, SHARP)
+    assert result.alarms and not result.warnings
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.BaggingClassifier(IDRA(), 3, seed=1),
+        multiclass.OneVsRestClassifier(IDRA()),
+        imblearn.RandomUnderSampler(IDRA(), {True: 0.5, False: 0.5}, seed=1),
+        Discretizer(warmup=1000) | IDRA(),
+    ],
+    ids=type,
+)
+def test_the_end_of_a_parts_warm_up_is_no_alarm(model):
+    stream = SEA(thresholds=[9, 15], concept_length=2200, seed=1)
+    result = prequential(Watched(model, drift.ADWIN(), restart=True), stream, limit=2500)
+    assert (result.false_alarms, result.missed_drifts) == (0, 0)
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_vfdrs_deletions_are_its_alarms(delay):
+    stream = SEA(thresholds=[9, 15, 5], concept_length=3000, seed=1)
+    model, rows, deletions = VFDR(adaptive=True), list(stream), []
+    for n_answered, (x, y) in enumerate(rows[: len(rows) - delay], delay + 1):
+        before = model.n_rules
+        model.learn_one(x, y)
+        deletions += [n_answered] * (model.n_rules < before)
+    by_blocks, by_rows = (prequential(VFDR(adaptive=True), s, delay=delay) for s in (stream, rows))
+    assert (by_blocks.route, by_rows.route, by_blocks.missed_drifts) == ("blocks", "rows", 0)
+    assert by_blocks.alarms == by_rows.alarms == deletions
+    assert prequential(VFDR(adaptive=True), stream, limit=50).has_detector
+    assert not prequential(VFDR(), stream).has_detector
+
+
+def test_a_plot_of_rule_counts_shows_the_few_beside_the_many():
+    results = compare({"IDRA": IDRA(), "VFDR": VFDR()}, STEADY)
+    ax = results.plot("rules", ax=plots.blank_axes())
+    to_height = ax.transData + ax.transAxes.inverted()
+    few, many = (to_height.transform((0, results[name].rules))[1] for name in ("VFDR", "IDRA"))
+    assert 0.1 < few < many < 1
+    assert results["VFDR"].plot("rules", ax=plots.blank_axes()).get_yscale() == "linear"
+
+
+def test_a_printed_table_has_a_streams_usual_measures():
+    columns = list(compare({"a": VFDR(), "b": VFDR(adaptive=True)}, STEADY).table())
+    assert columns[:3] + columns[-3:] == [
+        *("accuracy", "kappa", "kappa_t"),
+        *("rules", "seconds", "unanswered"),
+    ]
+
+
+def test_looking_at_the_rules_is_not_timed(monkeypatch):
+    clock = [0.0]
+
+    class Slow(naive_bayes.GaussianNB):
+        def learn_one(self, x, y):
+            clock[0] += 1
+
+        def rules(self):
+            clock[0] += 1000
+            return RuleSet()
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    result = prequential(Slow(), STEADY, limit=25, window=10, history=True)
+    assert (result.seconds, result.windows["seconds"].tolist()) == (25, [10, 10, 5])
