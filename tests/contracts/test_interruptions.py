@@ -24,8 +24,7 @@ COSTS = {"big": {"small": 5, "big": 0}, "small": {"big": 1}, "blue": {"small": 1
 MODELS = {
     "crea": lambda: CREA(warmup=30, bins=3),
     "idra": lambda: IDRA(warmup=15, check_every=9, bins=3, max_rules=8, fading=0.9),
-    "window": lambda: IDRA(warmup=15, check_every=9, bins=3, window=18, select="confidence"),
-    "restarting": lambda: IDRA(warmup=8, check_every=3, restart_after=1),
+    "restarting": lambda: IDRA(warmup=8, check_every=3, restart_after=1, window=6, select="all"),
     "vfdr": lambda: VFDR(grace_period=8, tie_threshold=9, adaptive=True),
     "scorecard": lambda: Scorecard(max_rules=2),
     "ordered": lambda: Scorecard(class_order=["small", "blue", "big"], monotonic_cst={"size": 1}),

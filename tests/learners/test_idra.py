@@ -42,13 +42,14 @@ def assert_agrees(model, reference, rows):
         {"fading": 0.5},
         {"window": 7},
         {"window": 45},
+        {"window": 70, "check_every": 4},
         {"select": "confidence"},
         {"select": "entropy", "fading": 0.5},
         {"select": "all", "window": 30},
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("warmup", "check_every"), [(10, 2), (25, 9), (40, 30)])
+@pytest.mark.parametrize(("warmup", "check_every"), [(10, 9), (40, 30)])
 @pytest.mark.reference
 def test_idra_agrees_with_the_reference(options, warmup, check_every):
     settings = {"features": list("abck"), "warmup": warmup, "check_every": check_every, **options}

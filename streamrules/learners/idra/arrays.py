@@ -208,6 +208,8 @@ def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
     check_range("parent", rules["parent"], len(rules), GENERAL)
     check_range("leading", table.leading, len(table.columns))
     check_range("keys", table.keys[: table.size, 0][rules["parent"] == RETIRED], 0, NONE)
+    general_keys = table.keys[: table.size, 0][rules["parent"] == GENERAL]
+    check_range("keys", general_keys // _GENERAL_BIT, 2, 1)
     check_range("mask", rules["mask"], len(table.masks))
     users = np.bincount(rules["mask"], minlength=len(table.masks))
     if table.mask_users.tolist() != [0, *users[1:].tolist()]:
