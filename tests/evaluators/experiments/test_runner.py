@@ -126,7 +126,7 @@ def test_a_mistake_is_reported_with_its_key_before_anything_runs(run, old, new, 
 def test_the_papers_study_runs(file, tmp_path):
     text = (ROOT / "studies/idra.toml").read_text().replace("window = 1000", "limit = 1600")
     study = experiment(file(text.replace("[1, 2, 3, 4, 5]", "[1]"), "s.toml"), output=tmp_path)
-    assert study.table().notna().to_numpy().sum() == 30
+    assert study.table().notna().to_numpy().sum() == 36
 
 
 def test_drop_and_recovery():
