@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamrules import arguments
 from streamrules.data.values import display_order
-from streamrules.jit.arrays import Floats, Ints
-from streamrules.jit.compiling import announcing
+from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.jit.compiling import announcing, inlined, kernel
 from streamrules.ordinal import dominance, scales
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 from streamrules.pickling import picklable
@@ -86,8 +86,16 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of each row."""
-        grades = self._grades(self._numbers(X))
-        return np.asarray(self.class_order_[grades])
+        return self.answer(self._numbers(X))[0]
+
+    def answer(self, values: Floats) -> tuple[NDArray[Any], Floats | None]:
+        """Return the classes and any probabilities for numbers on `scales_`, without checks."""
+        return self.class_order_[self._grades(values)], None
+
+    @property
+    def scales_(self) -> list[scales.Scale]:
+        """How each feature is turned into numbers."""
+        return self._scales
 
     def _numbers(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -96,7 +104,7 @@ class MonotoneClassifier(ClassifierMixin, BaseEstimator, abc.ABC):  # type: igno
             X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
             validate_data(self, X, reset=False, skip_check_array=True)
             X = scales.as_numbers(X, self._scales)
-        values: Floats = validate_data(self, X, reset=False, dtype=np.float64)
+        values: Floats = validate_data(self, X, reset=False, dtype=np.float64, order="C")
         return values
 
     def _oriented(self, values: Floats) -> Floats:
@@ -124,8 +132,32 @@ class Metric:
 
     def between(self, first: Floats, second: Floats) -> Floats:
         """Return the squared distance of each of the first rows from each of the second."""
-        total = np.zeros((len(first), len(second)))
-        for j, span in enumerate(self.spans):
-            gaps = first[:, j, None] - second[:, j]
-            total += gaps != 0 if self.nominal[j] else (gaps / span) ** 2
-        return total.round(12)  # So that equal distances tie, whatever the rounding.
+        out = np.empty((len(first), len(second)))
+        first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
+        _squared_distances(first, second, self.spans, self.nominal, out)
+        return out
+
+
+@inlined
+def rounded(distance: float) -> float:
+    """Round a squared distance, so that equal ones tie whatever the order of their terms."""
+    return float(np.rint(min(distance, 1e280) * 1e12) / 1e12)
+
+
+@inlined
+def squared_distance(first: Floats, second: Floats, spans: Floats, nominal: Flags) -> float:
+    """Return the squared distance of two rows, by the parts of a `Metric`."""
+    total = 0.0
+    for feature in range(len(first)):
+        gap = first[feature] - second[feature]
+        total += 1.0 * (gap != 0) if nominal[feature] else (gap / spans[feature]) ** 2
+    return rounded(total)
+
+
+@kernel
+def _squared_distances(
+    first: Floats, second: Floats, spans: Floats, nominal: Flags, out: Floats
+) -> None:
+    for i in range(len(first)):
+        for j in range(len(second)):
+            out[i, j] = squared_distance(first[i], second[j], spans, nominal)

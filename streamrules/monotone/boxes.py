@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.jit.compiling import inlined, kernel
-from streamrules.monotone.base import Metric
+from streamrules.monotone.base import Metric, rounded
 from streamrules.ordinal import dominance
 from streamrules.pickling import picklable
 
@@ -40,15 +40,26 @@ class Boxes(NamedTuple):
 
     def distances(self, values: Floats, metric: Metric) -> Floats:
         """Return the squared distance of each row from each box, or -1 if it is inside."""
-        total = np.zeros((len(values), len(self.grades)))
-        for j, column in enumerate(values.T):
-            if j in self.members:
-                total += ~self.members[j].T[column.astype(np.int64)]
-            elif np.isfinite(metric.spans[j]):
-                cells = column[:, None]
-                gaps = cells - np.minimum(np.maximum(cells, self.lows[:, j]), self.highs[:, j])
-                total += (gaps / metric.spans[j]) ** 2
-        return np.where(total == 0, -1.0, total.round(12))
+        totals = np.zeros((len(values), len(self.grades)))
+        for feature, is_member in self.members.items():
+            totals += ~is_member.T[values[:, feature].astype(np.int64)]
+        _add_distances(values, self.lows, self.highs, metric.spans, metric.nominal, totals)
+        return totals
+
+
+@kernel
+def _add_distances(
+    rows: Floats, lows: Floats, highs: Floats, spans: Floats, nominal: Flags, totals: Floats
+) -> None:
+    """Complete the squared distances, which hold the part of the nominal features."""
+    for row in range(len(rows)):
+        for box in range(len(lows)):
+            total = totals[row, box]
+            for feature in range(len(spans)):
+                value = rows[row, feature]
+                gap = value - min(max(value, lows[box, feature]), highs[box, feature])
+                total += 0.0 if nominal[feature] else (gap / spans[feature]) ** 2
+            totals[row, box] = rounded(total) if total else -1.0
 
 
 def initial_boxes(values: Floats, grades: Ints, metric: Metric, sizes: dict[int, int]) -> Boxes:

@@ -76,15 +76,18 @@ class EHSMC(MonotoneClassifier):
     def _fit(self, values: Floats, grades: Ints) -> None:
         boxes, fitness = self._prepare(values, grades)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        selected, self.fitness_ = self._search(fitness, len(boxes.grades), random)
+        selected = self._search(fitness, len(boxes.grades), random)
+        chosen = np.flatnonzero(selected)
+        self._boxes = boxes.take(chosen)
+        # A box that decides no row only lowers the fitness, but the search may not get to it.
+        selected[np.delete(chosen, self._deciding(values))] = False
         self._boxes = boxes.take(np.flatnonzero(selected))
+        self.fitness_ = float(fitness(selected[None])[0])
         self._support = sum((d < 0).sum(axis=0) for d in self._distances(values)) / len(values)
         self.n_rules_ = int(selected.sum())
 
-    def _search(
-        self, fitness: Fitness, n_boxes: int, random: np.random.Generator
-    ) -> tuple[Flags, float]:
-        """Return the fittest selection that Eshelman's CHC search finds, with its fitness."""
+    def _search(self, fitness: Fitness, n_boxes: int, random: np.random.Generator) -> Flags:
+        """Return the fittest selection that Eshelman's CHC search finds."""
         size, share = self.population, self.restart_share
         population = random.random((size, n_boxes)) < 0.5
         population[~population.any(axis=1)] = True  # So that the best is never an empty selection.
@@ -106,11 +109,14 @@ class EHSMC(MonotoneClassifier):
                 scores = fitness(population)
                 spent += size - 1
                 threshold = int(share * (1 - share) * n_boxes)
-        return population[scores.argmax()], float(scores.max())
+        return np.asarray(population[scores.argmax()])
 
     def _grades(self, values: Floats) -> Ints:
-        nearest = np.concatenate([distances.argmin(1) for distances in self._distances(values)])
-        return np.asarray(self._boxes.grades[nearest])
+        return self._boxes.grades[self._deciding(values)]
+
+    def _deciding(self, values: Floats) -> Ints:
+        """Return the box that decides each row."""
+        return np.concatenate([distances.argmin(1) for distances in self._distances(values)])
 
     def _distances(self, values: Floats) -> Iterator[Floats]:
         for part in dominance.slices(len(values), len(self._boxes.grades)):

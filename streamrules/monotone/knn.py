@@ -9,7 +9,8 @@ from scipy.sparse import csgraph
 
 from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.monotone.base import Metric, MonotoneClassifier
+from streamrules.jit.compiling import inlined, kernel
+from streamrules.monotone.base import Metric, MonotoneClassifier, squared_distance
 from streamrules.ordinal import dominance
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 
@@ -67,36 +68,74 @@ class MonotoneKNN(MonotoneClassifier):
         self._metric = Metric(values, self._scales)
 
     def _grades(self, values: Floats) -> Ints:
-        return dominance.in_slices(self._vote, values, len(self._values))
-
-    def _vote(self, queries: Floats) -> Ints:
-        levels, top = self._levels, len(self.class_order_) - 1
-        low, high = _interval(self._oriented(queries), self._oriented(self._values), levels, top)
-        allowed = (low[:, None] <= levels) & (levels <= high[:, None])
-        distances = np.minimum(self._metric.between(queries, self._values), 1e300)
-        if self.neighbors == "in_range":
-            distances[~allowed] = np.inf
-        votes, rows = np.zeros((len(queries), top + 1)), np.arange(len(queries))
-        for _ in range(min(self.n_neighbors, len(levels))):
-            nearest = distances.argmin(axis=1)
-            votes[rows, levels[nearest]] += allowed[rows, nearest]
-            distances[rows, nearest], allowed[rows, nearest] = np.inf, False
-        return np.where(votes.any(axis=1), votes.argmax(axis=1), (low + high) // 2)
+        metric, grades = self._metric, np.empty(len(values), np.int64)
+        voters = self._values, self._levels, self.monotonic_cst_, len(self.class_order_) - 1
+        n_nearest, in_range = min(self.n_neighbors, len(self._levels)), self.neighbors == "in_range"
+        nearest = np.empty((n_nearest, 2))
+        _vote(values, *voters, metric.spans, metric.nominal, in_range, nearest, grades)
+        return grades
 
 
-def _interval(queries: Floats, points: Floats, grades: Ints, top: int) -> tuple[Ints, Ints]:
-    """Return the lowest and highest grade that each query can have without a clash."""
-    low = np.where(dominance.below(points, queries).T, grades, 0).max(axis=1, initial=0)
-    high = np.where(dominance.below(queries, points), grades, top).min(axis=1, initial=top)
+@kernel
+def _interval(query: Floats, rows: Floats, grades: Ints, ways: Ints, top: int) -> tuple[int, int]:
+    """Return the lowest and highest grade that a query can have without a clash."""
+    low, high = 0, top
+    for row in range(len(rows)):
+        is_below, is_above = dominance.compare(rows[row], query, ways)
+        low = max(low, grades[row] * is_below)
+        high = min(high, grades[row] if is_above else top)
     return low, high
+
+
+@inlined
+def _insert(nearest: Floats, distance: float, grade: int) -> None:
+    """Put a row among the nearest, which are in order. The earlier row wins a tie."""
+    place = len(nearest)
+    while place > 0 and distance < nearest[place - 1, 0]:
+        place -= 1
+        if place + 1 < len(nearest):
+            nearest[place + 1, 0], nearest[place + 1, 1] = nearest[place, 0], nearest[place, 1]
+        nearest[place, 0], nearest[place, 1] = distance, grade
+
+
+@kernel
+def _vote(
+    queries: Floats,
+    rows: Floats,
+    grades: Ints,
+    ways: Ints,
+    top: int,
+    spans: Floats,
+    nominal: Flags,
+    in_range: bool,
+    nearest: Floats,
+    out: Ints,
+) -> None:
+    """Write each query's grade. `nearest` is room for each voter's distance and grade."""
+    for query in range(len(queries)):
+        low, high = _interval(queries[query], rows, grades, ways, top)
+        for place in range(len(nearest)):
+            nearest[place, 0], nearest[place, 1] = np.inf, -1
+        for row in range(len(rows)):
+            if low <= grades[row] <= high or not in_range:
+                distance = squared_distance(queries[query], rows[row], spans, nominal)
+                _insert(nearest, distance, grades[row])
+        out[query], most = (low + high) // 2, 0
+        for grade in range(low, high + 1):
+            votes = 0
+            for place in range(len(nearest)):
+                votes += nearest[place, 1] == grade
+            if votes > most:
+                out[query], most = grade, votes
 
 
 def _relabel(points: Floats, grades: Ints, weights: Ints, top: int) -> Ints:
     """Make the grades monotone, changing as little weight as possible."""
     fixed, mended = _heaviest_without_clash(points, grades, weights), grades.copy()
+    rising = np.ones(points.shape[1], np.int64)
     for node in np.flatnonzero(~fixed):
-        low, high = _interval(points[[node]], points[fixed], mended[fixed], top)
-        mended[node] = np.clip(grades[node], low[0], high[0])
+        low, high = _interval(points[node], points[fixed], mended[fixed], rising, top)
+        mended[node] = np.clip(grades[node], low, high)
         fixed[node] = True  # Clamped independently, two changed nodes could clash.
     return mended
 

@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.jit.compiling import kernel
+from streamrules.kernels.numeric import first_largest
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.ordinal import dominance
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
@@ -157,12 +159,11 @@ class MID(MonotoneClassifier):
         return min(splits, default=None)
 
     def _grades(self, values: Floats) -> Ints:
-        unseen: Flags = np.array([scale.nominal for scale in self._scales]) & (values < 0)
-        grades = np.full(len(values), self._tree.counts.sum(axis=0).argmax())
-        for low, high, counts in zip(*self._tree, strict=True):
-            tested = np.isfinite(low) | np.isfinite(high)
-            inside = (low < values) & (values <= high) & ~(unseen & tested)
-            grades[inside.all(axis=1)] = counts.argmax()
+        nominal = np.array([scale.nominal for scale in self._scales])
+        grades = np.full(len(values), -1)
+        _leaf_grades(values, *self._tree, nominal, grades)
+        if (is_unplaced := grades < 0).any():
+            grades[is_unplaced] = self._tree.counts.sum(axis=0).argmax()
         return grades
 
     def rules(self) -> RuleSet:
@@ -176,6 +177,23 @@ class MID(MonotoneClassifier):
             rules.append(Rule(tuple(conditions), Distribution.of(counts.tolist()), support))
         fallback = Rule((), Distribution.of(overall.tolist()))
         return RuleSet(tuple(rules), fallback, tuple(self.class_order_.tolist()))
+
+
+@kernel
+def _leaf_grades(
+    rows: Floats, lows: Floats, highs: Floats, counts: Floats, nominal: Flags, out: Ints
+) -> None:
+    """Give each row its leaf's grade. A leaf that tests a feature holds no unseen category."""
+    for row in range(len(rows)):
+        for leaf in range(len(lows)):
+            inside = True
+            for feature in range(len(nominal)):
+                value, low, high = rows[row, feature], lows[leaf, feature], highs[leaf, feature]
+                is_unseen = nominal[feature] & (value < 0) & (np.isfinite(low) | np.isfinite(high))
+                inside &= (low < value) & (value <= high) & (not is_unseen)
+            if inside:
+                out[row] = first_largest(counts[leaf])
+                break
 
 
 def _midpoints(lower: Floats, upper: Floats) -> Floats:

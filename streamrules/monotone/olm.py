@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamrules import arguments
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.compiling import kernel
 from streamrules.monotone.base import MonotoneClassifier, Seed, check_seed
 from streamrules.ordinal import dominance
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
@@ -73,11 +74,9 @@ class OLM(MonotoneClassifier):
         self.n_rules_ = len(kept)
 
     def _grades(self, values: Floats) -> Ints:
-        return dominance.in_slices(self._highest_grade, self._oriented(values), len(self._corners))
-
-    def _highest_grade(self, points: Floats) -> Ints:
-        applies = dominance.below(self._oriented(self._corners), points)
-        return np.asarray((applies * self._levels[:, None]).max(axis=0, initial=0))
+        grades = np.zeros(len(values), np.int64)
+        _highest_grades(values, self._corners, self._levels, self.monotonic_cst_, grades)
+        return grades
 
     def rules(self) -> RuleSet:
         """Return the rules, highest class first."""
@@ -94,3 +93,13 @@ class OLM(MonotoneClassifier):
                 value if way >= 0 else -np.inf, value if way <= 0 else np.inf
             )
         ]
+
+
+@kernel
+def _highest_grades(rows: Floats, corners: Floats, levels: Ints, ways: Ints, out: Ints) -> None:
+    """Give each row the grade of the first corner below it. The highest come first."""
+    for row in range(len(rows)):
+        for rule in range(len(corners)):
+            if dominance.compare(corners[rule], rows[row], ways)[0]:
+                out[row] = levels[rule]
+                break

@@ -1,18 +1,22 @@
 """The Ordinal Stochastic Dominance Learner."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from streamrules import arguments
 from streamrules.data.values import display_order
 from streamrules.jit.arrays import Floats, Ints
+from streamrules.jit.compiling import inlined, kernel
 from streamrules.monotone.base import MonotoneClassifier
 from streamrules.ordinal import dominance
 from streamrules.ordinal.ordering import DirectionsSetting, OrderSetting
 
 _HALF_TOLERANCE = 1e-9
+_VARIANTS = ("plain", "balanced", "double_balanced")
+_BALANCED, _DOUBLE_BALANCED = 1, 2
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,7 +57,7 @@ class OSDL(MonotoneClassifier):
     class_order: OrderSetting = None
 
     def check_settings(self) -> None:
-        arguments.one_of("variant", self.variant, "plain", "balanced", "double_balanced")
+        arguments.one_of("variant", self.variant, *_VARIANTS)
         arguments.number("interpolation", self.interpolation, 0, 1)
         arguments.one_of("prediction", self.prediction, "median", "mean")
 
@@ -64,36 +68,84 @@ class OSDL(MonotoneClassifier):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return a column for each of `classes_`."""
-        by_grade = np.diff(self._cumulative(self._numbers(X)), prepend=0).clip(0, 1)
-        return by_grade[:, display_order(self.class_order_.tolist())]
+        return self.answer(self._numbers(X))[1]
+
+    def answer(self, values: Floats) -> tuple[NDArray[Any], Floats]:
+        grades, by_grade = self._grades_and_shares(values)
+        order = display_order(self.class_order_.tolist())
+        return self.class_order_[grades], by_grade.take(order, axis=1)
 
     def _grades(self, values: Floats) -> Ints:
-        cumulative = self._cumulative(values)
-        if self.prediction == "mean":
-            return np.asarray((1 - cumulative).sum(1) + 0.5 + _HALF_TOLERANCE, np.int64)
-        reaches = (cumulative >= 0.5 - _HALF_TOLERANCE).argmax(axis=1)
-        passes = (cumulative > 0.5 + _HALF_TOLERANCE).argmax(axis=1)
-        return np.asarray((reaches + passes + 1) // 2)
+        return self._grades_and_shares(values)[0]
 
-    def _cumulative(self, values: Floats) -> Floats:
-        """Return each row's chance of being at most each grade."""
-        points = self._oriented(values)
-        cumulative = dominance.in_slices(self._interpolate, points, len(self._points))
-        cumulative[:, -1] = 1
-        return cumulative
+    def _grades_and_shares(self, values: Floats) -> tuple[Ints, Floats]:
+        queries, n_grades = self._oriented(values), len(self.class_order_)
+        grades, shares = np.empty(len(values), np.int64), np.empty((len(values), n_grades))
+        method = _VARIANTS.index(self.variant), float(self.interpolation), self.prediction == "mean"
+        scratch = np.empty((4, n_grades))
+        _predict(queries, self._points, self._at_most, *method, scratch, grades, shares)
+        return grades, shares
 
-    def _interpolate(self, queries: Floats) -> Floats:
-        under = dominance.below(self._points, queries).T
-        over = dominance.below(queries, self._points)
-        sizes = self._at_most[:, -1:]
-        shares = (self._at_most / sizes).T
-        from_below = np.column_stack([np.where(under, share, 1).min(axis=1) for share in shares])
-        from_above = np.column_stack([np.where(over, share, 0).max(axis=1) for share in shares])
-        weight = np.full(from_below.shape, float(self.interpolation))
-        if self.variant != "plain":
-            higher, lower = under @ (sizes - self._at_most), over @ self._at_most
-            total, crossed = np.maximum(higher + lower, 1), from_below < from_above
-            if self.variant == "double_balanced":
-                weight = np.where(higher + lower > 0, lower / total, weight)
-            weight = np.where(crossed, higher / total, weight)
-        return np.asarray(weight * from_below + (1 - weight) * from_above)
+
+@inlined
+def _bound(query: Floats, points: Floats, at_most: Floats, bounds: Floats) -> None:
+    """Write four lines, each with a number for each grade.
+
+    They are the least chance of at most that grade among the rows below the query, the greatest
+    among those above it, the rows below with a higher grade, and those above with none higher.
+    """
+    for grade in range(bounds.shape[1]):
+        bounds[0, grade], bounds[1, grade], bounds[2, grade], bounds[3, grade] = 1.0, 0.0, 0.0, 0.0
+    for point in range(len(points)):
+        is_below = is_above = True
+        for feature in range(len(query)):
+            is_below &= points[point, feature] <= query[feature]
+            is_above &= points[point, feature] >= query[feature]
+        for grade in range(bounds.shape[1] if is_below or is_above else 0):
+            count, size = at_most[point, grade], at_most[point, -1]
+            if is_below:
+                bounds[0, grade] = min(bounds[0, grade], count / size)
+                bounds[2, grade] += size - count
+            if is_above:
+                bounds[1, grade] = max(bounds[1, grade], count / size)
+                bounds[3, grade] += count
+
+
+@inlined
+def _chance_of_at_most(bounds: Floats, grade: int, variant: int, weight: float) -> float:
+    from_below, from_above = bounds[0, grade], bounds[1, grade]
+    n_higher, n_lower = bounds[2, grade], bounds[3, grade]
+    if variant >= _BALANCED and from_below < from_above:
+        weight = n_higher / (n_higher + n_lower)
+    elif variant == _DOUBLE_BALANCED and n_higher + n_lower > 0:
+        weight = n_lower / (n_higher + n_lower)
+    return float(weight * from_below + (1 - weight) * from_above)
+
+
+@kernel
+def _predict(
+    queries: Floats,
+    points: Floats,
+    at_most: Floats,
+    variant: int,
+    weight: float,
+    by_mean: bool,
+    bounds: Floats,
+    grades: Ints,
+    shares: Floats,
+) -> None:
+    """Write each query's grade, and the probability of each grade."""
+    top = shares.shape[1] - 1
+    for row in range(len(queries)):
+        _bound(queries[row], points, at_most, bounds)
+        previous, mean, reaches_half, passes_half = 0.0, 0.0, top, top
+        for grade in range(top + 1):
+            chance = 1.0 if grade == top else _chance_of_at_most(bounds, grade, variant, weight)
+            shares[row, grade] = min(max(chance - previous, 0.0), 1.0)
+            previous, mean = chance, mean + (1 - chance)
+            if chance >= 0.5 - _HALF_TOLERANCE:
+                reaches_half = min(reaches_half, grade)
+            if chance > 0.5 + _HALF_TOLERANCE:
+                passes_half = min(passes_half, grade)
+        median = (reaches_half + passes_half + 1) // 2
+        grades[row] = int(mean + 0.5 + _HALF_TOLERANCE) if by_mean else median

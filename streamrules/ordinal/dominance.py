@@ -3,15 +3,14 @@
 A row is below another when none of its coordinates is larger. They clash if its class is higher.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags, Floats, Ints
-from streamrules.jit.compiling import kernel
+from streamrules.jit.compiling import inlined, kernel
 
 MAX_ROWS = 20_000
 """The most distinct rows for work that grows with their square."""
@@ -21,8 +20,8 @@ _CELLS_AT_ONCE = 2_000_000
 
 def oriented(values: Floats, directions: Ints) -> Floats:
     """Turn every feature upwards. One with no order appears twice, so that it must be equal."""
-    rising, falling = values[:, directions >= 0], values[:, directions <= 0]
-    return np.ascontiguousarray(np.hstack([rising, -falling]))
+    rising, falling = values.compress(directions >= 0, 1), values.compress(directions <= 0, 1)
+    return np.ascontiguousarray(np.concatenate([rising, -falling], axis=1))
 
 
 def slices(n_rows: int, width: int) -> Iterator[slice]:
@@ -31,9 +30,16 @@ def slices(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def in_slices(function: Callable[[Floats], NDArray[Any]], rows: Floats, width: int) -> NDArray[Any]:
-    """Apply a function to each of the `slices` of the rows, and join its answers."""
-    return np.concatenate([function(rows[part]) for part in slices(len(rows), width)])
+@inlined
+def compare(first: Floats, second: Floats, directions: Ints) -> tuple[bool, bool]:
+    """Tell whether one row is below another, and whether it is above it. Equal rows are both."""
+    is_below = is_above = True
+    for feature in range(len(first)):
+        less, more = first[feature] < second[feature], first[feature] > second[feature]
+        rises, falls = directions[feature] >= 0, directions[feature] <= 0
+        is_below &= not ((more & rises) | (less & falls))
+        is_above &= not ((less & rises) | (more & falls))
+    return is_below, is_above
 
 
 @kernel

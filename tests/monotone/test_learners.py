@@ -116,6 +116,32 @@ def test_relabelling_is_as_small_as_the_reference_finds(seed):
 
 
 @given(SEEDS)
+@pytest.mark.reference
+def test_predictions_agree_with_the_reference(seed):
+    (X, y), queries = noisy(seed, 25), noisy(seed + 1, 8)[0] * 1.2 - 0.1 * (seed % 2)
+    y, queries = np.unique(y, return_inverse=True)[1], np.vstack([queries, X[:4]])
+    for variant in ("plain", "balanced", "double_balanced"):
+        expected = [reference.osdl_probabilities(X, y, query, variant) for query in queries]
+        measured = OSDL(variant=variant).fit(X, y).predict_proba(queries)
+        assert measured == pytest.approx(np.clip(expected, 0, 1))
+    for voters in ("in_range", "out_range"):
+        knn = MonotoneKNN(neighbors=voters).fit(X, y)
+        in_range = voters == "in_range"
+        expected = [reference.knn_grade(X, knn.labels_, y.max(), q, in_range) for q in queries]
+        assert knn.predict(queries).tolist() == expected
+    for model in (OLM().fit(X, y), MID().fit(X, y)):  # Their rules are their plain versions.
+        rows = [dict(zip(["x0", "x1", "x2"], query, strict=True)) for query in queries.tolist()]
+        assert model.predict(queries).tolist() == list(map(model.rules().predict_one, rows))
+
+
+def test_each_box_of_ehsmc_decides_some_row(data):
+    X, y = load(data, "ERA")
+    rules = EHSMC(random_state=0).fit(X, y).rules()
+    deciding = {rules.explain_one(x).rules[0] for x in X.drop_duplicates().to_dict("records")}
+    assert len(deciding) == len(rules) <= 44
+
+
+@given(SEEDS)
 def test_olm_and_osdl_are_monotone(seed):
     grid = np.array(list(itertools.product(np.linspace(-0.2, 1.2, 5), repeat=3)))
     osdl = [OSDL(variant=v) for v in ("plain", "balanced", "double_balanced")]
