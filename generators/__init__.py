@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 from streamrules.lazy import lazy_names
 
-_NAMES = ("Bookings", "Drift", "Imbalance", "Mislabel", "Monotone", "Noisy", "SEA")
+_NAMES = ("Bookings", "Discretized", "Drift", "Imbalance", "Mislabel", "Monotone", "Noisy", "SEA")
 
 if TYPE_CHECKING:
     from generators.bookings import Bookings as Bookings
+    from generators.discretized import Discretized as Discretized
     from generators.drift import Drift as Drift
     from generators.imbalance import Imbalance as Imbalance
     from generators.mislabel import Mislabel as Mislabel

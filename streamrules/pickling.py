@@ -21,12 +21,13 @@ HOMES = {
     "evaluators.scoring.measures": "Counts TwoClass",
     "evaluators.scoring.drifts": "Detection Span",
     "evaluators.validation.result": "Summary",
-    "generators": "Bookings Drift Imbalance Mislabel Monotone Noisy SEA",
+    "generators": "Bookings Discretized Drift Imbalance Mislabel Monotone Noisy SEA",
     "river.compose": "Pipeline",
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
         Recipe Scorecard ScorecardRegressor VFDR Watched""",
     "streamrules.data.block": "Backlog Categorical Events",
+    "streamrules.data.ranges": "Range Unplaced",
     "streamrules.data.schema": "Schema",
     "streamrules.data.times": "TimeScale",
     "streamrules.data.vocabulary": "Meanings Vocabulary",
@@ -43,7 +44,7 @@ HOMES = {
     "streamrules.rules.card.lines": "PrintedLine",
     "streamrules.sklearn": "CardClassifier CardRegressor",
     "streamrules.streams.stream": "_Head",
-    "streamrules.wrappers.batch_learner": "BinnedDesign",
+    "streamrules.wrappers.design": "BinnedDesign",
 }
 _HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
 _STAMP = "streamrules pickle"

@@ -69,6 +69,7 @@ class OrdinalScore:
         self._directions = order.directions
         self._has_nmi = not order.fitted
         self._schema = Schema(class_order=order.classes)
+        self._schema.keeps_order = True
         self._by_time = window is None
         self._recent: Backlog[Floats] = Backlog(window or NMI_ROWS, np.concatenate)
         self._totals = np.zeros(2)  # of the weights and the errors

@@ -92,6 +92,9 @@ def _check_values(schema: Schema, novelty: Novelty, block: Block) -> None:
 def _admit(schema: Schema, novelty: Novelty, train: Block) -> None:
     """Add a block's new features, classes and categories to the schema."""
     schema.add_features({name: categorical for _, name, categorical in novelty.features})
+    schema.note_ranges(
+        {name: train.columns[name][row : row + 1].tolist()[0] for row, name, _ in novelty.features}
+    )
     for _, label in novelty.classes:
         schema.classes.add(as_builtin(label, "a label"))
     for column, vocabulary in schema.categories.items():

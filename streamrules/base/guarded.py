@@ -21,6 +21,11 @@ def no_undo() -> None:
     """Stand in for an undo. It marks that only maintenance may be pending."""
 
 
+def saved_attributes(model: object) -> set[str]:
+    """Return the names of the attributes that hold what a model has learned."""
+    return set().union(*(vars(base).get("_saved_attributes", ()) for base in type(model).__mro__))
+
+
 @picklable
 class Guarded(base.Base):
     """A model whose calls take turns, and whose updates can be cut back to whole rows.
@@ -64,8 +69,11 @@ class Guarded(base.Base):
                 self._updating = False
                 raise
             while self._warnings:
-                warn(self._warnings.pop(0))
+                self._warn(self._warnings.pop(0))
             return result
+
+    def _warn(self, warning: str) -> None:
+        warn(warning)
 
     def _recover(self) -> None:
         """Repair what an interrupted update left, before the model is read."""

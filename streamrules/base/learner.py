@@ -20,10 +20,10 @@ from streamrules.base.encoding import ESTIMATE_SIZE
 from streamrules.base.guarded import no_undo
 from streamrules.base.readable import ReadableLearner
 from streamrules.data.block import HEAVIEST, Answers, Block, Estimates, checked_weights
-from streamrules.data.schema import MAX_CLASSES, Schema, room_for
+from streamrules.data.schema import MAX_CLASSES, Schema, encoded_layout, room_for
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Doubles
-from streamrules.kernels.steps import REFUSED, EncodedBatch, Kernels, LearnerState
+from streamrules.kernels.steps import DECLINED, EncodedBatch, Kernels, LearnerState, usual_row
 from streamrules.logs.schedule import Batch
 from streamrules.rules import Explanation, RuleSet
 from streamrules.streams import targets
@@ -31,7 +31,7 @@ from streamrules.streams import targets
 State = TypeVar("State", bound=LearnerState)
 _PLAIN_LABELS = frozenset((str, bool, int, float, np.bool_, np.int64))
 _exact_lookup = dict.get  # Several times as fast as a look-up by meaning, which a miss then gets.
-_UNREAD = array("d", [0.0]) * MAX_CLASSES
+_UNREAD = bytearray(8 * MAX_CLASSES)
 """Room for probabilities that nobody asked for."""
 
 
@@ -112,10 +112,37 @@ class KernelLearner(ReadableLearner, Generic[State]):
         self._encode(x)
 
     def _encode(self, x: Row) -> Doubles:
-        x = self._prepared(x)
-        row = self.schema.pack_familiar(x)
-        doubles = array("d", row or ())
-        return doubles if row and math.isfinite(sum(doubles[: len(x)])) else self._schema.encode(x)
+        with self._lock:
+            x = self._prepared(x)
+            return usual_row(self.schema, x) or self._schema.encode(x)
+
+    def _open_gate(self) -> None:
+        """Let rows pass without the lock, until the next call that takes it. Hold the lock."""
+        is_whole = self._undo is None and not self._updating
+        if is_whole and self._has_learned() and not self.awaits_edges:
+            self._undo = functools.partial(self._state.set_gate, False)
+            self._state.set_gate(True)
+
+    def _answer_in_turn(self, x: Row, size: int = 0) -> tuple[int, bytearray]:
+        """Return the class and the answer for a prepared row that a kernel has declined."""
+        with self._lock:
+            if not self._state.is_open:
+                self._recover()
+            layout = encoded_layout(self._schema.encode(x))
+            out = bytearray(8 * (size or self._n_classes))
+            choice = self._kernels.predict(self._state, None, layout, out)
+            self._open_gate()
+            return choice, out
+
+    def _answer_row(self, x: Row, size: int = 0) -> Doubles:
+        """Return a row's probabilities, or so many numbers of a regressor's answer."""
+        if self._recipe is not None:
+            x = self._prepared(x)
+        state, out = self._state, bytearray(8 * (size or self._n_classes))
+        is_dict, layout = type(x) is dict, self._schema.layout
+        if not is_dict or self._kernels.predict(state, x, layout, out) == DECLINED:
+            _, out = self._answer_in_turn(x, size)
+        return array("d", out)
 
     def _has_learned(self) -> bool:
         return self._n_classes > 0
@@ -127,7 +154,28 @@ class KernelLearner(ReadableLearner, Generic[State]):
         """Tell a rule set which features are numbers, and give it the recipe."""
         return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
 
-    def _learn_new_row(self, x: Row, y: Label, w: float, target: float = 0.0) -> None:
+    def _learn_in_turn(
+        self, status: int, x: Row, y: Label, w: float, target: float | None = None
+    ) -> None:
+        """Do the maintenance that a row made due, or learn a prepared row that was declined."""
+        with self._lock:
+            if status != DECLINED:
+                self._update(no_undo)
+            else:
+                learn = functools.partial(self._update, self._learn_row, x, y, w, target or 0.0)
+                self._learn_provisionally(learn, x, y if target is None else target, w)
+            self._open_gate()
+
+    def _learn_row(self, x: Row, y: Label, w: float, target: float) -> None:
+        schema = self._schema
+        label = schema.classes.get(y) if type(y) in _PLAIN_LABELS and self._n_classes else None
+        if label is None or not (row := schema.encode_known(x)):
+            self._learn_new_row(x, y, w, target)
+            return
+        self._undo = no_undo
+        self._kernels.learn(self._state, None, encoded_layout(row), label, w, target)
+
+    def _learn_new_row(self, x: Row, y: Label, w: float, target: float) -> None:
         """Learn a row that may bring a new feature, category or class."""
         schema = self._schema
         new, sizes, before = schema.new_features(x), schema.sizes(), dict(vars(self))
@@ -144,8 +192,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         self._undo = undo
         row, label = schema.admit(x, y, new)
         self._grow_to(len(schema.names), len(schema.classes), x)
-        self._state.target[0] = target
-        self._kernels.learn(self._state, row.tobytes(), label, w)
+        self._kernels.learn(self._state, None, encoded_layout(row), label, w, target)
         self._warnings += schema.warnings_since(sizes)
 
     def _checked_novelty(self, train: Block) -> encoding.Novelty:
@@ -244,28 +291,18 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
         """Return a row's class, or None if nothing has been learned."""
         if self._recipe is not None:
             x = self._prepared(x)
-        with self._lock:
-            if self._undo is not None:
-                self._recover()
+        if type(x) is dict:
             schema = self._schema
-            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            choice = self._kernels.predict(self._state, row, _UNREAD)
-            if choice == REFUSED:
-                raise schema.infinity_in(x)
-            return schema.classes.by_code[choice] if choice >= 0 else None
+            choice = self._kernels.predict(self._state, x, schema.layout, _UNREAD)
+            if choice >= 0:
+                return schema.classes.by_code[choice]
+        choice, _ = self._answer_in_turn(x)
+        return self._schema.classes.by_code[choice] if choice >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
         """Return each class's probability for a row, or `{}` if nothing has been learned."""
-        if self._recipe is not None:
-            x = self._prepared(x)
-        with self._lock:
-            if self._undo is not None:
-                self._recover()
-            schema, probabilities = self._schema, _UNREAD[: self._n_classes]
-            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            if self._kernels.predict(self._state, row, probabilities) == REFUSED:
-                raise schema.infinity_in(x)
-            return dict(zip(schema.classes, probabilities))  # noqa: B905, a keyword is slow.
+        probabilities = self._answer_row(x)
+        return dict(zip(self._schema.classes, probabilities))  # noqa: B905, a keyword is slow.
 
     def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
         """Learn a row with weight `w`. A refused row, like one of weight 0, changes nothing."""
@@ -275,19 +312,13 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
                 return
         if self._recipe is not None:
             x = self._prepared(x, to_learn=True)
-        with self._lock:
-            schema = self._schema
-            if self._undo is None and type(y) in _PLAIN_LABELS and self._n_classes:
-                label = _exact_lookup(schema.classes, y)
-                if label is not None and (row := schema.pack_familiar(x) or schema.pack_known(x)):
-                    self._undo = no_undo
-                    if status := self._kernels.learn(self._state, row, label, w):
-                        if status == REFUSED:
-                            raise schema.infinity_in(x)
-                        self._update(no_undo)
-                    self._undo = None
-                    return
-            self._update(self._learn_new_row, x, y, w)
+        state, schema, status = self._state, self._schema, DECLINED
+        if type(x) is dict and type(y) in _PLAIN_LABELS:
+            label = _exact_lookup(schema.classes, y)
+            if label is not None:
+                status = self._kernels.learn(state, x, schema.layout, label, w, 0.0)
+        if status:
+            self._learn_in_turn(status, x, y, w)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
@@ -314,21 +345,11 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
             y = targets.to_learn(y)
         if w == 0:
             return
-        if self._recipe is not None:
-            x = self._prepared(x, to_learn=True)
-        with self._lock:
-            schema = self._schema
-            ready = self._undo is None and self._has_learned()
-            row = ready and (schema.pack_familiar(x) or schema.pack_known(x))
-            if not row:
-                self._update(self._learn_new_row, x, targets.THE_TARGET, w, y)
-                return
-            self._state.target[0], self._undo = y, no_undo
-            if status := self._kernels.learn(self._state, row, 0, w):
-                if status == REFUSED:
-                    raise schema.infinity_in(x)
-                self._update(no_undo)
-            self._undo = None
+        x, status = self._prepared(x, to_learn=True), DECLINED
+        if type(x) is dict:
+            status = self._kernels.learn(self._state, x, self._schema.layout, 0, w, y)
+        if status:
+            self._learn_in_turn(status, x, targets.THE_TARGET, w, y)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
@@ -337,15 +358,7 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         return Estimates(answers[:, 0], answers[:, 1:3])
 
     def _estimate(self, x: Row) -> Doubles:
-        if self._recipe is not None:
-            x = self._prepared(x)
-        with self._lock:
-            self._recover()
-            schema, out = self._schema, array("d", [0.0]) * ESTIMATE_SIZE
-            row = schema.pack_familiar(x) or schema.encode(x).tobytes()
-            if self._kernels.predict(self._state, row, out) == REFUSED:
-                raise schema.infinity_in(x)
-            return out
+        return self._answer_row(x, ESTIMATE_SIZE)
 
 
 def _growth(

@@ -14,6 +14,7 @@ import numpy as np
 from river import base
 
 from streamrules import pickling
+from streamrules.base.guarded import saved_attributes
 from streamrules.errors import InputError
 from streamrules.files import replacing, sole_writer
 
@@ -54,8 +55,7 @@ class Savable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         kind = self._built_in_class()
-        by_base = (vars(ancestor).get("_saved_attributes", ()) for ancestor in type(self).__mro__)
-        saved_names = set(self._arguments()).union(*by_base)
+        saved_names = saved_attributes(self).union(self._arguments())
         added = {name: value for name, value in vars(self).items() if name not in saved_names}
         subclass = None if kind is type(self) else type(self)
         return pickling.unpickle, (kind.__name__, VERSION, self._to_saved(), subclass, added)
@@ -174,7 +174,8 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):  # As pairs, since JSON would turn other keys into text.
         return {"pairs": [_pack(list(pair), arrays) for pair in value.items()]}
     name = type(value).__name__
-    if name not in _CLASSES or not pickling.is_listed(type(value)):
+    is_ours = type(value).__module__.startswith("streamrules.")
+    if name not in _CLASSES or not (is_ours or pickling.is_listed(type(value))):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
         raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_CLASSES)}")
     content = dict(value.steps) if name == "Pipeline" else value._to_saved()  # noqa: SLF001

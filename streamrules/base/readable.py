@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from river import base
 
 from streamrules.base import modelfile
-from streamrules.base.guarded import Guarded
+from streamrules.base.relearning import Relearning
 from streamrules.data.meaning import as_builtin
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from streamrules.logs.history.state import History
 
 
-class ReadableLearner(modelfile.Savable, Guarded):
+class ReadableLearner(modelfile.Savable, Relearning):
     """A learner with a schema and a recipe, whose model is a `RuleSet`."""
 
     _saved_attributes: ClassVar[tuple[str, ...]] = ("_schema", "_recipe", "key_history", "period")
@@ -139,6 +139,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
                 "recipe": self.recipe.to_dict(),
                 "period": list(self.period),
                 **({"history": self.key_history.to_saved()} if self.key_history else {}),
+                **({"provisional": copy.deepcopy(self._provisional)} if self._provisional else {}),
             }
 
     @classmethod
@@ -148,6 +149,7 @@ class ReadableLearner(modelfile.Savable, Guarded):
         model._restore_state(saved)
         model.recipe = Recipe(**saved.get("recipe", {}))
         model.period = tuple(saved.get("period", ()))
+        model._provisional = saved.get("provisional")
         if "history" in saved:
             from streamrules.logs.history.state import History
 

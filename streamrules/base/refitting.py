@@ -2,20 +2,21 @@
 
 import abc
 import bisect
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from streamrules import arguments
 from streamrules.base import encoding
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
-from streamrules.base.guarded import Guarded
-from streamrules.data.block import Answers, Backlog, Estimates, checked_weights
+from streamrules.base.relearning import Relearning
+from streamrules.data.block import HEAVIEST, Answers, Backlog, Estimates, checked_weights
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.jit.arrays import Floats, Ints, enlarged
-from streamrules.kernels.steps import EncodedBatch
+from streamrules.kernels.steps import EncodedBatch, usual_row
 from streamrules.logs.schedule import Batch
 from streamrules.streams import targets
 
@@ -23,14 +24,19 @@ _MOST_PARTS = 256
 """Held rows are joined once they are in more parts than this, as each update copies their list."""
 
 
-class Refitting(Guarded):
+class Refitting(Relearning):
     """A learner that holds its latest rows, and fits an estimator to them when a fit is due.
 
     A subclass says how to fit, and how to answer. Each row is held as one record: its class's code
     or its target, then its weight, then its encoded features.
     """
 
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        *("estimator", "estimator_", "_schema"),
+        *("_first_names", "_counts", "_recent", "_until_fit"),
+    )
     _last_attribute = "_until_fit"
+    _slow_by_rows = True
     _numeric = False
     """Whether the target is a number."""
     _holds_weights = True
@@ -81,15 +87,49 @@ class Refitting(Guarded):
     def _has_learned(self) -> bool:
         return len(self._counts) > 0
 
+    @property
+    def _warming_up(self) -> bool:
+        return self.estimator_ is None
+
     def _answer_one(self, x: Row) -> tuple[int, Floats]:
         with self._lock:
             self._recover()
-            choices, answers = self._answer(np.array([self._schema.encode(self._prepared(x))]))
+            x = self._prepared(x)
+            row = usual_row(self._schema, x) or self._schema.encode(x)
+            choices, answers = self._answer(np.array(row, ndmin=2))
             return int(choices[0]), answers[0]
 
-    def _learn_one(self, x: Row, label: Label, weight: float, target: float = 0.0) -> None:
-        if checked_weights([weight])[0] > 0:
-            self._train(self._learn_row, self._prepared(x, to_learn=True), label, weight, target)
+    def _learn_one(self, x: Row, y: Label, w: float, target: float | None = None) -> None:
+        """Learn a row. A regressor gives its number as `target`."""
+        if type(w) is not float or not 0 < w <= HEAVIEST:
+            (w,) = checked_weights([w]).tolist()
+        if w == 0:
+            return
+        x = self._prepared(x, to_learn=True)
+        with self._lock:
+            if not self._hold_usual_row(x, y, w, target):
+                learn = functools.partial(self._train, self._learn_row, x, y, w, target or 0.0)
+                self._learn_provisionally(learn, x, y if target is None else target, w)
+
+    def _hold_usual_row(self, x: Row, y: Label, w: float, target: float | None) -> bool:
+        """Learn a row in one step, if it brings nothing new and no fit. Say whether it did."""
+        schema = self._schema
+        is_quiet = self._undo is None and self._provisional is None and self._until_fit > 1
+        label = schema.classes.get(y) if is_quiet and type(y) in (str, int, bool) else None
+        if label is None or label >= len(self._counts):
+            return False
+        if not (row := usual_row(schema, x) or schema.encode_known(x)):
+            return False
+        if self._until_fit == np.inf:  # No fit is to come, so no row is held.
+            self._counts[label] += w
+            return True
+        counts, recent = self._counts.copy(), self._recent.copy()
+        counts[label] += w
+        outcome = label if target is None else target
+        recent.add(np.array([[outcome, w, *row] if self._holds_weights else [outcome, *row]]))
+        if has_room := len(recent.held()) < _MOST_PARTS:
+            vars(self).update(_counts=counts, _recent=recent, _until_fit=self._until_fit - 1)
+        return has_room
 
     def _train(self, change: Callable[..., Any], *arguments: Any) -> Any:
         """Make a change whole or not at all.
@@ -178,7 +218,7 @@ class Refitting(Guarded):
             fields = [outcomes, weights, rows] if self._holds_weights else [outcomes, rows]
             self._recent.add(np.column_stack(fields))
             self._until_fit -= len(rows)
-            if len(self._recent.held()) > _MOST_PARTS:
+            if len(self._recent.held()) >= _MOST_PARTS:
                 held = self._held()
                 self._recent = Backlog(self.history or self.warmup, np.concatenate)
                 self._recent.add(held)

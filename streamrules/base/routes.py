@@ -1,7 +1,9 @@
 """Taking a learner through a batch: in one call where it can, otherwise row by row."""
 
+import dataclasses
 import functools
 import inspect
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +16,7 @@ from streamrules.base import alarms
 from streamrules.base.inspection import GivesIntervals, layers, offers, steps_of
 from streamrules.data.block import LEVEL, Answers, Block, Categorical, Estimates, as_categorical
 from streamrules.data.meaning import is_blank
+from streamrules.data.ranges import Unplaced
 from streamrules.data.schema import check_class_count
 from streamrules.data.values import Label, Row
 from streamrules.data.vocabulary import Vocabulary
@@ -92,6 +95,7 @@ class BatchRunner:
         return (
             (isinstance(batch.test, Block) or getattr(last, "_slow_by_rows", False))
             and all(hasattr(step, "transform_batch") for step in transformers)
+            and not _has_unplaced(batch.train)
             and not any(is_overridden(part, *needed) for part in (self.learner, *self._steps))
         )
 
@@ -99,29 +103,58 @@ class BatchRunner:
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
     ) -> Any:
         """Predict and learn a batch's rows. Return `Answers`, or for a regressor `Estimates`."""
-        if self.by_block(batch):
-            batch = batch if isinstance(batch.test, Block) else _in_blocks(batch)
-            for transformer in self._steps[:-1]:
-                batch = transformer.transform_batch(batch)
-            return self._steps[-1].run_batch(batch, pauses, on_pause)
+        if not self.by_block(batch):
+            return self._gathered(self._by_rows(batch, pauses, on_pause)[0])
+        batch = batch if isinstance(batch.test, Block) else _in_blocks(batch)
+        replies: list[Any] = []
+        if self._awaits_edges():
+            replies, n_learned = self._by_rows(batch, pauses, on_pause, self._awaits_edges)
+            if self._awaits_edges():
+                return self._gathered(replies)
+            batch = batch._replace(train=_without_first(batch.train, n_learned))
+            pauses = [pause for pause in pauses if pause >= len(replies)]
+        for transformer in self._steps[:-1]:
+            batch = transformer.transform_batch(batch)
+        answers = self._steps[-1].run_batch(batch, pauses, on_pause)
+        return _with_first(answers, self._gathered(replies)) if replies else answers
+
+    def _awaits_edges(self) -> bool:
+        """Tell whether a discretiser has yet to place its edges, or a learner to get them."""
+        parts = [*self._steps[:-1], *layers(self._steps[-1])]
+        return any(getattr(part, "awaits_edges", False) for part in parts)
+
+    def _by_rows(
+        self,
+        batch: Batch,
+        pauses: Sequence[int],
+        on_pause: Callable[[], None] | None,
+        goes_on: Callable[[], bool] | None = None,
+    ) -> tuple[list[Any], int]:
+        """Return the replies to a batch's rows and the number learned, while `goes_on`."""
         if self._numeric:  # A regressor gets floats, whichever way the stream wrote them.
             numbers = as_categorical(numbers_of(batch.train))
             batch = batch._replace(train=batch.train.relabelled(numbers))
         predict: Callable[[Any], Any] = self._estimate if self._numeric else self._predict
-        train, due, stops = list(batch.train), batch.due.tolist(), Counter(pauses)
-        test = train if batch.test is batch.train else list(batch.test)
-        replies, n_learned, listener = [], 0, alarms.listener()
-        for n_predicted in range(len(test) + 1):
-            while n_learned < len(train) and due[n_learned] <= n_predicted:
-                self._learn(*train[n_learned])
+        is_shared = batch.test is batch.train
+        test, train = itertools.tee(batch.test) if is_shared else map(iter, batch[:2])
+        due, stops, listener = batch.due.tolist(), Counter(pauses), alarms.listener()
+        replies, n_learned, n_rows = [], 0, len(batch.test)
+        for n_predicted in range(n_rows + 1):
+            while n_learned < len(due) and due[n_learned] <= n_predicted:
+                self._learn(*next(train))
                 n_learned += 1
+            if goes_on and not goes_on():
+                break
             if on_pause and n_predicted in stops:
                 for _ in range(stops[n_predicted]):
                     on_pause()
-            if n_predicted < len(test):
+            if n_predicted < n_rows:
                 if listener:
                     listener.reach(n_predicted + 1)
-                replies.append(predict(test[n_predicted][0]))
+                replies.append(predict(next(test)[0]))
+        return replies, n_learned
+
+    def _gathered(self, replies: list[Any]) -> Answers | Estimates:
         if not self._numeric:
             return _tabulated(replies)
         table = np.array(replies, np.float64).reshape(len(replies), 3)
@@ -162,6 +195,32 @@ def _in_blocks(batch: Batch) -> Batch:
     test = Block.of(list(batch.test))
     train = test if batch.train is batch.test else Block.of(list(batch.train))
     return batch._replace(test=test, train=train)
+
+
+def _has_unplaced(rows: object) -> bool:
+    """Tell whether a block is of a table that a discretiser made during its warm-up."""
+    columns = rows.columns.values() if isinstance(rows, Block) else ()
+    firsts = (column.values[:1] for column in columns if isinstance(column, Categorical))
+    return Unplaced in map(type, itertools.chain.from_iterable(firsts))
+
+
+def _without_first(train: Block, n_rows: int) -> Block:
+    """Take the weight from the first rows, so that they are not learned again."""
+    weights = np.where(np.arange(len(train)) < n_rows, 0.0, train.row_weights())
+    return dataclasses.replace(train, weights=weights)
+
+
+def _with_first(answers: Any, first: Any) -> Any:
+    """Overwrite the first rows of some answers, whose classes include those of the `first`."""
+    if isinstance(answers, Estimates):
+        rows = slice(len(first.values))
+        answers.values[rows], answers.intervals[rows] = first.values, first.intervals
+        return answers
+    rows, places = slice(len(first.choices)), list(map(answers.classes.index, first.classes))
+    answers.choices[rows] = np.array([*places, -1])[first.choices]
+    answers.probabilities[rows] = 0.0
+    answers.probabilities[rows, places] = first.probabilities
+    return answers
 
 
 def takes_weights(learner: Any) -> bool:

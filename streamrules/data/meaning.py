@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.float32 import as_written, spellings
+from streamrules.data.ranges import is_range, number_for
 from streamrules.data.values import FeatureName, Label, Row, format_value, is_missing
 from streamrules.errors import InputError
 
@@ -134,6 +135,8 @@ def quantity(cell: object, what: str) -> float:
     if isinstance(cell, str):
         if is_gap(cell):
             return math.nan
+        if is_range(cell):
+            return number_for(cell)
         _, digits = split_mark(cell)
         cell = float(digits) if spells_number(digits) else BOOLEANS.get(cell.lower(), cell)
     return as_number(cell, what)

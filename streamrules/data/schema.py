@@ -11,16 +11,15 @@ from __future__ import annotations
 
 import bisect
 import math
-import operator
-import struct
 from array import array
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data.meaning import as_builtin, infinite, is_blank, lookalike_key, quantity
+from streamrules.data.meaning import as_builtin, is_blank, lookalike_key, quantity
+from streamrules.data.ranges import Range, is_range
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.data.vocabulary import (
     Meanings,
@@ -30,7 +29,7 @@ from streamrules.data.vocabulary import (
     warning_of_unknown,
 )
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
-from streamrules.jit.arrays import Doubles, Flags, Floats, Ints, Packed
+from streamrules.jit.arrays import Doubles, Flags, Floats, Ints
 from streamrules.pickling import picklable
 
 MAX_FEATURES = 20_000
@@ -40,6 +39,13 @@ POOLED = MAX_CATEGORIES
 """The code of a category outside the vocabulary. It is not missing, and equals nothing."""
 _NARROW = 64
 """A row of up to this many features has no spare columns."""
+Layout: TypeAlias = tuple[bytearray, dict[Any, int], dict[int, Meanings]]
+"""How a kernel encodes a dict: room for the row, each feature's column, and the vocabularies."""
+
+
+def encoded_layout(row: Doubles) -> Layout:
+    """Return the layout that hands a kernel a row that is encoded already."""
+    return bytearray(row), {}, {}
 
 
 class Sizes(NamedTuple):
@@ -80,9 +86,14 @@ class Schema:
 
     A learner that never indexes by a category may set `overflow`. A category that finds the
     vocabulary full then has a code of its own above `POOLED`, and its name is kept there.
+
+    A learner that uses the order of values sets `keeps_order`. A feature whose first value is a
+    range is then numeric, and is among the `ranged`.
     """
 
     overflow: Overflow | None = None
+    keeps_order = False
+    ranged: frozenset[FeatureName] = frozenset()
 
     def __init__(
         self,
@@ -98,7 +109,8 @@ class Schema:
         self._prepare()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        kept = (name for name in vars(self) if not name.startswith("_") and name != "layout")
+        return {name: vars(self)[name] for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -108,7 +120,7 @@ class Schema:
         """Return what a model file holds of the schema."""
         return {
             "features": list(self.names),
-            "categories": {column: list(values) for column, values in self.categories.items()},
+            "categories": {column: v.by_code.copy() for column, v in self.categories.items()},
             "classes": list(self.classes),
             "overflowed": list(self.overflowed),
         }
@@ -173,32 +185,15 @@ class Schema:
         """Return the names of the features that are not categorical."""
         return tuple([name for name, column in self.names.items() if column not in self.categories])
 
-    def pack_familiar(self, x: Row) -> Packed | None:
-        """Encode a complete row that brings nothing new, leaving infinities for the kernel to find.
-
-        This takes a fraction of the time of `encode`.
-        """
-        if type(x) is not dict or len(x) != self._width:
-            return None
-        try:
-            if not self.categories:
-                return self._pack(*self._pick(x))
-            values = list(self._pick(x))
-            for column, vocabulary in self.categories.items():
-                values[column] = vocabulary[values[column]]
-            return self._pack(*values)
-        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
-            return None
-
-    def pack_known(self, x: Row) -> Packed | None:
-        """Encode a row that may have gaps, unless it brings a new feature or category."""
+    def encode_known(self, x: Row) -> Doubles | None:
+        """Encode a row, unless it brings a new feature or category."""
         row = self.encode(x)
         pooled = [column for column in self.categories if row[column] >= POOLED]
         has_unseen = any(name not in self.names and not is_blank(x[name]) for name in x)
         known = all(column in self.overflowed for column in pooled) and not has_unseen
         if known and self.overflow is not None:
             known = all(row[column] in self.overflow for column in pooled)
-        return row.tobytes() if known else None
+        return row if known else None
 
     def encode(self, x: Row) -> Doubles:
         """Encode any row. Features that were never taught are ignored."""
@@ -251,16 +246,12 @@ class Schema:
         positions[is_hashed] = len(known) + ranks
         return positions, [*known, *(self.category(column, code) for code in hashes.tolist())]
 
-    def infinity_in(self, x: Row) -> InputError:
-        """Return the error for a familiar row in which a kernel found an infinity."""
-        name = next(name for name, value in x.items() if value in (-math.inf, math.inf))
-        return infinite(f"feature {name!r}")
-
     def admit(self, x: Row, y: Label, new: dict[FeatureName, bool]) -> tuple[Doubles, int]:
         """Encode a row to be learned, taking in its `new_features`. A refusal changes nothing."""
         self.check_room(len(new), [y])
         row, n_known = self.encode(x), len(self.names)
         self.add_features({name: new[name] for name in sorted(new, key=name_key)})
+        self.note_ranges({name: x[name] for name in new})
         pooled = [c for c in self.categories if c >= n_known or row[c] >= POOLED]
         for column in pooled:
             self.add_category(column, x[self.names.by_code[column]])
@@ -277,7 +268,13 @@ class Schema:
     def starts_categorical(self, name: FeatureName, first_value: object) -> bool:
         """Tell whether a new feature with this first value is categorical."""
         value = as_builtin(first_value, f"feature {name!r}")
-        return name in self.nominal or isinstance(value, str | bool)
+        is_ordered = self.keeps_order and is_range(value)
+        return name in self.nominal or (isinstance(value, str | bool) and not is_ordered)
+
+    def note_ranges(self, first_values: Row) -> None:
+        """Note which of some new features are ranges that count as numbers."""
+        if self.keeps_order:
+            self.ranged |= {name for name, value in first_values.items() if is_range(value)}
 
     def check_room(self, new_features: int, labels: Iterable[Label]) -> None:
         """Refuse new features and labels that the schema could not take in."""
@@ -303,13 +300,15 @@ class Schema:
             if is_categorical:
                 self.categories[column] = Meanings()
         if categorical:
-            self._prepare_packing()
+            self._lay_out()
 
     def add_category(self, column: int, value: object) -> None:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
         if len(vocabulary) < MAX_CATEGORIES:
-            vocabulary.add(as_builtin(value, "a category"))
+            code = vocabulary.add(as_builtin(value, "a category"))
+            if type(value) is Range and code == len(vocabulary) - 1:
+                vocabulary[value] = vocabulary.pop(value)  # Its own object is much sooner found.
         elif value not in vocabulary:
             if self.overflow is not None:
                 self.overflow.add(as_builtin(value, "a category"))
@@ -353,18 +352,13 @@ class Schema:
         return name_key(self.names.by_code[column])
 
     def _prepare(self) -> None:
-        """Make the private attributes, which are neither saved nor pickled."""
+        """Make the attributes that are neither saved nor pickled."""
         self._warned: set[str] = set()
         self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
-        self._prepare_packing()
+        self._lay_out()
 
-    def _prepare_packing(self) -> None:
-        names = self.names.by_code
-        self._pick: Callable[[Row], Any] = operator.itemgetter(*names or [None])
-        self._pack = pack = struct.Struct(f"{len(names)}d").pack
-        if spare := struct.pack("d", math.nan) * (room_for(len(names)) - len(names)):
-            self._pack = lambda *values: pack(*values) + spare
-        self._width = len(names) if len(names) > 1 else -1  # One name would not give a tuple.
+    def _lay_out(self) -> None:
+        self.layout: Layout = bytearray(8 * room_for(len(self.names))), self.names, self.categories
 
 
 def _cells(x: Row) -> Iterable[tuple[FeatureName, object]]:

@@ -1,5 +1,6 @@
 """Converting tables: from any library's to pandas, from pandas to blocks, and back."""
 
+import itertools
 import numbers
 import re
 from collections import Counter
@@ -21,6 +22,8 @@ from streamrules.data.block import (
     without_blanks,
 )
 from streamrules.data.meaning import as_code
+from streamrules.data.ranges import Unplaced
+from streamrules.data.values import is_missing
 from streamrules.errors import InputError, listing
 
 KINDS = "a table (pandas, polars or Arrow) or a NumPy array"
@@ -149,6 +152,11 @@ def column_from(series: pd.Series) -> Column:
 
 
 def _categorical_from(series: pd.Series) -> Categorical:
+    cells = series.array if series.dtype == object else ()
+    if isinstance(next(itertools.filterfalse(is_missing, cells), None), Unplaced):
+        # They are all equal, but each has a number of its own.
+        is_given = series.notna().to_numpy()
+        return Categorical(np.where(is_given, is_given.cumsum() - 1, -1), tuple(series[is_given]))
     codes, values = factorize(series, series.name)
     return Categorical(codes, tuple(values))
 

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 else:
     Doubles = array.array
 """A short array of doubles, built in a third of the time of a NumPy array."""
-Packed: TypeAlias = bytes
-"""One row of doubles as bytes, which is the quickest form to build and pass to a kernel."""
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 

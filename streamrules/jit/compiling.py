@@ -18,8 +18,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from streamrules.jit import bundle, instructions, passes, vectors
-from streamrules.jit.instructions import CHECKED, with_fixed_types
+from streamrules.jit import bundle, instructions, objects, passes, vectors
+from streamrules.jit.instructions import CHECKED
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -86,7 +86,7 @@ def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and cache it on disk wherever that is possible."""
     # Numba misses edits to a callee in another file. It names cache files after the function,
     # so a digest in that name retires them.
-    modules = (inspect.getmodule(function), bundle, instructions, passes, vectors)
+    modules = (inspect.getmodule(function), bundle, instructions, objects, passes, vectors)
     digest = hashlib.sha256(b"".join(map(_digest, modules)))
     function.__qualname__ += f"_{digest.hexdigest()[:8]}"
     compiled = _compile(function, pipeline_class=passes.WholeCompiler)
@@ -134,10 +134,16 @@ def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any
     """Return a kernel's code for the types of these arguments, which it then takes on trust."""
     if numba.config.DISABLE_JIT:
         return cast("Callable[..., Any]", function)
-    types = tuple(map(numba.typeof, arguments))
+    types = tuple(map(objects.type_of, arguments))
     with announcing():
         compiled: Callable[..., Any] = function.compile(types)
-    return with_fixed_types(compiled, types) if CHECKED else compiled
+
+    def checked(*arguments: Any) -> Any:
+        if (given := tuple(map(objects.type_of, arguments))) != types:
+            raise TypeError(f"a kernel compiled for {types} was given {given}")
+        return compiled(*arguments)
+
+    return checked if CHECKED else compiled
 
 
 class _EntryPoints(dict[Callable[..., Any], Callable[..., Any]]):

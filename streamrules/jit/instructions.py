@@ -12,21 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.jit.arrays import Doubles, Floats
 
 CHECKED = os.environ.get("STREAMRULES_CHECKS", "0") not in ("", "0")
 """Whether kernels check their types and every index."""
-
-
-def with_fixed_types(compiled: Callable[..., Any], types: tuple[Any, ...]) -> Callable[..., Any]:
-    """Wrap a kernel so that it refuses other types than those it was compiled for."""
-
-    def checked(*arguments: Any) -> Any:
-        if (given := tuple(map(numba.typeof, arguments))) != types:
-            raise TypeError(f"a kernel compiled for {types} was given {given}")
-        return compiled(*arguments)
-
-    return checked
 
 
 def check_span(context: Any, builder: Any, array: Any, first: Any, last: Any) -> None:
@@ -52,22 +41,27 @@ def compiled_as(typer: Callable[..., Any]) -> Callable[[_Function], _Function]:
     return choose
 
 
+def array_at(context: Any, builder: Any, address: Any, n_bytes: Any) -> Any:
+    """Emit an array of the doubles that lie in so many bytes at an address."""
+    array, size = context.make_array(CONTIGUOUS)(context, builder), n_bytes.type(8)
+    data = builder.bitcast(address, ir.DoubleType().as_pointer())
+    length = builder.udiv(n_bytes, size)
+    context.populate_array(
+        array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+    )
+    return array._getvalue()
+
+
 def _reinterpret(_context: Any, buffer: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         source = context.make_array(buffer)(context, builder, values[0])
-        array, size = context.make_array(CONTIGUOUS)(context, builder), source.itemsize.type(8)
-        data = builder.bitcast(source.data, ir.DoubleType().as_pointer())
-        length = builder.udiv(builder.mul(source.nitems, source.itemsize), size)
-        context.populate_array(
-            array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
-        )
-        return array._getvalue()
+        return array_at(context, builder, source.data, builder.mul(source.nitems, source.itemsize))
 
     return CONTIGUOUS(buffer), generate
 
 
 @compiled_as(_reinterpret)
-def as_array(buffer: Packed | Doubles) -> Floats:
+def as_array(buffer: Doubles) -> Floats:
     """View a buffer as an array. Numba's `np.frombuffer` would need reference counting."""
     return np.frombuffer(buffer)
 

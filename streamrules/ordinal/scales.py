@@ -1,5 +1,6 @@
 """Converting ordered features and labels to numbers, and ranges back to conditions."""
 
+import bisect
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from streamrules.data.ranges import is_range, number_for
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Flags, Floats, Ints
@@ -34,6 +36,11 @@ class Scale:
         """Return a column of categories as numbers. An unseen nominal category becomes -1."""
         categories = self.categories or ()
         codes = _positions(column, categories)
+        if not self.nominal and all(map(is_range, categories)):  # An unseen one has a place too.
+            uppers = [number_for(str(category)) for category in categories[:-1]]
+            ranges = filter(is_range, set(column))
+            ranks = {cell: bisect.bisect_left(uppers, number_for(cell)) for cell in ranges}
+            codes = np.array([ranks.get(cell, -1) for cell in column], np.int64)
         unseen = column[(codes < 0) & column.notna()]
         if len(unseen) and not self.nominal:
             raise unknown(f"category of {self.name!r}:", unseen.iloc[0], categories)
@@ -58,14 +65,18 @@ class Scale:
 
 
 def scales_of(X: pd.DataFrame) -> list[Scale]:
-    """Return the scale of each column, be it numbers, text or pandas' categories."""
+    """Return the scale of each column, be it numbers, ranges, text or pandas' categories."""
     scales = []
     for name, column in X.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
+        cells = column.dropna().unique().tolist()
+        if cells and all(map(is_range, cells)):
+            ranges: list[str] = sorted(map(str, cells), key=number_for)
+            scales.append(Scale(name, tuple(ranges)))
+        elif isinstance(column.dtype, pd.CategoricalDtype):
             categories = tuple(column.cat.categories.tolist())
             scales.append(Scale(name, categories, nominal=not column.cat.ordered))
-        elif any(isinstance(cell, str) for cell in column.unique()):
-            scales.append(Scale(name, tuple(column.dropna().unique().tolist()), nominal=True))
+        elif any(isinstance(cell, str) for cell in cells):
+            scales.append(Scale(name, tuple(cells), nominal=True))
         else:
             scales.append(Scale(name))
     return scales

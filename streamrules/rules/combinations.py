@@ -4,6 +4,7 @@ Among equally probable classes, the first in `RuleSet.classes` wins.
 """
 
 import abc
+import bisect
 import functools
 import math
 import operator
@@ -14,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamrules.arguments import is_finite_number
+from streamrules.data.float32 import reach
 from streamrules.data.meaning import is_blank, number_in, position_of, same_value
 from streamrules.data.values import FeatureName, Label, Row, first_largest, format_value
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
-from streamrules.rules.rule import Condition, Rule
+from streamrules.rules.rule import Condition, Operator, Rule
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -84,11 +86,15 @@ class MostConfident(Combination):
 @picklable
 @dataclass(frozen=True)
 class Axis:
-    """How one feature counts in a distance: its gap over `span`, or with no span, 0 or 1."""
+    """How one feature counts in a distance: its gap over `span`, or with no span, 0 or 1.
+
+    With `categories` the gap is in ranks, and with `cuts` in the ranges between those.
+    """
 
     feature: FeatureName
     span: float | None
     categories: tuple[Any, ...] | None = None
+    cuts: tuple[float, ...] | None = None
 
     def gap(self, condition: Condition, x: Row) -> float:
         """Return how far a row is from passing a condition. A missing value is not far at all."""
@@ -97,6 +103,11 @@ class Axis:
             return 0.0
         if self.span is None:
             return 1.0
+        if self.cuts is not None:
+            is_upper = condition.operator is Operator.AT_MOST
+            bound = bisect.bisect(self.cuts, condition.value) - is_upper
+            place = bisect.bisect_left(self.cuts, number_in(x, self.feature), key=reach)
+            return abs(place - bound) / self.span
         if self.categories is None:
             return float(abs(number_in(x, self.feature) - condition.value) / self.span)
         rank = self.categories.index

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,10 @@ def _check(rules: RuleSet) -> None:
     _check_outcome(rules, rules.fallback, "fallback.outcome")
     if ignored := [name for name in rules.features() if name in rules.recipe.set_aside]:
         warn(f"the rules test {listing(ignored)}, which the recipe leaves out, and so is missing")
+    for number, filler in enumerate(rules.fillers):
+        _need(filler.operator is Operator.EQUALS, f"fillers[{number}] needs the operator '='")
+        _check_rule(replace(rules.fallback, conditions=(filler,)), numeric, f"fillers[{number}]")
+    _need(not (rules.fillers and rules.score_names), "a card has no fillers")
     if rules.costs:
         _check_costs(rules, rules.costs)
     if rules.population:

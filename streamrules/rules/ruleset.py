@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
-from streamrules.data.meaning import is_gap
+from streamrules.data.meaning import is_blank, is_gap
 from streamrules.data.values import FeatureName, Label, Row, first_largest
 from streamrules.files import write_text
 from streamrules.logs.recipe import NO_RECIPE, Recipe
@@ -23,7 +23,7 @@ from streamrules.pickling import picklable
 from streamrules.rules import combinations
 from streamrules.rules.combinations import Costs, Explanation, Reason, Total, check_card
 from streamrules.rules.population import Population, Spread
-from streamrules.rules.rule import BOUNDS, Distribution, Gaussian, Points, Rule
+from streamrules.rules.rule import BOUNDS, Condition, Distribution, Gaussian, Points, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,6 +61,7 @@ class RuleSet:
     population: Population | None = field(default=None, compare=False)
     recipe: Recipe = field(default=NO_RECIPE, compare=False)
     page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
+    fillers: tuple[Condition, ...] = ()  # Each says what a feature equals if it is missing.
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -156,6 +157,8 @@ class RuleSet:
         x = self.prepared(x)
         if gaps := [name for name in self.numeric if name in x and is_gap(x[name])]:
             x = {name: cell for name, cell in x.items() if name not in gaps}
+        if self.fillers:
+            x = {**x, **{c.feature: c.value for c in self.fillers if is_blank(x.get(c.feature))}}
         selected = self.combination.select(self.rules, self.fallback, x)
         is_card = isinstance(self.combination, combinations.PointsCombination)
         names = self.score_names if is_card else self.classes

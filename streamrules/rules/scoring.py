@@ -142,7 +142,8 @@ def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:
     if isinstance(rules.combination, combinations.PointsCombination):
         return rules.combination.decide(columns.totals(), len(rules.classes))
     outcomes = [rule.outcome for rule in (*rules, rules.fallback)]
-    if rules.combination == combinations.FirstHit() and set(map(type, outcomes)) == {Distribution}:
+    is_list = rules.combination == combinations.FirstHit() and not rules.fillers
+    if is_list and set(map(type, outcomes)) == {Distribution}:
         first_hit = np.full(len(frame), len(rules))
         for position in reversed(range(len(rules))):
             first_hit[columns.covered(rules[position])] = position

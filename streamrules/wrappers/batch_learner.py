@@ -4,54 +4,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sklearn.base
 from sklearn import tree
 
 from streamrules.base.guarded import locked_arguments
+from streamrules.base.inspection import NoRules
 from streamrules.base.refitting import RefittingClassifier
 from streamrules.data.schema import Schema
-from streamrules.data.values import FeatureName, Label
+from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.kernels.binning import bin_edges, checked_bins
+from streamrules.kernels.binning import checked_bins
 from streamrules.ordinal import ordering
-from streamrules.pickling import picklable
-
-
-@picklable
-class BinnedDesign:
-    """Turns encoded rows into the table that one fitted estimator expects.
-
-    A number becomes its bin's position, and a gap the middle bin. Categories are one-hot, unless
-    the estimator takes them as they are.
-    """
-
-    def __init__(self, schema: Schema, rows: Floats, names: list[FeatureName], bins: int) -> None:
-        self._columns = {name: schema.names[name] for name in names}
-        self._edges: dict[FeatureName, Floats] = {}
-        self._fillers: dict[FeatureName, float] = {}  # A numeric feature's median, for its gaps.
-        self._codes: dict[FeatureName, Floats] = {}  # The categories that occur, with -1 for a gap.
-        for name, column in self._columns.items():
-            values = rows[:, column]
-            if column in schema.categories:
-                self._codes[name] = np.unique(np.nan_to_num(values, nan=-1))
-            else:
-                self._edges[name] = bin_edges(values, bins, "quantile")
-                self._fillers[name] = np.nanquantile(values, 0.5, method="lower")
-
-    def table(self, rows: Floats, one_hot: bool) -> Floats | pd.DataFrame:
-        """Return the rows as an array with `one_hot`, and otherwise as a DataFrame."""
-        columns: dict[FeatureName, Any] = {}
-        for name, column in self._columns.items():
-            values = np.nan_to_num(rows[:, column], nan=self._fillers.get(name, -1))
-            if name in self._edges:
-                columns[name] = self._edges[name].searchsorted(values)
-            elif one_hot:
-                columns[name] = values[:, None] == self._codes[name]
-            else:
-                columns[name] = values.astype(str)
-        return np.column_stack(list(columns.values())) if one_hot else pd.DataFrame(columns)
+from streamrules.rules import Distribution, Rule, RuleSet
+from streamrules.wrappers.design import BinnedDesign
 
 
 @locked_arguments
@@ -72,7 +38,8 @@ class BatchLearner(RefittingClassifier):
     history
         How many of the latest rows a fit uses. By default, `warmup`.
     bins
-        Numbers are cut into this many ranges of equal frequency, afresh at each fit.
+        Numbers are cut into this many ranges of equal frequency, afresh at each fit. A
+        feature that comes as ranges keeps those.
 
     References
     ----------
@@ -88,6 +55,7 @@ class BatchLearner(RefittingClassifier):
     True
     """
 
+    _saved_attributes = ("_design",)
     _holds_weights = False
     _slows_down = False
 
@@ -107,6 +75,7 @@ class BatchLearner(RefittingClassifier):
         stated = getattr(estimator, "class_order", None)
         self.class_order = None if isinstance(stated, str) else ordering.checked_class_order(stated)
         self._set_up(estimator, warmup, refit_every, history, self.class_order)
+        self._schema.keeps_order = True
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -117,12 +86,19 @@ class BatchLearner(RefittingClassifier):
     def _mutable_attributes(self) -> set[str]:
         return {"refit_every", "bins"} if self._until_fit < np.inf else set()
 
-    @property
-    def n_rules(self) -> int | None:
-        """The number of rules of the fitted estimator, if it counts them."""
+    def rules(self) -> RuleSet:
+        """Return the rules of OLM, MID or EHSMC, in the features' own units."""
+        if not (self._ordinal and hasattr(self.estimator, "rules")):
+            raise NoRules(f"{type(self.estimator).__name__} has no rules")
         with self._lock:
             self._recover()
-            return getattr(self.estimator_, "n_rules_", None)
+            if self.estimator_ is not None:
+                return self._design.restated(self.estimator_.rules(), self._schema)
+            if not self._has_learned():
+                return RuleSet()
+            ranked = self._by_precedence()
+            classes = tuple(self._schema.classes.by_code[code] for code in ranked)
+            return RuleSet((), Rule((), Distribution.of(self._counts[ranked].tolist())), classes)
 
     def expect_order(self, class_order: Sequence[Label]) -> None:
         """Take a stream's order of the classes, if the estimator needs one and has learned none."""
@@ -131,6 +107,7 @@ class BatchLearner(RefittingClassifier):
             ordered = sklearn.base.clone(self.estimator).set_params(class_order=self.class_order)
             vars(self)["estimator"] = ordered
             self._schema = Schema(class_order=self.class_order)
+            self._schema.keeps_order = True
 
     def _check_labels(self, labels: list[Label]) -> None:
         if self._ordinal and self.estimator.class_order is None:
@@ -146,7 +123,7 @@ class BatchLearner(RefittingClassifier):
         design = BinnedDesign(self._schema, rows, names, self.bins)
         if self._ordinal:
             self._translate_order(estimator, names)
-        self.estimator_ = estimator.fit(design.table(rows, one_hot=not self._ordinal), labels)
+        self.estimator_ = estimator.fit(self._table(design, rows), labels)
         self._design = design
         if self.refit_every is None:
             self._until_fit = np.inf
@@ -167,16 +144,31 @@ class BatchLearner(RefittingClassifier):
     def _answer(self, rows: Floats) -> tuple[Ints, Floats]:
         if self.estimator_ is not None:
             return self._ask_estimator(rows)
-        counts = self._counts
-        choice = counts.argmax() if len(counts) else -1
+        counts, ranked = self._counts, self._by_precedence()
+        choice = ranked[counts[ranked].argmax()] if ranked else -1
         return np.full(len(rows), choice), np.tile(counts / counts.sum(), (len(rows), 1))
 
+    def _by_precedence(self) -> list[int]:
+        """Return the codes of the classes in the order in which they win ties."""
+        labels = self._schema.classes.by_code[: len(self._counts)]
+        is_graded = self._ordinal and self.estimator.class_order is None
+        return display_order(labels) if is_graded else list(range(len(labels)))
+
     def _ask_estimator(self, rows: Floats) -> tuple[Ints, Floats]:
-        table = self._design.table(rows, one_hot=not self._ordinal)
-        choices = np.asarray(self.estimator_.predict(table), np.int64)
-        probabilities = np.zeros((len(rows), len(self._schema.classes)))
-        if hasattr(self.estimator_, "predict_proba"):
-            probabilities[:, self.estimator_.classes_] = self.estimator_.predict_proba(table)
+        estimator, design = self.estimator_, self._design
+        # The monotone classifiers can skip scikit-learn's checks, but a subclass may not want to.
+        if type(estimator).__module__.startswith("streamrules.monotone."):
+            choices, shares = estimator.answer(design.numbers(rows, estimator.scales_))
         else:
+            table = self._table(design, rows)
+            choices = estimator.predict(table)
+            shares = estimator.predict_proba(table) if hasattr(estimator, "predict_proba") else None
+        probabilities = np.zeros((len(rows), len(self._schema.classes)))
+        if shares is None:
             probabilities[np.arange(len(rows)), choices] = 1
+        else:
+            probabilities[:, estimator.classes_] = shares
         return choices, probabilities
+
+    def _table(self, design: BinnedDesign, rows: Floats) -> object:
+        return design.frame(rows) if self._ordinal else design.one_hot(rows)

@@ -30,7 +30,6 @@ class _Boosted(Refitting):
 
     _holds_weights = True
     _slows_down = True
-    _slow_by_rows = True  # scikit-learn takes milliseconds to answer, however few the rows.
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -1,9 +1,10 @@
 """The kernels of CREA and IDRA: predicting and learning a row."""
 
-from streamrules.data.schema import POOLED
-from streamrules.jit.arrays import Doubles, Floats, Ints, Packed
+from streamrules.data.schema import POOLED, Layout
+from streamrules.jit.arrays import Doubles, Floats, Ints
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import as_array
+from streamrules.jit.objects import Object
 from streamrules.kernels.numeric import copy, first_largest, normalise
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
 from streamrules.learners.idra.arrays import (
@@ -158,15 +159,17 @@ def answering_rule(table: RuleTable, row: Doubles) -> int:
 
 
 @kernel
-def predict(table: RuleTable, row: Packed, out: Doubles) -> int:
+def predict(table: RuleTable, x: Object, layout: Layout, out: bytearray) -> int:
     """Answer one row."""
-    return predict_row(locate, _answer, table, row, out)
+    return predict_row(locate, _answer, table, x, layout, out)
 
 
 @kernel
-def learn(table: RuleTable, row: Packed, label: int, weight: float) -> int:
+def learn(
+    table: RuleTable, x: Object, layout: Layout, label: int, weight: float, target: float
+) -> int:
     """Learn one row."""
-    return learn_row(locate, _update, table, row, label, weight)
+    return learn_row(locate, _update, table, x, layout, label, weight, target)
 
 
 @kernel

@@ -26,12 +26,6 @@ from streamrules.rules.scoring import Columns
 class PageLearner(ReadableLearner, Refitting):
     """What the two pages share. `estimator_` is the latest card, of a window of the latest rows."""
 
-    _slow_by_rows = True
-    _saved_attributes = (
-        *("estimator", "estimator_"),
-        *("_first_names", "_counts", "_recent", "_until_fit"),
-    )
-
     def __init__(
         self,
         *,
@@ -47,6 +41,7 @@ class PageLearner(ReadableLearner, Refitting):
         )
         window = arguments.whole("history", history, 1)
         self._set_up(None, warmup, refit_every, window)
+        self._schema.keeps_order = monotonic_cst is not None
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -8,8 +8,10 @@ when the row was asked.
 
 import math
 
-from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.data.schema import Layout
+from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
+from streamrules.jit.objects import Object
 from streamrules.jit.vectors import VECTOR_SIZE, load, store
 from streamrules.kernels.numeric import add_vector, copy, fill, first_largest, softmax, total
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
@@ -349,15 +351,17 @@ def _update(state: CardState, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def predict(state: CardState, row: Packed, out: Doubles) -> int:
+def predict(state: CardState, x: Object, layout: Layout, out: bytearray) -> int:
     """Answer one row."""
-    return predict_row(_locate, _answer, state, row, out)
+    return predict_row(_locate, _answer, state, x, layout, out)
 
 
 @kernel
-def learn(state: CardState, row: Packed, label: int, weight: float) -> int:
+def learn(
+    state: CardState, x: Object, layout: Layout, label: int, weight: float, target: float
+) -> int:
     """Learn one row."""
-    return learn_row(_locate, _update, state, row, label, weight)
+    return learn_row(_locate, _update, state, x, layout, label, weight, target)
 
 
 @kernel

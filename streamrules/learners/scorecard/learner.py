@@ -75,6 +75,7 @@ class CardLearner(KernelLearner[CardState]):
             for rule in self.pinned or ():
                 pinning.sign_of(rule, self._directions)
         self._schema.overflow = Overflow()
+        self._schema.keeps_order = monotonic_cst is not None
         speeds = _speeds_for(link)[: 1 if steady else None]
         self._state = arrays.empty_state(self.max_rules, self.max_conditions, speeds, link)
         self._argument_changed()

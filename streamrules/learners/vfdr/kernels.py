@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from streamrules.data.block import HEAVIEST
-from streamrules.data.schema import POOLED
-from streamrules.jit.arrays import Doubles, Floats, Packed
+from streamrules.data.schema import POOLED, Layout
+from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import inlined, kernel, subroutine
 from streamrules.jit.instructions import SPAN, as_array, bits_below, count_bits, prefetch, shift_up
+from streamrules.jit.objects import Object
 from streamrules.jit.vectors import VECTOR_SIZE, Vector, if_above, load, square_root, store
 from streamrules.kernels.numeric import copy, fill, first_largest, normalise, total
 from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_row, run_rows
@@ -273,15 +274,17 @@ def _update(state: VfdrState, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def predict(state: VfdrState, row: Packed, out: Doubles) -> int:
+def predict(state: VfdrState, x: Object, layout: Layout, out: bytearray) -> int:
     """Answer one row."""
-    return predict_row(_locate, _answer, state, row, out)
+    return predict_row(_locate, _answer, state, x, layout, out)
 
 
 @kernel
-def learn(state: VfdrState, row: Packed, label: int, weight: float) -> int:
+def learn(
+    state: VfdrState, x: Object, layout: Layout, label: int, weight: float, target: float
+) -> int:
     """Learn one row."""
-    return learn_row(_locate, _update, state, row, label, weight)
+    return learn_row(_locate, _update, state, x, layout, label, weight, target)
 
 
 @kernel

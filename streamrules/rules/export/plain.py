@@ -30,9 +30,13 @@ _NOTES: dict[type[Combination], str] = {
     Nearest: "Where no rule applies, the nearest one decides.",
 }
 FORMAT = "streamrules rules"
-VERSION = 2
-_OPTIONAL = {"page", "rates", "missing_rate", "rate", "data", "period", "noise", "floor"}
-"""Fields that are written only if set. A file without these or a recipe is of version 1."""
+VERSION = 3
+_OPTIONAL = {
+    **dict.fromkeys(["page", "rates", "missing_rate", "rate"], 2),
+    **dict.fromkeys(["data", "period", "noise", "floor"], 2),
+    **dict.fromkeys(["fillers", "cuts"], 3),
+}
+"""Fields that are written only if set, with the version that has them. A recipe needs version 2."""
 
 
 def render(rules: RuleSet, limit: int | None) -> str:
@@ -72,6 +76,8 @@ def how_to_read(rules: RuleSet) -> list[str]:
         notes.append(phrases.meaning_of_total(rules))
     if any(isinstance(rule.outcome, NaiveBayes) for rule in (*rules, rules.fallback)):
         notes.append("Within a rule, naive Bayes adjusts these probabilities to the row.")
+    if rules.fillers:
+        notes.append(f"A missing value counts as: {', '.join(map(str, rules.fillers))}.")
     if rules.costs:
         notes += phrases.cost_sentences(rules, rules.costs)
     return notes
@@ -177,7 +183,8 @@ def to_json(rules: RuleSet) -> str:
     fields = _fields(rules)
     recipe = fields.pop("recipe").to_dict()
     parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
-    version = VERSION if recipe or _OPTIONAL & set(fields).union(*parts) else 1
+    parts += map(_fields, getattr(rules.combination, "axes", ()))
+    version = max(2 if recipe else 1, *(_OPTIONAL.get(n, 1) for n in set(fields).union(*parts)))
     content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
     return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
 

@@ -49,12 +49,17 @@ def total(terms: Sequence[str]) -> str:
     return "\n    + ".join(terms)
 
 
+def _is_blank(text: str) -> str:
+    return f"coalesce(trim({text}), '') IN ('', 'NaN', 'nan')"
+
+
 class Expressions:
     """Writes the parts of some rules, and notes which features they use."""
 
     def __init__(self, rules: RuleSet, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
         self.inputs = FeatureSql(rules.recipe, dialect, inputs)
+        self._fillers = {filler.feature: filler.value for filler in rules.fillers}
         self._tested: dict[FeatureName, set[Any]] = {}  # The categories of each feature in use.
 
     def features(self) -> dict[str, str]:
@@ -63,6 +68,8 @@ class Expressions:
         for name, categories in self._tested.items():
             is_numeric = name in self._numeric
             cell = self.inputs.feature(name, is_numeric, categories)
+            if name in self._fillers:
+                cell = self._filled(cell, self._fillers[name], is_numeric)
             exact = cell if is_numeric else self.dialect.by_code_point(cell)
             features[self.dialect.name(name)] = exact
         return features
@@ -92,6 +99,11 @@ class Expressions:
         likelihoods = [self._log_likelihood(model, label) for model in rule.evidence]
         return total([self.dialect.number(math.log(prior)), *likelihoods])
 
+    def _filled(self, cell: str, filler: Any, is_numeric: bool) -> str:
+        if is_numeric:
+            return f"coalesce({cell}, {self.dialect.cut(filler)})"
+        return case([(_is_blank(cell), self.dialect.text(str(filler)))], cell)
+
     def _column(self, feature: FeatureName) -> str:
         self._tested.setdefault(feature, set())
         return f"x.{self.dialect.name(feature)}"
@@ -103,9 +115,7 @@ class Expressions:
             return f"{column} {operator} {self.dialect.cut(cut)}"
         if operator not in PRESENCE:
             return self._among(condition.feature, condition.categories)
-        missing = f"{column} IS NULL"
-        if condition.feature not in self._numeric:
-            missing = f"coalesce(trim({column}), '') IN ('', 'NaN', 'nan')"
+        missing = f"{column} IS NULL" if condition.feature in self._numeric else _is_blank(column)
         return missing if operator is Operator.MISSING else f"NOT ({missing})"
 
     def _among(self, feature: FeatureName, categories: Sequence[Any]) -> str:
