@@ -247,6 +247,7 @@ def test_a_restart_that_a_drift_caused_is_no_trap():
         multiclass.OneVsRestClassifier(IDRA()),
         imblearn.RandomUnderSampler(IDRA(), {True: 0.5, False: 0.5}, seed=1),
         Discretizer(warmup=1000) | IDRA(),
+        Discretizer(warmup=1000) | VFDR(),
     ],
     ids=type,
 )
