@@ -24,7 +24,7 @@ from evaluators.results import Evaluation
 from evaluators.scoring.drifts import mean_recovery
 from evaluators.scoring.river_metrics import directions_of
 from streamrules import plugins, seeds
-from streamrules.base.inspection import count_bytes, count_parts
+from streamrules.base.inspection import count_bytes, count_parts, rules_of
 from streamrules.data.block import Example
 from streamrules.errors import DataWarning, InputError
 from streamrules.plugins import Spec
@@ -33,6 +33,7 @@ from streamrules.streams.targets import task_of_stream
 
 Record = dict[str, Any]
 """A cell as JSON: its `names`, then `measures`, `curve`, `provenance` and so on, or an `error`."""
+_MOST_RULES = 200
 _SHARED_GENERATORS = threading.RLock()
 _OTHER_WORKER = "the worker has other data, code or library versions than the study began with"
 
@@ -213,6 +214,8 @@ def _record_of(result: Any, learner: object) -> Record:
         sizes = {"size": count_parts(learner), "memory": count_bytes(learner)}
         measures |= {name: float(size) for name, size in sizes.items() if size is not None}
         record |= {"alarms": result.alarms} if result.has_detector else {}
+        if (rules := rules_of(learner)) is not None:
+            record["rules"] = rules.to_text(_MOST_RULES)
     if isinstance(result, Evaluation | Folds):
         record |= {"spans": result.spans, "told_horizon": result.told_horizon}
     if isinstance(windows := getattr(result, "windows", None), pd.DataFrame):

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,7 @@ def write(study: Study, presentation: Presentation, grid_keys: list[str], folder
     _write_csv_files(study, settings, folder)
     notes = "".join(f"\nwarning: {text}\n" for text in study.warnings)
     write_text(folder / "tables.txt", f"{study}\n{notes}")
+    write_text(folder / "rules.txt", "\n".join(map(_rules_section, study.rules.to_dict("records"))))
     for name in ("figures", "paper"):
         (folder / name).mkdir(exist_ok=True)
     for stale in [path for pattern in _GENERATED for path in folder.glob(pattern)]:
@@ -62,6 +63,12 @@ def write(study: Study, presentation: Presentation, grid_keys: list[str], folder
             with contextlib.suppress(InputError):  # None of the learners to draw has this measure.
                 ax = study.plot_grid(measure, key, ax=_axes(presentation))
                 plots.save(ax, folder / "paper" / f"grid-{_slug(measure)}-{_slug(key)}.pdf")
+
+
+def _rules_section(cell: Mapping[Hashable, object]) -> str:
+    setting = f", {cell['setting']}" if "setting" in cell else ""
+    heading = f"{cell['learner']} on {cell['stream']}{setting}, seed {cell['seed']}"
+    return f"{heading}\n{'=' * len(heading)}\n{cell['text']}\n"
 
 
 def _write_csv_files(study: Study, settings: Mapping[str, Study], folder: Path) -> None:

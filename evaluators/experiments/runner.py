@@ -69,7 +69,11 @@ def experiment(
             if "error" not in record:
                 write_text(files[key], json.dumps(record))
             advance(1)
-    study = Study([cell.names | records[key] for key, cell in cells], plan.presentation)
+    named = [cell.names | records[key] for key, cell in cells]
+    for record in named:
+        if record["seed"] != named[0]["seed"]:  # One seed's rules are enough to read.
+            record.pop("rules", None)
+    study = Study(named, plan.presentation)
     if absent := [m for m in plan.presentation.tables or () if m not in study.measures]:
         warn(f"no cell has a value for {listing(absent)}, which report.tables names")
     study.save(folder)

@@ -110,6 +110,13 @@ class Study:
         return pd.DataFrame(lines, columns=[*keys, "row"])
 
     @property
+    def rules(self) -> pd.DataFrame:
+        """The `text` of each learner's final rules on each stream, for the first seed."""
+        keys = self._cell_keys
+        lines = [[*map(r.get, keys), r["rules"]] for r in self._records if "rules" in r]
+        return pd.DataFrame(lines, columns=[*keys, "text"])
+
+    @property
     def settings(self) -> dict[str, Study]:
         """A study for each point of the evaluator's grid, by a name such as `"delay=1000"`."""
         parts: dict[str, list[Record]] = {}

@@ -169,3 +169,13 @@ def test_an_edit_to_a_plugins_helper_changes_its_digest(tmp_path, monkeypatch):
     assert digest_of_code(plugin) == before
     (tmp_path / "cut_helper.py").write_text("CUT = 2\n")
     assert digest_of_code(plugin) != before
+
+
+def test_the_first_seeds_rules_are_written_even_from_finished_cells(run, tmp_path):
+    run()
+    study = run(STUDY.replace("[1, 2]", "[2, 1]"))
+    prequential(model := IDRA(warmup=100), SEA(concept_length=500, seed=2))
+    text = (tmp_path / "out/rules.txt").read_text()
+    assert text.startswith(f"a on sea, seed 2\n{'=' * 16}\n{model.rules().to_text(200)}\n")
+    assert (run.cells, study.rules["seed"].tolist()) == ([], [2] * 4)
+    assert load_study(tmp_path / "out").rules.equals(study.rules)
