@@ -20,9 +20,10 @@ from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
 VERSION = 4
+_PIPELINES = ("Pipeline", "DirectPipeline")
 _CLASSES = (
-    *("CREA", "CostSensitive", "Discretizer", "IDRA", "OnePage", "OnePageRegressor", "Pipeline"),
-    *("Scorecard", "ScorecardRegressor", "VFDR"),
+    *("CREA", "CostSensitive", "Discretizer", "IDRA", "OnePage", "OnePageRegressor"),
+    *("Scorecard", "ScorecardRegressor", "VFDR", *_PIPELINES),
 )
 """The only classes that a file can ask to have built."""
 _DOCUMENT = "model.json"
@@ -174,11 +175,10 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):  # As pairs, since JSON would turn other keys into text.
         return {"pairs": [_pack(list(pair), arrays) for pair in value.items()]}
     name = type(value).__name__
-    is_ours = type(value).__module__.startswith("streamrules.")
-    if name not in _CLASSES or not (is_ours or pickling.is_listed(type(value))):
+    if name not in _CLASSES or not pickling.is_listed(type(value)):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
         raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_CLASSES)}")
-    content = dict(value.steps) if name == "Pipeline" else value._to_saved()  # noqa: SLF001
+    content = dict(value.steps) if name in _PIPELINES else value._to_saved()  # noqa: SLF001
     return {"type": name, "content": _pack(content, arrays)}
 
 
@@ -195,4 +195,4 @@ def _unpack(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if (name := value["type"]) not in _CLASSES:
         raise KeyError(name)
     kind, content = pickling.class_named(name), _unpack(value["content"], archive, version)
-    return kind(*content.items()) if name == "Pipeline" else _restored(kind, content, version)
+    return kind(*content.items()) if name in _PIPELINES else _restored(kind, content, version)

@@ -35,7 +35,9 @@ extending.unbox(_ObjectType)(lambda _kind, pointer, _context: extending.NativeVa
 
 def type_of(argument: object) -> Any:
     """Return the type as which a kernel takes an argument."""
-    is_object = argument is None or type(argument) in (dict, tuple, bytearray, type)
+    is_object = argument is None or type(argument) in (dict, bytearray, type)
+    if type(argument) is tuple:  # One of arrays is unpacked, as usual.
+        is_object = _OBJECT in map(type_of, argument)
     return _OBJECT if is_object else numba.typeof(argument)
 
 

@@ -135,6 +135,13 @@ def _learner(item: Any, state: _Attributes) -> _Attributes:
     return {**state, **vars(models.restored(kind, saved, 1))}
 
 
+def _discretizer(item: Any, state: _Attributes) -> _Attributes:
+    """Release 1 pickled a discretiser's attributes, which are read here as a model file's are."""
+    arguments = {name: state[name] for name in ("bins", "binning", "warmup")}
+    saved = {name: state[f"_{name}"] for name in ("rows", "held", "edges")}
+    return state | vars(item._built_in_class()._from_saved({"arguments": arguments, **saved}))
+
+
 def _table_stream(_item: Any, state: _Attributes) -> _Attributes:
     """Release 1 pickled a stream's attributes, of which its source and options say all."""
     if "_source" not in state:
@@ -146,6 +153,7 @@ _REPAIRS = {
     "Bookings": _adding(guests=None),
     "CardEstimator": _adding(lines=None),
     "Counts": _counts,
+    "Discretizer": _discretizer,
     "Evaluation": _evaluation,
     "KernelLearner": _learner,
     "Schema": _schema,

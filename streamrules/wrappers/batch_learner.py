@@ -86,9 +86,18 @@ class BatchLearner(RefittingClassifier):
     def _mutable_attributes(self) -> set[str]:
         return {"refit_every", "bins"} if self._until_fit < np.inf else set()
 
+    @property
+    def n_rules(self) -> int | None:
+        """The length of `rules()`, or the fitted estimator's own count, if it has one."""
+        return len(self.rules()) if self._has_rules else getattr(self.estimator_, "n_rules_", None)
+
+    @property
+    def _has_rules(self) -> bool:
+        return self._ordinal and hasattr(self.estimator, "rules")
+
     def rules(self) -> RuleSet:
         """Return the rules of OLM, MID or EHSMC, in the features' own units."""
-        if not (self._ordinal and hasattr(self.estimator, "rules")):
+        if not self._has_rules:
             raise NoRules(f"{type(self.estimator).__name__} has no rules")
         with self._lock:
             self._recover()

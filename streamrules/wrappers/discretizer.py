@@ -25,6 +25,7 @@ from streamrules.jit.compiling import direct, kernel
 from streamrules.jit.objects import Object
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.logs.schedule import Batch
+from streamrules.pickling import picklable
 from streamrules.streams.overrides import is_overridden
 
 _LEFT_OUT = object()
@@ -112,7 +113,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
 
     def __or__(self, other: Any) -> compose.Pipeline:
         is_learner = issubclass(type(other), base.Classifier | base.Regressor)
-        return Pipeline(self, other) if is_learner else super().__or__(other)
+        return DirectPipeline(self, other) if is_learner else super().__or__(other)
 
     def learn_one(self, x: Row) -> None:
         """Note a row's numbers, if the warm-up has not ended."""
@@ -233,7 +234,8 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return model
 
 
-class Pipeline(compose.Pipeline):
+@picklable
+class DirectPipeline(compose.Pipeline):
     """River's pipeline, with a short cut for a discretiser and a learner.
 
     River's own routing of a row takes longer than both steps do.
@@ -254,7 +256,11 @@ class Pipeline(compose.Pipeline):
         learner.learn_one(discretizer.transform_one(x), y)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return compose.Pipeline, tuple(self.steps.items())
+        return type(self), tuple(self.steps.items())
+
+    @classmethod
+    def _unpickle(cls, *steps: Any) -> Self:
+        return cls(*steps)
 
 
 def _scales(edges: Edges) -> dict[FeatureName, tuple[bytearray, tuple[Range, ...]]]:

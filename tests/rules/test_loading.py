@@ -108,7 +108,7 @@ def first_test(card):
         (lambda c: c.update(page=1), "page must be true or false"),
         (lambda c: c.update(recipe={"task": "ranking"}), "recipe: .*task"),
         (lambda c: c["combination"].update(scored=[5]), "positions in classes"),
-        (lambda c: c.update(version=3), "its version is 3"),
+        (lambda c: c.update(version=4), "its version is 4"),
         (lambda c: c.pop("fallback"), "no 'fallback'"),
         (lambda c: c.update(classes=["a", "a"]), "twice"),
     ],

@@ -43,7 +43,7 @@ _HIGHEST_STEP = 0.5  # In log odds.
 
 
 @dataclass(frozen=True)
-class Range:
+class FeatureRange:
     """Some values of a feature, with their points for each score and their share of the rows.
 
     A range of numbers is `low < value <= high`. Its `points` are those at `low`, and change by
@@ -89,7 +89,7 @@ class FeatureRanges:
     """One feature's ranges. Unless the card is a page, the commonest has 0 points."""
 
     feature: FeatureName
-    ranges: list[Range]
+    ranges: list[FeatureRange]
     spread: Spread | None
     on_page: bool = False
 
@@ -224,23 +224,26 @@ def _importance(rule: Rule) -> float:
 
 def _numeric_ranges(
     feature: FeatureName, rules: list[Rule], spread: Spread | None, tolerance: float, by_count: bool
-) -> list[Range]:
+) -> list[FeatureRange]:
     """Return rising ranges, and then that of missing values. Neighbours that agree are joined."""
-    ranges: list[Range] = []
+    ranges: list[FeatureRange] = []
     for low, high in itertools.pairwise([-math.inf, *thresholds_in(rules, feature), math.inf]):
         inside = high if high < math.inf else _just_above(low) if low > -math.inf else 0.0
         covering = [rule for rule in rules if rule.covers({feature: inside})]
         start = {feature: low if low > -math.inf else inside}
         points = _sum([rule.outcome.given(start) for rule in covering], rules)
         rate = _sum([_rate(rule, low, high) for rule in covering], rules)
-        interval = Range(points, rate, _share_between(spread, low, high), low, high)
+        interval = FeatureRange(points, rate, _share_between(spread, low, high), low, high)
         for part in _split_by_count(interval, spread) if by_count else [interval]:
             ranges[-1:] = _joined(ranges[-1], part, tolerance) if ranges else [part]
     points = _points_for({}, rules)
-    return [*ranges, Range(points, points * 0, spread.missing if spread else 0.0, missing=True)]
+    return [
+        *ranges,
+        FeatureRange(points, points * 0, spread.missing if spread else 0.0, missing=True),
+    ]
 
 
-def _split_by_count(part: Range, spread: Spread | None) -> list[Range]:
+def _split_by_count(part: FeatureRange, spread: Spread | None) -> list[FeatureRange]:
     """Turn a slope over a few whole numbers into a flat range for each."""
     if not part.is_sloped or part.high - part.low > _FEW_COUNTS or part.low % 1 or part.high % 1:
         return [part]
@@ -248,11 +251,13 @@ def _split_by_count(part: Range, spread: Spread | None) -> list[Range]:
     for count in range(int(part.low) + 1, int(part.high) + 1):
         points = part.points + part.rate * (count - part.low)
         share = _share_between(spread, count - 1, count)
-        steps.append(Range(points, part.rate * 0, share, count - 1.0, float(count)))
+        steps.append(FeatureRange(points, part.rate * 0, share, count - 1.0, float(count)))
     return steps
 
 
-def _page_ranges(feature: FeatureName, rules: list[Rule], spread: Spread | None) -> list[Range]:
+def _page_ranges(
+    feature: FeatureName, rules: list[Rule], spread: Spread | None
+) -> list[FeatureRange]:
     """Return a page's ranges of numbers. Missing values without a rule join a range of 0 points."""
     *ranges, missing = _numeric_ranges(feature, rules, spread, tolerance=-1.0, by_count=False)
     neutral = [i for i, part in enumerate(ranges) if not (part.points.any() or part.is_sloped)]
@@ -266,7 +271,7 @@ def _page_ranges(feature: FeatureName, rules: list[Rule], spread: Spread | None)
 
 def _category_ranges(
     feature: FeatureName, rules: list[Rule], spread: Spread | None, tolerance: float | None
-) -> list[Range]:
+) -> list[FeatureRange]:
     """Return groups of categories, highest first, and then the rest.
 
     A group's points are within the `tolerance`. Without one, it is what the same rules cover.
@@ -278,7 +283,7 @@ def _category_ranges(
     shares[None] = spread.missing if spread else 0.0
     named_share = sum(shares.get(meaning(category), 0.0) for category in named)
     shares[ANY_OTHER] = max(1 - shares[None] - named_share, 0.0)
-    groups: list[Range] = []
+    groups: list[FeatureRange] = []
     by_covering: dict[tuple[bool, ...], int] = {}
     for category in (ANY_OTHER, *named, None):
         points = _points_for({feature: category}, rules)
@@ -289,7 +294,7 @@ def _category_ranges(
             alike = (i for i, group in enumerate(groups) if _near(group.points, points, tolerance))
             position = next(alike, len(groups))
         if position == len(groups):
-            groups.append(Range(points, points * 0, 0.0))
+            groups.append(FeatureRange(points, points * 0, 0.0))
         group = groups[position]
         share = group.share + shares.get(meaning(category), 0.0)
         if category is None:
@@ -328,7 +333,7 @@ def _near(first: Floats, second: Floats, tolerance: float) -> bool:
     return bool((abs(first - second) <= tolerance).all())
 
 
-def _joined(first: Range, second: Range, tolerance: float) -> list[Range]:
+def _joined(first: FeatureRange, second: FeatureRange, tolerance: float) -> list[FeatureRange]:
     """Join two neighbours if the first, carried on, stays near the second all the way."""
     if math.isinf(second.high) and first.is_sloped:
         return [first, second]
@@ -412,7 +417,7 @@ def _rounded(rule: Rule) -> Rule:
     return replace(rule, outcome=Points((round(rule.points[0]),)))
 
 
-def _step_divisor(part: Range, table: FeatureRanges) -> float:
+def _step_divisor(part: FeatureRange, table: FeatureRanges) -> float:
     """Return by what `_step_height` is divided in a range, which grows with its share of rows."""
     return math.cbrt(max(part.share, 0.002) if table.spread else 0.5)
 
@@ -445,7 +450,7 @@ def _whole_rules(table: FeatureRanges, rest: int, height: float, highest: float)
         yield Rule(bounds(feature, level[0].low, level[-1].high), Points((points,)))
 
 
-def _steps(part: Range, height: float, whole: bool) -> list[Range]:
+def _steps(part: FeatureRange, height: float, whole: bool) -> list[FeatureRange]:
     """Cut a slope into steps of about this height, at multiples of a round number."""
     if not part.is_sloped:
         return [part]

@@ -16,7 +16,7 @@ from streamrules.data.values import FeatureName, Row, display_order, format_valu
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.pickling import picklable
 from streamrules.rules.card import layout, phrases
-from streamrules.rules.card.layout import FeatureRanges, Range
+from streamrules.rules.card.layout import FeatureRange, FeatureRanges
 from streamrules.rules.combinations import ScaledPoints, Total, add_up, points_template
 from streamrules.rules.rule import Condition, Operator, Points, Rule, Slope
 
@@ -134,7 +134,7 @@ def _signed(points: float, decimals: int) -> str:
     return f"{rounded:+.{max(decimals, 0)}f}" if rounded else "0"
 
 
-def _split_group(table: FeatureRanges, group: Range) -> list[Range]:
+def _split_group(table: FeatureRanges, group: FeatureRange) -> list[FeatureRange]:
     """Split a group of categories that has more names than a line holds."""
     if len(group.categories) <= layout.NAMES_PER_LINE or group.is_rest:
         return [group]

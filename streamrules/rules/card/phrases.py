@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamrules.data.values import FeatureName, Label, format_value
-from streamrules.rules.card.layout import FeatureRanges, Range, log_odds
+from streamrules.rules.card.layout import FeatureRange, FeatureRanges, log_odds
 from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
 from streamrules.rules.rule import Condition, Operator, conjunction
 
@@ -95,7 +95,7 @@ def is_share(card: RuleSet, feature: FeatureName) -> bool:
     return key is not None and str(feature).startswith(f"{key}_rate_") and bool(has_class)
 
 
-def range_words(card: RuleSet, table: FeatureRanges, part: Range) -> str:
+def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
     """Word one of a feature's ranges, such as `over 30, up to 60`."""
     missing = "no history" if table.feature in card.recipe.history_features else "missing"
     if part.is_interval:
@@ -112,7 +112,7 @@ def range_words(card: RuleSet, table: FeatureRanges, part: Range) -> str:
     return ", ".join([*names, missing] if part.missing else names)
 
 
-def _interval_words(table: FeatureRanges, part: Range, write: Callable[[float], str]) -> str:
+def _interval_words(table: FeatureRanges, part: FeatureRange, write: Callable[[float], str]) -> str:
     low, high = part.low, part.high
     counts = table.spread.values if table.spread and table.whole else ()
     if counts and not part.is_sloped:  # It may hold a single whole number.
