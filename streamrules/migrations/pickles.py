@@ -139,7 +139,7 @@ def _discretizer(item: Any, state: _Attributes) -> _Attributes:
     """Release 1 pickled a discretiser's attributes, which are read here as a model file's are."""
     arguments = {name: state[name] for name in ("bins", "binning", "warmup")}
     saved = {name: state[f"_{name}"] for name in ("rows", "held", "edges")}
-    return state | vars(item._built_in_class()._from_saved({"arguments": arguments, **saved}))
+    return {**state, **vars(item._built_in_class()._from_saved({"arguments": arguments, **saved}))}
 
 
 def _table_stream(_item: Any, state: _Attributes) -> _Attributes:

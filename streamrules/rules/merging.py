@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from streamrules.data.ranges import ends_of
 from streamrules.data.values import FeatureName, Label
 from streamrules.rules.combinations import FirstHit
 from streamrules.rules.rule import PRESENCE, Condition, Distribution, Operator, Rule
@@ -35,19 +36,37 @@ def merged(rules: RuleSet) -> RuleSet:
     )
     if not (len(rules) > 1 and are_plain and rules.combination == FirstHit()):
         return rules
+    original, rules = rules, replace(rules, rules=tuple(map(_with_bounds, rules)))
     by_feature = defaultdict(set)
     for test in (test for rule in rules for test in rule.conditions):
         by_feature[test.feature].add(test)
     if not all(map(_fit_one_axis, by_feature.values())):
-        return rules
+        return original
     grid = _Grid(rules, [_GridAxis(feature, tests) for feature, tests in by_feature.items()])
     layers = grid.layers()
     if len(layers) > 1 and not grid.has_only_cells():
-        return rules
+        return original
     grown: list[Rule] = []
     for first in range(len(layers)):
         grown += sorted(grid.grown_rules(layers[first:]), key=lambda rule: -(rule.support or 0))
-    return replace(rules, rules=tuple(grown)) if len(grown) < len(rules) else rules
+    filled = {Condition(filler.feature, Operator.PRESENT) for filler in rules.fillers}
+    grown = [replace(rule, conditions=_without(rule.conditions, filled)) for rule in grown]
+    return replace(rules, rules=tuple(grown)) if len(grown) < len(rules) else original
+
+
+def _with_bounds(rule: Rule) -> Rule:
+    """Test for a range by its edges, so that neighbouring ranges join into one."""
+    conditions = []
+    for test in rule.conditions:
+        ends = ends_of(test.value) if isinstance(test.value, str) else None
+        pairs = zip(_CUTS, ends or (math.inf, math.inf), strict=True)
+        bounds = [Condition(test.feature, side, end) for side, end in pairs if math.isfinite(end)]
+        conditions += bounds or [test]
+    return replace(rule, conditions=tuple(conditions))
+
+
+def _without(conditions: tuple[Condition, ...], needless: set[Condition]) -> tuple[Condition, ...]:
+    return tuple(test for test in conditions if test not in needless) or conditions
 
 
 def _fit_one_axis(tests: set[Condition]) -> bool:

@@ -197,6 +197,14 @@ def test_a_baselines_rules_are_in_own_units_and_answer_as_it_does(estimator, dis
             assert pd.read_sql(rules.to_sql("t"), database)["prediction"].tolist() == expected
 
 
+def test_neighbouring_ranges_are_printed_as_one():
+    rows = list(Discretized(STREAM, bins=5))
+    prequential(model := IDRA(warmup=WARMUP), rows)
+    assert "< x1 <= " in str(model.rules())
+    merged, X = model.rules().merged(), as_frame(rows)[0]
+    assert merged.predict_many(X).tolist() == model.predict_many(X).tolist()
+
+
 def test_a_baseline_without_rules_has_none():
     prequential(model := BatchLearner(OSDL(), warmup=50), STREAM.take(100))
     assert rules_of(model) is None
