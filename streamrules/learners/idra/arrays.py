@@ -100,7 +100,7 @@ RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides",
 
 An auxiliary child has its partial rule as `parent`, a general rule GENERAL, and any other NONE.
 A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
-`mask` is a row of `RuleTable.masks`, and 0 unless the rule is partial.
+`mask` is a row of `KeyedRules.masks`, and 0 unless the rule is partial.
 """
 
 COUNTERS = np.dtype(
@@ -118,7 +118,7 @@ COUNTERS = np.dtype(
 )
 
 
-class RuleTable(LearnerState):
+class KeyedRules(LearnerState):
     """The rules of CREA or IDRA, or during a warm-up, the rows that they will be made from."""
 
     counters: Records
@@ -141,7 +141,7 @@ class RuleTable(LearnerState):
         """The number of rules stored."""
         return int(self.counters["size"][0])
 
-    def with_room(self, capacity: int) -> "RuleTable":
+    def with_room(self, capacity: int) -> "KeyedRules":
         """Return a table that holds the same rules, with room for so many."""
         resized = {}
         for name in ("keys", "counts", "earlier_counts", "rules"):
@@ -197,7 +197,7 @@ class RuleTable(LearnerState):
         return np.zeros(2, np.int64)
 
 
-def check_table(table: RuleTable, categorical: Flags, bins: int) -> None:
+def check_table(table: KeyedRules, categorical: Flags, bins: int) -> None:
     """Refuse a loaded table that would make a kernel index out of bounds."""
     counters, rules = table.counters[0], table.rules[: table.size]
     check_range("size", table.size, len(table.keys) + 1)
@@ -233,7 +233,7 @@ def value_code(edges: Floats, value: float) -> int:
 
 
 @inlined
-def _write_key(table: RuleTable, row: Floats) -> None:
+def _write_key(table: KeyedRules, row: Floats) -> None:
     places = table.places if len(row) == len(table.columns) else table.columns
     for word in range(len(table.key)):
         first, bits = word * CODES_PER_WORD, 0
@@ -244,7 +244,7 @@ def _write_key(table: RuleTable, row: Floats) -> None:
 
 
 @inlined
-def find_blanked(table: RuleTable, key: Ints, mask: Ints) -> int:
+def find_blanked(table: KeyedRules, key: Ints, mask: Ints) -> int:
     """Leave a key with a mask applied in `table.blanked`. Return the rule that has it, or NONE."""
     for word in range(len(key)):
         table.blanked[word] = key[word] | mask[word]
@@ -252,7 +252,7 @@ def find_blanked(table: RuleTable, key: Ints, mask: Ints) -> int:
 
 
 @inlined
-def _partial_rule(table: RuleTable) -> int:
+def _partial_rule(table: KeyedRules) -> int:
     rule = NONE
     for mask in range(1, len(table.masks)):
         if rule == NONE and table.mask_users[mask] > 0:
@@ -261,7 +261,7 @@ def _partial_rule(table: RuleTable) -> int:
 
 
 @inlined
-def locate(table: RuleTable, row: Floats) -> None:
+def locate(table: KeyedRules, row: Floats) -> None:
     """Find the rule that covers a row, and leave it in `table.matched`."""
     _write_key(table, row)
     exact = table.slots[slot_for(table.slots, table.keys, table.key)]
@@ -274,7 +274,7 @@ def locate(table: RuleTable, row: Floats) -> None:
 
 
 @inlined
-def add(table: RuleTable, key: Ints, parent: int) -> int:
+def add(table: KeyedRules, key: Ints, parent: int) -> int:
     """Store a rule that has counted nothing yet."""
     index: int = table.counters[0]["size"]
     table.counters[0]["size"] += 1
@@ -290,7 +290,7 @@ def add(table: RuleTable, key: Ints, parent: int) -> int:
 
 
 @kernel
-def remove(table: RuleTable, doomed: Flags, moved_to: Ints) -> None:
+def remove(table: KeyedRules, doomed: Flags, moved_to: Ints) -> None:
     """Drop rules, keeping the order of the rest. A child that outlives its parent stands alone."""
     size = deciding = 0
     for index in range(len(doomed)):

@@ -17,13 +17,13 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.learners.idra import arrays, induction, kernels
-from streamrules.learners.idra.arrays import ANY, GENERAL, MISSING, NONE, RuleTable
+from streamrules.learners.idra.arrays import ANY, GENERAL, MISSING, NONE, KeyedRules
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
 
 MAX_WARMUP = 1_000_000
 
 
-class TableLearner(RuleLearner[RuleTable]):
+class KeyedLearner(RuleLearner[KeyedRules]):
     """The base of CREA and IDRA, whose rules lie in a hash table.
 
     It holds `warmup` rows, then fixes the features and their bins and extracts the first rules.
@@ -64,7 +64,7 @@ class TableLearner(RuleLearner[RuleTable]):
         return len(self._state.buffer) > 0
 
     @abc.abstractmethod
-    def _put_to_use(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: KeyedRules) -> KeyedRules:
         """Give freshly extracted rules room to grow, and decide which of them answer."""
 
     def _n_general(self, n_features: int) -> int:
@@ -86,9 +86,11 @@ class TableLearner(RuleLearner[RuleTable]):
     def _begin_warmup(self, class_counts: Floats) -> None:
         self._state = self._empty_table(class_counts, [], self.warmup)
 
-    def _empty_table(self, class_counts: Floats, columns: list[int], buffer_rows: int) -> RuleTable:
+    def _empty_table(
+        self, class_counts: Floats, columns: list[int], buffer_rows: int
+    ) -> KeyedRules:
         width, periods = len(columns), self._n_periods()
-        return RuleTable(
+        return KeyedRules(
             counters=np.zeros(1, arrays.COUNTERS),
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
@@ -117,7 +119,7 @@ class TableLearner(RuleLearner[RuleTable]):
             widened[name] = enlarged(by_class, (*by_class.shape[:-1], self._n_classes))
         self._state = table.replace(buffer=buffer, **widened)
 
-    def _sized_like(self, saved: dict[str, Any]) -> RuleTable:
+    def _sized_like(self, saved: dict[str, Any]) -> KeyedRules:
         buffer_rows = self.warmup if len(saved["buffer"]) else 0
         table = self._empty_table(self._state.class_counts, saved["columns"].tolist(), buffer_rows)
         masks = enlarged(table.masks, (len(saved["masks"]), table.masks.shape[1]))
@@ -125,7 +127,7 @@ class TableLearner(RuleLearner[RuleTable]):
         table = table.replace(masks=masks, mask_users=masks[:, 0], buffer=buffer)
         return table.with_room(len(saved["keys"]))
 
-    def _check_state(self, blank: RuleTable) -> None:
+    def _check_state(self, blank: KeyedRules) -> None:
         arguments.check_range("columns", self._state.columns, self._n_features)
         categorical = self._schema.is_categorical(self._n_features, blank.buffer.shape[1] - 2)
         arrays.check_table(self._state, categorical, self.bins)
@@ -232,7 +234,7 @@ class TableLearner(RuleLearner[RuleTable]):
                 yield from range_conditions(name, self._state.edges[feature], code)
 
 
-def _in_order(table: RuleTable) -> list[int]:
+def _in_order(table: KeyedRules) -> list[int]:
     """Return the decision rules, then the general ones from the longest, each by support."""
 
     def n_dropped(rule: int) -> int:
@@ -245,7 +247,7 @@ def _in_order(table: RuleTable) -> list[int]:
     return sorted(by_support.tolist(), key=n_dropped)
 
 
-def _with_rules(table: RuleTable, keys: Ints, counts: Floats) -> RuleTable:
+def _with_rules(table: KeyedRules, keys: Ints, counts: Floats) -> KeyedRules:
     """Fill an empty table with rules, given each one's value codes and class counts."""
     records = np.zeros(len(keys), arrays.RULE)
     records["weight"], records["parent"] = counts.sum(axis=1), NONE

@@ -5,7 +5,7 @@ import numpy as np
 from streamrules.jit.arrays import Floats
 from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import entropy, first_largest, scale, total
-from streamrules.learners.idra.arrays import GENERAL, NONE, RETIRED, RuleTable, find_blanked
+from streamrules.learners.idra.arrays import GENERAL, NONE, RETIRED, KeyedRules, find_blanked
 
 CRITERIA = ("support", "confidence", "entropy", "all")
 LEAST_ROWS = 5
@@ -15,7 +15,7 @@ ROUNDING = 1e-9
 
 
 @inlined
-def _retire(table: RuleTable, index: int) -> None:
+def _retire(table: KeyedRules, index: int) -> None:
     rule = table.rules[index]
     table.mask_users[rule["mask"]] -= 1
     table.counters[0]["deciding"] -= int(rule["decides"])
@@ -24,7 +24,7 @@ def _retire(table: RuleTable, index: int) -> None:
 
 
 @inlined
-def _replace_impure(table: RuleTable, tolerance: float) -> None:
+def _replace_impure(table: KeyedRules, tolerance: float) -> None:
     """Let their children take over from the partial rules whose entropy is above the tolerance."""
     partial = index = retired = 0
     for mask in range(len(table.mask_users)):
@@ -54,7 +54,7 @@ def _slide(counts: Floats, earlier: Floats) -> None:
 
 
 @kernel
-def slide_window(table: RuleTable) -> None:
+def slide_window(table: KeyedRules) -> None:
     """Move the window on by one period, if there is a window."""
     if len(table.earlier_class_counts) > 0:
         for index in range(table.counters[0]["size"]):
@@ -65,7 +65,7 @@ def slide_window(table: RuleTable) -> None:
 
 @kernel
 def revise(
-    table: RuleTable, tolerance: float, fading: float, checks_per_period: int, poor_checks: int
+    table: KeyedRules, tolerance: float, fading: float, checks_per_period: int, poor_checks: int
 ) -> None:
     """Replace impure rules and forget, in one kernel so that nothing can interrupt it."""
     counters = table.counters[0]
@@ -82,7 +82,7 @@ def revise(
 
 
 @kernel
-def even_support(table: RuleTable) -> float:
+def even_support(table: KeyedRules) -> float:
     """Return the support that each fully expanded rule would have if rows were spread evenly."""
     support = 1.0
     for feature in range(len(table.seen)):
@@ -94,7 +94,7 @@ def even_support(table: RuleTable) -> float:
 
 
 @inlined
-def _mean_low_weight(table: RuleTable) -> float:
+def _mean_low_weight(table: KeyedRules) -> float:
     """Return the lower support axis, as a weight. A rule that has left the window has no say."""
     ceiling = even_support(table) * total(table.class_counts) * (1 + ROUNDING)
     keeps_all = len(table.earlier_class_counts) == 0
@@ -108,13 +108,13 @@ def _mean_low_weight(table: RuleTable) -> float:
 
 
 @kernel
-def _mark_supported(table: RuleTable) -> None:
+def _mark_supported(table: KeyedRules) -> None:
     axis = _mean_low_weight(table) * (1 - ROUNDING)
     for index in range(table.counters[0]["size"]):
         table.chosen[index] = table.rules[index]["weight"] >= axis
 
 
-def _mark_purest(table: RuleTable, criterion: str) -> None:
+def _mark_purest(table: KeyedRules, criterion: str) -> None:
     """Choose, among the rules with enough rows, those that are at least as pure as their mean."""
     rules = table.rules[: table.size]
     judged = np.flatnonzero((rules["parent"] == NONE) & (rules["weight"] >= LEAST_ROWS))
@@ -127,7 +127,7 @@ def _mark_purest(table: RuleTable, criterion: str) -> None:
     table.chosen[judged] = purity >= purity.sum() / max(len(judged), 1) - ROUNDING
 
 
-def select(table: RuleTable, criterion: str) -> None:
+def select(table: KeyedRules, criterion: str) -> None:
     """Mark in `table.chosen` the rules that meet one of the `CRITERIA`."""
     if criterion == "support":
         direct[_mark_supported](table)
@@ -138,7 +138,7 @@ def select(table: RuleTable, criterion: str) -> None:
 
 
 @inlined
-def _changes_class(table: RuleTable, general: int) -> bool:
+def _changes_class(table: KeyedRules, general: int) -> bool:
     """Tell whether a general rule favours another class than its rows would get without it."""
     verdict = first_largest(table.counts[general])
     for level in range(len(table.leading)):
@@ -149,7 +149,7 @@ def _changes_class(table: RuleTable, general: int) -> bool:
 
 
 @kernel
-def enact(table: RuleTable, n_rows: int) -> None:
+def enact(table: KeyedRules, n_rows: int) -> None:
     """End a check: the chosen rules, and the general ones that matter, decide for so many rows.
 
     A child or an empty rule never decides, and a general rule does so whether chosen or not.

@@ -9,13 +9,13 @@ from streamrules.base.guarded import locked_arguments
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import direct
-from streamrules.learners.idra.arrays import RuleTable
-from streamrules.learners.idra.base import TableLearner
+from streamrules.learners.idra.arrays import KeyedRules
+from streamrules.learners.idra.base import KeyedLearner
 from streamrules.learners.idra.checks import ROUNDING, even_support
 
 
 @locked_arguments
-class CREA(TableLearner):
+class CREA(KeyedLearner):
     """Rules extracted once, from the warm-up rows, in the manner of ID3.
 
     CREA never learns again, which makes it the static baseline of a drift study. During the
@@ -74,11 +74,11 @@ class CREA(TableLearner):
     def _mutable_attributes(self) -> set[str]:
         return {"significance", *super()._mutable_attributes} if self._warming_up else set()
 
-    def _check_state(self, blank: RuleTable) -> None:
+    def _check_state(self, blank: KeyedRules) -> None:
         super()._check_state(blank)
         arguments.check_range("until_check", self._state.counters["until_check"], 1)
 
-    def _put_to_use(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: KeyedRules) -> KeyedRules:
         counts = table.counts[: table.size]
         support = counts.sum(axis=1) / table.class_counts.sum()
         confidence = counts.max(axis=1) / counts.sum(axis=1)

@@ -11,8 +11,8 @@ from streamrules.errors import InputError
 from streamrules.jit.arrays import Flags
 from streamrules.jit.compiling import direct
 from streamrules.learners.idra import checks, kernels
-from streamrules.learners.idra.arrays import RETIRED, RuleTable, remove
-from streamrules.learners.idra.base import TableLearner
+from streamrules.learners.idra.arrays import RETIRED, KeyedRules, remove
+from streamrules.learners.idra.base import KeyedLearner
 
 _KEPT_WHEN_FULL = 0.75
 """A full table is cut to this share of `max_rules`, so that eviction is rare."""
@@ -24,7 +24,7 @@ _MOST_PERIODS = 16
 
 
 @locked_arguments
-class IDRA(TableLearner):
+class IDRA(KeyedLearner):
     """The Incremental Decision Rules Algorithm: soft rules that keep counting.
 
     It starts from CREA's rules and counts every later row in the rule that covers it. Rules with
@@ -136,7 +136,7 @@ class IDRA(TableLearner):
         rows_per_period = self._rows_per_check() * self._checks_per_period()
         return -(-self.window // rows_per_period) if self.window else 0
 
-    def _put_to_use(self, table: RuleTable) -> RuleTable:
+    def _put_to_use(self, table: KeyedRules) -> KeyedRules:
         table.counters["watched"] = self.restart_after is not None
         most_rules = table.size + self.warmup * len(table.leading)
         table = table.with_room(max(most_rules, min(_FIRST_CAPACITY, self.max_rules)) + 1)
@@ -165,12 +165,12 @@ class IDRA(TableLearner):
             direct[checks.revise](table, *settings, poor_checks)
         self._choose_deciding_rules(table)
 
-    def _choose_deciding_rules(self, table: RuleTable) -> None:
+    def _choose_deciding_rules(self, table: KeyedRules) -> None:
         """Settle which rules answer until the next check. If it fails, it can be done again."""
         checks.select(table, self.select)
         direct[checks.enact](table, self._rows_per_check())
 
-    def _with_free_slot(self, table: RuleTable) -> RuleTable:
+    def _with_free_slot(self, table: KeyedRules) -> KeyedRules:
         """Return the table within `max_rules`, with space for the rules of the next row."""
         if table.size > self.max_rules:
             retired = table.rules["parent"][: table.size] == RETIRED
@@ -184,7 +184,7 @@ class IDRA(TableLearner):
         return table
 
 
-def _evict(table: RuleTable, count: int) -> None:
+def _evict(table: KeyedRules, count: int) -> None:
     """Drop the least supported rules, the newest first, and the children of those."""
     support = np.fmax(table.rules["weight"][: table.size], 0)  # With NaN, none would go.
     bar = np.partition(support, count - 1)[count - 1]
@@ -194,5 +194,5 @@ def _evict(table: RuleTable, count: int) -> None:
     _remove(table, doomed | ((parents >= 0) & doomed[parents.clip(0)]))
 
 
-def _remove(table: RuleTable, doomed: Flags) -> None:
+def _remove(table: KeyedRules, doomed: Flags) -> None:
     direct[remove](table, doomed, np.empty(len(doomed), np.int64))

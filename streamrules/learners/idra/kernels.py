@@ -10,7 +10,7 @@ from streamrules.kernels.steps import EncodedBatch, Kernels, learn_row, predict_
 from streamrules.learners.idra.arrays import (
     GENERAL,
     NONE,
-    RuleTable,
+    KeyedRules,
     add,
     code_in,
     find_blanked,
@@ -19,18 +19,18 @@ from streamrules.learners.idra.arrays import (
 
 
 @inlined
-def _decides(table: RuleTable, rule: int) -> bool:
+def _decides(table: KeyedRules, rule: int) -> bool:
     return bool(rule != NONE and table.rules[rule]["decides"])
 
 
 @subroutine
-def _find_general(table: RuleTable, level: int) -> int:
+def _find_general(table: KeyedRules, level: int) -> int:
     """Return a general rule of the located row, or NONE. The longest has level 0."""
     return find_blanked(table, table.key, table.general_masks[level])
 
 
 @inlined
-def _answering(table: RuleTable) -> int:
+def _answering(table: KeyedRules) -> int:
     """Return the located row's decision rule, or else its longest general one that decides."""
     rule, exact = table.matched[0], table.matched[1]
     if _decides(table, rule):
@@ -45,7 +45,7 @@ def _answering(table: RuleTable) -> int:
 
 
 @inlined
-def _answer(table: RuleTable, row: Floats, out: Floats) -> int:
+def _answer(table: KeyedRules, row: Floats, out: Floats) -> int:
     if len(table.class_counts) == 0:
         return NONE
     rule = _answering(table)
@@ -54,7 +54,7 @@ def _answer(table: RuleTable, row: Floats, out: Floats) -> int:
 
 
 @inlined
-def _hold_for_warmup(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
+def _hold_for_warmup(table: KeyedRules, row: Floats, label: int, weight: float) -> bool:
     counters = table.counters[0]
     held = table.buffer[counters["buffered"]]
     copy(row, held[:-2])
@@ -64,14 +64,14 @@ def _hold_for_warmup(table: RuleTable, row: Floats, label: int, weight: float) -
 
 
 @inlined
-def _note_values(table: RuleTable) -> None:
+def _note_values(table: KeyedRules) -> None:
     """Mark the located row's values as seen."""
     for feature in range(len(table.columns)):
         table.seen[feature, code_in(table.key, feature)] = True
 
 
 @inlined
-def _is_nameable(table: RuleTable, key: Ints) -> bool:
+def _is_nameable(table: KeyedRules, key: Ints) -> bool:
     """Tell whether a rule could name all the values in a key."""
     nameable = len(table.columns) > 0
     for feature in range(len(table.columns)):
@@ -80,13 +80,13 @@ def _is_nameable(table: RuleTable, key: Ints) -> bool:
 
 
 @inlined
-def _credit(table: RuleTable, rule: int, label: int, weight: float) -> None:
+def _credit(table: KeyedRules, rule: int, label: int, weight: float) -> None:
     table.counts[rule, label] += weight
     table.rules[rule]["weight"] += weight
 
 
 @subroutine
-def _general_to_count(table: RuleTable, level: int) -> int:
+def _general_to_count(table: KeyedRules, level: int) -> int:
     """Find or add a general rule of the located row, and note it for the next such row."""
     rule, exact = _find_general(table, level), table.matched[1]
     if rule == NONE and _is_nameable(table, table.blanked):
@@ -97,7 +97,7 @@ def _general_to_count(table: RuleTable, level: int) -> int:
 
 
 @inlined
-def _count_general(table: RuleTable, label: int, weight: float) -> None:
+def _count_general(table: KeyedRules, label: int, weight: float) -> None:
     """Count the located row for its general rules."""
     exact = table.matched[1]
     for level in range(len(table.leading)):
@@ -109,7 +109,7 @@ def _count_general(table: RuleTable, label: int, weight: float) -> None:
 
 
 @kernel
-def count_warmup(table: RuleTable, buffer: Floats) -> None:
+def count_warmup(table: KeyedRules, buffer: Floats) -> None:
     """Make the first general rules from the warm-up rows. The table must have room for them."""
     for row in range(len(buffer)):
         locate(table, buffer[row])
@@ -117,7 +117,7 @@ def count_warmup(table: RuleTable, buffer: Floats) -> None:
 
 
 @inlined
-def _count(table: RuleTable, label: int, weight: float) -> None:
+def _count(table: KeyedRules, label: int, weight: float) -> None:
     """Count the located row for its general rules, its covering rule and the one with its key."""
     rule, exact = table.matched[0], table.matched[1]
     answering = _answering(table) if table.counters[0]["watched"] else NONE
@@ -137,7 +137,7 @@ def _count(table: RuleTable, label: int, weight: float) -> None:
 
 
 @inlined
-def _update(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
+def _update(table: KeyedRules, row: Floats, label: int, weight: float) -> bool:
     counters = table.counters[0]
     if len(table.buffer) > 0:
         table.class_counts[label] += weight
@@ -152,28 +152,28 @@ def _update(table: RuleTable, row: Floats, label: int, weight: float) -> bool:
 
 
 @kernel
-def answering_rule(table: RuleTable, row: Doubles) -> int:
+def answering_rule(table: KeyedRules, row: Doubles) -> int:
     """Return the rule that answers a row, or NONE."""
     locate(table, as_array(row))
     return _answering(table)
 
 
 @kernel
-def predict(table: RuleTable, x: Object, layout: Layout, out: bytearray) -> int:
+def predict(table: KeyedRules, x: Object, layout: Layout, out: bytearray) -> int:
     """Answer one row."""
     return predict_row(locate, _answer, table, x, layout, out)
 
 
 @kernel
 def learn(
-    table: RuleTable, x: Object, layout: Layout, label: int, weight: float, target: float
+    table: KeyedRules, x: Object, layout: Layout, label: int, weight: float, target: float
 ) -> int:
     """Learn one row."""
     return learn_row(locate, _update, table, x, layout, label, weight, target)
 
 
 @kernel
-def run(table: RuleTable, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
+def run(table: KeyedRules, batch: EncodedBatch, n_predicted: int, n_learned: int) -> bool:
     """Predict and learn the rows of a batch."""
     return run_rows(locate, _answer, _update, table, batch, n_predicted, n_learned)
 
