@@ -1,6 +1,7 @@
 """What the generators share: seeding, reading other streams, and two base classes."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from streamrules.streams.stream import Stream, inherit, is_endless
 
 ROWS_PER_BLOCK = 16_384
 Source = Iterable[Example] | str
-"""A stream that can be replayed, or the spec of a generator."""
+"""A stream that can be replayed, the spec of a generator, a table, or a file's path."""
 
 
 def fixed_seed(seed: int | None) -> int:
@@ -34,15 +35,23 @@ def exact_share(random: np.random.Generator, share: float, start: int, rows: int
 
 
 def replayable(source: Source, seed: int) -> Iterable[Example]:
-    """Build the generator that a spec names, with this seed, or check that a stream replays."""
+    """Build a spec's generator with this seed, read a table or file, or check a stream."""
     from streamrules import plugins, seeds
+    from streamrules.data.tables import is_table
+    from streamrules.readers.read import read
 
     stream: object = source
-    if isinstance(source, str):
+    is_file = isinstance(source, str) and os.path.isfile(source)  # noqa: PTH113, it never raises.
+    if is_file or isinstance(source, os.PathLike) or is_table(source):
+        stream = read(source)
+    elif isinstance(source, str):
         spec = seeds.seeded("generator", plugins.Spec.parse(source), seed)
         stream = plugins.build("generator", spec)
-    if not isinstance(stream, Iterable) or isinstance(stream, Iterator):
-        raise InputError(f"a {type(stream).__name__} cannot be replayed; give a stream or a list")
+    if not isinstance(stream, Iterable) or isinstance(stream, Iterator | Mapping):
+        raise InputError(
+            f"a {type(stream).__name__} cannot be replayed; give a stream, a list, a table or the "
+            "path of a file"
+        )
     return stream
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from generators.base import BlockCursor, Derived, Source
 from streamrules.data.block import Block
 from streamrules.data.ranges import Edges
-from streamrules.errors import unknown
+from streamrules.errors import InputError, unknown
 from streamrules.streams.stream import blocks_of
 from streamrules.wrappers.discretizer import Discretizer
 
@@ -60,6 +60,8 @@ class Discretized(Derived):
         blocks, ahead = itertools.tee(blocks_of(self.stream))
         first_rows = BlockCursor(ahead).take(self.warmup)
         del ahead  # Or every block would be kept for it.
+        if not len(first_rows) and isinstance(self.stream, Iterator):
+            raise InputError("this iterator has no rows left; to replay them, give a list")
         if len(first_rows):
             yield from map(self._fitted(first_rows).transform_block, blocks)
 

@@ -44,7 +44,7 @@ HOMES = {
     "streamrules.rules.card.lines": "PrintedLine",
     "streamrules.sklearn": "CardClassifier CardRegressor",
     "streamrules.streams.stream": "_Head",
-    "streamrules.wrappers.discretizer": "DirectPipeline",
+    "streamrules.wrappers.pipeline": "DirectPipeline",
     "streamrules.wrappers.design": "BinnedDesign",
 }
 _HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}

@@ -67,8 +67,10 @@ class BatchRunner:
         if inspect.isclass(learner):
             raise InputError(f"give a learner, not its class: write {learner.__name__}()")
         if not (hasattr(learner, "learn_one") and hasattr(learner, "predict_one")):
+            what = "a dict of learners" if isinstance(learner, dict) else repr(learner)
+            advice = "; wrap it in BatchLearner" if hasattr(learner, "fit") else ""
             raise InputError(
-                f"{learner!r} is not a River classifier or regressor: it lacks learn_one"
+                f"{what} is not a River classifier or regressor: it lacks learn_one{advice}"
             )
         self.learner: Any = OnlyAskedFor(learner) if hasattr(learner, "_ask_for_label") else learner
         self._unwrapped = learner

@@ -42,6 +42,10 @@ class Range(str):
         """The upper edge."""
         return _checked_ends(self)[1]
 
+    def __float__(self) -> float:
+        """Return the number that it counts as, for a learner that wants one."""
+        return number_for(self)
+
     def __deepcopy__(self, _memo: object) -> Self:
         return self
 
@@ -74,6 +78,9 @@ class Unplaced(Range):
         cell = cls("(-inf, inf)")
         cell.feature, cell.number = feature, number
         return cell
+
+    def __float__(self) -> float:
+        return self.number
 
 
 def ranges_between(edges: Edges) -> dict[FeatureName, tuple[Range, ...]]:

@@ -217,11 +217,21 @@ class Schema:
             return vocabulary[value]
         if is_blank(value):
             return math.nan
+        self.check_category(column, value)
         if warning := self._first_warning(
             what, warning_of_unknown(value, vocabulary, len(vocabulary))
         ):
             warn(warning)
         return self.code_of(column, value)
+
+    def check_category(self, column: int, value: object) -> None:
+        """Refuse a number for a feature of ranges, where it would be an unknown category."""
+        known = self.categories[column].by_code[:1]
+        if type(value) in (int, float) and any(map(is_range, known)):
+            raise InputError(
+                f"feature {self.names.by_code[column]!r} was learned as ranges such as {known[0]}, "
+                f"but got the number {value}; pass the row through the same Discretizer"
+            )
 
     def code_of(self, column: int, category: object) -> float:
         """Return the code of a category, without the checks and warnings of `encode_value`."""
@@ -305,6 +315,7 @@ class Schema:
     def add_category(self, column: int, value: object) -> None:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
+        self.check_category(column, as_builtin(value, "a category"))
         if len(vocabulary) < MAX_CATEGORIES:
             code = vocabulary.add(as_builtin(value, "a category"))
             if type(value) is Range and code == len(vocabulary) - 1:

@@ -68,7 +68,9 @@ class BatchLearner(RefittingClassifier):
         history: int | None = None,
         bins: int = 10,
     ) -> None:
-        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        if isinstance(estimator, type):
+            raise InputError(f"give an estimator, not its class: write {estimator.__name__}()")
+        if not hasattr(estimator, "fit"):
             raise InputError(f"estimator must be a scikit-learn classifier, not {estimator!r}")
         self.bins = checked_bins(bins)
         self._ordinal = hasattr(estimator, "class_order")

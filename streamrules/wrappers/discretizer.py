@@ -25,8 +25,8 @@ from streamrules.jit.compiling import direct, kernel
 from streamrules.jit.objects import Object
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins
 from streamrules.logs.schedule import Batch
-from streamrules.pickling import picklable
 from streamrules.streams.overrides import is_overridden
+from streamrules.wrappers.pipeline import DirectPipeline
 
 _LEFT_OUT = object()
 
@@ -36,7 +36,7 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
     """Replaces each number by its range, which equals text such as `"(2, 4]"` and has an order.
 
     The edges are placed after the first `warmup` rows. Until then a number's range is
-    `"(-inf, inf)"`; this package's learners then learn those rows again, with their real ranges.
+    `"(-inf, inf)"`; a pipeline's learner then learns those rows again, with their real ranges.
     The numbers of a feature that had none in the warm-up are left out. Text and booleans pass
     through.
 
@@ -112,8 +112,8 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         return self._rows > 0
 
     def __or__(self, other: Any) -> compose.Pipeline:
-        is_learner = issubclass(type(other), base.Classifier | base.Regressor)
-        return DirectPipeline(self, other) if is_learner else super().__or__(other)
+        later = other.steps.items() if issubclass(type(other), compose.Pipeline) else [other]
+        return DirectPipeline(self, *later)
 
     def learn_one(self, x: Row) -> None:
         """Note a row's numbers, if the warm-up has not ended."""
@@ -145,6 +145,11 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
             edges = {name: self._cuts(values) for name, values in self._held.items()} | given
             if unmet := [name for name in given if name not in self._held]:
                 self._warnings.append(f"edges names {listing(unmet)}, of which no row had a number")
+            if constant := [name for name, cuts in edges.items() if not cuts]:
+                self._warnings.append(
+                    f"{listing(constant)} did not vary in the first {self.warmup:,} rows, so each "
+                    "has one range; give edges or a longer warmup"
+                )
             vars(self).update(_edges=edges, _scales=_scales(edges), _held={})
 
     def _cuts(self, values: list[float]) -> list[float]:
@@ -232,35 +237,6 @@ class Discretizer(Savable, Guarded, base.MiniBatchTransformer):
         model._rows, model._held, model._edges = saved["rows"], saved["held"], saved["edges"]
         model._scales = _scales(model._edges)
         return model
-
-
-@picklable
-class DirectPipeline(compose.Pipeline):
-    """River's pipeline, with a short cut for a discretiser and a learner.
-
-    River's own routing of a row takes longer than both steps do.
-    """
-
-    def predict_one(self, x: Any, **params: Any) -> Any:
-        if params or len(self.steps) != 2 or self._LEARN_UNSUPERVISED_DURING_PREDICT:
-            return super().predict_one(x, **params)
-        discretizer, learner = self.steps.values()
-        return learner.predict_one(discretizer.transform_one(x))
-
-    def learn_one(self, x: Any, y: Any = None, **params: Any) -> None:
-        if params or len(self.steps) != 2 or self._LEARN_UNSUPERVISED_DURING_PREDICT:
-            super().learn_one(x, y, **params)
-            return
-        discretizer, learner = self.steps.values()
-        discretizer.learn_one(x)
-        learner.learn_one(discretizer.transform_one(x), y)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self.steps.items())
-
-    @classmethod
-    def _unpickle(cls, *steps: Any) -> Self:
-        return cls(*steps)
 
 
 def _scales(edges: Edges) -> dict[FeatureName, tuple[bytearray, tuple[Range, ...]]]:

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from river import compose, ensemble, evaluate, metrics, multiclass
+from river import compose, ensemble, evaluate, metrics, multiclass, preprocessing, tree
 
 import streamrules
 from evaluators import prequential
@@ -130,6 +130,42 @@ def test_no_warm_up_is_spent_on_rows_without_ranges(around):
     stream = SEA(noise=0.1, seed=1).take(3000)
     bare, behind = (prequential(m, stream, warmup=900) for m in (CREA(), around(CREA())))
     assert behind.accuracy > bare.accuracy - 0.02 > 0.85
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        preprocessing.OneHotEncoder() | CREA(),
+        tree.HoeffdingTreeClassifier(nominal_attributes=["x1", "x2", "x3"]),
+        tree.HoeffdingTreeClassifier(),
+    ],
+)
+def test_rivers_steps_lose_no_rows_either(later):
+    rows = list(SEA(noise=0.1, seed=1).take(1500))
+    model = Discretizer() | later.clone()
+    answers = by_river(model, rows[:300])
+    answers += by_our_evaluator(pickle.loads(pickle.dumps(model)), rows[300:])
+    assert None not in answers[1:]
+    assert answers[600:] == by_river(later.clone(), Discretized(rows))[600:]
+
+
+def test_a_model_of_ranges_refuses_a_raw_number():
+    prequential(model := IDRA(warmup=50), Discretized(STREAM.take(99), bins=3))
+    X, y = as_frame(list(STREAM.take(5)))
+    for use in (
+        model.predict_many,
+        lambda X: model.learn_many(X, y),
+        lambda X: model.predict_one(dict(X.iloc[0])),
+    ):
+        with pytest.raises(streamrules.InputError, match="learned as ranges"):
+            use(X)
+
+
+def test_a_table_or_a_file_can_be_discretised(tmp_path):
+    X, y = as_frame(rows := list(STREAM.take(50)))
+    X.assign(y=y).to_csv(path := tmp_path / "rows.csv", index=False)
+    for source in (X.assign(y=y), path, str(path)):
+        assert list(Discretized(source)) == list(Discretized(rows))
 
 
 def test_small_tables_end_the_warm_up_as_rows_do():
