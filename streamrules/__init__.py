@@ -30,6 +30,7 @@ _HOMES = {
     ".readers.read": "read",
     ".rules": "RuleSet",
     ".rules.loading": "load_rules",
+    ".rules.table": "RuleTable",
     ".streams.stream": "Stream",
     ".wrappers.batch_learner": "BatchLearner",
     ".wrappers.boosting": "Boosting BoostingRegressor",
@@ -79,6 +80,7 @@ if TYPE_CHECKING:
     from streamrules.readers.read import read as read
     from streamrules.rules import RuleSet as RuleSet
     from streamrules.rules.loading import load_rules as load_rules
+    from streamrules.rules.table import RuleTable as RuleTable
     from streamrules.streams.stream import Stream as Stream
     from streamrules.wrappers.batch_learner import BatchLearner as BatchLearner
     from streamrules.wrappers.boosting import Boosting as Boosting
