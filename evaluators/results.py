@@ -73,6 +73,11 @@ class Evaluation(abc.ABC):
     knows_drifts: bool = False
     max_delay: int | None = None
     told_horizon: bool = False
+    rule_log: pd.DataFrame | None = None  # `rule_events`, with each `verdict` and `member`
+    events_left_out: int = 0
+    rule_coverage: float = math.nan
+    rule_length: float = math.nan
+    rule_curves: dict[str, list[float]] | None = None
 
     positive_rate = math.nan
 
@@ -115,6 +120,14 @@ class Evaluation(abc.ABC):
         """The rules that came, went or changed between snapshots. This needs `history=True`."""
         return drifts.changes_along(self.history)
 
+    @property
+    def rule_events(self) -> pd.DataFrame:
+        """What happened to each rule, in order of time. This needs `history`."""
+        if self.rule_log is None:
+            raise InputError(f"{self.name} has no rule events; evaluate rules with history=True")
+        is_ensemble = (self.rule_log["member"] > 1).any()
+        return self.rule_log.drop(columns=["verdict"] if is_ensemble else ["verdict", "member"])
+
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
         """Write an HTML page; see `Comparison.report`."""
         Comparison({self.name: self}).report(path, title)
@@ -141,6 +154,7 @@ class Evaluation(abc.ABC):
             line["n_alarms"] = len(self.alarms)
         if self._detection:
             line |= {name: getattr(self, name) for name in DETECTION_MEASURES[1:]}
+        line |= {"rule_coverage": self.rule_coverage, "rule_length": self.rule_length}
         return line | {"rules": self.rules, "seconds": self.seconds, "unanswered": self.unanswered}
 
     def _recovery(self, windows: pd.DataFrame) -> pd.DataFrame:
@@ -151,7 +165,7 @@ class Evaluation(abc.ABC):
         if self.times is not None and "time" not in windows:
             windows.insert(1, "time", self.times)
         sizes = windows["row"].map(self.sizes or {}).astype(float)
-        return windows.assign(size=windows["rules"].fillna(sizes))
+        return windows.assign(size=windows["rules"].fillna(sizes), **(self.rule_curves or {}))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

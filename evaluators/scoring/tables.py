@@ -14,7 +14,7 @@ from streamrules.measures.meanings import is_rare
 if TYPE_CHECKING:
     from evaluators.results import Evaluation
 
-_HIDDEN = ("positive_rate", "top_precision", "top_lift")
+_HIDDEN = ("positive_rate", "top_precision", "top_lift", "rule_coverage", "rule_length")
 _HIDDEN_IF_RARE = (*_HIDDEN, "kappa", "kappa_t", "kappa_m", "balanced_accuracy")
 _HIDDEN_IF_COMMON = (*_HIDDEN, "ks", "brier", "f1", "g_mean")
 LAST_COLUMNS = ("rules", "seconds", "unanswered")

@@ -286,7 +286,7 @@ class RuleSet:
         """Return the rules that came, went or changed their verdict, widest first."""
         import pandas as pd
 
-        old, new = _by_identity(earlier), _by_identity(self)
+        old, new = by_identity(earlier), by_identity(self)
         records = []
         for key, rule in (old | new).items():
             before = earlier.verdict(old[key]) if key in old else None
@@ -358,7 +358,7 @@ class RuleSet:
         return frame.to_html(index=False, border=0, max_rows=100, na_rep="", escape=True)
 
 
-def _by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
+def by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
     """Key each rule by its conditions, in any order, and each slope by its feature.
 
     A slope may move and stay the same line. Further slopes of one feature are known by their ends.
