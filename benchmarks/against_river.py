@@ -13,11 +13,24 @@ from river import evaluate, metrics, tree
 
 from evaluators import prequential
 from generators import SEA
-from streamrules import CREA, IDRA, VFDR, BatchLearner, Discretizer, monotone
+from streamrules import CREA, IDRA, VFDR, BatchLearner, Discretizer, RuleTableLearner, monotone
+from streamrules.rules import Condition, Operator
+from streamrules.rules.table import RuleTable
 
 STREAM = SEA(noise=0.1, seed=1)
 ROWS = list(STREAM)
 Job = Callable[[], object]
+
+
+class FiftyRules(RuleTableLearner):
+    """Adds 50 overlapping rules of two conditions at its first revision, and then does nothing."""
+
+    def revise(self, table: RuleTable, X: object, y: object) -> None:
+        if len(table):
+            return
+        for low, high in np.random.default_rng(1).uniform(0, 10, (50, 2)):
+            above = Condition("x1", Operator.ABOVE, low)
+            table.add([above, Condition("x2", Operator.AT_MOST, high)])
 
 
 def by_rows(learner: object) -> Job:
@@ -41,6 +54,7 @@ if __name__ == "__main__":
     against_tree = partial(report, rival=by_rows(tree.HoeffdingTreeClassifier()))
     against_tree("IDRA by blocks", by_blocks(IDRA()), target="0.1")
     against_tree("VFDR by blocks", by_blocks(VFDR()), target="0.33")
+    against_tree("A table of 50 rules by blocks", by_blocks(FiftyRules()), target="0.5")
     for learner, target in ((IDRA(), "1.3"), (CREA(), "1.3"), (VFDR(), "none")):
         against_tree(f"{learner} by rows", by_rows(learner), target=target)
     for name in monotone.__all__:

@@ -24,6 +24,7 @@ _HOMES = {
     ".learners.page.learner": "OnePage OnePageRegressor",
     ".learners.scorecard.regressor": "ScorecardRegressor",
     ".learners.scorecard.scorecard": "Scorecard",
+    ".learners.table.learner": "RuleTableLearner",
     ".learners.vfdr.vfdr": "VFDR",
     ".logs.recipe": "Recipe",
     ".pickling": "unpickle",
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from streamrules.learners.page.learner import OnePageRegressor as OnePageRegressor
     from streamrules.learners.scorecard.regressor import ScorecardRegressor as ScorecardRegressor
     from streamrules.learners.scorecard.scorecard import Scorecard as Scorecard
+    from streamrules.learners.table.learner import RuleTableLearner as RuleTableLearner
     from streamrules.learners.vfdr.vfdr import VFDR as VFDR
     from streamrules.logs.recipe import Recipe as Recipe
     from streamrules.pickling import unpickle as unpickle

@@ -25,7 +25,7 @@ HOMES = {
     "river.compose": "Pipeline",
     "streamrules": """Answers BatchLearner Block Boosting BoostingRegressor CREA CostSensitive
         Discretizer Estimates IDRA MOAClassifier MOADetector MOARegressor OnePage OnePageRegressor
-        Recipe Scorecard ScorecardRegressor VFDR Watched""",
+        Recipe RuleTableLearner Scorecard ScorecardRegressor VFDR Watched""",
     "streamrules.data.block": "Backlog Categorical Events",
     "streamrules.data.ranges": "Range Unplaced",
     "streamrules.data.schema": "Schema",

@@ -177,7 +177,10 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
     name = type(value).__name__
     if name not in _CLASSES or not pickling.is_listed(type(value)):
         what = name if isinstance(value, base.Estimator) else f"the {name} {value!r}"
-        raise InputError(f"{what} cannot be saved; a model file holds {', '.join(_CLASSES)}")
+        raise InputError(
+            f"{what} cannot be saved; a model file holds no code, only {', '.join(_CLASSES)}. "
+            "Pickle the model instead, or save its rules with model.rules().save(path)"
+        )
     content = dict(value.steps) if name in _PIPELINES else value._to_saved()  # noqa: SLF001
     return {"type": name, "content": _pack(content, arrays)}
 

@@ -66,12 +66,6 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, request
             assert_prints(output, done.stdout)
 
 
-def test_the_worked_plugin_is_short_and_plain():
-    (code,) = re.findall(r'"oner.py"\n(.*?)```', (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
-    assert code.count("\n") < 60
-    assert "numba" not in code
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())

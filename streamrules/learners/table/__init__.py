@@ -1,0 +1,1 @@
+"""The base of rule learners that are written in plain Python."""

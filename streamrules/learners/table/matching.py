@@ -1,0 +1,111 @@
+"""Turning any `Condition` into tests that kernels can make on an encoded row.
+
+A condition holds if any of its tests passes: it has one for each category that it names. Each
+distinct condition is tested once for a row, however many rules have it.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from streamrules.data.float32 import reach, spellings
+from streamrules.data.meaning import meaning
+from streamrules.data.schema import Schema
+from streamrules.data.vocabulary import Overflow, Vocabulary
+from streamrules.jit.arrays import Flags, Ints, Records
+from streamrules.jit.bundle import Bundle, derived
+from streamrules.kernels.conditions import CONDITION
+from streamrules.rules.rule import BOUNDS, Condition, Operator
+
+Conditions: TypeAlias = tuple[Condition, ...]
+Test: TypeAlias = tuple[int, float, float]
+
+
+class HashingSchema(Schema):
+    """A schema that gives a category a hash until it is learned, so that a rule can name it."""
+
+    def code_of(self, column: int, category: object) -> float:
+        code: float | None = self.categories[column].get(category)
+        return Overflow.code_of(category) if code is None else code
+
+
+class Matcher(Bundle):
+    """The rules' conditions, as tests."""
+
+    tests: Records
+    first_test: Ints  # [condition], and then the number of tests
+    conditions: Ints  # those of each rule in turn
+    first_condition: Ints  # [rule], and then the length of `conditions`
+    can_answer: Flags  # [rule]: whether all its features have been met
+
+    @derived
+    def holds(self) -> Flags:
+        """Which conditions hold for the located row."""
+        return np.zeros(len(self.first_test) - 1, np.bool_)
+
+
+class Encoder:
+    """Encodes conditions for the first `n_features` of a schema. Any other is always missing."""
+
+    def __init__(self, schema: Schema, n_features: int) -> None:
+        self.schema, self.n_features = schema, n_features
+
+    def has_met(self, condition: Condition) -> bool:
+        """Tell whether a condition's feature has had a value in a row that was learned."""
+        return self.schema.names.get(condition.feature, math.inf) < self.n_features
+
+    def fault(self, condition: Condition) -> str | None:
+        """Return why a condition does not suit the kind of its feature, if that is so."""
+        if not self.has_met(condition):
+            return None
+        if self.schema.names[condition.feature] in self.schema.categories:
+            is_bound = condition.operator in BOUNDS
+            return "holds categories, so test it with EQUALS or ONE_OF" if is_bound else None
+        has_text = any(isinstance(meaning(value), str) for value in condition.categories)
+        return "holds numbers, which equal no text" if has_text else None
+
+    def needed(self, conditions: Conditions) -> list[Condition]:
+        """Return a rule's conditions, but for those that cannot fail yet."""
+        return [c for c in conditions if self.has_met(c) or c.operator is not Operator.MISSING]
+
+    def tests(self, condition: Condition) -> list[Test]:
+        """Return the tests of which a row must pass one."""
+        if not self.has_met(condition) or self.fault(condition):
+            return []
+        column = self.schema.names[condition.feature]
+        return [(column, low, high) for low, high in self._ends(column, condition)]
+
+    def _ends(self, column: int, condition: Condition) -> list[tuple[float, float]]:
+        match condition.operator:
+            case Operator.AT_MOST:
+                return [(-math.inf, reach(condition.value))]
+            case Operator.ABOVE:
+                return [(reach(condition.value), math.inf)]
+            case Operator.AT_LEAST:
+                return [(math.nextafter(condition.value, -math.inf), math.inf)]
+            case Operator.MISSING:
+                return [(math.nan, math.nan)]
+            case Operator.PRESENT:
+                return [(-math.inf, math.inf)]
+        values = condition.categories
+        if column in self.schema.categories:
+            points = {self.schema.code_of(column, value) for value in values}
+        else:
+            points = {number for value in values for number in spellings(float(meaning(value)))}
+        return [(math.nextafter(point, -math.inf), point) for point in sorted(points)]
+
+    def matcher(self, rules: Sequence[Conditions]) -> Matcher:
+        """Return the tests of these rules."""
+        distinct = Vocabulary()
+        by_rule = [[distinct.add(test) for test in self.needed(rule)] for rule in rules]
+        by_condition = [self.tests(condition) for condition in distinct]
+        usable = [all(self.has_met(c) and not self.fault(c) for c in rule) for rule in rules]
+        return Matcher(
+            tests=np.array([test for tests in by_condition for test in tests], CONDITION),
+            first_test=np.cumsum([0, *map(len, by_condition)], dtype=np.int64),
+            conditions=np.array([code for codes in by_rule for code in codes], np.int64),
+            first_condition=np.cumsum([0, *map(len, by_rule)], dtype=np.int64),
+            can_answer=np.array(usable, np.bool_),
+        )
