@@ -17,7 +17,7 @@ from evaluators.scoring import drifts
 from evaluators.scoring.drifts import DETECTION_MEASURES, Detection, Span
 from evaluators.scoring.measures import DETAILS, HEADLINE, RARE_CLASS, Counts
 from evaluators.scoring.tables import LAST_COLUMNS, as_html, as_text
-from streamrules import arguments
+from streamrules import arguments, drawing
 from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.files import write_text
@@ -81,6 +81,11 @@ class Evaluation(abc.ABC):
 
     positive_rate = math.nan
 
+    @property
+    @abc.abstractmethod
+    def windows(self) -> pd.DataFrame:
+        """The measures of each window, with the row and any time at which it ends."""
+
     @abc.abstractmethod
     def headline(self) -> dict[str, float | None]:
         """Return the main measures, in the order of a table's columns."""
@@ -123,10 +128,19 @@ class Evaluation(abc.ABC):
     @property
     def rule_events(self) -> pd.DataFrame:
         """What happened to each rule, in order of time. This needs `history`."""
-        if self.rule_log is None:
-            raise InputError(f"{self.name} has no rule events; evaluate rules with history=True")
-        is_ensemble = (self.rule_log["member"] > 1).any()
-        return self.rule_log.drop(columns=["verdict"] if is_ensemble else ["verdict", "member"])
+        log = self._checked_log()
+        return log.drop(columns=["verdict"] if (log["member"] > 1).any() else ["verdict", "member"])
+
+    def plot_rules(self, n: int = 12, *, width: float | None = None) -> Axes:
+        """Draw the lives of the `n` chief rules under the curve, and return their axes.
+
+        `width` is that of the figure in inches. This needs `history`.
+        """
+        from evaluators.reporting import lives
+        from evaluators.reporting.options import figure_size
+
+        self._checked_log()
+        return lives.draw(self, arguments.whole("n", n, 1, 100), figure_size(width)[0])
 
     def report(self, path: str | os.PathLike[str], title: str = "streamrules report") -> None:
         """Write an HTML page; see `Comparison.report`."""
@@ -146,6 +160,12 @@ class Evaluation(abc.ABC):
     def _detection(self) -> Detection | None:
         is_scored = self.has_detector and (self.knows_drifts or self.drifts)
         return drifts.detect(self.alarms, self.spans, self.max_delay) if is_scored else None
+
+    def _checked_log(self) -> pd.DataFrame:
+        if self.rule_log is None:
+            advice = "evaluate a learner that has rules, with history=True"
+            raise InputError(f"{self.name} has no rule events; {advice}")
+        return self.rule_log
 
     def _closing_columns(self) -> dict[str, float | None]:
         """Return the last measures of `headline`, which classifiers and regressors both have."""
@@ -417,7 +437,7 @@ class Comparison(Mapping[str, Any]):
         if cumulative and measure != "accuracy":
             raise InputError(f"only accuracy has a cumulative curve, not {measure!r}")
         shown = {name: self[name] for name in chosen_learners(self, learners)}
-        ax = ax or plots.shown_axes(figure_size(width))
+        ax = ax or drawing.shown_axes(figure_size(width))
         if measure == "lift" and self._first.positive is not None:
             return plots.lift({name: result.lift for name, result in shown.items()}, ax)
         curves = {name: result.windows for name, result in shown.items()}

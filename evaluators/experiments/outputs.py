@@ -20,7 +20,7 @@ from evaluators.reporting import plots
 from evaluators.reporting.options import figure_size
 from evaluators.scoring.drifts import Span
 from streamrules.data.tables import to_csv
-from streamrules.drawing import GREY, literal
+from streamrules.drawing import GREY, in_full, is_narrow, literal
 from streamrules.errors import InputError
 from streamrules.files import write_text
 
@@ -211,7 +211,7 @@ def size_against_time(sizes: pd.DataFrame, seconds: pd.DataFrame, title: str, ax
     for axis in (ax.xaxis, ax.yaxis):
         low, high = axis.get_view_interval()
         steps = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
-        axis.set(major_locator=steps, major_formatter=plots.in_full)
+        axis.set(major_locator=steps, major_formatter=in_full)
     ax.minorticks_off()
     plots.finish(ax, "Seconds", title)
     return ax
@@ -228,7 +228,7 @@ def critical_difference(ranks: Ranks, groups: list[list[Any]], difference: float
     count = len(means)
     half = (count + 1) // 2
     ink: dict[str, Any] = {"color": "black", "linewidth": 0.9, "clip_on": False}
-    size, letters = (7, 17) if plots.is_narrow(ax) else (10, 40)
+    size, letters = (7, 17) if is_narrow(ax) else (10, 40)
     margin = 0.04 * (count - 1)
     for place, (name, rank) in enumerate(means.items()):
         left = place < half

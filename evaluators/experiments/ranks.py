@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from streamrules import arguments
+from streamrules import arguments, drawing
 from streamrules.errors import InputError, unknown
 from streamrules.pickling import picklable
 
@@ -56,10 +56,9 @@ class Ranks:
     ) -> "Axes":
         """Draw the critical-difference diagram. A bar joins each of the `groups`."""
         from evaluators.experiments import outputs
-        from evaluators.reporting import plots
 
         groups = self.groups(alpha)
-        ax = ax or plots.shown_axes(outputs.diagram_size(len(self.table), width))
+        ax = ax or drawing.shown_axes(outputs.diagram_size(len(self.table), width))
         return outputs.critical_difference(self, groups, self.critical_difference(alpha), ax)
 
     def __str__(self) -> str:

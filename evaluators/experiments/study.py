@@ -6,7 +6,8 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from evaluators.experiments import presentation
 from evaluators.experiments.presentation import DIGITS, Presentation, if_enough
 from evaluators.experiments.ranks import Ranks, friedman, wilcoxon
 from evaluators.reporting.options import chosen_learners, figure_size
-from streamrules import arguments
+from streamrules import arguments, drawing
 from streamrules.errors import InputError, unknown
 from streamrules.files import write_text
 from streamrules.measures.meanings import LOWER_IS_BETTER, NEITHER_IS_BETTER, without_nan
@@ -253,18 +254,30 @@ class Study:
     def __str__(self) -> str:
         if settings := self.settings:
             return "\n\n".join(f"With {name}\n\n{part}" for name, part in settings.items())
-        parts = []
+        parts = [f"{measure}\n{cells.to_string()}" for measure, cells in self._printed_tables()]
+        if ranks := if_enough(self.ranks):
+            parts.append(f"Ranks by {self._main_measure}\n{ranks}")
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        if settings := self.settings:
+            parts = settings.items()
+            return "".join(
+                f"<h4>With {escape(name)}</h4>{part._repr_html_()}" for name, part in parts
+            )
+        return "".join(
+            drawing.notebook_table(cells, name) for name, cells in self._printed_tables()
+        )
+
+    def _printed_tables(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Yield each reported measure with its means, and their deviations over the seeds."""
         for measure in self._presentation.shown(self.results):
             means = self.table(measure)
             style = f"{{:.{DIGITS.get(measure, 4)}f}}".format
             cells = means.map(style)
             if self.results["seed"].nunique() > 1:
                 cells += " ±" + self.table(measure, "std").map(style)
-            cells = cells.where(means.notna(), "-")
-            parts.append(f"{measure}\n{cells.rename_axis(index=None, columns=None).to_string()}")
-        if ranks := if_enough(self.ranks):
-            parts.append(f"Ranks by {self._main_measure}\n{ranks}")
-        return "\n\n".join(parts)
+            yield measure, cells.where(means.notna(), "-").rename_axis(index=None, columns=None)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.json, which `load_study` reads, and tables and figures for people."""
@@ -305,9 +318,8 @@ class Study:
         return shown[0]
 
     def _axes(self, ax: Axes | None, width: float | None) -> Axes:
-        from evaluators.reporting import plots
 
-        return ax or plots.shown_axes(figure_size(width or self._presentation.width))
+        return ax or drawing.shown_axes(figure_size(width or self._presentation.width))
 
     def _drawn(self, learners: Iterable[str] | None) -> list[str]:
         return chosen_learners(self._distinct("learner"), learners or self._presentation.learners)

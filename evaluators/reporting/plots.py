@@ -1,7 +1,6 @@
 """Plots of results, and the look that all figures share. No global setting is changed."""
 
 import itertools
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,12 +16,9 @@ from scipy import special
 
 from evaluators.reporting.options import FIGURE_SIZE
 from evaluators.scoring.drifts import Span
-from streamrules.drawing import COLOURS, GREY, literal
+from streamrules.drawing import COLOURS, GREY, add_legend, in_full, is_narrow, literal
 from streamrules.errors import unknown
 
-_LETTERS_PER_INCH = 14
-_NARROW = 5.0
-"""Below this many inches, a figure is for one column of a paper."""
 MARKERS = "os^DvPX*<>ph"
 _MARKS_PER_CURVE = 6
 _DWARFED = 10
@@ -57,13 +53,6 @@ def blank_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     return Figure(figsize=size, dpi=160, layout="constrained").subplots()
 
 
-def shown_axes(size: tuple[float, float] = FIGURE_SIZE) -> Axes:
-    """Return axes that pyplot knows of, and so shows in a notebook or a window."""
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained").subplots()
-
-
 def save(ax: Axes, path: Path | BinaryIO) -> None:
     """Write the figure that has these axes."""
     figure = ax.get_figure(root=True)
@@ -89,11 +78,6 @@ def styles_of(names: Iterable[str], ax: Axes) -> dict[str, dict[str, Any]]:
     return looks
 
 
-def is_narrow(ax: Axes) -> bool:
-    """Tell whether a figure is for one column of a paper."""
-    return bool(ax.figure.bbox.width / ax.figure.dpi < _NARROW)
-
-
 def curves(
     windows: Mapping[str, pd.DataFrame],
     measure: str,
@@ -114,19 +98,24 @@ def curves(
         ax.plot(windows[name][along], windows[name][measure], label=literal(name), **look)
     for label, levels, dashes in _baselines(first, measure) if baselines else ():
         ax.plot(first[along], levels, dashes, color=GREY, lw=0.8, label=label, zorder=1)
-    for number, span in enumerate(drifts):
-        label = "_drift" if number else "drift"  # The legend has it once.
-        begin, middle, end = _places(ax, first, span)
-        if span.begin < span.end:
-            ax.axvspan(begin, end, color="#E4E4E4", linewidth=0, label=label, zorder=0)
-        else:
-            ax.axvline(middle, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
+    mark_drifts(ax, first, drifts)
     if along == "row":
         ax.set_xlim(left=0)
     mark_places(ax, first[along])
     mark_values(ax, measure)
     finish(ax, "Time" if along == "time" else "Rows", title_of(measure))
     return ax
+
+
+def mark_drifts(ax: Axes, windows: pd.DataFrame, drifts: Sequence[Span]) -> None:
+    """Draw a line at each abrupt drift, and a band over each gradual one."""
+    for number, span in enumerate(drifts):
+        label = "_drift" if number else "drift"  # The legend has it once.
+        begin, middle, end = positions(ax, windows, span)
+        if span.begin < span.end:
+            ax.axvspan(begin, end, color="#E4E4E4", linewidth=0, label=label, zorder=0)
+        else:
+            ax.axvline(middle, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=0)
 
 
 def _baselines(windows: pd.DataFrame, measure: str) -> Iterator[tuple[str, ArrayLike, str]]:
@@ -161,7 +150,7 @@ def title_of(name: str) -> str:
     return _TITLES.get(name, literal(name).replace("_", " ").capitalize())
 
 
-def _places(ax: Axes, windows: pd.DataFrame, rows: Sequence[int]) -> list[float]:
+def positions(ax: Axes, windows: pd.DataFrame, rows: Sequence[int]) -> list[float]:
     """Return where some rows lie on the x axis, which may be one of time."""
     if "time" not in windows:
         return list(rows)
@@ -184,19 +173,11 @@ def mark_alarms(ax: Axes, windows: pd.DataFrame, alarms: Mapping[str, Sequence[i
         if "marker" not in look and len(lanes) > 1:  # In grey, nothing else would tell whose.
             ax.text(0.01, place * lane, literal(name), transform=ax.transAxes, size=5, va="center")
         look = {"marker": "|", **look, "markersize": 3 if "marker" in look else 6, "linestyle": ""}
-        rows = _places(ax, windows, alarms[name])
+        rows = positions(ax, windows, alarms[name])
         look |= {"transform": ax.get_xaxis_transform(), "label": f"_alarms of {literal(name)}"}
         ax.plot(rows, np.full(len(rows), place * lane), **look)
-    beside: dict[str, Any] = {"ha": "right", "va": "center", "size": 7, "color": GREY}
-    ax.text(-0.01, share / 2, "Alarms", transform=ax.transAxes, **beside)
-
-
-def in_full(number: float, _position: float | None = None) -> str:
-    """Write a tick without a power of ten, which a reader would have to look for."""
-    if not abs(number) < 1e15:
-        return f"{number:g}"
-    rounded = float(f"{number:.10g}")
-    return f"{rounded:,.12f}".rstrip("0").rstrip(".")
+    # On the right, where no tick's label can be in its way.
+    ax.text(1.01, share / 2, "Alarms", transform=ax.transAxes, va="center", size=7, color=GREY)
 
 
 def mark_places(ax: Axes, places: pd.Series) -> None:
@@ -241,19 +222,4 @@ def finish(ax: Axes, x_title: str, y_title: str) -> None:
         ax.tick_params(labelsize=8)
         for axis in (ax.xaxis, ax.yaxis):
             axis.label.set_fontsize(8)
-    _add_legend(ax)
-
-
-def _add_legend(ax: Axes) -> None:
-    """Put the legend above the axes, in as many columns as fit their width."""
-    handles, labels = ax.get_legend_handles_labels()
-    room = ax.get_window_extent().width
-    size = 7 if is_narrow(ax) else 9
-    letters = int(room / ax.figure.dpi * _LETTERS_PER_INCH * 9 / size)
-    labels = [textwrap.fill(text, max(letters - 6, 10), drop_whitespace=False) for text in labels]
-    style: Any = {"frameon": False, "fontsize": size, "columnspacing": 0.8, "borderaxespad": 0.2}
-    style |= {"borderpad": 0, "labelspacing": 0.3, "handlelength": 2.4, "handletextpad": 0.4}
-    style |= {"loc": "lower left", "bbox_to_anchor": (0, 1)}
-    for columns in range(min(len(labels), 5), 0, -1):
-        if ax.legend(handles, labels, ncols=columns, **style).get_window_extent().width <= room:
-            break
+    add_legend(ax)

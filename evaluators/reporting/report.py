@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from evaluators.reporting import plots
+from evaluators.reporting import lives, plots
+from evaluators.reporting.options import FIGURE_SIZE
 from evaluators.scoring.tables import footnote, shown_columns
 from streamrules import drawing
 from streamrules.data.values import format_measure
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 _SIZE = (5.2, 3.0)
 _RULES_SHOWN = 100
-_CHANGES_SHOWN = 12
+_EVENTS_SHOWN, _PERIODS_SHOWN = 12, 6
 _FIGURES = {
     "accuracy": ("Accuracy along the stream", "The share of right answers in each window."),
     "cumulative_accuracy": ("Cumulative accuracy", "The share of right answers so far."),
@@ -54,7 +56,7 @@ def render(results: Comparison, title: str) -> str:
         note=footnote(first),
         overall=[_figure(results, name) for name in overall],
         over_time=[_figure(results, name) for name in over_time],
-        changes_shown=_CHANGES_SHOWN,
+        events_shown=_EVENTS_SHOWN,
     )
 
 
@@ -128,11 +130,33 @@ def _section(result: Result | RegressionResult) -> dict[str, object]:
         return section
     final = result.history[max(result.history)]
     members = final.by_title() if isinstance(final, EnsembleRules) else {"": final}
-    return section | {
-        "rule_sets": {name: page.section(rules, _RULES_SHOWN) for name, rules in members.items()},
-        "periods": list(result.changes.groupby(["after_row", "by_row"]))[::-1],
-        "times": dict(zip(result.windows["row"], result.windows.get("time", ()), strict=False)),
+    section["rule_sets"] = {
+        name: page.section(each, _RULES_SHOWN) for name, each in members.items()
     }
+    if result.rule_log is not None:
+        picture = lives.draw(result, _EVENTS_SHOWN, FIGURE_SIZE[0], is_shown=False).figure
+        section |= {"lives": drawing.svg(picture), "periods": list(_events_by_period(result))}
+    return section
+
+
+def _events_by_period(result: Result | RegressionResult) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield a heading and the widest rules' events for the latest drifts, or alarms, or the run."""
+    near = result.rows_read // 20
+    periods = (
+        [("The drift at", s.middle, s.begin + 1, s.end + 2 * near) for s in result.spans]
+        or [("The alarm at", row, row - near // 5, row + near // 5) for row in result.alarms]
+        or [("Up to", result.rows_read, 0, result.rows_read)]
+    )
+    for words, row, first, last in periods[-_PERIODS_SHOWN:]:
+        events = result.rule_events[result.rule_events["row"].between(first, last)]
+        counts = [f"{n:,} {event}" for event, n in events["event"].value_counts().items()]
+        heading = f"{words} row {row:,}"
+        if "time" in result.windows:
+            later = result.windows["time"][result.windows["row"] >= row]
+            heading += "".join(f", by {time}" for time in later.head(1))
+        widest = events.sort_values("support", ascending=False, kind="stable").head(_EVENTS_SHOWN)
+        shown = widest.sort_index().dropna(axis="columns", how="all")
+        yield f"{heading}: {', '.join(counts) or 'no events'}", shown
 
 
 def _tables(result: Result | RegressionResult) -> dict[str, pd.DataFrame]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import html
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from evaluators.scoring.drifts import DETECTION_MEASURES
 from streamrules.data.values import format_value
+from streamrules.drawing import notebook_table
 from streamrules.measures.meanings import is_rare
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ def as_text(table: pd.DataFrame, result: Evaluation) -> str:
 
 def as_html(table: pd.DataFrame, result: Evaluation) -> str:
     """Write a table of measures, and its footnote, for a notebook."""
-    cells = _formatted(shown_columns(table, result))
-    return f"{cells.to_html(border=0)}<p>{html.escape(footnote(result))}</p>"
+    return notebook_table(_formatted(shown_columns(table, result)), note=footnote(result))
 
 
 def _formatted(table: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from matplotlib.ticker import PercentFormatter
 from evaluators.reporting import plots
 from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
-from streamrules.drawing import COLOURS, GREY, svg
+from streamrules.drawing import COLOURS, GREY, in_full, svg
 from streamrules.measures import meanings
 from streamrules.measures.findings import INVALIDATING_KINDS
 from streamrules.rules.card import phrases
@@ -232,7 +232,7 @@ class _Exhibits:
 
     def _picture(self, ax: Axes, x_title: str, y_title: str, *axes_of_rates: Axis) -> str:
         for axis in axes_of_rates:
-            axis.set_major_formatter(plots.in_full if self._numeric else PercentFormatter(1.0))
+            axis.set_major_formatter(in_full if self._numeric else PercentFormatter(1.0))
         ax.locator_params(axis="both" if ax.xaxis in axes_of_rates else "y", nbins=5)
         plots.finish(ax, x_title, y_title)
         return svg(ax.figure)

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ from streamrules.rules.rule import BOUNDS, Condition, Distribution, Gaussian, Po
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from streamrules.rules.card.lines import CardScorer, PrintedLine
@@ -262,12 +263,28 @@ class RuleSet:
         check_card(self, "by_feature")
         return plain.by_feature(self)
 
-    def plot(self) -> Figure:
-        """Return a figure with each feature's points against its values."""
+    def plot(
+        self,
+        x: FeatureName = None,
+        y: FeatureName = None,
+        *,
+        at: Row | None = None,
+        limits: Mapping[FeatureName, Sequence[Any]] | None = None,
+        ax: Axes | None = None,
+        width: float | None = None,
+    ) -> Axes | Figure:
+        """Draw a map of the answers over two features, by default those tested most.
+
+        `at` holds other features at given values. `limits` has an axis's two ends, or its
+        categories, by feature. `width` is that of a new figure in inches. The result is the axes.
+        A card without arguments returns a figure with each feature's points against its values.
+        """
+        from streamrules.rules import maps
         from streamrules.rules.card import plots
 
-        check_card(self, "plot")
-        return plots.figure_of(self)
+        if self.score_names and all(given is None for given in (x, y, at, limits, ax, width)):
+            return plots.figure_of(self)
+        return maps.draw(self, x, y, at or {}, limits or {}, ax, width)
 
     def merged(self) -> RuleSet:
         """Return IDRA's or CREA's rules with neighbours that agree joined, as they are printed.
@@ -352,10 +369,9 @@ class RuleSet:
         return RulesQuery(self, dialect, scores).select(table, other_columns)
 
     def _repr_html_(self) -> str:
-        from streamrules.rules.export import plain
+        from streamrules.rules.export import page
 
-        frame = plain.whole_frame(self, self.rules)
-        return frame.to_html(index=False, border=0, max_rows=100, na_rep="", escape=True)
+        return page.for_notebook(self)
 
 
 def by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
@@ -413,6 +429,12 @@ class EnsembleRules:
 
     def __str__(self) -> str:
         return self.to_text()
+
+    def _repr_html_(self) -> str:
+        from streamrules.rules.export import page
+
+        members = self.by_title().items()
+        return "".join(page.for_notebook(rules, f"Member {name}", 5) for name, rules in members)
 
     def to_text(self, limit: int | None = None) -> str:
         """Write each member's rules, or only the leading `limit` of them."""

@@ -83,7 +83,7 @@ def _draw(ax: Axes, card: RuleSet, table: FeatureRanges, limits: tuple[float, fl
     ax.tick_params(labelsize=8)
     if len(scores) > 1:
         handles = ax.get_legend_handles_labels()[0]
-        names = _short_labels([format_value(card.score_names[score]) for score in scores])
+        names = short_labels([format_value(card.score_names[score]) for score in scores])
         ax.legend(
             handles, names, fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
         )
@@ -110,11 +110,11 @@ def _draw_bars(ax: Axes, card: RuleSet, table: FeatureRanges, scores: list[int])
     for number, score in enumerate(scores):
         shift = height * (number + 0.5) - 0.35
         ax.barh(places + shift, [part.points[score] for part in ranges], height, label="bar")
-    ax.set_yticks(places, _short_labels([phrases.range_words(card, table, r) for r in ranges]))
+    ax.set_yticks(places, short_labels([phrases.range_words(card, table, r) for r in ranges]))
     ax.set_ylim(len(ranges) - 0.4, -0.6)
 
 
-def _short_labels(names: list[str]) -> list[str]:
+def short_labels(names: list[str]) -> list[str]:
     """Wrap labels. A long one loses its middle, and gets a number if it then looks like another."""
     half = _LONGEST_LABEL // 2
     cut = [f"{name[:half]}…{name[-half:]}" if len(name) > 2 * half else name for name in names]

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from streamrules.data.values import format_measure
+from streamrules.drawing import notebook_table
 from streamrules.rules.card import phrases
 from streamrules.rules.card.lines import Line, PrintedCard
 from streamrules.rules.combinations import ScaledPoints
@@ -57,6 +58,16 @@ def title_of(rules: RuleSet, otherwise: str) -> str:
 def render(rules: RuleSet, title: str) -> str:
     """Return a whole page, with a place to sign."""
     return template(__package__, "rules.html").render(title=title, rules=section(rules))
+
+
+def for_notebook(rules: RuleSet, title: str = "", limit: int = 30) -> str:
+    """Return an HTML table of the `limit` widest rules, in their order, and how to read it."""
+    widest = sorted(range(len(rules)), key=lambda position: -(rules[position].support or 0))[:limit]
+    notes = plain.how_to_read(rules) if rules.has_learned else [plain.render(rules, None)]
+    if len(rules) > limit:
+        notes.insert(0, f"These are the {limit} widest of {len(rules):,} rules.")
+    table = plain.whole_frame(rules, [rules[position] for position in sorted(widest)])
+    return notebook_table(table, title, " ".join(notes), index=False, float_format=format_measure)
 
 
 def section(rules: RuleSet, limit: int | None = None, plots: bool = True) -> dict[str, Any]:

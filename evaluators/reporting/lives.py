@@ -1,0 +1,115 @@
+"""The lives of a learner's chief rules, drawn under its curve."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from evaluators.reporting import plots
+from streamrules import drawing
+from streamrules.data.values import display_order, format_value
+from streamrules.drawing import COLOURS, GREY, literal
+
+if TYPE_CHECKING:
+    from evaluators.results import Evaluation
+
+_CURVE, _LANE, _MARGINS = 1.0, 0.23, 0.8  # Heights, in inches.
+_MARKS = {"born": "o", "changed": "|", "removed": "x"}
+
+
+def chief_lives(log: pd.DataFrame, last_row: int, n: int) -> list[pd.DataFrame]:
+    """Return the events of the `n` chief rules, oldest first. Each event holds `until` a row.
+
+    A rule counts by the rows that it covered while it decided, times the number of its turns: a
+    change of its verdict, or its removal. Else rules that no drift touched would fill the picture.
+    """
+    rule = log.groupby(["member", "rule"], sort=False).ngroup()
+    log = log.assign(until=log["row"].groupby(rule).shift(-1, fill_value=last_row))
+    log["decides"] = ~log["event"].isin(["demoted", "removed"])
+    rows = ((log["until"] - log["row"]) * log["decides"]).groupby(rule).sum()
+    turns = (log["verdict"] != log["verdict"].groupby(rule).shift()) | (log["event"] == "removed")
+    support = log["support"].astype(float).groupby(rule).median().fillna(1)
+    weights = rows * support * turns.groupby(rule).sum().clip(upper=4)
+    return [log[rule == number] for number in sorted(weights.nlargest(n).index)]
+
+
+def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axes:
+    """Draw the figure that `plot_rules` describes, and return its lower axes."""
+    assert result.rule_log is not None
+    lives = chief_lives(result.rule_log, result.rows_read, n)
+    heights = [_CURVE, _LANE * max(len(lives), 2)]
+    new_axes = drawing.shown_axes if is_shown else plots.blank_axes
+    curve = new_axes((width, sum(heights) + _MARGINS))
+    grid = curve.figure.add_gridspec(2, height_ratios=heights, hspace=0)
+    curve.set_subplotspec(grid[0])
+    ax = curve.figure.add_subplot(grid[1], sharex=curve)
+    measure = "rmse" if "rmse" in result.windows else "accuracy"
+    plots.curves({result.name: result.windows}, measure, result.spans, curve)
+    plots.mark_alarms(curve, result.windows, {result.name: result.alarms})
+    plots.mark_drifts(ax, result.windows, result.spans)
+    ax.set(ylim=(max(len(lives), 1) - 0.6, -0.8), yticks=[], xlim=curve.get_xlim())
+    verdicts = list(result.rule_log["verdict"].dropna().unique())
+    colours = {
+        verdicts[i]: COLOURS[k % len(COLOURS)] for k, i in enumerate(display_order(verdicts))
+    }
+    for lane, life in enumerate(lives):
+        _draw_life(ax, lane, life, result.windows, colours)
+    for line in curve.lines:
+        line.set_color("black")  # Colours stand for verdicts here.
+    _add_key(ax, lives, colours)
+    plots.finish(ax, curve.get_xlabel(), "Chief rules" if lives else "No rules")
+    curve.legend_.remove()  # type: ignore[union-attr]
+    curve.set_title(literal(result.name), loc="left", size=curve.yaxis.label.get_fontsize())
+    curve.set(xlabel="", ylabel=curve.get_ylabel().replace("Windowed a", "A"))
+    curve.tick_params(labelbottom=False)
+    ax.figure.figure.draw_without_rendering()  # Labels are fitted to the room that is left.
+    for lane, life in enumerate(lives):
+        _label(ax, lane, life, result.windows)
+    return ax
+
+
+def _draw_life(
+    ax: Axes, lane: int, life: pd.DataFrame, windows: pd.DataFrame, colours: dict[Any, str]
+) -> None:
+    """Draw a line in the colour of each verdict, thin while the rule only counts, and its marks."""
+    for step in life.to_dict("records"):
+        start, end = plots.positions(ax, windows, [step["row"], step["until"]])
+        colour = colours.get(step["verdict"], GREY)
+        if step["event"] != "removed":
+            thickness = 2.4 if step["decides"] else 0.6
+            ax.plot([start, end], [lane, lane], color=colour, lw=thickness, solid_capstyle="butt")
+        if marker := _MARKS.get(step["event"]):
+            ax.plot(start, lane, marker, color="black", ms=2.5 if marker == "o" else 4, zorder=3)
+
+
+def _add_key(ax: Axes, lives: list[pd.DataFrame], colours: dict[Any, str]) -> None:
+    """Give the legend an entry for each verdict and each mark that is drawn."""
+    verdicts, events = ({*(v for life in lives for v in life[c])} for c in ("verdict", "event"))
+    for verdict in filter(verdicts.__contains__, colours):
+        ax.plot([], [], color=colours[verdict], lw=2.4, label=literal(format_value(verdict)))
+    if "demoted" in events:
+        ax.plot([], [], color=GREY, lw=0.6, label="demoted")
+    for event in filter(events.__contains__, _MARKS):
+        ax.plot([], [], _MARKS[event], color="black", ms=3.5, label=event)
+
+
+def _label(ax: Axes, lane: int, life: pd.DataFrame, windows: pd.DataFrame) -> None:
+    """Write a rule's last text above its line, and the reason for its end where that fits."""
+    size = 6 if drawing.is_narrow(ax) else 7.5
+    last, room = life.iloc[-1], ax.get_window_extent()
+    born, ended = plots.positions(ax, windows, [life["row"].iloc[0], last["row"]])
+    look: dict[str, Any] = {"textcoords": "offset points", "size": size, "in_layout": False}
+    look["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.2, "alpha": 0.8}
+    words = textwrap.shorten(
+        last["text"].removeprefix("IF "), drawing.letters_across(ax, size), placeholder=" …"
+    )
+    text = ax.annotate(literal(words), (born, lane), (0, 3.8), zorder=2, **look)
+    overhang = max(text.get_window_extent().x1 - room.x1, 0)
+    text.set_x(-overhang * 72 / ax.figure.dpi)
+    if last["event"] == "removed":
+        look |= {"va": "center", "style": "italic", "color": "#555"}
+        reason = ax.annotate(literal(last["reason"]), (ended, lane), (4, -0.7), **look)
+        reason.set_visible(reason.get_window_extent().x1 <= room.x1)
