@@ -16,6 +16,7 @@ from evaluators.findings import Checks, warning_findings
 from evaluators.progress import progress_bar
 from evaluators.results import Comparison, RegressionResult, Result, Setting
 from evaluators.scoring.drifts import RuleSnapshots, StabilityWatch
+from evaluators.scoring.watch import RuleWatch
 from evaluators.supply import RowSupply
 from streamrules.base.alarms import Listener
 from streamrules.base.inspection import count_parts, count_rules, tell_horizon, uses_horizon
@@ -23,7 +24,7 @@ from streamrules.base.routes import BatchRunner
 from streamrules.data.block import Answers, Block, Chunk, Estimates
 from streamrules.data.times import TimeScale
 from streamrules.errors import InputError, recording, warn
-from streamrules.jit.arrays import Flags
+from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import Stopwatch
 from streamrules.logs.schedule import Batch, Schedule, with_times
 from streamrules.logs.timing import Times
@@ -100,6 +101,7 @@ class Task(Protocol):
     unlabelled: int
 
     def mark(self, batch: Batch, unscored: slice | Flags) -> object: ...
+    def weights(self, truth: Any) -> Floats: ...
     def scorer(self, metrics: object) -> Scorer: ...
     def findings(self) -> Iterable[Finding | None]: ...
 
@@ -116,7 +118,7 @@ class Run:
     design: Design
 
     def evaluate(
-        self, metrics: object, history: bool, on_answers: OnAnswers | None, progress: bool
+        self, metrics: object, history: int, on_answers: OnAnswers | None, progress: bool
     ) -> None:
         """Take the learners through the rows."""
         supply, task, warmup = self.supply, self.task, self.windows.warmup
@@ -139,7 +141,8 @@ class Run:
                 rows, ends = batch.test, self.windows.ends(batch.test, row)
                 truth = task.mark(batch, self.design.unscored(row, len(rows), warmup))
                 dealt = zip(runs, self.design.dealt(batch, len(runs)), strict=True)
-                answers = {name: runs[name].take(part, truth, ends) for name, part in dealt}
+                scoring = truth, task.weights(truth), ends
+                answers = {name: runs[name].take(part, *scoring) for name, part in dealt}
                 for observer in filter(None, [on_answers, self._stability]):
                     observer(rows, answers)
                 if self._checks and isinstance(rows, Block):
@@ -231,38 +234,51 @@ class LearnerRun:
     """Runs one learner, times it, and closes its windows."""
 
     def __init__(
-        self, runner: BatchRunner, scorer: Scorer, stopwatch: Stopwatch, history: bool
+        self, runner: BatchRunner, scorer: Scorer, stopwatch: Stopwatch, history: int
     ) -> None:
         self._runner, self._scorer, self._stopwatch = runner, scorer, stopwatch
-        self.listener = Listener(runner.learner)
-        self._snapshots = RuleSnapshots(runner.learner) if history else None
+        self._watch = RuleWatch(runner.learner, stopwatch, bool(history))
+        self.listener = Listener(runner.learner, self._watch)
+        every = None if history is True else history
+        self._snapshots = RuleSnapshots(runner.learner, every) if history else None
         self._seconds = self._seconds_reported = 0.0
         self._row = self._row_reported = 0
         self._by_block = False
         self._sizes: dict[int, int | None] = {}
 
-    def take(self, batch: Batch, truth: object, ends: list[int]) -> Answers | Estimates:
+    def take(
+        self, batch: Batch, truth: object, weights: Floats, ends: list[int]
+    ) -> Answers | Estimates:
         """Answer and score a batch. Windows close after each number of its rows in `ends`."""
         times: list[float] = []  # When the batch had been encoded, and when each window ended.
         rule_counts: list[float] = []
+        snapshots, size = self._snapshots, len(batch.test)
+        looks = snapshots.stops(self._row, size, ends) if snapshots else ()
+        stops = sorted([*((n, "window") for n in [0, *ends]), *((n, "look") for n in looks)])
+        coming = iter(stops)
 
         def pause() -> None:
-            times.append(self._stopwatch.now())
-            if len(times) == 1:
-                return
-            row = self._row + ends[len(rule_counts)]
+            n_answered, purpose = next(coming)
+            row = self._row + n_answered
+            if purpose == "window":
+                times.append(self._stopwatch.now())
             with self._stopwatch.stopped():
-                rule_counts.append(self._n_rules(row))
-                if self._snapshots:
-                    self._snapshots.at_window_end(row)
+                if snapshots and purpose == "look":
+                    snapshots.take(row)
+                    self._watch.look(row)
+                elif len(times) > 1:
+                    rule_counts.append(self._n_rules(row))
 
+        self._watch.begin(batch.test, self._row)
         tell_horizon(self._runner.learner, batch.horizon)
         self._by_block = self._runner.by_block(batch)
         with self.listener.listening(self._row, to_detectors=not self._by_block):
             started = self._stopwatch.now()
-            answers: Answers | Estimates = self._runner.run_batch(batch, [0, *ends], pause)
+            pauses = [n_answered for n_answered, _ in stops]
+            answers: Answers | Estimates = self._runner.run_batch(batch, pauses, pause)
             finished = self._stopwatch.now()
-        ready, size, start = times[0], len(batch.test), 0
+        ready, start = times[0], 0
+        self._watch.score(weights, ends)
         self._scorer.begin(batch.test, truth, answers)
         for end, time, rules in zip(ends, times[1:], rule_counts, strict=True):
             self._scorer.score(start, end)
@@ -279,19 +295,21 @@ class LearnerRun:
         """Close the last window, learn the labels still on their way, and sum up."""
         if self._row > self._row_reported + n_before_test:
             self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
-        started = self._stopwatch.now()
-        for batch in late:
-            self._runner.run_batch(batch)
+        alarms, started = list(self.listener.alarms), self._stopwatch.now()
+        with self.listener.listening(self._row, to_detectors=False):
+            for batch in late:
+                self._runner.run_batch(batch)
         self._seconds += self._stopwatch.now() - started
         return {
             **self._scorer.summary(self._runner.has_probabilities),
+            **self._watch.summary(self._row),
             "rows_read": self._row,
             "seconds": self._seconds,
             "rules": count_rules(self._runner.learner),
             "sizes": self._sizes,
             "history": self._snapshots.finish(self._row) if self._snapshots else {},
             "route": "blocks" if self._by_block else "rows",
-            "alarms": self.listener.alarms,
+            "alarms": alarms,  # Those after the last answer are no use.
             "has_detector": self.listener.has_detector,
             "told_horizon": uses_horizon(self._runner.learner),
         }
@@ -301,8 +319,10 @@ class LearnerRun:
         self._row_reported, self._seconds_reported = row, seconds
 
     def _n_rules(self, row: int) -> float:
-        """Count the rules. Of a model that has none, note its size instead."""
-        if (count := count_rules(self._runner.learner)) is not None:
+        """Count the rules and note their length. Of a model that has none, note its size."""
+        count = count_rules(self._runner.learner)
+        self._watch.note_length(count or 0)
+        if count is not None:
             return count
         self._sizes[row] = count_parts(self._runner.learner)
         return math.nan

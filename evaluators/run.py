@@ -36,7 +36,7 @@ MEASURES = (
     *DETECTION_MEASURES,
     *RECOVERY_MEASURES,
     *REGRESSION_MEASURES,
-    *("rules", "seconds", "unanswered"),
+    *("rule_coverage", "rule_length", "rules", "seconds", "unanswered"),
 )
 """What a study may ask of `prequential`."""
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
@@ -46,7 +46,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "fading": functools.partial(arguments.number, low=0, high=1, above=True),
     "label_share": functools.partial(arguments.number, low=0, high=1),
     "seed": arguments.whole,
-    "history": arguments.flag,
+    "history": lambda name, rows: isinstance(rows, bool) or arguments.whole(name, rows, 1),
     "progress": arguments.flag,
 }
 _OPTIONAL_CHECKS: dict[str, Callable[[Any], object]] = {
@@ -122,7 +122,7 @@ def compare(
     class_order: Iterable[Any] | None = None,
     monotonic_cst: Any = None,
     costs: Any = None,
-    history: bool = False,
+    history: bool | int = False,
     on_answers: OnAnswers | None = None,
     otherwise: Any = None,
     positive: Any = None,
@@ -168,7 +168,8 @@ def compare(
         `costs[truth][decision]`. Results then have the total `cost` incurred. By default, those of
         the first `CostSensitive` learner.
     history
-        Whether to keep snapshots of the rules, and figures of stability, for the report.
+        Whether to keep the rules' events and snapshots, and figures of stability. A number takes a
+        snapshot every so many rows.
     on_answers
         Called with each batch, an iterable of rows, and every learner's `Answers` to it, by name.
     otherwise
@@ -193,7 +194,7 @@ def compare(
     True
     """
     _check_learners(learners)
-    check_settings(warmup=warmup, limit=limit, fading=fading)
+    check_settings(warmup=warmup, limit=limit, fading=fading, history=history)
     check_settings(label_share=label_share, seed=seed, max_delay=max_delay)
     if drifts is not None:
         drifts = ReadOptions.from_keywords(drifts=drifts).drifts

@@ -190,7 +190,11 @@ def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
 
 def fingerprint_of(kind: plugins.Kind, blueprint: Blueprint) -> object:
     """Describe a blueprint, and the code of each plugin that it names."""
-    digests = [_plugin_digest(kind, spec.name) for spec in parts_of(blueprint, Spec)]
+    specs = list(parts_of(blueprint, Spec))
+    selectors = filter(
+        plugins.names_a_module, (str(spec.arguments.get("select")) for spec in specs)
+    )
+    digests = [_plugin_digest(kind, name) for name in (*(spec.name for spec in specs), *selectors)]
     return [described(blueprint), digests]
 
 

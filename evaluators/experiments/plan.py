@@ -93,7 +93,17 @@ def _read_document(document: _Table, folder: Path, paths: Mapping[str, Any]) -> 
                 _check_evaluator(evaluator)
         _rehearse(cells, study_seeds)
     with _at("report"):
-        return StudyPlan(cells, _read_report(document.get("report", {}), evaluate, cells))
+        presentation = _read_report(document.get("report", {}), evaluate, cells)
+    asked = (*(presentation.tables or ()), presentation.curve)
+    if "rule_coverage" in asked and "rule_coverage" in getattr(evaluate, "measures", ()):
+        cells = list(map(_with_history, cells))
+    return StudyPlan(cells, presentation)
+
+
+def _with_history(cell: Cell) -> Cell:
+    """Turn `history` on, without which the coverage of a plugin's rules is not measured."""
+    history = cell.evaluator.arguments.get("history") or True
+    return dataclasses.replace(cell, evaluator=cell.evaluator.with_arguments({"history": history}))
 
 
 def _rehearse(cells: list[Cell], study_seeds: list[int]) -> None:

@@ -20,11 +20,11 @@ Point = dict[str, str]
 """The value, in words, of each key of a grid. An entry without a grid has an empty point."""
 CURVES = (
     *("accuracy", "cumulative_accuracy", "kappa", "log_loss", "auc", *RARE_CLASS),
-    *("rmse", "mae", "r2", "coverage", "size"),
+    *("rmse", "mae", "r2", "coverage", "size", "rule_coverage", "rule_length"),
 )
 """The measures that a cell keeps for each window."""
 DIGITS = {
-    **dict.fromkeys(["size", "memory", "detection_delay", "rows_to_recover"], 0),
+    **dict.fromkeys(["rules", "size", "memory", "detection_delay", "rows_to_recover"], 0),
     **dict.fromkeys(["n_alarms", "missed_drifts", "false_alarms", "unrecovered"], 1),
 }
 """The measures that count something, and so are printed with fewer digits."""

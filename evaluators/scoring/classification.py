@@ -110,6 +110,9 @@ class Classification:
         outcomes["weight"][unscored] = 0
         return outcomes
 
+    def weights(self, truth: Records) -> Floats:
+        return truth["weight"]
+
     def scorer(self, metrics: object) -> "Tally":
         return Tally(self, metrics)
 

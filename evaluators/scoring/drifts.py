@@ -100,20 +100,29 @@ def _next_beginnings(spans: Sequence[Span]) -> list[float]:
 
 
 class RuleSnapshots:
-    """Takes evenly spaced snapshots of rules. When there are too many, every second one goes."""
+    """Takes evenly spaced snapshots of rules, `every` so many rows or else at the windows' ends.
 
-    def __init__(self, learner: object) -> None:
-        self._learner = learner
+    When there are too many of the latter, every second one goes.
+    """
+
+    def __init__(self, learner: object, every: int | None) -> None:
+        self._learner, self._every = learner, every
         self._snapshots: list[tuple[int, Rules | None]] = []
         self._windows = 0
         self._stride = 1
 
-    def at_window_end(self, row: int) -> None:
-        """Take a snapshot, if it is this window's turn."""
+    def stops(self, first_row: int, n_rows: int, window_ends: list[int]) -> Sequence[int]:
+        """Return after how many of a batch's rows `take` is to be called."""
+        if self._every is None:
+            return window_ends
+        return range(self._every - first_row % self._every, n_rows + 1, self._every)
+
+    def take(self, row: int) -> None:
+        """Take a snapshot, if it is this stop's turn."""
         self._windows += 1
         if self._windows % self._stride == 0:
             self._snapshots.append((row, rules_of(self._learner)))
-        if len(self._snapshots) == MOST_SNAPSHOTS:
+        if len(self._snapshots) == MOST_SNAPSHOTS and self._every is None:
             self._snapshots = self._snapshots[1::2]
             self._stride *= 2
 

@@ -44,6 +44,9 @@ class Regression:
         self.unlabelled += int(np.isnan(targets).sum())
         return Truth(targets, weights, self._guesses(batch, learned))
 
+    def weights(self, truth: Truth) -> Floats:
+        return truth.weights
+
     def scorer(self, metrics: object) -> "ErrorTally":
         return ErrorTally(metrics)
 

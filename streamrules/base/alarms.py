@@ -1,6 +1,7 @@
 """Hearing a learner's alarms: its own, and those of River's drift detectors wherever it keeps them.
 
 A learner of ours says `_sounds_alarms`, and tells the `listener()` how far it is and what happened.
+It also calls `note_rules` wherever it revises its rules.
 River has no callback, so the detector classes' `update` is wrapped while a learner is taught, and
 is then put back. Watching the instances would not do: forests and adaptive trees make and drop
 detectors as they learn, and to find the new ones would take a walk of the model at every row.
@@ -12,13 +13,15 @@ import functools
 import threading
 import types
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
 from river import base
 
 from streamrules.base.inspection import layers, parts
+from streamrules.data.values import Row
+from streamrules.jit.arrays import Flags
 
 _DETECTORS = (base.DriftDetector, base.BinaryDriftDetector)
 _WRAPPING = threading.RLock()
@@ -26,6 +29,17 @@ _LISTENER: contextvars.ContextVar["Listener | None"] = contextvars.ContextVar("t
 RECENT = 100
 """The errors are falling if these last ones are rarer than all since the model started."""
 _MOST_ERRORS = 2000
+Reasons = str | Mapping[int, str]
+"""Why rules were removed: the same for all, or for each by its id."""
+
+
+class RuleFollower(Protocol):
+    """The part of an evaluator that wants to hear about rules."""
+
+    def answered(self, x: Row) -> None: ...
+    def answered_block(self, learner: object, by_rule: Flags) -> None: ...
+    def revised(self, learner: object, row: int, removed: Reasons) -> None: ...
+    def find_holders(self, row: int) -> None: ...
 
 
 def listener() -> "Listener | None":
@@ -33,14 +47,21 @@ def listener() -> "Listener | None":
     return _LISTENER.get()
 
 
+def note_rules(learner: object, removed: Reasons = "") -> None:
+    """Tell any listener that a learner has revised its rules, and why it removed those it did."""
+    if hearing := listener():
+        hearing.follower.revised(learner, hearing.row, removed)
+
+
 class Listener:
     """Notes how many rows a learner had answered at each of its alarms."""
 
-    def __init__(self, learner: object) -> None:
+    def __init__(self, learner: object, follower: RuleFollower) -> None:
         self.alarms: list[int] = []
+        self.follower = follower
         self._learner = learner
-        self._has_heard = False
-        self._row = self._first_row = 0
+        self._has_heard = self._may_have_restarted = False
+        self.row = self._first_row = 0
         # River's DriftRetrainingClassifier, and the errors of its model since the last restart.
         retrainers = (layer for layer in layers(learner) if hasattr(layer, "train_in_background"))
         self._retrainer = next(retrainers, None)
@@ -56,7 +77,7 @@ class Listener:
     @contextlib.contextmanager
     def listening(self, first_row: int, *, to_detectors: bool) -> Iterator[None]:
         """Hear what this thread does with a batch, which follows so many rows."""
-        self._row = self._first_row = first_row
+        self.row = self._first_row = first_row
         with contextlib.ExitStack() as stack:
             stack.callback(_LISTENER.reset, _LISTENER.set(self))
             if to_detectors:
@@ -70,14 +91,18 @@ class Listener:
 
     def reach(self, n_answered: int) -> None:
         """Note how many of the batch's rows have been answered."""
-        if self._first_row + n_answered > self._row:  # A row's own little batches move nothing.
-            self._row = self._first_row + n_answered
+        if self._may_have_restarted:
+            self._may_have_restarted = False
+            self.follower.find_holders(self.row)
+        if self._first_row + n_answered > self.row:  # A row's own little batches move nothing.
+            self.row = self._first_row + n_answered
 
     def hear(self, source: object) -> None:
         """Note an alarm, if it comes from the learner or a part of it."""
-        if self._row not in self.alarms[-1:] and _detects_drift(self._learner, source):
-            self.alarms.append(self._row)
+        if self.row not in self.alarms[-1:] and _detects_drift(self._learner, source):
+            self.alarms.append(self.row)
             self._has_heard = True
+        self._may_have_restarted = True
 
     def restart_trap(self) -> str | None:
         """Return a warning if River's own wrapper mostly restarted a model that was improving."""

@@ -134,6 +134,7 @@ def encode_batch(
         test=rows,
         choices=np.empty(len(test), np.int64),
         probabilities=np.zeros((len(test), answer_size)),
+        by_rule=np.zeros(len(test), np.bool_),
         train=rows if train is test else _encode_features(schema, train, read),
         labels=_encode_labels(schema, train),
         targets=np.zeros_like(weights) if targets is None else targets,

@@ -123,6 +123,16 @@ def innermost(model: Any) -> Any:
     return list(layers(model))[-1]
 
 
+def rule_holders(model: Any) -> list[tuple[Any, list[Any]]]:
+    """Return each learner in a model that offers rules, with the transformers on the way to it."""
+    chain = list(layers(model))
+    transformers = [step for layer in chain for step in steps_of(layer)[:-1]]
+    if members := _members(chain[-1]):
+        inner = (pair for member in members for pair in rule_holders(member))
+        return [(learner, transformers + further) for learner, further in inner]
+    return [(layer, transformers) for layer in chain if callable(getattr(layer, "rules", 0))][-1:]
+
+
 def classes_of(model: Any) -> tuple[Label, ...]:
     """Return the classes that a model has met, or none if it does not say."""
     return tuple(getattr(innermost(model), "classes", ()))

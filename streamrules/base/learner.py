@@ -14,11 +14,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base import encoding
+from streamrules.base import alarms, encoding
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
 from streamrules.base.encoding import ESTIMATE_SIZE
 from streamrules.base.guarded import no_undo
 from streamrules.base.readable import ReadableLearner
+from streamrules.base.roster import Roster
 from streamrules.data.block import HEAVIEST, Answers, Block, Estimates, checked_weights
 from streamrules.data.schema import MAX_CLASSES, Schema, encoded_layout, room_for
 from streamrules.data.values import FeatureName, Label, Row
@@ -79,6 +80,14 @@ class KernelLearner(ReadableLearner, Generic[State]):
 
     @abc.abstractmethod
     def _count_rules(self) -> int: ...
+
+    def _count_conditions(self) -> int:
+        """Return how many conditions its rules have in all. Evaluators ask at every window."""
+        return sum(len(rule.conditions) for rule in self.rules())
+
+    def _roster(self) -> Roster | RuleSet:
+        """List the rules for their events. In a rule set, each is known only by its conditions."""
+        return self.rules()
 
     def _columns_read(self) -> list[int] | None:
         """Return the only columns that the kernels will ever read again, if that is known."""
@@ -229,10 +238,16 @@ class KernelLearner(ReadableLearner, Generic[State]):
                 on_pause()
         self._run(encoded, len(batch.test), len(batch.train))
         self._warnings += schema.warnings_since(sizes)
+        if listener := alarms.listener():
+            listener.follower.answered_block(self, encoded.by_rule)
         return encoded
 
     def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
+        """Run the kernels, telling any listener the row of each maintenance."""
+        listener = alarms.listener()
         while self._kernels.run(self._state, batch, n_predicted, n_learned):
+            if listener:
+                listener.reach(int(batch.done[0]))
             self._maintain()
 
     def _grow_to(self, n_features: int, n_classes: int, names: Iterable[FeatureName]) -> None:

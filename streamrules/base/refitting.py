@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base import encoding
+from streamrules.base import alarms, encoding
 from streamrules.base.blockwise import BlockClassifier, BlockRegressor, split_targets
 from streamrules.base.relearning import Relearning
 from streamrules.data.block import HEAVIEST, Answers, Backlog, Estimates, checked_weights
@@ -195,6 +195,8 @@ class Refitting(Relearning):
                     choices, shares = self._answer(encoded.test[n_predicted:stop])
                     encoded.choices[n_predicted:stop] = choices
                     encoded.probabilities[n_predicted:stop, : shares.shape[1]] = shares
+                    if listener := alarms.listener():
+                        listener.reach(stop)
                 if len(learned := labelled[n_learned:last]):
                     refusals += self._learn(
                         encoded.train[learned],
@@ -228,6 +230,7 @@ class Refitting(Relearning):
                 self._fit()
             except ValueError as refusal:
                 return [refusal]
+            alarms.note_rules(self)
         return []
 
     def _interval(self) -> int:

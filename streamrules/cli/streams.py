@@ -44,6 +44,7 @@ def run(
     as_json: options.Json = False,
     plot: Annotated[Path | None, flag("FILE", "Plot the first measure.")] = None,
     report: options.Report = None,
+    rule_history: Annotated[int | None, flag("N", "Record the rules every N rows.")] = None,
     predictions: Annotated[Path | None, flag("FILE", "Write them as CSV.")] = None,
     save: Annotated[Path | None, flag("MODEL", "Save the learner.")] = None,
     resume: Annotated[Path | None, flag("MODEL", "Go on from a saved one.")] = None,
@@ -95,7 +96,7 @@ def run(
         seed=seed,
         limit=limit,
         progress=True,
-        history=report is not None,
+        history=arguments.optional_whole("--rule-history", rule_history, 1) or report is not None,
         on_answers=writer,
     )
 

@@ -47,6 +47,11 @@ class LearnerState(Bundle):
         return bool(self.gate[_OPEN])
 
     @derived
+    def by_rule(self) -> Flags:
+        """Whether a rule gave the latest answer, and not the fallback. `answer` sets it."""
+        return np.zeros(1, np.bool_)
+
+    @derived
     def target(self) -> Floats:
         """For a regressor, the number that goes with the row that is being learned."""
         return np.zeros(1)
@@ -61,6 +66,7 @@ class EncodedBatch(Bundle):
     test: Floats
     choices: Ints
     probabilities: Floats
+    by_rule: Flags
     train: Floats
     labels: Ints  # -1 for a row that is not to be learned
     targets: Floats  # read only by a regressor
@@ -204,6 +210,7 @@ def run_rows(
                 maintenance_due = update(state, row, batch.labels[trained], batch.weights[trained])
             else:
                 batch.choices[tested] = answer(state, row, batch.probabilities[tested])
+                batch.by_rule[tested] = state.by_rule[0]
         located = -1 if learning else tested
         tested, trained = tested + int(not learning), trained + int(learning)
     batch.done[0], batch.done[1] = tested, trained

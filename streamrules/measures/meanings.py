@@ -50,6 +50,8 @@ MEASURES = {
     "missed_drifts": ("Missed drifts", "The known drifts that had no alarm."),
     "false_alarms": ("False alarms", "The alarms that no known drift accounts for."),
     "rules": ("Rules", "The size of the final model."),
+    "rule_coverage": ("Rule coverage", "The share of rows that a rule answered, not the fallback."),
+    "rule_length": ("Rule length", "The mean number of conditions in a rule."),
     "seconds": ("Seconds", "The time that the learner took."),
     "unanswered": ("Unanswered", "Rows that were asked before any label had been learned."),
     "rows": ("Rows", "The rows on which this is measured."),
@@ -64,7 +66,7 @@ LOWER_IS_BETTER = {
     *("log_loss", "brier", "calibration_error", "cost", "rmse", "mae", "interval_width"),
     *("mmae", "nmi", "rules", "size", "memory", "seconds", "unanswered", "cumulative_range"),
     *("n_alarms", "detection_delay", "missed_drifts", "false_alarms"),
-    *("drop", "rows_to_recover", "unrecovered"),
+    *("drop", "rows_to_recover", "unrecovered", "rule_length"),
 }
 NEITHER_IS_BETTER = {"coverage", "mean_probability", "positive_rate", "n_alarms"}
 """No learner is marked as the best by one of these."""

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamrules.jit.arrays import Records
-from streamrules.learners.idra.arrays import COUNTERS as TABLE_COUNTERS
+from streamrules.learners.idra import arrays as idra
 from streamrules.learners.scorecard import arrays, sample
+from streamrules.learners.vfdr import arrays as vfdr
 
 
 def restored(kind: Any, saved: dict[str, Any], version: int) -> Any:
@@ -17,6 +18,8 @@ def restored(kind: Any, saved: dict[str, Any], version: int) -> Any:
         state["counters"] = state.pop("clock")
     if version == 1 and name == "VFDR":
         saved["state"].setdefault("unit", np.ones(1))
+    if name == "VFDR":
+        _number_rules(saved["state"])
     if name in ("CREA", "IDRA"):
         _widen_table(saved["state"])
     if name == "IDRA":
@@ -32,10 +35,20 @@ def restored(kind: Any, saved: dict[str, Any], version: int) -> Any:
 def _widen_table(state: dict[str, Any]) -> None:
     """Give the arrays of CREA or IDRA today's fields, with no general rules and no window."""
     n_rules, n_classes = state["counts"].shape
-    state["counters"] = _widened(state["counters"], TABLE_COUNTERS)
+    state["counters"] = _widened(state["counters"], idra.COUNTERS)
+    state["counters"]["next_id"] = n_rules
+    state["rules"] = _widened(state["rules"], idra.RULE)
+    state["origins"] = np.column_stack([np.arange(n_rules), np.zeros(n_rules, np.int64)])
     state["leading"] = np.zeros(0, np.int64)
     state["earlier_counts"] = np.zeros((n_rules, 0, n_classes))
     state["earlier_class_counts"] = np.zeros((0, n_classes))
+
+
+def _number_rules(state: dict[str, Any]) -> None:
+    """Give each of VFDR's rules an id."""
+    state["counters"] = _widened(state["counters"], vfdr.COUNTERS)
+    info = state["rules"]["info"] = _widened(state["rules"]["info"], vfdr.RULE)
+    info["id"], state["counters"]["last_id"] = np.arange(len(info)), len(info)
 
 
 def _blank_state(kind: Any, saved: dict[str, Any]) -> Any:

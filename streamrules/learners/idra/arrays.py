@@ -95,13 +95,20 @@ def index_keys(slots: Slots, keys: Ints, count: int) -> None:
 
 RETIRED = -2
 GENERAL = -3
-RULE = np.dtype([("weight", "f8"), ("parent", "i8"), ("mask", "i4"), ("decides", "?")], align=True)
-"""`weight` is the sum of the rule's counts.
+RULE = np.dtype(
+    [
+        *((name, "f8") for name in ("weight", "covered", "right")),
+        *(("parent", "i8"), ("mask", "i4"), ("decides", "?")),
+    ],
+    align=True,
+)
+"""`weight` is the sum of the rule's counts. `covered` and `right` are as in a `RuleTable`.
 
 An auxiliary child has its partial rule as `parent`, a general rule GENERAL, and any other NONE.
 A rule that has been replaced by its children is RETIRED, and keeps its place until room is needed.
 `mask` is a row of `KeyedRules.masks`, and 0 unless the rule is partial.
 """
+ID, BORN = range(2)
 
 COUNTERS = np.dtype(
     [
@@ -114,6 +121,8 @@ COUNTERS = np.dtype(
         ("poor_checks", "i8"),
         ("checks", "i8"),  # made since the warm-up
         ("revised", "i8"),  # whether the check that is due has only its choice of rules left
+        ("rows", "i8"),  # learned, in all warm-ups too
+        ("next_id", "i8"),
     ]
 )
 
@@ -129,6 +138,7 @@ class KeyedRules(LearnerState):
     keys: Ints  # [rule, word]
     counts: Floats  # [rule, class]
     rules: Records
+    origins: Ints  # [rule, (ID, BORN)]
     masks: Ints  # [mask, word]: ANY where not tested, otherwise 0; the first tests everything
     mask_users: Ints  # how many partial rules have each mask
     leading: Ints  # the chosen features that general rules test, best first
@@ -144,7 +154,7 @@ class KeyedRules(LearnerState):
     def with_room(self, capacity: int) -> "KeyedRules":
         """Return a table that holds the same rules, with room for so many."""
         resized = {}
-        for name in ("keys", "counts", "earlier_counts", "rules"):
+        for name in ("keys", "counts", "earlier_counts", "rules", "origins"):
             by_rule = getattr(self, name)
             resized[name] = enlarged(by_rule[:capacity], (capacity, *by_rule.shape[1:]))
         return self.replace(**resized)
@@ -190,6 +200,11 @@ class KeyedRules(LearnerState):
     def chosen(self) -> Flags:
         """Scratch space for a check: whether each rule meets the criterion."""
         return np.zeros(len(self.keys), np.bool_)
+
+    @derived
+    def lengths(self) -> Slots:
+        """How many conditions each rule has; 0 until they have been counted."""
+        return np.zeros(len(self.keys), np.int32)
 
     @derived
     def matched(self) -> Ints:
@@ -276,8 +291,11 @@ def locate(table: KeyedRules, row: Floats) -> None:
 @inlined
 def add(table: KeyedRules, key: Ints, parent: int) -> int:
     """Store a rule that has counted nothing yet."""
-    index: int = table.counters[0]["size"]
-    table.counters[0]["size"] += 1
+    counters = table.counters[0]
+    index: int = counters["size"]
+    table.origins[index, ID], table.origins[index, BORN] = counters["next_id"], counters["rows"]
+    counters["size"] += 1
+    counters["next_id"] += 1
     for word in range(len(key)):
         table.keys[index, word] = key[word]
     fill(table.counts[index], 0.0)
@@ -285,8 +303,23 @@ def add(table: KeyedRules, key: Ints, parent: int) -> int:
         fill(table.earlier_counts[index, period], 0.0)
     rule = table.rules[index]
     rule["weight"], rule["parent"], rule["mask"], rule["decides"] = 0.0, parent, 0, False
+    rule["covered"] = rule["right"] = 0.0
     table.slots[slot_for(table.slots, table.keys, key)] = index
     return index
+
+
+@kernel
+def count_conditions(table: KeyedRules) -> int:
+    """Return how many conditions the deciding rules have. A range with two ends is two."""
+    count = 0
+    for index in range(table.counters[0]["size"]):
+        decides = table.rules[index]["decides"]
+        for feature in range(len(table.columns) * (decides & (table.lengths[index] == 0))):
+            code, edges = code_in(table.keys[index], feature), table.edges[feature]
+            has_two_ends = 0 < code < len(edges) and np.isfinite(edges[code])
+            table.lengths[index] += int(code != ANY) + int(has_two_ends)
+        count += table.lengths[index] * decides
+    return count
 
 
 @kernel
@@ -296,6 +329,7 @@ def remove(table: KeyedRules, doomed: Flags, moved_to: Ints) -> None:
     for index in range(len(doomed)):
         for level in range(len(table.leading)):
             table.general[index, level] = NONE
+        table.lengths[index] = 0
         moved_to[index] = NONE if doomed[index] else size
         if doomed[index]:
             mask = table.rules[index]["mask"]
@@ -309,6 +343,9 @@ def remove(table: KeyedRules, doomed: Flags, moved_to: Ints) -> None:
         old, new = table.rules[index], table.rules[size]
         new["parent"] = old["parent"] if old["parent"] < 0 else moved_to[old["parent"]]
         new["weight"], new["mask"], new["decides"] = old["weight"], old["mask"], old["decides"]
+        new["covered"], new["right"] = old["covered"], old["right"]
+        for field in (ID, BORN):
+            table.origins[size, field] = table.origins[index, field]
         deciding += int(new["decides"])
         size += 1
     table.counters[0]["size"], table.counters[0]["deciding"] = size, deciding

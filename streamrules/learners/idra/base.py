@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from streamrules import arguments
+from streamrules.base import alarms
 from streamrules.base.learner import RuleLearner
+from streamrules.base.roster import Roster
+from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName
 from streamrules.errors import listing
 from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
@@ -17,8 +21,18 @@ from streamrules.jit.compiling import direct
 from streamrules.jit.instructions import SPAN
 from streamrules.kernels.binning import bin_edges, checked_binning, checked_bins, range_conditions
 from streamrules.learners.idra import arrays, induction, kernels
-from streamrules.learners.idra.arrays import ANY, GENERAL, MISSING, NONE, KeyedRules
+from streamrules.learners.idra.arrays import (
+    ANY,
+    BORN,
+    GENERAL,
+    ID,
+    MISSING,
+    NONE,
+    RETIRED,
+    KeyedRules,
+)
 from streamrules.rules import Condition, Distribution, Operator, Rule, RuleSet
+from streamrules.rules.table import NO_PARENT, RuleTable
 
 MAX_WARMUP = 1_000_000
 
@@ -78,6 +92,34 @@ class KeyedLearner(RuleLearner[KeyedRules]):
     def _count_rules(self) -> int:
         return int(self._state.counters["deciding"].item()) if self._n_classes > 1 else 0
 
+    def _count_conditions(self) -> int:
+        return int(direct[arrays.count_conditions](self._state))
+
+    def _table_of(self, positions: Ints) -> RuleTable:
+        """Return a copy of the rules at these positions."""
+        table = self._state
+        rules, origins = table.rules.take(positions), table.origins.take(positions, axis=0)
+        layout = self._schema, table.columns, table.edges, table.keys.take(positions, axis=0)
+        parent_ids = table.origins[:, ID].take(rules["parent"], mode="clip")
+        return RuleTable(
+            ids=origins[:, ID],
+            born=origins[:, BORN],
+            parents=np.where(rules["parent"] < 0, NO_PARENT, parent_ids),
+            classes=self._known_classes(),
+            counts=table.counts.take(positions, axis=0),
+            decides=rules["decides"] & (self._n_classes > 1),
+            covered=rules["covered"],
+            right=rules["right"],
+            conditions_at=functools.partial(_conditions, *layout),
+        )
+
+    def _stored(self) -> Ints:
+        """Return the positions of all the rules but those that have been replaced."""
+        return np.flatnonzero(self._state.rules["parent"][: self._state.size] != RETIRED)
+
+    def _roster(self) -> Roster:
+        return Roster.of_table(self._table_of(self._stored()), self._state.class_counts.sum())
+
     def _columns_read(self) -> list[int] | None:
         table = self._state
         may_warm_up = len(table.buffer) or table.counters["watched"][0]
@@ -90,8 +132,11 @@ class KeyedLearner(RuleLearner[KeyedRules]):
         self, class_counts: Floats, columns: list[int], buffer_rows: int
     ) -> KeyedRules:
         width, periods = len(columns), self._n_periods()
+        counters = np.zeros(1, arrays.COUNTERS)
+        for lasting in ("rows", "next_id") if hasattr(self, "_state") else ():
+            counters[lasting] = self._state.counters[lasting]
         return KeyedRules(
-            counters=np.zeros(1, arrays.COUNTERS),
+            counters=counters,
             class_counts=class_counts,
             columns=np.array(columns, np.int64),
             edges=np.full((width, -(-self.bins // SPAN) * SPAN), np.inf),
@@ -99,6 +144,7 @@ class KeyedLearner(RuleLearner[KeyedRules]):
             keys=np.zeros((0, arrays.words_for(width)), np.int64),
             counts=np.zeros((0, len(class_counts))),
             rules=np.zeros(0, arrays.RULE),
+            origins=np.zeros((0, 2), np.int64),
             masks=np.zeros((1, arrays.words_for(width)), np.int64),
             mask_users=np.zeros(1, np.int64),
             leading=np.zeros(self._n_general(width), np.int64),
@@ -155,6 +201,7 @@ class KeyedLearner(RuleLearner[KeyedRules]):
         table.seen[np.arange(len(chosen)), codes] = True
         self._state = self._put_to_use(_with_rules(table, *induction.extract_rules(codes, labels)))
         self._warnings += warnings
+        alarms.note_rules(self)
 
     def _edges(self, buffer: Floats, columns: list[int]) -> Floats:
         edges = np.full((len(columns), self._state.edges.shape[1]), np.inf)
@@ -214,24 +261,28 @@ class KeyedLearner(RuleLearner[KeyedRules]):
         rules = []
         for index in shown:
             counts = table.counts[index].tolist()
-            conditions = tuple(self._conditions(table.keys[index].tolist()))
+            conditions = _conditions(self._schema, table.columns, table.edges, table.keys, index)
             support = sum(counts) / max(sum(overall), sum(counts))
             rules.append(Rule(conditions, Distribution.of(counts), support))
         return RuleSet(tuple(rules), Rule((), Distribution.of(overall)), self.classes)
 
-    def _conditions(self, key: list[int]) -> Iterator[Condition]:
-        columns = self._state.columns.tolist()
-        codes = arrays.unpacked(key, len(columns))
-        for feature, (column, code) in enumerate(zip(columns, codes, strict=True)):
-            name = self._schema.names.by_code[column]
-            if code == ANY:
-                continue
-            if code == MISSING:
-                yield Condition(name, Operator.MISSING)
-            elif column in self._schema.categories:
-                yield Condition(name, Operator.EQUALS, self._schema.category(column, code))
-            else:
-                yield from range_conditions(name, self._state.edges[feature], code)
+
+def _conditions(
+    schema: Schema, columns: Ints, edges: Floats, keys: Ints, rule: int
+) -> tuple[Condition, ...]:
+    """Return the conditions that one of the keys stands for."""
+    codes, conditions = arrays.unpacked(keys[rule].tolist(), len(columns)), []
+    for feature, (column, code) in enumerate(zip(columns.tolist(), codes, strict=True)):
+        name = schema.names.by_code[column]
+        if code == ANY:
+            continue
+        if code == MISSING:
+            conditions.append(Condition(name, Operator.MISSING))
+        elif column in schema.categories:
+            conditions.append(Condition(name, Operator.EQUALS, schema.category(column, code)))
+        else:
+            conditions += range_conditions(name, edges[feature], code)
+    return tuple(conditions)
 
 
 def _in_order(table: KeyedRules) -> list[int]:
@@ -256,12 +307,15 @@ def _with_rules(table: KeyedRules, keys: Ints, counts: Floats) -> KeyedRules:
     records["mask"] = [masks.setdefault(mask, len(masks)) for mask in blanks]
     users = np.bincount(records["mask"], minlength=1)
     users[0] = 0
+    ids = table.counters["next_id"] + np.arange(len(keys))
     table.counters["size"] = len(keys)
+    table.counters["next_id"] += len(keys)
     return table.replace(
         keys=arrays.packed(keys),
         counts=counts,
         earlier_counts=np.zeros((len(keys), *table.earlier_class_counts.shape)),
         rules=records,
+        origins=np.column_stack([ids, table.counters["rows"].repeat(len(keys))]),
         masks=np.array(list(masks), np.int64),
         mask_users=users,
     )

@@ -7,7 +7,13 @@ from streamrules.jit.compiling import direct, inlined, kernel
 from streamrules.kernels.numeric import entropy, first_largest, scale, total
 from streamrules.learners.idra.arrays import GENERAL, NONE, RETIRED, KeyedRules, find_blanked
 
-CRITERIA = ("support", "confidence", "entropy", "all")
+CRITERIA = {
+    "support": ("below the support axis", "at or above the support axis"),
+    "confidence": ("below the mean confidence, or too few rows", "at or above the mean confidence"),
+    "entropy": ("above the mean entropy, or too few rows", "at or below the mean entropy"),
+    "all": ("it has no rows left", "it has rows"),
+}
+"""The ways to select rules, each with why a rule does not decide, and why it does."""
 LEAST_ROWS = 5
 """A general rule needs so many rows to decide, and so does one that is chosen by its purity."""
 ROUNDING = 1e-9
@@ -160,6 +166,6 @@ def enact(table: KeyedRules, n_rows: int) -> None:
         decides = table.chosen[index] & (rule["parent"] == NONE) & (rule["weight"] > 0)
         if rule["parent"] == GENERAL and rule["weight"] >= LEAST_ROWS:
             decides = _changes_class(table, index)
-        rule["decides"] = decides
+        rule["decides"], rule["covered"], rule["right"] = decides, 0.0, 0.0
         deciding += int(decides)
     counters["deciding"], counters["until_check"], counters["revised"] = deciding, n_rows, 0

@@ -49,6 +49,7 @@ def _answer(table: KeyedRules, row: Floats, out: Floats) -> int:
     if len(table.class_counts) == 0:
         return NONE
     rule = _answering(table)
+    table.by_rule[0] = rule != NONE and len(table.class_counts) > 1
     normalise(table.counts[rule] if rule != NONE else table.class_counts, out)
     return first_largest(out[: len(table.class_counts)])
 
@@ -81,8 +82,12 @@ def _is_nameable(table: KeyedRules, key: Ints) -> bool:
 
 @inlined
 def _credit(table: KeyedRules, rule: int, label: int, weight: float) -> None:
+    record = table.rules[rule]
+    is_right = (first_largest(table.counts[rule]) == label) & (record["weight"] > 0)
     table.counts[rule, label] += weight
-    table.rules[rule]["weight"] += weight
+    record["weight"] += weight
+    record["covered"] += weight
+    record["right"] += weight * is_right
 
 
 @subroutine
@@ -139,6 +144,7 @@ def _count(table: KeyedRules, label: int, weight: float) -> None:
 @inlined
 def _update(table: KeyedRules, row: Floats, label: int, weight: float) -> bool:
     counters = table.counters[0]
+    counters["rows"] += 1
     if len(table.buffer) > 0:
         table.class_counts[label] += weight
         return _hold_for_warmup(table, row, label, weight)

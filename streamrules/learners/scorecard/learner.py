@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamrules import arguments
-from streamrules.base import encoding
+from streamrules.base import alarms, encoding
 from streamrules.base.blockwise import split_targets
 from streamrules.base.learner import KernelLearner
 from streamrules.data.block import Block
@@ -185,6 +185,27 @@ class CardLearner(KernelLearner[CardState]):
         waiting = len(pinning.unseated(card, self.pinned)) if self.pinned else 0
         return card.n_used - card.first_term + waiting * self._has_learned()
 
+    def _count_conditions(self) -> int:
+        card = self._state.card
+        if self.pinned:  # They keep the conditions that they were written with.
+            return sum(len(rule.conditions) for rule in self.current_card())
+        used = slice(card.first_term, card.n_used)
+        info, tests = card.terms.info[used], card.terms.tests[used]
+        places = np.arange(tests.shape[1])
+        counted = (places >= (info["kind"] == c.SLOPE)[:, None]) & (places < info["size"][:, None])
+        tests = tests[counted]
+        is_number = self._state.bins.features["categorical"][tests["column"]] == 0
+        is_band = is_number & np.isfinite(tests["low"]) & np.isfinite(tests["high"])
+        return len(tests) + int(is_band.sum())
+
+    def _roster(self) -> RuleSet:
+        if not self._has_learned():
+            return RuleSet()
+        card = self._state.card
+        support = card.recent.covered[: card.n_rows].mean(axis=0).tolist()
+        text = CardText(self._state, self._schema, self._known_classes(), self.pinned or [])
+        return text.rule_set(self._state, support)
+
     def _check_features(self, names: Collection[FeatureName], new: dict[FeatureName, bool]) -> None:
         pinning.check_kinds(self.pinned or [], new)
         stated = ordering.by_name(self._directions, list(names))
@@ -261,7 +282,9 @@ class CardLearner(KernelLearner[CardState]):
     def _revise(self, state: CardState) -> None:
         self._seat_pinned(state)
         waiting = pinning.unseated(state.card, self.pinned or [])
-        maintenance.revise(state, self.max_rules - len(waiting))
+        maintenance.revise(
+            state, self.max_rules - len(waiting), functools.partial(alarms.note_rules, self)
+        )
 
     def _warn_of_unmet_features(self) -> None:
         """Warn of a misspelt name, which would otherwise leave its feature free, unnoticed."""

@@ -4,6 +4,7 @@ It also decides how the card's terms are shared between the lasting member and t
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from streamrules.learners.scorecard import arrays, lasting, numeric, sample
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, CardState
 from streamrules.learners.scorecard.filters import refresh_moments
-from streamrules.learners.scorecard.search import search
+from streamrules.learners.scorecard.search import drop_idle, search
 
 _BEYOND = 2.0  # How far outside the others the cut-off of a new lowest or highest class starts.
+_REPLACED = "a better rule took its place"
 
 
 def with_features(
@@ -207,8 +209,11 @@ def _has_runs(state: CardState) -> bool:
     return bool(np.count_nonzero(np.diff(labels)) + 2 < c.RUN_CHANGES * expected)
 
 
-def revise(state: CardState, max_rules: int) -> None:
-    """Refit the lasting member if that is due, and search for current terms."""
+def revise(state: CardState, max_rules: int, tell: Callable[[str], None] = lambda _: None) -> None:
+    """Refit the lasting member if that is due, and search for current terms.
+
+    After each step, `tell` is given the reason for any terms that it has taken off the card.
+    """
     counters = state.card.counters[0]
     rows, leans_on_past = int(counters["rows"]), _leans_on_past(state)
     schedule_search(state)
@@ -226,7 +231,10 @@ def revise(state: CardState, max_rules: int) -> None:
         effort = (c.LATE if leans_on_past else c.INSTANT)._replace(name_price=name_price)
         _excuse_lost_terms(state, max_rules - n_current)
         lasting.refit(state, max_rules, max_rules - n_current, effort)
+        tell(_REPLACED)
+    drop_idle(state.card, lambda: tell("its points no longer mattered"))
     search(state.window, max_rules, n_current if leans_on_past else max_rules)
+    tell(_REPLACED)
 
 
 def schedule_search(state: CardState) -> None:

@@ -1,5 +1,7 @@
 """The search for current terms: trying candidates, and putting terms on the card or off it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamrules.data.float32 import spellings
@@ -234,15 +236,20 @@ def least_gain(card: CardArrays) -> float:
     return float(c.LEAST_GAIN + c.GAIN_PER_SCORE * (card.filters.weights.shape[1] - 1))
 
 
-def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
-    """Drop idle terms, move slopes with their features, and add the best candidates."""
-    card = window.card
+def drop_idle(card: CardArrays, on_drop: Callable[[], None]) -> None:
+    """Weigh the terms, and drop those whose points have long been near to none."""
     direct[weigh_terms](card)
     n_scores = card.filters.weights.shape[1]
     # The faster filters are too unsure of every term to judge one idle.
     if card.counters["leader"][0] == 0:
         while idle := direct[weakest](card, c.WINDOW, c.IDLE_IMPORTANCE * n_scores):
             direct[drop](card, idle)
+            on_drop()
+
+
+def search(window: BinnedRows, max_rules: int, most_current: int) -> None:
+    """Move slopes with their features, and add the best candidates."""
+    card = window.card
     if not most_current:
         return
     if candidates.refresh_bins(window):

@@ -112,6 +112,7 @@ COUNTERS = np.dtype(
     [
         *((name, "i8") for name in ("used", "ordered", "combination", "adaptive", "grace")),
         *((name, "f8") for name in ("bayes_from", "weight")),
+        ("last_id", "i8"),
     ]
 )
 RULE = np.dtype(
@@ -119,6 +120,7 @@ RULE = np.dtype(
         *((name, "i8") for name in ("size", "rows", "due", "drifted")),
         *((name, "f8") for name in ("trials", "errors", "best_rate", "best_spread")),  # its monitor
         *((name, "f8") for name in ("covered", "since")),  # its support
+        ("id", "i8"),
     ]
 )
 

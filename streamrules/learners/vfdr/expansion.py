@@ -195,6 +195,8 @@ def expand(state: VfdrState, slot: int, tests: Records, passing_share: float) ->
         _forget(state, 0, state.sides[0])
         slot = counters["used"]
         counters["used"] += 1
+        counters["last_id"] += 1
+        rules.info[slot]["id"] = counters["last_id"]
     _forget(state, slot, passing)
     for i in range(len(tests)):
         rules.tests[slot, i] = tests[i]

@@ -219,6 +219,7 @@ def _locate(state: VfdrState, row: Floats) -> None:
 
 @subroutine
 def _answer(state: VfdrState, row: Floats, out: Floats) -> int:
+    state.by_rule[0] = state.covering[0] > 0
     shares, combination = state.shares, state.counters[0]["combination"]
     if len(shares) == 0:
         return -1

@@ -9,13 +9,13 @@ from streamrules import arguments
 from streamrules.base import alarms
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.learner import RuleLearner
+from streamrules.base.roster import Roster
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles, Floats
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION, conditions_from
-from streamrules.kernels.steps import EncodedBatch
 from streamrules.learners.vfdr import expansion, kernels
 from streamrules.learners.vfdr.arrays import (
     LEAST_VARIANCE,
@@ -179,13 +179,28 @@ class VFDR(RuleLearner[VfdrState]):
         for setting in ("ordered", "combination", "adaptive", "grace", "bayes_from"):
             self._state.counters[setting] = blank.counters[setting]
 
-    def _run(self, batch: EncodedBatch, n_predicted: int, n_learned: int) -> None:
-        """Tell any listener the row of each maintenance, which is when the rules change."""
-        listener = alarms.listener()
-        while self._kernels.run(self._state, batch, n_predicted, n_learned):
-            if listener:
-                listener.reach(int(batch.done[0]))
-            self._maintain()
+    def _count_conditions(self) -> int:
+        return int(self._state.rules.info["size"][1 : self._count_rules() + 1].sum())
+
+    def _roster(self) -> Roster:
+        rules, used = self._state.rules, slice(1, self._count_rules() + 1)
+        info, counts = rules.info[used].copy(), rules.counts[used]
+        counts = np.where(counts.any(axis=1, keepdims=True), counts, rules.inherited[used])
+        tests = [
+            line[:size].copy() for line, size in zip(rules.tests[used], info["size"], strict=True)
+        ]
+        schema, weight = self._schema, self._state.counters["weight"]
+        return Roster(
+            ids=info["id"],
+            decides=np.ones(len(info), np.bool_),
+            forms=np.array([hash(line.tobytes()) for line in tests], np.int64),
+            verdicts=counts.argmax(axis=1) if len(info) else info["id"],
+            classes=self._known_classes(),
+            support=np.minimum(info["covered"] / (weight - info["since"]), 1),
+            accuracy=counts.max(axis=1, initial=0) / counts.sum(axis=1),
+            text_at=lambda at: str(Rule(conditions_from(schema, tests[at]), Distribution(()))),
+            standing_at=lambda _: "a test clearly split the rows that no rule covered",
+        )
 
     def _maintain(self) -> None:
         mean_weight = self._state.counters["weight"][0] / self.grace_period
@@ -197,6 +212,7 @@ class VFDR(RuleLearner[VfdrState]):
                 direct[expansion.delete](self._state, slot)
                 if slot and (listener := alarms.listener()):  # The default rule only starts afresh.
                     listener.hear(self)
+                    alarms.note_rules(self, removed="its error rate rose")
         while True:
             slot, test = direct[expansion.next_expansion](self._state, self._criterion)
             if slot == expansion.NONE:
@@ -224,6 +240,7 @@ class VFDR(RuleLearner[VfdrState]):
         else:
             share = state.sides[expansion.BEST_SIDE].sum() / state.rules.counts[slot].sum()
             direct[expansion.expand](state, slot, np.array(tests, CONDITION), float(share))
+            alarms.note_rules(self)
 
     def _describe(self, row: Doubles | None) -> RuleSet:
         state, slots = self._state, list(range(self._count_rules() + 1))
