@@ -17,9 +17,7 @@ from common import parser, timed_rounds
 from process import run
 
 import streamrules
-from evaluators import prequential
 from generators import SEA
-from streamrules import VFDR, Discretizer
 from streamrules.readers.writing import write
 
 LEARNERS = ("scorecard", "idra", "vfdr")
@@ -69,17 +67,6 @@ def compiling(file: Path, learner: str, checkout: Path) -> float:
     return first - second
 
 
-def pipeline() -> float:
-    stream = SEA(noise=0.1, seed=1)
-    rows = list(stream)
-    return ratio(
-        *(
-            lambda source=source: prequential(Discretizer() | VFDR(), source)
-            for source in (rows, stream)
-        )
-    )
-
-
 def main(data: Path | None, release: Path | None, folder: Path) -> None:
     for name, (file, ours, theirs) in FILES.items() if data else ():
         (plain := folder / "plain.csv").write_bytes(gzip.decompress((data / file).read_bytes()))
@@ -92,7 +79,6 @@ def main(data: Path | None, release: Path | None, folder: Path) -> None:
         here = Path(__file__).parents[1]
         now, then = (compiling(small, learner, checkout) for checkout in (here, release))
         print(f"compiling {learner}: {now:.1f} s, {now / then:.2f} of the release's {then:.1f} s")
-    print(f"Discretizer | VFDR by rows, over by blocks: {pipeline():.0f}")
 
 
 if __name__ == "__main__":
