@@ -9,6 +9,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
+from streamrules.base import alarms
 from streamrules.base.guarded import Guarded, saved_attributes
 from streamrules.data.block import Block, Example
 from streamrules.data.meaning import as_builtin
@@ -54,6 +55,7 @@ class Relearning(Guarded):
         model.run_batch(Batch.to_learn(rows))
         kept = {name: value for name, value in vars(self).items() if name not in learned}
         self.__dict__ = kept | {name: vars(model)[name] for name in learned & vars(model).keys()}
+        alarms.note_rules(self)
 
     def _warn(self, warning: str) -> None:
         if self._provisional is None:  # One that holds will be given again.

@@ -153,7 +153,10 @@ class BatchRunner:
             if n_predicted < n_rows:
                 if listener:
                     listener.reach(n_predicted + 1)
-                replies.append(predict(next(test)[0]))
+                x = next(test)[0]
+                replies.append(predict(x))
+                if listener:
+                    listener.follower.answered(x)
         return replies, n_learned
 
     def _gathered(self, replies: list[Any]) -> Answers | Estimates:

@@ -106,7 +106,8 @@ class KeyedLearner(RuleLearner[KeyedRules]):
             born=origins[:, BORN],
             parents=np.where(rules["parent"] < 0, NO_PARENT, parent_ids),
             classes=self._known_classes(),
-            counts=table.counts.take(positions, axis=0),
+            # NumPy sums over the classes far faster when each class's counts lie together.
+            counts=np.asfortranarray(table.counts.take(positions, axis=0)),
             decides=rules["decides"] & (self._n_classes > 1),
             covered=rules["covered"],
             right=rules["right"],
