@@ -19,14 +19,19 @@ A category has its code as `high`, and half less as `low`.
 
 
 @inlined
+def passes_one(test: np.void, row: Floats) -> bool:
+    """Tell whether a row passes a test."""
+    value = row[test["column"]]
+    within = (test["low"] < value) & (value <= test["high"])
+    return bool(within | (np.isnan(value) & np.isnan(test["low"])))
+
+
+@inlined
 def passes(tests: Records, count: int, row: Floats) -> bool:
     """Tell whether a row passes the first `count` tests."""
     holds = True
     for i in range(count):  # No early exit: it would be mispredicted.
-        test = tests[i]
-        value = row[test["column"]]
-        within = (test["low"] < value) & (value <= test["high"])
-        holds &= within | (np.isnan(value) & np.isnan(test["low"]))
+        holds &= passes_one(tests[i], row)
     return holds
 
 

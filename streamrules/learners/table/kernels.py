@@ -10,7 +10,7 @@ from streamrules.jit.arrays import Floats, Ints, Records
 from streamrules.jit.bundle import derived
 from streamrules.jit.compiling import kernel, subroutine
 from streamrules.jit.objects import Object
-from streamrules.kernels.conditions import passes
+from streamrules.kernels.conditions import passes_one
 from streamrules.kernels.numeric import copy, fill, first_largest, normalise
 from streamrules.kernels.steps import (
     EncodedBatch,
@@ -59,17 +59,12 @@ class TableState(LearnerState):
 @subroutine
 def _locate(state: TableState, row: Floats) -> None:
     matcher, count = state.matcher, 0
-    for condition in range(len(matcher.holds)):
-        holds = False
-        for test in range(matcher.first_test[condition], matcher.first_test[condition + 1]):
-            holds |= passes(matcher.tests[test:], 1, row)
-        matcher.holds[condition] = holds
     for rule in range(len(state.entries)):
-        covers = True
-        for place in range(matcher.first_condition[rule], matcher.first_condition[rule + 1]):
-            covers &= matcher.holds[matcher.conditions[place]]
+        n_passed = 0
+        for test in range(matcher.starts[rule], matcher.starts[rule + 1]):
+            n_passed += int(passes_one(matcher.tests[test], row))
         state.covering[count] = rule
-        count += int(covers)
+        count += int(n_passed == matcher.n_needed[rule])
     state.covering[-1] = count
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -168,16 +169,14 @@ class RuleTableLearner(RuleLearner[TableState]):
 
         from streamrules.data.tables import series_from
 
-        columns: dict[FeatureName, Floats | pd.Series] = {}
-        for column, name in enumerate(self._schema.names.by_code[: self._n_features]):
-            columns[name] = cells = self._state.rows[:, column]
-            if (categories := self._schema.categories.get(column)) is not None:
-                codes = np.where(cells < POOLED, cells, -1).astype(np.int64)
-                # Within a block the schema has categories that are yet to come.
-                met = tuple(categories.by_code[: codes.max() + 1])
-                columns[name] = series_from(Categorical(codes, met))
-        y = series_from(Categorical(self._state.labels, self._known_classes()))
-        return pd.DataFrame(columns, y.index, copy=True), y
+        rows, names = self._state.rows, self._schema.names.by_code[: self._n_features]
+        X = pd.DataFrame(rows[:, : len(names)], columns=_index_of(*names), copy=True)
+        for column in np.flatnonzero(self._schema.is_categorical(len(names))).tolist():
+            codes = np.where(rows[:, column] < POOLED, rows[:, column], -1).astype(np.int64)
+            # Within a block the schema has categories that are yet to come.
+            met = tuple(self._schema.categories[column].by_code[: codes.max() + 1])
+            X[names[column]] = series_from(Categorical(codes, met))
+        return X, pd.Series(_index_of(*self._known_classes()).take(self._state.labels))
 
     def _relearn(self, earlier: Any, rows: Block) -> None:
         """Become the earlier model in full, since `revise` may have set any attribute."""
@@ -216,6 +215,14 @@ class RuleTableLearner(RuleLearner[TableState]):
     def _restore_state(self, saved: dict[str, Any]) -> None:
         super()._restore_state(saved)
         self._conditions = saved["conditions"]
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _index_of(*values: object) -> pd.Index:
+    """Return names or classes for pandas, which takes long to work out their type."""
+    import pandas as pd
+
+    return pd.Index(values, tupleize_cols=False)
 
 
 def _shares(counts: Floats) -> Distribution:

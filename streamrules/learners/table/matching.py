@@ -1,9 +1,10 @@
 """Turning any `Condition` into tests that kernels can make on an encoded row.
 
-A condition holds if any of its tests passes: it has one for each category that it names. Each
-distinct condition is tested once for a row, however many rules have it.
+A condition has a test for each category that it names. No value passes two of those, so a rule
+covers a row if it has as many passed tests as it has conditions.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -13,9 +14,9 @@ import numpy as np
 from streamrules.data.float32 import reach, spellings
 from streamrules.data.meaning import meaning
 from streamrules.data.schema import Schema
-from streamrules.data.vocabulary import Overflow, Vocabulary
+from streamrules.data.vocabulary import Overflow
 from streamrules.jit.arrays import Flags, Ints, Records
-from streamrules.jit.bundle import Bundle, derived
+from streamrules.jit.bundle import Bundle
 from streamrules.kernels.conditions import CONDITION
 from streamrules.rules.rule import BOUNDS, Condition, Operator
 
@@ -34,16 +35,10 @@ class HashingSchema(Schema):
 class Matcher(Bundle):
     """The rules' conditions, as tests."""
 
-    tests: Records
-    first_test: Ints  # [condition], and then the number of tests
-    conditions: Ints  # those of each rule in turn
-    first_condition: Ints  # [rule], and then the length of `conditions`
+    tests: Records  # those of each rule in turn
+    starts: Ints  # [rule]: where its tests start, and in the last place where all end
+    n_needed: Ints  # [rule]: how many tests a row must pass
     can_answer: Flags  # [rule]: whether all its features have been met
-
-    @derived
-    def holds(self) -> Flags:
-        """Which conditions hold for the located row."""
-        return np.zeros(len(self.first_test) - 1, np.bool_)
 
 
 class Encoder:
@@ -66,12 +61,8 @@ class Encoder:
         has_text = any(isinstance(meaning(value), str) for value in condition.categories)
         return "holds numbers, which equal no text" if has_text else None
 
-    def needed(self, conditions: Conditions) -> list[Condition]:
-        """Return a rule's conditions, but for those that cannot fail yet."""
-        return [c for c in conditions if self.has_met(c) or c.operator is not Operator.MISSING]
-
     def tests(self, condition: Condition) -> list[Test]:
-        """Return the tests of which a row must pass one."""
+        """Return the tests of which a row must pass one. There are none if it does not fit."""
         if not self.has_met(condition) or self.fault(condition):
             return []
         column = self.schema.names[condition.feature]
@@ -98,14 +89,14 @@ class Encoder:
 
     def matcher(self, rules: Sequence[Conditions]) -> Matcher:
         """Return the tests of these rules."""
-        distinct = Vocabulary()
-        by_rule = [[distinct.add(test) for test in self.needed(rule)] for rule in rules]
-        by_condition = [self.tests(condition) for condition in distinct]
-        usable = [all(self.has_met(c) and not self.fault(c) for c in rule) for rule in rules]
+        tests_of = functools.cache(self.tests)
+        by_rule = [[test for c in rule for test in tests_of(c)] for rule in rules]
         return Matcher(
-            tests=np.array([test for tests in by_condition for test in tests], CONDITION),
-            first_test=np.cumsum([0, *map(len, by_condition)], dtype=np.int64),
-            conditions=np.array([code for codes in by_rule for code in codes], np.int64),
-            first_condition=np.cumsum([0, *map(len, by_rule)], dtype=np.int64),
-            can_answer=np.array(usable, np.bool_),
+            tests=np.array([test for tests in by_rule for test in tests], CONDITION),
+            starts=np.cumsum([0, *map(len, by_rule)], dtype=np.int64),
+            n_needed=np.array([sum(map(self._can_fail, rule)) for rule in rules], np.int64),
+            can_answer=np.array([all(map(tests_of, rule)) for rule in rules], np.bool_),
         )
+
+    def _can_fail(self, condition: Condition) -> bool:
+        return condition.operator is not Operator.MISSING or self.has_met(condition)

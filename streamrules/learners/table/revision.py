@@ -130,15 +130,11 @@ class Revision(RuleTable):
 
     def _covers(self, rule: Conditions) -> Flags:
         """Flag the held rows that a rule covers."""
-        rows = self._state.rows
-        covers = np.ones(len(rows), np.bool_)
-        for condition in self._encoder.needed(rule):
-            holds = np.zeros_like(covers)
-            for column, low, high in self._encoder.tests(condition):
-                values = rows[:, column]
-                holds |= np.isnan(values) if np.isnan(low) else (low < values) & (values <= high)
-            covers &= holds
-        return covers
+        matcher, n_passed = self._encoder.matcher([rule]), np.zeros_like(self._state.labels)
+        for column, low, high in matcher.tests.tolist():
+            values = self._state.rows[:, column]
+            n_passed += np.isnan(values) if np.isnan(low) else (low < values) & (values <= high)
+        return np.asarray(n_passed == matcher.n_needed[0])
 
 
 def _freeze(arrays: Iterable[NDArray[Any]]) -> None:
