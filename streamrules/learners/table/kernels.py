@@ -51,6 +51,11 @@ class TableState(LearnerState):
         return np.zeros(len(self.entries) + 1, np.int64)
 
     @derived
+    def passed(self) -> Ints:
+        """For each test, how many of those before it the located row has passed."""
+        return np.zeros(len(self.matcher.tests) + 1, np.int64)
+
+    @derived
     def shares(self) -> Floats:
         """Scratch space for one rule's class probabilities."""
         return np.zeros_like(self.class_counts)
@@ -58,11 +63,12 @@ class TableState(LearnerState):
 
 @subroutine
 def _locate(state: TableState, row: Floats) -> None:
-    matcher, count = state.matcher, 0
+    matcher, passed, n_passed, count = state.matcher, state.passed, 0, 0
+    for test in range(len(matcher.tests)):  # One long loop is quicker than a short one per rule.
+        n_passed += int(passes_one(matcher.tests[test], row))
+        passed[test + 1] = n_passed
     for rule in range(len(state.entries)):
-        n_passed = 0
-        for test in range(matcher.starts[rule], matcher.starts[rule + 1]):
-            n_passed += int(passes_one(matcher.tests[test], row))
+        n_passed = passed[matcher.starts[rule + 1]] - passed[matcher.starts[rule]]
         state.covering[count] = rule
         count += int(n_passed == matcher.n_needed[rule])
     state.covering[-1] = count

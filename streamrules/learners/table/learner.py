@@ -150,8 +150,8 @@ class RuleTableLearner(RuleLearner[TableState]):
             self._make_room(min(2 * n_held, self.check_every))
 
     def _revise(self) -> None:
-        state, encoder = self._state, self._encoder()
-        table = Revision(state, self._conditions, self._known_classes(), encoder)
+        state = self._state
+        table = Revision(state, self._conditions, self._known_classes(), self._encoder())
         X, y = self._held_rows()
         # The period ends first, so that a `revise` that fails is not called on it again.
         state.entries["covered"] = state.entries["right"] = state.counters["held"] = 0
@@ -160,8 +160,6 @@ class RuleTableLearner(RuleLearner[TableState]):
         finally:
             table.close()
         state, conditions = table.outcome()
-        if conditions != self._conditions:
-            state = state.replace(matcher=encoder.matcher(conditions))
         vars(self).update(_state=state, _conditions=conditions)
 
     def _held_rows(self) -> tuple[pd.DataFrame, pd.Series]:
@@ -171,12 +169,13 @@ class RuleTableLearner(RuleLearner[TableState]):
 
         rows, names = self._state.rows, self._schema.names.by_code[: self._n_features]
         X = pd.DataFrame(rows[:, : len(names)], columns=_index_of(*names), copy=True)
-        for column in np.flatnonzero(self._schema.is_categorical(len(names))).tolist():
-            codes = np.where(rows[:, column] < POOLED, rows[:, column], -1).astype(np.int64)
-            # Within a block the schema has categories that are yet to come.
-            met = tuple(self._schema.categories[column].by_code[: codes.max() + 1])
-            X[names[column]] = series_from(Categorical(codes, met))
-        return X, pd.Series(_index_of(*self._known_classes()).take(self._state.labels))
+        for column, categories in self._schema.categories.items():
+            if column < len(names):  # Within a block the schema holds what is yet to come.
+                codes = np.where(rows[:, column] < POOLED, rows[:, column], -1).astype(np.int64)
+                met = tuple(categories.by_code[: codes.max() + 1])
+                X[names[column]] = series_from(Categorical(codes, met))
+        labels = _index_of(*self._known_classes()).to_numpy()[self._state.labels]
+        return X, pd.Series(labels, X.index, copy=False)
 
     def _relearn(self, earlier: Any, rows: Block) -> None:
         """Become the earlier model in full, since `revise` may have set any attribute."""

@@ -55,11 +55,11 @@ class Encoder:
         """Return why a condition does not suit the kind of its feature, if that is so."""
         if not self.has_met(condition):
             return None
-        if self.schema.names[condition.feature] in self.schema.categories:
-            is_bound = condition.operator in BOUNDS
-            return "holds categories, so test it with EQUALS or ONE_OF" if is_bound else None
+        is_categorical = self.schema.names[condition.feature] in self.schema.categories
+        if condition.operator in BOUNDS:
+            return "holds categories, so test it with EQUALS or ONE_OF" if is_categorical else None
         has_text = any(isinstance(meaning(value), str) for value in condition.categories)
-        return "holds numbers, which equal no text" if has_text else None
+        return "holds numbers, which equal no text" if has_text and not is_categorical else None
 
     def tests(self, condition: Condition) -> list[Test]:
         """Return the tests of which a row must pass one. There are none if it does not fit."""

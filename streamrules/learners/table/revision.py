@@ -11,8 +11,8 @@ from streamrules import arguments
 from streamrules.data.meaning import as_builtin, is_blank
 from streamrules.data.values import Label
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Flags, Floats, Records
-from streamrules.learners.table.kernels import ENTRY, TableState
+from streamrules.jit.arrays import Flags, Floats, Records, enlarged
+from streamrules.learners.table.kernels import TableState
 from streamrules.learners.table.matching import Conditions, Encoder
 from streamrules.rules.rule import BOUNDS, PRESENCE, Condition, Operator, check_condition
 from streamrules.rules.table import NO_PARENT, RuleTable
@@ -39,7 +39,7 @@ class Revision(RuleTable):
         encoder: Encoder,
     ) -> None:
         self.classes, self._state, self._encoder = classes, state, encoder
-        self._rules, self._counters = list(rules), state.counters.copy()
+        self._rules, self._last_id = list(rules), int(state.counters["last_id"][0])
         self.conditions_at = self._rules.__getitem__
         self.reasons: dict[int, str] = {}
         self._is_open = True
@@ -48,23 +48,27 @@ class Revision(RuleTable):
     def add(self, conditions: Iterable[Condition], parent: int | None = None) -> int:
         if not self._is_open:
             return super().add(conditions)
-        rule, last_id = self._checked(conditions), int(self._counters["last_id"][0])
-        parent = NO_PARENT if parent is None else arguments.whole("parent", parent, 1, last_id)
+        rule = self._checked(conditions)
+        parent = (
+            NO_PARENT if parent is None else arguments.whole("parent", parent, 1, self._last_id)
+        )
         if _key(rule) in self._id_of:
             return self._id_of[_key(rule)]
         if len(self._rules) == MAX_RULES:
             raise InputError(f"a table holds at most {MAX_RULES:,} rules; remove some first")
         state, covers = self._state, self._covers(rule)
         counts = np.bincount(state.labels, state.weights * covers, len(state.class_counts))
-        entry = np.zeros(1, ENTRY)
-        entry["ids"], entry["born"], entry["parents"] = last_id + 1, self._counters["rows"], parent
-        entry["decides"], entry["ever_covered"] = True, counts.sum()
+        entries, old_counts = self._taken()
+        entries = enlarged(entries, (len(entries) + 1,))
+        self._last_id += 1
+        entry = entries[-1]
+        entry["ids"], entry["parents"], entry["decides"] = self._last_id, parent, True
+        entry["born"], entry["ever_covered"] = state.counters["rows"][0], counts.sum()
         entry["since"] = state.class_counts.sum() - state.weights.sum()
-        old_entries, old_counts = self._taken()
-        self._show(np.append(old_entries, entry), np.vstack([old_counts, counts]))
+        self._show(entries, np.vstack([old_counts, counts]))
         self._rules.append(rule)
-        self._counters["last_id"] = self._id_of[_key(rule)] = last_id + 1
-        return last_id + 1
+        self._id_of[_key(rule)] = self._last_id
+        return self._last_id
 
     def remove(self, ids: ArrayLike, reason: str = "") -> None:
         if not self._is_open:
@@ -82,7 +86,7 @@ class Revision(RuleTable):
         _freeze(self._lent)
 
     def outcome(self) -> tuple[TableState, tuple[Conditions, ...]]:
-        """Return the state, but for its matcher, and the rules that this revision leads to."""
+        """Return the learner's next state, and the conditions of its rules."""
         entries, counts = self._taken()
         if not (sound := (counts >= 0) & (counts <= _LARGEST_COUNT)).all():
             rule, label = np.argwhere(~sound)[0]
@@ -90,9 +94,15 @@ class Revision(RuleTable):
                 f"revise left {counts[rule, label]} in table.counts for rule {self.ids[rule]}; "
                 f"a count must be from 0 to {_LARGEST_COUNT:g}"
             )
-        entries["covered"] = entries["right"] = self._counters["held"] = 0
-        state = self._state.replace(counters=self._counters, entries=entries, counts=counts)
-        return state, tuple(self._rules)
+        entries["covered"] = entries["right"] = 0
+        state, rules = self._state, tuple(self._rules)
+        if self._last_id == state.counters["last_id"][0] and len(rules) == len(state.entries):
+            state.counts[:], state.entries["decides"] = counts, entries["decides"]
+            return state, rules  # The same rules need no new arrays, which take long to set up.
+        counters, matcher = state.counters.copy(), self._encoder.matcher(rules)
+        counters["last_id"] = self._last_id
+        state = state.replace(counters=counters, matcher=matcher, entries=entries, counts=counts)
+        return state, rules
 
     def _show(self, entries: Records, counts: Floats) -> None:
         self._entries, self.counts = entries, counts
