@@ -174,6 +174,19 @@ def test_it_works_in_an_ensemble():
     assert all(isinstance(rules, RuleSet) and len(rules) for rules in rules_of(bag).members)
 
 
+@pytest.mark.parametrize("n_rows", [200, 310])
+def test_replaying_its_events_gives_its_rules(n_rows):
+    model = Restless()
+    events = prequential(model, messy_rows(n_rows), history=True).rule_events
+    assert set(events["reason"][events["event"] == "removed"]) == {"wrong"}
+    deciding = {}
+    for event in events.itertuples():
+        deciding[event.rule] = event.text
+        if event.event in ("removed", "demoted"):
+            del deciding[event.rule]
+    assert sorted(deciding.values()) == sorted(map(str, model.rules()))
+
+
 def test_adding_and_removing():
     def step(model, table, X, y):
         colours = Condition(np.str_("colour"), "in", np.array(["red", "green"]))

@@ -1,6 +1,6 @@
 """The arrays of a rule table, and the kernels that match and count one row.
 
-Every rule is tried on every row, without a branch, since one would be mispredicted.
+Every test is made on every row, since a branch to skip some would be mispredicted.
 """
 
 import numpy as np
@@ -93,6 +93,7 @@ def _answer(state: TableState, row: Floats, out: Floats) -> int:
                 copy(shares, result)
             if combination == FIRST:
                 break
+    state.by_rule[0] = n_answers > 0
     if n_answers == 0:
         normalise(state.class_counts, result)
     elif combination == VOTE:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamrules import arguments
+from streamrules.base import alarms
 from streamrules.base.guarded import locked_arguments
 from streamrules.base.learner import RuleLearner
+from streamrules.base.roster import Roster
 from streamrules.data.block import Block, Categorical
 from streamrules.data.schema import POOLED
 from streamrules.data.values import FeatureName
-from streamrules.jit.arrays import Doubles, Floats, Ints, enlarged
+from streamrules.jit.arrays import Doubles, Flags, Floats, enlarged
 from streamrules.kernels.steps import EncodedBatch
 from streamrules.learners.table.kernels import COUNTERS, ENTRY, KERNELS, TableState
 from streamrules.learners.table.matching import Conditions, Encoder, HashingSchema, Matcher
@@ -161,6 +164,7 @@ class RuleTableLearner(RuleLearner[TableState]):
             table.close()
         state, conditions = table.outcome()
         vars(self).update(_state=state, _conditions=conditions)
+        alarms.note_rules(self, removed=table.reasons)
 
     def _held_rows(self) -> tuple[pd.DataFrame, pd.Series]:
         import pandas as pd
@@ -185,20 +189,32 @@ class RuleTableLearner(RuleLearner[TableState]):
         finally:
             self.__dict__ = vars(copy.deepcopy(model))
 
-    def _answering(self) -> Ints:
-        return np.flatnonzero(self._state.entries["decides"] * self._state.matcher.can_answer)
+    def _answering(self) -> Flags:
+        return np.logical_and(self._state.entries["decides"], self._state.matcher.can_answer)
+
+    def _support(self) -> Floats:
+        """Return the share of rows that each rule has covered, of those that it could count."""
+        entries = self._state.entries
+        covered, weight = entries["ever_covered"], self._state.class_counts.sum() - entries["since"]
+        return np.divide(covered, np.maximum(weight, covered), where=covered > 0, out=covered * 0)
 
     def _count_rules(self) -> int:
-        return len(self._answering())
+        return int(self._answering().sum())
+
+    def _count_conditions(self) -> int:
+        return sum(map(len, itertools.compress(self._conditions, self._answering())))
+
+    def _roster(self) -> Roster:
+        roster = Roster.of_table(self.rule_table(), self._state.class_counts.sum())
+        roster.decides, roster.support = self._answering(), self._support()
+        return roster
 
     def _describe(self, row: Doubles | None) -> RuleSet:
-        state, rules = self._state, []
-        weight = state.class_counts.sum()
-        for position in self._answering().tolist():
-            covered, since = state.entries[["ever_covered", "since"]][position].tolist()
-            support = min(covered / (weight - since), 1.0) if weight > since else 0.0
-            shares = _shares(state.counts[position])
-            rules.append(Rule(self._conditions[position], shares, float(support)))
+        state, support = self._state, self._support().tolist()
+        rules = [
+            Rule(self._conditions[position], _shares(state.counts[position]), support[position])
+            for position in np.flatnonzero(self._answering())
+        ]
         fallback = Rule((), _shares(state.class_counts))
         return RuleSet(tuple(rules), fallback, self.classes, _COMBINATIONS[self.combination])
 

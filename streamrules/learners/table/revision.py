@@ -49,9 +49,8 @@ class Revision(RuleTable):
         if not self._is_open:
             return super().add(conditions)
         rule = self._checked(conditions)
-        parent = (
-            NO_PARENT if parent is None else arguments.whole("parent", parent, 1, self._last_id)
-        )
+        if parent is not None:
+            arguments.whole("parent", parent, 1, self._last_id)
         if _key(rule) in self._id_of:
             return self._id_of[_key(rule)]
         if len(self._rules) == MAX_RULES:
@@ -62,7 +61,7 @@ class Revision(RuleTable):
         entries = enlarged(entries, (len(entries) + 1,))
         self._last_id += 1
         entry = entries[-1]
-        entry["ids"], entry["parents"], entry["decides"] = self._last_id, parent, True
+        entry["ids"], entry["parents"], entry["decides"] = self._last_id, parent or NO_PARENT, True
         entry["born"], entry["ever_covered"] = state.counters["rows"][0], counts.sum()
         entry["since"] = state.class_counts.sum() - state.weights.sum()
         self._show(entries, np.vstack([old_counts, counts]))
@@ -88,7 +87,8 @@ class Revision(RuleTable):
     def outcome(self) -> tuple[TableState, tuple[Conditions, ...]]:
         """Return the learner's next state, and the conditions of its rules."""
         entries, counts = self._taken()
-        if not (sound := (counts >= 0) & (counts <= _LARGEST_COUNT)).all():
+        sound = (counts >= 0) & (counts <= _LARGEST_COUNT)
+        if not sound.all():
             rule, label = np.argwhere(~sound)[0]
             raise InputError(
                 f"revise left {counts[rule, label]} in table.counts for rule {self.ids[rule]}; "
@@ -105,10 +105,11 @@ class Revision(RuleTable):
         return state, rules
 
     def _show(self, entries: Records, counts: Floats) -> None:
+        """Put entries and counts in the table's public arrays."""
         self._entries, self.counts = entries, counts
         vars(self).update(columns_of(entries))
         _freeze(vars(self)[name] for name in _READ_ONLY)
-        self._lent = self.counts, self.decides
+        self._lent = self.counts, self.decides  # `revise` may write to these, or replace them.
 
     def _taken(self) -> tuple[Records, Floats]:
         """Return the entries and the counts with what was written to them, if that fits."""
@@ -161,7 +162,8 @@ def _plain(condition: Condition) -> Condition:
     if isinstance(value, Iterable) and not isinstance(value, str):
         value = tuple(sorted(value, key=str) if isinstance(value, set | frozenset) else value)
     place = f"the condition on {feature!r}"
-    check_condition(given := Condition(feature, operator, value), place)
+    given = Condition(feature, operator, value)
+    check_condition(given, place)
     if operator in (*BOUNDS, *PRESENCE):
         return Condition(feature, operator, None if value is None else float(value))
     if any(map(is_blank, given.categories)):
