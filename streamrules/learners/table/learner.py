@@ -190,13 +190,13 @@ class RuleTableLearner(RuleLearner[TableState]):
             self.__dict__ = vars(copy.deepcopy(model))
 
     def _answering(self) -> Flags:
-        return np.logical_and(self._state.entries["decides"], self._state.matcher.can_answer)
+        return self._state.matcher.can_answer & (self._state.entries["decides"] > 0)
 
     def _support(self) -> Floats:
         """Return the share of rows that each rule has covered, of those that it could count."""
         entries = self._state.entries
         covered, weight = entries["ever_covered"], self._state.class_counts.sum() - entries["since"]
-        return np.divide(covered, np.maximum(weight, covered), where=covered > 0, out=covered * 0)
+        return np.asarray(covered / np.where(covered > 0, np.maximum(weight, covered), 1))
 
     def _count_rules(self) -> int:
         return int(self._answering().sum())
