@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -10,29 +11,30 @@ from matplotlib.axes import Axes
 
 from evaluators.reporting import plots
 from streamrules import drawing
-from streamrules.data.values import display_order, format_value
+from streamrules.data.values import display_order, format_measure, format_value
 from streamrules.drawing import COLOURS, GREY, literal
 
 if TYPE_CHECKING:
     from evaluators.results import Evaluation
 
-_CURVE, _LANE, _MARGINS = 1.0, 0.23, 0.8  # Heights, in inches.
+_CURVE, _LANE, _MARGINS = 1.0, 0.24, 0.7  # Heights, in inches.
 _MARKS = {"born": "o", "changed": "|", "removed": "x"}
+_LONG_NUMBER = re.compile(r"(?<!\S)-?\d+\.\d{5,}(?!\S)")
 
 
 def chief_lives(log: pd.DataFrame, last_row: int, n: int) -> list[pd.DataFrame]:
     """Return the events of the `n` chief rules, oldest first. Each event holds `until` a row.
 
-    A rule counts by the rows that it covered while it decided, times the number of its turns: a
-    change of its verdict, or its removal. Else rules that no drift touched would fill the picture.
+    A rule counts by the rows that it covered while it decided, four times if its verdict ever
+    changed. Else rules that no drift touched would fill the picture.
     """
     rule = log.groupby(["member", "rule"], sort=False).ngroup()
     log = log.assign(until=log["row"].groupby(rule).shift(-1, fill_value=last_row))
     log["decides"] = ~log["event"].isin(["demoted", "removed"])
     rows = ((log["until"] - log["row"]) * log["decides"]).groupby(rule).sum()
-    turns = (log["verdict"] != log["verdict"].groupby(rule).shift()) | (log["event"] == "removed")
+    has_flipped = log["verdict"].groupby(rule).nunique() > 1
     support = log["support"].astype(float).groupby(rule).median().fillna(1)
-    weights = rows * support * turns.groupby(rule).sum().clip(upper=4)
+    weights = rows * support * (1 + 3 * has_flipped)
     return [log[rule == number] for number in sorted(weights.nlargest(n).index)]
 
 
@@ -58,11 +60,13 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     for lane, life in enumerate(lives):
         _draw_life(ax, lane, life, result.windows, colours)
     for line in curve.lines:
-        line.set_color("black")  # Colours stand for verdicts here.
-    _add_key(ax, lives, colours)
-    plots.finish(ax, curve.get_xlabel(), "Chief rules" if lives else "No rules")
-    curve.legend_.remove()  # type: ignore[union-attr]
-    curve.set_title(literal(result.name), loc="left", size=curve.yaxis.label.get_fontsize())
+        if line.get_color() == COLOURS[0]:  # Colours stand for verdicts here.
+            line.set(color="black", label="_curve")
+    plots.finish(
+        ax, curve.get_xlabel(), literal(f"{'Chief' if lives else 'No'} rules of {result.name}")
+    )
+    ax.legend([], []).remove()  # One legend, above the curve, serves both.
+    _add_key(curve, lives, colours)
     curve.set(xlabel="", ylabel=curve.get_ylabel().replace("Windowed a", "A"))
     curve.tick_params(labelbottom=False)
     ax.figure.figure.draw_without_rendering()  # Labels are fitted to the room that is left.
@@ -87,29 +91,32 @@ def _draw_life(
 
 def _add_key(ax: Axes, lives: list[pd.DataFrame], colours: dict[Any, str]) -> None:
     """Give the legend an entry for each verdict and each mark that is drawn."""
-    verdicts, events = ({*(v for life in lives for v in life[c])} for c in ("verdict", "event"))
-    for verdict in filter(verdicts.__contains__, colours):
-        ax.plot([], [], color=colours[verdict], lw=2.4, label=literal(format_value(verdict)))
+    verdicts = {verdict for life in lives for verdict in life["verdict"]}
+    events = {event for life in lives for event in life["event"]}
     if "demoted" in events:
         ax.plot([], [], color=GREY, lw=0.6, label="demoted")
     for event in filter(events.__contains__, _MARKS):
         ax.plot([], [], _MARKS[event], color="black", ms=3.5, label=event)
+    for verdict in filter(verdicts.__contains__, colours):
+        ax.plot([], [], color=colours[verdict], lw=2.4, label=literal(format_value(verdict)))
+    drawing.add_legend(ax)
 
 
 def _label(ax: Axes, lane: int, life: pd.DataFrame, windows: pd.DataFrame) -> None:
     """Write a rule's last text above its line, and the reason for its end where that fits."""
     size = 6 if drawing.is_narrow(ax) else 7.5
-    last, room = life.iloc[-1], ax.get_window_extent()
+    last, right = life.iloc[-1], ax.transAxes.transform((0.96, 0))[0]
     born, ended = plots.positions(ax, windows, [life["row"].iloc[0], last["row"]])
     look: dict[str, Any] = {"textcoords": "offset points", "size": size, "in_layout": False}
     look["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.2, "alpha": 0.8}
-    words = textwrap.shorten(
-        last["text"].removeprefix("IF "), drawing.letters_across(ax, size), placeholder=" …"
-    )
-    text = ax.annotate(literal(words), (born, lane), (0, 3.8), zorder=2, **look)
-    overhang = max(text.get_window_extent().x1 - room.x1, 0)
-    text.set_x(-overhang * 72 / ax.figure.dpi)
+    words = _LONG_NUMBER.sub(lambda number: format_measure(float(number[0])), last["text"])
+    letters = drawing.letters_across(ax, size)
+    words = literal(textwrap.shorten(words.removeprefix("IF "), letters, placeholder=" …"))
+    text = ax.annotate(words, (born, lane), (0, 3.8), annotation_clip=False, **look)
+    if text.get_window_extent().x1 > right:
+        text.xy = ax.get_xlim()[1], lane
+        text.set_horizontalalignment("right")
     if last["event"] == "removed":
         look |= {"va": "center", "style": "italic", "color": "#555"}
         reason = ax.annotate(literal(last["reason"]), (ended, lane), (4, -0.7), **look)
-        reason.set_visible(reason.get_window_extent().x1 <= room.x1)
+        reason.set_visible(reason.get_window_extent().x1 <= right)
