@@ -53,7 +53,7 @@ def in_full(number: float, _position: float | None = None) -> str:
     return f"{rounded:,.12f}".rstrip("0").rstrip(".")
 
 
-def add_legend(ax: Axes) -> None:
+def add_legend(ax: Axes, handle: float = 2.4) -> None:
     """Put the legend above the axes, in as many columns as fit their width."""
     handles, labels = ax.get_legend_handles_labels()
     room = ax.get_window_extent().width
@@ -61,7 +61,7 @@ def add_legend(ax: Axes) -> None:
     letters = letters_across(ax, size)
     labels = [textwrap.fill(text, max(letters - 6, 10), drop_whitespace=False) for text in labels]
     style: Any = {"frameon": False, "fontsize": size, "columnspacing": 0.8, "borderaxespad": 0.2}
-    style |= {"borderpad": 0, "labelspacing": 0.3, "handlelength": 2.4, "handletextpad": 0.4}
+    style |= {"borderpad": 0, "labelspacing": 0.3, "handlelength": handle, "handletextpad": 0.4}
     style |= {"loc": "lower left", "bbox_to_anchor": (0, 1)}
     for columns in range(min(len(labels), 5), 0, -1):
         if ax.legend(handles, labels, ncols=columns, **style).get_window_extent().width <= room:
@@ -71,7 +71,7 @@ def add_legend(ax: Axes) -> None:
 def notebook_table(table: pd.DataFrame, title: str = "", note: str = "", **options: Any) -> str:
     """Return a table for a notebook, which then reads none of its text as HTML or mathematics."""
     cells = table.to_html(border=0, na_rep="", **options)
-    parts = f"<b>{html.escape(title)}</b>{cells}<p>{html.escape(note)}</p>"
+    parts = f"<strong>{html.escape(title)}</strong>{cells}<p>{html.escape(note)}</p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
 
 

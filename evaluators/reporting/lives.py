@@ -17,7 +17,7 @@ from streamrules.drawing import COLOURS, GREY, literal
 if TYPE_CHECKING:
     from evaluators.results import Evaluation
 
-_CURVE, _LANE, _MARGINS = 1.0, 0.24, 0.7  # Heights, in inches.
+_CURVE, _LANE, _MARGINS = 1.0, 0.2, 0.7  # Heights, in inches. A wider figure has larger type.
 _MARKS = {"born": "o", "changed": "|", "removed": "x"}
 _LONG_NUMBER = re.compile(r"(?<!\S)-?\d+\.\d{5,}(?!\S)")
 
@@ -42,7 +42,7 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     """Draw the figure that `plot_rules` describes, and return its lower axes."""
     assert result.rule_log is not None
     lives = chief_lives(result.rule_log, result.rows_read, n)
-    heights = [_CURVE, _LANE * max(len(lives), 2)]
+    heights = [_CURVE, (_LANE + width / 75) * max(len(lives), 5)]
     new_axes = drawing.shown_axes if is_shown else plots.blank_axes
     curve = new_axes((width, sum(heights) + _MARGINS))
     grid = curve.figure.add_gridspec(2, height_ratios=heights, hspace=0)
@@ -65,7 +65,8 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     plots.finish(
         ax, curve.get_xlabel(), literal(f"{'Chief' if lives else 'No'} rules of {result.name}")
     )
-    ax.legend([], []).remove()  # One legend, above the curve, serves both.
+    for panel in (curve, ax):  # One legend, above the curve, serves both.
+        panel.legend([], []).remove()
     _add_key(curve, lives, colours)
     curve.set(xlabel="", ylabel=curve.get_ylabel().replace("Windowed a", "A"))
     curve.tick_params(labelbottom=False)

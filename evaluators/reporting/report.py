@@ -144,7 +144,7 @@ def _events_by_period(result: Result | RegressionResult) -> Iterator[tuple[str, 
     near = result.rows_read // 20
     periods = (
         [("The drift at", s.middle, s.begin + 1, s.end + 2 * near) for s in result.spans]
-        or [("The alarm at", row, row - near // 5, row + near // 5) for row in result.alarms]
+        or [("The alarm at", row, row - near // 5, row + near) for row in result.alarms]
         or [("Up to", result.rows_read, 0, result.rows_read)]
     )
     for words, row, first, last in periods[-_PERIODS_SHOWN:]:

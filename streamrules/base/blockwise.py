@@ -10,7 +10,7 @@ import numpy as np
 from river import base
 
 from streamrules import arguments
-from streamrules.base.inspection import history_of, recipe_of, schema_of, tell_horizon
+from streamrules.base.inspection import history_of, recipe_of, rules_of, schema_of, tell_horizon
 from streamrules.base.routes import BatchRunner
 from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
@@ -105,6 +105,11 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         for warning in filter(None, warnings):
             warn(warning)
         return block
+
+    def _repr_html_(self) -> str:
+        """Show River's box of arguments, and below it any rules."""
+        rules = rules_of(self)
+        return super()._repr_html_() + ("" if rules is None else rules._repr_html_())
 
 
 class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):

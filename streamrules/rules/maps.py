@@ -89,9 +89,9 @@ def draw(
     ax.tick_params(labelsize=size - 1)
     if sum(map(len, across.labels)) > drawing.letters_across(ax, size) / 2:
         ax.tick_params("x", labelrotation=90)
-    drawing.add_legend(ax)
+    drawing.add_legend(ax, handle=0.9)
     guessed = [name for name in (x, y) if name not in (None, *limits) and not rules.spread(name)]
-    _add_note(ax, held, guessed)
+    _add_note(ax, held, guessed, size - 1.5)
     return ax
 
 
@@ -236,7 +236,7 @@ def _outline(
     ax.add_collection(LineCollection(lines, capstyle="projecting", **look))
 
 
-def _add_note(ax: Axes, held: Row, guessed: Sequence[FeatureName]) -> None:
+def _add_note(ax: Axes, held: Row, guessed: Sequence[FeatureName], size: float) -> None:
     """Say below the axes where the other features are held, and if limits had to be guessed."""
     values = [_EQUALS.join([format_value(name), _in_words(held[name])]) for name in held]
     if len(values) > _MOST_HELD:
@@ -244,6 +244,6 @@ def _add_note(ax: Axes, held: Row, guessed: Sequence[FeatureName]) -> None:
     sentences = [f"At {', '.join(values)}."] if values else []
     if guessed:
         sentences.append("Axis limits are from the rules.")
-    note = drawing.literal(textwrap.fill(" ".join(sentences), drawing.letters_across(ax, 6.5)))
+    note = drawing.literal(textwrap.fill(" ".join(sentences), drawing.letters_across(ax, size)))
     below: dict[str, Any] = {"xycoords": (ax.yaxis.label, ax.xaxis.label), "va": "top"}
-    ax.annotate(note, (0, 0), (0, -3), textcoords="offset points", size=6.5, color="#555", **below)
+    ax.annotate(note, (0, 0), (0, -3), textcoords="offset points", size=size, color="#555", **below)
