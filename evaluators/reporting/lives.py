@@ -111,7 +111,7 @@ def _label(ax: Axes, lane: int, life: pd.DataFrame, windows: pd.DataFrame) -> No
     look: dict[str, Any] = {"textcoords": "offset points", "size": size, "in_layout": False}
     look["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.2, "alpha": 0.8}
     words = _LONG_NUMBER.sub(lambda number: format_measure(float(number[0])), last["text"])
-    letters = drawing.letters_across(ax, size)
+    letters = drawing.letters_across(ax, size) * 9 // 10  # Digits and AND are wide.
     words = literal(textwrap.shorten(words.removeprefix("IF "), letters, placeholder=" …"))
     text = ax.annotate(words, (born, lane), (0, 3.8), annotation_clip=False, **look)
     if text.get_window_extent().x1 > right:
