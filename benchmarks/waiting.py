@@ -1,4 +1,4 @@
-"""What users wait for besides learning: reading, starting up, compiling, and pipelines.
+"""What users wait for besides learning: reading, starting up and compiling.
 
 git worktree add ../release 8767860
 python benchmarks/waiting.py --data FOLDER --release ../release
