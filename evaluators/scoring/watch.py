@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,9 @@ class RuleWatch:
         for member, (learner, transformers) in enumerate(rule_holders(self._model), 1):
             key = id(learner)
             self._holders[key] = earlier.get(key) or Holder(learner, transformers, member)
-        self._is_judged = bool(self._holders) and (
-            self._log is not None or all(holder.is_compiled for holder in self._holders.values())
-        )
+        compiled = [holder.learner for holder in self._holders.values() if holder.is_compiled]
+        self._is_slow = len(compiled) < len(self._holders)
+        self._sole = compiled[0] if len(compiled) == len(self._holders) == 1 else None
         if self._log:
             for holder in (earlier[key] for key in earlier if key not in self._holders):
                 self._log.record(holder.lives, RuleSet(), row, "its learner was restarted")
@@ -95,14 +96,13 @@ class RuleWatch:
 
     def answered(self, x: Row) -> None:
         """Note whether a rule answered the next row. In an ensemble, take the members' mean."""
-        total = 0.0 if self._is_judged else math.nan
-        for holder in self._holders.values() if self._is_judged else ():
-            if holder.is_compiled:
-                total += holder.used_rule(x)
-            else:
-                with self._stopwatch.stopped():
-                    total += holder.used_rule(x)
-        self._by_rule.append(total / (len(self._holders) or 1))
+        if self._sole is not None:  # The usual case, which must cost next to nothing.
+            self._by_rule.append(self._sole._state.by_rule.item())  # noqa: SLF001
+        elif not self._holders or (self._is_slow and not self._log):
+            self._by_rule.append(math.nan)
+        else:
+            with self._stopwatch.stopped():
+                self._by_rule.append(fmean([each.used_rule(x) for each in self._holders.values()]))
 
     def answered_block(self, learner: object, by_rule: Flags) -> None:
         """Note for each row of the batch whether a rule answered it."""
@@ -130,9 +130,8 @@ class RuleWatch:
 
     def _catch_up(self, n_rows: int) -> None:
         """Judge the rows that a learner other than a compiled one has answered by blocks."""
-        is_foreign = any(not holder.is_compiled for holder in self._holders.values())
         n_judged = len(self._by_rule)
-        if self._is_judged and is_foreign and n_rows > n_judged:
+        if self._is_slow and self._log and n_rows > n_judged:
             self._unread = self._unread or islice(self._rows, n_judged, None)
             for x, *_ in islice(self._unread, n_rows - n_judged):
                 self.answered(x)

@@ -122,12 +122,21 @@ def test_vfdr_removes_rules_after_each_drift():
         ("IDRA", "removed", "it became impure, and longer rules replaced it"),
         ("full IDRA", "removed", "no room"),
         ("restarting IDRA", "removed", "its learner was restarted"),
-        ("Scorecard", "removed", "a better rule took its place"),
     ],
 )
 def test_reasons(name, event, reason):
     table = prequential(LEARNERS[name](), STREAM, history=True).rule_events
     assert reason in set(table["reason"][table["event"] == event])
+
+
+def test_a_card_says_why_it_drops_a_line():
+    stream = SEA(concept_length=4000, **HIGH_IMPACT)
+    full, steady = (
+        prequential(model, stream, history=True).rule_events.query("event == 'removed'")
+        for model in (Scorecard(max_rules=4), Scorecard(steady=True))
+    )
+    assert "a better rule took its place" in set(full["reason"])
+    assert "its points no longer mattered" in set(steady["reason"])
 
 
 def test_a_restart_removes_every_rule_at_its_alarm():
