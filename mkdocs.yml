@@ -26,7 +26,8 @@ nav:
       - Read the alerts: alerts.md
       - Write a study: experiments.md
       - Score drift detectors: drift.md
-      - Add a learner: plugins.md
+      - Write your own learner: plugins.md
+      - Watch rules: watching.md
       - Run MOA: moa.md
       - Scale out: scaling-out.md
   - Reference:

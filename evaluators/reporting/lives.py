@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,11 +14,14 @@ from evaluators.reporting import plots
 from streamrules import drawing
 from streamrules.data.values import display_order, format_measure, format_value
 from streamrules.drawing import COLOURS, GREY, literal
+from streamrules.logs.recipe import PreparedRow
+from streamrules.rules.maps import usual_value
+from streamrules.rules.ruleset import Rules, RuleSet
 
 if TYPE_CHECKING:
     from evaluators.results import Evaluation
 
-_CURVE, _LANE, _MARGINS = 1.0, 0.2, 0.7  # Heights, in inches. A wider figure has larger type.
+_CURVE, _SCORES, _LANE, _MARGINS = 1.0, 0.7, 0.2, 0.7  # Heights, in inches.
 _MARKS = {"born": "o", "changed": "|", "removed": "x"}
 _LONG_NUMBER = re.compile(r"(?<!\S)-?\d+\.\d{5,}(?!\S)")
 
@@ -42,16 +46,19 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     """Draw the figure that `plot_rules` describes, and return its lower axes."""
     assert result.rule_log is not None
     lives = chief_lives(result.rule_log, result.rows_read, n)
-    heights = [_CURVE, (_LANE + width / 75) * max(len(lives), 5)]
+    scores = _usual_scores(result.history)
+    heights = [_CURVE, *([_SCORES] if scores else []), (_LANE + width / 75) * max(len(lives), 5)]
     new_axes = drawing.shown_axes if is_shown else plots.blank_axes
     curve = new_axes((width, sum(heights) + _MARGINS))
-    grid = curve.figure.add_gridspec(2, height_ratios=heights, hspace=0)
+    grid = curve.figure.add_gridspec(len(heights), height_ratios=heights, hspace=0)
     curve.set_subplotspec(grid[0])
-    ax = curve.figure.add_subplot(grid[1], sharex=curve)
+    ax = curve.figure.add_subplot(grid[-1], sharex=curve)
     measure = "rmse" if "rmse" in result.windows else "accuracy"
     plots.curves({result.name: result.windows}, measure, result.spans, curve)
     plots.mark_alarms(curve, result.windows, {result.name: result.alarms})
     plots.mark_drifts(ax, result.windows, result.spans)
+    if scores:
+        _draw_scores(curve.figure.add_subplot(grid[1], sharex=curve), scores, result)
     ax.set(ylim=(max(len(lives), 1) - 0.6, -0.8), yticks=[], xlim=curve.get_xlim())
     verdicts = list(result.rule_log["verdict"].dropna().unique())
     colours = {
@@ -74,6 +81,31 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     for lane, life in enumerate(lives):
         _label(ax, lane, life, result.windows)
     return ax
+
+
+def _usual_scores(history: Mapping[int, Rules]) -> dict[int, float]:
+    """Return one usual row's total in each snapshot of a card that has a single score.
+
+    A card often follows a drift by moving its points, while its rules live on.
+    """
+    cards = {
+        row: rules
+        for row, rules in history.items()
+        if isinstance(rules, RuleSet) and len(rules.score_names) == 1
+    }
+    latest = {name: card for card in cards.values() for name in card.features()}
+    x = PreparedRow({name: usual_value(card, name) for name, card in latest.items()})
+    totals = {row: sum(line.points for line in card.lines_for(x)) for row, card in cards.items()}
+    return totals if len(totals) > 1 else {}
+
+
+def _draw_scores(ax: Axes, scores: dict[int, float], result: Evaluation) -> None:
+    along = plots.positions(ax, result.windows, list(scores))
+    ax.plot(along, list(scores.values()), color="black", lw=1)
+    plots.mark_drifts(ax, result.windows, result.spans)
+    plots.finish(ax, "", "A usual\nrow's score")
+    ax.legend([], []).remove()
+    ax.tick_params(labelbottom=False)
 
 
 def _draw_life(

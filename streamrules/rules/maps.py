@@ -64,7 +64,7 @@ def draw(
     width = 5.0 if width is None else arguments.number("width", width, 2, 30)
     across, up = (_scale(rules, name, limits.get(name)) for name in (x, y))
     others = [name for name in rules.features() if name not in (x, y, *at)]
-    held = {**at, **{name: _usual_value(rules, name) for name in others}}
+    held = {**at, **{name: usual_value(rules, name) for name in others}}
     grid = pd.MultiIndex.from_product([up.values, across.values]).to_frame(index=False)
     grid = pd.DataFrame({**held, y: grid[0], x: grid[1]})
     answers = scoring.predictions if isinstance(rules.combination, Total) else scoring.verdicts
@@ -134,7 +134,7 @@ def _known_values(rules: RuleSet, feature: FeatureName) -> tuple[list[Any], list
     return list(weights), list(weights.values())
 
 
-def _usual_value(rules: RuleSet, feature: FeatureName) -> Any:
+def usual_value(rules: RuleSet, feature: FeatureName) -> Any:
     """Return the median of a feature's known numbers, or the commonest of its categories."""
     values, weights = _known_values(rules, feature)
     if not values or feature not in rules.numeric:

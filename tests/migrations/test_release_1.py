@@ -135,6 +135,8 @@ def test_a_pickled_learner_answers_and_learns_as_it_did(name, age):
     answers = answers_by_row(model, rows)
     # A card of release 1 answers as it did, and then learns by today's method.
     alike = 1 if isinstance(model, streamrules.Scorecard) else len(rows)
+    if name == "pipeline" and age != "trained":  # It no longer loses the rest of its warm-up.
+        alike = 1
     assert_includes(answers[:alike], BEHAVIOUR[f"{name}-{age}"][:alike])
     assert alike > 1 or model.predict_proba_one(rows[0][0]) != answers[0]
     assert answers_by_row(twin, rows) == answers
