@@ -154,11 +154,22 @@ def print_results(results: "Comparison", learners: dict[str, Any], saved: Path |
         text = rules.to_text(None if is_card else _LEADING_RULES)
         print(f"\nRules of {name}\n{text}")
         if "\n... and " in text:
-            first_step = "" if saved else "add --save MODEL, and "
-            print(f"To see them all, {first_step}run: streamrules rules {saved or 'MODEL'}")
+            print(f"To see them all, {_way_to_all_rules(model, saved)}")
         warmup = getattr(innermost(model), "warmup", 0)
         if not len(rules) and first.rows_read < warmup:
             print(f"The stream ended within this learner's warmup of {warmup:,} rows.")
+
+
+def _way_to_all_rules(model: object, saved: Path | None) -> str:
+    from streamrules.base.modelfile import check_savable
+
+    if saved:
+        return f"run: streamrules rules {saved}"
+    try:
+        check_savable(model)
+    except InputError:
+        return "add --report FILE"
+    return "add --save MODEL, and run: streamrules rules MODEL"
 
 
 @options.flags(options.FOR_A_LOG)

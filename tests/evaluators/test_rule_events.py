@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from river import base, drift, ensemble, naive_bayes
 
-from evaluators import prequential
+from evaluators import experiment, prequential
 from evaluators.scoring import events
 from generators import SEA
 from streamrules import (
@@ -208,3 +208,12 @@ def test_a_learner_without_rules_has_neither_measure():
     result = prequential(naive_bayes.GaussianNB(), STREAM, limit=50, history=True)
     assert math.isnan(result.rule_coverage) and math.isnan(result.rule_length)
     assert result.rule_events.empty
+
+
+def test_a_study_that_asks_for_coverage_gets_a_plugins_too():
+    report = {"tables": ["rule_coverage", "rule_length"], "curve": "rule_coverage"}
+    plan = {"learners": {"plugin": Scripted(), "IDRA": idra()}, "streams": {"SEA": STREAM}}
+    study = experiment(plan | {"evaluator": {"limit": 300}, "report": report})
+    alone = prequential(Scripted(), STREAM, limit=300, history=True)
+    assert study.table("rule_coverage").loc["SEA", "plugin"] == alone.rule_coverage
+    assert study.curves[["rule_coverage", "rule_length"]].notna().all(axis=None)
