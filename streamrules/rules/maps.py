@@ -40,7 +40,7 @@ _MOST_CATEGORIES, _MOST_HELD = 12, 8
 _EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 
 
-class _Scale(NamedTuple):
+class _MapAxis(NamedTuple):
     """One side of the grid: the edges of its cells, and the feature's value in each cell."""
 
     edges: Floats
@@ -142,9 +142,9 @@ def usual_value(rules: RuleSet, feature: FeatureName) -> Any:
     return float(f"{np.quantile(values, 0.5, weights=weights, method='inverted_cdf'):.4g}")
 
 
-def _scale(rules: RuleSet, feature: FeatureName, limits: Sequence[Any] | None) -> _Scale:
+def _scale(rules: RuleSet, feature: FeatureName, limits: Sequence[Any] | None) -> _MapAxis:
     if feature is None:
-        return _Scale(np.arange(2.0), [None], [""])
+        return _MapAxis(np.arange(2.0), [None], [""])
     values, weights = _known_values(rules, feature)
     ranges = {value: (Range(value).low, Range(value).high) for value in values if is_range(value)}
     if feature not in rules.numeric and not ranges:
@@ -153,7 +153,7 @@ def _scale(rules: RuleSet, feature: FeatureName, limits: Sequence[Any] | None) -
         commonest = [values[i] for i in np.argsort(np.negative(weights))[:_MOST_CATEGORIES]]
         shown = list(limits or [commonest[i] for i in display_order(commonest)] or [None])
         labels = short_labels(list(map(_in_words, shown)))
-        return _Scale(np.arange(len(shown) + 1.0), shown, labels)
+        return _MapAxis(np.arange(len(shown) + 1.0), shown, labels)
     ends = sorted({end for pair in ranges.values() for end in pair if np.isfinite(end)})
     cuts = ends if ranges else thresholds_in(rules.rules, feature)
     if limits is None:
@@ -173,8 +173,8 @@ def _scale(rules: RuleSet, feature: FeatureName, limits: Sequence[Any] | None) -
     middles = ((edges[:-1] + edges[1:]) / 2).tolist()
     if ranges:
         holding = ([r for r, (low, high) in ranges.items() if low < n <= high] for n in middles)
-        return _Scale(edges, [texts[0] if texts else ANY_OTHER for texts in holding])
-    return _Scale(edges, middles)
+        return _MapAxis(edges, [texts[0] if texts else ANY_OTHER for texts in holding])
+    return _MapAxis(edges, middles)
 
 
 def _in_words(value: Any) -> str:
@@ -182,7 +182,7 @@ def _in_words(value: Any) -> str:
 
 
 def _paint_classes(
-    ax: Axes, rules: RuleSet, choices: NDArray[Any], shares: Floats, across: _Scale, up: _Scale
+    ax: Axes, rules: RuleSet, choices: NDArray[Any], shares: Floats, across: _MapAxis, up: _MapAxis
 ) -> None:
     """Colour each cell by its answer, the deeper the surer, and draw the border between answers."""
     labels = rules.costs.decisions if rules.costs else rules.classes
@@ -200,7 +200,7 @@ def _paint_classes(
 
 
 def _outline_rules(
-    ax: Axes, rules: RuleSet, grid: pd.DataFrame, across: _Scale, up: _Scale
+    ax: Axes, rules: RuleSet, grid: pd.DataFrame, across: _MapAxis, up: _MapAxis
 ) -> None:
     """Outline where each rule applies, and hatch the cells that none covers."""
     columns = scoring.Columns.from_table(grid, rules)
@@ -224,7 +224,7 @@ def _outline_rules(
 
 
 def _outline(
-    ax: Axes, regions: Sequence[NDArray[Any]], across: _Scale, up: _Scale, **look: Any
+    ax: Axes, regions: Sequence[NDArray[Any]], across: _MapAxis, up: _MapAxis, **look: Any
 ) -> None:
     """Draw a line between each two neighbouring cells that differ in any of the regions."""
     xs, ys = across.edges, up.edges

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from evaluators import experiment, prequential, prequential_folds
 from evaluators.reporting.lives import chief_lives
 from generators import SEA
-from streamrules import IDRA, VFDR, BatchLearner, ScorecardRegressor, drawing
+from streamrules import IDRA, VFDR, BatchLearner, Scorecard, ScorecardRegressor, drawing
 from streamrules.errors import InputError
 
 NAME = "<b>$x_$"
@@ -79,3 +79,11 @@ def test_a_notebook_shows_users_text_as_text(tmp_path):
         page = shown._repr_html_()
         assert "<table" in page
         assert "&lt;b&gt;$x_$" in page
+
+
+def test_a_cards_picture_shows_its_score_turning_at_a_drift():
+    stream = SEA(thresholds=(7, 14), concept_length=1500, seed=1)
+    figure = prequential(Scorecard(), stream, history=500).plot_rules().figure
+    (panel,) = [ax for ax in figure.axes if "score" in ax.get_ylabel()]
+    scores = panel.lines[0].get_ydata()
+    assert scores[2] * scores[-1] < 0
