@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from evaluators.results import Evaluation
 
 _CURVE, _SCORES, _LANE, _MARGINS = 1.0, 0.7, 0.2, 0.7  # Heights, in inches.
+_PERIODS = 4
 _MARKS = {"born": "o", "changed": "|", "removed": "x"}
 _LONG_NUMBER = re.compile(r"(?<!\S)-?\d+\.\d{5,}(?!\S)")
 
@@ -30,16 +33,22 @@ def chief_lives(log: pd.DataFrame, last_row: int, n: int) -> list[pd.DataFrame]:
     """Return the events of the `n` chief rules, oldest first. Each event holds `until` a row.
 
     A rule counts by the rows that it covered while it decided, four times if its verdict ever
-    changed. Else rules that no drift touched would fill the picture.
+    changed. Else rules that no drift touched would fill the picture. The periods of the run take
+    turns to choose, so that none is left blank.
     """
     rule = log.groupby(["member", "rule"], sort=False).ngroup()
     log = log.assign(until=log["row"].groupby(rule).shift(-1, fill_value=last_row))
     log["decides"] = ~log["event"].isin(["demoted", "removed"])
-    rows = ((log["until"] - log["row"]) * log["decides"]).groupby(rule).sum()
     has_flipped = log["verdict"].groupby(rule).nunique() > 1
     support = log["support"].astype(float).groupby(rule).median().fillna(1)
-    weights = rows * support * (1 + 3 * has_flipped)
-    return [log[rule == number] for number in sorted(weights.nlargest(n).index)]
+    rankings = []
+    for start, end in itertools.pairwise(np.linspace(0, last_row, _PERIODS + 1)):
+        rows = (log["until"].clip(start, end) - log["row"].clip(start, end)) * log["decides"]
+        weights = rows.groupby(rule).sum() * support * (1 + 3 * has_flipped)
+        rankings.append(weights[weights > 0].nlargest(n).index)
+    by_turns = itertools.chain(*itertools.zip_longest(*rankings), support.index)
+    chosen = [number for number in dict.fromkeys(by_turns) if number is not None][:n]
+    return [log[rule == number] for number in sorted(chosen)]
 
 
 def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axes:
@@ -69,9 +78,9 @@ def draw(result: Evaluation, n: int, width: float, is_shown: bool = True) -> Axe
     for line in curve.lines:
         if line.get_color() == COLOURS[0]:  # Colours stand for verdicts here.
             line.set(color="black", label="_curve")
-    plots.finish(
-        ax, curve.get_xlabel(), literal(f"{'Chief' if lives else 'No'} rules of {result.name}")
-    )
+    n_rules = len(result.rule_log[["member", "rule"]].drop_duplicates())
+    title = f"{result.name}: {len(lives)} of {n_rules:,} rules"
+    plots.finish(ax, curve.get_xlabel(), literal(title))
     for panel in (curve, ax):  # One legend, above the curve, serves both.
         panel.legend([], []).remove()
     _add_key(curve, lives, colours)

@@ -70,7 +70,7 @@ class Lives:
         keyed: dict[Hashable, Rule] = {}
         verdicts: list[Label] = []
         for member, rule_set in by_member.items():
-            for key, rule in by_identity(rule_set).items():
+            for key, rule in by_identity(rule_set).items() if rule_set.has_learned else ():
                 keyed[member, key] = rule
                 verdicts.append(rule_set.verdict(rule))
         gone = dict(entry for key, entry in self._known.items() if key not in keyed)

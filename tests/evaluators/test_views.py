@@ -36,6 +36,13 @@ def test_the_chief_rules_are_wide_and_lasting_or_touched_by_a_drift():
     assert wide["rule"].tolist() == [4]
 
 
+def test_the_chief_rules_leave_no_period_blank():
+    lines = [(0, rule, "born", 0.5, "a") for rule in range(5)]
+    lines += [(50, rule, "removed", 0.5, "a") for rule in range(5)] + [(60, 9, "born", 0.1, "b")]
+    log = pd.DataFrame(lines, columns=["row", "rule", "event", "support", "verdict"])
+    assert chief_lives(log.assign(member=1), 100, 3)[-1]["rule"].tolist() == [9]
+
+
 def test_a_flipped_rule_changes_its_colour_and_keeps_its_text():
     ax = prequential(IDRA(fading=0.5), ROWS, history=True).plot_rules(width=3.4)
     first_lane = [line for line in ax.lines if list(line.get_ydata()) == [0, 0]]

@@ -226,6 +226,9 @@ MISTAKES = {
     "holds numbers": lambda model, table: table.add(Condition("size", Op.EQUALS, "big")),
     "finite number": lambda model, table: table.add(Condition("size", Op.ABOVE, np.nan)),
     "use Operator.MISSING": lambda model, table: table.add(Condition("size", Op.EQUALS, np.nan)),
+    "unknown feature 'Size'": lambda model, table: table.add(Condition("Size", Op.ABOVE, 1)),
+    "unknown feature 0": lambda model, table: table.add(Condition(0, Op.ABOVE, 1)),
+    "did you mean 'decides'": lambda model, table: setattr(table, "decide", False),
     "at most 3 rules": lambda model, table: list(map(table.add, RULES)),
     "middle of an update": lambda model, table: model.learn_one({"size": 1.0}, "small"),
 }
@@ -260,3 +263,18 @@ def test_a_table_from_an_earlier_call_refuses_changes():
             table.remove([])
     with pytest.raises(ValueError, match="read-only"):
         tables[0].counts *= 2
+
+
+def test_slips_in_the_class_itself_are_named():
+    class Forgetful(RuleTableLearner):
+        def __init__(self):
+            pass
+
+    assert Forgetful.__doc__
+    with pytest.raises(ValueError, match=r"must call super\(\).__init__"):
+        Forgetful().predict_one({"size": 1.0})
+    with pytest.raises(ValueError, match="cannot yield"):
+
+        class Lazy(RuleTableLearner):
+            def revise(self, table, X, y):
+                yield BIG

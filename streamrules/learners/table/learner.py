@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import itertools
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from streamrules.base.roster import Roster
 from streamrules.data.block import Block, Categorical
 from streamrules.data.schema import POOLED
 from streamrules.data.values import FeatureName
+from streamrules.errors import InputError
 from streamrules.jit.arrays import Doubles, Flags, Floats, enlarged
 from streamrules.kernels.steps import EncodedBatch
 from streamrules.learners.table.kernels import COUNTERS, ENTRY, KERNELS, TableState
@@ -32,6 +34,15 @@ if TYPE_CHECKING:
 
 _COMBINATIONS = {"first": FirstHit(), "vote": Vote(), "confident": MostConfident()}
 _FIRST_ROOM = 1024
+
+
+class _Unset:
+    """Stands in for an attribute that the constructor sets, to say if that was not called."""
+
+    def __get__(self, model: object, kind: type) -> Any:
+        if model is None:
+            return self
+        raise InputError(f"{kind.__name__}.__init__ must call super().__init__()")
 
 
 @locked_arguments
@@ -67,6 +78,8 @@ class RuleTableLearner(RuleLearner[TableState]):
     _kernels = KERNELS
     _sizing_arguments = "check_every"
     _saved_attributes = ("_conditions", "_matched")
+    _state: TableState = cast("Any", _Unset())
+    _schema = cast("Any", _Unset())
 
     def __init__(
         self,
@@ -93,6 +106,12 @@ class RuleTableLearner(RuleLearner[TableState]):
             labels=np.zeros(room, np.int64),
             weights=np.zeros(room),
         )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ or "A rule learner."  # River's checks insist on one.
+        if inspect.isgeneratorfunction(cls.revise):
+            raise InputError(f"{cls.__name__}.revise must call table.add, and cannot yield")
 
     def revise(self, table: RuleTable, X: pd.DataFrame, y: pd.Series) -> None:
         """Add and remove rules, change their counts, and choose those that decide.

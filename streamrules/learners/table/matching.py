@@ -12,9 +12,10 @@ from typing import TypeAlias
 import numpy as np
 
 from streamrules.data.float32 import reach, spellings
-from streamrules.data.meaning import meaning
+from streamrules.data.meaning import lookalike_key, meaning
 from streamrules.data.schema import Schema
 from streamrules.data.vocabulary import Overflow
+from streamrules.errors import unknown
 from streamrules.jit.arrays import Flags, Ints, Records
 from streamrules.jit.bundle import Bundle
 from streamrules.kernels.conditions import CONDITION
@@ -50,6 +51,15 @@ class Encoder:
     def has_met(self, condition: Condition) -> bool:
         """Tell whether a condition's feature has had a value in a row that was learned."""
         return self.schema.names.get(condition.feature, math.inf) < self.n_features
+
+    def check_name(self, condition: Condition) -> None:
+        """Refuse a feature that is surely a slip. Any other may be yet to come."""
+        if self.has_met(condition) or not self.n_features:
+            return
+        name, known = condition.feature, self.schema.names.by_code[: self.n_features]
+        is_position = isinstance(name, int) and all(isinstance(other, str) for other in known)
+        if is_position or lookalike_key(name) in map(lookalike_key, known):
+            raise unknown("feature", name, known)
 
     def fault(self, condition: Condition) -> str | None:
         """Return why a condition does not suit the kind of its feature, if that is so."""

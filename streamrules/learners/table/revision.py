@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamrules import arguments
 from streamrules.data.meaning import as_builtin, is_blank
 from streamrules.data.values import Label
-from streamrules.errors import InputError
+from streamrules.errors import InputError, unknown
 from streamrules.jit.arrays import Flags, Floats, Records, enlarged
 from streamrules.learners.table.kernels import TableState
 from streamrules.learners.table.matching import Conditions, Encoder
@@ -44,13 +44,14 @@ class Revision(RuleTable):
         self.reasons: dict[int, str] = {}
         self._is_open = True
         self._show(state.entries.copy(), state.counts.copy())
+        self._members = set(vars(self))
 
     def add(self, conditions: Iterable[Condition], parent: int | None = None) -> int:
         if not self._is_open:
             return super().add(conditions)
         rule = self._checked(conditions)
-        if parent is not None:
-            arguments.whole("parent", parent, 1, self._last_id)
+        if parent is not None and not 0 < arguments.whole("parent", parent) <= self._last_id:
+            raise InputError(f"parent is {parent}, but no rule has had that id")
         if _key(rule) in self._id_of:
             return self._id_of[_key(rule)]
         if len(self._rules) == MAX_RULES:
@@ -86,6 +87,9 @@ class Revision(RuleTable):
 
     def outcome(self) -> tuple[TableState, tuple[Conditions, ...]]:
         """Return the learner's next state, and the conditions of its rules."""
+        for name in vars(self).keys() - self._members:
+            if not name.startswith("_"):
+                raise unknown("member of the table", name, ["counts", "decides"])
         entries, counts = self._taken()
         sound = (counts >= 0) & (counts <= _LARGEST_COUNT)
         if not sound.all():
@@ -135,6 +139,7 @@ class Revision(RuleTable):
             raise InputError(f"a rule is a list of at least one Condition, not {conditions!r}")
         rule = tuple(dict.fromkeys(map(_plain, given)))
         for condition in rule:
+            self._encoder.check_name(condition)
             if fault := self._encoder.fault(condition):
                 raise InputError(f"cannot add {condition}: {condition.feature!r} {fault}")
         return rule
