@@ -18,6 +18,7 @@ from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError
 from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.logs.slips import check_classes
 from streamrules.rules import Explanation, RuleSet
 from streamrules.streams import targets
 
@@ -30,13 +31,18 @@ if TYPE_CHECKING:
 class ReadableLearner(modelfile.Savable, Relearning):
     """A learner with a schema and a recipe, whose model is a `RuleSet`."""
 
-    _saved_attributes: ClassVar[tuple[str, ...]] = ("_schema", "_recipe", "key_history", "period")
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        *("_schema", "_recipe"),
+        *("key_history", "period", "pace"),
+    )
     _schema: Schema
     _recipe: Recipe | None = None  # None rather than empty, which each row can test sooner.
     key_history: History | None = None
     """What each key of its recipe's `history` has done so far."""
     period: tuple[str, ...] = ()
     """The first and the last time of the rows that evaluators and services have given it."""
+    pace: tuple[float, ...] = ()
+    """The latest time of the rows that evaluators have given it, and their longest gap."""
 
     @abc.abstractmethod
     def rules(self) -> RuleSet:
@@ -45,6 +51,10 @@ class ReadableLearner(modelfile.Savable, Relearning):
     @abc.abstractmethod
     def explain_one(self, x: Row) -> Explanation:
         """Return the prediction for `x` with the rules behind it."""
+
+    @abc.abstractmethod
+    def _count_labels(self) -> float:
+        """Return how many labels it has learned, or if it keeps only that, their weight."""
 
     @abc.abstractmethod
     def _saved_state(self) -> dict[str, Any]:
@@ -117,6 +127,11 @@ class ReadableLearner(modelfile.Savable, Relearning):
                 raise LabelError(number, error) from None
         return schema is not original
 
+    def check_classes(self, labels: Iterable[Label], declared: Iterable[Label] = ()) -> None:
+        """Refuse a label that is likelier a slip than a new class, and is not `declared` one."""
+        if not isinstance(self, base.Regressor):
+            check_classes(labels, self.schema.classes, self._count_labels(), self.recipe, declared)
+
     def _check_labels(self, labels: list[Label]) -> None:
         """Refuse new classes that this learner cannot take."""
 
@@ -138,6 +153,7 @@ class ReadableLearner(modelfile.Savable, Relearning):
                 **self._saved_state(),
                 "recipe": self.recipe.to_dict(),
                 "period": list(self.period),
+                **({"pace": list(self.pace)} if self.pace else {}),
                 **({"history": self.key_history.to_saved()} if self.key_history else {}),
                 **({"provisional": copy.deepcopy(self._provisional)} if self._provisional else {}),
             }
@@ -149,6 +165,7 @@ class ReadableLearner(modelfile.Savable, Relearning):
         model._restore_state(saved)
         model.recipe = Recipe(**saved.get("recipe", {}))
         model.period = tuple(saved.get("period", ()))
+        model.pace = tuple(saved.get("pace", ()))
         model._provisional = saved.get("provisional")
         if "history" in saved:
             from streamrules.logs.history.state import History

@@ -89,6 +89,9 @@ class KeyedLearner(RuleLearner[KeyedRules]):
         """Return how many periods make up its window."""
         return 0
 
+    def _count_labels(self) -> float:
+        return int(self._state.counters["rows"][0])
+
     def _count_rules(self) -> int:
         return int(self._state.counters["deciding"].item()) if self._n_classes > 1 else 0
 

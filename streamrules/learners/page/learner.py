@@ -120,6 +120,9 @@ class PageLearner(ReadableLearner, Refitting):
         codes = np.array([self._schema.classes[label] for label in card.classes])
         return codes[choices], shares[:, codes.argsort()]
 
+    def _count_labels(self) -> float:
+        return float(self._counts.sum())
+
     def _saved_state(self) -> dict[str, Any]:
         return {
             "first_names": list(self._first_names),

@@ -180,6 +180,9 @@ class CardLearner(KernelLearner[CardState]):
     def _seat_pinned(self, state: CardState) -> None:
         pinning.seat(state, self.pinned or [], self._schema, self._n_features, self.max_rules)
 
+    def _count_labels(self) -> float:
+        return self._state.card.n_rows
+
     def _count_rules(self) -> int:
         card = self._state.card
         waiting = len(pinning.unseated(card, self.pinned)) if self.pinned else 0

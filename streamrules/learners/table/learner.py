@@ -217,6 +217,9 @@ class RuleTableLearner(RuleLearner[TableState]):
         covered, weight = entries["ever_covered"], self._state.class_counts.sum() - entries["since"]
         return np.asarray(covered / np.where(covered > 0, np.maximum(weight, covered), 1))
 
+    def _count_labels(self) -> float:
+        return int(self._state.counters["rows"][0])
+
     def _count_rules(self) -> int:
         return int(self._answering().sum())
 

@@ -157,6 +157,9 @@ class VFDR(RuleLearner[VfdrState]):
     def _sounds_alarms(self) -> bool:
         return self.adaptive
 
+    def _count_labels(self) -> float:
+        return float(self._state.counters["weight"][0])
+
     def _count_rules(self) -> int:
         return int(self._state.counters["used"][0]) - 1
 
