@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.float32 import as_written, spellings
+from streamrules.data.numerals import as_plain
 from streamrules.data.ranges import is_range, number_for
 from streamrules.data.values import FeatureName, Label, Row, format_value, is_missing
 from streamrules.errors import InputError
@@ -78,8 +79,9 @@ class MissingCodes:
         if isinstance(cell, str):
             if cell in self.words or cell.strip() in self.words:
                 return True
-            is_number = bool(self.numbers) and spells_number(cell) and not is_code(cell)
-            return is_number and float(cell) in self.numbers
+            if not self.numbers or is_code(cell):
+                return False
+            return spells_number(plain := as_plain(cell.strip())) and float(plain) in self.numbers
         if isinstance(cell, bool) or not isinstance(cell, float | int | Decimal | numbers.Real):
             return False
         return (float(cell) if isinstance(cell, Decimal) else cell) in self.numbers
@@ -109,7 +111,26 @@ def spells_number(cell: object) -> bool:
 
 def spells_amount(cell: object) -> bool:
     """Tell whether a cell is the text of a number, perhaps with a percent sign or a currency."""
-    return isinstance(cell, str) and spells_number(split_mark(cell)[1])
+    return isinstance(cell, str) and amount_in(cell) is not None
+
+
+def amount_in(text: str, spelling: str | None = None, *, fraction: bool = False) -> float | None:
+    """Return the number that a text shows, if it can be only one. As a `fraction`, 8% is 0.08.
+
+    >>> amount_in("1.440,50 kr"), amount_in("8.09%", fraction=True), amount_in("1,440")
+    (1440.5, 0.0809, None)
+    """
+    mark, digits = split_mark(text)
+    if spelling or not spells_number(digits):
+        digits = as_plain(digits, spelling)
+    if not spells_number(digits):
+        return None
+    return as_fraction(float(digits)) if fraction and mark == "%" else float(digits)
+
+
+def as_fraction(percent: float) -> float:
+    """Return what a spreadsheet holds for a percentage, without the rounding error of dividing."""
+    return float(f"{percent / 100:.15g}")
 
 
 def is_code(cell: object) -> bool:
@@ -137,8 +158,8 @@ def quantity(cell: object, what: str) -> float:
             return math.nan
         if is_range(cell):
             return number_for(cell)
-        _, digits = split_mark(cell)
-        cell = float(digits) if spells_number(digits) else BOOLEANS.get(cell.lower(), cell)
+        amount = amount_in(cell)
+        cell = BOOLEANS.get(cell.lower(), cell) if amount is None else amount
     return as_number(cell, what)
 
 

@@ -61,6 +61,8 @@ class FeatureMaker:
         return features if is_row else pd.DataFrame(features, cells.index, copy=False)
 
     def _cleaned_cell(self, name: FeatureName, cell: object) -> object:
+        if name in self._recipe.spelled and cell not in self._codes:
+            cell = self._recipe.as_number(name, cell)
         if self._codes and cell in self._codes:
             return None
         return as_code(cell) if name in self._nominal and not is_missing(cell) else cell
@@ -71,7 +73,7 @@ class FeatureMaker:
                 return column
             # As floats, long codes would lose digits.
             return (column.convert_dtypes() if column.dtype.kind in "iu" else column).mask(gaps)
-        if not (self._codes or name in self._nominal):
+        if not (self._codes or name in self._nominal or name in self._recipe.spelled):
             return column
         codes, values = tables.factorize(column, name)
         cleaned = [self._cleaned_cell(name, value) for value in values]
@@ -137,6 +139,7 @@ class FeatureMaker:
             if name not in frame:
                 return absent
             codes, cells = tables.factorize(frame[name], name)
+            cells = [recipe.as_number(name, cell) for cell in cells] if numeric else cells
             known = (None if c in self._codes or (numeric and is_gap(c)) else c for c in cells)
             return Categorical(codes, tuple(known))
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data import times
-from streamrules.data.meaning import MissingCodes, as_builtin, same_value
+from streamrules.data.meaning import MissingCodes, amount_in, as_builtin, same_value
+from streamrules.data.numerals import DECIMAL_MARKS
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, option, warn
@@ -49,6 +50,8 @@ class Recipe:
 
     An option that was not given is None, or empty. `numeric_times`, `zoned_times` and `marks` are
     no options: they record what the times looked like, and the signs beside numbers, such as `%`.
+    Nor are `spellings`, which pairs columns with how their numbers were written, such as `1.234,5`,
+    and `fractions`, the columns in which a spreadsheet held 0.08 and showed 8%.
 
     >>> recipe = Recipe(calendar=("paid",), missing=("-999",), delay="3w")
     >>> recipe
@@ -75,6 +78,8 @@ class Recipe:
     numeric_times: bool = False
     zoned_times: bool = False
     marks: tuple[str, ...] = ()
+    spellings: tuple[tuple[FeatureName, str], ...] = ()
+    fractions: tuple[FeatureName, ...] = ()
 
     def __post_init__(self) -> None:
         """Check the options, and give each the one form in which it is compared and saved."""
@@ -82,10 +87,13 @@ class Recipe:
         for role in ROLES:
             if hasattr(fields[role], "item"):  # One of NumPy's scalars.
                 fields[role] = fields[role].item()
-        for name in LISTS:
+        for name in (*LISTS, "fractions"):
             fields[name] = tuple(arguments.names(name, fields[name]) or ())
         for name in ("marks", "missing") if self.missing is not None else ("marks",):
             fields[name] = tuple(map(str, arguments.names(name, fields[name]) or ()))
+        fields["spellings"] = tuple(dict(self.spellings).items())
+        for _, spelling in self.spellings:
+            arguments.one_of("a spelling", spelling, *DECIMAL_MARKS)
         for name in ("positive", "otherwise"):
             if fields[name] is not None:
                 fields[name] = as_builtin(fields[name], name)
@@ -133,6 +141,18 @@ class Recipe:
             return cells
         return self._maker.features(cells, needed, history)
 
+    def as_number(self, column: FeatureName, cell: object) -> object:
+        """Read text as its column's numbers were written. Any other cell is unchanged."""
+        if not isinstance(cell, str) or column not in self.spelled:
+            return cell
+        amount = amount_in(cell, self.spelled[column], fraction=column in self.fractions)
+        return cell if amount is None else amount
+
+    @functools.cached_property
+    def spelled(self) -> dict[FeatureName, str | None]:
+        """The columns whose text is not read as a plain number, each with its spelling if any."""
+        return dict.fromkeys(self.fractions) | dict(self.spellings)
+
     @functools.cached_property
     def timing(self) -> Timing:
         """When labels are due."""
@@ -175,7 +195,7 @@ class Recipe:
     @functools.cached_property
     def changes_features(self) -> bool:
         """Whether `apply` does more than leave columns out."""
-        return bool(self.missing or self.calendar or self.nominal or self.history)
+        return bool(self.missing or self.calendar or self.nominal or self.history or self.spelled)
 
     @functools.cached_property
     def _stated(self) -> dict[str, Any]:
@@ -205,6 +225,8 @@ def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recip
         return given or remembered
     before, stated = remembered.to_dict(), given.to_dict()
     options = _uncontradicted(remembered, given) | stated
+    for name in {"marks", "spellings", "fractions"}.intersection(before, stated):
+        options[name] = list(dict.fromkeys([*before[name], *stated[name]]))  # Each file adds some.
     for name in OPTIONS:
         if not quietly and name in before and not _alike(before[name], options.get(name)):
             instead = "that no longer applies"

@@ -34,7 +34,7 @@ VERSION = 3
 _OPTIONAL = {
     **dict.fromkeys(["page", "rates", "missing_rate", "rate"], 2),
     **dict.fromkeys(["data", "period", "noise", "floor"], 2),
-    **dict.fromkeys(["fillers", "cuts"], 3),
+    **dict.fromkeys(["fillers", "cuts", "spellings", "fractions"], 3),
 }
 """Fields that are written only if set, with the version that has them. A recipe needs version 2."""
 
@@ -184,7 +184,8 @@ def to_json(rules: RuleSet) -> str:
     recipe = fields.pop("recipe").to_dict()
     parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
     parts += map(_fields, getattr(rules.combination, "axes", ()))
-    version = max(2 if recipe else 1, *(_OPTIONAL.get(n, 1) for n in set(fields).union(*parts)))
+    names = set(fields).union(recipe, *parts)
+    version = max(2 if recipe else 1, *(_OPTIONAL.get(name, 1) for name in names))
     content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
     return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
 

@@ -24,6 +24,7 @@ class Dialect:
     before_steps = ""
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
+    type_of = "typeof"
     first_group = "\\1"
     collation = '"C"'
     nul = "chr(0)"
@@ -74,14 +75,19 @@ class Dialect:
     def _spelled(self, column: str, marks: Sequence[str]) -> str:
         """Read a cell by its text. The engine refuses any that is no number, boolean or gap."""
         text = self.as_text(column)
-        bare = f"replace(replace(lower({self._bare(text, marks)}), 'true', '1'), 'false', '0')"
+        bare = f"replace(replace(lower({self.bare(text, marks)}), 'true', '1'), 'false', '0')"
         return f"CASE WHEN trim({text}) NOT IN ({self._gaps}) THEN {self.as_double(bare)} END"
 
-    def _bare(self, text: str, marks: Sequence[str]) -> str:
+    def bare(self, text: str, marks: Sequence[str]) -> str:
         """Remove the signs that stand beside numbers, such as `%`, and any spaces with them."""
         for mark in [*sorted(marks, key=len, reverse=True), *" \u00a0"] if marks else ():
             text = f"replace({text}, {self.text(mark)}, '')"
         return text
+
+    def is_text(self, column: str) -> str:
+        """Test whether a column has one of the engine's types of text."""
+        kind = f"lower({self.as_text(f'{self.type_of}({column})')})"
+        return f"({kind} IN ('text', 'string') OR {kind} LIKE '%char%')"
 
     @property
     def _gaps(self) -> str:
@@ -152,6 +158,7 @@ class PostgreSQL(Dialect):
     before_steps = "\nCROSS JOIN (SELECT point(0, 0) AS p OFFSET 0) AS uncached"
     fence = " WHERE uncached.p IS NOT NULL OFFSET 0"
     double_type = "float8"
+    type_of = "pg_typeof"
     clock_form = "CAST({iso} AS timestamp)"
     clock_at_form = "timestamp '1970-01-01' + {seconds} * interval '1 second'"
     microseconds_form = "CAST(extract(epoch FROM {clock}) * 1000000 AS bigint)"
@@ -246,7 +253,7 @@ class SQLite(Dialect):
 
     def as_number(self, column: str, marks: Sequence[str]) -> str:
         """SQLite casts any text to a number, but only a number's text then equals the result."""
-        cells = dict.fromkeys([column, self._bare(column, marks)])
+        cells = dict.fromkeys([column, self.bare(column, marks)])
         whens = [f"CAST({cell} AS NUMERIC) = {cell} THEN CAST({cell} AS REAL)" for cell in cells]
         whens += [
             f"lower({column}) IN ('true', 'false') THEN (lower({column}) = 'true') + 0.0",

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
+from streamrules.data.numerals import DECIMAL_MARKS, GROUP_MARKS, POINT, POINTS_AND_COMMA
 from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS
 from streamrules.data.values import FeatureName
 from streamrules.errors import option, warn
@@ -131,6 +132,9 @@ class FeatureSql:
         padded = any(isinstance(value, str) and value.endswith(" ") for value in known or ())
         if numeric:
             cell = dialect.as_number(column, self._recipe.marks)
+            if name in self._recipe.spelled:
+                spelled = dialect.as_number(self._plain_number(name, column), ())
+                cell = f"CASE WHEN {dialect.is_text(column)} THEN {spelled} ELSE {cell} END"
         elif known is None or padded or not all(isinstance(meaning(value), str) for value in known):
             cell = dialect.as_code(column, padded)
         else:
@@ -141,6 +145,32 @@ class FeatureSql:
         for number in filter(math.isfinite, codes.numbers if numeric else ()):
             cell = f"nullif({cell}, {dialect.cut(number)})"
         return cell
+
+    def _plain_number(self, name: FeatureName, column: str) -> str:
+        """Rewrite the text of a number, as `Recipe.as_number` reads it."""
+        recipe, dialect = self._recipe, self._dialect
+        spelling, text = recipe.spelled[name], dialect.as_text(column)
+        (bare,) = self.steps.name([dialect.bare(text, [*recipe.marks, "%", *GROUP_MARKS])])
+
+        def may_group(mark: str) -> str:
+            digits = f"replace(replace({bare}, '-', ''), '+', '')"
+            shapes = " OR ".join(f"{digits} LIKE '{'_' * n}{mark}___'" for n in (1, 2, 3))
+            return f"({shapes}) AND {digits} NOT LIKE '0%'"
+
+        with_point = f"replace({bare}, ',', '')"
+        with_comma = f"replace(replace({bare}, '.', ''), ',', '.')"
+        cases = {"'%,%.%'": with_point, "'%,%,%'": with_point, "'%.%.%'": with_comma}
+        cases = {f"{bare} LIKE {shape}": plain for shape, plain in cases.items()}
+        if DECIMAL_MARKS.get(spelling or "") != ",":  # With no decimal mark, the cast refuses it.
+            cases[may_group(",")] = with_point if spelling == POINT else bare
+        if spelling == POINTS_AND_COMMA:
+            cases[may_group(".")] = with_comma
+        cases[f"{bare} LIKE '%,%'"] = with_comma
+        whens = " ".join(f"WHEN {test} THEN {plain}" for test, plain in cases.items())
+        plain = f"CASE {whens} ELSE {bare} END"
+        if name in recipe.fractions:
+            plain += f" || CASE WHEN replace({text}, '%', '') = {text} THEN '' ELSE 'e-2' END"
+        return self.steps.name([plain])[0]
 
     def instant(self, source: FeatureName) -> str:
         """Read a time as the microseconds since the start of 1970, or NULL."""
