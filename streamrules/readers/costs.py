@@ -1,21 +1,17 @@
 """Reading a costs file: a table with the columns truth, decision and cost."""
 
-import itertools
-import re
 from pathlib import Path
 
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError
-from streamrules.readers.formats.lines import open_lines
 from streamrules.readers.options import Layout, ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
-from streamrules.readers.sources import format_of, open_table
+from streamrules.readers.sources import open_table
 from streamrules.readers.table import Kind
 
 _COLUMNS = ("truth", "decision", "cost")
 _EACH_ROW = "each row needs a truth, a decision and a cost"
-_MOST_TITLE_LINES = 10
 
 
 def read_costs(
@@ -28,7 +24,6 @@ def read_costs(
     """
     locale = locale or Layout()
     keywords = {name: getattr(locale, name) for name in ("decimal", "thousands", "encoding")}
-    keywords["skip"] = _count_title_lines(path, Layout(encoding=locale.encoding))
     with open_table(path, ReadOptions.from_keywords(**keywords)) as table:
         names = {str(name).lower(): name for name in table.names}
         if absent := [column for column in _COLUMNS if column not in names]:
@@ -52,19 +47,3 @@ def read_costs(
             raise InputError(f"{path}: deciding {decision!r} when it is {truth!r} is listed twice")
         costs[truth][decision] = row[cost_name]
     return costs
-
-
-def _count_title_lines(path: Path, layout: Layout) -> int:
-    """Return how many lines of a text file stand above the one that names the three columns."""
-    if format_of(path) not in ("csv", "tsv"):
-        return 0
-    try:
-        with open_lines(path, layout) as lines:
-            headers = [
-                number
-                for number, line in itertools.islice(lines, _MOST_TITLE_LINES)
-                if set(_COLUMNS) <= set(re.split(r"\W+", line.lower()))
-            ]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return max(headers, default=1) - 1

@@ -20,7 +20,7 @@ from streamrules.readers.columns import checks
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.columns.kinds import ColumnReader, LabelReader, TargetReader
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
-from streamrules.readers.settling import Expected, spelled_as
+from streamrules.readers.settling import Expected, named_columns, spelled_as
 from streamrules.readers.sources import as_source, open_table, source_name
 from streamrules.readers.table import Kind, Table, TableChunk
 from streamrules.streams.targets import REGRESSION, look_measured
@@ -39,7 +39,7 @@ class TargetColumn:
         recipe = options.recipe
         self.task = recipe.task or expected.task
         self._name = name = recipe.target
-        parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        parser = CellParser(options.layout, recipe.missing)
         known_kind = expected.kinds.get(name, table.declared.get(name))
         self._are_codes = name in recipe.nominal or known_kind is Kind.CATEGORY
         as_text = expected.text_labels or name in recipe.nominal
@@ -81,7 +81,7 @@ class OutcomeTable:
         if options.recipe.id is None:
             raise InputError(f"{option('outcomes')} are matched to rows by id; give {option('id')}")
         self.name = source_name(source)
-        with open_table(source, options.for_companion(source)) as table:
+        with open_table(source, options.for_companion(source), expected.columns) as table:
             options = spelled_as(options, table.names)
             target = _outcome_column(table, options.recipe)
             self.has_times = options.recipe.label_time in table.names
@@ -321,7 +321,8 @@ def read_past(
     """Return the keys, labels and events of the option `past`, if it is given."""
 
     def blocks() -> Iterator[Block]:
-        with open_table(source, options.for_companion(source, alike=True)) as table:
+        alike = options.for_companion(source, alike=True)
+        with open_table(source, alike, named_columns(options.recipe)) as table:
             check_history_columns(table, options.recipe)
             table.ignored = list(table.names)
             table.verbatim += [name for name in options.log_columns.values() if name in table.names]

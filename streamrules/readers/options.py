@@ -122,7 +122,7 @@ class ReadOptions:
     def for_companion(self, source: object, alike: bool = False) -> Self:
         """Return the options for a further source. One that is `alike` has this header too."""
         unshared: tuple[str, ...] = FOR_FILES
-        if isinstance(source, Path):
+        if isinstance(source, Path | tuple):
             unshared = ("format", "skip_lines", *(() if alike else ("skip", "header", "sheet")))
         defaults: dict[str, Any] = {name: _LAYOUT_DEFAULTS[name] for name in unshared}
         return replace(self, layout=replace(self.layout, **defaults))

@@ -16,7 +16,7 @@ from river.datasets.base import REG
 from streamrules.data import tables
 from streamrules.data.block import Block, Example
 from streamrules.data.values import FeatureName
-from streamrules.errors import DataWarning, InputError, listing, recording, warn
+from streamrules.errors import DataWarning, InputError, listing, recording
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, with_options
@@ -25,7 +25,14 @@ from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.reading import BlockReader
 from streamrules.readers.settling import NOTHING, Expected, for_table, spelled_as, with_remembered
-from streamrules.readers.sources import Source, as_source, is_read_once, open_table, source_name
+from streamrules.readers.sources import (
+    Source,
+    are_paths,
+    as_source,
+    is_read_once,
+    open_table,
+    source_name,
+)
 from streamrules.streams.stream import Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
@@ -112,7 +119,9 @@ class TableStream(Stream):
         follows = self._follows(remembered)
         keeps = set(keep).isdisjoint(self._options.recipe.drop)
         if self._read_once and not follows:
-            warn(f"this source can be read only once, so give `read` the model's own {remembered}")
+            raise InputError(
+                f"this source can be read only once, so give `read` the model's own {remembered}"
+            )
         if self._read_once and not keeps:
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
         if self._read_once or (follows and keeps):
@@ -144,9 +153,9 @@ class TableStream(Stream):
 
     def _read(self) -> Iterator[Block]:
         """Make one pass. The options are settled anew only if the source has other columns now."""
-        with open_table(self.source, self._unsettled) as table:
+        joined = self.outcomes.columns if self.outcomes else []
+        with open_table(self.source, self._unsettled, [*self.expected.columns, *joined]) as table:
             if table.names != self._header:
-                joined = self.outcomes.columns if self.outcomes else []
                 self.given = spelled_as(self.given, [*table.names, *joined])
                 self._settled = for_table(table, self.given, self.expected, joined)
                 self._header = list(table.names)
@@ -219,7 +228,7 @@ class TableStream(Stream):
 
 def stream_of(source: Any, expected: Expected, **options: Any) -> Iterable[Example]:
     """Read a file or a table with these options of `read`, or else check a stream that is given."""
-    if isinstance(source, str | os.PathLike) or tables.is_table(source):
+    if isinstance(source, str | os.PathLike) or are_paths(source) or tables.is_table(source):
         return TableStream(as_source(source), ReadOptions.from_keywords(**options), expected)
     if options:
         raise InputError(f"this source is read already, so give {listing(options)} to `read`")
@@ -267,8 +276,9 @@ def read(
     Parameters
     ----------
     source
-        A file, a folder of Parquet files, or standard input (`"-"`); a table of pandas, polars or
-        Arrow, or a NumPy array; a SQL query, with `connection`; or a cursor that has run one.
+        A file, or standard input (`"-"`); a list of files, a folder or a pattern such as
+        `"logs/*.csv"`, read as one; a table of pandas, polars or Arrow, or a NumPy array; a SQL
+        query, with `connection`; or a cursor that has run one.
     target
         The column to predict; by default the last.
     drop
@@ -278,8 +288,8 @@ def read(
     nominal
         Columns to read as categories whatever they look like, so that `007` stays `007`.
     missing
-        The spellings of a missing value, in any column. An empty cell always is one. By default
-        `?`, `NA`, `null` and the like are missing among numbers, and are text among text.
+        Further spellings of a missing value, in any column. An empty cell always is one, and among
+        numbers so are `?`, `NA`, `null` and the like.
     format
         The file's format, if its name does not tell.
     separator
@@ -289,7 +299,8 @@ def read(
     encoding
         The text encoding.
     skip, skip_lines
-        How many leading lines to pass over, and the numbers (from 1) of any others.
+        How many leading lines to pass over, and the numbers (from 1) of any others. A title above
+        the header and a last row of totals need neither.
     header
         Whether the first row holds names. Without, columns are `column1`, `column2` and so on.
         By default it must, and a first row that looks like data is refused.

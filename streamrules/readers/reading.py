@@ -62,7 +62,7 @@ class FeatureReader:
         self._derived = recipe.derived
         self._marks = expected.recipe.marks if expected.learned else None
         self._derived_parser = CellParser(options.layout)  # No missing code hides a derived value.
-        self.parser = CellParser(options.layout, recipe.missing, usual=expected.learned)
+        self.parser = CellParser(options.layout, recipe.missing)
         self.readers: dict[FeatureName, ColumnReader] = {}
 
         kept = set(table.names) - set(recipe.drop)
@@ -165,27 +165,24 @@ class BlockReader:
         return shown
 
     def _blocks(self) -> Iterator[Block]:
-        totals = checks.TotalsCheck()
         readers, renamed = self._features.readers, self._features.renamed
         numeric = self.table.numeric
         for chunk in self.table.chunks():
             features = self._read_features(chunk)
             logged = self._log.read(chunk)
             numeric.update(name for name, reader in readers.items() if reader.kind is Kind.NUMBER)
-            not_derived = {name: features[name] for name in readers if name in features}
             if chunk.at_start:
+                not_derived = {name: features[name] for name in readers if name in features}
                 self._check_leading_rows(not_derived, logged.labels)
             if self.task != REGRESSION:
                 self._note_classes(logged.labels)
             elif not chunk.at_start:
                 numeric.add(self._recipe.target)
-            totals.add(not_derived)
             features |= logged.columns
             columns = {renamed.get(name, name): column for name, column in features.items()}
             if chunk.at_start and self._expected.learned:
                 self._check_features([*columns, *self._recipe.history_features])
             yield Block(columns, logged.labels, self._weights(chunk), logged.events)
-        totals.warn_of_last(chunk, self.table.can_skip)
 
     def _read_features(self, chunk: TableChunk) -> _Columns:
         recipe, table = self._recipe, self.table
@@ -243,7 +240,7 @@ def read_for_scoring(
     recipe = options.recipe
     needed = dict.fromkeys(name for name in expected.kinds if name not in expected.recipe.set_aside)
     sources = {re.sub(f"_({'|'.join(CALENDAR_PARTS)})$", "", str(name)) for name in needed}
-    with open_table(path, options, min(len(sources), 2)) as table:
+    with open_table(path, options, expected.columns, min(len(sources), 2)) as table:
         table.include(table.names)
         dates = [
             recipe.calendar_features[name] for name in needed if name in recipe.calendar_features
@@ -265,15 +262,13 @@ def read_for_scoring(
         if counted:
             chunks, to_count = itertools.tee(chunks)
             histories = _histories(table, to_count, options, expected, counted, history)
-        totals = checks.TotalsCheck()
         for counts, chunk in zip(histories, chunks, strict=False):
             features = counts | reader.read(chunk, brought)
-            totals.add({column: features[column] for column in brought})
-            original = {name: chunk.columns[name] for name in table.names}
+            names = zip(table.written_names, table.names, strict=True)
+            original = {written: chunk.columns[name] for written, name in names}
             renamed = {brought.get(name, name): column for name, column in features.items()}
             no_labels = Categorical.missing(len(chunk))
             yield Block(original, no_labels), Block(renamed, no_labels)
-        totals.warn_of_last(chunk, table.can_skip)
 
 
 def _histories(

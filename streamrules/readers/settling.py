@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from streamrules.base.inspection import innermost, recipe_of
 from streamrules.data.meaning import is_gap
+from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
@@ -78,6 +79,11 @@ class Expected(NamedTuple):
                     kinds[name] = _KINDS.get(type(x[name]), Kind.NUMBER)
         return self._replace(kinds=kinds, text_labels=text_labels)
 
+    @property
+    def columns(self) -> list[FeatureName]:
+        """The names that the model has for a source's columns."""
+        return [*self.kinds, *named_columns(self.recipe)]
+
     def features_in(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the expected features of the same name, even where 0 is spelled "0"."""
         by_text = {str(name): name for name in self.kinds}
@@ -146,14 +152,16 @@ def with_remembered(
     return replace(given, recipe=recipe).with_recipe(**recalled)
 
 
+def named_columns(recipe: Recipe) -> list[FeatureName]:
+    """Return the columns that a recipe's options name."""
+    return [*recipe.set_aside, *recipe.nominal, *recipe.history]
+
+
 def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOptions:
-    """Name each column as the source does, where only the case differs and only one fits."""
+    """Name each column as the source does, where only one fits the name that was given."""
 
     def spelled(name: FeatureName) -> FeatureName:
-        if not isinstance(name, str) or name in columns:
-            return name
-        alike = [column for column in columns if str(column).casefold() == name.casefold()]
-        return alike[0] if len(alike) == 1 else name
+        return next(iter(matching_names(columns, [name])), name) if isinstance(name, str) else name
 
     roles = {role: spelled(getattr(options.recipe, role)) for role in ROLES}
     lists = {name: list(map(spelled, getattr(options.recipe, name))) for name in LISTS}

@@ -4,18 +4,19 @@ import abc
 import enum
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import pandas as pd
 
-from streamrules.data.block import Categorical, Column
+from streamrules.data.block import Categorical, Column, column_of
 from streamrules.data.schema import MAX_FEATURES
 from streamrules.data.tables import check_distinct, column_from, holds_numbers
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.readers.options import LEADING_ROWS
+from streamrules.readers.totals import without_totals
 
 _CELLS_PER_CHUNK = 250_000
 _MOST_ROWS_PER_CHUNK = 16_384
@@ -35,7 +36,7 @@ class TableChunk:
     """Consecutive rows of a table, with their cells as the format holds them."""
 
     columns: dict[FeatureName, Column]
-    lines: Sequence[int]  # The number of each row's line, or of the row itself.
+    lines: Sequence[int | str]  # The number of each row or its line, and perhaps its file.
     weights: Floats | None = None
     verbatim: Mapping[FeatureName, pd.Series] = field(default_factory=dict)
     unit: str = "line"  # `Table.chunks` fills in this and `at_start`.
@@ -63,6 +64,18 @@ class TableChunk:
         column = self.columns[name]  # As objects, long whole numbers stay exact beside a gap.
         return pd.Series(column.tolist(), dtype=object if isinstance(column, Categorical) else None)
 
+    def without_last_row(self) -> "TableChunk":
+        """Return the other rows, with the types that they would have had alone."""
+        columns = {
+            name: column_of(column[:-1].tolist())
+            if isinstance(column, Categorical)
+            else column[:-1]
+            for name, column in self.columns.items()
+        }
+        verbatim = {name: cells.iloc[:-1].infer_objects() for name, cells in self.verbatim.items()}
+        weights = None if self.weights is None else self.weights[:-1]
+        return TableChunk(columns, self.lines[:-1], weights, verbatim, self.unit)
+
 
 class Table(abc.ABC):
     """One pass over a source: named columns, a chunk of rows at a time.
@@ -75,8 +88,12 @@ class Table(abc.ABC):
         Whether spaces around a cell of an untyped table are only layout.
     unit
         What `TableChunk.lines` counts: "line" or "row".
-    can_skip
-        Whether `skip_lines` can leave rows out, as it can in a text file or a sheet.
+    is_sparse
+        Whether a column without values may be absent from `names`, as in JSON Lines.
+    file
+        The name of the file, if it is one of several.
+    written_names
+        The `names` as the source spells them.
     default_target
         The column that is the target unless another is named, if any is.
     declared, declared_values
@@ -94,12 +111,14 @@ class Table(abc.ABC):
     typed = False
     padded = True
     unit = "line"
-    can_skip = True
+    is_sparse = False
+    may_have_totals = True
+    file: str | None = None
 
     def __init__(self, names: Sequence[FeatureName]) -> None:
         check_width(len(names) - 1)
         check_distinct(names)
-        self.names = list(names)
+        self.names = self.written_names = list(names)
         self.default_target: FeatureName | None = self.names[-1] if names else None
         self.declared: dict[FeatureName, Kind] = {}
         self.declared_values: dict[FeatureName, list[str]] = {}
@@ -111,12 +130,17 @@ class Table(abc.ABC):
     def chunks(self, may_be_empty: bool = False) -> Iterator[TableChunk]:
         """Yield the rows, the first chunk holding at least the leading ones."""
         at_start = True
-        for chunk in self._chunks():
-            chunk.unit, chunk.at_start = self.unit, at_start
+        chunks = map(self._placed, self._chunks())
+        for chunk in without_totals(chunks) if self.may_have_totals else chunks:
+            chunk.at_start = at_start
             yield chunk
             at_start = False
         if at_start and not may_be_empty:
             raise InputError("there is a header, but no rows")
+
+    def _placed(self, chunk: TableChunk) -> TableChunk:
+        lines = [f"{line} of {self.file}" for line in chunk.lines] if self.file else chunk.lines
+        return replace(chunk, lines=lines, unit=self.unit)
 
     @abc.abstractmethod
     def _chunks(self) -> Iterator[TableChunk]:
@@ -167,7 +191,6 @@ class FrameTable(Table):
 
     typed = True
     unit = "row"
-    can_skip = False
 
     def __init__(self, frame: pd.DataFrame) -> None:
         super().__init__(list(frame.columns))

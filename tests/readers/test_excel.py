@@ -99,9 +99,8 @@ def test_a_late_formula_without_a_value_and_a_strict_workbook_are_named(workbook
         read(tmp_path / "strict.xlsx")
 
 
-def test_a_title_that_is_not_merged_is_named(workbook):
-    with pytest.raises(InputError, match="if it is a title, pass over it with skip=2"):
-        read(workbook([["Returns"], [], ["a", "y"], [1, "p"]]))
+def test_a_title_that_is_not_merged_is_passed_over(workbook):
+    assert list(read(workbook([["Returns"], [], ["a", "y"], [1, "p"]]))) == [({"a": 1}, "p")]
 
 
 def test_a_workbook_that_is_saved_again_is_scanned_again(workbook):

@@ -74,11 +74,11 @@ def test_daily_files_may_differ_in_their_types(tmp_path):
 
 @pytest.mark.parametrize("n_rows", [5, 1500])
 @pytest.mark.parametrize("title", ["Total", "Gesamt", ""])
-def test_a_row_of_totals_is_named(file, n_rows, title):
+def test_a_row_of_totals_is_left_out(file, n_rows, title):
     text = "shop,sales,y\n" + "".join(f"s,{n % 7}.5,{n % 2}\n" for n in range(n_rows))
     total = f"{title},{sum(n % 7 + 0.5 for n in range(n_rows))},{n_rows // 2}\n"
-    with pytest.warns(DataWarning, match=rf"line {n_rows + 2} looks like a total.*skip_lines"):
-        list(read(file(text + total)))
+    with pytest.warns(DataWarning, match=rf"line {n_rows + 2} is a row of totals"):
+        assert list(read(file(text + total))) == list(read(file(text, "clean.csv")))
     with warnings.catch_warnings(action="error"):
         assert len(list(read(file(text + total), skip_lines=[n_rows + 2]))) == n_rows
 

@@ -93,7 +93,7 @@ def test_an_excel_sheet(workbook, cli):
     assert list(read(path, sheet="Data", skip=1)) == ROWS
     with pytest.warns(DataWarning, match="the first is read"):
         read(path)
-    assert "--skip" in cli.refuses("run", path, "--sheet", "Data")
+    assert cli("run", path, "--sheet", "Data").startswith("3 rows scored")
     assert "did you mean 'Data'" in cli.refuses("run", path, "--sheet", "data")
 
 

@@ -20,6 +20,7 @@ from tests.readers.test_csv import CLEAN, ROWS
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
         '"age", "job","y"\n"31","cook" ,"no"\n"","nurse","yes"\n" 45.5 ","","no"',
         CLEAN.replace("\n,", "\nN/A,"),
+        *(title + CLEAN for title in ("Customers\n", "Customers,,\n\n", "Customers, 2024\n")),
     ],
 )
 def test_the_same_as_the_clean_file(file, text):
@@ -32,9 +33,7 @@ SEMICOLONS = CLEAN.replace(",", ";")
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
     [
-        ("Customers\n" + CLEAN, "skip=", {"skip": 1}),
-        ("Customers,,\n\n" + CLEAN, "skip=", {"skip": 2}),
-        ("Customers, 2024\n" + CLEAN, "skip=", {"skip": 1}),
+        ("Customers,of,May\n" + CLEAN, "skip=", {"skip": 1}),
         (CLEAN.replace("y\n", "y\nyears,,\n", 1), r"skip_lines=\[2\]", {"skip_lines": [2]}),
         (SEMICOLONS.replace(".", ","), "line 4, column 'age'.*decimal=','", {"decimal": ","}),
         (SEMICOLONS.replace("31", "0,031"), "decimal=", {"thousands": ","}),

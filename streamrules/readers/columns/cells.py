@@ -35,14 +35,12 @@ _SPACES = " \u00a0\u202f\u2009"
 class CellParser:
     """Reads cells as numbers, booleans or missing values, with the marks that one file uses.
 
-    The words in `missing` take the place of the usual ones, like `NA`, unless `usual` keeps them.
+    The words in `missing` are added to the usual ones, like `NA`.
     """
 
-    def __init__(
-        self, layout: Layout, missing: Sequence[str] | None = None, usual: bool = False
-    ) -> None:
+    def __init__(self, layout: Layout, missing: Sequence[str] | None = None) -> None:
         words = missing or ()
-        self.blanks = frozenset([*words, *(USUAL_MISSING if usual or missing is None else [""])])
+        self.blanks = frozenset([*words, *USUAL_MISSING])
         thousands = layout.thousands or ""
         if thousands and thousands in _SPACES:
             thousands = _SPACES

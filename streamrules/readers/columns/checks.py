@@ -1,28 +1,23 @@
-"""Warnings about what can be read but is probably a mistake: ids as features, a row of totals."""
+"""Warnings about what can be read but is probably a mistake, such as ids as features."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.data.block import Categorical, Column, not_missing
-from streamrules.data.meaning import USUAL_MISSING, lookalike_key, same_value, says_total
+from streamrules.data.meaning import USUAL_MISSING, lookalike_key, same_value
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import listing, option, warn
 from streamrules.readers.columns.cells import DATE, CellParser, number_advice
-from streamrules.readers.table import TableChunk
 
 _MANY_KEYS = 200
 """In a log, a column with more categories than this may name customers or the like."""
 _NEARLY_ALL = 0.9
 _ALIKE = "differ only by case or spaces, by zeros or a point at an end, or by their Unicode form"
-_FEWEST_ROWS = 4
-"""Among fewer numbers than this, one may be the sum of the others by chance."""
-_ROUNDING = 1e-4
 
 
 def warn_of_feature(name: FeatureName, column: Column, parser: CellParser, timed: bool) -> None:
@@ -35,7 +30,7 @@ def warn_of_feature(name: FeatureName, column: Column, parser: CellParser, timed
     is_unique = n_values > max(MANY_VALUES, _NEARLY_ALL * n_cells)
     is_key = timed and n_values > max(_MANY_KEYS, n_cells / 3)
     if counts and all(DATE.fullmatch(str(value)) for value in counts):
-        _suggest_drop(name, "a date")
+        _suggest_time(name, timed)
     elif is_unique or is_key:
         _suggest_history(name, timed)
     else:
@@ -47,13 +42,20 @@ def _warn_of_numeric_id(name: FeatureName, numbers: NDArray[Any], timed: bool) -
     named_id = re.search(r"(^|[\W_])id$", str(name), re.I) or str(name).endswith(("Id", "ID"))
     n_distinct = len(np.unique(numbers))
     if len(numbers) > MANY_VALUES and whole_and_rising:
-        _suggest_drop(name, "an identifier")
+        warn(
+            f"column {name!r} looks like an identifier; leave it out with {option('drop', [name])}"
+        )
     elif n_distinct > MANY_VALUES and named_id and (n_distinct == len(numbers) or timed):
         _suggest_history(name, timed)
 
 
-def _suggest_drop(name: FeatureName, what: str) -> None:
-    warn(f"column {name!r} looks like {what}; leave it out with {option('drop', [name])}")
+def _suggest_time(name: FeatureName, timed: bool) -> None:
+    role, event = ("label_time", "label became known") if timed else ("time", "row was asked")
+    warn(
+        f"column {name!r} looks like a date; if it says when each {event}, say "
+        f"{option(role, name)}; otherwise use its hour, weekday and month with "
+        f"{option('calendar', [name])}, or leave it out with {option('drop', [name])}"
+    )
 
 
 def _suggest_history(name: FeatureName, timed: bool) -> None:
@@ -101,41 +103,3 @@ def warn_of_measured_target(name: FeatureName, classes: Sequence[Label]) -> None
             "to a classifier each is a class; to predict the number, say "
             f"{option('task', 'regression')}"
         )
-
-
-class TotalsCheck:
-    """Adds up each column of numbers, chunk after chunk, to notice a last row of totals."""
-
-    def __init__(self) -> None:
-        self._sums: dict[FeatureName, float] = defaultdict(int)
-        self._n_nonzero: Counter[FeatureName] = Counter()  # Only up to `_FEWEST_ROWS`.
-        self._last_chunk: Mapping[FeatureName, Column] = {}
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def add(self, columns: Mapping[FeatureName, Column]) -> None:
-        """Take in the next chunk."""
-        self._last_chunk = columns
-        for name, column in columns.items():
-            if not isinstance(column, Categorical):
-                self._sums[name] += np.add.reduce(column, where=not_missing(column))
-                if self._n_nonzero[name] < _FEWEST_ROWS:
-                    self._n_nonzero[name] += int((np.abs(column) > 0).sum())
-
-    def warn_of_last(self, chunk: TableChunk, can_skip: bool) -> None:
-        """Warn if most of the last row's numbers are sums, or one is and a title says so."""
-        last_row = {name: column[-1:].tolist()[0] for name, column in self._last_chunk.items()}
-        floats = {name: cell for name, cell in last_row.items() if isinstance(cell, float)}
-        numbers = {name: number for name, number in floats.items() if abs(number) > 0}
-        titled = any(map(says_total, last_row.values()))
-        summed = [
-            name
-            for name, number in numbers.items()
-            if abs(self._sums[name] - 2 * number) <= _ROUNDING * abs(number)
-            and (titled or self._n_nonzero[name] >= _FEWEST_ROWS)
-        ]
-        if summed and (titled or 2 * len(summed) >= len(numbers)):
-            how = f" with {option('skip_lines', [chunk.lines[-1]])}" if can_skip else ""
-            warn(
-                f"{chunk.place(-1)} looks like a total, as it holds the sum of {listing(summed)}, "
-                f"but is read as a row; leave it out{how}"
-            )

@@ -21,10 +21,13 @@ from pandas.api.types import infer_dtype
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.lines import NumberedLines
+from streamrules.readers.formats.titles import TOP_ROWS, count_title_rows
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table, TableChunk, header_is_data
 
 _SEPARATORS = ",;\t|"
+_STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;|\s]*', re.IGNORECASE)
+"""The first line by which a file tells Excel its separator."""
 _SLAB_CHARACTERS = 3_500_000
 """A slab is large because pandas spends a fixed time on each column of each."""
 _MOST_SLAB_ROWS = 32_768
@@ -61,7 +64,7 @@ class SlabTable(Table):
 
 
 class DelimitedTable(SlabTable):
-    """A CSV file. By default the separator is whichever cuts the first row into the most cells."""
+    """A CSV file. By default the separator is whichever cuts the header into the most cells."""
 
     def __init__(
         self, lines: NumberedLines, options: ReadOptions, separator: str | None, fewest_columns: int
@@ -69,19 +72,26 @@ class DelimitedTable(SlabTable):
         self._lines = lines
         self._layout = layout = options.layout
         self._parser = CellParser(layout, options.recipe.missing)
-        filled = ((number, line) for number, line in lines if line.strip(_SEPARATORS + ' \n"'))
-        number, line = next(filled, (0, ""))
-        if not line:
+        top = _top_lines(lines)
+        if top and (stated := _STATED_SEPARATOR.fullmatch(top[0][1])):
+            separator, top = separator or stated[1], top[1:]
+        starts = [place for place, (_, line) in enumerate(top) if _is_filled(line)]
+        if not starts:
             raise InputError("the file is empty")
+        texts = [line for _, line in top]
+        readings = (_rough_rows(texts[start:], separator, layout.decimal) for start in starts)
+        n_titles = 0 if layout.header is False else count_title_rows(readings)
+        self._unread = itertools.chain(top[starts[n_titles] :], lines)
+        number, line = next(self._unread)
         self._separator = separator or likeliest_separator(line, layout.decimal)
         text, header = self._split_row(number, line)
         if layout.header is False:
             header = [""] * len(header)
-            self._rows = self._checked_rows(itertools.chain([(number, text)], lines))
+            self._rows = self._checked_rows(itertools.chain([(number, text)], self._unread))
         else:
             while header and not header[-1]:
                 header.pop()
-            self._rows = self._checked_rows(lines)
+            self._rows = self._checked_rows(self._unread)
         if len(header) < fewest_columns:
             raise InputError(
                 f"line {number} has only one column; name the separator with "
@@ -159,7 +169,7 @@ class DelimitedTable(SlabTable):
 
         def from_here() -> Iterator[str]:
             yield line
-            for _, later in self._lines:
+            for _, later in self._unread:
                 taken.append(later)
                 yield later
 
@@ -180,6 +190,27 @@ class DelimitedTable(SlabTable):
         return InputError(
             f"line {number} has {n_cells} cells where {len(self.names)} are expected; {advice}"
         )
+
+
+def _is_filled(line: str) -> bool:
+    return bool(line.strip(_SEPARATORS + ' \n"'))
+
+
+def _top_lines(lines: NumberedLines) -> list[tuple[int, str]]:
+    """Take the lines among which the header is, from the first that is not empty."""
+    from_first = itertools.dropwhile(lambda line: not _is_filled(line[1]), lines)
+    return list(itertools.islice(from_first, TOP_ROWS))
+
+
+def _rough_rows(lines: list[str], separator: str | None, decimal: str) -> list[list[str]]:
+    """Cut lines into rows as if the first were the header, leaving out the empty ones."""
+    telling = lines[0] if set(_SEPARATORS) & set(lines[0]) else "".join(lines)
+    separator = separator or likeliest_separator(telling, decimal)
+    try:
+        first, *others = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    except csv.Error:  # It is refused with its line when the rows are read.
+        return [[]]
+    return [first, *(cells for cells in others if "".join(cells).strip())]
 
 
 def _advice_on_title() -> str:

@@ -17,11 +17,12 @@ from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.lazy import require
 from streamrules.readers.formats.records import RecordTable
+from streamrules.readers.formats.titles import TOP_ROWS, count_title_rows
 from streamrules.readers.options import Layout
 from streamrules.readers.table import Table, header_is_data
 
 _TOP_ROWS = 30
-"""The rows in which a header and formats of percentages are looked for."""
+"""The rows in which formats of percentages are looked for."""
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TABLE_LINK = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
 
@@ -181,9 +182,11 @@ def _within(table: _DeclaredTable, rows: Iterator[_SheetRow]) -> Iterator[_Sheet
 
 def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool | None) -> Table:
     """Find the header among rows that are not blank, and make a table of those below it."""
-    top = list(itertools.islice(rows, _TOP_ROWS))
+    top = list(itertools.islice(rows, TOP_ROWS))
     if not top:
         raise InputError("the sheet is empty")
+    if header is not False:
+        top = _below_title(top, merged)
     depth = 1
     for row, below in itertools.pairwise(top):
         if header is False or not _header_continues(row, below, merged):
@@ -207,7 +210,17 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
     header_end = top[depth - 1].number if depth else 0
     tall = [area for area in merged if area.rows.start > header_end and len(area.rows) > 1]
     body = _filled_down(itertools.chain(top[depth:], rows), tall)
-    return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body), can_skip=True)
+    return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body))
+
+
+def _below_title(top: list[_SheetRow], merged: Sequence[_Area]) -> list[_SheetRow]:
+    """Leave out any title and notes, but not the upper rows of a merged header."""
+    width = max(len(row.cells) for row in top)
+    cells = [[row.cell(column) for column in range(width)] for row in top]
+    start = count_title_rows(cells[start:] for start in range(len(top)))
+    while start and _header_continues(top[start - 1], top[start], merged):
+        start -= 1
+    return top[start:]
 
 
 def _header_continues(row: _SheetRow, below: _SheetRow, merged: Sequence[_Area]) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import itertools
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from streamrules.errors import InputError
 from streamrules.lazy import require
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
+from streamrules.readers.paths import natural_key
 from streamrules.readers.table import FrameTable, Table
 
 
@@ -77,7 +77,7 @@ def _folder_table(path: Path) -> Table:
     def position(file: Any) -> tuple[object, ...]:
         keys = pyarrow.dataset.get_partition_keys(file.partition_expression)
         values = [keys.get(name) for name in partitions]
-        return [(value is None, _natural_key(value)) for value in values], _natural_key(file.path)
+        return [(value is None, natural_key(value)) for value in values], natural_key(file.path)
 
     table.parts = _frames(
         batch
@@ -87,13 +87,6 @@ def _folder_table(path: Path) -> Table:
         )
     )
     return table
-
-
-def _natural_key(value: object) -> object:
-    """Return what sorts `part.2` before `part.10`. Any value but text sorts as itself."""
-    if not isinstance(value, str):
-        return value
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", value))]
 
 
 def _common_schema(schemas: list[Any]) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streamrules.data.block import Categorical, Column, column_of, columns_of
+from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.readers.formats.lines import NumberedLines
@@ -22,9 +23,8 @@ class RecordTable(Table):
     typed = True
     unit = "row"
 
-    def __init__(self, names: Sequence[FeatureName], rows: _Rows, can_skip: bool = False) -> None:
+    def __init__(self, names: Sequence[FeatureName], rows: _Rows) -> None:
         super().__init__(names)
-        self.can_skip = can_skip
         self._rows = rows
 
     def _chunks(self) -> Iterator[TableChunk]:
@@ -54,6 +54,7 @@ class JsonLinesTable(Table):
     """
 
     typed = True
+    is_sparse = True
 
     def __init__(self, lines: NumberedLines, late_keys: Sequence[FeatureName] = ()) -> None:
         rows = ((number, _parse_object(number, line)) for number, line in lines if line.strip())
@@ -62,7 +63,9 @@ class JsonLinesTable(Table):
             raise InputError("the file is empty")
         keys: list[FeatureName] = [key for _, row in leading for key in row]
         if len(leading) == LEADING_ROWS:
-            keys += late_keys
+            keys += [
+                key for key in late_keys if key not in matching_names(keys, late_keys).values()
+            ]
         super().__init__(list(dict.fromkeys(keys)))
         fullest = max((row for _, row in leading), key=len)
         self.default_target = list(fullest)[-1]
@@ -71,7 +74,10 @@ class JsonLinesTable(Table):
     def _chunks(self) -> Iterator[TableChunk]:
         for batch in self._batches(self._rows):
             filled = columns_of([self._checked_row(number, row) for number, row in batch])
-            columns = {**dict.fromkeys(self.names, Categorical.missing(len(batch))), **filled}
+            renames = matching_names(filled, self.names)
+            columns: dict[FeatureName, Column]
+            columns = dict.fromkeys(self.names, Categorical.missing(len(batch)))
+            columns |= {renames.get(name, name): column for name, column in filled.items()}
             check_width(len(columns) - 1)
             yield TableChunk(columns, [number for number, _ in batch])
 
