@@ -80,6 +80,8 @@ class Recipe:
     marks: tuple[str, ...] = ()
     spellings: tuple[tuple[FeatureName, str], ...] = ()
     fractions: tuple[FeatureName, ...] = ()
+    date_order: str | None = None  # "dmy" or "mdy", if dates such as 25/12/2010 have shown it.
+    zone: str | None = None  # That of all the times, as in "UTC" or "+01:00", or "several".
 
     def __post_init__(self) -> None:
         """Check the options, and give each the one form in which it is compared and saved."""
