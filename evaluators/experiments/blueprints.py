@@ -4,6 +4,7 @@ import copy
 import functools
 import hashlib
 import inspect
+import itertools
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -24,6 +25,7 @@ from streamrules.ordinal import ordering
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of
 from streamrules.plugins import Spec
 from streamrules.readers.options import COMPANIONS, ReadOptions
+from streamrules.readers.paths import Files, files_of
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
 from streamrules.readers.table import Kind
@@ -37,7 +39,7 @@ _PLAIN = (str, int, float, type(None))
 class DataFile:
     """A file, the options for reading it, and how its rows are then prepared."""
 
-    path: Path
+    path: Files
     options: ReadOptions
     shuffle: bool = False
     drop_incomplete: bool = False
@@ -84,9 +86,10 @@ class DataFile:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The SHA-256 of the file or the folder, followed by any `outcomes` and `past` files."""
+        """The SHA-256 of the source's files, followed by any `outcomes` and `past` files."""
         digest = hashlib.sha256()
-        for source in filter(None, [self.path, *(getattr(self.options, n) for n in COMPANIONS)]):
+        companions = filter(None, (getattr(self.options, name) for name in COMPANIONS))
+        for source in itertools.chain(*map(files_of, [self.path, *companions])):
             for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
                 if not path.is_dir():
                     with path.open("rb") as file:
@@ -184,7 +187,7 @@ def factory_of(kind: plugins.Kind, blueprint: Spec | ObjectSpec) -> plugins.Fact
 def written(kind: plugins.Kind, blueprint: Blueprint, seed: int) -> str:
     """Write a blueprint for a reader, with the seeds that it is given."""
     if isinstance(blueprint, DataFile):
-        return blueprint.path.name
+        return blueprint.path.name if isinstance(blueprint.path, Path) else blueprint.path[0].name
     return provenance.as_call(seeds.seeded(kind, blueprint, seed))
 
 

@@ -11,7 +11,7 @@ import string
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from evaluators.experiments import blueprints
 from evaluators.experiments.blueprints import PREPARING, Blueprint, DataFile, ObjectSpec
@@ -28,6 +28,7 @@ from streamrules.errors import InputError, as_flags, listing, option, unknown, w
 from streamrules.logs.recipe import TIMING
 from streamrules.plugins import Spec
 from streamrules.readers.options import COMPANIONS, KEYWORDS, ReadOptions
+from streamrules.readers.paths import Files
 from streamrules.readers.read import read
 from streamrules.streams.stream import is_endless
 from streamrules.streams.targets import task_of_stream
@@ -229,10 +230,16 @@ class _StreamReader:
             return {key: self._with_files(inner, variables) for key, inner in entry.items()}
         located = dict(entry)
         for key in entry.keys() & {"file", *COMPANIONS}:
-            template = string.Template(str(entry[key]))
-            variables.update(template.get_identifiers())
-            located[key] = (self._folder / template.safe_substitute(self._paths)).absolute()
+            located[key] = self._located(entry[key], variables)
         return _data_file(located, self._evaluator_keys)
+
+    def _located(self, files: object, variables: set[str]) -> Files:
+        """Return where a file is, or each of a list, and add the `variables` in its path."""
+        if isinstance(files, list) and files:
+            return tuple(cast("Path", self._located(file, variables)) for file in files)
+        template = string.Template(str(files))
+        variables.update(template.get_identifiers())
+        return (self._folder / template.safe_substitute(self._paths)).absolute()
 
 
 def _source_keys(table: _Table) -> Collection[str]:

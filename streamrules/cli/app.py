@@ -69,6 +69,8 @@ def main(arguments: list[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except typer.TyperException as error:
         message = error.format_message()
+        if "unexpected extra argument" in message:  # The shell has expanded a pattern.
+            message += "; to read several files as one, put their pattern in quotes: 'logs/*.csv'"
     print("error:", " ".join(message.splitlines()), file=sys.stderr)
     return USAGE_ERROR
 

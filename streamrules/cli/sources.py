@@ -12,6 +12,7 @@ from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
 from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.paths import is_pattern
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import NOTHING, Expected
 from streamrules.streams.stream import Stream, as_stream, is_endless, limited
@@ -33,7 +34,7 @@ def open_source(text: str, given: ReadOptions, expected: Expected = NOTHING) -> 
             raise InputError(f"{option(for_files[0])} applies to files, not to {text!r}")
         stream: Iterable[Example] = plugins.build("generator", plugins.Spec.parse(text))
         return stream
-    if path != STDIN and not path.exists():
+    if path != STDIN and not path.exists() and not is_pattern(path):
         hint = "" if path.suffix else f"; {plugins.elsewhere('generator', text)}"
         raise InputError(f"no such file: {text} (the generators are {listing(generators)}{hint})")
     return TableStream(path, given, expected)
