@@ -275,6 +275,14 @@ class ClassOrder:
             self._counts += np.bincount(codes, minlength=n_classes)
             self._last = codes[-1]
 
+    @property
+    def in_runs(self) -> bool:
+        """Whether the labels are sorted, or change far more seldom than shuffled ones would."""
+        rows = self._counts.sum()
+        if_shuffled = rows - (self._counts**2).sum() / max(rows, 1)
+        is_sorted = self._changes < np.count_nonzero(self._counts)
+        return bool(0 < self._changes * (8 if is_sorted else _LONG_RUNS) <= if_shuffled)
+
     def finding(self) -> Finding | None:
         """Say if the labels are all of one class, sorted, or in long runs."""
         rows, n_classes = self._counts.sum(), np.count_nonzero(self._counts)
@@ -284,10 +292,9 @@ class ClassOrder:
                 f"the other class, name that with {option('otherwise')}"
             )
             return Finding("label_order", None, text)
-        if_shuffled = rows - (self._counts**2).sum() / max(rows, 1)
-        is_sorted = self._changes < n_classes
-        if not 0 < self._changes * (8 if is_sorted else _LONG_RUNS) <= if_shuffled:
+        if not self.in_runs:
             return None
+        is_sorted = self._changes < n_classes
         remedy = f"if the order means nothing, read the file with {option('shuffle', True)}"
         if self._has_times:
             remedy = f"check that {option('delay')} is as long as a label really takes"

@@ -66,15 +66,24 @@ def fit_card(
     template = None if like is None else checked_like(like)
     stream = stream_of(source, NOTHING if template is None else Expected.by_rules(template))
     if template is not None and lines != _USUAL_LINES and template.n_lines > lines:
-        warn(f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines")
+        raise InputError(
+            f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines, so "
+            f"leave out one of it and {option('lines', lines)}"
+        )
     stream, recipe, _ = follow_recipe(stream, NO_RECIPE if template is None else template.recipe)
 
     task, blocks = peek_task(stream, blocks_of(stream))
     numeric = task == REGRESSION if template is None else not template.classes
-    sample = fitting.page_sample(Settled(blocks, recipe, numeric, until=until), numeric)
-    if sample is None:
+    settled = Settled(blocks, recipe, numeric, until=until)
+    if (labelled := fitting.page_sample(settled, numeric)) is None:
         stretch = "" if until is None else " by the end of the rows that it may use"
         raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
+    sample = settled.closed(labelled)
+    if until is None and (n_open := labelled.n_rows - sample.n_rows):
+        warn(
+            f"{n_open:,} labelled rows after {sample.period[-1]} are left out: outcomes were "
+            "still coming in then, and the quick ones are no fair sample"
+        )
     if numeric and recipe.positive is not None:
         raise InputError(f"{option('positive')} is for classes, but the target is a number")
 

@@ -83,9 +83,7 @@ class EvidenceReader:
     def evidence(self, card: RuleSet) -> Evidence:
         """Read the stream, and return the card with the rows on which it is to be measured."""
         settled = self._measured_rows(self.stream, self.recipe, self.history)
-        scale = None
         for block, places in settled.with_places():
-            scale = block.events.scale if block.events else None
             self._sampler.add(block, places)
             self._checks.observe(block)
             if not self.numeric:
@@ -97,13 +95,14 @@ class EvidenceReader:
             raise InputError(f"the card needs the missing column {listing(absent)}")
         if absent := [name for name in self.segments if name not in sample.block.columns]:
             raise unknown("segment column", absent[0], sample.block.columns)
-        self.n_unsettled = settled.unlabelled
-        return Evidence(card, sample, scale, self.recipe.positive)
+        sample = settled.closed(sample)
+        self.n_unsettled, self._open_after = settled.unlabelled, settled.open_after
+        return Evidence(card, sample, settled.scale, self.recipe.positive)
 
     def findings(self) -> Iterator[Finding]:
         """Yield what is misleading about the rows that were read."""
         yield from self._checks.traps()
-        if finding := self._order.finding(self._classes.by_code):
+        if self._open_after is None and (finding := self._order.finding(self._classes.by_code)):
             yield finding
 
     def rival(self, against: object, evidence: Evidence) -> Rival:
@@ -135,7 +134,10 @@ class EvidenceReader:
         else:
             recipe = self.recipe
         rows = self._measured_rows(stream, recipe, history)
-        return self._sample(rows.with_places(), self._sampler.most_rows) or sample
+        again = self._sample(rows.with_places(), self._sampler.most_rows)
+        if again and rows.scale:
+            return again.up_to(sample.places[-1], rows.scale)
+        return again or sample
 
     def _earlier_rows(self, evidence: Evidence) -> Block:
         """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
@@ -157,9 +159,7 @@ class EvidenceReader:
 
     def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
         blocks = self._counted(stream, recipe, history)
-        settled = Settled(blocks, recipe, self.numeric, self.since, self.until)
-        settled.keeps_open_end = False
-        return settled
+        return Settled(blocks, recipe, self.numeric, self.since, self.until)
 
     def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
         sampler = Sampler(most_rows, self.numeric)

@@ -99,17 +99,17 @@ def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging |
     if capacity:
         count, _, per = capacity.written.partition("/")
         per = f"{per} rows" if per.isdecimal() else _PERIOD_NAMES.get(per, per)
-        words = f"the {count} likeliest rows of each {per}"
+        words = f"the {count} rows of each {per} that are likeliest to have {evidence.outcome}"
         return Flagging(words, capacity.flagged(evidence), capacity)
     flagged = evidence.choices(evidence.answers, card.classes) == evidence.positive
     if card.costs:
-        return Flagging("the rows on which it pays to act", flagged)
+        return Flagging(f"the rows on which it pays to act on {evidence.outcome}", flagged)
     if scored.mean(flagged).value >= _TOO_FEW_FLAGGED:
         return Flagging(f"the rows for which {evidence.outcome} is the likeliest outcome", flagged)
     order = np.argsort(-scored.forecasts)
     last = order[scored.weights[order].cumsum().searchsorted(TOP_SHARE * scored.weights.sum())]
     flagged = scored.forecasts >= scored.forecasts[last]
-    return Flagging("about the likeliest tenth of the rows", flagged)
+    return Flagging(f"about the tenth of the rows likeliest to have {evidence.outcome}", flagged)
 
 
 def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.data.block import Block, extended_period
+from streamrules.data.times import TimeScale
 from streamrules.data.vocabulary import Meanings
 from streamrules.jit.arrays import Floats, Ints, enlarged
 
@@ -40,6 +41,13 @@ class Sample:
         labels = self.block.labels
         codes = [0] * len(labels.values) if self.numeric else map(Meanings().add, labels.values)
         return labels.mapped(list(codes), -1, np.int64)
+
+    def up_to(self, time: float, scale: TimeScale) -> "Sample":
+        """Return the part whose rows were asked no later than this."""
+        count = int(self.places.searchsorted(time, "right"))
+        places, n_rows = self.places[:count], round(self.stands_for[:count].sum())
+        period = (*self.period[:1], *map(scale.written, places[-1:].tolist()))
+        return Sample(self.block[:count], self.numeric, places, self.rates[:count], n_rows, period)
 
 
 class _DrawnRows(NamedTuple):

@@ -1,8 +1,7 @@
 """The rows whose outcomes are settled, to which a card may be fitted, or on which it is judged."""
 
-from collections import deque
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,31 +10,29 @@ from streamrules import arguments
 from streamrules.data.block import Backlog, Block
 from streamrules.data.meaning import MissingCodes
 from streamrules.data.times import TimeScale
-from streamrules.errors import InputError, option, warn
+from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags
+from streamrules.logs.copies import Copies
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Schedule
 from streamrules.logs.times import TimeReader
-from streamrules.logs.timing import Times, scale_of, times_of
+from streamrules.logs.timing import Times, times_of
+from streamrules.streams.open_end import OpenEnd
+from streamrules.streams.sampling import Sample
 from streamrules.streams.stream import Stream, blocks_of
 from streamrules.streams.targets import REGRESSION, peek_task
 
-_MORE_OPEN = 0.1
-"""The share of rows without an outcome rises by this much at an end that is still open."""
+_LEAST_LEFT = 0.2
+"""If a smaller share of a log's time is before its open end, its longest waits are still unseen."""
 
 
 class Settled:
     """The labelled rows that were asked from `since` on and before `until`, and were due by then.
 
-    Both are times, or numbers of rows if the rows have none. After a pass, `unlabelled` counts the
-    rows of that stretch that were left out.
-
-    Without `until`, a log may have been exported while its latest outcomes were still open. Those
-    that are known are then the quick ones. With `keeps_open_end` they bring a warning, and without
-    it they are left out.
+    Both are times, or numbers of rows if the rows have none. Copies of a row count once. After a
+    pass, `unlabelled` counts the rows of that stretch that were left out, and `open_after` is the
+    time, if any, after which outcomes were still coming in. `closed` leaves out those rows too.
     """
-
-    keeps_open_end = True
 
     def __init__(
         self,
@@ -48,6 +45,8 @@ class Settled:
         self._blocks, self._recipe, self._numeric = blocks, recipe, numeric
         self._since, self._until = since, until
         self.unlabelled = 0
+        self.open_after: float | None = None
+        self.scale: TimeScale | None = None
 
     def __iter__(self) -> Iterator[Block]:
         return (block for block, _ in self.with_places())
@@ -56,65 +55,73 @@ class Settled:
         """Yield each block with its rows' times, or else their numbers."""
         timing = self._recipe.timing
         blocks = Schedule(timing, numeric=self._numeric).labelled(self._blocks)
-        if self._until is None and timing.duration and not timing.assumes_label:
-            blocks = self._check_open_end(blocks)
-        rows_late = (
-            0 if self._until is None else timing.delay_rows
-        )  # The last so many are not yet due.
+        open_end, copies, end = OpenEnd(timing, self._numeric), Copies(), -math.inf
+        rows_late = 0 if self._until is None else timing.delay_rows  # They are not yet due.
         waiting_rows = Backlog[Block](rows_late, Block.join)
         waiting_places = Backlog[Times](rows_late, np.concatenate)
         self.unlabelled = n_rows = 0
         for number, block in enumerate(blocks):
-            scale = block.events.scale if block.events else None
+            self.scale = scale = block.events.scale if block.events else None
             if number == 0:
                 since = moment("since", self._since, self._recipe, scale)
                 until = moment("until", self._until, self._recipe, scale)
             places = times_of(block) if scale else np.arange(n_rows, n_rows + len(block))
             n_rows += len(block)
+            end = min(max(end, _last_moment(block)), math.inf if until is None else until)
             start = 0 if since is None else int(places.searchsorted(since))
             stop = len(block) if until is None else int(places.searchsorted(until))
             if start < stop:
                 rows = waiting_rows.push(block[start:stop])
                 places = waiting_places.push(places[start:stop])
-                settled = np.flatnonzero(self._is_settled(rows, until))
-                self.unlabelled += stop - start - len(settled)
-                if len(settled):
-                    yield rows if len(settled) == len(rows) else rows[settled], places[settled]
+                is_settled = self._is_settled(rows, until)
+                open_end.observe(rows, is_settled)
+                self.unlabelled += stop - start - int(is_settled.sum())
+                if not is_settled.all():
+                    rows, places = rows[np.flatnonzero(is_settled)], places[is_settled]
+                rows, places = _without_copies(rows, places, copies)
+                if len(rows):
+                    yield rows, places
             if stop < len(block):
-                return
+                break
+        self.open_after = open_end.start(end)
 
-    def _check_open_end(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """Hold back the rows of the last delay, until it is known whether the log ends there."""
-        held: deque[Block] = deque()
-        n_rows = n_open = 0
-        for block in filter(len, blocks):
-            held.append(block)
-            start = times_of(block)[-1] - self._recipe.timing.on(scale_of(block)).span
-            while held and (n_older := int(times_of(held[0]).searchsorted(start, "right"))):
-                older, held[0] = held[0][:n_older], held[0][n_older:]
-                yield older
-                n_rows += n_older
-                n_open += int((older.labels.codes < 0).sum())
-                if not len(held[0]):
-                    held.popleft()
-        is_open = np.concatenate([block.labels.codes < 0 for block in held] or [np.zeros(1, bool)])
-        if is_open.all() or is_open.mean() < n_open / max(n_rows, 1) + _MORE_OPEN:
-            yield from held
-        elif self.keeps_open_end:
-            warn(
-                f"of the rows of the last {self._recipe.delay}, only {1 - is_open.mean():.0%} have "
-                "an outcome, and those that came quickly are no fair sample; to leave them out, "
-                f"give the day of the export as {option('until')}"
+    def closed(self, sample: Sample) -> Sample:
+        """Return a sample of a whole pass without the open end, or refuse if too little is left."""
+        scale = self.scale
+        if self.open_after is None or scale is None or sample.places[-1] <= self.open_after:
+            return sample
+        first, last = sample.places[[0, -1]]
+        if self.open_after - first < _LEAST_LEFT * (last - first):
+            raise InputError(
+                "too few rows are old enough to have their outcomes: those after "
+                f"{scale.written(self.open_after)} have mostly the quick ones, which are no fair "
+                "sample; use a longer log, or ask for the outcome within a shorter time, with "
+                f"{option('delay')} and {option('otherwise')}"
             )
-            yield from held
-        else:
-            yield from (replace(block, weights=np.zeros(len(block))) for block in held)
+        closed = sample.up_to(self.open_after, scale)
+        self.unlabelled += sample.n_rows - closed.n_rows
+        return closed
 
     def _is_settled(self, block: Block, until: float | None) -> Flags:
         settled: Flags = (block.labels.codes >= 0) & (block.row_weights() > 0)
         if until is not None and (due := self._recipe.timing.due_times(block.events)) is not None:
             settled &= due <= until
         return settled
+
+
+def _last_moment(block: Block) -> float:
+    """Return the latest time at which one of these rows was asked, or got its label."""
+    events = block.events
+    if events is None or events.times is None or not len(block):
+        return -math.inf
+    known = events.times if events.label_times is None else events.label_times
+    return max(events.times[-1], known[block.labels.codes >= 0].max(initial=events.times[0]))  # type: ignore[no-any-return]
+
+
+def _without_copies(rows: Block, places: Times, copies: Copies) -> tuple[Block, Times]:
+    originals = copies.originals(rows)[1]
+    is_first = (originals == np.arange(len(originals)))[len(originals) - len(rows) :]
+    return (rows, places) if is_first.all() else (rows[np.flatnonzero(is_first)], places[is_first])
 
 
 class Moment(NamedTuple):
@@ -126,18 +133,14 @@ class Moment(NamedTuple):
 def start_of_last(stream: Stream, share: float) -> Moment | None:
     """Return where the last so much of a stream's labelled rows begins, if that is any."""
     numeric = peek_task(stream, blocks_of(stream))[0] == REGRESSION
-
-    def labelled() -> Iterator[Times]:
-        settled = Settled(blocks_of(stream), stream.recipe, numeric)
-        return (places for _, places in settled.with_places())
-
-    count = sum(map(len, labelled())) if share else 0
-    before = round(count * (1 - share))
-    for places in labelled() if before < count else ():
-        if before < len(places):
-            return Moment(places[before].item())
-        before -= len(places)
-    return None
+    if not share:
+        return None
+    settled = Settled(blocks_of(stream), stream.recipe, numeric)
+    places = np.concatenate([np.zeros(0, int), *(places for _, places in settled.with_places())])
+    if settled.open_after is not None and (is_closed := places <= settled.open_after).any():
+        places = places[is_closed]
+    before = round(len(places) * (1 - share))
+    return Moment(places[before].item()) if before < len(places) else None
 
 
 def moment(name: str, given: object, recipe: Recipe, scale: TimeScale | None) -> Any:

@@ -1,0 +1,91 @@
+"""Finding the end of a log at which outcomes were still coming in."""
+
+import numpy as np
+import pandas as pd
+
+from streamrules.data.block import Block, Categorical
+from streamrules.jit.arrays import Flags, Floats
+from streamrules.logs.timing import Timing, scale_of, times_of
+from streamrules.streams.sampling import Sample, Sampler
+
+_SAMPLED_ROWS = 20_000
+_OPEN, _WAIT = "\0open", "\0wait"  # No label or column of a user's has these names.
+_MORE_OPEN = 0.1
+"""The share of rows without an outcome rises by this much within a delay that is still open."""
+_NEARLY_ALL = 0.98
+_LEAST_GAP = 0.2
+"""A class is quick if its mean wait is shorter by this share of the longest waits."""
+_LEAST_DEVIATIONS = 4.0
+_BINS = 32
+
+
+class OpenEnd:
+    """Tells from when the outcomes that are known are no fair sample, from a sample of the rows.
+
+    That is so within the last delay if outcomes are lacking there. It is so within the longest
+    wait if one class comes sooner than another, for a reason that no feature shows.
+    """
+
+    def __init__(self, timing: Timing, numeric: bool) -> None:
+        self._timing, self._numeric = timing, numeric
+        self._sampler = Sampler(_SAMPLED_ROWS, numeric=False)
+        self._middle: float | None = None  # A numeric target has two classes, on either side.
+
+    def observe(self, rows: Block, settled: Flags) -> None:
+        """Take in the next rows, of which those that are `settled` have an outcome."""
+        due = self._timing.due_times(rows.events)
+        if due is None or self._timing.assumes_label or not len(rows):
+            return
+        self._timing = self._timing.on(scale_of(rows))
+        labels = rows.labels
+        if self._numeric and settled.any():
+            targets = labels.mapped(labels.values, np.nan, float)
+            self._middle = np.median(targets[settled]) if self._middle is None else self._middle
+            labels = Categorical((targets > self._middle).astype(np.int64), (False, True))
+        labels = Categorical(np.where(settled, labels.codes + 1, 0), (_OPEN, *labels.values))
+        columns = {name: c for name, c in rows.columns.items() if not isinstance(c, Categorical)}
+        waits = np.where(settled, due - times_of(rows), np.nan)
+        self._sampler.add(Block({**columns, _WAIT: waits}, labels), times_of(rows))
+
+    def start(self, end: float) -> float | None:
+        """Return the last time before the open end of a log that is known up to `end`, if any."""
+        if not (sample := self._sampler.sample()):
+            return None
+        waits = np.asarray(sample.block.columns[_WAIT], float)
+        is_open = np.isnan(waits)
+        if is_open.all() or not is_open.any():
+            return None
+        longest = _longest_unfair_wait(sample, waits)
+        start = end - (self._timing.span if longest is None else longest)
+        shares = pd.Series(is_open * sample.stands_for).groupby(sample.places > start).sum()
+        shares /= pd.Series(sample.stands_for).groupby(sample.places > start).sum()
+        rise = shares.get(True, 0) - shares.get(False, 0)
+        return start if rise > (_MORE_OPEN if longest is None else 0) else None
+
+
+def _longest_unfair_wait(sample: Sample, waits: Floats) -> float | None:
+    """Return how long the slowest class may wait, if another is plainly quicker.
+
+    A feature may say how long a row will wait, as the days until an appointment do. The known rows
+    are then a fair sample of those that are like them, so only what it leaves unexplained counts.
+    """
+    settled = ~np.isnan(waits)
+    classes, known = sample.classes[settled], pd.Series(waits[settled])
+    if not (longest := float(known.groupby(classes).quantile(_NEARLY_ALL).max())):
+        return None
+    lateness = known.clip(upper=longest) / longest
+    is_quick = pd.Series(classes == lateness.groupby(classes).mean().idxmin(), dtype=float)
+    rows = pd.DataFrame({"late": lateness, "quick": is_quick})
+    unexplained = rows - rows.mean()
+    for name in (name for name in sample.block.columns if name != _WAIT):
+        bins = (
+            pd.Series(np.asarray(sample.block.columns[name])[settled]).rank(pct=True) * _BINS // 1
+        )
+        rest = rows - rows.groupby(bins, dropna=False).transform("mean")
+        unexplained = rest if rest.late.var() < unexplained.late.var() else unexplained
+    # The gap between rows of one bin is the slope of what is left, by Frisch and Waugh's theorem.
+    if not (spread := unexplained.quick @ unexplained.quick):
+        return None
+    gap = -(unexplained.late @ unexplained.quick) / spread
+    luck = _LEAST_DEVIATIONS * unexplained.late.std() / np.sqrt(spread)
+    return longest if gap > max(_LEAST_GAP, luck) else None
