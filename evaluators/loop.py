@@ -139,7 +139,8 @@ class Run:
                 )
             for batch in self.schedule.batches(chunks):
                 rows, ends = batch.test, self.windows.ends(batch.test, row)
-                truth = task.mark(batch, self.design.unscored(row, len(rows), warmup))
+                unscored = self.design.unscored(row, len(rows), warmup)
+                truth = task.mark(batch, self.schedule.unscored(rows, unscored))
                 dealt = zip(runs, self.design.dealt(batch, len(runs)), strict=True)
                 scoring = truth, task.weights(truth), ends
                 answers = {name: runs[name].take(part, *scoring) for name, part in dealt}

@@ -6,7 +6,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,10 @@ from streamrules.data import block
 from streamrules.data.block import Block, Categorical, Chunk, Example
 from streamrules.errors import DataWarning, InputError, option, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.counting import Counting
+from streamrules.logs.counting import Counting, Overlap
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 from streamrules.logs.room import Handover
+from streamrules.logs.slips import Pace, seconds_of
 from streamrules.streams.stream import (
     Stream,
     batched,
@@ -125,8 +126,7 @@ class RowSupply:
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream
         self._remembered = self._common_recipe()
-        self.stream, self._settled, stated = follow_recipe(stream, self._remembered, arguments)
-        self.recipe = self._settled
+        self.stream, self.recipe, _ = follow_recipe(stream, self._remembered, arguments)
         self.chunks = chunks(self.stream, limit)
         self.n_rows = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
         self._counting = None
@@ -134,20 +134,22 @@ class RowSupply:
             self._counting = self._start_counting(label_share)
             if isinstance(self.stream, Stream):
                 self.chunks = filter(len, self.stream.counted(self._counting, limit))
-        elif self.recipe.timing.duration and stated.delay is None:
-            self._drop_unusable_delay(stated)
+        if self.handover:
+            self.chunks = self.handover.checked(self.chunks)
 
     def leave_recipe(self) -> None:
         """Make the learners remember the recipe, merged with any other that one was trained by."""
         for holder in self._holders:
             another = NO_RECIPE if self._remembered else holder.recipe
-            holder.recipe = settle(another, self._settled, quietly=True)
+            holder.recipe = settle(another, self.recipe, quietly=True)
 
     def note_period(self, rows: Chunk) -> None:
         """Widen the period that the learners have seen to include these rows."""
         if rows.events and rows.events.times is not None:
+            seconds = seconds_of(rows.events)
             for holder in self._holders:
                 holder.period = block.extended_period(holder.period, rows.events)
+                holder.pace = tuple(Pace(*getattr(holder, "pace", ())).after(seconds))
 
     def leave_history(self) -> None:
         """Give each learner its own copy of the history that has been counted."""
@@ -168,18 +170,6 @@ class RowSupply:
             warn(f"the history counts every outcome, whatever {option('label_share')} is")
         histories = list(filter(None, map(history_of, self._holders)))
         if len({history.clock for history in histories}) > 1:
-            warn("the learners' histories end at different times, so the history starts anew")
-            histories = []
-        return Counting(self.recipe, histories[0] if histories else None)
-
-    def _drop_unusable_delay(self, stated: Recipe) -> None:
-        """Do without a duration that is only remembered, if the rows turn out to have no times."""
-        if (first := next(self.chunks, None)) is None:
-            return
-        self.chunks = itertools.chain([first], self.chunks)
-        if first.events is None or first.events.times is None:
-            warn(
-                f"the model was trained with {option('delay', self.recipe.delay)}, but these rows "
-                "have no times, so each label is learned right after its row"
-            )
-            self.recipe = replace(self.recipe, delay=None, otherwise=stated.otherwise)
+            raise InputError("the learners' histories end at different times; evaluate each alone")
+        overlap: Overlap = "checked" if self.handover else "refused"
+        return Counting(self.recipe, histories[0] if histories else None, overlap=overlap)

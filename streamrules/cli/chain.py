@@ -1,31 +1,50 @@
 """What `run` takes from the model file that it resumes, and leaves in the one that it saves."""
 
+import functools
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamrules.base import modelfile
-from streamrules.base.inspection import classes_of, history_of, recipe_of
+from streamrules.base.inspection import classes_of, history_of, innermost, recipe_of
+from streamrules.base.readable import ReadableLearner
 from streamrules.cli import models
-from streamrules.data.block import Block, Categorical, Events
+from streamrules.data.block import Block, Categorical, Chunk, Events
+from streamrules.data.meaning import as_label, position_of
 from streamrules.errors import InputError
+from streamrules.files import replacing
+from streamrules.logs.repeats import RowsHad
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
+from streamrules.logs.slips import Pace, StepLimit
 from streamrules.logs.timing import events_of
 from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
 from streamrules.serving.learning import files
+from streamrules.serving.refusals import unknown_class
 from streamrules.streams.targets import task_of_learner
 
 
 class Chain:
-    """One link in a chain of runs, each of which resumes the model of the one before."""
+    """One link in a chain of runs, each of which resumes the model of the one before.
 
-    def __init__(self, resume: Path | None, save: Path | None, continues: bool) -> None:
+    It refuses what the model could not unlearn: rows that it has had, stray labels, leaps in time.
+    """
+
+    def __init__(
+        self,
+        resume: Path | None,
+        save: Path | None,
+        continues: bool,
+        new_classes: bool | None,
+        max_step: timedelta | None,
+    ) -> None:
         if continues and not save:
             raise InputError("--continues keeps the waiting rows in the model file; give --save")
         self._resume, self._save, self._continues = resume, save, continues
@@ -34,19 +53,62 @@ class Chain:
         self._extra = files.upgraded(extra)
         self._room = WaitingRoom.from_saved(self._extra.get("waiting"))
         self._inherited = set(self._room.rows)
+        self._new_classes, self._max_step = new_classes, max_step
+        self._accepted = {row.label for row in self._room.rows.values()}  # They are no slips.
+        self._pace = self._room.pace
+        if resume:
+            self._take_up_pace(innermost(self.model))
+        self._rows_had = RowsHad(self._extra.get("rows_had", {}), self._pace.latest)
+
+    def _take_up_pace(self, learner: ReadableLearner) -> None:
+        """Find how far the log has come. A service or an earlier release notes only its clocks."""
+        self._pace = self._pace.merged(Pace(*learner.pace))
+        if learner.key_history and learner.key_history.clock is not None:
+            self._pace = self._pace.merged(Pace(learner.key_history.clock / 1e6))
+        if self._pace != Pace():
+            learner.pace = tuple(self._pace)
 
     def expected(self) -> Expected:
         """Return what the model and its waiting rows expect of the next file."""
         expected = Expected.of(self.model, task_of_learner(models.bare(self.model)))
         return expected.with_rows((row.x, row.label) for row in self._room.rows.values())
 
-    def around(self, stream: Iterable[Any]) -> Iterable[Any]:
+    def around(self, stream: Iterable[Any]) -> Handover:
         """Return the stream together with the rows that earlier runs left waiting."""
-        if not (self._resume or self._save):
-            return stream
-        if isinstance(stream, TableStream) and stream.outcomes:
-            self._label_waiting_rows(stream.outcomes)
-        return Handover(stream, self._room, self._continues, classes_of(self.model))
+        if isinstance(stream, TableStream):
+            self._accepted |= {stream.recipe.positive, stream.recipe.otherwise}
+            self._accepted.update(stream.declared_values.get(stream.target, ()))
+            if stream.outcomes:
+                self._label_waiting_rows(stream.outcomes)
+        checked = functools.partial(self._checked, stream)
+        classes = classes_of(self.model)
+        self._handover = Handover(stream, self._room, self._continues, classes, checked)
+        return self._handover
+
+    def _check_labels(self, labels: Categorical) -> None:
+        """Refuse a label that the resumed model would take for a new class, unless it may."""
+        if self._new_classes or not (classes := classes_of(self.model)):
+            return
+        met = [label for _, label in labels.first_rows()]
+        for label in met if self._new_classes is False else ():
+            if position_of(as_label(label, classes), classes) is None:
+                raise unknown_class(label, classes)
+        innermost(self.model).check_classes(met, self._accepted)
+        self._accepted.update(met)
+
+    def _checked(self, stream: object, chunks: Iterator[Any]) -> Iterator[Chunk]:
+        """Pass on the rows of this run, unless they would spoil the model."""
+        limit, pace = None, self._pace
+        if self._resume:
+            idle = max((now := time.time()) - self._resume.stat().st_mtime, 0)
+            limit = StepLimit(self._max_step, now, pace.latest + idle)
+        if isinstance(stream, TableStream) and (self._save or pace != Pace()):
+            counted = {*stream.recipe.history_features, *recipe_of(self.model).history_features}
+            chunks = self._rows_had.checked(chunks, counted)
+        for rows in chunks:
+            self._check_labels(rows.labels)
+            pace = limit.steps(pace, rows.events) if limit else pace
+            yield rows
 
     def _label_waiting_rows(self, outcomes: OutcomeTable) -> None:
         """Give the waiting rows without a label those that the table has for their ids."""
@@ -62,25 +124,34 @@ class Chain:
         known = events_of(joined).label_times
         label_times = [None] * len(rows) if known is None else known.tolist()
         labelled = []
-        for row, label, time in zip(rows, joined.labels.tolist(), label_times, strict=True):
+        for row, label, label_time in zip(rows, joined.labels.tolist(), label_times, strict=True):
             if row.label is None and label is not None:
-                if time == scale.never:
+                if label_time == scale.never:
                     raise InputError(f"the outcome of id {row.id!r} in {outcomes.name} has no time")
-                row.label, row.label_time = label, time
+                row.label, row.label_time = label, label_time
                 labelled.append(row)
+        self._check_labels(Categorical.of(row.label for row in labelled))
         count_labels(history_of(self.model), recipe_of(self.model).timing, labelled)
 
     def save(self, model: Any) -> None:
         """Save the model with the rows that still wait, if there is a file to save it in."""
         if n_learned := len(self._inherited - self._room.rows.keys()):
             print(f"{n_learned:,} rows of earlier files were learned", file=sys.stderr)
+        if n_foreseen := self._handover.n_foreseen:
+            print(
+                f"{n_foreseen:,} rows were not scored, since the model had learned labels that "
+                "were due after them; to score all, run each file with --continues",
+                file=sys.stderr,
+            )
         if self._save is None:
             return
         in_place = self._resume is not None and self._resume.resolve() == self._save.resolve()
         if not in_place:
             files.rescue_waiting_rows(self._save)
-        modelfile.write(self._save, model, {**self._extra, "waiting": self._room.to_saved()})
-        if in_place:
-            files.refresh_waiting_rows(self._save, self._room, self._extra.get("service", {}))
+        beside = {"waiting": self._room.to_saved(), "rows_had": self._rows_had.to_saved()}
+        with replacing(self._save) as draft:
+            draft.write_bytes(modelfile.to_bytes(model, self._extra | beside))
+            if in_place:
+                files.refresh_waiting_rows(self._save, self._room, self._extra.get("service", {}))
         if self._room.rows:
             print(f"{len(self._room.rows):,} rows wait in {self._save}", file=sys.stderr)

@@ -1,7 +1,10 @@
 """What the commands share: common options, the flags of `read`, and the checks of outputs."""
 
+import contextlib
 import inspect
+import zipfile
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -25,6 +28,16 @@ Task = Annotated[
 ]
 ServedLearner = Annotated[str | None, flag("SPEC", "For a new file; by default scorecard.")]
 MaxWaiting = Annotated[int, flag("N", "The most rows that may await a label.")]
+MaxStep = Annotated[str | None, flag("30d", "Allow a row to be dated so far ahead of the last.")]
+NewClasses = Annotated[
+    bool | None,
+    flag(
+        None,
+        "Whether a label may be a class that the model has not met. By default, until it has "
+        "1,000 labels.",
+        "--new-classes/--no-new-classes",
+    ),
+]
 Otherwise = Annotated[str | None, flag("LABEL", "For a row with no label within the delay.")]
 ServedDelay = Annotated[str | None, flag("30d", "Learn no label before its row is this old.")]
 Limit = Annotated[int | None, flag("N", "Stop after N rows.")]
@@ -37,8 +50,13 @@ Report = Annotated[Path | None, flag("FILE", "Write an HTML page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
 
-def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot or must not be written."""
+def check_outputs(
+    *paths: Path | None, inputs: tuple[str | Path | None, ...] = (), kind: str | None = None
+) -> None:
+    """Refuse, before any work is done, an output that cannot or must not be written.
+
+    A store or a model cannot be made again, so only an output of that `kind` may take its name.
+    """
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, paths):
         if not path.parent.is_dir():
@@ -47,7 +65,34 @@ def check_outputs(*paths: Path | None, inputs: tuple[str | Path | None, ...] = (
             raise InputError(f"cannot write {path}: it is a folder")
         if path.resolve() in taken:
             raise InputError(f"cannot write {path}: this command uses that file for something else")
+        if (held := kind_of(path)) not in (None, kind):
+            raise InputError(f"cannot write {path}: it is a {held}, which would be lost")
         taken.add(path.resolve())
+
+
+def kind_of(path: Path) -> str | None:
+    """Tell whether a file is a "store", a "model", or neither."""
+    from streamrules.serving.database import is_database
+
+    if is_database(path):
+        return "store"
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return None
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "model" if "model.json" in archive.namelist() else None
+    return None
+
+
+def duration(name: str, text: str | None) -> timedelta | None:
+    """Read the value of a flag that takes only a duration."""
+    from streamrules.data import times
+
+    if text is None:
+        return None
+    span = times.rows_or_duration(name, length(text))
+    if not (span and isinstance(span, timedelta)):
+        raise InputError(f"{name} must be a duration, such as 30d")
+    return span
 
 
 def check_plain_csv(path: Path | None) -> None:

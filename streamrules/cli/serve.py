@@ -5,7 +5,6 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -46,9 +45,8 @@ def serve(
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
     otherwise: options.Otherwise = None,
-    new_classes: Annotated[
-        bool, typer.Option(help="Whether a label may be a class that the model has not seen.")
-    ] = True,
+    new_classes: options.NewClasses = None,
+    max_step: options.MaxStep = None,
     checkpoint_every: Annotated[int, flag("N", "Requests that change something.")] = 100_000,
     max_waiting: options.MaxWaiting = 100_000,
     **_: Any,
@@ -70,7 +68,11 @@ def serve(
     timing = models.timing(delay, otherwise)
     _check_flags_go_together({"store": store, "keep": keep, "refit": refit, **given.stated()})
     settings = ServiceOptions(max_waiting, timing, new_classes, strict, checkpoint_every, store)
-    settings = settings._replace(keep=_duration("--keep", keep), refit=_duration("--refit", refit))
+    settings = settings._replace(
+        keep=options.duration("--keep", keep),
+        refit=options.duration("--refit", refit),
+        max_step=options.duration("--max-step", max_step),
+    )
     arguments.whole("--port", port, 0, 65_535)
     listener = context.with_resource(server.listen(host, port))
     server.start_logging()
@@ -82,17 +84,18 @@ def serve(
             raise InputError(f"{model} is a card, which only answers; {advice}")
         source = models.open_card(model, costs)
     else:
-        options.check_outputs(model, inputs=(costs,))
+        options.check_outputs(model, inputs=(costs,), kind="model")
         context.with_resource(sole_writer(model))
         if is_new and model.suffix.lower() == ".json":
             raise InputError(f"there is no card {model}")
         source = models.open_or_start(model, learner, task, costs)
-        if not new_classes and len(source[0].rules().classes) < 2:
+        if new_classes is False and len(source[0].rules().classes) < 2:
             raise InputError("--no-new-classes needs a model that has learned two classes or more")
         if not (learner or task or costs):
             settings = settings._replace(regressor=streamrules.ScorecardRegressor)
     if store:
-        options.check_outputs(store, inputs=(model, costs, tokens, *options.companions(context)))
+        inputs = (model, costs, tokens, *options.companions(context))
+        options.check_outputs(store, inputs=inputs, kind="store")
         context.with_resource(sole_writer(store))
     past = None if given.past is None else given
     engine = open_engine(model, source, settings._replace(clock=SteadyClock()), past)
@@ -117,17 +120,6 @@ def _check_flags_go_together(values: dict[str, object]) -> None:
         raise InputError(f"{for_the_past[0]} goes with --past")
 
 
-def _duration(flag: str, text: str | None) -> timedelta | None:
-    from streamrules.data import times
-
-    if text is None:
-        return None
-    length = times.rows_or_duration(flag, text)
-    if not (length and isinstance(length, timedelta)):
-        raise InputError(f"{flag} must be a duration, such as 30d")
-    return length
-
-
 def live(
     model: Annotated[Path, typer.Argument(help="The model file, created if it is not there.")],
     learner: options.ServedLearner = None,
@@ -135,13 +127,15 @@ def live(
     costs: options.Costs = None,
     delay: options.ServedDelay = None,
     otherwise: options.Otherwise = None,
+    new_classes: options.NewClasses = None,
+    max_step: options.MaxStep = None,
     checkpoint_every: Annotated[int, flag("N", "Lines.")] = 10_000,
     max_waiting: options.MaxWaiting = 100_000,
 ) -> None:
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
     arguments.whole("--max-waiting", max_waiting, 1)
-    options.check_outputs(model, inputs=(costs,))
+    options.check_outputs(model, inputs=(costs,), kind="model")
     with sole_writer(model), _StandardInput().until_a_signal() as stdin:
         from streamrules.cli import models
         from streamrules.serving import jsonlines
@@ -149,7 +143,10 @@ def live(
         from streamrules.serving.starting import open_engine
 
         timing = models.timing(delay, otherwise)
-        settings = ServiceOptions(max_waiting, timing, reused_ids=True, monitored=False)
+        settings = ServiceOptions(
+            max_waiting, timing, new_classes, reused_ids=True, monitored=False
+        )
+        settings = settings._replace(max_step=options.duration("--max-step", max_step))
         engine = open_engine(model, models.open_or_start(model, learner, task, costs), settings)
         jsonlines.serve(engine, checkpoint_every, stdin.lines(jsonlines.LONGEST_LINE))
 
@@ -217,7 +214,8 @@ def backup(
     """Copy a store or a served model into one whole file, even while the service runs."""
     from streamrules.serving import database
 
-    options.check_outputs(output, inputs=(source, f"{source}.journal", f"{source}-wal"))
+    inputs = (source, f"{source}.journal", f"{source}-wal")
+    options.check_outputs(output, inputs=inputs, kind=options.kind_of(source))
     with sole_writer(output):
         if logs := [path for path in (f"{output}-wal", f"{output}.journal") if Path(path).exists()]:
             cause = f"{logs[0]} is part of the file that {output} would replace"

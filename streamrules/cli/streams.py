@@ -52,6 +52,8 @@ def run(
         bool,
         typer.Option("--continues", help="The log goes on: labels not yet due stay unlearned."),
     ] = False,
+    new_classes: options.NewClasses = None,
+    max_step: options.MaxStep = None,
     costs: options.Costs = None,
     **_: object,
 ) -> None:
@@ -61,20 +63,22 @@ def run(
 
     inputs = (source, costs, *options.companions(context))
     options.check_outputs(plot, report, predictions, inputs=(*inputs, resume, save))
-    options.check_outputs(save, inputs=inputs)
+    options.check_outputs(save, inputs=inputs, kind="model")
     options.check_plain_csv(predictions)
     if plot and plot.suffix.lower() not in _PLOT_FORMATS:
         raise unknown("plot format", plot.suffix, _PLOT_FORMATS)
     if resume and learner:
         raise InputError("--resume brings its own learner; leave out --learner")
+    if not resume and new_classes is False:
+        raise InputError("--no-new-classes needs a model that has its classes; give --resume")
     if save:
         context.with_resource(sole_writer(save))
     given = options.given(context)
-    chain = None
+    chain, step = None, options.duration("--max-step", max_step)
     if resume or save or continues:
         from streamrules.cli.chain import Chain
 
-        chain = Chain(resume, save, continues)
+        chain = Chain(resume, save, continues, new_classes, step)
 
     learners, stream = open_with_learners(source, given, learner or [], chain, costs)
     writer = None
@@ -100,8 +104,6 @@ def run(
         on_answers=writer,
     )
 
-    if chain:
-        chain.save(next(iter(learners.values())))
     if predictions and writer:
         with replacing(predictions) as draft, draft.open("wb") as file:
             writer.write(file)
@@ -109,6 +111,8 @@ def run(
         results.report(report, title=Path(source).name)
     if plot:
         _save_plot(results, plot)
+    if chain:  # It comes last, so that a step that fails can be run again.
+        chain.save(next(iter(learners.values())))
     _print_remarks(results, stream)
     if as_json:
         print(json.dumps(results.to_dict()))

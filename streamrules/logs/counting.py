@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from streamrules.logs.history.state import Counted, History, key_column
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 
+Overlap: TypeAlias = Literal["recounted", "refused", "checked"]
+"""What becomes of rows that start within a model's history. If the model is to keep its history,
+they are refused, unless the caller has checked that they are new."""
+
 
 class Counting:
     """One pass over a log. It starts from a model's `earlier` history, if any, and leaves its own.
@@ -22,8 +26,13 @@ class Counting:
     """
 
     def __init__(
-        self, recipe: Recipe, earlier: History | None = None, since: str | None = None
+        self,
+        recipe: Recipe,
+        earlier: History | None = None,
+        since: str | None = None,
+        overlap: Overlap = "recounted",
     ) -> None:
+        self._overlap = overlap
         self.recipe, self._earlier, self._since = recipe, earlier, since
         self.history: History | None = None
 
@@ -51,14 +60,24 @@ class Counting:
                 f"is too short; give the earlier rows with {option('past')}"
             )
         if self._earlier and not has_past:
-            if not self._earlier.suits(recipe.history, recipe.positive):
-                warn(
-                    "the model's history has other keys or another positive class, so it starts "
-                    "anew"
-                )
-            elif self._earlier.can_go_on_with(first):
+            self._check_sequel(self._earlier, first)
+            if self._overlap != "recounted" or self._earlier.can_go_on_with(first):
                 return self._earlier.copy()
         return History(recipe.history, recipe.positive)
+
+    def _check_sequel(self, earlier: History, first: Block) -> None:
+        """Refuse rows with which a model's history cannot go on."""
+        advice = f"to count it anew, give the earlier rows with {option('past')}"
+        if not earlier.suits(self.recipe.history, self.recipe.positive):
+            raise InputError(
+                f"the model's history has other keys or another positive class; {advice}"
+            )
+        start = scale_of(first).microseconds(times_of(first))[0]
+        if self._overlap == "refused" and earlier.clock is not None and start < earlier.clock:
+            raise InputError(
+                "these rows start before the end of the model's history; give only those that "
+                f"came since, or {advice}"
+            )
 
     def _completed(self, block: Block, counted: Counted) -> Block:
         added = {name: column for name, column in counted.items() if name not in block.columns}

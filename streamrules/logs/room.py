@@ -6,7 +6,7 @@ It is kept apart from the model, which can therefore be replaced. See docs/model
 import dataclasses
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from streamrules.data.block import Block, Categorical, Chunk, Events
 from streamrules.data.times import TimeScale
 from streamrules.data.values import Label, Row
-from streamrules.errors import InputError, option, warn
-from streamrules.jit.arrays import Ints
+from streamrules.errors import InputError
+from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.history.state import History, history_block
+from streamrules.logs.slips import Pace
 from streamrules.logs.timing import Timing
 
 VERSION = 1
@@ -175,6 +176,12 @@ class WaitingRoom:
     clock: float | None = None  # The time of the latest row, if that brought its own.
     learned_early: int = 0  # Labels that were learned at the end of a file, before they were due.
     learned_until: float | None = None  # The latest time at which one of those was due.
+    scored_from: int = 0  # The number of the first row that is asked after their delay in rows.
+
+    @property
+    def pace(self) -> Pace:
+        """What its clock shows of the log's pace."""
+        return Pace() if self.clock is None else Pace(self.scale.seconds(self.clock))
 
     def hold_only(self, rows: Iterable[WaitingRow]) -> None:
         """Put these rows in the place of those that wait."""
@@ -221,12 +228,15 @@ class Handover:
     """One file of a log, with the waiting room that passes from each file to the next.
 
     If the log `continues`, labels that are not due by the end of the file are not learned.
+    `checked` passes on the file's chunks, unless it must refuse them.
     """
 
     stream: Iterable[Any]
     room: WaitingRoom
     continues: bool
     classes: tuple[Label, ...] = ()
+    checked: Callable[[Iterator[Any]], Iterator[Chunk]] = iter
+    n_foreseen: int = field(default=0, init=False)
     _taken: dict[int, WaitingRow] = field(default_factory=dict, init=False)
 
     def __iter__(self) -> Iterator[Any]:
@@ -238,7 +248,6 @@ class Handover:
         start = None if events is None or events.times is None else events.times[0].item()
         if events and events.scale:
             room.rescale(events.scale)
-        self._warn_of_overlap(start)
         rows = [row for row in room.rows.values() if all_rows or row.label is not None]
         self._taken = {row.number: row for row in rows}
         if not rows:
@@ -254,6 +263,14 @@ class Handover:
             chunk = replace(chunk, events=events)
         yield chunk, numbers
 
+    def foreseen(self, rows: Chunk, first: int) -> Flags:
+        """Flag the rows that are asked before a label was due which the model has learned."""
+        flagged = np.arange(first, first + len(rows)) < self.room.scored_from
+        if self.room.learned_until is not None and rows.events and rows.events.times is not None:
+            flagged |= rows.events.times < self.room.learned_until
+        self.n_foreseen += int(flagged.sum())
+        return flagged
+
     def end(self, waiting: Iterable[Numbered]) -> None:
         """Leave in the room the rows that still wait, and those that `begin` did not take."""
         earlier = self.room.rows
@@ -261,21 +278,6 @@ class Handover:
         for chunk, numbers in waiting:
             kept |= {row.number: earlier.get(row.number, row) for row in _rows_of(chunk, numbers)}
         self.room.hold_only(kept.values())
-
-    def _warn_of_overlap(self, start: float | None) -> None:
-        room, until = self.room, self.room.learned_until
-        if room.learned_early and (start is None or until is None or start < until):
-            warn(
-                f"the model has seen the future: at the end of its last file it learned "
-                f"{room.learned_early:,} labels that were not yet due, which flatters these "
-                f"results; run each file that has a sequel with {option('continues', True)}"
-            )
-        if start is not None and room.clock is not None and start < room.clock:
-            first, latest = room.scale.shown([start, room.clock])
-            warn(
-                f"this source starts at {first}, but the model has had rows up to {latest}; any "
-                "that it has had before are learned again"
-            )
 
 
 def _rows_of(chunk: Chunk, numbers: Ints) -> Iterator[WaitingRow]:

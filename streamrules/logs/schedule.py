@@ -54,8 +54,6 @@ class Batch(NamedTuple):
 
 
 _SMALL_PART = 2048
-_MOST_UNLABELLED = 100_000
-"""So many of a log's latest rows without a label are kept, in case one comes for their id."""
 _Chunk = TypeVar("_Chunk", bound=Chunk)
 
 
@@ -91,13 +89,23 @@ class Schedule:
         self._by_time = _DueQueue()
         self._by_rows: Backlog[Chunk] = Backlog(timing.delay_rows, join)
         self._row_numbers: Backlog[Ints] = Backlog(timing.delay_rows, np.concatenate)
-        self._unlabelled: Backlog[Block] = Backlog(_MOST_UNLABELLED, Block.join)
+        self._unlabelled: list[Block] = []  # A label may yet come for each, by its id.
+        if self._room.learned_early:
+            self._room.scored_from = self._first + timing.delay_rows
 
     @property
     def pending(self) -> int:
         """The number of rows whose deadline came after the end of the stream."""
         parts = self._deadlines.pending if self._deadlines else []
         return sum(int(np.count_nonzero(numbers >= self._first)) for _, numbers in parts)
+
+    def unscored(self, test: Chunk, unscored: slice | Flags) -> slice | Flags:
+        """Add to the latest batch's `unscored` rows those whose future the model has seen."""
+        if self._handover is None:
+            return unscored
+        flagged = self._handover.foreseen(test, self._n_rows)
+        flagged[unscored] = True
+        return flagged
 
     def labelled(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Yield each block with the labels that will be learned from it."""
@@ -119,7 +127,7 @@ class Schedule:
                 has_ids = part.events and part.events.ids is not None
                 if self._continues and has_ids and not self._deadlines:
                     unlabelled = np.flatnonzero(part.labels.codes < 0)
-                    self._unlabelled.add(_for_handover(part, numbers).take(unlabelled))
+                    self._unlabelled.append(_for_handover(part, numbers).take(unlabelled))
 
     def finish(self) -> list[Batch]:
         """Release the rows that still wait when the stream ends, or hand them to its sequel."""
@@ -139,10 +147,12 @@ class Schedule:
         elif not self._deadlines:
             waiting += zip(by_rows, self._row_numbers.held(), strict=True)
             waiting += [(by_time.block, by_time.numbers)] if by_time else []
-            waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled.held()]
+            waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled if len(rows)]
         if self._handover:
             room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in released)
-            room.learned_until = by_time.due_times[-1].item() if by_time else None
+            if by_time and room.learned_early:
+                last_due = by_time.due_times[-1].item()
+                room.learned_until = max(last_due, room.learned_until or last_due)
             self._handover.end(waiting)
         return [Batch.to_learn(rows) for rows in released]
 
@@ -161,7 +171,8 @@ class Schedule:
                 by_time = self._goes_by_time(rows)
                 yield from self._handover.begin(rows, by_time, self.timing.assumes_label)
             if rows.events and rows.events.times is not None:
-                self._room.clock = rows.events.times[-1].item()
+                latest = rows.events.times[-1].item()
+                self._room.clock = max(latest, self._room.clock or latest)
                 self.has_label_times = rows.events.label_times is not None
                 if self.has_label_times and not self._deadlines:
                     _refuse_untimed_labels(rows, rows.labels.codes >= 0)
@@ -375,6 +386,7 @@ def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
             raise InputError(
                 f"a {name} that is a duration needs the time of each row; read the stream with "
                 f"{option('time', 'COLUMN')}, or give a whole number of rows"
+                + (f", or {option(name, '0s')} for none" if name == "delay" else "")
             )
         if number == 0 and not (scale_of(rows).dates or scale_of(rows).unit):
             warn(

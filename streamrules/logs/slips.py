@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Iterable
 from datetime import timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from streamrules.data.block import Events
 from streamrules.data.meaning import as_label, position_of
 from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import Label
@@ -14,7 +15,7 @@ from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
 from streamrules.logs.recipe import Recipe
 
-SETTLED_LABELS = 1000
+_SETTLED_LABELS = 1000
 """A model that has learned so many labels is taken to have met its classes."""
 DAY = 86_400
 _LEAST_STEP, _FIRST_STEP = 14 * DAY, 180 * DAY
@@ -32,12 +33,12 @@ def check_classes(
     The model has learned `n_labels` labels of these `classes`. Its second class is no slip, and
     nor is the recipe's `positive` or `otherwise`, or a class that is `declared` elsewhere.
     """
-    if n_labels < SETTLED_LABELS:
+    if n_labels < _SETTLED_LABELS:
         return
     known = list(classes)
     named = [label for label in (recipe.positive, recipe.otherwise, *declared) if label is not None]
     for label in labels:
-        if position_of(label, known) is not None:
+        if position_of(as_label(label, known), known) is not None:
             continue
         if len(known) > 1 and position_of(label, [as_label(n, [label]) for n in named]) is None:
             raise InputError(
@@ -45,6 +46,13 @@ def check_classes(
                 f"new class, say {option('new_classes', True)}"
             )
         known.append(label)
+
+
+def seconds_of(events: Events | None) -> Floats:
+    """Return the rows' times in seconds, or no numbers at all if they have no times."""
+    if events is None or events.times is None or events.scale is None:
+        return np.zeros(0)
+    return np.asarray(events.scale.seconds(cast("float", events.times)))  # It takes arrays too.
 
 
 class Pace(NamedTuple):
@@ -65,33 +73,54 @@ class Pace(NamedTuple):
         gaps = np.diff(seconds.clip(start), prepend=start)
         return Pace(float(seconds[-1]), max(self.longest_gap, float(gaps.max())))
 
+    def merged(self, other: "Pace") -> "Pace":
+        """Return what two accounts of one log show together."""
+        return Pace(*map(max, self, other))
+
 
 class StepLimit(NamedTuple):
-    """How far ahead of the rows before it a row may be dated: `max_step`, or a limit of its own.
+    """How far a row may be dated ahead of the latest before it.
 
-    That is twice the longest gap so far but at least two weeks, or half a year before any gap.
+    Without a `max_step` that is twice the longest gap so far but at least two weeks, or half a year
+    if no gap is known. `now` is the real time. The log's own has `reached` the time of its latest
+    row plus the real time since, so that a pause is no leap. Both are in seconds.
     """
 
-    max_step: timedelta | None = None
+    max_step: timedelta | None
+    now: float
+    reached: float
 
-    def seconds(self, longest_gap: float = 1.0) -> float:
-        """Return the limit for a log with this longest gap, or by default the least for any."""
+    def step(self, pace: Pace, time: float, scale: TimeScale) -> Pace:
+        """Return the pace after one more row, or refuse it. One within a day of now may leap."""
+        seconds = scale.seconds(time)
+        gap, limit = seconds - pace.latest, self._seconds(pace.longest_gap)
+        if gap <= limit:
+            return Pace(max(seconds, pace.latest), max(gap, pace.longest_gap))
+        has_unit = scale.dates or scale.unit or self.max_step  # Plain numbers may count anything.
+        is_excused = seconds <= self.reached + limit or abs(seconds - self.now) <= DAY
+        if has_unit and gap < math.inf and not is_excused:
+            raise InputError(
+                f"the time {scale.written(time)} is {rounded_duration(gap)} after the latest "
+                "before it, which would end every delay in between; mend it, or if the gap is "
+                f"real, say {option('max_step', rounded_duration(gap))}"
+            )
+        return Pace(seconds, pace.longest_gap)
+
+    def steps(self, pace: Pace, events: Events | None) -> Pace:
+        """Return the pace after some consecutive rows, or refuse the first that leaps."""
+        if events is None or events.times is None or events.scale is None:
+            return pace
+        seconds, start = seconds_of(events), 0
+        is_long = np.diff(seconds, prepend=pace.latest) > self._seconds(longest_gap=1)
+        for row in np.flatnonzero(is_long).tolist():
+            try:
+                pace = self.step(pace.after(seconds[start:row]), events.times[row], events.scale)
+            except InputError as error:
+                raise InputError(f"{events.place(row)}: {error}") from None
+            start = row
+        return pace.after(seconds[start:])
+
+    def _seconds(self, longest_gap: float) -> float:
         if self.max_step:
             return self.max_step.total_seconds()
         return max(_LEAST_STEP, 2 * longest_gap) if longest_gap else _FIRST_STEP
-
-    def check(self, time: float, scale: TimeScale, pace: Pace, idle: float, now: float) -> None:
-        """Refuse a row that leaps ahead, unless it is within a day of the real time, `now`.
-
-        The real time that has passed since the latest row, `idle`, is no part of the leap.
-        """
-        if not (scale.dates or scale.unit or self.max_step):  # Plain numbers may count anything.
-            return
-        seconds = scale.seconds(time)
-        step = seconds - pace.latest
-        if idle + self.seconds(pace.longest_gap) < step < math.inf and abs(seconds - now) > DAY:
-            raise InputError(
-                f"the time {scale.written(time)} is {rounded_duration(step)} after the latest "
-                f"before it, which would end every delay in between; mend it, or if the gap is "
-                f"real, say {option('max_step', rounded_duration(step))}"
-            )

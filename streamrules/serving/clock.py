@@ -1,10 +1,13 @@
 """Telling the time in a way that one wrong clock, or one mistyped year, cannot upset."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
 
-DAY = 86_400
+from streamrules.logs.slips import DAY as DAY
+from streamrules.logs.slips import Pace
+
 WEEK = 7 * DAY
 LEAP = 180 * DAY
 _ROWS_TO_CONFIRM = 25
@@ -38,7 +41,8 @@ class Doubts:
     """Believes a time that is half a year from the last only when many rows in a row agree.
 
     A shorter step ahead is believed at once, since a log may have such a gap, but the next rows can
-    take it back. Times are in seconds. `latest` is the last that was believed.
+    take it back. Times are in seconds. `latest` is the last that was believed. `pace` is that of
+    the rows that `StepLimit` has let through, the latest of which `came` at that real time.
     """
 
     def __init__(self, saved: dict[str, Any]) -> None:
@@ -46,11 +50,19 @@ class Doubts:
         self.jump: float | None = saved.get("jump")  # The latest step that was not believed.
         self._in_a_row, self._since = saved.get("in_a_row", 0), saved.get("since", 0)
         self._step: list[float] | None = saved.get("step")  # Where it began, and the rows since.
+        self.pace, self.came = Pace(*saved.get("pace", ())), saved.get("came", math.inf)
 
     def to_saved(self) -> dict[str, Any]:
         """Return its state as JSON, which the constructor takes."""
         counts = {"in_a_row": self._in_a_row, "since": self._since, "step": self._step}
-        return {"latest": self.latest, "jump": self.jump, **counts}
+        pace = {"pace": list(self.pace), "came": self.came} if self.pace != Pace() else {}
+        return {"latest": self.latest, "jump": self.jump, **counts, **pace}
+
+    def take_up(self, pace: Pace, came: float) -> None:
+        """Allow for the rows of a model or a past, the latest of which came at this real time."""
+        if pace.latest > self.pace.latest:
+            self.came = came
+        self.pace = self.pace.merged(pace)
 
     def takes_back(self, seconds: float) -> bool:
         """Go back if a row's time shows that a recent long step was a mistake. Tell if it did."""
@@ -63,9 +75,9 @@ class Doubts:
         self._since, self._step = 0, None
         return True
 
-    def believes(self, seconds: float) -> bool:
-        """Take note of a row's time, and tell whether it may move the clock."""
-        if self.latest is not None and abs(seconds - self.latest) >= LEAP:
+    def believes(self, seconds: float, is_checked: bool = False) -> bool:
+        """Take note of a row's time, and tell whether it may move the clock, as any checked may."""
+        if self.latest is not None and abs(seconds - self.latest) >= LEAP and not is_checked:
             jump = seconds - self.latest
             agrees = self.jump is not None and abs(jump - self.jump) < LEAP
             self._in_a_row = self._in_a_row + 1 if agrees else 1

@@ -13,6 +13,7 @@ from streamrules.base.readable import ReadableLearner
 from streamrules.data.meaning import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
+from streamrules.logs.slips import Pace
 from streamrules.measures.findings import Finding
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, CardAnswers, reply
@@ -34,12 +35,13 @@ class ServiceOptions(NamedTuple):
 
     max_waiting: int | None = None  # By default, as when the model was last served.
     timing: Recipe = NO_RECIPE  # A delay and an `otherwise`, in the place of the model's.
-    new_classes: bool = True
+    new_classes: bool | None = None  # By default, until the model has met its classes.
     strict: bool = False
     checkpoint_every: int = 100_000
     store: Path | None = None
     keep: timedelta | None = None
     refit: timedelta | None = None
+    max_step: timedelta | None = None
     reused_ids: bool = False
     monitored: bool = True
     regressor: Callable[[], ReadableLearner] | None = None  # If a new model is sent amounts.
@@ -84,6 +86,8 @@ class Engine:
         session.monitor = self.monitor if options.monitored else None
         self.review_rules()
         self._replay_journal(session, files)
+        saved_at = files.path.stat().st_mtime if files.path.exists() else self._clock()
+        self.doubts.take_up(session.room.pace.merged(Pace(*session.learner.pace)), saved_at)
         session.learner.recipe = recipe = with_timing(session.learner.recipe, options.timing)
         session.follow_recipe(options.max_waiting or session.max_waiting)
         _check_otherwise(session)
@@ -91,7 +95,8 @@ class Engine:
         self.review_rules()
         self.version, self._learned_at_start = self.answerer.rules().fingerprint, self.n_learned
         self._rows = RowIntake(self.answerer, recipe, self.doubts, options.strict, session)
-        self._labels = LabelIntake(self._rows, session, options.new_classes, options.reused_ids)
+        new_classes = options.new_classes is not False
+        self._labels = LabelIntake(self._rows, session, new_classes, options.reused_ids)
 
     def _replay_journal(self, session: Session, files: ModelFiles) -> None:
         """Do again what came after the last checkpoint, under the options of that time."""

@@ -10,9 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import evaluators
 from streamrules.errors import InputError, warn
 from streamrules.files import replacing
+from streamrules.logs.slips import Pace
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
@@ -71,6 +74,7 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
             (last,) = sql.execute("SELECT max(time) FROM rows WHERE version IS NULL").fetchone()
             schema.set_fact(sql, "past", {"last": last})
         log.info("%s new rows of the past count towards the history", f"{n_rows:,}")
+        engine.doubts.take_up(_pace_of_past(engine), paths[0].stat().st_mtime)
     stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
     if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
         with suppress(InputError), warnings.catch_warnings(action="ignore"):
@@ -80,6 +84,12 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
         known = {name: value for name, value in measures.items() if value == value}
         versions.set_validation(sql, card.fingerprint, known)
     engine.serving = versions.serving(store.sql)
+
+
+def _pace_of_past(engine: RecordingEngine) -> Pace:
+    query = "SELECT DISTINCT time FROM rows WHERE version IS NULL ORDER BY time"
+    times = [time for (time,) in engine.store.sql.execute(query)]
+    return Pace().after(np.array(list(map(engine.recipe.scale.seconds, times))))
 
 
 def back_up_model(source: Path, output: Path, open_model: Callable[[Path], _Model]) -> None:
