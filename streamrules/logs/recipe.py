@@ -150,6 +150,10 @@ class Recipe:
         amount = amount_in(cell, self.spelled[column], fraction=column in self.fractions)
         return cell if amount is None else amount
 
+    def shows_percent(self, column: FeatureName) -> bool:
+        """Tell whether a sheet's 0.08 that shows as 8% is to be read as 8, as the text `8%` was."""
+        return "%" in self.marks and column not in self.fractions
+
     @functools.cached_property
     def spelled(self) -> dict[FeatureName, str | None]:
         """The columns whose text is not read as a plain number, each with its spelling if any."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamrules.data.block import Block, Categorical, Events, as_categorical, join_columns
 from streamrules.data.meaning import as_key, meaning
-from streamrules.data.times import TimeScale
+from streamrules.data.times import EXCEL, TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, lacking, listing, option, warn
 from streamrules.jit.arrays import Ints
@@ -67,7 +67,12 @@ def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeRe
     """Return the reader of a column of times. A pattern that the table declares comes first."""
     parser = CellParser(options.layout, options.recipe.missing)
     pattern = table.time_formats.get(name, options.recipe.time_format)
-    return TimeReader(name, pattern, parser.missing, parser.number)
+    first_day = table.first_day if pattern == EXCEL else 0
+
+    def day_number(cell: object) -> float | None:
+        return None if (number := parser.number(cell)) is None else number + first_day
+
+    return TimeReader(name, pattern, parser.missing, day_number if first_day else parser.number)
 
 
 class OutcomeTable:

@@ -194,6 +194,9 @@ class TableStream(Stream):
         """Tell whether the rows are already read as they would be for a model with this recipe."""
         if not remembered or remembered == self.expected.recipe:
             return True
+        decides_numbers = remembered.spelled or (self.recipe.fractions and "%" in remembered.marks)
+        if decides_numbers and not self._read_once:
+            return False
         now = with_remembered(self.given, self.expected.recipe).recipe.to_dict()
         now |= {"target": self.target, "positive": self._options.recipe.positive}
         wanted = with_remembered(self.given, remembered).recipe.to_dict()

@@ -61,6 +61,8 @@ class FeatureReader:
         self._reader_class = LearnedReader if scoring else ColumnReader
         self._derived = recipe.derived
         self._marks = expected.recipe.marks if expected.learned else None
+        is_new = expected.learned and "%" not in recipe.marks
+        self._unmet_percentages = {*table.percentages} - {*recipe.fractions} if is_new else set()
         self._derived_parser = CellParser(options.layout)  # No missing code hides a derived value.
         self.parser = CellParser(options.layout, recipe.missing)
         self.readers: dict[FeatureName, ColumnReader] = {}
@@ -84,6 +86,11 @@ class FeatureReader:
             parser = self._derived_parser if name in self._derived else self.parser
             reader = self._reader_class(name, self._kinds.get(name), parser, self._table)
             reader.learned_marks = self._marks
+            if name in self._unmet_percentages:
+                warn(
+                    f"column {name!r} shows percentages, which the model's recipe does not "
+                    "mention; 8% is read as the 0.08 that its cell holds"
+                )
             self.readers[name] = reader
         return self.readers[name]
 
@@ -150,10 +157,15 @@ class BlockReader:
         """Return what the header and the leading rows add to the given recipe."""
         time_scale = self._log.time.scale
         scales = [time_scale, *(dates.scale for dates in self._features.dates)]
-        marks = {reader.mark for reader in self._features.readers.values() if reader.mark}
+        spellings = self.table.spellings
+        percentages = [name for name in self.table.percentages if name not in self.table.ignored]
         shown = {
             "target": saved_name(self._recipe.target),
-            "marks": tuple(sorted(marks)),
+            "marks": tuple(sorted(spellings.marks)),
+            "spellings": tuple((saved_name(name), how) for name, how in spellings.settled.items()),
+            "fractions": tuple(
+                name for name in percentages if not self._recipe.shows_percent(name)
+            ),
             "numeric_times": bool(time_scale and not time_scale.dates),
             "zoned_times": any(scale and scale.zoned for scale in scales),
         }
@@ -182,7 +194,10 @@ class BlockReader:
             columns = {renamed.get(name, name): column for name, column in features.items()}
             if chunk.at_start and self._expected.learned:
                 self._check_features([*columns, *self._recipe.history_features])
-            yield Block(columns, logged.labels, self._weights(chunk), logged.events)
+            weights = self._weights(chunk)
+            if self.table.spellings.may_group_by_points:
+                numeric.clear()
+            yield Block(columns, logged.labels, weights, logged.events)
 
     def _read_features(self, chunk: TableChunk) -> _Columns:
         recipe, table = self._recipe, self.table

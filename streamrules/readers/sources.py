@@ -16,6 +16,7 @@ from streamrules.data import tables
 from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option
+from streamrules.readers.columns.spelling import Spellings
 from streamrules.readers.formats.delimited import DelimitedTable
 from streamrules.readers.formats.joined import JoinedTable
 from streamrules.readers.formats.lines import STDIN, open_lines
@@ -99,6 +100,7 @@ def open_table(
         renames = {column: name for column, name in matches if str(column) != str(name)}
         if parts or renames:
             first = JoinedTable(first, renames, parts or [contextlib.nullcontext(first)])
+        first.spellings = Spellings(options)
         yield first
 
 

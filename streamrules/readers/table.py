@@ -15,7 +15,8 @@ from streamrules.data.tables import check_distinct, column_from, holds_numbers
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, unknown
 from streamrules.jit.arrays import Floats
-from streamrules.readers.options import LEADING_ROWS
+from streamrules.readers.columns.spelling import Spellings
+from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.totals import without_totals
 
 _CELLS_PER_CHUNK = 250_000
@@ -106,6 +107,12 @@ class Table(abc.ABC):
         Ids and times, which a format may hand over as pandas Series in `TableChunk.verbatim`.
     numeric
         Columns that have proved to hold numbers, which a format may parse as such from then on.
+    spellings
+        How the columns write their numbers, as far as the rows so far have shown.
+    percentages
+        The columns of a sheet that hold 0.08 and show 8%.
+    first_day
+        The day of Excel's usual count that the source numbers 0.
     """
 
     typed = False
@@ -113,6 +120,7 @@ class Table(abc.ABC):
     unit = "line"
     is_sparse = False
     may_have_totals = True
+    first_day = 0
     file: str | None = None
 
     def __init__(self, names: Sequence[FeatureName]) -> None:
@@ -126,6 +134,8 @@ class Table(abc.ABC):
         self.ignored: list[FeatureName] = []
         self.verbatim: list[FeatureName] = []
         self.numeric: set[FeatureName] = set()
+        self.spellings = Spellings(ReadOptions())
+        self.percentages: list[FeatureName] = []
 
     def chunks(self, may_be_empty: bool = False) -> Iterator[TableChunk]:
         """Yield the rows, the first chunk holding at least the leading ones."""

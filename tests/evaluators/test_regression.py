@@ -157,7 +157,7 @@ def test_otherwise_is_a_number_and_no_new_class(otherwise):
 
 
 @pytest.mark.parametrize(
-    ("form", "advice"), [("{},5", "is the decimal mark"), ("(${}.50)", "a plain minus")]
+    ("form", "advice"), [("${},500", "is the decimal mark"), ("(${}.50)", "a plain minus")]
 )
 def test_amounts_that_are_taken_for_classes_are_warned_of(file, form, advice):
     path = file("a;y\n" + "".join(f"{n % 3};{form.format(n)}\n" for n in range(100)), "own.csv")

@@ -35,7 +35,7 @@ SEMICOLONS = CLEAN.replace(",", ";")
     [
         ("Customers,of,May\n" + CLEAN, "skip=", {"skip": 1}),
         (CLEAN.replace("y\n", "y\nyears,,\n", 1), r"skip_lines=\[2\]", {"skip_lines": [2]}),
-        (SEMICOLONS.replace(".", ","), "line 4, column 'age'.*decimal=','", {"decimal": ","}),
+        (SEMICOLONS.replace(".5", ",500"), "line 4, column 'age'.*decimal=','", {"decimal": ","}),
         (SEMICOLONS.replace("31", "0,031"), "decimal=", {"thousands": ","}),
         (CLEAN.encode("utf-16"), "encoding=", {"encoding": "utf-16"}),
         (CLEAN.replace("\n,", "\n-,"), "line 3, column 'age': '-'.*missing=", {"missing": ["-"]}),
@@ -49,8 +49,7 @@ def test_the_message_names_the_option(file, content, message, remedy):
 
 def test_thousands_and_a_missing_header(file):
     path = file('a,y\n"1,234.5",p\n7,q\n')
-    with pytest.raises(InputError, match="thousands=','"):
-        read(path)
+    assert [x["a"] for x, _ in read(path)] == [1234.5, 7]
     assert [x["a"] for x, _ in read(path, thousands=",")] == [1234.5, 7]
     path = file("p,1.5\nq,2\n")
     with pytest.raises(InputError, match="header=False"):

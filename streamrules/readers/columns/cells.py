@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.block import Column, as_categorical
-from streamrules.data.meaning import BOOLEANS, CURRENCY, USUAL_MISSING, MissingCodes, split_mark
+from streamrules.data.meaning import BOOLEANS, CURRENCY, USUAL_MISSING, MissingCodes
+from streamrules.data.numerals import SPACES, as_plain
 from streamrules.data.values import format_value
 from streamrules.errors import option
 from streamrules.jit.arrays import Floats
@@ -28,8 +29,6 @@ _GROUPED_DIGITS = re.compile(
 )
 _PLAIN_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][-+]?\d++)?+\0)++", re.ASCII)
 """Numbers that `float` reads as they are, each followed by a null character."""
-_SPACES = " \u00a0\u202f\u2009"
-"""Between thousands these look alike, and programs differ in which they write."""
 
 
 class CellParser:
@@ -42,8 +41,8 @@ class CellParser:
         words = missing or ()
         self.blanks = frozenset([*words, *USUAL_MISSING])
         thousands = layout.thousands or ""
-        if thousands and thousands in _SPACES:
-            thousands = _SPACES
+        if thousands and thousands in SPACES:
+            thousands = SPACES
         point = re.escape(layout.decimal)
         whole = rf"(?:\d{{1,3}}(?:[{re.escape(thousands)}]\d{{3}})+|\d+)" if thousands else r"\d+"
         number = rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)"
@@ -51,7 +50,7 @@ class CellParser:
         self._to_plain = str.maketrans({**dict.fromkeys(thousands), layout.decimal: "."})
         self._has_decimal_point = layout.decimal == "."
         # A code such as -999,5 must be known in a file with other marks too.
-        parsed = [(word, self.number(word)) for word in words]
+        parsed = [(word, self.number(word) or self.number(as_plain(word))) for word in words]
         marked = [n for word, n in parsed if n is not None and n not in MissingCodes([word])]
         self.missing = MissingCodes([*words, *map(format_value, marked)])
 
@@ -69,19 +68,11 @@ class CellParser:
             return float(Decimal(cell) if isinstance(cell, int) else cell)  # Huge ones become inf.
         return None
 
-    def amount(self, cell: object) -> float | None:
-        """Read a number as it is shown, even beside a percent sign or a currency."""
-        return self.number(split_mark(cell)[1] if isinstance(cell, str) else cell)
-
     def boolean(self, cell: object) -> bool | None:
         """Read a cell as true or false, or return None if it is neither."""
         if isinstance(cell, str):
             return BOOLEANS.get(cell.strip().lower())
         return cell if isinstance(cell, bool) else None
-
-    def may_be_grouped(self, text: str) -> bool:
-        """Tell whether a number was read with decimals that could as well be thousands."""
-        return self._has_decimal_point and bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text))
 
     def plain_numbers(self, cells: Sequence[Any]) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
@@ -108,7 +99,7 @@ def number_advice(cell: object) -> str | None:
         return None
     digits = formatted["digits"].strip()
     if grouped := _GROUPED_DIGITS.fullmatch(digits):
-        mark = " " if grouped["mark"] in _SPACES else grouped["mark"]
+        mark = " " if grouped["mark"] in SPACES else grouped["mark"]
         advice = f"if {mark!r} separates thousands, say {option('thousands', mark)}"
         if grouped["decimals"]:
             return f"{advice} {option('decimal', grouped['decimals'][0])}"

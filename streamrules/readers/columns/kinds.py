@@ -15,14 +15,16 @@ from streamrules.data.meaning import (
     LARGEST_EXACT,
     as_builtin,
     as_code,
+    as_fraction,
     is_code,
     meaning,
     says_total,
     split_mark,
 )
+from streamrules.data.numerals import readings
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES, warning_of_numeric_text
-from streamrules.errors import InputError, option, warn
+from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns.cells import CellParser, number_advice
 from streamrules.readers.options import LEADING_ROWS
@@ -100,7 +102,9 @@ class ColumnReader:
         self._parser = parser
         self._typed, self._padded = table.typed, table.padded and not table.typed
         self._kind_is_given = kind is not None
-        self._last_warning: str | None = None
+        self._spellings, self._recipe = table.spellings, table.spellings.recipe
+        self._as_shown = name in table.percentages and self._recipe.shows_percent(name)
+        self._has_warned = False
 
     def read(self, column: Column, chunk: TableChunk) -> Column:
         """Return the values of the next chunk's cells."""
@@ -108,11 +112,16 @@ class ColumnReader:
             self.kind = infer_kind(self.name, column[:LEADING_ROWS], self._parser, self._typed)
         if self.kind is None:
             return self._read_from_first_value(as_categorical(column), chunk)
+        if self._as_shown:
+            column = as_categorical(column)
+            column = column.recoded([self._shown(cell) for cell in column.values])
         if self.kind is Kind.NUMBER:
             return self._read_numbers(column, chunk)
         if self.kind is Kind.BOOLEAN:
             return self._convert(as_categorical(column), self._boolean, chunk)
         column = as_categorical(column)
+        if self.name in self._recipe.fractions:
+            column = column.recoded([self._recipe.as_number(self.name, c) for c in column.values])
         if self._are_clean_text(column.values):
             return column
         return column.recoded([self._category(cell) for cell in column.values])
@@ -126,6 +135,13 @@ class ColumnReader:
         codes = column.codes.copy()
         codes[:first] = -1
         return self.read(Categorical(codes, column.values), chunk)
+
+    def _shown(self, cell: object) -> object:
+        """Give a sheet's 0.08 as the 8% that it shows, for a model that learned it so."""
+        if isinstance(cell, bool) or not isinstance(cell, int | float):
+            return cell
+        percent = f"{100 * cell:.15g}"
+        return float(percent) if self.kind is Kind.NUMBER else f"{percent}%"
 
     def _are_clean_text(self, cells: tuple[Any, ...]) -> bool:
         """Tell quickly whether cells are categories as they stand. Ids and dates are very many."""
@@ -154,11 +170,21 @@ class ColumnReader:
 
     def _number(self, cell: object) -> float | None:
         """Read a number. Booleans count as 0 and 1 where a model has learned them so."""
-        number = self._parser.amount(cell)
+        number = self._amount(cell)
         return self._parser.boolean(cell) if number is None and self._kind_is_given else number
 
+    def _amount(self, cell: object) -> float | None:
+        """Read a number in the column's spelling, even beside a percent sign or a currency."""
+        if not isinstance(cell, str):
+            return self._parser.number(cell)
+        mark, digits = split_mark(cell)
+        number = self._parser.number(self._spellings.as_plain(self.name, digits))
+        is_fraction = mark == "%" and self.name in self._recipe.fractions
+        return as_fraction(number) if number and is_fraction else number
+
     def _read_numbers(self, column: Column, chunk: TableChunk) -> Floats:
-        if isinstance(column, Categorical):
+        self._spellings.settle(self.name, column, chunk, self._typed)
+        if isinstance(column, Categorical) and self.name not in self._spellings.settled:
             column = _parsed_if_plain(column, self._parser)
         if isinstance(column, Categorical):
             parsed = self._convert(column, self._number, chunk)
@@ -184,10 +210,11 @@ class ColumnReader:
         else:
             cells = [(row, float(column[row])) for row in np.flatnonzero(nonzero)[:1].tolist()]
         for row, cell in cells:
-            mark, digits = split_mark(cell) if isinstance(cell, str) else ("", "")
+            mark = split_mark(cell)[0] if isinstance(cell, str) else ""
             self.mark = mark if self.mark is None else self.mark
             if mark:
-                self._warn_of_mark(mark, digits)
+                self._spellings.marks.add(mark)
+                self._check_learned(mark, row, chunk)
             if mark != self.mark and self.learned_marks is None:
                 problem = (
                     f"{cell!r} has {mark or 'no sign'}, but the numbers before it have "
@@ -195,19 +222,20 @@ class ColumnReader:
                 )
                 raise chunk.fault(row, self.name, f"{problem}; {self._alternative()}")
 
-    def _warn_of_mark(self, mark: str, digits: str) -> None:
-        if self.learned_marks is not None and mark not in self.learned_marks:
-            what = f"numbers with {mark}, unlike the rows that the model learned; none is converted"
-        elif mark != "%" and self._parser.may_be_grouped(digits):
-            what = (
-                "amounts with three decimals; if the point separates thousands, say "
-                f"{option('thousands', '.')} {option('decimal', ',')}"
-            )
-        else:
+    def _check_learned(self, mark: str, row: int, chunk: TableChunk) -> None:
+        """Refuse another currency than a model's. If it learned bare numbers, only warn."""
+        learned = self.learned_marks
+        if learned is None or mark in learned or self.name in self._recipe.fractions:
             return
-        if what != self._last_warning:
-            self._last_warning = what
-            warn(f"column {self.name!r} has {what}")
+        if mark != "%" and (currencies := sorted({*learned} - {"%"})):
+            problem = f"the amount is in {mark}, but the model learned {listing(currencies)}"
+            raise chunk.fault(row, self.name, f"{problem}; convert it, and write it with that sign")
+        if not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"column {self.name!r} has numbers with {mark}, unlike the rows that the model "
+                "learned; they are read as they are shown"
+            )
 
     def _convert(
         self, column: Categorical, parse: Callable[[object], object], chunk: TableChunk
@@ -253,7 +281,7 @@ class TargetReader(ColumnReader):
     """Reads a target that is a number to predict."""
 
     def _number(self, cell: object) -> float | None:
-        return self._parser.amount(cell)
+        return self._amount(cell)
 
     def _alternative(self) -> str:
         return f"to predict classes, say {option('task', 'classification')}"
@@ -287,7 +315,8 @@ class LabelReader(ColumnReader):
             return Kind.BOOLEAN
         if all(self._parser.number(label) is not None and not is_code(label) for label in labels):
             return Kind.NUMBER
-        return Kind.CATEGORY
+        are_spelled = all(readings(str(label).strip()) and not is_code(label) for label in labels)
+        return Kind.NUMBER if are_spelled and len(labels) > MANY_VALUES else Kind.CATEGORY
 
     def _read_numeric_labels(self, column: Categorical, chunk: TableChunk) -> Categorical:
         gaps = np.isnan(self._read_numbers(column, chunk))
@@ -296,7 +325,7 @@ class LabelReader(ColumnReader):
         return labels.recoded([label if math.isfinite(label) else None for label in labels.values])
 
     def _number(self, cell: object) -> float | None:
-        return self._parser.number(cell)
+        return None if split_mark(str(cell))[0] else self._amount(cell)
 
     def _exact_number(self, cell: object) -> float | None:
         """Read a number, keeping every digit of a long whole one."""

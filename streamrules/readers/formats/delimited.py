@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from streamrules.data.numerals import readings
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import CellParser
 from streamrules.readers.formats.lines import NumberedLines
@@ -107,7 +108,9 @@ class DelimitedTable(SlabTable):
         if self._unnamed:
             warn(f"column {self._unnamed[0]} has no name, and is called column{self._unnamed[0]}")
         are_positions = self.names[:-1] == [str(place) for place in range(len(self.names) - 1)]
-        are_numbers = all(self._parser.number(name) is not None for name in self.numeric)
+        are_numbers = all(
+            self._parser.number(name) is not None or readings(str(name)) for name in self.numeric
+        )
         if self.numeric and are_numbers and not are_positions:
             raise header_is_data()
 

@@ -1,17 +1,23 @@
 """A sheet of an Excel file, through openpyxl.
 
-Read by rows, openpyxl leaves out merged cells and declared tables, so those come from the XML.
+Read by rows, openpyxl leaves out merged cells, declared tables and formats, so those come from the
+XML.
 """
 
 import contextlib
 import functools
 import itertools
+import re
+import string
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
+
+import pandas as pd
 
 from streamrules.data.meaning import is_blank
 from streamrules.errors import InputError, listing, option, unknown, warn
@@ -19,12 +25,13 @@ from streamrules.lazy import require
 from streamrules.readers.formats.records import RecordTable
 from streamrules.readers.formats.titles import TOP_ROWS, count_title_rows
 from streamrules.readers.options import Layout
-from streamrules.readers.table import Table, header_is_data
+from streamrules.readers.table import Table, TableChunk, header_is_data
 
-_TOP_ROWS = 30
-"""The rows in which formats of percentages are looked for."""
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _TABLE_LINK = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/table"
+_LITERALS = re.compile(r'"[^"]*"|[\\_*].')
+"""The parts of a number format that are only printed. A percent sign there scales nothing."""
+_DAYS_BEFORE_1904 = 1_462
 
 
 class _SheetRow(NamedTuple):
@@ -51,13 +58,70 @@ class _Area(NamedTuple):
         left, top, right, bottom = range_boundaries(reference)
         return cls(range(top, bottom + 1), range(left - 1, right))
 
+    def holds(self, row: int, column: int) -> bool:
+        return row in self.rows and column in self.columns
+
 
 class _DeclaredTable(NamedTuple):
-    """An area that was made a table in Excel, and its rows of totals."""
+    """An area that was made a table in Excel, its rows of totals, and titles that no row has."""
 
     name: str
     area: _Area
     totals: range
+    hidden_titles: Sequence[str]
+
+
+class _Scan(NamedTuple):
+    """What a sheet's XML says beyond its values. Columns are given by their places."""
+
+    merged: Sequence[_Area]
+    styles: dict[int, int]  # The commonest among each column's numbers.
+    zero_formulas: dict[int, int]  # The last row with a formula, if all of the column's hold 0.
+
+
+class _Sheet(RecordTable):
+    """The rows of a sheet below its header, which ends in the row `header_end`."""
+
+    def __init__(
+        self, names: list[str], columns: range, rows: Iterator[_SheetRow], header_end: int
+    ) -> None:
+        super().__init__(names, ((row.number, _cut_to(columns, row)) for row in rows))
+        self._names = dict(zip(columns, names, strict=True))
+        self._header_end = header_end
+        self._days: list[str] = []
+        self._uncomputed: dict[str, int] = {}
+
+    def declare(self, formats: dict[int, str], uncomputed: dict[int, int]) -> None:
+        """Take in each column's number format, and a row where its formulas were never computed."""
+        from openpyxl.styles.numbers import is_datetime
+
+        for column, name in self._names.items():
+            shown = _LITERALS.sub("", formats.get(column, ""))
+            if "%" in shown:
+                self.percentages.append(name)
+            elif is_datetime(shown.lower()) == "date":
+                self._days.append(name)
+            if uncomputed.get(column, 0) > self._header_end:
+                self._uncomputed[name] = uncomputed[column]
+
+    def _chunks(self) -> Iterator[TableChunk]:
+        for name, row in self._uncomputed.items():
+            if name not in self.ignored:
+                raise InputError(
+                    f"the formulas of column {name!r}, as in row {row}, were never computed and "
+                    "hold 0; open the file in a spreadsheet program, recalculate it and save it"
+                )
+        for chunk in super()._chunks():
+            days = (name for name in self._days if name in chunk.columns)
+            chunk.verbatim = {name: _as_days(chunk.columns[name].tolist()) for name in days}
+            yield chunk
+
+
+def _as_days(cells: list[Any]) -> pd.Series:
+    """Give the cells of a column that shows no time of day as dates, unless they do hold one."""
+    if all(isinstance(cell, datetime) and cell.time() == time() for cell in cells if cell):
+        cells = [cell and cell.date() for cell in cells]
+    return pd.Series(cells, dtype=object)
 
 
 @contextlib.contextmanager
@@ -71,23 +135,32 @@ def open_sheet(path: Path, layout: Layout) -> Iterator[Table]:
             archive = zipfile.ZipFile(file)
             part = sheet._worksheet_path  # openpyxl has no public way to it.  # noqa: SLF001
             tables = _declared_tables(archive, part)
-            totals = (row for table in tables for row in table.totals)
+            main = next((table for table in tables if table.area.rows.start > layout.skip), None)
+            others = tuple(table.area for table in tables if main and table is not main)
+            totals = (row for table in ([main] if main else tables) for row in table.totals)
             skipped = frozenset([*layout.skip_lines, *totals])
-            merged = _scan_sheet(path, part, archive.getinfo(part).CRC, layout.skip, skipped)
+            scan = _scan_sheet(path, part, archive.getinfo(part).CRC, layout.skip, skipped, others)
+            uncomputed = scan.zero_formulas if _awaits_computing(archive) else {}
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise InputError(
                 f"this is not a whole Excel file, or has a password: {error}"
             ) from None
         sheet.reset_dimensions()  # Some programs state too few rows, which would cut it short.
-        _warn_of_percentages(sheet)
         rows: Iterator[_SheetRow] = (
             _SheetRow(number, cells)
             for number, cells in enumerate(sheet.iter_rows(values_only=True), 1)
             if number > layout.skip and number not in skipped and not all(map(is_blank, cells))
         )
-        if tables := [table for table in tables if table.area.rows.start > layout.skip]:
-            rows = _within(tables[0], rows)
-        yield _as_table(rows, merged, layout.header)
+        if main:
+            rows = _within(main, (_without(others, row) for row in rows) if others else rows)
+            if main.hidden_titles and layout.header is None:
+                titles = [*[None] * main.area.columns.start, *main.hidden_titles]
+                rows = itertools.chain([_SheetRow(0, titles)], rows)
+        table = _as_table(rows, scan.merged, layout.header)
+        formats = {column: _number_format(sheet, style) for column, style in scan.styles.items()}
+        table.declare(formats, uncomputed)
+        table.first_day = _DAYS_BEFORE_1904 if book.epoch.year == 1904 else 0
+        yield table
 
 
 def _choose_sheet(names: list[str], wanted: str | None) -> str:
@@ -111,53 +184,93 @@ def _declared_tables(archive: zipfile.ZipFile, part: str) -> list[_DeclaredTable
         return []
     tables = []
     for link in get_dependents(archive, links).find(_TABLE_LINK):
-        declaration = ElementTree.fromstring(archive.read(link.target)).attrib
-        area = _Area.parse(declaration["ref"])
-        totals = range(area.rows.stop - int(declaration.get("totalsRowCount", 0)), area.rows.stop)
-        tables.append(_DeclaredTable(declaration.get("displayName", ""), area, totals))
-    return sorted(tables, key=lambda table: table.area.rows.start)
+        xml = ElementTree.fromstring(archive.read(link.target))
+        area = _Area.parse(xml.attrib["ref"])
+        totals = range(area.rows.stop - int(xml.get("totalsRowCount", 0)), area.rows.stop)
+        titles = [column.attrib["name"] for column in xml.iter(f"{_MAIN}tableColumn")]
+        hidden_titles = titles if xml.get("headerRowCount") == "0" else []
+        tables.append(_DeclaredTable(xml.get("displayName", ""), area, totals, hidden_titles))
+    return sorted(tables, key=lambda table: (table.area.rows.start, table.area.columns.start))
+
+
+def _awaits_computing(archive: zipfile.ZipFile) -> bool:
+    """Tell whether a workbook asks to be computed. openpyxl says so even of one that is silent."""
+    parts = (name for name in archive.namelist() if name.endswith("workbook.xml"))
+    settings = (ElementTree.fromstring(archive.read(name)).find(f"{_MAIN}calcPr") for name in parts)
+    return any(xml is not None and xml.get("fullCalcOnLoad") in ("1", "true") for xml in settings)
+
+
+def _number_format(sheet: Any, style: int) -> str:
+    from openpyxl.cell.read_only import ReadOnlyCell
+
+    return str(ReadOnlyCell(sheet, 1, 1, None, style_id=style).number_format) if style else ""
 
 
 @functools.lru_cache(maxsize=4)
 def _scan_sheet(
-    path: Path, part: str, checksum: int, skip: int, skipped: frozenset[int]
-) -> Sequence[_Area]:
-    """Return a sheet's merged areas, and check the formulas in the rows that will be read.
+    path: Path,
+    part: str,
+    checksum: int,
+    skip: int,
+    skipped: frozenset[int],
+    others: tuple[_Area, ...],
+) -> _Scan:
+    """Scan the cells that will be read, and refuse a formula without a value.
 
     This goes through all its XML, so the result serves every pass until the checksum changes.
     """
-    merged = []
+    merged, zero_formulas, computed = [], {}, set()
+    styles: dict[int, Counter[str]] = defaultdict(Counter)
     with zipfile.ZipFile(path) as archive, archive.open(part) as xml:
         for _, element in ElementTree.iterparse(xml):
-            if element.tag == f"{_MAIN}row":
-                number = int(element.get("r", skip + 1))
-                if number > skip and number not in skipped:
-                    _check_formulas(element)
-                element.clear()
-            elif element.tag == f"{_MAIN}mergeCell":
+            if element.tag == f"{_MAIN}mergeCell":
                 merged.append(_Area.parse(element.attrib["ref"]))
-    return merged
+            if element.tag != f"{_MAIN}row":
+                continue
+            number = int(element.get("r", skip + 1))
+            for place, cell in enumerate(
+                element if number > skip and number not in skipped else ()
+            ):
+                column = _column_of(cell.get("r", "").rstrip(string.digits), place)
+                if others and any(area.holds(number, column) for area in others):
+                    continue
+                if len(cell) and cell.get("t", "n") == "n":
+                    styles[column][cell.get("s", "0")] += 1
+                if cell.find(f"{_MAIN}f") is None:
+                    continue
+                if _saved_result(cell) == "0":
+                    zero_formulas[column] = number
+                else:
+                    computed.add(column)
+            element.clear()
+    commonest = {column: int(counts.most_common(1)[0][0]) for column, counts in styles.items()}
+    zero_formulas = {column: row for column, row in zero_formulas.items() if column not in computed}
+    return _Scan(merged, commonest, zero_formulas)
 
 
-def _check_formulas(row: ElementTree.Element) -> None:
-    """Refuse a formula without a value, which would pass for an empty cell."""
-    for cell in row.iterfind(f"*[{_MAIN}f]"):
-        if not cell.findtext(f"{_MAIN}v") and cell.get("t") not in ("str", "inlineStr"):
-            raise InputError(
-                f"the formula in {cell.get('r')} has no value yet; open the file in a "
-                "spreadsheet program and save it"
-            )
+@functools.lru_cache(maxsize=4096)
+def _column_of(letters: str, place: int) -> int:
+    """Return the column with these letters. Some programs leave them out, and go by place."""
+    from openpyxl.utils import column_index_from_string
+
+    return int(column_index_from_string(letters)) - 1 if letters else place
 
 
-def _warn_of_percentages(sheet: Any) -> None:
-    for cell in itertools.chain.from_iterable(sheet.iter_rows(max_row=_TOP_ROWS)):
-        if isinstance(cell.value, float) and cell.number_format.endswith("%"):
-            warn(
-                f"cell {cell.coordinate} shows {100 * cell.value:g}%, and is read as the "
-                f"{cell.value:g} that it holds; saved as CSV it would be {100 * cell.value:g}, so "
-                "give a model all its rows in one form"
-            )
-            return
+def _saved_result(formula: ElementTree.Element) -> str | None:
+    """Return a formula's value. One that has none is refused, as it would pass for empty."""
+    saved = formula.findtext(f"{_MAIN}v")
+    if not saved and formula.get("t") not in ("str", "inlineStr"):
+        raise InputError(
+            f"the formula in {formula.get('r')} has no value yet; open the file in a "
+            "spreadsheet program and save it"
+        )
+    return saved
+
+
+def _without(areas: Sequence[_Area], row: _SheetRow) -> _SheetRow:
+    """Empty those cells of a row that are in these areas."""
+    taken = {column for area in areas if row.number in area.rows for column in area.columns}
+    return row._replace(cells=[None if i in taken else cell for i, cell in enumerate(row.cells)])
 
 
 def _within(table: _DeclaredTable, rows: Iterator[_SheetRow]) -> Iterator[_SheetRow]:
@@ -180,7 +293,7 @@ def _within(table: _DeclaredTable, rows: Iterator[_SheetRow]) -> Iterator[_Sheet
             yield _SheetRow(row.number, [*[None] * left, *row.cells[left:right]])
 
 
-def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool | None) -> Table:
+def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool | None) -> _Sheet:
     """Find the header among rows that are not blank, and make a table of those below it."""
     top = list(itertools.islice(rows, TOP_ROWS))
     if not top:
@@ -210,7 +323,7 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
     header_end = top[depth - 1].number if depth else 0
     tall = [area for area in merged if area.rows.start > header_end and len(area.rows) > 1]
     body = _filled_down(itertools.chain(top[depth:], rows), tall)
-    return RecordTable(names, ((row.number, _cut_to(columns, row)) for row in body))
+    return _Sheet(names, columns, body, header_end)
 
 
 def _below_title(top: list[_SheetRow], merged: Sequence[_Area]) -> list[_SheetRow]:

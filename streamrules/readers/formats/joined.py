@@ -35,6 +35,8 @@ class JoinedTable(Table):
         self.declared_values = {names[name]: kept for name, kept in first.declared_values.items()}
         self.time_formats = {names[name]: form for name, form in first.time_formats.items()}
         self.ignored = [names[name] for name in first.ignored]
+        self.percentages = [names[name] for name in first.percentages]
+        self.first_day = first.first_day
         self._first, self._renames, self._parts = first, renames, parts
 
     def check_header(self) -> None:
@@ -56,6 +58,8 @@ class JoinedTable(Table):
         with part as table:
             renames = matching_names(table.names, self.names)
             absent = self._check_columns(table, renames)
+            if table.first_day != self.first_day:
+                raise InputError("only some of the workbooks count days from 1904; save them alike")
             self._pass_settings(table, renames)
             for chunk in table.chunks(may_be_empty=True):
                 columns = {renames.get(name, name): cells for name, cells in chunk.columns.items()}

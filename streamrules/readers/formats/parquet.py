@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +18,9 @@ from streamrules.readers.formats.lines import STDIN
 from streamrules.readers.options import LEADING_ROWS
 from streamrules.readers.paths import natural_key
 from streamrules.readers.table import FrameTable, Table
+
+_SPARK_TIMES = {"coerce_int96_timestamp_unit": "us"}
+"""Spark writes times as INT96. In nanoseconds, 9999-12-31 would wrap around to 1816."""
 
 
 def import_pyarrow() -> Any:
@@ -35,7 +39,7 @@ def open_parquet(path: Path) -> Iterator[Table]:
         if path.is_dir():
             yield _folder_table(path)
             return
-        with pyarrow.parquet.ParquetFile(source) as file:
+        with pyarrow.parquet.ParquetFile(source, **_SPARK_TIMES) as file:
             table = _empty_table(file.schema_arrow)
             batches = file.iter_batches(table.chunk_rows, columns=table.names, use_threads=False)
             table.parts = _frames(batches)
@@ -62,7 +66,7 @@ def _folder_table(path: Path) -> Table:
     if (path / "_delta_log").exists():
         raise InputError("a Delta table also holds files of deleted rows; export it as Parquet")
     try:
-        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+        dataset = _dataset(path)
     except pyarrow.ArrowInvalid as error:
         raise InputError(f"a directory must hold only Parquet files: {error}") from None
     if not (files := list(dataset.get_fragments())):
@@ -80,13 +84,38 @@ def _folder_table(path: Path) -> Table:
         return [(value is None, natural_key(value)) for value in values], natural_key(file.path)
 
     table.parts = _frames(
-        batch
-        for file in sorted(files, key=position)
-        for batch in file.to_batches(
-            schema, columns=table.names, batch_size=table.chunk_rows, use_threads=False
-        )
+        batch for file in sorted(files, key=position) for batch in _batches(file, schema, table)
     )
     return table
+
+
+def _dataset(path: Path) -> Any:
+    """Find a folder's files. A partition with leading zeros, such as `branch=007`, is text."""
+    pyarrow = import_pyarrow()
+    parquet = pyarrow.dataset.ParquetFileFormat(**_SPARK_TIMES)
+    dataset = pyarrow.dataset.dataset(path, format=parquet, partitioning="hive")
+    padded = {name for file in dataset.files for name in re.findall(r"([^/=]+)=0\d+/", file)}
+    if not padded.intersection(dataset.schema.names):
+        return dataset
+    keys = [
+        key.with_type(pyarrow.string()) if key.name in padded else key
+        for key in dataset.partitioning.schema
+    ]
+    partitioning = pyarrow.dataset.partitioning(pyarrow.schema(keys), flavor="hive")
+    return pyarrow.dataset.dataset(path, format=parquet, partitioning=partitioning)
+
+
+def _batches(file: Any, schema: Any, table: Table) -> Iterator[Any]:
+    """Read one file of a folder, in the types that all of them share."""
+    pyarrow = import_pyarrow()
+    shared = pyarrow.schema([schema.field(name) for name in table.names])
+    for field in file.physical_schema:
+        place = schema.get_field_index(field.name)
+        if pyarrow.types.is_decimal(field.type) and schema.types[place] == pyarrow.float64():
+            # Arrow's direct cast is often one bit off, so decimals go by way of their text.
+            schema = schema.set(place, field.with_type(pyarrow.string()))
+    options = {"columns": table.names, "batch_size": table.chunk_rows, "use_threads": False}
+    return (batch.cast(shared) for batch in file.to_batches(schema, **options))
 
 
 def _common_schema(schemas: list[Any]) -> Any:
@@ -101,6 +130,8 @@ def _common_schema(schemas: list[Any]) -> Any:
         if len(types) > 1:  # One file's categories may be plain text in the next.
             is_coded = pyarrow.types.is_dictionary
             types = {kind.value_type if is_coded(kind) else kind for kind in types}
+        if any(map(pyarrow.types.is_decimal, types)) and pyarrow.float32() in types:
+            types.add(pyarrow.float64())  # A float32 has too few digits for the decimals.
         try:
             variants = [pyarrow.schema([(name, kind)]) for kind in types]
             fields += pyarrow.unify_schemas(variants, promote_options="permissive")
