@@ -35,6 +35,7 @@ class Expected(NamedTuple):
     recipe: Recipe = NO_RECIPE
     since: str | None = None  # The time of the first row that a card was fitted to.
     keep: Collection[FeatureName] = ()  # These columns are features even if they are dropped.
+    learns: bool = False  # The model learns from each label when it is due, as a card does not.
 
     @classmethod
     def of(cls, model: object, task: str | None = None) -> "Expected":
@@ -49,7 +50,7 @@ class Expected(NamedTuple):
 
         kinds = {name: kind(column) for name, column in schema.names.items()}
         text_labels = any(isinstance(label, str) for label in schema.classes)
-        return cls(kinds, text_labels, True, task, recipe_of(model))
+        return cls(kinds, text_labels, True, task, recipe_of(model), learns=True)
 
     @classmethod
     def by_rules(cls, rules: RuleSet) -> "Expected":
@@ -114,6 +115,8 @@ def for_table(
     """
     options = with_remembered(given, expected.recipe, [*table.names, *joined])
     _check_keys(table, options.recipe, expected.recipe)
+    if expected.learns:
+        _check_label_times(options.recipe, given.recipe, expected.recipe)
     options.check_roles()
     options = options.with_recipe(
         target=joined[0] if joined else _target(table, options, expected),
@@ -210,6 +213,16 @@ def _check_keys(table: Table, recipe: Recipe, remembered: Recipe) -> None:
     for key in recipe.history:
         if {key, *history_names(key)}.isdisjoint(table.names):
             raise InputError(f"the history needs the missing column {key!r}")
+
+
+def _check_label_times(recipe: Recipe, given: Recipe, remembered: Recipe) -> None:
+    """Refuse labels that have lost their times, and would be learned before they were known."""
+    is_lost = remembered.label_time is not None and recipe.label_time is None
+    if is_lost and recipe.time is not None and given.delay is None:
+        raise InputError(
+            f"the column {remembered.label_time!r} is missing, which says when outcomes count; "
+            f"add it, or say how late they come with {option('delay')}"
+        )
 
 
 def _check_columns(
