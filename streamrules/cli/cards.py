@@ -207,7 +207,7 @@ def predict(
 ) -> None:
     """Write a file's rows as CSV, with a prediction and probabilities added."""
     from streamrules.cli.scoring import Scoring
-    from streamrules.data.tables import frame_from, to_csv
+    from streamrules.data.tables import frame_to_write, to_csv
     from streamrules.readers.reading import read_for_scoring
 
     options.check_outputs(output, inputs=(model, file, costs, *options.companions(context)))
@@ -220,7 +220,7 @@ def predict(
         if output:
             out = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
         for number, (original, features) in enumerate(chunks):
-            frame = frame_from(original)
+            frame = frame_to_write(original)
             for name, values in scoring.columns(features).items():
                 while name in frame:  # The user's own column of that name stays.
                     name += "_"

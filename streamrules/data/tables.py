@@ -175,6 +175,17 @@ def frame_from(block: Block) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(len(block)))
 
 
+def frame_to_write(block: Block) -> pd.DataFrame:
+    """Return a block's features as a DataFrame whose text is plain objects, which write faster."""
+    columns = {
+        name: pd.Series(column.mapped(column.values, None, object), dtype=object)
+        if isinstance(column, Categorical) and set(map(type, column.values)) == {str}
+        else series_from(column)
+        for name, column in block.columns.items()
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(block)))
+
+
 def probability_frame(answers: Answers, index: pd.Index) -> pd.DataFrame:
     """Return the probabilities of some answers, with a column for each class."""
     return pd.DataFrame(answers.probabilities, index, pd.Index(list(answers.classes)))
@@ -185,13 +196,15 @@ def prediction_series(answers: Answers, index: pd.Index) -> pd.Series:
     return pd.Series(answers.predictions, index)
 
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+_NUMBER = r"\s*[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?\s*"
+_FORMULA = re.compile(rf"(?!{_NUMBER}\Z)(?:\s*[=+\-@]|[\t\r])")
+_SUSPECT = re.compile(r"\0(?:[\s=+@]|-(?!\d++\.?\d*+\0))")
+"""Finds at once, among cells that null characters surround, whether any may be a formula."""
 
 
 def _inert(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    risky = isinstance(cell, str) and _FORMULA.match(cell)
     return f"'{cell}" if risky else cell
 
 
@@ -199,9 +212,10 @@ def inert_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a table in which no cell or name would be run as a formula."""
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
-            cells = [_inert(cell) for cell in frame.iloc[:, position]]
-            safe.isetitem(position, pd.array(cells, dtype=object))
+        cells = frame.iloc[:, position].tolist() if dtype.kind == "O" else []
+        text = "\0".join(["", *map(str, cells), ""])
+        if _SUSPECT.search(text) or text.count("\0") > len(cells) + 1:
+            safe.isetitem(position, pd.array(list(map(_inert, cells)), dtype=object))
     safe.columns = pd.Index([_inert(name) for name in frame.columns])
     return safe
 
