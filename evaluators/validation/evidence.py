@@ -1,7 +1,7 @@
 """A card's answers to the settled rows of a source, and those of a rival to the same rows."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.logs.recipe import NO_RECIPE
 from streamrules.logs.schedule import Batch
 from streamrules.logs.timing import Times
 from streamrules.measures.scored import Estimate, Scored, stretches_of
@@ -91,7 +90,8 @@ class Evidence:
             if isinstance(combination, Total):
                 return combination.estimates(self.totals)
             return combination.decide(self.totals, len(card.classes))[1]
-        return verdicts(replace(card, recipe=NO_RECIPE), frame_from(self.sample.block))[1]
+        frame = frame_from(self.sample.block).reindex(columns=card.features())
+        return verdicts(card.without_recipe(), frame)[1]
 
     @cached_property
     def scored(self) -> Scored:

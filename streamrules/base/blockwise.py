@@ -14,7 +14,10 @@ from streamrules.base.inspection import history_of, recipe_of, rules_of, schema_
 from streamrules.base.routes import BatchRunner
 from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
-from streamrules.errors import no_label, warn
+from streamrules.data.meaning import is_code, is_gap
+from streamrules.data.names import renamed
+from streamrules.data.values import FeatureName
+from streamrules.errors import InputError, no_label, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.schedule import Batch, Schedule
 from streamrules.logs.timing import Timing
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 Replies = TypeVar("Replies", Answers, Estimates)
 _SEVERAL = 5
 """Whole weights of this many sizes are taken for counts."""
+_SHORTEST_CODE = 4
 
 
 def warning_of_counts(weights: Floats) -> str | None:
@@ -37,6 +41,18 @@ def warning_of_counts(weights: Floats) -> str | None:
         "how often it came, so a stream learner learns less than from the rows written out; if "
         "they are counts, repeat each row that often and shuffle"
     )
+
+
+def _check_numeric_text(name: FeatureName, values: Sequence[Any]) -> None:
+    """Refuse many numbers in the form of text, unless they are written as codes are."""
+    if not vocabulary.warning_of_numeric_text(name, values):
+        return
+    widths = {len(value) if str(value).isdecimal() else 0 for value in values if not is_gap(value)}
+    if not (any(map(is_code, values)) or min(widths) == max(widths) >= _SHORTEST_CODE):
+        raise InputError(
+            f"column {name!r} holds numbers stored as text; convert it with pandas.to_numeric, "
+            'or if they are codes, with astype("category")'
+        )
 
 
 class BlockLearner(base.Estimator, Generic[Replies]):
@@ -83,10 +99,19 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         answers: Replies = BatchRunner(self).run_batch(batch)
         return answers
 
+    def _renamed(self, X: Any) -> pd.DataFrame:
+        """Return a table with its columns spelled as the features and the recipe have them."""
+        from streamrules.data import tables
+
+        wanted = [*recipe_of(self).set_aside, *recipe_of(self).history]
+        if (schema := schema_of(self)) is not None:
+            wanted += schema.names
+        return renamed(tables.as_frame(X), wanted)
+
     def _answer_table(self, X: Any) -> tuple[Replies, pd.Index]:
         from streamrules.data import tables
 
-        X = recipe_of(self).apply(tables.as_frame(X), None, history_of(self))
+        X = recipe_of(self).apply(self._renamed(X), None, history_of(self))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
         return self._run_by_any_route(Batch.to_predict(tables.block_from(X))), X.index
@@ -94,16 +119,15 @@ class BlockLearner(base.Estimator, Generic[Replies]):
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
         from streamrules.data import tables
 
-        X = recipe_of(self).apply(tables.as_frame(X))
+        X = recipe_of(self).apply(self._renamed(X))
         block, schema = tables.block_from(X, y, w), schema_of(self)
-        warnings = [None if block.weights is None else warning_of_counts(block.weights)]
+        if block.weights is not None and (warning := warning_of_counts(block.weights)):
+            warn(warning)
         coded = {*recipe_of(self).nominal, *recipe_of(self).history, *X.select_dtypes("category")}
         for name, column in block.columns.items():
             new = schema is not None and name not in schema.names and name not in schema.nominal
             if new and isinstance(column, Categorical) and name not in coded:
-                warnings.append(vocabulary.warning_of_numeric_text(name, column.values))
-        for warning in filter(None, warnings):
-            warn(warning)
+                _check_numeric_text(name, column.values)
         return block
 
     def _repr_html_(self) -> str:
@@ -133,8 +157,12 @@ class BlockClassifier(BlockLearner[Answers], base.MiniBatchClassifier):
 
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
         block = super()._block_to_learn(X, y, w)
-        if look_measured(block.labels.values):
-            warn("y looks continuous, and each of its numbers is a class; use a regressor for it")
+        schema = schema_of(self)
+        new = [y for y in block.labels.values if schema is None or y not in schema.classes]
+        if look_measured(new):
+            raise InputError(
+                "y looks continuous; use a regressor, or if each number is a class, give it as text"
+            )
         return block
 
 

@@ -27,6 +27,7 @@ from streamrules.jit.arrays import Doubles
 from streamrules.kernels.steps import DECLINED, EncodedBatch, Kernels, LearnerState, usual_row
 from streamrules.logs.schedule import Batch
 from streamrules.rules import Explanation, RuleSet
+from streamrules.rules.spelling import as_exact_as
 from streamrules.streams import targets
 
 State = TypeVar("State", bound=LearnerState)
@@ -137,7 +138,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         with self._lock:
             if not self._state.is_open:
                 self._recover()
-            layout = encoded_layout(self._schema.encode(x))
+            layout = encoded_layout(self._schema.encode(self._schema.renamed(x)))
             out = bytearray(8 * (size or self._n_classes))
             choice = self._kernels.predict(self._state, None, layout, out)
             self._open_gate()
@@ -161,7 +162,8 @@ class KernelLearner(ReadableLearner, Generic[State]):
 
     def _with_kinds(self, rules: RuleSet) -> RuleSet:
         """Tell a rule set which features are numbers, and give it the recipe."""
-        return dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
+        rules = dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
+        return as_exact_as(rules, self._schema)
 
     def _learn_in_turn(
         self, status: int, x: Row, y: Label, w: float, target: float | None = None
@@ -171,6 +173,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
             if status != DECLINED:
                 self._update(no_undo)
             else:
+                x = self._schema.renamed(x)
                 learn = functools.partial(self._update, self._learn_row, x, y, w, target or 0.0)
                 self._learn_provisionally(learn, x, y if target is None else target, w)
             self._open_gate()

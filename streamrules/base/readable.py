@@ -17,9 +17,10 @@ from streamrules.data.meaning import as_builtin
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError
-from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
 from streamrules.logs.slips import check_classes
 from streamrules.rules import Explanation, RuleSet
+from streamrules.rules.spelling import as_exact_as
 from streamrules.streams import targets
 
 if TYPE_CHECKING:
@@ -83,6 +84,11 @@ class ReadableLearner(modelfile.Savable, Relearning):
                 f"a recipe must be that of a stream, a model or a card, not {recipe!r}"
             )
         self._recipe = recipe or None
+        self._schema.take_as_codes([*recipe.nominal, *recipe.history])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.recipe = self.recipe  # A schema of an earlier release does not know its codes.
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rules as a table."""
@@ -109,7 +115,7 @@ class ReadableLearner(modelfile.Savable, Relearning):
         schema = original = self.schema
         for number, (x, y) in enumerate(examples):
             try:
-                schema.encode(x)
+                schema.encode(x := schema.renamed(x))
                 if new := schema.new_features(x):
                     self._check_features(x, new)
                     schema.check_room(len(new), [])
@@ -141,7 +147,9 @@ class ReadableLearner(modelfile.Savable, Relearning):
     def _prepared(self, x: Row, to_learn: bool = False) -> Row:
         """Apply the recipe. A row to learn must bring the history that it had when it was asked."""
         if self._recipe is None or not isinstance(x, Mapping):  # The schema refuses what is no row.
-            return x
+            return self._schema.renamed(x)
+        if type(x) is not PreparedRow:
+            x = self._schema.renamed(x, [*self._recipe.set_aside, *self._recipe.history])
         return self._recipe.apply(x, None, None if to_learn else self.key_history)  # type: ignore[no-any-return]
 
     def _to_saved(self) -> dict[str, Any]:
@@ -179,4 +187,4 @@ class ReadableLearner(modelfile.Savable, Relearning):
     def _with_origin(self, card: RuleSet) -> RuleSet:
         """Give a frozen card its recipe, and the period of its rows."""
         population = card.population and replace(card.population, period=self.period)
-        return replace(card, recipe=self.recipe, population=population)
+        return as_exact_as(replace(card, recipe=self.recipe, population=population), self._schema)

@@ -77,7 +77,7 @@ class Refitting(Relearning):
 
     def _prepared(self, x: Row, to_learn: bool = False) -> Row:
         """Return a row as it is to be encoded. A learner that keeps a recipe applies it here."""
-        return x
+        return self._schema.renamed(x)
 
     @property
     def schema(self) -> Schema:

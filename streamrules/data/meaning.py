@@ -229,11 +229,31 @@ def same_value(first: object, second: object) -> bool:
     return bool(first == second or meaning(first) == meaning(second))
 
 
-def position_of(cell: object, known: Sequence[object]) -> int | None:
-    """Return where a cell stands among categories or classes, if it is one of them."""
-    if cell in known:
-        return known.index(cell)
-    return next((place for place, category in enumerate(known) if same_value(cell, category)), None)
+def folded(cell: Any) -> Any:
+    """Return a cell's `meaning` without regard to its case, outer spaces or Unicode form.
+
+    >>> [folded(cell) for cell in ("Agency ", "YES", " 20", "007")]
+    ['agency', 'yes', 20, '007']
+    """
+    if isinstance(cell, str):
+        cell = unicodedata.normalize("NFKC", cell).strip().casefold()
+        cell = cell.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return meaning(cell)
+
+
+def position_of(label: object, known: Sequence[object]) -> int | None:
+    """Return where a label stands among classes: as it is, by its meaning, or else `folded`.
+
+    >>> position_of("YES", ["no", "yes"]), position_of("YES", ["Yes", "yes"])
+    (1, None)
+    """
+    if label in known:
+        return known.index(label)
+    for key in (meaning, folded):
+        places = [place for place, other in enumerate(known) if key(other) == key(label)]
+        if len(places) == 1 or (places and key is meaning):
+            return places[0]
+    return None
 
 
 def as_code(cell: Any) -> Any:
@@ -244,28 +264,9 @@ def as_code(cell: Any) -> Any:
 
 
 def lookalike_key(cell: object) -> str | bool | Decimal:
-    """Return a key shared by values that differ, but look alike, such as `UA` and `ua.`"""
-    text = "".join(unicodedata.normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")
-    text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    """Return a key shared by values that differ, but look alike, such as `007` and `7`."""
+    text = "".join(str(folded(cell)).split()).casefold().removesuffix(".")
     return Decimal(text) if _NUMBER.fullmatch(text) else BOOLEANS.get(text, text)
-
-
-def near_miss(cell: object, known: object) -> str:
-    """Return the warning about a cell that looks like a known category, but is not it."""
-    return (
-        f"got {cell!r}, which is not taken for the {known!r} that it knows; "
-        "if they are the same, write them alike"
-    )
-
-
-def warning_of_non_boolean(known: Sequence[object], cells: Iterable[object]) -> str | None:
-    """Return a warning if a feature that was only ever true or false now has some other value."""
-    if not known or not all(isinstance(meaning(category), bool) for category in known):
-        return None
-    for cell in sorted(cells, key=str):  # So that each chunk of a table names the same one.
-        if not is_blank(cell) and meaning(cell) not in (True, False):
-            return f"got {cell!r}, which is not taken for a boolean; write true or false"
-    return None
 
 
 # Ids, keys and labels
@@ -305,9 +306,8 @@ def as_label(given: Label, known: Collection[Label]) -> Label:
     for label in known:
         if same_value(given, label) or spelling == format_value(label):
             return label
-    for label in known:
-        if spelling.casefold() == format_value(label).casefold():
-            return label
+    if len(alike := [label for label in known if folded(given) == folded(label)]) == 1:
+        return alike[0]
     if any(isinstance(label, str) for label in known):
         return given if isinstance(given, str) else spelling
     if not isinstance(given, str):

@@ -3,9 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypeVar, cast
 
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Cells = TypeVar("_Cells", bound="Row | pd.DataFrame")
 
 
 def matching_names(
@@ -28,6 +34,15 @@ def matching_names(
         for words, alike in absent.items()
         if len(alike) == len(spare[words]) == 1
     }
+
+
+def renamed(cells: _Cells, wanted: Iterable[FeatureName]) -> _Cells:
+    """Return a row or a DataFrame with its `matching_names` spelled as they are wanted."""
+    if not (new := matching_names(cells, wanted)):
+        return cells
+    if isinstance(cells, Mapping):
+        return cast(_Cells, {new.get(name, name): cell for name, cell in cells.items()})
+    return cast(_Cells, cells.rename(columns=new))
 
 
 def _by_words(names: Iterable[FeatureName]) -> defaultdict[str, list[FeatureName]]:

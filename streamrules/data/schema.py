@@ -18,16 +18,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data.meaning import as_builtin, is_blank, lookalike_key, quantity
+from streamrules.data.meaning import as_builtin, is_blank, is_gap, quantity
+from streamrules.data.names import renamed
 from streamrules.data.ranges import Range, is_range
 from streamrules.data.values import FeatureName, Label, Row, is_missing
-from streamrules.data.vocabulary import (
-    Meanings,
-    Overflow,
-    Vocabulary,
-    warning_of_numbers,
-    warning_of_unknown,
-)
+from streamrules.data.vocabulary import Meanings, Overflow, Vocabulary, warning_of_numbers
 from streamrules.errors import InputError, listing, no_feature_among, no_label, option, warn
 from streamrules.jit.arrays import Doubles, Flags, Floats, Ints
 from streamrules.pickling import picklable
@@ -82,6 +77,7 @@ class Schema:
     """The features, categories and classes that a learner has been taught.
 
     A feature is categorical if its first value is text or a boolean, or if it is in `nominal`.
+    The categories of those, and of the `coded` features, match only as they are written.
     With `class_order`, those are the only classes.
 
     A learner that never indexes by a category may set `overflow`. A category that finds the
@@ -94,6 +90,7 @@ class Schema:
     overflow: Overflow | None = None
     keeps_order = False
     ranged: frozenset[FeatureName] = frozenset()
+    coded: frozenset[FeatureName] = frozenset()
 
     def __init__(
         self,
@@ -160,15 +157,24 @@ class Schema:
         """Refuse a row whose values could not be learned."""
         self.new_features(x)
 
+    def take_as_codes(self, names: Iterable[FeatureName]) -> None:
+        """Make these the `coded` features, which a recipe has as its keys or as nominal."""
+        self.coded = frozenset(names)
+        self._mark_exact()
+
     def check_names(self, names: Collection[FeatureName]) -> None:
-        """Refuse a table that has none of the features, and warn of a name that is nearly one."""
+        """Refuse a table that has none of the features."""
         if self.names and not any(name in self.names for name in names):
             raise InputError(no_feature_among(self.names, names))
-        unknown = {lookalike_key(name): name for name in names if name not in self.names}
-        for name in self.names if unknown else ():
-            if name not in names and lookalike_key(name) in unknown:
-                lookalike = unknown[lookalike_key(name)]
-                warn(f"column {lookalike!r} is not taken for the feature {name!r}; rename it")
+
+    def renamed(self, x: Row, others: Collection[FeatureName] = ()) -> Row:
+        """Return a row with its names spelled as the features are, or as `others` are.
+
+        A sparse row is left as it is, since its names are data, such as the words of a text.
+        """
+        if not isinstance(x, Mapping) or 2 * len(x) < len(self.names):
+            return x
+        return x if x.keys() <= self.names.keys() else renamed(x, [*self.names, *others])
 
     def is_categorical(self, count: int, width: int | None = None) -> Flags:
         """Return a flag for each of the first `count` features, and False for spare columns."""
@@ -218,19 +224,26 @@ class Schema:
         if is_blank(value):
             return math.nan
         self.check_category(column, value)
-        if warning := self._first_warning(
-            what, warning_of_unknown(value, vocabulary, len(vocabulary))
-        ):
+        lookalike = vocabulary.warning_of_lookalike(value, len(vocabulary))
+        if warning := self._first_warning(what, lookalike):
             warn(warning)
         return self.code_of(column, value)
 
     def check_category(self, column: int, value: object) -> None:
-        """Refuse a number for a feature of ranges, where it would be an unknown category."""
-        known = self.categories[column].by_code[:1]
-        if type(value) in (int, float) and any(map(is_range, known)):
+        """Refuse a value that is not known, if it cannot be a new category of its feature."""
+        known, name = self.categories[column], self.names.by_code[column]
+        known.check_unknown(value, f"feature {name!r}")
+        if type(value) not in (int, float) or not known:
+            return
+        if is_range(first := known.by_code[0]):
             raise InputError(
-                f"feature {self.names.by_code[column]!r} was learned as ranges such as {known[0]}, "
+                f"feature {name!r} was learned as ranges such as {first}, "
                 f"but got the number {value}; pass the row through the same Discretizer"
+            )
+        if not known.exact and all(map(is_gap, known)):
+            raise InputError(
+                f"feature {name!r} got the number {value}, but holds categories, since its first "
+                f"value was the text {first!r}; learn the rows anew with None for a gap"
             )
 
     def code_of(self, column: int, category: object) -> float:
@@ -308,7 +321,7 @@ class Schema:
             column = self.names.add(name.item() if isinstance(name, np.generic) else name)
             bisect.insort(self._by_name, column, key=self._name_key)
             if is_categorical:
-                self.categories[column] = Meanings()
+                self.categories[column] = Meanings(exact=self._is_exact(name))
         if categorical:
             self._lay_out()
 
@@ -347,9 +360,8 @@ class Schema:
         return [warning for warning in warnings if warning]
 
     def _warning_since(self, what: str, known: Meanings, n_before: int) -> str | None:
-        warnings = (
-            warning_of_unknown(value, known, n_before) for value in known.by_code[n_before:]
-        )
+        new = known.by_code[n_before:]
+        warnings = (known.warning_of_lookalike(value, n_before) for value in new)
         return self._first_warning(what, next(filter(None, warnings), None))
 
     def _first_warning(self, what: str, warning: str | None) -> str | None:
@@ -359,6 +371,14 @@ class Schema:
         self._warned.add(what)
         return f"{what} {warning}"
 
+    def _is_exact(self, name: FeatureName) -> bool:
+        return name in self.nominal or name in self.coded
+
+    def _mark_exact(self) -> None:
+        for name, column in self.names.items():
+            if column in self.categories:
+                self.categories[column].exact = self._is_exact(name)
+
     def _name_key(self, column: int) -> tuple[str, str]:
         return name_key(self.names.by_code[column])
 
@@ -366,6 +386,7 @@ class Schema:
         """Make the attributes that are neither saved nor pickled."""
         self._warned: set[str] = set()
         self._by_name = sorted(range(len(self.names.by_code)), key=self._name_key)
+        self._mark_exact()
         self._lay_out()
 
     def _lay_out(self) -> None:

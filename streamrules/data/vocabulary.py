@@ -1,4 +1,4 @@
-"""Numbering features, categories and classes, and the warnings about values that look wrong."""
+"""Numbering features, categories and classes, and the checks of values that look wrong."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -6,18 +6,19 @@ from typing import Any
 
 from streamrules.data.meaning import (
     LARGEST_EXACT,
+    folded,
     is_gap,
     lookalike_key,
     meaning,
-    near_miss,
     spells_amount,
-    warning_of_non_boolean,
 )
 from streamrules.data.values import FeatureName
+from streamrules.errors import InputError
 from streamrules.pickling import picklable
 
 MANY_VALUES = 20
 """More distinct numbers than this are measurements rather than codes or grades."""
+_BOOLEAN_WORDS = frozenset(["t", "f", "y", "n", "yes", "no"])
 
 
 @picklable
@@ -46,33 +47,39 @@ class Meanings(Vocabulary):
     """A vocabulary of categories or classes, in which any spelling of a value finds it.
 
     A value keeps the spelling in which it first came. If two spellings of one value are given at
-    the start, each of them finds itself.
+    the start, each of them finds itself. Unless the vocabulary is `exact`, as one of codes is, a
+    value is also found in another case, with outer spaces or in another Unicode form, provided
+    that only one fits.
 
-    >>> shops = Meanings(["10", "20"])
-    >>> shops[20], shops["20.0"], "020" in shops
-    (1, 1, False)
+    >>> shops = Meanings(["10", "20", "Online"])
+    >>> shops[20], shops["20.0"], shops["ONLINE "], "020" in shops
+    (1, 1, 2, False)
     """
 
-    def __init__(self, values: Iterable[object] = ()) -> None:
+    def __init__(self, values: Iterable[object] = (), exact: bool = False) -> None:
+        self.exact = exact
         super().__init__(values)
         self._index_all()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Meanings, (self.by_code,)
+        return Meanings, (self.by_code,)  # A schema says anew whether it is exact.
 
     @classmethod
     def _unpickle(cls, values: list[object]) -> "Meanings":
         return cls(values)
 
     def __missing__(self, value: object) -> int:
-        return self._by_meaning[meaning(value)]
+        if (code := self._code_of_spelling(value)) is None:
+            raise KeyError(value)
+        return code
 
     def __contains__(self, value: object) -> bool:
-        return super().__contains__(value) or meaning(value) in self._by_meaning
+        return super().__contains__(value) or self._code_of_spelling(value) is not None
 
     def get(self, value: Any, default: Any = None) -> Any:
-        code = super().get(value)
-        return self._by_meaning.get(meaning(value), default) if code is None else code
+        if (code := super().get(value)) is None:
+            code = self._code_of_spelling(value)
+        return default if code is None else code
 
     def add(self, value: object) -> int:
         if value not in self:
@@ -84,19 +91,50 @@ class Meanings(Vocabulary):
             super().truncate(size)
             self._index_all()
 
-    def lookalike(self, value: object) -> int | None:
-        """Return the code of the first value that a reader might take this one for."""
-        return self._by_likeness.get(lookalike_key(value))
+    def spelling(self, value: object) -> Any:
+        """Return the spelling in which a value is kept, adding it if it is new."""
+        return self.by_code[self.add(value)]
+
+    def check_unknown(self, value: object, what: str) -> None:
+        """Refuse a value that is not among these, if it is surely no category of its own."""
+        if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
+            raise InputError(
+                f"{what} got {value!r}, which has lost digits in a float; give long codes as text"
+            )
+        if self._by_meaning.keys() == {True, False} and folded(value) in _BOOLEAN_WORDS:
+            raise InputError(f"{what} was learned as true or false, not {value!r}; write it so")
+
+    def warning_of_lookalike(self, value: object, n_known: int) -> str | None:
+        """Return a warning if a new value looks like one of the first `n_known`."""
+        if (code := self._by_likeness.get(lookalike_key(value), n_known)) >= n_known:
+            return None
+        return (
+            f"got {value!r}, which is not taken for the {self.by_code[code]!r} that it knows; "
+            "if they are the same, write them alike"
+        )
+
+    def _code_of_spelling(self, value: object) -> int | None:
+        code = self._by_meaning.get(meaning(value))
+        if code is None and not self.exact:
+            codes = self._by_folding.get(folded(value), ())
+            return codes[0] if len(codes) == 1 else None
+        return code
 
     def _index_all(self) -> None:
         self._by_meaning: dict[object, int] = {}
+        self._by_folding: dict[object, list[int]] = {}
         self._by_likeness: dict[object, int] = {}
+        self.twins: list[Any] = []  # The values that only case, spaces or Unicode form tell apart.
         for code, value in enumerate(self.by_code):
             self._index_value(value, code)
 
     def _index_value(self, value: object, code: int) -> None:
-        self._by_meaning.setdefault(meaning(value), code)
         self._by_likeness.setdefault(lookalike_key(value), code)
+        if self._by_meaning.setdefault(meaning(value), code) == code:
+            codes = self._by_folding.setdefault(folded(value), [])
+            codes.append(code)
+            if len(codes) > 1:
+                self.twins += [self.by_code[codes[0]], value] if len(codes) == 2 else [value]
 
 
 class Overflow(dict[float, Any]):
@@ -124,23 +162,13 @@ class Overflow(dict[float, Any]):
         self.setdefault(self.code_of(value), value)
 
 
-def warning_of_unknown(value: object, known: Meanings, n_known: int) -> str | None:
-    """Return a warning if a value that is not among the first `n_known` looks like a mistake."""
-    if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
-        return f"got {value!r}, which has lost digits in a float; give long codes as text"
-    if (code := known.lookalike(value)) is not None and code < n_known:
-        return near_miss(value, known.by_code[code])
-    return warning_of_non_boolean(known.by_code[:2], [value]) if n_known == 2 else None
-
-
 def warning_of_numbers(known: Meanings, n_before: int) -> str | None:
     """Return a warning if numbers have just begun to pile up among a feature's categories."""
     first, *others = known.by_code
     if not isinstance(first, str):
         return None
     codes = [code for code, value in enumerate(others, 1) if type(value) in (int, float)]
-    enough = 1 if is_gap(first) else MANY_VALUES
-    if len(codes) < enough or codes[enough - 1] < n_before:
+    if len(codes) < MANY_VALUES or codes[MANY_VALUES - 1] < n_before:
         return None
     return (
         f"takes its numbers as categories, because its first value was the text {first!r}; "

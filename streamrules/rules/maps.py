@@ -25,7 +25,6 @@ from streamrules.data.ranges import Range, is_range
 from streamrules.data.values import FeatureName, Row, display_order, format_value
 from streamrules.errors import InputError, unknown
 from streamrules.jit.arrays import Floats
-from streamrules.logs.recipe import NO_RECIPE
 from streamrules.rules import scoring
 from streamrules.rules.card.plots import short_labels
 from streamrules.rules.combinations import FirstHit, Total
@@ -59,7 +58,7 @@ def draw(
 ) -> Axes:
     """Draw the map that `RuleSet.plot` describes."""
     target, numeric = rules.recipe.target, (*rules.numeric, *rules.numeric_features())
-    rules = replace(rules, recipe=NO_RECIPE, numeric=numeric)  # The grid holds finished features.
+    rules = replace(rules.without_recipe(), numeric=numeric)  # The grid holds finished features.
     x, y = _chosen_features(rules, x, y, at, limits)
     width = 5.0 if width is None else arguments.number("width", width, 2, 30)
     across, up = (_scale(rules, name, limits.get(name)) for name in (x, y))

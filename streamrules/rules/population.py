@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrules.data.block import Categorical, Column
 from streamrules.data.float32 import as_written, reach
-from streamrules.data.meaning import lookalike_key, meaning, near_miss, warning_of_non_boolean
+from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
@@ -57,18 +57,6 @@ class Population:
 
     def spread(self, feature: FeatureName) -> Spread | None:
         return next((spread for spread in self.spreads if spread.feature == feature), None)
-
-
-def misspelling(categories: Sequence[Any], known: Sequence[Any]) -> str | None:
-    """Return a warning if a category is new, but was probably meant as a known one."""
-    meanings = set(map(meaning, known))
-    if not (new := [category for category in categories if meaning(category) not in meanings]):
-        return None
-    alike = {lookalike_key(category): category for category in known}
-    for category in new:
-        if (key := lookalike_key(category)) in alike:
-            return near_miss(category, alike[key])
-    return warning_of_non_boolean(known, new)
 
 
 def population_of(

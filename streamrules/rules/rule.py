@@ -12,7 +12,7 @@ from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import is_blank, meaning, number_in, position_of, quantity, same_value
+from streamrules.data.meaning import is_blank, meaning, number_in, quantity, same_value
 from streamrules.data.values import (
     FeatureName,
     Row,
@@ -174,8 +174,10 @@ class Frequencies:
 
     def log_likelihoods(self, value: Any) -> tuple[float, ...] | None:
         """Return a category's log-likelihood in each class, or None if it is unknown."""
-        position = position_of(value, self.categories)
-        return None if position is None else tuple(map(math.log, self.likelihoods[position]))
+        if value in self.categories:
+            return tuple(map(math.log, self.likelihoods[self.categories.index(value)]))
+        alike = (category for category in self.categories if same_value(value, category))
+        return next(map(self.log_likelihoods, alike), None)
 
 
 @picklable

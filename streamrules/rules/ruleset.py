@@ -10,20 +10,22 @@ import hashlib
 import itertools
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data.meaning import is_blank, is_gap
+from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName, Label, Row, first_largest
+from streamrules.data.vocabulary import Meanings
 from streamrules.files import write_text
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
-from streamrules.rules import combinations
+from streamrules.rules import combinations, spelling
 from streamrules.rules.combinations import Costs, Explanation, Reason, Total, check_card
 from streamrules.rules.population import Population, Spread
-from streamrules.rules.rule import BOUNDS, Condition, Distribution, Gaussian, Points, Rule
+from streamrules.rules.rule import BOUNDS, Condition, Distribution, Gaussian, Operator, Points, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +65,7 @@ class RuleSet:
     recipe: Recipe = field(default=NO_RECIPE, compare=False)
     page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
     fillers: tuple[Condition, ...] = ()  # Each says what a feature equals if it is missing.
+    exact: tuple[Condition, ...] = ()  # A cell that passes one is a category just as written.
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -80,7 +83,7 @@ class RuleSet:
         return f"<RuleSet of {len(self)} rules>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
     def has_learned(self) -> bool:
@@ -137,11 +140,35 @@ class RuleSet:
         """Return a feature's values among the rows that were learned, if those are known."""
         return self.population.spread(feature) if self.population else None
 
+    def categories(self, feature: FeatureName) -> Meanings | None:
+        """Return the categories that are known of a feature, or None if the rules test none."""
+        return self._categories.get(feature)
+
     def prepared(self, cells: Any) -> Any:
-        """Apply the recipe to a row or a DataFrame, for the features that the rules use."""
-        if not self.recipe.set_aside and not self.recipe.changes_features:
-            return cells
-        return self.recipe.apply(cells, set(self.features()))
+        """Return a row or a DataFrame under the rules' own names, with the recipe applied.
+
+        A row's categories are spelled as the rules have them, too.
+        """
+        is_row, features = isinstance(cells, Mapping), self._features
+        if not is_row or not (cells.keys() >= features or cells.keys() <= features):
+            cells = renamed(cells, [*features, *self.recipe.set_aside, *self.recipe.history])
+        if self.recipe.set_aside or self.recipe.changes_features:
+            cells = self.recipe.apply(cells, features)
+        return spelling.respelled_row(cells, self._categories) if is_row else cells
+
+    def without_recipe(self) -> RuleSet:
+        """Return the rules for rows to which the recipe has been applied already."""
+        codes = [name for name, known in self._categories.items() if known.exact]
+        exact = (*self.exact, *(Condition(name, Operator.PRESENT) for name in codes))
+        return replace(self, recipe=NO_RECIPE, exact=exact)
+
+    @functools.cached_property
+    def _features(self) -> set[FeatureName]:
+        return set(self.features())
+
+    @functools.cached_property
+    def _categories(self) -> dict[FeatureName, Meanings]:
+        return spelling.known_categories(self)
 
     def predict_one(self, x: Row) -> Label:
         """Return a row's class or number, or with costs the decision."""

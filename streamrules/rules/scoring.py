@@ -15,13 +15,13 @@ from streamrules.data import tables
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import infinite, is_blank, meaning, quantity
 from streamrules.data.values import FeatureName, Label, Row
-from streamrules.errors import InputError, listing, no_feature_among, warn
+from streamrules.errors import InputError, listing, no_feature_among
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.rules import combinations
 from streamrules.rules.card import layout
 from streamrules.rules.combinations import ScaledPoints, Total, Verdicts, check_card
-from streamrules.rules.population import misspelling
 from streamrules.rules.rule import BOUNDS, PRESENCE, Condition, Distribution, Operator, Rule
+from streamrules.rules.spelling import respelled
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -32,11 +32,14 @@ Reasons = list[tuple[FeatureName, float]]
 class Columns:
     """A table's columns as a rule set sees them. An absent column is missing in every row.
 
-    Each column is converted, and each condition tested, only once.
+    Each column is converted, and each condition tested, only once. With `exact`, the categories
+    are spelled as the rules have them already, as those of the rows that they were fitted to are.
     """
 
-    def __init__(self, columns: Mapping[Any, Any], n_rows: int, rules: RuleSet) -> None:
-        self._columns, self._n_rows, self._rules = columns, n_rows, rules
+    def __init__(
+        self, columns: Mapping[Any, Any], n_rows: int, rules: RuleSet, *, exact: bool = False
+    ) -> None:
+        self._columns, self._n_rows, self._rules, self._exact = columns, n_rows, rules, exact
         self._numeric = rules.numeric_features()
         self._numbers = functools.cache(self._as_numbers)
         self._categories = functools.cache(self._as_categories)
@@ -44,14 +47,17 @@ class Columns:
 
     @classmethod
     def from_table(cls, frame: pd.DataFrame, rules: RuleSet) -> Columns:
-        """Apply the recipe to a user's table, and complain of features that it lacks."""
+        """Apply the recipe to a user's table, and refuse it if it lacks a feature."""
         tables.check_distinct(frame)
         prepared, features = rules.prepared(frame), rules.features()
         absent = [name for name in features if name not in prepared]
         if absent and len(prepared):
             if len(absent) == len(features):
                 raise InputError(no_feature_among(absent, frame.columns))
-            warn(f"the table has no column {listing(absent)}, which then counts as missing")
+            raise InputError(
+                f"the table has no column {listing(absent)}, which the rules need; if it is "
+                "missing in every row, add it as an empty column"
+            )
         return cls(prepared, len(prepared), rules)
 
     def __len__(self) -> int:
@@ -114,9 +120,8 @@ class Columns:
             codes, categories = tables.factorize(cells, name)
         else:  # A block's column, which is coded already.
             codes, categories = cells.codes, cells.values
-        spread = None if name in self._numeric else self._rules.spread(name)
-        if spread and (warning := misspelling(categories, spread.values)):
-            warn(f"feature {name!r} {warning}")
+        if not self._exact and (known := self._rules.categories(name)):
+            categories = [respelled(category, name, known) for category in categories]
         return codes, list(map(meaning, categories))
 
     def _as_numbers(self, name: FeatureName) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Required
 
 import numpy as np
@@ -155,7 +154,7 @@ class CardAnswers:
     learner: Any = None
 
     def __init__(self, rules: RuleSet) -> None:
-        self._with_recipe, self._rules = rules, replace(rules, recipe=NO_RECIPE)
+        self._with_recipe, self._rules = rules, rules.without_recipe()
         self.recipe, self.classes = rules.recipe, rules.classes
         self.numeric = isinstance(rules.combination, Total)
         self._scorer = CardScorer(rules) if rules.score_names else None
@@ -175,13 +174,14 @@ class CardAnswers:
             reasons = self._rules.explain_one(x)
             answer = Answer(prediction=reasons.prediction, probabilities=reasons.probabilities)
             return {**answer, "rules": list(map(str, reasons)), "score": None, "lines": []}
-        sentences, items, score, totals = self._scorer.score_row(x)
+        sentences, items, score, totals = self._scorer.score_row(self._rules.prepared(x))
         itemised = Itemised([sentences], [items], [score])
         return _as_answers(self._from_totals(np.array([totals])), itemised, self.classes)[0]
 
     def many(self, block: Block) -> Answers | Estimates:
         if self._scorer is None:
-            return self._decided(*scoring.verdicts(self._rules, frame_from(block)))
+            frame = frame_from(block).reindex(columns=self._rules.features())
+            return self._decided(*scoring.verdicts(self._rules, frame))
         return self._from_totals(self._columns(block).totals())
 
     def explanations(self, block: Block) -> Itemised:

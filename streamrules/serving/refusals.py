@@ -6,7 +6,7 @@ The checks here hold alike for a model that learns and for a store.
 from collections.abc import Sequence
 from typing import Self
 
-from streamrules.data.meaning import MissingCodes, same_value
+from streamrules.data.meaning import MissingCodes, folded
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing
 
@@ -56,7 +56,9 @@ def unknown_class(label: Label, classes: Sequence[Label]) -> InputError:
 
 def effect_of(label: Label, earlier: Label) -> str:
     """Tell whether a label is a row's first, the same again, or a correction of the `earlier`."""
-    return RECORDED if earlier is None else REPEATED if same_value(earlier, label) else CORRECTED
+    if earlier is None:
+        return RECORDED
+    return REPEATED if folded(earlier) == folded(label) else CORRECTED
 
 
 def result_for(outcome: object, result: str | InputError, note: str | None = None) -> OutcomeResult:

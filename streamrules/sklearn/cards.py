@@ -17,6 +17,7 @@ from streamrules.data import tables
 from streamrules.data.block import Block, as_categorical
 from streamrules.data.meaning import as_code, is_blank, meaning, position_of
 from streamrules.data.values import FeatureName, Label
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.learners.page import fitting
@@ -193,6 +194,11 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         X, y = self._checked_table(X, reset=True), self._checked_target(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
+        if twins := Meanings(self._card_labels()).twins:
+            raise InputError(
+                f"the classes {listing(twins)} differ only by case or spaces; write them alike, "
+                "or if they are different classes, number them with LabelEncoder"
+            )
         order = self.class_order
         if order is None and self.monotonic_cst is not None and len(self.classes_) > 1:
             order = self.classes_.tolist()

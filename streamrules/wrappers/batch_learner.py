@@ -17,6 +17,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.kernels.binning import checked_bins
 from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Rule, RuleSet
+from streamrules.rules.spelling import as_exact_as
 from streamrules.wrappers.design import BinnedDesign
 
 
@@ -104,7 +105,8 @@ class BatchLearner(RefittingClassifier):
         with self._lock:
             self._recover()
             if self.estimator_ is not None:
-                return self._design.restated(self.estimator_.rules(), self._schema)
+                rules = self._design.restated(self.estimator_.rules(), self._schema)
+                return as_exact_as(rules, self._schema)
             if not self._has_learned():
                 return RuleSet()
             ranked = self._by_precedence()

@@ -10,7 +10,7 @@ from streamrules import arguments
 from streamrules.base.alarms import RECENT
 from streamrules.base.inspection import parts, steps_of, tell_horizon
 from streamrules.base.routes import takes_weights
-from streamrules.data.meaning import same_value
+from streamrules.data.meaning import folded
 from streamrules.data.values import Label, Row
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
@@ -103,7 +103,7 @@ class Watched(base.Wrapper[Any], base.Classifier):
         if self._until_warm > 0:
             self._until_warm -= 1
         elif (answer := self.model.predict_one(x)) is not None and self._is_warm():
-            self._watch(int(not same_value(y, answer)))
+            self._watch(int(folded(y) != folded(answer)))
         self.model.learn_one(x, y, **({"w": w} if self._takes_weights else {}))
 
     def _is_warm(self) -> bool:

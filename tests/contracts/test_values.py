@@ -58,23 +58,26 @@ def test_live_says_when_a_number_comes_as_text(cli, monkeypatch):
     assert "'age' came as the text '31'" in cli.err
 
 
-def test_numbers_after_a_word_for_a_gap_are_warned_of():
+def test_numbers_after_a_word_for_a_gap_are_refused():
     (model := IDRA()).learn_one({"age": "NA"}, 1)
-    with pytest.warns(DataWarning, match="first value was the text 'NA'"):
+    with pytest.raises(InputError, match="first value was the text 'NA'"):
         model.learn_one({"age": 31}, 1)
 
 
-def test_numbers_stored_as_text_are_warned_of():
-    with pytest.warns(DataWarning, match="'age' holds numbers stored as text"):
+def test_numbers_stored_as_text_are_refused_unless_they_are_codes():
+    with pytest.raises(InputError, match="'age' holds numbers stored as text"):
         IDRA().learn_many(pd.DataFrame({"age": list(map(str, range(40)))}), Y)
+    IDRA().learn_many(pd.DataFrame({"zip": list(map(str, range(60600, 60640)))}), Y)
 
 
-@pytest.mark.parametrize(
-    ("cell", "words"), [(7, "the '007' that it knows"), (" 012", "'012'"), (2.0**62, "lost digits")]
-)
-def test_a_value_that_nearly_matches_is_warned_of(model, cell, words):
-    with pytest.warns(DataWarning, match=words):
-        model.predict_one({"agent": cell})
+def test_a_value_that_nearly_matches_is_warned_of(model):
+    with pytest.warns(DataWarning, match="the '007' that it knows"):
+        model.predict_one({"agent": 7})
+
+
+def test_a_code_that_has_lost_digits_is_refused(model):
+    with pytest.raises(InputError, match="lost digits"):
+        model.predict_one({"agent": 2.0**62})
 
 
 def test_two_spellings_in_one_file_are_warned_of(file):
@@ -134,8 +137,7 @@ def test_a_table_without_the_features_is_refused(model, priced):
     model = CostSensitive(model, {"no": {"yes": 1}, "yes": {"no": 1}}) if priced else model
     with pytest.raises(InputError, match="learned 'age', 'agent', but the columns are 0, 1"):
         model.predict_many(X.to_numpy())
-    with pytest.warns(DataWarning, match="column 'Age ' is not taken for the feature 'age'"):
-        model.predict_many(X.rename(columns={"age": "Age "}))
+    assert list(model.predict_many(X.rename(columns={"age": "Age "}))) == list(Y)
 
 
 def test_resuming_on_other_columns_is_refused(cli, file, model):

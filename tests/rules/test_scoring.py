@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 import pytest
 
-from streamrules import DataWarning, InputError, Scorecard
+from streamrules import InputError, Scorecard
 from tests.samples import EAGER_LEARNERS, as_frame, messy_rows, trained
 
 ORDERED = {"ordered": lambda: Scorecard(class_order=["small", "blue", "big"])}
@@ -22,8 +22,8 @@ def test_a_table_gets_the_answers_of_the_model(name):
     }
 
 
-def test_a_table_without_a_feature_is_warned_of(card, applicants):
-    with pytest.warns(DataWarning, match="no column 'home'"):
+def test_a_table_without_a_feature_is_refused(card, applicants):
+    with pytest.raises(InputError, match="no column 'home'"):
         card.predict_many(applicants.drop(columns="home"))
     with pytest.raises(InputError, match="no column is a feature"):
         card.predict_many(applicants.to_numpy())
@@ -36,15 +36,14 @@ def test_words_for_a_boolean_are_not_misread_in_silence(frozen):
     model = model.freeze() if frozen else model
     with warnings.catch_warnings(action="error"):
         model.predict_many(pd.DataFrame({"vip": ["true", "0", "", None]}))
-    with pytest.warns(DataWarning, match="'vip' got '[tf]', which is not taken for a boolean"):
+    with pytest.raises(InputError, match=r"'vip' was learned as true or false, not '[tf]'"):
         model.predict_many(pd.DataFrame({"vip": ["t", "f"]}))
 
 
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("typed", ["l'eau ", "L'eau", "l\N{RIGHT SINGLE QUOTATION MARK}eau"])
-def test_a_category_that_is_nearly_a_known_one_is_warned_of(frozen, typed):
+def test_a_category_that_is_nearly_a_known_one_is_that_one(frozen, typed):
     table = pd.DataFrame({"drink": ["l'eau", "tea", "tea"] * 100})
     (model := Scorecard()).learn_many(table, table["drink"] == "tea")
     model = model.freeze() if frozen else model
-    with pytest.warns(DataWarning, match="not taken for the .l'eau. that it knows"):
-        model.predict_many(pd.DataFrame({"drink": ["tea", typed]}))
+    assert list(model.predict_many(pd.DataFrame({"drink": ["tea", typed]}))) == [True, False]

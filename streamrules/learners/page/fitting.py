@@ -84,7 +84,7 @@ def fit_page(
         old = like.combination
         positive = like.classes[1 - old.favoured]
         scale = (old.score, old.odds, old.double) if scale == USUAL_SCALE else scale
-    rows = training_rows(sample, positive, weights_are_counts)
+    rows = training_rows(sample, positive, weights_are_counts, recipe, like)
     are_ordered = rows.classes and not any(isinstance(label, str) for label in rows.classes)
     if highest_class is None and recipe.positive is None and are_ordered:
         highest_class = rows.classes[-1]
@@ -93,7 +93,8 @@ def fit_page(
 
     if like is not None:
         rules = _refitted_rules(like, rows, units, directions)
-        return replace(_card(rules, rows, units, sample, like.page), costs=like.costs)
+        card = _card(rules, rows, units, sample, like.page)
+        return replace(card, costs=like.costs, exact=like.exact)
     rules = _searched_rules(rows, units, directions, lines, recipe)
     card = _card(rules, rows, units, sample, page=True)
     if not quiet:
@@ -161,7 +162,7 @@ def _refitted_rules(
         raise InputError(f"the card's classes are {card.classes}, not {rows.classes}")
     if absent := [name for name in card.features() if name not in rows.columns]:
         raise InputError(f"the card's lines need {listing(absent)}, which these rows lack")
-    columns, free = Columns(rows.columns, len(rows.outcomes), card), _free_rules(card)
+    columns, free = Columns(rows.columns, len(rows.outcomes), card, exact=True), _free_rules(card)
     values = [columns.values(card[place]) for place in free]
     pooled = PooledRows(units.for_points, (pd.factorize(by_row)[0] for by_row in values))
     scale = card.combination
@@ -245,7 +246,7 @@ def _card(
     used = {name: rows.columns[name] for name in card.features()}
     numeric = tuple(name for name in used if not isinstance(used[name], Categorical))
     card = replace(card, numeric=numeric)
-    totals = Columns(used, len(rows.outcomes), card).totals()[:, 0]
+    totals = Columns(used, len(rows.outcomes), card, exact=True).totals()[:, 0]
     pooled = PooledRows(units.for_points, [pd.factorize(totals)[0]])
     offset = totals[pooled.rows] / units.factor
     bases, _ = pooled.fit([], np.zeros(0), units.for_points.first_bases(), offset=offset)

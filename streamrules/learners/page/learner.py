@@ -21,6 +21,7 @@ from streamrules.ordinal import ordering
 from streamrules.rules import Distribution, Explanation, Points, Rule, RuleSet, Total
 from streamrules.rules.loading import parsed_rules
 from streamrules.rules.scoring import Columns
+from streamrules.rules.spelling import as_exact_as
 
 
 class PageLearner(ReadableLearner, Refitting):
@@ -57,7 +58,9 @@ class PageLearner(ReadableLearner, Refitting):
         with self._lock:
             self._recover()
             card = self._before_first_fit() if self.estimator_ is None else self.estimator_
-            return replace(card, recipe=self.recipe) if card.has_learned else card
+            if not card.has_learned:
+                return card
+            return as_exact_as(replace(card, recipe=self.recipe), self._schema)
 
     def freeze(self, *, lines: int | None = None, scale: c.ScoreScale | None = None) -> RuleSet:
         """Return a card that is fitted to its window of rows. The model is unchanged."""
@@ -113,7 +116,7 @@ class PageLearner(ReadableLearner, Refitting):
             choice = int(np.argmax(given)) if given else -1
             return np.full(n_rows, choice), np.tile(given or [0.0] * self._numeric, (n_rows, 1))
         columns = decoded(self._schema, rows)
-        totals = Columns(columns, n_rows, replace(card, population=None)).totals()
+        totals = Columns(columns, n_rows, card, exact=True).totals()
         if isinstance(card.combination, Total):
             return np.zeros(n_rows, np.int64), card.combination.estimates(totals)[:, None]
         choices, shares = card.combination.decide(totals, 2)

@@ -15,6 +15,8 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, unknown
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
+from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.rules import RuleSet
 from streamrules.rules.population import ANY_OTHER
 from streamrules.streams.sampling import Sample
 from streamrules.streams.targets import numbers_of
@@ -34,14 +36,27 @@ class TrainingRows(NamedTuple):
     tilt: float = 0.0  # The log odds by which the sample favours the positive class.
 
 
-def training_rows(sample: Sample, positive: Label, weights_are_counts: bool) -> TrainingRows:
-    """Prepare a sample. Unless it is stated, the positive class is the rarer."""
+def training_rows(
+    sample: Sample,
+    positive: Label,
+    weights_are_counts: bool,
+    recipe: Recipe = NO_RECIPE,
+    like: RuleSet | None = None,
+) -> TrainingRows:
+    """Prepare a sample. Unless it is stated, the positive class is the rarer.
+
+    Categories are spelled as on the card that the new one is to be `like`.
+    """
     block, rates, weights = sample.block, sample.rates, sample.block.row_weights()
     relative = weights / weights.max()
     shares = relative / rates / (relative / rates).sum()
     if not weights_are_counts:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
-    columns = {name: _as_feature(name, column) for name, column in block.columns.items()}
+    columns = {}
+    for name, column in block.columns.items():
+        known = (like.categories(name) if like else None) or Meanings()
+        exact = known.exact or name in (*recipe.nominal, *recipe.history)
+        columns[name] = _as_feature(name, column, Meanings(known, exact))
     # The periods are the tenths of the rows in time. Rows of one moment stay together.
     starts = np.sort(sample.places)[np.arange(c.PERIODS) * len(block) // c.PERIODS]
     periods = np.unique(starts).searchsorted(sample.places, "right") - 1
@@ -117,7 +132,7 @@ def _two_classes(labels: Categorical) -> tuple[tuple[Label, ...], Ints]:
     return tuple(classes), codes
 
 
-def _as_feature(name: FeatureName, column: Column) -> Column:
+def _as_feature(name: FeatureName, column: Column, known: Meanings) -> Column:
     """Return numbers as doubles, and categories with one code for all spellings of each."""
     what = f"feature {name!r}"
     if isinstance(column, Categorical):
@@ -125,8 +140,11 @@ def _as_feature(name: FeatureName, column: Column) -> Column:
             None if meaning.is_blank(v) else meaning.as_builtin(v, what) for v in column.values
         ]
         if any(isinstance(value, str | bool) for value in values):
-            known = Meanings()
-            return column.recoded([v if v is None else known.by_code[known.add(v)] for v in values])
+            known.exact |= ANY_OTHER in values  # A learner's schema has matched them already.
+            sizes = np.bincount(column.codes + 1, minlength=len(values) + 1)[1:]
+            for code in np.argsort(-sizes, kind="stable").tolist():  # The usual spelling stays.
+                values[code] = None if values[code] is None else known.spelling(values[code])
+            return column.recoded(values)
         numbers = [math.nan if v is None else meaning.quantity(v, what) for v in values]
         return column.mapped(numbers, math.nan, np.float64)
     if np.isinf(column).any():

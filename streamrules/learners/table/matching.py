@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from streamrules.data.float32 import reach, spellings
-from streamrules.data.meaning import lookalike_key, meaning
+from streamrules.data.meaning import folded, lookalike_key, meaning
 from streamrules.data.schema import Schema
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import unknown
@@ -29,8 +29,10 @@ class HashingSchema(Schema):
     """A schema that gives a category a hash until it is learned, so that a rule can name it."""
 
     def code_of(self, column: int, category: object) -> float:
-        code: float | None = self.categories[column].get(category)
-        return Overflow.code_of(category) if code is None else code
+        known = self.categories[column]
+        if category in known:
+            return known[category]
+        return Overflow.code_of(category if known.exact else folded(category))
 
 
 class Matcher(Bundle):

@@ -34,7 +34,7 @@ VERSION = 3
 _OPTIONAL = {
     **dict.fromkeys(["page", "rates", "missing_rate", "rate"], 2),
     **dict.fromkeys(["data", "period", "noise", "floor"], 2),
-    **dict.fromkeys(["fillers", "cuts", "spellings", "fractions"], 3),
+    **dict.fromkeys(["fillers", "cuts", "exact", "spellings", "fractions"], 3),
     **dict.fromkeys(["date_order", "zone"], 3),
 }
 """Fields that are written only if set, with the version that has them. A recipe needs version 2."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -53,11 +54,19 @@ def _is_blank(text: str) -> str:
     return f"coalesce(trim({text}), '') IN ('', 'NaN', 'nan')"
 
 
+def _usual_forms(text: str) -> list[str]:
+    """Return a text as it is, and in the usual cases and Unicode forms."""
+    bare = text.strip()
+    cases = [bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize()]
+    return [text, *(unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD"))]
+
+
 class Expressions:
     """Writes the parts of some rules, and notes which features they use."""
 
     def __init__(self, rules: RuleSet, dialect: Dialect, inputs: Steps) -> None:
         self.dialect, self._numeric = dialect, rules.numeric_features()
+        self._categories = rules.categories
         self.inputs = FeatureSql(rules.recipe, dialect, inputs)
         self._fillers = {filler.feature: filler.value for filler in rules.fillers}
         self._tested: dict[FeatureName, set[Any]] = {}  # The categories of each feature in use.
@@ -71,6 +80,8 @@ class Expressions:
             if name in self._fillers:
                 cell = self._filled(cell, self._fillers[name], is_numeric)
             exact = cell if is_numeric else self.dialect.by_code_point(cell)
+            if self._is_lowered(name):
+                exact = f"lower(trim({exact}))"
             features[self.dialect.name(name)] = exact
         return features
 
@@ -123,12 +134,31 @@ class Expressions:
         if feature in self._numeric:
             written = [self.dialect.cut(float(value)) for value in values]
         else:
-            spelled = ([v] if isinstance(v, str) else self.dialect.spellings(v) for v in values)
-            written = [self.dialect.text(text) for texts in spelled for text in texts]
+            forms = (form for value in values for form in self._forms(feature, value))
+            written = list(dict.fromkeys(forms))
         test = f"= {written[0]}" if len(written) == 1 else f"IN ({', '.join(written)})"
         column = self._column(feature)
         self._tested[feature].update(categories)
         return f"{column} {test}"
+
+    def _is_lowered(self, feature: FeatureName) -> bool:
+        """Tell whether a feature is read trimmed and in lower case, which blurs no two values."""
+        if not (known := self._categories(feature)) or known.exact or known.twins:
+            return False
+        return any(isinstance(meaning(category), str) for category in known)
+
+    def _forms(self, feature: FeatureName, category: Any) -> list[str]:
+        """Write the texts that stand for a category, as its feature is read."""
+        known, text = self._categories(feature), self.dialect.text
+        if not isinstance(category, str):
+            return list(map(text, self.dialect.spellings(category)))
+        assert known is not None
+        forms = [form for form in _usual_forms(category) if known.get(form) == known[category]]
+        if not self._is_lowered(feature):
+            return list(map(text, forms))
+        # Some engines lower every letter, and others only those of ASCII.
+        lowered = [text(form.strip(" ").encode().lower().decode()) for form in forms]
+        return lowered if category.isascii() else [*lowered, *(f"lower({f})" for f in lowered)]
 
     def _log_likelihood(self, model: Gaussian | Frequencies, label: int) -> str:
         number = self.dialect.number
