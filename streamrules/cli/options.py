@@ -41,7 +41,10 @@ NewClasses = Annotated[
 Otherwise = Annotated[str | None, flag("LABEL", "For a row with no label within the delay.")]
 ServedDelay = Annotated[str | None, flag("30d", "Learn no label before its row is this old.")]
 Limit = Annotated[int | None, flag("N", "Stop after N rows.")]
-Source = Annotated[str, typer.Argument(help="A file, - for standard input, or a generator.")]
+Source = Annotated[
+    str,
+    typer.Argument(help="A file, folder or quoted pattern; - for standard input; or a generator."),
+]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 ModelOrCard = Annotated[Path, typer.Argument(help="A model file, or a card as JSON.")]
 Positive = Annotated[str | None, flag("LABEL", "The class of interest; by default the rarer.")]
@@ -57,7 +60,9 @@ def check_outputs(
 
     A store or a model cannot be made again, so only an output of that `kind` may take its name.
     """
-    taken = {Path(path).resolve() for path in inputs if path}
+    from streamrules.readers.paths import files_of
+
+    taken = {file.resolve() for file in files_of(tuple(Path(path) for path in inputs if path))}
     for path in filter(None, paths):
         if not path.parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")

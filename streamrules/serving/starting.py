@@ -17,6 +17,7 @@ from streamrules.errors import InputError, warn
 from streamrules.files import replacing
 from streamrules.logs.slips import Pace
 from streamrules.readers.options import ReadOptions
+from streamrules.readers.paths import files_of
 from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
 from streamrules.serving import database
@@ -60,9 +61,9 @@ def open_engine(
 def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> None:
     """Count the past's history, and validate the card on the part that it was not fitted to."""
     store, paths = engine.store, [Path(path) for path in (given.past, given.outcomes) if path]
-    files = [[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in paths]
-    stamp = [card.fingerprint, *files]
-    if all(map(Path.is_file, paths)) and schema.fact(store.sql, "past").get("stamp") == stamp:
+    files = files_of(tuple(paths))
+    stamp = [card.fingerprint, *([str(f), f.stat().st_size, f.stat().st_mtime_ns] for f in files)]
+    if all(map(Path.is_file, files)) and schema.fact(store.sql, "past").get("stamp") == stamp:
         return
     from streamrules.readers.read import TableStream
 
