@@ -121,7 +121,7 @@ def test_arguments_override_the_stream_and_it_the_model():
     with pytest.warns(DataWarning, match="trained with delay='9d', but delay='1d' takes its place"):
         prequential(model, read(LOG), delay="24h")
     assert (model.recipe.delay, model.recipe.id) == ("1d", "id")
-    with pytest.warns(DataWarning, match="these rows have no times"):
+    with pytest.raises(InputError, match="needs the time of each row.*delay='0s' for none"):
         prequential(model, SEA(seed=1).take(9))
 
 
@@ -154,11 +154,12 @@ def test_the_recipe_is_built_a_few_times_however_many_chunks_there_are(cli, monk
 
     def counts(n_rows):
         payments(n_rows).to_csv("log.csv", index=False)
+        payments(n_rows).replace(r"^202\d", "2040", regex=True).to_csv("later.csv", index=False)
         model = IDRA()
         for job in (
             lambda: cli("fit", "log.csv", *flags(**options), "--lines=4", "--output=card.json"),
             lambda: prequential(model, read("log.csv", **options)),
-            lambda: prequential(model, read("log.csv")),
+            lambda: prequential(model, read("later.csv")),
         ):
             built.clear()
             job()
@@ -206,12 +207,11 @@ def test_a_stream_of_plain_rows_continues_too(cli):
     assert streamrules.load("m").rules().population.rows == 40
 
 
-def test_resuming_warns_of_the_future_and_of_a_file_given_twice(cli, days):
+def test_resuming_scores_no_future_and_refuses_a_file_given_twice(cli, days):
     cli("run", "first.csv", *flags(**OPTIONS, delay="3d"), "--save=m")
     cli("run", "second.csv", "--resume=m")
-    assert "has seen the future" in cli.err and "learned again" not in cli.err
-    cli("run", "first.csv", "--resume=m")
-    assert "learned again" in cli.err
+    assert "80 rows were not scored" in cli.err
+    assert "has had rows up to" in cli.refuses("run", "first.csv", "--resume=m")
 
 
 def test_a_file_that_lacks_a_remembered_column_is_not_refused(cli, days):

@@ -135,11 +135,12 @@ def test_a_calendar_has_the_local_hour_and_may_have_gaps(file):
 
 
 def test_a_model_with_calendar_features_scores_a_file(cli, file):
-    file(
+    first = file(
         "t,y\n"
         + "".join(f"2024-01-{d:02} {h:02}:00,{h > 11}\n" for d in range(1, 29) for h in range(24))
     )
     cli("run", "data.csv", "--time=t", "--calendar=t", "--save=m")
+    file(first.read_text().replace("2024-01", "2024-02"))
     cli("run", "data.csv", "--time=t", "--resume=m", "--save=m")
     assert "missing" not in cli("rules", "m", "--format=csv")
     file("t\n1.2.2024 03\n1.2.2024 20\n", "new.csv")
