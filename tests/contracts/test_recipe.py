@@ -121,7 +121,7 @@ def test_arguments_override_the_stream_and_it_the_model():
     with pytest.warns(DataWarning, match="trained with delay='9d', but delay='1d' takes its place"):
         prequential(model, read(LOG), delay="24h")
     assert (model.recipe.delay, model.recipe.id) == ("1d", "id")
-    with pytest.raises(InputError, match="needs the time of each row.*delay='0s' for none"):
+    with pytest.raises(InputError, match=r"needs the time of each row.*delay='0s' for none"):
         prequential(model, SEA(seed=1).take(9))
 
 
