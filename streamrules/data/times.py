@@ -17,6 +17,10 @@ EXCEL = "excel"
 """The `time_format` of a spreadsheet's day numbers."""
 EXCEL_1970 = 25_569
 """Excel's number for the first day of 1970."""
+DAY_FIRST, MONTH_FIRST = "dmy", "mdy"
+"""The orders of a date such as `01/12/2010`."""
+UTC_ZONE, SEVERAL_ZONES = "UTC", "several"
+NANOSECONDS_A_DAY = 86_400 * 10**9
 MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
@@ -100,6 +104,16 @@ def _described(scale: TimeScale) -> str:
     if not scale.dates:
         return "are plain numbers"
     return "have a time zone" if scale.zoned else "are dates with no time zone"
+
+
+def check_time_format(given: object) -> None:
+    """Refuse a `time_format` that is no pattern and no unit, such as pandas' "mixed"."""
+    if isinstance(given, str) and "%" not in given and given not in (*UNITS, EXCEL, "ISO8601", ""):
+        raise InputError(
+            f"{option('time_format', given)} does not say how the times are written; leave it out, "
+            f"or give a pattern, as in {option('time_format', '%d/%m/%Y %H:%M')}, or one of "
+            f"{', '.join([*UNITS, EXCEL])}"
+        )
 
 
 def rows_or_duration(name: str, value: Any, minimum: int = 0) -> int | timedelta:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,7 +82,7 @@ class FeatureMaker:
         return pd.Series(np.array([*cleaned, None], object)[codes], column.index, object)
 
     def _calendar(self, column: FeatureName, dates: Any, is_row: bool) -> Mapping[str, Any]:
-        reader = TimeReader(column, self._recipe.time_format, self._codes)
+        reader = TimeReader.for_recipe(column, self._recipe)
         if is_row:
             return calendar_of_cell(reader, dates)
         return calendar_of_column(reader, dates, _row_number)
@@ -133,7 +133,10 @@ class FeatureMaker:
         """Make a block of the columns that a history reads."""
         recipe = self._recipe
         absent = Categorical.missing(len(frame))
-        times = self._times(frame, recipe.time)
+        clock = TimeReader.for_recipe(recipe.time, recipe)
+        times = self._times(frame, clock, clock.read)
+        if (times == recipe.scale.never).any():
+            raise InputError(f"the history needs the time of each row, as {recipe.time!r}")
 
         def coded(name: FeatureName, numeric: bool = False) -> Categorical:
             if name not in frame:
@@ -150,22 +153,23 @@ class FeatureMaker:
             )
         keys: dict[FeatureName, Column] = {name: coded(name) for name in recipe.history}
         labels = coded(recipe.target, numeric=recipe.positive is None) if labelled else absent
-        label_times = self._times(frame, recipe.label_time, gaps=True) if timed else None
+        label_times = None
+        if timed:
+            reader = TimeReader.for_recipe(recipe.label_time, recipe)
+            known = self._times(frame, reader, reader.read_outcomes)
+            label_times, _ = clock.beside_rows(known, recipe.scale)
         ids = frame[recipe.id].to_numpy(object) if recipe.id in frame else None
         events = Events(np.arange(len(frame)), "row", ids, None, times, label_times, recipe.scale)
         return Block(keys, labels, None, events)
 
-    def _times(self, frame: pd.DataFrame, name: FeatureName, gaps: bool = False) -> Times:
-        scale = self._recipe.scale
-        reader = TimeReader(name, self._recipe.time_format, self._codes)
-        times = reader.read(frame[name], _row_number) if name in frame else None
+    def _times(
+        self, frame: pd.DataFrame, reader: TimeReader, read: Callable[..., Times | None]
+    ) -> Times:
+        scale, name = self._recipe.scale, reader.name
+        times = read(frame[name], _row_number) if name in frame else None
         if reader.scale and reader.scale.dates != scale.dates:
             raise InputError(f"{name!r} must hold {'dates' if scale.dates else 'numbers'}")
-        if times is None:
-            times = np.full(len(frame), scale.never)
-        if not gaps and (times == scale.never).any():
-            raise InputError(f"the history needs the time of each row, as {name!r}")
-        return times
+        return np.full(len(frame), scale.never) if times is None else times
 
 
 def warn_of_no_outcomes(recipe: Recipe, advice: str) -> None:

@@ -6,19 +6,33 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from streamrules.data.meaning import USUAL_MISSING, MissingCodes, says_total, spells_number
-from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS, TimeScale
+from streamrules.data.times import (
+    DAY_FIRST,
+    EXCEL,
+    EXCEL_1970,
+    MONTH_FIRST,
+    NANOSECONDS_A_DAY,
+    SEVERAL_ZONES,
+    UNITS,
+    UTC_ZONE,
+    TimeScale,
+)
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, RowError, option, warn
+from streamrules.errors import InputError, RowError, option
 from streamrules.jit.arrays import Flags, Floats
+from streamrules.logs.dates import as_iso, common_zone, is_day, is_year_last, order_shown, zones_in
+from streamrules.logs.recipe import Recipe
 from streamrules.logs.timing import Times
 
+LAST_MOMENT = NANOSECONDS_A_DAY - 1
+"""How long after its midnight an outcome counts that has only a date."""
 Where = Callable[[int], str]
 """Says where a row of a chunk is, as in "line 12"."""
 
@@ -31,16 +45,7 @@ _PLAIN_ISO = re.compile(
     r"(19|20|21)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)(?!\d)( \d+:\d+)?(:\d+)?( [AP]M)?")
-_MONTH_NUMBERS = {name[:n]: number for number, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
-"""Each month's number, by its name in full or cut short, as in `sep` and `sept`."""
-_CLOCK = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d[:.\d]*) ?(?P<half>[AP]M)?(?P<zone>.*))?"
-_DAY_FIRST, _MONTH_FIRST = [
-    re.compile(rf"(?:[a-z]{{3,9}}, )?{day_and_month}(?P<year>\d{{4}}){_CLOCK}", re.IGNORECASE)
-    for day_and_month in (
-        r"(?P<day>\d\d?)[- /](?P<month>[a-z]{3,9})\.?[- /]",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? ",
-    )
-]
+_ORDERS = {DAY_FIRST: r"%d[-/.]%m[-/.]%[Yy]", MONTH_FIRST: r"%m[-/.]%d[-/.]%[Yy]"}
 _EXCEL_DAYS = range(61, 132_000)
 """From March 1900, before which Excel counts a leap day that never was, to the year 2261."""
 _LIKE_EXCEL = range(32_874, 54_789)  # 1990 to 2049; counted from 1970, they begin in 2060.
@@ -54,7 +59,9 @@ def _plain_number(cell: Any) -> float | None:
 class TimeReader:
     """Reads one column of times, chunk after chunk. Its first time fixes its `scale`.
 
-    `number` reads a cell as a number, or gives None, with the marks that its file uses.
+    `number` reads a cell as a number, or gives None, with the marks that its file uses. Whether a
+    date such as `01/12/2010` starts with its day is settled once: by the first cells that are read,
+    or else by `look_ahead`, or else by the remembered `order`.
     """
 
     def __init__(
@@ -63,14 +70,26 @@ class TimeReader:
         time_format: str | None,
         missing: MissingCodes,
         number: Callable[[Any], float | None] = _plain_number,
+        *,
+        order: str | None = None,
+        look_ahead: Callable[[], str | None] = lambda: None,
     ) -> None:
         self.name = name
         self.scale: TimeScale | None = None
+        self.order: str | None = None
+        self.zone: str | None = None  # That of all the times so far, or "several".
+        self.has_hours = False  # Whether any time so far was not at midnight.
         self._unit = UNITS.get(time_format or "")
         self._is_excel = time_format == EXCEL
-        self._pattern = None if self._unit or self._is_excel else time_format
+        self._are_dates = bool(time_format) and not self._unit
+        self._pattern = time_format if "%" in (time_format or "") else None
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
-        self._number = number
+        self._number, self._remembered_order, self._look_ahead = number, order, look_ahead
+
+    @classmethod
+    def for_recipe(cls, name: FeatureName, recipe: Recipe) -> Self:
+        """Return a reader of times that are spelled as a recipe says."""
+        return cls(name, recipe.time_format, recipe.codes, order=recipe.date_order)
 
     def read_one(self, cell: object, *, local: bool = False) -> Any:
         """Return one time, or None for a gap. Plain ISO 8601 is spared the cost of pandas."""
@@ -80,6 +99,7 @@ class TimeReader:
         if may_be_plain and (parsed := _parse_plain_iso(str(cell), local)):
             time, self.scale = parsed
             return time
+        self.order = self.order or self._remembered_order  # One date cannot overrule a log.
         times = self.read(pd.Series([cell], dtype=object), None, local=local)
         if times is None or self.scale is None or times[0] == self.scale.never:
             return None
@@ -90,10 +110,7 @@ class TimeReader:
 
         With `local`, a time with a zone keeps the hour that its clock showed.
         """
-        gaps = column.isna()
-        if column.dtype.kind != "M":
-            gaps |= column.isin(list(self._gaps))
-        rows = np.flatnonzero(~gaps.to_numpy())
+        rows = np.flatnonzero(~self._gaps_in(column))
         cells = column.iloc[rows] if len(rows) < len(column) else column
         try:
             parsed: ArrayLike = self._parse(cells, local) if len(rows) else []
@@ -106,12 +123,47 @@ class TimeReader:
         times[rows] = parsed
         return times
 
+    def read_outcomes(self, column: pd.Series, where: Where | None) -> Times | None:
+        """Read when outcomes became known. A date alone stands for the last moment of its day."""
+        times = self.read(column, where)
+        if times is not None and self.scale and self.scale.dates and not self._is_excel:
+            midnights = np.flatnonzero(times % NANOSECONDS_A_DAY == 0)
+            codes, cells = pd.factorize(column.iloc[midnights])
+            are_days = np.array(list(map(is_day, cells)), np.bool_)
+            times[midnights[are_days[codes]]] += LAST_MOMENT
+        return times
+
+    def beside_rows(self, known: Times, scale: TimeScale) -> tuple[Times, TimeScale]:
+        """Fit the result of `read_outcomes`, and its scale, to the rows whose times this has read.
+
+        Beside rows that have only dates, a date is its midnight. Beside rows in UTC it is in UTC.
+        """
+        if not scale.dates:
+            return known, scale
+        are_days = known % NANOSECONDS_A_DAY == LAST_MOMENT
+        if self.zone == UTC_ZONE and (are_days | (known == scale.never)).all():
+            scale = TimeScale(dates=True, zoned=True)
+        return (known if self.has_hours else known - are_days * LAST_MOMENT), scale
+
+    def note_zones(self, column: pd.Series) -> None:
+        """Update `zone` with further cells of a column whose times have one."""
+        if self.zone != SEVERAL_ZONES and len(cells := column[~self._gaps_in(column)]):
+            self.zone = common_zone([self.zone, *zones_in(cells)])
+
+    def _gaps_in(self, column: pd.Series) -> Flags:
+        gaps = column.isna()
+        if column.dtype.kind != "M":
+            return (gaps | column.isin(self._gaps)).to_numpy()
+        for code in self._gaps:  # A code such as 9999-12-31 also fits typed dates.
+            if re.match(r"\d{4}-\d\d-\d\d", str(code)):
+                gaps |= column.astype(str).str.fullmatch(_as_typed(str(code)), na=False)
+        return gaps.to_numpy()
+
     def _parse(self, cells: pd.Series, local: bool) -> ArrayLike:
         """Parse cells of which none is a gap."""
-        may_be_numbers = not (self.scale or self._pattern or self._is_excel)
-        if may_be_numbers and (first := self._number(cells.iloc[0])) is not None:
+        may_be_numbers = not (self.scale or self._are_dates)
+        if may_be_numbers and self._number(cells.iloc[0]) is not None:
             self.scale = TimeScale(dates=False, unit=self._unit)
-            _warn_of_excel(self.name, first, self._unit)
         if self.scale and not self.scale.dates:
             return self._parse_numbers(cells, local)
         dates, zoned = self._to_dates(cells, local)
@@ -120,7 +172,11 @@ class TimeReader:
         has = "no time zone" if self.scale.zoned else "a time zone"
         advice = "unlike the times before it; write a zone on all of them, or on none"
         _refuse(cells, zoned != self.scale.zoned, lambda cell: f"{cell!r} has {has}, {advice}")
-        return np.asarray(dates.dt.tz_localize(None), "M8[ns]").view(np.int64)
+        if self.scale.zoned:
+            self.note_zones(cells)
+        times = np.asarray(dates.dt.tz_localize(None), "M8[ns]").view(np.int64)
+        self.has_hours = self.has_hours or bool((times % NANOSECONDS_A_DAY).any())
+        return times
 
     def _parse_numbers(self, cells: pd.Series, local: bool) -> Floats:
         parsed = cells if cells.dtype.kind in "fiu" else map(self._number, cells)
@@ -132,6 +188,9 @@ class TimeReader:
             outside = (seconds < _EARLIEST.timestamp()) | (seconds > _LATEST.timestamp())
             unit = option("time_format")
             _refuse(cells, outside, lambda cell: f"{cell!r} is no date in the unit of {unit}")
+            if self._unit == UNITS["d"] and _LIKE_EXCEL.start <= times[0] < _LIKE_EXCEL.stop:
+                advice = f"if it is one of Excel's day numbers, say {option('time_format', EXCEL)}"
+                raise RowError(0, InputError(f"day {times[0]:g} from 1970 is after 2059; {advice}"))
         return times
 
     def _to_dates(self, cells: pd.Series, local: bool) -> tuple[pd.Series, Flags]:
@@ -148,17 +207,23 @@ class TimeReader:
             return cells.dt.tz_localize(None).dt.tz_localize("UTC"), zoned
         texts = _as_texts(cells)
         if not self._pattern:
-            return _parse_iso(texts, local)
+            if not self.order and is_year_last(texts[0]):
+                self.order = order_shown(cells) or self._look_ahead() or self._remembered_order
+            return _parse_iso(texts, local, self.order)
         has_zone = "%z" in self._pattern.lower()
         dates = _to_datetime(pd.Series(texts, dtype=object), self._pattern, local and has_zone)
         zoned = np.full(len(texts), has_zone)
-        # One pattern serves all of a log's columns, but typed dates and plain ISO 8601 need none.
-        may_be_iso = dates.isna().all() and not self._pattern.startswith("%Y-%d")
+        # One pattern serves all of a log's columns, but typed dates and plain ISO 8601 need none,
+        # and a column of dates alone needs only its order.
+        fitting = (order for order, start in _ORDERS.items() if re.match(start, self._pattern))
+        order = next(fitting, None)
         exempt = np.array([isinstance(cell, date) for cell in cells.tolist()])
-        exempt |= may_be_iso and all(map(_PLAIN_ISO.fullmatch, texts))
+        if dates.isna().all() and not self._pattern.startswith("%Y-%d"):
+            plain = (as_iso(text, order) if is_day(text) else text for text in texts)
+            exempt |= all(map(_PLAIN_ISO.fullmatch, plain))
         if not exempt.any():
             return dates, zoned
-        iso_dates, iso_zoned = _parse_iso(texts, local)
+        iso_dates, iso_zoned = _parse_iso(texts, local, order)
         return iso_dates.dt.as_unit("us").where(exempt, dates), np.where(exempt, iso_zoned, zoned)
 
     def _why_unreadable(self, cell: object) -> str:
@@ -172,6 +237,9 @@ class TimeReader:
             return f"{text!r} is no time; leave out a row of totals with {option('skip_lines')}"
         if self._pattern:
             return f"{text!r} does not match {option('time_format', self._pattern)}"
+        if self.order and is_year_last(text):
+            first = "day" if self.order == DAY_FIRST else "month"
+            return f"{text!r} is no date if the {first} comes first, as it does in the others"
         if match := _YEAR_LAST.fullmatch(text):
             return _suggest_patterns(match)
         return (
@@ -186,6 +254,11 @@ def _refuse(cells: pd.Series, wrong: ArrayLike, describe: Callable[[object], str
         position = int(np.argmax(wrong))
         (cell,) = cells.iloc[position : position + 1].tolist()  # This gives a built-in value.
         raise RowError(position, InputError(describe(cell)))
+
+
+def _as_typed(code: str) -> str:
+    """Return a regular expression for a date as pandas may show it: with or without midnight."""
+    return re.escape(code.removesuffix(" 00:00:00")) + r"( 00:00:00)?(\.0+)?(\+00:00)?"
 
 
 def _suggest_patterns(match: re.Match[str]) -> str:
@@ -219,9 +292,9 @@ def _as_texts(cells: pd.Series) -> list[str]:
     return list(map(str.strip, map(str, cells.tolist())))
 
 
-def _parse_iso(texts: list[str], local: bool) -> tuple[pd.Series, Flags]:
-    """Parse ISO 8601, or times that name their month. Return them, and which had a zone."""
-    texts = [text if text[:4].isdigit() else _as_iso(text) for text in texts]
+def _parse_iso(texts: list[str], local: bool, order: str | None) -> tuple[pd.Series, Flags]:
+    """Parse ISO 8601, or what `as_iso` turns into that. Return them, and which had a zone."""
+    texts = [text if text[:4].isdigit() else as_iso(text, order) for text in texts]
     cells = pd.Series(texts, dtype=object)
     zoned = np.zeros(len(texts), np.bool_)
     joined = "".join(texts)  # Searching one string is far quicker than searching each.
@@ -267,25 +340,3 @@ def _from_excel(cell: object, days: float | None) -> object:
     if not _EXCEL_DAYS.start <= days < _EXCEL_DAYS.stop:
         return "no day of Excel's"
     return _EPOCH + timedelta(seconds=round((days - EXCEL_1970) * UNITS["d"]))
-
-
-def _warn_of_excel(name: FeatureName, first: float, unit: float | None) -> None:
-    if unit == UNITS["d"] and _LIKE_EXCEL.start <= first < _LIKE_EXCEL.stop:
-        warn(
-            f"column {name!r} is read as days since 1970, but looks like Excel's day numbers, "
-            f"whose weekdays would then be wrong; if so, say {option('time_format', EXCEL)}"
-        )
-
-
-def _as_iso(text: str) -> str:
-    """Write a time such as `1 Dec 2010 08:26` in ISO 8601. Any other text stays as it is."""
-    match = _DAY_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text)
-    if not match or (month := _MONTH_NUMBERS.get(match["month"].lower())) is None:
-        return text
-    day = f"{match['year']}-{month:02}-{int(match['day']):02}"
-    if match["hour"] is None:
-        return day
-    hour = int(match["hour"])
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].upper() == "PM")
-    return f"{day} {hour:02}{match['rest']}{match['zone'].strip().replace('GMT', 'Z')}"

@@ -14,6 +14,7 @@ from streamrules.data.times import EXCEL, TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, lacking, listing, option, warn
 from streamrules.jit.arrays import Ints
+from streamrules.logs.dates import order_shown
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.times import TimeReader
 from streamrules.readers.columns import checks
@@ -65,14 +66,24 @@ class TargetColumn:
 
 def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeReader:
     """Return the reader of a column of times. A pattern that the table declares comes first."""
-    parser = CellParser(options.layout, options.recipe.missing)
-    pattern = table.time_formats.get(name, options.recipe.time_format)
+    recipe = options.recipe
+    parser = CellParser(options.layout, recipe.missing)
+    pattern = table.time_formats.get(name, recipe.time_format)
     first_day = table.first_day if pattern == EXCEL else 0
 
     def day_number(cell: object) -> float | None:
         return None if (number := parser.number(cell)) is None else number + first_day
 
-    return TimeReader(name, pattern, parser.missing, day_number if first_day else parser.number)
+    def shown_by(*columns: FeatureName) -> str | None:
+        parts = (cells for column in columns for cells in table.ahead(column))
+        return next(filter(None, map(order_shown, parts)), None)
+
+    def look_ahead() -> str | None:
+        all_dates = (recipe.time, recipe.label_time, *recipe.calendar)
+        return shown_by(name) or recipe.date_order or shown_by(*all_dates)
+
+    number = day_number if first_day else parser.number
+    return TimeReader(name, pattern, parser.missing, number, look_ahead=look_ahead)
 
 
 class OutcomeTable:
@@ -95,8 +106,11 @@ class OutcomeTable:
             self._merge_repeats()
         self._matched = np.zeros(len(self._ids), np.bool_)
 
-    def joined(self, block: Block) -> Block:
-        """Give rows their outcomes by id, refusing one that contradicts a row's own label."""
+    def joined(self, block: Block, clock: TimeReader) -> Block:
+        """Give rows their outcomes by id, refusing one that contradicts a row's own label.
+
+        The `clock` has read the times of the rows.
+        """
         events = block.events
         assert events is not None and events.ids is not None
         places = self._ids.get_indexer(pd.Index(list(map(as_key, events.ids)), dtype=object))
@@ -107,7 +121,7 @@ class OutcomeTable:
         _refuse_conflicts(events.ids, block.labels, outcomes)
         both = as_categorical(join_columns([block.labels, outcomes]))
         labels = both[np.arange(len(block)) + len(block) * has_outcome]
-        return replace(block, labels=labels, events=self._with_label_times(events, places))
+        return replace(block, labels=labels, events=self._with_label_times(events, places, clock))
 
     def warn_of_strays(self) -> None:
         """Warn of the outcomes whose id no row has had."""
@@ -119,15 +133,17 @@ class OutcomeTable:
                 f"here or waiting, and are not used; their ids include {listing(strays[:3])}"
             )
 
-    def _with_label_times(self, events: Events, places: Ints) -> Events:
+    def _with_label_times(self, events: Events, places: Ints, clock: TimeReader) -> Events:
         """Give each row the earlier of its label time and that of the outcome at its place."""
         scale = events.scale
         if not self.has_times or scale is None or events.times is None or events.ids is None:
             return events
-        if self._scale and self._scale != scale:
-            raise InputError(f"the times of {self.name} {self._scale.unlike(scale)}")
-        never = np.full(len(places), scale.never)
-        times = np.append(self._times, never[:1])[places] if self._scale else never
+        times = never = np.full(len(places), scale.never)
+        if self._scale:
+            known = np.append(self._times, self._scale.never)[places]
+            times, outcome_scale = clock.beside_rows(known, self._scale)
+            if outcome_scale != scale:
+                raise InputError(f"the times of {self.name} {outcome_scale.unlike(scale)}")
         if (early := times < events.times).any():
             row = int(early.argmax())
             raise InputError(
@@ -156,8 +172,11 @@ class OutcomeTable:
                 raise InputError(f"{chunk.place(row)}: an outcome has no id")
             ids += chunk_ids
             labels.append(chunk_labels[rows])
-            arrived = clock.read(chunk.series(clock.name), chunk.place) if self.has_times else None
-            if arrived is not None:
+            cells = chunk.series(clock.name) if self.has_times else None
+            if (
+                cells is not None
+                and (arrived := clock.read_outcomes(cells, chunk.place)) is not None
+            ):
                 times.append(arrived[rows])
         self.task = target.task
         self._scale = clock.scale
@@ -227,7 +246,7 @@ class LogReader:
         columns = {role: name for role, name in options.log_columns.items() if name in table.names}
         self._id = columns.get("id")
         self.time = time_reader(columns.get("time"), table, options)
-        self._label_time = time_reader(columns.get("label_time"), table, options)
+        self.label_time = time_reader(columns.get("label_time"), table, options)
         self._latest_time: float | None = None
         self._target = TargetColumn(table, options, expected)
         parser = CellParser(options.layout, recipe.missing)
@@ -250,7 +269,7 @@ class LogReader:
                 f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
             )
         block = Block(keys, self._target.read(chunk), None, events)
-        return self._outcomes.joined(block) if self._outcomes else block
+        return self._outcomes.joined(block, self.time) if self._outcomes else block
 
     def _events(self, chunk: TableChunk) -> Events | None:
         """Return the events of a chunk, or None if the table has neither ids nor times."""
@@ -283,12 +302,14 @@ class LogReader:
 
     def _label_times(self, chunk: TableChunk, times: NDArray[Any]) -> NDArray[Any]:
         """Read when each label became known, which is never if its cell or column is missing."""
-        name, scale = self._label_time.name, self.time.scale
+        name, scale = self.label_time.name, self.time.scale
         assert scale is not None
         cells = None if name is None else chunk.series(name)
-        if cells is None or (label_times := self._label_time.read(cells, chunk.place)) is None:
+        known = None if cells is None else self.label_time.read_outcomes(cells, chunk.place)
+        if cells is None or known is None or self.label_time.scale is None:
             return np.full(len(times), scale.never)
-        if (label_scale := self._label_time.scale) and label_scale != scale:
+        label_times, label_scale = self.time.beside_rows(known, self.label_time.scale)
+        if label_scale != scale:
             what = "a time zone" if label_scale.dates == scale.dates else "dates"
             raise InputError(
                 f"{chunk.place(int((label_times != label_scale.never).argmax()))}: only one of "

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from streamrules import arguments
+from streamrules.data.times import check_time_format
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, with_options
@@ -84,6 +85,7 @@ class ReadOptions:
     def from_keywords(cls, **keywords: Any) -> Self:
         """Check and group options that are named as `read` names them."""
         recipe = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+        check_time_format(recipe.get("time_format"))
         layout = {name: keywords.pop(name) for name in _LAYOUT_DEFAULTS if name in keywords}
         return cls(Recipe(**recipe) if recipe else NO_RECIPE, Layout(**layout), **keywords)
 

@@ -188,7 +188,7 @@ class TableStream(Stream):
             counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
             positive = shown["positive"] = usual_positive(settled.otherwise, counts)
         self.recipe = with_options(given, **shown)
-        self._options = self._settled.with_recipe(positive=positive)
+        self._options = self._settled.with_recipe(positive=positive, date_order=shown["date_order"])
 
     def _follows(self, remembered: Recipe) -> bool:
         """Tell whether the rows are already read as they would be for a model with this recipe."""
@@ -315,8 +315,8 @@ def read(
     calendar
         Date columns, each replaced by `<name>_hour`, `<name>_weekday` and `<name>_month`.
     time_format
-        A `strftime` pattern for times that are not ISO 8601, the unit of plain numbers, or
-        `"excel"` for a spreadsheet's day numbers.
+        A `strftime` pattern for times whose spelling the file does not show, the unit of plain
+        numbers, or `"excel"` for a spreadsheet's day numbers.
     sort, shuffle, seed
         Put the rows in order of `time`, or in a random order. Both read the whole source first.
     drifts

@@ -11,12 +11,14 @@ import numpy as np
 
 from streamrules.data.block import Block, Categorical, Column, checked_weights
 from streamrules.data.schema import MAX_CLASSES, check_class_count
+from streamrules.data.times import SEVERAL_ZONES
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, lacking, listing, no_feature_among, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
 from streamrules.logs.counting import Counting
+from streamrules.logs.dates import common_zone
 from streamrules.logs.features import warn_of_no_outcomes
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
@@ -33,7 +35,7 @@ from streamrules.readers.log import (
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.settling import Expected, with_remembered
 from streamrules.readers.sources import open_table
-from streamrules.readers.table import Kind, Table, TableChunk, check_width
+from streamrules.readers.table import ROWS_AHEAD, Kind, Table, TableChunk, check_width
 from streamrules.streams.targets import REGRESSION
 
 _MANY_CLASSES = 100
@@ -168,6 +170,8 @@ class BlockReader:
             ),
             "numeric_times": bool(time_scale and not time_scale.dates),
             "zoned_times": any(scale and scale.zoned for scale in scales),
+            "date_order": self._date_order(),
+            "zone": self._zone(),
         }
         if given.missing:  # A code such as -9,5 must be known in a file with other marks too.
             respelled = self._features.parser.missing.words - {*given.missing}
@@ -175,6 +179,24 @@ class BlockReader:
         if {*self._recipe.calendar} - {*given.calendar, *self._expected.recipe.calendar}:
             shown["calendar"] = self._recipe.calendar
         return shown
+
+    def _date_order(self) -> str | None:
+        """Return the order that a model remembers, or else the one in which all the dates are."""
+        readers = (self._log.time, self._log.label_time, *self._features.dates)
+        orders = {reader.order for reader in readers if reader.order}
+        return self._recipe.date_order or (orders.pop() if len(orders) == 1 else None)
+
+    def _zone(self) -> str | None:
+        """Return the zone of all the times. That of a calendar may change later, as in spring."""
+        for dates in self._features.dates:
+            n_rows = 0
+            for cells in self.table.ahead(dates.name) if dates.zone else ():
+                dates.note_zones(cells)
+                n_rows += len(cells)
+                if dates.zone == SEVERAL_ZONES or (n_rows >= ROWS_AHEAD and ":" in str(dates.zone)):
+                    return SEVERAL_ZONES
+        readers = (self._log.time, *self._features.dates)
+        return common_zone([self._recipe.zone, *(reader.zone for reader in readers)])
 
     def _blocks(self) -> Iterator[Block]:
         readers, renamed = self._features.readers, self._features.renamed

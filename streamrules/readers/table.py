@@ -3,6 +3,7 @@
 import abc
 import enum
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -19,6 +20,8 @@ from streamrules.readers.columns.spelling import Spellings
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.totals import without_totals
 
+ROWS_AHEAD = 250_000
+"""How far a table is read ahead, to learn how its dates are spelled."""
 _CELLS_PER_CHUNK = 250_000
 _MOST_ROWS_PER_CHUNK = 16_384
 _RawRow = TypeVar("_RawRow")
@@ -136,21 +139,42 @@ class Table(abc.ABC):
         self.numeric: set[FeatureName] = set()
         self.spellings = Spellings(ReadOptions())
         self.percentages: list[FeatureName] = []
+        self._held: deque[TableChunk] = deque()  # The latest chunk, and those read ahead of it.
+        self._unread: Iterator[TableChunk] = iter(())
 
     def chunks(self, may_be_empty: bool = False) -> Iterator[TableChunk]:
         """Yield the rows, the first chunk holding at least the leading ones."""
         at_start = True
         chunks = map(self._placed, self._chunks())
-        for chunk in without_totals(chunks) if self.may_have_totals else chunks:
-            chunk.at_start = at_start
-            yield chunk
-            at_start = False
+        self._unread = without_totals(chunks) if self.may_have_totals else chunks
+        try:
+            while chunk := self._peek(0):
+                chunk.at_start = at_start
+                yield chunk
+                self._held.popleft()
+                at_start = False
+        finally:
+            self._unread = iter(())  # Let the format close what it has open.
         if at_start and not may_be_empty:
             raise InputError("there is a header, but no rows")
 
     def _placed(self, chunk: TableChunk) -> TableChunk:
         lines = [f"{line} of {self.file}" for line in chunk.lines] if self.file else chunk.lines
         return replace(chunk, lines=lines, unit=self.unit)
+
+    def ahead(self, name: FeatureName) -> Iterator[pd.Series]:
+        """Yield a column of the latest chunk and of the next, for about `ROWS_AHEAD` rows."""
+        place = n_rows = 0
+        while n_rows < ROWS_AHEAD and (chunk := self._peek(place)):
+            if name in chunk.columns or name in chunk.verbatim:
+                yield chunk.series(name)
+            place, n_rows = place + 1, n_rows + len(chunk)
+
+    def _peek(self, place: int) -> TableChunk | None:
+        """Return the chunk that is so many places after the latest, if there is one."""
+        if place == len(self._held):
+            self._held.extend(itertools.islice(self._unread, 1))
+        return self._held[place] if place < len(self._held) else None
 
     @abc.abstractmethod
     def _chunks(self) -> Iterator[TableChunk]:

@@ -2,22 +2,25 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from streamrules.base.inspection import layers
 from streamrules.data.block import checked_weights
 from streamrules.data.meaning import MissingCodes, as_builtin, as_key, position_of, quantity
+from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError, listing, recording, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell
+from streamrules.logs.dates import is_day
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.room import REQUEST, WaitingRow
-from streamrules.logs.times import TimeReader
+from streamrules.logs.times import LAST_MOMENT, TimeReader
 from streamrules.rules import Costs
 from streamrules.serving import refusals
 from streamrules.serving.answering import Answerer, AskedRow
-from streamrules.serving.clock import LEAP, Doubts
+from streamrules.serving.clock import DAY, LEAP, Doubts
 from streamrules.serving.learning.files import Entry
 from streamrules.serving.learning.session import SLICE, Session
 from streamrules.serving.learning.waiting import same_features
@@ -56,6 +59,7 @@ class RowIntake:
         self._answerer, self._recipe, self._doubts, self._strict = answerer, recipe, doubts, strict
         self._session = session = keeper if isinstance(keeper, Session) else None
         self.remembers_rows = keeper is not None
+        self._has_hours = bool((doubts.latest or 0) % DAY)  # Whether a row was not at midnight.
         self._needed = None if session else set(answerer.rules().features())
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
         self._from_clock = [name for name in names if self._needed is None or name in self._needed]
@@ -97,6 +101,7 @@ class RowIntake:
             time = self._time_in(cells[recipe.time], recipe.time)
             if time is not None:
                 row["time"] = time
+                self._has_hours |= bool(time % NANOSECONDS_A_DAY)
         if self._session and recipe.weight is not None and cells.get(recipe.weight) is not None:
             weight = quantity(cells[recipe.weight], f"the weight {recipe.weight!r}")
             row["weight"] = checked_weights([weight]).item()
@@ -108,8 +113,14 @@ class RowIntake:
         return row
 
     def label_time(self, cell: object, column: FeatureName, asked_at: float | None) -> float | None:
-        """Read when a label became known, which cannot be before its row was asked."""
-        time = self._time_in(cell, column)
+        """Read when a label became known, which cannot be before its row was asked.
+
+        Where rows have times of day, a date alone stands for the last moment of its day.
+        """
+        recipe, time = self._recipe, self._time_in(cell, column)
+        if time is not None and recipe.scale.dates and recipe.time_format != EXCEL and is_day(cell):
+            has_hours = self._has_hours or (asked_at or 0) % NANOSECONDS_A_DAY
+            time += LAST_MOMENT if has_hours else 0
         if time is not None and asked_at is not None and time < asked_at:
             raise InputError(f"the label's time {cell!r} is before that of its row")
         return time
@@ -163,26 +174,29 @@ class RowIntake:
 
     def _time_in(self, cell: object, column: FeatureName) -> float | None:
         recipe = self._recipe
-        reader = TimeReader(column, recipe.time_format, recipe.codes)
+        reader = TimeReader.for_recipe(column, recipe)
         time: float | None = None if cell is None else reader.read_one(cell)
         if time is None or reader.scale is None:
             return None
         if reader.scale.dates != recipe.scale.dates:
             kind = "a date" if recipe.scale.dates else "a number"
             raise InputError(f"{column!r} must be {kind}, as the model's times are, not {cell!r}")
-        if reader.scale.zoned != recipe.scale.zoned and recipe.time is not None:
-            warn("only some times have a zone, so those without one are taken for UTC")
+        zone_matters = recipe.time is not None and recipe.zone != UTC_ZONE
+        if zone_matters and reader.scale.zoned != recipe.scale.zoned:
+            needs = "a time zone" if recipe.scale.zoned else "no time zone"
+            raise InputError(f"{column!r} must have {needs}, like the model's times, not {cell!r}")
         return time
 
     def _as_of_now(self, cells: Row, wall_time: float) -> Row:
         recipe = self._recipe
         lacking = [name for name in self._from_clock if name not in cells]
         is_timed = self.remembers_rows and (recipe.timing.delay or recipe.history)
-        if lacking or (is_timed and not recipe.zoned_times):
+        zone = None if recipe.zone == SEVERAL_ZONES else recipe.zone
+        if (lacking and not zone) or (is_timed and not recipe.zoned_times):
             warn(f"a row without {recipe.time!r} is taken to be asked now, in UTC")
         if not lacking:
             return cells
-        now = datetime.fromtimestamp(wall_time, UTC).isoformat()
+        now = pd.Timestamp(int(wall_time), unit="s", tz=zone or UTC_ZONE).isoformat()
         return {**calendar_of_cell(TimeReader(recipe.time, None, MissingCodes()), now), **cells}
 
 

@@ -149,8 +149,10 @@ def test_times_as_they_are_written(cell, time_format, parts):
 
 
 def test_excels_days_are_not_silently_taken_for_those_since_1970():
-    with pytest.warns(DataWarning, match="time_format='excel'"):
-        read(pd.DataFrame({"at": [45660], "x": [1], "y": [1]}), time="at", time_format="d")
+    frame = pd.DataFrame({"at": [45660], "x": [1], "y": [1]})
+    with pytest.raises(InputError, match="time_format='excel'"):
+        read(frame, calendar="at", time_format="d")
+    assert not read(frame, time="at", time_format="d").warnings  # Only a calendar would be wrong.
 
 
 def test_a_columns_case_matters_only_where_it_must(file):

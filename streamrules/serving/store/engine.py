@@ -28,6 +28,8 @@ _ROWS_REPLAYED, _REPLAYED_AT_ONCE, _PURGED_AT_ONCE = 2000, 250, 200
 _AT_THE_START, _REFITTER = "the command line", "the service"
 _SHARED_OPTIONS = ("time", "time_format", "history", "delay", "numeric_times", "zoned_times")
 """What any card that serves takes from the store's recipe."""
+_SEEN = ("date_order", "zone")
+"""What it takes from there if the store knows it."""
 
 
 class RecordingEngine(Engine):
@@ -238,6 +240,7 @@ class RecordingEngine(Engine):
             return
         card = versions.card_of(store.sql, self.serving)
         shared = {name: getattr(self.recipe, name) for name in _SHARED_OPTIONS}
+        shared |= {name: getattr(self.recipe, name) or getattr(card.recipe, name) for name in _SEEN}
         recipe = replace(card.recipe, **shared)
         watched = watched if watched.get("version") == self.serving.version else {}
         self.answerer = CardAnswers(card)

@@ -36,7 +36,7 @@ from streamrules.streams.settled import Moment
 from streamrules.streams.table import free_name
 
 _ROWS_AT_ONCE, _MOST_ROWS, _USUAL_LINES = 20_000, 400_000, 30
-_CALENDAR_OPTIONS = ("calendar", "time_format", "missing")
+_CALENDAR_OPTIONS = ("calendar", "time_format", "date_order", "missing")
 _COLUMNS = "id, rows.time, label, label_time, due, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
 
