@@ -10,7 +10,6 @@ from streamrules.data.values import Label
 from streamrules.errors import InputError
 
 _PART = r'"(?:[^"]|"")+"|[^."][^.]*'
-_ZONE = "(:[0-9.]+) ?(Z|UTC|[-+][0-9:]+)$"
 _MOST_ARGUMENTS = 100  # SQLite's limit is 127.
 
 
@@ -25,13 +24,16 @@ class Dialect:
     text_type, double_type = "TEXT", "DOUBLE"
     greatest = "greatest"
     type_of = "typeof"
+    zoned_type = "timestamp with time zone"
     first_group = "\\1"
     collation = '"C"'
     nul = "chr(0)"
     # Each `_form` is filled in by the method of that name.
     without_leading_form = "ltrim({text}, {characters})"
     last_form = "right({text}, {count})"
-    clock_form = "CAST(regexp_replace({iso}, '{zone}', '\\1') AS TIMESTAMP)"
+    clock_form = "CAST({iso} AS TIMESTAMP)"
+    time_text_form = "{text}"
+    in_zone_form = "timezone({zone}, CAST({text} AS TIMESTAMPTZ))"
     clock_at_form = "make_timestamp(CAST({seconds} * 1000000 AS BIGINT))"
     microseconds_form = "epoch_us({clock})"
 
@@ -84,9 +86,13 @@ class Dialect:
             text = f"replace({text}, {self.text(mark)}, '')"
         return text
 
+    def kind(self, column: str) -> str:
+        """Return the name of a column's type, in lower case."""
+        return f"lower({self.as_text(f'{self.type_of}({column})')})"
+
     def is_text(self, column: str) -> str:
         """Test whether a column has one of the engine's types of text."""
-        kind = f"lower({self.as_text(f'{self.type_of}({column})')})"
+        kind = self.kind(column)
         return f"({kind} IN ('text', 'string') OR {kind} LIKE '%char%')"
 
     @property
@@ -128,9 +134,21 @@ class Dialect:
         """Return the last characters of a text."""
         return self.last_form.format(text=text, count=count)
 
+    def time_text(self, column: str) -> str:
+        """Read a column of any type as text, with a timestamp in ISO 8601."""
+        return self.time_text_form.format(column=column, text=self.as_text(column))
+
+    def in_zone(self, column: str, zone: str) -> str:
+        """Return what the clock of a zone, such as "UTC" or "+01:00", showed at an instant."""
+        if offset := re.fullmatch(r"([-+])(\d\d):(\d\d)", zone):  # Engines differ on its sign.
+            minutes = 60 * int(offset[2]) + int(offset[3])
+            return f"({self.in_zone(column, 'UTC')} {offset[1]} INTERVAL '{minutes}' MINUTE)"
+        text = self.time_text(column)
+        return self.in_zone_form.format(column=column, text=text, zone=self.text(zone))
+
     def clock(self, iso: str) -> str:
-        """Read ISO 8601 text as the timestamp that its clock showed, whatever its zone."""
-        return self.clock_form.format(iso=iso, zone=_ZONE)
+        """Read text such as `2025-01-31 18:30:00.000000` as a timestamp."""
+        return self.clock_form.format(iso=iso)
 
     def clock_at(self, seconds: str) -> str:
         """Return the timestamp that is so many seconds after the start of 1970."""
@@ -159,13 +177,10 @@ class PostgreSQL(Dialect):
     fence = " WHERE uncached.p IS NOT NULL OFFSET 0"
     double_type = "float8"
     type_of = "pg_typeof"
-    clock_form = "CAST({iso} AS timestamp)"
+    # A cast would follow the session's DateStyle.
+    time_text_form = "(to_json({column}) #>> '{{}}')"
     clock_at_form = "timestamp '1970-01-01' + {seconds} * interval '1 second'"
     microseconds_form = "CAST(extract(epoch FROM {clock}) * 1000000 AS bigint)"
-
-    def microseconds(self, iso: str) -> str:
-        """Cut off finer digits first, as Python does. The cast would round them."""
-        return super().microseconds(f"regexp_replace({iso}, '(?<=[.][0-9]{{6}})[0-9]+', '')")
 
     def number(self, value: float) -> str:
         return f"{float(value)!r}::float8"
@@ -193,7 +208,12 @@ class Spark(Dialect):
     first_group = "$1"
     collation = "UTF8_BINARY"
     without_leading_form = "trim(LEADING {characters} FROM {text})"
-    clock_form = "CAST(regexp_replace({iso}, '{zone}', '$1') AS TIMESTAMP_NTZ)"
+    zoned_type = "timestamp"
+    clock_form = "CAST({iso} AS TIMESTAMP_NTZ)"
+    in_zone_form = (
+        "convert_timezone('UTC', {zone}, TIMESTAMP_NTZ '1970-01-01' + make_dt_interval("
+        "0, 0, 0, CAST(unix_micros(CAST({column} AS TIMESTAMP)) * 0.000001 AS DECIMAL(18, 6))))"
+    )
     clock_at_form = "TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, {seconds})"
     microseconds_form = "timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', {clock})"
 
@@ -226,6 +246,7 @@ class SQLite(Dialect):
     """SQLite, which has no lateral joins and no timestamps, and refuses no cast."""
 
     double_type = "REAL"
+    zoned_type = ""
     lateral = False
     fence = " LIMIT 1 OFFSET 0"
     greatest = "max"
@@ -276,9 +297,8 @@ class SQLite(Dialect):
         return f"coalesce(datetime(substr({iso}, 1, 16)), {_refusal('a time in ISO 8601', iso)})"
 
     def microseconds(self, iso: str) -> str:
-        seconds = f"CASE WHEN substr({iso}, 17, 1) = ':' THEN substr({iso}, 18, 9) ELSE 0 END"
         minute = f"CAST(strftime('%s', {self.clock(iso)}) AS INTEGER) * 1000000"
-        return f"({minute} + CAST(round(CAST({seconds} AS REAL) * 1000000) AS INTEGER))"
+        return f"({minute} + CAST(round(CAST(substr({iso}, 18) AS REAL) * 1000000) AS INTEGER))"
 
     def calendar(self, clock: str) -> tuple[str, str, str]:
         hour, day, month = (f"CAST(strftime('%{part}', {clock}) AS INTEGER)" for part in "Hwm")

@@ -51,7 +51,7 @@ def _log(
     """Select each row's keys and time, and its outcome as a number with when that is due."""
     steps = Steps(dialect)
     inputs = FeatureSql(recipe, dialect, steps.part())
-    read, added = {"asked": inputs.instant(recipe.time)}, {"asked": "x.asked"}
+    read = {"asked": inputs.instant(recipe.time)[0]}
     kept = [f"{_text(recipe.time, dialect)} AS written"]
     for key in keys:
         text = dialect.by_code_point(f"({inputs.column(key, numeric=False)})")
@@ -60,14 +60,26 @@ def _log(
     if rated:
         kept.append(f"{dialect.as_text(f't.{dialect.name(recipe.id)}')} AS id")
         read["outcome"] = _outcome(recipe, dialect, inputs)
-        timing, known = recipe.timing, None
         if recipe.label_time is not None:
-            read["came"], known = inputs.instant(recipe.label_time), "x.came"
-        added |= {"due": timing.due_sql("x.asked", known), "outcome": "x.outcome"}
-        if timing.assumes_label:
-            (assumed,) = as_numbers([timing.otherwise], recipe.positive)
-            added["outcome"] = timing.label_sql("x.asked", known, "x.outcome", dialect.cut(assumed))
-    return steps.query(table, inputs.steps, read, added, ",\n  ".join(kept))
+            read["came"], is_day = inputs.instant(recipe.label_time)
+            read["rest_of_day"] = f"CASE WHEN {is_day} THEN {DAY - 1} ELSE 0 END"
+    added = {name: f"x.{name}" for name in read}
+    rows = steps.query(table, inputs.steps, read, added, ",\n  ".join(kept))
+    return _with_due(rows, recipe, dialect) if rated else rows
+
+
+def _with_due(rows: str, recipe: Recipe, dialect: Dialect) -> str:
+    """Add when each outcome is due, and the number that it then `counts_as`."""
+    timing, known, outcome = recipe.timing, None, "outcome"
+    if recipe.label_time is not None:
+        have_hours = f"max(abs(asked % {DAY})) OVER () > 0"
+        moment, known = f"came + CASE WHEN {have_hours} THEN rest_of_day ELSE 0 END", "known_at"
+        rows = f"SELECT r.*, {moment} AS {known} FROM ({rows}) AS r"
+    if timing.assumes_label:
+        (assumed,) = as_numbers([timing.otherwise], recipe.positive)
+        outcome = timing.label_sql("asked", known, outcome, dialect.cut(assumed))
+    due = timing.due_sql("asked", known)
+    return f"SELECT k.*, {due} AS due, {outcome} AS counts_as FROM ({rows}) AS k"
 
 
 def _outcome(recipe: Recipe, dialect: Dialect, inputs: FeatureSql) -> str:
@@ -89,15 +101,15 @@ def _rates(key: str, dialect: Dialect) -> str:
     """Number a key's outcomes, each with the rates that hold once it counts."""
     order = f"PARTITION BY {key} ORDER BY due, asked, {_id_order(dialect)}"
     means = (
-        f"avg({dialect.as_double('outcome')}) "
+        f"avg({dialect.as_double('counts_as')}) "
         f"OVER (PARTITION BY h_key ORDER BY place ROWS {n - 1} PRECEDING) AS h_rate_{n}"
         for n in RATE_WINDOWS
     )
     return f"""SELECT h_key, place, moment,
   {_listed(*means)}
-FROM (SELECT {key} AS h_key, outcome, row_number() OVER ({order}) AS place,
+FROM (SELECT {key} AS h_key, counts_as, row_number() OVER ({order}) AS place,
     CASE WHEN due > asked THEN due ELSE asked + 1 END AS moment
-  FROM history_log WHERE {key} IS NOT NULL AND outcome IS NOT NULL AND due IS NOT NULL) AS o"""
+  FROM history_log WHERE {key} IS NOT NULL AND counts_as IS NOT NULL AND due IS NOT NULL) AS o"""
 
 
 def _id_order(dialect: Dialect) -> str:

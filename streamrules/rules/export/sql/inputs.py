@@ -5,28 +5,21 @@ A query is worked out in `Steps`, each of which names its results for the next.
 
 import itertools
 import math
-import re
-import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from streamrules.data.meaning import BOOLEANS, USUAL_MISSING, meaning
 from streamrules.data.numerals import DECIMAL_MARKS, GROUP_MARKS, POINT, POINTS_AND_COMMA
-from streamrules.data.times import EXCEL, EXCEL_1970, MONTHS, UNITS
+from streamrules.data.times import SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName
-from streamrules.errors import option, warn
 from streamrules.logs.calendars import calendar_names
 from streamrules.logs.history.names import HISTORY_PARTS, history_names
 from streamrules.logs.recipe import Recipe
+from streamrules.rules.export.sql import times
 from streamrules.rules.export.sql.dialects import Dialect
 
 MOST_COLUMNS = 1_000
 """For the steps of one part. SQLite allows 2,000 in a SELECT, and PostgreSQL 1,664."""
-_ISO = "'____-__-__%'"
-"""A column of timestamps is like this as text, whatever the pattern of the times was."""
-_WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2, "f": 6}
-_WORDS = "bBaAp"  # These directives of `strftime` stand for letters, and those above for digits.
-_TOKEN = re.compile(r"%.|\s+|.", re.DOTALL)
 
 
 class Steps:
@@ -172,67 +165,34 @@ class FeatureSql:
             plain += f" || CASE WHEN replace({text}, '%', '') = {text} THEN '' ELSE 'e-2' END"
         return self.steps.name([plain])[0]
 
-    def instant(self, source: FeatureName) -> str:
-        """Read a time as the microseconds since the start of 1970, or NULL."""
-        dialect, scale, text = self._dialect, self._recipe.scale, self._text(source)
-        if not scale.dates:
-            unit = dialect.number((scale.unit or 1) * 1e6)
-            return f"CAST(round({dialect.as_double(text)} * {unit}) AS BIGINT)"
-        iso = self._iso(text, source)
-        clock = dialect.without_leading(f"substr({iso}, 12)", string.digits + ":. ")
-        (zone,) = self.steps.name([clock])
-        is_short = f"length({zone}) = 2 OR substr({zone}, 3, 1) = ':'"  # As in +5:30.
-        padded = f"substr({zone}, 1, 1) || '0' || substr({zone}, 2)"
-        zone = f"CASE WHEN {is_short} THEN {padded} ELSE {zone} END"
-        (zone,) = self.steps.name([f"replace({zone}, ':', '') || '00'"])
-        hours, minutes = (f"CAST(substr({zone}, {start}, 2) AS BIGINT)" for start in (2, 4))
-        offset = f"({hours} * 60 + {minutes}) * 60000000"
-        ahead = (
-            f"CASE substr({zone}, 1, 1) WHEN '+' THEN {offset} WHEN '-' THEN -{offset} ELSE 0 END"
-        )
-        return f"CASE WHEN {iso} IS NOT NULL THEN {dialect.microseconds(iso)} - {ahead} END"
+    def instant(self, source: FeatureName) -> tuple[str, str]:
+        """Read a time as the microseconds since 1970, or NULL, and whether it is only a date."""
+        recipe, dialect = self._recipe, self._dialect
+        column, text = self._time_text(source, UTC_ZONE if recipe.zoned_times else None)
+        if not recipe.scale.dates:
+            unit = dialect.number((recipe.scale.unit or 1) * 1e6)
+            return f"CAST(round({dialect.as_double(text)} * {unit}) AS BIGINT)", "1 = 0"
+        time = times.parsed(text, column, recipe, dialect, self.steps)
+        instant = f"{dialect.microseconds(time.clock)} - {time.offset}"
+        return f"CASE WHEN {text} IS NOT NULL THEN {instant} END", time.is_day
 
     def _date(self, source: FeatureName) -> str:
         """Read a time, once, as the timestamp that its clock showed."""
-        dialect = self._dialect
-        if source in self._dates:
-            return self._dates[source]
-        if self._recipe.zoned_times:
-            warn(
-                f"the model takes the hour of {source!r} as it was written, but a database that "
-                "stores a time with its zone forgets that; keep it as text, or as local time"
-            )
-        text = self._text(source)
-        clock = dialect.clock(self._iso(text, source))
-        if unit := UNITS.get(self._recipe.time_format or ""):
-            seconds = f"({dialect.as_double(text)} * {dialect.number(unit)} + 0.0005)"
-            clock = (
-                f"CASE WHEN {text} LIKE {_ISO} THEN {clock} ELSE {dialect.clock_at(seconds)} END"
-            )
-        (self._dates[source],) = self.steps.name([f"CASE WHEN {text} IS NOT NULL THEN {clock} END"])
+        recipe, dialect = self._recipe, self._dialect
+        if source not in self._dates:
+            zone = (recipe.zone or SEVERAL_ZONES) if recipe.zoned_times else None
+            column, text = self._time_text(source, zone)
+            clock = dialect.clock(times.parsed(text, column, recipe, dialect, self.steps).clock)
+            (self._dates[source],) = self.steps.name([f"CASE WHEN {text} <> '' THEN {clock} END"])
         return self._dates[source]
 
-    def _text(self, source: FeatureName) -> str:
-        column = f"t.{self._dialect.name(source)}"
+    def _time_text(self, source: FeatureName, zone: str | None) -> tuple[str, str]:
+        """Return a column of times, and its text, which is NULL for a gap."""
+        dialect = self._dialect
+        column = f"t.{dialect.name(source)}"
         gap = self._among(column, {*USUAL_MISSING, "NaT", *self._codes()})
-        text = f"CASE WHEN NOT ({gap}) THEN trim({self._dialect.as_text(column)}) END"
-        return self.steps.name([text])[0]
-
-    def _iso(self, text: str, source: FeatureName) -> str:
-        """Rewrite the text of a time in ISO 8601."""
-        if not (pattern := self._recipe.time_format) or pattern in UNITS:
-            return text
-        iso: str | None
-        if pattern == EXCEL:
-            days = f"{self._dialect.as_double(text)} - {EXCEL_1970}"
-            iso = self._dialect.as_text(self._dialect.clock_at(f"round(({days}) * {UNITS['d']})"))
-        elif not (iso := _rewritten_as_iso(text, pattern, self._dialect, self.steps)):
-            warn(
-                f"SQL cannot read {option('time_format', pattern)}; store {source!r} as timestamps"
-            )
-            return text
-        either = f"CASE WHEN {text} LIKE {_ISO} THEN {text} ELSE {iso} END"
-        return self.steps.name([iso if pattern.startswith("%Y-%d") else either])[0]
+        text = f"CASE WHEN NOT ({gap}) THEN trim({times.column_text(column, zone, dialect)}) END"
+        return column, self.steps.name([text])[0]
 
     def _codes(self) -> set[str]:
         """Return the texts of the special codes, in a column of any type."""
@@ -248,56 +208,3 @@ class FeatureSql:
         listed = ", ".join(map(self._dialect.text, sorted(texts)))
         read = self._dialect.as_code if self._recipe.codes.numbers else self._dialect.as_text
         return f"{self._dialect.by_code_point(f'trim({read(column)})')} IN ({listed})"
-
-
-def _rewritten_as_iso(text: str, pattern: str, dialect: Dialect, steps: Steps) -> str | None:
-    """Rewrite a time that follows a `strftime` pattern, or return None if SQL cannot.
-
-    Each engine has patterns of its own, and SQLite none, so the text is taken apart field by field.
-    """
-    if (fields := _fields(f"lower({text})", pattern, dialect, steps)) is None:
-        return None
-
-    def padded(field: str, default: str = "'00'") -> str:
-        return dialect.last(f"'0' || {fields[field]}", 2) if field in fields else default
-
-    year, month, hour = fields.get("Y", "'1900'"), padded("m", "'01'"), padded("H")
-    if short := fields.get("y"):
-        year = f"CASE WHEN {short} < '69' THEN '20' ELSE '19' END || {short}"
-    if name := fields.get("b", fields.get("B")):
-        whens = " ".join(f"WHEN '{word[:3]}' THEN '{n:02}'" for n, word in enumerate(MONTHS, 1))
-        month = f"CASE substr({name}, 1, 3) {whens} ELSE {name} END"
-    if half := fields.get("I"):
-        later = f"CASE WHEN {fields['p']} LIKE 'p%' THEN 12 ELSE 0 END" if "p" in fields else "0"
-        number = dialect.as_text(f"CAST({half} AS INTEGER) % 12 + {later}")
-        hour = dialect.last(f"'0' || {number}", 2)
-    parts = [year, "'-'", month, "'-'", padded("d", "'01'"), "' '", hour, "':'", padded("M")]
-    parts += ["':'", padded("S"), *(["'.'", fields["f"]] if "f" in fields else [])]
-    if zone := fields.get("z"):
-        offset = f"substr({zone}, 1, 3) || ':' || {dialect.last(zone, 2)}"
-        parts.append(f"CASE WHEN {zone} = 'z' THEN '+00:00' ELSE {offset} END")
-    return " || ".join(parts)
-
-
-def _fields(rest: str, pattern: str, dialect: Dialect, steps: Steps) -> dict[str, str] | None:
-    """Cut a text into the fields of a pattern, and return each by its directive's letter."""
-    fields, tokens = {}, _TOKEN.findall(pattern)
-    names = [token[1:] if token[0] == "%" and token != "%%" else None for token in tokens]
-    known = {*_WIDTHS, *_WORDS, None}
-    if not known.issuperset(names[:-1] if names[-1] == "z" else names):  # A zone must come last.
-        return None
-    for token, name, following in zip(tokens, names, [*tokens[1:], ""], strict=True):
-        if name is None:
-            rest = dialect.without_leading(rest, " ") if token.isspace() else f"substr({rest}, 2)"
-            continue
-        (rest,) = steps.name([rest])
-        if name == "z":
-            fields[name] = rest
-        elif name in _WIDTHS and (following[1:] in _WIDTHS or following.isdigit()):
-            width = _WIDTHS[name]  # Nothing marks where it ends.
-            fields[name], rest = f"substr({rest}, 1, {width})", f"substr({rest}, {width + 1})"
-        else:
-            characters = string.digits if name in _WIDTHS else string.ascii_lowercase
-            after = dialect.without_leading(rest, characters)
-            fields[name], rest = f"substr({rest}, 1, length({rest}) - length({after}))", after
-    return dict(zip(fields, steps.name(list(fields.values())), strict=True))
