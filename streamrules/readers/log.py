@@ -97,6 +97,7 @@ class OutcomeTable:
         if options.recipe.id is None:
             raise InputError(f"{option('outcomes')} are matched to rows by id; give {option('id')}")
         self.name = source_name(source)
+        self.row_times: TimeReader | None = None  # The log's reader, which sets this.
         with open_table(source, options.for_companion(source), expected.columns) as table:
             options = spelled_as(options, table.names)
             target = _outcome_column(table, options.recipe)
@@ -106,11 +107,8 @@ class OutcomeTable:
             self._merge_repeats()
         self._matched = np.zeros(len(self._ids), np.bool_)
 
-    def joined(self, block: Block, clock: TimeReader) -> Block:
-        """Give rows their outcomes by id, refusing one that contradicts a row's own label.
-
-        The `clock` has read the times of the rows.
-        """
+    def joined(self, block: Block) -> Block:
+        """Give rows their outcomes by id, refusing one that contradicts a row's own label."""
         events = block.events
         assert events is not None and events.ids is not None
         places = self._ids.get_indexer(pd.Index(list(map(as_key, events.ids)), dtype=object))
@@ -121,7 +119,7 @@ class OutcomeTable:
         _refuse_conflicts(events.ids, block.labels, outcomes)
         both = as_categorical(join_columns([block.labels, outcomes]))
         labels = both[np.arange(len(block)) + len(block) * has_outcome]
-        return replace(block, labels=labels, events=self._with_label_times(events, places, clock))
+        return replace(block, labels=labels, events=self._with_label_times(events, places))
 
     def warn_of_strays(self) -> None:
         """Warn of the outcomes whose id no row has had."""
@@ -133,15 +131,15 @@ class OutcomeTable:
                 f"here or waiting, and are not used; their ids include {listing(strays[:3])}"
             )
 
-    def _with_label_times(self, events: Events, places: Ints, clock: TimeReader) -> Events:
+    def _with_label_times(self, events: Events, places: Ints) -> Events:
         """Give each row the earlier of its label time and that of the outcome at its place."""
         scale = events.scale
         if not self.has_times or scale is None or events.times is None or events.ids is None:
             return events
         times = never = np.full(len(places), scale.never)
-        if self._scale:
+        if self._scale and self.row_times:
             known = np.append(self._times, self._scale.never)[places]
-            times, outcome_scale = clock.beside_rows(known, self._scale)
+            times, outcome_scale = self.row_times.beside_rows(known, self._scale)
             if outcome_scale != scale:
                 raise InputError(f"the times of {self.name} {outcome_scale.unlike(scale)}")
         if (early := times < events.times).any():
@@ -247,6 +245,8 @@ class LogReader:
         self._id = columns.get("id")
         self.time = time_reader(columns.get("time"), table, options)
         self.label_time = time_reader(columns.get("label_time"), table, options)
+        if outcomes:
+            outcomes.row_times = self.time
         self._latest_time: float | None = None
         self._target = TargetColumn(table, options, expected)
         parser = CellParser(options.layout, recipe.missing)
@@ -269,7 +269,7 @@ class LogReader:
                 f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
             )
         block = Block(keys, self._target.read(chunk), None, events)
-        return self._outcomes.joined(block, self.time) if self._outcomes else block
+        return self._outcomes.joined(block) if self._outcomes else block
 
     def _events(self, chunk: TableChunk) -> Events | None:
         """Return the events of a chunk, or None if the table has neither ids nor times."""

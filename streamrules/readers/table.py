@@ -139,22 +139,22 @@ class Table(abc.ABC):
         self.numeric: set[FeatureName] = set()
         self.spellings = Spellings(ReadOptions())
         self.percentages: list[FeatureName] = []
-        self._held: deque[TableChunk] = deque()  # The latest chunk, and those read ahead of it.
-        self._unread: Iterator[TableChunk] = iter(())
+        self._chunks_held: deque[TableChunk] = deque()  # The latest, and those read ahead.
+        self._chunks_to_come: Iterator[TableChunk] = iter(())
 
     def chunks(self, may_be_empty: bool = False) -> Iterator[TableChunk]:
         """Yield the rows, the first chunk holding at least the leading ones."""
         at_start = True
         chunks = map(self._placed, self._chunks())
-        self._unread = without_totals(chunks) if self.may_have_totals else chunks
+        self._chunks_to_come = without_totals(chunks) if self.may_have_totals else chunks
         try:
             while chunk := self._peek(0):
                 chunk.at_start = at_start
                 yield chunk
-                self._held.popleft()
+                self._chunks_held.popleft()
                 at_start = False
         finally:
-            self._unread = iter(())  # Let the format close what it has open.
+            self._chunks_to_come = iter(())  # Let the format close what it has open.
         if at_start and not may_be_empty:
             raise InputError("there is a header, but no rows")
 
@@ -172,9 +172,9 @@ class Table(abc.ABC):
 
     def _peek(self, place: int) -> TableChunk | None:
         """Return the chunk that is so many places after the latest, if there is one."""
-        if place == len(self._held):
-            self._held.extend(itertools.islice(self._unread, 1))
-        return self._held[place] if place < len(self._held) else None
+        if place == len(self._chunks_held):
+            self._chunks_held.extend(itertools.islice(self._chunks_to_come, 1))
+        return self._chunks_held[place] if place < len(self._chunks_held) else None
 
     @abc.abstractmethod
     def _chunks(self) -> Iterator[TableChunk]:
