@@ -16,8 +16,11 @@ from streamrules.base.inspection import (
     history_of,
     keep_history,
     offers,
+    parts,
     recipe_holder,
+    schema_of,
 )
+from streamrules.base.named import check_named
 from streamrules.data import block
 from streamrules.data.block import Block, Categorical, Chunk, Example
 from streamrules.errors import DataWarning, InputError, option, warn
@@ -26,6 +29,7 @@ from streamrules.logs.counting import Counting, Overlap
 from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 from streamrules.logs.room import Handover
 from streamrules.logs.slips import Pace, seconds_of
+from streamrules.streams.spelling import respelled
 from streamrules.streams.stream import (
     Stream,
     batched,
@@ -107,6 +111,15 @@ def join(parts: Sequence[Any]) -> Any:
     return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)
 
 
+def _checked_for(learners: Iterable[object], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Yield chunks, unless the columns of the first show that a learner misspells a feature."""
+    for number, chunk in enumerate(chunks):
+        for learner in learners if number == 0 else ():
+            if isinstance(chunk, Block):
+                check_named(learner, chunk.columns)
+        yield chunk
+
+
 class RowSupply:
     """The rows of one evaluation, read as its learners need them.
 
@@ -136,6 +149,19 @@ class RowSupply:
                 self.chunks = filter(len, self.stream.counted(self._counting, limit))
         if self.handover:
             self.chunks = self.handover.checked(self.chunks)
+        self.chunks = _checked_for(learners, self.chunks)
+        self._match_spellings(learners)
+
+    def _match_spellings(self, learners: Collection[object]) -> None:
+        """Tell our learners which columns are codes. Others get the rest in one spelling."""
+        by_learner = [list(filter(None, map(schema_of, parts(each)))) for each in learners]
+        schemas = [schema for each in by_learner for schema in each]
+        self.twin_classes = [label for schema in schemas for label in schema.classes.twins]
+        codes = {*self.recipe.nominal, *self.recipe.history}
+        for schema in schemas:
+            schema.take_as_codes(schema.coded | codes)
+        if self.recipe.target is not None and not all(by_learner):
+            self.chunks = respelled(self.chunks, codes.union(*(s.nominal for s in schemas)))
 
     def leave_recipe(self) -> None:
         """Make the learners remember the recipe, merged with any other that one was trained by."""

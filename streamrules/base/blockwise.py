@@ -11,6 +11,7 @@ from river import base
 
 from streamrules import arguments
 from streamrules.base.inspection import history_of, recipe_of, rules_of, schema_of, tell_horizon
+from streamrules.base.named import check_named
 from streamrules.base.routes import BatchRunner
 from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
@@ -120,6 +121,7 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         from streamrules.data import tables
 
         X = recipe_of(self).apply(self._renamed(X))
+        check_named(self, X.columns)
         block, schema = tables.block_from(X, y, w), schema_of(self)
         if block.weights is not None and (warning := warning_of_counts(block.weights)):
             warn(warning)

@@ -17,6 +17,7 @@ from streamrules.data.float32 import cut_reaching, reach
 from streamrules.data.meaning import is_blank, meaning, quantity
 from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, format_measure
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats
 from streamrules.rules import Spread
@@ -115,8 +116,8 @@ class Reference:
             bins = np.searchsorted(self.edges, numbers[not_missing(numbers)])
             counts[:_MISSING] = np.bincount(bins, minlength=len(self.shares))
         else:
-            bin_of = {category: place for place, category in enumerate(self.categories)}
-            known = set(self.known) if known is None else known
+            bin_of = Meanings(self.categories)
+            known = Meanings(self.known) if known is None else known
             for category, n_rows in _count_values(column).items():
                 counts[bin_of.get(category, len(bin_of))] += n_rows
                 counts[_UNSEEN] += n_rows * (category not in known)

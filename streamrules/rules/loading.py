@@ -93,6 +93,8 @@ def _check(rules: RuleSet) -> None:
     for number, filler in enumerate(rules.fillers):
         _need(filler.operator is Operator.EQUALS, f"fillers[{number}] needs the operator '='")
         _check_rule(replace(rules.fallback, conditions=(filler,)), numeric, f"fillers[{number}]")
+    for number, test in enumerate(rules.exact):
+        check_condition(test, f"exact[{number}]")
     _need(not (rules.fillers and rules.score_names), "a card has no fillers")
     if rules.costs:
         _check_costs(rules, rules.costs)

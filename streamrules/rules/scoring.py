@@ -50,12 +50,13 @@ class Columns:
         """Apply the recipe to a user's table, and refuse it if it lacks a feature."""
         tables.check_distinct(frame)
         prepared, features = rules.prepared(frame), rules.features()
-        absent = [name for name in features if name not in prepared]
+        absent = [n for n in features if n not in prepared and n not in rules.recipe.set_aside]
         if absent and len(prepared):
             if len(absent) == len(features):
                 raise InputError(no_feature_among(absent, frame.columns))
+            columns = dict.fromkeys(rules.recipe.derived.get(name, name) for name in absent)
             raise InputError(
-                f"the table has no column {listing(absent)}, which the rules need; if it is "
+                f"the table has no column {listing(columns)}, which the rules need; if it is "
                 "missing in every row, add it as an empty column"
             )
         return cls(prepared, len(prepared), rules)

@@ -17,6 +17,7 @@ from streamrules.errors import InputError, option
 from streamrules.logs.recipe import NO_RECIPE, TIMING, Recipe, settle
 from streamrules.pickling import picklable
 from streamrules.streams.overrides import is_overridden
+from streamrules.streams.spelling import respelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,7 +102,10 @@ class Stream(Dataset):
         """Yield the rows from the start, the same each time."""
 
     def __iter__(self) -> Iterator[Example]:
-        return itertools.chain.from_iterable(self.blocks())
+        blocks, recipe = self.blocks(), self.recipe
+        if recipe.target is not None:  # It was read, and so may be untidy.
+            blocks = respelled(blocks, {*recipe.nominal, *recipe.history})
+        return itertools.chain.from_iterable(blocks)
 
     def take(self, k: int) -> Stream:
         """Return the first `k` rows, as a stream."""

@@ -6,9 +6,11 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
+from river.tree import HoeffdingTreeClassifier
 
 import streamrules
-from streamrules import IDRA, VFDR, InputError, OnePage, Scorecard, fit_card, read
+from evaluators import prequential
+from streamrules import IDRA, VFDR, Discretizer, InputError, OnePage, Scorecard, fit_card, read
 from streamrules.data.vocabulary import Meanings
 from streamrules.rules import Condition, Operator, Points, Rule, RuleSet, Total
 from streamrules.rules.population import Population, Spread
@@ -101,6 +103,40 @@ def test_codes_and_stored_twins_stay_apart(how, tmp_path):
         assert predictor.predict_many(table[:4]).tolist() == [1, 0, 0, 0]
         assert predictor.predict_one({"channel": "a "}) == 0
     assert by_sql(card, table[:4]) == [1, 0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*taken for one")
+def test_rivers_learners_get_one_spelling_from_read():
+    clean, slipped = read(X.assign(y=Y)), read(UNTIDY.assign(y=untidy(Y)))
+    assert list(slipped) == list(clean)
+    tree = HoeffdingTreeClassifier(nominal_attributes=["channel"])
+    results = [prequential(tree.clone(), rows) for rows in (clean, slipped)]
+    assert results[0].accuracy == results[1].accuracy
+    codes = read(UNTIDY.assign(y=Y), nominal=["channel"])
+    assert [x["channel"] for x, _ in codes] == UNTIDY.channel.tolist()
+
+
+def test_a_stored_models_twin_classes_are_scored_apart():
+    (model := Scorecard(class_order=["a", "A"])).learn_one({"x": 1}, "a")
+    assert prequential(model, [({"x": 1}, "A")]).accuracy == 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Scorecard(monotonic_cst={"ammount": 1}, class_order=["no", "yes"]),
+        Scorecard(pinned=[[["Amount", ">", 5]]]),
+        IDRA(features=["amont"]),
+        Discretizer(edges={"amounts": [5]}) | IDRA(),
+    ],
+)
+def test_a_misspelt_feature_in_an_argument_is_refused(model):
+    with pytest.raises(InputError, match="did you mean 'amount'"):
+        prequential(model, read(X.assign(y=Y)))
+
+
+def test_a_named_feature_may_come_later():
+    IDRA(features=["amount", "amount2", "colour"]).learn_many(X.assign(amount1=1)[:9], Y[:9])
 
 
 def test_a_continuous_target_is_refused_by_a_classifier():

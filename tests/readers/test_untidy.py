@@ -78,10 +78,10 @@ def test_types_hold_across_chunks(file):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        (lambda i: f"{i % 3},{['yes', 'Yes'][i % 2]}", "differ only by case"),
+        (lambda i: f"{i % 3},{['yes', 'Yes'][i % 2]}", "are taken for one"),
         (lambda i: f"{i % 3},{['yes', 'yes.'][i % 2]}", "differ only by"),
-        (lambda i: f"{i % 3},{['UA', chr(0xFF35) + 'A'][i % 2]}", "differ only by"),
-        (lambda i: f"{i % 3},{['é', 'e' + chr(0x301)][i % 2]}", "differ only by"),
+        (lambda i: f"{i % 3},{['UA', chr(0xFF35) + 'A'][i % 2]}", "are taken for one"),
+        (lambda i: f"{i % 3},{['é', 'e' + chr(0x301)][i % 2]}", "are taken for one"),
         (lambda i: f"c{i},p", "'a' looks like an identifier"),
         (lambda i: f"{i},p", "'a' looks like an identifier"),
         (lambda i: f"2024-01-{i % 9 + 1:02},p", "'a' looks like a date"),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrules.data.block import Categorical, Column, not_missing
-from streamrules.data.meaning import USUAL_MISSING, lookalike_key, same_value
+from streamrules.data.meaning import USUAL_MISSING, folded, lookalike_key
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import listing, option, warn
@@ -17,7 +17,7 @@ from streamrules.readers.columns.cells import DATE, CellParser, number_advice
 _MANY_KEYS = 200
 """In a log, a column with more categories than this may name customers or the like."""
 _NEARLY_ALL = 0.9
-_ALIKE = "differ only by case or spaces, by zeros or a point at an end, or by their Unicode form"
+_ALIKE = "are kept apart, but differ only by inner spaces, or by zeros or a point at an end"
 
 
 def warn_of_feature(name: FeatureName, column: Column, parser: CellParser, timed: bool) -> None:
@@ -81,7 +81,7 @@ def warn_of_lookalikes(what: str, values: Iterable[object]) -> bool:
     for value in values:
         first = first_by_likeness.setdefault(lookalike_key(value), value)
         if first != value:
-            how = "are taken for one" if same_value(first, value) else _ALIKE
+            how = "are taken for one" if folded(first) == folded(value) else _ALIKE
             warn(f"the {what} {first!r} and {value!r} {how}")
             return True
     return False
