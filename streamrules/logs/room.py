@@ -176,12 +176,20 @@ class WaitingRoom:
     clock: float | None = None  # The time of the latest row, if that brought its own.
     learned_early: int = 0  # Labels that were learned at the end of a file, before they were due.
     learned_until: float | None = None  # The latest time at which one of those was due.
-    scored_from: int = 0  # The number of the first row that is asked after their delay in rows.
+    scored_from: int = 0  # The first row that no label of any file was learned too early for,
+    scored_since: float | None = None  # and the first such time.
 
     @property
     def pace(self) -> Pace:
         """What its clock shows of the log's pace."""
         return Pace() if self.clock is None else Pace(self.scale.seconds(self.clock))
+
+    def postpone_scoring(self, delay_rows: int) -> None:
+        """Score no row until the labels that the last file learned early would have been due."""
+        if self.learned_early:
+            self.scored_from = self.meter.rows + delay_rows
+            times = (self.scored_since, self.learned_until)
+            self.scored_since = max((time for time in times if time is not None), default=None)
 
     def hold_only(self, rows: Iterable[WaitingRow]) -> None:
         """Put these rows in the place of those that wait."""
@@ -199,6 +207,7 @@ class WaitingRoom:
         for row in self.rows.values():
             row.time, row.label_time = converted(row.time), converted(row.label_time)
         self.clock, self.learned_until = converted(self.clock), converted(self.learned_until)
+        self.scored_since = converted(self.scored_since)
 
     def to_saved(self) -> dict[str, Any]:
         """Return it as JSON, with the rows by column."""
@@ -266,8 +275,8 @@ class Handover:
     def foreseen(self, rows: Chunk, first: int) -> Flags:
         """Flag the rows that are asked before a label was due which the model has learned."""
         flagged = np.arange(first, first + len(rows)) < self.room.scored_from
-        if self.room.learned_until is not None and rows.events and rows.events.times is not None:
-            flagged |= rows.events.times < self.room.learned_until
+        if self.room.scored_since is not None and rows.events and rows.events.times is not None:
+            flagged |= rows.events.times < self.room.scored_since
         self.n_foreseen += int(flagged.sum())
         return flagged
 

@@ -90,8 +90,7 @@ class Schedule:
         self._by_rows: Backlog[Chunk] = Backlog(timing.delay_rows, join)
         self._row_numbers: Backlog[Ints] = Backlog(timing.delay_rows, np.concatenate)
         self._unlabelled: list[Block] = []  # A label may yet come for each, by its id.
-        if self._room.learned_early:
-            self._room.scored_from = self._first + timing.delay_rows
+        self._room.postpone_scoring(timing.delay_rows)
 
     @property
     def pending(self) -> int:
@@ -150,9 +149,7 @@ class Schedule:
             waiting += [(rows, events_of(rows).lines) for rows in self._unlabelled if len(rows)]
         if self._handover:
             room.learned_early = sum(int((rows.labels.codes >= 0).sum()) for rows in released)
-            if by_time and room.learned_early:
-                last_due = by_time.due_times[-1].item()
-                room.learned_until = max(last_due, room.learned_until or last_due)
+            room.learned_until = by_time.due_times[-1].item() if by_time else None
             self._handover.end(waiting)
         return [Batch.to_learn(rows) for rows in released]
 

@@ -38,7 +38,7 @@ def check_classes(
     known = list(classes)
     named = [label for label in (recipe.positive, recipe.otherwise, *declared) if label is not None]
     for label in labels:
-        if position_of(as_label(label, known), known) is not None:
+        if position_of(label, known) is not None:
             continue
         if len(known) > 1 and position_of(label, [as_label(n, [label]) for n in named]) is None:
             raise InputError(
