@@ -6,6 +6,7 @@ from typing import Any
 
 from streamrules.errors import InputError, option, warn
 from streamrules.learners.page import fitting
+from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import NO_RECIPE
 from streamrules.readers.read import stream_of
 from streamrules.readers.settling import NOTHING, Expected
@@ -26,6 +27,7 @@ def fit_card(
     scale: tuple[float, float, float] = fitting.USUAL_SCALE,
     monotonic_cst: Any = None,
     like: RuleSet | str | os.PathLike[str] | None = None,
+    short_history: bool = False,
 ) -> RuleSet:
     """Fit a card that prints on one page: ranges and groups of categories, in whole points.
 
@@ -48,6 +50,8 @@ def fit_card(
     like
         A card in whole points, or its file. Its lines, scale and recipe are kept, and only the
         points are fitted.
+    short_history
+        Allow the rows to hold clearly less history than the card `like` was fitted with.
 
     References
     ----------
@@ -64,7 +68,7 @@ def fit_card(
     lines = fitting.checked_lines(lines)
     scale = fitting.checked_scale(scale)
     template = None if like is None else checked_like(like)
-    stream = stream_of(source, NOTHING if template is None else Expected.by_rules(template))
+    stream = stream_of(source, expected_by(template, short_history))
     if template is not None and lines != _USUAL_LINES and template.n_lines > lines:
         raise InputError(
             f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines, so "
@@ -93,6 +97,13 @@ def fit_card(
     assert card.population is not None
     file_name = stream.file_name if isinstance(stream, Stream) else None
     return replace(card, recipe=recipe, population=replace(card.population, data=file_name))
+
+
+def expected_by(like: RuleSet | None, short_history: bool) -> Expected:
+    """Return what a card whose lines are to be kept, if any, expects of the rows."""
+    if like is None:
+        return NOTHING
+    return Expected.by_rules(like, Needs.of(like, short_history, new_classes=True))
 
 
 def checked_like(like: RuleSet | str | os.PathLike[str]) -> RuleSet:

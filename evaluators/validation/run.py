@@ -1,8 +1,9 @@
 """`validate`: reading the rows on which a card is measured, and those that its rival needs."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, recording, unknown
 from streamrules.logs.counting import Counting
+from streamrules.logs.history.needs import Needs
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import NO_RECIPE, ROLES, TIMING, Recipe, with_options
 from streamrules.logs.timing import Times
@@ -73,6 +75,7 @@ class EvidenceReader:
     since: object
     until: object
     segments: list[FeatureName]
+    needs_of: Callable[[RuleSet], Needs]
 
     def __post_init__(self) -> None:
         self._sampler = Sampler(MOST_ROWS, self.numeric, _MOST_CELLS)
@@ -82,13 +85,15 @@ class EvidenceReader:
 
     def evidence(self, card: RuleSet) -> Evidence:
         """Read the stream, and return the card with the rows on which it is to be measured."""
-        settled = self._measured_rows(self.stream, self.recipe, self.history)
+        counting = self._counting(self.recipe, self.history, self.needs_of(card))
+        settled = self._measured_rows(self.stream, counting)
         for block, places in settled.with_places():
             self._sampler.add(block, places)
             self._checks.observe(block)
             if not self.numeric:
                 classes = list(map(self._classes.add, block.labels.values))
                 self._order.observe(block.labels.mapped(classes, -1, np.int64), block.events)
+        counting.check()
         if not (sample := self._sampler.sample()):
             raise InputError("there is nothing to validate on: no row there has a settled outcome")
         if absent := [name for name in card.features() if name not in sample.block.columns]:
@@ -133,7 +138,7 @@ class EvidenceReader:
             stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
         else:
             recipe = self.recipe
-        rows = self._measured_rows(stream, recipe, history)
+        rows = self._measured_rows(stream, self._counting(recipe, history, self.needs_of(other)))
         again = self._sample(rows.with_places(), self._sampler.most_rows)
         if again and rows.scale:
             return again.up_to(sample.places[-1], rows.scale)
@@ -148,7 +153,7 @@ class EvidenceReader:
             rows = Settled(blocks_of(past), self.recipe, self.numeric, until=until)
             parts.append(_before_start(rows.with_places(), self.stream))
         if self.since is not None:
-            blocks = self._counted(self.stream, self.recipe, self.history)
+            blocks = _counted(self.stream, self._counting(self.recipe, self.history))
             parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
@@ -157,9 +162,9 @@ class EvidenceReader:
             )
         return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
 
-    def _measured_rows(self, stream: Stream, recipe: Recipe, history: History | None) -> Settled:
-        blocks = self._counted(stream, recipe, history)
-        return Settled(blocks, recipe, self.numeric, self.since, self.until)
+    def _measured_rows(self, stream: Stream, counting: Counting) -> Settled:
+        blocks = _counted(stream, counting)
+        return Settled(blocks, counting.recipe, self.numeric, self.since, self.until)
 
     def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
         sampler = Sampler(most_rows, self.numeric)
@@ -167,11 +172,17 @@ class EvidenceReader:
             sampler.add(block, places)
         return sampler.sample()
 
-    def _counted(self, stream: Stream, recipe: Recipe, history: History | None) -> Iterator[Block]:
-        """Return a stream's blocks, whose history goes on from a model's if there is one."""
+    def _counting(
+        self, recipe: Recipe, history: History | None, needs: Needs | None = None
+    ) -> Counting:
+        """Prepare a pass, whose history goes on from a model's if there is one."""
         dropped = tuple(name for name in recipe.drop if name not in self.segments)
-        counting = Counting(replace(recipe, drop=dropped), history)
-        return stream.counted(counting, None) if history else blocks_of(stream)
+        return Counting(replace(recipe, drop=dropped), history, needs)
+
+
+def _counted(stream: Stream, counting: Counting) -> Iterator[Block]:
+    can_count = counting.recipe.history and isinstance(stream, TableStream)
+    return stream.counted(counting, None) if can_count else blocks_of(stream)
 
 
 def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:
@@ -193,6 +204,8 @@ def validate(
     against: Any = None,
     capacity: str | None = None,
     costs: Any = None,
+    short_history: bool = False,
+    new_classes: bool = False,
     **options: Any,
 ) -> Validation:
     """Measure a card on the rows whose outcome is settled. It learns nothing.
@@ -216,6 +229,8 @@ def validate(
         How many rows can be acted on, such as `"200/1d"`.
     costs
         `costs[truth][decision]`, or a file of them, in place of any that the card has.
+    short_history, new_classes
+        Allow clearly less history than the card was fitted with, or a class in it that it lacks.
 
     Examples
     --------
@@ -224,12 +239,17 @@ def validate(
     rules, history = rules_and_history(card)
     limit = None if capacity is None else Capacity.parse(capacity)
     segments = arguments.names("segment", segment) or []
+    needs_of = functools.partial(Needs.of, short_history=short_history, new_classes=new_classes)
     with recording() as warnings:
-        stream = as_stream(stream_of(source, Expected.to_validate(rules), **options))
+        stream = as_stream(
+            stream_of(source, Expected.to_validate(rules, needs_of(rules)), **options)
+        )
         stream, recipe, _ = follow_recipe(stream, rules.recipe, keep=segments)
         if against is not None and not is_replayable(stream):
             stream = kept_if_small(stream)
-        reader = EvidenceReader(stream, recipe, not rules.classes, history, since, until, segments)
+        reader = EvidenceReader(
+            stream, recipe, not rules.classes, history, since, until, segments, needs_of
+        )
         evidence = reader.evidence(_with_costs(rules, costs))
         rival = None if against is None else reader.rival(against, evidence)
         evidence.scored  # noqa: B018, its warnings are findings too.

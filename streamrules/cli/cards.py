@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import shutil
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,6 +27,9 @@ _Output = Annotated[Path, flag("CARD.json", "Where to write the card.")]
 _Segment = Annotated[list[str] | None, flag("COLUMN", "Measure its values apart. Repeatable.")]
 _Against = Annotated[str | None, flag("OTHER.json|boosting", "Compare on the same rows.")]
 _Capacity = Annotated[str | None, flag("200/1d", "How many rows can be acted on.")]
+_NewClasses = Annotated[
+    bool, typer.Option("--new-classes", help="Let a history count a class that the card lacks.")
+]
 _Scale = Annotated[
     str | None,
     flag(
@@ -47,6 +52,7 @@ def fit(
     rising: Annotated[list[str] | None, flag("COLUMN", _NEVER.format("fall"))] = None,
     falling: Annotated[list[str] | None, flag("COLUMN", _NEVER.format("rise"))] = None,
     like: Annotated[Path | None, flag("CARD.json", "Keep its lines, and fit new points.")] = None,
+    short_history: options.ShortHistory = False,
     segment: _Segment = None,
     against: _Against = None,
     capacity: _Capacity = None,
@@ -57,10 +63,10 @@ def fit(
 ) -> None:
     """Fit a card on one page, and validate it on the rows that were kept back."""
     import evaluators
+    from evaluators.validation.holdout import mixed_if_sorted
     from evaluators.validation.tables import Capacity
     from streamrules import fitting
     from streamrules.cli import models, sources
-    from streamrules.readers.settling import NOTHING, Expected
     from streamrules.streams.settled import start_of_last
     from streamrules.streams.stream import is_replayable, kept_if_small
 
@@ -73,15 +79,22 @@ def fit(
     directions = _directions(rising or [], falling or [])
     given = options.given(context)
     template = fitting.checked_like(like) if like else None
-    expected = NOTHING if template is None else Expected.by_rules(template)
-    opened = sources.open_stream(source, given, expected)
+    opened = sources.open_stream(source, given, fitting.expected_by(template, short_history))
     if capacity is not None:
         Capacity.parse(capacity)
 
     stream = kept_if_small(opened)
+    if until is None and share and (mixed := mixed_if_sorted(stream)):
+        opened = stream = mixed
     cut = start_of_last(stream, share) if until is None else until
     card = fitting.fit_card(
-        stream, lines=lines, until=cut, scale=points_scale, monotonic_cst=directions, like=template
+        stream,
+        lines=lines,
+        until=cut,
+        scale=points_scale,
+        monotonic_cst=directions,
+        like=template,
+        short_history=short_history,
     )
     card = models.card_with_costs(card, costs, given.layout)
     card.save(output)
@@ -95,7 +108,13 @@ def fit(
         stream = opened  # Validating may need a column that is dropped, or the rows of the past.
     try:
         validation = evaluators.validate(
-            card, stream, since=cut, segment=segment, against=against, capacity=capacity
+            card,
+            stream,
+            since=cut,
+            segment=segment,
+            against=against,
+            capacity=capacity,
+            short_history=True,
         )
     except InputError as error:
         raise InputError(f"{output} is written, but could not be validated: {error}") from None
@@ -109,6 +128,8 @@ def validate(
     source: options.Source,
     since: Annotated[str | None, flag("TIME", "Use the rows from then on.")] = None,
     until: Annotated[str | None, flag("TIME", "Use only what was known by then.")] = None,
+    short_history: options.ShortHistory = False,
+    new_classes: _NewClasses = False,
     segment: _Segment = None,
     against: _Against = None,
     capacity: _Capacity = None,
@@ -121,17 +142,21 @@ def validate(
     import evaluators
     from evaluators.validation.run import rules_and_history
     from streamrules.cli import models, sources
+    from streamrules.logs.history.needs import Needs
     from streamrules.readers.settling import Expected
 
     inputs = (card, source, costs, against, *options.companions(context))
     options.check_outputs(report, inputs=inputs)
     given = options.given(context)
     rules = rules_and_history(card)[0]
+    expected = Expected.to_validate(rules, Needs.of(rules, short_history, new_classes))
     validation = evaluators.validate(
         card,
-        sources.open_stream(source, given, Expected.to_validate(rules)),
+        sources.open_stream(source, given, expected),
         since=since,
         until=until,
+        short_history=short_history,
+        new_classes=new_classes,
         segment=segment,
         against=against,
         capacity=capacity,
@@ -201,6 +226,8 @@ def predict(
     file: Annotated[Path, typer.Argument(help="The rows to score; - for standard input.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add the rules that apply.")] = False,
     reasons: Annotated[int, flag("N", "Add the N features that cost a row the most points.")] = 0,
+    short_history: options.ShortHistory = False,
+    new_classes: _NewClasses = False,
     costs: options.Costs = None,
     output: Annotated[Path | None, flag("FILE", "Instead of standard output.")] = None,
     **_: object,
@@ -214,11 +241,14 @@ def predict(
     options.check_plain_csv(output)
     given = options.given(context)
     scoring = Scoring(model, costs, given, explain, arguments.whole("--reasons", reasons))
-    chunks = read_for_scoring(file, given, scoring.expected, scoring.history)
+    expected = scoring.expecting(short_history, new_classes)
+    chunks = read_for_scoring(file, given, expected, scoring.history)
     with contextlib.ExitStack() as stack:
         out = sys.stdout.buffer
         if output:
             out = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
+        elif expected.needs:  # Only the last row shows whether the history is too short.
+            out = stack.enter_context(tempfile.TemporaryFile())
         for number, (original, features) in enumerate(chunks):
             frame = frame_to_write(original)
             for name, values in scoring.columns(features).items():
@@ -226,3 +256,6 @@ def predict(
                     name += "_"
                 frame[name] = values
             out.write(to_csv(frame, header=number == 0).encode())
+        if expected.needs and not output:
+            out.seek(0)
+            shutil.copyfileobj(out, sys.stdout.buffer)

@@ -47,7 +47,14 @@ Source = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(help="A model file.")]
 ModelOrCard = Annotated[Path, typer.Argument(help="A model file, or a card as JSON.")]
-Positive = Annotated[str | None, flag("LABEL", "The class of interest; by default the rarer.")]
+_POSITIVE_HELP = (
+    "The class of interest. By default it is the rarer, but a history never counts that of "
+    "--otherwise."
+)
+ShortHistory = Annotated[
+    bool, typer.Option("--short-history", help="Allow less history than the card was fitted with.")
+]
+Positive = Annotated[str | None, flag("LABEL", _POSITIVE_HELP)]
 Costs = Annotated[Path | None, flag("FILE", "A CSV of truth, decision and cost.")]
 Report = Annotated[Path | None, flag("FILE", "Write an HTML page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]

@@ -12,6 +12,7 @@ from streamrules.cli import models
 from streamrules.data.block import Block, Estimates
 from streamrules.data.tables import frame_from
 from streamrules.data.values import display_order
+from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import settle
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.settling import Expected
@@ -23,7 +24,7 @@ from streamrules.serving.answering import answerer
 class Scoring:
     """Opens a model or a card, and gives its answers for each block of a file.
 
-    `expected` and `history` tell the reader what the model knows of its columns and keys.
+    `expecting` and `history` tell the reader what the model knows of its columns and keys.
     """
 
     def __init__(
@@ -35,17 +36,24 @@ class Scoring:
         if self._is_card:
             source = models.open_card(path, costs, given.layout)
             source = replace(source, recipe=settle(source.recipe, given.recipe))
-            self.expected = Expected.by_rules(source)
+            self._expected, self._period = Expected.by_rules(source), ()
         else:
             source, _ = models.open_model(path, costs, given.layout)
             models.bare(source).recipe = settle(source.recipe, given.recipe)
-            self.expected = Expected.of(source)
+            self._expected, self._period = Expected.of(source), models.bare(source).period
         self.history = history_of(source)
         self._answerer = answerer(source)
         self._rules = self._answerer.rules() if self._is_card or explain or n_reasons else RuleSet()
         self._explainer = self._answerer if explain else None
         if explain and self._rules.score_names and not self._is_card:
             self._explainer = answerer(self._rules)  # By the lines that its card prints now.
+
+    def expecting(self, short_history: bool, new_classes: bool) -> Expected:
+        """Return what the model knows of its columns, and what it asks of a history."""
+        if not self._expected.recipe.history:
+            return self._expected
+        needs = Needs.of(self._answerer.rules(), short_history, new_classes)
+        return self._expected._replace(needs=needs._replace(period=self._period or needs.period))
 
     def columns(self, features: Block) -> dict[str, Any]:
         """Return the columns to add to these rows, by name."""

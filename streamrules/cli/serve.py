@@ -35,6 +35,7 @@ def serve(
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse a row that lacks a feature.")
     ] = False,
+    short_history: options.ShortHistory = False,
     learner: options.ServedLearner = None,
     task: options.Task = None,
     host: Annotated[str, flag("ADDRESS", _HOST_HELP)] = "127.0.0.1",
@@ -56,10 +57,11 @@ def serve(
         require(module, "serve")
     from streamrules.base.modelfile import is_card
     from streamrules.cli import models
+    from streamrules.logs.history.needs import Needs
     from streamrules.serving.clock import SteadyClock
     from streamrules.serving.engine import ServiceOptions
     from streamrules.serving.http import server
-    from streamrules.serving.starting import open_engine
+    from streamrules.serving.starting import check_past, open_engine
     from streamrules.serving.watching.monitor import log
 
     callers, given = server.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
@@ -83,6 +85,8 @@ def serve(
             advice = "leave out the options for learning"
             raise InputError(f"{model} is a card, which only answers; {advice}")
         source = models.open_card(model, costs)
+        if store and not store.exists():
+            check_past(source, given, Needs.of(source, short_history, bool(new_classes)))
     else:
         options.check_outputs(model, inputs=(costs,), kind="model")
         context.with_resource(sole_writer(model))

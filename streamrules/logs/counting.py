@@ -1,18 +1,24 @@
 """One pass over a log that gives its blocks their history features, counting `past` rows too."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import timedelta
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
 from streamrules.data.block import Block
-from streamrules.data.meaning import MissingCodes, as_key
-from streamrules.errors import InputError, option, warn
+from streamrules.data.meaning import as_key, as_label, is_blank
+from streamrules.errors import InputError, option
+from streamrules.logs.copies import Copies
+from streamrules.logs.history.needs import Coverage, Needs
 from streamrules.logs.history.state import Counted, History, key_column
-from streamrules.logs.recipe import Recipe
-from streamrules.logs.timing import Timing, events_of, scale_of, times_of
+from streamrules.logs.slips import check_classes
+from streamrules.logs.timing import events_of, scale_of, times_of
+
+if TYPE_CHECKING:
+    from streamrules.logs.recipe import Recipe
 
 Overlap: TypeAlias = Literal["recounted", "refused", "checked"]
 """What becomes of rows that start within a model's history. If the model is to keep its history,
@@ -22,43 +28,46 @@ they are refused, unless the caller has checked that they are new."""
 class Counting:
     """One pass over a log. It starts from a model's `earlier` history, if any, and leaves its own.
 
-    `since` is when the rows of a card began, by which the history should have begun too.
+    A pass that falls short of a card's `needs` is refused when it ends.
     """
 
     def __init__(
         self,
         recipe: Recipe,
         earlier: History | None = None,
-        since: str | None = None,
+        needs: Needs | None = None,
         overlap: Overlap = "recounted",
     ) -> None:
         self._overlap = overlap
-        self.recipe, self._earlier, self._since = recipe, earlier, since
+        self.recipe, self._earlier, self._needs = recipe, earlier, needs or Needs({})
+        self._coverage = Coverage(self._needs)
         self.history: History | None = None
 
     def over(self, blocks: Iterable[Block], past: Iterable[Block] | None = None) -> Iterator[Block]:
         """Add to each block the features that it does not bring. `past` is counted in between."""
-        timing = self.recipe.timing
-        merger = None if past is None else _PastMerger(past, timing)
-        if not timing.delay and self.recipe.label_time is None:
-            warn(
-                f"with neither {option('delay')} nor {option('label_time')}, each outcome counts "
-                "towards the history at once, which flatters the results if outcomes take time"
-            )
+        merger = None if past is None else _PastMerger(past)
+        counter = None
         for block in blocks:
-            history = self.history = self.history or self._start(block, past is not None)
-            counted = merger.count(block, history) if merger else history.add(block, timing)
+            if counter is None:
+                self.history = self._start(block, past is not None)
+                lacking = {n: s for n, s in self._needs.known.items() if n not in block.columns}
+                needs = self._needs._replace(known={} if self.history.clock else lacking)
+                self._coverage = Coverage(needs)
+                counter = _Counter(self.history, self.recipe, self._coverage)
+            keys = {name: key_column(block, name) for name in self.recipe.history}
+            rows = replace(block, columns={**keys})
+            counted = merger.count(rows, counter) if merger else counter.add(rows)
             yield self._completed(block, counted)
-        if merger and self.history:
-            merger.finish(self.history)
+        if merger and counter:
+            merger.finish(counter)
+        self.check()
+
+    def check(self, goes_on: bool = False) -> None:
+        """Refuse the rows so far, if they and the past hold clearly less history than is needed."""
+        self._coverage.check(goes_on)
 
     def _start(self, first: Block, has_past: bool) -> History:
         recipe = self.recipe
-        if self._since and not has_past and _starts_after(first, self._since):
-            warn(
-                "these rows start later than those that the card was fitted to, so their history "
-                f"is too short; give the earlier rows with {option('past')}"
-            )
         if self._earlier and not has_past:
             self._check_sequel(self._earlier, first)
             if self._overlap != "recounted" or self._earlier.can_go_on_with(first):
@@ -92,37 +101,76 @@ class Counting:
         return replace(block, columns=columns, events=events)
 
 
+class _Counter:
+    """Adds rows to a history in order of time. A copy only gets its first row's features."""
+
+    def __init__(self, history: History, recipe: Recipe, coverage: Coverage) -> None:
+        self._history, self._recipe, self._coverage = history, recipe, coverage
+        self._copies = Copies()
+        self._latest: Counted = {}  # The features of the rows that `Copies` was last asked about.
+
+    def add(self, block: Block) -> Counted:
+        """Return the features of some rows, whose only columns are the keys."""
+        self._note_labels(block)
+        rows, originals = self._copies.originals(block)
+        n_kept, labelled = len(rows) - len(block), rows.labels.codes >= 0
+        is_copy = (originals != np.arange(len(rows))) & (np.arange(len(rows)) >= n_kept)
+        if len(late := np.flatnonzero(is_copy & labelled & ~labelled[originals])):
+            self.add_labels(rows[late])
+        new = block[np.flatnonzero(~is_copy[n_kept:])] if is_copy.any() else block
+        counted = self._history.add(new, self._recipe.timing)
+        self._coverage.observe(new, counted)
+        places = ((~is_copy).cumsum() - 1)[originals]
+        for name, column in counted.items():
+            kept = self._latest[name][-n_kept:] if n_kept else column[:0]
+            self._latest[name] = np.append(kept, column)[places]
+        return {name: column[n_kept:] for name, column in self._latest.items()}
+
+    def add_labels(self, block: Block) -> None:
+        """Take the labels of rows that are added without them."""
+        self._note_labels(block)
+        self._history.add_labels(block, self._recipe.timing)
+
+    def _note_labels(self, block: Block) -> None:
+        needs = self._coverage.needs
+        self._coverage.has_outcomes |= bool((block.labels.codes >= 0).any())
+        if needs.n_labels:
+            labels = [
+                as_label(y, needs.classes) for _, y in block.labels.first_rows() if not is_blank(y)
+            ]
+            check_classes(labels, needs.classes, needs.n_labels, self._recipe)
+
+
 class _PastMerger:
     """Merges the rows of `past` with those of a log, by time. A row in both counts once."""
 
-    def __init__(self, past: Iterable[Block], timing: Timing) -> None:
-        self._past, self._timing = iter(past), timing
+    def __init__(self, past: Iterable[Block]) -> None:
+        self._past = iter(past)
         self._next = next(self._past, None)
         self._latest: Block | None = None  # The log's rows of its latest moment.
 
-    def count(self, block: Block, history: History) -> Counted:
+    def count(self, block: Block, counter: _Counter) -> Counted:
         """Return the features of a block, having counted the past up to its end."""
         if self._next and (scale := scale_of(self._next)) != scale_of(block):
             raise InputError(f"the times of {option('past')} {scale.unlike(scale_of(block))}")
-        block = replace(block, columns={name: key_column(block, name) for name in history.columns})
         recent = Block.join([self._latest, block]) if self._latest else block
         end, interleaved = times_of(block)[-1], []
         for part in self._take_until(end, "left"):
             if times_of(part)[-1] < times_of(recent)[0]:
-                history.add(part, self._timing)
+                counter.add(part)
             else:
-                interleaved.append(self._not_in(recent, part, history))
+                interleaved.append(self._not_in(recent, part, counter))
         self._latest = recent[int(times_of(recent).searchsorted(end)) :]
         merged = Block.join([*interleaved, block])
         order = times_of(merged).argsort(kind="stable")
-        counted, places = history.add(merged[order], self._timing), order.argsort()[-len(block) :]
+        counted, places = counter.add(merged[order]), order.argsort()[-len(block) :]
         return {name: column[places] for name, column in counted.items()}
 
-    def finish(self, history: History) -> None:
+    def finish(self, counter: _Counter) -> None:
         """Count the past of the log's last moment."""
         if self._latest:
             for part in self._take_until(times_of(self._latest)[-1], "right"):
-                history.add(self._not_in(self._latest, part, history), self._timing)
+                counter.add(self._not_in(self._latest, part, counter))
 
     def _take_until(self, time: float, side: Literal["left", "right"]) -> Iterator[Block]:
         while self._next and (count := int(times_of(self._next).searchsorted(time, side))):
@@ -130,7 +178,7 @@ class _PastMerger:
             self._next = rest or next(self._past, None)
             yield part
 
-    def _not_in(self, log: Block, past: Block, history: History) -> Block:
+    def _not_in(self, log: Block, past: Block, counter: _Counter) -> Block:
         """Leave out past rows that the log has too. Their outcomes count, if it lacks those."""
         log_ids, past_ids = events_of(log).ids, events_of(past).ids
         if log_ids is None or past_ids is None:
@@ -144,16 +192,5 @@ class _PastMerger:
         has_label.pop(None, None)
         in_log = [has_label.get(as_key(row_id)) for row_id in past_ids]  # None if it is not there.
         lacking = np.array([labelled is False for labelled in in_log]) & (past.labels.codes >= 0)
-        history.add_labels(past[np.flatnonzero(lacking)], self._timing)
+        counter.add_labels(past[np.flatnonzero(lacking)])
         return past[np.flatnonzero([labelled is None for labelled in in_log])]
-
-
-def _starts_after(block: Block, written: str) -> bool:
-    """Tell whether a block starts over a day after a time. A card's first rows may lack labels."""
-    from streamrules.logs.times import TimeReader  # It needs pandas, which is slow to load.
-
-    reader, scale = TimeReader("period", None, MissingCodes()), scale_of(block)
-    since = reader.read_one(written)
-    if not (reader.scale and reader.scale.dates == scale.dates):
-        return False
-    return bool(times_of(block)[0] > since + scale.span(timedelta(days=1)))

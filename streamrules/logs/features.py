@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from streamrules.data import tables
 from streamrules.data.block import Block, Categorical, Column, Events
 from streamrules.data.meaning import as_code, is_blank, is_gap
 from streamrules.data.values import FeatureName, Row, is_missing
-from streamrules.errors import InputError, listing, warn
+from streamrules.errors import InputError, listing
+from streamrules.jit.arrays import Ints
 from streamrules.logs.calendars import calendar_names, calendar_of_cell, calendar_of_column
+from streamrules.logs.counting import Counting
+from streamrules.logs.history.needs import Needs
 from streamrules.logs.history.state import Counted, History
 from streamrules.logs.times import TimeReader
 from streamrules.logs.timing import Times, times_of
@@ -55,7 +59,7 @@ class FeatureMaker:
                 calendar = self._calendar(column, cells[column], is_row)
                 features |= {name: calendar[name] for name in names}
         if uncounted := [name for name in lacking if name in recipe.history_features]:
-            count = self._history_of_row if is_row else self._history_of_table
+            count = self._history_of_row if is_row else self.history_of_table
             counted = count(cells, {recipe.history_features[name] for name in uncounted}, history)
             features |= {name: counted.get(name) for name in uncounted}
         return features if is_row else pd.DataFrame(features, cells.index, copy=False)
@@ -109,25 +113,42 @@ class FeatureMaker:
             if recipe.history_features[name] in keys and not is_missing(cell)
         }
 
-    def _history_of_table(
-        self, frame: pd.DataFrame, keys: set[FeatureName], history: History | None
+    def history_of_table(
+        self,
+        frame: pd.DataFrame,
+        keys: set[FeatureName],
+        history: History | None = None,
+        past: pd.DataFrame | None = None,
+        needs: Needs | None = None,
     ) -> Counted:
-        """Count a table's rows in order of time, after those of a history that ends before them."""
+        """Count a table's rows in order of time, after a `past`, or a history that ends before."""
         recipe = self._recipe
-        if absent := [key for key in keys if key not in frame]:
-            raise InputError(f"the history needs the missing column {listing(absent)}")
-        labelled = recipe.target in frame
-        unsorted = self._log_block(frame, labelled)
-        order = times_of(unsorted).argsort(kind="stable")
-        block = unsorted[order]
-        if history and (not len(block) or history.can_go_on_with(block)):
+        for table in [frame] if past is None else [frame, past]:
+            if absent := [key for key in keys if key not in table]:
+                raise InputError(f"the history needs the missing column {listing(absent)}")
+        if not len(frame):
+            return {name: np.zeros(0) for name in recipe.history_features}
+        block, order = self._in_order(frame)
+        counted: Mapping[FeatureName, Any]
+        if history and history.can_go_on_with(block):
             counted = history.peek(block, recipe.timing)
+        elif needs is None and recipe.target not in frame:
+            raise InputError(
+                f"the history of {listing(recipe.history)} is needed, but these rows have no "
+                "outcomes and no past; add the earlier rows with their outcomes to the table"
+            )
         else:
-            if len(block) and not labelled:
-                warn_of_no_outcomes(recipe, "add the earlier rows with their outcomes to the table")
-            counted = History(recipe.history, recipe.positive).add(block, recipe.timing)
+            earlier = None if past is None or not len(past) else [self._in_order(past)[0]]
+            (block,) = Counting(replace(recipe, drop=()), needs=needs).over([block], earlier)
+            counted = block.columns
         places = order.argsort()
-        return {name: column[places] for name, column in counted.items()}
+        names = counted.keys() & recipe.history_features.keys()
+        return {name: np.asarray(counted[name])[places] for name in names}
+
+    def _in_order(self, frame: pd.DataFrame) -> tuple[Block, Ints]:
+        block = self._log_block(frame, labelled=self._recipe.target in frame)
+        order = times_of(block).argsort(kind="stable")
+        return block[order], order
 
     def _log_block(self, frame: pd.DataFrame, labelled: bool) -> Block:
         """Make a block of the columns that a history reads."""
@@ -170,14 +191,6 @@ class FeatureMaker:
         if reader.scale and reader.scale.dates != scale.dates:
             raise InputError(f"{name!r} must hold {'dates' if scale.dates else 'numbers'}")
         return np.full(len(frame), scale.never) if times is None else times
-
-
-def warn_of_no_outcomes(recipe: Recipe, advice: str) -> None:
-    """Warn that a history has nothing to count."""
-    warn(
-        f"the history of {listing(recipe.history)} is needed, but these rows have no outcomes "
-        f"and no past, so every key is taken for a new one; {advice}"
-    )
 
 
 def _row_number(row: int) -> str:

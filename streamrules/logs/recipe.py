@@ -165,6 +165,11 @@ class Recipe:
         delay = times.rows_or_duration("delay", self.delay or 0) or 0
         return Timing(delay, self.otherwise, self.scale)
 
+    @property
+    def counts_at_once(self) -> bool:
+        """Whether it has a history, and does not say when outcomes count, as an old one may."""
+        return bool(self.history) and self.delay is None and self.label_time is None
+
     @functools.cached_property
     def scale(self) -> TimeScale:
         """Whether the log's times are dates or numbers, and their zone or unit."""

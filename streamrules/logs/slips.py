@@ -1,9 +1,11 @@
 """Refusing the two slips that a model could never unlearn: a mistyped label and a misdated row."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection, Iterable
 from datetime import timedelta
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
-from streamrules.logs.recipe import Recipe
+
+if TYPE_CHECKING:
+    from streamrules.logs.recipe import Recipe
 
 _SETTLED_LABELS = 1000
 """A model that has learned so many labels is taken to have met its classes."""
@@ -65,7 +69,7 @@ class Pace(NamedTuple):
     latest: float = -math.inf
     longest_gap: float = 0.0
 
-    def after(self, seconds: Floats) -> "Pace":
+    def after(self, seconds: Floats) -> Pace:
         """Return the pace once rows have come at these times, which are in order."""
         if not len(seconds) or seconds[-1] <= self.latest:
             return self
@@ -73,7 +77,7 @@ class Pace(NamedTuple):
         gaps = np.diff(seconds.clip(start), prepend=start)
         return Pace(float(seconds[-1]), max(self.longest_gap, float(gaps.max())))
 
-    def merged(self, other: "Pace") -> "Pace":
+    def merged(self, other: Pace) -> Pace:
         """Return what two accounts of one log show together."""
         return Pace(*map(max, self, other))
 

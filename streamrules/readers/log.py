@@ -353,10 +353,11 @@ def read_past(
             table.ignored = list(table.names)
             table.verbatim += [name for name in options.log_columns.values() if name in table.names]
             reader = LogReader(table, options, expected, outcomes)
-            if outcomes is None and options.recipe.target not in table.names:
-                warn(
-                    f"the past has no {options.recipe.target!r}, so its outcomes are missing from "
-                    f"the history; add that column, or give {option('outcomes')}"
+            needs_outcomes = expected.needs is None or expected.needs.outcomes
+            if needs_outcomes and outcomes is None and options.recipe.target not in table.names:
+                raise InputError(
+                    f"the past has no {options.recipe.target!r}, so its outcomes would be missing "
+                    f"from the history; add that column, or give {option('outcomes')}"
                 )
             yield from map(reader.read, table.chunks(may_be_empty=True))
 

@@ -16,7 +16,7 @@ from river.datasets.base import REG
 from streamrules.data import tables
 from streamrules.data.block import Block, Example
 from streamrules.data.values import FeatureName
-from streamrules.errors import DataWarning, InputError, listing, recording
+from streamrules.errors import DataWarning, InputError, listing, option, recording
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
 from streamrules.logs.recipe import OPTIONS, TIMING, Recipe, with_options
@@ -86,11 +86,17 @@ class TableStream(Stream):
         return bool(self._reordered) or not self._read_once
 
     def blocks(self) -> Iterator[Block]:
-        return self.counted(Counting(self._options.recipe, since=self.expected.since), None)
+        return self.counted(Counting(self._options.recipe, needs=self.expected.needs), None)
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         blocks = first_rows(self._uncounted(), limit)
         if counting.recipe.history:
+            if counting.recipe.counts_at_once and not self.expected.recipe.counts_at_once:
+                raise InputError(
+                    f"{option('history')} must know when each outcome became known, or it would "
+                    f"give the future away; give {option('label_time')} or {option('delay')}, "
+                    f"which is {option('delay', '0s')} if outcomes are known at once"
+                )
             blocks = counting.over(blocks, self.past())
         yield from blocks
         if self.outcomes and limit is None:
@@ -107,7 +113,7 @@ class TableStream(Stream):
             return None
         source = as_source(self.given.past)
         options = replace(self._options.for_companion(source, alike=True), past=None)
-        return TableStream(source, options, self.expected._replace(since=None))
+        return TableStream(source, options, self.expected._replace(needs=None))
 
     def for_seed(self, seed: int) -> "TableStream":
         """Return the stream for one of a study's seeds, which decides any shuffling."""
@@ -197,6 +203,8 @@ class TableStream(Stream):
         decides_numbers = remembered.spelled or (self.recipe.fractions and "%" in remembered.marks)
         if decides_numbers and not self._read_once:
             return False
+        if remembered.counts_at_once and self._options.recipe.counts_at_once:
+            return False  # Only the model can vouch for that.
         now = with_remembered(self.given, self.expected.recipe).recipe.to_dict()
         now |= {"target": self.target, "positive": self._options.recipe.positive}
         wanted = with_remembered(self.given, remembered).recipe.to_dict()

@@ -14,12 +14,11 @@ from streamrules.data.schema import MAX_CLASSES, check_class_count
 from streamrules.data.times import SEVERAL_ZONES
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Vocabulary
-from streamrules.errors import InputError, lacking, listing, no_feature_among, option, warn
+from streamrules.errors import InputError, lacking, listing, no_feature_among, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
 from streamrules.logs.counting import Counting
 from streamrules.logs.dates import common_zone
-from streamrules.logs.features import warn_of_no_outcomes
 from streamrules.logs.history.state import History
 from streamrules.logs.recipe import Recipe, saved_name
 from streamrules.readers.columns import checks
@@ -324,10 +323,7 @@ def _histories(
     outcomes = None if options.outcomes is None else OutcomeTable(options, expected)
     blocks = map(LogReader(table, options, expected, outcomes).read, chunks)
     past = read_past(for_keys, expected, outcomes)
-    has_labels = outcomes or recipe.target in table.names
-    if past is None and earlier is None and not has_labels:
-        warn_of_no_outcomes(recipe, f"give the earlier rows with {option('past')}")
-    counting = Counting(recipe, earlier, expected.since if has_labels else None)
+    counting = Counting(recipe, earlier, expected.needs)
     if not options.sort:
         for block in counting.over(blocks, past):
             yield {name: block.columns[name] for name in names}

@@ -12,6 +12,7 @@ from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, option, warn
 from streamrules.logs.calendars import calendar_names
 from streamrules.logs.history.names import history_names
+from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Kind, Table
@@ -33,7 +34,7 @@ class Expected(NamedTuple):
     learned: bool = False
     task: str | None = None
     recipe: Recipe = NO_RECIPE
-    since: str | None = None  # The time of the first row that a card was fitted to.
+    needs: Needs | None = None  # What a card asks of the history.
     keep: Collection[FeatureName] = ()  # These columns are features even if they are dropped.
     learns: bool = False  # The model learns from each label when it is due, as a card does not.
 
@@ -53,21 +54,20 @@ class Expected(NamedTuple):
         return cls(kinds, text_labels, True, task, recipe_of(model), learns=True)
 
     @classmethod
-    def by_rules(cls, rules: RuleSet) -> "Expected":
+    def by_rules(cls, rules: RuleSet, needs: Needs | None = None) -> "Expected":
         """Return what a card expects of the rows that it is to score."""
         numeric = rules.numeric_features()
         kinds = {
             name: Kind.NUMBER if name in numeric else Kind.CATEGORY for name in rules.features()
         }
-        since = next(iter(rules.population.period), None) if rules.population else None
-        return cls(kinds, learned=True, recipe=rules.recipe, since=since)
+        return cls(kinds, learned=True, recipe=rules.recipe, needs=needs)
 
     @classmethod
-    def to_validate(cls, card: RuleSet) -> "Expected":
+    def to_validate(cls, card: RuleSet, needs: Needs | None = None) -> "Expected":
         """Return what a card expects of rows whose labels are to be compared with its answers."""
         text_labels = any(isinstance(label, str) for label in card.classes)
         task = REGRESSION if isinstance(card.combination, Total) else None
-        return cls.by_rules(card)._replace(text_labels=text_labels, task=task)
+        return cls.by_rules(card, needs)._replace(text_labels=text_labels, task=task)
 
     def with_rows(self, rows: Iterable[tuple[Row, Label]]) -> "Expected":
         """Expect also the kinds of rows that the model has yet to learn."""

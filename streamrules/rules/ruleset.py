@@ -12,7 +12,7 @@ import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from streamrules import arguments
 from streamrules.data.meaning import is_blank, is_gap
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from streamrules.rules.card.lines import CardScorer, PrintedLine
+    from streamrules.rules.scoring import HistoryOptions
 
 CHANGE_COLUMNS = ["change", "rule", "before", "after", "support"]
 _NO_ANSWER = Rule((), Distribution(()))
@@ -231,23 +232,27 @@ class RuleSet:
         check_card(self, "lines_for")
         return CardScorer(self)
 
-    def predict_many(self, X: Any) -> pd.Series:
+    def predict_many(self, X: Any, **history: Unpack[HistoryOptions]) -> pd.Series:
         """Return the prediction for each row of a table: pandas, polars, Arrow or NumPy."""
         from streamrules.rules import scoring
 
-        return scoring.predictions(self, X)
+        return scoring.predictions(self, scoring.with_history(self, X, **history))
 
-    def predict_proba_many(self, X: Any) -> pd.DataFrame:
+    def predict_proba_many(self, X: Any, **history: Unpack[HistoryOptions]) -> pd.DataFrame:
         """Return a column of probabilities for each class."""
         from streamrules.rules import scoring
 
-        return scoring.probabilities(self, X)
+        return scoring.probabilities(self, scoring.with_history(self, X, **history))
 
-    def score_many(self, X: Any) -> pd.Series | pd.DataFrame:
-        """Return a card's total for each row. With a score per class, that is a table."""
+    def score_many(self, X: Any, **history: Unpack[HistoryOptions]) -> pd.Series | pd.DataFrame:
+        """Return a card's total for each row. With a score per class, that is a table.
+
+        A history is counted in `X` and in `past`, a table of earlier rows. Too little of it is
+        refused unless `short_history`, and so is an unknown outcome unless `new_classes`.
+        """
         from streamrules.rules import scoring
 
-        return scoring.scores(self, X)
+        return scoring.scores(self, scoring.with_history(self, X, **history))
 
     def scaled(
         self, score: float = 600, odds: float = 50, double: float = 20, positive: Label = None
@@ -273,10 +278,13 @@ class RuleSet:
 
         return scoring.row_reasons(self, x, arguments.whole("n", n), positive)
 
-    def reasons_many(self, X: Any, n: int = 4, positive: Label = None) -> pd.DataFrame:
+    def reasons_many(
+        self, X: Any, n: int = 4, positive: Label = None, **history: Unpack[HistoryOptions]
+    ) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
         from streamrules.rules import scoring
 
+        X = scoring.with_history(self, X, **history)
         return scoring.table_reasons(self, X, arguments.whole("n", n, 0, 1000), positive)
 
     def by_feature(self) -> pd.DataFrame:

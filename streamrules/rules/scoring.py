@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from streamrules.data import tables
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import infinite, is_blank, meaning, quantity
+from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, listing, no_feature_among
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.logs.features import FeatureMaker
+from streamrules.logs.history.needs import Needs
 from streamrules.rules import combinations
 from streamrules.rules.card import layout
 from streamrules.rules.combinations import ScaledPoints, Total, Verdicts, check_card
@@ -138,6 +141,39 @@ class Columns:
         if cells.dtype.kind == "f" and np.isinf(numbers).any():
             raise infinite(f"feature {name!r}")
         return numbers
+
+
+class HistoryOptions(TypedDict, total=False):
+    """The options of `RuleSet.score_many` and its kin."""
+
+    past: Any
+    short_history: bool
+    new_classes: bool
+
+
+def with_history(
+    rules: RuleSet,
+    table: Any,
+    *,
+    past: Any = None,
+    short_history: bool = False,
+    new_classes: bool = False,
+) -> pd.DataFrame:
+    """Add to a table the history features that it lacks, counted in it and in its past."""
+    frame, recipe = tables.as_frame(table), rules.recipe
+    used = [name for name in rules.features() if name in recipe.history_features]
+    if not used:
+        return frame
+    names = [*used, *recipe.set_aside, *recipe.history]
+    frame = renamed(frame, names)
+    if not (lacking := [name for name in used if name not in frame]):
+        return frame
+    tables.check_distinct(frame)
+    keys = {recipe.history_features[name] for name in lacking}
+    needs = Needs.of(rules, short_history, new_classes)
+    past = None if past is None else renamed(tables.as_frame(past), names)
+    counted = FeatureMaker(recipe).history_of_table(frame, keys, past=past, needs=needs)
+    return frame.assign(**{str(name): counted[name] for name in lacking})
 
 
 def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:

@@ -4,6 +4,7 @@ import math
 import shutil
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -15,6 +16,8 @@ import numpy as np
 import evaluators
 from streamrules.errors import InputError, warn
 from streamrules.files import replacing
+from streamrules.logs.counting import Counting
+from streamrules.logs.history.needs import Coverage, Needs
 from streamrules.logs.slips import Pace
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.paths import files_of
@@ -48,14 +51,24 @@ def open_engine(
         log.info(notice, engine.serving.version, path, named.version, named.state)
     if options.keep and options.keep < engine.recipe.timing.duration:
         warn("--keep is shorter than the delay, so decisions go before their outcomes count")
-    has_rows = engine.store.sql.execute("SELECT 1 FROM rows").fetchone()
     if past and isinstance(served, RuleSet):
         _read_past(engine, served, past)
     elif past:
         warn("a model that learns keeps its own history, so --past is not used; `run --resume` it")
-    elif engine.recipe.history and not (engine.session or has_rows):
-        warn("every key of the history starts as a new one; give the earlier rows with --past")
     return engine
+
+
+def check_past(card: RuleSet, given: ReadOptions, needs: Needs) -> None:
+    """Refuse a past, or the lack of one, that would give a new store too short a history."""
+    from streamrules.readers.read import TableStream
+
+    if given.past is None:
+        Coverage(needs).check(goes_on=True)
+    elif needs.known or needs.n_labels:
+        stream = TableStream(Path(given.past), given, Expected.to_validate(card, needs))
+        counting = Counting(card.recipe, needs=needs)
+        deque(counting.over(stream.past() or ()), maxlen=0)
+        counting.check(goes_on=True)
 
 
 def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> None:
@@ -67,7 +80,7 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
         return
     from streamrules.readers.read import TableStream
 
-    expected = Expected.to_validate(card)._replace(since=None)
+    expected = Expected.to_validate(card, Needs({}))  # `check_past` has done the checking.
     if store.terms.recipe.history:
         blocks = TableStream(paths[0], given, expected._replace(recipe=store.terms.recipe)).past()
         with store.database.writing() as sql:
@@ -79,7 +92,9 @@ def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> No
     stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
     if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
         with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            measures = evaluators.validate(card, stream, since=Moment(fitted_until + 1)).measures
+            measures = evaluators.validate(
+                card, stream, since=Moment(fitted_until + 1), short_history=True
+            ).measures
     with store.database.writing() as sql:
         schema.set_fact(sql, "past", schema.fact(sql, "past") | {"stamp": stamp})
         known = {name: value for name, value in measures.items() if value == value}

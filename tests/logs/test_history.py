@@ -3,7 +3,6 @@
 import functools
 import io
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -88,8 +87,9 @@ def test_it_agrees_with_the_definition(timing, seed, file):
 
 def test_numbers_no_ids_and_no_delay():
     log = orders().drop(columns=["id", "known"]).assign(y=lambda rows: rows.pop("size") * 1e3)
-    with pytest.warns(DataWarning, match="counts towards the history at once"):
-        assert_same(counted(log, id=None, label_time=None), expected(log, None))
+    with pytest.raises(InputError, match="must know when each outcome became known"):
+        counted(log, id=None, label_time=None)
+    assert_same(counted(log, id=None, label_time=None, delay="0s"), expected(log, None))
     days = log.assign(at=(log["at"] - pd.Timestamp(0)) / reference.DAY)
     features = counted(days, id=None, label_time=None, time_format="d", delay="6h")
     assert_same(features, expected(log, None, delay="6h"))
@@ -321,10 +321,9 @@ def test_a_card_from_end_to_end(cli):
     scored = scores(rows[3000:], "--past=rows.csv", "--outcomes=outcomes.csv", "--reasons=1")
     assert_same(scored.score, wanted[3000:])
     assert "of this who's last" in scored.reason_1.mode()[0]
-    for table, cause in ((rows, "no outcomes and no past"), (log, "history is too short")):
-        with warnings.catch_warnings(action="always"):
-            scores(table[3000:])
-        assert cause in cli.err and "--past" in cli.err
+    for table, cause in ((rows, "no row has an outcome"), (log, "as much time")):
+        table[3000:].to_csv("new.csv", index=False)
+        assert cause in cli.refuses("predict", "card.json", "new.csv")
     with pytest.raises(InputError, match="history of"):
         card.predict_one({"who": 3, "at": "2026-01-01"})
     rows.drop(columns="who").to_csv("new.csv", index=False)

@@ -129,11 +129,19 @@ def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
     rival = None if serving == version or serving.learns else versions.card_of(sql, serving)
     options = {option: getattr(recipe, option) for option in _LOG_OPTIONS}
     given = {key: value for key, value in options.items() if value != getattr(card.recipe, key)}
-    expected = Expected.to_validate(card)._replace(since=None)
+    expected = Expected.to_validate(card)
     stream = TableStream(frame, ReadOptions.from_keywords(**given), expected)
     stream.file_name = path.name
     now = Moment(schema.fact(sql, "state")["now"])
-    validate = functools.partial(evaluators.validate, card, stream, until=now, against=rival)
+    validate = functools.partial(
+        evaluators.validate,
+        card,
+        stream,
+        until=now,
+        against=rival,
+        short_history=True,
+        new_classes=True,
+    )
     if (fitted_until := assessing.fitted_until(card, terms)) > -math.inf:
         with contextlib.suppress(InputError):  # With no later rows, the report says they overlap.
             return validate(since=Moment(fitted_until + 1)).to_html()

@@ -57,14 +57,21 @@ def _log(
         text = dialect.by_code_point(f"({inputs.column(key, numeric=False)})")
         given = f"CASE WHEN trim({text}) NOT IN ('', 'NaN', 'nan') THEN {text} END"
         kept.append(f"{given} AS key_{recipe.history.index(key) + 1}")
-    if rated:
+    if recipe.id is not None:
         kept.append(f"{dialect.as_text(f't.{dialect.name(recipe.id)}')} AS id")
+    if rated:
         read["outcome"] = _outcome(recipe, dialect, inputs)
         if recipe.label_time is not None:
             read["came"], is_day = inputs.instant(recipe.label_time)
             read["rest_of_day"] = f"CASE WHEN {is_day} THEN {DAY - 1} ELSE 0 END"
     added = {name: f"x.{name}" for name in read}
     rows = steps.query(table, inputs.steps, read, added, ",\n  ".join(kept))
+    if recipe.id is not None:  # Copies of a row count once, and one with the outcome is kept.
+        alike = ", ".join(f"key_{recipe.history.index(key) + 1}" for key in keys)
+        order = "outcome NULLS LAST" if rated else "asked"
+        place = f"row_number() OVER (PARTITION BY id, asked, {alike} ORDER BY {order})"
+        numbered = f"SELECT l.*, {place} AS h_copy FROM ({rows}) AS l"
+        rows = f"SELECT * FROM ({numbered}) AS c\nWHERE h_copy = 1 OR coalesce(id, '') = ''"
     return _with_due(rows, recipe, dialect) if rated else rows
 
 
