@@ -12,7 +12,7 @@ from streamrules.data.block import Answers, Block, Categorical, Estimates, colum
 from streamrules.data.meaning import as_builtin, is_gap, spells_number
 from streamrules.data.tables import frame_from
 from streamrules.data.values import FeatureName, Label, Row, is_missing
-from streamrules.errors import InputError, warn
+from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
 from streamrules.logs.schedule import Batch
@@ -106,9 +106,15 @@ class LearnerAnswers:
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
             return x
+        x = schema.renamed(x)
         schema.check_row(x)
         coded = {*schema.nominal, *self.recipe.nominal, *self.recipe.history}
         for name in x.keys() - schema.names.keys() - self._warned - coded:
+            if spells_number(x[name]) and float(x[name]) % 1:
+                raise InputError(
+                    f"{name!r} came as the text {x[name]!r}; send it as a number, or if it is a "
+                    f"code, start the model with {option('nominal', [name])}"
+                )
             if spells_number(x[name]) and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(name)
                 warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")

@@ -10,6 +10,7 @@ from streamrules.base.inspection import layers
 from streamrules.data.block import checked_weights
 from streamrules.data.meaning import MissingCodes, as_builtin, as_key, position_of, quantity
 from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
+from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError, listing, recording, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell
@@ -59,6 +60,7 @@ class RowIntake:
         self._answerer, self._recipe, self._doubts, self._strict = answerer, recipe, doubts, strict
         self._session = session = keeper if isinstance(keeper, Session) else None
         self.remembers_rows = keeper is not None
+        self._log_columns = {recipe.time, *recipe.history} - {None}
         self._has_hours = bool((doubts.latest or 0) % DAY)  # Whether a row was not at midnight.
         self._needed = None if session else set(answerer.rules().features())
         names = calendar_names(recipe.time) if recipe.time in recipe.calendar else []
@@ -73,7 +75,7 @@ class RowIntake:
             for blame.place, message in enumerate(messages):
                 row = self.read(message["x"], wall_time)
                 if not inputs <= message["x"].keys():
-                    self._check_inputs(message["x"], row)
+                    self._check_inputs(self._renamed(message["x"]), row)
                 if warnings:
                     row.setdefault("warnings", []).extend(warnings)
                     warnings.clear()
@@ -94,6 +96,7 @@ class RowIntake:
 
     def read(self, cells: Row, wall_time: float) -> AskedRow:
         """Apply the recipe to a row's cells, and take out its time, its weight and its keys."""
+        cells = self._renamed(cells)
         recipe, row = self._recipe, AskedRow(x=cells)
         if recipe.time is not None and recipe.time not in cells:
             cells = self._as_of_now(cells, wall_time)
@@ -131,6 +134,13 @@ class RowIntake:
         pair = ({name: x[name] for name in x if name not in ignored} for x in (row["x"], earlier))
         return same_features(*pair)
 
+    def _renamed(self, cells: Row) -> Row:
+        """Return a row's cells under the names that the rules and the recipe have for them."""
+        inputs = self._answerer.inputs
+        if inputs <= cells.keys() and self._log_columns <= cells.keys():
+            return cells
+        return renamed(cells, [*inputs, *self._log_columns, *self._recipe.set_aside])
+
     def _check_retry(self, row: AskedRow, session: Session, listed: dict[str, Row]) -> None:
         """Refuse a row whose id is that of another, which waits or is `listed` in this request."""
         row_id = str(row["id"])
@@ -145,10 +155,7 @@ class RowIntake:
         derived = self._recipe.derived
         present = {*cells, *(derived[name] for name in cells.keys() & derived.keys())}
         if absent := [name for name in self._answerer.inputs if name not in present]:
-            spelled = {str(name).strip().casefold(): name for name in cells}
-            alike = [spelled[key] for name in absent if (key := str(name).casefold()) in spelled]
             cause = f"the row has no {listing(absent)}"
-            cause += f", though it has {listing(alike)}" if alike else ""
             if self._strict:
                 raise InputError(f"{cause}; send null for a value that is missing")
             row["warnings"] = [f"{cause}; what is absent counts as missing"]
