@@ -16,7 +16,7 @@ import numpy as np
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import is_blank, number_in, position_of, same_value
+from streamrules.data.meaning import folded, is_blank, number_in, position_of
 from streamrules.data.values import FeatureName, Label, Row, first_largest, format_value
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
@@ -303,7 +303,7 @@ class Costs:
 
 
 def _cost(line: Mapping[Label, Any], truth: Label, decision: Label) -> float:
-    cost = line.get(decision, 0 if same_value(decision, truth) else None)
+    cost = line.get(decision, 0 if folded(decision) == folded(truth) else None)
     if not is_finite_number(cost):
         raise InputError(f"costs need a number for deciding {decision!r} when it is {truth!r}")
     return float(cost)

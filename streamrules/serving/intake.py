@@ -9,8 +9,8 @@ import pandas as pd
 from streamrules.base.inspection import layers
 from streamrules.data.block import checked_weights
 from streamrules.data.meaning import MissingCodes, as_builtin, as_key, position_of, quantity
-from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.names import renamed
+from streamrules.data.times import EXCEL, NANOSECONDS_A_DAY, SEVERAL_ZONES, UTC_ZONE
 from streamrules.data.values import FeatureName, Label, Row
 from streamrules.errors import InputError, LabelError, RowError, listing, recording, warn
 from streamrules.logs.calendars import calendar_names, calendar_of_cell

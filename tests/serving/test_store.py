@@ -155,8 +155,11 @@ def test_one_bad_outcome_does_not_refuse_the_rest(start, kind):
 def test_an_absent_feature_is_named_or_refused(start):
     (item,) = asks(LOG[:1])
     item["x"]["Amount"] = item["x"].pop("amount")
-    (warning,) = start(card(), store={}).post("/predict", json=item).json()["warnings"]
-    assert "no 'amount', though it has 'Amount'" in warning
+    client = start(card(), store={})
+    assert not client.post("/predict", json=item).json()["warnings"]
+    del item["x"]["Amount"]
+    (warning,) = client.post("/predict", json={"x": item["x"]}).json()["warnings"]
+    assert "no 'amount'" in warning
     reply = start(card(), store={}, strict=True).post("/predict", json={"x": item["x"]})
     assert (reply.status_code, reply.json()["field"]) == (422, "x")
 

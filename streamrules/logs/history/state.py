@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamrules.arguments import check_range
 from streamrules.data.block import Block, Categorical, Events, as_categorical, column_of
-from streamrules.data.meaning import as_label, id_order, is_blank, meaning, same_value
+from streamrules.data.meaning import as_label, folded, id_order, is_blank, meaning, same_value
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, option, warn
@@ -66,7 +66,7 @@ class History:
 
     def suits(self, columns: tuple[FeatureName, ...], positive: Label) -> bool:
         """Tell whether it counts these key columns and this class."""
-        return self.columns == columns and same_value(self._positive, positive)
+        return self.columns == columns and folded(self._positive) == folded(positive)
 
     def can_go_on_with(self, block: Block) -> bool:
         """Tell whether a block starts after all the rows so far. Warn if it does not."""
