@@ -157,7 +157,7 @@ def moment(name: str, given: object, recipe: Recipe, scale: TimeScale | None) ->
             "or a number of rows"
         )
     for pattern in dict.fromkeys([recipe.time_format, None]):
-        reader = TimeReader(name, pattern, MissingCodes())
+        reader = TimeReader(name, pattern, MissingCodes(), order=recipe.date_order)
         try:
             time = reader.read_one(given)
         except InputError:

@@ -246,14 +246,14 @@ def test_a_code_with_a_decimal_comma_is_known_in_any_file(file):
     assert stream.recipe.apply({"a": -9.5}) == {"a": None}
 
 
-def test_sql_says_what_it_cannot_honour():
+def test_sql_needs_no_warning_about_times():
     zoned = read(
         LOG.assign(paid=LOG.paid + "+01:00")[["paid", "outcome"]], calendar=["paid"]
     ).recipe
-    with pytest.warns(DataWarning, match="with its zone forgets"):
-        replace(CARD, recipe=zoned).to_sql("log")
-    with pytest.warns(DataWarning, match="SQL cannot read time_format='%j'"):
-        replace(CARD, recipe=Recipe(calendar=["paid"], time_format="%j")).to_sql("log")
+    unknown = Recipe(calendar=["paid"], time_format="%j")
+    with warnings.catch_warnings(action="error"):
+        assert "+ INTERVAL '60' MINUTE" in replace(CARD, recipe=zoned).to_sql("log", "duckdb")
+        assert "cannot read this time_format" in replace(CARD, recipe=unknown).to_sql("log")
 
 
 def test_a_report_says_what_the_schedule_did():
