@@ -139,7 +139,11 @@ class RowSupply:
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream
         self._remembered = self._common_recipe()
-        self.stream, self.recipe, _ = follow_recipe(stream, self._remembered, arguments)
+        schemas = [schema for schema in map(schema_of, learners) if schema is not None]
+        features = [name for schema in schemas for name in schema.names]
+        self.stream, self.recipe, _ = follow_recipe(
+            stream, self._remembered, arguments, features=features
+        )
         self.chunks = chunks(self.stream, limit)
         self.n_rows = min(filter(None, [limit, getattr(stream, "n_samples", None)]), default=None)
         self._counting = None

@@ -74,7 +74,9 @@ def fit_card(
             f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines, so "
             f"leave out one of it and {option('lines', lines)}"
         )
-    stream, recipe, _ = follow_recipe(stream, NO_RECIPE if template is None else template.recipe)
+    remembered = NO_RECIPE if template is None else template.recipe
+    features = () if template is None else template.features()
+    stream, recipe, _ = follow_recipe(stream, remembered, features=features)
 
     task, blocks = peek_task(stream, blocks_of(stream))
     numeric = task == REGRESSION if template is None else not template.classes

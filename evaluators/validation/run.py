@@ -244,7 +244,9 @@ def validate(
         stream = as_stream(
             stream_of(source, Expected.to_validate(rules, needs_of(rules)), **options)
         )
-        stream, recipe, _ = follow_recipe(stream, rules.recipe, keep=segments)
+        stream, recipe, _ = follow_recipe(
+            stream, rules.recipe, keep=segments, features=rules.features()
+        )
         if against is not None and not is_replayable(stream):
             stream = kept_if_small(stream)
         reader = EvidenceReader(

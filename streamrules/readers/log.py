@@ -289,8 +289,7 @@ class LogReader:
         name, scale = self.time.name, self.time.scale
         if times is None or scale is None or (gaps := times == scale.never).any():
             row = 0 if times is None else int(gaps.argmax())
-            skip_row = option("skip_lines", [chunk.lines[row]])
-            advice = f"fill it in, or leave the row out, as {skip_row} does for a file's totals"
+            advice = f"fill it in, or {chunk.how_to_leave_out(row)}"
             raise chunk.fault(row, name, f"the time is missing; {advice}")
         before = times[:1] if self._latest_time is None else self._latest_time
         if not self._options.sort and (backwards := times < np.append(before, times[:-1])).any():
@@ -350,8 +349,8 @@ def read_past(
         alike = options.for_companion(source, alike=True)
         with open_table(source, alike, named_columns(options.recipe)) as table:
             check_history_columns(table, options.recipe)
-            table.ignored = list(table.names)
             table.verbatim += [name for name in options.log_columns.values() if name in table.names]
+            table.ignored = [name for name in table.names if name not in table.verbatim]
             reader = LogReader(table, options, expected, outcomes)
             needs_outcomes = expected.needs is None or expected.needs.outcomes
             if needs_outcomes and outcomes is None and options.recipe.target not in table.names:

@@ -5,7 +5,7 @@ import itertools
 import os
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from river.datasets.base import REG
 
 from streamrules.data import tables
 from streamrules.data.block import Block, Example
+from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
 from streamrules.errors import DataWarning, InputError, listing, option, recording
 from streamrules.logs.counting import Counting
@@ -24,7 +25,14 @@ from streamrules.pickling import picklable
 from streamrules.readers.log import OutcomeTable, read_past, reordered
 from streamrules.readers.options import COMPANIONS, KEYWORDS, LEADING_ROWS, ReadOptions
 from streamrules.readers.reading import BlockReader
-from streamrules.readers.settling import NOTHING, Expected, for_table, spelled_as, with_remembered
+from streamrules.readers.settling import (
+    NOTHING,
+    Expected,
+    for_table,
+    named_columns,
+    spelled_as,
+    with_remembered,
+)
 from streamrules.readers.sources import (
     Source,
     are_paths,
@@ -33,7 +41,7 @@ from streamrules.readers.sources import (
     open_table,
     source_name,
 )
-from streamrules.streams.stream import Stream, check_ends, first_rows
+from streamrules.streams.stream import Names, Stream, check_ends, first_rows
 from streamrules.streams.targets import REGRESSION
 
 
@@ -121,7 +129,7 @@ class TableStream(Stream):
             return self
         return TableStream(self.source, replace(self.given, seed=seed), self.expected)
 
-    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> "TableStream":
+    def read_for(self, remembered: Recipe, keep: Names = (), features: Names = ()) -> "TableStream":
         follows = self._follows(remembered)
         keeps = set(keep).isdisjoint(self._options.recipe.drop)
         if self._read_once and not follows:
@@ -130,10 +138,11 @@ class TableStream(Stream):
             )
         if self._read_once and not keeps:
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
-        if self._read_once or (follows and keeps):
+        renames = matching_names(self._header or (), [*features, *named_columns(remembered)])
+        if self._read_once or (follows and keeps and not renames):
             return self
         expected = self.expected if follows else self.expected._replace(recipe=remembered)
-        return TableStream(self.source, self.given, expected._replace(keep=keep))
+        return TableStream(self.source, self.given, expected._replace(keep=keep, features=features))
 
     def account(self, rows: int | None = None) -> str:
         """Summarise the latest pass in one line. `rows` is how many were used, if not all."""
@@ -207,7 +216,8 @@ class TableStream(Stream):
             return False  # Only the model can vouch for that.
         now = with_remembered(self.given, self.expected.recipe).recipe.to_dict()
         now |= {"target": self.target, "positive": self._options.recipe.positive}
-        wanted = with_remembered(self.given, remembered).recipe.to_dict()
+        columns = self._header if self._read_once else None  # It cannot be given those it lacks.
+        wanted = with_remembered(self.given, remembered, columns).recipe.to_dict()
         left_to_evaluator = ("delay", "otherwise") if self._options.recipe.history else TIMING
         names = wanted.keys() & {*OPTIONS} - {*left_to_evaluator}
         return all(now.get(name) == wanted[name] for name in names)

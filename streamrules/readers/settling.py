@@ -36,6 +36,7 @@ class Expected(NamedTuple):
     recipe: Recipe = NO_RECIPE
     needs: Needs | None = None  # What a card asks of the history.
     keep: Collection[FeatureName] = ()  # These columns are features even if they are dropped.
+    features: Collection[FeatureName] = ()  # A model's names for columns of any kind.
     learns: bool = False  # The model learns from each label when it is due, as a card does not.
 
     @classmethod
@@ -83,7 +84,7 @@ class Expected(NamedTuple):
     @property
     def columns(self) -> list[FeatureName]:
         """The names that the model has for a source's columns."""
-        return [*self.kinds, *named_columns(self.recipe)]
+        return [*self.kinds, *self.features, *named_columns(self.recipe)]
 
     def features_in(self, columns: Sequence[FeatureName]) -> dict[FeatureName, FeatureName]:
         """Map columns to the expected features of the same name, even where 0 is spelled "0"."""

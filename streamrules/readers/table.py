@@ -57,6 +57,12 @@ class TableChunk:
         """Return the refusal of one cell, which starts with where the cell is."""
         return InputError(f"{self.place(row)}, column {column!r}: {message}")
 
+    def how_to_leave_out(self, row: int) -> str:
+        """Advise on leaving out a row. `skip_lines` serves only a source of one file."""
+        if isinstance(self.lines[row], str):
+            return "delete the row"
+        return f"leave the row out, as {option('skip_lines', [self.lines[row]])} does for a file"
+
     def column(self, name: FeatureName) -> Column:
         """Return any column, even one that is held verbatim."""
         return self.columns[name] if name in self.columns else column_from(self.verbatim[name])

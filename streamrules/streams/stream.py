@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from streamrules.logs.counting import Counting
 
 _Source = TypeVar("_Source", bound=Iterable[Any])
+Names = Collection[FeatureName]
 _INHERITED = (
     "drifts",
     "drift_widths",
@@ -124,10 +125,11 @@ class Stream(Dataset):
         check_ends(self)
         return pd.concat(table.frames(blocks_of(self), self.recipe), ignore_index=True)
 
-    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> Self:
+    def read_for(self, remembered: Recipe, keep: Names = (), features: Names = ()) -> Self:
         """Return the rows as a model with this recipe needs them, if they can be read anew.
 
-        The columns to `keep` are then among the features, even if they are dropped.
+        The columns to `keep` are then among the features, even if they are dropped. A column that
+        is one of the model's `features` in another spelling takes that feature's name.
         """
         return self
 
@@ -169,8 +171,8 @@ class _Head(Stream):
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
         return self.stream.counted(counting, self.k if limit is None else min(self.k, limit))
 
-    def read_for(self, remembered: Recipe, keep: Collection[FeatureName] = ()) -> Self:
-        stream = self.stream.read_for(remembered, keep)
+    def read_for(self, remembered: Recipe, keep: Names = (), features: Names = ()) -> Self:
+        stream = self.stream.read_for(remembered, keep, features)
         return self if stream is self.stream else type(self)(stream, self.k)
 
     def __repr__(self) -> str:
@@ -192,7 +194,8 @@ def follow_recipe(
     stream: _Source,
     remembered: Recipe,
     arguments: Recipe = NO_RECIPE,
-    keep: Collection[FeatureName] = (),
+    keep: Names = (),
+    features: Names = (),
 ) -> tuple[_Source, Recipe, Recipe]:
     """Return a stream as a model needs it read, the recipe that then holds, and its stated part.
 
@@ -200,7 +203,7 @@ def follow_recipe(
     """
     stated = arguments
     if isinstance(stream, Stream):
-        stream = stream.read_for(remembered, keep)
+        stream = stream.read_for(remembered, keep, features)
         stated = settle(stream.recipe, arguments, quietly=True)
     return stream, settle(remembered, stated), stated
 
