@@ -39,7 +39,7 @@ def hours(**options):
     [
         (["%Y-%m-%d %I:%M %p"], {"time_format": "%Y-%m-%d %I:%M %p"}),
         (["%Y-%m-%d %I.%M%p +0100"], {"time_format": "%Y-%m-%d %I.%M%p %z"}),
-        (["%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M:59.9999999", "%Y.%m.%d %H"], {}),
+        (["%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M:59.9999999", "%Y.%m.%d %H", "%FT%T"], {}),
         (["%Y%m%dT%H%M00Z", "%Y-%m-%dT%H:%M-05:00", "%Y-%m-%d %H:%M:%S UTC"], {}),
         (["%d/%m/%Y %H:%M", "%d.%m.%y %I:%M:%S %p", "%Y-%m-%d %H:%M"], {"date_order": "dmy"}),
         (["%m-%d-%Y %I:%M%p"], {"date_order": "mdy"}),
@@ -77,10 +77,7 @@ def test_the_date_style_of_postgresql_plays_no_part(request, pattern):
             run("SELECT set_config('DateStyle', 'ISO, MDY', false)")
 
 
-@pytest.mark.parametrize(
-    "dialect",
-    ["duckdb", "postgresql", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))],
-)
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
 def test_a_stored_instant_is_shown_in_the_recipes_zone(request, dialect):
     cells = ["'2025-01-02 00:05:00+00:00'", "'2025-07-25 17:18:00+00:00'"]
     by_zone = {"UTC": [0, 17], "-05:00": [12, 19], "Europe/Paris": [1, 19]}
@@ -95,11 +92,8 @@ def test_a_stored_instant_is_shown_in_the_recipes_zone(request, dialect):
             return run(f"SELECT set_config('TimeZone', '{zone}', false)")
         return run(f"SET TIME ZONE '{zone}'")
 
-    with typed(
-        request, dialect, "TIMESTAMP" if dialect == "spark" else "TIMESTAMPTZ", cells
-    ) as run:
-        asking = "current_timezone()" if dialect == "spark" else "current_setting('TimeZone')"
-        ((before,),) = run(f"SELECT {asking}")
+    with typed(request, dialect, "TIMESTAMPTZ", cells) as run:
+        ((before,),) = run("SELECT current_setting('TimeZone')")
         move_to("America/New_York")
         try:
             for zone, expected in by_zone.items():

@@ -46,7 +46,9 @@ def column_text(column: str, zone: str | None, dialect: Dialect) -> str:
 
 def parsed(text: str, column: str, recipe: Recipe, dialect: Dialect, steps: Steps) -> SqlTime:
     """Read the text of a column of dates, as `TimeReader` does."""
-    (rest,) = steps.name([f"lower({_without_pattern(text, column, recipe, dialect, steps)})"])
+    (written,) = steps.name([_without_pattern(text, column, recipe, dialect, steps)])
+    is_plain = f"{written} LIKE '____-__-_____:__:__'"  # The usual form is spared the cutting.
+    rest = f"CASE WHEN NOT ({is_plain}) THEN lower({written}) END"
     numbers = []
     for width, separators in _FIELDS:
         number, after = _leading(rest, string.digits, width, dialect)
@@ -72,8 +74,9 @@ def parsed(text: str, column: str, recipe: Recipe, dialect: Dialect, steps: Step
     time = " || ':' || ".join(map(padded, (hours, minute, seconds)))
     time += f" || '.' || substr({fraction} || '000000', 1, 6)"
     ends_well = f"({zone} IN ('', 'z', 'utc', 'gmt') OR substr({zone}, 1, 1) IN ('+', '-'))"
-    whens = (f"WHEN {fits} AND {ends_well} THEN {d} || ' ' || {time}" for fits, d in days.items())
-    (clock,) = steps.name([f"CASE {' '.join(whens)} ELSE 'not a time: ' || {text} END"])
+    whens = [f"WHEN {is_plain} THEN {written}"]
+    whens += (f"WHEN {fits} AND {ends_well} THEN {d} || ' ' || {time}" for fits, d in days.items())
+    (clock,) = steps.name([f"CASE {' '.join(whens)} ELSE 'not a time: ' || {written} END"])
     return SqlTime(clock, _offset(zone, dialect), f"{hour} = ''")
 
 
