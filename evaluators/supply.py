@@ -23,6 +23,7 @@ from streamrules.base.inspection import (
 from streamrules.base.named import check_named
 from streamrules.data import block
 from streamrules.data.block import Block, Categorical, Chunk, Example
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import DataWarning, InputError, option, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.counting import Counting, Overlap
@@ -160,12 +161,18 @@ class RowSupply:
         """Tell our learners which columns are codes. Others get the rest in one spelling."""
         by_learner = [list(filter(None, map(schema_of, parts(each)))) for each in learners]
         schemas = [schema for each in by_learner for schema in each]
-        self.twin_classes = [label for schema in schemas for label in schema.classes.twins]
-        codes = {*self.recipe.nominal, *self.recipe.history}
+        self._twin_classes = [label for schema in schemas for label in schema.classes.twins]
+        codes, target = {*self.recipe.nominal, *self.recipe.history}, self.recipe.target
         for schema in schemas:
-            schema.take_as_codes(schema.coded | codes)
-        if self.recipe.target is not None and not all(by_learner):
-            self.chunks = respelled(self.chunks, codes.union(*(s.nominal for s in schemas)))
+            schema.take_as_codes(schema.coded | codes, target)
+        if target is not None and not all(by_learner):
+            codes.update(name for schema in schemas for name in schema.nominal)
+            self.chunks = respelled(self.chunks, codes, target)
+
+    def class_vocabulary(self) -> Meanings:
+        """Return a new vocabulary that keeps apart the classes that the learners keep apart."""
+        exact = self.recipe.target in self.recipe.nominal
+        return Meanings(dict.fromkeys(self._twin_classes), exact)
 
     def leave_recipe(self) -> None:
         """Make the learners remember the recipe, merged with any other that one was trained by."""

@@ -20,7 +20,7 @@ from streamrules.base.inspection import parts
 from streamrules.data.block import Answers, Backlog, Chunk
 from streamrules.data.meaning import as_label
 from streamrules.data.schema import check_class_count
-from streamrules.data.values import Label, display_order
+from streamrules.data.values import display_order
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import unknown
 from streamrules.jit.arrays import Flags, Floats, Ints, Records, enlarged
@@ -37,8 +37,8 @@ from streamrules.wrappers.costs import CostSensitive
 class Baselines:
     """Numbers the true classes, and guesses each label from the earlier ones alone."""
 
-    def __init__(self, window: int | None, twins: Iterable[Label] = ()) -> None:
-        self.classes = Meanings(dict.fromkeys(twins))  # A stored model may know both `a` and `A`.
+    def __init__(self, window: int | None, classes: Meanings) -> None:
+        self.classes = classes
         self.codes = np.zeros(0, np.int64)  # The classes of the latest test rows.
         counts = np.zeros(len(self.classes))
         self._known = LearnedLabels(counts, counts.copy(), np.full(1, -1))
@@ -89,7 +89,7 @@ class Classification:
     def __post_init__(self) -> None:
         self.positive = self.supply.recipe.positive
         self.unlabelled = 0
-        self._baselines = Baselines(self.window, self.supply.twin_classes)
+        self._baselines = Baselines(self.window, self.supply.class_vocabulary())
         self.true_classes = self._baselines.classes  # They grow along the stream.
         self._is_first_batch = True
         self._is_task_unknown = task_of_stream(self.supply.stream) is None
@@ -150,8 +150,7 @@ class Tally:
         self._ordinal = task.order and OrdinalScore(task.order, task.window)
         self._two_class: TwoClassScore | None = TwoClassScore()  # Until a third class comes.
         self._rows = self._unanswered = 0
-        # Decisions that are no class are among them.
-        self._classes = Meanings(dict.fromkeys(task.supply.twin_classes))
+        self._classes = task.supply.class_vocabulary()  # Decisions that are no class join them.
         calibration = np.zeros((formulas.CALIBRATION_BINS, 3))
         self._counts = kernels.AnswerCounts(np.zeros((0, 1)), calibration)
         self._overall = np.zeros(len(kernels.SUMS))

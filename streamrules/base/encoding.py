@@ -69,7 +69,7 @@ def find_novelty(schema: Schema, train: Block) -> Novelty:
     familiar = all(label in schema.classes for label in train.labels.values)
     labels = [] if familiar else train.labels.first_rows(learned)
     schema.check_room(len(features), [label for _, label in labels])
-    new = Meanings()
+    new = Meanings(exact=schema.classes.exact)
     classes = [(row, y) for row, y in labels if y not in schema.classes and len(new) == new.add(y)]
     return Novelty(features, classes, [])
 

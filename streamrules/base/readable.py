@@ -84,7 +84,7 @@ class ReadableLearner(modelfile.Savable, Relearning):
                 f"a recipe must be that of a stream, a model or a card, not {recipe!r}"
             )
         self._recipe = recipe or None
-        self._schema.take_as_codes([*recipe.nominal, *recipe.history])
+        self._schema.take_as_codes([*recipe.nominal, *recipe.history], recipe.target)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -91,6 +91,7 @@ class Schema:
     keeps_order = False
     ranged: frozenset[FeatureName] = frozenset()
     coded: frozenset[FeatureName] = frozenset()
+    has_coded_classes = False
 
     def __init__(
         self,
@@ -157,9 +158,9 @@ class Schema:
         """Refuse a row whose values could not be learned."""
         self.new_features(x)
 
-    def take_as_codes(self, names: Iterable[FeatureName]) -> None:
-        """Make these the `coded` features, which a recipe has as its keys or as nominal."""
-        self.coded = frozenset(names)
+    def take_as_codes(self, names: Collection[FeatureName], target: FeatureName) -> None:
+        """Match these columns only as they are written. The `target` may be among them."""
+        self.coded, self.has_coded_classes = frozenset(names), target in names
         self._mark_exact()
 
     def check_names(self, names: Collection[FeatureName]) -> None:
@@ -375,6 +376,7 @@ class Schema:
         return name in self.nominal or name in self.coded
 
     def _mark_exact(self) -> None:
+        self.classes.exact = self.has_coded_classes
         for name, column in self.names.items():
             if column in self.categories:
                 self.categories[column].exact = self._is_exact(name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamrules import arguments
 from streamrules.data import times
-from streamrules.data.meaning import MissingCodes, amount_in, as_builtin, same_value
+from streamrules.data.meaning import MissingCodes, amount_in, as_builtin, folded, same_value
 from streamrules.data.numerals import DECIMAL_MARKS
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
@@ -239,7 +239,7 @@ def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recip
     for name in {"marks", "spellings", "fractions"}.intersection(before, stated):
         options[name] = list(dict.fromkeys([*before[name], *stated[name]]))  # Each file adds some.
     for name in OPTIONS:
-        if not quietly and name in before and not _alike(before[name], options.get(name)):
+        if not quietly and name in before and not _alike(name, before[name], options.get(name)):
             instead = "that no longer applies"
             if options.get(name) not in (None, []):
                 instead = f"{option(name, options[name])} takes its place"
@@ -278,7 +278,9 @@ def _uncontradicted(remembered: Recipe, given: Recipe) -> dict[str, Any]:
     return options
 
 
-def _alike(before: Any, after: Any) -> bool:
+def _alike(name: str, before: Any, after: Any) -> bool:
+    if name in ("positive", "otherwise"):
+        return bool(folded(before) == folded(after))
     return (
         set(before) == set(after or ()) if isinstance(before, list) else same_value(before, after)
     )

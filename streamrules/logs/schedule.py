@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from streamrules.data.block import Backlog, Block, Categorical, Chunk, Events
-from streamrules.data.meaning import as_builtin, as_label
+from streamrules.data.meaning import as_builtin, as_label, folded
 from streamrules.data.values import Label
 from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
@@ -338,7 +338,8 @@ class _Deadlines:
                     f"{option('otherwise')} needs to know how long to wait for a label; give a "
                     f"duration, such as {option('delay', '30d')}"
                 )
-            _refuse_untimed_labels(rows, in_time & (rows.labels.codes != assumed))
+            is_news = [folded(y) != folded(self._otherwise) for y in rows.labels.values]
+            _refuse_untimed_labels(rows, rows.labels.mapped(is_news, False, np.bool_))
             timing = self._timing.on(scale_of(rows))
             in_time &= ~timing.is_late(times_of(rows), rows.events.label_times)
             rows = replace(rows, events=replace(rows.events, label_times=None))

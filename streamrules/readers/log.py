@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamrules.data.block import Block, Categorical, Events, as_categorical, join_columns
-from streamrules.data.meaning import as_key, meaning
+from streamrules.data.meaning import as_key, folded
 from streamrules.data.times import EXCEL, TimeScale
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, lacking, listing, option, warn
@@ -213,7 +213,7 @@ def _refuse_conflicts(
     classes: dict[object, int] = {}
 
     def class_codes(labels: Categorical) -> Ints:
-        codes = [classes.setdefault(meaning(label), len(classes)) for label in labels.values]
+        codes = [classes.setdefault(folded(label), len(classes)) for label in labels.values]
         return labels.mapped(codes, -1, np.int64)
 
     one, other = class_codes(first), class_codes(second)

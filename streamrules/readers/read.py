@@ -17,6 +17,7 @@ from streamrules.data import tables
 from streamrules.data.block import Block, Example
 from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import DataWarning, InputError, listing, option, recording
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.state import usual_positive
@@ -200,7 +201,8 @@ class TableStream(Stream):
         is_new_history = given.history and not self.expected.recipe.history
         positive = settled.positive
         if positive is None and is_new_history and self._reader.task != REGRESSION:
-            counts = Counter(y for y in first.labels[:LEADING_ROWS].tolist() if y is not None)
+            labels = [y for y in first.labels[:LEADING_ROWS].tolist() if y is not None]
+            counts = Counter(map(Meanings().spelling, labels))
             positive = shown["positive"] = usual_positive(settled.otherwise, counts)
         self.recipe = with_options(given, **shown)
         self._options = self._settled.with_recipe(positive=positive, date_order=shown["date_order"])

@@ -13,7 +13,7 @@ from streamrules.data.block import Block, Categorical, Column, checked_weights
 from streamrules.data.schema import MAX_CLASSES, check_class_count
 from streamrules.data.times import SEVERAL_ZONES
 from streamrules.data.values import FeatureName
-from streamrules.data.vocabulary import Vocabulary
+from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, lacking, listing, no_feature_among, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
@@ -103,7 +103,7 @@ class BlockReader:
         self, table: Table, options: ReadOptions, expected: Expected, outcomes: OutcomeTable | None
     ) -> None:
         self.table = table
-        self.classes = Vocabulary()
+        self.classes = Meanings(exact=options.recipe.target in options.recipe.nominal)
         self.n_rows = 0
         self._recipe = recipe = options.recipe
         self._expected = expected
@@ -172,6 +172,9 @@ class BlockReader:
             "date_order": self._date_order(),
             "zone": self._zone(),
         }
+        declared = self.table.declared_values
+        if codes := [name for name in declared if Meanings(declared[name]).twins]:
+            shown["nominal"] = tuple(dict.fromkeys([*self._recipe.nominal, *codes]))
         if given.missing:  # A code such as -9,5 must be known in a file with other marks too.
             respelled = self._features.parser.missing.words - {*given.missing}
             shown["missing"] = (*given.missing, *respelled)
@@ -264,8 +267,9 @@ class BlockReader:
             self.classes.add(label)
         if self.task or any(isinstance(label, str) for label in self.classes):
             check_class_count(len(self.classes))  # Otherwise they may be for a regressor.
-        if not self._has_warned_of_lookalikes:
-            self._has_warned_of_lookalikes = checks.warn_of_lookalikes("labels", self.classes)
+        if not (self._has_warned_of_lookalikes or self.classes.exact):
+            spellings = [*self.classes, *labels.values]
+            self._has_warned_of_lookalikes = checks.warn_of_lookalikes("labels", spellings)
 
 
 def read_for_scoring(

@@ -10,7 +10,9 @@ from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
 
 
-def respelled(chunks: Iterable[Any], codes: Collection[FeatureName]) -> Iterator[Any]:
+def respelled(
+    chunks: Iterable[Any], codes: Collection[FeatureName], target: FeatureName
+) -> Iterator[Any]:
     """Yield blocks in which text is spelled as it first came, but in the columns of `codes`."""
     classes, categories = Meanings(), dict[FeatureName, Meanings]()
     for chunk in chunks:
@@ -21,7 +23,8 @@ def respelled(chunks: Iterable[Any], codes: Collection[FeatureName]) -> Iterator
         for name, column in chunk.columns.items():
             if isinstance(column, Categorical) and name not in codes:
                 columns[name] = _respelled(column, categories.setdefault(name, Meanings()))
-        yield replace(chunk, columns=columns, labels=_respelled(chunk.labels, classes))
+        labels = chunk.labels if target in codes else _respelled(chunk.labels, classes)
+        yield replace(chunk, columns=columns, labels=labels)
 
 
 def _respelled(column: Categorical, known: Meanings) -> Categorical:

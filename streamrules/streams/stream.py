@@ -105,7 +105,7 @@ class Stream(Dataset):
     def __iter__(self) -> Iterator[Example]:
         blocks, recipe = self.blocks(), self.recipe
         if recipe.target is not None:  # It was read, and so may be untidy.
-            blocks = respelled(blocks, {*recipe.nominal, *recipe.history})
+            blocks = respelled(blocks, {*recipe.nominal, *recipe.history}, recipe.target)
         return itertools.chain.from_iterable(blocks)
 
     def take(self, k: int) -> Stream:

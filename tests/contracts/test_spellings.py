@@ -116,6 +116,14 @@ def test_rivers_learners_get_one_spelling_from_read():
     assert [x["channel"] for x, _ in codes] == UNTIDY.channel.tolist()
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for one")
+def test_declared_twins_are_learned_and_scored_apart(file):
+    text = "@attribute x {a,A}\n@attribute y {b,B}\n@data\n" + "a,b\nA,B\nA,B\n" * 20
+    result = prequential(model := IDRA(warmup=9), read(file(text, "twins.arff")))
+    assert 0.8 < result.accuracy < 1
+    assert [model.rules().predict_one({"x": cell}) for cell in "aA"] == ["b", "B"]
+
+
 def test_a_stored_models_twin_classes_are_scored_apart():
     (model := Scorecard(class_order=["a", "A"])).learn_one({"x": 1}, "a")
     assert prequential(model, [({"x": 1}, "A")]).accuracy == 0

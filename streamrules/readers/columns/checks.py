@@ -17,6 +17,7 @@ from streamrules.readers.columns.cells import DATE, CellParser, number_advice
 _MANY_KEYS = 200
 """In a log, a column with more categories than this may name customers or the like."""
 _NEARLY_ALL = 0.9
+_SAME = "are taken for one, except that case and spaces count in a nominal column"
 _ALIKE = "are kept apart, but differ only by inner spaces, or by zeros or a point at an end"
 
 
@@ -81,7 +82,7 @@ def warn_of_lookalikes(what: str, values: Iterable[object]) -> bool:
     for value in values:
         first = first_by_likeness.setdefault(lookalike_key(value), value)
         if first != value:
-            how = "are taken for one" if folded(first) == folded(value) else _ALIKE
+            how = _SAME if folded(first) == folded(value) else _ALIKE
             warn(f"the {what} {first!r} and {value!r} {how}")
             return True
     return False
