@@ -51,7 +51,7 @@ class Counting:
             if counter is None:
                 self.history = self._start(block, past is not None)
                 lacking = {n: s for n, s in self._needs.known.items() if n not in block.columns}
-                needs = self._needs._replace(known={} if self.history.clock else lacking)
+                needs = self._needs._replace(known=lacking if self.history.clock is None else {})
                 self._coverage = Coverage(needs)
                 counter = _Counter(self.history, self.recipe, self._coverage)
             keys = {name: key_column(block, name) for name in self.recipe.history}

@@ -38,7 +38,7 @@ def test_a_challenger_is_scored_but_answers_only_once_approved(start):
     comparison = client.get("/versions").json()[1]["comparison"]
     settled = log[: comparison["rows"]]
     assert comparison["own"] == pytest.approx(
-        roc_auc_score(settled.back == "yes", -strong.score_many(settled))
+        roc_auc_score(settled.back == "yes", -strong.score_many(settled, short_history=True))
     )
     assert comparison["verdict"] == "better"
     assert comparison["interval"][0] < comparison["difference"] < comparison["interval"][1]
@@ -48,9 +48,9 @@ def test_a_challenger_is_scored_but_answers_only_once_approved(start):
     )
     approve(client, strong)
     client = start(weak, store={})
-    assert [reply["score"] for reply in replay(client, log[2100:])] == strong.score_many(log)[
-        2100:
-    ].tolist()
+    assert [reply["score"] for reply in replay(client, log[2100:])] == strong.score_many(
+        log, short_history=True
+    )[2100:].tolist()
     assert states(client) == ["retired", "serving"]
     approve(client, weak)
     assert states(start(card(5, delay="2d"), store={})) == ["serving", "retired", "challenger"]
@@ -105,7 +105,7 @@ def test_a_model_learns_on_while_a_card_serves(start):
     upload(client, card())
     approve(client, card())
     replies = client.post("/predict", json=asks(LATER[900:901])).json()
-    assert replies[0]["score"] == card().score_many(LATER[:901]).iloc[-1]
+    assert replies[0]["score"] == card().score_many(LATER[:901], short_history=True).iloc[-1]
     client.post(f"/versions/{name}/approve", json={"note": "back"})
     assert (
         client.post("/outcomes", json=outcomes(LATER[900:901])).json()["results"][0]["result"]
