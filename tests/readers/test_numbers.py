@@ -89,6 +89,12 @@ def test_the_options_settle_a_doubt_and_the_recipe_remembers(file):
         assert column(stream, "a") == [stream.recipe.apply({"a": "1,440"})["a"]] == [number]
 
 
+def test_measurements_that_are_stored_as_text_are_numbers(file):
+    frame = pd.DataFrame({"a": [f"{n}.50" for n in range(1000)] + ["1,440.50"], "y": 1})
+    path = file(frame.to_json(orient="records", lines=True), "rows.jsonl")
+    assert column(read(path), "a")[-2:] == [999.5, 1440.5]
+
+
 def test_a_first_row_of_spelled_numbers_is_no_header(file):
     with pytest.raises(InputError, match="header=False"):
         read(file("1,5;p\n2,5;q\n"))
@@ -110,7 +116,7 @@ def test_a_card_scores_alike_in_any_form(cli, file, request):
     assert len(set(expected)) > 1
     assert card.score_many(text).tolist() == expected
     for table in (clean, text):
-        assert select(request, "sqlite", table, card.to_sql("log"))["score"].tolist() == expected
+        assert select(request, "sqlite", table, card.to_sql("log", scores=True))["score"].tolist() == expected
     file("a\n2.000\n7\n", "doubtful.csv")
     for name, scores in [
         ("clean.csv", expected),

@@ -18,6 +18,9 @@ def test_sparks_last_date_does_not_wrap_around(tmp_path, name):
     parquet.write_table(table, tmp_path / "log.parquet", use_deprecated_int96_timestamps=True)
     with pytest.raises(InputError, match="'9999-12-31 00:00:00' is outside the years"):
         read(tmp_path / name, calendar=["ends"])
+    for code in ("9999-12-31 00:00:00", "9999-12-31"):
+        stream = read(tmp_path / name, calendar=["ends"], missing=[code])
+        assert column(stream, "ends_hour") == [9, None]
 
 
 def test_a_partition_keeps_its_leading_zeros(tmp_path):

@@ -51,7 +51,8 @@ def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: boo
     words = {cell: count for cell, count in counts.items() if cell not in numbers}
     if not numbers and all(parser.boolean(word) is not None for word in words):
         return Kind.CATEGORY if typed else Kind.BOOLEAN
-    if not words and typed and all(isinstance(cell, str) for cell in numbers):
+    are_measured = len(numbers) > MANY_VALUES and any("." in str(cell) for cell in numbers)
+    if typed and not (words or are_measured) and all(isinstance(cell, str) for cell in numbers):
         if warning := warning_of_numeric_text(name, list(numbers)):
             warn(warning)
         return Kind.CATEGORY

@@ -224,7 +224,7 @@ def label_of(y: object, terms: StoreTerms, any_class: bool = False) -> Label:
     """Return an outcome as the store keeps it: as a number, or spelled as its class is."""
     refusals.check_label(None if is_blank(y) else y, terms.recipe.codes)
     if terms.numeric:
-        return to_learn(y)
+        return to_learn(terms.recipe.as_number(terms.recipe.target, y))
     label = as_label(as_builtin(y, "a label"), terms.classes)
     if not any_class and position_of(label, terms.classes) is None:
         raise refusals.unknown_class(y, terms.classes)
