@@ -197,9 +197,10 @@ def test_text_that_later_looks_like_numbers_stays_text(file):
     assert column(read(file(text)), "code")[-2:] == ["007", "1.50"]
 
 
-def test_an_amount_that_may_be_in_thousands_is_warned_of(file):
-    with pytest.warns(DataWarning, match="three decimals; if the point separates thousands"):
-        read(path := file("a;y\n139 €;p\n3.194 €;q\n"))
+def test_an_amount_that_may_be_in_thousands_is_refused(file):
+    path = file("a;y\n139 €;p\n3.194 €;q\n")
+    with pytest.raises(InputError, match=r"could be two numbers.*decimal=',' thousands='\.'"):
+        read(path)
     assert column(read(path, thousands=".", decimal=","), "a") == [139, 3194]
 
 
@@ -211,8 +212,10 @@ def test_a_card_notices_rows_in_another_form(cli):
     rows.to_csv("log.csv", index=False)
     cli("fit", "log.csv", "--time", "at", "--history", "shop", "--output", "card.json")
     rows.replace("£4", "4 kr").to_csv("kr.csv", index=False)
-    cli("predict", "card.json", "kr.csv")
-    assert "numbers with kr, unlike the rows that the model learned" in cli.err
+    assert "in kr, but the model learned '£'" in cli.refuses("predict", "card.json", "kr.csv")
+    rows.replace("£4", "4%").to_csv("percent.csv", index=False)
+    cli("predict", "card.json", "percent.csv")
+    assert "numbers with %, unlike the rows that the model learned" in cli.err
     rows.assign(at=range(45000, 45900)).to_csv("days.csv", index=False)
     assert "learned from dates" in cli.refuses("validate", "card.json", "days.csv")
     rows.rename(columns=str.title).to_csv("case.csv", index=False)

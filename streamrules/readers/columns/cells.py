@@ -48,7 +48,7 @@ class CellParser:
         number = rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)"
         self._number_pattern = re.compile(number, re.IGNORECASE | re.ASCII)
         self._to_plain = str.maketrans({**dict.fromkeys(thousands), layout.decimal: "."})
-        self._has_decimal_point = layout.decimal == "."
+        self._decimal = layout.decimal
         # A code such as -999,5 must be known in a file with other marks too.
         parsed = [(word, self.number(word) or self.number(as_plain(word))) for word in words]
         marked = [n for word, n in parsed if n is not None and n not in MissingCodes([word])]
@@ -74,10 +74,14 @@ class CellParser:
             return BOOLEANS.get(cell.strip().lower())
         return cell if isinstance(cell, bool) else None
 
-    def plain_numbers(self, cells: Sequence[Any]) -> Floats | None:
+    def plain_numbers(self, cells: Sequence[Any], decimal: str | None = None) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
-        if not self._has_decimal_point or set(map(type, cells)) != {str}:
+        if set(map(type, cells)) != {str}:
             return None
+        if (decimal := decimal or self._decimal) != ".":
+            if any("." in cell for cell in cells):
+                return None
+            cells = [cell if cell in self.blanks else cell.replace(decimal, ".") for cell in cells]
         filled = "\0".join([cell for cell in cells if cell not in self.blanks])
         if not _PLAIN_NUMBERS.fullmatch(filled + "\0"):
             return None

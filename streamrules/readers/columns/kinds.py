@@ -21,7 +21,7 @@ from streamrules.data.meaning import (
     says_total,
     split_mark,
 )
-from streamrules.data.numerals import readings
+from streamrules.data.numerals import DECIMAL_MARKS, readings
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES, warning_of_numeric_text
 from streamrules.errors import InputError, listing, option, warn
@@ -81,9 +81,9 @@ def _mostly_numbers(numbers: Mapping[object, int], words: Mapping[object, int]) 
     return few or (len(numbers) > MANY_VALUES and len(words) <= _FEW_CELLS)
 
 
-def _parsed_if_plain(column: Categorical, parser: CellParser) -> Column:
+def _parsed_if_plain(column: Categorical, parser: CellParser, decimal: str | None = None) -> Column:
     """Return a column as an array if all its cells are plain numbers, and otherwise as it is."""
-    numbers = parser.plain_numbers(column.values)
+    numbers = parser.plain_numbers(column.values, decimal)
     return column if numbers is None else np.append(numbers, np.nan)[column.codes]
 
 
@@ -185,8 +185,9 @@ class ColumnReader:
 
     def _read_numbers(self, column: Column, chunk: TableChunk) -> Floats:
         self._spellings.settle(self.name, column, chunk, self._typed)
-        if isinstance(column, Categorical) and self.name not in self._spellings.settled:
-            column = _parsed_if_plain(column, self._parser)
+        if isinstance(column, Categorical):
+            decimal = DECIMAL_MARKS.get(self._spellings.settled.get(self.name, ""))
+            column = _parsed_if_plain(column, self._parser, decimal)
         if isinstance(column, Categorical):
             parsed = self._convert(column, self._number, chunk)
             numbers = parsed.mapped(parsed.values, np.nan, np.float64)

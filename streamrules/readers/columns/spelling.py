@@ -60,7 +60,8 @@ class Spellings:
             self._settle_unusual(name, column, chunk, points_group)
         elif "." in joined and name not in self._with_points and not self.are_given:
             self._with_points.add(name)
-            self._note_doubt(name, column, chunk)
+            if all(_POINT_IN_DOUBT.fullmatch(text) for text in texts if "." in text):
+                self._note_doubt(name, column, chunk)
         if self._doubt and self._has_commas:
             raise self._doubt
 
@@ -109,16 +110,13 @@ class Spellings:
 
     def _note_doubt(self, name: FeatureName, column: Categorical, chunk: TableChunk) -> None:
         """Note a column in which each point, though read as decimal, could separate thousands."""
-        texts = [cell for cell in column.values if isinstance(cell, str)]
-        if not all(_POINT_IN_DOUBT.fullmatch(text) for text in texts if "." in text):
-            return
         row, cell = next((row, cell) for row, cell in column.first_rows() if "." in str(cell))
         doubt = _could_be_either(name, row, cell, chunk)
         self._doubt = self._doubt or doubt
         if split_mark(str(cell))[0] in ("", *self.recipe.marks):
             return
-        if any(split_mark(text)[1].lstrip("0").isdigit() for text in texts):  # 139 € and 3.194 €
-            raise doubt
+        if any(split_mark(str(amount))[1].lstrip("0").isdigit() for amount in column.values):
+            raise doubt  # With three decimals, the 139 € beside 3.194 € would be 139.000 €.
         warn(
             f"column {name!r} has amounts with three decimals; if the point separates "
             f"thousands, say {option('decimal', ',')} {option('thousands', '.')}"
