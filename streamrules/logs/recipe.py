@@ -237,7 +237,8 @@ def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recip
     before, stated = remembered.to_dict(), given.to_dict()
     options = _uncontradicted(remembered, given) | stated
     for name in {"marks", "spellings", "fractions"}.intersection(before, stated):
-        options[name] = list(dict.fromkeys([*before[name], *stated[name]]))  # Each file adds some.
+        both = (*getattr(remembered, name), *getattr(given, name))  # Each file may add some.
+        options[name] = _listed(tuple(dict.fromkeys(both)))
     for name in OPTIONS:
         if not quietly and name in before and not _alike(name, before[name], options.get(name)):
             instead = "that no longer applies"
@@ -287,4 +288,4 @@ def _alike(name: str, before: Any, after: Any) -> bool:
 
 
 def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value
+    return list(map(_listed, value)) if isinstance(value, tuple) else value

@@ -116,7 +116,10 @@ def test_a_card_scores_alike_in_any_form(cli, file, request):
     assert len(set(expected)) > 1
     assert card.score_many(text).tolist() == expected
     for table in (clean, text):
-        assert select(request, "sqlite", table, card.to_sql("log", scores=True))["score"].tolist() == expected
+        assert (
+            select(request, "sqlite", table, card.to_sql("log", scores=True))["score"].tolist()
+            == expected
+        )
     file("a\n2.000\n7\n", "doubtful.csv")
     for name, scores in [
         ("clean.csv", expected),
