@@ -75,8 +75,8 @@ class Doubts:
         self._since, self._step = 0, None
         return True
 
-    def believes(self, seconds: float, is_checked: bool = False) -> bool:
-        """Take note of a row's time, and tell whether it may move the clock, as any checked may."""
+    def believes(self, seconds: float, is_checked: bool) -> bool:
+        """Take note of a row's time, and tell whether it may move the clock. A checked one may."""
         if self.latest is not None and abs(seconds - self.latest) >= LEAP and not is_checked:
             jump = seconds - self.latest
             agrees = self.jump is not None and abs(jump - self.jump) < LEAP

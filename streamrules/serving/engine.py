@@ -76,7 +76,7 @@ class Engine:
             self.answerer, self.version = CardAnswers(source), source.fingerprint
             self.monitor = Monitor(self.answerer, {})
             self.monitor.other_alerts = self._alerts
-            self._rows = RowIntake(self.answerer, source.recipe, self.doubts, options.strict, None)
+            self._rows = RowIntake(self.answerer, source.recipe, self.doubts, options, None)
 
     def _open_model(self, files: ModelFiles) -> None:
         options = self.options
@@ -94,9 +94,8 @@ class Engine:
         self.monitor.scale, self.monitor.other_alerts = session.room.scale, self._alerts
         self.review_rules()
         self.version, self._learned_at_start = self.answerer.rules().fingerprint, self.n_learned
-        self._rows = RowIntake(self.answerer, recipe, self.doubts, options.strict, session)
-        new_classes = options.new_classes is not False
-        self._labels = LabelIntake(self._rows, session, new_classes, options.reused_ids)
+        self._rows = RowIntake(self.answerer, recipe, self.doubts, options, session)
+        self._labels = LabelIntake(self._rows, session, options)
 
     def _replay_journal(self, session: Session, files: ModelFiles) -> None:
         """Do again what came after the last checkpoint, under the options of that time."""

@@ -1,8 +1,10 @@
 """Checking a request's rows or labels in full, and planning it, before anything changes."""
 
+import itertools
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -17,6 +19,7 @@ from streamrules.logs.calendars import calendar_names, calendar_of_cell
 from streamrules.logs.dates import is_day
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.room import REQUEST, WaitingRow
+from streamrules.logs.slips import StepLimit
 from streamrules.logs.times import LAST_MOMENT, TimeReader
 from streamrules.rules import Costs
 from streamrules.serving import refusals
@@ -29,6 +32,9 @@ from streamrules.serving.messages import Message
 from streamrules.serving.refusals import CORRECTED, Blame, FieldError, OutcomeResult, result_for
 from streamrules.streams.targets import look_measured
 from streamrules.wrappers.costs import CostSensitive
+
+if TYPE_CHECKING:
+    from streamrules.serving.engine import ServiceOptions
 
 _OUT_OF_ORDER = "the row is earlier than one before it, and is answered as things stand now"
 _GOES_BACK = "a row before this one was dated far ahead, and the clock goes back to this one"
@@ -55,9 +61,15 @@ class RowIntake:
     """
 
     def __init__(
-        self, answerer: Answerer, recipe: Recipe, doubts: Doubts, strict: bool, keeper: object
+        self,
+        answerer: Answerer,
+        recipe: Recipe,
+        doubts: Doubts,
+        options: "ServiceOptions",
+        keeper: object,
     ) -> None:
-        self._answerer, self._recipe, self._doubts, self._strict = answerer, recipe, doubts, strict
+        self._answerer, self._recipe, self._doubts = answerer, recipe, doubts
+        self._strict, self._max_step = options.strict, options.max_step
         self._session = session = keeper if isinstance(keeper, Session) else None
         self.remembers_rows = keeper is not None
         self._log_columns = {recipe.time, *recipe.history} - {None}
@@ -89,6 +101,7 @@ class RowIntake:
             if session and durable:
                 for blame.place, row in enumerate(rows):
                     session.learner.check_row(session.answers.prepared(row["x"]))
+        self.check_steps(enumerate(rows), wall_time)
         for row in rows if self.remembers_rows else ():
             if warning := self._check_time(row, wall_time):
                 row.setdefault("warnings", []).append(warning)
@@ -128,6 +141,17 @@ class RowIntake:
             raise InputError(f"the label's time {cell!r} is before that of its row")
         return time
 
+    def check_steps(self, rows: Iterable[tuple[int, AskedRow]], wall_time: float) -> None:
+        """Refuse a row that is dated too far ahead. Each comes with its place in the request."""
+        if not (timed := [(place, row["time"]) for place, row in rows if "time" in row]):
+            return
+        doubts, pace = self._doubts, self._doubts.pace
+        limit = StepLimit(self._max_step, wall_time, pace.latest + max(wall_time - doubts.came, 0))
+        with Blame("x") as blame:
+            for blame.place, time in timed:
+                pace = limit.step(pace, time, self._recipe.scale)
+        doubts.take_up(pace, wall_time)
+
     def is_retry(self, row: AskedRow, earlier: Row) -> bool:
         """Tell whether a row is an earlier one sent again, though the clock may have moved on."""
         ignored = {*row.get("uncounted", ()), *(() if "time" in row else self._from_clock)}
@@ -164,12 +188,13 @@ class RowIntake:
         """Return any warning about a row's time. Put the latest in the place of an unlikely one."""
         doubts, scale, is_timed = self._doubts, self._recipe.scale, "time" in row
         seconds, latest = scale.seconds(row["time"]) if is_timed else wall_time, doubts.latest
+        is_checked = is_timed and seconds > (latest or 0)  # By `check_steps`.
         if not (scale.dates or scale.unit):  # Plain numbers may count anything.
             doubts.latest = seconds
         elif is_timed and doubts.takes_back(seconds):
             row["goes_back"] = True
             return _GOES_BACK
-        elif not doubts.believes(seconds) and latest is not None:
+        elif not doubts.believes(seconds, is_checked) and latest is not None:
             row["stated"] = row.get("time", scale.at(wall_time))
             if seconds > latest:
                 row["time"] = scale.at(latest)
@@ -235,9 +260,9 @@ class LabelIntake:
     If ids are `reused`, one that has had its label is a new row if it brings other features.
     """
 
-    def __init__(self, rows: RowIntake, session: Session, new_classes: bool, reused: bool) -> None:
+    def __init__(self, rows: RowIntake, session: Session, options: "ServiceOptions") -> None:
         self._rows, self._session, self._recipe = rows, session, session.learner.recipe
-        self._new_classes, self._reused_ids = new_classes, reused
+        self._new_classes, self._reused_ids = options.new_classes, options.reused_ids
         wrappers = layers(session.model)
         self._costs = [wrapper.costs for wrapper in wrappers if type(wrapper) is CostSensitive]
 
@@ -278,6 +303,8 @@ class LabelIntake:
     def _plan(self, matches: list[_Match], n_messages: int, wall_time: float) -> RequestPlan:
         matches.sort()  # Callers may sort labels by class, and a run of one class looks like drift.
         changes_schema = self._check_learnable(matches)
+        brought = ((match.place, match.label["row"]) for match in matches if match.kind == _BROUGHT)
+        self._rows.check_steps(brought, wall_time)
         labels = [match.label for match in matches if match.kind != _CORRECTION]
         entry: Entry = {"kind": "learn", "labels": labels, "repeated": n_messages - len(labels)}
         if (clock := self._session.room.clock) is None:
@@ -345,13 +372,15 @@ class LabelIntake:
         with Blame("y") as blame:
             for match in matches if changes_schema or self._costs else ():
                 blame.place, label = match.place, match.label["y"]
-                if not self._new_classes and position_of(label, classes) is None:
+                if self._new_classes is False and position_of(label, classes) is None:
                     raise refusals.unknown_class(label, classes)
-                if look_measured([*classes, label]):
-                    warn(
-                        "the labels look like amounts, but each becomes a class; for a number, "
-                        "start a new model with --task regression"
-                    )
+                if self._new_classes is None:
+                    learner.check_classes([label], declared=itertools.chain(*self._costs))
+                    if position_of(label, classes) is None and look_measured([*classes, label]):
+                        raise InputError(
+                            "the labels look like amounts; for a number, start a new model with "
+                            "--task regression, or to make each a class, say --new-classes"
+                        )
                 for costs in self._costs:
                     Costs.checked(costs, [label])
         return changes_schema

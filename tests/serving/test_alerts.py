@@ -101,10 +101,12 @@ def test_a_mistyped_year_ends_no_delay(start, store):
     (model := Scorecard()).recipe = Recipe(time="at", **timing)
     client = start(served := model if store is None else card(**timing), store=store)
     replay(client, LATER[:50], labelled=False)
-    (wrong,) = replay(client, LATER[50:51].assign(at="2026-02-04 10:00"), labelled=False)
+    (wrong,) = replay(client, LATER[50:51].assign(at="2024-02-04 10:00"), labelled=False)
     assert "does not move the clock" in wrong["warnings"][0]
     assert kinds(client) == {"clock"}
     replay(client := start(served, store=store), LATER[51:60], labelled=False)
+    refusal = client.post("/predict", json=asks(LATER[60:61].assign(at="2026-02-04 10:00")))
+    assert refusal.status_code == 422
     client.service.tick()
     assert [client.get("/status").json()[name] for name in ("timed_out", "waiting")] == [0, 60]
 

@@ -136,7 +136,8 @@ def test_a_mistyped_label_is_refused_or_else_told(start):
     slip = {"x": items(X[:1])[0]["x"], "y": "bda"}
     refusal = client.post("/learn", json=[{**slip, "y": "bad"}, slip])
     assert (refusal.status_code, refusal.json()["field"]) == (422, "[1].y")
-    assert start().post("/learn", json=slip).status_code == 200
+    assert start().post("/learn", json=slip).status_code == 422
+    assert start(new_classes=True).post("/learn", json=slip).status_code == 200
     client = start()
     assert "a new class: 'bda'" in client.get("/status").json()["alerts"][0]
     feed(client, X, y)

@@ -249,7 +249,7 @@ class RecordingEngine(Engine):
         self._catch_up(watched.get("last", 0), recipe)
         self.monitor.feed, self.monitor.other_alerts = self._feed, self._alerts
         if session is None:
-            self._rows = RowIntake(self.answerer, recipe, self.doubts, self.options.strict, store)
+            self._rows = RowIntake(self.answerer, recipe, self.doubts, self.options, store)
             if recipe.history and self._history is None:
                 self._history = StoredHistory(store.sql, store.terms)
 
