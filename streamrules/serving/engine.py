@@ -9,6 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from streamrules.base.readable import ReadableLearner
 from streamrules.data.meaning import as_label
 from streamrules.errors import InputError, RowError, listing, option, warn
@@ -85,9 +87,9 @@ class Engine:
         self.monitor = Monitor(session.answers, files.saved.get("monitor", {}))
         session.monitor = self.monitor if options.monitored else None
         self.review_rules()
-        self._replay_journal(session, files)
         saved_at = files.path.stat().st_mtime if files.path.exists() else self._clock()
         self.doubts.take_up(session.room.pace.merged(Pace(*session.learner.pace)), saved_at)
+        self._replay_journal(session, files, saved_at)
         session.learner.recipe = recipe = with_timing(session.learner.recipe, options.timing)
         session.follow_recipe(options.max_waiting or session.max_waiting)
         _check_otherwise(session)
@@ -97,14 +99,17 @@ class Engine:
         self._rows = RowIntake(self.answerer, recipe, self.doubts, options, session)
         self._labels = LabelIntake(self._rows, session, options)
 
-    def _replay_journal(self, session: Session, files: ModelFiles) -> None:
+    def _replay_journal(self, session: Session, files: ModelFiles, saved_at: float) -> None:
         """Do again what came after the last checkpoint, under the options of that time."""
         before = files.saved["entries"]
         for entry in files.entries():
             with contextlib.suppress(InputError):  # Its caller was told at the time.
                 session.apply(entry)
             if rows := entry.get("rows"):
-                self.doubts.latest = session.room.scale.seconds(rows[-1].get("time", entry["now"]))
+                seconds = session.room.scale.seconds
+                self.doubts.latest = seconds(rows[-1].get("time", entry["now"]))
+                times = np.sort([seconds(row["time"]) for row in rows if "time" in row])
+                self.doubts.take_up(self.doubts.pace.after(times), saved_at)
             session.tidy()
         if n_entries := files.saved["entries"] - before:
             log.info("recovered %s requests from the journal", f"{n_entries:,}")

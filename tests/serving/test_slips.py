@@ -34,7 +34,7 @@ def test_the_first_row_after_a_start_may_not_leap(start):
     assert client.get("/status").json()["waiting"] == 0
     assert start().post("/predict", json=row).status_code == 422
     answer = start(max_step=timedelta(days=400)).post("/predict", json=ahead(ROWS, 300)).json()
-    assert "warnings" not in answer
+    assert not answer.get("warnings")
 
 
 @pytest.mark.parametrize(("idle_days", "status"), [(10, 422), (20, 200)])

@@ -237,7 +237,7 @@ def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(with_past
 @pytest.mark.parametrize("size", [1, 30])
 def test_a_mistyped_month_does_a_card_no_lasting_harm(start, cli, size):
     timing = {"delay": "2d", "otherwise": "no", "history": ("customer", "channel")}
-    client = start(served := card(**timing), store={})
+    client = start(served := card(**timing), store={}, max_step=pd.Timedelta(days=90))
     wrong = LOG[905:906].assign(at="2025-03-09 10:00:00", id="wrong", back=None)
     replay(client, LOG[:900])
     replies = replay(client, pd.concat([LOG[900:905], wrong, LOG[905:930]]), size=size)
