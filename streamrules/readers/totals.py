@@ -67,17 +67,17 @@ class _Sums:
         size = np.abs(last)
         is_sum = (size > 0) & (np.abs(self._sums - 2 * last) <= _ROUNDING * size)
         # A small number may be the sum of a few others by chance.
-        any_summed = (is_sum & (size > np.minimum(self._largest, _RARE_BY_CHANCE))).any()
-        n_plainly_summed = (is_sum & (size > 2 * self._largest)).any(axis=1).sum()
+        n_summed = (is_sum & (size > np.minimum(self._largest, _RARE_BY_CHANCE))).any(axis=1).sum()
+        sums_several = (is_sum & (size > 2 * self._largest)).any()
         self._largest = np.maximum(self._largest, size)
 
         row = [_last_cell(column) for column in chunk.columns.values()]
         ids_and_times = [str(series.iloc[-1]) for series in chunk.verbatim.values()]
         if any(map(says_total, [*row, *ids_and_times])):
             has_digits = any(map(str.isdigit, "".join(ids_and_times)))
-            return bool(any_summed or (len(ids_and_times) > 1 and not has_digits))
-        has_gap = any(map(is_blank, row))
-        return bool(n_plainly_summed >= max(1 if has_gap else 2, size.any(axis=1).sum() / 2))
+            return bool(n_summed or (len(ids_and_times) > 1 and not has_digits))
+        needed = max(1 if any(map(is_blank, row)) else 2, size.any(axis=1).sum() / 2)
+        return bool(sums_several and n_summed >= needed)
 
 
 def _last_cell(column: Column) -> object:
