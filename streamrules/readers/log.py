@@ -97,7 +97,7 @@ class OutcomeTable:
         if options.recipe.id is None:
             raise InputError(f"{option('outcomes')} are matched to rows by id; give {option('id')}")
         self.name = source_name(source)
-        self.row_times: TimeReader | None = None  # The log's reader, which sets this.
+        self.row_times: TimeReader | None = None  # What has read the times of the latest rows.
         with open_table(source, options.for_companion(source), expected.columns) as table:
             options = spelled_as(options, table.names)
             target = _outcome_column(table, options.recipe)
@@ -245,8 +245,6 @@ class LogReader:
         self._id = columns.get("id")
         self.time = time_reader(columns.get("time"), table, options)
         self.label_time = time_reader(columns.get("label_time"), table, options)
-        if outcomes:
-            outcomes.row_times = self.time
         self._latest_time: float | None = None
         self._target = TargetColumn(table, options, expected)
         parser = CellParser(options.layout, recipe.missing)
@@ -269,7 +267,10 @@ class LogReader:
                 f"count, as in {option('time_format', 'ms')} or {option('time_format', 'excel')}"
             )
         block = Block(keys, self._target.read(chunk), None, events)
-        return self._outcomes.joined(block) if self._outcomes else block
+        if self._outcomes is None:
+            return block
+        self._outcomes.row_times = self.time
+        return self._outcomes.joined(block)
 
     def _events(self, chunk: TableChunk) -> Events | None:
         """Return the events of a chunk, or None if the table has neither ids nor times."""
