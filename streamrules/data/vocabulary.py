@@ -97,11 +97,14 @@ class Meanings(Vocabulary):
 
     def check_unknown(self, value: object, what: str) -> None:
         """Refuse a value that is not among these, if it is surely no category of its own."""
-        if isinstance(number := meaning(value), float) and abs(number) > LARGEST_EXACT:
+        known, number = self._by_meaning, meaning(value)
+        is_rounded = isinstance(number, float) and abs(number) > LARGEST_EXACT
+        if is_rounded and any(type(code) is int and abs(code) > LARGEST_EXACT for code in known):
             raise InputError(
                 f"{what} got {value!r}, which has lost digits in a float; give long codes as text"
             )
-        if self._by_meaning.keys() == {True, False} and folded(value) in _BOOLEAN_WORDS:
+        is_boolean = len(known) == 2 and all(isinstance(answer, bool) for answer in known)
+        if is_boolean and folded(value) in _BOOLEAN_WORDS:
             raise InputError(f"{what} was learned as true or false, not {value!r}; write it so")
 
     def warning_of_lookalike(self, value: object, n_known: int) -> str | None:

@@ -76,6 +76,7 @@ def test_a_value_that_nearly_matches_is_warned_of(model):
 
 
 def test_a_code_that_has_lost_digits_is_refused(model):
+    model.learn_one({"agent": str(2**62 + 1)}, "yes")
     with pytest.raises(InputError, match="lost digits"):
         model.predict_one({"agent": 2.0**62})
 
