@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,10 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, RowError, option
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.logs.dates import as_iso, common_zone, is_day, is_year_last, order_shown, zones_in
-from streamrules.logs.recipe import Recipe
 from streamrules.logs.timing import Times
+
+if TYPE_CHECKING:
+    from streamrules.logs.recipe import Recipe
 
 LAST_MOMENT = NANOSECONDS_A_DAY - 1
 """How long after its midnight an outcome counts that has only a date."""
@@ -87,7 +89,7 @@ class TimeReader:
         self._number, self._remembered_order, self._look_ahead = number, order, look_ahead
 
     @classmethod
-    def for_recipe(cls, name: FeatureName, recipe: Recipe) -> Self:
+    def for_recipe(cls, name: FeatureName, recipe: "Recipe") -> Self:
         """Return a reader of times that are spelled as a recipe says."""
         return cls(name, recipe.time_format, recipe.codes, order=recipe.date_order)
 
