@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evaluators import prequential
-from streamrules import DataWarning, InputError, Scorecard, load_rules, read
+from streamrules import DataWarning, InputError, Scorecard, load, load_rules, read
 from tests.databases import select
 from tests.readers.test_exports import column
 
@@ -139,3 +139,9 @@ def test_a_model_reads_a_later_file_by_its_recipe(file):
 def test_prices_with_three_decimals_stay_as_they_are(file):
     with pytest.warns(DataWarning, match="three decimals"):
         assert column(read(file(semicolons(["$3.194", "$2.999"]))), "a") == [3.194, 2.999]
+
+
+def test_a_saved_model_gathers_the_spellings_of_its_files(cli, file):
+    cli("run", file(semicolons(["1.440,5"] * 3)), "--save", "m")
+    cli("run", file(semicolons(["7"] * 3, "2,5"), "later.csv"), "--resume", "m", "--save", "m")
+    assert load("m").recipe.spelled == {"a": "1.234,5", "b": "1234,5"}
