@@ -119,7 +119,8 @@ class RowIntake:
                 row["time"] = time
                 self._has_hours |= bool(time % NANOSECONDS_A_DAY)
         if self._session and recipe.weight is not None and cells.get(recipe.weight) is not None:
-            weight = quantity(cells[recipe.weight], f"the weight {recipe.weight!r}")
+            cell = recipe.as_number(recipe.weight, cells[recipe.weight])
+            weight = quantity(cell, f"the weight {recipe.weight!r}")
             row["weight"] = checked_weights([weight]).item()
         if recipe.history and self.remembers_rows:
             row["keys"] = [_key_in(cells.get(key), recipe.codes) for key in recipe.history]
@@ -322,6 +323,7 @@ class LabelIntake:
         """Find a label's row, unless that has had this label, or is `listed` with it already."""
         refusals.check_label(message.get("y"), self._recipe.codes)
         label: dict[str, Any] = {key: message.get(key) for key in _AS_SENT if key in message}
+        label["y"] = self._recipe.as_number(self._recipe.target, label["y"])
         row_id = str(message["id"]) if "id" in message else None
         brought, waiting = None, self._session.waiting.find(row_id)
         if "x" in message and not (waiting and waiting.origin == REQUEST):

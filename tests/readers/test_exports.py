@@ -219,4 +219,7 @@ def test_a_card_notices_rows_in_another_form(cli):
     rows.assign(at=range(45000, 45900)).to_csv("days.csv", index=False)
     assert "learned from dates" in cli.refuses("validate", "card.json", "days.csv")
     rows.rename(columns=str.title).to_csv("case.csv", index=False)
-    assert "it has 'Price'" in cli.refuses("predict", "card.json", "case.csv")
+    scored = [
+        cli("predict", "card.json", name).splitlines()[1:] for name in ("case.csv", "log.csv")
+    ]
+    assert scored[0] == scored[1]

@@ -255,12 +255,12 @@ class ColumnReader:
     def _misfit(self, cell: object, row: int, chunk: TableChunk) -> InputError:
         assert self.kind is not None
         advice = number_advice(cell) if self.kind is Kind.NUMBER else None
-        skip_row = option("skip_lines", [chunk.lines[row]])
+        leave_out = chunk.how_to_leave_out(row)
         if advice is None and says_total(cell):
-            advice = f"if this row adds up the others, leave it out with {skip_row}"
+            advice = f"if this row adds up the others, {leave_out}"
         if advice is None and row == 0 and chunk.at_start and not self._typed:
             advice = (
-                f"if this row holds units, say {skip_row}; if it is the header, pass over the "
+                f"if this row holds units, {leave_out}; if it is the header, pass over the "
                 f"title with {option('skip')}"
             )
         advice = advice or f"if it means missing, say {option('missing', [str(cell).strip()])}"
