@@ -96,16 +96,6 @@ class Chain:
         innermost(self.model).check_classes(met, self._accepted)
         self._accepted.update(met)
 
-    def _check_label_times(self, rows: Chunk) -> None:
-        """Refuse labels that would be learned too soon, for want of the column of their times."""
-        column = recipe_of(self.model).label_time
-        has_times = rows.events and rows.events.label_times is not None
-        if column is not None and not has_times and (rows.labels.codes >= 0).any():
-            raise InputError(
-                f"the model waits for each label until its {column!r}, but these rows do not say "
-                "when that is; add their times, or say how late the labels are with --delay"
-            )
-
     def _checked(self, stream: object, chunks: Iterator[Any]) -> Iterator[Chunk]:
         """Pass on the rows of this run, unless they would spoil the model."""
         limit, pace = None, self._pace
@@ -115,10 +105,7 @@ class Chain:
         if isinstance(stream, TableStream) and (self._save or pace != Pace()):
             counted = {*stream.recipe.history_features, *recipe_of(self.model).history_features}
             chunks = self._rows_had.checked(chunks, counted)
-        is_timed_anew = isinstance(stream, TableStream) and stream.recipe.delay is not None
         for rows in chunks:
-            if not is_timed_anew:
-                self._check_label_times(rows)
             self._check_labels(rows.labels)
             pace = limit.steps(pace, rows.events) if limit else pace
             yield rows

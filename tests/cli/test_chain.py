@@ -187,5 +187,5 @@ def test_no_output_replaces_a_store_or_a_model(cli):
 def test_labels_without_their_times_are_refused(cli):
     log = LOG[:200].assign(known=LOG["at"] + pd.Timedelta(days=1))
     go_on = begin(cli, ["--id=id", "--time=at", "--label-time=known", "--target=y"], log)
-    assert "its 'known'" in cli.refuses("run", saved(LOG[200:300]), *go_on)
+    assert "'known' is missing" in cli.refuses("run", saved(LOG[200:300]), *go_on)
     cli("run", "day.csv", *go_on, "--delay=1d")
