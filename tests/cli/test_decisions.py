@@ -60,7 +60,7 @@ def test_resuming_equals_not_stopping(cli):
         pd.read_csv("p.csv")["probability"][500:].tolist()
         == pd.read_csv("q.csv")["probability"].tolist()
     )
-    assert "Rows 1 to 300" in Path("r.html").read_text()
+    assert "What changed in" in Path("r.html").read_text()
 
 
 @pytest.fixture
