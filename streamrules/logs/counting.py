@@ -12,7 +12,7 @@ from streamrules.data.block import Block
 from streamrules.data.meaning import as_key, as_label, is_blank
 from streamrules.errors import InputError, option
 from streamrules.logs.copies import Copies
-from streamrules.logs.history.needs import Coverage, Needs
+from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.history.state import Counted, History, key_column
 from streamrules.logs.slips import check_classes
 from streamrules.logs.timing import events_of, scale_of, times_of
@@ -40,7 +40,7 @@ class Counting:
     ) -> None:
         self._overlap = overlap
         self.recipe, self._earlier, self._needs = recipe, earlier, needs or Needs({})
-        self._coverage = Coverage(self._needs)
+        self._tally = HistoryTally(self._needs)
         self.history: History | None = None
 
     def over(self, blocks: Iterable[Block], past: Iterable[Block] | None = None) -> Iterator[Block]:
@@ -52,8 +52,8 @@ class Counting:
                 self.history = self._start(block, past is not None)
                 lacking = {n: s for n, s in self._needs.known.items() if n not in block.columns}
                 needs = self._needs._replace(known=lacking if self.history.clock is None else {})
-                self._coverage = Coverage(needs)
-                counter = _Counter(self.history, self.recipe, self._coverage)
+                self._tally = HistoryTally(needs)
+                counter = _Counter(self.history, self.recipe, self._tally)
             keys = {name: key_column(block, name) for name in self.recipe.history}
             rows = replace(block, columns={**keys})
             counted = merger.count(rows, counter) if merger else counter.add(rows)
@@ -64,7 +64,7 @@ class Counting:
 
     def check(self, goes_on: bool = False) -> None:
         """Refuse the rows so far, if they and the past hold clearly less history than is needed."""
-        self._coverage.check(goes_on)
+        self._tally.check(goes_on)
 
     def _start(self, first: Block, has_past: bool) -> History:
         recipe = self.recipe
@@ -104,8 +104,8 @@ class Counting:
 class _Counter:
     """Adds rows to a history in order of time. A copy only gets its first row's features."""
 
-    def __init__(self, history: History, recipe: Recipe, coverage: Coverage) -> None:
-        self._history, self._recipe, self._coverage = history, recipe, coverage
+    def __init__(self, history: History, recipe: Recipe, tally: HistoryTally) -> None:
+        self._history, self._recipe, self._tally = history, recipe, tally
         self._copies = Copies()
         self._latest: Counted = {}  # The features of the rows that `Copies` was last asked about.
 
@@ -119,7 +119,7 @@ class _Counter:
             self.add_labels(rows[late])
         new = block[np.flatnonzero(~is_copy[n_kept:])] if is_copy.any() else block
         counted = self._history.add(new, self._recipe.timing)
-        self._coverage.observe(new, counted)
+        self._tally.observe(new, counted)
         places = ((~is_copy).cumsum() - 1)[originals]
         for name, column in counted.items():
             kept = self._latest[name][-n_kept:] if n_kept else column[:0]
@@ -132,8 +132,8 @@ class _Counter:
         self._history.add_labels(block, self._recipe.timing)
 
     def _note_labels(self, block: Block) -> None:
-        needs = self._coverage.needs
-        self._coverage.has_outcomes |= bool((block.labels.codes >= 0).any())
+        needs = self._tally.needs
+        self._tally.has_outcomes |= bool((block.labels.codes >= 0).any())
         if needs.n_labels:
             labels = [
                 as_label(y, needs.classes) for _, y in block.labels.first_rows() if not is_blank(y)

@@ -17,7 +17,7 @@ import evaluators
 from streamrules.errors import InputError, warn
 from streamrules.files import replacing
 from streamrules.logs.counting import Counting
-from streamrules.logs.history.needs import Coverage, Needs
+from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.slips import Pace
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.paths import files_of
@@ -63,7 +63,7 @@ def check_past(card: RuleSet, given: ReadOptions, needs: Needs) -> None:
     from streamrules.readers.read import TableStream
 
     if given.past is None:
-        Coverage(needs).check(goes_on=True)
+        HistoryTally(needs).check(goes_on=True)
     elif needs.known or needs.n_labels:
         stream = TableStream(Path(given.past), given, Expected.to_validate(card, needs))
         counting = Counting(card.recipe, needs=needs)

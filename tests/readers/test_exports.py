@@ -210,7 +210,7 @@ def test_a_card_notices_rows_in_another_form(cli):
     prices = np.random.default_rng(0).integers(9, size=900)
     rows["price"], rows["y"] = [f"£{n}" for n in prices], prices > 4
     rows.to_csv("log.csv", index=False)
-    cli("fit", "log.csv", "--time", "at", "--history", "shop", "--output", "card.json")
+    cli("fit", "log.csv", "--time=at", "--history=shop", "--delay=0s", "--output=card.json")
     rows.replace("£4", "4 kr").to_csv("kr.csv", index=False)
     assert "in kr, but the model learned '£'" in cli.refuses("predict", "card.json", "kr.csv")
     rows.replace("£4", "4%").to_csv("percent.csv", index=False)

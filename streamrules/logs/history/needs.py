@@ -59,7 +59,7 @@ class Needs(NamedTuple):
         return any(map(_is_rate, self.known))
 
 
-class Coverage:
+class HistoryTally:
     """Tallies the rows that a history counts, in order of time, to hold them against `Needs`."""
 
     def __init__(self, needs: Needs) -> None:
