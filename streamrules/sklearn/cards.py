@@ -194,11 +194,6 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         X, y = self._checked_table(X, reset=True), self._checked_target(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        if twins := Meanings(self._card_labels()).twins:
-            raise InputError(
-                f"the classes {listing(twins)} differ only by case or spaces; write them alike, "
-                "or if they are different classes, number them with LabelEncoder"
-            )
         order = self.class_order
         if order is None and self.monotonic_cst is not None and len(self.classes_) > 1:
             order = self.classes_.tolist()
@@ -209,19 +204,22 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         self._fit(Scorecard, X, y, sample_weight, class_order=order)
         return self
 
-    def _card_labels(self) -> list[Label]:
-        """Return `classes_` as the card has them: in quotes, if it could not tell them apart."""
-        classes = self.classes_.tolist()
-        if len({meaning(label) for label in classes if not is_blank(label)}) == len(classes):
-            return list(classes)
-        return [f'"{label}"' for label in classes]
+    def _card_labels(self, on_card: tuple[Label, ...] = ()) -> list[Label]:
+        """Return `classes_` as the card has them: quoted or numbered, if it would mix them up."""
+        labels: list[Label] = self.classes_.tolist()
+        if len({meaning(label) for label in labels if not is_blank(label)}) < len(labels):
+            labels = [f'"{label}"' for label in labels]
+        if not Meanings(labels).twins or set(on_card) & set(labels):  # As on an older card.
+            return labels
+        return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return a column of probabilities for each of `classes_`."""
         table = self._checked_table(X)
         shares = self.card_.predict_proba_many(table).to_numpy()
         # A class whose rows all have weight 0 was never learned.
-        places = [position_of(label, self.card_.classes) for label in self._card_labels()]
+        on_card = self.card_.classes
+        places = [position_of(label, on_card) for label in self._card_labels(on_card)]
         columns = [np.zeros(len(table)) if i is None else shares[:, i] for i in places]
         return np.column_stack(columns)
 
@@ -229,7 +227,7 @@ class CardClassifier(ClassifierMixin, CardEstimator):  # type: ignore[misc]
         """Return the likeliest class, or of ordered classes the median."""
         table = self._checked_table(X)
         codes, predicted = pd.factorize(self.card_.predict_many(table))
-        known = self._card_labels()
+        known = self._card_labels(self.card_.classes)
         places = np.array([position_of(label, known) for label in predicted.tolist()])
         labels: NDArray[Any] = self.classes_[places[codes]]
         return labels

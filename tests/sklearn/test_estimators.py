@@ -81,7 +81,7 @@ def test_a_nominal_column_is_given_by_position_or_by_name(lines):
         )
 
 
-@pytest.mark.parametrize("classes", [["", "a"], ["1", "1.0"], ["true", "True", " "]])
+@pytest.mark.parametrize("classes", [["", "a"], ["1", "1.0"], ["a", "A"], ["true", "True", " "]])
 def test_classes_are_those_of_scikit_learn(classes):
     X = np.arange(600).reshape(-1, 1) % len(classes)
     model = CardClassifier().fit(X, y := np.array(classes)[X[:, 0]])
