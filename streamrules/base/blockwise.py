@@ -15,7 +15,7 @@ from streamrules.base.named import check_named
 from streamrules.base.routes import BatchRunner
 from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
-from streamrules.data.meaning import is_code, is_gap
+from streamrules.data.meaning import is_gap
 from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, no_label, warn
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 Replies = TypeVar("Replies", Answers, Estimates)
 _SEVERAL = 5
 """Whole weights of this many sizes are taken for counts."""
-_SHORTEST_CODE = 4
 
 
 def warning_of_counts(weights: Floats) -> str | None:
@@ -45,15 +44,15 @@ def warning_of_counts(weights: Floats) -> str | None:
 
 
 def _check_numeric_text(name: FeatureName, values: Sequence[Any]) -> None:
-    """Refuse many numbers in the form of text, unless they are written as codes are."""
-    if not vocabulary.warning_of_numeric_text(name, values):
+    """Refuse measurements in the form of text. Whole numbers may well be codes."""
+    if not (warning := vocabulary.warning_of_numeric_text(name, values)):
         return
-    widths = {len(value) if str(value).isdecimal() else 0 for value in values if not is_gap(value)}
-    if not (any(map(is_code, values)) or min(widths) == max(widths) >= _SHORTEST_CODE):
+    if not all(is_gap(value) or value.strip().isdecimal() for value in values):
         raise InputError(
             f"column {name!r} holds numbers stored as text; convert it with pandas.to_numeric, "
             'or if they are codes, with astype("category")'
         )
+    warn(warning)
 
 
 class BlockLearner(base.Estimator, Generic[Replies]):

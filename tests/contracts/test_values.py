@@ -66,8 +66,9 @@ def test_numbers_after_a_word_for_a_gap_are_refused():
 
 def test_numbers_stored_as_text_are_refused_unless_they_are_codes():
     with pytest.raises(InputError, match="'age' holds numbers stored as text"):
-        IDRA().learn_many(pd.DataFrame({"age": list(map(str, range(40)))}), Y)
-    IDRA().learn_many(pd.DataFrame({"zip": list(map(str, range(60600, 60640)))}), Y)
+        IDRA().learn_many(pd.DataFrame({"age": [f"{n}.5" for n in range(40)]}), Y)
+    with pytest.warns(DataWarning, match="'shop' holds numbers stored as text"):
+        IDRA().learn_many(pd.DataFrame({"shop": list(map(str, range(40)))}), Y)
 
 
 def test_a_value_that_nearly_matches_is_warned_of(model):
