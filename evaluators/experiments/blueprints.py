@@ -24,8 +24,8 @@ from streamrules.errors import InputError, unknown
 from streamrules.ordinal import ordering
 from streamrules.ordinal.scales import Scale, balanced_classes, grades_of
 from streamrules.plugins import Spec
+from streamrules.readers.formats.paths import Files, files_of
 from streamrules.readers.options import COMPANIONS, ReadOptions
-from streamrules.readers.paths import Files, files_of
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
 from streamrules.readers.table import Kind

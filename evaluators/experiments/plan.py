@@ -27,8 +27,8 @@ from streamrules.data import tables
 from streamrules.errors import InputError, as_flags, listing, option, unknown, warn
 from streamrules.logs.recipe import TIMING
 from streamrules.plugins import Spec
+from streamrules.readers.formats.paths import Files
 from streamrules.readers.options import COMPANIONS, KEYWORDS, ReadOptions
-from streamrules.readers.paths import Files
 from streamrules.readers.read import read
 from streamrules.streams.stream import is_endless
 from streamrules.streams.targets import task_of_stream

@@ -67,7 +67,7 @@ def check_outputs(
 
     A store or a model cannot be made again, so only an output of that `kind` may take its name.
     """
-    from streamrules.readers.paths import files_of
+    from streamrules.readers.formats.paths import files_of
 
     taken = {file.resolve() for file in files_of(tuple(Path(path) for path in inputs if path))}
     for path in filter(None, paths):

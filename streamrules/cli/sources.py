@@ -11,8 +11,8 @@ from streamrules.data.block import Example
 from streamrules.errors import InputError, listing, option
 from streamrules.logs.recipe import TIMING, settle
 from streamrules.readers.formats.lines import STDIN
+from streamrules.readers.formats.paths import is_pattern
 from streamrules.readers.options import ReadOptions
-from streamrules.readers.paths import is_pattern
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import NOTHING, Expected
 from streamrules.streams.stream import Stream, as_stream, is_endless, limited

@@ -16,13 +16,13 @@ from streamrules.data import tables
 from streamrules.data.names import matching_names
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, option
-from streamrules.readers.columns.spelling import Spellings
 from streamrules.readers.formats.delimited import DelimitedTable
 from streamrules.readers.formats.joined import JoinedTable
 from streamrules.readers.formats.lines import STDIN, open_lines
+from streamrules.readers.formats.paths import Files, files_of, format_of
 from streamrules.readers.formats.records import JsonLinesTable, SqlQuery, is_cursor
 from streamrules.readers.options import FOR_FILES, ReadOptions
-from streamrules.readers.paths import Files, files_of, format_of
+from streamrules.readers.spelling import Spellings
 from streamrules.readers.table import FrameTable, Table
 
 Source = Files | pd.DataFrame | SqlQuery

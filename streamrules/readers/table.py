@@ -16,8 +16,8 @@ from streamrules.data.tables import check_distinct, column_from, holds_numbers
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option, unknown
 from streamrules.jit.arrays import Floats
-from streamrules.readers.columns.spelling import Spellings
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.readers.spelling import Spellings
 from streamrules.readers.totals import without_totals
 
 ROWS_AHEAD = 250_000

@@ -21,7 +21,7 @@ from streamrules.files import replacing
 from streamrules.readers.formats.arff import quote
 from streamrules.readers.formats.lines import COMPRESSORS, format_suffix
 from streamrules.readers.formats.parquet import import_pyarrow
-from streamrules.readers.paths import format_of
+from streamrules.readers.formats.paths import format_of
 from streamrules.streams.stream import blocks_of
 
 _TARGET = "y"

@@ -19,8 +19,8 @@ from streamrules.files import replacing
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import HistoryTally, Needs
 from streamrules.logs.slips import Pace
+from streamrules.readers.formats.paths import files_of
 from streamrules.readers.options import ReadOptions
-from streamrules.readers.paths import files_of
 from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
 from streamrules.serving import database

@@ -15,8 +15,8 @@ from streamrules.data.tables import as_series
 from streamrules.errors import InputError
 from streamrules.lazy import require
 from streamrules.readers.formats.lines import STDIN
+from streamrules.readers.formats.paths import natural_key
 from streamrules.readers.options import LEADING_ROWS
-from streamrules.readers.paths import natural_key
 from streamrules.readers.table import FrameTable, Table
 
 _SPARK_TIMES = {"coerce_int96_timestamp_unit": "us"}
