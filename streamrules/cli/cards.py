@@ -71,7 +71,8 @@ def fit(
     from streamrules.streams.stream import is_replayable, kept_if_small
 
     inputs = (source, like, costs, against, *options.companions(context))
-    options.check_outputs(output, report, inputs=inputs)
+    options.check_outputs(output, inputs=inputs, kind="card")
+    options.check_outputs(report, inputs=(*inputs, output))
     if holdout is not None and until is not None:
         raise InputError("--holdout and --until both say which rows to keep back; give one")
     share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
@@ -178,7 +179,7 @@ def freeze(
     from streamrules.cli.models import bare, open_model
     from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
 
-    options.check_outputs(output, inputs=(model, costs))
+    options.check_outputs(output, inputs=(model, costs), kind="card")
     points_scale = None if scale is None else _parse_scale(scale)
     if positive is not None and not (points_scale or lines):
         raise InputError("--positive says which way --scale runs, and so needs it")

@@ -65,7 +65,7 @@ def check_outputs(
 ) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written.
 
-    A store or a model cannot be made again, so only an output of that `kind` may take its name.
+    Only an output of the same `kind` may take the name of a store, a model or a card.
     """
     from streamrules.readers.formats.paths import files_of
 
@@ -83,13 +83,16 @@ def check_outputs(
 
 
 def kind_of(path: Path) -> str | None:
-    """Tell whether a file is a "store", a "model", or neither."""
+    """Tell whether a file is a "store", a "model", a "card", or none of those."""
     from streamrules.serving.database import is_database
 
     if is_database(path):
         return "store"
-    if not (path.is_file() and zipfile.is_zipfile(path)):
+    if not path.is_file():
         return None
+    with path.open("rb") as file:
+        if b'"streamrules rules"' in file.read(100):
+            return "card"
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "model" if "model.json" in archive.namelist() else None
     return None

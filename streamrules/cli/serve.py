@@ -139,7 +139,8 @@ def live(
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
     arguments.whole("--max-waiting", max_waiting, 1)
-    options.check_outputs(model, inputs=(costs,), kind="model")
+    is_card = options.kind_of(model) == "card"  # Opening it says what to do instead.
+    options.check_outputs(model, inputs=(costs,), kind="card" if is_card else "model")
     with sole_writer(model), _StandardInput().until_a_signal() as stdin:
         from streamrules.cli import models
         from streamrules.serving import jsonlines

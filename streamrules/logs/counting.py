@@ -105,7 +105,7 @@ class _Counter:
     """Adds rows to a history in order of time. A copy only gets its first row's features."""
 
     def __init__(self, history: History, recipe: Recipe, tally: HistoryTally) -> None:
-        self._history, self._recipe, self._tally = history, recipe, tally
+        self._history, self._recipe, self.tally = history, recipe, tally
         self._copies = Copies()
         self._latest: Counted = {}  # The features of the rows that `Copies` was last asked about.
 
@@ -119,7 +119,7 @@ class _Counter:
             self.add_labels(rows[late])
         new = block[np.flatnonzero(~is_copy[n_kept:])] if is_copy.any() else block
         counted = self._history.add(new, self._recipe.timing)
-        self._tally.observe(new, counted)
+        self.tally.observe(new, counted)
         places = ((~is_copy).cumsum() - 1)[originals]
         for name, column in counted.items():
             kept = self._latest[name][-n_kept:] if n_kept else column[:0]
@@ -132,8 +132,8 @@ class _Counter:
         self._history.add_labels(block, self._recipe.timing)
 
     def _note_labels(self, block: Block) -> None:
-        needs = self._tally.needs
-        self._tally.has_outcomes |= bool((block.labels.codes >= 0).any())
+        needs = self.tally.needs
+        self.tally.has_outcomes |= bool((block.labels.codes >= 0).any())
         if needs.n_labels:
             labels = [
                 as_label(y, needs.classes) for _, y in block.labels.first_rows() if not is_blank(y)
@@ -160,6 +160,8 @@ class _PastMerger:
                 counter.add(part)
             else:
                 interleaved.append(self._not_in(recent, part, counter))
+        if self._latest is None and not interleaved:
+            counter.tally.check_sequel(times_of(block)[0])
         self._latest = recent[int(times_of(recent).searchsorted(end)) :]
         merged = Block.join([*interleaved, block])
         order = times_of(merged).argsort(kind="stable")

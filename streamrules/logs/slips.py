@@ -69,6 +69,11 @@ class Pace(NamedTuple):
     latest: float = -math.inf
     longest_gap: float = 0.0
 
+    @property
+    def longest_step(self) -> float:
+        """The longest gap that is no surprise."""
+        return max(_LEAST_STEP, 2 * self.longest_gap) if self.longest_gap else _FIRST_STEP
+
     def after(self, seconds: Floats) -> Pace:
         """Return the pace once rows have come at these times, which are in order."""
         if not len(seconds) or seconds[-1] <= self.latest:
@@ -127,4 +132,4 @@ class StepLimit(NamedTuple):
     def _seconds(self, longest_gap: float) -> float:
         if self.max_step:
             return self.max_step.total_seconds()
-        return max(_LEAST_STEP, 2 * longest_gap) if longest_gap else _FIRST_STEP
+        return Pace(longest_gap=longest_gap).longest_step

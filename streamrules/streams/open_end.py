@@ -23,7 +23,8 @@ class OpenEnd:
     """Tells from when the outcomes that are known are no fair sample, from a sample of the rows.
 
     That is so within the last delay if outcomes are lacking there. It is so within the longest
-    wait if one class comes sooner than another, for a reason that no feature shows.
+    wait if one class comes sooner than another, for a reason that no feature shows. If the waits
+    are unknown, it is so from where outcomes begin to lack, if the rest have other classes there.
     """
 
     def __init__(self, timing: Timing, numeric: bool) -> None:
@@ -33,9 +34,10 @@ class OpenEnd:
 
     def observe(self, rows: Block, settled: Flags) -> None:
         """Take in the next rows, of which those that are `settled` have an outcome."""
-        due = self._timing.due_times(rows.events)
-        if due is None or self._timing.assumes_label or not len(rows):
+        has_times = rows.events is not None and rows.events.times is not None
+        if not has_times or self._timing.assumes_label or not len(rows):
             return
+        due = self._timing.due_times(rows.events)
         self._timing = self._timing.on(scale_of(rows))
         labels = rows.labels
         if self._numeric and settled.any():
@@ -44,7 +46,7 @@ class OpenEnd:
             labels = Categorical((targets > self._middle).astype(np.int64), (False, True))
         labels = Categorical(np.where(settled, labels.codes + 1, 0), (_OPEN, *labels.values))
         columns = {name: c for name, c in rows.columns.items() if not isinstance(c, Categorical)}
-        waits = np.where(settled, due - times_of(rows), np.nan)
+        waits = np.where(settled, 0 if due is None else due - times_of(rows), np.nan)
         self._sampler.add(Block({**columns, _WAIT: waits}, labels), times_of(rows))
 
     def start(self, end: float) -> float | None:
@@ -55,12 +57,32 @@ class OpenEnd:
         is_open = np.isnan(waits)
         if is_open.all() or not is_open.any():
             return None
+        if not waits[~is_open].any():
+            return _start_of_unfair_gaps(sample, is_open)
         longest = _longest_unfair_wait(sample, waits)
         start = end - (self._timing.span if longest is None else longest)
         shares = pd.Series(is_open * sample.stands_for).groupby(sample.places > start).sum()
         shares /= pd.Series(sample.stands_for).groupby(sample.places > start).sum()
         rise = shares.get(True, 0) - shares.get(False, 0)
         return start if rise > (_MORE_OPEN if longest is None else 0) else None
+
+
+def _start_of_unfair_gaps(sample: Sample, is_open: Flags) -> float | None:
+    """Return from when outcomes lack up to the end, if one class is plainly commoner there."""
+    bins, weights = np.arange(len(is_open)) * _BINS // len(is_open), sample.stands_for
+    shares = np.bincount(bins, is_open * weights) / np.bincount(bins, weights).clip(1)
+    usual = np.median(shares[: _BINS // 4])
+    is_late = bins > np.flatnonzero(shares <= usual + 1 - _NEARLY_ALL)[-1]
+    early, late = (
+        np.bincount(sample.classes[rows], weights[rows], sample.classes.max() + 1)
+        for rows in (~is_late & ~is_open, is_late & ~is_open)
+    )
+    if not (early.any() and late.any()) or shares[-1] < usual + _MORE_OPEN:
+        return None
+    rates = (early + late) / (early + late).sum()
+    luck = np.sqrt(rates * (1 - rates) * (1 / early.sum() + 1 / late.sum()))
+    is_unfair = (late / late.sum() - early / early.sum() > _LEAST_DEVIATIONS * luck).any()
+    return float(sample.places[~is_late][-1]) if is_unfair else None
 
 
 def _longest_unfair_wait(sample: Sample, waits: Floats) -> float | None:

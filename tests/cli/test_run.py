@@ -49,7 +49,7 @@ def test_list(cli):
         (["run", "sea", "--drop", "x1"], "--drop applies to files"),
         (["run", "sea", "--plot", "no/a.png"], "no folder"),
         (["run", "sea", "--plot", "a.doc"], "plot format"),
-        (["run", "."], "directory"),
+        (["run", "*.tsv"], "no "),
         (["run"], "Missing argument"),
         (["generate", "river:Agrawal", "--output", "a.csv"], "never ends"),
     ],

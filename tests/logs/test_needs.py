@@ -10,7 +10,7 @@ import pytest
 
 from evaluators import prequential, validate
 from generators import Bookings
-from streamrules import IDRA, InputError, fit_card, read
+from streamrules import IDRA, InputError, fit_card, load_rules, read
 
 OPTIONS = {"id": "id", "time": "time", "history": ["guest"], "drop": ["guest"]}
 
@@ -53,6 +53,18 @@ def test_a_table_with_too_little_history_is_refused(card, log):
     assert validate(card, log[-500:], short_history=True).rows == 500
     with pytest.raises(InputError, match="too short"):
         fit_card(log[-1000:], like=card)
+
+
+def test_a_stale_past_is_refused(card, log):
+    today = log[-100:].assign(time=log.time[-100:] + pd.Timedelta("20D"))
+    with pytest.raises(InputError, match=r"the past ends 2\dd before"):
+        card.score_many(today, past=log[:-100])
+
+
+def test_no_other_kind_of_file_replaces_a_card(cli, files, card):
+    for flag in ("--save", "--report"):
+        assert "it is a card" in cli.refuses("run", "sea", flag, "card.json")
+    assert load_rules("card.json") == card
 
 
 def test_rows_that_have_all_their_history_need_no_option(card, log):

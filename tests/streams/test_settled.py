@@ -62,3 +62,12 @@ def test_copies_of_rows_are_fitted_to_and_judged_once():
     card = fit_card(twice)
     assert card.fingerprint == fit_card(read(log, "y", **options)).fingerprint
     assert validate(card, twice).rows == len(log)
+
+
+def test_an_open_end_shows_without_label_times():
+    log = Bookings(length=12_000, seed=1).to_frame()
+    export = log.assign(y=log.y.where(log.due <= log.time.max())).drop(columns="due")
+    with pytest.warns(DataWarning, match="still coming in"):
+        card = fit_card(read(export, id="id", time="time", positive="cancelled"))
+    chance = card.predict_proba_many(log)["cancelled"].mean()
+    assert chance == pytest.approx((log.y == "cancelled").mean(), abs=0.02)

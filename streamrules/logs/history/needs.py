@@ -10,11 +10,12 @@ import numpy as np
 
 from streamrules.data.block import Block
 from streamrules.data.meaning import MissingCodes
-from streamrules.data.times import TimeScale
+from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import FeatureName, Label
 from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Flags, Floats
 from streamrules.logs.history.state import Counted
+from streamrules.logs.slips import Pace
 from streamrules.logs.timing import scale_of, times_of
 
 if TYPE_CHECKING:
@@ -85,11 +86,22 @@ class HistoryTally:
     def check(self, goes_on: bool = False) -> None:
         """Refuse clearly less history than is needed. If the log `goes_on`, this is its past."""
         if (self._n_rows or goes_on) and self.needs.known and (lack := self._lack(goes_on)):
-            raise InputError(
-                f"the history is too short for {listing(self.needs.known)}: {lack}; give all the "
-                f"earlier rows and their outcomes with {option('past')}, or if there are no "
-                f"others, say {option('short_history', True)}"
-            )
+            raise self._refusal(lack)
+
+    def check_sequel(self, time: float) -> None:
+        """Refuse a past, which is all the rows so far, that ends long before a log starts."""
+        if self._scale is None:
+            return
+        pace = Pace(longest_gap=self._scale.seconds(self._longest_gap))
+        if (gap := self._scale.seconds(time - self._last)) > pace.longest_step:
+            raise self._refusal(f"the past ends {rounded_duration(gap)} before the first row")
+
+    def _refusal(self, lack: str) -> InputError:
+        return InputError(
+            f"the history is too short for {listing(self.needs.known)}: {lack}; give all the "
+            f"earlier rows and their outcomes with {option('past')}, or if there are no "
+            f"others, say {option('short_history', True)}"
+        )
 
     def _lack(self, goes_on: bool) -> str | None:
         if self._scale is None:
