@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import io
 import textwrap
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -75,6 +77,14 @@ def notebook_table(table: pd.DataFrame, title: str = "", note: str = "", **optio
     return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
 
 
+@contextlib.contextmanager
+def in_readers_fonts() -> Iterator[None]:
+    """Lay out text for a page, where it does not matter which letters our own fonts lack."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
 def svg(figure: Any) -> str:
     """Return a figure as an element of a page. Its text is text, which the reader's fonts draw."""
     from matplotlib import rc_context
@@ -82,8 +92,7 @@ def svg(figure: Any) -> str:
     content = io.StringIO()
     unstamped = dict.fromkeys(["Date", "Creator", "Format", "Type"])
     settings = rc_context({"svg.fonttype": "none", "svg.hashsalt": "streamrules"})
-    with settings, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with settings, in_readers_fonts():
         figure.savefig(content, format="svg", metadata=unstamped)
     text = content.getvalue().replace(' xmlns="http://www.w3.org/2000/svg"', "", 1)
     return "<svg role='img'" + text[text.index(" viewBox") :]

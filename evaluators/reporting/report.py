@@ -134,7 +134,8 @@ def _section(result: Result | RegressionResult) -> dict[str, object]:
         name: page.section(each, _RULES_SHOWN) for name, each in members.items()
     }
     if result.rule_log is not None:
-        picture = lives.draw(result, _EVENTS_SHOWN, FIGURE_SIZE[0], is_shown=False).figure
+        with drawing.in_readers_fonts():
+            picture = lives.draw(result, _EVENTS_SHOWN, FIGURE_SIZE[0], is_shown=False).figure
         section |= {"lives": drawing.svg(picture), "periods": list(_events_by_period(result))}
     return section
 
