@@ -12,7 +12,7 @@ from streamrules.readers.read import stream_of
 from streamrules.readers.settling import NOTHING, Expected
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules
-from streamrules.streams.settled import Settled
+from streamrules.streams.settled import Moment, Settled
 from streamrules.streams.stream import Stream, blocks_of, follow_recipe
 from streamrules.streams.targets import REGRESSION, peek_task
 
@@ -81,7 +81,12 @@ def fit_card(
     task, blocks = peek_task(stream, blocks_of(stream))
     numeric = task == REGRESSION if template is None else not template.classes
     settled = Settled(blocks, recipe, numeric, until=until)
-    if (labelled := fitting.page_sample(settled, numeric)) is None:
+    labelled = fitting.page_sample(settled, numeric)
+    if labelled is not None and isinstance(until, Moment) and settled.is_mostly_open(labelled):
+        # A short log's holdout would leave only the quick outcomes, though the rest are known.
+        settled = Settled(blocks_of(stream), recipe, numeric, until=until, due_by_then=False)
+        labelled = fitting.page_sample(settled, numeric)
+    if labelled is None:
         stretch = "" if until is None else " by the end of the rows that it may use"
         raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
     sample = settled.closed(labelled)

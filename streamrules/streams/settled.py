@@ -41,9 +41,11 @@ class Settled:
         numeric: bool,
         since: object = None,
         until: object = None,
+        *,
+        due_by_then: bool = True,
     ) -> None:
         self._blocks, self._recipe, self._numeric = blocks, recipe, numeric
-        self._since, self._until = since, until
+        self._since, self._until, self._due_by_then = since, until, due_by_then
         self.unlabelled = 0
         self.open_after: float | None = None
         self.scale: TimeScale | None = None
@@ -73,7 +75,7 @@ class Settled:
             if start < stop:
                 rows = waiting_rows.push(block[start:stop])
                 places = waiting_places.push(places[start:stop])
-                is_settled = self._is_settled(rows, until)
+                is_settled = self._is_settled(rows, until if self._due_by_then else None)
                 open_end.observe(rows, is_settled)
                 self.unlabelled += stop - start - int(is_settled.sum())
                 if not is_settled.all():
@@ -85,13 +87,18 @@ class Settled:
                 break
         self.open_after = open_end.start(end)
 
+    def is_mostly_open(self, sample: Sample) -> bool:
+        """Tell whether the open end leaves too little of a sample of a whole pass."""
+        first, last = sample.places[[0, -1]]
+        least = first + _LEAST_LEFT * (last - first)
+        return self.open_after is not None and self.open_after < least
+
     def closed(self, sample: Sample) -> Sample:
         """Return a sample of a whole pass without the open end, or refuse if too little is left."""
         scale = self.scale
         if self.open_after is None or scale is None or sample.places[-1] <= self.open_after:
             return sample
-        first, last = sample.places[[0, -1]]
-        if self.open_after - first < _LEAST_LEFT * (last - first):
+        if self.is_mostly_open(sample):
             raise InputError(
                 "too few rows are old enough to have their outcomes: those after "
                 f"{scale.written(self.open_after)} have mostly the quick ones, which are no fair "

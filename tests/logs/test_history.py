@@ -149,8 +149,9 @@ def test_a_saved_model_goes_on_with_its_history(tmp_path):
         with pytest.raises(InputError, match="history of 'shop', 'who' is needed"):
             restored.learn_one(row, "no")
         assert_same(seen_by(restored, read(later)), wanted[301:])
-    with pytest.warns(DataWarning, match="holds their future"):
-        assert_same(seen_by(model, read(log)), wanted)
+    with pytest.raises(InputError, match="start before the end of the model's history"):
+        seen_by(model, read(log))
+    assert_same(seen_by(model, read(log, past=log[:1])), wanted)
 
 
 def test_the_past_counts_once():

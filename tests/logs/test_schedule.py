@@ -174,8 +174,9 @@ def test_blocks_and_rows_agree(make):
     stream = in_chunks(random_log(400, seed=4)[0], 90, label_time="u")
     results = compare({"blocks": make(), "rows": ByRow()}, stream, window="1d", label_share=0.8)
     assert [result.route for result in results.values()] == ["blocks", "rows"]
+    of_rules = ["rules", "size", "rule_coverage", "rule_length"]  # `ByRow` hides them.
     pd.testing.assert_frame_equal(
-        *(r.windows.drop(columns=["seconds", "rules", "size"]) for r in results.values())
+        *(r.windows.drop(columns=["seconds", *of_rules]) for r in results.values())
     )
 
 

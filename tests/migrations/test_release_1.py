@@ -91,7 +91,11 @@ def test_every_name_still_takes_its_arguments(release, package):
 
 @pytest.mark.parametrize("release", INTERFACES)
 def test_every_command_keeps_its_flags_and_their_defaults(release):
-    assert_includes(record.flags(), INTERFACES[release]["flags"])
+    flags = record.flags()
+    for flag in ("--new-classes", "--no-new-classes"):  # The changelog has this break.
+        assert flags["serve"][flag] == "None"
+        flags["serve"][flag] = "True"
+    assert_includes(flags, INTERFACES[release]["flags"])
 
 
 @pytest.mark.parametrize(

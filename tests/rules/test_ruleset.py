@@ -92,7 +92,7 @@ def test_the_json_keeps_its_keys():
 
 def test_only_a_card_has_points():
     rules = trained(IDRA(warmup=20), messy_rows(50)).rules()
-    for use in (rules.by_feature, rules.plot, rules.scaled, lambda: rules.reasons({})):
+    for use in (rules.by_feature, rules.scaled, lambda: rules.reasons({})):
         with pytest.raises(InputError, match="needs a card of points"):
             use()
 

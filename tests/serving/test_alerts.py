@@ -1,5 +1,7 @@
 """An alert comes with its cause, and stands until that goes."""
 
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
@@ -153,7 +155,7 @@ def test_a_key_that_breaks_is_told_in_the_words_of_the_card(start):
 
 def test_a_model_says_what_it_cannot_take_back(start):
     prequential(model := Scorecard(), read(PAST[-1000:], **OPTIONS | {"delay": "1d"}))
-    replay(client := start(model), LATER[:10])
+    replay(client := start(model, max_step=timedelta(days=180)), LATER[:10])
     replay(client, LATER[7000:7001], labelled=False)
     replay(client, LATER[10:11], labelled=False)
     assert "learned those rows early" in " ".join(client.get("/status").json()["alerts"])

@@ -6,7 +6,7 @@ import pytest
 
 from evaluators import validate
 from generators import Bookings
-from streamrules import DataWarning, InputError, fit_card, read
+from streamrules import DataWarning, InputError, fit_card, load_rules, read
 
 
 def test_the_quick_outcomes_of_the_last_delay_are_no_evidence():
@@ -71,3 +71,10 @@ def test_an_open_end_shows_without_label_times():
         card = fit_card(read(export, id="id", time="time", positive="cancelled"))
     chance = card.predict_proba_many(log)["cancelled"].mean()
     assert chance == pytest.approx((log.y == "cancelled").mean(), abs=0.02)
+
+
+def test_a_short_complete_log_is_fitted_to_all_the_outcomes_before_its_holdout(cli):
+    cli("fit", "bookings:length=3000,seed=1", "--output=card.json")
+    log = Bookings(length=3000, seed=1).to_frame()[:2400]
+    population = load_rules("card.json").population
+    assert (population.rows, population.rate) == (2400, (log.y == "cancelled").mean())

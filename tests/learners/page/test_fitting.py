@@ -346,7 +346,9 @@ def test_the_commands(cli, start, tmp_path):
         assert 0 < frozen.n_lines <= 6 and frozen.population.period[0].startswith("2025-01-30")
         first = pd.read_csv(io.StringIO(cli("predict", "m.model", "log.csv", "--explain"))).iloc[0]
         assert first["reasons"].startswith("base: ")
-        reply = start().post("/predict", json={"x": {"paid": "2026-01-01", "amount": 5}})
+        reply = start().post(
+            "/predict", json={"x": {"paid": frozen.population.period[1], "amount": 5}}
+        )
         assert set(reply.json()["probabilities"]) == {"fine", "fraud"}
         for path in tmp_path.glob("m.model*"):
             path.unlink()

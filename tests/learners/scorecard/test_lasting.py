@@ -48,7 +48,7 @@ def test_the_evaluator_tells_a_card_its_horizon_wherever_it_is():
     for model in (Discretizer() | inner, stated):
         prequential(model, stream, delay=40, label_share=0.5)
     assert (horizon_of(inner), horizon_of(stated)) == (20, 7)
-    prequential(inner, stream)
+    prequential(Discretizer() | inner, stream)
     assert horizon_of(inner) == 0
 
 

@@ -93,7 +93,9 @@ def test_a_plot_has_a_panel_for_each_feature(card):
     panels = {ax.get_title(loc="left"): ax for ax in card.plot().axes}
     assert list(panels) == card.by_feature()["feature"].unique().tolist()
     ages, points = panels["age"].lines[-1].get_data()
-    scores = card.score_many(pd.DataFrame({"age": [30, 50], "job": "cook"}))
+    scores = card.score_many(
+        pd.DataFrame({"age": [30, 50], "job": "cook", "debt": 1, "home": None})
+    )
     assert np.diff(np.interp([30, 50], ages, points)) == pytest.approx(np.diff(scores))
 
 
