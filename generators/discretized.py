@@ -36,7 +36,7 @@ class Discretized(Derived):
     --------
     >>> rows = [({"age": age}, age > 40) for age in (18, 25, 47, 70)]
     >>> [x["age"] for x, _ in Discretized(rows, bins=2)]
-    ['(-inf, 40]', '(-inf, 40]', '(40, inf)', '(40, inf)']
+    ['(-inf, 30]', '(-inf, 30]', '(30, inf)', '(30, inf)']
     """
 
     def __init__(

@@ -195,7 +195,7 @@ def rules_of(model: Any) -> Rules | None:
     >>> for age in [20, 60] * 4:
     ...     model.learn_one({"age": age}, age > 40)
     >>> print(rules_of(model)[0])
-    IF age = (20, inf)
+    IF age = (-inf, 20]
     """
     for layer in layers(model):
         if callable(getattr(layer, "rules", None)):

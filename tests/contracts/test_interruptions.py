@@ -33,7 +33,8 @@ MODELS = {
 READERS = (
     *("arguments.py", "arrays.py", "block.py", "bundle.py", "errors.py", "fitting.py"),
     *("induction.py", "inspection.py", "keys.py", "meaning.py", "selection.py", "shortlist.py"),
-    *("float32.py", "tables.py", "__init__.py", "vectors.py"),
+    *("float32.py", "tables.py", "__init__.py", "vectors.py", "names.py", "numerals.py"),
+    *("alarms.py", "overrides.py", "ranges.py", "recipe.py", "routes.py", "values.py"),
 )
 
 

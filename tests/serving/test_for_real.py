@@ -53,6 +53,7 @@ def test_the_page_and_any_request_at_all(shop, page, tmp_path):
     checks = "not_a_server_error,response_schema_conformance,status_code_conformance"
     settings = ["-H", "Authorization: Bearer s3cret", "-c", checks, "-n", "25", "--seed", "1"]
     settings += ["--phases", "examples,fuzzing"]  # The other two take minutes.
+    settings += ["--request-timeout", "90"]  # A report takes seconds, and more on a busy machine.
     command = [BIN / "schemathesis", "run", f"{client.base_url}/openapi.json", *settings]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]
