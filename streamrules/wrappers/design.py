@@ -85,7 +85,7 @@ class BinnedDesign:
 
     def _binned(self, rows: Floats) -> Floats:
         table = np.empty((len(rows), len(self._columns)))
-        direct[_bin](rows, *self._grid, table)
+        direct[_bin](np.ascontiguousarray(rows), *self._grid, table)
         return table
 
     @functools.cached_property
