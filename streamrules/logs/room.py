@@ -246,24 +246,27 @@ class Handover:
     classes: tuple[Label, ...] = ()
     checked: Callable[[Iterator[Any]], Iterator[Chunk]] = iter
     n_foreseen: int = field(default=0, init=False)
-    _taken: dict[int, WaitingRow] = field(default_factory=dict, init=False)
+    _taken: set[int] = field(default_factory=set, init=False)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.stream)
 
-    def begin(self, first: Chunk, by_time: bool, all_rows: bool) -> Iterator[Numbered]:
-        """Yield the waiting rows that have labels, or all, in a chunk like the file's first."""
+    def begin(self, first: Chunk, by_time: bool, timing: Timing) -> Iterator[Numbered]:
+        """Yield the waiting rows that the schedule needs, in a chunk like the file's first."""
         room, events = self.room, first.events
         start = None if events is None or events.times is None else events.times[0].item()
         if events and events.scale:
             room.rescale(events.scale)
-        rows = [row for row in room.rows.values() if all_rows or row.label is not None]
-        self._taken = {row.number: row for row in rows}
+        # Rows without labels count towards a delay in rows. One with an id may yet get its label.
+        counted_from = room.meter.rows - (0 if by_time else timing.delay_rows)
+        due = {n for n, row in room.rows.items() if timing.assumes_label or row.label is not None}
+        rows = [row for n, row in room.rows.items() if n in due or n >= counted_from]
+        self._taken = {row.number for row in rows if row.number in due or row.id is None}
         if not rows:
             return
         length = 3 if any(row.weight != 1 for row in rows) else 2
         chunk = first.of([(row.x, row.label, {"w": row.weight})[:length] for row in rows])
-        numbers = np.array(list(self._taken))
+        numbers = np.array([row.number for row in rows])
         if by_time and isinstance(chunk, Block):
             times = np.array([start if row.time is None else row.time for row in rows])
             pairs = zip(rows, times.tolist(), strict=True)

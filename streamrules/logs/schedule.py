@@ -166,7 +166,7 @@ class Schedule:
         for rows in chunks:
             if self._handover and start == self._first:
                 by_time = self._goes_by_time(rows)
-                yield from self._handover.begin(rows, by_time, self.timing.assumes_label)
+                yield from self._handover.begin(rows, by_time, self.timing)
             if rows.events and rows.events.times is not None:
                 latest = rows.events.times[-1].item()
                 self._room.clock = max(latest, self._room.clock or latest)
