@@ -9,7 +9,7 @@ from streamrules import arguments
 from streamrules.data.block import Block, Example
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints
-from streamrules.streams.stream import Stream, inherit, is_endless
+from streamrules.streams.stream import Stream, inherit, is_endless, is_replayable
 
 ROWS_PER_BLOCK = 16_384
 Source = Iterable[Example] | str
@@ -37,16 +37,18 @@ def exact_share(random: np.random.Generator, share: float, start: int, rows: int
 def replayable(source: Source, seed: int) -> Iterable[Example]:
     """Build a spec's generator with this seed, read a table or file, or check a stream."""
     from streamrules import plugins, seeds
-    from streamrules.data.tables import is_table
-    from streamrules.readers.read import read
 
     stream: object = source
-    is_file = isinstance(source, str) and os.path.isfile(source)  # noqa: PTH113, it never raises.
-    if is_file or isinstance(source, os.PathLike) or is_table(source):
-        stream = read(source)
-    elif isinstance(source, str):
+    if isinstance(source, str) and not os.path.isfile(source):  # noqa: PTH113, it never raises.
         spec = seeds.seeded("generator", plugins.Spec.parse(source), seed)
         stream = plugins.build("generator", spec)
+    elif not is_replayable(source) or isinstance(source, str):
+        from streamrules.data.tables import is_table  # These need pandas, which loads slowly.
+        from streamrules.readers.read import read
+
+        stream = (
+            read(source) if isinstance(source, str | os.PathLike) or is_table(source) else source
+        )
     if not isinstance(stream, Iterable) or isinstance(stream, Iterator | Mapping):
         raise InputError(
             f"a {type(stream).__name__} cannot be replayed; give a stream, a list, a table or the "

@@ -274,6 +274,8 @@ def lookalike_key(cell: object) -> str | bool | Decimal:
 
 def as_key(cell: object) -> str | None:
     """Write an id or a key in one way, whatever its type. Return None if it is missing."""
+    if type(cell) is str and cell.isdigit():  # The commonest, which is written in one way already.
+        return cell
     return None if is_blank(cell) else str(_meaning_of_key(cell))
 
 
@@ -302,12 +304,9 @@ def as_label(given: Label, known: Collection[Label]) -> Label:
 
     If there is none, return the given one with the type that the known ones suggest.
     """
-    spelling = format_value(given)
-    for label in known:
-        if same_value(given, label) or spelling == format_value(label):
-            return label
-    if len(alike := [label for label in known if folded(given) == folded(label)]) == 1:
-        return alike[0]
+    labels, spelling = list(known), format_value(given)
+    if (position := position_of(given, labels)) is not None:
+        return labels[position]
     if any(isinstance(label, str) for label in known):
         return given if isinstance(given, str) else spelling
     if not isinstance(given, str):
