@@ -1,6 +1,6 @@
 """Reading the labels, ids, times and keys of a log and of its past, and ordering its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -120,6 +120,16 @@ class OutcomeTable:
         both = as_categorical(join_columns([block.labels, outcomes]))
         labels = both[np.arange(len(block)) + len(block) * has_outcome]
         return replace(block, labels=labels, events=self._with_label_times(events, places))
+
+    def check_ids(self, rows: Iterable[Block] = ()) -> None:
+        """Refuse outcomes of which none has met its row, even once these `rows` are read."""
+        unread = iter(rows)
+        while len(self._ids) and not self._matched.any():
+            if next(unread, None) is None:
+                raise InputError(
+                    f"no outcome in {self.name} has the id of a row; write ids such as "
+                    f"{self._ids[0]!r} as the rows do, or leave out {option('outcomes')}"
+                )
 
     def warn_of_strays(self) -> None:
         """Warn of the outcomes whose id no row has had."""

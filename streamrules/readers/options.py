@@ -27,6 +27,7 @@ class Layout:
     separator: str | None = None
     decimal: str = "."
     thousands: str | None = None
+    numeric: tuple[FeatureName, ...] = ()
     encoding: str = "utf-8"
     skip: int = 0
     skip_lines: tuple[int, ...] = ()
@@ -36,6 +37,7 @@ class Layout:
     def __post_init__(self) -> None:
         lines = [self.skip_lines] if isinstance(self.skip_lines, int) else self.skip_lines or ()
         vars(self).update(
+            numeric=tuple(arguments.names("numeric", self.numeric) or ()),
             skip=arguments.whole("skip", self.skip),
             skip_lines=tuple(arguments.whole("skip_lines", line, 1) for line in lines),
             separator="\t" if self.separator in ("tab", "\\t") else self.separator,

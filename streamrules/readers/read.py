@@ -67,16 +67,18 @@ class TableStream(Stream):
             self.outcomes = OutcomeTable(self._unsettled, expected) if has_outcomes else None
             reorders = given.sort or given.shuffle
             self._reordered = reordered(self._read(), given) if reorders else None
-            blocks = iter(self._reordered) if self._reordered else self._read()
-            first = next(blocks)
-        self._unread = itertools.chain([first], blocks) if self._read_once else None
+            blocks = self._read() if self._reordered is None else iter(self._reordered)
+            first = next(blocks, Block.of([]))
+        self._unread = itertools.chain(filter(len, [first]), blocks) if self._read_once else None
         self._complete_recipe(first)
 
         recipe = self._options.recipe
         names = dict.fromkeys([*first.columns, *recipe.history_features])
         self._feature_names = [name for name in names if name not in recipe.drop]
         n_samples = len(source) if isinstance(source, pd.DataFrame) else None
-        super().__init__(n_samples=n_samples, n_features=len(self._feature_names))
+        super().__init__(
+            n_samples=n_samples if len(first) else 0, n_features=len(self._feature_names)
+        )
         self.known_task = self._reader.task
         if self.known_task == REGRESSION:
             self.task = REG
@@ -98,6 +100,12 @@ class TableStream(Stream):
         return self.counted(Counting(self._options.recipe, needs=self.expected.needs), None)
 
     def counted(self, counting: Counting, limit: int | None) -> Iterator[Block]:
+        outcomes = self.outcomes
+        needs_match = counting.recipe.otherwise is not None or not (
+            self.expected.learns or self.target in (self._header or ())
+        )
+        if outcomes and needs_match and self.replayable:  # Look before any row is learned.
+            outcomes.check_ids(itertools.chain(self._uncounted(), self.past() or ()))
         blocks = first_rows(self._uncounted(), limit)
         if counting.recipe.history:
             if counting.recipe.counts_at_once and not self.expected.recipe.counts_at_once:
@@ -108,8 +116,10 @@ class TableStream(Stream):
                 )
             blocks = counting.over(blocks, self.past())
         yield from blocks
-        if self.outcomes and limit is None:
-            self.outcomes.warn_of_strays()
+        if outcomes and limit is None:
+            if needs_match:
+                outcomes.check_ids()
+            outcomes.warn_of_strays()
 
     def past(self) -> Iterator[Block] | None:
         """Return what a history needs of the rows of the option `past`, if that is given."""
@@ -140,10 +150,13 @@ class TableStream(Stream):
         if self._read_once and not keeps:
             raise InputError(f"this source can be read only once, so do not drop {listing(keep)}")
         renames = matching_names(self._header or (), [*features, *named_columns(remembered)])
-        if self._read_once or (follows and keeps and not renames):
-            return self
-        expected = self.expected if follows else self.expected._replace(recipe=remembered)
-        return TableStream(self.source, self.given, expected._replace(keep=keep, features=features))
+        stream = self
+        if not self._read_once and (renames or not (follows and keeps)):
+            recipe = self.expected.recipe if follows else remembered
+            expected = self.expected._replace(recipe=recipe, keep=keep, features=features)
+            stream = TableStream(self.source, self.given, expected)
+        stream._reader.check_features(features, remembered)
+        return stream
 
     def account(self, rows: int | None = None) -> str:
         """Summarise the latest pass in one line. `rows` is how many were used, if not all."""
@@ -190,8 +203,8 @@ class TableStream(Stream):
         else:
             blocks = self._read()
             with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
-                first = next(blocks)
-            yield first
+                leading = list(itertools.islice(blocks, 1))
+            yield from leading
             yield from blocks
 
     def _complete_recipe(self, first: Block) -> None:
@@ -266,6 +279,7 @@ def read(
     drop: Iterable[FeatureName] | None = None,
     weight: FeatureName = None,
     nominal: Iterable[FeatureName] | None = None,
+    numeric: Iterable[FeatureName] | None = None,
     missing: Iterable[str] | None = None,
     format: str | None = None,
     separator: str | None = None,
@@ -308,8 +322,8 @@ def read(
         Columns to leave out.
     weight
         A column of row weights.
-    nominal
-        Columns to read as categories whatever they look like, so that `007` stays `007`.
+    nominal, numeric
+        Columns to read as categories, or as numbers, whatever they look like, as with `007`.
     missing
         Further spellings of a missing value, in any column. An empty cell always is one, and among
         numbers so are `?`, `NA`, `null` and the like.

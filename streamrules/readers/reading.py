@@ -3,18 +3,19 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamrules.data.block import Block, Categorical, Column, checked_weights
+from streamrules.data.meaning import spells_number
 from streamrules.data.schema import MAX_CLASSES, check_class_count
 from streamrules.data.times import SEVERAL_ZONES
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
-from streamrules.errors import InputError, lacking, listing, no_feature_among, warn
+from streamrules.errors import InputError, lacking, listing, no_feature_among, option
 from streamrules.jit.arrays import Floats
 from streamrules.logs.calendars import CALENDAR_PARTS, calendar_of_column
 from streamrules.logs.counting import Counting
@@ -34,6 +35,7 @@ from streamrules.readers.log import (
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
 from streamrules.readers.settling import Expected, with_remembered
 from streamrules.readers.sources import open_table
+from streamrules.readers.spelling import Spellings
 from streamrules.readers.table import ROWS_AHEAD, Kind, Table, TableChunk, check_width
 from streamrules.streams.targets import REGRESSION
 
@@ -58,12 +60,13 @@ class FeatureReader:
         self._kinds = {column: expected.kinds[name] for column, name in self.renamed.items()}
         if not scoring:
             nominal = dict.fromkeys(recipe.nominal, Kind.CATEGORY)
-            self._kinds = {**table.declared, **expected.kinds, **self._kinds, **nominal}
+            numeric = dict.fromkeys(options.layout.numeric, Kind.NUMBER)
+            self._kinds = {**table.declared, **numeric, **expected.kinds, **self._kinds, **nominal}
         self._reader_class = LearnedReader if scoring else ColumnReader
         self._derived = recipe.derived
         self._marks = expected.recipe.marks if expected.learned else None
-        is_new = expected.learned and "%" not in recipe.marks
-        self._unmet_percentages = {*table.percentages} - {*recipe.fractions} if is_new else set()
+        self._is_settled = bool(expected.learned or expected.recipe) and not expected.learns
+        table.spellings = Spellings(options, expected.model)  # Its names are settled by now.
         self._derived_parser = CellParser(options.layout)  # No missing code hides a derived value.
         self.parser = CellParser(options.layout, recipe.missing)
         self.readers: dict[FeatureName, ColumnReader] = {}
@@ -86,12 +89,7 @@ class FeatureReader:
         if name not in self.readers:
             parser = self._derived_parser if name in self._derived else self.parser
             reader = self._reader_class(name, self._kinds.get(name), parser, self._table)
-            reader.learned_marks = self._marks
-            if name in self._unmet_percentages:
-                warn(
-                    f"column {name!r} shows percentages, which the model's recipe does not "
-                    "mention; 8% is read as the 0.08 that its cell holds"
-                )
+            reader.learned_marks, reader.refuses_doubts = self._marks, not self._is_settled
             self.readers[name] = reader
         return self.readers[name]
 
@@ -107,7 +105,7 @@ class BlockReader:
         self.n_rows = 0
         self._recipe = recipe = options.recipe
         self._expected = expected
-        self._has_warned_of_lookalikes = False
+        self._columns: list[FeatureName] = []  # The features of the leading rows.
         self._features = FeatureReader(table, options, expected)
 
         table.include([recipe.target, recipe.weight, *self._features.renamed])
@@ -164,9 +162,7 @@ class BlockReader:
             "target": saved_name(self._recipe.target),
             "marks": tuple(sorted(spellings.marks)),
             "spellings": tuple((saved_name(name), how) for name, how in spellings.settled.items()),
-            "fractions": tuple(
-                name for name in percentages if not self._recipe.shows_percent(name)
-            ),
+            "fractions": tuple(name for name in percentages if name not in spellings.as_shown),
             "numeric_times": bool(time_scale and not time_scale.dates),
             "zoned_times": any(scale and scale.zoned for scale in scales),
             "date_order": self._date_order(),
@@ -203,7 +199,7 @@ class BlockReader:
     def _blocks(self) -> Iterator[Block]:
         readers, renamed = self._features.readers, self._features.renamed
         numeric = self.table.numeric
-        for chunk in self.table.chunks():
+        for chunk in self.table.chunks(may_be_empty=self._expected.learns):  # A quiet day.
             features = self._read_features(chunk)
             logged = self._log.read(chunk)
             numeric.update(name for name, reader in readers.items() if reader.kind is Kind.NUMBER)
@@ -211,13 +207,16 @@ class BlockReader:
                 not_derived = {name: features[name] for name in readers if name in features}
                 self._check_leading_rows(not_derived, logged.labels)
             if self.task != REGRESSION:
-                self._note_classes(logged.labels)
+                self._note_classes(logged.labels, chunk)
             elif not chunk.at_start:
                 numeric.add(self._recipe.target)
             features |= logged.columns
             columns = {renamed.get(name, name): column for name, column in features.items()}
-            if chunk.at_start and self._expected.learned:
-                self._check_features([*columns, *self._recipe.history_features])
+            if chunk.at_start:
+                self._columns = [*columns, *self._recipe.history_features]
+                if (expected := self._expected).learned:
+                    weight = [expected.recipe.weight] if expected.learns else []
+                    self.check_features([*expected.kinds, *weight], expected.recipe)
             weights = self._weights(chunk)
             if self.table.spellings.may_group_by_points:
                 numeric.clear()
@@ -252,24 +251,42 @@ class BlockReader:
                 if isinstance(column, Categorical):
                     checks.warn_of_kept_blanks(name, column.values)
 
-    def _check_features(self, columns: list[FeatureName]) -> None:
-        """Refuse a table that has none of a model's features, and warn if it lacks some."""
-        learned = self._expected.kinds
-        if learned and not any(name in columns for name in learned):
-            raise InputError(no_feature_among(learned, columns))
-        if absent := [name for name in learned if name not in columns]:
-            warn(f"the model has learned {listing(absent)}, which this source does not give it")
+    def check_features(self, learned: Collection[FeatureName], remembered: Recipe) -> None:
+        """Refuse a table that lacks what a model has `learned` from, unless options say so."""
+        recipe, table, columns = self._recipe, self.table, {*self._columns}
+        features = [name for name in learned if name != remembered.weight]
+        if not columns:
+            return
+        if features and columns.isdisjoint(features):
+            raise InputError(no_feature_among(features, self._columns))
+        excused = {None, *remembered.drop, *recipe.drop, *table.names}
+        excused |= remembered.derived.keys() - recipe.derived.keys()
+        if table.is_sparse:  # An absent key is a gap.
+            excused.update(features)
+        if recipe.weight is not None or recipe.target not in table.names:
+            excused.add(remembered.weight)
+        needed = (recipe.derived.get(name, name) for name in learned if name not in columns)
+        if absent := [name for name in dict.fromkeys(needed) if name not in excused]:
+            advice = f", or go on without it with {option('drop', [*recipe.drop, *absent])}"
+            raise InputError(
+                f"the model needs the missing column {listing(absent)}; add it"
+                + (advice if self._expected.learns else ", empty if need be")
+            )
 
-    def _note_classes(self, labels: Categorical) -> None:
+    def _note_classes(self, labels: Categorical, chunk: TableChunk) -> None:
         if len(self.classes) > MAX_CLASSES or all(label in self.classes for label in labels.values):
             return
-        for _, label in labels.first_rows():
-            self.classes.add(label)
+        target = self._recipe.target
+        are_stated = self.classes.exact or target in self.table.declared_values
+        for row, label in labels.first_rows():
+            doubt = self.classes.warning_of_lookalike(label, self.classes.add(label))
+            if doubt and not (are_stated or spells_number(label)):  # 01 and 1 may be two codes.
+                advice = f"otherwise say {option('nominal', [target])}"
+                raise chunk.fault(row, target, f"the target {doubt}; {advice}")
         if self.task or any(isinstance(label, str) for label in self.classes):
             check_class_count(len(self.classes))  # Otherwise they may be for a regressor.
-        if not (self._has_warned_of_lookalikes or self.classes.exact):
-            spellings = [*self.classes, *labels.values]
-            self._has_warned_of_lookalikes = checks.warn_of_lookalikes("labels", spellings)
+        if chunk.at_start and not are_stated:
+            checks.warn_of_lookalikes("labels", labels.values)
 
 
 def read_for_scoring(
@@ -331,11 +348,13 @@ def _histories(
     if not options.sort:
         for block in counting.over(blocks, past):
             yield {name: block.columns[name] for name in names}
-        return
-    parts = list(blocks)
-    whole = Block.join(parts)
-    assert whole.events is not None and whole.events.times is not None
-    order = whole.events.times.argsort(kind="stable")
-    (in_order,) = counting.over([whole[order]], past)
-    for rows in np.split(order.argsort(), np.cumsum(list(map(len, parts)))[:-1]):
-        yield {name: in_order.columns[name][rows] for name in names}
+    else:
+        parts = list(blocks)
+        whole = Block.join(parts)
+        assert whole.events is not None and whole.events.times is not None
+        order = whole.events.times.argsort(kind="stable")
+        (in_order,) = counting.over([whole[order]], past)
+        for rows in np.split(order.argsort(), np.cumsum(list(map(len, parts)))[:-1]):
+            yield {name: in_order.columns[name][rows] for name in names}
+    if outcomes and recipe.otherwise is not None:
+        outcomes.check_ids()

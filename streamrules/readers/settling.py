@@ -17,6 +17,7 @@ from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Kind, Table
 from streamrules.rules import RuleSet, Total
+from streamrules.streams.stream import Names
 from streamrules.streams.targets import REGRESSION
 
 _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
@@ -38,6 +39,7 @@ class Expected(NamedTuple):
     keep: Collection[FeatureName] = ()  # These columns are features even if they are dropped.
     features: Collection[FeatureName] = ()  # A model's names for columns of any kind.
     learns: bool = False  # The model learns from each label when it is due, as a card does not.
+    model: object = None  # The learner or the card itself.
 
     @classmethod
     def of(cls, model: object, task: str | None = None) -> "Expected":
@@ -52,7 +54,7 @@ class Expected(NamedTuple):
 
         kinds = {name: kind(column) for name, column in schema.names.items()}
         text_labels = any(isinstance(label, str) for label in schema.classes)
-        return cls(kinds, text_labels, True, task, recipe_of(model), learns=True)
+        return cls(kinds, text_labels, True, task, recipe_of(model), learns=True, model=model)
 
     @classmethod
     def by_rules(cls, rules: RuleSet, needs: Needs | None = None) -> "Expected":
@@ -61,7 +63,7 @@ class Expected(NamedTuple):
         kinds = {
             name: Kind.NUMBER if name in numeric else Kind.CATEGORY for name in rules.features()
         }
-        return cls(kinds, learned=True, recipe=rules.recipe, needs=needs)
+        return cls(kinds, learned=True, recipe=rules.recipe, needs=needs, model=rules)
 
     @classmethod
     def to_validate(cls, card: RuleSet, needs: Needs | None = None) -> "Expected":
@@ -124,7 +126,7 @@ def for_table(
         calendar=tuple(dict.fromkeys([*options.recipe.calendar, *expected.dates_in(table.names)])),
         drop=tuple(name for name in options.recipe.drop if name not in expected.keep),
     )
-    _check_columns(table, options, given.recipe, joined)
+    _check_columns(table, options, given.recipe, joined, expected.columns)
     return options
 
 
@@ -169,7 +171,8 @@ def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOp
 
     roles = {role: spelled(getattr(options.recipe, role)) for role in ROLES}
     lists = {name: list(map(spelled, getattr(options.recipe, name))) for name in LISTS}
-    return options.with_recipe(**roles, **lists)
+    layout = replace(options.layout, numeric=tuple(map(spelled, options.layout.numeric)))
+    return replace(options, layout=layout).with_recipe(**roles, **lists)
 
 
 def _forget_absent(
@@ -227,9 +230,9 @@ def _check_label_times(recipe: Recipe, given: Recipe, remembered: Recipe) -> Non
 
 
 def _check_columns(
-    table: Table, options: ReadOptions, given: Recipe, joined: Sequence[FeatureName]
+    table: Table, options: ReadOptions, given: Recipe, joined: Names, known: Names
 ) -> None:
-    """Refuse an option that names no column, or a column that has two roles."""
+    """Refuse a name that neither the table nor a model has `known`, or a column with two roles."""
     recipe = options.recipe
     if not table.names:
         raise InputError("there are no columns")
@@ -240,13 +243,16 @@ def _check_columns(
         )
     table.require("weight", recipe.weight)
     dropped = [name for name in recipe.drop if name not in recipe.history_features]
-    table.require("column to drop", *dropped)
+    table.require("column to drop", *(name for name in dropped if name not in known))
     if recipe.target in (*dropped, recipe.weight):
         raise InputError(
             f"{recipe.target!r} is the target, so it cannot also be dropped or be the weight; "
             f"name another with {option('target')}"
         )
     table.require("nominal column", *recipe.nominal)
+    table.require("numeric column", *options.layout.numeric)
+    for name in {*options.layout.numeric} & {*recipe.nominal}:
+        raise InputError(f"{name!r} cannot be both nominal and numeric")
 
     elsewhere = {*joined} if recipe.target in table.names else {*joined, recipe.label_time}
     elsewhere -= {*table.names}

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamrules.base.inspection import rules_of
 from streamrules.data import numerals
-from streamrules.data.block import Categorical, Column
+from streamrules.data.block import Categorical, Column, as_categorical
 from streamrules.data.meaning import split_mark
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, option, warn
+from streamrules.errors import InputError, option
 from streamrules.readers.options import LEADING_ROWS, ReadOptions
+from streamrules.rules import RuleSet
+from streamrules.rules.rule import thresholds_in
 
 if TYPE_CHECKING:
     from streamrules.readers.table import TableChunk
@@ -21,6 +24,8 @@ _UNUSUAL = re.compile(rf"[,{numerals.GROUP_MARKS}](?<=\d.)\d|\.\d{{3}}\.")
 """A decimal comma, or a mark that can only separate thousands."""
 _POINT_IN_DOUBT = re.compile(r"\D*[1-9]\d{0,2}\.\d{3}[^\d%]*")
 """A number such as 1.440, whose point would separate thousands in much of Europe."""
+_SEVERAL, _NEAR = 5, 5
+"""So many values show a column's scale, if their median is within this factor of a model's cuts."""
 
 
 class Spellings:
@@ -30,10 +35,13 @@ class Spellings:
     could be read in two ways the `recipe` decides, or else the column is refused.
     """
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, model: object = None) -> None:
         self.recipe, self._layout = options.recipe, options.layout
         self.are_given = self._layout.decimal != "." or self._layout.thousands is not None
-        self.settled: dict[FeatureName, str] = {}
+        self.numeric = self._layout.numeric
+        self._model = model  # The learner or the card for which the table is read.
+        self.settled: dict[FeatureName, str] = dict.fromkeys(self.numeric, numerals.SPACED)
+        self.as_shown: set[FeatureName] = set()  # Columns of a sheet whose 0.08 is read as 8.
         self.marks: set[str] = set()  # The percent sign and the currencies that were met.
         self._with_points: set[FeatureName] = set()  # Columns whose points were read as decimal.
         self._has_commas = False
@@ -52,7 +60,9 @@ class Spellings:
             if not (typed or name in self._with_points) and (column > np.floor(column)).any():
                 self._with_points.add(name)
             return
-        texts = [cell for cell in column.values if isinstance(cell, str)]
+        texts = (
+            [cell for cell in column.values if isinstance(cell, str)] if typed else column.values
+        )
         joined = "\0".join(texts)
         points = self._layout.thousands if self.are_given else self.recipe.spelled.get(name)
         points_group = points in (".", numerals.POINTS_AND_COMMA)
@@ -64,6 +74,35 @@ class Spellings:
                 self._note_doubt(name, column, chunk)
         if self._doubt and self._has_commas:
             raise self._doubt
+
+    def settle_percentage(
+        self, name: FeatureName, column: Column, chunk: TableChunk, is_number: bool
+    ) -> None:
+        """Settle whether a sheet's 0.08 that shows as 8% is 8, as it is if a model learned text.
+
+        A recipe does not say which column had the sign, so the model's cuts must agree.
+        """
+        if name in (*self.recipe.fractions, *self.numeric):
+            return
+        rules = self._model if isinstance(self._model, RuleSet) else rules_of(self._model)
+        cuts = thresholds_in(list(rules), name) if rules and is_number else []
+        cut = abs(cuts[len(cuts) // 2]) if cuts else np.nan
+        cells = as_categorical(column).values
+        sizes = sorted(abs(cell) for cell in cells if isinstance(cell, int | float) and cell)
+        ratio = cut / sizes[len(sizes) // 2] if len(sizes) >= _SEVERAL else np.nan
+        scales = [scale for scale in (1, 100) if scale / _NEAR < ratio < scale * _NEAR]
+        if self.recipe.shows_percent(name):
+            others = chunk.columns.keys() - {name, *self.recipe.drop}
+            in_doubt = not scales and any(_has_percent_text(chunk.columns[n]) for n in others)
+            self.as_shown.update([name] if scales != [1] else ())
+        else:
+            in_doubt = bool(sizes) and cut > max(1, 10 * sizes[-1])
+        if in_doubt:
+            raise InputError(
+                f"column {name!r} holds 0.08 where it shows 8%, and the model may have learned "
+                f"either; if it learned 0.08, say {option('numeric', [name])}, and otherwise write "
+                "the column as it was then"
+            )
 
     def as_plain(self, name: FeatureName, digits: str) -> str | None:
         """Rewrite a cell of a settled column with a decimal point, unless it does not fit."""
@@ -112,15 +151,14 @@ class Spellings:
         """Note a column in which each point, though read as decimal, could separate thousands."""
         row, cell = next((row, cell) for row, cell in column.first_rows() if "." in str(cell))
         doubt = _could_be_either(name, row, cell, chunk)
+        if split_mark(str(cell))[0] not in ("", *self.recipe.marks):
+            raise doubt  # Amounts seldom have three decimals.
         self._doubt = self._doubt or doubt
-        if split_mark(str(cell))[0] in ("", *self.recipe.marks):
-            return
-        if any(split_mark(str(amount))[1].lstrip("0").isdigit() for amount in column.values):
-            raise doubt  # With three decimals, the 139 € beside 3.194 € would be 139.000 €.
-        warn(
-            f"column {name!r} has amounts with three decimals; if the point separates "
-            f"thousands, say {option('decimal', ',')} {option('thousands', '.')}"
-        )
+
+
+def _has_percent_text(column: Column) -> bool:
+    cells = column.values if isinstance(column, Categorical) else ()
+    return any(split_mark(str(cell))[0] == "%" for cell in cells)
 
 
 def _could_be_either(name: FeatureName, row: int, cell: str, chunk: TableChunk) -> InputError:

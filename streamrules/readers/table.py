@@ -74,17 +74,19 @@ class TableChunk:
         column = self.columns[name]  # As objects, long whole numbers stay exact beside a gap.
         return pd.Series(column.tolist(), dtype=object if isinstance(column, Categorical) else None)
 
-    def without_last_row(self) -> "TableChunk":
-        """Return the other rows, with the types that they would have had alone."""
+    def head(self, n_rows: int) -> "TableChunk":
+        """Return the first rows, with the types that they would have had alone."""
         columns = {
-            name: column_of(column[:-1].tolist())
-            if isinstance(column, Categorical)
-            else column[:-1]
-            for name, column in self.columns.items()
+            name: column_of(cells[:n_rows].tolist())
+            if isinstance(cells, Categorical)
+            else cells[:n_rows]
+            for name, cells in self.columns.items()
         }
-        verbatim = {name: cells.iloc[:-1].infer_objects() for name, cells in self.verbatim.items()}
-        weights = None if self.weights is None else self.weights[:-1]
-        return TableChunk(columns, self.lines[:-1], weights, verbatim, self.unit)
+        verbatim = {
+            name: cells.head(n_rows).infer_objects() for name, cells in self.verbatim.items()
+        }
+        weights = None if self.weights is None else self.weights[:n_rows]
+        return TableChunk(columns, self.lines[:n_rows], weights, verbatim, self.unit)
 
 
 class Table(abc.ABC):
@@ -100,6 +102,8 @@ class Table(abc.ABC):
         What `TableChunk.lines` counts: "line" or "row".
     is_sparse
         Whether a column without values may be absent from `names`, as in JSON Lines.
+    has_header_row
+        Whether the names are a row like the others, so that a title or units may be beside it.
     file
         The name of the file, if it is one of several.
     written_names
@@ -127,7 +131,7 @@ class Table(abc.ABC):
     typed = False
     padded = True
     unit = "line"
-    is_sparse = False
+    is_sparse = has_header_row = False
     may_have_totals = True
     first_day = 0
     file: str | None = None
@@ -152,7 +156,8 @@ class Table(abc.ABC):
         """Yield the rows, the first chunk holding at least the leading ones."""
         at_start = True
         chunks = map(self._placed, self._chunks())
-        self._chunks_to_come = without_totals(chunks) if self.may_have_totals else chunks
+        codes = {*self.spellings.recipe.nominal, *self.spellings.recipe.history}
+        self._chunks_to_come = without_totals(chunks, codes) if self.may_have_totals else chunks
         try:
             while chunk := self._peek(0):
                 chunk.at_start = at_start

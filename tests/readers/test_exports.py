@@ -214,8 +214,7 @@ def test_a_card_notices_rows_in_another_form(cli):
     rows.replace("£4", "4 kr").to_csv("kr.csv", index=False)
     assert "in kr, but the model learned '£'" in cli.refuses("predict", "card.json", "kr.csv")
     rows.replace("£4", "4%").to_csv("percent.csv", index=False)
-    cli("predict", "card.json", "percent.csv")
-    assert "numbers with %, unlike the rows that the model learned" in cli.err
+    assert "could be 8 or 0.08" in cli.refuses("predict", "card.json", "percent.csv")
     rows.assign(at=range(45000, 45900)).to_csv("days.csv", index=False)
     assert "learned from dates" in cli.refuses("validate", "card.json", "days.csv")
     rows.rename(columns=str.title).to_csv("case.csv", index=False)

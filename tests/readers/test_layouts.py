@@ -115,6 +115,43 @@ def test_a_log_as_people_save_it_gives_the_clean_rows(tmp_path, suffix, titles):
         assert list(read(path, **{role: name.upper() for role, name in ROLES.items()})) == ROWS
 
 
+@pytest.mark.parametrize("n_rows", [6, 999])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,{sum},\nAverage,2.5,\n",
+        "Average,2.5,\n\nTotal,{sum},\nMax,4,\n",
+        "Mean,2.5,\n",
+        ",{sum},\nSource: the shop,,\n",
+        "Total,{sum},\n\nSource: the shop\nPrinted by Ann, in May\n",
+        "Total,{sum}\n",
+        "Total,{count}\nEnd of report\n",
+        "Total,{count},\n",
+    ],
+)
+def test_totals_averages_and_their_notes_are_left_out(file, n_rows, footer):
+    text = "shop,sales,y\n" + "a,1,no\nb,2.5,no\nb,4,yes\n" * (n_rows // 3)
+    path = file(text + footer.format(sum=2.5 * n_rows, count=n_rows))
+    with pytest.warns(DataWarning, match="totals, and is left out"):
+        assert list(read(path)) == list(read(file(text, "clean.csv")))
+
+
+@pytest.mark.parametrize("end", ["b,2\n", "Total,3\nb,2,no\n", "Total,9,no\nb,2\n"])
+def test_a_row_that_was_cut_short_is_no_footer(file, end):
+    with pytest.raises(InputError, match="has 2 cells where 3"):
+        list(read(file("shop,sales,y\na,1,no\nb,2,yes\n" + end)))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_note_as_wide_as_the_header_is_not_taken_for_it(tmp_path, suffix):
+    table = LOG[:20][["shop", "outcome"]]
+    path = save(table, tmp_path / f"log{suffix}", [["Exported by", "Ann"]])
+    with pytest.raises(InputError, match=r"'shop', 'outcome' looks like names.*skip="):
+        read(path)
+    assert list(read(path, skip=1)) == list(read(table))
+    assert len(list(read(path, header=True))) == 21
+
+
 def test_totals_are_known_with_a_decimal_comma(file):
     path = file("shop;amount;y\n" + "a;1.000,25;no\nb;2,5;yes\n" * 2 + "Total;2.005,5;\n")
     with pytest.warns(DataWarning, match="line 6 is a row of totals"):
@@ -129,6 +166,8 @@ def test_totals_are_known_with_a_decimal_comma(file):
         "a,5,1,no\nb,7,0,yes\ntotal loss,9,,\n",
         "a,1,10,no\nb,2,20,yes\nc,3,30,no\n",
         "a,5,1,no\nb,7,2,yes\nTotal,12,3,no\nc,1,1,no\n",
+        "good,5,1,no\npoor,7,3,yes\naverage,6,9,\n",
+        "good,5,1,no\npoor,7,3,yes\naverage,6,2,no\n",
     ],
 )
 def test_a_real_row_is_never_taken_for_totals(file, rows):

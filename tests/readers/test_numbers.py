@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evaluators import prequential
-from streamrules import DataWarning, InputError, Scorecard, load, load_rules, read
+from streamrules import InputError, Scorecard, load, load_rules, read
 from tests.databases import select
 from tests.readers.test_exports import column
 
@@ -136,9 +136,12 @@ def test_a_model_reads_a_later_file_by_its_recipe(file):
     assert column(read(file(semicolons(["2.000"]))).read_for(model.recipe), "a") == [2000]
 
 
-def test_prices_with_three_decimals_stay_as_they_are(file):
-    with pytest.warns(DataWarning, match="three decimals"):
-        assert column(read(file(semicolons(["$3.194", "$2.999"]))), "a") == [3.194, 2.999]
+def test_prices_with_three_decimals_need_their_marks(file):
+    path = file(semicolons(["$3.194", "$2.999"]))
+    with pytest.raises(InputError, match=r"'\$3.194' could be two numbers.*thousands=','"):
+        read(path)
+    assert column(read(path, thousands=","), "a") == [3.194, 2.999]
+    assert column(read(file(semicolons(["$3.194", "$2.99"]))), "a") == [3.194, 2.99]
 
 
 def test_a_saved_model_gathers_the_spellings_of_its_files(cli, file):

@@ -79,14 +79,13 @@ def test_types_hold_across_chunks(file):
     ("row", "message"),
     [
         (lambda i: f"{i % 3},{['yes', 'Yes'][i % 2]}", "are taken for one"),
-        (lambda i: f"{i % 3},{['yes', 'yes.'][i % 2]}", "differ only by"),
+        (lambda i: f"{['cook', 'cook.'][i % 2]},p", "differ only by"),
         (lambda i: f"{i % 3},{['UA', chr(0xFF35) + 'A'][i % 2]}", "are taken for one"),
         (lambda i: f"{i % 3},{['é', 'e' + chr(0x301)][i % 2]}", "are taken for one"),
         (lambda i: f"c{i},p", "'a' looks like an identifier"),
         (lambda i: f"{i},p", "'a' looks like an identifier"),
         (lambda i: f"2024-01-{i % 9 + 1:02},p", "'a' looks like a date"),
         (lambda i: f"{i % 3},{i * 7}", "looks continuous"),
-        (lambda i: f"00{i % 3},p", r"nominal=\['a'\]"),
         (lambda i: f"{['NA', 'FR'][i % 2]},p", "kept as text"),
     ],
 )

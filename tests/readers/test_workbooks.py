@@ -66,13 +66,39 @@ def test_percentages_score_alike_as_csv_and_as_excel(cli, rates, fitted_to):
     assert list(as_csv) == list(as_excel)
 
 
-@pytest.mark.filterwarnings("default::streamrules.DataWarning")
 def test_a_card_from_before_recipes_knew_of_percentages_keeps_its_answers(cli, rates):
     cli("fit", "rates.xlsx", "--output", "card.json")
     card = load_rules("card.json")
     replace(card, recipe=replace(card.recipe, fractions=())).save("released.json")
     assert scores(cli, "released.json", "rates.xlsx") == card.score_many(rates).tolist()
-    assert "8% is read as the 0.08" in cli.err
+    assert "warning" not in cli.err
+
+
+def test_a_card_that_learned_plain_percent_refuses_a_sheets_fractions(cli, rates):
+    rates.assign(rate=100 * rates["rate"]).round(1).to_csv("plain.csv", index=False)
+    cli("fit", "plain.csv", "--output", "card.json")
+    assert "may have learned either" in cli.refuses("predict", "card.json", "rates.xlsx")
+
+
+@pytest.mark.parametrize("fitted_to", ["rates.csv", "both.xlsx"])
+def test_formatted_percentages_beside_a_column_of_text_ones(cli, rates, fitted_to):
+    rows = [["rate", "fee", "y"], *([rate, "5%", y] for rate, y in rates.to_numpy().tolist())]
+    book_of(rows, {"A": "0.0%"}).save("both.xlsx")
+    book_of(rows[:2], {"A": "0.0%"}).save("one.xlsx")
+    cli("fit", fitted_to, "--output", "card.json")
+    card = load_rules("card.json")
+    expected = card.score_many(pd.read_csv("rates.csv")).tolist()
+    assert len(set(expected)) > 1 and card.recipe.marks == ("%",)
+    replace(card, recipe=replace(card.recipe, fractions=())).save("released.json")
+    assert scores(cli, "released.json", "both.xlsx") == expected
+    assert "--numeric rate" in cli.refuses("predict", "released.json", "one.xlsx")
+    stream = read("one.xlsx", numeric=["rate"]).read_for(load_rules("released.json").recipe)
+    assert column(stream, "rate") == [rates["rate"][0]]
+
+
+def test_a_percentage_that_was_typed_as_text_among_formatted_ones(tmp_path):
+    book = book_of([["a", "y"], [0.08, "p"], ["7.5%", "q"]], {"A": "0%"})
+    assert column(read(saved(book, tmp_path / "a.xlsx")), "a") == [0.08, 0.075]
 
 
 def test_a_printed_percent_sign_scales_nothing(tmp_path):

@@ -1,5 +1,6 @@
 """Parsing one cell as a number, a boolean or a missing value."""
 
+import functools
 import numbers
 import re
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ class CellParser:
         self._number_pattern = re.compile(number, re.IGNORECASE | re.ASCII)
         self._to_plain = str.maketrans({**dict.fromkeys(thousands), layout.decimal: "."})
         self._decimal = layout.decimal
+        # A column's leading cells are read for its kind, and at once again for their values.
+        self.plain_numbers = functools.lru_cache(maxsize=1)(self._plain_numbers)
         # A code such as -999,5 must be known in a file with other marks too.
         parsed = [(word, self.number(word) or self.number(as_plain(word))) for word in words]
         marked = [n for word, n in parsed if n is not None and n not in MissingCodes([word])]
@@ -74,7 +77,7 @@ class CellParser:
             return BOOLEANS.get(cell.strip().lower())
         return cell if isinstance(cell, bool) else None
 
-    def plain_numbers(self, cells: Sequence[Any], decimal: str | None = None) -> Floats | None:
+    def _plain_numbers(self, cells: Sequence[Any], decimal: str | None = None) -> Floats | None:
         """Read many cells at once, if each is blank or a number with nothing unusual about it."""
         if set(map(type, cells)) != {str}:
             return None
@@ -82,10 +85,12 @@ class CellParser:
             if any("." in cell for cell in cells):
                 return None
             cells = [cell if cell in self.blanks else cell.replace(decimal, ".") for cell in cells]
-        filled = "\0".join([cell for cell in cells if cell not in self.blanks])
-        if not _PLAIN_NUMBERS.fullmatch(filled + "\0"):
-            return None
-        return np.array(["nan" if cell in self.blanks else cell for cell in cells], np.float64)
+        filled = cells
+        if not self.blanks.isdisjoint(cells):
+            filled = [cell for cell in cells if cell not in self.blanks]
+            cells = ["nan" if cell in self.blanks else cell for cell in cells]
+        is_plain = _PLAIN_NUMBERS.fullmatch("\0".join(filled) + "\0")
+        return np.array(cells, np.float64) if is_plain else None
 
     def value_counts(self, column: Column) -> dict[Any, int]:
         """Count how often each value of a column occurs, leaving out the blank ones."""

@@ -76,16 +76,15 @@ def warn_of_kept_blanks(name: FeatureName, categories: Iterable[object]) -> None
         )
 
 
-def warn_of_lookalikes(what: str, values: Iterable[object]) -> bool:
-    """Warn of the first two values that are nearly the same. Return whether there are any."""
+def warn_of_lookalikes(what: str, values: Iterable[object]) -> None:
+    """Warn of the first two values that are nearly the same."""
     first_by_likeness: dict[object, object] = {}
     for value in values:
         first = first_by_likeness.setdefault(lookalike_key(value), value)
         if first != value:
             how = _SAME if folded(first) == folded(value) else _ALIKE
             warn(f"the {what} {first!r} and {value!r} {how}")
-            return True
-    return False
+            return
 
 
 def warn_of_measured_target(name: FeatureName, classes: Sequence[Label]) -> None:

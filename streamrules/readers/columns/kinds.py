@@ -19,12 +19,13 @@ from streamrules.data.meaning import (
     is_code,
     meaning,
     says_total,
+    spells_number,
     split_mark,
 )
 from streamrules.data.numerals import DECIMAL_MARKS, readings
 from streamrules.data.values import FeatureName, Label
-from streamrules.data.vocabulary import MANY_VALUES, warning_of_numeric_text
-from streamrules.errors import InputError, listing, option, warn
+from streamrules.data.vocabulary import MANY_VALUES
+from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Floats
 from streamrules.readers.columns.cells import CellParser, number_advice
 from streamrules.readers.options import LEADING_ROWS
@@ -34,44 +35,11 @@ _FEW_CELLS = 2
 _FEW_SHARE = 0.1
 
 
-def infer_kind(name: FeatureName, column: Column, parser: CellParser, typed: bool) -> Kind | None:
-    """Return a column's kind, or None while it is empty. `typed` is as for a `Table`.
-
-    A column that is numbers but for a few cells is a column of numbers, so that reading it stops
-    at the first of those cells.
-    """
-    if isinstance(column, Categorical) and not typed:
-        column = _parsed_if_plain(column, parser)
-    if not isinstance(column, Categorical):
-        return Kind.NUMBER if not_missing(column).any() else None
-    counts = parser.value_counts(column)
-    if not counts:
-        return None
-    numbers = {cell: count for cell, count in counts.items() if parser.number(cell) is not None}
-    words = {cell: count for cell, count in counts.items() if cell not in numbers}
-    if not numbers and all(parser.boolean(word) is not None for word in words):
-        return Kind.CATEGORY if typed else Kind.BOOLEAN
-    are_measured = len(numbers) > MANY_VALUES and any("." in str(cell) for cell in numbers)
-    if typed and not (words or are_measured) and all(isinstance(cell, str) for cell in numbers):
-        if warning := warning_of_numeric_text(name, list(numbers)):
-            warn(warning)
-        return Kind.CATEGORY
-    formatted = {word: count for word, count in words.items() if number_advice(word)}
-    unformatted = {word: count for word, count in words.items() if word not in formatted}
-    if _mostly_numbers(numbers | formatted, unformatted):
-        if codes := [cell for cell in numbers if is_code(cell)]:
-            warn(
-                f"column {name!r} is read as numbers, though it holds {codes[0]!r}; "
-                f"if these are codes, say {option('nominal', [name])}"
-            )
-        return Kind.NUMBER
-    if sum(numbers.values()) > sum(words.values()) or len(numbers) > MANY_VALUES:
-        warn(
-            f"column {name!r} mixes numbers with text such as {next(iter(words))!r}, and is read "
-            f"as categories; say {option('nominal', [name])} if that is right, or list the text "
-            f"in {option('missing')}"
-        )
-    return Kind.CATEGORY
+def _stores_numbers_as_text(chunk: TableChunk) -> bool:
+    """Tell whether even fractions are text in a source, so that its types say nothing."""
+    texts = [column for column in chunk.columns.values() if isinstance(column, Categorical)]
+    cells = (cell for column in texts for cell in column.values[:MANY_VALUES])
+    return len(texts) == len(chunk.columns) and any(spells_number(c) and "." in c for c in cells)
 
 
 def _mostly_numbers(numbers: Mapping[object, int], words: Mapping[object, int]) -> bool:
@@ -100,20 +68,23 @@ class ColumnReader:
         self.name, self.kind = name, kind
         self.mark: str | None = None  # Its numbers' percent sign or currency, or "" for none.
         self.learned_marks: Collection[str] | None = None  # Those in a model's rows, if it has one.
+        self.refuses_doubts = True  # Otherwise numbers that may be codes are categories.
         self._parser = parser
         self._typed, self._padded = table.typed, table.padded and not table.typed
         self._kind_is_given = kind is not None
         self._spellings, self._recipe = table.spellings, table.spellings.recipe
-        self._as_shown = name in table.percentages and self._recipe.shows_percent(name)
-        self._has_warned = False
+        self._has_header_row = table.has_header_row
+        self._is_percentage = name in table.percentages
 
     def read(self, column: Column, chunk: TableChunk) -> Column:
         """Return the values of the next chunk's cells."""
         if self.kind is None and chunk.at_start:
-            self.kind = infer_kind(self.name, column[:LEADING_ROWS], self._parser, self._typed)
+            self.kind = self._kind_of(column[:LEADING_ROWS], chunk)
+        if self._is_percentage and chunk.at_start:
+            self._spellings.settle_percentage(self.name, column, chunk, self.kind is Kind.NUMBER)
         if self.kind is None:
             return self._read_from_first_value(as_categorical(column), chunk)
-        if self._as_shown:
+        if self.name in self._spellings.as_shown:
             column = as_categorical(column)
             column = column.recoded([self._shown(cell) for cell in column.values])
         if self.kind is Kind.NUMBER:
@@ -127,14 +98,58 @@ class ColumnReader:
             return column
         return column.recoded([self._category(cell) for cell in column.values])
 
+    def _kind_of(self, column: Column, chunk: TableChunk) -> Kind | None:
+        """Return the kind of some cells, or None if they are empty.
+
+        Numbers with a few words among them are numbers, so that reading stops at the first word.
+        """
+        parser, typed = self._parser, self._typed
+        if isinstance(column, Categorical) and not typed:
+            column = _parsed_if_plain(column, parser)
+        if not isinstance(column, Categorical):
+            return Kind.NUMBER if not_missing(column).any() else None
+        if not (counts := parser.value_counts(column)):
+            return None
+        numbers = {cell: n for cell, n in counts.items() if parser.number(cell) is not None}
+        words = {cell: n for cell, n in counts.items() if cell not in numbers}
+        if not numbers and all(parser.boolean(word) is not None for word in words):
+            return Kind.CATEGORY if typed else Kind.BOOLEAN
+        formatted = {word: n for word, n in words.items() if number_advice(word)}
+        texts = {word: n for word, n in words.items() if word not in formatted}
+        are_many, code = len(numbers) > MANY_VALUES, next(filter(is_code, numbers), None)
+        have_decimals = any("." in str(cell) for cell in numbers)
+        is_spelled = self.name in self._recipe.spelled  # A model has had it as numbers.
+        if typed and not words and all(isinstance(cell, str) for cell in numbers):
+            if is_spelled or (are_many and have_decimals):
+                return Kind.NUMBER
+            if code or not are_many:
+                return Kind.CATEGORY
+            if _stores_numbers_as_text(chunk):
+                return Kind.NUMBER
+            cell, doubt = next(iter(numbers)), "is a number stored as text"
+        elif _mostly_numbers(numbers | formatted, texts):
+            if is_spelled or not code:
+                return Kind.NUMBER
+            cell, doubt = code, "has leading zeros"
+        else:
+            are_codes = code or sum(str(text).isupper() for text in texts) > MANY_VALUES
+            are_most = sum(numbers.values()) > sum(texts.values())
+            are_measured = (are_many and not are_codes) or (have_decimals and are_most)
+            return Kind.NUMBER if are_measured and self.refuses_doubts else Kind.CATEGORY
+        if not self.refuses_doubts:
+            return Kind.CATEGORY
+        row = next(row for row, other in column.first_rows() if other == cell)
+        advice = f"if it is a quantity, say {option('numeric', [self.name])}"
+        raise chunk.fault(row, self.name, f"{cell!r} {doubt}; {advice}; {self._alternative()}")
+
     def _read_from_first_value(self, column: Categorical, chunk: TableChunk) -> Column:
         filled = (row for row, cell in column.first_rows() if not self._parser.is_blank(cell))
         first = next(filled, None)
         if first is None:
             return np.full(len(column), np.nan)
-        self.kind = infer_kind(self.name, column[first : first + 1], self._parser, self._typed)
         codes = column.codes.copy()
         codes[:first] = -1
+        self.kind = self._kind_of(Categorical(codes[: first + 1], column.values), chunk)
         return self.read(Categorical(codes, column.values), chunk)
 
     def _shown(self, cell: object) -> object:
@@ -180,8 +195,13 @@ class ColumnReader:
             return self._parser.number(cell)
         mark, digits = split_mark(cell)
         number = self._parser.number(self._spellings.as_plain(self.name, digits))
-        is_fraction = mark == "%" and self.name in self._recipe.fractions
-        return as_fraction(number) if number and is_fraction else number
+        return as_fraction(number) if number and mark == "%" and self._holds_fractions else number
+
+    @property
+    def _holds_fractions(self) -> bool:
+        """Whether 8% is 0.08 here, as in a sheet."""
+        is_held = self._is_percentage and self.name not in self._spellings.as_shown
+        return is_held or self.name in self._recipe.fractions
 
     def _read_numbers(self, column: Column, chunk: TableChunk) -> Floats:
         self._spellings.settle(self.name, column, chunk, self._typed)
@@ -195,7 +215,7 @@ class ColumnReader:
             numbers = column.astype(np.float64, copy=False)
         if self._parser.missing.numbers:
             numbers = np.where(np.isin(numbers, self._parser.missing.numbers), np.nan, numbers)
-        if isinstance(column, Categorical) or self.mark != "":
+        if isinstance(column, Categorical) or (self.mark != "" and self.learned_marks is None):
             self._check_marks(column, numbers, chunk)
         if (infinite := np.isinf(numbers)).any():
             advice = f"mend it, or read it as missing with {option('missing', ['inf'])}"
@@ -213,11 +233,15 @@ class ColumnReader:
             cells = [(row, float(column[row])) for row in np.flatnonzero(nonzero)[:1].tolist()]
         for row, cell in cells:
             mark = split_mark(cell)[0] if isinstance(cell, str) else ""
-            self.mark = mark if self.mark is None else self.mark
+            if mark == "%" and (self._is_percentage or self._holds_fractions):
+                mark = ""  # It has been brought to the unit of the bare numbers.
             if mark:
                 self._spellings.marks.add(mark)
                 self._check_learned(mark, row, chunk)
-            if mark != self.mark and self.learned_marks is None:
+            if self.learned_marks is not None and not mark:
+                continue  # A model takes plain numbers beside those with its sign.
+            self.mark = mark if self.mark is None else self.mark
+            if mark != self.mark:
                 problem = (
                     f"{cell!r} has {mark or 'no sign'}, but the numbers before it have "
                     f"{self.mark or 'none'}; write them all in one unit"
@@ -225,19 +249,16 @@ class ColumnReader:
                 raise chunk.fault(row, self.name, f"{problem}; {self._alternative()}")
 
     def _check_learned(self, mark: str, row: int, chunk: TableChunk) -> None:
-        """Refuse another currency than a model's. If it learned bare numbers, only warn."""
-        learned = self.learned_marks
-        if learned is None or mark in learned or self.name in self._recipe.fractions:
+        """Refuse another currency than a model's, or a percentage where it learned none."""
+        if (learned := self.learned_marks) is None or mark in learned:
             return
         if mark != "%" and (currencies := sorted({*learned} - {"%"})):
             problem = f"the amount is in {mark}, but the model learned {listing(currencies)}"
             raise chunk.fault(row, self.name, f"{problem}; convert it, and write it with that sign")
-        if not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"column {self.name!r} has numbers with {mark}, unlike the rows that the model "
-                "learned; they are read as they are shown"
-            )
+        if mark == "%" and self.name not in self._spellings.numeric:
+            advice = f"write it as the model learned it, or say {option('numeric', [self.name])}"
+            problem = "the model learned no percent signs, so 8% could be 8 or 0.08"
+            raise chunk.fault(row, self.name, f"{problem}; {advice} if it is 8")
 
     def _convert(
         self, column: Categorical, parse: Callable[[object], object], chunk: TableChunk
@@ -258,12 +279,13 @@ class ColumnReader:
         leave_out = chunk.how_to_leave_out(row)
         if advice is None and says_total(cell):
             advice = f"if this row adds up the others, {leave_out}"
-        if advice is None and row == 0 and chunk.at_start and not self._typed:
-            advice = (
-                f"if this row holds units, {leave_out}; if it is the header, pass over the "
-                f"title with {option('skip')}"
-            )
-        advice = advice or f"if it means missing, say {option('missing', [str(cell).strip()])}"
+        if advice is None:
+            advice = f"if it means missing, say {option('missing', [str(cell).strip()])}"
+            if row == 0 and chunk.at_start and self._has_header_row:
+                advice = (
+                    f"if this row holds units, {leave_out}; if it is the header, pass over the "
+                    f"title with {option('skip')}; {advice}"
+                )
         problem = f"{cell!r} is not a {self.kind.value}"
         return chunk.fault(row, self.name, f"{problem}; {advice}; {self._alternative()}")
 

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from streamrules.data.meaning import says_total, spells_number
 from streamrules.data.numerals import readings
 from streamrules.errors import InputError, option, warn
 from streamrules.readers.columns.cells import CellParser
@@ -25,6 +26,7 @@ from streamrules.readers.formats.lines import NumberedLines
 from streamrules.readers.formats.titles import TOP_ROWS, count_title_rows
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Table, TableChunk, header_is_data
+from streamrules.readers.totals import FOOTER_ROWS, says_summary, warn_of_totals
 
 _SEPARATORS = ",;\t|"
 _STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;|\s]*', re.IGNORECASE)
@@ -32,6 +34,8 @@ _STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;|\s]*', re.IGNORECASE)
 _SLAB_CHARACTERS = 3_500_000
 """A slab is large because pandas spends a fixed time on each column of each."""
 _MOST_SLAB_ROWS = 32_768
+_ROWS_FOR_TEXT = 5
+"""These tell which columns pandas will find to be text. A wrong guess only costs time."""
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 """Before pandas 3.1, the default parser reads some decimals one bit wrong."""
@@ -67,6 +71,8 @@ class SlabTable(Table):
 class DelimitedTable(SlabTable):
     """A CSV file. By default the separator is whichever cuts the header into the most cells."""
 
+    has_header_row = True
+
     def __init__(
         self, lines: NumberedLines, options: ReadOptions, separator: str | None, fewest_columns: int
     ) -> None:
@@ -81,7 +87,7 @@ class DelimitedTable(SlabTable):
             raise InputError("the file is empty")
         texts = [line for _, line in top]
         readings = (_rough_rows(texts[start:], separator, layout.decimal) for start in starts)
-        n_titles = 0 if layout.header is False else count_title_rows(readings)
+        n_titles = 0 if layout.header is False else count_title_rows(readings, layout.header)
         self._unread = itertools.chain(top[starts[n_titles] :], lines)
         number, line = next(self._unread)
         self._separator = separator or likeliest_separator(line, layout.decimal)
@@ -100,7 +106,9 @@ class DelimitedTable(SlabTable):
             )
         super().__init__([name or f"column{place}" for place, name in enumerate(header, 1)])
         self._unnamed = [place for place, name in enumerate(header, 1) if not name]
-        self._inferred = set(range(len(header)))
+        rows = _rough_rows(texts[starts[n_titles] :][:_ROWS_FOR_TEXT], self._separator, ".")[1:]
+        cells = itertools.chain.from_iterable(map(enumerate, rows))
+        self._inferred = {place for place, cell in cells if not spells_number(cell)}
 
     def check_header(self) -> None:
         if self._layout.header is not None:
@@ -155,16 +163,33 @@ class DelimitedTable(SlabTable):
         """Yield the line and text of each row that is not empty, having checked its width."""
         separator, width = self._separator, len(self.names)
         starts_of_blank = separator + " \t\n"
-        is_first = True
+        previous = None
         for number, text in lines:
             if text.count(separator) != width - 1 or '"' in text or text[0] in starts_of_blank:
                 text, cells = self._split_row(number, text)
                 if not any(cells):
                     continue
                 if len(cells) < width or any(cells[width:]):
-                    raise self._wrong_width(number, len(cells), is_first)
-            is_first = False
+                    if self._is_footer(number, cells, previous):
+                        return
+                    raise self._wrong_width(number, len(cells), previous is None)
+            previous = text
             yield number, text
+
+    def _is_footer(self, number: int, cells: list[str], previous: str | None) -> bool:
+        """Tell whether the file ends here with a ragged row of totals, or notes below totals."""
+        rest = [line for _, line in itertools.islice(self._unread, FOOTER_ROWS)]
+        rows = [cells, *self._csv_rows(iter(rest))]
+        if previous is None or len(rest) == FOOTER_ROWS or len(self.names) in map(len, rows):
+            return False
+        title, *others = filter(None, cells)
+        if says_total(title) and len(cells) < len(self.names):
+            warn_of_totals(f"line {number}", any(map(_is_filled, rest)))
+            return True
+        is_note = " " in title or not others or says_summary(title)
+        if is_note := is_note and any(map(says_summary, next(self._csv_rows(iter([previous]))))):
+            warn(f"line {number} is a note below the totals, and is left out")
+        return is_note
 
     def _split_row(self, number: int, line: str) -> tuple[str, list[str]]:
         """Return the text and cells of the row that starts here. A quotation may span lines."""

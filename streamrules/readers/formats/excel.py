@@ -82,6 +82,8 @@ class _Scan(NamedTuple):
 class _Sheet(RecordTable):
     """The rows of a sheet below its header, which ends in the row `header_end`."""
 
+    has_header_row = True
+
     def __init__(
         self, names: list[str], columns: range, rows: Iterator[_SheetRow], header_end: int
     ) -> None:
@@ -299,7 +301,7 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
     if not top:
         raise InputError("the sheet is empty")
     if header is not False:
-        top = _below_title(top, merged)
+        top = _below_title(top, merged, header)
     depth = 1
     for row, below in itertools.pairwise(top):
         if header is False or not _header_continues(row, below, merged):
@@ -326,11 +328,16 @@ def _as_table(rows: Iterator[_SheetRow], merged: Sequence[_Area], header: bool |
     return _Sheet(names, columns, body, header_end)
 
 
-def _below_title(top: list[_SheetRow], merged: Sequence[_Area]) -> list[_SheetRow]:
+def _below_title(
+    top: list[_SheetRow], merged: Sequence[_Area], header: bool | None
+) -> list[_SheetRow]:
     """Leave out any title and notes, but not the upper rows of a merged header."""
     width = max(len(row.cells) for row in top)
     cells = [[row.cell(column) for column in range(width)] for row in top]
-    start = count_title_rows(cells[start:] for start in range(len(top)))
+    start = count_title_rows(
+        (cells[start:] for start in range(len(top))),
+        header or any(len(area.columns) > 1 for area in merged) or None,
+    )
     while start and _header_continues(top[start - 1], top[start], merged):
         start -= 1
     return top[start:]

@@ -30,13 +30,14 @@ class JoinedTable(Table):
         super().__init__(list(names.values()))
         self.written_names = first.names
         self.typed, self.padded, self.unit = first.typed, first.padded, first.unit
+        self.has_header_row = first.has_header_row
         self.default_target = names.get(first.default_target)
         self.declared = {names[name]: kind for name, kind in first.declared.items()}
         self.declared_values = {names[name]: kept for name, kept in first.declared_values.items()}
         self.time_formats = {names[name]: form for name, form in first.time_formats.items()}
         self.ignored = [names[name] for name in first.ignored]
         self.percentages = [names[name] for name in first.percentages]
-        self.first_day = first.first_day
+        self.first_day, self.is_sparse = first.first_day, first.is_sparse
         self._first, self._renames, self._parts = first, renames, parts
 
     def check_header(self) -> None:
