@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from streamrules import IDRA, Recipe
+from streamrules import IDRA, VFDR, Recipe
 from streamrules.spark import predict_by_key
 
 ROWS_PER_BATCH = 60
@@ -30,7 +30,7 @@ COLUMNS = [
 
 
 def delayed():
-    model = IDRA(warmup=10)
+    model = VFDR()
     model.recipe = Recipe(target="y", delay=5)
     return model
 
