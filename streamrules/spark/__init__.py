@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -11,12 +12,12 @@ import pandas as pd
 from streamrules import arguments
 from streamrules.base import modelfile
 from streamrules.base.inspection import recipe_of
-from streamrules.base.routes import BatchRunner
-from streamrules.data import tables
 from streamrules.data.block import Answers, Estimates
-from streamrules.errors import InputError, listing, unknown, warn
+from streamrules.data.times import SEVERAL_ZONES, UTC_ZONE, rows_or_duration
+from streamrules.errors import InputError, listing, unknown
 from streamrules.lazy import require
-from streamrules.logs.schedule import Batch
+from streamrules.logs.recipe import Recipe
+from streamrules.spark.key import KeyModel, KeyOptions, recipe_columns
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
 require("pyspark", "spark")
@@ -29,7 +30,7 @@ __all__ = ["models_by_key", "predict_by_key"]
 _VALUES = (types.NumericType, types.StringType, types.BooleanType)
 _ORDERED = (types.NumericType, types.TimestampType, types.TimestampNTZType, types.DateType)
 _SINGLE = (*_VALUES, *_ORDERED, types.BinaryType)
-_ORDER, _LABEL, _WEIGHT = "order", "label", "weight"
+_ORDER = "order"
 _PREDICTION, _PROBABILITIES = "prediction", "probabilities"
 _ESTIMATE = (_PREDICTION, "low", "high")
 
@@ -44,12 +45,15 @@ def predict_by_key(
     features: Iterable[str] | None = None,
     keep: Iterable[str] = (),
     weight: str | None = None,
+    new_classes: bool = False,
+    max_step: str | timedelta | None = None,
+    skip_unknown: bool = False,
 ) -> DataFrame:
     """Predict and then learn each row of a streaming DataFrame, with a model for each key.
 
     The result has the key, order, target and kept columns, then `prediction` and `probabilities`;
     for a regressor, `prediction` and the `low` and `high` ends of its 90% interval.
-    A row whose target is null is only predicted.
+    Labels are learned when the learner's recipe says that they are due, and may come later, by id.
 
     Parameters
     ----------
@@ -61,19 +65,27 @@ def predict_by_key(
         Within a micro-batch, a key's rows are taken in rising order of this column. Micro-batches
         are taken as they come.
     features
-        By default, all columns that no other argument names.
+        By default, all columns that no other argument names, and the recipe does not set aside.
     keep
         Further columns for the result, such as an identifier.
     weight
-        A column of row weights.
+        A column of row weights; by default the recipe's.
+    new_classes
+        Take a new class even once a key's model has learned 1,000 labels.
+    max_step
+        The longest gap between the times of a key's rows that is not taken for a misdated row.
+    skip_unknown
+        Leave out a label whose id no recent row of its key has, which is otherwise refused.
     """
     if not isinstance(rows, DataFrame) or not rows.isStreaming:
         raise InputError("rows must be a streaming Spark DataFrame, such as readStream gives")
     keys, kept = arguments.names("key", key) or [], arguments.names("keep", keep) or []
     shown = list(dict.fromkeys([*keys, order, target, *kept]))
-    others = [name for name in rows.columns if name not in (*shown, weight)]
+    recipe = recipe_of(learner)
+    weight = weight or next((name for name in rows.columns if name == recipe.weight), None)
+    others = [name for name in rows.columns if name not in (*shown, weight, *recipe.set_aside)]
     used = others if features is None else arguments.names("features", features) or []
-    if not keys or not used:
+    if not keys or not (used or recipe.derived):
         raise InputError("at least one key column and one feature are needed")
     if target in (*used, *keys, order, weight):
         raise InputError(f"the target {target!r} cannot have another part as well")
@@ -83,30 +95,33 @@ def predict_by_key(
     _check_types(dtypes, "key or kept", shown, _SINGLE, "single values")
     _check_types(dtypes, "feature", used, _VALUES, "numbers, text or booleans")
     _check_types(dtypes, "weight", [weight] if weight else [], types.NumericType, "numbers")
-    if recipe_of(learner).history:
-        raise InputError("models by key cannot count a history; score the log with the card's SQL")
-    if (delay := recipe_of(learner).delay) is not None:
-        warn(f"the model was trained with delay={delay!r}, but here each label is learned at once")
+    read = recipe_columns(recipe, rows.columns)
+    _check_types(dtypes, "recipe's", read, (*_VALUES, *_ORDERED), "single values")
+    step = None if max_step is None else rows_or_duration("max_step", max_step, 1)
+    if isinstance(step, int):
+        raise InputError("max_step must be a duration, such as 30d")
+    flags = arguments.flag("new_classes", new_classes), arguments.flag("skip_unknown", skip_unknown)
+    options = KeyOptions(keys, order, target, used, weight, step, *flags)
     numeric = task_of_learner(learner) == REGRESSION
     added = _added_columns(numeric, dtypes[target], shown)
 
     # The executors get aliases, since a user's name may be anything, and play several parts.
-    inputs = {f"feature_{i}": name for i, name in enumerate(used)}
+    sent = dict.fromkeys([*used, *read, target, *([weight] if weight else [])])
+    inputs = {f"input_{i}": name for i, name in enumerate(sent)}
     carried = {f"shown_{i}": name for i, name in enumerate(shown)}
     groups = {f"key_{i}": _column(name) for i, name in enumerate(keys)}
     columns = {
         **groups,
-        **{alias: _as_cell(name, dtypes[name]) for alias, name in inputs.items()},
+        **{alias: _as_cell(name, dtypes[name], recipe) for alias, name in inputs.items()},
         **{alias: _packed(name, dtypes[name]) for alias, name in carried.items()},
-        **({_WEIGHT: _column(weight).cast("double")} if weight else {}),
         _ORDER: _unambiguous(order, dtypes[order]),
-        _LABEL: _as_cell(target, dtypes[target]),
     }
-    sent = {**inputs, _LABEL: target}
-    whole = [alias for alias, name in sent.items() if _is_whole(dtypes[name])]
+    whole = [name for name in sent if _is_whole(dtypes[name])]
+    instants = [name for name in sent if isinstance(dtypes[name], types.TimestampType)]
+    zones = {name: _zone_of(name, recipe) for name in instants if recipe.zoned_times}
     prepared = rows.select(*(column.alias(alias) for alias, column in columns.items()))
     answers = prepared.groupBy(*groups).applyInPandasWithState(
-        _KeyUpdate(modelfile.to_bytes(learner), inputs, list(carried), whole),
+        _KeyUpdate(modelfile.to_bytes(learner), options, inputs, list(carried), whole, zones),
         types.StructType([*(prepared.schema[alias] for alias in carried), *added]),
         "model binary",
         "append",
@@ -129,7 +144,9 @@ def models_by_key(spark: SparkSession, checkpoint: str | os.PathLike[str]) -> di
     """
     states = spark.read.format("statestore").load(os.fspath(checkpoint))
     return {
-        key[0] if len(key) == 1 else tuple(key): _load_model(model, tuple(key))
+        key[0] if len(key) == 1 else tuple(key): modelfile.from_file(
+            io.BytesIO(model), f"the state of {key}"
+        )[0]
         for key, model in states.select("key", "value.groupState.model").toLocalIterator()
     }
 
@@ -159,8 +176,23 @@ def _is_whole(dtype: types.DataType) -> bool:
     return isinstance(dtype, types.IntegralType) or getattr(dtype, "scale", None) == 0
 
 
-def _as_cell(name: str, dtype: types.DataType) -> Column:
-    """Pass whole numbers as text and others as doubles. Text and booleans stay as they are."""
+def _zone_of(name: str, recipe: Recipe) -> str:
+    """Return the zone in which the recipe's calendar reads a column of instants."""
+    if name not in recipe.calendar:
+        return UTC_ZONE
+    if recipe.zone is None or recipe.zone == SEVERAL_ZONES:
+        raise InputError(
+            f"a timestamp has lost the zone that the calendar needs; give {name!r} as text"
+        )
+    return recipe.zone
+
+
+def _as_cell(name: str, dtype: types.DataType, recipe: Recipe) -> Column:
+    """Pass whole numbers as text and others as doubles, and an instant as the recipe has times."""
+    if isinstance(dtype, types.TimestampType):
+        return (
+            _unambiguous(name, dtype) if recipe.zoned_times else _column(name).cast("timestamp_ntz")
+        )
     if not isinstance(dtype, types.NumericType):
         return _column(name)
     return _column(name).cast("string" if _is_whole(dtype) else "double")
@@ -197,41 +229,45 @@ def _check_types(
             raise InputError(f"the {part} column {name!r} must hold {wanted}, not {actual}")
 
 
-def _load_model(state: bytes, key: object) -> Any:
-    return modelfile.from_file(io.BytesIO(state), f"the state of key {key!r}")[0]
-
-
 @dataclass(frozen=True)
 class _KeyUpdate:
     """What an executor does with one key's rows in a micro-batch. Columns come under aliases."""
 
     first_model: bytes
-    features: dict[str, str]  # The user's name for each.
+    options: KeyOptions
+    inputs: dict[str, str]  # The user's name for each.
     carried: list[str]
     whole: list[str]  # These come as text, since beside a null pandas would round them to floats.
+    zones: dict[str, str]  # These come as microseconds, and are read in a zone.
 
     def __call__(
         self, key: tuple[Any, ...], parts: Iterable[pd.DataFrame], state: GroupState
     ) -> Iterator[pd.DataFrame]:
         rows = pd.concat(parts, ignore_index=True).sort_values(_ORDER, kind="stable")
-        model = _load_model(state.get[0] if state.exists else self.first_model, key)
         try:
-            answers = self._test_then_train(model, rows)
+            model = KeyModel(state.get[0] if state.exists else self.first_model, self.options)
+            answered = list(model.answers(cells := self._cells(rows)))
         except InputError as error:
-            raise InputError(f"key {', '.join(map(str, key))}: {error}") from None
-        if rows[_LABEL].notna().any():
-            state.update((modelfile.to_bytes(model),))
-        yield rows[self.carried].assign(**_as_columns(answers)).reset_index(drop=True)
+            raise InputError(
+                f"key {', '.join(map(str, key))}: {error}. Nothing of this micro-batch is kept, "
+                "so you can also filter the row out, and restart the query"
+            ) from None
+        if model.waits or cells[self.options.target].notna().any():
+            state.update((model.to_bytes(),))
+        carried = rows[self.carried]
+        for places, answers in answered:
+            yield carried.iloc[places].assign(**_as_columns(answers)).reset_index(drop=True)
 
-    def _test_then_train(self, model: Any, rows: pd.DataFrame) -> Answers | Estimates:
+    def _cells(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the inputs under the user's names, indexed by the order."""
         if rows[_ORDER].isna().any():
             raise InputError("a row has no value in the order column")
-        rows = rows.assign(**{name: _whole_numbers(rows[name]) for name in self.whole})
-        X = rows[list(self.features)].rename(columns=self.features)
-        weights = rows[_WEIGHT].where(rows[_LABEL].notna(), 0.0) if _WEIGHT in rows else None
-        block = tables.block_from(recipe_of(model).apply(X), rows[_LABEL], weights)
-        answers: Answers | Estimates = BatchRunner(model).run_batch(Batch.test_then_train(block))
-        return answers
+        cells = rows[list(self.inputs)].rename(columns=self.inputs)
+        for name in self.whole:
+            cells[name] = _whole_numbers(cells[name])
+        for name, zone in self.zones.items():
+            cells[name] = pd.to_datetime(cells[name], unit="us", utc=True).dt.tz_convert(zone)
+        return cells.set_index(rows[_ORDER])
 
 
 def _whole_numbers(texts: pd.Series) -> pd.Series:
