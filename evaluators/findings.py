@@ -74,10 +74,13 @@ class Checks:
             ids = events.ids[pd.notna(events.ids) & (events.ids != "")]
             self._ids.add(_mixed(np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)))
 
-    def traps(self) -> Iterator[Finding]:
-        """Find what makes any result look better than it is: leaks, and copies of rows."""
+    def traps(self, *, sure: bool = False) -> Iterator[Finding]:
+        """Find what makes any result look better than it is: leaks, and copies of rows.
+
+        With `sure`, leave out a leak whose AUC rests on so few rows that it may be luck.
+        """
         if sample := self._sampler.sample():
-            yield from _leaks(sample, self._given_features(sample))
+            yield from _leaks(sample, self._given_features(sample), sure)
         yield from self._duplicates()
 
     def shifts(self) -> Iterator[Finding]:
@@ -104,8 +107,9 @@ class Checks:
                 f"id; if they are copies, keep one of each, since {harm}"
             )
             yield Finding("duplicate", self._recipe.id, text)
-        elif self._chance_alike * self._n_rows < 0.05 and self._rows.share() >= _MANY_COPIES:
-            share = self._rows.share()
+            return
+        share, least = self._rows.share(), max(_MANY_COPIES, _LEAST_ROWS / max(self._n_rows, 1))
+        if self._chance_alike * self._n_rows < 0.05 and share >= least:
             text = f"{share:.0%} of the rows are copies; keep one of each, since {harm}"
             yield Finding("duplicate", None, text)
 
@@ -162,7 +166,7 @@ def _chance_of_a_match(column: Column) -> float:
     return float(shares @ shares)
 
 
-def _leaks(sample: Sample, features: list[FeatureName]) -> Iterator[Finding]:
+def _leaks(sample: Sample, features: list[FeatureName], sure: bool) -> Iterator[Finding]:
     """Judge each feature by what one half of the rows teaches about the other."""
     sides = _sides(sample)
     for feature in features if sides else ():
@@ -171,7 +175,7 @@ def _leaks(sample: Sample, features: list[FeatureName]) -> Iterator[Finding]:
         if not symptom and sample.numeric:
             symptom = _leak_by_order(_bins(column), numbers_of(sample.block))
         elif not symptom:
-            symptom = _leak_by_value(_bins(column), sides, sample.stands_for)
+            symptom = _leak_by_value(_bins(column), sides, sample.stands_for, sure)
         if symptom:
             advice = f"unless it is known when a row is asked, say {option('drop', [feature])}"
             text = f"column {feature!r} may give the outcome away: {symptom}; {advice}"
@@ -208,13 +212,14 @@ def _leak_by_gaps(filled: Flags, sides: _Sides) -> str | None:
     return None
 
 
-def _leak_by_value(bins: Ints, sides: _Sides, stands_for: Floats) -> str | None:
+def _leak_by_value(bins: Ints, sides: _Sides, stands_for: Floats, sure: bool) -> str | None:
     """Say if a column alone tells the classes apart, or singles out much of the rarest."""
     rarest, hits = next(iter(sides.items()))
     has_many = len(sides) > 2
     judged = sides.values() if has_many else [hits]
     auc = np.mean([formulas.auc(_held_out_means(bins, side), side) for side in judged])
-    if auc >= (_TOO_WELL_FOR_MANY if has_many else _TOO_WELL):
+    doubt = 2 * math.sqrt(max(auc * (1 - auc), 0) / hits.sum())  # At least two standard errors.
+    if auc - sure * doubt >= (_TOO_WELL_FOR_MANY if has_many else _TOO_WELL):
         return f"alone it tells the outcomes apart with an AUC of {auc:.2f}"
     pure = _held_out_means(bins, hits) > 0.95
     strays = stands_for[pure & ~hits].sum() / max(stands_for[pure].sum(), 1)

@@ -103,7 +103,8 @@ class Task(Protocol):
     def mark(self, batch: Batch, unscored: slice | Flags) -> object: ...
     def weights(self, truth: Any) -> Floats: ...
     def scorer(self, metrics: object) -> Scorer: ...
-    def findings(self) -> Iterable[Finding | None]: ...
+    def traps(self) -> Iterable[Finding | None]: ...
+    def outcome_order(self) -> Finding | None: ...
 
 
 @dataclass
@@ -173,7 +174,10 @@ class Run:
         """Warn of what makes the results misleading, and return them."""
         stream, checks = self.supply.stream, self._checks
         first = next(iter(self._summaries.values()))
-        traps = [*(checks.traps() if checks else ()), *filter(None, self.task.findings())]
+        of_rows = list(checks.traps()) if checks else []
+        of_labels = list(filter(None, self.task.traps()))
+        traps = [*(checks.traps(sure=True) if checks and of_rows else ()), *of_labels]
+        found = filter(None, [*of_rows, *of_labels, self.task.outcome_order()])
         for trap in traps:
             warn(trap.text)
         shifts = checks.shifts() if checks else ()
@@ -190,7 +194,7 @@ class Run:
             "knows_drifts": stated_drifts is not None or getattr(stream, "knows_drifts", False),
             "max_delay": max_delay,
             "times": self.windows.end_times(len(lines["row"])),
-            "findings": (*traps, *warning_findings(stream, self._warned), *shifts),
+            "findings": (*found, *warning_findings(stream, self._warned), *shifts),
             "warnings": tuple(map(str, traps)),
         }
         about = self._describe_stream(label_share)

@@ -112,6 +112,12 @@ def join(parts: Sequence[Any]) -> Any:
     return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)
 
 
+def _without_copies(blocks: Iterable[Any]) -> Iterator[Chunk]:
+    from streamrules.logs.copies import Copies  # It needs pandas, which is slow to load.
+
+    return filter(len, map(Copies().once, blocks))
+
+
 def _checked_for(learners: Iterable[object], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """Yield chunks, unless the columns of the first show that a learner misspells a feature."""
     for number, chunk in enumerate(chunks):
@@ -139,7 +145,7 @@ class RowSupply:
         self._holders = [holder for holder in map(recipe_holder, learners) if holder is not None]
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream
-        self._remembered = self._common_recipe()
+        self._remembered = self._common_recipe(getattr(stream, "recipe", NO_RECIPE))
         schemas = [schema for schema in map(schema_of, learners) if schema is not None]
         features = [name for schema in schemas for name in schema.names]
         self.stream, self.recipe, _ = follow_recipe(
@@ -152,6 +158,8 @@ class RowSupply:
             self._counting = self._start_counting(label_share)
             if isinstance(self.stream, Stream):
                 self.chunks = filter(len, self.stream.counted(self._counting, limit))
+        if self.recipe.id is not None and isinstance(self.stream, Stream):
+            self.chunks = _without_copies(self.chunks)
         if self.handover:
             self.chunks = self.handover.checked(self.chunks)
         self.chunks = _checked_for(learners, self.chunks)
@@ -194,11 +202,17 @@ class RowSupply:
             for number, holder in enumerate(self._holders):
                 keep_history(holder, history.copy() if number else history)
 
-    def _common_recipe(self) -> Recipe:
+    def _common_recipe(self, own: Recipe) -> Recipe:
         """Return the recipe that the learners were trained with, if there is only one."""
         recipes = {holder.recipe for holder in self._holders if holder.recipe}
         if len(recipes) > 1:
-            warn("the learners were trained with different options, so only the stream's own apply")
+            cause = "the learners were trained with different options"
+            for name in ("calendar", "history", "missing", "nominal"):
+                if any({*getattr(recipe, name)} - {*getattr(own, name)} for recipe in recipes):
+                    raise InputError(
+                        f"{cause}; give `read` their {option(name)}, or run each alone"
+                    )
+            warn(f"{cause}, so only the stream's own apply")
         return recipes.pop() if len(recipes) == 1 else NO_RECIPE
 
     def _start_counting(self, label_share: float) -> Counting:

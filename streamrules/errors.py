@@ -111,6 +111,14 @@ def no_label() -> InputError:
     return InputError("a row cannot be learned without a label")
 
 
+def no_column(names: Iterable[object]) -> InputError:
+    """Build the error for a table that lacks some of the columns that a model uses."""
+    return InputError(
+        f"the table has no column {listing(names)}, which the rules need; if it is missing in "
+        "every row, add it as an empty column"
+    )
+
+
 def no_feature_among(features: Iterable[object], columns: Iterable[object]) -> str:
     """Word the fault of a table that has none of a model's features."""
     return (

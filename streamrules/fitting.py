@@ -1,14 +1,17 @@
 """`fit_card`: from a log to a card on one page."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from streamrules.data.block import Block
 from streamrules.errors import InputError, option, warn
 from streamrules.learners.page import fitting
+from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import Needs
 from streamrules.logs.recipe import NO_RECIPE
-from streamrules.readers.read import stream_of
+from streamrules.readers.read import TableStream, stream_of
 from streamrules.readers.settling import NOTHING, Expected
 from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.rules.loading import load_rules
@@ -68,7 +71,7 @@ def fit_card(
     lines = fitting.checked_lines(lines)
     scale = fitting.checked_scale(scale)
     template = None if like is None else checked_like(like)
-    stream = stream_of(source, expected_by(template, short_history))
+    stream = stream_of(source, expected := expected_by(template, short_history))
     if template is not None and lines != _USUAL_LINES and template.n_lines > lines:
         raise InputError(
             f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines, so "
@@ -78,10 +81,12 @@ def fit_card(
     features = () if template is None else template.features()
     stream, recipe, _ = follow_recipe(stream, remembered, features=features)
 
-    task, blocks = peek_task(stream, blocks_of(stream))
+    counting = Counting(recipe, needs=expected.needs)
+    task, blocks = peek_task(stream, counted_blocks(stream, counting))
     numeric = task == REGRESSION if template is None else not template.classes
     settled = Settled(blocks, recipe, numeric, until=until)
     labelled = fitting.page_sample(settled, numeric)
+    counting.check()  # With `until`, the pass does not come to its end.
     if labelled is not None and isinstance(until, Moment) and settled.is_mostly_open(labelled):
         # A short log's holdout would leave only the quick outcomes, though the rest are known.
         settled = Settled(blocks_of(stream), recipe, numeric, until=until, due_by_then=False)
@@ -104,6 +109,12 @@ def fit_card(
     assert card.population is not None
     file_name = stream.file_name if isinstance(stream, Stream) else None
     return replace(card, recipe=recipe, population=replace(card.population, data=file_name))
+
+
+def counted_blocks(stream: Any, counting: Counting) -> Iterator[Block]:
+    """Return a stream's blocks, with their history from this pass if they can be read anew."""
+    can_count = counting.recipe.history and isinstance(stream, TableStream)
+    return stream.counted(counting, None) if can_count else blocks_of(stream)
 
 
 def expected_by(like: RuleSet | None, short_history: bool) -> Expected:

@@ -117,12 +117,15 @@ class Classification:
     def scorer(self, metrics: object) -> "Tally":
         return Tally(self, metrics)
 
-    def findings(self) -> Iterator[Finding | None]:
+    def traps(self) -> Iterator[Finding | None]:
         """Yield what is misleading about the labels and the weights."""
         yield self._class_order.finding()
-        yield self._outcome_order.finding(self.true_classes.by_code)
         if self._warning_of_weights:
             yield Finding("weights", None, self._warning_of_weights)
+
+    def outcome_order(self) -> Finding | None:
+        """Say if one class's labels come sooner. A run waits for each, so its measures hold."""
+        return self._outcome_order.finding(self.true_classes.by_code)
 
     def _check_first(self, rows: Chunk) -> None:
         if self._is_task_unknown and look_measured(y for _, y in rows.labels.first_rows()):

@@ -50,8 +50,11 @@ class Regression:
     def scorer(self, metrics: object) -> "ErrorTally":
         return ErrorTally(metrics)
 
-    def findings(self) -> list[Finding]:
+    def traps(self) -> list[Finding]:
         return []
+
+    def outcome_order(self) -> None:
+        return None
 
     def _targets(self, rows: Chunk) -> Floats:
         try:

@@ -21,6 +21,7 @@ from streamrules.data.block import Block
 from streamrules.data.values import FeatureName
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError, listing, option, recording, unknown
+from streamrules.fitting import counted_blocks
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import Needs
 from streamrules.logs.history.state import History
@@ -153,7 +154,7 @@ class EvidenceReader:
             rows = Settled(blocks_of(past), self.recipe, self.numeric, until=until)
             parts.append(_before_start(rows.with_places(), self.stream))
         if self.since is not None:
-            blocks = _counted(self.stream, self._counting(self.recipe, self.history))
+            blocks = counted_blocks(self.stream, self._counting(self.recipe, self.history))
             parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
@@ -163,7 +164,7 @@ class EvidenceReader:
         return replace(sample.block, weights=sample.block.row_weights() * sample.stands_for)
 
     def _measured_rows(self, stream: Stream, counting: Counting) -> Settled:
-        blocks = _counted(stream, counting)
+        blocks = counted_blocks(stream, counting)
         return Settled(blocks, counting.recipe, self.numeric, self.since, self.until)
 
     def _sample(self, rows: _PlacedBlocks, most_rows: int) -> Sample | None:
@@ -178,11 +179,6 @@ class EvidenceReader:
         """Prepare a pass, whose history goes on from a model's if there is one."""
         dropped = tuple(name for name in recipe.drop if name not in self.segments)
         return Counting(replace(recipe, drop=dropped), history, needs)
-
-
-def _counted(stream: Stream, counting: Counting) -> Iterator[Block]:
-    can_count = counting.recipe.history and isinstance(stream, TableStream)
-    return stream.counted(counting, None) if can_count else blocks_of(stream)
 
 
 def _before_start(past: _PlacedBlocks, stream: Stream) -> _PlacedBlocks:

@@ -25,7 +25,7 @@ from streamrules.jit.arrays import Flags
 
 _DETECTORS = (base.DriftDetector, base.BinaryDriftDetector)
 _WRAPPING = threading.RLock()
-_LISTENER: contextvars.ContextVar["Listener | None"] = contextvars.ContextVar("to", default=None)
+_LISTENER = contextvars.ContextVar["Listener | None"]("listener", default=None)
 RECENT = 100
 """The errors are falling if these last ones are rarer than all since the model started."""
 _MOST_ERRORS = 2000

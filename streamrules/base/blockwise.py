@@ -18,10 +18,11 @@ from streamrules.data.block import Answers, Block, Categorical, Estimates
 from streamrules.data.meaning import is_gap
 from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, no_label, warn
+from streamrules.errors import InputError, no_column, no_label, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.schedule import Batch, Schedule
 from streamrules.logs.timing import Timing
+from streamrules.rules import RuleSet
 from streamrules.streams.targets import look_measured, split_off
 
 if TYPE_CHECKING:
@@ -114,7 +115,17 @@ class BlockLearner(base.Estimator, Generic[Replies]):
         X = recipe_of(self).apply(self._renamed(X), None, history_of(self))
         if (schema := schema_of(self)) is not None and len(X):
             schema.check_names(X.columns)
+            self._check_absent([name for name in schema.names if name not in X], X)
         return self._run_by_any_route(Batch.to_predict(tables.block_from(X))), X.index
+
+    def _check_absent(self, features: list[FeatureName], X: pd.DataFrame) -> None:
+        """Refuse a table that lacks a feature in use. A sparse one has only its own rows' words."""
+        if not features or any(str(kind).startswith("Sparse") for kind in X.dtypes):
+            return
+        recipe, rules = recipe_of(self), rules_of(self)
+        used = set(rules.features() if isinstance(rules, RuleSet) else features) - recipe.set_aside
+        if absent := [recipe.derived.get(name, name) for name in features if name in used]:
+            raise no_column(dict.fromkeys(absent))
 
     def _block_to_learn(self, X: Any, y: Any, w: Any) -> Block:
         from streamrules.data import tables

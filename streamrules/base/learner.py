@@ -47,6 +47,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
     """
 
     _kernels: ClassVar[Kernels]
+    _schema_type: ClassVar[type[Schema]] = Schema
     _state: State
     _last_attribute = "_state"
     _sizing_arguments: ClassVar[str]
@@ -58,7 +59,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         class_order: Iterable[Label] | None = None,
     ) -> None:
         self.nominal_attributes = arguments.names("nominal_attributes", nominal_attributes)
-        self._schema = Schema(self.nominal_attributes, class_order)
+        self._schema = self._schema_type(self.nominal_attributes, class_order)
         # Within a block the schema runs ahead of what the state has met, which these count.
         self._n_features = 0
         self._n_classes = 0
@@ -133,7 +134,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
             self._undo = functools.partial(self._state.set_gate, False)
             self._state.set_gate(True)
 
-    def _answer_in_turn(self, x: Row, size: int = 0) -> tuple[int, bytearray]:
+    def _answer_under_lock(self, x: Row, size: int = 0) -> tuple[int, bytearray]:
         """Return the class and the answer for a prepared row that a kernel has declined."""
         with self._lock:
             if not self._state.is_open:
@@ -151,7 +152,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         state, out = self._state, bytearray(8 * (size or self._n_classes))
         is_dict, layout = type(x) is dict, self._schema.layout
         if not is_dict or self._kernels.predict(state, x, layout, out) == DECLINED:
-            _, out = self._answer_in_turn(x, size)
+            _, out = self._answer_under_lock(x, size)
         return array("d", out)
 
     def _has_learned(self) -> bool:
@@ -165,7 +166,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
         rules = dataclasses.replace(rules, numeric=self._schema.numeric_names(), recipe=self.recipe)
         return as_exact_as(rules, self._schema)
 
-    def _learn_in_turn(
+    def _learn_under_lock(
         self, status: int, x: Row, y: Label, w: float, target: float | None = None
     ) -> None:
         """Do the maintenance that a row made due, or learn a prepared row that was declined."""
@@ -314,7 +315,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             choice = self._kernels.predict(self._state, x, schema.layout, _UNREAD)
             if choice >= 0:
                 return schema.classes.by_code[choice]
-        choice, _ = self._answer_in_turn(x)
+        choice, _ = self._answer_under_lock(x)
         return self._schema.classes.by_code[choice] if choice >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
@@ -336,7 +337,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
             if label is not None:
                 status = self._kernels.learn(state, x, schema.layout, label, w, 0.0)
         if status:
-            self._learn_in_turn(status, x, y, w)
+            self._learn_under_lock(status, x, y, w)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None
@@ -367,7 +368,7 @@ class RuleRegressor(KernelLearner[State], BlockRegressor):
         if type(x) is dict:
             status = self._kernels.learn(self._state, x, self._schema.layout, 0, w, y)
         if status:
-            self._learn_in_turn(status, x, targets.THE_TARGET, w, y)
+            self._learn_under_lock(status, x, targets.THE_TARGET, w, y)
 
     def run_batch(
         self, batch: Batch, pauses: Sequence[int] = (), on_pause: Callable[[], None] | None = None

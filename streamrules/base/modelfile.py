@@ -1,5 +1,6 @@
 """Model files: a ZIP archive of one JSON document and NumPy arrays. See docs/model-files.md."""
 
+import contextlib
 import copy
 import inspect
 import io
@@ -92,6 +93,16 @@ def is_card(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(20)
     return not start.startswith(b"PK") and (b"{" in start or path.suffix.lower() == ".json")
+
+
+def kind_of(path: Path) -> str | None:
+    """Tell whether a file says that it is a "card" or a "model". Any JSON passes `is_card`."""
+    if is_card(path):
+        with path.open("rb") as file:
+            return "card" if b'"streamrules rules"' in file.read(2**16) else None
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "model" if _DOCUMENT in archive.namelist() else None
+    return None
 
 
 def same_settings(first: Savable, second: Savable) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from river import base
 
 from streamrules.base import modelfile
+from streamrules.base.named import check_named
 from streamrules.base.relearning import Relearning
 from streamrules.data.meaning import as_builtin
 from streamrules.data.schema import Schema
@@ -55,7 +56,7 @@ class ReadableLearner(modelfile.Savable, Relearning):
 
     @abc.abstractmethod
     def _count_labels(self) -> float:
-        """Return how many labels it has learned, or if it keeps only that, their weight."""
+        """Return how many labels it has learned."""
 
     @abc.abstractmethod
     def _saved_state(self) -> dict[str, Any]:
@@ -117,6 +118,8 @@ class ReadableLearner(modelfile.Savable, Relearning):
             try:
                 schema.encode(x := schema.renamed(x))
                 if new := schema.new_features(x):
+                    if schema is original:
+                        check_named(self, x)
                     self._check_features(x, new)
                     schema.check_room(len(new), [])
             except InputError as error:

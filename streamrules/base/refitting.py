@@ -125,8 +125,7 @@ class Refitting(Relearning):
             return True
         counts, recent = self._counts.copy(), self._recent.copy()
         counts[label] += w
-        outcome = label if target is None else target
-        recent.add(np.array([[outcome, w, *row] if self._holds_weights else [outcome, *row]]))
+        recent.add(np.array([[*self._lead(label, target, w), *row]]))
         if has_room := len(recent.held()) < _MOST_PARTS:
             vars(self).update(_counts=counts, _recent=recent, _until_fit=self._until_fit - 1)
         return has_room
@@ -216,9 +215,7 @@ class Refitting(Relearning):
         self._counts = enlarged(self._counts, (max(len(self._counts), labels.max() + 1),))
         np.add.at(self._counts, labels, weights)
         if self._until_fit < np.inf:
-            outcomes = numbers if self._numeric else labels
-            fields = [outcomes, weights, rows] if self._holds_weights else [outcomes, rows]
-            self._recent.add(np.column_stack(fields))
+            self._recent.add(np.column_stack([*self._lead(labels, numbers, weights), rows]))
             self._until_fit -= len(rows)
             if len(self._recent.held()) >= _MOST_PARTS:
                 held = self._held()
@@ -232,6 +229,10 @@ class Refitting(Relearning):
                 return [refusal]
             alarms.note_rules(self)
         return []
+
+    def _lead(self, label: Any, target: Any, weight: Any) -> list[Any]:
+        """Return the fields of a record before its features, for one row or for many."""
+        return [target if self._numeric else label, weight][: 1 + self._holds_weights]
 
     def _interval(self) -> int:
         """Return the number of rows until the next fit."""

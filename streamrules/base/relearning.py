@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from streamrules.base import alarms
 from streamrules.base.guarded import Guarded, saved_attributes
+from streamrules.base.named import check_named
 from streamrules.data.block import Block, Example
 from streamrules.data.meaning import as_builtin
 from streamrules.data.ranges import Range, Unplaced, holding
@@ -33,6 +34,8 @@ class Relearning(Guarded):
     def _learn_provisionally(self, learn: Callable[[], object], x: Row, y: Label, w: float) -> None:
         """Call `learn` for a row, which may begin or end the wait for edges. Hold the lock."""
         cells = x.items() if isinstance(x, Mapping) else ()  # The schema refuses what is no row.
+        if cells and not self._has_learned():
+            check_named(self, x)
         ranges = {name: cell for name, cell in cells if isinstance(cell, Range)}
         unplaced = {
             name: [cell.feature, cell.number]

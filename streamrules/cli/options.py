@@ -1,8 +1,6 @@
 """What the commands share: common options, the flags of `read`, and the checks of outputs."""
 
-import contextlib
 import inspect
-import zipfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -67,6 +65,8 @@ def check_outputs(
 
     Only an output of the same `kind` may take the name of a store, a model or a card.
     """
+    if not any(paths):
+        return
     from streamrules.readers.formats.paths import files_of
 
     taken = {file.resolve() for file in files_of(tuple(Path(path) for path in inputs if path))}
@@ -84,18 +84,12 @@ def check_outputs(
 
 def kind_of(path: Path) -> str | None:
     """Tell whether a file is a "store", a "model", a "card", or none of those."""
-    from streamrules.serving.database import is_database
-
-    if is_database(path):
-        return "store"
     if not path.is_file():
         return None
-    with path.open("rb") as file:
-        if b'"streamrules rules"' in file.read(100):
-            return "card"
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return "model" if "model.json" in archive.namelist() else None
-    return None
+    from streamrules.base import modelfile
+    from streamrules.serving.database import is_database
+
+    return "store" if is_database(path) else modelfile.kind_of(path)
 
 
 def duration(name: str, text: str | None) -> timedelta | None:

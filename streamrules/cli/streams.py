@@ -135,8 +135,9 @@ def _print_remarks(results: "Comparison", stream: object) -> None:
 
     if isinstance(stream, TableStream):
         print(stream.account(next(iter(results.values())).rows_read), file=sys.stderr)
+    warned = next(iter(results.values())).warnings
     for finding in results.findings:
-        if finding.kind in ("shift", "calibration"):
+        if finding.kind != "input" and finding.text not in warned:
             print("finding:", finding.text, file=sys.stderr)
 
 

@@ -39,3 +39,13 @@ class Copies:
                 f"{listing(sorted(labels, key=str))}; keep only one, or give each row its own id"
             )
         return rows, originals
+
+    def once(self, block: Block) -> Block:
+        """Keep one copy of each row: the first with an outcome, or else the first."""
+        rows, originals = self.originals(block)
+        if (originals == np.arange(len(rows))).all():
+            return block
+        order = np.lexsort((rows.labels.codes < 0, originals))
+        kept = np.sort(order[np.unique(originals[order], return_index=True)[1]])
+        n_earlier = len(rows) - len(block)
+        return block[kept[kept >= n_earlier] - n_earlier]

@@ -12,8 +12,8 @@ from streamrules.data.block import Block
 from streamrules.data.meaning import as_key, as_label, is_blank
 from streamrules.errors import InputError, option
 from streamrules.logs.copies import Copies
-from streamrules.logs.history.needs import HistoryTally, Needs
-from streamrules.logs.history.state import Counted, History, key_column
+from streamrules.logs.history.needs import HistoryTally, Needs, is_beginning
+from streamrules.logs.history.state import Counted, History, key_column, moments_of
 from streamrules.logs.slips import check_classes
 from streamrules.logs.timing import events_of, scale_of, times_of
 
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from streamrules.logs.recipe import Recipe
 
 Overlap: TypeAlias = Literal["recounted", "refused", "checked"]
-"""What becomes of rows that start within a model's history. If the model is to keep its history,
-they are refused, unless the caller has checked that they are new."""
+"""What becomes of rows that start within a model's history. They are recounted if they hold all
+that it does. If the model is to keep its history, they are refused, unless checked to be new."""
+_WITHIN_HISTORY = "these rows start before the end of the model's history"
 
 
 class Counting:
@@ -39,7 +40,11 @@ class Counting:
         overlap: Overlap = "recounted",
     ) -> None:
         self._overlap = overlap
-        self.recipe, self._earlier, self._needs = recipe, earlier, needs or Needs({})
+        self.recipe, self._earlier = recipe, earlier
+        self._needs = needs or Needs({})
+        self._may_be_short = needs is not None and not needs.known
+        self._recounted: History | None = None  # A model's history, which these rows must hold.
+        self._n_recounted = 0
         self._tally = HistoryTally(self._needs)
         self.history: History | None = None
 
@@ -57,6 +62,8 @@ class Counting:
             keys = {name: key_column(block, name) for name in self.recipe.history}
             rows = replace(block, columns={**keys})
             counted = merger.count(rows, counter) if merger else counter.add(rows)
+            if self._recounted and self._recounted.clock is not None:
+                self._n_recounted += int((moments_of(block) <= self._recounted.clock).sum())
             yield self._completed(block, counted)
         if merger and counter:
             merger.finish(counter)
@@ -64,29 +71,30 @@ class Counting:
 
     def check(self, goes_on: bool = False) -> None:
         """Refuse the rows so far, if they and the past hold clearly less history than is needed."""
+        own, anew = self._recounted, self.history
+        if own and anew and self._n_recounted < own.n_rows and not is_beginning(anew, own):
+            raise InputError(
+                f"{_WITHIN_HISTORY}, and hold {self._n_recounted:,} of its {own.n_rows:,} rows; "
+                "give the whole log with its outcomes, or only the rows that came since"
+                + (f", or the earlier rows with {option('past')}" if self._needs.known else "")
+            )
         self._tally.check(goes_on)
 
     def _start(self, first: Block, has_past: bool) -> History:
         recipe = self.recipe
-        if self._earlier and not has_past:
-            self._check_sequel(self._earlier, first)
-            if self._overlap != "recounted" or self._earlier.can_go_on_with(first):
-                return self._earlier.copy()
+        if (earlier := self._earlier) and not has_past:
+            advice = f"to count it anew, give the earlier rows with {option('past')}"
+            if not earlier.suits(recipe.history, recipe.positive):
+                raise InputError(
+                    f"the model's history has other keys or another positive class; {advice}"
+                )
+            if self._overlap == "checked" or earlier.can_go_on_with(first):
+                return earlier.copy()
+            if self._overlap == "refused":
+                raise InputError(f"{_WITHIN_HISTORY}; give only those that came since, or {advice}")
+            if not (self._may_be_short or first.columns.keys() >= recipe.history_features.keys()):
+                self._recounted = earlier
         return History(recipe.history, recipe.positive)
-
-    def _check_sequel(self, earlier: History, first: Block) -> None:
-        """Refuse rows with which a model's history cannot go on."""
-        advice = f"to count it anew, give the earlier rows with {option('past')}"
-        if not earlier.suits(self.recipe.history, self.recipe.positive):
-            raise InputError(
-                f"the model's history has other keys or another positive class; {advice}"
-            )
-        start = scale_of(first).microseconds(times_of(first))[0]
-        if self._overlap == "refused" and earlier.clock is not None and start < earlier.clock:
-            raise InputError(
-                "these rows start before the end of the model's history; give only those that "
-                f"came since, or {advice}"
-            )
 
     def _completed(self, block: Block, counted: Counted) -> Block:
         added = {name: column for name, column in counted.items() if name not in block.columns}
@@ -161,7 +169,7 @@ class _PastMerger:
             else:
                 interleaved.append(self._not_in(recent, part, counter))
         if self._latest is None and not interleaved:
-            counter.tally.check_sequel(times_of(block)[0])
+            counter.tally.check_past_is_recent(times_of(block)[0])
         self._latest = recent[int(times_of(recent).searchsorted(end)) :]
         merged = Block.join([*interleaved, block])
         order = times_of(merged).argsort(kind="stable")

@@ -18,7 +18,8 @@ from streamrules.jit.arrays import Ints
 from streamrules.logs.calendars import calendar_names, calendar_of_cell, calendar_of_column
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import Needs
-from streamrules.logs.history.state import Counted, History
+from streamrules.logs.history.state import Counted, History, moments_of
+from streamrules.logs.slips import DAY
 from streamrules.logs.times import TimeReader
 from streamrules.logs.timing import Times, times_of
 
@@ -107,6 +108,11 @@ class FeatureMaker:
                 "it; take rows from `read` or from a table of the whole log, or serve with --store"
             )
         block = self._log_block(pd.DataFrame([x], dtype=object), labelled=False)
+        if history.clock is not None and history.clock - moments_of(block)[0] > DAY * 10**6:
+            raise InputError(
+                "this row is over a day older than the end of the model's history, which holds its "
+                "future; take it from `read`, or score a table of the whole log"
+            )
         return {
             name: cell.item()
             for name, (cell,) in history.peek(block, recipe.timing).items()
@@ -139,7 +145,7 @@ class FeatureMaker:
             )
         else:
             earlier = None if past is None or not len(past) else [self._in_order(past)[0]]
-            (block,) = Counting(replace(recipe, drop=()), needs=needs).over([block], earlier)
+            (block,) = Counting(replace(recipe, drop=()), history, needs).over([block], earlier)
             counted = block.columns
         places = order.argsort()
         names = counted.keys() & recipe.history_features.keys()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SETTLED_LABELS = 1000
 """A model that has learned so many labels is taken to have met its classes."""
 DAY = 86_400
-_LEAST_STEP, _FIRST_STEP = 14 * DAY, 180 * DAY
+LEAST_STEP, _FIRST_STEP = 14 * DAY, 180 * DAY
 
 
 def check_classes(
@@ -72,7 +72,7 @@ class Pace(NamedTuple):
     @property
     def longest_step(self) -> float:
         """The longest gap that is no surprise."""
-        return max(_LEAST_STEP, 2 * self.longest_gap) if self.longest_gap else _FIRST_STEP
+        return max(LEAST_STEP, 2 * self.longest_gap) if self.longest_gap else _FIRST_STEP
 
     def after(self, seconds: Floats) -> Pace:
         """Return the pace once rows have come at these times, which are in order."""

@@ -16,7 +16,7 @@ from streamrules.data.float32 import reach
 from streamrules.data.meaning import infinite, is_blank, meaning, quantity
 from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName, Label, Row
-from streamrules.errors import InputError, listing, no_feature_among
+from streamrules.errors import InputError, no_column, no_feature_among
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs.features import FeatureMaker
 from streamrules.logs.history.needs import Needs
@@ -57,11 +57,7 @@ class Columns:
         if absent and len(prepared):
             if len(absent) == len(features):
                 raise InputError(no_feature_among(absent, frame.columns))
-            columns = dict.fromkeys(rules.recipe.derived.get(name, name) for name in absent)
-            raise InputError(
-                f"the table has no column {listing(columns)}, which the rules need; if it is "
-                "missing in every row, add it as an empty column"
-            )
+            raise no_column(dict.fromkeys(rules.recipe.derived.get(n, n) for n in absent))
         return cls(prepared, len(prepared), rules)
 
     def __len__(self) -> int:

@@ -16,7 +16,17 @@ from river import active, naive_bayes
 import streamrules
 from evaluators import experiment, prequential
 from generators import SEA
-from streamrules import CREA, IDRA, VFDR, CostSensitive, DataWarning, Discretizer, InputError
+from streamrules import (
+    CREA,
+    IDRA,
+    VFDR,
+    CostSensitive,
+    DataWarning,
+    Discretizer,
+    InputError,
+    OnePage,
+    Scorecard,
+)
 from streamrules.rules import Condition, Gaussian, MostConfident, NaiveBayes, Operator, Rule, Vote
 
 ROWS = list(SEA(seed=1).take(3000))
@@ -59,6 +69,47 @@ def test_vfdr_learns_from_light_rows_as_from_ordinary_ones(weight):
     assert light.predict_proba_many(X).to_numpy() == pytest.approx(
         ordinary.predict_proba_many(X).to_numpy()
     )
+
+
+@pytest.mark.parametrize("learner", [IDRA, VFDR, Scorecard, OnePage])
+def test_a_table_must_have_the_columns_in_use(learner):
+    (model := learner()).learn_many(X, Y)
+    with pytest.raises(InputError, match=r"no column 'x1'.*empty column"):
+        model.predict_many(X.drop(columns="x1"))
+    assert model.predict_many(X[:1].assign(x1=None))[0] == model.predict_one(dict(X.iloc[0, 1:]))
+
+
+def test_a_table_may_lack_a_column_that_is_not_used():
+    (model := IDRA(features=["x1", "x2"])).learn_many(X, Y)
+    assert model.predict_many(X.drop(columns="x3")).equals(model.predict_many(X))
+
+
+@pytest.mark.parametrize("learner", [Scorecard, OnePage])
+def test_a_misspelt_direction_is_refused_by_rows_too(learner):
+    model = learner(monotonic_cst={"incme": 1})
+    with pytest.raises(InputError, match="did you mean 'income'"):
+        model.learn_one({"income": 1.0, "age": 30}, True)
+    assert not model.rules().has_learned
+
+
+@pytest.mark.parametrize("weight", [0.1, 500.0])
+def test_vfdr_settles_its_classes_by_rows_and_not_by_weight(weight):
+    (model := VFDR()).learn_many(X[:999], Y[:999], weight)
+    model.check_classes(["maybe"])
+    model.learn_one(*ROWS[999], weight)
+    with pytest.raises(InputError, match="new_classes"):
+        model.check_classes(["maybe"])
+
+
+@pytest.mark.filterwarnings("ignore:.*more than 1,000 categories")
+def test_case_is_ignored_beyond_a_full_vocabulary(tmp_path):
+    shops = [f"Shop{n}" for n in range(1000)] + ["Late", "Shop1", "Shop2", "Shop3"] * 500
+    table = pd.DataFrame({"shop": shops})
+    (model := Scorecard()).learn_many(table, table.shop == "Late")
+    model.save(tmp_path / "m")
+    asked = pd.DataFrame({"shop": ["Late", "LATE", "late ", "Other"]})
+    for scorer in (model, model.freeze(), streamrules.load(tmp_path / "m")):
+        assert scorer.predict_many(asked).tolist() == [True, True, True, False]
 
 
 def test_a_weight_that_would_overflow_is_refused():

@@ -133,6 +133,14 @@ def test_a_new_learner_beside_a_trained_one_remembers_how_its_rows_were_read():
     assert new.recipe.calendar == ("paid", "joined")
 
 
+def test_learners_that_need_different_features_are_not_compared():
+    models = {column: IDRA() for column in ("paid", "joined")}
+    for column, model in models.items():
+        model.recipe = Recipe(calendar=[column])
+    with pytest.raises(InputError, match="different options; give `read` their calendar="):
+        compare(models, read(LOG, **OPTIONS | {"calendar": ["paid"], "drop": ["joined"]}))
+
+
 def test_learners_with_different_recipes_each_keep_theirs():
     models = {delay: IDRA() for delay in ("1d", "2d")}
     for delay, model in models.items():

@@ -122,18 +122,30 @@ def test_windows_of_time_skip_empty_spans_and_are_plotted_by_time():
     assert result.plot("auc", ax=Figure().subplots()).get_xlabel() == "Time"
 
 
-@pytest.mark.parametrize(("delay", "warned"), [(0, True), ("7d", True), ("21d", False)])
-def test_labels_in_order_of_outcome_are_warned_of(delay, warned):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        prequential(Parrot(), Bookings(length=9000, seed=1), delay=delay)
-    messages = [str(w.message) for w in caught if "order of outcome: 'cancelled'" in str(w.message)]
-    assert ["say delay='21d'" in message for message in messages] == [True] * warned
+@pytest.mark.parametrize(("delay", "is_found"), [(0, True), ("7d", True), ("21d", False)])
+def test_labels_in_order_of_outcome_are_a_finding_and_no_warning(delay, is_found):
+    with warnings.catch_warnings(action="error"):
+        result = prequential(Parrot(), Bookings(length=9000, seed=1), delay=delay)
+    texts = [each.text for each in result.findings if "order of outcome: 'cancelled'" in each.text]
+    assert ["say delay='21d'" in text for text in texts] == [True] * is_found
+    assert not result.warnings
 
 
-def test_waits_that_say_nothing_of_the_class_bring_no_warning():
+@pytest.mark.parametrize(("n_rows", "is_warned"), [(500, False), (8000, True)])
+def test_a_leak_is_warned_of_once_it_cannot_be_luck(n_rows, is_warned):
+    rare = np.arange(n_rows) % 20 == 0
+    frame = pd.DataFrame({"desk": rare | (np.arange(n_rows) % 20 == 1), "y": rare})
+    with warnings.catch_warnings(action="ignore"):
+        result = prequential(Parrot(), read(frame.assign(p=0.5), "y"))
+    assert [each.feature for each in result.findings if each.kind == "leak"] == ["desk"]
+    assert any("outcome away" in text for text in result.warnings) == is_warned
+
+
+def test_waits_that_say_nothing_of_the_class_bring_no_finding():
     frame = scored_rows(9000, 5, -2).assign(t=range(9000))
     frame["u"] = frame["t"] + 500 * frame.pop("w")
-    assert prequential(Parrot(), read(frame, "y", time="t", label_time="u")).warnings == ()
+    result = prequential(Parrot(), read(frame, "y", time="t", label_time="u"))
+    assert "label_order" not in [finding.kind for finding in result.findings]
 
 
 @pytest.mark.filterwarnings("always::streamrules.DataWarning")

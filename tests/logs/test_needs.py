@@ -3,6 +3,7 @@
 import io
 import sqlite3
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 
 from evaluators import prequential, validate
 from generators import Bookings
-from streamrules import IDRA, InputError, fit_card, load_rules, read
+from streamrules import IDRA, InputError, Scorecard, fit_card, load, load_rules, read
 
 OPTIONS = {"id": "id", "time": "time", "history": ["guest"], "drop": ["guest"]}
 
@@ -51,8 +52,58 @@ def test_a_table_with_too_little_history_is_refused(card, log):
         with pytest.raises(InputError, match="too short"):
             validate(card, source)
     assert validate(card, log[-500:], short_history=True).rows == 500
-    with pytest.raises(InputError, match="too short"):
-        fit_card(log[-1000:], like=card)
+    for source in (log[-1000:], read(log[-1000:], **OPTIONS, delay="1d")):
+        with pytest.raises(InputError, match="too short"):
+            fit_card(source, like=card, until=log.time.iloc[-10])
+        assert fit_card(source, like=card, short_history=True).n_lines == card.n_lines
+
+
+def test_a_selection_of_the_past_is_refused(card, log):
+    past, today = log[:-100], log[-100:]
+    for label in ("cancelled", "stayed"):
+        with pytest.raises(InputError, match="all of one class"):
+            card.score_many(today.drop(columns="y"), past=past[past.y == label])
+    with pytest.raises(InputError, match=r"3\d% as many rows"):
+        card.score_many(today, past=past.sample(frac=0.3, random_state=0))
+
+
+def test_a_weekend_is_no_hole_in_a_short_log(log):
+    later = pd.Timedelta("12D") * (log.index // 1500)
+    short = log.assign(time=log.time + later)[:3000]
+    card = fit_card(stream := read(short, **OPTIONS, delay="1d"))
+    assert any(name.startswith("guest") for name in card.features())
+    assert card.score_many(short).tolist() == card.score_many(stream.to_frame()).tolist()
+
+
+def test_a_model_recounts_its_own_rows_or_refuses(cli, files, log):
+    prequential(model := Scorecard(), stream := read(log, **OPTIONS, delay="1d"))
+    wanted = model.predict_proba_many(stream.to_frame())
+    for rows in (log, log[:500], log[:-10]):
+        assert model.predict_proba_many(rows).equals(wanted.loc[rows.index])
+    for rows in (log[-500:], log[100:500], log[::2], log.drop(range(1, 600))):
+        for score in (model.predict_many, lambda rows: validate(model, rows)):
+            with pytest.raises(InputError, match="of its 6,000 rows; give the whole log"):
+                score(rows)
+    with pytest.raises(InputError, match="holds its future"):
+        model.predict_one(log.iloc[100].to_dict())
+    model.save("m.model")
+    assert "--past" in cli.refuses("predict", "m.model", "today.csv")
+    scored = pd.read_csv(io.StringIO(cli("predict", "m.model", "today.csv", "--past=past.csv")))
+    assert scored["P(stayed)"].tolist() == pytest.approx(wanted["stayed"][-100:].tolist())
+    assert cli("predict", "m.model", "today.csv", "--short-history")
+
+
+def test_a_run_learns_the_copies_of_a_row_once(cli, log):
+    rows = log[:1200].assign(y=log.y.mask(log.index >= 1150))
+    copies = pd.concat([rows[100:200].assign(y=None), rows[1100:]])
+    flags = ["--id=id", "--time=time", "--delay=1d", "--drop=guest"]
+    answers = []
+    for table in (rows, pd.concat([copies, rows]).sort_values("time", kind="stable")):
+        table.to_csv("day.csv", index=False)
+        cli("run", "day.csv", *flags, "--continues", "--save=m.model", "--predictions=p.csv")
+        answers.append((Path("p.csv").read_text(), str(load("m.model").rules())))
+        Path("m.model").unlink()
+    assert answers[0] == answers[1]
 
 
 def test_a_stale_past_is_refused(card, log):

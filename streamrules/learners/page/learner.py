@@ -124,7 +124,7 @@ class PageLearner(ReadableLearner, Refitting):
         return codes[choices], shares[:, codes.argsort()]
 
     def _count_labels(self) -> float:
-        return float(self._counts.sum())
+        return sum(map(len, self._recent.held()))  # It takes no third class, however few they are.
 
     def _saved_state(self) -> dict[str, Any]:
         return {

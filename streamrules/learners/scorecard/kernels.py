@@ -270,8 +270,8 @@ def _answer_number(state: CardState, out: Floats) -> int:
 
 @inlined
 def _answer(state: CardState, row: Floats, out: Floats) -> int:
-    state.by_rule[0] = state.card.scratch.active[-1] > 1  # The base is always listed.
     """Write the probabilities of the row whose terms are listed, and return its class."""
+    state.by_rule[0] = state.card.scratch.active[-1] > 1  # The base is always listed.
     counters = state.card.counters[0]
     if counters["link"] == c.IDENTITY:
         return _answer_number(state, out)

@@ -13,7 +13,6 @@ from streamrules.base import alarms, encoding
 from streamrules.base.blockwise import split_targets
 from streamrules.base.learner import KernelLearner
 from streamrules.data.block import Block
-from streamrules.data.meaning import as_builtin
 from streamrules.data.values import FeatureName, Row
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import listing, warn
@@ -24,6 +23,7 @@ from streamrules.learners.scorecard import arrays, freezing, kernels, maintenanc
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard.arrays import CardArrays, CardState, EncodedRows
 from streamrules.learners.scorecard.describing import CardText, population_in
+from streamrules.learners.scorecard.schema import CardSchema
 from streamrules.logs.schedule import Batch
 from streamrules.ordinal import ordering
 from streamrules.rules import Population, RuleSet
@@ -49,6 +49,8 @@ class CardLearner(KernelLearner[CardState]):
     """A learner whose state is a card. A subclass's constructor ends with `_set_up`."""
 
     _kernels = kernels.KERNELS
+    _schema_type = CardSchema
+    _schema: CardSchema
     _sizing_arguments = "max_rules, max_conditions and steady"
     _saved_attributes: ClassVar[tuple[str, ...]] = ("_directions", "_text")
 
@@ -342,7 +344,7 @@ class CardLearner(KernelLearner[CardState]):
         with self._lock:
             saved = super()._to_saved()
             saved["arguments"]["pinned"] = self.pinned and pinning.as_lists(self.pinned)
-            names = maintenance.overflow_names(self._state, self._schema)
+            names = list(maintenance.overflow_names(self._state, self._schema).values())
             return {**saved, "directions": self._directions, "overflow": names}
 
     def _restore_schema(self, saved: dict[str, Any]) -> None:
@@ -351,7 +353,5 @@ class CardLearner(KernelLearner[CardState]):
 
     def _restore_state(self, saved: dict[str, Any]) -> None:
         super()._restore_state(saved)
-        overflow = Overflow(as_builtin(name, "a category") for name in saved.get("overflow", ()))
-        self._schema.overflow = overflow
-        if not overflow.keys() >= set(maintenance.overflow_codes(self._state, self._schema)):
-            raise ValueError("'overflow' lacks a category that its rows hold")
+        held = {c: maintenance.overflow_codes(self._state, [c]) for c in self._schema.overflowed}
+        self._schema.restore_overflow(saved.get("overflow", []), held)

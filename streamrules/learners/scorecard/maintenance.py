@@ -133,32 +133,34 @@ def _with_cutoff(card: CardArrays, slot: int) -> CardArrays:
     return card.replace(terms=terms, filters=filters, recent=recent)
 
 
-def overflow_codes(state: CardState, schema: Schema) -> list[float]:
+def overflow_codes(state: CardState, columns: list[int]) -> list[float]:
     """Return the codes, in the kept rows and the terms, of categories beyond a full vocabulary."""
-    columns, terms, used = schema.overflowed, state.card.terms, state.card.n_used
+    terms, used = state.card.terms, state.card.n_used
     tests = terms.tests[:used]
     is_tested = np.arange(tests.shape[1]) < terms.info["size"][:used, None]
     parts = (
         state.card.recent.rows[:, columns],
         state.sample.rows[: sample.size(state), columns],
         tests["high"][is_tested & np.isin(tests["column"], columns)],
-        terms.info["group"][:used],
+        terms.info["group"][:used][np.isin(terms.info["group_column"][:used], columns)],
     )
     codes = np.unique(np.concatenate(parts, axis=None))
     return list(codes[(codes > POOLED) & (codes < np.inf)].tolist())
 
 
-def overflow_names(state: CardState, schema: Schema) -> list[Any]:
-    """Return the categories that `overflow_codes` stand for. A card needs no others."""
-    codes = overflow_codes(state, schema) if schema.overflow else []
-    return [schema.category(0, code) for code in codes]
+def overflow_names(state: CardState, schema: Schema) -> dict[float, Any]:
+    """Return the categories that `overflow_codes` stand for, by code. A card needs no others."""
+    codes = overflow_codes(state, schema.overflowed) if schema.overflow else []
+    return {code: schema.category(0, code) for code in codes}
 
 
 def prune_overflow(state: CardState, schema: Schema) -> None:
     """Drop the names that nothing holds, once they are many. No block may be part learned."""
     room = (len(state.sample.rows) + len(state.card.recent.rows)) * len(schema.overflowed)
     if schema.overflow and len(schema.overflow) > 2 * room:
-        schema.overflow = Overflow(overflow_names(state, schema))
+        kept = Overflow()
+        kept.update(overflow_names(state, schema))
+        schema.overflow = kept
 
 
 def is_drift(loss: float, usual: float) -> bool:

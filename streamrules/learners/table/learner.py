@@ -76,6 +76,7 @@ class RuleTableLearner(RuleLearner[TableState]):
     """
 
     _kernels = KERNELS
+    _schema_type = HashingSchema
     _sizing_arguments = "check_every"
     _saved_attributes = ("_conditions", "_matched")
     _state: TableState = cast("Any", _Unset())
@@ -91,7 +92,6 @@ class RuleTableLearner(RuleLearner[TableState]):
         super().__init__(nominal_attributes)
         self.check_every = arguments.whole("check_every", check_every, 1)
         self.combination = arguments.one_of("combination", combination, *_COMBINATIONS)
-        self._schema = HashingSchema(self.nominal_attributes)
         self._conditions: tuple[Conditions, ...] = ()
         self._matched: list[int] = []  # How much the schema held when the matcher was made.
         room, counters = min(self.check_every, _FIRST_ROOM), np.zeros(1, COUNTERS)
@@ -207,6 +207,7 @@ class RuleTableLearner(RuleLearner[TableState]):
             model.run_batch(Batch.to_learn(rows))
         finally:
             self.__dict__ = vars(copy.deepcopy(model))
+            alarms.note_rules(self)
 
     def _answering(self) -> Flags:
         return self._state.matcher.can_answer & (self._state.entries["decides"] > 0)

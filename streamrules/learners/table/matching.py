@@ -11,8 +11,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from streamrules.base.named import likely_meant
 from streamrules.data.float32 import reach, spellings
-from streamrules.data.meaning import folded, lookalike_key, meaning
+from streamrules.data.meaning import folded, meaning
 from streamrules.data.schema import Schema
 from streamrules.data.vocabulary import Overflow
 from streamrules.errors import unknown
@@ -60,7 +61,7 @@ class Encoder:
             return
         name, known = condition.feature, self.schema.names.by_code[: self.n_features]
         is_position = isinstance(name, int) and all(isinstance(other, str) for other in known)
-        if is_position or lookalike_key(name) in map(lookalike_key, known):
+        if is_position or likely_meant(name, known) is not None:
             raise unknown("feature", name, known)
 
     def fault(self, condition: Condition) -> str | None:

@@ -112,7 +112,7 @@ COUNTERS = np.dtype(
     [
         *((name, "i8") for name in ("used", "ordered", "combination", "adaptive", "grace")),
         *((name, "f8") for name in ("bayes_from", "weight")),
-        ("last_id", "i8"),
+        *((name, "i8") for name in ("last_id", "rows")),
     ]
 )
 RULE = np.dtype(

@@ -262,6 +262,7 @@ def _update(state: VfdrState, row: Floats, label: int, weight: float) -> bool:
     counters, due = state.counters[0], False
     weight = min(weight / state.unit[0], HEAVIEST)
     counters["weight"] += weight
+    counters["rows"] += 1
     for i in range(state.covering[-1]):
         rule = state.covering[i]
         info = state.rules.info[rule]

@@ -158,7 +158,7 @@ class VFDR(RuleLearner[VfdrState]):
         return self.adaptive
 
     def _count_labels(self) -> float:
-        return float(self._state.counters["weight"][0])
+        return int(self._state.counters["rows"][0])
 
     def _count_rules(self) -> int:
         return int(self._state.counters["used"][0]) - 1
@@ -181,6 +181,8 @@ class VFDR(RuleLearner[VfdrState]):
         check_state(self._state, blank)
         for setting in ("ordered", "combination", "adaptive", "grace", "bayes_from"):
             self._state.counters[setting] = blank.counters[setting]
+        if not self._count_labels():  # An earlier release kept only their weight.
+            self._state.counters["rows"] = self._state.counters["weight"].clip(0, 2**53)
 
     def _count_conditions(self) -> int:
         return int(self._state.rules.info["size"][1 : self._count_rules() + 1].sum())

@@ -12,7 +12,7 @@ from streamrules.data.block import Block, Categorical, Events, as_categorical, c
 from streamrules.data.meaning import as_label, folded, id_order, is_blank, meaning, same_value
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
-from streamrules.errors import InputError, listing, option, warn
+from streamrules.errors import InputError, listing, option
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
@@ -48,7 +48,8 @@ class History:
     """What each key of some columns has done so far: its rows, and their outcomes.
 
     An outcome is 1 for the `positive` class and 0 for any other, or without one, the label itself.
-    `clock` is the time of the latest row, in microseconds, or None before the first.
+    `start` and `clock` are the times of the first and the latest row, in microseconds, or None
+    before the first. An earlier release kept no `start`.
     """
 
     def __init__(self, columns: Sequence[FeatureName], positive: Label) -> None:
@@ -57,7 +58,8 @@ class History:
         self._ledgers = [Ledger(name) for name in columns]
         self._positive = positive
         self._pending = PendingOutcomes(Outcomes.none(len(columns)))
-        self._n_rows = 0
+        self.n_rows = 0
+        self.start: int | None = None
         self.clock: int | None = None
 
     @property
@@ -69,24 +71,19 @@ class History:
         return self.columns == columns and folded(self._positive) == folded(positive)
 
     def can_go_on_with(self, block: Block) -> bool:
-        """Tell whether a block starts after all the rows so far. Warn if it does not."""
-        if self.clock is None or _asked(block)[0] >= self.clock:
-            return True
-        warn(
-            "these rows start before the end of the model's own history, which holds their future; "
-            "their history is therefore counted from them alone"
-        )
-        return False
+        """Tell whether a block starts after all the rows so far."""
+        return self.clock is None or bool(moments_of(block)[0] >= self.clock)
 
     def add(self, block: Block, timing: Timing) -> Counted:
         """Return the features of some rows. They then count, and their outcomes wait until due."""
-        asked, codes = _asked(block), self._codes(block)
+        asked, codes = moments_of(block), self._codes(block)
         self._hold_outcomes(block, timing, codes)
         clocks = np.maximum.accumulate(asked)  # In service, a row may come out of order.
         if len(asked):
+            self.start = int(asked[0]) if self.clock is None else self.start
             self.clock = int(clocks[-1]) if self.clock is None else max(self.clock, int(clocks[-1]))
         due, before = self._falling_due(clocks, timing.delay_rows)
-        self._n_rows += len(asked)
+        self.n_rows += len(asked)
         counted: Counted = {}
         for place, ledger in enumerate(self._ledgers):
             row_codes, due_codes = codes[:, place].copy(), due.keys[:, place].copy()
@@ -119,7 +116,7 @@ class History:
     def copy(self, keys: Mapping[FeatureName, Sequence[object]] | None = None) -> "History":
         """Copy all of it, or what concerns some keys of each column."""
         copy = History((), self._positive)
-        copy._n_rows, copy.clock = self._n_rows, self.clock
+        copy.n_rows, copy.start, copy.clock = self.n_rows, self.start, self.clock
         pending = self._pending.all()
         codes = np.empty_like(pending.keys)
         for place, ledger in enumerate(self._ledgers):
@@ -139,7 +136,8 @@ class History:
             "ledgers": [ledger.to_saved() for ledger in self._ledgers],
             "pending": {**pending._asdict(), "ids": ids},
             "positive": self._positive,
-            "rows": self._n_rows,
+            "rows": self.n_rows,
+            "start": self.start,
             "clock": self.clock,
         }
 
@@ -149,7 +147,8 @@ class History:
 
         history = History((), saved["positive"])
         history._ledgers = ledgers = [Ledger.from_saved(ledger) for ledger in saved["ledgers"]]
-        history._n_rows, history.clock = saved["rows"], saved["clock"]
+        history.n_rows, history.clock = saved["rows"], saved["clock"]
+        history.start = saved.get("start")
         dtypes = {name: column.dtype for name, column in Outcomes.none(0)._asdict().items()}
         pending = Outcomes(*(np.array(saved["pending"][name], dtypes[name]) for name in dtypes))
         for ledger, codes in zip(ledgers, pending.keys.T, strict=True):
@@ -189,7 +188,7 @@ class History:
         (rows,) = np.nonzero(~np.isnan(values))
         ids = np.full(len(rows), None) if ids is None else ids[rows].astype(object)
         times = scale.microseconds(due[rows]), scale.microseconds(asked[rows])
-        row_numbers, flags = rows + self._n_rows, np.full(len(rows), replaces)
+        row_numbers, flags = rows + self.n_rows, np.full(len(rows), replaces)
         self._pending.add(Outcomes(*times, row_numbers, ids, values[rows], codes[rows], flags))
 
     def _falling_due(self, clocks: Ints, rows_late: int) -> tuple["Outcomes", Ints]:
@@ -200,14 +199,15 @@ class History:
         if not rows_late:
             due = due.in_order()
             return due, clocks.searchsorted(due.counts_from)
-        waited = due.numbers + rows_late + 1 - self._n_rows
+        waited = due.numbers + rows_late + 1 - self.n_rows
         before = np.maximum(clocks.searchsorted(due.counts_from), waited)
         self._pending.add(due.select(before >= len(clocks)))
         order = np.lexsort((due.numbers, due.due, before))[: (before < len(clocks)).sum()]
         return due.select(order), before[order]
 
 
-def _asked(block: Block) -> Ints:
+def moments_of(block: Block) -> Ints:
+    """Return when each row was asked, in microseconds."""
     return scale_of(block).microseconds(times_of(block))
 
 
