@@ -16,10 +16,12 @@ from streamrules.serving.starting import open_engine
 
 
 class Clock:
-    now = 1000.0
+    """The real time is `now`, and the machine's clock is so many seconds `off`."""
+
+    now, off = 1.78e9, 0.0
 
     def __call__(self):
-        return self.now
+        return self.now + self.off
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def start(tmp_path, clock):
         if not isinstance(model, RuleSet):
             source = modelfile.read(path) if path.exists() else (model or new(), {})
         timing = {name: options.pop(name) for name in ("delay", "otherwise") if name in options}
-        options = {"max_waiting": 1000, "timing": Recipe(**timing), **options}
+        options = {"timing": Recipe(**timing), "elapsed": lambda: clock.now, **options}
         if store is not None:
             options |= {"store": tmp_path / "s.db", **store}
         engine = open_engine(path, source, ServiceOptions(**options, clock=clock), past)

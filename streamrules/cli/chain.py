@@ -18,7 +18,6 @@ from streamrules.cli import models
 from streamrules.data.block import Block, Categorical, Chunk, Events
 from streamrules.data.meaning import as_label, position_of
 from streamrules.errors import InputError
-from streamrules.files import replacing
 from streamrules.logs.repeats import RowsHad
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
 from streamrules.logs.slips import Pace, StepLimit
@@ -26,7 +25,7 @@ from streamrules.logs.timing import events_of
 from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
-from streamrules.serving.learning import files
+from streamrules.serving import handover
 from streamrules.serving.refusals import unknown_class
 from streamrules.streams.targets import task_of_learner
 
@@ -50,7 +49,7 @@ class Chain:
         self._resume, self._save, self._continues = resume, save, continues
         self.model: Any
         self.model, extra = models.open_model(resume) if resume else (None, {})
-        self._extra = files.upgraded(extra)
+        self._extra = handover.to_resume(resume, extra) if resume and extra else extra
         self._room = WaitingRoom.from_saved(self._extra.get("waiting"))
         self._inherited = set(self._room.rows)
         self._new_classes, self._max_step = new_classes, max_step
@@ -145,13 +144,7 @@ class Chain:
             )
         if self._save is None:
             return
-        in_place = self._resume is not None and self._resume.resolve() == self._save.resolve()
-        if not in_place:
-            files.rescue_waiting_rows(self._save)
         beside = {"waiting": self._room.to_saved(), "rows_had": self._rows_had.to_saved()}
-        with replacing(self._save) as draft:
-            draft.write_bytes(modelfile.to_bytes(model, self._extra | beside))
-            if in_place:
-                files.refresh_waiting_rows(self._save, self._room, self._extra.get("service", {}))
+        modelfile.write(self._save, model, self._extra | beside)
         if self._room.rows:
             print(f"{len(self._room.rows):,} rows wait in {self._save}", file=sys.stderr)

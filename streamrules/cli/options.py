@@ -25,7 +25,7 @@ Task = Annotated[
     str | None, flag("classification|regression", "By default, what the target looks like.")
 ]
 ServedLearner = Annotated[str | None, flag("SPEC", "For a new file; by default scorecard.")]
-MaxWaiting = Annotated[int, flag("N", "The most rows that may await a label.")]
+MaxWaiting = Annotated[int | None, flag("N", "Give up rows if more await a label.")]
 MaxStep = Annotated[str | None, flag("30d", "Allow a row to be dated so far ahead of the last.")]
 NewClasses = Annotated[
     bool | None,

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Self
 
 import typer
 
-import streamrules
 from streamrules import arguments
 from streamrules.cli import options
 from streamrules.cli.options import flag
@@ -49,7 +48,7 @@ def serve(
     new_classes: options.NewClasses = None,
     max_step: options.MaxStep = None,
     checkpoint_every: Annotated[int, flag("N", "Requests that change something.")] = 100_000,
-    max_waiting: options.MaxWaiting = 100_000,
+    max_waiting: options.MaxWaiting = None,
     **_: Any,
 ) -> None:
     """Answer and learn over HTTP, and watch the model."""
@@ -58,20 +57,21 @@ def serve(
     from streamrules.base.modelfile import is_card
     from streamrules.cli import models
     from streamrules.logs.history.needs import Needs
-    from streamrules.serving.clock import SteadyClock
     from streamrules.serving.engine import ServiceOptions
     from streamrules.serving.http import server
-    from streamrules.serving.starting import check_past, open_engine
+    from streamrules.serving.past import check as check_past
+    from streamrules.serving.starting import open_engine
     from streamrules.serving.watching.monitor import log
 
     callers, given = server.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
-    arguments.whole("--max-waiting", max_waiting, 1)
+    arguments.optional_whole("--max-waiting", max_waiting, 1)
     timing = models.timing(delay, otherwise)
     _check_flags_go_together({"store": store, "keep": keep, "refit": refit, **given.stated()})
     settings = ServiceOptions(max_waiting, timing, new_classes, strict, checkpoint_every, store)
     settings = settings._replace(
         keep=options.duration("--keep", keep),
+        short_history=short_history,
         refit=options.duration("--refit", refit),
         max_step=options.duration("--max-step", max_step),
     )
@@ -96,13 +96,13 @@ def serve(
         if new_classes is False and len(source[0].rules().classes) < 2:
             raise InputError("--no-new-classes needs a model that has learned two classes or more")
         if not (learner or task or costs):
-            settings = settings._replace(regressor=streamrules.ScorecardRegressor)
+            settings = settings._replace(may_be_regressor=True)
     if store:
         inputs = (model, costs, tokens, *options.companions(context))
         options.check_outputs(store, inputs=inputs, kind="store")
         context.with_resource(sole_writer(store))
     past = None if given.past is None else given
-    engine = open_engine(model, source, settings._replace(clock=SteadyClock()), past)
+    engine = open_engine(model, source, settings, past)
     application = server.create(engine, callers, [host, socket.gethostname(), *(allow_host or ())])
     if is_new:
         log.info("there is no %s, so a new model is started", model)
@@ -134,11 +134,11 @@ def live(
     new_classes: options.NewClasses = None,
     max_step: options.MaxStep = None,
     checkpoint_every: Annotated[int, flag("N", "Lines.")] = 10_000,
-    max_waiting: options.MaxWaiting = 100_000,
+    max_waiting: options.MaxWaiting = None,
 ) -> None:
     """Answer JSON Lines on standard input, and learn as their labels arrive."""
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
-    arguments.whole("--max-waiting", max_waiting, 1)
+    arguments.optional_whole("--max-waiting", max_waiting, 1)
     is_card = options.kind_of(model) == "card"  # Opening it says what to do instead.
     options.check_outputs(model, inputs=(costs,), kind="card" if is_card else "model")
     with sole_writer(model), _StandardInput().until_a_signal() as stdin:
@@ -148,9 +148,7 @@ def live(
         from streamrules.serving.starting import open_engine
 
         timing = models.timing(delay, otherwise)
-        settings = ServiceOptions(
-            max_waiting, timing, new_classes, reused_ids=True, monitored=False
-        )
+        settings = ServiceOptions(max_waiting, timing, new_classes, is_live=True)
         settings = settings._replace(max_step=options.duration("--max-step", max_step))
         engine = open_engine(model, models.open_or_start(model, learner, task, costs), settings)
         jsonlines.serve(engine, checkpoint_every, stdin.lines(jsonlines.LONGEST_LINE))
@@ -208,8 +206,8 @@ def why(
         raise InputError(f"no such file: {store}")
     if not database.is_database(store):
         raise InputError(f"{store} is not a store of `streamrules serve`")
-    with database.snapshot(store) as sql:
-        print(*accounts(sql, schema.terms_of(sql, store), id), sep="\n\n\n")
+    with database.Database.snapshot(store) as snapshot:
+        print(*accounts(snapshot, schema.terms_of(snapshot), id), sep="\n\n\n")
 
 
 def backup(
@@ -219,19 +217,21 @@ def backup(
     """Copy a store or a served model into one whole file, even while the service runs."""
     from streamrules.serving import database
 
-    inputs = (source, f"{source}.journal", f"{source}-wal")
+    inputs = (source, f"{source}.db", f"{source}-wal")
     options.check_outputs(output, inputs=inputs, kind=options.kind_of(source))
     with sole_writer(output):
-        if logs := [path for path in (f"{output}-wal", f"{output}.journal") if Path(path).exists()]:
+        if logs := [path for path in (f"{output}-wal", f"{output}.db") if Path(path).exists()]:
             cause = f"{logs[0]} is part of the file that {output} would replace"
             raise InputError(f"{cause}; move both")
         if database.is_database(source):
-            database.copy(source, output)
+            with database.Database.snapshot(source) as snapshot:
+                snapshot.copy_to(output)
         else:
             from streamrules.cli.models import open_model
             from streamrules.serving.starting import back_up_model
 
-            back_up_model(source, output, open_model)
+            open_model(source)
+            back_up_model(source, output)
     print(f"Wrote {output}", file=sys.stderr)
 
 

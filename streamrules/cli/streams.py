@@ -206,14 +206,14 @@ def features(
 
 
 def _decisions_in(path: Path) -> Iterator["pd.DataFrame"]:
-    from streamrules.serving import database
+    from streamrules.serving.database import Database
     from streamrules.serving.store import jobs, schema
 
-    with database.snapshot(path) as sql:
-        terms = schema.terms_of(sql, path)
-        if not sql.execute("SELECT 1 FROM decisions").fetchone():
+    with Database.snapshot(path) as database:
+        terms = schema.terms_of(database)
+        if not database.first("SELECT 1 FROM decisions"):
             raise InputError(f"{path} holds no decisions")
-        yield from jobs.exported(sql, terms)
+        yield from jobs.exported(database, terms)
 
 
 def generate(

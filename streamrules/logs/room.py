@@ -23,7 +23,7 @@ from streamrules.logs.slips import Pace
 from streamrules.logs.timing import Timing
 
 VERSION = 1
-LOG, REQUEST, EARLIER_MODEL = "log", "request", "earlier model"
+LOG, REQUEST = "log", "request"
 """Where a waiting row came from."""
 Numbered: TypeAlias = tuple[Chunk, Ints]
 """A chunk, and the number of each of its rows, counting from the start of the whole log."""

@@ -1,8 +1,10 @@
 """The answers of a learner or a frozen card, for one row or for a list of them."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Sequence, Set
-from typing import TYPE_CHECKING, Any, Required
+from dataclasses import dataclass
+from typing import Any, Required
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -23,39 +25,43 @@ from streamrules.rules.scoring import Columns
 from streamrules.serving.refusals import Blame
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
-if TYPE_CHECKING:
-    from streamrules.serving.watching.monitor import Monitor
-
 _MOST_WARNINGS = 100
 _SHORT_LIST = 40
 """Under this many, rows are quicker one by one than as a block."""
 
 
-class AskedRow(TypedDict, total=False):
-    """A row of a request, once it has been checked and the recipe applied.
-
-    The journal keeps it as it is, so these keys are part of that format. Times are on the recipe's
-    scale. A key is absent where it does not apply.
-    """
-
-    x: Required[Row]  # Its features.
-    id: str | int | None
-    time: float  # The time that it counts at. Without one, it is asked now.
-    weight: float
-    keys: list[str | None]  # Its value of each key of the history.
-    uncounted: list[FeatureName]  # The history features that it is yet to be given.
-    stated: float  # The time that it claimed, if that was too unlikely to move the clock.
-    goes_back: bool  # Its time shows that a recent long step of the clock was a mistake.
-    waited: int  # If it came with its label, the number of rows asked since it was.
-    warnings: list[str]
-
-
-class RowToRecord(AskedRow):
-    """An asked row with what a store needs besides."""
+@dataclass(slots=True)
+class AskedRow:
+    """A row of a request, once it has been checked and the recipe applied."""
 
     cells: Row  # As the caller sent them.
-    asked_at: float  # The time that it claimed, likely or not, or else now.
-    in_past: bool  # `--past` has it too, and stands for it in the history.
+    x: Row  # Its features.
+    time: Any  # On the recipe's scale. None only if it came with its label, and needs none.
+    is_timed: bool = False  # Whether it brought that time, and is not asked now.
+    id: str | int | None = None
+    key: str | None = None  # Its id as text.
+    weight: float = 1.0
+    keys: Sequence[str | None] = ()  # Its value of each key of the history.
+    uncounted: Sequence[FeatureName] = ()  # The history features that it did not bring.
+    history: Row | None = None  # Those of them that are not missing, even if they are dropped.
+    warnings: Sequence[str] = ()
+    number: int = 0  # In the database. The next two are such numbers too.
+    twin: int | None = None  # A copy of it, which stands for it in the history.
+    replaces: int | None = None  # A row of a log, whose id it takes.
+    is_lesson: bool = True  # False if a model has learned its twin, or is going to.
+    digest: int | None = None
+    has_label: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether later rows have it in their history."""
+        return (self.key is not None or self.has_label) and self.twin is None
+
+    def with_history(self, x: Row) -> Row:
+        """Return features with the counted ones in the place of their stand-ins."""
+        history, uncounted = self.history or {}, self.uncounted
+        features = {name: x[name] for name in x if name not in uncounted}
+        return features | {name: history[name] for name in history if name in x}
 
 
 class Answer(TypedDict, total=False):
@@ -79,7 +85,7 @@ class LearnerAnswers:
     """
 
     def __init__(self, model: Any) -> None:
-        self._model, self.learner = model, innermost(model)
+        self.model, self.learner = model, innermost(model)
         self.numeric = task_of_learner(self.learner) == REGRESSION
         self._keeps_card = offers(self.learner, KeepsCard)
         self._warned: set[FeatureName] = set()
@@ -95,7 +101,7 @@ class LearnerAnswers:
 
     def rules(self) -> RuleSet:
         """Return the rules as they are now."""
-        return self._model.rules()  # type: ignore[no-any-return]
+        return self.model.rules()  # type: ignore[no-any-return]
 
     def review_inputs(self, rules: RuleSet) -> None:
         """Take the `inputs` from these rules. To list them for each row would be too slow."""
@@ -125,10 +131,14 @@ class LearnerAnswers:
         """Mark a row, or each of the learner's methods would apply the recipe again."""
         return x if self.learner.recipe is NO_RECIPE else PreparedRow(x)
 
+    def check(self, x: Row) -> None:
+        """Refuse a row that could not be answered."""
+        self.learner.check_row(self.prepared(x))
+
     def one(self, x: Row, explained: bool = True) -> Answer:
         """Answer a row. Unless it is `explained`, the answer lacks its rules and its score."""
         learner, x = self.learner, self.prepared(x)
-        answer = Answer(prediction=self._model.predict_one(x))
+        answer = Answer(prediction=self.model.predict_one(x))
         if self.numeric:
             has_one = offers(learner, GivesIntervals)
             answer["interval"] = _interval(*learner.predict_interval_one(x)) if has_one else None
@@ -143,7 +153,7 @@ class LearnerAnswers:
 
     def many(self, block: Block) -> Answers | Estimates:
         """Answer a block of rows, without explanations."""
-        return self._model.run_batch(Batch.to_predict(block))  # type: ignore[no-any-return]
+        return self.model.run_batch(Batch.to_predict(block))  # type: ignore[no-any-return]
 
     def explanations(self, block: Block) -> Itemised:
         """Return what applies to each row. Rules that are no card have no items and no score."""
@@ -220,28 +230,18 @@ def answerer(source: Any) -> Answerer:
     return CardAnswers(source) if isinstance(source, RuleSet) else LearnerAnswers(source)
 
 
-def reply(
-    source: Answerer, monitor: "Monitor | None", rows: list[AskedRow], now: float
-) -> list[Answer]:
-    """Answer each row, with its id and its warnings. If one is refused, the monitor sees none."""
-    features = [row["x"] for row in rows]
-    block, answers = None, []
+def answer(source: Answerer, rows: Sequence[Row]) -> tuple[list[Answer], Block | None]:
+    """Answer each row's features. Return also their block, if they were answered as one."""
     if len(rows) >= _SHORT_LIST:
-        try:
-            block = block_of(features)
-            answers = _as_answers(source.many(block), source.explanations(block), source.classes)
-        except InputError:  # Row by row, the faulty one is found.
-            block = None
-    if block is None:
-        with Blame("x") as blame:
-            for blame.place, x in enumerate(features):
-                answers.append(source.one(x))
-    if monitor and rows:
-        monitor.see(rows, block, answers, now)
-    return [
-        {"id": row.get("id"), **answer, "warnings": row.get("warnings", ())}
-        for row, answer in zip(rows, answers, strict=True)
-    ]
+        with contextlib.suppress(InputError):  # Row by row, the faulty one is found.
+            block = block_of(rows)
+            answers = source.many(block), source.explanations(block)
+            return _as_answers(*answers, source.classes), block
+    each = []
+    with Blame("x") as blame:
+        for blame.place, x in enumerate(rows):
+            each.append(source.one(x))
+    return each, None
 
 
 def block_of(rows: Sequence[Row]) -> Block:

@@ -1,41 +1,51 @@
-"""The engine behind `live` and `serve`. Each call ends before the next begins."""
+"""The engine behind `live` and `serve`: it answers, takes labels, and has a model learn them.
+
+All that a request changes is one transaction of the database. A model learns after the commit.
+Only where a later row of the same transaction needs it does it learn before, and if that
+transaction then fails, the model is made again from its checkpoint and the committed lessons.
+"""
 
 import contextlib
+import itertools
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
+from pydantic_core import from_json
 
-from streamrules.base.readable import ReadableLearner
-from streamrules.data.meaning import as_label
-from streamrules.errors import InputError, RowError, listing, option, warn
-from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
-from streamrules.logs.slips import Pace
+from streamrules.base import modelfile
+from streamrules.errors import InputError
+from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.logs.room import REQUEST, WaitingRow
 from streamrules.measures.findings import Finding
-from streamrules.rules import RuleSet
-from streamrules.serving.answering import Answer, Answerer, CardAnswers, reply
-from streamrules.serving.clock import LEAP, Doubts, SteadyClock
-from streamrules.serving.intake import LabelIntake, RequestPlan, RowIntake
-from streamrules.serving.learning.files import Entry, ModelFiles, keep_apart
-from streamrules.serving.learning.session import SLICE, Session
+from streamrules.serving import handover, intake, refusals
+from streamrules.serving.answering import Answer, AskedRow, answer
+from streamrules.serving.clock import Reading, SteadyClock, elapsed
+from streamrules.serving.database import remove
+from streamrules.serving.learning import Lateness, Learning
 from streamrules.serving.messages import Message
-from streamrules.serving.refusals import FieldError, OutcomeResult
+from streamrules.serving.outcomes import Match, Matcher
+from streamrules.serving.refusals import REPEATED, Blame, FieldError
+from streamrules.serving.served import Served
+from streamrules.serving.store import schema, versions
+from streamrules.serving.store.history import StoredHistory
+from streamrules.serving.store.rows import Store, StoredRow
+from streamrules.serving.store.waiting import Lesson, Waiting
 from streamrules.serving.watching import alerts
-from streamrules.serving.watching.monitor import Feed, Monitor, log
+from streamrules.serving.watching.monitor import log
 
-_MOST_IN_THE_FILE = 100_000
-"""With more rows waiting, a service that stops leaves them in its journal, to restart quickly."""
+SLICE = 100
+"""The most labels that are learned at once when they fall due by the real clock."""
 
 
 class ServiceOptions(NamedTuple):
     """What a service is told at its start. Most are the flags of `serve`."""
 
-    max_waiting: int | None = None  # By default, as when the model was last served.
+    max_waiting: int | None = None
     timing: Recipe = NO_RECIPE  # A delay and an `otherwise`, in the place of the model's.
     new_classes: bool | None = None  # By default, until the model has met its classes.
     strict: bool = False
@@ -44,308 +54,448 @@ class ServiceOptions(NamedTuple):
     keep: timedelta | None = None
     refit: timedelta | None = None
     max_step: timedelta | None = None
-    reused_ids: bool = False
-    monitored: bool = True
-    regressor: Callable[[], ReadableLearner] | None = None  # If a new model is sent amounts.
+    short_history: bool = False
+    is_live: bool = False  # Then ids may be reused, nothing is watched, and checkpoints commit.
+    may_be_regressor: bool = False  # If a new model is sent amounts.
     clock: Callable[[], float] = time.time
+    elapsed: Callable[[], float] = elapsed
 
 
-RequestKind = Literal["ask", "learn", "outcomes"]
-Reply = list[Answer] | dict[str, int] | list[OutcomeResult] | InputError
-"""What a request of each kind gets, or the error that refuses it."""
+class Request(NamedTuple):
+    """Rows to answer, labels that stand or fall together, or outcomes that each stand alone."""
+
+    kind: Literal["ask", "learn", "outcomes"]
+    messages: list[Message]
+    who: str = ""
 
 
 class Engine:
-    """Answers, learns and watches. Given a card, it only answers and watches.
+    """Serves the approved version of a database. `starting.open_engine` builds one.
 
-    A request is first planned, which changes nothing, and then committed. Several plans may share
-    one write to the disk, if none depends on another. `starting.open_engine` builds one.
+    A model that is `learning` is one of the versions. While a card serves, it goes on learning.
     """
 
-    def __init__(self, path: Path, source: ModelFiles | RuleSet, options: ServiceOptions) -> None:
-        self.path, self.options, self._clock = path, options, options.clock
-        self.n_unsaved = self.unsaved_bytes = self.n_writes = 0
-        self.disk_faults: dict[str, str] = {}  # Why the journal, or the store, cannot be written.
-        self.files = source if isinstance(source, ModelFiles) else None
-        self.doubts = Doubts(self.files.saved.get("doubts", {}) if self.files else {})
-        self.takes_outcomes = bool(self.files or options.store)
-        self.answerer: Answerer
-        self.session: Session | None = None
-        self._labels: LabelIntake | None = None
-        if isinstance(source, ModelFiles):
-            self._open_model(source)
-        else:
-            self.answerer, self.version = CardAnswers(source), source.fingerprint
-            self.monitor = Monitor(self.answerer, {})
-            self.monitor.other_alerts = self._alerts
-            self._rows = RowIntake(self.answerer, source.recipe, self.doubts, options, None)
-
-    def _open_model(self, files: ModelFiles) -> None:
-        options = self.options
-        self.session = session = Session(files)
-        self.answerer = session.answers
-        self.monitor = Monitor(session.answers, files.saved.get("monitor", {}))
-        session.monitor = self.monitor if options.monitored else None
-        self.review_rules()
-        saved_at = files.path.stat().st_mtime if files.path.exists() else self._clock()
-        self.doubts.take_up(session.room.pace.merged(Pace(*session.learner.pace)), saved_at)
-        self._replay_journal(session, files, saved_at)
-        session.learner.recipe = recipe = with_timing(session.learner.recipe, options.timing)
-        session.follow_recipe(options.max_waiting or session.max_waiting)
-        _check_otherwise(session)
-        self.monitor.scale, self.monitor.other_alerts = session.room.scale, self._alerts
-        self.review_rules()
-        self.version, self._learned_at_start = self.answerer.rules().fingerprint, self.n_learned
-        self._rows = RowIntake(self.answerer, recipe, self.doubts, options, session)
-        self._labels = LabelIntake(self._rows, session, options)
-
-    def _replay_journal(self, session: Session, files: ModelFiles, saved_at: float) -> None:
-        """Do again what came after the last checkpoint, under the options of that time."""
-        before = files.saved["entries"]
-        for entry in files.entries():
-            with contextlib.suppress(InputError):  # Its caller was told at the time.
-                session.apply(entry)
-            if rows := entry.get("rows"):
-                seconds = session.room.scale.seconds
-                self.doubts.latest = seconds(rows[-1].get("time", entry["now"]))
-                times = np.sort([seconds(row["time"]) for row in rows if "time" in row])
-                self.doubts.take_up(self.doubts.pace.after(times), saved_at)
-            session.tidy()
-        if n_entries := files.saved["entries"] - before:
-            log.info("recovered %s requests from the journal", f"{n_entries:,}")
-
-    @property
-    def n_learned(self) -> int:
-        return self.session.counts["learned"] if self.session else 0
+    def __init__(
+        self, path: Path, store: Store, learning: Learning | None, options: ServiceOptions
+    ) -> None:
+        self.path, self.store, self.options = path, store, options
+        self.remembers = bool(learning or store.on_record)
+        reading, delay = Reading(*store.state.reading), store.terms.timing.duration
+        self.clock = SteadyClock(options.clock, options.elapsed, reading, delay.total_seconds())
+        self.n_writes = self.n_changes = 0  # Commits, and the requests in them.
+        self.disk_fault: str | None = None
+        self.on_expiry: Callable[[str | None], None] = lambda row_id: None
+        self.waiting, self._lateness = Waiting(store), Lateness()
+        self._history = StoredHistory(store) if self.remembers and self.recipe.history else None
+        self._to_watch: list[Callable[[], None]] = []  # Monitors see only what has been committed.
+        self._has_counted = self._is_ahead = False  # Whether the history, or the model, has moved.
+        self.learning: Learning | None = None
+        if learning:
+            self._resume(learning, schema.fact(store.database, "model monitor"))
+        self.serve_approved(schema.fact(store.database, "monitor"))
 
     @property
     def recipe(self) -> Recipe:
         """How rows are read, and when their outcomes count."""
-        return self.answerer.recipe
+        return self.store.terms.recipe
+
+    def now(self, wall: float | None = None) -> float:
+        """Return the latest row's own time, or if it brought none, the real time."""
+        if (latest := self.store.state.clock) is not None:
+            return latest
+        return self.recipe.scale.at(self.clock.for_delays(self.clock() if wall is None else wall))
+
+    def serve_approved(self, watched: dict[str, Any]) -> None:
+        """Answer with the approved version. `watched` is what a card's monitor last saved."""
+        version = versions.serving(self.store.database)
+        if not version.learns:
+            self.served = Served.card(self.store, version, watched, self.remembers)
+            if not self.learning:
+                self._matcher = Matcher(self.store, self.served.reader, None, None, False)
+            self.served.monitor.other_alerts = self._alerts
+        elif self.learning:
+            self.served = self._model._replace(version=version)
+        else:
+            raise InputError(f"{self.store.path} serves a model that learns; name its file")
 
     @property
-    def feed(self) -> Feed:
-        return self.monitor.feed
+    def version_name(self) -> str:
+        """A card's fingerprint, or a model's name and its count of labels."""
+        version = self.served.version
+        return self.learning.version if self.learning and version.learns else version.version
 
-    @property
-    def serving_version(self) -> str:
-        """The fingerprint. A model's is followed by the labels that it has learned since."""
-        learned = self.n_learned - self._learned_at_start if self.session else 0
-        return f"{self.version}+{learned}" if learned else self.version
+    # Requests
 
-    def now(self) -> float:
-        """Return how far time has come, on the recipe's scale."""
-        return (self.session.now if self.session else self.recipe.scale.at)(self._wall_time())
+    def run(self, requests: Sequence[Request]) -> list[Any]:
+        """Carry out requests that share no id, and return each one's reply or its refusal.
+
+        If this raises an error, nothing was changed.
+        """
+        replies: dict[int, Any] = {}
+        asks: dict[int, list[AskedRow | bytes]] = {}
+        with self.transaction():
+            wall = self.clock()
+            # Labels go first, or a new row might push out one that has just got its label.
+            for place in sorted(range(len(requests)), key=lambda n: requests[n].kind == "ask"):
+                try:
+                    if requests[place].kind == "ask":
+                        asks[place] = self._admit(requests[place].messages, wall)
+                    else:
+                        replies[place] = self._take_labels(requests[place], wall)
+                except FieldError as error:  # It has changed nothing.
+                    replies[place] = error
+            if asks:
+                replies |= self._answer_all(asks, wall)
+            self.n_changes += len(requests) * self.store.database.has_changes
+        return [replies[place] for place in range(len(requests))]
+
+    def do(self, kind: Any, messages: list[Message]) -> Any:
+        """Carry out one request, and return its reply."""
+        if isinstance(reply := self.run([Request(kind, messages)])[0], InputError):
+            raise reply
+        return reply
+
+    def tick(self) -> None:
+        """Learn some of the labels that are due by now."""
+        if self.is_behind():
+            with self.transaction():
+                self.waiting.release(self.now(), most=self._slice())
 
     def is_behind(self) -> bool:
         """Tell whether any label is due and not yet learned."""
-        return bool(self.session and self.session.is_due(Engine.now(self)))
+        return bool(self.learning) and self.waiting.first_due <= self.now()
 
-    def ask(self, messages: list[Message]) -> list[Answer]:
-        """Answer rows. Those with an id then wait for their labels."""
-        return self._do("ask", messages)  # type: ignore[return-value]
+    def _admit(self, messages: list[Message], wall: float) -> list[AskedRow | bytes]:
+        """Check rows. Return what stands for each: a row to answer, or a recorded reply."""
+        reader = (self._model if self.learning else self.served).reader
+        rows = reader.read_all(messages, wall, self.options.strict)
+        if not self.remembers:
+            return [*rows]
+        results: list[AskedRow | bytes] = [*rows]
+        if any(row.key is not None for row in rows):
+            results = intake.triage(self.store, reader, rows, self.now(wall), self.options.is_live)
+        if self.learning and (self._history or (rows[:1] and rows[0].is_timed) or self.is_behind()):
+            with Blame("x") as blame:  # Otherwise answering them is the first step, and tells.
+                for blame.place, row in enumerate(rows):
+                    self.learning.answers.check(row.x)
+        intake.check_steps(self.store, list(enumerate(rows)), self.options.max_step, wall)
+        if self.store.on_record:
+            prefix = f"d-{os.urandom(10).hex()}"  # New ids that share a start are quick to index.
+            for place, row in enumerate(rows):
+                if row.key is None:
+                    row.id = row.key = f"{prefix}-{place}"
+        return results
 
-    def learn(self, messages: list[Message]) -> dict[str, int]:
-        """Take labels, all or none, and return how many were `accepted` and `repeated`."""
-        self.tick(strictly=True)
-        return self._do("learn", messages)  # type: ignore[return-value]
+    def _answer_all(self, asks: dict[int, list[AskedRow | bytes]], wall: float) -> dict[int, Any]:
+        """Answer the rows of several requests as one list, and return each one's answers."""
+        listed = [result for results in asks.values() for result in results]
+        rows = list({id(row): row for row in listed if isinstance(row, AskedRow)}.values())
+        answers: list[Answer] = []
+        try:
+            for run in self._runs(rows, wall) if rows else ():
+                answers += self._answer(run, wall)
+        except FieldError as error:
+            faulty = rows[len(answers) + (error.place or 0)]
+            error.place = next(place for place, row in enumerate(listed) if row is faulty)
+            raise
+        by_row = dict(zip(map(id, rows), answers, strict=True))
+        return {
+            place: [
+                from_json(each) if isinstance(each, bytes) else by_row[id(each)] for each in results
+            ]
+            for place, results in asks.items()
+        }
 
-    def _do(self, kind: RequestKind, messages: list[Message]) -> Reply:
-        if isinstance(response := self.commit([self.plan(kind, messages)])[0], InputError):
-            raise response
-        return response
+    def _runs(self, rows: list[AskedRow], wall: float) -> Iterator[list[AskedRow]]:
+        """Yield rows in runs, each after the labels that are due by its start have been learned."""
+        store, seconds, timing = self.store, self.recipe.scale.seconds, self.store.terms.timing
+        store.feed.see_rows(len(rows), seconds(rows[0].time), seconds(rows[-1].time))
+        store.feed.row_came = wall
+        if self.remembers:
+            intake.move_clock(store, rows)
+        if self._history:
+            self._has_counted = True
+            self._history.count(rows)
+        start, first_due, most = 0, self.waiting.first_due, SLICE
+        real_time = self.recipe.scale.at(self.clock.for_delays(wall))
+        for place, row in enumerate(rows if self.learning else ()):
+            if (now := row.time if row.is_timed else real_time) >= first_due and (
+                row.is_timed or most
+            ):
+                if place:
+                    yield rows[start:place]
+                self.waiting.release(now, most=None if row.is_timed else most)
+                self._teach(is_committed=False)
+                start, first_due, most = place, self.waiting.first_due, 0
+            if timing.assumes_label and row.is_timed:
+                first_due = min(first_due, timing.deadline(row.time))
+        yield rows[start:]
+        if self.learning:
+            store.state.period = (store.state.period or [rows[0].time])[0], rows[-1].time
+            self._to_watch.append(lambda: self._lateness.see(rows))
 
-    def tick(self, strictly: bool = False) -> None:
-        """Learn labels that are due by now, or `strictly` before: one may yet come in time."""
-        now = Engine.now(self)
-        if strictly:
-            now = now - 1 if isinstance(now, int) else math.nextafter(now, -math.inf)
-        if self.session and self.session.is_due(now):
-            entry = {"kind": "tick", "now": now}
-            entry |= {"most": SLICE} if self.session.room.clock is None else {}
-            Engine.commit(self, [RequestPlan(entry, durable=True)])  # A store has no part in it.
+    def _answer(self, rows: list[AskedRow], wall: float) -> list[Answer]:
+        """Answer rows with the serving version, and store those that are to be remembered."""
+        by_model = self._watched(self._model, rows) if self.learning else []
+        if self.learning and self.served.version.learns:
+            answers = by_model
+        else:
+            answers = self._watched(
+                self.served, self.served.own_rows(rows, wall) if by_model else rows
+            )
+        version = self.version_name
+        replies: list[Answer] = [
+            {"id": row.id, **each, "warnings": row.warnings, "version": version}
+            for row, each in zip(rows, answers, strict=True)
+        ]
+        if self.store.on_record:
+            self.store.record(rows, replies, self.served.version.number, wall)
+        if self.learning:
+            pairs = zip(rows, by_model, strict=True)
+            if lessons := [pair for pair in pairs if pair[0].key is not None and pair[0].is_lesson]:
+                self._hold([row for row, _ in lessons], [each for _, each in lessons], wall)
+        return replies
 
-    def plan(self, kind: RequestKind, messages: list[Message], who: str = "") -> RequestPlan:
-        """Check a request that `who` has sent, and return what would carry it out."""
-        if kind == "ask":
-            return self._rows.plan(messages, self._clock())
-        self._choose_task(messages)
-        if self._labels is None:
-            cure = "serve a model file to learn" if kind == "learn" else "give --store for outcomes"
+    def _watched(self, served: Served, rows: list[AskedRow]) -> list[Answer]:
+        answers, block = answer(served.answerer, [row.x for row in rows])
+        if not self.options.is_live:
+            self._to_watch.append(lambda: served.monitor.see(rows, block, answers))
+        return answers
+
+    def _hold(self, rows: Sequence[AskedRow], answers: Sequence[Answer], wall: float) -> None:
+        """Let answered rows wait for their labels, as far as there is room."""
+        if not self.store.on_record:
+            for row in rows:
+                row.digest = intake.digest_of(row.cells) if row.is_timed else None
+            self.store.record(rows, answers, self.served.version.number, wall)
+        self._wait(rows, answers)
+        if most := self.options.max_waiting:
+            for row_id in self.waiting.overflow(most, len(rows), rows[-1].time):
+                self.on_expiry(row_id)
+
+    def _wait(self, rows: Sequence[AskedRow], answers: Sequence[Answer]) -> None:
+        state, performance, waiting = self.store.state, self._model.monitor.performance, []
+        if replaced := [row.replaces for row in rows if row.replaces]:
+            self.waiting.give_up(replaced)
+        for turn, (row, each) in enumerate(zip(rows, answers, strict=True), state.turns):
+            forecast = None if self.options.is_live else performance.forecast(each)
+            fields = row.key, row.time, None, None, row.weight, REQUEST, forecast
+            waiting.append((row.number, WaitingRow(turn, row.x, *fields)))
+        self.waiting.hold(waiting)
+        state.turns += len(rows)
+
+    def _take_labels(self, request: Request, wall: float) -> Any:
+        """Take labels. Return how many were accepted, or for outcomes the result of each."""
+        store, messages, each = self.store, request.messages, request.kind == "outcomes"
+        if not (self.learning or (each and store.on_record)):
+            cure = "give --store for outcomes" if each else "serve a model file to learn"
             raise FieldError("", f"a frozen card only answers; {cure}", 409)
-        plan = self._labels.plan_all if kind == "learn" else self._labels.plan_each
-        return plan(messages, self._wall_time())
+        now = self.now(wall)
+        if self.learning:
+            self._choose_task(messages)
+            # A label may yet come in time for a row that is due at this very moment.
+            before = now - 1 if isinstance(now, int) else math.nextafter(now, -math.inf)
+            self.waiting.release(before, most=self._slice())
+        if not store.feed.rows and store.state.clock is None:  # It is then as late as the past.
+            now = schema.fact(store.database, "past").get("last") or now
+        matches, faults = self._matcher.match(messages, now, wall, each)
+        if taken := [match for match in matches if match.result != REPEATED]:
+            self._give(taken, request.who, now, wall)
+        if not each:
+            return {"accepted": len(taken), "repeated": len(matches) - len(taken)}
+        results = {match.place: (match.result, match.note) for match in matches}
+        return [
+            refusals.result_for(message, *results.get(place) or (faults[place],))
+            for place, message in enumerate(messages)
+        ]
+
+    def _give(self, matches: list[Match], who: str, now: float, wall: float) -> None:
+        """Give labels to their rows, and make lessons of those that are due."""
+        store, state = self.store, self.store.state
+        if brought := [(match.place, match.brought) for match in matches if match.brought]:
+            intake.check_steps(store, brought, self.options.max_step, wall)
+            if state.clock is not None:
+                now = state.clock = max([now, *(row.time for _, row in brought if row.is_timed)])
+        # A brought row's history has the labels of those before it.
+        ends = [place for place, match in enumerate(matches) if match.brought and self._history]
+        for start, stop in itertools.pairwise([0, *ends, len(matches)]):
+            self._bring([match for match in matches[start:stop] if match.brought], wall)
+            changes = [change for match in matches[start:stop] for change in match.changes()]
+            store.give_outcomes(changes, who, wall)
+            if self._history:
+                self._has_counted = True
+                self._history.take_outcomes(changes)
+            if self.learning:
+                self.waiting.take_outcomes(changes)
+        last_rows = [match.rows[-1] for match in matches]
+        if n_new := sum(
+            row.label is None and (row.is_request or bool(row.origin)) for row in last_rows
+        ):
+            store.feed.see_outcomes(n_new, self.recipe.scale.seconds(now))
+            store.feed.outcome_came = wall
+        if self.learning:
+            most = self._slice()
+            self.waiting.release(now, max(row.number for row in last_rows), most and most + n_new)
+            if self._matcher.changes_schema:  # Later requests are judged by it.
+                self._teach(is_committed=False)
+
+    def _bring(self, matches: list[Match], wall: float) -> None:
+        """Let rows that came with their labels wait, as if they had been asked."""
+        if not (rows := [match.brought for match in matches if match.brought]):
+            return
+        assert self.learning is not None
+        if self._history:
+            self._has_counted = True
+            self._history.count(rows)
+        horizon, turns = self.learning.room.meter.horizon, self.store.state.turns
+        for turn, row in enumerate(rows, turns):
+            if waited := self._lateness.rows_since(row, horizon):
+                self.waiting.note(Lesson("lateness", turn, waited=waited))
+        model: Any = self._model.answerer
+        is_live = self.options.is_live
+        answers = [Answer(prediction=None) if is_live else model.one(row.x, False) for row in rows]
+        self.store.record(rows, answers, None, wall)
+        self._wait(rows, answers)
+        for match, row in zip(matches, rows, strict=True):
+            match.rows = [StoredRow(row.number, row.key, row.time, origin=REQUEST, keys=row.keys)]
+            match.weight = row.weight if match.weight is None else match.weight
 
     def _choose_task(self, messages: list[Message]) -> None:
         """Start again with a regressor, if the first labels of a new model have fractions."""
-        files, session, regressor = self.files, self.session, self.options.regressor
-        if not (files and session and regressor) or self.answerer.classes or self.answerer.numeric:
+        model = self._model.answerer
+        if not self.options.may_be_regressor or model.numeric or self.store.state.position:
             return
-        labels = (message.get("y") for message in messages)
-        if not session.held and any(type(label) is float and label % 1 for label in labels):
-            self.checkpoint()
-            files.model, files.saved["monitor"] = regressor(), {}
-            files.model.recipe = self.answerer.recipe
-            self._open_model(files)
-            self.checkpoint()
+        has_fractions = any(type(y := each.get("y")) is float and y % 1 for each in messages)
+        if has_fractions and not (model.classes or self.store.state.held) and self.learning:
+            self._is_ahead = True
+            self._resume(self.learning.as_regressor(), {})
+            self.serve_approved({})
+            self.store.follow(self._model.answerer)
             log.info("the labels are amounts, so the new model predicts a number")
 
-    def commit(self, plans: Sequence[RequestPlan]) -> list[Reply]:
-        """Carry out plans, and reply to each. An OSError means that nothing was changed."""
-        entries = [plan.entry for plan in plans if plan.durable]
-        for entry in [entry for entry in entries if "most" in entry][1:]:
-            entry["most"] = 1  # A group waits for one slice of a backlog, not one for each request.
-        self._append(entries)
-        replies = [self._carry_out(plan) for plan in plans]
-        if self.session:
-            with contextlib.suppress(OSError):  # The rows stay in memory for now.
-                self.session.tidy()
-        return replies
+    def _slice(self) -> int | None:
+        return SLICE if self.store.state.clock is None else None
 
-    def _carry_out(self, plan: RequestPlan) -> Reply:
-        try:
-            if self.session is None:
-                return self.answer_only(plan)
-            if plan.entry["kind"] == "ask":
-                return self._signed(self.session.apply(plan.entry))
-            all_repeated = {"accepted": 0, "repeated": plan.entry.get("repeated", 0)}
-            counts = self.session.apply(plan.entry) if plan.durable else all_repeated
-            if self.session.monitor and counts["accepted"]:
-                self.session.monitor.feed.outcome_came = self._clock()
-            return counts if plan.results is None else plan.results
-        except InputError as error:
-            return error
-
-    def answer_only(self, plan: RequestPlan) -> list[Answer]:
-        """Answer the rows of a plan with the model as it stands, and remember none of them."""
-        rows, now = plan.entry["rows"], plan.entry["now"]
-        if self.session:
-            self.session.count(rows, now, for_good=False)
-        return self._signed(reply(self.answerer, self.monitor, rows, now))
-
-    def _signed(self, answers: list[Answer]) -> list[Answer]:
-        version = self.serving_version
-        for answer in answers:
-            answer["version"] = version
-        self.monitor.feed.row_came = self._clock()
-        return answers
-
-    def review_rules(self) -> None:
-        """Note how a model's rules have changed, and which features they now use."""
-        if self.session and self.session.monitor:
-            self.session.monitor.see_rules(rules := self.session.answers.rules())
-            self.session.answers.review_inputs(rules)
-
-    def save_watch(self) -> None:
-        """Put on the disk what the monitor has seen."""
-        if self.session and self.session.monitor:
-            self._append([{"kind": "watch", "monitor": self.session.monitor.watched()}])
-
-    def start_journal(self) -> None:
-        """From now on, put each request that changes the model on the disk before replying."""
-        if self.files and self.session:
-            self.checkpoint()
-            self.files.start_journal()
-            self.session.follow_recipe(self.session.max_waiting)
-            self.checkpoint(running=True)
-
-    def checkpoint(self, **state: Any) -> None:
-        """Save the model file, with any more `state` of the service, and empty the journal."""
-        if self.files and self.session:
-            self.n_unsaved = self.unsaved_bytes = 0  # Even if it fails, or it is retried at once.
-            self.session.tidy(at_once=True)
-            if self.session.monitor:
-                state["monitor"] = self.session.monitor.to_saved()
-            self.files.checkpoint(**self.session.to_saved(), doubts=self.doubts.to_saved(), **state)
-
-    def end_journal(self, most_waiting: float = math.inf, **state: Any) -> None:
-        """Move everything into the model file, except the waiting rows if they are too many."""
-        if self.files and self.session:
-            if len(self.session.waiting) <= most_waiting:
-                self.session.unshelve()
-                self.files.shelves = {}
-                self.session.follow_recipe(self.session.max_waiting)
-            self.checkpoint(**state, running=False)
-            self.files.end_journal()
-
-    def close(self, **state: Any) -> None:
-        """Save everything, and leave the model file free to be moved or replaced."""
-        if self.files:
-            self.end_journal(_MOST_IN_THE_FILE, **state)
-            keep_apart(self.files.path, self.files.room, self.files.saved)
-
-    def _append(self, entries: list[Entry]) -> None:
-        if self.files and entries:
-            with self._minding("journal"):
-                self.unsaved_bytes += self.files.append(entries)
-            self.n_unsaved += len(entries)
+    # Transactions, and the model
 
     @contextlib.contextmanager
-    def _minding(self, file: str) -> Iterator[None]:
-        """Keep track of whether the disk takes what the block writes to a file."""
+    def transaction(self, commits: bool = False) -> Iterator[Store]:
+        """Change all or nothing, on the disk and in memory. `live` waits until one `commits`."""
+        store, database = self.store, self.store.database
+        before = store.terms, vars(store.state).copy(), vars(store.feed).copy()
         try:
-            yield
-        except OSError as error:
-            if not self.disk_faults:
-                log.error("%s; what must be recorded is refused until it can", error)
-            self.disk_faults[file] = f"Requests are being refused: {error}"
-            raise
-        self.disk_faults.pop(file, None)
+            if self._is_ahead:
+                self._restore()
+            yield store
+            if database.has_changes and (commits or not self.options.is_live):
+                self._commit()
+        except BaseException as cause:
+            if self.options.is_live and isinstance(cause, InputError):
+                raise  # It has changed nothing, and the earlier lines must stay.
+            error = database.roll_back(cause)
+            self._undo(*before)
+            if isinstance(error, OSError):
+                if not self.disk_fault:
+                    log.error("%s; what must be recorded is refused until it can", error)
+                self.disk_fault = f"Requests are being refused: {error}"
+            raise error from None
+        self._has_counted = self._is_ahead = False
+        to_watch, self._to_watch = self._to_watch, []
+        for watch in to_watch:
+            watch()
+        self._teach(is_committed=True)
+
+    def _commit(self) -> None:
+        store = self.store
+        if self.learning:
+            store.follow(self.learning.answers)
+        store.state.now, store.state.reading = self.now(), self.clock.reading()
+        store.save_state()
+        store.database.commit()
+        self.disk_fault = None
         self.n_writes += 1
 
-    def _wall_time(self) -> float:
-        """Return the real time, or the last that was believed if it has leapt since."""
-        wall_time, latest = self._clock(), self.doubts.latest
-        return latest if latest is not None and wall_time - latest > LEAP else wall_time
+    def _undo(self, terms: schema.StoreTerms, state: dict[str, Any], feed: dict[str, Any]) -> None:
+        store = self.store
+        store.terms, self._to_watch = terms, []
+        vars(store.state).update(state)
+        vars(store.feed).update(feed)
+        if self._history and self._has_counted:
+            self._history.clear()
+        self.waiting = Waiting(store)
+        if self._is_ahead:
+            with contextlib.suppress(OSError):  # The next transaction tries again.
+                self._restore()
+
+    def _teach(self, is_committed: bool) -> None:
+        if self.learning and (lessons := self.waiting.new_lessons):
+            self.waiting.new_lessons, self._is_ahead = [], True
+            for lesson in lessons:
+                self.learning.take(lesson)
+            self._is_ahead = not is_committed
+
+    def _restore(self) -> None:
+        """Make the model again, as the database has it."""
+        learning = Learning(self.path, *modelfile.read(self.path), not self.options.is_live)
+        self._resume(learning, self._model.monitor.watched())
+        if self.served.version.learns:
+            self.serve_approved({})
+        self._is_ahead = False
+
+    def _resume(self, learning: Learning, watched: dict[str, Any]) -> None:
+        """Serve a checkpoint, once it has had the lessons that came after it."""
+        if self.store.terms.numeric and not (learning.answers.numeric or learning.answers.classes):
+            learning = learning.as_regressor()
+        learning.catch_up(
+            (lesson for _, lesson in self.waiting.lessons_after(learning.position)), watched
+        )
+        self.learning = learning
+        learning.monitor.other_alerts = self._alerts
+        self._model = Served.model(self.store, learning)
+        reused, new_classes = self.options.is_live, self.options.new_classes
+        self._matcher = Matcher(
+            self.store, self._model.reader, learning.answers, new_classes, reused
+        )
+
+    def checkpoint(self, most_waiting: float | None = None) -> None:
+        """Save the model file. With `most_waiting`, it is made whole; see `handover.save`."""
+        with self.transaction(commits=True) as store:
+            if self.options.is_live:
+                store.save_state()
+        if self.learning:
+            handover.save(self.learning, self.store, self.waiting, most_waiting)
+            with self.transaction(commits=True):
+                self.waiting.forget_lessons()
+
+    def save_watch(self) -> None:
+        """Put on the disk what the monitors have seen."""
+        with self.transaction() as store:
+            if self.learning:
+                schema.set_fact(store.database, "model monitor", self.learning.monitor.watched())
+            if not self.served.version.learns and self.remembers:
+                schema.set_fact(store.database, "monitor", self.served.watched(store))
+
+    def close(self, most_waiting: float = handover.MOST_IN_THE_FILE) -> None:
+        """Save everything, and leave the model file free to be moved or replaced."""
+        with contextlib.closing(self.store.database):
+            if not self.options.is_live:
+                self.save_watch()
+            self.checkpoint(most_waiting)
+            is_needed = self.store.on_record or self.recipe.history or self.waiting.has_requests()
+        if self.learning and not is_needed and not self.learning.saved["left"]:
+            remove(self.store.path)
 
     def _alerts(self) -> Iterator[Finding]:
-        """Yield the alerts that the monitor cannot see for itself."""
-        jump = self.doubts.jump
-        if isinstance(self._clock, SteadyClock) and self._clock.ahead:
-            yield alerts.clock_jumped(self._clock.ahead)
-        elif jump is not None and 0 < jump < LEAP:
-            yield alerts.step_taken_back(jump, learns=self.session is not None)
-        elif jump is not None:
-            yield alerts.clock_jumped(jump)
-        if self.session and self.session.is_full(self._wall_time()):
-            yield alerts.room_is_full(self.session.max_waiting)
-        if self.takes_outcomes:
-            timing = self.recipe.timing.without_row_delay()
-            now, delay = timing.scale.seconds(self.now()), timing.duration.total_seconds()
-            population = None if self.answerer.learner else self.answerer.rules().population
+        """Yield the alerts that a monitor cannot see for itself."""
+        now, timing, feed = self.now(), self.store.terms.timing, self.store.feed
+        if self.clock.jump:
+            yield alerts.clock_jumped(self.clock.jump)
+        if self.options.max_waiting and now - self.store.state.turned_away < timing.span:
+            yield alerts.room_is_full(self.options.max_waiting)
+        if self.remembers:
+            answerer, delay = self.served.answerer, timing.duration.total_seconds()
+            population = None if answerer.learner else answerer.rules().population
             rare_share = min(population.class_shares, default=None) if population else None
-            if silence := self.feed.silence(now, delay, timing.assumes_label, rare_share):
-                yield alerts.feed_is_silent(silence, self.feed.rows_since, timing.otherwise)
-
-
-def with_timing(remembered: Recipe, given: Recipe) -> Recipe:
-    """Put a service's delay and `otherwise` into a recipe, and say what it cannot honour."""
-    recipe = settle(remembered, given)
-    delay, before = recipe.timing.delay, remembered.timing.delay
-    if recipe.otherwise is not None and given.otherwise is None and delay != before:
-        warn(f"{option('otherwise', recipe.otherwise)} went with the earlier delay; give it again")
-        recipe = replace(recipe, otherwise=None)
-    if isinstance(delay, int):
-        if given.otherwise is not None:
-            raise InputError("--otherwise needs to know how long to wait for a label; give --delay")
-        unmet = {"delay": delay or None, "otherwise": recipe.otherwise}
-        if flags := [option(name, value) for name, value in unmet.items() if value is not None]:
-            warn(
-                f"the model was trained with {' '.join(flags)}, but a service waits by the clock: "
-                "it learns each label as it comes, unless --delay gives a duration"
-            )
-    return recipe
-
-
-def _check_otherwise(session: Session) -> None:
-    """Refuse an `otherwise` that could not be learned, before any row depends on it."""
-    if session.timing.otherwise is None:
-        return
-    classes = session.answers.classes
-    label = as_label(session.timing.otherwise, classes)
-    try:
-        session.learner.validate_examples([({}, label)])
-    except RowError as error:
-        raise InputError(f"{option('otherwise')}: {error.cause}") from None
-    if len(classes) > 1 and label not in classes:
-        warn(f"{option('otherwise', label)} adds a class to {listing(classes)}")
+            seconds = timing.scale.seconds(now)
+            if silence := feed.silence(seconds, delay, timing.assumes_label, rare_share):
+                yield alerts.feed_is_silent(silence, feed.rows_since, timing.otherwise)

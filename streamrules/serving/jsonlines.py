@@ -1,17 +1,18 @@
 """The JSON Lines front of the engine, which `streamrules live` runs."""
 
+import codecs
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+
+from pydantic_core import from_json
 
 from streamrules.data.meaning import meaning
 from streamrules.errors import InputError
-from streamrules.logs.room import REQUEST
 from streamrules.serving import messages
 from streamrules.serving.answering import Answer
 from streamrules.serving.engine import Engine
-from streamrules.serving.learning.session import Session
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import id_in
 
@@ -23,32 +24,34 @@ _LONGEST_UNSAVED = 60.0
 
 def serve(engine: Engine, every: int, lines: Iterable[bytes]) -> None:
     """Answer each line on standard output, and save the model after `every` so many."""
-    assert engine.files is not None and engine.session is not None
-    n_lines, path = engine.files.saved.get("lines", 0), engine.path
-    engine.session.on_expiry = _warn_of_expiry
+    state, engine.on_expiry = engine.store.state, _warn_of_expiry
 
-    def checkpoint(save: Callable[..., None] = engine.end_journal) -> float:
-        save(lines=n_lines)  # After a crash, the caller sends the later lines again.
-        print(f"checkpoint: {path} covers {n_lines} input lines", file=sys.stderr, flush=True)
+    def report() -> float:  # After a crash, the caller sends the later lines again.
+        covered = f"checkpoint: {engine.path} covers {state.lines} input lines"
+        print(covered, file=sys.stderr, flush=True)
         return time.monotonic()
 
-    saved_at = checkpoint()
-    try:
-        for line in lines:
-            n_lines += 1
-            # The line takes full effect first, so that a closed pipe cannot leave it half done.
-            for reply in list(_replies(engine, engine.session, line, n_lines)):
-                sys.stdout.write(json.dumps(reply) + "\n")
-                sys.stdout.flush()
-            if n_lines % every == 0 or time.monotonic() - saved_at > _LONGEST_UNSAVED:
-                saved_at = checkpoint()
-    except OSError:  # The pipe or the terminal has gone.
-        checkpoint(engine.close)
-        raise
-    checkpoint(engine.close)
+    saved_at = report()
+    for line in lines:
+        state.lines += 1
+        # The line takes full effect first, so that a closed pipe cannot leave it half done.
+        replies = "".join(
+            [json.dumps(reply) + "\n" for reply in _replies(engine, line, state.lines)]
+        )
+        try:
+            print(replies, end="", flush=True) if replies else None
+        except OSError:  # The pipe or the terminal has gone.
+            engine.close()
+            report()
+            raise
+        if state.lines % every == 0 or time.monotonic() - saved_at > _LONGEST_UNSAVED:
+            engine.checkpoint()
+            saved_at = report()
+    engine.close()
+    report()
 
 
-def _replies(engine: Engine, session: Session, line: bytes, number: int) -> Iterator[object]:
+def _replies(engine: Engine, line: bytes, number: int) -> Iterator[object]:
     """Yield the replies to one line. A faulty line gets an error, and changes nothing else."""
     row_id = None
     try:
@@ -57,22 +60,21 @@ def _replies(engine: Engine, session: Session, line: bytes, number: int) -> Iter
         if not line.strip():
             return
         try:
-            parsed = json.loads(line)
-        except (ValueError, RecursionError) as error:
+            parsed = from_json(line.removeprefix(codecs.BOM_UTF8))
+        except ValueError as error:
             raise InputError(f"not JSON: {error}") from None
         row_id = id_in(parsed)
         [message] = messages.checked([parsed], Message)
         if "x" not in message:
-            if engine.learn([message])["repeated"]:
+            if engine.do("learn", [message])["repeated"]:
                 raise InputError("no row with this id is waiting: it has had this label")
         elif message.get("y") is None:
-            waiting = session.waiting.find(str(row_id))
-            if row_id is None or (waiting and waiting.origin == REQUEST):
+            if row_id is None:
                 raise InputError("a row needs an id that no waiting row has")
-            yield _brief(engine.ask([message])[0])
+            yield _brief(engine.do("ask", [message])[0])
         else:
-            yield _brief(engine.ask([{"x": message["x"]}])[0]) | {"id": row_id}
-            engine.learn([message])
+            yield _brief(engine.do("ask", [{"x": message["x"]}])[0]) | {"id": row_id}
+            engine.do("learn", [message])
     except InputError as error:
         yield {"id": row_id, "line": number, "error": str(error)}
 

@@ -1,7 +1,4 @@
-"""How the service refuses a request, and what it reports of each outcome that it is sent.
-
-The checks here hold alike for a model that learns and for a store.
-"""
+"""How the service refuses a request, and what it reports of each outcome that it is sent."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -12,7 +9,8 @@ from streamrules.errors import InputError, listing
 
 NO_LABEL = "a label is needed, as text, a boolean or a number"
 ID_IN_USE = "another row is waiting under this id"
-RECORDED, REPEATED, CORRECTED, UNKNOWN = "recorded", "repeated", "corrected", "unknown"
+RECORDED, REPEATED, CORRECTED = "recorded", "repeated", "corrected"
+UNKNOWN, EXPIRED = "unknown", "expired"
 OutcomeResult = dict[str, str | int | None]
 """An outcome's `id` and its `result`, with any `note` or `error`."""
 

@@ -1,130 +1,206 @@
-"""Opening the engine of a service, with its store and its past, or of a copy to back it up."""
+"""Opening the engine of a service, with its database and its past, or of a copy to back it up."""
 
 import math
 import shutil
 import tempfile
 import warnings
-from collections import deque
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import evaluators
-from streamrules.errors import InputError, warn
+from streamrules.base import modelfile
+from streamrules.data.meaning import as_label
+from streamrules.errors import InputError, RowError, listing, option, warn
 from streamrules.files import replacing
-from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import HistoryTally, Needs
-from streamrules.logs.slips import Pace
-from streamrules.readers.formats.paths import files_of
+from streamrules.logs.recipe import Recipe, settle
 from streamrules.readers.options import ReadOptions
-from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet
-from streamrules.serving import database
+from streamrules.serving import handover, past
+from streamrules.serving.answering import CardAnswers, LearnerAnswers
+from streamrules.serving.database import Database, reading, remove
 from streamrules.serving.engine import Engine, ServiceOptions
-from streamrules.serving.learning.files import ModelFiles, journal_path
-from streamrules.serving.store import assessing, history, schema, versions
-from streamrules.serving.store.engine import RecordingEngine
+from streamrules.serving.learning import VERSION, Learning
+from streamrules.serving.store import history, versions
+from streamrules.serving.store.rows import Store
 from streamrules.serving.watching.monitor import log
-from streamrules.streams.settled import Moment
 
 _COPY_ATTEMPTS = 20
+_AT_THE_START = "the command line"
 _Model = tuple[Any, dict[str, Any]]
 
 
 def open_engine(
-    path: Path, source: RuleSet | _Model, options: ServiceOptions, past: ReadOptions | None = None
+    path: Path, source: RuleSet | _Model, options: ServiceOptions, given: ReadOptions | None = None
 ) -> Engine:
     """Return the engine for what `path` holds: a card, or a model and what its file has beside it.
 
-    `past` has the flag --past, and how to read it. The caller holds the files' locks.
+    `given` has the flag --past, and how to read it. The caller holds the files' locks. A start that
+    is refused leaves the database as it was.
     """
-    served = source if isinstance(source, RuleSet) else ModelFiles(path, *source)
-    if options.store is None:
-        return Engine(path, served, options)
-    engine = RecordingEngine(path, served, options)
-    if (named := engine.named_version).state != versions.SERVING:
-        notice = "the approved version %s serves; %s is version %s, with the state %s"
-        log.info(notice, engine.serving.version, path, named.version, named.state)
+    learning = None if isinstance(source, RuleSet) else _whole_enough(path, *source, options)
+    file = options.store or (handover.private_database(path) if learning else None)
+    is_new = file is not None and not file.exists()
+    database = Database.open(file, like=path)
+    try:
+        with reading(database.path):
+            first = learning.answers if learning else CardAnswers(source)  # type: ignore[arg-type]
+            store = Store(database, first, on_record=bool(options.store))
+            if learning:
+                learning = _start_model(learning, store, options, has_past=bool(given))
+            else:
+                _start_card(path, first.rules(), store, options)
+            if given:
+                past.read(store, first.rules(), learning, given, options.clock())
+            if learning and learning.saved.get("epoch") != store.state.epoch:
+                # The file is told first. So after a crash, the new epoch begins only once.
+                learning.save(epoch=store.state.epoch, position=store.state.position)
+            store.save_state()
+            database.commit()
+            engine = Engine(path, store, learning, options)
+    except BaseException:
+        database.close()
+        if file and is_new:
+            remove(file)
+        raise
     if options.keep and options.keep < engine.recipe.timing.duration:
         warn("--keep is shorter than the delay, so decisions go before their outcomes count")
-    if past and isinstance(served, RuleSet):
-        _read_past(engine, served, past)
-    elif past:
-        warn("a model that learns keeps its own history, so --past is not used; `run --resume` it")
+    engine.checkpoint()
     return engine
 
 
-def check_past(card: RuleSet, given: ReadOptions, needs: Needs) -> None:
-    """Refuse a past, or the lack of one, that would give a new store too short a history."""
-    from streamrules.readers.read import TableStream
+def _whole_enough(
+    path: Path, model: Any, extra: dict[str, Any], options: ServiceOptions
+) -> Learning:
+    """Return a model, once all that an earlier release or another database has of it is in hand."""
+    private, is_monitored = handover.private_database(path), not options.is_live
+    if path.exists() and _may_be_old(path, extra):
+        from streamrules.migrations import service
 
-    if given.past is None:
-        HistoryTally(needs).check(goes_on=True)
-    elif needs.known or needs.n_labels:
-        stream = TableStream(Path(given.past), given, Expected.to_validate(card, needs))
-        counting = Counting(card.recipe, needs=needs)
-        deque(counting.over(stream.past() or ()), maxlen=0)
-        counting.check(goes_on=True)
+        model, extra = service.absorbed(path, model, extra)
+    needed = handover.database_of(path, extra.get("service", {}))
+    if private.exists() and not path.exists():
+        handover.start_afresh(path)
+    elif private.exists() and options.store:
+        _make_whole(path, (model, extra), None)
+        remove(private)
+        model, extra = modelfile.read(path)
+    elif needed and not (options.store or private).exists():
+        raise handover.not_whole(path, needed)
+    return Learning(path, model, extra, is_monitored)
 
 
-def _read_past(engine: RecordingEngine, card: RuleSet, given: ReadOptions) -> None:
-    """Count the past's history, and validate the card on the part that it was not fitted to."""
-    store, paths = engine.store, [Path(path) for path in (given.past, given.outcomes) if path]
-    files = files_of(tuple(paths))
-    stamp = [card.fingerprint, *([str(f), f.stat().st_size, f.stat().st_mtime_ns] for f in files)]
-    if all(map(Path.is_file, files)) and schema.fact(store.sql, "past").get("stamp") == stamp:
+def _may_be_old(path: Path, extra: dict[str, Any]) -> bool:
+    """Tell whether an earlier release may have served a model, or one that was in its place."""
+    saved, endings = extra.get("service", {"version": VERSION}), ("journal", "waiting")
+    is_old = "live" in extra or saved.get("version", 0) < VERSION or "has_absorbed" in saved
+    return is_old or any(Path(f"{path.resolve()}.{ending}").exists() for ending in endings)
+
+
+def _start_model(
+    learning: Learning, store: Store, options: ServiceOptions, has_past: bool
+) -> Learning:
+    database, path, wall = store.database, learning.path, options.clock()
+    if (known := versions.every(database)) and not any(version.learns for version in known):
+        raise InputError(f"{store.path} serves cards; give a model a store of its own")
+    learner = learning.answers.learner
+    is_own = handover.is_checkpoint(learning, store)
+    remembered = learner.recipe
+    if is_own:  # A crash may have come between a new delay and the next checkpoint.
+        recipe = store.terms.recipe
+        remembered = replace(remembered, delay=recipe.delay, otherwise=recipe.otherwise)
+    learner.recipe = with_timing(remembered, options.timing)
+    _check_otherwise(learning.answers)
+    if is_own:
+        store.go_by(learner.recipe)
+    else:
+        if not (has_past or options.short_history):
+            _check_history(learning, store)
+        handover.begin_epoch(learning, store, path.stat().st_mtime if path.exists() else wall)
+    if known:
+        query = "UPDATE OR IGNORE versions SET version = ? WHERE card IS NULL"
+        database.execute(query, [learning.saved["name"]])
+    else:
+        versions.add(database, learning.saved["name"], None, _AT_THE_START, wall, path.name)
+    return learning
+
+
+def _start_card(path: Path, card: RuleSet, store: Store, options: ServiceOptions) -> None:
+    if store.on_record:
+        store.go_by(with_timing(store.terms.recipe, options.timing))
+    try:
+        named = versions.add_card(store, card, _AT_THE_START, options.clock(), path.name)
+    except InputError as error:
+        raise InputError(f"{path} cannot join {store.path}: {error}") from None
+    if (serving := versions.serving(store.database)) != named:
+        notice = "the approved version %s serves; %s is version %s, with the state %s"
+        log.info(notice, serving.version, path, named.version, named.state)
+
+
+def with_timing(remembered: Recipe, given: Recipe) -> Recipe:
+    """Put a service's delay and `otherwise` into a recipe, and refuse what it cannot honour."""
+    recipe = settle(remembered, given)
+    if isinstance(delay := recipe.timing.delay, int):
+        if recipe.otherwise is not None:
+            raise InputError(
+                f"{option('otherwise', recipe.otherwise)} needs to know how long to wait for a "
+                "label, and a service waits by the clock; give --delay with a duration"
+            )
+        if delay:
+            warn(
+                f"the model was trained with {option('delay', delay)}, but a service waits by the "
+                "clock: it learns each label as it comes, unless --delay gives a duration"
+            )
+    return recipe
+
+
+def _check_otherwise(model: LearnerAnswers) -> None:
+    """Refuse an `otherwise` that could not be learned, before any row depends on it."""
+    if model.recipe.otherwise is None:
         return
-    from streamrules.readers.read import TableStream
-
-    expected = Expected.to_validate(card, Needs({}))  # `check_past` has done the checking.
-    if store.terms.recipe.history:
-        blocks = TableStream(paths[0], given, expected._replace(recipe=store.terms.recipe)).past()
-        with store.database.writing() as sql:
-            n_rows = history.add_past(sql, blocks or (), store.terms)
-            (last,) = sql.execute("SELECT max(time) FROM rows WHERE version IS NULL").fetchone()
-            schema.set_fact(sql, "past", {"last": last})
-        log.info("%s new rows of the past count towards the history", f"{n_rows:,}")
-        engine.doubts.take_up(_pace_of_past(engine), paths[0].stat().st_mtime)
-    stream, measures = TableStream(paths[0], replace(given, past=None), expected), {}
-    if (fitted_until := assessing.fitted_until(card, store.terms)) > -math.inf:
-        with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            measures = evaluators.validate(
-                card, stream, since=Moment(fitted_until + 1), short_history=True
-            ).measures
-    with store.database.writing() as sql:
-        schema.set_fact(sql, "past", schema.fact(sql, "past") | {"stamp": stamp})
-        known = {name: value for name, value in measures.items() if value == value}
-        versions.set_validation(sql, card.fingerprint, known)
-    engine.serving = versions.serving(store.sql)
+    label = as_label(model.recipe.otherwise, model.classes)
+    try:
+        model.learner.validate_examples([({}, label)])
+    except RowError as error:
+        raise InputError(f"{option('otherwise')}: {error.cause}") from None
+    if len(model.classes) > 1 and label not in model.classes:
+        warn(f"{option('otherwise', label)} adds a class to {listing(model.classes)}")
 
 
-def _pace_of_past(engine: RecordingEngine) -> Pace:
-    query = "SELECT DISTINCT time FROM rows WHERE version IS NULL ORDER BY time"
-    times = [time for (time,) in engine.store.sql.execute(query)]
-    return Pace().after(np.array(list(map(engine.recipe.scale.seconds, times))))
+def _check_history(learning: Learning, store: Store) -> None:
+    """Refuse a model that has learned from a history, if every key would start as a new one."""
+    learner, recipe = learning.answers.learner, learning.answers.recipe
+    has_one = learner.key_history and learner.key_history.suits(recipe.history, recipe.positive)
+    if not (has_one or store.next_number() > 1 or history.balance_of(store)):
+        HistoryTally(Needs.of(replace(learning.answers.rules(), recipe=recipe))).check(goes_on=True)
 
 
-def back_up_model(source: Path, output: Path, open_model: Callable[[Path], _Model]) -> None:
-    """Replay a copy of the journal on a copy of the model, as a restart would."""
-    open_model(source)
+def _make_whole(path: Path, source: _Model, store: Path | None) -> None:
+    """Move all that a model's database has of it into its file."""
+    with warnings.catch_warnings(action="ignore"):  # The service gives them.
+        open_engine(path, source, ServiceOptions(store=store, short_history=True)).close(math.inf)
+
+
+def back_up_model(source: Path, output: Path) -> None:
+    """Start and stop a service on a copy of a model and of its database, and keep that model."""
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        copy, journal = Path(folder, source.name), journal_path(source)
+        copy, store = Path(folder, source.name), Path(folder, "store")
         for _ in range(_COPY_ATTEMPTS):
-            content = source.read_bytes()
-            with database.snapshot(journal) if journal.exists() else nullcontext() as sql:
-                if source.read_bytes() == content:  # No checkpoint came between the two.
-                    copy.write_bytes(content)
-                    if sql:
-                        database.write_copy(sql, journal_path(copy))
-                    break
+            shutil.copy(source, copy)
+            saved = (model := modelfile.read(copy))[1].get("service", {})
+            if _may_be_old(source, model[1]):
+                from streamrules.migrations import service
+
+                service.copy_files(source, copy)
+            elif needed := handover.database_of(source, saved):
+                if not needed.exists():
+                    raise handover.not_whole(source, needed)
+                with Database.snapshot(needed) as database:
+                    database.copy_to(store if saved["store"] else handover.private_database(copy))
+            if source.read_bytes() == copy.read_bytes():  # No checkpoint came between the two.
+                break
         else:
             raise InputError(f"{source} is saved too often to be copied; raise --checkpoint-every")
-        with warnings.catch_warnings(action="ignore"):  # The service has given them.
-            open_engine(copy, open_model(copy), ServiceOptions()).end_journal()
+        _make_whole(copy, model, store if store.exists() else None)
         with replacing(output) as draft:
-            shutil.copyfile(copy, draft)
-            shutil.copymode(source, draft)
+            shutil.copy(copy, draft)

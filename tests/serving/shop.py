@@ -63,4 +63,4 @@ def replay(client, log, size=300, labelled=True):
 
 def kinds(client):
     client.get("/status")
-    return {alert.kind for alert in client.service.monitor.alerts}
+    return {alert.kind for alert in client.service.engine.served.monitor.alerts}

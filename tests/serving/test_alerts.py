@@ -1,13 +1,11 @@
 """An alert comes with its cause, and stands until that goes."""
 
-from datetime import timedelta
 
 import numpy as np
 import pytest
 
 from evaluators import prequential
-from streamrules import Recipe, Scorecard, read
-from streamrules.serving import clock as clocks
+from streamrules import Scorecard, read
 from tests.serving.shop import LATER, OPTIONS, PAST, asks, card, kinds, orders, replay
 
 PLAIN = {"history": None, "drop": ("customer",)}
@@ -27,7 +25,7 @@ def shuffled(log):
 @pytest.mark.parametrize("kind", ["card", "model"])
 def test_cycles_raise_no_alert(start, kind):
     served, options = source(kind)
-    client = start(served, max_waiting=9000, **options)
+    client = start(served, **options)
     assert "Not checked yet" in client.get("/").text
     log = orders(days=12, per_day=2000, seed=1, start="2025-02-04")
     for first in range(0, len(log), 800):
@@ -91,49 +89,10 @@ def test_a_card_that_starts_during_a_shift_is_judged_by_its_own_rows(start):
 
 def test_only_the_model_s_own_features_are_watched(start):
     served, _ = source("model")
-    client, rows = start(served, max_waiting=9000), LATER[:2500]
+    client, rows = start(served), LATER[:2500]
     replay(client, rows[:250].rename(columns={"amount": "Amount"}), labelled=False)
     replay(client, rows[250:].assign(number=range(2250)), labelled=False)
     assert kinds(client) == set()
-
-
-@pytest.mark.parametrize("store", [None, {}])
-def test_a_mistyped_year_ends_no_delay(start, store):
-    timing = {"delay": "14d", "otherwise": "no"}
-    (model := Scorecard()).recipe = Recipe(time="at", **timing)
-    client = start(served := model if store is None else card(**timing), store=store)
-    replay(client, LATER[:50], labelled=False)
-    (wrong,) = replay(client, LATER[50:51].assign(at="2024-02-04 10:00"), labelled=False)
-    assert "does not move the clock" in wrong["warnings"][0]
-    assert kinds(client) == {"clock"}
-    replay(client := start(served, store=store), LATER[51:60], labelled=False)
-    refusal = client.post("/predict", json=asks(LATER[60:61].assign(at="2026-02-04 10:00")))
-    assert refusal.status_code == 422
-    client.service.tick()
-    counts = [client.get("/status").json()[name] for name in ("timed_out", "waiting")]
-    assert counts == [1, 59]  # Only the old row's own delay is over.
-
-
-def test_a_clock_that_leaps_harms_nothing(start, clock):
-    client = start(delay="1d", otherwise="no")
-    client.post("/predict", json={"id": 1, "x": {"a": 1}})
-    clock.now += 365 * clocks.DAY
-    client.service.tick()
-    client.post("/predict", json={"id": 2, "x": {"a": 1}})
-    assert (kinds(client), client.get("/status").json()["learned"]) == ({"clock"}, 0)
-    clock.now -= 365 * clocks.DAY
-    start().post("/predict", json={"id": 3, "x": {"a": 1}})
-    clock.now += 2 * clocks.DAY
-    (client := start()).service.tick()
-    assert client.get("/status").json()["learned"] == 3
-
-
-def test_the_machine_s_clock_is_not_followed_through_a_jump(clock):
-    steady = clocks.SteadyClock(clock)
-    clock.now += 40 * clocks.DAY
-    assert (steady(), steady.ahead) == pytest.approx((1000, 40 * clocks.DAY), abs=60)
-    clock.now = 1010
-    assert (steady(), steady.ahead) == (1010, 0)
 
 
 def test_rows_without_an_id_are_still_counted_after_a_crash(start):
@@ -151,14 +110,3 @@ def test_a_key_that_breaks_is_told_in_the_words_of_the_card(start):
     texts = client.get("/status").json()["alerts"]
     assert any("(back = yes, of this customer's last 30" in text for text in texts), texts
     assert any("has shifted: over the last week or more it is over" in text for text in texts)
-
-
-def test_a_model_says_what_it_cannot_take_back(start):
-    prequential(model := Scorecard(), read(PAST[-1000:], **OPTIONS | {"delay": "1d"}))
-    replay(client := start(model, max_step=timedelta(days=180)), LATER[:10])
-    replay(client, LATER[7000:7001], labelled=False)
-    replay(client, LATER[10:11], labelled=False)
-    assert "learned those rows early" in " ".join(client.get("/status").json()["alerts"])
-    other = {"id": LATER.id.iloc[0], "y": "yes" if LATER.back.iloc[0] == "no" else "no"}
-    (result,) = client.post("/outcomes", json=[other]).json()["results"]
-    assert "out of its history" in result["note"]

@@ -43,4 +43,6 @@ def test_a_row_without_its_time_is_asked_now_in_the_logs_zone(start, clock):
     clock.now = pd.Timestamp("2025-03-04 15:30").timestamp()
     assert "asked now" not in client.post("/predict", json={"id": 1, "x": {"a": 1}}).text
     client.post("/learn", json={"id": 1, "y": "yes"})
-    assert client.service.engine.session.model.population().spread("at_hour").values == (10,)
+    assert client.service.engine.learning.answers.model.population().spread("at_hour").values == (
+        10,
+    )

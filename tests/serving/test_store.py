@@ -1,9 +1,13 @@
 """Decisions and outcomes on record, and the history that follows from them."""
 
 import asyncio
+import functools
+import json
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from datetime import timedelta
 
 import numpy as np
@@ -192,9 +196,9 @@ def test_a_copy_is_whole_or_is_refused(start, cli, tmp_path):
 
 def test_a_full_disk_records_nothing_and_counts_nothing(start, cli):
     replay(client := start(card(delay="1d"), store={}), LOG[:100], size=100)
-    client.service.store.sql.execute("PRAGMA max_page_count = 1")
+    client.service.store.database._connection.execute("PRAGMA max_page_count = 1")
     assert client.post("/predict", json=asks(LOG[100:200])).status_code == 503
-    client.service.store.sql.execute("PRAGMA max_page_count = 1000000")
+    client.service.store.database._connection.execute("PRAGMA max_page_count = 1000000")
     replay(client, LOG[100:200], size=100)
     assert client.get("/status").json()["asked"] == 200
     assert_history(cli, LOG[:200], delay="1d")
@@ -228,7 +232,7 @@ def test_outcomes_that_are_sent_late_give_a_busy_key_the_history_of_the_backtest
 def test_a_late_outcome_does_not_load_all_the_rows_of_a_busy_key_again(with_past):
     client = with_past(card(history=("customer", "channel")), PAST)
     nightly(client, LATER[:300], 300)
-    sql, loaded = client.service.engine.store.sql, []
+    sql, loaded = client.service.store.database._connection, []
     sql.row_factory = lambda _, row: loaded.append(row) or row
     replay(client, LATER[300:301], labelled=False)
     assert 300 <= len(loaded) < 1000 < PAST.channel.value_counts().min()
@@ -244,9 +248,7 @@ def test_a_mistyped_month_does_a_card_no_lasting_harm(start, cli, size):
     assert "goes back" in replies[6]["warnings"][0]
     replay(client := start(served, store={}), LOG[930:1200], size=90)
     assert_history(cli, LOG[:1200], 905, **timing)
-    status = client.get("/status").json()
-    assert "dated 60d ahead" in " ".join(status["alerts"])
-    assert status["timed_out"] == 0
+    assert client.get("/status").json()["timed_out"] == 0
 
 
 def test_an_outcome_s_time_that_is_odd_or_set_aside_is_noted(start):
@@ -256,3 +258,96 @@ def test_an_outcome_s_time_that_is_odd_or_set_aside_is_noted(start):
     notes = [outcome["note"] for outcome in client.post("/outcomes", json=sent).json()["results"]]
     assert "does not count until then" in notes[0]
     assert "keeps the time" in notes[1]
+
+
+def test_an_approved_card_has_a_feature_that_the_first_one_dropped(start):
+    first, second = card(drop=("customer", "customer_rate_30", "customer_rate_300")), card()
+    assert set(second.features()) & {"customer_rate_30", "customer_rate_300"}
+    replay(client := start(first, store={}), LOG[:600], size=1)
+    client.post("/versions", json=json.loads(second.to_json())).raise_for_status()
+    client.post(f"/versions/{second.fingerprint}/approve", json={"note": "why"})
+    scores = [reply["score"] for reply in replay(client, LOG[600:700], size=1)]
+    assert scores == second.score_many(LOG[:700])[600:].tolist()
+
+
+def test_the_past_corrects_its_outcomes_but_not_a_caller_s(start, cli, tmp_path):
+    def started(log):
+        log.to_csv(tmp_path / "past.csv", index=False)
+        return start(card(), store={}, past=ReadOptions.from_keywords(past=tmp_path / "past.csv"))
+
+    client, wrong = started(LOG[:900].assign(back="no")), LOG[:900].copy()
+    client.post("/outcomes", json=outcomes(LOG[:450]))
+    wrong.loc[:449, "back"] = "no"
+    replay(client := started(wrong), LOG[900:1000], size=1)
+    assert_history(cli, LOG[:1000], 900)
+    by_past = [entry for entry in client.get("/audit").json() if entry["who"] == "--past"]
+    assert len(by_past) == (LOG.back[450:900] == "yes").sum()
+
+
+def test_past_rows_without_ids_count_once_or_are_refused(start, cli, tmp_path):
+    def started(log):
+        log.drop(columns="id").to_csv(path := tmp_path / f"past{len(log)}.csv", index=False)
+        return start(
+            card(id=None, drop=("customer", "id")),
+            store={},
+            past=ReadOptions.from_keywords(past=path),
+        )
+
+    started(LOG[:600:2])
+    replay(started(LOG[:600]), LOG[600:700].drop(index=650), size=1)
+    assert (
+        exported(cli).customer_rows[:50].tolist()
+        == features_of(LOG).customer_rows[600:650].tolist()
+    )
+    with pytest.raises(InputError, match="cannot tell if it was asked"):
+        started(LOG[:700])
+
+
+@pytest.mark.parametrize("has_log", [False, True])
+def test_reading_a_copy_leaves_no_file_and_refuses_a_part_each_time(start, cli, tmp_path, has_log):
+    replay(start(card(), store={}), LOG[:50])
+    (tmp_path / "copy").mkdir()
+    names = ["s.db", "s.db-wal"][: 1 + has_log]
+    for name in names:
+        shutil.copyfile(name, tmp_path / "copy" / name)
+        (tmp_path / "copy" / name).chmod(0o444)
+    for _ in range(2):
+        if has_log:
+            cli("backup", "copy/s.db", "--output", "whole.db")
+            assert cli("why", "copy/s.db", LOG.id[49]) == cli("why", "whole.db", LOG.id[49])
+        else:
+            assert "s.db-wal" in cli.refuses("backup", "copy/s.db", "--output", "whole.db")
+        assert sorted(path.name for path in (tmp_path / "copy").iterdir()) == names
+
+
+def test_a_backup_that_finds_no_room_says_so_and_leaves_nothing(start, cli, tmp_path):
+    resource = pytest.importorskip("resource")
+    replay(start(card(), store={}), LOG[:300])
+    before, limits = set(tmp_path.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    command = [sys.executable, "-m", "streamrules", "backup", "s.db", "--output", "whole.db"]
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    done = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert "cannot write whole.db" in done.stderr
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_any_id_can_be_looked_up_and_no_time_is_too_late(start):
+    client, (item,) = start(card(delay="36500d", otherwise="no"), store={}), asks(LOG[:1])
+    client.post("/predict", json=item | {"id": "a\nb/c\n"}).raise_for_status()
+    for time, result in (("2263-01-01", "refused"), ("2261-12-31", "recorded")):
+        sent = {"id": "a\nb/c\n", "y": "yes", "time": time}
+        assert client.post("/outcomes", json=sent).json()["results"][0]["result"] == result
+    assert client.get("/decisions/a%0Ab%2Fc%0A").json()["outcome"] == "yes"
+    assert client.get("/").status_code == 200
+
+
+@pytest.mark.parametrize("store", [None, {}])
+def test_a_model_and_its_store_give_an_outcome_one_meaning(start, store):
+    X, y = loans(1200)
+    (model := IDRA()).learn_many(X, y)
+    client = start(model, store=store)
+    client.post("/predict", json=[{"id": i, "x": {"age": 30}} for i in range(2)])
+    sent = [{"id": 0, "y": "Bad"}, {"id": 1, "y": "bda"}, {"id": 0, "y": "bad"}]
+    results = client.post("/outcomes", json=sent).json()["results"]
+    assert [outcome["result"] for outcome in results] == ["recorded", "refused", "repeated"]
+    assert len(client.service.engine.served.answerer.classes) == 2

@@ -28,7 +28,7 @@ def at(i):
 
 
 def horizon_of(client):
-    return client.service.engine.session.model._state.card.counters["horizon"].item()
+    return client.service.engine.learning.answers.model._state.card.counters["horizon"].item()
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_labels_that_come_together_are_learned_in_the_order_of_their_rows(start)
     client.post("/predict", json=[{"id": i, "x": x} for i, (x, _) in enumerate(ROWS[:200])])
     labels = [{"id": i, "y": y} for i, (_, y) in enumerate(ROWS[:200])]
     client.post("/learn", json=sorted(labels, key=lambda label: label["y"]))
-    assert fingerprint(client.service.engine.session.model) == fingerprint(
+    assert fingerprint(client.service.engine.learning.answers.model) == fingerprint(
         trained(Scorecard(), ROWS[:200])
     )
 
@@ -77,18 +77,18 @@ def test_a_label_that_brings_its_row_is_as_late_as_can_be_told(start, known_by, 
         )
 
     for i in range(700):
-        engine.ask([message(i)])
-        engine.learn([{**message(i - lag), "y": ROWS[i - lag][1]}] if i >= lag else [])
+        engine.do("ask", [message(i)])
+        engine.do("learn", [{**message(i - lag), "y": ROWS[i - lag][1]}] if i >= lag else [])
     assert horizon_of(client) == horizon_of(start()) == expected
 
 
 def test_labels_that_never_come_do_not_count_as_waiting(start):
     engine = start().service.engine
     for i, (x, _) in enumerate(ROWS):
-        engine.ask([{"id": i, "x": x}])
-        engine.learn([{"id": i - 20, "y": ROWS[i - 20][1]}] if i >= 20 and i % 2 == 0 else [])
+        engine.do("ask", [{"id": i, "x": x}])
+        engine.do("learn", [{"id": i - 20, "y": ROWS[i - 20][1]}] if i >= 20 and i % 2 == 0 else [])
         engine = start().service.engine if i == 600 else engine
-    assert engine.session.room.meter.horizon == 10
+    assert engine.learning.room.meter.horizon == 10
 
 
 def test_a_row_without_its_time_is_asked_now_and_learned_as_it_was_asked(start, clock):
@@ -101,7 +101,7 @@ def test_a_row_without_its_time_is_asked_now_and_learned_as_it_was_asked(start, 
     clock.now += 3600
     assert client.post("/predict", json={"id": 1, "x": {"a": 1}}).status_code == 200
     client.post("/learn", json={"id": 1, "y": "yes"})
-    population = client.service.engine.session.model.population()
+    population = client.service.engine.learning.answers.model.population()
     assert population.spread("at_hour").values == (5,)
 
 
@@ -149,8 +149,8 @@ def test_the_service_measures_as_the_evaluators_do(start):
     log, (model := Scorecard()).recipe = payments(1000, gaps=0), Recipe(**OPTIONS)
     engine = (client := start(model)).service.engine
     for x, y in zip(rows_of(log), log.outcome, strict=True):
-        engine.ask([{"id": x["id"], "x": x}])
-        engine.learn([{"id": x["id"], "y": y}])
+        engine.do("ask", [{"id": x["id"], "x": x}])
+        engine.do("learn", [{"id": x["id"], "y": y}])
     result = prequential(Scorecard(), read(log.assign(known=log.paid), **OPTIONS), warmup=1)
     measures = client.get("/status").json()["measures"]
     for name in ("accuracy", "auc", "log_loss", "mean_probability", "positive_rate"):

@@ -9,7 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streamrules import InputError, Scorecard, fit_card, read
-from streamrules.serving import database, tokens
+from streamrules.serving import tokens
+from streamrules.serving.database import Database
 from streamrules.serving.store import jobs
 from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
 
@@ -181,6 +182,6 @@ def test_a_refit_and_a_report_leave_out_outcomes_that_are_not_due(start):
     due = pd.to_datetime(rows["at"]) <= pd.Timestamp(rows["at"].iloc[-1]) - pd.Timedelta("7D")
     client.post("/outcomes", json=outcomes(rows[due | (rows.back == "yes")]))
     store = client.service.store
-    with database.snapshot(store.path) as sql:
-        assert json.loads(jobs.refit(sql, store.path))["population"]["rows"] == due.sum()
-        assert f"tested on {due.sum():,} rows" in jobs.report(sql, store.path, version.fingerprint)
+    with Database.snapshot(store.path) as database:
+        assert json.loads(jobs.refit(database))["population"]["rows"] == due.sum()
+        assert f"tested on {due.sum():,} rows" in jobs.report(database, version.fingerprint)

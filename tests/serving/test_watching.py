@@ -115,7 +115,7 @@ def test_measures_are_those_of_the_answers_and_a_stale_model_is_told(start):
 
 
 def test_rows_that_were_asked_before_any_label_are_scored(start):
-    client, (X, y) = start(trained(Scorecard), max_waiting=1500), loans(1500, seed=1)
+    client, (X, y) = start(trained(Scorecard)), loans(1500, seed=1)
     answers = feed(client, X, y, size=1500)
     status, said = client.get("/status").json(), [a["prediction"] for a in answers]
     assert status["measures"]["accuracy"] == pytest.approx((y == said)[500:].mean())
@@ -124,7 +124,7 @@ def test_rows_that_were_asked_before_any_label_are_scored(start):
 
 def test_a_decision_that_is_no_class_is_scored_as_the_likeliest_class(start):
     costs = {"good": {"lend": 0, "refuse": 1}, "bad": {"lend": 5, "refuse": 0}}
-    client = start(CostSensitive(trained(Scorecard), costs), max_waiting=1500)
+    client = start(CostSensitive(trained(Scorecard), costs))
     X, y = loans(1500, seed=1)
     shares = [answer["probabilities"] for answer in feed(client, X, y, size=1500)]
     right = y == [max(chances, key=chances.get) for chances in shares]

@@ -63,6 +63,18 @@ class Queues(NamedTuple):
             return self
         return self._replace(spans=enlarged(self.spans, (n_keys + n_keys // 4, 4)))
 
+    def given(self, codes: Ints, queues: "Queues") -> Self:
+        """Return these queues, with copies of others in the place of some."""
+        added, start = Queues.of(queues.values(), queues.lengths), self.top[0]
+        self.top[0] += len(added.pool)
+        pool = self.pool
+        if self.top[0] > len(pool):
+            pool = enlarged(pool, (2 * self.top[0],))
+        pool[start : self.top[0]] = added.pool
+        self.spans[codes] = added.spans + start
+        self.spans[codes, FORGOTTEN] = queues.spans[:, FORGOTTEN]
+        return self._replace(pool=pool)
+
     def packed(self) -> Self:
         """Return a copy without the places that queues have left, and with room to grow."""
         lengths, spans = self.lengths, self.spans.copy()
@@ -141,6 +153,17 @@ class Ledger:
         new_codes = self.codes(keys)
         spans = self._times.spans
         spans[new_codes], spans[old_codes] = spans[old_codes], 0
+
+    def start_from(
+        self, other: "Ledger", keys: Iterable[Any], with_rows: bool
+    ) -> tuple[Ints, Ints]:
+        """Copy keys' outcomes, and perhaps rows. Return their rising codes there, and here."""
+        known = sorted((key for key in keys if key in other._codes), key=other._codes.__getitem__)
+        old_codes, new_codes = other.codes(known), self.codes(known)
+        self._outcomes = self._outcomes.given(new_codes, other._outcomes.select(old_codes))
+        if with_rows:
+            self._times = self._times.given(new_codes, other._times.select(old_codes))
+        return old_codes, new_codes
 
     def copy(self, cells: Sequence[object] | None = None) -> tuple["Ledger", Ints]:
         """Copy the history of some keys, or of all. Return also each code's new one, or -1."""

@@ -1,7 +1,7 @@
 """`History`, which counts a log block by block, and the outcomes that wait in it until due."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -100,14 +100,34 @@ class History:
         """Take the labels of rows that were added without them. They need their ids."""
         self._hold_outcomes(block, timing, self._codes(block), replaces=True)
 
-    def recount(self, block: Block, timing: Timing) -> None:
-        """Replace all the outcomes of each key in a block with the block's own.
+    def recount(self, block: Block, timing: Timing, balance: "History | None" = None) -> None:
+        """Replace all the outcomes of each key in a block with those of a balance and the block.
 
         The block's rows must have been added before, and are not counted again.
         """
         for ledger in self._ledgers:
-            ledger.forget_outcomes(set(key_column(block, ledger.name).tolist()))
+            ledger.forget_outcomes(keys := set(key_column(block, ledger.name).tolist()))
+            if balance:
+                self.start_from(balance, keys, with_rows=False)
         self._hold_outcomes(block, timing, self._codes(block))
+
+    def start_from(self, balance: "History", keys: Iterable[Any], with_rows: bool = True) -> None:
+        """Give some keys of its only column what another history has of them."""
+        (ledger,), place = self._ledgers, balance.columns.index(self.columns[0])
+        old_codes, new_codes = ledger.start_from(balance._ledgers[place], keys, with_rows)
+        pending = balance._pending.all()
+        pending = pending.select(np.isin(pending.keys[:, place], old_codes))
+        codes = new_codes[old_codes.searchsorted(pending.keys[:, [place]])]
+        self._pending.add(pending._replace(keys=codes, numbers=pending.numbers - balance._n_rows))
+
+    def without_outcomes_of(self, rows: Container[tuple[str, int]]) -> "History":
+        """Return a copy that awaits no outcome for rows with these ids and microseconds."""
+        pending = (copy := self.copy())._pending.all()
+        pairs = zip(map(str, pending.ids), pending.asked.tolist(), strict=True)
+        copy._pending = PendingOutcomes(
+            pending.select(np.array([p not in rows for p in pairs], bool))
+        )
+        return copy
 
     def forget(self, column: FeatureName, key: object) -> None:
         """Drop a key's rows and outcomes, so that they can be added again."""

@@ -30,6 +30,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic_core import from_json, to_json
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
@@ -40,11 +41,10 @@ from streamrules.rules.loading import parsed_rules
 from streamrules.serving import messages, tokens
 from streamrules.serving.answering import Answer
 from streamrules.serving.engine import Engine
-from streamrules.serving.http.service import RecordingService, Service
+from streamrules.serving.http.service import Service
 from streamrules.serving.http.status import metrics_of, page_of, status_of
 from streamrules.serving.refusals import Blame, FieldError, OutcomeResult
 from streamrules.serving.store import decisions, schema, versions
-from streamrules.serving.store.engine import RecordingEngine
 from streamrules.serving.tokens import Caller
 from streamrules.serving.watching.monitor import log
 
@@ -132,7 +132,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def create(engine: Engine, callers: Mapping[str, Caller], host_names: Iterable[str]) -> FastAPI:
     """Return the application that serves an engine. Its `state.service` has the service."""
-    service = RecordingService(engine) if isinstance(engine, RecordingEngine) else Service(engine)
+    service = Service(engine)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -196,7 +196,7 @@ def _add_watching(router: APIRouter, service: Service) -> None:
     ) -> Response:
         """Export the rules as they are now."""
         options: dict[str, Any] = {"table": table, "dialect": dialect, "scores": scores}
-        served, title = engine.answerer.rules(), engine.path.name
+        served, title = engine.served.answerer.rules(), engine.path.name
         with Blame("format"):
             text = export.as_file(served, format, title=title, **options)
         return Response(text, media_type=export.MEDIA_TYPES[format], headers=_PAGE_HEADERS)
@@ -226,30 +226,38 @@ def _add_watching(router: APIRouter, service: Service) -> None:
         return _as_json({"status": "ok"})
 
 
+class _AnyText(PathConvertor):
+    """The rest of a path. An id may have slashes, and line breaks too."""
+
+    regex = "(?s:.*)"
+
+
 def _add_records(router: APIRouter, service: Service) -> None:
-    def recording() -> RecordingService:
-        if not isinstance(service, RecordingService):
+    def recording() -> Service:
+        if not service.store.on_record:
             raise FieldError("", "this route needs a store; serve with --store", 409)
         return service
 
-    @router.get("/decisions/{id:path}", responses=_REFUSALS)
+    register_url_convertor("text", _AnyText())
+
+    @router.get("/decisions/{id:text}", responses=_REFUSALS)
     async def decision(id: str) -> Response:
         """Give the latest decision with this id, and any `earlier` ones."""
         store = recording().store
-        if not (stored := decisions.look_up(store.sql, store.terms, id)):
+        if not (stored := decisions.look_up(store.database, store.terms, id)):
             raise FieldError("id", "no decision has this id", 404)
         return _as_json(stored[-1] | {"earlier": stored[:-1]})
 
     @router.get("/audit", responses=_REFUSALS)
     async def audit() -> Response:
         """Give each upload, approval and correction, oldest first."""
-        return _as_json(schema.audit_trail(recording().store.sql))
+        return _as_json(schema.audit_trail(recording().store.database))
 
     @router.get("/versions", responses=_REFUSALS)
     async def every_version() -> Response:
         """List the versions. A challenger has its `comparison` with the one that serves."""
         listed = []
-        for version in versions.every(recording().store.sql):
+        for version in versions.every(recording().store.database):
             listed.append(version.to_dict())
             if version.state == versions.CHALLENGER:
                 listed[-1]["comparison"] = await recording().comparison(version)
@@ -262,7 +270,7 @@ def _add_records(router: APIRouter, service: Service) -> None:
     async def upload(request: Request) -> Response:
         """Add a card as a challenger, which is scored beside the serving one and never answers."""
         content, who = await _content_of(request), request.scope["who"]
-        return _as_json(recording().engine.upload(parsed_rules(content), who).to_dict())
+        return _as_json(recording().upload(parsed_rules(content), who).to_dict())
 
     @router.post("/versions/{version}/approve", responses=_REFUSALS, openapi_extra=approval)
     async def approve(version: str, request: Request) -> Response:

@@ -17,8 +17,7 @@ from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import phrases
 from streamrules.rules.export import page
 from streamrules.serving.engine import Engine
-from streamrules.serving.http.service import RecordingService, Service
-from streamrules.serving.learning.session import COUNTS
+from streamrules.serving.http.service import Service
 from streamrules.serving.store import assessing, decisions, schema, versions
 from streamrules.serving.store.schema import real_time
 from streamrules.serving.watching.performance import LEAST_JUDGED, Assessment
@@ -52,21 +51,23 @@ _WIDTH, _HEIGHT = 360, 130
 
 def status_of(engine: Engine, assessment: Assessment) -> dict[str, Any]:
     """Return the body of `/status`, from which the page and the metrics are made too."""
-    monitor, window = engine.monitor, assessment.window
+    monitor, window = engine.served.monitor, assessment.window
     measures = dict(assessment.measures)
     baselines = {name: measures.pop(name) for name in _BASELINES if name in measures}
-    counts = dict.fromkeys((*COUNTS, "waiting", "held"), 0) | assessment.counts
+    counts = (
+        dict.fromkeys(("learned", "expired", "timed_out", "waiting", "held"), 0) | assessment.counts
+    )
     until = counts.pop("held_until", None)
-    alerts = [*(alert.text for alert in monitor.alerts), *engine.disk_faults.values()]
+    alerts = [*(alert.text for alert in monitor.alerts), *filter(None, [engine.disk_fault])]
     unchecked = list(_unchecked(engine, n_settled=len(window.times) if window else 0))
     return {
         "state": "needs attention" if alerts else "not checked yet" if unchecked else "healthy",
-        "version": engine.serving_version,
+        "version": engine.version_name,
         "target": engine.recipe.target,
-        "last_row": real_time(engine.feed.row_came),
-        "last_outcome": real_time(engine.feed.outcome_came),
-        "asked": engine.feed.rows,
-        "received": engine.feed.received,
+        "last_row": real_time(engine.store.feed.row_came),
+        "last_outcome": real_time(engine.store.feed.outcome_came),
+        "asked": engine.store.feed.rows,
+        "received": engine.store.feed.received,
         **counts,
         "held_until": engine.recipe.scale.written(until) if counts["held"] and until else None,
         "positive": window.positive if window else monitor.performance.positive,
@@ -80,12 +81,12 @@ def status_of(engine: Engine, assessment: Assessment) -> dict[str, Any]:
 
 def _unchecked(engine: Engine, n_settled: int) -> Iterator[str]:
     """Say which checks have too few rows as yet."""
-    inputs = engine.monitor.inputs
+    inputs = engine.served.monitor.inputs
     if not inputs.features.figures() and (inputs.features.references or not inputs.was_fitted):
         n_rows = WINDOW if inputs.was_fitted else 2 * WINDOW
         yield f"Its inputs are checked once {n_rows:,} rows have been answered"
-    if engine.takes_outcomes and n_settled < LEAST_JUDGED:
-        n_labels = 2 * WINDOW if engine.answerer.learner else LEAST_JUDGED
+    if engine.remembers and n_settled < LEAST_JUDGED:
+        n_labels = 2 * WINDOW if engine.served.answerer.learner else LEAST_JUDGED
         yield f"Its answers are checked once {n_labels:,} of their outcomes are settled"
 
 
@@ -102,7 +103,7 @@ def metrics_of(engine: Engine, assessment: Assessment) -> Iterator[Metric]:
     for name, meaning in _BY_FEATURE.items():
         values = {(feature,): figures[name] for feature, figures in status["stability"].items()}
         yield _gauge(f"feature_{name}", meaning, ["feature"], values)
-    standing = {(alert.kind, alert.feature): 1 for alert in engine.monitor.alerts}
+    standing = {(alert.kind, alert.feature): 1 for alert in engine.served.monitor.alerts}
     yield _gauge("alert", "1 for each alert that stands.", ["kind", "feature"], standing)
 
 
@@ -117,15 +118,15 @@ def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, Any]
 async def page_of(service: Service, row_id: str, form_key: str) -> str:
     """Return the owner's page, with any decision to look up. Its forms need a `form_key`."""
     engine, assessment = service.engine, await service.assessment()
-    status, rules = status_of(engine, assessment), engine.answerer.rules()
+    status, rules = status_of(engine, assessment), engine.served.answerer.rules()
     history, store, changes = assessment.history, None, None
-    if engine.answerer.learner:
+    if engine.served.answerer.learner:
         service.review_rules()
-        newest_first = reversed(service.monitor.changes)
+        newest_first = reversed(engine.served.monitor.changes)
         changes = pd.DataFrame(newest_first, columns=["Seen", "Change", "Rule"])
-    if isinstance(service, RecordingService):
-        if not service.engine.serving.learns:
-            history = await service.measured(assessing.over_time, service.engine.serving)
+    if service.store.on_record:
+        if not engine.served.version.learns:
+            history = await service.measured(assessing.over_time, engine.served.version)
         store = await _records(service, row_id, form_key)
     charts = {heading: _chart(history, names) for heading, names in _CHARTS.items()}
     parts = {"status": status, "charts": charts, "engine": engine, "store": store}
@@ -142,20 +143,20 @@ async def page_of(service: Service, row_id: str, form_key: str) -> str:
 
 def _facts(engine: Engine, status: dict[str, Any], rules: RuleSet) -> dict[str, str]:
     kind = "a fixed card" if rules.score_names else "fixed rules"
-    if engine.answerer.learner:
+    if engine.served.answerer.learner:
         kind = "a model that learns" + ("" if rules.has_learned else " and has learned nothing yet")
     predicts = phrases.purpose(rules).removeprefix("It predicts ")
-    if engine.answerer.classes and not isinstance(rules.combination, ScaledPoints):
-        predicts = f"{predicts[:-1]}, which is one of {listing(engine.answerer.classes)}."
+    if engine.served.answerer.classes and not isinstance(rules.combination, ScaledPoints):
+        predicts = f"{predicts[:-1]}, which is one of {listing(engine.served.answerer.classes)}."
     last_row, scale = _when(status["last_row"]), engine.recipe.scale
-    if engine.recipe.time is not None and engine.feed.last_row is not None:
-        last_row += f", for {scale.written(scale.at(engine.feed.last_row)).partition('.')[0]}"
+    if engine.recipe.time is not None and engine.store.feed.last_row is not None:
+        last_row += f", for {scale.written(scale.at(engine.store.feed.last_row)).partition('.')[0]}"
     last_outcome = _when(status["last_outcome"])
     return {
         "It predicts": predicts,
         "Version": f"{status['version']}, {kind}. {phrases.origin(rules)}",
         "Last row": last_row,
-        "Last outcome": last_outcome if engine.takes_outcomes else "It takes none without --store",
+        "Last outcome": last_outcome if engine.remembers else "It takes none without --store",
     }
 
 
@@ -171,26 +172,28 @@ def _stability(status: dict[str, Any], rules: RuleSet) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["Feature", "Stability index", *_SHARES.values()])
 
 
-async def _records(service: RecordingService, row_id: str, form_key: str) -> dict[str, Any]:
+async def _records(service: Service, row_id: str, form_key: str) -> dict[str, Any]:
     """Return the parts of the page that come from the store."""
     store, records = service.store, dict[str, Any](row_id=row_id, form_key=form_key, accounts=[])
     try:
         if row_id:
-            records["accounts"] = decisions.accounts(store.sql, store.terms, row_id.strip())
+            records["accounts"] = decisions.accounts(store.database, store.terms, row_id.strip())
     except InputError as error:
         records["fault"] = str(error)
-    others = [each for each in versions.every(store.sql)[::-1] if each.state != versions.SERVING]
+    others = [
+        each for each in versions.every(store.database)[::-1] if each.state != versions.SERVING
+    ]
     others.sort(key=lambda version: (version.state == versions.RETIRED, version.since is None))
     records["versions"] = [
         (version, None if version.learns else await service.comparison(version))
         for version in others[:_VERSIONS_SHOWN]
     ]
     audit = []
-    for entry in schema.audit_trail(store.sql, f"1 ORDER BY number DESC LIMIT {_AUDIT_SHOWN}"):
+    for entry in schema.audit_trail(store.database, f"1 ORDER BY number DESC LIMIT {_AUDIT_SHOWN}"):
         what = f"{entry['action']} of {entry['version'] or entry['id']}"
         audit.append([_when(entry["time"]), entry["who"], what, entry["note"]])
     records["audit"] = pd.DataFrame(audit, columns=["When", "Who", "What", "Note"])
-    return records | {"refit_fault": store.state.get("refit_fault")}
+    return records | {"refit_fault": store.state.refit_fault}
 
 
 def _chart(history: list[dict[str, float]], names: tuple[str, ...]) -> dict[str, object] | None:

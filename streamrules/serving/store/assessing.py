@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import sqlite3
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
+from streamrules.serving.database import Database
 from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.serving.store.versions import Version
@@ -71,9 +71,9 @@ class HeadToHead(NamedTuple):
         }
 
 
-def assess(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float) -> Assessment:
+def assess(database: Database, terms: StoreTerms, version: Version, now: float) -> Assessment:
     """Measure the decisions that a version made itself."""
-    window, counts = _latest_window(sql, terms, version, now), _counts(sql, terms, now)
+    window, counts = _latest_window(database, terms, version, now), _counts(database, terms, now)
     usual, source = json.loads(version.validation or "{}"), "At its validation"
     if window is None:
         return Assessment(None, {}, usual, source, [], counts)
@@ -83,7 +83,9 @@ def assess(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: fl
         measures["accuracy"] = float(((window.forecasts > 0.5) == window.outcomes).mean())
         measures["majority"] = max(rate, 1 - rate)
     if not usual and terms.numeric:
-        first = _select(sql, f"{_SETTLED} ORDER BY due LIMIT {5 * WINDOW}", version.number, now)
+        first = _select(
+            database, f"{_SETTLED} ORDER BY due LIMIT {5 * WINDOW}", version.number, now
+        )
         usual, source = _window(first[: max(len(first) // 2, WINDOW)], terms).values(), "At first"
     elif not usual:
         usual, source = window.promised(), "If its chances were true"
@@ -91,10 +93,10 @@ def assess(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: fl
 
 
 def over_time(
-    sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float
+    database: Database, terms: StoreTerms, version: Version, now: float
 ) -> list[dict[str, float]]:
     """Return a version's measures on consecutive parts of a sample of its decisions."""
-    rows, n_rows = _sample(sql, version, -math.inf, now, 3 * _MOST_ROWS)
+    rows, n_rows = _sample(database, version, -math.inf, now, 3 * _MOST_ROWS)
     n_parts = min(len(rows) // (WINDOW // 2), _MOST_POINTS)
     ends = np.linspace(0, len(rows), n_parts + 1).astype(int).tolist()
     return [
@@ -103,16 +105,16 @@ def over_time(
     ]
 
 
-def compare(sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float) -> HeadToHead:
+def compare(database: Database, terms: StoreTerms, version: Version, now: float) -> HeadToHead:
     """Score a card and the serving version on the latest decisions that neither was fitted to."""
-    serving = versions.serving(sql)
-    cards = [versions.card_of(sql, each) for each in (version, serving) if not each.learns]
+    serving = versions.serving(database)
+    cards = [versions.card_of(database, each) for each in (version, serving) if not each.learns]
     query = f"""
         SELECT rows.time, label, label_time, due, forecast, choice, x, derived
         FROM decisions JOIN rows USING (number) WHERE decisions.time > ? AND due <= ?
         AND (version = ? OR ?) ORDER BY decisions.time DESC LIMIT {_MOST_ROWS}"""
     since = max(fitted_until(card, terms) for card in cards)
-    records = sql.execute(query, [since, now, serving.number, not serving.learns]).fetchall()[::-1]
+    records = list(database.execute(query, [since, now, serving.number, not serving.learns]))[::-1]
     if len(records) < 2:
         return HeadToHead(len(records))
     rows = [_Decision(*record[:-2]) for record in records]
@@ -139,11 +141,11 @@ def fitted_until(card: RuleSet, terms: StoreTerms) -> float:
     return time if reader.scale and reader.scale.dates == terms.recipe.scale.dates else -math.inf
 
 
-def _counts(sql: sqlite3.Connection, terms: StoreTerms, now: float) -> dict[str, Any]:
+def _counts(database: Database, terms: StoreTerms, now: float) -> dict[str, Any]:
     """Count the rows that wait or have timed out, and the outcomes that are held until due."""
 
     def fetch(query: str) -> Any:
-        return sql.execute(query, {"now": now}).fetchone()
+        return database.first(query, {"now": now})
 
     received = "FROM rows WHERE received IS NOT NULL AND due"
     settled = "FROM rows WHERE version IN (SELECT number FROM versions) AND due <= :now"
@@ -182,38 +184,38 @@ def _rescored(
 
 
 def _latest_window(
-    sql: sqlite3.Connection, terms: StoreTerms, version: Version, now: float
+    database: Database, terms: StoreTerms, version: Version, now: float
 ) -> Window | None:
     """Return at least 1,000 rows, enough of the rarer class, and a week if there is one."""
     latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
     for count in (WINDOW, 3 * WINDOW, _MOST_ROWS):
-        if not (rows := _select(sql, latest_first, version.number, now, count)):
+        if not (rows := _select(database, latest_first, version.number, now, count)):
             return None
         window = _window(rows, terms)
         n_positives = window.outcomes.sum()
         if terms.positive is None or min(n_positives, len(rows) - n_positives) >= _LEAST_RARE:
             break
     week_ago = rows[0].due - terms.recipe.scale.at(WEEK)
-    if not sql.execute(f"SELECT 1 {_SETTLED}", [version.number, week_ago]).fetchone():
+    if not database.first(f"SELECT 1 {_SETTLED}", [version.number, week_ago]):
         return window
     if rows[-1].due > week_ago:
-        window = _window(_sample(sql, version, week_ago, now, _MOST_ROWS)[0], terms)
+        window = _window(_sample(database, version, week_ago, now, _MOST_ROWS)[0], terms)
     return window._replace(spans_week=True)
 
 
 def _sample(
-    sql: sqlite3.Connection, version: Version, start: float, end: float, most: int
+    database: Database, version: Version, start: float, end: float, most: int
 ) -> tuple[list[_Decision], int]:
     """Return evenly spaced rows that fell due between two times, and how many there were."""
     bounds = version.number, end, start
     count = "SELECT count(*) FROM rows WHERE version = ? AND due <= ? AND due > ?"
-    (n_rows,) = sql.execute(count, bounds).fetchone()
+    (n_rows,) = database.first(count, bounds)
     spaced = f"{_SETTLED} AND due > ? AND number % ? = 0 ORDER BY due"
-    return _select(sql, spaced, *bounds, n_rows // most + 1), n_rows
+    return _select(database, spaced, *bounds, n_rows // most + 1), n_rows
 
 
-def _select(sql: sqlite3.Connection, clauses: str, *parameters: float) -> list[_Decision]:
-    return list(map(_Decision._make, sql.execute(f"{_SELECT} {clauses}", parameters).fetchall()))
+def _select(database: Database, clauses: str, *parameters: float) -> list[_Decision]:
+    return list(map(_Decision._make, database.execute(f"{_SELECT} {clauses}", parameters)))
 
 
 def _window(rows: list[_Decision], terms: StoreTerms) -> Window:

@@ -1,7 +1,6 @@
 """Reading a stored decision: as JSON, and in plain words for an auditor."""
 
 import json
-import sqlite3
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from streamrules.data.values import FeatureName, Row, format_measure, format_val
 from streamrules.errors import InputError
 from streamrules.rules import RuleSet, ScaledPoints
 from streamrules.rules.card import phrases
+from streamrules.serving.database import Database
 from streamrules.serving.store import schema, versions
 from streamrules.serving.store.schema import StoreTerms
 
@@ -23,13 +23,13 @@ def features_in(cells: bytes, derived: bytes | None, terms: StoreTerms) -> dict[
     return {**gaps, **json.loads(derived or "{}"), **json.loads(cells)}
 
 
-def look_up(sql: sqlite3.Connection, terms: StoreTerms, row_id: str) -> list[Decision]:
+def look_up(database: Database, terms: StoreTerms, row_id: str) -> list[Decision]:
     """Return each decision with this id, oldest first."""
     query = """
         SELECT rows.time, made, x, derived, reply, label, label_time, received, due
         FROM rows JOIN decisions USING (number) WHERE id = ? ORDER BY number"""
-    written, now = terms.recipe.scale.written, schema.fact(sql, "state").get("now")
-    stored, decisions = sql.execute(query, [row_id]), []
+    written, now = terms.recipe.scale.written, schema.fact(database, "state").get("now")
+    stored, decisions = database.execute(query, [row_id]), []
     for time, made, cells, derived, answer, label, label_time, received, due in stored:
         sent = json.loads(cells)
         decision = {"time": written(time), "made": schema.real_time(made), **json.loads(answer)}
@@ -47,7 +47,9 @@ def look_up(sql: sqlite3.Connection, terms: StoreTerms, row_id: str) -> list[Dec
     ends = [decision["made"] for decision in decisions[1:]] + ["9"]  # This sorts after any date.
     for decision, end in zip(decisions, ends, strict=False):
         condition = "id = ? AND time BETWEEN ? AND ?"
-        decision["corrections"] = schema.audit_trail(sql, condition, row_id, decision["made"], end)
+        decision["corrections"] = schema.audit_trail(
+            database, condition, row_id, decision["made"], end
+        )
     return decisions
 
 
@@ -67,25 +69,25 @@ class Account(NamedTuple):
         return "\n\n".join("\n".join(part) for part in (self.opening, table, self.closing) if part)
 
 
-def accounts(sql: sqlite3.Connection, terms: StoreTerms, row_id: str) -> list[Account]:
+def accounts(database: Database, terms: StoreTerms, row_id: str) -> list[Account]:
     """Return an account of each decision with this id, oldest first."""
-    if not (stored := look_up(sql, terms, row_id)):
+    if not (stored := look_up(database, terms, row_id)):
         hint = "it may be of --past, or older than a --keep"
         raise InputError(f"no decision has the id {row_id!r}; {hint}")
-    return [_account(sql, terms, decision) for decision in stored]
+    return [_account(database, terms, decision) for decision in stored]
 
 
-def _account(sql: sqlite3.Connection, terms: StoreTerms, decision: Decision) -> Account:
-    version, x = versions.named(sql, decision["version"]), decision["x"]
+def _account(database: Database, terms: StoreTerms, decision: Decision) -> Account:
+    version, x = versions.named(database, decision["version"]), decision["x"]
     card = RuleSet(recipe=terms.recipe)  # A model's rules of that moment are not kept.
     if version and not version.learns:
-        card = versions.card_of(sql, version)
+        card = versions.card_of(database, version)
     opening = [
         f"Decision {phrases.visible(decision['id'])}, for a row of {_brief(decision['time'])}, "
         f"was made on {_brief(decision['made'])} by version {decision['version']}.",
     ]
     condition = "version = ? AND action = 'approval' AND time <= ? ORDER BY number DESC LIMIT 1"
-    for approval in schema.audit_trail(sql, condition, decision["version"], decision["made"]):
+    for approval in schema.audit_trail(database, condition, decision["version"], decision["made"]):
         note = phrases.visible(approval["note"])
         opening.append(f'That version was approved {_signature(approval)}: "{note}"')
     opening.append(_answer(decision, card, terms))

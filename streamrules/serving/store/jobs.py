@@ -5,17 +5,17 @@ The service leaves the last two to a process of its own, which runs this module.
 
 import contextlib
 import functools
+import itertools
 import json
 import math
 import os
 import signal
-import sqlite3
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
 from streamrules.rules import RuleSet, ScaledPoints
-from streamrules.serving import database
+from streamrules.serving.database import Database
 from streamrules.serving.store import assessing, decisions, schema, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.settled import Moment
@@ -41,38 +41,49 @@ _COLUMNS = "id, rows.time, label, label_time, due, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
 
 
-def _select(sql: sqlite3.Connection, reply: str, ending: str, *values: float) -> sqlite3.Cursor:
+class _Stored(NamedTuple):
+    """A decision as the store has it. All but the id and the times is JSON."""
+
+    id: str
+    time: float
+    label: str | None
+    label_time: Any
+    due: Any
+    x: bytes
+    derived: bytes | None
+    reply: bytes
+
+
+def _select(database: Database, reply: str, ending: str, *values: float) -> Iterator[_Stored]:
     query = f"SELECT {_COLUMNS}, {reply} FROM decisions JOIN rows USING (number) {ending}"
-    cursor = sql.execute(query, values)
-    cursor.row_factory = sqlite3.Row
-    return cursor
+    return map(_Stored._make, database.execute(query, values))
 
 
-def exported(sql: sqlite3.Connection, terms: StoreTerms) -> Iterator[pd.DataFrame]:
+def exported(database: Database, terms: StoreTerms) -> Iterator[pd.DataFrame]:
     """Yield every decision in parts, with its features, its answer and its outcome."""
-    state = schema.fact(sql, "state")
+    state = schema.fact(database, "state")
     recipe = _log_recipe(terms, state["cells"])
-    cursor = _select(sql, "reply", "ORDER BY number")
-    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+    cursor = _select(database, "reply", "ORDER BY number")
+    while rows := list(itertools.islice(cursor, _ROWS_AT_ONCE)):
         frame = _frame(rows, terms, recipe, state["cells"])
-        answers = [json.loads(row["reply"]) for row in rows]
-        added: dict[str, Any] = {"due": _times([row["due"] for row in rows], terms)}
+        answers = [json.loads(row.reply) for row in rows]
+        added: dict[str, Any] = {"due": _times([row.due for row in rows], terms)}
         for name in ("version", "score", "prediction"):
             cells = (answer[name] for answer in answers)
             added[name] = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in cells]
         for place, (name, column) in enumerate(added.items(), 2):
             frame.insert(place, free_name(name, frame), column)
         if terms.timing.assumes_label:
-            assumed = [row["due"] <= state["now"] and row["label"] is None for row in rows]
+            assumed = [row.due <= state["now"] and row.label is None for row in rows]
             frame.loc[assumed, recipe.target] = recipe.otherwise
         yield frame.infer_objects()
 
 
-def _latest(sql: sqlite3.Connection, terms: StoreTerms) -> tuple[pd.DataFrame, Recipe]:
+def _latest(database: Database, terms: StoreTerms) -> tuple[pd.DataFrame, Recipe]:
     """Return the latest decisions as a log, and the recipe that reads it."""
-    state = schema.fact(sql, "state")
+    state = schema.fact(database, "state")
     ending = "WHERE decisions.time <= ? ORDER BY decisions.time DESC, number DESC LIMIT ?"
-    rows = _select(sql, "NULL", ending, state.get("now", 0), _MOST_ROWS).fetchall()[::-1]
+    rows = list(_select(database, "NULL", ending, state.get("now", 0), _MOST_ROWS))[::-1]
     names = state.get("cells", ())
     recipe = _log_recipe(terms, names)
     return _frame(rows, terms, recipe, names).infer_objects(), recipe
@@ -87,27 +98,27 @@ def _log_recipe(terms: StoreTerms, taken: Sequence[FeatureName]) -> Recipe:
 
 
 def _frame(
-    rows: list[sqlite3.Row], terms: StoreTerms, recipe: Recipe, names: list[str]
+    rows: list[_Stored], terms: StoreTerms, recipe: Recipe, names: list[str]
 ) -> pd.DataFrame:
-    features = [decisions.features_in(row["x"], row["derived"], terms) for row in rows]
+    features = [decisions.features_in(row.x, row.derived, terms) for row in rows]
     if recipe.calendar:  # A card derives only those that it uses.
         dates = Recipe(**{name: getattr(recipe, name) for name in _CALENDAR_OPTIONS})
         features = [dates.apply(x, recipe.derived.keys() - x.keys()) | x for x in features]
-    columns: dict[FeatureName, Any] = {recipe.id: [row["id"] for row in rows]}
-    columns[recipe.time] = _times([row["time"] for row in rows], terms)
+    columns: dict[FeatureName, Any] = {recipe.id: [row.id for row in rows]}
+    columns[recipe.time] = _times([row.time for row in rows], terms)
     for name in dict.fromkeys([*names, *recipe.derived]):
         if name not in (recipe.id, recipe.time, recipe.target, recipe.label_time):
             columns[name] = pd.Series([x.get(name) for x in features], dtype=object)
     if recipe.weight is not None:
         columns[recipe.weight] = [x.get(recipe.weight, 1) for x in features]
     if recipe.label_time is not None:
-        columns[recipe.label_time] = _times([row["label_time"] for row in rows], terms)
+        columns[recipe.label_time] = _times([row.label_time for row in rows], terms)
 
-    def is_late(row: sqlite3.Row) -> bool:
-        return bool(row["label"] and terms.timing.is_late(row["time"], row["label_time"]))
+    def is_late(row: _Stored) -> bool:
+        return bool(row.label and terms.timing.is_late(row.time, row.label_time))
 
     # With no column for its time, a label that came too late would be taken for one in time.
-    labels = [row["label"] if recipe.label_time or not is_late(row) else None for row in rows]
+    labels = [row.label if recipe.label_time or not is_late(row) else None for row in rows]
     columns[recipe.target] = pd.Series([json.loads(y or "null") for y in labels], dtype=object)
     return pd.DataFrame(columns)
 
@@ -117,22 +128,22 @@ def _times(times: Sequence[float | None], terms: StoreTerms) -> pd.Series:
     return pd.Series(shown).where(np.array([time is not None for time in times], bool))
 
 
-def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
+def report(database: Database, name: str) -> str:
     """Validate a version on the stored decisions, against the serving card. Return the page."""
-    terms, version = schema.terms_of(sql, path), versions.named(sql, name)
+    terms, version = schema.terms_of(database), versions.named(database, name)
     if version is None or version.learns:
         raise InputError("a model that learns has no fixed card to report on; `freeze` it first")
-    frame, recipe = _latest(sql, terms)
+    frame, recipe = _latest(database, terms)
     if frame.empty:
         raise InputError("there is nothing to validate on: no decision is stored yet")
-    card, serving = versions.card_of(sql, version), versions.serving(sql)
-    rival = None if serving == version or serving.learns else versions.card_of(sql, serving)
+    card, serving = versions.card_of(database, version), versions.serving(database)
+    rival = None if serving == version or serving.learns else versions.card_of(database, serving)
     options = {option: getattr(recipe, option) for option in _LOG_OPTIONS}
     given = {key: value for key, value in options.items() if value != getattr(card.recipe, key)}
     expected = Expected.to_validate(card)
     stream = TableStream(frame, ReadOptions.from_keywords(**given), expected)
-    stream.file_name = path.name
-    now = Moment(schema.fact(sql, "state")["now"])
+    stream.file_name = database.path.name
+    now = Moment(schema.fact(database, "state")["now"])
     validate = functools.partial(
         evaluators.validate,
         card,
@@ -148,19 +159,21 @@ def report(sql: sqlite3.Connection, path: Path, name: str) -> str:
     return validate().to_html()
 
 
-def refit(sql: sqlite3.Connection, path: Path) -> str:
+def refit(database: Database) -> str:
     """Fit a card to the decisions whose outcomes are due, on the serving scale. Return its JSON."""
-    terms, serving = schema.terms_of(sql, path), versions.serving(sql)
-    old = RuleSet() if serving.learns else versions.card_of(sql, serving)
+    terms, serving = schema.terms_of(database), versions.serving(database)
+    old = RuleSet() if serving.learns else versions.card_of(database, serving)
     options: dict[str, Any] = {"lines": max(old.n_lines * old.page, _USUAL_LINES)}
     if isinstance(scale := old.combination, ScaledPoints):
         options["scale"] = scale.score, scale.odds, scale.double
-    frame, recipe = _latest(sql, terms)
+    frame, recipe = _latest(database, terms)
     recipe = replace(recipe, positive=terms.positive)
     text_labels = any(isinstance(label, str) for label in terms.classes)
     stream = TableStream(frame, ReadOptions(), Expected(text_labels=text_labels, recipe=recipe))
-    stream.file_name, stream.recipe = path.name, recipe
-    card = streamrules.fit_card(stream, until=Moment(schema.fact(sql, "state")["now"]), **options)
+    stream.file_name, stream.recipe = database.path.name, recipe
+    card = streamrules.fit_card(
+        stream, until=Moment(schema.fact(database, "state")["now"]), **options
+    )
     if not len(card):
         raise InputError("the stored outcomes are too few to support any line")
     return replace(card, recipe=terms.recipe, costs=old.costs).to_json()
@@ -174,8 +187,8 @@ def main(job: str, store: str, version: str = "") -> int:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     warnings.simplefilter("ignore")
     try:
-        with database.snapshot(path := Path(store)) as sql:
-            result = refit(sql, path) if job == "refit" else report(sql, path, version)
+        with Database.snapshot(Path(store)) as database:
+            result = refit(database) if job == "refit" else report(database, version)
     except InputError as error:
         sys.stdout.buffer.write(str(error).encode())
         return 2

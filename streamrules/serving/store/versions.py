@@ -1,7 +1,6 @@
 """A store's versions: the one that serves, its challengers, and those that are retired."""
 
 import json
-import sqlite3
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -11,7 +10,9 @@ from streamrules.errors import InputError, listing
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving.answering import inputs_of
+from streamrules.serving.database import Database
 from streamrules.serving.store import schema
+from streamrules.serving.store.rows import Store
 from streamrules.serving.store.schema import StoreTerms
 
 SERVING, CHALLENGER, RETIRED = "serving", "challenger", "retired"
@@ -37,52 +38,69 @@ class Version(NamedTuple):
         return fields | {"learns": bool(self.learns), "validation": validation}
 
 
-def every(sql: sqlite3.Connection) -> list[Version]:
+def every(database: Database) -> list[Version]:
     """Return all the versions, oldest first."""
-    return [Version(*fields) for fields in sql.execute(f"{_SELECT} ORDER BY number")]
+    return [Version(*fields) for fields in database.execute(f"{_SELECT} ORDER BY number")]
 
 
-def named(sql: sqlite3.Connection, name: str) -> Version | None:
+def named(database: Database, name: str) -> Version | None:
     """Return the version with this fingerprint, if there is one."""
-    fields = sql.execute(f"{_SELECT} WHERE version = ?", [name]).fetchone()
+    fields = database.first(f"{_SELECT} WHERE version = ?", [name])
     return Version(*fields) if fields else None
 
 
-def serving(sql: sqlite3.Connection) -> Version:
+def serving(database: Database) -> Version:
     """Return the version that answers."""
-    return next(version for version in every(sql) if version.state == SERVING)
+    return next(version for version in every(database) if version.state == SERVING)
 
 
-def card_of(sql: sqlite3.Connection, version: Version) -> RuleSet:
+def card_of(database: Database, version: Version) -> RuleSet:
     """Return the card of a version that does not learn."""
-    (text,) = sql.execute("SELECT card FROM versions WHERE number = ?", [version.number]).fetchone()
+    (text,) = database.first("SELECT card FROM versions WHERE number = ?", [version.number])
     return parsed_rules(text.encode())
 
 
 def add(
-    sql: sqlite3.Connection, name: str, card: RuleSet | None, who: str, wall_time: float, note: str
+    database: Database, name: str, card: RuleSet | None, who: str, wall_time: float, note: str
 ) -> Version:
     """Add a card, or with None the model that learns. The first serves, and others challenge."""
     now, text = schema.real_time(wall_time), None if card is None else card.to_json()
-    state, since, action = (CHALLENGER, None, "upload") if every(sql) else (SERVING, now, "start")
+    state, since, action = (
+        (CHALLENGER, None, "upload") if every(database) else (SERVING, now, "start")
+    )
     query = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)"
-    sql.execute(query, [name, state, text, now, who, since])
-    schema.add_to_audit(sql, wall_time, who, action, note, version=name)
-    return every(sql)[-1]
+    database.execute(query, [name, state, text, now, who, since])
+    schema.add_to_audit(database, wall_time, who, action, note, version=name)
+    return every(database)[-1]
 
 
-def approve(sql: sqlite3.Connection, name: str, who: str, wall_time: float, note: str) -> None:
+def add_card(store: Store, card: RuleSet, who: str, wall_time: float, note: str) -> Version:
+    """Return a card's version, which is added if it is new and can score the stored rows."""
+    if known := named(store.database, card.fingerprint):
+        return known
+    if every(store.database):
+        check(card, store.terms, store.state.cells)
+    return add(store.database, card.fingerprint, card, who, wall_time, note)
+
+
+def retire_challengers(database: Database, who: str) -> None:
+    """Retire the challengers that this caller has added."""
+    query = "UPDATE versions SET state = ? WHERE state = ? AND who = ?"
+    database.execute(query, [RETIRED, CHALLENGER, who])
+
+
+def approve(database: Database, name: str, who: str, wall_time: float, note: str) -> None:
     """Let a version serve, and retire the one that did."""
-    sql.execute("UPDATE versions SET state = ? WHERE state = ?", [RETIRED, SERVING])
+    database.execute("UPDATE versions SET state = ? WHERE state = ?", [RETIRED, SERVING])
     query = "UPDATE versions SET state = ?, since = ? WHERE version = ?"
-    sql.execute(query, [SERVING, schema.real_time(wall_time), name])
-    schema.add_to_audit(sql, wall_time, who, "approval", note, version=name)
+    database.execute(query, [SERVING, schema.real_time(wall_time), name])
+    schema.add_to_audit(database, wall_time, who, "approval", note, version=name)
 
 
-def set_validation(sql: sqlite3.Connection, name: str, measures: dict[str, float]) -> None:
+def set_validation(database: Database, name: str, measures: dict[str, float]) -> None:
     """Give a version the measures that it is held to, if there are any and it has none."""
     query = "UPDATE versions SET validation = ? WHERE version = ? AND validation IS NULL"
-    sql.execute(query, [json.dumps(measures) if measures else None, name])
+    database.execute(query, [json.dumps(measures) if measures else None, name])
 
 
 def check(card: RuleSet, terms: StoreTerms, cells: Collection[FeatureName]) -> None:

@@ -228,24 +228,10 @@ def room_is_full(most: int) -> Finding:
 
 
 def clock_jumped(gap: float) -> Finding:
-    """Say that time has jumped by so many seconds."""
+    """Say that the machine's clock has jumped by so many seconds."""
     way = f"{times.rounded_duration(abs(gap))} {'ahead' if gap > 0 else 'back'}"
-    text = (
-        f"The clock, or the time of a row, has jumped {way}. No delay was cut short by one such "
-        "row. Please check the machine's clock and the times that are sent"
-    )
-    return Finding("clock", "", text)
-
-
-def step_taken_back(gap: float, learns: bool) -> Finding:
-    """Say that a row's time was believed, and has turned out to be wrong."""
-    text = f"A row was dated {times.rounded_duration(gap)} ahead of those around it"
-    text += ", and ended the delays within that time. "
-    if learns:
-        text += "The model has learned those rows early, so you may want to restore a backup"
-    else:
-        text += "They are running again, and the history has been mended"
-    return Finding("clock", "", f"{text}. Please check the times that are sent")
+    text = f"The machine's clock has jumped {way}, and the service counts on from before that"
+    return Finding("clock", "", f"{text}. Please check the clock, and if it is right, restart")
 
 
 def feed_is_silent(seconds: float, n_rows: int, otherwise: Label) -> Finding:

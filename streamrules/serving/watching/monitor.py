@@ -1,6 +1,5 @@
 """Watching what is served: its rows, its answers, its outcomes and its rules."""
 
-import dataclasses
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -106,15 +105,13 @@ class Monitor:
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up what `watched` returned."""
         self.inputs.restore(saved)
-        self.feed = Feed(**saved.get("feed", {"rows": saved.get("asked", 0)}))
         self.alerts = [Finding(*fields) for fields in saved.get("alerts", ())]
         self.changes: deque[list[str]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
         self.performance.is_stale = bool(self._standing(["stale"]))
 
     def watched(self) -> dict[str, Any]:
-        """Return the part of its state that a journal's entries would not bring back."""
+        """Return the part of its state that a model's lessons would not bring back."""
         return self.inputs.to_saved() | {
-            "feed": dataclasses.asdict(self.feed),
             "alerts": list(map(list, self.alerts)),
             "changes": list(self.changes),
         }
@@ -126,13 +123,9 @@ class Monitor:
             "new_classes": list(self._new_classes.items()),
         }
 
-    def see(
-        self, rows: Sequence[AskedRow], block: Block | None, answers: list[Answer], now: float
-    ) -> None:
+    def see(self, rows: Sequence[AskedRow], block: Block | None, answers: list[Answer]) -> None:
         """Take in answered rows, which may have been gathered into a block."""
         seconds = self.scale.seconds
-        first, last = seconds(rows[0].get("time", now)), seconds(rows[-1].get("time", now))
-        self.feed.see_rows(len(rows), first, last)
         if self._answers.numeric:
             scores = [answer["prediction"] for answer in answers]
         else:
@@ -140,19 +133,21 @@ class Monitor:
             scores = [answer["probabilities"].get(first_class) for answer in answers]
         has_changed = block is not None
         if block is not None:
-            self.inputs.see_many(block.columns, scores, first, last)
+            self.inputs.see_many(
+                block.columns, scores, seconds(rows[0].time), seconds(rows[-1].time)
+            )
         else:
             for row, score in zip(rows, scores, strict=True):
-                has_changed |= self.inputs.see_one(row["x"], score, seconds(row.get("time", now)))
+                has_changed |= self.inputs.see_one(row.x, score, seconds(row.time))
         if has_changed:
             self.review()
 
     def see_outcome(
-        self, forecast: Forecast | None, label: Label, key: str | None, time: float | None
+        self, forecast: Forecast | None, label: Label, key: str | None, time: Any, is_replay: bool
     ) -> None:
         """Score a label that the model has just learned, and note it if it is a new class."""
         self.performance.add(forecast, label, key, time)
-        if self.performance.labels % ASSESS_EVERY == 0:
+        if self.performance.labels % ASSESS_EVERY == 0 and not is_replay:
             self.review(self.performance.assess())
         self._assessed = None
         if (n_classes := len(self._answers.classes)) > self._n_classes:
