@@ -126,6 +126,11 @@ def speed(folder: str, rows: list[dict], _: list) -> str:
 
 
 def kills(folder: str, rows: list[dict], labels: list) -> str:
+    served = ("alone.model",), ("stored.model", "--store", "s.db")
+    return "\n".join(killed(folder, rows, labels, *arguments) for arguments in served)
+
+
+def killed(folder: str, rows: list[dict], labels: list, *served: str) -> str:
     """Each client repeats whatever was not acknowledged, as a real one would."""
     places, draw = [[n, "/predict"] for n in range(CLIENTS)], random.Random(0)
 
@@ -147,12 +152,14 @@ def kills(folder: str, rows: list[dict], labels: list) -> str:
         return (await client.json("/status"))["learned"]
 
     for _ in range(20):
-        with running(folder, *SERVE, "new.model", "--checkpoint-every", "500") as started:
+        with running(folder, *SERVE, *served, "--checkpoint-every", "500") as started:
             asyncio.run(until_killed(*started))
-    with running(folder, *SERVE, "new.model") as (_, port):
+    with running(folder, *SERVE, *served) as (_, port):
         learned = asyncio.run(finish(Client(port)))
     sent = sum(n // CLIENTS + (path == "/learn") for n, path in places)
-    return f"after 20 kills, {sent:,} labels were acknowledged and {learned:,} learned"
+    return (
+        f"after 20 kills of {served[0]}, {sent:,} labels were acknowledged and {learned:,} learned"
+    )
 
 
 def memory(folder: str, rows: list[dict], labels: list) -> str:

@@ -166,7 +166,7 @@ def million(folder: str, rows: list[dict]) -> str:
 
     served = {
         "card": (*STORED, *late, "--keep", "70min"),
-        "model": (*SERVE, "m.model", *late, "--max-waiting", "2000000"),
+        "model": (*SERVE, "m.model", *late),
     }
     for name, command in served.items():
         with measured(0.1, *command):

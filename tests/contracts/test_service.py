@@ -129,9 +129,29 @@ def post_despite_failures(client, failing, path, **body):
         with failing(n_writes) as failed:
             reply = client.post(path, **body)
         if not failed:
-            return reply
+            break
         assert reply.status_code == 503
         assert seen_from_outside(client) == before
+    return reply
+
+
+def check_retry(client, path, body, reply, has_store):
+    again = client.post(path, json=body).json()
+    if path == "/outcomes":
+        assert {result["result"] for result in again["results"]} <= {"repeated"}
+    elif has_store:
+        assert again == reply.json()
+
+
+def approve_and_go_back(client, rival, failing, started):
+    first = client.get("/versions").json()[0]["version"]
+    client.post("/versions", json=json.loads(rival.to_json())).raise_for_status()
+    for version in (rival.fingerprint, first):
+        path = f"/versions/{version}/approve"
+        post_despite_failures(client, failing, path, json={"note": "why"}).raise_for_status()
+        client = started()
+        assert client.get("/status").json()["version"].startswith(version)
+    return client
 
 
 @pytest.mark.parametrize("timing", TIMINGS)
@@ -161,11 +181,7 @@ def test_over_http(start, failing, setup, timing):
                 "corrected",
             }
         if step % 7 == 3:  # The reply was lost in a kill.
-            again = (client := started()).post(path, json=body).json()
-            if path == "/outcomes":
-                assert {result["result"] for result in again["results"]} <= {"repeated"}
-            elif has_store:
-                assert again == reply.json()
+            check_retry((client := started()), path, body, reply, has_store)
         if step == 50:  # A queue sends old rows again, most of which have had their outcomes.
             client.post("/predict", json=asked[-3]).raise_for_status()
         if step % 11 == 5:
@@ -174,12 +190,7 @@ def test_over_http(start, failing, setup, timing):
             client.service.close()
             client = started()
         if step == 30 and has_store:
-            first = client.get("/versions").json()[0]["version"]
-            client.post("/versions", json=json.loads(rival.to_json())).raise_for_status()
-            for version in (rival.fingerprint, first):
-                path, note = f"/versions/{version}/approve", {"note": "why"}
-                post_despite_failures(client, failing, path, json=note).raise_for_status()
-                assert (client := started()).get("/status").json()["version"].startswith(version)
+            client = approve_and_go_back(client, rival, failing, started)
     assert chances_in(answers) == pytest.approx(expected, abs=1e-12)
     assert np.std(expected) > 0.05
     assert len({answer["version"].partition("+")[0] for answer in answers}) == 1
@@ -228,7 +239,7 @@ def test_live(cli, capsys, failing, monkeypatch, timing):
         )
         return status, map(json.loads, out.splitlines()), int(err.split("covers ")[1].split()[0])
 
-    for n_writes in (700, 40, 1100, None):
+    for n_writes in (700, 40, 500, None):
         *_, covered = send([])
         with failing(n_writes):
             status, replies, _ = send(lines[covered:])

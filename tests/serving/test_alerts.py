@@ -1,6 +1,5 @@
 """An alert comes with its cause, and stands until that goes."""
 
-
 import numpy as np
 import pytest
 

@@ -249,7 +249,7 @@ def test_a_backup_is_one_whole_file_and_a_part_is_refused(start, cli, tmp_path, 
     assert database in cli.refuses("run", "sea", "--limit=9", "--resume", "part.model")
     for path in [*tmp_path.glob("m.model.*"), *tmp_path.glob("s.db*")]:
         path.unlink()
-    with pytest.raises(InputError, match="waiting rows of .* are in"):
+    with pytest.raises(InputError, match=r"waiting rows of .* are in"):
         start(store=store)
     shutil.copy("copy.model", "m.model")
     client = start(store=store)
@@ -305,7 +305,7 @@ def test_a_model_that_cannot_learn_the_waiting_rows_leaves_them(start, tmp_path)
     first = (tmp_path / "m.model").read_bytes()
     (other := IDRA()).learn_one({"job": 1.5}, "bad")
     other.save(tmp_path / "m.model")
-    with pytest.raises(InputError, match="cannot go on with the rows in .*'job'"):
+    with pytest.raises(InputError, match=r"cannot go on with the rows in .*'job'"):
         start()
     (tmp_path / "m.model").write_bytes(first)
     assert start().get("/status").json()["waiting"] == 5

@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -332,7 +333,8 @@ def test_a_backup_that_finds_no_room_says_so_and_leaves_nothing(start, cli, tmp_
 
 
 def test_any_id_can_be_looked_up_and_no_time_is_too_late(start):
-    client, (item,) = start(card(delay="36500d", otherwise="no"), store={}), asks(LOG[:1])
+    slow = replace(card(), recipe=replace(card().recipe, delay="36500d", otherwise="no"))
+    client, (item,) = start(slow, store={}), asks(LOG[:1])
     client.post("/predict", json=item | {"id": "a\nb/c\n"}).raise_for_status()
     for time, result in (("2263-01-01", "refused"), ("2261-12-31", "recorded")):
         sent = {"id": "a\nb/c\n", "y": "yes", "time": time}

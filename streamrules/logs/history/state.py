@@ -118,7 +118,7 @@ class History:
         pending = balance._pending.all()
         pending = pending.select(np.isin(pending.keys[:, place], old_codes))
         codes = new_codes[old_codes.searchsorted(pending.keys[:, [place]])]
-        self._pending.add(pending._replace(keys=codes, numbers=pending.numbers - balance._n_rows))
+        self._pending.add(pending._replace(keys=codes, numbers=pending.numbers - balance.n_rows))
 
     def without_outcomes_of(self, rows: Container[tuple[str, int]]) -> "History":
         """Return a copy that awaits no outcome for rows with these ids and microseconds."""
