@@ -51,7 +51,8 @@ def test_a_clock_that_jumps_and_is_put_right(start, clock, days, restarts):
     client = start() if "right" in restarts else client
     ask(4)
     clock.now += 13 * DAY
-    assert counts(client := start()) == [0, 4]
+    client = start()
+    assert counts(client) == [0, 4]
     clock.now += 60 * DAY
     assert counts(client) == [4, 0]
 
