@@ -118,6 +118,10 @@ class KernelLearner(ReadableLearner, Generic[State]):
             rules = self._describe(row) if self._has_learned() else RuleSet()
             return self._with_kinds(rules).explain_one(x)
 
+    def _recover_to_read(self) -> None:
+        if not self._state.is_open:  # If it is, the model is whole, and to recover would shut it.
+            self._recover()
+
     def check_row(self, x: Row) -> None:
         """Refuse a row that could not be answered."""
         self._encode(x)
@@ -137,8 +141,7 @@ class KernelLearner(ReadableLearner, Generic[State]):
     def _answer_under_lock(self, x: Row, size: int = 0) -> tuple[int, bytearray]:
         """Return the class and the answer for a prepared row that a kernel has declined."""
         with self._lock:
-            if not self._state.is_open:
-                self._recover()
+            self._recover_to_read()
             layout = encoded_layout(self._schema.encode(self._schema.renamed(x)))
             out = bytearray(8 * (size or self._n_classes))
             choice = self._kernels.predict(self._state, None, layout, out)
@@ -303,7 +306,7 @@ class RuleLearner(KernelLearner[State], BlockClassifier):
     def classes(self) -> tuple[Label, ...]:
         """The classes met so far, in the order in which they win ties."""
         with self._lock:
-            self._recover()
+            self._recover_to_read()
             return self._known_classes()
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label:

@@ -70,8 +70,12 @@ class ReadableLearner(modelfile.Savable, Relearning):
     def schema(self) -> Schema:
         """The features and classes met so far, for the package's own readers and servers."""
         with self._lock:
-            self._recover()
+            self._recover_to_read()
             return self._schema
+
+    def _recover_to_read(self) -> None:
+        """Repair what an interrupted update left of the features and classes."""
+        self._recover()
 
     @property
     def recipe(self) -> Recipe:

@@ -9,14 +9,14 @@ from typing import Any, Required
 import numpy as np
 from typing_extensions import TypedDict
 
-from streamrules.base.inspection import GivesIntervals, KeepsCard, classes_of, innermost, offers
+from streamrules.base.inspection import GivesIntervals, KeepsCard, innermost, offers
 from streamrules.data.block import Answers, Block, Categorical, Estimates, columns_of
 from streamrules.data.meaning import as_builtin, is_gap, spells_number
 from streamrules.data.tables import frame_from
 from streamrules.data.values import FeatureName, Label, Row, is_missing
 from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
-from streamrules.logs.recipe import NO_RECIPE, PreparedRow, Recipe
+from streamrules.logs.recipe import PreparedRow, Recipe
 from streamrules.logs.schedule import Batch
 from streamrules.rules import RuleSet, Total, scoring
 from streamrules.rules.card.lines import CardScorer, Itemised
@@ -97,7 +97,7 @@ class LearnerAnswers:
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        return classes_of(self.learner)
+        return getattr(self.learner, "classes", ())
 
     def rules(self) -> RuleSet:
         """Return the rules as they are now."""
@@ -112,24 +112,32 @@ class LearnerAnswers:
         schema = self.learner.schema
         if x.keys() <= schema.names.keys():
             return x
-        x = schema.renamed(x)
-        schema.check_row(x)
-        coded = {*schema.nominal, *self.recipe.nominal, *self.recipe.history}
-        for name in x.keys() - schema.names.keys() - self._warned - coded:
-            if spells_number(x[name]) and float(x[name]) % 1:
-                raise InputError(
-                    f"{name!r} came as the text {x[name]!r}; send it as a number, or if it is a "
-                    f"code, start the model with {option('nominal', [name])}"
-                )
-            if spells_number(x[name]) and len(self._warned) < _MOST_WARNINGS:
-                self._warned.add(name)
-                warn(f"{name!r} came as the text {x[name]!r}, and so is a category, not a number")
-        # No feature starts with a word for a missing value.
-        return {name: cell for name, cell in x.items() if name in schema.names or not is_gap(cell)}
+        x, gaps = schema.renamed(x), set()  # No feature starts with a word for a missing value.
+        for name in x.keys() - schema.names.keys():
+            if is_gap(cell := x[name]):
+                gaps.add(name)
+            elif not isinstance(cell, str):
+                schema.starts_categorical(name, cell)
+            elif name not in self._warned and spells_number(cell):
+                self._check_code(name, cell)
+        return {name: x[name] for name in x if name not in gaps} if gaps else x
+
+    def _check_code(self, name: FeatureName, text: str) -> None:
+        """Refuse a new feature's number that came as text, unless it may be a code."""
+        if name in {*self.learner.schema.nominal, *self.recipe.nominal, *self.recipe.history}:
+            return
+        if float(text) % 1:
+            raise InputError(
+                f"{name!r} came as the text {text!r}; send it as a number, or if it is a code, "
+                f"start the model with {option('nominal', [name])}"
+            )
+        if len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(name)
+            warn(f"{name!r} came as the text {text!r}, and so is a category, not a number")
 
     def prepared(self, x: Row) -> Row:
         """Mark a row, or each of the learner's methods would apply the recipe again."""
-        return x if self.learner.recipe is NO_RECIPE else PreparedRow(x)
+        return x if not self.learner.recipe else PreparedRow(x)
 
     def check(self, x: Row) -> None:
         """Refuse a row that could not be answered."""
