@@ -103,7 +103,8 @@ def test_asking_changes_neither_model_nor_row(make):
     original = copy.deepcopy(x)
     assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
     assert "Prediction" in model.debug_one(x)
-    assert list(model.predict_proba_many(pd.DataFrame([x]))) == list(model.classes)
+    table = pd.DataFrame([dict.fromkeys(model.schema.names) | x])
+    assert list(model.predict_proba_many(table)) == list(model.classes)
     assert pickle.dumps(model) == before
     model.learn_one(x, "big")
     assert x == original

@@ -95,6 +95,9 @@ def test_every_command_keeps_its_flags_and_their_defaults(release):
     for flag in ("--new-classes", "--no-new-classes"):  # The changelog has this break.
         assert flags["serve"][flag] == "None"
         flags["serve"][flag] = "True"
+    for command in ("live", "serve"):  # It has this one too.
+        assert flags[command]["--max-waiting"] == "None"
+        flags[command]["--max-waiting"] = "100000"
     assert_includes(flags, INTERFACES[release]["flags"])
 
 
