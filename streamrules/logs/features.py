@@ -184,7 +184,10 @@ class FeatureMaker:
         if timed:
             reader = TimeReader.for_recipe(recipe.label_time, recipe)
             known = self._times(frame, reader, reader.read_outcomes)
-            label_times, _ = clock.beside_rows(known, recipe.scale)
+            scale = clock.scale or recipe.scale
+            label_times, label_scale = clock.beside_rows(known, reader.scale or scale)
+            if label_scale != scale:
+                raise InputError(f"the times of {reader.name!r} {label_scale.unlike(scale)}")
         ids = frame[recipe.id].to_numpy(object) if recipe.id in frame else None
         events = Events(np.arange(len(frame)), "row", ids, None, times, label_times, recipe.scale)
         return Block(keys, labels, None, events)

@@ -21,7 +21,6 @@ from streamrules.data.times import (
     NANOSECONDS_A_DAY,
     SEVERAL_ZONES,
     UNITS,
-    UTC_ZONE,
     TimeScale,
 )
 from streamrules.data.values import FeatureName
@@ -63,7 +62,7 @@ class TimeReader:
 
     `number` reads a cell as a number, or gives None, with the marks that its file uses. Whether a
     date such as `01/12/2010` starts with its day is settled once: by the first cells that are read,
-    or else by `look_ahead`, or else by the remembered `order`.
+    or else by `look_ahead`, or else by the remembered `order`. `zone` is remembered likewise.
     """
 
     def __init__(
@@ -74,6 +73,7 @@ class TimeReader:
         number: Callable[[Any], float | None] = _plain_number,
         *,
         order: str | None = None,
+        zone: str | None = None,
         look_ahead: Callable[[], str | None] = lambda: None,
     ) -> None:
         self.name = name
@@ -87,11 +87,14 @@ class TimeReader:
         self._pattern = time_format if "%" in (time_format or "") else None
         self._gaps = {*USUAL_MISSING, *missing.words, *missing.numbers, "NaT"}
         self._number, self._remembered_order, self._look_ahead = number, order, look_ahead
+        self._remembered_zone = None if zone == SEVERAL_ZONES else zone
 
     @classmethod
     def for_recipe(cls, name: FeatureName, recipe: "Recipe") -> Self:
         """Return a reader of times that are spelled as a recipe says."""
-        return cls(name, recipe.time_format, recipe.codes, order=recipe.date_order)
+        return cls(
+            name, recipe.time_format, recipe.codes, order=recipe.date_order, zone=recipe.zone
+        )
 
     def read_one(self, cell: object, *, local: bool = False) -> Any:
         """Return one time, or None for a gap. Plain ISO 8601 is spared the cost of pandas."""
@@ -138,14 +141,27 @@ class TimeReader:
     def beside_rows(self, known: Times, scale: TimeScale) -> tuple[Times, TimeScale]:
         """Fit the result of `read_outcomes`, and its scale, to the rows whose times this has read.
 
-        Beside rows that have only dates, a date is its midnight. Beside rows in UTC it is in UTC.
+        Beside rows that have only dates, a date is its midnight. It is in the zone of the rows.
         """
         if not scale.dates:
             return known, scale
         are_days = known % NANOSECONDS_A_DAY == LAST_MOMENT
-        if self.zone == UTC_ZONE and (are_days | (known == scale.never)).all():
+        known = known - are_days * (0 if self.has_hours else LAST_MOMENT)
+        if self.zone and not scale.zoned and (are_days | (known == scale.never)).all():
             scale = TimeScale(dates=True, zoned=True)
-        return (known if self.has_hours else known - are_days * LAST_MOMENT), scale
+            known[are_days] = self._in_utc(known[are_days]) if are_days.any() else 0
+        return known, scale
+
+    def _in_utc(self, clocks: Times) -> Times:
+        """Return when the rows' clock showed these times. If it did so twice, take the later."""
+        if (zone := common_zone([self.zone, self._remembered_zone])) == SEVERAL_ZONES:
+            raise InputError(
+                f"{self.name!r} has had several time zones, so it is not known when a day ends; "
+                "give each outcome a time and a zone, or write all times as local ones"
+            )
+        local = pd.DatetimeIndex(clocks.view("M8[ns]"))
+        instants = local.tz_localize(zone, np.zeros(len(clocks), np.bool_), "shift_forward")
+        return instants.tz_convert(None).to_numpy().view(np.int64)
 
     def note_zones(self, column: pd.Series) -> None:
         """Update `zone` with further cells of a column whose times have one."""

@@ -58,7 +58,7 @@ class TargetColumn:
                 return labels
             leading = [label for _, label in labels[:LEADING_ROWS].first_rows()]
             if self._are_codes or not look_measured(leading):
-                checks.warn_of_measured_target(self._name, leading)
+                checks.check_classes(self._name, leading, self._are_codes)
                 return labels
             self.task = REGRESSION
         return as_categorical(self._numbers.read(column, chunk))
@@ -83,7 +83,9 @@ def time_reader(name: FeatureName, table: Table, options: ReadOptions) -> TimeRe
         return shown_by(name) or recipe.date_order or shown_by(*all_dates)
 
     number = day_number if first_day else parser.number
-    return TimeReader(name, pattern, parser.missing, number, look_ahead=look_ahead)
+    return TimeReader(
+        name, pattern, parser.missing, number, zone=recipe.zone, look_ahead=look_ahead
+    )
 
 
 class OutcomeTable:

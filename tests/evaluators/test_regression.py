@@ -159,7 +159,8 @@ def test_otherwise_is_a_number_and_no_new_class(otherwise):
 @pytest.mark.parametrize(
     ("form", "advice"), [("${},500", "is the decimal mark"), ("(${}.50)", "a plain minus")]
 )
-def test_amounts_that_are_taken_for_classes_are_warned_of(file, form, advice):
+def test_amounts_are_not_taken_for_classes_unless_that_is_said(file, form, advice):
     path = file("a;y\n" + "".join(f"{n % 3};{form.format(n)}\n" for n in range(100)), "own.csv")
-    with pytest.warns(DataWarning, match=f"each is taken for a class.*{advice}"):
-        list(read(path))
+    with pytest.raises(InputError, match=f"task='classification'.*{advice}"):
+        read(path)
+    assert len(list(read(path, task="classification"))) == 100

@@ -108,6 +108,8 @@ def rates(frame, **options):
         (ASKED, "05/03/2025", "%d/%m/%Y %H:%M", [-1, -1, -1, 0.5]),
         (ASKED, pd.Timestamp("2025-03-05").date(), None, [-1, -1, -1, 0.5]),
         ([f"{time}Z" for time in ASKED], "2025-03-05", None, [-1, -1, -1, 0.5]),
+        ([f"{time}+05:30" for time in ASKED], "2025-03-05", None, [-1, -1, -1, 0.5]),
+        (pd.to_datetime(ASKED).tz_localize("US/Eastern"), "2025-03-05", None, [-1, -1, -1, 0.5]),
         ([time[:10] for time in ASKED], "2025-03-05", None, [-1, 1, 1, 0.5]),
     ],
 )
@@ -119,6 +121,20 @@ def test_an_outcome_with_only_a_date_counts_from_the_end_of_its_day(
     assert rates(frame, time_format=time_format) == expected
     apart = {"outcomes": frame[["id", "u", "y"]], "time_format": time_format}
     assert rates(frame[["id", "t", "k"]], **apart) == expected
+
+
+@pytest.mark.parametrize(
+    ("last", "known", "cause"),
+    [("+01:00", "2025-03-05", "several time zones"), ("+02:00", "2025-03-05 12:00", "same way")],
+)
+def test_an_outcome_whose_zone_is_not_known_is_refused(last, known, cause):
+    asked = [time + zone for time, zone in zip(ASKED, ["+02:00"] * 3 + [last], strict=True)]
+    frame = pd.DataFrame({"id": range(4), "t": asked, "k": "a", "u": [known, None] * 2, "y": "yes"})
+    frame = frame.drop(index=2)
+    with pytest.raises(InputError, match=cause):
+        read(frame, "y", **HISTORY)
+    with pytest.raises(InputError, match=cause):
+        Recipe(target="y", zoned_times=True, **HISTORY).apply(frame)
 
 
 @pytest.mark.parametrize("midnight", ["2025-03-05 00:00", pd.Timestamp("2025-03-05")])

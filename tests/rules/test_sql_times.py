@@ -122,3 +122,19 @@ def test_an_outcome_with_only_a_date(request, dialect, clocks, known, expected):
     rules = naming("k_rate_3", (1,), history=["k"], **roles)
     selected = select(request, dialect, frame, rules.to_sql("log", dialect)).sort_values("id")
     assert selected["prediction"].tolist() == rules.predict_many(frame).tolist() == expected
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_an_outcome_with_only_a_date_is_in_the_zone_of_the_rows(request, dialect):
+    asked = [f"2025-03-0{time}-05:00" for time in ("4 08:00", "5 23:59", "6 00:00")]
+    labels = {"u": ["2025-03-05", None, None], "y": ["yes", None, None]}
+    frame = pd.DataFrame({"id": range(3), "t": asked, "k": "a", **labels})
+    roles = {"target": "y", "positive": "yes", "id": "id", "time": "t", "label_time": "u"}
+    fixed, several = (
+        naming("k_rate_3", (1,), history=["k"], zoned_times=True, zone=zone, **roles)
+        for zone in ("-05:00", "several")
+    )
+    selected = select(request, dialect, frame, fixed.to_sql("log", dialect)).sort_values("id")
+    assert selected["prediction"].tolist() == fixed.predict_many(frame).tolist() == [-1, -1, 1]
+    with pytest.raises(Exception, match="give a time and a zone"):
+        select(request, dialect, frame, several.to_sql("log", dialect))

@@ -11,7 +11,7 @@ from streamrules.data.block import Categorical, Column, not_missing
 from streamrules.data.meaning import USUAL_MISSING, folded, lookalike_key
 from streamrules.data.values import FeatureName, Label
 from streamrules.data.vocabulary import MANY_VALUES
-from streamrules.errors import listing, option, warn
+from streamrules.errors import InputError, listing, option, warn
 from streamrules.readers.columns.cells import DATE, CellParser, number_advice
 
 _MANY_KEYS = 200
@@ -87,17 +87,18 @@ def warn_of_lookalikes(what: str, values: Iterable[object]) -> None:
             return
 
 
-def warn_of_measured_target(name: FeatureName, classes: Sequence[Label]) -> None:
-    """Warn of a target whose many classes look like measurements."""
-    if len(classes) <= 2 * MANY_VALUES:
+def check_classes(name: FeatureName, classes: Sequence[Label], are_codes: bool) -> None:
+    """Refuse many classes that look like amounts. Whole numbers may be either, so only warn."""
+    if are_codes or len(classes) <= 2 * MANY_VALUES:
         return
     formatted = [label for label in classes if number_advice(label)]
     if 2 * len(formatted) > len(classes):
-        warn(
-            f"the target {name!r} has {len(classes):,} different values such as {formatted[0]!r}, "
-            f"and each is taken for a class; to predict the number: {number_advice(formatted[0])}"
+        raise InputError(
+            f"the target {name!r} has {len(classes):,} different values such as {formatted[0]!r}; "
+            f"if they are classes, say {option('task', 'classification')}; to predict the number: "
+            f"{number_advice(formatted[0])}"
         )
-    elif not any(isinstance(label, str) for label in classes):
+    if not any(isinstance(label, str) for label in classes):
         warn(
             f"the target {name!r} looks continuous, with {len(classes):,} different numbers, and "
             "to a classifier each is a class; to predict the number, say "

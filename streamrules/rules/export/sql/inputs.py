@@ -173,7 +173,14 @@ class FeatureSql:
             unit = dialect.number((recipe.scale.unit or 1) * 1e6)
             return f"CAST(round({dialect.as_double(text)} * {unit}) AS BIGINT)", "1 = 0"
         time = times.parsed(text, column, recipe, dialect, self.steps)
-        instant = f"{dialect.microseconds(time.clock)} - {time.offset}"
+        clock, offset = time.clock, time.offset
+        if recipe.zoned_times and recipe.zone != UTC_ZONE:  # A date alone is in the log's zone.
+            ahead = times.offset_of(dialect.text(recipe.zone or ""), dialect)
+            offset = f"CASE WHEN {time.is_day} THEN {ahead} ELSE {offset} END"
+            if ":" not in (recipe.zone or ""):
+                fault = f"CASE WHEN {time.is_day} THEN 'give a time and a zone: ' ELSE '' END"
+                clock = f"{fault} || {clock}"
+        instant = f"{dialect.microseconds(clock)} - {offset}"
         return f"CASE WHEN {text} IS NOT NULL THEN {instant} END", time.is_day
 
     def _date(self, source: FeatureName) -> str:

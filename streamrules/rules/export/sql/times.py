@@ -38,7 +38,7 @@ def column_text(column: str, zone: str | None, dialect: Dialect) -> str:
     if zone is None or not dialect.zoned_type:
         return text
     if zone == SEVERAL_ZONES:
-        shown = f"'its zone is lost; keep it as text, or as local time: ' || {text}"
+        shown = f"'its zone is lost; use text or local time, or set recipe.zone: ' || {text}"
     else:
         shown = dialect.time_text(dialect.in_zone(column, zone))
     return f"CASE WHEN {dialect.kind(column)} = '{dialect.zoned_type}' THEN {shown} ELSE {text} END"
@@ -77,10 +77,10 @@ def parsed(text: str, column: str, recipe: Recipe, dialect: Dialect, steps: Step
     whens = [f"WHEN {is_plain} THEN {written}"]
     whens += (f"WHEN {fits} AND {ends_well} THEN {d} || ' ' || {time}" for fits, d in days.items())
     (clock,) = steps.name([f"CASE {' '.join(whens)} ELSE 'not a time: ' || {written} END"])
-    return SqlTime(clock, _offset(zone, dialect), f"{hour} = ''")
+    return SqlTime(clock, offset_of(zone, dialect), f"{hour} = ''")
 
 
-def _offset(zone: str, dialect: Dialect) -> str:
+def offset_of(zone: str, dialect: Dialect) -> str:
     """Count the microseconds of an ending such as `+01:00`, `-0500` or `+5:30`. Others have 0."""
     hours, after = _leading(f"substr({zone}, 2)", string.digits, 2, dialect)
     hours, minutes = (f"CAST('0' || {n} AS BIGINT)" for n in (hours, f"replace({after}, ':', '')"))
