@@ -157,7 +157,8 @@ class Run:
 
     def _finish(self, n_rows: int) -> None:
         warmup, n_before_test = self.windows.warmup, self.design.n_before_test
-        if n_rows <= warmup + n_before_test:
+        is_quiet_day = self.supply.handover and not n_rows  # Its outcomes may still count.
+        if n_rows <= warmup + n_before_test and not is_quiet_day:
             cause = f"warmup is {warmup:,}"
             if n_before_test:
                 cause = f"the first test comes after {warmup + n_before_test:,}"
@@ -177,7 +178,7 @@ class Run:
         of_rows = list(checks.traps()) if checks else []
         of_labels = list(filter(None, self.task.traps()))
         traps = [*(checks.traps(sure=True) if checks and of_rows else ()), *of_labels]
-        found = filter(None, [*of_rows, *of_labels, self.task.outcome_order()])
+        noted = filter(None, [*of_rows, *of_labels, self.task.outcome_order()])
         for trap in traps:
             warn(trap.text)
         shifts = checks.shifts() if checks else ()
@@ -194,7 +195,7 @@ class Run:
             "knows_drifts": stated_drifts is not None or getattr(stream, "knows_drifts", False),
             "max_delay": max_delay,
             "times": self.windows.end_times(len(lines["row"])),
-            "findings": (*found, *warning_findings(stream, self._warned), *shifts),
+            "findings": (*noted, *warning_findings(stream, self._warned), *shifts),
             "warnings": tuple(map(str, traps)),
         }
         about = self._describe_stream(label_share)
@@ -298,7 +299,7 @@ class LearnerRun:
 
     def finish(self, late: list[Batch], n_before_test: int) -> dict[str, Any]:
         """Close the last window, learn the labels still on their way, and sum up."""
-        if self._row > self._row_reported + n_before_test:
+        if self._row > self._row_reported + n_before_test or not self._row:
             self._close_window(self._row, self._seconds, self._n_rules(self._row), short=True)
         alarms, started = list(self.listener.alarms), self._stopwatch.now()
         with self.listener.listening(self._row, to_detectors=False):

@@ -88,6 +88,8 @@ class ErrorTally:
         self._origin = math.nan
         self._rows = self._unanswered = 0
         self._window = np.zeros(1)  # It widens to hold each of the sums.
+        no_guesses = dict.fromkeys([formulas.MODEL, *BASELINES], none := np.zeros(0))
+        self._sum_names = list(formulas.error_parts(none, no_guesses, 0, np.zeros((0, 2))))
         self._closed: list[Floats] = []
         self._lines: list[dict[str, float]] = []
 
@@ -114,7 +116,7 @@ class ErrorTally:
 
     def close_window(self, row: int, rules: float, seconds: float, *, short: bool) -> None:
         self._lines.append({"row": row, "rules": rules, "seconds": seconds} | self._extras.values())
-        self._closed.append(self._window)
+        self._closed.append(np.broadcast_to(self._window, len(self._sum_names)))
         self._window = np.zeros(1)
 
     def summary(self, has_probabilities: bool) -> dict[str, Any]:

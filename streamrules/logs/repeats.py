@@ -60,7 +60,12 @@ class RowsHad:
         is_known = np.isin(digests, earlier)
         repeated |= bool(block.events) and _are_distinct(earlier)
         repeated &= is_known
-        if is_known.any() and _are_distinct(earlier_runs := _runs(earlier)):
+        if not is_known.any() or len(earlier) < _RUN:
+            return repeated
+        # Where the earlier rows' end is this block's start, a shorter run is no chance either.
+        seams = (n for n in range(1, _RUN) if np.array_equal(earlier[-n:], digests[:n]))
+        repeated[0] |= any(_are_distinct(_runs(earlier, n)) for n in seams)
+        if _are_distinct(earlier_runs := _runs(earlier)):
             repeated[np.flatnonzero(np.isin(_runs(digests), earlier_runs))] = True
         return repeated
 
@@ -105,11 +110,11 @@ def _hashed(column: Column) -> Digests:
     return np.where(np.isnan(numbers), np.uint64(0), hash_array(numbers))
 
 
-def _runs(digests: Digests) -> Digests:
+def _runs(digests: Digests, length: int = _RUN) -> Digests:
     """Return a digest of each run of consecutive rows."""
-    if len(digests) < _RUN:
+    if len(digests) < length:
         return digests[:0]
-    return sliding_window_view(digests, _RUN) @ (hash_array(np.arange(1, _RUN + 1)) | 1)
+    return sliding_window_view(digests, length) @ (hash_array(np.arange(1, length + 1)) | 1)
 
 
 def _are_distinct(digests: Digests) -> bool:

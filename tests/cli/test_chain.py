@@ -17,6 +17,7 @@ from evaluators.results import Comparison
 from streamrules import IDRA, InputError, read
 from streamrules.base import modelfile
 from streamrules.logs.recipe import Recipe
+from streamrules.logs.room import WaitingRoom
 from streamrules.logs.slips import check_classes
 from tests.samples import fingerprint
 
@@ -113,6 +114,37 @@ def test_rows_that_are_alike_by_chance_are_taken_but_not_a_day_twice(cli):
     go_on = begin(cli, SETUPS["no sequel"], log[: START - 50])
     cli("run", saved(log[START - 50 : START]), *go_on)
     assert "has had" in cli.refuses("run", saved(log[START - PER_DAY :]), *go_on)
+
+
+@pytest.mark.parametrize("n_shared", [1, 7])
+def test_a_short_overlap_shows_without_times_or_ids(cli, n_shared):
+    log = LOG.assign(amount=np.random.default_rng(0).random(len(LOG)))
+    go_on = begin(cli, SETUPS["no times"], log[:START])
+    assert "has had" in cli.refuses("run", saved(log[START - n_shared :]), *go_on)
+    cli("run", saved(log[START:]), *go_on)
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_a_day_without_rows_leaves_the_chain_as_it_was(cli, setup):
+    go_on = begin(cli, SETUPS[setup])
+    first = Path("m").read_bytes()
+    cli("run", saved(DAY), *go_on)
+    clean = state()
+    Path("m").write_bytes(first)
+    cli("run", saved(DAY[:0]), *go_on, "--json", "--predictions=p.csv", "--report=r.html")
+    for day in (DAY[:0], DAY):
+        cli("run", saved(day), *go_on)
+    assert state() == clean
+
+
+def test_a_day_without_rows_still_brings_outcomes_to_a_regressor(cli):
+    log, options = LOG[:200].drop(columns="y"), [*TIMED, "--id=id", "--continues", "--save=m"]
+    known = log.assign(amount=log["amount"].where(log.index < 199))
+    cli("run", saved(known), "--task=regression", *options)
+    outcomes = saved(log[["id", "amount"]][199:], "outcomes.csv")
+    cli("run", saved(log[:0]), "--resume=m", *options, "--outcomes", outcomes, "--report=r.html")
+    waiting = WaitingRoom.from_saved(modelfile.read(Path("m"))[1]["waiting"]).rows.values()
+    assert None not in [row.label for row in waiting]
 
 
 def test_python_keeps_a_history_too():
