@@ -27,7 +27,7 @@ from streamrules.data.vocabulary import Meanings
 from streamrules.errors import DataWarning, InputError, option, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.counting import Counting, Overlap
-from streamrules.logs.recipe import NO_RECIPE, Recipe, settle
+from streamrules.logs.recipe import NO_RECIPE, OPTIONS, Recipe, settle
 from streamrules.logs.room import Handover
 from streamrules.logs.slips import Pace, seconds_of
 from streamrules.streams.spelling import respelled
@@ -145,7 +145,7 @@ class RowSupply:
         self._holders = [holder for holder in map(recipe_holder, learners) if holder is not None]
         self.handover = stream if isinstance(stream, Handover) else None
         stream = self.handover.stream if self.handover else stream
-        self._remembered = self._common_recipe(getattr(stream, "recipe", NO_RECIPE))
+        self._remembered = self._common_recipe(getattr(stream, "recipe", NO_RECIPE), arguments)
         schemas = [schema for schema in map(schema_of, learners) if schema is not None]
         features = [name for schema in schemas for name in schema.names]
         self.stream, self.recipe, _ = follow_recipe(
@@ -202,17 +202,19 @@ class RowSupply:
             for number, holder in enumerate(self._holders):
                 keep_history(holder, history.copy() if number else history)
 
-    def _common_recipe(self, own: Recipe) -> Recipe:
+    def _common_recipe(self, of_stream: Recipe, arguments: Recipe) -> Recipe:
         """Return the recipe that the learners were trained with, if there is only one."""
         recipes = {holder.recipe for holder in self._holders if holder.recipe}
         if len(recipes) > 1:
             cause = "the learners were trained with different options"
-            for name in ("calendar", "history", "missing", "nominal"):
-                if any({*getattr(recipe, name)} - {*getattr(own, name)} for recipe in recipes):
+            stated = of_stream.to_dict() | arguments.to_dict()
+            for name, recipe in itertools.product(OPTIONS, recipes):
+                was, now = getattr(recipe, name), stated.get(name, ())
+                if {*was} - {*now} if isinstance(was, tuple) else was is not None and now == ():
                     raise InputError(
                         f"{cause}; give `read` their {option(name)}, or run each alone"
                     )
-            warn(f"{cause}, so only the stream's own apply")
+            warn(f"{cause}, and those that are given now take their place")
         return recipes.pop() if len(recipes) == 1 else NO_RECIPE
 
     def _start_counting(self, label_share: float) -> Counting:

@@ -13,11 +13,11 @@ from streamrules import arguments
 from streamrules.base.inspection import history_of, recipe_of, rules_of, schema_of, tell_horizon
 from streamrules.base.named import check_named
 from streamrules.base.routes import BatchRunner
-from streamrules.data import vocabulary
 from streamrules.data.block import Answers, Block, Categorical, Estimates
-from streamrules.data.meaning import is_gap
+from streamrules.data.meaning import is_code, is_gap, spells_amount
 from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName
+from streamrules.data.vocabulary import MANY_VALUES
 from streamrules.errors import InputError, no_column, no_label, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.schedule import Batch, Schedule
@@ -45,15 +45,13 @@ def warning_of_counts(weights: Floats) -> str | None:
 
 
 def _check_numeric_text(name: FeatureName, values: Sequence[Any]) -> None:
-    """Refuse measurements in the form of text. Whole numbers may well be codes."""
-    if not (warning := vocabulary.warning_of_numeric_text(name, values)):
-        return
-    if not all(is_gap(value) or value.strip().isdecimal() for value in values):
+    """Refuse many numbers in the form of text, unless leading zeros show them to be codes."""
+    are_numbers = len(values) > MANY_VALUES and all(spells_amount(v) or is_gap(v) for v in values)
+    if are_numbers and not any(map(is_code, values)):
         raise InputError(
             f"column {name!r} holds numbers stored as text; convert it with pandas.to_numeric, "
             'or if they are codes, with astype("category")'
         )
-    warn(warning)
 
 
 class BlockLearner(base.Estimator, Generic[Replies]):

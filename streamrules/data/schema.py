@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from streamrules.arguments import check_range
-from streamrules.data.meaning import as_builtin, is_blank, is_gap, quantity
+from streamrules.data.meaning import as_builtin, is_blank, is_gap, meaning, quantity
 from streamrules.data.names import renamed
 from streamrules.data.ranges import Range, is_range
 from streamrules.data.values import FeatureName, Label, Row, is_missing
@@ -154,10 +154,6 @@ class Schema:
         del self.overflowed[sizes.overflowed :]
         self._prepare()
 
-    def check_row(self, x: Row) -> None:
-        """Refuse a row whose values could not be learned."""
-        self.new_features(x)
-
     def take_as_codes(self, names: Collection[FeatureName], target: FeatureName) -> None:
         """Match these columns only as they are written. The `target` may be among them."""
         self.coded, self.has_coded_classes = frozenset(names), target in names
@@ -175,7 +171,8 @@ class Schema:
         """
         if not isinstance(x, Mapping) or 2 * len(x) < len(self.names):
             return x
-        return x if x.keys() <= self.names.keys() else renamed(x, [*self.names, *others])
+        is_plain = x.keys() <= self.names.keys() or (not others and self.names.keys() <= x.keys())
+        return x if is_plain else renamed(x, [*self.names, *others])
 
     def is_categorical(self, count: int, width: int | None = None) -> Flags:
         """Return a flag for each of the first `count` features, and False for spare columns."""
@@ -330,6 +327,11 @@ class Schema:
         """Take in a category, or note that its feature has more than a vocabulary holds."""
         vocabulary = self.categories[column]
         self.check_category(column, as_builtin(value, "a category"))
+        if isinstance(value, float) and value % 1 > 0 and _are_words(vocabulary):
+            raise InputError(
+                f"feature {self.names.by_code[column]!r} got the number {value} among text such as "
+                f"{vocabulary.by_code[0]!r}; give None for a gap, or name it in nominal_attributes"
+            )
         if len(vocabulary) < MAX_CATEGORIES:
             code = vocabulary.add(as_builtin(value, "a category"))
             if type(value) is Range and code == len(vocabulary) - 1:
@@ -399,3 +401,8 @@ def _cells(x: Row) -> Iterable[tuple[FeatureName, object]]:
     if not isinstance(x, Mapping):
         raise InputError(f"a row must be a dict of features, not {type(x).__name__}")
     return ((name, value) for name, value in x.items() if not is_missing(value))
+
+
+def _are_words(known: Meanings) -> bool:
+    """Tell whether categories are words and no codes, so that a fraction cannot be one more."""
+    return bool(known) and not known.exact and all(type(meaning(v)) is str for v in known)

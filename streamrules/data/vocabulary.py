@@ -1,18 +1,15 @@
 """Numbering features, categories and classes, and the checks of values that look wrong."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from streamrules.data.meaning import (
     LARGEST_EXACT,
     folded,
-    is_gap,
     lookalike_key,
     meaning,
-    spells_amount,
 )
-from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.pickling import picklable
 
@@ -177,10 +174,3 @@ def warning_of_numbers(known: Meanings, n_before: int) -> str | None:
         f"takes its numbers as categories, because its first value was the text {first!r}; "
         "give a quantity as a number from the first row, and a gap as None"
     )
-
-
-def warning_of_numeric_text(name: FeatureName, values: Sequence[object]) -> str | None:
-    """Return a warning if a column's values are many, and all are numbers in the form of text."""
-    if len(values) <= MANY_VALUES or not all(spells_amount(v) or is_gap(v) for v in values):
-        return None
-    return f"column {name!r} holds numbers stored as text, which are read as categories"

@@ -71,10 +71,10 @@ class Counting:
 
     def check(self, goes_on: bool = False) -> None:
         """Refuse the rows so far, if they and the past hold clearly less history than is needed."""
-        own, anew = self._recounted, self.history
-        if own and anew and self._n_recounted < own.n_rows and not is_beginning(anew, own):
+        saved, anew = self._recounted, self.history
+        if saved and anew and self._n_recounted < saved.n_rows and not is_beginning(anew, saved):
             raise InputError(
-                f"{_WITHIN_HISTORY}, and hold {self._n_recounted:,} of its {own.n_rows:,} rows; "
+                f"{_WITHIN_HISTORY}, and hold {self._n_recounted:,} of its {saved.n_rows:,} rows; "
                 "give the whole log with its outcomes, or only the rows that came since"
                 + (f", or the earlier rows with {option('past')}" if self._needs.known else "")
             )

@@ -387,8 +387,8 @@ def with_times(chunks: Iterable[_Chunk], name: str) -> Iterator[_Chunk]:
                 + (f", or {option(name, '0s')} for none" if name == "delay" else "")
             )
         if number == 0 and not (scale_of(rows).dates or scale_of(rows).unit):
-            warn(
-                f"the times are plain numbers, which {option(name)} takes for seconds; state their "
-                f"unit, as in {option('time_format', 's')} or {option('time_format', 'excel')}"
-            )
+            advice = f"state their unit, as in {option('time_format', 's')} or 'ms' or 'excel'"
+            if not 1e8 < rows.events.times[0] < 1e10:  # Unix times from 1973 to 2286.
+                raise InputError(f"a {name} cannot be set against plain numbers; {advice}")
+            warn(f"the times are plain numbers, which {option(name)} takes for seconds; {advice}")
         yield rows

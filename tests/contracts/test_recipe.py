@@ -141,16 +141,15 @@ def test_learners_that_need_different_features_are_not_compared():
         compare(models, read(LOG, **OPTIONS | {"calendar": ["paid"], "drop": ["joined"]}))
 
 
-def test_learners_with_different_recipes_each_keep_theirs():
+def test_learners_with_different_delays_need_a_common_one():
     models = {delay: IDRA() for delay in ("1d", "2d")}
     for delay, model in models.items():
         prequential(model, read(LOG, **OPTIONS, delay=delay))
+    with pytest.raises(InputError, match="their delay="):  # Or else each label would come at once.
+        compare(models, read(LOG, **OPTIONS))
     with pytest.warns(DataWarning, match="trained with different options"):
-        compare(models, read(LOG, **OPTIONS), positive="fine")
-    assert [(m.recipe.delay, m.recipe.positive) for m in models.values()] == [
-        ("1d", "fine"),
-        ("2d", "fine"),
-    ]
+        compare(models, read(LOG, **OPTIONS), delay="3d", positive="fine")
+    assert {(m.recipe.delay, m.recipe.positive) for m in models.values()} == {("3d", "fine")}
 
 
 def test_the_recipe_is_built_a_few_times_however_many_chunks_there_are(cli, monkeypatch):

@@ -67,8 +67,19 @@ def test_numbers_after_a_word_for_a_gap_are_refused():
 def test_numbers_stored_as_text_are_refused_unless_they_are_codes():
     with pytest.raises(InputError, match="'age' holds numbers stored as text"):
         IDRA().learn_many(pd.DataFrame({"age": [f"{n}.5" for n in range(40)]}), Y)
-    with pytest.warns(DataWarning, match="'shop' holds numbers stored as text"):
-        IDRA().learn_many(pd.DataFrame({"shop": list(map(str, range(40)))}), Y)
+    shops = pd.DataFrame({"shop": list(map(str, range(40)))})
+    with pytest.raises(InputError, match="'shop' holds numbers stored as text"):
+        IDRA().learn_many(shops, Y)
+    IDRA().learn_many(shops.astype("category"), Y)
+    IDRA().learn_many("0" + shops, Y)
+
+
+def test_a_fraction_after_words_is_refused_unless_they_are_codes():
+    for model in (coded := IDRA(nominal_attributes=["age"]), plain := IDRA()):
+        model.learn_one({"age": "unknown"}, 1)
+    coded.learn_one({"age": 31.5}, 1)
+    with pytest.raises(InputError, match=r"31\.5 among text such as 'unknown'"):
+        plain.learn_one({"age": 31.5}, 1)
 
 
 def test_a_value_that_nearly_matches_is_warned_of(model):

@@ -122,12 +122,12 @@ def test_windows_of_time_skip_empty_spans_and_are_plotted_by_time():
     assert result.plot("auc", ax=Figure().subplots()).get_xlabel() == "Time"
 
 
-@pytest.mark.parametrize(("delay", "is_found"), [(0, True), ("7d", True), ("21d", False)])
-def test_labels_in_order_of_outcome_are_a_finding_and_no_warning(delay, is_found):
+@pytest.mark.parametrize(("delay", "is_noted"), [(0, True), ("7d", True), ("21d", False)])
+def test_labels_in_order_of_outcome_are_a_finding_and_no_warning(delay, is_noted):
     with warnings.catch_warnings(action="error"):
         result = prequential(Parrot(), Bookings(length=9000, seed=1), delay=delay)
     texts = [each.text for each in result.findings if "order of outcome: 'cancelled'" in each.text]
-    assert ["say delay='21d'" in text for text in texts] == [True] * is_found
+    assert ["say delay='21d'" in text for text in texts] == [True] * is_noted
     assert not result.warnings
 
 

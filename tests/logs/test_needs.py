@@ -75,7 +75,7 @@ def test_a_weekend_is_no_hole_in_a_short_log(log):
     assert card.score_many(short).tolist() == card.score_many(stream.to_frame()).tolist()
 
 
-def test_a_model_recounts_its_own_rows_or_refuses(cli, files, log):
+def test_a_model_recounts_the_rows_it_learned_or_refuses(cli, files, log):
     prequential(model := Scorecard(), stream := read(log, **OPTIONS, delay="1d"))
     wanted = model.predict_proba_many(stream.to_frame())
     for rows in (log, log[:500], log[:-10]):

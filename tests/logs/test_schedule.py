@@ -203,7 +203,7 @@ def test_memory_is_bounded_by_the_rows_that_wait():
         (Bookings(), {"window": "0d"}, "more than 0"),
         (Bookings(), {"otherwise": "stayed"}, "how long to wait"),
         (Bookings(), {"label_share": 2}, "label_share must be from 0 to 1"),
-        (Bookings(length=99), {"positive": "canceled"}, "did you mean 'cancelled'"),
+        (Bookings(length=99, seed=1), {"positive": "canceled"}, "did you mean 'cancelled'"),
     ],
 )
 def test_mistakes(stream, options, message):
@@ -221,5 +221,7 @@ def test_plain_numbers_have_the_unit_that_is_stated():
     frame = pd.DataFrame({"t": [0, 1, 2], "row": range(3), "y": 1})
     prequential(spy := Spy(), read(frame, time="t", time_format="d"), delay="36h")
     assert spy.events[:4] == [("ask", 0), ("ask", 1), ("learn", 0), ("ask", 2)]
-    with pytest.warns(DataWarning, match="takes for seconds"):
+    with pytest.raises(InputError, match="state their unit"):
         prequential(Spy(), read(frame, time="t"), delay="36h")
+    with pytest.warns(DataWarning, match="takes for seconds"):
+        prequential(Spy(), read(frame.assign(t=frame["t"] + 1.7e9), time="t"), delay="1s")

@@ -161,13 +161,13 @@ class HistoryTally:
         """Say if the rows are a selection from their stretch of time."""
         (start, end), n_rows = self._period, self._n_in_stretch
         leeway = _LEEWAY * (end - start)
-        is_own = self._first <= start + leeway
-        if is_own and self._last < end - leeway:  # A log's first rows may come at any pace.
+        is_fitted_log = self._first <= start + leeway
+        if is_fitted_log and self._last < end - leeway:  # A log's first rows may come at any pace.
             return None
         if len(self._rates) == 1 and n_rows * self.needs.rarest >= _FEW_ROWS:
             return "the outcomes are all of one class"
         usual = self.needs.n_rows * min((self._last - self._stretch[0]) / (end - start), 1)
-        if n_rows >= (_MOST if is_own else _CLEARLY_LESS) * usual:
+        if n_rows >= (_MOST if is_fitted_log else _CLEARLY_LESS) * usual:
             return None
         if self.needs.depths is not None and self._has_whole_keys(n_rows / usual):
             return None
