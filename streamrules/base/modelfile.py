@@ -9,14 +9,15 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from river import base
 
 from streamrules import pickling
 from streamrules.base.guarded import saved_attributes
-from streamrules.errors import InputError
+from streamrules.base.inspection import history_of, keep_history, recipe_of
+from streamrules.errors import InputError, option
 from streamrules.files import replacing, sole_writer
 
 FORMAT = "streamrules model"
@@ -85,7 +86,29 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. It continues exactly where it stopped."""
-    return read(Path(path))[0]
+    model, extra = read(Path(path))
+    if (
+        extra.get("service", {}).get("running")
+        and recipe_of(model).history
+        and not history_of(model)
+    ):
+        keep_history(model, _HistoryInService(os.fspath(path)))
+    return model
+
+
+class _HistoryInService:
+    """Stands for the history of a checkpoint, which only its service's database has."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise InputError(
+            f"{self._path} is being served, or its service was killed, so its history is in its "
+            f"database; use the copy that `streamrules backup` makes, or give {option('past')}"
+        )
 
 
 def is_card(path: Path) -> bool:

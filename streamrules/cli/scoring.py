@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from streamrules.base.inspection import history_of
-from streamrules.base.modelfile import is_card
+from streamrules.base.modelfile import is_card, load
 from streamrules.cli import models
 from streamrules.data.block import Block, Estimates
 from streamrules.data.tables import frame_from
@@ -38,7 +38,8 @@ class Scoring:
             source = replace(source, recipe=settle(source.recipe, given.recipe))
             self._expected, self._period = Expected.by_rules(source), ()
         else:
-            source, _ = models.open_model(path, costs, given.layout)
+            models.check_rule_learner(source := load(path), path)
+            source = models.with_costs(source, costs, locale=given.layout)
             models.bare(source).recipe = settle(source.recipe, given.recipe)
             self._expected, self._period = Expected.of(source), models.bare(source).period
         self.history = history_of(source)

@@ -213,6 +213,9 @@ def why(
 def backup(
     source: Annotated[Path, typer.Argument(help="A store, or a model file.")],
     output: Annotated[Path, flag("FILE", "Where to write the copy.")],
+    checkpoint_only: Annotated[
+        bool, flag(None, "Give up what only a model's lost database had.", "--checkpoint-only")
+    ] = False,
 ) -> None:
     """Copy a store or a served model into one whole file, even while the service runs."""
     from streamrules.serving import database
@@ -228,10 +231,10 @@ def backup(
                 snapshot.copy_to(output)
         else:
             from streamrules.cli.models import open_model
-            from streamrules.serving.starting import back_up_model
+            from streamrules.serving.starting import back_up_model, copy_checkpoint
 
             open_model(source)
-            back_up_model(source, output)
+            (copy_checkpoint if checkpoint_only else back_up_model)(source, output)
     print(f"Wrote {output}", file=sys.stderr)
 
 

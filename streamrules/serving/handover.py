@@ -25,6 +25,7 @@ from streamrules.serving.watching.monitor import Feed
 MOST_IN_THE_FILE = 100_000
 """With more rows waiting, a service that stops leaves them in its database, to restart quickly."""
 _ROWS_CHECKED = 1000
+_ROUNDING = 1e-6  # Of a time in seconds.
 
 
 def private_database(model: Path) -> Path:
@@ -57,6 +58,11 @@ def to_resume(model: Path, extra: dict[str, Any]) -> dict[str, Any]:
 
 def not_whole(model: Path, database: Path | None) -> InputError:
     """Build the error for a model file that has been parted from its database."""
+    if database and not database.exists():
+        return InputError(
+            f"the latest labels, the waiting rows and any history of {model} were in {database}, "
+            "which is gone; put it back, or go on without: `streamrules backup --checkpoint-only`"
+        )
     store = (
         ""
         if str(database).endswith((f"{model.name}.db", ".journal"))
@@ -181,6 +187,11 @@ def _carry_over(learning: Learning, store: Store, waiting: Waiting) -> set[tuple
     seen = saved.get("seen", {}).get(state.name, 0)
     known = execute("SELECT number FROM waiting WHERE number <= ? OR origin = ?", [seen, LOG])
     waiting.give_up([number for (number,) in known])
+    if state.name not in saved.get("seen", {}) and (pace := learning.answers.learner.pace):
+        # It was trained elsewhere, on a log that has the labelled rows up to its own latest.
+        latest = store.terms.recipe.scale.at(Pace(*pace).latest + _ROUNDING)
+        query = "SELECT number FROM waiting JOIN rows USING (number) WHERE time <= ? AND label > ''"
+        waiting.give_up([number for (number,) in execute(query, [latest])])
     return set(execute("SELECT number FROM waiting"))
 
 

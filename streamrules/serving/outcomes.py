@@ -135,14 +135,18 @@ class Matcher:
         earlier = self._earlier_label(match.rows, each)
         match.result = refusals.effect_of(match.label, earlier)
         if match.result == REPEATED:
-            return match
+            if not self._mends_time(match, message, now):
+                return match
+            match.result = refusals.RECORDED
         if match.result == CORRECTED and not each:
             raise FieldError("y", f"this id has already had the label {earlier!r}", 409)
         if not (each or waiting or match.brought):
             raise _not_waiting()
         if match.brought:
             match.rows = [StoredRow(0, row_id, match.brought.time, digest=match.brought.digest)]
+        self._check_class(match.label)
         stated = self._date(match, message, now)
+        self._check_has_come(match, stated, now, wall)
         match.note = self._note(match, stated, now) if each else None
         if row_id is not None:
             label, time = json.dumps(match.label), match.label_time
@@ -179,6 +183,27 @@ class Matcher:
         if label is None and not (each or waits or row.expired) and row.version:
             return as_label(timing.otherwise, self._store.terms.classes) if row.due else None
         return label and json.loads(label)
+
+    def _mends_time(self, match: Match, message: Message, now: float) -> bool:
+        """Tell whether a label comes again with an earlier time, while its first is yet to come."""
+        if "time" not in message or not match.rows or (row := match.rows[-1]).label is None:
+            return False
+        if row.label_time is None or row.label_time <= now:
+            return False
+        with Blame("time"):
+            stated = self._reader.label_time(message["time"], "time", row.time)
+        return stated is not None and stated < row.label_time
+
+    def _check_has_come(self, match: Match, stated: float | None, now: float, wall: float) -> None:
+        """Refuse a label that is dated far beyond both its row's delay and the real time."""
+        timing, asked = self._store.terms.timing, match.rows[-1].time
+        if stated is not None and timing.scale.dates:
+            latest = max(
+                now, timing.scale.at(wall), now if asked is None else timing.deadline(asked)
+            )
+            if timing.scale.seconds(stated - latest) > HALF_A_YEAR:
+                when = timing.scale.written(stated)
+                raise FieldError("time", f"the label's time, {when}, is over half a year from now")
 
     def _date(self, match: Match, message: Message, now: float) -> float | None:
         """Settle when a label became known. Return any time that its sender has stated."""
@@ -220,30 +245,32 @@ class Matcher:
         return _FAR_AHEAD if timing.scale.seconds(wait) > HALF_A_YEAR else None
 
     def _check_learnable(self, matches: list[Match]) -> None:
-        """Refuse the first label that the model could not learn, or that is likely a slip."""
+        """Refuse the first row or label that the model could not learn."""
         if self._model is None:
             return
-        learner, classes = self._model.learner, self._model.classes
         try:
             examples = [(match.features(), match.label) for match in matches]
-            self.changes_schema = learner.validate_examples(examples)
+            self.changes_schema = self._model.learner.validate_examples(examples)
         except RowError as error:
             field = "y" if isinstance(error, LabelError) else "x"
             raise FieldError(field, error.cause, place=matches[error.row].place) from None
-        with Blame("y") as blame:
-            for match in matches if self.changes_schema or self._costs else ():
-                blame.place, label = match.place, match.label
-                if self._new_classes is False and position_of(label, classes) is None:
-                    raise refusals.unknown_class(label, classes)
-                if self._new_classes is None and not self._model.numeric:
-                    learner.check_classes([label], declared=itertools.chain(*self._costs))
-                    if position_of(label, classes) is None and look_measured([*classes, label]):
-                        raise InputError(
-                            "the labels look like amounts; for a number, start a new model with "
-                            "--task regression, or to make each a class, say --new-classes"
-                        )
-                for costs in self._costs:
-                    Costs.checked(costs, [label])
+
+    def _check_class(self, label: Label) -> None:
+        """Refuse a class that has no costs, or that is new to the model and likely a slip."""
+        if self._model is None or self._model.numeric:
+            return
+        if label not in (classes := self._model.classes):
+            if self._new_classes is False:
+                raise refusals.unknown_class(label, classes)
+            if self._new_classes is None:
+                self._model.learner.check_classes([label], declared=itertools.chain(*self._costs))
+            if self._new_classes is None and look_measured([*classes, label]):
+                raise InputError(
+                    "the labels look like amounts; for a number, start a new model with "
+                    "--task regression, or to make each a class, say --new-classes"
+                )
+        for costs in self._costs:
+            Costs.checked(costs, [label])
 
 
 def label_of(y: object, terms: StoreTerms, model: LearnerAnswers | None = None) -> Label:

@@ -181,6 +181,12 @@ def _make_whole(path: Path, source: _Model, store: Path | None) -> None:
         open_engine(path, source, ServiceOptions(store=store, short_history=True)).close(math.inf)
 
 
+def copy_checkpoint(source: Path, output: Path) -> None:
+    """Write a served model as it was last saved, without all that only its database has."""
+    model, extra = modelfile.read(source)
+    modelfile.write(output, model, {name: extra[name] for name in extra.keys() - {"service"}})
+
+
 def back_up_model(source: Path, output: Path) -> None:
     """Start and stop a service on a copy of a model and of its database, and keep that model."""
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:

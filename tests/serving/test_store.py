@@ -16,7 +16,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from streamrules import IDRA, InputError, read
+from evaluators import prequential
+from streamrules import IDRA, InputError, Scorecard, read
 from streamrules.readers.options import ReadOptions
 from tests.samples import loans
 from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
@@ -336,7 +337,7 @@ def test_any_id_can_be_looked_up_and_no_time_is_too_late(start):
     slow = replace(card(), recipe=replace(card().recipe, delay="36500d", otherwise="no"))
     client, (item,) = start(slow, store={}), asks(LOG[:1])
     client.post("/predict", json=item | {"id": "a\nb/c\n"}).raise_for_status()
-    for time, result in (("2263-01-01", "refused"), ("2261-12-31", "recorded")):
+    for time, result in (("2263-01-01", "refused"), ("2125-01-01", "recorded")):
         sent = {"id": "a\nb/c\n", "y": "yes", "time": time}
         assert client.post("/outcomes", json=sent).json()["results"][0]["result"] == result
     assert client.get("/decisions/a%0Ab%2Fc%0A").json()["outcome"] == "yes"
@@ -353,3 +354,40 @@ def test_a_model_and_its_store_give_an_outcome_one_meaning(start, store):
     results = client.post("/outcomes", json=sent).json()["results"]
     assert [outcome["result"] for outcome in results] == ["recorded", "refused", "repeated"]
     assert len(client.service.engine.served.answerer.classes) == 2
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_an_outcome_s_mistyped_year_is_refused_or_can_be_mended(start, learns):
+    prequential(model := Scorecard(), read(PAST, **OPTIONS))
+    client, (item,) = start(model if learns else card(), store={}), asks(LOG[:1])
+    client.post("/predict", json=item).raise_for_status()
+    sent = {"2205-06-01": "refused", "2026-03-01": "recorded", "2025-03-01": "recorded"}
+    for time, result in (*sent.items(), ("2026-03-01", "repeated")):
+        outcome = {"id": item["id"], "y": "yes", "time": time}
+        assert client.post("/outcomes", json=outcome).json()["results"][0]["result"] == result
+    assert client.get(f"/decisions/{item['id']}").json()["outcome_time"].startswith("2025-03-01")
+    assert client.get("/audit").json()[1:] == []
+
+
+def test_a_retrained_model_does_not_learn_the_waiting_rows_again(start, tmp_path):
+    options = OPTIONS | {"delay": "30d"}
+    prequential(model := Scorecard(), read(PAST, **options))
+    client = start(model)
+    client.post("/predict", json=asks(LATER[:60])).raise_for_status()
+    client.post("/outcomes", json=outcomes(LATER[:50])).raise_for_status()
+    client.service.close()
+    prequential(retrained := Scorecard(), read(LOG[: len(PAST) + 40], **options))
+    retrained.save(tmp_path / "m.model")
+    assert start().get("/status").json()["waiting"] == 20
+
+
+def test_a_checkpoint_says_where_its_history_is_and_outlives_its_database(start, cli, tmp_path):
+    prequential(model := Scorecard(), read(PAST, **OPTIONS))
+    start(model).service.store.database.close()
+    LOG[:20].to_csv("new.csv", index=False)
+    assert "streamrules backup" in cli.refuses("predict", "m.model", "new.csv")
+    assert "base" in cli("rules", "m.model")
+    (tmp_path / "m.model.db").unlink()
+    assert "which is gone" in cli.refuses("backup", "m.model", "--output=copy.model")
+    cli("backup", "m.model", "--output=copy.model", "--checkpoint-only")
+    assert cli("rules", "copy.model") == cli("rules", "m.model")

@@ -107,13 +107,15 @@ class Monitor:
         self.inputs.restore(saved)
         self.alerts = [Finding(*fields) for fields in saved.get("alerts", ())]
         self.changes: deque[list[str]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
-        self.performance.is_stale = bool(self._standing(["stale"]))
+        since = saved.get("stale_from", self.performance.labels)
+        self.performance.stale_from = since if self._standing(["stale"]) else None
 
     def watched(self) -> dict[str, Any]:
         """Return the part of its state that a model's lessons would not bring back."""
         return self.inputs.to_saved() | {
             "alerts": list(map(list, self.alerts)),
             "changes": list(self.changes),
+            "stale_from": self.performance.stale_from,
         }
 
     def to_saved(self) -> dict[str, Any]:
@@ -208,7 +210,8 @@ class Monitor:
         for kind, feature in before - texts.keys():
             log.info("this alert has ended: %s", _printable(f"{kind} {feature}".strip()))
         self.alerts = current
-        self.performance.is_stale = ("stale", "") in texts
+        since = self.performance.stale_from or self.performance.labels
+        self.performance.stale_from = since if ("stale", "") in texts else None
 
     def _standing(self, kinds: Sequence[str]) -> list[Finding]:
         return [alert for alert in self.alerts if alert.kind in kinds]

@@ -123,7 +123,8 @@ class Performance:
         # The measures after every so many labels.
         self.history: list[dict[str, float]] = saved.get("history", [])
         self._history_stride: int = saved.get("stride", ASSESS_EVERY)
-        self.is_stale = False  # While it is, its measures do not count towards what is usual.
+        # From so many labels on it has been stale, and its measures do not count as usual.
+        self.stale_from: int | None = None
         # Every so many outcomes of the last week, each as a `_window_row` for one positive class.
         self._week: list[list[float]] = saved.get("week", [])
         self._week_stride: int = saved.get("week_stride", 1)
@@ -181,7 +182,8 @@ class Performance:
         self._guesses = {"usual": usual_label, "latest": label}
         if self.labels % self._history_stride == 0 and len(self._outcomes) >= ASSESS_EVERY:
             measures = self._measures(self._latest_window())
-            self.history.append({"labels": self.labels, **measures, "stale": self.is_stale})
+            is_stale = self.stale_from is not None and self.labels > self.stale_from
+            self.history.append({"labels": self.labels, **measures, "stale": is_stale})
             if len(self.history) >= _MOST_POINTS:
                 self.history = self.history[1::2]
                 self._history_stride *= 2
