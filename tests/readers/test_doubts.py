@@ -111,3 +111,9 @@ def test_a_day_without_rows_is_an_empty_stream_for_a_model_that_learns(file, sor
     prequential(model := IDRA(), read(LOG.assign(at=range(27)), "y", time="at"))
     stream = TableStream(file("a,b,w,y,at\n"), ReadOptions(sort=sort), Expected.of(model))
     assert (stream.n_samples, list(stream)) == (0, [])
+
+
+def test_a_few_counts_are_numbers_where_all_numbers_are_text():
+    table = pd.DataFrame({"items": ["1", "2"] * 15, "price": [f"{n}.5" for n in range(30)]})
+    assert next(iter(read(table.assign(y="no"))))[0] == {"items": 1.0, "price": 0.5}
+    assert next(iter(read(table.assign(price=0.5, y="no"))))[0]["items"] == "1"

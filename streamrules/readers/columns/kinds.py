@@ -38,7 +38,8 @@ _FEW_SHARE = 0.1
 def _stores_numbers_as_text(chunk: TableChunk) -> bool:
     """Tell whether even fractions are text in a source, so that its types say nothing."""
     texts = [column for column in chunk.columns.values() if isinstance(column, Categorical)]
-    cells = (cell for column in texts for cell in column.values[:MANY_VALUES])
+    varied = (column for column in texts if len(column.values) > MANY_VALUES)
+    cells = (cell for column in varied for cell in column.values[:MANY_VALUES])
     return len(texts) == len(chunk.columns) and any(spells_number(c) and "." in c for c in cells)
 
 
@@ -122,10 +123,10 @@ class ColumnReader:
         if typed and not words and all(isinstance(cell, str) for cell in numbers):
             if is_spelled or (are_many and have_decimals):
                 return Kind.NUMBER
+            if not code and _stores_numbers_as_text(chunk):
+                return Kind.NUMBER
             if code or not are_many:
                 return Kind.CATEGORY
-            if _stores_numbers_as_text(chunk):
-                return Kind.NUMBER
             cell, doubt = next(iter(numbers)), "is a number stored as text"
         elif _mostly_numbers(numbers | formatted, texts):
             if is_spelled or not code:
