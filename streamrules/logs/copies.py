@@ -23,10 +23,14 @@ class Copies:
         events = block.events
         if not len(block) or events is None or events.ids is None or events.times is None:
             return block, np.arange(len(block))
-        rows = Block.join([self._latest, block]) if self._latest else block
-        ids, times, places = events_of(rows).ids, times_of(rows), np.arange(len(rows))
+        parts = [self._latest, block] if self._latest else [block]
+        ids = np.concatenate([np.asarray(events_of(part).ids, object) for part in parts])
+        are_unique = len({*ids.tolist()}) == len(ids)
+        # Joining is slow, and needed only for a copy or a moment that outlasts the block.
+        rows = block if are_unique and events.times[0] < events.times[-1] else Block.join(parts)
+        times, places = times_of(rows), np.arange(len(rows))
         self._latest = rows[int(times.searchsorted(times[-1])) :]
-        if ids is None or pd.Index(ids).is_unique:
+        if are_unique:
             return rows, places
         cells = (c.codes if isinstance(c, Categorical) else c for c in rows.columns.values())
         alike = pd.Series(places).groupby([ids, times, *cells], dropna=False, sort=False)
