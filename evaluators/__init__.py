@@ -16,6 +16,7 @@ _HOMES = {
     ".holdout": "periodic_holdout",
     ".results": "Comparison RegressionResult Result",
     ".run": "compare prequential",
+    ".validation.diff": "Diff diff",
     ".validation.result": "Validation",
     ".validation.run": "validate",
     "streamrules.measures.findings": "Finding",
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from evaluators.results import Result as Result
     from evaluators.run import compare as compare
     from evaluators.run import prequential as prequential
+    from evaluators.validation.diff import Diff as Diff
+    from evaluators.validation.diff import diff as diff
     from evaluators.validation.result import Validation as Validation
     from evaluators.validation.run import validate as validate
     from streamrules.measures.findings import Finding as Finding

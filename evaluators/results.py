@@ -24,7 +24,7 @@ from streamrules.files import write_text
 from streamrules.measures.findings import Finding, Rates, calibration_finding
 from streamrules.measures.meanings import is_rare, without_nan
 from streamrules.pickling import picklable
-from streamrules.rules.ruleset import Rules
+from streamrules.rules.ensemble_rules import Rules
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

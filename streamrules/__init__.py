@@ -18,7 +18,6 @@ _HOMES = {
     ".base.modelfile": "load save",
     ".data.block": "Answers Block Estimates",
     ".errors": "DataWarning InputError",
-    ".fitting": "fit_card",
     ".learners.idra.crea": "CREA",
     ".learners.idra.idra": "IDRA",
     ".learners.page.learner": "OnePage OnePageRegressor",
@@ -40,6 +39,9 @@ _HOMES = {
     ".wrappers.moa.detectors": "MOADetector",
     ".wrappers.moa.estimators": "MOAClassifier MOARegressor",
     ".wrappers.watched": "Watched",
+    "evaluators.validation.diff": "diff",
+    "evaluators.validation.fit": "fit_card",
+    "evaluators.validation.run": "validate",
 }
 
 
@@ -59,6 +61,9 @@ class _OldModuleFinder:
 sys.meta_path.append(_OldModuleFinder)
 
 if TYPE_CHECKING:
+    from evaluators.validation.diff import diff as diff
+    from evaluators.validation.fit import fit_card as fit_card
+    from evaluators.validation.run import validate as validate
     from streamrules.base.inspection import rules_of as rules_of
     from streamrules.base.learner import RuleLearner as RuleLearner
     from streamrules.base.modelfile import load as load
@@ -68,7 +73,6 @@ if TYPE_CHECKING:
     from streamrules.data.block import Estimates as Estimates
     from streamrules.errors import DataWarning as DataWarning
     from streamrules.errors import InputError as InputError
-    from streamrules.fitting import fit_card as fit_card
     from streamrules.learners.idra.crea import CREA as CREA
     from streamrules.learners.idra.idra import IDRA as IDRA
     from streamrules.learners.page.learner import OnePage as OnePage

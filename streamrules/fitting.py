@@ -1,114 +1,160 @@
-"""`fit_card`: from a log to a card on one page."""
+"""From a log to a card on one page: which rows are fitted, and by what design."""
 
+import json
 import os
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from streamrules.data.block import Block
-from streamrules.errors import InputError, option, warn
+from streamrules.errors import InputError, option, unknown, warn
 from streamrules.learners.page import fitting
+from streamrules.learners.page.rows import with_keys
+from streamrules.learners.page.shaping import Brief
 from streamrules.logs.counting import Counting
 from streamrules.logs.history.needs import Needs
-from streamrules.logs.recipe import NO_RECIPE
-from streamrules.readers.read import TableStream, stream_of
+from streamrules.logs.recipe import NO_RECIPE, Recipe
+from streamrules.logs.timing import times_of
+from streamrules.measures.findings import KINDS, OF_A_FEATURE
+from streamrules.readers.read import TableStream
 from streamrules.readers.settling import NOTHING, Expected
-from streamrules.rules import RuleSet, ScaledPoints, Total
+from streamrules.rules import RuleSet, ScaledPoints, Total, decisions
+from streamrules.rules.card.layout import with_added_lines_as_policy
+from streamrules.rules.design import Capacity, Design, place
 from streamrules.rules.loading import load_rules
-from streamrules.streams.settled import Moment, Settled
+from streamrules.rules.scoring import Columns
+from streamrules.streams.sampling import Sample
+from streamrules.streams.settled import Moment, Settled, moment
 from streamrules.streams.stream import Stream, blocks_of, follow_recipe
 from streamrules.streams.targets import REGRESSION, peek_task
 
-_USUAL_LINES = 30
+USUAL_LINES = 30
+CardSource = RuleSet | str | os.PathLike[str]
 
 
-def fit_card(
-    source: Any,
-    *,
-    lines: int = _USUAL_LINES,
-    until: Any = None,
-    scale: tuple[float, float, float] = fitting.USUAL_SCALE,
-    monotonic_cst: Any = None,
-    like: RuleSet | str | os.PathLike[str] | None = None,
-    short_history: bool = False,
-) -> RuleSet:
-    """Fit a card that prints on one page: ranges and groups of categories, in whole points.
+class CardFit(NamedTuple):
+    """The checked options of `fit_card` that say what kind of card is wanted."""
 
-    Parameters
-    ----------
-    source
-        A stream, such as `read` gives, whose recipe the card keeps. A file or a table is read with
-        no options. The target has two classes, or is a number.
-    lines
-        The most lines that the card may print.
-    until
-        Use only the rows that were asked before this time, and whose labels were due by then. If
-        the rows have no times, it is a number of rows.
-    scale
-        A score, the odds against the positive class that it means, and the points that double them.
-    monotonic_cst
-        1 for a feature with which the outcome must never fall, and -1 for one with which it must
-        never rise. The outcome is the target, or the chance of `positive`. If no `positive` is
-        stated, it is that of the greater of two numbers or booleans, or of the rarer of two texts.
-    like
-        A card in whole points, or its file. Its lines, scale and recipe are kept, and only the
-        points are fitted.
-    short_history
-        Allow the rows to hold clearly less history than the card `like` was fitted with.
+    brief: Brief
+    lines: int = USUAL_LINES
+    scale: tuple[float, float, float] = fitting.USUAL_SCALE
+    monotonic_cst: Any = None
+    short_history: bool = False
 
-    References
-    ----------
-    The method is this project's own; docs/page.md sets it out. The scale is that of Siddiqi,
-    "Intelligent Credit Scoring", 2017.
+    @classmethod
+    def checked(
+        cls, design: Any, like: CardSource | None, lines: object, scale: Any, **options: Any
+    ) -> "CardFit":
+        """Check the options, and open any files that they name."""
+        budget, brief = fitting.checked_lines(lines), Brief({})
+        if like is not None:
+            brief = brief_of(like if isinstance(like, RuleSet) else load_rules(like), True)
+            assert brief.earlier is not None
+            if budget != USUAL_LINES and (n_lines := brief.earlier.n_lines) > budget:
+                raise InputError(
+                    f"{option('like').rstrip('=')} keeps all of the card's {n_lines} lines, so "
+                    f"leave out one of it and {option('lines', budget)}"
+                )
+        if design is not None:
+            name = "the design" if isinstance(design, Mapping) else os.fspath(design)
+            with place(name):
+                brief = brief._replace(design=read_design(design), name=name, is_inherited=False)
+        brief = brief._replace(may_grow=budget == USUAL_LINES)
+        return cls(brief, budget, fitting.checked_scale(scale), **options)
 
-    Examples
-    --------
-    >>> from generators import Bookings
-    >>> card = fit_card(Bookings(length=5000, seed=1), lines=6)
-    >>> card.n_lines <= 6, card.features()[0]
-    (True, 'deposit')
-    """
-    lines = fitting.checked_lines(lines)
-    scale = fitting.checked_scale(scale)
-    template = None if like is None else checked_like(like)
-    stream = stream_of(source, expected := expected_by(template, short_history))
-    if template is not None and lines != _USUAL_LINES and template.n_lines > lines:
+    @property
+    def like(self) -> RuleSet | None:
+        """The card whose lines are kept, if any."""
+        return self.brief.earlier if self.brief.keeps_lines else None
+
+    @property
+    def expected(self) -> Expected:
+        """What such a card expects of the rows."""
+        if self.like is None:
+            return NOTHING
+        return Expected.by_rules(self.like, Needs.of(self.like, self.short_history, True))
+
+    def free(self) -> "CardFit":
+        """Return the same fit without its design."""
+        return self._replace(brief=self.brief._replace(design={}), monotonic_cst=None)
+
+    def reading(self, stream: Any) -> tuple[Any, Recipe]:
+        """Return a stream as this fit needs it read, and the recipe that then holds."""
+        if (like := self.like) is None:
+            return follow_recipe(stream, NO_RECIPE)[:2]
+        return follow_recipe(stream, like.recipe, features=like.features())[:2]
+
+    def card(self, stream: Any, since: object = None, until: object = None) -> RuleSet:
+        """Fit a card to the rows from `since` on, whose labels were due by `until`."""
+        stream, recipe = self.reading(stream)
+        sample = self._sample(stream, recipe, since, until)
+        if sample.numeric and recipe.positive is not None:
+            raise InputError(f"{option('positive')} is for classes, but the target is a number")
+        options = {"lines": self.lines, "scale": self.scale, "monotonic_cst": self.monotonic_cst}
+        card = fitting.fit_page(sample, recipe, **options, brief=self.brief)
+        assert card.population is not None
+        file_name = stream.file_name if isinstance(stream, Stream) else None
+        card = replace(card, recipe=recipe, population=replace(card.population, data=file_name))
+        with place(self.brief.name):
+            return replace(card, cutoffs=_cutoffs(card, sample, stream, until))
+
+    def _sample(self, stream: Any, recipe: Recipe, since: object, until: object) -> Sample:
+        counting = Counting(recipe, needs=self.expected.needs)
+        task, blocks = peek_task(stream, counted_blocks(stream, counting))
+        numeric = task == REGRESSION if self.like is None else not self.like.classes
+
+        def drawn(settled: Settled) -> Sample | None:
+            return fitting.page_sample((with_keys(block, recipe) for block in settled), numeric)
+
+        labelled = drawn(settled := Settled(blocks, recipe, numeric, since, until))
+        counting.check()  # With `until`, the pass does not come to its end.
+        if labelled is not None and isinstance(until, Moment) and settled.is_mostly_open(labelled):
+            # A short log's holdout would leave only the quick outcomes, though the rest are known.
+            settled = Settled(blocks_of(stream), recipe, numeric, since, until, due_by_then=False)
+            labelled = drawn(settled)
+        if labelled is None:
+            stretch = "" if until is None else " by the end of the rows that it may use"
+            stretch += "" if since is None else f", from {option('since', since)} on"
+            raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
+        sample = settled.closed(labelled)
+        if until is None and (n_open := labelled.n_rows - sample.n_rows):
+            warn(
+                f"{n_open:,} labelled rows after {sample.period[-1]} are left out: outcomes were "
+                "still coming in then, and the quick ones are no fair sample"
+            )
+        return sample
+
+
+def brief_of(earlier: RuleSet, keeps_lines: bool) -> Brief:
+    """Return what the successor of a card must follow."""
+    if keeps_lines and not isinstance(earlier.combination, ScaledPoints | Total):
         raise InputError(
-            f"{option('like').rstrip('=')} keeps all of the card's {template.n_lines} lines, so "
-            f"leave out one of it and {option('lines', lines)}"
+            f"{option('like').rstrip('=')} needs a card in whole points, or one for a number"
         )
-    remembered = NO_RECIPE if template is None else template.recipe
-    features = () if template is None else template.features()
-    stream, recipe, _ = follow_recipe(stream, remembered, features=features)
+    earlier = with_added_lines_as_policy(earlier)
+    return Brief(earlier.design, "the card's design", earlier, keeps_lines, True, True)
 
-    counting = Counting(recipe, needs=expected.needs)
-    task, blocks = peek_task(stream, counted_blocks(stream, counting))
-    numeric = task == REGRESSION if template is None else not template.classes
-    settled = Settled(blocks, recipe, numeric, until=until)
-    labelled = fitting.page_sample(settled, numeric)
-    counting.check()  # With `until`, the pass does not come to its end.
-    if labelled is not None and isinstance(until, Moment) and settled.is_mostly_open(labelled):
-        # A short log's holdout would leave only the quick outcomes, though the rest are known.
-        settled = Settled(blocks_of(stream), recipe, numeric, until=until, due_by_then=False)
-        labelled = fitting.page_sample(settled, numeric)
-    if labelled is None:
-        stretch = "" if until is None else " by the end of the rows that it may use"
-        raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
-    sample = settled.closed(labelled)
-    if until is None and (n_open := labelled.n_rows - sample.n_rows):
-        warn(
-            f"{n_open:,} labelled rows after {sample.period[-1]} are left out: outcomes were "
-            "still coming in then, and the quick ones are no fair sample"
-        )
-    if numeric and recipe.positive is not None:
-        raise InputError(f"{option('positive')} is for classes, but the target is a number")
 
-    card = fitting.fit_page(
-        sample, recipe, lines=lines, scale=scale, monotonic_cst=monotonic_cst, like=template
+def read_design(design: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, Any]:
+    """Return a design as plain data, from a dict or a TOML file, if it is sound by itself."""
+    if not isinstance(design, Mapping):
+        try:
+            design = tomllib.loads(Path(design).read_text("utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"this is not TOML in UTF-8: {error}") from None
+    written: dict[str, Any] = json.loads(
+        json.dumps(dict(design), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
     )
-    assert card.population is not None
-    file_name = stream.file_name if isinstance(stream, Stream) else None
-    return replace(card, recipe=recipe, population=replace(card.population, data=file_name))
+    for number, answer in enumerate(Design.of(written).accepted):
+        if answer.kind not in KINDS:
+            raise InputError(f"accepted[{number}]: {unknown('kind', answer.kind, KINDS)}")
+        if answer.feature is None and answer.kind in OF_A_FEATURE:
+            raise InputError(f"accepted[{number}] needs the feature that the finding is about")
+    return written
 
 
 def counted_blocks(stream: Any, counting: Counting) -> Iterator[Block]:
@@ -117,18 +163,55 @@ def counted_blocks(stream: Any, counting: Counting) -> Iterator[Block]:
     return stream.counted(counting, None) if can_count else blocks_of(stream)
 
 
-def expected_by(like: RuleSet | None, short_history: bool) -> Expected:
-    """Return what a card whose lines are to be kept, if any, expects of the rows."""
-    if like is None:
-        return NOTHING
-    return Expected.by_rules(like, Needs.of(like, short_history, new_classes=True))
+def _cutoffs(card: RuleSet, sample: Sample, stream: Any, until: object) -> tuple[float, ...]:
+    """Return the score up to which each decision holds. A capacity goes by the later rows."""
+    cutoffs = list[float]()
+    for number, decision in enumerate(card.blueprint.decisions[:-1]):
+        with place(f"decisions[{number}]"):
+            cutoff, lower = decision.up_to, max(cutoffs, default=-np.inf)
+            if cutoff is None:
+                share = _share_within(Capacity.parse(decision.capacity), stream, card.recipe, until)
+                cutoff = _highest_score(card, sample, decision.name, lower, share)
+            if cutoff <= lower:
+                raise InputError(
+                    f"the decision before it goes up to {lower:g}, so it has no scores"
+                )
+            cutoffs.append(cutoff)
+    return tuple(cutoffs)
 
 
-def checked_like(like: RuleSet | str | os.PathLike[str]) -> RuleSet:
-    """Return the card whose lines are to be kept, if new points can be fitted to them."""
-    card = like if isinstance(like, RuleSet) else load_rules(like)
-    if not isinstance(card.combination, ScaledPoints | Total):
-        raise InputError(
-            f"{option('like').rstrip('=')} needs a card in whole points, or one for a number"
-        )
-    return card
+def _share_within(capacity: Capacity, stream: Any, recipe: Recipe, until: object) -> float:
+    """Return the share of rows that a capacity can take, at the pace of the latest quarter."""
+    if isinstance(capacity.per, int):
+        return capacity.n_rows / capacity.per
+    parts, scale = [], None
+    for block in blocks_of(stream):
+        if (scale := block.events.scale if block.events else None) is None:
+            break
+        parts.append(times_of(block))
+    if scale is None:
+        raise InputError(f"a capacity of {capacity.written} needs {option('time')}")
+    times, end = np.concatenate(parts), moment("until", until, recipe, scale)
+    times = times if end is None else times[times < end]
+    if not (earlier := times[times < times[-1]]).size:
+        raise InputError(f"a capacity of {capacity.written} needs rows of more than one moment")
+    start = earlier[3 * len(earlier) // 4]
+    n_periods = (times[-1] - start) / scale.span(capacity.per)
+    return float(capacity.n_rows * n_periods / (times > start).sum())
+
+
+def _highest_score(card: RuleSet, sample: Sample, name: str, lower: float, share: float) -> float:
+    """Return the highest cut-off at which a decision gets no more than this share of the rows."""
+    later = slice(len(sample.block) // 2 if sample.period else 0, None)
+    block, weights = sample.block[later], sample.stands_for[later]
+    columns, room = Columns(block.columns, len(block), card), share * weights.sum()
+    is_open = np.ones(len(block), np.bool_)
+    for rule, decision in decisions.overruling(card):
+        room -= weights @ (is_open & columns.covered(rule)) * (decision == name)
+        is_open &= ~columns.covered(rule)
+    totals = columns.totals()[:, 0]
+    is_open &= totals > lower
+    scores, groups = np.unique(totals[is_open], return_inverse=True)
+    if not (n_taken := int((np.bincount(groups, weights[is_open]).cumsum() <= room).sum())):
+        raise InputError(f"even the lowest score has more rows than the capacity of {name!r}")
+    return int(np.ceil(scores[n_taken - 1]))

@@ -15,7 +15,7 @@ from streamrules.errors import InputError
 VERSION = 1
 """The layout of pickled attributes. Raise it when `migrations.pickles` gains a step for them."""
 HOMES = {
-    "evaluators": "Comparison Folds Finding Ranks RegressionResult Result Study Validation",
+    "evaluators": "Comparison Diff Folds Finding Ranks RegressionResult Result Study Validation",
     "evaluators.experiments.presentation": "Presentation",
     "evaluators.results": "Setting",
     "evaluators.scoring.measures": "Counts TwoClass",

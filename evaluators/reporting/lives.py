@@ -17,8 +17,9 @@ from streamrules import drawing
 from streamrules.data.values import display_order, format_measure, format_value
 from streamrules.drawing import COLOURS, GREY, literal
 from streamrules.logs.recipe import PreparedRow
+from streamrules.rules.ensemble_rules import Rules
 from streamrules.rules.maps import usual_value
-from streamrules.rules.ruleset import Rules, RuleSet
+from streamrules.rules.ruleset import RuleSet
 
 if TYPE_CHECKING:
     from evaluators.results import Evaluation

@@ -20,7 +20,8 @@ from streamrules.jit.arrays import Floats
 from streamrules.measures.stability import SCORE, Figures, Stability, known_categories
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
-from streamrules.rules.ruleset import CHANGE_COLUMNS, Rules
+from streamrules.rules.changes import CHANGE_COLUMNS
+from streamrules.rules.ensemble_rules import Rules
 
 TOLERANCE = 0.01
 """A learner has recovered once a window's accuracy is within this of the level before."""

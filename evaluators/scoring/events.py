@@ -11,7 +11,8 @@ from streamrules.base.alarms import Reasons
 from streamrules.base.roster import Roster
 from streamrules.data.values import Label, format_value
 from streamrules.rules import Points, Rule, RuleSet
-from streamrules.rules.ruleset import Rules, by_identity
+from streamrules.rules.changes import by_identity
+from streamrules.rules.ensemble_rules import Rules
 
 MOST_EVENTS = 20_000
 

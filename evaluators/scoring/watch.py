@@ -19,7 +19,7 @@ from streamrules.jit.arrays import Flags, Floats
 from streamrules.jit.compiling import Stopwatch
 from streamrules.measures.formulas import ratios
 from streamrules.rules import Nearest, RuleSet
-from streamrules.rules.ruleset import Rules
+from streamrules.rules.ensemble_rules import Rules
 
 
 class Holder:

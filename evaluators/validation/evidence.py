@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrules.data.block import Block, Estimates
-from streamrules.data.meaning import as_label, position_of
+from streamrules.data.meaning import as_label, position_of, same_value
 from streamrules.data.tables import frame_from
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
@@ -17,7 +17,7 @@ from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.schedule import Batch
 from streamrules.logs.timing import Times
 from streamrules.measures.scored import Estimate, Scored, stretches_of
-from streamrules.rules import Costs, RuleSet, Total
+from streamrules.rules import RuleSet, Total, decisions
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import positive_of
 from streamrules.rules.combinations import PointsCombination
@@ -114,12 +114,37 @@ class Evidence:
         return self.scale.seconds(places) // _DAY, places  # type: ignore[return-value]
 
     def choices(self, answers: Floats, classes: tuple[Label, ...]) -> Ints:
-        """Return the class that a model's answers decide on, under any costs of the card."""
+        """Return the class that a model's answers decide on, by the card's design or costs."""
         likeliest: Ints = self._probabilities(answers, classes).argmax(axis=1)
-        if not (costs := self.card.costs):
+        if not (self.card.costs or self.card.blueprint.decision_names):
             return likeliest
-        decided = self._classes_meant(costs)[costs.decide_many(classes, answers)]
-        return np.where(decided >= 0, decided, likeliest)
+        meant = self._classes_meant()[self.decided(answers, classes)]
+        return np.where(meant >= 0, meant, likeliest)
+
+    def decided(self, answers: Floats, classes: tuple[Label, ...]) -> Ints:
+        """Return each row's place in `answers_of` the card, by any model's answers.
+
+        A design's cut-offs are on the card's own scale, so a rival gives each decision to as many
+        rows, by its own ranking.
+        """
+        card = self.card
+        if card.costs and not card.blueprint.decision_names:
+            return len(card.classes) + card.costs.decide_many(classes, answers)
+        likeliest, covered = self.answers.argmax(axis=1), self.columns.covered
+        places = decisions.decided(card, likeliest, self.answers, self.totals, covered)
+        if answers is self.answers:
+            return places
+        ours = self.answers[:, self.positive].argsort(kind="stable")
+        theirs = self._probabilities(answers, classes)[:, self.positive].argsort(kind="stable")
+        return places[ours[theirs.argsort()]]
+
+    def prices(self) -> Floats:
+        """Return the cost of each of `answers_of` the card in each row, as [row, answer]."""
+        costs = self.card.costs
+        assert costs is not None
+        places = [position_of(name, costs.decisions) for name in decisions.answers_of(self.card)]
+        by_class = [[0 if n is None else costs.line(y)[n] for n in places] for y in self.classes]
+        return np.array(by_class, float)[self._truths]
 
     def measures(self, answers: Floats, classes: tuple[Label, ...]) -> dict[str, Estimate]:
         """Measure any model's answers to these rows, under any costs of the card."""
@@ -133,9 +158,12 @@ class Evidence:
             prices = np.array([costs.line(label) for label in self.classes])
             class_weights = np.bincount(self._truths, scored.weights, len(prices))
             best_for_all = (class_weights @ prices).argmin()
-            decisions = {"cost": costs.decide_many(classes, answers), "fixed_cost": best_for_all}
-            for name, decided in decisions.items():
-                measures[name] = scored.mean(prices[self._truths, decided] * scored.weights.sum())
+            paid = self.prices()[np.arange(len(scored)), self.decided(answers, classes)]
+            for name, each in {
+                "cost": paid,
+                "fixed_cost": prices[self._truths, best_for_all],
+            }.items():
+                measures[name] = scored.mean(each * scored.weights.sum())
         return measures
 
     @cached_property
@@ -164,12 +192,18 @@ class Evidence:
         places = (position_of(as_label(y, self.classes), self.classes) for y in labels)
         return [-1 if place is None else place for place in places]
 
-    def _classes_meant(self, costs: Costs) -> Ints:
-        """Return the class that each decision stands for. Of two, any action is the positive."""
+    def _classes_meant(self) -> Ints:
+        """Return the class that each answer stands for. Of two, any action is the positive."""
+        card, names = self.card, decisions.answers_of(self.card)
         if len(self.classes) != 2 or self.positive is None:
-            return np.array(self._positions(costs.decisions))
-        idle = np.argmin(costs.line(self.classes[1 - self.positive]))
-        return np.where(np.arange(len(costs.decisions)) == idle, 1 - self.positive, self.positive)
+            return np.array(self._positions(names))
+        idle, other = self.classes[1 - self.positive], 1 - self.positive
+        if card.cutoffs:
+            is_against = self.positive == positive_of(card, None)
+            idle = card.blueprint.decisions[-1 if is_against else 0].name
+        elif card.costs:
+            idle = card.costs.decisions[np.argmin(card.costs.line(idle))]
+        return np.array([other if same_value(name, idle) else self.positive for name in names])
 
 
 class Rival(NamedTuple):

@@ -1,12 +1,14 @@
-"""Keeping back random rows, where a table's last rows would be no fair test."""
+"""Which rows a fit keeps back: the last, or random ones where those would be no fair test."""
 
 import numpy as np
 
 from evaluators.findings import ClassOrder
+from streamrules import arguments
 from streamrules.data.vocabulary import Meanings
-from streamrules.errors import warn
+from streamrules.errors import option, warn
 from streamrules.readers.log import reordered
 from streamrules.readers.options import ReadOptions
+from streamrules.streams.settled import Moment, start_of_last
 from streamrules.streams.stream import Held, Stream, blocks_of, inherit
 from streamrules.streams.targets import REGRESSION, numbers_of, peek_task
 
@@ -16,7 +18,15 @@ _SORTED = (
 )
 
 
-def mixed_if_sorted(stream: Stream) -> Stream | None:
+def with_holdout(stream: Stream, holdout: object, since: object) -> tuple[Stream, Moment | None]:
+    """Return the stream in the order to use, and where its last so many labelled rows begin."""
+    if not (share := arguments.number(option("holdout").rstrip("="), holdout, 0, 0.9)):
+        return stream, None
+    stream = (_mixed_if_sorted(stream) if since is None else None) or stream
+    return stream, start_of_last(stream, share, since)
+
+
+def _mixed_if_sorted(stream: Stream) -> Stream | None:
     """Return the rows in a seeded random order, if they have no times and go by their outcome."""
     if stream.recipe.time is not None or not _is_sorted(stream):
         return None

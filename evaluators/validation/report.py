@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evaluators.reporting import plots
 from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
-from streamrules.drawing import COLOURS, GREY, in_full, svg
+from streamrules.drawing import COLOURS, GREY, in_full, notebook_table, svg
 from streamrules.measures import meanings
 from streamrules.measures.findings import INVALIDATING_KINDS
 from streamrules.rules.card import phrases
@@ -47,6 +48,32 @@ def render(result: Validation, title: str | None) -> str:
         rules=page.section(card, _RULES_SHOWN),
         exhibits=_Exhibits(result),
     )
+
+
+def figure_of(result: Validation) -> Figure:
+    """Draw the figures of a report side by side."""
+    panels = _Exhibits(result).panels()
+    figure = Figure((2 * _SIZE[0], len(panels) / 2 * (_SIZE[1] + 0.4)), layout="constrained")
+    for number, (heading, _, draw) in enumerate(panels.values(), 1):
+        draw(ax := figure.add_subplot(len(panels) // 2, 2, number))
+        ax.set_title(heading, loc="left", pad=22, fontsize=10, fontweight="bold")
+    return figure
+
+
+def for_notebook(result: Validation) -> str:
+    """Return the verdict, the measures and the findings as HTML."""
+    summary, measures = result.summary, _Exhibits(result).measures()
+    texts = [f"{each.kind}: {each}." for each in result.findings]
+    texts += [f'Accepted {each.kind}: {each}. "{note}"' for each, note in result.accepted]
+    about = " ".join([*summary.data, *summary.results])
+    tables = [
+        notebook_table(measures, summary.verdict, about, index=False, float_format=format_measure)
+    ]
+    if texts:
+        tables.append(
+            notebook_table(pd.DataFrame({"Findings": texts}), index=False, justify="left")
+        )
+    return "".join(tables)
 
 
 def _percent(share: float) -> str:
@@ -164,18 +191,37 @@ class _Exhibits:
                 columns[f"{self._true} {when}"] = table[f"rate_{when}"].map(self._rate)
         return pd.DataFrame(columns)
 
-    def figures(self) -> dict[str, tuple[str, str, str]]:
-        """Return each figure's heading, caption and picture, by name."""
+    def decisions(self) -> pd.DataFrame:
+        table = self._result.decisions
+        columns = {"Decision": table.decision.map(phrases.visible), "Rows": table.rows}
+        columns |= {"By a policy line": table.by_rule} if table.by_rule.any() else {}
+        rates = {
+            "Share": table.share,
+            self._predicted: table.predicted_rate,
+            self._true: table.true_rate,
+        }
+        return pd.DataFrame(columns | {name: rate.map(_percent) for name, rate in rates.items()})
+
+    def panels(self) -> dict[str, tuple[str, str, Callable[[Axes], None]]]:
+        """Return each figure's heading, its caption and what draws it, by name."""
         on_line = "The points should lie on the dashed line."
         above_line = "The further above the dashed line, the better."
         shade = "The shade is its 95% interval."
-        figures = {
-            "bands": ("Predicted and true, by band", on_line, self._draw_bands()),
-            "rates": (f"{self._true} over time", shade, self._draw_rates()),
+        panels: dict[str, tuple[str, str, Callable[[Axes], None]]] = {
+            "bands": ("Predicted and true, by band", on_line, self._draw_bands),
+            "rates": (f"{self._true} over time", shade, self._draw_rates),
         }
         if self.ranks and not math.isnan(self._result.auc):
-            figures["gains"] = "Cases caught", above_line, self._draw_gains()
-            figures["auc"] = "AUC over time", shade, self._draw_auc()
+            panels["gains"] = "Cases caught", above_line, self._draw_gains
+            panels["auc"] = "AUC over time", shade, self._draw_auc
+        return panels
+
+    def figures(self) -> dict[str, tuple[str, str, str]]:
+        """Return the `panels`, each with its picture."""
+        figures = {}
+        for name, (heading, caption, draw) in self.panels().items():
+            draw(ax := plots.blank_axes(_SIZE))
+            figures[name] = heading, caption, svg(ax.figure)
         return figures
 
     def _groups(self, table: pd.DataFrame, heading: str, names: pd.Series) -> pd.DataFrame:
@@ -196,43 +242,42 @@ class _Exhibits:
             columns["Misses"] = table.misses.map(_percent)
         return pd.DataFrame(columns)
 
-    def _draw_bands(self) -> str:
-        ax, bands = plots.blank_axes(_SIZE), self._result.bands
+    def _draw_bands(self, ax: Axes) -> None:
+        bands = self._result.bands
         ends = np.quantile(bands[["predicted_rate", "true_rate"]], [0, 1])
         ax.plot(bands.predicted_rate, bands.true_rate, "o-", color=COLOURS[0], label="this card")
         ax.plot(ends, ends, label="as predicted", **_BASELINE)
-        return self._picture(ax, self._predicted, self._true, ax.xaxis, ax.yaxis)
+        self._finish(ax, self._predicted, self._true, ax.xaxis, ax.yaxis)
 
-    def _draw_gains(self) -> str:
-        ax, cutoffs = plots.blank_axes(_SIZE), self._result.cutoffs.dropna(subset="cutoff")
+    def _draw_gains(self, ax: Axes) -> None:
+        cutoffs = self._result.cutoffs.dropna(subset="cutoff")
         ax.plot([0, *cutoffs.flagged], [0, *cutoffs.recall], color=COLOURS[0], label="this card")
         ax.plot([0, 1], [0, 1], label="at random", **_BASELINE)
-        return self._picture(ax, "Share of the rows flagged", "Cases caught", ax.xaxis, ax.yaxis)
+        self._finish(ax, "Share of the rows flagged", "Cases caught", ax.xaxis, ax.yaxis)
 
-    def _draw_rates(self) -> str:
-        ax, middles = self._over_time("true_rate", self._true.lower())
+    def _draw_rates(self, ax: Axes) -> None:
+        middles = self._over_time(ax, "true_rate", self._true.lower())
         predicted, label = self._result.periods.predicted_rate, self._predicted.lower()
         ax.plot(middles, predicted, "s--", color=COLOURS[1], markersize=4, label=label)
-        return self._picture(ax, "", self._true, ax.yaxis)
+        self._finish(ax, "", self._true, ax.yaxis)
 
-    def _draw_auc(self) -> str:
-        ax, _ = self._over_time("auc", "this card")
+    def _draw_auc(self, ax: Axes) -> None:
+        self._over_time(ax, "auc", "this card")
         ax.axhline(0.5, label="at random", **_BASELINE)
-        return self._picture(ax, "", "AUC")
+        self._finish(ax, "", "AUC")
 
-    def _over_time(self, measure: str, label: str) -> tuple[Axes, pd.Series]:
-        """Draw a measure of the periods with its interval, and return the periods' middles too."""
-        ax, periods = plots.blank_axes(_SIZE), self._result.periods
+    def _over_time(self, ax: Axes, measure: str, label: str) -> pd.Series:
+        """Draw a measure of the periods with its interval, and return the periods' middles."""
+        periods = self._result.periods
         middles = periods.start + (periods.end - periods.start) / 2
         low, high = periods[f"{measure}_low"], periods[f"{measure}_high"]
         ax.plot(middles, periods[measure], "o-", color=COLOURS[0], markersize=4, label=label)
         ax.fill_between(middles, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
         plots.mark_places(ax, middles)
-        return ax, middles
+        return middles
 
-    def _picture(self, ax: Axes, x_title: str, y_title: str, *axes_of_rates: Axis) -> str:
+    def _finish(self, ax: Axes, x_title: str, y_title: str, *axes_of_rates: Axis) -> None:
         for axis in axes_of_rates:
             axis.set_major_formatter(in_full if self._numeric else PercentFormatter(1.0))
         ax.locator_params(axis="both" if ax.xaxis in axes_of_rates else "y", nbins=5)
         plots.finish(ax, x_title, y_title)
-        return svg(ax.figure)

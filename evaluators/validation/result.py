@@ -7,7 +7,7 @@ import os
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings
 from streamrules.measures.findings import (
     INVALIDATING_KINDS,
+    KINDS,
     Finding,
     Rates,
     calibration_finding,
@@ -35,10 +36,12 @@ from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
+from streamrules.rules.design import Capacity
 
-_TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "comparison")
-_LESSER = ("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input")
-"""The kinds of finding that are not INVALIDATING_KINDS, in falling order of weight."""
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "decisions", "comparison")
 _FEW_ROWS = 50
 _MOST_BIAS = 0.1
 """How far a mean prediction may be off, as a share of the true mean or deviation."""
@@ -65,7 +68,8 @@ class Validation:
     """A card's measures on later rows, each an attribute, with their `intervals` and `findings`.
 
     docs/validation.md defines them, and the tables `bands`, `lines`, `periods`, `segments`,
-    `cutoffs` and `comparison`.
+    `cutoffs`, `decisions` and `comparison`. `accepted` has the findings that the card's design has
+    answered, each with its note.
 
     References
     ----------
@@ -83,6 +87,9 @@ class Validation:
     (True, 2240)
     """
 
+    accepted: tuple[tuple[Finding, str], ...] = ()  # A pickle of an earlier release lacks these.
+    decisions = pd.DataFrame()
+
     def __init__(
         self,
         evidence: Evidence,
@@ -91,7 +98,7 @@ class Validation:
         data: str | None = None,
         unsettled: int = 0,
         segment: list[FeatureName] | None = None,
-        capacity: tables.Capacity | None = None,
+        capacity: Capacity | None = None,
         other: Rival | None = None,
         findings: list[Finding] | None = None,
     ) -> None:
@@ -108,6 +115,7 @@ class Validation:
         self.bands = tables.bands(evidence)
         self.periods = tables.periods(evidence, flagging)
         self.cutoffs = tables.cutoffs(evidence, flagging)
+        self.decisions = tables.by_decision(evidence)
         self.lines, weak_lines = tables.compare_lines(evidence)
         self.segments, inequalities = tables.segments(evidence, segment or [], flagging)
         self.comparison = tables.comparison(other, evidence, estimates) if other else pd.DataFrame()
@@ -122,14 +130,20 @@ class Validation:
             _miscalibration(evidence, self.bands),
             _rival_finding(other, self.comparison) if other else None,
         ]
-        gravity = (*INVALIDATING_KINDS, *_LESSER).index
-        self.findings = tuple(sorted(filter(None, checked), key=lambda each: gravity(each.kind)))
+        ordered = sorted(filter(None, checked), key=lambda each: KINDS.index(each.kind))
+        notes = {(each.kind, each.feature): each.note for each in evidence.card.blueprint.accepted}
+        self.findings = tuple(each for each in ordered if each[:2] not in notes)
+        self.accepted = tuple((each, notes[each[:2]]) for each in ordered if each[:2] in notes)
         self.summary = Summary(
             card=evidence.card,
             outcome=evidence.outcome,
-            verdict=_verdict(self.findings),
+            verdict=_verdict(self.findings, bool(self.accepted)),
             data=_about_rows(self, evidence, data),
-            results=[*_about_skill(self, evidence), *_about_use(self, evidence, flagging, other)],
+            results=[
+                *_about_skill(self, evidence),
+                *_about_use(self, evidence, flagging, other),
+                *about_design_cost(evidence.card),
+            ],
             flagged=flagging.words if flagging else None,
             rival=other.name if other else None,
         )
@@ -150,6 +164,17 @@ class Validation:
 
         return report.render(self, title)
 
+    def plot(self) -> Figure:
+        """Return a figure of the calibration, the cases caught, and the rates and AUC over time."""
+        from evaluators.validation import report
+
+        return report.figure_of(self)
+
+    def _repr_html_(self) -> str:
+        from evaluators.validation import report
+
+        return report.for_notebook(self)
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `streamrules validate --json` prints. An undefined measure is None."""
         document = {
@@ -160,6 +185,8 @@ class Validation:
             **self.measures,
             "intervals": {name: list(ends) for name, ends in self.intervals.items()},
             "findings": [finding._asdict() for finding in self.findings],
+            "accepted": [finding._asdict() | {"note": note} for finding, note in self.accepted],
+            "design_cost": self.summary.card.design_cost or None,
         }
         for name in _TABLES:
             table = getattr(self, name)
@@ -274,12 +301,13 @@ def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
     return Finding("rival", None, text)
 
 
-def _verdict(findings: Sequence[Finding]) -> str:
+def _verdict(findings: Sequence[Finding], has_accepted: bool) -> str:
     if any(finding.kind in INVALIDATING_KINDS for finding in findings):
         return "Do not sign on this evidence until the first of the findings below is settled."
     if findings:
         return "The card is better than chance, but read the findings below before you sign."
-    return "Nothing that was checked speaks against this card."
+    rest = " The findings that its design accepts are below." * has_accepted
+    return f"Nothing that was checked speaks against this card.{rest}"
 
 
 def _as_text(result: Validation) -> str:
@@ -296,6 +324,9 @@ def _as_text(result: Validation) -> str:
     lines += ["", summary.verdict]
     for finding in result.findings:
         lines.append(textwrap.fill(f"{finding.kind}: {finding}", _WIDTH, subsequent_indent="  "))
+    for finding, note in result.accepted:
+        text = f'accepted {finding.kind}: {finding}. The note says: "{phrases.visible(note)}"'
+        lines.append(textwrap.fill(text, _WIDTH, subsequent_indent="  "))
     return "\n".join(lines)
 
 
@@ -349,6 +380,13 @@ def _about_use(
     result: Validation, evidence: Evidence, flagging: Flagging | None, rival: Rival | None
 ) -> Iterator[str]:
     """Yield sentences on the flags, the costs, the segments and the rival, where there are any."""
+    if shown := [line for line in result.decisions.itertuples() if line.rows]:
+        parts = (
+            f"{phrases.category(line.decision)} for {line.share:.1%} of the rows, of which "
+            f"{line.true_rate:.1%} had {evidence.outcome if line is shown[0] else 'it'}"
+            for line in shown
+        )
+        yield f"The decision is {'; '.join(parts)}."
     if flagging:
         yield _about_flags(evidence, flagging)
     if "cost" in result.measures and not (flagging and flagging.capacity):
@@ -358,6 +396,19 @@ def _about_use(
             yield f"The values of {name} cannot be compared: too few have enough rows."
     if rival:
         yield _about_rival(result.comparison, rival.name)
+
+
+def about_design_cost(card: RuleSet) -> list[str]:
+    """Say what a card's design cost it, if that was measured when it was fitted."""
+    if not (cost := card.design_cost):
+        return []
+    rows = "that were kept back" if cost["kept_back"] else "that both were fitted to"
+    title, gap = meanings.title(cost["measure"]), round(cost["difference"], 3)
+    verdict = f"costs {gap:.3f} of {title}" if gap > 0 else f"costs no {title}"
+    return [
+        f"Its design {verdict}. At the fit it had {cost['card']:.3f}, and the free card "
+        f"{cost['free']:.3f}, on the rows {rows}."
+    ]
 
 
 def _about_flags(evidence: Evidence, flagging: Flagging) -> str:

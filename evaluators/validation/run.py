@@ -12,8 +12,8 @@ import numpy as np
 
 from evaluators.findings import Checks, OutcomeOrder, warning_findings
 from evaluators.validation.evidence import Evidence, Rival, boosting_rival, card_rival
+from evaluators.validation.holdout import with_holdout
 from evaluators.validation.result import Validation
-from evaluators.validation.tables import Capacity
 from streamrules import arguments
 from streamrules.base import modelfile
 from streamrules.base.inspection import history_of, recipe_holder
@@ -31,7 +31,8 @@ from streamrules.measures.findings import Finding
 from streamrules.readers.costs import read_costs
 from streamrules.readers.read import TableStream, stream_of
 from streamrules.readers.settling import Expected
-from streamrules.rules import Costs, RuleSet
+from streamrules.rules import RuleSet
+from streamrules.rules.design import Capacity
 from streamrules.rules.loading import load_rules
 from streamrules.streams.sampling import Sample, Sampler
 from streamrules.streams.settled import Moment, Settled
@@ -86,7 +87,7 @@ class EvidenceReader:
 
     def evidence(self, card: RuleSet) -> Evidence:
         """Read the stream, and return the card with the rows on which it is to be measured."""
-        counting = self._counting(self.recipe, self.history, self.needs_of(card))
+        counting = self.counting(self.recipe, self.history, self.needs_of(card))
         settled = self._measured_rows(self.stream, counting)
         for block, places in settled.with_places():
             self._sampler.add(block, places)
@@ -119,31 +120,36 @@ class EvidenceReader:
         target, other_target = self.recipe.target, other.recipe.target
         if other_target not in (None, target or other_target):
             raise InputError(f"the other card predicts {other_target!r}, but this one {target!r}")
-        sample = self._sample_for(other, history, evidence.sample)
+        sample = self.sample_for(other, history, evidence.sample)
         return card_rival(other, sample, evidence)
 
-    def _sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
+    def sample_for(self, other: RuleSet, history: History | None, sample: Sample) -> Sample:
         """Return the rows of a sample as another card needs them, which may take a second pass."""
-        shared = {name: getattr(self.recipe, name) for name in (*ROLES, "delay", "otherwise")}
-        recipe = with_options(other.recipe, **shared)
+        recipe = self._recipe_for(other)
         is_read_alike = all(
             getattr(recipe, name) == getattr(self.recipe, name)
             for name in ("missing", "nominal", *TIMING)
         )
         if is_read_alike and sample.block.columns.keys() >= set(other.features()):
             return sample
-        stream = self.stream
-        if isinstance(stream, TableStream):  # None of the options that it was given apply.
-            as_text = stream.expected.text_labels
-            expected = Expected(text_labels=as_text, task=stream.known_task, recipe=recipe)
-            stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
-        else:
-            recipe = self.recipe
-        rows = self._measured_rows(stream, self._counting(recipe, history, self.needs_of(other)))
+        rows = self._measured_rows(*self.as_needed_by(other, history))
         again = self._sample(rows.with_places(), self._sampler.most_rows)
         if again and rows.scale:
             return again.up_to(sample.places[-1], rows.scale)
         return again or sample
+
+    def as_needed_by(self, other: RuleSet, history: History | None) -> tuple[Stream, Counting]:
+        """Return the stream as another card needs it read, and what counts that card's history."""
+        stream, recipe = self.stream, self.recipe
+        if isinstance(stream, TableStream):  # None of the options that it was given apply.
+            recipe, as_text = self._recipe_for(other), stream.expected.text_labels
+            expected = Expected(text_labels=as_text, task=stream.known_task, recipe=recipe)
+            stream = TableStream(stream.source, replace(stream.given, recipe=NO_RECIPE), expected)
+        return stream, self.counting(recipe, history, self.needs_of(other))
+
+    def _recipe_for(self, other: RuleSet) -> Recipe:
+        shared = {name: getattr(self.recipe, name) for name in (*ROLES, "delay", "otherwise")}
+        return with_options(other.recipe, **shared)
 
     def _earlier_rows(self, evidence: Evidence) -> Block:
         """Return the rows whose labels were due when the evidence began: `past`, then the rest."""
@@ -154,7 +160,7 @@ class EvidenceReader:
             rows = Settled(blocks_of(past), self.recipe, self.numeric, until=until)
             parts.append(_before_start(rows.with_places(), self.stream))
         if self.since is not None:
-            blocks = counted_blocks(self.stream, self._counting(self.recipe, self.history))
+            blocks = counted_blocks(self.stream, self.counting(self.recipe, self.history))
             parts.append(Settled(blocks, self.recipe, self.numeric, until=start).with_places())
         sample = self._sample(itertools.chain(*parts), _MOST_FOR_BOOSTING)
         if sample is None:
@@ -173,7 +179,7 @@ class EvidenceReader:
             sampler.add(block, places)
         return sampler.sample()
 
-    def _counting(
+    def counting(
         self, recipe: Recipe, history: History | None, needs: Needs | None = None
     ) -> Counting:
         """Prepare a pass, whose history goes on from a model's if there is one."""
@@ -196,6 +202,7 @@ def validate(
     *,
     since: Any = None,
     until: Any = None,
+    holdout: float = 0,
     segment: Iterable[FeatureName] | None = None,
     against: Any = None,
     capacity: str | None = None,
@@ -216,6 +223,8 @@ def validate(
     since, until
         Use the rows that were asked from `since` on and before `until`, and whose labels were due
         by then. If the rows have no times, both are numbers of rows.
+    holdout
+        Use only this share of the last rows, as `fit_card` keeps them back.
     segment
         Columns for whose values the card is measured apart. They need not be features.
     against
@@ -243,17 +252,20 @@ def validate(
         stream, recipe, _ = follow_recipe(
             stream, rules.recipe, keep=segments, features=rules.features()
         )
-        if against is not None and not is_replayable(stream):
+        if (holdout or against is not None) and not is_replayable(stream):
             stream = kept_if_small(stream)
+        if holdout:
+            stream, since = with_holdout(stream, holdout, since)
         reader = EvidenceReader(
             stream, recipe, not rules.classes, history, since, until, segments, needs_of
         )
-        evidence = reader.evidence(_with_costs(rules, costs))
+        evidence = reader.evidence(with_costs(rules, costs))
         rival = None if against is None else reader.rival(against, evidence)
         evidence.scored  # noqa: B018, its warnings are findings too.
     return Validation(
         evidence,
-        fingerprint=rules.fingerprint,
+        # Costs that decide are among the rules that are signed.
+        fingerprint=(rules if rules.cutoffs else evidence.card).fingerprint,
         data=stream.file_name,
         unsettled=reader.n_unsettled,
         segment=segments,
@@ -263,11 +275,8 @@ def validate(
     )
 
 
-def _with_costs(card: RuleSet, costs: object) -> RuleSet:
-    if costs is None:
-        return card
-    if not card.classes:
-        raise InputError("costs choose among classes, but this card predicts a number")
+def with_costs(card: RuleSet, costs: object) -> RuleSet:
+    """Give a card any costs that are given, as a table or as a file."""
     if isinstance(costs, str | os.PathLike):
         costs = read_costs(Path(costs), any(isinstance(label, str) for label in card.classes))
-    return replace(card, costs=Costs.checked(costs, card.classes))
+    return card if costs is None else card.with_costs(costs)

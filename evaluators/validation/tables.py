@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +11,19 @@ import pandas as pd
 from scipy import special
 
 from evaluators.validation.evidence import Evidence, Rival
-from streamrules import arguments
 from streamrules.data.block import Categorical, Column, as_categorical, not_missing
 from streamrules.data.meaning import is_blank, meaning
-from streamrules.data.times import rows_or_duration
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.measures.findings import Finding
 from streamrules.measures.formulas import TOP_SHARE, ratio, ratios
 from streamrules.measures.scored import Estimate, Scored, jackknife, stretches_of
-from streamrules.rules import RuleSet
+from streamrules.rules import RuleSet, decisions
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import log_odds, size_of_points
 from streamrules.rules.card.lines import CardScorer, Line
+from streamrules.rules.design import Capacity
 from streamrules.rules.scoring import Columns
 
 _MOST_CUTOFFS = 400
@@ -47,38 +45,21 @@ _LINE_COLUMNS = (
 )
 
 
-class Capacity(NamedTuple):
-    """How many rows can be acted on, in each number of rows or length of time."""
-
-    n_rows: int
-    per: int | timedelta
-    written: str
-
-    @classmethod
-    def parse(cls, text: object) -> "Capacity":
-        """Read a capacity such as `200/1d`, `200/d` or `5/100`."""
-        count, _, per = (part.strip() for part in str(text).partition("/"))
-        if not (count.isdecimal() and per):
-            raise InputError(f"{option('capacity', text)} must be like 200/1d, for 200 rows a day")
-        length = int(per) if per.isdecimal() else per if per[0].isdigit() else f"1{per}"
-        n_rows = arguments.whole("capacity", int(count), 1)
-        return cls(n_rows, rows_or_duration("capacity", length, 1), f"{count}/{length}")
-
-    def flagged(self, evidence: Evidence) -> Flags:
-        """Flag the likeliest rows of each period. Of equals, the earlier comes first."""
-        sample, scale = evidence.sample, evidence.scale
-        if isinstance(self.per, int):
-            periods = (sample.stands_for.cumsum() - sample.stands_for) // self.per
-        elif scale is None:
-            raise InputError(f"{option('capacity', self.written)} needs {option('time')}")
-        else:
-            periods = sample.places // scale.span(self.per)
-        order = np.lexsort((-evidence.scored.forecasts, periods))
-        taken = sample.stands_for[order].cumsum()
-        taken_before_period = np.append(0, taken)[periods.searchsorted(periods)]
-        flags = np.zeros(len(order), np.bool_)
-        flags[order] = taken - taken_before_period <= self.n_rows
-        return flags
+def _within(capacity: Capacity, evidence: Evidence) -> Flags:
+    """Flag the likeliest rows of each period. Of equals, the earlier comes first."""
+    sample, scale = evidence.sample, evidence.scale
+    if isinstance(capacity.per, int):
+        periods = (sample.stands_for.cumsum() - sample.stands_for) // capacity.per
+    elif scale is None:
+        raise InputError(f"{option('capacity', capacity.written)} needs {option('time')}")
+    else:
+        periods = sample.places // scale.span(capacity.per)
+    order = np.lexsort((-evidence.scored.forecasts, periods))
+    taken = sample.stands_for[order].cumsum()
+    taken_before_period = np.append(0, taken)[periods.searchsorted(periods)]
+    flags = np.zeros(len(order), np.bool_)
+    flags[order] = taken - taken_before_period <= capacity.n_rows
+    return flags
 
 
 class Flagging(NamedTuple):
@@ -100,8 +81,13 @@ def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging |
         count, _, per = capacity.written.partition("/")
         per = f"{per} rows" if per.isdecimal() else _PERIOD_NAMES.get(per, per)
         words = f"the {count} rows of each {per} that are likeliest to have {evidence.outcome}"
-        return Flagging(words, capacity.flagged(evidence), capacity)
+        return Flagging(words, _within(capacity, evidence), capacity)
     flagged = evidence.choices(evidence.answers, card.classes) == evidence.positive
+    if card.cutoffs:
+        answers = decisions.answers_of(card)
+        taken = np.unique(evidence.decided(evidence.answers, card.classes)[flagged])
+        names = [phrases.category(answers[n]) for n in taken] or card.blueprint.decision_names[:1]
+        return Flagging(f"the rows whose decision is {' or '.join(names)}", flagged)
     if card.costs:
         return Flagging(f"the rows on which it pays to act on {evidence.outcome}", flagged)
     if scored.mean(flagged).value >= _TOO_FEW_FLAGGED:
@@ -166,6 +152,23 @@ def _effects(
         fixed_cost = for_all[idle] + min(at_random, 0)
     table = table.assign(cost=for_all[idle] + of_acting, fixed_cost=fixed_cost)
     return table.assign(saving=table.fixed_cost - table.cost)
+
+
+def by_decision(evidence: Evidence) -> pd.DataFrame:
+    """Measure the rows that get each decision of a card's design."""
+    card, scored = evidence.card, evidence.scored
+    if not card.blueprint.decision_names:
+        return pd.DataFrame()
+    places, lines = evidence.decided(evidence.answers, card.classes), []
+    is_ruled = sum(evidence.columns.covered(rule) for rule, _ in decisions.overruling(card)) > 0
+    for place, name in enumerate(decisions.answers_of(card)):
+        if (rows := places == place).any() or name in card.blueprint.decision_names:
+            share, rate = _share_and_rate(evidence, rows)
+            counts = (round(evidence.sample.stands_for @ each) for each in (rows, rows & is_ruled))
+            predicted = ratio((scored.weights * rows) @ scored.forecasts, scored.weights @ rows)
+            lines.append([name, *counts, share, predicted, rate])
+    columns = ["decision", "rows", "by_rule", "share", "predicted_rate", "true_rate"]
+    return pd.DataFrame(lines, columns=columns)
 
 
 def bands(evidence: Evidence) -> pd.DataFrame:
@@ -331,7 +334,7 @@ def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
             others = np.delete(np.nan_to_num(shares), place)
             of_others = ratio(np.delete(points, place) @ others, others.sum())
             contrast = points[place] - (0 if isinstance(feature, tuple) else of_others)
-            if not (holds := residuals.bear_out(rows, contrast)):
+            if not (holds := line.is_policy or residuals.bear_out(rows, contrast)):
                 failed.append(place)
             printed = scorer.by_score(line.rules[0].points)
             share = line.rules[0].support if math.isnan(shares[place]) else shares[place]

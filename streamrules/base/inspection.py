@@ -15,7 +15,7 @@ from streamrules.data.values import Label, Row, format_value
 from streamrules.errors import InputError
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.rules import EnsembleRules, Explanation, Population, RuleSet
-from streamrules.rules.ruleset import Rules
+from streamrules.rules.ensemble_rules import Rules
 
 
 class ExpectsDelay(Protocol):

@@ -22,6 +22,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("fit")(cards.fit)
 app.command("validate")(cards.validate)
+app.command("diff")(cards.diff)
 app.command("run")(streams.run)
 app.command("freeze")(cards.freeze)
 app.command("rules")(rules.rules)

@@ -1,4 +1,4 @@
-"""`streamrules fit`, `validate`, `freeze` and `predict`: making, measuring and using a card."""
+"""`fit`, `validate`, `diff`, `freeze` and `predict`: making, measuring and using a card."""
 
 import contextlib
 import json
@@ -14,11 +14,13 @@ import typer
 from streamrules import arguments
 from streamrules.cli import options
 from streamrules.cli.options import flag
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError, listing, option
 from streamrules.files import replacing
 
 if TYPE_CHECKING:
-    from evaluators.validation.result import Validation
+    from evaluators import Diff, Validation
+    from streamrules.readers.options import ReadOptions
+    from streamrules.streams.stream import Stream
 
 _HOLDOUT = 0.2
 _NEVER = "A number with which the outcome must never {}. Repeatable."
@@ -44,6 +46,10 @@ def fit(
     source: options.Source,
     output: _Output,
     lines: Annotated[int, flag("N", "The most lines to print.")] = 30,
+    design: Annotated[
+        Path | None, flag("FILE.toml", "Cuts, rules and decisions to follow.")
+    ] = None,
+    since: Annotated[str | None, flag("TIME", "Fit no earlier row.")] = None,
     holdout: Annotated[
         float | None, flag("SHARE", "Keep back the last rows; by default 0.2 of them.")
     ] = None,
@@ -63,55 +69,49 @@ def fit(
 ) -> None:
     """Fit a card on one page, and validate it on the rows that were kept back."""
     import evaluators
-    from evaluators.validation.holdout import mixed_if_sorted
-    from evaluators.validation.tables import Capacity
-    from streamrules import fitting
+    from evaluators.validation import fit as fitting
+    from evaluators.validation.result import about_design_cost
     from streamrules.cli import models, sources
-    from streamrules.streams.settled import start_of_last
+    from streamrules.fitting import CardFit
+    from streamrules.rules.design import Capacity
     from streamrules.streams.stream import is_replayable, kept_if_small
 
-    inputs = (source, like, costs, against, *options.companions(context))
+    inputs = (source, like, design, costs, against, *options.companions(context))
     options.check_outputs(output, inputs=inputs, kind="card")
     options.check_outputs(report, inputs=(*inputs, output))
-    if holdout is not None and until is not None:
-        raise InputError("--holdout and --until both say which rows to keep back; give one")
-    share = arguments.number("--holdout", _HOLDOUT if holdout is None else holdout, 0, 0.9)
-    points_scale = _parse_scale(scale or "")
-    directions = _directions(rising or [], falling or [])
+    choices = {
+        "monotonic_cst": _directions(rising or [], falling or []),
+        "short_history": short_history,
+    }
+    wanted = CardFit.checked(design, like, lines, _parse_scale(scale or ""), **choices)
     given = options.given(context)
-    template = fitting.checked_like(like) if like else None
-    opened = sources.open_stream(source, given, fitting.expected_by(template, short_history))
+    opened = sources.open_stream(source, given, wanted.expected)
     if capacity is not None:
         Capacity.parse(capacity)
 
-    stream = kept_if_small(opened)
-    if until is None and share and (mixed := mixed_if_sorted(stream)):
-        opened = stream = mixed
-    cut = start_of_last(stream, share) if until is None else until
-    card = fitting.fit_card(
-        stream,
-        lines=lines,
-        until=cut,
-        scale=points_scale,
-        monotonic_cst=directions,
-        like=template,
-        short_history=short_history,
-    )
+    stream = held = kept_if_small(opened)
+    cut: object = until
+    if until is None or holdout is not None:
+        stream, cut = fitting.kept_back(
+            held, _HOLDOUT if holdout is None else holdout, since, until
+        )
+    card = fitting.fitted(wanted, stream, since, cut, is_tested=True)
     card = models.card_with_costs(card, costs, given.layout)
     card.save(output)
     if not as_json:
         print(card, end="\n\n")
     if cut is None and not (report or as_json):
-        print("No rows were kept back, so measure the card later, with `streamrules validate`.")
+        advice = "No rows were kept back, so measure the card later, with `streamrules validate`."
+        print(*about_design_cost(card), advice, sep="\n")
         return
 
-    if is_replayable(opened) and (segment or against):
+    if stream is held and is_replayable(opened) and (segment or against):
         stream = opened  # Validating may need a column that is dropped, or the rows of the past.
     try:
         validation = evaluators.validate(
             card,
             stream,
-            since=cut,
+            since=since if cut is None else cut,
             segment=segment,
             against=against,
             capacity=capacity,
@@ -119,6 +119,8 @@ def fit(
         )
     except InputError as error:
         raise InputError(f"{output} is written, but could not be validated: {error}") from None
+    if cut is not None:
+        fitting.with_figures(card, validation).save(output)
     _show(validation, report, as_json)
 
 
@@ -142,18 +144,15 @@ def validate(
     """Measure a card on rows whose outcome is settled, and say what to worry about."""
     import evaluators
     from evaluators.validation.run import rules_and_history
-    from streamrules.cli import models, sources
-    from streamrules.logs.history.needs import Needs
-    from streamrules.readers.settling import Expected
+    from streamrules.cli import models
 
     inputs = (card, source, costs, against, *options.companions(context))
     options.check_outputs(report, inputs=inputs)
     given = options.given(context)
     rules = rules_and_history(card)[0]
-    expected = Expected.to_validate(rules, Needs.of(rules, short_history, new_classes))
     validation = evaluators.validate(
         card,
-        sources.open_stream(source, given, expected),
+        _open_for(card, source, given, short_history, new_classes),
         since=since,
         until=until,
         short_history=short_history,
@@ -164,6 +163,44 @@ def validate(
         costs=models.card_with_costs(rules, costs, given.layout).costs if costs else None,
     )
     _show(validation, report, as_json)
+
+
+@options.flags(options.FOR_A_LOG)
+def diff(
+    context: typer.Context,
+    old: options.ModelOrCard,
+    new: options.ModelOrCard,
+    source: Annotated[str | None, typer.Argument(help="Rows for both to decide on.")] = None,
+    since: Annotated[str | None, flag("TIME", "Use the rows from then on.")] = None,
+    short_history: options.ShortHistory = False,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    **_: object,
+) -> None:
+    """Set two cards side by side, and say who would now be treated otherwise."""
+    import evaluators
+
+    options.check_outputs(report, inputs=(old, new, source, *options.companions(context)))
+    given = options.given(context)
+    if source is None and (stated := [*given.stated(), *["since"] * bool(since)]):
+        raise InputError(f"{option(stated[0])} applies to rows, so name a source too")
+    stream = source and _open_for(old, source, given, short_history, False)
+    _show(
+        evaluators.diff(old, new, stream, since=since, short_history=short_history), report, as_json
+    )
+
+
+def _open_for(
+    card: Path, source: str, given: "ReadOptions", short_history: bool, new_classes: bool
+) -> "Stream":
+    from evaluators.validation.run import rules_and_history
+    from streamrules.cli import sources
+    from streamrules.logs.history.needs import Needs
+    from streamrules.readers.settling import Expected
+
+    rules = rules_and_history(card)[0]
+    needs = Needs.of(rules, short_history, new_classes)
+    return sources.open_stream(source, given, Expected.to_validate(rules, needs))
 
 
 def freeze(
@@ -214,10 +251,10 @@ def _directions(rising: list[str], falling: list[str]) -> dict[str, int] | None:
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
-def _show(validation: "Validation", report: Path | None, as_json: bool) -> None:
+def _show(result: "Validation | Diff", report: Path | None, as_json: bool) -> None:
     if report:
-        validation.report(report)
-    print(json.dumps(validation.to_dict()) if as_json else validation)
+        result.report(report)
+    print(json.dumps(result.to_dict()) if as_json else result)
 
 
 @options.flags(options.FOR_SCORING)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from streamrules.cli.options import length
 from streamrules.data.values import Label
 from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
-from streamrules.rules import Costs, RuleSet
+from streamrules.rules import RuleSet
 
 if TYPE_CHECKING:
     from streamrules.readers.options import Layout
@@ -105,9 +104,7 @@ def card_with_costs(card: RuleSet, costs: Path | None, locale: Layout | None) ->
     """Give a card the costs in a file, in place of any that it has."""
     if costs is None:
         return card
-    if not card.classes:
-        raise InputError("costs choose among classes, but this card has none")
     from streamrules.readers.costs import read_costs
 
-    table = read_costs(costs, any(isinstance(label, str) for label in card.classes), locale)
-    return dataclasses.replace(card, costs=Costs.checked(table, card.classes))
+    as_text = any(isinstance(label, str) for label in card.classes)
+    return card.with_costs(read_costs(costs, as_text, locale))

@@ -1,4 +1,4 @@
-"""`streamrules rules`, which prints the rules of a model or a card in one of five forms."""
+"""`streamrules rules`, which prints the rules of a model or a card in one of several forms."""
 
 import sys
 from typing import Annotated
@@ -13,7 +13,7 @@ from streamrules.errors import InputError
 def rules(
     model: options.ModelOrCard,
     format: Annotated[
-        str, typer.Option(metavar="text|csv|json|sql|html", help="The form.")
+        str, typer.Option(metavar="text|csv|json|sql|html|design", help="The form.")
     ] = "text",
     table: Annotated[
         str, typer.Option(metavar="NAME", help="The table that SQL reads, such as public.loans.")
@@ -24,6 +24,7 @@ def rules(
     scores: Annotated[
         bool, typer.Option("--scores", help="Let SQL give the score and probabilities too.")
     ] = False,
+    reasons: Annotated[int, options.flag("N", "Let SQL give N reason codes too.")] = 0,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A column of the table, whose name SQL must not reuse."),
@@ -37,8 +38,8 @@ def rules(
     from streamrules.rules import export
 
     arguments.one_of("--format", format, *export.MEDIA_TYPES)
-    if format != "sql" and (scores or dialect != "sqlite"):
-        raise InputError("--dialect and --scores need --format sql")
+    if format != "sql" and (scores or reasons or dialect != "sqlite"):
+        raise InputError("--dialect, --reasons and --scores need --format sql")
     if is_card(model):
         rule_set: object = models.open_card(model, costs)
     else:
@@ -46,7 +47,7 @@ def rules(
     if not isinstance(rule_set, streamrules.RuleSet):
         raise InputError(f"{model} holds no rule learner")
     for_sql = {"table": table, "dialect": dialect, "scores": scores, "columns": column or ()}
-    text = export.as_file(rule_set, format, title=model.name, **for_sql)
+    text = export.as_file(rule_set, format, title=model.name, reasons=reasons, **for_sql)
     if format == "text":
         print(text, end="")
     else:  # Other programs read these, so they are UTF-8 whatever the terminal is.

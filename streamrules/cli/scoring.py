@@ -74,7 +74,7 @@ class Scoring:
             columns["reasons"] = list(map("; ".join, sentences))
         if self._n_reasons:
             reasons = rules.reasons_many(frame_from(features), self._n_reasons, self._positive)
-            titles = {name: phrases.title(rules, name) for name in rules.recipe.history_features}
+            titles = phrases.history_titles(rules)
             for name, cells in reasons.items():
                 columns[str(name)] = cells.map(lambda c: titles.get(c, c)) if titles else cells
         return columns

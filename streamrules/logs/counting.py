@@ -101,11 +101,9 @@ class Counting:
         columns = block.columns | added
         for name in self.recipe.drop:
             columns.pop(name, None)
-        events = events_of(block)
-        if events.ids is not None:  # A label may yet come for a row, by its id.
-            keys = [key_column(block, name) for name in self.recipe.history]
-            cells = [column.mapped(column.values, None, object) for column in keys]
-            events = replace(events, keys=np.column_stack(cells))
+        keys = [key_column(block, name) for name in self.recipe.history]
+        cells = [column.mapped(column.values, None, object) for column in keys]
+        events = replace(events_of(block), keys=np.column_stack(cells))
         return replace(block, columns=columns, events=events)
 
 

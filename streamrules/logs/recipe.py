@@ -226,8 +226,9 @@ NO_RECIPE = Recipe()
 def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recipe:
     """Return the recipe that holds when options are given for a model that remembers some.
 
-    A given option prevails, over the same option and over any that it contradicts. Unless this is
-    done `quietly`, each remembered option that does not hold brings a warning.
+    A given option prevails, over the same option and over any that it contradicts, but `drop` adds
+    to the remembered columns. Unless this is done `quietly`, each remembered option that does not
+    hold brings a warning.
 
     >>> settle(Recipe(id="n", delay="7d", otherwise="kept"), Recipe(delay="0s"), quietly=True)
     Recipe(id='n', delay='0s')
@@ -236,8 +237,9 @@ def settle(remembered: Recipe, given: Recipe, *, quietly: bool = False) -> Recip
         return given or remembered
     before, stated = remembered.to_dict(), given.to_dict()
     options = _uncontradicted(remembered, given) | stated
-    for name in {"marks", "spellings", "fractions"}.intersection(before, stated):
+    for name in {"marks", "spellings", "fractions", "drop"}.intersection(before, stated):
         both = (*getattr(remembered, name), *getattr(given, name))  # Each file may add some.
+        both = tuple(each for each in both if name != "drop" or each != given.target)
         options[name] = _listed(tuple(dict.fromkeys(both)))
     for name in OPTIONS:
         if not quietly and name in before and not _alike(name, before[name], options.get(name)):
@@ -282,6 +284,8 @@ def _uncontradicted(remembered: Recipe, given: Recipe) -> dict[str, Any]:
 def _alike(name: str, before: Any, after: Any) -> bool:
     if name in ("positive", "otherwise"):
         return bool(folded(before) == folded(after))
+    if name == "drop":
+        return set(before) <= set(after or ())
     return (
         set(before) == set(after or ()) if isinstance(before, list) else same_value(before, after)
     )

@@ -13,6 +13,12 @@ from streamrules.pickling import picklable
 
 INVALIDATING_KINDS = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
 """With a finding of one of these kinds, the evidence cannot be taken as it stands."""
+KINDS = (
+    *INVALIDATING_KINDS,
+    *("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input"),
+)
+"""All that a validation may find, in falling order of weight."""
+OF_A_FEATURE = ("leak", "weak_line", "segment", "shift")
 _RATE_TOLERANCE = 0.15
 """How far a predicted rate may be off in a report, as a share of the rarer outcome's rate."""
 _MOST_CALIBRATION_ERROR = 0.05

@@ -15,6 +15,7 @@ from streamrules.rules.combinations import (
     Total,
     Vote,
 )
+from streamrules.rules.ensemble_rules import EnsembleRules
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import (
     Condition,
@@ -27,7 +28,7 @@ from streamrules.rules.rule import (
     Rule,
     Slope,
 )
-from streamrules.rules.ruleset import EnsembleRules, RuleSet
+from streamrules.rules.ruleset import RuleSet
 
 __all__ = [
     "Axis", "Combination", "Condition", "Costs", "Distribution", "EnsembleRules", "Explanation",

@@ -3,8 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,31 @@ from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing, warn
 from streamrules.rules import combinations
 from streamrules.rules.combinations import Costs
+from streamrules.rules.design import Design, as_text, place
 from streamrules.rules.export.plain import FORMAT, VERSION
 from streamrules.rules.population import Population
-from streamrules.rules.rule import Gaussian, Operator, Points, Rule, check_condition
+from streamrules.rules.rule import EQUALITIES, Gaussian, Operator, Points, Rule, check_condition
 from streamrules.rules.ruleset import RuleSet
 
 _MOST_POINTS, _LARGEST_AMOUNT = 1e12, 1e300
 """So that whole points add up exactly, and no sum overflows."""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    feature: Any
+    information_value: float
+    used: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Record:
+    """The part of a card's file that its fingerprint leaves out."""
+
+    candidates: tuple[_Candidate, ...] = ()
+    validation: Mapping[str, float] = field(default_factory=dict)
+    design_cost: Mapping[str, Any] = field(default_factory=dict)
 
 
 def load_rules(path: str | os.PathLike[str]) -> RuleSet:
@@ -28,10 +46,8 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
 
     A fault raises an `InputError` that says where it is. Numba is not imported.
     """
-    try:
+    with place(os.fspath(path)):
         return parsed_rules(Path(path).read_bytes())
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
 def parsed_rules(content: bytes) -> RuleSet:
@@ -39,14 +55,21 @@ def parsed_rules(content: bytes) -> RuleSet:
     from streamrules.rules.validating import validated  # Learners start without pydantic.
 
     document = _document(content)
-    rules = validated(document)
+    design, record = document.pop("design", {}), document.pop("record", {})
+    with place("design"):
+        Design.of(design)
+    with place("record"):
+        validated(record, _Record)
+    rules: RuleSet = validated(document, RuleSet)
+    rules = replace(rules, design_text=as_text(design))
+    rules = rules.with_record(**record) if record else rules
     places = [*(f"rules[{number}]" for number in range(len(rules))), "fallback"]
     written = [*document["rules"], document["fallback"]]
-    for place, rule, fields in zip(places, (*rules, rules.fallback), written, strict=True):
+    for where, rule, fields in zip(places, (*rules, rules.fallback), written, strict=True):
         for number, test in enumerate(rule.conditions):
-            check_condition(test, f"{place}.conditions[{number}]")
+            check_condition(test, f"{where}.conditions[{number}]")
         if (text := fields.get("text")) not in (None, str(rule)):
-            warn(f"{place} says {text!r} in its text, but what counts is {str(rule)!r}")
+            warn(f"{where} says {text!r} in its text, but what counts is {str(rule)!r}")
     _check(rules)
     return rules
 
@@ -101,6 +124,28 @@ def _check(rules: RuleSet) -> None:
     if rules.population:
         _check_population(rules.population, len(rules.classes), numeric)
     _need(not rules.page or len(rules.score_names) == 1, "page needs a card with one score")
+    _check_design(rules)
+
+
+def _check_design(card: RuleSet) -> None:
+    """Refuse a card that has been edited so that it says one thing, and its design another."""
+    design, advice = card.blueprint, "edit the design's own file, and fit it with --like"
+    is_scaled = isinstance(card.combination, combinations.ScaledPoints)
+    _need(is_scaled or not design.decision_names, "design: decisions need a card in whole points")
+    _need(
+        not design.rules or len(card.score_names) == 1, "design: rules need a card with one score"
+    )
+    for number, rule in card.policy.items():
+        holds = number >= 0 and card[number].points == (rule.points or 0,)
+        _need(
+            holds, f"design: its rule for {json.dumps(rule.when)} is not among the rules; {advice}"
+        )
+    limits = [decision.up_to for decision in design.decisions[:-1]]
+    agree = len(limits) == len(card.cutoffs) and list(card.cutoffs) == sorted({*card.cutoffs})
+    agree &= all(limit in (None, cut) for limit, cut in zip(limits, card.cutoffs, strict=False))
+    _need(agree, f"cutoffs are not those of the design's decisions; {advice}")
+    if card.costs:
+        card.with_costs(card.costs)
 
 
 def _check_combination(rules: RuleSet) -> None:
@@ -131,30 +176,30 @@ def _check_combination(rules: RuleSet) -> None:
             _need(fits, "combination.axes needs a span above 0 for each feature")
 
 
-def _check_rule(rule: Rule, numeric: set[FeatureName], place: str) -> None:
-    _need(bool(rule.features), f"{place} needs a condition or a slope")
-    _check_shares([rule.support or 0], f"{place}.support")
+def _check_rule(rule: Rule, numeric: set[FeatureName], where: str) -> None:
+    _need(bool(rule.features), f"{where} needs a condition or a slope")
+    _check_shares([rule.support or 0], f"{where}.support")
     for test in rule.conditions:
-        if test.feature in numeric and test.operator in (Operator.EQUALS, Operator.ONE_OF):
+        if test.feature in numeric and test.operator in EQUALITIES:
             for value in test.categories:
-                quantity(value, f"{place}: the value of {test.feature!r}")
+                quantity(value, f"{where}: the value of {test.feature!r}")
         for other in rule.conditions if test.operator is Operator.ABOVE else ():
             if (other.feature, other.operator) == (test.feature, Operator.AT_MOST):
-                _need(test.value < other.value, f"{place} can never apply: {test} AND {other}")
+                _need(test.value < other.value, f"{where} can never apply: {test} AND {other}")
 
 
-def _check_outcome(rules: RuleSet, rule: Rule, place: str) -> None:
+def _check_outcome(rules: RuleSet, rule: Rule, where: str) -> None:
     is_card = isinstance(rules.combination, combinations.PointsCombination)
     if isinstance(rule.outcome, Points):
-        _need(is_card, f"{place} must not be Points")
-        _check_points(rules, rule, place)
+        _need(is_card, f"{where} must not be Points")
+        _check_points(rules, rule, where)
         return
-    _need(not is_card, f"{place} must be Points")
+    _need(not is_card, f"{where} must be Points")
     shares, n_classes = rule.outcome.probabilities, len(rules.classes)
     fits = len(shares) == n_classes
-    _need(fits, f"{place}.probabilities must hold {n_classes}, one for each class")
+    _need(fits, f"{where}.probabilities must hold {n_classes}, one for each class")
     fits = not shares or (min(shares) >= 0 and math.isclose(sum(shares), 1, abs_tol=1e-6))
-    _need(fits, f"{place}.probabilities must be at least 0, and add up to 1")
+    _need(fits, f"{where}.probabilities must be at least 0, and add up to 1")
     for model in rule.evidence:
         if isinstance(model, Gaussian):
             fits, lines = len(model.means) == n_classes, [model.deviations]
@@ -162,19 +207,19 @@ def _check_outcome(rules: RuleSet, rule: Rule, place: str) -> None:
             fits, lines = len(model.categories) == len(model.likelihoods), list(model.likelihoods)
         fits &= all(len(line) == n_classes and min(line) > 0 for line in lines)
         fault = f"the evidence of {model.feature!r} needs a figure above 0 for each class"
-        _need(fits, f"{place}: {fault}")
+        _need(fits, f"{where}: {fault}")
 
 
-def _check_points(card: RuleSet, rule: Rule, place: str) -> None:
+def _check_points(card: RuleSet, rule: Rule, where: str) -> None:
     n_scores, units = len(card.score_names), 1.0
-    _need(len(rule.points) == n_scores, f"{place}.points must hold {n_scores}, one for each score")
+    _need(len(rule.points) == n_scores, f"{where}.points must hold {n_scores}, one for each score")
     if slope := rule.slope:
         fits = slope.low < slope.high and slope.unit > 0
-        _need(fits, f"{place}.slope needs low < high and unit > 0")
+        _need(fits, f"{where}.slope needs low < high and unit > 0")
         units = (max(slope.high, slope.centre) - min(slope.low, slope.centre)) / slope.unit
     most = _MOST_POINTS if card.classes else _LARGEST_AMOUNT
     fits = all(abs(points) * units <= most for points in rule.points)
-    _need(fits, f"{place}.points are too large: a line may give up to {most:g}")
+    _need(fits, f"{where}.points are too large: a line may give up to {most:g}")
 
 
 def _check_costs(rules: RuleSet, costs: Costs) -> None:
@@ -197,11 +242,11 @@ def _check_population(population: Population, n_classes: int, numeric: set[Featu
         fits = len(spread.values) == len(spread.shares)
         fits &= spread.feature not in numeric or all(map(is_finite_number, spread.values))
         _need(fits, f"the population of {spread.feature!r} needs a share for each number")
-        place = f"population.spreads[{number}]"
-        _need(len(spread.rates) in (0, len(spread.values)), f"{place} needs a rate for each value")
-        _check_shares(spread.shares, f"{place}.shares")
-        _check_shares([spread.missing], f"{place}.missing")
+        where = f"population.spreads[{number}]"
+        _need(len(spread.rates) in (0, len(spread.values)), f"{where} needs a rate for each value")
+        _check_shares(spread.shares, f"{where}.shares")
+        _check_shares([spread.missing], f"{where}.missing")
 
 
-def _check_shares(shares: Sequence[float], place: str) -> None:
-    _need(all(0 <= share <= 1 + 1e-9 for share in shares), f"{place} must be from 0 to 1")
+def _check_shares(shares: Sequence[float], where: str) -> None:
+    _need(all(0 <= share <= 1 + 1e-9 for share in shares), f"{where} must be from 0 to 1")

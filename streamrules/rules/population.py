@@ -12,7 +12,7 @@ from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.pickling import picklable
-from streamrules.rules.rule import Rule, categories_in, thresholds_in
+from streamrules.rules.rule import Rule, categories_in, excluded_by, thresholds_in
 
 ANY_OTHER = "\0any other"
 """Stands for any category that no rule names."""
@@ -78,6 +78,7 @@ def population_of(
             spreads.append(spread_of(name, cells, shares, marks, known, outcomes))
         else:
             thresholds = list(map(reach, thresholds_in(rules, name)))
+            thresholds += [np.nextafter(code, -np.inf) for code in excluded_by(rules, name)]
             spreads.append(spread_of(name, column, shares, thresholds, None, outcomes))
     rounded = tuple(round(share, DECIMALS) for share in class_shares)
     return Population(n_rows, rounded, tuple(spreads), rate=_five_digits(shares @ outcomes))

@@ -12,7 +12,7 @@ from typing import Any
 
 from streamrules.arguments import is_finite_number
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import is_blank, meaning, number_in, quantity, same_value
+from streamrules.data.meaning import as_builtin, is_blank, meaning, number_in, quantity, same_value
 from streamrules.data.values import (
     FeatureName,
     Row,
@@ -37,11 +37,14 @@ class Operator(enum.StrEnum):
     AT_LEAST = ">="
     EQUALS = "="
     ONE_OF = "in"
+    NONE_OF = "not in"
     MISSING = "is missing"
     PRESENT = "is not missing"
 
 
 BOUNDS = (Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
+LISTS = (Operator.ONE_OF, Operator.NONE_OF)
+EQUALITIES = (Operator.EQUALS, *LISTS)
 PRESENCE = (Operator.MISSING, Operator.PRESENT)
 
 
@@ -72,18 +75,17 @@ class Condition:
             return not is_missing(cell) and same_value(cell, self.value)
         if self.operator in PRESENCE:
             return is_blank(cell) == (self.operator is Operator.MISSING)
-        return not is_missing(cell) and any(
-            same_value(cell, category) for category in self.categories
-        )
+        is_listed = not is_missing(cell) and any(same_value(cell, each) for each in self.value)
+        return is_listed if self.operator is Operator.ONE_OF else not (is_listed or is_blank(cell))
 
     @property
     def categories(self) -> tuple[Any, ...]:
-        """The values that a test of equality lets through."""
-        return tuple(self.value) if self.operator is Operator.ONE_OF else (self.value,)
+        """The values that a test of equality names."""
+        return tuple(self.value) if self.operator in LISTS else (self.value,)
 
     def __str__(self) -> str:
         test = f"{format_value(self.feature)} {self.operator}"
-        if self.operator is Operator.ONE_OF:
+        if self.operator in LISTS:
             return f"{test} ({', '.join(map(format_value, self.value))})"
         return test if self.value is None else f"{test} {format_value(self.value)}"
 
@@ -94,7 +96,7 @@ def check_condition(test: Condition, place: str) -> None:
     if test.operator in BOUNDS:
         fits = is_finite_number(value) and not isinstance(value, bool)
         needed = f"a finite number as its value, not {value!r}"
-    elif test.operator is Operator.ONE_OF:
+    elif test.operator in LISTS:
         fits, needed = isinstance(value, tuple) and len(value) > 0, "a list of values"
     elif test.operator is Operator.EQUALS:
         fits, needed = not isinstance(value, tuple | None), "one value"
@@ -102,6 +104,23 @@ def check_condition(test: Condition, place: str) -> None:
         fits, needed = value is None, "no value"
     if not fits:
         raise InputError(f"{place}: {str(test.operator)!r} needs {needed}")
+
+
+def condition_of(written: Any, operators: Sequence[str]) -> Condition:
+    """Read a condition that is written as a list, such as `["age", ">", 60]`."""
+    allowed = list(map(str, operators))
+    is_list = isinstance(written, list | tuple) and len(written) in (2, 3)
+    if not is_list or written[1] not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise InputError(f"a condition needs a feature and one of {listed}, not {written!r}")
+    feature, operator, value = written[0], written[1], (*written, None)[2]
+    if isinstance(value, list | tuple):
+        value = tuple(as_builtin(each, "a condition's value") for each in value)
+    elif value is not None:
+        value = as_builtin(value, "a condition's value")
+    condition = Condition(feature, Operator(operator), value)
+    check_condition(condition, f"the condition on {feature!r}")
+    return condition
 
 
 def conjunction(conditions: tuple[Condition, ...]) -> str:
@@ -300,6 +319,12 @@ def categories_in(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
     """Return the categories of a feature that the rules name, in the order for display."""
     distinct = list({meaning(value): value for value in _tested_values(rules, feature)}.values())
     return [distinct[position] for position in display_order(distinct)]
+
+
+def excluded_by(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:
+    """Return the values of a feature that some of the rules leave out, such as special codes."""
+    tests = [test for rule in rules for test in rule.conditions if test.feature == feature]
+    return [value for test in tests if test.operator is Operator.NONE_OF for value in test.value]
 
 
 def _tested_values(rules: Sequence[Rule], feature: FeatureName) -> list[Any]:

@@ -1,4 +1,4 @@
-"""A whole model as data: a rule set, which predicts by itself, or those of an ensemble.
+"""A whole model as data: a rule set, which predicts by itself.
 
 Each export is imported when it is called, so that a learner starts without any of them.
 """
@@ -7,23 +7,27 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
+import json
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from streamrules import arguments
-from streamrules.data.meaning import is_blank, is_gap
+from streamrules.data.meaning import is_blank, is_gap, position_of
 from streamrules.data.names import renamed
 from streamrules.data.values import FeatureName, Label, Row, first_largest
 from streamrules.data.vocabulary import Meanings
+from streamrules.errors import InputError
 from streamrules.files import write_text
 from streamrules.logs.recipe import NO_RECIPE, Recipe
 from streamrules.pickling import picklable
-from streamrules.rules import combinations, spelling
+from streamrules.rules import combinations, decisions, spelling
 from streamrules.rules.combinations import Costs, Explanation, Reason, Total, check_card
+from streamrules.rules.design import NO_DESIGN, Design, PolicyRule
 from streamrules.rules.population import Population, Spread
 from streamrules.rules.rule import BOUNDS, Condition, Distribution, Gaussian, Operator, Points, Rule
 
@@ -35,7 +39,6 @@ if TYPE_CHECKING:
     from streamrules.rules.card.lines import CardScorer, PrintedLine
     from streamrules.rules.scoring import HistoryOptions
 
-CHANGE_COLUMNS = ["change", "rule", "before", "after", "support"]
 _NO_ANSWER = Rule((), Distribution(()))
 
 
@@ -67,6 +70,10 @@ class RuleSet:
     page: bool = field(default=False, compare=False)  # Its rules are its printed lines.
     fillers: tuple[Condition, ...] = ()  # Each says what a feature equals if it is missing.
     exact: tuple[Condition, ...] = ()  # A cell that passes one is a category just as written.
+    cutoffs: tuple[float, ...] = ()  # The score up to which each of a design's decisions holds.
+    # These two are JSON, which a caller cannot change in place. Its file has them under these keys.
+    design_text: str = field(default="", metadata={"key": "design"})
+    record_text: str = field(default="", compare=False, metadata={"key": "record"})
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -84,7 +91,7 @@ class RuleSet:
         return f"<RuleSet of {len(self)} rules>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def has_learned(self) -> bool:
@@ -109,8 +116,77 @@ class RuleSet:
 
     @property
     def fingerprint(self) -> str:
-        """The name of these very rules: the start of the SHA-256 of the file that `save` writes."""
-        return hashlib.sha256(f"{self.to_json()}\n".encode()).hexdigest()[:16]
+        """The name of these very rules: the start of the SHA-256 of the file that `save` writes.
+
+        That is without the file's line `record`, which has `candidates` and `validation`.
+        """
+        rules = replace(self, record_text="") if self.record_text else self
+        return hashlib.sha256(f"{rules.to_json()}\n".encode()).hexdigest()[:16]
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """The choices that the card's fit had to follow, in a form that `fit_card` takes."""
+        return json.loads(self.design_text or "{}")  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def blueprint(self) -> Design:
+        """The `design`, as the package's own code reads it."""
+        return Design.of(self.design) if self.design_text else NO_DESIGN
+
+    @functools.cached_property
+    def policy(self) -> dict[int, PolicyRule]:
+        """The design's rules, in its order, by their places among the card's own."""
+        places: dict[int, PolicyRule] = {}
+        for stated in reversed(self.blueprint.rules):
+            alike = (n for n, rule in enumerate(self) if rule.conditions == stated.conditions)
+            places[max(set(alike) - places.keys(), default=-1)] = stated
+        return dict(reversed(places.items()))
+
+    def fitted_rules(self) -> list[Rule]:
+        """Return the rules that are not of the design's policy."""
+        return [rule for place, rule in enumerate(self) if place not in self.policy]
+
+    @property
+    def decides_by_costs(self) -> bool:
+        """Whether its answer is the cheapest decision. With a design's, costs only price those."""
+        return self.costs is not None and not self.cutoffs
+
+    def with_costs(self, costs: Any) -> RuleSet:
+        """Return it with `costs[truth][decision]` in the place of any that it has."""
+        if not self.classes:
+            raise InputError("costs choose among classes, but this card has none")
+        table = Costs.checked(costs, self.classes)
+        for name in self.blueprint.decision_names:
+            if position_of(name, table.decisions) is None:
+                raise InputError(f"the costs have no price for the card's decision {name!r}")
+        return replace(self, costs=table)
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """Each `feature` of the fit, its `information_value`, if `used`, and else a `reason`."""
+        import pandas as pd
+
+        columns = ["feature", "information_value", "used", "reason"]
+        table = pd.DataFrame(self._record.get("candidates", []), columns=columns)
+        return table.set_axis(table["feature"].tolist())
+
+    @property
+    def validation(self) -> dict[str, float]:
+        """The card's measures on the rows that its fit kept back, if it kept any."""
+        return self._record.get("validation", {})  # type: ignore[no-any-return]
+
+    @property
+    def design_cost(self) -> dict[str, Any]:
+        """The `card`'s AUC, or its R squared, beside that of a `free` one, and the `difference`."""
+        return self._record.get("design_cost", {})  # type: ignore[no-any-return]
+
+    def with_record(self, **parts: object) -> RuleSet:
+        """Return the same card, with these parts in the record that its fingerprint leaves out."""
+        return replace(self, record_text=json.dumps(self._record | parts, ensure_ascii=False))
+
+    @property
+    def _record(self) -> dict[str, Any]:
+        return json.loads(self.record_text or "{}")  # type: ignore[no-any-return]
 
     @property
     def n_lines(self) -> int:
@@ -172,7 +248,7 @@ class RuleSet:
         return spelling.known_categories(self)
 
     def predict_one(self, x: Row) -> Label:
-        """Return a row's class or number, or with costs the decision."""
+        """Return a row's class or number, or the decision of its design or its costs."""
         return self.explain_one(x).prediction
 
     def predict_proba_one(self, x: Row) -> dict[Label, float]:
@@ -201,8 +277,11 @@ class RuleSet:
             return Explanation(total if floor is None else max(total, floor), {}, tuple(reasons))
         choice, probabilities = self.combination.merge(selected, x, len(self.classes))
         by_class = dict(zip(self.classes, probabilities, strict=True))
-        decision = self.costs.decide(by_class) if self.costs else self.classes[choice]
-        return Explanation(decision, by_class, tuple(reasons))
+        if self.costs or self.design_text:
+            totals = np.array([combinations.add_up(amounts)])
+            verdicts = np.array([choice]), np.array([probabilities])
+            (choice,) = decisions.decided(self, *verdicts, totals, selected.__contains__)
+        return Explanation(decisions.answers_of(self)[choice], by_class, tuple(reasons))
 
     def verdict(self, rule: Rule) -> Label:
         """Return what a rule says by itself: its decision, or on a card, the class it favours."""
@@ -272,20 +351,22 @@ class RuleSet:
         """Return up to `n` features, each with the points that it cost this row, largest first.
 
         The cost is what the row would gain, against `positive`, if that feature alone had its
-        best value. On a one-page card it is what the row has lost against the average row.
+        best value. On a one-page card it is what the row has lost against the average row. A
+        design gives the features' names, and its rules are reasons too.
         """
-        from streamrules.rules import scoring
+        from streamrules.rules.card import reasons
 
-        return scoring.row_reasons(self, x, arguments.whole("n", n), positive)
+        return reasons.row_reasons(self, x, arguments.whole("n", n), positive)
 
     def reasons_many(
         self, X: Any, n: int = 4, positive: Label = None, **history: Unpack[HistoryOptions]
     ) -> pd.DataFrame:
         """Return `reasons` for a table, in the columns `reason_1`, `reason_1_points` and so on."""
         from streamrules.rules import scoring
+        from streamrules.rules.card import reasons
 
         X = scoring.with_history(self, X, **history)
-        return scoring.table_reasons(self, X, arguments.whole("n", n, 0, 1000), positive)
+        return reasons.table_reasons(self, X, arguments.whole("n", n, 0, 1000), positive)
 
     def by_feature(self) -> pd.DataFrame:
         """Return a card's ranges, with `feature`, `range` and `points`, most important first.
@@ -335,20 +416,13 @@ class RuleSet:
         write_text(Path(path), self.to_json() + "\n")
 
     def changes_since(self, earlier: RuleSet) -> pd.DataFrame:
-        """Return the rules that came, went or changed their verdict, widest first."""
-        import pandas as pd
+        """Return the rules that came, went or changed their verdict, widest first.
 
-        old, new = by_identity(earlier), by_identity(self)
-        records = []
-        for key, rule in (old | new).items():
-            before = earlier.verdict(old[key]) if key in old else None
-            after = self.verdict(rule) if key in new else None
-            if before != after:
-                change = "came" if key not in old else "went" if key not in new else "changed"
-                records.append([change, str(rule), before, after, rule.support])
-        changes = pd.DataFrame(records, columns=CHANGE_COLUMNS, dtype=object)
-        changes = changes.astype({"support": float})
-        return changes.sort_values("support", ascending=False, kind="stable", ignore_index=True)
+        Between two cards in whole points, or two pages, `before` and `after` are points.
+        """
+        from streamrules.rules import changes
+
+        return changes.between(earlier, self)
 
     def to_text(self, limit: int | None = None) -> str:
         """Write the rules for a reader, or only the `limit` that matter most."""
@@ -375,6 +449,12 @@ class RuleSet:
 
         return plain.to_json(self)
 
+    def to_design(self) -> str:
+        """Return a one-page card as a design in TOML, with all its cuts and groups written out."""
+        from streamrules.rules.export import design
+
+        return design.to_toml(self)
+
     def to_html(self, title: str = "Rules") -> str:
         """Return one self-contained page, with a card's plots and a place to sign.
 
@@ -391,101 +471,22 @@ class RuleSet:
         scores: bool = False,
         *,
         columns: Iterable[FeatureName] = (),
+        reasons: int = 0,
     ) -> str:
         """Return a SELECT of the table's columns and a column `prediction`.
 
         `dialect` is `"sqlite"`, `"postgresql"`, `"duckdb"` or `"spark"`. `scores` adds a card's
-        `score`, and `probability_<class>` for each class. An output gains an underscore if a
-        column that the rules know, or one of the table's other `columns`, has its name.
+        `score`, and `probability_<class>` for each class. `reasons` adds so many reason codes. An
+        output gains an underscore if a column that the rules know, or one of the table's other
+        `columns`, has its name.
         """
         from streamrules.rules.export.sql.query import RulesQuery
 
         other_columns = arguments.names("columns", columns) or ()
-        return RulesQuery(self, dialect, scores).select(table, other_columns)
+        n_reasons = arguments.whole("reasons", reasons, 0, 30)
+        return RulesQuery(self, dialect, scores, n_reasons).select(table, other_columns)
 
     def _repr_html_(self) -> str:
         from streamrules.rules.export import page
 
         return page.for_notebook(self)
-
-
-def by_identity(rules: RuleSet) -> dict[Hashable, Rule]:
-    """Key each rule by its conditions, in any order, and each slope by its feature.
-
-    A slope may move and stay the same line. Further slopes of one feature are known by their ends.
-    """
-    keyed: dict[Hashable, Rule] = {}
-    for rule in rules:
-        key: Hashable = (rule.slope and rule.slope.feature, frozenset(rule.conditions))
-        if rule.slope and key in keyed:
-            key = (key, rule.slope.low, rule.slope.high)
-        keyed[key] = rule
-    return keyed
-
-
-@picklable
-@dataclass(frozen=True)
-class EnsembleRules:
-    """The rules of each member of an ensemble, with None for a member that has none.
-
-    It does not predict, since each kind of ensemble weighs its members in its own way.
-
-    >>> print(EnsembleRules((RuleSet(), None)))
-    Member 1
-    No rules: nothing has been learned yet.
-    """
-
-    members: tuple[Rules | None, ...]
-    costs: Costs | None = None
-    classes: tuple[str, ...] = ()  # What each member means by True, if each is for a class.
-
-    def by_member(self) -> dict[str, RuleSet]:
-        """Return each rule set under its member's class or number: "2", or when nested, "2.1"."""
-        rule_sets: dict[str, RuleSet] = {}
-        names = self.classes or range(1, len(self.members) + 1)
-        for name, member in zip(names, self.members, strict=True):
-            if isinstance(member, EnsembleRules):
-                nested = member.by_member().items()
-                rule_sets |= {f"{name}.{inner}": rules for inner, rules in nested}
-            elif member is not None:
-                rule_sets[str(name)] = member
-        return rule_sets
-
-    def by_title(self) -> dict[str, RuleSet]:
-        """Return each rule set under the words that follow "Member" in its heading."""
-        prefix = "for class " if self.classes else ""
-        return {prefix + name: rules for name, rules in self.by_member().items()}
-
-    def __len__(self) -> int:
-        return sum(map(len, self.by_member().values()))
-
-    def __iter__(self) -> Iterator[Rule]:
-        return itertools.chain.from_iterable(self.by_member().values())
-
-    def __str__(self) -> str:
-        return self.to_text()
-
-    def _repr_html_(self) -> str:
-        from streamrules.rules.export import page
-
-        members = self.by_title().items()
-        return "".join(page.for_notebook(rules, f"Member {name}", 5) for name, rules in members)
-
-    def to_text(self, limit: int | None = None) -> str:
-        """Write each member's rules, or only the leading `limit` of them."""
-        members = self.by_title().items()
-        return "\n\n".join(f"Member {title}\n{rules.to_text(limit)}" for title, rules in members)
-
-    def changes_since(self, earlier: Rules) -> pd.DataFrame:
-        """Return each member's changes, with its class or number in a column `member`."""
-        import pandas as pd
-
-        old = earlier.by_member() if isinstance(earlier, EnsembleRules) else {}
-        frames = [
-            rules.changes_since(old.get(name, RuleSet())).assign(member=name)
-            for name, rules in self.by_member().items()
-        ]
-        return pd.concat(frames, ignore_index=True)
-
-
-Rules = RuleSet | EnsembleRules

@@ -1,9 +1,8 @@
-"""A rule set's answers and reason codes for a table, with all its rows tested at once."""
+"""A rule set's answers for a table, with all its rows tested at once."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -15,21 +14,18 @@ from streamrules.data import tables
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import infinite, is_blank, meaning, quantity
 from streamrules.data.names import renamed
-from streamrules.data.values import FeatureName, Label, Row
+from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, no_column, no_feature_among
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.logs.features import FeatureMaker
 from streamrules.logs.history.needs import Needs
-from streamrules.rules import combinations
-from streamrules.rules.card import layout
+from streamrules.rules import combinations, decisions
 from streamrules.rules.combinations import ScaledPoints, Total, Verdicts, check_card
 from streamrules.rules.rule import BOUNDS, PRESENCE, Condition, Distribution, Operator, Rule
 from streamrules.rules.spelling import respelled
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
-
-Reasons = list[tuple[FeatureName, float]]
 
 
 class Columns:
@@ -90,6 +86,12 @@ class Columns:
                 total += np.multiply(values, points, out=earned)
         return totals.T
 
+    def answers(self) -> Verdicts:
+        """Return each row's place in `decisions.answers_of` a card, and its probabilities."""
+        card, totals = self._rules, self.totals()
+        likeliest, chances = check_card(card, "a total").decide(totals, len(card.classes))
+        return decisions.decided(card, likeliest, chances, totals, self.covered), chances
+
     def _test(self, condition: Condition) -> Flags:
         name, operator = condition.feature, condition.operator
         if operator in BOUNDS:
@@ -103,7 +105,10 @@ class Columns:
         codes, categories = self._categories(name)
         wanted = set(map(meaning, condition.categories))
         matches = [code for code, category in enumerate(categories) if category in wanted]
-        return np.asarray(codes == matches[0] if len(matches) == 1 else np.isin(codes, matches))
+        is_listed = np.asarray(
+            codes == matches[0] if len(matches) == 1 else np.isin(codes, matches)
+        )
+        return ~(is_listed | self._missing(name)) if operator is Operator.NONE_OF else is_listed
 
     def _missing(self, name: FeatureName) -> Flags:
         if name in self._numeric:
@@ -194,16 +199,19 @@ def verdicts(rules: RuleSet, frame: pd.DataFrame) -> Verdicts:
 
 
 def predictions(rules: RuleSet, table: Any) -> pd.Series:
-    """Return each row's class or number, or with costs the decision."""
+    """Return each row's class, number or decision."""
     frame = tables.as_frame(table)
     if isinstance(rules.combination, Total):
         totals = Columns.from_table(frame, rules).totals()
         return pd.Series(rules.combination.estimates(totals), frame.index)
-    choices, shares = verdicts(rules, frame)
-    labels = rules.classes or (None,)
-    if rules.costs and rules.classes:
-        choices, labels = rules.costs.decide_many(rules.classes, shares), rules.costs.decisions
-    return pd.Series(list(labels)).take(choices).set_axis(frame.index)
+    if isinstance(rules.combination, combinations.PointsCombination):
+        choices, _ = Columns.from_table(frame, rules).answers()
+    elif rules.has_learned:
+        choices = decisions.decided(rules, *verdicts(rules, frame), None, bool)
+    else:
+        choices = np.zeros(len(frame), np.int64)
+    labels = decisions.answers_of(rules) or (None,)
+    return pd.Series(list(labels), dtype=object).take(choices).set_axis(frame.index).infer_objects()
 
 
 def probabilities(rules: RuleSet, table: Any) -> pd.DataFrame:
@@ -222,81 +230,3 @@ def scores(card: RuleSet, table: Any) -> pd.Series | pd.DataFrame:
     if totals.shape[1] == 1:
         return pd.Series(totals[:, 0], frame.index, name="score")
     return pd.DataFrame(totals, frame.index, pd.Index(list(card.score_names)))
-
-
-def row_reasons(card: RuleSet, x: Row, n: int, positive: Label) -> Reasons:
-    """Return a row's `n` costliest features, each with its cost in points."""
-    x = card.prepared(x)
-    cells = {name: np.array([x.get(name)], object) for name in card.features()}
-    return _ranked(card, Columns(cells, 1, card), n, positive)[0]
-
-
-def table_reasons(card: RuleSet, table: Any, n: int, positive: Label) -> pd.DataFrame:
-    """Return `row_reasons` for each row of a table, in two columns for each reason."""
-    frame = tables.as_frame(table)
-    by_row = _ranked(card, Columns.from_table(frame, card), n, positive)
-    records = [[*itertools.chain(*reasons), *[None] * 2 * (n - len(reasons))] for reasons in by_row]
-    names = [f"reason_{rank}{suffix}" for rank in range(1, n + 1) for suffix in ("", "_points")]
-    return pd.DataFrame(records, frame.index, names, object)
-
-
-def _ranked(card: RuleSet, columns: Columns, n: int, positive: Label) -> list[Reasons]:
-    check_card(card, "ranking reasons")
-    if not (features := card.features()):
-        return [[] for _ in range(len(columns))]
-    weights = _score_weights(card, columns, positive)
-    costs: NDArray[Any]
-    if card.page and card.population and all(len(r.features) == 1 and not r.slope for r in card):
-        costs = _below_average(card, columns) * weights[0, 0]
-        costs = costs.round(layout.printed_decimals(card) + 2)
-    else:
-        costs = np.column_stack([_below_best(card, name, columns, weights) for name in features])
-    order = np.argsort(-costs, kind="stable")[:, :n]
-    if isinstance(card.combination, ScaledPoints) and (costs % 1 == 0).all():
-        costs = costs.astype(np.int64)
-    negligible = 1e3 * layout.EXACT * layout.size_of_points(card)
-    ranked = map(zip, order.tolist(), np.take_along_axis(costs, order, 1).tolist())
-    return [[(features[i], cost) for i, cost in pairs if cost > negligible] for pairs in ranked]
-
-
-def _score_weights(card: RuleSet, columns: Columns, positive: Label) -> Floats:
-    """Return how much each score counts in a row's favour, as [row, score]."""
-    if len(card.classes) == 2:
-        return np.sign([layout.log_odds(card, 1 - layout.positive_of(card, positive))[1]])
-    if (n_scores := len(card.score_names)) == 1:
-        return np.ones((1, 1))
-    against = columns.totals().argmax(axis=1)
-    if positive is not None or card.recipe.positive is not None:
-        against[:] = card.score_names.index(card.classes[layout.positive_of(card, positive)])
-    return np.asarray((1 - n_scores * np.eye(n_scores)[against]) / (n_scores - 1))
-
-
-def _below_average(card: RuleSet, columns: Columns) -> Floats:
-    """Return the points that each row lacks against the average row, as [row, feature]."""
-    features = card.features()
-    lacking = np.zeros((len(columns), len(features)))
-    for table in layout.lay_out(card).tables:
-        shares = np.array([part.share for part in table.ranges]) + layout.EXACT
-        average = np.average([part.points[0] for part in table.ranges], weights=shares)
-        rules = [rule for rule in card if rule.features == (table.feature,)]
-        earned = sum(columns.values(rule) * rule.points[0] for rule in rules)
-        lacking[:, features.index(table.feature)] = average - earned
-    return lacking
-
-
-def _below_best(card: RuleSet, feature: FeatureName, columns: Columns, weights: Floats) -> Floats:
-    """Return the points that each row would gain if this feature alone had its best value."""
-    rules = [rule for rule in card if feature in rule.features]
-    worth = weights @ np.array([rule.points for rule in rules], float).T
-    earned = np.column_stack([columns.values(rule) for rule in rules]) * worth
-    within_reach = np.column_stack([columns.values(rule, feature) for rule in rules]) * worth
-    values = layout.possible_values(card, feature, rules)
-    factors = np.array([[_factor(rule, feature, value) for value in values] for rule in rules])
-    return np.asarray((within_reach @ factors).max(axis=1) - earned.sum(axis=1))
-
-
-def _factor(rule: Rule, feature: FeatureName, value: object) -> float:
-    """Return by what one feature's value multiplies a rule's points."""
-    x, slope = {feature: value}, rule.slope
-    holds = all(test.holds(x) for test in rule.conditions if test.feature == feature)
-    return holds * (slope.units(x) if slope and slope.feature == feature else 1.0)

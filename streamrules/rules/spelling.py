@@ -14,7 +14,7 @@ from streamrules.data.meaning import is_blank, meaning
 from streamrules.data.values import FeatureName, Row
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import warn
-from streamrules.rules.rule import Condition, Frequencies, Operator
+from streamrules.rules.rule import EQUALITIES, Condition, Frequencies, Operator
 
 if TYPE_CHECKING:
     from streamrules.data.schema import Schema
@@ -26,7 +26,7 @@ def known_categories(rules: RuleSet) -> dict[FeatureName, Meanings]:
     named: dict[FeatureName, list[Any]] = defaultdict(list)
     for rule in (*rules, rules.fallback):
         for test in rule.conditions:
-            if test.operator in (Operator.EQUALS, Operator.ONE_OF):
+            if test.operator in EQUALITIES:
                 named[test.feature] += test.categories
         for model in rule.evidence:
             if isinstance(model, Frequencies):

@@ -1,4 +1,4 @@
-"""Turning parsed JSON into a `RuleSet`, by the types of our dataclasses' fields.
+"""Turning parsed JSON into a rule set or a design, by the types of our dataclasses' fields.
 
 It uses pydantic's core directly, which imports several times faster than the rest of pydantic.
 Nothing is converted. Even a whole number in a field of floats stays whole, since a card that is
@@ -8,7 +8,7 @@ saved again must keep its bytes, and so its fingerprint.
 import dataclasses
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError, core_schema
@@ -18,7 +18,6 @@ from streamrules.errors import InputError, listing, unknown
 from streamrules.logs.recipe import Recipe
 from streamrules.rules.combinations import AnyCombination, Combination
 from streamrules.rules.rule import Condition, Operator, Rule
-from streamrules.rules.ruleset import RuleSet
 
 _EXPECTED = {
     "bool_type": "true or false",
@@ -30,17 +29,17 @@ _EXPECTED = {
 """What a value should have been, by pydantic's type of error. Our own `ValueError`s say it too."""
 
 
-def validated(document: dict[str, Any]) -> RuleSet:
-    """Build a rule set from its fields, or raise an `InputError` that names the first fault."""
+def validated(document: object, kind: type) -> Any:
+    """Build a dataclass from its fields, or raise an `InputError` that names the first fault."""
     try:
-        return _validator(RuleSet).validate_python(document)  # type: ignore[no-any-return]
+        return _validator(kind).validate_python(document)
     except ValidationError as error:
         fault = error.errors()[0]
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
     place, cause = path.removeprefix(".") or "at the top", fault.get("ctx", {}).get("error")
     if fault["type"] == "missing":
         holder, _, key = place.rpartition(".")
-        raise InputError(f"{holder} has no {key!r}")
+        raise InputError(f"{holder or 'it'} has no {key!r}")
     if isinstance(cause, InputError):
         raise InputError(f"{place}: {cause}")
     expected, given = _EXPECTED.get(fault["type"], cause), json.dumps(fault["input"])[:60]
@@ -57,6 +56,8 @@ def _schema(hint: Any) -> CoreSchema:
     options = get_args(AnyCombination if hint is Combination else hint)
     if get_origin(hint) is tuple:
         return core_schema.tuple_schema([_schema(options[0])], variadic_item_index=0)
+    if get_origin(hint) is Mapping:
+        return core_schema.dict_schema(values_schema=_schema(options[1]))
     if options[1:] == (type(None),):
         return core_schema.nullable_schema(_schema(options[0]))
     if options:
@@ -75,12 +76,15 @@ def _read_by(function: Callable[..., object], *arguments: object) -> CoreSchema:
 def _dataclass_schema(kind: Any) -> CoreSchema:
     """Return how pydantic makes a dataclass from an object with its fields."""
     hints, fields = get_type_hints(kind), {}
-    for field in dataclasses.fields(kind):
+    for field in (field for field in dataclasses.fields(kind) if "key" not in field.metadata):
         is_required = field.default is field.default_factory is dataclasses.MISSING
         schema = _schema(hints[field.name])
         fields[field.name] = core_schema.typed_dict_field(schema, required=is_required)
     if kind is Condition:
         fields["value"]["schema"] = core_schema.nullable_schema(_read_by(_value_or_list))
+    if "when" in fields:  # A design writes each condition as a list.
+        condition = core_schema.tuple_schema([_read_by(_value_or_list)], variadic_item_index=0)
+        fields["when"]["schema"] = core_schema.tuple_schema([condition], variadic_item_index=0)
 
     def build(given: Any, read_fields: core_schema.ValidatorFunctionWrapHandler) -> object:
         for key in given if isinstance(given, dict) else ():

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Required
 
@@ -18,7 +18,7 @@ from streamrules.errors import InputError, option, warn
 from streamrules.jit.arrays import Floats
 from streamrules.logs.recipe import PreparedRow, Recipe
 from streamrules.logs.schedule import Batch
-from streamrules.rules import RuleSet, Total, scoring
+from streamrules.rules import Rule, RuleSet, Total, decisions, scoring
 from streamrules.rules.card.lines import CardScorer, Itemised
 from streamrules.rules.combinations import check_card
 from streamrules.rules.scoring import Columns
@@ -180,7 +180,10 @@ class CardAnswers:
     def __init__(self, rules: RuleSet) -> None:
         self._with_recipe, self._rules = rules, rules.without_recipe()
         self.recipe, self.classes = rules.recipe, rules.classes
-        self.numeric = isinstance(rules.combination, Total)
+        self.numeric, self._answers = (
+            isinstance(rules.combination, Total),
+            decisions.answers_of(rules),
+        )
         self._scorer = CardScorer(rules) if rules.score_names else None
         self.inputs = inputs_of(rules.features(), rules.recipe)
 
@@ -198,15 +201,19 @@ class CardAnswers:
             reasons = self._rules.explain_one(x)
             answer = Answer(prediction=reasons.prediction, probabilities=reasons.probabilities)
             return {**answer, "rules": list(map(str, reasons)), "score": None, "lines": []}
-        sentences, items, score, totals = self._scorer.score_row(self._rules.prepared(x))
-        itemised = Itemised([sentences], [items], [score])
-        return _as_answers(self._from_totals(np.array([totals])), itemised, self.classes)[0]
+        x = self._rules.prepared(x)
+        sentences, items, score, totals = self._scorer.score_row(x)
+        answers = self._from_totals(np.array([totals]), lambda rule: rule.covers(x))
+        return _as_answers(answers, Itemised([sentences], [items], [score]), self.classes)[0]
 
     def many(self, block: Block) -> Answers | Estimates:
         if self._scorer is None:
             frame = frame_from(block).reindex(columns=self._rules.features())
-            return self._decided(*scoring.verdicts(self._rules, frame))
-        return self._from_totals(self._columns(block).totals())
+            likeliest, chances = scoring.verdicts(self._rules, frame)
+            choices = decisions.decided(self._rules, likeliest, chances, None, bool)
+            return Answers(self._answers, choices, chances)
+        columns = self._columns(block)
+        return self._from_totals(columns.totals(), columns.covered)
 
     def explanations(self, block: Block) -> Itemised:
         if self._scorer is None:
@@ -217,17 +224,12 @@ class CardAnswers:
     def _columns(self, block: Block) -> Columns:
         return Columns(block.columns, len(block), self._rules)
 
-    def _from_totals(self, totals: Floats) -> Answers | Estimates:
+    def _from_totals(self, totals: Floats, covered: Callable[[Rule], Any]) -> Answers | Estimates:
         if isinstance(card := check_card(self._rules, "a total"), Total):
             return Estimates(card.estimates(totals), np.full((len(totals), 2), np.nan))
-        return self._decided(*card.decide(totals, len(self.classes)))
-
-    def _decided(self, likeliest: Any, probabilities: Floats) -> Answers:
-        """Answer with the likeliest class, or if there are costs, with the cheapest decision."""
-        if not (costs := self._rules.costs):
-            return Answers(self.classes, likeliest, probabilities)
-        cheapest = costs.decide_many(self.classes, probabilities) + len(self.classes)
-        return Answers((*self.classes, *costs.decisions), cheapest, probabilities)
+        likeliest, chances = card.decide(totals, len(self.classes))
+        choices = decisions.decided(self._rules, likeliest, chances, totals, covered)
+        return Answers(self._answers, choices, chances)
 
 
 Answerer = LearnerAnswers | CardAnswers

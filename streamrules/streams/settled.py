@@ -137,12 +137,12 @@ class Moment(NamedTuple):
     place: float
 
 
-def start_of_last(stream: Stream, share: float) -> Moment | None:
+def start_of_last(stream: Stream, share: float, since: object = None) -> Moment | None:
     """Return where the last so much of a stream's labelled rows begins, if that is any."""
     numeric = peek_task(stream, blocks_of(stream))[0] == REGRESSION
     if not share:
         return None
-    settled = Settled(blocks_of(stream), stream.recipe, numeric)
+    settled = Settled(blocks_of(stream), stream.recipe, numeric, since)
     places = np.concatenate([np.zeros(0, int), *(places for _, places in settled.with_places())])
     if settled.open_after is not None and (is_closed := places <= settled.open_after).any():
         places = places[is_closed]

@@ -19,7 +19,7 @@ from streamrules.errors import InputError
 from streamrules.logs.recipe import Recipe
 from streamrules.logs.schedule import Batch
 from streamrules.rules import Costs, Explanation, RuleSet
-from streamrules.rules.ruleset import Rules
+from streamrules.rules.ensemble_rules import Rules
 from streamrules.streams.targets import REGRESSION, task_of_learner
 
 

@@ -168,7 +168,7 @@ def test_cutoffs_capacity_and_money(card):
         )
     assert result.fixed_cost == pytest.approx(cutoff.fixed_cost) == min(5 * 8000, 40 * log.y.sum())
     assert result.cutoffs.cost.min() <= result.cost + 1e-6 < result.fixed_cost
-    assert result.fingerprint == card.fingerprint
+    assert result.fingerprint == result.summary.card.fingerprint != card.fingerprint
     run = prequential(IDRA(), read(log, **LOG), costs=COSTS)
     assert run.fixed_cost == pytest.approx(result.fixed_cost)
     with pytest.raises(InputError, match="must be like 200/1d"):

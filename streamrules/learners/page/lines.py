@@ -1,129 +1,38 @@
-"""A feature's bins, and its best lines: ranges of a number, or groups of categories.
+"""A feature's best lines: ranges of a number, or groups of categories.
 
-The bins are the finest ranges, at round cuts, and the categories that could be named. A line whose
-rows have the gradient G and the curvature H is worth G² / 2(H + ridge). Its profit is its worth
-less its price, and dynamic programming finds the lines with the most profit.
+A line whose rows have the gradient G and the curvature H is worth G² / 2(H + ridge). Its profit is
+its worth less its price, and dynamic programming finds the lines with the most profit.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Categorical, Column
-from streamrules.data.float32 import as_written, reach
-from streamrules.data.meaning import meaning
-from streamrules.data.values import FeatureName, display_order
+from streamrules.data.float32 import reach
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.learners.page import constants as c
+from streamrules.learners.page.bins import BinnedFeature
 from streamrules.rules.card.layout import NAMES_PER_LINE
-from streamrules.rules.population import ANY_OTHER
+from streamrules.rules.design import APART, FeatureDesign
 
-_LEVELS = np.sort([*np.arange(1, c.QUANTILES) / c.QUANTILES, *c.TAILS])
-_SHORT = 3  # A value with no more significant digits is round enough to be a cut itself.
 _RIDGES = np.geomspace(0.25, 1e5, 60)
-
-
-class BinnedFeature(NamedTuple):
-    """Each row's bin. The last bin is of missing values, and the one before of rare categories."""
-
-    feature: FeatureName
-    codes: Ints
-    cuts: tuple[float, ...] | None = None  # None for a feature of categories.
-    categories: tuple[Any, ...] = ()
-
-    @property
-    def size(self) -> int:
-        return len(self.categories if self.cuts is None else self.cuts) + 2
-
-    def sums(self, values: Floats) -> Floats:
-        """Add up a value of each row by bin."""
-        return np.bincount(self.codes, values, self.size).astype(float, copy=False)
-
-
-def bins_of(feature: FeatureName, column: Column, counts: Floats | None) -> BinnedFeature:
-    """Bin a column. `counts` says how many rows each stands for, if not one."""
-    if isinstance(column, Categorical):
-        sizes = np.bincount(column.codes + 1, counts, len(column.values) + 1)[1:]
-        common = np.flatnonzero(sizes >= c.LEAST_CATEGORY)
-        common = common[[column.values[code] != ANY_OTHER for code in common]]
-        common = common[display_order([meaning(column.values[code]) for code in common])]
-        places = np.full(len(sizes), len(common))
-        places[common] = np.arange(len(common))
-        codes = column.mapped(places.tolist(), len(common) + 1, np.int64)
-        return BinnedFeature(feature, codes, None, tuple(column.values[code] for code in common))
-    gaps = np.isnan(column)
-    if counts is None:
-        values, sizes = np.unique(column[~gaps], return_counts=True)
-    else:
-        values, groups = np.unique(column[~gaps], return_inverse=True)
-        sizes = np.bincount(groups, counts[~gaps])
-    cuts = _cuts_among(values, sizes)
-    codes = np.searchsorted([reach(cut) for cut in cuts], column)
-    codes[gaps] = len(cuts) + 1
-    return BinnedFeature(feature, codes, cuts)
-
-
-def _cuts_among(values: Floats, sizes: Floats | Ints) -> tuple[float, ...]:
-    """Return round cuts near the quantiles of rising values, each of which parts some of them."""
-    if len(values) <= len(_LEVELS) + 1:
-        cuts = [_just_above(values, place) for place in range(len(values) - 1)]
-    else:
-        shares, whole = sizes / sizes.sum(), bool((values % 1 == 0).all())
-        places = np.unique(shares.cumsum().searchsorted(_LEVELS - 1e-9))
-        marks = values[[0, *places, -1]]
-        ends = marks[:-1] / 2 + marks[1:] / 2
-        cuts = [
-            roundest(low, high, values[place], whole)
-            for place, low, high in zip(places, ends, ends[1:], strict=False)
-        ]
-        # A value that many rows have, as 0 often is, must not be rounded past.
-        for place in np.flatnonzero(shares[:-1] * c.QUANTILES >= 1).tolist():
-            cuts.insert(0, _just_above(values, place))
-    below = values.searchsorted([reach(cut) for cut in cuts], "right").tolist()
-    distinct = dict(zip(below[::-1], cuts[::-1], strict=True))
-    return tuple(sorted(cut for n, cut in distinct.items() if 0 < n < len(values)))
-
-
-def _just_above(values: Floats, place: int) -> float:
-    """Return a round cut between a value and the next: the value itself, if that is round."""
-    value, following = as_written(float(values[place])), as_written(float(values[place + 1]))
-    if value.is_integer() or float(f"{value:.{_SHORT}g}") == value:
-        return value + 0.0
-    return roundest(value, math.nextafter(following, -math.inf), value / 2 + following / 2, False)
-
-
-def roundest(low: float, high: float, near: float, whole: bool) -> float:
-    """Return the number from `low` to `high` with the fewest digits, and of those the nearest.
-
-    >>> roundest(43, 61, 58, True), roundest(0.121, 0.138, 0.137, False)
-    (50.0, 0.13)
-    """
-    if low <= 0 <= high:
-        return 0.0
-    top = math.floor(math.log10(max(abs(low), abs(high))))
-    for power in range(top, max(-1 if whole else -300, top - 15), -1):
-        for digit in (5, 1):
-            step = digit * 10.0**power
-            multiples = sorted({math.floor(near / step), math.ceil(near / step)})
-            numbers = [float(f"{digit * n}e{power}") for n in multiples]
-            if within := [number for number in numbers if low <= number <= high]:
-                return min(within, key=lambda number: abs(number - near))
-    return as_written(float(near))
 
 
 class FeatureLines(NamedTuple):
     """The line of each bin. Ranges come in rising order, and "anything else" comes first.
 
-    If missing values have a line to themselves, it is the last.
+    Then come any lines of missing values and of special codes.
     """
 
     of_bin: Ints
     ridges: Floats
     n_printed: int
-    steps: tuple[int, ...] = ()  # From each range to the next: 1 if the points rise, or -1.
+    steps: tuple[
+        int, ...
+    ] = ()  # From each range to the next: 1 if the points rise, -1, or 0 if free.
 
     def sums(self, by_bin: Floats) -> Floats:
         """Add up a value of each bin by line."""
@@ -134,12 +43,23 @@ class FeatureLines(NamedTuple):
         of_bin = np.append(self.of_bin[:-1], len(self.ridges))
         return FeatureLines(of_bin, np.append(self.ridges, c.RIDGE), self.n_printed + 1, self.steps)
 
+    def with_special(self, count: int) -> "FeatureLines":
+        """Add the bins of so many special codes, each with a line to itself."""
+        of_bin = np.insert(self.of_bin, -1, len(self.ridges) + np.arange(count))
+        ridges = np.append(self.ridges, np.full(count, c.RIDGE))
+        return FeatureLines(of_bin, ridges, self.n_printed + count, self.steps)
+
 
 class Pricing(NamedTuple):
     """What a line costs, and the least curvature that it must hold."""
 
     price: float
     least_curvature: float
+    parts_missing: bool = True
+
+    def of_missing(self, gradients: Floats, curvatures: Floats) -> float:
+        """Return the profit of a line for the last bin, which is that of missing values."""
+        return self.profit(gradients[-1], curvatures[-1]) if self.parts_missing else -math.inf
 
     def profit(self, gradient: float, curvature: float, ridge: float = c.RIDGE) -> float:
         """Return a line's worth less its price, or minus infinity if it holds too little."""
@@ -182,19 +102,28 @@ def best_ranges(
         total, runs = best_runs(len(edges) - 1, profit)
         if (total := total - n_turns * pricing.price) > best:
             best, ends = total, [edges[run] for run in runs]
-    g = np.diff([gradient_to[end] for end in (0, *ends)])
-    h = np.diff([curvature_to[end] for end in (0, *ends)])
-    steps = tuple(np.where(np.diff(g / h) > 0, 1, -1).tolist()) if len(ends) > 1 else ()
+    of_bin = np.repeat(np.arange(len(ends)), np.diff([0, *ends]))
+    lines, gain = ranges_with_missing(of_bin, gradients, curvatures, pricing)
+    return lines if best + gain > 0 and len(lines.ridges) > 1 else None
 
-    # Missing values join the range that suits them best, unless their own line pays more.
+
+def ranges_with_missing(
+    of_bin: Ints, gradients: Floats, curvatures: Floats, pricing: Pricing
+) -> tuple[FeatureLines, float]:
+    """Let missing values join the range that suits them best, unless their own line pays more.
+
+    `of_bin` has the range of every other bin. Return the lines, and what the missing values gain.
+    """
+    g, h = (np.bincount(of_bin, sums[:-1]) for sums in (gradients, curvatures))
+    steps = tuple(np.where(np.diff(g / h.clip(1e-300)) > 0, 1, -1).tolist())
     missing_g, missing_h = gradients[-1], curvatures[-1]
     joined = ((g + missing_g) ** 2 / (h + missing_h + c.RIDGE) - g**2 / (h + c.RIDGE)) / 2
-    host = int((joined if missing_h else h).argmax())
-    of_bin = np.append(np.repeat(np.arange(len(ends)), np.diff([0, *ends])), host)
-    lines = FeatureLines(of_bin, np.full(len(ends), c.RIDGE), len(ends), steps)
-    if (apart := pricing.profit(missing_g, missing_h)) > joined[host]:
-        lines = lines.with_missing_apart()
-    return lines if best + max(apart, joined[host]) > 0 and len(lines.ridges) > 1 else None
+    host, apart = (
+        int((joined if missing_h else h).argmax()),
+        pricing.of_missing(gradients, curvatures),
+    )
+    lines = FeatureLines(np.append(of_bin, host), np.full(len(g), c.RIDGE), len(g), steps)
+    return (lines.with_missing_apart(), apart) if apart > joined[host] else (lines, joined[host])
 
 
 def _shapes(
@@ -241,7 +170,7 @@ def best_groups(gradients: Floats, curvatures: Floats, pricing: Pricing) -> Feat
     named = named[worths[named] > c.NAMING * pricing.price]
     named = named[np.argsort(effects[named], kind="stable")]
     rest = int(np.count_nonzero(effects[named] < 0))  # The place of "anything else" in order.
-    apart = pricing.profit(gradients[-1], curvatures[-1]) > 0
+    apart = pricing.of_missing(gradients, curvatures) > 0
 
     def running_in_order(by_bin: Floats) -> list[float]:
         unnamed = by_bin[: len(by_bin) - apart].sum() - by_bin[named].sum()
@@ -270,6 +199,42 @@ def best_groups(gradients: Floats, curvatures: Floats, pricing: Pricing) -> Feat
     lines = FeatureLines(of_bin, np.array(ridges), sum(printed))
     lines = lines.with_missing_apart() if apart else lines
     return lines if total > 0 and len(lines.ridges) > 1 else None
+
+
+def lines_as_chosen(
+    bins: BinnedFeature, chosen: FeatureDesign, gradients: Floats, mass: Floats, pricing: Pricing
+) -> FeatureLines:
+    """Return the lines that a design fixes, without any special codes.
+
+    Locked points are an offset, so to the fit all their ranges or groups are one line.
+    """
+    is_free = chosen.points is None
+    if chosen.groups is None:
+        count = len(gradients) - 1
+        # A range without rows shares the points of a neighbour.
+        of_bin = (np.cumsum(mass[:-1] > 0) - 1).clip(0) * is_free
+        lines, _ = ranges_with_missing(of_bin, gradients, mass, pricing._replace(price=math.inf))
+        is_apart = ranges_with_missing(of_bin, gradients, mass, pricing)[0].of_bin[-1] > of_bin[-1]
+        is_apart = is_apart if is_free else mass[-1] > 0
+        if (host := host_of_missing(bins, chosen)) is not None:
+            lines.of_bin[-1] = of_bin[host]
+        lines = lines._replace(n_printed=count, steps=(0,) * len(lines.steps))
+    else:
+        sizes = np.array(list(map(len, chosen.groups)), np.int64)
+        of_bin = np.append(np.repeat(np.arange(1, len(sizes) + 1), sizes), [0, 0]) * is_free
+        ridge = min(ridge_of(gradients[:-2], mass[:-2]), c.MOST_CHOSEN_RIDGE)
+        ridges = c.RIDGE + np.append(0, sizes * ridge if is_free else [])
+        lines = FeatureLines(of_bin, ridges, 1 + int(np.ceil(sizes / NAMES_PER_LINE).sum()))
+        is_apart = pricing.of_missing(gradients, mass) > 0
+    is_apart = is_apart if chosen.missing is None else chosen.missing == APART
+    return lines.with_missing_apart() if is_apart else lines
+
+
+def host_of_missing(bins: BinnedFeature, chosen: FeatureDesign) -> int | None:
+    """Return the range in which a design counts missing values, if it names one."""
+    if bins.cuts is None or isinstance(chosen.missing, str | None):
+        return None
+    return int(np.searchsorted(list(map(reach, bins.cuts)), chosen.missing))
 
 
 def ridge_of(gradients: Floats, curvatures: Floats) -> float:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from streamrules.base.readable import ReadableLearner
 from streamrules.data import meaning
@@ -30,6 +32,8 @@ class TrainingRows(NamedTuple):
     weights: Floats  # How many rows' evidence each is.
     shares: Floats  # The share of all rows that each stands for.
     periods: Ints
+    stretches: Ints  # Finer than the periods.
+    keys: dict[FeatureName, Ints]  # Each row's value of each key of a history, as a code.
     weights_are_counts: bool  # A weight is so many rows, and not relative to the others.
     classes: tuple[Label, ...] = ()
     positive: int = 0  # Its place among the classes.
@@ -52,18 +56,20 @@ def training_rows(
     shares = relative / rates / (relative / rates).sum()
     if not weights_are_counts:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
-    columns = {}
+    columns, keys = {}, {}
     for name, column in block.columns.items():
+        if isinstance(name, KeyOf) and isinstance(column, np.ndarray):
+            keys[name.key] = pd.factorize(
+                np.where(np.isnan(column), -np.arange(len(block)), column)
+            )[0]
+            continue
         known = (like.categories(name) if like else None) or Meanings()
         exact = known.exact or name in (*recipe.nominal, *recipe.history)
         columns[name] = _as_feature(name, column, Meanings(known, exact))
-    # The periods are the tenths of the rows in time. Rows of one moment stay together.
-    starts = np.sort(sample.places)[np.arange(c.PERIODS) * len(block) // c.PERIODS]
-    periods = np.unique(starts).searchsorted(sample.places, "right") - 1
+    in_time = _parts_in_time(sample, c.PERIODS), _parts_in_time(sample, c.STRETCHES)
+    fields = weights, shares, *in_time, keys, weights_are_counts
     if sample.numeric:
-        return TrainingRows(
-            columns, numbers_of(block), weights, shares, periods, weights_are_counts
-        )
+        return TrainingRows(columns, numbers_of(block), *fields)
     classes, codes = _two_classes(block.labels)
     place: int | None = int(shares @ codes <= 0.5)
     if positive is not None:
@@ -72,10 +78,30 @@ def training_rows(
         raise unknown("positive class", positive, classes)
     is_positive = codes == place
     tilt = math.log(rates[is_positive].mean() / rates[~is_positive].mean())
-    outcomes = is_positive.astype(float)
-    return TrainingRows(
-        columns, outcomes, weights, shares, periods, weights_are_counts, classes, place, tilt
-    )
+    return TrainingRows(columns, is_positive.astype(float), *fields, classes, place, tilt)
+
+
+def _parts_in_time(sample: Sample, count: int) -> Ints:
+    """Cut the rows into so many equal parts in time. Rows of one moment stay together."""
+    starts = np.sort(sample.places)[np.arange(count) * len(sample.block) // count]
+    return np.asarray(np.unique(starts).searchsorted(sample.places, "right") - 1)
+
+
+class KeyOf(NamedTuple):
+    """Names a column that is no feature, but carries a key of the history through a sampler."""
+
+    key: FeatureName
+
+
+def with_keys(block: Block, recipe: Recipe) -> Block:
+    """Give a block a column of hashes for each key of its history."""
+    if block.events is None or (keys := block.events.keys) is None:
+        return block
+    hashes = {
+        KeyOf(name): np.where(pd.isna(cells), np.nan, pd.util.hash_array(cells) >> 11)
+        for name, cells in zip(recipe.history, keys.T, strict=False)
+    }
+    return replace(block, columns=block.columns | hashes)
 
 
 def decoded(schema: Schema, rows: Floats) -> dict[FeatureName, Column]:

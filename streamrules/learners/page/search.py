@@ -6,6 +6,7 @@ pure noise would be unlikely to look as good. That test uses Bennett's bound, so
 positives or of large amounts is not taken for a pattern.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -16,16 +17,19 @@ from scipy.special import chdtrc, expit
 
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.learners.page import constants as c
+from streamrules.learners.page.bins import BinnedFeature
 from streamrules.learners.page.lines import (
-    BinnedFeature,
     FeatureLines,
     Pricing,
     best_groups,
     best_ranges,
+    lines_as_chosen,
+    ranges_with_missing,
 )
 from streamrules.learners.page.rows import TrainingRows
 from streamrules.rules import ScaledPoints, Total
 from streamrules.rules.card.layout import decimals_of
+from streamrules.rules.design import FeatureDesign
 
 _MOST_STEPS = 40
 _SMALL_STEP = 0.3  # After a step with no larger change, the curvature is taken to be as it was.
@@ -44,6 +48,7 @@ class Objective(NamedTuple):
     weights: Floats
     periods: Ints
     logistic: bool
+    offsets: Floats | None = None  # What each row has from points that are held still.
 
     def means(self, totals: Floats) -> Floats:
         """Return the expected outcomes of rows with these totals."""
@@ -66,6 +71,7 @@ class Objective(NamedTuple):
         """Return the common base, and what each period adds to it."""
         mean = np.average(self.outcomes, weights=self.weights)
         base = np.log(mean / (1 - mean)) if self.logistic else mean
+        base -= 0 if self.offsets is None else np.average(self.offsets, weights=self.weights)
         return np.append(base, np.zeros(self.periods.max() + 1))
 
 
@@ -74,7 +80,10 @@ class PooledRows:
 
     def __init__(self, objective: Objective, columns: Iterable[Ints]) -> None:
         keys, size = objective.periods, int(objective.periods.max()) + 1
-        for codes in columns:
+        offsets = objective.offsets
+        for codes in itertools.chain(
+            columns, [] if offsets is None else [pd.factorize(offsets)[0]]
+        ):
             if size * (count := int(codes.max()) + 1) >= 2**62:
                 keys, size = pd.factorize(keys)[0], len(keys)
             keys, size = keys * count + codes, size * count
@@ -84,6 +93,7 @@ class PooledRows:
         weights = np.bincount(self.of_row, objective.weights).astype(float)
         means = np.bincount(self.of_row, objective.weights * objective.outcomes) / weights
         self.objective = Objective(means, weights, objective.periods[self.rows], objective.logistic)
+        self._offsets = 0.0 if offsets is None else offsets[self.rows]
 
     def fit(
         self,
@@ -91,14 +101,13 @@ class PooledRows:
         ridges: Floats,
         start: Floats,
         prior: Floats | float = 0.0,
-        offset: Floats | float = 0.0,
         tolerance: float = 1e-6,
     ) -> tuple[Floats, Floats]:
         """Return the bases followed by the points, as in `start`, and each row's total.
 
         `lines` has what each pool earns of each line. The ridges pull towards `prior`.
         """
-        objective, periods = self.objective, self.objective.periods
+        objective, periods, offset = self.objective, self.objective.periods, self._offsets
         n_periods = int(periods.max()) + 1
         bases = [np.ones(len(periods)), *(periods == period for period in range(n_periods))]
         design = np.array([*bases, *lines], float)
@@ -145,6 +154,14 @@ class Units(NamedTuple):
     for_lines: Objective  # What the search fits,
     for_points: Objective  # and what the final points do.
     reach: float  # The most that one row can add to a gradient.
+
+    def holding(self, points: Floats) -> "Units":
+        """Return the units of a fit in which each row has these printed points already."""
+        offsets = points / self.factor if points.any() else None
+        return self._replace(
+            for_lines=self.for_lines._replace(offsets=offsets),
+            for_points=self.for_points._replace(offsets=offsets),
+        )
 
     def rounded(self, points: Floats) -> Floats:
         """Turn fitted points into printed ones."""
@@ -212,11 +229,12 @@ def fitted_together(
 
 
 class LineSearch(NamedTuple):
-    """The search for the lines of these features, each with its direction or 0."""
+    """The search for the lines of these features, each with its direction or 0, and its design."""
 
     objective: Objective
     features: Sequence[BinnedFeature]
     directions: Sequence[int]
+    designs: Sequence[FeatureDesign]
     reach: float  # The most that one row can add to a gradient.
 
     def within(self, budget: int) -> Draft:
@@ -257,7 +275,8 @@ class LineSearch(NamedTuple):
             sums = _centred(by_bin + stiff * before, stiff)  # As if the feature had no points.
             best = self._best_lines(place, sums, stiff, pricing)
             allowed = c.FALSE_ALARM if lines else c.FIRST_FALSE_ALARM
-            if best and (was_on_page or self._luck(place, by_bin, mass, best) < allowed):
+            is_trusted = was_on_page or self.designs[place].is_kept
+            if best and (is_trusted or self._luck(place, by_bin, mass, best) < allowed):
                 lines[place] = best
                 points[place] = best.sums(sums) / (best.sums(stiff) + best.ridges)
                 change = points[place][best.of_bin] - before
@@ -280,18 +299,34 @@ class LineSearch(NamedTuple):
             _most_worth(_centred(bins.sums(gradients), mass), mass) - bins.size / 2
             for bins, mass in zip(self.features, masses, strict=True)
         ]
-        return sorted(range(len(gains)), key=lambda place: -round(gains[place], 6))
+        return sorted(
+            range(len(gains)),
+            key=lambda place: (not self.designs[place].is_kept, -round(gains[place], 6)),
+        )
 
     def _best_lines(
         self, place: int, sums: Floats, mass: Floats, pricing: Pricing
     ) -> FeatureLines | None:
-        if numeric := self.features[place].cuts is not None:
+        bins, chosen, direction = self.features[place], self.designs[place], self.directions[place]
+        pricing = pricing._replace(parts_missing=bins.parts_missing)
+        if bins.cuts is not None:
             pricing = pricing._replace(price=max(pricing.price, c.LEAST_RANGE_PRICE))
-        if _most_worth(sums, mass) <= 2 * pricing.price:
+        if not chosen.is_fixed and _most_worth(sums, mass) <= 2 * pricing.price:
             return None
-        if numeric:
-            return best_ranges(sums, mass, pricing, self.directions[place])
-        return best_groups(sums, mass, pricing)
+        special = range(bins.size - 1 - len(bins.special), bins.size - 1)
+        usual = (np.delete(sums, special), np.delete(mass, special)) if special else (sums, mass)
+        lines: FeatureLines | None
+        if chosen.is_fixed:
+            lines = lines_as_chosen(bins, chosen, *usual, pricing)
+            lines = lines._replace(steps=(direction,) * len(lines.steps))
+        elif bins.cuts is None:
+            return best_groups(sums, mass, pricing)
+        elif not (lines := best_ranges(*usual, pricing, direction)):
+            profits = (max(pricing.profit(sums[n], mass[n]), -pricing.price) for n in special)
+            if sum(profits) <= pricing.price:
+                return None
+            lines, _ = ranges_with_missing(np.zeros(len(usual[0]) - 1, np.int64), *usual, pricing)
+        return lines.with_special(len(special))
 
     def _luck(self, place: int, gradients: Floats, mass: Floats, lines: FeatureLines) -> float:
         """Return the chance that, if all features were noise, any would do as well as this one."""

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from streamrules.data.float32 import reach
-from streamrules.data.meaning import as_builtin, quantity
+from streamrules.data.meaning import quantity
 from streamrules.data.schema import POOLED, Schema
 from streamrules.data.values import FeatureName
-from streamrules.errors import InputError, listing
+from streamrules.errors import InputError
 from streamrules.jit.compiling import direct
 from streamrules.kernels.conditions import CONDITION
 from streamrules.learners.scorecard import constants as c
 from streamrules.learners.scorecard import sample, search
 from streamrules.learners.scorecard.arrays import TERM, CardArrays, CardState, TermSlots
 from streamrules.rules import Condition, Operator
-from streamrules.rules.rule import BOUNDS, check_condition
+from streamrules.rules.design import place
+from streamrules.rules.rule import BOUNDS, LISTS, condition_of
 
 Pinned = list[list[Condition]]
 _LIST = (list, tuple)
@@ -44,15 +45,8 @@ def checked(pinned: object, max_rules: int, max_conditions: int) -> Pinned | Non
 
 def _condition(test: Any) -> Condition:
     parts = [test.feature, test.operator, test.value] if isinstance(test, Condition) else test
-    allowed = [str(operator) for operator in Operator if operator is not Operator.ONE_OF]
-    if not isinstance(parts, _LIST) or len(parts) not in (2, 3) or parts[1] not in allowed:
-        raise InputError(
-            f"a pinned condition needs a feature and one of {listing(allowed)}, not {test!r}"
-        )
-    value = None if len(parts) == 2 or parts[2] is None else as_builtin(parts[2], "a pinned value")
-    condition = Condition(parts[0], Operator(parts[1]), value)
-    check_condition(condition, f"the pinned condition on {parts[0]!r}")
-    return condition
+    with place("pinned"):
+        return condition_of(parts, [operator for operator in Operator if operator not in LISTS])
 
 
 def as_lists(pinned: Pinned) -> list[list[list[Any]]]:

@@ -22,8 +22,18 @@ from streamrules.data.values import FeatureName, Label, Row, display_order
 from streamrules.errors import InputError, unknown
 from streamrules.jit.arrays import Floats
 from streamrules.rules.combinations import OrderedPoints, ScaledPoints, Total, check_card
+from streamrules.rules.design import as_text
 from streamrules.rules.population import ANY_OTHER, Spread
-from streamrules.rules.rule import Condition, Operator, Points, Rule, categories_in, thresholds_in
+from streamrules.rules.rule import (
+    EQUALITIES,
+    Condition,
+    Operator,
+    Points,
+    Rule,
+    categories_in,
+    excluded_by,
+    thresholds_in,
+)
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -35,7 +45,7 @@ _MOST_SEEN = 3
 """The line for all other categories names those that it knows, if they are no more than this."""
 _FEW_COUNTS = 2
 """A slope over no more whole numbers than this is printed as a line for each."""
-_NOT_IN_RANGES = (Operator.AT_LEAST, Operator.EQUALS, Operator.ONE_OF)
+_NOT_IN_RANGES = (Operator.AT_LEAST, *EQUALITIES)
 """The tests of a number that no range `low < value <= high` can express."""
 _STEP_ERROR = 0.035
 """The error that steps in place of slopes may bring, as a share of the score's deviation."""
@@ -58,6 +68,7 @@ class FeatureRange:
     categories: tuple[Any, ...] = ()
     missing: bool = False
     seen: tuple[Any, ...] = ()  # The known categories that `ANY_OTHER` stands for, if few.
+    excluded: tuple[float, ...] = ()  # Special codes between its ends, which have their own lines.
 
     @property
     def is_interval(self) -> bool:
@@ -78,7 +89,7 @@ class FeatureRange:
 
     def tests(self, feature: FeatureName) -> list[tuple[Condition, ...]]:
         """Return each set of conditions by which a value can be in this range."""
-        ways = [bounds(feature, self.low, self.high)] if self.is_interval else []
+        ways = [bounds(feature, self.low, self.high, self.excluded)] if self.is_interval else []
         if self.categories:
             ways.append((Condition(feature, Operator.ONE_OF, self.categories),))
         return [*ways, (Condition(feature, Operator.MISSING),)] if self.missing else ways
@@ -116,7 +127,10 @@ class FeatureRanges:
 
 
 class CardLayout(NamedTuple):
-    """The base, one range of each table and the `others` that apply add up to the card's total."""
+    """The base, one range of each table and the `others` that apply add up to the card's total.
+
+    That is but for the points of any policy rules.
+    """
 
     base: Floats
     tables: list[FeatureRanges]
@@ -129,10 +143,15 @@ def lay_out(card: RuleSet, tolerance: float = 0.0) -> CardLayout:
     tolerance = tolerance or EXACT * size_of_points(card)
     numeric = card.numeric_features()
     by_feature, others = defaultdict(list), []
-    for rule in card:
-        if len(rule.features) == 1 and not any(
-            test.feature in numeric and test.operator in _NOT_IN_RANGES for test in rule.conditions
-        ):
+    fitted = card.fitted_rules()
+    special = {name: {*excluded_by(fitted, name)} for name in numeric} if card.page else {}
+
+    def fits_a_range(test: Condition) -> bool:
+        is_special = special.get(test.feature, set()).issuperset(test.categories)
+        return test.feature not in numeric or test.operator not in _NOT_IN_RANGES or is_special
+
+    for rule in fitted:
+        if len(rule.features) == 1 and all(map(fits_a_range, rule.conditions)):
             by_feature[rule.features[0]].append(rule)
         elif card.page or _most_points(rule) > tolerance:
             others.append(rule)
@@ -156,10 +175,39 @@ def lay_out(card: RuleSet, tolerance: float = 0.0) -> CardLayout:
     return CardLayout(base, tables, sorted(others, key=lambda rule: -_importance(rule)))
 
 
-def bounds(feature: FeatureName, low: float, high: float) -> tuple[Condition, ...]:
-    """Return the conditions for `low < feature <= high`, where either end may be infinite."""
+def with_added_lines_as_policy(card: RuleSet) -> RuleSet:
+    """Return a page in whose design each line that was added to its file by hand is a rule."""
+    if not (card.page and card.population):
+        return card
+    kept, added = list[Rule](), list[Rule]()
+    for rule in card.fitted_rules():
+        name, *others = rule.features
+        peers = [other for other in kept if other.features == (name,)]
+        cells = [{name: value} for value in (*possible_values(card, name, [*peers, rule]), None)]
+        overlaps = any(rule.covers(x) and any(peer.covers(x) for peer in peers) for x in cells)
+        is_added = others or overlaps or card.spread(name) is None
+        (added if is_added and not rule.slope else kept).append(rule)
+    design = card.design
+    for rule in added:
+        when = [
+            [t.feature, t.operator, t.value][: 2 + (t.value is not None)] for t in rule.conditions
+        ]
+        design.setdefault("rules", []).append({"when": when, "points": rule.points[0]})
+    policy = [card[place] for place in card.policy]
+    return replace(card, rules=(*kept, *policy, *added), design_text=as_text(design))
+
+
+def bounds(
+    feature: FeatureName, low: float, high: float, special: Iterable[float] = ()
+) -> tuple[Condition, ...]:
+    """Return the conditions for `low < feature <= high`, but for any `special` codes.
+
+    Either end may be infinite.
+    """
     ends = ((Operator.ABOVE, low), (Operator.AT_MOST, high))
     tests = tuple(Condition(feature, operator, end) for operator, end in ends if math.isfinite(end))
+    if excluded := tuple(code for code in special if low < code <= high):
+        tests += (Condition(feature, Operator.NONE_OF, excluded),)
     return tests or (Condition(feature, Operator.PRESENT),)
 
 
@@ -259,8 +307,21 @@ def _page_ranges(
     feature: FeatureName, rules: list[Rule], spread: Spread | None
 ) -> list[FeatureRange]:
     """Return a page's ranges of numbers. Missing values without a rule join a range of 0 points."""
-    *ranges, missing = _numeric_ranges(feature, rules, spread, tolerance=-1.0, by_count=False)
+    codes, plain = sorted({*excluded_by(rules, feature)}), []
+    for rule in rules:
+        if all(test.operator is not Operator.EQUALS for test in rule.conditions):
+            tests = tuple(test for test in rule.conditions if test.operator is not Operator.NONE_OF)
+            plain.append(replace(rule, conditions=tests or bounds(feature, -math.inf, math.inf)))
+    *ranges, missing = _numeric_ranges(feature, plain, spread, tolerance=-1.0, by_count=False)
+    shares = dict(value_shares(spread))
+    for position, part in enumerate(ranges):
+        if excluded := tuple(code for code in codes if part.low < code <= part.high):
+            share = max(part.share - sum(shares.get(code, 0.0) for code in excluded), 0.0)
+            ranges[position] = replace(part, share=share, excluded=excluded)
     neutral = [i for i, part in enumerate(ranges) if not (part.points.any() or part.is_sloped)]
+    for code in codes:
+        points = _points_for({feature: code}, rules)
+        ranges.append(FeatureRange(points, points * 0, shares.get(code, 0.0), categories=(code,)))
     if any(rule.covers({}) for rule in rules) or (missing.share and not neutral):
         return [*ranges, missing]
     if missing.share:
@@ -377,6 +438,8 @@ def scaled(card: RuleSet, score: float, odds: float, double: float, positive: La
     noise = check_card(card, "a scale of whole points").noise
     if len(card.classes) != 2:
         raise InputError(f"whole points need two classes, and this card has {len(card.classes)}")
+    if card.blueprint.has_points:
+        raise InputError("this card's design states points on its own scale, which must stay")
     scale = ScaledPoints(
         1 - positive_of(card, positive),
         arguments.number("score", score),

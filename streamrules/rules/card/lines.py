@@ -18,6 +18,7 @@ from streamrules.pickling import picklable
 from streamrules.rules.card import layout, phrases
 from streamrules.rules.card.layout import FeatureRange, FeatureRanges
 from streamrules.rules.combinations import ScaledPoints, Total, add_up, points_template
+from streamrules.rules.design import PolicyRule
 from streamrules.rules.rule import Condition, Operator, Points, Rule, Slope
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Line(NamedTuple):
     share: str = ""
     continues: bool = False  # It is the slope within the line above it.
     is_rest: bool = False  # It applies instead if no earlier line of its feature does.
+    is_policy: bool = False
 
 
 class Section(NamedTuple):
@@ -54,9 +56,9 @@ class Section(NamedTuple):
 
 
 class PrintedCard:
-    """A card in words and rounded figures: its `base`, its `sections` and its `others`.
+    """A card in words and rounded figures: its `base`, `sections`, `others` and `policy`.
 
-    The last are the lines on several features. `heading` and `scores` head the columns.
+    The others are the lines on several features. `heading` and `scores` head the columns.
     """
 
     def __init__(self, card: RuleSet) -> None:
@@ -75,6 +77,12 @@ class PrintedCard:
             for table in tables
         ]
         self.others = [line for rule in others for line in self._combination_lines(rule)]
+        self.policy = [self._policy_line(card[n], rule) for n, rule in card.policy.items()]
+
+    def _policy_line(self, rule: Rule, stated: PolicyRule) -> Line:
+        words, points = phrases.policy_words(self._card, stated), np.array(rule.points)
+        line = self._line(rule.features, words, [rule.conditions], points, rule.support)
+        return line._replace(is_policy=True)
 
     def _table_lines(self, table: FeatureRanges) -> list[Line]:
         feature, lines = table.feature, []
@@ -84,7 +92,8 @@ class PrintedCard:
             if part.missing and is_zero and not (part.categories or part.share or table.on_page):
                 continue
             words = phrases.range_words(self._card, table, part)
-            line = self._line(feature, words, part.tests(feature), part.points, part.share)
+            share = part.share if table.spread else None
+            line = self._line(feature, words, part.tests(feature), part.points, share)
             lines.append(line._replace(is_rest=part.is_rest))
             if part.is_sloped:
                 words = f"and per {format_value(table.unit)} above {phrases.number(part.low)}"
@@ -197,9 +206,9 @@ class CardScorer:
         self._whole = False  # Whether points are given as integers.
         if printed:
             printout = PrintedCard(card)
-            self.base, self._others = printout.base, printout.others
+            self.base, self._others = printout.base, printout.others + printout.policy
             for title, table, lines in printout.sections:
-                is_phrase = table.feature in card.recipe.history_features
+                is_phrase = title != phrases.visible(table.feature)
                 self._titles[table.feature] = f"{title}: " if is_phrase else f"{title} "
                 self._tables.append(lines)
             self._whole = isinstance(card.combination, ScaledPoints) and not printout.decimals

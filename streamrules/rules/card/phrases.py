@@ -6,17 +6,19 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamrules.data.meaning import as_label, position_of
 from streamrules.data.values import FeatureName, Label, format_value
-from streamrules.rules.card.layout import FeatureRange, FeatureRanges, log_odds
+from streamrules.rules.card.layout import FeatureRange, FeatureRanges, log_odds, positive_of
 from streamrules.rules.combinations import Costs, OrderedPoints, ScaledPoints, Total, check_card
-from streamrules.rules.rule import Condition, Operator, conjunction
+from streamrules.rules.design import PolicyRule
+from streamrules.rules.rule import Condition, Operator, conjunction, thresholds_in
 
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
@@ -30,6 +32,27 @@ _HISTORY_TITLES = {
     "rows_1d": "{} rows in the last day",
     "rows_30d": "{} rows in the last 30 days",
     "days_since": "days since {} last row",
+}
+_PER_DAY = {"day": 1, "hour": 24, "minute": 24 * 60, "second": 24 * 3600}
+_LEAST_DAYS = 0.1
+"""A column with "days" in its name is written in other units if it is cut below this."""
+_CALENDAR = {
+    "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
+    "month": [
+        "",
+        "January",
+        "February",
+        "March",
+        "April",
+        "May",
+        "June",
+        "July",
+        "August",
+        "September",
+        "October",
+        "November",
+        "December",
+    ],
 }
 _MOST_DIGITS = 8
 """A threshold with more is written as a fraction, if it is a simple one."""
@@ -60,6 +83,8 @@ def number(threshold: float) -> str:
     ('1/3', '0.25')
     """
     text = format_value(threshold)
+    if 1e-12 < abs(threshold) < 1:  # Never a power of ten.
+        text = f"{Decimal(text):f}"
     if len(text.lstrip("-0.")) <= _MOST_DIGITS or not 0 < abs(threshold) < 100:
         return text
     fraction = Fraction(threshold).limit_denominator(60)
@@ -72,20 +97,67 @@ def _percent(threshold: float) -> str:
     return text if "/" in text else f"{Decimal(text).scaleb(2).normalize():f}%"
 
 
+def _duration(days: float) -> str:
+    """Write some days exactly, in the largest unit of which they are at least one."""
+    exact = Decimal(format_value(float(days)))
+    unit = next((unit for unit, count in _PER_DAY.items() if abs(exact) * count >= 1), "second")
+    amount = (exact * _PER_DAY[unit]).normalize()
+    return f"{amount:f} {unit}{'' if amount == 1 else 's'}"
+
+
 def title(card: RuleSet, feature: FeatureName) -> str:
-    """Name a feature. One that comes from a key's history is put in words."""
+    """Name a feature as its design does. One that comes from a key's history is put in words."""
+    if name := card.blueprint.feature(feature).name:
+        return visible(name)
     if (key := card.recipe.history_features.get(feature)) is None:
         return visible(feature)
     part = str(feature).removeprefix(f"{key}_")
     whose = f"this {visible(key)}'s"
+    if _has_short_spans(card, feature):
+        return f"time since {whose} last row"
     if part in _HISTORY_TITLES:
         return _HISTORY_TITLES[part].format(whose)
     subject, positive = visible(card.recipe.target or "the target"), card.recipe.positive
     if not is_share(card, feature):
         subject = f"mean {subject}"
+    elif card.blueprint.outcome:
+        subject = f"how often {visible(card.blueprint.outcome)}"
     elif positive is not None and positive != 1:
         subject += f" = {category(positive)}"
     return f"{subject}, of {whose} last {part.removeprefix('rate_')} outcomes"
+
+
+def history_titles(card: RuleSet) -> dict[FeatureName, str]:
+    """Return the words for each feature of a history, which a reader would not know by name."""
+    return {name: title(card, name) for name in card.recipe.history_features}
+
+
+def _has_short_spans(card: RuleSet, feature: FeatureName) -> bool:
+    """Tell whether a feature is a number of days that the card cuts at under one."""
+    is_days = re.search(r"(^|[\s_])days([\s_]|$)", str(feature), re.IGNORECASE)
+    if not is_days or feature not in card.numeric_features():
+        return False
+    least = 1 if feature in card.recipe.history_features else _LEAST_DAYS
+    return any(0 < cut < least for cut in thresholds_in(card.rules, feature))
+
+
+def _counts_rows(card: RuleSet, feature: FeatureName) -> bool:
+    key = card.recipe.history_features.get(feature)
+    return key is not None and str(feature).startswith(f"{key}_rows")
+
+
+def writer(card: RuleSet, feature: FeatureName) -> Callable[[float], str]:
+    """Return how a feature's numbers are written: as shares, as lengths of time, or plainly."""
+    if is_share(card, feature):
+        return _percent
+    return _duration if _has_short_spans(card, feature) else number
+
+
+def calendar_words(card: RuleSet, feature: FeatureName) -> Sequence[str]:
+    """Return the name of each value of a weekday or a month, by that value."""
+    if feature not in card.recipe.calendar_features:
+        return ()
+    return _CALENDAR.get(str(feature).rpartition("_")[2], ())
 
 
 def is_share(card: RuleSet, feature: FeatureName) -> bool:
@@ -97,19 +169,33 @@ def is_share(card: RuleSet, feature: FeatureName) -> bool:
 
 def range_words(card: RuleSet, table: FeatureRanges, part: FeatureRange) -> str:
     """Word one of a feature's ranges, such as `over 30, up to 60`."""
-    missing = "no history" if table.feature in card.recipe.history_features else "missing"
+    feature, missing = table.feature, "missing"
+    if (key := card.recipe.history_features.get(feature)) is not None:
+        missing = f"no {visible(key)} given" if _counts_rows(card, feature) else "no history"
     if part.is_interval:
-        if not is_share(card, table.feature):
-            words = _interval_words(table, part, number)
-        else:
-            words = "0%" if part.high == 0 else _interval_words(table, part, _percent)
+        words = _named_span(calendar_words(card, feature), part)
+        if is_share(card, feature) and part.high == 0:
+            words = "0%"
+        words = words or _interval_words(table, part, writer(card, feature))
+        if part.excluded:
+            words += f", but not {' or '.join(map(number, part.excluded))}"
         return f"{words}, or {missing}" if part.missing else words
+    if part.categories and table.ranges[0].is_interval:
+        return f"exactly {number(part.categories[0])}"
     if part.is_rest:
         rest = "anything else" if part.missing else "any other value"
         is_listed = part.seen and (part.points.any() or table.on_page)
         return f"{', '.join(map(category, part.seen))} or {rest}" if is_listed else rest
     names = list(map(category, part.categories))
     return ", ".join([*names, missing] if part.missing else names)
+
+
+def _named_span(names: Sequence[str], part: FeatureRange) -> str:
+    """Word a range of weekdays or months by their names, if it is of those."""
+    inside = [name for value, name in enumerate(names) if name and part.low < value <= part.high]
+    if part.is_sloped or len(inside) < 3:
+        return "" if part.is_sloped else " or ".join(inside)
+    return f"{inside[0]} to {inside[-1]}"
 
 
 def _interval_words(table: FeatureRanges, part: FeatureRange, write: Callable[[float], str]) -> str:
@@ -142,6 +228,20 @@ def condition_words(card: RuleSet, conditions: tuple[Condition, ...]) -> str:
     return f"IF {conjunction(tuple(worded))}"
 
 
+def policy_words(card: RuleSet, rule: PolicyRule) -> str:
+    """Word a rule of a design as its owner wrote it, with any decision that it brings."""
+    tests = []
+    for feature, operator, *values in rule.when:
+        write = writer(card, feature)
+        for value in values:
+            each = value if isinstance(value, tuple) else [value]
+            words = ", ".join(category(v) if isinstance(v, str | bool) else write(v) for v in each)
+            operator += f" ({words})" if isinstance(value, tuple) else f" {words}"
+        tests.append(f"{title(card, feature)} {operator}")
+    then = "" if rule.decision is None else f" THEN {category(rule.decision)}, whatever the score"
+    return f"IF {' AND '.join(tests)}{then}"
+
+
 def _value_words(value: object) -> object:
     if isinstance(value, tuple):
         return tuple(map(_value_words, value))
@@ -151,8 +251,13 @@ def _value_words(value: object) -> object:
 
 
 def outcome(card: RuleSet, label: Label) -> str:
-    """Name a class so that it can be read alone: `late = 1`, and not `1`."""
-    target = card.recipe.target
+    """Name a class so that it can be read alone: `late = 1`, and not `1`. A design may word it."""
+    target, words = card.recipe.target, card.blueprint.outcome
+    if words and len(card.classes) == 2:
+        is_positive = position_of(as_label(label, card.classes), card.classes) == positive_of(
+            card, None
+        )
+        return f'"{visible(words)}"' if is_positive else f'not "{visible(words)}"'
     return visible(label) if target is None else f"{visible(target)} = {category(label)}"
 
 
@@ -160,7 +265,8 @@ def purpose(card: RuleSet) -> str:
     """Say what a card predicts."""
     recipe = card.recipe
     if not isinstance(card.combination, ScaledPoints):
-        return f"It predicts {'the target' if recipe.target is None else visible(recipe.target)}."
+        target = card.blueprint.outcome or recipe.target
+        return f"It predicts {'the target' if target is None else visible(target)}."
     event = outcome(card, card.classes[1 - card.combination.favoured])
     if recipe.otherwise is not None:
         event += f" within {recipe.delay}{' rows' if isinstance(recipe.timing.delay, int) else ''}"
@@ -182,6 +288,49 @@ def during(period: tuple[str, ...]) -> str:
     days = [time.partition(" ")[0] for time in period]
     first, last = days if len(set(days)) > 1 else period
     return f", from {first} to {last}"
+
+
+def about_inputs(card: RuleSet) -> Iterator[str]:
+    """Say what a reader must know of the recipe, to score a row by hand."""
+    recipe, used = card.recipe, card.features()
+    if codes := [code for code in recipe.missing or () if code]:
+        yield f"A value of {' or '.join(map(category, codes))} counts as missing."
+    if any(name in recipe.calendar_features and str(name).endswith("_hour") for name in used):
+        yield "An hour is that of the clock, from 0 to 23, without its minutes."
+    counted = [name for name in used if name in recipe.history_features]
+    for key in dict.fromkeys(recipe.history_features[name] for name in counted):
+        yield f"A new {visible(key)} has 0 earlier rows, and otherwise no history."
+    if counted:
+        yield "Rows of the same moment are not earlier."
+    if any(
+        "_rate_" in str(name).removeprefix(str(recipe.history_features[name])) for name in counted
+    ):
+        yield _about_outcomes(card)
+
+
+def _about_outcomes(card: RuleSet) -> str:
+    recipe, delay = card.recipe, card.recipe.timing.delay
+    age = (
+        f"{delay:,} more rows have come"
+        if isinstance(delay, int)
+        else f"its row is {recipe.delay} old"
+    )
+    if recipe.otherwise is not None:
+        assumed = outcome(card, recipe.otherwise)
+        return f"An outcome counts in a history once {age}, as {assumed} if none had come."
+    return f"An outcome counts in a history once it is known{f' and {age}' if delay else ''}."
+
+
+def decision_sentences(card: RuleSet) -> Iterator[str]:
+    """State the decisions of a card's design."""
+    if bands := card.blueprint.decisions:
+        steps = []
+        for band, cutoff in zip(bands, card.cutoffs, strict=False):
+            reason = f" (for a capacity of {band.capacity})" if band.capacity else ""
+            steps.append(f"{category(band.name)} up to {number(float(cutoff))}{reason}")
+        yield f"The decision is {', '.join(steps)}, and above that {category(bands[-1].name)}."
+    if any(rule.decision for rule in card.blueprint.rules):
+        yield "But the first policy line that applies and has a decision overrules the score."
 
 
 def meaning_of_total(card: RuleSet) -> str:
@@ -210,9 +359,10 @@ def _meaning_without_noise(card: RuleSet) -> str:
             good, bad = card.classes[favoured], card.classes[1 - favoured]
             start = f"At {score:g} the odds are {odds:g} to 1 against {outcome(card, bad)}"
             even = f" Above {scale.even:.1f} the class is {format_value(good)}."
-            if card.recipe.target is not None:
+            if card.recipe.target is not None or card.blueprint.outcome:
                 even = f" Above {scale.even:.1f}, {outcome(card, good)} is the likelier."
-            return f"{start}, and {double:g} more doubles them.{'' if card.costs else even}"
+            even = "" if card.costs or card.cutoffs else even
+            return f"{start}, and {double:g} more doubles them.{even}"
     if len(card.score_names) == 1 and len(card.classes) == 2:
         name = format_value(card.score_names[0])
         return f"A total above 0 means {name}: P({name}) = 1 / (1 + exp(-total))."
@@ -227,11 +377,14 @@ def cost_sentences(rules: RuleSet, costs: Costs) -> list[str]:
         for decision, cost in zip(costs.decisions, line, strict=True)
         if cost
     ]
+    prices = f"The costs are {'; '.join(amounts) or 'none'}."
+    if not rules.decides_by_costs:
+        return [prices]
     decisions = ", ".join(map(format_value, costs.decisions))
     policy = f"But the decision is whichever of {decisions} has the least expected cost."
     if len(rules.classes) == 2 and len(rules.score_names) == 1:
         policy = f"But costs decide: the decision is {_decisions_by_total(rules, costs)}."
-    return [policy, f"The costs are {'; '.join(amounts) or 'none'}."]
+    return [policy, prices]
 
 
 def _decisions_by_total(card: RuleSet, costs: Costs) -> str:

@@ -38,7 +38,7 @@ def figure_of(card: RuleSet) -> Figure:
     title = "Points"
     if printed.heading and len(printed.scores) == 1:
         title += f" for {printed.scores[0]}"
-    if printed.others:
+    if printed.others or printed.policy:
         title += "; combinations of features are not drawn"
     figure.suptitle(literal(title), x=0.01, ha="left", fontsize=10, color=GREY)
     return figure
@@ -92,7 +92,8 @@ def _draw(ax: Axes, card: RuleSet, table: FeatureRanges, limits: tuple[float, fl
 def _draw_curves(ax: Axes, table: FeatureRanges, scores: list[int]) -> None:
     ranges = [part for part in table.ranges if part.is_interval]
     known = [part.high for part in ranges[:-1]]
-    known += table.spread.values[1:-1] if table.spread else ()
+    codes = [code for part in ranges for code in part.excluded]
+    known += [v for v in table.spread.values if v not in codes][1:-1] if table.spread else ()
     left, right = _with_margin(min(known, default=0.0), max(known, default=0.0))
     places = np.clip([[part.low, part.high] for part in ranges], left, right).ravel()
     points = np.array([[part.points, part.points + part.rise] for part in ranges])

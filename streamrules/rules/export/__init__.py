@@ -1,4 +1,4 @@
-"""A rule set as text, a table, JSON, a page or SQL. Each form's module is imported on use."""
+"""A rule set as text, a table, JSON, a page, SQL or a design. Each module is imported on use."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ MEDIA_TYPES = {
     "json": "application/json",
     "sql": "text/plain",
     "html": "text/html",
+    "design": "application/toml",
 }
 """The forms that the command line and the service offer, by name."""
 
@@ -27,6 +28,8 @@ def as_file(rules: RuleSet, format: str, *, title: str, **sql_options: Any) -> s
             return rules.to_csv()
         case "json":
             return f"{rules.to_json()}\n"
+        case "design":
+            return rules.to_design()
         case "sql":
             return f"{rules.to_sql(**sql_options)};\n"
         case "html":

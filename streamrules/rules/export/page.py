@@ -50,6 +50,8 @@ def template(package: str, name: str) -> jinja2.Template:
 
 def title_of(rules: RuleSet, otherwise: str) -> str:
     """Return a title that names the target, if that is known."""
+    if rules.blueprint.outcome:
+        return f"Card: {phrases.visible(rules.blueprint.outcome)}"
     if rules.recipe.target is None:
         return otherwise
     return f"{'Card' if rules.score_names else 'Rules'} for {phrases.visible(rules.recipe.target)}"
@@ -108,10 +110,10 @@ class Bar(NamedTuple):
 def _sheet(card: RuleSet, printed: PrintedCard) -> dict[str, Any]:
     """Gather a one-page card as one table, in type that is small enough for one sheet of paper."""
     groups = [(title, lines) for title, _, lines in printed.sections]
-    if printed.others:
-        groups.append(("in combination", printed.others))
+    beside = {"in combination": printed.others, "policy": printed.policy}
+    groups += [(title, lines) for title, lines in beside.items() if lines]
     least = [min(map(_flat_points, lines)) for _, lines in groups]
-    most = [max(map(_flat_points, lines)) for _, lines in groups]
+    most = [max(0, *map(_flat_points, lines)) for _, lines in groups]
     left = min([*least, 0])
     per_point = 100 / (max([*most, 0]) - left or 1)
 
@@ -124,6 +126,7 @@ def _sheet(card: RuleSet, printed: PrintedCard) -> dict[str, Any]:
     return {
         "base": printed.base,
         "features": [(title, list(map(bar, lines))) for title, lines in groups],
+        "has_policy": bool(printed.policy),
         "zero": -left * per_point,  # Where the bars start.
         "size": next(fitting, _TYPE_SIZES[-1]),
         "chances": _chances(card, base + sum(least), base + sum(most)),

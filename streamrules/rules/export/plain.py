@@ -10,12 +10,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from streamrules.data.values import display_order, format_value
-from streamrules.rules import combinations
+from streamrules.rules import combinations, decisions
 from streamrules.rules.card import phrases
 from streamrules.rules.card.layout import lay_out
 from streamrules.rules.card.lines import Line, PrintedCard
 from streamrules.rules.combinations import Combination, MostConfident, Nearest, Reason, Vote
-from streamrules.rules.rule import Frequencies, Gaussian, NaiveBayes, Outcome, Points, Rule
+from streamrules.rules.rule import (
+    Frequencies,
+    Gaussian,
+    NaiveBayes,
+    Operator,
+    Outcome,
+    Points,
+    Rule,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +43,8 @@ _OPTIONAL = {
     **dict.fromkeys(["page", "rates", "missing_rate", "rate"], 2),
     **dict.fromkeys(["data", "period", "noise", "floor"], 2),
     **dict.fromkeys(["fillers", "cuts", "exact", "spellings", "fractions"], 3),
-    **dict.fromkeys(["date_order", "zone"], 3),
+    **dict.fromkeys(["date_order", "zone", "design_text"], 3),
+    "cutoffs": 1,  # A card has them only with a design, and ordered points have always had them.
 }
 """Fields that are written only if set, with the version that has them. A recipe needs version 2."""
 
@@ -74,7 +83,8 @@ def how_to_read(rules: RuleSet) -> list[str]:
     notes = [_NOTES[type(rules.combination)]] if type(rules.combination) in _NOTES else []
     if rules.score_names:
         notes.append("Add up the base and each line that applies. What no line covers gets 0.")
-        notes.append(phrases.meaning_of_total(rules))
+        notes += [*phrases.about_inputs(rules), phrases.meaning_of_total(rules)]
+        notes += phrases.decision_sentences(rules)
     if any(isinstance(rule.outcome, NaiveBayes) for rule in (*rules, rules.fallback)):
         notes.append("Within a rule, naive Bayes adjusts these probabilities to the row.")
     if rules.fillers:
@@ -108,15 +118,21 @@ def _card_lines(card: RuleSet, limit: int | None) -> list[str]:
         rows += [[""], [title], *map(_cells, lines)]
     if others:
         rows += [[""], ["in combination"], *map(_cells, others)]
+    if printed.policy:
+        rows += [[""], ["policy"], *map(_cells, printed.policy)]
+    n_omitted = len(printed.sections) - len(sections) + len(printed.others) - len(others)
+    return [*aligned(rows), *_and_more(n_omitted)]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Write rows of words and then figures in columns. A row of words alone is a heading."""
     first, *rest = zip(*(row for row in rows if len(row) > 1), strict=True)
     words_width = max(len(words) for words in first if len(words) <= _WIDEST)
     widths = [max(map(len, column)) for column in rest]
-    aligned = [
+    return [
         "  ".join([words.ljust(words_width), *map(str.rjust, figures, widths)]).rstrip()
         for words, *figures in rows
     ]
-    n_omitted = len(printed.sections) - len(sections) + len(printed.others) - len(others)
-    return [*aligned, *_and_more(n_omitted)]
 
 
 def _cells(line: Line, depth: int = 1) -> list[str]:
@@ -155,6 +171,13 @@ def whole_frame(rules: RuleSet, shown: Sequence[Rule]) -> pd.DataFrame:
         for position, cutoff in zip(combination.order[1:], combination.cutoffs, strict=True):
             record: list[Any] = [f"cut-off: {rules.classes[position]} above", math.nan, cutoff]
             table.loc[len(table)] = record
+    for rule, decision in decisions.overruling(rules):
+        record = [f"decision: {decision} {rule}", rule.support, math.nan]
+        table.loc[len(table)] = record
+    for band, cutoff in zip(rules.blueprint.decisions, (*rules.cutoffs, math.nan), strict=False):
+        words = "above that" if math.isnan(cutoff) else "up to"
+        record = [f"decision: {band.name} {words}", math.nan, cutoff]
+        table.loc[len(table)] = record
     return table
 
 
@@ -185,9 +208,13 @@ def to_json(rules: RuleSet) -> str:
     recipe = fields.pop("recipe").to_dict()
     parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
     parts += map(_fields, getattr(rules.combination, "axes", ()))
-    names = set(fields).union(recipe, *parts)
+    record, names = fields.pop("record_text"), set(fields).union(recipe, *parts)
     version = max(2 if recipe else 1, *(_OPTIONAL.get(name, 1) for name in names))
-    content = {"format": FORMAT, "version": version, **({"recipe": recipe} if recipe else {})}
+    if any(test.operator is Operator.NONE_OF for rule in rules for test in rule.conditions):
+        version = 3
+    fields.pop("design_text", None)
+    leading = {"record": json.loads(record or "{}"), "recipe": recipe, "design": rules.design}
+    content = {"format": FORMAT, "version": version} | {k: v for k, v in leading.items() if v}
     return _spread_out(json.loads(json.dumps(content | fields, default=_fields)))
 
 
@@ -196,7 +223,7 @@ def _spread_out(content: dict[str, Any], margin: str = "") -> str:
     lines, inner = [], margin + "  "
     for key, value in content.items():
         text = json.dumps(value, ensure_ascii=False)
-        if key in ("recipe", "population") and value:
+        if key in ("recipe", "design", "population") and value:
             text = _spread_out(value, inner)
         elif key in ("rules", "spreads") and value:
             items = [f"{inner}  {json.dumps(item, ensure_ascii=False)}" for item in value]

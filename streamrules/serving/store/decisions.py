@@ -97,7 +97,7 @@ def _account(database: Database, terms: StoreTerms, decision: Decision) -> Accou
         lines.append(("Total", "", "", _points(decision["score"], sign="")))
     if isinstance(card.combination, ScaledPoints):
         asked = {name: x[name] for name in x if name != terms.recipe.time or x[name] is not None}
-        if reasons := card.reasons(asked, 3):
+        if reasons := [reason for reason in card.reasons(asked, 3) if reason[1]]:
             usual = "average row" if card.page else "best values"
             losses = (
                 f"{phrases.title(card, name)} ({format_measure(lost)})" for name, lost in reasons
@@ -121,18 +121,19 @@ def _answer(decision: Decision, card: RuleSet, terms: StoreTerms) -> str:
     likeliest = max(chances, key=chances.get)
     label = next((label for label in chances if label.casefold() == positive), likeliest)
     with_score = f", with a score of {score}" if isinstance(score, int) else ""
-    return (
-        f"The answer was {phrases.visible(prediction)}{with_score}. "
-        f"The chance of {phrases.outcome(card, label)} was {chances[label]:.1%}."
-    )
+    answer = f"The answer was {phrases.visible(prediction)}{with_score}."
+    chance = f"The chance of {phrases.outcome(card, label)} was {chances[label]:.1%}."
+    return " ".join([answer, chance, *phrases.decision_sentences(card)])
 
 
 def _line(line: dict[str, Any], x: Row, card: RuleSet) -> tuple[str, str, str, str]:
     if (feature := line["feature"]) is None:
         return "Base", "", "", _points(line["points"])
     names = feature if isinstance(feature, list) else [feature]
-    values = (_value(x.get(name), phrases.is_share(card, name)) for name in names)
+    values = (_looked_up(x.get(name), name, card) for name in names)
     title = " and ".join(phrases.title(card, name) for name in names)
+    if line["text"] in [phrases.policy_words(card, rule) for rule in card.blueprint.rules]:
+        title = "Policy"
     return title, ", ".join(values), line["text"], _points(line["points"])
 
 
@@ -157,11 +158,24 @@ def _points(points: float | dict[str, float], sign: str = "+") -> str:
     return format(points, sign + ("d" if isinstance(points, int) else ".6g"))
 
 
-def _value(cell: object, is_share: bool = False) -> str:
+def _looked_up(cell: object, feature: FeatureName, card: RuleSet) -> str:
+    """Write a value as the card's lines do, with enough digits to lie in the same one."""
+    if isinstance(cell, bool) or not isinstance(cell, int | float):
+        return _value(cell)
+    if (names := phrases.calendar_words(card, feature)) and cell in range(len(names)):
+        return names[int(cell)]
+    write = phrases.writer(card, feature)
+    digits = 2 if phrases.is_share(card, feature) else 10 if abs(cell) > 1000 else 6
+    tests = [test for rule in card for test in rule.conditions if test.feature == feature]
+    for rounded in (float(f"{cell:.{count}g}") for count in range(digits, 18)):
+        if all(test.holds({feature: rounded}) == test.holds({feature: cell}) for test in tests):
+            break
+    return write(rounded) if cell % 1 or write is not phrases.number else _value(cell)
+
+
+def _value(cell: object) -> str:
     if cell is None:
         return "missing"
-    if is_share:
-        return f"{cell:.0%}"
     if isinstance(cell, float):
         return f"{cell:.10g}" if abs(cell) > 1000 else f"{cell:.6g}"
     return phrases.visible(cell)

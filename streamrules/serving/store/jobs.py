@@ -21,21 +21,22 @@ import numpy as np
 import pandas as pd
 
 import evaluators
-import streamrules
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
+from streamrules.fitting import USUAL_LINES, CardFit, brief_of
+from streamrules.learners.page.shaping import Brief
 from streamrules.logs.recipe import Recipe
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import Expected
-from streamrules.rules import RuleSet, ScaledPoints
+from streamrules.rules import RuleSet, ScaledPoints, Total
 from streamrules.serving.database import Database
 from streamrules.serving.store import assessing, decisions, schema, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.streams.settled import Moment
 from streamrules.streams.table import free_name
 
-_ROWS_AT_ONCE, _MOST_ROWS, _USUAL_LINES = 20_000, 400_000, 30
+_ROWS_AT_ONCE, _MOST_ROWS = 20_000, 400_000
 _CALENDAR_OPTIONS = ("calendar", "time_format", "date_order", "missing")
 _COLUMNS = "id, rows.time, label, label_time, due, x, derived"
 _LOG_OPTIONS = ("id", "time", "target", "label_time", "delay", "otherwise")
@@ -160,21 +161,19 @@ def report(database: Database, name: str) -> str:
 
 
 def refit(database: Database) -> str:
-    """Fit a card to the decisions whose outcomes are due, on the serving scale. Return its JSON."""
+    """Fit a card to the settled decisions, by the serving card's design. Return its JSON."""
     terms, serving = schema.terms_of(database), versions.serving(database)
-    old = RuleSet() if serving.learns else versions.card_of(database, serving)
-    options: dict[str, Any] = {"lines": max(old.n_lines * old.page, _USUAL_LINES)}
-    if isinstance(scale := old.combination, ScaledPoints):
-        options["scale"] = scale.score, scale.odds, scale.double
     frame, recipe = _latest(database, terms)
-    recipe = replace(recipe, positive=terms.positive)
+    old = RuleSet() if serving.learns else versions.card_of(database, serving)
+    if isinstance(old.combination, ScaledPoints | Total):
+        fit = CardFit(brief_of(old, keeps_lines=False), max(old.n_lines * old.page, USUAL_LINES))
+    else:
+        fit, recipe = CardFit(Brief({})), replace(recipe, positive=terms.positive)
     text_labels = any(isinstance(label, str) for label in terms.classes)
     stream = TableStream(frame, ReadOptions(), Expected(text_labels=text_labels, recipe=recipe))
     stream.file_name, stream.recipe = database.path.name, recipe
-    card = streamrules.fit_card(
-        stream, until=Moment(schema.fact(database, "state")["now"]), **options
-    )
-    if not len(card):
+    card = fit.card(stream, until=Moment(schema.fact(database, "state")["now"]))
+    if not card.fitted_rules():
         raise InputError("the stored outcomes are too few to support any line")
     return replace(card, recipe=terms.recipe, costs=old.costs).to_json()
 

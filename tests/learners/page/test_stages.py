@@ -8,7 +8,9 @@ from scipy.optimize import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
 from streamrules.learners.page import lines
+from streamrules.learners.page.bins import bins_of
 from streamrules.learners.page.search import Objective, PooledRows, recent_base
+from streamrules.rules.design import FeatureDesign
 from tests.references import page as reference
 
 SEEDS = st.integers(0, 10_000)
@@ -77,11 +79,11 @@ def test_the_base_leans_to_the_latest_period():
 def test_cuts_are_round_and_leave_no_bin_empty(seed, size):
     random = np.random.default_rng(seed)
     column = size * random.lognormal(size=2000) * (random.random(2000) < 0.7)
-    binned = lines.bins_of("x", column, None)
+    binned = bins_of("x", column, None, FeatureDesign(special=()))
     assert binned.cuts[0] == 0 and 10 <= len(binned.cuts) <= 25
     assert all(cut == float(f"{cut:.3g}") for cut in binned.cuts)
     assert np.bincount(binned.codes).min() > 0
 
 
 def test_thirds_get_cuts_that_a_person_would_write():
-    assert lines.bins_of("x", np.array([0, 1 / 3, 2 / 3, 1]), None).cuts == (0, 0.5, 0.8)
+    assert bins_of("x", np.array([0, 1 / 3, 2 / 3, 1]), None, FeatureDesign()).cuts == (0, 0.5, 0.8)

@@ -6,13 +6,23 @@ import itertools
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamrules.data.float32 import reach
 from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, Label, display_order
 from streamrules.errors import InputError, unknown
-from streamrules.rules import Condition, Distribution, Frequencies, Gaussian, Rule, combinations
+from streamrules.rules import (
+    Condition,
+    Distribution,
+    Frequencies,
+    Gaussian,
+    Rule,
+    combinations,
+    decisions,
+)
+from streamrules.rules.card import phrases, reasons
 from streamrules.rules.combinations import FirstHit, OrderedPoints, SumOfPoints, Total, Vote
 from streamrules.rules.export.sql import history
 from streamrules.rules.export.sql.dialects import DIALECTS, Dialect, SQLite
@@ -22,7 +32,7 @@ from streamrules.rules.rule import BOUNDS, FARTHEST, PRESENCE, Operator, Points
 if TYPE_CHECKING:
     from streamrules.rules.ruleset import RuleSet
 
-_IMPOSSIBLE = -1e300
+_IMPOSSIBLE, _FIRST = -1e300, 1e300
 _TERMS_PER_GROUP = 30
 _Value = TypeVar("_Value")
 _Answer = tuple[str, list[str]]
@@ -124,9 +134,10 @@ class Expressions:
         if operator in BOUNDS:
             cut = condition.value if operator is Operator.AT_LEAST else reach(condition.value)
             return f"{column} {operator} {self.dialect.cut(cut)}"
-        if operator not in PRESENCE:
-            return self._among(condition.feature, condition.categories)
         missing = f"{column} IS NULL" if condition.feature in self._numeric else _is_blank(column)
+        if operator not in PRESENCE:
+            listed = self._among(condition.feature, condition.categories)
+            return f"NOT ({missing} OR {listed})" if operator is Operator.NONE_OF else listed
         return missing if operator is Operator.MISSING else f"NOT ({missing})"
 
     def _among(self, feature: FeatureName, categories: Sequence[Any]) -> str:
@@ -176,9 +187,10 @@ class Expressions:
 class RulesQuery:
     """Writes one query for a rule set. With `scores`, it has the totals and probabilities too."""
 
-    def __init__(self, rules: RuleSet, dialect: str, scores: bool) -> None:
+    def __init__(self, rules: RuleSet, dialect: str, scores: bool, n_reasons: int) -> None:
         if dialect not in DIALECTS:
             raise unknown("dialect", dialect, DIALECTS)
+        self._n_reasons = n_reasons
         self._rules, self._dialect, self._with_scores = rules, DIALECTS[dialect], scores
         self._steps = Steps(self._dialect)
         self._expressions = Expressions(rules, self._dialect, self._steps.part())
@@ -189,11 +201,13 @@ class RulesQuery:
         """Return the SELECT of a table's columns and the outputs, whose names avoid theirs."""
         rules, dialect, inputs = self._rules, self._dialect, self._expressions.inputs
         prediction, shares = self._answer() if rules.has_learned else ("NULL", [])
-        outputs = {"prediction": prediction}
+        outputs = {"prediction": self._by_design(prediction)}
         if self._with_scores:
             outputs |= dict(zip(rules.score_columns, self._totals, strict=True))
             order = display_order(rules.classes)
             outputs |= {f"probability_{rules.classes[i]}": shares[i] for i in order}
+        if self._n_reasons:
+            outputs |= self._reasons()
         known = [*other_columns, *rules.features(), *rules.recipe.set_aside, *rules.recipe.nominal]
         taken = {str(name).lower() for name in known}  # Most engines ignore the case of names.
         added = {}
@@ -235,6 +249,71 @@ class RulesQuery:
                 return self._decision(shares), shares
         raise InputError(f"{type(rules.combination).__name__} rules cannot be written as SQL")
 
+    def _by_design(self, otherwise: str) -> str:
+        """Put the decisions of a card's design before what it would answer without them."""
+        card, text = self._rules, self._dialect.text
+        covers = self._expressions.covers
+        branches = [(covers(rule), text(name)) for rule, name in decisions.overruling(card)]
+        if bands := [text(band.name) for band in card.blueprint.decisions]:
+            tests = [f"{self._totals[0]} <= {self._dialect.cut(cut)}" for cut in card.cutoffs]
+            branches, otherwise = [*branches, *zip(tests, bands, strict=False)], bands[-1]
+        return case(branches, otherwise)
+
+    def _reasons(self) -> dict[str, str]:
+        """Rank what each factor costs a row, as `reasons_many` does."""
+        card, dialect, steps = self._rules, self._dialect, self._steps
+        factors = reasons.factors_of(card)
+        if len(card.score_names) > 1:
+            raise InputError("SQL gives reasons only for a card with one score")
+        costs, ruled = [], list[tuple[str, str]]()
+        for factor in factors:
+            if factor.overrules:
+                covers = self._expressions.covers(factor.rules[0])
+                costs.append(case([*ruled, (covers, dialect.number(_FIRST))], "0"))
+                ruled.append((covers, "0"))
+            else:
+                costs.append(self._cost(factor))
+        costs = steps.name(costs) if costs else []
+        beats = [
+            [f"{other} {'>=' if j < i else '>'} {cost}" for j, other in enumerate(costs)]
+            for i, cost in enumerate(costs)
+        ]
+        counts = [total([case([(test, "1")], "0") for test in tests]) for tests in beats]
+        least = dialect.number(reasons.negligible(card))
+        ranked = [case([(f"{c} > {least}", n)], "-1") for c, n in zip(costs, counts, strict=True)]
+        ranks, titles = steps.name(ranked) if costs else [], phrases.history_titles(card)
+        labels = [dialect.text(str(titles.get(each.label, each.label))) for each in factors]
+        points = ["0" if each.overrules else c for each, c in zip(factors, costs, strict=True)]
+        outputs = [
+            case(zip([f"{name} = {rank}" for name in ranks], values, strict=True), "NULL")
+            for rank in range(self._n_reasons)
+            for values in (labels, points)
+        ]
+        return dict(zip(reasons.column_names(self._n_reasons), outputs, strict=True))
+
+    def _cost(self, factor: reasons.Factor) -> str:
+        """Write the points that a factor costs a row."""
+        card, number, points = self._rules, self._dialect.number, self._expressions.points
+        (sign,) = reasons.favourable_sign(card, None).tolist()
+        if factor.par is not None:  # In whole units of the last decimal, so that ties are exact.
+            unit = 10.0 ** reasons.decimals_of(card)
+            terms = [number(round(sign * factor.par * unit))]
+            for rule in factor.rules:
+                whole = Points((round(-sign * rule.points[0] * unit),))
+                terms.append(points(replace(rule, outcome=whole), 0))
+            return f"({total(terms)}) / {number(unit)}"
+        within_reach = []
+        for rule in factor.rules:
+            tests = tuple(test for test in rule.conditions if test.feature != factor.feature)
+            slope = rule.slope if rule.slope and rule.slope.feature != factor.feature else None
+            within_reach.append(points(Rule(tests, Points(rule.points, slope)), 0))
+        options = []
+        for multiples in dict.fromkeys(map(tuple, reasons.multiples(card, factor).T.tolist())):
+            pairs = zip(multiples, within_reach, strict=True)
+            options.append(total([f"{number(sign * m)} * ({t})" for m, t in pairs if m] or ["0"]))
+        earned = total([points(rule, 0) for rule in factor.rules])
+        return f"{self._dialect.largest(options)} - {number(sign)} * ({earned})"
+
     def _first_hit(self, values: Sequence[str]) -> str:
         """Choose the value of the first covering rule, or else the last, the fallback's."""
         tests = map(self._expressions.covers, self._rules)
@@ -249,12 +328,12 @@ class RulesQuery:
 
     def _from_logits(self, logits: list[str], noise: float = 0.0) -> _Answer:
         shares = []
-        if self._with_scores or self._rules.costs:
+        if self._with_scores or self._rules.decides_by_costs:
             (shares,) = self._softmax([logits], self._steps)
         if noise:
             kept, even = map(self._dialect.number, (1 - noise, noise / len(logits)))
             shares = [f"({kept} * ({share}) + {even})" for share in shares]
-        return self._decision(shares if self._rules.costs else logits), shares
+        return self._decision(shares if self._rules.decides_by_costs else logits), shares
 
     def _softmax(self, lines: Sequence[Sequence[str]], steps: Steps) -> list[list[str]]:
         """Return the probabilities for each line of named logits."""
@@ -267,7 +346,7 @@ class RulesQuery:
     def _graded(self, grading: OrderedPoints) -> _Answer:
         (score,) = self._add_up()
         cutoffs, shares = list(map(self._dialect.number, grading.cutoffs)), []
-        if self._with_scores or self._rules.costs:
+        if self._with_scores or self._rules.decides_by_costs:
             at_most = []  # The chance of each grade or a lower one.
             for cutoff in cutoffs:
                 tail = self._dialect.exp(f"-abs({score} - {cutoff})")
@@ -326,7 +405,7 @@ class RulesQuery:
     def _decision(self, shares: list[str]) -> str:
         """Pick the largest share, or with costs the cheapest decision. The first wins a tie."""
         choices, number = self._rules.classes, self._dialect.number
-        if costs := self._rules.costs:
+        if self._rules.decides_by_costs and (costs := self._rules.costs):
             gains = [
                 [f"{share} * {number(-cost)}" for cost in costs.line(label)]
                 for share, label in zip(shares, choices, strict=True)
@@ -341,5 +420,6 @@ class RulesQuery:
     def _labels(self, labels: Sequence[Label]) -> list[str]:
         """Write labels. Outside SQLite a column has one type, so mixed ones become text."""
         kinds = {float if type(label) is int else type(label) for label in labels}
+        kinds |= {str} if self._rules.blueprint.decision_names else set()
         as_text = len(kinds) > 1 and not isinstance(self._dialect, SQLite)
         return [self._dialect.label(str(label) if as_text else label) for label in labels]

@@ -1,0 +1,251 @@
+"""Holding a design against the rows that it is to be fitted to, and against an earlier card."""
+
+import copy
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrules.base.named import likely_meant
+from streamrules.data.block import Categorical
+from streamrules.data.meaning import meaning, quantity
+from streamrules.data.names import matching_names
+from streamrules.data.values import FeatureName
+from streamrules.data.vocabulary import Meanings
+from streamrules.errors import InputError, option, unknown
+from streamrules.learners.page.rows import TrainingRows
+from streamrules.learners.page.search import Units
+from streamrules.logs.recipe import Recipe
+from streamrules.rules import RuleSet
+from streamrules.rules.card.layout import lay_out
+from streamrules.rules.design import DIRECTIONS, Design, place
+from streamrules.rules.export.design import lines_of
+from streamrules.rules.rule import BOUNDS
+
+_NEGATIONS = {"not", "no", "never", "t", "without"}
+_WORDS = {sign: word for word, sign in DIRECTIONS.items()}
+
+
+class Brief(NamedTuple):
+    """What a fit is to follow. An `earlier` card gives it its classes, its scale and its costs."""
+
+    design: Mapping[str, Any]
+    name: str = "the design"  # What a refusal calls it.
+    earlier: RuleSet | None = None
+    keeps_lines: bool = False  # Whether the earlier card's lines stay too.
+    is_inherited: bool = False  # Whether the design is the earlier card's, and has been checked.
+    may_grow: bool = False  # Whether the design may need more lines than are asked for.
+
+
+NO_BRIEF = Brief({})
+
+
+def for_rows(
+    brief: Brief,
+    directions: Mapping[FeatureName, int],
+    rows: TrainingRows,
+    recipe: Recipe,
+    units: Units,
+    sign: int,
+) -> dict[str, Any]:
+    """Return a design in the rows' own spellings, with these directions in it, or refuse it.
+
+    `sign` is -1 if directions are about the class that is not the positive one.
+    """
+    written = copy.deepcopy(dict(brief.design))
+    check = _Check(rows, recipe, units, sign, brief.is_inherited)
+    for key in {"ban", "only"}.intersection(written):
+        with place(key):
+            written[key] = [check.listed(name) for name in written[key]]
+    features = {}
+    for name, chosen in written.get("features", {}).items():
+        if column := check.feature(name, chosen):
+            if str(*column) in features:
+                raise InputError(f"features has {column[0]!r} twice")
+            features[str(*column)] = chosen
+    for name, direction in directions.items():
+        chosen = features.setdefault(str(name), {}) if direction else {}
+        if direction and chosen.get("direction") == _WORDS[-direction] and not brief.is_inherited:
+            raise InputError(
+                f"features.{name} is {_WORDS[-direction]}, but an option says otherwise"
+            )
+        chosen["direction"] = _WORDS.get(direction)
+    written |= {"features": features} if features or "features" in written else {}
+    for number, rule in enumerate(written.get("rules", ())):
+        with place(f"rules[{number}]"):
+            check.rule(rule)
+    for number, answer in enumerate(written.get("accepted", ())):
+        with place(f"accepted[{number}]"):
+            answer |= {"feature": check.listed(answer["feature"])} if "feature" in answer else {}
+    if written:
+        check.whole(Design.of(written))
+    return written
+
+
+class _Check:
+    """Checks the parts of a design. One that is inherited may name what the rows no longer have."""
+
+    def __init__(
+        self, rows: TrainingRows, recipe: Recipe, units: Units, sign: int, is_inherited: bool
+    ) -> None:
+        self._rows, self._recipe, self._units, self._sign = rows, recipe, units, sign
+        self._is_inherited = is_inherited
+
+    def listed(self, name: FeatureName) -> FeatureName:
+        """Return any column's name as the rows spell it."""
+        known = [*self._rows.columns, *self._recipe.set_aside, *self._recipe.history]
+        if not (matches := _spelled(name, known)) and not self._is_inherited:
+            raise unknown("feature", name, self._rows.columns)
+        return matches[0] if matches else name
+
+    def feature(self, name: str, chosen: dict[str, Any]) -> list[FeatureName]:
+        """Check and respell a feature's design. Return its name, unless the design is to go."""
+        is_needed = chosen.get("keep") or {"cuts", "groups"} & chosen.keys()
+        may_go = self._is_inherited and (_spelled(name, self._recipe.drop) or not is_needed)
+        if may_go and not _spelled(name, self._rows.columns):
+            return []
+        with place(f"features.{name}"):
+            column = self._rows.columns[feature := self._needed(name)]
+            is_category = isinstance(column, Categorical)
+            for key in ("cuts", "special", "direction") if is_category else ("groups",):
+                if chosen.get(key) is not None:
+                    advice = f"give cuts, or say {option('nominal', [feature])}"
+                    kind = "a category; give groups" if is_category else f"a number; {advice}"
+                    raise InputError(f"it has {key}, but {feature!r} is {kind}")
+            if chosen.get("groups") is not None:
+                named = list(itertools.chain(*chosen["groups"]))
+                chosen["groups"] = [self._values(feature, each, named) for each in chosen["groups"]]
+            for points in chosen.get("points") or ():
+                self._check_points(points)
+        return [feature]
+
+    def rule(self, rule: dict[str, Any]) -> None:
+        """Check and respell a policy rule."""
+        self._check_points(rule.get("points") or 0)
+        for test in rule["when"]:
+            test[0] = feature = self._needed(test[0])
+            if len(test) < 3 or test[2] is None:
+                continue
+            values = test[2] if isinstance(test[2], list) else [test[2]]
+            if not isinstance(self._rows.columns[feature], Categorical):
+                values = [
+                    quantity(v, f"the value of {feature!r}") if isinstance(v, str) else v
+                    for v in values
+                ]
+            elif test[1] in (*BOUNDS, "<"):
+                raise InputError(f"{test[1]!r} needs a number, but {feature!r} is a category")
+            else:
+                values = self._values(feature, values, values)
+            test[2] = values if isinstance(test[2], list) else values[0]
+
+    def whole(self, design: Design) -> None:
+        """Refuse parts of a design that contradict each other, or the target."""
+        rows, names = self._rows, self._rows.columns
+        usable = allowed(design, self._recipe, list(names))
+        unbanned = allowed(Design(ban=design.ban), self._recipe, list(names))
+        for name in names:
+            chosen = design.feature(name)
+            if chosen.is_kept and name not in usable:
+                cause = "only does not list it" if name in unbanned else "ban lists it"
+                raise InputError(f"features.{name} is to be on the card, but {cause}")
+            direction = self._sign * DIRECTIONS.get(chosen.direction or "", 0)
+            if (direction * np.diff(chosen.points or ()) / self._units.factor < 0).any():
+                raise InputError(f"features.{name}.points go against its direction")
+        for number, rule in enumerate(design.rules):
+            if banned := [test.feature for test in rule.conditions if test.feature not in unbanned]:
+                raise InputError(f"rules[{number}] tests {banned[0]!r}, but ban lists it")
+            by_score = [decision.name for decision in design.decisions]
+            meant = (
+                None
+                if rule.decision in (None, *by_score)
+                else likely_meant(rule.decision, by_score)
+            )
+            if meant is not None:
+                raise InputError(f"rules[{number}]: {unknown('decision', rule.decision, [meant])}")
+        if design.decision_names and not rows.classes:
+            raise InputError("decisions need a target of two classes, but this one is a number")
+        if design.outcome and rows.classes and not self._is_inherited:
+            self._check_outcome(design.outcome)
+
+    def _check_outcome(self, words: str) -> None:
+        """Refuse words that may well be those of the other class."""
+        rows, said = self._rows, re.findall(r"\w+", words.casefold())
+        positive, other = rows.classes[rows.positive], rows.classes[1 - rows.positive]
+        names_other = str(other).casefold() in said and str(positive).casefold() not in said
+        if self._sign < 0 or (names_other and not _NEGATIONS.intersection(said)):
+            raise InputError(
+                f"outcome may be the words for {other!r}, but the card is for "
+                f"{positive!r}; say which is meant, as with {option('positive', other)}"
+            )
+
+    def _needed(self, name: FeatureName) -> FeatureName:
+        if matches := _spelled(name, self._rows.columns):
+            return matches[0]
+        if _spelled(name, self._recipe.drop):
+            raise InputError(f"{option('drop', [name])} leaves {name!r} out of the rows")
+        raise unknown("feature", name, self._rows.columns)
+
+    def _values(
+        self, feature: FeatureName, values: Sequence[Any], named: Sequence[Any]
+    ) -> list[Any]:
+        """Respell categories. One that no row has may yet come, unless it looks like a slip."""
+        column = self._rows.columns[feature]
+        assert isinstance(column, Categorical)
+        known = Meanings(column.values, feature in (*self._recipe.nominal, *self._recipe.history))
+        spare = [v for v in known.by_code if meaning(v) not in map(meaning, named)]
+        for value in () if self._is_inherited else values:
+            if value not in known and (meant := likely_meant(value, spare)) is not None:
+                raise unknown(f"value of {feature!r}", value, [meant])
+        return [known.spelling(value) for value in values]
+
+    def _check_points(self, points: float) -> None:
+        if self._units.written(points) != points and not self._is_inherited:
+            step = 10.0**-self._units.decimals
+            raise InputError(f"the card prints points in steps of {step:g}, so not {points:g}")
+
+
+def _spelled(name: FeatureName, known: Iterable[FeatureName]) -> list[FeatureName]:
+    """Return the known name that a design means, in a list that is empty if there is none."""
+    known = list(known)
+    exact = [other for other in known if str(other) == str(name)]
+    return exact[:1] or list(matching_names([name], known).values())
+
+
+def allowed(design: Design, recipe: Recipe, names: Sequence[FeatureName]) -> list[FeatureName]:
+    """Return the features that may have lines. A date or a key stands for all that comes of it."""
+
+    def is_allowed(name: FeatureName) -> bool:
+        source = recipe.derived.get(name, name)
+        if name in design.ban or source in design.ban or name in recipe.drop:
+            return False
+        is_listed = design.only is None or name in design.only
+        return is_listed or (source in (design.only or ()) and source not in names)
+
+    return list(filter(is_allowed, names))
+
+
+def restated(design: Design, card: RuleSet, names: Sequence[FeatureName]) -> list[FeatureName]:
+    """Return the features whose lines a design locks, or wants otherwise than a card has them."""
+    tables = {table.feature: lines_of(table)[0] for table in lay_out(card).tables}
+
+    def differs(name: FeatureName) -> bool:
+        chosen = design.feature(name)
+        if name not in tables or chosen.points:
+            return chosen.is_kept
+        return any(
+            stated is not None and _comparable(stated) != _comparable(tables[name].get(key, ()))
+            for key in ("cuts", "groups", "special", "missing")
+            for stated in [getattr(chosen, key)]
+            if key != "missing" or key in tables[name] or stated == "apart"
+        )
+
+    if (anew := list(filter(differs, names))) and not card.page:
+        raise InputError(f"features.{anew[0]}: only a one-page card can be given other lines")
+    return anew
+
+
+def _comparable(stated: Any) -> Any:
+    is_list = isinstance(stated, list | tuple)
+    return frozenset(map(_comparable, stated)) if is_list else meaning(stated)

@@ -1,0 +1,211 @@
+"""From columns to rules: the search within a design, and the writing down of what it finds."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamrules.data.values import FeatureName
+from streamrules.errors import InputError, option
+from streamrules.jit.arrays import Floats
+from streamrules.learners.page import search
+from streamrules.learners.page.bins import BinnedFeature
+from streamrules.learners.page.lines import FeatureLines, Pricing, host_of_missing, lines_as_chosen
+from streamrules.learners.page.search import Draft, Units
+from streamrules.rules import Condition, Operator, Points, Rule
+from streamrules.rules.card.layout import NAMES_PER_LINE, bounds
+from streamrules.rules.design import FeatureDesign
+
+Directions = Mapping[FeatureName, int]
+_Test = tuple[tuple[Condition, ...], list[int]]  # A line's conditions, and the bins they cover.
+
+
+def least_lines(bins: BinnedFeature, chosen: FeatureDesign, shares: Floats) -> int:
+    """Return the fewest lines that a feature's design lets it print."""
+    if not chosen.is_fixed:
+        return max(2, 1 + len(bins.special)) * chosen.is_kept
+    mass = np.delete(bins.sums(shares), range(bins.size - 1 - len(bins.special), bins.size - 1))
+    lines = lines_as_chosen(bins, chosen, 0 * mass, mass, Pricing(math.inf, 0))
+    return lines.n_printed + len(bins.special)
+
+
+def locked_points(bins: BinnedFeature, chosen: FeatureDesign) -> Floats:
+    """Return the points that a design locks for each bin, which are 0 for any other."""
+    by_bin = np.zeros(bins.size)
+    if chosen.points is not None:
+        sizes = 1 if chosen.groups is None else np.array(list(map(len, chosen.groups)), np.int64)
+        locked = np.repeat(chosen.points, sizes)
+        by_bin[: len(locked)] = locked
+        if (host := host_of_missing(bins, chosen)) is not None:
+            by_bin[-1] = by_bin[host]
+    return by_bin
+
+
+def searched_rules(
+    features: Sequence[BinnedFeature],
+    designs: Sequence[FeatureDesign],
+    directions: Directions,
+    units: Units,
+    shares: Floats,
+    budget: int,
+) -> list[Rule]:
+    """Search for the best rules that print in so many lines, the most important feature first."""
+    by_place = [directions.get(bins.feature, 0) for bins in features]
+    features, designs = list(features), list(designs)
+    while True:
+        needed = sum(map(least_lines, features, designs, itertools.repeat(shares)))
+        if needed > budget:
+            raise InputError(f"the design needs {needed - budget} more; raise {option('lines')}")
+        draft = search.LineSearch(units.for_lines, features, by_place, designs, units.reach)
+        final = _final_fit(draft.within(budget), features, designs, units)
+        left_off = [n for n, each in enumerate(designs) if each.is_kept and n not in final.lines]
+        if not left_off:
+            break
+        for n in left_off:
+            features[n], designs[n] = _split_once(features[n], designs[n], by_place[n], units)
+    written = [
+        _rules_of_feature(features[n], designs[n], lines, final.points[n], units, shares)
+        for n, lines in final.lines.items()
+    ]
+    return [rule for _, rules in sorted(written, key=lambda pair: -pair[0]) for rule in rules]
+
+
+def _split_once(
+    bins: BinnedFeature, chosen: FeatureDesign, direction: int, units: Units
+) -> tuple[BinnedFeature, FeatureDesign]:
+    """Fix the best two lines of a feature that must be kept, but could not pay for any."""
+    objective = units.for_lines
+    errors = objective.outcomes - np.average(objective.outcomes, weights=objective.weights)
+    g, h = bins.sums(errors * objective.weights), bins.sums(objective.weights)
+    if bins.cuts is None:
+        best = int(np.argmax(g[:-2] ** 2 / (h[:-2] + 1))) if bins.categories else None
+        named = () if best is None else (bins.categories[best],)
+        codes = np.where(bins.codes == best, 0, len(named) + (bins.codes == bins.size - 1))
+        groups = (named,) if named else ()
+        return bins._replace(codes=codes, categories=named), replace(chosen, groups=groups)
+    count = len(bins.cuts)
+    g_to, h_to = g[: count + 1].cumsum(), h[: count + 1].cumsum()
+    below = g_to[:-1] - h_to[:-1] * g_to[-1] / (h_to[-1] or 1)
+    gains = (-direction * below if direction else abs(below)) / np.sqrt(
+        (h_to[:-1] * (h_to[-1] - h_to[:-1])).clip(1e-300)
+    )
+    kept = np.argsort(-gains, kind="stable")[:1]
+    gone = np.delete(np.arange(count), kept)
+    cuts, codes = tuple(bins.cuts[n] for n in kept), bins.codes - gone.searchsorted(bins.codes)
+    return bins._replace(codes=codes, cuts=cuts), replace(chosen, cuts=cuts)
+
+
+def _final_fit(
+    draft: Draft, features: Sequence[BinnedFeature], designs: Sequence[FeatureDesign], units: Units
+) -> Draft:
+    """Fit all the points, and join lines until none is needless."""
+    while True:
+        draft = search.fitted_together(units.for_points, features, draft)
+        lines, points = dict(draft.lines), dict(draft.points)
+        for place, fitted in draft.lines.items():
+            is_fixed, n_special = designs[place].is_fixed, len(features[place].special)
+            if pair := _needless_pair(fitted, points[place], units, is_fixed, n_special):
+                lines[place] = _joined(fitted, *pair)
+                points[place] = np.delete(points[place], max(pair))
+        lines = {
+            n: kept for n, kept in lines.items() if kept.ridges[1:].size or designs[n].is_fixed
+        }
+        if all(lines.get(place) is fitted for place, fitted in draft.lines.items()):
+            return draft
+        draft = draft._replace(lines=lines, points=points)
+
+
+def _needless_pair(
+    lines: FeatureLines, points: Floats, units: Units, is_fixed: bool, n_special: int
+) -> tuple[int, int] | None:
+    """Find neighbours whose points go the wrong way, or two free lines under a point apart."""
+    least = 10.0**-units.decimals / abs(units.factor) * 1.001
+    for line, sign in enumerate(lines.steps):
+        if sign and sign * (points[line + 1] - points[line]) < least:
+            return line, line + 1
+    for first, second in itertools.combinations(
+        range(0 if is_fixed else len(points) - n_special), 2
+    ):
+        are_ranges = second <= len(lines.steps)
+        is_missing = first and not lines.steps and (lines.of_bin[:-1] != second).all()
+        if not (are_ranges or is_missing) and abs(points[first] - points[second]) < least:
+            return first, second
+    return None
+
+
+def _joined(lines: FeatureLines, first: int, second: int) -> FeatureLines:
+    """Merge a feature's second line into its first."""
+    of_bin = np.where(lines.of_bin == second, first, lines.of_bin - (lines.of_bin > second))
+    steps = lines.steps
+    if second <= len(steps):
+        steps = (*steps[:first], *steps[second:])
+    return FeatureLines(of_bin, np.delete(lines.ridges, second), lines.n_printed, steps)
+
+
+def _rules_of_feature(
+    bins: BinnedFeature,
+    chosen: FeatureDesign,
+    lines: FeatureLines,
+    points: Floats,
+    units: Units,
+    shares: Floats,
+) -> tuple[float, list[Rule]]:
+    """Return a feature's importance and its rules. What no rule covers must be worth 0."""
+    by_bin, missing = bins.sums(shares), int(lines.of_bin[-1])
+    apart, zero = missing not in lines.of_bin[:-1], 0  # That is the line that gets 0 points.
+    if bins.cuts is not None:
+        has_host = not apart and (by_bin[-1] or chosen.missing is not None)
+        zero = missing if has_host else int(lines.sums(by_bin)[: len(lines.steps) + 1].argmax())
+    locked = locked_points(bins, chosen)
+    printed = units.rounded(points - points[zero])[lines.of_bin]
+    tests = list(
+        _groups(bins, chosen, lines, printed) if bins.cuts is None else _ranges(bins, chosen, lines)
+    )
+    if apart or locked[-1]:
+        tests.append(((Condition(bins.feature, Operator.MISSING),), [bins.size - 1]))
+    rules = []
+    for conditions, covered in tests:
+        worth = as_stated(locked[covered[0]]) or units.written(printed[covered[0]])
+        rules.append(Rule(conditions, Points((worth,)), support(float(by_bin[covered].sum()))))
+    effects = points[lines.of_bin] + locked / units.factor
+    return float(by_bin @ (effects - by_bin @ effects) ** 2), rules
+
+
+def _ranges(bins: BinnedFeature, chosen: FeatureDesign, lines: FeatureLines) -> Iterator[_Test]:
+    ends = [-math.inf, *(bins.cuts or ()), math.inf]
+    ranges = range(len(ends) - 1)
+    for _, run in itertools.groupby(ranges, None if chosen.is_fixed else lines.of_bin.__getitem__):
+        covered = list(run)
+        yield bounds(bins.feature, ends[covered[0]], ends[covered[-1] + 1], bins.special), covered
+    for place, code in enumerate(bins.special, len(ranges)):
+        yield (Condition(bins.feature, Operator.EQUALS, code),), [place]
+
+
+def _groups(
+    bins: BinnedFeature, chosen: FeatureDesign, lines: FeatureLines, printed: Floats
+) -> Iterator[_Test]:
+    group_of = lines.of_bin[:-2]
+    if chosen.groups is not None:
+        group_of = np.repeat(
+            np.arange(1, len(chosen.groups) + 1), list(map(len, chosen.groups)) or 0
+        )
+    groups = [np.flatnonzero(group_of == line).tolist() for line in np.unique(group_of) if line]
+    for group in sorted(groups, key=lambda group: -printed[group[0]]):
+        for start in range(0, len(group), NAMES_PER_LINE):
+            covered = group[start : start + NAMES_PER_LINE]
+            names = tuple(bins.categories[code] for code in covered)
+            test = (Operator.ONE_OF, names) if names[1:] else (Operator.EQUALS, names[0])
+            yield (Condition(bins.feature, *test),), covered
+
+
+def as_stated(points: Any) -> float:
+    """Return a design's points as a card holds them: whole ones as integers."""
+    return int(points) if float(points).is_integer() else float(points)
+
+
+def support(share: float) -> float:
+    """Round a rule's share of the rows."""
+    return min(round(share, 5), 1.0)
