@@ -126,13 +126,14 @@ class Diff:
         card, what = self.cards[1], "decision" if self.cards[1].classes else "prediction"
         share = f", which is {self.changed / self.rows:.1%}" if self.changed and self.rows else ""
         yield f"Of {self.rows:,} rows, {self.changed:,} would get another {what}{share}."
+        event = card.classes and phrases.outcome(card, _positive(card))
         for old, new, n_rows, n_settled, rate in self.swaps.itertuples(index=False):
             way = f"go from {phrases.category(old)} to {phrases.category(new)}"
             text = f"{n_rows:,} {way if card.classes else f'get a {new} one'}."
             if not math.isnan(rate):
                 fact = f"the mean is {format_measure(rate)}"
                 if card.classes:
-                    fact = f"{rate:.1%} had {phrases.outcome(card, _positive(card))}"
+                    fact, event = f"{rate:.1%} had {event}", "it"
                 text += f" Of the {n_settled:,} whose outcome is settled, {fact}."
             yield text
 
@@ -220,7 +221,7 @@ def _lines_side_by_side(old: RuleSet, new: RuleSet) -> pd.DataFrame:
         scorer, lines = CardScorer(card), dict[Hashable, Line]()
         for line in (scorer.base, *scorer.lines):
             rule = line.rules[0]
-            covered = line.is_rest or (frozenset(rule.conditions), rule.slope, len(line.rules))
+            covered = line.is_rest or (frozenset(rule.conditions), rule.slope)
             lines[line.feature, covered, line.is_policy and line.words.partition(" THEN ")[2]] = (
                 line
             )

@@ -17,6 +17,8 @@ from streamrules.learners.page import constants as c
 from streamrules.rules.design import FeatureDesign
 from streamrules.rules.population import ANY_OTHER
 
+Groupings = Sequence[tuple[Ints, float]]
+"""Ways to group rows, each as the rows' groups and the least number of those that a line needs."""
 _LEVELS = np.sort([*np.arange(1, c.QUANTILES) / c.QUANTILES, *c.TAILS])
 _SHORT = 3  # A value with no more significant digits is round enough to be a cut itself.
 _LIKE_A_CODE = re.compile(r"-\d|-?(\d)\1+\d?")
@@ -110,14 +112,9 @@ def _far_values(values: Floats, sizes: Floats | Ints) -> tuple[float, ...]:
     return ()
 
 
-def without_thin_bins(
-    bins: BinnedFeature, groupings: Sequence[tuple[Ints, float]]
-) -> BinnedFeature:
-    """Merge each bin whose rows are nearly all of one key, or of one stretch of time.
-
-    Each of the `groupings` has the rows' groups, and the least number of them that a bin needs.
-    """
-    while groupings and (thin := _thin(bins, groupings)).any():
+def without_thin_bins(bins: BinnedFeature, groupings: Groupings) -> BinnedFeature:
+    """Merge each bin whose rows are nearly all of one key, or of one stretch of time."""
+    while (thin := are_thin(bins.codes, bins.size, groupings)).any():
         bins, codes = bins._replace(parts_missing=not thin[-1]), np.arange(bins.size)
         if bins.cuts is None:
             kept = ~thin[:-2]
@@ -136,12 +133,13 @@ def without_thin_bins(
     return bins
 
 
-def _thin(bins: BinnedFeature, groupings: Sequence[tuple[Ints, float]]) -> Flags:
-    thin, sizes = np.zeros(bins.size, np.bool_), np.bincount(bins.codes, minlength=bins.size)
+def are_thin(codes: Ints, count: int, groupings: Groupings) -> Flags:
+    """Tell which of so many bins or lines rest on too few groups. `codes` has that of each row."""
+    thin, sizes = np.zeros(count, np.bool_), np.bincount(codes, minlength=count)
     for groups, least in groupings:
         n_groups = int(groups.max()) + 1
-        cell_of_row, cells = pd.factorize(bins.codes * n_groups + groups)
-        squares = np.bincount(cells // n_groups, np.bincount(cell_of_row) ** 2, bins.size)
+        cell_of_row, cells = pd.factorize(codes * n_groups + groups)
+        squares = np.bincount(cells // n_groups, np.bincount(cell_of_row) ** 2, count)
         thin |= sizes**2 < least * squares  # The effective number of groups, as Simpson counts.
     return thin
 

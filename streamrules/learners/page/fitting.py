@@ -14,7 +14,7 @@ from streamrules.data.values import FeatureName, Label, format_value
 from streamrules.errors import InputError, listing, option, unknown, warn
 from streamrules.learners.page import constants as c
 from streamrules.learners.page import search, shaping, writing
-from streamrules.learners.page.bins import BinnedFeature, bins_of, without_thin_bins
+from streamrules.learners.page.bins import BinnedFeature, bins_of
 from streamrules.learners.page.candidates import candidates
 from streamrules.learners.page.review import refitted_rules
 from streamrules.learners.page.rows import TrainingRows, check_two_classes, training_rows
@@ -193,9 +193,7 @@ class _PageFit:
                 f"{brief.name} needs {needed} lines, but {option('lines', lines)} allows fewer"
             )
         units, budget = self._units.holding(points), max(lines, needed) - n_policy
-        return writing.searched_rules(
-            features, designs, self._directions, units, rows.shares, budget
-        )
+        return writing.searched_rules(features, designs, self._directions, units, rows, budget)
 
     def reviewed(self, card: RuleSet, held: list[Rule]) -> list[Rule]:
         """Return a card's rules with new points. Its lines stay, unless the design has others."""
@@ -231,18 +229,7 @@ class _PageFit:
             column = np.minimum(column, c.LARGEST_COUNT)
         if name in self._recipe.derived and chosen.special is None:
             chosen = replace(chosen, special=())  # No code hides among what we have worked out.
-        bins = bins_of(name, column, rows.weights if rows.weights_are_counts else None, chosen)
-        if chosen.is_fixed:
-            return bins
-        groupings = [
-            (codes, c.LEAST_KEYS)
-            for key, codes in rows.keys.items()
-            if key != name
-            and codes.max() > (c.MANY_KEYS if key in rows.columns else 10 * c.LEAST_KEYS)
-        ]
-        if rows.stretches.max() > 4 * c.LEAST_STRETCHES:
-            groupings.append((rows.stretches, c.LEAST_STRETCHES))
-        return without_thin_bins(bins, groupings)
+        return bins_of(name, column, rows.weights if rows.weights_are_counts else None, chosen)
 
 
 def _on_scale(rules: list[Rule], source: RuleSet | Units, target: RuleSet | Units) -> list[Rule]:

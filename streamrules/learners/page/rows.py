@@ -33,7 +33,7 @@ class TrainingRows(NamedTuple):
     shares: Floats  # The share of all rows that each stands for.
     periods: Ints
     stretches: Ints  # Finer than the periods.
-    keys: dict[FeatureName, Ints]  # Each row's value of each key of a history, as a code.
+    keys: dict[FeatureName, Ints]  # Each row's code, for each key of a history that has many.
     weights_are_counts: bool  # A weight is so many rows, and not relative to the others.
     classes: tuple[Label, ...] = ()
     positive: int = 0  # Its place among the classes.
@@ -59,9 +59,7 @@ def training_rows(
     columns, keys = {}, {}
     for name, column in block.columns.items():
         if isinstance(name, KeyOf) and isinstance(column, np.ndarray):
-            keys[name.key] = pd.factorize(
-                np.where(np.isnan(column), -np.arange(len(block)), column)
-            )[0]
+            keys |= _individuals(name.key, column, is_feature=name.key in block.columns)
             continue
         known = (like.categories(name) if like else None) or Meanings()
         exact = known.exact or name in (*recipe.nominal, *recipe.history)
@@ -79,6 +77,15 @@ def training_rows(
     is_positive = codes == place
     tilt = math.log(rates[is_positive].mean() / rates[~is_positive].mean())
     return TrainingRows(columns, is_positive.astype(float), *fields, classes, place, tilt)
+
+
+def _individuals(key: FeatureName, hashes: Floats, is_feature: bool) -> dict[FeatureName, Ints]:
+    """Return a key's codes, if it stands for individuals. A row without it is one by itself."""
+    codes, _ = pd.factorize(hashes)
+    sizes = np.bincount(codes + 1)[1:]
+    if sizes.sum() ** 2 <= (c.MANY_IF_A_FEATURE if is_feature else c.MANY_KEYS) * (sizes @ sizes):
+        return {}
+    return {key: np.where(codes < 0, len(sizes) + np.arange(len(codes)), codes)}
 
 
 def _parts_in_time(sample: Sample, count: int) -> Ints:

@@ -11,9 +11,11 @@ import numpy as np
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, option
 from streamrules.jit.arrays import Floats
+from streamrules.learners.page import constants as c
 from streamrules.learners.page import search
-from streamrules.learners.page.bins import BinnedFeature
+from streamrules.learners.page.bins import BinnedFeature, Groupings, are_thin, without_thin_bins
 from streamrules.learners.page.lines import FeatureLines, Pricing, host_of_missing, lines_as_chosen
+from streamrules.learners.page.rows import TrainingRows
 from streamrules.learners.page.search import Draft, Units
 from streamrules.rules import Condition, Operator, Points, Rule
 from streamrules.rules.card.layout import NAMES_PER_LINE, bounds
@@ -49,21 +51,30 @@ def searched_rules(
     designs: Sequence[FeatureDesign],
     directions: Directions,
     units: Units,
-    shares: Floats,
+    rows: TrainingRows,
     budget: int,
 ) -> list[Rule]:
     """Search for the best rules that print in so many lines, the most important feature first."""
     by_place = [directions.get(bins.feature, 0) for bins in features]
-    features, designs = list(features), list(designs)
+    features, designs, shares = list(features), list(designs), rows.shares
+    unchecked = {n for n, chosen in enumerate(designs) if not chosen.is_fixed}
     while True:
         needed = sum(map(least_lines, features, designs, itertools.repeat(shares)))
         if needed > budget:
-            raise InputError(f"the design needs {needed - budget} more; raise {option('lines')}")
+            raise InputError(f"the design needs more lines; raise {option('lines')}")
         draft = search.LineSearch(units.for_lines, features, by_place, designs, units.reach)
         final = _final_fit(draft.within(budget), features, designs, units)
         left_off = [n for n, each in enumerate(designs) if each.is_kept and n not in final.lines]
-        if not left_off:
+        thin = [
+            n
+            for n in final.lines
+            if n in unchecked and _has_thin_line(features[n], final.lines[n], rows)
+        ]
+        if not (left_off or thin):
             break
+        unchecked -= {*left_off, *thin}
+        for n in thin:
+            features[n] = without_thin_bins(features[n], _groupings(features[n], rows))
         for n in left_off:
             features[n], designs[n] = _split_once(features[n], designs[n], by_place[n], units)
     written = [
@@ -71,6 +82,17 @@ def searched_rules(
         for n, lines in final.lines.items()
     ]
     return [rule for _, rules in sorted(written, key=lambda pair: -pair[0]) for rule in rules]
+
+
+def _groupings(bins: BinnedFeature, rows: TrainingRows) -> Groupings:
+    """Return the keys and the stretches of time, of which each line of a feature needs several."""
+    groupings = [(codes, c.LEAST_KEYS) for key, codes in rows.keys.items() if key != bins.feature]
+    has_stretches = rows.stretches.max() > 4 * c.LEAST_STRETCHES
+    return groupings + [(rows.stretches, c.LEAST_STRETCHES)] * bool(has_stretches)
+
+
+def _has_thin_line(bins: BinnedFeature, lines: FeatureLines, rows: TrainingRows) -> bool:
+    return bool(are_thin(lines.of_bin[bins.codes], len(lines.ridges), _groupings(bins, rows)).any())
 
 
 def _split_once(

@@ -74,11 +74,13 @@ def for_notebook(rules: RuleSet, title: str = "", limit: int = 30) -> str:
 
 def section(rules: RuleSet, limit: int | None = None, plots: bool = True) -> dict[str, Any]:
     """Gather what the macro `rule_set` shows: a `table` of rules, a `sheet` or a whole `card`."""
+    decisions = list(phrases.decision_sentences(rules))
     shown: dict[str, Any] = {
         "fingerprint": rules.fingerprint,
         "purpose": phrases.purpose(rules),
         "origin": phrases.origin(rules),
-        "notes": plain.how_to_read(rules),
+        "notes": [note for note in plain.how_to_read(rules) if note not in decisions],
+        "decisions": decisions,
         "sheet": None,
         "card": None,
     }

@@ -134,8 +134,8 @@ def test_counts_and_thirds_are_written_as_a_person_would():
         Rule((Condition("rate", Operator.ABOVE, 0.3333333333),), Points((0.5,))),
         spreads=[Spread("n", (0, 1, 2), (0.7, 0.2, 0.1), whole=True)],
     )
-    assert [line.rpartition(" ")[0] for line in printed_lines(card)] == [
-        *("0 0", "over 0 -3.6", "up to 1/3 0", "over 1/3 +0.5")
+    assert printed_lines(card) == [  # The shares of a feature that was never seen are blank.
+        *("0 0 70%", "over 0 -3.6 30%", "up to 1/3 0", "over 1/3 +0.5")
     ]
 
 
