@@ -212,7 +212,7 @@ def test_boosting_takes_gaps_weights_and_many_categories():
     y = pd.Series(X["a"] > 0.5)
     X["a"] = X["a"].mask(X.index % 9 == 0)
     model = Boosting(warmup=3000)
-    model.learn_many(X, y, w=np.where(y, 9.0, 1.0))
+    model.learn_many(X.astype({"shop": "category"}), y, w=np.where(y, 9.0, 1.0))
     rows = pd.DataFrame({"shop": "new", "a": [0.1, 0.9, np.nan]})
     assert model.predict_many(rows).tolist() == [False, True, True]
 
