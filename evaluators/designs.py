@@ -11,7 +11,7 @@ from streamrules.logs.schedule import Batch
 SCHEMES = ("cross", "split", "bootstrap")
 
 
-class Design:
+class Procedure:
     """Test, then train: each row after the warm-up is scored, and every learner learns them all."""
 
     n_before_test = 0
@@ -31,7 +31,7 @@ class Design:
 
 
 @dataclass
-class PeriodicHoldout(Design):
+class PeriodicHoldout(Procedure):
     """After the warm-up, each window has some rows that are only learned and then `size` tests."""
 
     size: int
@@ -47,7 +47,7 @@ class PeriodicHoldout(Design):
 
 
 @dataclass
-class Folding(Design):
+class Folding(Procedure):
     """Every learner is scored on every row, and learns it as often as a draw says."""
 
     scheme: str

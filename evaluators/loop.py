@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from evaluators.designs import Design
+from evaluators.designs import Procedure
 from evaluators.findings import Checks, warning_findings
 from evaluators.progress import progress_bar
 from evaluators.results import Comparison, RegressionResult, Result, Setting
@@ -116,7 +116,7 @@ class Run:
     schedule: Schedule
     task: Task
     windows: Windows
-    design: Design
+    design: Procedure
 
     def evaluate(
         self, metrics: object, history: int, on_answers: OnAnswers | None, progress: bool

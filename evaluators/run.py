@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from evaluators.designs import Design
+from evaluators.designs import Procedure
 from evaluators.loop import OnAnswers, Run, Task, Windows
 from evaluators.results import REGRESSION_MEASURES, Comparison
 from evaluators.scoring.classification import Classification, settle_costs
@@ -130,7 +130,7 @@ def compare(
     seed: int = 0,
     max_delay: int | None = None,
     drifts: Iterable[int] | None = None,
-    _design: Design | None = None,
+    _design: Procedure | None = None,
 ) -> Comparison:
     """Evaluate and train several learners in one pass over a stream.
 
@@ -198,7 +198,7 @@ def compare(
     check_settings(label_share=label_share, seed=seed, max_delay=max_delay)
     if drifts is not None:
         drifts = ReadOptions.from_keywords(drifts=drifts).drifts
-    design = _design or Design()
+    design = _design or Procedure()
     windows = Windows(rows_or_duration("window", window, 1), warmup)
     timing = Recipe(delay=delay, otherwise=otherwise, positive=positive)
     supply = RowSupply(learners.values(), stream, timing, limit, label_share)

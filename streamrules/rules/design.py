@@ -83,7 +83,7 @@ class PolicyRule:
 
 
 @dataclass(frozen=True)
-class Decision:
+class ScoreBand:
     """What is done with the scores above those of the decision before it."""
 
     name: str
@@ -109,7 +109,7 @@ class Design:
     only: tuple[Any, ...] | None = None
     features: Mapping[str, FeatureDesign] = field(default_factory=dict)
     rules: tuple[PolicyRule, ...] = ()
-    decisions: tuple[Decision, ...] = ()
+    decisions: tuple[ScoreBand, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
 
     @classmethod
@@ -242,7 +242,7 @@ def _conditions(written: Sequence[Any]) -> list[Condition]:
     return [condition_of(written, [*Operator, _BELOW, _UNEQUAL])]
 
 
-def _check_decisions(decisions: Sequence[Decision]) -> None:
+def _check_decisions(decisions: Sequence[ScoreBand]) -> None:
     _need(len(decisions) != 1, "decisions needs at least two, of which the last has no limit")
     _check_distinct([folded(decision.name) for decision in decisions], "decisions", "name")
     highest = -math.inf

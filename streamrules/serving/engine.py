@@ -28,7 +28,7 @@ from streamrules.serving.clock import Reading, SteadyClock, elapsed
 from streamrules.serving.database import remove
 from streamrules.serving.learning import Lateness, Learning
 from streamrules.serving.messages import Message
-from streamrules.serving.outcomes import Match, Matcher
+from streamrules.serving.outcomes import LabelMatcher, Match
 from streamrules.serving.refusals import REPEATED, Blame, FieldError
 from streamrules.serving.served import Served
 from streamrules.serving.store import schema, versions
@@ -111,7 +111,7 @@ class Engine:
         if not version.learns:
             self.served = Served.card(self.store, version, watched, self.remembers)
             if not self.learning:
-                self._matcher = Matcher(self.store, self.served.reader, None, None, False)
+                self._matcher = LabelMatcher(self.store, self.served.reader, None, None, False)
             self.served.monitor.other_alerts = self._alerts
         elif self.learning:
             self.served = self._model._replace(version=version)
@@ -453,7 +453,7 @@ class Engine:
         learning.monitor.other_alerts = self._alerts
         self._model = Served.model(self.store, learning)
         reused, new_classes = self.options.is_live, self.options.new_classes
-        self._matcher = Matcher(
+        self._matcher = LabelMatcher(
             self.store, self._model.reader, learning.answers, new_classes, reused
         )
 

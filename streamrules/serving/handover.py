@@ -98,7 +98,7 @@ def begin_epoch(learning: Learning, store: Store, came: float) -> None:
     store.go_by(learner.recipe)
     room.rescale(learner.recipe.scale)
     waiting = Waiting(store)
-    carried = _carry_over(learning, store, waiting)
+    carried, state.inherited = _carry_over(learning, store, waiting), store.next_number() - 1
     _add_rows(store, waiting, list(room.rows.values()), saved.get("labelled", {}))
     carried -= set(store.database.execute("SELECT number FROM waiting WHERE turn >= 0"))
     turns = enumerate(sorted(carried), room.meter.rows)

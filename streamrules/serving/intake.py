@@ -199,8 +199,13 @@ def triage(
             if not same_features(row.cells, result.cells):
                 raise FieldError("id", ID_IN_USE, 409, place)
         elif row.key in stored:
-            result = _matched(store, reader, row, stored[row.key], now)
-            if result is None or (is_live and stored[row.key][-1].origin == REQUEST):
+            result, last = _matched(store, reader, row, stored[row.key], now), stored[row.key][-1]
+            is_inherited = last.number <= store.state.inherited and not (
+                store.on_record or last.label
+            )
+            if result is None and is_inherited:  # A new model's callers may start their ids again.
+                result, row.replaces = row, last.number
+            if result is None or (is_live and last.origin == REQUEST and not is_inherited):
                 raise FieldError("id", ID_IN_USE, 409, place)
         if row.key is not None:
             listed[row.key] = result

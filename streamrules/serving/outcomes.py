@@ -62,7 +62,7 @@ class Match:
         return [Change(row, label, self.label_time, self.weight) for row in self.rows]
 
 
-class Matcher:
+class LabelMatcher:
     """Finds the rows of labels. A `model` that learns must also be able to learn them.
 
     If ids are `reused`, one that has had its label is a new row if it brings other features.

@@ -44,6 +44,7 @@ class State:
     refitted: float | None = None
     refit_fault: str | None = None
     epoch: str = ""  # Names the model whose lessons these are.
+    inherited: int = 0  # The rows up to this number were asked of an earlier model.
     position: int = 0  # Of the last lesson.
     saved: int = 0  # The position of the last checkpoint.
     turns: int = 0  # The number that the next waiting row gets.
