@@ -249,7 +249,7 @@ def test_a_backup_is_one_whole_file_and_a_part_is_refused(start, cli, tmp_path, 
     assert database in cli.refuses("run", "sea", "--limit=9", "--resume", "part.model")
     for path in [*tmp_path.glob("m.model.*"), *tmp_path.glob("s.db*")]:
         path.unlink()
-    with pytest.raises(InputError, match=r"waiting rows of .* are in"):
+    with pytest.raises(InputError, match=r"waiting rows and any history of .* were in"):
         start(store=store)
     shutil.copy("copy.model", "m.model")
     client = start(store=store)
