@@ -312,7 +312,9 @@ def diff(
     _check_comparable(before, after)
     needs_of = functools.partial(Needs.of, short_history=short_history)
     stream = as_stream(stream_of(source, Expected.to_validate(before, needs_of(before)), **options))
-    stream, recipe, _ = follow_recipe(stream, before.recipe, features=before.features())
+    stream, recipe, _ = follow_recipe(
+        stream, before.recipe, features=before.features(), needs_outcomes=False
+    )
     stream = stream if is_replayable(stream) else kept_if_small(stream)
     reader = EvidenceReader(stream, recipe, not before.classes, history, since, None, [], needs_of)
 
@@ -345,7 +347,7 @@ def diff(
         table = answers_side_by_side(before, after, sample.block, as_new.block)
         return table.assign(truth=truths, weight=scored.weights, rows=sample.stands_for)
 
-    return Diff(before, after, Treatment(asked(), settled()))
+    return Diff(before, after, Treatment(asked(), None if stream.lacks_target else settled()))
 
 
 def _in_step(first: Iterator[Block], second: Iterator[Block]) -> Iterator[tuple[Block, Block]]:

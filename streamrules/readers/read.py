@@ -82,7 +82,8 @@ class TableStream(Stream):
         self.known_task = self._reader.task
         if self.known_task == REGRESSION:
             self.task = REG
-        self.target = recipe.target
+        self.target, header = recipe.target, self._header or ()
+        self.lacks_target = not (expected.learns or has_outcomes or self.target in header)
         self.leading_labels = first.labels.values
         self.declared_values = self._reader.table.declared_values
         self.file_name = source.name if isinstance(source, Path) and not self._read_once else None

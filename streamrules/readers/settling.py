@@ -17,7 +17,7 @@ from streamrules.logs.recipe import LISTS, NO_RECIPE, ROLES, Recipe, settle
 from streamrules.readers.options import ReadOptions
 from streamrules.readers.table import Kind, Table
 from streamrules.rules import RuleSet, Total
-from streamrules.streams.stream import Names
+from streamrules.streams.stream import Names, no_outcomes
 from streamrules.streams.targets import REGRESSION
 
 _KINDS = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}
@@ -122,7 +122,7 @@ def for_table(
         _check_label_times(options.recipe, given.recipe, expected.recipe)
     options.check_roles()
     options = options.with_recipe(
-        target=joined[0] if joined else _target(table, options, expected),
+        target=joined[0] if joined else _target(table, options, given.recipe, expected),
         calendar=tuple(dict.fromkeys([*options.recipe.calendar, *expected.dates_in(table.names)])),
         drop=tuple(name for name in options.recipe.drop if name not in expected.keep),
     )
@@ -178,28 +178,32 @@ def spelled_as(options: ReadOptions, columns: Collection[FeatureName]) -> ReadOp
 def _forget_absent(
     recalled: dict[str, Any], columns: Collection[FeatureName], has_labels: bool
 ) -> None:
-    """Take the columns that a source lacks out of the remembered options."""
+    """Take the columns that a source lacks out of the remembered options, but for the target."""
     for name in recalled.keys() & {"nominal", "drop"}:
         recalled[name] = [column for column in recalled[name] if column in columns]
-    for role in ROLES:
-        # Rows without outcomes need no label times, but those of other files still count.
-        if (
-            role in recalled
-            and recalled[role] not in columns
-            and (role != "label_time" or has_labels)
-        ):
+    # Rows without outcomes need no label times, but those of other files still count.
+    for role in ("weight", "id", "time", *["label_time"] * has_labels):
+        if role in recalled and recalled[role] not in columns:
             was = option(role, recalled[role])
             warn(f"the model was trained with {was}, but this source has no such column")
             recalled[role] = None
 
 
-def _target(table: Table, options: ReadOptions, expected: Expected) -> FeatureName:
+def _target(table: Table, options: ReadOptions, given: Recipe, expected: Expected) -> FeatureName:
     """Return the target. It is no column of the table if only the past or the model knows it."""
     recipe = options.recipe
-    if recipe.target is not None:
+    if given.target is not None:
         if options.past is None:
             table.require("target column", recipe.target)
         return recipe.target
+    if recipe.target is not None:
+        columns = {str(name): name for name in table.names}
+        if expected.learns and str(recipe.target) not in columns:
+            known = {*map(str, (*expected.columns, *named_columns(recipe), *recipe.derived))}
+            if any(name not in known for name in columns):  # It may be the target, renamed.
+                raise no_outcomes(recipe.target)
+            warn(f"this source has no column {recipe.target!r}, so its rows have no outcomes")
+        return columns.get(str(recipe.target), recipe.target)
     aside = [*options.log_columns.values(), *recipe.calendar]
     target: FeatureName = table.default_target
     if target in aside:

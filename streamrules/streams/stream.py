@@ -34,6 +34,7 @@ _INHERITED = (
     "monotonic_cst",
     "known_task",
     "recipe",
+    "lacks_target",
     "file_name",
     "warnings",
 )
@@ -59,6 +60,8 @@ class Stream(Dataset):
         `"classification"` or `"regression"`, if the labels can be only one of those.
     recipe
         How the rows were read, and when their labels are due.
+    lacks_target
+        Whether they have no column for the target, and so can only be scored.
     file_name
         That of the file that they were read from, if any.
     endless
@@ -80,7 +83,7 @@ class Stream(Dataset):
 
     drifts: tuple[int, ...] = ()
     drift_widths: tuple[int, ...] = ()
-    knows_drifts = endless = False
+    knows_drifts = endless = lacks_target = False
     recipe = NO_RECIPE
     file_name: str | None = None
     warnings: tuple[str, ...] = ()  # Those that were given when it was opened.
@@ -196,6 +199,7 @@ def follow_recipe(
     arguments: Recipe = NO_RECIPE,
     keep: Names = (),
     features: Names = (),
+    needs_outcomes: bool = True,
 ) -> tuple[_Source, Recipe, Recipe]:
     """Return a stream as a model needs it read, the recipe that then holds, and its stated part.
 
@@ -204,8 +208,18 @@ def follow_recipe(
     stated = arguments
     if isinstance(stream, Stream):
         stream = stream.read_for(remembered, keep, features)
+        if needs_outcomes and stream.lacks_target and remembered.target is not None:
+            raise no_outcomes(stream.recipe.target)
         stated = settle(stream.recipe, arguments, quietly=True)
     return stream, settle(remembered, stated), stated
+
+
+def no_outcomes(target: FeatureName) -> InputError:
+    """Return the refusal of a source that lacks the target which a model remembers."""
+    return InputError(
+        f"the column {target!r} is missing, which holds the outcomes; add it, empty where none is "
+        f"known, or give {option('outcomes')}, or name another with {option('target')}"
+    )
 
 
 def inherit(stream: Stream, source: object) -> None:

@@ -229,6 +229,28 @@ def test_a_file_that_lacks_a_remembered_column_is_not_refused(cli, days):
     assert streamrules.load("m").classes == ("fraud", "fine")
 
 
+@pytest.mark.parametrize("absent", [["outcome"], ["outcome", "known"]])
+def test_no_other_column_stands_in_for_a_remembered_target(cli, days, absent):
+    options = flags(**OPTIONS, delay="3d", otherwise="fine")
+    cli("run", "first.csv", *options, "--continues", "--save=m")
+    cli("fit", "both.csv", *options, "--output=old.json")
+    cli("fit", "first.csv", *options, "--output=new.json", "--holdout=0")
+    rows = LOG[300:].drop(columns=absent).assign(wrapped=np.arange(300) % 2)
+    rows.to_csv("rows.csv", index=False)
+    cause = "the column 'outcome' is missing, which holds the outcomes"
+    for command in ("run --resume=m", "validate old.json", "fit --like=old.json --output=c.json"):
+        assert cause in cli.refuses(*command.split(), "rows.csv")
+    with pytest.raises(InputError, match=cause):
+        prequential(streamrules.load("m"), read(rows))
+
+    labelled = json.loads(cli("diff", "old.json", "new.json", "second.csv", "--json"))
+    unlabelled = json.loads(cli("diff", "old.json", "new.json", "rows.csv", "--json"))
+    assert (unlabelled["rows"], unlabelled["changed"]) == (300, labelled["changed"])
+    for source in (rows, read(rows)):
+        result = streamrules.diff("old.json", "new.json", source)
+        assert result.changed == labelled["changed"] and not result.swaps.settled.any()
+
+
 def test_an_option_given_again_overrides_with_a_warning(cli, days):
     cli("run", "both.csv", *flags(**OPTIONS), "--save=m")
     LOG[:1].assign(amount=["-999"]).to_csv("code.csv", index=False)
