@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrules.data.block import Block
-from streamrules.errors import InputError, option, unknown, warn
+from streamrules.errors import InputError, as_flags, option, unknown, warn
 from streamrules.learners.page import fitting
 from streamrules.learners.page.rows import with_keys
 from streamrules.learners.page.shaping import Brief
@@ -22,8 +22,8 @@ from streamrules.logs.timing import times_of
 from streamrules.measures.findings import KINDS, OF_A_FEATURE
 from streamrules.readers.read import TableStream
 from streamrules.readers.settling import NOTHING, Expected
-from streamrules.rules import RuleSet, ScaledPoints, Total, decisions
-from streamrules.rules.card.layout import with_added_lines_as_policy
+from streamrules.rules import RuleSet, ScaledPoints, Total
+from streamrules.rules.card.layout import lay_out, with_added_lines_as_policy
 from streamrules.rules.design import Capacity, Design, place
 from streamrules.rules.loading import load_rules
 from streamrules.rules.scoring import Columns
@@ -60,7 +60,7 @@ class CardFit(NamedTuple):
                     f"leave out one of it and {option('lines', budget)}"
                 )
         if design is not None:
-            name = "the design" if isinstance(design, Mapping) else os.fspath(design)
+            name = os.fspath(design) if _is_file(design) else "the design"
             with place(name):
                 brief = brief._replace(design=read_design(design), name=name, is_inherited=False)
         brief = brief._replace(may_grow=budget == USUAL_LINES)
@@ -100,7 +100,10 @@ class CardFit(NamedTuple):
         file_name = stream.file_name if isinstance(stream, Stream) else None
         card = replace(card, recipe=recipe, population=replace(card.population, data=file_name))
         with place(self.brief.name):
-            return replace(card, cutoffs=_cutoffs(card, sample, stream, until))
+            card = replace(card, cutoffs=_cutoffs(card, sample, stream, until))
+            if card.cutoffs and not self.brief.is_inherited:
+                _check_cutoffs(card, sample, self.brief.name)
+        return card
 
     def _sample(self, stream: Any, recipe: Recipe, since: object, until: object) -> Sample:
         counting = Counting(recipe, needs=self.expected.needs)
@@ -119,6 +122,9 @@ class CardFit(NamedTuple):
         if labelled is None:
             stretch = "" if until is None else " by the end of the rows that it may use"
             stretch += "" if since is None else f", from {option('since', since)} on"
+            kept_back = Settled(blocks_of(stream), recipe, numeric, since=until)
+            if isinstance(until, Moment) and any(map(len, kept_back)):
+                stretch += f"; to use the rows that are kept back too, say {option('holdout', 0)}"
             raise InputError(f"there is nothing to fit a card to: no label is due{stretch}")
         sample = settled.closed(labelled)
         if until is None and (n_open := labelled.n_rows - sample.n_rows):
@@ -133,17 +139,25 @@ def brief_of(earlier: RuleSet, keeps_lines: bool) -> Brief:
     """Return what the successor of a card must follow."""
     if keeps_lines and not isinstance(earlier.combination, ScaledPoints | Total):
         raise InputError(
-            f"{option('like').rstrip('=')} needs a card in whole points, or one for a number"
+            f"{option('like').rstrip('=')} needs a card in whole points, or one for a number; to "
+            f"get one, freeze a Scorecard of two classes with "
+            f"{option('scale', '600,50,20' if as_flags() else fitting.USUAL_SCALE)}"
         )
     earlier = with_added_lines_as_policy(earlier)
     return Brief(earlier.design, "the card's design", earlier, keeps_lines, True, True)
 
 
+def _is_file(design: object) -> bool:
+    return not (isinstance(design, Mapping) or (isinstance(design, str) and "\n" in design))
+
+
 def read_design(design: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, Any]:
-    """Return a design as plain data, from a dict or a TOML file, if it is sound by itself."""
+    """Return a design as plain data, from a dict, TOML or its file, if it is sound by itself."""
     if not isinstance(design, Mapping):
         try:
-            design = tomllib.loads(Path(design).read_text("utf-8-sig"))
+            design = tomllib.loads(
+                Path(design).read_text("utf-8-sig") if _is_file(design) else str(design)
+            )
         except ValueError as error:
             raise InputError(f"this is not TOML in UTF-8: {error}") from None
     written: dict[str, Any] = json.loads(
@@ -180,6 +194,25 @@ def _cutoffs(card: RuleSet, sample: Sample, stream: Any, until: object) -> tuple
     return tuple(cutoffs)
 
 
+def _check_cutoffs(card: RuleSet, sample: Sample, design_name: str) -> None:
+    """Refuse a limit that parts none of the card's scores, and warn of a decision without rows."""
+    base, tables, others = lay_out(card)
+    choices = [[0, *(part.points[0] for part in table.ranges)] for table in tables]
+    choices += [[0, rule.points[0]] for rule in (*others, *(card[n] for n in card.policy))]
+    least, most = (base[0] + sum(map(end, choices)) for end in (min, max))
+    scores = Columns(sample.block.columns, len(sample.block), card).totals()[:, 0]
+    seen = f"the rows that are fitted score from {scores.min():g} to {scores.max():g}"
+    bands = card.blueprint.decisions
+    for number, band in enumerate(bands):
+        if band.up_to is not None and not least <= band.up_to < most:
+            raise InputError(
+                f"decisions[{number}].up_to must be a score, but all that the card can give are "
+                f"{'above' if band.up_to < least else 'at most'} {band.up_to:g}; {seen}"
+            )
+    for empty in np.setdiff1d(range(len(bands)), np.searchsorted(card.cutoffs, scores)):
+        warn(f"{design_name}: decisions[{empty}]: no score gets {bands[empty].name!r}; {seen}")
+
+
 def _share_within(capacity: Capacity, stream: Any, recipe: Recipe, until: object) -> float:
     """Return the share of rows that a capacity can take, at the pace of the latest quarter."""
     if isinstance(capacity.per, int):
@@ -204,11 +237,19 @@ def _highest_score(card: RuleSet, sample: Sample, name: str, lower: float, share
     """Return the highest cut-off at which a decision gets no more than this share of the rows."""
     later = slice(len(sample.block) // 2 if sample.period else 0, None)
     block, weights = sample.block[later], sample.stands_for[later]
-    columns, room = Columns(block.columns, len(block), card), share * weights.sum()
+    columns = Columns(block.columns, len(block), card)
     is_open = np.ones(len(block), np.bool_)
-    for rule, decision in decisions.overruling(card):
-        room -= weights @ (is_open & columns.covered(rule)) * (decision == name)
-        is_open &= ~columns.covered(rule)
+    ruled, takers = 0.0, list[str]()
+    for number, (position, stated) in enumerate(card.policy.items()):
+        overruled = is_open & columns.covered(card[position]) & (stated.decision is not None)
+        is_open &= ~overruled
+        if stated.decision == name and overruled.any():
+            ruled, takers = ruled + weights[overruled].sum(), [*takers, f"rules[{number}]"]
+    if (room := share * weights.sum() - ruled) < 0:
+        raise InputError(
+            f"{ruled / weights.sum():.2%} of the later rows get {name!r} from "
+            f"{' and '.join(takers)} alone, but the capacity is {share:.2%} of them"
+        )
     totals = columns.totals()[:, 0]
     is_open &= totals > lower
     scores, groups = np.unique(totals[is_open], return_inverse=True)

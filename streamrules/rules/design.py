@@ -9,6 +9,7 @@ import functools
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -36,7 +37,10 @@ class Capacity(NamedTuple):
 
     @classmethod
     def parse(cls, text: object) -> "Capacity":
-        """Read a capacity such as `200/1d`, `200/d` or `5/100`."""
+        """Read a capacity such as `200/1d`, `200/d`, `5/100` or `5%`."""
+        if percent := re.fullmatch(r"\s*(\d\d?)(?:\.(\d+))?\s*%\s*", str(text)):
+            whole, decimals = percent.groups("")
+            text = f"{int(whole + decimals)}/{100 * 10 ** len(decimals)}"
         count, _, per = (part.strip() for part in str(text).partition("/"))
         if not (count.isdecimal() and per):
             raise InputError(f"{option('capacity', text)} must be like 200/1d, for 200 rows a day")
@@ -113,10 +117,13 @@ class Design:
     accepted: tuple[Acceptance, ...] = ()
 
     @classmethod
-    def of(cls, written: object) -> "Design":
+    def of(cls, written: Any) -> "Design":
         """Check a design that is plain data, as far as that can be done without any rows."""
         from streamrules.rules.validating import validated  # Learners start without pydantic.
 
+        for key in ("rules", "decisions", "accepted") if isinstance(written, dict) else ():
+            fault = f"{key} must be a list; in TOML, head each with [[{key}]], in two brackets"
+            _need(not isinstance(written.get(key), dict), fault)
         design: Design = validated(written, cls)
         for name, feature in design.features.items():
             _check_feature(feature, f"features.{name}")

@@ -28,7 +28,8 @@ class Spread:
     """Values of one feature, each with the share of all rows that it stands for.
 
     For a number they are quantiles, and `whole` says that no fraction was seen. `rates` has the
-    mean outcome of each value: the target, or the share of the positive class.
+    mean outcome of each value: the target, or the share of the positive class. `counts_as` is a
+    number in the range that missing values join on a page, if the shares would not tell which.
     """
 
     feature: FeatureName
@@ -38,6 +39,7 @@ class Spread:
     whole: bool = False
     rates: tuple[float, ...] = ()
     missing_rate: float | None = None
+    counts_as: float | None = None
 
 
 @picklable

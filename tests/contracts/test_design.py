@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import re
-import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,9 @@ import pandas as pd
 import pytest
 
 import streamrules
-from streamrules import InputError, fit_card, load_rules, read, validate
+from streamrules import DataWarning, InputError, fit_card, load_rules, read, validate
+from streamrules.fitting import CardFit, brief_of
+from streamrules.rules.design import Capacity
 from streamrules.serving.database import Database
 from streamrules.serving.store import jobs
 from tests import databases
@@ -56,7 +57,7 @@ def drawn_design(seed):
     features = some(
         debt=some(name=f"Debt {HOSTILE}", direction="rising", cuts=debt_cuts),
         age={"cuts": [30, 50]} | some(special=[-9999, 40], points=[-15, 5, 10], missing=35),
-        job={"groups": [["cook"], ["nurse", "monk"]]} | some(points=[-30, 7], missing="apart"),
+        job={"groups": [["cook"], ["nurse", "clerk"]]} | some(points=[-30, 7], missing="apart"),
         shoe={"keep": True} | some(direction=str(random.choice(["rising", "falling"]))),
     )
     rules = some(
@@ -95,7 +96,7 @@ def check_follows(card, design, **population):
             steps = np.diff(points_of(card, name, np.arange(0, 600, 0.5)[::7]))
             assert (steps * (1 if chosen["direction"] == "falling" else -1) >= 0).all()
         if "points" in chosen:
-            values = [25, 45, 60] if name == "age" else ["cook", "monk"]
+            values = [25, 45, 60] if name == "age" else ["cook", "clerk"]
             assert points_of(card, name, values) == chosen["points"]
         if chosen.get("missing") == 35:
             assert len({*points_of(card, name, [None, 35])}) == 1
@@ -141,7 +142,7 @@ def test_a_drawn_design_holds_after_every_fit(start, tmp_path, seed):
         r.conditions for r in sorted(card, key=str)
     ]
 
-    again = fit_card(log(), design=tomllib.loads(card.to_design()))
+    again = fit_card(log(), design=card.to_design())
     assert {(line.feature, line.words) for line in again._scorer.lines} == {
         (line.feature, line.words) for line in card._scorer.lines
     }
@@ -345,6 +346,10 @@ def test_the_design_reaches_the_evidence_the_service_and_why(start, cli):
     assert client.get("/").status_code == client.get("/status").status_code == 200
 
 
+def limited(**limit):
+    return {"decisions": [{"name": "a", **limit}, {"name": "b"}]}
+
+
 FAULTS = [
     ({"featurs": {}}, "unknown key 'featurs'; did you mean 'features'"),
     ({"features": {"dept": {"keep": True}}}, "features.dept: unknown feature 'dept'; did you mean"),
@@ -379,6 +384,22 @@ FAULTS = [
         "the last has no limit",
     ),
     ({"decisions": [{"name": "a", "capacity": "1/900d"}, {"name": "b"}]}, "even the lowest score"),
+    (
+        {"features": {"debt": {"cuts": [500, 900]}}},
+        r"features.debt.cuts leave all the rows in one range; .* 'debt' is 0.\d to 1\d\d",
+    ),
+    ({"features": {"age": {"cuts": [0.3, 0.5]}}}, "features.age.cuts leave all the rows"),
+    (
+        {"features": {"job": {"groups": [["cook, nurse"], ["pilot"]]}}},
+        "features.job.groups: no row has 'cook, nurse'; .* 'job' is .*'smith'",
+    ),
+    (limited(up_to=0.1), r"decisions\[0\].up_to must be a score, .* above 0.1; .* from \d+ to"),
+    (limited(up_to=5300), r"decisions\[0\].up_to must be a score, .* at most 5300"),
+    (
+        limited(capacity="5%") | {"rules": [{"when": [["job", "=", "cook"]], "decision": "a"}]},
+        r"get 'a' from rules\[0\] alone, but the capacity is 5.00%",
+    ),
+    ("[rules]\npoints = 1\n", r"the design: rules must be a list; .* \[\[rules\]\]"),
     ({"accepted": [{"kind": "leek", "note": "n"}]}, r"accepted\[0\]: unknown kind 'leek'"),
     ({"accepted": [{"kind": "leak", "note": "n"}]}, r"accepted\[0\] needs the feature"),
     ({"outcome": "the loan is good"}, "outcome may be the words for 'good'"),
@@ -389,6 +410,124 @@ FAULTS = [
 def test_a_faulty_design_is_refused_with_its_place(design, message):
     with pytest.raises(InputError, match=message):
         fit_card(log(), design=design)
+
+
+def test_a_range_a_rule_or_a_decision_without_rows_brings_a_warning():
+    design = limited(up_to=300) | {
+        "features": {"debt": {"cuts": [20, 500], "missing": "apart"}},
+        "rules": [{"when": [["shoe", ">", 99]], "points": -500}],
+    }
+    with pytest.warns(DataWarning) as caught:
+        card = fit_card(log(), design=design)
+    said = "\n".join(str(warning.message) for warning in caught)
+    assert "features.debt: no row is in the range debt > 500" in said
+    assert "rules[0] applies to no row; in the rows that are fitted, 'shoe' is 35 to 46" in said
+    assert "decisions[0]: no score gets 'a'" in said
+    low, high, beyond, missing = points_of(card, "debt", [10, 30, 600, None])
+    assert beyond == high
+    assert missing == pytest.approx(np.where(applications().debt > 20, high, low).mean(), abs=1)
+    assert card.candidates.used["shoe"]
+
+
+@pytest.mark.filterwarnings("error::streamrules.DataWarning")
+def test_an_inherited_design_outlives_its_keys_and_ranges():
+    features = {"job": {"groups": [["cook"], ["nurse"]]}, "debt": {"cuts": [30]}}
+    card = fit_card(log(), design={"features": features})
+    rows = read(applications(seed=1).query("job != 'cook' and debt < 30"), **OPTIONS)
+    reviewed = fit_card(rows, like=card, short_history=True)
+    assert points_of(reviewed, "job", ["cook"]) == points_of(card, "job", ["cook"])
+    with pytest.warns(DataWarning, match="no row is in the"):
+        assert fit_card(rows, like=card, design=card.design, short_history=True) == reviewed
+    refitted = CardFit(brief_of(card, keeps_lines=False)).card(rows)
+    assert points_of(refitted, "job", ["cook"]) == [0]
+    assert points_of(refitted, "debt", [10, 50]) == [0, 0]
+
+
+def test_a_key_that_a_sample_may_have_missed_is_not_refused(monkeypatch):
+    monkeypatch.setattr("streamrules.learners.page.constants.MOST_ROWS", 1000)
+    rows = applications().assign(shop=[f"s{n}" for n in range(5000)])[["job", "shop", "y"]]
+    shops = {"groups": [[f"s{n}" for n in range(8)]]}
+    assert "shop" in fit_card(rows, design={"features": {"shop": shops}}).features()
+    with pytest.raises(InputError, match="no row has 'monk'"):
+        fit_card(rows, design={"features": {"job": {"groups": [["monk"]]}}})
+
+
+def test_a_capacity_may_be_a_percentage():
+    assert [Capacity.parse(text)[:2] for text in ("10%", "2.5 %")] == [(10, 100), (25, 1000)]
+
+
+def test_missing_values_stay_in_their_range_when_the_rows_have_none(tmp_path):
+    def words(card):
+        return sorted(card.by_feature().query("feature == 'debt'").range)
+
+    whole = applications()[["debt", "job", "y"]]
+    card = signed = fit_card(whole.assign(debt=whole.debt.mask(whole.index % 50 == 0)))
+    assert sum(line.endswith(", or missing") for line in words(signed)) == 1
+    for rows, stated in ((whole, None), (whole, {"debt": -1}), (whole, None)):
+        fit_card(rows, like=card, monotonic_cst=stated).save(tmp_path / "card.json")
+        card = load_rules(tmp_path / "card.json")
+        assert words(card) == words(signed)
+        assert "\nmissing = " in card.to_design()
+    bare = fit_card(whole, design={"features": {"debt": {"cuts": [10, 30]}}})
+    for like in (None, bare):
+        design = {"features": {"debt": {"cuts": [10, 30], "missing": 35}}}
+        card = fit_card(whole, like=like, design=design)
+        assert "over 30, or missing" in words(card)
+        assert len({*points_of(card, "debt", [None, 35])}) == 1
+
+
+def test_a_written_design_keeps_the_points_that_are_locked():
+    card = fit_card(rows := applications()[["debt", "shoe", "job", "y"]])
+    again = fit_card(rows, design=card.to_design().replace("# points", "points"))
+    assert not streamrules.diff(card, again).lines.change[1:].any()
+
+
+def test_a_review_says_so_if_a_free_number_is_reversed():
+    card, turned = fit_card(log()), applications(seed=1, debt=-1.0)
+    with pytest.warns(DataWarning, match="'debt' now run the other way.* 'rising'") as caught:
+        fit_card(turned, like=card)
+    assert len(caught) == 1
+
+
+def test_a_review_of_a_frozen_card_keeps_its_groups_and_directions():
+    def table(**options):
+        rows = applications(**options)[["debt", "job", "y"]]
+        return rows.assign(job=rows.job + (rows.index % 3).map({0: "s", 1: "ing", 2: ""}))
+
+    def groups(card):
+        return sorted(card.by_feature().query("feature == 'job'").range)
+
+    rows = table()
+    learner = streamrules.Scorecard()
+    learner.learn_many(rows.drop(columns="y"), rows.y)
+    with pytest.raises(InputError, match=r"whole points.* scale=\(600, 50, 20\)"):
+        fit_card(rows, like=learner.freeze())
+    signed = learner.freeze(scale=(600, 50, 20))
+    card = fit_card(table(seed=1, debt=1.5), like=signed)
+    assert groups(card) == groups(signed)
+    before, after = (np.diff(points_of(each, "debt", range(99))) for each in (signed, card))
+    assert (np.sign(before) == np.sign(after)).all()
+    assert after.sum() / before.sum() == pytest.approx(1.5, abs=0.3)
+    with pytest.warns(DataWarning, match="lines of 'debt' are left off"):
+        card = fit_card(table(seed=1, debt=-1.0), like=signed)
+    assert {*card.by_feature().feature} == {"job"}
+
+
+def test_a_holdout_that_leaves_no_label_is_named():
+    stream = read(applications(), **OPTIONS | {"delay": "20d"})
+    with pytest.raises(InputError, match=r"no label is due.* say holdout=0"):
+        fit_card(stream, since="2025-02-01", holdout=0.5)
+
+
+def test_a_short_span_is_cut_at_a_round_length_of_time():
+    rows, random = applications(), np.random.default_rng(0)
+    waits = pd.to_timedelta(random.integers(1, 2400, len(rows)), "s")
+    again = rows.assign(id=rows.id + len(rows), at=(pd.to_datetime(rows["at"]) + waits).astype(str))
+    again["y"] = np.where(waits < pd.Timedelta("15min"), "bad", "good")
+    stream = read(pd.concat([rows, again]).sort_values("at"), **OPTIONS)
+    sheet = str(fit_card(stream, design={"only": ["client_days_since"]}))
+    assert "up to 15 minutes" in sheet
+    assert not re.search(r"\.\d+ (second|minute|hour)", sheet)
 
 
 def test_a_design_s_file_is_named_and_its_lines_are_counted(cli):

@@ -14,6 +14,7 @@ from streamrules.data.meaning import meaning
 from streamrules.data.values import FeatureName, display_order, format_value
 from streamrules.jit.arrays import Flags, Floats, Ints
 from streamrules.learners.page import constants as c
+from streamrules.rules.card.phrases import PER_DAY
 from streamrules.rules.design import FeatureDesign
 from streamrules.rules.population import ANY_OTHER
 
@@ -44,11 +45,15 @@ class BinnedFeature(NamedTuple):
 
 
 def bins_of(
-    feature: FeatureName, column: Column, counts: Floats | None, chosen: FeatureDesign
+    feature: FeatureName,
+    column: Column,
+    counts: Floats | None,
+    chosen: FeatureDesign,
+    is_span: bool = False,
 ) -> BinnedFeature:
     """Bin a column, as far as its design leaves that open.
 
-    `counts` says how many rows each stands for, if not one.
+    `counts` says how many rows each stands for, if not one. A column that `is_span` has days.
     """
     if isinstance(column, Categorical):
         return _category_bins(feature, column, counts, chosen.groups)
@@ -64,8 +69,10 @@ def bins_of(
         if chosen.direction:  # A true amount must keep to it.
             special = tuple(v for v in special if _LIKE_A_CODE.fullmatch(format_value(v)))
     special, usual = tuple(sorted(map(float, special))), ~np.isin(values, special)
-    cuts = chosen.cuts
-    cuts = _cuts_among(values[usual], sizes[usual]) if cuts is None else tuple(map(float, cuts))
+    if chosen.cuts is None:
+        cuts = _cuts_among(values[usual], sizes[usual], is_span)
+    else:
+        cuts = tuple(map(float, chosen.cuts))
     codes = np.searchsorted([reach(cut) for cut in cuts], column)
     for place, code in enumerate(special, len(cuts) + 1):
         codes[column == code] = place
@@ -144,7 +151,7 @@ def are_thin(codes: Ints, count: int, groupings: Groupings) -> Flags:
     return thin
 
 
-def _cuts_among(values: Floats, sizes: Floats | Ints) -> tuple[float, ...]:
+def _cuts_among(values: Floats, sizes: Floats | Ints, is_span: bool) -> tuple[float, ...]:
     """Return round cuts near the quantiles of rising values, each of which parts some of them."""
     if len(values) <= len(_LEVELS) + 1:
         cuts = [_just_above(values, place) for place in range(len(values) - 1)]
@@ -160,9 +167,19 @@ def _cuts_among(values: Floats, sizes: Floats | Ints) -> tuple[float, ...]:
         # A value that many rows have, as 0 often is, must not be rounded past.
         for place in np.flatnonzero(shares[:-1] * c.QUANTILES >= 1).tolist():
             cuts.insert(0, _just_above(values, place))
+    cuts = list(map(_round_span, cuts)) if is_span else cuts
     below = values.searchsorted([reach(cut) for cut in cuts], "right").tolist()
     distinct = dict(zip(below[::-1], cuts[::-1], strict=True))
     return tuple(sorted(cut for n, cut in distinct.items() if 0 < n < len(values)))
+
+
+def _round_span(days: float) -> float:
+    """Move a cut at under a day to a round number of hours, minutes or seconds."""
+    for per_day in PER_DAY.values() if days < 1 else ():
+        if (amount := days * per_day) >= 1:
+            step = 1 if amount < 13 or per_day == PER_DAY["hour"] else 5
+            return step * round(amount / step) / per_day
+    return days
 
 
 def _just_above(values: Floats, place: int) -> float:

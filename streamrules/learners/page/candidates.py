@@ -19,7 +19,7 @@ def candidates(
     card: RuleSet, rows: TrainingRows, recipe: Recipe, brief: shaping.Brief, has_room: bool
 ) -> list[dict[str, Any]]:
     """Return a record for each feature, the most telling first."""
-    used = {name for rule in card.fitted_rules() for name in rule.features}
+    used = set(card.features())
     usable = shaping.allowed(card.blueprint, recipe, list(rows.columns))
 
     def reason(name: FeatureName, bins: BinnedFeature, luck: float) -> str:

@@ -16,7 +16,7 @@ from streamrules.learners.page import constants as c
 from streamrules.learners.page import search, shaping, writing
 from streamrules.learners.page.bins import BinnedFeature, bins_of
 from streamrules.learners.page.candidates import candidates
-from streamrules.learners.page.review import refitted_rules
+from streamrules.learners.page.review import refitted_rules, warn_if_reversed, with_missing_in_place
 from streamrules.learners.page.rows import TrainingRows, check_two_classes, training_rows
 from streamrules.learners.page.search import PooledRows, Units
 from streamrules.learners.page.shaping import Brief
@@ -102,7 +102,7 @@ def fit_page(
     with place(brief.name):
         written = shaping.for_rows(brief, stated, rows, recipe, units, sign)
         design = Design.of(written) if written else Design()
-        policy, borne_out = _policy(design, rows, units)
+        policy, borne_out = _policy(design, rows, units, brief)
     fit = _PageFit(rows, units, recipe, design, sign)
     if earlier is not None and brief.keeps_lines:
         rules, is_page = fit.reviewed(earlier, borne_out), earlier.page
@@ -112,11 +112,14 @@ def fit_page(
 
     card = _card([*rules, *policy], [*rules, *borne_out], rows, units, sample)
     card = replace(card, page=is_page, design_text=as_text(written))
+    card = with_missing_in_place(card, earlier if brief.keeps_lines else None)
     if earlier is not None:
         card = replace(card, costs=earlier.costs, exact=earlier.exact * brief.keeps_lines)
     if quiet:
         return card
-    if not brief.keeps_lines:
+    if earlier is not None and brief.keeps_lines:
+        warn_if_reversed(earlier, card, sign)
+    else:
         _warn_if_short(card, rows)
     has_room = not brief.keeps_lines and card.n_lines + 2 <= lines
     return card.with_record(candidates=candidates(card, rows, recipe, brief, has_room))
@@ -139,16 +142,21 @@ def _directions(
     return directions
 
 
-def _policy(design: Design, rows: TrainingRows, units: Units) -> tuple[list[Rule], list[Rule]]:
+def _policy(
+    design: Design, rows: TrainingRows, units: Units, brief: Brief
+) -> tuple[list[Rule], list[Rule]]:
     """Return the design's rules, and those of them that the rest is fitted around.
 
     Any other is far harsher than the rows bear out. Fitted lines would cancel it, and it would
     spoil the chances of the rows that it does not cover. So it is laid on top of the card.
     """
     policy, borne_out = [], []
-    for stated in design.rules:
+    for number, stated in enumerate(design.rules):
         rule = Rule(stated.conditions, Points((writing.as_stated(stated.points or 0),)))
         covered = _columns([rule], rows, units).covered(rule)
+        if not (covered.any() or brief.is_inherited):
+            seen = shaping.about_values(rule.features, rows)
+            warn(f"{brief.name}: rules[{number}] applies to no row; {seen}")
         policy.append(replace(rule, support=writing.support(float(rows.shares @ covered))))
         pooled = PooledRows(units.for_points, [covered.astype(np.int64)])
         start = np.append(units.for_points.first_bases(), 0)
@@ -229,7 +237,9 @@ class _PageFit:
             column = np.minimum(column, c.LARGEST_COUNT)
         if name in self._recipe.derived and chosen.special is None:
             chosen = replace(chosen, special=())  # No code hides among what we have worked out.
-        return bins_of(name, column, rows.weights if rows.weights_are_counts else None, chosen)
+        is_span = name in self._recipe.history_features and str(name).endswith("_days_since")
+        counts = rows.weights if rows.weights_are_counts else None
+        return bins_of(name, column, counts, chosen, is_span)
 
 
 def _on_scale(rules: list[Rule], source: RuleSet | Units, target: RuleSet | Units) -> list[Rule]:

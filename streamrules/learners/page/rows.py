@@ -35,6 +35,7 @@ class TrainingRows(NamedTuple):
     stretches: Ints  # Finer than the periods.
     keys: dict[FeatureName, Ints]  # Each row's code, for each key of a history that has many.
     weights_are_counts: bool  # A weight is so many rows, and not relative to the others.
+    is_sample: bool  # The log has more rows than these.
     classes: tuple[Label, ...] = ()
     positive: int = 0  # Its place among the classes.
     tilt: float = 0.0  # The log odds by which the sample favours the positive class.
@@ -56,7 +57,7 @@ def training_rows(
     shares = relative / rates / (relative / rates).sum()
     if not weights_are_counts:  # Kish's effective sample size.
         weights = relative * relative.sum() / (relative**2).sum()
-    columns, keys = {}, {}
+    columns, keys = {}, dict[FeatureName, Ints]()
     for name, column in block.columns.items():
         if isinstance(name, KeyOf) and isinstance(column, np.ndarray):
             keys |= _individuals(name.key, column, is_feature=name.key in block.columns)
@@ -65,7 +66,7 @@ def training_rows(
         exact = known.exact or name in (*recipe.nominal, *recipe.history)
         columns[name] = _as_feature(name, column, Meanings(known, exact))
     in_time = _parts_in_time(sample, c.PERIODS), _parts_in_time(sample, c.STRETCHES)
-    fields = weights, shares, *in_time, keys, weights_are_counts
+    fields = weights, shares, *in_time, keys, weights_are_counts, sample.n_rows > len(block)
     if sample.numeric:
         return TrainingRows(columns, numbers_of(block), *fields)
     classes, codes = _two_classes(block.labels)

@@ -12,17 +12,18 @@ from streamrules.base.named import likely_meant
 from streamrules.data.block import Categorical
 from streamrules.data.meaning import meaning, quantity
 from streamrules.data.names import matching_names
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, format_value
 from streamrules.data.vocabulary import Meanings
-from streamrules.errors import InputError, option, unknown
+from streamrules.errors import InputError, listing, option, unknown, warn
+from streamrules.learners.page.bins import bins_of
 from streamrules.learners.page.rows import TrainingRows
 from streamrules.learners.page.search import Units
 from streamrules.logs.recipe import Recipe
 from streamrules.rules import RuleSet
-from streamrules.rules.card.layout import lay_out
-from streamrules.rules.design import DIRECTIONS, Design, place
+from streamrules.rules.card.layout import bounds, lay_out
+from streamrules.rules.design import DIRECTIONS, REST, Design, FeatureDesign, place
 from streamrules.rules.export.design import lines_of
-from streamrules.rules.rule import BOUNDS
+from streamrules.rules.rule import BOUNDS, categories_in, conjunction, thresholds_in
 
 _NEGATIONS = {"not", "no", "never", "t", "without"}
 _WORDS = {sign: word for word, sign in DIRECTIONS.items()}
@@ -80,8 +81,58 @@ def for_rows(
         with place(f"accepted[{number}]"):
             answer |= {"feature": check.listed(answer["feature"])} if "feature" in answer else {}
     if written:
-        check.whole(Design.of(written))
+        check.whole(design := Design.of(written))
+        for name in () if brief.is_inherited else rows.columns:
+            if design.feature(name).is_fixed:
+                _check_lines(name, design.feature(name), rows, brief)
     return written
+
+
+def _check_lines(
+    name: FeatureName, chosen: FeatureDesign, rows: TrainingRows, brief: Brief
+) -> None:
+    """Refuse cuts that part no rows and unknown keys, unless the earlier card has them too."""
+    bins = bins_of(name, column := rows.columns[name], None, chosen)
+    signed = brief.earlier.rules if brief.earlier else ()
+    is_filled, seen = bins.sums(rows.shares) > 0, about_values([name], rows)
+    if isinstance(column, Categorical):
+        known = {*map(meaning, [*column.values, *categories_in(signed, name)])}
+        strangers = [key for key in bins.categories if meaning(key) not in known]
+        may_lack_keys = rows.is_sample and 1 in np.bincount(column.codes + 1)[1:]
+        if strangers and not may_lack_keys:
+            raise InputError(f"features.{name}.groups: no row has {listing(strangers)}; {seen}")
+        filled = set(itertools.compress(bins.categories, is_filled))
+        empty = [
+            f"group {list(group)}" for group in chosen.groups or () if filled.isdisjoint(group)
+        ]
+    else:
+        cuts = list(bins.cuts or ())
+        if cuts and is_filled[: len(cuts) + 1].sum() < 2 and cuts != thresholds_in(signed, name):
+            raise InputError(f"features.{name}.cuts leave all the rows in one range; {seen}")
+        ends = itertools.pairwise([-np.inf, *cuts, np.inf])
+        empty = [
+            f"range {conjunction(bounds(name, low, high))}"
+            for (low, high), has_rows in zip(ends, is_filled, strict=False)
+            if not has_rows
+        ]
+    if empty:
+        warn(f"{brief.name}: features.{name}: no row is in the {' or the '.join(empty)}; {seen}")
+
+
+def about_values(names: Iterable[FeatureName], rows: TrainingRows) -> str:
+    """Say what the rows have of some features, so that a slip of unit or of spelling shows."""
+    parts = (f"{name!r} is {_values_seen(name, rows) or 'always missing'}" for name in names)
+    return f"in the rows that are fitted, {', and '.join(parts)}"
+
+
+def _values_seen(name: FeatureName, rows: TrainingRows) -> str:
+    if isinstance(column := rows.columns[name], Categorical):
+        sizes = np.bincount(column.codes + 1)[1:]
+        commonest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        return listing(column.values[code] for code in commonest)
+    numbers = column[~np.isnan(column)]
+    ends = (numbers.min(), numbers.max()) if numbers.size else ()
+    return " to ".join(format_value(float(f"{end:.7g}")) for end in ends)
 
 
 class _Check:
@@ -190,7 +241,7 @@ class _Check:
     def _values(
         self, feature: FeatureName, values: Sequence[Any], named: Sequence[Any]
     ) -> list[Any]:
-        """Respell categories. One that no row has may yet come, unless it looks like a slip."""
+        """Respell categories, and refuse one that looks like a slip for another."""
         column = self._rows.columns[feature]
         assert isinstance(column, Categorical)
         known = Meanings(column.values, feature in (*self._recipe.nominal, *self._recipe.history))
@@ -234,11 +285,15 @@ def restated(design: Design, card: RuleSet, names: Sequence[FeatureName]) -> lis
         chosen = design.feature(name)
         if name not in tables or chosen.points:
             return chosen.is_kept
-        return any(
-            stated is not None and _comparable(stated) != _comparable(tables[name].get(key, ()))
-            for key in ("cuts", "groups", "special", "missing")
+        signed = tables[name]
+        places = [
+            missing if isinstance(missing, str) else np.searchsorted(chosen.cuts or (), missing)
+            for missing in (chosen.missing or 0, signed.get("missing", REST))
+        ]
+        return (chosen.missing is not None and places[0] != places[1]) or any(
+            stated is not None and _comparable(stated) != _comparable(signed.get(key, ()))
+            for key in ("cuts", "groups", "special")
             for stated in [getattr(chosen, key)]
-            if key != "missing" or key in tables[name] or stated == "apart"
         )
 
     if (anew := list(filter(differs, names))) and not card.page:

@@ -182,6 +182,10 @@ def _rules_of_feature(
         has_host = not apart and (by_bin[-1] or chosen.missing is not None)
         zero = missing if has_host else int(lines.sums(by_bin)[: len(lines.steps) + 1].argmax())
     locked = locked_points(bins, chosen)
+    effects = points[lines.of_bin] + locked / units.factor
+    # Without rows, a group is as anything else, and a code or a missing value as the average row.
+    neutral = points[zero] if bins.cuts is None else by_bin @ effects
+    points = np.where(lines.sums(by_bin) > 0, points, neutral)
     printed = units.rounded(points - points[zero])[lines.of_bin]
     tests = list(
         _groups(bins, chosen, lines, printed) if bins.cuts is None else _ranges(bins, chosen, lines)
@@ -192,7 +196,6 @@ def _rules_of_feature(
     for conditions, covered in tests:
         worth = as_stated(locked[covered[0]]) or units.written(printed[covered[0]])
         rules.append(Rule(conditions, Points((worth,)), support(float(by_bin[covered].sum()))))
-    effects = points[lines.of_bin] + locked / units.factor
     return float(by_bin @ (effects - by_bin @ effects) ** 2), rules
 
 

@@ -324,8 +324,10 @@ def _page_ranges(
         ranges.append(FeatureRange(points, points * 0, shares.get(code, 0.0), categories=(code,)))
     if any(rule.covers({}) for rule in rules) or (missing.share and not neutral):
         return [*ranges, missing]
-    if missing.share:
-        host = max(neutral, key=lambda position: ranges[position].share)
+    stated = spread.counts_as if spread else None
+    hosts = [n for n in neutral if stated is not None and ranges[n].low < stated <= ranges[n].high]
+    if hosts or missing.share:
+        host = max(hosts or neutral, key=lambda position: ranges[position].share)
         ranges[host] = replace(ranges[host], share=ranges[host].share + missing.share, missing=True)
     return ranges
 

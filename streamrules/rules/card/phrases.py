@@ -33,7 +33,7 @@ _HISTORY_TITLES = {
     "rows_30d": "{} rows in the last 30 days",
     "days_since": "days since {} last row",
 }
-_PER_DAY = {"day": 1, "hour": 24, "minute": 24 * 60, "second": 24 * 3600}
+PER_DAY = {"day": 1, "hour": 24, "minute": 24 * 60, "second": 24 * 3600}
 _LEAST_DAYS = 0.1
 """A column with "days" in its name is written in other units if it is cut below this."""
 _CALENDAR = {
@@ -99,9 +99,9 @@ def _percent(threshold: float) -> str:
 
 def _duration(days: float) -> str:
     """Write some days exactly, in the largest unit of which they are at least one."""
-    exact = Decimal(format_value(float(days)))
-    unit = next((unit for unit, count in _PER_DAY.items() if abs(exact) * count >= 1), "second")
-    amount = (exact * _PER_DAY[unit]).normalize()
+    amounts = {unit: Decimal(f"{days * count:.12g}") for unit, count in PER_DAY.items()}
+    unit = next((unit for unit, amount in amounts.items() if abs(amount) >= 1), "second")
+    amount = amounts[unit].normalize()
     return f"{amount:f} {unit}{'' if amount == 1 else 's'}"
 
 

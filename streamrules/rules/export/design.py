@@ -61,11 +61,12 @@ def lines_of(table: FeatureRanges) -> tuple[dict[str, Any], list[float]]:
                 parts.append(part)
     for part in table.ranges:
         if part.missing and (not part.is_rest or (table.spread and table.spread.missing)):
-            written["missing"] = _place_of_missing(part)
+            written["missing"] = place_of_missing(part)
     return written, [float(part.points[0]) for part in parts]
 
 
-def _place_of_missing(part: FeatureRange) -> object:
+def place_of_missing(part: FeatureRange) -> Any:
+    """Return what a design says of missing values if they are in this range."""
     if not part.is_interval:
         return REST if part.is_rest else APART
     if part.high < float("inf"):

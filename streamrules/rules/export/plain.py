@@ -43,7 +43,7 @@ _OPTIONAL = {
     **dict.fromkeys(["page", "rates", "missing_rate", "rate"], 2),
     **dict.fromkeys(["data", "period", "noise", "floor"], 2),
     **dict.fromkeys(["fillers", "cuts", "exact", "spellings", "fractions"], 3),
-    **dict.fromkeys(["date_order", "zone", "design_text"], 3),
+    **dict.fromkeys(["date_order", "zone", "design_text", "counts_as"], 3),
     "cutoffs": 1,  # A card has them only with a design, and ordered points have always had them.
 }
 """Fields that are written only if set, with the version that has them. A recipe needs version 2."""
@@ -208,6 +208,7 @@ def to_json(rules: RuleSet) -> str:
     recipe = fields.pop("recipe").to_dict()
     parts = [_fields(fields[name]) for name in ("population", "combination") if fields[name]]
     parts += map(_fields, getattr(rules.combination, "axes", ()))
+    parts += map(_fields, rules.population.spreads if rules.population else ())
     record, names = fields.pop("record_text"), set(fields).union(recipe, *parts)
     version = max(2 if recipe else 1, *(_OPTIONAL.get(name, 1) for name in names))
     if any(test.operator is Operator.NONE_OF for rule in rules for test in rule.conditions):
