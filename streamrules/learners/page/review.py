@@ -57,7 +57,7 @@ def refitted_rules(
     ]
 
 
-class _Term(NamedTuple):
+class _TiedRules(NamedTuple):
     """Rules that are fitted as one. Each has its weight, by its place, times the term's size."""
 
     weights: dict[int, float]
@@ -65,13 +65,13 @@ class _Term(NamedTuple):
     is_shape: bool = False  # It is all the lines of a number, which must not be turned over.
 
 
-def _terms(card: RuleSet, points: Floats) -> list[_Term]:
+def _terms(card: RuleSet, points: Floats) -> list[_TiedRules]:
     """Return what is to be fitted. On a page that is each rule but the neutral ranges.
 
     A frozen card has a rule for each key of a group, and steps too fine to be fitted one by one.
     """
     if card.page:
-        return [_Term({place: 1}, points[place]) for place in _free_rules(card)]
+        return [_TiedRules({place: 1}, points[place]) for place in _free_rules(card)]
     shaped = {
         table.feature
         for table in lay_out(card).tables
@@ -86,9 +86,9 @@ def _terms(card: RuleSet, points: Floats) -> list[_Term]:
     terms = []
     for places in tied.values():
         if len(names := card[places[0]].features) > 1 or names[0] not in shaped:
-            terms.append(_Term(dict.fromkeys(places, 1), points[places[0]]))
+            terms.append(_TiedRules(dict.fromkeys(places, 1), points[places[0]]))
         elif size := abs(points[places]).max():
-            terms.append(_Term({place: points[place] / size for place in places}, size, True))
+            terms.append(_TiedRules({place: points[place] / size for place in places}, size, True))
     return terms
 
 
