@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 import textwrap
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +64,9 @@ class Diff:
     those by their `old` and `new` decision, with the `true_rate` of the `settled` ones.
     `changed_rows` lists the first 100,000. `sentences` say all that in words.
 
+    `same_kind` is false if the cards have no usual answer in common, as when only one has
+    decisions. `changed` then tells nothing, and `answers` counts the rows by their `new` one.
+
     References
     ----------
     Siddiqi, "Intelligent Credit Scoring", 2017, for swap sets.
@@ -86,7 +89,9 @@ class Diff:
         self.rows: int | None = None
         self.changed: int | None = None
         self.swaps = pd.DataFrame(columns=[*_SWAP, "rows", "settled", "true_rate"])
-        self.changed_rows = pd.DataFrame()
+        self.changed_rows, self.answers = pd.DataFrame(), self.swaps.drop(columns="old")
+        before, after = ({*map(folded, _usual_answers(card))} for card in self.cards)
+        self.same_kind = not new.classes or bool(before & after)
         self.sentences = list(_about_cards(old, new, self.lines))
         if treatment is not None:
             self._count(treatment)
@@ -94,7 +99,9 @@ class Diff:
 
     def _count(self, treatment: Treatment) -> None:
         self.rows, self.changed, counts, listed = 0, 0, [], []
+        by_answer = []
         for asked in treatment.asked:
+            by_answer += [] if self.same_kind else [asked.groupby("new", sort=False).size()]
             changed = asked[_differ(asked)]
             listed.append(changed[: max(_MOST_LISTED - self.changed, 0)])
             self.rows, self.changed = self.rows + len(asked), self.changed + len(changed)
@@ -102,16 +109,11 @@ class Diff:
         if not self.changed:
             return
         self.changed_rows = pd.concat(listed, ignore_index=True)
-        swaps = pd.concat(counts).groupby(level=_SWAP, sort=False).sum().to_frame("rows")
-        swaps = swaps.assign(settled=0, true_rate=math.nan)
-        if (settled := treatment.settled) is not None:
-            settled = self._as_swaps(settled[_differ(settled)])
-            settled = settled.assign(hits=settled.truth * settled.weight)
-            sums = settled.groupby(_SWAP, sort=False)[["hits", "weight", "rows"]].sum()
-            sums = sums.reindex(swaps.index, fill_value=0)
-            swaps["settled"] = np.minimum(sums.rows.round().astype(int), swaps.rows)
-            swaps["true_rate"] = sums.hits / sums.weight
-        self.swaps = swaps.sort_values("rows", ascending=False, kind="stable").reset_index()
+        settled = treatment.settled
+        swapped = None if settled is None else self._as_swaps(settled[_differ(settled)])
+        self.swaps = _tally(counts, swapped, _SWAP)
+        if by_answer:
+            self.answers = _tally(by_answer, settled, ["new"])
 
     def _as_swaps(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return rows to be grouped by their answers. A number is only higher or lower."""
@@ -125,10 +127,19 @@ class Diff:
     def _about_rows(self) -> Iterator[str]:
         card, what = self.cards[1], "decision" if self.cards[1].classes else "prediction"
         share = f", which is {self.changed / self.rows:.1%}" if self.changed and self.rows else ""
-        yield f"Of {self.rows:,} rows, {self.changed:,} would get another {what}{share}."
+        if self.same_kind:
+            yield f"Of {self.rows:,} rows, {self.changed:,} would get another {what}{share}."
+        else:
+            was, now = (" or ".join(map(phrases.category, _usual_answers(c))) for c in self.cards)
+            yield (
+                f"The kind of answer changes: the old card gives {was}, and the new one {now}. "
+                f"So their answers cannot be compared. The new card answers {self.rows:,} rows."
+            )
         event = card.classes and phrases.outcome(card, _positive(card))
-        for old, new, n_rows, n_settled, rate in self.swaps.itertuples(index=False):
-            way = f"go from {phrases.category(old)} to {phrases.category(new)}"
+        table = self.swaps if self.same_kind else self.answers
+        for *old, new, n_rows, n_settled, rate in table.itertuples(index=False):
+            way = f"go from {phrases.category(*old)} to" if old else "get"
+            way += f" {phrases.category(new)}"
             text = f"{n_rows:,} {way if card.classes else f'get a {new} one'}."
             if not math.isnan(rate):
                 fact = f"the mean is {format_measure(rate)}"
@@ -149,7 +160,7 @@ class Diff:
         moved = (lines.new - lines.old).map(_signed).where(lines.change == "moved", lines.change)
         figures = {"Old": lines.old.map(_signed), "New": lines.new.map(_signed), "Change": moved}
         tables = {"The lines": pd.DataFrame({"Line": names, **figures})}
-        if self.changed:
+        if self.changed and self.same_kind:
             shown = self.changed_rows[:_ROWS_SHOWN].map(
                 lambda cell: cell if isinstance(cell, float) else phrases.visible(cell)
             )
@@ -173,6 +184,7 @@ class Diff:
         if self.rows is not None:
             document |= {"rows": self.rows, "changed": self.changed}
             document["swaps"] = self.swaps.to_dict("records")
+            document |= {"same_kind": self.same_kind, "answers": self.answers.to_dict("records")}
         return meanings.without_nan(document)
 
     def __repr__(self) -> str:
@@ -186,6 +198,26 @@ class Diff:
         return notebook_table(
             self.exhibits()["The lines"], "", " ".join(self.sentences), index=False
         )
+
+
+def _usual_answers(card: RuleSet) -> Sequence[Any]:
+    """Return what a card can answer where no rule overrules its score."""
+    if card.decides_by_costs and card.costs:
+        return card.costs.decisions
+    return [band.name for band in card.blueprint.decisions] or card.classes
+
+
+def _tally(counts: list[pd.Series], settled: pd.DataFrame | None, by: list[str]) -> pd.DataFrame:
+    """Add up counts of rows by their answers, with the true rate of the settled ones."""
+    table: pd.DataFrame = pd.concat(counts).groupby(level=by, sort=False).sum().to_frame("rows")
+    table = table.assign(settled=0, true_rate=math.nan)
+    if settled is not None:
+        settled = settled.assign(hits=settled.truth * settled.weight)
+        sums = settled.groupby(by, sort=False)[["hits", "weight", "rows"]].sum()
+        sums = sums.reindex(table.index, fill_value=0)
+        table["settled"] = np.minimum(sums.rows.round().astype(int), table.rows)
+        table["true_rate"] = sums.hits / sums.weight
+    return table.sort_values("rows", ascending=False, kind="stable").reset_index()
 
 
 def _differ(answers: pd.DataFrame) -> pd.Series:

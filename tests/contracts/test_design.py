@@ -665,3 +665,17 @@ def test_diff_counts_who_would_be_treated_otherwise(cli):
     unlabelled = streamrules.diff(old, new, rows.drop(columns="y"), short_history=True)
     assert unlabelled.changed == len(unlabelled.changed_rows) > 0
     assert unlabelled.swaps.true_rate.isna().all()
+
+
+def test_diff_does_not_compare_a_class_with_a_decision():
+    rows, free = applications(), fit_card(log())
+    for old, new in ((free, full_card()), (full_card(), free)):
+        result, answers = streamrules.diff(old, new, rows), new.predict_many(rows)
+        assert result.sentences[0].startswith("The kind of answer changes")
+        assert "another decision" not in str(result)
+        assert result.to_dict()["same_kind"] is False
+        for answer in result.to_dict()["answers"]:
+            outcomes = rows.y[answers == answer["new"]]
+            assert answer["true_rate"] == pytest.approx((outcomes == "bad").mean())
+            assert f"{len(outcomes):,} get {answer['new']}." in str(result)
+        assert result.answers.rows.sum() == len(rows)
