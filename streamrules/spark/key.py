@@ -134,11 +134,13 @@ class KeyModel:
         if recipe.id is None or not (self.waits or recipe.id in rows):
             return is_new, label_places
         shared = {*options.keys, options.order, recipe.id, recipe.time, recipe.label_time}
-        own = rows[sorted({*options.features, *recipe_columns(recipe, rows.columns)} - shared)]
-        is_label = own.isna().all(axis=1).to_numpy() & pd.notna(labels) & (own.shape[1] > 0)
+        features = rows[sorted({*options.features, *recipe_columns(recipe, rows.columns)} - shared)]
+        is_label = (
+            features.isna().all(axis=1).to_numpy() & pd.notna(labels) & (features.shape[1] > 0)
+        )
         if not self.waits and is_label.any():
             raise InputError("no row waits for its label; give the recipe a delay, if only '0s'")
-        digests = [zlib.crc32(str([*map(as_key, x)]).encode()) for x in own.to_numpy(object)]
+        digests = [zlib.crc32(str([*map(as_key, x)]).encode()) for x in features.to_numpy(object)]
         for place in np.flatnonzero(~is_label).tolist() if self.waits else ():
             if (row_id := ids[place]) is not None:
                 is_new[place] = row_id not in self._ids
