@@ -24,9 +24,11 @@ def count_title_rows(readings: Iterable[Sequence[_Cells]], header: bool | None =
     >>> count_title_rows(rows[start:] for start in range(4))
     2
     """
+    most_above = 1
     for count, (row, *below) in enumerate(readings):
-        if not below:
-            break
+        if not below:  # On a day without rows, the header is the last.
+            return count if len(_filled(row)) >= 2 * most_above and _holds_names(row, below) else 0
+        most_above = max(most_above, len(_filled(row)))
         if _spans(row, below):
             if header is None and _is_second_header(below[0], below[1:]):
                 raise InputError(
