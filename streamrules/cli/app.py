@@ -1,6 +1,7 @@
 """The `streamrules` program: its commands, and how it reports a user's mistake."""
 
 import atexit
+import functools
 import gc
 import importlib.util
 import io
@@ -12,7 +13,7 @@ from typing import Annotated
 import typer
 
 import streamrules
-from streamrules.cli import cards, catalogue, experiment, rules, serve, streams
+from streamrules.cli import cards, catalogue, experiment, options, rules, serve, streams
 from streamrules.errors import InputError, options_as_flags
 
 USAGE_ERROR = 2
@@ -20,22 +21,23 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """Importing and compiling make millions of objects that last, so collect less often."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("fit")(cards.fit)
-app.command("validate")(cards.validate)
-app.command("diff")(cards.diff)
-app.command("run")(streams.run)
-app.command("freeze")(cards.freeze)
-app.command("rules")(rules.rules)
-app.command("predict")(cards.predict)
-app.command("features")(streams.features)
-app.command("live")(serve.live)
-app.command("serve")(serve.serve)
-app.command("why")(serve.why)
-app.command("backup")(serve.backup)
-app.command("token")(serve.token)
-app.command("generate")(streams.generate)
-app.command("experiment")(experiment.experiment)
-app.command("list")(catalogue.catalogue)
+_command = functools.partial(app.command, cls=options.Command)
+_command("fit")(cards.fit)
+_command("validate")(cards.validate)
+_command("diff")(cards.diff)
+_command("run")(streams.run)
+_command("freeze")(cards.freeze)
+_command("rules")(rules.rules)
+_command("predict")(cards.predict)
+_command("features")(streams.features)
+_command("live")(serve.live)
+_command("serve")(serve.serve)
+_command("why")(serve.why)
+_command("backup")(serve.backup)
+_command("token")(serve.token)
+_command("generate")(streams.generate)
+_command("experiment")(experiment.experiment)
+_command("list")(catalogue.catalogue)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from streamrules.errors import InputError
 
@@ -14,6 +15,17 @@ if TYPE_CHECKING:
     from streamrules.readers.options import ReadOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
+_ONE_INPUT = ("against", "costs", "design", "like", "resume", "store", "tokens")
+
+
+class Command(TyperCommand):
+    """A command that refuses a second input where it reads one. Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names = [flag.name for flag in self.make_parser(ctx).parse_args(list(args))[2]]
+        for name in (name for name in _ONE_INPUT if names.count(name) > 1):
+            raise InputError(f"--{name} takes one file, but is given more than once; keep one")
+        return super().parse_args(ctx, args)
 
 
 def flag(metavar: str | None, about: str, *names: str, **settings: Any) -> Any:
@@ -98,7 +110,7 @@ def duration(name: str, text: str | None) -> timedelta | None:
 
     if text is None:
         return None
-    span = times.rows_or_duration(name, length(text))
+    span = times.rows_or_duration(name.removeprefix("--"), length(text))
     if not (span and isinstance(span, timedelta)):
         raise InputError(f"{name} must be a duration, such as 30d")
     return span
@@ -142,8 +154,8 @@ _FLAGS = {
     "otherwise": Otherwise,
     "calendar": _typed(_TEXTS, "COLUMN", "Replace dates by hour, weekday and month."),
     "history": _typed(_TEXTS, "COLUMN", "A key, such as a customer, whose past rows are counted."),
-    "outcomes": _typed(Path | None, "FILE", "The outcomes, by id, if they are kept apart."),
-    "past": _typed(Path | None, "FILE", "Earlier rows, which count only towards the history."),
+    "outcomes": _typed(_TEXTS, "FILE", "The outcomes, by id, if they are kept apart."),
+    "past": _typed(_TEXTS, "FILE", "Earlier rows, which count only towards the history."),
     "sort": _typed(bool, None, "Put the rows in order of time.", "--sort"),
     "shuffle": _typed(bool, None, "Put the rows in a random order.", "--shuffle"),
     "drifts": _typed(_NUMBERS, "ROW", "Where the source is known to drift."),
@@ -185,17 +197,20 @@ def flags(names: tuple[str, ...]) -> Callable[[_Command], _Command]:
     return with_flags
 
 
-def companions(context: typer.Context) -> tuple[Path | None, ...]:
+def companions(context: typer.Context) -> tuple[str, ...]:
     """Return the further files that are read, which no output may overwrite."""
-    return context.params.get("outcomes"), context.params.get("past")
+    return tuple(path for name in ("outcomes", "past") for path in context.params.get(name) or ())
 
 
 def given(context: typer.Context, names: tuple[str, ...] = ALL) -> "ReadOptions":
     """Return the values of a command's flags for reading a source, checked."""
-    from streamrules.readers.options import ReadOptions
+    from streamrules.readers.options import COMPANIONS, ReadOptions
 
     values = {name: context.params.get(name, ()) for name in names}
     keywords = {name: value for name, value in values.items() if value not in ((), [])}
+    for name in filter(keywords.get, COMPANIONS):
+        paths = tuple(map(Path, keywords[name]))
+        keywords[name] = paths if paths[1:] else paths[0]
     if keywords.get("shuffle"):  # --seed has other uses, which need no file.
         keywords["seed"] = context.params["seed"]
     delay_source = context.get_parameter_source("delay")

@@ -64,6 +64,11 @@ def serve(
     from streamrules.serving.watching.monitor import log
 
     callers, given = server.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
+    if isinstance(given.past, tuple) or isinstance(given.outcomes, tuple):
+        raise InputError(
+            "serve takes --past and --outcomes once each; name several files by their folder, or "
+            "by a pattern in quotes: 'logs/*.csv'"
+        )
     arguments.whole("--checkpoint-every", checkpoint_every, 1)
     arguments.optional_whole("--max-waiting", max_waiting, 1)
     timing = models.timing(delay, otherwise)
