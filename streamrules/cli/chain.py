@@ -3,7 +3,7 @@
 import functools
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -18,9 +18,10 @@ from streamrules.cli import models
 from streamrules.data.block import Block, Categorical, Chunk, Events
 from streamrules.data.meaning import as_label, position_of
 from streamrules.errors import InputError
+from streamrules.logs.recipe import NO_RECIPE, settle
 from streamrules.logs.repeats import RowsHad
 from streamrules.logs.room import Handover, WaitingRoom, count_labels
-from streamrules.logs.slips import Pace, StepLimit
+from streamrules.logs.slips import Pace, StepLimit, placing_labels
 from streamrules.logs.timing import events_of
 from streamrules.readers.log import OutcomeTable
 from streamrules.readers.read import TableStream
@@ -74,6 +75,8 @@ class Chain:
 
     def around(self, stream: Iterable[Any]) -> Handover:
         """Return the stream together with the rows that earlier runs left waiting."""
+        given = getattr(stream, "recipe", NO_RECIPE)
+        self._timing = settle(recipe_of(self.model), given, quietly=True).timing
         if isinstance(stream, TableStream):
             self._accepted |= {stream.recipe.positive, stream.recipe.otherwise}
             self._accepted.update(stream.declared_values.get(stream.target, ()))
@@ -84,29 +87,32 @@ class Chain:
         self._handover = Handover(stream, self._room, self._continues, classes, checked)
         return self._handover
 
-    def _check_labels(self, labels: Categorical) -> None:
+    def _check_labels(self, labels: Categorical, place: Callable[[int], str]) -> None:
         """Refuse a label that the resumed model would take for a new class, unless it may."""
         if self._new_classes or not (classes := classes_of(self.model)):
             return
         met = [label for _, label in labels.first_rows()]
-        for label in met if self._new_classes is False else ():
+        for row, label in labels.first_rows() if self._new_classes is False else ():
             if position_of(as_label(label, classes), classes) is None:
-                raise unknown_class(label, classes)
-        innermost(self.model).check_classes(met, self._accepted)
+                raise InputError(f"{place(row)}: {unknown_class(label, classes)}")
+        with placing_labels(labels, place):
+            innermost(self.model).check_classes(met, self._accepted)
         self._accepted.update(met)
 
     def _checked(self, stream: object, chunks: Iterator[Any]) -> Iterator[Chunk]:
         """Pass on the rows of this run, unless they would spoil the model."""
-        limit, pace = None, self._pace
-        if self._resume:
-            idle = max((now := time.time()) - self._resume.stat().st_mtime, 0)
-            limit = StepLimit(self._max_step, now, pace.latest + idle)
+        now, pace, n_before = time.time(), self._pace, 0
+        idle = max(now - self._resume.stat().st_mtime, 0) if self._resume else 0
+        limit = StepLimit(self._max_step, now, pace.latest + idle)
         if isinstance(stream, TableStream) and (self._save or pace != Pace()):
             counted = {*stream.recipe.history_features, *recipe_of(self.model).history_features}
             chunks = self._rows_had.checked(chunks, counted)
         for rows in chunks:
-            self._check_labels(rows.labels)
-            pace = limit.steps(pace, rows.events) if limit else pace
+            numbers = np.arange(n_before, n_before := n_before + len(rows)) + 1
+            events = rows.events or Events(numbers, "row")
+            self._check_labels(rows.labels, events.place_and_id)
+            pace = limit.steps(pace, events) if self._resume else pace
+            limit.check_label_times(rows.labels, events, self._timing, events.place_and_id)
             yield rows
 
     def _label_waiting_rows(self, outcomes: OutcomeTable) -> None:
@@ -122,15 +128,23 @@ class Chain:
         joined = outcomes.joined(Block({}, Categorical.of(row.label for row in rows), None, events))
         known = events_of(joined).label_times
         label_times = [None] * len(rows) if known is None else known.tolist()
-        labelled = []
+        labelled, was_unlabelled = [], np.array([row.label is None for row in rows])
         for row, label, label_time in zip(rows, joined.labels.tolist(), label_times, strict=True):
             if row.label is None and label is not None:
                 if label_time == scale.never:
                     raise InputError(f"the outcome of id {row.id!r} in {outcomes.name} has no time")
                 row.label, row.label_time = label, label_time
                 labelled.append(row)
-        self._check_labels(Categorical.of(row.label for row in labelled))
-        count_labels(history_of(self.model), recipe_of(self.model).timing, labelled)
+        arrived = joined[np.flatnonzero(was_unlabelled & (joined.labels.codes >= 0))]
+
+        def place_of(number: int) -> str:
+            return f"id {labelled[number].id} in {outcomes.name}"
+
+        self._check_labels(arrived.labels, place_of)
+        limit = StepLimit(self._max_step, now := time.time(), now)
+        limit.check_label_times(arrived.labels, events_of(arrived), self._timing, place_of)
+        with placing_labels(arrived.labels, place_of):
+            count_labels(history_of(self.model), recipe_of(self.model).timing, labelled)
 
     def save(self, model: Any) -> None:
         """Save the model with the rows that still wait, if there is a file to save it in."""

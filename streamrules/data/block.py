@@ -134,6 +134,11 @@ class Events:
         """Say where a row is in its source, as in "line 12"."""
         return f"{self.unit} {self.lines[row]}"
 
+    def place_and_id(self, row: int) -> str:
+        """Add any id to a row's place, for a fault that may be in another file, as a label's is."""
+        row_id = None if self.ids is None else self.ids[row]
+        return self.place(row) + ("" if row_id is None else f" (id {row_id})")
+
 
 def _arrays_of(events: Events) -> dict[str, Any]:
     return {name: value for name, value in vars(events).items() if isinstance(value, np.ndarray)}

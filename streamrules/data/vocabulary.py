@@ -7,6 +7,7 @@ from typing import Any
 from streamrules.data.meaning import (
     LARGEST_EXACT,
     folded,
+    is_code,
     lookalike_key,
     meaning,
 )
@@ -92,9 +93,17 @@ class Meanings(Vocabulary):
         """Return the spelling in which a value is kept, adding it if it is new."""
         return self.by_code[self.add(value)]
 
-    def check_unknown(self, value: object, what: str) -> None:
-        """Refuse a value that is not among these, if it is surely no category of its own."""
+    def check_unknown(self, value: object, what: str, are_all: bool = False) -> None:
+        """Refuse a value that is not among these, if it is surely no category of its own.
+
+        Unless these `are_all` that were learned, `007` and `7` may yet prove to be two codes.
+        """
         known, number = self._by_meaning, meaning(value)
+        if (code := self._by_likeness.get(lookalike_key(value))) is not None:
+            twin = self.by_code[code]
+            are_digits = all(str(meaning(cell)).isdigit() for cell in (value, twin))
+            if are_digits and (are_all or self._are_padded_like(twin)):
+                raise other_zeros(what, value, twin)
         is_rounded = isinstance(number, float) and abs(number) > LARGEST_EXACT
         if is_rounded and any(type(code) is int and abs(code) > LARGEST_EXACT for code in known):
             raise InputError(
@@ -112,6 +121,13 @@ class Meanings(Vocabulary):
             f"got {value!r}, which is not taken for the {self.by_code[code]!r} that it knows; "
             "if they are the same, write them alike"
         )
+
+    def _are_padded_like(self, code: Any) -> bool:
+        """Tell whether a code has leading zeros, and most values are digits of the same width."""
+        if not is_code(code):
+            return False
+        n_alike = sum(len(text) == len(code) and text.isdigit() for text in map(str, self))
+        return n_alike > max(1, 0.75 * len(self))
 
     def _code_of_spelling(self, value: object) -> int | None:
         code = self._by_meaning.get(meaning(value))
@@ -160,6 +176,14 @@ class Overflow(dict[float, Any]):
     def add(self, value: object) -> None:
         """Keep a category under its code, unless another spelling of it is there."""
         self.setdefault(self.code_of(value), value)
+
+
+def other_zeros(what: str, code: object, known: object) -> InputError:
+    """Return the refusal of a code that differs from a known one only by its leading zeros."""
+    return InputError(
+        f"{what} got {code!r}, where it has had {known!r}; a spreadsheet drops leading zeros, so "
+        "save the column as text in every file, or if these are two codes, add a letter to one"
+    )
 
 
 def warning_of_numbers(known: Meanings, n_before: int) -> str | None:

@@ -14,7 +14,7 @@ from streamrules.errors import InputError, option
 from streamrules.logs.copies import Copies
 from streamrules.logs.history.needs import HistoryTally, Needs, is_beginning
 from streamrules.logs.history.state import Counted, History, key_column, moments_of
-from streamrules.logs.slips import check_classes
+from streamrules.logs.slips import check_classes, placing_labels
 from streamrules.logs.timing import events_of, scale_of, times_of
 
 if TYPE_CHECKING:
@@ -117,6 +117,7 @@ class _Counter:
 
     def add(self, block: Block) -> Counted:
         """Return the features of some rows, whose only columns are the keys."""
+        self._history.check_keys(block)
         self._note_labels(block)
         rows, originals = self._copies.originals(block)
         n_kept, labelled = len(rows) - len(block), rows.labels.codes >= 0
@@ -124,7 +125,8 @@ class _Counter:
         if len(late := np.flatnonzero(is_copy & labelled & ~labelled[originals])):
             self.add_labels(rows[late])
         new = block[np.flatnonzero(~is_copy[n_kept:])] if is_copy.any() else block
-        counted = self._history.add(new, self._recipe.timing)
+        with placing_labels(new.labels, events_of(new).place_and_id):
+            counted = self._history.add(new, self._recipe.timing)
         self.tally.observe(new, counted)
         places = ((~is_copy).cumsum() - 1)[originals]
         for name, column in counted.items():
@@ -140,11 +142,11 @@ class _Counter:
     def _note_labels(self, block: Block) -> None:
         needs = self.tally.needs
         self.tally.has_outcomes |= bool((block.labels.codes >= 0).any())
-        if needs.n_labels:
-            labels = [
-                as_label(y, needs.classes) for _, y in block.labels.first_rows() if not is_blank(y)
-            ]
-            check_classes(labels, needs.classes, needs.n_labels, self._recipe)
+        with placing_labels(block.labels, events_of(block).place_and_id):
+            if needs.n_labels:
+                met = (y for _, y in block.labels.first_rows() if not is_blank(y))
+                labels = [as_label(y, needs.classes) for y in met]
+                check_classes(labels, needs.classes, needs.n_labels, self._recipe)
 
 
 class _PastMerger:

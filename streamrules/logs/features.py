@@ -113,6 +113,7 @@ class FeatureMaker:
                 "this row is over a day older than the end of the model's history, which holds its "
                 "future; take it from `read`, or score a table of the whole log"
             )
+        history.check_keys(block)
         return {
             name: cell.item()
             for name, (cell,) in history.peek(block, recipe.timing).items()
@@ -137,6 +138,7 @@ class FeatureMaker:
         block, order = self._in_order(frame)
         counted: Mapping[FeatureName, Any]
         if history and history.can_go_on_with(block):
+            history.check_keys(block)
             counted = history.peek(block, recipe.timing)
         elif needs is None and recipe.target not in frame:
             raise InputError(
@@ -189,7 +191,8 @@ class FeatureMaker:
             if label_scale != scale:
                 raise InputError(f"the times of {reader.name!r} {label_scale.unlike(scale)}")
         ids = frame[recipe.id].to_numpy(object) if recipe.id in frame else None
-        events = Events(np.arange(len(frame)), "row", ids, None, times, label_times, recipe.scale)
+        numbers = np.arange(1, len(frame) + 1)
+        events = Events(numbers, "row", ids, None, times, label_times, recipe.scale)
         return Block(keys, labels, None, events)
 
     def _times(

@@ -18,6 +18,7 @@ from streamrules.data.vocabulary import Vocabulary
 from streamrules.errors import InputError, listing, option, warn
 from streamrules.jit.arrays import Flags, Ints
 from streamrules.logs.room import Handover, HorizonMeter, Numbered, WaitingRoom
+from streamrules.logs.slips import is_misspelling
 from streamrules.logs.timing import Times, Timing, events_of, scale_of, times_of
 
 
@@ -330,7 +331,7 @@ class _Deadlines:
         if self._classes:
             self._otherwise = as_label(self._otherwise, self._classes)
         assumed = labels.add(as_label(self._otherwise, self._classes))
-        self._warn_if_new(labels.by_code[assumed])
+        self._check_if_new(labels.by_code[assumed])
         in_time = rows.labels.codes >= 0
         if isinstance(rows, Block) and rows.events and rows.events.label_times is not None:
             if not self._timing.duration:
@@ -347,8 +348,16 @@ class _Deadlines:
         codes[pending] = -1
         return rows.relabelled(Categorical(codes, tuple(labels))), numbers
 
-    def _warn_if_new(self, label: Label) -> None:
-        if label not in self._classes and len(self._classes) > 1 and not self._has_warned:
+    def _check_if_new(self, label: Label) -> None:
+        """Refuse a further class that is nearly one of the others, and warn of any other."""
+        if label in self._classes or len(self._classes) < 2:
+            return
+        if len(near := [y for y in self._classes if is_misspelling(label, y)]) == 1:
+            raise InputError(
+                f"{option('otherwise', label)} is not one of the classes {listing(self._classes)}; "
+                f"say {option('otherwise', near[0])}, or give a new class a more distinct name"
+            )
+        if not self._has_warned:
             self._has_warned = True
             warn(
                 f"{option('otherwise', label)} adds a class to {listing(self._classes)}; if it is "

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, NamedTuple, cast
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 
-from streamrules.data.block import Events
-from streamrules.data.meaning import as_label, position_of
+from streamrules.data.block import Categorical, Events
+from streamrules.data.meaning import as_label, folded, position_of
 from streamrules.data.times import TimeScale, rounded_duration
 from streamrules.data.values import Label
 from streamrules.errors import InputError, listing, option
@@ -18,11 +22,35 @@ from streamrules.jit.arrays import Floats
 
 if TYPE_CHECKING:
     from streamrules.logs.recipe import Recipe
+    from streamrules.logs.timing import Timing
 
 _SETTLED_LABELS = 1000
 """A model that has learned so many labels is taken to have met its classes."""
 DAY = 86_400
 LEAST_STEP, _FIRST_STEP = 14 * DAY, 180 * DAY
+
+
+class StrayLabelError(InputError):
+    """The refusal of a label by code that does not know its row."""
+
+    label: Label = None
+
+    def about(self, label: Label) -> Self:
+        """Note which label it is."""
+        self.label = label
+        return self
+
+
+@contextlib.contextmanager
+def placing_labels(labels: Categorical, place: Callable[[int], str]) -> Iterator[None]:
+    """Add to the refusal of one of these labels the `place` of the first row that has it."""
+    try:
+        yield
+    except StrayLabelError as error:
+        for row, label in labels.first_rows():
+            if folded(label) == folded(error.label):
+                raise InputError(f"{place(row)}: {error}") from None
+        raise
 
 
 def check_classes(
@@ -45,11 +73,32 @@ def check_classes(
         if position_of(label, known) is not None:
             continue
         if len(known) > 1 and position_of(label, [as_label(n, [label]) for n in named]) is None:
-            raise InputError(
+            raise StrayLabelError(
                 f"{label!r} is not one of the classes {listing(known)}; mend it, or if it is a "
                 f"new class, say {option('new_classes', True)}"
-            )
+            ).about(label)
         known.append(label)
+
+
+def is_misspelling(first: Label, second: Label) -> bool:
+    """Tell whether two labels differ only by a joining mark, or by a slip within one word.
+
+    >>> is_misspelling("stayd", "stayed"), is_misspelling("no show", "No-show")
+    (True, True)
+    >>> is_misspelling("unpaid", "paid"), is_misspelling("grade_a", "grade_b")
+    (False, False)
+    """
+    words, other_words = (re.split(r"\b[\s-]\b|_", str(folded(y))) for y in (first, second))
+    if "".join(words) == "".join(other_words):
+        return "".join(words).isalpha()
+    differing = [
+        (a, b) for a, b in itertools.zip_longest(words, other_words, fillvalue="") if a != b
+    ]
+    short, long = sorted(differing[0], key=len)
+    if differing[1:] or not (short + long).isalpha() or len(long) < 4 or short[:1] != long[0]:
+        return False
+    is_near = len(long) - len(short) < 2 and SequenceMatcher(None, short, long).ratio() >= 0.8
+    return is_near or sorted(short) == sorted(long)
 
 
 def seconds_of(events: Events | None) -> Floats:
@@ -128,6 +177,24 @@ class StepLimit(NamedTuple):
                 raise InputError(f"{events.place(row)}: {error}") from None
             start = row
         return pace.after(seconds[start:])
+
+    def check_label_times(
+        self, labels: Categorical, events: Events, timing: Timing, place: Callable[[int], str]
+    ) -> None:
+        """Refuse a label that is dated over half a year beyond both now and its row's delay."""
+        scale, known = events.scale, events.label_times
+        if known is None or events.times is None or not (scale and (scale.dates or scale.unit)):
+            return
+        reached = np.maximum(seconds_of(events) + timing.duration.total_seconds(), self.now)
+        leaps = scale.seconds(cast("float", known)) - reached
+        is_far = (leaps > max(self._seconds(0), _FIRST_STEP)) & (known != scale.never)
+        for row, label in labels.first_rows(is_far) if is_far.any() else ():
+            if folded(label) != folded(timing.otherwise):  # That one counts whatever its time.
+                raise InputError(
+                    f"{place(row)}: the label's time, {scale.written(known[row])}, is over half a "
+                    "year from now, and it would not count until then; mend it, or if it is right, "
+                    f"give a {option('max_step')} that reaches it"
+                )
 
     def _seconds(self, longest_gap: float) -> float:
         if self.max_step:

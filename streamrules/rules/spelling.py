@@ -50,7 +50,7 @@ def respelled(cell: object, name: FeatureName, known: Meanings) -> Any:
         return cell
     if (code := known.get(cell)) is not None:
         return known.by_code[code]
-    known.check_unknown(cell, f"feature {name!r}")
+    known.check_unknown(cell, f"feature {name!r}", are_all=True)
     if warning := known.warning_of_lookalike(cell, len(known)):
         warn(f"feature {name!r} {warning}")
     return cell

@@ -296,3 +296,39 @@ def test_waiting_rows_are_saved_under_names_with_a_version(cli, days):
     saved = streamrules.base.modelfile.read(Path("m"))[1]["waiting"]
     assert (saved["version"], saved["rows"]["id"][-1]) == (1, "399")
     assert json.dumps(saved["rows"]["x"][-1]).count("paid_") == 3
+
+
+@pytest.mark.parametrize("title", ["", "Payments\n", "Payments,,\nMay,2025,\n\n"])
+def test_a_day_with_only_a_header_is_taken(cli, days, title):
+    cli("run", "first.csv", *flags(**OPTIONS), "--continues", "--save=m")
+    before = fingerprint(streamrules.load("m"))
+    Path("day.csv").write_text(title + LOG[:0].to_csv(index=False))
+    cli("run", "day.csv", "--resume=m", "--continues", "--save=m")
+    assert fingerprint(streamrules.load("m")) == before
+
+
+@pytest.mark.parametrize("history", [None, "shop"])
+def test_a_mistyped_label_is_refused_with_its_line(cli, history):
+    log = payments(1600, gaps=0)
+    log = log.assign(outcome=np.where(log.outcome == "fraud", "1", "0"))
+    log[:1500].to_csv("first.csv", index=False)
+    cli("run", "first.csv", *flags(**OPTIONS, history=history), "--continues", "--save=m")
+    for slip in ("l", "11"):
+        log.loc[1503, "outcome"] = slip
+        log[1500:].to_csv("day.csv", index=False)
+        refusal = cli.refuses("run", "day.csv", "--resume=m", "--continues", "--save=m")
+        assert "line 5 (id 1603): " in refusal and "--positive" not in refusal
+
+
+def test_a_label_from_the_far_future_is_refused(cli, days):
+    cli("run", "first.csv", *flags(**OPTIONS), "--continues", "--save=m")
+    step = ["run", "--resume=m", "--continues", "--save=next"]
+    misdated = {"outcome": "fraud", "known": "2101-01-01 00:00:00"}
+    LOG[300:301].assign(**misdated).to_csv("day.csv", index=False)
+    assert "line 2 (id 400): the label's time, 2101" in cli.refuses(*step, "day.csv")
+    cli(*step, "day.csv", "--max-step=30000d")
+    waiting = LOG[:300][LOG.outcome[:300].isna()][:1]
+    waiting[["id"]].assign(**misdated).to_csv("late.csv", index=False)
+    assert "in late.csv: the label's time" in cli.refuses(
+        *step, "second.csv", "--outcomes=late.csv"
+    )

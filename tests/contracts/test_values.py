@@ -84,7 +84,7 @@ def test_a_fraction_after_words_is_refused_unless_they_are_codes():
 
 def test_a_value_that_nearly_matches_is_warned_of(model):
     with pytest.warns(DataWarning, match="the '007' that it knows"):
-        model.predict_one({"agent": 7})
+        model.predict_one({"agent": "0 07"})
 
 
 def test_a_code_that_has_lost_digits_is_refused(model):
@@ -218,3 +218,15 @@ def test_a_model_taught_both_spellings_of_a_float32_never_cuts_between_them():
     doses = pd.DataFrame({"dose": [0.1, float(np.float32(0.1)), 0.3] * 20})
     (model := IDRA(warmup=30)).learn_many(doses, [*"aab"] * 20)
     assert [str(rule) for rule in model.rules()] == ["IF dose <= 0.1", "IF dose > 0.1"]
+
+
+def test_a_code_that_has_lost_its_leading_zeros_is_refused():
+    model, y = Scorecard(), X.agent == "007"
+    model.learn_many(pd.concat([X[["agent"]]] * 20), pd.concat([y] * 20))
+    for answerer in (model, model.rules()):
+        with pytest.raises(InputError, match="got 7, where it has had '007'"):
+            answerer.predict_one({"agent": 7})
+        with pytest.raises(InputError, match="got '7', where it has had '007'"):
+            answerer.predict_many(pd.DataFrame({"agent": ["7"]}))
+    with pytest.raises(InputError, match="leading zeros"):
+        model.learn_one({"agent": "7"}, True)

@@ -16,7 +16,7 @@ from sklearn import metrics as sk
 
 from evaluators import experiment, load_study, prequential
 from generators import SEA, Bookings
-from streamrules import IDRA, Boosting, DataWarning, read
+from streamrules import IDRA, Boosting, DataWarning, InputError, read
 from streamrules.wrappers import boosting
 
 
@@ -235,6 +235,13 @@ def test_a_forgotten_or_mistyped_otherwise_is_warned_of():
         "no",
         "yes",
     ]
+
+
+def test_an_otherwise_that_is_nearly_a_class_is_refused():
+    rows = [({"p": 0.5}, ("left", "stayed", None)[row % 3]) for row in range(99)]
+    for slip in ("stayd", "Stayde", "stayedd"):
+        with pytest.raises(InputError, match="say otherwise='stayed'"):
+            prequential(Parrot(), rows, otherwise=slip)
 
 
 def test_a_study_passes_on_warnings_and_leads_with_auc_for_a_rare_class(file, tmp_path):

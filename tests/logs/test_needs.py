@@ -181,3 +181,32 @@ def test_a_history_must_know_when_outcomes_count(card, log):
     assert released.score_many(log).equals(stated.score_many(log))
     for source in (log, read(log, **OPTIONS)):
         assert validate(released, source).auc == validate(stated, log).auc
+
+
+def test_a_repeated_option_reads_every_file_or_is_refused(cli, files, log):
+    past = log[:-100]
+    for name, rows in {"a": past[:3000], "b": past[3000:]}.items():
+        rows.drop(columns="y").to_csv(f"rows_{name}.csv", index=False)
+        rows[["id", "y"]].to_csv(f"y_{name}.csv", index=False)
+    parts = ["--past=rows_a.csv", "--past=rows_b.csv", "--outcomes=y_a.csv", "--outcomes=y_b.csv"]
+    assert predicted(cli, "today.csv", *parts) == predicted(cli, "today.csv", "--past=past.csv")
+    command = ["predict", "card.json", "today.csv"]
+    assert "uses that file" in cli.refuses(*command, *parts, "--output=rows_a.csv")
+    assert "more than once" in cli.refuses(*command, "--costs=a.csv", "--costs=b.csv")
+    assert "once each" in cli.refuses("serve", "card.json", "--store=s.db", *parts)
+
+
+def test_a_key_that_has_lost_its_leading_zeros_is_refused(cli, log):
+    numbers = log.assign(guest=pd.factorize(log.guest)[0])
+    codes = numbers.assign(guest=numbers.guest.map("{:05}".format))
+    card = fit_card(read(codes, **OPTIONS, delay="1d"))
+    for rows, past in ((numbers, codes), (codes, numbers)):
+        with pytest.raises(InputError, match=r"row 1: the key 'guest' got .*leading zeros"):
+            card.score_many(rows[-100:], past=past[:-100])
+    prequential(model := Scorecard(), read(codes[:-100], **OPTIONS, delay="1d"))
+    with pytest.raises(InputError, match="leading zeros"):
+        model.predict_proba_many(numbers[-100:])
+    with pytest.raises(InputError, match="leading zeros"):
+        model.predict_proba_one(numbers.iloc[-1].to_dict())
+    both = log[:300].assign(guest=["007", "7", "012"] * 99 + ["12"] * 3)
+    assert read(both, **OPTIONS, delay="1d").to_frame().guest_rows.iloc[-1] == 2

@@ -6,13 +6,13 @@ keys need about 300 MB.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrules.data.meaning import as_key
+from streamrules.data.meaning import as_key, is_code
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError
 from streamrules.jit.arrays import Floats, Ints, enlarged
@@ -96,6 +96,14 @@ def _places(starts: Ints, lengths: Ints) -> Ints:
     return shifts + np.arange(len(shifts))
 
 
+def _padded_widths(keys: Iterable[str]) -> set[int]:
+    return {len(key) for key in keys if key[:1] == "0" and is_code(key)}
+
+
+def _unpadded(key: str) -> str:
+    return key.lstrip("0") or "0"
+
+
 class Ledger:
     """Gives each key of a column a code, and keeps the latest times and outcomes of each.
 
@@ -106,6 +114,7 @@ class Ledger:
         self.name, self.feature_names = name, history_names(name)
         self._codes = {key: code for code, key in enumerate(keys)}
         self.n_codes = len(self._codes)
+        self._padded_widths = _padded_widths(self._codes)
         empty = np.zeros(0, np.int64)
         self._times, self._outcomes = Queues.of(empty, empty), Queues.of(np.zeros(0), empty)
 
@@ -119,6 +128,25 @@ class Ledger:
         self._times = self._times.for_keys(self.n_codes)
         self._outcomes = self._outcomes.for_keys(self.n_codes)
         return np.array(codes, np.int64)
+
+    def twins(self, cells: Iterable[object]) -> Iterator[tuple[str, str]]:
+        """Yield each new key that is an earlier one but for leading zeros, with that one.
+
+        Zeros tell keys apart, and none is yielded, if they fill several widths or have done so.
+        """
+        known = self._codes
+        keys = (as_key(cell) for cell in cells if cell not in known)
+        new = [key for key in keys if key and key.isdigit() and key not in known]
+        if len(widths := self._padded_widths | _padded_widths(new)) != 1:
+            return
+        (width,), earlier = widths, set[str]()
+        for key in new:
+            twin = _unpadded(key) if len(key) == width else key.zfill(width)
+            if twin != key and (twin in known or twin in earlier):
+                if any(is_code(other) and _unpadded(other) in known for other in known):
+                    return
+                yield key, twin
+            earlier.add(key)
 
     def advance(
         self, codes: Ints, asked: Ints, due_codes: Ints, due_values: Floats, due_before: Ints
@@ -213,6 +241,8 @@ class Ledger:
                 )
             self._codes[key] = self.n_codes
             self.n_codes += 1
+            if key[0] == "0":
+                self._padded_widths |= _padded_widths([key])
         return self._codes[key]
 
 

@@ -1,5 +1,6 @@
 """`History`, which counts a log block by block, and the outcomes that wait in it until due."""
 
+import itertools
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -9,16 +10,27 @@ from numpy.typing import NDArray
 
 from streamrules.arguments import check_range
 from streamrules.data.block import Block, Categorical, Events, as_categorical, column_of
-from streamrules.data.meaning import as_label, folded, id_order, is_blank, meaning, same_value
+from streamrules.data.meaning import (
+    as_key,
+    as_label,
+    folded,
+    id_order,
+    is_blank,
+    meaning,
+    same_value,
+)
 from streamrules.data.times import TimeScale
 from streamrules.data.values import FeatureName, Label
-from streamrules.errors import InputError, listing, option
+from streamrules.data.vocabulary import other_zeros
+from streamrules.errors import listing, option
 from streamrules.jit.arrays import Flags, Floats, Ints
+from streamrules.logs.slips import StrayLabelError
 from streamrules.logs.timing import Timing, events_of, scale_of, times_of
 from streamrules.pickling import picklable
 
 Counted: TypeAlias = dict[FeatureName, Floats]
 """The history features of some rows, by name, with NaN for a missing value."""
+_FIRST_ROWS = 50
 
 
 def history_block(
@@ -73,6 +85,18 @@ class History:
     def can_go_on_with(self, block: Block) -> bool:
         """Tell whether a block starts after all the rows so far."""
         return self.clock is None or bool(moments_of(block)[0] >= self.clock)
+
+    def check_keys(self, block: Block) -> None:
+        """Refuse a key that has lost or gained leading zeros, unless a log starts with both."""
+        for ledger in self._ledgers:
+            keys = key_column(block, ledger.name)
+            if not any(ledger.twins(keys.values)):
+                continue
+            rows = {as_key(cell): row for row, cell in keys.first_rows()}
+            for key, twin in itertools.islice(ledger.twins(rows), 1):
+                if self.n_rows + rows[key] >= _FIRST_ROWS:
+                    what = f"{events_of(block).place(rows[key])}: the key {ledger.name!r}"
+                    raise other_zeros(what, key, twin)
 
     def add(self, block: Block, timing: Timing) -> Counted:
         """Return the features of some rows. They then count, and their outcomes wait until due."""
@@ -197,7 +221,7 @@ class History:
             return
         events, scale, asked = events_of(block), scale_of(block), times_of(block)
         timing, ids, known = timing.on(scale), events.ids, events.label_times
-        numbers = as_numbers(block.labels.values, self._positive)
+        numbers = as_numbers(block.labels.values, self._positive, is_new=not self.n_rows)
         values, due = block.labels.mapped(numbers, math.nan, float), timing.due(asked, known)
         if timing.assumes_label:
             if known is not None:
@@ -231,8 +255,11 @@ def moments_of(block: Block) -> Ints:
     return scale_of(block).microseconds(times_of(block))
 
 
-def as_numbers(labels: Sequence[Label], positive: Label) -> list[float]:
-    """Return 1 for the positive class and 0 for any other, or without one, each label's number."""
+def as_numbers(labels: Sequence[Label], positive: Label, is_new: bool = True) -> list[float]:
+    """Return 1 for the positive class and 0 for any other, or without one, each label's number.
+
+    Only a history that `is_new` can still be given a positive class.
+    """
     if positive is not None:
         return [
             math.nan if is_blank(label) else float(same_value(label, as_label(positive, [label])))
@@ -241,11 +268,15 @@ def as_numbers(labels: Sequence[Label], positive: Label) -> list[float]:
     try:
         return [math.nan if is_blank(label) else float(meaning(label)) for label in labels]
     except ValueError:
-        words = [label for label in labels if isinstance(meaning(label), str)]
-        raise InputError(
-            f"the history counts one class, or adds up numbers, but the outcomes include "
-            f"{listing(words)}; mend any that is wrong, or name the class with {option('positive')}"
-        ) from None
+        present = [label for label in labels if not is_blank(label)]
+        words = [label for label in present if isinstance(meaning(label), str)]
+        problem = f"the outcome {words[0]!r} is no number, but the history adds up numbers; mend it"
+        if is_new and len(words) == len(present):
+            problem = (
+                f"the history counts one class, or adds up numbers, but the outcomes include "
+                f"{listing(words)}; name the class with {option('positive')}"
+            )
+        raise StrayLabelError(problem).about(words[0]) from None
 
 
 def usual_positive(otherwise: Label, counts: dict[Label, int]) -> Label:
