@@ -1,4 +1,4 @@
-"""`streamrules serve`: its speed beside a route that does nothing, kills, memory and alerts.
+"""`streamrules serve`: its speed beside a route that does nothing, kills and memory.
 
 The clients are plain sockets in this process, and cost both servers the same. Memory needs Linux.
 """
@@ -182,41 +182,8 @@ def memory(folder: str, rows: list[dict], labels: list) -> str:
     return f"MB after each 100,000 requests: {sizes}"
 
 
-def alerts(folder: str, rows: list[dict], labels: list) -> str:
-    draw, ids = random.Random(0), itertools.count()
-    numbers = pd.DataFrame(rows).select_dtypes("number").std().to_dict()
-
-    async def until_alert(client: Client, change: Callable[[dict], dict], most: int) -> int | None:
-        for sent in range(250, most + 1, 250):
-            picked = {next(ids): draw.randrange(len(rows)) for _ in range(250)}
-            await client.json(
-                "/predict", [{"id": n, "x": change(rows[i])} for n, i in picked.items()]
-            )
-            await client.json("/learn", [{"id": n, "y": labels[i]} for n, i in picked.items()])
-            if (await client.json("/status"))["alerts"]:
-                return sent
-        return None
-
-    async def trials(client: Client) -> str:
-        steady, delays = await until_alert(client, dict, 100_000), []
-        for (name, deviation), shift in itertools.product(numbers.items(), (1, -1, None)):
-
-            def change(
-                x: dict, name: str = name, by: float | None = shift and shift * deviation
-            ) -> dict:
-                return {**x, name: None if by is None or x[name] is None else x[name] + by}
-
-            delays.append(await until_alert(client, change, 2000))
-            for _ in range(8):
-                await until_alert(client, dict, 250)
-        return f"first alert on 100,000 steady rows: {steady}; after each change: {delays}"
-
-    with running(folder, *SERVE, "m.model") as (_, port):
-        return asyncio.run(trials(Client(port)))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, kills, memory, alerts)}
+    parts = {part.__name__: part for part in (speed, kills, memory)}
     options = parser(__doc__)
     options.add_argument("--part", action="append", choices=parts, help="only these")
     arguments = options.parse_args()

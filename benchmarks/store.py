@@ -1,4 +1,4 @@
-"""`streamrules serve --store`: kills, a million rows, speed, and the alerts of the six real logs.
+"""`streamrules serve --store`: kills, a million rows, and speed.
 
 `serve.py` has the clients. Memory needs Linux.
 """
@@ -19,7 +19,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import logs
 import numpy as np
 import pandas as pd
 from common import parser
@@ -184,50 +183,12 @@ def million(folder: str, rows: list[dict]) -> str:
     return "\n".join(lines)
 
 
-def alerts(folder: str, data: Path, name: str) -> Iterator[str]:
-    """Fit to the first 60%, replay the rest an hour at a time, and say when alerts come and go."""
-    table = pd.read_csv(data / f"logs/{name}.csv.gz", dtype=str)
-    recipe = (log := logs.opened(data, name, history=True)).recipe
-    past, rest = table[: (cut := len(table) * 6 // 10)], table[cut:]
-    streamrules.fit_card(log, until=rest[recipe.time].iloc[0]).save(Path(folder, "card.json"))
-    past.to_csv(Path(folder, "past.csv"), index=False)
-    outcome = {recipe.id: "id", recipe.target: "y", recipe.label_time: "time"}
-
-    async def send(client: Client, part: pd.DataFrame) -> None:
-        rows = json.loads(part.drop(columns=[*outcome][1:]).to_json(orient="records"))
-        for start in range(0, len(rows), 5000):
-            await client.json(
-                "/predict", [{"id": x[recipe.id], "x": x} for x in rows[start : start + 5000]]
-            )
-        if known := part[[*outcome]].dropna().rename(columns=outcome).to_dict("records"):
-            await client.json("/outcomes", known)
-
-    async def replay(client: Client) -> list[str]:
-        standing, said, days = set(), [], list(rest.groupby(rest[recipe.time].str[:10]))
-        n_alerted = 0
-        for day, whole in days:
-            for _, part in whole.groupby(whole[recipe.time].str[:13]):
-                await send(client, part)
-            texts = (await client.json("/status"))["alerts"]
-            now = {re.sub(r"[\d.,%]+", "", text)[:60]: text for text in texts}
-            said += [f"  {day} {text}" for key, text in now.items() if key not in standing]
-            standing, n_alerted = set(now), n_alerted + bool(now)
-        return [f"{name}: an alert stood on {n_alerted} of {len(days)} days", *said]
-
-    with running(folder, *STORED, "--past", "past.csv") as (_, port):
-        yield from asyncio.run(replay(Client(port)))
-
-
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, kills, million)}
     options = parser(__doc__)
-    options.add_argument("--part", action="append", choices=[*parts, "alerts"], help="only these")
+    options.add_argument("--part", action="append", choices=parts, help="only these")
     arguments = options.parse_args()
     warnings.simplefilter("ignore", streamrules.DataWarning)
-    for part in arguments.part or [*parts, *["alerts"] * bool(arguments.data)]:
-        for name in logs.NAMES if part == "alerts" else [part]:
-            with tempfile.TemporaryDirectory() as folder:
-                if part == "alerts":
-                    print(*alerts(folder, arguments.data, name), sep="\n", flush=True)
-                else:
-                    print(parts[part](folder, prepared(folder)), flush=True)
+    for part in arguments.part or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            print(parts[part](folder, prepared(folder)), flush=True)

@@ -35,6 +35,7 @@ _TOO_WELL, _TOO_WELL_FOR_MANY = 0.92, 0.97
 """The AUC of one column alone. In honest logs the best reach about 0.75."""
 _MUCH_OF_A_CLASS, _STRAYS = 0.2, 0.01
 """Values give a class away if they hold this share of its rows, and so few rows of others."""
+_MANY_EXPECTED = 50
 _Sides = dict[str, Flags]
 """The rows that have each outcome, by its name in words. The rarest comes first."""
 _SAMPLED_WAITS = 50_000
@@ -176,6 +177,7 @@ def _leaks(sample: Sample, features: list[FeatureName], sure: bool) -> Iterator[
             symptom = _leak_by_order(_bins(column), numbers_of(sample.block))
         elif not symptom:
             symptom = _leak_by_value(_bins(column), sides, sample.stands_for, sure)
+        symptom = symptom or (None if sample.numeric else _leak_by_absence(column, sides))
         if symptom:
             advice = f"unless it is known when a row is asked, say {option('drop', [feature])}"
             text = f"column {feature!r} may give the outcome away: {symptom}; {advice}"
@@ -229,6 +231,20 @@ def _leak_by_value(bins: Ints, sides: _Sides, stands_for: Floats, sure: bool) ->
     return (
         f"{share:.0%} of the rows whose outcome is {rarest} have values that hardly any other row "
         "has"
+    )
+
+
+def _leak_by_absence(column: Column, sides: _Sides) -> str | None:
+    """Say if a number is above 0 in many rows, and yet never with the rarer of two outcomes."""
+    if isinstance(column, Categorical) or len(sides) != 2 or (column < 0).any():
+        return None
+    (rarest, hits), is_set = next(iter(sides.items())), column > 0
+    n_expected = is_set[~hits].mean() * hits.sum()
+    if n_expected < _MANY_EXPECTED or is_set[hits].sum() > n_expected * _STRAYS / 3:
+        return None
+    return (
+        f"it is above 0 for {is_set[~hits].mean():.0%} of the other rows, and for next to none "
+        f"whose outcome is {rarest}"
     )
 
 

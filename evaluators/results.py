@@ -462,7 +462,7 @@ class Comparison(Mapping[str, Any]):
             "unlabelled": first.unlabelled,
             "pending": first.pending,
             "warnings": list(first.warnings),
-            "findings": [finding._asdict() for finding in self.findings],
+            "findings": [finding.to_dict() for finding in self.findings],
             "baselines": without_nan(self.baselines),
             "learners": [result.to_dict() for result in self.values()],
         }

@@ -5,7 +5,7 @@ import contextvars
 import difflib
 import shlex
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 _NAMES_LISTED = 20
 _AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
@@ -84,9 +84,9 @@ def options_as_flags(on: bool = True) -> Iterator[None]:
         _AS_FLAGS.reset(token)
 
 
-def listing(names: Iterable[object]) -> str:
+def listing(names: Iterable[object], write: Callable[[object], str] = repr) -> str:
     """Join names for a message, cutting a long list short."""
-    quoted = [repr(name) for name in names]
+    quoted = list(map(write, names))
     more = f" and {len(quoted) - _NAMES_LISTED:,} more" if len(quoted) > _NAMES_LISTED else ""
     return ", ".join(quoted[:_NAMES_LISTED]) + more
 

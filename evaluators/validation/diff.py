@@ -298,6 +298,7 @@ def _about_cards(old: RuleSet, new: RuleSet, lines: pd.DataFrame) -> Iterator[st
     for name in ("delay", "otherwise", "history", "weight"):
         was, now = (getattr(card.recipe, name) or "none" for card in (old, new))
         if was != now:
+            was, now = (listing(each) if isinstance(each, tuple) else each for each in (was, now))
             yield f"The recipe's {name} was {was}, and is now {now}."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from streamrules.errors import InputError, listing, warn
 from streamrules.jit.arrays import Floats, Ints
 from streamrules.logs.schedule import Batch
 from streamrules.logs.timing import Times
+from streamrules.measures import groups
+from streamrules.measures.outcomes import Window, time_in_words
 from streamrules.measures.scored import Estimate, Scored, stretches_of
 from streamrules.rules import RuleSet, Total, decisions
 from streamrules.rules.card import phrases
@@ -97,6 +99,30 @@ class Evidence:
     def scored(self) -> Scored:
         """The card's forecasts beside the outcomes."""
         return self._scored(self.answers, self.card.classes)
+
+    @cached_property
+    def typical(self) -> Ints:
+        """Some of the rows, in order, whose classes and weights are as in the source."""
+        weights = self.scored.weights
+        rows = np.flatnonzero(
+            np.random.default_rng(0).random(len(weights)) * np.quantile(weights, 0.999) <= weights
+        )
+        return rows[:: len(rows) // groups.MOST_ROWS + 1]
+
+    @cached_property
+    def window(self) -> Window:
+        """The `typical` rows, as a service's checks take them. Without times, rows are counted."""
+        places, scored = self.sample.places[self.typical], self.scored[self.typical]
+        times: Any = self.scale.seconds(places) if self.scale else places
+        positive = None if self.positive is None else self.classes[self.positive]
+        return Window(
+            times.astype(float), scored.outcomes, scored.forecasts, self.numeric, positive
+        )
+
+    def since(self, start: int) -> str:
+        """Word from when on something holds, given its first row in the `window`."""
+        times = self.window.times
+        return f"since {time_in_words(times[start], times[-1], self.scale)}"
 
     @property
     def scores(self) -> Floats:

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evaluators.reporting import plots
+from evaluators.validation.concerns import is_grave
 from evaluators.validation.tables import line_prefix
 from streamrules.data.values import format_measure
 from streamrules.drawing import COLOURS, GREY, in_full, notebook_table, svg
 from streamrules.measures import meanings
-from streamrules.measures.findings import INVALIDATING_KINDS
 from streamrules.rules.card import phrases
 from streamrules.rules.export import page
 
@@ -32,7 +32,7 @@ _SHARE_HEADINGS = {
     "precision": "Flags that are right",
     "recall": "Cases caught",
 }
-_MONEY_HEADINGS = {"cost": "Cost", "fixed_cost": "Cost with no features", "saving": "Saving"}
+_FOR_RESEARCH = ("kappa", "kappa_t", "kappa_m", "g_mean")
 _SIZE = (4.6, 2.9)
 _BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 
@@ -43,7 +43,7 @@ def render(result: Validation, title: str | None) -> str:
     return page.template("evaluators.validation", "validation.html").render(
         title=title or f"{page.title_of(card, 'The card')}: the evidence",
         result=result,
-        grave=any(finding.kind in INVALIDATING_KINDS for finding in result.findings),
+        grave=any(map(is_grave, result.findings)),
         n_first=_FINDINGS_FIRST,
         rules=page.section(card, _RULES_SHOWN),
         exhibits=_Exhibits(result),
@@ -111,7 +111,11 @@ class _Exhibits:
     def measures(self) -> pd.DataFrame:
         """List those measures that are defined, with their intervals."""
         measures, intervals = self._result.measures, self._result.intervals
-        defined = {name: value for name, value in measures.items() if not math.isnan(value)}
+        defined = {
+            name: value
+            for name, value in measures.items()
+            if not (math.isnan(value) or name in _FOR_RESEARCH)
+        }
         ranges = {name: meanings.interval_text(*ends) for name, ends in intervals.items()}
         return meanings.measures_table({"Value": defined, "95% interval": ranges})
 
@@ -147,14 +151,23 @@ class _Exhibits:
         shown = {int((by_score.flagged - share).abs().argmin()) for share in _SHARES_FLAGGED}
         if "cost" in table:
             shown.add(int(by_score.cost.argmin()))
+        is_of_card = table.get("of_card", pd.Series(False, table.index))
+        shown.update(table.index[is_of_card])
         table = table.loc[[*sorted(shown), *table.index[len(by_score) :]]]
         low_is_likely = self._has_total and by_score.cutoff.iloc[0] < by_score.cutoff.iloc[-1]
         cuts = table.cutoff.map(self._score) + (" or less" if low_is_likely else " or more")
+        cuts = cuts.mask(is_of_card[table.index], cuts + ", as the card does")
         heading = "Flag a total of" if self._has_total else "Flag a chance of"
         columns = {heading: cuts.where(table.cutoff.notna(), "by capacity")}
         columns["Rows"] = table.rows.round()
         columns |= {words: table[name].map(_percent) for name, words in _SHARE_HEADINGS.items()}
-        columns |= {words: table[name] for name, words in _MONEY_HEADINGS.items() if name in table}
+        if "cost" in table:
+            sign, noun = (-1, "Profit") if table.fixed_cost.max() < 0 else (1, "Cost")
+            columns |= {
+                noun: sign * table.cost,
+                f"{noun} with no features": sign * table.fixed_cost,
+            }
+            columns["Saving"] = table.saving
         return pd.DataFrame(columns)
 
     def periods(self) -> pd.DataFrame:
@@ -167,10 +180,11 @@ class _Exhibits:
         return self._groups(table, "Period", names)
 
     def segments(self) -> dict[str, tuple[pd.DataFrame, int]]:
-        """Return each column's first groups, and how many more it has."""
+        """Return each column's largest groups and any that a finding names. Count the rest."""
         table, tables = self._result.segments, {}
         for name, groups in table.groupby("segment", sort=False) if len(table) else ():
-            shown = groups[:_GROUPS_SHOWN]
+            is_large = groups.rows.rank(method="first", ascending=False) <= _GROUPS_SHOWN
+            shown = groups[is_large | groups.get("named", False)]
             worded = self._groups(shown, "Value", groups.value.map(phrases.visible)[shown.index])
             tables[phrases.visible(name)] = worded, len(groups) - len(shown)
         return tables
@@ -189,6 +203,8 @@ class _Exhibits:
         for when in ("then", "now"):
             if table[f"rate_{when}"].notna().any():
                 columns[f"{self._true} {when}"] = table[f"rate_{when}"].map(self._rate)
+        if "predicted_now" in table and table.predicted_now.notna().any():
+            columns["Predicted now"] = table.predicted_now.map(self._rate)
         return pd.DataFrame(columns)
 
     def decisions(self) -> pd.DataFrame:

@@ -5,34 +5,25 @@ from __future__ import annotations
 import math
 import os
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from evaluators.findings import even_rows
-from evaluators.validation import tables
+from evaluators.validation import concerns, tables
 from evaluators.validation.evidence import Evidence, Rival
 from evaluators.validation.tables import Flagging, effect_of
-from streamrules.data.meaning import MissingCodes
 from streamrules.data.values import FeatureName, format_measure
-from streamrules.errors import option
 from streamrules.files import write_text
-from streamrules.logs.times import TimeReader
 from streamrules.measures import meanings
 from streamrules.measures.findings import (
-    INVALIDATING_KINDS,
     KINDS,
     Finding,
     Rates,
-    calibration_finding,
-    shift_finding,
 )
 from streamrules.measures.meanings import LEADING
 from streamrules.measures.scored import Estimate
-from streamrules.measures.stability import MOST_FEATURES, WINDOW, Reference
 from streamrules.pickling import picklable
 from streamrules.rules import RuleSet
 from streamrules.rules.card import phrases
@@ -42,11 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TABLES = ("bands", "lines", "periods", "segments", "cutoffs", "decisions", "comparison")
-_FEW_ROWS = 50
-_MOST_BIAS = 0.1
-"""How far a mean prediction may be off, as a share of the true mean or deviation."""
-_REFIT = "the ranking may still be sound, and `fit` can keep its lines and give them new points"
-_FOR_MANY_CLASSES = ("accuracy", "balanced_accuracy", "kappa", "log_loss", "cost", "fixed_cost")
+_FOR_MANY_CLASSES = ("accuracy", "balanced_accuracy", "log_loss", "cost", "fixed_cost")
 _WIDTH = 100
 
 
@@ -120,28 +107,39 @@ class Validation:
         self.segments, inequalities = tables.segments(evidence, segment or [], flagging)
         self.comparison = tables.comparison(other, evidence, estimates) if other else pd.DataFrame()
 
+        saving = tables.saving(evidence, flagging, estimates)
+        lapses = [
+            concerns.lapse_of_skill(evidence),
+            concerns.harsh_policy(evidence)
+            or concerns.lapse_of_calibration(evidence)
+            or concerns.miscalibration(evidence, self.bands),
+            concerns.group_finding(evidence),
+        ]
         checked = [
             *(findings or ()),
+            *lapses,
             *weak_lines,
             *inequalities,
-            *_shifts(evidence),
-            _overlap(evidence, data),
-            _lack_of_skill(evidence, estimates),
-            _miscalibration(evidence, self.bands),
-            _rival_finding(other, self.comparison) if other else None,
+            *concerns.input_findings(evidence, has_lapsed=lapses[0] is not None),
+            concerns.overlap(evidence, data),
+            concerns.lack_of_skill(evidence, estimates),
+            concerns.loss_finding(saving),
+            concerns.rival_finding(other, self.comparison) if other else None,
         ]
-        ordered = sorted(filter(None, checked), key=lambda each: KINDS.index(each.kind))
+        ordered = sorted(
+            filter(None, checked), key=lambda f: (not concerns.is_grave(f), KINDS.index(f.kind))
+        )
         notes = {(each.kind, each.feature): each.note for each in evidence.card.blueprint.accepted}
         self.findings = tuple(each for each in ordered if each[:2] not in notes)
         self.accepted = tuple((each, notes[each[:2]]) for each in ordered if each[:2] in notes)
         self.summary = Summary(
             card=evidence.card,
             outcome=evidence.outcome,
-            verdict=_verdict(self.findings, bool(self.accepted)),
+            verdict=concerns.verdict(self.findings, bool(self.accepted)),
             data=_about_rows(self, evidence, data),
             results=[
                 *_about_skill(self, evidence),
-                *_about_use(self, evidence, flagging, other),
+                *_about_use(self, evidence, flagging, saving, other),
                 *about_design_cost(evidence.card),
             ],
             flagged=flagging.words if flagging else None,
@@ -184,8 +182,8 @@ class Validation:
             "positive": self.positive,
             **self.measures,
             "intervals": {name: list(ends) for name, ends in self.intervals.items()},
-            "findings": [finding._asdict() for finding in self.findings],
-            "accepted": [finding._asdict() | {"note": note} for finding, note in self.accepted],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "accepted": [finding.to_dict() | {"note": note} for finding, note in self.accepted],
             "design_cost": self.summary.card.design_cost or None,
         }
         for name in _TABLES:
@@ -197,117 +195,6 @@ class Validation:
 
     def __repr__(self) -> str:
         return _as_text(self)
-
-
-def _overlap(evidence: Evidence, file_name: str | None) -> Finding | None:
-    """Count the rows that the card may have been fitted to."""
-    population, places, scale = evidence.card.population, evidence.sample.places, evidence.scale
-    if population is None:
-        return None
-    if population.period and scale:
-        reader = TimeReader("period", None, MissingCodes())
-        first, last = map(reader.read_one, population.period)
-        is_comparable = bool(reader.scale and reader.scale.dates == scale.dates)
-        seen = (places >= first) & (places <= last) & is_comparable
-        why = "are from the period that the card was fitted to"
-    else:
-        rate, n_fitted = population.rate, population.rows
-        starts_alike = places[0] == 0 and len(places) >= n_fitted and rate is not None
-        rate_here = evidence.scored.outcomes[:n_fitted].mean()
-        starts_alike = starts_alike and np.isclose(rate_here, rate or 0, rtol=1e-4, atol=0)
-        is_same_file = file_name and file_name == population.data
-        seen = (places < n_fitted) & bool(starts_alike or is_same_file)
-        why = "seem to be those that the card was fitted to"
-    if not (count := round(evidence.sample.stands_for[seen].sum())):
-        return None
-    text = (
-        f"{count:,} of these rows {why}, so the measures overlap the fit and flatter it; "
-        f"judge it on later rows, with {option('since')}"
-    )
-    return Finding("overlap", None, text)
-
-
-def _lack_of_skill(evidence: Evidence, measures: Mapping[str, Estimate]) -> Finding | None:
-    """Say if the rows are too few, or do not show that the card is better than chance."""
-    scored = evidence.scored
-    count, what = len(scored), "rows"
-    if evidence.positive is not None:
-        n_positives = int(scored.outcomes.sum())
-        count, what = min(n_positives, count - n_positives), "rows of the rarer class"
-    if count < _FEW_ROWS:
-        text = f"there are only {count:,} {what}, which is too few to judge by; wait for more"
-        return Finding("few_rows", None, text)
-    skill = next(name for name in ("gini", "r2", "kappa") if name in measures)
-    if scored.interval(skill, measures[skill])[0] > 0:
-        return None
-    text = "these rows do not show that the card is better than a guess that knows no feature"
-    return Finding("no_skill", None, f"{text}; find better features, or more rows")
-
-
-def _miscalibration(evidence: Evidence, bands: pd.DataFrame) -> Finding | None:
-    scored = evidence.scored
-    true, predicted = scored.mean(scored.outcomes), scored.mean(scored.forecasts)
-    gap = predicted - true
-    if evidence.numeric:
-        deviation = float(scored.outcomes.std())
-        size = min(abs(true.value), deviation) or deviation
-        if not abs(gap.value) > max(gap.margin(), _MOST_BIAS * size):
-            return None
-        seen = f"the predictions average {predicted.value:.4g}, but the truth {true.value:.4g}"
-        return Finding("calibration", None, f"{seen}; {_REFIT}")
-    outcome = "being right" if evidence.positive is None else evidence.outcome
-    error = float(np.average(abs(bands.predicted_rate - bands.true_rate), weights=bands.rows))
-    bias = Rates(predicted.value, true.value).finding(gap.margin(), outcome, _REFIT)
-    return bias or calibration_finding(error - gap.margin() / 2, len(scored), _REFIT)
-
-
-def _shifts(evidence: Evidence) -> Iterator[Finding]:
-    """Compare each of the card's features with the rows that it was fitted to."""
-    card, block = evidence.card, evidence.sample.block
-    if not card.population or min(card.population.rows, len(block)) < WINDOW / 4:
-        return
-    rows = even_rows(evidence.sample)
-    rows = rows[:: len(rows) // (50 * WINDOW) + 1]
-    used = card.features()
-    spreads = [spread for spread in card.population.spreads if spread.feature in used]
-    advice = "check that it still means the same, and that its lines still hold"
-    for spread in spreads[:MOST_FEATURES]:
-        if (feature := spread.feature) not in block.columns:
-            continue
-        before = Reference.of_spread(spread, feature in card.numeric_features())
-        figures = before.figures(before.count(block.columns[feature][rows]))
-        if feature in card.recipe.history_features and figures.missing < figures.missing_before:
-            continue  # A history fills up as it ages, which is no change in the rows.
-        title = phrases.title(card, feature)
-        if finding := shift_finding(feature, figures, "when the card was fitted", advice, title):
-            yield finding
-
-
-def _is_far_behind(table: pd.DataFrame) -> bool:
-    """Tell whether the card is surely over 1% worse than its rival, by the chief measure."""
-    chief = table.iloc[0]
-    least_gap = chief.low if table.index[0] in meanings.LOWER_IS_BETTER else -chief.high
-    return bool(least_gap > 0.01 * abs(chief.other))
-
-
-def _rival_finding(rival: Rival, table: pd.DataFrame) -> Finding | None:
-    if not _is_far_behind(table):
-        return None
-    title, chief = meanings.title(table.index[0]), table.iloc[0]
-    text = (
-        f"{rival.name} does better on the same rows: its {title} is {chief.other:.3g}, against "
-        f"{chief.card:.3g}; decide whether this card is worth that gap"
-    )
-    return Finding("rival", None, text)
-
-
-def _verdict(findings: Sequence[Finding], has_accepted: bool) -> str:
-    if any(finding.kind in INVALIDATING_KINDS for finding in findings):
-        return "Do not sign on this evidence until the first of the findings below is settled."
-    if findings:
-        return "The card is better than chance, but read the findings below before you sign."
-    rest = " The findings that its design accepts are below." * has_accepted
-    return f"Nothing that was checked speaks against this card.{rest}"
 
 
 def _as_text(result: Validation) -> str:
@@ -363,9 +250,12 @@ def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
             majority = (result.accuracy - result.kappa_m) / (1 - result.kappa_m)
             text += f" The commonest class alone has {majority:.1%}."
         return [text]
+    share = (
+        f"{{:.{1 if min(result.mean_probability, result.positive_rate) > 0.002 else 3}%}}".format
+    )
     rates = (
-        f"It gave {evidence.outcome} a mean chance of {result.mean_probability:.1%}, and that "
-        f"happened to {likely('positive_rate', '{:.1%}'.format)} of the rows."
+        f"It gave {evidence.outcome} a mean chance of {share(result.mean_probability)}, and that "
+        f"happened to {likely('positive_rate', share)} of the rows."
     )
     ranking = (
         f"Given one row with {evidence.outcome} and one without, it tells which is which "
@@ -377,7 +267,11 @@ def _about_skill(result: Validation, evidence: Evidence) -> list[str]:
 
 
 def _about_use(
-    result: Validation, evidence: Evidence, flagging: Flagging | None, rival: Rival | None
+    result: Validation,
+    evidence: Evidence,
+    flagging: Flagging | None,
+    saving: Estimate | None,
+    rival: Rival | None,
 ) -> Iterator[str]:
     """Yield sentences on the flags, the costs, the segments and the rival, where there are any."""
     if shown := [line for line in result.decisions.itertuples() if line.rows]:
@@ -389,8 +283,12 @@ def _about_use(
         yield f"The decision is {'; '.join(parts)}."
     if flagging:
         yield _about_flags(evidence, flagging)
-    if "cost" in result.measures and not (flagging and flagging.capacity):
-        yield _about_money("Its decisions", result.cost, result.fixed_cost)
+    elif evidence.positive is not None:
+        yield "Nearly all rows have the same score, so it singles out none."
+    if saving is not None:
+        yield _about_money(result, evidence, flagging, saving)
+    elif not evidence.numeric:
+        yield "No costs were given, so what it earns or loses was not assessed."
     for name, groups in result.segments.groupby("segment") if len(result.segments) else ():
         if (~groups.too_small).sum() < 2:
             yield f"The values of {name} cannot be compared: too few have enough rows."
@@ -414,26 +312,38 @@ def about_design_cost(card: RuleSet) -> list[str]:
 def _about_flags(evidence: Evidence, flagging: Flagging) -> str:
     effect = effect_of(flagging, evidence).iloc[0]
     if not effect.rows:
-        return f"Flagging {flagging.words} flags none."
+        return f"There are none of {flagging.words}."
     rate = evidence.scored.mean(evidence.scored.outcomes).value
     caught = f" and catches {effect.recall:.0%} of the cases" if effect.recall >= 0 else ""
-    text = (
-        f"Flagging {flagging.words} takes {effect.flagged:.1%} of all rows{caught}. Of the flags, "
-        f"{effect.precision:.0%} are right, where random flags would have {rate:.0%}."
-    )
-    if not (flagging.capacity and "cost" in effect):
-        return text
-    money = _about_money("That would", effect.cost, effect.fixed_cost, " and has that capacity")
-    return f"{text} {money}"
-
-
-def _about_money(subject: str, cost: float, fixed: float, limit: str = "") -> str:
-    way = "saves" if cost <= fixed else "loses"
+    right, by_chance = Rates(effect.precision, rate).written(0)
     return (
-        f"{subject} cost {format_measure(cost)}, against {format_measure(fixed)} for the best "
-        f"policy that knows no feature{limit}, so the card {way} "
-        f"{format_measure(abs(fixed - cost))}."
+        f"Flagging {flagging.words} takes {effect.flagged:.1%} of all rows{caught}. Of the flags, "
+        f"{right} are right, where random flags would have {by_chance}."
     )
+
+
+def _about_money(
+    result: Validation, evidence: Evidence, flagging: Flagging | None, saving: Estimate
+) -> str:
+    subject, limit, cost, fixed = "Its decisions", "", result.cost, result.fixed_cost
+    if flagging and flagging.capacity:
+        subject, limit = "That would", " and has that capacity"
+        cost, fixed = effect_of(flagging, evidence).iloc[0][["cost", "fixed_cost"]]
+    outcome, baseline = (
+        f"{'earn' if x < 0 else 'cost'} {format_measure(abs(x))}" for x in (cost, fixed)
+    )
+    low, high = saving.interval()
+    text = f"{subject} {outcome}, where the best policy that knows no feature{limit} would"
+    way = "loses" if saving.value < 0 else "saves"
+    text += f" {baseline}. So the card {way} {format_measure(abs(saving.value))}"
+    if not high > low:
+        return f"{text}."
+    ends = [
+        f"a {'loss' if end < 0 else 'saving'} of {format_measure(float(f'{abs(end):.3g}'))}"
+        for end in (low, high)
+    ]
+    doubt = ", so that may be luck" * (low < 0 < high)
+    return f"{text}, likely between {ends[0]} and {ends[1]}{doubt}."
 
 
 def _about_rival(table: pd.DataFrame, rival: str) -> str:
@@ -441,7 +351,7 @@ def _about_rival(table: pd.DataFrame, rival: str) -> str:
     is_ahead = meanings.is_improvement(measure, chief.low, chief.high)
     if is_ahead is None:
         verdict = "The difference could be chance."
-    elif is_ahead or _is_far_behind(table):
+    elif is_ahead or concerns.is_far_behind(table):
         verdict = f"{'This card' if is_ahead else 'The other'} is the better, by more than chance."
     else:
         verdict = "The other is the better, but the gap may well be under 1% of that figure."

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,9 +39,11 @@ _WORSE_AUC, _WORSE_RATE = 0.05, 0.25
 _SAME_FOR_ANY_MODEL = ("positive_rate", "mean_target", "fixed_cost")
 _LEAST_CLAIM = 0.1
 """In log odds, or in deviations of a numeric target. A smaller effect is too slight to judge."""
+_GROSS, _PLAIN = 0.15, 10.0
+"""In nats, for each row and for all: a gap between two rates that no day's luck explains."""
 _LINE_COLUMNS = (
     *("feature", "line", "points"),
-    *("share_then", "rate_then", "share_now", "rate_now", "holds"),
+    *("share_then", "rate_then", "share_now", "rate_now", "holds", "predicted_now"),
 )
 
 
@@ -94,13 +96,44 @@ def choose_flagging(evidence: Evidence, capacity: Capacity | None) -> Flagging |
         return Flagging(f"the rows for which {evidence.outcome} is the likeliest outcome", flagged)
     order = np.argsort(-scored.forecasts)
     last = order[scored.weights[order].cumsum().searchsorted(TOP_SHARE * scored.weights.sum())]
-    flagged = scored.forecasts >= scored.forecasts[last]
-    return Flagging(f"about the tenth of the rows likeliest to have {evidence.outcome}", flagged)
+    flagged, words = scored.forecasts >= scored.forecasts[last], "about the tenth of the rows"
+    if scored.mean(flagged).value > 2 * TOP_SHARE:  # Very many rows share that score.
+        flagged, words = scored.forecasts > scored.forecasts[last], "the few rows"
+    return (
+        Flagging(f"{words} likeliest to have {evidence.outcome}", flagged)
+        if flagged.any()
+        else None
+    )
+
+
+def saving(
+    evidence: Evidence, flagging: Flagging | None, measures: Mapping[str, Estimate]
+) -> Estimate | None:
+    """Estimate what the decisions, or the flags of a capacity, save over knowing no feature."""
+    if "cost" not in measures:
+        return None
+    if flagging is None or flagging.capacity is None:
+        return measures["fixed_cost"] - measures["cost"]
+    if (prices := _prices(evidence)) is None:
+        return None
+    scored, flagged = evidence.scored, flagging.flagged
+    idle, act = prices[scored.outcomes.astype(int)].T
+    at_random = scored.mean(flagged).value * (scored.mean(idle - act).value > 0)
+    return scored.mean((idle - act) * (flagged - at_random) * scored.weights.sum())
+
+
+def _prices(evidence: Evidence) -> Floats | None:
+    """Return what doing nothing and acting cost, as [is positive, acts], if the costs say so."""
+    costs, positive = evidence.card.costs, evidence.positive
+    if not costs or len(evidence.classes) != 2 or positive is None:
+        return None
+    lines = np.array([costs.line(evidence.classes[place]) for place in (1 - positive, positive)])
+    return np.asarray(lines[:, lines.argmin(axis=1)])
 
 
 def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
     """Return a line for flagging each score and all the likelier ones, and one for a capacity."""
-    if flagging is None:
+    if evidence.positive is None:
         return pd.DataFrame()
     scored = evidence.scored
     chances = np.unique(scored.forecasts)[::-1]
@@ -109,17 +142,32 @@ def cutoffs(evidence: Evidence, flagging: Flagging | None) -> pd.DataFrame:
     scores[ranks] = evidence.scores
     flagged = np.bincount(ranks, scored.weights).cumsum()
     caught = np.bincount(ranks, scored.weights * scored.outcomes).cumsum()
-    shown = np.arange(len(chances))
+    shown, of_card = np.arange(len(chances)), _card_cutoffs(evidence, ranks, scores)
     if len(chances) > _MOST_CUTOFFS:
         percentiles = flagged.searchsorted(np.arange(1, 101) / 100 * flagged[-1])
-        shown = np.unique(percentiles.clip(0, shown[-1]))
+        shown = np.unique([*percentiles.clip(0, shown[-1]), *of_card])
     table = _effects(evidence, flagged[shown], caught[shown], is_limited=False)
     table.insert(0, "cutoff", scores[shown])
     table.insert(1, "probability", chances[shown])
-    if flagging.capacity is None:
+    table["of_card"] = np.isin(shown, of_card)
+    if flagging is None or flagging.capacity is None:
         return table
-    by_capacity = effect_of(flagging, evidence).assign(capacity=flagging.capacity.written)
+    by_capacity = effect_of(flagging, evidence).assign(
+        capacity=flagging.capacity.written, of_card=False
+    )
     return pd.concat([table, by_capacity], ignore_index=True)
+
+
+def _card_cutoffs(evidence: Evidence, ranks: Ints, scores: Floats) -> list[int]:
+    """Return the ranks of the last scores before the card's own decision changes."""
+    card = evidence.card
+    if card.cutoffs:
+        return np.flatnonzero(np.diff(np.searchsorted(card.cutoffs, scores))).tolist()
+    if not card.costs:
+        return []
+    decided = np.zeros(len(scores), np.int64)
+    decided[ranks] = card.costs.decide_many(card.classes, evidence.answers)
+    return np.flatnonzero(np.diff(decided)).tolist()
 
 
 def effect_of(flagging: Flagging, evidence: Evidence) -> pd.DataFrame:
@@ -165,7 +213,7 @@ def by_decision(evidence: Evidence) -> pd.DataFrame:
         if (rows := places == place).any() or name in card.blueprint.decision_names:
             share, rate = _share_and_rate(evidence, rows)
             counts = (round(evidence.sample.stands_for @ each) for each in (rows, rows & is_ruled))
-            predicted = ratio((scored.weights * rows) @ scored.forecasts, scored.weights @ rows)
+            predicted = _share_and_rate(evidence, rows, scored.forecasts)[1]
             lines.append([name, *counts, share, predicted, rate])
     columns = ["decision", "rows", "by_rule", "share", "predicted_rate", "true_rate"]
     return pd.DataFrame(lines, columns=columns)
@@ -223,9 +271,11 @@ def segments(
         if flagging:
             relative = table.flagged / table.flagged[~table.too_small].max()
             table.insert(list(table).index("flagged_high") + 1, "flagged_ratio", relative)
-        tables.append(table)
-        texts = _inequalities(name, table[~table.too_small], evidence)
-        findings += [Finding("segment", name, text) for text in texts]
+        faults = list(_inequalities(name, table[~table.too_small], evidence))
+        tables.append(
+            table.assign(named=table.index.isin([g.name for _, *named in faults for g in named]))
+        )
+        findings += [Finding("segment", name, text) for text, *_ in faults]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(), findings
 
 
@@ -285,8 +335,10 @@ def _grouped(column: Column) -> Categorical:
     return Categorical(group_of[cells.codes], (*values, "(other values)", "(missing)"))
 
 
-def _inequalities(name: FeatureName, table: pd.DataFrame, evidence: Evidence) -> Iterator[str]:
-    """Describe the worst group in each respect, if its whole interval is bad."""
+def _inequalities(
+    name: FeatureName, table: pd.DataFrame, evidence: Evidence
+) -> Iterator[tuple[Any, ...]]:
+    """Yield words for the worst group in each respect, with the lines of the groups they name."""
     if len(table) < 2:
         return
     scored, advice = evidence.scored, "check that it may be used for this group"
@@ -298,7 +350,8 @@ def _inequalities(name: FeatureName, table: pd.DataFrame, evidence: Evidence) ->
         worst, form = table.iloc[excess.argmax()], ".4g" if evidence.numeric else ".1%"
         yield (
             f"where {name} is {worst.value}, it predicts {worst.predicted_rate:{form}}, but the "
-            f"truth is {worst.true_rate:{form}}; {advice}"
+            f"truth is {worst.true_rate:{form}}; {advice}",
+            worst,
         )
     if "auc" not in table:
         return
@@ -307,14 +360,17 @@ def _inequalities(name: FeatureName, table: pd.DataFrame, evidence: Evidence) ->
     if worst.auc_high < usual_auc - _WORSE_AUC:
         yield (
             f"where {name} is {worst.value}, it ranks worse, with an AUC of {worst.auc:.2f} "
-            f"against {usual_auc:.2f} in the average group; {advice}"
+            f"against {usual_auc:.2f} in the average group; {advice}",
+            worst,
         )
     least, most = table.iloc[table.flagged_high.argmin()], table.iloc[table.flagged_low.argmax()]
     if least.flagged_high < _FOUR_FIFTHS * most.flagged_low:
         yield (
             f"it flags {most.flagged:.1%} of the rows where {name} is {most.value}, and "
             f"{least.flagged:.1%} where it is {least.value}, while their true rates are "
-            f"{most.true_rate:.1%} and {least.true_rate:.1%}; check that this difference is fair"
+            f"{most.true_rate:.1%} and {least.true_rate:.1%}; check that this difference is fair",
+            most,
+            least,
         )
 
 
@@ -339,7 +395,10 @@ def compare_lines(evidence: Evidence) -> tuple[pd.DataFrame, list[Finding]]:
             printed = scorer.by_score(line.rules[0].points)
             share = line.rules[0].support if math.isnan(shares[place]) else shares[place]
             now = _share_and_rate(evidence, rows)
-            records.append([feature, line.words, printed, share, rates[place], *now, holds])
+            predicted = _share_and_rate(evidence, rows, evidence.scored.forecasts)[1]
+            records.append(
+                [feature, line.words, printed, share, rates[place], *now, holds, predicted]
+            )
         # A line of 0 points fails only by its contrast with others, which then say it better.
         named = [place for place in failed if points[place]] or failed[:1]
         findings += [_weak_line(card, lines[place]) for place in named]
@@ -364,10 +423,12 @@ def _rates_are_of_the_rest(evidence: Evidence) -> bool:
     return abs(1 - population.rate - share) < abs(population.rate - share)
 
 
-def _share_and_rate(evidence: Evidence, rows: Flags) -> tuple[float, float]:
+def _share_and_rate(
+    evidence: Evidence, rows: Flags, values: Floats | None = None
+) -> tuple[float, float]:
     scored = evidence.scored
     weight = float(scored.weights @ rows)
-    total = float((scored.weights * rows) @ scored.outcomes)
+    total = float((scored.weights * rows) @ (scored.outcomes if values is None else values))
     return weight / scored.weights.sum(), ratio(total, weight)
 
 
@@ -420,7 +481,7 @@ class _Residuals:
     def bear_out(self, rows: Flags, points: float) -> bool:
         """Tell whether some rows have not clearly lost over half of the effect of their points."""
         claim = points * self._per_point
-        if not abs(claim) > _LEAST_CLAIM or min(rows.sum(), (~rows).sum()) < _LEAST_ROWS:
+        if not abs(claim) > _LEAST_CLAIM or min(rows.sum(), (~rows).sum()) < _LEAST_OF_A_CLASS:
             return True
         sides = rows.astype(np.int64)
         sums = {
@@ -431,7 +492,13 @@ class _Residuals:
         half_lost = -claim / 2
         if not self._numeric:  # A rare outcome's error cannot fall below minus one slope.
             half_lost = -math.copysign(1 - math.exp(-abs(claim) / 2), claim)
-        return not (gap["gap"].is_clear() and gap["gap"].value / half_lost > 1)
+        is_clear = min(rows.sum(), (~rows).sum()) >= _LEAST_ROWS and gap["gap"].is_clear()
+        if not (is_clear or self._numeric):  # Its rows may be few, or lie in a few stretches.
+            true = self._scored.mean(self._scored.outcomes, rows).value
+            expected = true - self._scored.mean(self._errors, rows).value
+            surprise = special.rel_entr([true, 1 - true], [expected, 1 - expected]).sum()
+            is_clear = surprise > _GROSS and surprise * rows.sum() > _PLAIN
+        return not (is_clear and gap["gap"].value / half_lost > 1)
 
 
 def _weak_line(card: RuleSet, line: Line) -> Finding:
@@ -447,7 +514,7 @@ def _rule_records(evidence: Evidence) -> Iterator[list[object]]:
     for rule in evidence.card.merged():
         words = phrases.condition_words(evidence.card, rule.conditions)
         now = _share_and_rate(evidence, evidence.columns.covered(rule))
-        yield [rule.features, words, math.nan, rule.support, math.nan, *now, True]
+        yield [rule.features, words, math.nan, rule.support, math.nan, *now, True, math.nan]
 
 
 def comparison(rival: Rival, evidence: Evidence, measures: Mapping[str, Estimate]) -> pd.DataFrame:

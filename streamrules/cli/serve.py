@@ -58,12 +58,12 @@ def serve(
     from streamrules.cli import models
     from streamrules.logs.history.needs import Needs
     from streamrules.serving.engine import ServiceOptions
-    from streamrules.serving.http import server
+    from streamrules.serving.http import guard, server
     from streamrules.serving.past import check as check_past
     from streamrules.serving.starting import open_engine
     from streamrules.serving.watching.monitor import log
 
-    callers, given = server.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
+    callers, given = guard.callers_for(host, tokens), options.given(context, _FOR_THE_PAST)
     if isinstance(given.past, tuple) or isinstance(given.outcomes, tuple):
         raise InputError(
             "serve takes --past and --outcomes once each; name several files by their folder, or "

@@ -1,8 +1,4 @@
-"""Findings, and the checks for shifts and calibration that runs, validations and services share.
-
-Each check takes its limits as arguments. A report is read once, so it may be quick to speak. An
-alert is checked all day, so its caller sets stricter limits.
-"""
+"""Findings, and the checks of calibration and shifts that a report of any learner makes."""
 
 import math
 from typing import NamedTuple
@@ -11,14 +7,15 @@ from streamrules.data.values import FeatureName
 from streamrules.measures.stability import CHANGED_SHARE, SHIFTED, Figures
 from streamrules.pickling import picklable
 
-INVALIDATING_KINDS = ("leak", "duplicate", "overlap", "few_rows", "no_skill")
+INVALIDATING_KINDS = ("leak", "duplicate", "overlap", "few_rows", "no_skill", "stale", "loss")
 """With a finding of one of these kinds, the evidence cannot be taken as it stands."""
 KINDS = (
     *INVALIDATING_KINDS,
-    *("calibration", "rival", "weak_line", "segment", "label_order", "shift", "input"),
+    *("calibration", "group", "rival", "weak_line", "segment", "label_order", "shift", "input"),
 )
 """All that a validation may find, in falling order of weight."""
 OF_A_FEATURE = ("leak", "weak_line", "segment", "shift")
+ALERT, NOTE = "alert", "note"
 _RATE_TOLERANCE = 0.15
 """How far a predicted rate may be off in a report, as a share of the rarer outcome's rate."""
 _MOST_CALIBRATION_ERROR = 0.05
@@ -28,7 +25,9 @@ _MOST_CALIBRATION_ERROR = 0.05
 class Finding(NamedTuple):
     """Something that was seen in the data or in a card's answers, and what to do about it.
 
-    docs/validation.md lists the kinds. `feature` is the column that it concerns, or None.
+    docs/validation.md lists the kinds. `feature` is the column that it concerns, or None. In a
+    service it has a `level`, alert or note, and a time `since` which it stands. `size` is how bad
+    it is, on its kind's own scale.
 
     >>> Finding("leak", "refund", "column 'refund' is filled in only after the outcome").kind
     'leak'
@@ -37,47 +36,32 @@ class Finding(NamedTuple):
     kind: str
     feature: FeatureName | None
     text: str
+    level: str = ALERT
+    since: str | None = None
+    size: float = 1.0
 
     def __str__(self) -> str:
         return self.text
 
-
-class ShiftLimits(NamedTuple):
-    """How far a feature's shares of missing and unseen values may rise, and its highest index."""
-
-    missing: float = CHANGED_SHARE
-    unseen: float = CHANGED_SHARE
-    psi: float = SHIFTED
-
-    def exceeded_by(self, figures: Figures) -> set[str]:
-        """Return the ways in which a feature has changed: "missing", "unseen" and "shifted"."""
-        exceeded = {
-            "missing": figures.missing > figures.missing_before + self.missing,
-            "unseen": figures.unseen > figures.unseen_before + self.unseen,
-            "shifted": figures.psi > self.psi,
-        }
-        return {kind for kind, is_exceeded in exceeded.items() if is_exceeded}
+    def to_dict(self) -> dict[str, object]:
+        """Return it as a report's JSON has it."""
+        return {"kind": self.kind, "feature": self.feature, "text": self.text}
 
 
-def shift_finding(
-    feature: FeatureName, figures: Figures, then: str, advice: str, title: str | None = None
-) -> Finding | None:
-    """Judge a feature's shift for a report. `then` says in words when the earlier rows came."""
-    limits = ShiftLimits()
-    kinds = limits.exceeded_by(figures)
-    if "missing" in kinds or figures.missing_before - figures.missing > limits.missing:
-        before = figures.missing_before
+def shift_finding(feature: FeatureName, figures: Figures, then: str, advice: str) -> Finding | None:
+    """Judge a feature's shift where no card says what it is worth. `then` dates the old rows."""
+    if abs(figures.missing - (before := figures.missing_before)) > CHANGED_SHARE:
         seen = f"is missing in {figures.missing:.0%} of the rows, against {before:.0%} {then}"
-    elif "unseen" in kinds:
+    elif figures.unseen > figures.unseen_before + CHANGED_SHARE:
         seen = f"has a category in {figures.unseen:.0%} of the rows that was not usual {then}"
-    elif "shifted" in kinds:
+    elif figures.psi > SHIFTED:
         seen = (
             f"has shifted from what it was {then}: {figures.change}. Its stability index is "
-            f"{figures.psi:.2f}, where over {limits.psi} is a clear change"
+            f"{figures.psi:.2f}, where over {SHIFTED} is a clear change"
         )
     else:
         return None
-    return Finding("shift", feature, f"{title or feature!r} {seen}; {advice}")
+    return Finding("shift", feature, f"{feature!r} {seen}; {advice}", NOTE)
 
 
 class Rates(NamedTuple):
@@ -95,12 +79,20 @@ class Rates(NamedTuple):
         rarest = min(self.predicted, self.true, 1 - self.predicted, 1 - self.true)
         return gap > margin and gap >= tolerance * rarest
 
+    def written(self, decimals: int = 1) -> tuple[str, str]:
+        """Write both as percentages, with enough decimals to show each, and tell them apart."""
+        for count in range(decimals, 6):
+            first, second = (f"{rate:.{count}%}" for rate in self)
+            if first != second and all(not 0 < rate * 10 ** (count + 2) < 2 for rate in self):
+                break
+        return first, second
+
     def finding(self, margin: float, outcome: str, advice: str) -> Finding | None:
         """Judge the rates for a report."""
         if not (0 < self.predicted < 1 and self.are_apart(margin, _RATE_TOLERANCE)):
             return None
         way = "high" if self.predicted > self.true else "low"
-        seen = f"they average {self.predicted:.1%}, but {self.true:.1%} came true"
+        seen = "they average {}, but {} came true".format(*self.written())
         text = f"the chances of {outcome} are too {way}: {seen}; {advice}"
         return Finding("calibration", None, text)
 

@@ -4,10 +4,12 @@ The population stability index (PSI) is Σ (now - before) · ln(now / before) ov
 """
 
 import contextlib
+import functools
+import itertools
 import math
 from collections import Counter, deque
-from collections.abc import Container, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from streamrules.data.schema import Schema
 from streamrules.data.values import FeatureName, format_measure
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import InputError
-from streamrules.jit.arrays import Floats
+from streamrules.jit.arrays import Floats, Ints
 from streamrules.rules import Spread
 
 WINDOW = 1000
@@ -31,8 +33,10 @@ SCORE = "(score)"
 _BINS = 10
 _LEAST_SHARE = 0.002
 """Keeps an empty bin from making the index infinite."""
-_MISSING, _UNSEEN = -2, -1
-"""The places of those two counts, which come after the counts of the bins."""
+RECENT = 200
+"""The rows in which an input may be seen to be broken."""
+_FAR = 4
+"""A number is far outside if it is so many times larger, or smaller, than any usual one."""
 KnownCategories = Mapping[FeatureName, Container[Hashable] | None]
 """The categories that a model knows of each of its features, or None for a number."""
 
@@ -40,7 +44,7 @@ KnownCategories = Mapping[FeatureName, Container[Hashable] | None]
 class Figures(NamedTuple):
     """One feature in the latest rows. `unseen` is the share of categories that are not known.
 
-    Once the index is high, `change` says in words what has changed most.
+    Once the index is not small, `change` says in words what has changed most.
     """
 
     psi: float
@@ -49,6 +53,21 @@ class Figures(NamedTuple):
     unseen: float
     unseen_before: float
     change: str = ""
+
+
+class FeatureCounts(NamedTuple):
+    """The parts of a `Reference.count`. A 0 cannot show a change of unit, so `nonzero` matters."""
+
+    by_bin: Floats
+    missing: float
+    unseen: float
+    outside: float
+    nonzero: float
+    distinct: float
+
+    @classmethod
+    def of(cls, counts: Floats) -> "FeatureCounts":
+        return cls(counts[:-5], *counts[-5:].tolist())
 
 
 class BinCounts(NamedTuple):
@@ -71,7 +90,7 @@ class BinCounts(NamedTuple):
 
 @dataclass
 class Reference:
-    """A feature's bins, which are deciles or its commonest categories, and the share of each."""
+    """A feature's bins, and the share of each: a card's lines, or deciles or common categories."""
 
     edges: list[float] | None
     categories: list[Hashable]
@@ -79,9 +98,17 @@ class Reference:
     missing: float
     known: list[Hashable]  # For a model that does not say which categories it knows.
     unknown: float
+    lines: list[int] = field(default_factory=list)  # The bin of each category, if some share one.
+    words: list[str] = field(default_factory=list)  # For each such bin.
+    points: list[float] = field(default_factory=list)  # Of each bin, and then of missing values.
+    special: list[float] = field(default_factory=list)  # Codes, which are no amounts.
+    span: list[float] = field(default_factory=list)  # The least and the greatest usual number.
+    limits: list[float] = field(default_factory=list)  # Far outside: under, over, or nearer to 0.
+    is_steady: bool | None = None  # Whether a few rows on end have a fair sample of it, if known.
+    grows: bool = False
 
     @classmethod
-    def of_spread(cls, spread: Spread, numeric: bool) -> "Reference":
+    def of_spread(cls, spread: Spread, numeric: bool, special: Sequence[float] = ()) -> "Reference":
         """Bin a feature as a card describes it."""
         filled = max(1 - spread.missing, 1e-9)
         shares = np.array(spread.shares) / filled
@@ -89,7 +116,9 @@ class Reference:
             values = list(map(float, spread.values))
             edges = _decile_edges(values, shares)
             by_bin = np.bincount(np.searchsorted(edges, values), shares, len(edges) + 1)
-            return cls(edges, [], by_bin.tolist(), spread.missing, [], 0.0)
+            reference = cls(edges, [], by_bin.tolist(), spread.missing, [], 0.0, special=[*special])
+            usual = ~np.isin(values, special)
+            return reference.with_limits(np.array(values)[usual], shares[usual])
         known = [meaning(category) for category in spread.values]
         commonest = np.argsort(-shares, kind="stable")[:_BINS].tolist()
         common_shares = shares[commonest].tolist()
@@ -108,44 +137,102 @@ class Reference:
         missing = 1 - counts.total() / len(column)
         return cls.of_spread(Spread("", tuple(values), shares, missing), numeric)
 
-    def count(self, column: Column, known: Container[Hashable] | None = None) -> Floats:
-        """Return the rows in each bin, then those that are missing, then those not known."""
-        counts = np.zeros(len(self.shares) + 2)
+    def with_limits(self, values: Floats, shares: Floats) -> "Reference":
+        """Say where a number is far outside these rising values, which have these shares."""
+        if not (is_nonzero := values != 0).any():
+            return self
+        low, high = values[[0, -1]].tolist()
+        order = abs(values[is_nonzero]).argsort()
+        sizes, reached = abs(values[is_nonzero])[order], shares[is_nonzero][order].cumsum()
+        tiny = sizes[reached.searchsorted(0.02 * reached[-1])] / _FAR
+        room = (_FAR - 1) * max(high - low, 0.0 if high > low else abs(high))
+        return replace(self, span=[low, high], limits=[low - room / 3, high + room, float(tiny)])
+
+    def bins_of(self, column: Column) -> Ints:
+        """Return each row's bin. That of missing values comes after the others."""
         if self.edges is not None:
             numbers = _numbers(column)
-            bins = np.searchsorted(self.edges, numbers[not_missing(numbers)])
-            counts[:_MISSING] = np.bincount(bins, minlength=len(self.shares))
+            bins = np.searchsorted(self.edges, numbers)
+            return np.where(not_missing(numbers), bins, len(self.shares))
+        coded, n_bins = as_categorical(column), len(self.shares)
+        bins_of = [n_bins if is_blank(cell) else self._bin_of(cell) for cell in coded.values]
+        return coded.mapped(bins_of, n_bins, np.int64)
+
+    def count(self, column: Column, known: Container[Hashable] | None = None) -> Floats:
+        """Return the `FeatureCounts` of a column, laid end to end so that they can be added up."""
+        n_unseen = n_outside = n_nonzero = 0
+        if self.edges is not None:
+            numbers = _numbers(column)
+            numbers = np.sort(numbers[not_missing(numbers)])
+            by_bin = np.diff([0, *numbers.searchsorted(self.edges, "right").tolist(), len(numbers)])
+            n_distinct = int(np.count_nonzero(numbers[1:] != numbers[:-1]))
+            if self.limits:
+                amounts, (low, high, tiny) = numbers[numbers != 0], self.limits
+                amounts = amounts[~np.isin(amounts, self.special)] if self.special else amounts
+                is_outside = (amounts < low) | (amounts > high) | (abs(amounts) < tiny)
+                n_outside, n_nonzero = int(is_outside.sum()), len(amounts)
         else:
-            bin_of = Meanings(self.categories)
-            known = Meanings(self.known) if known is None else known
-            for category, n_rows in _count_values(column).items():
-                counts[bin_of.get(category, len(bin_of))] += n_rows
-                counts[_UNSEEN] += n_rows * (category not in known)
-        counts[_MISSING] = len(column) - counts[:_MISSING].sum()
-        return counts
+            by_bin, by_value = np.zeros(len(self.shares)), _count_values(column)
+            known, n_distinct = self._known if known is None else known, max(len(by_value) - 1, 0)
+            for category, n_rows in by_value.items():
+                by_bin[self._bin_of(category)] += n_rows
+                n_unseen += n_rows * (category not in known)
+        rest = len(column) - by_bin.sum(), n_unseen, n_outside, n_nonzero, n_distinct
+        return np.append(by_bin, rest).astype(float)
 
     def figures(self, counts: Floats) -> Figures:
         """Compare a `count` of later rows with this reference."""
-        n_present = counts[:_MISSING].sum()
-        psi, change = math.nan, ""
+        now, psi, change = FeatureCounts.of(counts), math.nan, ""
+        n_present = now.by_bin.sum()
         if n_present >= WINDOW / 4 and self.missing <= 3 / 4:  # With fewer, it is mostly noise.
-            shares = counts[:_MISSING] / n_present
-            now, before = np.maximum([shares, self.shares], _LEAST_SHARE)
-            terms = (now - before) * np.log(now / before)
+            shares = now.by_bin / n_present
+            later, before = np.maximum([shares, self.shares], _LEAST_SHARE)
+            terms = (later - before) * np.log(later / before)
             psi = float(terms.sum())
-            change = self._change(shares, terms) if psi > SHIFTED / 2 else ""
-        missing, unseen = (counts[_MISSING:] / (n_present + counts[_MISSING])).tolist()
+            change = self._change(shares, terms) if psi > SHIFTED / 20 else ""
+        missing, unseen = (count / (n_present + now.missing) for count in (now.missing, now.unseen))
         unseen_before = self.unknown * (1 - self.missing)
-        return Figures(psi, missing, self.missing, unseen, unseen_before, change)
+        return Figures(psi, float(missing), self.missing, float(unseen), unseen_before, change)
+
+    def moved(self, counts: Floats) -> float:
+        """Return the points by which later rows have moved the mean score, or 0 if unknown."""
+        if not self.points:
+            return 0.0
+        now = counts[: len(self.points)]
+        before = [*(share * (1 - self.missing) for share in self.shares), self.missing]
+        return float((now / now.sum() - before) @ self.points)
+
+    def bin_words(self, place: int) -> str:
+        """Word one of the bins."""
+        if self.edges is None:
+            return (self.words or [*map(repr, self.categories), "one of its rarer categories"])[
+                place
+            ]
+        ends = [f"over {_written(edge)}" for edge in self.edges[:place][-1:]]
+        ends += [f"at most {_written(edge)}" for edge in self.edges[place : place + 1]]
+        return " and ".join(ends) or "filled in"
+
+    def _bin_of(self, category: Hashable) -> int:
+        if (place := self._named.get(category)) is None:
+            return len(self.shares) - 1
+        return self.lines[place] if self.lines else int(place)
+
+    @functools.cached_property
+    def _named(self) -> Meanings:
+        return Meanings(self.categories)
+
+    @functools.cached_property
+    def _known(self) -> Meanings:
+        return Meanings(dict.fromkeys([*self.known, *self.categories]))
 
     def _change(self, shares: Floats, terms: Floats) -> str:
         """Name the category that adds most to the index, or the cut whose sides changed most."""
         now_and_before = np.array([shares, self.shares])
-        if self.edges is None:
-            words = [*map(repr, self.categories), "one of its rarer categories"]
+        if not self.edges:
+            words = [self.bin_words(place) for place in range(len(shares))]
             place = int(terms.argmax())
         else:
-            cuts = [format_measure(cut_reaching(edge)) for edge in self.edges]
+            cuts = list(map(_written, self.edges))
             below = now_and_before.cumsum(axis=1)[:, :-1]
             has_fallen = below[0] > below[1]
             now_and_before = np.where(has_fallen, below, 1 - below)
@@ -158,10 +245,19 @@ class Reference:
         return f"it is {words[place]} in {now:.0%} of the rows, against {before:.0%}"
 
 
+def _written(edge: float) -> str:
+    return format_measure(cut_reaching(edge))
+
+
 class Stability:
     """Compares columns' latest rows with their `references`, or else with their first rows."""
 
-    def __init__(self, references: Mapping[FeatureName, Reference] | None = None) -> None:
+    def __init__(
+        self, references: Mapping[FeatureName, Reference] | None = None, parts_recent: bool = False
+    ) -> None:
+        self._parts_recent = (
+            parts_recent  # Whether the last rows of a list get a part of their own.
+        )
         self.references = dict(references or {})
         self.parts: deque[BinCounts] = deque()  # They make up the latest window.
         self.rows = 0  # in those
@@ -172,9 +268,10 @@ class Stability:
     ) -> list[BinCounts]:
         """Take in some rows, and return their counts in parts of at most a window."""
         added = []
-        for start in range(0, n_rows, WINDOW):
-            absent = np.full(min(WINDOW, n_rows - start), np.nan)
-            part = {name: column[start : start + WINDOW] for name, column in columns.items()}
+        ends = {*range(0, n_rows, WINDOW), max(n_rows - RECENT, 0) * self._parts_recent, n_rows}
+        for start, stop in itertools.pairwise(sorted(ends)):
+            absent = np.full(stop - start, np.nan)
+            part = {name: column[start:stop] for name, column in columns.items()}
             counts = {
                 name: reference.count(part.get(name, absent), known.get(name))
                 for name, reference in self.references.items()
@@ -194,6 +291,15 @@ class Stability:
         totals = BinCounts.total(self.parts).by_feature
         followed = self.parts[0].by_feature
         return {name: self.references[name].figures(totals[name]) for name in followed}
+
+    def recent(self) -> BinCounts:
+        """Return the counts of the fewest latest parts that have `RECENT` rows, or none."""
+        sizes = np.cumsum([part.n_rows for part in reversed(self.parts)])
+        count = int(np.searchsorted(sizes, RECENT)) + 1
+        parts = list(self.parts)[-count:] if count <= len(sizes) else []
+        total = BinCounts.total(parts)
+        followed = parts[0].by_feature if parts else ()
+        return BinCounts(total.n_rows, {name: total.by_feature[name] for name in followed})
 
     def _gather_references(
         self, columns: Mapping[FeatureName, Column], absent: Floats, known: KnownCategories

@@ -16,7 +16,7 @@ from river.datasets.base import REG
 from streamrules.data import tables
 from streamrules.data.block import Block, Example
 from streamrules.data.names import matching_names
-from streamrules.data.values import FeatureName
+from streamrules.data.values import FeatureName, format_value
 from streamrules.data.vocabulary import Meanings
 from streamrules.errors import DataWarning, InputError, listing, option, recording
 from streamrules.logs.counting import Counting
@@ -178,7 +178,7 @@ class TableStream(Stream):
             options[name] = source_name(as_source(options.pop(name)))
         read_with = ", ".join(f"{name}={value!r}" for name, value in options.items())
         facts = {"Data": source_name(self.source), "Target": str(self.target)}
-        facts["Features"] = listing(self._feature_names).replace("'", "")
+        facts["Features"] = listing(self._feature_names, format_value)
         return facts | ({"Read with": read_with} if options else {})
 
     def _read(self) -> Iterator[Block]:

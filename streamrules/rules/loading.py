@@ -33,11 +33,18 @@ class _Candidate:
 
 
 @dataclass(frozen=True)
+class _Habits:
+    clumped: tuple[str, ...]
+    growing: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class _Record:
     """The part of a card's file that its fingerprint leaves out."""
 
     candidates: tuple[_Candidate, ...] = ()
     validation: Mapping[str, float] = field(default_factory=dict)
+    habits: _Habits | None = None
     design_cost: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -180,6 +180,11 @@ class RuleSet:
         """The `card`'s AUC, or its R squared, beside that of a `free` one, and the `difference`."""
         return self._record.get("design_cost", {})  # type: ignore[no-any-return]
 
+    @property
+    def habits(self) -> dict[str, list[str]] | None:
+        """Which features came `clumped` in the fitted rows, and which were `growing`, if known."""
+        return self._record.get("habits")
+
     def with_record(self, **parts: object) -> RuleSet:
         """Return the same card, with these parts in the record that its fingerprint leaves out."""
         return replace(self, record_text=json.dumps(self._record | parts, ensure_ascii=False))

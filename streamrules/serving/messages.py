@@ -21,6 +21,7 @@ from streamrules.readers.formats.delimited import likeliest_separator
 from streamrules.serving.refusals import NO_LABEL, Blame, FieldError
 
 _LONGEST_LIST, _LONGEST_ID, _LONGEST_NOTE = 10_000, 256, 2000
+_LONGEST_NAME = 100
 _NO_CONTENT = 'a message must be an object with "x", "y" or both'
 _WRONG_TYPE = {"id": "an id must be text or a whole number", "w": "a weight must be a number"}
 _STRICT = pydantic.ConfigDict(strict=True, extra="forbid")
@@ -68,9 +69,16 @@ class LearnRequest(Message):
 
 
 class Approval(TypedDict):
-    """The reason for letting a version serve, which must not be blank."""
+    """The reason for approving or rejecting a version, which must not be blank."""
 
     note: Annotated[str, Field(max_length=_LONGEST_NOTE, pattern=r"[^\s\x1c-\x1f]")]
+
+
+class Acknowledgement(Approval):
+    """The alert that has been looked into, as `findings` in `/status` has it, and what was seen."""
+
+    kind: str
+    feature: NotRequired[str | None]
 
 
 def checked(messages: list[Any], shape: type) -> list[Message]:
@@ -133,6 +141,14 @@ def note_in(approval: object) -> str:
     with contextlib.suppress(pydantic.ValidationError):
         return pydantic.TypeAdapter(Approval).validate_python(approval, strict=True)["note"]
     raise FieldError("note", f"say why, in a note of up to {_LONGEST_NOTE:,} characters")
+
+
+def name_and_note_in(upload: dict[str, Any]) -> tuple[str, str]:
+    """Return the name and the note of an upload. Either may be empty."""
+    for field, most in (("name", _LONGEST_NAME), ("note", _LONGEST_NOTE)):
+        if not isinstance(upload[field], str) or len(upload[field]) > most:
+            raise FieldError(field, f"a {field} may have up to {most:,} characters")
+    return " ".join(upload["name"].split()), upload["note"].strip()
 
 
 class _RaggedLine(dict[str, object]):

@@ -278,7 +278,7 @@ def label_of(y: object, terms: StoreTerms, model: LearnerAnswers | None = None) 
 
     Only a `model` that learns can be given a new class.
     """
-    refusals.check_label(None if is_blank(y) and not model else y, terms.recipe.codes)
+    refusals.check_label(None if is_blank(y) else y, terms.recipe.codes)
     if model.numeric if model else terms.numeric:
         return to_learn(terms.recipe.as_number(terms.recipe.target, y))
     label, classes = as_builtin(y, "a label"), model.classes if model else terms.classes

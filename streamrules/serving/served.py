@@ -43,7 +43,7 @@ class Served(NamedTuple):
         shared = {name: getattr(first, name) for name in _SHARED_OPTIONS}
         shared |= {name: getattr(first, name) or getattr(card.recipe, name) for name in _SEEN}
         recipe, answers = replace(card.recipe, **shared), CardAnswers(card)
-        watched = watched if watched.get("version") == version.version else {}
+        watched = watched if watched.get("version", version.version) == version.version else {}
         monitor, needed = Monitor(answers, watched), set(card.features())
         monitor.scale = recipe.scale
         query = (
@@ -61,7 +61,9 @@ class Served(NamedTuple):
             ]
             for start in range(0, len(rows), _REPLAYED_AT_ONCE):
                 part = rows[start : start + _REPLAYED_AT_ONCE]
-                monitor.see(part, *answer(answers, [row.x for row in part])[::-1])
+                monitor.see(part, *answer(answers, [row.x for row in part])[::-1], reviews=False)
+        if stored:
+            monitor.review()
         return cls(version, answers, RowReader(answers, recipe, store.state, remembers), monitor)
 
     def own_rows(self, rows: list[AskedRow], wall: float) -> list[AskedRow]:

@@ -129,7 +129,11 @@ def _start_card(path: Path, card: RuleSet, store: Store, options: ServiceOptions
     if store.on_record:
         store.go_by(with_timing(store.terms.recipe, options.timing))
     try:
-        named = versions.add_card(store, card, _AT_THE_START, options.clock(), path.name)
+        known = [each for each in versions.every(store.database) if not each.learns]
+        costs = [
+            versions.card_of(store.database, v).costs for v in known if v.state == versions.SERVING
+        ]
+        named = versions.add_card(store, card, _AT_THE_START, options.clock(), path.name, *costs)
     except InputError as error:
         raise InputError(f"{path} cannot join {store.path}: {error}") from None
     if (serving := versions.serving(store.database)) != named:

@@ -217,7 +217,11 @@ def test_lines_then_and_now(card):
     for _, lines in table.groupby("feature"):
         assert lines.share_then @ lines.rate_then == pytest.approx(before.y.mean(), abs=1e-3)
     weak = validate(card, later(debt=0, base=-1.7))
-    assert kinds(weak) - {("calibration", None)} == {("weak_line", "debt")}
+    assert kinds(weak) - {("calibration", None)} == {
+        ("weak_line", "debt"),
+        ("group", "debt"),
+        ("stale", None),
+    }
     failed = weak.lines[~weak.lines.holds]
     n_named = sum(finding.kind == "weak_line" for finding in weak.findings)
     assert n_named == (failed.points != 0).sum() < len(failed)

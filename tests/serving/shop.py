@@ -61,6 +61,19 @@ def replay(client, log, size=300, labelled=True):
     return replies
 
 
+JSON = {"content-type": "application/json"}
+
+
+def upload(client, version, **more):
+    return client.post("/versions", content=version.to_json(), headers=JSON | more)
+
+
+def approve(client, version, **headers):
+    return client.post(
+        f"/versions/{version.fingerprint}/approve", json={"note": "why"}, headers=headers
+    )
+
+
 def kinds(client):
     client.get("/status")
     return {alert.kind for alert in client.service.engine.served.monitor.alerts}

@@ -1,11 +1,25 @@
 """An alert comes with its cause, and stands until that goes."""
 
+import re
+
 import numpy as np
 import pytest
 
 from evaluators import prequential
-from streamrules import Scorecard, read
-from tests.serving.shop import LATER, OPTIONS, PAST, asks, card, kinds, orders, replay
+from streamrules import Scorecard, fit_card, read
+from tests.serving.shop import (
+    LATER,
+    LOG,
+    OPTIONS,
+    PAST,
+    approve,
+    asks,
+    card,
+    kinds,
+    orders,
+    replay,
+    upload,
+)
 
 PLAIN = {"history": None, "drop": ("customer",)}
 
@@ -35,7 +49,7 @@ def test_cycles_raise_no_alert(start, kind):
 
 FAULTS = {
     "missing": lambda log: log.assign(amount=None),
-    "shifted": lambda log: log.assign(amount=log.amount * 100),
+    "outside": lambda log: log.assign(amount=log.amount * 100),
     "stale": shuffled,
     "silent": lambda log: log.assign(back=None),
 }
@@ -80,8 +94,8 @@ def test_a_card_that_starts_during_a_shift_is_judged_by_its_own_rows(start):
         ),
         LATER.sample(2000, random_state=0),
     )
-    replay(client, FAULTS["shifted"](rows[:1000]), labelled=False)
-    assert kinds(client) == {"shifted"}
+    replay(client, FAULTS["outside"](rows[:1000]), labelled=False)
+    assert kinds(client) == {"outside"}
     replay(client, rows[1000:], size=250, labelled=False)
     assert kinds(client) == set()
 
@@ -107,5 +121,69 @@ def test_a_key_that_breaks_is_told_in_the_words_of_the_card(start):
     replay(client, PAST)
     replay(client, LATER[:3000].assign(customer="unknown", back="yes"))
     texts = client.get("/status").json()["alerts"]
-    assert any("(back = yes, of this customer's last 30" in text for text in texts), texts
-    assert any("has shifted: over the last week or more it is over" in text for text in texts)
+    assert any("'back = yes, of this customer's last 30" in text for text in texts), texts
+    assert any("has shifted: in the last week or more it is over" in text for text in texts)
+
+
+def findings(client):
+    listed = client.get("/status").json()["findings"]
+    return {(each["kind"], each["feature"]): each for each in listed}
+
+
+@pytest.mark.parametrize("name", ["amount", "price_per_day"])
+def test_a_wrong_unit_is_named_at_once_and_outlives_approvals(start, name):
+    log = LOG.rename(columns={"amount": name})
+    first, second = (fit_card(read(log[:8400], **OPTIONS | PLAIN), lines=n) for n in (20, 4))
+    client, rows = start(first, store={}), log[8400:8700]
+    replay(client, rows.assign(**{name: rows[name] / 100}), size=100)
+    for version in (first, second, first):
+        upload(client, version)
+        approve(client, version)
+        assert client.get("/status").json()["state"] == "needs attention"
+        assert findings(client)["outside", name]["level"] == "alert"
+
+
+@pytest.mark.parametrize(("factor", "level"), [(1.35, "note"), (2.5, "alert")])
+def test_a_shift_is_a_note_in_points_until_it_is_large(start, factor, level):
+    served, log = card(**PLAIN), LATER[:2400]
+    replay(
+        client := start(served, store={}),
+        rows := log.assign(amount=log.amount * factor),
+        labelled=False,
+    )
+    finding = findings(client)["shifted", "amount"]
+    moved = served.score_many(rows).mean() - served.score_many(log).mean()
+    said = float(re.search(r"mean score by (\S+) points", finding["text"])[1])
+    assert (finding["level"], said) == (level, pytest.approx(moved, abs=1.5))
+
+
+def test_an_acknowledged_alert_is_a_note_until_it_gets_worse(start):
+    def acknowledge(**fields):
+        body = {"kind": "shifted", "feature": "amount", "note": "prices rose"} | fields
+        return client.post("/alerts/acknowledge", json=body).status_code
+
+    client, log = start(served := card(**PLAIN), store={}), LATER[:5100]
+    replay(client, log[:2400].assign(amount=log.amount * 2.1))
+    assert [acknowledge(note=" "), acknowledge(feature="channel"), acknowledge()] == [422, 404, 200]
+    assert client.get("/audit").json()[-1]["note"].startswith("prices rose")
+    client = start(served, store={})
+    assert findings(client)["shifted", "amount"]["level"] == "note"
+    assert "prices rose" in client.get("/").text
+    replay(client, log[2400:].assign(amount=log.amount * 4))
+    assert findings(client)["shifted", "amount"]["level"] == "alert"
+
+
+def test_it_says_since_when_and_where_a_card_is_wrong(start):
+    client, log = start(card(**PLAIN), store={}), LATER[:6000]
+    is_hit = (log["at"] >= "2025-02-14") & (log.channel == "web") & (log.amount <= 30)
+    log = log.assign(back=log.back.mask(is_hit & (np.arange(6000) % 3 == 0), "yes"))
+    replay(client, log)
+    (group,) = (each for (kind, _), each in findings(client).items() if kind == "group")
+    assert "2025-02-13" <= group["since"] < "2025-02-16"
+    assert "channel is web" in group["text"] and "amount is up to" in group["text"]
+
+
+def test_a_card_that_never_had_any_skill_is_not_healthy(start):
+    useless = card(**PLAIN).with_record(validation={"auc": 0.51})
+    replay(client := start(useless, store={}), shuffled(LATER[:3000]))
+    assert "hardly better than chance" in findings(client)["stale", None]["text"]

@@ -34,10 +34,17 @@ def shop(server, tmp_path):
 def test_the_page_and_any_request_at_all(shop, page, tmp_path):
     process, client = shop
     assert client.get("/status", headers={"host": "shop.example:8443"}).status_code == 200
-    client.post("/versions", content=card().to_json(), headers={"content-type": "application/json"})
+    page.set_viewport_size({"width": 360, "height": 800})
     page.goto(str(client.base_url).replace("//", "//owner:s3cret@"))
     assert page.inner_text("#state") == "Healthy"
     assert "the chance of back = yes" in page.inner_text(".facts")
+    card().save(tmp_path / "new.json")
+    page.get_by_label("The card's file").set_input_files(tmp_path / "new.json")
+    page.get_by_label("Its name").fill("<u>Größer</u>")
+    page.get_by_role("button", name="Upload").click()
+    page.wait_for_selector("h1:has-text('<u>Größer</u>')")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.get_by_role("link", name="Back to the service's page").click()
     assert "with a 95% interval of" in page.inner_text(".version")
     for button, approved in (("Approve", card()), ("Go back to it", card(2))):
         page.get_by_label("Why").fill("<b>agreed</b>")
@@ -47,7 +54,11 @@ def test_the_page_and_any_request_at_all(shop, page, tmp_path):
     page.get_by_role("button", name="Look up").click()
     assert "channel = <i>web</i>" in page.inner_text(".account")
     assert page.inner_text("body").count("<b>agreed</b>") == 2
-    page.set_viewport_size({"width": 360, "height": 800})
+    replay(client, LATER[2500:2800].assign(amount=None))
+    page.reload()
+    page.get_by_label("What you found").first.fill("a new till")
+    page.get_by_role("button", name="Acknowledge").first.click()
+    page.wait_for_selector(".finding.unchecked:has-text('a new till')")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     checks = "not_a_server_error,response_schema_conformance,status_code_conformance"

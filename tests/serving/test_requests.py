@@ -8,7 +8,7 @@ import pytest
 from streamrules import IDRA, CostSensitive, Recipe, Scorecard, ScorecardRegressor
 from streamrules.data.meaning import MissingCodes
 from streamrules.serving import messages
-from streamrules.serving.http.server import LARGEST_BODY
+from streamrules.serving.http.bodies import LARGEST_BODY
 from tests.samples import demand, loans
 
 X, Y = loans(1500)

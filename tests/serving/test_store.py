@@ -255,7 +255,8 @@ def test_a_mistyped_month_does_a_card_no_lasting_harm(start, cli, size):
 
 def test_an_outcome_s_time_that_is_odd_or_set_aside_is_noted(start):
     replay(client := start(card(), store={}), LOG[:1], labelled=False)
-    first = {"id": LOG.id[0], "y": "yes", "time": "2052-01-07"}
+    first = {"id": LOG.id[0], "y": "yes", "time": "2026-01-07"}
+    assert "half a year" in client.post("/outcomes", json=first | {"time": "2052-01-07"}).text
     sent = [first, first | {"y": "no", "time": "2025-01-07"}]
     notes = [outcome["note"] for outcome in client.post("/outcomes", json=sent).json()["results"]]
     assert "does not count until then" in notes[0]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pandas as pd
@@ -9,22 +10,25 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from streamrules import InputError, Scorecard, fit_card, read
+from streamrules.rules.rule import Points
 from streamrules.serving import tokens
 from streamrules.serving.database import Database
 from streamrules.serving.store import jobs
-from tests.serving.shop import LATER, LOG, OPTIONS, PAST, asks, card, outcomes, replay
+from tests.serving.shop import (
+    JSON,
+    LATER,
+    LOG,
+    OPTIONS,
+    PAST,
+    approve,
+    asks,
+    card,
+    outcomes,
+    replay,
+    upload,
+)
 
-JSON = {"content-type": "application/json"}
-
-
-def upload(client, version, **more):
-    return client.post("/versions", content=version.to_json(), headers=JSON | more)
-
-
-def approve(client, version, **headers):
-    return client.post(
-        f"/versions/{version.fingerprint}/approve", json={"note": "why"}, headers=headers
-    )
+BROWSER = {"accept": "text/html"}
 
 
 def states(client):
@@ -185,3 +189,80 @@ def test_a_refit_and_a_report_leave_out_outcomes_that_are_not_due(start):
     with Database.snapshot(store.path) as database:
         assert json.loads(jobs.refit(database))["population"]["rows"] == due.sum()
         assert f"tested on {due.sum():,} rows" in jobs.report(database, version.fingerprint)
+
+
+def test_a_challenger_with_a_wrong_base_is_worse_and_says_whom_it_would_flag(start):
+    client, rows = start(served := card(), store={}), LATER[:1500]
+    base = Points((served.fallback.points[0] - 100,))
+    lower = replace(served, fallback=replace(served.fallback, outcome=base))
+    client.post("/versions?name=Spring&note=a+trial", content=lower.to_json(), headers=JSON)
+    path = f"/versions/{lower.fingerprint}"
+    assert "The base has moved by -100" in client.get(f"{path}/report").text
+    answers = [reply["prediction"] for reply in replay(client, rows)]
+    listed = client.get("/versions").json()[1]
+    assert (listed["name"], listed["comparison"]["verdict"]) == ("Spring", "worse")
+    n_changed = (lower.predict_many(rows, short_history=True) != answers).sum()
+    assert client.get(f"{path}/diff").json()["changed"] == n_changed > 1000
+    assert re.search(
+        f"chances average.*{n_changed:,} would get.*Approve", client.get("/").text, re.S
+    )
+    assert client.post(f"{path}/reject", json={"note": "no"}).json()["state"] == "rejected"
+    assert client.post(
+        f"/versions/{served.fingerprint}/reject", json={"note": "no"}
+    ).is_client_error
+    assert [entry["note"] for entry in client.get("/audit").json()][1:] == ["a trial", "no"]
+
+
+def test_costs_carry_over_to_a_card_that_has_none(start):
+    costs = {"no": {"call": 12, "ignore": 0}, "yes": {"call": 12, "ignore": 40}}
+    upload(client := start(card().with_costs(costs), store={}), card(2))
+    approve(client, card(2))
+    assert {reply["prediction"] for reply in replay(client, LATER[:300])} == {"call", "ignore"}
+
+
+def test_the_way_back_and_all_approvals_stay_within_reach(start):
+    client = start(card(), store={})
+    for n_lines in range(2, 9):
+        upload(client, card(n_lines))
+    approve(client, card(2))
+    replay(client, LATER[:30])
+    client.post(
+        "/outcomes", json=outcomes(LATER[:30].replace({"back": {"yes": "no", "no": "yes"}}))
+    )
+    page = client.get("/").text
+    assert "Go back to it" in page and f"approval of {card(2).fingerprint}" in page
+    assert all(f'href="versions/{card(n).fingerprint}"' in page for n in range(3, 9))
+
+
+def test_the_second_of_two_approvers_is_told(start):
+    client = start(card(), store={})
+    for challenger in (card(2), card(3)):
+        upload(client, challenger)
+    form = dict(re.findall(r'name="(key|seen)" value="(\w+)"', client.get("/").text))
+    texts = [
+        client.post(
+            f"/versions/{card(n).fingerprint}/approve", data=form | {"note": note}, headers=BROWSER
+        ).text
+        for n, note in ((2, "first"), (2, "second"), (3, "third"))
+    ]
+    assert "in the audit trail too" in texts[1] and "compare them again" in texts[2]
+    assert states(client) == ["retired", "serving", "challenger"]
+    assert [entry["note"] for entry in client.get("/audit").json()][-2:] == ["first", "second"]
+
+
+def test_no_refusal_gives_json_to_a_browser(start):
+    roles = {"c": [tokens.CLIENT], "a": [tokens.VIEWER, tokens.APPROVER]}
+    callers = {tokens.digest(n.encode()): tokens.Caller(n, frozenset(roles[n])) for n in roles}
+    client = start(card(), store={}, callers=callers)
+    client.headers.update(BROWSER)
+    replies = [client.get("/"), client.get("/", auth=("", "c"))]
+    assert "www-authenticate" in replies[0].headers
+    client.auth, path = ("", "a"), f"/versions/{card().fingerprint}/approve"
+    key = re.search(r'name="key" value="(\w+)"', client.get("/").text)[1]
+    replies += [client.post(path, data={"note": " ", "key": each}) for each in (key, "stale")]
+    replies += [client.get(path) for path in ("/nowhere", "/versions/none", path)]
+    replies.append(client.post("/versions", data={"key": key}, files={"card": ("c.json", b"<p>")}))
+    assert [reply.status_code for reply in replies] == [401, 403, 422, 403, 404, 404, 405, 422]
+    for reply in replies:
+        way_back = re.search(r'<a href="([^"]*)">Back', reply.text)[1]
+        assert reply.url.join(way_back).path == "/"

@@ -70,13 +70,9 @@ def test_a_shift_is_told_by_its_largest_change(words):
 
 
 CHANGES = {
-    "`debt` has been missing in 100% of the last 1,000 rows; it was 5%": lambda X: X.assign(
-        debt=None
-    ),
-    "`age` has shifted": lambda X: X.assign(age=X.age + X.age.std()),
-    "`job` has had a category that the model has never seen in 100%": lambda X: X.assign(
-        job="monk"
-    ),
+    "'debt' is missing in 100% of the last 200 rows, against 5%": lambda X: X.assign(debt=None),
+    "'debt' has shifted": lambda X: X.assign(debt=X.debt + 1.5 * X.debt.std()),
+    "'job' has a category that is new to the rules in 100%": lambda X: X.assign(job="monk"),
 }
 
 
@@ -89,13 +85,12 @@ def test_a_steady_stream_raises_no_alert_and_a_change_does(start, caplog, kind, 
     assert client.get("/status").json()["alerts"] == []
     with caplog.at_level(logging.WARNING, "streamrules"):
         feed(client, CHANGES[words](X[2000:]), first=2000)
-    words = words.partition("; it was")[0]
     assert words in client.get("/status").json()["alerts"][0]
     assert words.split()[0] in caplog.text
     scraped = {
         m.name: m.samples for m in text_string_to_metric_families(client.get("/metrics").text)
     }
-    assert scraped["streamrules_alert"][0].labels["feature"] == words.split("`")[1]
+    assert scraped["streamrules_alert"][0].labels["feature"] == words.split("'")[1]
     assert scraped["streamrules_asked"][0].value == 3000
 
 
@@ -110,8 +105,8 @@ def test_measures_are_those_of_the_answers_and_a_stale_model_is_told(start):
     assert status["baselines"]["majority"] == pytest.approx(1 - truth.mean())
     feed(client, X[4000:], y[:1000].mask(np.arange(1000) % 5 == 0, "bad"), first=4000, size=1000)
     alerts = " ".join(start().get("/status").json()["alerts"])
-    assert "but its true rate was" in alerts
-    assert "the AUC has been 0.5" in alerts or "the AUC has been 0.4" in alerts
+    assert "it gives bad a mean chance of 26" in alerts
+    assert re.search(r"its AUC is 0\.[45]\d, and should be about 0\.8", alerts)
 
 
 def test_rows_that_were_asked_before_any_label_are_scored(start):
@@ -171,8 +166,8 @@ def test_the_page_in_a_browser_and_any_request_at_all(server, page, tmp_path):
     feed(client, X[:1500], y[:1500])
     feed(client, X[1500:].assign(debt=None), worse[1500:], first=1500)
     page.goto(str(client.base_url).replace("//", "//owner:s3cret@"))
-    assert "3,000 rows answered, 3,000 learned" in page.inner_text("#counts")
-    assert "`debt` has been missing in 100%" in page.locator(".warning").first.inner_text()
+    assert re.search("answered 3,000 rows.*learned 3,000", page.inner_text("#counts"))
+    assert "'debt' is missing in 100%" in page.locator(".warning").first.inner_text()
     assert page.locator("svg").count() == 3
     assert "home" in page.locator(".feature h4").all_inner_texts()
     assert re.search(r"came\tIF .*age", page.inner_text("h2:last-of-type + div"))

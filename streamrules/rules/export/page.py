@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _FEW_SCORES, _MOST_COLUMNS, _LONG_WORD, _MOST_CHANCES = 3, 7, 12, 11
 _FIGURE = re.compile(r"(?:[-+\d.,%e() \N{EN DASH}]|to)*")
+_LETTERS = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+_RIGHT_TO_LEFT = re.compile(f"[{_LETTERS}](?:[{_LETTERS} _\u200c]*[{_LETTERS}])?")
 _TYPE_SIZES = (9.5, 9, 8.5, 8, 7.5, 7, 6.5, 6, 5.5)
 _SHEET_HEIGHT, _TITLE_WIDTH, _WORDS_WIDTH = 470, 108, 265
 """In points of type: the room that A4 leaves for a sheet's table, and for two of its columns."""
@@ -34,7 +36,10 @@ def template(package: str, name: str) -> jinja2.Template:
     """Load a page that may extend `base.html` and import `parts.html`. All values are escaped."""
     loaders = [jinja2.PackageLoader(home, "templates") for home in (package, __package__)]
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_isolated,
     )
     environment.filters.update(
         cell=_cell,
@@ -168,6 +173,13 @@ def _chances(card: RuleSet, low: float, high: float) -> list[tuple[int, str]]:
     ]
 
 
+def _isolated(value: object) -> object:
+    """Keep each name that is written from right to left from turning the words around it."""
+    if not isinstance(value, str) or hasattr(value, "__html__") or value.isascii():
+        return value
+    return _RIGHT_TO_LEFT.sub("\N{FIRST STRONG ISOLATE}\\g<0>\N{POP DIRECTIONAL ISOLATE}", value)
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
@@ -196,4 +208,5 @@ def _is_long(name: object) -> bool:
 
 
 def _sentence(words: object) -> str:
-    return f"{str(words)[:1].upper()}{str(words)[1:]}."
+    text = re.sub("`([a-z -]+)`", r"“\1”", str(words))  # A command, as the terminal marks it.
+    return f"{text[:1].upper()}{text[1:]}."

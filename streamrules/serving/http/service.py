@@ -11,7 +11,9 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from evaluators.validation.diff import Diff
 from streamrules.errors import InputError
+from streamrules.measures.findings import NOTE, Finding
 from streamrules.rules import RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving import messages, refusals
@@ -20,7 +22,7 @@ from streamrules.serving.database import Database
 from streamrules.serving.engine import Engine, Request
 from streamrules.serving.messages import Message
 from streamrules.serving.refusals import FieldError, OutcomeResult
-from streamrules.serving.store import assessing, versions
+from streamrules.serving.store import assessing, schema, versions
 from streamrules.serving.store.versions import Version
 from streamrules.serving.watching.monitor import log
 from streamrules.serving.watching.performance import Assessment
@@ -45,6 +47,7 @@ class Service:
         self._position_at_rules, self._saved = -1, self._progress()
         self._watched = self._watch_mark()
         self._cache: dict[object, tuple[object, Any]] = {}
+        self._group: tuple[int, int, Finding | None] = 0, 0, None  # With its version and rows.
         self._tasks: dict[str, asyncio.Task[object]] = {}
         self._one_job, self._one_reader = asyncio.Lock(), asyncio.Lock()
 
@@ -134,6 +137,7 @@ class Service:
         engine, state = self.engine, self.store.state
         while self.store.on_record and not (version := engine.served.version).learns:
             assessment = await self.measured(assessing.assess, version)
+            assessment = assessment._replace(group=await self._worst_group(version, assessment))
             if version == engine.served.version:  # Or another was approved meanwhile.
                 break
         else:
@@ -143,10 +147,24 @@ class Service:
             counts |= engine.learning.counts if engine.learning else {}
             assessment = engine.served.monitor.assessment()._replace(counts=counts)
         engine.served.monitor.review(assessment)
-        if self._watched[0] != engine.served.monitor.alerts:
+        if self._watched[0] != engine.served.monitor.findings:
             with contextlib.suppress(OSError):
                 self._save_watch()
         return assessment
+
+    async def _worst_group(self, version: Version, assessment: Assessment) -> Finding | None:
+        """Search for a mispredicted group again, once enough more outcomes are settled."""
+        n_settled = self.store.feed.rows - assessment.counts["waiting"]
+        number, n_before, _ = self._group
+        if number != version.number or abs(n_settled - n_before) >= min(
+            max(n_settled / 50, 20), 200
+        ):
+            self._group = (
+                version.number,
+                n_settled,
+                await self.measured(assessing.worst_group, version),
+            )
+        return self._group[2]
 
     async def measured(self, measure: Callable[..., _Figures], version: Version) -> _Figures:
         """Measure a version on a snapshot, unless nothing has changed since the last time."""
@@ -169,33 +187,88 @@ class Service:
         except InputError as error:
             return {"error": str(error)}
 
+    async def diff(self, version: Version) -> Diff:
+        """Set a card beside the serving one, on the latest decisions."""
+        return await self.measured(assessing.diff, version)
+
     def version(self, name: str) -> Version:
         """Return the version with this fingerprint, or refuse the request."""
         if (version := versions.named(self.store.database, name)) is None:
             raise FieldError("version", "there is no such version", 404)
         return version
 
-    def upload(self, card: RuleSet, who: str) -> Version:
-        """Add a card as a challenger."""
-        with self.engine.transaction() as store:
-            if self.engine.learning:
-                store.follow(self.engine.learning.answers)
-            return versions.add_card(store, card, who, self.engine.clock(), "")
+    def upload(self, card: RuleSet, who: str, name: str = "", note: str = "") -> Version:
+        """Add a card as a challenger, perhaps with a name and a note."""
+        engine = self.engine
+        with engine.transaction() as store:
+            if engine.learning:
+                store.follow(engine.learning.answers)
+            costs = engine.served.answerer.rules().costs
+            added = versions.add_card(store, card, who, engine.clock(), note, costs)
+            if name:
+                versions.set_name(store.database, added.version, name)
+        return self.version(added.version)
 
-    async def approve(self, name: str, who: str, note: str) -> Version:
-        """Let a version serve. A card without a validation is held to its stored decisions."""
+    async def approve(self, name: str, who: str, note: str, seen: object = None) -> str | None:
+        """Let a version serve. If it does already, keep the note and return who approved it.
+
+        `seen` is the version that served when the approver looked. A card without a validation is
+        held to its stored decisions.
+        """
         engine, version, measures = self.engine, self.version(name), None
         if version.learns and not engine.learning:
             raise InputError("this version is a model that learns; start the service with its file")
         if version.state == versions.CHALLENGER and not (version.learns or version.validation):
             measures = (await self.measured(assessing.compare, version)).validation
-        if self.version(name).state != versions.SERVING:
+        serving = engine.served.version.version
+        condition = "version = ? AND action IN ('approval', 'start') ORDER BY number DESC LIMIT 1"
+        (latest,) = schema.audit_trail(self.store.database, condition, serving) or [
+            {"who": "", "time": ""}
+        ]
+        news = f"{latest['who']} had approved version {serving} on {latest['time'][:16]} UTC"
+        if serving == name:
             with engine.transaction() as store:
-                versions.approve(store.database, name, who, engine.clock(), note)
-                versions.set_validation(store.database, name, measures or {})
-            engine.serve_approved({})
+                schema.add_to_audit(
+                    store.database, engine.clock(), who, "endorsement", note, version=name
+                )
+            return f"{news}; your note is in the audit trail too"
+        if seen not in (None, serving):
+            raise FieldError("version", f"{news}, so nothing was changed; compare them again", 409)
+        with engine.transaction() as store:
+            versions.approve(store.database, name, who, engine.clock(), note)
+            versions.set_validation(store.database, name, measures or {})
+        engine.serve_approved(engine.served.monitor.handed_over())
         log.info("version %s serves, approved by %r", name, who)
-        return self.version(name)
+        return None
+
+    def reject(self, name: str, who: str, note: str) -> None:
+        """Turn down a version that does not serve."""
+        if self.version(name).state == versions.SERVING:
+            raise FieldError("version", "this version serves; approve another in its place", 409)
+        with self.engine.transaction() as store:
+            versions.reject(store.database, name, who, self.engine.clock(), note)
+
+    async def acknowledge(self, kind: object, feature: object, who: str, note: str) -> Finding:
+        """Make an alert a note until it gets worse, and put that into the audit trail."""
+        await self.assessment()
+        engine, key = self.engine, (kind, "" if feature is None else str(feature))
+        if not (alerts := [each for each in engine.served.monitor.findings if each[:2] == key]):
+            raise FieldError(
+                "kind", "no alert of this kind and feature stands; it may have ended", 404
+            )
+        with engine.transaction() as store:
+            text = f"{note} (The alert: {alerts[0].text})"
+            schema.add_to_audit(
+                store.database,
+                engine.clock(),
+                who,
+                "acknowledgement",
+                text,
+                version=engine.served.version.version,
+            )
+        engine.served.monitor.acknowledge(alerts[0], who, note)
+        self._save_watch()
+        return alerts[0]._replace(level=NOTE)
 
     async def refit(self) -> None:
         """Fit a challenger, which takes the place of any earlier one that the service fitted."""
@@ -297,7 +370,7 @@ class Service:
 
     def _watch_mark(self) -> tuple[object, ...]:
         monitor = self.engine.served.monitor
-        return monitor.alerts, self.store.feed.rows, list(monitor.changes)[-1:]
+        return monitor.findings, self.store.feed.rows, list(monitor.changes)[-1:]
 
     def _save_watch(self) -> None:
         self.engine.served.monitor.review()

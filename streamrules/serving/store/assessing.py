@@ -4,31 +4,36 @@ import itertools
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrules.data.block import Estimates
+from evaluators.validation.diff import Diff, Treatment, answers_side_by_side
+from streamrules.data.block import Block, Estimates
 from streamrules.data.meaning import MissingCodes, as_label, position_of, same_value
 from streamrules.data.values import Row
 from streamrules.errors import InputError
 from streamrules.logs.times import TimeReader
-from streamrules.measures import meanings
+from streamrules.measures import groups, meanings
+from streamrules.measures.findings import Finding
+from streamrules.measures.outcomes import Window, time_in_words
 from streamrules.measures.stability import WINDOW
-from streamrules.rules import RuleSet
+from streamrules.rules import RuleSet, Total
 from streamrules.serving.answering import CardAnswers, block_of
 from streamrules.serving.clock import WEEK
 from streamrules.serving.database import Database
 from streamrules.serving.store import decisions, versions
 from streamrules.serving.store.schema import StoreTerms
 from streamrules.serving.store.versions import Version
-from streamrules.serving.watching.performance import Assessment, Window
+from streamrules.serving.watching.performance import Assessment
 
 _MOST_ROWS = 10_000
 _LEAST_RARE = 60
 _MOST_POINTS = 24
+_WORSE_LOSS = 0.02
 _SETTLED = "FROM rows WHERE version = ? AND due <= ? AND forecast IS NOT NULL"
-_SELECT = "SELECT time, label, label_time, due, forecast, choice"
+_SELECT = "SELECT time, label, label_time, due, forecast, choice, id"
 
 
 class _Decision(NamedTuple):
@@ -40,6 +45,7 @@ class _Decision(NamedTuple):
     due: float
     forecast: float
     choice: str | None  # The class that `forecast` is the chance of, if not the positive one.
+    id: str | None
 
 
 class HeadToHead(NamedTuple):
@@ -68,6 +74,7 @@ class HeadToHead(NamedTuple):
             "verdict": {True: "better", False: "worse", None: "no clear difference"}[is_better],
             "difference": self.challenger - self.serving,
             "interval": list(self.interval),
+            "measures": self.measures or {},
         }
 
 
@@ -82,14 +89,83 @@ def assess(database: Database, terms: StoreTerms, version: Version, now: float) 
         rate = measures["positive_rate"]
         measures["accuracy"] = float(((window.forecasts > 0.5) == window.outcomes).mean())
         measures["majority"] = max(rate, 1 - rate)
-    if not usual and terms.numeric:
-        first = _select(
-            database, f"{_SETTLED} ORDER BY due LIMIT {5 * WINDOW}", version.number, now
-        )
-        usual, source = _window(first[: max(len(first) // 2, WINDOW)], terms).values(), "At first"
+    if not usual and isinstance(total := versions.card_of(database, version).combination, Total):
+        usual, source = {"rmse": total.deviation}, "With no features"
     elif not usual:
         usual, source = window.promised(), "If its chances were true"
-    return Assessment(window, measures, usual, source, [], counts)
+    latest_first = f"{_SETTLED} ORDER BY due DESC, number DESC LIMIT ?"
+    longer = _window(_select(database, latest_first, version.number, now, _MOST_ROWS), terms)
+    return Assessment(window, measures, usual, source, [], counts, longer)
+
+
+def worst_group(
+    database: Database, terms: StoreTerms, version: Version, now: float
+) -> Finding | None:
+    """Name the rows that hold most of a version's excess error in its latest decisions, if any."""
+    rows, features = _with_features(
+        database, terms, "version = ? AND due <= ?", version.number, now
+    )
+    if not rows:
+        return None
+    card, window, scale = (
+        versions.card_of(database, version),
+        _window(rows, terms),
+        terms.recipe.scale,
+    )
+    if (group := groups.worst_group(card, window, _block_for(card, features).columns)) is None:
+        return None
+    start = window.times[group.start]
+    text = f"since {time_in_words(start, window.times[-1], scale)}, {group.words}"
+    return Finding(
+        "group",
+        str(group.features[0]),
+        text,
+        group.level,
+        scale.written(scale.at(start)),
+        group.size,
+    )
+
+
+def _with_features(
+    database: Database, terms: StoreTerms, condition: str, *values: object, most: int = _MOST_ROWS
+) -> tuple[list[_Decision], list[dict[Any, Any]]]:
+    """Return the latest decisions that meet a condition in order of time, and their cells."""
+    query = f"""
+        SELECT rows.time, label, label_time, due, forecast, choice, x, derived, id
+        FROM decisions JOIN rows USING (number) WHERE {condition}
+        ORDER BY decisions.time DESC, number DESC LIMIT {most}"""
+    records = list(database.execute(query, values))[::-1]
+    features = [decisions.features_in(x, derived, terms) for *_, x, derived, _ in records]
+    if (time_column := terms.recipe.time) is not None:
+        for x, (time, *_) in zip(features, records, strict=True):
+            x[time_column] = x.get(time_column) or terms.recipe.scale.written(time)
+    return [_Decision._make([*record[:-3], record[-1]]) for record in records], features
+
+
+def diff(database: Database, terms: StoreTerms, version: Version, now: float) -> Diff:
+    """Set a card beside the serving one, on the latest decisions."""
+    if version.learns or (serving := versions.serving(database)).learns:
+        raise InputError("a model that learns has no fixed card to compare")
+    old, new = (versions.card_of(database, each) for each in (serving, version))
+    rows, features = _with_features(database, terms, "1", most=2 * _MOST_ROWS)
+    asked, settled = [], None
+    if rows:
+        blocks = (_block_for(card, features) for card in (old, new))
+        asked = [answers_side_by_side(old, new, *blocks)]
+        asked[0].insert(0, "id", [row.id for row in rows])
+        if places := [n for n, row in enumerate(rows) if row.due is not None and row.due <= now]:
+            truths = _window([rows[n] for n in places], terms).outcomes
+            settled = asked[0].iloc[places].assign(truth=truths, weight=1.0, rows=1.0)
+    return Diff(old, new, Treatment(asked, settled))
+
+
+def _block_for(card: RuleSet, features: Sequence[Row]) -> Block:
+    """Return stored cells as a card's features. One that no row has had is missing."""
+    needed = set(card.features())
+    block = block_of([card.recipe.apply(x, needed) for x in features])
+    return replace(
+        block, columns=dict.fromkeys(needed, np.full(len(block), np.nan)) | block.columns
+    )
 
 
 def over_time(
@@ -99,8 +175,9 @@ def over_time(
     rows, n_rows = _sample(database, version, -math.inf, now, 3 * _MOST_ROWS)
     n_parts = min(len(rows) // (WINDOW // 2), _MOST_POINTS)
     ends = np.linspace(0, len(rows), n_parts + 1).astype(int).tolist()
+    window = _window(rows, terms)
     return [
-        {"labels": stop * n_rows // len(rows), **_window(rows[start:stop], terms).values()}
+        {"labels": stop * n_rows // len(rows), **window.rows(slice(start, stop)).point()}
         for start, stop in itertools.pairwise(ends)
     ]
 
@@ -109,27 +186,26 @@ def compare(database: Database, terms: StoreTerms, version: Version, now: float)
     """Score a card and the serving version on the latest decisions that neither was fitted to."""
     serving = versions.serving(database)
     cards = [versions.card_of(database, each) for each in (version, serving) if not each.learns]
-    query = f"""
-        SELECT rows.time, label, label_time, due, forecast, choice, x, derived
-        FROM decisions JOIN rows USING (number) WHERE decisions.time > ? AND due <= ?
-        AND (version = ? OR ?) ORDER BY decisions.time DESC LIMIT {_MOST_ROWS}"""
     since = max(fitted_until(card, terms) for card in cards)
-    records = list(database.execute(query, [since, now, serving.number, not serving.learns]))[::-1]
-    if len(records) < 2:
-        return HeadToHead(len(records))
-    rows = [_Decision(*record[:-2]) for record in records]
-    features = [decisions.features_in(x, derived, terms) for *_, x, derived in records]
-    if (time_column := terms.recipe.time) is not None:
-        for x, row in zip(features, rows, strict=True):
-            x[time_column] = x.get(time_column) or terms.recipe.scale.written(row.time)
+    condition = "decisions.time > ? AND due <= ? AND (version = ? OR ?)"
+    values = since, now, serving.number, not serving.learns
+    rows, features = _with_features(database, terms, condition, *values)
+    if len(rows) < 2:
+        return HeadToHead(len(rows))
     # A model that learns cannot answer again, so it stands by the forecasts that it made.
     answered = [*(_rescored(card, rows, features, terms) for card in cards), rows]
     challenger, incumbent = (_window(each, terms) for each in answered[:2])
-    measure, estimate = next(iter(challenger.estimates().items()))
-    to_beat = incumbent.estimates()[measure]
-    interval = (estimate - to_beat).interval()
-    measures = challenger.values()
-    return HeadToHead(len(rows), measure, estimate.value, to_beat.value, interval, measures)
+    ours, theirs = challenger.estimates(), incumbent.estimates()
+    measure = next(iter(ours))
+    if "log_loss" in ours:  # The ranking alone cannot see a wrong base.
+        least, _ = (ours["log_loss"] - theirs["log_loss"]).interval()
+        measure = "log_loss" if least > _WORSE_LOSS * theirs["log_loss"].value else measure
+    figures = (
+        ours[measure].value,
+        theirs[measure].value,
+        (ours[measure] - theirs[measure]).interval(),
+    )
+    return HeadToHead(len(rows), measure, *figures, challenger.values())
 
 
 def fitted_until(card: RuleSet, terms: StoreTerms) -> float:
@@ -162,9 +238,8 @@ def _rescored(
     card: RuleSet, rows: list[_Decision], features: Sequence[Row], terms: StoreTerms
 ) -> list[_Decision]:
     """Put a card's own forecasts in the place of the recorded ones."""
-    needed = set(card.features())
     try:
-        answers = CardAnswers(card).many(block_of([card.recipe.apply(x, needed) for x in features]))
+        answers = CardAnswers(card).many(_block_for(card, features))
     except InputError as error:
         raise InputError(f"it cannot score the stored decisions: {error}") from None
     choices: Sequence[str | None] = [None] * len(rows)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from streamrules.data.meaning import position_of, same_value
 from streamrules.data.values import FeatureName
 from streamrules.errors import InputError, listing
-from streamrules.rules import RuleSet
+from streamrules.rules import Costs, RuleSet
 from streamrules.rules.loading import parsed_rules
 from streamrules.serving.answering import inputs_of
 from streamrules.serving.database import Database
@@ -15,7 +15,7 @@ from streamrules.serving.store import schema
 from streamrules.serving.store.rows import Store
 from streamrules.serving.store.schema import StoreTerms
 
-SERVING, CHALLENGER, RETIRED = "serving", "challenger", "retired"
+SERVING, CHALLENGER, RETIRED, REJECTED = "serving", "challenger", "retired", "rejected"
 _SELECT = "SELECT number, version, state, added, who, since, card IS NULL, validation FROM versions"
 
 
@@ -30,6 +30,12 @@ class Version(NamedTuple):
     since: str | None  # When it last began to serve.
     learns: bool
     validation: str | None  # The measures that it is held to, as JSON.
+    name: str | None  # What its owner calls it.
+
+    @property
+    def title(self) -> str:
+        """Its name and its fingerprint."""
+        return f"{self.name} ({self.version})" if self.name else self.version
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as `/versions` gives it."""
@@ -40,13 +46,13 @@ class Version(NamedTuple):
 
 def every(database: Database) -> list[Version]:
     """Return all the versions, oldest first."""
-    return [Version(*fields) for fields in database.execute(f"{_SELECT} ORDER BY number")]
+    names, listed = schema.fact(database, "names"), database.execute(f"{_SELECT} ORDER BY number")
+    return [Version._make([*fields, names.get(fields[1])]) for fields in listed]
 
 
 def named(database: Database, name: str) -> Version | None:
     """Return the version with this fingerprint, if there is one."""
-    fields = database.first(f"{_SELECT} WHERE version = ?", [name])
-    return Version(*fields) if fields else None
+    return next((version for version in every(database) if version.version == name), None)
 
 
 def serving(database: Database) -> Version:
@@ -70,17 +76,36 @@ def add(
     )
     query = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)"
     database.execute(query, [name, state, text, now, who, since])
+    set_validation(database, name, {} if card is None else card.validation)
     schema.add_to_audit(database, wall_time, who, action, note, version=name)
     return every(database)[-1]
 
 
-def add_card(store: Store, card: RuleSet, who: str, wall_time: float, note: str) -> Version:
-    """Return a card's version, which is added if it is new and can score the stored rows."""
-    if known := named(store.database, card.fingerprint):
+def add_card(
+    store: Store, card: RuleSet, who: str, wall_time: float, note: str, costs: Costs | None = None
+) -> Version:
+    """Return a card's version, which is added if it is new and can score the stored rows.
+
+    Unless it has costs or decisions of its own, it decides by the serving version's `costs`.
+    """
+    if known := named(store.database, name := card.fingerprint):
         return known
     if every(store.database):
         check(card, store.terms, store.state.cells)
-    return add(store.database, card.fingerprint, card, who, wall_time, note)
+    if costs and not (card.costs or card.blueprint.decision_names):
+        card, note = card.with_costs(costs), f"{note} (it takes over the costs)".lstrip()
+    return add(store.database, name, card, who, wall_time, note)
+
+
+def set_name(database: Database, version: str, name: str) -> None:
+    """Give a version the name by which its owner knows it."""
+    schema.set_fact(database, "names", schema.fact(database, "names") | {version: name})
+
+
+def reject(database: Database, name: str, who: str, wall_time: float, note: str) -> None:
+    """Turn down a version that does not serve."""
+    database.execute("UPDATE versions SET state = ? WHERE version = ?", [REJECTED, name])
+    schema.add_to_audit(database, wall_time, who, "rejection", note, version=name)
 
 
 def retire_challengers(database: Database, who: str) -> None:

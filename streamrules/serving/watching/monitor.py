@@ -5,19 +5,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from streamrules.data.block import Block
 from streamrules.data.values import Label
-from streamrules.measures.findings import Finding
+from streamrules.measures.findings import ALERT, NOTE, Finding
 from streamrules.measures.meanings import without_nan
 from streamrules.measures.stability import WINDOW
 from streamrules.rules import RuleSet
 from streamrules.serving.answering import Answer, Answerer, AskedRow
 from streamrules.serving.clock import DAY
 from streamrules.serving.watching import alerts
-from streamrules.serving.watching.alerts import InputWatch
+from streamrules.serving.watching.inputs import InputWatch
 from streamrules.serving.watching.performance import ASSESS_EVERY, Assessment, Forecast, Performance
 
 log = logging.getLogger("streamrules")
@@ -25,7 +25,8 @@ _LONG_WEEKEND, _FIRST_WAIT = 4 * DAY, 30 * DAY
 _LEAST_MISSED = 10
 _USUAL_RATE = 0.1
 _CHANGES_KEPT = 30
-_ABOUT_OUTCOMES = ("calibration", "stale")
+_WORSE = 1.3
+"""An alert that has been acknowledged is one again if its size grows by this factor."""
 _OF_ENGINE = ("clock", "full", "silent")
 
 
@@ -99,21 +100,43 @@ class Monitor:
         self._started_trained = self._n_classes > 1
         self._new_classes: dict[Label, int] = dict(saved.get("new_classes", ()))
         self._rules: RuleSet | None = None
+        self._latest = saved.get("end", 0.0)  # The time of the latest row, in seconds.
         self._assessed: Assessment | None = None
         self.restore(saved)
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up what `watched` returned."""
         self.inputs.restore(saved)
-        self.alerts = [Finding(*fields) for fields in saved.get("alerts", ())]
+        self.findings = [Finding(*fields) for fields in saved.get("alerts", ())]
+        self._acknowledged = {(kind, name): rest for kind, name, *rest in saved.get("noted", ())}
         self.changes: deque[list[str]] = deque(saved.get("changes", ()), _CHANGES_KEPT)
         since = saved.get("stale_from", self.performance.labels)
         self.performance.stale_from = since if self._standing(["stale"]) else None
 
+    @property
+    def alerts(self) -> list[Finding]:
+        """The findings that are more than notes."""
+        return [finding for finding in self.findings if finding.level == ALERT]
+
+    def acknowledge(self, alert: Finding, who: str, note: str) -> None:
+        """Make an alert a note, until it gets worse or ends."""
+        self._acknowledged[alert.kind, alert.feature] = [alert.size, who, note]
+        self.findings = [self._as_noted(finding) for finding in self.findings]
+
+    def acknowledgement(self, finding: Finding) -> list[str]:
+        """Return who has acknowledged a finding and with what note, if anyone has."""
+        return list(self._acknowledged.get((finding.kind, finding.feature), ()))[1:]
+
+    def handed_over(self) -> dict[str, Any]:
+        """Return what another version's monitor must know: the rows are the same for both."""
+        findings = [list(each) for each in self.findings if each.kind not in alerts.ABOUT_OUTCOMES]
+        return {"alerts": findings, "noted": self.watched()["noted"]}
+
     def watched(self) -> dict[str, Any]:
         """Return the part of its state that a model's lessons would not bring back."""
         return self.inputs.to_saved() | {
-            "alerts": list(map(list, self.alerts)),
+            "alerts": list(map(list, self.findings)),
+            "noted": [[*key, *rest] for key, rest in self._acknowledged.items()],
             "changes": list(self.changes),
             "stale_from": self.performance.stale_from,
         }
@@ -125,9 +148,16 @@ class Monitor:
             "new_classes": list(self._new_classes.items()),
         }
 
-    def see(self, rows: Sequence[AskedRow], block: Block | None, answers: list[Answer]) -> None:
+    def see(
+        self,
+        rows: Sequence[AskedRow],
+        block: Block | None,
+        answers: list[Answer],
+        reviews: bool = True,
+    ) -> None:
         """Take in answered rows, which may have been gathered into a block."""
         seconds = self.scale.seconds
+        self._latest = seconds(rows[-1].time)
         if self._answers.numeric:
             scores = [answer["prediction"] for answer in answers]
         else:
@@ -141,7 +171,7 @@ class Monitor:
         else:
             for row, score in zip(rows, scores, strict=True):
                 has_changed |= self.inputs.see_one(row.x, score, seconds(row.time))
-        if has_changed:
+        if has_changed and reviews:
             self.review()
 
     def see_outcome(
@@ -191,30 +221,50 @@ class Monitor:
 
         Those about outcomes stay as they are without an assessment, or while the feed is silent.
         """
-        before = {(alert.kind, alert.feature) for alert in self.alerts}
-        recipe, rules = self._answers.recipe, cache(self._answers.rules)
-        current = list(alerts.feature_alerts(self.inputs, recipe, rules, before))
+        before = {(each.kind, each.feature): each for each in self.findings}
+        raised = {key for key, each in before.items() if each.level == ALERT}
+        standing, others = raised | self._acknowledged.keys(), list(self.other_alerts())
+        rules = self._rules if self._rules else self._answers.rules()
+        lapses = self._standing(alerts.ABOUT_OUTCOMES)
+        if assessment and assessment.window and all(alert.kind != "silent" for alert in others):
+            lapses = list(alerts.outcome_alerts(assessment, rules, self.scale, standing))
+        current = list(alerts.input_findings(self.inputs, rules, standing, bool(lapses)))
         # The first rows are no reference for a card that knows its own, nor for a moving score.
         if self._answers.learner is None and not self.inputs.was_fitted:
             current += alerts.score_alerts(self.inputs)
-        others = list(self.other_alerts())
-        if assessment and assessment.window and all(alert.kind != "silent" for alert in others):
-            timed = recipe.time is not None
-            current += alerts.outcome_alerts(assessment.window, assessment.usual, timed, before)
-        else:
-            current += self._standing(_ABOUT_OUTCOMES)
-        current += [*alerts.class_alerts(self._new_classes, self.performance.labels), *others]
-        texts = {(alert.kind, alert.feature): alert.text for alert in current}
-        for key in texts.keys() - before:
+        current += [
+            *lapses,
+            *alerts.class_alerts(self._new_classes, self.performance.labels),
+            *others,
+        ]
+
+        now, self.findings = self.scale.written(self.scale.at(self._latest)), []
+        for finding in current:
+            earlier = before.get((finding.kind, finding.feature))
+            since = finding.since or (earlier and earlier.since) or now
+            self.findings.append(self._as_noted(finding._replace(since=since)))
+        texts = {(each.kind, each.feature): each.text for each in self.alerts}
+        lasting = {(each.kind, each.feature) for each in self.findings} - texts.keys()
+        self._acknowledged = {
+            key: self._acknowledged[key] for key in lasting & {*self._acknowledged}
+        }
+        for key in texts.keys() - raised:
             log.warning("alert: %s", _printable(texts[key]))
-        for kind, feature in before - texts.keys():
+        for kind, feature in raised - texts.keys():
             log.info("this alert has ended: %s", _printable(f"{kind} {feature}".strip()))
-        self.alerts = current
-        since = self.performance.stale_from or self.performance.labels
-        self.performance.stale_from = since if ("stale", "") in texts else None
+        stale_from = self.performance.stale_from or self.performance.labels
+        self.performance.stale_from = stale_from if self._standing(["stale"]) else None
+
+    def _as_noted(self, finding: Finding) -> Finding:
+        size, *_ = self._acknowledged.get((finding.kind, finding.feature), [None])
+        return (
+            finding
+            if size is None or finding.size > _WORSE * size
+            else finding._replace(level=NOTE)
+        )
 
     def _standing(self, kinds: Sequence[str]) -> list[Finding]:
-        return [alert for alert in self.alerts if alert.kind in kinds]
+        return [finding for finding in self.findings if finding.kind in kinds]
 
 
 def _printable(text: str) -> str:

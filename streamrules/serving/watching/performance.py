@@ -15,15 +15,14 @@ import pandas as pd
 from streamrules.data.meaning import as_label, same_value
 from streamrules.data.values import Label, format_measure
 from streamrules.data.vocabulary import Meanings
-from streamrules.jit.arrays import Floats
 from streamrules.measures import formulas, meanings
-from streamrules.measures.scored import Estimate, Scored, stretches_of
+from streamrules.measures.findings import Finding
+from streamrules.measures.outcomes import Window, defined
 from streamrules.measures.stability import WINDOW
 from streamrules.serving.answering import Answer
 from streamrules.serving.clock import DAY, WEEK
 from streamrules.streams.targets import as_target
 
-LEAST_JUDGED = 250
 ASSESS_EVERY = 250
 """A model is assessed after each so many labels."""
 _MOST_POINTS = 200
@@ -32,50 +31,6 @@ _GUESSES = ("usual", "latest")
 Forecast = dict[str, Any]
 """What was said of a row, as it is saved: the `prediction`, its `spread`, which is the pairs of
 class and probability or else the interval, and the baselines' `usual` and `latest` labels."""
-
-
-class Window(NamedTuple):
-    """Settled outcomes beside their forecasts, as in `Scored`. Times are seconds, and in order."""
-
-    times: Floats
-    outcomes: Floats
-    forecasts: Floats
-    numeric: bool
-    positive: Label
-    spans_week: bool = False
-
-    def scored(self) -> Scored:
-        """Return the rows in stretches of whole days, if there are enough of those."""
-        stretches = stretches_of(self.times // DAY, self.times)
-        return Scored(self.outcomes, self.forecasts, np.ones(len(self.times)), stretches)
-
-    def estimates(self) -> dict[str, Estimate]:
-        """Return the measures that matter most, the chief one first."""
-        scored = self.scored()
-        if self.numeric:
-            return scored.error_measures()
-        if self.positive is None:
-            return {"accuracy": scored.mean(self.outcomes)}
-        ranking = scored.ranking_measures()
-        likelihoods = np.where(self.outcomes > 0, self.forecasts, 1 - self.forecasts)
-        return {
-            "auc": ranking["auc"],
-            "log_loss": scored.mean(formulas.log_losses(likelihoods)),
-            "mean_probability": ranking["mean_probability"],
-            "positive_rate": ranking["positive_rate"],
-        }
-
-    def values(self) -> dict[str, float]:
-        """Return the values of those `estimates` that are defined."""
-        return _defined({name: estimate.value for name, estimate in self.estimates().items()})
-
-    def promised(self) -> dict[str, float]:
-        """Return what the chief measure would be if the forecast chances were true."""
-        if self.numeric:
-            return {}
-        if self.positive is None:
-            return {"accuracy": float(self.forecasts.mean())}
-        return _defined({"auc": formulas.auc(self.forecasts, self.forecasts)})
 
 
 class Assessment(NamedTuple):
@@ -87,6 +42,8 @@ class Assessment(NamedTuple):
     usual_from: str  # In words, as the heading of a column.
     history: list[dict[str, float]]
     counts: dict[str, Any]
+    longer: Window | None = None  # More of the latest outcomes, by which a lapse is dated.
+    group: Finding | None = None  # The rows that it mispredicts most.
 
     def table(self) -> pd.DataFrame:
         """Return the measures for the owner's page, beside what is usual."""
@@ -100,7 +57,9 @@ class Assessment(NamedTuple):
         columns = {
             "Now": {name: format_measure(value) for name, value in now.items()},
             "95% interval": {name: meanings.interval_text(*ends) for name, ends in ranges.items()},
-            self.usual_from: {name: format_measure(value) for name, value in self.usual.items()},
+            self.usual_from: {
+                name: format_measure(self.usual[name]) for name in self.usual.keys() - {"rows"}
+            },
         }
         return meanings.measures_table(columns, "Meaning")
 
@@ -181,7 +140,8 @@ class Performance:
                 self._add_to_week(time)
         self._guesses = {"usual": usual_label, "latest": label}
         if self.labels % self._history_stride == 0 and len(self._outcomes) >= ASSESS_EVERY:
-            measures = self._measures(self._latest_window())
+            window = self._latest_window()
+            measures = window.point() | self._measures(window)
             is_stale = self.stale_from is not None and self.labels > self.stale_from
             self.history.append({"labels": self.labels, **measures, "stale": is_stale})
             if len(self.history) >= _MOST_POINTS:
@@ -206,7 +166,7 @@ class Performance:
         else:
             judged = latest if len(self._outcomes) >= WINDOW else None
         names = ("auc", "accuracy", "log_loss", "rmse", "mae")
-        usual = _defined({name: self._usual(name) for name in names})
+        usual = defined({name: self._usual(name) for name in names})
         return Assessment(judged, self._measures(latest), usual, "Usually", self.history, {})
 
     def _count(self, label: Label) -> Label:
@@ -264,7 +224,7 @@ class Performance:
         names = ("label", "prediction", *_GUESSES)
         columns = [[outcome[name] for outcome in self._outcomes] for name in names]
         measures = self._errors(columns) if self._numeric else self._hits(columns, latest)
-        return _defined({"rows": len(self._outcomes), **measures})
+        return defined({"rows": len(self._outcomes), **measures})
 
     def _errors(self, columns: list[list[Label]]) -> dict[str, float]:
         targets, predictions, mean, latest = np.array(columns, float)
@@ -290,7 +250,3 @@ def _chance_of(label: Label, forecast: Forecast) -> float:
     if label in chances:
         return chances[label]
     return next((chance for each, chance in chances.items() if same_value(each, label)), 0.0)
-
-
-def _defined(measures: dict[str, float]) -> dict[str, float]:
-    return {name: float(value) for name, value in measures.items() if math.isfinite(value)}
